@@ -1,0 +1,41 @@
+"""JAX's programming model on any CUDA or OpenCL device, with kernels you can read."""
+
+from zyxf import errors
+from zyxf.core.array import Array
+from zyxf.core.placement import block_until_ready, device_get, device_put
+from zyxf.runtime.device import Device
+from zyxf.runtime.discovery import default_backend, devices
+from zyxf.settings import config, default_matmul_precision, enable_x64
+from zyxf.transforms.batching import vmap
+from zyxf.transforms.custom_jvp import custom_jvp
+from zyxf.transforms.derivatives import grad, jvp, value_and_grad, vjp
+from zyxf.transforms.jit import eval_shape, jit, make_jaxpr
+from zyxf.transforms.stages import ShapeDtypeStruct
+from zyxf.transforms.stages import abstract_type as typeof
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Array",
+    "Device",
+    "ShapeDtypeStruct",
+    "block_until_ready",
+    "config",
+    "custom_jvp",
+    "default_backend",
+    "default_matmul_precision",
+    "device_get",
+    "device_put",
+    "devices",
+    "enable_x64",
+    "errors",
+    "eval_shape",
+    "grad",
+    "jit",
+    "jvp",
+    "make_jaxpr",
+    "typeof",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]

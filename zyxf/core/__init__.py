@@ -1,0 +1,1 @@
+"""Arrays, pytrees, tracing, and applying a primitive."""

@@ -1,0 +1,290 @@
+"""`Array`, and the concrete arrays that hold data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from zyxf import errors
+from zyxf.core.source import user_line
+from zyxf.graph import dtypes
+from zyxf.graph.dims import Dim, SymbolicDim
+from zyxf.graph.dtypes import DType
+from zyxf.graph.nodes import SourceLine
+from zyxf.graph.types import ArrayType
+from zyxf.runtime.device import Buffer, Device
+from zyxf.runtime.discovery import default_device
+
+
+class Array:
+    """An immutable n-dimensional array, concrete or traced. Make one with `zyxf.numpy.array`.
+
+    Its operators and NumPy methods are attached in `zyxf.numpy.methods`.
+    """
+
+    __slots__ = ("__weakref__", "type")
+    __array_priority__ = 100
+    __hash__ = None  # type: ignore[assignment]
+    type: ArrayType
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("Array cannot be made directly. Use zyxf.numpy.array or zyxf.numpy.zeros.")
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> Any:
+        return self.type.dtype
+
+    @property
+    def weak_type(self) -> bool:
+        return self.type.weak_type
+
+    @property
+    def ndim(self) -> int:
+        return len(self.type.shape)
+
+    @property
+    def size(self) -> Any:
+        return self.type.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.type.dtype.itemsize
+
+    @property
+    def nbytes(self) -> Dim:
+        return self.type.nbytes
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object: the array has rank 0.")
+        return self.shape[0]
+
+    def to_numpy(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
+        """The contents, in their storage format. If they are unknown, raises `error` about `use`."""
+        raise NotImplementedError
+
+    def _numbers(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
+        if self.dtype is dtypes.KEY:
+            raise TypeError(f"{use} does not take random keys. Use zyxf.random.key_data for their bits.")
+        contents = self.to_numpy(use, error, loses_derivative)
+        return np.zeros(self.shape, dtypes.FLOAT0) if self.dtype is dtypes.FLOAT0 else contents
+
+    def _scalar(self, use: str, error: Any, loses_derivative: bool = True) -> Any:
+        if self.shape:
+            raise TypeError(f"{use} needs an array of rank 0, but got shape {self.shape}. Index it first.")
+        return self._numbers(use, error, loses_derivative).item()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        contents = self._numbers("Conversion to a NumPy array", errors.TracerArrayConversionError).view()
+        contents.flags.writeable = False
+        return np.array(contents, dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"The truth value of an array of shape {self.shape} is ambiguous. Use .any() or .all()."
+            )
+        return bool(self._numbers("A Python condition", errors.TracerBoolConversionError, False).item())
+
+    def __int__(self) -> int:
+        return int(self._scalar("int()", errors.ConcretizationTypeError, False))
+
+    def __float__(self) -> float:
+        return float(self._scalar("float()", errors.ConcretizationTypeError))
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar("complex()", errors.ConcretizationTypeError))
+
+    def __index__(self) -> int:
+        if not dtypes.is_integer(self.dtype):
+            raise TypeError(f"Only an integer array can be used as a Python integer, but got {self.type}.")
+        return int(self._scalar("Use as a Python integer", errors.TracerIntegerConversionError))
+
+    def item(self, *index: Any) -> Any:
+        return self._numbers("item()", errors.ConcretizationTypeError).item(*index)
+
+    def tolist(self) -> Any:
+        return self._numbers("tolist()", errors.ConcretizationTypeError).tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        return self._numbers("tobytes()", errors.ConcretizationTypeError).tobytes(order)
+
+    def block_until_ready(self) -> Array:
+        """Wait until the contents have been computed."""
+        return self
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __getitem__(self, index: Any) -> Array: ...
+        def __iter__(self) -> Iterator[Array]: ...
+        def __neg__(self) -> Array: ...
+        def __add__(self, other: Any) -> Array: ...
+        def __eq__(self, other: Any) -> Array: ...  # type: ignore[override]
+        def __ne__(self, other: Any) -> Array: ...  # type: ignore[override]
+
+        __pos__ = __abs__ = __invert__ = __neg__
+        __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
+        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __add__
+        __matmul__ = __rmatmul__ = __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __add__
+        __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __lt__ = __le__ = __gt__ = __ge__ = __add__
+
+
+class ConcreteArray(Array):
+    """An array with contents: on the host, on a device, or both.
+
+    One that was placed on a device by name is `committed` to it. Others move to where they are needed.
+    """
+
+    __slots__ = ("_deleted_at", "buffer", "committed", "host")
+
+    def __init__(
+        self,
+        type: ArrayType,
+        host: np.ndarray | None,
+        buffer: Buffer | None = None,
+        committed: Device | None = None,
+    ) -> None:
+        self.type = type
+        self.host = host
+        self.buffer = buffer
+        self.committed = committed
+        self._deleted_at: str | None = None
+
+    @property
+    def device(self) -> Device:
+        return self.committed or (self.buffer.device if self.buffer else default_device())
+
+    def devices(self) -> set[Device]:
+        return {self.device}
+
+    def read(self) -> np.ndarray:
+        """The contents on the host, in their storage format. They must not be written to."""
+        if self.host is not None:
+            return self.host
+        buffer = self._live_buffer()
+        contents = buffer.read(self.shape, dtypes.storage(self.dtype))
+        if buffer.device.shares_host_memory:
+            self.host = contents
+        return contents
+
+    def buffer_on(self, device: Device) -> Buffer:
+        buffer = self.buffer
+        if buffer is None or buffer.device is not device:
+            buffer = self.buffer = device.upload(self.read())
+            # Scalars stay on the host too, where a trace can take them as literals.
+            if self.shape:
+                self.host = None
+        return buffer
+
+    def _live_buffer(self) -> Buffer:
+        if self.buffer is None:
+            raise RuntimeError(f"This array ({self.type}) has been deleted: {self._deleted_at}")
+        return self.buffer
+
+    def to_numpy(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
+        return self.read()
+
+    def block_until_ready(self) -> Array:
+        if self.host is None:
+            self._live_buffer().device.synchronize()
+        return self
+
+    def delete(self) -> None:
+        """Free the contents now. Any later use raises."""
+        self._discard(f"delete() was called on it at {user_line()}.")
+
+    def mark_donated(self, line: SourceLine | None) -> None:
+        self._discard(
+            f"it was donated to a jitted function at {line}. Use that function's result "
+            "instead, pass it a copy, or leave the argument out of donate_argnums."
+        )
+
+    def _discard(self, why: str) -> None:
+        self.host = self.buffer = None
+        self._deleted_at = why
+
+    def is_deleted(self) -> bool:
+        return self._deleted_at is not None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.read(), self.dtype, self.weak_type)
+
+    def __format__(self, specification: str) -> str:
+        if not specification:
+            return str(self)
+        return format(np.asarray(self) if self.shape else self.item(), specification)
+
+    def __str__(self) -> str:
+        return repr(self) if self.dtype is dtypes.KEY or self.is_deleted() else str(np.asarray(self))
+
+    def __repr__(self) -> str:
+        if self.is_deleted():
+            return f"Array({self.type}, deleted)"
+        if self.dtype is dtypes.KEY:
+            words = np.stack(np.divmod(self.read(), np.uint64(2**32)), -1)
+            return f"Array({self.shape}, dtype={self.dtype}) overlaying:\n{words}"
+        text = np.array2string(np.asarray(self), separator=", ", prefix="Array(")
+        shape = f", shape={self.shape}" if self.size == 0 else ""
+        return f"Array({text}{shape}, dtype={self.dtype}{', weak_type=True' * self.weak_type})"
+
+
+def _unpickle(contents: np.ndarray, dtype: DType, weak: bool) -> Array:
+    return ConcreteArray(ArrayType(contents.shape, dtypes.as_dtype(dtype), weak), contents)
+
+
+def scalar(value: Any, dtype: DType, weak: bool = False) -> Array:
+    """A Python or NumPy number as an array of rank 0. Integers wrap around into `dtype`."""
+    storage = dtypes.storage(dtype)
+    if type(value) is int and storage.kind in "iu":
+        contents = np.asarray(value % 2**64, np.uint64).astype(storage)
+    else:
+        with np.errstate(all="ignore"):
+            contents = np.asarray(value).astype(storage)
+    return ConcreteArray(ArrayType((), dtype, weak), contents)
+
+
+def from_numpy(contents: np.ndarray | np.generic) -> Array:
+    """A copy of a NumPy array, narrowed to 32 bits unless `enable_x64` is on."""
+    dtype = dtypes.canonical(
+        contents.dtype.newbyteorder("=") if contents.dtype.kind in "iuf" else contents.dtype
+    )
+    if dtype is dtypes.FLOAT0:
+        return ConcreteArray(ArrayType(contents.shape, dtype), np.zeros(contents.shape, bool))
+    with np.errstate(all="ignore"):
+        return ConcreteArray(ArrayType(contents.shape, dtype), np.array(contents, dtypes.storage(dtype)))
+
+
+def is_array_like(x: object) -> bool:
+    """Whether `x` is an array or a number. Lists are not."""
+    return isinstance(x, Array | np.ndarray | np.generic | int | float | SymbolicDim)
+
+
+def python_scalar_type(x: int | float) -> ArrayType:
+    if isinstance(x, bool):
+        return ArrayType((), dtypes.BOOL)
+    return ArrayType((), dtypes.canonical(dtypes.INT64 if isinstance(x, int) else dtypes.FLOAT64), True)
+
+
+def type_of(x: Any) -> ArrayType:
+    """The type that `x` has, or would have as an array."""
+    if isinstance(x, Array):
+        return x.type
+    if isinstance(x, np.ndarray | np.generic):
+        return ArrayType(x.shape, dtypes.canonical(x.dtype))
+    if isinstance(x, int | float):
+        return python_scalar_type(x)
+    if isinstance(x, SymbolicDim):
+        return python_scalar_type(0)
+    raise not_an_array(x)
+
+
+def not_an_array(x: object) -> TypeError:
+    remedy = " Convert it with zyxf.numpy.array." if isinstance(x, list | tuple) else ""
+    return TypeError(f"Expected an array or a number, but got {type(x).__name__}: {x!r:.80}.{remedy}")

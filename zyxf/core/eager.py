@@ -1,0 +1,146 @@
+"""Runs primitives and compiled graphs on concrete arrays."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.source import user_line
+from zyxf.graph import calls, dims
+from zyxf.graph import primitives as prim
+from zyxf.graph.builder import GraphBuilder
+from zyxf.graph.dims import Dim
+from zyxf.graph.evaluator import evaluate_primitive
+from zyxf.graph.nodes import Graph, Primitive, Value, subgraphs
+from zyxf.graph.types import ArrayType
+from zyxf.runtime.device import Device, Executable
+from zyxf.runtime.discovery import default_device
+
+# The parameters that hold extents, and so become arguments of a one-op kernel.
+_EXTENT_PARAMS = ("shape", "starts", "size")
+_VECTOR_WIDTH = 4
+
+
+def committed_device(arrays: Sequence[ConcreteArray]) -> Device | None:
+    device = None
+    for array in arrays:
+        if array.committed is not None and array.committed is not device:
+            if device is not None:
+                raise ValueError(
+                    f"Arrays on {device} and {array.committed} cannot be used together. "
+                    "Move one with zyxf.device_put."
+                )
+            device = array.committed
+    return device
+
+
+def run_primitive(
+    primitive: Primitive, operands: Sequence[ConcreteArray], params: Mapping[str, Any]
+) -> list[Array]:
+    operand_types = tuple(operand.type for operand in operands)
+    types = primitive.result_types(list(operand_types), params)
+    committed = committed_device(operands)
+    device = committed or default_device()
+    if primitive is calls.JIT:
+        return run_executable(compiled(params["body"], device), operands, types, committed)
+    if primitive.several_results and (body := next(subgraphs(params), None)):
+        key = (primitive, operand_types, tuple(params.items()))
+        if key not in body.derived:
+            body.derived[key] = _one_node_graph(*key)
+        return run_executable(compiled(body.derived[key], device), operands, types, committed)
+    scalars_at_hand = all(x.host is not None and not x.shape for x in operands) and not types[0].shape
+    if device.shares_host_memory or primitive.several_results or scalars_at_hand:
+        results = evaluate_primitive(primitive, [operand.read() for operand in operands], params)
+        return [ConcreteArray(type, result, None, committed) for type, result in zip(types, results)]
+    if _keeps_bytes(primitive, operand_types, types[0]):
+        buffer = operands[0].buffer_on(device)
+        buffer.shared = True
+        return [ConcreteArray(types[0], None, buffer, committed)]
+    executable, sizes = _one_op_kernel(primitive, operand_types, tuple(params.items()), device)
+    return run_executable(executable, operands, types, committed, sizes)
+
+
+def _keeps_bytes(primitive: Primitive, operands: Sequence[ArrayType], result: ArrayType) -> bool:
+    if primitive is prim.CAST:
+        return operands[0].dtype == result.dtype
+    return primitive is prim.RESHAPE or primitive is prim.BITCAST
+
+
+def compiled(graph: Graph, device: Device, donated: frozenset[int] = frozenset()) -> Executable:
+    key = (device, donated)
+    if key not in graph.derived:
+        graph.derived[key] = device.compile(graph, donated)
+    return graph.derived[key]
+
+
+def run_executable(
+    executable: Executable,
+    arguments: Sequence[ConcreteArray],
+    types: Sequence[ArrayType],
+    committed: Device | None,
+    sizes: Mapping[str, int] | None = None,
+) -> list[Array]:
+    device = executable.device
+    buffers = [argument.buffer_on(device) for argument in arguments]
+    for position in executable.donated:
+        # Memory that anything else can still see must not be overwritten.
+        buffer = buffers[position]
+        if buffer.shared or buffers.count(buffer) > 1:
+            buffers[position] = device.duplicate(buffer)
+    results = executable.run(buffers, sizes or {})
+    if executable.donated:
+        line = user_line()
+        for position in executable.donated:
+            arguments[position].mark_donated(line)
+    return [ConcreteArray(type, None, result, committed) for type, result in zip(types, results)]
+
+
+def _one_node_graph(
+    primitive: Primitive, types: Sequence[ArrayType], params: Sequence[tuple[str, Any]]
+) -> Graph:
+    builder = GraphBuilder()
+    inputs = [Value(type) for type in types]
+    return builder.finish(inputs, builder.add(primitive, inputs, dict(params)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _one_op_kernel(
+    primitive: Primitive, types: tuple[ArrayType, ...], params: tuple[tuple[str, Any], ...], device: Device
+) -> tuple[Executable, dict[str, int]]:
+    """An executable that takes its extents as arguments, and their values for these operands."""
+    generalised: dict[int, Dim] = {0: 0, 1: 1}
+    sizes: dict[str, int] = {}
+    magnitudes: list[int] = []
+
+    def generalise(extent: Any) -> Any:
+        if type(extent) is tuple:
+            return tuple(map(generalise, extent))
+        if extent not in generalised:
+            # A kernel is shared by extents within a factor of 16 that agree on filling whole vectors.
+            multiple = _VECTOR_WIDTH if extent % _VECTOR_WIDTH == 0 else 1
+            magnitudes.append(2 * 16 ** ((extent // multiple).bit_length() // 4))
+            name = f"n{len(sizes)}"
+            sizes[name] = extent // multiple
+            generalised[extent] = multiple * dims.named(name, magnitudes[-1])
+        return generalised[extent]
+
+    types = tuple(ArrayType(generalise(type.shape), type.dtype) for type in types)
+    params = tuple((name, generalise(param) if name in _EXTENT_PARAMS else param) for name, param in params)
+    return _compile_one_op(primitive, types, params, tuple(magnitudes), device), sizes
+
+
+@functools.lru_cache(maxsize=4096)
+def _compile_one_op(
+    primitive: Primitive,
+    types: tuple[ArrayType, ...],
+    params: tuple[tuple[str, Any], ...],
+    magnitudes: tuple[int, ...],
+    device: Device,
+) -> Executable:
+    """`magnitudes` only keys the cache, since named sizes compare equal whatever is typical of them."""
+    return device.compile(_one_node_graph(primitive, types, params), frozenset())
+
+
+def clear_kernels() -> None:
+    _one_op_kernel.cache_clear()
+    _compile_one_op.cache_clear()

@@ -1,0 +1,55 @@
+"""Moves arrays between the host and devices."""
+
+from typing import Any
+
+import numpy as np
+
+from zyxf.core import pytree
+from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.tracing import live, to_array
+from zyxf.graph import dtypes
+from zyxf.runtime.device import Device
+from zyxf.runtime.discovery import default_device
+
+
+def place(array: Array, device: Device | None) -> Array:
+    """`array` on `device`, and committed to it. With no device it is left to follow other arrays."""
+    if device is not None and not isinstance(device, Device):
+        raise TypeError(f"Expected one of zyxf.devices(), but got {device!r}.")
+    array = live(array)
+    if not isinstance(array, ConcreteArray):
+        if device not in (None, default_device()):
+            raise ValueError(
+                f"A traced array cannot be moved to {device}. Move it before the call, with zyxf.device_put."
+            )
+        return array
+    committed = device or array.committed
+    target = committed or default_device()
+    if array.buffer is not None and array.buffer.device is target:
+        array.buffer.shared = True
+        return ConcreteArray(array.type, array.host, array.buffer, committed)
+    placed = ConcreteArray(array.type, array.read(), None, committed)
+    placed.buffer_on(target)
+    return placed
+
+
+def device_put(x: Any, device: Device | None = None) -> Any:
+    """Copy a pytree of arrays to a device. If one is named, work on them runs there."""
+    return pytree.map_leaves(lambda leaf: place(to_array(leaf), device), x)
+
+
+def device_get(x: Any) -> Any:
+    """A pytree with each array replaced by a NumPy array. Random keys stay as they are."""
+
+    def fetch(leaf: Any) -> Any:
+        return np.asarray(leaf) if isinstance(leaf, Array) and leaf.dtype is not dtypes.KEY else leaf
+
+    return pytree.map_leaves(fetch, x)
+
+
+def block_until_ready(x: Any) -> Any:
+    """Wait until every array in a pytree has been computed, and return the pytree."""
+    for leaf in pytree.flatten(x)[0]:
+        if isinstance(leaf, Array):
+            leaf.block_until_ready()
+    return x

@@ -1,0 +1,288 @@
+"""Traces record the primitives that a function applies; `apply` sends each to the trace that owns it."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from zyxf import errors
+from zyxf.core import eager
+from zyxf.core.array import Array, ConcreteArray, from_numpy, not_an_array, python_scalar_type, scalar
+from zyxf.core.source import attributed_to, user_line
+from zyxf.graph import calls, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph.builder import GraphBuilder
+from zyxf.graph.dims import SymbolicDim
+from zyxf.graph.nodes import Graph, Node, Primitive, Value, used_values
+from zyxf.graph.primitives import Literal
+from zyxf.graph.types import ArrayType
+
+T = TypeVar("T")
+FlatFunction = Callable[..., Sequence[Array]]
+
+
+class _State(threading.local):
+    # The live traces, outermost first.
+    stack: tuple[Trace, ...] = ()
+    # What stands for values of finished traces, while a custom rule that closed over them runs.
+    stand_ins: Mapping[Value, Array] = {}
+
+
+state = _State()
+
+
+class NotConcrete(Exception):
+    """A traced value's contents are unknown. The message says why, and what to do."""
+
+
+class Tracer(Array):
+    """A value of the graph that a trace is recording."""
+
+    __slots__ = ("trace", "value")
+
+    def __init__(self, trace: Trace, value: Value) -> None:
+        self.type = value.type
+        self.trace = trace
+        self.value = value
+
+    def to_numpy(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
+        array: Array = self
+        try:
+            while isinstance(array := live(array), Tracer):
+                array = array.trace.lower_value(array.value, loses_derivative)
+        except NotConcrete as reason:
+            raise error(
+                f"{use} at {user_line()} needs the contents of a traced {self.type}, but {reason}"
+            ) from None
+        return array.to_numpy(use, error)
+
+    def __deepcopy__(self, memo: object) -> Tracer:
+        return self
+
+    def __repr__(self) -> str:
+        return f"Traced<{self.type}>"
+
+
+class Closed(NamedTuple):
+    """A graph, and the arrays from outside it that are its first inputs."""
+
+    graph: Graph
+    captures: tuple[Array, ...]
+
+    @property
+    def captures_tracers(self) -> bool:
+        return any(isinstance(capture, Tracer) for capture in self.captures)
+
+
+class Trace:
+    """Records nodes while it is entered as a context."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.began_at = user_line()
+        self.outer = state.stack
+        self.depth = len(self.outer)
+        # The innermost body. It owns every node that uses no value of a trace inside it.
+        self.body: Trace | None = self.outer[-1].body if self.outer else None
+        self.builder = GraphBuilder()
+        self.inputs: list[Value] = []
+        self.captures: dict[Value, Array] = {}
+        self._captured: dict[Value | int, Value] = {}
+
+    def __enter__(self) -> Self:
+        state.stack = (*self.outer, self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        state.stack = self.outer
+
+    def new_input(self, type: ArrayType) -> Tracer:
+        self.inputs.append(Value(type))
+        return Tracer(self, self.inputs[-1])
+
+    def owns(self, array: object) -> bool:
+        return isinstance(array, Tracer) and array.trace is self
+
+    def value_of(self, array: Array) -> Value:
+        """The value that stands for `array` here. One from outside becomes a literal or a capture."""
+        array = live(array)
+        if isinstance(array, Tracer):
+            if array.trace is self:
+                return array.value
+        elif isinstance(array, ConcreteArray) and array.host is not None and not array.shape:
+            literal = Literal(array.host.tobytes(), array.dtype)
+            return self.builder.emit(prim.CONSTANT, literal=literal, weak=array.weak_type)
+        identity = array.value if isinstance(array, Tracer) else id(array)
+        if identity not in self._captured:
+            value = self._captured[identity] = Value(array.type)
+            self.captures[value] = array
+        return self._captured[identity]
+
+    def record(
+        self, primitive: Primitive, operands: Sequence[Array], params: Mapping[str, Any]
+    ) -> list[Array]:
+        self.builder.source = user_line()
+        results = self.builder.add(primitive, [self.value_of(operand) for operand in operands], params)
+        return [Tracer(self, result) for result in results]
+
+    def close(self, outputs: Sequence[Array]) -> Closed:
+        values = [self.value_of(output) for output in outputs]
+        graph = self.builder.finish(self.inputs, values)
+        used = used_values(graph)
+        captured = [value for value in self.captures if value in used]
+        closed = Graph((*captured, *graph.inputs), graph.nodes, graph.outputs)
+        return Closed(closed, tuple(self.captures[value] for value in captured))
+
+    def lower_value(self, value: Value, loses_derivative: bool) -> Array:
+        """An array from outside this trace with the same contents, or else raises `NotConcrete`."""
+        raise NotImplementedError
+
+
+class BodyTrace(Trace):
+    """The body of a jit, a loop or a branch. Everything that runs inside it is recorded."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.body = self
+        self.input_names: dict[Value, str] = {}
+        # Inputs whose contents can be had after all, because this body will run only on them.
+        self.input_sources: dict[Value, Callable[[], Array]] = {}
+        self._lowered: dict[Value, Array] = {}
+
+    def lower_value(self, value: Value, loses_derivative: bool) -> Array:
+        known = self._lowered
+        pending = [value]
+        with running_under(self.outer):
+            while pending:
+                wanted = pending[-1]
+                node = self.builder.producers.get(wanted)
+                if wanted in known:
+                    pending.pop()
+                elif wanted in self.captures:
+                    known[wanted] = self.captures[wanted]
+                elif wanted in self.input_sources:
+                    known[wanted] = self.input_sources[wanted]()
+                elif node is None or node.has_effect:
+                    raise NotConcrete(self._explain(wanted))
+                elif missing := [operand for operand in node.operands if operand not in known]:
+                    pending += missing
+                else:
+                    known.update(zip(node.results, reapply(node, [known[v] for v in node.operands])))
+        return known[value]
+
+    def _explain(self, unknown: Value) -> str:
+        cause = self.input_names.get(unknown, "an input" if unknown in self.inputs else "an effect")
+        return (
+            f"they depend on {cause} of {self.name}, which is traced once for all values. Choose between "
+            "arrays with zyxf.numpy.where or zyxf.lax.cond, or list the argument in jit's static_argnums."
+        )
+
+
+@contextlib.contextmanager
+def running_under(stack: tuple[Trace, ...]) -> Iterator[None]:
+    before, state.stack = state.stack, stack
+    try:
+        yield
+    finally:
+        state.stack = before
+
+
+@contextlib.contextmanager
+def standing_in(stand_ins: Mapping[Value, Array]) -> Iterator[None]:
+    before, state.stand_ins = state.stand_ins, {**state.stand_ins, **stand_ins}
+    try:
+        yield
+    finally:
+        state.stand_ins = before
+
+
+def is_live(array: Array) -> bool:
+    if not isinstance(array, Tracer):
+        return True
+    stack, trace = state.stack, array.trace
+    return trace.depth < len(stack) and stack[trace.depth] is trace
+
+
+def live(array: Array) -> Array:
+    """`array`, or what stands in for it. Raises if it escaped from a trace that has finished."""
+    while isinstance(array, Tracer) and not is_live(array):
+        if array.value not in state.stand_ins:
+            maker = array.trace.builder.producers.get(array.value)
+            origin = f"made at {maker.source}" if maker else "an argument"
+            raise errors.UnexpectedTracerError(
+                f"A traced {array.type} was used at {user_line()}, after it escaped from {array.trace.name} "
+                f"(called at {array.trace.began_at}), where it was {origin}. Return the value from the "
+                "function instead of storing it in a global, a list or an attribute."
+            )
+        array = state.stand_ins[array.value]
+    return array
+
+
+def owner(operands: Sequence[Array]) -> Trace | None:
+    """The trace that a node on these live operands belongs to. None means that it runs now."""
+    stack = state.stack
+    trace = stack[-1].body if stack else None
+    for operand in operands:
+        if isinstance(operand, Tracer) and (trace is None or operand.trace.depth > trace.depth):
+            trace = operand.trace
+    return trace
+
+
+def apply(primitive: Primitive, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+    """Record the primitive, or run it now if no trace owns it."""
+    operands = [live(operand) for operand in operands]
+    trace = owner(operands)
+    if trace is not None:
+        return trace.record(primitive, operands, params)
+    if isinstance(primitive, calls.Call) and primitive is not calls.JIT:
+        return replay(params["body"], operands)
+    return eager.run_primitive(primitive, operands, params)  # type: ignore[arg-type]
+
+
+def reapply(node: Node, operands: Sequence[Array]) -> list[Array]:
+    return apply(node.primitive, operands, node.params)
+
+
+def interpret(
+    graph: Graph, known: dict[Value, T], step: Callable[[Node, list[T]], Sequence[T]], forget: bool = True
+) -> list[T]:
+    """Run `step` on each node in turn, adding the results to `known`, and return the outputs."""
+    for node in graph.nodes:
+        with attributed_to(node.source):
+            known.update(zip(node.results, step(node, [known[v] for v in node.operands]), strict=True))
+        if forget:
+            for value in graph.last_uses[node]:
+                del known[value]
+    return [known[output] for output in graph.outputs]
+
+
+def replay(graph: Graph, arguments: Sequence[Array]) -> list[Array]:
+    """Apply the nodes of `graph` as if its function were called here."""
+    return interpret(graph, dict(zip(graph.inputs, arguments, strict=True)), reapply)
+
+
+def trace_body(function: FlatFunction, types: Sequence[ArrayType], name: str) -> Closed:
+    with BodyTrace(name) as trace:
+        return trace.close(function(*map(trace.new_input, types)))
+
+
+def to_array(x: Any) -> Array:
+    """An array, a NumPy array or a number as an `Array`. Lists are refused, as they hide copies."""
+    if isinstance(x, Array):
+        return x
+    if isinstance(x, np.ndarray | np.generic):
+        return from_numpy(x)
+    if isinstance(x, int | float):
+        dtype, weak = python_scalar_type(x)[1:]
+        if weak and isinstance(x, int) and not dtypes.extremes(dtype)[0] <= x <= dtypes.extremes(dtype)[1]:
+            raise OverflowError(
+                f"The Python integer {x} does not fit in {dtype}. Give it a dtype that it fits."
+            )
+        return scalar(x, dtype, weak)
+    if isinstance(x, SymbolicDim):
+        return apply(prim.DIMENSION, (), {"dim": x, "dtype": python_scalar_type(0).dtype})[0]
+    raise not_an_array(x)

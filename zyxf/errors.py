@@ -1,0 +1,39 @@
+"""The exceptions that zyxf raises beyond Python's own."""
+
+__all__ = [
+    "ConcretizationTypeError",
+    "DeviceError",
+    "NonConcreteBooleanIndexError",
+    "TracerArrayConversionError",
+    "TracerBoolConversionError",
+    "TracerIntegerConversionError",
+    "UnexpectedTracerError",
+]
+
+
+class ConcretizationTypeError(TypeError):
+    """Python needed the contents of a value that is only being traced."""
+
+
+class TracerBoolConversionError(ConcretizationTypeError):
+    """A traced value was used in `if`, `while`, `and`, `or` or `not`."""
+
+
+class TracerArrayConversionError(TypeError):
+    """A traced value was passed to NumPy."""
+
+
+class TracerIntegerConversionError(TypeError):
+    """A traced value was used where Python needs an integer, such as a list index."""
+
+
+class NonConcreteBooleanIndexError(IndexError):
+    """A traced mask was used as an index, so the result's shape is unknown."""
+
+
+class UnexpectedTracerError(TypeError):
+    """A traced value was used after the transform that made it had returned."""
+
+
+class DeviceError(RuntimeError):
+    """A device is missing, lacks a feature, or could not compile or run a program."""

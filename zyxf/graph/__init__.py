@@ -1,0 +1,1 @@
+"""What a program means: types, primitives, immutable graphs, their evaluation and simplification."""

@@ -1,0 +1,170 @@
+"""The primitives whose results combine, or choose among, many elements."""
+
+from typing import Any
+
+import numpy as np
+
+from zyxf.graph import dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.dims import Shape
+from zyxf.graph.dtypes import DType
+from zyxf.graph.nodes import Primitive
+from zyxf.graph.primitives import require_axes
+from zyxf.graph.scalar_ops import ScalarOp, identity_of
+from zyxf.graph.types import ArrayType, without_axes
+
+_COMBINERS: dict[ScalarOp, np.ufunc] = {
+    scalar.ADD: np.add,
+    scalar.MUL: np.multiply,
+    scalar.MAX: np.maximum,
+    scalar.MIN: np.minimum,
+    scalar.AND: np.bitwise_and,
+    scalar.OR: np.bitwise_or,
+    scalar.XOR: np.bitwise_xor,
+}
+
+
+def _accumulator(op: ScalarOp, dtype: np.dtype) -> np.dtype:
+    """NumPy adds pairwise along one axis only, so sums get float64 to be accurate along all."""
+    return dtypes.FLOAT64 if op is scalar.ADD and dtypes.is_float(dtype) else dtypes.arithmetic(dtype)
+
+
+class Reduce(Primitive):
+    def infer(self, x: ArrayType, *, op: ScalarOp, axes: tuple[int, ...]) -> ArrayType:
+        require_axes(self, x, axes)
+        op.infer(x, x)
+        return x.with_shape(without_axes(x.shape, axes))
+
+    def evaluate(self, x: np.ndarray, *, op: ScalarOp, axes: tuple[int, ...]) -> np.ndarray:
+        wide = _accumulator(op, x.dtype)
+        values = x.astype(dtypes.arithmetic(x.dtype), copy=False)
+        total = _COMBINERS[op].reduce(values, axes, wide, initial=identity_of(op, wide))
+        if op in (scalar.MAX, scalar.MIN) and dtypes.is_float(wide) and (total == 0).any():
+            # Where both zeros occur, the sign that NumPy returns depends on their order.
+            zero = wide.type(0.0 if op is scalar.MAX else -0.0)
+            found = ((values == 0) & (np.signbit(values) == np.signbit(zero))).any(axes)
+            total = np.where((total == 0) & found, zero, total)
+        return total.astype(x.dtype)
+
+
+class Cumulative(Primitive):
+    """The inclusive running reduction along an axis."""
+
+    def infer(self, x: ArrayType, *, op: ScalarOp, axis: int) -> ArrayType:
+        require_axes(self, x, (axis,))
+        return op.infer(x, x)
+
+    def evaluate(self, x: np.ndarray, *, op: ScalarOp, axis: int) -> np.ndarray:
+        wide = _accumulator(op, x.dtype)
+        return _COMBINERS[op].accumulate(x.astype(wide), axis, wide).astype(x.dtype)
+
+
+class Matmul(Primitive):
+    """[*batch, m, k] by [*batch, k, n], accumulated widely and rounded once to `dtype`."""
+
+    def infer(self, a: ArrayType, b: ArrayType, *, dtype: DType, precision: str) -> ArrayType:
+        aligned = a.ndim == b.ndim >= 2 and a.shape[:-2] == b.shape[:-2] and a.shape[-1] == b.shape[-2]
+        self.require(aligned, "Shapes must be [*batch, m, k] and [*batch, k, n]", a, b)
+        self.require(a.dtype == b.dtype, "Operands need one dtype (use astype)", a, b)
+        alike = dtypes.is_float(a.dtype) == dtypes.is_float(dtype) and dtypes.kind(a.dtype) in "iuf"
+        self.require(alike, f"Operands must be numbers of the same kind as {dtype}", a, b)
+        return ArrayType((*a.shape[:-1], b.shape[-1]), dtype, a.weak_type and b.weak_type)
+
+    def evaluate(self, a: np.ndarray, b: np.ndarray, *, dtype: np.dtype, precision: str) -> np.ndarray:
+        wide = matmul_accumulator(a.dtype, dtype)
+        return np.matmul(a.astype(wide, copy=False), b.astype(wide, copy=False)).astype(dtype, copy=False)
+
+
+def matmul_accumulator(operand: DType, result: DType) -> np.dtype:
+    return max(dtypes.arithmetic(result), dtypes.arithmetic(operand), key=lambda dtype: dtype.itemsize)
+
+
+def _selection_shape(
+    primitive: Primitive, x: ArrayType, indices: tuple[ArrayType, ...], axes: tuple[int, ...]
+) -> Shape:
+    require_axes(primitive, x, axes)
+    alike = len(indices) == len(axes) > 0 and all(
+        index.shape == indices[0].shape and dtypes.is_integer(index.dtype) for index in indices
+    )
+    primitive.require(alike, "Give one integer index per axis, all of one shape", x, *indices)
+    return indices[0].shape + without_axes(x.shape, axes)
+
+
+def _clamp(index: np.ndarray, size: int) -> np.ndarray:
+    return np.clip(index, 0, min(size - 1, dtypes.extremes(index.dtype)[1]))
+
+
+class Gather(Primitive):
+    """Pick from `axes` at the indices, clamped into range. Their shape leads; the other axes follow."""
+
+    def infer(self, x: ArrayType, *indices: ArrayType, axes: tuple[int, ...], unique: bool) -> ArrayType:
+        result = x.with_shape(_selection_shape(self, x, indices, axes))
+        if result.size != 0 and x.size == 0:
+            raise IndexError(f"[gather] An array of shape {x.shape} has no elements to pick from.")
+        return result
+
+    def evaluate(self, x: np.ndarray, *indices: np.ndarray, axes: tuple[int, ...], unique: bool) -> Any:
+        leading = np.moveaxis(x, axes, range(len(axes)))
+        if x.size == 0:
+            return np.empty(indices[0].shape + leading.shape[len(axes) :], x.dtype)
+        return leading[tuple(map(_clamp, indices, leading.shape))]
+
+
+class Scatter(Primitive):
+    """Combine updates into the places that a gather would read, skipping those out of range.
+
+    With no `op` the last update to a place wins. `unique` promises that no place is named twice.
+    """
+
+    def infer(
+        self,
+        x: ArrayType,
+        updates: ArrayType,
+        *indices: ArrayType,
+        op: ScalarOp | None,
+        axes: tuple[int, ...],
+        unique: bool,
+    ) -> ArrayType:
+        expected = x.with_shape(_selection_shape(self, x, indices, axes))
+        self.require(updates.matches(expected), f"The updates must be {expected}", updates)
+        if op is not None:
+            op.infer(x, x)
+        return ArrayType(x.shape, x.dtype, x.weak_type and updates.weak_type)
+
+    def evaluate(
+        self,
+        x: np.ndarray,
+        updates: np.ndarray,
+        *indices: np.ndarray,
+        op: ScalarOp | None,
+        axes: tuple[int, ...],
+        unique: bool,
+    ) -> np.ndarray:
+        result = x.astype(x.dtype if op is None else _accumulator(op, x.dtype))
+        leading = np.moveaxis(result, axes, range(len(axes)))
+        inside = np.logical_and.reduce([(i >= 0) & (i < size) for i, size in zip(indices, leading.shape)])
+        places = tuple(index[inside] for index in indices)
+        if op is None:
+            leading[places] = updates[inside]
+        else:
+            _COMBINERS[op].at(leading, places, updates[inside].astype(result.dtype))
+        return result.astype(x.dtype, copy=False)
+
+
+class Argsort(Primitive):
+    """The stable order of unsigned keys along the last axis. Other sorts encode keys and gather."""
+
+    def infer(self, keys: ArrayType) -> ArrayType:
+        self.require(keys.ndim > 0 and dtypes.kind(keys.dtype) == "u", "Keys must be unsigned rows", keys)
+        return ArrayType(keys.shape, dtypes.INT32)
+
+    def evaluate(self, keys: np.ndarray) -> np.ndarray:
+        return np.argsort(keys, kind="stable").astype(np.int32)
+
+
+REDUCE = Reduce("reduce")
+CUMULATIVE = Cumulative("cumulative")
+MATMUL = Matmul("matmul")
+GATHER = Gather("gather")
+SCATTER = Scatter("scatter")
+ARGSORT = Argsort("argsort")

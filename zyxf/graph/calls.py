@@ -1,0 +1,34 @@
+"""The primitives that run a nested graph once."""
+
+from typing import Any
+
+import numpy as np
+
+from zyxf.graph.evaluator import evaluate
+from zyxf.graph.nodes import Graph, Primitive
+from zyxf.graph.types import ArrayType
+
+
+class Call(Primitive):
+    """Run `body` on the operands. The kinds of call differ only in how transforms treat them."""
+
+    several_results = True
+
+    def infer(self, *operands: ArrayType, body: Graph, **annotations: Any) -> list[ArrayType]:
+        require_inputs(self, body, operands)
+        return body.output_types
+
+    def evaluate(self, *operands: np.ndarray, body: Graph, **annotations: Any) -> list[np.ndarray]:
+        return evaluate(body, operands)
+
+
+def require_inputs(primitive: Primitive, body: Graph, operands: tuple[ArrayType, ...]) -> None:
+    expected = body.input_types
+    if len(operands) != len(expected) or not all(map(ArrayType.matches, operands, expected)):
+        primitive.require(False, f"The body takes {expected}", *operands)
+
+
+# A jitted function inside a transform that is not itself under jit. It stays one compiled program.
+JIT = Call("jit")
+# A function with a forward derivative of its own, given by the parameter `rule`.
+CUSTOM_JVP = Call("custom_jvp")

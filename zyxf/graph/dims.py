@@ -1,0 +1,300 @@
+"""`Dim`: an int, or a polynomial over named sizes, so that one program can serve many shapes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+LARGEST_SIZE = 2**40
+
+
+@dataclass(frozen=True)
+class Size:
+    """A size that is known only at run time, and is at least 1. `typical` guides heuristics alone."""
+
+    name: str
+    typical: int = field(default=1024, compare=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Quotient:
+    """The floor of a non-negative dimension over a positive one."""
+
+    left: Dim
+    right: Dim
+
+    def __str__(self) -> str:
+        return f"(({self.left}) // ({self.right}))"
+
+
+@dataclass(frozen=True)
+class Maximum:
+    """The larger of two dimensions, at least one of which is non-negative."""
+
+    left: Dim
+    right: Dim
+
+    def __str__(self) -> str:
+        return f"max({self.left}, {self.right})"
+
+
+Factor: TypeAlias = Size | Quotient | Maximum
+Monomial: TypeAlias = tuple[Factor, ...]
+
+
+@dataclass(frozen=True)
+class SymbolicDim:
+    """A canonical sum of products. `==` compares forms; an order that cannot be proved raises."""
+
+    terms: tuple[tuple[Monomial, int], ...]
+
+    def __add__(self, other: Dim) -> Dim:
+        if not isinstance(other, int | SymbolicDim):
+            return NotImplemented
+        return _from_terms([*self.terms, *_terms(other)])
+
+    def __mul__(self, other: Dim) -> Dim:
+        if not isinstance(other, int | SymbolicDim):
+            return NotImplemented
+        return _from_terms((a + b, x * y) for a, x in self.terms for b, y in _terms(other))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return _floor_divide(self, other)
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return _floor_divide(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - self // other * other
+
+    def __rmod__(self, other: Dim) -> Dim:
+        return other - other // self * self
+
+    def __le__(self, other: Dim) -> bool:
+        return _decide_le(self, other)
+
+    def __lt__(self, other: Dim) -> bool:
+        return _decide_le(self + 1, other)
+
+    def __ge__(self, other: Dim) -> bool:
+        return _decide_le(other, self)
+
+    def __gt__(self, other: Dim) -> bool:
+        return _decide_le(other + 1, self)
+
+    def __repr__(self) -> str:
+        return spell(self, str)
+
+
+Dim: TypeAlias = int | SymbolicDim
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+def named(name: str, typical: int = 1024) -> Dim:
+    """The dimension that is the named size."""
+    return _from_factor(Size(name, typical))
+
+
+def _from_factor(factor: Factor) -> Dim:
+    return SymbolicDim((((factor,), 1),))
+
+
+def _terms(dim: Dim) -> tuple[tuple[Monomial, int], ...]:
+    if isinstance(dim, SymbolicDim):
+        return dim.terms
+    return (((), dim),) if dim else ()
+
+
+def _from_terms(terms: Iterable[tuple[Monomial, int]]) -> Dim:
+    sums: dict[Monomial, int] = {}
+    for monomial, coefficient in terms:
+        key = tuple(sorted(monomial, key=str))
+        sums[key] = sums.get(key, 0) + coefficient
+    kept = [term for term in sums.items() if term[1]]
+    if not any(monomial for monomial, _ in kept):
+        return sums.get((), 0)
+    return SymbolicDim(tuple(sorted(kept, key=lambda term: (-len(term[0]), list(map(str, term[0]))))))
+
+
+def spell(dim: Dim, spell_factor: Callable[[Factor], str]) -> str:
+    """`dim` as an infix sum of products."""
+    products = [
+        " * ".join([*([str(scale)] if scale != 1 or not monomial else []), *map(spell_factor, monomial)])
+        for monomial, scale in _terms(dim)
+    ]
+    return " + ".join(products).replace("+ -", "- ") or "0"
+
+
+def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
+    """`dividend / divisor` if it is whole at every size."""
+    if isinstance(dividend, int) and isinstance(divisor, int):
+        return dividend // divisor if divisor and dividend % divisor == 0 else None
+    if divisor == 0:
+        return None
+    leading, scale = _terms(divisor)[0]
+    quotient: Dim = 0
+    while dividend != 0:
+        monomial, coefficient = _terms(dividend)[0]
+        if coefficient % scale or any(monomial.count(f) < leading.count(f) for f in leading):
+            return None
+        remaining = list(monomial)
+        for factor in leading:
+            remaining.remove(factor)
+        step = _from_terms([(tuple(remaining), coefficient // scale)])
+        quotient, dividend = quotient + step, dividend - step * divisor
+    return quotient
+
+
+def divides(divisor: Dim, dividend: Dim) -> bool:
+    return exact_quotient(dividend, divisor) is not None
+
+
+def _floor_divide(dividend: Dim, divisor: Dim) -> Dim:
+    exact = exact_quotient(dividend, divisor)
+    if exact is not None:
+        return exact
+    whole: Dim = 0
+    if isinstance(divisor, int):
+        whole = _from_terms((monomial, scale // divisor) for monomial, scale in _terms(dividend))
+        dividend = dividend - whole * divisor
+    if provably_le(0, dividend) and provably_lt(dividend, divisor):
+        return whole
+    return whole + _from_factor(Quotient(dividend, divisor))
+
+
+def ceil_div(dividend: Dim, divisor: Dim) -> Dim:
+    exact = exact_quotient(dividend, divisor)
+    return (dividend + divisor - 1) // divisor if exact is None else exact
+
+
+def round_up(dim: Dim, multiple: Dim) -> Dim:
+    return ceil_div(dim, multiple) * multiple
+
+
+def maximum(left: Dim, right: Dim) -> Dim:
+    if provably_le(left, right):
+        return right
+    return left if provably_le(right, left) else _from_factor(Maximum(left, right))
+
+
+def minimum(left: Dim, right: Dim) -> Dim:
+    return left + right - maximum(left, right)
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    return math.prod(dims)
+
+
+def _factor_bounds(factor: Factor) -> tuple[int, int]:
+    if isinstance(factor, Size):
+        return 1, LARGEST_SIZE
+    (left_low, left_high), (right_low, right_high) = bounds(factor.left), bounds(factor.right)
+    if isinstance(factor, Maximum):
+        return max(left_low, right_low, 0), max(left_high, right_high)
+    return max(left_low, 0) // right_high, left_high // max(right_low, 1)
+
+
+def bounds(dim: Dim) -> tuple[int, int]:
+    """Integers that `dim` lies between, inclusive, at every size."""
+    if isinstance(dim, int):
+        return dim, dim
+    # Measuring each factor from its least value lets terms cancel: n*m - n is never negative.
+    shifted: Dim = 0
+    for monomial, scale in dim.terms:
+        shifted += scale * product(_from_factor(f) + _factor_bounds(f)[0] for f in monomial)
+    low = high = 0
+    for monomial, scale in _terms(shifted):
+        reach = scale * math.prod(top - bottom for bottom, top in map(_factor_bounds, monomial))
+        low += min(reach, 0) if monomial else reach
+        high += max(reach, 0) if monomial else reach
+    return low, high
+
+
+def provably_le(left: Dim, right: Dim) -> bool:
+    gap = right - left
+    return (gap if isinstance(gap, int) else bounds(gap)[0]) >= 0
+
+
+def provably_lt(left: Dim, right: Dim) -> bool:
+    return provably_le(left + 1, right)
+
+
+def _decide_le(left: Dim, right: Dim) -> bool:
+    if provably_le(left, right):
+        return True
+    if provably_lt(right, left):
+        return False
+    raise TypeError(f"Whether {left} <= {right} depends on sizes that are known only at run time.")
+
+
+def _compute(dim: Dim, value_of: Callable[[Size], int]) -> int:
+    def factor_value(factor: Factor) -> int:
+        if isinstance(factor, Size):
+            return value_of(factor)
+        left, right = _compute(factor.left, value_of), _compute(factor.right, value_of)
+        return max(left, right) if isinstance(factor, Maximum) else left // right
+
+    if isinstance(dim, int):
+        return dim
+    return sum(scale * math.prod(map(factor_value, monomial)) for monomial, scale in dim.terms)
+
+
+def resolve(dim: Dim, sizes: Mapping[str, int]) -> int:
+    """The value of `dim` at these sizes."""
+    return dim if isinstance(dim, int) else _compute(dim, lambda size: sizes[size.name])
+
+
+def resolve_within(item: Any, sizes: Mapping[str, int]) -> Any:
+    """`item` with each dimension in it, at any depth of plain tuples, resolved."""
+    if type(item) is tuple:
+        return tuple(resolve_within(part, sizes) for part in item)
+    return resolve(item, sizes) if isinstance(item, SymbolicDim) else item
+
+
+def estimate(dim: Dim) -> int:
+    """The value of `dim` at typical sizes. Only speed may depend on it."""
+    return dim if isinstance(dim, int) else _compute(dim, lambda size: size.typical)
+
+
+def size_names(dim: Dim) -> set[str]:
+    names: set[str] = set()
+    for monomial, _ in _terms(dim):
+        for factor in monomial:
+            if isinstance(factor, Size):
+                names.add(factor.name)
+            else:
+                names |= size_names(factor.left) | size_names(factor.right)
+    return names
+
+
+def solve_sizes(expected: Iterable[Shape], actual: Iterable[tuple[int, ...]]) -> dict[str, int]:
+    """The sizes at which the `expected` shapes are the `actual` ones."""
+    pairs = list(zip(expected, actual, strict=True))
+    sizes: dict[str, int] = {}
+    for pattern, shape in pairs:
+        for dim, extent in zip(pattern, shape):
+            match _terms(dim):
+                case [((Size(name),), scale)]:
+                    sizes.setdefault(name, max(extent // scale, 1))
+    for pattern, shape in pairs:
+        if resolve_within(pattern, sizes) != shape:
+            where = f" where {sizes} (a named size is at least 1)" if sizes else ""
+            raise TypeError(f"Expected an array of shape {pattern}{where}, but got shape {shape}.")
+    return sizes

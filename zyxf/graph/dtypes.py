@@ -1,0 +1,164 @@
+"""Logical dtypes, the formats that store them, and promotion."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from zyxf.settings import config
+
+
+class extended(np.generic):
+    """The category of dtypes that NumPy does not have."""
+
+
+class prng_key(extended):
+    """The category of random key dtypes."""
+
+
+@dataclass(frozen=True)
+class ExtendedDType:
+    """A logical dtype that is stored as another one, and has no arithmetic."""
+
+    name: str
+    type: type
+    storage: np.dtype
+
+    @property
+    def itemsize(self) -> int:
+        return self.storage.itemsize
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+DType: TypeAlias = np.dtype | ExtendedDType
+
+BOOL: np.dtype = np.dtype("bool")
+INT8, INT16, INT32, INT64 = (np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
+UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
+FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"float{bits}") for bits in (16, 32, 64))
+BFLOAT16: np.dtype = np.dtype(ml_dtypes.bfloat16)
+# The tangent of an integer: it holds no information.
+FLOAT0: np.dtype = np.dtype([("float0", "V")])
+# Both 32-bit words of a key share one element, so keys move and batch like any other array.
+KEY = ExtendedDType("key<fry>", prng_key, UINT64)
+
+_KINDS: dict[DType, str] = {
+    BOOL: "b",
+    **dict.fromkeys((INT8, INT16, INT32, INT64), "i"),
+    **dict.fromkeys((UINT8, UINT16, UINT32, UINT64), "u"),
+    **dict.fromkeys((FLOAT16, BFLOAT16, FLOAT32, FLOAT64), "f"),
+    FLOAT0: "0",
+    KEY: "k",
+}
+NUMERIC = tuple(dtype for dtype, letter in _KINDS.items() if letter in "biuf")
+_NARROWED: dict[DType, DType] = {INT64: INT32, UINT64: UINT32, FLOAT64: FLOAT32}
+_INTERNED = {dtype: dtype for dtype in _KINDS}
+
+
+def kind(dtype: DType) -> str:
+    """One letter: b(ool), i(nt), u(nsigned), f(loat), k(ey), or 0 for float0."""
+    return _KINDS[dtype]
+
+
+def is_float(dtype: DType) -> bool:
+    return _KINDS[dtype] == "f"
+
+
+def is_integer(dtype: DType) -> bool:
+    return _KINDS[dtype] in "iu"
+
+
+def as_dtype(description: Any) -> DType:
+    """The supported dtype that `description` names, at its full width."""
+    dtype = description if isinstance(description, ExtendedDType) else np.dtype(description)
+    if dtype not in _INTERNED:
+        raise TypeError(f"zyxf does not support dtype {dtype}. It has: {', '.join(map(str, NUMERIC))}.")
+    return _INTERNED[dtype]
+
+
+def canonical(description: Any) -> DType:
+    """Like `as_dtype`, but 64-bit dtypes narrow to 32 bits unless `enable_x64` is on."""
+    dtype = as_dtype(description)
+    return _NARROWED[dtype] if dtype in _NARROWED and not config.read("enable_x64") else dtype
+
+
+def storage(dtype: DType) -> np.dtype:
+    """The format that holds `dtype` in memory."""
+    if isinstance(dtype, ExtendedDType):
+        return dtype.storage
+    return BOOL if dtype is FLOAT0 else dtype
+
+
+def arithmetic(dtype: DType) -> np.dtype:
+    """The format that `dtype` is computed in."""
+    return FLOAT32 if is_float(dtype) and dtype.itemsize < 4 else storage(dtype)
+
+
+def unsigned(dtype: DType) -> np.dtype:
+    return np.dtype(f"uint{8 * dtype.itemsize}")
+
+
+def signed(dtype: DType) -> np.dtype:
+    return np.dtype(f"int{8 * dtype.itemsize}")
+
+
+def extremes(dtype: DType) -> tuple[Any, Any]:
+    """The least and the greatest value of `dtype`."""
+    if is_float(dtype):
+        return -np.inf, np.inf
+    if kind(dtype) == "b":
+        return False, True
+    limits = np.iinfo(storage(dtype))
+    return limits.min, limits.max
+
+
+# The promotion lattice, as what each member promotes to directly. Python's types stand for weak values.
+_PROMOTES_TO: dict[Any, tuple[Any, ...]] = {
+    "bool": (int,),
+    int: ("uint8", "int8"),
+    "uint8": ("uint16", "int16"),
+    "uint16": ("uint32", "int32"),
+    "uint32": ("uint64", "int64"),
+    "uint64": (float,),
+    "int8": ("int16",),
+    "int16": ("int32",),
+    "int32": ("int64",),
+    "int64": (float,),
+    float: ("bfloat16", "float16"),
+    "bfloat16": ("float32",),
+    "float16": ("float32",),
+    "float32": ("float64",),
+    "float64": (),
+}
+
+
+@functools.cache
+def _above(member: Any) -> frozenset[Any]:
+    return frozenset({member}).union(*map(_above, _PROMOTES_TO[member]))
+
+
+@functools.cache
+def _join(operands: tuple[tuple[DType, bool], ...]) -> tuple[DType, bool]:
+    if len({dtype for dtype, _ in operands}) == 1:
+        return operands[0][0], all(weak for _, weak in operands)
+    if any(dtype not in NUMERIC for dtype, _ in operands):
+        names = " and ".join(str(dtype) for dtype, _ in operands)
+        raise TypeError(f"The dtypes {names} have no common dtype. For keys, see zyxf.random.key_data.")
+    all_weak = all(weak for _, weak in operands)
+    members = [
+        (float if is_float(dtype) else int) if weak and not all_weak else dtype.name
+        for dtype, weak in operands
+    ]
+    common = frozenset.intersection(*map(_above, members))
+    least = next(member for member in common if _above(member) == common)
+    return as_dtype(least), all_weak or least in (int, float)
+
+
+def promote(*operands: tuple[DType, bool]) -> tuple[DType, bool]:
+    """The (dtype, is weak) pair that operands with these pairs are computed in."""
+    dtype, weak = _join(operands)
+    return canonical(dtype), weak

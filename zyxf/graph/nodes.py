@@ -1,0 +1,151 @@
+"""Primitives, and the immutable values, nodes and graphs that are made of them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from zyxf.graph.types import ArrayType
+
+PRIMITIVES: dict[str, Primitive] = {}
+
+
+class Primitive:
+    """An operation: `infer` is its type rule, and `evaluate` defines what it means.
+
+    Both take the operands by position and the parameters by keyword, and return one result,
+    or a sequence of them if `several_results` is set.
+    """
+
+    several_results = False
+    has_effect = False
+    infer: Any
+    evaluate: Any
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        PRIMITIVES[name] = self
+
+    def result_types(self, operands: list[ArrayType], params: Mapping[str, Any]) -> tuple[ArrayType, ...]:
+        inferred = self.infer(*operands, **params)
+        return tuple(inferred) if self.several_results else (inferred,)
+
+    def require(self, holds: bool, complaint: str, *operands: ArrayType) -> None:
+        if not holds:
+            raise TypeError(f"[{self.name}] {complaint}; got {', '.join(map(str, operands))}.")
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class SourceLine(NamedTuple):
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Value:
+    """A typed name for an input of a graph or a result of a node. Values compare by identity."""
+
+    __slots__ = ("type",)
+
+    def __init__(self, type: ArrayType) -> None:
+        self.type = type
+
+    def __repr__(self) -> str:
+        return f"Value({self.type})"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Node:
+    primitive: Primitive
+    operands: tuple[Value, ...]
+    params: Mapping[str, Any]
+    results: tuple[Value, ...]
+    source: SourceLine | None
+
+    @property
+    def result(self) -> Value:
+        (only,) = self.results
+        return only
+
+    @property
+    def has_effect(self) -> bool:
+        return has_effect(self.primitive, self.params)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A closed function. Each node comes after those that it uses, and effects happen in node order."""
+
+    inputs: tuple[Value, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[Value, ...]
+
+    @property
+    def input_types(self) -> list[ArrayType]:
+        return [value.type for value in self.inputs]
+
+    @property
+    def output_types(self) -> list[ArrayType]:
+        return [value.type for value in self.outputs]
+
+    @functools.cached_property
+    def has_effect(self) -> bool:
+        return any(node.has_effect for node in self.nodes)
+
+    @functools.cached_property
+    def last_uses(self) -> dict[Node, list[Value]]:
+        """For each node, the values that nothing after it needs."""
+        seen = set(self.outputs)
+        dying: dict[Node, list[Value]] = {}
+        for node in reversed(self.nodes):
+            dying[node] = [v for v in dict.fromkeys(node.operands + node.results) if v not in seen]
+            seen.update(dying[node])
+        return dying
+
+    @functools.cached_property
+    def derived(self) -> dict[Any, Any]:
+        """A memo for what is computed from this graph. It dies with the graph."""
+        return {}
+
+
+def subgraphs(params: Mapping[str, Any]) -> Iterator[Graph]:
+    for param in params.values():
+        for item in param if type(param) is tuple else (param,):
+            if isinstance(item, Graph):
+                yield item
+
+
+def map_subgraphs(params: Mapping[str, Any], change: Any) -> dict[str, Any]:
+    def visit(param: Any) -> Any:
+        if type(param) is tuple:
+            return tuple(map(visit, param))
+        return change(param) if isinstance(param, Graph) else param
+
+    return {name: visit(param) for name, param in params.items()}
+
+
+def has_effect(primitive: Primitive, params: Mapping[str, Any]) -> bool:
+    if not primitive.several_results:
+        return False
+    return primitive.has_effect or any(graph.has_effect for graph in subgraphs(params))
+
+
+def remove_dead_nodes(graph: Graph) -> Graph:
+    """`graph` without the nodes that neither an output nor an effect needs."""
+    live = set(graph.outputs)
+    kept = []
+    for node in reversed(graph.nodes):
+        if not live.isdisjoint(node.results) or node.has_effect:
+            kept.append(node)
+            live.update(node.operands)
+    return Graph(graph.inputs, tuple(reversed(kept)), graph.outputs)
+
+
+def used_values(graph: Graph) -> set[Value]:
+    return set(graph.outputs).union(*(node.operands for node in graph.nodes))

@@ -1,0 +1,221 @@
+"""The primitives that make, convert and move arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from zyxf.graph import dtypes
+from zyxf.graph.dims import Dim, Shape, product, provably_le, provably_lt
+from zyxf.graph.dtypes import DType
+from zyxf.graph.nodes import Primitive
+from zyxf.graph.types import ArrayType, without_axes
+
+
+@dataclass(frozen=True)
+class Literal:
+    """A scalar, held as bytes so that 0 and -0 differ and NaN equals itself."""
+
+    bits: bytes
+    dtype: DType
+
+    @staticmethod
+    def of(value: Any, dtype: DType) -> "Literal":
+        return Literal(np.asarray(value, dtypes.storage(dtype)).tobytes(), dtype)
+
+    @property
+    def value(self) -> np.ndarray:
+        return np.frombuffer(self.bits, dtypes.storage(self.dtype)).reshape(())
+
+    def __repr__(self) -> str:
+        return str(self.value)
+
+
+class Constant(Primitive):
+    def infer(self, *, literal: Literal, weak: bool) -> ArrayType:
+        return ArrayType((), literal.dtype, weak)
+
+    def evaluate(self, *, literal: Literal, weak: bool) -> np.ndarray:
+        return literal.value
+
+
+class Dimension(Primitive):
+    """A symbolic dimension as a weak integer."""
+
+    def infer(self, *, dim: Dim, dtype: DType) -> ArrayType:
+        return ArrayType((), dtype, True)
+
+    def evaluate(self, *, dim: int, dtype: np.dtype) -> np.ndarray:
+        return np.asarray(dim, dtype)
+
+
+class Iota(Primitive):
+    """0, 1, ..., size - 1."""
+
+    def infer(self, *, size: Dim, dtype: DType) -> ArrayType:
+        result = ArrayType((size,), dtype)
+        self.require(dtypes.is_integer(dtype), "The dtype must be an integer", result)
+        return result
+
+    def evaluate(self, *, size: int, dtype: np.dtype) -> np.ndarray:
+        return np.arange(size).astype(dtype)
+
+
+class Cast(Primitive):
+    """Convert values. From float to integer it saturates, and NaN becomes 0."""
+
+    def infer(self, x: ArrayType, *, dtype: DType, weak: bool) -> ArrayType:
+        numeric = x.dtype in dtypes.NUMERIC and dtype in dtypes.NUMERIC
+        self.require(numeric or x.dtype == dtype, f"There is no conversion to {dtype}", x)
+        return ArrayType(x.shape, dtype, weak)
+
+    def evaluate(self, x: np.ndarray, *, dtype: DType, weak: bool) -> np.ndarray:
+        target = dtypes.storage(dtype)
+        if x.dtype == target:
+            return x
+        x = x.astype(dtypes.arithmetic(x.dtype), copy=False)
+        if dtypes.is_float(x.dtype) and dtypes.is_integer(dtype):
+            least, greatest = dtypes.extremes(dtype)
+            too_large = x >= float(greatest + 1)
+            inside = np.where(too_large | np.isnan(x), 0, np.maximum(x, float(least)))
+            return np.where(too_large, target.type(greatest), inside.astype(target))
+        return x.astype(dtypes.arithmetic(dtype)).astype(target, copy=False)
+
+
+class Bitcast(Primitive):
+    """Read the same bits as another dtype of the same width."""
+
+    def infer(self, x: ArrayType, *, dtype: DType) -> ArrayType:
+        self.require(x.dtype.itemsize == dtype.itemsize, f"The operand must be as wide as {dtype}", x)
+        self.require(dtypes.BOOL not in (x.dtype, dtype), "bool has no defined bits (use astype)", x)
+        return ArrayType(x.shape, dtype)
+
+    def evaluate(self, x: np.ndarray, *, dtype: DType) -> np.ndarray:
+        return x.view(dtypes.storage(dtype))
+
+
+class Reshape(Primitive):
+    def infer(self, x: ArrayType, *, shape: Shape) -> ArrayType:
+        if product(shape) != x.size or any(provably_lt(dim, 0) for dim in shape):
+            raise TypeError(
+                f"[reshape] Shape {x.shape} has {x.size} elements, so it cannot become shape {shape}. "
+                "Give sizes with the same product, or -1 for one of them."
+            )
+        return x.with_shape(shape)
+
+    def evaluate(self, x: np.ndarray, *, shape: tuple[int, ...]) -> np.ndarray:
+        return x.reshape(shape)
+
+
+class Transpose(Primitive):
+    def infer(self, x: ArrayType, *, permutation: tuple[int, ...]) -> ArrayType:
+        self.require(sorted(permutation) == [*range(x.ndim)], f"{permutation} must name each axis once", x)
+        return x.with_shape(tuple(x.shape[axis] for axis in permutation))
+
+    def evaluate(self, x: np.ndarray, *, permutation: tuple[int, ...]) -> np.ndarray:
+        return x.transpose(permutation)
+
+
+class Broadcast(Primitive):
+    """Repeat the operand to fill `shape`. Its axes become `axes`, which increase."""
+
+    def infer(self, x: ArrayType, *, shape: Shape, axes: tuple[int, ...]) -> ArrayType:
+        fits = (
+            len(axes) == x.ndim
+            and all(a < b for a, b in zip((-1, *axes), (*axes, len(shape))))
+            and all(dim == 1 or dim == shape[axis] for dim, axis in zip(x.shape, axes))
+            and not any(provably_lt(dim, 0) for dim in shape)
+        )
+        if not fits:
+            raise ValueError(
+                f"[broadcast] Shape {x.shape} cannot be broadcast to {shape}. "
+                "Each size must be 1 or equal to the one that it becomes, and none may be negative."
+            )
+        return x.with_shape(shape)
+
+    def evaluate(self, x: np.ndarray, *, shape: tuple[int, ...], axes: tuple[int, ...]) -> np.ndarray:
+        sizes = dict(zip(axes, x.shape))
+        return np.broadcast_to(x.reshape([sizes.get(axis, 1) for axis in range(len(shape))]), shape)
+
+
+class Slice(Primitive):
+    """Along each axis, `shape` elements from `starts`, `strides` apart."""
+
+    def infer(self, x: ArrayType, *, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> ArrayType:
+        self.require(len(starts) == len(shape) == len(strides) == x.ndim, "Give one range per axis", x)
+        for dim, start, size, stride in zip(x.shape, starts, shape, strides):
+            outside = size != 0 and provably_le(dim, start + (size - 1) * stride)
+            if outside or stride < 1 or provably_lt(start, 0) or provably_lt(size, 0):
+                self.require(False, f"{size} elements from {start}, {stride} apart, do not fit in {dim}", x)
+        return x.with_shape(shape)
+
+    def evaluate(self, x: np.ndarray, *, starts: Any, shape: Any, strides: Any) -> np.ndarray:
+        return x[_ranges(starts, shape, strides)]
+
+
+class Pad(Primitive):
+    """The inverse of a slice: the operand lands at `starts`, `strides` apart, in an array of `fill`."""
+
+    def infer(
+        self, x: ArrayType, fill: ArrayType, *, starts: Shape, shape: Shape, strides: tuple[int, ...]
+    ) -> ArrayType:
+        self.require(fill.shape == () and fill.dtype == x.dtype, "The fill must be a like scalar", x, fill)
+        result = ArrayType(shape, x.dtype, x.weak_type and fill.weak_type)
+        SLICE.infer(result, starts=starts, shape=x.shape, strides=strides)
+        return result
+
+    def evaluate(self, x: np.ndarray, fill: np.ndarray, *, starts: Any, shape: Any, strides: Any) -> Any:
+        result = np.full(shape, fill, x.dtype)
+        result[_ranges(starts, x.shape, strides)] = x
+        return result
+
+
+def _ranges(starts: Any, shape: Any, strides: Any) -> tuple[slice, ...]:
+    return tuple(slice(start, start + size * step, step) for start, size, step in zip(starts, shape, strides))
+
+
+class Flip(Primitive):
+    def infer(self, x: ArrayType, *, axes: tuple[int, ...]) -> ArrayType:
+        require_axes(self, x, axes)
+        return x
+
+    def evaluate(self, x: np.ndarray, *, axes: tuple[int, ...]) -> np.ndarray:
+        return np.flip(x, axes)
+
+
+class Concatenate(Primitive):
+    def infer(self, *pieces: ArrayType, axis: int) -> ArrayType:
+        first = pieces[0]
+        require_axes(self, first, (axis,))
+        across = without_axes(first.shape, (axis,))
+        for piece in pieces:
+            agree = piece.ndim == first.ndim and without_axes(piece.shape, (axis,)) == across
+            self.require(agree, f"Shapes must be equal apart from axis {axis}", first, piece)
+            self.require(piece.dtype == first.dtype, "Operands need one dtype (use astype)", first, piece)
+        shape = (*across[:axis], sum(piece.shape[axis] for piece in pieces), *across[axis:])
+        return ArrayType(shape, first.dtype, all(piece.weak_type for piece in pieces))
+
+    def evaluate(self, *pieces: np.ndarray, axis: int) -> np.ndarray:
+        return np.concatenate(pieces, axis)
+
+
+def require_axes(primitive: Primitive, x: ArrayType, axes: tuple[int, ...]) -> None:
+    if len(set(axes)) != len(axes) or not all(0 <= axis < x.ndim for axis in axes):
+        raise ValueError(f"[{primitive}] {axes} must be distinct axes of shape {x.shape}, counted from 0.")
+
+
+CONSTANT = Constant("constant")
+DIMENSION = Dimension("dimension")
+IOTA = Iota("iota")
+CAST = Cast("cast")
+BITCAST = Bitcast("bitcast")
+RESHAPE = Reshape("reshape")
+TRANSPOSE = Transpose("transpose")
+BROADCAST = Broadcast("broadcast")
+SLICE = Slice("slice")
+PAD = Pad("pad")
+FLIP = Flip("flip")
+CONCATENATE = Concatenate("concatenate")
+
+# Each element of these is one element of the only operand.
+VIEWS = frozenset({RESHAPE, TRANSPOSE, BROADCAST, SLICE, FLIP})

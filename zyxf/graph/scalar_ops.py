@@ -1,0 +1,169 @@
+"""The table of operations that act on each element alone."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from zyxf.graph import dtypes
+from zyxf.graph.nodes import Primitive
+from zyxf.graph.types import ArrayType, broadcast_shapes
+
+_KIND_NAMES = {"b": "bool", "i": "signed integer", "u": "unsigned integer", "f": "floating-point"}
+
+
+class ScalarOp(Primitive):
+    """An elementwise operation on operands of one dtype. `cost` is roughly its instruction count.
+
+    Operands broadcast by NumPy's rule. Within a graph the builder has made that explicit.
+    """
+
+    def __init__(
+        self, name: str, kinds: str, function: Callable[..., Any], cost: int = 1, compares: bool = False
+    ) -> None:
+        super().__init__(name)
+        self.kinds = kinds
+        self.function = function
+        self.cost = cost
+        self.compares = compares
+
+    def infer(self, *operands: ArrayType) -> ArrayType:
+        shape = operands[0].shape
+        if any(operand.shape != shape for operand in operands):
+            common = broadcast_shapes(*(operand.shape for operand in operands))
+            if common is None:
+                shapes = " and ".join(str(operand.shape) for operand in operands)
+                raise TypeError(
+                    f"[{self.name}] Shapes {shapes} do not broadcast together. Counting from the last "
+                    "axis, sizes must be equal or 1: reshape or transpose an operand, or add an axis."
+                )
+            shape = common
+        if self is SELECT:
+            self.require(operands[0].dtype == dtypes.BOOL, "The condition must be bool", *operands)
+            operands = operands[1:]
+        dtype = operands[0].dtype
+        self.require(operands[-1].dtype == dtype, "Operands need one dtype (use astype)", *operands)
+        if dtypes.kind(dtype) not in self.kinds:
+            accepted = " or ".join(_KIND_NAMES[kind] for kind in self.kinds if kind in _KIND_NAMES)
+            self.require(False, f"Operands must be {accepted}", *operands)
+        if self.compares:
+            return ArrayType(shape, dtypes.BOOL)
+        return ArrayType(shape, dtype, operands[0].weak_type and operands[-1].weak_type)
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        dtype = operands[-1].dtype
+        wide = dtypes.arithmetic(dtype)
+        if wide == dtype or self in (SELECT, STOP_GRADIENT):
+            return self.function(*operands)
+        result = self.function(*(operand.astype(wide) for operand in operands))
+        return result if self.compares else result.astype(dtype)
+
+
+def _special(name: str) -> Callable[[np.ndarray], np.ndarray]:
+    def function(x: np.ndarray) -> np.ndarray:
+        import scipy.special  # Slow to import, and seldom needed.
+
+        return getattr(scipy.special, name)(x.astype(np.float64)).astype(x.dtype)
+
+    return function
+
+
+def _remainder(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if x.dtype.kind == "f":
+        return np.fmod(x, y)
+    return np.where(y == 0, x, np.fmod(x, y))
+
+
+def _divide(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Integers round towards zero, and give all ones when divided by zero."""
+    if x.dtype.kind == "f":
+        return x / y
+    return np.where(y == 0, ~np.zeros_like(x), (x - np.fmod(x, y)) // y)
+
+
+def _ordering_zeros(choose: np.ufunc, merge_bits: np.ufunc) -> Callable[..., np.ndarray]:
+    """NumPy returns either zero when 0 meets -0. Here -0 is the lesser."""
+
+    def function(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if x.dtype.kind != "f" or not (tied := x == y).any():
+            return choose(x, y)
+        bits = dtypes.unsigned(x.dtype)
+        return np.where(tied, merge_bits(x.view(bits), y.view(bits)).view(x.dtype), choose(x, y))
+
+    return function
+
+
+def _sign(x: np.ndarray) -> np.ndarray:
+    return np.where(x == 0, x, np.sign(x))
+
+
+def _power(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    # NumPy takes a square root for a scalar exponent of 0.5, which differs from pow at -0 and -inf.
+    result = np.power(x, y)
+    return np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), result)
+
+
+ADD = ScalarOp("add", "iuf", np.add)
+SUB = ScalarOp("sub", "iuf", np.subtract)
+MUL = ScalarOp("mul", "iuf", np.multiply)
+DIV = ScalarOp("div", "iuf", _divide, cost=4)
+REM = ScalarOp("rem", "iuf", _remainder, cost=16)
+POW = ScalarOp("pow", "f", _power, cost=40)
+ATAN2 = ScalarOp("atan2", "f", np.arctan2, cost=30)
+MAX = ScalarOp("max", "biuf", _ordering_zeros(np.maximum, np.bitwise_and))
+MIN = ScalarOp("min", "biuf", _ordering_zeros(np.minimum, np.bitwise_or))
+
+NEG = ScalarOp("neg", "iuf", np.negative)
+ABS = ScalarOp("abs", "if", np.abs)
+SIGN = ScalarOp("sign", "iuf", _sign, cost=2)
+FLOOR = ScalarOp("floor", "f", np.floor)
+CEIL = ScalarOp("ceil", "f", np.ceil)
+RINT = ScalarOp("rint", "f", np.rint)
+
+SQRT = ScalarOp("sqrt", "f", np.sqrt, cost=4)
+RSQRT = ScalarOp("rsqrt", "f", lambda x: np.reciprocal(np.sqrt(x)), cost=4)
+CBRT = ScalarOp("cbrt", "f", np.cbrt, cost=20)
+EXP = ScalarOp("exp", "f", np.exp, cost=8)
+EXPM1 = ScalarOp("expm1", "f", np.expm1, cost=16)
+LOG = ScalarOp("log", "f", np.log, cost=16)
+LOG1P = ScalarOp("log1p", "f", np.log1p, cost=16)
+SIN = ScalarOp("sin", "f", np.sin, cost=20)
+COS = ScalarOp("cos", "f", np.cos, cost=20)
+TAN = ScalarOp("tan", "f", np.tan, cost=30)
+ASIN = ScalarOp("asin", "f", np.arcsin, cost=20)
+ACOS = ScalarOp("acos", "f", np.arccos, cost=20)
+ATAN = ScalarOp("atan", "f", np.arctan, cost=20)
+SINH = ScalarOp("sinh", "f", np.sinh, cost=20)
+COSH = ScalarOp("cosh", "f", np.cosh, cost=20)
+TANH = ScalarOp("tanh", "f", np.tanh, cost=12)
+ASINH = ScalarOp("asinh", "f", np.arcsinh, cost=30)
+ACOSH = ScalarOp("acosh", "f", np.arccosh, cost=30)
+ATANH = ScalarOp("atanh", "f", np.arctanh, cost=30)
+SIGMOID = ScalarOp("sigmoid", "f", _special("expit"), cost=12)
+ERF = ScalarOp("erf", "f", _special("erf"), cost=20)
+ERFC = ScalarOp("erfc", "f", _special("erfc"), cost=30)
+ERFINV = ScalarOp("erfinv", "f", _special("erfinv"), cost=40)
+
+AND = ScalarOp("and", "biu", np.bitwise_and)
+OR = ScalarOp("or", "biu", np.bitwise_or)
+XOR = ScalarOp("xor", "biu", np.bitwise_xor)
+NOT = ScalarOp("not", "biu", np.invert)
+# A count that is negative, or not below the width, shifts every bit out. Signed values keep their sign.
+SHIFT_LEFT = ScalarOp("shift_left", "iu", np.left_shift)
+SHIFT_RIGHT = ScalarOp("shift_right", "iu", np.right_shift)
+
+EQ = ScalarOp("eq", "biufk", np.equal, compares=True)
+NE = ScalarOp("ne", "biufk", np.not_equal, compares=True)
+LT = ScalarOp("lt", "biuf", np.less, compares=True)
+LE = ScalarOp("le", "biuf", np.less_equal, compares=True)
+
+SELECT = ScalarOp("select", "biufk0", np.where)
+STOP_GRADIENT = ScalarOp("stop_gradient", "biufk0", lambda x: x, cost=0)
+
+
+def identity_of(op: ScalarOp, dtype: dtypes.DType) -> np.generic:
+    """The value that a reduction with `op` starts from."""
+    least, greatest = dtypes.extremes(dtype)
+    if op is AND:
+        return ~dtypes.storage(dtype).type(0)
+    return dtypes.storage(dtype).type({ADD: 0, OR: 0, XOR: 0, MUL: 1, MAX: least, MIN: greatest}[op])

@@ -1,0 +1,1 @@
+"""Devices: their memory, their compilers, and running a plan on them."""

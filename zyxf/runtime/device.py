@@ -1,0 +1,76 @@
+"""What every back end provides: a device, its buffers and its executables."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from zyxf.graph.nodes import Graph
+
+
+class Buffer(ABC):
+    """The memory of one array on a device."""
+
+    __slots__ = ("device", "shared")
+    device: Device
+    # Whether a second array, or NumPy, may see this memory. If so, donation must leave it intact.
+    shared: bool
+
+    @abstractmethod
+    def read(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        """Wait for the contents, and return them on the host."""
+
+
+class Executable(ABC):
+    """A graph, ready to run on one device."""
+
+    device: Device
+    # The positions of the inputs whose memory a run may overwrite.
+    donated: frozenset[int]
+    kernels: Sequence[Any]
+
+    @abstractmethod
+    def run(self, inputs: Sequence[Any], sizes: Mapping[str, int]) -> Sequence[Buffer]:
+        """Start the work, and return the buffers that will hold the outputs."""
+
+
+class Device(ABC):
+    """Something that computes. `backend` is "cuda", "opencl" or "numpy"; `platform` is "gpu" or "cpu"."""
+
+    backend: str
+    platform: str
+    # The index among the devices of this back end.
+    id: int
+    device_kind: str
+    process_index = 0
+
+    @property
+    def shares_host_memory(self) -> bool:
+        return self.platform == "cpu"
+
+    @abstractmethod
+    def upload(self, contents: np.ndarray) -> Buffer:
+        """A buffer with these contents, which the caller will never change."""
+
+    @abstractmethod
+    def duplicate(self, buffer: Any) -> Buffer: ...
+
+    @abstractmethod
+    def compile(self, graph: Graph, donated: frozenset[int]) -> Executable: ...
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all the work that has been started."""
+
+    @abstractmethod
+    def release_memory(self) -> None:
+        """Give back the pooled memory that no array is using."""
+
+    def __str__(self) -> str:
+        return f"{self.backend}:{self.id}"
+
+    def __repr__(self) -> str:
+        return f"Device({self}, {self.device_kind})"

@@ -1,0 +1,123 @@
+"""`zyxf.config`: the options, their environment variables and their per-thread overrides."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+PRECISIONS = {
+    "default": "default",
+    "fastest": "default",
+    "bfloat16": "default",
+    "high": "high",
+    "tensorfloat32": "high",
+    "bfloat16_3x": "high",
+    "highest": "highest",
+    "float32": "highest",
+}
+
+
+def _parse_flag(value: object) -> bool:
+    word = str(value).lower()
+    if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError("expected true or false")
+    return word in ("1", "true", "yes", "on")
+
+
+def _parse_precision(value: object) -> str | None:
+    if value is not None and value not in PRECISIONS:
+        raise ValueError(f"expected one of {', '.join(PRECISIONS)}")
+    return _parse_text(value)
+
+
+def _parse_text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+class _Option(NamedTuple):
+    default: object
+    parse: Callable[[object], object]
+
+
+_OPTIONS = {
+    "enable_x64": _Option(False, _parse_flag),
+    "default_matmul_precision": _Option(None, _parse_precision),
+    "device": _Option(None, _parse_text),
+    "cache_dir": _Option(None, _parse_text),
+}
+
+
+def _option_name(name: str) -> str:
+    short = name.removeprefix("jax_").removeprefix("zyxf_")
+    if short not in _OPTIONS:
+        raise AttributeError(f"Unknown config option {name!r}. The options are: {', '.join(_OPTIONS)}.")
+    return short
+
+
+def _parse(option: str, value: object, spelled: str) -> object:
+    try:
+        return _OPTIONS[option].parse(value)
+    except ValueError as error:
+        raise ValueError(f"{spelled} cannot be {value!r}: {error}.") from None
+
+
+class _Overrides(threading.local):
+    def __init__(self) -> None:
+        self.values: dict[str, object] = {}
+
+
+class Config:
+    """The options. Each reads `ZYXF_<OPTION>` at import, and answers to JAX's `jax_<option>` too."""
+
+    __slots__ = ("_overrides", "_values")
+
+    def __init__(self) -> None:
+        self._overrides = _Overrides()
+        self._values = {name: option.default for name, option in _OPTIONS.items()}
+        for name in _OPTIONS:
+            variable = f"ZYXF_{name.upper()}"
+            if os.environ.get(variable):
+                self._values[name] = _parse(name, os.environ[variable], variable)
+
+    def read(self, name: str) -> Any:
+        """The value of an option in this thread."""
+        option = name if name in _OPTIONS else _option_name(name)
+        return self._overrides.values.get(option, self._values[option])
+
+    def __getattr__(self, name: str) -> Any:
+        return self.read(name)
+
+    def update(self, name: str, value: object) -> None:
+        """Set an option for the whole process."""
+        option = _option_name(name)
+        self._values[option] = _parse(option, value, name)
+
+    @contextlib.contextmanager
+    def override(self, name: str, value: object) -> Iterator[None]:
+        """Set an option for a block, in this thread."""
+        option = _option_name(name)
+        before = self._overrides.values
+        self._overrides.values = {**before, option: _parse(option, value, name)}
+        try:
+            yield
+        finally:
+            self._overrides.values = before
+
+
+config = Config()
+
+
+def tracing_options() -> tuple[object, ...]:
+    """The options that can change what a function traces to."""
+    return config.read("enable_x64"), config.read("default_matmul_precision")
+
+
+def enable_x64(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
+    """Allow, or forbid, 64-bit dtypes in a block."""
+    return config.override("enable_x64", enabled)
+
+
+def default_matmul_precision(precision: str | None) -> contextlib.AbstractContextManager[None]:
+    """Set the precision of the matrix products in a block that name none."""
+    return config.override("default_matmul_precision", precision)

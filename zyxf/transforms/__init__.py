@@ -1,0 +1,4 @@
+"""Transforms of functions: jit, derivatives and batching."""
+
+# Importing these fills the tables of rules.
+from zyxf.transforms import batch_rules, custom_jvp, jit_rules, jvp_rules, transpose_rules  # noqa: F401

@@ -1,0 +1,112 @@
+"""Turns the pytrees that users' functions take and return into flat lists of arrays."""
+
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+from zyxf.core import pytree
+from zyxf.core.array import Array, is_array_like
+from zyxf.core.pytree import PyTreeDef
+from zyxf.core.source import attributed_to
+from zyxf.core.tracing import live, to_array
+from zyxf.graph.nodes import Graph
+
+T = TypeVar("T")
+
+
+def name_of(function: Any) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def require_callable(function: Any, transform: str) -> None:
+    if not callable(function):
+        raise TypeError(f"{transform} takes a function, but got {type(function).__name__}.")
+
+
+def wraps(function: Callable[..., Any]) -> Callable[[Any], Any]:
+    """`functools.wraps`, without copying the attributes of a callable object."""
+    return functools.wraps(function, updated=())
+
+
+def flatten_arrays(tree: Any, root: str) -> tuple[list[Array], PyTreeDef]:
+    """The leaves of `tree` as arrays. `root` is what an error calls the tree."""
+    leaves, structure = pytree.flatten(tree)
+    for position, leaf in enumerate(leaves):
+        if not is_array_like(leaf):
+            name = pytree.leaf_names(structure, root)[position]
+            raise TypeError(
+                f"{name} must be an array or a number, but is {type(leaf).__name__}: {leaf!r:.80}."
+            )
+    return [live(to_array(leaf)) for leaf in leaves], structure
+
+
+def positions_of(argnums: int | Sequence[int], count: int, option: str) -> tuple[int, ...]:
+    """Argument numbers, counted from the front."""
+    numbers = as_tuple(argnums)
+    if not all(-count <= operator.index(number) < count for number in numbers):
+        raise TypeError(f"{option}={argnums} does not fit a call with {count} positional arguments.")
+    positions = tuple(number % count for number in numbers)
+    if len(set(positions)) != len(positions):
+        raise ValueError(f"{option}={argnums} names an argument twice.")
+    return positions
+
+
+def as_tuple(items: Any) -> tuple[Any, ...]:
+    if items is None:
+        return ()
+    return (items,) if isinstance(items, str) or hasattr(items, "__index__") else tuple(items)
+
+
+def replacing(items: Sequence[T], positions: Sequence[int], replacements: Sequence[T]) -> list[T]:
+    result = list(items)
+    for position, replacement in zip(positions, replacements, strict=True):
+        result[position] = replacement
+    return result
+
+
+def selected(items: Sequence[T], flags: Sequence[bool]) -> list[T]:
+    return [item for item, flag in zip(items, flags, strict=True) if flag]
+
+
+def present(items: Sequence[T | None]) -> list[T]:
+    return [item for item in items if item is not None]
+
+
+def presence(items: Sequence[object]) -> tuple[bool, ...]:
+    return tuple(item is not None for item in items)
+
+
+def spread(items: Sequence[T], flags: Sequence[bool]) -> list[T | None]:
+    """The inverse of `selected`: `items` where a flag is set, and None elsewhere."""
+    remaining = iter(items)
+    return [next(remaining) if flag else None for flag in flags]
+
+
+class FlatFunction:
+    """A function of pytrees as one of their leaves. A call sets `result_structure`."""
+
+    result_structure: PyTreeDef
+
+    def __init__(self, function: Callable[..., Any], argument_structure: PyTreeDef, name: str) -> None:
+        self.function = function
+        self.argument_structure = argument_structure
+        self.name = name
+
+    def __call__(self, *leaves: Any) -> list[Array]:
+        with attributed_to(None):
+            result = self.function(*self.argument_structure.unflatten(leaves))
+        arrays, self.result_structure = flatten_arrays(result, f"The result of {self.name}")
+        return arrays
+
+
+def memoised(graph: Graph, key: Hashable, derive: Callable[[], T]) -> T:
+    """`derive()`, kept with `graph`, unless it holds values of a trace that will end."""
+    if key in graph.derived:
+        return graph.derived[key]
+    derived = derive()
+    if not derived[0].captures_tracers:  # type: ignore[index]
+        graph.derived[key] = derived
+    return derived

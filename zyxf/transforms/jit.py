@@ -1,0 +1,289 @@
+"""`jit`: trace a function once per signature, and run it as compiled kernels."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from zyxf.core import eager, pytree
+from zyxf.core.array import Array, ConcreteArray, is_array_like
+from zyxf.core.pytree import PyTreeDef
+from zyxf.core.tracing import BodyTrace, Closed, apply, live, owner, replay, state, to_array
+from zyxf.graph import calls
+from zyxf.graph.types import ArrayType
+from zyxf.runtime.device import Device
+from zyxf.runtime.discovery import default_device, devices
+from zyxf.settings import tracing_options
+from zyxf.transforms.arguments import FlatFunction, as_tuple, name_of, require_callable
+from zyxf.transforms.stages import Lowered, ShapeDtypeStruct, Traced, abstract_type
+
+# Kept by function, so that calling `jit(f)` again does not trace again.
+_traces: weakref.WeakKeyDictionary[Any, dict[Any, Traced]] = weakref.WeakKeyDictionary()
+_jitted: weakref.WeakSet[Jitted] = weakref.WeakSet()
+
+
+def call_closed(closed: Closed, arguments: Sequence[Array]) -> list[Array]:
+    """Run a graph as one compiled program, or as part of the body that is being traced."""
+    operands = [*closed.captures, *arguments]
+    if state.stack and state.stack[-1].body is not None:
+        return replay(closed.graph, operands)
+    return apply(calls.JIT, operands, {"body": closed.graph})
+
+
+class _Selection:
+    """Some of a function's arguments, however a call passes them."""
+
+    def __init__(self, function: Callable[..., Any], numbers: Any, names: Any, option: str) -> None:
+        self.numbers, self.names = frozenset(as_tuple(numbers)), frozenset(as_tuple(names))
+        self.option = option
+        if self:
+            self._complete_from_signature(function)
+
+    def _complete_from_signature(self, function: Callable[..., Any]) -> None:
+        parameters = _parameters(function)
+        if parameters is None:
+            return
+        kinds = {parameter.kind for parameter in parameters}
+        positional = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        unknown: list[Any] = []
+        if inspect.Parameter.VAR_POSITIONAL not in kinds:
+            unknown += [n for n in self.numbers if not -len(positional) <= n < len(positional)]
+        if inspect.Parameter.VAR_KEYWORD not in kinds:
+            unknown += self.names - {parameter.name for parameter in parameters}
+        if unknown:
+            raise ValueError(
+                f"{self.option} names {unknown}, but {name_of(function)} takes "
+                f"{[parameter.name for parameter in parameters]}."
+            )
+        self.names |= {name for number, name in enumerate(positional) if number in self.numbers}
+        self.numbers |= {number for number, name in enumerate(positional) if name in self.names}
+
+    def __bool__(self) -> bool:
+        return bool(self.numbers or self.names)
+
+    def has_position(self, position: int, count: int) -> bool:
+        return position in self.numbers or position - count in self.numbers
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return None
+
+
+class Jitted:
+    """A function that runs as compiled kernels. `jit` makes one."""
+
+    def __init__(
+        self, function: Callable[..., Any], static: _Selection, donated: _Selection, device: Device | None
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._static = static
+        self._donated = donated
+        self._device = device
+        self._traces: dict[Any, Traced] = {}
+        if isinstance(function, types.FunctionType):
+            self._traces = _traces.setdefault(function, self._traces)
+        _jitted.add(self)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"jit({name_of(self._function)})"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure, statics = self._flatten(args, kwargs)
+        concrete = not state.stack and all(type(leaf) is ConcreteArray for leaf in leaves)
+        if not concrete:
+            leaves = [live(leaf) for leaf in self._convert(leaves, structure, to_array)]
+        traced = self._trace(structure, statics, tuple([leaf.type for leaf in leaves]))
+        operands: list[Any] = [*traced.closed.captures, *leaves]
+        if state.stack and owner(operands) is not None:
+            return traced.result_structure.unflatten(call_closed(traced.closed, leaves))
+        committed = self._device or eager.committed_device(operands)
+        donated = self._donated_operands(traced)
+        executable = eager.compiled(traced.closed.graph, committed or default_device(), donated)
+        results = eager.run_executable(executable, operands, traced.result_types, committed)
+        return traced.result_structure.unflatten(results)
+
+    def trace(self, *args: Any, **kwargs: Any) -> Traced:
+        """The graph for arguments like these. Each may be a `ShapeDtypeStruct`."""
+        leaves, structure, statics = self._flatten(args, kwargs)
+        return self._trace(structure, statics, tuple(self._convert(leaves, structure, abstract_type)))
+
+    def lower(self, *args: Any, **kwargs: Any) -> Lowered:
+        """Prepare to compile for arguments like these, without running anything."""
+        traced = self.trace(*args, **kwargs)
+        arrays = [*traced.closed.captures, *self._flatten(args, kwargs)[0]]
+        committed = self._device or eager.committed_device([x for x in arrays if type(x) is ConcreteArray])
+        return Lowered(traced, committed, self._donated_operands(traced))
+
+    def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
+        return self.trace(*args, **kwargs).out_info
+
+    def clear_cache(self) -> None:
+        self._traces.clear()
+
+    def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], PyTreeDef, tuple]:
+        """The leaves and structure of the traced arguments, and the static ones with their places."""
+        if not self._static:
+            return *pytree.flatten((args, kwargs)), ()
+        statics: dict[int | str, Any] = {
+            position: arg
+            for position, arg in enumerate(args)
+            if self._static.has_position(position, len(args))
+        }
+        statics.update({name: kwargs[name] for name in sorted(kwargs) if name in self._static.names})
+        for place, value in statics.items():
+            try:
+                hash(value)
+            except TypeError:
+                raise ValueError(
+                    f"Static argument {place!r} of {self} must be hashable, but is {type(value).__name__}. "
+                    "Pass a tuple or another hashable value, or let the argument be traced."
+                ) from None
+        args = tuple(arg for position, arg in enumerate(args) if position not in statics)
+        kwargs = {name: arg for name, arg in kwargs.items() if name not in statics}
+        # 1, 1.0 and True are equal, but trace differently.
+        return *pytree.flatten((args, kwargs)), tuple((p, value, type(value)) for p, value in statics.items())
+
+    def _convert(self, leaves: list[Any], structure: PyTreeDef, convert: Callable[[Any], Any]) -> list[Any]:
+        for position, leaf in enumerate(leaves):
+            described = convert is abstract_type and hasattr(leaf, "shape") and hasattr(leaf, "dtype")
+            if not (is_array_like(leaf) or described):
+                remedy = "Only lower and eval_shape take one" if isinstance(leaf, ShapeDtypeStruct) else None
+                path = "".join(map(str, pytree.leaf_paths(structure)[position][1:]))
+                raise TypeError(
+                    f"Traced argument {path} of {self} must be an array or a number, but is "
+                    f"{type(leaf).__name__}. {remedy or 'List it in static_argnums or static_argnames'}."
+                )
+        return [convert(leaf) for leaf in leaves]
+
+    def _trace(self, structure: PyTreeDef, statics: tuple, input_types: tuple[ArrayType, ...]) -> Traced:
+        key = (structure, statics, input_types, tracing_options())
+        traced = self._traces.get(key)
+        if traced is not None:
+            return traced
+
+        def with_statics(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            arguments = list(args)
+            for place, value, _ in statics:
+                if isinstance(place, int):
+                    arguments.insert(place, value)
+                else:
+                    kwargs[place] = value
+            return self._function(*arguments, **kwargs)
+
+        flat = FlatFunction(with_statics, structure, name_of(self._function))
+        places = _leaf_places(structure, statics)
+        with BodyTrace(repr(self)) as trace:
+            tracers = [trace.new_input(type) for type in input_types]
+            trace.input_names.update(zip(trace.inputs, self._argument_names(places)))
+            closed = trace.close(flat(*tracers))
+        count = len(structure.children()[0].children()) + sum(isinstance(p, int) for p, _, _ in statics)
+        traced = Traced(closed, structure, flat.result_structure, places, count)
+        # A graph that closed over another trace's values is good for this call alone.
+        if all(isinstance(capture, ConcreteArray) for capture in trace.captures.values()):
+            self._traces[key] = traced
+        return traced
+
+    def _argument_names(self, places: Iterable[int | str]) -> list[str]:
+        parameters = _parameters(self._function) or []
+        names = dict(enumerate(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD))
+        return [
+            f"argument {names.get(place, place) if isinstance(place, int) else place!r}" for place in places
+        ]
+
+    def _donated_operands(self, traced: Traced) -> frozenset[int]:
+        if not self._donated:
+            return frozenset()
+        return frozenset(
+            operand
+            for operand, place in enumerate(traced.places, len(traced.closed.captures))
+            if (
+                self._donated.has_position(place, traced.positional_count)
+                if isinstance(place, int)
+                else place in self._donated.names
+            )
+        )
+
+
+def _leaf_places(structure: PyTreeDef, statics: tuple) -> list[int | str]:
+    """For each traced leaf, the position or the keyword of the argument that holds it."""
+    static_positions = [place for place, _, _ in statics if isinstance(place, int)]
+    places = []
+    for group, entry, *_ in structure.spec.paths():
+        for static in static_positions if group == 0 else ():
+            entry += static <= entry
+        places.append(entry)
+    return places
+
+
+def jit(
+    fun: Callable[..., Any] | None = None,
+    /,
+    *,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Iterable[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
+    device: Device | None = None,
+    backend: str | None = None,
+) -> Any:
+    """Compile a function of arrays. It is traced once for each combination of shapes, dtypes and statics.
+
+    Static arguments are hashable Python values that the function may branch on. A donated argument's
+    memory may be reused for a result, and the argument cannot be used again.
+
+    >>> @jit(static_argnames="power")
+    ... def norm(x, power):
+    ...     return (x**power).sum() ** (1 / power)
+    """
+    if device is not None and backend is not None:
+        raise ValueError("jit takes a device or a backend, but not both.")
+
+    def decorate(function: Callable[..., Any]) -> Jitted:
+        require_callable(function, "jit")
+        static = _Selection(function, static_argnums, static_argnames, "static_argnums or static_argnames")
+        donated = _Selection(function, donate_argnums, donate_argnames, "donate_argnums or donate_argnames")
+        if both := (static.numbers & donated.numbers) | (static.names & donated.names):
+            raise ValueError(f"An argument cannot be both static and donated, as {set(both)} is.")
+        return Jitted(function, static, donated, devices(backend)[0] if backend else device)
+
+    return decorate if fun is None else decorate(fun)
+
+
+def _traced_afresh(function: Callable[..., Any], static_argnums: Any = None) -> Jitted:
+    jitted = jit(function, static_argnums=static_argnums)
+    jitted._traces = {}
+    return jitted
+
+
+def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """The `ShapeDtypeStruct`s of `fun(*args, **kwargs)`, found without computing anything."""
+    return _traced_afresh(fun).eval_shape(*args, **kwargs)
+
+
+def make_jaxpr(
+    fun: Callable[..., Any], static_argnums: int | Sequence[int] = (), *, return_shape: bool = False
+) -> Callable[..., Any]:
+    """A function that gives `fun`'s graph, which prints as text, for example arguments."""
+
+    def traced_graph(*args: Any, **kwargs: Any) -> Any:
+        traced = _traced_afresh(fun, static_argnums).trace(*args, **kwargs)
+        return (traced, traced.out_info) if return_shape else traced
+
+    return traced_graph
+
+
+def clear_traces() -> None:
+    _traces.clear()
+    for jitted in _jitted:
+        jitted.clear_cache()

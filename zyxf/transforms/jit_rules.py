@@ -1,0 +1,54 @@
+"""How transforms pass through a jitted function, so that it stays compiled."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from zyxf.core.array import Array
+from zyxf.graph.calls import JIT
+from zyxf.graph.dims import Dim
+from zyxf.graph.nodes import Node
+from zyxf.transforms.arguments import presence, present, selected, spread
+from zyxf.transforms.batching import BATCH_RULES, Lanes, batch_graph
+from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, jvp_graph, pair_up
+from zyxf.transforms.jit import call_closed
+from zyxf.transforms.linear import (
+    SPLIT_RULES,
+    TRANSPOSE_RULES,
+    LinearTrace,
+    merge,
+    split_graph,
+    transpose_graph,
+)
+
+
+def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
+    closed, nonzero = jvp_graph(node.params["body"], presence(tangents))
+    return pair_up(call_closed(closed, primals + present(tangents)), nonzero)
+
+
+def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+    unknown = tuple(map(trace.owns, operands))
+    split = split_graph(params["body"], unknown)
+    known = [operand for operand in operands if not trace.owns(operand)]
+    results = call_closed(split.known, known)
+    count = split.unknown_outputs.count(False)
+    residuals = split.residuals([*split.known.captures, *known], results[count:])
+    linear = trace.record_whole(JIT, residuals + selected(operands, unknown), {"body": split.linear})
+    return merge(split.unknown_outputs, results[:count], linear)
+
+
+def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
+    linear = tuple(operand is None for operand in operands)
+    closed, nonzero = transpose_graph(node.params["body"], linear, presence(cotangents))
+    return spread(call_closed(closed, present(operands) + present(cotangents)), nonzero)
+
+
+def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    closed, batched = batch_graph(node.params["body"], tuple(x.batched for x in operands), size)
+    return list(map(Lanes, call_closed(closed, [x.array for x in operands]), batched))
+
+
+JVP_RULES[JIT] = _jvp
+SPLIT_RULES[JIT] = _split
+TRANSPOSE_RULES[JIT] = _transpose
+BATCH_RULES[JIT] = _batch

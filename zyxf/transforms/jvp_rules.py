@@ -1,0 +1,127 @@
+"""The forward derivative of each primitive that has no nested graph."""
+
+from collections.abc import Callable, Sequence
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.core.prefix_scan import prefix_scan
+from zyxf.core.tracing import reapply
+from zyxf.graph import array_ops, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.nodes import Node, Primitive
+from zyxf.graph.types import other_axes
+from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, add_tangents, jvp_flat, or_zeros
+from zyxf.transforms.scalar_derivatives import PARTIALS
+
+TangentRule = Callable[[Node, Array, list[Array], list[Tangent]], Tangent]
+
+
+def _tangent_of(*primitives: Primitive) -> Callable[[TangentRule], TangentRule]:
+    """Register a rule that is given the primal result, and returns only the tangent."""
+
+    def register(rule: TangentRule) -> TangentRule:
+        def jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
+            (result,) = reapply(node, primals)
+            return [Dual(result, rule(node, result, primals, tangents))]
+
+        JVP_RULES.update(dict.fromkeys(primitives, jvp))
+        return rule
+
+    return register
+
+
+@_tangent_of(*PARTIALS)
+def _scalar_op(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
+    partials = PARTIALS[node.primitive]  # type: ignore[index]
+    return add_tangents(*(f(t, result, *primals) for f, t in zip(partials, tangents) if f and t is not None))
+
+
+@_tangent_of(*prim.VIEWS, prim.PAD, prim.CONCATENATE, prim.CAST, scalar.SELECT, array_ops.GATHER)
+def _linear(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
+    """The primitive is linear in its floating-point operands, taken together."""
+    operands = [or_zeros(t, x.type) if dtypes.is_float(x.dtype) else x for x, t in zip(primals, tangents)]
+    return reapply(node, operands)[0]
+
+
+@_tangent_of(prim.BITCAST)
+def _bitcast(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
+    return None
+
+
+@_tangent_of(array_ops.MATMUL)
+def _matmul(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
+    (a, b), (da, db) = primals, tangents
+    return add_tangents(
+        None if da is None else reapply(node, [da, b])[0], None if db is None else reapply(node, [a, db])[0]
+    )
+
+
+@_tangent_of(array_ops.REDUCE)
+def _reduce(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
+    op, axes = node.params["op"], node.params["axes"]
+    x, dx = primals[0], or_zeros(tangents[0], primals[0].type)
+    if op is scalar.ADD:
+        return ops.sum(dx, axes)
+    kept = other_axes(x.ndim, axes)
+    if op is scalar.MUL:
+        return _product_tangent(x, dx, kept, axes)
+    winners = ops.cast(ops.eq(x, ops.broadcast(result, x.shape, kept)), x.dtype)
+    return ops.div(ops.sum(ops.mul(dx, winners), axes), ops.sum(winners, axes))
+
+
+def _product_tangent(x: Array, dx: Array, kept: tuple[int, ...], axes: tuple[int, ...]) -> Tangent:
+    """Each element's slope is the product before it times the product after it, so zeros are safe."""
+    if x.size == 0:
+        return None
+    outer, last = tuple(x.shape[axis] for axis in kept), len(kept)
+    length = x.type.with_shape(tuple(x.shape[axis] for axis in axes)).size
+    rows, tangent_rows = (ops.reshape(ops.transpose(v, kept + axes), (*outer, length)) for v in (x, dx))
+    ones = ops.full((*outer, 1), 1, x.dtype)
+    earlier = ops.concatenate([ones, ops.slice_axis(rows, last, 0, length - 1)], last)
+    later = ops.concatenate([ops.slice_axis(rows, last, 1, length - 1), ones], last)
+    slopes = ops.mul(ops.cumulative(scalar.MUL, earlier, last), ops.cumulative(scalar.MUL, later, last, True))
+    return ops.sum(ops.mul(tangent_rows, slopes), (last,))
+
+
+@_tangent_of(array_ops.CUMULATIVE)
+def _cumulative(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
+    op, axis = node.params["op"], node.params["axis"]
+    if op is scalar.ADD:
+        return _linear(node, result, primals, tangents)
+
+    def by_doubling(x: Array) -> Sequence[Array]:
+        return prefix_scan(lambda left, right: [ops.elementwise(op, *left, *right)], [x], axis)
+
+    return jvp_flat(by_doubling, [Dual(primals[0], tangents[0])], "jvp")[0].tangent
+
+
+@_tangent_of(array_ops.SCATTER)
+def _scatter(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
+    op, axes, unique = node.params["op"], node.params["axes"], node.params["unique"]
+    if op is None or op is scalar.ADD:
+        return _linear(node, result, primals, tangents)
+    (x, updates, *indices), (dx, dupdates) = primals, tangents[:2]
+    if updates.size == 0 or x.size == 0:
+        return dx
+
+    def summed(base: Array, contributions: Array) -> Array:
+        return ops.scatter(scalar.ADD, base, contributions, indices, axes, unique)
+
+    if op is scalar.MUL:
+        if dupdates is not None and not unique:
+            raise NotImplementedError(
+                "The derivative of .at[...].multiply with respect to its values needs unique_indices=True."
+            )
+        factors = ops.scatter(op, ops.full(x.shape, 1, x.dtype), updates, indices, axes, unique)
+        return add_tangents(
+            None if dx is None else ops.mul(dx, factors),
+            None if dupdates is None else ops.mul(x, summed(ops.zeros(x.type), dupdates)),
+        )
+    # The tangent of a maximum or a minimum is the mean over the candidates that tie for it.
+    x_won = ops.cast(ops.eq(x, result), x.dtype)
+    update_won = ops.cast(ops.eq(updates, ops.gather(result, indices, axes)), x.dtype)
+    total = summed(
+        ops.mul(or_zeros(dx, x.type), x_won), ops.mul(or_zeros(dupdates, updates.type), update_won)
+    )
+    return ops.div(total, summed(x_won, update_won))

@@ -1,0 +1,142 @@
+"""The stages of a jitted function: traced, lowered, compiled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from zyxf.core import eager, pytree
+from zyxf.core.array import ConcreteArray, is_array_like, type_of
+from zyxf.core.pytree import PyTreeDef
+from zyxf.core.tracing import Closed
+from zyxf.graph import dtypes
+from zyxf.graph.dims import Dim, resolve_within, solve_sizes
+from zyxf.graph.printer import format_graph
+from zyxf.graph.types import ArrayType
+from zyxf.runtime.device import Device
+from zyxf.runtime.discovery import default_device
+from zyxf.transforms.arguments import flatten_arrays
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class ShapeDtypeStruct:
+    """Stands for an array where only its shape and dtype matter."""
+
+    shape: tuple[Any, ...]
+    dtype: Any
+    weak_type: bool
+
+    def __init__(self, shape: Sequence[Dim], dtype: Any, *, weak_type: bool = False) -> None:
+        object.__setattr__(self, "shape", tuple(shape))
+        object.__setattr__(self, "dtype", dtypes.as_dtype(dtype))
+        object.__setattr__(self, "weak_type", weak_type)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        return ArrayType(self.shape, self.dtype).size
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object: the shape has rank 0.")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return (
+            f"ShapeDtypeStruct(shape={self.shape}, dtype={self.dtype}{', weak_type=True' * self.weak_type})"
+        )
+
+
+def abstract_type(x: Any) -> ArrayType:
+    """The type of an array, a number, or anything with a shape and a dtype."""
+    if is_array_like(x) or not (hasattr(x, "shape") and hasattr(x, "dtype")):
+        return type_of(x)
+    shape = tuple(dim.__index__() if hasattr(dim, "__index__") else dim for dim in x.shape)
+    return ArrayType(shape, dtypes.canonical(x.dtype), getattr(x, "weak_type", False))
+
+
+class Traced:
+    """A function's graph for one signature. It prints as text."""
+
+    def __init__(
+        self,
+        closed: Closed,
+        argument_structure: PyTreeDef,
+        result_structure: PyTreeDef,
+        places: Sequence[int | str],
+        positional_count: int,
+    ) -> None:
+        self.closed = closed
+        self.argument_structure = argument_structure
+        self.result_structure = result_structure
+        self.result_types = closed.graph.output_types
+        # For each traced leaf, the position or keyword of its argument.
+        self.places = places
+        self.positional_count = positional_count
+
+    @property
+    def out_info(self) -> Any:
+        structs = [ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in self.result_types]
+        return self.result_structure.unflatten(structs)
+
+    def __repr__(self) -> str:
+        return format_graph(self.closed.graph)
+
+
+class Lowered:
+    """A traced function with its device chosen."""
+
+    def __init__(self, traced: Traced, committed: Device | None, donated: frozenset[int]) -> None:
+        self._traced = traced
+        self._committed = committed
+        self._donated = donated
+
+    def as_text(self) -> str:
+        """The graph."""
+        return repr(self._traced)
+
+    def compile(self) -> "Compiled":
+        return Compiled(self._traced, self._committed, self._donated)
+
+
+class Compiled:
+    """A compiled function. Call it with the arguments that were not static."""
+
+    def __init__(self, traced: Traced, committed: Device | None, donated: frozenset[int]) -> None:
+        self._traced = traced
+        self._committed = committed
+        self._executable = eager.compiled(traced.closed.graph, committed or default_device(), donated)
+
+    @property
+    def kernels(self) -> Sequence[Any]:
+        """The kernels in launch order, each with a `name` and a `source`. The numpy device has none."""
+        return self._executable.kernels
+
+    def as_text(self) -> str:
+        """The source of each distinct kernel."""
+        return "\n".join(dict.fromkeys(kernel.source for kernel in self.kernels))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        traced = self._traced
+        arrays, structure = flatten_arrays((args, kwargs), "(args, kwargs)")
+        if structure != traced.argument_structure:
+            raise TypeError(
+                f"This function was compiled for (args, kwargs) like {traced.argument_structure}, "
+                f"but got {structure}. Leave static arguments out."
+            )
+        operands: list[Any] = [*traced.closed.captures, *arrays]
+        if not all(isinstance(operand, ConcreteArray) for operand in operands):
+            raise TypeError(
+                "A compiled function cannot be transformed. Transform the jitted function instead."
+            )
+        expected = traced.closed.graph.input_types[len(traced.closed.captures) :]
+        for position, (array, type) in enumerate(zip(arrays, expected)):
+            if array.dtype != type.dtype:
+                name = pytree.leaf_names(structure, "(args, kwargs)")[position]
+                raise TypeError(f"This function was compiled for {type} at {name}, but got {array.type}.")
+        sizes = solve_sizes((type.shape for type in expected), (array.shape for array in arrays))
+        types = [type.with_shape(resolve_within(type.shape, sizes)) for type in traced.result_types]
+        results = eager.run_executable(self._executable, operands, types, self._committed, sizes)
+        return traced.result_structure.unflatten(results)
