@@ -1,0 +1,116 @@
+"""Elementwise functions of the bits that store a number."""
+
+from typing import Any, NoReturn
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.dtypes import DType
+from zyxf.lax.elementwise import operand_pair
+from zyxf.lax.operands import as_operand, requested_dtype
+from zyxf.transforms.custom_jvp import custom_jvp
+
+
+def _viewed(x: Array, dtype: DType, weak: bool = False) -> Array:
+    return ops.cast(x if x.dtype == dtype else ops.bitcast(x, dtype), dtype, weak)
+
+
+def _shift_right(x: Array, count: Any) -> Array:
+    return ops.elementwise(scalar.SHIFT_RIGHT, x, count)
+
+
+def _shift_right_as(view: DType, x: Array, count: Array) -> Array:
+    shifted = _shift_right(_viewed(x, view), _viewed(count, view))
+    return _viewed(shifted, x.dtype, x.weak_type and count.weak_type)
+
+
+def shift_right_logical(x: Any, y: Any) -> Array:
+    """Shift right, filling with zeros."""
+    x, y = operand_pair("shift_right_logical", x, y, "iu")
+    return _shift_right_as(dtypes.unsigned(x.dtype), x, y)
+
+
+def shift_right_arithmetic(x: Any, y: Any) -> Array:
+    """Shift right, filling with the top bit."""
+    x, y = operand_pair("shift_right_arithmetic", x, y, "iu")
+    return _shift_right_as(dtypes.signed(x.dtype), x, y)
+
+
+def population_count(x: Any) -> Array:
+    """The number of bits that are set."""
+    x = as_operand("population_count", x, "iu")
+    width = 8 * x.itemsize
+    counts, field = _viewed(x, dtypes.unsigned(x.dtype)), 1
+    while field < width:
+        alternate_fields = (2**width - 1) // (2**field + 1)
+        low, high = (ops.and_(part, alternate_fields) for part in (counts, _shift_right(counts, field)))
+        counts, field = ops.add(low, high), 2 * field
+    return _viewed(counts, x.dtype, x.weak_type)
+
+
+def clz(x: Any) -> Array:
+    """The number of zero bits above the highest one that is set."""
+    x = as_operand("clz", x, "iu")
+    smeared, distance = x, 1
+    while distance < 8 * x.itemsize:
+        smeared, distance = ops.or_(smeared, _shift_right(smeared, distance)), 2 * distance
+    return population_count(ops.elementwise(scalar.NOT, smeared))
+
+
+def nextafter(x1: Any, x2: Any) -> Array:
+    """The float next to `x1` in the direction of `x2`. It has no derivative."""
+    return _next_float(*operand_pair("nextafter", x1, x2, "f"))
+
+
+@custom_jvp
+def _next_float(x: Array, target: Array) -> Array:
+    signed = dtypes.signed(x.dtype)
+    least, greatest = dtypes.extremes(signed)
+    bits, target_bits = ops.bitcast(x, signed), ops.bitcast(target, signed)
+    # Comparing bits tells subnormal numbers apart even on a device that flushes them to zero.
+    magnitude, target_magnitude = ops.and_(bits, greatest), ops.and_(target_bits, greatest)
+    same_sign = ops.le(0, ops.elementwise(scalar.XOR, bits, target_bits))
+    outwards = ops.and_(same_sign, ops.lt(magnitude, target_magnitude))
+    moved = ops.select(outwards, ops.add(bits, 1), ops.sub(bits, 1))
+    moved = ops.select(ops.eq(magnitude, 0), ops.or_(ops.and_(target_bits, least), 1), moved)
+    arrived = ops.or_(ops.eq(bits, target_bits), ops.eq(ops.or_(magnitude, target_magnitude), 0))
+    result = _viewed(ops.select(arrived, target_bits, moved), x.dtype, x.weak_type and target.weak_type)
+    return ops.select(ops.or_(ops.ne(x, x), ops.ne(target, target)), float("nan"), result)
+
+
+@_next_float.defjvp
+def _next_float_jvp(primals: Any, tangents: Any) -> NoReturn:
+    raise NotImplementedError("nextafter has no derivative. Wrap its operands in zyxf.lax.stop_gradient.")
+
+
+def bitcast_convert_type(operand: Any, new_dtype: Any) -> Array:
+    """The same bits as another dtype. A narrower one adds a last axis, and a wider one consumes it."""
+    x = as_operand("bitcast_convert_type", operand, "biuf")
+    dtype = requested_dtype("bitcast_convert_type", new_dtype)
+    if x.dtype == dtype:
+        return ops.cast(ops.stop_gradient(x), dtype)
+    if dtypes.kind(x.dtype) == "b" or dtypes.kind(dtype) not in "iuf":
+        raise TypeError(f"[bitcast_convert_type] {x.type} cannot be read as {dtype}. Convert it with astype.")
+    if x.itemsize == dtype.itemsize:
+        return ops.bitcast(x, dtype)
+    regroup = _split_words if x.itemsize > dtype.itemsize else _join_words
+    return _viewed(regroup(_viewed(x, dtypes.unsigned(x.dtype)), dtypes.unsigned(dtype)), dtype)
+
+
+def _split_words(words: Array, narrow: DType) -> Array:
+    """The parts of each word, least significant first."""
+    shape = (*words.shape, words.itemsize // narrow.itemsize)
+    shifts = ops.mul(ops.iota(shape, words.ndim, words.dtype), 8 * narrow.itemsize)
+    return ops.cast(_shift_right(ops.broadcast(words, shape, range(words.ndim)), shifts), narrow)
+
+
+def _join_words(parts: Array, wide: DType) -> Array:
+    count, last = wide.itemsize // parts.itemsize, parts.ndim - 1
+    if parts.shape[-1:] != (count,):
+        raise ValueError(
+            f"[bitcast_convert_type] {count} elements make one of {8 * wide.itemsize} bits, so the last "
+            f"axis must have size {count}, but got shape {parts.shape}. Reshape the operand first."
+        )
+    shifts = ops.mul(ops.iota(parts.shape, last, wide), 8 * parts.itemsize)
+    return ops.reduce(scalar.OR, ops.elementwise(scalar.SHIFT_LEFT, ops.cast(parts, wide), shifts), (last,))

@@ -1,0 +1,77 @@
+"""Functions that make arrays, or change their dtype."""
+
+from typing import Any
+
+import numpy as np
+
+from zyxf.core import ops
+from zyxf.core.array import Array, from_numpy
+from zyxf.graph import dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph.dims import Dim, Shape
+from zyxf.graph.dtypes import DType
+from zyxf.lax.axes import normalize_axis
+from zyxf.lax.operands import as_operand, as_shape, requested_dtype, require_unset
+
+
+def convert_element_type(operand: Any, new_dtype: Any) -> Array:
+    """The values as another dtype. Floats saturate into integers, and NaN becomes 0."""
+    return _convert("convert_element_type", operand, requested_dtype("convert_element_type", new_dtype))
+
+
+def _convert(name: str, x: Any, dtype: DType, weak: bool = False) -> Array:
+    # Host values skip their 32-bit default dtype, which could round them.
+    if dtype in dtypes.NUMERIC:
+        if type(x) is int:
+            return ops.convert(x, dtype, weak)
+        if isinstance(x, float | np.ndarray | np.generic) and np.asarray(x).dtype in dtypes.NUMERIC:
+            with np.errstate(all="ignore"):
+                converted = prim.CAST.evaluate(np.asarray(x), dtype=dtype, weak=weak)
+            return ops.cast(from_numpy(converted), dtype, weak)
+    return ops.cast(as_operand(name, x), dtype, weak)
+
+
+def _filled(name: str, shape: Shape, fill: Array) -> Array:
+    if fill.shape:
+        raise TypeError(
+            f"[{name}] fill_value must be a scalar, but got shape {fill.shape}. "
+            "zyxf.numpy.full broadcasts an array."
+        )
+    return ops.broadcast_to(fill, shape)
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None, *, sharding: None = None) -> Array:
+    require_unset("full", sharding=sharding)
+    if dtype is None:
+        fill = as_operand("full", fill_value)
+    else:
+        fill = _convert("full", fill_value, requested_dtype("full", dtype))
+    return _filled("full", as_shape("full", shape), fill)
+
+
+def full_like(x: Any, fill_value: Any, dtype: Any = None, shape: Any = None, sharding: None = None) -> Array:
+    """An array of `fill_value`, with the shape and dtype of `x` unless others are given."""
+    require_unset("full_like", sharding=sharding)
+    model = x if hasattr(x, "shape") and hasattr(x, "dtype") else as_operand("full_like", x)
+    weak = dtype is None and getattr(model, "weak_type", False)
+    dtype = dtypes.canonical(model.dtype) if dtype is None else requested_dtype("full_like", dtype)
+    shape = as_shape("full_like", model.shape if shape is None else shape)
+    return _filled("full_like", shape, _convert("full_like", fill_value, dtype, weak))
+
+
+def iota(dtype: Any, size: Dim) -> Array:
+    """0, 1, ..., size - 1."""
+    return _positions("iota", dtype, (size,), 0)
+
+
+def broadcasted_iota(dtype: Any, shape: Any, dimension: int, *, out_sharding: None = None) -> Array:
+    """Each element's position along `dimension`."""
+    require_unset("broadcasted_iota", out_sharding=out_sharding)
+    return _positions("broadcasted_iota", dtype, shape, dimension)
+
+
+def _positions(name: str, dtype: Any, shape: Any, axis: int) -> Array:
+    dtype, shape = requested_dtype(name, dtype), as_shape(name, shape)
+    if dtypes.kind(dtype) not in "iuf":
+        raise TypeError(f"[{name}] The dtype must be an integer or a float, but got {dtype}.")
+    return ops.iota(shape, normalize_axis(axis, shape, name), dtype)

@@ -1,0 +1,173 @@
+"""Tensor contractions, as transposes and reshapes around one batched matmul."""
+
+import enum
+from collections.abc import Sequence
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.graph.array_ops import matmul_accumulator
+from zyxf.graph.dims import Shape, product
+from zyxf.graph.dtypes import DType
+from zyxf.graph.types import other_axes
+from zyxf.lax.operands import as_operand, requested_dtype, require_unset
+from zyxf.settings import PRECISIONS, config
+
+Axes = tuple[int, ...]
+DotDimensionNumbers = tuple[tuple[Sequence[int], Sequence[int]], tuple[Sequence[int], Sequence[int]]]
+
+
+class Precision(enum.Enum):
+    """How much of float32's precision a matrix product may trade for speed. HIGHEST trades none."""
+
+    DEFAULT = 0
+    HIGH = 1
+    HIGHEST = 2
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Precision":
+        name = "default" if value is None else value
+        if not isinstance(name, str) or name not in PRECISIONS:
+            raise ValueError(
+                f"precision must be a Precision or one of {list(PRECISIONS)}, but got {value!r}."
+            )
+        return cls[PRECISIONS[name].upper()]
+
+    def __repr__(self) -> str:
+        return f"Precision.{self.name}"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def _precision_name(precision: Any) -> str:
+    """Of a pair, one for each operand, the higher serves both."""
+    if precision is None:
+        precision = config.read("default_matmul_precision")
+    pair = precision if isinstance(precision, tuple | list) and len(precision) == 2 else (precision,)
+    return max(map(Precision, pair), key=lambda level: level.value).name.lower()
+
+
+def _rank(dtype: DType) -> tuple[int, int, bool]:
+    """Of two operands' dtypes, a product has the one that ranks higher."""
+    return "buif".index(dtypes.kind(dtype)), dtype.itemsize, dtype == dtypes.BFLOAT16
+
+
+def _result_dtype(lhs: Array, rhs: Array, preferred: Any) -> DType:
+    natural = max(lhs.dtype, rhs.dtype, key=_rank)
+    if preferred is None:
+        return natural
+    dtype = requested_dtype("dot_general", preferred)
+    if dtypes.is_integer(natural) and dtypes.is_integer(dtype) and dtype.itemsize < natural.itemsize:
+        raise TypeError(
+            f"[dot_general] preferred_element_type {dtype} is narrower than the operands, "
+            f"{lhs.type} and {rhs.type}. Convert the result with astype instead."
+        )
+    return dtype
+
+
+def _working_dtypes(lhs: DType, rhs: DType, result: DType) -> tuple[DType, DType]:
+    """The dtype that both operands are multiplied in, and the one that the sum comes out in."""
+    if lhs != rhs or (dtypes.is_float(result) and not dtypes.is_float(lhs)):
+        lhs = result
+    operand = dtypes.INT32 if lhs == dtypes.BOOL else lhs
+    alike = dtypes.is_float(operand) == dtypes.is_float(result) and result != dtypes.BOOL
+    return operand, result if alike else operand
+
+
+def _sizes(x: Array, axes: Axes) -> Shape:
+    return tuple(x.shape[axis] for axis in axes)
+
+
+def _checked_axes(lhs: Array, rhs: Array, numbers: DotDimensionNumbers) -> tuple[Axes, Axes, Axes, Axes]:
+    (lhs_summed, rhs_summed), (lhs_batch, rhs_batch) = (
+        [tuple(map(int, x)) for x in pair] for pair in numbers
+    )
+    for x, axes in ((lhs, lhs_summed + lhs_batch), (rhs, rhs_summed + rhs_batch)):
+        if len(set(axes)) != len(axes) or not all(0 <= axis < x.ndim for axis in axes):
+            raise TypeError(
+                f"[dot_general] The contracting and batch axes {axes} must be distinct axes of "
+                f"shape {x.shape}, counted from 0."
+            )
+    for role, left, right in (("contracting", lhs_summed, rhs_summed), ("batch", lhs_batch, rhs_batch)):
+        if _sizes(lhs, left) != _sizes(rhs, right):
+            raise TypeError(
+                f"[dot_general] The {role} axes must have equal sizes, but axes {left} of shape {lhs.shape} "
+                f"are {_sizes(lhs, left)} and axes {right} of shape {rhs.shape} are {_sizes(rhs, right)}. "
+                "Transpose or reshape an operand."
+            )
+    return lhs_summed, rhs_summed, lhs_batch, rhs_batch
+
+
+def dot_general(
+    lhs: Any,
+    rhs: Any,
+    dimension_numbers: DotDimensionNumbers,
+    precision: Any = None,
+    preferred_element_type: Any = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """Contract `((lhs_contracting, rhs_contracting), (lhs_batch, rhs_batch))`.
+
+    The result has the batch axes, then the other axes of `lhs`, then those of `rhs`.
+    """
+    require_unset("dot_general", out_sharding=out_sharding)
+    lhs, rhs = as_operand("dot_general", lhs, "biuf"), as_operand("dot_general", rhs, "biuf")
+    lhs_summed, rhs_summed, lhs_batch, rhs_batch = _checked_axes(lhs, rhs, dimension_numbers)
+    lhs_free = other_axes(lhs.ndim, lhs_summed + lhs_batch)
+    rhs_free = other_axes(rhs.ndim, rhs_summed + rhs_batch)
+    batch, rows, columns = _sizes(lhs, lhs_batch), _sizes(lhs, lhs_free), _sizes(rhs, rhs_free)
+    depth = product(_sizes(lhs, lhs_summed))
+
+    precision, weak = _precision_name(precision), lhs.weak_type and rhs.weak_type
+    dtype = _result_dtype(lhs, rhs, preferred_element_type)
+    operand_dtype, sum_dtype = _working_dtypes(lhs.dtype, rhs.dtype, dtype)
+    if not lhs_summed and operand_dtype != sum_dtype:
+        operand_dtype = matmul_accumulator(operand_dtype, sum_dtype)
+    a = ops.transpose(ops.cast(lhs, operand_dtype, lhs.weak_type), lhs_batch + lhs_free + lhs_summed)
+    b = ops.transpose(ops.cast(rhs, operand_dtype, rhs.weak_type), rhs_batch + rhs_summed + rhs_free)
+
+    shape = batch + rows + columns
+    if lhs_summed:
+        a = ops.reshape(a, (*batch, product(rows), depth))
+        b = ops.reshape(b, (*batch, depth, product(columns)))
+        result = ops.reshape(ops.matmul(a, b, sum_dtype, precision), shape)
+    else:
+        b_axes = (*range(len(batch)), *range(a.ndim, len(shape)))
+        result = ops.mul(ops.broadcast(a, shape, range(a.ndim)), ops.broadcast(b, shape, b_axes))
+    return ops.cast(result, dtype, weak)
+
+
+def dot(
+    lhs: Any,
+    rhs: Any,
+    *,
+    dimension_numbers: DotDimensionNumbers | None = None,
+    precision: Any = None,
+    preferred_element_type: Any = None,
+    out_sharding: None = None,
+) -> Array:
+    """The product of vectors or matrices, or `dot_general` if `dimension_numbers` is given."""
+    lhs, rhs = as_operand("dot", lhs), as_operand("dot", rhs)
+    if dimension_numbers is None:
+        if lhs.ndim not in (1, 2) or rhs.ndim not in (1, 2):
+            raise ValueError(
+                f"[dot] Operands must be vectors or matrices, but got shapes {lhs.shape} and {rhs.shape}. "
+                "Give dimension_numbers, or use zyxf.numpy.matmul."
+            )
+        dimension_numbers = (((lhs.ndim - 1,), (0,)), ((), ()))
+    require_unset("dot", out_sharding=out_sharding)
+    return dot_general(lhs, rhs, dimension_numbers, precision, preferred_element_type)
+
+
+def batch_matmul(lhs: Any, rhs: Any, precision: Any = None) -> Array:
+    """[*batch, m, k] by [*batch, k, n]."""
+    lhs, rhs = as_operand("batch_matmul", lhs), as_operand("batch_matmul", rhs)
+    if not lhs.ndim == rhs.ndim >= 2:
+        raise ValueError(
+            f"[batch_matmul] Operands need one rank, of at least 2, but got {lhs.shape} and {rhs.shape}."
+        )
+    batch = range(lhs.ndim - 2)
+    return dot_general(lhs, rhs, (((lhs.ndim - 1,), (lhs.ndim - 2,)), (batch, batch)), precision)

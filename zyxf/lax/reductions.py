@@ -1,0 +1,92 @@
+"""Reductions, running reductions, and the positions of extremes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.types import other_axes
+from zyxf.lax.axes import normalize_axes, normalize_axis
+from zyxf.lax.operands import as_operand, requested_dtype, require_unset
+
+
+def _reduce(name: str, op: ScalarOp, operand: Any, axes: Sequence[int]) -> Array:
+    x = as_operand(name, operand, op.kinds)
+    return ops.reduce(op, x, normalize_axes(tuple(axes), x, name))
+
+
+def reduce_sum(operand: Any, axes: Sequence[int], *, out_sharding: None = None) -> Array:
+    require_unset("reduce_sum", out_sharding=out_sharding)
+    return _reduce("reduce_sum", scalar.ADD, operand, axes)
+
+
+def reduce_prod(operand: Any, axes: Sequence[int]) -> Array:
+    return _reduce("reduce_prod", scalar.MUL, operand, axes)
+
+
+def reduce_max(operand: Any, axes: Sequence[int]) -> Array:
+    return _reduce("reduce_max", scalar.MAX, operand, axes)
+
+
+def reduce_min(operand: Any, axes: Sequence[int]) -> Array:
+    return _reduce("reduce_min", scalar.MIN, operand, axes)
+
+
+def reduce_and(operand: Any, axes: Sequence[int]) -> Array:
+    return _reduce("reduce_and", scalar.AND, operand, axes)
+
+
+def reduce_or(operand: Any, axes: Sequence[int]) -> Array:
+    return _reduce("reduce_or", scalar.OR, operand, axes)
+
+
+def reduce_xor(operand: Any, axes: Sequence[int]) -> Array:
+    return _reduce("reduce_xor", scalar.XOR, operand, axes)
+
+
+def _cumulative(name: str, op: ScalarOp, operand: Any, axis: int, reverse: bool) -> Array:
+    x = as_operand(name, operand, "iuf")
+    return ops.cumulative(op, x, normalize_axis(axis, x, name), reverse)
+
+
+def cumsum(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    return _cumulative("cumsum", scalar.ADD, operand, axis, reverse)
+
+
+def cumprod(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    return _cumulative("cumprod", scalar.MUL, operand, axis, reverse)
+
+
+def cummax(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    return _cumulative("cummax", scalar.MAX, operand, axis, reverse)
+
+
+def cummin(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    return _cumulative("cummin", scalar.MIN, operand, axis, reverse)
+
+
+def _first_extreme(name: str, op: ScalarOp, operand: Any, axis: int, index_dtype: Any) -> Array:
+    x, dtype = ops.stop_gradient(as_operand(name, operand, op.kinds)), requested_dtype(name, index_dtype)
+    axis = normalize_axis(axis, x, name)
+    if not dtypes.is_integer(dtype):
+        raise TypeError(f"[{name}] index_dtype must be an integer dtype, but got {dtype}.")
+    if x.shape[axis] == 0:
+        raise ValueError(f"[{name}] Axis {axis} of shape {x.shape} is empty, so it has no extreme.")
+    found = ops.eq(x, ops.broadcast(ops.reduce(op, x, (axis,)), x.shape, other_axes(x.ndim, (axis,))))
+    if dtypes.is_float(x.dtype):
+        found = ops.or_(found, ops.ne(x, x))
+    positions = ops.iota(x.shape, axis, dtype if dtype.itemsize >= 4 else dtypes.INT32)
+    return ops.cast(ops.reduce(scalar.MIN, ops.select(found, positions, x.shape[axis]), (axis,)), dtype)
+
+
+def argmax(operand: Any, axis: int, index_dtype: Any) -> Array:
+    """The position of the first NaN, or else of the first greatest element."""
+    return _first_extreme("argmax", scalar.MAX, operand, axis, index_dtype)
+
+
+def argmin(operand: Any, axis: int, index_dtype: Any) -> Array:
+    """The position of the first NaN, or else of the first least element."""
+    return _first_extreme("argmin", scalar.MIN, operand, axis, index_dtype)

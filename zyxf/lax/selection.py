@@ -1,0 +1,52 @@
+"""Functions that choose among their operands, and so decide where derivatives flow."""
+
+from typing import Any
+
+from zyxf.core import ops, pytree
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.lax.operands import as_operand, of_one_dtype, require_one_shape
+
+
+def select(pred: Any, on_true: Any, on_false: Any) -> Array:
+    """`on_true` where `pred` holds, else `on_false`. `pred` is a scalar or has their shape."""
+    return _select("select", pred, (on_false, on_true))
+
+
+def select_n(which: Any, *cases: Any) -> Array:
+    """Each element from the case that `which` numbers there, clamped into range."""
+    if not cases:
+        raise ValueError("[select_n] Give at least one case.")
+    return _select("select_n", which, cases)
+
+
+def _select(name: str, which: Any, choices: tuple[Any, ...]) -> Array:
+    which, cases = as_operand(name, which, "biu"), of_one_dtype(name, choices)
+    require_one_shape(name, [which, *cases] if which.ndim else cases)
+    if which.dtype == dtypes.BOOL:
+        if len(cases) > 2:
+            raise TypeError(f"[{name}] A bool cannot choose among {len(cases)} cases. Give an integer.")
+        return ops.select(which, cases[-1], cases[0])
+    chosen = cases[0]
+    for number, case in enumerate(cases[1 : dtypes.extremes(which.dtype)[1] + 1], 1):
+        chosen = ops.select(ops.le(number, which), case, chosen)
+    return chosen
+
+
+def clamp(min: Any, x: Any, max: Any) -> Array:
+    """`x` limited to a range. Exactly at a limit, no operand has a slope."""
+    low, x, high = of_one_dtype("clamp", (min, x, max), "biuf")
+    require_one_shape("clamp", [x, *(limit for limit in (low, high) if limit.ndim)])
+    clamped = ops.minimum(ops.maximum(x, low), high)
+    if not dtypes.is_float(x.dtype):
+        return clamped
+    # The selects change no value. They route derivatives, which max and min would split at a tie.
+    clamped = ops.stop_gradient(clamped)
+    clamped = ops.select(ops.and_(ops.lt(high, x), ops.eq(clamped, high)), high, clamped)
+    clamped = ops.select(ops.and_(ops.lt(x, low), ops.lt(low, high)), low, clamped)
+    return ops.select(ops.and_(ops.lt(low, x), ops.lt(x, high)), x, clamped)
+
+
+def stop_gradient(x: Any) -> Any:
+    """The same pytree, as a constant to every derivative."""
+    return pytree.map_leaves(lambda leaf: ops.stop_gradient(as_operand("stop_gradient", leaf)), x)

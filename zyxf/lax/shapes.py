@@ -1,0 +1,104 @@
+"""Functions that rearrange or repeat all the elements of an array."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import types
+from zyxf.graph.dims import product
+from zyxf.lax.axes import normalize_axes
+from zyxf.lax.operands import as_operand, as_shape, require_unset
+
+
+def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
+    """The shape that NumPy's rule broadcasts all of these to."""
+    common = types.broadcast_shapes(*(as_shape("broadcast_shapes", shape) for shape in shapes))
+    if common is None:
+        raise ValueError(
+            f"[broadcast_shapes] Shapes {' and '.join(map(str, shapes))} do not broadcast together. "
+            "Counting from the last axis, sizes must be equal or 1."
+        )
+    return common
+
+
+def broadcast(operand: Any, sizes: Sequence[Any], *, out_sharding: None = None) -> Array:
+    """Repeat the operand along new leading axes."""
+    require_unset("broadcast", out_sharding=out_sharding)
+    x = as_operand("broadcast", operand)
+    return ops.broadcast_to(x, (*as_shape("broadcast", sizes), *x.shape))
+
+
+def broadcast_to_rank(x: Any, rank: int) -> Array:
+    """Add leading axes of size 1."""
+    x = as_operand("broadcast_to_rank", x)
+    return broadcast(x, (1,) * (rank - x.ndim))
+
+
+def broadcast_in_dim(
+    operand: Any, shape: Any, broadcast_dimensions: Sequence[int], *, out_sharding: None = None
+) -> Array:
+    """Repeat the operand to fill `shape`. Its axis `i` becomes axis `broadcast_dimensions[i]`."""
+    require_unset("broadcast_in_dim", out_sharding=out_sharding)
+    x, shape = as_operand("broadcast_in_dim", operand), as_shape("broadcast_in_dim", shape)
+    axes = normalize_axes(tuple(broadcast_dimensions), shape, "broadcast_in_dim")
+    if len(axes) != x.ndim or any(size not in (1, shape[axis]) for size, axis in zip(x.shape, axes)):
+        raise TypeError(
+            f"[broadcast_in_dim] Shape {x.shape} cannot become axes {axes} of shape {shape}. "
+            "Name one axis for each of the operand's, whose size must be that axis's or 1."
+        )
+    return ops.broadcast(ops.transpose(x, types.inverse_permutation(axes)), shape, sorted(axes))
+
+
+def reshape(
+    operand: Any, new_sizes: Any, dimensions: Sequence[int] | None = None, *, out_sharding: None = None
+) -> Array:
+    """The same elements in another shape, read with the axes in the order `dimensions`."""
+    require_unset("reshape", out_sharding=out_sharding)
+    x = as_operand("reshape", operand)
+    return ops.reshape(x if dimensions is None else transpose(x, dimensions), as_shape("reshape", new_sizes))
+
+
+def collapse(operand: Any, start_dimension: int, stop_dimension: int | None = None) -> Array:
+    """Merge a range of axes into one."""
+    x = as_operand("collapse", operand)
+    start, stop, _ = slice(start_dimension, stop_dimension).indices(x.ndim)
+    if stop < start:
+        raise ValueError(f"[collapse] Axes {start} to {stop} of shape {x.shape} are not an increasing range.")
+    return ops.reshape(x, (*x.shape[:start], product(x.shape[start:stop]), *x.shape[stop:]))
+
+
+def transpose(operand: Any, permutation: Any) -> Array:
+    """Axis `i` of the result is axis `permutation[i]` of the operand."""
+    x = as_operand("transpose", operand)
+    return ops.transpose(x, normalize_axes(tuple(permutation), x, "transpose"))
+
+
+def rev(operand: Any, dimensions: Sequence[int]) -> Array:
+    """Reverse the order of the elements along `dimensions`."""
+    x = as_operand("rev", operand)
+    return ops.flip(x, normalize_axes(tuple(dimensions), x, "rev"))
+
+
+def squeeze(array: Any, dimensions: Sequence[int]) -> Array:
+    """Remove axes of size 1."""
+    x = as_operand("squeeze", array)
+    axes = normalize_axes(tuple(dimensions), x, "squeeze")
+    if any(x.shape[axis] != 1 for axis in axes):
+        raise ValueError(f"[squeeze] Axes {axes} of shape {x.shape} must have size 1 to be removed.")
+    return ops.reshape(x, types.without_axes(x.shape, axes))
+
+
+def expand_dims(array: Any, dimensions: Sequence[int]) -> Array:
+    """Add axes of size 1, at these positions of the result."""
+    x, dimensions = as_operand("expand_dims", array), tuple(dimensions)
+    rank = x.ndim + len(dimensions)
+    if not all(-rank <= axis < rank for axis in dimensions):
+        raise ValueError(
+            f"[expand_dims] An axis in {dimensions} is out of bounds for shape {x.shape}, "
+            f"which grows to rank {rank}. Give axes from {-rank} to {rank - 1}."
+        )
+    shape = list(x.shape)
+    for axis in sorted(normalize_axes(dimensions, (*x.shape, *[1] * len(dimensions)), "expand_dims")):
+        shape.insert(axis, 1)
+    return ops.reshape(x, shape)

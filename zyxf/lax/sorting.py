@@ -1,0 +1,82 @@
+"""Sorting: encode keys as unsigned integers in the same order, argsort those, and gather."""
+
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.dims import provably_lt
+from zyxf.lax.axes import normalize_axis
+from zyxf.lax.operands import as_dim, as_operand, require_one_shape
+
+
+def _total_order_keys(x: Array) -> Array:
+    """Unsigned integers that order floats as -NaN, -inf, ..., -0, 0, ..., inf, NaN."""
+    unsigned, top_bit = dtypes.unsigned(x.dtype), 1 << (8 * x.itemsize - 1)
+    if dtypes.kind(x.dtype) in "bu":
+        return ops.cast(x, unsigned)
+    bits = ops.bitcast(x, unsigned)
+    flipped = ops.elementwise(scalar.XOR, bits, top_bit)
+    if not dtypes.is_float(x.dtype):
+        return flipped
+    return ops.select(ops.lt(bits, top_bit), flipped, ops.elementwise(scalar.NOT, bits))
+
+
+def _sort_keys(x: Array) -> Array:
+    """Like the total order, but the two zeros are equal, and so are all NaNs, which come last."""
+    keys = _total_order_keys(x)
+    if not dtypes.is_float(x.dtype):
+        return keys
+    greatest = dtypes.extremes(keys.dtype)[1]
+    return ops.select(ops.ne(x, x), greatest, ops.select(ops.eq(x, 0), greatest // 2 + 1, keys))
+
+
+def _argsort(keys: Array, axis: int, descending: bool = False) -> Array:
+    keys, last = ops.elementwise(scalar.NOT, keys) if descending else keys, keys.ndim - 1
+    return ops.move_axis(ops.argsort(ops.move_axis(keys, axis, last)), last, axis)
+
+
+def _reorder(x: Array, order: Array, axis: int) -> Array:
+    indices = [order if other == axis else ops.iota(order.shape, other) for other in range(x.ndim)]
+    return ops.gather(x, indices, range(x.ndim), unique=True)
+
+
+def stable_order(x: Array, axis: int, descending: bool = False) -> Array:
+    """The int32 positions that sort `x` along `axis`. Ties keep their order, and NaN is greatest."""
+    x = as_operand("sort", x, "biuf")
+    return _argsort(_sort_keys(x), normalize_axis(axis, x, "sort"), descending)
+
+
+def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: int = 1) -> Any:
+    """Sort an array, or several by the first `num_keys` of them. The sort is always stable."""
+    several = isinstance(operand, tuple | list)
+    arrays = [as_operand("sort", x) for x in (operand if several else [operand])]
+    if not arrays:
+        raise TypeError("[sort] Give at least one array.")
+    if not 1 <= num_keys <= len(arrays):
+        raise ValueError(f"[sort] num_keys must be from 1 to {len(arrays)}, but got {num_keys}.")
+    require_one_shape("sort", arrays)
+    axis = normalize_axis(dimension, arrays[0], "sort")
+    # Stable passes from the least significant key to the most give the lexicographic order.
+    last_key, *earlier_keys = reversed(arrays[:num_keys])
+    order = stable_order(last_key, axis)
+    for key in earlier_keys:
+        order = _reorder(order, stable_order(_reorder(key, order, axis), axis), axis)
+    results = tuple(_reorder(x, order, axis) for x in arrays)
+    return results if several else results[0]
+
+
+def sort_key_val(keys: Any, values: Any, dimension: int = -1, is_stable: bool = True) -> tuple[Array, Array]:
+    """Sort `keys`, and move `values` with them."""
+    return sort((keys, values), dimension, is_stable)
+
+
+def top_k(operand: Any, k: int, *, axis: int = -1) -> list[Array]:
+    """The `k` greatest values along `axis`, greatest first, and their positions."""
+    x, count = as_operand("top_k", operand, "biuf"), as_dim("top_k", k)
+    axis = normalize_axis(axis, x, "top_k")
+    if provably_lt(count, 0) or provably_lt(x.shape[axis], count):
+        raise ValueError(f"[top_k] k must be from 0 to the size of axis {axis} of {x.shape}, but got {k}.")
+    order = ops.slice_axis(_argsort(_total_order_keys(x), axis, descending=True), axis, 0, count)
+    return [_reorder(x, order, axis), ops.cast(order, dtypes.INT32, x.weak_type)]
