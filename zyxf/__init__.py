@@ -1,6 +1,6 @@
 """JAX's programming model on any CUDA or OpenCL device, with kernels you can read."""
 
-from zyxf import errors
+from zyxf import errors, lax
 from zyxf.core.array import Array
 from zyxf.core.placement import block_until_ready, device_get, device_put
 from zyxf.runtime.device import Device
@@ -33,6 +33,7 @@ __all__ = [
     "grad",
     "jit",
     "jvp",
+    "lax",
     "make_jaxpr",
     "typeof",
     "value_and_grad",
