@@ -29,6 +29,14 @@ def user_line() -> SourceLine | None:
     return None if frame is None else SourceLine(frame.f_code.co_filename, frame.f_lineno)
 
 
+def user_stack_level() -> int:
+    """The `stacklevel` at which the caller's warning points at the innermost caller outside zyxf."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
 @contextlib.contextmanager
 def attributed_to(line: SourceLine | None) -> Iterator[None]:
     before, _attribution.line = _attribution.line, line

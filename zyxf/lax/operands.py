@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from zyxf.core.array import Array, is_array_like, not_an_array
-from zyxf.core.source import user_line
+from zyxf.core.source import user_stack_level
 from zyxf.core.tracing import to_array
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, Shape, SymbolicDim, provably_lt
@@ -85,11 +85,6 @@ def requested_dtype(name: str, description: Any) -> DType:
         raise ValueError(f"[{name}] The dtype cannot be None. Give one such as zyxf.numpy.float32.")
     dtype, full_width = dtypes.canonical(description), dtypes.as_dtype(description)
     if dtype != full_width and description is not int and description is not float:
-        file, line = user_line() or (__file__, 0)
         message = f"[{name}] {full_width} is narrowed to {dtype}. To keep it, set ZYXF_ENABLE_X64=1."
-        warnings.warn_explicit(message, UserWarning, file, line, registry=_WARNED.setdefault(file, {}))
+        warnings.warn(message, stacklevel=user_stack_level())
     return dtype
-
-
-# For each file, the warnings that its lines have been given already.
-_WARNED: dict[str, dict[Any, Any]] = {}

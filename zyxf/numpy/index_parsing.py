@@ -1,0 +1,186 @@
+"""Reads an index expression, such as `[1:, ..., rows, None]`, as the elements that it selects."""
+
+import operator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zyxf import errors
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.core.tracing import to_array
+from zyxf.graph import dims, dtypes
+from zyxf.graph.dims import Dim, Shape, SymbolicDim
+from zyxf.graph.types import broadcast_shapes
+from zyxf.numpy.conversion import asarray
+
+
+class Range(NamedTuple):
+    start: Dim
+    length: Dim
+    step: int
+
+
+@dataclass
+class Selection:
+    """Each axis of the source has either a range of positions or a pick, which is an integer or an array."""
+
+    # The indexed array's shape, with an axis of size 1 for each scalar bool to pick from.
+    source_shape: Shape = ()
+    ranges: dict[int, Range] = field(default_factory=dict)
+    picks: dict[int, Dim | Array] = field(default_factory=dict)
+    # What the picks broadcast to, and how many ranges come before those axes in the result.
+    picked_shape: Shape = ()
+    picked_position: int = 0
+    shape: Shape = ()
+    # Whether it is certain that no element is selected twice.
+    unique: bool = True
+
+
+def parse_index(shape: Shape, index: Any) -> Selection:
+    if isinstance(index, list):
+        raise TypeError(
+            f"[index] A list is ambiguous as an index of shape {shape}. Use x[zyxf.numpy.array(items)] "
+            "to pick along the first axis, or x[tuple(items)] for one index per axis."
+        )
+    entries = [_parse_entry(entry) for entry in (index if isinstance(index, tuple) else (index,))]
+    selection = Selection()
+    sizes = list(shape)
+    result: list[Dim] = []
+    # For each pick: its place among the entries, and the numbers of result axes and ranges before it.
+    places: list[tuple[int, int, int]] = []
+    mask_shapes: list[Shape] = []
+    for place, entry in enumerate(_without_ellipsis(shape, entries)):
+        axis = len(selection.ranges) + len(selection.picks)
+        if entry is None:
+            result.append(1)
+        elif isinstance(entry, slice):
+            selection.ranges[axis] = _parse_slice(entry, sizes[axis])
+            result.append(selection.ranges[axis].length)
+        else:
+            places.append((place, len(result), len(selection.ranges)))
+            picks = [entry]
+            if isinstance(entry, np.ndarray):
+                if entry.ndim == 0:
+                    sizes.insert(axis, 1)
+                picks = _mask_positions(np.atleast_1d(entry), tuple(sizes), axis)
+                mask_shapes.append(picks[0].shape)
+            selection.picks.update(enumerate(picks, axis))
+
+    picked = _picked_shape(selection)
+    # NumPy's rule: the picked axes stand where the picks did if those are adjacent, and otherwise lead.
+    adjacent = places and places[-1][0] - places[0][0] == len(places) - 1
+    _, position, selection.picked_position = places[0] if adjacent else (0, 0, 0)
+    selection.source_shape, selection.picked_shape = tuple(sizes), picked
+    selection.shape = (*result[:position], *picked, *result[position:])
+    selection.unique = dims.product(picked) in (0, 1) or picked in mask_shapes
+    return selection
+
+
+def _parse_entry(entry: Any) -> Any:
+    """None, Ellipsis, a slice, an integer, an integer `Array`, or a mask as a NumPy array."""
+    if entry is None or entry is ... or isinstance(entry, slice | SymbolicDim):
+        return entry
+    if isinstance(entry, list | tuple):
+        entry = _parse_sequence(entry)
+    if isinstance(entry, bool):
+        return np.asarray(entry)
+    if not isinstance(entry, Array | np.ndarray | np.generic):
+        if hasattr(entry, "__index__"):
+            return operator.index(entry)
+    elif entry.dtype == dtypes.BOOL:
+        return _mask_contents(entry)
+    elif isinstance(entry, Array):
+        if dtypes.is_integer(entry.dtype):
+            return entry
+    elif entry.dtype.kind in "iu":
+        return to_array(entry) if entry.ndim else int(entry)
+    got = f"an array of {entry.dtype}" if hasattr(entry, "dtype") else f"{entry!r:.80}"
+    raise TypeError(
+        f"[index] An index must be an integer, a slice, None, ... or an integer or bool array, but got {got}."
+    )
+
+
+def _parse_sequence(items: list[Any] | tuple[Any, ...]) -> Array:
+    array = asarray(items)
+    return ops.cast(array, dtypes.INT32) if array.size == 0 else array
+
+
+def _mask_contents(mask: Any) -> np.ndarray:
+    if not isinstance(mask, Array):
+        return np.asarray(mask)
+    use = "A boolean index, whose count sets the result's shape,"
+    return mask.to_numpy(use, errors.NonConcreteBooleanIndexError, loses_derivative=False)
+
+
+def _without_ellipsis(shape: Shape, entries: list[Any]) -> list[Any]:
+    """The entries, with full slices for the axes that they leave out."""
+    ellipses = [place for place, entry in enumerate(entries) if entry is ...]
+    if len(ellipses) > 1:
+        raise IndexError(f"[index] An index may have one '...', but this one has {len(ellipses)}.")
+    indexed = sum(
+        entry.ndim if isinstance(entry, np.ndarray) else entry is not None and entry is not ...
+        for entry in entries
+    )
+    if indexed > len(shape):
+        raise IndexError(f"[index] Too many indices: shape {shape} has {len(shape)} axes, not {indexed}.")
+    place = ellipses[0] if ellipses else len(entries)
+    return [*entries[:place], *[slice(None)] * (len(shape) - indexed), *entries[place + 1 :]]
+
+
+def _slice_bound(bound: Any) -> Any:
+    if bound is None or isinstance(bound, SymbolicDim):
+        return bound
+    if not hasattr(bound, "__index__"):
+        raise TypeError(f"[index] The bounds of a slice must be integers or None, but got {bound!r}.")
+    try:
+        return operator.index(bound)
+    except errors.TracerIntegerConversionError as error:
+        raise IndexError(
+            "[index] The bounds of a slice set the result's shape, so they cannot be traced. For n elements "
+            f"from a traced start, use x[start + zyxf.numpy.arange(n)]. {error}"
+        ) from None
+
+
+def _parse_slice(entry: slice, size: Dim) -> Range:
+    start, stop, step = map(_slice_bound, (entry.start, entry.stop, entry.step))
+    step = 1 if step is None else step
+    if step == 0:
+        raise ValueError("[index] The step of a slice cannot be zero.")
+    # Going backwards, a bound stands for the gap after its element instead of the one before.
+    backwards = int(step < 0)
+
+    def gap(bound: Dim | None, default: Dim) -> Dim:
+        if bound is None:
+            return default
+        if bound < 0:
+            return dims.maximum(bound + size + backwards, 0)
+        return dims.minimum(bound + backwards, size)
+
+    low, high = (gap(stop, 0), gap(start, size)) if backwards else (gap(start, 0), gap(stop, size))
+    length = dims.ceil_div(dims.maximum(high - low, 0), abs(step))
+    if length == 0:
+        return Range(0, 0, 1)
+    return Range(high - 1 if backwards else low, length, 1 if length == 1 else step)
+
+
+def _mask_positions(mask: np.ndarray, shape: Shape, axis: int) -> list[Array]:
+    covered = shape[axis : axis + mask.ndim]
+    if any(size not in (0, expected) for size, expected in zip(mask.shape, covered)):
+        raise IndexError(
+            f"[index] A boolean index from axis {axis} of shape {shape} must have shape {covered}, "
+            f"but got {mask.shape}."
+        )
+    return [to_array(positions) for positions in mask.nonzero()]
+
+
+def _picked_shape(selection: Selection) -> Shape:
+    shapes = [pick.shape for pick in selection.picks.values() if isinstance(pick, Array)]
+    common = broadcast_shapes(*shapes)
+    if common is None:
+        raise ValueError(
+            f"[index] Index arrays of shapes {' and '.join(map(str, shapes))} do not broadcast together. "
+            "For every combination of their positions, use zyxf.numpy.ix_."
+        )
+    return common

@@ -1,0 +1,191 @@
+"""`x.at[index]`: reads with options, and updates that return a new array."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from zyxf import errors
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.core.source import user_stack_level
+from zyxf.graph import dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.types import broadcast_shapes
+from zyxf.lax.operands import require_unset
+from zyxf.numpy.conversion import asarray
+from zyxf.numpy.index_access import parse_mode, read, write
+from zyxf.numpy.index_parsing import Selection, parse_index
+from zyxf.numpy.promotion import as_array, common_type, convert
+from zyxf.transforms.batching import vmap
+
+# Scatters the caller's values into an array with an op, or sets them if the op is None.
+Scatter = Callable[[ScalarOp | None, Array], Array]
+
+
+def _working_values(name: str, x: Array, values: Any, selection: Selection, combines: bool) -> Array:
+    """The values in the selection's shape. They are promoted with `x` if they combine with it."""
+    values = asarray(values) if isinstance(values, list | tuple) else values
+    dtype, _ = common_type(name, x, values)
+    if dtype != x.dtype:
+        warnings.warn(
+            f"[{name}] Values of type {as_array(name, values).type} may not fit in {x.dtype}, which the "
+            "result keeps. Convert one of the two with astype.",
+            FutureWarning,
+            stacklevel=user_stack_level(),
+        )
+    values = convert(name, values, dtype if combines else x.dtype, x.weak_type)
+    if broadcast_shapes(values.shape, selection.shape) != selection.shape:
+        raise ValueError(
+            f"[{name}] Values of shape {values.shape} do not broadcast to {selection.shape}, which the "
+            f"index selects from shape {x.shape}. Reshape the values."
+        )
+    return ops.broadcast_to(values, selection.shape)
+
+
+def _update_method(
+    method: str, summary: str, update: Callable[[Array, Scatter], Array]
+) -> Callable[..., Array]:
+    name = f"at[].{method}"
+
+    def function(
+        self: "IndexedArray",
+        values: Any,
+        *,
+        indices_are_sorted: bool = False,
+        unique_indices: bool = False,
+        mode: str | None = None,
+        out_sharding: None = None,
+        wrap_negative_indices: bool = True,
+    ) -> Array:
+        require_unset(name, out_sharding=out_sharding)
+        selection, mode = parse_index(self.array.shape, self.index), parse_mode(name, mode, "drop")
+
+        def scatter(op: ScalarOp | None, x: Array) -> Array:
+            updates = _working_values(name, x, values, selection, combines=op is not None)
+            if op is scalar.SUB:
+                op, updates = scalar.ADD, ops.neg(updates)
+            target = ops.cast(x, updates.dtype, x.weak_type)
+            result = write(op, target, selection, updates, mode, unique_indices, wrap_negative_indices)
+            return ops.cast(result, x.dtype, x.weak_type)
+
+        return update(self.array, scatter)
+
+    function.__name__, function.__qualname__, function.__doc__ = method, f"IndexedArray.{method}", summary
+    return function
+
+
+def _ones(x: Array) -> Array:
+    return ops.full(x.shape, 1, x.dtype, x.weak_type)
+
+
+class IndexedArray:
+    """Some elements of an array. Updates leave the array as it is, and return a new one.
+
+    `mode` says what happens out of range. By default reads clamp and updates are dropped; "clip" clamps
+    both; "fill" and "drop" read `fill_value` and drop updates. `unique_indices` promises that no element
+    is selected twice, which makes updates faster. `indices_are_sorted` is a promise that nothing needs.
+    """
+
+    __slots__ = ("array", "index")
+
+    def __init__(self, array: Array, index: Any) -> None:
+        self.array = array
+        self.index = index
+
+    def __repr__(self) -> str:
+        return f"{self.array!r}.at[{self.index!r}]"
+
+    def get(
+        self,
+        *,
+        indices_are_sorted: bool = False,
+        unique_indices: bool = False,
+        mode: str | None = None,
+        fill_value: Any = None,
+        out_sharding: None = None,
+        wrap_negative_indices: bool = True,
+    ) -> Array:
+        """`x[index]`."""
+        require_unset("at[].get", out_sharding=out_sharding)
+        selection = parse_index(self.array.shape, self.index)
+        mode = parse_mode("at[].get", mode, "promise_in_bounds")
+        return read(self.array, selection, mode, fill_value, unique_indices, wrap_negative_indices)
+
+    set = _update_method("set", "`x[index] = values`.", lambda x, scatter: scatter(None, x))
+    add = _update_method("add", "`x[index] += values`.", lambda x, scatter: scatter(scalar.ADD, x))
+    subtract = _update_method("subtract", "`x[index] -= values`.", lambda x, scatter: scatter(scalar.SUB, x))
+    multiply = _update_method("multiply", "`x[index] *= values`.", lambda x, scatter: scatter(scalar.MUL, x))
+    mul = multiply
+    divide = _update_method(
+        "divide", "`x[index] /= values`.", lambda x, scatter: x / scatter(scalar.MUL, _ones(x))
+    )
+    power = _update_method(
+        "power", "`x[index] **= values`.", lambda x, scatter: x ** scatter(scalar.MUL, _ones(x))
+    )
+    min = _update_method("min", "Keep the lesser value.", lambda x, scatter: scatter(scalar.MIN, x))
+    max = _update_method("max", "Keep the greater value.", lambda x, scatter: scatter(scalar.MAX, x))
+
+    def apply(
+        self,
+        func: Callable[[Array], Array],
+        *,
+        indices_are_sorted: bool = False,
+        unique_indices: bool = False,
+        mode: str | None = None,
+        wrap_negative_indices: bool = True,
+    ) -> Array:
+        """Apply a function of a scalar to each element, as many times as it is selected."""
+        x, selection = self.array, parse_index(self.array.shape, self.index)
+        mode = parse_mode("at[].apply", mode, "drop")
+        if x.size == 0 or 0 in selection.shape:
+            return x
+
+        def get(source: Array) -> Array:
+            return read(source, selection, mode, None, unique_indices, wrap_negative_indices)
+
+        def put(op: ScalarOp | None, target: Array, values: Array) -> Array:
+            return write(op, target, selection, values, mode, unique_indices, wrap_negative_indices)
+
+        values = _map_scalars(func, get(x))
+        if not (unique_indices or selection.unique):
+            ones = ops.full(selection.shape, 1, dtypes.INT32)
+            repeats = get(put(scalar.ADD, ops.full(x.shape, 0, dtypes.INT32), ones))
+            for done in range(1, _most(repeats)):
+                values = ops.select(ops.lt(done, repeats), _map_scalars(func, values), values)
+        return put(None, x, values)
+
+
+def _map_scalars(func: Callable[[Array], Array], values: Array) -> Array:
+    mapped = vmap(func)(ops.reshape(values, (values.size,)))
+    if mapped.ndim != 1 or mapped.dtype != values.dtype:
+        raise ValueError(
+            f"[at[].apply] The function must return a {values.dtype} scalar for each element, "
+            f"but returned {mapped.type.with_shape(mapped.shape[1:])}."
+        )
+    return ops.cast(ops.reshape(mapped, values.shape), values.dtype, values.weak_type)
+
+
+def _most(repeats: Array) -> int:
+    try:
+        return int(ops.reduce(scalar.MAX, repeats, range(repeats.ndim)))
+    except errors.ConcretizationTypeError:
+        raise NotImplementedError(
+            "[at[].apply] Traced index arrays may repeat any number of times. Pass unique_indices=True if "
+            "they do not repeat, or else use indices that are known while tracing."
+        ) from None
+
+
+class IndexHelper:
+    """`x.at`. Index it to choose the elements to read or update."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    def __getitem__(self, index: Any) -> IndexedArray:
+        return IndexedArray(self.array, index)
+
+    def __repr__(self) -> str:
+        return f"{self.array!r}.at"

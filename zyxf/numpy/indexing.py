@@ -1,0 +1,94 @@
+"""`x[index]`, `x.at`, and the functions that pick along one axis."""
+
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.types import broadcast_shapes, without_axes
+from zyxf.lax.axes import normalize_axis
+from zyxf.lax.operands import require_unset
+from zyxf.numpy.index_access import filled, parse_mode, positions, read, widened
+from zyxf.numpy.index_parsing import parse_index
+from zyxf.numpy.index_updates import IndexHelper
+from zyxf.numpy.promotion import as_array
+
+__all__ = ["IndexHelper", "getitem", "take", "take_along_axis"]
+
+
+def getitem(x: Array, index: Any) -> Array:
+    """`x[index]`, by NumPy's rules, except that positions out of range are clamped."""
+    return read(x, parse_index(x.shape, index))
+
+
+def take(
+    a: Any,
+    indices: Any,
+    axis: int | None = None,
+    out: None = None,
+    mode: str | None = None,
+    unique_indices: bool = False,
+    indices_are_sorted: bool = False,
+    fill_value: Any = None,
+) -> Array:
+    """The elements at `indices` along `axis`. Out of range they "fill" by default, or "clip" or "wrap"."""
+    require_unset("take", out=out)
+    x, index = as_array("take", a), as_array("take", indices)
+    if mode not in (None, "fill", "clip", "wrap"):
+        error = NotImplementedError if mode == "raise" else ValueError
+        raise error(f"[take] mode must be None, 'fill', 'clip' or 'wrap', but got {mode!r}.")
+    if dtypes.kind(index.dtype) not in "biu":
+        raise ValueError(
+            f"[take] The indices must be integers, but got {index.type}. Convert them with astype."
+        )
+    if axis is None:
+        x, axis = ops.reshape(x, (x.size,)), 0
+    axis, index = normalize_axis(axis, x, "take"), widened(index)
+    if mode == "wrap":
+        index = ops.elementwise(scalar.REM, index, x.shape[axis])
+    selection = parse_index(x.shape, (*[slice(None)] * axis, index))
+    if mode == "clip":
+        return read(x, selection, "clip", unique=unique_indices, wrap_negative=False)
+    return read(x, selection, "promise_in_bounds" if mode == "wrap" else "fill", fill_value, unique_indices)
+
+
+def take_along_axis(
+    arr: Any,
+    indices: Any,
+    axis: int | None = -1,
+    mode: str | None = None,
+    fill_value: Any = None,
+    *,
+    wrap_negative_indices: bool | None = None,
+) -> Array:
+    """Pick from each row along `axis` at that row's own indices. The other axes broadcast."""
+    name = "take_along_axis"
+    x, index = as_array(name, arr), as_array(name, indices)
+    if not dtypes.is_integer(index.dtype):
+        raise TypeError(
+            f"[{name}] The indices must be integers, but got {index.type}. Convert them with astype."
+        )
+    if axis is None:
+        x, axis = ops.reshape(x, (x.size,)), 0
+    axis = normalize_axis(axis, x, name)
+    across = broadcast_shapes(without_axes(x.shape, (axis,)), without_axes(index.shape, (axis,)))
+    if index.ndim != x.ndim or across is None:
+        raise ValueError(
+            f"[{name}] Shapes {x.shape} and {index.shape} must have one rank, and broadcast together apart "
+            f"from axis {axis}. Add an axis to the indices, as in indices[..., None]."
+        )
+    if mode == "one_hot":
+        mode, fill_value = "fill", 0
+    mode = parse_mode(name, mode, "fill")
+    if wrap_negative_indices is None:
+        wrap_negative_indices = mode != "promise_in_bounds"
+
+    shape = (*across[:axis], index.shape[axis], *across[axis:])
+    index = ops.broadcast_to(positions(index, x.shape[axis], wrap_negative_indices, mode == "clip"), shape)
+    x = ops.broadcast_to(x, (*across[:axis], x.shape[axis], *across[axis:]))
+    every_axis = [index if other == axis else ops.iota(shape, other) for other in range(x.ndim)]
+    picked = ops.gather(x, every_axis, range(x.ndim), unique=shape[axis] == 1)
+    return (
+        filled(name, picked, ops.in_range([index], [x.shape[axis]]), fill_value) if mode == "fill" else picked
+    )
