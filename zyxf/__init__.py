@@ -1,6 +1,6 @@
 """JAX's programming model on any CUDA or OpenCL device, with kernels you can read."""
 
-from zyxf import errors, lax
+from zyxf import errors, lax, numpy
 from zyxf.core.array import Array
 from zyxf.core.placement import block_until_ready, device_get, device_put
 from zyxf.runtime.device import Device
@@ -35,6 +35,7 @@ __all__ = [
     "jvp",
     "lax",
     "make_jaxpr",
+    "numpy",
     "typeof",
     "value_and_grad",
     "vjp",

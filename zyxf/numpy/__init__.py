@@ -1,0 +1,252 @@
+"""NumPy's functions on `Array`, with the signatures and dtype rules of `jax.numpy`."""
+
+from numpy import (
+    complexfloating,
+    dtype,
+    e,
+    euler_gamma,
+    floating,
+    generic,
+    inexact,
+    inf,
+    integer,
+    nan,
+    newaxis,
+    number,
+    pi,
+    signedinteger,
+    unsignedinteger,
+)
+
+from zyxf.core.array import Array
+from zyxf.dtypes import finfo, iinfo, issubdtype
+from zyxf.numpy import methods
+from zyxf.numpy.arithmetic import (
+    absolute,
+    add,
+    ceil,
+    clip,
+    conjugate,
+    copysign,
+    divmod,
+    fabs,
+    floor,
+    floor_divide,
+    fmod,
+    imag,
+    maximum,
+    minimum,
+    multiply,
+    nan_to_num,
+    negative,
+    positive,
+    power,
+    real,
+    reciprocal,
+    remainder,
+    rint,
+    round,
+    sign,
+    signbit,
+    square,
+    subtract,
+    true_divide,
+    trunc,
+)
+from zyxf.numpy.conversion import (
+    array,
+    asarray,
+    astype,
+    copy,
+    iscomplexobj,
+    isrealobj,
+    isscalar,
+    ndim,
+    shape,
+    size,
+)
+from zyxf.numpy.creation import (
+    arange,
+    empty,
+    empty_like,
+    full,
+    full_like,
+    linspace,
+    meshgrid,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
+from zyxf.numpy.diagonals import diag, diagonal, eye, identity, trace, tri, tril, triu
+from zyxf.numpy.einstein import einsum
+from zyxf.numpy.indexing import take, take_along_axis
+from zyxf.numpy.joining import (
+    append,
+    array_split,
+    column_stack,
+    concat,
+    concatenate,
+    dsplit,
+    dstack,
+    hsplit,
+    hstack,
+    split,
+    stack,
+    unstack,
+    vsplit,
+    vstack,
+)
+from zyxf.numpy.logic import (
+    allclose,
+    array_equal,
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    equal,
+    greater,
+    greater_equal,
+    invert,
+    isclose,
+    isfinite,
+    isinf,
+    isnan,
+    isneginf,
+    isposinf,
+    left_shift,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    not_equal,
+    right_shift,
+    where,
+)
+from zyxf.numpy.padding import pad
+from zyxf.numpy.products import dot, inner, matmul, outer, tensordot, vdot, vecdot
+from zyxf.numpy.promotion import promote_types, result_type
+from zyxf.numpy.rearranging import diff, flip, fliplr, flipud, repeat, roll, tile
+from zyxf.numpy.reductions import (
+    all,
+    any,
+    count_nonzero,
+    cumprod,
+    cumsum,
+    max,
+    mean,
+    min,
+    prod,
+    ptp,
+    std,
+    sum,
+    var,
+)
+from zyxf.numpy.scalar_types import (
+    bfloat16,
+    bool_,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from zyxf.numpy.searching import argmax, argmin, argsort, nonzero, searchsorted, sort
+from zyxf.numpy.shapes import (
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    broadcast_arrays,
+    broadcast_shapes,
+    broadcast_to,
+    expand_dims,
+    matrix_transpose,
+    moveaxis,
+    permute_dims,
+    ravel,
+    reshape,
+    squeeze,
+    swapaxes,
+    transpose,
+)
+from zyxf.numpy.transcendental import (
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctan2,
+    arctanh,
+    cbrt,
+    cos,
+    cosh,
+    deg2rad,
+    exp,
+    exp2,
+    expm1,
+    hypot,
+    log,
+    log1p,
+    log2,
+    log10,
+    logaddexp,
+    rad2deg,
+    sin,
+    sinh,
+    sqrt,
+    tan,
+    tanh,
+)
+
+methods.attach()
+
+# Other names for the same things.
+abs = absolute
+acos, asin, atan, atan2 = arccos, arcsin, arctan, arctan2
+acosh, asinh, atanh = arccosh, arcsinh, arctanh
+amax, amin = max, min
+around = round
+bitwise_invert = bitwise_not = invert
+bitwise_left_shift, bitwise_right_shift = left_shift, right_shift
+bool, int_, uint, float_ = bool_, int64, uint64, float64
+conj = conjugate
+degrees, radians = rad2deg, deg2rad
+divide, mod, pow = true_divide, remainder, power
+ndarray = Array
+single, double = float32, float64
+
+__all__ = [
+    "abs", "absolute", "acos", "acosh", "add", "all", "allclose", "amax", "amin", "any", "append", "arange",
+    "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort",
+    "around", "array", "array_equal", "array_split", "asarray", "asin", "asinh", "astype", "atan", "atan2",
+    "atanh", "atleast_1d", "atleast_2d", "atleast_3d", "bfloat16", "bitwise_and", "bitwise_invert",
+    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool",
+    "bool_", "broadcast_arrays", "broadcast_shapes", "broadcast_to", "cbrt", "ceil", "clip", "column_stack",
+    "complexfloating", "concat", "concatenate", "conj", "conjugate", "copy", "copysign", "cos", "cosh",
+    "count_nonzero", "cumprod", "cumsum", "deg2rad", "degrees", "diag", "diagonal", "diff", "divide",
+    "divmod", "dot", "double", "dsplit", "dstack", "dtype", "e", "einsum", "empty", "empty_like", "equal",
+    "euler_gamma", "exp", "exp2", "expand_dims", "expm1", "eye", "fabs", "finfo", "flip", "fliplr",
+    "flipud", "float16", "float32", "float64", "float_", "floating", "floor", "floor_divide", "fmod",
+    "full", "full_like", "generic", "greater", "greater_equal", "hsplit", "hstack", "hypot", "identity",
+    "iinfo", "imag", "inexact", "inf", "inner", "int16", "int32", "int64", "int8", "int_", "integer",
+    "invert", "isclose", "iscomplexobj", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "isrealobj",
+    "isscalar", "issubdtype", "left_shift", "less", "less_equal", "linspace", "log", "log10", "log1p",
+    "log2", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul",
+    "matrix_transpose", "max", "maximum", "mean", "meshgrid", "min", "minimum", "mod", "moveaxis",
+    "multiply", "nan", "nan_to_num", "ndarray", "ndim", "negative", "newaxis", "nonzero", "not_equal",
+    "number", "ones", "ones_like", "outer", "pad", "permute_dims", "pi", "positive", "pow", "power", "prod",
+    "promote_types", "ptp", "rad2deg", "radians", "ravel", "real", "reciprocal", "remainder", "repeat",
+    "reshape", "result_type", "right_shift", "rint", "roll", "round", "searchsorted", "shape", "sign",
+    "signbit", "signedinteger", "sin", "single", "sinh", "size", "sort", "split", "sqrt", "square",
+    "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh",
+    "tensordot", "tile", "trace", "transpose", "tri", "tril", "triu", "true_divide", "trunc", "uint",
+    "uint16", "uint32", "uint64", "uint8", "unsignedinteger", "unstack", "var", "vdot", "vecdot", "vsplit",
+    "vstack", "where", "zeros", "zeros_like",
+]  # fmt: skip

@@ -1,0 +1,214 @@
+"""Elementwise arithmetic, signs and rounding."""
+
+import operator
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from zyxf import lax
+from zyxf.core import ops
+from zyxf.core.array import Array, ConcreteArray
+from zyxf.graph import dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.numpy.arguments import common_shape, refuse_out
+from zyxf.numpy.elementwise import binary, operands, unary
+from zyxf.numpy.promotion import as_array, common_type, convert, promote_inexact, promote_numeric
+
+# Any base but 0, 1 and -1 overflows 64 bits before the exponent needs more bits than this.
+_EXPONENT_BITS = 6
+
+add = binary("add", scalar.ADD, on_bool=scalar.OR)
+subtract = binary("subtract", scalar.SUB)
+multiply = binary("multiply", scalar.MUL, on_bool=scalar.AND)
+true_divide = binary("true_divide", scalar.DIV, promote_inexact)
+maximum = binary("maximum", scalar.MAX)
+minimum = binary("minimum", scalar.MIN)
+negative = unary("negative", scalar.NEG)
+sign = unary("sign", scalar.SIGN)
+
+
+def positive(x: Any, /) -> Array:
+    return as_array("positive", x)
+
+
+def absolute(x: Any, /) -> Array:
+    x = as_array("absolute", x)
+    return x if dtypes.kind(x.dtype) in "bu" else ops.elementwise(scalar.ABS, x)
+
+
+def fabs(x: Any, /) -> Array:
+    """The absolute value, as a float."""
+    return absolute(*promote_inexact("fabs", x))
+
+
+def square(x: Any, /) -> Array:
+    (x,) = promote_numeric("square", x)
+    return ops.mul(x, x)
+
+
+def reciprocal(x: Any, /) -> Array:
+    return ops.div(1, *promote_inexact("reciprocal", x))
+
+
+def _truncated_remainder(x: Array, y: Array) -> Array:
+    if dtypes.is_integer(y.dtype):
+        y = ops.select(ops.eq(y, 0), 1, y)
+    return ops.elementwise(scalar.REM, x, y)
+
+
+def _overshoots(left_over: Array, divisor: Array) -> Array:
+    """Where rounding a quotient towards zero rounded it up."""
+    return ops.and_(ops.ne(left_over, 0), ops.ne(sign(left_over), sign(divisor)))
+
+
+def fmod(x1: Any, x2: Any, /) -> Array:
+    """The remainder with the sign of the dividend."""
+    return _truncated_remainder(*operands("fmod", x1, x2, promote_numeric))
+
+
+def remainder(x1: Any, x2: Any, /) -> Array:
+    """The remainder with the sign of the divisor."""
+    x, y = operands("remainder", x1, x2, promote_numeric)
+    left_over = _truncated_remainder(x, y)
+    if dtypes.kind(x.dtype) == "u":
+        return left_over
+    return ops.select(_overshoots(left_over, y), ops.add(left_over, y), left_over)
+
+
+def floor_divide(x1: Any, x2: Any, /) -> Array:
+    x, y = operands("floor_divide", x1, x2, promote_numeric)
+    if dtypes.kind(x.dtype) == "u":
+        return ops.div(x, y)
+    left_over = ops.elementwise(scalar.REM, x, y)
+    if dtypes.is_float(x.dtype):
+        # floor(x / y) is one too large where the division rounds up to a whole number, as in 1 // 0.1.
+        multiple = ops.select(ops.eq(y, 0), x, ops.sub(x, left_over))
+        quotient = ops.elementwise(scalar.RINT, ops.div(multiple, y))
+    else:
+        quotient = ops.div(x, y)
+    return ops.select(_overshoots(left_over, y), ops.sub(quotient, 1), quotient)
+
+
+def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
+    x, y = operands("divmod", x1, x2, promote_numeric)
+    return floor_divide(x, y), remainder(x, y)
+
+
+def _is_known_integer(x: Any) -> bool:
+    if isinstance(x, ConcreteArray | np.ndarray):
+        return not x.shape and dtypes.is_integer(x.dtype)
+    return isinstance(x, int | np.integer)
+
+
+def _integer_power(base: Array, exponent: Array) -> Array:
+    one = ops.full((), 1, base.dtype, base.weak_type)
+    result = ops.select(ops.and_(ops.eq(base, 0), ops.ne(exponent, 0)), 0, one)
+    for bit in range(_EXPONENT_BITS):
+        result = ops.select(ops.ne(ops.and_(exponent, 1 << bit), 0), ops.mul(result, base), result)
+        base = ops.mul(base, base)
+    return result
+
+
+def power(x1: Any, x2: Any, /) -> Array:
+    """`x1 ** x2`. A known integer exponent becomes multiplications."""
+    if _is_known_integer(x2):
+        return lax.integer_pow(promote_numeric("power", x1)[0], operator.index(x2))
+    if dtypes.is_float(common_type("power", x1)[0]) and dtypes.is_integer(common_type("power", x2)[0]):
+        base, exponent = as_array("power", x1), as_array("power", x2)
+        shape = common_shape("power", base.shape, exponent.shape)
+        return lax.pow(ops.broadcast_to(base, shape), ops.broadcast_to(exponent, shape))
+    base, exponent = operands("power", x1, x2, promote_numeric)
+    if dtypes.is_integer(base.dtype):
+        return _integer_power(base, exponent)
+    return ops.elementwise(scalar.POW, base, exponent)
+
+
+def clip(arr: Any, /, min: Any = None, max: Any = None) -> Array:
+    """`arr` limited to the range from `min` to `max`, either of which may be None."""
+    if min is not None:
+        arr = maximum(min, arr)
+    return as_array("clip", arr) if max is None else minimum(max, arr)
+
+
+def signbit(x: Any, /) -> Array:
+    """Where the sign bit is set, which includes -0."""
+    x = as_array("signbit", x)
+    if dtypes.is_float(x.dtype):
+        x = ops.bitcast(x, dtypes.signed(x.dtype))
+    return ops.lt(x, 0)
+
+
+def copysign(x1: Any, x2: Any, /) -> Array:
+    """The magnitude of `x1` with the sign of `x2`."""
+    x, y = operands("copysign", x1, x2, promote_inexact)
+    magnitude = absolute(x)
+    return ops.select(signbit(y), ops.neg(magnitude), magnitude)
+
+
+def _to_whole(op: ScalarOp, x: Any) -> Array:
+    x = as_array(op.name, x)
+    return x if dtypes.kind(x.dtype) in "biu" else ops.elementwise(op, x)
+
+
+def floor(x: Any, /) -> Array:
+    return _to_whole(scalar.FLOOR, x)
+
+
+def ceil(x: Any, /) -> Array:
+    return _to_whole(scalar.CEIL, x)
+
+
+def trunc(x: Any, /) -> Array:
+    """Round towards zero."""
+    x = as_array("trunc", x)
+    return x if dtypes.kind(x.dtype) in "biu" else ops.select(ops.lt(x, 0), ceil(x), floor(x))
+
+
+rint = unary("rint", scalar.RINT, promote_inexact)
+
+
+def round(a: Any, decimals: int = 0, out: None = None) -> Array:
+    """Round to a number of decimal places. Ties go to the even neighbour."""
+    refuse_out("round", out)
+    x, places = as_array("round", a), operator.index(decimals)
+    if dtypes.is_integer(x.dtype):
+        if places < 0:
+            raise NotImplementedError(
+                "[round] Integers take no negative `decimals`. Convert to a float first."
+            )
+        return x
+    if not dtypes.is_float(x.dtype):
+        raise ValueError(f"[round] Expected numbers, but got {x.type}. Convert it with astype.")
+    if places == 0:
+        return rint(x)
+    # Scaling would overflow float16.
+    wide = ops.cast(x, dtypes.FLOAT32) if x.dtype == dtypes.FLOAT16 else x
+    return ops.cast(ops.div(rint(ops.mul(wide, 10.0**places)), 10.0**places), x.dtype, wide.weak_type)
+
+
+def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+    """Replace NaN and the infinities, by default with 0 and the extreme finite values."""
+    x = as_array("nan_to_num", x)
+    if not dtypes.is_float(x.dtype):
+        return x
+    greatest = float(ml_dtypes.finfo(x.dtype).max)
+    x = ops.select(ops.ne(x, x), convert("nan_to_num", nan, x.dtype), x)
+    for infinity, given, default in (np.inf, posinf, greatest), (-np.inf, neginf, -greatest):
+        x = ops.select(
+            ops.eq(x, infinity), convert("nan_to_num", default if given is None else given, x.dtype), x
+        )
+    return x
+
+
+def real(val: Any, /) -> Array:
+    return as_array("real", val)
+
+
+def imag(val: Any, /) -> Array:
+    return ops.zeros(as_array("imag", val).type)
+
+
+def conjugate(x: Any, /) -> Array:
+    return as_array("conjugate", x)

@@ -1,0 +1,157 @@
+"""Makes arrays from other objects and other dtypes, and describes array-like objects."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from zyxf import lax
+from zyxf.core import ops
+from zyxf.core.array import Array, from_numpy, is_array_like
+from zyxf.core.placement import place
+from zyxf.core.tracing import to_array
+from zyxf.graph import dtypes
+from zyxf.graph.dims import SymbolicDim, product
+from zyxf.graph.dtypes import DType
+from zyxf.lax.axes import normalize_axes
+from zyxf.numpy.arguments import on_device
+from zyxf.numpy.joining import stack
+from zyxf.numpy.promotion import as_array, common_type, default_float, dtype_or
+from zyxf.runtime.device import Device
+
+
+def _leaves(nest: Any) -> Iterator[Any]:
+    for item in nest:
+        if isinstance(item, list | tuple):
+            yield from _leaves(item)
+        else:
+            yield item
+
+
+def _to_numpy(source: Any) -> np.ndarray:
+    if source is None:
+        raise ValueError("[array] None is not a number. Use zyxf.numpy.nan for a missing value.")
+    contents = np.asarray(source)
+    if contents.dtype.kind in "OSU":
+        raise TypeError(f"[array] Expected numbers, or lists of them, but got {source!r:.80}.")
+    return contents
+
+
+def _from_host(source: Any, dtype: DType) -> Array:
+    with np.errstate(all="ignore"):
+        return from_numpy(np.asarray(source, dtypes.storage(dtype)))
+
+
+def _from_nest(nest: Any, dtype: DType | None) -> Array:
+    # Python numbers of one type promote alike, so one of each is enough.
+    samples = {type(x) if isinstance(x, int | float) else id(x): x for x in _leaves(nest)}.values()
+    leaves = [x if is_array_like(x) else _to_numpy(x) for x in samples]
+    if dtype is None:
+        dtype = common_type("array", *leaves)[0] if leaves else default_float()
+    if any(isinstance(x, Array | SymbolicDim) for x in leaves):
+        return stack([_from_object(item, dtype) for item in nest])
+    return _from_host(nest, dtype)
+
+
+def _from_object(source: Any, dtype: DType | None) -> Array:
+    if isinstance(source, list | tuple):
+        return _from_nest(source, dtype)
+    if isinstance(source, Array | SymbolicDim):
+        return to_array(source) if dtype is None else ops.convert(source, dtype)
+    if not is_array_like(source):
+        source = _to_numpy(source)
+    return to_array(source) if dtype is None else _from_host(source, dtype)
+
+
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+    device: Device | None = None,
+) -> Array:
+    """An array from an array, a number, or nested lists of them."""
+    if order not in (None, "K"):
+        raise NotImplementedError(
+            f"[array] The compiler chooses layouts, so order={order!r} is not supported."
+        )
+    result = _from_object(object, None if dtype is None else dtype_or(dtype, default_float()))
+    if ndmin > result.ndim:
+        result = ops.reshape(result, (1,) * (ndmin - result.ndim) + result.shape)
+    # A copy shares memory, but outlives the donation or deletion of its source.
+    return place(result, device) if copy and result is object else on_device(result, device)
+
+
+def asarray(
+    a: Any,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    copy: bool | None = None,
+    device: Device | None = None,
+) -> Array:
+    """Like `array`, but an array that needs no conversion is returned as it is."""
+    if copy is False and not isinstance(a, Array):
+        raise ValueError(f"[asarray] Converting a {type(a).__name__} needs a copy. Leave out copy=False.")
+    return array(a, dtype, copy=copy, order=order, device=device)
+
+
+def copy(a: Any, order: str | None = None) -> Array:
+    """An equal array that outlives the donation or deletion of `a`."""
+    return array(as_array("copy", a), order=order)
+
+
+def astype(x: Any, dtype: Any, /, *, copy: bool = False, device: Device | None = None) -> Array:
+    """`x` converted to `dtype`. Floats saturate when they become integers, and NaN becomes 0."""
+    result = ops.cast(as_array("astype", x), dtype_or(dtype, default_float()))
+    return place(result, device) if copy and result is x else on_device(result, device)
+
+
+def view(x: Array, dtype: Any = None, type: None = None) -> Array:
+    """The bytes of `x` read as `dtype`. The last axis grows or shrinks to hold them."""
+    if type is not None:
+        raise NotImplementedError("[view] There is one class of array, so `type` is not supported.")
+    target = dtype_or(dtype, x.dtype)
+    if target == x.dtype:
+        return x
+    if target == dtypes.BOOL:
+        return ops.cast(view(x, dtypes.UINT8), target)
+    if x.dtype == dtypes.BOOL:
+        return view(ops.cast(x, dtypes.UINT8), target)
+    if target.itemsize == x.itemsize:
+        return ops.bitcast(x, target)
+    if not x.ndim or x.shape[-1] * x.itemsize % target.itemsize != 0:
+        raise ValueError(f"[view] The last axis of {x.type} must hold a whole number of {target} values.")
+    shape = (*x.shape[:-1], x.shape[-1] * x.itemsize // target.itemsize)
+    if target.itemsize > x.itemsize:
+        x = ops.reshape(x, (*shape, target.itemsize // x.itemsize))
+    return ops.reshape(lax.bitcast_convert_type(x, target), shape)
+
+
+def shape(a: Any) -> tuple[Any, ...]:
+    return a.shape if hasattr(a, "shape") else np.shape(a)
+
+
+def ndim(a: Any) -> int:
+    return len(shape(a))
+
+
+def size(a: Any, axis: Any = None) -> Any:
+    """The number of elements, in all or along the given axes."""
+    sizes = shape(a)
+    return product(sizes[position] for position in normalize_axes(axis, sizes, "size"))
+
+
+def isscalar(element: Any) -> bool:
+    """Whether `element` is a number or an array of rank 0."""
+    return element.ndim == 0 if isinstance(element, Array | np.ndarray) else np.isscalar(element)
+
+
+def iscomplexobj(x: Any) -> bool:
+    return False if isinstance(x, Array) else bool(np.iscomplexobj(x))
+
+
+def isrealobj(x: Any) -> bool:
+    return not iscomplexobj(x)

@@ -1,0 +1,181 @@
+"""Arrays made from a shape or a range. They are counted out on the device, not copied from the host."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from zyxf.core import ops
+from zyxf.core.array import Array, ConcreteArray, type_of
+from zyxf.graph import dims, dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.dims import Dim, SymbolicDim
+from zyxf.graph.dtypes import DType
+from zyxf.graph.types import ArrayType
+from zyxf.lax.axes import normalize_axis
+from zyxf.numpy.arguments import as_shape, common_shape, on_device
+from zyxf.numpy.promotion import (
+    as_array,
+    common_type,
+    convert,
+    default_float,
+    dtype_or,
+    inexact_dtype,
+)
+from zyxf.runtime.device import Device
+
+
+def _filled(
+    name: str, shape: Any, value: Any, dtype: DType, device: Device | None, weak: bool = False
+) -> Array:
+    fill = on_device(convert(name, value, dtype, weak), device)
+    return ops.broadcast_to(fill, as_shape(name, shape))
+
+
+def _filled_like(name: str, a: Any, value: Any, dtype: Any, shape: Any, device: Device | None) -> Array:
+    if hasattr(a, "shape") and hasattr(a, "dtype"):
+        like = ArrayType(a.shape, dtypes.canonical(a.dtype), getattr(a, "weak_type", False))
+    else:
+        like = as_array(name, a).type
+    if device is None and isinstance(a, ConcreteArray):
+        device = a.committed
+    weak = like.weak_type and dtype is None
+    return _filled(
+        name, like.shape if shape is None else shape, value, dtype_or(dtype, like.dtype), device, weak
+    )
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
+    own, weak = common_type("full", fill_value)
+    return _filled("full", shape, fill_value, dtype_or(dtype, own), device, weak and dtype is None)
+
+
+def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
+    return _filled("zeros", shape, 0, dtype_or(dtype, default_float()), device)
+
+
+def ones(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
+    return _filled("ones", shape, 1, dtype_or(dtype, default_float()), device)
+
+
+def empty(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
+    """Zeros: memory is never left uninitialised."""
+    return _filled("empty", shape, 0, dtype_or(dtype, default_float()), device)
+
+
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None
+) -> Array:
+    return _filled_like("full_like", a, fill_value, dtype, shape, device)
+
+
+def zeros_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None) -> Array:
+    return _filled_like("zeros_like", a, 0, dtype, shape, device)
+
+
+def ones_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None) -> Array:
+    return _filled_like("ones_like", a, 1, dtype, shape, device)
+
+
+def empty_like(
+    prototype: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None
+) -> Array:
+    """Zeros: memory is never left uninitialised."""
+    return _filled_like("empty_like", prototype, 0, dtype, shape, device)
+
+
+def _known_number(bound: Any) -> Any:
+    if type_of(bound).shape:
+        raise ValueError(f"[arange] Bounds must be scalars, but one has shape {bound.shape}. See linspace.")
+    return bound.item() if isinstance(bound, Array | np.ndarray | np.generic) else bound
+
+
+def _step_count(span: Any, step: Any) -> Dim:
+    if step == 0:
+        raise ZeroDivisionError("[arange] The step cannot be 0.")
+    if isinstance(span, float) or isinstance(step, float):
+        return max(math.ceil(span / step), 0)
+    return dims.maximum(dims.ceil_div(span, step) if step > 0 else dims.ceil_div(-span, -step), 0)
+
+
+def arange(
+    start: Any, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Device | None = None
+) -> Array:
+    """Values from `start` up to but not including `stop`, `step` apart. All three must be known."""
+    given = [bound for bound in (start, stop, step) if bound is not None]
+    dtype = dtype_or(dtype, common_type("arange", *given)[0])
+    start, stop = (0, start) if stop is None else (start, stop)
+    start, stop, step = map(_known_number, (start, stop, 1 if step is None else step))
+    wide = dtypes.arithmetic(dtype)
+    values = ops.iota((_step_count(stop - start, step),), 0, wide)
+    if not isinstance(start + step, SymbolicDim):
+        # As in NumPy, the spacing is that of the first two values once they are rounded to the dtype.
+        start, second = _rounded(start, dtype), _rounded(start + step, dtype)
+        step = second - start
+    if step != 1:
+        values = ops.mul(values, step)
+    if start != 0:
+        values = ops.add(values, start)
+    return on_device(ops.cast(values, dtype), device)
+
+
+def _rounded(value: Any, dtype: Any) -> Any:
+    return float(dtype.type(value)) if dtypes.is_float(dtype) else int(value)
+
+
+def linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    device: Device | None = None,
+) -> Any:
+    """`num` evenly spaced values along a new axis, and with `retstep` their spacing too."""
+    (count,) = as_shape("linspace", (num,), ValueError)
+    dtype = dtype_or(dtype, inexact_dtype(common_type("linspace", start, stop)[0]))
+    wide = dtypes.arithmetic(inexact_dtype(dtype))
+    first, last = convert("linspace", start, wide), convert("linspace", stop, wide)
+    shape = (count, *common_shape("linspace", first.shape, last.shape))
+    intervals = count - 1 if endpoint else count
+    if count in (0, 1):
+        values = ops.broadcast_to(first, shape)
+    else:
+        position = ops.iota((count,) + (1,) * (len(shape) - 1), 0, wide)
+        fraction = ops.div(position, intervals)
+        values = ops.add(ops.mul(first, ops.sub(1, fraction)), ops.mul(last, fraction))
+        if endpoint:
+            values = ops.select(ops.eq(position, intervals), last, values)
+    if dtypes.is_integer(dtype):
+        values = ops.elementwise(scalar.FLOOR, values)
+    values = ops.move_axis(ops.cast(values, dtype), 0, normalize_axis(axis, shape, "linspace"))
+    if not retstep:
+        return on_device(values, device)
+    spacing = ops.full((), np.nan, wide) if intervals in (0, -1) else ops.div(ops.sub(last, first), intervals)
+    return on_device(values, device), ops.cast(spacing, inexact_dtype(dtype))
+
+
+def _grid_shape(shape: dims.Shape, axis: int, sparse: bool) -> dims.Shape:
+    return tuple(size if other == axis or not sparse else 1 for other, size in enumerate(shape))
+
+
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Sequence[Array]:
+    """Coordinate arrays over the grid that these vectors span. "xy" swaps the first two axes."""
+    vectors = [as_array("meshgrid", x) for x in xi]
+    if not copy:
+        raise ValueError("[meshgrid] Arrays are immutable and have no views. Leave out copy=False.")
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"[meshgrid] indexing must be 'xy' or 'ij', but got {indexing!r}.")
+    if any(x.ndim != 1 for x in vectors):
+        raise ValueError(
+            f"[meshgrid] Expected vectors, but got shapes {[x.shape for x in vectors]}. Use ravel."
+        )
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    shape = tuple(vectors[axis].shape[0] for axis in axes)
+    return [ops.broadcast(x, _grid_shape(shape, axis, sparse), (axis,)) for x, axis in zip(vectors, axes)]

@@ -1,0 +1,106 @@
+"""Diagonals and triangles of matrices."""
+
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dims, dtypes
+from zyxf.graph.dims import Shape
+from zyxf.graph.types import other_axes
+from zyxf.lax.axes import normalize_axis
+from zyxf.numpy import reductions
+from zyxf.numpy.arguments import as_dim, as_shape, on_device, refuse_out, require_rank
+from zyxf.numpy.promotion import as_array, default_float, dtype_or
+from zyxf.runtime.device import Device
+
+
+def _rows_and_columns(name: str, shape: Shape, k: Any) -> tuple[Array, Array]:
+    """Positions that are equal on diagonal `k`. The first is the greater below it."""
+    rows, columns = ops.iota((shape[0], 1), 0), ops.iota((1, shape[1]), 1)
+    if isinstance(k, int) and k == 0:
+        return rows, columns
+    offset = as_array(name, k)
+    if offset.shape or not dtypes.is_integer(offset.dtype):
+        raise ValueError(f"[{name}] k must be an integer scalar, but got {offset.type}.")
+    return ops.add(rows, ops.cast(offset, dtypes.INT32)), columns
+
+
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Device | None = None) -> Array:
+    """A matrix with ones on diagonal `k`, and zeros elsewhere."""
+    rows, columns = _rows_and_columns("eye", as_shape("eye", (N, N if M is None else M), ValueError), k)
+    return on_device(ops.cast(ops.eq(rows, columns), dtype_or(dtype, default_float())), device)
+
+
+def identity(n: Any, dtype: Any = None) -> Array:
+    return eye(n, dtype=dtype)
+
+
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Array:
+    """A matrix with ones on and below diagonal `k`, and zeros above it."""
+    rows, columns = _rows_and_columns("tri", as_shape("tri", (N, N if M is None else M)), k)
+    return ops.cast(ops.le(columns, rows), dtype_or(dtype, dtypes.FLOAT32))
+
+
+def tril(m: Any, k: Any = 0) -> Array:
+    """Zero what is above diagonal `k` of the last two axes."""
+    x = as_array("tril", m)
+    require_rank("tril", x, 2)
+    rows, columns = _rows_and_columns("tril", x.shape[-2:], k)
+    return ops.select(ops.le(columns, rows), x, 0)
+
+
+def triu(m: Any, k: Any = 0) -> Array:
+    """Zero what is below diagonal `k` of the last two axes."""
+    x = as_array("triu", m)
+    require_rank("triu", x, 2)
+    rows, columns = _rows_and_columns("triu", x.shape[-2:], k)
+    return ops.select(ops.le(rows, columns), x, 0)
+
+
+def take_diagonal(x: Array, first: int, second: int, offset: Any = 0) -> Array:
+    """A diagonal of two axes, as the last axis."""
+    x = ops.transpose(x, (*other_axes(x.ndim, (first, second)), first, second))
+    *batch, rows, columns = x.shape
+    row, column = dims.maximum(-offset, 0), dims.maximum(offset, 0)
+    size = dims.maximum(dims.minimum(rows - row, columns - column), 0)
+    flat = ops.reshape(x, (*batch, rows * columns))
+    start = 0 if size == 0 else row * columns + column
+    if isinstance(columns, int):
+        return ops.slice_axis(flat, len(batch), start, size, columns + 1)
+    # A slice's stride cannot be symbolic.
+    positions = ops.add(ops.mul(ops.iota((size,), 0), columns + 1), start)
+    return ops.move_axis(ops.gather(flat, [positions], [len(batch)], unique=True), 0, len(batch))
+
+
+def _diagonal(name: str, a: Any, offset: Any, axis1: int, axis2: int) -> Array:
+    x = as_array(name, a)
+    require_rank(name, x, 2)
+    first, second = normalize_axis(axis1, x, name), normalize_axis(axis2, x, name)
+    if first == second:
+        raise ValueError(f"[{name}] {axis1} and {axis2} are the same axis of shape {x.shape}. Give two axes.")
+    return take_diagonal(ops.cast(x, x.dtype), first, second, as_dim(name, offset))
+
+
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """A diagonal of two axes, as the last axis."""
+    return _diagonal("diagonal", a, offset, axis1, axis2)
+
+
+def trace(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None
+) -> Array:
+    """The sum of a diagonal."""
+    refuse_out("trace", out)
+    return reductions.sum(_diagonal("trace", a, offset, axis1, axis2), -1, dtype)
+
+
+def diag(v: Any, k: int = 0) -> Array:
+    """Diagonal `k` of a matrix, or the matrix that has a vector as diagonal `k`."""
+    x, offset = as_array("diag", v), as_dim("diag", k)
+    if x.ndim == 2:
+        return diagonal(x, k)
+    if x.ndim != 1:
+        raise ValueError(f"[diag] Expected a vector or a matrix, but got shape {x.shape}. See diagonal.")
+    size = x.shape[0] + dims.maximum(offset, -offset)
+    row = x if offset == 0 else ops.pad(x, 0, [dims.maximum(offset, 0)], [size], [1])
+    return ops.select(ops.eq(*_rows_and_columns("diag", (size, size), offset)), row, 0)

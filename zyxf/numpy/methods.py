@@ -1,0 +1,155 @@
+"""Attaches operators and methods to `Array`. Nothing else does."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+from zyxf.core import ops
+from zyxf.core.array import Array, is_array_like
+from zyxf.numpy import (
+    arithmetic,
+    conversion,
+    diagonals,
+    indexing,
+    logic,
+    products,
+    rearranging,
+    reductions,
+    searching,
+    shapes,
+)
+from zyxf.numpy.arguments import is_sequence
+from zyxf.numpy.joining import element_at
+from zyxf.numpy.promotion import default_int
+
+# Python would fall back on repeating, joining or comparing these by identity, which hides a mistake.
+_REFUSED_OPERANDS = (list, tuple, set, dict, complex)
+
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "add": arithmetic.add,
+    "sub": arithmetic.subtract,
+    "mul": arithmetic.multiply,
+    "truediv": arithmetic.true_divide,
+    "floordiv": arithmetic.floor_divide,
+    "mod": arithmetic.remainder,
+    "divmod": arithmetic.divmod,
+    "pow": arithmetic.power,
+    "matmul": products.matmul,
+    "and": logic.bitwise_and,
+    "or": logic.bitwise_or,
+    "xor": logic.bitwise_xor,
+    "lshift": logic.left_shift,
+    "rshift": logic.right_shift,
+}
+_COMPARISONS: dict[str, Callable[..., Any]] = {
+    "eq": logic.equal,
+    "ne": logic.not_equal,
+    "lt": logic.less,
+    "le": logic.less_equal,
+    "gt": logic.greater,
+    "ge": logic.greater_equal,
+}
+
+
+def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable[[Array, Any], Any]:
+    def method(self: Array, other: Any) -> Any:
+        if isinstance(other, Array) or is_array_like(other):
+            return function(other, self) if reflected else function(self, other)
+        if type(other) in _REFUSED_OPERANDS:
+            raise TypeError(
+                f"[{function.__name__}] An array cannot be combined with a {type(other).__name__}. "
+                "Give a real number, or an array made with zyxf.numpy.array."
+            )
+        return NotImplemented
+
+    return method
+
+
+def _iterate(self: Array) -> Iterator[Array]:
+    if not self.ndim:
+        raise TypeError("An array of rank 0 cannot be iterated over. Use it as it is, or call item().")
+    return (element_at(self, 0, position) for position in range(self.shape[0]))
+
+
+def _refuse_assignment(self: Array, index: Any, value: Any) -> NoReturn:
+    raise TypeError("Arrays are immutable. Instead of x[index] = y, write x = x.at[index].set(y).")
+
+
+def _round(self: Array, ndigits: int | None = None) -> Array:
+    rounded = arithmetic.round(self, ndigits or 0)
+    return ops.cast(rounded, default_int()) if ndigits is None else rounded
+
+
+def _astype(self: Array, dtype: Any, copy: bool = False, device: Any = None) -> Array:
+    return conversion.astype(self, dtype, copy=copy, device=device)
+
+
+def _reshape(self: Array, *shape: Any, order: str = "C") -> Array:
+    """The same elements in a new shape, given as one sequence or as separate sizes."""
+    return shapes.reshape(self, shape[0] if len(shape) == 1 else shape, order)
+
+
+def _transpose(self: Array, *axes: Any) -> Array:
+    """Put the axes in an order given as one sequence or as separate axes, by default the reverse one."""
+    if len(axes) == 1 and (axes[0] is None or is_sequence(axes[0])):
+        return shapes.transpose(self, axes[0])
+    return shapes.transpose(self, axes or None)
+
+
+_MEMBERS: dict[str, Any] = {
+    **{f"__{name}__": _operator(function) for name, function in (_ARITHMETIC | _COMPARISONS).items()},
+    **{f"__r{name}__": _operator(function, reflected=True) for name, function in _ARITHMETIC.items()},
+    "__abs__": arithmetic.absolute,
+    "__getitem__": indexing.getitem,
+    "__invert__": logic.invert,
+    "__iter__": _iterate,
+    "__neg__": arithmetic.negative,
+    "__pos__": arithmetic.positive,
+    "__round__": _round,
+    "__setitem__": _refuse_assignment,
+    "T": property(shapes.transpose),
+    "at": property(indexing.IndexHelper),
+    "imag": property(arithmetic.imag),
+    "mT": property(shapes.matrix_transpose),
+    "real": property(arithmetic.real),
+    "all": reductions.all,
+    "any": reductions.any,
+    "argmax": searching.argmax,
+    "argmin": searching.argmin,
+    "argsort": searching.argsort,
+    "astype": _astype,
+    "clip": arithmetic.clip,
+    "conj": arithmetic.conjugate,
+    "conjugate": arithmetic.conjugate,
+    "copy": conversion.copy,
+    "cumprod": reductions.cumprod,
+    "cumsum": reductions.cumsum,
+    "diagonal": diagonals.diagonal,
+    "dot": products.dot,
+    "flatten": shapes.ravel,
+    "max": reductions.max,
+    "mean": reductions.mean,
+    "min": reductions.min,
+    "nonzero": searching.nonzero,
+    "prod": reductions.prod,
+    "ptp": reductions.ptp,
+    "ravel": shapes.ravel,
+    "repeat": rearranging.repeat,
+    "reshape": _reshape,
+    "round": arithmetic.round,
+    "searchsorted": searching.searchsorted,
+    "sort": searching.sort,
+    "squeeze": shapes.squeeze,
+    "std": reductions.std,
+    "sum": reductions.sum,
+    "swapaxes": shapes.swapaxes,
+    "take": indexing.take,
+    "trace": diagonals.trace,
+    "transpose": _transpose,
+    "var": reductions.var,
+    "view": conversion.view,
+}
+
+
+def attach() -> None:
+    for name, member in _MEMBERS.items():
+        setattr(Array, name, member)

@@ -1,0 +1,109 @@
+"""Matrix and tensor products."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from zyxf.core.array import Array
+from zyxf.lax.axes import normalize_axis
+from zyxf.numpy.arguments import common_shape, is_sequence, refuse_out, require_rank
+from zyxf.numpy.arithmetic import multiply
+from zyxf.numpy.contraction import Contraction, Term
+from zyxf.numpy.promotion import promote
+from zyxf.numpy.shapes import moveaxis, ravel, reshape
+
+
+def _require_equal_sizes(name: str, a: Array, b: Array, a_axes: Sequence[int], b_axes: Sequence[int]) -> None:
+    if [a.shape[axis] for axis in a_axes] != [b.shape[axis] for axis in b_axes]:
+        raise TypeError(
+            f"[{name}] Axes {list(a_axes)} of shape {a.shape} and {list(b_axes)} of shape {b.shape} are "
+            "summed together, so their sizes must be equal. Transpose or reshape an operand."
+        )
+
+
+def _summing(
+    name: str, a: Array, b: Array, a_axes: Sequence[int], b_axes: Sequence[int], precision: Any, dtype: Any
+) -> Array:
+    _require_equal_sizes(name, a, b, a_axes, b_axes)
+    contraction = Contraction.of(a, precision, dtype)
+    return contraction.finish(contraction.product(a, b, (a_axes, b_axes), ((), ())))
+
+
+def dot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+    """Sum the last axis of `a` against the second to last of `b`, or its only one. Scalars multiply."""
+    a, b = promote("dot", a, b)
+    axes = ([a.ndim - 1], [max(b.ndim - 2, 0)]) if a.ndim and b.ndim else ([], [])
+    return _summing("dot", a, b, *axes, precision, preferred_element_type)
+
+
+def inner(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+    """Sum the last axes against each other. Scalars multiply."""
+    a, b = promote("inner", a, b)
+    axes = ([a.ndim - 1], [b.ndim - 1]) if a.ndim and b.ndim else ([], [])
+    return _summing("inner", a, b, *axes, precision, preferred_element_type)
+
+
+def vdot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+    """The dot product of the flattened arrays."""
+    a, b = map(ravel, promote("vdot", a, b))
+    return _summing("vdot", a, b, [0], [0], precision, preferred_element_type)
+
+
+def outer(a: Any, b: Any, out: None = None) -> Array:
+    """The matrix of all products of the flattened arrays."""
+    refuse_out("outer", out)
+    a, b = promote("outer", a, b)
+    return multiply(reshape(a, (a.size, 1)), ravel(b))
+
+
+def tensordot(
+    a: Any, b: Any, axes: Any = 2, *, precision: Any = None, preferred_element_type: Any = None
+) -> Array:
+    """Sum a pair of axis lists against each other, or the last `axes` of `a` against the first of `b`."""
+    a, b = promote("tensordot", a, b)
+    if not is_sequence(axes):
+        count = operator.index(axes)
+        if not 0 <= count <= min(a.ndim, b.ndim):
+            raise TypeError(f"[tensordot] Shapes {a.shape} and {b.shape} do not both have {count} axes.")
+        axes = range(a.ndim - count, a.ndim), range(count)
+    if len(axes) != 2:
+        raise TypeError(
+            f"[tensordot] axes must be a count, or a pair of axes or of axis lists, but got {axes}."
+        )
+    a_axes, b_axes = (
+        [normalize_axis(axis, x, "tensordot") for axis in (given if is_sequence(given) else [given])]
+        for x, given in zip((a, b), axes)
+    )
+    return _summing("tensordot", a, b, a_axes, b_axes, precision, preferred_element_type)
+
+
+def _stacked_product(
+    name: str, a: Array, a_core: str, b: Array, b_core: str, contraction: Contraction
+) -> Array:
+    """Sum over "k" of the labelled last axes. The axes before them broadcast."""
+    a_batch, b_batch = a.ndim - len(a_core), b.ndim - len(b_core)
+    rank = len(common_shape(name, a.shape[:a_batch], b.shape[:b_batch]))
+    terms = [Term(a, (*range(-a_batch, 0), *a_core)), Term(b, (*range(-b_batch, 0), *b_core))]
+    return contraction.run(terms, (*range(-rank, 0), *(a_core + b_core).replace("k", "")), [(0, 1)])
+
+
+def matmul(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+    """The matrix product of the last two axes. Other axes broadcast, and either side may be a vector."""
+    a, b = promote("matmul", a, b)
+    require_rank("matmul", a, 1)
+    require_rank("matmul", b, 1)
+    axes = [a.ndim - 1], [max(b.ndim - 2, 0)]
+    if b.ndim <= 2 or a.ndim == 1:
+        return _summing("matmul", a, b, *axes, precision, preferred_element_type)
+    _require_equal_sizes("matmul", a, b, *axes)
+    return _stacked_product("matmul", a, "mk", b, "kn", Contraction.of(a, precision, preferred_element_type))
+
+
+def vecdot(
+    x1: Any, x2: Any, /, *, axis: int = -1, precision: Any = None, preferred_element_type: Any = None
+) -> Array:
+    """The dot product along `axis`. Other axes broadcast."""
+    a, b = (moveaxis(x, normalize_axis(axis, x, "vecdot"), -1) for x in promote("vecdot", x1, x2))
+    if a.shape[-1] != b.shape[-1]:
+        raise ValueError(f"[vecdot] Axis {axis} must have one size, but has {a.shape[-1]} and {b.shape[-1]}.")
+    return _stacked_product("vecdot", a, "k", b, "k", Contraction.of(a, precision, preferred_element_type))

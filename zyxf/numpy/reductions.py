@@ -1,0 +1,235 @@
+"""Sums, products, extremes and moments along axes."""
+
+import math
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.core.array import scalar as scalar_array
+from zyxf.graph import dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.dims import product
+from zyxf.graph.dtypes import DType
+from zyxf.graph.scalar_ops import ScalarOp, identity_of
+from zyxf.lax.axes import normalize_axes, normalize_axis
+from zyxf.numpy.arguments import refuse_out
+from zyxf.numpy.promotion import as_array, convert, default_int, dtype_or, inexact_dtype
+
+Axes = tuple[int, ...]
+_ON_BOOL = {scalar.ADD: scalar.OR, scalar.MUL: scalar.AND}
+
+
+def _operand(name: str, a: Any, axis: Any, out: None) -> tuple[Array, Axes]:
+    refuse_out(name, out)
+    x = as_array(name, a)
+    return x, tuple(normalize_axes(axis, x, name))
+
+
+def _mask(name: str, where: Any, x: Array) -> Array:
+    mask = as_array(name, where)
+    if mask.dtype != dtypes.BOOL:
+        raise ValueError(f"[{name}] `where` must be bool, but got {mask.type}. Compare it with 0.")
+    return ops.broadcast_to(mask, x.shape)
+
+
+def _reduce(
+    name: str, op: ScalarOp, x: Array, axes: Axes, keepdims: bool, where: Any = None, initial: Any = None
+) -> Array:
+    if x.dtype is dtypes.BOOL:
+        op = _ON_BOOL.get(op, op)
+    if where is not None:
+        x = ops.select(_mask(name, where, x), x, scalar_array(identity_of(op, x.dtype), x.dtype))
+    result = ops.reduce(op, ops.cast(x, x.dtype), axes)
+    if initial is not None:
+        start = convert(name, initial, x.dtype)
+        if start.shape:
+            raise ValueError(f"[{name}] `initial` must be a scalar, but has shape {start.shape}.")
+        result = ops.elementwise(op, start, result)
+    if keepdims:
+        result = ops.reshape(result, [1 if axis in axes else size for axis, size in enumerate(x.shape)])
+    return result
+
+
+def _total_dtype(dtype: DType, promote_integers: bool) -> DType:
+    if promote_integers and dtypes.kind(dtype) in "biu":
+        return dtypes.canonical(dtypes.UINT64 if dtypes.kind(dtype) == "u" else dtypes.INT64)
+    return dtypes.INT32 if dtype is dtypes.BOOL else dtype
+
+
+def sum(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = None,
+    promote_integers: bool = True,
+) -> Array:
+    x, axes = _operand("sum", a, axis, out)
+    x = ops.cast(x, dtype_or(dtype, _total_dtype(x.dtype, promote_integers)))
+    return _reduce("sum", scalar.ADD, x, axes, keepdims, where, initial)
+
+
+def prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = None,
+    promote_integers: bool = True,
+) -> Array:
+    x, axes = _operand("prod", a, axis, out)
+    x = ops.cast(x, dtype_or(dtype, _total_dtype(x.dtype, promote_integers)))
+    return _reduce("prod", scalar.MUL, x, axes, keepdims, where, initial)
+
+
+def _extreme(op: ScalarOp, a: Any, axis: Any, out: None, keepdims: bool, initial: Any, where: Any) -> Array:
+    x, axes = _operand(op.name, a, axis, out)
+    if initial is None and where is not None:
+        raise ValueError(f"[{op.name}] `where` may leave no elements. Give `initial` too.")
+    if initial is None and 0 in (x.shape[axis] for axis in axes):
+        raise ValueError(f"[{op.name}] Axes {axes} of shape {x.shape} have no elements. Give `initial`.")
+    return _reduce(op.name, op, x, axes, keepdims, where, initial)
+
+
+def max(
+    a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
+) -> Array:
+    return _extreme(scalar.MAX, a, axis, out, keepdims, initial, where)
+
+
+def min(
+    a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
+) -> Array:
+    return _extreme(scalar.MIN, a, axis, out, keepdims, initial, where)
+
+
+def ptp(a: Any, axis: Any = None, out: None = None, keepdims: bool = False) -> Array:
+    """The range of the values: their maximum less their minimum."""
+    x, axes = _operand("ptp", a, axis, out)
+    return ops.sub(max(x, axes, keepdims=keepdims), min(x, axes, keepdims=keepdims))
+
+
+def all(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None) -> Array:
+    x, axes = _operand("all", a, axis, out)
+    return _reduce("all", scalar.AND, ops.cast(x, dtypes.BOOL), axes, keepdims, where)
+
+
+def any(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None) -> Array:
+    x, axes = _operand("any", a, axis, out)
+    return _reduce("any", scalar.OR, ops.cast(x, dtypes.BOOL), axes, keepdims, where)
+
+
+def count_nonzero(a: Any, axis: Any = None, keepdims: bool = False) -> Array:
+    x, axes = _operand("count_nonzero", a, axis, None)
+    return sum(ops.cast(x, dtypes.BOOL), axes, keepdims=keepdims)
+
+
+def _count(name: str, x: Array, axes: Axes, keepdims: bool, where: Any) -> Array:
+    """How many elements each result combines, in the dtype of `x`."""
+    if where is None:
+        return ops.convert(product(x.shape[axis] for axis in axes), x.dtype)
+    return ops.cast(sum(_mask(name, where, x), axes, keepdims=keepdims), x.dtype)
+
+
+def _average(name: str, x: Array, axes: Axes, keepdims: bool, where: Any) -> Array:
+    return ops.div(
+        _reduce(name, scalar.ADD, x, axes, keepdims, where), _count(name, x, axes, keepdims, where)
+    )
+
+
+def mean(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    *,
+    where: Any = None,
+) -> Array:
+    x, axes = _operand("mean", a, axis, out)
+    dtype = dtype_or(dtype, inexact_dtype(x.dtype))
+    return ops.cast(_average("mean", ops.cast(x, dtypes.arithmetic(dtype)), axes, keepdims, where), dtype)
+
+
+def _variance(
+    name: str, x: Array, axes: Axes, dtype: DType, ddof: Any, keepdims: bool, where: Any, center: Any
+) -> Array:
+    """In at least 32 bits, whatever `dtype` is."""
+    if not dtypes.is_float(dtype):
+        raise ValueError(
+            f"[{name}] `dtype` must be floating-point, but got {dtype}. Convert the result instead."
+        )
+    x = ops.cast(x, dtypes.promote((dtypes.arithmetic(dtype), False), (inexact_dtype(x.dtype), False))[0])
+    center = _average(name, x, axes, True, where) if center is None else convert(name, center, x.dtype)
+    deviation = ops.sub(x, center)
+    total = _reduce(name, scalar.ADD, ops.mul(deviation, deviation), axes, keepdims, where)
+    count = product(x.shape[axis] for axis in axes)
+    if where is None and isinstance(count, int) and isinstance(ddof, int | float) and count > ddof:
+        return ops.div(total, count - ddof)
+    freedom = ops.sub(_count(name, x, axes, keepdims, where), convert(name, ddof, x.dtype))
+    return ops.select(ops.lt(0, freedom), ops.div(total, freedom), math.nan)
+
+
+def _lost_freedom(name: str, ddof: Any, correction: Any) -> Any:
+    if correction is not None and not (isinstance(ddof, int) and ddof == 0):
+        raise ValueError(f"[{name}] `ddof` and `correction` are two names for one thing. Give only one.")
+    return ddof if correction is None else correction
+
+
+def var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = None,
+    mean: Any = None,
+    correction: Any = None,
+) -> Array:
+    """The summed squared deviation from the mean, over the count less `ddof`."""
+    x, axes = _operand("var", a, axis, out)
+    dtype, ddof = dtype_or(dtype, inexact_dtype(x.dtype)), _lost_freedom("var", ddof, correction)
+    return ops.cast(_variance("var", x, axes, dtype, ddof, keepdims, where, mean), dtype)
+
+
+def std(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = None,
+    mean: Any = None,
+    correction: Any = None,
+) -> Array:
+    """The square root of `var`."""
+    x, axes = _operand("std", a, axis, out)
+    dtype, ddof = dtype_or(dtype, inexact_dtype(x.dtype)), _lost_freedom("std", ddof, correction)
+    variance = _variance("std", x, axes, dtype, ddof, keepdims, where, mean)
+    return ops.cast(ops.elementwise(scalar.SQRT, variance), dtype)
+
+
+def _accumulate(name: str, op: ScalarOp, a: Any, axis: int | None, dtype: Any, out: None) -> Array:
+    refuse_out(name, out)
+    x = as_array(name, a)
+    if axis is None or not x.ndim:
+        x = ops.reshape(x, (x.size,))
+    dtype = dtype_or(dtype, default_int() if x.dtype is dtypes.BOOL else x.dtype)
+    op = _ON_BOOL[op] if dtype is dtypes.BOOL else op
+    return ops.cumulative(op, ops.cast(x, dtype), normalize_axis(axis or 0, x, name))
+
+
+def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    return _accumulate("cumsum", scalar.ADD, a, axis, dtype, out)
+
+
+def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    return _accumulate("cumprod", scalar.MUL, a, axis, dtype, out)

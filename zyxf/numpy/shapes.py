@@ -1,0 +1,151 @@
+"""Functions that change an array's shape or the order of its axes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph.dims import Shape, exact_quotient, product
+from zyxf.graph.types import without_axes
+from zyxf.lax.axes import normalize_axes, normalize_axis
+from zyxf.numpy.arguments import as_dims, as_shape, common_shape, is_sequence, replaced, require_rank
+from zyxf.numpy.promotion import as_array
+
+
+def _with_inferred_size(x: Array, shape: Shape) -> Shape:
+    if -1 not in shape:
+        return shape
+    axis = shape.index(-1)
+    others = replaced(shape, axis)
+    size = None if -1 in others else exact_quotient(x.size, product(others))
+    if size is None:
+        raise TypeError(
+            f"[reshape] Shape {x.shape} has {x.size} elements, so it cannot become shape {shape}. "
+            "Give -1 at most once, beside sizes whose product divides that number."
+        )
+    return replaced(shape, axis, size)
+
+
+def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+    """The same elements in a new shape, in which one size may be -1."""
+    x = as_array("reshape", a)
+    sizes = _with_inferred_size(x, as_dims("reshape", shape))
+    if order == "C":
+        result = ops.reshape(x, sizes)
+    elif order == "F":
+        result = transpose(ops.reshape(transpose(x), sizes[::-1]))
+    else:
+        error = NotImplementedError if order in ("A", "K") else ValueError
+        raise error(f"[reshape] order must be 'C' or 'F', but got {order!r}.")
+    return result.copy() if copy else result
+
+
+def ravel(a: Any, order: str = "C") -> Array:
+    x = as_array("ravel", a)
+    return reshape(x, (x.size,), order)
+
+
+def squeeze(a: Any, axis: Any = None) -> Array:
+    """Remove axes of size 1: the given ones, or all of them."""
+    x = as_array("squeeze", a)
+    if axis is None:
+        return ops.reshape(x, [size for size in x.shape if size != 1])
+    axes = tuple(normalize_axes(axis, x, "squeeze"))
+    if any(x.shape[position] != 1 for position in axes):
+        raise ValueError(f"[squeeze] Only axes of size 1 can go, but got axis {axis} of shape {x.shape}.")
+    return ops.reshape(x, without_axes(x.shape, axes))
+
+
+def expand_dims(a: Any, axis: Any) -> Array:
+    """Add axes of size 1, at these positions of the result."""
+    x = as_array("expand_dims", a)
+    added = as_dims("expand_dims", axis)
+    rank = x.ndim + len(added)
+    axes = {position % rank for position in added if -rank <= position < rank}
+    if len(axes) != len(added):
+        raise ValueError(
+            f"[expand_dims] New axes of shape {x.shape} must be distinct and from {-rank} to {rank - 1}, "
+            f"but got {axis}."
+        )
+    sizes = iter(x.shape)
+    return ops.reshape(x, [1 if position in axes else next(sizes) for position in range(rank)])
+
+
+def transpose(a: Any, axes: Sequence[int] | None = None) -> Array:
+    """Put the axes in the given order, by default the reverse one."""
+    x = as_array("transpose", a)
+    if axes is None:
+        return ops.transpose(x, reversed(range(x.ndim)))
+    return ops.transpose(x, [normalize_axis(axis, x, "transpose") for axis in axes])
+
+
+def permute_dims(a: Any, /, axes: Sequence[int]) -> Array:
+    return transpose(as_array("permute_dims", a), axes)
+
+
+def matrix_transpose(x: Any, /) -> Array:
+    """Swap the last two axes."""
+    x = as_array("matrix_transpose", x)
+    require_rank("matrix_transpose", x, 2)
+    return ops.swap_last_axes(x)
+
+
+def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
+    x = as_array("swapaxes", a)
+    try:
+        first, second = normalize_axis(axis1, x, "swapaxes"), normalize_axis(axis2, x, "swapaxes")
+    except ValueError as error:
+        raise IndexError(*error.args) from None
+    return ops.transpose(x, [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)])
+
+
+def moveaxis(a: Any, source: Any, destination: Any) -> Array:
+    """Move axes to new positions. The others keep their order."""
+    x = as_array("moveaxis", a)
+    sources, destinations = (
+        [normalize_axis(axis, x, "moveaxis") for axis in (axes if is_sequence(axes) else [axes])]
+        for axes in (source, destination)
+    )
+    moved = dict(zip(destinations, sources))
+    if not len(sources) == len(destinations) == len(moved) == len(set(sources)):
+        raise ValueError(f"[moveaxis] {source} and {destination} must name equally many axes, each once.")
+    staying = (axis for axis in range(x.ndim) if axis not in sources)
+    return ops.transpose(x, [moved[axis] if axis in moved else next(staying) for axis in range(x.ndim)])
+
+
+def broadcast_to(array: Any, shape: Any) -> Array:
+    return ops.broadcast_to(as_array("broadcast_to", array), as_shape("broadcast_to", shape))
+
+
+def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
+    return common_shape("broadcast_shapes", *(as_shape("broadcast_shapes", shape) for shape in shapes))
+
+
+def broadcast_arrays(*args: Any) -> Sequence[Array]:
+    arrays = [as_array("broadcast_arrays", x) for x in args]
+    shape = common_shape("broadcast_arrays", *(x.shape for x in arrays))
+    return [ops.broadcast_to(x, shape) for x in arrays]
+
+
+def _reshape_each(name: str, arguments: Sequence[Any], grown: Callable[[Shape], Shape]) -> Any:
+    arrays = [as_array(name, x) for x in arguments]
+    results = [ops.reshape(x, grown(x.shape)) for x in arrays]
+    return results[0] if len(results) == 1 else results
+
+
+def _at_least_2d(shape: Shape) -> Shape:
+    return (1,) * (2 - len(shape)) + shape
+
+
+def atleast_1d(*arys: Any) -> Any:
+    return _reshape_each("atleast_1d", arys, lambda shape: shape or (1,))
+
+
+def atleast_2d(*arys: Any) -> Any:
+    """Each array with at least two axes. A vector becomes a row."""
+    return _reshape_each("atleast_2d", arys, _at_least_2d)
+
+
+def atleast_3d(*arys: Any) -> Any:
+    """Each array with at least three axes. A vector gains one on each side, a matrix a last one."""
+    return _reshape_each("atleast_3d", arys, lambda shape: shape if shape[2:] else (*_at_least_2d(shape), 1))
