@@ -42,18 +42,18 @@ class NotConcrete(Exception):
 class Tracer(Array):
     """A value of the graph that a trace is recording."""
 
-    __slots__ = ("trace", "value")
+    __slots__ = ("recorder", "value")
 
     def __init__(self, trace: Trace, value: Value) -> None:
         self.type = value.type
-        self.trace = trace
+        self.recorder = trace
         self.value = value
 
     def to_numpy(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
         array: Array = self
         try:
             while isinstance(array := live(array), Tracer):
-                array = array.trace.lower_value(array.value, loses_derivative)
+                array = array.recorder.lower_value(array.value, loses_derivative)
         except NotConcrete as reason:
             raise error(
                 f"{use} at {user_line()} needs the contents of a traced {self.type}, but {reason}"
@@ -105,13 +105,13 @@ class Trace:
         return Tracer(self, self.inputs[-1])
 
     def owns(self, array: object) -> bool:
-        return isinstance(array, Tracer) and array.trace is self
+        return isinstance(array, Tracer) and array.recorder is self
 
     def value_of(self, array: Array) -> Value:
         """The value that stands for `array` here. One from outside becomes a literal or a capture."""
         array = live(array)
         if isinstance(array, Tracer):
-            if array.trace is self:
+            if array.recorder is self:
                 return array.value
         elif isinstance(array, ConcreteArray) and array.host is not None and not array.shape:
             literal = Literal(array.host.tobytes(), array.dtype)
@@ -203,7 +203,7 @@ def standing_in(stand_ins: Mapping[Value, Array]) -> Iterator[None]:
 def is_live(array: Array) -> bool:
     if not isinstance(array, Tracer):
         return True
-    stack, trace = state.stack, array.trace
+    stack, trace = state.stack, array.recorder
     return trace.depth < len(stack) and stack[trace.depth] is trace
 
 
@@ -211,11 +211,12 @@ def live(array: Array) -> Array:
     """`array`, or what stands in for it. Raises if it escaped from a trace that has finished."""
     while isinstance(array, Tracer) and not is_live(array):
         if array.value not in state.stand_ins:
-            maker = array.trace.builder.producers.get(array.value)
+            trace = array.recorder
+            maker = trace.builder.producers.get(array.value)
             origin = f"made at {maker.source}" if maker else "an argument"
             raise errors.UnexpectedTracerError(
-                f"A traced {array.type} was used at {user_line()}, after it escaped from {array.trace.name} "
-                f"(called at {array.trace.began_at}), where it was {origin}. Return the value from the "
+                f"A traced {array.type} was used at {user_line()}, after it escaped from {trace.name} "
+                f"(called at {trace.began_at}), where it was {origin}. Return the value from the "
                 "function instead of storing it in a global, a list or an attribute."
             )
         array = state.stand_ins[array.value]
@@ -227,8 +228,8 @@ def owner(operands: Sequence[Array]) -> Trace | None:
     stack = state.stack
     trace = stack[-1].body if stack else None
     for operand in operands:
-        if isinstance(operand, Tracer) and (trace is None or operand.trace.depth > trace.depth):
-            trace = operand.trace
+        if isinstance(operand, Tracer) and (trace is None or operand.recorder.depth > trace.depth):
+            trace = operand.recorder
     return trace
 
 

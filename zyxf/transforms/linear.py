@@ -52,10 +52,10 @@ class LinearTrace(Trace):
 
     def value_of(self, array: Array, depth: int = 0) -> Value:
         """A residual is taken before any broadcast, where it is smallest."""
-        if isinstance(array, Tracer) and isinstance(array.trace, BodyTrace) and depth < _REDO_DEPTH:
-            node = array.trace.builder.producers.get(array.value)
+        if isinstance(array, Tracer) and isinstance(array.recorder, BodyTrace) and depth < _REDO_DEPTH:
+            node = array.recorder.builder.producers.get(array.value)
             if node is not None and node.primitive in _FREE_TO_REDO:
-                operands = [self.value_of(Tracer(array.trace, v), depth + 1) for v in node.operands]
+                operands = [self.value_of(Tracer(array.recorder, v), depth + 1) for v in node.operands]
                 return self.builder.emit(node.primitive, *operands, **node.params)
         return super().value_of(array)
 
