@@ -1,7 +1,7 @@
 """Checks the arguments that are not arrays: shapes, counts, devices and `out`."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ def is_sequence(x: Any) -> bool:
     return (
         x.ndim > 0
         if isinstance(x, Array | np.ndarray)
-        else isinstance(x, Iterable) and not isinstance(x, str)
+        else isinstance(x, Sequence) and not isinstance(x, str)
     )
 
 
@@ -60,7 +60,7 @@ def common_shape(name: str, *shapes: Shape) -> Shape:
 
 def require_rank(name: str, x: Array, least: int) -> None:
     if x.ndim < least:
-        raise ValueError(f"[{name}] Expected at least {least} axes, but got shape {x.shape}. Add an axis.")
+        raise ValueError(f"[{name}] Expected rank {least} or more, but got shape {x.shape}. Add an axis.")
 
 
 def refuse_out(name: str, out: None) -> None:

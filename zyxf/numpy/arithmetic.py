@@ -14,7 +14,14 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.numpy.arguments import common_shape, refuse_out
 from zyxf.numpy.elementwise import binary, operands, unary
-from zyxf.numpy.promotion import as_array, common_type, convert, promote_inexact, promote_numeric
+from zyxf.numpy.promotion import (
+    as_array,
+    common_type,
+    convert,
+    default_float,
+    promote_inexact,
+    promote_numeric,
+)
 
 # Any base but 0, 1 and -1 overflows 64 bits before the exponent needs more bits than this.
 _EXPONENT_BITS = 6
@@ -166,7 +173,10 @@ def trunc(x: Any, /) -> Array:
     return x if dtypes.kind(x.dtype) in "biu" else ops.select(ops.lt(x, 0), ceil(x), floor(x))
 
 
-rint = unary("rint", scalar.RINT, promote_inexact)
+def rint(x: Any, /) -> Array:
+    """The nearest whole number, as a float. Ties go to the even one."""
+    x = as_array("rint", x)
+    return ops.cast(x, default_float()) if dtypes.kind(x.dtype) in "biu" else ops.elementwise(scalar.RINT, x)
 
 
 def round(a: Any, decimals: int = 0, out: None = None) -> Array:

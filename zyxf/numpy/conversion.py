@@ -38,6 +38,8 @@ def _to_numpy(source: Any) -> np.ndarray:
 
 
 def _from_host(source: Any, dtype: DType) -> Array:
+    if dtype is dtypes.KEY:
+        raise TypeError("[array] Numbers do not convert to random keys. Use zyxf.random.wrap_key_data.")
     with np.errstate(all="ignore"):
         return from_numpy(np.asarray(source, dtypes.storage(dtype)))
 

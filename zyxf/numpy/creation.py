@@ -10,7 +10,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array, ConcreteArray, type_of
 from zyxf.graph import dims, dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.dims import Dim, SymbolicDim
+from zyxf.graph.dims import Dim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.types import ArrayType
 from zyxf.lax.axes import normalize_axis
@@ -107,21 +107,12 @@ def arange(
     dtype = dtype_or(dtype, common_type("arange", *given)[0])
     start, stop = (0, start) if stop is None else (start, stop)
     start, stop, step = map(_known_number, (start, stop, 1 if step is None else step))
-    wide = dtypes.arithmetic(dtype)
-    values = ops.iota((_step_count(stop - start, step),), 0, wide)
-    if not isinstance(start + step, SymbolicDim):
-        # As in NumPy, the spacing is that of the first two values once they are rounded to the dtype.
-        start, second = _rounded(start, dtype), _rounded(start + step, dtype)
-        step = second - start
+    if dtype is dtypes.BOOL:
+        raise TypeError("[arange] bool cannot count. Use an integer dtype, and compare the result.")
+    values = ops.iota((_step_count(stop - start, step),), 0, dtypes.arithmetic(dtype))
     if step != 1:
         values = ops.mul(values, step)
-    if start != 0:
-        values = ops.add(values, start)
-    return on_device(ops.cast(values, dtype), device)
-
-
-def _rounded(value: Any, dtype: Any) -> Any:
-    return float(dtype.type(value)) if dtypes.is_float(dtype) else int(value)
+    return on_device(ops.cast(values if start == 0 else ops.add(values, start), dtype), device)
 
 
 def linspace(
@@ -142,14 +133,16 @@ def linspace(
     first, last = convert("linspace", start, wide), convert("linspace", stop, wide)
     shape = (count, *common_shape("linspace", first.shape, last.shape))
     intervals = count - 1 if endpoint else count
-    if count in (0, 1):
-        values = ops.broadcast_to(first, shape)
+    divisor = dims.maximum(intervals, 1)
+    position = ops.iota((count,) + (1,) * (len(shape) - 1), 0, wide)
+    if dtypes.is_integer(dtype):
+        # Dividing last keeps whole numbers exact, so that rounding down cannot lose one.
+        values = ops.add(first, ops.div(ops.mul(position, ops.sub(last, first)), divisor))
     else:
-        position = ops.iota((count,) + (1,) * (len(shape) - 1), 0, wide)
-        fraction = ops.div(position, intervals)
+        fraction = ops.div(position, divisor)
         values = ops.add(ops.mul(first, ops.sub(1, fraction)), ops.mul(last, fraction))
-        if endpoint:
-            values = ops.select(ops.eq(position, intervals), last, values)
+    if endpoint:
+        values = ops.select(ops.eq(position, divisor), last, values)
     if dtypes.is_integer(dtype):
         values = ops.elementwise(scalar.FLOOR, values)
     values = ops.move_axis(ops.cast(values, dtype), 0, normalize_axis(axis, shape, "linspace"))

@@ -78,7 +78,11 @@ def _diagonal(name: str, a: Any, offset: Any, axis1: int, axis2: int) -> Array:
     first, second = normalize_axis(axis1, x, name), normalize_axis(axis2, x, name)
     if first == second:
         raise ValueError(f"[{name}] {axis1} and {axis2} are the same axis of shape {x.shape}. Give two axes.")
-    return take_diagonal(ops.cast(x, x.dtype), first, second, as_dim(name, offset))
+    offset = as_dim(name, offset)
+    # In JAX the main diagonal of a square matrix is never weak, though the others may be.
+    if offset == 0 and x.shape[first] == x.shape[second]:
+        x = ops.cast(x, x.dtype)
+    return take_diagonal(x, first, second, offset)
 
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:

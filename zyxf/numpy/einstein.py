@@ -55,6 +55,10 @@ def _term(x: Array, subscript: Subscript, position: int) -> Term:
         raise ValueError(
             f"[einsum] {written!r} must label each axis of operand {position}, of shape {x.shape}."
         )
+    if len(set(zip(labels, x.shape))) != len(set(labels)):
+        raise ValueError(
+            f"[einsum] A label repeats on axes of different sizes in operand {position}, of shape {x.shape}."
+        )
     return Term(x, labels)
 
 

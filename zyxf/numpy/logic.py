@@ -9,6 +9,7 @@ from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.numpy.arguments import common_shape, refuse_out
 from zyxf.numpy.arithmetic import absolute, add, multiply
+from zyxf.numpy.conversion import asarray
 from zyxf.numpy.elementwise import binary, operands, unary
 from zyxf.numpy.promotion import as_array, convert, promote, promote_inexact, promote_numeric
 from zyxf.numpy.searching import nonzero
@@ -92,7 +93,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bo
 
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Array:
     """Whether the shapes and all the elements are equal."""
-    x, y = promote("array_equal", a1, a2)
+    x, y = promote("array_equal", asarray(a1), asarray(a2))
     if x.shape != y.shape:
         return ops.convert(False, dtypes.BOOL)
     same = ops.eq(x, y)

@@ -105,10 +105,12 @@ def result_type(*args: Any) -> Any:
     """The dtype that an operation on these arrays, numbers and dtypes computes in."""
     if not args:
         raise ValueError("[result_type] Give at least one array or dtype.")
-    return dtypes.promote(*map(_described, args))[0]
+    return dtypes.promote(*((dtypes.canonical(dtype), weak) for dtype, weak in map(_described, args)))[0]
 
 
 def promote_types(a: Any, b: Any) -> Any:
-    """The least dtype that both promote to. It may have 64 bits even if `enable_x64` is off."""
+    """The least dtype that both promote to. A 64-bit argument is not narrowed, even without `enable_x64`."""
+    if _described(a)[0].itemsize < 8 and _described(b)[0].itemsize < 8:
+        return result_type(a, b)
     with enable_x64():
         return result_type(a, b)

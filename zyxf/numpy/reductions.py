@@ -8,11 +8,11 @@ from zyxf.core.array import Array
 from zyxf.core.array import scalar as scalar_array
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.dims import product
+from zyxf.graph.dims import product, provably_lt
 from zyxf.graph.dtypes import DType
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.lax.axes import normalize_axes, normalize_axis
-from zyxf.numpy.arguments import refuse_out
+from zyxf.numpy.arguments import common_shape, refuse_out
 from zyxf.numpy.promotion import as_array, convert, default_int, dtype_or, inexact_dtype
 
 Axes = tuple[int, ...]
@@ -22,13 +22,17 @@ _ON_BOOL = {scalar.ADD: scalar.OR, scalar.MUL: scalar.AND}
 def _operand(name: str, a: Any, axis: Any, out: None) -> tuple[Array, Axes]:
     refuse_out(name, out)
     x = as_array(name, a)
-    return x, tuple(normalize_axes(axis, x, name))
+    return x, normalize_axes(axis, x, name)
 
 
 def _mask(name: str, where: Any, x: Array) -> Array:
     mask = as_array(name, where)
     if mask.dtype != dtypes.BOOL:
         raise ValueError(f"[{name}] `where` must be bool, but got {mask.type}. Compare it with 0.")
+    if common_shape(name, mask.shape, x.shape) != x.shape:
+        raise ValueError(
+            f"[{name}] `where` must broadcast to the operand's shape {x.shape}, but has {mask.shape}."
+        )
     return ops.broadcast_to(mask, x.shape)
 
 
@@ -168,7 +172,7 @@ def _variance(
     deviation = ops.sub(x, center)
     total = _reduce(name, scalar.ADD, ops.mul(deviation, deviation), axes, keepdims, where)
     count = product(x.shape[axis] for axis in axes)
-    if where is None and isinstance(count, int) and isinstance(ddof, int | float) and count > ddof:
+    if where is None and isinstance(ddof, int) and provably_lt(ddof, count):
         return ops.div(total, count - ddof)
     freedom = ops.sub(_count(name, x, axes, keepdims, where), convert(name, ddof, x.dtype))
     return ops.select(ops.lt(0, freedom), ops.div(total, freedom), math.nan)

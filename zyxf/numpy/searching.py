@@ -83,7 +83,7 @@ def argsort(
     _refuse_numpy_options("argsort", kind, order)
     x, axis = _along("argsort", a, axis)
     dtype, size = dtype_or(dtype, default_int()), x.shape[axis]
-    if not dtypes.is_integer(dtype) or (isinstance(size, int) and size - 1 > dtypes.extremes(dtype)[1]):
+    if isinstance(size, int) and size - 1 > dtypes.extremes(dtype)[1]:
         raise ValueError(f"[argsort] {dtype} cannot hold {size} positions. Use a wide enough integer dtype.")
     return ops.cast(stable_order(x, axis, descending), dtype)
 

@@ -50,7 +50,7 @@ def squeeze(a: Any, axis: Any = None) -> Array:
     x = as_array("squeeze", a)
     if axis is None:
         return ops.reshape(x, [size for size in x.shape if size != 1])
-    axes = tuple(normalize_axes(axis, x, "squeeze"))
+    axes = normalize_axes(axis, x, "squeeze")
     if any(x.shape[position] != 1 for position in axes):
         raise ValueError(f"[squeeze] Only axes of size 1 can go, but got axis {axis} of shape {x.shape}.")
     return ops.reshape(x, without_axes(x.shape, axes))

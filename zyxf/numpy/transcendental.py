@@ -37,12 +37,17 @@ def exp2(x: Any, /) -> Array:
     return ops.elementwise(scalar.POW, 2, *promote_inexact("exp2", x))
 
 
+def _log_in_base(name: str, x: Any, base: int) -> Array:
+    natural = log(*promote_inexact(name, x))
+    return ops.div(natural, ops.convert(math.log(base), natural.dtype))
+
+
 def log2(x: Any, /) -> Array:
-    return ops.div(log(*promote_inexact("log2", x)), math.log(2))
+    return _log_in_base("log2", x, 2)
 
 
 def log10(x: Any, /) -> Array:
-    return ops.div(log(*promote_inexact("log10", x)), math.log(10))
+    return _log_in_base("log10", x, 10)
 
 
 def deg2rad(x: Any, /) -> Array:
