@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import warnings
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -54,6 +55,30 @@ def _with_sorted_keys(node: Any) -> Any:
     return defaultdict(node.default_factory, items) if isinstance(node, defaultdict) else dict(items)
 
 
+def _node_data(node_type: type, data: Any) -> Any:
+    """What optree keeps of a node besides its children, in JAX's form."""
+    if node_type is OrderedDict:
+        return tuple(data)
+    if node_type is defaultdict:
+        return data[0], tuple(data[1])
+    return None if data is node_type else data
+
+
+def _format_node(node_type: type, data: Any, children: Sequence[str]) -> str:
+    listed = ", ".join(children)
+    if node_type is type(None):
+        return "None"
+    if node_type is list:
+        return f"[{listed}]"
+    if node_type is tuple:
+        return f"({listed}{',' * (len(children) == 1)})"
+    if node_type is dict:
+        return "{" + ", ".join(f"{key!r}: {child}" for key, child in zip(data, children)) + "}"
+    if data is node_type:
+        return f"CustomNode(namedtuple[{node_type.__name__}], [{listed}])"
+    return f"CustomNode({node_type.__name__}[{_node_data(node_type, data)}], [{listed}])"
+
+
 @dataclass(frozen=True, slots=True)
 class PyTreeDef:
     """The structure of a pytree: everything but its leaves."""
@@ -71,6 +96,10 @@ class PyTreeDef:
     def children(self) -> list[PyTreeDef]:
         return [PyTreeDef(child) for child in self.spec.children()]
 
+    def node_data(self) -> tuple[type, Any] | None:
+        """The type and the static data of the root, or None if the root is a leaf."""
+        return self.spec.walk([None] * self.num_leaves, lambda type, data, _: (type, _node_data(type, data)))
+
     def unflatten(self, leaves: Iterable[Any]) -> Any:
         return self.spec.traverse(leaves, _with_sorted_keys)
 
@@ -81,8 +110,13 @@ class PyTreeDef:
     def compose(self, inner: PyTreeDef) -> PyTreeDef:
         return PyTreeDef(self.spec.compose(inner.spec))
 
+    def graft(self, subtrees: Iterable[PyTreeDef]) -> PyTreeDef:
+        """This structure with one of `subtrees` in place of each leaf."""
+        remaining = iter(subtrees)
+        return PyTreeDef(self.spec.transform(None, lambda _: next(remaining).spec))
+
     def __repr__(self) -> str:
-        return repr(self.spec).replace("PyTreeSpec", "PyTreeDef").replace(f", namespace={NAMESPACE!r}", "")
+        return f"PyTreeDef({self.spec.walk(['*'] * self.num_leaves, _format_node)})"
 
 
 def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDef]:
@@ -101,7 +135,10 @@ def register(
     rebuild: Callable[[Any, Any], Any],
 ) -> None:
     """Make a class a container. `split` gives its children, its static data, and their keys or None."""
-    optree.register_pytree_node(node_type, split, rebuild, namespace=NAMESPACE)
+    with warnings.catch_warnings():
+        # Giving a namedtuple a rule of its own is deliberate.
+        warnings.filterwarnings("ignore", "PyTree type .* is a subclass of `collections.namedtuple`")
+        optree.register_pytree_node(node_type, split, rebuild, namespace=NAMESPACE)
 
 
 def _key(entry: optree.PyTreeEntry) -> Any:
