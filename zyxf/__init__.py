@@ -1,6 +1,6 @@
 """JAX's programming model on any CUDA or OpenCL device, with kernels you can read."""
 
-from zyxf import errors, lax, numpy
+from zyxf import dtypes, errors, flatten_util, lax, nn, numpy, random, scipy, tree, tree_util, typing
 from zyxf.core.array import Array
 from zyxf.core.placement import block_until_ready, device_get, device_put
 from zyxf.runtime.device import Device
@@ -27,16 +27,24 @@ __all__ = [
     "device_get",
     "device_put",
     "devices",
+    "dtypes",
     "enable_x64",
     "errors",
     "eval_shape",
+    "flatten_util",
     "grad",
     "jit",
     "jvp",
     "lax",
     "make_jaxpr",
+    "nn",
     "numpy",
+    "random",
+    "scipy",
+    "tree",
+    "tree_util",
     "typeof",
+    "typing",
     "value_and_grad",
     "vjp",
     "vmap",

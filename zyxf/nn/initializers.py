@@ -1,0 +1,178 @@
+"""Initial values for parameters. An initializer is a function `(key, shape, dtype=None) -> Array`.
+
+>>> weights = initializers.he_normal()(key, (784, 128))
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from zyxf import numpy as jnp
+from zyxf import random
+from zyxf.core.array import Array
+from zyxf.lax.axes import normalize_axis
+from zyxf.lax.operands import require_unset
+from zyxf.numpy.promotion import default_float, dtype_or
+from zyxf.typing import ArrayLike, DTypeLike
+
+__all__ = [
+    "Initializer",
+    "constant",
+    "glorot_normal",
+    "glorot_uniform",
+    "he_normal",
+    "he_uniform",
+    "kaiming_normal",
+    "kaiming_uniform",
+    "lecun_normal",
+    "lecun_uniform",
+    "normal",
+    "ones",
+    "truncated_normal",
+    "uniform",
+    "variance_scaling",
+    "xavier_normal",
+    "xavier_uniform",
+    "zeros",
+]
+
+Axes = int | Sequence[int]
+Sampler = Callable[[Array, Sequence[int], Any], Array]
+
+# The standard deviation of a standard normal that is cut off at -2 and 2.
+_TRUNCATED_DEVIATION = math.sqrt(1 - 4 * math.exp(-2) / math.sqrt(2 * math.pi) / math.erf(math.sqrt(2)))
+
+_FANS: dict[str, Callable[[float, float], float]] = {
+    "fan_in": lambda fan_in, fan_out: fan_in,
+    "fan_out": lambda fan_in, fan_out: fan_out,
+    "fan_avg": lambda fan_in, fan_out: (fan_in + fan_out) / 2,
+    "fan_geo_avg": lambda fan_in, fan_out: math.sqrt(fan_in * fan_out),
+}
+
+# Each draws values of a given variance.
+_DISTRIBUTIONS: dict[str, Callable[[Array, Sequence[int], Array], Array]] = {
+    "normal": lambda key, shape, variance: random.normal(key, shape, variance.dtype) * jnp.sqrt(variance),
+    "truncated_normal": lambda key, shape, variance: (
+        random.truncated_normal(key, -2, 2, shape, variance.dtype)
+        * (jnp.sqrt(variance) / _TRUNCATED_DEVIATION)
+    ),
+    "uniform": lambda key, shape, variance: (
+        random.uniform(key, shape, variance.dtype, -1) * jnp.sqrt(3 * variance)
+    ),
+}
+
+
+class Initializer(Protocol):
+    def __call__(
+        self, key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: None = None
+    ) -> Array: ...
+
+
+def _initializer(sample: Sampler, default_dtype: DTypeLike | None) -> Initializer:
+    def init(
+        key: Array, shape: Sequence[int], dtype: DTypeLike | None = default_dtype, out_sharding: None = None
+    ) -> Array:
+        require_unset("initializer", out_sharding=out_sharding)
+        return sample(key, shape, dtype_or(dtype, default_float()))
+
+    return init
+
+
+def zeros(
+    key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: None = None
+) -> Array:
+    require_unset("zeros", out_sharding=out_sharding)
+    return jnp.zeros(shape, dtype)
+
+
+def ones(
+    key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: None = None
+) -> Array:
+    require_unset("ones", out_sharding=out_sharding)
+    return jnp.ones(shape, dtype)
+
+
+def constant(value: ArrayLike, dtype: DTypeLike | None = None) -> Initializer:
+    return _initializer(lambda key, shape, dtype: jnp.full(shape, value, dtype), dtype)
+
+
+def uniform(scale: ArrayLike = 0.01, dtype: DTypeLike | None = None) -> Initializer:
+    """Uniform in [0, scale)."""
+    return _initializer(
+        lambda key, shape, dtype: random.uniform(key, shape, dtype) * jnp.array(scale, dtype), dtype
+    )
+
+
+def normal(stddev: ArrayLike = 0.01, dtype: DTypeLike | None = None) -> Initializer:
+    return _initializer(
+        lambda key, shape, dtype: random.normal(key, shape, dtype) * jnp.array(stddev, dtype), dtype
+    )
+
+
+def truncated_normal(
+    stddev: ArrayLike = 0.01, dtype: DTypeLike | None = None, lower: ArrayLike = -2.0, upper: ArrayLike = 2.0
+) -> Initializer:
+    """A standard normal, cut off at `lower` and `upper`, and then multiplied by `stddev`."""
+
+    def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:
+        return random.truncated_normal(key, lower, upper, shape, dtype) * jnp.array(stddev, dtype)
+
+    return _initializer(sample, dtype)
+
+
+def _fans(shape: Sequence[int], in_axis: Axes, out_axis: Axes, batch_axis: Axes) -> tuple[float, float]:
+    """The inputs that feed each output, and the reverse. Axes that are not named are a filter's window."""
+
+    def size(axes: Axes) -> int:
+        listed = axes if isinstance(axes, Sequence) else [axes]
+        return math.prod(shape[normalize_axis(axis, tuple(shape), "variance_scaling")] for axis in listed)
+
+    if len(shape) < 2 and in_axis == -2:
+        raise ValueError(
+            f"[variance_scaling] Shape {tuple(shape)} has no input and output axes. "
+            "Name them with in_axis and out_axis, or for a bias use zeros or normal."
+        )
+    per_batch = math.prod(shape) / size(batch_axis)
+    return per_batch / size(out_axis), per_batch / size(in_axis)
+
+
+def variance_scaling(
+    scale: ArrayLike,
+    mode: str,
+    distribution: str,
+    in_axis: Axes = -2,
+    out_axis: Axes = -1,
+    batch_axis: Axes = (),
+    dtype: DTypeLike | None = None,
+) -> Initializer:
+    """Values with mean 0 and variance `scale / fan`, where `mode` says which fan."""
+    for label, choice, table in (("mode", mode, _FANS), ("distribution", distribution, _DISTRIBUTIONS)):
+        if choice not in table:
+            raise ValueError(
+                f"[variance_scaling] The {label} must be one of {tuple(table)}, but got {choice!r}."
+            )
+
+    def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:
+        fan = _FANS[mode](*_fans(shape, in_axis, out_axis, batch_axis))
+        return _DISTRIBUTIONS[distribution](key, shape, jnp.array(scale / fan, dtype))
+
+    return _initializer(sample, dtype)
+
+
+def _preset(name: str, scale: float, mode: str, distribution: str) -> Callable[..., Initializer]:
+    def preset(
+        in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: DTypeLike | None = None
+    ) -> Initializer:
+        return variance_scaling(scale, mode, distribution, in_axis, out_axis, batch_axis, dtype)
+
+    preset.__name__ = preset.__qualname__ = name
+    preset.__doc__ = f"`variance_scaling({scale}, {mode!r}, {distribution!r})`."
+    return preset
+
+
+glorot_normal = xavier_normal = _preset("glorot_normal", 1.0, "fan_avg", "truncated_normal")
+glorot_uniform = xavier_uniform = _preset("glorot_uniform", 1.0, "fan_avg", "uniform")
+he_normal = kaiming_normal = _preset("he_normal", 2.0, "fan_in", "truncated_normal")
+he_uniform = kaiming_uniform = _preset("he_uniform", 2.0, "fan_in", "uniform")
+lecun_normal = _preset("lecun_normal", 1.0, "fan_in", "truncated_normal")
+lecun_uniform = _preset("lecun_uniform", 1.0, "fan_in", "uniform")

@@ -1,0 +1,137 @@
+"""Shuffling, and choosing among categories or the elements of an array."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from zyxf import lax
+from zyxf import numpy as jnp
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dims, dtypes
+from zyxf.graph.scalar_ops import ADD, LOG
+from zyxf.graph.types import without_axes
+from zyxf.lax.axes import normalize_axis
+from zyxf.lax.operands import require_unset
+from zyxf.numpy.promotion import as_array, default_int, promote_inexact
+from zyxf.random.arguments import as_shape, sample_shape
+from zyxf.random.continuous import gumbel_noise, rounded, unit_interval
+from zyxf.random.discrete import randint
+from zyxf.random.keys import single_key, split
+from zyxf.random.threefry import random_bits
+from zyxf.typing import ArrayLike
+
+
+def _shuffled_positions(key: Array, shape: tuple[int, ...], axis: int) -> Array:
+    """A random order of the positions along `axis`, drawn separately for each of its lines."""
+    # Sorting by random words leaves ties in order, so it is repeated until about size**3 keys are possible.
+    rounds = math.ceil(3 * math.log(max(shape[axis], 1)) / math.log(2**32 - 1))
+    positions = ops.iota(shape, axis)
+    for repeat in range(rounds):
+        key, subkey = split(key)
+        words = ops.move_axis(random_bits(subkey, shape, dtypes.UINT32), axis, len(shape) - 1)
+        order = ops.move_axis(ops.argsort(words), len(shape) - 1, axis)
+        positions = jnp.take_along_axis(positions, order, axis, mode="clip") if repeat else order
+    return positions
+
+
+def _count(name: str, x: Any) -> int:
+    """The `n` of a scalar argument that stands for `arange(n)`."""
+    if not dtypes.is_integer(as_array(name, x).dtype):
+        raise TypeError(f"[{name}] Expected an integer, or an array with at least one axis, but got {x!r}.")
+    return operator.index(x)
+
+
+def permutation(
+    key: ArrayLike, x: ArrayLike, axis: int = 0, independent: bool = False, *, out_sharding: None = None
+) -> Array:
+    """`x` shuffled along `axis`, each line on its own if `independent`. An integer stands for `arange(x)`."""
+    require_unset("permutation", out_sharding=out_sharding)
+    key, array = single_key("permutation", key), as_array("permutation", x)
+    axis = normalize_axis(axis, array.shape or (1,), "permutation")
+    if not array.shape:
+        return ops.cast(_shuffled_positions(key, (max(_count("permutation", x), 0),), 0), default_int())
+    if independent:
+        return jnp.take_along_axis(array, _shuffled_positions(key, array.shape, axis), axis, mode="clip")
+    return jnp.take(array, _shuffled_positions(key, (array.shape[axis],), 0), axis, mode="clip")
+
+
+def categorical(
+    key: ArrayLike,
+    logits: ArrayLike,
+    axis: int = -1,
+    shape: Sequence[int] | None = None,
+    replace: bool = True,
+    mode: str | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """Indices along `axis`, with the probabilities `softmax(logits, axis)`.
+
+    `shape` ends with the shape of the other axes, and may ask for several draws in front of it.
+    """
+    require_unset("categorical", out_sharding=out_sharding)
+    name = "categorical"
+    key, logits = single_key(name, key), as_array(name, logits)
+    if not dtypes.is_float(logits.dtype):
+        raise ValueError(f"[categorical] The logits must be floating-point, but got {logits.type}.")
+    axis = normalize_axis(axis, logits, name)
+    categories = logits.shape[axis]
+    sizes = sample_shape(name, shape, **{"the logits' other axes": without_axes(logits.shape, (axis,))})
+    leading = len(sizes) - (logits.ndim - 1)
+    if replace:
+        place = leading + axis
+        noise = gumbel_noise(name, key, (*sizes[:place], categories, *sizes[place:]), logits.dtype, mode)
+        return jnp.argmax(rounded(ADD, noise, logits), place)
+    draws: Any = dims.product(sizes[:leading])
+    if draws > categories:
+        raise ValueError(f"[categorical] Cannot draw {draws} of {categories} categories with replace=False.")
+    scores = rounded(ADD, logits, gumbel_noise(name, key, logits.shape, logits.dtype, mode))
+    best = lax.top_k(jnp.moveaxis(scores, axis, -1), draws)[1]
+    return ops.reshape(jnp.moveaxis(best, -1, 0), sizes)
+
+
+def choice(
+    key: ArrayLike,
+    a: ArrayLike,
+    shape: Sequence[int] = (),
+    replace: bool = True,
+    p: ArrayLike | None = None,
+    axis: int = 0,
+    mode: str | None = None,
+) -> Array:
+    """Elements of `a` along `axis`, equally likely or weighted by `p`. An integer stands for `arange(a)`."""
+    if not isinstance(shape, Sequence):
+        raise TypeError(f"[choice] The shape must be a sequence, such as ({shape},), but got {shape!r}.")
+    key, array, sizes = single_key("choice", key), as_array("choice", a), as_shape("choice", shape)
+    if not array.shape:
+        return ops.cast(_chosen_positions(key, _count("choice", a), sizes, replace, p, mode), default_int())
+    axis = normalize_axis(axis, array, "choice")
+    return jnp.take(
+        array, _chosen_positions(key, array.shape[axis], sizes, replace, p, mode), axis, mode="clip"
+    )
+
+
+def _chosen_positions(
+    key: Array, count: int, shape: tuple[Any, ...], replace: bool, p: ArrayLike | None, mode: str | None
+) -> Array:
+    draws = math.prod(shape)
+    if draws == 0:
+        return ops.full(shape, 0, dtypes.INT32)
+    if count <= 0 or (draws > count and not replace):
+        raise ValueError(f"[choice] Cannot draw {draws} of {count} elements with replace={replace}.")
+    if p is None:
+        if replace:
+            return randint(key, shape, 0, count)
+        return ops.reshape(_shuffled_positions(key, (count,), 0)[:draws], shape)
+    [weights] = promote_inexact("choice", p)
+    if weights.shape != (count,):
+        raise ValueError(
+            f"[choice] p needs one weight for each of {count} elements, but has shape {weights.shape}."
+        )
+    if replace:
+        totals = jnp.cumsum(weights)
+        return jnp.searchsorted(totals, totals[-1] * (1 - unit_interval(key, shape, weights.dtype)))
+    scores = rounded(ADD, gumbel_noise("choice", key, (count,), weights.dtype, mode), rounded(LOG, weights))
+    return ops.reshape(lax.top_k(scores, draws)[1], shape)

@@ -1,0 +1,79 @@
+"""Threefry-2x32 with 20 rounds (Salmon et al., 2011): a keyed hash that turns counters into random bits.
+
+Each element hashes its own position, so a sample is elementwise work that fuses into whatever uses it.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from zyxf.core import eager, ops, tracing
+from zyxf.core.array import Array, ConcreteArray
+from zyxf.graph import dims, scalar_ops
+from zyxf.graph.dims import Shape
+from zyxf.graph.dtypes import KEY, UINT32, UINT64, DType
+from zyxf.graph.types import ArrayType
+from zyxf.runtime.discovery import default_device
+from zyxf.transforms.jit import jit
+
+Words = tuple[Array, Array]
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_KEY_PARITY = 0x1BD11BDA
+
+
+def split_words(wide: Array) -> Words:
+    """The high and the low 32 bits of keys or of 64-bit integers."""
+    bits = ops.bitcast(wide, UINT64)
+    return ops.cast(ops.elementwise(scalar_ops.SHIFT_RIGHT, bits, 32), UINT32), ops.cast(bits, UINT32)
+
+
+def join_words(high: Array, low: Array, dtype: DType = KEY) -> Array:
+    shifted = ops.elementwise(scalar_ops.SHIFT_LEFT, ops.cast(high, UINT64), 32)
+    return ops.bitcast(ops.or_(shifted, ops.cast(low, UINT64)), dtype)
+
+
+def _rounds(key_high: Any, key_low: Any, x: Any, y: Any) -> tuple[Any, Any]:
+    """The hash, on uint32 arrays of zyxf's or of NumPy's."""
+    schedule = (key_high, key_low, key_high ^ key_low ^ _KEY_PARITY)
+    x, y = x + schedule[0], y + schedule[1]
+    for group in range(1, 6):
+        for distance in _ROTATIONS[(group - 1) % 2]:
+            x = x + y
+            y = x ^ ((y << distance) | (y >> (32 - distance)))
+        x, y = x + schedule[group % 3], y + (schedule[(group + 1) % 3] + group)
+    return x, y
+
+
+_fused_rounds = jit(_rounds)
+
+
+def hash_counters(key: Array, high: Array, low: Array) -> Words:
+    """Two random words for each counter. `high` is a scalar, or has the shape of `low`."""
+    words: list[Any] = [*split_words(key), tracing.live(high), tracing.live(low)]
+    concrete = [word for word in words if isinstance(word, ConcreteArray)]
+    committed = eager.committed_device(concrete)
+    # The hash is over a hundred ops. A GPU compiles them into one kernel sooner than a CPU does.
+    if not (committed or default_device()).shares_host_memory:
+        return _fused_rounds(*words)
+    if tracing.owner(words) is not None:
+        return _rounds(*words)
+    with np.errstate(over="ignore"):
+        x, y = map(np.asarray, _rounds(*(word.read() for word in concrete)))
+    type = ArrayType(low.shape, UINT32)
+    return ConcreteArray(type, x, None, committed), ConcreteArray(type, y, None, committed)
+
+
+def hash_positions(key: Array, shape: Shape) -> Words:
+    """Two random words for each element of `shape`, from its position in row-major order."""
+    size = dims.product(shape)
+    if isinstance(size, int) and size <= 2**32:
+        positions = ops.reshape(ops.iota((size,), 0, UINT32), shape)
+        return hash_counters(key, ops.full((), 0, UINT32), positions)
+    return hash_counters(key, *split_words(ops.reshape(ops.iota((size,), 0, UINT64), shape)))
+
+
+def random_bits(key: Array, shape: Shape, dtype: DType) -> Array:
+    """Uniform values of an unsigned dtype."""
+    high, low = hash_positions(key, shape)
+    return join_words(high, low, UINT64) if dtype == UINT64 else ops.cast(high ^ low, dtype)

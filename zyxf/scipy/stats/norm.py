@@ -1,0 +1,32 @@
+"""The normal distribution, with mean `loc` and standard deviation `scale`."""
+
+import math
+
+from zyxf import numpy as jnp
+from zyxf.core.array import Array
+from zyxf.numpy.promotion import promote_inexact
+from zyxf.scipy import special
+from zyxf.typing import ArrayLike
+
+__all__ = ["cdf", "logpdf", "pdf", "sf"]
+
+
+def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    x, loc, scale = promote_inexact("norm.logpdf", x, loc, scale)
+    variance = jnp.square(scale)
+    return -0.5 * (jnp.log(2 * math.pi * variance) + jnp.square(x - loc) / variance)
+
+
+def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    return jnp.exp(logpdf(*promote_inexact("norm.pdf", x, loc, scale)))
+
+
+def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    x, loc, scale = promote_inexact("norm.cdf", x, loc, scale)
+    return special.ndtr((x - loc) / scale)
+
+
+def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`1 - cdf(x)`, accurate where that is tiny."""
+    x, loc, scale = promote_inexact("norm.sf", x, loc, scale)
+    return special.ndtr((loc - x) / scale)
