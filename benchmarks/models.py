@@ -1,0 +1,88 @@
+"""The layers and models that workloads share. `fw` is the framework's module: `zyxf` or `jax`."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks.inputs import Normal
+
+LEARNING_RATE = 0.1
+
+
+def sgd_step(fw: Any, loss: Callable[..., Any]) -> Callable[..., Any]:
+    """The function `(params, *batch) -> (loss, new params)`."""
+
+    def step(params: Any, *batch: Any) -> Any:
+        value, gradients = fw.value_and_grad(loss)(params, *batch)
+        return value, fw.tree.map(lambda p, g: p - LEARNING_RATE * g, params, gradients)
+
+    return step
+
+
+def cross_entropy(fw: Any, logits: Any, labels: Any) -> Any:
+    log_probabilities = fw.nn.log_softmax(logits.astype("float32"))
+    return -fw.numpy.take_along_axis(log_probabilities, labels[..., None], axis=-1).mean()
+
+
+def dense_params(inputs: int, outputs: int) -> tuple[Normal, Normal]:
+    return Normal(inputs, outputs, scale=inputs**-0.5), Normal(outputs, scale=0.02)
+
+
+def dense(x: Any, weights: Any, bias: Any) -> Any:
+    return x @ weights.astype(x.dtype) + bias.astype(x.dtype)
+
+
+def layer_norm(fw: Any, x: Any, gain: Any, bias: Any) -> Any:
+    wide = x.astype("float32")
+    centred = wide - wide.mean(-1, keepdims=True)
+    variance = (centred * centred).mean(-1, keepdims=True)
+    return (centred / fw.numpy.sqrt(variance + 1e-5) * gain + bias).astype(x.dtype)
+
+
+def causal_attention(fw: Any, q: Any, k: Any, v: Any) -> Any:
+    """Each operand is [batch, heads, length, depth]."""
+    jnp = fw.numpy
+    length, depth = q.shape[-2:]
+    scores = jnp.einsum("bhqd,bhkd->bhqk", q, k).astype("float32") / math.sqrt(depth)
+    visible = jnp.arange(length)[:, None] >= jnp.arange(length)
+    weights = fw.nn.softmax(jnp.where(visible, scores, -jnp.inf))
+    return jnp.einsum("bhqk,bhkd->bhqd", weights.astype(v.dtype), v)
+
+
+def mlp_loss(fw: Any, params: Any, x: Any, labels: Any) -> Any:
+    hidden, output = params
+    return cross_entropy(fw, dense(fw.nn.relu(dense(x, *hidden)), *output), labels)
+
+
+def gpt_params(layers: int, width: int, length: int, words: int) -> dict[str, Any]:
+    norm = Normal(width, scale=0.02, mean=1), Normal(width, scale=0.02)
+    block = {
+        "attention_norm": norm,
+        "qkv": dense_params(width, 3 * width),
+        "projection": dense_params(width, width),
+        "mlp_norm": norm,
+        "expand": dense_params(width, 4 * width),
+        "contract": dense_params(4 * width, width),
+    }
+    return {
+        "words": Normal(words, width, scale=0.02),
+        "positions": Normal(length, width, scale=0.02),
+        "blocks": [block] * layers,
+        "final_norm": norm,
+    }
+
+
+def gpt_loss(fw: Any, heads: int, dtype: Any, params: Any, tokens: Any, targets: Any) -> Any:
+    """GPT-2, with its output layer tied to its word embeddings."""
+    x = (params["words"][tokens] + params["positions"]).astype(dtype)
+    for block in params["blocks"]:
+        qkv = dense(layer_norm(fw, x, *block["attention_norm"]), *block["qkv"])
+        q, k, v = (
+            part.reshape(*tokens.shape, heads, -1).swapaxes(1, 2) for part in fw.numpy.split(qkv, 3, -1)
+        )
+        attended = causal_attention(fw, q, k, v).swapaxes(1, 2).reshape(x.shape)
+        x = x + dense(attended, *block["projection"])
+        hidden = fw.nn.gelu(dense(layer_norm(fw, x, *block["mlp_norm"]), *block["expand"]))
+        x = x + dense(hidden, *block["contract"])
+    logits = layer_norm(fw, x, *params["final_norm"]) @ params["words"].astype(dtype).T
+    return cross_entropy(fw, logits, targets)
