@@ -49,9 +49,10 @@ def _precision_name(precision: Any) -> str:
     return max(map(Precision, pair), key=lambda level: level.value).name.lower()
 
 
-def _rank(dtype: DType) -> tuple[int, int, bool]:
+def _rank(dtype: DType) -> tuple[int, ...]:
     """Of two operands' dtypes, a product has the one that ranks higher."""
-    return "buif".index(dtypes.kind(dtype)), dtype.itemsize, dtype == dtypes.BFLOAT16
+    kind = dtypes.kind(dtype)
+    return kind == "f", dtype.itemsize, "buif".index(kind), dtype == dtypes.BFLOAT16
 
 
 def _result_dtype(lhs: Array, rhs: Array, preferred: Any) -> DType:
@@ -59,7 +60,7 @@ def _result_dtype(lhs: Array, rhs: Array, preferred: Any) -> DType:
     if preferred is None:
         return natural
     dtype = requested_dtype("dot_general", preferred)
-    if dtypes.is_integer(natural) and dtypes.is_integer(dtype) and dtype.itemsize < natural.itemsize:
+    if dtypes.is_integer(natural) and (dtype.itemsize < natural.itemsize or dtype == dtypes.BOOL):
         raise TypeError(
             f"[dot_general] preferred_element_type {dtype} is narrower than the operands, "
             f"{lhs.type} and {rhs.type}. Convert the result with astype instead."

@@ -22,13 +22,15 @@ def parse_mode(name: str, mode: Any, default: str) -> str:
 
 
 def widened(index: Array) -> Array:
-    """`index` in a dtype that can hold the size of an axis."""
-    return ops.cast(index, dtypes.INT32 if index.itemsize < 4 else index.dtype)
+    """`index` in a signed dtype that can hold the size of an axis."""
+    return ops.cast(index, dtypes.INT64 if index.itemsize == 8 else dtypes.INT32)
 
 
 def positions(index: Any, size: Dim, wrap_negative: bool, clip: bool) -> Array:
-    index = widened(to_array(index))
-    if wrap_negative and dtypes.kind(index.dtype) == "i":
+    """`index` as signed integers that count from the start of an axis."""
+    given = to_array(index)
+    index = widened(given)
+    if wrap_negative and dtypes.kind(given.dtype) == "i":
         index = ops.select(ops.lt(index, 0), ops.add(index, size), index)
     return ops.minimum(ops.maximum(index, 0), size - 1) if clip else index
 
@@ -76,8 +78,9 @@ def read(
 ) -> Array:
     """Slice by the ranges and the integers, then gather at the index arrays."""
     shape = selection.source_shape
-    # As in JAX, an index of scalars alone clamps for its gradient too.
-    clip = mode == "clip" or (mode == "promise_in_bounds" and not selection.picked_shape)
+    # As in JAX, an index that selects one block clamps for its gradient too.
+    is_block = not selection.picked_shape and all(abs(step) == 1 for *_, step in selection.ranges.values())
+    clip = mode == "clip" or (mode == "promise_in_bounds" and is_block)
     ranges = [selection.ranges.get(axis, Range(0, size, 1)) for axis, size in enumerate(shape)]
     indices: dict[int, Array] = {}
     for axis, pick in selection.picks.items():

@@ -51,14 +51,14 @@ def parse_index(shape: Shape, index: Any) -> Selection:
     # For each pick: its place among the entries, and the numbers of result axes and ranges before it.
     places: list[tuple[int, int, int]] = []
     mask_shapes: list[Shape] = []
-    for place, entry in enumerate(_without_ellipsis(shape, entries)):
+    for place, entry in enumerate(_with_every_axis(shape, entries)):
         axis = len(selection.ranges) + len(selection.picks)
         if entry is None:
             result.append(1)
         elif isinstance(entry, slice):
             selection.ranges[axis] = _parse_slice(entry, sizes[axis])
             result.append(selection.ranges[axis].length)
-        else:
+        elif entry is not ...:
             places.append((place, len(result), len(selection.ranges)))
             picks = [entry]
             if isinstance(entry, np.ndarray):
@@ -110,12 +110,12 @@ def _parse_sequence(items: list[Any] | tuple[Any, ...]) -> Array:
 def _mask_contents(mask: Any) -> np.ndarray:
     if not isinstance(mask, Array):
         return np.asarray(mask)
-    use = "A boolean index, whose count sets the result's shape,"
+    use = "A boolean index"
     return mask.to_numpy(use, errors.NonConcreteBooleanIndexError, loses_derivative=False)
 
 
-def _without_ellipsis(shape: Shape, entries: list[Any]) -> list[Any]:
-    """The entries, with full slices for the axes that they leave out."""
+def _with_every_axis(shape: Shape, entries: list[Any]) -> list[Any]:
+    """Add full slices for the axes left out. The ellipsis stays: even when empty, it separates picks."""
     ellipses = [place for place, entry in enumerate(entries) if entry is ...]
     if len(ellipses) > 1:
         raise IndexError(f"[index] An index may have one '...', but this one has {len(ellipses)}.")
@@ -126,7 +126,7 @@ def _without_ellipsis(shape: Shape, entries: list[Any]) -> list[Any]:
     if indexed > len(shape):
         raise IndexError(f"[index] Too many indices: shape {shape} has {len(shape)} axes, not {indexed}.")
     place = ellipses[0] if ellipses else len(entries)
-    return [*entries[:place], *[slice(None)] * (len(shape) - indexed), *entries[place + 1 :]]
+    return [*entries[:place], *[slice(None)] * (len(shape) - indexed), *entries[place:]]
 
 
 def _slice_bound(bound: Any) -> Any:
@@ -160,9 +160,7 @@ def _parse_slice(entry: slice, size: Dim) -> Range:
 
     low, high = (gap(stop, 0), gap(start, size)) if backwards else (gap(start, 0), gap(stop, size))
     length = dims.ceil_div(dims.maximum(high - low, 0), abs(step))
-    if length == 0:
-        return Range(0, 0, 1)
-    return Range(high - 1 if backwards else low, length, 1 if length == 1 else step)
+    return Range(high - 1 if backwards else low, length, step) if length != 0 else Range(0, 0, 1)
 
 
 def _mask_positions(mask: np.ndarray, shape: Shape, axis: int) -> list[Array]:
