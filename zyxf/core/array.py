@@ -107,7 +107,7 @@ class Array:
         return int(self._scalar("Use as a Python integer", errors.TracerIntegerConversionError))
 
     def item(self, *index: Any) -> Any:
-        return self._numbers("item()", errors.ConcretizationTypeError).item(*index)
+        return self._numbers("item()", errors.ConcretizationTypeError, False).item(*index)
 
     def tolist(self) -> Any:
         return self._numbers("tolist()", errors.ConcretizationTypeError).tolist()
@@ -230,9 +230,10 @@ class ConcreteArray(Array):
         if self.dtype is dtypes.KEY:
             words = np.stack(np.divmod(self.read(), np.uint64(2**32)), -1)
             return f"Array({self.shape}, dtype={self.dtype}) overlaying:\n{words}"
-        text = np.array2string(np.asarray(self), separator=", ", prefix="Array(")
-        shape = f", shape={self.shape}" if self.size == 0 else ""
-        return f"Array({text}{shape}, dtype={self.dtype}{', weak_type=True' * self.weak_type})"
+        text = np.array2string(np.asarray(self), separator=", ", prefix="Array(", suffix=",")
+        text += f", shape={self.shape}" if self.size == 0 else ""
+        details = f"dtype={self.dtype}{', weak_type=True' * self.weak_type})"
+        return f"Array({text}, {details}"
 
 
 def _unpickle(contents: np.ndarray, dtype: DType, weak: bool) -> Array:

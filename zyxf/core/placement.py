@@ -33,9 +33,11 @@ def place(array: Array, device: Device | None) -> Array:
     return placed
 
 
-def device_put(x: Any, device: Device | None = None) -> Any:
-    """Copy a pytree of arrays to a device. If one is named, work on them runs there."""
-    return pytree.map_leaves(lambda leaf: place(to_array(leaf), device), x)
+def device_put(x: Any, device: Any = None) -> Any:
+    """Copy a pytree of arrays to a device, or a pytree of devices. Work on an array runs where it was put."""
+    leaves, structure = pytree.flatten(x)
+    targets = pytree.broadcast_prefix(device, x, "device_put's device")
+    return structure.unflatten(map(place, map(to_array, leaves), targets))
 
 
 def device_get(x: Any) -> Any:

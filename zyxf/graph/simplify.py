@@ -242,8 +242,9 @@ def _slice(graph: Simplifier, x: Value, *, starts: Shape, shape: Shape, strides:
         for piece in joined.operands:
             last = first + (shape[axis] - 1) * strides[axis]
             inside = provably_le(0, first) and provably_le(last + 1, piece.type.shape[axis])
-            # Nested concatenations are left alone, so that this rule never recurses deeply.
-            if inside and not graph.made_by(piece, prim.CONCATENATE):
+            # Following a chain of concatenations, sliced or not, would recurse once for each link.
+            sliced = graph.made_by(piece, prim.SLICE)
+            if inside and not graph.made_by(sliced.operands[0] if sliced else piece, prim.CONCATENATE):
                 within = (*starts[:axis], first, *starts[axis + 1 :])
                 return graph.emit(prim.SLICE, piece, starts=within, shape=shape, strides=strides)
             first -= piece.type.shape[axis]

@@ -67,15 +67,18 @@ def finished(tangent: Tangent, primal: ArrayType) -> Any:
 
 
 def checked_tangents(
-    tree: Any, structure: PyTreeDef, types: Sequence[ArrayType], root: str, shape_error: type = ValueError
+    tree: Any, structure: PyTreeDef, types: Sequence[ArrayType], root: str, error: type | None = None
 ) -> list[Tangent]:
-    """The leaves of `tree`, which must be tangents of values with this structure and these types."""
+    """The leaves of `tree`, which must be tangents of values with this structure and these types.
+
+    Unless `error` is given, a wrong shape is a ValueError and a wrong dtype a TypeError.
+    """
     arrays, actual = flatten_arrays(tree, root)
     if actual != structure:
         raise TypeError(f"The {root} must have the structure {structure}, but got {actual}.")
     for position, (array, type) in enumerate(zip(arrays, types)):
         if not array.type.matches(tangent_type(type)):
-            error = shape_error if array.shape != type.shape else TypeError
+            error = error or (ValueError if array.shape != type.shape else TypeError)
             name = pytree.leaf_names(structure, root)[position]
             raise error(f"{name} must be {tangent_type(type)}, to go with {type}, but is {array.type}.")
     return [None if array.dtype is dtypes.FLOAT0 else array for array in arrays]
@@ -126,9 +129,20 @@ class LinearMap:
         )
 
 
+def _without_integers(cotangents: Any, types: Sequence[ArrayType]) -> Any:
+    """An integer result may be given an integer cotangent, such as `ones_like` makes. It counts as float0."""
+    arrays, structure = flatten_arrays(cotangents, "cotangents")
+    for position, (array, type) in enumerate(zip(arrays, types)):
+        if array.dtype == type.dtype and not dtypes.is_float(type.dtype):
+            arrays[position] = or_zeros(None, array.type)
+    return structure.unflatten(arrays)
+
+
 class Pullback(LinearMap):
     def __call__(self, cotangents: Any) -> tuple[Any, ...]:
-        incoming = checked_tangents(cotangents, *self.results, "cotangents")
+        incoming = checked_tangents(
+            _without_integers(cotangents, self.results[1]), *self.results, "cotangents", ValueError
+        )
         structure, types = self.arguments
         outgoing = transpose_replay(self.graph, [*self.residuals, *[None] * len(types)], incoming)
         return structure.unflatten(map(finished, outgoing[len(self.residuals) :], types))

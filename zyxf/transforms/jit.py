@@ -102,7 +102,7 @@ class Jitted:
         leaves, structure, statics = self._flatten(args, kwargs)
         concrete = not state.stack and all(type(leaf) is ConcreteArray for leaf in leaves)
         if not concrete:
-            leaves = [live(leaf) for leaf in self._convert(leaves, structure, to_array)]
+            leaves = [live(leaf) for leaf in self._convert(leaves, structure, statics, to_array)]
         traced = self._trace(structure, statics, tuple([leaf.type for leaf in leaves]))
         operands: list[Any] = [*traced.closed.captures, *leaves]
         if state.stack and owner(operands) is not None:
@@ -116,7 +116,9 @@ class Jitted:
     def trace(self, *args: Any, **kwargs: Any) -> Traced:
         """The graph for arguments like these. Each may be a `ShapeDtypeStruct`."""
         leaves, structure, statics = self._flatten(args, kwargs)
-        return self._trace(structure, statics, tuple(self._convert(leaves, structure, abstract_type)))
+        return self._trace(
+            structure, statics, tuple(self._convert(leaves, structure, statics, abstract_type))
+        )
 
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
         """Prepare to compile for arguments like these, without running anything."""
@@ -154,14 +156,17 @@ class Jitted:
         # 1, 1.0 and True are equal, but trace differently.
         return *pytree.flatten((args, kwargs)), tuple((p, value, type(value)) for p, value in statics.items())
 
-    def _convert(self, leaves: list[Any], structure: PyTreeDef, convert: Callable[[Any], Any]) -> list[Any]:
+    def _convert(
+        self, leaves: list[Any], structure: PyTreeDef, statics: tuple, convert: Callable[[Any], Any]
+    ) -> list[Any]:
         for position, leaf in enumerate(leaves):
             described = convert is abstract_type and hasattr(leaf, "shape") and hasattr(leaf, "dtype")
             if not (is_array_like(leaf) or described):
                 remedy = "Only lower and eval_shape take one" if isinstance(leaf, ShapeDtypeStruct) else None
-                path = "".join(map(str, pytree.leaf_paths(structure)[position][1:]))
+                name = self._argument_names(_leaf_places(structure, statics))[position]
+                path = "".join(map(str, pytree.leaf_paths(structure)[position][2:]))
                 raise TypeError(
-                    f"Traced argument {path} of {self} must be an array or a number, but is "
+                    f"The traced {name}{path} of {self} must be an array or a number, but is "
                     f"{type(leaf).__name__}. {remedy or 'List it in static_argnums or static_argnames'}."
                 )
         return [convert(leaf) for leaf in leaves]
@@ -234,13 +239,16 @@ def jit(
     static_argnames: str | Iterable[str] | None = None,
     donate_argnums: int | Sequence[int] | None = None,
     donate_argnames: str | Iterable[str] | None = None,
+    keep_unused: bool = False,
     device: Device | None = None,
     backend: str | None = None,
+    inline: bool = False,
 ) -> Any:
     """Compile a function of arrays. It is traced once for each combination of shapes, dtypes and statics.
 
     Static arguments are hashable Python values that the function may branch on. A donated argument's
-    memory may be reused for a result, and the argument cannot be used again.
+    memory may be reused for a result, and the argument cannot be used again. What `keep_unused` and
+    `inline` ask for always holds: a program takes all its arguments, and a jit within a jit is inlined.
 
     >>> @jit(static_argnames="power")
     ... def norm(x, power):

@@ -86,7 +86,7 @@ PARTIALS: dict[ScalarOp, tuple[Any, ...]] = {
     s.COSH: (lambda t, r, x: mul(t, elementwise(s.SINH, x)),),
     s.TANH: (lambda t, r, x: mul(t, _one_minus_square(r)),),
     s.ASINH: (lambda t, r, x: mul(t, _rsqrt(add(_square(x), 1))),),
-    s.ACOSH: (lambda t, r, x: mul(t, _rsqrt(mul(sub(x, 1), add(x, 1)))),),
+    s.ACOSH: (lambda t, r, x: mul(t, _rsqrt(sub(_square(x), 1))),),
     s.ATANH: (lambda t, r, x: div(t, _one_minus_square(x)),),
     s.SIGMOID: (lambda t, r, x: mul(t, mul(r, sub(1, r))),),
     s.ERF: (lambda t, r, x: mul(t, _erf_slope(x, 1)),),
