@@ -1,4 +1,6 @@
 import os
+import shutil
+import tempfile
 
 # JAX is the oracle. It stays on the CPU, so that it leaves the GPU and its memory to zyxf.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -6,13 +8,23 @@ os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--device", help="run the tests on this device: cuda, opencl or numpy, with an optional :index"
+        "--device",
+        help="run the tests on cuda, opencl or numpy, with an optional :index; "
+        "or on gpu-shaped, which is OpenCL with a GPU's kernels even on a CPU",
     )
 
 
 def pytest_configure(config):
-    import zyxf
+    if "ZYXF_CACHE_DIR" not in os.environ:
+        folder = os.environ["ZYXF_CACHE_DIR"] = tempfile.mkdtemp(prefix="zyxf-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
-    if config.getoption("device"):
-        os.environ["ZYXF_DEVICE"] = config.getoption("device")
-        zyxf.config.update("device", config.getoption("device"))
+    import zyxf
+    from tests.devices import gpu_shaped
+
+    device = config.getoption("device")
+    if device == "gpu-shaped":
+        zyxf.config.update("device", str(gpu_shaped()))
+    elif device:
+        os.environ["ZYXF_DEVICE"] = device
+        zyxf.config.update("device", device)

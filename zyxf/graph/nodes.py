@@ -24,9 +24,11 @@ class Primitive:
     infer: Any
     evaluate: Any
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, internal: bool = False) -> None:
+        """An `internal` primitive is made by lowering alone, so no transform ever meets it."""
         self.name = name
-        PRIMITIVES[name] = self
+        if not internal:
+            PRIMITIVES[name] = self
 
     def result_types(self, operands: list[ArrayType], params: Mapping[str, Any]) -> tuple[ArrayType, ...]:
         inferred = self.infer(*operands, **params)

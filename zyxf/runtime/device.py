@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph
 
 
@@ -24,6 +25,15 @@ class Buffer(ABC):
         """Wait for the contents, and return them on the host."""
 
 
+class MemoryAnalysis(NamedTuple):
+    """The device memory of one run. The aliased bytes are those of outputs that reuse donated arguments."""
+
+    argument_size_in_bytes: Dim
+    output_size_in_bytes: Dim
+    alias_size_in_bytes: Dim
+    temp_size_in_bytes: Dim
+
+
 class Executable(ABC):
     """A graph, ready to run on one device."""
 
@@ -31,6 +41,9 @@ class Executable(ABC):
     # The positions of the inputs whose memory a run may overwrite.
     donated: frozenset[int]
     kernels: Sequence[Any]
+
+    @abstractmethod
+    def memory_analysis(self) -> MemoryAnalysis | None: ...
 
     @abstractmethod
     def run(self, inputs: Sequence[Any], sizes: Mapping[str, int]) -> Sequence[Buffer]:

@@ -31,6 +31,9 @@ class HostExecutable(Executable):
         self.donated = donated
         self.graph = simplify(graph)
 
+    def memory_analysis(self) -> None:
+        """NumPy allocates as it goes, so nothing is known in advance."""
+
     def run(self, inputs: Sequence[HostBuffer], sizes: Mapping[str, int]) -> list[Buffer]:
         graph = specialise(self.graph, sizes) if sizes else self.graph
         return [HostBuffer(self.device, output) for output in evaluate(graph, [x.contents for x in inputs])]

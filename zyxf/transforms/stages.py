@@ -12,7 +12,7 @@ from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, resolve_within, solve_sizes
 from zyxf.graph.printer import format_graph
 from zyxf.graph.types import ArrayType
-from zyxf.runtime.device import Device
+from zyxf.runtime.device import Device, MemoryAnalysis
 from zyxf.runtime.discovery import default_device
 from zyxf.transforms.arguments import flatten_arrays
 
@@ -113,6 +113,10 @@ class Compiled:
     def kernels(self) -> Sequence[Any]:
         """The kernels in launch order, each with a `name` and a `source`. The numpy device has none."""
         return self._executable.kernels
+
+    def memory_analysis(self) -> MemoryAnalysis | None:
+        """The device memory that a call takes, or None on the numpy device."""
+        return self._executable.memory_analysis()
 
     def as_text(self) -> str:
         """The source of each distinct kernel."""

@@ -1,0 +1,32 @@
+"""The devices and targets that kernels are tested on, whatever the machine has."""
+
+import dataclasses
+import functools
+import importlib.util
+
+import zyxf
+from zyxf.lower.target import Target
+from zyxf.runtime.discovery import survey
+
+H100 = Target("cuda", True, 132, 1024, 48 * 1024, 4096, 80 * 2**30)
+CPU = Target("opencl", False, 2, 256, 512 * 1024, 1024, 8 * 2**30, vector_width=8)
+# With few compute units, modest sizes reach the kernels that a large GPU keeps for large arrays.
+SMALL_GPU = Target("opencl", True, 2, 256, 32 * 1024, 1024, 2**30)
+HAS_NVRTC = importlib.util.find_spec("cuda") is not None
+
+
+@functools.cache
+def gpu_shaped():
+    """An OpenCL device, the CPU if there is no other, that runs the kernels of a small GPU."""
+    from zyxf.runtime.opencl import OpenCLDevice
+
+    found = survey("opencl").devices
+    target = dataclasses.replace(SMALL_GPU, has_float64=found[0].target.has_float64)
+    found.append(OpenCLDevice(found[0].handle, len(found), target))
+    return found[-1]
+
+
+def kernel_devices():
+    """The default device, and unless that is a GPU, one that runs a GPU's kernels."""
+    default = zyxf.devices()[0]
+    return [default] if default.platform == "gpu" or default.backend == "numpy" else [default, gpu_shaped()]

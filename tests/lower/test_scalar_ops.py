@@ -1,0 +1,162 @@
+"""Every scalar op and cast, in every dtype, on the values where C and NumPy like to differ."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import zyxf
+from tests.lower.harness import assert_same_bits, check_kernels
+from tests.support import DTYPES, FLOATS, TOLERANCES
+from zyxf.core import ops
+from zyxf.graph import dtypes
+from zyxf.graph.nodes import PRIMITIVES
+from zyxf.graph.scalar_ops import ScalarOp
+
+BINARY = "add sub mul div rem pow atan2 max min and or xor shift_left shift_right eq ne lt le".split()  # noqa: SIM905
+EXACT = {*BINARY, "neg", "abs", "sign", "floor", "ceil", "rint", "sqrt", "not", "select"} - {"pow", "atan2"}
+OPS = [op for op in PRIMITIVES.values() if isinstance(op, ScalarOp) and op.name != "stop_gradient"]
+
+
+@pytest.fixture(autouse=True)
+def x64():
+    with zyxf.enable_x64():
+        yield
+
+
+def awkward(dtype):
+    if dtype in FLOATS:
+        numbers = [
+            0.0,
+            -0.0,
+            1,
+            -1,
+            0.5,
+            -2.5,
+            1.5,
+            3,
+            1e-3,
+            0.999,
+            20,
+            -90,
+            255.5,
+            6e4,
+            2.0**31,
+            -(2.0**63),
+            3e38,
+        ]
+        with np.errstate(over="ignore"):
+            return np.array([*numbers, np.inf, -np.inf, np.nan, 0.1]).astype(dtype)
+    if dtype is np.bool_:
+        return np.array([False, True, True, False, True])
+    limits = np.iinfo(dtype)
+    small = np.array([0, 1, 2, 7, -1, -7, limits.bits - 1, limits.bits, 100]).astype(dtype)
+    return np.concatenate([small, np.array([limits.min, limits.max], dtype)])
+
+
+def pairs(dtype):
+    return tuple(np.array(side, dtype) for side in zip(*itertools.product(awkward(dtype), repeat=2)))
+
+
+def applying(chosen):
+    def program(x, y):
+        def operands(op):
+            return (ops.lt(x, y), x, y) if op.name == "select" else (x, y) if op.name in BINARY else (x,)
+
+        return {
+            op.name: ops.elementwise(op, *operands(op)) for op in chosen if dtypes.kind(x.dtype) in op.kinds
+        }
+
+    return program
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_exact_ops(dtype):
+    check_kernels(applying([op for op in OPS if op.name in EXACT]), *pairs(dtype), compare=assert_same_bits)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_rounded_ops(dtype):
+    def relatively_close(actual, expected, tolerance, label):
+        smallest = float(zyxf.numpy.finfo(dtype).tiny)
+        wide = actual.astype(np.float64), expected.astype(np.float64)
+        np.testing.assert_allclose(
+            *wide, rtol=TOLERANCES[expected.dtype.name] / 4, atol=smallest, err_msg=label
+        )
+
+    check_kernels(
+        applying([op for op in OPS if op.name not in EXACT]), *pairs(dtype), compare=relatively_close
+    )
+
+
+def test_the_functions_that_are_written_here_are_within_a_few_ulps():
+    def within_ulps(actual, expected, tolerance, label):
+        assert (np.abs(actual - expected) <= 6 * np.spacing(np.abs(expected))).all(), label
+
+    def program(x, unit, wide_unit):
+        lax = zyxf.lax
+        return (
+            lax.exp(x * 8.5),
+            lax.tanh(x),
+            lax.tanh(x * 1e-6),
+            lax.logistic(x),
+            lax.erf_inv(unit),
+            lax.erf_inv(wide_unit),
+        )
+
+    x = np.linspace(-10.4, 10.4, 40001)
+    check_kernels(
+        program,
+        x.astype(np.float32),
+        np.tanh(x * 0.8).astype(np.float32),
+        np.tanh(x * 1.7),
+        compare=within_ulps,
+    )
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_casts(dtype):
+    def program(x):
+        casts = {np.dtype(other).name: ops.cast(x, np.dtype(other)) for other in DTYPES}
+        alike = [
+            np.dtype(o) for o in DTYPES if np.dtype(o).itemsize == x.itemsize and np.bool_ not in (o, dtype)
+        ]
+        return casts, {
+            other.name: ops.bitcast(x[1:9], other) for other in alike if not dtypes.is_float(other)
+        }
+
+    check_kernels(program, awkward(dtype), compare=assert_same_bits)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_literals_in_source_are_exact(dtype):
+    numbers = awkward(dtype)
+    if dtype in FLOATS:
+        limits = zyxf.numpy.finfo(dtype)
+        extremes = [
+            limits.max,
+            limits.tiny,
+            limits.smallest_subnormal,
+            1 + limits.eps,
+            1 / 3,
+            1e16 if limits.bits > 16 else 7,
+        ]
+        numbers = np.concatenate([numbers, np.array(extremes, dtype)])
+
+    def program(position):
+        chosen = ops.full(position.shape, numbers[0], numbers.dtype)
+        for place, number in enumerate(numbers):
+            chosen = ops.select(ops.eq(position, place), ops.full((), number, numbers.dtype), chosen)
+        return chosen
+
+    check_kernels(program, np.arange(len(numbers)), compare=assert_same_bits)
+
+
+def test_a_product_is_rounded_before_it_is_added():
+    x = np.float32(1e10) * np.linspace(1, 2, 1001, dtype=np.float32)
+    check_kernels(lambda x, y: x * 0.3 - y, x, x * np.float32(0.3), compare=assert_same_bits)
+
+
+def test_comparisons_see_16_bit_values_as_they_would_be_stored():
+    x = np.linspace(0, 1, 64 * 50).reshape(64, 50).astype(FLOATS[1])
+    check_kernels(lambda x: ((x / 3).argmax(0), x / 3 == (x / 3).max(0)), x)

@@ -1,0 +1,358 @@
+"""Chooses which values are stored, and which nodes share a kernel.
+
+One pass runs from the outputs backwards. When it reaches a node, it knows every group that uses the node's
+result and at which indices. The node is inlined into those groups, or joins the first of them to run as
+an extra output, or starts a group that runs before them all. So no choice can make a cycle.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from zyxf.graph import array_ops, dims
+from zyxf.graph import primitives as prim
+from zyxf.graph.dims import estimate
+from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.lower import access
+from zyxf.lower import index as ix
+from zyxf.lower.access import Element
+from zyxf.lower.groups import Group, Kind, run_order
+from zyxf.lower.index import Index, Indices
+from zyxf.lower.legalise import RUN_TOTALS
+from zyxf.lower.recipes import cost_of, find_recipes, is_inlinable
+from zyxf.lower.target import Target
+
+# Compilers slow down more than linearly on long kernels.
+_MOST_COST = 3000
+_MOST_COPIES = 32
+# A reduction of this many elements is unrolled where it is used.
+SHORT_REDUCTION = 8
+# Repeating this many evaluations takes less time than a launch.
+_NEGLIGIBLE_EVALUATIONS = 4096
+_SMALL_MATMUL = 2**25
+
+
+class Use(NamedTuple):
+    """How a group needs a value at one form of indices."""
+
+    # How often the kernel would compute an element there.
+    evaluations: int
+    # How often the code for it would be written out.
+    copies: int = 1
+    # In a matmul's inner loop, anything more than a load is dear.
+    is_prologue: bool = False
+
+
+Uses = dict[Group, dict[Indices, Use]]
+
+
+class Fusion(NamedTuple):
+    groups: list[Group]
+    # For each value that is only a reshape of another, the one that is stored.
+    stored_as: dict[Value, Value]
+
+
+def fuse(graph: Graph, target: Target) -> Fusion:
+    return _Fuser(graph, target).run()
+
+
+class _Fuser:
+    def __init__(self, graph: Graph, target: Target) -> None:
+        self.graph = graph
+        self.target = target
+        self.producers = {result: node for node in graph.nodes for result in node.results}
+        self.stored_as = {n.result: n.operands[0] for n in graph.nodes if n.primitive is prim.RESHAPE}
+        needed = [*graph.outputs, *(value for node in graph.nodes for value in _needed_in_memory(node))]
+        self.stored = {self.stored_as.get(value, value) for value in needed}
+        self.recipes = find_recipes(graph, self.stored, target)
+        self.groups: list[Group] = []
+        self.writers: dict[Value, Group] = {}
+        self.uses: dict[Value, Uses] = defaultdict(dict)
+        # The first group to run that must find a value in memory, whatever its indices.
+        self.deadlines: dict[Value, Group] = {}
+        # The group that would like to update a value in place.
+        self.overwriters: dict[Value, Group] = {}
+        self.siblings: dict[tuple[Hashable, Value], Group] = {}
+        self.place = 0
+
+    def run(self) -> Fusion:
+        for self.place in reversed(range(len(self.graph.nodes))):
+            node = self.graph.nodes[self.place]
+            if node.primitive.several_results:
+                self._step(node)
+            elif is_inlinable(node):
+                self._elementwise(node)
+            elif node.primitive is array_ops.REDUCE:
+                self._reduction(node)
+            elif node.primitive is array_ops.MATMUL:
+                self._matmul(node)
+            else:
+                self._solo(node)
+        return Fusion(run_order(self.groups, self.writers), self.stored_as)
+
+    # Legality.
+
+    def _first_user(self, value: Value) -> tuple[Group, Indices] | None:
+        """The first group to use `value`, if it could compute it too: it needs it at one form of indices."""
+        uses = self.uses[value]
+        if not uses:
+            return None
+        group = max(uses, key=lambda user: user.order)
+        deadline = self.deadlines.get(value)
+        if len(uses[group]) > 1 or group.kind is Kind.SOLO or (deadline and deadline.order >= group.order):
+            return None
+        ((indices, use),) = uses[group].items()
+        return None if use.is_prologue or use.copies > 1 else (group, indices)
+
+    def _runs_before_users(self, group: Group, value: Value) -> bool:
+        deadline = self.deadlines.get(value)
+        return all(
+            user.order < group.order for user in [*self.uses[value], *([deadline] if deadline else [])]
+        )
+
+    def _has_room(self, group: Group, node: Node) -> bool:
+        buffers = len(group.reads) + len(group.roots) + len(node.operands)
+        return buffers <= self.target.max_buffers and group.cost + cost_of(node) <= _MOST_COST
+
+    # Profit.
+
+    def _refusal(self, node: Node) -> str | None:
+        """Why `node` should not be computed in every group that uses it."""
+        value, recipe = node.result, self.recipes[node.result]
+        if node.primitive is prim.RESHAPE or (not recipe.leaves and recipe.cost == 0):
+            return None
+        if value in self.stored:
+            return "it is needed in memory"
+        uses = [use for forms in self.uses[value].values() for use in forms.values()]
+        if overwriter := self._delayed_overwriter(node):
+            self.deadlines[value] = overwriter
+            return "its operand is updated in place before it is used"
+        if node.primitive in prim.VIEWS:
+            return None
+        if not all(self._has_room(group, node) for group in self.uses[value]):
+            return "the kernel that uses it is full"
+        if any(use.is_prologue for use in uses):
+            cheap = recipe.cost <= 4 and all(use.evaluations <= _SMALL_MATMUL for use in uses)
+            return None if cheap else "a matmul would compute it many times"
+        if any(
+            sum(use.copies for use in forms.values()) > _MOST_COPIES for forms in self.uses[value].values()
+        ):
+            return "it is needed at too many indices"
+        evaluations = sum(use.evaluations for use in uses)
+        if len(uses) == 1 and evaluations <= max(estimate(value.type.size), _NEGLIGIBLE_EVALUATIONS):
+            return None
+        if len(uses) == 1 and self._is_row_statistic(node):
+            return None
+        if (
+            len(uses) <= _MOST_COPIES
+            and evaluations <= estimate(value.type.size)
+            and len(self.uses[value]) == 1
+        ):
+            return None
+        return None if recipe.is_worth_repeating(value, self.target) else "computing it again would cost more"
+
+    def _delayed_overwriter(self, node: Node) -> Group | None:
+        """The update that would have to copy a whole array, if this part of it were read any later."""
+        if not node.operands or estimate(node.result.type.size) >= estimate(node.operands[0].type.size):
+            return None
+        overwriter = self.overwriters.get(self.stored_as.get(node.operands[0], node.operands[0]))
+        return (
+            overwriter
+            if overwriter and any(g.order <= overwriter.order for g in self.uses[node.result])
+            else None
+        )
+
+    def _is_row_statistic(self, node: Node) -> bool:
+        """Whether its one user would compute it once a row, beside a reduction that it depends on."""
+        value = node.result
+        ((group, forms),) = self.uses[value].items()
+        position = ix.flatten(next(iter(forms)), value.type.shape)
+        if group.kind is Kind.REDUCE:
+            return position == group.row and value.type.size == group.rows
+        reductions = [self.producers.get(leaf) for leaf in self.recipes[value].leaves]
+        return any(
+            r and r.primitive is array_ops.REDUCE and self._splits(group, r, position) for r in reductions
+        )
+
+    def _splits(self, group: Group, reduction: Node, position: Index) -> bool:
+        rows, columns = reduction.result.type.size, dims.product(access.reduced_shape(reduction))
+        fits = group.kind is Kind.MAP and group.size == rows * columns
+        return fits and position == ix.of(group.point) // columns and self._along_rows(reduction)
+
+    def _along_rows(self, reduction: Node) -> bool:
+        def inlined(value: Value) -> Node | None:
+            return None if value in self.stored else self.producers.get(value)
+
+        return access.fastest_axis(reduction.operands[0], inlined) in reduction.params["axes"]
+
+    # Placing nodes.
+
+    def _elementwise(self, node: Node) -> None:
+        value = node.result
+        reason = self._refusal(node)
+        if reason is None:
+            for group, forms in self.uses.pop(value).items() if value in self.uses else ():
+                self._compute(group, node, forms)
+            if value not in self.stored:
+                return
+            reason = "it is needed in memory"
+        first = self._first_user(value)
+        if first and self._has_room(first[0], node):
+            group, indices = first
+            if (value.type.size, ix.flatten(indices, value.type.shape)) in group.layouts:
+                return self._store(group, node, indices)
+        group = self._sibling((Kind.MAP, value.type.size), node) or self._new_group(Kind.MAP, node, reason)
+        self._store(group, node, ix.unflatten(ix.of(group.point), value.type.shape))
+        self._offer((Kind.MAP, value.type.size), node, group)
+
+    def _store(self, group: Group, node: Node, indices: Indices) -> None:
+        self._compute(group, node, {indices: Use(estimate(node.result.type.size))})
+        self._write(group, node.result, indices)
+
+    def _write(self, group: Group, value: Value, indices: Indices) -> None:
+        group.roots[value] = ix.flatten(indices, value.type.shape)
+        self.writers[value] = group
+
+    def _reduction(self, node: Node) -> None:
+        value, along_rows = node.result, self._along_rows(node)
+        rows, columns = value.type.size, dims.product(access.reduced_shape(node))
+        signature = (Kind.REDUCE, rows, columns, along_rows)
+        is_short = isinstance(columns, int) and columns <= SHORT_REDUCTION
+        group, indices = self._first_user(value) or (None, ())
+        position = ix.flatten(indices, value.type.shape) if group else ix.ZERO
+        if group is None or not self._has_room(group, node):
+            group = None
+        elif self._splits(group, node, position):
+            group.split_into_rows(rows, columns)
+        elif group.kind is Kind.MAP and (rows, position) in group.layouts and not is_short:
+            group.add_columns(columns, along_rows)
+        elif (group.kind, group.rows, group.columns, group.along_rows) != signature or position != group.row:
+            group = None
+        if group is None and is_short:
+            return self._elementwise(node)
+        if group is None:
+            group = self._sibling(signature, node)
+            if group is None:
+                group = self._new_group(Kind.MAP, node, "its users need it at other indices, or none is free")
+                group.add_columns(columns, along_rows)
+            indices = ix.unflatten(group.row, value.type.shape)
+        self._anchor(group, node, indices)
+        self._offer(signature, node, group)
+        operand, operand_indices, _ = access.summand(node, indices, group.column)
+        group.layouts.add((operand.type.size, ix.flatten(operand_indices, operand.type.shape)))
+        self._need(group, operand, operand_indices, Use(estimate(operand.type.size)))
+
+    def _matmul(self, node: Node) -> None:
+        value = node.result
+        group, indices = self._first_user(value) or (None, ())
+        fits = group is not None and group.kind is Kind.MAP and self._has_room(group, node)
+        if (
+            group is None
+            or not fits
+            or (value.type.size, ix.flatten(indices, value.type.shape)) not in group.layouts
+        ):
+            group = self._new_group(Kind.MATMUL, node, "no user can be its epilogue")
+            indices = ix.unflatten(ix.of(group.point), value.type.shape)
+        group.kind = Kind.MATMUL
+        self._anchor(group, node, indices)
+        work = estimate(value.type.size * node.operands[0].type.shape[-1])
+        for operand in node.operands:
+            self._need(group, operand, _anywhere(operand), Use(work, is_prologue=True))
+
+    def _solo(self, node: Node) -> None:
+        group = self._new_group(Kind.SOLO, node, f"{node.primitive} has a kernel of its own")
+        self._anchor(group, node, ix.unflatten(ix.of(group.point), node.result.type.shape))
+        in_memory = _needed_in_memory(node)
+        self._need_in_memory(group, in_memory)
+        if node.primitive is array_ops.SCATTER:
+            self.overwriters[self.stored_as.get(node.operands[0], node.operands[0])] = group
+        for operand in node.operands[len(in_memory) :]:
+            evaluations = node.operands[1] if node.primitive is array_ops.SCATTER else operand
+            self._need(group, operand, _anywhere(operand), Use(estimate(evaluations.type.size)))
+
+    def _step(self, node: Node) -> None:
+        group = self._new_group(Kind.STEP, node, f"{node.primitive} is a step of the plan")
+        group.anchors.append(node)
+        self._need_in_memory(group, node.operands)
+        for result in node.results:
+            self._write(group, result, _anywhere(result))
+
+    # Bookkeeping.
+
+    def _new_group(self, kind: Kind, node: Node, reason: str) -> Group:
+        size = 1 if kind is Kind.STEP else node.result.type.size
+        self.groups.append(Group(kind, size, len(self.groups), reason))
+        self.groups[-1].priority = self.place
+        return self.groups[-1]
+
+    def _large_leaves(self, node: Node) -> list[Value]:
+        size = max(estimate(value.type.size) for value in (node.result, *node.operands))
+        return [leaf for leaf in self.recipes[node.result].leaves if estimate(leaf.type.size) >= size]
+
+    def _sibling(self, signature: tuple, node: Node) -> Group | None:
+        """A group of the same shape that reads an array which `node` reads too."""
+        for leaf in self._large_leaves(node):
+            group = self.siblings.get((signature, leaf))
+            usable = group is not None and group.kind is signature[0] and self._has_room(group, node)
+            if group is not None and usable and self._runs_before_users(group, node.result):
+                return group
+        return None
+
+    def _offer(self, signature: tuple, node: Node, group: Group) -> None:
+        self.siblings.update({(signature, leaf): group for leaf in self._large_leaves(node)})
+
+    def _anchor(self, group: Group, node: Node, indices: Indices) -> None:
+        value = node.result
+        group.anchors.append(node)
+        group.priority = self.place
+        group.producers[value] = node
+        group.reads.pop(value, None)
+        if value in self.stored or self.uses[value].keys() != {group}:
+            self._write(group, value, indices)
+
+    def _compute(self, group: Group, node: Node, forms: dict[Indices, Use]) -> None:
+        group.producers[node.result] = node
+        group.reads.pop(node.result, None)
+        for indices, use in forms.items():
+            group.cost += cost_of(node) * use.copies
+            if node.primitive is array_ops.REDUCE:
+                columns = estimate(dims.product(access.reduced_shape(node)))
+                use = use._replace(evaluations=use.evaluations * columns, copies=use.copies * columns)
+            for operand, operand_indices, _ in _operand_elements(node, indices):
+                self._need(group, operand, operand_indices, use)
+
+    def _need(self, group: Group, value: Value, indices: Indices, use: Use) -> None:
+        forms = self.uses[value].setdefault(group, {})
+        forms[indices] = max(use, forms.get(indices, use))
+        group.reads[value] = indices if len(forms) == 1 else None
+
+    def _need_in_memory(self, group: Group, values: Iterable[Value]) -> None:
+        for value in values:
+            stored = self.stored_as.get(value, value)
+            self.deadlines[stored] = group
+            group.reads[stored] = None
+
+
+def _needed_in_memory(node: Node) -> tuple[Value, ...]:
+    """The leading operands that a node cannot compute for itself."""
+    if node.primitive.several_results:
+        return node.operands
+    return node.operands[:1] if node.primitive in (array_ops.SCATTER, RUN_TOTALS) else ()
+
+
+def _anywhere(value: Value) -> Indices:
+    return tuple(ix.of(ix.counter("any", dim)) for dim in value.type.shape)
+
+
+def _operand_elements(node: Node, indices: Indices) -> list[Element]:
+    if access.moves_elements(node):
+        return access.sources(node, indices)
+    if node.primitive is array_ops.REDUCE:
+        column = ix.of(ix.counter("any", dims.product(access.reduced_shape(node))))
+        return [access.summand(node, indices, column)]
+    if node.primitive is array_ops.GATHER:
+        x, *index_arrays = node.operands
+        axes, leading = node.params["axes"], index_arrays[0].type.ndim
+        picked = access.placed(axes, [_anywhere(x)[axis] for axis in axes], indices[leading:])
+        return [Element(x, picked), *(Element(array, indices[:leading]) for array in index_arrays)]
+    return [Element(operand, indices) for operand in node.operands]

@@ -1,0 +1,117 @@
+"""Passes over fragments. Each that rebuilds one does so through an `Emitter`, which folds and shares."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from zyxf.lower import index as ix
+from zyxf.lower.index import Index, Mask, Variable
+from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.emitter import Emitter
+from zyxf.lower.ir.instructions import Block, Fragment, Instruction, Register, walk
+
+
+class Copier:
+    """Emits a fragment again, with index variables replaced."""
+
+    def __init__(self, emitter: Emitter, bindings: Mapping[Variable, Index]) -> None:
+        self.emitter = emitter
+        self.bindings = dict(bindings)
+        self.registers: dict[Register, Register] = {}
+
+    def index(self, index: Index) -> Index:
+        return index.substitute(self.bindings)
+
+    def mask(self, mask: Mask) -> Mask:
+        return ix.conjoin(*map(self.index, mask))
+
+    def copy(self, fragment: Fragment) -> None:
+        for instruction in fragment:
+            operands = [self.registers[register] for register in instruction.reads]
+            self.registers.update(zip(instruction.results, self.emit(instruction, operands)))
+
+    def _block(
+        self, block: Block, carried: Sequence[Register] = (), now: Sequence[Register] = ()
+    ) -> list[Register]:
+        self.registers.update(zip(carried, now))
+        self.copy(block.body)
+        return [self.registers[register] for register in block.yields]
+
+    def emit(self, instruction: Instruction, operands: Sequence[Register]) -> Sequence[Register]:
+        emitter = self.emitter
+        match instruction:
+            case ir.Compute(result, op):
+                return [emitter.compute(op, *operands, dtype=result.type.dtype)]
+            case ir.Constant(result, literal):
+                return [emitter.constant(literal.value, result.type.dtype)]
+            case ir.Position(result, index):
+                return [emitter.position(self.index(index), result.type.dtype)]
+            case ir.Holds(_, mask):
+                return [emitter.holds(self.mask(mask))]
+            case ir.Load(result, buffer, index, mask):
+                return [emitter.load(buffer, self.index(index), self.mask(mask), result.type.lanes)]
+            case ir.Store(buffer, index, mask):
+                emitter.store(buffer, self.index(index), operands[0], self.mask(mask))
+            case ir.Bind(variable):
+                self.bindings[variable] = emitter.bind(operands[0], variable)
+            case ir.Pack(result):
+                return [emitter.pack(operands, result.type.lanes)]
+            case ir.Lane(_, lane):
+                return [emitter.lane(operands[0], lane)]
+            case ir.If(_, _, then, otherwise):
+                return emitter.branch(operands[0], lambda: self._block(then), lambda: self._block(otherwise))
+            case ir.Loop(carried, _, counter, condition, body):
+                test = None if condition is None else lambda *now: self._block(condition, carried, now)
+                return emitter.loop(operands, lambda *now: self._block(body, carried, now), counter, test)
+        return []
+
+
+def substitute(fragment: Fragment, bindings: Mapping[Variable, Index]) -> Fragment:
+    copier = Copier(Emitter(), bindings)
+    copier.copy(fragment)
+    return prune(copier.emitter.fragment)
+
+
+def prune(fragment: Fragment) -> Fragment:
+    """`fragment` without the instructions that no store needs."""
+    return _prune(fragment, set())
+
+
+def _prune(fragment: Fragment, needed: set[Register | Variable]) -> Fragment:
+    kept = []
+    for instruction in reversed(fragment):
+        stores = any(isinstance(inner, ir.Store) for inner in walk((instruction,)))
+        if stores or not needed.isdisjoint(_defined(instruction)):
+            blocks = {
+                field.name: block
+                for field in (dataclasses.fields(instruction) if instruction.blocks else ())  # type: ignore[arg-type]
+                if isinstance(block := getattr(instruction, field.name), Block)
+            }
+            for name, block in blocks.items():
+                needed.update(block.yields)
+                blocks[name] = Block(_prune(block.body, needed), block.yields)
+            kept.append(dataclasses.replace(instruction, **blocks) if blocks else instruction)  # type: ignore[type-var]
+            needed.update(_used(instruction))
+    return tuple(reversed(kept))
+
+
+def _defined(instruction: Instruction) -> Sequence[Register | Variable]:
+    return (instruction.variable,) if isinstance(instruction, ir.Bind) else instruction.results
+
+
+def _used(instruction: Instruction) -> list[Register | Variable]:
+    return [*instruction.reads, *(variable for index in instruction.indices for variable in index.variables)]
+
+
+def hoist(fragment: Fragment, *counters: Variable) -> tuple[Fragment, Fragment]:
+    """What can run once before a template's loop over `counters`, and what must run inside it."""
+    written = {instruction.buffer for instruction in walk(fragment) if isinstance(instruction, ir.Store)}
+    varying: set[Register | Variable] = set(counters)
+    before, inside = [], []
+    for instruction in fragment:
+        touches_written = isinstance(instruction, ir.Load | ir.Store) and instruction.buffer in written
+        if touches_written or instruction.blocks or not varying.isdisjoint(_used(instruction)):
+            varying.update(_defined(instruction))
+            inside.append(instruction)
+        else:
+            before.append(instruction)
+    return tuple(before), tuple(inside)

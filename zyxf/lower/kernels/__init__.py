@@ -1,0 +1,27 @@
+"""For each kind of group: choose a template and its shape, and build the fragments that fill it."""
+
+from zyxf.graph import array_ops
+from zyxf.lower.groups import Kind
+from zyxf.lower.kernels.cumulative import write_cumulative
+from zyxf.lower.kernels.maps import write_map
+from zyxf.lower.kernels.matmul import write_matmul
+from zyxf.lower.kernels.reductions import write_reduction
+from zyxf.lower.kernels.scatter import write_run_totals, write_scatter
+from zyxf.lower.kernels.sort import write_argsort
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.legalise import RUN_TOTALS
+from zyxf.lower.plan import Step
+
+WRITERS = {
+    array_ops.REDUCE: write_reduction,
+    array_ops.MATMUL: write_matmul,
+    array_ops.CUMULATIVE: write_cumulative,
+    array_ops.SCATTER: write_scatter,
+    array_ops.ARGSORT: write_argsort,
+    RUN_TOTALS: write_run_totals,
+}
+
+
+def write_kernels(writer: KernelWriter) -> list[Step]:
+    group = writer.group
+    return write_map(writer) if group.kind is Kind.MAP else WRITERS[group.anchors[0].primitive](writer)

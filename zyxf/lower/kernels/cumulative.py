@@ -1,0 +1,50 @@
+"""Kernels for running totals along an axis."""
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph.dims import estimate
+from zyxf.graph.scalar_ops import identity_of
+from zyxf.lower import index as ix
+from zyxf.lower.body import accumulator_dtype
+from zyxf.lower.ir.instructions import Buffer
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.plan import Step
+from zyxf.lower.splitting import power_of_two
+
+_CPU_LINES = 256
+_SHORT_LINE = 16
+
+
+def write_cumulative(writer: KernelWriter) -> list[Step]:
+    (node,), target = writer.group.anchors, writer.target
+    (x,), op, axis = node.operands, node.params["op"], node.params["axis"]
+    shape, dtype = x.type.shape, x.type.dtype
+    outer, length, inner = dims.product(shape[:axis]), shape[axis], dims.product(shape[axis + 1 :])
+    block = 1 if target.is_gpu else min(_CPU_LINES, estimate(inner))
+    running = Buffer("running", accumulator_dtype(dtype), block, "register")
+    slot = writer.index("slot", block)
+    position = (writer.index("outer", outer) * length + writer.index("step", length)) * inner + writer.index(
+        "inner", inner
+    )
+
+    taking, giving = writer.body(), writer.body()
+    number = taking.at(x, ix.unflatten(position, shape))
+    taking.write(running, slot, taking.combine(op, taking.read(running, slot, dtype), number))
+    giving.write(writer.buffer_of(node.result), position, giving.read(running, slot, dtype))
+    context = {
+        "take": writer.finish(taking.emitter.fragment),
+        "give": writer.finish(giving.emitter.fragment),
+        "op": op.name,
+        "dtype": running.dtype,
+        "identity": identity_of(op, dtypes.arithmetic(dtype)),
+        "length": length,
+    }
+    if target.is_gpu and inner == 1 and estimate(length) > _SHORT_LINE:
+        return [
+            writer.launch(
+                "cumulative_rows", outer, min(power_of_two(estimate(length)), target.group_size), **context
+            )
+        ]
+    blocks = dims.ceil_div(inner, block)
+    groups = dims.ceil_div(outer * blocks, target.group_size)
+    shape_context = {"items": outer * blocks, "blocks": blocks, "block": block, "lines": inner}
+    return [writer.launch("cumulative_lines", groups, target.group_size, **shape_context, **context)]

@@ -1,0 +1,203 @@
+"""Tiled matrix products, with the operands' loads and the epilogue fused in."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zyxf.graph import array_ops, dims, dtypes
+from zyxf.graph.dims import Dim, estimate
+from zyxf.lower import index as ix
+from zyxf.lower.access import Element, fastest_axis
+from zyxf.lower.index import Index, Variable
+from zyxf.lower.ir.instructions import Buffer, Fragment, Register
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.plan import Step
+
+_CPU_TILE_ROWS = 6
+_CPU_ITEM_PRODUCTS = 2**20
+
+
+class Tile(NamedTuple):
+    """The rows and columns of a group's tile, the depth staged at a time, and those of a work-item."""
+
+    rows: int
+    columns: int
+    depth: int
+    item_rows: int
+    item_columns: int
+
+    @property
+    def items(self) -> int:
+        return self.rows // self.item_rows * (self.columns // self.item_columns)
+
+
+# Largest first. Larger ones reuse each load more; smaller ones fill the device sooner.
+GPU_TILES = (Tile(128, 128, 8, 8, 8), Tile(64, 64, 16, 4, 4), Tile(32, 32, 32, 2, 2), Tile(16, 16, 16, 2, 2))
+
+
+class Product:
+    """The fragments of one matmul, at indices that a template chooses."""
+
+    def __init__(self, writer: KernelWriter) -> None:
+        self.writer = writer
+        (self.node,) = writer.group.anchors
+        self.a, self.b = self.node.operands
+        *self.batch_shape, self.m, self.k = self.a.type.shape
+        self.n = self.b.type.shape[-1]
+        self.batches = dims.product(self.batch_shape)
+        self.batch = writer.index("batch", self.batches)
+        self.wide = array_ops.matmul_accumulator(self.a.type.dtype, self.node.result.type.dtype)
+        # Integers are summed unsigned, where C lets them wrap around.
+        self.dtype: np.dtype = (
+            self.wide if dtypes.is_float(self.wide) else max(dtypes.unsigned(self.wide), dtypes.UINT32)
+        )
+
+    def is_contiguous_in_k(self, operand: int) -> bool:
+        value = self.node.operands[operand]
+        return fastest_axis(value, self.writer.group.producers.get) == value.type.ndim - 1 - operand
+
+    def load(
+        self, operand: int, outer: Index, k: Index, into: Buffer, slot: Index, lane: Variable | None
+    ) -> Fragment:
+        body = self.writer.body()
+        batch = ix.unflatten(self.batch, tuple(self.batch_shape))
+        number = body.at(self.node.operands[operand], (*batch, *((k, outer) if operand else (outer, k))))
+        body.write(into, slot, body.emitter.cast(number, self.wide))
+        return self.writer.finish(body.emitter.fragment, lane)
+
+    def epilogue(
+        self, row: Index, column: Index, sums: Buffer, slot: Index, lane: Variable | None
+    ) -> Fragment:
+        body, group = self.writer.body(), self.writer.group
+
+        def intercept(element: Element) -> Register | None:
+            return (
+                body.read(sums, slot, element.value.type.dtype) if element.value is self.node.result else None
+            )
+
+        body.intercept = intercept
+        bindings = {group.point: (self.batch * self.m + row) * self.n + column}
+        self.writer.store_roots(body, {value: at.substitute(bindings) for value, at in group.roots.items()})
+        return self.writer.finish(body.emitter.fragment, lane)
+
+    @property
+    def shape(self) -> dict[str, Any]:
+        return {"m": self.m, "n": self.n, "k": self.k, "dtype": self.dtype}
+
+
+def write_matmul(writer: KernelWriter) -> list[Step]:
+    return [(_on_gpu if writer.target.is_gpu else _on_cpu)(Product(writer))]
+
+
+def _choose_tile(product: Product) -> Tile:
+    target, itemsize = product.writer.target, product.dtype.itemsize
+
+    def fits(tile: Tile) -> bool:
+        staged = 2 * tile.depth * (tile.rows + tile.columns + 8) * itemsize
+        registers = tile.item_rows * tile.item_columns * itemsize
+        return (
+            tile.items <= target.max_group_size and staged <= target.local_memory_bytes and registers <= 256
+        )
+
+    def fills_device(tile: Tile) -> bool:
+        tiles = product.batches * dims.ceil_div(product.m, tile.rows) * dims.ceil_div(product.n, tile.columns)
+        mostly_used = min(estimate(product.m), estimate(product.n)) > tile.rows // 2
+        return mostly_used and estimate(tiles) >= target.compute_units * (1 if tile.rows > 32 else 0)
+
+    candidates = list(filter(fits, GPU_TILES))
+    return next(filter(fills_device, candidates), candidates[-1])
+
+
+def _width(extent: Dim, most: int) -> int:
+    return next(width for width in (4, 2, 1) if width <= most and dims.divides(width, extent))
+
+
+def _loader(product: Product, operand: int, tile: Tile) -> dict[str, Any]:
+    """How a group fetches one operand's tile: in vectors along whichever axis is contiguous."""
+    writer, name = product.writer, "ab"[operand]
+    extent, span = (product.n, tile.columns) if operand else (product.m, tile.rows)
+    along_k, share = product.is_contiguous_in_k(operand), span * tile.depth // tile.items
+    width = _width(product.k if along_k else extent, min(share, 16 // product.dtype.itemsize))
+    lane = ix.counter("lane", width)
+    if along_k:
+        outer, k = (
+            writer.index("outer", extent),
+            writer.index("inner", product.k // width) * width + ix.of(lane),
+        )
+    else:
+        outer, k = (
+            writer.index("outer", extent // width) * width + ix.of(lane),
+            writer.index("inner", product.k),
+        )
+    fetched = Buffer(f"fetched_{name}", product.dtype, share, "register")
+    slot = writer.index("part", share // width) * width + ix.of(lane)
+    fragment = product.load(operand, outer, k, fetched, slot, lane)
+    return {
+        "name": name,
+        "extent": extent,
+        "span": span,
+        "along_k": along_k,
+        "width": width,
+        "parts": share // width,
+        "fetch": fragment,
+    }
+
+
+def _on_gpu(product: Product) -> Step:
+    writer, tile = product.writer, _choose_tile(product)
+    run = min(tile.item_columns, 16 // product.dtype.itemsize)
+    width = _width(product.n, run)
+    lane = ix.counter("lane", width)
+    sums = Buffer("sums", product.dtype, tile.item_rows * tile.item_columns, "register")
+    column = writer.index("vector", product.n // width) * width + ix.of(lane)
+    slot = writer.index("slot", sums.size // width) * width + ix.of(lane)
+    epilogue = product.epilogue(writer.index("row", product.m), column, sums, slot, lane)
+    loaders = [_loader(product, operand, tile) for operand in (0, 1)]
+    down, across = dims.ceil_div(product.m, tile.rows), dims.ceil_div(product.n, tile.columns)
+    context = {"tile": tile, "run": run, "width": width, "down": down, "across": across, **product.shape}
+    return writer.launch(
+        "matmul", product.batches * down * across, tile.items, loaders=loaders, epilogue=epilogue, **context
+    )
+
+
+def _on_cpu(product: Product) -> Step:
+    """A work-item packs one panel of the right operand, then runs a register tile down it."""
+    writer, target = product.writer, product.writer.target
+    width = max(target.vector_width * 4 // product.dtype.itemsize, 2)
+    vectors = 2 if estimate(product.n) > width else 1
+    panel_columns, depth = vectors * width, dims.bounds(product.k)[1]
+    across = dims.ceil_div(product.n, panel_columns)
+    # Rows are shared out only as far as it takes to keep every core busy, as each share packs the panel again.
+    shares = -(-4 * target.compute_units // estimate(product.batches * across))
+    least_rows = max(_CPU_ITEM_PRODUCTS // (depth * panel_columns), 8 * _CPU_TILE_ROWS)
+    block_rows = dims.round_up(max(estimate(product.m) // shares + 1, least_rows), _CPU_TILE_ROWS)
+
+    lane, row, k = ix.counter("lane", width), writer.index("row", product.m), writer.index("inner", product.k)
+    panel = Buffer("panel", product.dtype, depth * panel_columns, "register")
+    sums = Buffer("sums", product.dtype, _CPU_TILE_ROWS * panel_columns, "register")
+    factor = Buffer("factor", product.dtype, 1, "register")
+
+    def edge_fragments(column: Index, offset: Index, lane: Variable | None) -> dict[str, Fragment]:
+        sum_slot = writer.index("tile_row", _CPU_TILE_ROWS) * panel_columns + offset
+        pack = product.load(1, column, k, panel, k * panel_columns + offset, lane)
+        return {"pack": pack, "epilogue": product.epilogue(row, column, sums, sum_slot, lane)}
+
+    whole = tail = None
+    if not dims.provably_lt(product.n, width):
+        column = writer.index("vector", product.n // width) * width + ix.of(lane)
+        whole = edge_fragments(column, writer.index("slot", vectors) * width + ix.of(lane), lane)
+    if product.n % width != 0:
+        tail = edge_fragments(writer.index("column", product.n), writer.index("slot", panel_columns), None)
+    down = dims.ceil_div(product.m, block_rows)
+    shape = {
+        "width": width,
+        "vectors": vectors,
+        "tile_rows": _CPU_TILE_ROWS,
+        "block_rows": block_rows,
+        "depth": depth,
+    }
+    context = {"whole": whole, "tail": tail, "load_factor": product.load(0, row, k, factor, ix.ZERO, None)}
+    groups = product.batches * down * across
+    return writer.launch(
+        "matmul_panels", groups, 1, down=down, across=across, **shape, **context, **product.shape
+    )

@@ -1,0 +1,166 @@
+"""Kernels that reduce rows, and may go on to use the totals, as a softmax does."""
+
+from typing import Any
+
+from zyxf.graph import dims
+from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.nodes import Node
+from zyxf.lower import index as ix
+from zyxf.lower.ir.passes import hoist
+from zyxf.lower.kernels.maps import VECTOR_BYTES
+from zyxf.lower.kernels.stages import Keeping, Point, Stages
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.plan import Step
+from zyxf.lower.recipes import cost_of
+from zyxf.lower.splitting import power_of_two
+
+# Sums are taken in blocks of this many steps, so that their error grows far slower than their length.
+_BLOCK = 32
+_GPU_ELEMENTS_PER_ITEM = 16
+_GPU_KEPT_REGISTERS = 64
+_CPU_KEPT_ELEMENTS = 2**16
+_CPU_ITEM_ELEMENTS = 2**15
+_CPU_ROW_BLOCK = 1024
+
+
+def write_reduction(writer: KernelWriter) -> list[Step]:
+    if writer.target.is_gpu:
+        return [_on_gpu(writer)]
+    vectors_along_rows = (
+        writer.group.along_rows and estimate(writer.group.columns) >= 2 * writer.target.vector_width
+    )
+    return [_cpu_rows(writer) if vectors_along_rows else _cpu_columns(writer)]
+
+
+def _gpu_width(writer: KernelWriter, extent: Dim) -> int:
+    group = writer.group
+    large = [v for v in (*group.reads, *group.roots) if estimate(v.type.size) > estimate(group.rows)]
+    width = min(VECTOR_BYTES // max((max(v.type.dtype.itemsize, 1) for v in large), default=4), 8)
+    while not dims.divides(width, extent):
+        width //= 2
+    return width
+
+
+def _on_gpu(writer: KernelWriter) -> Step:
+    """A team of work-items shares each row. Neighbours read neighbouring memory, whichever way that lies."""
+    group, target = writer.group, writer.target
+    rows, columns = group.rows, group.columns
+    width = _gpu_width(writer, columns if group.along_rows else rows)
+    row_vectors, vectors = (rows, columns // width) if group.along_rows else (rows // width, columns)
+    most = min(target.max_group_size, target.local_memory_bytes // (16 * width * len(group.anchors)))
+    most = power_of_two(most + 1) // 2
+    if group.along_rows:
+        enough_rows = estimate(rows * vectors) >= 2048 * target.compute_units
+        wanted = estimate(columns) // _GPU_ELEMENTS_PER_ITEM if enough_rows else estimate(vectors)
+        team = min(power_of_two(max(wanted, min(estimate(vectors), 8))), most)
+        teams = max(min(target.group_size, most) // team, 1)
+    else:
+        teams = min(
+            power_of_two(estimate(row_vectors)), 32 if estimate(columns) > 32 else target.group_size, most
+        )
+        team = min(power_of_two(estimate(columns) // 4), min(target.group_size, most) // teams)
+    steps = dims.ceil_div(vectors, team)
+
+    lane = ix.counter("lane", width)
+    row, vector = writer.index("row", row_vectors), writer.index("vector", vectors)
+    if group.along_rows:
+        point = Point(row, vector * width + ix.of(lane), ix.of(lane), ix.ZERO)
+    else:
+        point = Point(row * width + ix.of(lane), vector, ix.of(lane), ix.of(lane))
+    unrolled = isinstance(steps, int) and steps * width <= _GPU_KEPT_REGISTERS // 2
+    keeping = None
+    if unrolled:
+        length = estimate(steps) * width
+        slot = writer.index("step", steps) * width + ix.of(lane)
+        keeping = Keeping(
+            slot, length, _GPU_KEPT_REGISTERS // length, lambda node: node is None or cost_of(node) > 0
+        )
+    stages = Stages(writer, width)
+    passes = [writer.finish(fragment, lane) for fragment in stages.passes(point, keeping)]
+    conclusion = writer.finish(stages.conclusion(point), None if group.along_rows else lane)
+    shape = {
+        "rows": row_vectors,
+        "vectors": vectors,
+        "steps": steps,
+        "team": team,
+        "teams": teams,
+        "width": width,
+    }
+    context = {
+        "along_rows": group.along_rows,
+        "unrolled": unrolled,
+        "passes": passes,
+        "conclusion": conclusion,
+    }
+    return writer.launch(
+        "reduce", dims.ceil_div(row_vectors, teams), team * teams, **shape, **context, **_arrays(stages)
+    )
+
+
+def _arrays(stages: Stages) -> dict[str, Any]:
+    return {
+        "stages": stages.stages,
+        "accumulators": stages.accumulators.values(),
+        "kept": stages.kept,
+        "block": _BLOCK,
+    }
+
+
+def _is_dear(node: Node | None) -> bool:
+    return node is not None and cost_of(node) >= 4
+
+
+def _cpu_rows(writer: KernelWriter) -> Step:
+    """A work-item takes whole rows, with a vector running along each."""
+    rows, columns, width = writer.group.rows, writer.group.columns, writer.target.vector_width
+    row, lane, vector = (
+        writer.index("row", rows),
+        ix.counter("lane", width),
+        writer.counter("vector", columns // width),
+    )
+    column = ix.of(vector) * width + ix.of(lane)
+    keeping = None
+    if dims.provably_le(columns, _CPU_KEPT_ELEMENTS):
+        keeping = Keeping(column, estimate(columns), _CPU_KEPT_ELEMENTS // estimate(columns), _is_dear)
+    stages = Stages(writer, width)
+    point = Point(row, column, ix.of(lane), ix.ZERO)
+    passes = [hoist(writer.finish(fragment, lane), vector) for fragment in stages.passes(point, keeping)]
+    tails = None
+    if columns % width != 0:
+        leftover = Point(row, writer.index("column", columns), ix.ZERO, ix.ZERO)
+        tails = [writer.finish(fragment) for fragment in stages.passes(leftover)]
+    block_rows = max(_CPU_ITEM_ELEMENTS // estimate(columns), 1)
+    shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows}
+    context = {"passes": passes, "tails": tails, "conclusion": writer.finish(stages.conclusion(point))}
+    return writer.launch(
+        "reduce_rows", dims.ceil_div(rows, block_rows), 1, **shape, **context, **_arrays(stages)
+    )
+
+
+def _cpu_columns(writer: KernelWriter) -> Step:
+    """A work-item takes a block of rows, with a vector running across them."""
+    rows, columns = writer.group.rows, writer.group.columns
+    width = writer.target.vector_width if estimate(rows) >= writer.target.vector_width else 1
+    # A block must be what is contiguous in memory, or the loads of one step would be scattered.
+    block_rows = (
+        min(_CPU_ROW_BLOCK, power_of_two(estimate(rows))) if not writer.group.along_rows else 32 * width
+    )
+    column, lane = writer.index("column", columns), ix.counter("lane", width)
+    stages = Stages(writer, block_rows)
+
+    def fragments(row: ix.Index, slot: ix.Index, lane: ix.Variable | None) -> list[Any]:
+        point = Point(row, column, slot, slot)
+        return [
+            writer.finish(fragment, lane) for fragment in (*stages.passes(point), stages.conclusion(point))
+        ]
+
+    row, slot = writer.index("vector", rows // width), writer.index("slot", block_rows // width)
+    mains = fragments(row * width + ix.of(lane), slot * width + ix.of(lane), lane)
+    tails = (
+        fragments(writer.index("row", rows), writer.index("slot", block_rows), None)
+        if rows % width != 0
+        else None
+    )
+    shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows}
+    groups = dims.ceil_div(rows, block_rows)
+    return writer.launch("reduce_columns", groups, 1, mains=mains, tails=tails, **shape, **_arrays(stages))

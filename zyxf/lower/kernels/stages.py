@@ -1,0 +1,142 @@
+"""The fragments of a kernel that reduces: one stage for each pass that it makes over a row."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zyxf.graph import dtypes
+from zyxf.graph.nodes import Node, Value
+from zyxf.graph.scalar_ops import identity_of
+from zyxf.lower import access
+from zyxf.lower import index as ix
+from zyxf.lower.access import Element
+from zyxf.lower.body import Body, accumulator_dtype
+from zyxf.lower.index import Index
+from zyxf.lower.ir.instructions import Buffer, Fragment, Register
+from zyxf.lower.kernels.writer import KernelWriter
+
+
+class Accumulator(NamedTuple):
+    """A template adds up each block of steps in `partial`, those in `section`, and those in `total`."""
+
+    op: str
+    dtype: np.dtype
+    identity: Any
+    partial: Buffer
+    section: Buffer
+    total: Buffer
+
+
+class Point(NamedTuple):
+    """Where a fragment works, and which element of the template's own arrays goes with that."""
+
+    row: Index
+    column: Index
+    partial: Index
+    total: Index
+
+
+@dataclass
+class Stage:
+    reductions: list[Node] = field(default_factory=list)
+    accumulators: list[Accumulator] = field(default_factory=list)
+
+
+class Keeping(NamedTuple):
+    """How a work-item may keep elements from one stage for the next, instead of computing them again."""
+
+    slot: Index
+    length: int
+    most: int
+    is_worthwhile: Callable[[Node | None], bool]
+
+
+class Stages:
+    def __init__(self, writer: KernelWriter, width: int) -> None:
+        self.writer = writer
+        group = self.group = writer.group
+        # How many passes must finish before each value is known.
+        passes: dict[Value, int] = defaultdict(int)
+        for value, node in reversed(group.producers.items()):
+            passes[value] = max((passes[operand] for operand in node.operands), default=0) + (
+                node in group.anchors
+            )
+        self.row_roots = [value for value in group.roots if value.type.size == group.rows]
+        self.full_roots = [value for value in group.roots if value.type.size != group.rows]
+        count = max(
+            [passes[node.result] for node in group.anchors] + [passes[v] + 1 for v in self.full_roots]
+        )
+        self.stages = [Stage() for _ in range(count)]
+        self.accumulators: dict[Value, Accumulator] = {}
+        for number, node in enumerate(reversed(group.anchors)):
+            op, dtype = node.params["op"], accumulator_dtype(node.result.type.dtype)
+            identity = identity_of(op, dtypes.arithmetic(node.result.type.dtype))
+            arrays = [Buffer(f"{name}{number}", dtype, width, "register") for name in Accumulator._fields[3:]]
+            self.accumulators[node.result] = Accumulator(op.name, dtype, identity, *arrays)
+            self.stages[passes[node.result] - 1].reductions.append(node)
+            self.stages[passes[node.result] - 1].accumulators.append(self.accumulators[node.result])
+        self.kept: list[Buffer] = []
+
+    def _body(self, total: Index, recall: Callable[[Body, Element], Register | None]) -> Body:
+        body = self.writer.body()
+
+        def intercept(element: Element) -> Register | None:
+            accumulator = self.accumulators.get(element.value)
+            return (
+                recall(body, element)
+                if accumulator is None
+                else body.read(accumulator.total, total, element.value.type.dtype)
+            )
+
+        body.intercept = intercept
+        return body
+
+    def _positions(self, roots: list[Value], point: Point) -> dict[Value, Index]:
+        bindings = self.group.bindings(point.row, point.column)
+        return {value: self.group.roots[value].substitute(bindings) for value in roots}
+
+    def passes(self, point: Point, keeping: Keeping | None = None) -> list[Fragment]:
+        """For each stage, the work at one element."""
+        bodies: list[Body] = []
+        kept: dict[Element, Buffer] = {}
+
+        def recall(body: Body, element: Element) -> Register | None:
+            if (
+                keeping is None
+                or element.mask
+                or not keeping.is_worthwhile(self.group.producers.get(element.value))
+            ):
+                return None
+            varies = any(not index.variables.isdisjoint(point.column.variables) for index in element.indices)
+            earlier = next(
+                (other for other in bodies if other is not body and element in other.computed), None
+            )
+            if element not in kept and varies and earlier is not None and len(kept) < keeping.most:
+                dtype = accumulator_dtype(element.value.type.dtype)
+                kept[element] = Buffer(f"kept{len(kept)}", dtype, keeping.length, "register")
+                earlier.write(kept[element], keeping.slot, earlier.computed[element])
+            return (
+                body.read(kept[element], keeping.slot, element.value.type.dtype) if element in kept else None
+            )
+
+        for stage in self.stages:
+            bodies.append(body := self._body(point.total, recall))
+            for node, accumulator in zip(stage.reductions, stage.accumulators):
+                indices = ix.unflatten(point.row, node.result.type.shape)
+                number = body.element(access.summand(node, indices, point.column))
+                so_far = body.read(accumulator.partial, point.partial, node.result.type.dtype)
+                body.write(
+                    accumulator.partial, point.partial, body.combine(node.params["op"], so_far, number)
+                )
+        self.writer.store_roots(bodies[-1], self._positions(self.full_roots, point))
+        self.kept += kept.values()
+        return [body.emitter.fragment for body in bodies]
+
+    def conclusion(self, point: Point) -> Fragment:
+        """The work for one row, once all its totals are known."""
+        body = self._body(point.total, lambda body, element: None)
+        self.writer.store_roots(body, self._positions(self.row_roots, point._replace(column=ix.ZERO)))
+        return body.emitter.fragment

@@ -1,0 +1,140 @@
+"""What every kernel needs: its buffers, its fragments checked, and its template rendered into a launch."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph.dims import Dim
+from zyxf.graph.nodes import Value
+from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.lower import index as ix
+from zyxf.lower.body import Body, memory_dtype
+from zyxf.lower.groups import Group
+from zyxf.lower.index import Index, Variable
+from zyxf.lower.ir.instructions import Buffer, Fragment, walk
+from zyxf.lower.ir.vectorise import vectorise
+from zyxf.lower.ir.verifier import verify
+from zyxf.lower.memory import SlotTable
+from zyxf.lower.plan import Kernel, Launch
+from zyxf.lower.render.environment import reindent, template
+from zyxf.lower.render.statements import Statements
+from zyxf.lower.target import Target
+
+# Half of what an int holds, which leaves room for a template to round a count up.
+_NARROW_INDEX_LIMIT = 2**30
+_OPS_IN_A_NAME = 3
+
+
+def storage_bytes(value: Value) -> Dim:
+    return value.type.size * dtypes.storage(value.type.dtype).itemsize
+
+
+class KernelWriter:
+    def __init__(
+        self, group: Group, target: Target, table: SlotTable, slot_of: Callable[[Value], int]
+    ) -> None:
+        self.group = group
+        self.target = target
+        self.slot_of = slot_of
+        self._table = table
+        self._written = [slot_of(value) for value in group.roots]
+        self._buffers: dict[int, Buffer] = {}
+        self._slots: dict[Buffer, int] = {}
+        self._variables: list[Variable] = []
+        self._fragments: list[Fragment] = []
+
+    def buffer_of(self, value: Value) -> Buffer:
+        """Values that share a slot share a buffer, so no two pointers of a kernel ever alias."""
+        slot = self.slot_of(value)
+        if slot not in self._buffers:
+            written = slot in self._written
+            inputs = sum(not buffer.writable for buffer in self._buffers.values())
+            name = f"out{self._written.index(slot)}" if written else f"in{inputs}"
+            self._buffers[slot] = self.parameter(
+                name, memory_dtype(value.type.dtype), value.type.size, slot, written
+            )
+        return self._buffers[slot]
+
+    def parameter(self, name: str, dtype: np.dtype, size: Dim, slot: int, writable: bool) -> Buffer:
+        buffer = Buffer(name, dtype, size, "global", writable)
+        self._slots[buffer] = slot
+        return buffer
+
+    def scratch(self, dtype: np.dtype, size: Dim) -> int:
+        return self._table.new(size * dtype.itemsize)
+
+    def counter(self, name: str, extent: Dim) -> Variable:
+        """A variable that the template defines under this name."""
+        self._variables.append(ix.counter(name, extent))
+        return self._variables[-1]
+
+    def index(self, name: str, extent: Dim) -> Index:
+        return ix.of(self.counter(name, extent))
+
+    def body(self) -> Body:
+        """For what the group computes. The templates compute its anchors."""
+        return Body(self.group.producers, self.buffer_of)
+
+    def store_roots(self, body: Body, roots: Mapping[Value, Index]) -> None:
+        """Every load comes before any store, so that a root may overwrite what it is computed from."""
+        numbers = [body.at_position(value, position) for value, position in roots.items()]
+        for (value, position), number in zip(roots.items(), numbers):
+            body.write(self.buffer_of(value), position, number)
+
+    def finish(self, fragment: Fragment, lane: Variable | None = None) -> Fragment:
+        """`fragment`, vectorised over `lane` and verified."""
+        finished = vectorise(fragment, lane or ix.counter("lane", 1), not self.target.is_gpu)
+        verify(finished, self._variables)
+        self._fragments.append(finished)
+        return finished
+
+    def launch(
+        self,
+        skeleton: str,
+        groups: Dim,
+        group_size: int,
+        given: Mapping[str, Dim] | None = None,
+        **context: Any,
+    ) -> Launch:
+        """Render a template. Sizes that are `given` are passed by this launch alone."""
+        statements = Statements(self.target, self._needs_wide_indices(groups * group_size))
+        shared = {**statements.template_context(), "group_size": group_size}
+        body = template(skeleton).render(**shared, **context)
+        buffers = sorted(statements.buffers, key=lambda buffer: buffer.writable)
+        digest = hashlib.sha256(repr((body, group_size, [(b.name, b.dtype) for b in buffers])).encode())
+        name = "_".join([skeleton, *self._notable_ops(), digest.hexdigest()[:8]])
+        definition = template("kernel").render(
+            **shared, name=name, buffers=buffers, sizes=statements.sizes, body=body
+        )
+        preamble = (template("prelude").render(**shared) + "\n", *statements.helpers)
+        sizes = tuple((given or {}).get(size) or dims.named(size) for size in statements.sizes)
+        kernel = Kernel(name, preamble, reindent(definition), group_size, len(buffers), len(sizes))
+        return Launch(
+            kernel, tuple(self._slots[buffer] for buffer in buffers), sizes, groups, self.group.reason
+        )
+
+    def _notable_ops(self) -> list[str]:
+        ops = [n.params.get("op") or n.primitive for n in reversed(self.group.producers.values())]
+        distinct = [op for op in dict.fromkeys(ops) if isinstance(op, ScalarOp)]
+        return [op.name for op in sorted(distinct, key=lambda op: -op.cost)[:_OPS_IN_A_NAME]]
+
+    def _needs_wide_indices(self, work_items: Dim) -> bool:
+        indices = {index for f in self._fragments for instruction in walk(f) for index in instruction.indices}
+        extents = [work_items, *(b.size for b in self._slots), *(v.high for v in self._variables)]
+        return max([*map(_largest, extents), *map(_magnitude, indices)]) >= _NARROW_INDEX_LIMIT
+
+
+def _largest(dim: Dim) -> int:
+    return max(map(abs, dims.bounds(dim)))
+
+
+def _magnitude(index: Index) -> int:
+    """A bound on every partial sum that computing `index` can make."""
+    terms = (
+        _largest(scale) * max(_largest(atom.low), _largest(atom.high)) for atom, scale in index.terms.items()
+    )
+    inner = (_magnitude(atom.numerator) for atom in index.terms if not isinstance(atom, Variable))
+    return max([sum(terms) + _largest(index.constant), *inner])

@@ -1,0 +1,140 @@
+"""Plans the buffers: which arrays share memory, and where the temporaries lie in their arenas."""
+
+import bisect
+from collections import defaultdict
+from collections.abc import Sequence
+
+from zyxf.graph import dims
+from zyxf.graph.dims import Dim
+from zyxf.lower.plan import Plan, Slot, Step
+
+# Enough for any vector access, and for an OpenCL sub-buffer.
+ALIGNMENT = 512
+
+
+class SlotTable:
+    """Numbered slots, the first of which are the inputs. A slot can be merged into another."""
+
+    def __init__(self, inputs: Sequence[Dim]) -> None:
+        self.nbytes = list(inputs)
+        self.input_count = len(inputs)
+        self._merged: dict[int, int] = {}
+
+    def new(self, nbytes: Dim) -> int:
+        self.nbytes.append(nbytes)
+        return len(self.nbytes) - 1
+
+    def merge(self, slot: int, into: int) -> None:
+        self._merged[slot] = into
+
+    def find(self, slot: int) -> int:
+        while slot in self._merged:
+            slot = self._merged[slot]
+        return slot
+
+
+class _Arena:
+    """Hands out the smallest gap that fits, or else grows."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._gaps: list[tuple[int, int]] = []
+        self._ends: dict[int, int] = {}
+        self._starts: dict[int, int] = {}
+
+    def take(self, nbytes: int, limit: int) -> int | None:
+        position = bisect.bisect_left(self._gaps, (nbytes, 0))
+        start = (
+            self._gaps[position][1] if position < len(self._gaps) else self._starts.get(self.size, self.size)
+        )
+        if start + nbytes > limit and self.size:
+            return None
+        end = self._close(start) if start in self._ends else start
+        if start + nbytes < end:
+            self._open(start + nbytes, end)
+        self.size = max(self.size, start + nbytes)
+        return start
+
+    def release(self, start: int, nbytes: int) -> None:
+        end = start + nbytes
+        if end in self._ends:
+            end = self._close(end)
+        if start in self._starts:
+            start = self._starts[start]
+            self._close(start)
+        self._open(start, end)
+
+    def _open(self, start: int, end: int) -> None:
+        self._ends[start], self._starts[end] = end, start
+        bisect.insort(self._gaps, (end - start, start))
+
+    def _close(self, start: int) -> int:
+        end = self._ends.pop(start)
+        del self._starts[end]
+        del self._gaps[bisect.bisect_left(self._gaps, (end - start, start))]
+        return end
+
+
+class _Allocator:
+    """Sizes that are known go into arenas by offset. A symbolic one has an arena to itself, reused by its like."""
+
+    def __init__(self, largest: int) -> None:
+        self.largest = largest
+        self.arenas: list[_Arena | Dim] = []
+        self._idle: dict[Dim, list[Slot]] = defaultdict(list)
+
+    def take(self, nbytes: Dim) -> Slot:
+        if not isinstance(nbytes, int):
+            if self._idle[nbytes]:
+                return self._idle[nbytes].pop()
+            self.arenas.append(nbytes)
+            return Slot("arena", len(self.arenas) - 1, 0, nbytes)
+        padded = dims.estimate(dims.round_up(max(nbytes, 1), ALIGNMENT))
+        for number, arena in enumerate(self.arenas):
+            if isinstance(arena, _Arena) and (offset := arena.take(padded, self.largest)) is not None:
+                return Slot("arena", number, offset, padded)
+        self.arenas.append(_Arena())
+        return self.take(nbytes)
+
+    def release(self, slot: Slot) -> None:
+        arena = self.arenas[slot.number]
+        if isinstance(arena, _Arena):
+            arena.release(dims.estimate(slot.offset), dims.estimate(slot.nbytes))
+        else:
+            self._idle[slot.nbytes].append(slot)
+
+
+def plan_memory(
+    steps: Sequence[Step], table: SlotTable, outputs: Sequence[int], largest_allocation: int
+) -> Plan:
+    inputs = table.nbytes[: table.input_count]
+    placed = {slot: Slot("input", slot, 0, nbytes) for slot, nbytes in enumerate(inputs)}
+    results = [slot for slot in map(table.find, outputs) if slot not in placed]
+    placed.update(
+        {slot: Slot("result", number, 0, table.nbytes[slot]) for number, slot in enumerate(results)}
+    )
+    allocator = _Allocator(largest_allocation)
+    _place_temporaries(steps, table, allocator, placed)
+    # A slot that no step touches holds no bytes.
+    unused = Slot("input", 0, 0, 0)
+    return Plan(
+        tuple(steps),
+        tuple(placed.get(table.find(slot), unused) for slot in range(len(table.nbytes))),
+        tuple(inputs),
+        tuple(table.nbytes[slot] for slot in results),
+        tuple(arena.size if isinstance(arena, _Arena) else arena for arena in allocator.arenas),
+        tuple(outputs),
+    )
+
+
+def _place_temporaries(
+    steps: Sequence[Step], table: SlotTable, allocator: _Allocator, placed: dict[int, Slot]
+) -> None:
+    """Each slot that is not yet `placed` lives from the first of `steps` that touches it to the last."""
+    touched = [[s for s in dict.fromkeys(map(table.find, step.slots)) if s not in placed] for step in steps]
+    last = {slot: position for position, slots in enumerate(touched) for slot in slots}
+    for position, slots in enumerate(touched):
+        placed.update({slot: allocator.take(table.nbytes[slot]) for slot in slots if slot not in placed})
+        for slot in slots:
+            if last[slot] == position:
+                allocator.release(placed[slot])

@@ -1,0 +1,163 @@
+"""Fragments as C statements."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph.dims import Dim
+from zyxf.lower.index import Index, Mask, Variable
+from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.instructions import Block, Buffer, Fragment, Instruction, Register, Type
+from zyxf.lower.render.expressions import Expressions
+from zyxf.lower.target import Target
+
+
+class Statements(Expressions):
+    """Spells the fragments of one kernel, and collects the buffers and sizes that it must be passed."""
+
+    def __init__(self, target: Target, wide_indices: bool) -> None:
+        super().__init__(target)
+        self.index_type = self.ctype(dtypes.INT64 if wide_indices else dtypes.INT32)
+        self.buffers: dict[Buffer, None] = {}
+        self.sizes: dict[str, None] = {}
+        self._names: dict[Register | Variable, str] = {}
+        self._count = 0
+
+    def template_context(self) -> dict[str, Any]:
+        own = {"code": self.code, "dim": self.dim, "array": self.array, "index": self.index_type}
+        return {**super().template_context(), **own}
+
+    def dim(self, dim: Dim) -> str:
+        """A dimension as an atom."""
+        return str(dim) if isinstance(dim, int) else f"({self._sum(dim)})"
+
+    def _sum(self, dim: Dim) -> str:
+        return dims.spell(dim, self._factor)
+
+    def _factor(self, factor: dims.Factor) -> str:
+        if isinstance(factor, dims.Size):
+            self.sizes[factor.name] = None
+            return f"size_{factor.name}"
+        left, right = self.dim(factor.left), self.dim(factor.right)
+        return (
+            f"({left} / {right})"
+            if isinstance(factor, dims.Quotient)
+            else f"({left} > {right} ? {left} : {right})"
+        )
+
+    def array(self, buffer: Buffer) -> str:
+        if buffer.scope == "global":
+            self.buffers[buffer] = None
+        return buffer.name
+
+    def code(self, fragment: Fragment) -> str:
+        return "\n".join(line for instruction in fragment for line in self._lines(instruction))
+
+    def _name(self, item: Register | Variable) -> str:
+        self._count += 1
+        self._names[item] = f"{item.name if isinstance(item, Variable) else 'v'}{self._count}"
+        return self._names[item]
+
+    def _index(self, index: Index) -> str:
+        return index.spell(lambda variable: self._names.get(variable, variable.name), self._sum)
+
+    def _mask(self, mask: Mask) -> str:
+        def comparison(condition: Index) -> str:
+            varying, bound = condition - condition.constant, condition.constant
+            if all(dims.provably_lt(scale, 0) for scale in condition.terms.values()):
+                return f"{self._index(-varying)} <= {self._sum(bound)}"
+            return f"{self._index(varying)} >= {self._sum(-bound)}"
+
+        return " && ".join(map(comparison, mask))
+
+    def _place(self, access: ir.Load | ir.Store, type: Type) -> str:
+        buffer, index = access.buffer, self._index(access.index)
+        if type.lanes == 1:
+            return f"{self.array(buffer)}[{index}]"
+        space = {
+            "global": self.dialect.global_,
+            "local": "__local " * (self.dialect.name == "opencl"),
+            "register": "",
+        }
+        # A GPU's vectors are proved to be aligned. A CPU's need not be.
+        vector = self.ctype(type) if self.target.is_gpu else self.call("unaligned", type).removesuffix("()")
+        return f"*({space[buffer.scope]}{'const ' * isinstance(access, ir.Load)}{vector}*)&{self.array(buffer)}[{index}]"
+
+    def _lines(self, instruction: Instruction) -> Iterator[str]:
+        operands = [self._names[register] for register in instruction.reads]
+        match instruction:
+            case ir.Constant(result, literal):
+                self._names[result] = self.number(literal.value, result.type)
+            case ir.Lane(result, lane) if result.type.dtype != dtypes.BOOL:
+                self._names[result] = self.dialect.lane(operands[0], lane)
+            case ir.Bind(variable):
+                yield f"const {self.index_type} {self._name(variable)} = {operands[0]};"
+            case ir.Store(_, _, mask, (value,)):
+                guard = f"if ({self._mask(mask)}) " if mask else ""
+                yield f"{guard}{self._place(instruction, value.type)} = {operands[0]};"
+            case ir.If(outcomes, _, then, otherwise):
+                yield from (f"{self.ctype(outcome.type)} {self._name(outcome)};" for outcome in outcomes)
+                yield from (f"if ({operands[0]}) {{", *self._block(then, outcomes), "} else {")
+                yield from (*self._block(otherwise, outcomes), "}")
+            case ir.Loop():
+                yield from self._loop(instruction, operands)
+            case _:
+                (result,) = instruction.results
+                expression = self._expression(instruction, operands)
+                yield f"const {self.ctype(result.type)} {self._name(result)} = {expression};"
+
+    def _expression(self, instruction: Instruction, operands: list[str]) -> str:
+        match instruction:
+            case ir.Compute(result, op, registers):
+                source = registers[-1].type
+                if op is prim.CAST or op is prim.BITCAST:
+                    return (self.cast if op is prim.CAST else self.bits)(operands[0], source, result.type)
+                return self.apply(op.name, source, *operands)
+            case ir.Load(result, _, _, mask):
+                place = self._place(instruction, result.type)
+                return f"{self._mask(mask)} ? {place} : {self.number(0, result.type)}" if mask else place
+            case ir.Position(_, index):
+                return self._index(index)
+            case ir.Holds(_, mask):
+                return self._mask(mask)
+            case ir.Pack(result):
+                return self.dialect.pack(result.type, operands)
+            case ir.Lane(_, lane):
+                return f"{self.dialect.lane(operands[0], lane)} != 0"
+        raise TypeError(f"There is no spelling for {instruction}.")
+
+    def _block(self, block: Block, receivers: Sequence[Register], active: str | None = None) -> Iterator[str]:
+        """The block's statements, then its yields assigned all at once, in the lanes that are `active`."""
+        yield self.code(block.body)
+        news = []
+        for receiver, new in zip(receivers, block.yields):
+            text = self._names[new]
+            if active is not None:
+                text = self.apply("select", new.type, active, text, self._names[receiver])
+            if new in receivers and new is not receiver:
+                saved = self._name(Register(new.type))
+                yield f"const {self.ctype(new.type)} {saved} = {text};"
+                text = saved
+            news.append(text)
+        yield from (f"{self._names[r]} = {new};" for r, new in zip(receivers, news) if new != self._names[r])
+
+    def _loop(self, loop: ir.Loop, initial: list[str]) -> Iterator[str]:
+        for register, start in zip(loop.carried, initial):
+            yield f"{self.ctype(register.type)} {self._name(register)} = {start};"
+        active = None
+        if loop.counter is not None:
+            name, low, end = (
+                self._name(loop.counter),
+                self.dim(loop.counter.low),
+                self.dim(loop.counter.high + 1),
+            )
+            yield f"for ({self.index_type} {name} = {low}; {name} < {end}; {name}++) {{"
+        else:
+            yield "while (true) {"
+        if loop.condition is not None:
+            yield self.code(loop.condition.body)
+            (goes_on,) = loop.condition.yields
+            active = self._names[goes_on] if goes_on.type.lanes > 1 else None
+            yield f"if (!{self._names[goes_on] if active is None else f'any({active})'}) break;"
+        yield from (*self._block(loop.body, loop.carried, active), "}")

@@ -1,0 +1,58 @@
+"""When a long axis is cut into chunks, so that there is work for every compute unit and sums stay accurate."""
+
+from zyxf.graph import dims
+from zyxf.graph.dims import Dim, Shape, estimate
+from zyxf.lower.target import Target
+
+# A CPU packs a panel of this many rows of the right operand into its own memory.
+CPU_CONTRACTION = 2048
+
+
+def power_of_two(least: int) -> int:
+    """The first power of two that is at least `least`."""
+    return 1 << max(least - 1, 0).bit_length()
+
+
+def _chunk(length: Dim, count: int, least: int) -> int | None:
+    """About `count` chunks, if that makes at least 4 of at least `least`."""
+    chunk = max(power_of_two(estimate(length) // max(count, 1)), least)
+    return chunk if estimate(length) >= 4 * chunk else None
+
+
+def reduction_chunk(rows: Dim, columns: Dim, along_rows: bool, target: Target) -> int | None:
+    """`along_rows` says that the elements which are combined lie next to each other in memory."""
+    results, units = estimate(rows), target.compute_units
+    if results * estimate(columns) < 2**17:
+        return None
+    if along_rows and target.is_gpu:
+        # Up to here one group keeps a whole row, and with it a softmax, in one kernel.
+        return _chunk(columns, 8 * units // results, 8192) if estimate(columns) > 2**17 else None
+    if along_rows:
+        return (
+            _chunk(columns, estimate(columns), 8192)
+            if results < 4 * units and estimate(columns) > 2**17
+            else None
+        )
+    if target.is_gpu:
+        return _chunk(columns, 8 * units // -(-results // 128), 64)
+    return _chunk(columns, estimate(columns), 1024) if results < 2048 * units else None
+
+
+def cumulative_chunk(shape: Shape, axis: int, target: Target) -> int | None:
+    length, lines = shape[axis], estimate(dims.product(shape) // shape[axis])
+    if not target.is_gpu:
+        return _chunk(length, estimate(length), 2048)
+    if dims.product(shape[axis + 1 :]) == 1:
+        return _chunk(length, estimate(length), 2048) if lines < 4 * target.compute_units else None
+    return _chunk(length, estimate(length), 64) if lines < 512 * target.compute_units else None
+
+
+def contraction_chunk(batch: Dim, m: Dim, k: Dim, n: Dim, target: Target) -> int | None:
+    if not target.is_gpu:
+        if dims.provably_le(k, CPU_CONTRACTION):
+            return None
+        if not isinstance(k, int):
+            return min(power_of_two(estimate(k)), CPU_CONTRACTION)
+        return -(-k // -(-k // CPU_CONTRACTION))
+    tiles = estimate(batch * dims.ceil_div(m, 64) * dims.ceil_div(n, 64))
+    return _chunk(k, 4 * target.compute_units // tiles, 512) if estimate(k) > 4096 else None

@@ -1,0 +1,35 @@
+"""What lowering needs to know of a device."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Target:
+    # "cuda" or "opencl".
+    dialect: str
+    # A GPU gets many small work-items that cooperate; a CPU gets a few large ones with explicit vectors.
+    is_gpu: bool
+    compute_units: int
+    # A power of two.
+    max_group_size: int
+    local_memory_bytes: int
+    argument_bytes: int
+    largest_allocation: int
+    # The float32 lanes of a CPU's vector registers.
+    vector_width: int = 1
+    has_float64: bool = True
+
+    @property
+    def group_size(self) -> int:
+        """The work-items in a group, where a kernel has no reason to choose."""
+        return min(256, self.max_group_size) if self.is_gpu else 1
+
+    @property
+    def max_buffers(self) -> int:
+        """The buffers that one kernel may take, leaving room for its sizes."""
+        return min(self.argument_bytes // 8, 256) - 16
+
+    @property
+    def recompute_limit(self) -> int:
+        """The instructions that are cheaper to repeat than one value is to store and load again."""
+        return 64 if self.is_gpu else 12

@@ -1,0 +1,124 @@
+"""The CUDA back end, on pycuda and NVRTC."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from zyxf.errors import DeviceError
+from zyxf.lower.plan import Kernel, program_source
+from zyxf.lower.target import Target
+from zyxf.runtime import nvrtc
+from zyxf.runtime.device import Device
+from zyxf.runtime.driver import DriverDevice, Launcher, PooledBuffer
+from zyxf.runtime.pool import Block
+
+try:
+    from pycuda import driver
+except ImportError as error:
+    remedy = "Install NVIDIA's driver." if "libcuda" in str(error) else nvrtc.REMEDY
+    raise DeviceError(f"pycuda cannot be imported ({error}). {remedy}") from None
+
+
+class _ActiveContext:
+    """The device's lock, and its primary context made current. pycuda aborts if a thread ends with one."""
+
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+        self._lock = threading.RLock()
+        self._context: Any = None
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+        try:
+            self._context = self._context or self._handle.retain_primary_context()
+            self._context.push()
+        except BaseException:
+            self._lock.release()
+            raise
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            driver.Context.pop()
+        finally:
+            self._lock.release()
+
+
+class CudaDevice(DriverDevice):
+    backend = "cuda"
+    platform = "gpu"
+
+    def __init__(self, id: int) -> None:
+        handle = driver.Device(id)
+        super().__init__(handle.total_memory())
+        self.active = _ActiveContext(handle)
+        self.id = id
+        self.device_kind = handle.name()
+        self.architecture = "sm_{}{}".format(*handle.compute_capability())
+        attribute = driver.device_attribute
+        self.target = Target(
+            dialect="cuda",
+            is_gpu=True,
+            compute_units=handle.get_attribute(attribute.MULTIPROCESSOR_COUNT),
+            max_group_size=handle.get_attribute(attribute.MAX_THREADS_PER_BLOCK),
+            local_memory_bytes=handle.get_attribute(attribute.MAX_SHARED_MEMORY_PER_BLOCK),
+            argument_bytes=4096,
+            largest_allocation=handle.total_memory(),
+        )
+
+    @functools.cached_property
+    def stream(self) -> Any:
+        return driver.Stream()
+
+    def allocate(self, nbytes: int) -> Block:
+        try:
+            allocation = driver.mem_alloc(nbytes)
+        except driver.MemoryError:
+            raise self.out_of_memory(nbytes) from None
+        return Block(nbytes, int(allocation), allocation)
+
+    def window(self, block: Block, offset: int, nbytes: int) -> int:
+        return block.handle + offset
+
+    def write(self, buffer: PooledBuffer, contents: np.ndarray) -> None:
+        # The driver has taken its own copy of pageable memory by the time that this returns.
+        driver.memcpy_htod_async(buffer.block.handle, contents, self.stream)
+
+    def download(self, buffer: PooledBuffer, nbytes: int) -> np.ndarray:
+        contents = np.empty(nbytes, np.uint8)
+        driver.memcpy_dtoh_async(contents, buffer.block.handle, self.stream)
+        self.stream.synchronize()
+        return contents
+
+    def copy(self, source: int, destination: int, nbytes: int) -> None:
+        driver.memcpy_dtod_async(destination, source, nbytes, self.stream)
+
+    def synchronize(self) -> None:
+        if "stream" in vars(self):
+            with self.active:
+                self.stream.synchronize()
+
+    def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
+        cubin = nvrtc.compile_cubin(program_source(kernels), self.architecture)
+        with self.active:
+            module = driver.module_from_buffer(cubin)
+            return [self._launcher(module.get_function(kernel.name), kernel) for kernel in kernels]
+
+    def _launcher(self, function: Any, kernel: Kernel) -> Launcher:
+        function.prepare("P" * kernel.buffer_count + "q" * kernel.size_count)
+        block, stream, call = (kernel.group_size, 1, 1), self.stream, function.prepared_async_call
+        return lambda groups, handles, sizes: call((groups, 1, 1), block, stream, *handles, *sizes)
+
+
+def find_devices() -> list[Device]:
+    try:
+        driver.init()
+        count = driver.Device.count()
+    except driver.Error as error:
+        raise DeviceError(f"NVIDIA's driver did not start ({error}). Check it with nvidia-smi.") from None
+    if count == 0:
+        raise DeviceError("NVIDIA's driver lists no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
+    nvrtc.version()
+    return [CudaDevice(id) for id in range(count)]

@@ -1,0 +1,106 @@
+"""What the CUDA and OpenCL back ends share: pooled buffers, and compiling a graph into a plan."""
+
+from __future__ import annotations
+
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from zyxf.graph.nodes import Graph
+from zyxf.lower.plan import Kernel
+from zyxf.lower.target import Target
+from zyxf.runtime.device import Buffer, Device, Executable
+from zyxf.runtime.pool import Block, Pool, size_class
+
+# Takes the number of groups, the handles of the buffers, and the sizes.
+Launcher = Callable[[int, Sequence[Any], Sequence[int]], None]
+
+
+class PooledBuffer(Buffer):
+    __slots__ = ("block", "pending")
+    device: DriverDevice
+
+    def __init__(self, device: DriverDevice, block: Block) -> None:
+        self.device = device
+        self.shared = False
+        self.block = block
+        # What an upload that is still queued needs kept alive.
+        self.pending: Any = None
+
+    def __del__(self) -> None:
+        self.device.pool.give(self.block)
+
+    def read(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        nbytes = int(np.prod(shape)) * dtype.itemsize
+        if nbytes == 0:
+            return np.empty(shape, dtype)
+        with self.device.active:
+            return self.device.download(self, nbytes).view(dtype).reshape(shape)
+
+
+class DriverDevice(Device):
+    """A device that runs generated kernels on one queue, in order. Its driver opens on first use."""
+
+    target: Target
+
+    def __init__(self, memory_bytes: int) -> None:
+        self.pool = Pool(self.allocate, self.synchronize, memory_bytes // 4)
+        # Held around every use of the driver.
+        self.active: AbstractContextManager[Any] = threading.RLock()
+
+    def new_buffer(self, nbytes: int) -> PooledBuffer:
+        return PooledBuffer(self, self.pool.take(size_class(nbytes)))
+
+    def upload(self, contents: np.ndarray) -> Buffer:
+        with self.active:
+            buffer = self.new_buffer(contents.nbytes)
+            if contents.nbytes:
+                self.write(buffer, np.ascontiguousarray(contents).reshape(-1).view(np.uint8))
+            return buffer
+
+    def duplicate(self, buffer: PooledBuffer) -> Buffer:
+        with self.active:
+            twin = self.new_buffer(buffer.block.nbytes)
+            self.copy(buffer.block.handle, twin.block.handle, buffer.block.nbytes)
+            return twin
+
+    def compile(self, graph: Graph, donated: frozenset[int]) -> Executable:
+        # Lowering is imported late, so that `import zyxf` stays quick.
+        from zyxf.lower.schedule import lower
+        from zyxf.runtime.runner import PlanRunner
+
+        return PlanRunner(self, lower(graph, self.target, donated), donated)
+
+    def release_memory(self) -> None:
+        with self.active:
+            self.pool.release()
+
+    def out_of_memory(self, nbytes: int) -> MemoryError:
+        return MemoryError(
+            f"{self!r} has no room for {nbytes:,} more bytes. Free some arrays, or use smaller ones."
+        )
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Block: ...
+
+    @abstractmethod
+    def window(self, block: Block, offset: int, nbytes: int) -> Any:
+        """A handle to part of a block."""
+
+    @abstractmethod
+    def write(self, buffer: PooledBuffer, contents: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def download(self, buffer: PooledBuffer, nbytes: int) -> np.ndarray:
+        """The first `nbytes`, once they are ready."""
+
+    @abstractmethod
+    def copy(self, source: Any, destination: Any, nbytes: int) -> None: ...
+
+    @abstractmethod
+    def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
+        """Compile distinct kernels as one program."""

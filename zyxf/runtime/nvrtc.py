@@ -1,0 +1,49 @@
+"""Compiles CUDA source in this process. It needs no GPU and no driver."""
+
+from typing import Any
+
+from zyxf.errors import DeviceError
+from zyxf.runtime import cache
+
+REMEDY = "Install zyxf's `cuda` extra, which brings pycuda, cuda-bindings and nvidia-cuda-nvrtc."
+
+try:
+    from cuda.bindings import nvrtc
+except ImportError as error:
+    raise DeviceError(f"cuda-bindings cannot be imported ({error}). {REMEDY}") from None
+
+
+def _checked(returned: tuple[Any, ...]) -> Any:
+    status, *values = returned
+    if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        raise DeviceError(f"NVRTC failed with {status.name}.")
+    return values[0] if len(values) == 1 else values
+
+
+def version() -> str:
+    try:
+        return ".".join(map(str, _checked(nvrtc.nvrtcVersion())))
+    except RuntimeError as error:
+        raise DeviceError(f"NVRTC cannot be loaded ({str(error).splitlines()[0]}). {REMEDY}") from None
+
+
+def compile_cubin(source: str, architecture: str) -> bytes:
+    """Machine code for an architecture such as "sm_90"."""
+    # A product is rounded before it is added, so that a value has the same bits in every kernel.
+    options = (f"--gpu-architecture={architecture}", "--fmad=false", "--std=c++17", "-w")
+    return cache.cached((source, *options, version()), lambda: _compile(source, options))
+
+
+def _compile(source: str, options: tuple[str, ...]) -> bytes:
+    program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], []))
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            log = bytearray(_checked(nvrtc.nvrtcGetProgramLogSize(program)))
+            _checked(nvrtc.nvrtcGetProgramLog(program, log))
+            raise DeviceError(f"NVRTC could not compile a kernel ({status.name}):\n{log[:-1].decode()}")
+        cubin = bytearray(_checked(nvrtc.nvrtcGetCUBINSize(program)))
+        _checked(nvrtc.nvrtcGetCUBIN(program, cubin))
+        return bytes(cubin)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

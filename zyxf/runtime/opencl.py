@@ -1,0 +1,185 @@
+"""The OpenCL back end, on pyopencl."""
+
+import functools
+import shutil
+import struct
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from zyxf.errors import DeviceError
+from zyxf.lower.plan import Kernel, program_source
+from zyxf.lower.target import Target
+from zyxf.runtime import cache
+from zyxf.runtime.device import Device
+from zyxf.runtime.driver import DriverDevice, Launcher, PooledBuffer
+from zyxf.runtime.pool import Block
+
+try:
+    import pyopencl as cl
+except ImportError as error:
+    raise DeviceError(
+        f"pyopencl cannot be imported ({error}). Install it with `pip install pyopencl`."
+    ) from None
+
+_PAGE = 4096
+_MOST_WINDOWS = 4096
+
+
+class _HostView:
+    """Shows NumPy the memory of a buffer on a CPU, and keeps that buffer out of the pool meanwhile."""
+
+    def __init__(self, buffer: PooledBuffer, nbytes: int) -> None:
+        self.buffer = buffer
+        address = buffer.block.owner.ctypes.data
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": (nbytes,),
+            "typestr": "|u1",
+            "data": (address, True),
+        }
+
+
+def describe(device: Any) -> Target:
+    is_gpu = not device.type & cl.device_type.CPU or bool(device.type & cl.device_type.GPU)
+    # Larger groups can be refused for one kernel's registers, whatever the device's own limit.
+    group_size = min(device.max_work_group_size, device.max_work_item_sizes[0], 256)
+    return Target(
+        dialect="opencl",
+        is_gpu=is_gpu,
+        compute_units=device.max_compute_units,
+        max_group_size=1 << group_size.bit_length() - 1,
+        local_memory_bytes=device.local_mem_size,
+        argument_bytes=device.max_parameter_size,
+        largest_allocation=device.max_mem_alloc_size,
+        vector_width=1 if is_gpu else min(max(device.native_vector_width_float, 4), 16),
+        has_float64="cl_khr_fp64" in device.extensions,
+    )
+
+
+class OpenCLDevice(DriverDevice):
+    backend = "opencl"
+
+    def __init__(self, handle: Any, id: int, target: Target | None = None) -> None:
+        """A `target` other than the device's own makes it run kernels that are shaped for another."""
+        super().__init__(handle.global_mem_size)
+        self.handle = handle
+        self.id = id
+        self.target = target or describe(handle)
+        self.platform = "gpu" if self.target.is_gpu else "cpu"
+        self.device_kind = handle.name.strip()
+        self._options = ["-w"]
+        if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+
+    @functools.cached_property
+    def queue(self) -> Any:
+        return cl.CommandQueue(cl.Context([self.handle]))
+
+    @functools.cached_property
+    def context(self) -> Any:
+        return self.queue.context
+
+    def allocate(self, nbytes: int) -> Block:
+        if nbytes > self.target.largest_allocation:
+            raise MemoryError(
+                f"{self!r} allows {self.target.largest_allocation:,} bytes in one array, not {nbytes:,}."
+            )
+        try:
+            if not self.shares_host_memory:
+                return Block(nbytes, cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes), None)
+            alignment = _PAGE if nbytes >= _PAGE else self.handle.mem_base_addr_align // 8
+            spare = np.empty(nbytes + alignment, np.uint8)
+            memory = spare[-spare.ctypes.data % alignment :][:nbytes]
+            return Block(nbytes, cl.Buffer(self.context, cl.mem_flags.USE_HOST_PTR, hostbuf=memory), memory)
+        except (cl.MemoryError, MemoryError):
+            raise self.out_of_memory(nbytes) from None
+
+    def window(self, block: Block, offset: int, nbytes: int) -> Any:
+        if (offset, nbytes) not in block.windows:
+            if len(block.windows) > _MOST_WINDOWS:
+                block.windows.clear()
+            block.windows[offset, nbytes] = block.handle.get_sub_region(offset, nbytes)
+        return block.windows[offset, nbytes]
+
+    def write(self, buffer: PooledBuffer, contents: np.ndarray) -> None:
+        # A large copy is waited for, so that its source need not stay alive beside it.
+        waits = contents.nbytes > 2**20
+        event = cl.enqueue_copy(self.queue, buffer.block.handle, contents, is_blocking=waits)
+        buffer.pending = None if waits else event
+
+    def download(self, buffer: PooledBuffer, nbytes: int) -> np.ndarray:
+        if not self.shares_host_memory:
+            contents = np.empty(nbytes, np.uint8)
+            cl.enqueue_copy(self.queue, contents, buffer.block.handle)
+            return contents
+        # Mapping is what makes the host's memory current.
+        mapped, _ = cl.enqueue_map_buffer(
+            self.queue, buffer.block.handle, cl.map_flags.READ, 0, nbytes, np.uint8
+        )
+        mapped.base.release(self.queue)
+        buffer.shared = True
+        return np.asarray(_HostView(buffer, nbytes))
+
+    def copy(self, source: Any, destination: Any, nbytes: int) -> None:
+        cl.enqueue_copy(self.queue, destination, source, byte_count=nbytes)
+
+    def synchronize(self) -> None:
+        if "queue" in vars(self):
+            self.queue.finish()
+
+    def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
+        source, handle = program_source(kernels), self.handle
+        key = (source, *self._options, handle.name, handle.driver_version, handle.platform.version)
+        with self.active:
+            context = self.context
+        if (binary := cache.load(key)) is not None:
+            program = self._build(cl.Program(context, [handle], [binary]))
+        else:
+            program = self._build(cl.Program(context, source))
+            cache.save(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
+        return [functools.partial(self._launch, cl.Kernel(program, k.name), k.group_size) for k in kernels]
+
+    def _build(self, program: Any) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)
+                return program.build(self._options, cache_dir=False)
+        except cl.Error as error:
+            raise DeviceError(f"{self!r} could not compile a kernel:\n{error}") from None
+
+    def _launch(
+        self, kernel: Any, group_size: int, groups: int, handles: Sequence[Any], sizes: Sequence[int]
+    ) -> None:
+        for position, handle in enumerate(handles):
+            kernel.set_arg(position, handle)
+        for position, size in enumerate(sizes, len(handles)):
+            kernel.set_arg(position, struct.pack("q", size))
+        cl.enqueue_nd_range_kernel(self.queue, kernel, (groups * group_size,), (group_size,))
+
+
+def _preference(handle: Any) -> tuple[bool, bool]:
+    """GPUs first, and a system's driver before the one that comes in a wheel."""
+    return not handle.type & cl.device_type.GPU, "PoCL 3.0-rc2" in handle.platform.version
+
+
+def find_devices() -> list[Device]:
+    remedy = "Install your GPU's OpenCL driver, or for the CPU, PoCL (Debian's pocl-opencl-icd)."
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error as error:
+        raise DeviceError(f"no OpenCL driver was found ({error}). {remedy}") from None
+    handles, problems = [], []
+    for platform in platforms:
+        try:
+            if "PoCL" in platform.version and shutil.which("ld") is None:
+                problems.append("PoCL needs the linker `ld` on the PATH (Debian's binutils).")
+            else:
+                handles += platform.get_devices()
+        except cl.Error as error:
+            problems.append(f"{platform.name} lists no device ({error}).")
+    if not handles:
+        raise DeviceError(" ".join([*problems, remedy]))
+    return [OpenCLDevice(handle, id) for id, handle in enumerate(sorted(handles, key=_preference))]

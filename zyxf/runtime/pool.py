@@ -1,0 +1,62 @@
+"""Pooled device memory.
+
+A device runs its work in order, so a block can be handed out again while work that uses it is still queued.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+_SMALLEST_BLOCK = 512
+
+
+class Block:
+    """One allocation. `handle` is what a kernel takes; `owner` keeps the memory alive."""
+
+    __slots__ = ("handle", "nbytes", "owner", "windows")
+
+    def __init__(self, nbytes: int, handle: Any, owner: Any) -> None:
+        self.nbytes = nbytes
+        self.handle = handle
+        self.owner = owner
+        # Handles to parts of it, by offset and size.
+        self.windows: dict[tuple[int, int], Any] = {}
+
+
+def size_class(nbytes: int) -> int:
+    """`nbytes` rounded up by at most an eighth, so that arrays of similar sizes share blocks."""
+    step = max(1 << max(nbytes.bit_length() - 4, 0), _SMALLEST_BLOCK)
+    return max(-(-nbytes // step), 1) * step
+
+
+class Pool:
+    def __init__(self, allocate: Callable[[int], Block], settle: Callable[[], None], idle_limit: int) -> None:
+        """`allocate` raises MemoryError if it cannot. `settle` waits until no queued work uses any block."""
+        self._allocate = allocate
+        self._settle = settle
+        self._idle_limit = idle_limit
+        self._idle: dict[int, list[Block]] = defaultdict(list)
+
+    @property
+    def idle_bytes(self) -> int:
+        return sum(nbytes * len(blocks) for nbytes, blocks in list(self._idle.items()))
+
+    def take(self, nbytes: int) -> Block:
+        """`nbytes` must be a size class."""
+        if idle := self._idle[nbytes]:
+            return idle.pop()
+        if self.idle_bytes > self._idle_limit:
+            self.release()
+        try:
+            return self._allocate(nbytes)
+        except MemoryError:
+            self.release()
+            return self._allocate(nbytes)
+
+    def give(self, block: Block) -> None:
+        self._idle[block.nbytes].append(block)
+
+    def release(self) -> None:
+        idle, self._idle = self._idle, defaultdict(list)
+        self._settle()
+        idle.clear()
