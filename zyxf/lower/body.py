@@ -156,10 +156,9 @@ class Body:
         ]
         if isinstance(op, ScalarOp):
             return self.combine(op, *(emitter.cast(x, operands[0].type.dtype) for x in exact))
-        converted = (
-            emitter.cast(*exact, storage) if op is prim.CAST else emitter.compute(op, *exact, dtype=storage)
-        )  # type: ignore[call-arg]
-        return emitter.cast(converted, wide)
+        if op is prim.BITCAST:
+            return emitter.cast(emitter.compute(op, exact[0], dtype=storage), wide)
+        return emitter.cast(emitter.cast(exact[0], storage), wide)
 
     def clamped_index(self, number: Register, low: int, high: Dim) -> Index:
         """An integer as an index, brought within `low` and `high`."""

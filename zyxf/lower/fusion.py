@@ -76,8 +76,8 @@ class _Fuser:
         self.place = 0
 
     def run(self) -> Fusion:
-        for self.place in reversed(range(len(self.graph.nodes))):
-            node = self.graph.nodes[self.place]
+        for place, node in reversed(list(enumerate(self.graph.nodes))):
+            self.place = place
             if node.primitive.several_results:
                 self._step(node)
             elif is_inlinable(node):

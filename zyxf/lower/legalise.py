@@ -180,7 +180,7 @@ class Legaliser(Simplifier):
 
     def _name_distinct_places(self, indices: Sequence[Value]) -> bool:
         """Whether each axis of the indices is counted by one of them, as in `x.at[arange(n), labels]`."""
-        counted = set()
+        counted: set[int] = set()
         for index in indices:
             spread = self.made_by(index, prim.BROADCAST)
             source, axes = (

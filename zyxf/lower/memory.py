@@ -76,7 +76,7 @@ class _Arena:
 
 
 class _Allocator:
-    """Sizes that are known go into arenas by offset. A symbolic one has an arena to itself, reused by its like."""
+    """Known sizes share arenas by offset. A symbolic one has an arena to itself, reused by its like."""
 
     def __init__(self, largest: int) -> None:
         self.largest = largest

@@ -1,4 +1,4 @@
-"""When a long axis is cut into chunks, so that there is work for every compute unit and sums stay accurate."""
+"""When a long axis is cut into chunks, so that every compute unit has work and sums stay accurate."""
 
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim, Shape, estimate

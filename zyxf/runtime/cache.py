@@ -21,6 +21,12 @@ def folder() -> Path:
     return Path(config.read("cache_dir") or platformdirs.user_cache_dir("zyxf")).expanduser()
 
 
+def is_writable() -> bool:
+    with contextlib.suppress(OSError):
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder().is_dir() and os.access(folder(), os.W_OK)
+
+
 def _path(key: tuple[str, ...]) -> Path:
     return folder() / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.bin"
 

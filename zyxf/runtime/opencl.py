@@ -1,6 +1,7 @@
 """The OpenCL back end, on pyopencl."""
 
 import functools
+import os
 import shutil
 import struct
 import warnings
@@ -135,7 +136,10 @@ class OpenCLDevice(DriverDevice):
         key = (source, *self._options, handle.name, handle.driver_version, handle.platform.version)
         with self.active:
             context = self.context
-        if (binary := cache.load(key)) is not None:
+        if _is_pocl(handle.platform):
+            # Asking PoCL for a binary triples its compile time, so it keeps its own, in the same folder.
+            program = self._build(cl.Program(context, source))
+        elif (binary := cache.load(key)) is not None:
             program = self._build(cl.Program(context, [handle], [binary]))
         else:
             program = self._build(cl.Program(context, source))
@@ -160,6 +164,10 @@ class OpenCLDevice(DriverDevice):
         cl.enqueue_nd_range_kernel(self.queue, kernel, (groups * group_size,), (group_size,))
 
 
+def _is_pocl(platform: Any) -> bool:
+    return "PoCL" in platform.version
+
+
 def _preference(handle: Any) -> tuple[bool, bool]:
     """GPUs first, and a system's driver before the one that comes in a wheel."""
     return not handle.type & cl.device_type.GPU, "PoCL 3.0-rc2" in handle.platform.version
@@ -167,6 +175,8 @@ def _preference(handle: Any) -> tuple[bool, bool]:
 
 def find_devices() -> list[Device]:
     remedy = "Install your GPU's OpenCL driver, or for the CPU, PoCL (Debian's pocl-opencl-icd)."
+    if cache.is_writable():
+        os.environ.setdefault("POCL_CACHE_DIR", str(cache.folder() / "pocl"))
     try:
         platforms = cl.get_platforms()
     except cl.Error as error:
@@ -174,7 +184,7 @@ def find_devices() -> list[Device]:
     handles, problems = [], []
     for platform in platforms:
         try:
-            if "PoCL" in platform.version and shutil.which("ld") is None:
+            if _is_pocl(platform) and shutil.which("ld") is None:
                 problems.append("PoCL needs the linker `ld` on the PATH (Debian's binutils).")
             else:
                 handles += platform.get_devices()

@@ -26,6 +26,8 @@ class ShapeDtypeStruct:
     weak_type: bool
 
     def __init__(self, shape: Sequence[Dim], dtype: Any, *, weak_type: bool = False) -> None:
+        if dtype is None:
+            raise ValueError("ShapeDtypeStruct needs a dtype, but got None.")
         object.__setattr__(self, "shape", tuple(shape))
         object.__setattr__(self, "dtype", dtypes.as_dtype(dtype))
         object.__setattr__(self, "weak_type", weak_type)

@@ -1,4 +1,4 @@
-"""Kernels that compute each element on its own: flat on a GPU, tiled where it transposes, by rows on a CPU."""
+"""Kernels that compute each element alone: flat or in transposing tiles on a GPU, by rows on a CPU."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -120,21 +120,17 @@ class _Transposition(NamedTuple):
 def _find_transposition(fragment: Fragment, point: Variable) -> _Transposition | None:
     size = point.high + 1
     for load in _accesses(fragment):
-        if (
-            not isinstance(load, ir.Load)
-            or load.index.variables != {point}
-            or 4 * estimate(load.buffer.size) < estimate(size)
-        ):
+        is_large = 4 * estimate(load.buffer.size) >= estimate(size)
+        if not (isinstance(load, ir.Load) and is_large and load.index.variables == {point}):
             continue
-        digits = {scale: _digit(atom, point) for atom, scale in load.index.terms.items()}
-        last = next((d[1] for scale, d in digits.items() if d is not None and d[0] == 1 and scale != 1), None)
-        if (
-            last is not None
-            and (unit := digits.get(1))
-            and min(estimate(last), estimate(unit[1])) >= _TILE // 2
-        ):
-            if dims.divides(last, unit[0]) and dims.divides(unit[0] * unit[1], size):
-                return _Transposition(unit[1], unit[0] // last, last)
+        digits = {scale: digit for atom, scale in load.index.terms.items() if (digit := _digit(atom, point))}
+        columns = next((extent for scale, (place, extent) in digits.items() if place == 1 != scale), None)
+        if columns is None or 1 not in digits:
+            continue
+        place, rows = digits[1]
+        fills_tiles = min(estimate(rows), estimate(columns)) >= _TILE // 2
+        if fills_tiles and dims.divides(columns, place) and dims.divides(place * rows, size):
+            return _Transposition(rows, place // columns, columns)
     return None
 
 

@@ -167,7 +167,7 @@ def _on_cpu(product: Product) -> Step:
     vectors = 2 if estimate(product.n) > width else 1
     panel_columns, depth = vectors * width, dims.bounds(product.k)[1]
     across = dims.ceil_div(product.n, panel_columns)
-    # Rows are shared out only as far as it takes to keep every core busy, as each share packs the panel again.
+    # Each share of the rows packs the panel again, so there are only enough to keep every core busy.
     shares = -(-4 * target.compute_units // estimate(product.batches * across))
     least_rows = max(_CPU_ITEM_PRODUCTS // (depth * panel_columns), 8 * _CPU_TILE_ROWS)
     block_rows = dims.round_up(max(estimate(product.m) // shares + 1, least_rows), _CPU_TILE_ROWS)

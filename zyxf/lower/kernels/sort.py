@@ -1,5 +1,8 @@
 """A stable merge sort: one kernel sorts short runs, and each launch of another doubles their length."""
 
+import dataclasses
+from typing import Any
+
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim, estimate
 from zyxf.lower import index as ix
@@ -10,6 +13,8 @@ from zyxf.lower.splitting import power_of_two
 
 _GPU_RUN, _CPU_RUN = 2048, 32
 _GPU_MERGED_PER_ITEM, _CPU_MERGED_PER_ITEM = 8, 8192
+# An argument of the merging kernel, so that every pass shares it.
+_RUN_LENGTH = dims.named("merged_run")
 
 
 def write_argsort(writer: KernelWriter) -> list[Step]:
@@ -40,7 +45,7 @@ def write_argsort(writer: KernelWriter) -> list[Step]:
         body.at_position(keys, writer.index("row", rows) * length + writer.index("column", length)),
     )
     runs_in_row = dims.ceil_div(length, run)
-    context = {
+    context: dict[str, Any] = {
         "dtype": dtype,
         "length": length,
         "run": run,
@@ -71,12 +76,9 @@ def write_argsort(writer: KernelWriter) -> list[Step]:
         groups = dims.ceil_div(rows * shares, target.group_size) * needed
         context = {"dtype": dtype, "length": length, "share": share, "shares": shares, "items": rows * shares}
         context |= arrays(len(merges) - done, "in_", False) | arrays(len(merges) - done - 1, "out_", True)
-        given = {"merged_run": merged_run}
-        steps.append(
-            writer.launch(
-                "sort_merge", groups, target.group_size, given, run=dims.named("merged_run"), **context
-            )
-        )
+        launch = writer.launch("sort_merge", groups, target.group_size, run=_RUN_LENGTH, **context)
+        sizes = tuple(merged_run if size == _RUN_LENGTH else size for size in launch.sizes)
+        steps.append(dataclasses.replace(launch, sizes=sizes))
     return steps
 
 

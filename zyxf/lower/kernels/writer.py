@@ -91,15 +91,7 @@ class KernelWriter:
         self._fragments.append(finished)
         return finished
 
-    def launch(
-        self,
-        skeleton: str,
-        groups: Dim,
-        group_size: int,
-        given: Mapping[str, Dim] | None = None,
-        **context: Any,
-    ) -> Launch:
-        """Render a template. Sizes that are `given` are passed by this launch alone."""
+    def launch(self, skeleton: str, groups: Dim, group_size: int, **context: Any) -> Launch:
         statements = Statements(self.target, self._needs_wide_indices(groups * group_size))
         shared = {**statements.template_context(), "group_size": group_size}
         body = template(skeleton).render(**shared, **context)
@@ -110,7 +102,7 @@ class KernelWriter:
             **shared, name=name, buffers=buffers, sizes=statements.sizes, body=body
         )
         preamble = (template("prelude").render(**shared) + "\n", *statements.helpers)
-        sizes = tuple((given or {}).get(size) or dims.named(size) for size in statements.sizes)
+        sizes = tuple(map(dims.named, statements.sizes))
         kernel = Kernel(name, preamble, reindent(definition), group_size, len(buffers), len(sizes))
         return Launch(
             kernel, tuple(self._slots[buffer] for buffer in buffers), sizes, groups, self.group.reason

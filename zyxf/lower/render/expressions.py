@@ -83,7 +83,7 @@ class Expressions:
         return self.call(f"integer_{op}", type, *operands)
 
     def wrapping(self, symbol: str, type: Type, x: str, y: str) -> str:
-        """Integer arithmetic that wraps around. C promises that only of unsigned types at least as wide as int."""
+        """Arithmetic that wraps around, which C promises only of unsigned types as wide as int."""
         unsigned = Type(dtypes.unsigned(type.dtype), type.lanes)
         if type.lanes == 1 and type.dtype.itemsize < 4:
             unsigned = Type(dtypes.UINT32)
@@ -120,9 +120,13 @@ class Expressions:
         return self.convert(x, result)
 
     def call(self, helper: str, type: Type | np.dtype, *operands: str, other: Type | None = None) -> str:
+        return f"{self.require(helper, type, other)}({', '.join(operands)})"
+
+    def require(self, helper: str, type: Type | np.dtype, other: Type | None = None) -> str:
+        """Have a helper defined for these types, and return its name."""
         name, sources = _helper(helper, _typed(type), other, self.target)
         self.helpers.update(sources)
-        return f"{name}({', '.join(operands)})"
+        return name
 
     def template_context(self) -> dict[str, Any]:
         methods = ("ctype", "number", "apply", "wrapping", "bits", "convert", "call")

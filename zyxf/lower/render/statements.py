@@ -75,14 +75,12 @@ class Statements(Expressions):
         buffer, index = access.buffer, self._index(access.index)
         if type.lanes == 1:
             return f"{self.array(buffer)}[{index}]"
-        space = {
-            "global": self.dialect.global_,
-            "local": "__local " * (self.dialect.name == "opencl"),
-            "register": "",
-        }
+        qualifiers = self.dialect.global_ * (buffer.scope == "global") + "const " * isinstance(
+            access, ir.Load
+        )
         # A GPU's vectors are proved to be aligned. A CPU's need not be.
-        vector = self.ctype(type) if self.target.is_gpu else self.call("unaligned", type).removesuffix("()")
-        return f"*({space[buffer.scope]}{'const ' * isinstance(access, ir.Load)}{vector}*)&{self.array(buffer)}[{index}]"
+        vector = self.ctype(type) if self.target.is_gpu else self.require("unaligned", type)
+        return f"*({qualifiers}{vector}*)&{self.array(buffer)}[{index}]"
 
     def _lines(self, instruction: Instruction) -> Iterator[str]:
         operands = [self._names[register] for register in instruction.reads]
