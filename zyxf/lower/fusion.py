@@ -80,7 +80,7 @@ class _Fuser:
             self.place = place
             if node.primitive.several_results:
                 self._step(node)
-            elif is_inlinable(node):
+            elif is_inlinable(node.primitive):
                 self._elementwise(node)
             elif node.primitive is array_ops.REDUCE:
                 self._reduction(node)

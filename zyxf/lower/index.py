@@ -78,10 +78,14 @@ class Index:
         )
 
     def _extreme(self, highest: bool) -> Dim:
-        return self.constant + sum(
-            scale * (atom.high if provably_le(0, scale) == highest else atom.low)
-            for atom, scale in self.terms.items()
-        )
+        total = self.constant
+        for atom, scale in self.terms.items():
+            if (rising := provably_le(0, scale)) or provably_le(scale, 0):
+                total += scale * (atom.high if rising == highest else atom.low)
+            else:
+                ends = [*dims.bounds(scale * atom.low), *dims.bounds(scale * atom.high)]
+                total += max(ends) if highest else min(ends)
+        return total
 
     @functools.cached_property
     def low(self) -> Dim:

@@ -6,14 +6,21 @@ from typing import NamedTuple
 
 from zyxf.graph import array_ops, dims
 from zyxf.graph import primitives as prim
-from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.simplify import is_elementwise
-from zyxf.lower.access import moves_elements
 from zyxf.lower.target import Target
 
 _MOST_STEPS = 48
 _MOST_LEAVES = 12
+_MOVING_OR_MAKING = prim.VIEWS | {
+    prim.PAD,
+    prim.CONCATENATE,
+    array_ops.GATHER,
+    prim.CONSTANT,
+    prim.DIMENSION,
+    prim.IOTA,
+}
 
 
 class Recipe(NamedTuple):
@@ -43,12 +50,9 @@ def cost_of(node: Node) -> int:
     return 1 if is_elementwise(node.primitive) else 2 * len(node.operands)
 
 
-def is_inlinable(node: Node) -> bool:
+def is_inlinable(primitive: Primitive) -> bool:
     """Whether any one element can be computed alone, in a few steps."""
-    if node.primitive.several_results:
-        return False
-    makes_elements = not node.operands or node.primitive is array_ops.GATHER
-    return makes_elements or is_elementwise(node.primitive) or moves_elements(node)
+    return is_elementwise(primitive) or primitive in _MOVING_OR_MAKING
 
 
 def find_recipes(graph: Graph, stored: Collection[Value], target: Target) -> dict[Value, Recipe]:
@@ -66,11 +70,11 @@ def find_recipes(graph: Graph, stored: Collection[Value], target: Target) -> dic
         for part in map(ingredient, node.operands):
             leaves.update(part.leaves)
             steps = None if steps is None or part.steps is None else steps | part.steps
-        if not is_inlinable(node) or len(leaves) > _MOST_LEAVES or len(steps or ()) > _MOST_STEPS:
+        if not is_inlinable(node.primitive) or len(leaves) > _MOST_LEAVES or len(steps or ()) > _MOST_STEPS:
             leaves, steps = dict.fromkeys(list(leaves)[-_MOST_LEAVES:]), None
         recipe = Recipe(leaves, steps)
         recipes.update(dict.fromkeys(node.results, recipe))
-        if is_inlinable(node):
+        if is_inlinable(node.primitive):
             shared = users[node.result] > 1 and not recipe.is_worth_repeating(node.result, target)
             if not (shared or (node.result in stored and leaves)):
                 as_ingredient[node.result] = recipe
