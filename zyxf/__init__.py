@@ -1,10 +1,11 @@
 """JAX's programming model on any CUDA or OpenCL device, with kernels you can read."""
 
-from zyxf import dtypes, errors, flatten_util, lax, nn, numpy, random, scipy, tree, tree_util, typing
+from zyxf import dtypes, errors, flatten_util, lax, nn, numpy, random, scipy, stages, tree, tree_util, typing
+from zyxf.caches import clear_caches
 from zyxf.core.array import Array
 from zyxf.core.placement import block_until_ready, device_get, device_put
 from zyxf.runtime.device import Device
-from zyxf.runtime.discovery import default_backend, devices
+from zyxf.runtime.discovery import default_backend, device_count, devices, local_device_count, local_devices
 from zyxf.settings import config, default_matmul_precision, enable_x64
 from zyxf.transforms.batching import vmap
 from zyxf.transforms.custom_jvp import custom_jvp
@@ -20,10 +21,12 @@ __all__ = [
     "Device",
     "ShapeDtypeStruct",
     "block_until_ready",
+    "clear_caches",
     "config",
     "custom_jvp",
     "default_backend",
     "default_matmul_precision",
+    "device_count",
     "device_get",
     "device_put",
     "devices",
@@ -36,11 +39,14 @@ __all__ = [
     "jit",
     "jvp",
     "lax",
+    "local_device_count",
+    "local_devices",
     "make_jaxpr",
     "nn",
     "numpy",
     "random",
     "scipy",
+    "stages",
     "tree",
     "tree_util",
     "typeof",

@@ -1,8 +1,10 @@
 """The disk cache of compiled programs."""
 
+import atexit
 import contextlib
 import hashlib
 import os
+import shutil
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -15,16 +17,33 @@ from zyxf.settings import config
 # An entry is this line, the SHA-256 of the binary, then the binary.
 HEADER = b"zyxf compiled program 1\n"
 _DIGEST_BYTES = 32
+_reported: set[Path] = set()
 
 
 def folder() -> Path:
     return Path(config.read("cache_dir") or platformdirs.user_cache_dir("zyxf")).expanduser()
 
 
-def is_writable() -> bool:
-    with contextlib.suppress(OSError):
+def _report_unwritable(error: OSError) -> None:
+    """Once for each folder. Python's own filter forgets a warning whenever the filters change."""
+    if folder() not in _reported:
+        _reported.add(folder())
+        message = f"zyxf cannot cache compiled kernels in {folder()} ({error.strerror}). Set ZYXF_CACHE_DIR."
+        warnings.warn(message, stacklevel=1)
+
+
+def driver_folder(name: str) -> Path:
+    """A place for a driver that cannot work without writing: in the cache, or failing that, temporary."""
+    path = folder() / name
+    try:
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder().is_dir() and os.access(folder(), os.W_OK)
+        path.mkdir(exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()
+    except OSError as error:
+        _report_unwritable(error)
+        path = Path(tempfile.mkdtemp(prefix=f"zyxf-{name}-"))
+        atexit.register(shutil.rmtree, path, ignore_errors=True)
+    return path
 
 
 def _path(key: tuple[str, ...]) -> Path:
@@ -57,10 +76,7 @@ def save(key: tuple[str, ...], binary: bytes) -> None:
         if draft is not None:
             with contextlib.suppress(OSError):
                 os.unlink(draft)
-        message = (
-            f"zyxf cannot cache compiled kernels in {path.parent} ({error.strerror}). Set ZYXF_CACHE_DIR."
-        )
-        warnings.warn(message, stacklevel=1)
+        _report_unwritable(error)
 
 
 def cached(key: tuple[str, ...], compile: Callable[[], bytes]) -> bytes:

@@ -120,5 +120,9 @@ def find_devices() -> list[Device]:
         raise DeviceError(f"NVIDIA's driver did not start ({error}). Check it with nvidia-smi.") from None
     if count == 0:
         raise DeviceError("NVIDIA's driver lists no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
-    nvrtc.version()
+    needed, supported = int(nvrtc.version().split(".")[0]), driver.get_driver_version() // 1000
+    if supported < needed:
+        raise DeviceError(
+            f"NVIDIA's driver runs CUDA {supported}, but NVRTC compiles for CUDA {needed}. Update the driver."
+        )
     return [CudaDevice(id) for id in range(count)]

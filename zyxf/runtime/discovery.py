@@ -22,17 +22,24 @@ class Survey(NamedTuple):
     problem: str | None
 
 
+_surveys: dict[str, Survey] = {}
+
+
 def survey(backend: str) -> Survey:
+    """A back end's devices. The first call imports its driver."""
     with _lock:
-        return _survey_once(backend)
+        if backend not in _surveys:
+            try:
+                _surveys[backend] = Survey(importlib.import_module(BACKENDS[backend]).find_devices(), None)
+            except DeviceError as error:
+                _surveys[backend] = Survey([], str(error))
+        return _surveys[backend]
 
 
-@functools.cache
-def _survey_once(backend: str) -> Survey:
-    try:
-        return Survey(importlib.import_module(BACKENDS[backend]).find_devices(), None)
-    except DeviceError as error:
-        return Survey([], str(error))
+def found_devices() -> list[Device]:
+    """The devices of the back ends that have been surveyed so far."""
+    with _lock:
+        return [device for found in _surveys.values() for device in found.devices]
 
 
 def _backend_devices(backend: str) -> list[Device]:
@@ -91,6 +98,23 @@ def devices(backend: str | None = None) -> list[Device]:
         return list(_backend_devices(backend))
     default = default_device()
     return sorted(_backend_devices(default.backend), key=lambda device: device is not default)
+
+
+def local_devices(process_index: int | None = None, backend: str | None = None) -> list[Device]:
+    """The devices of this process, which are all of them."""
+    if process_index not in (None, 0):
+        raise ValueError(f"There is only process 0, but got process_index {process_index!r}.")
+    return devices(backend)
+
+
+def device_count(backend: str | None = None) -> int:
+    """The length of `devices(backend)`."""
+    return len(devices(backend))
+
+
+def local_device_count(backend: str | None = None) -> int:
+    """The length of `local_devices(backend=backend)`."""
+    return len(local_devices(backend=backend))
 
 
 def default_backend() -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -35,7 +36,7 @@ class PooledBuffer(Buffer):
         self.device.pool.give(self.block)
 
     def read(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        nbytes = int(np.prod(shape)) * dtype.itemsize
+        nbytes = math.prod(shape) * dtype.itemsize
         if nbytes == 0:
             return np.empty(shape, dtype)
         with self.device.active:
@@ -76,8 +77,10 @@ class DriverDevice(Device):
         return PlanRunner(self, lower(graph, self.target, donated), donated)
 
     def release_memory(self) -> None:
-        with self.active:
-            self.pool.release()
+        # Entering `active` opens the driver, which a device that was never used must not do.
+        if self.pool.idle_bytes:
+            with self.active:
+                self.pool.release()
 
     def out_of_memory(self, nbytes: int) -> MemoryError:
         return MemoryError(

@@ -5,7 +5,7 @@ from typing import Any
 from zyxf.errors import DeviceError
 from zyxf.runtime import cache
 
-REMEDY = "Install zyxf's `cuda` extra, which brings pycuda, cuda-bindings and nvidia-cuda-nvrtc."
+REMEDY = "Install zyxf's `cuda` extra: in a clone, with nvcc on the PATH, run `pip install '.[cuda]'`."
 
 try:
     from cuda.bindings import nvrtc

@@ -1,5 +1,7 @@
 """The OpenCL back end, on pyopencl."""
 
+import atexit
+import contextlib
 import functools
 import os
 import shutil
@@ -17,6 +19,9 @@ from zyxf.runtime import cache
 from zyxf.runtime.device import Device
 from zyxf.runtime.driver import DriverDevice, Launcher, PooledBuffer
 from zyxf.runtime.pool import Block
+
+# pyopencl reads this on import. Its own caches would repeat zyxf's, and they need a writable home.
+os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
 
 try:
     import pyopencl as cl
@@ -77,7 +82,10 @@ class OpenCLDevice(DriverDevice):
 
     @functools.cached_property
     def queue(self) -> Any:
-        return cl.CommandQueue(cl.Context([self.handle]))
+        queue = cl.CommandQueue(cl.Context([self.handle]))
+        # Python frees memory as it exits, which a CPU's queued kernels may still be using.
+        atexit.register(queue.finish)
+        return queue
 
     @functools.cached_property
     def context(self) -> Any:
@@ -90,7 +98,11 @@ class OpenCLDevice(DriverDevice):
             )
         try:
             if not self.shares_host_memory:
-                return Block(nbytes, cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes), None)
+                handle = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes)
+                # A driver takes memory at first use. Use it now, while the pool can still answer a failure.
+                undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
+                cl.enqueue_migrate_mem_objects(self.queue, [handle], flags=undefined)
+                return Block(nbytes, handle, None)
             alignment = _PAGE if nbytes >= _PAGE else self.handle.mem_base_addr_align // 8
             spare = np.empty(nbytes + alignment, np.uint8)
             memory = spare[-spare.ctypes.data % alignment :][:nbytes]
@@ -99,6 +111,8 @@ class OpenCLDevice(DriverDevice):
             raise self.out_of_memory(nbytes) from None
 
     def window(self, block: Block, offset: int, nbytes: int) -> Any:
+        if nbytes == 0:
+            return block.handle  # OpenCL has no empty buffers.
         if (offset, nbytes) not in block.windows:
             if len(block.windows) > _MOST_WINDOWS:
                 block.windows.clear()
@@ -132,19 +146,24 @@ class OpenCLDevice(DriverDevice):
             self.queue.finish()
 
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
-        source, handle = program_source(kernels), self.handle
-        key = (source, *self._options, handle.name, handle.driver_version, handle.platform.version)
+        program = self._program(program_source(kernels))
+        return [functools.partial(self._launch, cl.Kernel(program, k.name), k.group_size) for k in kernels]
+
+    def _program(self, source: str) -> Any:
+        handle = self.handle
         with self.active:
             context = self.context
         if _is_pocl(handle.platform):
             # Asking PoCL for a binary triples its compile time, so it keeps its own, in the same folder.
-            program = self._build(cl.Program(context, source))
-        elif (binary := cache.load(key)) is not None:
-            program = self._build(cl.Program(context, [handle], [binary]))
-        else:
-            program = self._build(cl.Program(context, source))
-            cache.save(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
-        return [functools.partial(self._launch, cl.Kernel(program, k.name), k.group_size) for k in kernels]
+            return self._build(cl.Program(context, source))
+        key = (source, *self._options, handle.name, handle.driver_version, handle.platform.version)
+        if (binary := cache.load(key)) is not None:
+            # A driver can change without changing its version, and then refuse its old binaries.
+            with contextlib.suppress(cl.Error, DeviceError):
+                return self._build(cl.Program(context, [handle], [binary]))
+        program = self._build(cl.Program(context, source))
+        cache.save(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
+        return program
 
     def _build(self, program: Any) -> Any:
         try:
@@ -165,7 +184,7 @@ class OpenCLDevice(DriverDevice):
 
 
 def _is_pocl(platform: Any) -> bool:
-    return "PoCL" in platform.version
+    return "pocl" in platform.version.lower()
 
 
 def _preference(handle: Any) -> tuple[bool, bool]:
@@ -175,8 +194,9 @@ def _preference(handle: Any) -> tuple[bool, bool]:
 
 def find_devices() -> list[Device]:
     remedy = "Install your GPU's OpenCL driver, or for the CPU, PoCL (Debian's pocl-opencl-icd)."
-    if cache.is_writable():
-        os.environ.setdefault("POCL_CACHE_DIR", str(cache.folder() / "pocl"))
+    if "POCL_CACHE_DIR" not in os.environ:
+        # PoCL lists no device unless it has somewhere to write.
+        os.environ["POCL_CACHE_DIR"] = str(cache.driver_folder("pocl"))
     try:
         platforms = cl.get_platforms()
     except cl.Error as error:
@@ -191,5 +211,5 @@ def find_devices() -> list[Device]:
         except cl.Error as error:
             problems.append(f"{platform.name} lists no device ({error}).")
     if not handles:
-        raise DeviceError(" ".join([*problems, remedy]))
+        raise DeviceError(" ".join([*(problems or ["no OpenCL driver lists a device."]), remedy]))
     return [OpenCLDevice(handle, id) for id, handle in enumerate(sorted(handles, key=_preference))]

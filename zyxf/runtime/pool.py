@@ -3,11 +3,14 @@
 A device runs its work in order, so a block can be handed out again while work that uses it is still queued.
 """
 
+import gc
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 _SMALLEST_BLOCK = 512
+# Rounding an array of many gigabytes up by an eighth could be what keeps it from fitting.
+_LARGEST_STEP = 2**26
 
 
 class Block:
@@ -25,7 +28,7 @@ class Block:
 
 def size_class(nbytes: int) -> int:
     """`nbytes` rounded up by at most an eighth, so that arrays of similar sizes share blocks."""
-    step = max(1 << max(nbytes.bit_length() - 4, 0), _SMALLEST_BLOCK)
+    step = min(max(1 << max(nbytes.bit_length() - 4, 0), _SMALLEST_BLOCK), _LARGEST_STEP)
     return max(-(-nbytes // step), 1) * step
 
 
@@ -50,8 +53,10 @@ class Pool:
         try:
             return self._allocate(nbytes)
         except MemoryError:
+            # Arrays in reference cycles hold their blocks until they are collected.
+            gc.collect()
             self.release()
-            return self._allocate(nbytes)
+        return self._allocate(nbytes)
 
     def give(self, block: Block) -> None:
         self._idle[block.nbytes].append(block)

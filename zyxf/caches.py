@@ -1,0 +1,20 @@
+"""Empties the caches that zyxf keeps in memory."""
+
+import gc
+
+from zyxf.core.eager import clear_kernels
+from zyxf.runtime.discovery import found_devices
+from zyxf.transforms.jit import clear_traces
+
+
+def clear_caches() -> None:
+    """Forget traced and compiled functions, and give back the device memory that no array is using.
+
+    Arrays stay valid, and the disk cache is left alone.
+    """
+    clear_traces()
+    clear_kernels()
+    # A graph holds the arrays that it captured, and may itself be in a reference cycle.
+    gc.collect()
+    for device in found_devices():
+        device.release_memory()
