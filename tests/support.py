@@ -8,6 +8,8 @@ import numpy as np
 
 import zyxf
 
+# zyxf follows JAX 0.10. Under a later oracle, the tests leave out the few results that JAX has changed.
+JAX_IS_REFERENCE = jax.__version_info__[:2] == (0, 10)
 # Relative to each expected value, plus the same share of 1.
 TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
 FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
@@ -22,6 +24,11 @@ def sample(shape, dtype=np.float32, seed=0):
         return np.asarray(random.standard_normal(shape)).astype(dtype)
     low = -9 if np.dtype(dtype).kind == "i" else 0
     return np.asarray(random.integers(low, 2 if np.dtype(dtype).kind == "b" else 10, shape)).astype(dtype)
+
+
+def listed(arrays):
+    """For results that are a list in JAX 0.10, and a tuple later."""
+    return arrays if JAX_IS_REFERENCE else list(arrays)
 
 
 def assert_close(actual, expected, tolerance=None, label=""):
@@ -56,3 +63,9 @@ def check(program, *args, tolerance=None, x64=False):
         expected = jax.jit(functools.partial(program, jax))(*args)
         assert_trees_close(program(zyxf, *zyxf.device_put(args)), expected, tolerance, "un-jitted")
         assert_trees_close(zyxf.jit(functools.partial(program, zyxf))(*args), expected, tolerance, "jitted")
+
+
+def check_unjitted(program, *args, tolerance=None):
+    """`check` without the kernels, for wide sweeps of rules that do not depend on lowering."""
+    expected = jax.jit(functools.partial(program, jax))(*args)
+    assert_trees_close(program(zyxf, *zyxf.device_put(args)), expected, tolerance)

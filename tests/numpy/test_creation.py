@@ -4,7 +4,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.support import DTYPES, assert_trees_close, check, sample
+from tests.support import DTYPES, assert_trees_close, check, listed, sample
 
 
 def test_filled_arrays():
@@ -44,7 +44,8 @@ def test_grids_and_diagonals():
     def program(m, v, t, k):
         jnp = m.numpy
         return {
-            "meshgrid": (jnp.meshgrid(v, v[:2], v[:3]), jnp.meshgrid(v, v[:2], sparse=True, indexing="ij")),
+            "meshgrid": listed(jnp.meshgrid(v, v[:2], v[:3])),
+            "sparse meshgrid": listed(jnp.meshgrid(v, v[:2], sparse=True, indexing="ij")),
             "eye": (jnp.eye(3, 4, -1, int), jnp.eye(3, k=k), jnp.identity(0), jnp.tri(3, 4, 1)),
             "triangles": (jnp.tril(t), jnp.tril(t, -1), jnp.triu(t > 0, 2), jnp.triu(t, -1)),
             "diag": (jnp.diag(v), jnp.diag(v, -2), jnp.diag(v[:0], 1), jnp.diag(t[0], 1), jnp.diag(t[0], 9)),

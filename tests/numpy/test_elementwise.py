@@ -7,7 +7,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.support import DTYPES, check, sample
+from tests.support import DTYPES, JAX_IS_REFERENCE, check, sample
 
 SPECIAL = np.array([0.0, -0.0, 1, -1, 0.1, 0.5, 1.5, -2.5, 7, np.inf, -np.inf, np.nan], np.float32)
 INTEGERS = np.array([0, 1, -1, 7, -7, 3, -3, 33, -(2**31), 2**31 - 1], np.int32)
@@ -33,7 +33,8 @@ def apply_each(names):
         ("abs positive square floor trunc rint signbit isfinite invert logical_not exp", FLAGS),
         ("abs negative sign signbit invert", np.array([0, 1, 200], np.uint8)),
         ("abs trunc signbit nan_to_num isinf log2", SPECIAL.astype(ml_dtypes.bfloat16)),
-        ("abs square rint imag exp exp2 log2", 2),
+        # A later JAX's log2 keeps a weak type.
+        ("abs square rint imag exp exp2" + " log2" * JAX_IS_REFERENCE, 2),
     ],
     ids=["float32", "int32", "bool", "uint8", "bfloat16", "weak"],
 )

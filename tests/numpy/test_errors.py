@@ -4,6 +4,7 @@ import jax
 import pytest
 
 import zyxf
+from tests.support import JAX_IS_REFERENCE
 
 # Each call gets the framework and an array of shape (2, 3). The text is part of zyxf's message.
 MISUSES = [
@@ -68,5 +69,7 @@ MISUSES = [
 def test_misuse_raises_what_jax_raises(misuse, message):
     with pytest.raises(Exception, match=re.escape(message)) as ours:
         misuse(zyxf, zyxf.numpy.ones((2, 3)))
+    if message == "at most 2" and not JAX_IS_REFERENCE:
+        return  # A later JAX lets an array be split beyond its end.
     with pytest.raises(getattr(jax.errors, ours.typename, ours.type)):
         misuse(jax, jax.numpy.ones((2, 3)))

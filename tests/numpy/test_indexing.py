@@ -3,7 +3,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.support import assert_close, check, sample
+from tests.support import JAX_IS_REFERENCE, assert_close, check, sample
 from zyxf.errors import NonConcreteBooleanIndexError
 from zyxf.graph import dims
 
@@ -111,12 +111,15 @@ def test_values_that_may_not_fit_warn():
 
 
 def test_take():
+    # Out of bounds, a broken promise gives other elements in a later JAX.
+    modes = [None, "clip", "one_hot", *["promise_in_bounds"] * JAX_IS_REFERENCE]
+
     def program(m, x, index):
         take, along = m.numpy.take, m.numpy.take_along_axis
         return {
             "take": [take(x, index, 1, mode=mode) for mode in (None, "clip", "wrap")],
             "flat": [take(x, index, fill_value=0), take(x, 5)],
-            "along": [along(x, index, 1, mode) for mode in (None, "clip", "promise_in_bounds", "one_hot")],
+            "along": [along(x, index, 1, mode) for mode in modes],
             "broadcast": [along(x[:1], index), along(x, index[:1]), along(x, index[0], None)],
             "gradient": m.grad(lambda x: along(x, index[:, :1], 1).sum())(x),
         }

@@ -1,7 +1,7 @@
 import numpy as np
 
 import zyxf.numpy as jnp
-from tests.support import check, sample
+from tests.support import check, listed, sample
 from zyxf.core.tracing import trace_body
 from zyxf.graph import dims, dtypes
 from zyxf.graph.types import ArrayType
@@ -34,7 +34,7 @@ def test_axes():
             "ones": (jnp.expand_dims(t, (0, -1)), t[:1, :1].squeeze(), t[:1, :1].squeeze(-2)),
             "transpose": (t.T, t.mT, t.transpose(1, -1, 0), t.transpose([1, 0, 2]), t.swapaxes(0, -1)),
             "moveaxis": (jnp.moveaxis(t, 0, -1), jnp.moveaxis(t, (0, 1), (-1, 0))),
-            "broadcast": (jnp.broadcast_to(1, 3), jnp.broadcast_arrays(v, t[..., :1])),
+            "broadcast": (jnp.broadcast_to(1, 3), listed(jnp.broadcast_arrays(v, t[..., :1]))),
             "atleast": (jnp.atleast_1d(v[0]), jnp.atleast_2d(v), jnp.atleast_3d(v, t[0])),
         }
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import check, sample
+from tests.support import JAX_IS_REFERENCE, check, sample
 from zyxf.graph import array_ops, primitives
 from zyxf.graph.nodes import PRIMITIVES
 from zyxf.graph.scalar_ops import ScalarOp
@@ -62,7 +62,11 @@ def test_unary_slopes():
         def slopes(f):
             return m.numpy.stack([m.jvp(f, (x,), (m.numpy.ones_like(x),))[1], m.vmap(m.grad(f))(x)])
 
-        return {name: slopes(getattr(m.lax, name)) for name in UNARY}
+        results = {name: slopes(getattr(m.lax, name)) for name in UNARY}
+        if not JAX_IS_REFERENCE:
+            # At -1 the slope is infinite in JAX 0.10, and NaN later.
+            results["acosh"] = results["acosh"][:, POINTS != -1]
+        return results
 
     check(program, POINTS)
 
