@@ -1,0 +1,60 @@
+# Each target first makes .venv and installs what it needs there.
+#   make demo                train the digits classifier
+#   make test [DEVICE=...]   DEVICE is cuda, opencl or numpy, with an optional :index; or gpu-shaped
+#   make test-slow           the tests that `make test` leaves out
+#   make lint                ruff, mypy and import-linter
+#   make benchmark [ARGS=..] time zyxf beside JAX
+
+IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$name -c '$(IS_RECENT)' 2>/dev/null && echo $$name && break; done)
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+PYTEST := $(BIN)/python -m pytest -n auto $(if $(DEVICE),--device $(DEVICE))
+ON_DEVICE := $(if $(DEVICE),ZYXF_DEVICE=$(DEVICE))
+
+# NVIDIA's installer leaves nvcc off the PATH.
+export PATH := $(PATH):/usr/local/cuda/bin
+CUDA := $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
+
+.NOTPARALLEL:
+.PHONY: demo test test-slow lint benchmark
+
+demo: .venv/has-examples $(CUDA)
+	@$(ON_DEVICE) $(BIN)/python examples/digits.py
+
+test: .venv/has-dev $(CUDA)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: .venv/has-dev $(CUDA)
+	$(PYTEST) -m slow $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/has-dev $(CUDA)
+	$(ON_DEVICE) $(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/pip:
+	@$(or $(PYTHON),false) -c '$(IS_RECENT)' || \
+		{ echo "zyxf needs Python 3.11 or later. Name one: make PYTHON=/path/to/python" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/has-examples .venv/has-dev: .venv/has-%: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[$*]'
+	@touch $@
+
+# A failure here is not fatal, since OpenCL may still reach the GPU. The next run tries again.
+.venv/has-cuda: pyproject.toml | $(BIN)/pip
+	@if ! command -v nvcc >/dev/null; then \
+		echo "*** CUDA is not set up: there is an NVIDIA GPU, but no nvcc to build pycuda with." >&2; \
+		echo "*** Install the CUDA toolkit and run make again. Going on without CUDA." >&2; \
+	elif echo "Installing the cuda extra, which compiles pycuda." && $(INSTALL) '.[cuda]'; then \
+		touch $@; \
+	else \
+		echo "*** CUDA is not set up: installing the cuda extra failed, as pip says above." >&2; \
+		echo "*** pycuda needs a C++ compiler and Python's headers. Going on without CUDA." >&2; \
+	fi
