@@ -43,6 +43,7 @@ class _Option(NamedTuple):
 _OPTIONS = {
     "enable_x64": _Option(False, _parse_flag),
     "default_matmul_precision": _Option(None, _parse_precision),
+    "disable_jit": _Option(False, _parse_flag),
     "device": _Option(None, _parse_text),
     "cache_dir": _Option(None, _parse_text),
 }

@@ -11,7 +11,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.dims import Dim
 from zyxf.graph.evaluator import evaluate_primitive
-from zyxf.graph.nodes import Graph, Primitive, Value, subgraphs
+from zyxf.graph.nodes import Graph, Primitive, Value, structure_key, subgraphs
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.device import Device, Executable
 from zyxf.runtime.discovery import default_device
@@ -43,11 +43,9 @@ def run_primitive(
     device = committed or default_device()
     if primitive is calls.JIT:
         return run_executable(compiled(params["body"], device), operands, types, committed)
-    if primitive.several_results and (body := next(subgraphs(params), None)):
-        key = (primitive, operand_types, tuple(params.items()))
-        if key not in body.derived:
-            body.derived[key] = _one_node_graph(*key)
-        return run_executable(compiled(body.derived[key], device), operands, types, committed)
+    if primitive.several_results and any(subgraphs(params)):
+        executable = _compile_control_flow(_ControlFlow(primitive, operand_types, params), device)
+        return run_executable(executable, operands, types, committed)
     scalars_at_hand = all(x.host is not None and not x.shape for x in operands) and not types[0].shape
     if device.shares_host_memory or primitive.several_results or scalars_at_hand:
         results = evaluate_primitive(primitive, [operand.read() for operand in operands], params)
@@ -103,6 +101,25 @@ def _one_node_graph(
     return builder.finish(inputs, builder.add(primitive, inputs, dict(params)))
 
 
+class _ControlFlow:
+    """A loop or a branch. It is traced afresh at each call, so it is known again by its structure."""
+
+    def __init__(self, primitive: Primitive, types: tuple[ArrayType, ...], params: Mapping[str, Any]) -> None:
+        self.node = primitive, types, tuple(params.items())
+        self._key = primitive, types, structure_key(params)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ControlFlow) and self._key == other._key
+
+
+@functools.lru_cache(maxsize=256)
+def _compile_control_flow(control: _ControlFlow, device: Device) -> Executable:
+    return device.compile(_one_node_graph(*control.node), frozenset())
+
+
 @functools.lru_cache(maxsize=4096)
 def _one_op_kernel(
     primitive: Primitive, types: tuple[ArrayType, ...], params: tuple[tuple[str, Any], ...], device: Device
@@ -142,5 +159,6 @@ def _compile_one_op(
 
 
 def clear_kernels() -> None:
+    _compile_control_flow.cache_clear()
     _one_op_kernel.cache_clear()
     _compile_one_op.cache_clear()

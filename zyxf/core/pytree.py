@@ -169,3 +169,11 @@ def broadcast_prefix(prefix: Any, tree: Any, name: str) -> Sequence[Any]:
             f"but {prefix!r} does not fit {flatten(tree)[1]}."
         ) from None
     return [choice for choice, subtree in zip(choices, subtrees) for _ in flatten(subtree)[0]]
+
+
+def first_difference(left: PyTreeDef, right: PyTreeDef, root: str) -> tuple[str, PyTreeDef, PyTreeDef]:
+    """Where two unequal structures first part, and what each has there."""
+    while (level := left.spec.one_level()) is not None and level == right.spec.one_level():
+        pairs = zip(leaf_names(PyTreeDef(level), root), left.children(), right.children())
+        root, left, right = next(pair for pair in pairs if pair[1] != pair[2])
+    return root, left, right

@@ -13,6 +13,7 @@ class Call(Primitive):
     """Run `body` on the operands. The kinds of call differ only in how transforms treat them."""
 
     several_results = True
+    is_call = True
 
     def infer(self, *operands: ArrayType, body: Graph, **annotations: Any) -> list[ArrayType]:
         require_inputs(self, body, operands)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ class Primitive:
 
     several_results = False
     has_effect = False
+    # Whether it only runs its `body` once, as far as its results go.
+    is_call = False
     infer: Any
     evaluate: Any
 
@@ -151,3 +154,28 @@ def remove_dead_nodes(graph: Graph) -> Graph:
 
 def used_values(graph: Graph) -> set[Value]:
     return set(graph.outputs).union(*(node.operands for node in graph.nodes))
+
+
+def dependents(graph: Graph, sources: Iterable[Value], effects: bool = True) -> set[Value]:
+    """`sources`, and what is computed from them or, with `effects`, from the result of an effect."""
+    reached = set(sources)
+    for node in graph.nodes:
+        if not reached.isdisjoint(node.operands) or (effects and node.has_effect):
+            reached.update(node.results)
+    return reached
+
+
+def structure_key(params: Mapping[str, Any]) -> tuple[Any, ...]:
+    """Equal for parameters that make a primitive compute the same, even if their graphs were traced apart."""
+
+    def graph_key(graph: Graph) -> tuple[Any, ...]:
+        numbers = {value: number for number, value in enumerate(graph.inputs)}
+        nodes = []
+        for node in graph.nodes:
+            # The rules and policies of a call matter only to transforms.
+            params = {"body": node.params["body"]} if node.primitive.is_call else node.params
+            nodes.append((node.primitive, structure_key(params), *(numbers[v] for v in node.operands)))
+            numbers.update(zip(node.results, itertools.count(len(numbers))))
+        return tuple(graph.input_types), tuple(nodes), tuple(numbers[output] for output in graph.outputs)
+
+    return tuple(map_subgraphs(params, graph_key).items())

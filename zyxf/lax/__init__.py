@@ -9,7 +9,16 @@ from zyxf.lax.bits import (
     shift_right_arithmetic,
     shift_right_logical,
 )
+from zyxf.lax.branches import cond, switch
 from zyxf.lax.creation import broadcasted_iota, convert_element_type, full, full_like, iota
+from zyxf.lax.dynamic_slicing import (
+    dynamic_index_in_dim,
+    dynamic_slice,
+    dynamic_slice_in_dim,
+    dynamic_update_index_in_dim,
+    dynamic_update_slice,
+    dynamic_update_slice_in_dim,
+)
 from zyxf.lax.elementwise import (
     abs,
     acos,
@@ -59,6 +68,7 @@ from zyxf.lax.elementwise import (
     tan,
     tanh,
 )
+from zyxf.lax.loops import associative_scan, fori_loop, map, scan, while_loop
 from zyxf.lax.products import DotDimensionNumbers, Precision, batch_matmul, dot, dot_general
 from zyxf.lax.reductions import (
     argmax,
@@ -92,6 +102,13 @@ from zyxf.lax.slicing import concatenate, index_in_dim, pad, slice, slice_in_dim
 from zyxf.lax.sorting import sort, sort_key_val, top_k
 
 __all__ = [
+    "associative_scan",
+    "cond",
+    "fori_loop",
+    "map",
+    "scan",
+    "switch",
+    "while_loop",
     "DotDimensionNumbers",
     "Precision",
     "RoundingMethod",
@@ -133,6 +150,12 @@ __all__ = [
     "div",
     "dot",
     "dot_general",
+    "dynamic_index_in_dim",
+    "dynamic_slice",
+    "dynamic_slice_in_dim",
+    "dynamic_update_index_in_dim",
+    "dynamic_update_slice",
+    "dynamic_update_slice_in_dim",
     "eq",
     "erf",
     "erf_inv",

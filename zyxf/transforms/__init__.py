@@ -1,4 +1,13 @@
 """Transforms of functions: jit, derivatives and batching."""
 
 # Importing these fills the tables of rules.
-from zyxf.transforms import batch_rules, custom_jvp, jit_rules, jvp_rules, transpose_rules  # noqa: F401
+from zyxf.transforms import (
+    batch_rules,
+    cond_rules,
+    custom_jvp,
+    jit_rules,
+    jvp_rules,
+    scan_rules,
+    transpose_rules,
+    while_rules,
+)

@@ -1,0 +1,45 @@
+"""The primitives that the compiler may not look through."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from zyxf.graph.nodes import Primitive
+from zyxf.graph.types import ArrayType
+
+# From operands to results, both as NumPy arrays in their storage formats.
+HostFunction = Callable[..., Sequence[np.ndarray]]
+
+
+class Callback(Primitive):
+    """Run Python on the host. `function` must return exactly the `types`."""
+
+    several_results = True
+
+    def __init__(self, name: str, has_effect: bool) -> None:
+        super().__init__(name)
+        self.has_effect = has_effect
+
+    def infer(self, *operands: ArrayType, types: tuple[ArrayType, ...], **others: Any) -> Sequence[ArrayType]:
+        return types
+
+    def evaluate(self, *operands: np.ndarray, function: HostFunction, **others: Any) -> Sequence[np.ndarray]:
+        return function(*operands)
+
+
+class Barrier(Primitive):
+    """Returns its operands. Nothing is shared or fused across it, and no result is used until all are ready."""
+
+    several_results = True
+
+    def infer(self, *operands: ArrayType) -> Sequence[ArrayType]:
+        return operands
+
+    def evaluate(self, *operands: np.ndarray) -> Sequence[np.ndarray]:
+        return operands
+
+
+PURE_CALLBACK = Callback("pure_callback", has_effect=False)
+EFFECT_CALLBACK = Callback("effect_callback", has_effect=True)
+BARRIER = Barrier("barrier")

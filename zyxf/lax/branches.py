@@ -1,0 +1,91 @@
+"""Choices that are made at run time. Only the chosen branch runs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from zyxf.core import ops, pytree
+from zyxf.core.array import Array
+from zyxf.core.tracing import Closed, to_array, trace_body
+from zyxf.graph import dtypes
+from zyxf.settings import config
+from zyxf.transforms.arguments import FlatFunction, flatten_arrays, require_callable
+from zyxf.transforms.bodies import apply_cond
+
+_NO_OPERAND: Any = object()
+
+
+def _choose(
+    index: Array, branches: dict[str, Callable[..., Any]], operands: tuple[Any, ...], name: str
+) -> Any:
+    for branch in branches.values():
+        require_callable(branch, name)
+    if config.read("disable_jit"):
+        return list(branches.values())[int(index)](*operands)
+    arrays, structure = flatten_arrays(operands, f"{name}'s operand ")
+    functions = [FlatFunction(branch, structure, label) for label, branch in branches.items()]
+    traced = [trace_body(f, [array.type for array in arrays], f"{f.name} of {name}") for f in functions]
+    for function, closed in zip(functions[1:], traced[1:]):
+        _require_agreement(name, functions[0], traced[0], function, closed)
+    return functions[0].result_structure.unflatten(apply_cond(index, traced, arrays))
+
+
+def _require_agreement(
+    name: str, first: FlatFunction, first_traced: Closed, other: FlatFunction, other_traced: Closed
+) -> None:
+    differences: list[tuple[Any, Any, Any]]
+    if first.result_structure != other.result_structure:
+        differences = [pytree.first_difference(first.result_structure, other.result_structure, "result")]
+    else:
+        leaves = zip(
+            pytree.leaf_names(first.result_structure, "result"),
+            first_traced.graph.output_types,
+            other_traced.graph.output_types,
+        )
+        differences = [(where, x, y) for where, x, y in leaves if not x.matches(y)]
+    for where, x, y in differences:
+        raise TypeError(
+            f"The branches of {name} must return the same structure, shapes and dtypes, but {where} is "
+            f"{x} in {first.name} and {y} in {other.name}. Convert or reshape one to match."
+        )
+
+
+def _operands(operands: tuple[Any, ...], operand: Any, name: str) -> tuple[Any, ...]:
+    if operand is not _NO_OPERAND and operands:
+        raise TypeError(f"{name} takes operands by position or one as `operand`, but not both.")
+    return operands if operand is _NO_OPERAND else (operand,)
+
+
+def cond(
+    pred: Any,
+    true_fun: Callable[..., Any],
+    false_fun: Callable[..., Any],
+    *operands: Any,
+    operand: Any = _NO_OPERAND,
+) -> Any:
+    """`true_fun(*operands)` if `pred`, else `false_fun(*operands)`. Both must return the same types.
+
+    Under vmap, if `pred` differs among the lanes, both run and each lane keeps its own result.
+    """
+    test = to_array(pred)
+    if test.shape or test.dtype not in dtypes.NUMERIC:
+        raise TypeError(
+            f"cond's predicate must be a bool or a number of rank 0, but is {test.type}. See numpy.where."
+        )
+    index = ops.cast(ops.cast(test, dtypes.BOOL), dtypes.INT32)
+    return _choose(
+        index, {"false_fun": false_fun, "true_fun": true_fun}, _operands(operands, operand, "cond"), "cond"
+    )
+
+
+def switch(
+    index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, operand: Any = _NO_OPERAND
+) -> Any:
+    """`branches[index](*operands)`, with `index` clamped into range."""
+    number, labelled = to_array(index), {f"branch {n}": branch for n, branch in enumerate(branches)}
+    if number.shape or not dtypes.is_integer(number.dtype):
+        raise TypeError(f"switch's index must be an integer of rank 0, but is {number.type}.")
+    if not labelled:
+        raise ValueError("switch needs at least one branch.")
+    last = min(len(labelled) - 1, dtypes.extremes(number.dtype)[1])
+    clamped = ops.cast(ops.minimum(ops.maximum(number, 0), last), dtypes.INT32)
+    return _choose(clamped, labelled, _operands(operands, operand, "switch"), "switch")

@@ -1,0 +1,334 @@
+"""Loops that are traced once, whatever their number of steps."""
+
+import builtins
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from zyxf.core import ops, pytree
+from zyxf.core.array import Array, type_of
+from zyxf.core.prefix_scan import prefix_scan
+from zyxf.core.pytree import PyTreeDef
+from zyxf.core.source import attributed_to
+from zyxf.core.tracing import Closed, replay, to_array, trace_body
+from zyxf.errors import ConcretizationTypeError, TracerIntegerConversionError
+from zyxf.graph import dtypes
+from zyxf.graph.control import sections
+from zyxf.graph.dims import Dim, SymbolicDim
+from zyxf.graph.types import ArrayType
+from zyxf.lax.axes import normalize_axis
+from zyxf.settings import config
+from zyxf.transforms.arguments import flatten_arrays, name_of, require_callable, selected
+from zyxf.transforms.batching import lane_type, vmap
+from zyxf.transforms.bodies import apply_scan, apply_while, arguments_of, rewired
+from zyxf.transforms.linear import merge
+
+
+class _Carry:
+    """A loop's carry, whose structure and types its body must keep."""
+
+    def __init__(self, initial: Any, loop: str) -> None:
+        self.arrays, self.structure = flatten_arrays(initial, f"{loop}'s initial carry")
+        self.loop = loop
+
+    @property
+    def names(self) -> list[str]:
+        return pytree.leaf_names(self.structure, "carry")
+
+    def leaves_of(self, returned: Any) -> list[Array]:
+        arrays, structure = flatten_arrays(returned, f"{self.loop}'s new carry")
+        if structure != self.structure:
+            where, before, after = pytree.first_difference(self.structure, structure, "carry")
+            raise TypeError(
+                f"The body of {self.loop} must return a carry with the structure that it is given, "
+                f"but {where} goes in as {before} and comes out as {after}."
+            )
+        return arrays
+
+    def trace(self, body: Callable[..., Sequence[Array]], others: Sequence[ArrayType] = ()) -> Closed:
+        """Trace `body`. A weak initial value, such as 0, takes the dtype that the body gives it."""
+        while True:
+            closed = trace_body(
+                body, [*(array.type for array in self.arrays), *others], f"the body of {self.loop}"
+            )
+            promoted = list(builtins.map(_promoted, self.arrays, closed.graph.output_types))
+            if all(builtins.map(operator.is_, promoted, self.arrays)):
+                break
+            self.arrays = promoted
+        for name, array, new in zip(self.names, self.arrays, closed.graph.output_types):
+            if not array.type.matches(new):
+                raise TypeError(
+                    f"The body of {self.loop} must keep the carry's types, but {name} goes in as {array.type} and "
+                    f"comes out as {new}. Give the initial value that shape and dtype, or convert the new one."
+                )
+        return closed
+
+
+def _promoted(initial: Array, new: ArrayType) -> Array:
+    if not initial.weak_type or initial.dtype == new.dtype or new.dtype not in dtypes.NUMERIC:
+        return initial
+    dtype, weak = dtypes.promote((initial.dtype, True), (new.dtype, new.weak_type))
+    return initial if dtype == initial.dtype else ops.cast(initial, dtype, weak)
+
+
+def _call(function: Callable[..., Any], *args: Any) -> Any:
+    with attributed_to(None):
+        return function(*args)
+
+
+def _common_length(arrays: Sequence[Array], structure: PyTreeDef, length: Any, loop: str) -> Dim:
+    lengths = {
+        name: x.shape[0] if x.shape else None for name, x in zip(pytree.leaf_names(structure, "xs"), arrays)
+    }
+    if length is not None:
+        lengths["length"] = length if isinstance(length, SymbolicDim) else operator.index(length)
+    if len(set(lengths.values())) != 1 or None in lengths.values():
+        found = ", ".join(
+            f"{'no axis' if size is None else size} for {name}" for name, size in lengths.items()
+        )
+        raise ValueError(
+            f"{loop} needs one length, from `length` or the first axis of each xs, but got {found or 'none'}."
+        )
+    common = next(iter(lengths.values()))
+    if isinstance(common, int) and common < 0:
+        raise ValueError(f"{loop}'s length cannot be negative, but is {common}.")
+    return common  # type: ignore[return-value]
+
+
+def _row(x: Array, position: int) -> Array:
+    return ops.reshape(ops.slice_axis(x, 0, position, 1), x.shape[1:])
+
+
+def _stacked(rows: Sequence[Array]) -> Array:
+    return ops.concatenate([ops.reshape(row, (1, *row.shape)) for row in rows], 0)
+
+
+def _written_out(
+    step: Callable[..., Sequence[Array]],
+    carry: Sequence[Array],
+    sequences: Sequence[Array],
+    count: int,
+    reverse: bool,
+) -> list[list[Array]]:
+    """`count` steps of a scan, one after another."""
+    rows = {}
+    for position in reversed(range(count)) if reverse else range(count):
+        carry, rows[position] = sections(step(*carry, *(_row(x, position) for x in sequences)), len(carry))
+    return [list(carry), [_stacked(column) for column in zip(*(rows[position] for position in range(count)))]]
+
+
+def _scan_in_blocks(
+    body: Closed, carry: list[Array], sequences: list[Array], length: int, reverse: bool, block: int
+) -> list[list[Array]]:
+    """A scan whose body does `block` steps. The steps that are left over are written out after it."""
+    blocks, leftover = divmod(length, block)
+
+    def step(*arguments: Array) -> list[Array]:
+        return replay(body.graph, [*body.captures, *arguments])
+
+    def several_steps(*arguments: Array) -> list[Array]:
+        final, stacks = _written_out(step, arguments[: len(carry)], arguments[len(carry) :], block, reverse)
+        return final + stacks
+
+    first, rest = (leftover, 0) if reverse else (0, blocks * block)
+    folded = [
+        ops.reshape(ops.slice_axis(x, 0, first, blocks * block), (blocks, block, *x.shape[1:]))
+        for x in sequences
+    ]
+    types = [array.type for array in carry] + [lane_type(x.type) for x in folded]
+    final, stacks = apply_scan(trace_body(several_steps, types, "scan"), [], carry, folded, blocks, reverse)
+    stacks = [ops.reshape(stack, (blocks * block, *stack.shape[2:])) for stack in stacks]
+    if leftover:
+        final, last = _written_out(
+            step, final, [ops.slice_axis(x, 0, rest, leftover) for x in sequences], leftover, reverse
+        )
+        stacks = [ops.concatenate(pair[::-1] if reverse else pair, 0) for pair in zip(stacks, last)]
+    return [final, stacks]
+
+
+def _without_unchanged(body: Closed, carry: Sequence[Array]) -> tuple[Closed, list[bool]]:
+    """`body` with the carries that it only passes on moved to the front, as constants, and which they are."""
+    inputs, rows = sections(arguments_of(body), len(carry))
+    unchanged = list(builtins.map(operator.is_, inputs, body.graph.outputs))
+    changed = [not flag for flag in unchanged]
+    outputs = selected(body.graph.outputs[: len(carry)], changed) + list(body.graph.outputs[len(carry) :])
+    return rewired(body, selected(inputs, unchanged) + selected(inputs, changed) + rows, outputs), unchanged
+
+
+def _scan(
+    f: Callable[..., Any], init: Any, xs: Any, length: Any, reverse: bool, unroll: Any, loop: str
+) -> tuple[Any, Any]:
+    require_callable(f, loop)
+    carry, (sequences, structure) = _Carry(init, loop), flatten_arrays(xs, "xs")
+    length = _common_length(sequences, structure, length, loop)
+    if operator.index(unroll) < 0:
+        raise ValueError(f"{loop}'s unroll must be a bool or a count that is not negative, but is {unroll}.")
+    row_structures: list[PyTreeDef] = []
+
+    def step(*arguments: Array) -> list[Array]:
+        before, row = sections(arguments, len(carry.arrays))
+        pair = _call(f, carry.structure.unflatten(before), structure.unflatten(row))
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError(
+                f"{name_of(f)} must return a pair (carry, y) to {loop}, but returned {pytree.flatten(pair)[1]}."
+            )
+        rows, row_structure = flatten_arrays(pair[1], f"{loop}'s y")
+        row_structures.append(row_structure)
+        return carry.leaves_of(pair[0]) + rows
+
+    if config.read("disable_jit") and length != 0:
+        final, stacks = _written_out(step, carry.arrays, sequences, length, reverse)
+        return carry.structure.unflatten(final), row_structures[-1].unflatten(stacks)
+    body = carry.trace(step, [lane_type(x.type) for x in sequences])
+    block = 1 if unroll is False else length if unroll is True or unroll == 0 else unroll
+    if block != 1 and length != 0:
+        final, stacks = _scan_in_blocks(body, carry.arrays, sequences, length, reverse, min(block, length))
+    else:
+        body, unchanged = _without_unchanged(body, carry.arrays)
+        constants, changing = (
+            selected(carry.arrays, unchanged),
+            selected(carry.arrays, [not u for u in unchanged]),
+        )
+        final, stacks = apply_scan(body, constants, changing, sequences, length, reverse)
+        final = merge(unchanged, final, constants)
+    return carry.structure.unflatten(final), row_structures[-1].unflatten(stacks)
+
+
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+) -> tuple[Any, Any]:
+    """Run `carry, y = f(carry, x)` along the first axis of `xs`. Returns the last carry and the stacked ys.
+
+    `unroll` writes that many steps out in each turn of the loop; True writes out all of them.
+
+    >>> scan(lambda total, x: (total + x, total), 0.0, jnp.arange(4.0))  # 6, [0, 0, 1, 3]
+    """
+    return _scan(f, init, xs, length, bool(reverse), unroll, "scan")
+
+
+def _while(test: Callable[[Any], Any], step: Callable[[Any], Any], initial: Any, loop: str) -> Any:
+    if config.read("disable_jit"):
+        while test(initial):
+            initial = step(initial)
+        return initial
+    carry = _Carry(initial, loop)
+
+    def condition(*arrays: Array) -> list[Array]:
+        going = _call(test, carry.structure.unflatten(arrays))
+        leaves, structure = flatten_arrays(going, f"{loop}'s condition")
+        if structure.num_nodes != 1 or [leaf.type[:2] for leaf in leaves] != [((), dtypes.BOOL)]:
+            got = structure.unflatten(leaf.type for leaf in leaves)
+            raise TypeError(f"The condition of {loop} must be one bool of rank 0, but is {got}.")
+        return leaves
+
+    body = carry.trace(lambda *arrays: carry.leaves_of(_call(step, carry.structure.unflatten(arrays))))
+    tested = trace_body(condition, [array.type for array in carry.arrays], f"the condition of {loop}")
+    return carry.structure.unflatten(apply_while(tested, body, [], carry.arrays, carry.names))
+
+
+def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any) -> Any:
+    """Run `value = body_fun(value)` for as long as `cond_fun(value)`. It has no reverse-mode derivative."""
+    require_callable(cond_fun, "while_loop")
+    require_callable(body_fun, "while_loop")
+    return _while(cond_fun, body_fun, init_val, "while_loop")
+
+
+def fori_loop(
+    lower: Any,
+    upper: Any,
+    body_fun: Callable[[Any, Any], Any],
+    init_val: Any,
+    *,
+    unroll: int | bool | None = None,
+) -> Any:
+    """Run `value = body_fun(i, value)` for `i` in `range(lower, upper)`. With known bounds it is a scan.
+
+    In messages, its carry is the pair `(i, value)`.
+    """
+    require_callable(body_fun, "fori_loop")
+    first, end = type_of(lower), type_of(upper)
+    agree = first.dtype == end.dtype or first.weak_type or end.weak_type
+    if (
+        first.shape
+        or end.shape
+        or not (agree and dtypes.is_integer(first.dtype) and dtypes.is_integer(end.dtype))
+    ):
+        raise TypeError(
+            f"fori_loop's bounds must be integers of rank 0 and one dtype, but are {first} and {end}."
+        )
+    dtype, weak = dtypes.promote(first[1:], end[1:])
+    start = ops.convert(lower, dtype, weak)
+
+    def step(carry: tuple[Array, Any]) -> tuple[Array, Any]:
+        return ops.add(carry[0], 1), body_fun(*carry)
+
+    try:
+        steps = (
+            upper - lower
+            if isinstance(upper, SymbolicDim)
+            else max(operator.index(upper) - operator.index(lower), 0)
+        )
+    except (ConcretizationTypeError, TracerIntegerConversionError):
+        if unroll not in (None, False, 1) or unroll is True:
+            raise ValueError("fori_loop can unroll only if its bounds are known when it is traced.") from None
+        stop = ops.convert(upper, dtype, weak)
+        return _while(lambda carry: ops.lt(carry[0], stop), step, (start, init_val), "fori_loop")[1]
+    if config.read("disable_jit") and steps == 0:
+        return init_val
+    unroll = 1 if unroll is None else unroll
+    return _scan(
+        lambda carry, _: (step(carry), None), (start, init_val), None, steps, False, unroll, "fori_loop"
+    )[0][1]
+
+
+def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
+    """`f` of each row of `xs` in turn, stacked. With a `batch_size`, that many rows at a time, by vmap."""
+    require_callable(f, "map")
+    if batch_size is None:
+        return _scan(lambda _, x: ((), f(x)), (), xs, None, False, 1, "map")[1]
+    arrays, structure = flatten_arrays(xs, "xs")
+    length = _common_length(arrays, structure, None, "map")
+    if operator.index(batch_size) < 0:
+        raise ValueError(f"map's batch_size cannot be negative, but is {batch_size}.")
+    if batch_size == 0 or batch_size >= length:
+        return vmap(f)(xs)
+    whole = length // batch_size * batch_size
+    batches = [
+        ops.reshape(ops.slice_axis(x, 0, 0, whole), (whole // batch_size, batch_size, *x.shape[1:]))
+        for x in arrays
+    ]
+    stacks, result_structure = pytree.flatten(map(vmap(f), structure.unflatten(batches)))
+    results = [ops.reshape(stack, (whole, *stack.shape[2:])) for stack in stacks]
+    if whole != length:
+        rest = vmap(f)(structure.unflatten(ops.slice_axis(x, 0, whole, length - whole) for x in arrays))
+        results = [ops.concatenate(pair, 0) for pair in zip(results, pytree.flatten(rest)[0])]
+    return result_structure.unflatten(results)
+
+
+def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0) -> Any:
+    """The running totals of `elems` along `axis`, in logarithmic depth. `fn` combines many pairs at once."""
+    require_callable(fn, "associative_scan")
+    arrays, structure = flatten_arrays(elems, "elems")
+    if not arrays:
+        return elems
+    axis = normalize_axis(axis, arrays[0], "associative_scan")
+    if any(x.shape[axis : axis + 1] != (arrays[0].shape[axis],) for x in arrays):
+        raise ValueError(
+            f"associative_scan needs one size along axis {axis}, but got {[x.shape for x in arrays]}."
+        )
+
+    def combine(left: Sequence[Array], right: Sequence[Array]) -> list[Array]:
+        return [
+            to_array(x)
+            for x in structure.flatten_up_to(fn(structure.unflatten(left), structure.unflatten(right)))
+        ]
+
+    flipped = (axis,) if reverse else ()
+    return structure.unflatten(
+        ops.flip(x, flipped) for x in prefix_scan(combine, [ops.flip(x, flipped) for x in arrays], axis)
+    )
