@@ -1,0 +1,21 @@
+"""The examples in the documentation run as they are written."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def example(page):
+    return re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+@pytest.mark.slow
+def test_the_examples_print_what_they_say(capsys):
+    names = {}
+    exec(example("README.md"), names)
+    assert f"# {capsys.readouterr().out}" in example("README.md")
+    exec(example("docs/devices.md"), names)
+    assert "temp_size_in_bytes" in capsys.readouterr().out or not names["compiled"].kernels
