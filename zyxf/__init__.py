@@ -1,16 +1,33 @@
 """JAX's programming model on any CUDA or OpenCL device, with kernels you can read."""
 
-from zyxf import dtypes, errors, flatten_util, lax, nn, numpy, random, scipy, stages, tree, tree_util, typing
+from zyxf import (
+    dtypes,
+    errors,
+    flatten_util,
+    lax,
+    nn,
+    numpy,
+    random,
+    scipy,
+    stages,
+    test_util,
+    tree,
+    tree_util,
+    typing,
+)
 from zyxf.caches import clear_caches
 from zyxf.core.array import Array
 from zyxf.core.placement import block_until_ready, device_get, device_put
 from zyxf.runtime.device import Device
 from zyxf.runtime.discovery import default_backend, device_count, devices, local_device_count, local_devices
-from zyxf.settings import config, default_matmul_precision, enable_x64
+from zyxf.settings import config, default_matmul_precision, disable_jit, enable_x64
 from zyxf.transforms.batching import vmap
 from zyxf.transforms.custom_jvp import custom_jvp
 from zyxf.transforms.derivatives import grad, jvp, value_and_grad, vjp
+from zyxf.transforms.jacobians import hessian, jacfwd, jacrev
+from zyxf.transforms.jacobians import jacrev as jacobian
 from zyxf.transforms.jit import eval_shape, jit, make_jaxpr
+from zyxf.transforms.linear_maps import linear_transpose, linearize
 from zyxf.transforms.stages import ShapeDtypeStruct
 from zyxf.transforms.stages import abstract_type as typeof
 
@@ -30,15 +47,22 @@ __all__ = [
     "device_get",
     "device_put",
     "devices",
+    "disable_jit",
     "dtypes",
     "enable_x64",
     "errors",
     "eval_shape",
     "flatten_util",
     "grad",
+    "hessian",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
     "jit",
     "jvp",
     "lax",
+    "linear_transpose",
+    "linearize",
     "local_device_count",
     "local_devices",
     "make_jaxpr",
@@ -47,6 +71,7 @@ __all__ = [
     "random",
     "scipy",
     "stages",
+    "test_util",
     "tree",
     "tree_util",
     "typeof",

@@ -119,6 +119,11 @@ def enable_x64(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
     return config.override("enable_x64", enabled)
 
 
+def disable_jit(disable: bool = True) -> contextlib.AbstractContextManager[None]:
+    """Run jitted functions, loops and branches as plain Python in a block, so that they can be debugged."""
+    return config.override("disable_jit", disable)
+
+
 def default_matmul_precision(precision: str | None) -> contextlib.AbstractContextManager[None]:
     """Set the precision of the matrix products in a block that name none."""
     return config.override("default_matmul_precision", precision)

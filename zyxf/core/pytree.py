@@ -115,8 +115,11 @@ class PyTreeDef:
         remaining = iter(subtrees)
         return PyTreeDef(self.spec.transform(None, lambda _: next(remaining).spec))
 
+    def format(self, leaves: Iterable[str]) -> str:
+        return self.spec.walk(leaves, _format_node)
+
     def __repr__(self) -> str:
-        return f"PyTreeDef({self.spec.walk(['*'] * self.num_leaves, _format_node)})"
+        return f"PyTreeDef({self.format(['*'] * self.num_leaves)})"
 
 
 def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDef]:

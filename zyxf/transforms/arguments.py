@@ -11,6 +11,7 @@ from zyxf.core.pytree import PyTreeDef
 from zyxf.core.source import attributed_to
 from zyxf.core.tracing import live, to_array
 from zyxf.graph.nodes import Graph
+from zyxf.graph.types import ArrayType
 
 T = TypeVar("T")
 
@@ -41,6 +42,23 @@ def flatten_arrays(tree: Any, root: str) -> tuple[list[Array], PyTreeDef]:
                 f"{name} must be an array or a number, but is {type(leaf).__name__}: {leaf!r:.80}."
             )
     return [live(to_array(leaf)) for leaf in leaves], structure
+
+
+def checked_arrays(
+    tree: Any, structure: PyTreeDef, types: Sequence[ArrayType], root: str, model: str
+) -> list[Array]:
+    """The leaves of `tree`, which must have the structure and the types of what errors call `model`."""
+    arrays, actual = flatten_arrays(tree, root)
+    if actual != structure:
+        raise TypeError(
+            f"{root} must be like {model}, {structure.format(map(str, types))}, "
+            f"but is {actual.format(str(array.type) for array in arrays)}."
+        )
+    for position, (array, type) in enumerate(zip(arrays, types)):
+        if not array.type.matches(type):
+            name = pytree.leaf_names(structure, root)[position]
+            raise TypeError(f"{name} must be {type}, as in {model}, but is {array.type}.")
+    return arrays
 
 
 def positions_of(argnums: int | Sequence[int], count: int, option: str) -> tuple[int, ...]:

@@ -75,7 +75,10 @@ def checked_tangents(
     """
     arrays, actual = flatten_arrays(tree, root)
     if actual != structure:
-        raise TypeError(f"The {root} must have the structure {structure}, but got {actual}.")
+        raise TypeError(
+            f"The {root} must have the structure {structure.format(map(str, types))}, "
+            f"but got {actual.format(str(array.type) for array in arrays)}."
+        )
     for position, (array, type) in enumerate(zip(arrays, types)):
         if not array.type.matches(tangent_type(type)):
             error = error or (ValueError if array.shape != type.shape else TypeError)

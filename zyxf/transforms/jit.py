@@ -17,7 +17,7 @@ from zyxf.graph import calls
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.device import Device
 from zyxf.runtime.discovery import default_device, devices
-from zyxf.settings import tracing_options
+from zyxf.settings import config, tracing_options
 from zyxf.transforms.arguments import FlatFunction, as_tuple, name_of, require_callable
 from zyxf.transforms.stages import Lowered, ShapeDtypeStruct, Traced, abstract_type
 
@@ -99,6 +99,8 @@ class Jitted:
         return f"jit({name_of(self._function)})"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if config.read("disable_jit"):
+            return self._function(*args, **kwargs)
         leaves, structure, statics = self._flatten(args, kwargs)
         concrete = not state.stack and all(type(leaf) is ConcreteArray for leaf in leaves)
         if not concrete:
