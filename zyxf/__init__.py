@@ -1,8 +1,12 @@
 """JAX's programming model on any CUDA or OpenCL device, with kernels you can read."""
 
 from zyxf import (
+    ad_checkpoint,
+    checkpoint_policies,
+    debug,
     dtypes,
     errors,
+    experimental,
     flatten_util,
     lax,
     nn,
@@ -22,7 +26,11 @@ from zyxf.runtime.device import Device
 from zyxf.runtime.discovery import default_backend, device_count, devices, local_device_count, local_devices
 from zyxf.settings import config, default_matmul_precision, disable_jit, enable_x64
 from zyxf.transforms.batching import vmap
+from zyxf.transforms.callbacks import effects_barrier, pure_callback
+from zyxf.transforms.checkpoint import checkpoint
+from zyxf.transforms.checkpoint import checkpoint as remat
 from zyxf.transforms.custom_jvp import custom_jvp
+from zyxf.transforms.custom_vjp import custom_vjp
 from zyxf.transforms.derivatives import grad, jvp, value_and_grad, vjp
 from zyxf.transforms.jacobians import hessian, jacfwd, jacrev
 from zyxf.transforms.jacobians import jacrev as jacobian
@@ -37,10 +45,15 @@ __all__ = [
     "Array",
     "Device",
     "ShapeDtypeStruct",
+    "ad_checkpoint",
     "block_until_ready",
+    "checkpoint",
+    "checkpoint_policies",
     "clear_caches",
     "config",
     "custom_jvp",
+    "custom_vjp",
+    "debug",
     "default_backend",
     "default_matmul_precision",
     "device_count",
@@ -49,9 +62,11 @@ __all__ = [
     "devices",
     "disable_jit",
     "dtypes",
+    "effects_barrier",
     "enable_x64",
     "errors",
     "eval_shape",
+    "experimental",
     "flatten_util",
     "grad",
     "hessian",
@@ -68,7 +83,9 @@ __all__ = [
     "make_jaxpr",
     "nn",
     "numpy",
+    "pure_callback",
     "random",
+    "remat",
     "scipy",
     "stages",
     "test_util",

@@ -35,10 +35,10 @@ def _accuracy(*trees: Any) -> _Accuracy:
 
 def _random_tangents(tree: Any, random: np.random.RandomState) -> Any:
     def tangent(leaf: Any) -> np.ndarray:
-        shape, dtype, _ = type_of(leaf)
+        shape, dtype = np.shape(leaf), to_array(leaf).dtype
         if not dtypes.is_float(dtype):
-            return np.zeros(shape, dtypes.FLOAT0)  # type: ignore[arg-type]
-        return np.asarray(random.standard_normal(shape)).astype(dtype)  # type: ignore[arg-type]
+            return np.zeros(shape, dtypes.FLOAT0)
+        return np.asarray(random.standard_normal(shape)).astype(dtype)
 
     return pytree.map_leaves(tangent, tree)
 
@@ -58,7 +58,7 @@ def _difference(f: Callable[..., Any], args: Any, tangents: Any, step: float) ->
 
     def moved(distance: float) -> list[Array]:
         points = (x + distance * t for x, t in zip(_floats(args), _floats(tangents)))
-        return [to_array(np.asarray(x).astype(type_of(like).dtype)) for x, like in zip(points, leaves)]  # type: ignore[arg-type]
+        return [to_array(np.asarray(x).astype(to_array(like).dtype)) for x, like in zip(points, leaves)]
 
     ahead, behind = (_floats(f(*structure.unflatten(moved(distance)))) for distance in (step, -step))
     return [(a - b) / (2 * step) for a, b in zip(ahead, behind)]
@@ -101,7 +101,7 @@ def check_jvp(
     err_msg: str = "",
 ) -> None:
     """Raise AssertionError unless `f_jvp(args, tangents)` gives `f`'s result and its derivative."""
-    args = tuple(args)
+    args = pytree.map_leaves(to_array, tuple(args))
     require_floats(args, "check_jvp", ", or close over it")
     tangents = _random_tangents(args, np.random.RandomState(0))
     result, change = f_jvp(args, tangents)
@@ -120,7 +120,7 @@ def check_vjp(
     err_msg: str = "",
 ) -> None:
     """Raise AssertionError unless `f_vjp(*args)` gives `f`'s result and its transposed derivative."""
-    args, random = tuple(args), np.random.RandomState(0)
+    args, random = pytree.map_leaves(to_array, tuple(args)), np.random.RandomState(0)
     require_floats(args, "check_vjp", ", or close over it")
     result, pull_back = f_vjp(*args)
     comparison = _Comparison.of((args, result), atol, rtol, eps, err_msg)

@@ -76,7 +76,10 @@ def test_the_function_and_its_rule_may_branch_under_grad():
     ("rule", "message"),
     [
         (lambda x, t: x, "must return a pair"),
-        (lambda x, t: ((x, x), t), "result like"),
+        (lambda x, t: ((x, x), t), r"like the function's, ~float32\[\], but is \(~float32"),
+        (lambda x, t: (x[None], t), r"its result must be ~float32\[\].*float32\[1\]"),
+        (lambda x, t: (x, {"t": t}), r"structure ~float32\[\], but got \{'t': ~float32"),
+        (lambda x, t: (x, t.astype(np.float16)), r"must be ~float32\[\].*float16\[\]"),
         (lambda x, t: (x, t[None]), r"must be ~?float32\[\].*float32\[1\]"),
         (lambda x, t: (x, t * t), r"`mul` at .*test_custom_jvp.py:\d+.*not linear"),
     ],
@@ -96,3 +99,46 @@ def test_differentiating_a_capture_raises():
 
     with pytest.raises(TypeError, match=r"closes over a value that is being differentiated.*as an argument"):
         zyxf.grad(outer)(1.0)
+
+
+def test_the_rule_survives_loops_and_branches():
+    def program(m, xs):
+        f = doubled_sine(m)
+
+        def loop(x):
+            return m.lax.scan(lambda carry, x: (f(carry * x), None), x, xs)[0]
+
+        def branch(x):
+            return m.lax.cond(x > 0, f, lambda x: x * f(x), x)
+
+        return m.grad(loop)(xs[0]), m.grad(m.grad(loop))(xs[0]), m.vmap(m.grad(branch))(xs)
+
+    check(program, sample(3))
+
+
+def test_a_rule_may_close_over_a_scan_input_held_by_an_object():
+    class Holder:
+        def __init__(self, slope):
+            self.slope = slope
+
+    def step(carry, slope):
+        holder = Holder(slope)
+        f = zyxf.custom_jvp(lambda x: x)
+        f.defjvps(lambda t, result, x: holder.slope * t)
+        return f(carry), None
+
+    assert zyxf.grad(lambda x: zyxf.lax.scan(step, x, np.float32([2, 3]))[0])(1.0) == 6
+
+
+def test_the_rule_alone_may_capture_a_differentiated_value():
+    def outer(x, slope):
+        f = zyxf.custom_jvp(lambda x: x)
+        f.defjvps(lambda t, result, x: slope * t)
+        return f(x)
+
+    assert zyxf.grad(outer, (0, 1))(1.0, 3.0) == (3, 0)
+
+
+def test_symbolic_zeros_are_refused():
+    with pytest.raises(NotImplementedError, match="symbolic_zeros"):
+        zyxf.custom_jvp(abs).defjvp(abs, symbolic_zeros=True)

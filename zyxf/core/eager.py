@@ -12,6 +12,7 @@ from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.dims import Dim
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.nodes import Graph, Primitive, Value, structure_key, subgraphs
+from zyxf.graph.opaque import BARRIER
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.device import Device, Executable
 from zyxf.runtime.discovery import default_device
@@ -46,7 +47,11 @@ def run_primitive(
     if primitive.several_results and any(subgraphs(params)):
         executable = _compile_control_flow(_ControlFlow(primitive, operand_types, params), device)
         return run_executable(executable, operands, types, committed)
-    scalars_at_hand = all(x.host is not None and not x.shape for x in operands) and not types[0].shape
+    if primitive is BARRIER:
+        return list(operands)
+    scalars_at_hand = all(x.host is not None for x in operands) and not any(
+        type.shape for type in (*operand_types, *types)
+    )
     if device.shares_host_memory or primitive.several_results or scalars_at_hand:
         results = evaluate_primitive(primitive, [operand.read() for operand in operands], params)
         return [ConcreteArray(type, result, None, committed) for type, result in zip(types, results)]

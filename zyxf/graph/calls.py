@@ -33,3 +33,9 @@ def require_inputs(primitive: Primitive, body: Graph, operands: tuple[ArrayType,
 JIT = Call("jit")
 # A function with a forward derivative of its own, given by the parameter `rule`.
 CUSTOM_JVP = Call("custom_jvp")
+# A linear map that cannot be run, only transposed, by the parameter `backward`.
+CUSTOM_LINEAR = Call("custom_linear")
+# A function that reverse mode runs again, instead of keeping what its `policy` does not save.
+CHECKPOINT = Call("checkpoint")
+# The identity, with a `name` that such a policy can pick.
+NAMED = Call("named")

@@ -262,9 +262,9 @@ def resolve(dim: Dim, sizes: Mapping[str, int]) -> int:
 
 
 def resolve_within(item: Any, sizes: Mapping[str, int]) -> Any:
-    """`item` with each dimension in it, at any depth of plain tuples, resolved."""
-    if type(item) is tuple:
-        return tuple(resolve_within(part, sizes) for part in item)
+    """`item` with each dimension in it, at any depth of tuples, resolved."""
+    if isinstance(item, tuple):
+        return getattr(item, "_make", tuple)(resolve_within(part, sizes) for part in item)
     return resolve(item, sizes) if isinstance(item, SymbolicDim) else item
 
 

@@ -4,44 +4,65 @@ import functools
 import inspect
 import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array
 from zyxf.core.pytree import PyTreeDef
-from zyxf.core.tracing import BodyTrace, Tracer, is_live, live, state
-from zyxf.graph.nodes import Graph, Value
-from zyxf.transforms.arguments import FlatFunction, as_tuple, flatten_arrays, name_of, positions_of
+from zyxf.core.tracing import BodyTrace, Tracer, apply, is_live, live, state
+from zyxf.graph.calls import CUSTOM_JVP
+from zyxf.graph.nodes import Graph, Value, used_values
+from zyxf.transforms.arguments import (
+    FlatFunction,
+    as_tuple,
+    checked_arrays,
+    flatten_arrays,
+    name_of,
+    positions_of,
+)
+from zyxf.transforms.forward import Dual, Tangent
 from zyxf.transforms.linear import merge
 
-_CLOSURE_DEPTH = 4
+T = TypeVar("T")
+# From a call's operands and their tangents to its results and theirs.
+FlatRule = Callable[[Sequence[Array], Sequence[Tangent]], list[Dual]]
+
+_CLOSURE_DEPTH = 6
 
 
 class CustomCall(NamedTuple):
     """One call of a function with a custom rule. Its operands are the captures, then the arguments."""
 
+    name: str
     body: Graph
-    captures: list[Array]
     # For each capture, the traced values that it stands in for when the rule runs later.
     aliases: list[list[Value]]
-    arguments: list[Array]
     argument_structure: PyTreeDef
     result_structure: PyTreeDef
     # The arguments that are not differentiated, which rules take first.
     fixed: list[Any]
     is_fixed: list[bool]
 
-    def checked_results(self, result: Any, giver: str) -> list[Array]:
-        """The leaves of a rule's result, which must be like the function's own."""
-        arrays, structure = flatten_arrays(result, f"{giver}'s result")
-        if structure != self.result_structure:
+    def partition(self, operands: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
+        """What goes with the captures, and the rest."""
+        return operands[: len(self.aliases)], operands[len(self.aliases) :]
+
+    def stand_ins(self, captures: Sequence[Array]) -> dict[Value, Array]:
+        return {value: capture for values, capture in zip(self.aliases, captures) for value in values}
+
+    def refuse_capture_tangents(self, tangents: Sequence[Tangent]) -> None:
+        """What only the rule captures may have a tangent, as the result does not depend on it."""
+        used = used_values(self.body)
+        if any(t is not None and x in used for x, t in zip(self.body.inputs, self.partition(tangents)[0])):
             raise TypeError(
-                f"{giver} gave a result like {structure}, but the function gives {self.result_structure}."
+                f"{self.name} closes over a value that is being differentiated, and its rule says nothing of "
+                "its derivative. Pass the value as an argument, or apply zyxf.lax.stop_gradient to it."
             )
-        for name, array, type in zip(pytree.leaf_names(structure, "result"), arrays, self.body.output_types):
-            if not array.type.matches(type):
-                raise TypeError(f"{giver} gave {array.type} for {name}, but the function gives {type}.")
-        return arrays
+
+    def checked_results(self, result: Any) -> list[Array]:
+        """The leaves of a rule's result, which must be like the function's own."""
+        root = f"The rule of {self.name}: its result"
+        return checked_arrays(result, self.result_structure, self.body.output_types, root, "the function's")
 
 
 class CustomFunction:
@@ -72,14 +93,15 @@ class CustomFunction:
         rules = self.rules()
         if not state.stack:
             return self.fun(*args, **kwargs)
-        call = self._trace(self._positional(args, kwargs), rules)
-        return call.result_structure.unflatten(self.apply(call))
+        call, operands = self._trace(self._positional(args, kwargs), rules)
+        results = apply(CUSTOM_JVP, operands, {"body": call.body, "rule": self.flat_rule(call)})
+        return call.result_structure.unflatten(results)
 
     def rules(self) -> Sequence[Callable[..., Any]]:
         """The user's rules. Raises if they have not been given."""
         raise NotImplementedError
 
-    def apply(self, call: CustomCall) -> list[Array]:
+    def flat_rule(self, call: CustomCall) -> FlatRule:
         raise NotImplementedError
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -93,7 +115,9 @@ class CustomFunction:
             raise TypeError(f"{self} passes arguments to its rule by position, so it cannot take {given}.")
         return bound.args
 
-    def _trace(self, args: tuple[Any, ...], rules: Sequence[Callable[..., Any]]) -> CustomCall:
+    def _trace(
+        self, args: tuple[Any, ...], rules: Sequence[Callable[..., Any]]
+    ) -> tuple[CustomCall, list[Array]]:
         positions = positions_of(self.nondiff_argnums, len(args), "nondiff_argnums")
         is_fixed = [position in positions for position in range(len(args))]
         fixed = [args[position] for position in sorted(positions)]
@@ -117,14 +141,12 @@ class CustomFunction:
             aliases.get(value, []) + ([array.value] if isinstance(array, Tracer) else [])
             for value, array in trace.captures.items()
         ]
-        captures = list(trace.captures.values())
-        return CustomCall(
-            body, captures, captured, arguments, structure, flat.result_structure, fixed, is_fixed
-        )
+        call = CustomCall(repr(self), body, captured, structure, flat.result_structure, fixed, is_fixed)
+        return call, [*trace.captures.values(), *arguments]
 
 
 def _reachable_tracers(roots: Iterable[Any]) -> list[Tracer]:
-    """The tracers in pytrees, closures and partial applications, without calling any function."""
+    """The tracers in pytrees, closures, partial applications and attributes, without calling any function."""
     found: list[Tracer] = []
     seen: dict[int, Any] = {}
     level = list(roots)
@@ -144,19 +166,12 @@ def _held_by(item: Any) -> Any:
     if isinstance(item, types.FunctionType):
         cells = [cell for cell in item.__closure__ or () if _is_filled(cell)]
         return [cell.cell_contents for cell in cells], item.__defaults__, item.__kwdefaults__
-    return getattr(item, "__wrapped__", None) if callable(item) else None
-
-
-def stand_ins(aliases: Sequence[Sequence[Value]], captures: Sequence[Array]) -> dict[Value, Array]:
-    return {value: capture for values, capture in zip(aliases, captures) for value in values}
-
-
-def refuse_capture_tangents(name: str, tangents: Sequence[Array | None]) -> None:
-    if any(tangent is not None for tangent in tangents):
-        raise TypeError(
-            f"{name} closes over a value that is being differentiated, and its rule says nothing of that "
-            "value's derivative. Pass the value as an argument, or apply zyxf.lax.stop_gradient to it."
-        )
+    if isinstance(item, CustomFunction):
+        return list(vars(item).values())
+    if isinstance(item, types.ModuleType | type):
+        return None
+    attributes = getattr(item, "__dict__", {})
+    return attributes.get("__wrapped__"), [x for x in attributes.values() if isinstance(x, Tracer)]
 
 
 def _is_filled(cell: types.CellType) -> bool:
@@ -165,3 +180,17 @@ def _is_filled(cell: types.CellType) -> bool:
     except ValueError:
         return False
     return True
+
+
+def require_pair(returned: Any, rule: str, second: str) -> Sequence[Any]:
+    if not isinstance(returned, tuple | list) or len(returned) != 2:
+        got = pytree.flatten(returned)[1]
+        raise TypeError(f"{rule} must return a pair (result, {second}), but returned {got}.")
+    return returned
+
+
+def refuse_symbolic_zeros(symbolic_zeros: bool) -> None:
+    if symbolic_zeros:
+        raise NotImplementedError(
+            "symbolic_zeros=True is not supported. Leave it out: the rule then gets arrays of zeros."
+        )

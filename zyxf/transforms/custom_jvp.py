@@ -3,18 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from zyxf.core import ops, pytree
+from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.source import attributed_to
 from zyxf.core.tracing import apply, replay, standing_in
-from zyxf.graph import dtypes
 from zyxf.graph.calls import CUSTOM_JVP
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
 from zyxf.transforms.arguments import flatten_arrays, presence, present, selected, spread
 from zyxf.transforms.batching import BATCH_RULES, Lanes, batch_graph, vmap_flat
-from zyxf.transforms.custom import CustomCall, CustomFunction, refuse_capture_tangents, stand_ins
-from zyxf.transforms.derivatives import checked_tangents
+from zyxf.transforms.custom import CustomCall, CustomFunction, FlatRule, refuse_symbolic_zeros, require_pair
+from zyxf.transforms.derivatives import checked_tangents, finished
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, or_zeros, pair_up
 from zyxf.transforms.linear import SPLIT_RULES
 
@@ -32,8 +31,9 @@ class custom_jvp(CustomFunction):
 
     jvp: Callable[..., Any] | None = None
 
-    def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
+    def defjvp(self, jvp: Callable[..., Any], symbolic_zeros: bool = False) -> Callable[..., Any]:
         """Set the rule: `jvp(*nondiff_args, primals, tangents)` gives `(result, its tangent)`."""
+        refuse_symbolic_zeros(symbolic_zeros)
         self.jvp = jvp
         return jvp
 
@@ -58,36 +58,25 @@ class custom_jvp(CustomFunction):
             raise AttributeError(f"{self} has no rule. Give it one with defjvp before calling it.")
         return [self.jvp]
 
-    def apply(self, call: CustomCall) -> list[Array]:
-        operands = call.captures + call.arguments
-        rule = _flat_rule(repr(self), self.rules()[0], call._replace(captures=[], arguments=[]))
-        return apply(CUSTOM_JVP, operands, {"body": call.body, "rule": rule})
+    def flat_rule(self, call: CustomCall) -> FlatRule:
+        (jvp,) = self.rules()
 
-
-FlatRule = Callable[[Sequence[Array], Sequence[Tangent]], list[Dual]]
-
-
-def _flat_rule(name: str, jvp: Callable[..., Any], call: CustomCall) -> FlatRule:
-    count = len(call.aliases)
-
-    def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
-        refuse_capture_tangents(name, tangents[:count])
-        directions = [or_zeros(t, x.type) for x, t in zip(primals[count:], tangents[count:])]
-        rebuild = call.argument_structure.unflatten
-        with standing_in(stand_ins(call.aliases, primals)), attributed_to(None):
-            pair = jvp(*call.fixed, rebuild(primals[count:]), rebuild(directions))
-            if not isinstance(pair, tuple | list) or len(pair) != 2:
-                got = pytree.flatten(pair)[1]
-                raise TypeError(
-                    f"The rule of {name} must return a pair (result, tangent), but returned {got}."
+        def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
+            call.refuse_capture_tangents(tangents)
+            captures, arguments = call.partition(primals)
+            directions = map(finished, call.partition(tangents)[1], [x.type for x in arguments])
+            rebuild = call.argument_structure.unflatten
+            with standing_in(call.stand_ins(captures)), attributed_to(None):
+                pair = jvp(*call.fixed, rebuild(arguments), rebuild(directions))
+                result, tangent = require_pair(pair, f"The rule of {call.name}", "tangent")
+                results = call.checked_results(result)
+                root = f"tangent from the rule of {call.name}"
+                changes = checked_tangents(
+                    tangent, call.result_structure, call.body.output_types, root, TypeError
                 )
-            results = call.checked_results(pair[0], f"The rule of {name}")
-            types = call.body.output_types
-            root = f"tangent from the rule of {name}"
-            changes = checked_tangents(pair[1], call.result_structure, types, root, TypeError)
-        return [Dual(x, t if dtypes.is_float(x.dtype) else None) for x, t in zip(results, changes)]
+            return list(map(Dual, results, changes))
 
-    return rule
+        return rule
 
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:

@@ -28,7 +28,7 @@ def _starts(arrays: Sequence[Array]) -> list[Dim]:
     return list(itertools.accumulate((array.size for array in arrays), initial=0))
 
 
-def _basis(arrays: Sequence[Array], structure: PyTreeDef) -> tuple[Any, Dim]:
+def _basis(arrays: Sequence[Array], structure: PyTreeDef) -> tuple[Any, Any]:
     """A stack of pytrees like these arrays, each with a single one among zeros; and how many there are."""
     *starts, count = _starts(arrays)
 
@@ -113,7 +113,7 @@ def jacrev(
         outputs, result_structure = pytree.flatten(result)
         _require_float_results(outputs, result_structure, name_of(fun))
         basis, count = _basis(outputs, result_structure)
-        stacks = pytree.flatten(vmap(pull_back, axis_size=count)(basis))[0]  # type: ignore[arg-type]
+        stacks = pytree.flatten(vmap(pull_back, axis_size=count)(basis))[0]
         rows = [
             [_block(stack, 0, i, y.type, x.type, y.shape + x.shape) for x, stack in zip(inputs, stacks)]
             for y, i in zip(outputs, _starts(outputs))

@@ -1,0 +1,118 @@
+"""`checkpoint`: a function whose intermediate values are recomputed for the backward pass, not kept."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from zyxf.core.array import Array
+from zyxf.core.tracing import Closed, apply, trace_body
+from zyxf.graph.calls import CHECKPOINT, NAMED
+from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.transforms.arguments import (
+    FlatFunction,
+    as_tuple,
+    flatten_arrays,
+    name_of,
+    require_callable,
+    wraps,
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Policy:
+    """Says which nodes' results a checkpoint may keep. `zyxf.checkpoint_policies` has them."""
+
+    name: str
+    saves: Callable[[Node], bool]
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+NOTHING_SAVEABLE = Policy("nothing_saveable", lambda node: False)
+
+
+def call_checkpoint(
+    closed: Closed, arguments: Sequence[Array], policy: Policy, prevent_cse: bool
+) -> list[Array]:
+    params = {"body": closed.graph, "policy": policy, "prevent_cse": prevent_cse}
+    return apply(CHECKPOINT, [*closed.captures, *arguments], params)
+
+
+def checkpoint(
+    fun: Callable[..., Any] | None = None,
+    *,
+    prevent_cse: bool = True,
+    policy: Policy | None = None,
+    static_argnums: int | Sequence[int] = (),
+    static_argnames: str | Iterable[str] = (),
+) -> Any:
+    """Trade time for memory: reverse mode keeps only the inputs of `fun`, and runs it again when needed.
+
+    A `policy` from `zyxf.checkpoint_policies` keeps more. `prevent_cse=False` lets the compiler merge the
+    two runs again, which it cannot do anyway in the body of a scan. Static arguments are not traced.
+
+    >>> @checkpoint
+    ... def block(x, w):
+    ...     return x + jnp.tanh(x @ w) @ w.T
+    """
+    if not isinstance(policy, Policy | None):
+        raise TypeError(
+            f"checkpoint's policy must be None or come from zyxf.checkpoint_policies, but is {policy!r}."
+        )
+    if not isinstance(prevent_cse, bool):
+        raise TypeError(f"checkpoint's prevent_cse must be one bool for all arguments, not {prevent_cse!r}.")
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        require_callable(function, "checkpoint")
+        name = f"checkpoint({name_of(function)})"
+        numbers, names = _static_places(function, as_tuple(static_argnums), as_tuple(static_argnames))
+
+        @wraps(function)
+        def checkpointed(*args: Any, **kwargs: Any) -> Any:
+            if not all(-len(args) <= number < len(args) for number in as_tuple(static_argnums)):
+                raise ValueError(
+                    f"static_argnums={static_argnums} does not fit a call of {name} "
+                    f"with {len(args)} positional arguments."
+                )
+            statics = {p: arg for p, arg in enumerate(args) if p in numbers or p - len(args) in numbers}
+            static_keywords = {key: kwargs.pop(key) for key in names if key in kwargs}
+            traced = tuple(None if position in statics else arg for position, arg in enumerate(args))
+
+            def with_statics(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+                return function(
+                    *(statics.get(p, arg) for p, arg in enumerate(args)), **kwargs, **static_keywords
+                )
+
+            arrays, structure = flatten_arrays(
+                (traced, kwargs), f"Unless it is static, {name}'s (args, kwargs)"
+            )
+            flat = FlatFunction(with_statics, structure, name_of(function))
+            closed = trace_body(flat, [array.type for array in arrays], name)
+            results = call_checkpoint(closed, arrays, policy or NOTHING_SAVEABLE, prevent_cse)
+            return flat.result_structure.unflatten(results)
+
+        return checkpointed
+
+    return decorate if fun is None else decorate(fun)
+
+
+def _static_places(
+    function: Callable[..., Any], numbers: Sequence[int], names: Sequence[str]
+) -> tuple[set[int], set[str]]:
+    """The positions and the keywords of static arguments. A named one may be passed either way."""
+    parameters = inspect.signature(function).parameters.values() if names else ()
+    positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return {*numbers, *(number for number, name in enumerate(positional) if name in names)}, set(names)
+
+
+def checkpoint_name(x: Any, name: str) -> Any:
+    """The same pytree, under a name that a policy such as `save_only_these_names` can pick."""
+    arrays, structure = flatten_arrays(x, "checkpoint_name's x")
+    return structure.unflatten(named(array, name) for array in arrays)
+
+
+def named(array: Array, name: str) -> Array:
+    value = Value(array.type)
+    return apply(NAMED, [array], {"body": Graph((value,), (), (value,)), "name": name})[0]

@@ -1,0 +1,78 @@
+"""Adapts a user's callback, a function of pytrees, to the flat NumPy function that a graph can hold."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from zyxf.core import pytree
+from zyxf.core.array import Array, ConcreteArray, is_array_like
+from zyxf.core.pytree import PyTreeDef
+from zyxf.core.source import attributed_to
+from zyxf.core.tracing import running_under, to_array
+from zyxf.graph import dtypes
+from zyxf.graph.dtypes import DType
+from zyxf.graph.opaque import HostFunction
+from zyxf.graph.types import ArrayType
+from zyxf.settings import enable_x64
+
+
+@dataclass(frozen=True, eq=False)
+class HostCall:
+    """Gives `callback` its operands as arrays, and holds its results to what was declared."""
+
+    name: str
+    callback: Callable[..., Any]
+    operand_dtypes: tuple[DType, ...]
+    result_structure: PyTreeDef
+    result_types: tuple[ArrayType, ...]
+    # The setting when it was traced, since a compiled program may be called under another.
+    x64: bool
+
+    def __call__(self, *operands: np.ndarray) -> list[np.ndarray]:
+        # The callback may keep its arguments, whose memory the program goes on to reuse.
+        arrays = [
+            ConcreteArray(ArrayType(operand.shape, dtype), np.array(operand))
+            for operand, dtype in zip(operands, self.operand_dtypes, strict=True)
+        ]
+        with running_under(()), attributed_to(None), enable_x64(self.x64):
+            return self._checked(self.callback(*arrays))
+
+    def _checked(self, result: Any) -> list[np.ndarray]:
+        leaves, structure = pytree.flatten(result)
+        if len(leaves) != len(self.result_types) or not all(map(is_array_like, leaves)):
+            found = structure.format(type(leaf).__name__ for leaf in leaves)
+            raise RuntimeError(
+                f"{self.name} must return {self.result_structure.format(map(str, self.result_types))}, as "
+                f"result_shape_dtypes says, but returned {found}."
+            )
+        arrays: list[Array] = list(map(to_array, leaves))
+        for position, (array, declared) in enumerate(zip(arrays, self.result_types)):
+            if not array.type.matches(declared):
+                path = pytree.leaf_names(self.result_structure, "result")[position]
+                raise RuntimeError(
+                    f"{self.name} returned {array.type} for {path}, but result_shape_dtypes says {declared}."
+                )
+        return [array.to_numpy(self.name, RuntimeError) for array in arrays]
+
+
+def blank(type: ArrayType) -> np.ndarray:
+    """Zeros of a type whose shape is fixed, in its storage format."""
+    shape: Any = type.shape
+    return np.zeros(shape, dtypes.storage(type.dtype))
+
+
+def lane_by_lane(function: HostFunction, batched: Sequence[bool], types: Sequence[ArrayType]) -> HostFunction:
+    """`function`, whose results have these `types`, on each slice of the operands that are `batched`."""
+
+    def mapped(*operands: np.ndarray) -> list[np.ndarray]:
+        size = len(operands[batched.index(True)])
+        stacks = [blank(type.with_shape((size, *type.shape))) for type in types]
+        for lane in range(size):
+            results = function(*(x[lane, ...] if flag else x for x, flag in zip(operands, batched)))
+            for stack, result in zip(stacks, results, strict=True):
+                stack[lane] = result
+        return stacks
+
+    return mapped
