@@ -36,7 +36,7 @@ def test_forms_along_one_axis():
 
 
 def test_whole_empty_and_scalar_blocks_and_index_dtypes():
-    def program(m, x, long):
+    def program(m, x, long, huge):
         lax = m.lax
         return [
             lax.dynamic_slice(x, (1, 1, 1), x.shape),
@@ -45,11 +45,11 @@ def test_whole_empty_and_scalar_blocks_and_index_dtypes():
             lax.dynamic_update_slice(x, -x, (1, 1, 1)),
             lax.dynamic_update_slice(x, x[:0], (1, 1, 1)),
             lax.dynamic_slice(long, (np.uint8(120),), (3,)),
-            lax.dynamic_slice(long, (np.uint32(2**32 - 1),), (3,)),
+            lax.dynamic_slice(long, (huge,), (3,)),
             lax.dynamic_slice(long, (np.int16(-5),), (3,)),
         ]
 
-    check_unjitted(program, X, np.arange(300, dtype=np.int32))
+    check_unjitted(program, X, np.arange(300, dtype=np.int32), np.uint32(2**32 - 1))
 
 
 def move_block(m, x, update, start):

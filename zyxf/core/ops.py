@@ -9,6 +9,7 @@ from zyxf.core.array import Array, scalar
 from zyxf.core.tracing import apply, to_array
 from zyxf.graph import array_ops, dtypes, scalar_ops
 from zyxf.graph import primitives as prim
+from zyxf.graph.convolution import CONVOLUTION, Sweep
 from zyxf.graph.dims import Dim, Shape, SymbolicDim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Primitive
@@ -132,6 +133,14 @@ def pad(x: Array, fill: Any, starts: Iterable[Dim], shape: Iterable[Dim], stride
     return _apply(prim.PAD, x, fill, starts=tuple(starts), shape=tuple(shape), strides=tuple(strides))
 
 
+def windows(
+    x: Array, shape: Iterable[Dim], axes: Iterable[int], strides: Iterable[int], dilations: Iterable[int]
+) -> Array:
+    """`shape` counts the windows along every axis, and then each window's elements along `axes`."""
+    steps = {"strides": tuple(strides), "dilations": tuple(dilations)}
+    return _apply(prim.WINDOWS, x, shape=tuple(shape), axes=tuple(axes), **steps)
+
+
 def flip(x: Array, axes: Iterable[int]) -> Array:
     axes = tuple(sorted(axes))
     return _apply(prim.FLIP, x, axes=axes) if axes else x
@@ -157,6 +166,11 @@ def cumulative(op: ScalarOp, x: Array, axis: int, reverse: bool = False) -> Arra
 def matmul(a: Array, b: Array, dtype: DType, precision: str) -> Array:
     """[*batch, m, k] by [*batch, k, n]. `precision` is "default", "high" or "highest"."""
     return _apply(array_ops.MATMUL, a, b, dtype=dtype, precision=precision)
+
+
+def convolve(x: Array, kernel: Array, shape: Shape, sweep: Sweep, dtype: DType, precision: str) -> Array:
+    """[groups, batch, *space, in] by [groups, *taps, in, out], giving [groups, batch, *shape, out]."""
+    return _apply(CONVOLUTION, x, kernel, shape=shape, dtype=dtype, precision=precision, **sweep._asdict())
 
 
 def gather(x: Array, indices: Sequence[Array], axes: Iterable[int], unique: bool = False) -> Array:

@@ -174,6 +174,28 @@ def _ranges(starts: Any, shape: Any, strides: Any) -> tuple[slice, ...]:
     return tuple(slice(start, start + size * step, step) for start, size, step in zip(starts, shape, strides))
 
 
+class Windows(Primitive):
+    """A strided slice whose elements are windows, each of which has a trailing axis for each of `axes`.
+
+    Along such an axis, position `w` of window `o` is the operand's `o * stride + w * dilation`.
+    """
+
+    def infer(self, x: ArrayType, *, shape: Shape, axes: Any, strides: Any, dilations: Any) -> ArrayType:
+        require_axes(self, x, axes)
+        self.require(len(shape) - x.ndim == len(axes) == len(dilations), "Give one size per window axis", x)
+        self.require(all(dilation >= 1 for dilation in dilations), "Dilations must be positive", x)
+        reach = {axis: (size - 1) * step for axis, size, step in zip(axes, shape[x.ndim :], dilations)}
+        last_taps = tuple(reach.get(axis, 0) for axis in range(x.ndim))
+        SLICE.infer(x, starts=last_taps, shape=shape[: x.ndim], strides=strides)
+        return x.with_shape(shape)
+
+    def evaluate(self, x: np.ndarray, *, shape: Any, axes: Any, strides: Any, dilations: Any) -> np.ndarray:
+        steps = [x.strides[axis] * step for axis, step in (*enumerate(strides), *zip(axes, dilations))]
+        # NumPy's stride tricks lose the dtypes that it does not define itself.
+        as_bytes = x.view(f"V{x.itemsize}")
+        return np.lib.stride_tricks.as_strided(as_bytes, shape, steps, writeable=False).view(x.dtype)
+
+
 class Flip(Primitive):
     def infer(self, x: ArrayType, *, axes: tuple[int, ...]) -> ArrayType:
         require_axes(self, x, axes)
@@ -214,8 +236,9 @@ TRANSPOSE = Transpose("transpose")
 BROADCAST = Broadcast("broadcast")
 SLICE = Slice("slice")
 PAD = Pad("pad")
+WINDOWS = Windows("windows")
 FLIP = Flip("flip")
 CONCATENATE = Concatenate("concatenate")
 
 # Each element of these is one element of the only operand.
-VIEWS = frozenset({RESHAPE, TRANSPOSE, BROADCAST, SLICE, FLIP})
+VIEWS = frozenset({RESHAPE, TRANSPOSE, BROADCAST, SLICE, WINDOWS, FLIP})

@@ -10,6 +10,8 @@ from zyxf.lax.bits import (
     shift_right_logical,
 )
 from zyxf.lax.branches import cond, switch
+from zyxf.lax.convolution import conv, conv_general_dilated, conv_transpose, conv_with_general_padding
+from zyxf.lax.convolution_layouts import ConvDimensionNumbers, conv_dimension_numbers
 from zyxf.lax.creation import broadcasted_iota, convert_element_type, full, full_like, iota
 from zyxf.lax.dynamic_slicing import (
     dynamic_index_in_dim,
@@ -69,6 +71,7 @@ from zyxf.lax.elementwise import (
     tanh,
 )
 from zyxf.lax.loops import associative_scan, fori_loop, map, scan, while_loop
+from zyxf.lax.pooling import reduce_window
 from zyxf.lax.products import DotDimensionNumbers, Precision, batch_matmul, dot, dot_general
 from zyxf.lax.reductions import (
     argmax,
@@ -100,9 +103,11 @@ from zyxf.lax.shapes import (
 )
 from zyxf.lax.slicing import concatenate, index_in_dim, pad, slice, slice_in_dim, split
 from zyxf.lax.sorting import sort, sort_key_val, top_k
+from zyxf.lax.window_geometry import padtype_to_pads
 from zyxf.transforms.barrier import optimization_barrier
 
 __all__ = [
+    "ConvDimensionNumbers",
     "DotDimensionNumbers",
     "Precision",
     "RoundingMethod",
@@ -136,6 +141,11 @@ __all__ = [
     "collapse",
     "concatenate",
     "cond",
+    "conv",
+    "conv_dimension_numbers",
+    "conv_general_dilated",
+    "conv_transpose",
+    "conv_with_general_padding",
     "convert_element_type",
     "cos",
     "cosh",
@@ -184,6 +194,7 @@ __all__ = [
     "nextafter",
     "optimization_barrier",
     "pad",
+    "padtype_to_pads",
     "population_count",
     "pow",
     "reciprocal",
@@ -193,6 +204,7 @@ __all__ = [
     "reduce_or",
     "reduce_prod",
     "reduce_sum",
+    "reduce_window",
     "reduce_xor",
     "rem",
     "reshape",

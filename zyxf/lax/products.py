@@ -41,7 +41,7 @@ class Precision(enum.Enum):
         return self.name
 
 
-def _precision_name(precision: Any) -> str:
+def precision_name(precision: Any) -> str:
     """Of a pair, one for each operand, the higher serves both."""
     if precision is None:
         precision = config.read("default_matmul_precision")
@@ -68,7 +68,7 @@ def _result_dtype(lhs: Array, rhs: Array, preferred: Any) -> DType:
     return dtype
 
 
-def _working_dtypes(lhs: DType, rhs: DType, result: DType) -> tuple[DType, DType]:
+def working_dtypes(lhs: DType, rhs: DType, result: DType) -> tuple[DType, DType]:
     """The dtype that both operands are multiplied in, and the one that the sum comes out in."""
     if lhs != rhs or (dtypes.is_float(result) and not dtypes.is_float(lhs)):
         lhs = result
@@ -122,9 +122,9 @@ def dot_general(
     batch, rows, columns = _sizes(lhs, lhs_batch), _sizes(lhs, lhs_free), _sizes(rhs, rhs_free)
     depth = product(_sizes(lhs, lhs_summed))
 
-    precision, weak = _precision_name(precision), lhs.weak_type and rhs.weak_type
+    precision, weak = precision_name(precision), lhs.weak_type and rhs.weak_type
     dtype = _result_dtype(lhs, rhs, preferred_element_type)
-    operand_dtype, sum_dtype = _working_dtypes(lhs.dtype, rhs.dtype, dtype)
+    operand_dtype, sum_dtype = working_dtypes(lhs.dtype, rhs.dtype, dtype)
     if not lhs_summed and operand_dtype != sum_dtype:
         operand_dtype = matmul_accumulator(operand_dtype, sum_dtype)
     a = ops.transpose(ops.cast(lhs, operand_dtype, lhs.weak_type), lhs_batch + lhs_free + lhs_summed)

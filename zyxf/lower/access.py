@@ -41,6 +41,11 @@ def sources(node: Node, indices: Indices) -> list[Element]:
         case prim.SLICE:
             ranges = zip(indices, params["starts"], params["strides"])
             return [Element(x, tuple(index * stride + start for index, start, stride in ranges))]
+        case prim.WINDOWS:
+            read = [index * stride for index, stride in zip(indices, params["strides"])]
+            for axis, tap, dilation in zip(params["axes"], indices[x.type.ndim :], params["dilations"]):
+                read[axis] += tap * dilation
+            return [Element(x, tuple(read))]
         case prim.FLIP:
             axes = enumerate(zip(indices, x.type.shape))
             return [Element(x, tuple(-i + (dim - 1) if a in params["axes"] else i for a, (i, dim) in axes))]

@@ -9,6 +9,7 @@ import numpy as np
 from zyxf.graph import array_ops, calls, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.convolution import CONVOLUTION, decompose
 from zyxf.graph.dims import Dim, Shape, estimate
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
@@ -267,5 +268,6 @@ _REWRITES: dict[Primitive, Any] = {
     array_ops.REDUCE: Legaliser.reduce,
     array_ops.CUMULATIVE: Legaliser.cumulative,
     array_ops.MATMUL: Legaliser.matmul,
+    CONVOLUTION: lambda graph, *operands, **params: decompose(graph, graph.matmul, *operands, **params),
     array_ops.SCATTER: Legaliser.scatter,
 }

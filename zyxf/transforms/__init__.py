@@ -10,4 +10,5 @@ from zyxf.transforms import (
     scan_rules,
     transpose_rules,
     while_rules,
+    window_rules,
 )

@@ -9,6 +9,7 @@ from zyxf.core.tracing import reapply
 from zyxf.graph import array_ops, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.nodes import Node, Primitive
 from zyxf.graph.types import other_axes
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, add_tangents, jvp_flat, or_zeros
@@ -49,8 +50,8 @@ def _bitcast(node: Node, result: Array, primals: list[Array], tangents: list[Tan
     return None
 
 
-@_tangent_of(array_ops.MATMUL)
-def _matmul(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
+@_tangent_of(array_ops.MATMUL, CONVOLUTION)
+def _bilinear(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
     (a, b), (da, db) = primals, tangents
     return add_tangents(
         None if da is None else reapply(node, [da, b])[0], None if db is None else reapply(node, [a, db])[0]
