@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from benchmarks.inputs import Normal
 
 LEARNING_RATE = 0.1
+TIME_STEP = 0.01
 
 
 def sgd_step(fw: Any, loss: Callable[..., Any]) -> Callable[..., Any]:
@@ -52,6 +55,71 @@ def causal_attention(fw: Any, q: Any, k: Any, v: Any) -> Any:
 def mlp_loss(fw: Any, params: Any, x: Any, labels: Any) -> Any:
     hidden, output = params
     return cross_entropy(fw, dense(fw.nn.relu(dense(x, *hidden)), *output), labels)
+
+
+def pendulum_after(fw: Any, steps: int, state: Any, damping: Any) -> Any:
+    """A damped pendulum's angle and velocity after `steps` steps of the classical Runge-Kutta method."""
+
+    def slope(state: Any) -> Any:
+        angle, velocity = state
+        return fw.numpy.stack([velocity, -fw.numpy.sin(angle) - damping * velocity])
+
+    def step(state: Any, _: None) -> Any:
+        k1 = slope(state)
+        k2 = slope(state + TIME_STEP / 2 * k1)
+        k3 = slope(state + TIME_STEP / 2 * k2)
+        k4 = slope(state + TIME_STEP * k3)
+        return state + TIME_STEP / 6 * (k1 + 2 * k2 + 2 * k3 + k4), None
+
+    return fw.lax.scan(step, state, length=steps)[0]
+
+
+def newton_root(fw: Any, function: Callable[[Any], Any], guess: Any) -> Any:
+    """Newton's method, until a step moves the root by less than a part in 100,000."""
+
+    def is_moving(state: Any) -> Any:
+        x, change = state
+        return abs(change) > 1e-5 * (1 + abs(x))
+
+    def improve(state: Any) -> Any:
+        value, slope = fw.value_and_grad(function)(state[0])
+        return state[0] - value / slope, value / slope
+
+    return fw.lax.while_loop(is_moving, improve, (guess, fw.numpy.full_like(guess, math.inf)))[0]
+
+
+def lstm_loss(fw: Any, params: Any, inputs: Any, targets: Any) -> Any:
+    """The squared error of an LSTM's outputs. `inputs` and `targets` are [time, batch, width]."""
+    jnp, sigmoid = fw.numpy, fw.nn.sigmoid
+    input_layer, recurrent_weights = params
+
+    def cell(state: Any, x: Any) -> Any:
+        hidden, memory = state
+        admit, keep, candidate, emit = jnp.split(dense(x, *input_layer) + hidden @ recurrent_weights, 4, -1)
+        memory = sigmoid(keep) * memory + sigmoid(admit) * jnp.tanh(candidate)
+        hidden = sigmoid(emit) * jnp.tanh(memory)
+        return (hidden, memory), hidden
+
+    blank = jnp.zeros_like(targets[0])
+    outputs = fw.lax.scan(cell, (blank, blank), inputs)[1]
+    return ((outputs - targets) ** 2).sum(-1).mean()
+
+
+def convnet_params(channels: int, width: int, classes: int) -> tuple[Any, ...]:
+    widths = (channels, width, width, 2 * width, 2 * width)
+    kernels = [Normal(3, 3, fan_in, out, scale=(2 / (9 * fan_in)) ** 0.5) for fan_in, out in pairwise(widths)]
+    return kernels, dense_params(widths[-1], classes)
+
+
+def convnet_loss(fw: Any, params: Any, images: Any, labels: Any) -> Any:
+    kernels, output = params
+    convolve = partial(
+        fw.lax.conv_general_dilated, padding="SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+    x = images
+    for kernel, stride in zip(kernels, (1, 1, 2, 1)):
+        x = fw.nn.relu(convolve(x, kernel.astype(x.dtype), (stride, stride)))
+    return cross_entropy(fw, dense(x.mean((1, 2)), *output), labels)
 
 
 def gpt_params(layers: int, width: int, length: int, words: int) -> dict[str, Any]:

@@ -115,6 +115,53 @@ def per_example_clip(fw: Any, setting: Setting) -> Program:
     return Program(mean_gradient, inputs, reduced_precision=True)
 
 
+def _lanes(setting: Setting) -> int:
+    """How many independent small problems a loop solves at once."""
+    return setting.sizes(gpu=(16384,), cpu=(1024,))[0]
+
+
+def _pendulums(fw: Any, setting: Setting) -> Program:
+    final_states = fw.vmap(partial(models.pendulum_after, fw, *setting.sizes((1000,))), in_axes=(0, None))
+    # None starts near the top of its swing, where rounding would decide which way it falls.
+    return Program(final_states, (Normal(_lanes(setting), 2, scale=0.4), Normal(scale=0.01, mean=0.1)))
+
+
+@workload
+def ode_scan(fw: Any, setting: Setting) -> Program:
+    return _pendulums(fw, setting)
+
+
+@workload
+def ode_scan_grad(fw: Any, setting: Setting) -> Program:
+    solver = _pendulums(fw, setting)
+    return Program(fw.grad(lambda *inputs: (solver.function(*inputs) ** 2).sum(), (0, 1)), solver.inputs)
+
+
+@workload
+def newton_while(fw: Any, setting: Setting) -> Program:
+    def solve(target: Any) -> Any:
+        return models.newton_root(fw, lambda x: x**3 + x - target, target)
+
+    return Program(fw.vmap(solve), (Normal(_lanes(setting), scale=100),))
+
+
+@workload
+def lstm_step(fw: Any, setting: Setting) -> Program:
+    steps, batch, width = setting.sizes(gpu=(256, 64, 256), cpu=(64, 16, 128))
+    params = models.dense_params(width, 4 * width), Normal(width, 4 * width, scale=width**-0.5)
+    sequence = Normal(steps, batch, width)
+    return _step(fw, partial(models.lstm_loss, fw), params, sequence, sequence)
+
+
+@workload
+def convnet_step(fw: Any, setting: Setting) -> Program:
+    batch, side, width, classes = setting.sizes(gpu=(256, 32, 64, 10), cpu=(16, 32, 16, 10))
+    images, labels = Normal(batch, side, side, 3, dtype=setting.half), Labels(batch, classes=classes)
+    return _step(
+        fw, partial(models.convnet_loss, fw), models.convnet_params(3, width, classes), images, labels
+    )
+
+
 @workload
 def gpt_step(fw: Any, setting: Setting) -> Program:
     layers, heads = (12, 12) if setting.gpu else (2, 2)
