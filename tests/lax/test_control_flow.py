@@ -211,7 +211,7 @@ ERRORS = [
     ),
     (lambda: lax.cond(ONES > 0, lambda: 1, lambda: 2), TypeError, r"rank 0, but is bool\[3\]"),
     (lambda: lax.while_loop(lambda c: c > 0, lambda c: c, ONES), TypeError, r"rank 0, but is bool\[3\]"),
-    (lambda: lax.scan(lambda c, x: (c if x else c, x), 0, ONES), TypeError, "the body of scan"),
+    (lambda: lax.scan(lambda c, x: (c if x else -c, x), 0, ONES), TypeError, "the body of scan"),
     (
         lambda: zyxf.grad(
             lambda x: lax.while_loop(

@@ -1,9 +1,11 @@
 """Random programs. Values stay small whole numbers, so any order of evaluation gives the same bits."""
 
 import math
+from random import Random
 
 import numpy as np
 
+import zyxf
 import zyxf.numpy as jnp
 from zyxf import lax
 
@@ -147,3 +149,63 @@ def run_steps(random, values, count, steps=STEPS):
         result = random.choice(steps)(random, x, random.choice(values))
         values.append(result if result.size <= LARGEST else x)
     return values
+
+
+def like(random, y, x):
+    return jnp.broadcast_to(fitted(random, y, x), x.shape).astype(x.dtype)
+
+
+def body(random):
+    """A function of two arrays that takes the same random steps at every call, and keeps its first's type."""
+    seed, depth = random.getrandbits(32), getattr(random, "depth", 0) + 1
+    steps = random.choice([[binary], [binary, binary, cast, transpose], STEPS]) + NESTING * (depth < 2)
+
+    def function(x, y):
+        inner = Random(seed)
+        inner.depth = depth
+        return like(inner, run_steps(inner, [y, x], inner.randint(1, 3), steps)[-1], x)
+
+    return function
+
+
+def scan(random, x, y):
+    f, rows = body(random), y if y.ndim and len(y) < 9 else jnp.stack([y, y + 1, y])
+    options = {"reverse": random.random() < 0.3, "unroll": random.choice([1, 1, 2])}
+    final, stack = lax.scan(lambda c, row: ((f(c[1], row), c[0]), f(c[0], c[1])), (x, x + 1), rows, **options)
+    return random.choice([*final, stack])
+
+
+def accumulate(random, x, y):
+    f, x = body(random), x.astype(np.float32)
+    return small(lax.fori_loop(0, 3, lambda i, c: (f(c[0], y), c[1] + 2 * c[0].sum()), (x, 0.0))[1])
+
+
+def loop_while(random, x, y):
+    f, steps = body(random), y.astype(np.int32).sum() % 3
+    return lax.while_loop(lambda c: c[0] < steps, lambda c: (c[0] + 1, f(c[1], y)), (0, x))[1]
+
+
+def branch(random, x, y):
+    return lax.switch(x.astype(np.int32).sum() % 3, [body(random), body(random), lambda x, y: x], x, y)
+
+
+def mapped(random, x, y):
+    if not x.ndim or not x.size:
+        return x
+    return zyxf.vmap(body(random), (random.randrange(x.ndim), None), random.randrange(x.ndim))(x, y)
+
+
+def differentiated(random, x, y):
+    """Ties share a gradient in fractions, so the result is rounded away from where those fall."""
+    f, x = body(random), x.astype(np.float32)
+    f = random.choice([f, zyxf.jit(f), zyxf.checkpoint(f)])
+    try:
+        slope = zyxf.grad(lambda x: f(x, y).sum())(x) if random.random() < 0.6 else None
+    except ValueError as error:
+        assert "while_loop" in str(error)
+        slope = None
+    slope = zyxf.jvp(lambda x: f(x, y), (x,), (x,))[1] if slope is None else slope
+    return small(jnp.floor(jnp.clip(slope, -50, 50) + 0.2871))
+
+
+NESTING = [scan, accumulate, loop_while, branch, mapped, differentiated]

@@ -12,6 +12,8 @@ from tests.lower.harness import plan_of
 from zyxf import nn
 from zyxf.graph.nodes import PRIMITIVES
 from zyxf.lower.kernels import WRITERS
+from zyxf.lower.control import STEP_WRITERS
+from zyxf.lower.legalise import REWRITES
 from zyxf.lower.plan import Copy
 from zyxf.lower.recipes import is_inlinable
 
@@ -132,6 +134,10 @@ def test_every_primitive_has_a_lowering():
     lowered = [
         p
         for p in PRIMITIVES.values()
-        if is_inlinable(p) or p in WRITERS or isinstance(p, zyxf.graph.calls.Call)
+        if is_inlinable(p)
+        or p in WRITERS
+        or p in STEP_WRITERS
+        or p in REWRITES
+        or isinstance(p, zyxf.graph.calls.Call)
     ]
     assert lowered == list(PRIMITIVES.values())

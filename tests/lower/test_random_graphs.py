@@ -18,10 +18,7 @@ SEED = int(os.environ.get("ZYXF_TEST_SEED", "0"))
 fuzz = settings(max_examples=EXAMPLES, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 
 
-@seed(SEED)
-@fuzz
-@given(st.integers(0, 2**32), st.integers(2, 14))
-def test_fused_graphs_give_the_evaluators_results(program_seed, length):
+def check_program(program_seed, length, steps):
     random = Random(program_seed)
     shapes = [programs.random_shape(random)] * 2 + [programs.random_shape(random)]
     arguments = [
@@ -30,7 +27,7 @@ def test_fused_graphs_give_the_evaluators_results(program_seed, length):
 
     def program(*inputs):
         random = Random(program_seed)
-        values = programs.run_steps(random, inputs, length)
+        values = programs.run_steps(random, inputs, length, steps)
         return values[-1], random.choice(values), random.choice(values)
 
     check_kernels(program, *arguments, tolerance=0)
@@ -38,3 +35,17 @@ def test_fused_graphs_give_the_evaluators_results(program_seed, length):
         donating = zyxf.jit(program, donate_argnums=(0, 1, 2), device=kernel_devices()[-1])
         for actual, expected in zip(donating(*arguments), zyxf.jit(program, backend="numpy")(*arguments)):
             np.testing.assert_array_equal(actual, expected)
+
+
+@seed(SEED)
+@fuzz
+@given(st.integers(0, 2**32), st.integers(2, 14))
+def test_fused_graphs_give_the_evaluators_results(program_seed, length):
+    check_program(program_seed, length, programs.STEPS)
+
+
+@seed(SEED)
+@fuzz
+@given(st.integers(0, 2**32), st.integers(1, 3))
+def test_nested_transforms_and_control_flow_give_the_evaluators_results(program_seed, length):
+    check_program(program_seed, length, programs.NESTING)

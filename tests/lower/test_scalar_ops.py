@@ -100,6 +100,10 @@ def test_the_functions_that_are_written_here_are_within_a_few_ulps():
             lax.tanh(x),
             lax.tanh(x * 1e-6),
             lax.logistic(x),
+            lax.sin(x),
+            lax.cos(x),
+            lax.sin(x * 999),
+            lax.cos(x * 999),
             lax.erf_inv(unit),
             lax.erf_inv(wide_unit),
         )

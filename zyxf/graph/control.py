@@ -43,7 +43,8 @@ class Scan(Primitive):
         self, *operands: np.ndarray, body: Graph, length: int, reverse: bool, constants: int, carries: int
     ) -> list[np.ndarray]:
         fixed, carry, sequences = sections(operands, constants, carries)
-        stacks = [np.empty((length, *t.shape), dtypes.storage(t.dtype)) for t in body.output_types[carries:]]  # type: ignore[arg-type]
+        row_types: list[Any] = body.output_types[carries:]
+        stacks = [np.empty((length, *type.shape), dtypes.storage(type.dtype)) for type in row_types]
         for step in reversed(range(length)) if reverse else range(length):
             carry, rows = sections(evaluate(body, fixed + carry + [x[step, ...] for x in sequences]), carries)
             for stack, row in zip(stacks, rows):

@@ -179,3 +179,11 @@ def structure_key(params: Mapping[str, Any]) -> tuple[Any, ...]:
         return tuple(graph.input_types), tuple(nodes), tuple(numbers[output] for output in graph.outputs)
 
     return tuple(map_subgraphs(params, graph_key).items())
+
+
+def all_nodes(graph: Graph) -> Iterator[Node]:
+    """The nodes at every depth."""
+    for node in graph.nodes:
+        yield node
+        for body in subgraphs(node.params) if node.primitive.several_results else ():
+            yield from all_nodes(body)

@@ -29,7 +29,7 @@ class Callback(Primitive):
 
 
 class Barrier(Primitive):
-    """Returns its operands. Nothing is shared or fused across it, and no result is used until all are ready."""
+    """Returns its operands. Nothing is shared or fused across it, and its results are ready together."""
 
     several_results = True
 

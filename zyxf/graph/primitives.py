@@ -1,5 +1,6 @@
 """The primitives that make, convert and move arrays."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -242,3 +243,16 @@ CONCATENATE = Concatenate("concatenate")
 
 # Each element of these is one element of the only operand.
 VIEWS = frozenset({RESHAPE, TRANSPOSE, BROADCAST, SLICE, WINDOWS, FLIP})
+
+
+def with_leading_axis(primitive: Primitive, params: Mapping[str, Any], size: Dim) -> dict[str, Any]:
+    """The parameters that do the same to operands with one more axis in front, and leave that alone."""
+    changes: dict[str, Callable[[Any], Any]] = {
+        "shape": lambda shape: (size, *shape),
+        "starts": lambda starts: (0, *starts),
+        "strides": lambda strides: (1, *strides),
+        "permutation": lambda order: (0, *(axis + 1 for axis in order)),
+        "axis": lambda axis: axis + 1,
+        "axes": lambda axes: (0,) * (primitive is BROADCAST) + tuple(axis + 1 for axis in axes),
+    }
+    return {name: changes[name](param) if name in changes else param for name, param in params.items()}

@@ -19,9 +19,15 @@ class ScalarOp(Primitive):
     """
 
     def __init__(
-        self, name: str, kinds: str, function: Callable[..., Any], cost: int = 1, compares: bool = False
+        self,
+        name: str,
+        kinds: str,
+        function: Callable[..., Any],
+        cost: int = 1,
+        compares: bool = False,
+        internal: bool = False,
     ) -> None:
-        super().__init__(name)
+        super().__init__(name, internal)
         self.kinds = kinds
         self.function = function
         self.cost = cost

@@ -58,8 +58,9 @@ class _Carry:
         for name, array, new in zip(self.names, self.arrays, closed.graph.output_types):
             if not array.type.matches(new):
                 raise TypeError(
-                    f"The body of {self.loop} must keep the carry's types, but {name} goes in as {array.type} and "
-                    f"comes out as {new}. Give the initial value that shape and dtype, or convert the new one."
+                    f"The body of {self.loop} must keep the carry's types, but {name} goes in as "
+                    f"{array.type} and comes out as {new}. Give the initial value that shape and dtype, "
+                    "or convert the new one."
                 )
         return closed
 
@@ -147,7 +148,7 @@ def _scan_in_blocks(
 
 
 def _without_unchanged(body: Closed, carry: Sequence[Array]) -> tuple[Closed, list[bool]]:
-    """`body` with the carries that it only passes on moved to the front, as constants, and which they are."""
+    """`body` with the carries that it only passes on as leading constants, and which they are."""
     inputs, rows = sections(arguments_of(body), len(carry))
     unchanged = list(builtins.map(operator.is_, inputs, body.graph.outputs))
     changed = [not flag for flag in unchanged]

@@ -18,6 +18,7 @@ from zyxf.lower.index import Index, Indices, Mask, Variable
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.instructions import Buffer, Register
+from zyxf.lower.loops.stepping import COPY
 
 # Asks for the elements that it needs by yielding them, so that long chains do not recurse.
 Computation = Generator[Element, Register, Register]
@@ -99,6 +100,11 @@ class Body:
             # A mask only guards the load, so one that is in range anyway can do without.
             guard = () if position.within(0, value.type.size - 1) else mask
             return self.read(self.buffer_of(value), position, value.type.dtype, guard)
+        return (yield from self.compute(node, indices, mask))
+
+    def compute(self, node: Node, indices: Indices, mask: Mask) -> Computation:
+        if node.primitive is COPY:
+            return (yield Element(node.operands[0], indices, mask))
         if access.moves_elements(node):
             return (yield from self._choose(access.sources(node, indices), mask))
         if node.primitive is array_ops.GATHER:

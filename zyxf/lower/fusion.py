@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from zyxf.graph import array_ops, dims
 from zyxf.graph import primitives as prim
-from zyxf.graph.dims import estimate
+from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower import access
 from zyxf.lower import index as ix
@@ -19,6 +19,7 @@ from zyxf.lower.access import Element
 from zyxf.lower.groups import Group, Kind, run_order
 from zyxf.lower.index import Index, Indices
 from zyxf.lower.legalise import RUN_TOTALS
+from zyxf.lower.loops.lanes import FUSED_LOOP
 from zyxf.lower.recipes import cost_of, find_recipes, is_inlinable
 from zyxf.lower.target import Target
 
@@ -78,7 +79,9 @@ class _Fuser:
     def run(self) -> Fusion:
         for place, node in reversed(list(enumerate(self.graph.nodes))):
             self.place = place
-            if node.primitive.several_results:
+            if node.primitive is FUSED_LOOP:
+                self._fused_loop(node)
+            elif node.primitive.several_results:
                 self._step(node)
             elif is_inlinable(node.primitive):
                 self._elementwise(node)
@@ -270,17 +273,31 @@ class _Fuser:
             evaluations = node.operands[1] if node.primitive is array_ops.SCATTER else operand
             self._need(group, operand, _anywhere(operand), Use(estimate(evaluations.type.size)))
 
+    def _fused_loop(self, node: Node) -> None:
+        lanes = node.params["lanes"]
+        group = self._new_group(Kind.SOLO, node, "a loop has a kernel of its own", lanes.size)
+        self._several_results(group, node)
+        for number, operand in enumerate(node.operands):
+            is_constant = number < node.params["constants"]
+            is_sequence = number >= node.params["constants"] + node.params.get("carries", len(node.results))
+            copies = estimate(dims.product(lanes.layout(operand.type.shape[is_sequence:]).own_shape))
+            evaluations = max(estimate(operand.type.size), estimate(lanes.size) * is_constant)
+            self._need(group, operand, _anywhere(operand), Use(evaluations, copies))
+
     def _step(self, node: Node) -> None:
-        group = self._new_group(Kind.STEP, node, f"{node.primitive} is a step of the plan")
-        group.anchors.append(node)
+        group = self._new_group(Kind.STEP, node, f"{node.primitive} is a step of the plan", 1)
+        self._several_results(group, node)
         self._need_in_memory(group, node.operands)
-        for result in node.results:
-            self._write(group, result, _anywhere(result))
+
+    def _several_results(self, group: Group, node: Node) -> None:
+        group.anchors.append(node)
+        group.roots.update(dict.fromkeys(node.results, ix.ZERO))
+        self.writers.update(dict.fromkeys(node.results, group))
 
     # Bookkeeping.
 
-    def _new_group(self, kind: Kind, node: Node, reason: str) -> Group:
-        size = 1 if kind is Kind.STEP else node.result.type.size
+    def _new_group(self, kind: Kind, node: Node, reason: str, size: Dim | None = None) -> Group:
+        size = node.result.type.size if size is None else size
         self.groups.append(Group(kind, size, len(self.groups), reason))
         self.groups[-1].priority = self.place
         return self.groups[-1]
@@ -335,7 +352,7 @@ class _Fuser:
 
 def _needed_in_memory(node: Node) -> tuple[Value, ...]:
     """The leading operands that a node cannot compute for itself."""
-    if node.primitive.several_results:
+    if node.primitive.several_results and node.primitive is not FUSED_LOOP:
         return node.operands
     return node.operands[:1] if node.primitive in (array_ops.SCATTER, RUN_TOTALS) else ()
 

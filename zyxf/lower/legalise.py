@@ -1,23 +1,26 @@
 """Rewrites a graph into nodes that each suit one kernel template on the target."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from zyxf.graph import array_ops, calls, dims, dtypes
+from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.control import SCAN, WHILE
 from zyxf.graph.convolution import CONVOLUTION, decompose
-from zyxf.graph.dims import Dim, Shape, estimate
+from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.dtypes import DType
-from zyxf.graph.nodes import Graph, Node, Primitive, Value
+from zyxf.graph.nodes import Graph, Node, Primitive, Value, map_subgraphs
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
-from zyxf.graph.simplify import Simplifier
 from zyxf.graph.types import ArrayType, other_axes, without_axes
 from zyxf.lower import splitting
 from zyxf.lower.access import fastest_axis
+from zyxf.lower.inlining import Inliner
+from zyxf.lower.loops.lanes import FUSED_LOOP, fuse_loop
+from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
 from zyxf.lower.target import Target
 
 _CONCATENATE_FAN_IN = 16
@@ -53,38 +56,30 @@ def legalise(graph: Graph, target: Target) -> Graph:
     return Legaliser(target).rebuild(graph)
 
 
-class Legaliser(Simplifier):
+class Legaliser(Inliner):
     def __init__(self, target: Target) -> None:
         super().__init__()
         self.target = target
 
-    def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
-        if isinstance(node.primitive, calls.Call):
-            return self.inline(node.params["body"], operands)
-        if node.primitive is scalar.STOP_GRADIENT:
-            return operands
-        rewrite = _REWRITES.get(node.primitive)
+    def rebuild_nested(self, graph: Graph) -> Graph:
+        return legalise(graph, self.target)
+
+    def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+        if node.primitive in (SCAN, WHILE):
+            return self.loop(node.primitive, operands, node.params)
+        rewrite = REWRITES.get(node.primitive)
         if rewrite is None or any(value.type.size == 0 for value in (*operands, *node.results)):
-            return self.add(node.primitive, operands, node.params)
+            return super().rewrite(node, operands)
         return [rewrite(self, *operands, **node.params)]
 
-    def chunked(self, x: Value, axis: int, chunk: Dim, fill: Any) -> Value:
-        """`x` with `axis` padded with `fill`, and split into chunks."""
-        shape = x.type.shape
-        count = dims.ceil_div(shape[axis], chunk)
-        padded = self.padded(x, axis, 0, count * chunk, fill)
-        return self.reshape(padded, (*shape[:axis], count, chunk, *shape[axis + 1 :]))
-
-    def padded(self, x: Value, axis: int, start: Dim, extent: Dim, fill: Any) -> Value:
-        return self.emit(
-            prim.PAD, x, self.full(fill, x.type.dtype), **_window(x.type.shape, axis, start, extent)
+    def loop(self, loop: Primitive, operands: Sequence[Value], params: Mapping[str, Any]) -> Sequence[Value]:
+        fused = fuse_loop(loop, operands, params, self.target)
+        if fused is not None:
+            return self.add(FUSED_LOOP, operands, fused)
+        params = map_subgraphs(with_one_condition(params) if loop is WHILE else params, self.rebuild_nested)
+        return self.add(
+            loop, operands, {**params, "body": with_distinct_outputs(params["body"], params.get("carries"))}
         )
-
-    def sliced(self, x: Value, axis: int, start: Dim, extent: Dim) -> Value:
-        return self.emit(prim.SLICE, x, **_window(x.type.shape, axis, start, extent))
-
-    def spread(self, x: Value, shape: Shape, *new_axes: int) -> Value:
-        return self.emit(prim.BROADCAST, x, shape=shape, axes=other_axes(len(shape), new_axes))
 
     def concatenate(self, *pieces: Value, axis: int) -> Value:
         while len(pieces) > _CONCATENATE_FAN_IN:
@@ -203,11 +198,7 @@ class Legaliser(Simplifier):
         key_dtype = dtypes.UINT32 if dims.provably_lt(dims.product(sizes), 2**31) else dtypes.UINT64
 
         def number(dim: Dim) -> Value:
-            return (
-                self.full(dim, key_dtype)
-                if isinstance(dim, int)
-                else self.emit(prim.DIMENSION, dim=dim, dtype=key_dtype)
-            )
+            return self.number(dim, key_dtype)
 
         nowhere, places, inside = number(dims.product(sizes)), number(0), self.full(True, dtypes.BOOL)
         for index, size in zip(indices, sizes):
@@ -255,15 +246,7 @@ class Legaliser(Simplifier):
         return self.emit(RUN_TOTALS, keys, rows, partials, op=op, chunk=chunk)
 
 
-def _window(shape: Shape, axis: int, start: Dim, extent: Dim) -> dict[str, Any]:
-    return {
-        "starts": tuple(start if other == axis else 0 for other in range(len(shape))),
-        "shape": (*shape[:axis], extent, *shape[axis + 1 :]),
-        "strides": (1,) * len(shape),
-    }
-
-
-_REWRITES: dict[Primitive, Any] = {
+REWRITES: dict[Primitive, Any] = {
     prim.CONCATENATE: Legaliser.concatenate,
     array_ops.REDUCE: Legaliser.reduce,
     array_ops.CUMULATIVE: Legaliser.cumulative,

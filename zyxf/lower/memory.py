@@ -4,21 +4,27 @@ import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 
-from zyxf.graph import dims
+from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim
-from zyxf.lower.plan import Plan, Slot, Step
+from zyxf.graph.nodes import Value
+from zyxf.lower.plan import Copy, Nested, Plan, Region, Slot, Step
 
 # Enough for any vector access, and for an OpenCL sub-buffer.
 ALIGNMENT = 512
 
 
+def storage_bytes(value: Value) -> Dim:
+    return value.type.size * dtypes.storage(value.type.dtype).itemsize
+
+
 class SlotTable:
-    """Numbered slots, the first of which are the inputs. A slot can be merged into another."""
+    """Numbered slots, starting with the inputs. One can be merged into another, or be part of it."""
 
     def __init__(self, inputs: Sequence[Dim]) -> None:
         self.nbytes = list(inputs)
         self.input_count = len(inputs)
         self._merged: dict[int, int] = {}
+        self._parts: dict[int, tuple[int, Dim]] = {}
 
     def new(self, nbytes: Dim) -> int:
         self.nbytes.append(nbytes)
@@ -31,6 +37,22 @@ class SlotTable:
         while slot in self._merged:
             slot = self._merged[slot]
         return slot
+
+    def part(self, whole: int, offset: Dim, nbytes: Dim) -> int:
+        self._parts[slot := self.new(nbytes)] = whole, offset
+        return slot
+
+    def region(self, slot: int) -> Region:
+        """Where a slot lies in one that is part of no other."""
+        whole = self.find(slot)
+        offset: Dim = 0
+        while whole in self._parts:
+            offset += self._parts[whole][1]
+            whole = self.find(self._parts[whole][0])
+        return Region(whole, offset, self.nbytes[slot])
+
+    def copy(self, source: int, destination: int) -> Copy:
+        return Copy(self.region(source), self.region(destination))
 
 
 class _Arena:
@@ -133,8 +155,10 @@ def _place_temporaries(
     """Each slot that is not yet `placed` lives from the first of `steps` that touches it to the last."""
     touched = [[s for s in dict.fromkeys(map(table.find, step.slots)) if s not in placed] for step in steps]
     last = {slot: position for position, slots in enumerate(touched) for slot in slots}
-    for position, slots in enumerate(touched):
+    for position, (step, slots) in enumerate(zip(steps, touched)):
         placed.update({slot: allocator.take(table.nbytes[slot]) for slot in slots if slot not in placed})
+        for body in step.bodies if isinstance(step, Nested) else ():
+            _place_temporaries(body, table, allocator, placed)
         for slot in slots:
             if last[slot] == position:
                 allocator.release(placed[slot])

@@ -6,7 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from zyxf.graph.dims import Dim
+import numpy as np
+
+from zyxf.graph.dims import Dim, Shape
+from zyxf.graph.opaque import HostFunction
 
 
 @dataclass(frozen=True)
@@ -46,25 +49,82 @@ class Slot(NamedTuple):
 class Launch:
     kernel: Kernel
     slots: tuple[int, ...]
-    sizes: tuple[Dim, ...]
+    # Each is a number, or the name of a size or of a loop's counter.
+    sizes: tuple[int | str, ...]
     # With no groups, nothing is launched.
     groups: Dim
     # Why its result is stored instead of being computed where it is used.
     reason: str
 
 
+class Region(NamedTuple):
+    """Some bytes of a slot. The offset may depend on the counters of the loops around it."""
+
+    slot: int
+    offset: Dim
+    nbytes: Dim
+
+
 @dataclass(frozen=True)
 class Copy:
-    source: int
-    destination: int
-    nbytes: Dim
+    source: Region
+    destination: Region
 
     @property
     def slots(self) -> tuple[int, ...]:
-        return self.source, self.destination
+        return self.source.slot, self.destination.slot
 
 
-Step: TypeAlias = Launch | Copy
+class HostArray(NamedTuple):
+    region: Region
+    shape: Shape
+    dtype: np.dtype
+
+
+@dataclass(frozen=True)
+class CallHost:
+    """Waits for the arguments, and calls Python on copies of them."""
+
+    function: HostFunction
+    arguments: tuple[HostArray, ...]
+    results: tuple[HostArray, ...]
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return tuple(array.region.slot for array in self.arguments + self.results)
+
+
+@dataclass(frozen=True)
+class Nested:
+    """A step with steps inside. Any slot that they touch beyond its own `slots` is their temporary."""
+
+    slots: tuple[int, ...]
+    bodies: tuple[tuple[Step, ...], ...]
+
+
+@dataclass(frozen=True)
+class Repeat(Nested):
+    """Runs its body with the size named `counter` going from 1 to `count`. The host never waits."""
+
+    counter: str
+    count: Dim
+
+
+@dataclass(frozen=True)
+class RepeatWhile(Nested):
+    """Runs its first body, and for as long as that leaves a true byte in `going`, its second."""
+
+    going: Region
+
+
+@dataclass(frozen=True)
+class Branch(Nested):
+    """Runs the body whose number is the int32 in `index`."""
+
+    index: Region
+
+
+Step: TypeAlias = Launch | Copy | CallHost | Repeat | RepeatWhile | Branch
 
 
 @dataclass(frozen=True)
@@ -84,4 +144,8 @@ class Plan:
 
 
 def walk_steps(steps: Iterable[Step]) -> Iterator[Step]:
-    yield from steps
+    """The steps at every depth."""
+    for step in steps:
+        yield step
+        for body in step.bodies if isinstance(step, Nested) else ():
+            yield from walk_steps(body)

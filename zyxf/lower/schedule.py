@@ -7,20 +7,24 @@ from collections.abc import Collection, Sequence
 from zyxf.graph import array_ops
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Value
+from zyxf.graph.opaque import BARRIER
+from zyxf.lower.control import STEP_WRITERS, updated_operands
 from zyxf.lower.fusion import fuse
-from zyxf.lower.groups import Group
+from zyxf.lower.groups import Group, Kind
 from zyxf.lower.kernels import write_kernels
-from zyxf.lower.kernels.writer import KernelWriter, storage_bytes
+from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.legalise import legalise
-from zyxf.lower.memory import SlotTable, plan_memory
-from zyxf.lower.plan import Copy, Plan, Step
+from zyxf.lower.loops.motion import optimise_control_flow
+from zyxf.lower.memory import SlotTable, plan_memory, storage_bytes
+from zyxf.lower.plan import Plan, Step
 from zyxf.lower.target import Target
 
 
 def lower(graph: Graph, target: Target, donated: Collection[int] = ()) -> Plan:
     """A plan that computes `graph`. It may overwrite the inputs at the `donated` positions."""
     table = SlotTable([storage_bytes(value) for value in graph.inputs])
-    schedule = Schedule(legalise(graph, target), target, table, range(len(graph.inputs)), donated)
+    legal = legalise(optimise_control_flow(graph), target)
+    schedule = Schedule(legal, target, table, range(len(graph.inputs)), donated)
     outputs = schedule.place_outputs(sorted(donated))
     return plan_memory(schedule.steps(), table, outputs, target.largest_allocation)
 
@@ -29,26 +33,44 @@ class Schedule:
     """The groups of one graph in the order that they run, with a slot for each value that they store."""
 
     def __init__(
-        self, graph: Graph, target: Target, table: SlotTable, inputs: Sequence[int], writable: Collection[int]
+        self,
+        graph: Graph,
+        target: Target,
+        table: SlotTable,
+        inputs: Sequence[int],
+        writable: Collection[int],
+        depth: int = 0,
     ) -> None:
-        self.target = target
-        self.table = table
-        self.groups, self.stored_as = fuse(graph, target)
+        self.target, self.table, self.depth = target, table, depth
+        self.groups, reshapes = fuse(graph, target)
+        barriers = {
+            r: v for n in graph.nodes if n.primitive is BARRIER for r, v in zip(n.results, n.operands)
+        }
+        self._aliases = reshapes | barriers
+        # A kernel may read one of these under two names, and so at positions that its group cannot compare.
+        self._renamed = set(map(self.stored, barriers))
         self.outputs = [self.stored(value) for value in graph.outputs]
         self.slots = dict(zip(graph.inputs, inputs, strict=True))
         self._writable = set(writable)
-        self._last_use: dict[Value, float] = {v: at for at, g in enumerate(self.groups) for v in g.reads}
+        self._last_use: dict[Value, float] = {
+            self.stored(v): at for at, g in enumerate(self.groups) for v in g.reads
+        }
         self._last_use.update(dict.fromkeys(self.outputs, math.inf))
         # For each slot made here, when and for which value; and for every slot, its last occupant.
         self._births: dict[int, tuple[int, Value]] = {}
         self._occupants = {slot: value for value, slot in self.slots.items()}
+        self._written_at: dict[Value, int] = {}
         self._final_copies: list[Step] = []
         for position, group in enumerate(self.groups):
+            reused = self._updated_in_place(group, position)
             for value in group.roots:
-                self._assign(value, position, self._updated_in_place(group, value, position))
+                if value not in barriers:
+                    self._assign(value, position, reused.get(value))
 
     def stored(self, value: Value) -> Value:
-        return self.stored_as.get(value, value)
+        while value in self._aliases:
+            value = self._aliases[value]
+        return value
 
     def slot_of(self, value: Value) -> int:
         return self.table.find(self.slots[self.stored(value)])
@@ -60,20 +82,24 @@ class Schedule:
             self._writable.add(slot)
         self.slots[value] = slot
         self._occupants[slot] = value
+        self._written_at[value] = position
 
-    def _updated_in_place(self, group: Group, value: Value, position: int) -> int | None:
-        """The slot of the array that `value` is an update of, if nothing else needs that array."""
-        if not group.anchors or group.anchors[0].primitive is not array_ops.SCATTER:
-            return None
-        scatter = group.anchors[0]
-        base = self.stored(scatter.operands[0])
-        others = [node for node in group.producers.values() if node is not scatter]
-        read_here = base in {
-            *scatter.operands[1:],
-            *(operand for node in others for operand in node.operands),
+    def _updated_in_place(self, group: Group, position: int) -> dict[Value, int]:
+        """For each result that is an update of an array which nothing else needs, that array's slot."""
+        if group.kind not in (Kind.SOLO, Kind.STEP):
+            return {}
+        (node,) = group.anchors
+        bases = (
+            {node.result: node.operands[0]} if node.primitive is array_ops.SCATTER else updated_operands(node)
+        )
+        reads = [self.stored(v) for reader in {node, *group.producers.values()} for v in reader.operands]
+        return {
+            result: self.slots[base]
+            for result, base in zip(bases, map(self.stored, bases.values()))
+            if self._last_use[base] == position
+            and self.slots[base] in self._writable
+            and reads.count(base) == 1
         }
-        free = self._last_use[base] == position and self.slots[base] in self._writable and not read_here
-        return self.slots[base] if free else None
 
     def _can_move(self, slot: int, destination: int) -> bool:
         """Whether all that is written to `slot` could be written to `destination` instead."""
@@ -81,9 +107,11 @@ class Schedule:
             return False
         born, first_value = self._births[slot]
         occupant = self._occupants.get(destination)
-        vacated = -1 if occupant is None else self._last_use.get(occupant, -1)
-        same_kernel = occupant is not None and vacated == born
-        return vacated < born or (same_kernel and self.groups[born].can_overwrite(occupant, first_value))  # type: ignore[arg-type]
+        if occupant is None:
+            return True
+        vacated = max(self._last_use.get(occupant, -1), self._written_at.get(occupant, -1))
+        in_place = vacated == born and occupant not in self._renamed
+        return vacated < born or (in_place and self.groups[born].can_overwrite(occupant, first_value))
 
     def _move(self, slot: int, destination: int) -> None:
         self.table.merge(slot, destination)
@@ -97,23 +125,47 @@ class Schedule:
             spare[self.table.nbytes[slot]][slot] = None
         placed: dict[int, None] = {}
         for value in self.outputs:
-            slot = self.slot_of(value)
+            slot, candidates = self.slot_of(value), spare[storage_bytes(value)]
             if slot in placed or slot not in self._writable:
-                copy = self.table.new(storage_bytes(value))
-                self._final_copies.append(Copy(slot, copy, storage_bytes(value)))
-                slot = copy
-            else:
-                candidates = spare[storage_bytes(value)]
-                destination = next((other for other in candidates if self._can_move(slot, other)), slot)
-                if destination != slot:
-                    self._move(slot, destination)
-                candidates.pop(slot := destination, None)
-            placed[slot] = None
+                home = self.table.new(storage_bytes(value))
+                self._final_copies.append(self.table.copy(slot, home))
+            elif (home := next((other for other in candidates if self._can_move(slot, other)), slot)) != slot:
+                self._move(slot, home)
+            candidates.pop(home, None)
+            placed[home] = None
         return list(placed)
+
+    def _place_outputs_in(self, homes: Sequence[int]) -> None:
+        strays = {}
+        for value, home in zip(self.outputs, homes, strict=True):
+            if self._can_move(self.slot_of(value), home):
+                self._move(self.slot_of(value), home)
+            elif self.slot_of(value) != home:
+                strays[home] = value
+        last = []
+        for home, value in strays.items():
+            source = self.slot_of(value)
+            if source in strays:
+                # Another copy will overwrite it, as when two carries swap.
+                saved = self.table.new(storage_bytes(value))
+                self._final_copies.append(self.table.copy(source, saved))
+                source = saved
+            last.append(self.table.copy(source, home))
+        self._final_copies += last
+
+    def nested(
+        self, graph: Graph, inputs: Sequence[int], writable: Collection[int], homes: Sequence[int]
+    ) -> tuple[Step, ...]:
+        """The steps of a body, which leave its outputs in `homes`."""
+        inner = Schedule(graph, self.target, self.table, inputs, writable, self.depth + 1)
+        inner._place_outputs_in(homes)
+        return tuple(inner.steps())
 
     def steps(self) -> list[Step]:
         steps: list[Step] = []
         for group in self.groups:
-            if group.size != 0:
+            if group.kind is Kind.STEP:
+                steps += STEP_WRITERS[group.anchors[0].primitive](self, group.anchors[0])
+            elif group.size != 0:
                 steps += write_kernels(KernelWriter(group, self.target, self.table, self.slot_of))
         return steps + self._final_copies

@@ -12,7 +12,7 @@ from zyxf.lower.plan import Kernel, program_source
 from zyxf.lower.target import Target
 from zyxf.runtime import nvrtc
 from zyxf.runtime.device import Device
-from zyxf.runtime.driver import DriverDevice, Launcher, PooledBuffer
+from zyxf.runtime.driver import DriverDevice, Launcher, Place
 from zyxf.runtime.pool import Block
 
 try:
@@ -82,18 +82,16 @@ class CudaDevice(DriverDevice):
     def window(self, block: Block, offset: int, nbytes: int) -> int:
         return block.handle + offset
 
-    def write(self, buffer: PooledBuffer, contents: np.ndarray) -> None:
+    def send(self, contents: np.ndarray, destination: Place) -> None:
         # The driver has taken its own copy of pageable memory by the time that this returns.
-        driver.memcpy_htod_async(buffer.block.handle, contents, self.stream)
+        driver.memcpy_htod_async(sum(destination), contents, self.stream)
 
-    def download(self, buffer: PooledBuffer, nbytes: int) -> np.ndarray:
-        contents = np.empty(nbytes, np.uint8)
-        driver.memcpy_dtoh_async(contents, buffer.block.handle, self.stream)
+    def fetch(self, source: Place, contents: np.ndarray) -> None:
+        driver.memcpy_dtoh_async(contents, sum(source), self.stream)
         self.stream.synchronize()
-        return contents
 
-    def copy(self, source: int, destination: int, nbytes: int) -> None:
-        driver.memcpy_dtod_async(destination, source, nbytes, self.stream)
+    def copy(self, source: Place, destination: Place, nbytes: int) -> None:
+        driver.memcpy_dtod_async(sum(destination), sum(source), nbytes, self.stream)
 
     def synchronize(self) -> None:
         if "stream" in vars(self):

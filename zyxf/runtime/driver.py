@@ -19,6 +19,8 @@ from zyxf.runtime.pool import Block, Pool, size_class
 
 # Takes the number of groups, the handles of the buffers, and the sizes.
 Launcher = Callable[[int, Sequence[Any], Sequence[int]], None]
+# A handle, and an offset in bytes from it.
+Place = tuple[Any, int]
 
 
 class PooledBuffer(Buffer):
@@ -63,10 +65,19 @@ class DriverDevice(Device):
                 self.write(buffer, np.ascontiguousarray(contents).reshape(-1).view(np.uint8))
             return buffer
 
+    def write(self, buffer: PooledBuffer, contents: np.ndarray) -> None:
+        """Fill a new buffer with bytes that will never change."""
+        self.send(contents, (buffer.block.handle, 0))
+
+    def download(self, buffer: PooledBuffer, nbytes: int) -> np.ndarray:
+        """The first `nbytes`, once they are ready."""
+        self.fetch((buffer.block.handle, 0), contents := np.empty(nbytes, np.uint8))
+        return contents
+
     def duplicate(self, buffer: PooledBuffer) -> Buffer:
         with self.active:
             twin = self.new_buffer(buffer.block.nbytes)
-            self.copy(buffer.block.handle, twin.block.handle, buffer.block.nbytes)
+            self.copy((buffer.block.handle, 0), (twin.block.handle, 0), buffer.block.nbytes)
             return twin
 
     def compile(self, graph: Graph, donated: frozenset[int]) -> Executable:
@@ -95,14 +106,15 @@ class DriverDevice(Device):
         """A handle to part of a block."""
 
     @abstractmethod
-    def write(self, buffer: PooledBuffer, contents: np.ndarray) -> None: ...
+    def copy(self, source: Place, destination: Place, nbytes: int) -> None: ...
 
     @abstractmethod
-    def download(self, buffer: PooledBuffer, nbytes: int) -> np.ndarray:
-        """The first `nbytes`, once they are ready."""
+    def fetch(self, source: Place, contents: np.ndarray) -> None:
+        """Fill an array of bytes from the device, once the work before is done."""
 
     @abstractmethod
-    def copy(self, source: Any, destination: Any, nbytes: int) -> None: ...
+    def send(self, contents: np.ndarray, destination: Place) -> None:
+        """The reverse of `fetch`. The array is free again when this returns."""
 
     @abstractmethod
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:

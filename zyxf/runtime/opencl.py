@@ -17,7 +17,7 @@ from zyxf.lower.plan import Kernel, program_source
 from zyxf.lower.target import Target
 from zyxf.runtime import cache
 from zyxf.runtime.device import Device
-from zyxf.runtime.driver import DriverDevice, Launcher, PooledBuffer
+from zyxf.runtime.driver import DriverDevice, Launcher, Place, PooledBuffer
 from zyxf.runtime.pool import Block
 
 # pyopencl reads this on import. Its own caches would repeat zyxf's, and they need a writable home.
@@ -119,17 +119,21 @@ class OpenCLDevice(DriverDevice):
             block.windows[offset, nbytes] = block.handle.get_sub_region(offset, nbytes)
         return block.windows[offset, nbytes]
 
+    def send(self, contents: np.ndarray, destination: Place) -> None:
+        cl.enqueue_copy(self.queue, destination[0], contents, dst_offset=destination[1])
+
+    def fetch(self, source: Place, contents: np.ndarray) -> None:
+        cl.enqueue_copy(self.queue, contents, source[0], src_offset=source[1])
+
     def write(self, buffer: PooledBuffer, contents: np.ndarray) -> None:
         # A large copy is waited for, so that its source need not stay alive beside it.
-        waits = contents.nbytes > 2**20
-        event = cl.enqueue_copy(self.queue, buffer.block.handle, contents, is_blocking=waits)
-        buffer.pending = None if waits else event
+        if contents.nbytes > 2**20:
+            return super().write(buffer, contents)
+        buffer.pending = cl.enqueue_copy(self.queue, buffer.block.handle, contents, is_blocking=False)
 
     def download(self, buffer: PooledBuffer, nbytes: int) -> np.ndarray:
         if not self.shares_host_memory:
-            contents = np.empty(nbytes, np.uint8)
-            cl.enqueue_copy(self.queue, contents, buffer.block.handle)
-            return contents
+            return super().download(buffer, nbytes)
         # Mapping is what makes the host's memory current.
         mapped, _ = cl.enqueue_map_buffer(
             self.queue, buffer.block.handle, cl.map_flags.READ, 0, nbytes, np.uint8
@@ -138,8 +142,9 @@ class OpenCLDevice(DriverDevice):
         buffer.shared = True
         return np.asarray(_HostView(buffer, nbytes))
 
-    def copy(self, source: Any, destination: Any, nbytes: int) -> None:
-        cl.enqueue_copy(self.queue, destination, source, byte_count=nbytes)
+    def copy(self, source: Place, destination: Place, nbytes: int) -> None:
+        offsets = {"src_offset": source[1], "dst_offset": destination[1]}
+        cl.enqueue_copy(self.queue, destination[0], source[0], byte_count=nbytes, **offsets)
 
     def synchronize(self) -> None:
         if "queue" in vars(self):

@@ -1,17 +1,14 @@
 """Runs a plan on a CUDA or OpenCL device."""
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from zyxf.graph.dims import resolve
-from zyxf.lower.plan import Copy, Plan, Step, walk_steps
+from zyxf.lower.plan import Plan, walk_steps
+from zyxf.runtime.actions import Action, Binder, run_all
 from zyxf.runtime.device import Buffer, Executable, MemoryAnalysis
 from zyxf.runtime.driver import DriverDevice, PooledBuffer
 from zyxf.runtime.pool import size_class
-
-# Queues one step, given the handle of every slot.
-Action = Callable[[list[Any]], None]
 
 
 class _Binding(NamedTuple):
@@ -34,7 +31,9 @@ class PlanRunner(Executable):
         self.kernels = plan.kernels
         distinct = list({kernel.name: kernel for kernel in self.kernels}.values())
         launchers = device.load(distinct) if distinct else []
-        self._launchers = {kernel.name: launcher for kernel, launcher in zip(distinct, launchers)}
+        self._binder = Binder(
+            device, {kernel.name: launcher for kernel, launcher in zip(distinct, launchers)}
+        )
         self._first_block = {
             "input": 0,
             "result": len(plan.inputs),
@@ -61,8 +60,7 @@ class PlanRunner(Executable):
             for slot, number, window in places:
                 block = buffers[number].block
                 handles[slot] = block.handle if window is None else device.window(block, *window)
-            for action in actions:
-                action(handles)
+            run_all(actions, handles, dict(sizes))
         return [buffers[number] for number in self._outputs]
 
     def _block_number(self, slot: int) -> int:
@@ -82,26 +80,5 @@ class PlanRunner(Executable):
         allocations = [size_class(resolve(nbytes, sizes)) for nbytes in (*plan.results, *plan.arenas)]
         if len(self._bindings) >= 256:
             self._bindings.clear()
-        binding = self._bindings[key] = _Binding(self._actions(plan.steps, sizes), allocations, places)
+        binding = self._bindings[key] = _Binding(self._binder.bind(plan.steps, sizes), allocations, places)
         return binding
-
-    def _actions(self, steps: Sequence[Step], sizes: Mapping[str, int]) -> list[Action]:
-        actions: list[Action] = []
-        for step in steps:
-            if isinstance(step, Copy):
-                if nbytes := resolve(step.nbytes, sizes):
-                    actions.append(functools.partial(_copy, self.device, step, nbytes))
-            elif groups := resolve(step.groups, sizes):
-                values = [resolve(size, sizes) for size in step.sizes]
-                actions.append(
-                    functools.partial(_launch, self._launchers[step.kernel.name], groups, step.slots, values)
-                )
-        return actions
-
-
-def _launch(launcher: Any, groups: int, slots: Sequence[int], sizes: list[int], handles: list[Any]) -> None:
-    launcher(groups, [handles[slot] for slot in slots], sizes)
-
-
-def _copy(device: DriverDevice, step: Copy, nbytes: int, handles: list[Any]) -> None:
-    device.copy(handles[step.source], handles[step.destination], nbytes)

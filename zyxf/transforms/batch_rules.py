@@ -1,7 +1,6 @@
 """How each primitive that has no nested graph runs over many lanes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
@@ -39,25 +38,13 @@ def _elementwise(node: Node, size: Dim, *operands: Lanes) -> Array:
 @_batching_of(*prim.VIEWS, prim.CONCATENATE, array_ops.REDUCE, array_ops.CUMULATIVE, array_ops.ARGSORT)
 def _with_leading_axis(node: Node, size: Dim, *operands: Lanes) -> Array:
     """The same primitive, told to leave one more axis alone."""
-    params = _params_with_leading_axis(node, size)
+    params = prim.with_leading_axis(node.primitive, node.params, size)
     return apply(node.primitive, [operand.stacked(size) for operand in operands], params)[0]
-
-
-def _params_with_leading_axis(node: Node, size: Dim) -> dict[str, Any]:
-    changes: dict[str, Callable[[Any], Any]] = {
-        "shape": lambda shape: (size, *shape),
-        "starts": lambda starts: (0, *starts),
-        "strides": lambda strides: (1, *strides),
-        "permutation": lambda order: (0, *_shifted(order)),
-        "axis": lambda axis: axis + 1,
-        "axes": lambda axes: (0,) * (node.primitive is prim.BROADCAST) + _shifted(axes),
-    }
-    return {name: changes[name](param) if name in changes else param for name, param in node.params.items()}
 
 
 @_batching_of(prim.PAD)
 def _pad(node: Node, size: Dim, x: Lanes, fill: Lanes) -> Array:
-    params, stack = _params_with_leading_axis(node, size), x.stacked(size)
+    params, stack = prim.with_leading_axis(node.primitive, node.params, size), x.stacked(size)
     if not fill.batched:
         return ops.pad(stack, fill.array, **params)
     inside = ops.pad(ops.full(stack.shape, True, dtypes.BOOL), False, **params)

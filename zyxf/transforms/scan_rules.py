@@ -36,7 +36,7 @@ class _Scan:
         return sections(items, self.constants, self.carries)
 
     def settle(self, derive: Any, flags: Sequence[bool], outputs_field: str) -> tuple[Any, Flags]:
-        """`derive(body, flags, forced)` where the carries that it flags have stopped growing, and those flags."""
+        """`derive(body, flags, forced)` once the flagged carries stop growing, and those flags."""
         constants, carries, sequences = self.operands(flags)
         rows = (False,) * (len(self.body.outputs) - self.carries)
 

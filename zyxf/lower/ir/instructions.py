@@ -39,6 +39,8 @@ class Buffer:
     size: Dim
     scope: OneOf["global", "local", "register"] = "global"
     writable: bool = True
+    # How many elements into its allocation it starts, as a row of a scan does.
+    offset: Dim = 0
 
 
 class Instruction:

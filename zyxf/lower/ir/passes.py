@@ -102,10 +102,10 @@ def _used(instruction: Instruction) -> list[Register | Variable]:
     return [*instruction.reads, *(variable for index in instruction.indices for variable in index.variables)]
 
 
-def hoist(fragment: Fragment, *counters: Variable) -> tuple[Fragment, Fragment]:
-    """What can run once before a template's loop over `counters`, and what must run inside it."""
+def hoist(fragment: Fragment, *changing: Register | Variable) -> tuple[Fragment, Fragment]:
+    """What can run once before a loop in which these change, and what must run inside it."""
     written = {instruction.buffer for instruction in walk(fragment) if isinstance(instruction, ir.Store)}
-    varying: set[Register | Variable] = set(counters)
+    varying = set(changing)
     before, inside = [], []
     for instruction in fragment:
         touches_written = isinstance(instruction, ir.Load | ir.Store) and instruction.buffer in written
@@ -115,3 +115,16 @@ def hoist(fragment: Fragment, *counters: Variable) -> tuple[Fragment, Fragment]:
         else:
             before.append(instruction)
     return tuple(before), tuple(inside)
+
+
+def hoist_from_loops(fragment: Fragment) -> Fragment:
+    """`fragment` with what is the same at every step of one of its own loops before that loop."""
+    result: list[Instruction] = []
+    for instruction in fragment:
+        if isinstance(instruction, ir.Loop):
+            counters = [instruction.counter] if instruction.counter else []
+            before, inside = hoist(hoist_from_loops(instruction.body.body), *instruction.carried, *counters)
+            result += before
+            instruction = dataclasses.replace(instruction, body=Block(inside, instruction.body.yields))
+        result.append(instruction)
+    return tuple(result)

@@ -100,7 +100,7 @@ class _Vectoriser:
             return False
         if self.vector_arithmetic:
             return all(self._stride(c) is not None for c in access.mask)
-        aligned = self.copiers[0].index(access.index).is_multiple_of(self.width)
+        aligned = (self.copiers[0].index(access.index) + access.buffer.offset).is_multiple_of(self.width)
         return access.buffer.scope == "global" and aligned and self._shared_mask(access.mask) is not None
 
     def _access(self, access: ir.Load | ir.Store) -> Sequence[Register]:

@@ -3,6 +3,7 @@
 from zyxf.graph import array_ops
 from zyxf.lower.groups import Kind
 from zyxf.lower.kernels.cumulative import write_cumulative
+from zyxf.lower.kernels.loops import write_loop
 from zyxf.lower.kernels.maps import write_map
 from zyxf.lower.kernels.matmul import write_matmul
 from zyxf.lower.kernels.reductions import write_reduction
@@ -10,6 +11,7 @@ from zyxf.lower.kernels.scatter import write_run_totals, write_scatter
 from zyxf.lower.kernels.sort import write_argsort
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.legalise import RUN_TOTALS
+from zyxf.lower.loops.lanes import FUSED_LOOP
 from zyxf.lower.plan import Step
 
 WRITERS = {
@@ -18,6 +20,7 @@ WRITERS = {
     array_ops.CUMULATIVE: write_cumulative,
     array_ops.SCATTER: write_scatter,
     array_ops.ARGSORT: write_argsort,
+    FUSED_LOOP: write_loop,
     RUN_TOTALS: write_run_totals,
 }
 

@@ -88,6 +88,9 @@ def launch_rows(
     """Each work-item takes a block of rows and columns. If the rows are `ordered`, it takes them all."""
     target, rows = writer.target, (point.high + 1) // columns
     width = target.vector_width if estimate(columns) >= target.vector_width else 1
+    if any(isinstance(i, ir.Loop) for i in fragment) and 1 < width < 16 and estimate(columns) >= 8 * width:
+        # Each step of a loop waits for the last, so two vectors at a time keep more of a core busy.
+        width *= 2
     work = sum(len(i.body.body) * 64 if isinstance(i, ir.Loop) else 1 for i in fragment)
     elements = max(_CPU_ITEM_INSTRUCTIONS // work // width, 1) * width if target.is_gpu is False else 1
     block_columns = 64 if blocked else min(elements, 256) if ordered else elements

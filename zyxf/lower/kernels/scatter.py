@@ -7,8 +7,8 @@ from zyxf.lower import index as ix
 from zyxf.lower.body import accumulator_dtype
 from zyxf.lower.ir.instructions import Buffer, Fragment
 from zyxf.lower.kernels.maps import launch_map, launch_rows
-from zyxf.lower.kernels.writer import KernelWriter, storage_bytes
-from zyxf.lower.plan import Copy, Step
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.plan import Step
 
 
 def write_scatter(writer: KernelWriter) -> list[Step]:
@@ -30,7 +30,7 @@ def write_scatter(writer: KernelWriter) -> list[Step]:
     body.write(result, position, number, inside)
 
     source, destination = writer.slot_of(x), writer.slot_of(node.result)
-    steps: list[Step] = [] if source == destination else [Copy(source, destination, storage_bytes(x))]
+    steps: list[Step] = [] if source == destination else [writer.table.copy(source, destination)]
     if inside == ix.NEVER:
         return steps
     if node.params["unique"]:

@@ -14,7 +14,7 @@ from zyxf.lower.splitting import power_of_two
 _GPU_RUN, _CPU_RUN = 2048, 32
 _GPU_MERGED_PER_ITEM, _CPU_MERGED_PER_ITEM = 8, 8192
 # An argument of the merging kernel, so that every pass shares it.
-_RUN_LENGTH = dims.named("merged_run")
+_RUN_LENGTH = "merged_run"
 
 
 def write_argsort(writer: KernelWriter) -> list[Step]:
@@ -76,7 +76,9 @@ def write_argsort(writer: KernelWriter) -> list[Step]:
         groups = dims.ceil_div(rows * shares, target.group_size) * needed
         context = {"dtype": dtype, "length": length, "share": share, "shares": shares, "items": rows * shares}
         context |= arrays(len(merges) - done, "in_", False) | arrays(len(merges) - done - 1, "out_", True)
-        launch = writer.launch("sort_merge", groups, target.group_size, run=_RUN_LENGTH, **context)
+        launch = writer.launch(
+            "sort_merge", groups, target.group_size, run=dims.named(_RUN_LENGTH), **context
+        )
         sizes = tuple(merged_run if size == _RUN_LENGTH else size for size in launch.sizes)
         steps.append(dataclasses.replace(launch, sizes=sizes))
     return steps

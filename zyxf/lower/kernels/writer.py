@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zyxf.graph import dims, dtypes
+from zyxf.graph import dims
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp
@@ -28,10 +28,6 @@ _NARROW_INDEX_LIMIT = 2**30
 _OPS_IN_A_NAME = 3
 
 
-def storage_bytes(value: Value) -> Dim:
-    return value.type.size * dtypes.storage(value.type.dtype).itemsize
-
-
 class KernelWriter:
     def __init__(
         self, group: Group, target: Target, table: SlotTable, slot_of: Callable[[Value], int]
@@ -39,7 +35,7 @@ class KernelWriter:
         self.group = group
         self.target = target
         self.slot_of = slot_of
-        self._table = table
+        self.table = table
         self._written = [slot_of(value) for value in group.roots]
         self._buffers: dict[int, Buffer] = {}
         self._slots: dict[Buffer, int] = {}
@@ -59,12 +55,13 @@ class KernelWriter:
         return self._buffers[slot]
 
     def parameter(self, name: str, dtype: np.dtype, size: Dim, slot: int, writable: bool) -> Buffer:
-        buffer = Buffer(name, dtype, size, "global", writable)
-        self._slots[buffer] = slot
+        region = self.table.region(slot)
+        buffer = Buffer(name, dtype, size, "global", writable, region.offset // dtype.itemsize)
+        self._slots[buffer] = region.slot
         return buffer
 
     def scratch(self, dtype: np.dtype, size: Dim) -> int:
-        return self._table.new(size * dtype.itemsize)
+        return self.table.new(size * dtype.itemsize)
 
     def counter(self, name: str, extent: Dim) -> Variable:
         """A variable that the template defines under this name."""
@@ -96,13 +93,17 @@ class KernelWriter:
         shared = {**statements.template_context(), "group_size": group_size}
         body = template(skeleton).render(**shared, **context)
         buffers = sorted(statements.buffers, key=lambda buffer: buffer.writable)
+        moves = [
+            f"{buffer.name} += {statements.dim(buffer.offset)};\n" for buffer in buffers if buffer.offset != 0
+        ]
+        body = "".join([*moves, body])
         digest = hashlib.sha256(repr((body, group_size, [(b.name, b.dtype) for b in buffers])).encode())
         name = "_".join([skeleton, *self._notable_ops(), digest.hexdigest()[:8]])
         definition = template("kernel").render(
             **shared, name=name, buffers=buffers, sizes=statements.sizes, body=body
         )
         preamble = (template("prelude").render(**shared) + "\n", *statements.helpers)
-        sizes = tuple(map(dims.named, statements.sizes))
+        sizes = tuple(statements.sizes)
         kernel = Kernel(name, preamble, reindent(definition), group_size, len(buffers), len(sizes))
         return Launch(
             kernel, tuple(self._slots[buffer] for buffer in buffers), sizes, groups, self.group.reason

@@ -18,7 +18,7 @@ _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
 _LIBRARY_NAMES = {"abs": "fabs", "rem": "fmod"}
 _FLOAT_HELPERS = {"max", "min", "sign", "sigmoid"}
 # OpenCL's own are function calls on a CPU, and several times slower.
-_CPU_FLOAT32_HELPERS = {"exp", "tanh"}
+_CPU_FLOAT32_HELPERS = {"exp", "tanh", "sin", "cos"}
 
 
 class Expressions:

@@ -1,0 +1,210 @@
+"""Loops as single kernels and as steps of a plan, and what moves out of them."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import zyxf
+import zyxf.numpy as jnp
+from tests.devices import CPU, H100
+from tests.lower.harness import check_kernels, plan_of
+from tests.support import sample
+from zyxf import lax, nn
+from zyxf.lower.plan import Branch, Copy, Launch, Nested, Repeat, RepeatWhile, walk_steps
+
+TARGETS = pytest.mark.parametrize("target", [H100, CPU], ids=["cuda", "cpu"])
+
+
+def f32(*shape):
+    return zyxf.ShapeDtypeStruct(shape, np.float32)
+
+
+def pendulum(state, p, steps=20):
+    def slope(s):
+        return jnp.stack([s[1], -p[0] * jnp.sin(s[0]) - p[1] * s[1]])
+
+    return lax.scan(lambda s, _: (s + 0.05 * slope(s + 0.025 * slope(s)), None), state, length=steps)[0]
+
+
+def pendulums(states, p, steps=20):
+    return zyxf.vmap(functools.partial(pendulum, steps=steps), (0, None))(states, p)
+
+
+def pendulum_gradient(states, p):
+    return zyxf.grad(lambda *args: (pendulums(*args) ** 2).sum(), (0, 1))(states, p)
+
+
+def roots(states, p):
+    def root(a):
+        return lax.while_loop(
+            lambda c: abs(c[0] ** 2 - a) > 1e-4 * a, lambda c: ((c[0] + a / c[0]) / 2, c[1] + 1), (a, 0)
+        )
+
+    return zyxf.vmap(root)(states[:, 0] ** 2 + 0.1)
+
+
+def lanes_last(states, p):
+    def step(s, t):
+        s = s.at[0].add(0.1 * s[1]).at[1].multiply(lax.cond(t % 3 == 0, lambda: p[0], lambda: p[1]))
+        return s, s[t % 2]
+
+    return lax.scan(step, states.T, jnp.arange(9), reverse=True)
+
+
+def substeps(states, p):
+    def lane(s):
+        def step(s, _):
+            s = lax.fori_loop(0, 3, lambda i, s: jnp.array([[p[0], 1], [-1, p[1]]]) @ s * 0.5 + i, s)
+            return lax.while_loop(lambda s: s[0] > 1, lambda s: s / 2, s), None
+
+        return lax.scan(step, s, length=4)[0]
+
+    return zyxf.vmap(lane)(states)
+
+
+def narrow_carries(states, p):
+    start = states.astype(jnp.bfloat16), states[:, 0] > 0, states.astype(np.int8)
+    return lax.fori_loop(0, 300, lambda i, c: (c[0] + 1, ~c[1], c[2] + 3), start)
+
+
+FUSED = [pendulums, roots, lanes_last, substeps, narrow_carries]
+
+
+@TARGETS
+@pytest.mark.parametrize("program", FUSED)
+def test_independent_lanes_are_one_kernel(target, program):
+    assert [type(step) for step in plan_of(program, f32(1000, 2), f32(2), target=target).steps] == [Launch]
+
+
+@TARGETS
+def test_the_gradient_of_a_shared_parameter_keeps_the_loops_in_kernels(target):
+    steps = plan_of(pendulum_gradient, f32(1000, 2), f32(2), target=target).steps
+    assert all(isinstance(step, Launch) for step in steps)
+    assert len(steps) <= 6
+
+
+@pytest.mark.parametrize("lanes", [2, 131])
+def test_fused_loops(lanes):
+    programs = [*FUSED, pendulum_gradient]
+    check_kernels(
+        lambda *args: [program(*args) for program in programs], sample((lanes, 2)), np.float32([0.9, 0.3])
+    )
+
+
+def test_the_number_of_steps_changes_only_a_bound():
+    few, many = (plan_of(functools.partial(pendulums, steps=n), f32(64, 2), f32(2)) for n in (10, 10**7))
+    assert len(few.kernels[0].source.splitlines()) == len(many.kernels[0].source.splitlines())
+
+
+def heat(u):
+    return lax.scan(lambda u, _: (u + 0.2 * (jnp.roll(u, 1) + jnp.roll(u, -1) - 2 * u), u), u, length=7)
+
+
+def test_lanes_that_read_their_neighbours_are_not_fused():
+    assert any(isinstance(step, Repeat) for step in plan_of(heat, f32(1001)).steps)
+
+
+def test_loops_and_branches_as_steps():
+    def program(u, big):
+        def swap(c, row):
+            return (c[1], jnp.roll(c[0], 1) + row), (c[0], jnp.argsort(row), row)
+
+        def halve(v):
+            return lax.while_loop(lambda v: v.sum() > 20, lambda v: jnp.roll(v, 1) / 2, v)
+
+        def either(i, a):
+            return lax.cond(i % 2 == 0, lambda: a.at[i].set(halve(a[i] ** 2)), lambda: a)
+
+        return {
+            "heat": heat(u),
+            "swap": lax.scan(swap, (u, u + 1), big, reverse=True),
+            "nested": lax.scan(lambda c, row: heat(c + row), u, big),
+            "batched while": zyxf.vmap(halve)(abs(big) * jnp.arange(5)[:, None]),
+            "branch": lax.fori_loop(0, 5, either, big),
+        }
+
+    check_kernels(program, sample((301,)), sample((5, 301), seed=1))
+
+
+def inside_loops(plan):
+    return [
+        step for loop in plan.steps if isinstance(loop, Nested) for step in walk_steps(sum(loop.bodies, ()))
+    ]
+
+
+@TARGETS
+@pytest.mark.parametrize("variant", ["at", "dynamic", "branch", "gradient"])
+def test_writing_one_row_of_a_large_carry_copies_nothing_at_each_step(target, variant):
+    def write(a, i):
+        if variant == "dynamic":
+            return lax.dynamic_update_slice(
+                a, lax.dynamic_slice(a, (i - 1, 0), (1, a.shape[1])) + 1, (i, 0)
+            ), a[i - 2, 0]
+        update = lambda: a.at[i].set(jnp.sin(a[i - 1]))  # noqa: E731
+        return (lax.cond(i > 3, update, lambda: a) if variant == "branch" else update()), None
+
+    def program(a):
+        return lax.scan(write, a, jnp.arange(1000))
+
+    carry = f32(1024, 16384)
+    plan = plan_of(
+        zyxf.grad(lambda a: program(a)[0].sum()) if variant == "gradient" else program, carry, target=target
+    )
+    steps = inside_loops(plan)
+    assert steps and not any(isinstance(step, Copy) and step.source.nbytes > 65536 for step in steps)
+    # Nor does any kernel in the loop range over the whole carry.
+    assert all(
+        step.groups * step.kernel.group_size <= 2 * 16384 for step in steps if isinstance(step, Launch)
+    )
+    assert all(step.groups <= 4 for step in steps if isinstance(step, Launch) and not target.is_gpu)
+
+
+def rnn_loss(weights, xs, joined=False):
+    def step(h, x):
+        wx, wh, bias = weights
+        mixed = jnp.concatenate([x, h], -1) @ jnp.concatenate([wx, wh]) if joined else x @ wx + h @ wh
+        return (h := jnp.tanh(mixed + bias)), h
+
+    return (lax.scan(step, jnp.zeros((xs.shape[1], weights[1].shape[0])), xs)[1] ** 2).mean()
+
+
+@TARGETS
+@pytest.mark.parametrize("joined", [False, True])
+def test_an_rnn_keeps_only_its_recurrent_products_in_the_loop(target, joined):
+    gradient = zyxf.grad(functools.partial(rnn_loss, joined=joined), (0, 1))
+    plan = plan_of(gradient, (f32(96, 128), f32(128, 128), f32(128)), f32(50, 32, 96), target=target)
+    names = [step.kernel.name for step in inside_loops(plan) if isinstance(step, Launch)]
+    assert sum(name.startswith("matmul") for name in names) == 2
+    assert not any(isinstance(step, RepeatWhile | Branch) for step in walk_steps(plan.steps))
+
+
+def test_moved_work_gives_the_same_results():
+    def one_sequence(weights, table, tokens):
+        def step(h, token):
+            h = nn.sigmoid(
+                weights[0].T @ table[token] + h @ weights[1] + table[0, 0] * table[token + 1].sum()
+            )
+            return h, weights[0] @ h
+
+        return (lax.scan(step, weights[2], tokens)[1] ** 2).mean()
+
+    def program(weights, xs, table, tokens):
+        both = [
+            zyxf.value_and_grad(functools.partial(rnn_loss, joined=j), (0, 1))(weights, xs)
+            for j in (False, True)
+        ]
+        return both, zyxf.value_and_grad(one_sequence, (0, 1))(weights, table, tokens)
+
+    weights = sample((70, 80)) / 8, sample((80, 80), seed=1) / 8, sample((80,))
+    check_kernels(program, weights, sample((6, 5, 70)), sample((11, 70)), sample((9,), np.uint8))
+
+
+def test_a_loop_that_bounds_memory_still_does():
+    def batches(w1, w2, xs):
+        def add_gradient(total, x):
+            return total + zyxf.grad(lambda w1: (jnp.tanh(x @ w1) @ w2).sum())(w1), None
+
+        return lax.scan(add_gradient, jnp.zeros_like(w1), xs)[0]
+
+    assert sum(plan_of(batches, f32(64, 4096), f32(4096, 64), f32(1000, 256, 64)).arenas) < 2**25

@@ -1,0 +1,110 @@
+"""The steps of the nodes that a plan runs itself: loops, branches and callbacks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph.control import COND, SCAN, WHILE, sections
+from zyxf.graph.nodes import Node, Primitive, Value
+from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, PURE_CALLBACK
+from zyxf.lower.memory import storage_bytes
+from zyxf.lower.plan import Branch, CallHost, HostArray, Repeat, RepeatWhile, Step
+
+if TYPE_CHECKING:
+    from zyxf.lower.schedule import Schedule
+
+
+def updated_operands(node: Node) -> dict[Value, Value]:
+    """The results of a step that could be made in the memory of an operand, each with that operand."""
+    if node.primitive is COND:
+        passed_on = {
+            node.operands[1 + branch.inputs.index(output)]: result
+            for branch in node.params["branches"]
+            for result, output in zip(node.results, branch.outputs)
+            if output in branch.inputs
+        }
+        return {result: operand for operand, result in passed_on.items()}
+    if node.primitive in (SCAN, WHILE):
+        carries = node.params.get("carries", len(node.results))
+        return dict(zip(node.results[:carries], node.operands[node.params["constants"] :]))
+    return {}
+
+
+def _own_slots(schedule: Schedule, node: Node, *others: int) -> tuple[int, ...]:
+    slots = [*map(schedule.slot_of, (*node.operands, *node.results)), *others]
+    return tuple(schedule.table.region(slot).slot for slot in slots)
+
+
+def _start_carries(schedule: Schedule, node: Node) -> tuple[list[int], list[Step]]:
+    pairs = [
+        (schedule.slot_of(initial), schedule.slot_of(result))
+        for result, initial in updated_operands(node).items()
+    ]
+    return [carry for _, carry in pairs], [
+        schedule.table.copy(start, carry) for start, carry in pairs if start != carry
+    ]
+
+
+def _scan(schedule: Schedule, node: Node) -> list[Step]:
+    """The body reads its rows from the sequences, and writes its own into the stacks, where they lie."""
+    body, length, counter = node.params["body"], node.params["length"], f"step{schedule.depth}"
+    constants, _, sequences = sections(node.operands, node.params["constants"], node.params["carries"])
+    carries, steps = _start_carries(schedule, node)
+    row = length - dims.named(counter) if node.params["reverse"] else dims.named(counter) - 1
+
+    def rows(stacks: Sequence[Value]) -> list[int]:
+        sizes = [storage_bytes(stack) // length for stack in stacks]
+        return [schedule.table.part(schedule.slot_of(x), row * size, size) for x, size in zip(stacks, sizes)]
+
+    inputs = [*map(schedule.slot_of, constants), *carries, *rows(sequences)]
+    inner = schedule.nested(body, inputs, carries, carries + rows(node.results[len(carries) :]))
+    return [*steps, Repeat(_own_slots(schedule, node), (inner,), counter, length)]
+
+
+def _while(schedule: Schedule, node: Node) -> list[Step]:
+    carries, steps = _start_carries(schedule, node)
+    inputs, going = (
+        [*map(schedule.slot_of, node.operands[: node.params["constants"]]), *carries],
+        schedule.table.new(1),
+    )
+    test = schedule.nested(node.params["condition"], inputs, [], [going])
+    body = schedule.nested(node.params["body"], inputs, carries, carries)
+    return [
+        *steps,
+        RepeatWhile(_own_slots(schedule, node, going), (test, body), schedule.table.region(going)),
+    ]
+
+
+def _cond(schedule: Schedule, node: Node) -> list[Step]:
+    (index, *inputs), results = (
+        map(schedule.slot_of, node.operands),
+        list(map(schedule.slot_of, node.results)),
+    )
+    branches = tuple(schedule.nested(branch, inputs, results, results) for branch in node.params["branches"])
+    return [Branch(_own_slots(schedule, node), branches, schedule.table.region(index))]
+
+
+def _callback(schedule: Schedule, node: Node) -> list[Step]:
+    def on_host(value: Value) -> HostArray:
+        return HostArray(
+            schedule.table.region(schedule.slot_of(value)), value.type.shape, dtypes.storage(value.type.dtype)
+        )
+
+    return [
+        CallHost(
+            node.params["function"], tuple(map(on_host, node.operands)), tuple(map(on_host, node.results))
+        )
+    ]
+
+
+STEP_WRITERS: dict[Primitive, Callable[[Schedule, Node], list[Step]]] = {
+    SCAN: _scan,
+    WHILE: _while,
+    COND: _cond,
+    PURE_CALLBACK: _callback,
+    EFFECT_CALLBACK: _callback,
+    # A barrier has done its work once the groups are in order.
+    BARRIER: lambda schedule, node: [],
+}

@@ -1,0 +1,117 @@
+"""Moves work out of loops, innermost first, and replaces small branches by selection."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from zyxf.graph import dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.control import COND, SCAN, WHILE, sections
+from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
+from zyxf.graph.opaque import BARRIER
+from zyxf.lower.inlining import Inliner, can_speculate
+from zyxf.lower.loops.hoisting import Invariants, ProductSplitter, Projections
+from zyxf.lower.loops.pruning import prune
+from zyxf.lower.loops.sinking import Sinking
+from zyxf.lower.recipes import is_inlinable
+
+# Choosing a branch makes the host wait for the device, which takes as long as this many elements do.
+_SPECULATED_ELEMENTS = 2**20
+
+
+def optimise_control_flow(graph: Graph) -> Graph:
+    if not any(node.primitive in (SCAN, WHILE, COND) for node in all_nodes(graph)):
+        return graph
+    return prune(_Mover().rebuild(prune(Inliner().rebuild(graph))))
+
+
+def _is_small(branches: Sequence[Graph]) -> bool:
+    nodes = [node for branch in branches for node in branch.nodes]
+    values = [*branches[0].outputs, *(v for node in nodes for v in (*node.operands, *node.results))]
+    launches = sum(not is_inlinable(node.primitive) for node in nodes)
+    loops = any(node.primitive is SCAN for node in nodes)
+    return (
+        not loops
+        and launches <= 8
+        and max((estimate(v.type.size) for v in values), default=0) * max(launches, 1) <= _SPECULATED_ELEMENTS
+    )
+
+
+class _Mover(Inliner):
+    def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+        if node.primitive not in (SCAN, WHILE, COND):
+            return self.add(node.primitive, operands, node.params)
+        params = map_subgraphs(node.params, self.rebuild_nested)
+        if node.primitive is SCAN:
+            return self._scan(operands, **params)
+        if node.primitive is WHILE:
+            return self._while(operands, **params)
+        if can_speculate(params["branches"]) and _is_small(params["branches"]):
+            return self.speculate(params["branches"], *operands)
+        return self.add(COND, operands, params)
+
+    def _while(
+        self, operands: Sequence[Value], *, condition: Graph, body: Graph, constants: int, names: Any
+    ) -> Sequence[Value]:
+        graphs = {"condition": condition, "body": body}
+        copies = {name: Invariants(self, graph, operands[:constants]) for name, graph in graphs.items()}
+        fixed = {inner: outer for copy in copies.values() for inner, outer in copy.constants.items()}
+        for name, copy in copies.items():
+            inputs = [value if value in copy.constants else Value(value.type) for value in fixed]
+            inputs += [copy.inside[value] for value in graphs[name].inputs[constants:]]
+            graphs[name] = copy.inner.finish(inputs, [copy.inside[value] for value in graphs[name].outputs])
+        return self.add(
+            WHILE,
+            [*fixed.values(), *operands[constants:]],
+            {**graphs, "constants": len(fixed), "names": names},
+        )
+
+    def _scan(
+        self,
+        operands: Sequence[Value],
+        *,
+        body: Graph,
+        length: Dim,
+        reverse: bool,
+        constants: int,
+        carries: int,
+    ) -> Sequence[Value]:
+        fixed, initial, sequences = sections(operands, constants, carries)
+        row_types = body.output_types[carries:]
+        if length == 0:
+            return initial + [self.full(0, type.dtype, (0, *type.shape)) for type in row_types]
+        stacked_bytes = sum(
+            estimate(type.nbytes * length) for type in body.input_types[constants + carries :] + row_types
+        )
+        body = ProductSplitter(body, constants, carries).rebuild(body)
+        # A barrier comes from a checkpoint, whose whole purpose is to stack less.
+        is_frugal = any(node.primitive is BARRIER for node in body.nodes)
+        hoisted = Projections(self, body, fixed, sequences, length, None if is_frugal else stacked_bytes)
+        carry_inputs = body.inputs[constants : constants + carries]
+        sinking = Sinking(body, carry_inputs, hoisted)
+
+        zeros = [self.full(0, dtypes.arithmetic(v.type.dtype), v.type.shape) for v in sinking.to_total]
+        totals = [Value(zero.type) for zero in zeros]
+        new_carries, rows = sections([hoisted.inside[value] for value in body.outputs], carries)
+        inputs = [
+            *hoisted.constants,
+            *(hoisted.inside[value] for value in carry_inputs),
+            *totals,
+            *hoisted.sequences,
+        ]
+        outputs = [*new_carries, *map(sinking.add_to_total, sinking.to_total, totals), *rows]
+        outputs += [hoisted.inside[value] for value in sinking.to_stack]
+        params = {
+            "length": length,
+            "reverse": reverse,
+            "constants": len(hoisted.constants),
+            "carries": carries + len(totals),
+        }
+        operands = [*hoisted.constants.values(), *initial, *zeros, *hoisted.sequences.values()]
+        # The loop still makes the results that are replaced here, until pruning finds them unused.
+        scanned = self.add(SCAN, operands, {"body": hoisted.inner.finish(inputs, outputs), **params})
+        final, sums, stacks, extra_stacks = sections(scanned, carries, len(totals), len(rows))
+        results = final + stacks
+        for number, value in sinking.finish(sums, extra_stacks).items():
+            results[number] = self.emit(scalar.ADD, initial[number], value) if number < carries else value
+        return results
