@@ -1,14 +1,20 @@
 """Each primitive's derivative, transpose and batching rule, against JAX's."""
 
+import itertools
+
 import numpy as np
 import pytest
 
-from tests.support import JAX_IS_REFERENCE, check, sample
-from zyxf.graph import array_ops, primitives
-from zyxf.graph.nodes import PRIMITIVES
+import zyxf
+from tests.support import JAX_IS_REFERENCE, assert_close, check, sample
+from zyxf.graph import array_ops, calls, primitives
+from zyxf.graph.nodes import PRIMITIVES, subgraphs
+from zyxf.graph.opaque import Callback
 from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.test_util import check_grads
 from zyxf.transforms.batching import BATCH_RULES
 from zyxf.transforms.forward import JVP_RULES
+from zyxf.transforms.linear import SPLIT_RULES, TRANSPOSE_RULES
 
 UNARY = """abs neg sign floor ceil round sqrt rsqrt cbrt exp expm1 log log1p logistic sin cos tan asin acos
     atan sinh cosh tanh asinh acosh atanh erf erfc erf_inv""".split()  # noqa: SIM905
@@ -55,6 +61,93 @@ def test_every_primitive_has_its_rules():
         )
         if not yields_no_floats and primitive is not array_ops.ARGSORT:
             assert primitive in JVP_RULES, f"{primitive} has no jvp rule"
+
+
+def named_sine(x):
+    return zyxf.ad_checkpoint.checkpoint_name(zyxf.lax.sin(x), "sine")
+
+
+def differentiable_functions():
+    """Functions of arrays like X and Y that are smooth around `smooth_point()`."""
+    lax = zyxf.lax
+    unary = {name: lambda x, y, n=name: getattr(lax, n)(x + (n == "acosh")) for name in UNARY}
+    binary = {name: lambda x, y, n=name: getattr(lax, n)(x, y[1:]) for name in BINARY}
+    arrays = {name: lambda x, y, f=f: f(zyxf, x, y) for name, f in ARRAY_FUNCTIONS.items()}
+    others = {
+        "cast": lambda x, y: lax.convert_element_type(x * 2, x.dtype) + y[1:].astype(np.int32),
+        "concatenate": lambda x, y: lax.concatenate([x, lax.full_like(x, 1), y], 0),
+        "rint": lambda x, y: zyxf.numpy.rint(x) * y[1:],
+        "stop_gradient": lambda x, y: x * lax.stop_gradient(lax.sign(y[1:])),
+        "scan": lambda x, y: lax.scan(lambda carry, row: (lax.sin(carry * row), carry), x[0], y)[1],
+        "cond": lambda x, y: lax.cond(x[0, 0] > x[2, 0], lambda: x @ y, lambda: lax.sqrt(x)),
+        "convolution": lambda x, y: lax.conv(x[None], y.reshape(2, 4, 2)[:, 1:], (2,), "SAME"),
+        "windows": lambda x, y: lax.reduce_window(x * y[1:], -np.inf, lax.max, (2, 2), (1, 2), "SAME"),
+        "barrier": lambda x, y: lax.mul(*lax.optimization_barrier((x, y[1:]))),
+        "checkpoint": zyxf.checkpoint(lambda x, y: named_sine(x @ y)),
+        "custom_jvp": lambda x, y: zyxf.nn.relu(x - y[1:]) * x,
+    }
+    return unary | binary | arrays | others
+
+
+def smooth_point(dtype):
+    """No ties, and nothing near a kink or the edge of a domain."""
+    values = np.random.default_rng(3).permutation(np.linspace(0.11, 0.93, 28) ** 1.1).astype(dtype)
+    return values[:12].reshape(X.shape), values[12:].reshape(Y.shape)
+
+
+def primitives_in(graph):
+    nested = (primitives_in(body) for node in graph.nodes for body in subgraphs(node.params))
+    return {node.primitive for node in graph.nodes}.union(*nested)
+
+
+def test_the_sweeps_reach_every_differentiable_primitive():
+    graph = zyxf.make_jaxpr(lambda *args: [f(*args) for f in differentiable_functions().values()])(X, Y)
+    missed = {primitive.name for primitive in set(JVP_RULES) - primitives_in(graph.closed.graph)}
+    # Each of these lacks a mode, or is inlined in a graph, and has tests of its own.
+    assert missed <= {"bitcast", "custom_linear", "effect_callback", "jit", "pure_callback", "while"}
+
+
+def test_linear_primitives_transpose_and_nested_ones_split():
+    for f in differentiable_functions().values():
+        linear = zyxf.eval_shape(lambda *args, f=f: zyxf.linearize(f, *args)[1], X, Y).graph
+        tangents = set(linear.inputs[-2:])
+        for node in linear.nodes:
+            if tangents.intersection(node.operands):
+                tangents.update(node.results)
+                assert node.primitive in TRANSPOSE_RULES, f"{node.primitive} has no transpose rule"
+    for primitive in PRIMITIVES.values():
+        if primitive.several_results and not isinstance(primitive, Callback):
+            # custom_linear is linear throughout, and splitting takes the other two out of a linear part.
+            assert primitive in SPLIT_RULES or primitive is calls.CUSTOM_LINEAR, (
+                f"{primitive} has no split rule"
+            )
+            splits_away = primitive in (calls.CUSTOM_JVP, calls.NAMED)
+            assert primitive in TRANSPOSE_RULES or splits_away, f"{primitive} has no transpose rule"
+
+
+@pytest.fixture
+def on_the_evaluator():
+    """The sweeps test rules, and would compile thousands of one-op kernels on a GPU."""
+    with zyxf.config.override("device", "numpy"):
+        yield
+
+
+@pytest.mark.parametrize("name", differentiable_functions())
+def test_derivatives_agree_with_finite_differences(name, on_the_evaluator):
+    with zyxf.enable_x64():
+        check_grads(differentiable_functions()[name], smooth_point(np.float64), 2, atol=1e-7, rtol=1e-7)
+
+
+@pytest.mark.parametrize("name", differentiable_functions())
+def test_vmap_equals_a_loop_for_every_choice_of_axes(name, on_the_evaluator):
+    f = differentiable_functions()[name]
+    lanes = [[zyxf.numpy.asarray(v) for v in (x, x[::-1] * 0.9)] for x in smooth_point(np.float32)]
+    for in_axes in itertools.product([None, 0, 1, 2], repeat=2):
+        looped = [f(*(x[0 if axis is None else i] for x, axis in zip(lanes, in_axes))) for i in range(2)]
+        stacks = [x[0] if axis is None else np.stack(x, axis) for x, axis in zip(lanes, in_axes)]
+        for out_axis in range(looped[0].ndim + 1):
+            mapped = zyxf.vmap(f, in_axes, out_axis, axis_size=2)(*zyxf.device_put(stacks))
+            assert_close(mapped, np.stack(looped, out_axis), label=f"{in_axes} to {out_axis}")
 
 
 def test_unary_slopes():

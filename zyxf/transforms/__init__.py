@@ -1,10 +1,14 @@
 """Transforms of functions: jit, derivatives and batching."""
 
 # Importing these fills the tables of rules.
-from zyxf.transforms import (
+from zyxf.transforms import (  # noqa: F401
+    barrier,
     batch_rules,
+    callbacks,
+    checkpoint_rules,
     cond_rules,
     custom_jvp,
+    custom_linear,
     jit_rules,
     jvp_rules,
     scan_rules,
