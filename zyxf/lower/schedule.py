@@ -16,6 +16,7 @@ from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.legalise import legalise
 from zyxf.lower.loops.motion import optimise_control_flow
 from zyxf.lower.memory import SlotTable, plan_memory, storage_bytes
+from zyxf.lower.ordering import updates_last
 from zyxf.lower.plan import Plan, Step
 from zyxf.lower.target import Target
 
@@ -42,7 +43,7 @@ class Schedule:
         depth: int = 0,
     ) -> None:
         self.target, self.table, self.depth = target, table, depth
-        self.groups, reshapes = fuse(graph, target)
+        self.groups, reshapes = fuse(updates_last(graph), target)
         barriers = {
             r: v for n in graph.nodes if n.primitive is BARRIER for r, v in zip(n.results, n.operands)
         }

@@ -1,5 +1,6 @@
 """Reverse mode's two halves: split the linear part off a computation, and transpose it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -27,8 +28,15 @@ from zyxf.transforms.forward import Dual, Tangent, add_tangents, jvp_flat, or_ze
 SplitRule = Callable[["LinearTrace", Sequence[Array], Mapping[str, Any]], list[Array]]
 SPLIT_RULES: dict[Primitive, SplitRule] = {}
 
+
+class Sparse(NamedTuple):
+    """A cotangent that is zero in most places. It is added into the total last, where that lies."""
+
+    add_to: Callable[[Array], Array]
+
+
 # A rule takes a node, its operands (None for the linear ones) and its results' cotangents.
-TransposeRule = Callable[[Node, list[Any], list[Any]], Sequence[Tangent]]
+TransposeRule = Callable[[Node, list[Any], list[Any]], Sequence[Tangent | Sparse]]
 TRANSPOSE_RULES: dict[Primitive, TransposeRule] = {}
 
 _FREE_TO_REDO = frozenset({prim.CONSTANT, prim.IOTA, prim.BROADCAST, prim.RESHAPE, prim.TRANSPOSE})
@@ -87,7 +95,7 @@ class Split(NamedTuple):
     # For each residual, the operand of `known` (captures first) that it is, or None if it is computed.
     forwarded: tuple[int | None, ...]
 
-    def residuals(self, operands: Sequence[Array], computed: Sequence[Array]) -> list[Array]:
+    def residuals(self, operands: Sequence[Any], computed: Sequence[Any]) -> list[Any]:
         remaining = iter(computed)
         return [next(remaining) if position is None else operands[position] for position in self.forwarded]
 
@@ -132,22 +140,31 @@ def transpose_replay(
             linear_nodes.append(node)
 
     totals: dict[Value, Tangent] = {}
+    sparse_parts: dict[Value, list[Sparse]] = defaultdict(list)
 
-    def accumulate(values: Sequence[Value], parts: Sequence[Tangent]) -> None:
+    def accumulate(values: Sequence[Value], parts: Sequence[Tangent | Sparse]) -> None:
         for value, part in zip(values, parts):
-            if part is not None and value not in known:
+            if isinstance(part, Sparse):
+                sparse_parts[value].append(part)
+            elif part is not None and value not in known:
                 totals[value] = add_tangents(totals.get(value), part)
+
+    def total(value: Value) -> Tangent:
+        dense = totals.pop(value, None)
+        for part in sparse_parts.pop(value, ()):
+            dense = part.add_to(or_zeros(dense, value.type))
+        return dense
 
     accumulate(graph.outputs, cotangents)
     for node in reversed(linear_nodes):
-        incoming = [totals.pop(result, None) for result in node.results]
+        incoming = [total(result) for result in node.results]
         if present(incoming):
             if node.primitive not in TRANSPOSE_RULES:
                 raise not_linear(node)
             with attributed_to(node.source):
                 operands = [known.get(operand) for operand in node.operands]
                 accumulate(node.operands, TRANSPOSE_RULES[node.primitive](node, operands, incoming))
-    return [totals.get(value) for value in graph.inputs]
+    return [total(value) for value in graph.inputs]
 
 
 def not_linear(node: Node) -> TypeError:

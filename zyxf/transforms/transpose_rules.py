@@ -12,9 +12,9 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node, Primitive
 from zyxf.graph.types import inverse_permutation, other_axes
 from zyxf.transforms.forward import Tangent
-from zyxf.transforms.linear import TRANSPOSE_RULES, not_linear
+from zyxf.transforms.linear import TRANSPOSE_RULES, Sparse, not_linear
 
-Rule = Callable[..., Sequence[Tangent]]
+Rule = Callable[..., Sequence[Tangent | Sparse]]
 
 
 def _transpose_of(primitive: Primitive) -> Callable[[Rule], Rule]:
@@ -127,9 +127,8 @@ def _matmul(node: Node, ct: Array, a: Any, b: Any) -> list[Tangent]:
 
 
 @_transpose_of(array_ops.GATHER)
-def _gather(node: Node, ct: Array, x: None, *indices: Array) -> list[Tangent]:
-    zeros = ops.zeros(node.operands[0].type)
-    return [ops.scatter(scalar.ADD, zeros, ct, indices, node.params["axes"], node.params["unique"])]
+def _gather(node: Node, ct: Array, x: None, *indices: Array) -> list[Sparse]:
+    return [Sparse(lambda total: ops.scatter(scalar.ADD, total, ct, indices, **node.params))]
 
 
 @_transpose_of(array_ops.SCATTER)
