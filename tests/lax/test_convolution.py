@@ -128,6 +128,7 @@ def test_dimension_numbers(layouts):
         ({"rhs": sample((3, 1, 2)), "feature_group_count": 2}, ValueError, "multiple of the 2 groups"),
         ({"batch_group_count": 2}, ValueError, "batch of 3"),
         ({"batch_group_count": 2, "feature_group_count": 2}, ValueError, "must be 1"),
+        ({"feature_group_count": 1.0}, ValueError, "positive integer"),
         ({"window_strides": (0,)}, TypeError, "window_strides.*positive"),
         ({"rhs_dilation": (1, 1)}, TypeError, "rhs_dilation"),
         ({"lhs_dilation": (2,)}, ValueError, "use conv_transpose"),

@@ -1,6 +1,7 @@
 """Convolutions in any layout, as transposes and reshapes around the one grouped primitive."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 from zyxf.core import ops
@@ -86,9 +87,10 @@ def _check_channels(
         _sizes(lhs, numbers.lhs_spec[:2]),
         _sizes(rhs, numbers.rhs_spec[:2]),
     )
-    if min(feature_groups, batch_groups) != 1:
+    are_whole = all(isinstance(count, Integral) for count in (feature_groups, batch_groups))
+    if not are_whole or min(feature_groups, batch_groups) != 1:
         complaint = (
-            "One of feature_group_count and batch_group_count must be 1 and the other positive, "
+            "One of feature_group_count and batch_group_count must be 1 and the other a positive integer, "
             f"but they are {feature_groups} and {batch_groups}"
         )
     elif channels != inputs * feature_groups:
@@ -96,9 +98,9 @@ def _check_channels(
             f"The input's {channels} channels must be the kernel's {inputs} input channels times "
             f"feature_group_count, which is {feature_groups}"
         )
-    elif not dims.divides(groups := feature_groups * batch_groups, outputs):
+    elif outputs % (groups := feature_groups * batch_groups) != 0:
         complaint = f"The kernel's {outputs} output channels must be a multiple of the {groups} groups"
-    elif not dims.divides(batch_groups, batch):
+    elif batch % batch_groups != 0:
         complaint = f"The batch of {batch} must be a multiple of batch_group_count, which is {batch_groups}"
     else:
         return

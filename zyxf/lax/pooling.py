@@ -57,7 +57,7 @@ class _Grid(NamedTuple):
 
 
 def _grid(shape: Shape, window: Any, strides: Any, padding: Any, base_dilation: Any, dilation: Any) -> _Grid:
-    taps = as_steps(_NAME, "window_dimensions", window, shape)
+    taps = as_steps(_NAME, "window_dimensions", () if window is None else window, shape)
     strides = as_steps(_NAME, "window_strides", strides, shape)
     base_dilation = as_steps(_NAME, "base_dilation", base_dilation, shape)
     dilation = as_steps(_NAME, "window_dilation", dilation, shape)
