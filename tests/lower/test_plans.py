@@ -11,8 +11,8 @@ from tests.devices import CPU, H100, SMALL_GPU
 from tests.lower.harness import plan_of
 from zyxf import nn
 from zyxf.graph.nodes import PRIMITIVES
-from zyxf.lower.kernels import WRITERS
 from zyxf.lower.control import STEP_WRITERS
+from zyxf.lower.kernels import WRITERS
 from zyxf.lower.legalise import REWRITES
 from zyxf.lower.plan import Copy
 from zyxf.lower.recipes import is_inlinable

@@ -14,6 +14,7 @@ from zyxf.graph import array_ops, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.builder import GraphBuilder
+from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.dims import Dim, Shape, provably_le
 from zyxf.graph.dtypes import DType
 from zyxf.graph.evaluator import evaluate_primitive
@@ -289,6 +290,12 @@ def _cumulative(graph: Simplifier, x: Value, *, op: ScalarOp, axis: int) -> Valu
 @_rule(array_ops.MATMUL)
 def _matmul(graph: Simplifier, a: Value, b: Value, *, dtype: DType, precision: str) -> Value | None:
     return graph.full(0, dtype, (*a.type.shape[:-1], b.type.shape[-1])) if a.type.size == 0 else None
+
+
+@_rule(CONVOLUTION)
+def _convolution(graph: Simplifier, x: Value, kernel: Value, **params: Any) -> Value | None:
+    result = CONVOLUTION.infer(x.type, kernel.type, **params)
+    return graph.full(0, result.dtype, result.shape) if 0 in (x.type.size, kernel.type.size) else None
 
 
 @_rule(array_ops.SCATTER)

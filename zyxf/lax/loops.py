@@ -148,7 +148,7 @@ def _scan_in_blocks(
 
 
 def _without_unchanged(body: Closed, carry: Sequence[Array]) -> tuple[Closed, list[bool]]:
-    """`body` with the carries that it only passes on as leading constants, and which they are."""
+    """`body` with the carries that it only passes on as constants, and which they are."""
     inputs, rows = sections(arguments_of(body), len(carry))
     unchanged = list(builtins.map(operator.is_, inputs, body.graph.outputs))
     changed = [not flag for flag in unchanged]

@@ -18,9 +18,9 @@ from zyxf.lower import index as ix
 from zyxf.lower.access import Element
 from zyxf.lower.groups import Group, Kind, run_order
 from zyxf.lower.index import Index, Indices
-from zyxf.lower.legalise import RUN_TOTALS
 from zyxf.lower.loops.lanes import FUSED_LOOP
 from zyxf.lower.recipes import cost_of, find_recipes, is_inlinable
+from zyxf.lower.repeats import RUN_TOTALS
 from zyxf.lower.target import Target
 
 # Compilers slow down more than linearly on long kernels.
@@ -135,7 +135,13 @@ class _Fuser:
         if not all(self._has_room(group, node) for group in self.uses[value]):
             return "the kernel that uses it is full"
         if any(use.is_prologue for use in uses):
-            cheap = recipe.cost <= 4 and all(use.evaluations <= _SMALL_MATMUL for use in uses)
+            # One that is far larger than its sources, such as a convolution's windows, is dearer to store.
+            is_expansion = 2 * sum(estimate(leaf.type.size) for leaf in recipe.leaves) < estimate(
+                value.type.size
+            )
+            cheap = recipe.cost <= 4 and (
+                is_expansion or all(use.evaluations <= _SMALL_MATMUL for use in uses)
+            )
             return None if cheap else "a matmul would compute it many times"
         if any(
             sum(use.copies for use in forms.values()) > _MOST_COPIES for forms in self.uses[value].values()

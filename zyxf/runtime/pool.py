@@ -25,6 +25,10 @@ class Block:
         # Handles to parts of it, by offset and size.
         self.windows: dict[tuple[int, int], Any] = {}
 
+    def __del__(self) -> None:
+        # NVIDIA's OpenCL crashes if a buffer is released before its sub-buffers.
+        self.windows.clear()
+
 
 def size_class(nbytes: int) -> int:
     """`nbytes` rounded up by at most an eighth, so that arrays of similar sizes share blocks."""

@@ -10,9 +10,9 @@ from zyxf.lower.kernels.reductions import write_reduction
 from zyxf.lower.kernels.scatter import write_run_totals, write_scatter
 from zyxf.lower.kernels.sort import write_argsort
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.legalise import RUN_TOTALS
 from zyxf.lower.loops.lanes import FUSED_LOOP
 from zyxf.lower.plan import Step
+from zyxf.lower.repeats import RUN_TOTALS
 
 WRITERS = {
     array_ops.REDUCE: write_reduction,

@@ -1,0 +1,142 @@
+"""Scatters that may name a place more than once, done without atomics so that their bits never vary."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from zyxf.graph import array_ops, dims, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.nodes import Primitive, Value
+from zyxf.graph.scalar_ops import ScalarOp, identity_of
+from zyxf.graph.types import ArrayType
+from zyxf.lower import splitting
+from zyxf.lower.inlining import Inliner
+from zyxf.lower.target import Target
+
+# Up to this many updates, a GPU applies them in order rather than sort them.
+_SERIAL_UPDATES = 64
+
+
+class RunTotals(Primitive):
+    """For sorted keys [n] and values [n, r]: at the start of each run of equal keys, that run's total.
+
+    `partials` holds the total of the first run in each `chunk` of positions, so that no work-item takes
+    more than about twice the square root of n steps. Elsewhere the result is the identity of `op`.
+    """
+
+    def infer(
+        self, keys: ArrayType, values: ArrayType, partials: ArrayType, *, op: ScalarOp, chunk: int
+    ) -> ArrayType:
+        return values
+
+    def evaluate(
+        self, keys: np.ndarray, values: np.ndarray, partials: np.ndarray, *, op: ScalarOp, chunk: int
+    ) -> Any:
+        starts = np.searchsorted(keys, keys)
+        empty = np.full_like(values, identity_of(op, values.dtype))
+        return array_ops.SCATTER.evaluate(empty, values, starts, op=op, axes=(0,), unique=False)
+
+
+RUN_TOTALS = RunTotals("run_totals", internal=True)
+
+
+def legalise_scatter(
+    graph: Inliner,
+    target: Target,
+    x: Value,
+    updates: Value,
+    *indices: Value,
+    op: ScalarOp | None,
+    axes: tuple[int, ...],
+    unique: bool,
+) -> Value:
+    """A scatter that is not unique applies its updates in order. A GPU first makes a large one unique."""
+    dtype = x.type.dtype
+    if unique or _name_distinct_places(graph, indices):
+        return graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=True)
+    if op in (scalar.ADD, scalar.MUL):
+        x, updates = graph.cast(x, dtypes.arithmetic(dtype)), graph.cast(updates, dtypes.arithmetic(dtype))
+    unique = target.is_gpu and estimate(indices[0].type.size) > _SERIAL_UPDATES
+    if unique:
+        updates, indices = _merge_repeats(graph, updates, indices, [x.type.shape[axis] for axis in axes], op)
+    return graph.cast(
+        graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=unique), dtype
+    )
+
+
+def _name_distinct_places(graph: Inliner, indices: Sequence[Value]) -> bool:
+    """Whether each axis of the indices is counted by one of them, as in `x.at[arange(n), labels]`."""
+    counted: set[int] = set()
+    for index in indices:
+        spread = graph.made_by(index, prim.BROADCAST)
+        source, axes = (
+            (spread.operands[0], spread.params["axes"]) if spread else (index, range(index.type.ndim))
+        )
+        if reshape := graph.made_by(source, prim.RESHAPE):
+            source = reshape.operands[0]
+        if graph.made_by(source, prim.IOTA) and dims.provably_le(
+            source.type.size, dtypes.extremes(source.type.dtype)[1]
+        ):
+            counted.update(axes)
+    return all(dim == 1 or axis in counted for axis, dim in enumerate(indices[0].type.shape))
+
+
+def _merge_repeats(
+    graph: Inliner, updates: Value, indices: Sequence[Value], sizes: Sequence[Dim], op: ScalarOp | None
+) -> tuple[Value, tuple[Value, ...]]:
+    """Sort the updates by place, and leave one for each place. The others move out of range."""
+    count, rest = indices[0].type.size, updates.type.shape[indices[0].type.ndim :]
+    key_dtype = dtypes.UINT32 if dims.provably_lt(dims.product(sizes), 2**31) else dtypes.UINT64
+
+    def number(dim: Dim) -> Value:
+        return graph.number(dim, key_dtype)
+
+    nowhere, places, inside = number(dims.product(sizes)), number(0), graph.full(True, dtypes.BOOL)
+    for index, size in zip(indices, sizes):
+        # A negative index wraps around to a huge one, so one comparison covers both ends.
+        unsigned = graph.cast(
+            graph.reshape(index, (count,)), max(key_dtype, dtypes.unsigned(index.type.dtype))
+        )
+        inside = graph.emit(
+            scalar.AND,
+            inside,
+            graph.emit(scalar.LT, unsigned, graph.cast(number(size), unsigned.type.dtype)),
+        )
+        places = graph.emit(
+            scalar.ADD, graph.emit(scalar.MUL, places, number(size)), graph.cast(unsigned, key_dtype)
+        )
+    places = graph.emit(scalar.SELECT, inside, places, nowhere)
+    order = graph.emit(array_ops.ARGSORT, places)
+    keys = graph.emit(array_ops.GATHER, places, order, axes=(0,), unique=True)
+    rows = graph.emit(
+        array_ops.GATHER,
+        graph.reshape(updates, (count, dims.product(rest))),
+        order,
+        axes=(0,),
+        unique=True,
+    )
+    # With no op the last update of a run wins; otherwise the first gets the run's total.
+    beyond = dtypes.extremes(key_dtype)[1]
+    neighbours = graph.sliced(graph.padded(keys, 0, 1, count + 2, beyond), 0, 2 if op is None else 0, count)
+    remaining = graph.emit(scalar.SELECT, graph.emit(scalar.NE, keys, neighbours), keys, nowhere)
+    merged = []
+    for size in reversed(sizes[1:]):
+        merged.append(graph.emit(scalar.REM, remaining, number(size)))
+        remaining = graph.emit(scalar.DIV, remaining, number(size))
+    totals = rows if op is None else _run_totals(graph, keys, rows, op)
+    return graph.reshape(totals, (count, *rest)), (remaining, *reversed(merged))
+
+
+def _run_totals(graph: Inliner, keys: Value, rows: Value, op: ScalarOp) -> Value:
+    chunk = splitting.power_of_two(math.isqrt(estimate(keys.type.size)))
+    identity = identity_of(op, rows.type.dtype)
+    key_chunks, row_chunks = graph.chunked(keys, 0, chunk, 0), graph.chunked(rows, 0, chunk, identity)
+    firsts = graph.broadcast_to(graph.sliced(key_chunks, 1, 0, 1), key_chunks.type.shape)
+    in_first_run = graph.spread(graph.emit(scalar.EQ, key_chunks, firsts), row_chunks.type.shape, 2)
+    counted = graph.emit(scalar.SELECT, in_first_run, row_chunks, graph.full(identity, rows.type.dtype))
+    partials = graph.emit(array_ops.REDUCE, counted, op=op, axes=(1,))
+    return graph.emit(RUN_TOTALS, keys, rows, partials, op=op, chunk=chunk)
