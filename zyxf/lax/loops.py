@@ -171,7 +171,8 @@ def _scan(
         pair = _call(f, carry.structure.unflatten(before), structure.unflatten(row))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(
-                f"{name_of(f)} must return a pair (carry, y) to {loop}, but returned {pytree.flatten(pair)[1]}."
+                f"{name_of(f)} must return a pair (carry, y) to {loop}, "
+                f"but returned {pytree.flatten(pair)[1]}."
             )
         rows, row_structure = flatten_arrays(pair[1], f"{loop}'s y")
         row_structures.append(row_structure)
