@@ -8,7 +8,9 @@ import zyxf
 from zyxf.lower.target import Target
 from zyxf.runtime.discovery import survey
 
-H100 = Target("cuda", True, 132, 1024, 48 * 1024, 4096, 80 * 2**30)
+H100 = Target(
+    "cuda", True, 132, 1024, 48 * 1024, 4096, 80 * 2**30, matrix_unit="wgmma", dynamic_local_bytes=227 * 1024
+)
 CPU = Target("opencl", False, 2, 256, 512 * 1024, 1024, 8 * 2**30, vector_width=8)
 # With few compute units, modest sizes reach the kernels that a large GPU keeps for large arrays.
 SMALL_GPU = Target("opencl", True, 2, 256, 32 * 1024, 1024, 2**30)

@@ -26,7 +26,7 @@ def compile_cuda(graph):
         from zyxf.runtime.nvrtc import compile_cubin
 
         kernels = lower(graph, dataclasses.replace(H100, compute_units=2)).kernels
-        assert not kernels or compile_cubin(program_source(kernels), "sm_90").startswith(b"\x7fELF")
+        assert not kernels or compile_cubin(program_source(kernels), "sm_90a").startswith(b"\x7fELF")
 
 
 def check_kernels(function, *args, tolerance=None, compare=assert_close):

@@ -19,6 +19,7 @@ from zyxf.lower.access import Element
 from zyxf.lower.groups import Group, Kind, run_order
 from zyxf.lower.index import Index, Indices
 from zyxf.lower.loops.lanes import FUSED_LOOP
+from zyxf.lower.packing import TENSOR_MATMUL
 from zyxf.lower.recipes import cost_of, find_recipes, is_inlinable
 from zyxf.lower.repeats import RUN_TOTALS
 from zyxf.lower.target import Target
@@ -87,7 +88,7 @@ class _Fuser:
                 self._elementwise(node)
             elif node.primitive is array_ops.REDUCE:
                 self._reduction(node)
-            elif node.primitive is array_ops.MATMUL:
+            elif node.primitive in (array_ops.MATMUL, TENSOR_MATMUL):
                 self._matmul(node)
             else:
                 self._solo(node)

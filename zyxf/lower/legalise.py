@@ -17,6 +17,7 @@ from zyxf.lower.access import fastest_axis
 from zyxf.lower.inlining import Inliner
 from zyxf.lower.loops.lanes import FUSED_LOOP, fuse_loop
 from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
+from zyxf.lower.packing import suits_tensor_cores, tensor_matmul
 from zyxf.lower.repeats import legalise_scatter
 from zyxf.lower.target import Target
 
@@ -115,12 +116,15 @@ class Legaliser(Inliner):
             )
         chunk = splitting.contraction_chunk(dims.product(batch), m, k, n, self.target)
         if chunk is None:
-            return self.emit(array_ops.MATMUL, a, b, dtype=dtype, precision=precision)
+            return self._tiled_matmul(a, b, dtype, precision)
         left = self.transpose(self.chunked(a, rank + 1, chunk, 0), (*range(rank), rank + 1, rank, rank + 2))
-        partials = self.emit(
-            array_ops.MATMUL, left, self.chunked(b, rank, chunk, 0), dtype=wide, precision=precision
-        )
+        partials = self._tiled_matmul(left, self.chunked(b, rank, chunk, 0), wide, precision)
         return self.cast(self.emit(array_ops.REDUCE, partials, op=scalar.ADD, axes=(rank,)), dtype)
+
+    def _tiled_matmul(self, a: Value, b: Value, dtype: DType, precision: str) -> Value:
+        if suits_tensor_cores(a.type, b.type, dtype, self.target):
+            return tensor_matmul(self, a, b, dtype)
+        return self.emit(array_ops.MATMUL, a, b, dtype=dtype, precision=precision)
 
 
 REWRITES: dict[Primitive, Any] = {

@@ -23,6 +23,7 @@ class Kernel:
     group_size: int
     buffer_count: int
     size_count: int
+    dynamic_local_bytes: int = 0
 
     @property
     def source(self) -> str:

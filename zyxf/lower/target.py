@@ -18,6 +18,10 @@ class Target:
     # The float32 lanes of a CPU's vector registers.
     vector_width: int = 1
     has_float64: bool = True
+    # The tensor cores' instruction: "wgmma" on Hopper, "mma" on other cards from sm_80 on.
+    matrix_unit: str | None = None
+    # The local memory that a CUDA kernel can have by asking at its launch.
+    dynamic_local_bytes: int = 0
 
     @property
     def group_size(self) -> int:

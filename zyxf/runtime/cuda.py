@@ -56,7 +56,9 @@ class CudaDevice(DriverDevice):
         self.active = _ActiveContext(handle)
         self.id = id
         self.device_kind = handle.name()
-        self.architecture = "sm_{}{}".format(*handle.compute_capability())
+        capability = handle.compute_capability()
+        # Hopper's own instructions need the target with the suffix.
+        self.architecture = "sm_90a" if capability == (9, 0) else "sm_{}{}".format(*capability)
         attribute = driver.device_attribute
         self.target = Target(
             dialect="cuda",
@@ -66,6 +68,8 @@ class CudaDevice(DriverDevice):
             local_memory_bytes=handle.get_attribute(attribute.MAX_SHARED_MEMORY_PER_BLOCK),
             argument_bytes=4096,
             largest_allocation=handle.total_memory(),
+            matrix_unit="wgmma" if capability == (9, 0) else "mma" if capability >= (8, 0) else None,
+            dynamic_local_bytes=handle.get_attribute(attribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
         )
 
     @functools.cached_property
@@ -106,8 +110,13 @@ class CudaDevice(DriverDevice):
 
     def _launcher(self, function: Any, kernel: Kernel) -> Launcher:
         function.prepare("P" * kernel.buffer_count + "q" * kernel.size_count)
+        shared = kernel.dynamic_local_bytes
+        if shared:
+            function.set_attribute(driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, shared)
         block, stream, call = (kernel.group_size, 1, 1), self.stream, function.prepared_async_call
-        return lambda groups, handles, sizes: call((groups, 1, 1), block, stream, *handles, *sizes)
+        return lambda groups, handles, sizes: call(
+            (groups, 1, 1), block, stream, *handles, *sizes, shared_size=shared
+        )
 
 
 def find_devices() -> list[Device]:

@@ -9,8 +9,10 @@ from zyxf.lower.kernels.matmul import write_matmul
 from zyxf.lower.kernels.reductions import write_reduction
 from zyxf.lower.kernels.scatter import write_run_totals, write_scatter
 from zyxf.lower.kernels.sort import write_argsort
+from zyxf.lower.kernels.tensor_matmul import write_tensor_matmul
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.loops.lanes import FUSED_LOOP
+from zyxf.lower.packing import TENSOR_MATMUL
 from zyxf.lower.plan import Step
 from zyxf.lower.repeats import RUN_TOTALS
 
@@ -20,6 +22,7 @@ WRITERS = {
     array_ops.CUMULATIVE: write_cumulative,
     array_ops.SCATTER: write_scatter,
     array_ops.ARGSORT: write_argsort,
+    TENSOR_MATMUL: write_tensor_matmul,
     FUSED_LOOP: write_loop,
     RUN_TOTALS: write_run_totals,
 }

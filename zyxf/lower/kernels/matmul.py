@@ -42,10 +42,11 @@ class Product:
         self.writer = writer
         (self.node,) = writer.group.anchors
         self.a, self.b = self.node.operands
-        *self.batch_shape, self.m, self.k = self.a.type.shape
-        self.n = self.b.type.shape[-1]
-        self.batches = dims.product(self.batch_shape)
+        *batch_shape, self.m, self.n = self.node.result.type.shape
+        self.k = self.node.params.get("depth", self.a.type.shape[-1])
+        self.batches = dims.product(batch_shape)
         self.batch = writer.index("batch", self.batches)
+        self.batch_indices = ix.unflatten(self.batch, tuple(batch_shape))
         self.wide = array_ops.matmul_accumulator(self.a.type.dtype, self.node.result.type.dtype)
         # Integers are summed unsigned, where C lets them wrap around.
         self.dtype: np.dtype = (
@@ -60,8 +61,9 @@ class Product:
         self, operand: int, outer: Index, k: Index, into: Buffer, slot: Index, lane: Variable | None
     ) -> Fragment:
         body = self.writer.body()
-        batch = ix.unflatten(self.batch, tuple(self.batch_shape))
-        number = body.at(self.node.operands[operand], (*batch, *((k, outer) if operand else (outer, k))))
+        number = body.at(
+            self.node.operands[operand], (*self.batch_indices, *((k, outer) if operand else (outer, k)))
+        )
         body.write(into, slot, body.emitter.cast(number, self.wide))
         return self.writer.finish(body.emitter.fragment, lane)
 

@@ -88,7 +88,9 @@ class KernelWriter:
         self._fragments.append(finished)
         return finished
 
-    def launch(self, skeleton: str, groups: Dim, group_size: int, **context: Any) -> Launch:
+    def launch(
+        self, skeleton: str, groups: Dim, group_size: int, *, dynamic_local_bytes: Any = 0, **context: Any
+    ) -> Launch:
         statements = Statements(self.target, self._needs_wide_indices(groups * group_size))
         shared = {**statements.template_context(), "group_size": group_size}
         body = template(skeleton).render(**shared, **context)
@@ -104,7 +106,9 @@ class KernelWriter:
         )
         preamble = (template("prelude").render(**shared) + "\n", *statements.helpers)
         sizes = tuple(statements.sizes)
-        kernel = Kernel(name, preamble, reindent(definition), group_size, len(buffers), len(sizes))
+        kernel = Kernel(
+            name, preamble, reindent(definition), group_size, len(buffers), len(sizes), dynamic_local_bytes
+        )
         return Launch(
             kernel, tuple(self._slots[buffer] for buffer in buffers), sizes, groups, self.group.reason
         )

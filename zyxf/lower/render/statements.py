@@ -25,7 +25,13 @@ class Statements(Expressions):
         self._count = 0
 
     def template_context(self) -> dict[str, Any]:
-        own = {"code": self.code, "dim": self.dim, "array": self.array, "index": self.index_type}
+        own = {
+            "code": self.code,
+            "dim": self.dim,
+            "array": self.array,
+            "element": self.element,
+            "index": self.index_type,
+        }
         return {**super().template_context(), **own}
 
     def dim(self, dim: Dim) -> str:
@@ -51,6 +57,10 @@ class Statements(Expressions):
             self.buffers[buffer] = None
         return buffer.name
 
+    def element(self, access: ir.Load | ir.Store) -> str:
+        """The first element of an access, in place."""
+        return f"{self.array(access.buffer)}[{self._index(access.index)}]"
+
     def code(self, fragment: Fragment) -> str:
         return "\n".join(line for instruction in fragment for line in self._lines(instruction))
 
@@ -72,15 +82,15 @@ class Statements(Expressions):
         return " && ".join(map(comparison, mask))
 
     def _place(self, access: ir.Load | ir.Store, type: Type) -> str:
-        buffer, index = access.buffer, self._index(access.index)
+        buffer = access.buffer
         if type.lanes == 1:
-            return f"{self.array(buffer)}[{index}]"
+            return self.element(access)
         qualifiers = self.dialect.global_ * (buffer.scope == "global") + "const " * isinstance(
             access, ir.Load
         )
         # A GPU's vectors are proved to be aligned. A CPU's need not be.
         vector = self.ctype(type) if self.target.is_gpu else self.require("unaligned", type)
-        return f"*({qualifiers}{vector}*)&{self.array(buffer)}[{index}]"
+        return f"*({qualifiers}{vector}*)&{self.element(access)}"
 
     def _lines(self, instruction: Instruction) -> Iterator[str]:
         operands = [self._names[register] for register in instruction.reads]

@@ -1,0 +1,81 @@
+"""Products on the tensor cores. With no CUDA device, they are only compiled."""
+
+import dataclasses
+import functools
+
+import numpy as np
+import pytest
+
+import zyxf
+import zyxf.numpy as jnp
+from tests.devices import H100, HAS_NVRTC
+from tests.lower.harness import plan_of
+from tests.support import sample
+from zyxf import lax, nn
+from zyxf.lower.plan import program_source
+
+
+@functools.cache
+def cuda_with(unit):
+    """The GPU with another matrix instruction, and so few units that modest sizes get large tiles."""
+    from zyxf.runtime.cuda import CudaDevice
+
+    device = CudaDevice(zyxf.devices()[0].id)
+    device.target = dataclasses.replace(device.target, matrix_unit=unit, compute_units=2)
+    return device
+
+
+def check_products(unit, program, *args):
+    target = dataclasses.replace(H100, matrix_unit=unit, compute_units=2)
+    kernels = plan_of(program, *args, target=target).kernels
+    assert not any(kernel.name.startswith("matmul") for kernel in kernels)
+    if (
+        getattr(zyxf.devices()[0], "target", H100).matrix_unit in (unit, "wgmma")
+        and zyxf.devices()[0].backend == "cuda"
+    ):
+        expected = zyxf.jit(program, backend="numpy")(*args)
+        for actual, wanted in zip(zyxf.jit(program, device=cuda_with(unit))(*args), expected, strict=True):
+            np.testing.assert_array_equal(np.asarray(actual, np.float32), np.asarray(wanted, np.float32))
+    elif HAS_NVRTC:
+        from zyxf.runtime.nvrtc import compile_cubin
+
+        assert compile_cubin(program_source(kernels), "sm_90a" if unit == "wgmma" else "sm_80")
+
+
+def whole_numbers(shape, dtype, seed):
+    return sample(shape, np.int8, seed).astype(dtype)
+
+
+SIZES = [(256, 2048, 512), (200, 2051, 301), (384, 192, 256), (520, 72, 56), (17, 19, 23), (40, 9001, 33)]
+
+
+@pytest.mark.parametrize("unit", ["wgmma", "mma"])
+@pytest.mark.parametrize(
+    "m, k, n", [size if size == SIZES[1] else pytest.param(*size, marks=pytest.mark.slow) for size in SIZES]
+)
+def test_every_transposition(unit, m, k, n):
+    def program(a, b, at, bt, bias):
+        dot = functools.partial(jnp.matmul, preferred_element_type=np.float32)
+        return nn.relu(dot(a, b) + bias), dot(at.T, b), a @ bt.T, dot(at.T, bt.T)
+
+    shapes = (m, k), (k, n), (k, m), (n, k), (n,)
+    check_products(unit, program, *(whole_numbers(s, jnp.bfloat16, seed) for seed, s in enumerate(shapes)))
+
+
+@pytest.mark.parametrize("unit", ["wgmma", "mma"])
+def test_batches_views_prologues_and_convolutions(unit):
+    def program(q, k, image, kernel):
+        scores = jnp.einsum("bqhd,bkhd->bhqk", q, k)
+        convolved = lax.conv_general_dilated(
+            image, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+        return scores, (q[0, :, 0, 3:] + 1) @ k[1, ::-1, 2, :-3].T, convolved
+
+    shapes = (2, 70, 3, 32), (2, 130, 3, 32), (3, 9, 10, 8), (3, 3, 8, 24)
+    check_products(unit, program, *(whole_numbers(s, np.float16, seed) for seed, s in enumerate(shapes)))
+
+
+def test_sizes_that_divide_no_tile_are_packed_for_asynchronous_copies():
+    x, w = (zyxf.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in ((1031, 769), (769, 50257)))
+    *packing, product = plan_of(jnp.matmul, x, w).kernels
+    assert len(packing) == 2 and product.source.count("cp.async.cg") == 2
