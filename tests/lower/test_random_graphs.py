@@ -4,6 +4,7 @@ import os
 from random import Random
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
@@ -37,6 +38,7 @@ def check_program(program_seed, length, steps):
             np.testing.assert_array_equal(actual, expected)
 
 
+@pytest.mark.slow
 @seed(SEED)
 @fuzz
 @given(st.integers(0, 2**32), st.integers(2, 14))
@@ -44,6 +46,7 @@ def test_fused_graphs_give_the_evaluators_results(program_seed, length):
     check_program(program_seed, length, programs.STEPS)
 
 
+@pytest.mark.slow
 @seed(SEED)
 @fuzz
 @given(st.integers(0, 2**32), st.integers(1, 3))

@@ -1,5 +1,7 @@
 """Each template against the evaluator, at sizes that fill its tiles and at sizes that do not."""
 
+import functools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from tests.support import sample
 from zyxf import lax, nn
 
 bfloat16 = ml_dtypes.bfloat16
+slow = functools.partial(pytest.param, marks=pytest.mark.slow)
 
 
 def whole_numbers(shape, dtype=np.float32, seed=0):
@@ -58,7 +61,7 @@ def test_transposes(shape):
 
 
 @pytest.mark.parametrize(
-    "shape", [(5, 3), (64, 10), (33, 128), (7, 1031), (130, 4096), (3, 20011), (4099, 67)]
+    "shape", [(5, 3), (64, 10), (33, 128), (7, 1031), (130, 4096), slow((3, 20011)), slow((4099, 67))]
 )
 def test_reductions(shape):
     def program(x, counts):
@@ -161,7 +164,7 @@ def test_wild_indices_stay_in_bounds(index_dtype):
         check_kernels(program, whole_numbers((200, 24)), indices)
 
 
-@pytest.mark.parametrize("count, places", [(10, 4), (1000, 3), (5003, 700), (70000, 1)])
+@pytest.mark.parametrize("count, places", [(10, 4), (1000, 3), slow(5003, 700), slow(70000, 1)])
 def test_scatters_with_repeats(count, places):
     indices = np.random.default_rng(0).integers(-1, places + 1, (2, count)).astype(np.int32)
 
@@ -208,6 +211,7 @@ def test_300_arguments():
     check_kernels(lambda *xs: (sum(xs), jnp.stack(xs), [x + xs[0] for x in xs]), *arrays)
 
 
+@pytest.mark.slow
 def test_a_chain_of_10000_ops():
     def chain(x):
         for step in range(5000):
