@@ -10,6 +10,7 @@ import zyxf
 import zyxf.numpy as jnp
 from tests.devices import H100, HAS_NVRTC
 from tests.lower.harness import plan_of
+from tests.nn.attentions import ATTENTIONS, attention_arguments
 from tests.support import sample
 from zyxf import lax, nn
 from zyxf.lower.plan import program_source
@@ -25,21 +26,25 @@ def cuda_with(unit):
     return device
 
 
-def check_products(unit, program, *args):
-    target = dataclasses.replace(H100, matrix_unit=unit, compute_units=2)
-    kernels = plan_of(program, *args, target=target).kernels
+def check_on_tensor_cores(unit, program, *args, compare):
+    """Compares with the evaluator where the instruction can run. Returns the kernels."""
+    kernels = plan_of(
+        program, *args, target=dataclasses.replace(H100, matrix_unit=unit, compute_units=2)
+    ).kernels
     assert not any(kernel.name.startswith("matmul") for kernel in kernels)
-    if (
-        getattr(zyxf.devices()[0], "target", H100).matrix_unit in (unit, "wgmma")
-        and zyxf.devices()[0].backend == "cuda"
-    ):
+    device = zyxf.devices()[0]
+    if device.backend == "cuda" and device.target.matrix_unit in (unit, "wgmma"):
         expected = zyxf.jit(program, backend="numpy")(*args)
         for actual, wanted in zip(zyxf.jit(program, device=cuda_with(unit))(*args), expected, strict=True):
-            np.testing.assert_array_equal(np.asarray(actual, np.float32), np.asarray(wanted, np.float32))
+            compare(np.asarray(actual).astype(np.float32), np.asarray(wanted).astype(np.float32))
     elif HAS_NVRTC:
         from zyxf.runtime.nvrtc import compile_cubin
 
         assert compile_cubin(program_source(kernels), "sm_90a" if unit == "wgmma" else "sm_80")
+    return kernels
+
+
+check_products = functools.partial(check_on_tensor_cores, compare=np.testing.assert_array_equal)
 
 
 def whole_numbers(shape, dtype, seed):
@@ -79,3 +84,48 @@ def test_sizes_that_divide_no_tile_are_packed_for_asynchronous_copies():
     x, w = (zyxf.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in ((1031, 769), (769, 50257)))
     *packing, product = plan_of(jnp.matmul, x, w).kernels
     assert len(packing) == 2 and product.source.count("cp.async.cg") == 2
+
+
+def close_in_16_bits(actual, wanted):
+    np.testing.assert_array_equal(np.isnan(actual), np.isnan(wanted))
+    actual, wanted = np.nan_to_num(actual), np.nan_to_num(wanted)
+    assert np.linalg.norm(actual - wanted) <= 0.015 * np.linalg.norm(wanted)
+    assert np.abs(actual - wanted).max() <= 0.05 * np.abs(wanted).max()
+
+
+ATTENTION_CASES = [
+    (name, *shape)
+    if (name, shape[0]) == ("causal", 333)
+    else pytest.param(name, *shape, marks=pytest.mark.slow)
+    for name, shape in [
+        ("causal", (333, 333, 64)),
+        ("causal", (256, 256, 128)),
+        ("plain", (40, 150, 32)),
+        ("capped with a bias", (130, 70, 80)),
+        ("blind rows at -1e9", (300, 300, 64)),
+        ("blind rows at -inf", (300, 300, 20)),
+        ("grouped heads", (100, 200, 64)),
+        ("library", (260, 260, 96)),
+    ]
+]
+
+
+@pytest.mark.parametrize("unit", ["wgmma", "mma"])
+@pytest.mark.parametrize("name, queries, keys, width", ATTENTION_CASES)
+def test_attention(unit, name, queries, keys, width):
+    def program(q, k, v, cotangent):
+        output, pull_back = zyxf.vjp(functools.partial(ATTENTIONS[name], zyxf), q, k, v)
+        return output, *pull_back(cotangent)
+
+    arguments = attention_arguments(queries, keys, width, np.float16 if width == 80 else jnp.bfloat16)
+    kernels = check_on_tensor_cores(unit, program, *arguments, compare=close_in_16_bits)
+    assert [kernel.name.split("_")[0] for kernel in kernels if kernel.dynamic_local_bytes] == [
+        "attention"
+    ] * 3
+
+
+def test_attention_stores_nothing_that_grows_with_the_square_of_the_length():
+    x = zyxf.ShapeDtypeStruct((1, 32768, 4, 64), jnp.bfloat16)
+    forward = functools.partial(ATTENTIONS["causal"], zyxf)
+    for program in (forward, zyxf.grad(lambda *qkv: forward(*qkv).astype(np.float32).sum(), (0, 1, 2))):
+        assert sum(plan_of(program, x, x, x).arenas) < 2**27

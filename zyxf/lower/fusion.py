@@ -16,6 +16,7 @@ from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower import access
 from zyxf.lower import index as ix
 from zyxf.lower.access import Element
+from zyxf.lower.attention import ATTENTION_PASS, tables_of
 from zyxf.lower.groups import Group, Kind, run_order
 from zyxf.lower.index import Index, Indices
 from zyxf.lower.loops.lanes import FUSED_LOOP
@@ -82,6 +83,8 @@ class _Fuser:
             self.place = place
             if node.primitive is FUSED_LOOP:
                 self._fused_loop(node)
+            elif node.primitive is ATTENTION_PASS:
+                self._attention(node)
             elif node.primitive.several_results:
                 self._step(node)
             elif is_inlinable(node.primitive):
@@ -291,6 +294,17 @@ class _Fuser:
             evaluations = max(estimate(operand.type.size), estimate(lanes.size) * is_constant)
             self._need(group, operand, _anywhere(operand), Use(evaluations, copies))
 
+    def _attention(self, node: Node) -> None:
+        group = self._new_group(Kind.SOLO, node, "attention has kernels of its own", 1)
+        self._several_results(group, node)
+        tables = _needed_in_memory(node)
+        self._need_in_memory(group, tables)
+        extras = len(node.params["score"].inputs) - 1
+        for number, operand in enumerate(node.operands[len(tables) :], len(tables)):
+            is_matrix = number < len(node.operands) - extras
+            use = Use(_SMALL_MATMUL + 1, is_prologue=True) if is_matrix else Use(estimate(operand.type.size))
+            self._need(group, operand, _anywhere(operand), use)
+
     def _step(self, node: Node) -> None:
         group = self._new_group(Kind.STEP, node, f"{node.primitive} is a step of the plan", 1)
         self._several_results(group, node)
@@ -359,6 +373,8 @@ class _Fuser:
 
 def _needed_in_memory(node: Node) -> tuple[Value, ...]:
     """The leading operands that a node cannot compute for itself."""
+    if node.primitive is ATTENTION_PASS:
+        return node.operands[: tables_of(node)]
     if node.primitive.several_results and node.primitive is not FUSED_LOOP:
         return node.operands
     return node.operands[:1] if node.primitive in (array_ops.SCATTER, RUN_TOTALS) else ()

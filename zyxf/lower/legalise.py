@@ -6,6 +6,7 @@ from typing import Any
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.attention import Composite, recognise_attention
 from zyxf.graph.control import SCAN, WHILE
 from zyxf.graph.convolution import CONVOLUTION, decompose
 from zyxf.graph.dtypes import DType
@@ -14,6 +15,7 @@ from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import other_axes, without_axes
 from zyxf.lower import splitting
 from zyxf.lower.access import fastest_axis
+from zyxf.lower.attention import lower_attention
 from zyxf.lower.inlining import Inliner
 from zyxf.lower.loops.lanes import FUSED_LOOP, fuse_loop
 from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
@@ -26,7 +28,7 @@ _TINY = 4
 
 
 def legalise(graph: Graph, target: Target) -> Graph:
-    return Legaliser(target).rebuild(graph)
+    return Legaliser(target).rebuild(recognise_attention(graph) if target.matrix_unit else graph)
 
 
 class Legaliser(Inliner):
@@ -40,6 +42,8 @@ class Legaliser(Inliner):
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         if node.primitive in (SCAN, WHILE):
             return self.loop(node.primitive, operands, node.params)
+        if isinstance(node.primitive, Composite):
+            return lower_attention(self, node, operands, self.target)
         rewrite = REWRITES.get(node.primitive)
         if rewrite is None or any(value.type.size == 0 for value in (*operands, *node.results)):
             return super().rewrite(node, operands)

@@ -25,12 +25,14 @@ from zyxf.nn.activations import (
     squareplus,
     swish,
 )
+from zyxf.nn.attention import dot_product_attention
 from zyxf.nn.normalization import log_softmax, one_hot, softmax, standardize
 from zyxf.numpy import tanh
 from zyxf.scipy.special import logsumexp
 
 __all__ = [
     "celu",
+    "dot_product_attention",
     "elu",
     "gelu",
     "glu",

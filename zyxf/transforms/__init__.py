@@ -2,6 +2,7 @@
 
 # Importing these fills the tables of rules.
 from zyxf.transforms import (  # noqa: F401
+    attention_rules,
     barrier,
     batch_rules,
     callbacks,

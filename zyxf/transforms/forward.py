@@ -7,6 +7,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, FlatFunction, NotConcrete, interpret, reapply, trace_body
 from zyxf.graph import dtypes
+from zyxf.graph.attention import recognise_attention
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.arguments import memoised, presence, present, selected, spread
@@ -49,6 +50,9 @@ def _step(node: Node, operands: list[Dual]) -> Sequence[Dual]:
 
 
 class JvpTrace(RecordingTrace[Dual]):
+    def prepare(self, graph: Graph) -> Graph:
+        return graph if self.body is None else recognise_attention(graph)
+
     def lower_value(self, value: Value, loses_derivative: bool) -> Array:
         primal, tangent = self.meaning(value)
         if tangent is not None and loses_derivative:
@@ -66,6 +70,11 @@ def jvp_flat(function: FlatFunction, arguments: Sequence[Dual], name: str) -> li
 
 
 def jvp_replay(graph: Graph, arguments: Sequence[Dual]) -> list[Dual]:
+    return jvp_nodes(recognise_attention(graph), arguments)
+
+
+def jvp_nodes(graph: Graph, arguments: Sequence[Dual]) -> list[Dual]:
+    """Differentiate each node as it is written."""
     return interpret(graph, dict(zip(graph.inputs, arguments, strict=True)), _step)
 
 

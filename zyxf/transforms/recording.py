@@ -52,10 +52,17 @@ class RecordingTrace(Trace, Generic[T]):
         self._meanings.clear()
         return meanings
 
+    def prepare(self, graph: Graph) -> Graph:
+        """The last of the nodes, rewritten as a whole before they are interpreted."""
+        return graph
+
     def _advance(self, wanted: tuple[Value, ...], last: bool) -> list[T]:
         waiting = Graph((), tuple(self.builder.nodes[self._advanced :]), wanted)
         self._advanced = len(self.builder.nodes)
         with running_under(self.outer):
             return interpret(
-                remove_dead_nodes(waiting) if last else waiting, self._meanings, self._step, last
+                self.prepare(remove_dead_nodes(waiting)) if last else waiting,
+                self._meanings,
+                self._step,
+                last,
             )

@@ -1,7 +1,9 @@
 """For each kind of group: choose a template and its shape, and build the fragments that fill it."""
 
 from zyxf.graph import array_ops
+from zyxf.lower.attention import ATTENTION_PASS
 from zyxf.lower.groups import Kind
+from zyxf.lower.kernels.attention import write_attention
 from zyxf.lower.kernels.cumulative import write_cumulative
 from zyxf.lower.kernels.loops import write_loop
 from zyxf.lower.kernels.maps import write_map
@@ -23,6 +25,7 @@ WRITERS = {
     array_ops.SCATTER: write_scatter,
     array_ops.ARGSORT: write_argsort,
     TENSOR_MATMUL: write_tensor_matmul,
+    ATTENTION_PASS: write_attention,
     FUSED_LOOP: write_loop,
     RUN_TOTALS: write_run_totals,
 }

@@ -3,15 +3,12 @@
 from typing import Any, NamedTuple
 
 from zyxf.graph import dims, dtypes
-from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import estimate
 from zyxf.lower import index as ix
-from zyxf.lower.access import Element
-from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.kernels.matmul import Product
+from zyxf.lower.kernels.slabs import PTX_TYPES, source_of
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.packing import COPY_WIDTH
 from zyxf.lower.plan import Step
 
 # One line of a slab is 128 bytes, the span of the swizzle that keeps its readers in different banks.
@@ -59,36 +56,12 @@ def _choose_tile(product: Product) -> Tile:
     return next(filter(pays, fitting), fitting[-1])
 
 
-def _loader(product: Product, operand: int, span: int) -> dict[str, Any]:
-    """How a vector of an operand reaches its slab: by an asynchronous copy, if it is an aligned load."""
-    writer, value = product.writer, product.node.operands[operand]
-    along_k = product.is_contiguous_in_k(operand)
-    last_is_contiguous = along_k != bool(operand)
-    lines, length = value.type.shape[-2:] if last_is_contiguous else value.type.shape[:-3:-1]
-    lane, vectors = ix.counter("lane", COPY_WIDTH), dims.ceil_div(length, COPY_WIDTH)
-    line, along = writer.index("line", lines), writer.index("vector", vectors) * COPY_WIDTH + ix.of(lane)
-
-    body, inside = writer.body(), ix.below(along, length)
-    indices = (*product.batch_indices, *((line, along) if last_is_contiguous else (along, line)))
-    number = body.element(Element(value, indices, inside))
-    number = body.combine(
-        scalar.SELECT, body.emitter.holds(inside), number, body.emitter.constant(0, dtypes.FLOAT32)
+def _operand(product: Product, number: int) -> dict[str, Any]:
+    along_k = product.is_contiguous_in_k(number)
+    source = source_of(
+        product.writer, product.node.operands[number], product.batch_indices, along_k != bool(number)
     )
-    body.write(
-        Buffer("fetched.lane", dtypes.storage(value.type.dtype), COPY_WIDTH, "register"), ix.of(lane), number
-    )
-    fragment = writer.finish(body.emitter.fragment, lane)
-    load, *rest = fragment
-    is_plain = isinstance(load, ir.Load) and load.result.type.lanes == COPY_WIDTH
-    is_plain = is_plain and all(isinstance(instruction, ir.Lane | ir.Store) for instruction in rest)
-    return {
-        "along_k": along_k,
-        "span": span,
-        "lines": lines,
-        "vectors": vectors,
-        "fetch": fragment,
-        "copy_load": load if is_plain else None,
-    }
+    return {"along_k": along_k, "source": source}
 
 
 def write_tensor_matmul(writer: KernelWriter) -> list[Step]:
@@ -102,9 +75,9 @@ def write_tensor_matmul(writer: KernelWriter) -> list[Step]:
     down, across = dims.ceil_div(product.m, tile.rows), dims.ceil_div(product.n, tile.columns)
     context = {
         "unit": writer.target.matrix_unit,
-        "operand_type": "bf16" if product.a.type.dtype == dtypes.BFLOAT16 else "f16",
-        "a": _loader(product, 0, tile.rows),
-        "b": _loader(product, 1, tile.columns),
+        "operand_type": PTX_TYPES[dtypes.storage(product.a.type.dtype)],
+        "a": _operand(product, 0),
+        "b": _operand(product, 1),
         "epilogue": product.epilogue(writer.index("row", product.m), column, sums, ix.of(lane), lane),
         **{"tile": tile, "width": width, "down": down, "across": across, **product.shape},
     }

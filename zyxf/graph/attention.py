@@ -1,0 +1,219 @@
+"""Attention as a composite, and finding it in a graph where it was written by hand.
+
+The pattern is matmul, any elementwise steps, softmax along the keys, matmul. The steps become the scalar
+graph `score`, of the raw product and of `extras` such as a mask, which all have the shape of the scores.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.array_ops import MATMUL, REDUCE
+from zyxf.graph.builder import GraphBuilder
+from zyxf.graph.calls import Call
+from zyxf.graph.nodes import Graph, Node, Primitive, Value, remove_dead_nodes
+from zyxf.graph.scalar_ops import ScalarOp
+
+
+class Composite(Call):
+    """A call that stays whole until lowering, where a target may do better than its `body`."""
+
+    is_call = False
+
+
+# From q, k and v, each [*batch, tokens, features], and the extras: the output, then each row's greatest
+# score and its sum of exponentials, which have no derivative.
+ATTENTION = Composite("attention")
+# From those three results, those operands, and tangents of q, k and v: the output's tangent.
+ATTENTION_TANGENT = Composite("attention_tangent")
+# The same, but from the output's cotangent to those of q, k and v. `slope` is the transpose of `score`.
+ATTENTION_GRADIENTS = Composite("attention_gradients")
+
+_MOST_STEPS = 24
+_NARROW = (dtypes.BFLOAT16, dtypes.FLOAT16)
+
+
+class _Match(NamedTuple):
+    product: Node
+    # From the product to the softmax's operand: each node, with the operand that comes from the product.
+    steps: list[tuple[Node, Value]]
+    # The views of the rows after the softmax.
+    later_views: list[Node]
+
+
+def recognise_attention(graph: Graph) -> Graph:
+    """`graph` with each attention over 16-bit floats as one node. Its other values stay as they are."""
+    candidates = [n for n in graph.nodes if n.primitive is MATMUL and n.operands[0].type.dtype in _NARROW]
+    if len(candidates) < 2:
+        return graph
+    matcher = _Matcher(graph)
+    replacements = {node: _replacement(node, match) for node in candidates if (match := matcher.match(node))}
+    if not replacements:
+        return graph
+    nodes = tuple(new for node in graph.nodes for new in replacements.get(node, (node,)))
+    return remove_dead_nodes(Graph(graph.inputs, nodes, graph.outputs))
+
+
+def _keeps_rows(node: Node) -> bool:
+    if node.primitive is prim.TRANSPOSE:
+        return node.params["permutation"][-1] == node.result.type.ndim - 1
+    return node.primitive is prim.RESHAPE and node.result.type.shape[-1:] == node.operands[0].type.shape[-1:]
+
+
+class _Matcher:
+    def __init__(self, graph: Graph) -> None:
+        self.producers = {result: node for node in graph.nodes for result in node.results}
+        self.uses = Counter([*graph.outputs, *(operand for node in graph.nodes for operand in node.operands)])
+        # How many elementwise steps and row views lie between a matmul and each value that is so reached.
+        self.distances: dict[Value, int] = {}
+        for node in graph.nodes:
+            if node.primitive is MATMUL:
+                self.distances[node.result] = 0
+            elif isinstance(node.primitive, ScalarOp) or node.primitive is prim.CAST or _keeps_rows(node):
+                reached = {operand for operand in node.operands if operand in self.distances}
+                if len(reached) == 1 and (distance := self.distances[reached.pop()]) < _MOST_STEPS:
+                    self.distances[node.result] = distance + 1
+
+    def made_by(self, value: Value, primitive: Primitive) -> Node | None:
+        node = self.producers.get(value)
+        return node if node is not None and node.primitive is primitive else None
+
+    def match(self, weighted_sum: Node) -> _Match | None:
+        weights, later_views = weighted_sum.operands[0], []
+        while (
+            (node := self.producers.get(weights))
+            and self.uses[weights] == 1
+            and (_is_float_cast(node) or _keeps_rows(node))
+        ):
+            later_views += [node] if _keeps_rows(node) else []
+            weights = node.operands[0]
+        scores = self._softmax_operand(weights) if self.uses[weights] == 1 else None
+        if scores not in self.distances:
+            return None
+        steps = []
+        while (node := self.producers[scores]).primitive is not MATMUL:
+            scores = next(operand for operand in node.operands if operand in self.distances)
+            steps.append((node, scores))
+        match = _Match(node, steps[::-1], later_views[::-1])
+        alike = node.operands[0].type.dtype == weighted_sum.operands[1].type.dtype
+        is_empty = any(value.type.size == 0 for value in (*node.operands, *weighted_sum.operands))
+        return match if alike and not is_empty and _keeps_batches(match, weighted_sum) else None
+
+    def _softmax_operand(self, weights: Value) -> Value | None:
+        quotient = self.made_by(weights, scalar.DIV)
+        power = quotient and self.made_by(quotient.operands[0], scalar.EXP)
+        shifted = power and self.made_by(power.operands[0], scalar.SUB)
+        if quotient is None or power is None or shifted is None:
+            return None
+        scores, peak = shifted.operands
+        is_softmax = self._is_row_total(
+            quotient.operands[1], scalar.ADD, power.result
+        ) and self._is_row_total(peak, scalar.MAX, scores)
+        return scores if is_softmax else None
+
+    def _is_row_total(self, spread: Value, op: ScalarOp, of: Value) -> bool:
+        """Whether `spread` is the reduction of each row of `of`, repeated along that row."""
+        shape, broadcast = of.type.shape, self.made_by(spread, prim.BROADCAST)
+        if broadcast is None:
+            return False
+        sizes = dict(zip(broadcast.params["axes"], broadcast.operands[0].type.shape))
+        if tuple(sizes.get(axis, 1) for axis in range(len(shape))) != (*shape[:-1], 1):
+            return False
+        total = self.made_by(self._beneath(broadcast.operands[0], prim.RESHAPE, scalar.STOP_GRADIENT), REDUCE)
+        if total is None or total.params != {"op": op, "axes": (len(shape) - 1,)}:
+            return False
+        # A sum whose gradient is stopped is not a softmax. The maximum cancels either way.
+        if op is scalar.ADD:
+            return (
+                total.operands[0] is of and self._beneath(broadcast.operands[0], prim.RESHAPE) is total.result
+            )
+        return self._beneath(total.operands[0], scalar.STOP_GRADIENT) is of
+
+    def _beneath(self, value: Value, *primitives: Primitive) -> Value:
+        while (node := self.producers.get(value)) and node.primitive in primitives:
+            value = node.operands[0]
+        return value
+
+
+def _is_float_cast(node: Node) -> bool:
+    return node.primitive is prim.CAST and dtypes.is_float(node.result.type.dtype)
+
+
+def _views(match: _Match, first_step: int = 0) -> list[Node]:
+    return [node for node, _ in match.steps[first_step:] if _keeps_rows(node)] + match.later_views
+
+
+def _keeps_batches(match: _Match, weighted_sum: Node) -> bool:
+    """Whether the views move rows only within their batch, so that each row keeps its own keys."""
+    before, after = match.product.result.type.shape, weighted_sum.operands[0].type.shape
+    views = _views(match)
+    if not views or not all(isinstance(dim, int) for dim in before) or before[-2] != after[-2]:
+        return not views
+    batches = labels = np.arange(dims.estimate(dims.product(before[:-1]))) // dims.estimate(before[-2])
+    for view in views:
+        labels = labels.reshape([*map(dims.estimate, view.operands[0].type.shape[:-1])])
+        labels = (
+            labels.transpose(view.params["permutation"][:-1]) if view.primitive is prim.TRANSPOSE else labels
+        )
+    return bool((labels.ravel() == batches).all())
+
+
+def swap_last_axes(graph: GraphBuilder, x: Value) -> Value:
+    rank = x.type.ndim
+    return graph.transpose(x, (*range(rank - 2), rank - 1, rank - 2))
+
+
+def _replacement(weighted_sum: Node, match: _Match) -> Sequence[Node]:
+    graph, steps = GraphBuilder(), GraphBuilder()
+    graph.source = steps.source = weighted_sum.source
+
+    def viewed(x: Value, views: Sequence[Node]) -> Value:
+        for view in views:
+            reshapes = view.primitive is prim.RESHAPE
+            x = (
+                graph.reshape(x, (*view.params["shape"][:-1], x.type.shape[-1]))
+                if reshapes
+                else graph.emit(view.primitive, x, **view.params)
+            )
+        return x
+
+    inputs, extras = [Value(match.product.result.type.with_shape(()))], []
+    score = inputs[0]
+    for number, (node, carried) in enumerate(match.steps):
+        if not _keeps_rows(node):
+            others = {v: Value(v.type.with_shape(())) for v in node.operands if v is not carried}
+            inputs += others.values()
+            extras += [viewed(other, _views(match, number)) for other in others]
+            score = steps.emit(node.primitive, *(others.get(v, score) for v in node.operands), **node.params)
+    v = weighted_sum.operands[1]
+    q, keys = viewed(match.product.operands[0], _views(match)), match.product.operands[1]
+    k = swap_last_axes(graph, graph.reshape(keys, (*v.type.shape[:-2], *keys.type.shape[-2:])))
+    operands, score_graph = (q, k, v, *extras), steps.finish(inputs, [score])
+    body = _decomposition(operands, score_graph, match.product.params, weighted_sum.params)
+    results = (weighted_sum.result, *map(Value, body.output_types[1:]))
+    return [
+        *graph.nodes,
+        Node(ATTENTION, operands, {"body": body, "score": score_graph}, results, weighted_sum.source),
+    ]
+
+
+def _decomposition(operands: Sequence[Value], score: Graph, first: Mapping, second: Mapping) -> Graph:
+    graph = GraphBuilder()
+    q, k, v, *extras = inputs = [Value(operand.type) for operand in operands]
+    (scores,) = graph.inline(score, [graph.emit(MATMUL, q, swap_last_axes(graph, k), **first), *extras])
+    shape, last = scores.type.shape, scores.type.ndim - 1
+
+    def along_rows(total: Value) -> Value:
+        return graph.emit(prim.BROADCAST, total, shape=shape, axes=tuple(range(last)))
+
+    peak = graph.emit(REDUCE, graph.emit(scalar.STOP_GRADIENT, scores), op=scalar.MAX, axes=(last,))
+    powers = graph.emit(scalar.EXP, graph.emit(scalar.SUB, scores, along_rows(peak)))
+    total = graph.emit(REDUCE, powers, op=scalar.ADD, axes=(last,))
+    weights = graph.cast(graph.emit(scalar.DIV, powers, along_rows(total)), v.type.dtype)
+    statistics = [graph.cast(graph.emit(scalar.STOP_GRADIENT, x), dtypes.FLOAT32) for x in (peak, total)]
+    return graph.finish(inputs, [graph.emit(MATMUL, weights, v, **second), *statistics])
