@@ -7,11 +7,13 @@ import numpy as np
 
 from zyxf.graph import dims, dtypes
 from zyxf.lower import plan
-from zyxf.runtime.driver import DriverDevice, Launcher, Place
+from zyxf.runtime.commands import Launcher
+from zyxf.runtime.driver import DriverDevice, Place
+from zyxf.runtime.layout import Layout
 
 # The named sizes, and the counters of the loops that are running.
 Sizes = dict[str, int]
-# Takes the handle of every slot.
+# Takes a run's handles, in the order of its `Layout`.
 Action = Callable[[list[Any], Sizes], None]
 
 
@@ -20,53 +22,54 @@ def run_all(actions: Sequence[Action], handles: list[Any], sizes: Sizes) -> None
         action(handles, sizes)
 
 
-def _place(region: plan.Region, handles: list[Any], sizes: Sizes) -> Place:
-    return handles[region.slot], dims.resolve(region.offset, sizes)
-
-
 class Binder:
     """Works out once, for given sizes, all that does not change from run to run."""
 
-    def __init__(self, device: DriverDevice, launchers: Mapping[str, Launcher]) -> None:
+    def __init__(
+        self, device: DriverDevice, launchers: Mapping[str, Launcher], layout: Layout, sizes: Sizes
+    ) -> None:
         self.device = device
         self.launchers = launchers
+        self.layout = layout
+        self.sizes = sizes
 
-    def bind(self, steps: Sequence[plan.Step], sizes: Mapping[str, int]) -> list[Action]:
-        return [action for step in steps if (action := self._action(step, sizes)) is not None]
+    def bind(self, steps: Sequence[plan.Step]) -> list[Action]:
+        return [action for step in steps if (action := self._action(step)) is not None]
 
-    def _action(self, step: plan.Step, sizes: Mapping[str, int]) -> Action | None:
+    def _action(self, step: plan.Step) -> Action | None:
         if isinstance(step, plan.Launch):
-            return self._launch(step, sizes)
+            return self._launch(step)
         if isinstance(step, plan.Copy):
-            return self._copy(step, dims.resolve(step.source.nbytes, sizes))
+            return self._copy(step, dims.resolve(step.source.nbytes, self.sizes))
         if isinstance(step, plan.CallHost):
             return self._call_host(step)
-        bodies = [self.bind(body, sizes) for body in step.bodies]
+        bodies = [self.bind(body) for body in step.bodies]
         if isinstance(step, plan.Repeat):
-            return self._repeat(step.counter, dims.resolve(step.count, sizes), *bodies)
+            return self._repeat(step.counter, dims.resolve(step.count, self.sizes), *bodies)
         if isinstance(step, plan.RepeatWhile):
             return self._repeat_while(plan.HostArray(step.going, (), dtypes.BOOL), *bodies)
-        index = plan.HostArray(step.index, (), dtypes.INT32)
-        return lambda handles, sizes: run_all(bodies[self._fetch(index, handles, sizes)], handles, sizes)
+        index = self._fetcher(plan.HostArray(step.index, (), dtypes.INT32))
+        return lambda handles, sizes: run_all(bodies[index(handles, sizes)], handles, sizes)
 
-    def _launch(self, step: plan.Launch, sizes: Mapping[str, int]) -> Action | None:
-        launch, groups, slots = self.launchers[step.kernel.name], dims.resolve(step.groups, sizes), step.slots
+    def _launch(self, step: plan.Launch) -> Action | None:
+        launch, groups = self.launchers[step.kernel.name], dims.resolve(step.groups, self.sizes)
         if groups == 0:
             return None
-        if all(isinstance(size, int) or size in sizes for size in step.sizes):
-            known = [size if isinstance(size, int) else sizes[size] for size in step.sizes]
-            return lambda handles, sizes: launch(groups, [handles[slot] for slot in slots], known)
+        positions = [self.layout.handle_position(slot) for slot in step.slots]
+        if all(isinstance(size, int) or size in self.sizes for size in step.sizes):
+            known = [size if isinstance(size, int) else self.sizes[size] for size in step.sizes]
+            return lambda handles, sizes: launch(groups, [handles[at] for at in positions], known)
         return lambda handles, sizes: launch(
             groups,
-            [handles[slot] for slot in slots],
+            [handles[at] for at in positions],
             [n if isinstance(n, int) else sizes[n] for n in step.sizes],
         )
 
     def _copy(self, step: plan.Copy, nbytes: int) -> Action | None:
+        source, destination = self._placer(step.source), self._placer(step.destination)
+
         def copy(handles: list[Any], sizes: Sizes) -> None:
-            self.device.copy(
-                _place(step.source, handles, sizes), _place(step.destination, handles, sizes), nbytes
-            )
+            self.device.copy(source(handles, sizes), destination(handles, sizes), nbytes)
 
         return copy if nbytes else None
 
@@ -79,25 +82,39 @@ class Binder:
         return repeat
 
     def _repeat_while(self, going: plan.HostArray, test: list[Action], body: list[Action]) -> Action:
+        is_going = self._fetcher(going)
+
         def repeat(handles: list[Any], sizes: Sizes) -> None:
             run_all(test, handles, sizes)
-            while self._fetch(going, handles, sizes):
+            while is_going(handles, sizes):
                 run_all(body + test, handles, sizes)
 
         return repeat
 
-    def _fetch(self, array: plan.HostArray, handles: list[Any], sizes: Sizes) -> np.ndarray:
-        contents = np.empty(dims.resolve_within(array.shape, sizes), array.dtype)
-        if contents.size:
-            self.device.fetch(_place(array.region, handles, sizes), contents.reshape(-1).view(np.uint8))
-        return contents
+    def _placer(self, region: plan.Region) -> Callable[[list[Any], Sizes], Place]:
+        position = self.layout.handle_position(region.slot)
+        return lambda handles, sizes: (handles[position], dims.resolve(region.offset, sizes))
+
+    def _fetcher(self, array: plan.HostArray) -> Callable[[list[Any], Sizes], np.ndarray]:
+        place = self._placer(array.region)
+
+        def fetch(handles: list[Any], sizes: Sizes) -> np.ndarray:
+            contents = np.empty(dims.resolve_within(array.shape, sizes), array.dtype)
+            if contents.size:
+                self.device.fetch(place(handles, sizes), contents.reshape(-1).view(np.uint8))
+            return contents
+
+        return fetch
 
     def _call_host(self, step: plan.CallHost) -> Action:
+        arguments = [self._fetcher(argument) for argument in step.arguments]
+        destinations = [(self._placer(region), dtype) for region, _, dtype in step.results]
+
         def call(handles: list[Any], sizes: Sizes) -> None:
-            results = step.function(*(self._fetch(argument, handles, sizes) for argument in step.arguments))
-            for contents, (region, _, dtype) in zip(results, step.results, strict=True):
+            results = step.function(*(fetch(handles, sizes) for fetch in arguments))
+            for contents, (place, dtype) in zip(results, destinations, strict=True):
                 if contents.size:
                     raw = np.ascontiguousarray(contents, dtype).reshape(-1).view(np.uint8)
-                    self.device.send(raw, _place(region, handles, sizes))
+                    self.device.send(raw, place(handles, sizes))
 
         return call

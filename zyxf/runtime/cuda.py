@@ -1,18 +1,21 @@
-"""The CUDA back end, on pycuda and NVRTC."""
+"""The CUDA back end, on pycuda, cuda-bindings and NVRTC."""
 
 import functools
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from zyxf.errors import DeviceError
 from zyxf.lower.plan import Kernel, program_source
 from zyxf.lower.target import Target
-from zyxf.runtime import nvrtc
+from zyxf.runtime import nvrtc  # First, since it gives the remedy if cuda-bindings is missing.
+from zyxf.runtime.commands import Command, Launcher, Recording
+from zyxf.runtime.cuda_graph import COPY_KERNEL, CudaGraph
+from zyxf.runtime.cuda_launch import CudaLauncher, Module
 from zyxf.runtime.device import Device
-from zyxf.runtime.driver import DriverDevice, Launcher, Place
+from zyxf.runtime.driver import DriverDevice, Place
 from zyxf.runtime.pool import Block
 
 try:
@@ -54,6 +57,7 @@ class CudaDevice(DriverDevice):
         handle = driver.Device(id)
         super().__init__(handle.total_memory())
         self.active = _ActiveContext(handle)
+        self.recorder = self._record
         self.id = id
         self.device_kind = handle.name()
         self.architecture = "sm_{}{}".format(*handle.compute_capability())
@@ -101,13 +105,16 @@ class CudaDevice(DriverDevice):
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
         cubin = nvrtc.compile_cubin(program_source(kernels), self.architecture)
         with self.active:
-            module = driver.module_from_buffer(cubin)
-            return [self._launcher(module.get_function(kernel.name), kernel) for kernel in kernels]
+            module = self.pool.with_room(lambda: Module(cubin))
+            return [CudaLauncher(module, kernel, self.stream.handle) for kernel in kernels]
 
-    def _launcher(self, function: Any, kernel: Kernel) -> Launcher:
-        function.prepare("P" * kernel.buffer_count + "q" * kernel.size_count)
-        block, stream, call = (kernel.group_size, 1, 1), self.stream, function.prepared_async_call
-        return lambda groups, handles, sizes: call((groups, 1, 1), block, stream, *handles, *sizes)
+    @functools.cached_property
+    def _copier(self) -> CudaLauncher:
+        return cast(CudaLauncher, self.load([COPY_KERNEL])[0])
+
+    def _record(self, commands: Sequence[Command], handles: Sequence[int]) -> Recording:
+        graph = functools.partial(CudaGraph, commands, handles, self.stream.handle, lambda: self._copier)
+        return self.pool.with_room(graph)
 
 
 def find_devices() -> list[Device]:

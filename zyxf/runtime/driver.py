@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -14,11 +14,10 @@ import numpy as np
 from zyxf.graph.nodes import Graph
 from zyxf.lower.plan import Kernel
 from zyxf.lower.target import Target
+from zyxf.runtime.commands import Launcher, Recorder
 from zyxf.runtime.device import Buffer, Device, Executable
 from zyxf.runtime.pool import Block, Pool, size_class
 
-# Takes the number of groups, the handles of the buffers, and the sizes.
-Launcher = Callable[[int, Sequence[Any], Sequence[int]], None]
 # A handle, and an offset in bytes from it.
 Place = tuple[Any, int]
 
@@ -49,6 +48,8 @@ class DriverDevice(Device):
     """A device that runs generated kernels on one queue, in order. Its driver opens on first use."""
 
     target: Target
+    # None if the driver cannot replay commands.
+    recorder: Recorder | None = None
 
     def __init__(self, memory_bytes: int) -> None:
         self.pool = Pool(self.allocate, self.synchronize, memory_bytes // 4)

@@ -16,8 +16,9 @@ from zyxf.errors import DeviceError
 from zyxf.lower.plan import Kernel, program_source
 from zyxf.lower.target import Target
 from zyxf.runtime import cache
+from zyxf.runtime.commands import Launcher
 from zyxf.runtime.device import Device
-from zyxf.runtime.driver import DriverDevice, Launcher, Place, PooledBuffer
+from zyxf.runtime.driver import DriverDevice, Place, PooledBuffer
 from zyxf.runtime.pool import Block
 
 # pyopencl reads this on import. Its own caches would repeat zyxf's, and they need a writable home.

@@ -6,7 +6,9 @@ A device runs its work in order, so a block can be handed out again while work t
 import gc
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _SMALLEST_BLOCK = 512
 # Rounding an array of many gigabytes up by an eighth could be what keeps it from fitting.
@@ -54,13 +56,17 @@ class Pool:
             return idle.pop()
         if self.idle_bytes > self._idle_limit:
             self.release()
+        return self.with_room(lambda: self._allocate(nbytes))
+
+    def with_room(self, make: Callable[[], T]) -> T:
+        """Make something that takes device memory, giving back the idle blocks if it needs them."""
         try:
-            return self._allocate(nbytes)
+            return make()
         except MemoryError:
             # Arrays in reference cycles hold their blocks until they are collected.
             gc.collect()
             self.release()
-        return self._allocate(nbytes)
+        return make()
 
     def give(self, block: Block) -> None:
         self._idle[block.nbytes].append(block)

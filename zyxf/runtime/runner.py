@@ -1,14 +1,23 @@
 """Runs a plan on a CUDA or OpenCL device."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from zyxf.graph.dims import resolve
-from zyxf.lower.plan import Plan, walk_steps
-from zyxf.runtime.actions import Action, Binder, run_all
+from zyxf.lower.plan import Plan
+from zyxf.runtime.actions import Action, Binder
+from zyxf.runtime.commands import Recorder
 from zyxf.runtime.device import Buffer, Executable, MemoryAnalysis
 from zyxf.runtime.driver import DriverDevice, PooledBuffer
+from zyxf.runtime.layout import Layout, block_number
 from zyxf.runtime.pool import size_class
+from zyxf.runtime.stretches import ReplayBinder
+
+MOST_BINDINGS = 256
+# Recordings take device memory, so only the first sizes that recur get them.
+MOST_REPLAYED_BINDINGS = 16
+
+_Key = tuple[tuple[str, int], ...]
 
 
 class _Binding(NamedTuple):
@@ -17,8 +26,8 @@ class _Binding(NamedTuple):
     actions: list[Action]
     # The size classes of the results, then of the arenas.
     allocations: list[int]
-    # For each slot that a step touches: the slot, its block among inputs and allocations, and its window.
-    places: list[tuple[int, int, tuple[int, int] | None]]
+    # The block, offset and size of each part of an arena that the actions take a handle to.
+    windows: list[tuple[int, int, int]]
 
 
 class PlanRunner(Executable):
@@ -31,16 +40,10 @@ class PlanRunner(Executable):
         self.kernels = plan.kernels
         distinct = list({kernel.name: kernel for kernel in self.kernels}.values())
         launchers = device.load(distinct) if distinct else []
-        self._binder = Binder(
-            device, {kernel.name: launcher for kernel, launcher in zip(distinct, launchers)}
-        )
-        self._first_block = {
-            "input": 0,
-            "result": len(plan.inputs),
-            "arena": len(plan.inputs) + len(plan.results),
-        }
-        self._outputs = [self._block_number(slot) for slot in plan.outputs]
-        self._bindings: dict[tuple[tuple[str, int], ...], _Binding] = {}
+        self._launchers = {kernel.name: launcher for kernel, launcher in zip(distinct, launchers)}
+        self._outputs = [block_number(plan, slot) for slot in plan.outputs]
+        self._direct: dict[_Key, _Binding] = {}
+        self._replayed: dict[_Key, _Binding] = {}
 
     def memory_analysis(self) -> MemoryAnalysis | None:
         plan = self.plan
@@ -53,32 +56,35 @@ class PlanRunner(Executable):
     def run(self, inputs: Sequence[PooledBuffer], sizes: Mapping[str, int]) -> list[Buffer]:
         device, key = self.device, tuple(sizes.items())
         with device.active:
-            actions, allocations, places = self._bindings.get(key) or self._bind(key)
+            actions, allocations, windows = self._replayed.get(key) or self._binding(key)
             # The arenas go back to the pool when this returns. Later work queues behind this run's.
-            buffers = [*inputs, *[PooledBuffer(device, device.pool.take(nbytes)) for nbytes in allocations]]
-            handles: list[Any] = [None] * len(self.plan.slots)
-            for slot, number, window in places:
-                block = buffers[number].block
-                handles[slot] = block.handle if window is None else device.window(block, *window)
-            run_all(actions, handles, dict(sizes))
+            buffers = [*inputs]
+            for nbytes in allocations:
+                buffers.append(PooledBuffer(device, device.pool.take(nbytes)))
+            handles = [buffer.block.handle for buffer in buffers]
+            for number, offset, nbytes in windows:
+                handles.append(device.window(buffers[number].block, offset, nbytes))
+            running = dict(sizes)
+            for action in actions:
+                action(handles, running)
         return [buffers[number] for number in self._outputs]
 
-    def _block_number(self, slot: int) -> int:
-        home, number, _, _ = self.plan.slots[slot]
-        return self._first_block[home] + number
-
-    def _bind(self, key: tuple[tuple[str, int], ...]) -> _Binding:
-        plan, sizes = self.plan, dict(key)
-        places = []
-        for slot in dict.fromkeys(slot for step in walk_steps(plan.steps) for slot in step.slots):
-            offset, nbytes = (resolve(dim, sizes) for dim in plan.slots[slot][2:])
-            is_part = (
-                plan.slots[slot].home == "arena"
-                and plan.slots[slot].nbytes != plan.arenas[plan.slots[slot].number]
-            )
-            places.append((slot, self._block_number(slot), (offset, nbytes) if is_part else None))
-        allocations = [size_class(resolve(nbytes, sizes)) for nbytes in (*plan.results, *plan.arenas)]
-        if len(self._bindings) >= 256:
-            self._bindings.clear()
-        binding = self._bindings[key] = _Binding(self._binder.bind(plan.steps, sizes), allocations, places)
+    def _binding(self, key: _Key) -> _Binding:
+        """The first run at given sizes launches directly, since it may be the only one."""
+        binding, recorder = self._direct.get(key), self.device.recorder
+        if binding is None:
+            if len(self._direct) >= MOST_BINDINGS:
+                self._direct.clear()
+                self._replayed.clear()
+            binding = self._direct[key] = self._bind(dict(key), None)
+        elif recorder is not None and len(self._replayed) < MOST_REPLAYED_BINDINGS:
+            binding = self._replayed[key] = self._bind(dict(key), recorder)
         return binding
+
+    def _bind(self, sizes: dict[str, int], recorder: Recorder | None) -> _Binding:
+        plan, layout = self.plan, Layout(self.plan, sizes)
+        setting = self.device, self._launchers, layout, sizes
+        binder = Binder(*setting) if recorder is None else ReplayBinder(recorder, *setting)
+        actions = binder.bind(plan.steps)
+        allocations = [size_class(resolve(nbytes, sizes)) for nbytes in (*plan.results, *plan.arenas)]
+        return _Binding(actions, allocations, list(layout.windows))

@@ -1,0 +1,81 @@
+"""Loads and launches CUDA kernels. pycuda hides a function's handle, which a graph's nodes need."""
+
+import ctypes
+import struct
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cuda.bindings import driver
+
+from zyxf.errors import DeviceError
+from zyxf.lower.plan import Kernel
+
+
+def failure(status: Any) -> Exception:
+    kind = MemoryError if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY else DeviceError
+    return kind(f"NVIDIA's driver failed with {status.name}.")
+
+
+def checked(returned: tuple[Any, ...]) -> Any:
+    if returned[0]:
+        raise failure(returned[0])
+    return returned[-1]
+
+
+def free_with(owner: object, free: Callable[[Any], Any], handle: Any) -> None:
+    """Free a handle of the current context when `owner` goes, which can be in any thread."""
+    weakref.finalize(owner, _free, checked(driver.cuCtxGetCurrent()), free, handle).atexit = False
+
+
+def _free(context: Any, free: Callable[[Any], Any], handle: Any) -> None:
+    checked(driver.cuCtxPushCurrent(context))
+    try:
+        checked(free(handle))
+    finally:
+        driver.cuCtxPopCurrent()
+
+
+class Module:
+    def __init__(self, cubin: bytes) -> None:
+        self.handle = checked(driver.cuModuleLoadData(cubin))
+        free_with(self, driver.cuModuleUnload, self.handle)
+
+
+class CudaLauncher:
+    """One kernel's launch parameters, for a direct launch or a graph's node. It needs the device's lock."""
+
+    def __init__(self, module: Module, kernel: Kernel, stream: int) -> None:
+        self._module = module
+        self._stream = driver.CUstream(stream)
+        self._function = checked(driver.cuModuleGetFunction(module.handle, kernel.name.encode()))
+        self._group_size = kernel.group_size
+        self._shared_bytes = 0
+        # The driver copies the arguments during each call, so one array serves every launch.
+        count = kernel.buffer_count + kernel.size_count
+        self._pack = struct.Struct(f"{kernel.buffer_count}Q{kernel.size_count}q").pack_into
+        self._arguments = (ctypes.c_int64 * count)()
+        first = ctypes.addressof(self._arguments)
+        self._pointers = (ctypes.c_void_p * count)(*range(first, first + 8 * count, 8))
+        self._address = ctypes.addressof(self._pointers)
+        node = self._node = driver.CUDA_KERNEL_NODE_PARAMS()
+        node.func, node.kernelParams, node.sharedMemBytes = self._function, self._address, self._shared_bytes
+        node.blockDimX = self._group_size
+        node.blockDimY = node.blockDimZ = node.gridDimY = node.gridDimZ = 1
+
+    def __call__(self, groups: int, handles: Sequence[int], sizes: Sequence[int]) -> None:
+        self._pack(self._arguments, 0, *handles, *sizes)
+        (status,) = driver.cuLaunchKernel(
+            self._function,
+            groups, 1, 1,
+            self._group_size, 1, 1,
+            self._shared_bytes, self._stream, self._address, 0,
+        )  # fmt: skip
+        if status:
+            raise failure(status)
+
+    def node(self, groups: int, handles: Sequence[int], sizes: Sequence[int]) -> Any:
+        """The same launch as the parameters of a node. They hold until this launcher's next use."""
+        self._pack(self._arguments, 0, *handles, *sizes)
+        self._node.gridDimX = groups
+        return self._node

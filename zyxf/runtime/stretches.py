@@ -1,0 +1,72 @@
+"""Finds the stretches of a plan that can be recorded, and writes them out as commands."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from zyxf.graph import dims
+from zyxf.lower import plan
+from zyxf.runtime.actions import Action, Binder
+from zyxf.runtime.commands import Command, CopyCommand, LaunchCommand, Location, Recorder
+from zyxf.runtime.replay import Replay
+
+# Fewer than this are launched directly, which costs no more.
+FEWEST_COMMANDS = 3
+# A loop that would write out to more is driven by the host.
+MOST_LOOP_COMMANDS = 2**13
+
+
+def _command_count(step: plan.Step, sizes: Mapping[str, int], known: frozenset[str]) -> int | None:
+    """At most how many commands a step writes out to. None if it needs the host, or an unknown counter."""
+    if isinstance(step, plan.Launch):
+        return 1 if all(isinstance(size, int) or size in known for size in step.sizes) else None
+    if isinstance(step, plan.Copy):
+        names = dims.size_names(step.source.offset) | dims.size_names(step.destination.offset)
+        return 1 if names <= known else None
+    if not isinstance(step, plan.Repeat):
+        return None
+    counts = [_command_count(inner, sizes, known | {step.counter}) for inner in step.bodies[0]]
+    total = dims.resolve(step.count, sizes) * max(sum(filter(None, counts)), 1)
+    return None if None in counts or total > MOST_LOOP_COMMANDS else total
+
+
+class ReplayBinder(Binder):
+    """Binds each stretch of steps that needs nothing from the host as one replay, at any depth."""
+
+    def __init__(self, record: Recorder, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._record = record
+
+    def bind(self, steps: Sequence[plan.Step]) -> list[Action]:
+        actions: list[Action] = []
+        for recordable, group in itertools.groupby(steps, self._is_recordable):
+            stretch = list(group)
+            commands = list(self._commands(stretch, self.sizes)) if recordable else []
+            if len(commands) >= FEWEST_COMMANDS:
+                actions.append(Replay(self._record, commands))
+            else:
+                actions += super().bind(stretch)
+        return actions
+
+    def _is_recordable(self, step: plan.Step) -> bool:
+        return _command_count(step, self.sizes, frozenset(self.sizes)) is not None
+
+    def _commands(self, steps: Sequence[plan.Step], sizes: Mapping[str, int]) -> Iterator[Command]:
+        for step in steps:
+            if isinstance(step, plan.Repeat):
+                for count in range(1, dims.resolve(step.count, sizes) + 1):
+                    yield from self._commands(step.bodies[0], {**sizes, step.counter: count})
+            elif isinstance(step, plan.Copy) and (nbytes := dims.resolve(step.source.nbytes, sizes)):
+                ends = self._location(step.source, sizes), self._location(step.destination, sizes)
+                yield CopyCommand(ends, nbytes)
+            elif isinstance(step, plan.Launch) and (groups := dims.resolve(step.groups, sizes)):
+                yield LaunchCommand(
+                    tuple(map(self.layout.location, step.slots)),
+                    self.launchers[step.kernel.name],
+                    groups,
+                    tuple(size if isinstance(size, int) else sizes[size] for size in step.sizes),
+                )
+
+    def _location(self, region: plan.Region, sizes: Mapping[str, int]) -> Location:
+        block, start = self.layout.location(region.slot)
+        return block, start + dims.resolve(region.offset, sizes)
