@@ -111,7 +111,10 @@ config = Config()
 
 def tracing_options() -> tuple[object, ...]:
     """The options that can change what a function traces to."""
-    return config.read("enable_x64"), config.read("default_matmul_precision")
+    values, overrides = config._values, config._overrides.values
+    if overrides:
+        values = values | overrides
+    return values["enable_x64"], values["default_matmul_precision"]
 
 
 def enable_x64(enabled: bool = True) -> contextlib.AbstractContextManager[None]:

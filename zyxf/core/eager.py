@@ -70,10 +70,10 @@ def _keeps_bytes(primitive: Primitive, operands: Sequence[ArrayType], result: Ar
 
 
 def compiled(graph: Graph, device: Device, donated: frozenset[int] = frozenset()) -> Executable:
-    key = (device, donated)
-    if key not in graph.derived:
-        graph.derived[key] = device.compile(graph, donated)
-    return graph.derived[key]
+    executable = graph.derived.get((device, donated))
+    if executable is None:
+        executable = graph.derived[device, donated] = device.compile(graph, donated)
+    return executable
 
 
 def run_executable(
@@ -85,10 +85,11 @@ def run_executable(
 ) -> list[Array]:
     device = executable.device
     buffers = [argument.buffer_on(device) for argument in arguments]
+    repeats = executable.donated and len(set(buffers)) < len(buffers)
     for position in executable.donated:
         # Memory that anything else can still see must not be overwritten.
         buffer = buffers[position]
-        if buffer.shared or buffers.count(buffer) > 1:
+        if buffer.shared or (repeats and buffers.count(buffer) > 1):
             buffers[position] = device.duplicate(buffer)
     results = executable.run(buffers, sizes or {})
     if executable.donated:

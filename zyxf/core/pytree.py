@@ -103,6 +103,13 @@ class PyTreeDef:
     def unflatten(self, leaves: Iterable[Any]) -> Any:
         return self.spec.traverse(leaves, _with_sorted_keys)
 
+    def unflattener(self) -> Callable[[Iterable[Any]], Any]:
+        """`unflatten` for repeated use. Where there is no dict to sort, it calls no Python for a node."""
+        has_dict = self.spec.walk(
+            [False] * self.num_leaves, lambda type, _, below: type in (dict, defaultdict) or any(below)
+        )
+        return self.unflatten if has_dict else self.spec.unflatten
+
     def flatten_up_to(self, tree: Any) -> list[Any]:
         """The subtrees of `tree` that stand where this structure has leaves."""
         return self.spec.flatten_up_to(tree)

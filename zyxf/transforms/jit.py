@@ -24,6 +24,7 @@ from zyxf.transforms.stages import Lowered, ShapeDtypeStruct, Traced, abstract_t
 # Kept by function, so that calling `jit(f)` again does not trace again.
 _traces: weakref.WeakKeyDictionary[Any, dict[Any, Traced]] = weakref.WeakKeyDictionary()
 _jitted: weakref.WeakSet[Jitted] = weakref.WeakSet()
+_ONLY_CONCRETE = frozenset([ConcreteArray])
 
 
 def call_closed(closed: Closed, arguments: Sequence[Array]) -> list[Array]:
@@ -40,7 +41,8 @@ class _Selection:
     def __init__(self, function: Callable[..., Any], numbers: Any, names: Any, option: str) -> None:
         self.numbers, self.names = frozenset(as_tuple(numbers)), frozenset(as_tuple(names))
         self.option = option
-        if self:
+        self.is_empty = not (self.numbers or self.names)
+        if not self.is_empty:
             self._complete_from_signature(function)
 
     def _complete_from_signature(self, function: Callable[..., Any]) -> None:
@@ -61,9 +63,6 @@ class _Selection:
             )
         self.names |= {name for number, name in enumerate(positional) if number in self.numbers}
         self.numbers |= {number for number, name in enumerate(positional) if name in self.names}
-
-    def __bool__(self) -> bool:
-        return bool(self.numbers or self.names)
 
     def has_position(self, position: int, count: int) -> bool:
         return position in self.numbers or position - count in self.numbers
@@ -87,6 +86,7 @@ class Jitted:
         self._static = static
         self._donated = donated
         self._device = device
+        self._donations: weakref.WeakKeyDictionary[Traced, frozenset[int]] = weakref.WeakKeyDictionary()
         self._traces: dict[Any, Traced] = {}
         if isinstance(function, types.FunctionType):
             self._traces = _traces.setdefault(function, self._traces)
@@ -102,18 +102,20 @@ class Jitted:
         if config.read("disable_jit"):
             return self._function(*args, **kwargs)
         leaves, structure, statics = self._flatten(args, kwargs)
-        concrete = not state.stack and all(type(leaf) is ConcreteArray for leaf in leaves)
-        if not concrete:
+        tracing = state.stack
+        input_types = [leaf.type for leaf in leaves if type(leaf) is ConcreteArray]
+        if tracing or len(input_types) < len(leaves):
             leaves = [live(leaf) for leaf in self._convert(leaves, structure, statics, to_array)]
-        traced = self._trace(structure, statics, tuple([leaf.type for leaf in leaves]))
-        operands: list[Any] = [*traced.closed.captures, *leaves]
-        if state.stack and owner(operands) is not None:
-            return traced.result_structure.unflatten(call_closed(traced.closed, leaves))
+            input_types = [leaf.type for leaf in leaves]
+        traced = self._trace(structure, statics, tuple(input_types))
+        graph, captures = traced.closed
+        operands: list[Any] = [*captures, *leaves]
+        if tracing and owner(operands) is not None:
+            return traced.unflatten_results(call_closed(traced.closed, leaves))
         committed = self._device or eager.committed_device(operands)
-        donated = self._donated_operands(traced)
-        executable = eager.compiled(traced.closed.graph, committed or default_device(), donated)
+        executable = eager.compiled(graph, committed or default_device(), self._donated_operands(traced))
         results = eager.run_executable(executable, operands, traced.result_types, committed)
-        return traced.result_structure.unflatten(results)
+        return traced.unflatten_results(results)
 
     def trace(self, *args: Any, **kwargs: Any) -> Traced:
         """The graph for arguments like these. Each may be a `ShapeDtypeStruct`."""
@@ -137,7 +139,9 @@ class Jitted:
 
     def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], PyTreeDef, tuple]:
         """The leaves and structure of the traced arguments, and the static ones with their places."""
-        if not self._static:
+        if self._static.is_empty:
+            if not kwargs and _ONLY_CONCRETE.issuperset(map(type, args)):
+                return list(args), _plain_structure(len(args)), ()
             return *pytree.flatten((args, kwargs)), ()
         statics: dict[int | str, Any] = {
             position: arg
@@ -174,7 +178,7 @@ class Jitted:
         return [convert(leaf) for leaf in leaves]
 
     def _trace(self, structure: PyTreeDef, statics: tuple, input_types: tuple[ArrayType, ...]) -> Traced:
-        key = (structure, statics, input_types, tracing_options())
+        key = (structure.spec, statics, input_types, tracing_options())
         traced = self._traces.get(key)
         if traced is not None:
             return traced
@@ -209,8 +213,13 @@ class Jitted:
         ]
 
     def _donated_operands(self, traced: Traced) -> frozenset[int]:
-        if not self._donated:
+        if self._donated.is_empty:
             return frozenset()
+        if traced not in self._donations:
+            self._donations[traced] = self._find_donated_operands(traced)
+        return self._donations[traced]
+
+    def _find_donated_operands(self, traced: Traced) -> frozenset[int]:
         return frozenset(
             operand
             for operand, place in enumerate(traced.places, len(traced.closed.captures))
@@ -220,6 +229,12 @@ class Jitted:
                 else place in self._donated.names
             )
         )
+
+
+@functools.cache
+def _plain_structure(count: int) -> PyTreeDef:
+    """The structure of a call that passes only arrays, by position."""
+    return pytree.flatten(((0,) * count, {}))[1]
 
 
 def _leaf_places(structure: PyTreeDef, statics: tuple) -> list[int | str]:

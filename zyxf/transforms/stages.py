@@ -73,6 +73,7 @@ class Traced:
         self.closed = closed
         self.argument_structure = argument_structure
         self.result_structure = result_structure
+        self.unflatten_results = result_structure.unflattener()
         self.result_types = closed.graph.output_types
         # For each traced leaf, the position or keyword of its argument.
         self.places = places
@@ -145,4 +146,4 @@ class Compiled:
         sizes = solve_sizes((type.shape for type in expected), (array.shape for array in arrays))
         types = [type.with_shape(resolve_within(type.shape, sizes)) for type in traced.result_types]
         results = eager.run_executable(self._executable, operands, types, self._committed, sizes)
-        return traced.result_structure.unflatten(results)
+        return traced.unflatten_results(results)
