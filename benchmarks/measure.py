@@ -66,7 +66,8 @@ class _Runner:
         return (time.perf_counter() - start) / calls
 
     def calls_per_round(self) -> int:
-        """Finding this out also warms up the memory pool."""
+        # The first few calls fill the memory pool, and record what later ones replay.
+        self.seconds_per_call(4)
         target = SECONDS_PER_SIDE / ROUNDS
         calls = 2
         while (seconds := self.seconds_per_call(calls)) * calls < target / 4:

@@ -106,7 +106,7 @@ def _fits(q: ArrayType, v: ArrayType, node: Node, target: Target) -> bool:
 
 
 def _statistics(graph: Inliner, output: Value, peak: Value, total: Value, cotangent: Value) -> Value:
-    """For each query, as one vector: its peak, the reciprocal of its total, and its weights' mean cotangent."""
+    """For each query, as one vector: its peak, 1 over its total, and its weights' mean cotangent."""
     last = peak.type.ndim
     products = graph.emit(
         scalar.MUL, graph.cast(output, dtypes.FLOAT32), graph.cast(cotangent, dtypes.FLOAT32)

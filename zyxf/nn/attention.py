@@ -58,7 +58,7 @@ def dot_product_attention(
     """
     if implementation not in (None, "xla"):
         raise _fail(
-            f"There is no implementation {implementation!r}. Leave it out: the compiler fuses attention."
+            f"There is no implementation {implementation!r}. Leave it out: the compiler picks one."
         )
     arrays = [jnp.asarray(x) for x in (query, key, value)]
     q, k, v = (x[None] if x.ndim == 3 else x for x in arrays)

@@ -1,4 +1,4 @@
-"""Attention's derivative stays a composite, whose transpose is one too. All else goes through their bodies."""
+"""Attention's derivative is a composite, and so is its transpose. All else goes through their bodies."""
 
 from collections.abc import Sequence
 from typing import Any
