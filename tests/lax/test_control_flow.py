@@ -177,6 +177,9 @@ def test_with_jit_disabled_bodies_see_concrete_values():
         assert lax.fori_loop(0, 4, lambda i, c: c + [1, 2, 3, 4][i], 0) == 10
         assert lax.while_loop(lambda c: c < 3, lambda c: c + 1, 0) == 3
         assert lax.cond(True, lambda: "only this runs", lambda: 1 / 0) == "only this runs"
+        lanes = jnp.arange(3)
+        assert zyxf.vmap(lambda n: lax.cond(n > 0, lambda: n, lambda: 7))(lanes).tolist() == [7, 1, 2]
+        assert zyxf.vmap(lambda n: lax.fori_loop(0, n, lambda i, c: c * 2, 1))(lanes).tolist() == [1, 2, 4]
 
 
 ONES = np.ones(3, np.float32)

@@ -134,9 +134,11 @@ def inside_loops(plan):
 
 
 @TARGETS
-@pytest.mark.parametrize("variant", ["at", "dynamic", "branch", "gradient"])
+@pytest.mark.parametrize("variant", ["at", "unread", "dynamic", "branch", "gradient"])
 def test_writing_one_row_of_a_large_carry_copies_nothing_at_each_step(target, variant):
     def write(a, i):
+        if variant == "unread":
+            return a.at[i].set(i * 1.0), None
         if variant == "dynamic":
             return lax.dynamic_update_slice(
                 a, lax.dynamic_slice(a, (i - 1, 0), (1, a.shape[1])) + 1, (i, 0)
@@ -208,3 +210,43 @@ def test_a_loop_that_bounds_memory_still_does():
         return lax.scan(add_gradient, jnp.zeros_like(w1), xs)[0]
 
     assert sum(plan_of(batches, f32(64, 4096), f32(4096, 64), f32(1000, 256, 64)).arenas) < 2**25
+
+
+def test_a_wide_total_of_narrow_terms_neither_overflows_nor_rounds():
+    def program(halves, ones):
+        def add(totals, rows):
+            terms = rows[0].sum(), rows[0].T @ rows[0], rows[1].sum() * 3
+            return [total + term.astype(np.float32) for total, term in zip(totals, terms)], None
+
+        return lax.scan(add, [0.0, jnp.zeros((8, 8)), 0.0], (halves, ones))[0]
+
+    check_kernels(
+        program, np.full((257, 8, 8), 40, np.float16), np.ones((257, 16), jnp.bfloat16), tolerance=0
+    )
+
+
+def test_a_long_branch_is_not_run_where_it_is_not_taken():
+    def program(x):
+        def step(i, x):
+            return lax.cond(
+                i % 1000 == 0, lambda: lax.fori_loop(0, 5000, lambda _, y: jnp.sin(y), x), lambda: x + 1
+            )
+
+        return lax.fori_loop(0, 2000, step, x)
+
+    assert any(isinstance(step, Branch) for step in walk_steps(plan_of(program, f32(64)).steps))
+
+
+@pytest.mark.parametrize(
+    "wrap", [zyxf.checkpoint, lambda step: lambda s, p: lax.fori_loop(0, 3, lambda _, s: step(s, p), s)]
+)
+def test_gradients_of_checkpoints_and_substeps_stay_in_kernels(wrap):
+    step = wrap(lambda s, p: s + 0.05 * jnp.stack([s[1], -p[0] * jnp.sin(s[0]) - p[1] * s[1]]))
+
+    def loss(states, p):
+        return (
+            zyxf.vmap(lambda s: lax.scan(lambda s, _: (step(s, p), None), s, length=20)[0])(states) ** 2
+        ).sum()
+
+    assert all(isinstance(s, Launch) for s in plan_of(zyxf.grad(loss, (0, 1)), f32(1000, 2), f32(2)).steps)
+    check_kernels(zyxf.grad(loss, (0, 1)), sample((19, 2)), np.float32([0.9, 0.3]))

@@ -223,6 +223,15 @@ def live(array: Array) -> Array:
     return array
 
 
+def is_concrete(array: Array) -> bool:
+    """Whether Python could branch on `array`."""
+    try:
+        array.to_numpy("A test", errors.ConcretizationTypeError, loses_derivative=False)
+    except errors.ConcretizationTypeError:
+        return False
+    return True
+
+
 def owner(operands: Sequence[Array]) -> Trace | None:
     """The trace that a node on these live operands belongs to. None means that it runs now."""
     stack = state.stack

@@ -5,7 +5,7 @@ from typing import Any
 
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array
-from zyxf.core.tracing import Closed, to_array, trace_body
+from zyxf.core.tracing import Closed, is_concrete, to_array, trace_body
 from zyxf.graph import dtypes
 from zyxf.settings import config
 from zyxf.transforms.arguments import FlatFunction, flatten_arrays, require_callable
@@ -19,7 +19,7 @@ def _choose(
 ) -> Any:
     for branch in branches.values():
         require_callable(branch, name)
-    if config.read("disable_jit"):
+    if config.read("disable_jit") and is_concrete(index):
         return list(branches.values())[int(index)](*operands)
     arrays, structure = flatten_arrays(operands, f"{name}'s operand ")
     functions = [FlatFunction(branch, structure, label) for label, branch in branches.items()]

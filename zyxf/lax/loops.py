@@ -10,7 +10,7 @@ from zyxf.core.array import Array, type_of
 from zyxf.core.prefix_scan import prefix_scan
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.source import attributed_to
-from zyxf.core.tracing import Closed, replay, to_array, trace_body
+from zyxf.core.tracing import Closed, is_concrete, replay, to_array, trace_body
 from zyxf.errors import ConcretizationTypeError, TracerIntegerConversionError
 from zyxf.graph import dtypes
 from zyxf.graph.control import sections
@@ -215,9 +215,10 @@ def scan(
 
 def _while(test: Callable[[Any], Any], step: Callable[[Any], Any], initial: Any, loop: str) -> Any:
     if config.read("disable_jit"):
-        while test(initial):
+        while is_concrete(going := to_array(test(initial))):
+            if not going:
+                return initial
             initial = step(initial)
-        return initial
     carry = _Carry(initial, loop)
 
     def condition(*arrays: Array) -> list[Array]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.control import COND, SCAN, WHILE, sections
+from zyxf.graph.control import SCAN, WHILE, sections
 from zyxf.graph.dims import Dim, Shape, estimate
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, all_nodes, map_subgraphs, subgraphs
 from zyxf.graph.types import ArrayType, without_axes
@@ -19,14 +19,16 @@ from zyxf.lower import index as ix
 from zyxf.lower.access import Element
 from zyxf.lower.body import Body, Computation, memory_dtype
 from zyxf.lower.index import Index, Indices, Mask
-from zyxf.lower.inlining import Inliner, can_speculate
 from zyxf.lower.ir.instructions import Buffer, Register
+from zyxf.lower.loops.straightening import Straightener
 from zyxf.lower.recipes import is_inlinable
 from zyxf.lower.target import Target
 
 _MOST_CARRIED = 128
 _MOST_INSTRUCTIONS = 6000
 _MOST_TERMS = 64
+# An update that picks among the lanes makes every element ask if it is meant. Past this, a launch is quicker.
+_MOST_SEARCHED = 8192
 
 
 class FusedLoop(Primitive):
@@ -150,6 +152,12 @@ class LaneBody(Body):
 
     def _scattered(self, node: Node, indices: Indices, mask: Mask) -> Computation:
         (x, updates, *index_arrays), op, axes = node.operands, node.params["op"], node.params["axes"]
+        layout = self.lanes.layout(x.type.shape)
+        if (
+            any(layout.start <= axis < layout.stop for axis in axes)
+            and estimate(x.type.size) > _MOST_SEARCHED
+        ):
+            raise _DoesNotFit
         number = yield Element(x, indices, mask)
         for position in range(estimate(index_arrays[0].type.size)):
             update = ix.unflatten(ix.constant(position), index_arrays[0].type.shape)
@@ -263,13 +271,6 @@ def _trial_buffer(value: Value) -> Buffer:
     return Buffer("trial", memory_dtype(value.type.dtype), value.type.size)
 
 
-class _Speculator(Inliner):
-    def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
-        if node.primitive is COND and can_speculate(node.params["branches"]):
-            return self.speculate(node.params["branches"], *operands)
-        return super().rewrite(node, operands)
-
-
 def _terms(node: Node) -> Dim | None:
     """How many terms one element of a node's result takes, or None if it cannot be computed alone."""
     if node.primitive is array_ops.REDUCE:
@@ -286,7 +287,7 @@ def fuse_loop(
     loop: Primitive, operands: Sequence[Value], params: Mapping[str, Any], target: Target
 ) -> dict[str, Any] | None:
     """The parameters of the `FUSED_LOOP` that does the same, if there is one."""
-    params = map_subgraphs(params, lambda graph: _Speculator().rebuild(graph))
+    params = map_subgraphs(params, lambda graph: Straightener().rebuild(graph))
     terms = (_terms(node) for graph in subgraphs(params) for node in all_nodes(graph))
     body = params["body"]
     if not body.outputs or len(operands) + len(body.outputs) > target.max_buffers // 2:

@@ -84,7 +84,13 @@ class Sinking:
             return varying if len(varying) == 1 else ()
         if op is scalar.DIV or op is prim.CAST:
             floats = dtypes.is_float(node.result.type.dtype) and dtypes.is_float(node.operands[0].type.dtype)
-            return node.operands[:1] if floats and all(v in outside for v in node.operands[1:]) else ()
+            # Totals are kept in float32 at least, so only a cast to float64 would lose by coming last.
+            widens = node.result.type.dtype.itemsize > max(node.operands[0].type.dtype.itemsize, 4)
+            return (
+                node.operands[:1]
+                if floats and not widens and all(v in outside for v in node.operands[1:])
+                else ()
+            )
         return node.operands if op in _LINEAR else ()
 
     def _is_outer_product(self, node: Node) -> bool:
@@ -155,28 +161,35 @@ class Sinking:
                 and node.result not in hoisted.outside
             ):
                 hoisted.stacks[node.result] = hoisted.stacked(node)
-        sums = {value: outer.cast(total, value.type.dtype) for value, total in zip(self.to_total, totals)}
+        sums = dict(zip(self.to_total, totals))
         for value in self._steady:
-            sums[value] = outer.emit(
-                scalar.MUL, hoisted.outside[value], outer.number(hoisted.length, value.type.dtype)
-            )
+            wide = self._widened(hoisted.outside[value])
+            sums[value] = outer.emit(scalar.MUL, wide, outer.number(hoisted.length, wide.type.dtype))
         for node in reversed(self._after):
             sums[node.result] = (
                 self._product_over_steps(node) if self._is_outer_product(node) else self._linear(node, sums)
             )
-        return {n: sums[v] for n, v in self.increments.items()} | {
-            n: hoisted.stacks[v] for n, v in self.late_rows.items()
+        finished = {
+            number: outer.cast(sums[value], value.type.dtype) for number, value in self.increments.items()
         }
+        return finished | {number: hoisted.stacks[row] for number, row in self.late_rows.items()}
+
+    def _widened(self, value: Value) -> Value:
+        """A sum over all the steps may not fit the 16 bits that each step's did."""
+        return self.hoisted.outer.cast(value, dtypes.arithmetic(value.type.dtype))
 
     def _linear(self, node: Node, sums: dict[Value, Value]) -> Value:
         summed = self._summed_operands(node)
-        operands = [sums[v] if v in summed else self.hoisted.outside[v] for v in node.operands]
+        operands = [sums[v] if v in summed else self._widened(self.hoisted.outside[v]) for v in node.operands]
+        if node.primitive is prim.CAST:
+            return self.hoisted.outer.cast(operands[0], dtypes.arithmetic(node.result.type.dtype))
         return self.hoisted.outer.emit(node.primitive, *operands, **node.params)
 
     def _product_over_steps(self, node: Node) -> Value:
         outer, (a, b) = self.hoisted.outer, map(self.hoisted.stack_of, node.operands)
         steps, height, depth = a.type.shape
         left = outer.reshape(outer.transpose(a, (1, 0, 2)), (height, steps * depth))
+        params = {**node.params, "dtype": dtypes.arithmetic(node.result.type.dtype)}
         return outer.emit(
-            array_ops.MATMUL, left, outer.reshape(b, (steps * depth, b.type.shape[2])), **node.params
+            array_ops.MATMUL, left, outer.reshape(b, (steps * depth, b.type.shape[2])), **params
         )
