@@ -13,7 +13,7 @@ H100 = Target(
 )
 CPU = Target("opencl", False, 2, 256, 512 * 1024, 1024, 8 * 2**30, vector_width=8)
 # With few compute units, modest sizes reach the kernels that a large GPU keeps for large arrays.
-SMALL_GPU = Target("opencl", True, 2, 256, 32 * 1024, 1024, 2**30)
+SMALL_GPU = Target("opencl", True, 2, 256, 48 * 1024, 1024, 2**30)
 HAS_NVRTC = importlib.util.find_spec("cuda") is not None
 
 

@@ -77,7 +77,8 @@ def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], targe
 
     if is_forward:
         return run("output", node.results)
-    statistics, cotangent = _statistics(graph, *operands[:3], operands[-1]), operands[-1]
+    (output, peak, total), cotangent = operands[:3], operands[-1]
+    statistics = _statistics(graph, output, peak, total, cotangent)
     return [
         *run("queries", node.results[:1], statistics, cotangent),
         *run("keys", node.results[1:], statistics, cotangent),

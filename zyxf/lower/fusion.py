@@ -28,11 +28,14 @@ from zyxf.lower.target import Target
 # Compilers slow down more than linearly on long kernels.
 _MOST_COST = 3000
 _MOST_COPIES = 32
+_MOST_REDUCTIONS = 8
 # A reduction of this many elements is unrolled where it is used.
 SHORT_REDUCTION = 8
 # Repeating this many evaluations takes less time than a launch.
 _NEGLIGIBLE_EVALUATIONS = 4096
 _SMALL_MATMUL = 2**25
+# A kernel over this many elements takes hardly longer than its launch.
+_SMALL_KERNEL = 2**18
 
 
 class Use(NamedTuple):
@@ -75,7 +78,7 @@ class _Fuser:
         self.deadlines: dict[Value, Group] = {}
         # The group that would like to update a value in place.
         self.overwriters: dict[Value, Group] = {}
-        self.siblings: dict[tuple[Hashable, Value], Group] = {}
+        self.siblings: dict[tuple[Hashable, Value | None], Group] = {}
         self.place = 0
 
     def run(self) -> Fusion:
@@ -118,6 +121,8 @@ class _Fuser:
         )
 
     def _has_room(self, group: Group, node: Node) -> bool:
+        if node.primitive is array_ops.REDUCE and len(group.anchors) >= _MOST_REDUCTIONS:
+            return False
         buffers = len(group.reads) + len(group.roots) + len(node.operands)
         return buffers <= self.target.max_buffers and group.cost + cost_of(node) <= _MOST_COST
 
@@ -323,21 +328,26 @@ class _Fuser:
         self.groups[-1].priority = self.place
         return self.groups[-1]
 
-    def _large_leaves(self, node: Node) -> list[Value]:
+    def _affinities(self, node: Node) -> list[Value | None]:
+        """The large arrays that `node` reads. None stands for any other small node, to save a launch."""
         size = max(estimate(value.type.size) for value in (node.result, *node.operands))
-        return [leaf for leaf in self.recipes[node.result].leaves if estimate(leaf.type.size) >= size]
+        leaves = [leaf for leaf in self.recipes[node.result].leaves if estimate(leaf.type.size) >= size]
+        makers = [self.producers[leaf].primitive for leaf in leaves if leaf in self.producers]
+        # A kernel has room for one matmul, so a likely epilogue is left a kernel of its own.
+        is_epilogue = array_ops.MATMUL in makers or TENSOR_MATMUL in makers
+        return [*leaves, None] if size <= _SMALL_KERNEL and not is_epilogue else [*leaves]
 
     def _sibling(self, signature: tuple, node: Node) -> Group | None:
-        """A group of the same shape that reads an array which `node` reads too."""
-        for leaf in self._large_leaves(node):
-            group = self.siblings.get((signature, leaf))
+        """A group of the same shape that `node` has an affinity with."""
+        for affinity in self._affinities(node):
+            group = self.siblings.get((signature, affinity))
             usable = group is not None and group.kind is signature[0] and self._has_room(group, node)
             if group is not None and usable and self._runs_before_users(group, node.result):
                 return group
         return None
 
     def _offer(self, signature: tuple, node: Node, group: Group) -> None:
-        self.siblings.update({(signature, leaf): group for leaf in self._large_leaves(node)})
+        self.siblings.update({(signature, affinity): group for affinity in self._affinities(node)})
 
     def _anchor(self, group: Group, node: Node, indices: Indices) -> None:
         value = node.result

@@ -57,9 +57,7 @@ def dot_product_attention(
     heads, each shared by a group of queries'. `bias` and `mask` broadcast to [batch, heads, queries, keys].
     """
     if implementation not in (None, "xla"):
-        raise _fail(
-            f"There is no implementation {implementation!r}. Leave it out: the compiler picks one."
-        )
+        raise _fail(f"There is no implementation {implementation!r}. Leave it out.")
     arrays = [jnp.asarray(x) for x in (query, key, value)]
     q, k, v = (x[None] if x.ndim == 3 else x for x in arrays)
     if not (
@@ -70,7 +68,7 @@ def dot_product_attention(
     ):
         shapes = ", ".join(str(x.shape) for x in arrays)
         raise _fail(
-            f"Shapes must be [B, T, N, H], [B, S, K, H] and [B, S, K, H], with K dividing N, but are {shapes}."
+            f"Shapes must be [B, T, N, H], then [B, S, K, H] twice, with K dividing N, but are {shapes}."
         )
     if not q.dtype == k.dtype == v.dtype:
         raise _fail(f"The operands need one dtype, but have {q.dtype}, {k.dtype} and {v.dtype}.", TypeError)

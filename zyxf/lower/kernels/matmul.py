@@ -25,14 +25,22 @@ class Tile(NamedTuple):
     depth: int
     item_rows: int
     item_columns: int
+    # Teams that each take a share of the depth, for a product with too few tiles to fill the device.
+    slices: int = 1
 
     @property
     def items(self) -> int:
-        return self.rows // self.item_rows * (self.columns // self.item_columns)
+        return self.rows // self.item_rows * (self.columns // self.item_columns) * self.slices
 
 
 # Largest first. Larger ones reuse each load more; smaller ones fill the device sooner.
-GPU_TILES = (Tile(128, 128, 8, 8, 8), Tile(64, 64, 16, 4, 4), Tile(32, 32, 32, 2, 2), Tile(16, 16, 16, 2, 2))
+GPU_TILES = (
+    Tile(128, 128, 8, 8, 8),
+    Tile(64, 64, 16, 4, 4),
+    Tile(32, 32, 32, 2, 2),
+    Tile(16, 16, 128, 2, 2, slices=4),
+    Tile(16, 16, 16, 2, 2),
+)
 
 
 class Product:
@@ -104,7 +112,9 @@ def _choose_tile(product: Product) -> Tile:
     def fills_device(tile: Tile) -> bool:
         tiles = product.batches * dims.ceil_div(product.m, tile.rows) * dims.ceil_div(product.n, tile.columns)
         mostly_used = min(estimate(product.m), estimate(product.n)) > tile.rows // 2
-        return mostly_used and estimate(tiles) >= target.compute_units * (1 if tile.rows > 32 else 0)
+        if tile.rows == GPU_TILES[-1].rows:
+            return estimate(product.k) >= tile.depth
+        return mostly_used and estimate(tiles) >= target.compute_units * (1 if tile.rows > 32 else 0.5)
 
     candidates = list(filter(fits, GPU_TILES))
     return next(filter(fills_device, candidates), candidates[-1])

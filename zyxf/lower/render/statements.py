@@ -23,6 +23,7 @@ class Statements(Expressions):
         self.sizes: dict[str, None] = {}
         self._names: dict[Register | Variable, str] = {}
         self._count = 0
+        self._loops = 0
 
     def template_context(self) -> dict[str, Any]:
         own = {
@@ -109,11 +110,16 @@ class Statements(Expressions):
                 yield from (f"if ({operands[0]}) {{", *self._block(then, outcomes), "} else {")
                 yield from (*self._block(otherwise, outcomes), "}")
             case ir.Loop():
+                self._loops += 1
                 yield from self._loop(instruction, operands)
+                self._loops -= 1
             case _:
                 (result,) = instruction.results
                 expression = self._expression(instruction, operands)
-                yield f"const {self.ctype(result.type)} {self._name(result)} = {expression};"
+                # LLVM takes seconds to strength-reduce a hash of a loop's counter, so it may not see one.
+                hides = isinstance(instruction, ir.Position) and not self.target.is_gpu and self._loops > 0
+                qualifier = "volatile" if hides else "const"
+                yield f"{qualifier} {self.ctype(result.type)} {self._name(result)} = {expression};"
 
     def _expression(self, instruction: Instruction, operands: list[str]) -> str:
         match instruction:
