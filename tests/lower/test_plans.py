@@ -93,10 +93,12 @@ def test_temporaries_are_reused(target):
     assert len(set(plan.kernels)) == 1
 
 
-def test_no_arena_passes_the_largest_allocation():
-    target = dataclasses.replace(CPU, largest_allocation=300_000)
-    plan = plan_of(lambda x: (x @ x) @ (x.T @ x) @ (x @ x.T), f32(256, 256), target=target)
-    assert len(plan.arenas) > 1 and max(plan.arenas) <= 300_000
+def test_only_cuda_packs_temporaries_by_offset():
+    cuda, opencl = (
+        plan_of(lambda x: (x @ x) @ (x.T @ x) @ (x @ x.T), f32(256, 256), target=t) for t in (H100, CPU)
+    )
+    assert len(cuda.arenas) == 1 and sum(cuda.arenas) == sum(opencl.arenas)
+    assert all(slot.offset == 0 for slot in opencl.slots)
 
 
 @TARGETS

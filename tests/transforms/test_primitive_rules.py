@@ -8,6 +8,7 @@ import pytest
 import zyxf
 from tests.support import JAX_IS_REFERENCE, assert_close, check, sample
 from zyxf.graph import array_ops, calls, primitives
+from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS, ATTENTION_TANGENT
 from zyxf.graph.nodes import PRIMITIVES, subgraphs
 from zyxf.graph.opaque import Callback
 from zyxf.graph.scalar_ops import ScalarOp
@@ -104,7 +105,16 @@ def test_the_sweeps_reach_every_differentiable_primitive():
     graph = zyxf.make_jaxpr(lambda *args: [f(*args) for f in differentiable_functions().values()])(X, Y)
     missed = {primitive.name for primitive in set(JVP_RULES) - primitives_in(graph.closed.graph)}
     # Each of these lacks a mode, or is inlined in a graph, and has tests of its own.
-    assert missed <= {"bitcast", "custom_linear", "effect_callback", "jit", "pure_callback", "while"}
+    attention = {"attention", "attention_gradients", "attention_tangent"}
+    assert missed <= {
+        "bitcast",
+        "custom_linear",
+        "effect_callback",
+        "jit",
+        "pure_callback",
+        "while",
+        *attention,
+    }
 
 
 def test_linear_primitives_transpose_and_nested_ones_split():
@@ -117,11 +127,11 @@ def test_linear_primitives_transpose_and_nested_ones_split():
                 assert node.primitive in TRANSPOSE_RULES, f"{node.primitive} has no transpose rule"
     for primitive in PRIMITIVES.values():
         if primitive.several_results and not isinstance(primitive, Callback):
-            # custom_linear is linear throughout, and splitting takes the other two out of a linear part.
-            assert primitive in SPLIT_RULES or primitive is calls.CUSTOM_LINEAR, (
+            # Two are linear throughout, and splitting takes four others out of a linear part.
+            assert primitive in SPLIT_RULES or primitive in (calls.CUSTOM_LINEAR, ATTENTION_TANGENT), (
                 f"{primitive} has no split rule"
             )
-            splits_away = primitive in (calls.CUSTOM_JVP, calls.NAMED)
+            splits_away = primitive in (calls.CUSTOM_JVP, calls.NAMED, ATTENTION, ATTENTION_GRADIENTS)
             assert primitive in TRANSPOSE_RULES or splits_away, f"{primitive} has no transpose rule"
 
 

@@ -9,8 +9,10 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Value
 from zyxf.lower.plan import Copy, Nested, Plan, Region, Slot, Step
 
-# Enough for any vector access, and for an OpenCL sub-buffer.
+# Enough for any vector access, and for whole cache lines.
 ALIGNMENT = 512
+# An arena is reused by temporaries within this factor of its size.
+_MOST_WASTE = 4
 
 
 def storage_bytes(value: Value) -> Dim:
@@ -64,13 +66,14 @@ class _Arena:
         self._ends: dict[int, int] = {}
         self._starts: dict[int, int] = {}
 
-    def take(self, nbytes: int, limit: int) -> int | None:
+    def take(
+        self,
+        nbytes: int,
+    ) -> int:
         position = bisect.bisect_left(self._gaps, (nbytes, 0))
         start = (
             self._gaps[position][1] if position < len(self._gaps) else self._starts.get(self.size, self.size)
         )
-        if start + nbytes > limit and self.size:
-            return None
         end = self._close(start) if start in self._ends else start
         if start + nbytes < end:
             self._open(start + nbytes, end)
@@ -98,44 +101,53 @@ class _Arena:
 
 
 class _Allocator:
-    """Known sizes share arenas by offset. A symbolic one has an arena to itself, reused by its like."""
+    """Packs temporaries of known size into the first arena by offset, or gives each a whole arena in turn."""
 
-    def __init__(self, largest: int) -> None:
-        self.largest = largest
-        self.arenas: list[_Arena | Dim] = []
-        self._idle: dict[Dim, list[Slot]] = defaultdict(list)
+    def __init__(self, packs: bool) -> None:
+        self._packed = _Arena() if packs else None
+        self._sizes: list[Dim] = [0] if packs else []
+        self._idle: dict[Dim, list[int]] = defaultdict(list)
+
+    @property
+    def arenas(self) -> tuple[Dim, ...]:
+        sizes = self._sizes if self._packed is None else [self._packed.size, *self._sizes[1:]]
+        return tuple(sizes) if any(size != 0 for size in sizes) else ()
 
     def take(self, nbytes: Dim) -> Slot:
+        if isinstance(nbytes, int):
+            nbytes = dims.estimate(dims.round_up(max(nbytes, 1), ALIGNMENT))
+            if self._packed is not None:
+                return Slot("arena", 0, self._packed.take(nbytes), nbytes)
+        size = nbytes if self._idle[nbytes] else self._nearest_idle(nbytes)
+        if size is None:
+            self._sizes.append(nbytes)
+            return Slot("arena", len(self._sizes) - 1, 0, nbytes)
+        number = self._idle[size].pop()
+        self._sizes[number] = dims.maximum(size, nbytes)
+        return Slot("arena", number, 0, nbytes)
+
+    def _nearest_idle(self, nbytes: Dim) -> Dim | None:
         if not isinstance(nbytes, int):
-            if self._idle[nbytes]:
-                return self._idle[nbytes].pop()
-            self.arenas.append(nbytes)
-            return Slot("arena", len(self.arenas) - 1, 0, nbytes)
-        padded = dims.estimate(dims.round_up(max(nbytes, 1), ALIGNMENT))
-        for number, arena in enumerate(self.arenas):
-            if isinstance(arena, _Arena) and (offset := arena.take(padded, self.largest)) is not None:
-                return Slot("arena", number, offset, padded)
-        self.arenas.append(_Arena())
-        return self.take(nbytes)
+            return None
+        sizes = [size for size, idle in self._idle.items() if idle and isinstance(size, int)]
+        near = [size for size in sizes if max(size, nbytes) <= _MOST_WASTE * min(size, nbytes)]
+        return min(near, key=lambda size: abs(size - nbytes), default=None)
 
     def release(self, slot: Slot) -> None:
-        arena = self.arenas[slot.number]
-        if isinstance(arena, _Arena):
-            arena.release(dims.estimate(slot.offset), dims.estimate(slot.nbytes))
+        if self._packed is not None and slot.number == 0:
+            self._packed.release(dims.estimate(slot.offset), dims.estimate(slot.nbytes))
         else:
-            self._idle[slot.nbytes].append(slot)
+            self._idle[self._sizes[slot.number]].append(slot.number)
 
 
-def plan_memory(
-    steps: Sequence[Step], table: SlotTable, outputs: Sequence[int], largest_allocation: int
-) -> Plan:
+def plan_memory(steps: Sequence[Step], table: SlotTable, outputs: Sequence[int], packs: bool) -> Plan:
     inputs = table.nbytes[: table.input_count]
     placed = {slot: Slot("input", slot, 0, nbytes) for slot, nbytes in enumerate(inputs)}
     results = [slot for slot in map(table.find, outputs) if slot not in placed]
     placed.update(
         {slot: Slot("result", number, 0, table.nbytes[slot]) for number, slot in enumerate(results)}
     )
-    allocator = _Allocator(largest_allocation)
+    allocator = _Allocator(packs)
     _place_temporaries(steps, table, allocator, placed)
     # A slot that no step touches holds no bytes.
     unused = Slot("input", 0, 0, 0)
@@ -144,7 +156,7 @@ def plan_memory(
         tuple(placed.get(table.find(slot), unused) for slot in range(len(table.nbytes))),
         tuple(inputs),
         tuple(table.nbytes[slot] for slot in results),
-        tuple(arena.size if isinstance(arena, _Arena) else arena for arena in allocator.arenas),
+        allocator.arenas,
         tuple(outputs),
     )
 

@@ -27,7 +27,7 @@ def lower(graph: Graph, target: Target, donated: Collection[int] = ()) -> Plan:
     legal = legalise(optimise_control_flow(graph), target)
     schedule = Schedule(legal, target, table, range(len(graph.inputs)), donated)
     outputs = schedule.place_outputs(sorted(donated))
-    return plan_memory(schedule.steps(), table, outputs, target.largest_allocation)
+    return plan_memory(schedule.steps(), table, outputs, target.has_pointers)
 
 
 class Schedule:

@@ -24,6 +24,11 @@ class Target:
     dynamic_local_bytes: int = 0
 
     @property
+    def has_pointers(self) -> bool:
+        """Whether a kernel can be passed part of a buffer. NVIDIA's OpenCL crashes on freeing sub-buffers."""
+        return self.dialect == "cuda"
+
+    @property
     def group_size(self) -> int:
         """The work-items in a group, where a kernel has no reason to choose."""
         return min(256, self.max_group_size) if self.is_gpu else 1

@@ -87,9 +87,6 @@ class CudaDevice(DriverDevice):
             raise self.out_of_memory(nbytes) from None
         return Block(nbytes, int(allocation), allocation)
 
-    def window(self, block: Block, offset: int, nbytes: int) -> int:
-        return block.handle + offset
-
     def send(self, contents: np.ndarray, destination: Place) -> None:
         # The driver has taken its own copy of pageable memory by the time that this returns.
         driver.memcpy_htod_async(sum(destination), contents, self.stream)

@@ -103,10 +103,6 @@ class DriverDevice(Device):
     def allocate(self, nbytes: int) -> Block: ...
 
     @abstractmethod
-    def window(self, block: Block, offset: int, nbytes: int) -> Any:
-        """A handle to part of a block."""
-
-    @abstractmethod
     def copy(self, source: Place, destination: Place, nbytes: int) -> None: ...
 
     @abstractmethod

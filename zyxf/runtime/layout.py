@@ -20,20 +20,12 @@ class Layout:
         self._plan = plan
         self._sizes = sizes
         self._block_count = len(plan.inputs) + len(plan.results) + len(plan.arenas)
-        # The position of each among the handles, by its block, offset and size.
-        self.windows: dict[tuple[int, int, int], int] = {}
+        # The position of each among the handles, by its block and offset.
+        self.windows: dict[Location, int] = {}
 
     def location(self, slot: int) -> Location:
-        offset = resolve(self._plan.slots[slot].offset, self._sizes) if self._is_part(slot) else 0
-        return block_number(self._plan, slot), offset
+        return block_number(self._plan, slot), resolve(self._plan.slots[slot].offset, self._sizes)
 
     def handle_position(self, slot: int) -> int:
-        block, offset = self.location(slot)
-        if not self._is_part(slot):
-            return block
-        window = block, offset, resolve(self._plan.slots[slot].nbytes, self._sizes)
-        return self.windows.setdefault(window, self._block_count + len(self.windows))
-
-    def _is_part(self, slot: int) -> bool:
-        home, number, _, nbytes = self._plan.slots[slot]
-        return home == "arena" and nbytes != self._plan.arenas[number]
+        block, offset = location = self.location(slot)
+        return self.windows.setdefault(location, self._block_count + len(self.windows)) if offset else block

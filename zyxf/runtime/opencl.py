@@ -32,7 +32,6 @@ except ImportError as error:
     ) from None
 
 _PAGE = 4096
-_MOST_WINDOWS = 4096
 
 
 class _HostView:
@@ -110,15 +109,6 @@ class OpenCLDevice(DriverDevice):
             return Block(nbytes, cl.Buffer(self.context, cl.mem_flags.USE_HOST_PTR, hostbuf=memory), memory)
         except (cl.MemoryError, MemoryError):
             raise self.out_of_memory(nbytes) from None
-
-    def window(self, block: Block, offset: int, nbytes: int) -> Any:
-        if nbytes == 0:
-            return block.handle  # OpenCL has no empty buffers.
-        if (offset, nbytes) not in block.windows:
-            if len(block.windows) > _MOST_WINDOWS:
-                block.windows.clear()
-            block.windows[offset, nbytes] = block.handle.get_sub_region(offset, nbytes)
-        return block.windows[offset, nbytes]
 
     def send(self, contents: np.ndarray, destination: Place) -> None:
         cl.enqueue_copy(self.queue, destination[0], contents, dst_offset=destination[1])

@@ -18,18 +18,12 @@ _LARGEST_STEP = 2**26
 class Block:
     """One allocation. `handle` is what a kernel takes; `owner` keeps the memory alive."""
 
-    __slots__ = ("handle", "nbytes", "owner", "windows")
+    __slots__ = ("handle", "nbytes", "owner")
 
     def __init__(self, nbytes: int, handle: Any, owner: Any) -> None:
         self.nbytes = nbytes
         self.handle = handle
         self.owner = owner
-        # Handles to parts of it, by offset and size.
-        self.windows: dict[tuple[int, int], Any] = {}
-
-    def __del__(self) -> None:
-        # NVIDIA's OpenCL crashes if a buffer is released before its sub-buffers.
-        self.windows.clear()
 
 
 def size_class(nbytes: int) -> int:

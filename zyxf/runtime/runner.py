@@ -26,8 +26,8 @@ class _Binding(NamedTuple):
     actions: list[Action]
     # The size classes of the results, then of the arenas.
     allocations: list[int]
-    # The block, offset and size of each part of an arena that the actions take a handle to.
-    windows: list[tuple[int, int, int]]
+    # The block and offset of each part of an arena that the actions take a handle to.
+    windows: list[tuple[int, int]]
 
 
 class PlanRunner(Executable):
@@ -62,8 +62,7 @@ class PlanRunner(Executable):
             for nbytes in allocations:
                 buffers.append(PooledBuffer(device, device.pool.take(nbytes)))
             handles = [buffer.block.handle for buffer in buffers]
-            for number, offset, nbytes in windows:
-                handles.append(device.window(buffers[number].block, offset, nbytes))
+            handles += [handles[number] + offset for number, offset in windows]
             running = dict(sizes)
             for action in actions:
                 action(handles, running)
