@@ -103,7 +103,7 @@ ATTENTION_CASES = [
         ("plain", (40, 150, 32)),
         ("capped with a bias", (130, 70, 80)),
         ("blind rows at -1e9", (300, 300, 64)),
-        ("blind rows at -inf", (300, 300, 20)),
+        ("blind rows at -inf", (300, 300, 19)),
         ("grouped heads", (100, 200, 64)),
         ("library", (260, 260, 96)),
     ]

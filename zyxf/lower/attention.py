@@ -11,6 +11,7 @@ from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.types import ArrayType
 from zyxf.lower.inlining import Inliner
+from zyxf.lower.packing import COPY_WIDTH
 from zyxf.lower.target import Target
 
 # A group keeps this many tokens of one side, and streams those of the other past them, this many at a time.
@@ -68,28 +69,41 @@ def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], targe
     params = {name: Inliner().rebuild(body) for name, body in node.params.items() if name != "body"}
     live = _live_scores(graph, params["score"], extras)
 
-    def run(role: str, results: Sequence[Value], *leading: Value) -> Sequence[Value]:
-        ranges = _ranges(graph, live, q.type, k.type, role == "keys")
-        types = tuple(result.type for result in results)
-        return graph.add(
-            ATTENTION_PASS, [ranges, *leading, q, k, v, *extras], {**params, "role": role, "types": types}
+    def whole_vectors(x: Value) -> Value:
+        return graph.padded(x, x.type.ndim - 1, 0, dims.round_up(x.type.shape[-1], COPY_WIDTH), 0)
+
+    def run(
+        role: str, matrices: Sequence[Value], statistics: Sequence[Value], *leading: Value
+    ) -> list[Value]:
+        """Features are padded with zeros for the kernel, and its `matrices` of results cut back."""
+        widths = [matrix.type.shape[-1] for matrix in matrices]
+        types = [
+            x.type.with_shape((*x.type.shape[:-1], dims.round_up(w, COPY_WIDTH)))
+            for x, w in zip(matrices, widths)
+        ]
+        inputs = [
+            _ranges(graph, live, q.type, k.type, role == "keys"),
+            *leading,
+            *map(whole_vectors, (q, k, v)),
+            *extras,
+        ]
+        results = graph.add(
+            ATTENTION_PASS, inputs, {**params, "role": role, "types": (*types, *(x.type for x in statistics))}
         )
+        return [graph.sliced(x, x.type.ndim - 1, 0, w) for x, w in zip(results, widths)] + [
+            *results[len(widths) :]
+        ]
 
     if is_forward:
-        return run("output", node.results)
+        return run("output", node.results[:1], node.results[1:])
     (output, peak, total), cotangent = operands[:3], operands[-1]
-    statistics = _statistics(graph, output, peak, total, cotangent)
-    return [
-        *run("queries", node.results[:1], statistics, cotangent),
-        *run("keys", node.results[1:], statistics, cotangent),
-    ]
+    leading = _statistics(graph, output, peak, total, cotangent), whole_vectors(cotangent)
+    return run("queries", node.results[:1], (), *leading) + run("keys", node.results[1:], (), *leading)
 
 
 def _fits(q: ArrayType, v: ArrayType, node: Node, target: Target) -> bool:
     widths = q.shape[-1], v.shape[-1]
-    if target.matrix_unit is None or not all(
-        isinstance(w, int) and w <= _WIDEST_HEAD and w % 2 == 0 for w in widths
-    ):
+    if target.matrix_unit is None or not all(isinstance(w, int) and w <= _WIDEST_HEAD for w in widths):
         return False
     score: Graph = node.params["score"]
     is_single = all(type.dtype.itemsize <= 4 for type in (score.input_types[0], *score.output_types))

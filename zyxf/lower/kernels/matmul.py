@@ -13,6 +13,8 @@ from zyxf.lower.ir.instructions import Buffer, Fragment, Register
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
 
+# CUDA is asked to leave registers for this many groups, so that one computes while another waits.
+_RESIDENT_GROUPS = 2
 _CPU_TILE_ROWS = 6
 _CPU_ITEM_PRODUCTS = 2**20
 
@@ -168,7 +170,13 @@ def _on_gpu(product: Product) -> Step:
     down, across = dims.ceil_div(product.m, tile.rows), dims.ceil_div(product.n, tile.columns)
     context = {"tile": tile, "run": run, "width": width, "down": down, "across": across, **product.shape}
     return writer.launch(
-        "matmul", product.batches * down * across, tile.items, loaders=loaders, epilogue=epilogue, **context
+        "matmul",
+        product.batches * down * across,
+        tile.items,
+        loaders=loaders,
+        resident_groups=_RESIDENT_GROUPS,
+        epilogue=epilogue,
+        **context,
     )
 
 

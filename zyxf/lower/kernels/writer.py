@@ -102,7 +102,12 @@ class KernelWriter:
         digest = hashlib.sha256(repr((body, group_size, [(b.name, b.dtype) for b in buffers])).encode())
         name = "_".join([skeleton, *self._notable_ops(), digest.hexdigest()[:8]])
         definition = template("kernel").render(
-            **shared, name=name, buffers=buffers, sizes=statements.sizes, body=body
+            **shared,
+            name=name,
+            buffers=buffers,
+            sizes=statements.sizes,
+            body=body,
+            resident_groups=context.get("resident_groups", 1),
         )
         preamble = (template("prelude").render(**shared) + "\n", *statements.helpers)
         sizes = tuple(statements.sizes)
