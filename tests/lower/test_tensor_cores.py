@@ -13,6 +13,7 @@ from tests.lower.harness import plan_of
 from tests.nn.attentions import ATTENTIONS, attention_arguments
 from tests.support import sample
 from zyxf import lax, nn
+from zyxf.lower.kernels import tensor_pipeline
 from zyxf.lower.plan import program_source
 
 
@@ -24,6 +25,12 @@ def cuda_with(unit):
     device = CudaDevice(zyxf.devices()[0].id)
     device.target = dataclasses.replace(device.target, matrix_unit=unit, compute_units=2)
     return device
+
+
+@pytest.fixture(autouse=True)
+def allow_tf32():
+    with zyxf.default_matmul_precision("default"):
+        yield
 
 
 def check_on_tensor_cores(unit, program, *args, compare):
@@ -51,20 +58,86 @@ def whole_numbers(shape, dtype, seed):
     return sample(shape, np.int8, seed).astype(dtype)
 
 
-SIZES = [(256, 2048, 512), (200, 2051, 301), (384, 192, 256), (520, 72, 56), (17, 19, 23), (40, 9001, 33)]
+SLOW = pytest.mark.slow
+SIZES = [
+    *[(256, 2048, 512), (200, 2051, 301), (384, 192, 256), (520, 72, 56), (601, 99, 523), (40, 9001, 33)],
+    *[(17, 19, 23), (64, 256, 32), (70, 100, 90), (8, 1030, 520), (9, 20011, 7)],
+]
 
 
 @pytest.mark.parametrize("unit", ["wgmma", "mma"])
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float32])
 @pytest.mark.parametrize(
     "m, k, n", [size if size == SIZES[1] else pytest.param(*size, marks=pytest.mark.slow) for size in SIZES]
 )
-def test_every_transposition(unit, m, k, n):
+def test_every_transposition(unit, dtype, m, k, n):
     def program(a, b, at, bt, bias):
         dot = functools.partial(jnp.matmul, preferred_element_type=np.float32)
         return nn.relu(dot(a, b) + bias), dot(at.T, b), a @ bt.T, dot(at.T, bt.T)
 
     shapes = (m, k), (k, n), (k, m), (n, k), (n,)
-    check_products(unit, program, *(whole_numbers(s, jnp.bfloat16, seed) for seed, s in enumerate(shapes)))
+    check_products(unit, program, *(whole_numbers(s, dtype, seed) for seed, s in enumerate(shapes)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tile", tensor_pipeline.TILES, ids=str)
+def test_every_tile_of_the_pipeline(tile, monkeypatch):
+    """Each group goes round its ring many times, over several tiles, some of them ragged."""
+
+    def program(a, b):
+        dot = functools.partial(jnp.matmul, preferred_element_type=np.float32)
+        return dot(a, b.T), dot(a.reshape(328, 648).T, b.reshape(328, 600)), dot(a * jnp.float32(1), b.T)
+
+    monkeypatch.setattr(tensor_pipeline, "TILES", (tile,))
+    arguments = whole_numbers((648, 328), np.float16, 0), whole_numbers((600, 328), np.float16, 1)
+    kernels = check_products("wgmma", program, *arguments)
+    assert sum(len(kernel.tensor_maps) for kernel in kernels) == 6
+
+
+def test_the_copy_engine_follows_heads_slices_and_the_rows_of_a_scan():
+    def program(heads, stack):
+        merged = heads.swapaxes(1, 2).reshape(512, 128)
+        products = lax.scan(lambda x, w: (-x, x @ w[8:-8, 64:]), merged, stack)[1]
+        return products, merged.T @ merged[:, :72]
+
+    arguments = whole_numbers((2, 2, 256, 64), np.float16, 0), whole_numbers((3, 144, 200), np.float16, 1)
+    kernels = check_products("wgmma", program, *arguments)
+    assert sum(len(kernel.tensor_maps) for kernel in kernels) == 4
+
+
+@pytest.mark.parametrize("unit", ["wgmma", "mma"])
+def test_float32_is_rounded_to_the_nearest_tf32_unless_the_precision_is_highest(unit):
+    def program(x, identity):
+        return x @ identity, x[:20, :32] @ identity[:32, :32], x.T[:, :128] @ identity
+
+    x, identity = np.full((640, 128), 1 + 0.75 * 2**-10, np.float32), np.eye(128, dtype=np.float32)
+    check_on_tensor_cores(
+        unit,
+        program,
+        x,
+        identity,
+        compare=lambda actual, _: np.testing.assert_array_equal(actual, 1 + 2**-10),
+    )
+    with zyxf.default_matmul_precision("highest"):
+        assert not any("tf32" in kernel.source for kernel in plan_of(program, x, identity).kernels)
+
+
+@pytest.mark.parametrize("unit", ["wgmma", "mma"])
+@pytest.mark.parametrize(
+    "layout, image, kernel, stride, dtype",
+    [
+        (("NHWC", "HWIO", "NHWC"), (5, 17, 19, 24), (3, 3, 24, 40), 2, jnp.bfloat16),
+        pytest.param(("NHWC", "HWIO", "NHWC"), (4, 32, 32, 3), (3, 3, 3, 64), 1, np.float16, marks=SLOW),
+        pytest.param(("NCHW", "OIHW", "NCHW"), (3, 37, 20, 21), (41, 37, 4, 3), 2, np.float32, marks=SLOW),
+    ],
+)
+def test_convolutions_and_both_gradients(unit, layout, image, kernel, stride, dtype):
+    def program(x, w):
+        convolve = functools.partial(lax.conv_general_dilated, padding="SAME", dimension_numbers=layout)
+        y, pull_back = zyxf.vjp(lambda x, w: convolve(x, w, (stride, stride)), x, w)
+        return y, *pull_back(jnp.sign(y))
+
+    check_products(unit, program, whole_numbers(image, dtype, 0), whole_numbers(kernel, dtype, 1))
 
 
 @pytest.mark.parametrize("unit", ["wgmma", "mma"])
@@ -83,7 +156,7 @@ def test_batches_views_prologues_and_convolutions(unit):
 def test_sizes_that_divide_no_tile_are_packed_for_asynchronous_copies():
     x, w = (zyxf.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in ((1031, 769), (769, 50257)))
     *packing, product = plan_of(jnp.matmul, x, w).kernels
-    assert len(packing) == 2 and product.source.count("cp.async.cg") == 2
+    assert len(packing) == 2 and len(product.tensor_maps) == 2
 
 
 def close_in_16_bits(actual, wanted):
@@ -110,14 +183,15 @@ ATTENTION_CASES = [
 ]
 
 
-@pytest.mark.parametrize("unit", ["wgmma", "mma"])
+@pytest.mark.parametrize("unit, dtype", [("wgmma", jnp.bfloat16), ("mma", jnp.bfloat16), ("mma", np.float32)])
 @pytest.mark.parametrize("name, queries, keys, width", ATTENTION_CASES)
-def test_attention(unit, name, queries, keys, width):
+def test_attention(unit, dtype, name, queries, keys, width):
     def program(q, k, v, cotangent):
         output, pull_back = zyxf.vjp(functools.partial(ATTENTIONS[name], zyxf), q, k, v)
         return output, *pull_back(cotangent)
 
-    arguments = attention_arguments(queries, keys, width, np.float16 if width == 80 else jnp.bfloat16)
+    dtype = np.float16 if width == 80 and dtype != np.float32 else dtype
+    arguments = attention_arguments(queries, keys, width, dtype)
     kernels = check_on_tensor_cores(unit, program, *arguments, compare=close_in_16_bits)
     assert [kernel.name.split("_")[0] for kernel in kernels if kernel.dynamic_local_bytes] == [
         "attention"

@@ -19,7 +19,7 @@ from zyxf.graph.evaluator import evaluate
 from zyxf.graph.nodes import Primitive, Value
 from zyxf.graph.types import ArrayType
 
-__all__ = ["CONVOLUTION", "Sweep", "decompose", "span"]
+__all__ = ["CONVOLUTION", "Sweep", "decompose", "patches", "span"]
 
 
 class Sweep(NamedTuple):
@@ -83,13 +83,13 @@ def decompose(
     result_shape = (groups, batch, *shape, outputs)
     if depth == 0 or product(result_shape) == 0:
         return graph.full(0, dtype, result_shape)
-    patches = _patches(graph, x, shape, tuple(taps), Sweep(**sweep))
-    rows = graph.reshape(patches, (groups, batch * product(shape), depth))
+    windows = patches(graph, x, shape, tuple(taps), Sweep(**sweep))
+    rows = graph.reshape(windows, (groups, batch * product(shape), depth))
     weights = graph.reshape(kernel, (groups, depth, outputs))
     return graph.reshape(matmul(rows, weights, dtype=dtype, precision=precision), result_shape)
 
 
-def _patches(graph: GraphBuilder, x: Value, shape: Shape, taps: Shape, sweep: Sweep) -> Value:
+def patches(graph: GraphBuilder, x: Value, shape: Shape, taps: Shape, sweep: Sweep) -> Value:
     """[groups, batch, *shape, *taps, in]"""
     groups, batch, *_, inputs = x.type.shape
     reach = tuple(

@@ -7,12 +7,15 @@ from zyxf.graph import dims
 from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.nodes import Node, Value
+from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.simplify import is_elementwise
 from zyxf.graph.types import inverse_permutation, other_axes
 from zyxf.lower import index as ix
 from zyxf.lower.index import Index, Indices, Mask, Mod, Variable
 
 _SEARCHED_NODES = 48
+# Makes a second value of the same contents, which can then be stored in a second place, or another layout.
+COPY = ScalarOp("copy", "biufk0", lambda x: x, internal=True)
 
 
 class Element(NamedTuple):
@@ -109,7 +112,8 @@ def summand(node: Node, indices: Indices, column: Index) -> Element:
 def fastest_axis(value: Value, producer: Callable[[Value], Node | None]) -> int:
     """The axis of `value` along which the largest array that it is computed from is contiguous."""
     variables = [ix.counter(f"axis{axis}", dim) for axis, dim in enumerate(value.type.shape)]
-    best = (0, max((axis for axis, dim in enumerate(value.type.shape) if dim != 1), default=0))
+    last = max((axis for axis, dim in enumerate(value.type.shape) if dim != 1), default=0)
+    best = (0, last)
     pending = [Element(value, tuple(map(ix.of, variables)))]
     for _ in range(_SEARCHED_NODES):
         if not pending:
@@ -121,8 +125,10 @@ def fastest_axis(value: Value, producer: Callable[[Value], Node | None]) -> int:
         elif node is not None and is_elementwise(node.primitive):
             pending += [Element(operand, indices) for operand in node.operands]
         elif node is None or node.primitive is not prim.IOTA:
-            variable = _unit_variable(ix.flatten(indices, current.type.shape))
-            if variable is not None:
+            position = ix.flatten(indices, current.type.shape)
+            variable = _unit_variable(position)
+            # An array that is repeated along the last axis is read well enough that way.
+            if variable is not None and variables[last] in position.variables:
                 best = max(best, (dims.estimate(current.type.nbytes), variables.index(variable)))
     return best[1]
 

@@ -11,7 +11,8 @@ from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.types import ArrayType
 from zyxf.lower.inlining import Inliner
-from zyxf.lower.packing import COPY_WIDTH
+from zyxf.lower.packing import copy_width, line_width, packed
+from zyxf.lower.splitting import power_of_two
 from zyxf.lower.target import Target
 
 # A group keeps this many tokens of one side, and streams those of the other past them, this many at a time.
@@ -44,21 +45,34 @@ def tables_of(node: Node) -> int:
 
 
 class Staging(NamedTuple):
-    """The features of keys and of values, rounded up to whole lines, and the stages of the stream."""
+    """The features of keys and of values, rounded up to 1, 2 or 4 lines, and the stages of the stream."""
 
     key_width: int
     value_width: int
+    itemsize: int
+    # Of the own side: the queries alone, or for a gradient, two matrices.
+    own_width: int
     stages: int
 
     @staticmethod
-    def of(k: ArrayType, v: ArrayType) -> "Staging":
-        key_width, value_width = (estimate(dims.round_up(x.shape[-1], 64)) for x in (k, v))
-        return Staging(key_width, value_width, 3 if key_width + value_width == 128 else 2)
+    def of(k: ArrayType, v: ArrayType, is_forward: bool, target: Target) -> "Staging | None":
+        keys, values = (max(power_of_two(estimate(x.shape[-1])), line_width(v.dtype)) for x in (k, v))
+        itemsize, own = v.dtype.itemsize, keys if is_forward else keys + values
+        most = 3 if (keys + values) * itemsize <= 256 else 2
+        options = (Staging(keys, values, itemsize, own, stages) for stages in range(most, 0, -1))
+        return next((option for option in options if option.local_bytes <= target.dynamic_local_bytes), None)
 
-    def local_bytes(self, role: str) -> int:
-        both = self.key_width + self.value_width
-        own = self.key_width if role == "output" else both
-        return 2 * (OWN_TOKENS * own + self.stages * STREAMED_TOKENS * both) + 1024
+    @property
+    def ring_offset(self) -> int:
+        return OWN_TOKENS * self.own_width * self.itemsize
+
+    @property
+    def stage_bytes(self) -> int:
+        return STREAMED_TOKENS * (self.key_width + self.value_width) * self.itemsize
+
+    @property
+    def local_bytes(self) -> int:
+        return self.ring_offset + self.stages * self.stage_bytes + 1024
 
 
 def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], target: Target) -> Sequence[Value]:
@@ -70,7 +84,7 @@ def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], targe
     live = _live_scores(graph, params["score"], extras)
 
     def whole_vectors(x: Value) -> Value:
-        return graph.padded(x, x.type.ndim - 1, 0, dims.round_up(x.type.shape[-1], COPY_WIDTH), 0)
+        return packed(graph, x, x.type.ndim - 1)
 
     def run(
         role: str, matrices: Sequence[Value], statistics: Sequence[Value], *leading: Value
@@ -78,7 +92,7 @@ def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], targe
         """Features are padded with zeros for the kernel, and its `matrices` of results cut back."""
         widths = [matrix.type.shape[-1] for matrix in matrices]
         types = [
-            x.type.with_shape((*x.type.shape[:-1], dims.round_up(w, COPY_WIDTH)))
+            x.type.with_shape((*x.type.shape[:-1], dims.round_up(w, copy_width(v.type.dtype))))
             for x, w in zip(matrices, widths)
         ]
         inputs = [
@@ -108,10 +122,7 @@ def _fits(q: ArrayType, v: ArrayType, node: Node, target: Target) -> bool:
     score: Graph = node.params["score"]
     is_single = all(type.dtype.itemsize <= 4 for type in (score.input_types[0], *score.output_types))
     is_narrow = node.primitive is ATTENTION or node.operands[-1].type.dtype == v.dtype
-    has_room = (
-        Staging.of(q, v).local_bytes("output" if node.primitive is ATTENTION else "keys")
-        <= target.dynamic_local_bytes
-    )
+    has_room = Staging.of(q, v, node.primitive is ATTENTION, target) is not None
     return (
         is_single
         and is_narrow
@@ -121,16 +132,20 @@ def _fits(q: ArrayType, v: ArrayType, node: Node, target: Target) -> bool:
 
 
 def _statistics(graph: Inliner, output: Value, peak: Value, total: Value, cotangent: Value) -> Value:
-    """For each query, as one vector: its peak, 1 over its total, and its weights' mean cotangent."""
+    """For each query, as one vector: its peak, 1 over its total, and its weights' mean cotangent.
+
+    The queries are padded to whole tiles.
+    """
     last = peak.type.ndim
     products = graph.emit(
         scalar.MUL, graph.cast(output, dtypes.FLOAT32), graph.cast(cotangent, dtypes.FLOAT32)
     )
     mean = graph.emit(array_ops.REDUCE, products, op=scalar.ADD, axes=(last,))
     columns = peak, graph.emit(scalar.DIV, graph.full(1, dtypes.FLOAT32), total), mean, mean
-    return graph.emit(
+    table = graph.emit(
         prim.CONCATENATE, *(graph.reshape(x, (*peak.type.shape, 1)) for x in columns), axis=last
     )
+    return graph.padded(table, last - 1, 0, dims.round_up(peak.type.shape[-1], OWN_TOKENS), 0)
 
 
 class _Live(NamedTuple):

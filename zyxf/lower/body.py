@@ -13,16 +13,20 @@ from zyxf.graph.nodes import Node, Value
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lower import access
 from zyxf.lower import index as ix
-from zyxf.lower.access import Element
+from zyxf.lower.access import COPY, Element
 from zyxf.lower.index import Index, Indices, Mask, Variable
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.instructions import Buffer, Register
-from zyxf.lower.loops.stepping import COPY
 
 # Asks for the elements that it needs by yielding them, so that long chains do not recurse.
 Computation = Generator[Element, Register, Register]
 _AFFINE_DEPTH = 6
+# A result with bfloat16's 8 bits may come from a GPU's approximate instructions, which are good to 11.
+_ROUGH = {
+    op: ScalarOp(f"rough_{op.name}", op.kinds, op.function, internal=True)
+    for op in (scalar.EXP, scalar.TANH, scalar.SIGMOID)
+}
 
 
 def memory_dtype(dtype: DType) -> np.dtype:
@@ -155,7 +159,7 @@ class Body:
         if op is prim.IOTA or op is prim.DIMENSION:
             return emitter.position(indices[0] if indices else ix.constant(node.params["dim"]), storage)
         if isinstance(op, ScalarOp) and not op.compares:
-            return self.combine(op, *operands)
+            return self.combine(_ROUGH.get(op, op) if storage == dtypes.BFLOAT16 else op, *operands)
         # Comparisons and casts see a 16-bit float as it would be stored, whether or not it was.
         exact = [
             emitter.cast(x, dtypes.storage(value.type.dtype)) for x, value in zip(operands, node.operands)

@@ -15,12 +15,14 @@ from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower import access
 from zyxf.lower import index as ix
-from zyxf.lower.access import Element
+from zyxf.lower.access import COPY, Element
 from zyxf.lower.attention import ATTENTION_PASS, tables_of
 from zyxf.lower.groups import Group, Kind, run_order
 from zyxf.lower.index import Index, Indices
 from zyxf.lower.loops.lanes import FUSED_LOOP
-from zyxf.lower.packing import TENSOR_MATMUL
+from zyxf.lower.ordering import summaries_last
+from zyxf.lower.packing import pads_with_zeros
+from zyxf.lower.products import TENSOR_MATMUL
 from zyxf.lower.recipes import cost_of, find_recipes, is_inlinable
 from zyxf.lower.repeats import RUN_TOTALS
 from zyxf.lower.target import Target
@@ -36,6 +38,7 @@ _NEGLIGIBLE_EVALUATIONS = 4096
 _SMALL_MATMUL = 2**25
 # A kernel over this many elements takes hardly longer than its launch.
 _SMALL_KERNEL = 2**18
+_PRODUCTS = frozenset({array_ops.MATMUL, TENSOR_MATMUL})
 
 
 class Use(NamedTuple):
@@ -47,6 +50,9 @@ class Use(NamedTuple):
     copies: int = 1
     # In a matmul's inner loop, anything more than a load is dear.
     is_prologue: bool = False
+    # Whether that load would be an asynchronous copy, and whether it goes through windows.
+    is_staged: bool = False
+    is_windowed: bool = False
 
 
 Uses = dict[Group, dict[Indices, Use]]
@@ -82,8 +88,9 @@ class _Fuser:
         self.place = 0
 
     def run(self) -> Fusion:
-        for place, node in reversed(list(enumerate(self.graph.nodes))):
-            self.place = place
+        places = {node: place for place, node in enumerate(self.graph.nodes)}
+        for node in reversed(summaries_last(self.graph.nodes, self._summaries())):
+            self.place = places[node]
             if node.primitive is FUSED_LOOP:
                 self._fused_loop(node)
             elif node.primitive is ATTENTION_PASS:
@@ -94,7 +101,7 @@ class _Fuser:
                 self._elementwise(node)
             elif node.primitive is array_ops.REDUCE:
                 self._reduction(node)
-            elif node.primitive in (array_ops.MATMUL, TENSOR_MATMUL):
+            elif node.primitive in _PRODUCTS:
                 self._matmul(node)
             else:
                 self._solo(node)
@@ -144,14 +151,7 @@ class _Fuser:
         if not all(self._has_room(group, node) for group in self.uses[value]):
             return "the kernel that uses it is full"
         if any(use.is_prologue for use in uses):
-            # One that is far larger than its sources, such as a convolution's windows, is dearer to store.
-            is_expansion = 2 * sum(estimate(leaf.type.size) for leaf in recipe.leaves) < estimate(
-                value.type.size
-            )
-            cheap = recipe.cost <= 4 and (
-                is_expansion or all(use.evaluations <= _SMALL_MATMUL for use in uses)
-            )
-            return None if cheap else "a matmul would compute it many times"
+            return None if self._suits_prologue(node, uses) else "a matmul would compute it many times"
         if any(
             sum(use.copies for use in forms.values()) > _MOST_COPIES for forms in self.uses[value].values()
         ):
@@ -168,6 +168,18 @@ class _Fuser:
         ):
             return None
         return None if recipe.is_worth_repeating(value, self.target) else "computing it again would cost more"
+
+    def _suits_prologue(self, node: Node, uses: list[Use]) -> bool:
+        if node.primitive is COPY:
+            return False
+        if pads_with_zeros(node, self.producers.get) and all(u.is_staged and u.is_windowed for u in uses):
+            return True
+        recipe = self.recipes[node.result]
+        # One that is far larger than its sources is dearer to store.
+        sources = sum(estimate(leaf.type.size) for leaf in recipe.leaves)
+        is_expansion = 2 * sources < estimate(node.result.type.size)
+        is_small = all(use.evaluations <= _SMALL_MATMUL and not use.is_staged for use in uses)
+        return recipe.cost <= 4 and (is_expansion or is_small)
 
     def _delayed_overwriter(self, node: Node) -> Group | None:
         """The update that would have to copy a whole array, if this part of it were read any later."""
@@ -202,6 +214,25 @@ class _Fuser:
             return None if value in self.stored else self.producers.get(value)
 
         return access.fastest_axis(reduction.operands[0], inlined) in reduction.params["axes"]
+
+    def _summaries(self) -> set[Node]:
+        """The column reductions and the gathers of arrays that a row reduction reads, or a matmul makes.
+
+        Left until last, they let rows' statistics join the kernel that holds those rows, and let what they
+        sum be a matmul's epilogue.
+        """
+        reductions = [node for node in self.graph.nodes if node.primitive is array_ops.REDUCE]
+        by_rows = set(filter(self._along_rows, reductions))
+        read = {leaf for node in by_rows for leaf in self._large_leaves(node)}
+        read.update(node.result for node in self.graph.nodes if node.primitive in _PRODUCTS)
+        gathers = [node for node in self.graph.nodes if node.primitive is array_ops.GATHER]
+        others = [node for node in reductions + gathers if node not in by_rows]
+        return {node for node in others if not read.isdisjoint(self._large_leaves(node))}
+
+    def _large_leaves(self, node: Node) -> list[Value]:
+        size = estimate(node.operands[0].type.size)
+        leaves = self.recipes[node.result].leaves if size > _SMALL_KERNEL else ()
+        return [leaf for leaf in leaves if 2 * estimate(leaf.type.size) > size]
 
     # Placing nodes.
 
@@ -274,8 +305,9 @@ class _Fuser:
         group.kind = Kind.MATMUL
         self._anchor(group, node, indices)
         work = estimate(value.type.size * node.operands[0].type.shape[-1])
+        use = Use(work, is_prologue=True, is_staged=node.params.get("staged", False))
         for operand in node.operands:
-            self._need(group, operand, _anywhere(operand), Use(work, is_prologue=True))
+            self._need(group, operand, _anywhere(operand), use)
 
     def _solo(self, node: Node) -> None:
         group = self._new_group(Kind.SOLO, node, f"{node.primitive} has a kernel of its own")
@@ -307,7 +339,7 @@ class _Fuser:
         extras = len(node.params["score"].inputs) - 1
         for number, operand in enumerate(node.operands[len(tables) :], len(tables)):
             is_matrix = number < len(node.operands) - extras
-            use = Use(_SMALL_MATMUL + 1, is_prologue=True) if is_matrix else Use(estimate(operand.type.size))
+            use = Use(estimate(operand.type.size), is_prologue=is_matrix, is_staged=is_matrix)
             self._need(group, operand, _anywhere(operand), use)
 
     def _step(self, node: Node) -> None:
@@ -334,7 +366,7 @@ class _Fuser:
         leaves = [leaf for leaf in self.recipes[node.result].leaves if estimate(leaf.type.size) >= size]
         makers = [self.producers[leaf].primitive for leaf in leaves if leaf in self.producers]
         # A kernel has room for one matmul, so a likely epilogue is left a kernel of its own.
-        is_epilogue = array_ops.MATMUL in makers or TENSOR_MATMUL in makers
+        is_epilogue = not _PRODUCTS.isdisjoint(makers)
         return [*leaves, None] if size <= _SMALL_KERNEL and not is_epilogue else [*leaves]
 
     def _sibling(self, signature: tuple, node: Node) -> Group | None:
@@ -366,6 +398,8 @@ class _Fuser:
             if node.primitive is array_ops.REDUCE:
                 columns = estimate(dims.product(access.reduced_shape(node)))
                 use = use._replace(evaluations=use.evaluations * columns, copies=use.copies * columns)
+            elif node.primitive is prim.WINDOWS:
+                use = use._replace(is_windowed=True)
             for operand, operand_indices, _ in _operand_elements(node, indices):
                 self._need(group, operand, operand_indices, use)
 

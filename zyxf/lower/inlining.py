@@ -1,6 +1,6 @@
 """Removes what only transforms cared about, and gives rewrites their small tools."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from zyxf.graph import dims, dtypes
@@ -13,6 +13,7 @@ from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import Callback
 from zyxf.graph.simplify import Simplifier
 from zyxf.graph.types import other_axes
+from zyxf.lower.target import Target
 
 
 class Inliner(Simplifier):
@@ -66,6 +67,21 @@ class Inliner(Simplifier):
 
     def spread(self, x: Value, shape: Shape, *new_axes: int) -> Value:
         return self.emit(prim.BROADCAST, x, shape=shape, axes=other_axes(len(shape), new_axes))
+
+    def arranged(self, x: Value, places: Sequence[int | None], shape: Shape) -> Value:
+        """`x` broadcast to `shape`, with each axis at its place there. One with no place has size 1."""
+        axes = [place for place in places if place is not None]
+        core = self.reshape(x, tuple(shape[axis] for axis in axes))
+        ordered = self.transpose(core, map(axes.index, sorted(axes)))
+        return self.emit(prim.BROADCAST, ordered, shape=shape, axes=tuple(sorted(axes)))
+
+
+class TargetedInliner(Inliner):
+    """What a rewrite for one target can ask of the graph that it adds to."""
+
+    target: Target
+    # Takes a reduction's operand and parameters, and adds it in as many stages as suit the target.
+    reduce: Callable[..., Value]
 
 
 def can_speculate(branches: Sequence[Graph]) -> bool:

@@ -1,6 +1,6 @@
 """Rewrites a graph into nodes that each suit one kernel template on the target."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from zyxf.graph import array_ops, dims, dtypes
@@ -8,33 +8,35 @@ from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.attention import Composite, recognise_attention
 from zyxf.graph.control import SCAN, WHILE
-from zyxf.graph.convolution import CONVOLUTION, decompose
-from zyxf.graph.dtypes import DType
+from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, map_subgraphs
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import other_axes, without_axes
 from zyxf.lower import splitting
 from zyxf.lower.access import fastest_axis
 from zyxf.lower.attention import lower_attention
-from zyxf.lower.inlining import Inliner
+from zyxf.lower.contractions import as_matmul
+from zyxf.lower.convolutions import legalise_convolution
+from zyxf.lower.inlining import TargetedInliner
 from zyxf.lower.loops.lanes import FUSED_LOOP, fuse_loop
 from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
-from zyxf.lower.packing import suits_tensor_cores, tensor_matmul
+from zyxf.lower.products import legalise_matmul, products_wanted_transposed, transposed_matmul
 from zyxf.lower.repeats import legalise_scatter
 from zyxf.lower.target import Target
 
 _CONCATENATE_FAN_IN = 16
-_TINY = 4
 
 
 def legalise(graph: Graph, target: Target) -> Graph:
-    return Legaliser(target).rebuild(recognise_attention(graph) if target.matrix_unit else graph)
+    graph = recognise_attention(graph) if target.matrix_unit else graph
+    return Legaliser(target, products_wanted_transposed(graph)).rebuild(graph)
 
 
-class Legaliser(Inliner):
-    def __init__(self, target: Target) -> None:
+class Legaliser(TargetedInliner):
+    def __init__(self, target: Target, transposed: Collection[Node]) -> None:
         super().__init__()
         self.target = target
+        self._transposed = transposed
 
     def rebuild_nested(self, graph: Graph) -> Graph:
         return legalise(graph, self.target)
@@ -44,7 +46,7 @@ class Legaliser(Inliner):
             return self.loop(node.primitive, operands, node.params)
         if isinstance(node.primitive, Composite):
             return lower_attention(self, node, operands, self.target)
-        rewrite = REWRITES.get(node.primitive)
+        rewrite = transposed_matmul if node in self._transposed else REWRITES.get(node.primitive)
         if rewrite is None or any(value.type.size == 0 for value in (*operands, *node.results)):
             return super().rewrite(node, operands)
         return [rewrite(self, *operands, **node.params)]
@@ -63,6 +65,9 @@ class Legaliser(Inliner):
             starts = range(0, len(pieces), _CONCATENATE_FAN_IN)
             pieces = tuple(self.concatenate(*pieces[s : s + _CONCATENATE_FAN_IN], axis=axis) for s in starts)
         return self.emit(prim.CONCATENATE, *pieces, axis=axis)
+
+    def reduce_or_contract(self, x: Value, *, op: ScalarOp, axes: tuple[int, ...]) -> Value:
+        return (as_matmul(self, x, axes) if op is scalar.ADD else None) or self.reduce(x, op=op, axes=axes)
 
     def reduce(self, x: Value, *, op: ScalarOp, axes: tuple[int, ...]) -> Value:
         """A reduction with too few results to fill the device is done in two stages."""
@@ -104,40 +109,12 @@ class Legaliser(Inliner):
         )
         return self.cast(self.sliced(joined, axis, 0, shape[axis]), dtype)
 
-    def matmul(self, a: Value, b: Value, *, dtype: DType, precision: str) -> Value:
-        *batch, m, k = a.type.shape
-        n, rank = b.type.shape[-1], len(batch)
-        wide = array_ops.matmul_accumulator(a.type.dtype, dtype)
-        if 1 in (m, n) or dims.provably_le(k, _TINY) or dims.provably_le(m * n, _TINY * _TINY):
-            # No tile would be reused, so the product is bound by memory like any reduction.
-            shape = (*batch, m, k, n)
-            left, right = (
-                self.spread(self.cast(a, wide), shape, rank + 2),
-                self.spread(self.cast(b, wide), shape, rank),
-            )
-            return self.cast(
-                self.reduce(self.emit(scalar.MUL, left, right), op=scalar.ADD, axes=(rank + 1,)), dtype
-            )
-        chunk = splitting.contraction_chunk(dims.product(batch), m, k, n, self.target)
-        if chunk is None:
-            return self._tiled_matmul(a, b, dtype, precision)
-        left = self.transpose(self.chunked(a, rank + 1, chunk, 0), (*range(rank), rank + 1, rank, rank + 2))
-        partials = self._tiled_matmul(left, self.chunked(b, rank, chunk, 0), wide, precision)
-        return self.cast(self.emit(array_ops.REDUCE, partials, op=scalar.ADD, axes=(rank,)), dtype)
-
-    def _tiled_matmul(self, a: Value, b: Value, dtype: DType, precision: str) -> Value:
-        if suits_tensor_cores(a.type, b.type, dtype, self.target):
-            return tensor_matmul(self, a, b, dtype)
-        return self.emit(array_ops.MATMUL, a, b, dtype=dtype, precision=precision)
-
 
 REWRITES: dict[Primitive, Any] = {
     prim.CONCATENATE: Legaliser.concatenate,
-    array_ops.REDUCE: Legaliser.reduce,
+    array_ops.REDUCE: Legaliser.reduce_or_contract,
     array_ops.CUMULATIVE: Legaliser.cumulative,
-    array_ops.MATMUL: Legaliser.matmul,
-    CONVOLUTION: lambda graph, *operands, **params: decompose(graph, graph.matmul, *operands, **params),
-    array_ops.SCATTER: lambda graph, *operands, **params: legalise_scatter(
-        graph, graph.target, *operands, **params
-    ),
+    array_ops.MATMUL: legalise_matmul,
+    CONVOLUTION: legalise_convolution,
+    array_ops.SCATTER: legalise_scatter,
 }

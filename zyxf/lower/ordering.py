@@ -1,14 +1,35 @@
-"""Puts each update after the other readers of its array, where it can be, so that it may be done in place."""
+"""Reorders nodes, so that updates can be done in place and more can fuse."""
 
 import heapq
 import itertools
 from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 
-from zyxf.graph.array_ops import SCATTER
-from zyxf.graph.nodes import Graph, Node
+from zyxf.graph.array_ops import REDUCE, SCATTER
+from zyxf.graph.dims import estimate
+from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.lower.recipes import is_inlinable
+
+
+def summaries_last(nodes: Sequence[Node], summaries: Collection[Node]) -> list[Node]:
+    """Holds back the summaries, and the small steps that follow from them, until a larger step needs one."""
+    ordered: list[Node] = []
+    held: dict[Value, Node] = {}
+    for node in nodes:
+        waiting = [estimate(operand.type.size) for operand in node.operands if operand in held]
+        is_light = node.primitive is REDUCE or is_inlinable(node.primitive)
+        if node in summaries or (waiting and is_light and estimate(node.result.type.size) <= max(waiting)):
+            held[node.result] = node
+            continue
+        if waiting:
+            ordered += held.values()
+            held.clear()
+        ordered.append(node)
+    return [*ordered, *held.values()]
 
 
 def updates_last(graph: Graph) -> Graph:
+    """Each update after the other readers of its array, where it can be."""
     nodes = graph.nodes
     last_reader = {operand: node for node in nodes for operand in node.operands}
     if all(last_reader[node.operands[0]] is node for node in nodes if node.primitive is SCATTER):

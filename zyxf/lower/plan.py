@@ -12,9 +12,23 @@ from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.opaque import HostFunction
 
 
+class TensorMap(NamedTuple):
+    """One of a kernel's buffers as Hopper's copy engine sees it. The contiguous axis comes first."""
+
+    buffer: int
+    # "bf16", "f16", or "tf32", which is float32 that is rounded as it is copied.
+    element: str
+    offset_bytes: int
+    extents: tuple[int, ...]
+    # For each axis after the first.
+    stride_bytes: tuple[int, ...]
+    # The extents of one copy.
+    box: tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class Kernel:
-    """Its parameters are its buffers, then its sizes as 64-bit integers. Equal kernels have equal names."""
+    """It takes its buffers, its sizes as 64-bit integers, then its maps. Equal kernels have equal names."""
 
     name: str
     # The prelude and the helper functions, which the kernels of one program share.
@@ -24,6 +38,7 @@ class Kernel:
     buffer_count: int
     size_count: int
     dynamic_local_bytes: int = 0
+    tensor_maps: tuple[TensorMap, ...] = ()
 
     @property
     def source(self) -> str:

@@ -12,10 +12,9 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Primitive, Value
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
-from zyxf.graph.types import ArrayType
+from zyxf.graph.types import ArrayType, other_axes
 from zyxf.lower import splitting
-from zyxf.lower.inlining import Inliner
-from zyxf.lower.target import Target
+from zyxf.lower.inlining import Inliner, TargetedInliner
 
 # Up to this many updates, a GPU applies them in order rather than sort them.
 _SERIAL_UPDATES = 64
@@ -45,8 +44,7 @@ RUN_TOTALS = RunTotals("run_totals", internal=True)
 
 
 def legalise_scatter(
-    graph: Inliner,
-    target: Target,
+    graph: TargetedInliner,
     x: Value,
     updates: Value,
     *indices: Value,
@@ -56,11 +54,13 @@ def legalise_scatter(
 ) -> Value:
     """A scatter that is not unique applies its updates in order. A GPU first makes a large one unique."""
     dtype = x.type.dtype
+    if selection := _as_selection(graph, x, updates, indices, op, axes):
+        return selection
     if unique or _name_distinct_places(graph, indices):
         return graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=True)
     if op in (scalar.ADD, scalar.MUL):
         x, updates = graph.cast(x, dtypes.arithmetic(dtype)), graph.cast(updates, dtypes.arithmetic(dtype))
-    unique = target.is_gpu and estimate(indices[0].type.size) > _SERIAL_UPDATES
+    unique = graph.target.is_gpu and estimate(indices[0].type.size) > _SERIAL_UPDATES
     if unique:
         updates, indices = _merge_repeats(graph, updates, indices, [x.type.shape[axis] for axis in axes], op)
     return graph.cast(
@@ -70,19 +70,53 @@ def legalise_scatter(
 
 def _name_distinct_places(graph: Inliner, indices: Sequence[Value]) -> bool:
     """Whether each axis of the indices is counted by one of them, as in `x.at[arange(n), labels]`."""
-    counted: set[int] = set()
-    for index in indices:
-        spread = graph.made_by(index, prim.BROADCAST)
-        source, axes = (
-            (spread.operands[0], spread.params["axes"]) if spread else (index, range(index.type.ndim))
-        )
-        if reshape := graph.made_by(source, prim.RESHAPE):
-            source = reshape.operands[0]
-        if graph.made_by(source, prim.IOTA) and dims.provably_le(
-            source.type.size, dtypes.extremes(source.type.dtype)[1]
-        ):
-            counted.update(axes)
+    counted = {axis for index in indices for axis in _counted_axes(graph, index)}
     return all(dim == 1 or axis in counted for axis, dim in enumerate(indices[0].type.shape))
+
+
+def _counted_axes(graph: Inliner, index: Value) -> list[int]:
+    """The axes along which `index` counts 0, 1, 2 and so on."""
+    spread = graph.made_by(index, prim.BROADCAST)
+    source, axes = (spread.operands[0], spread.params["axes"]) if spread else (index, range(index.type.ndim))
+    if reshape := graph.made_by(source, prim.RESHAPE):
+        source = reshape.operands[0]
+    counts = graph.made_by(source, prim.IOTA) and dims.provably_le(
+        source.type.size, dtypes.extremes(source.type.dtype)[1]
+    )
+    return [axis for axis in axes if index.type.shape[axis] != 1] if counts else []
+
+
+def _as_selection(
+    graph: Inliner,
+    x: Value,
+    updates: Value,
+    indices: Sequence[Value],
+    op: ScalarOp | None,
+    axes: Sequence[int],
+) -> Value | None:
+    """One update in each row of a constant, as in a cross-entropy's gradient, needs no array in memory."""
+    shape, index_shape = x.type.shape, indices[0].type.shape
+    if graph.uniform(x) is None:
+        return None
+    places: list[int | None] = [None] * len(index_shape)
+    chosen = []
+    for axis, index in zip(axes, indices):
+        match _counted_axes(graph, index):
+            case [counted] if places[counted] is None and index_shape[counted] == shape[axis]:
+                places[counted] = axis
+            case _:
+                chosen.append((axis, index))
+    if any(place is None and dim != 1 for place, dim in zip(places, index_shape)):
+        return None
+    is_hit = graph.full(True, dtypes.BOOL)
+    for axis, index in chosen:
+        is_short = index.type.dtype.itemsize < 4 or index.type.dtype == dtypes.INT32
+        dtype = dtypes.INT32 if is_short and dims.provably_lt(shape[axis], 2**31) else dtypes.INT64
+        position = graph.arranged(graph.emit(prim.IOTA, size=shape[axis], dtype=dtype), [axis], shape)
+        matches = graph.emit(scalar.EQ, position, graph.arranged(graph.cast(index, dtype), places, shape))
+        is_hit = graph.emit(scalar.AND, is_hit, matches)
+    spread = graph.arranged(updates, [*places, *other_axes(len(shape), tuple(axes))], shape)
+    return graph.emit(scalar.SELECT, is_hit, spread if op is None else graph.emit(op, x, spread), x)
 
 
 def _merge_repeats(

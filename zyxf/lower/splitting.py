@@ -56,3 +56,16 @@ def contraction_chunk(batch: Dim, m: Dim, k: Dim, n: Dim, target: Target) -> int
         return -(-k // -(-k // CPU_CONTRACTION))
     tiles = estimate(batch * dims.ceil_div(m, 64) * dims.ceil_div(n, 64))
     return _chunk(k, 4 * target.compute_units // tiles, 512) if estimate(k) > 4096 else None
+
+
+def staged_splits(batch: Dim, m: Dim, slabs: Dim, n: Dim, target: Target) -> int:
+    """The shares of a contraction of `slabs` steps on the tensor cores. A compute unit can hold several
+    groups with narrow tiles, which it needs to hide their loads."""
+    tiles = estimate(batch * dims.ceil_div(m, 128) * dims.ceil_div(n, 128))
+    resident = 2 if target.matrix_unit == "mma" or estimate(n) <= 128 else 1
+    return max(min(resident * target.compute_units // tiles, estimate(slabs) // 16), 1)
+
+
+def unstaged_splits(batch: Dim, m: Dim, k: Dim, n: Dim, target: Target) -> int:
+    tiles = estimate(batch * dims.ceil_div(m, 16) * dims.ceil_div(n, 16))
+    return max(min(2 * target.compute_units // tiles, estimate(k) // 2048), 1)

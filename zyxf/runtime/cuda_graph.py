@@ -38,6 +38,20 @@ extern "C" __global__ void copy_bytes(const char* source, char* destination, lon
 _COPY_BYTES_PER_GROUP = 16 * COPY_KERNEL.group_size
 
 
+def _can_overlap_launches() -> bool:
+    major = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+    return checked(driver.cuDeviceGetAttribute(major, checked(driver.cuCtxGetDevice()))) >= 9
+
+
+def _edge(starts_early: bool) -> Any:
+    """A kernel that `starts_early` does its own waiting, as every generated one does in its first line."""
+    edge = driver.CUgraphEdgeData()
+    if starts_early:
+        edge.type = int(driver.CUgraphDependencyType.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC)
+        edge.from_port = driver.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
+    return edge
+
+
 class CudaGraph(Recording):
     def __init__(
         self,
@@ -54,8 +68,14 @@ class CudaGraph(Recording):
         free_with(self, driver.cuGraphDestroy, graph)
         self._nodes: list[Any] = []
         for command in commands:
-            after, parameters = self._nodes[-1:], self._parameters(command, handles)
-            self._nodes.append(checked(driver.cuGraphAddKernelNode(graph, after, len(after), parameters)))
+            parameters = self._parameters(command, handles)
+            self._nodes.append(checked(driver.cuGraphAddKernelNode(graph, [], 0, parameters)))
+        overlaps = _can_overlap_launches()
+        edges = [_edge(overlaps and not isinstance(command, CopyCommand)) for command in commands[1:]]
+        if edges:
+            checked(
+                driver.cuGraphAddDependencies(graph, self._nodes[:-1], self._nodes[1:], edges, len(edges))
+            )
         self._instance = checked(driver.cuGraphInstantiate(graph, 0))
         free_with(self, driver.cuGraphExecDestroy, self._instance)
 

@@ -1,6 +1,7 @@
 """Loads and launches CUDA kernels. pycuda hides a function's handle, which a graph's nodes need."""
 
 import ctypes
+import functools
 import struct
 import weakref
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 from cuda.bindings import driver
 
 from zyxf.errors import DeviceError
-from zyxf.lower.plan import Kernel
+from zyxf.lower.plan import Kernel, TensorMap
 
 
 def failure(status: Any) -> Exception:
@@ -59,7 +60,12 @@ class CudaLauncher:
         self._pack = struct.Struct(f"{kernel.buffer_count}Q{kernel.size_count}q").pack_into
         self._arguments = (ctypes.c_int64 * count)()
         first = ctypes.addressof(self._arguments)
-        self._pointers = (ctypes.c_void_p * count)(*range(first, first + 8 * count, 8))
+        self._pointers = (ctypes.c_void_p * (count + len(kernel.tensor_maps)))(
+            *range(first, first + 8 * count, 8)
+        )
+        self._maps = list(enumerate(kernel.tensor_maps, count))
+        # Held here, since the cache of encoded maps may drop one before the driver has read it.
+        self._encoded: dict[int, Any] = {}
         self._address = ctypes.addressof(self._pointers)
         node = self._node = driver.CUDA_KERNEL_NODE_PARAMS()
         node.func, node.kernelParams, node.sharedMemBytes = self._function, self._address, self._shared_bytes
@@ -67,7 +73,7 @@ class CudaLauncher:
         node.blockDimY = node.blockDimZ = node.gridDimY = node.gridDimZ = 1
 
     def __call__(self, groups: int, handles: Sequence[int], sizes: Sequence[int]) -> None:
-        self._pack(self._arguments, 0, *handles, *sizes)
+        self._set_arguments(handles, sizes)
         (status,) = driver.cuLaunchKernel(
             self._function,
             groups, 1, 1,
@@ -79,6 +85,31 @@ class CudaLauncher:
 
     def node(self, groups: int, handles: Sequence[int], sizes: Sequence[int]) -> Any:
         """The same launch as the parameters of a node. They hold until this launcher's next use."""
-        self._pack(self._arguments, 0, *handles, *sizes)
+        self._set_arguments(handles, sizes)
         self._node.gridDimX = groups
         return self._node
+
+    def _set_arguments(self, handles: Sequence[int], sizes: Sequence[int]) -> None:
+        self._pack(self._arguments, 0, *handles, *sizes)
+        for position, tensor_map in self._maps:
+            encoded = self._encoded[position] = _encode(tensor_map, handles[tensor_map.buffer])
+            self._pointers[position] = encoded.getPtr()
+
+
+@functools.lru_cache(maxsize=4096)
+def _encode(tensor_map: TensorMap, address: int) -> Any:
+    element = {"bf16": "BFLOAT16", "f16": "FLOAT16", "tf32": "TFLOAT32"}[tensor_map.element]
+    returned = driver.cuTensorMapEncodeTiled(
+        getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
+        len(tensor_map.extents),
+        address + tensor_map.offset_bytes,
+        [driver.cuuint64_t(extent) for extent in tensor_map.extents],
+        [driver.cuuint64_t(stride) for stride in tensor_map.stride_bytes],
+        [driver.cuuint32_t(extent) for extent in tensor_map.box],
+        [driver.cuuint32_t(1) for _ in tensor_map.box],
+        driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+        driver.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B,
+        driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+        driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+    )
+    return checked(returned)

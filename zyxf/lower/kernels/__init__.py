@@ -14,8 +14,8 @@ from zyxf.lower.kernels.sort import write_argsort
 from zyxf.lower.kernels.tensor_matmul import write_tensor_matmul
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.loops.lanes import FUSED_LOOP
-from zyxf.lower.packing import TENSOR_MATMUL
 from zyxf.lower.plan import Step
+from zyxf.lower.products import TENSOR_MATMUL
 from zyxf.lower.repeats import RUN_TOTALS
 
 WRITERS = {

@@ -13,6 +13,8 @@ from zyxf.lower.kernels.slabs import PTX_TYPES, source_of
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
 
+RESIDENT = {}
+
 
 def write_attention(writer: KernelWriter) -> list[Step]:
     (node,) = writer.group.anchors
@@ -55,12 +57,16 @@ def write_attention(writer: KernelWriter) -> list[Step]:
         body.write(writer.buffer_of(result), position, finished)
         return writer.finish(body.emitter.fragment, lane)
 
-    staging, tiles = Staging.of(k.type, v.type), dims.ceil_div(own_tokens, OWN_TOKENS)
+    staging = Staging.of(k.type, v.type, role == "output", writer.target)
+    assert staging is not None
+    tiles, element = dims.ceil_div(own_tokens, OWN_TOKENS), dtypes.storage(v.type.dtype)
     matrices = dict(zip(("q", "k", "v", "cotangent"), (q, k, v, *cotangents)))
     context: dict[str, Any] = {
         "role": role,
-        "unit": writer.target.matrix_unit,
-        "operand_type": PTX_TYPES[dtypes.storage(v.type.dtype)],
+        "unit": "mma" if element == dtypes.FLOAT32 else writer.target.matrix_unit,
+        "element_dtype": element,
+        "operand_type": PTX_TYPES[element],
+        "table_rows": dims.round_up(queries, OWN_TOKENS),
         "sources": {name: source_of(writer, value, batch, True) for name, value in matrices.items()},
         "tables": [writer.buffer_of(table) for table in tables],
         "functions": {
@@ -77,6 +83,7 @@ def write_attention(writer: KernelWriter) -> list[Step]:
             "value_features": value_features,
         },
         "tiles": tiles,
+        "resident_groups": RESIDENT.get(role),
         "own": OWN_TOKENS,
         "streamed": STREAMED_TOKENS,
     }
@@ -85,7 +92,7 @@ def write_attention(writer: KernelWriter) -> list[Step]:
             "attention",
             batches * tiles,
             2 * OWN_TOKENS,
-            dynamic_local_bytes=staging.local_bytes(role),
+            dynamic_local_bytes=staging.local_bytes,
             **context,
         )
     ]

@@ -56,7 +56,11 @@ class Product:
         self.k = self.node.params.get("depth", self.a.type.shape[-1])
         self.batches = dims.product(batch_shape)
         self.batch = writer.index("batch", self.batches)
-        self.batch_indices = ix.unflatten(self.batch, tuple(batch_shape))
+        leading = ix.unflatten(self.batch, tuple(batch_shape))
+        # A product on the tensor cores has an axis in front for the shares of its contraction.
+        is_split = len(leading) > self.a.type.ndim - 2
+        self.splits, self.split = (estimate(batch_shape[0]), leading[0]) if is_split else (1, ix.ZERO)
+        self.batch_indices = leading[is_split:]
         self.wide = array_ops.matmul_accumulator(self.a.type.dtype, self.node.result.type.dtype)
         # Integers are summed unsigned, where C lets them wrap around.
         self.dtype: np.dtype = (
@@ -94,7 +98,8 @@ class Product:
 
     @property
     def shape(self) -> dict[str, Any]:
-        return {"m": self.m, "n": self.n, "k": self.k, "dtype": self.dtype}
+        sizes = {"m": self.m, "n": self.n, "k": self.k, "splits": self.splits}
+        return {**sizes, "split": self.split, "dtype": self.dtype}
 
 
 def write_matmul(writer: KernelWriter) -> list[Step]:
@@ -122,7 +127,7 @@ def _choose_tile(product: Product) -> Tile:
     return next(filter(fills_device, candidates), candidates[-1])
 
 
-def _width(extent: Dim, most: int) -> int:
+def vector_width(extent: Dim, most: int) -> int:
     return next(width for width in (4, 2, 1) if width <= most and dims.divides(width, extent))
 
 
@@ -131,7 +136,7 @@ def _loader(product: Product, operand: int, tile: Tile) -> dict[str, Any]:
     writer, name = product.writer, "ab"[operand]
     extent, span = (product.n, tile.columns) if operand else (product.m, tile.rows)
     along_k, share = product.is_contiguous_in_k(operand), span * tile.depth // tile.items
-    width = _width(product.k if along_k else extent, min(share, 16 // product.dtype.itemsize))
+    width = vector_width(product.k if along_k else extent, min(share, 16 // product.dtype.itemsize))
     lane = ix.counter("lane", width)
     if along_k:
         outer, k = (
@@ -160,7 +165,7 @@ def _loader(product: Product, operand: int, tile: Tile) -> dict[str, Any]:
 def _on_gpu(product: Product) -> Step:
     writer, tile = product.writer, _choose_tile(product)
     run = min(tile.item_columns, 16 // product.dtype.itemsize)
-    width = _width(product.n, run)
+    width = vector_width(product.n, run)
     lane = ix.counter("lane", width)
     sums = Buffer("sums", product.dtype, tile.item_rows * tile.item_columns, "register")
     column = writer.index("vector", product.n // width) * width + ix.of(lane)

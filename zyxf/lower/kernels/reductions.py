@@ -6,6 +6,7 @@ from zyxf.graph import dims
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Node
 from zyxf.lower import index as ix
+from zyxf.lower.body import accumulator_dtype
 from zyxf.lower.ir.passes import hoist
 from zyxf.lower.kernels.maps import VECTOR_BYTES
 from zyxf.lower.kernels.stages import Keeping, Point, Stages
@@ -17,6 +18,8 @@ from zyxf.lower.splitting import power_of_two
 # Sums are taken in blocks of this many steps, so that their error grows far slower than their length.
 _BLOCK = 32
 _GPU_ELEMENTS_PER_ITEM = 16
+_GPU_ELEMENTS_IN_FLIGHT = 16
+_GPU_ROWS_ABREAST = 32
 _GPU_KEPT_REGISTERS = 64
 _CPU_KEPT_ELEMENTS = 2**16
 _CPU_ITEM_ELEMENTS = 2**15
@@ -46,8 +49,15 @@ def _on_gpu(writer: KernelWriter) -> Step:
     group, target = writer.group, writer.target
     rows, columns = group.rows, group.columns
     width = _gpu_width(writer, columns if group.along_rows else rows)
+    # With too few rows to give every compute unit a group, the time is that of a work-item's loads in turn.
+    is_narrow = (
+        not group.along_rows and estimate(rows) < _GPU_ROWS_ABREAST * width * target.compute_units // 2
+    )
+    width = 1 if is_narrow else width
     row_vectors, vectors = (rows, columns // width) if group.along_rows else (rows // width, columns)
-    most = min(target.max_group_size, target.local_memory_bytes // (16 * width * len(group.anchors)))
+    totals = sum(accumulator_dtype(node.result.type.dtype).itemsize for node in group.anchors)
+    totals *= 1 if group.along_rows else width
+    most = min(target.max_group_size, (target.local_memory_bytes - 1024) // totals)
     most = power_of_two(most + 1) // 2
     if group.along_rows:
         enough_rows = estimate(rows * vectors) >= 2048 * target.compute_units
@@ -56,9 +66,14 @@ def _on_gpu(writer: KernelWriter) -> Step:
         teams = max(min(target.group_size, most) // team, 1)
     else:
         teams = min(
-            power_of_two(estimate(row_vectors)), 32 if estimate(columns) > 32 else target.group_size, most
+            power_of_two(estimate(row_vectors)),
+            _GPU_ROWS_ABREAST if estimate(columns) > 32 else target.group_size,
+            most,
         )
-        team = min(power_of_two(estimate(columns) // 4), min(target.group_size, most) // teams)
+        team = min(
+            power_of_two(estimate(columns) // 4),
+            (most if is_narrow else min(target.group_size, most)) // teams,
+        )
     steps = dims.ceil_div(vectors, team)
 
     lane = ix.counter("lane", width)
@@ -67,7 +82,8 @@ def _on_gpu(writer: KernelWriter) -> Step:
         point = Point(row, vector * width + ix.of(lane), ix.of(lane), ix.ZERO)
     else:
         point = Point(row * width + ix.of(lane), vector, ix.of(lane), ix.of(lane))
-    unrolled = isinstance(steps, int) and steps * width <= _GPU_KEPT_REGISTERS // 2
+    streams = width * (1 if group.along_rows else len(group.anchors))
+    unrolled = isinstance(steps, int) and steps * streams <= _GPU_KEPT_REGISTERS // 2
     keeping = None
     if unrolled:
         length = estimate(steps) * width
@@ -89,6 +105,7 @@ def _on_gpu(writer: KernelWriter) -> Step:
     context = {
         "along_rows": group.along_rows,
         "unrolled": unrolled,
+        "unroll": max(_GPU_ELEMENTS_IN_FLIGHT // streams, 2),
         "passes": passes,
         "conclusion": conclusion,
     }

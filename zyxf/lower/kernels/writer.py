@@ -89,17 +89,28 @@ class KernelWriter:
         return finished
 
     def launch(
-        self, skeleton: str, groups: Dim, group_size: int, *, dynamic_local_bytes: Any = 0, **context: Any
+        self,
+        skeleton: str,
+        groups: Dim,
+        group_size: int,
+        *,
+        dynamic_local_bytes: Any = 0,
+        mapped: Any = (),
+        **context: Any,
     ) -> Launch:
+        """`mapped` pairs buffers with their tensor maps, which the template knows as map0, map1 and so on."""
         statements = Statements(self.target, self._needs_wide_indices(groups * group_size))
         shared = {**statements.template_context(), "group_size": group_size}
         body = template(skeleton).render(**shared, **context)
-        buffers = sorted(statements.buffers, key=lambda buffer: buffer.writable)
+        used = dict.fromkeys([*statements.buffers, *(buffer for buffer, _ in mapped)])
+        buffers = sorted(used, key=lambda buffer: buffer.writable)
+        maps = tuple(tensor_map._replace(buffer=buffers.index(buffer)) for buffer, tensor_map in mapped)
         moves = [
             f"{buffer.name} += {statements.dim(buffer.offset)};\n" for buffer in buffers if buffer.offset != 0
         ]
         body = "".join([*moves, body])
-        digest = hashlib.sha256(repr((body, group_size, [(b.name, b.dtype) for b in buffers])).encode())
+        signature = (body, group_size, [(b.name, b.dtype) for b in buffers], maps)
+        digest = hashlib.sha256(repr(signature).encode())
         name = "_".join([skeleton, *self._notable_ops(), digest.hexdigest()[:8]])
         definition = template("kernel").render(
             **shared,
@@ -107,13 +118,14 @@ class KernelWriter:
             buffers=buffers,
             sizes=statements.sizes,
             body=body,
-            resident_groups=context.get("resident_groups", 1),
+            maps=maps,
+            resident_groups=context.get("resident_groups"),
+            cluster=context.get("cluster", 1),
         )
         preamble = (template("prelude").render(**shared) + "\n", *statements.helpers)
         sizes = tuple(statements.sizes)
-        kernel = Kernel(
-            name, preamble, reindent(definition), group_size, len(buffers), len(sizes), dynamic_local_bytes
-        )
+        counts = group_size, len(buffers), len(sizes), dynamic_local_bytes
+        kernel = Kernel(name, preamble, reindent(definition), *counts, maps)
         return Launch(
             kernel, tuple(self._slots[buffer] for buffer in buffers), sizes, groups, self.group.reason
         )

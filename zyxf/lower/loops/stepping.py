@@ -7,11 +7,8 @@ from zyxf.graph import array_ops
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.nodes import Graph, Node, Value
-from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.lower.access import COPY
 from zyxf.lower.inlining import Inliner
-
-# Makes a second value of the same contents, which can then be stored in a second place.
-COPY = ScalarOp("copy", "biufk0", lambda x: x, internal=True)
 
 
 def with_one_condition(params: Mapping[str, Any]) -> Mapping[str, Any]:

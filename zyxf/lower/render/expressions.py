@@ -67,6 +67,9 @@ class Expressions:
         if op == "neg":
             return f"-{operands[0]}"
         single, cuda = type.dtype == dtypes.FLOAT32, self.dialect is CUDA
+        if op.startswith("rough_") and cuda:
+            return self.call(op, type, *operands)
+        op = op.removeprefix("rough_")
         is_ours = single and not self.target.is_gpu and op in _CPU_FLOAT32_HELPERS
         if is_ours or op in _FLOAT_HELPERS or (op == "erfinv" and not cuda):
             return self.call(f"float_{op}", type, *operands)

@@ -31,6 +31,8 @@ class Statements(Expressions):
             "dim": self.dim,
             "array": self.array,
             "element": self.element,
+            "position": self._index,
+            "condition": self._mask,
             "index": self.index_type,
         }
         return {**super().template_context(), **own}

@@ -1,0 +1,118 @@
+"""Finds the matrix product in a sum of broadcast factors, such as a mean of scaled outer products."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.dims import Dim, Shape, estimate
+from zyxf.graph.dtypes import DType
+from zyxf.graph.nodes import Value
+from zyxf.graph.types import inverse_permutation, without_axes
+from zyxf.lower.inlining import TargetedInliner
+from zyxf.lower.products import legalise_matmul
+
+_MOST_STEPS = 32
+# A smaller product is no slower as a reduction, which fuses with more.
+_LEAST_EXTENT = 8
+_LEAST_WORK = 2**18
+
+
+class _Factor(NamedTuple):
+    value: Value
+    # For each of its axes, the axis of the terms that it runs along, or None if its size is 1.
+    places: tuple[int | None, ...]
+    divides: bool = False
+
+    @property
+    def axes(self) -> frozenset[int]:
+        return frozenset(place for place in self.places if place is not None)
+
+
+def as_matmul(graph: TargetedInliner, terms: Value, summed: tuple[int, ...]) -> Value | None:
+    """The sum of `terms` along some axes as a matmul at full precision, if it is one."""
+    shape, dtype = terms.type.shape, terms.type.dtype
+    if estimate(terms.type.size) < _LEAST_WORK or not dtypes.is_float(dtype):
+        return None
+
+    def size(axes: Iterable[int]) -> Dim:
+        return dims.product(shape[axis] for axis in axes)
+
+    everything = _Factor(terms, tuple(None if dim == 1 else axis for axis, dim in enumerate(shape)))
+    factors = sorted(_factors(graph, everything), key=lambda factor: -estimate(size(factor.axes)))
+    # The side that has the last axis of the result goes on the right, where that axis stays contiguous.
+    one = factors[0].axes
+    other = next((factor.axes for factor in factors if not factor.axes <= one), one)
+    left, right = sorted((one, other), key=lambda axes: max(axes - (one & other), default=-1))
+    depth = sorted(everything.axes & set(summed))
+    batch, rows, columns = sorted((left & right) - {*depth}), sorted(left - right), sorted(right - left)
+    if (
+        left | right != everything.axes
+        or not (left & right).issuperset(depth)
+        or not all(factor.axes <= left or factor.axes <= right for factor in factors)
+        or min(estimate(size(axes)) for axes in (rows, depth, columns)) < _LEAST_EXTENT
+    ):
+        return None
+
+    smaller, larger = sorted((left, right), key=lambda axes: estimate(size(axes)))
+    sides = {smaller: [f for f in factors if f.axes <= smaller]}
+    sides[larger] = [f for f in factors if not f.axes <= smaller]
+    wide = dtype if len(factors) == 2 else dtypes.arithmetic(dtype)
+
+    def matrix(side: frozenset[int], *groups: list[int]) -> Value:
+        order = [axis for group in groups for axis in group]
+        combined = _multiplied(graph, sides[side], order, tuple(shape[axis] for axis in order), wide)
+        return graph.reshape(combined, tuple(map(size, groups)))
+
+    a, b = matrix(left, batch, rows, depth), matrix(right, batch, depth, columns)
+    sums, kept = legalise_matmul(graph, a, b, dtype=dtype, precision="highest"), [*batch, *rows, *columns]
+    unfolded = graph.reshape(sums, tuple(shape[axis] for axis in kept))
+    return graph.reshape(
+        graph.transpose(unfolded, map(kept.index, sorted(kept))), without_axes(shape, summed)
+    )
+
+
+def _factors(graph: TargetedInliner, product: _Factor) -> list[_Factor]:
+    found, pending = [], [product]
+    for _ in range(_MOST_STEPS):
+        if pending:
+            factor = pending.pop()
+            parts = _parts(graph, factor)
+            found += [] if parts else [factor]
+            pending += parts
+    return found + pending
+
+
+def _parts(graph: TargetedInliner, factor: _Factor) -> list[_Factor]:
+    node, places = graph.producers.get(factor.value), factor.places
+    if node is None or not node.operands:
+        return []
+    x, y = node.operands[0], node.operands[-1]
+    if node.primitive in (scalar.MUL, scalar.DIV) and not factor.divides:
+        return [_Factor(x, places), _Factor(y, places, divides=node.primitive is scalar.DIV)]
+    if node.primitive is prim.BROADCAST:
+        inner = [None if dim == 1 else places[axis] for axis, dim in zip(node.params["axes"], x.type.shape)]
+    elif node.primitive is prim.TRANSPOSE:
+        inner = [places[axis] for axis in inverse_permutation(node.params["permutation"])]
+    elif node.primitive is prim.RESHAPE and _squeezed(x.type.shape) == _squeezed(node.result.type.shape):
+        remaining = (place for place in places if place is not None)
+        inner = [None if dim == 1 else next(remaining) for dim in x.type.shape]
+    else:
+        return []
+    return [_Factor(x, tuple(inner), factor.divides)]
+
+
+def _squeezed(shape: Shape) -> Shape:
+    return tuple(dim for dim in shape if dim != 1)
+
+
+def _multiplied(
+    graph: TargetedInliner, factors: Sequence[_Factor], order: list[int], shape: Shape, dtype: DType
+) -> Value:
+    """The product of the factors, whose axes are those of the terms in this `order`."""
+    total = graph.full(1, dtype, shape)
+    for value, places, divides in sorted(factors, key=lambda factor: factor.divides):
+        spread = graph.arranged(value, [None if p is None else order.index(p) for p in places], shape)
+        total = graph.emit(scalar.DIV if divides else scalar.MUL, total, graph.cast(spread, dtype))
+    return total

@@ -1,0 +1,79 @@
+"""Small or thin products on the tensor cores, whose time is the wait for their operands."""
+
+from typing import Any
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph.dims import estimate
+from zyxf.lower import index as ix
+from zyxf.lower.ir.instructions import Buffer
+from zyxf.lower.kernels.matmul import Product, vector_width
+from zyxf.lower.plan import Step
+from zyxf.lower.splitting import power_of_two
+
+# A warp takes this much of the depth at a time, and a work-item a quarter of that.
+_CHUNK = 16
+# Rows by columns, largest first.
+TILES = ((32, 32), (16, 32), (32, 16), (16, 16), (16, 8))
+_MOST_WARPS = 16
+
+
+def _choose_tile(product: Product) -> tuple[int, int]:
+    def pays(tile: tuple[int, int]) -> bool:
+        rows, columns = tile
+        count = product.batches * dims.ceil_div(product.m, rows) * dims.ceil_div(product.n, columns)
+        mostly_used = (rows == 16 or estimate(product.m) > 16) and estimate(product.n) > columns // 2
+        return mostly_used and 4 * estimate(count) >= 3 * product.writer.target.compute_units
+
+    return next(filter(pays, TILES), TILES[-1])
+
+
+def _loader(product: Product, operand: int, span: int) -> dict[str, Any]:
+    """A work-item holds 4 neighbouring depths of `span` / 8 neighbouring rows, or columns."""
+    writer, name, count = product.writer, "ab"[operand], span // 8
+    extent, along_k = product.n if operand else product.m, product.is_contiguous_in_k(operand)
+    width = vector_width(product.k, 4) if along_k else vector_width(extent, count)
+    lane = ix.counter("lane", width)
+    if along_k:
+        outer, k = (
+            writer.index("outer", extent),
+            writer.index("inner", product.k // width) * width + ix.of(lane),
+        )
+    else:
+        outer, k = (
+            writer.index("outer", extent // width) * width + ix.of(lane),
+            writer.index("inner", product.k),
+        )
+    slot = writer.index("slot", 4 * count) + ix.of(lane) * (1 if along_k else 4)
+    fetch = product.load(operand, outer, k, Buffer(name, dtypes.FLOAT32, 4 * count, "register"), slot, lane)
+    return {
+        "name": name,
+        "extent": extent,
+        "count": count,
+        "along_k": along_k,
+        "width": width,
+        "fetch": fetch,
+    }
+
+
+def write_direct(product: Product) -> Step:
+    writer, (rows, columns) = product.writer, _choose_tile(product)
+    down, across = dims.ceil_div(product.m, rows), dims.ceil_div(product.n, columns)
+    groups = product.batches * down * across
+    chunks = dims.ceil_div(dims.ceil_div(product.k, _CHUNK), product.splits)
+    # More warps than the device holds at once would only lengthen the sum of their shares.
+    room = max(32 * writer.target.compute_units // estimate(groups), 2)
+    warps = min(
+        power_of_two(-(-estimate(chunks) // 2)), power_of_two(room), _MOST_WARPS, 8192 // (rows * columns)
+    )
+    sums = Buffer("finished", dtypes.FLOAT32, 1, "register")
+    row, column = writer.index("row", product.m), writer.index("column", product.n)
+    return writer.launch(
+        "tensor_direct",
+        groups,
+        32 * warps,
+        loaders=[_loader(product, 0, rows), _loader(product, 1, columns)],
+        epilogue=product.epilogue(row, column, sums, ix.ZERO, None),
+        rounds=product.a.type.dtype == dtypes.FLOAT32,
+        **{"rows": rows, "columns": columns, "down": down, "across": across},
+        **{"warps": warps, "steps": dims.ceil_div(chunks, warps), **product.shape},
+    )

@@ -1,0 +1,103 @@
+"""Products on Hopper, where the copy engine feeds groups that stay resident from tile to tile."""
+
+import math
+from typing import NamedTuple
+
+from zyxf.graph import dims
+from zyxf.graph.dims import estimate
+from zyxf.lower.kernels.staged import SWIZZLE_ALIGNMENT, StagedProduct
+from zyxf.lower.kernels.tensor_maps import Mapping, map_source
+from zyxf.lower.packing import LINE_BYTES
+from zyxf.lower.plan import Step
+
+_WARPGROUP = 128
+# Each of the 8 warps that multiply passes 16 by 64 sums at a time to its epilogue.
+_EPILOGUE_BYTES = 8 * 16 * 64 * 4
+_BARRIER_BYTES = 128
+_MOST_STAGES = 8
+
+
+class Tile(NamedTuple):
+    rows: int
+    columns: int
+    # Whether the two warpgroups take whole tiles in turn, so that one's epilogue hides behind the other's
+    # products. Otherwise they share each tile, which can then be twice as large.
+    alternates: bool
+    # The groups, one above the other, that each fetch a share of their common right operand.
+    cluster: int = 1
+
+
+TILES = (
+    *(Tile(128, columns, False, cluster) for columns in (256, 192) for cluster in (2, 1)),
+    Tile(128, 160, False),
+    *(Tile(128, columns, True, cluster) for columns in (128,) for cluster in (2, 1)),
+    Tile(128, 96, True),
+    Tile(128, 64, True),
+    Tile(64, 64, True),
+)
+
+
+def _counts(product: StagedProduct, tile: Tile) -> tuple[int, int]:
+    """The clusters' tiles down a product, and across it."""
+    down = dims.ceil_div(product.m, tile.rows * tile.cluster)
+    return estimate(down), estimate(dims.ceil_div(product.n, tile.columns))
+
+
+def _cycles(product: StagedProduct, tile: Tile) -> float:
+    """An estimate of the time on the busiest compute unit, fitted to an H100."""
+    target, group = product.writer.target, product.writer.group
+    tiles = estimate(product.batches) * math.prod(_counts(product, tile))
+    rounds = -(-tiles // max(target.compute_units // tile.cluster, 1))
+    lines = tile.rows + tile.columns / tile.cluster
+    slab = tile.rows * tile.columns / 32 + lines * 0.5
+    products = -(-estimate(product.slabs) // product.splits) * max(slab, lines * 2.5)
+    traffic = sum(
+        value.type.dtype.itemsize
+        for value in (*group.reads, *group.roots)
+        if value.type.size == product.node.result.type.size
+    )
+    epilogue = 500 + tile.rows * tile.columns * (group.cost + 8 * traffic) / 128
+    if tile.alternates:
+        return rounds * max(products, (products + 1.5 * epilogue) / 2) + 1.5 * epilogue
+    return rounds * (products + epilogue)
+
+
+def _mappings(product: StagedProduct, tile: Tile) -> list[Mapping] | None:
+    mappings = []
+    for (source, along_k), span in zip(product.operands, (tile.rows, tile.columns // tile.cluster)):
+        mapping = map_source(source, span if along_k else product.slab_depth)
+        if mapping is None or (product.is_float32 and not along_k):
+            return None
+        mappings.append(mapping)
+    return mappings
+
+
+def write_pipeline(product: StagedProduct) -> Step | None:
+    """None if the copy engine cannot fetch the operands."""
+    target, shape = product.writer.target, product.node.result.type.shape
+    if target.matrix_unit != "wgmma" or not all(isinstance(dim, int) for dim in (*shape, product.k)):
+        return None
+    for tile in sorted(TILES, key=lambda tile: _cycles(product, tile)):
+        if mappings := _mappings(product, tile):
+            return _launch(product, tile, mappings)
+    return None
+
+
+def _launch(product: StagedProduct, tile: Tile, mappings: list[Mapping]) -> Step:
+    target = product.writer.target
+    lines = tile.columns if product.operands[1].along_k else dims.round_up(tile.columns, product.slab_depth)
+    stage_bytes = (tile.rows + estimate(lines)) * LINE_BYTES
+    other_bytes = SWIZZLE_ALIGNMENT + _EPILOGUE_BYTES + _BARRIER_BYTES
+    stages = min((target.dynamic_local_bytes - other_bytes) // stage_bytes, _MOST_STAGES)
+    down, across = _counts(product, tile)
+    tiles = estimate(product.batches) * down * across
+    return product.writer.launch(
+        "tensor_pipeline",
+        min(tiles, max(target.compute_units // tile.cluster, 1)) * tile.cluster,
+        3 * _WARPGROUP,
+        dynamic_local_bytes=stages * stage_bytes + other_bytes,
+        mapped=[(mapping.buffer, mapping.tensor_map) for mapping in mappings],
+        **{"resident_groups": 1, "cluster": tile.cluster, "mappings": mappings},
+        **{"tile": tile, "tiles": tiles, "down": down, "across": across},
+        **{"stages": stages, "stage_bytes": stage_bytes, **product.context()},
+    )

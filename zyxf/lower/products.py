@@ -1,0 +1,117 @@
+"""Chooses how a matrix product runs: as a reduction, in plain tiles, or on the tensor cores."""
+
+from typing import Any
+
+from zyxf.graph import array_ops, dims, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.attention import swap_last_axes
+from zyxf.graph.dims import Shape, estimate
+from zyxf.graph.dtypes import DType
+from zyxf.graph.nodes import Graph, Node, Primitive, Value
+from zyxf.graph.types import ArrayType
+from zyxf.lower import splitting
+from zyxf.lower.inlining import TargetedInliner
+from zyxf.lower.packing import contiguous_axis, line_width, packed
+from zyxf.lower.target import Target
+
+_TINY = 4
+# Below this, most of a matrix instruction would be padding.
+_LEAST_EXTENT = 16
+# Up to this many multiplications for each compute unit, staging costs more time than it saves.
+_UNSTAGED_WORK = 2**19
+# Transposing an operand is cheap beside a product that uses each element this often.
+_REUSE_FOR_TRANSPOSING = 512
+
+
+class TensorMatmul(Primitive):
+    """A product on the tensor cores, whose result has `shape`: [splits, *batch, m, n].
+
+    Each split sums its own share of `depth`. The operands may go on past `shape` and `depth`, with zeros.
+    If it is `staged` they pass through shared memory, and otherwise go straight to registers.
+    """
+
+    def infer(self, a: ArrayType, b: ArrayType, *, shape: Shape, dtype: DType, **others: Any) -> ArrayType:
+        return ArrayType(shape, dtype)
+
+
+TENSOR_MATMUL = TensorMatmul("tensor_matmul", internal=True)
+
+
+def allows_tensor_cores(operand: DType, result: DType, precision: str, target: Target) -> bool:
+    fits = array_ops.fits_tensor_cores(operand, precision) and result.itemsize <= 4
+    return fits and target.matrix_unit is not None
+
+
+def is_worth_staging(batch: dims.Dim, m: dims.Dim, k: dims.Dim, n: dims.Dim, target: Target) -> bool:
+    is_large = estimate(batch * m * k * n) > _UNSTAGED_WORK * target.compute_units
+    return is_large and min(estimate(m), estimate(n)) > _LEAST_EXTENT and estimate(k) >= _LEAST_EXTENT
+
+
+def legalise_matmul(graph: TargetedInliner, a: Value, b: Value, *, dtype: DType, precision: str) -> Value:
+    *batch, m, k = a.type.shape
+    n, rank, target = b.type.shape[-1], len(batch), graph.target
+    wide = array_ops.matmul_accumulator(a.type.dtype, dtype)
+    if 1 in (m, n) or dims.provably_le(k, _TINY) or dims.provably_le(m * n, _TINY * _TINY):
+        # No tile would be reused, so the product is bound by memory like any reduction.
+        shape = (*batch, m, k, n)
+        left = graph.spread(graph.cast(a, wide), shape, rank + 2)
+        right = graph.spread(graph.cast(b, wide), shape, rank)
+        terms = graph.emit(scalar.MUL, left, right)
+        return graph.cast(graph.reduce(terms, op=scalar.ADD, axes=(rank + 1,)), dtype)
+    if allows_tensor_cores(a.type.dtype, dtype, precision, target) and estimate(k) >= _LEAST_EXTENT:
+        return _on_tensor_cores(graph, a, b, dtype)
+    chunk = splitting.contraction_chunk(dims.product(batch), m, k, n, target)
+    if chunk is None:
+        return graph.emit(array_ops.MATMUL, a, b, dtype=dtype, precision=precision)
+    left = graph.transpose(graph.chunked(a, rank + 1, chunk, 0), (*range(rank), rank + 1, rank, rank + 2))
+    right = graph.chunked(b, rank, chunk, 0)
+    partials = graph.emit(array_ops.MATMUL, left, right, dtype=wide, precision=precision)
+    return graph.cast(graph.emit(array_ops.REDUCE, partials, op=scalar.ADD, axes=(rank,)), dtype)
+
+
+def _on_tensor_cores(graph: TargetedInliner, a: Value, b: Value, dtype: DType) -> Value:
+    *batch, m, k = a.type.shape
+    n, target = b.type.shape[-1], graph.target
+    staged = is_worth_staging(dims.product(batch), m, k, n, target)
+    if staged:
+        a, b = _packed_operands(graph, a, b)
+        slabs = dims.ceil_div(k, line_width(a.type.dtype))
+        splits = splitting.staged_splits(dims.product(batch), m, slabs, n, target)
+    else:
+        splits = splitting.unstaged_splits(dims.product(batch), m, k, n, target)
+    params = {"shape": (splits, *batch, m, n), "depth": k, "staged": staged}
+    partials = graph.emit(TENSOR_MATMUL, a, b, dtype=dtype if splits == 1 else dtypes.FLOAT32, **params)
+    return graph.cast(graph.emit(array_ops.REDUCE, partials, op=scalar.ADD, axes=(0,)), dtype)
+
+
+def _packed_operands(graph: TargetedInliner, a: Value, b: Value) -> tuple[Value, Value]:
+    last = a.type.ndim - 1
+    axes = [contiguous_axis(x, graph.producers.get) for x in (a, b)]
+    depth_axes, reuses = (last, last - 1), (b.type.shape[-1], a.type.shape[-2])
+    if graph.target.matrix_unit == "wgmma" and a.type.dtype == dtypes.FLOAT32:
+        # Hopper's instruction takes float32 only along the depth. Other layouts get the older, slower one.
+        across = [estimate(reuse) for reuse, axis, depth in zip(reuses, axes, depth_axes) if axis != depth]
+        if all(reuse >= _REUSE_FOR_TRANSPOSING for reuse in across):
+            axes = list(depth_axes)
+    return packed(graph, a, axes[0]), packed(graph, b, axes[1])
+
+
+def products_wanted_transposed(graph: Graph) -> set[Node]:
+    """The matmuls whose every user makes their rows the last axis, as the gradient of `x @ w.T` does."""
+    products = {node.result: node for node in graph.nodes if node.primitive is array_ops.MATMUL}
+    for value in graph.outputs:
+        products.pop(value, None)
+    for node in graph.nodes:
+        swaps = (
+            node.primitive is prim.TRANSPOSE and node.params["permutation"][-1] == node.result.type.ndim - 2
+        )
+        for operand in () if swaps else node.operands:
+            products.pop(operand, None)
+    return set(products.values())
+
+
+def transposed_matmul(graph: TargetedInliner, a: Value, b: Value, **params: Any) -> Value:
+    """The same product, computed with its columns as rows."""
+    swapped = legalise_matmul(graph, swap_last_axes(graph, b), swap_last_axes(graph, a), **params)
+    return swap_last_axes(graph, swapped)
