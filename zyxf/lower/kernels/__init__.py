@@ -9,6 +9,7 @@ from zyxf.lower.kernels.loops import write_loop
 from zyxf.lower.kernels.maps import write_map
 from zyxf.lower.kernels.matmul import write_matmul
 from zyxf.lower.kernels.reductions import write_reduction
+from zyxf.lower.kernels.reuse import write_once
 from zyxf.lower.kernels.scatter import write_run_totals, write_scatter
 from zyxf.lower.kernels.sort import write_argsort
 from zyxf.lower.kernels.tensor_matmul import write_tensor_matmul
@@ -32,5 +33,9 @@ WRITERS = {
 
 
 def write_kernels(writer: KernelWriter) -> list[Step]:
+    return write_once(writer, _write_afresh)
+
+
+def _write_afresh(writer: KernelWriter) -> list[Step]:
     group = writer.group
     return write_map(writer) if group.kind is Kind.MAP else WRITERS[group.anchors[0].primitive](writer)

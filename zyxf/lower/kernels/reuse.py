@@ -1,0 +1,80 @@
+"""Gives a group the launches of an earlier one with its structure, as the layers of a model have."""
+
+import dataclasses
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from zyxf.graph.digest import Describer, Indescribable
+from zyxf.lower.groups import Kind
+from zyxf.lower.index import Index, Variable
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.memory import SlotTable
+from zyxf.lower.plan import Launch, Step
+
+_KINDS = (Kind.MAP, Kind.REDUCE, Kind.MATMUL, Kind.SOLO)
+# No kernel depends on these. Every other attribute of a group is part of its structure.
+_FUSION_ONLY = frozenset(["order", "priority", "reason", "cost", "layouts"])
+
+# For each lowering, known by its table: launches by structure, with positions in place of their slots.
+_written: weakref.WeakKeyDictionary[SlotTable, dict[str, list[Launch]]] = weakref.WeakKeyDictionary()
+
+
+class _GroupDescriber(Describer):
+    def __init__(self) -> None:
+        super().__init__()
+        self._variables: dict[Variable, int] = {}
+
+    def describe_other(self, item: Any) -> str:
+        kind = type(item)
+        if kind is Index:
+            return f"index{self.describe((item.constant, *item.terms.items()))}"
+        if kind is Variable:
+            number = self._variables.setdefault(item, len(self._variables))
+            return f"variable{self.describe((number, item.name, item.low, item.high))}"
+        if kind is dict or kind is list:
+            return kind.__name__ + self.describe(tuple(item.items() if kind is dict else item))
+        return super().describe_other(item)
+
+
+def write_once(writer: KernelWriter, write: Callable[[KernelWriter], list[Step]]) -> list[Step]:
+    """The steps that `write` gives, without calling it if the same lowering has met such a group."""
+    group, table = writer.group, writer.table
+    if group.kind not in _KINDS:
+        return write(writer)
+    try:
+        structure, positions = _structure(writer)
+    except Indescribable:
+        return write(writer)
+    known = _written.setdefault(table, {})
+    if structure in known:
+        slots = list(positions)
+        return [
+            dataclasses.replace(launch, slots=tuple(slots[at] for at in launch.slots), reason=group.reason)
+            for launch in known[structure]
+        ]
+    steps = write(writer)
+    # Copies and scratch memory are each group's own.
+    launches = [
+        dataclasses.replace(step, slots=tuple(positions[slot] for slot in step.slots))
+        for step in steps
+        if type(step) is Launch and step.reason == group.reason and positions.keys() >= set(step.slots)
+    ]
+    if len(launches) == len(steps):
+        known[structure] = launches
+    return steps
+
+
+def _structure(writer: KernelWriter) -> tuple[str, dict[int, int]]:
+    """All that a group's kernels depend on, and a position for each slot that they may be passed."""
+    group = writer.group
+    numbers: dict[int, int] = {}
+    positions: dict[int, int] = {}
+    places = []
+    # A kernel depends on which of its values share memory, and on where each lies in a larger array.
+    for slot in map(writer.slot_of, (*group.roots, *group.reads)):
+        whole, offset, nbytes = writer.table.region(slot)
+        sharing = numbers.setdefault(slot, len(numbers)), positions.setdefault(whole, len(positions))
+        places.append((*sharing, offset, nbytes))
+    attributes = {name: value for name, value in vars(group).items() if name not in _FUSION_ONLY}
+    return _GroupDescriber().describe((attributes, places)), positions
