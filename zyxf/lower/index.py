@@ -64,15 +64,18 @@ class Index:
     def __init__(self, terms: Mapping[Atom, Dim], constant: Dim = 0) -> None:
         self.terms = terms
         self.constant = constant
-        self._hash = hash((frozenset(terms.items()), constant))
+        # Most indices are steps on the way to another, and are never hashed.
+        self._hash: int | None = None
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash((frozenset(self.terms.items()), self.constant))
         return self._hash
 
     def __eq__(self, other: object) -> bool:
         return self is other or (
             isinstance(other, Index)
-            and self._hash == other._hash
+            and hash(self) == hash(other)
             and self.constant == other.constant
             and self.terms == other.terms
         )
@@ -235,7 +238,9 @@ def _combine(parts: Iterable[tuple[Index, Dim]], offset: Dim = 0) -> Index:
         offset += index.constant * factor
         for atom, scale in index.terms.items():
             terms[atom] = terms.get(atom, 0) + scale * factor
-    return _rejoin(Index({atom: scale for atom, scale in terms.items() if scale != 0}, offset))
+    if 0 in terms.values():
+        terms = {atom: scale for atom, scale in terms.items() if scale != 0}
+    return _rejoin(Index(terms, offset))
 
 
 def _rejoin(index: Index) -> Index:
@@ -294,6 +299,8 @@ def _lift(index: Index, divisor: Dim) -> Dim:
 
 def flatten(indices: Sequence[Index], shape: Shape) -> Index:
     """The row-major position of an element."""
+    if len(indices) == len(shape) == 1 and len(indices[0].terms) < 2:
+        return indices[0]
     parts = []
     stride: Dim = 1
     for index, dim in zip(reversed(indices), reversed(shape), strict=True):
