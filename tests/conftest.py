@@ -1,6 +1,9 @@
 import os
 import shutil
 import tempfile
+from unittest import mock
+
+import pytest
 
 # JAX is the oracle. It stays on the CPU, so that it leaves the GPU and its memory to zyxf.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -28,3 +31,13 @@ def pytest_configure(config):
     elif device:
         os.environ["ZYXF_DEVICE"] = device
         zyxf.config.update("device", device)
+
+
+@pytest.fixture(autouse=True)
+def no_cached_plans_for_patched_code(request):
+    """A plan's key covers lowering's files, and not what a test puts in place of their constants."""
+    if "monkeypatch" not in request.fixturenames:
+        yield
+        return
+    with mock.patch("zyxf.runtime.plan_cache.plan_key", return_value=None):
+        yield

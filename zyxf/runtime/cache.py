@@ -1,4 +1,4 @@
-"""The disk cache of compiled programs."""
+"""The disk cache of compiled programs and of plans."""
 
 import atexit
 import contextlib
@@ -9,15 +9,24 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
 
 from zyxf.settings import config
 
-# An entry is this line, the SHA-256 of the binary, then the binary.
-HEADER = b"zyxf compiled program 1\n"
+
+class EntryKind(NamedTuple):
+    """An entry is the header, the SHA-256 of the binary, then the binary."""
+
+    header: bytes
+    suffix: str
+
+
+PROGRAM = EntryKind(b"zyxf compiled program 1\n", ".bin")
+PLAN = EntryKind(b"zyxf plan 1\n", ".plan")
 _DIGEST_BYTES = 32
-_reported: set[Path] = set()
+_reported: dict[str, OSError] = {}
 
 
 def folder() -> Path:
@@ -26,8 +35,7 @@ def folder() -> Path:
 
 def _report_unwritable(error: OSError) -> None:
     """Once for each folder. Python's own filter forgets a warning whenever the filters change."""
-    if folder() not in _reported:
-        _reported.add(folder())
+    if _reported.setdefault(str(folder()), error) is error:
         message = f"zyxf cannot cache compiled kernels in {folder()} ({error.strerror}). Set ZYXF_CACHE_DIR."
         warnings.warn(message, stacklevel=1)
 
@@ -46,31 +54,32 @@ def driver_folder(name: str) -> Path:
     return path
 
 
-def _path(key: tuple[str, ...]) -> Path:
-    return folder() / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.bin"
+def _path(key: tuple[str, ...], kind: EntryKind) -> Path:
+    return folder() / f"{hashlib.sha256(repr(key).encode()).hexdigest()}{kind.suffix}"
 
 
-def decode(entry: bytes) -> bytes | None:
+def decode(entry: bytes, kind: EntryKind = PROGRAM) -> bytes | None:
     """The binary in an entry, unless it is damaged or of another version."""
-    digest, binary = entry[len(HEADER) :][:_DIGEST_BYTES], entry[len(HEADER) + _DIGEST_BYTES :]
-    return binary if entry.startswith(HEADER) and hashlib.sha256(binary).digest() == digest else None
+    start = len(kind.header) + _DIGEST_BYTES
+    digest, binary = entry[len(kind.header) : start], entry[start:]
+    return binary if entry.startswith(kind.header) and hashlib.sha256(binary).digest() == digest else None
 
 
-def load(key: tuple[str, ...]) -> bytes | None:
+def load(key: tuple[str, ...], kind: EntryKind = PROGRAM) -> bytes | None:
     try:
-        return decode(_path(key).read_bytes())
+        return decode(_path(key, kind).read_bytes(), kind)
     except OSError:
         return None
 
 
-def save(key: tuple[str, ...], binary: bytes) -> None:
+def save(key: tuple[str, ...], binary: bytes, kind: EntryKind = PROGRAM) -> None:
     """An entry appears whole or not at all, so processes can share the folder."""
-    path, draft = _path(key), None
+    path, draft = _path(key, kind), None
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(dir=path.parent, suffix=".part")
         with os.fdopen(descriptor, "wb") as file:
-            file.write(HEADER + hashlib.sha256(binary).digest() + binary)
+            file.write(kind.header + hashlib.sha256(binary).digest() + binary)
         os.replace(draft, path)
     except OSError as error:
         if draft is not None:

@@ -14,6 +14,7 @@ import numpy as np
 from zyxf.graph.nodes import Graph
 from zyxf.lower.plan import Kernel
 from zyxf.lower.target import Target
+from zyxf.runtime.collector import rare_collections
 from zyxf.runtime.commands import Launcher, Recorder
 from zyxf.runtime.device import Buffer, Device, Executable
 from zyxf.runtime.pool import Block, Pool, size_class
@@ -82,11 +83,13 @@ class DriverDevice(Device):
             return twin
 
     def compile(self, graph: Graph, donated: frozenset[int]) -> Executable:
-        # Lowering is imported late, so that `import zyxf` stays quick.
-        from zyxf.lower.schedule import lower
+        # These are imported late, so that `import zyxf` stays quick.
+        from zyxf.runtime.plan_cache import cached_plan
         from zyxf.runtime.runner import PlanRunner
 
-        return PlanRunner(self, lower(graph, self.target, donated), donated)
+        with rare_collections():
+            plan = cached_plan(graph, self.target, donated)
+        return PlanRunner(self, plan, donated)
 
     def release_memory(self) -> None:
         # Entering `active` opens the driver, which a device that was never used must not do.
@@ -115,4 +118,4 @@ class DriverDevice(Device):
 
     @abstractmethod
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
-        """Compile distinct kernels as one program."""
+        """Compile distinct kernels, and give their launchers in the same order."""

@@ -15,6 +15,7 @@ from zyxf.core.pytree import PyTreeDef
 from zyxf.core.tracing import BodyTrace, Closed, apply, live, owner, replay, state, to_array
 from zyxf.graph import calls
 from zyxf.graph.types import ArrayType
+from zyxf.runtime.collector import rare_collections
 from zyxf.runtime.device import Device
 from zyxf.runtime.discovery import default_device, devices
 from zyxf.settings import config, tracing_options
@@ -194,7 +195,7 @@ class Jitted:
 
         flat = FlatFunction(with_statics, structure, name_of(self._function))
         places = _leaf_places(structure, statics)
-        with BodyTrace(repr(self)) as trace:
+        with rare_collections(), BodyTrace(repr(self)) as trace:
             tracers = [trace.new_input(type) for type in input_types]
             trace.input_names.update(zip(trace.inputs, self._argument_names(places)))
             closed = trace.close(flat(*tracers))

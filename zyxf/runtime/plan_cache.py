@@ -1,0 +1,85 @@
+"""Keeps plans on disk, so that a later process neither lowers a graph again nor imports what does."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import time
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+from zyxf.graph import IMPORTED_AT_NS
+from zyxf.graph.digest import Describer, Indescribable, graph_digest
+from zyxf.graph.nodes import Graph
+from zyxf.lower.plan import Plan
+from zyxf.lower.plan_json import plan_from_json, plan_to_json
+from zyxf.lower.target import Target
+from zyxf.runtime import cache
+from zyxf.settings import config
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel has the templates inside the package; a checkout has them beside it.
+_TEMPLATES = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
+
+
+def cached_plan(graph: Graph, target: Target, donated: frozenset[int]) -> Plan:
+    key = plan_key(graph, target, donated)
+    if key is not None and (text := cache.load(key, cache.PLAN)) is not None:
+        with contextlib.suppress(ValueError):
+            return plan_from_json(text)
+
+    from zyxf.lower.schedule import lower
+
+    plan = lower(graph, target, donated)
+    # Modules and templates are loaded as they are needed, so an edit may have reached this plan.
+    if key is not None and not _edited_since_import():
+        cache.save(key, plan_to_json(plan).encode(), cache.PLAN)
+    return plan
+
+
+def plan_key(graph: Graph, target: Target, donated: frozenset[int]) -> tuple[str, ...] | None:
+    """All that a plan depends on. None if that is not all data, as when the graph calls Python."""
+    compiler = _compiler_digest()
+    if compiler is None:
+        return None
+    # NumPy folds the constants.
+    setting = target, tuple(sorted(donated)), config.read("enable_x64"), np.__version__, ml_dtypes.__version__
+    try:
+        return compiler, graph_digest(graph), Describer().describe(setting)
+    except Indescribable:
+        return None
+
+
+@functools.cache
+def _compiler_files() -> list[str]:
+    return [
+        str(path)
+        for folder in (_PACKAGE / "graph", _PACKAGE / "lower", _TEMPLATES)
+        for path in sorted(folder.rglob("*"))
+        if path.suffix in (".py", ".pyc", ".j2") and path.parent.name != "__pycache__"
+    ]
+
+
+@functools.cache
+def _compiler_digest() -> str | None:
+    """Of the code that lowers. None if its files may no longer be what this process runs."""
+    digest = hashlib.sha256()
+    try:
+        for path in map(Path, _compiler_files()):
+            contents = path.read_bytes()
+            digest.update(f"{path.name} {len(contents)}\n".encode() + contents)
+    except OSError:
+        return None
+    return None if _edited_since_import() else digest.hexdigest()
+
+
+def _edited_since_import() -> bool:
+    try:
+        # Unlike the time of modification, this one is not carried over by a copy or an installer.
+        changes = [os.stat(path).st_ctime_ns for path in _compiler_files()]
+    except OSError:
+        return True
+    now = time.time_ns()
+    return any(IMPORTED_AT_NS <= change <= now for change in changes)
