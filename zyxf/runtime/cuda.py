@@ -17,6 +17,7 @@ from zyxf.runtime.cuda_launch import CudaLauncher, Module
 from zyxf.runtime.device import Device
 from zyxf.runtime.driver import DriverDevice, Place
 from zyxf.runtime.pool import Block
+from zyxf.runtime.units import divide_into_units, usable_cores
 
 try:
     from pycuda import driver
@@ -104,10 +105,13 @@ class CudaDevice(DriverDevice):
                 self.stream.synchronize()
 
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
-        cubin = nvrtc.compile_cubin(program_source(kernels), self.architecture)
+        units = divide_into_units(kernels, usable_cores())
+        cubins = nvrtc.compile_cubins([program_source(unit) for unit in units], self.architecture)
+        modules: dict[Kernel, Module] = {}
         with self.active:
-            module = self.pool.with_room(lambda: Module(cubin))
-            return [CudaLauncher(module, kernel, self.stream.handle) for kernel in kernels]
+            for unit, cubin in zip(units, cubins):
+                modules |= dict.fromkeys(unit, self.pool.with_room(functools.partial(Module, cubin)))
+            return [CudaLauncher(modules[kernel], kernel, self.stream.handle) for kernel in kernels]
 
     @functools.cached_property
     def _copier(self) -> CudaLauncher:

@@ -1,11 +1,22 @@
 """Compiles CUDA source in this process. It needs no GPU and no driver."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from zyxf.errors import DeviceError
 from zyxf.runtime import cache
+from zyxf.settings import config
 
 REMEDY = "Install zyxf's `cuda` extra: in a clone, with nvcc on the PATH, run `pip install '.[cuda]'`."
+_OPTIONS = (
+    # A product is rounded before it is added, so that a value has the same bits in every kernel.
+    "--fmad=false",
+    # Leaves out the declarations of textures and of the device runtime, which every unit would parse.
+    "--minimal",
+    "--std=c++17",
+    "-w",
+)
 
 try:
     from cuda.bindings import nvrtc
@@ -29,9 +40,25 @@ def version() -> str:
 
 def compile_cubin(source: str, architecture: str) -> bytes:
     """Machine code for an architecture such as "sm_90"."""
-    # A product is rounded before it is added, so that a value has the same bits in every kernel.
-    options = (f"--gpu-architecture={architecture}", "--fmad=false", "--std=c++17", "-w")
+    options = (f"--gpu-architecture={architecture}", *_OPTIONS)
     return cache.cached((source, *options, version()), lambda: _compile(source, options))
+
+
+def compile_cubins(sources: Sequence[str], architecture: str) -> list[bytes]:
+    """Machine code for each source, on a thread of its own. NVRTC runs without the GIL."""
+    if len(sources) <= 1:
+        return [compile_cubin(source, architecture) for source in sources]
+    folder = cache.folder()
+
+    def compile_unit(source: str) -> bytes:
+        # An override holds only in the thread that made it.
+        with config.override("cache_dir", folder):
+            return compile_cubin(source, architecture)
+
+    # This loads NVRTC before the threads can race to.
+    version()
+    with ThreadPoolExecutor(len(sources), "zyxf-nvrtc") as threads:
+        return list(threads.map(compile_unit, sources))
 
 
 def _compile(source: str, options: tuple[str, ...]) -> bytes:
