@@ -49,6 +49,7 @@ NEARLY_EQUAL = {
     "shared memory": lambda x, y: (x @ x.reshape(-1).reshape(64, 64), x @ y),
     "written in place": lambda x, y: (x.at[3].set(1.0), y.at[3].set(1.0), x @ x),
     "scratch memory": lambda x, y: (jnp.argsort(x.ravel()), jnp.argsort(y.ravel())),
+    "unused scratch memory": lambda x, y: (jnp.argsort(x[:, :8]), jnp.argsort(y[:, :8]), x @ y),
     "offsets": lambda x, y: lax.scan(lambda c, w: (c @ w @ y @ y, c @ y), x, jnp.stack([x, y]))[1],
 }
 

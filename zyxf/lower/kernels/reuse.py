@@ -53,6 +53,7 @@ def write_once(writer: KernelWriter, write: Callable[[KernelWriter], list[Step]]
             dataclasses.replace(launch, slots=tuple(slots[at] for at in launch.slots), reason=group.reason)
             for launch in known[structure]
         ]
+    slot_count = len(table.nbytes)
     steps = write(writer)
     # Copies and scratch memory are each group's own.
     launches = [
@@ -60,7 +61,7 @@ def write_once(writer: KernelWriter, write: Callable[[KernelWriter], list[Step]]
         for step in steps
         if type(step) is Launch and step.reason == group.reason and positions.keys() >= set(step.slots)
     ]
-    if len(launches) == len(steps):
+    if len(launches) == len(steps) and len(table.nbytes) == slot_count:
         known[structure] = launches
     return steps
 
