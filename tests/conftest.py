@@ -1,6 +1,9 @@
 import os
 import shutil
 import tempfile
+from unittest import mock
+
+import pytest
 
 # JAX is the oracle. It stays on the CPU, so that it leaves the GPU and its memory to zyxf.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -32,3 +35,13 @@ def pytest_configure(config):
         # The oracles multiply in full float32. The tests of TF32 ask for it.
         os.environ["ZYXF_DEFAULT_MATMUL_PRECISION"] = "highest"
         zyxf.config.update("default_matmul_precision", "highest")
+
+
+@pytest.fixture(autouse=True)
+def no_cached_plans_for_patched_code(request):
+    """A plan's key covers lowering's files, and not what a test puts in place of their constants."""
+    if "monkeypatch" not in request.fixturenames:
+        yield
+        return
+    with mock.patch("zyxf.runtime.plan_cache.plan_key", return_value=None):
+        yield
