@@ -3,7 +3,8 @@
 #   make test [DEVICE=...]   DEVICE is cuda, opencl or numpy, with an optional :index; or gpu-shaped
 #   make test-slow           the tests that `make test` leaves out
 #   make lint                ruff, mypy and import-linter
-#   make benchmark [ARGS=..] time zyxf beside JAX
+#   make benchmark [ARGS=..] time zyxf beside JAX, or with ARGS="--peer torch" beside PyTorch
+#   make benchmark-report ARGS=..  turn the JSON files of runs into the table and the chart
 
 IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11 python; do \
@@ -18,7 +19,7 @@ export PATH := $(PATH):/usr/local/cuda/bin
 CUDA := $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
 
 .NOTPARALLEL:
-.PHONY: demo test test-slow lint benchmark
+.PHONY: demo test test-slow lint benchmark benchmark-report
 
 demo: .venv/has-examples $(CUDA)
 	@$(ON_DEVICE) $(BIN)/python examples/digits.py
@@ -37,6 +38,9 @@ lint: .venv/has-dev
 
 benchmark: .venv/has-dev $(CUDA)
 	$(ON_DEVICE) $(BIN)/python -m benchmarks $(ARGS)
+
+benchmark-report: .venv/has-dev
+	@$(BIN)/python -m benchmarks.publish $(ARGS)
 
 $(BIN)/pip:
 	@$(or $(PYTHON),false) -c '$(IS_RECENT)' || \

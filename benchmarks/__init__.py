@@ -1,1 +1,1 @@
-"""Times zyxf against JAX on the same source and inputs. Run it with `python -m benchmarks`."""
+"""Times zyxf against JAX or PyTorch on the same inputs. Run it with `python -m benchmarks`."""

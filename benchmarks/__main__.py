@@ -1,19 +1,8 @@
-"""`python -m benchmarks [names...] [--odd] [--json PATH]`"""
+"""`python -m benchmarks [names...] [--peer torch] [--odd] [--json PATH] [--cache FOLDER]`"""
 
-import os
 import sys
-import tempfile
 
-with tempfile.TemporaryDirectory(prefix="zyxf-benchmarks-") as cache:
-    # Every compile cache starts cold. The frameworks and drivers read these when they are imported.
-    os.environ.update(
-        ZYXF_CACHE_DIR=cache,
-        POCL_KERNEL_CACHE="0",
-        PYOPENCL_NO_CACHE="1",
-        CUDA_CACHE_DISABLE="1",
-        JAX_ENABLE_COMPILATION_CACHE="false",
-        XLA_PYTHON_CLIENT_PREALLOCATE="false",
-    )
-    from benchmarks.report import main
+from benchmarks.run import main
 
+if __name__ == "__main__":
     sys.exit(main())

@@ -1,6 +1,7 @@
 """The sizes of a run, and the arrays that its workloads are given."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 from zyxf import tree
 
 INPUT_SETS = 3
+# Larger arrays are drawn in pieces of this size, each from its own stream, so any number of threads agree.
+PIECE_SIZE = 2**20
 # GPT-2's vocabulary is usually padded, so its awkward size is the real one.
 _UNPADDED = {50304: 50257}
 
@@ -47,10 +50,17 @@ class Normal:
         self.shape, self.dtype, self.scale, self.mean = shape, dtype, scale, mean
 
     def draw(self, generator: np.random.Generator) -> np.ndarray:
-        values = generator.standard_normal(self.shape, np.float32)
-        values *= self.scale
-        values += self.mean
-        return values.astype(self.dtype, copy=False)
+        values = np.empty(math.prod(self.shape), self.dtype)
+        if values.size <= PIECE_SIZE:
+            self._fill(values, generator)
+        else:
+            pieces = np.split(values, range(PIECE_SIZE, values.size, PIECE_SIZE))
+            with ThreadPoolExecutor() as threads:
+                list(threads.map(self._fill, pieces, generator.spawn(len(pieces))))
+        return values.reshape(self.shape)
+
+    def _fill(self, piece: np.ndarray, generator: np.random.Generator) -> None:
+        piece[:] = generator.standard_normal(piece.size, np.float32) * self.scale + self.mean
 
 
 class Labels:
@@ -63,10 +73,11 @@ class Labels:
         return generator.integers(0, self.classes, self.shape, np.int32)
 
 
-def draw_sets(inputs: tuple[Any, ...]) -> list[tuple[Any, ...]]:
+def draw_sets(inputs: tuple[Any, ...], count: int = INPUT_SETS) -> list[tuple[Any, ...]]:
     """Several sets of arguments, so that no cache holds the next. Rotating is faster than drawing."""
     generator = np.random.default_rng(0)
-    sets = [tree.map(lambda description: description.draw(generator), inputs)]
-    while len(sets) < INPUT_SETS:
-        sets.append(tree.map(lambda array: np.roll(array, 1), sets[-1]))
-    return sets
+    descriptions, structure = tree.flatten(inputs)
+    arrays = [description.draw(generator) for description in descriptions]
+    with ThreadPoolExecutor() as threads:
+        rotations = [threads.map(np.roll, arrays, [shift] * len(arrays)) for shift in range(1, count)]
+    return [tree.unflatten(structure, list(leaves)) for leaves in (arrays, *rotations)]

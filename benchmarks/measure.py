@@ -1,68 +1,67 @@
-"""Runs one workload on both frameworks: do they agree, and how fast is each?"""
+"""Runs one workload on zyxf and a peer: do they agree, and how fast is each?"""
 
 import itertools
 import statistics
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import jax
-import numpy as np
-
 import zyxf
+from benchmarks import checks
+from benchmarks.frameworks import Framework
 from benchmarks.inputs import Setting, draw_sets
-from benchmarks.workloads import Program, Workload
+from benchmarks.workloads import WORKLOADS
 
 SECONDS_PER_SIDE = 0.5
 ROUNDS = 7
-FLOAT32_TOLERANCE = 1e-4
-# bfloat16 keeps 8 bits. TF32 keeps 11, but that flips enough relus to move a gradient by 2%.
-REDUCED_PRECISION_TOLERANCE = 5e-2
 
 
 @dataclass(frozen=True)
 class Cost:
+    variant: str
     ms_per_call: float
-    first_call_seconds: float
-    # Arguments, results and temporaries, as the compiler plans them.
+    # None unless every compile cache was cold.
+    first_call_seconds: float | None
     peak_bytes: int | None
+    kernels: int | None
 
 
 @dataclass(frozen=True)
 class Comparison:
     zyxf: Cost
-    jax: Cost
-    # JAX's time over zyxf's: the median over the rounds.
+    peer: Cost
+    # The peer's time over zyxf's: the median over the rounds.
     speedup: float
-    kernels: int
     error: float
     tolerance: float
+    # Whether zyxf's first call and its last, on the same inputs, gave the same bits.
+    repeats: bool
 
     @property
-    def agrees(self) -> bool:
-        return self.error <= self.tolerance
+    def passed(self) -> bool:
+        return self.error <= self.tolerance and self.repeats
 
 
-class _Runner:
-    """One framework's jitted program and its inputs on the device."""
+class Runner:
+    """One program and its inputs on the device. Making a runner makes the program's first call."""
 
-    def __init__(self, fw: Any, program: Program, input_sets: list[tuple[Any, ...]]) -> None:
-        self.fw = fw
-        self.jitted = fw.jit(program.function)
-        on_device = fw.block_until_ready(fw.device_put(input_sets))
+    def __init__(self, fw: Framework, variant: str, function: Callable[..., Any], on_device: Any) -> None:
+        self.fw, self.variant, self.function = fw, variant, function
+        self.first_arguments = on_device[0]
         self.inputs = itertools.cycle(on_device)
         self.result: Any = None
+        self.rounds: list[float] = []
         self.first_call_seconds = self.seconds_per_call(1)
-        self.first_result = fw.device_get(self.result)
-        self.compiled = self.jitted.lower(*on_device[0]).compile()
 
     def seconds_per_call(self, calls: int) -> float:
-        jitted, result, self.result = self.jitted, self.result, None
+        function, result, self.result = self.function, self.result, None
         start = time.perf_counter()
         for arguments in itertools.islice(self.inputs, calls):
             # The last result is still held during the next call, as it is in a real loop.
-            result = jitted(*arguments)
-        self.result = self.fw.block_until_ready(result)
+            result = function(*arguments)
+        self.fw.wait_for(result)
+        self.result = result
         return (time.perf_counter() - start) / calls
 
     def calls_per_round(self) -> int:
@@ -74,47 +73,48 @@ class _Runner:
             calls *= 4
         return max(1, round(target / seconds))
 
-    def cost(self, seconds: list[float]) -> Cost:
-        memory = self.compiled.memory_analysis()
-        peak = (
-            memory and memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
-        )
-        return Cost(1000 * statistics.median(seconds), self.first_call_seconds, peak)
+    def repeat_first_call(self) -> Any:
+        return self.fw.to_host(self.function(*self.first_arguments))
+
+    def cost(self, is_cold: bool) -> Cost:
+        first_call = self.first_call_seconds if is_cold else None
+        plan = self.fw.plan(self.function, self.first_arguments)
+        return Cost(self.variant, 1000 * statistics.median(self.rounds), first_call, *plan)
 
 
-def _relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
-    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
-        return np.inf
-    actual, expected = (array.astype(np.float32, copy=False) for array in (actual, expected))
-    return float(np.linalg.norm(actual - expected) / max(np.linalg.norm(expected), 1e-30))
+def _start(fw: Framework, name: str, setting: Setting, input_sets: list[tuple[Any, ...]]) -> list[Runner]:
+    on_device = fw.to_device(input_sets)
+    fw.wait_for(on_device)
+    return [Runner(fw, *variant, on_device) for variant in fw.variants(name, setting).items()]
 
 
-def _worst_error(program: Program, arguments: tuple[Any, ...], *results: Any) -> float:
-    if program.is_step:
-        # The parameters would drown an error in their update.
-        results = tuple((loss, zyxf.tree.map(np.subtract, new, arguments[0])) for loss, new in results)
-    return float(np.max(zyxf.tree.leaves(zyxf.tree.map(_relative_error, *results))))
+def call_once(fw: Framework, name: str, setting: Setting) -> float:
+    """The seconds that the first calls of a workload's variants take."""
+    input_sets = draw_sets(WORKLOADS[name](zyxf, setting).inputs, count=1)
+    return sum(runner.first_call_seconds for runner in _start(fw, name, setting, input_sets))
 
 
-def compare(workload: Workload, setting: Setting) -> Comparison:
-    program = workload(zyxf, setting)
-    input_sets = draw_sets(program.inputs)
-    ours, theirs = _Runner(zyxf, program, input_sets), _Runner(jax, workload(jax, setting), input_sets)
-    error = _worst_error(program, input_sets[0], ours.first_result, theirs.first_result)
-
-    our_calls, their_calls = ours.calls_per_round(), theirs.calls_per_round()
-    our_seconds, their_seconds = [], []
+def _alternate(runners: list[Runner]) -> None:
+    counts = [runner.calls_per_round() for runner in runners]
     for _ in range(ROUNDS):
-        our_seconds.append(ours.seconds_per_call(our_calls))
-        their_seconds.append(theirs.seconds_per_call(their_calls))
+        for runner, calls in zip(runners, counts):
+            runner.rounds.append(runner.seconds_per_call(calls))
 
+
+def compare(subject: Framework, peer: Framework, name: str, setting: Setting, is_cold: bool) -> Comparison:
+    program = WORKLOADS[name](zyxf, setting)
+    input_sets = draw_sets(program.inputs)
+    (ours,) = _start(subject, name, setting, input_sets)
+    our_result = subject.to_host(ours.result)
+    rivals = _start(peer, name, setting, input_sets)
+    _alternate([ours, *rivals])
+    theirs = min(rivals, key=lambda runner: statistics.median(runner.rounds))
     return Comparison(
-        zyxf=ours.cost(our_seconds),
-        jax=theirs.cost(their_seconds),
-        speedup=statistics.median(theirs / ours for ours, theirs in zip(our_seconds, their_seconds)),
-        kernels=len(ours.compiled.kernels),
-        error=error,
-        tolerance=REDUCED_PRECISION_TOLERANCE
-        if setting.gpu and program.reduced_precision
-        else FLOAT32_TOLERANCE,
+        zyxf=ours.cost(is_cold),
+        peer=theirs.cost(is_cold),
+        speedup=statistics.median(their / our for our, their in zip(ours.rounds, theirs.rounds)),
+        error=checks.worst_error(program, input_sets[0], our_result, theirs.repeat_first_call()),
+        tolerance=checks.tolerance(program, setting),
+        # After the rounds, so that a replayed call is checked against the one that compiled.
+        repeats=checks.same_bits(our_result, ours.repeat_first_call()),
     )

@@ -1,111 +1,108 @@
-"""The command line, and the table that it prints."""
+"""What a run prints. A `Run` is what it writes as JSON."""
 
-import argparse
-import dataclasses
-import gc
-import json
-import sys
-import traceback
+import statistics
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
-
-import zyxf
-from benchmarks.inputs import Setting
-from benchmarks.measure import Comparison, compare
 from benchmarks.workloads import WORKLOADS
 
-COLUMNS = (
-    "Workload",
-    "zyxf, ms",
-    "JAX, ms",
-    "Speed, x JAX",
-    "zyxf first, s",
-    "JAX first, s",
-    "Kernels",
-    "zyxf, MiB",
-    "JAX, MiB",
-    "Relative error",
-)
+Run = dict[str, Any]
+_BACKENDS = {"cuda": "CUDA", "opencl": "OpenCL", "numpy": "NumPy"}
 
 
-def _parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m benchmarks", description="Time zyxf against JAX.")
-    parser.add_argument(
-        "names", nargs="*", help=f"the workloads to run, by default all: {', '.join(WORKLOADS)}"
-    )
-    parser.add_argument("--odd", action="store_true", help="use sizes that divide no tile")
-    parser.add_argument("--json", type=Path, metavar="PATH", help="also write the results here")
-    arguments = parser.parse_args()
-    if unknown := [name for name in arguments.names if name not in WORKLOADS]:
-        parser.error(f"there is no workload {', '.join(unknown)}. Choose from: {', '.join(WORKLOADS)}")
-    return arguments
+def milliseconds(value: float) -> str:
+    return f"{value:.4g}" if value >= 1 else f"{value:.4f}"
 
 
-def _start_frameworks() -> str:
-    """Put JAX on zyxf's platform, and load both compilers, so that no workload's first call pays for that."""
-    platform = zyxf.default_backend()
-    if platform == "cpu":
-        jax.config.update("jax_platforms", "cpu")
-    if jax.default_backend() != platform:
-        sys.exit("zyxf is on a GPU but JAX is not. Install jax[cuda13], and leave JAX_PLATFORMS unset.")
-    for fw in (zyxf, jax):
-        fw.jit(lambda x: -x)(np.zeros(3, np.float32)).block_until_ready()
-    return platform
+def seconds(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
 
 
-def _print_row(cells: Sequence[str]) -> None:
-    padded = (cell.rjust(len(title)) for cell, title in zip(cells[1:], COLUMNS[1:]))
-    print(f"| {cells[0]:{max(map(len, WORKLOADS))}} | {' | '.join(padded)} |", flush=True)
+def mebibytes(count: int | None) -> str:
+    return "-" if count is None else f"{count / 2**20:.1f}"
 
 
-def _cells(comparison: Comparison) -> list[str]:
-    costs = comparison.zyxf, comparison.jax
+def hardware(run: Run) -> str:
+    return f"{run['hardware']}, {_BACKENDS[run['backend']]}"
+
+
+def peer(run: Run) -> str:
+    return f"{run['peer']} {run['peer_version']}"
+
+
+def _columns(run: Run) -> list[str]:
+    name = run["peer"]
     return [
-        *(
-            f"{cost.ms_per_call:.4g}" if cost.ms_per_call >= 1 else f"{cost.ms_per_call:.4f}"
-            for cost in costs
-        ),
-        f"{comparison.speedup:.2f}",
-        *(f"{cost.first_call_seconds:.2f}" for cost in costs),
-        str(comparison.kernels),
-        *("-" if cost.peak_bytes is None else f"{cost.peak_bytes / 2**20:.1f}" for cost in costs),
-        f"{comparison.error:.1e}"
-        + ("" if comparison.agrees else f" DISAGREES (limit {comparison.tolerance})"),
+        "Workload",
+        "zyxf, ms",
+        f"{name}, ms",
+        f"Speed, x {name}",
+        "zyxf first, s",
+        f"{name} first, s",
+        "Kernels",
+        "zyxf, MiB",
+        f"{name}, MiB",
+        "Peer ran as",
+        "Relative error",
     ]
 
 
-def _run(name: str, setting: Setting) -> dict[str, Any]:
-    try:
-        comparison = compare(WORKLOADS[name], setting)
-    except Exception as error:
-        traceback.print_exc()
-        _print_row([name, *["-"] * (len(COLUMNS) - 2), f"FAILED: {type(error).__name__}"])
-        return {"passed": False, "failure": f"{type(error).__name__}: {error}"}
-    _print_row([name, *_cells(comparison)])
-    return {"passed": comparison.agrees, **dataclasses.asdict(comparison)}
+def _line(run: Run, cells: Sequence[str]) -> str:
+    padded = (cell.rjust(len(title)) for cell, title in zip(cells[1:], _columns(run)[1:]))
+    return f"| {cells[0]:{max(map(len, WORKLOADS))}} | {' | '.join(padded)} |"
 
 
-def main() -> int:
-    """The exit status is 1 if a workload raised, or if its results disagreed."""
-    arguments = _parse_arguments()
-    setting = Setting(gpu=_start_frameworks() == "gpu", odd=arguments.odd)
-    device = zyxf.devices()[0]
-    title = f"zyxf {zyxf.__version__} on {device} ({device.device_kind}), against JAX {jax.__version__}"
-    print(title + ", with odd sizes" * setting.odd, end="\n\n")
-    _print_row(COLUMNS)
-    _print_row(["---", *("-" * (len(column) - 1) + ":" for column in COLUMNS[1:])])
+def heading(run: Run) -> str:
+    title = f"zyxf {run['version']} on {hardware(run)}, against {peer(run)}" + ", with odd sizes" * run["odd"]
+    columns = _columns(run)
+    rule = ["---", *("-" * (len(column) - 1) + ":" for column in columns[1:])]
+    return f"{title}\n\n{_line(run, columns)}\n{_line(run, rule)}"
 
-    results: dict[str, Any] = {}
-    for name in arguments.names or WORKLOADS:
-        results[name] = _run(name, setting)
-        if arguments.json:
-            # Written after every workload, so that a run that is cut short still leaves its results.
-            report = {"title": title, "odd": setting.odd, "workloads": results}
-            arguments.json.write_text(json.dumps(report, indent=2) + "\n")
-        gc.collect()
-        device.release_memory()
-    return 0 if all(result["passed"] for result in results.values()) else 1
+
+def _verdict(result: dict[str, Any]) -> str:
+    agrees = result["error"] <= result["tolerance"]
+    return (
+        f"{result['error']:.1e}"
+        + ("" if agrees else f" DISAGREES (limit {result['tolerance']})")
+        + ("" if result["repeats"] else " TWO CALLS OF ZYXF DIFFER")
+    )
+
+
+def row(run: Run, name: str) -> str:
+    result = run["workloads"][name]
+    if "failure" in result:
+        blanks = ["-"] * (len(_columns(run)) - 2)
+        return _line(run, [name, *blanks, f"FAILED: {result['failure'].split(':')[0]}"])
+    costs = result["zyxf"], result["peer"]
+    cells = [
+        name,
+        *(milliseconds(cost["ms_per_call"]) for cost in costs),
+        f"{result['speedup']:.2f}",
+        *(seconds(cost["first_call_seconds"]) for cost in costs),
+        str(result["zyxf"]["kernels"]),
+        *(mebibytes(cost["peak_bytes"]) for cost in costs),
+        result["peer"]["variant"],
+        _verdict(result),
+    ]
+    return _line(run, cells)
+
+
+def summary(run: Run) -> list[str]:
+    """Sentences on the workloads that passed. A total appears only if every one of them has its part."""
+    passed = [result for result in run["workloads"].values() if result["passed"]]
+    label = run["peer"] + " with `--odd`" * run["odd"]
+    lines = []
+    if passed:
+        mean = statistics.geometric_mean(result["speedup"] for result in passed)
+        count = f"{len(passed)} workload" + "s" * (len(passed) > 1)
+        lines.append(f"Geometric mean of the speed against {label}: {mean:.2f}, over {count}.")
+        ours, theirs = (
+            [result[side]["first_call_seconds"] for result in passed] for side in ("zyxf", "peer")
+        )
+        if None not in ours + theirs:
+            lines.append(f"Cold first calls in all: zyxf {sum(ours):.1f} s, {label} {sum(theirs):.1f} s.")
+        if None not in (warm := [result.get("warm_first_call_seconds") for result in passed]):
+            lines.append(f"zyxf's warm first calls in all: {sum(warm):.1f} s.")
+    if failed := [name for name, result in run["workloads"].items() if not result["passed"]]:
+        lines.append(f"Failed against {label}, and left out of its figures: {', '.join(failed)}.")
+    return lines

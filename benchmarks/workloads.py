@@ -162,9 +162,13 @@ def convnet_step(fw: Any, setting: Setting) -> Program:
     )
 
 
+def gpt_layers_and_heads(setting: Setting) -> tuple[int, int]:
+    return (12, 12) if setting.gpu else (2, 2)
+
+
 @workload
 def gpt_step(fw: Any, setting: Setting) -> Program:
-    layers, heads = (12, 12) if setting.gpu else (2, 2)
+    layers, heads = gpt_layers_and_heads(setting)
     depth, batch, length, words = setting.sizes(gpu=(64, 8, 1024, 50304), cpu=(64, 4, 128, 1024))
     params = models.gpt_params(layers, heads * depth, length, words)
     tokens = Labels(batch, length, classes=words)
