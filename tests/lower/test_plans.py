@@ -75,10 +75,7 @@ def test_a_long_contraction_with_few_tiles_is_split_to_fill_a_gpu():
 @TARGETS
 def test_what_a_matmul_would_recompute_is_stored_with_the_reason(target):
     first, second = plan_of(lambda x, w: jnp.tanh(x) @ w, f32(512, 512), f32(512, 512), target=target).steps
-    assert (first.reason, second.kernel.name.split("_")[0]) == (
-        "a matmul would compute it many times",
-        "matmul",
-    )
+    assert first.reason == "a matmul would compute it many times" and "tanh" not in second.kernel.name
 
 
 @TARGETS

@@ -35,7 +35,7 @@ def matrices(count):
 def test_equal_layers_are_written_once(monkeypatch, target):
     def layers(x, *weights):
         for w in weights:
-            x = zyxf.nn.softmax(x @ w)
+            x = zyxf.nn.log_softmax(x @ w)
         return x
 
     with_reuse, without = count_written(monkeypatch, graph_of(layers, *matrices(7)), target)

@@ -86,12 +86,13 @@ def test_every_tile_of_the_pipeline(tile, monkeypatch):
 
     def program(a, b):
         dot = functools.partial(jnp.matmul, preferred_element_type=np.float32)
-        return dot(a, b.T), dot(a.reshape(328, 648).T, b.reshape(328, 600)), dot(a * jnp.float32(1), b.T)
+        wide, across = a.astype(np.float32), b.reshape(328, 600)
+        return dot(a, b.T), dot(a.reshape(328, 648).T, across), dot(wide, b.T), dot(wide, across)
 
     monkeypatch.setattr(tensor_pipeline, "TILES", (tile,))
     arguments = whole_numbers((648, 328), np.float16, 0), whole_numbers((600, 328), np.float16, 1)
     kernels = check_products("wgmma", program, *arguments)
-    assert sum(len(kernel.tensor_maps) for kernel in kernels) == 6
+    assert sum(len(kernel.tensor_maps) for kernel in kernels) == 8
 
 
 def test_the_copy_engine_follows_heads_slices_and_the_rows_of_a_scan():

@@ -14,7 +14,7 @@ from tests.devices import gpu_shaped
 from zyxf import lax
 from zyxf.graph.dims import named
 from zyxf.runtime import replay, runner, stretches
-from zyxf.runtime.commands import CopyCommand, Recording
+from zyxf.runtime.commands import ChoiceCommand, CopyCommand, Recording
 
 
 class ListRecording(Recording):
@@ -29,12 +29,28 @@ class ListRecording(Recording):
             self.places[position] = [(handles[n], offset) for n, offset in self.commands[position].locations]
 
     def launch(self):
-        for command, places in zip(self.commands, self.places.values()):
+        self.run(0, len(self.commands))
+
+    def run(self, position, end):
+        while position < end:
+            command, places = self.commands[position], self.places[position]
+            position += 1
             if isinstance(command, CopyCommand):
                 self.device.copy(*places, command.nbytes)
+            elif isinstance(command, ChoiceCommand):
+                starts = np.cumsum([position, *command.lengths])
+                while command.repeats and self.read(*places, np.bool_):
+                    self.run(*starts)
+                if not command.repeats:
+                    self.run(*starts[self.read(*places, np.int32) :][:2])
+                position = starts[-1]
             else:
                 parts = [whole[offset:] if 0 < offset < whole.size else whole for whole, offset in places]
                 command.launcher(command.groups, parts, command.sizes)
+
+    def read(self, place, dtype):
+        self.device.fetch(place, (flag := np.zeros(1, dtype)).view(np.uint8))
+        return flag[0]
 
 
 class Recordings:
@@ -103,6 +119,11 @@ def branched(x, y):
     return lax.cond(x[0, 0] % 2 == 0, mix, lambda x, y: mix(y, x), x, y)
 
 
+def choices_within_choices(x, y):
+    branches = [lambda x: repeated_while(x, x)[1], lambda x: x, lambda x: scanned(x, y)[0]]
+    return lax.scan(lambda carry, row: (lax.switch(row[0] % 3, branches, carry + row), None), x, y[:5])[0]
+
+
 def with_callback(x, y):
     def step(carry, row):
         carry = zyxf.pure_callback(lambda a: np.asarray(a)[::-1], carry, mix(carry, y))
@@ -122,7 +143,10 @@ def fresh_jit(function, **options):
     return zyxf.jit(lambda *arguments: function(*arguments), **options)
 
 
-@pytest.mark.parametrize("function", [mix, scanned, nested, swapped, repeated_while, branched, with_callback])
+@pytest.mark.parametrize(
+    "function",
+    [mix, scanned, nested, swapped, repeated_while, branched, choices_within_choices, with_callback],
+)
 def test_held_results_of_rotating_inputs(recordings, function):
     jitted, arrays = fresh_jit(function), [zyxf.device_put(draw(seed)) for seed in range(5)]
     pairs = [(call % 5, call % 3) for call in range(3 * replay.MOST_RECORDINGS)]
@@ -131,6 +155,14 @@ def test_held_results_of_rotating_inputs(recordings, function):
         assert_gives(result, function, draw(i), draw(j))
     assert_array_equal(arrays, [draw(seed) for seed in range(5)])
     assert recordings.lengths
+
+
+@pytest.mark.parametrize("function", [repeated_while, choices_within_choices])
+def test_loops_and_branches_replay_without_the_host(recordings, function):
+    jitted = fresh_jit(function)
+    for seed in range(2):
+        assert_gives(jitted(draw(seed), draw(7)), function, draw(seed), draw(7))
+    assert len(recordings.lengths) == 1
 
 
 def test_new_contents_at_the_same_addresses(recordings):

@@ -1,5 +1,6 @@
 """Attention as kernels that never store the scores, where the target has tensor cores."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,24 +11,25 @@ from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.types import ArrayType
+from zyxf.lower.attention_masks import live_scores, tile_ranges
 from zyxf.lower.inlining import Inliner
 from zyxf.lower.packing import copy_width, line_width, packed
 from zyxf.lower.splitting import power_of_two
 from zyxf.lower.target import Target
 
-# A group keeps this many tokens of one side, and streams those of the other past them, this many at a time.
-OWN_TOKENS, STREAMED_TOKENS = 128, 64
+# A group keeps some tokens of one side, and streams those of the other past them, this many at a time.
+STREAMED_TOKENS = 64
+# A gradient takes so many registers that only small groups can share a compute unit.
+OWN_TOKENS = {"output": 128, "queries": 64, "keys": 64}
 _WIDEST_HEAD = 128
 _FEWEST_TOKENS = 16
-# A masked score at or below this weighs nothing beside any that a product gives.
-_NEGLIGIBLE_SCORE = -9e8
 
 
 class AttentionPass(Primitive):
     """One kernel: the `role` is "output", "queries" or "keys", which also gives the values' gradient.
 
-    Its operands are each own tile's range of streamed tiles; for a gradient, each query's peak, reciprocal
-    total and mean slope, and the cotangent; then q, k, v and the extras.
+    Its operands are each own tile's ranges of streamed tiles; for a gradient, each query's statistics, and
+    the cotangent; then q, k, v and the extras. `condition` is the extra that a clear tile need not read.
     """
 
     several_results = True
@@ -50,21 +52,17 @@ class Staging(NamedTuple):
     key_width: int
     value_width: int
     itemsize: int
-    # Of the own side: the queries alone, or for a gradient, two matrices.
-    own_width: int
+    own_bytes: int
     stages: int
 
     @staticmethod
-    def of(k: ArrayType, v: ArrayType, is_forward: bool, target: Target) -> "Staging | None":
+    def of(k: ArrayType, v: ArrayType, role: str, target: Target) -> "Staging | None":
         keys, values = (max(power_of_two(estimate(x.shape[-1])), line_width(v.dtype)) for x in (k, v))
-        itemsize, own = v.dtype.itemsize, keys if is_forward else keys + values
+        itemsize = v.dtype.itemsize
+        own = OWN_TOKENS[role] * (keys if role == "output" else keys + values) * itemsize
         most = 3 if (keys + values) * itemsize <= 256 else 2
         options = (Staging(keys, values, itemsize, own, stages) for stages in range(most, 0, -1))
         return next((option for option in options if option.local_bytes <= target.dynamic_local_bytes), None)
-
-    @property
-    def ring_offset(self) -> int:
-        return OWN_TOKENS * self.own_width * self.itemsize
 
     @property
     def stage_bytes(self) -> int:
@@ -72,7 +70,7 @@ class Staging(NamedTuple):
 
     @property
     def local_bytes(self) -> int:
-        return self.ring_offset + self.stages * self.stage_bytes + 1024
+        return self.own_bytes + self.stages * self.stage_bytes + 1024
 
 
 def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], target: Target) -> Sequence[Value]:
@@ -80,8 +78,11 @@ def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], targe
     q, k, v, *extras = operands if is_forward else operands[3:-1]
     if node.primitive not in (ATTENTION, ATTENTION_GRADIENTS) or not _fits(q.type, v.type, node, target):
         return graph.inline(node.params["body"], operands)
-    params = {name: Inliner().rebuild(body) for name, body in node.params.items() if name != "body"}
-    live = _live_scores(graph, params["score"], extras)
+    params: dict[str, Any] = {
+        name: Inliner().rebuild(body) for name, body in node.params.items() if name != "body"
+    }
+    live = live_scores(graph, params["score"], extras)
+    params["condition"] = live and live.condition
 
     def whole_vectors(x: Value) -> Value:
         return packed(graph, x, x.type.ndim - 1)
@@ -96,7 +97,7 @@ def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], targe
             for x, w in zip(matrices, widths)
         ]
         inputs = [
-            _ranges(graph, live, q.type, k.type, role == "keys"),
+            tile_ranges(graph, live, q.type, k.type, (OWN_TOKENS[role], STREAMED_TOKENS), role == "keys"),
             *leading,
             *map(whole_vectors, (q, k, v)),
             *extras,
@@ -122,7 +123,7 @@ def _fits(q: ArrayType, v: ArrayType, node: Node, target: Target) -> bool:
     score: Graph = node.params["score"]
     is_single = all(type.dtype.itemsize <= 4 for type in (score.input_types[0], *score.output_types))
     is_narrow = node.primitive is ATTENTION or node.operands[-1].type.dtype == v.dtype
-    has_room = Staging.of(q, v, node.primitive is ATTENTION, target) is not None
+    has_room = Staging.of(q, v, "output" if node.primitive is ATTENTION else "keys", target) is not None
     return (
         is_single
         and is_narrow
@@ -132,82 +133,17 @@ def _fits(q: ArrayType, v: ArrayType, node: Node, target: Target) -> bool:
 
 
 def _statistics(graph: Inliner, output: Value, peak: Value, total: Value, cotangent: Value) -> Value:
-    """For each query, as one vector: its peak, 1 over its total, and its weights' mean cotangent.
-
-    The queries are padded to whole tiles.
-    """
+    """For each query, in whole tiles: its peak, -log2 of its total, and its weights' mean cotangent."""
     last = peak.type.ndim
     products = graph.emit(
         scalar.MUL, graph.cast(output, dtypes.FLOAT32), graph.cast(cotangent, dtypes.FLOAT32)
     )
     mean = graph.emit(array_ops.REDUCE, products, op=scalar.ADD, axes=(last,))
-    columns = peak, graph.emit(scalar.DIV, graph.full(1, dtypes.FLOAT32), total), mean, mean
+    shrinking = graph.emit(
+        scalar.MUL, graph.emit(scalar.LOG, total), graph.full(-1 / math.log(2), dtypes.FLOAT32)
+    )
+    columns = peak, shrinking, mean, mean
     table = graph.emit(
         prim.CONCATENATE, *(graph.reshape(x, (*peak.type.shape, 1)) for x in columns), axis=last
     )
-    return graph.padded(table, last - 1, 0, dims.round_up(peak.type.shape[-1], OWN_TOKENS), 0)
-
-
-class _Live(NamedTuple):
-    """Where scores can matter: over queries, keys, and those of the batch's `axes` that this varies along."""
-
-    mask: Value
-    axes: tuple[int, ...]
-
-
-def _live_scores(graph: Inliner, score: Graph, extras: Sequence[Value]) -> _Live | None:
-    steps = [node for node in score.nodes if node.primitive is not prim.CAST]
-    if not steps or steps[-1].primitive is not scalar.SELECT:
-        return None
-    given = dict(zip(score.inputs[1:], extras))
-    condition, if_set, if_unset = steps[-1].operands
-    fill = given.get(if_set, given.get(if_unset))
-    constant = None if fill is None else graph.uniform(fill)
-    # A bias could make the other scores as low as a finite fill.
-    is_biased = any(node.primitive in (scalar.ADD, scalar.SUB) for node in steps)
-    if (
-        condition not in given
-        or constant is None
-        or not float(constant) <= (-float("inf") if is_biased else _NEGLIGIBLE_SCORE)
-    ):
-        return None
-    mask = given[condition]
-    rank, spread = mask.type.ndim, graph.made_by(mask, prim.BROADCAST)
-    axes = tuple(sorted({*(spread.params["axes"] if spread else range(rank)), rank - 2, rank - 1}))
-    if spread is not None:
-        shape = tuple(mask.type.shape[axis] for axis in axes)
-        mask = graph.emit(
-            prim.BROADCAST, *spread.operands, shape=shape, axes=tuple(map(axes.index, spread.params["axes"]))
-        )
-    visible, last = graph.emit(scalar.NOT, mask) if if_set in given else mask, len(axes) - 1
-    # A query that sees no key spreads its weight over all of them, or is NaN throughout.
-    blind = graph.emit(scalar.NOT, graph.emit(array_ops.REDUCE, visible, op=scalar.OR, axes=(last,)))
-    return _Live(graph.emit(scalar.OR, visible, graph.spread(blind, visible.type.shape, last)), axes[:-2])
-
-
-def _ranges(graph: Inliner, live: _Live | None, q: ArrayType, k: ArrayType, owns_keys: bool) -> Value:
-    """For each own tile, the first streamed tile that matters, and the one after the last."""
-    own, streamed = (k, q) if owns_keys else (q, k)
-    batch, count = q.shape[:-2], dims.ceil_div(streamed.shape[-2], STREAMED_TOKENS)
-    shape = (*batch, dims.ceil_div(own.shape[-2], OWN_TOKENS), 1)
-    ends = [graph.full(0, dtypes.INT32), graph.number(count, dtypes.INT32)]
-    if live is not None:
-        rank = len(live.axes)
-        sizes = (STREAMED_TOKENS, OWN_TOKENS) if owns_keys else (OWN_TOKENS, STREAMED_TOKENS)
-        tiles = graph.chunked(graph.chunked(live.mask, rank + 1, sizes[1], False), rank, sizes[0], False)
-        matters = graph.emit(array_ops.REDUCE, tiles, op=scalar.OR, axes=(rank + 1, rank + 3))
-        matters = graph.transpose(matters, (*range(rank), rank + owns_keys, rank + 1 - owns_keys))
-        number = graph.emit(prim.IOTA, size=count, dtype=dtypes.INT32)
-        following = graph.emit(scalar.ADD, number, graph.full(1, dtypes.INT32))
-        ends = [
-            graph.emit(
-                array_ops.REDUCE, graph.emit(scalar.SELECT, matters, end, otherwise), op=op, axes=(rank + 1,)
-            )
-            for op, end, otherwise in ((scalar.MIN, number, ends[1]), (scalar.MAX, following, ends[0]))
-        ]
-    axes = () if live is None else (*live.axes, len(batch))
-    return graph.emit(
-        prim.CONCATENATE,
-        *(graph.emit(prim.BROADCAST, end, shape=shape, axes=axes) for end in ends),
-        axis=len(shape) - 1,
-    )
+    return graph.padded(table, last - 1, 0, dims.round_up(peak.type.shape[-1], STREAMED_TOKENS), 0)

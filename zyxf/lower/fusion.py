@@ -224,9 +224,14 @@ class _Fuser:
         reductions = [node for node in self.graph.nodes if node.primitive is array_ops.REDUCE]
         by_rows = set(filter(self._along_rows, reductions))
         read = {leaf for node in by_rows for leaf in self._large_leaves(node)}
-        read.update(node.result for node in self.graph.nodes if node.primitive in _PRODUCTS)
+        products = {node.result for node in self.graph.nodes if node.primitive in _PRODUCTS}
+        read.update(
+            products, (v for v, recipe in self.recipes.items() if not products.isdisjoint(recipe.leaves))
+        )
         gathers = [node for node in self.graph.nodes if node.primitive is array_ops.GATHER]
-        others = [node for node in reductions + gathers if node not in by_rows]
+        others = [
+            node for node in reductions + gathers if node not in by_rows and node.operands[0] not in products
+        ]
         return {node for node in others if not read.isdisjoint(self._large_leaves(node))}
 
     def _large_leaves(self, node: Node) -> list[Value]:
@@ -363,7 +368,7 @@ class _Fuser:
     def _affinities(self, node: Node) -> list[Value | None]:
         """The large arrays that `node` reads. None stands for any other small node, to save a launch."""
         size = max(estimate(value.type.size) for value in (node.result, *node.operands))
-        leaves = [leaf for leaf in self.recipes[node.result].leaves if estimate(leaf.type.size) >= size]
+        leaves = [leaf for leaf in self.recipes[node.result].leaves if 2 * estimate(leaf.type.size) > size]
         makers = [self.producers[leaf].primitive for leaf in leaves if leaf in self.producers]
         # A kernel has room for one matmul, so a likely epilogue is left a kernel of its own.
         is_epilogue = not _PRODUCTS.isdisjoint(makers)
@@ -401,7 +406,7 @@ class _Fuser:
             elif node.primitive is prim.WINDOWS:
                 use = use._replace(is_windowed=True)
             for operand, operand_indices, _ in _operand_elements(node, indices):
-                self._need(group, operand, operand_indices, use)
+                self._need(group, operand, operand_indices, _unpadded(use, node, operand))
 
     def _need(self, group: Group, value: Value, indices: Indices, use: Use) -> None:
         forms = self.uses[value].setdefault(group, {})
@@ -422,6 +427,14 @@ def _needed_in_memory(node: Node) -> tuple[Value, ...]:
     if node.primitive.several_results and node.primitive is not FUSED_LOOP:
         return node.operands
     return node.operands[:1] if node.primitive in (array_ops.SCATTER, RUN_TOTALS) else ()
+
+
+def _unpadded(use: Use, node: Node, operand: Value) -> Use:
+    """The evaluations that fall in a pad's margin are not repeats."""
+    if node.primitive is not prim.PAD:
+        return use
+    share = use.evaluations * estimate(operand.type.size) // estimate(node.result.type.size)
+    return use._replace(evaluations=min(share, use.evaluations))
 
 
 def _anywhere(value: Value) -> Indices:

@@ -88,12 +88,11 @@ def _on_tensor_cores(graph: TargetedInliner, a: Value, b: Value, dtype: DType) -
 def _packed_operands(graph: TargetedInliner, a: Value, b: Value) -> tuple[Value, Value]:
     last = a.type.ndim - 1
     axes = [contiguous_axis(x, graph.producers.get) for x in (a, b)]
-    depth_axes, reuses = (last, last - 1), (b.type.shape[-1], a.type.shape[-2])
-    if graph.target.matrix_unit == "wgmma" and a.type.dtype == dtypes.FLOAT32:
-        # Hopper's instruction takes float32 only along the depth. Other layouts get the older, slower one.
-        across = [estimate(reuse) for reuse, axis, depth in zip(reuses, axes, depth_axes) if axis != depth]
-        if all(reuse >= _REUSE_FOR_TRANSPOSING for reuse in across):
-            axes = list(depth_axes)
+    m, n = estimate(a.type.shape[-2]), estimate(b.type.shape[-1])
+    is_wide = graph.target.matrix_unit == "wgmma" and a.type.dtype == dtypes.FLOAT32
+    # Hopper's instruction needs one float32 operand along the depth. Without, the older, slower one is used.
+    if is_wide and axes == [last - 1, last] and max(m, n) >= _REUSE_FOR_TRANSPOSING:
+        axes = [last, last] if m < n else [last - 1, last - 1]
     return packed(graph, a, axes[0]), packed(graph, b, axes[1])
 
 

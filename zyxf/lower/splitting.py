@@ -68,4 +68,4 @@ def staged_splits(batch: Dim, m: Dim, slabs: Dim, n: Dim, target: Target) -> int
 
 def unstaged_splits(batch: Dim, m: Dim, k: Dim, n: Dim, target: Target) -> int:
     tiles = estimate(batch * dims.ceil_div(m, 16) * dims.ceil_div(n, 16))
-    return max(min(2 * target.compute_units // tiles, estimate(k) // 2048), 1)
+    return max(min(2 * target.compute_units // tiles, estimate(k) // 1024), 1) if estimate(k) > 4096 else 1

@@ -23,7 +23,18 @@ class CopyCommand(NamedTuple):
     nbytes: int
 
 
-Command: TypeAlias = LaunchCommand | CopyCommand
+class ChoiceCommand(NamedTuple):
+    """The device chooses among the commands that follow, which are bodies of these `lengths`.
+
+    If it `repeats`, it runs its one body while a byte is true. Otherwise an int32 numbers the body to run.
+    """
+
+    locations: tuple[Location]
+    repeats: bool
+    lengths: tuple[int, ...]
+
+
+Command: TypeAlias = LaunchCommand | CopyCommand | ChoiceCommand
 
 
 class Recording(ABC):

@@ -12,7 +12,7 @@ from zyxf.lower.plan import Kernel, program_source
 from zyxf.lower.target import Target
 from zyxf.runtime import nvrtc  # First, since it gives the remedy if cuda-bindings is missing.
 from zyxf.runtime.commands import Command, Launcher, Recording
-from zyxf.runtime.cuda_graph import COPY_KERNEL, CudaGraph
+from zyxf.runtime.cuda_graph import CudaGraph
 from zyxf.runtime.cuda_launch import CudaLauncher, Module
 from zyxf.runtime.device import Device
 from zyxf.runtime.driver import DriverDevice, Place
@@ -59,6 +59,7 @@ class CudaDevice(DriverDevice):
         super().__init__(handle.total_memory())
         self.active = _ActiveContext(handle)
         self.recorder = self._record
+        self._own_launchers: dict[str, CudaLauncher] = {}
         self.id = id
         self.device_kind = handle.name()
         capability = handle.compute_capability()
@@ -113,12 +114,14 @@ class CudaDevice(DriverDevice):
                 modules |= dict.fromkeys(unit, self.pool.with_room(functools.partial(Module, cubin)))
             return [CudaLauncher(modules[kernel], kernel, self.stream.handle) for kernel in kernels]
 
-    @functools.cached_property
-    def _copier(self) -> CudaLauncher:
-        return cast(CudaLauncher, self.load([COPY_KERNEL])[0])
+    def _own_launcher(self, kernel: Kernel) -> CudaLauncher:
+        """For a kernel that graphs use themselves."""
+        if kernel.name not in self._own_launchers:
+            self._own_launchers[kernel.name] = cast(CudaLauncher, self.load([kernel])[0])
+        return self._own_launchers[kernel.name]
 
     def _record(self, commands: Sequence[Command], handles: Sequence[int]) -> Recording:
-        graph = functools.partial(CudaGraph, commands, handles, self.stream.handle, lambda: self._copier)
+        graph = functools.partial(CudaGraph, commands, handles, self.stream.handle, self._own_launcher)
         return self.pool.with_room(graph)
 
 

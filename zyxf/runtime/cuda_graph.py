@@ -1,15 +1,16 @@
-"""Commands as a CUDA graph: one chain of kernel nodes.
+"""Commands as a CUDA graph: a chain of kernel nodes, with a conditional node for each loop or branch.
 
 It is built node by node. Stream capture could be broken by whatever another thread or the collector does.
 """
 
+import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from cuda.bindings import driver
 
 from zyxf.lower.plan import Kernel
-from zyxf.runtime.commands import Command, CopyCommand, Recording
+from zyxf.runtime.commands import ChoiceCommand, Command, CopyCommand, Recording
 from zyxf.runtime.cuda_launch import CudaLauncher, checked, free_with
 
 # The driver checks a copy node against its allocations, which the pool may free. A kernel takes bare numbers.
@@ -36,20 +37,20 @@ extern "C" __global__ void copy_bytes(const char* source, char* destination, lon
     size_count=1,
 )
 _COPY_BYTES_PER_GROUP = 16 * COPY_KERNEL.group_size
+CHOICE_KERNEL = Kernel(
+    name="choose_body",
+    preamble=(),
+    definition="""\
+extern "C" __device__ __cudart_builtin__ void cudaGraphSetConditional(unsigned long long, unsigned);
 
-
-def _can_overlap_launches() -> bool:
-    major = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
-    return checked(driver.cuDeviceGetAttribute(major, checked(driver.cuCtxGetDevice()))) >= 9
-
-
-def _edge(starts_early: bool) -> Any:
-    """A kernel that `starts_early` does its own waiting, as every generated one does in its first line."""
-    edge = driver.CUgraphEdgeData()
-    if starts_early:
-        edge.type = int(driver.CUgraphDependencyType.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC)
-        edge.from_port = driver.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC
-    return edge
+extern "C" __global__ void choose_body(const char* flag, long long condition, long long is_byte) {
+    cudaGraphSetConditional(condition, is_byte ? *flag : *(const int*)flag);
+}
+""",
+    group_size=1,
+    buffer_count=1,
+    size_count=2,
+)
 
 
 class CudaGraph(Recording):
@@ -58,38 +59,79 @@ class CudaGraph(Recording):
         commands: Sequence[Command],
         handles: Sequence[int],
         stream: int,
-        copier: Callable[[], CudaLauncher],
+        launcher_of: Callable[[Kernel], CudaLauncher],
     ) -> None:
         self._commands = commands
         self._stream = driver.CUstream(stream)
-        self._copier = copier
+        self._launcher_of = launcher_of
+        # For each command its nodes: a loop's choice is made both before it and after each step.
+        self._nodes: list[list[Any]] = [[] for _ in commands]
+        self._conditions: dict[int, Any] = {}
         # Updates name the nodes of the graph, so it lives as long as its instance.
         graph = checked(driver.cuGraphCreate(0))
         free_with(self, driver.cuGraphDestroy, graph)
-        self._nodes: list[Any] = []
-        for command in commands:
-            parameters = self._parameters(command, handles)
-            self._nodes.append(checked(driver.cuGraphAddKernelNode(graph, [], 0, parameters)))
-        overlaps = _can_overlap_launches()
-        edges = [_edge(overlaps and not isinstance(command, CopyCommand)) for command in commands[1:]]
-        if edges:
-            checked(
-                driver.cuGraphAddDependencies(graph, self._nodes[:-1], self._nodes[1:], edges, len(edges))
-            )
+        self._add_chain(graph, 0, len(commands), handles)
         self._instance = checked(driver.cuGraphInstantiate(graph, 0))
         free_with(self, driver.cuGraphExecDestroy, self._instance)
 
     def update(self, positions: Sequence[int], handles: Sequence[int]) -> None:
         for position in positions:
-            parameters = self._parameters(self._commands[position], handles)
-            checked(driver.cuGraphExecKernelNodeSetParams(self._instance, self._nodes[position], parameters))
+            parameters = self._parameters(position, handles)
+            for node in self._nodes[position]:
+                checked(driver.cuGraphExecKernelNodeSetParams(self._instance, node, parameters))
 
     def launch(self) -> None:
         checked(driver.cuGraphLaunch(self._instance, self._stream))
 
-    def _parameters(self, command: Command, handles: Sequence[int]) -> Any:
+    def _add_chain(self, graph: Any, position: int, end: int, handles: Sequence[int]) -> list[Any]:
+        """Returns the last node, if there is one."""
+        last: list[Any] = []
+        while position < end:
+            command = self._commands[position]
+            if isinstance(command, ChoiceCommand):
+                last = self._add_choice(graph, last, position, command, handles)
+                position += sum(command.lengths)
+            else:
+                last = self._add_kernel(graph, last, position, handles)
+            position += 1
+        return last
+
+    def _add_kernel(self, graph: Any, after: list[Any], position: int, handles: Sequence[int]) -> list[Any]:
+        node = checked(
+            driver.cuGraphAddKernelNode(graph, after, len(after), self._parameters(position, handles))
+        )
+        self._nodes[position].append(node)
+        return [node]
+
+    def _add_choice(
+        self, graph: Any, after: list[Any], position: int, choice: ChoiceCommand, handles: Sequence[int]
+    ) -> list[Any]:
+        context, kinds = checked(driver.cuCtxGetCurrent()), driver.CUgraphConditionalNodeType
+        self._conditions[position] = checked(driver.cuGraphConditionalHandleCreate(graph, context, 0, 0))
+        after = self._add_kernel(graph, after, position, handles)
+        parameters = driver.CUgraphNodeParams()
+        parameters.type = driver.CUgraphNodeType.CU_GRAPH_NODE_TYPE_CONDITIONAL
+        conditional = parameters.conditional
+        conditional.handle, conditional.ctx = self._conditions[position], context
+        conditional.type = (
+            kinds.CU_GRAPH_COND_TYPE_WHILE if choice.repeats else kinds.CU_GRAPH_COND_TYPE_SWITCH
+        )
+        conditional.size = len(choice.lengths)
+        node, start = checked(driver.cuGraphAddNode(graph, after, None, 1, parameters)), position + 1
+        for body, length in zip(parameters.conditional.phGraph_out, choice.lengths):
+            last = self._add_chain(body, start, start + length, handles)
+            if choice.repeats:
+                self._add_kernel(body, last, position, handles)
+            start += length
+        return [node]
+
+    def _parameters(self, position: int, handles: Sequence[int]) -> Any:
+        command = self._commands[position]
         addresses = [handles[block] + offset for block, offset in command.locations]
         if isinstance(command, CopyCommand):
             groups = -(-command.nbytes // _COPY_BYTES_PER_GROUP)
-            return self._copier().node(groups, addresses, [command.nbytes])
+            return self._launcher_of(COPY_KERNEL).node(groups, addresses, [command.nbytes])
+        if isinstance(command, ChoiceCommand):
+            condition = ctypes.c_int64(int(self._conditions[position])).value
+            return self._launcher_of(CHOICE_KERNEL).node(1, addresses, [condition, command.repeats])
         return cast(CudaLauncher, command.launcher).node(command.groups, addresses, command.sizes)

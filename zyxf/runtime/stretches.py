@@ -7,13 +7,15 @@ from typing import Any
 from zyxf.graph import dims
 from zyxf.lower import plan
 from zyxf.runtime.actions import Action, Binder
-from zyxf.runtime.commands import Command, CopyCommand, LaunchCommand, Location, Recorder
+from zyxf.runtime.commands import ChoiceCommand, Command, CopyCommand, LaunchCommand, Location, Recorder
 from zyxf.runtime.replay import Replay
 
 # Fewer than this are launched directly, which costs no more.
 FEWEST_COMMANDS = 3
 # A loop that would write out to more is driven by the host.
 MOST_LOOP_COMMANDS = 2**13
+# A choice counts as this many commands, since the driver makes a graph of each of its bodies.
+_CHOICE_COMMANDS = 8
 
 
 def _command_count(step: plan.Step, sizes: Mapping[str, int], known: frozenset[str]) -> int | None:
@@ -23,11 +25,26 @@ def _command_count(step: plan.Step, sizes: Mapping[str, int], known: frozenset[s
     if isinstance(step, plan.Copy):
         names = dims.size_names(step.source.offset) | dims.size_names(step.destination.offset)
         return 1 if names <= known else None
-    if not isinstance(step, plan.Repeat):
+    if isinstance(step, plan.CallHost):
         return None
+    if not isinstance(step, plan.Repeat):
+        flag, bodies = _flag_and_bodies(step)
+        counts = [_command_count(inner, sizes, known) for body in bodies for inner in body]
+        if None in counts or not dims.size_names(flag.offset) <= known:
+            return None
+        return _CHOICE_COMMANDS + 2 * sum(filter(None, counts))
     counts = [_command_count(inner, sizes, known | {step.counter}) for inner in step.bodies[0]]
     total = dims.resolve(step.count, sizes) * max(sum(filter(None, counts)), 1)
     return None if None in counts or total > MOST_LOOP_COMMANDS else total
+
+
+def _flag_and_bodies(
+    step: plan.RepeatWhile | plan.Branch,
+) -> tuple[plan.Region, Sequence[Sequence[plan.Step]]]:
+    if isinstance(step, plan.Branch):
+        return step.index, step.bodies
+    test, body = step.bodies
+    return step.going, [body + test]
 
 
 class ReplayBinder(Binder):
@@ -42,7 +59,7 @@ class ReplayBinder(Binder):
         for recordable, group in itertools.groupby(steps, self._is_recordable):
             stretch = list(group)
             commands = list(self._commands(stretch, self.sizes)) if recordable else []
-            if len(commands) >= FEWEST_COMMANDS:
+            if len(commands) >= FEWEST_COMMANDS or any(isinstance(c, ChoiceCommand) for c in commands):
                 actions.append(Replay(self._record, commands))
             else:
                 actions += super().bind(stretch)
@@ -56,6 +73,12 @@ class ReplayBinder(Binder):
             if isinstance(step, plan.Repeat):
                 for count in range(1, dims.resolve(step.count, sizes) + 1):
                     yield from self._commands(step.bodies[0], {**sizes, step.counter: count})
+            elif isinstance(step, plan.RepeatWhile | plan.Branch):
+                repeats, (flag, choices) = isinstance(step, plan.RepeatWhile), _flag_and_bodies(step)
+                bodies = [list(self._commands(body, sizes)) for body in choices]
+                yield from self._commands(step.bodies[0] if repeats else (), sizes)
+                yield ChoiceCommand((self._location(flag, sizes),), repeats, tuple(map(len, bodies)))
+                yield from itertools.chain.from_iterable(bodies)
             elif isinstance(step, plan.Copy) and (nbytes := dims.resolve(step.source.nbytes, sizes)):
                 ends = self._location(step.source, sizes), self._location(step.destination, sizes)
                 yield CopyCommand(ends, nbytes)

@@ -1,19 +1,23 @@
 """The three kernels of attention: its output, and the gradients of its queries and of its keys and values."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zyxf.graph import dims, dtypes
-from zyxf.graph.nodes import Graph
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.nodes import Graph, Value
 from zyxf.lower import index as ix
-from zyxf.lower.access import Element
 from zyxf.lower.attention import OWN_TOKENS, STREAMED_TOKENS, Staging, tables_of
 from zyxf.lower.body import Body
+from zyxf.lower.index import Indices
 from zyxf.lower.ir.instructions import Buffer, Fragment, Register
 from zyxf.lower.kernels.slabs import PTX_TYPES, source_of
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
 
-RESIDENT = {}
+# With narrow heads, CUDA is asked to leave registers for this many groups.
+_RESIDENT_GROUPS = {"output": 2, "queries": 3, "keys": 2}
 
 
 def write_attention(writer: KernelWriter) -> list[Step]:
@@ -28,21 +32,13 @@ def write_attention(writer: KernelWriter) -> list[Step]:
     batch = ix.unflatten(batch_index, tuple(batch_shape))
     place = (*batch, writer.index("query", queries), writer.index("key", keys))
 
-    def scalar_function(graph: Graph, result: str) -> Fragment:
-        """`graph` at one score. It reads the template's `raw`, and a slope reads its `change` too."""
-        outer = writer.body()
-        inner = Body({r: n for n in graph.nodes for r in n.results}, writer.buffer_of, outer.emitter)
-        raw, *others = graph.inputs
-        held = {raw: "raw", **dict.fromkeys(others[len(extras) :], "change")}
-
-        def intercept(element: Element) -> Register | None:
-            if element.value in held:
-                return outer.read(_scalar(held[element.value]), ix.ZERO, dtypes.FLOAT32)
-            return outer.at(extras[others.index(element.value)], place) if element.value in others else None
-
-        inner.intercept = intercept
-        inner.write(_scalar(result), ix.ZERO, inner.at(graph.outputs[0], ()))
-        return writer.finish(inner.emitter.fragment)
+    def functions(is_clear: bool) -> dict[str, Fragment]:
+        known = dict([node.params["condition"]] if is_clear else [])
+        names = [name for name in ("score", "slope") if name in node.params]
+        return {
+            name: _ScoreFunction(writer, node.params[name], name, extras, place, known).write()
+            for name in names
+        }
 
     own_tokens = keys if role == "keys" else queries
 
@@ -57,23 +53,19 @@ def write_attention(writer: KernelWriter) -> list[Step]:
         body.write(writer.buffer_of(result), position, finished)
         return writer.finish(body.emitter.fragment, lane)
 
-    staging = Staging.of(k.type, v.type, role == "output", writer.target)
+    staging = Staging.of(k.type, v.type, role, writer.target)
     assert staging is not None
-    tiles, element = dims.ceil_div(own_tokens, OWN_TOKENS), dtypes.storage(v.type.dtype)
+    tiles, element = dims.ceil_div(own_tokens, OWN_TOKENS[role]), dtypes.storage(v.type.dtype)
     matrices = dict(zip(("q", "k", "v", "cotangent"), (q, k, v, *cotangents)))
     context: dict[str, Any] = {
         "role": role,
         "unit": "mma" if element == dtypes.FLOAT32 else writer.target.matrix_unit,
         "element_dtype": element,
         "operand_type": PTX_TYPES[element],
-        "table_rows": dims.round_up(queries, OWN_TOKENS),
+        "table_rows": dims.round_up(queries, STREAMED_TOKENS),
         "sources": {name: source_of(writer, value, batch, True) for name, value in matrices.items()},
         "tables": [writer.buffer_of(table) for table in tables],
-        "functions": {
-            name: scalar_function(node.params[name], name)
-            for name in ("score", "slope")
-            if name in node.params
-        },
+        "variants": [functions(True), functions(False)] if node.params["condition"] else [functions(False)],
         "stores": [storing(number) for number in range(len(node.results))],
         "staging": staging,
         "shape": {
@@ -83,19 +75,69 @@ def write_attention(writer: KernelWriter) -> list[Step]:
             "value_features": value_features,
         },
         "tiles": tiles,
-        "resident_groups": RESIDENT.get(role),
-        "own": OWN_TOKENS,
+        "resident_groups": _RESIDENT_GROUPS[role] if staging.stages == 3 else None,
+        "own": OWN_TOKENS[role],
         "streamed": STREAMED_TOKENS,
     }
     return [
         writer.launch(
             "attention",
             batches * tiles,
-            2 * OWN_TOKENS,
+            2 * OWN_TOKENS[role],
             dynamic_local_bytes=staging.local_bytes,
             **context,
         )
     ]
+
+
+class _ScoreFunction:
+    """A graph at one score. It reads the template's `raw`, and a slope reads its `change` too."""
+
+    def __init__(
+        self,
+        writer: KernelWriter,
+        graph: Graph,
+        name: str,
+        extras: Sequence[Value],
+        place: Indices,
+        known: Mapping[int, bool],
+    ) -> None:
+        """`known` has the extras, by number, that are the same throughout the tile."""
+        self.writer, self.graph, self.name, self.place = writer, graph, name, place
+        raw, *others = graph.inputs
+        self.held = {raw: "raw", **dict.fromkeys(others[len(extras) :], "change")}
+        self.extras = dict(zip(others, extras))
+        self.known = {others[number]: value for number, value in known.items()}
+        self.outer = writer.body()
+        producers = {result: node for node in graph.nodes for result in node.results}
+        self.inner = Body(producers, writer.buffer_of, self.outer.emitter)
+        self.inner.intercept = lambda element: self._given(element.value) or self._quicker(element.value)
+
+    def write(self) -> Fragment:
+        self.inner.write(_scalar(self.name), ix.ZERO, self.inner.at(self.graph.outputs[0], ()))
+        return self.writer.finish(self.inner.emitter.fragment)
+
+    def _given(self, value: Value) -> Register | None:
+        if value in self.held:
+            return self.outer.read(_scalar(self.held[value]), ix.ZERO, dtypes.FLOAT32)
+        if value in self.known:
+            return self.outer.emitter.constant(self.known[value], dtypes.BOOL)
+        return self.outer.at(self.extras[value], self.place) if value in self.extras else None
+
+    def _quicker(self, value: Value) -> Register | None:
+        body, node = self.inner, self.inner.producers[value]
+        if not dtypes.is_float(node.operands[0].type.dtype):
+            return None
+        # No score is ever stored, so none is rounded to be widened. The template rounds a slope itself.
+        is_final = self.name == "slope" and value is self.graph.outputs[0]
+        if node.primitive is prim.CAST and (value.type.dtype == dtypes.FLOAT32 or is_final):
+            return body.emitter.cast(body.at(node.operands[0], ()), dtypes.FLOAT32)
+        if node.primitive is scalar.DIV and node.operands[1] in self.extras:
+            # A scale's reciprocal is taken once. Its rounding is lost in that of the weights.
+            x, scale = (body.at(operand, ()) for operand in node.operands)
+            reciprocal = body.combine(scalar.DIV, body.emitter.constant(1, scale.type.dtype), scale)
+            return body.combine(scalar.MUL, x, reciprocal)
+        return None
 
 
 def _scalar(name: str) -> Buffer:

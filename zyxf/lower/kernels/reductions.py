@@ -18,7 +18,7 @@ from zyxf.lower.splitting import power_of_two
 # Sums are taken in blocks of this many steps, so that their error grows far slower than their length.
 _BLOCK = 32
 _GPU_ELEMENTS_PER_ITEM = 16
-_GPU_ELEMENTS_IN_FLIGHT = 16
+_GPU_ELEMENTS_IN_FLIGHT = 8
 _GPU_ROWS_ABREAST = 32
 _GPU_KEPT_REGISTERS = 64
 _CPU_KEPT_ELEMENTS = 2**16

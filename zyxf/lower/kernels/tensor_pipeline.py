@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
-from zyxf.graph import dims
 from zyxf.graph.dims import estimate
-from zyxf.lower.kernels.staged import SWIZZLE_ALIGNMENT, StagedProduct
+from zyxf.lower.kernels.staged import SWIZZLE_ALIGNMENT, Operand, StagedProduct
 from zyxf.lower.kernels.tensor_maps import Mapping, map_source
 from zyxf.lower.packing import LINE_BYTES
 from zyxf.lower.plan import Step
@@ -23,34 +22,40 @@ class Tile(NamedTuple):
     # Whether the two warpgroups take whole tiles in turn, so that one's epilogue hides behind the other's
     # products. Otherwise they share each tile, which can then be twice as large.
     alternates: bool
-    # The groups, one above the other, that each fetch a share of their common right operand.
-    cluster: int = 1
 
 
 TILES = (
-    *(Tile(128, columns, False, cluster) for columns in (256, 192) for cluster in (2, 1)),
-    Tile(128, 160, False),
-    *(Tile(128, columns, True, cluster) for columns in (128,) for cluster in (2, 1)),
-    Tile(128, 96, True),
+    Tile(128, 256, False),
+    Tile(128, 192, False),
+    Tile(128, 128, True),
     Tile(128, 64, True),
     Tile(64, 64, True),
 )
 
 
+def _is_swapped(product: StagedProduct) -> bool:
+    """Only the left operand of float32 may lie across the depth, so `x @ w` is computed as its transpose."""
+    return product.is_float32 and not product.operands[1].along_k
+
+
+def _sides(product: StagedProduct) -> tuple[Operand, ...]:
+    return product.operands[:: -1 if _is_swapped(product) else 1]
+
+
 def _counts(product: StagedProduct, tile: Tile) -> tuple[int, int]:
-    """The clusters' tiles down a product, and across it."""
-    down = dims.ceil_div(product.m, tile.rows * tile.cluster)
-    return estimate(down), estimate(dims.ceil_div(product.n, tile.columns))
+    """The tiles down a product, and across it."""
+    rows, columns = (product.n, product.m) if _is_swapped(product) else (product.m, product.n)
+    return -(-estimate(rows) // tile.rows), -(-estimate(columns) // tile.columns)
 
 
 def _cycles(product: StagedProduct, tile: Tile) -> float:
     """An estimate of the time on the busiest compute unit, fitted to an H100."""
     target, group = product.writer.target, product.writer.group
     tiles = estimate(product.batches) * math.prod(_counts(product, tile))
-    rounds = -(-tiles // max(target.compute_units // tile.cluster, 1))
-    lines = tile.rows + tile.columns / tile.cluster
-    slab = tile.rows * tile.columns / 32 + lines * 0.5
-    products = -(-estimate(product.slabs) // product.splits) * max(slab, lines * 2.5)
+    rounds = -(-tiles // target.compute_units)
+    lines = tile.rows + tile.columns
+    slab = tile.rows * tile.columns / 30
+    products = -(-estimate(product.slabs) // product.splits) * max(slab, lines * 2.85)
     traffic = sum(
         value.type.dtype.itemsize
         for value in (*group.reads, *group.roots)
@@ -64,9 +69,9 @@ def _cycles(product: StagedProduct, tile: Tile) -> float:
 
 def _mappings(product: StagedProduct, tile: Tile) -> list[Mapping] | None:
     mappings = []
-    for (source, along_k), span in zip(product.operands, (tile.rows, tile.columns // tile.cluster)):
+    for (source, along_k), span in zip(_sides(product), (tile.rows, tile.columns)):
         mapping = map_source(source, span if along_k else product.slab_depth)
-        if mapping is None or (product.is_float32 and not along_k):
+        if mapping is None:
             return None
         mappings.append(mapping)
     return mappings
@@ -77,6 +82,8 @@ def write_pipeline(product: StagedProduct) -> Step | None:
     target, shape = product.writer.target, product.node.result.type.shape
     if target.matrix_unit != "wgmma" or not all(isinstance(dim, int) for dim in (*shape, product.k)):
         return None
+    if product.is_float32 and not _sides(product)[1].along_k:
+        return None
     for tile in sorted(TILES, key=lambda tile: _cycles(product, tile)):
         if mappings := _mappings(product, tile):
             return _launch(product, tile, mappings)
@@ -85,19 +92,25 @@ def write_pipeline(product: StagedProduct) -> Step | None:
 
 def _launch(product: StagedProduct, tile: Tile, mappings: list[Mapping]) -> Step:
     target = product.writer.target
-    lines = tile.columns if product.operands[1].along_k else dims.round_up(tile.columns, product.slab_depth)
-    stage_bytes = (tile.rows + estimate(lines)) * LINE_BYTES
+    stage_bytes = (tile.rows + tile.columns) * LINE_BYTES
     other_bytes = SWIZZLE_ALIGNMENT + _EPILOGUE_BYTES + _BARRIER_BYTES
     stages = min((target.dynamic_local_bytes - other_bytes) // stage_bytes, _MOST_STAGES)
     down, across = _counts(product, tile)
     tiles = estimate(product.batches) * down * across
     return product.writer.launch(
         "tensor_pipeline",
-        min(tiles, max(target.compute_units // tile.cluster, 1)) * tile.cluster,
+        min(tiles, target.compute_units),
         3 * _WARPGROUP,
         dynamic_local_bytes=stages * stage_bytes + other_bytes,
         mapped=[(mapping.buffer, mapping.tensor_map) for mapping in mappings],
-        **{"resident_groups": 1, "cluster": tile.cluster, "mappings": mappings},
+        resident_groups=1,
+        mappings=mappings,
         **{"tile": tile, "tiles": tiles, "down": down, "across": across},
-        **{"stages": stages, "stage_bytes": stage_bytes, **product.context()},
+        **{
+            "stages": stages,
+            "stage_bytes": stage_bytes,
+            **product.context(),
+            **dict(zip("ab", _sides(product))),
+        },
+        swapped=_is_swapped(product),
     )

@@ -120,7 +120,6 @@ class KernelWriter:
             body=body,
             maps=maps,
             resident_groups=context.get("resident_groups"),
-            cluster=context.get("cluster", 1),
         )
         preamble = (template("prelude").render(**shared) + "\n", *statements.helpers)
         sizes = tuple(statements.sizes)
