@@ -9,6 +9,10 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node, Value
 from zyxf.lower import index as ix
 from zyxf.lower.index import Index, Indices, Variable
+from zyxf.lower.target import Target
+
+# Compilers slow down more than linearly on long kernels.
+_MOST_COST = 3000
 
 
 class Kind(enum.Enum):
@@ -19,6 +23,8 @@ class Kind(enum.Enum):
     SOLO = "solo"
     # A node that a plan runs itself, such as a loop.
     STEP = "step"
+    # Maps that do not depend on each other, each with its own range of work-groups.
+    BUNDLE = "bundle"
 
 
 class Group:
@@ -36,6 +42,8 @@ class Group:
         self.anchors: list[Node] = []
         # The values that it stores, each with the position that one point of the space writes.
         self.roots: dict[Value, Index] = {}
+        # The roots that a point writes at several positions, each with all of those.
+        self.pieces: dict[Value, list[Index]] = {}
         # The values that it loads, each with the indices that a point reads, if there is one form of them.
         self.reads: dict[Value, Indices | None] = {}
         # The positions that visit each element once, for arrays of each size.
@@ -74,9 +82,31 @@ class Group:
         alone = self.kind in (Kind.MAP, Kind.MATMUL) or root.type.size != self.rows
         alike = operand.type.size == root.type.size and operand.type.dtype == root.type.dtype
         indices = self.reads.get(operand)
-        if indices is None or self.kind is Kind.SOLO or not (alone and alike):
+        if indices is None or self.kind is Kind.SOLO or root in self.pieces or not (alone and alike):
             return False
         return ix.flatten(indices, operand.type.shape) == self.roots[root]
+
+
+class Bundle(Group):
+    def __init__(self, parts: Sequence[Group]) -> None:
+        super().__init__(Kind.BUNDLE, sum(part.size for part in parts), parts[-1].order, parts[-1].reason)
+        self.parts = parts
+        for part in reversed(parts):
+            self.producers.update(part.producers)
+        for part in parts:
+            self.roots.update(part.roots)
+            self.reads.update(dict.fromkeys(part.reads))
+
+    def can_overwrite(self, operand: Value, root: Value) -> bool:
+        """The parts run at once, so no other may read it."""
+        readers = [part for part in self.parts if operand in part.reads]
+        return len(readers) == 1 and root in readers[0].roots and readers[0].can_overwrite(operand, root)
+
+
+def fit_one_kernel(groups: Sequence[Group], target: Target) -> bool:
+    """Whether one kernel has room for the buffers and the code of all these."""
+    buffers = {value for group in groups for value in (*group.reads, *group.roots)}
+    return len(buffers) <= target.max_buffers and sum(group.cost for group in groups) <= _MOST_COST
 
 
 def run_order(groups: Sequence[Group], writers: Mapping[Value, Group]) -> list[Group]:

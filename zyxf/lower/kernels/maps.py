@@ -1,8 +1,13 @@
 """Kernels that compute each element alone: flat on a GPU, and by rows on a CPU."""
 
+import itertools
+from typing import Any, NamedTuple
+
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim, estimate
 from zyxf.lower import index as ix
+from zyxf.lower.body import Body
+from zyxf.lower.groups import Bundle, Group
 from zyxf.lower.index import Div, Mod, Variable
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Fragment, walk
@@ -17,19 +22,53 @@ _LONG_FRAGMENT = 200
 _CPU_ITEM_INSTRUCTIONS = 2**17
 
 
+class _Part(NamedTuple):
+    """One map, shaped for its template."""
+
+    skeleton: str
+    groups: Dim
+    group_size: int
+    context: dict[str, Any]
+
+
 def write_map(writer: KernelWriter) -> list[Step]:
-    body = writer.body()
-    writer.store_roots(body, writer.group.roots)
-    return launch_map(writer, body.emitter.fragment, writer.group.point)
+    return launch_map(writer, _fragment(writer, writer.group), writer.group.point)
+
+
+def write_bundle(writer: KernelWriter, bundle: Bundle) -> list[Step]:
+    parts = [_shaped(writer, _fragment(writer, group), group.point) for group in bundle.parts]
+    # Only a loop asks for smaller work-groups, and no part has one.
+    (group_size,) = {part.group_size for part in parts}
+    bounds = list(itertools.accumulate((estimate(part.groups) for part in parts), initial=0))
+    return [writer.launch("map_bundle", bounds[-1], group_size, parts=parts, bounds=bounds)]
+
+
+def _fragment(writer: KernelWriter, group: Group) -> Fragment:
+    """Every load comes before any store, so that a root may overwrite what it is computed from."""
+    body = Body(group.producers, writer.buffer_of)
+    stores = [(value, at) for value, only in group.roots.items() for at in group.pieces.get(value, [only])]
+    numbers = [body.at_position(value, position) for value, position in stores]
+    for (value, position), number in zip(stores, numbers):
+        body.write(writer.buffer_of(value), position, number)
+    return body.emitter.fragment
 
 
 def launch_map(writer: KernelWriter, fragment: Fragment, point: Variable) -> list[Step]:
     """Run `fragment` for every value of `point`, in any order."""
-    size, target, transposition = point.high + 1, writer.target, find_transposition(fragment, point)
+    transposition = find_transposition(fragment, point)
     if transposition is not None and (tiled := launch_tiles(writer, fragment, point, transposition)):
         return [tiled]
+    return [_launch(writer, _shaped(writer, fragment, point))]
+
+
+def _launch(writer: KernelWriter, part: _Part) -> Step:
+    return writer.launch(part.skeleton, part.groups, part.group_size, part=part.context, first_item=0)
+
+
+def _shaped(writer: KernelWriter, fragment: Fragment, point: Variable) -> _Part:
+    size, target = point.high + 1, writer.target
     if not target.is_gpu:
-        return [launch_rows(writer, fragment, point, _affine_extent(fragment, point, target.vector_width))]
+        return _in_rows(writer, fragment, point, _affine_extent(fragment, point, target.vector_width), False)
     fills_device = estimate(size) >= 4 * target.group_size * target.compute_units
     has_loop = any(instruction.blocks for instruction in fragment)
     width = (
@@ -46,9 +85,10 @@ def launch_map(writer: KernelWriter, fragment: Fragment, point: Variable) -> lis
         "tail": writer.finish(tail),
         "vectors": vectors,
         "width": width,
+        "size": size,
     }
     groups = dims.ceil_div(vectors + (0 if leftover == 0 else width), group_size)
-    return [writer.launch("map", groups, group_size, size=size, **context)]
+    return _Part("map", groups, group_size, context)
 
 
 def _accesses(fragment: Fragment) -> list[ir.Load | ir.Store]:
@@ -79,6 +119,10 @@ def launch_rows(
     ordered: bool = False,
 ) -> Step:
     """Each work-item takes a block of rows and columns. If the rows are `ordered`, it takes them all."""
+    return _launch(writer, _in_rows(writer, fragment, point, columns, ordered))
+
+
+def _in_rows(writer: KernelWriter, fragment: Fragment, point: Variable, columns: Dim, ordered: bool) -> _Part:
     target, rows = writer.target, (point.high + 1) // columns
     width = target.vector_width if estimate(columns) >= target.vector_width else 1
     if any(isinstance(i, ir.Loop) for i in fragment) and 1 < width < 16 and estimate(columns) >= 8 * width:
@@ -98,8 +142,7 @@ def launch_rows(
     blocks_across = dims.ceil_div(columns, block_columns)
     items = dims.ceil_div(rows, block_rows) * blocks_across
     shape = {"rows": rows, "columns": columns, "block_rows": block_rows, "block_columns": block_columns}
-    context = {"items": items, "blocks_across": blocks_across, "width": width, **shape}
+    context = {"item_count": items, "blocks_across": blocks_across, "width": width, **shape}
     groups = dims.ceil_div(items, target.group_size)
-    return writer.launch(
-        "map_rows", groups, target.group_size, before=before, main=main, tail=tail, **context
-    )
+    fragments = {"before": before, "main": main, "tail": tail}
+    return _Part("map_rows", groups, target.group_size, context | fragments)
