@@ -2,11 +2,11 @@
 
 from zyxf.graph import array_ops
 from zyxf.lower.attention import ATTENTION_PASS
-from zyxf.lower.groups import Kind
+from zyxf.lower.groups import Bundle, Kind
 from zyxf.lower.kernels.attention import write_attention
 from zyxf.lower.kernels.cumulative import write_cumulative
 from zyxf.lower.kernels.loops import write_loop
-from zyxf.lower.kernels.maps import write_map
+from zyxf.lower.kernels.maps import write_bundle, write_map
 from zyxf.lower.kernels.matmul import write_matmul
 from zyxf.lower.kernels.reductions import write_reduction
 from zyxf.lower.kernels.scatter import write_run_totals, write_scatter
@@ -33,4 +33,6 @@ WRITERS = {
 
 def write_kernels(writer: KernelWriter) -> list[Step]:
     group = writer.group
+    if isinstance(group, Bundle):
+        return write_bundle(writer, group)
     return write_map(writer) if group.kind is Kind.MAP else WRITERS[group.anchors[0].primitive](writer)
