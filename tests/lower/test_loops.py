@@ -9,7 +9,7 @@ import zyxf
 import zyxf.numpy as jnp
 from tests.devices import CPU, H100
 from tests.lower.harness import check_kernels, plan_of
-from tests.support import sample
+from tests.support import check, sample
 from zyxf import lax, nn
 from zyxf.lower.plan import Branch, Copy, Launch, Nested, Repeat, RepeatWhile, walk_steps
 
@@ -200,6 +200,56 @@ def test_moved_work_gives_the_same_results():
 
     weights = sample((70, 80)) / 8, sample((80, 80), seed=1) / 8, sample((80,))
     check_kernels(program, weights, sample((6, 5, 70)), sample((11, 70)), sample((9,), np.uint8))
+
+
+def lstm_gradient(fw, weights, xs):
+    def loss(wx, wh, bias):
+        def cell(state, x):
+            admit, keep, candidate, emit = fw.numpy.split(x @ wx + bias + state[0] @ wh, 4, -1)
+            memory = fw.nn.sigmoid(keep) * state[1] + fw.nn.sigmoid(admit) * fw.numpy.tanh(candidate)
+            hidden = fw.nn.sigmoid(emit) * fw.numpy.tanh(memory)
+            return (hidden, memory), hidden
+
+        return ((fw.lax.scan(cell, (fw.numpy.zeros_like(xs[0]),) * 2, xs)[1] - xs) ** 2).mean()
+
+    return fw.value_and_grad(loss, (0, 1, 2))(*weights)
+
+
+@pytest.mark.parametrize("target, stacks", [(H100, 11), (CPU, 12)], ids=["cuda", "cpu"])
+def test_an_lstm_stacks_little_and_launches_twice_a_step(target, stacks):
+    weights, xs = (f32(128, 512), f32(128, 512), f32(512)), f32(64, 16, 128)
+    plan = plan_of(functools.partial(lstm_gradient, zyxf), weights, xs, target=target)
+    bodies = [step.bodies[0] for step in plan.steps if isinstance(step, Repeat)]
+    assert [list(map(type, body)) for body in bodies] == [[Launch, Launch]] * 2
+    assert sum(plan.arenas) <= (stacks + 0.25) * 64 * 16 * 128 * 4
+
+
+@pytest.mark.parametrize("width", [64, 67])
+def test_an_lstm_has_the_gradient_that_jax_gives(width):
+    weights = sample((width, 4 * width)) / 8, sample((width, 4 * width), seed=1) / 8, sample((4 * width,))
+    check(lstm_gradient, weights, sample((5, 9, width)))
+    check_kernels(functools.partial(lstm_gradient, zyxf), weights, sample((5, 9, width)))
+
+
+def chained(gain, start, xs):
+    def first(c, x):
+        y = jnp.roll(c, 1) + x
+        return y, (y, y * gain + x, y * y)
+
+    last, stacks = lax.scan(first, start, xs)
+    second = lax.scan(
+        lambda c, r: (jnp.roll(c, 1) * r[0] + r[1] - r[2] * r[3], c), last, (*stacks, xs), reverse=True
+    )
+    return second, lax.scan(lambda c, y: (c + y, None), last[0], last)[0]
+
+
+def test_a_scan_recomputes_cheap_rows_unless_stacking_rounds_their_operands():
+    def stacks(dtype):
+        row, xs = (zyxf.ShapeDtypeStruct(shape, dtype) for shape in [(4096,), (64, 4096)])
+        return sum(plan_of(chained, row, row, xs).arenas) // (64 * 4096 * np.dtype(dtype).itemsize)
+
+    assert (stacks(np.float32), stacks(np.float16)) == (1, 3)
+    check_kernels(chained, sample((301,)), sample((301,), seed=1), sample((4, 301)) / 2)
 
 
 def test_a_loop_that_bounds_memory_still_does():

@@ -8,9 +8,11 @@ from zyxf.graph import array_ops
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Value
 from zyxf.graph.opaque import BARRIER
+from zyxf.lower.bundling import bundle_maps
 from zyxf.lower.control import STEP_WRITERS, updated_operands
 from zyxf.lower.fusion import fuse
 from zyxf.lower.groups import Group, Kind
+from zyxf.lower.joining import join_pieces
 from zyxf.lower.kernels import write_kernels
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.legalise import legalise
@@ -24,7 +26,7 @@ from zyxf.lower.target import Target
 def lower(graph: Graph, target: Target, donated: Collection[int] = ()) -> Plan:
     """A plan that computes `graph`. It may overwrite the inputs at the `donated` positions."""
     table = SlotTable([storage_bytes(value) for value in graph.inputs])
-    legal = legalise(optimise_control_flow(graph), target)
+    legal = legalise(optimise_control_flow(graph, target), target)
     schedule = Schedule(legal, target, table, range(len(graph.inputs)), donated)
     outputs = schedule.place_outputs(sorted(donated))
     return plan_memory(schedule.steps(), table, outputs, target.has_pointers)
@@ -43,7 +45,7 @@ class Schedule:
         depth: int = 0,
     ) -> None:
         self.target, self.table, self.depth = target, table, depth
-        self.groups, reshapes = fuse(updates_last(graph), target)
+        groups, reshapes = fuse(updates_last(graph), target)
         barriers = {
             r: v for n in graph.nodes if n.primitive is BARRIER for r, v in zip(n.results, n.operands)
         }
@@ -53,6 +55,9 @@ class Schedule:
         self.outputs = [self.stored(value) for value in graph.outputs]
         self.slots = dict(zip(graph.inputs, inputs, strict=True))
         self._writable = set(writable)
+        lasting = {*graph.inputs, *self.outputs}
+        reusable = {value for value, slot in self.slots.items() if slot in self._writable}
+        self.groups = bundle_maps(join_pieces(groups, target, lasting, reusable), target, lasting, reusable)
         self._last_use: dict[Value, float] = {
             self.stored(v): at for at, g in enumerate(self.groups) for v in g.reads
         }

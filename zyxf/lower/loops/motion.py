@@ -12,17 +12,20 @@ from zyxf.graph.opaque import BARRIER
 from zyxf.lower.inlining import Inliner, can_speculate
 from zyxf.lower.loops.hoisting import Invariants, ProductSplitter, Projections
 from zyxf.lower.loops.pruning import prune
+from zyxf.lower.loops.recomputing import Recomputer
 from zyxf.lower.loops.sinking import Sinking
 from zyxf.lower.recipes import is_inlinable
+from zyxf.lower.target import Target
 
 # Choosing a branch makes the host wait for the device, which takes as long as this many elements do.
 _SPECULATED_ELEMENTS = 2**20
 
 
-def optimise_control_flow(graph: Graph) -> Graph:
+def optimise_control_flow(graph: Graph, target: Target) -> Graph:
     if not any(node.primitive in (SCAN, WHILE, COND) for node in all_nodes(graph)):
         return graph
-    return prune(_Mover().rebuild(prune(Inliner().rebuild(graph))))
+    moved = prune(_Mover().rebuild(prune(Inliner().rebuild(graph))))
+    return prune(Recomputer(target).rebuild(moved))
 
 
 def _is_small(branches: Sequence[Graph]) -> bool:

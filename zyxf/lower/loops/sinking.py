@@ -133,7 +133,10 @@ class Sinking:
                 del wanted[value]
                 wanted.update(dict.fromkeys(self._summed_operands(node)))
         self._steady = [value for value in wanted if value in self.hoisted.outside]
-        self.to_total = [value for value in wanted if value not in self.hoisted.outside]
+        varying = [value for value in wanted if value not in self.hoisted.outside]
+        # What is stacked anyway is summed from its stack, which spares the body a kernel.
+        self._stacked = [value for value in varying if self._beneath_views(value) in self.to_stack]
+        self.to_total = [value for value in varying if self._beneath_views(value) not in self.to_stack]
 
     def add_to_total(self, value: Value, total: Value) -> Value:
         """In the new body, `total` with this step's `value` added."""
@@ -162,6 +165,9 @@ class Sinking:
             ):
                 hoisted.stacks[node.result] = hoisted.stacked(node)
         sums = dict(zip(self.to_total, totals))
+        for value in self._stacked:
+            terms = self._widened(hoisted.stacks[value])
+            sums[value] = outer.emit(array_ops.REDUCE, terms, op=scalar.ADD, axes=(0,))
         for value in self._steady:
             wide = self._widened(hoisted.outside[value])
             sums[value] = outer.emit(scalar.MUL, wide, outer.number(hoisted.length, wide.type.dtype))
