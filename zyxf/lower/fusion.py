@@ -17,7 +17,7 @@ from zyxf.lower import access
 from zyxf.lower import index as ix
 from zyxf.lower.access import COPY, Element
 from zyxf.lower.attention import ATTENTION_PASS, tables_of
-from zyxf.lower.groups import Group, Kind, run_order
+from zyxf.lower.groups import MOST_COST, Group, Kind, run_order
 from zyxf.lower.index import Index, Indices
 from zyxf.lower.loops.lanes import FUSED_LOOP
 from zyxf.lower.ordering import summaries_last
@@ -27,8 +27,6 @@ from zyxf.lower.recipes import cost_of, find_recipes, is_inlinable
 from zyxf.lower.repeats import RUN_TOTALS
 from zyxf.lower.target import Target
 
-# Compilers slow down more than linearly on long kernels.
-_MOST_COST = 3000
 _MOST_COPIES = 32
 _MOST_REDUCTIONS = 8
 # A reduction of this many elements is unrolled where it is used.
@@ -131,7 +129,7 @@ class _Fuser:
         if node.primitive is array_ops.REDUCE and len(group.anchors) >= _MOST_REDUCTIONS:
             return False
         buffers = len(group.reads) + len(group.roots) + len(node.operands)
-        return buffers <= self.target.max_buffers and group.cost + cost_of(node) <= _MOST_COST
+        return buffers <= self.target.max_buffers and group.cost + cost_of(node) <= MOST_COST
 
     # Profit.
 

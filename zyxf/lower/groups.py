@@ -12,7 +12,7 @@ from zyxf.lower.index import Index, Indices, Variable
 from zyxf.lower.target import Target
 
 # Compilers slow down more than linearly on long kernels.
-_MOST_COST = 3000
+MOST_COST = 3000
 
 
 class Kind(enum.Enum):
@@ -106,7 +106,7 @@ class Bundle(Group):
 def fit_one_kernel(groups: Sequence[Group], target: Target) -> bool:
     """Whether one kernel has room for the buffers and the code of all these."""
     buffers = {value for group in groups for value in (*group.reads, *group.roots)}
-    return len(buffers) <= target.max_buffers and sum(group.cost for group in groups) <= _MOST_COST
+    return len(buffers) <= target.max_buffers and sum(group.cost for group in groups) <= MOST_COST
 
 
 def run_order(groups: Sequence[Group], writers: Mapping[Value, Group]) -> list[Group]:
