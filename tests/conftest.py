@@ -43,5 +43,5 @@ def no_cached_plans_for_patched_code(request):
     if "monkeypatch" not in request.fixturenames:
         yield
         return
-    with mock.patch("zyxf.runtime.plan_cache.plan_key", return_value=None):
+    with mock.patch("zyxf.runtime.plan_cache.plan_key", lambda *arguments: None):
         yield

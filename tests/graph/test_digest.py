@@ -34,7 +34,7 @@ FUNCTIONS = [
     lambda x, y: x.max(1),
     lambda x, y: x.astype(np.float16),
     lambda x, y: x.astype(jnp.bfloat16),
-    lambda x, y: x @ y,
+    lambda x, y: jnp.matmul(x, y, precision="default"),
     lambda x, y: jnp.matmul(x, y, precision="highest"),
     scanned(lambda carry, row: carry * 2 + row),
     scanned(lambda carry, row: carry * 3 + row),

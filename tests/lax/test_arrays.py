@@ -84,7 +84,8 @@ def test_precision_defaults_to_the_config():
     def graph(precision):
         return str(zyxf.make_jaxpr(lambda x: lax.dot(x, x, precision=precision))(sample((2, 2))))
 
-    assert "precision=default" in graph(None)
+    with zyxf.default_matmul_precision(None):
+        assert "precision=default" in graph(None)
     with zyxf.default_matmul_precision("tensorfloat32"):
         assert "precision=high)" in graph(None)
         assert "precision=highest" in graph(("default", lax.Precision.HIGHEST))

@@ -126,7 +126,7 @@ class _ScoreFunction:
 
     def _quicker(self, value: Value) -> Register | None:
         body, node = self.inner, self.inner.producers[value]
-        if not dtypes.is_float(node.operands[0].type.dtype):
+        if not node.operands or not dtypes.is_float(node.operands[0].type.dtype):
             return None
         # No score is ever stored, so none is rounded to be widened. The template rounds a slope itself.
         is_final = self.name == "slope" and value is self.graph.outputs[0]

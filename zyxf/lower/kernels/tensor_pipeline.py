@@ -28,6 +28,7 @@ TILES = (
     Tile(128, 256, False),
     Tile(128, 192, False),
     Tile(128, 128, True),
+    Tile(128, 128, False),
     Tile(128, 64, True),
     Tile(64, 64, True),
 )
@@ -55,6 +56,9 @@ def _cycles(product: StagedProduct, tile: Tile) -> float:
     rounds = -(-tiles // target.compute_units)
     lines = tile.rows + tile.columns
     slab = tile.rows * tile.columns / 30
+    if product.is_float32 and not _sides(product)[0].along_k:
+        # A warpgroup waits for its loads into registers, and only one that shares its tile fills the gap.
+        slab += tile.rows * (4 if tile.alternates else 1)
     products = -(-estimate(product.slabs) // product.splits) * max(slab, lines * 2.85)
     traffic = sum(
         value.type.dtype.itemsize
