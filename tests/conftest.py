@@ -31,7 +31,7 @@ def pytest_configure(config):
     elif device:
         os.environ["ZYXF_DEVICE"] = device
         zyxf.config.update("device", device)
-    if zyxf.devices()[0].backend == "cuda":
+    if zyxf.devices()[0].backend != "numpy" and zyxf.devices()[0].target.matrix_unit:
         # The oracles multiply in full float32. The tests of TF32 ask for it.
         os.environ["ZYXF_DEFAULT_MATMUL_PRECISION"] = "highest"
         zyxf.config.update("default_matmul_precision", "highest")

@@ -1,4 +1,4 @@
-"""Products on the tensor cores. With no CUDA device, they are only compiled."""
+"""Products on the tensor cores. With no NVIDIA GPU, they are only compiled."""
 
 import dataclasses
 import functools
@@ -18,11 +18,10 @@ from zyxf.lower.plan import program_source
 
 
 @functools.cache
-def cuda_with(unit):
+def device_with(unit):
     """The GPU with another matrix instruction, and so few units that modest sizes get large tiles."""
-    from zyxf.runtime.cuda import CudaDevice
-
-    device = CudaDevice(zyxf.devices()[0].id)
+    default = zyxf.devices()[0]
+    device = type(default)(*([default.id] if default.backend == "cuda" else [default.handle, default.id]))
     device.target = dataclasses.replace(device.target, matrix_unit=unit, compute_units=2)
     return device
 
@@ -40,9 +39,9 @@ def check_on_tensor_cores(unit, program, *args, compare):
     ).kernels
     assert not any(kernel.name.startswith("matmul") for kernel in kernels)
     device = zyxf.devices()[0]
-    if device.backend == "cuda" and device.target.matrix_unit in (unit, "wgmma"):
+    if device.backend != "numpy" and device.target.matrix_unit in (unit, "wgmma"):
         expected = zyxf.jit(program, backend="numpy")(*args)
-        for actual, wanted in zip(zyxf.jit(program, device=cuda_with(unit))(*args), expected, strict=True):
+        for actual, wanted in zip(zyxf.jit(program, device=device_with(unit))(*args), expected, strict=True):
             compare(np.asarray(actual).astype(np.float32), np.asarray(wanted).astype(np.float32))
     elif HAS_NVRTC:
         from zyxf.runtime.nvrtc import compile_cubin

@@ -79,12 +79,6 @@ def matmul_accumulator(operand: DType, result: DType) -> np.dtype:
     return max(dtypes.arithmetic(result), dtypes.arithmetic(operand), key=lambda dtype: dtype.itemsize)
 
 
-def fits_tensor_cores(operand: DType, precision: str) -> bool:
-    """Whether a product may keep only 11 bits of each factor."""
-    is_narrow = operand in (dtypes.BFLOAT16, dtypes.FLOAT16)
-    return is_narrow or (operand == dtypes.FLOAT32 and precision != "highest")
-
-
 def _selection_shape(
     primitive: Primitive, x: ArrayType, indices: tuple[ArrayType, ...], axes: tuple[int, ...]
 ) -> Shape:

@@ -13,7 +13,7 @@ import numpy as np
 from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.array_ops import MATMUL, REDUCE, fits_tensor_cores
+from zyxf.graph.array_ops import MATMUL, REDUCE
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.calls import Call
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, remove_dead_nodes
@@ -35,6 +35,7 @@ ATTENTION_TANGENT = Composite("attention_tangent")
 ATTENTION_GRADIENTS = Composite("attention_gradients")
 
 _MOST_STEPS = 24
+_FUSED = (dtypes.BFLOAT16, dtypes.FLOAT16, dtypes.FLOAT32)
 
 
 class _Match(NamedTuple):
@@ -46,8 +47,10 @@ class _Match(NamedTuple):
 
 
 def recognise_attention(graph: Graph) -> Graph:
-    """`graph` with each attention that tensor cores could run as one node. Its other values stay."""
-    candidates = [node for node in graph.nodes if node.primitive is MATMUL and _suits_tensor_cores(node)]
+    """`graph` with each attention over floats of up to 32 bits as one node. Its other values stay."""
+    candidates = [
+        node for node in graph.nodes if node.primitive is MATMUL and node.operands[0].type.dtype in _FUSED
+    ]
     if len(candidates) < 2:
         return graph
     matcher = _Matcher(graph)
@@ -56,10 +59,6 @@ def recognise_attention(graph: Graph) -> Graph:
         return graph
     nodes = tuple(new for node in graph.nodes for new in replacements.get(node, (node,)))
     return remove_dead_nodes(Graph(graph.inputs, nodes, graph.outputs))
-
-
-def _suits_tensor_cores(product: Node) -> bool:
-    return fits_tensor_cores(product.operands[0].type.dtype, product.params["precision"])
 
 
 def _keeps_rows(node: Node) -> bool:
@@ -103,9 +102,7 @@ class _Matcher:
             scores = next(operand for operand in node.operands if operand in self.distances)
             steps.append((node, scores))
         match = _Match(node, steps[::-1], later_views[::-1])
-        alike = node.operands[0].type.dtype == weighted_sum.operands[1].type.dtype and _suits_tensor_cores(
-            node
-        )
+        alike = node.operands[0].type.dtype == weighted_sum.operands[1].type.dtype
         is_empty = any(value.type.size == 0 for value in (*node.operands, *weighted_sum.operands))
         return match if alike and not is_empty and _keeps_batches(match, weighted_sum) else None
 

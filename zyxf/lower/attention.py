@@ -1,4 +1,4 @@
-"""Attention as kernels that never store the scores, where the target has tensor cores."""
+"""Attention as kernels that never store the scores, on a GPU."""
 
 import math
 from collections.abc import Sequence
@@ -9,11 +9,12 @@ from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS
 from zyxf.graph.dims import estimate
-from zyxf.graph.nodes import Graph, Node, Primitive, Value
+from zyxf.graph.nodes import Node, Primitive, Value, all_nodes
 from zyxf.graph.types import ArrayType
 from zyxf.lower.attention_masks import live_scores, tile_ranges
 from zyxf.lower.inlining import Inliner
 from zyxf.lower.packing import copy_width, line_width, packed
+from zyxf.lower.products import allows_tensor_cores
 from zyxf.lower.splitting import power_of_two
 from zyxf.lower.target import Target
 
@@ -21,6 +22,9 @@ from zyxf.lower.target import Target
 STREAMED_TOKENS = 64
 # A gradient takes so many registers that only small groups can share a compute unit.
 OWN_TOKENS = {"output": 128, "queries": 64, "keys": 64}
+# Without tensor cores, a group of 256 keeps as many tokens as it streams.
+PORTABLE_GROUP = 256
+_PORTABLE_LOCAL_BYTES = 27 * 1024
 _WIDEST_HEAD = 128
 _FEWEST_TOKENS = 16
 
@@ -76,7 +80,12 @@ class Staging(NamedTuple):
 def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], target: Target) -> Sequence[Value]:
     is_forward = node.primitive is ATTENTION
     q, k, v, *extras = operands if is_forward else operands[3:-1]
-    if node.primitive not in (ATTENTION, ATTENTION_GRADIENTS) or not _fits(q.type, v.type, node, target):
+    template = (
+        _template(q.type, v.type, node, target)
+        if is_forward or node.primitive is ATTENTION_GRADIENTS
+        else None
+    )
+    if template is None:
         return graph.inline(node.params["body"], operands)
     params: dict[str, Any] = {
         name: Inliner().rebuild(body) for name, body in node.params.items() if name != "body"
@@ -96,14 +105,23 @@ def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], targe
             x.type.with_shape((*x.type.shape[:-1], dims.round_up(w, copy_width(v.type.dtype))))
             for x, w in zip(matrices, widths)
         ]
+        own = OWN_TOKENS[role] if template == "attention" else STREAMED_TOKENS
         inputs = [
-            tile_ranges(graph, live, q.type, k.type, (OWN_TOKENS[role], STREAMED_TOKENS), role == "keys"),
+            tile_ranges(graph, live, q.type, k.type, (own, STREAMED_TOKENS), role == "keys"),
             *leading,
             *map(whole_vectors, (q, k, v)),
             *extras,
         ]
         results = graph.add(
-            ATTENTION_PASS, inputs, {**params, "role": role, "types": (*types, *(x.type for x in statistics))}
+            ATTENTION_PASS,
+            inputs,
+            {
+                **params,
+                "template": template,
+                "own": own,
+                "role": role,
+                "types": (*types, *(x.type for x in statistics)),
+            },
         )
         return [graph.sliced(x, x.type.ndim - 1, 0, w) for x, w in zip(results, widths)] + [
             *results[len(widths) :]
@@ -116,20 +134,28 @@ def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], targe
     return run("queries", node.results[:1], (), *leading) + run("keys", node.results[1:], (), *leading)
 
 
-def _fits(q: ArrayType, v: ArrayType, node: Node, target: Target) -> bool:
-    widths = q.shape[-1], v.shape[-1]
-    if target.matrix_unit is None or not all(isinstance(w, int) and w <= _WIDEST_HEAD for w in widths):
-        return False
-    score: Graph = node.params["score"]
-    is_single = all(type.dtype.itemsize <= 4 for type in (score.input_types[0], *score.output_types))
-    is_narrow = node.primitive is ATTENTION or node.operands[-1].type.dtype == v.dtype
-    has_room = Staging.of(q, v, "output" if node.primitive is ATTENTION else "keys", target) is not None
-    return (
-        is_single
-        and is_narrow
-        and has_room
+def _template(q: ArrayType, v: ArrayType, node: Node, target: Target) -> str | None:
+    """None if the plain matmuls and softmax must serve, or would be faster."""
+    score, is_forward = node.params["score"], node.primitive is ATTENTION
+    if not (
+        target.is_gpu
+        and all(isinstance(x.shape[-1], int) and x.shape[-1] <= _WIDEST_HEAD for x in (q, v))
+        and all(type.dtype.itemsize <= 4 for type in (score.input_types[0], *score.output_types))
+        and (is_forward or node.operands[-1].type.dtype == v.dtype)
         and min(estimate(q.shape[-2]), estimate(v.shape[-2])) >= _FEWEST_TOKENS
-    )
+    ):
+        return None
+    precisions = {
+        n.params["precision"] for n in all_nodes(node.params["body"]) if n.primitive is array_ops.MATMUL
+    }
+    if all(allows_tensor_cores(v.dtype, v.dtype, precision, target) for precision in precisions):
+        if Staging.of(q, v, "output" if is_forward else "keys", target):
+            return "attention"
+        # Separate products on the tensor cores beat fused ones without, while their scores fit in memory.
+        if 32 * estimate(dims.product(q.shape[:-1]) * v.shape[-2]) < target.largest_allocation:
+            return None
+    has_room = target.max_group_size >= PORTABLE_GROUP and target.local_memory_bytes >= _PORTABLE_LOCAL_BYTES
+    return "attention_portable" if has_room else None
 
 
 def _statistics(graph: Inliner, output: Value, peak: Value, total: Value, cotangent: Value) -> Value:

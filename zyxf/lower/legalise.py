@@ -28,7 +28,7 @@ _CONCATENATE_FAN_IN = 16
 
 
 def legalise(graph: Graph, target: Target) -> Graph:
-    graph = recognise_attention(graph) if target.matrix_unit else graph
+    graph = recognise_attention(graph) if target.is_gpu else graph
     return Legaliser(target, products_wanted_transposed(graph)).rebuild(graph)
 
 

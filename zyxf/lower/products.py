@@ -39,8 +39,9 @@ TENSOR_MATMUL = TensorMatmul("tensor_matmul", internal=True)
 
 
 def allows_tensor_cores(operand: DType, result: DType, precision: str, target: Target) -> bool:
-    fits = array_ops.fits_tensor_cores(operand, precision) and result.itemsize <= 4
-    return fits and target.matrix_unit is not None
+    is_narrow = operand in (dtypes.BFLOAT16, dtypes.FLOAT16)
+    may_round = operand == dtypes.FLOAT32 and precision != "highest"
+    return target.matrix_unit is not None and (is_narrow or may_round) and result.itemsize <= 4
 
 
 def is_worth_staging(batch: dims.Dim, m: dims.Dim, k: dims.Dim, n: dims.Dim, target: Target) -> bool:

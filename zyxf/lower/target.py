@@ -20,8 +20,13 @@ class Target:
     has_float64: bool = True
     # The tensor cores' instruction: "wgmma" on Hopper, "mma" on other cards from sm_80 on.
     matrix_unit: str | None = None
-    # The local memory that a CUDA kernel can have by asking at its launch.
+    # The local memory for staging their operands. A CUDA kernel asks for it at its launch.
     dynamic_local_bytes: int = 0
+
+    @property
+    def has_ptx(self) -> bool:
+        """Whether a kernel can hold NVIDIA's assembly, and rely on warps of 32."""
+        return self.dialect == "cuda" or self.matrix_unit is not None
 
     @property
     def has_pointers(self) -> bool:

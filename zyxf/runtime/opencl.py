@@ -52,6 +52,8 @@ def describe(device: Any) -> Target:
     is_gpu = not device.type & cl.device_type.CPU or bool(device.type & cl.device_type.GPU)
     # Larger groups can be refused for one kernel's registers, whatever the device's own limit.
     group_size = min(device.max_work_group_size, device.max_work_item_sizes[0], 256)
+    is_nvidia = "cl_nv_device_attribute_query" in device.extensions
+    has_tensor_cores = is_nvidia and device.compute_capability_major_nv >= 8
     return Target(
         dialect="opencl",
         is_gpu=is_gpu,
@@ -62,6 +64,9 @@ def describe(device: Any) -> Target:
         largest_allocation=device.max_mem_alloc_size,
         vector_width=1 if is_gpu else min(max(device.native_vector_width_float, 4), 16),
         has_float64="cl_khr_fp64" in device.extensions,
+        matrix_unit="mma" if has_tensor_cores else None,
+        # NVIDIA's compiler keeps a few bytes for itself.
+        dynamic_local_bytes=device.local_mem_size - 256 if has_tensor_cores else 0,
     )
 
 

@@ -8,11 +8,11 @@ from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.nodes import Graph, Value
 from zyxf.lower import index as ix
-from zyxf.lower.attention import OWN_TOKENS, STREAMED_TOKENS, Staging, tables_of
+from zyxf.lower.attention import PORTABLE_GROUP, STREAMED_TOKENS, Staging, tables_of
 from zyxf.lower.body import Body
 from zyxf.lower.index import Indices
 from zyxf.lower.ir.instructions import Buffer, Fragment, Register
-from zyxf.lower.kernels.slabs import PTX_TYPES, source_of
+from zyxf.lower.kernels.slabs import PTX_TYPES, Source, source_of
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
 
@@ -53,41 +53,49 @@ def write_attention(writer: KernelWriter) -> list[Step]:
         body.write(writer.buffer_of(result), position, finished)
         return writer.finish(body.emitter.fragment, lane)
 
-    staging = Staging.of(k.type, v.type, role, writer.target)
-    assert staging is not None
-    tiles, element = dims.ceil_div(own_tokens, OWN_TOKENS[role]), dtypes.storage(v.type.dtype)
-    matrices = dict(zip(("q", "k", "v", "cotangent"), (q, k, v, *cotangents)))
+    own, matrices = node.params["own"], dict(zip(("q", "k", "v", "cotangent"), (q, k, v, *cotangents)))
+    tiles = dims.ceil_div(own_tokens, own)
+    sizes = {"queries": queries, "keys": keys, "key_features": key_features, "value_features": value_features}
     context: dict[str, Any] = {
         "role": role,
-        "unit": "mma" if element == dtypes.FLOAT32 else writer.target.matrix_unit,
-        "element_dtype": element,
-        "operand_type": PTX_TYPES[element],
         "table_rows": dims.round_up(queries, STREAMED_TOKENS),
-        "sources": {name: source_of(writer, value, batch, True) for name, value in matrices.items()},
         "tables": [writer.buffer_of(table) for table in tables],
         "variants": [functions(True), functions(False)] if node.params["condition"] else [functions(False)],
         "stores": [storing(number) for number in range(len(node.results))],
+        **{"shape": sizes, "tiles": tiles, "own": own, "streamed": STREAMED_TOKENS},
+    }
+    if node.params["template"] == "attention_portable":
+        sources = {name: _as_floats(writer, value, batch) for name, value in matrices.items()}
+        return [
+            writer.launch("attention_portable", batches * tiles, PORTABLE_GROUP, sources=sources, **context)
+        ]
+    staging, element = Staging.of(k.type, v.type, role, writer.target), dtypes.storage(v.type.dtype)
+    assert staging is not None
+    context |= {
+        "unit": "mma" if element == dtypes.FLOAT32 else writer.target.matrix_unit,
+        "element_dtype": element,
+        "operand_type": PTX_TYPES[element],
+        "sources": {name: source_of(writer, value, batch, True) for name, value in matrices.items()},
         "staging": staging,
-        "shape": {
-            "queries": queries,
-            "keys": keys,
-            "key_features": key_features,
-            "value_features": value_features,
-        },
-        "tiles": tiles,
         "resident_groups": _RESIDENT_GROUPS[role] if staging.stages == 3 else None,
-        "own": OWN_TOKENS[role],
-        "streamed": STREAMED_TOKENS,
     }
     return [
         writer.launch(
-            "attention",
-            batches * tiles,
-            2 * OWN_TOKENS[role],
-            dynamic_local_bytes=staging.local_bytes,
-            **context,
+            "attention", batches * tiles, 2 * own, dynamic_local_bytes=staging.local_bytes, **context
         )
     ]
+
+
+def _as_floats(writer: KernelWriter, value: Value, batch: Indices) -> Source:
+    """Fetches four features of a token."""
+    line, vector = (
+        writer.counter("line", value.type.shape[-2]),
+        writer.counter("vector", value.type.shape[-1] // 4),
+    )
+    body, lane = writer.body(), ix.counter("lane", 4)
+    feature = body.at(value, (*batch, ix.of(line), ix.of(vector) * 4 + ix.of(lane)))
+    body.write(Buffer("fetched", dtypes.FLOAT32, 4, "register"), ix.of(lane), feature)
+    return Source(line, vector, writer.finish(body.emitter.fragment, lane), None)
 
 
 class _ScoreFunction:

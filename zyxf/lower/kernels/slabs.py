@@ -46,7 +46,7 @@ def source_of(writer: KernelWriter, value: Value, batch: Indices, along_last: bo
     along = ix.of(vector) * width + ix.of(lane)
     place = (ix.of(line), along) if along_last else (along, ix.of(line))
     element = Element(value, (*batch, *place), ix.below(along, length))
-    fetched = Buffer("fetched.lane", dtypes.storage(value.type.dtype), width, "register")
+    fetched = Buffer("fetched", dtypes.storage(value.type.dtype), width, "register")
 
     stored, is_windowed = locate(element, writer.group.producers.get)
     if stored.value not in writer.group.producers and is_one_vector(stored, lane) and stored.mask != ix.NEVER:

@@ -41,7 +41,7 @@ class StagedProduct(Product):
         width = next(w for w in (8, 4, 2, 1) if w * widest <= VECTOR_BYTES and dims.divides(w, self.n))
         lane = ix.counter("lane", width)
         column = writer.index("vector", self.n // width) * width + ix.of(lane)
-        sums = Buffer("finished.lane", dtypes.FLOAT32, width, "register")
+        sums = Buffer("finished", dtypes.FLOAT32, width, "register")
         return {
             **self.shape,
             "element_dtype": self.element,

@@ -62,9 +62,8 @@ def write_direct(product: Product) -> Step:
     chunks = dims.ceil_div(dims.ceil_div(product.k, _CHUNK), product.splits)
     # More warps than the device holds at once would only lengthen the sum of their shares.
     room = max(32 * writer.target.compute_units // estimate(groups), 2)
-    warps = min(
-        power_of_two(-(-estimate(chunks) // 2)), power_of_two(room), _MOST_WARPS, 8192 // (rows * columns)
-    )
+    most = min(_MOST_WARPS, writer.target.max_group_size // 32)
+    warps = min(power_of_two(-(-estimate(chunks) // 2)), power_of_two(room), most, 8192 // (rows * columns))
     sums = Buffer("finished", dtypes.FLOAT32, 1, "register")
     row, column = writer.index("row", product.m), writer.index("column", product.n)
     return writer.launch(

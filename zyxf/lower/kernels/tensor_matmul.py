@@ -17,6 +17,8 @@ class Tile(NamedTuple):
     rows: int
     columns: int
     stages: int
+    # The finished tile passes through shared memory in this many parts.
+    bands: int = 1
 
     @property
     def pitch(self) -> int:
@@ -26,7 +28,7 @@ class Tile(NamedTuple):
     @property
     def local_bytes(self) -> int:
         slabs = self.stages * (self.rows + self.columns) * LINE_BYTES
-        return max(slabs, self.rows * self.pitch * 4) + SWIZZLE_ALIGNMENT
+        return max(slabs, self.rows // self.bands * self.pitch * 4) + SWIZZLE_ALIGNMENT
 
 
 # Largest first. A warpgroup takes 64 rows.
@@ -34,6 +36,8 @@ TILES = {
     "wgmma": (Tile(128, 256, 4), Tile(128, 128, 3), Tile(128, 64, 3), Tile(64, 64, 4)),
     "mma": (Tile(128, 128, 3), Tile(128, 64, 3), Tile(64, 64, 4)),
 }
+# NVIDIA's OpenCL gives a group 48 KB.
+SMALL_TILES = (Tile(128, 128, 1, bands=2), Tile(128, 64, 1), Tile(64, 64, 2))
 # The widest tile leaves no room for a second group to hide its epilogue, so it takes a long product to pay.
 _DEPTH_FOR_WIDEST = 512
 
@@ -54,7 +58,8 @@ def _choose_tile(product: Product, unit: str) -> Tile:
         long_enough = tile.columns <= 128 or estimate(product.k) >= _DEPTH_FOR_WIDEST
         return mostly_used and long_enough and 2 * estimate(count) >= target.compute_units
 
-    fitting = [tile for tile in TILES[unit] if tile.local_bytes <= target.dynamic_local_bytes]
+    tiles = TILES[unit] if target.dynamic_local_bytes >= 2**16 else SMALL_TILES
+    fitting = [tile for tile in tiles if tile.local_bytes <= target.dynamic_local_bytes]
     return next(filter(pays, fitting), fitting[-1])
 
 

@@ -100,7 +100,11 @@ class KernelWriter:
     ) -> Launch:
         """`mapped` pairs buffers with their tensor maps, which the template knows as map0, map1 and so on."""
         statements = Statements(self.target, self._needs_wide_indices(groups * group_size))
-        shared = {**statements.template_context(), "group_size": group_size}
+        shared = {
+            **statements.template_context(),
+            "group_size": group_size,
+            "staging_bytes": dynamic_local_bytes,
+        }
         body = template(skeleton).render(**shared, **context)
         used = dict.fromkeys([*statements.buffers, *(buffer for buffer, _ in mapped)])
         buffers = sorted(used, key=lambda buffer: buffer.writable)

@@ -14,6 +14,7 @@ class Dialect:
     function: str
     global_: str
     local: str
+    local_pointer: str
     restrict: str
     barrier: str
     group_id: str
@@ -78,6 +79,7 @@ CUDA = Dialect(
     function="static __device__ __forceinline__",
     global_="",
     local="__shared__ ",
+    local_pointer="",
     restrict="__restrict__",
     barrier="__syncthreads()",
     group_id="blockIdx.x",
@@ -95,6 +97,7 @@ OPENCL = Dialect(
     function="static inline __attribute__((always_inline))",
     global_="__global ",
     local="__local ",
+    local_pointer="__local ",
     restrict="restrict",
     barrier="barrier(CLK_LOCAL_MEM_FENCE)",
     group_id="get_group_id(0)",

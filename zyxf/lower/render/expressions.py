@@ -67,7 +67,7 @@ class Expressions:
         if op == "neg":
             return f"-{operands[0]}"
         single, cuda = type.dtype == dtypes.FLOAT32, self.dialect is CUDA
-        if op.startswith("rough_") and cuda:
+        if op.startswith("rough_") and self.target.has_ptx:
             return self.call(op, type, *operands)
         op = op.removeprefix("rough_")
         is_ours = single and not self.target.is_gpu and op in _CPU_FLOAT32_HELPERS
@@ -133,7 +133,8 @@ class Expressions:
 
     def template_context(self) -> dict[str, Any]:
         methods = ("ctype", "number", "apply", "wrapping", "bits", "convert", "call")
-        return {"d": self.dialect, "dtypes": dtypes, "Type": Type, **{m: getattr(self, m) for m in methods}}
+        shared = {"d": self.dialect, "ptx": self.target.has_ptx, "dtypes": dtypes, "Type": Type}
+        return {**shared, **{method: getattr(self, method) for method in methods}}
 
 
 def _typed(type: Type | np.dtype) -> Type:
