@@ -71,7 +71,7 @@ class _Overrides(threading.local):
 class Config:
     """The options. Each reads `ZYXF_<OPTION>` at import, and answers to JAX's `jax_<option>` too."""
 
-    __slots__ = ("_overrides", "_values")
+    __slots__ = ("_overrides", "_snapshot", "_values")
 
     def __init__(self) -> None:
         self._overrides = _Overrides()
@@ -80,6 +80,7 @@ class Config:
             variable = f"ZYXF_{name.upper()}"
             if os.environ.get(variable):
                 self._values[name] = _parse(name, os.environ[variable], variable)
+        self._snapshot = tuple(self._values.values())
 
     def read(self, name: str) -> Any:
         """The value of an option in this thread."""
@@ -93,6 +94,7 @@ class Config:
         """Set an option for the whole process."""
         option = _option_name(name)
         self._values[option] = _parse(option, value, name)
+        self._snapshot = tuple(self._values.values())
 
     @contextlib.contextmanager
     def override(self, name: str, value: object) -> Iterator[None]:
@@ -115,6 +117,12 @@ def tracing_options() -> tuple[object, ...]:
     if overrides:
         values = values | overrides
     return values["enable_x64"], values["default_matmul_precision"]
+
+
+def call_options() -> tuple[object, ...]:
+    """Every option's value in this thread, as a key for whatever may depend on any of them."""
+    overrides = config._overrides.values
+    return tuple((config._values | overrides).values()) if overrides else config._snapshot
 
 
 def enable_x64(enabled: bool = True) -> contextlib.AbstractContextManager[None]:

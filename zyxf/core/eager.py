@@ -14,7 +14,7 @@ from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.nodes import Graph, Primitive, Value, structure_key, subgraphs
 from zyxf.graph.opaque import BARRIER
 from zyxf.graph.types import ArrayType
-from zyxf.runtime.device import Device, Executable
+from zyxf.runtime.device import Buffer, Device, Executable
 from zyxf.runtime.discovery import default_device
 
 # The parameters that hold extents, and so become arguments of a one-op kernel.
@@ -84,19 +84,36 @@ def run_executable(
     sizes: Mapping[str, int] | None = None,
 ) -> list[Array]:
     device = executable.device
-    buffers = [argument.buffer_on(device) for argument in arguments]
-    repeats = executable.donated and len(set(buffers)) < len(buffers)
+    buffers = []
+    for argument in arguments:
+        buffer = argument.buffer
+        buffers.append(buffer if buffer and buffer.device is device else argument.buffer_on(device))
+    if executable.donated:
+        results = _run_donating(executable, arguments, buffers, sizes or {})
+    else:
+        results = executable.run(buffers, sizes or {})
+    if len(results) == 1:
+        return [ConcreteArray(types[0], None, results[0], committed)]
+    return [ConcreteArray(type, None, result, committed) for type, result in zip(types, results)]
+
+
+def _run_donating(
+    executable: Executable,
+    arguments: Sequence[ConcreteArray],
+    buffers: list[Buffer],
+    sizes: Mapping[str, int],
+) -> Sequence[Buffer]:
+    repeats = len(set(buffers)) < len(buffers)
     for position in executable.donated:
         # Memory that anything else can still see must not be overwritten.
         buffer = buffers[position]
         if buffer.shared or (repeats and buffers.count(buffer) > 1):
-            buffers[position] = device.duplicate(buffer)
-    results = executable.run(buffers, sizes or {})
-    if executable.donated:
-        line = user_line()
-        for position in executable.donated:
-            arguments[position].mark_donated(line)
-    return [ConcreteArray(type, None, result, committed) for type, result in zip(types, results)]
+            buffers[position] = executable.device.duplicate(buffer)
+    results = executable.run(buffers, sizes)
+    line = user_line()
+    for position in executable.donated:
+        arguments[position].mark_donated(line)
+    return results
 
 
 def _one_node_graph(

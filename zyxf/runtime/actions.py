@@ -33,6 +33,10 @@ class Binder:
         self.layout = layout
         self.sizes = sizes
 
+    def bind_plan(self, steps: Sequence[plan.Step]) -> list[Action]:
+        """The actions of a whole run."""
+        return self.bind(steps)
+
     def bind(self, steps: Sequence[plan.Step]) -> list[Action]:
         return [action for step in steps if (action := self._action(step)) is not None]
 

@@ -7,7 +7,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from zyxf.runtime.collector import rare_collections
 from zyxf.runtime.commands import Launcher, Recorder
 from zyxf.runtime.device import Buffer, Device, Executable
 from zyxf.runtime.pool import Block, Pool, size_class
+
+if TYPE_CHECKING:
+    from zyxf.runtime.actions import Binder
 
 # A handle, and an offset in bytes from it.
 Place = tuple[Any, int]
@@ -51,6 +54,8 @@ class DriverDevice(Device):
     target: Target
     # None if the driver cannot replay commands.
     recorder: Recorder | None = None
+    # Failing that, what binds a plan that is run again, if the driver has better than direct launches.
+    recurring_binder: type[Binder] | None = None
 
     def __init__(self, memory_bytes: int) -> None:
         self.pool = Pool(self.allocate, self.synchronize, memory_bytes // 4)

@@ -5,7 +5,6 @@ import contextlib
 import functools
 import os
 import shutil
-import struct
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -30,6 +29,8 @@ except ImportError as error:
     raise DeviceError(
         f"pyopencl cannot be imported ({error}). Install it with `pip install pyopencl`."
     ) from None
+
+from zyxf.runtime.opencl_launch import KernelBinder, Memory, OpenCLLauncher
 
 _PAGE = 4096
 
@@ -72,6 +73,7 @@ def describe(device: Any) -> Target:
 
 class OpenCLDevice(DriverDevice):
     backend = "opencl"
+    recurring_binder = KernelBinder
 
     def __init__(self, handle: Any, id: int, target: Target | None = None) -> None:
         """A `target` other than the device's own makes it run kernels that are shaped for another."""
@@ -103,7 +105,7 @@ class OpenCLDevice(DriverDevice):
             )
         try:
             if not self.shares_host_memory:
-                handle = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes)
+                handle = Memory(self.context, cl.mem_flags.READ_WRITE, nbytes)
                 # A driver takes memory at first use. Use it now, while the pool can still answer a failure.
                 undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
                 cl.enqueue_migrate_mem_objects(self.queue, [handle], flags=undefined)
@@ -111,7 +113,7 @@ class OpenCLDevice(DriverDevice):
             alignment = _PAGE if nbytes >= _PAGE else self.handle.mem_base_addr_align // 8
             spare = np.empty(nbytes + alignment, np.uint8)
             memory = spare[-spare.ctypes.data % alignment :][:nbytes]
-            return Block(nbytes, cl.Buffer(self.context, cl.mem_flags.USE_HOST_PTR, hostbuf=memory), memory)
+            return Block(nbytes, Memory(self.context, cl.mem_flags.USE_HOST_PTR, hostbuf=memory), memory)
         except (cl.MemoryError, MemoryError):
             raise self.out_of_memory(nbytes) from None
 
@@ -148,7 +150,7 @@ class OpenCLDevice(DriverDevice):
 
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
         program = self._program(program_source(kernels))
-        return [functools.partial(self._launch, cl.Kernel(program, k.name), k.group_size) for k in kernels]
+        return [OpenCLLauncher(self.queue, program, kernel) for kernel in kernels]
 
     def _program(self, source: str) -> Any:
         handle = self.handle
@@ -173,15 +175,6 @@ class OpenCLDevice(DriverDevice):
                 return program.build(self._options, cache_dir=False)
         except cl.Error as error:
             raise DeviceError(f"{self!r} could not compile a kernel:\n{error}") from None
-
-    def _launch(
-        self, kernel: Any, group_size: int, groups: int, handles: Sequence[Any], sizes: Sequence[int]
-    ) -> None:
-        for position, handle in enumerate(handles):
-            kernel.set_arg(position, handle)
-        for position, size in enumerate(sizes, len(handles)):
-            kernel.set_arg(position, struct.pack("q", size))
-        cl.enqueue_nd_range_kernel(self.queue, kernel, (groups * group_size,), (group_size,))
 
 
 def _is_pocl(platform: Any) -> bool:

@@ -1,12 +1,12 @@
 """Runs a plan on a CUDA or OpenCL device."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from zyxf.graph.dims import resolve
 from zyxf.lower.plan import Plan
 from zyxf.runtime.actions import Action, Binder
-from zyxf.runtime.commands import Recorder
 from zyxf.runtime.device import Buffer, Executable, MemoryAnalysis
 from zyxf.runtime.driver import DriverDevice, PooledBuffer
 from zyxf.runtime.layout import Layout, block_number
@@ -14,7 +14,7 @@ from zyxf.runtime.pool import size_class
 from zyxf.runtime.stretches import ReplayBinder
 
 MOST_BINDINGS = 256
-# Recordings take device memory, so only the first sizes that recur get them.
+# Recordings and bound kernels take memory, so only the first sizes that recur get them.
 MOST_REPLAYED_BINDINGS = 16
 
 _Key = tuple[tuple[str, int], ...]
@@ -54,16 +54,20 @@ class PlanRunner(Executable):
         )
 
     def run(self, inputs: Sequence[PooledBuffer], sizes: Mapping[str, int]) -> list[Buffer]:
-        device, key = self.device, tuple(sizes.items())
+        device, key = self.device, tuple(sizes.items()) if sizes else ()
         with device.active:
             actions, allocations, windows = self._replayed.get(key) or self._binding(key)
             # The arenas go back to the pool when this returns. Later work queues behind this run's.
-            buffers = [*inputs]
+            buffers, handles = [*inputs], []
+            for buffer in inputs:
+                handles.append(buffer.block.handle)
             for nbytes in allocations:
-                buffers.append(PooledBuffer(device, device.pool.take(nbytes)))
-            handles = [buffer.block.handle for buffer in buffers]
-            handles += [handles[number] + offset for number, offset in windows]
-            running = dict(sizes)
+                block = device.pool.take(nbytes)
+                buffers.append(PooledBuffer(device, block))
+                handles.append(block.handle)
+            for number, offset in windows:
+                handles.append(handles[number] + offset)
+            running = {**sizes}
             for action in actions:
                 action(handles, running)
         return [buffers[number] for number in self._outputs]
@@ -71,19 +75,18 @@ class PlanRunner(Executable):
     def _binding(self, key: _Key) -> _Binding:
         """The first run at given sizes launches directly, since it may be the only one."""
         binding, recorder = self._direct.get(key), self.device.recorder
+        recurring = partial(ReplayBinder, recorder) if recorder is not None else self.device.recurring_binder
         if binding is None:
             if len(self._direct) >= MOST_BINDINGS:
                 self._direct.clear()
                 self._replayed.clear()
-            binding = self._direct[key] = self._bind(dict(key), None)
-        elif recorder is not None and len(self._replayed) < MOST_REPLAYED_BINDINGS:
-            binding = self._replayed[key] = self._bind(dict(key), recorder)
+            binding = self._direct[key] = self._bind(dict(key), Binder)
+        elif recurring is not None and len(self._replayed) < MOST_REPLAYED_BINDINGS:
+            binding = self._replayed[key] = self._bind(dict(key), recurring)
         return binding
 
-    def _bind(self, sizes: dict[str, int], recorder: Recorder | None) -> _Binding:
+    def _bind(self, sizes: dict[str, int], make_binder: Callable[..., Binder]) -> _Binding:
         plan, layout = self.plan, Layout(self.plan, sizes)
-        setting = self.device, self._launchers, layout, sizes
-        binder = Binder(*setting) if recorder is None else ReplayBinder(recorder, *setting)
-        actions = binder.bind(plan.steps)
+        actions = make_binder(self.device, self._launchers, layout, sizes).bind_plan(plan.steps)
         allocations = [size_class(resolve(nbytes, sizes)) for nbytes in (*plan.results, *plan.arenas)]
         return _Binding(actions, allocations, list(layout.windows))

@@ -7,7 +7,7 @@ import inspect
 import types
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from zyxf.core import eager, pytree
 from zyxf.core.array import Array, ConcreteArray, is_array_like
@@ -16,14 +16,14 @@ from zyxf.core.tracing import BodyTrace, Closed, apply, live, owner, replay, sta
 from zyxf.graph import calls
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.collector import rare_collections
-from zyxf.runtime.device import Device
+from zyxf.runtime.device import Device, Executable
 from zyxf.runtime.discovery import default_device, devices
-from zyxf.settings import config, tracing_options
+from zyxf.settings import call_options, config, tracing_options
 from zyxf.transforms.arguments import FlatFunction, as_tuple, name_of, require_callable
 from zyxf.transforms.stages import Lowered, ShapeDtypeStruct, Traced, abstract_type
 
 # Kept by function, so that calling `jit(f)` again does not trace again.
-_traces: weakref.WeakKeyDictionary[Any, dict[Any, Traced]] = weakref.WeakKeyDictionary()
+_traces: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
 _jitted: weakref.WeakSet[Jitted] = weakref.WeakSet()
 _ONLY_CONCRETE = frozenset([ConcreteArray])
 
@@ -76,6 +76,16 @@ def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
         return None
 
 
+class _Shortcut(NamedTuple):
+    """What a call that passes only concrete arrays, by position, came to."""
+
+    executable: Executable
+    captures: tuple[Array, ...]
+    result_types: Sequence[ArrayType]
+    committed: Device | None
+    unflatten: Callable[[Sequence[Array]], Any]
+
+
 class Jitted:
     """A function that runs as compiled kernels. `jit` makes one."""
 
@@ -88,7 +98,10 @@ class Jitted:
         self._donated = donated
         self._device = device
         self._donations: weakref.WeakKeyDictionary[Traced, frozenset[int]] = weakref.WeakKeyDictionary()
-        self._traces: dict[Any, Traced] = {}
+        # All that tells this function's executables from those of another `jit` of the same function.
+        self._placement = device, donated.numbers, donated.names
+        # Holds a `Traced` for each key of `_trace`, and a `_Shortcut` for each signature of `__call__`.
+        self._traces: dict[Any, Any] = {}
         if isinstance(function, types.FunctionType):
             self._traces = _traces.setdefault(function, self._traces)
         _jitted.add(self)
@@ -100,6 +113,22 @@ class Jitted:
         return f"jit({name_of(self._function)})"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not (kwargs or state.stack) and self._static.is_empty:
+            key: list[Any] = [self._placement, call_options()]
+            for arg in args:
+                if type(arg) is not ConcreteArray:
+                    break
+                key += arg.type, arg.committed
+            else:
+                shortcut = self._traces.get(signature := tuple(key))
+                if shortcut is None:
+                    return self._call(args, kwargs, signature)
+                executable, captures, result_types, committed, unflatten = shortcut
+                return unflatten(eager.run_executable(executable, captures + args, result_types, committed))
+        return self._call(args, kwargs, None)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], signature: tuple | None) -> Any:
+        """With a `signature`, it leaves a shortcut for the next call that has the same one."""
         if config.read("disable_jit"):
             return self._function(*args, **kwargs)
         leaves, structure, statics = self._flatten(args, kwargs)
@@ -116,6 +145,10 @@ class Jitted:
         committed = self._device or eager.committed_device(operands)
         executable = eager.compiled(graph, committed or default_device(), self._donated_operands(traced))
         results = eager.run_executable(executable, operands, traced.result_types, committed)
+        if signature is not None:
+            self._traces[signature] = _Shortcut(
+                executable, captures, traced.result_types, committed, traced.unflatten_results
+            )
         return traced.unflatten_results(results)
 
     def trace(self, *args: Any, **kwargs: Any) -> Traced:

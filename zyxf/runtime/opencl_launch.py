@@ -1,0 +1,187 @@
+"""Launches OpenCL kernels: directly, or through kernel objects that keep their arguments between runs."""
+
+import itertools
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import pyopencl as cl
+
+from zyxf.errors import DeviceError
+from zyxf.graph import dims
+from zyxf.lower import plan
+from zyxf.runtime.actions import Action, Binder, Sizes
+
+_pack_size = struct.Struct("q").pack
+_enqueue = cl.enqueue_nd_range_kernel
+# The public `set_arg` takes 18 us to find that it was given bytes. This is what pyopencl's own invokers call.
+_set_bytes = cl.Kernel._set_arg_buf
+_serials = itertools.count()
+_REFUSALS = (
+    cl.status_code.INVALID_WORK_GROUP_SIZE,
+    cl.status_code.INVALID_WORK_ITEM_SIZE,
+    cl.status_code.OUT_OF_RESOURCES,
+)
+
+
+class Memory(cl.Buffer):
+    """A buffer with a number that no other will have, so that it can be known again without being held."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.serial = next(_serials)
+
+
+class OpenCLLauncher:
+    """Sets every argument at each launch, on a kernel object that all the steps of a plan share."""
+
+    def __init__(self, queue: Any, program: Any, kernel: plan.Kernel) -> None:
+        self.queue = queue
+        self.program = program
+        self.kernel = kernel
+        self._shared = cl.Kernel(program, kernel.name)
+
+    def __call__(self, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> None:
+        shared, group_size = self._shared, self.kernel.group_size
+        for position, handle in enumerate(handles):
+            shared.set_arg(position, handle)
+        for position, size in enumerate(sizes, len(handles)):
+            _set_bytes(shared, position, _pack_size(size))
+        try:
+            _enqueue(self.queue, shared, (groups * group_size,), (group_size,))
+        except cl.Error as error:
+            raise self._explain(error) from None
+
+    def _explain(self, error: Any) -> Exception:
+        device, kernel = self.queue.device, self.kernel
+        message = f"{device.name.strip()} refused to launch {kernel.name} ({error})."
+        if error.code in _REFUSALS:
+            largest = self._shared.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
+            if largest < kernel.group_size:
+                message += (
+                    f" It needs groups of {kernel.group_size} work-items, but the driver allows it {largest}."
+                )
+        return MemoryError(message) if isinstance(error, cl.MemoryError) else DeviceError(message)
+
+
+class _BoundLaunch(NamedTuple):
+    """A launch step with a kernel object of its own, whose buffers and fixed sizes are already set."""
+
+    queue: Any
+    kernel: Any
+    global_size: tuple[int]
+    local_size: tuple[int]
+    # The position of each argument that is a loop's counter, and the counter's name.
+    counters: tuple[tuple[int, str], ...]
+
+    def __call__(self, handles: list[Any], sizes: Sizes) -> None:
+        queue, kernel, global_size, local_size, counters = self
+        for position, name in counters:
+            _set_bytes(kernel, position, _pack_size(sizes[name]))
+        _enqueue(queue, kernel, global_size, local_size)
+
+
+class KernelBinder(Binder):
+    """Gives each launch step its own kernel object. A run sets only the arguments whose blocks have moved.
+
+    A kernel object does not hold its buffers, and none is launched before it is pointed at this run's.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        # By the position of a handle: the `set_arg` and the position of each argument that takes it.
+        self._uses: dict[int, list[tuple[Callable[[int, Any], None], int]]] = defaultdict(list)
+        self._serials: dict[int, int | None] = {}
+
+    def bind_plan(self, steps: Sequence[plan.Step]) -> list[Action]:
+        actions = self.bind(steps)
+        self._serials = dict.fromkeys(self._uses)
+        return [self._point_at, *actions]
+
+    def _point_at(self, handles: list[Any], sizes: Sizes) -> None:
+        serials = self._serials
+        for number, serial in serials.items():
+            handle = handles[number]
+            if handle.serial != serial:
+                # If this is interrupted, the next run must not trust what was there before.
+                serials[number] = None
+                for set_arg, position in self._uses[number]:
+                    set_arg(position, handle)
+                serials[number] = handle.serial
+
+    def bind(self, steps: Sequence[plan.Step]) -> list[Action]:
+        actions: list[Action] = []
+        for is_fixed, group in itertools.groupby(super().bind(steps), _is_fixed_launch):
+            stretch: list[Any] = list(group)
+            actions += [_LaunchRun(stretch)] if is_fixed else stretch
+        return actions
+
+    def _launch(self, step: plan.Launch) -> Action | None:
+        launcher: Any = self.launchers[step.kernel.name]
+        groups, group_size = dims.resolve(step.groups, self.sizes), step.kernel.group_size
+        if groups == 0:
+            return None
+        kernel, counters = cl.Kernel(launcher.program, step.kernel.name), []
+        for position, slot in enumerate(step.slots):
+            self._uses[self.layout.handle_position(slot)].append((kernel.set_arg, position))
+        for position, size in enumerate(step.sizes, len(step.slots)):
+            if isinstance(size, int) or size in self.sizes:
+                _set_bytes(kernel, position, _pack_size(size if isinstance(size, int) else self.sizes[size]))
+            else:
+                counters.append((position, size))
+        return _BoundLaunch(launcher.queue, kernel, (groups * group_size,), (group_size,), tuple(counters))
+
+    def _repeat(self, counter: str, count: int, body: list[Action]) -> Action:
+        launches = _only_launches(body)
+        if launches is None or any(name != counter for launch in launches for _, name in launch.counters):
+            return super()._repeat(counter, count, body)
+        unpacked = [(*launch[:4], [position for position, _ in launch.counters]) for launch in launches]
+
+        def repeat(handles: list[Any], sizes: Sizes) -> None:
+            for step in map(_pack_size, range(1, count + 1)):
+                for queue, kernel, global_size, local_size, positions in unpacked:
+                    for position in positions:
+                        _set_bytes(kernel, position, step)
+                    _enqueue(queue, kernel, global_size, local_size)
+            sizes[counter] = count
+
+        return repeat
+
+    def _call_host(self, step: plan.CallHost) -> Action:
+        call_host = super()._call_host(step)
+
+        def call(handles: list[Any], sizes: Sizes) -> None:
+            call_host(handles, sizes)
+            # The callback may have run this very plan, on other blocks.
+            self._point_at(handles, sizes)
+
+        return call
+
+
+class _LaunchRun:
+    """Launches in a row that take no counter."""
+
+    def __init__(self, launches: list[_BoundLaunch]) -> None:
+        self.launches = launches
+        self._arguments = [launch[:4] for launch in launches]
+
+    def __call__(self, handles: list[Any], sizes: Sizes) -> None:
+        for queue, kernel, global_size, local_size in self._arguments:
+            _enqueue(queue, kernel, global_size, local_size)
+
+
+def _is_fixed_launch(action: Action) -> bool:
+    return isinstance(action, _BoundLaunch) and not action.counters
+
+
+def _only_launches(actions: list[Action]) -> list[_BoundLaunch] | None:
+    launches: list[_BoundLaunch] = []
+    for action in actions:
+        if isinstance(action, _LaunchRun):
+            launches += action.launches
+        elif isinstance(action, _BoundLaunch):
+            launches.append(action)
+        else:
+            return None
+    return launches
