@@ -9,11 +9,15 @@ import pytest
 import zyxf
 import zyxf.numpy as jnp
 from tests.devices import H100, HAS_NVRTC
-from tests.lower.harness import plan_of
+from tests.lower.harness import graph_of, plan_of
 from tests.nn.attentions import ATTENTIONS, attention_arguments
 from tests.support import sample
 from zyxf import lax, nn
+from zyxf.graph.evaluator import evaluate
+from zyxf.graph.nodes import Graph, remove_dead_nodes
+from zyxf.lower.attention import ATTENTION_PASS
 from zyxf.lower.kernels import tensor_pipeline
+from zyxf.lower.legalise import legalise
 from zyxf.lower.plan import program_source
 
 
@@ -197,6 +201,28 @@ def test_attention(unit, dtype, name, queries, keys, width):
     assert [kernel.name.split("_")[0] for kernel in kernels if kernel.dynamic_local_bytes] == [
         "attention"
     ] * 3
+
+
+@pytest.mark.parametrize(
+    "earlier, fill, tiles",
+    [
+        (lambda scores, kept: jnp.tanh(scores / 8) * 8, -1e9, 2),
+        (lambda scores, kept: jnp.where(kept, scores, -1e9), -np.inf, 2),
+        (lambda scores, kept: jnp.where(kept, scores, -1e9), -1e9, 4),
+        (lambda scores, kept: jnp.minimum(scores, jnp.where(kept, np.inf, -1e9)), -1e9, 4),
+    ],
+)
+def test_attention_skips_no_tile_that_an_earlier_mask_can_give_weight(earlier, fill, tiles):
+    """Under left padding, the first queries' scores are all -1e9, so they weigh every key equally."""
+
+    def program(x, kept):
+        return nn.softmax(jnp.where(jnp.tri(256, dtype=bool), earlier(x @ x.T, kept), fill)) @ x
+
+    arguments = sample((256, 32)), np.arange(256) >= 10
+    graph = legalise(graph_of(program, *arguments), H100)
+    (ranges,) = (node.operands[0] for node in graph.nodes if node.primitive is ATTENTION_PASS)
+    (table,) = evaluate(remove_dead_nodes(Graph(graph.inputs, graph.nodes, (ranges,))), arguments)
+    assert table[0, :2].tolist() == [0, tiles]
 
 
 def test_attention_stores_nothing_that_grows_with_the_square_of_the_length():

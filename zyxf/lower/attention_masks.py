@@ -13,6 +13,7 @@ from zyxf.lower.inlining import Inliner
 
 # A masked score at or below this weighs nothing beside any that a product gives.
 _NEGLIGIBLE_SCORE = -9e8
+_SCALINGS = (scalar.MUL, scalar.DIV, scalar.TANH)
 
 
 class Live(NamedTuple):
@@ -33,8 +34,8 @@ def live_scores(graph: Inliner, score: Graph, extras: Sequence[Value]) -> Live |
     condition, if_set, if_unset = steps[-1].operands
     fill = given.get(if_set, given.get(if_unset))
     constant = None if fill is None else graph.uniform(fill)
-    # A bias could make the other scores as low as a finite fill.
-    is_biased = any(node.primitive in (scalar.ADD, scalar.SUB) for node in steps)
+    # A bias or an earlier mask could make the other scores as low as a finite fill.
+    is_biased = any(node.operands and node.primitive not in _SCALINGS for node in steps[:-1])
     if (
         condition not in given
         or constant is None
