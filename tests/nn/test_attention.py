@@ -53,6 +53,9 @@ NEAR_MISSES = {
     "totals along the wrong axis": lambda m, s, v, b: (
         (e := m.numpy.exp(s - s.max(-1, keepdims=True))) / e.sum(-1)[..., None, :] @ v
     ),
+    "weights that are rounded": lambda m, s, v, b: (
+        m.nn.softmax(s).astype(m.numpy.bfloat16).astype(v.dtype) @ v
+    ),
     "a bias with a gradient": lambda m, s, v, b: m.nn.softmax(s + b) @ v,
 }
 

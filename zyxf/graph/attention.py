@@ -91,7 +91,7 @@ class _Matcher:
         while (
             (node := self.producers.get(weights))
             and self.uses[weights] == 1
-            and (_is_float_cast(node) or _keeps_rows(node))
+            and (_rounds_no_more(node, weighted_sum) or _keeps_rows(node))
         ):
             later_views += [node] if _keeps_rows(node) else []
             weights = node.operands[0]
@@ -145,8 +145,10 @@ class _Matcher:
         return value
 
 
-def _is_float_cast(node: Node) -> bool:
-    return node.primitive is prim.CAST and dtypes.is_float(node.result.type.dtype)
+def _rounds_no_more(node: Node, weighted_sum: Node) -> bool:
+    """Whether it is a cast that the composite's own, to the dtype of the values, can stand for."""
+    harmless = weighted_sum.operands[1].type.dtype, dtypes.FLOAT32, dtypes.FLOAT64
+    return node.primitive is prim.CAST and node.result.type.dtype in harmless
 
 
 def _views(match: _Match, first_step: int = 0) -> list[Node]:
