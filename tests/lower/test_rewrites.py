@@ -126,3 +126,9 @@ def test_a_convolution_on_the_tensor_cores_stores_no_padding():
     convolve = functools.partial(lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
     plan = plan_of(lambda x, w: nn.relu(convolve(x, w, (1, 1), "SAME")), x, w, target=H100)
     assert len(plan.kernels) == 1 and plan.kernels[0].source.count("shared.global") == 2
+
+
+def test_a_summed_quotient_of_float16_takes_no_reciprocal_in_float16():
+    x, y = np.full((256, 512, 1), 2**-12, np.float16), np.full((256, 1, 512), 2**-18, np.float16)
+    program = zyxf.jit(lambda x, y: (x / y).sum(0))
+    np.testing.assert_array_equal(program(x, y), np.full((512, 512), 2**14, np.float16))

@@ -58,7 +58,9 @@ def as_matmul(graph: TargetedInliner, terms: Value, summed: tuple[int, ...]) -> 
     smaller, larger = sorted((left, right), key=lambda axes: estimate(size(axes)))
     sides = {smaller: [f for f in factors if f.axes <= smaller]}
     sides[larger] = [f for f in factors if not f.axes <= smaller]
-    wide = dtype if len(factors) == 2 else dtypes.arithmetic(dtype)
+    # A product of factors, or a reciprocal, can leave a 16-bit float's range where no term does.
+    is_as_given = len(factors) == 2 and not any(factor.divides for factor in factors)
+    wide = dtype if is_as_given else dtypes.arithmetic(dtype)
 
     def matrix(side: frozenset[int], *groups: list[int]) -> Value:
         order = [axis for group in groups for axis in group]
