@@ -2,6 +2,7 @@
 #   make demo                train the digits classifier
 #   make test [DEVICE=...]   DEVICE is cuda, opencl or numpy, with an optional :index; or gpu-shaped
 #   make test-slow           the tests that `make test` leaves out
+#   make test-oclgrind       a GPU's kernels under oclgrind, which finds races and stray accesses
 #   make lint                ruff, mypy and import-linter
 #   make benchmark [ARGS=..] time zyxf beside JAX, or with ARGS="--peer torch" beside PyTorch
 #   make benchmark-report ARGS=..  turn the JSON files of runs into the table and the chart
@@ -19,7 +20,7 @@ export PATH := $(PATH):/usr/local/cuda/bin
 CUDA := $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
 
 .NOTPARALLEL:
-.PHONY: demo test test-slow lint benchmark benchmark-report
+.PHONY: demo test test-slow test-oclgrind lint benchmark benchmark-report
 
 demo: .venv/has-examples $(CUDA)
 	@$(ON_DEVICE) $(BIN)/python examples/digits.py
@@ -29,6 +30,9 @@ test: .venv/has-dev $(CUDA)
 
 test-slow: .venv/has-dev $(CUDA)
 	$(PYTEST) -m slow $(ARGS)
+
+test-oclgrind: .venv/has-dev
+	$(BIN)/python -m tests.oclgrind $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

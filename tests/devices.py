@@ -14,6 +14,12 @@ H100 = Target(
 CPU = Target("opencl", False, 2, 256, 512 * 1024, 1024, 8 * 2**30, vector_width=8)
 # With few compute units, modest sizes reach the kernels that a large GPU keeps for large arrays.
 SMALL_GPU = Target("opencl", True, 2, 256, 48 * 1024, 1024, 2**30)
+# The limits are those of published `clinfo` listings. Compute units and allocations are of typical models.
+VENDOR_GPUS = {
+    "AMD": Target("opencl", True, 40, 256, 64 * 1024, 1024, 7_287_183_769, has_float16=True),
+    "Intel": Target("opencl", True, 24, 256, 64 * 1024, 2048, 4_294_959_104, has_float16=True),
+    "Mali": Target("opencl", True, 4, 256, 32 * 1024, 1024, 2**29, has_float64=False, has_float16=True),
+}
 HAS_NVRTC = importlib.util.find_spec("cuda") is not None
 
 

@@ -22,6 +22,10 @@ class Target:
     matrix_unit: str | None = None
     # The local memory for staging their operands. A CUDA kernel asks for it at its launch.
     dynamic_local_bytes: int = 0
+    # Whether OpenCL converts to and from float16 in hardware, subnormals included.
+    has_float16: bool = False
+    # Whether OpenCL has `sub_group_reduce_add`. Nothing is known of a subgroup's size or of its members.
+    has_subgroups: bool = False
 
     @property
     def has_ptx(self) -> bool:

@@ -81,7 +81,8 @@ class Binder:
         def repeat(handles: list[Any], sizes: Sizes) -> None:
             for step in range(1, count + 1):
                 sizes[counter] = step
-                run_all(body, handles, sizes)
+                for action in body:
+                    action(handles, sizes)
 
         return repeat
 

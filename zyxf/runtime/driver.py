@@ -63,7 +63,17 @@ class DriverDevice(Device):
         self.active: AbstractContextManager[Any] = threading.RLock()
 
     def new_buffer(self, nbytes: int) -> PooledBuffer:
-        return PooledBuffer(self, self.pool.take(size_class(nbytes)))
+        return PooledBuffer(self, self.pool.take(self.block_size(nbytes)))
+
+    def block_size(self, nbytes: int, purpose: str = "An array") -> int:
+        """The size of the block that holds `nbytes`. Rounding up never takes it past the device's limit."""
+        largest = self.target.largest_allocation
+        if nbytes > largest:
+            raise MemoryError(
+                f"{purpose} needs {nbytes:,} bytes, but {self!r} allows {largest:,} in one allocation. "
+                "Work on smaller arrays, such as a part of the batch at a time."
+            )
+        return min(size_class(nbytes), largest)
 
     def upload(self, contents: np.ndarray) -> Buffer:
         with self.active:

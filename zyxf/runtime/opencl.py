@@ -55,6 +55,9 @@ def describe(device: Any) -> Target:
     group_size = min(device.max_work_group_size, device.max_work_item_sizes[0], 256)
     is_nvidia = "cl_nv_device_attribute_query" in device.extensions
     has_tensor_cores = is_nvidia and device.compute_capability_major_nv >= 8
+    extensions = device.extensions.split()
+    exact_halves = cl.device_fp_config.DENORM | cl.device_fp_config.INF_NAN
+    has_float16 = "cl_khr_fp16" in extensions and device.half_fp_config & exact_halves == exact_halves
     return Target(
         dialect="opencl",
         is_gpu=is_gpu,
@@ -68,7 +71,14 @@ def describe(device: Any) -> Target:
         matrix_unit="mma" if has_tensor_cores else None,
         # NVIDIA's compiler keeps a few bytes for itself.
         dynamic_local_bytes=device.local_mem_size - 256 if has_tensor_cores else 0,
+        # A CPU's kernels have their own vector code for both.
+        has_float16=is_gpu and has_float16,
+        has_subgroups=is_gpu and "cl_khr_subgroups" in extensions and _major_version(device) >= 2,
     )
+
+
+def _major_version(device: Any) -> int:
+    return int(device.version.split()[1].partition(".")[0])
 
 
 class OpenCLDevice(DriverDevice):
@@ -99,10 +109,6 @@ class OpenCLDevice(DriverDevice):
         return self.queue.context
 
     def allocate(self, nbytes: int) -> Block:
-        if nbytes > self.target.largest_allocation:
-            raise MemoryError(
-                f"{self!r} allows {self.target.largest_allocation:,} bytes in one array, not {nbytes:,}."
-            )
         try:
             if not self.shares_host_memory:
                 handle = Memory(self.context, cl.mem_flags.READ_WRITE, nbytes)
@@ -149,30 +155,33 @@ class OpenCLDevice(DriverDevice):
             self.queue.finish()
 
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
-        program = self._program(program_source(kernels))
+        program = self.build_program(program_source(kernels))
         return [OpenCLLauncher(self.queue, program, kernel) for kernel in kernels]
 
-    def _program(self, source: str) -> Any:
+    def build_program(self, source: str) -> Any:
         handle = self.handle
         with self.active:
             context = self.context
+        # Subgroups are all that needs more than OpenCL C 1.2.
+        standard = f"{min(_major_version(handle), 3)}.0" if "sub_group_reduce" in source else "1.2"
+        options = [*self._options, f"-cl-std=CL{standard}"]
         if _is_pocl(handle.platform):
             # Asking PoCL for a binary triples its compile time, so it keeps its own, in the same folder.
-            return self._build(cl.Program(context, source))
-        key = (source, *self._options, handle.name, handle.driver_version, handle.platform.version)
+            return self._build(cl.Program(context, source), options)
+        key = (source, *options, handle.name, handle.driver_version, handle.platform.version)
         if (binary := cache.load(key)) is not None:
             # A driver can change without changing its version, and then refuse its old binaries.
             with contextlib.suppress(cl.Error, DeviceError):
-                return self._build(cl.Program(context, [handle], [binary]))
-        program = self._build(cl.Program(context, source))
+                return self._build(cl.Program(context, [handle], [binary]), options)
+        program = self._build(cl.Program(context, source), options)
         cache.save(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
         return program
 
-    def _build(self, program: Any) -> Any:
+    def _build(self, program: Any, options: list[str]) -> Any:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)
-                return program.build(self._options, cache_dir=False)
+                return program.build(options, cache_dir=False)
         except cl.Error as error:
             raise DeviceError(f"{self!r} could not compile a kernel:\n{error}") from None
 

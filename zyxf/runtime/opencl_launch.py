@@ -3,7 +3,7 @@
 import itertools
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import pyopencl as cl
@@ -18,7 +18,7 @@ _enqueue = cl.enqueue_nd_range_kernel
 # The public `set_arg` takes 18 us to find that it was given bytes. This is what pyopencl's own invokers call.
 _set_bytes = cl.Kernel._set_arg_buf
 _serials = itertools.count()
-_REFUSALS = (
+_GROUP_REFUSALS = (
     cl.status_code.INVALID_WORK_GROUP_SIZE,
     cl.status_code.INVALID_WORK_ITEM_SIZE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -51,35 +51,46 @@ class OpenCLLauncher:
         try:
             _enqueue(self.queue, shared, (groups * group_size,), (group_size,))
         except cl.Error as error:
-            raise self._explain(error) from None
+            raise _refusal(error, self.queue, shared, group_size) from None
 
-    def _explain(self, error: Any) -> Exception:
-        device, kernel = self.queue.device, self.kernel
-        message = f"{device.name.strip()} refused to launch {kernel.name} ({error})."
-        if error.code in _REFUSALS:
-            largest = self._shared.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
-            if largest < kernel.group_size:
-                message += (
-                    f" It needs groups of {kernel.group_size} work-items, but the driver allows it {largest}."
-                )
-        return MemoryError(message) if isinstance(error, cl.MemoryError) else DeviceError(message)
+
+def _refusal(error: Any, queue: Any, kernel: Any, group_size: int) -> Exception:
+    device = queue.device
+    message = f"{device.name.strip()} refused to launch {kernel.function_name} ({error})."
+    if error.code in _GROUP_REFUSALS:
+        largest = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
+        message += f" It has groups of {group_size} work-items, and the driver's limit for it is {largest}."
+    return MemoryError(message) if isinstance(error, cl.MemoryError) else DeviceError(message)
 
 
 class _BoundLaunch(NamedTuple):
     """A launch step with a kernel object of its own, whose buffers and fixed sizes are already set."""
 
-    queue: Any
     kernel: Any
     global_size: tuple[int]
     local_size: tuple[int]
     # The position of each argument that is a loop's counter, and the counter's name.
     counters: tuple[tuple[int, str], ...]
 
+
+class _Launches:
+    """Launches in a row."""
+
+    def __init__(self, queue: Any, launches: Iterable[_BoundLaunch]) -> None:
+        self.queue = queue
+        self.launches = list(launches)
+        # Plain tuples unpack faster.
+        self._unpacked: list[Any] = list(map(tuple, self.launches))
+
     def __call__(self, handles: list[Any], sizes: Sizes) -> None:
-        queue, kernel, global_size, local_size, counters = self
-        for position, name in counters:
-            _set_bytes(kernel, position, _pack_size(sizes[name]))
-        _enqueue(queue, kernel, global_size, local_size)
+        queue = self.queue
+        try:
+            for kernel, global_size, local_size, counters in self._unpacked:
+                for position, name in counters:
+                    _set_bytes(kernel, position, _pack_size(sizes[name]))
+                _enqueue(queue, kernel, global_size, local_size)
+        except cl.Error as error:
+            raise _refusal(error, queue, kernel, local_size[0]) from None
 
 
 class KernelBinder(Binder):
@@ -112,9 +123,11 @@ class KernelBinder(Binder):
 
     def bind(self, steps: Sequence[plan.Step]) -> list[Action]:
         actions: list[Action] = []
-        for is_fixed, group in itertools.groupby(super().bind(steps), _is_fixed_launch):
+        for are_launches, group in itertools.groupby(super().bind(steps), lambda a: type(a) is _Launches):
             stretch: list[Any] = list(group)
-            actions += [_LaunchRun(stretch)] if is_fixed else stretch
+            if are_launches:
+                stretch = [_Launches(stretch[0].queue, (one for some in stretch for one in some.launches))]
+            actions += stretch
         return actions
 
     def _launch(self, step: plan.Launch) -> Action | None:
@@ -130,23 +143,8 @@ class KernelBinder(Binder):
                 _set_bytes(kernel, position, _pack_size(size if isinstance(size, int) else self.sizes[size]))
             else:
                 counters.append((position, size))
-        return _BoundLaunch(launcher.queue, kernel, (groups * group_size,), (group_size,), tuple(counters))
-
-    def _repeat(self, counter: str, count: int, body: list[Action]) -> Action:
-        launches = _only_launches(body)
-        if launches is None or any(name != counter for launch in launches for _, name in launch.counters):
-            return super()._repeat(counter, count, body)
-        unpacked = [(*launch[:4], [position for position, _ in launch.counters]) for launch in launches]
-
-        def repeat(handles: list[Any], sizes: Sizes) -> None:
-            for step in map(_pack_size, range(1, count + 1)):
-                for queue, kernel, global_size, local_size, positions in unpacked:
-                    for position in positions:
-                        _set_bytes(kernel, position, step)
-                    _enqueue(queue, kernel, global_size, local_size)
-            sizes[counter] = count
-
-        return repeat
+        launch = _BoundLaunch(kernel, (groups * group_size,), (group_size,), tuple(counters))
+        return _Launches(launcher.queue, [launch])
 
     def _call_host(self, step: plan.CallHost) -> Action:
         call_host = super()._call_host(step)
@@ -157,31 +155,3 @@ class KernelBinder(Binder):
             self._point_at(handles, sizes)
 
         return call
-
-
-class _LaunchRun:
-    """Launches in a row that take no counter."""
-
-    def __init__(self, launches: list[_BoundLaunch]) -> None:
-        self.launches = launches
-        self._arguments = [launch[:4] for launch in launches]
-
-    def __call__(self, handles: list[Any], sizes: Sizes) -> None:
-        for queue, kernel, global_size, local_size in self._arguments:
-            _enqueue(queue, kernel, global_size, local_size)
-
-
-def _is_fixed_launch(action: Action) -> bool:
-    return isinstance(action, _BoundLaunch) and not action.counters
-
-
-def _only_launches(actions: list[Action]) -> list[_BoundLaunch] | None:
-    launches: list[_BoundLaunch] = []
-    for action in actions:
-        if isinstance(action, _LaunchRun):
-            launches += action.launches
-        elif isinstance(action, _BoundLaunch):
-            launches.append(action)
-        else:
-            return None
-    return launches

@@ -10,7 +10,6 @@ from zyxf.runtime.actions import Action, Binder
 from zyxf.runtime.device import Buffer, Executable, MemoryAnalysis
 from zyxf.runtime.driver import DriverDevice, PooledBuffer
 from zyxf.runtime.layout import Layout, block_number
-from zyxf.runtime.pool import size_class
 from zyxf.runtime.stretches import ReplayBinder
 
 MOST_BINDINGS = 256
@@ -88,5 +87,9 @@ class PlanRunner(Executable):
     def _bind(self, sizes: dict[str, int], make_binder: Callable[..., Binder]) -> _Binding:
         plan, layout = self.plan, Layout(self.plan, sizes)
         actions = make_binder(self.device, self._launchers, layout, sizes).bind_plan(plan.steps)
-        allocations = [size_class(resolve(nbytes, sizes)) for nbytes in (*plan.results, *plan.arenas)]
+        allocations = [
+            self.device.block_size(resolve(nbytes, sizes), purpose)
+            for purpose, blocks in (("A result", plan.results), ("An intermediate value", plan.arenas))
+            for nbytes in blocks
+        ]
         return _Binding(actions, allocations, list(layout.windows))

@@ -1,0 +1,45 @@
+"""What runs inside oclgrind: every GPU program for one vendor's limits, or one with a planted fault."""
+
+import re
+import sys
+import time
+
+from tests.devices import VENDOR_GPUS
+from tests.lower.gpu_programs import PROGRAMS, check_program
+from zyxf.lower import arenas
+from zyxf.runtime.discovery import survey
+from zyxf.runtime.opencl import OpenCLDevice
+
+# The program, a pattern in its source, and what replaces that.
+FAULTS = {
+    "race": ("transpose", r"barrier\(CLK_LOCAL_MEM_FENCE\);", ""),
+    "overrun": ("map", r"(out0\[)", r"\g<1>1 + "),
+}
+
+
+class ExactDevice(OpenCLDevice):
+    fault = None
+
+    def block_size(self, nbytes, purpose=""):
+        """A block that was rounded up would hide an access just past its array."""
+        return max(nbytes, 1)
+
+    def build_program(self, source):
+        return super().build_program(re.sub(*self.fault, source) if self.fault else source)
+
+
+def main(vendor, fault):
+    arenas.ALIGNMENT = 1
+    handle = survey("opencl").devices[0].handle
+    assert "Oclgrind" in handle.name, f"{handle.name} is not the simulator"
+    device, names = ExactDevice(handle, 0, VENDOR_GPUS[vendor]), list(PROGRAMS)
+    if fault != "none":
+        names, device.fault = FAULTS[fault][:1], FAULTS[fault][1:]
+    for name in names:
+        start = time.perf_counter()
+        kernels = check_program(name, device)
+        print(f"{vendor}, {name}: {len(kernels)} kernels, {time.perf_counter() - start:.1f} s", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
