@@ -2,12 +2,25 @@
 
 import argparse
 import sys
+import warnings
 
 from zyxf.errors import DeviceError
+from zyxf.runtime.device import DriverWarning
 from zyxf.runtime.discovery import BACKENDS, default_device, survey
+from zyxf.runtime.opencl_verdicts import doubt_faults
 
 
 def list_devices() -> int:
+    doubt_faults()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DriverWarning)
+        status = _list_backends()
+    for warning in caught:
+        print(f"{'warning':10}{warning.message}", file=sys.stderr)
+    return status
+
+
+def _list_backends() -> int:
     default, complaint = None, None
     try:
         default = default_device()

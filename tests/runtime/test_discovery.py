@@ -1,5 +1,4 @@
 import functools
-import os
 import warnings
 from types import SimpleNamespace
 
@@ -116,16 +115,6 @@ def test_the_command_says_why_a_back_end_is_missing_and_what_to_install(python, 
     assert "pyopencl is hidden" in opencl and "pip install pyopencl" in opencl
     assert numpy.startswith("numpy:0")
     assert "ZYXF_DEVICE cannot be met" in done.stderr
-
-
-def test_pocl_without_a_linker_is_passed_over_with_the_remedy(monkeypatch):
-    from zyxf.runtime import opencl
-
-    pocl = SimpleNamespace(version="OpenCL 3.0 PoCL 3.1")
-    monkeypatch.setattr(opencl.cl, "get_platforms", lambda: [pocl])
-    monkeypatch.setenv("PATH", os.devnull)
-    with pytest.raises(DeviceError, match=r"`ld`.*binutils"):
-        opencl.find_devices()
 
 
 def test_importing_and_clearing_caches_open_no_device(python):

@@ -14,6 +14,7 @@ from zyxf.graph.dims import Dim, SymbolicDim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import SourceLine
 from zyxf.graph.types import ArrayType
+from zyxf.runtime.aligned import private_copy
 from zyxf.runtime.device import Buffer, Device
 from zyxf.runtime.discovery import default_device
 
@@ -259,7 +260,7 @@ def from_numpy(contents: np.ndarray | np.generic) -> Array:
     if dtype is dtypes.FLOAT0:
         return ConcreteArray(ArrayType(contents.shape, dtype), np.zeros(contents.shape, bool))
     with np.errstate(all="ignore"):
-        return ConcreteArray(ArrayType(contents.shape, dtype), np.array(contents, dtypes.storage(dtype)))
+        return ConcreteArray(ArrayType(contents.shape, dtype), private_copy(contents, dtypes.storage(dtype)))
 
 
 def is_array_like(x: object) -> bool:

@@ -4,16 +4,20 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from zyxf.core.array import Array, ConcreteArray
 from zyxf.core.source import user_line
-from zyxf.graph import calls, dims
+from zyxf.graph import calls, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
-from zyxf.graph.dims import Dim
+from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.nodes import Graph, Primitive, Value, structure_key, subgraphs
 from zyxf.graph.opaque import BARRIER
+from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import ArrayType
+from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, aligned_empty
 from zyxf.runtime.device import Buffer, Device, Executable
 from zyxf.runtime.discovery import default_device
 
@@ -53,7 +57,16 @@ def run_primitive(
         type.shape for type in (*operand_types, *types)
     )
     if device.shares_host_memory or primitive.several_results or scalars_at_hand:
-        results = evaluate_primitive(primitive, [operand.read() for operand in operands], params)
+        contents = [operand.read() for operand in operands]
+        if isinstance(primitive, ScalarOp) and _can_fill(primitive, contents[-1].dtype, types[0]):
+            with np.errstate(all="ignore"):
+                results = [
+                    primitive.function(
+                        *contents, out=aligned_empty(types[0].shape, dtypes.storage(types[0].dtype))
+                    )
+                ]
+        else:
+            results = evaluate_primitive(primitive, contents, params)
         return [ConcreteArray(type, result, None, committed) for type, result in zip(types, results)]
     if _keeps_bytes(primitive, operand_types, types[0]):
         buffer = operands[0].buffer_on(device)
@@ -61,6 +74,12 @@ def run_primitive(
         return [ConcreteArray(types[0], None, buffer, committed)]
     executable, sizes = _one_op_kernel(primitive, operand_types, tuple(params.items()), device)
     return run_executable(executable, operands, types, committed, sizes)
+
+
+def _can_fill(op: ScalarOp, dtype: np.dtype, result: ArrayType) -> bool:
+    """Whether the op is one NumPy call whose result is worth placing where a kernel can read it."""
+    is_large = estimate(result.nbytes) >= FEWEST_SHARED_BYTES
+    return is_large and isinstance(op.function, np.ufunc) and dtypes.arithmetic(dtype) == dtype
 
 
 def _keeps_bytes(primitive: Primitive, operands: Sequence[ArrayType], result: ArrayType) -> bool:

@@ -1,4 +1,4 @@
-"""The disk cache of compiled programs and of plans."""
+"""The disk cache of compiled programs, of plans, and of verdicts on drivers."""
 
 import atexit
 import contextlib
@@ -25,6 +25,7 @@ class EntryKind(NamedTuple):
 
 PROGRAM = EntryKind(b"zyxf compiled program 1\n", ".bin")
 PLAN = EntryKind(b"zyxf plan 1\n", ".plan")
+VERDICT = EntryKind(b"zyxf driver verdict 1\n", ".verdict")
 _DIGEST_BYTES = 32
 _reported: dict[str, OSError] = {}
 

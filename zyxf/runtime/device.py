@@ -12,6 +12,10 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph
 
 
+class DriverWarning(UserWarning):
+    """A driver is broken or half installed."""
+
+
 class Buffer(ABC):
     """The memory of one array on a device."""
 

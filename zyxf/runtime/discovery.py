@@ -68,7 +68,7 @@ def _best_device() -> Device:
     device = (survey("opencl").devices or survey("numpy").devices)[0]
     if os.path.exists("/dev/nvidiactl"):
         warnings.warn(f"zyxf is using {device!r}, not CUDA: {survey('cuda').problem}", stacklevel=1)
-    elif device.backend == "numpy":
+    if device.backend == "numpy":
         warnings.warn(
             f"zyxf is using NumPy, which compiles nothing: {survey('opencl').problem}", stacklevel=1
         )

@@ -18,6 +18,7 @@ from zyxf.runtime.collector import rare_collections
 from zyxf.runtime.commands import Launcher, Recorder
 from zyxf.runtime.device import Buffer, Device, Executable
 from zyxf.runtime.pool import Block, Pool, size_class
+from zyxf.runtime.progress import CompileProgress
 
 if TYPE_CHECKING:
     from zyxf.runtime.actions import Binder
@@ -56,6 +57,7 @@ class DriverDevice(Device):
     recorder: Recorder | None = None
     # Failing that, what binds a plan that is run again, if the driver has better than direct launches.
     recurring_binder: type[Binder] | None = None
+    compiles_at_first_launch = False
 
     def __init__(self, memory_bytes: int) -> None:
         self.pool = Pool(self.allocate, self.synchronize, memory_bytes // 4)
@@ -102,9 +104,10 @@ class DriverDevice(Device):
         from zyxf.runtime.plan_cache import cached_plan
         from zyxf.runtime.runner import PlanRunner
 
-        with rare_collections():
+        progress = CompileProgress()
+        with rare_collections(), progress.stage("writing kernels"):
             plan = cached_plan(graph, self.target, donated)
-        return PlanRunner(self, plan, donated)
+        return PlanRunner(self, plan, donated, progress)
 
     def release_memory(self) -> None:
         # Entering `active` opens the driver, which a device that was never used must not do.

@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import functools
 import os
-import shutil
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -15,9 +14,12 @@ from zyxf.errors import DeviceError
 from zyxf.lower.plan import Kernel, program_source
 from zyxf.lower.target import Target
 from zyxf.runtime import cache
+from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, PAGE, aligned_bytes
 from zyxf.runtime.commands import Launcher
-from zyxf.runtime.device import Device
+from zyxf.runtime.device import Buffer, Device, DriverWarning
 from zyxf.runtime.driver import DriverDevice, Place, PooledBuffer
+from zyxf.runtime.opencl_drivers import installed_drivers, loading_only
+from zyxf.runtime.opencl_verdicts import verdict_on
 from zyxf.runtime.pool import Block
 
 # pyopencl reads this on import. Its own caches would repeat zyxf's, and they need a writable home.
@@ -32,8 +34,6 @@ except ImportError as error:
 
 from zyxf.runtime.opencl_launch import KernelBinder, Memory, OpenCLLauncher
 
-_PAGE = 4096
-
 
 class _HostView:
     """Shows NumPy the memory of a buffer on a CPU, and keeps that buffer out of the pool meanwhile."""
@@ -47,6 +47,16 @@ class _HostView:
             "typestr": "|u1",
             "data": (address, True),
         }
+
+
+class _BorrowedBuffer(PooledBuffer):
+    """The memory of a NumPy array, which kernels only read. It never enters the pool."""
+
+    __slots__ = ()
+    device: "OpenCLDevice"
+
+    def __del__(self) -> None:
+        self.device.returned.append(self.block)
 
 
 def describe(device: Any) -> Target:
@@ -93,6 +103,10 @@ class OpenCLDevice(DriverDevice):
         self.target = target or describe(handle)
         self.platform = "gpu" if self.target.is_gpu else "cpu"
         self.device_kind = handle.name.strip()
+        self.compiles_at_first_launch = _is_pocl(handle.platform)
+        # Borrowed blocks that no array has any more, but that queued kernels may still read.
+        self.returned: list[Block] = []
+        self._alignment = handle.mem_base_addr_align // 8
         self._options = ["-w"]
         if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
@@ -116,12 +130,36 @@ class OpenCLDevice(DriverDevice):
                 undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
                 cl.enqueue_migrate_mem_objects(self.queue, [handle], flags=undefined)
                 return Block(nbytes, handle, None)
-            alignment = _PAGE if nbytes >= _PAGE else self.handle.mem_base_addr_align // 8
-            spare = np.empty(nbytes + alignment, np.uint8)
-            memory = spare[-spare.ctypes.data % alignment :][:nbytes]
+            self._free_returned()
+            memory = aligned_bytes(nbytes, PAGE if nbytes >= PAGE else self._alignment)
             return Block(nbytes, Memory(self.context, cl.mem_flags.USE_HOST_PTR, hostbuf=memory), memory)
         except (cl.MemoryError, MemoryError):
             raise self.out_of_memory(nbytes) from None
+
+    def upload(self, contents: np.ndarray) -> Buffer:
+        can_borrow = (
+            FEWEST_SHARED_BYTES <= contents.nbytes <= self.target.largest_allocation
+            and self.shares_host_memory
+            and contents.flags.c_contiguous
+            and contents.ctypes.data % self._alignment == 0
+        )
+        if not can_borrow:
+            return super().upload(contents)
+        with self.active:
+            self._free_returned()
+            memory = contents.reshape(-1).view(np.uint8)
+            handle = Memory(self.context, cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR, hostbuf=memory)
+        buffer = _BorrowedBuffer(self, Block(memory.nbytes, handle, memory))
+        buffer.shared = True
+        return buffer
+
+    def _free_returned(self) -> None:
+        if self.returned:
+            self.synchronize()
+
+    def release_memory(self) -> None:
+        self._free_returned()
+        super().release_memory()
 
     def send(self, contents: np.ndarray, destination: Place) -> None:
         cl.enqueue_copy(self.queue, destination[0], contents, dst_offset=destination[1])
@@ -142,6 +180,7 @@ class OpenCLDevice(DriverDevice):
         mapped, _ = cl.enqueue_map_buffer(
             self.queue, buffer.block.handle, cl.map_flags.READ, 0, nbytes, np.uint8
         )
+        self._free_returned()
         mapped.base.release(self.queue)
         buffer.shared = True
         return np.asarray(_HostView(buffer, nbytes))
@@ -152,7 +191,12 @@ class OpenCLDevice(DriverDevice):
 
     def synchronize(self) -> None:
         if "queue" in vars(self):
+            # Only those that were returned before the wait are certain to be unused after it.
+            returned = self.returned[:]
             self.queue.finish()
+            for block in returned:
+                with contextlib.suppress(ValueError):  # Another thread came first.
+                    self.returned.remove(block)
 
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
         program = self.build_program(program_source(kernels))
@@ -200,19 +244,29 @@ def find_devices() -> list[Device]:
     if "POCL_CACHE_DIR" not in os.environ:
         # PoCL lists no device unless it has somewhere to write.
         os.environ["POCL_CACHE_DIR"] = str(cache.driver_folder("pocl"))
-    try:
-        platforms = cl.get_platforms()
-    except cl.Error as error:
-        raise DeviceError(f"no OpenCL driver was found ({error}). {remedy}") from None
-    handles, problems = [], []
-    for platform in platforms:
-        try:
-            if _is_pocl(platform) and shutil.which("ld") is None:
-                problems.append("PoCL needs the linker `ld` on the PATH (Debian's binutils).")
-            else:
-                handles += platform.get_devices()
-        except cl.Error as error:
-            problems.append(f"{platform.name} lists no device ({error}).")
+    verdicts = {driver: verdict_on(driver) for driver in installed_drivers()}
+    safe = [driver for driver, verdict in verdicts.items() if verdict.is_safe]
+    failed = {name for driver in safe for name in verdicts[driver].failed_devices}
+    handles = []
+    if safe:
+        # Where it can be, the loader is left to find the drivers itself.
+        as_probed = len(safe) == len(verdicts) and "OCL_ICD_FILENAMES" not in os.environ
+        with contextlib.nullcontext() if as_probed else loading_only(safe):
+            handles = [handle for handle in _loaded_devices() if handle.name not in failed]
     if not handles:
-        raise DeviceError(" ".join([*(problems or ["no OpenCL driver lists a device."]), remedy]))
+        faults = [fault for verdict in verdicts.values() for fault in verdict.faults]
+        raise DeviceError(" ".join([*(faults or ["no OpenCL driver lists a device."]), remedy]))
+    for verdict in verdicts.values():
+        for fault in () if verdict.is_idle else verdict.faults:
+            warnings.warn(f"{fault} `python -m zyxf devices` tries it again.", DriverWarning, stacklevel=1)
     return [OpenCLDevice(handle, id) for id, handle in enumerate(sorted(handles, key=_preference))]
+
+
+def _loaded_devices() -> list[Any]:
+    """A loader with no platform, or a platform with no device, raises. The verdicts say which it was."""
+    handles = []
+    with contextlib.suppress(cl.Error):
+        for platform in cl.get_platforms():
+            with contextlib.suppress(cl.Error):
+                handles += platform.get_devices()
+    return handles

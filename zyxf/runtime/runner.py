@@ -10,6 +10,7 @@ from zyxf.runtime.actions import Action, Binder
 from zyxf.runtime.device import Buffer, Executable, MemoryAnalysis
 from zyxf.runtime.driver import DriverDevice, PooledBuffer
 from zyxf.runtime.layout import Layout, block_number
+from zyxf.runtime.progress import CompileProgress, has_terminal
 from zyxf.runtime.stretches import ReplayBinder
 
 MOST_BINDINGS = 256
@@ -32,14 +33,20 @@ class _Binding(NamedTuple):
 class PlanRunner(Executable):
     device: DriverDevice
 
-    def __init__(self, device: DriverDevice, plan: Plan, donated: frozenset[int]) -> None:
+    def __init__(
+        self, device: DriverDevice, plan: Plan, donated: frozenset[int], progress: CompileProgress
+    ) -> None:
         self.device = device
         self.plan = plan
         self.donated = donated
         self.kernels = plan.kernels
         distinct = list({kernel.name: kernel for kernel in self.kernels}.values())
-        launchers = device.load(distinct) if distinct else []
+        with progress.stage("compiling kernels"):
+            launchers = device.load(distinct) if distinct else []
         self._launchers = {kernel.name: launcher for kernel, launcher in zip(distinct, launchers)}
+        self._first_launchers = self._launchers
+        if device.compiles_at_first_launch and has_terminal():
+            self._first_launchers = progress.of_first_launches(self._launchers, device.synchronize)
         self._outputs = [block_number(plan, slot) for slot in plan.outputs]
         self._direct: dict[_Key, _Binding] = {}
         self._replayed: dict[_Key, _Binding] = {}
@@ -86,7 +93,8 @@ class PlanRunner(Executable):
 
     def _bind(self, sizes: dict[str, int], make_binder: Callable[..., Binder]) -> _Binding:
         plan, layout = self.plan, Layout(self.plan, sizes)
-        actions = make_binder(self.device, self._launchers, layout, sizes).bind_plan(plan.steps)
+        launchers = self._first_launchers if make_binder is Binder else self._launchers
+        actions = make_binder(self.device, launchers, layout, sizes).bind_plan(plan.steps)
         allocations = [
             self.device.block_size(resolve(nbytes, sizes), purpose)
             for purpose, blocks in (("A result", plan.results), ("An intermediate value", plan.arenas))
