@@ -4,12 +4,15 @@ import contextlib
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from types import FrameType
 
 from zyxf.graph.nodes import SourceLine
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# How often `warn_user` has been called.
+warning_count = 0
 
 
 class _Attribution(threading.local):
@@ -29,12 +32,14 @@ def user_line() -> SourceLine | None:
     return None if frame is None else SourceLine(frame.f_code.co_filename, frame.f_lineno)
 
 
-def user_stack_level() -> int:
-    """The `stacklevel` at which the caller's warning points at the innermost caller outside zyxf."""
-    frame, level = sys._getframe(1), 1
+def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the innermost caller outside zyxf."""
+    global warning_count
+    warning_count += 1
+    frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    return level
+    warnings.warn(message, category, stacklevel=level)
 
 
 @contextlib.contextmanager

@@ -1,12 +1,11 @@
 """Checks the arguments of lax functions, which neither promote dtypes nor broadcast ranks."""
 
 import operator
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 from zyxf.core.array import Array, is_array_like, not_an_array
-from zyxf.core.source import user_stack_level
+from zyxf.core.source import warn_user
 from zyxf.core.tracing import to_array
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, Shape, SymbolicDim, provably_lt
@@ -86,5 +85,5 @@ def requested_dtype(name: str, description: Any) -> DType:
     dtype, full_width = dtypes.canonical(description), dtypes.as_dtype(description)
     if dtype != full_width and description is not int and description is not float:
         message = f"[{name}] {full_width} is narrowed to {dtype}. To keep it, set ZYXF_ENABLE_X64=1."
-        warnings.warn(message, stacklevel=user_stack_level())
+        warn_user(message)
     return dtype

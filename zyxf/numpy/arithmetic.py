@@ -9,6 +9,7 @@ import numpy as np
 from zyxf import lax
 from zyxf.core import ops
 from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.scalar_ops import ScalarOp
@@ -40,6 +41,7 @@ def positive(x: Any, /) -> Array:
     return as_array("positive", x)
 
 
+@with_shortcuts
 def absolute(x: Any, /) -> Array:
     x = as_array("absolute", x)
     return x if dtypes.kind(x.dtype) in "bu" else ops.elementwise(scalar.ABS, x)
@@ -50,6 +52,7 @@ def fabs(x: Any, /) -> Array:
     return absolute(*promote_inexact("fabs", x))
 
 
+@with_shortcuts
 def square(x: Any, /) -> Array:
     (x,) = promote_numeric("square", x)
     return ops.mul(x, x)
@@ -75,6 +78,7 @@ def fmod(x1: Any, x2: Any, /) -> Array:
     return _truncated_remainder(*operands("fmod", x1, x2, promote_numeric))
 
 
+@with_shortcuts
 def remainder(x1: Any, x2: Any, /) -> Array:
     """The remainder with the sign of the divisor."""
     x, y = operands("remainder", x1, x2, promote_numeric)
@@ -84,6 +88,7 @@ def remainder(x1: Any, x2: Any, /) -> Array:
     return ops.select(_overshoots(left_over, y), ops.add(left_over, y), left_over)
 
 
+@with_shortcuts
 def floor_divide(x1: Any, x2: Any, /) -> Array:
     x, y = operands("floor_divide", x1, x2, promote_numeric)
     if dtypes.kind(x.dtype) == "u":
@@ -118,10 +123,15 @@ def _integer_power(base: Array, exponent: Array) -> Array:
     return result
 
 
+@with_shortcuts
+def _known_power(x: Any, exponent: int) -> Array:
+    return lax.integer_pow(promote_numeric("power", x)[0], exponent)
+
+
 def power(x1: Any, x2: Any, /) -> Array:
     """`x1 ** x2`. A known integer exponent becomes multiplications."""
     if _is_known_integer(x2):
-        return lax.integer_pow(promote_numeric("power", x1)[0], operator.index(x2))
+        return _known_power(x1, operator.index(x2))
     if dtypes.is_float(common_type("power", x1)[0]) and dtypes.is_integer(common_type("power", x2)[0]):
         base, exponent = as_array("power", x1), as_array("power", x2)
         shape = common_shape("power", base.shape, exponent.shape)
@@ -132,6 +142,7 @@ def power(x1: Any, x2: Any, /) -> Array:
     return ops.elementwise(scalar.POW, base, exponent)
 
 
+@with_shortcuts
 def clip(arr: Any, /, min: Any = None, max: Any = None) -> Array:
     """`arr` limited to the range from `min` to `max`, either of which may be None."""
     if min is not None:
@@ -159,10 +170,12 @@ def _to_whole(op: ScalarOp, x: Any) -> Array:
     return x if dtypes.kind(x.dtype) in "biu" else ops.elementwise(op, x)
 
 
+@with_shortcuts
 def floor(x: Any, /) -> Array:
     return _to_whole(scalar.FLOOR, x)
 
 
+@with_shortcuts
 def ceil(x: Any, /) -> Array:
     return _to_whole(scalar.CEIL, x)
 
@@ -179,6 +192,7 @@ def rint(x: Any, /) -> Array:
     return ops.cast(x, default_float()) if dtypes.kind(x.dtype) in "biu" else ops.elementwise(scalar.RINT, x)
 
 
+@with_shortcuts
 def round(a: Any, decimals: int = 0, out: None = None) -> Array:
     """Round to a number of decimal places. Ties go to the even neighbour."""
     refuse_out("round", out)

@@ -9,6 +9,7 @@ from zyxf import lax
 from zyxf.core import ops
 from zyxf.core.array import Array, from_numpy, is_array_like
 from zyxf.core.placement import place
+from zyxf.core.shortcuts import with_shortcuts
 from zyxf.core.tracing import to_array
 from zyxf.graph import dtypes
 from zyxf.graph.dims import SymbolicDim, product
@@ -105,6 +106,7 @@ def copy(a: Any, order: str | None = None) -> Array:
     return array(as_array("copy", a), order=order)
 
 
+@with_shortcuts
 def astype(x: Any, dtype: Any, /, *, copy: bool = False, device: Device | None = None) -> Array:
     """`x` converted to `dtype`. Floats saturate when they become integers, and NaN becomes 0."""
     result = ops.cast(as_array("astype", x), dtype_or(dtype, default_float()))

@@ -8,6 +8,7 @@ import numpy as np
 
 from zyxf.core import ops
 from zyxf.core.array import Array, ConcreteArray, type_of
+from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph import dims, dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim
@@ -46,15 +47,18 @@ def _filled_like(name: str, a: Any, value: Any, dtype: Any, shape: Any, device: 
     )
 
 
+@with_shortcuts
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
     own, weak = common_type("full", fill_value)
     return _filled("full", shape, fill_value, dtype_or(dtype, own), device, weak and dtype is None)
 
 
+@with_shortcuts
 def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
     return _filled("zeros", shape, 0, dtype_or(dtype, default_float()), device)
 
 
+@with_shortcuts
 def ones(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
     return _filled("ones", shape, 1, dtype_or(dtype, default_float()), device)
 

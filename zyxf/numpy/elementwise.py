@@ -5,6 +5,7 @@ from typing import Any, Protocol, TypeVar
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph import dtypes
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.numpy.arguments import common_shape
@@ -34,7 +35,7 @@ def operands(name: str, x1: Any, x2: Any, promoter: Promoter = promote) -> tuple
 def _named(name: str, function: Function) -> Function:
     function.__name__ = function.__qualname__ = name
     function.__module__ = "zyxf.numpy"
-    return function
+    return with_shortcuts(function)
 
 
 def unary(name: str, op: ScalarOp, promoter: Promoter = promote) -> Unary:

@@ -1,13 +1,13 @@
 """`x.at[index]`: reads with options, and updates that return a new array."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 from zyxf import errors
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.core.source import user_stack_level
+from zyxf.core.shortcuts import with_shortcuts
+from zyxf.core.source import warn_user
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.scalar_ops import ScalarOp
@@ -28,11 +28,10 @@ def _working_values(name: str, x: Array, values: Any, selection: Selection, comb
     values = asarray(values) if isinstance(values, list | tuple) else values
     dtype, _ = common_type(name, x, values)
     if dtype != x.dtype:
-        warnings.warn(
+        warn_user(
             f"[{name}] Values of type {as_array(name, values).type} may not fit in {x.dtype}, which the "
             "result keeps. Convert one of the two with astype.",
             FutureWarning,
-            stacklevel=user_stack_level(),
         )
     values = convert(name, values, dtype if combines else x.dtype, x.weak_type)
     if broadcast_shapes(values.shape, selection.shape) != selection.shape:
@@ -48,6 +47,20 @@ def _update_method(
 ) -> Callable[..., Array]:
     name = f"at[].{method}"
 
+    @with_shortcuts
+    def updated(array: Array, index: Any, values: Any, mode: Any, unique: bool, wrap_negative: bool) -> Array:
+        selection, mode = parse_index(array.shape, index), parse_mode(name, mode, "drop")
+
+        def scatter(op: ScalarOp | None, x: Array) -> Array:
+            updates = _working_values(name, x, values, selection, combines=op is not None)
+            if op is scalar.SUB:
+                op, updates = scalar.ADD, ops.neg(updates)
+            target = ops.cast(x, updates.dtype, x.weak_type)
+            result = write(op, target, selection, updates, mode, unique, wrap_negative)
+            return ops.cast(result, x.dtype, x.weak_type)
+
+        return update(array, scatter)
+
     def function(
         self: "IndexedArray",
         values: Any,
@@ -59,17 +72,7 @@ def _update_method(
         wrap_negative_indices: bool = True,
     ) -> Array:
         require_unset(name, out_sharding=out_sharding)
-        selection, mode = parse_index(self.array.shape, self.index), parse_mode(name, mode, "drop")
-
-        def scatter(op: ScalarOp | None, x: Array) -> Array:
-            updates = _working_values(name, x, values, selection, combines=op is not None)
-            if op is scalar.SUB:
-                op, updates = scalar.ADD, ops.neg(updates)
-            target = ops.cast(x, updates.dtype, x.weak_type)
-            result = write(op, target, selection, updates, mode, unique_indices, wrap_negative_indices)
-            return ops.cast(result, x.dtype, x.weak_type)
-
-        return update(self.array, scatter)
+        return updated(self.array, self.index, values, mode, unique_indices, wrap_negative_indices)
 
     function.__name__, function.__qualname__, function.__doc__ = method, f"IndexedArray.{method}", summary
     return function

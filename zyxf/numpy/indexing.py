@@ -4,6 +4,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.types import broadcast_shapes, without_axes
@@ -17,11 +18,13 @@ from zyxf.numpy.promotion import as_array
 __all__ = ["IndexHelper", "getitem", "take", "take_along_axis"]
 
 
+@with_shortcuts
 def getitem(x: Array, index: Any) -> Array:
     """`x[index]`, by NumPy's rules, except that positions out of range are clamped."""
     return read(x, parse_index(x.shape, index))
 
 
+@with_shortcuts
 def take(
     a: Any,
     indices: Any,

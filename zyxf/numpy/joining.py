@@ -8,6 +8,7 @@ import numpy as np
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph.dims import Dim, provably_lt
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy.arguments import as_dim, as_dims, is_sequence, refuse_out, replaced, require_rank
@@ -41,6 +42,7 @@ def _join(name: str, pieces: Sequence[Array], axis: int) -> Array:
     return pieces[0]
 
 
+@with_shortcuts
 def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
     """Join arrays along an axis that they have. With no axis they are flattened first."""
     pieces = _pieces("concatenate", arrays, dtype)
@@ -55,6 +57,7 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Array:
     return concatenate(promote("append", arr, values), axis)
 
 
+@with_shortcuts
 def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Array:
     """Join arrays of one shape along a new axis."""
     refuse_out("stack", out)

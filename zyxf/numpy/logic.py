@@ -5,6 +5,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.numpy.arguments import common_shape, refuse_out
@@ -37,19 +38,23 @@ left_shift = binary("left_shift", scalar.SHIFT_LEFT, promote_numeric)
 right_shift = binary("right_shift", scalar.SHIFT_RIGHT, promote_numeric)
 
 
+@with_shortcuts
 def greater(x: Any, y: Any, /) -> Array:
     return ops.lt(*reversed(operands("greater", x, y)))
 
 
+@with_shortcuts
 def greater_equal(x: Any, y: Any, /) -> Array:
     return ops.le(*reversed(operands("greater_equal", x, y)))
 
 
+@with_shortcuts
 def isnan(x: Any, /) -> Array:
     x = as_array("isnan", x)
     return ops.ne(x, x)
 
 
+@with_shortcuts
 def isfinite(x: Any, /) -> Array:
     return ops.lt(absolute(*promote_inexact("isfinite", x)), math.inf)
 
@@ -100,6 +105,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Array:
     return _everywhere(_or_both_nan(same, x, y) if equal_nan else same)
 
 
+@with_shortcuts
 def where(
     condition: Any, x: Any = None, y: Any = None, /, *, size: Any = None, fill_value: Any = None
 ) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from zyxf.core.array import Array
+from zyxf.core.shortcuts import with_shortcuts
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy.arguments import common_shape, is_sequence, refuse_out, require_rank
 from zyxf.numpy.arithmetic import multiply
@@ -29,6 +30,7 @@ def _summing(
     return contraction.finish(contraction.product(a, b, (a_axes, b_axes), ((), ())))
 
 
+@with_shortcuts
 def dot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """Sum the last axis of `a` against the second to last of `b`, or its only one. Scalars multiply."""
     a, b = promote("dot", a, b)
@@ -49,6 +51,7 @@ def vdot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any =
     return _summing("vdot", a, b, [0], [0], precision, preferred_element_type)
 
 
+@with_shortcuts
 def outer(a: Any, b: Any, out: None = None) -> Array:
     """The matrix of all products of the flattened arrays."""
     refuse_out("outer", out)
@@ -87,6 +90,7 @@ def _stacked_product(
     return contraction.run(terms, (*range(-rank, 0), *(a_core + b_core).replace("k", "")), [(0, 1)])
 
 
+@with_shortcuts
 def matmul(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """The matrix product of the last two axes. Other axes broadcast, and either side may be a vector."""
     a, b = promote("matmul", a, b)

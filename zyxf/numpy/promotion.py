@@ -1,10 +1,10 @@
 """Turns arguments into arrays of one dtype."""
 
-import warnings
 from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array, is_array_like, type_of
+from zyxf.core.source import warn_user
 from zyxf.core.tracing import to_array
 from zyxf.graph import dtypes
 from zyxf.graph.dtypes import DType
@@ -87,7 +87,7 @@ def dtype_or(requested: Any, default: DType) -> DType:
     dtype = dtypes.canonical(requested)
     if requested is not int and requested is not float and dtype != (wide := dtypes.as_dtype(requested)):
         remedy = 'Set zyxf.config.update("jax_enable_x64", True) to keep 64 bits.'
-        warnings.warn(f"The requested dtype {wide} is narrowed to {dtype}. {remedy}", stacklevel=3)
+        warn_user(f"The requested dtype {wide} is narrowed to {dtype}. {remedy}")
     return dtype
 
 

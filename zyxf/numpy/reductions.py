@@ -6,6 +6,7 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.array import scalar as scalar_array
+from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import product, provably_lt
@@ -60,6 +61,7 @@ def _total_dtype(dtype: DType, promote_integers: bool) -> DType:
     return dtypes.INT32 if dtype is dtypes.BOOL else dtype
 
 
+@with_shortcuts
 def sum(
     a: Any,
     axis: Any = None,
@@ -75,6 +77,7 @@ def sum(
     return _reduce("sum", scalar.ADD, x, axes, keepdims, where, initial)
 
 
+@with_shortcuts
 def prod(
     a: Any,
     axis: Any = None,
@@ -99,12 +102,14 @@ def _extreme(op: ScalarOp, a: Any, axis: Any, out: None, keepdims: bool, initial
     return _reduce(op.name, op, x, axes, keepdims, where, initial)
 
 
+@with_shortcuts
 def max(
     a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
 ) -> Array:
     return _extreme(scalar.MAX, a, axis, out, keepdims, initial, where)
 
 
+@with_shortcuts
 def min(
     a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
 ) -> Array:
@@ -117,11 +122,13 @@ def ptp(a: Any, axis: Any = None, out: None = None, keepdims: bool = False) -> A
     return ops.sub(max(x, axes, keepdims=keepdims), min(x, axes, keepdims=keepdims))
 
 
+@with_shortcuts
 def all(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None) -> Array:
     x, axes = _operand("all", a, axis, out)
     return _reduce("all", scalar.AND, ops.cast(x, dtypes.BOOL), axes, keepdims, where)
 
 
+@with_shortcuts
 def any(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None) -> Array:
     x, axes = _operand("any", a, axis, out)
     return _reduce("any", scalar.OR, ops.cast(x, dtypes.BOOL), axes, keepdims, where)
@@ -145,6 +152,7 @@ def _average(name: str, x: Array, axes: Axes, keepdims: bool, where: Any) -> Arr
     )
 
 
+@with_shortcuts
 def mean(
     a: Any,
     axis: Any = None,
@@ -184,6 +192,7 @@ def _lost_freedom(name: str, ddof: Any, correction: Any) -> Any:
     return ddof if correction is None else correction
 
 
+@with_shortcuts
 def var(
     a: Any,
     axis: Any = None,
@@ -202,6 +211,7 @@ def var(
     return ops.cast(_variance("var", x, axes, dtype, ddof, keepdims, where, mean), dtype)
 
 
+@with_shortcuts
 def std(
     a: Any,
     axis: Any = None,
@@ -231,6 +241,7 @@ def _accumulate(name: str, op: ScalarOp, a: Any, axis: int | None, dtype: Any, o
     return ops.cumulative(op, ops.cast(x, dtype), normalize_axis(axis or 0, x, name))
 
 
+@with_shortcuts
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     return _accumulate("cumsum", scalar.ADD, a, axis, dtype, out)
 

@@ -6,6 +6,7 @@ from typing import Any
 from zyxf import errors, lax
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim, product
@@ -37,11 +38,13 @@ def _position_of(
     return ops.reshape(position, [1 if axis is None or i == along else n for i, n in enumerate(a.shape)])
 
 
+@with_shortcuts
 def argmax(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
     """The position of the first maximum, or of the first NaN."""
     return _position_of("argmax", lax.argmax, a, axis, out, keepdims)
 
 
+@with_shortcuts
 def argmin(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
     """The position of the first minimum, or of the first NaN."""
     return _position_of("argmin", lax.argmin, a, axis, out, keepdims)
@@ -54,6 +57,7 @@ def _refuse_numpy_options(name: str, kind: None, order: None) -> None:
         )
 
 
+@with_shortcuts
 def sort(
     a: Any,
     axis: int | None = -1,
@@ -69,6 +73,7 @@ def sort(
     return ops.flip(lax.sort(x, axis, stable), [axis] if descending else [])
 
 
+@with_shortcuts
 def argsort(
     a: Any,
     axis: int | None = -1,

@@ -5,6 +5,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph.dims import Shape, exact_quotient, product
 from zyxf.graph.types import without_axes
 from zyxf.lax.axes import normalize_axes, normalize_axis
@@ -26,6 +27,7 @@ def _with_inferred_size(x: Array, shape: Shape) -> Shape:
     return replaced(shape, axis, size)
 
 
+@with_shortcuts
 def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
     """The same elements in a new shape, in which one size may be -1."""
     x = as_array("reshape", a)
@@ -45,6 +47,7 @@ def ravel(a: Any, order: str = "C") -> Array:
     return reshape(x, (x.size,), order)
 
 
+@with_shortcuts
 def squeeze(a: Any, axis: Any = None) -> Array:
     """Remove axes of size 1: the given ones, or all of them."""
     x = as_array("squeeze", a)
@@ -56,6 +59,7 @@ def squeeze(a: Any, axis: Any = None) -> Array:
     return ops.reshape(x, without_axes(x.shape, axes))
 
 
+@with_shortcuts
 def expand_dims(a: Any, axis: Any) -> Array:
     """Add axes of size 1, at these positions of the result."""
     x = as_array("expand_dims", a)
@@ -71,6 +75,7 @@ def expand_dims(a: Any, axis: Any) -> Array:
     return ops.reshape(x, [1 if position in axes else next(sizes) for position in range(rank)])
 
 
+@with_shortcuts
 def transpose(a: Any, axes: Sequence[int] | None = None) -> Array:
     """Put the axes in the given order, by default the reverse one."""
     x = as_array("transpose", a)
@@ -90,6 +95,7 @@ def matrix_transpose(x: Any, /) -> Array:
     return ops.swap_last_axes(x)
 
 
+@with_shortcuts
 def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
     x = as_array("swapaxes", a)
     try:
@@ -99,6 +105,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
     return ops.transpose(x, [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)])
 
 
+@with_shortcuts
 def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     """Move axes to new positions. The others keep their order."""
     x = as_array("moveaxis", a)
@@ -113,6 +120,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     return ops.transpose(x, [moved[axis] if axis in moved else next(staying) for axis in range(x.ndim)])
 
 
+@with_shortcuts
 def broadcast_to(array: Any, shape: Any) -> Array:
     return ops.broadcast_to(as_array("broadcast_to", array), as_shape("broadcast_to", shape))
 
