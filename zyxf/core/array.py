@@ -246,6 +246,8 @@ def scalar(value: Any, dtype: DType, weak: bool = False) -> Array:
     storage = dtypes.storage(dtype)
     if type(value) is int and storage.kind in "iu":
         contents = np.asarray(value % 2**64, np.uint64).astype(storage)
+    elif type(value) is float and storage is dtypes.FLOAT32 and 1e-30 < abs(value) < 1e30:
+        contents = np.array(value, storage)
     else:
         with np.errstate(all="ignore"):
             contents = np.asarray(value).astype(storage)

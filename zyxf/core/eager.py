@@ -1,6 +1,7 @@
 """Runs primitives and compiled graphs on concrete arrays."""
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from zyxf.core.source import user_line
 from zyxf.graph import calls, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
-from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.dims import Dim
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.nodes import Graph, Primitive, Value, structure_key, subgraphs
 from zyxf.graph.opaque import BARRIER
@@ -42,8 +43,11 @@ def committed_device(arrays: Sequence[ConcreteArray]) -> Device | None:
 def run_primitive(
     primitive: Primitive, operands: Sequence[ConcreteArray], params: Mapping[str, Any]
 ) -> list[Array]:
-    operand_types = tuple(operand.type for operand in operands)
-    types = primitive.result_types(list(operand_types), params)
+    operand_types = tuple([operand.type for operand in operands])
+    if isinstance(primitive, ScalarOp):
+        types = _scalar_op_types(primitive, operand_types)
+    else:
+        types = primitive.result_types(list(operand_types), params)
     committed = committed_device(operands)
     device = committed or default_device()
     if primitive is calls.JIT:
@@ -53,10 +57,7 @@ def run_primitive(
         return run_executable(executable, operands, types, committed)
     if primitive is BARRIER:
         return list(operands)
-    scalars_at_hand = all(x.host is not None for x in operands) and not any(
-        type.shape for type in (*operand_types, *types)
-    )
-    if device.shares_host_memory or primitive.several_results or scalars_at_hand:
+    if device.shares_host_memory or primitive.several_results or _are_scalars_at_hand(operands, types):
         contents = [operand.read() for operand in operands]
         if isinstance(primitive, ScalarOp) and _can_fill(primitive, contents[-1].dtype, types[0]):
             with np.errstate(all="ignore"):
@@ -76,9 +77,19 @@ def run_primitive(
     return run_executable(executable, operands, types, committed, sizes)
 
 
+@functools.lru_cache(maxsize=4096)
+def _scalar_op_types(op: ScalarOp, operand_types: tuple[ArrayType, ...]) -> tuple[ArrayType, ...]:
+    return op.result_types(list(operand_types), {})
+
+
+def _are_scalars_at_hand(operands: Sequence[ConcreteArray], results: Sequence[ArrayType]) -> bool:
+    return all(x.host is not None and not x.shape for x in operands) and not any(t.shape for t in results)
+
+
 def _can_fill(op: ScalarOp, dtype: np.dtype, result: ArrayType) -> bool:
     """Whether the op is one NumPy call whose result is worth placing where a kernel can read it."""
-    is_large = estimate(result.nbytes) >= FEWEST_SHARED_BYTES
+    shape: tuple[Any, ...] = result.shape
+    is_large = math.prod(shape) * result.dtype.itemsize >= FEWEST_SHARED_BYTES
     return is_large and isinstance(op.function, np.ufunc) and dtypes.arithmetic(dtype) == dtype
 
 

@@ -23,6 +23,7 @@ from zyxf.graph.types import ArrayType
 
 T = TypeVar("T")
 FlatFunction = Callable[..., Sequence[Array]]
+_ONLY_CONCRETE = frozenset([ConcreteArray])
 
 
 class _State(threading.local):
@@ -244,10 +245,10 @@ def owner(operands: Sequence[Array]) -> Trace | None:
 
 def apply(primitive: Primitive, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
     """Record the primitive, or run it now if no trace owns it."""
-    operands = [live(operand) for operand in operands]
-    trace = owner(operands)
-    if trace is not None:
-        return trace.record(primitive, operands, params)
+    if state.stack or not _ONLY_CONCRETE.issuperset(map(type, operands)):
+        operands = [live(operand) for operand in operands]
+        if (trace := owner(operands)) is not None:
+            return trace.record(primitive, operands, params)
     if isinstance(primitive, calls.Call) and primitive is not calls.JIT:
         return replay(params["body"], operands)
     return eager.run_primitive(primitive, operands, params)  # type: ignore[arg-type]

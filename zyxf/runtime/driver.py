@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from zyxf.graph.nodes import Graph
-from zyxf.lower.plan import Kernel
+from zyxf.lower.plan import Kernel, Plan
 from zyxf.lower.target import Target
 from zyxf.runtime.collector import rare_collections
 from zyxf.runtime.commands import Launcher, Recorder
@@ -114,6 +114,9 @@ class DriverDevice(Device):
         if self.pool.idle_bytes:
             with self.active:
                 self.pool.release()
+
+    def before_first_run(self, plan: Plan) -> None:
+        """A chance to start what would otherwise wait for each kernel's first launch."""
 
     def out_of_memory(self, nbytes: int) -> MemoryError:
         return MemoryError(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from zyxf.errors import DeviceError
-from zyxf.lower.plan import Kernel, program_source
+from zyxf.lower.plan import Kernel, Plan, program_source
 from zyxf.lower.target import Target
 from zyxf.runtime import cache
 from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, PAGE, aligned_bytes
@@ -20,6 +20,7 @@ from zyxf.runtime.device import Buffer, Device, DriverWarning
 from zyxf.runtime.driver import DriverDevice, Place, PooledBuffer
 from zyxf.runtime.opencl_drivers import installed_drivers, loading_only
 from zyxf.runtime.opencl_verdicts import verdict_on
+from zyxf.runtime.pocl_warming import start_helpers
 from zyxf.runtime.pool import Block
 
 # pyopencl reads this on import. Its own caches would repeat zyxf's, and they need a writable home.
@@ -206,9 +207,7 @@ class OpenCLDevice(DriverDevice):
         handle = self.handle
         with self.active:
             context = self.context
-        # Subgroups are all that needs more than OpenCL C 1.2.
-        standard = f"{min(_major_version(handle), 3)}.0" if "sub_group_reduce" in source else "1.2"
-        options = [*self._options, f"-cl-std=CL{standard}"]
+        options = self._options_for(source)
         if _is_pocl(handle.platform):
             # Asking PoCL for a binary triples its compile time, so it keeps its own, in the same folder.
             return self._build(cl.Program(context, source), options)
@@ -220,6 +219,17 @@ class OpenCLDevice(DriverDevice):
         program = self._build(cl.Program(context, source), options)
         cache.save(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
         return program
+
+    def _options_for(self, source: str) -> list[str]:
+        # Subgroups are all that needs more than OpenCL C 1.2.
+        standard = f"{min(_major_version(self.handle), 3)}.0" if "sub_group_reduce" in source else "1.2"
+        return [*self._options, f"-cl-std=CL{standard}"]
+
+    def before_first_run(self, plan: Plan) -> None:
+        if self.compiles_at_first_launch and self.shares_host_memory and os.name == "posix":
+            source = program_source({kernel.name: kernel for kernel in plan.kernels}.values())
+            names = {"platform": self.handle.platform.version, "device": self.handle.name}
+            start_helpers(plan, {"source": source, "options": self._options_for(source), **names})
 
     def _build(self, program: Any, options: list[str]) -> Any:
         try:

@@ -83,6 +83,8 @@ class PlanRunner(Executable):
         binding, recorder = self._direct.get(key), self.device.recorder
         recurring = partial(ReplayBinder, recorder) if recorder is not None else self.device.recurring_binder
         if binding is None:
+            if not self._direct:
+                self.device.before_first_run(self.plan)
             if len(self._direct) >= MOST_BINDINGS:
                 self._direct.clear()
                 self._replayed.clear()
