@@ -121,23 +121,21 @@ def gpt_step(setting: Setting) -> Variants:
     heads = gpt_layers_and_heads(setting)[1]
     dtype = torch.bfloat16 if setting.gpu else torch.float32
 
-    def step(run_block: Any, run_head: Any, params: Any, tokens: Tensor, targets: Tensor) -> Any:
-        old, structure = tree.flatten(params)
-        leaves = [leaf.detach().requires_grad_() for leaf in old]
-        params = tree.unflatten(structure, leaves)
+    def loss_of(params: Any, tokens: Tensor, targets: Tensor) -> Tensor:
         x = (functional.embedding(tokens, params["words"]) + params["positions"]).to(dtype)
         for block in params["blocks"]:
-            x = run_block(x, block, heads)
-        loss = run_head(x, params["final_norm"], params["words"], targets)
+            x = _gpt_block(x, block, heads)
+        return _gpt_head(x, params["final_norm"], params["words"], targets)
+
+    def step(forward: Any, params: Any, tokens: Tensor, targets: Tensor) -> Any:
+        old, structure = tree.flatten(params)
+        leaves = [leaf.detach().requires_grad_() for leaf in old]
+        loss = forward(tree.unflatten(structure, leaves), tokens, targets)
         # What `torch.optim.SGD` calls, but out of place, since the inputs are used again.
         new = torch._foreach_add(old, torch.autograd.grad(loss, leaves), alpha=-LEARNING_RATE)
         return loss.detach(), tree.unflatten(structure, new)
 
-    return {
-        "eager": partial(step, _gpt_block, _gpt_head),
-        # One compiled block serves every layer, which keeps the compile short.
-        "compiled": partial(step, _compile(_gpt_block), _compile(_gpt_head)),
-    }
+    return {name: partial(step, forward) for name, forward in _eager_and_compiled(loss_of).items()}
 
 
 @workload

@@ -125,7 +125,7 @@ def test_a_convolution_on_the_tensor_cores_stores_no_padding():
     x, w = (zyxf.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in ((64, 31, 31, 64), (3, 3, 64, 96)))
     convolve = functools.partial(lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
     plan = plan_of(lambda x, w: nn.relu(convolve(x, w, (1, 1), "SAME")), x, w, target=H100)
-    assert len(plan.kernels) == 1 and plan.kernels[0].source.count("shared.global") == 2
+    assert len(plan.kernels) == 1 and "fetched" not in plan.kernels[0].source
 
 
 def test_a_summed_quotient_of_float16_takes_no_reciprocal_in_float16():
