@@ -90,7 +90,7 @@ def row(run: Run, name: str) -> str:
 def summary(run: Run) -> list[str]:
     """Sentences on the workloads that passed. A total appears only if every one of them has its part."""
     passed = [result for result in run["workloads"].values() if result["passed"]]
-    label = run["peer"] + " with `--odd`" * run["odd"]
+    label = run["peer"] + " with `--odd`" * run["odd"] + " with `--portable`" * run.get("portable", False)
     lines = []
     if passed:
         mean = statistics.geometric_mean(result["speedup"] for result in passed)

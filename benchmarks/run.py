@@ -56,6 +56,7 @@ def _time_all(
         "peer": peer.name,
         "peer_version": peer.version,
         "odd": setting.odd,
+        "portable": options.portable,
         "workloads": results,
     }
 
@@ -81,11 +82,19 @@ def _time_all(
     return len(passed) == len(results)
 
 
+def _do_without_tensor_cores(device: Any) -> None:
+    if device.backend == "numpy" or device.target.matrix_unit is None:
+        sys.exit(f"--portable changes nothing on {device!r}, which has no tensor cores.")
+    device.target = dataclasses.replace(device.target, matrix_unit=None, dynamic_local_bytes=0)
+
+
 def main(words: Sequence[str] | None = None) -> int:
     """The exit status is 1 if a workload raised, disagreed with the peer, or did not repeat its bits."""
     options = parse_options(words)
     with compile_caches(options.cache):
         setting = Setting(gpu=zyxf.default_backend() == "gpu", odd=options.odd)
+        if options.portable:
+            _do_without_tensor_cores(zyxf.devices()[0])
         peer, subject = start_peer(options.peer, setting.gpu), JaxLike("zyxf", zyxf)
         names = list(dict.fromkeys(options.names or peer.workloads))
         if missing := [name for name in names if name not in peer.workloads]:

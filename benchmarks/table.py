@@ -41,7 +41,7 @@ def _warm(result: Result) -> str:
     return report.seconds(result["warm_first_call_seconds"]) if "warm_first_call_seconds" in result else ""
 
 
-def markdown(plain: Run, odd: Run | None, torch: Run | None) -> str:
+def markdown(plain: Run, odd: Run | None, torch: Run | None, portable: Run | None = None) -> str:
     """The table between its hardware and its totals. A column with nothing measured is left out."""
     names = list(plain["workloads"])
     candidates = [
@@ -50,6 +50,7 @@ def markdown(plain: Run, odd: Run | None, torch: Run | None) -> str:
         _Column("PyTorch, ms", torch, _time("peer")),
         _Column("Speed, x JAX", plain, lambda result: f"**{_speed(result)}**"),
         _Column("With `--odd`", odd, _speed),
+        _Column("With `--portable`", portable, _speed),
         _Column("Speed, x PyTorch", torch, _speed),
         _Column("First call, s: zyxf / JAX", plain, _pair("first_call_seconds", report.seconds)),
         _Column("Warm first call, s", plain, _warm),
@@ -65,6 +66,11 @@ def markdown(plain: Run, odd: Run | None, torch: Run | None) -> str:
         "|---|" + "--:|" * len(columns),
         *(f"| {name} | {' | '.join(column.cell(name) for column in columns)} |" for name in names),
         "",
-        *(f"- {sentence}" for run in (plain, odd, torch) if run for sentence in report.summary(run)),
+        *(
+            f"- {sentence}"
+            for run in (plain, odd, portable, torch)
+            if run
+            for sentence in report.summary(run)
+        ),
     ]
     return "\n".join(lines) + "\n"

@@ -14,7 +14,7 @@ from zyxf.graph.dims import Dim, Shape, SymbolicDim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Primitive
 from zyxf.graph.scalar_ops import ScalarOp
-from zyxf.graph.types import ArrayType
+from zyxf.graph.types import ArrayType, replaced
 
 
 def _apply(primitive: Primitive, *operands: Array, **params: Any) -> Array:
@@ -119,12 +119,10 @@ def slice(x: Array, starts: Iterable[Dim], shape: Iterable[Dim], strides: Iterab
 
 
 def slice_axis(x: Array, axis: int, start: Dim, size: Dim, stride: int = 1) -> Array:
-    def only_here(here: Any, elsewhere: Sequence[Any]) -> list[Any]:
-        return [*elsewhere[:axis], here, *elsewhere[axis + 1 :]]
-
     if start == 0 and size == x.shape[axis]:
         return x
-    return slice(x, only_here(start, [0] * x.ndim), only_here(size, x.shape), only_here(stride, [1] * x.ndim))
+    starts, strides = replaced([0] * x.ndim, axis, start), replaced([1] * x.ndim, axis, stride)
+    return slice(x, starts, replaced(x.shape, axis, size), strides)
 
 
 def pad(x: Array, fill: Any, starts: Iterable[Dim], shape: Iterable[Dim], strides: Iterable[int]) -> Array:

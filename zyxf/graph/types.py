@@ -1,6 +1,7 @@
 """The type of an array: its shape, its dtype, and whether that dtype is weak."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from zyxf.graph.dims import Dim, Shape, product
 from zyxf.graph.dtypes import DType
@@ -50,6 +51,10 @@ def broadcast_shapes(*shapes: Shape) -> Shape | None:
 
 def without_axes(shape: Shape, axes: tuple[int, ...]) -> Shape:
     return tuple(dim for axis, dim in enumerate(shape) if axis not in axes)
+
+
+def replaced(items: Sequence[Any], position: int, item: Any) -> tuple[Any, ...]:
+    return (*items[:position], item, *items[position + 1 :])
 
 
 def other_axes(rank: int, axes: tuple[int, ...]) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, Shape, provably_lt
-from zyxf.graph.types import inverse_permutation, other_axes, without_axes
+from zyxf.graph.types import inverse_permutation, other_axes, replaced, without_axes
 from zyxf.lax.axes import normalize_axis
 from zyxf.lax.operands import as_operand, as_shape, of_one_dtype
 
@@ -81,12 +81,8 @@ def _write(name: str, x: Array, update: Array, starts: Any, allow_negative: Any)
     return ops.scatter(None, x, ops.transpose(update, order), indices, axes, unique=True)
 
 
-def _only_at(axis: int, here: Any, elsewhere: Sequence[Any]) -> tuple[Any, ...]:
-    return (*elsewhere[:axis], here, *elsewhere[axis + 1 :])
-
-
 def _read_along(name: str, x: Array, start: Any, size: Any, axis: int, allow_negative: bool) -> Array:
-    return _read(name, x, _only_at(axis, start, [0] * x.ndim), _only_at(axis, size, x.shape), allow_negative)
+    return _read(name, x, replaced([0] * x.ndim, axis, start), replaced(x.shape, axis, size), allow_negative)
 
 
 def dynamic_slice(
@@ -140,7 +136,7 @@ def dynamic_update_slice_in_dim(
     """`dynamic_update_slice` from `start_index` along one axis, and from 0 along the others."""
     name = "dynamic_update_slice_in_dim"
     x, update = of_one_dtype(name, (operand, update))
-    starts = _only_at(normalize_axis(axis, x, name), start_index, [0] * x.ndim)
+    starts = replaced([0] * x.ndim, normalize_axis(axis, x, name), start_index)
     return _write(name, x, update, starts, allow_negative_indices)
 
 
@@ -153,4 +149,4 @@ def dynamic_update_index_in_dim(
     axis = normalize_axis(axis, x, name)
     if update.ndim == x.ndim - 1:
         update = ops.reshape(update, (*update.shape[:axis], 1, *update.shape[axis:]))
-    return _write(name, x, update, _only_at(axis, index, [0] * x.ndim), allow_negative_indices)
+    return _write(name, x, update, replaced([0] * x.ndim, axis, index), allow_negative_indices)
