@@ -134,7 +134,7 @@ class Expressions:
     def template_context(self) -> dict[str, Any]:
         methods = ("ctype", "number", "apply", "wrapping", "bits", "convert", "call")
         shared = {"d": self.dialect, "ptx": self.target.has_ptx, "dtypes": dtypes, "Type": Type}
-        return {**shared, **{method: getattr(self, method) for method in methods}}
+        return {**shared, "target": self.target, **{method: getattr(self, method) for method in methods}}
 
 
 def _typed(type: Type | np.dtype) -> Type:
