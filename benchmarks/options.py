@@ -23,9 +23,7 @@ def parse_options(words: Sequence[str] | None = None) -> argparse.Namespace:
     if options.compile_only and not options.cache:
         parser.error("--compile-only needs --cache FOLDER to keep what it compiles")
     if options.portable and not options.cache:
-        parser.error(
-            "--portable needs --cache FOLDER, since only default settings time first calls"
-        )
+        parser.error("--portable needs --cache FOLDER, since only default settings time first calls")
     if options.compile_only and options.json:
         parser.error("--compile-only has no results for --json")
     if options.json and not options.json.parent.is_dir():
