@@ -12,6 +12,7 @@ from zyxf.graph.convolution import Sweep, decompose, patches
 from zyxf.graph.dims import Shape, estimate, product
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Value
+from zyxf.lower.access import COPY
 from zyxf.lower.inlining import TargetedInliner
 from zyxf.lower.packing import packed
 from zyxf.lower.products import allows_tensor_cores, is_worth_staging, legalise_matmul
@@ -34,7 +35,7 @@ def legalise_convolution(
     convolution = _Convolution(graph, dtype, precision)
     if product(kernel.type.shape[1:-1]) == 0:
         return convolution.windowed(x, kernel, shape, Sweep(**sweep))
-    if estimate(product(kernel.type.shape[1:-2])) > estimate(product(shape)) and graph.target.is_gpu:
+    if estimate(product(kernel.type.shape[1:-2])) > estimate(product(shape)):
         return convolution.exchanged(x, kernel, shape, Sweep(**sweep))
     if _has_phases(x, kernel, shape, Sweep(**sweep), graph.target.compute_units):
         return convolution.by_phases(x, kernel, shape, Sweep(**sweep))
@@ -74,6 +75,9 @@ class _Convolution:
         groups, *taps, inputs, outputs = kernel.type.shape
         batch, depth = x.type.shape[1], inputs * product(taps)
         images = graph.transpose(x, (0, last, *range(2, last), 1))
+        if not graph.target.is_gpu:
+            # Padding them again takes little time, and keeping the forward pass's would take much memory.
+            images = graph.emit(COPY, images)
         images = self._in_vectors(images, batch * product(shape), depth, outputs)
         channels = images.type.shape[-1]
         sweep = sweep._replace(strides=sweep.kernel_dilations, kernel_dilations=sweep.strides)

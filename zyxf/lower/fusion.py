@@ -172,6 +172,9 @@ class _Fuser:
             return False
         if pads_with_zeros(node, self.producers.get) and all(u.is_staged and u.is_windowed for u in uses):
             return True
+        if not self.target.is_gpu and any(use.is_windowed for use in uses):
+            # A CPU reads the windows of a stored array in place, but would have to pack any others.
+            return False
         recipe = self.recipes[node.result]
         # One that is far larger than its sources is dearer to store.
         sources = sum(estimate(leaf.type.size) for leaf in recipe.leaves)

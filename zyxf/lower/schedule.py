@@ -20,6 +20,7 @@ from zyxf.lower.loops.motion import optimise_control_flow
 from zyxf.lower.memory import SlotTable, plan_memory, storage_bytes
 from zyxf.lower.ordering import updates_last
 from zyxf.lower.plan import Plan, Step
+from zyxf.lower.sequences import merge_small_steps
 from zyxf.lower.target import Target
 
 
@@ -29,7 +30,8 @@ def lower(graph: Graph, target: Target, donated: Collection[int] = ()) -> Plan:
     legal = legalise(optimise_control_flow(graph, target), target)
     schedule = Schedule(legal, target, table, range(len(graph.inputs)), donated)
     outputs = schedule.place_outputs(sorted(donated))
-    return plan_memory(schedule.steps(), table, outputs, target.has_pointers)
+    plan = plan_memory(schedule.steps(), table, outputs, target.has_pointers)
+    return plan if target.is_gpu else merge_small_steps(plan, target)
 
 
 class Schedule:

@@ -4,8 +4,10 @@ from zyxf.graph import dims
 from zyxf.graph.dims import Dim, Shape, estimate
 from zyxf.lower.target import Target
 
-# A CPU packs a panel of this many rows of the right operand into its own memory.
-CPU_CONTRACTION = 2048
+# A CPU sums a contraction in blocks of a few hundred steps, and at most about this many steps in one chunk.
+_CPU_CONTRACTION = 2**17
+# A CPU's work-item needs about this many sums to pay for packing its operands.
+_CPU_ITEM_SUMS = 2**11
 
 
 def power_of_two(least: int) -> int:
@@ -49,13 +51,22 @@ def cumulative_chunk(shape: Shape, axis: int, target: Target) -> int | None:
 
 def contraction_chunk(batch: Dim, m: Dim, k: Dim, n: Dim, target: Target) -> int | None:
     if not target.is_gpu:
-        if dims.provably_le(k, CPU_CONTRACTION):
-            return None
-        if not isinstance(k, int):
-            return min(power_of_two(estimate(k)), CPU_CONTRACTION)
-        return -(-k // -(-k // CPU_CONTRACTION))
+        return _cpu_contraction_chunk(estimate(batch * m * n), k, target)
     tiles = estimate(batch * dims.ceil_div(m, 64) * dims.ceil_div(n, 64))
     return _chunk(k, 4 * target.compute_units // tiles, 512) if estimate(k) > 4096 else None
+
+
+def _cpu_contraction_chunk(sums: int, k: Dim, target: Target) -> int | None:
+    length = estimate(k)
+    for_cores = min(2 * target.compute_units * _CPU_ITEM_SUMS // sums, length // 2048)
+    count = max(for_cores, -(-length // _CPU_CONTRACTION))
+    if count <= 1:
+        return None
+    if not isinstance(k, int):
+        return power_of_two(length // count)
+    # Chunks that divide the contraction need no padding, and so no copy of the operands.
+    exact = next((more for more in range(count, min(8 * count, k // 256)) if k % more == 0), None)
+    return -(-k // (exact or count)) if exact or k > _CPU_CONTRACTION else None
 
 
 def staged_splits(batch: Dim, m: Dim, slabs: Dim, n: Dim, target: Target) -> int:

@@ -128,3 +128,9 @@ def hoist_from_loops(fragment: Fragment) -> Fragment:
             instruction = dataclasses.replace(instruction, body=Block(inside, instruction.body.yields))
         result.append(instruction)
     return tuple(result)
+
+
+def is_repeatable(fragment: Fragment) -> bool:
+    """Whether running `fragment` twice does the same as once: it loads nothing that it may have stored."""
+    written = {instruction.buffer for instruction in walk(fragment) if isinstance(instruction, ir.Store)}
+    return not any(isinstance(load, ir.Load) and load.buffer in written for load in walk(fragment))

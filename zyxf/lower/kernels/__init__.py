@@ -8,6 +8,7 @@ from zyxf.lower.kernels.cumulative import write_cumulative
 from zyxf.lower.kernels.loops import write_loop
 from zyxf.lower.kernels.maps import write_bundle, write_map
 from zyxf.lower.kernels.matmul import write_matmul
+from zyxf.lower.kernels.panels import write_panels
 from zyxf.lower.kernels.reductions import write_reduction
 from zyxf.lower.kernels.reuse import write_once
 from zyxf.lower.kernels.scatter import write_run_totals, write_scatter
@@ -40,4 +41,6 @@ def _write_afresh(writer: KernelWriter) -> list[Step]:
     group = writer.group
     if isinstance(group, Bundle):
         return write_bundle(writer, group)
+    if not writer.target.is_gpu and group.kind is Kind.MATMUL:
+        return write_panels(writer)
     return write_map(writer) if group.kind is Kind.MAP else WRITERS[group.anchors[0].primitive](writer)

@@ -20,6 +20,8 @@ VECTOR_BYTES = 16
 # Past this many instructions there is enough arithmetic to hide the latency of scalar loads.
 _LONG_FRAGMENT = 200
 _CPU_ITEM_INSTRUCTIONS = 2**17
+# Fewer than this take less time than waking another core, so one work-item does them all.
+_CPU_LAUNCH_INSTRUCTIONS = 2**19
 
 
 class _Part(NamedTuple):
@@ -129,7 +131,9 @@ def _in_rows(writer: KernelWriter, fragment: Fragment, point: Variable, columns:
         # Each step of a loop waits for the last, so two vectors at a time keep more of a core busy.
         width *= 2
     work = sum(len(i.body.body) * 64 if isinstance(i, ir.Loop) else 1 for i in fragment)
-    elements = max(_CPU_ITEM_INSTRUCTIONS // work // width, 1) * width if not target.is_gpu else 1
+    is_small = work * estimate(point.high + 1) <= _CPU_LAUNCH_INSTRUCTIONS
+    instructions = _CPU_LAUNCH_INSTRUCTIONS if is_small else _CPU_ITEM_INSTRUCTIONS
+    elements = -(-instructions // (work * width)) * width if not target.is_gpu else 1
     block_columns = min(elements, 256) if ordered else elements
     block_rows = rows if ordered else max(elements // estimate(columns), 1)
     row, lane = writer.index("row", rows), ix.counter("lane", width)

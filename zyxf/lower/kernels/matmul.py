@@ -15,8 +15,6 @@ from zyxf.lower.plan import Step
 
 # CUDA is asked to leave registers for this many groups, so that one computes while another waits.
 _RESIDENT_GROUPS = 2
-_CPU_TILE_ROWS = 6
-_CPU_ITEM_PRODUCTS = 2**20
 
 
 class Tile(NamedTuple):
@@ -103,7 +101,7 @@ class Product:
 
 
 def write_matmul(writer: KernelWriter) -> list[Step]:
-    return [(_on_gpu if writer.target.is_gpu else _on_cpu)(Product(writer))]
+    return [_on_gpu(Product(writer))]
 
 
 def _choose_tile(product: Product) -> Tile:
@@ -182,47 +180,4 @@ def _on_gpu(product: Product) -> Step:
         resident_groups=_RESIDENT_GROUPS,
         epilogue=epilogue,
         **context,
-    )
-
-
-def _on_cpu(product: Product) -> Step:
-    """A work-item packs one panel of the right operand, then runs a register tile down it."""
-    writer, target = product.writer, product.writer.target
-    width = max(target.vector_width * 4 // product.dtype.itemsize, 2)
-    vectors = 2 if estimate(product.n) > width else 1
-    panel_columns, depth = vectors * width, dims.bounds(product.k)[1]
-    across = dims.ceil_div(product.n, panel_columns)
-    # Each share of the rows packs the panel again, so there are only enough to keep every core busy.
-    shares = -(-4 * target.compute_units // estimate(product.batches * across))
-    least_rows = max(_CPU_ITEM_PRODUCTS // (depth * panel_columns), 8 * _CPU_TILE_ROWS)
-    block_rows = dims.round_up(max(estimate(product.m) // shares + 1, least_rows), _CPU_TILE_ROWS)
-
-    lane, row, k = ix.counter("lane", width), writer.index("row", product.m), writer.index("inner", product.k)
-    panel = Buffer("panel", product.dtype, depth * panel_columns, "register")
-    sums = Buffer("sums", product.dtype, _CPU_TILE_ROWS * panel_columns, "register")
-    factor = Buffer("factor", product.dtype, 1, "register")
-
-    def edge_fragments(column: Index, offset: Index, lane: Variable | None) -> dict[str, Fragment]:
-        sum_slot = writer.index("tile_row", _CPU_TILE_ROWS) * panel_columns + offset
-        pack = product.load(1, column, k, panel, k * panel_columns + offset, lane)
-        return {"pack": pack, "epilogue": product.epilogue(row, column, sums, sum_slot, lane)}
-
-    whole = tail = None
-    if not dims.provably_lt(product.n, width):
-        column = writer.index("vector", product.n // width) * width + ix.of(lane)
-        whole = edge_fragments(column, writer.index("slot", vectors) * width + ix.of(lane), lane)
-    if product.n % width != 0:
-        tail = edge_fragments(writer.index("column", product.n), writer.index("slot", panel_columns), None)
-    down = dims.ceil_div(product.m, block_rows)
-    shape = {
-        "width": width,
-        "vectors": vectors,
-        "tile_rows": _CPU_TILE_ROWS,
-        "block_rows": block_rows,
-        "depth": depth,
-    }
-    context = {"whole": whole, "tail": tail, "load_factor": product.load(0, row, k, factor, ix.ZERO, None)}
-    groups = product.batches * down * across
-    return writer.launch(
-        "matmul_panels", groups, 1, down=down, across=across, **shape, **context, **product.shape
     )

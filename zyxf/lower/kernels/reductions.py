@@ -130,6 +130,9 @@ def _is_dear(node: Node | None) -> bool:
 def _cpu_rows(writer: KernelWriter) -> Step:
     """A work-item takes whole rows, with a vector running along each."""
     rows, columns, width = writer.group.rows, writer.group.columns, writer.target.vector_width
+    if width < 16 and estimate(columns) >= 16 * width:
+        # Each step waits for the last one's total, so two vectors at a time keep more of a core busy.
+        width *= 2
     row, lane, vector = (
         writer.index("row", rows),
         ix.counter("lane", width),

@@ -1,5 +1,6 @@
 """What every kernel needs: its buffers, its fragments checked, and its template rendered into a launch."""
 
+import dataclasses
 import hashlib
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -26,6 +27,11 @@ from zyxf.lower.target import Target
 # Half of what an int holds, which leaves room for a template to round a count up.
 _NARROW_INDEX_LIMIT = 2**30
 _OPS_IN_A_NAME = 3
+
+
+def routine_name(kernel: str) -> str:
+    """The function that does one work-item's share of a CPU's kernel."""
+    return f"{kernel}_item"
 
 
 class KernelWriter:
@@ -105,6 +111,9 @@ class KernelWriter:
             "group_size": group_size,
             "staging_bytes": dynamic_local_bytes,
         }
+        is_routine = not self.target.is_gpu and group_size == 1
+        if is_routine:
+            shared["d"] = dataclasses.replace(shared["d"], group_id="group")
         body = template(skeleton).render(**shared, **context)
         used = dict.fromkeys([*statements.buffers, *(buffer for buffer, _ in mapped)])
         buffers = sorted(used, key=lambda buffer: buffer.writable)
@@ -116,16 +125,14 @@ class KernelWriter:
         signature = (body, group_size, [(b.name, b.dtype) for b in buffers], maps)
         digest = hashlib.sha256(repr(signature).encode())
         name = "_".join([skeleton, *self._notable_ops(), digest.hexdigest()[:8]])
-        definition = template("kernel").render(
-            **shared,
-            name=name,
-            buffers=buffers,
-            sizes=statements.sizes,
-            body=body,
-            maps=maps,
-            resident_groups=context.get("resident_groups"),
-        )
+        shared |= {"name": name, "buffers": buffers, "sizes": statements.sizes, "body": body}
         preamble = (template("prelude").render(**shared) + "\n", *statements.helpers)
+        if is_routine:
+            routine = template("routine").make_module({**shared, "routine": routine_name(name)})
+            preamble += (reindent(str(routine)),)
+            shared["body"] = routine.invocation  # type: ignore[attr-defined]
+        resident_groups = context.get("resident_groups")
+        definition = template("kernel").render(**shared, maps=maps, resident_groups=resident_groups)
         sizes = tuple(statements.sizes)
         counts = group_size, len(buffers), len(sizes), dynamic_local_bytes
         kernel = Kernel(name, preamble, reindent(definition), *counts, maps)

@@ -59,7 +59,7 @@ class Dialect:
             return f"({text})" if np.signbit(number) else text
         bits = dtypes.unsigned(dtype)
         pattern = f"{int(number.view(bits)):#x}u{self.long_suffix * (dtype.itemsize == 8)}"
-        if self is OPENCL:
+        if self is not CUDA:
             return f"as_{self.type_name(dtype)}({pattern})"
         return (
             f"__uint_as_float({pattern})" if dtype == dtypes.FLOAT32 else f"__longlong_as_double({pattern})"

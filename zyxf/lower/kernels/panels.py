@@ -1,0 +1,218 @@
+"""Matrix products on a CPU: blocks that fit the caches, and a tile of registers that runs over them."""
+
+import math
+from typing import Any, NamedTuple
+
+from zyxf.graph import dims
+from zyxf.graph.dims import Dim, estimate
+from zyxf.lower import index as ix
+from zyxf.lower.index import Div, Index, Mod, Variable
+from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.instructions import Buffer, Fragment
+from zyxf.lower.ir.passes import is_repeatable
+from zyxf.lower.kernels.matmul import Product
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.plan import Step
+
+# The rows and vectors of a tile that fits 16 registers, with its relative time for each multiplication.
+_TILES = {(6, 2): 1.0, (4, 3): 1.02, (4, 2): 1.15, (8, 1): 1.3}
+# The packed block of the right operand stays in the second-level cache, beside the sums.
+_PANEL_BYTES = 2**18
+_SUMS_BYTES = 2**17
+_MOST_COLUMNS = 256
+# A contraction up to the first length is one block, so that its sums leave the registers only once.
+_WHOLE_DEPTH = 1024
+_BLOCK_DEPTH = 256
+# Steps further apart than this fall in too few of the cache's sets to be read where they lie.
+_NEAR_BYTES = 256
+# Fewer multiplications than this take less time than waking another core.
+_ITEM_PRODUCTS = 2**21
+_ITEMS_FOR_A_CORE = 4
+
+
+class _InPlace(NamedTuple):
+    """A left operand that needs no packing. Along each `run` of steps, its position is affine."""
+
+    buffer: Buffer
+    of_row: Index
+    of_depth: Index
+    run: int | None
+
+
+class _Blocks(NamedTuple):
+    """What one work-item computes, and how much of the contraction it takes at a time."""
+
+    rows: int
+    columns: int
+    depth: int
+
+
+def write_panels(writer: KernelWriter) -> list[Step]:
+    product = Product(writer)
+    m, n = product.m, product.n
+    width = max(writer.target.vector_width * 4 // product.dtype.itemsize, 2)
+    while width > 2 and dims.provably_lt(n, width):
+        width //= 2
+    tile_rows, vectors = min(_TILES, key=lambda tile: _padded_time(product, width, *tile))
+    in_place = _in_place(product)
+    across_rows = in_place is None and not product.is_contiguous_in_k(0)
+    strip_rows = math.lcm(tile_rows, width) if across_rows else tile_rows
+    depth = _depth(product, in_place, width)
+    blocks = _blocks(product, depth, strip_rows, vectors * width)
+    is_deep = not dims.provably_le(product.k, depth)
+    down, across = dims.ceil_div(m, blocks.rows), dims.ceil_div(n, blocks.columns)
+    sum_rows = blocks.rows if is_deep else tile_rows
+    shape = {"width": width, "vectors": vectors, "tile_rows": tile_rows, "strip_rows": strip_rows}
+    context = {
+        "blocks": blocks,
+        "is_deep": is_deep,
+        "sum_rows": sum_rows,
+        "down": down,
+        "across": across,
+        "in_place": in_place,
+        "across_rows": across_rows,
+        "pack_left": None if in_place else _pack_left(product, depth, strip_rows, width, across_rows),
+        **_columns(product, blocks, sum_rows, width),
+    }
+    launch = writer.launch(
+        "matmul_panels", product.batches * down * across, 1, **shape, **context, **product.shape
+    )
+    return [launch]
+
+
+def _padded_time(product: Product, width: int, rows: int, vectors: int) -> float:
+    padded = dims.round_up(product.m, rows) * dims.round_up(product.n, vectors * width)
+    return estimate(padded) * _TILES[rows, vectors]
+
+
+def _in_place(product: Product) -> _InPlace | None:
+    writer, k = product.writer, product.k
+    row, inner = writer.counter("row", product.m), writer.counter("inner", k)
+    factor = Buffer("factor", product.dtype, 1, "register")
+    load, *others = product.load(0, ix.of(row), ix.of(inner), factor, ix.ZERO, None)
+    if not isinstance(load, ir.Load) or load.mask or len(others) > 1:
+        return None
+    for run in _runs(load.index, inner):
+        if run is None:
+            step, position = inner, load.index
+        else:
+            step = ix.counter("step", run)
+            position = load.index.substitute({inner: writer.index("run", k // run) * run + ix.of(step)})
+        of_row = Index({a: s for a, s in position.terms.items() if row in ix.of(a).variables})
+        stride = position.stride(step)
+        if stride is not None and of_row.variables <= {row, *product.batch.variables}:
+            is_near = abs(estimate(stride)) * product.dtype.itemsize <= _NEAR_BYTES
+            return _InPlace(load.buffer, of_row, position - of_row, run) if is_near else None
+    return None
+
+
+def _runs(position: Index, inner: Variable) -> list[int | None]:
+    """The lengths over which `position` may be affine in `inner`, longest first. None is all of it."""
+    k = inner.high + 1
+    if not isinstance(k, int):
+        return [None]
+    divisors = [
+        atom.divisor
+        for atom in position.atoms()
+        if isinstance(atom, Div | Mod) and inner in atom.numerator.variables
+    ]
+    lengths = {math.gcd(divisor, k) for divisor in divisors if isinstance(divisor, int)}
+    return [None, *sorted((length for length in lengths if 1 < length <= _WHOLE_DEPTH), reverse=True)]
+
+
+def _depth(product: Product, in_place: _InPlace | None, width: int) -> int:
+    unit = width if in_place is None else math.lcm(in_place.run or 1, width if _transposes(product) else 1)
+    longest = dims.bounds(product.k)[1]
+    if longest <= (_WHOLE_DEPTH if product.is_contiguous_in_k(0) else _BLOCK_DEPTH):
+        return longest
+    even = -(-longest // -(-longest // _BLOCK_DEPTH))
+    return estimate(dims.round_up(even, unit))
+
+
+def _blocks(product: Product, depth: int, strip_rows: int, panel_columns: int) -> _Blocks:
+    """The largest that fit the cache, cut smaller until every core has a few."""
+    m, n, batches, itemsize = *map(estimate, (product.m, product.n, product.batches)), product.dtype.itemsize
+
+    def share(extent: int, count: int, unit: int) -> int:
+        return -(-extent // (count * unit)) * unit
+
+    most_columns = min(_PANEL_BYTES // (depth * itemsize), _MOST_COLUMNS)
+    across, down = -(-n // max(most_columns // panel_columns * panel_columns, panel_columns)), 1
+    if not dims.provably_le(product.k, depth):
+        down = -(-m * share(n, across, panel_columns) * itemsize // _SUMS_BYTES)
+    units = product.writer.target.compute_units
+    worthwhile = 2 * (batches * m * n * estimate(product.k) // (_ITEM_PRODUCTS + 1))
+    wanted = min(worthwhile, _ITEMS_FOR_A_CORE * units)
+    while True:
+        rows, columns = share(m, down, strip_rows), share(n, across, panel_columns)
+        items = batches * -(-m // rows) * -(-n // columns)
+        if items >= wanted or (rows <= 4 * strip_rows and columns == panel_columns):
+            return _Blocks(rows, columns, depth)
+        if rows > max(columns, 4 * strip_rows) or columns == panel_columns:
+            down *= 2
+        else:
+            across *= 2
+
+
+def _pack_left(
+    product: Product, depth: int, strip_rows: int, width: int, across_rows: bool
+) -> list[tuple[int, Fragment]]:
+    """Fragments that copy a strip of rows in its own layout: by vectors, then by elements if any are left."""
+    writer = product.writer
+    strip = Buffer("strip", product.dtype, depth * strip_rows, "register")
+    extent, span = (product.m, strip_rows) if across_rows else (product.k, depth)
+    line = writer.index("inner", product.k) if across_rows else writer.index("row", product.m)
+    start = writer.index("line", strip.size // span) * span
+
+    def copy(lanes: int) -> tuple[int, Fragment]:
+        lane = ix.counter("lane", lanes)
+        along = writer.index("vector", extent // lanes) * lanes + ix.of(lane)
+        slot = start + writer.index("slot", span // lanes) * lanes + ix.of(lane)
+        row, inner = (along, line) if across_rows else (line, along)
+        return lanes, product.load(0, row, inner, strip, slot, lane)
+
+    return [copy(lanes) for lanes in _widths(extent, width)]
+
+
+def _widths(extent: Dim, width: int) -> list[int]:
+    return [width] * (not dims.provably_lt(extent, width)) + [1] * (extent % width != 0)
+
+
+def _transposes(product: Product) -> bool:
+    """Whether the right operand is read along the depth, and turned in registers."""
+    return product.is_contiguous_in_k(1) and estimate(product.k) >= 16 and product.dtype.itemsize == 4
+
+
+def _columns(product: Product, blocks: _Blocks, sum_rows: int, width: int) -> dict[str, Any]:
+    """The fragments that pack the right operand and that store the results, for a vector of columns each.
+
+    If the columns are not whole vectors, the last vector overlaps the one before it. Where that would
+    repeat an update in place, or the size is not known, the last columns go one at a time instead.
+    """
+    writer, n, k = product.writer, product.n, product.k
+    panel = Buffer("panel", product.dtype, blocks.depth * blocks.columns, "register")
+    sums = Buffer("sums", product.dtype, sum_rows * blocks.columns, "register")
+    row, inner, lane = writer.index("row", product.m), writer.index("inner", k), ix.counter("lane", width)
+
+    def fragments(column: Index, lanes: int) -> dict[str, Fragment]:
+        own, offset = (lane, ix.of(lane)) if lanes > 1 else (None, ix.ZERO)
+        packed, summed = (writer.index("place", array.size - lanes + 1) + offset for array in (panel, sums))
+        return {
+            "pack": product.load(1, column + offset, inner, panel, packed, own),
+            "epilogue": product.epilogue(row, column + offset, sums, summed, own),
+        }
+
+    whole = tail = square = None
+    if isinstance(n, int) and n > width and n % width:
+        whole = fragments(writer.index("column", n - width + 1), width)
+    overlaps = whole is not None and is_repeatable(whole["epilogue"])
+    if not overlaps and not dims.provably_lt(n, width):
+        whole = fragments(writer.index("vector", n // width) * width, width)
+    if not overlaps and n % width != 0:
+        tail = fragments(writer.index("column", n), 1)
+    if _transposes(product):
+        lines = Buffer("square", product.dtype, width * width, "register")
+        along = writer.index("vector", k // width) * width + ix.of(lane)
+        slot = writer.index("line", width) * width + ix.of(lane)
+        square = product.load(1, writer.index("column", n), along, lines, slot, lane)
+    return {"whole": whole, "tail": tail, "overlaps": overlaps, "square": square}
