@@ -45,6 +45,16 @@ class Kernel:
         """Source that compiles alone."""
         return program_source([self])
 
+    @property
+    def has_routine(self) -> bool:
+        """Whether it only calls the function that ends its preamble, as a CPU's kernels do."""
+        return bool(self.preamble) and f" {routine_name(self.name)}(" in self.preamble[-1]
+
+
+def routine_name(kernel: str) -> str:
+    """The function for one work-item of a kernel. It takes the work-item's number, then the same arguments."""
+    return f"{kernel}_item"
+
 
 def program_source(kernels: Iterable[Kernel]) -> str:
     distinct = dict.fromkeys(kernels)

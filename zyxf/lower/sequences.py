@@ -6,12 +6,12 @@ It works on a finished plan, so it changes no result and no use of memory.
 import dataclasses
 import hashlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim
-from zyxf.lower.kernels.writer import routine_name
 from zyxf.lower.plan import Branch, Copy, Kernel, Launch, Nested, Plan, Region, Repeat, RepeatWhile, Step
-from zyxf.lower.plan import walk_steps
+from zyxf.lower.plan import routine_name, walk_steps
 from zyxf.lower.render.environment import reindent, template
 from zyxf.lower.render.statements import Statements
 from zyxf.lower.target import Target
@@ -44,7 +44,7 @@ def _merged(steps: Sequence[Step], plan: Plan, target: Target) -> Iterator[Step]
 
 def _is_small(step: Step) -> bool:
     if isinstance(step, Launch):
-        return step.groups == 1 and step.kernel.group_size == 1
+        return step.groups == 1 and step.kernel.has_routine
     if isinstance(step, Copy):
         return dims.provably_le(step.source.nbytes, _LARGEST_COPY)
     return isinstance(step, Nested)
@@ -64,9 +64,11 @@ def _as_one(run: list[Step], plan: Plan, target: Target) -> Sequence[Step]:
     body = "\n".join(sequence.lines(run))
     slots, sizes = tuple(sequence.slots.values()), tuple(sequence.sizes)
     name = f"sequence_{hashlib.sha256(body.encode()).hexdigest()[:8]}"
-    definition = template("sequence").render(name=name, buffer_count=len(slots), sizes=sizes, body=body)
-    preamble = tuple(dict.fromkeys(part for kernel in kernels for part in kernel.preamble))
-    kernel = Kernel(name, preamble, reindent(definition), 1, len(slots), len(sizes))
+    context = {"name": name, "routine": routine_name(name), "buffer_count": len(slots), "sizes": sizes}
+    parts: Any = template("sequence").make_module({**context, "body": body})
+    callees = dict.fromkeys(part for kernel in kernels for part in kernel.preamble)
+    preamble = (*callees, reindent(str(parts)))
+    kernel = Kernel(name, preamble, reindent(parts.definition), 1, len(slots), len(sizes))
     return [Launch(kernel, slots, sizes, 1, "its steps are each too small for a launch")]
 
 

@@ -1,6 +1,7 @@
 """Kernels that compute each element alone: flat on a GPU, and by rows on a CPU."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from zyxf.graph import dims
@@ -8,10 +9,11 @@ from zyxf.graph.dims import Dim, estimate
 from zyxf.lower import index as ix
 from zyxf.lower.body import Body
 from zyxf.lower.groups import Bundle, Group
-from zyxf.lower.index import Div, Mod, Variable
+from zyxf.lower.index import Div, Index, Mask, Mod, Variable
 from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.instructions import Fragment, walk
-from zyxf.lower.ir.passes import hoist, substitute
+from zyxf.lower.ir.passes import Copier, hoist, prune, substitute
 from zyxf.lower.kernels.tiles import find_transposition, launch_tiles
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
@@ -70,7 +72,7 @@ def _launch(writer: KernelWriter, part: _Part) -> Step:
 def _shaped(writer: KernelWriter, fragment: Fragment, point: Variable) -> _Part:
     size, target = point.high + 1, writer.target
     if not target.is_gpu:
-        return _in_rows(writer, fragment, point, _affine_extent(fragment, point, target.vector_width), False)
+        return _in_rows(writer, fragment, point, _row_length(fragment, point, target.vector_width), False)
     fills_device = estimate(size) >= 4 * target.group_size * target.compute_units
     has_loop = any(instruction.blocks for instruction in fragment)
     width = (
@@ -100,6 +102,53 @@ def _accesses(fragment: Fragment) -> list[ir.Load | ir.Store]:
 def gpu_vector_width(fragment: Fragment) -> int:
     widest = max((access.buffer.dtype.itemsize for access in _accesses(fragment)), default=4)
     return min(VECTOR_BYTES // widest, 8)
+
+
+def _row_length(fragment: Fragment, point: Variable, width: int) -> Dim:
+    """Like `_affine_extent`, but rows that are not whole vectors join if they stay affine, as those of an
+    image's channels do when it is padded."""
+    size = point.high + 1
+    columns = _affine_extent(fragment, point, 1)
+    if isinstance(size, int) and columns % width != 0:
+        indices = [index for instruction in walk(fragment) for index in instruction.indices]
+        periods = {period for index in indices for period in _periods(index, point)}
+        for length in sorted((p for p in periods if p > estimate(columns) and size % p == 0), reverse=True):
+            column = ix.counter("column", length)
+            position = ix.of(ix.counter("row", size // length)) * length + ix.of(column)
+            joined = _with_linear_masks(fragment, {point: position})
+            if length >= width and all(x.stride(column) is not None for i in walk(joined) for x in i.indices):
+                return length
+    return _affine_extent(fragment, point, width)
+
+
+def _periods(index: Index, point: Variable) -> Iterator[int]:
+    """The counts of points after which a digit of `point` in `index` changes or starts again."""
+    for atom in index.atoms():
+        if isinstance(atom, Div | Mod) and point in atom.numerator.variables:
+            places = [inner.divisor for inner in atom.numerator.terms if isinstance(inner, Div)]
+            yield estimate(atom.divisor * dims.product(places))
+
+
+class _MaskLineariser(Copier):
+    """Writes a bound on a quotient as a bound on its numerator, which a vector can test at its two ends."""
+
+    def mask(self, mask: Mask) -> Mask:
+        return ix.conjoin(*map(self._linear, super().mask(mask)))
+
+    @staticmethod
+    def _linear(condition: Index) -> Index:
+        match list(condition.terms.items()):
+            case [(Div(numerator, divisor), 1)]:
+                return numerator + condition.constant * divisor
+            case [(Div(numerator, divisor), -1)]:
+                return -numerator + ((condition.constant + 1) * divisor - 1)
+        return condition
+
+
+def _with_linear_masks(fragment: Fragment, bindings: dict[Variable, Index]) -> Fragment:
+    copier = _MaskLineariser(Emitter(), bindings)
+    copier.copy(fragment)
+    return prune(copier.emitter.fragment)
 
 
 def _affine_extent(fragment: Fragment, point: Variable, least: int) -> Dim:
@@ -138,11 +187,12 @@ def _in_rows(writer: KernelWriter, fragment: Fragment, point: Variable, columns:
     block_rows = rows if ordered else max(elements // estimate(columns), 1)
     row, lane = writer.index("row", rows), ix.counter("lane", width)
     vector = writer.counter("vector", columns // width)
-    main = substitute(fragment, {point: row * columns + ix.of(vector) * width + ix.of(lane)})
+    at = substitute if target.is_gpu else _with_linear_masks
+    main = at(fragment, {point: row * columns + ix.of(vector) * width + ix.of(lane)})
     before, main = hoist(writer.finish(main, lane), vector)
     tail: Fragment = ()
     if columns % width != 0:
-        tail = writer.finish(substitute(fragment, {point: row * columns + writer.index("column", columns)}))
+        tail = writer.finish(at(fragment, {point: row * columns + writer.index("column", columns)}))
     blocks_across = dims.ceil_div(columns, block_columns)
     items = dims.ceil_div(rows, block_rows) * blocks_across
     shape = {"rows": rows, "columns": columns, "block_rows": block_rows, "block_columns": block_columns}

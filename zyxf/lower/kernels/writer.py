@@ -19,7 +19,7 @@ from zyxf.lower.ir.instructions import Buffer, Fragment, walk
 from zyxf.lower.ir.vectorise import vectorise
 from zyxf.lower.ir.verifier import verify
 from zyxf.lower.memory import SlotTable
-from zyxf.lower.plan import Kernel, Launch
+from zyxf.lower.plan import Kernel, Launch, routine_name
 from zyxf.lower.render.environment import reindent, template
 from zyxf.lower.render.statements import Statements
 from zyxf.lower.target import Target
@@ -27,11 +27,6 @@ from zyxf.lower.target import Target
 # Half of what an int holds, which leaves room for a template to round a count up.
 _NARROW_INDEX_LIMIT = 2**30
 _OPS_IN_A_NAME = 3
-
-
-def routine_name(kernel: str) -> str:
-    """The function that does one work-item's share of a CPU's kernel."""
-    return f"{kernel}_item"
 
 
 class KernelWriter:

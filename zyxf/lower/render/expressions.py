@@ -18,7 +18,7 @@ _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
 _LIBRARY_NAMES = {"abs": "fabs", "rem": "fmod"}
 _FLOAT_HELPERS = {"max", "min", "sign", "sigmoid"}
 # OpenCL's own are function calls on a CPU, and several times slower.
-_CPU_FLOAT32_HELPERS = {"exp", "tanh", "sin", "cos"}
+_CPU_FLOAT32_HELPERS = {"exp", "expm1", "log", "log1p", "pow", "tanh", "sin", "cos", "erf", "erfc"}
 
 
 class Expressions:
@@ -71,6 +71,7 @@ class Expressions:
             return self.call(op, type, *operands)
         op = op.removeprefix("rough_")
         is_ours = single and not self.target.is_gpu and op in _CPU_FLOAT32_HELPERS
+        is_ours = is_ours and (op != "pow" or self.target.has_float64)
         if is_ours or op in _FLOAT_HELPERS or (op == "erfinv" and not cuda):
             return self.call(f"float_{op}", type, *operands)
         return f"{_LIBRARY_NAMES.get(op, op)}{'f' * (cuda and single)}({', '.join(operands)})"
@@ -149,5 +150,6 @@ def _helper(helper: str, type: Type, other: Type | None, target: Target) -> tupl
         [helper.removeprefix("float_").removeprefix("integer_"), *map(str, filter(None, (type, other)))]
     )
     context = {"name": name, "type": type, "other": other, "T": expressions.ctype(type)}
+    context["on_cpu"] = not target.is_gpu
     source = template(f"helpers/{helper}").render(**expressions.template_context(), **context)
     return name, {**expressions.helpers, reindent(source): None}
