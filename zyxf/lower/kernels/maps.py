@@ -44,7 +44,14 @@ def write_bundle(writer: KernelWriter, bundle: Bundle) -> list[Step]:
     # Only a loop asks for smaller work-groups, and no part has one.
     (group_size,) = {part.group_size for part in parts}
     bounds = list(itertools.accumulate((estimate(part.groups) for part in parts), initial=0))
-    return [writer.launch("map_bundle", bounds[-1], group_size, parts=parts, bounds=bounds)]
+    is_small = is_brief(*bundle.parts)
+    return [writer.launch("map_bundle", bounds[-1], group_size, is_small=is_small, parts=parts, bounds=bounds)]
+
+
+def is_brief(*groups: Group) -> bool:
+    """Whether one core of a CPU would finish these maps or reductions before another had woken."""
+    work = sum(group.rows * group.columns * (group.cost + len(group.reads) + 2) for group in groups)
+    return dims.provably_le(work, _CPU_LAUNCH_INSTRUCTIONS)
 
 
 def _fragment(writer: KernelWriter, group: Group) -> Fragment:

@@ -74,10 +74,14 @@ def write_panels(writer: KernelWriter) -> list[Step]:
         "pack_left": None if in_place else _pack_left(product, depth, strip_rows, width, across_rows),
         **_columns(product, blocks, sum_rows, width),
     }
-    launch = writer.launch(
-        "matmul_panels", product.batches * down * across, 1, **shape, **context, **product.shape
-    )
-    return [launch]
+    groups, is_small = product.batches * down * across, dims.provably_le(_work(product), _ITEM_PRODUCTS)
+    return [writer.launch("matmul_panels", groups, 1, is_small=is_small, **shape, **context, **product.shape)]
+
+
+def _work(product: Product) -> Dim:
+    """The multiplications that take as long as the whole kernel, in which packing and storing count too."""
+    m, n, k = product.m, product.n, product.k
+    return product.batches * n * ((m + 4) * k + m * 4 * (product.writer.group.cost + 2))
 
 
 def _padded_time(product: Product, width: int, rows: int, vectors: int) -> float:
@@ -141,7 +145,7 @@ def _blocks(product: Product, depth: int, strip_rows: int, panel_columns: int) -
     if not dims.provably_le(product.k, depth):
         down = -(-m * share(n, across, panel_columns) * itemsize // _SUMS_BYTES)
     units = product.writer.target.compute_units
-    worthwhile = 2 * (batches * m * n * estimate(product.k) // (_ITEM_PRODUCTS + 1))
+    worthwhile = 2 * (estimate(_work(product)) // (_ITEM_PRODUCTS + 1))
     wanted = min(worthwhile, _ITEMS_FOR_A_CORE * units)
     while True:
         rows, columns = share(m, down, strip_rows), share(n, across, panel_columns)

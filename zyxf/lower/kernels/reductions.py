@@ -8,7 +8,7 @@ from zyxf.graph.nodes import Node
 from zyxf.lower import index as ix
 from zyxf.lower.body import accumulator_dtype
 from zyxf.lower.ir.passes import hoist
-from zyxf.lower.kernels.maps import VECTOR_BYTES
+from zyxf.lower.kernels.maps import VECTOR_BYTES, is_brief
 from zyxf.lower.kernels.stages import Keeping, Point, Stages
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
@@ -151,6 +151,7 @@ def _cpu_rows(writer: KernelWriter) -> Step:
         tails = [writer.finish(fragment) for fragment in stages.passes(leftover)]
     block_rows = max(_CPU_ITEM_ELEMENTS // estimate(columns), 1)
     shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows}
+    shape["is_small"] = is_brief(writer.group)
     context = {"passes": passes, "tails": tails, "conclusion": writer.finish(stages.conclusion(point))}
     return writer.launch(
         "reduce_rows", dims.ceil_div(rows, block_rows), 1, **shape, **context, **_arrays(stages)
@@ -182,5 +183,6 @@ def _cpu_columns(writer: KernelWriter) -> Step:
         else None
     )
     shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows}
+    shape["is_small"] = is_brief(writer.group)
     groups = dims.ceil_div(rows, block_rows)
     return writer.launch("reduce_columns", groups, 1, mains=mains, tails=tails, **shape, **_arrays(stages))

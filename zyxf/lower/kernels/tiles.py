@@ -101,7 +101,9 @@ def launch_tiles(
     if not tiles or (target.is_gpu and target.group_size < tile):
         return None
     tile_column, tile_row = writer.counter("tile_column", tile), writer.counter("tile_row", tile)
-    position = ix.of(tile_column) * (tile + 1) + ix.of(tile_row)
+    # A GPU's tile is turned as it is read, and a CPU's as it is written.
+    major, minor = (tile_column, tile_row) if target.is_gpu else (tile_row, tile_column)
+    position = ix.of(major) * _pitch(tile, target) + ix.of(minor)
     staging, reader = Emitter(), _TileReader(tiles, position)
     for load, buffer in tiles.items():
         staging.store(buffer, position, staging.load(load.buffer, load.index))
@@ -119,9 +121,22 @@ def launch_tiles(
     if target.is_gpu:
         stage, compute = writer.finish(staging.fragment), writer.finish(reader.emitter.fragment)
         return writer.launch("transpose", groups, target.group_size, stage=stage, compute=compute, **context)
-    copying = _in_vectors(writer, staging.fragment, rows, row, tile_row)
+    width = target.vector_width
+    is_whole = dims.divides(width, rows) and dims.divides(width, columns)
+    context |= {"width": width, "pitch": _pitch(tile, target)}
+    context["squares"] = [(buffer, _square_line(writer, load, row)) for load, buffer in tiles.items()]
+    copying = None if is_whole else writer.finish(staging.fragment)
     computing = _in_vectors(writer, reader.emitter.fragment, columns, column, tile_column)
     return writer.launch("transpose_blocks", groups, 1, stage=copying, compute=computing, **context)
+
+
+def _square_line(writer: KernelWriter, load: ir.Load, row: Variable) -> Fragment:
+    """Loads the vector that starts at `row` into one line of a square."""
+    width, emitter = writer.target.vector_width, Emitter()
+    lane, square = ix.counter("lane", width), Buffer("square", load.buffer.dtype, width * width, "register")
+    number = emitter.load(load.buffer, load.index.substitute({row: ix.of(row) + ix.of(lane)}))
+    emitter.store(square, writer.index("line", width) * width + ix.of(lane), number)
+    return writer.finish(emitter.fragment, lane)
 
 
 def _in_vectors(
@@ -136,16 +151,21 @@ def _in_vectors(
     return [(width, vector)] + ([] if dims.divides(width, extent) else [(1, writer.finish(fragment))])
 
 
+def _pitch(tile: int, target: Target) -> int:
+    """A tile's rows are padded, so that a column spans all the banks, or all the sets of a cache."""
+    return tile + (1 if target.is_gpu else target.vector_width)
+
+
 def _tiles(loads: Iterable[ir.Load], tile: int, target: Target) -> dict[ir.Load, Buffer]:
-    """A tile for as many loads as fit. Its rows are padded by one, so that a column spans all the banks."""
+    """A tile for as many loads as fit."""
     tiles, local_bytes = {}, target.local_memory_bytes
     for number, load in enumerate(loads):
-        local_bytes -= tile * (tile + 1) * load.buffer.dtype.itemsize
+        local_bytes -= tile * _pitch(tile, target) * load.buffer.dtype.itemsize
         if local_bytes >= 1024:
             tiles[load] = Buffer(
                 f"tile{number}",
                 load.buffer.dtype,
-                tile * (tile + 1),
+                tile * _pitch(tile, target),
                 "local" if target.is_gpu else "register",
             )
     return tiles

@@ -97,9 +97,13 @@ class KernelWriter:
         *,
         dynamic_local_bytes: Any = 0,
         mapped: Any = (),
+        is_small: Any = False,
         **context: Any,
     ) -> Launch:
-        """`mapped` pairs buffers with their tensor maps, which the template knows as map0, map1 and so on."""
+        """`mapped` pairs buffers with their tensor maps, which the template knows as map0, map1 and so on.
+
+        On a CPU, one work-item takes in turn all the groups of a launch that `is_small`.
+        """
         statements = Statements(self.target, self._needs_wide_indices(groups * group_size))
         shared = {
             **statements.template_context(),
@@ -107,9 +111,12 @@ class KernelWriter:
             "staging_bytes": dynamic_local_bytes,
         }
         is_routine = not self.target.is_gpu and group_size == 1
+        in_turn = is_routine and is_small and isinstance(groups, int) and groups > 1
         if is_routine:
-            shared["d"] = dataclasses.replace(shared["d"], group_id="group")
+            shared["d"] = dataclasses.replace(shared["d"], group_id="turn" if in_turn else "group")
         body = template(skeleton).render(**shared, **context)
+        if in_turn:
+            body, groups = template("turns").render(count=groups, body=body), 1
         used = dict.fromkeys([*statements.buffers, *(buffer for buffer, _ in mapped)])
         buffers = sorted(used, key=lambda buffer: buffer.writable)
         maps = tuple(tensor_map._replace(buffer=buffers.index(buffer)) for buffer, tensor_map in mapped)

@@ -1,0 +1,68 @@
+"""A CPU's matrix products, at the sizes where its blocks, strips and tiles end."""
+
+import numpy as np
+import pytest
+
+import zyxf
+import zyxf.numpy as jnp
+from tests.devices import CPU
+from tests.lower.harness import plan_of
+from zyxf import lax
+
+
+def whole_numbers(*shape, seed=0):
+    return np.random.default_rng(seed).integers(-3, 4, shape).astype(np.float32)
+
+
+@pytest.mark.parametrize("m, k, n", [(101, 1100, 277), (7, 259, 17), (50, 40, 5), (300, 530, 24)])
+def test_every_layout_of_the_operands(m, k, n):
+    a, b = whole_numbers(m, k), whole_numbers(k, n, seed=1)
+
+    def program(a, b, at, bt):
+        return a @ b, at.T @ bt.T, a.astype("bfloat16").astype("float32") @ bt.T, a[::-1, ::-1] @ b[::-1]
+
+    *plain, flipped = zyxf.jit(program)(a, b, a.T.copy(), b.T.copy())
+    for product in (*plain, np.asarray(flipped)[::-1]):
+        np.testing.assert_array_equal(product, a @ b)
+
+
+def test_an_update_in_place_is_not_repeated_where_vectors_would_overlap():
+    a, b, c = whole_numbers(20, 30), whole_numbers(30, 21, seed=1), whole_numbers(20, 21, seed=2)
+
+    def update(c, a, b):
+        return c + a @ b
+
+    assert not plan_of(update, c, a, b, target=CPU, donated=[0]).results
+    np.testing.assert_array_equal(zyxf.jit(update, donate_argnums=0)(jnp.array(c), a, b), c + a @ b)
+
+
+def test_a_long_contraction_stays_accurate():
+    a = np.full((8, 300_007), 0.1, np.float32)
+    np.testing.assert_allclose(zyxf.jit(lambda a: a @ a.T)(a), 300_007 * 0.01, rtol=1e-5)
+
+
+def test_a_long_contraction_with_many_sums_stores_no_partials():
+    a = zyxf.ShapeDtypeStruct((512, 10_000), np.float32)
+    plan = plan_of(lambda a, b: a @ b.T, a, a, target=CPU)
+    assert len(plan.steps) == 1 and not plan.arenas
+
+
+def convolve(x, w):
+    return lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+
+@pytest.mark.parametrize("channels", [3, 131])
+def test_windows_are_read_in_place(channels):
+    x, w = whole_numbers(2, 13, 14, channels), whole_numbers(3, 3, channels, 11, seed=1)
+    padded = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
+    expected = np.einsum("nhwcij,ijco->nhwo", windows, w)
+
+    def program(x, w):
+        result, pullback = zyxf.vjp(lambda w: convolve(x, w), w)
+        return result, *pullback(jnp.sign(result))
+
+    result, gradient = zyxf.jit(program)(x, w)
+    np.testing.assert_array_equal(result, expected)
+    np.testing.assert_array_equal(gradient, np.einsum("nhwcij,nhwo->ijco", windows, np.sign(expected)))
+    assert not any("strip" in kernel.source for kernel in plan_of(convolve, x, w, target=CPU).kernels)
