@@ -29,7 +29,21 @@ FUNCTIONS = {
     "cos": (np.cos, 3),
 }
 LIMITS = np.finfo(np.float32)
-SIZES = [0, LIMITS.smallest_subnormal, 1e-40, LIMITS.tiny, 0.5, 1, 2, 3, 2.5, 2**23 + 1, 2**24, LIMITS.max, np.inf]
+SIZES = [
+    0,
+    LIMITS.smallest_subnormal,
+    1e-40,
+    LIMITS.tiny,
+    0.5,
+    1,
+    2,
+    3,
+    2.5,
+    2**23 + 1,
+    2**24,
+    LIMITS.max,
+    np.inf,
+]
 SPECIAL = np.array([*SIZES, *np.negative(SIZES), np.nan], np.float32)
 
 

@@ -11,9 +11,16 @@ from tests.devices import CPU, H100
 from tests.lower.harness import check_kernels, plan_of
 from tests.support import check, sample
 from zyxf import lax, nn
+from zyxf.lower import schedule
 from zyxf.lower.plan import Branch, Copy, Launch, Nested, Repeat, RepeatWhile, walk_steps
 
 TARGETS = pytest.mark.parametrize("target", [H100, CPU], ids=["cuda", "cpu"])
+
+
+@pytest.fixture
+def unmerged(monkeypatch):
+    """A CPU's plans as they are before small loops disappear into one launch."""
+    monkeypatch.setattr(schedule, "merge_small_steps", lambda plan, target: plan)
 
 
 def f32(*shape):
@@ -135,6 +142,7 @@ def inside_loops(plan):
 
 @TARGETS
 @pytest.mark.parametrize("variant", ["at", "unread", "dynamic", "branch", "gradient"])
+@pytest.mark.usefixtures("unmerged")
 def test_writing_one_row_of_a_large_carry_copies_nothing_at_each_step(target, variant):
     def write(a, i):
         if variant == "unread":
@@ -173,6 +181,7 @@ def rnn_loss(weights, xs, joined=False):
 
 @TARGETS
 @pytest.mark.parametrize("joined", [False, True])
+@pytest.mark.usefixtures("unmerged")
 def test_an_rnn_keeps_only_its_recurrent_products_in_the_loop(target, joined):
     gradient = zyxf.grad(functools.partial(rnn_loss, joined=joined), (0, 1))
     plan = plan_of(gradient, (f32(96, 128), f32(128, 128), f32(128)), f32(50, 32, 96), target=target)
@@ -216,6 +225,7 @@ def lstm_gradient(fw, weights, xs):
 
 
 @pytest.mark.parametrize("target, stacks", [(H100, 11), (CPU, 12)], ids=["cuda", "cpu"])
+@pytest.mark.usefixtures("unmerged")
 def test_an_lstm_stacks_little_and_launches_twice_a_step(target, stacks):
     weights, xs = (f32(128, 512), f32(128, 512), f32(512)), f32(64, 16, 128)
     plan = plan_of(functools.partial(lstm_gradient, zyxf), weights, xs, target=target)

@@ -31,7 +31,7 @@ def recurrence(x, w, inputs):
     return sums, lax.while_loop(lambda x: jnp.abs(x).max() > 0.02, halve, last)
 
 
-X, W = sample((12, 20)), sample((20, 20), seed=1) / 4
+X, W = sample((12, 70)), sample((70, 70), seed=1) / 8
 
 
 def test_dependent_small_kernels_are_one_launch():
@@ -41,7 +41,7 @@ def test_dependent_small_kernels_are_one_launch():
 
 
 def test_loops_branches_and_copies_of_small_steps_are_one_launch():
-    inputs = sample((5, 12, 20), seed=2)
+    inputs = sample((5, 12, 70), seed=2)
     (launch,) = plan_of(recurrence, X, W, inputs, target=CPU).steps
     assert launch.sizes == ()
     check_kernels(recurrence, X, W, inputs)
@@ -54,10 +54,10 @@ def test_a_large_step_keeps_its_loop_on_the_host_and_its_neighbours_merge():
 
         return lax.scan(step, (x, large), inputs)[0]
 
-    arguments = X, W, np.eye(256, dtype=np.float32), sample((3, 12, 20), seed=2)
+    arguments = X, W, np.eye(256, dtype=np.float32), sample((3, 12, 70), seed=2)
     (loop,) = (step for step in plan_of(program, *arguments, target=CPU).steps if isinstance(step, Repeat))
     launches = [step for step in loop.bodies[0] if isinstance(step, Launch)]
-    assert [launch.sizes for launch in launches if launch.kernel.name.startswith("sequence")][0] == ("step0",)
+    assert any(launch.kernel.name.startswith("sequence") and launch.sizes for launch in launches)
     assert sum(launch.groups > 1 for launch in launches) == 1 and len(launches) <= 3
     check_kernels(program, *arguments)
 

@@ -52,7 +52,7 @@ class Kernel:
 
 
 def routine_name(kernel: str) -> str:
-    """The function for one work-item of a kernel. It takes the work-item's number, then the same arguments."""
+    """The function for one work-item of a kernel. It takes the item's number, then the same arguments."""
     return f"{kernel}_item"
 
 

@@ -10,8 +10,20 @@ from typing import Any
 
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim
-from zyxf.lower.plan import Branch, Copy, Kernel, Launch, Nested, Plan, Region, Repeat, RepeatWhile, Step
-from zyxf.lower.plan import routine_name, walk_steps
+from zyxf.lower.plan import (
+    Branch,
+    Copy,
+    Kernel,
+    Launch,
+    Nested,
+    Plan,
+    Region,
+    Repeat,
+    RepeatWhile,
+    Step,
+    routine_name,
+    walk_steps,
+)
 from zyxf.lower.render.environment import reindent, template
 from zyxf.lower.render.statements import Statements
 from zyxf.lower.target import Target

@@ -45,7 +45,9 @@ def write_bundle(writer: KernelWriter, bundle: Bundle) -> list[Step]:
     (group_size,) = {part.group_size for part in parts}
     bounds = list(itertools.accumulate((estimate(part.groups) for part in parts), initial=0))
     is_small = is_brief(*bundle.parts)
-    return [writer.launch("map_bundle", bounds[-1], group_size, is_small=is_small, parts=parts, bounds=bounds)]
+    return [
+        writer.launch("map_bundle", bounds[-1], group_size, is_small=is_small, parts=parts, bounds=bounds)
+    ]
 
 
 def is_brief(*groups: Group) -> bool:
