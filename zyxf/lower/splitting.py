@@ -8,6 +8,8 @@ from zyxf.lower.target import Target
 _CPU_CONTRACTION = 2**17
 # A CPU's work-item needs about this many sums to pay for packing its operands.
 _CPU_ITEM_SUMS = 2**11
+# A CPU reads runs of this many elements about as fast as longer ones.
+CPU_LEAST_ROW_BLOCK = 256
 
 
 def power_of_two(least: int) -> int:
@@ -37,7 +39,7 @@ def reduction_chunk(rows: Dim, columns: Dim, along_rows: bool, target: Target) -
         )
     if target.is_gpu:
         return _chunk(columns, 8 * units // -(-results // 128), 64)
-    return _chunk(columns, estimate(columns), 1024) if results < 2048 * units else None
+    return _chunk(columns, estimate(columns), 1024) if results < CPU_LEAST_ROW_BLOCK * units else None
 
 
 def cumulative_chunk(shape: Shape, axis: int, target: Target) -> int | None:

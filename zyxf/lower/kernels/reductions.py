@@ -13,7 +13,7 @@ from zyxf.lower.kernels.stages import Keeping, Point, Stages
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
 from zyxf.lower.recipes import cost_of
-from zyxf.lower.splitting import power_of_two
+from zyxf.lower.splitting import CPU_LEAST_ROW_BLOCK, power_of_two
 
 # Sums are taken in blocks of this many steps, so that their error grows far slower than their length.
 _BLOCK = 32
@@ -24,6 +24,8 @@ _GPU_KEPT_REGISTERS = 64
 _CPU_KEPT_ELEMENTS = 2**16
 _CPU_ITEM_ELEMENTS = 2**15
 _CPU_ROW_BLOCK = 1024
+_CPU_SHORT_STEP = 40
+_CPU_STEPS_ABREAST = 4
 
 
 def write_reduction(writer: KernelWriter) -> list[Step]:
@@ -163,9 +165,9 @@ def _cpu_columns(writer: KernelWriter) -> Step:
     rows, columns = writer.group.rows, writer.group.columns
     width = writer.target.vector_width if estimate(rows) >= writer.target.vector_width else 1
     # A block must be what is contiguous in memory, or the loads of one step would be scattered.
-    block_rows = (
-        min(_CPU_ROW_BLOCK, power_of_two(estimate(rows))) if not writer.group.along_rows else 32 * width
-    )
+    share = estimate(dims.round_up(dims.ceil_div(rows, writer.target.compute_units), 2 * width))
+    block_rows = min(max(share, CPU_LEAST_ROW_BLOCK), _CPU_ROW_BLOCK, power_of_two(estimate(rows)))
+    block_rows = 32 * width if writer.group.along_rows else block_rows
     column, lane = writer.index("column", columns), ix.counter("lane", width)
     stages = Stages(writer, block_rows)
 
@@ -185,4 +187,9 @@ def _cpu_columns(writer: KernelWriter) -> Step:
     shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows}
     shape["is_small"] = is_brief(writer.group)
     groups = dims.ceil_div(rows, block_rows)
-    return writer.launch("reduce_columns", groups, 1, mains=mains, tails=tails, **shape, **_arrays(stages))
+    # Short steps wait on memory, so several are taken together, and their loads overlap.
+    is_streaming = not shape["is_small"] and sum(map(len, mains)) <= _CPU_SHORT_STEP
+    abreast = _CPU_STEPS_ABREAST if is_streaming and not writer.group.along_rows else 1
+    steps = {"abreast": abreast, "runs": dims.ceil_div(columns, abreast), "mains": mains, "tails": tails}
+    arrays = _arrays(stages) | {"block": _BLOCK // 2 if abreast > 1 else _BLOCK}
+    return writer.launch("reduce_columns", groups, 1, **steps, **shape, **arrays)

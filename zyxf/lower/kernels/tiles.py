@@ -1,7 +1,7 @@
 """Maps that transpose: loads which run across the result go through a tile in faster memory."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim, estimate
@@ -109,7 +109,7 @@ def launch_tiles(
         staging.store(buffer, position, staging.load(load.buffer, load.index))
     reader.copy(fragment)
     down, across = dims.ceil_div(rows, tile), dims.ceil_div(columns, tile)
-    context = {
+    context: dict[str, Any] = {
         "rows": rows,
         "columns": columns,
         "down": down,

@@ -150,6 +150,7 @@ def _helper(helper: str, type: Type, other: Type | None, target: Target) -> tupl
         [helper.removeprefix("float_").removeprefix("integer_"), *map(str, filter(None, (type, other)))]
     )
     context = {"name": name, "type": type, "other": other, "T": expressions.ctype(type)}
-    context["on_cpu"] = not target.is_gpu
-    source = template(f"helpers/{helper}").render(**expressions.template_context(), **context)
+    source = template(f"helpers/{helper}").render(
+        **expressions.template_context(), **context, on_cpu=not target.is_gpu
+    )
     return name, {**expressions.helpers, reindent(source): None}
