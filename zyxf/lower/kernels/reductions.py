@@ -8,12 +8,12 @@ from zyxf.graph.nodes import Node
 from zyxf.lower import index as ix
 from zyxf.lower.body import accumulator_dtype
 from zyxf.lower.ir.passes import hoist
-from zyxf.lower.kernels.maps import VECTOR_BYTES
+from zyxf.lower.kernels.maps import VECTOR_BYTES, is_brief
 from zyxf.lower.kernels.stages import Keeping, Point, Stages
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
 from zyxf.lower.recipes import cost_of
-from zyxf.lower.splitting import power_of_two
+from zyxf.lower.splitting import CPU_LEAST_ROW_BLOCK, power_of_two
 
 # Sums are taken in blocks of this many steps, so that their error grows far slower than their length.
 _BLOCK = 32
@@ -24,6 +24,8 @@ _GPU_KEPT_REGISTERS = 64
 _CPU_KEPT_ELEMENTS = 2**16
 _CPU_ITEM_ELEMENTS = 2**15
 _CPU_ROW_BLOCK = 1024
+_CPU_SHORT_STEP = 40
+_CPU_STEPS_ABREAST = 4
 
 
 def write_reduction(writer: KernelWriter) -> list[Step]:
@@ -130,6 +132,9 @@ def _is_dear(node: Node | None) -> bool:
 def _cpu_rows(writer: KernelWriter) -> Step:
     """A work-item takes whole rows, with a vector running along each."""
     rows, columns, width = writer.group.rows, writer.group.columns, writer.target.vector_width
+    if width < 16 and estimate(columns) >= 16 * width:
+        # Each step waits for the last one's total, so two vectors at a time keep more of a core busy.
+        width *= 2
     row, lane, vector = (
         writer.index("row", rows),
         ix.counter("lane", width),
@@ -148,6 +153,7 @@ def _cpu_rows(writer: KernelWriter) -> Step:
         tails = [writer.finish(fragment) for fragment in stages.passes(leftover)]
     block_rows = max(_CPU_ITEM_ELEMENTS // estimate(columns), 1)
     shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows}
+    shape["is_small"] = is_brief(writer.group)
     context = {"passes": passes, "tails": tails, "conclusion": writer.finish(stages.conclusion(point))}
     return writer.launch(
         "reduce_rows", dims.ceil_div(rows, block_rows), 1, **shape, **context, **_arrays(stages)
@@ -159,9 +165,9 @@ def _cpu_columns(writer: KernelWriter) -> Step:
     rows, columns = writer.group.rows, writer.group.columns
     width = writer.target.vector_width if estimate(rows) >= writer.target.vector_width else 1
     # A block must be what is contiguous in memory, or the loads of one step would be scattered.
-    block_rows = (
-        min(_CPU_ROW_BLOCK, power_of_two(estimate(rows))) if not writer.group.along_rows else 32 * width
-    )
+    share = estimate(dims.round_up(dims.ceil_div(rows, writer.target.compute_units), 2 * width))
+    block_rows = min(max(share, CPU_LEAST_ROW_BLOCK), _CPU_ROW_BLOCK, power_of_two(estimate(rows)))
+    block_rows = 32 * width if writer.group.along_rows else block_rows
     column, lane = writer.index("column", columns), ix.counter("lane", width)
     stages = Stages(writer, block_rows)
 
@@ -179,5 +185,11 @@ def _cpu_columns(writer: KernelWriter) -> Step:
         else None
     )
     shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows}
+    shape["is_small"] = is_brief(writer.group)
     groups = dims.ceil_div(rows, block_rows)
-    return writer.launch("reduce_columns", groups, 1, mains=mains, tails=tails, **shape, **_arrays(stages))
+    # Short steps wait on memory, so several are taken together, and their loads overlap.
+    is_streaming = not shape["is_small"] and sum(map(len, mains)) <= _CPU_SHORT_STEP
+    abreast = _CPU_STEPS_ABREAST if is_streaming and not writer.group.along_rows else 1
+    steps = {"abreast": abreast, "runs": dims.ceil_div(columns, abreast), "mains": mains, "tails": tails}
+    arrays = _arrays(stages) | {"block": _BLOCK // 2 if abreast > 1 else _BLOCK}
+    return writer.launch("reduce_columns", groups, 1, **steps, **shape, **arrays)

@@ -1,5 +1,6 @@
 """What every kernel needs: its buffers, its fragments checked, and its template rendered into a launch."""
 
+import dataclasses
 import hashlib
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,7 +19,7 @@ from zyxf.lower.ir.instructions import Buffer, Fragment, walk
 from zyxf.lower.ir.vectorise import vectorise
 from zyxf.lower.ir.verifier import verify
 from zyxf.lower.memory import SlotTable
-from zyxf.lower.plan import Kernel, Launch
+from zyxf.lower.plan import Kernel, Launch, routine_name
 from zyxf.lower.render.environment import reindent, template
 from zyxf.lower.render.statements import Statements
 from zyxf.lower.target import Target
@@ -96,16 +97,26 @@ class KernelWriter:
         *,
         dynamic_local_bytes: Any = 0,
         mapped: Any = (),
+        is_small: Any = False,
         **context: Any,
     ) -> Launch:
-        """`mapped` pairs buffers with their tensor maps, which the template knows as map0, map1 and so on."""
+        """`mapped` pairs buffers with their tensor maps, which the template knows as map0, map1 and so on.
+
+        On a CPU, one work-item takes in turn all the groups of a launch that `is_small`.
+        """
         statements = Statements(self.target, self._needs_wide_indices(groups * group_size))
         shared = {
             **statements.template_context(),
             "group_size": group_size,
             "staging_bytes": dynamic_local_bytes,
         }
+        is_routine = not self.target.is_gpu and group_size == 1
+        in_turn = is_routine and is_small and isinstance(groups, int) and groups > 1
+        if is_routine:
+            shared["d"] = dataclasses.replace(shared["d"], group_id="turn" if in_turn else "group")
         body = template(skeleton).render(**shared, **context)
+        if in_turn:
+            body, groups = template("turns").render(count=groups, body=body), 1
         used = dict.fromkeys([*statements.buffers, *(buffer for buffer, _ in mapped)])
         buffers = sorted(used, key=lambda buffer: buffer.writable)
         maps = tuple(tensor_map._replace(buffer=buffers.index(buffer)) for buffer, tensor_map in mapped)
@@ -116,16 +127,14 @@ class KernelWriter:
         signature = (body, group_size, [(b.name, b.dtype) for b in buffers], maps)
         digest = hashlib.sha256(repr(signature).encode())
         name = "_".join([skeleton, *self._notable_ops(), digest.hexdigest()[:8]])
-        definition = template("kernel").render(
-            **shared,
-            name=name,
-            buffers=buffers,
-            sizes=statements.sizes,
-            body=body,
-            maps=maps,
-            resident_groups=context.get("resident_groups"),
-        )
+        shared |= {"name": name, "buffers": buffers, "sizes": statements.sizes, "body": body}
         preamble = (template("prelude").render(**shared) + "\n", *statements.helpers)
+        if is_routine:
+            routine = template("routine").make_module({**shared, "routine": routine_name(name)})
+            preamble += (reindent(str(routine)),)
+            shared["body"] = routine.invocation  # type: ignore[attr-defined]
+        resident_groups = context.get("resident_groups")
+        definition = template("kernel").render(**shared, maps=maps, resident_groups=resident_groups)
         sizes = tuple(statements.sizes)
         counts = group_size, len(buffers), len(sizes), dynamic_local_bytes
         kernel = Kernel(name, preamble, reindent(definition), *counts, maps)
