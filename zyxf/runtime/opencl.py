@@ -5,7 +5,7 @@ import contextlib
 import functools
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,9 @@ except ImportError as error:
     ) from None
 
 from zyxf.runtime.opencl_launch import KernelBinder, Memory, OpenCLLauncher
+
+# PoCL takes 60 ms to find a source in its cache, which is most of a small program's warm start.
+_FEW_KERNELS = 2
 
 
 class _HostView:
@@ -208,8 +211,8 @@ class OpenCLDevice(DriverDevice):
         with self.active:
             context = self.context
         options = self._options_for(source)
-        if _is_pocl(handle.platform):
-            # Asking PoCL for a binary triples its compile time, so it keeps its own, in the same folder.
+        if _is_pocl(handle.platform) and (self.target.is_gpu or source.count("__kernel") > _FEW_KERNELS):
+            # Asking PoCL for a binary compiles each kernel again, so it keeps its own, in the same folder.
             return self._build(cl.Program(context, source), options)
         key = (source, *options, handle.name, handle.driver_version, handle.platform.version)
         if (binary := cache.load(key)) is not None:
@@ -275,8 +278,26 @@ def find_devices() -> list[Device]:
 def _loaded_devices() -> list[Any]:
     """A loader with no platform, or a platform with no device, raises. The verdicts say which it was."""
     handles = []
-    with contextlib.suppress(cl.Error):
+    with contextlib.suppress(cl.Error), _pinning_threads():
         for platform in cl.get_platforms():
             with contextlib.suppress(cl.Error):
                 handles += platform.get_devices()
     return handles
+
+
+@contextlib.contextmanager
+def _pinning_threads() -> Iterator[None]:
+    """Linux often wakes PoCL's threads on one core, and a kernel ends before they are moved apart.
+
+    PoCL pins its nth thread to the nth core, which suits only a process that has a thread for each.
+    """
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    chosen = {"POCL_AFFINITY", "POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"} & os.environ.keys()
+    pins = not chosen and cores == set(range(os.cpu_count() or 0))
+    if pins:
+        os.environ["POCL_AFFINITY"] = "1"
+    try:
+        yield
+    finally:
+        if pins:
+            del os.environ["POCL_AFFINITY"]
