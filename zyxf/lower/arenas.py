@@ -32,15 +32,18 @@ class Layout(NamedTuple):
 
 def place(temporaries: dict[int, Lifetime], packs: bool) -> Layout:
     """If it `packs`, those of known size share the first arena by offset. Others take whole arenas."""
-    lives = {number: life._replace(nbytes=_aligned(life.nbytes)) for number, life in temporaries.items()}
+    step = ALIGNMENT if packs else 1
+    lives = {
+        number: life._replace(nbytes=_rounded(life.nbytes, step)) for number, life in temporaries.items()
+    }
     # Neither way is always the tighter.
     layouts = _in_order(lives, packs, Layout({}, (0,) if packs else ())), _largest_first(lives, packs)
     slots, arenas = min(layouts, key=lambda layout: sum(map(estimate, layout.arenas)))
     return Layout(slots, arenas if any(size != 0 for size in arenas) else ())
 
 
-def _aligned(nbytes: Dim) -> Dim:
-    return dims.round_up(max(nbytes, 1), ALIGNMENT) if isinstance(nbytes, int) else nbytes
+def _rounded(nbytes: Dim, step: int) -> Dim:
+    return dims.round_up(max(nbytes, 1), step) if isinstance(nbytes, int) else nbytes
 
 
 def _in_order(lives: dict[int, Lifetime], packs: bool, placed: Layout) -> Layout:

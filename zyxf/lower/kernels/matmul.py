@@ -69,6 +69,13 @@ class Product:
         value = self.node.operands[operand]
         return fastest_axis(value, self.writer.group.producers.get) == value.type.ndim - 1 - operand
 
+    def place_of_vector(self, extent: Dim, along_k: bool, lane: Variable) -> tuple[Index, Index]:
+        """An operand's row or column, and its depth. The template's `outer` or `inner` counts vectors."""
+        index, width = self.writer.index, lane.high + 1
+        if along_k:
+            return index("outer", extent), index("inner", self.k // width) * width + ix.of(lane)
+        return index("outer", extent // width) * width + ix.of(lane), index("inner", self.k)
+
     def load(
         self, operand: int, outer: Index, k: Index, into: Buffer, slot: Index, lane: Variable | None
     ) -> Fragment:
@@ -136,16 +143,7 @@ def _loader(product: Product, operand: int, tile: Tile) -> dict[str, Any]:
     along_k, share = product.is_contiguous_in_k(operand), span * tile.depth // tile.items
     width = vector_width(product.k if along_k else extent, min(share, 16 // product.dtype.itemsize))
     lane = ix.counter("lane", width)
-    if along_k:
-        outer, k = (
-            writer.index("outer", extent),
-            writer.index("inner", product.k // width) * width + ix.of(lane),
-        )
-    else:
-        outer, k = (
-            writer.index("outer", extent // width) * width + ix.of(lane),
-            writer.index("inner", product.k),
-        )
+    outer, k = product.place_of_vector(extent, along_k, lane)
     fetched = Buffer(f"fetched_{name}", product.dtype, share, "register")
     slot = writer.index("part", share // width) * width + ix.of(lane)
     fragment = product.load(operand, outer, k, fetched, slot, lane)

@@ -33,16 +33,7 @@ def _loader(product: Product, operand: int, span: int) -> dict[str, Any]:
     extent, along_k = product.n if operand else product.m, product.is_contiguous_in_k(operand)
     width = vector_width(product.k, 4) if along_k else vector_width(extent, count)
     lane = ix.counter("lane", width)
-    if along_k:
-        outer, k = (
-            writer.index("outer", extent),
-            writer.index("inner", product.k // width) * width + ix.of(lane),
-        )
-    else:
-        outer, k = (
-            writer.index("outer", extent // width) * width + ix.of(lane),
-            writer.index("inner", product.k),
-        )
+    outer, k = product.place_of_vector(extent, along_k, lane)
     slot = writer.index("slot", 4 * count) + ix.of(lane) * (1 if along_k else 4)
     fetch = product.load(operand, outer, k, Buffer(name, dtypes.FLOAT32, 4 * count, "register"), slot, lane)
     return {
