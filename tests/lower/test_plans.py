@@ -90,9 +90,16 @@ def test_temporaries_are_reused(target):
     assert len(set(plan.kernels)) == 1
 
 
+@pytest.mark.parametrize("target", [SMALL_GPU, CPU])
+def test_a_temporary_uses_a_result_that_is_not_yet_written(target):
+    plan = plan_of(lambda x: x @ (x @ (x @ x)), f32(256, 256), target=target)
+    assert plan.arenas == (256 * 256 * 4,)
+
+
 def test_only_cuda_packs_temporaries_by_offset():
     cuda, opencl = (
-        plan_of(lambda x: (x @ x) @ (x.T @ x) @ (x @ x.T), f32(256, 256), target=t) for t in (H100, CPU)
+        plan_of(lambda x: ((x @ x) @ (x.T @ x))[:64] @ (x @ x.T), f32(256, 256), target=t)
+        for t in (H100, CPU)
     )
     assert len(cuda.arenas) == 1 and sum(cuda.arenas) == sum(opencl.arenas)
     assert all(slot.offset == 0 for slot in opencl.slots)

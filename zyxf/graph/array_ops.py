@@ -1,5 +1,6 @@
 """The primitives whose results combine, or choose among, many elements."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Primitive
 from zyxf.graph.primitives import require_axes
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
-from zyxf.graph.types import ArrayType, without_axes
+from zyxf.graph.types import ArrayType, other_axes, without_axes
 
 _COMBINERS: dict[ScalarOp, np.ufunc] = {
     scalar.ADD: np.add,
@@ -91,7 +92,11 @@ def _selection_shape(
 
 
 def _clamp(index: np.ndarray, size: int) -> np.ndarray:
-    return np.clip(index, 0, min(size - 1, dtypes.extremes(index.dtype)[1]))
+    return np.minimum(np.maximum(index, 0), min(size - 1, dtypes.extremes(index.dtype)[1]))
+
+
+def _axes_first(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    return x.transpose(*axes, *other_axes(x.ndim, axes))
 
 
 class Gather(Primitive):
@@ -104,7 +109,7 @@ class Gather(Primitive):
         return result
 
     def evaluate(self, x: np.ndarray, *indices: np.ndarray, axes: tuple[int, ...], unique: bool) -> Any:
-        leading = np.moveaxis(x, axes, range(len(axes)))
+        leading = _axes_first(x, axes)
         if x.size == 0:
             return np.empty(indices[0].shape + leading.shape[len(axes) :], x.dtype)
         return leading[tuple(map(_clamp, indices, leading.shape))]
@@ -141,8 +146,10 @@ class Scatter(Primitive):
         unique: bool,
     ) -> np.ndarray:
         result = x.astype(x.dtype if op is None else _accumulator(op, x.dtype))
-        leading = np.moveaxis(result, axes, range(len(axes)))
-        inside = np.logical_and.reduce([(i >= 0) & (i < size) for i, size in zip(indices, leading.shape)])
+        leading = _axes_first(result, axes)
+        inside = functools.reduce(
+            np.logical_and, [(i >= 0) & (i < size) for i, size in zip(indices, leading.shape)]
+        )
         places = tuple(index[inside] for index in indices)
         if op is None:
             leading[places] = updates[inside]

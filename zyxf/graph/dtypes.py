@@ -106,6 +106,7 @@ def signed(dtype: DType) -> np.dtype:
     return np.dtype(f"int{8 * dtype.itemsize}")
 
 
+@functools.cache
 def extremes(dtype: DType) -> tuple[Any, Any]:
     """The least and the greatest value of `dtype`."""
     if is_float(dtype):

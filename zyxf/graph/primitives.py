@@ -77,6 +77,8 @@ class Cast(Primitive):
         x = x.astype(dtypes.arithmetic(x.dtype), copy=False)
         if dtypes.is_float(x.dtype) and dtypes.is_integer(dtype):
             least, greatest = dtypes.extremes(dtype)
+            if x.size and float(least) <= x.min() and x.max() < float(greatest + 1):
+                return x.astype(target)
             too_large = x >= float(greatest + 1)
             inside = np.where(too_large | np.isnan(x), 0, np.maximum(x, float(least)))
             return np.where(too_large, target.type(greatest), inside.astype(target))

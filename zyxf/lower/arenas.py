@@ -42,6 +42,25 @@ def place(temporaries: dict[int, Lifetime], packs: bool) -> Layout:
     return Layout(slots, arenas if any(size != 0 for size in arenas) else ())
 
 
+def lodge_in_results(temporaries: dict[int, Lifetime], results: list[Lifetime]) -> dict[int, Slot]:
+    """Gives each result's memory to the largest temporary that fits it and dies before it is written."""
+    waiting = sorted(
+        (life.last, number) for number, life in temporaries.items() if isinstance(life.nbytes, int)
+    )
+    dead: list[tuple[Dim, int]] = []
+    lodgers, passed = {}, 0
+    for home, result in sorted(enumerate(results), key=lambda pair: pair[1].first):
+        while passed < len(waiting) and waiting[passed][0] < result.first:
+            bisect.insort(dead, (temporaries[waiting[passed][1]].nbytes, waiting[passed][1]))
+            passed += 1
+        if fitting := bisect.bisect(
+            dead, dims.bounds(result.nbytes)[0], key=lambda entry: estimate(entry[0])
+        ):
+            nbytes, number = dead.pop(fitting - 1)
+            lodgers[number] = Slot("result", home, 0, nbytes)
+    return lodgers
+
+
 def _rounded(nbytes: Dim, step: int) -> Dim:
     return dims.round_up(max(nbytes, 1), step) if isinstance(nbytes, int) else nbytes
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Value
-from zyxf.lower.arenas import Lifetime, place
+from zyxf.lower.arenas import Lifetime, lodge_in_results, place
 from zyxf.lower.plan import Copy, Nested, Plan, Region, Slot, Step
 
 
@@ -56,12 +56,15 @@ def plan_memory(steps: Sequence[Step], table: SlotTable, outputs: Sequence[int],
     inputs = table.nbytes[: table.input_count]
     placed = {slot: Slot("input", slot, 0, nbytes) for slot, nbytes in enumerate(inputs)}
     results = [slot for slot in map(table.find, outputs) if slot not in placed]
+    lives: dict[int, Lifetime] = {}
+    _find_lifetimes(steps, table, placed, itertools.count(), lives)
+    result_lives = [lives.pop(slot, Lifetime(0, 0, 0)) for slot in results]
     placed.update(
         {slot: Slot("result", number, 0, table.nbytes[slot]) for number, slot in enumerate(results)}
     )
-    lives: dict[int, Lifetime] = {}
-    _find_lifetimes(steps, table, placed, itertools.count(), lives)
-    layout = place(lives, packs)
+    if not packs:
+        placed.update(lodge_in_results(lives, result_lives))
+    layout = place({slot: life for slot, life in lives.items() if slot not in placed}, packs)
     placed.update(layout.slots)
     # A slot that no step touches holds no bytes.
     unused = Slot("input", 0, 0, 0)
