@@ -1,5 +1,8 @@
 """A CPU's matrix products, at the sizes where its blocks, strips and tiles end."""
 
+import dataclasses
+import re
+
 import numpy as np
 import pytest
 
@@ -34,6 +37,17 @@ def test_an_update_in_place_is_not_repeated_where_vectors_would_overlap():
 
     assert not plan_of(update, c, a, b, target=CPU, donated=[0]).results
     np.testing.assert_array_equal(zyxf.jit(update, donate_argnums=0)(jnp.array(c), a, b), c + a @ b)
+
+
+def test_long_odd_runs_keep_the_panel_small_enough_for_a_stack():
+    a, b = whole_numbers(9, 2, 1024), whole_numbers(48, 2046, seed=1)
+
+    def program(a, b):
+        return a[:, :, :1023].reshape(9, -1) @ b.T
+
+    (kernel,) = plan_of(program, a, b, target=dataclasses.replace(CPU, vector_width=16)).kernels
+    assert 4 * int(re.search(r"float panel\[(\d+)\]", kernel.source)[1]) <= 2**18
+    np.testing.assert_array_equal(zyxf.jit(program)(a, b), program(a, b))
 
 
 def test_a_long_contraction_stays_accurate():

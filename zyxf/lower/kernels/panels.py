@@ -125,7 +125,10 @@ def _runs(position: Index, inner: Variable) -> list[int | None]:
 
 
 def _depth(product: Product, in_place: _InPlace | None, width: int) -> int:
-    unit = width if in_place is None else math.lcm(in_place.run or 1, width if _transposes(product) else 1)
+    unit = width if in_place is None else in_place.run or 1
+    # The panel is on the stack, so a block is not made longer than this just to hold whole squares.
+    if _transposes(product) and math.lcm(unit, width) <= _WHOLE_DEPTH:
+        unit = math.lcm(unit, width)
     longest = dims.bounds(product.k)[1]
     if longest <= (_WHOLE_DEPTH if product.is_contiguous_in_k(0) else _BLOCK_DEPTH):
         return longest
@@ -214,7 +217,7 @@ def _columns(product: Product, blocks: _Blocks, sum_rows: int, width: int) -> di
         whole = fragments(writer.index("vector", n // width) * width, width)
     if not overlaps and n % width != 0:
         tail = fragments(writer.index("column", n), 1)
-    if _transposes(product):
+    if _transposes(product) and (blocks.depth % width == 0 or dims.provably_le(k, blocks.depth)):
         lines = Buffer("square", product.dtype, width * width, "register")
         along = writer.index("vector", k // width) * width + ix.of(lane)
         slot = writer.index("line", width) * width + ix.of(lane)
