@@ -50,6 +50,15 @@ def test_copies_keep_the_type_and_outlive_the_original(duplicate):
         assert repr(twin) == text
 
 
+def test_an_unpickled_array_does_not_share_out_of_band_buffers():
+    buffers = []
+    pickled = pickle.dumps(zyxf.numpy.array([1, 2], "uint8"), 5, buffer_callback=buffers.append)
+    received = bytearray(buffers[0])
+    x = pickle.loads(pickled, buffers=[received])
+    received[0] = 9
+    assert x.tolist() == [1, 2]
+
+
 def test_device_put_and_get_take_pytrees():
     tree = {"a": [np.arange(3), 2.0], "b": None}
     placed = zyxf.block_until_ready(zyxf.device_put(tree))

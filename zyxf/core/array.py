@@ -238,7 +238,9 @@ class ConcreteArray(Array):
 
 
 def _unpickle(contents: np.ndarray, dtype: DType, weak: bool) -> Array:
-    return ConcreteArray(ArrayType(contents.shape, dtypes.as_dtype(dtype), weak), contents)
+    # With out-of-band buffers, `contents` is the caller's memory.
+    own = private_copy(contents, contents.dtype)
+    return ConcreteArray(ArrayType(contents.shape, dtypes.as_dtype(dtype), weak), own)
 
 
 def scalar(value: Any, dtype: DType, weak: bool = False) -> Array:
