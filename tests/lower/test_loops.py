@@ -190,6 +190,7 @@ def test_an_rnn_keeps_only_its_recurrent_products_in_the_loop(target, joined):
     assert not any(isinstance(step, RepeatWhile | Branch) for step in walk_steps(plan.steps))
 
 
+@pytest.mark.slow
 def test_moved_work_gives_the_same_results():
     def one_sequence(weights, table, tokens):
         def step(h, token):
@@ -235,6 +236,7 @@ def test_an_lstm_stacks_little_and_launches_twice_a_step(target, stacks):
 
 
 @pytest.mark.parametrize("width", [64, 67])
+@pytest.mark.slow
 def test_an_lstm_has_the_gradient_that_jax_gives(width):
     weights = sample((width, 4 * width)) / 8, sample((width, 4 * width), seed=1) / 8, sample((4 * width,))
     check(lstm_gradient, weights, sample((5, 9, width)))

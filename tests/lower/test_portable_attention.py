@@ -11,21 +11,20 @@ from tests.devices import SMALL_GPU
 from tests.lower.harness import check_kernels, plan_of
 from tests.nn.attentions import ATTENTIONS, attention_arguments
 
-SLOW = pytest.mark.slow
-
 
 @pytest.mark.parametrize(
     "name, queries, keys, width, dtype",
     [
         ("causal", 150, 150, 40, np.float32),
-        pytest.param("causal", 128, 128, 128, jnp.bfloat16, marks=SLOW),
-        pytest.param("plain", 40, 150, 32, np.float16, marks=SLOW),
-        pytest.param("capped with a bias", 130, 70, 80, np.float32, marks=SLOW),
-        pytest.param("blind rows at -1e9", 200, 200, 64, np.float32, marks=SLOW),
-        pytest.param("grouped heads", 100, 200, 19, np.float32, marks=SLOW),
-        pytest.param("library", 140, 140, 16, np.float32, marks=SLOW),
+        ("causal", 128, 128, 128, jnp.bfloat16),
+        ("plain", 40, 150, 32, np.float16),
+        ("capped with a bias", 130, 70, 80, np.float32),
+        ("blind rows at -1e9", 200, 200, 64, np.float32),
+        ("grouped heads", 100, 200, 19, np.float32),
+        ("library", 140, 140, 16, np.float32),
     ],
 )
+@pytest.mark.slow
 def test_output_and_gradients(name, queries, keys, width, dtype):
     def program(q, k, v, cotangent):
         output, pull_back = zyxf.vjp(functools.partial(ATTENTIONS[name], zyxf), q, k, v)

@@ -84,6 +84,7 @@ def test_the_gradient_of_a_norm_stores_only_statistics(rows, width):
     assert len(plan.kernels) == 3 and sum(plan.arenas) < rows * width // 4
 
 
+@pytest.mark.slow
 def test_summaries_that_fusion_holds_back_are_right():
     def loss(gain, bias, x, labels):
         return cross_entropy(layer_norm(x, gain, bias), labels)
@@ -111,6 +112,7 @@ def test_a_product_that_is_only_wanted_transposed_takes_its_user_as_an_epilogue(
     "taps, strides, padding",
     [((3, 3), (2, 2), "SAME"), ((1, 4), (2, 3), "VALID"), ((2, 5), (3, 1), ((4, -1), (0, 2)))],
 )
+@pytest.mark.slow
 def test_the_gradients_of_strided_convolutions(monkeypatch, taps, strides, padding):
     def program(x, w):
         convolve = functools.partial(lax.conv_general_dilated, feature_group_count=2)

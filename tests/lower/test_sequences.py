@@ -47,6 +47,7 @@ def test_loops_branches_and_copies_of_small_steps_are_one_launch():
     check_kernels(recurrence, X, W, inputs)
 
 
+@pytest.mark.slow
 def test_a_large_step_keeps_its_loop_on_the_host_and_its_neighbours_merge():
     def program(x, w, large, inputs):
         def step(state, row):

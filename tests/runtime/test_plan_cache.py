@@ -93,6 +93,7 @@ def test_processes_agree_on_plans_and_share_them(python, tmp_path):
     assert len({digest for _, digest in runs}) == 1
 
 
+@pytest.mark.slow
 def test_an_edit_to_the_compiler_is_never_served_an_old_plan(python, tmp_path):
     root, copy = Path(zyxf.__file__).parents[1], tmp_path / "copy"
     for folder in ("zyxf", "templates"):
