@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+import pytest
 
 import zyxf
 import zyxf.numpy as jnp

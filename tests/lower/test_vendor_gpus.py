@@ -38,4 +38,5 @@ def test_results_and_limits(vendor, name):
         assert kernel.group_size <= target.max_group_size, kernel.name
         assert 8 * (kernel.buffer_count + kernel.size_count) <= target.argument_bytes, kernel.name
         assert local + kernel.dynamic_local_bytes <= target.local_memory_bytes, kernel.name
-        assert (local > 0) == ("__local" in kernel.definition), "the driver does not count local memory"
+        # NVIDIA's driver adds one byte of its own.
+        assert (local > 1) == ("__local" in kernel.definition), "the driver does not count local memory"
