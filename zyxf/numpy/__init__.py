@@ -1,29 +1,43 @@
 """NumPy's functions on `Array`, with the signatures and dtype rules of `jax.numpy`."""
 
 from numpy import (
+    array_repr,
+    array_str,
+    can_cast,
+    character,
     complexfloating,
     dtype,
     e,
     euler_gamma,
+    flexible,
     floating,
     generic,
+    get_printoptions,
+    index_exp,
     inexact,
     inf,
     integer,
+    iterable,
     nan,
     newaxis,
     number,
+    object_,
     pi,
+    printoptions,
+    s_,
+    save,
+    savez,
+    set_printoptions,
     signedinteger,
     unsignedinteger,
 )
+from numpy.exceptions import ComplexWarning
 
 from zyxf.core.array import Array
 from zyxf.dtypes import finfo, iinfo, issubdtype
-from zyxf.numpy import methods
+from zyxf.numpy import array_api, methods
 from zyxf.numpy.arithmetic import (
     absolute,
-    add,
     ceil,
     clip,
     conjugate,
@@ -34,11 +48,7 @@ from zyxf.numpy.arithmetic import (
     floor_divide,
     fmod,
     imag,
-    maximum,
-    minimum,
-    multiply,
     nan_to_num,
-    negative,
     positive,
     power,
     real,
@@ -49,10 +59,13 @@ from zyxf.numpy.arithmetic import (
     sign,
     signbit,
     square,
-    subtract,
     true_divide,
     trunc,
 )
+from zyxf.numpy.arranging import block, diagflat, rollaxis, rot90
+from zyxf.numpy.array_api import cumulative_prod, cumulative_sum, isdtype
+from zyxf.numpy.calculus import ediff1d, gradient, interp, trapezoid, unwrap
+from zyxf.numpy.choosing import choose, piecewise, select
 from zyxf.numpy.conversion import (
     array,
     asarray,
@@ -65,6 +78,7 @@ from zyxf.numpy.conversion import (
     shape,
     size,
 )
+from zyxf.numpy.convolution import convolve, correlate
 from zyxf.numpy.creation import (
     arange,
     empty,
@@ -79,8 +93,39 @@ from zyxf.numpy.creation import (
     zeros_like,
 )
 from zyxf.numpy.diagonals import diag, diagonal, eye, identity, trace, tri, tril, triu
+from zyxf.numpy.editing import (
+    compress,
+    delete,
+    extract,
+    fill_diagonal,
+    insert,
+    place,
+    put,
+    put_along_axis,
+    resize,
+    trim_zeros,
+)
 from zyxf.numpy.einstein import einsum
+from zyxf.numpy.floats import float_power, fmax, fmin, frexp, heaviside, ldexp, modf, nextafter, sinc, spacing
+from zyxf.numpy.grids import c_, geomspace, logspace, mgrid, ogrid, r_
+from zyxf.numpy.histograms import bincount, digitize, histogram, histogram2d, histogram_bin_edges, histogramdd
+from zyxf.numpy.index_builders import (
+    argwhere,
+    diag_indices,
+    diag_indices_from,
+    flatnonzero,
+    indices,
+    ix_,
+    mask_indices,
+    ravel_multi_index,
+    tril_indices,
+    tril_indices_from,
+    triu_indices,
+    triu_indices_from,
+    unravel_index,
+)
 from zyxf.numpy.indexing import take, take_along_axis
+from zyxf.numpy.integers import bitwise_count, gcd, lcm, packbits, unpackbits
 from zyxf.numpy.joining import (
     append,
     array_split,
@@ -97,12 +142,11 @@ from zyxf.numpy.joining import (
     vsplit,
     vstack,
 )
+from zyxf.numpy.loading import frombuffer, fromfile, fromiter, fromstring, load
 from zyxf.numpy.logic import (
     allclose,
     array_equal,
-    bitwise_and,
-    bitwise_or,
-    bitwise_xor,
+    array_equiv,
     equal,
     greater,
     greater_equal,
@@ -116,17 +160,31 @@ from zyxf.numpy.logic import (
     left_shift,
     less,
     less_equal,
-    logical_and,
     logical_not,
-    logical_or,
-    logical_xor,
     not_equal,
     right_shift,
     where,
 )
+from zyxf.numpy.mapping import apply_along_axis, apply_over_axes, fromfunction, vectorize
+from zyxf.numpy.nan_reductions import (
+    nanargmax,
+    nanargmin,
+    nancumprod,
+    nancumsum,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanprod,
+    nanstd,
+    nansum,
+    nanvar,
+)
+from zyxf.numpy.ordering import argpartition, lexsort, partition
 from zyxf.numpy.padding import pad
+from zyxf.numpy.polynomials import poly, polyadd, polyder, polydiv, polyint, polymul, polysub, polyval, vander
 from zyxf.numpy.products import dot, inner, matmul, outer, tensordot, vdot, vecdot
 from zyxf.numpy.promotion import promote_types, result_type
+from zyxf.numpy.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 from zyxf.numpy.rearranging import diff, flip, fliplr, flipud, repeat, roll, tile
 from zyxf.numpy.reductions import (
     all,
@@ -159,6 +217,18 @@ from zyxf.numpy.scalar_types import (
     uint64,
 )
 from zyxf.numpy.searching import argmax, argmin, argsort, nonzero, searchsorted, sort
+from zyxf.numpy.sets import (
+    intersect1d,
+    isin,
+    setdiff1d,
+    setxor1d,
+    union1d,
+    unique,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
 from zyxf.numpy.shapes import (
     atleast_1d,
     atleast_2d,
@@ -176,6 +246,7 @@ from zyxf.numpy.shapes import (
     swapaxes,
     transpose,
 )
+from zyxf.numpy.statistics import average, corrcoef, cov
 from zyxf.numpy.transcendental import (
     arccos,
     arccosh,
@@ -196,7 +267,6 @@ from zyxf.numpy.transcendental import (
     log1p,
     log2,
     log10,
-    logaddexp,
     rad2deg,
     sin,
     sinh,
@@ -204,8 +274,31 @@ from zyxf.numpy.transcendental import (
     tan,
     tanh,
 )
+from zyxf.numpy.ufuncs import (
+    add,
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    frompyfunc,
+    logaddexp,
+    logaddexp2,
+    logical_and,
+    logical_or,
+    logical_xor,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    subtract,
+    ufunc,
+)
+from zyxf.numpy.vector_products import cross, kron, matvec, vecmat
+from zyxf.numpy.windows import bartlett, blackman, hamming, hanning, i0, kaiser
 
 methods.attach()
+
+__array_api_version__ = array_api.VERSION
+__array_namespace_info__ = array_api.NamespaceInfo
 
 # Other names for the same things.
 abs = absolute
@@ -249,4 +342,23 @@ __all__ = [
     "tensordot", "tile", "trace", "transpose", "tri", "tril", "triu", "true_divide", "trunc", "uint",
     "uint16", "uint32", "uint64", "uint8", "unsignedinteger", "unstack", "var", "vdot", "vecdot", "vsplit",
     "vstack", "where", "zeros", "zeros_like",
+    "ComplexWarning", "apply_along_axis", "apply_over_axes", "argpartition", "argwhere", "array_equiv",
+    "array_repr", "array_str", "average", "bartlett", "bincount", "bitwise_count", "blackman", "block", "c_",
+    "can_cast", "character", "choose", "compress", "convolve", "corrcoef", "correlate", "cov", "cross",
+    "cumulative_prod", "cumulative_sum", "delete", "diag_indices", "diag_indices_from", "diagflat",
+    "digitize", "ediff1d", "extract", "fill_diagonal", "flatnonzero", "flexible", "float_power", "fmax",
+    "fmin", "frexp", "frombuffer", "fromfile", "fromfunction", "fromiter", "frompyfunc", "fromstring", "gcd",
+    "geomspace", "get_printoptions", "gradient", "hamming", "hanning", "heaviside", "histogram",
+    "histogram2d", "histogram_bin_edges", "histogramdd", "i0", "index_exp", "indices", "insert", "interp",
+    "intersect1d", "isdtype", "isin", "iterable", "ix_", "kaiser", "kron", "lcm", "ldexp", "lexsort", "load",
+    "logaddexp2", "logspace", "mask_indices", "matvec", "median", "mgrid", "modf", "nanargmax", "nanargmin",
+    "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmedian", "nanmin", "nanpercentile", "nanprod",
+    "nanquantile", "nanstd", "nansum", "nanvar", "nextafter", "object_", "ogrid", "packbits", "partition",
+    "percentile", "piecewise", "place", "poly", "polyadd", "polyder", "polydiv", "polyint", "polymul",
+    "polysub", "polyval", "printoptions", "put", "put_along_axis", "quantile", "r_", "ravel_multi_index",
+    "resize", "rollaxis", "rot90", "s_", "save", "savez", "select", "set_printoptions", "setdiff1d",
+    "setxor1d", "sinc", "spacing", "trapezoid", "tril_indices", "tril_indices_from", "trim_zeros",
+    "triu_indices", "triu_indices_from", "ufunc", "union1d", "unique", "unique_all", "unique_counts",
+    "unique_inverse", "unique_values", "unpackbits", "unravel_index", "unwrap", "vander", "vecmat",
+    "vectorize",
 ]  # fmt: skip

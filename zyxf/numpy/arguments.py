@@ -77,3 +77,18 @@ def on_device(x: Array, device: Device | None) -> Array:
 def replaced(shape: Shape, axis: int, *sizes: Dim) -> Shape:
     """`shape` with `sizes` in the place of `axis`."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def known_size(name: str, count: Array, size: Any = None, argument: str = "size") -> Dim:
+    """The length of a result: `size` if it is given, or else `count`, which depends on the data."""
+    try:
+        return as_shape(name, (int(count) if size is None else size,))[0]
+    except errors.ConcretizationTypeError as error:
+        raise errors.ConcretizationTypeError(
+            f"[{name}] For a traced array, give a static `{argument}`. {error}"
+        ) from None
+
+
+def refuse_inplace(name: str, inplace: bool) -> None:
+    if inplace:
+        raise ValueError(f"[{name}] Arrays are immutable. Pass inplace=False, and use the result.")

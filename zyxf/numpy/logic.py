@@ -8,6 +8,7 @@ from zyxf.core.array import Array
 from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.types import broadcast_shapes
 from zyxf.numpy.arguments import common_shape, refuse_out
 from zyxf.numpy.arithmetic import absolute, add, multiply
 from zyxf.numpy.conversion import asarray
@@ -117,3 +118,11 @@ def where(
     arrays = *_as_bool("where", condition), *promote("where", x, y)
     common_shape("where", *(array.shape for array in arrays))
     return ops.select(*arrays)
+
+
+def array_equiv(a1: Any, a2: Any) -> Array:
+    """Whether the arrays broadcast together and are then equal."""
+    x, y = as_array("array_equiv", a1), as_array("array_equiv", a2)
+    if broadcast_shapes(x.shape, y.shape) is None:
+        return as_array("array_equiv", False)
+    return equal(x, y).all()

@@ -7,10 +7,14 @@ from zyxf.core import ops
 from zyxf.core.array import Array, is_array_like
 from zyxf.numpy import (
     arithmetic,
+    array_api,
+    choosing,
     conversion,
     diagonals,
+    editing,
     indexing,
     logic,
+    ordering,
     products,
     rearranging,
     reductions,
@@ -95,10 +99,22 @@ def _transpose(self: Array, *axes: Any) -> Array:
     return shapes.transpose(self, axes or None)
 
 
+def _compress(self: Array, condition: Any, axis: int | None = None, **options: Any) -> Array:
+    return editing.compress(condition, self, axis, **options)
+
+
+def _byteswap(self: Array) -> Array:
+    """The array with the bytes of each real number in the opposite order."""
+    width = self.real.itemsize
+    raw = self.ravel().view("uint8").reshape(self.nbytes // width, width)
+    return raw[:, ::-1].ravel().view(self.dtype).reshape(self.shape)
+
+
 _MEMBERS: dict[str, Any] = {
     **{f"__{name}__": _operator(function) for name, function in (_ARITHMETIC | _COMPARISONS).items()},
     **{f"__r{name}__": _operator(function, reflected=True) for name, function in _ARITHMETIC.items()},
     "__abs__": arithmetic.absolute,
+    "__array_namespace__": array_api.namespace,
     "__getitem__": indexing.getitem,
     "__invert__": logic.invert,
     "__iter__": _iterate,
@@ -115,9 +131,13 @@ _MEMBERS: dict[str, Any] = {
     "any": reductions.any,
     "argmax": searching.argmax,
     "argmin": searching.argmin,
+    "argpartition": ordering.argpartition,
     "argsort": searching.argsort,
     "astype": _astype,
+    "byteswap": _byteswap,
+    "choose": choosing.choose,
     "clip": arithmetic.clip,
+    "compress": _compress,
     "conj": arithmetic.conjugate,
     "conjugate": arithmetic.conjugate,
     "copy": conversion.copy,
@@ -143,6 +163,7 @@ _MEMBERS: dict[str, Any] = {
     "sum": reductions.sum,
     "swapaxes": shapes.swapaxes,
     "take": indexing.take,
+    "to_device": array_api.to_device,
     "trace": diagonals.trace,
     "transpose": _transpose,
     "var": reductions.var,

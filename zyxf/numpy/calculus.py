@@ -1,0 +1,105 @@
+"""Interpolation, differences and integrals of sampled functions."""
+
+import math
+from typing import Any
+
+from zyxf.core.array import Array
+from zyxf.dtypes import finfo
+from zyxf.lax.axes import normalize_axis
+from zyxf.numpy.arguments import is_sequence
+from zyxf.numpy.arithmetic import absolute, clip
+from zyxf.numpy.joining import concatenate
+from zyxf.numpy.logic import where
+from zyxf.numpy.promotion import as_array, convert, promote_inexact
+from zyxf.numpy.rearranging import diff
+from zyxf.numpy.searching import searchsorted
+from zyxf.numpy.shapes import moveaxis
+
+
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Array:
+    """The line through the points `(xp, fp)`, at `x`. `left` and `right` are values or "extrapolate"."""
+    (x, xp), (fp,) = promote_inexact("interp", x, xp), promote_inexact("interp", fp)
+    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
+        raise ValueError(
+            f"[interp] xp and fp must be vectors of one size above 0, but got {xp.shape} and {fp.shape}."
+        )
+    if any(isinstance(end, str) and end != "extrapolate" for end in (left, right)):
+        raise ValueError(
+            f"[interp] The only rule for `left` and `right` is 'extrapolate', but got {left!r} and {right!r}."
+        )
+    if period is not None:
+        period = absolute(period)
+        x, order = x % period, (xp % period).argsort()
+        xp, fp = (xp % period)[order], fp[order]
+        xp, fp = concatenate([xp[-1:] - period, xp, xp[:1] + period]), concatenate([fp[-1:], fp, fp[:1]])
+    after = clip(searchsorted(xp, x, "right"), 1, len(xp) - 1)
+    width = xp[after] - xp[after - 1]
+    # Dividing by the width between repeated points would put NaN in gradients.
+    flat = absolute(width) <= float(finfo(xp.dtype).eps) ** 2
+    share = where(flat, 0, (x - xp[after - 1]) / where(flat, 1, width))
+    result = fp[after - 1] + share * (fp[after] - fp[after - 1])
+    if period is None:
+        for outside, given, end in (x < xp[0], left, fp[0]), (x > xp[-1], right, fp[-1]):
+            if not isinstance(given, str):
+                result = where(outside, end if given is None else given, result)
+    return result
+
+
+def _slope(f: Array, spacing: Array, axis: int) -> Array:
+    f = moveaxis(f, axis, -1)
+    if f.shape[-1] < 2:
+        raise ValueError(f"[gradient] Axis {axis} needs at least 2 elements, but has {f.shape[-1]}.")
+    if spacing.shape not in ((), f.shape[-1:]):
+        raise ValueError(
+            f"[gradient] Expected a step or {f.shape[-1]} coordinates, but got shape {spacing.shape}."
+        )
+    steps = diff(spacing) if spacing.ndim else spacing
+    slopes = diff(f) / steps
+    # Each side's slope counts for the other side's share of the width, which is exact for a parabola.
+    share = steps[1:] / (steps[1:] + steps[:-1]) if steps.ndim else 0.5
+    inner = slopes[..., :-1] * share + slopes[..., 1:] * (1 - share)
+    return moveaxis(concatenate([slopes[..., :1], inner, slopes[..., -1:]], -1), -1, axis)
+
+
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int | None = None) -> Any:
+    """Central differences along each axis, and one-sided ones at the ends. `varargs` give the spacing."""
+    if edge_order not in (None, 1):
+        raise NotImplementedError(f"[gradient] Only edge_order=1 is supported, but got {edge_order}.")
+    f, *spacings = promote_inexact("gradient", f, *(varargs or [1]))
+    axes = range(f.ndim) if axis is None else axis if is_sequence(axis) else [axis]
+    if len(spacings) not in (1, len(axes)):
+        raise TypeError(
+            f"[gradient] Expected one spacing, or one for each of {len(axes)} axes, but got {len(spacings)}."
+        )
+    slopes = [_slope(f, h, normalize_axis(i, f, "gradient")) for i, h in zip(axes, spacings * len(axes))]
+    return slopes[0] if len(slopes) == 1 else slopes
+
+
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
+    """The integral of samples taken at `x`, or `dx` apart, by the trapezoidal rule."""
+    if x is None:
+        (y,), steps = promote_inexact("trapezoid", y), as_array("trapezoid", dx)
+    else:
+        y, x = promote_inexact("trapezoid", y, x)
+        steps = diff(x if x.ndim == 1 else moveaxis(x, axis, -1))
+    y = moveaxis(y, axis, -1)
+    return (steps * (y[..., 1:] + y[..., :-1])).sum(-1) * 0.5
+
+
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
+    """The differences of the flattened array, between optional extra elements."""
+    steps = diff(as_array("ediff1d", ary).ravel())
+    return concatenate(
+        [convert("ediff1d", x, steps.dtype).ravel() for x in (to_begin, steps, to_end) if x is not None]
+    )
+
+
+def unwrap(p: Any, discont: Any = None, axis: int = -1, period: Any = 2 * math.pi) -> Array:
+    """Undo jumps of more than `discont` by adding whole periods."""
+    (x,) = promote_inexact("unwrap", p)
+    x, half = moveaxis(x, axis, -1), period / 2
+    steps = diff(x)
+    least = (steps + half) % period - half
+    least = where((least == -half) & (steps > 0), half, least)
+    corrections = where(absolute(steps) < (half if discont is None else discont), 0, least - steps)
+    return moveaxis(concatenate([x[..., :1], x[..., 1:] + corrections.cumsum(-1)], -1), -1, axis)

@@ -1,0 +1,55 @@
+"""Elementwise choices among several arrays or functions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from zyxf import lax
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.numpy.arguments import refuse_out
+from zyxf.numpy.conversion import asarray
+from zyxf.numpy.creation import zeros
+from zyxf.numpy.index_builders import in_range
+from zyxf.numpy.indexing import take_along_axis
+from zyxf.numpy.joining import stack
+from zyxf.numpy.logic import where
+from zyxf.numpy.mapping import vectorize
+from zyxf.numpy.promotion import as_array, convert, promote
+from zyxf.numpy.shapes import broadcast_arrays
+
+
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
+    """For each element, the choice of the first condition that holds."""
+    if len(condlist) != len(choicelist) or not len(condlist):
+        raise ValueError(
+            f"[select] Expected a choice for each of one or more conditions, but got {len(choicelist)} for {len(condlist)}."
+        )
+    result, *choices = promote("select", default, *choicelist)
+    for condition, choice in reversed(list(zip(condlist, choices))):
+        result = where(condition, choice, result)
+    return result
+
+
+def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Array:
+    """For each element, the choice that `a` numbers."""
+    refuse_out("choose", out)
+    index, *options = broadcast_arrays(in_range("choose", a, len(choices), mode), *choices)
+    return take_along_axis(stack(options), index[None], 0)[0]
+
+
+def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:
+    """For each element, the function or constant of the last condition that holds. One more is a default."""
+    x, conditions = as_array("piecewise", x), asarray(condlist, dtypes.BOOL)
+    conditions = conditions[None] if conditions.ndim <= x.ndim and conditions.shape == x.shape else conditions
+    count = len(conditions)
+    if len(funclist) not in (count, count + 1):
+        raise ValueError(f"[piecewise] Expected {count} or {count + 1} functions, but got {len(funclist)}.")
+    piece = zeros(x.shape, dtypes.INT32) + count
+    for number, condition in enumerate(conditions):
+        piece = where(condition, number, piece)
+    # A switch keeps a piece's NaN, outside its own range, from reaching gradients.
+    branches = [
+        lambda v, f=f: convert("piecewise", f(v, *args, **kw) if callable(f) else f, x.dtype)
+        for f in [*funclist, 0][: count + 1]
+    ]
+    return vectorize(lambda number, v: lax.switch(number, branches, v))(piece, x)

@@ -1,0 +1,67 @@
+"""Convolution and correlation of whole arrays."""
+
+from typing import Any
+
+from zyxf import lax
+from zyxf.core.array import Array
+from zyxf.numpy.promotion import promote_inexact
+from zyxf.numpy.rearranging import flip
+
+
+def convolved(
+    name: str, x: Array, y: Array, mode: str, precision: Any, dtype: Any = None, late: bool = False
+) -> Array:
+    """The convolution along every axis. Mode "same" gives the middle, in the shape of `x`.
+
+    Where the middle falls between two places, `late` takes the second.
+    """
+    if mode not in ("full", "same", "valid"):
+        raise ValueError(f"[{name}] mode must be 'full', 'same' or 'valid', but got {mode!r}.")
+    if x.ndim != y.ndim or not x.size or not y.size:
+        raise ValueError(
+            f"[{name}] Expected arrays of one rank that are not empty, but got {x.shape} and {y.shape}."
+        )
+    sizes = list(zip(x.shape, y.shape))
+    if mode == "valid" and not (all(n >= m for n, m in sizes) or all(n <= m for n, m in sizes)):
+        raise ValueError(
+            f"[{name}] In mode 'valid' one shape must contain the other, but got {x.shape} and {y.shape}."
+        )
+    # The smaller array is the kernel, whose size sets the work for each result.
+    signal, kernel = (x, y) if x.size >= y.size else (y, x)
+    padding = []
+    for (n, m), taps in zip(sizes, kernel.shape):
+        cut = {"full": 0, "same": m - 1, "valid": 2 * (taps - 1)}[mode]
+        before = (cut + late) // 2
+        padding.append((taps - 1 - before, taps - 1 - (cut - before)))
+    return lax.conv_general_dilated(
+        signal[None, None],
+        flip(kernel)[None, None],
+        (1,) * x.ndim,
+        padding,
+        precision=precision,
+        preferred_element_type=dtype,
+    )[0, 0]
+
+
+def _vectors(name: str, a: Any, v: Any) -> list[Array]:
+    x, y = promote_inexact(name, a, v)
+    if x.ndim != 1 or y.ndim != 1:
+        raise ValueError(
+            f"[{name}] Expected vectors, but got shapes {x.shape} and {y.shape}. See scipy.signal."
+        )
+    return [x, y]
+
+
+def convolve(
+    a: Any, v: Any, mode: str = "full", *, precision: Any = None, preferred_element_type: Any = None
+) -> Array:
+    longer, shorter = sorted(_vectors("convolve", a, v), key=len, reverse=True)
+    return convolved("convolve", longer, shorter, mode, precision, preferred_element_type)
+
+
+def correlate(
+    a: Any, v: Any, mode: str = "valid", *, precision: Any = None, preferred_element_type: Any = None
+) -> Array:
+    x, y = _vectors("correlate", a, v)
+    longer, shorter = sorted([x, flip(y).conj()], key=len, reverse=True)
+    return convolved("correlate", longer, shorter, mode, precision, preferred_element_type, len(x) < len(y))

@@ -1,0 +1,151 @@
+"""Copies of an array with elements replaced, added or left out."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.lax.axes import normalize_axes, normalize_axis
+from zyxf.numpy.arguments import as_shape, known_size, refuse_inplace, refuse_out, replaced, require_rank
+from zyxf.numpy.arithmetic import clip
+from zyxf.numpy.conversion import array, asarray
+from zyxf.numpy.creation import arange, full, ones, zeros
+from zyxf.numpy.index_builders import flatnonzero, in_range
+from zyxf.numpy.index_builders import indices as grid_indices
+from zyxf.numpy.joining import concatenate
+from zyxf.numpy.logic import where
+from zyxf.numpy.promotion import as_array, convert
+from zyxf.numpy.rearranging import tile
+from zyxf.numpy.shapes import broadcast_to, moveaxis
+
+
+def _leading(name: str, a: Any, axis: int | None) -> Array:
+    """The array with `axis` first. No axis means the flattened array."""
+    x = as_array(name, a)
+    return x.ravel() if axis is None else moveaxis(x, normalize_axis(axis, x, name), 0)
+
+
+def resize(a: Any, new_shape: Any) -> Array:
+    """The elements, repeated or cut short to fill a shape."""
+    x, shape = as_array("resize", a).ravel(), as_shape("resize", new_shape, ValueError)
+    if not x.size:
+        return zeros(shape, x.dtype)
+    size = math.prod(shape)
+    return tile(x, -(-size // x.size))[:size].reshape(shape)
+
+
+def compress(
+    condition: Any,
+    a: Any,
+    axis: int | None = None,
+    *,
+    size: Any = None,
+    fill_value: Any = 0,
+    out: None = None,
+) -> Array:
+    """The slices along `axis` for which `condition` holds, cut or padded to `size`."""
+    refuse_out("compress", out)
+    x, mask = _leading("compress", a, axis), convert("compress", condition, dtypes.BOOL)
+    if mask.ndim != 1 or (len(mask) > len(x) and mask[len(x) :].any()):
+        raise ValueError(f"[compress] Expected a vector of up to {len(x)} conditions, but got {mask.shape}.")
+    size = known_size("compress", mask.sum(), size)
+    padded = concatenate([x, full((1, *x.shape[1:]), fill_value, x.dtype)])
+    return moveaxis(padded[flatnonzero(mask, size=size, fill_value=len(x))], 0, axis or 0)
+
+
+def extract(condition: Any, arr: Any, *, size: Any = None, fill_value: Any = 0) -> Array:
+    return compress(as_array("extract", condition).ravel(), arr, size=size, fill_value=fill_value)
+
+
+def delete(arr: Any, obj: Any, axis: int | None = None, *, assume_unique_indices: bool = False) -> Array:
+    """The array without the slices at `obj`. Traced positions need `assume_unique_indices`."""
+    x = _leading("delete", arr, axis)
+    if isinstance(obj, Array) and assume_unique_indices and dtypes.is_integer(obj.dtype):
+        kept: Any = flatnonzero(ones(len(x), bool).at[obj].set(False), size=len(x) - obj.size)
+    else:
+        kept = np.delete(np.arange(len(x)), obj if isinstance(obj, slice) else np.asarray(obj))
+    return moveaxis(x[kept], 0, axis or 0)
+
+
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
+    """The array with `values` put before the positions `obj`."""
+    x = _leading("insert", arr, axis)
+    before = arange(*obj.indices(len(x))) if isinstance(obj, slice) else asarray(obj)
+    if before.ndim > 1 or (before.size and not dtypes.is_integer(before.dtype)):
+        raise ValueError(f"[insert] Expected a slice, an integer or a vector of them, but got {before.type}.")
+    values = array(as_array("insert", values), x.dtype, ndmin=x.ndim)
+    values = moveaxis(values, axis or 0, 0) if before.ndim else values
+    before = broadcast_to(before, len(values)) if before.size == 1 else before
+    before = clip(where(before < 0, before + len(x), before), 0, len(x)).astype(int)
+    # Each new slice moves on by the number of new ones before it.
+    slots, size = before + before.argsort().argsort(), len(x) + len(before)
+    old_slots = flatnonzero(ones(size, bool).at[slots].set(False), size=len(x))
+    result = zeros(replaced(x.shape, 0, size), x.dtype).at[slots].set(values, unique_indices=True)
+    return moveaxis(result.at[old_slots].set(x, unique_indices=True), 0, axis or 0)
+
+
+def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Array:
+    """The array without the zeros at the front ("f") and the back ("b"). It cannot be traced."""
+    x = as_array("trim_zeros", filt)
+    if trim.lower() not in ("f", "b", "fb", "bf"):
+        raise ValueError(f"[trim_zeros] trim must be 'f', 'b' or 'fb', but got {trim!r}.")
+    found, index = np.nonzero(np.atleast_1d(x != 0)), [slice(None)] * x.ndim
+    for along in normalize_axes(axis, x, "trim_zeros"):
+        used = found[along]
+        start, stop = (int(used.min()), int(used.max()) + 1) if used.size else (x.shape[along], 0)
+        index[along] = slice(start if "f" in trim.lower() else None, stop if "b" in trim.lower() else None)
+    return x[tuple(index)]
+
+
+def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Array:
+    """The array with `vals`, repeated as needed, where `mask` holds."""
+    refuse_inplace("place", inplace)
+    x, mask = as_array("place", arr), convert("place", mask, dtypes.BOOL)
+    values = convert("place", vals, x.dtype).ravel()
+    if mask.size != x.size or not values.size:
+        raise ValueError(
+            f"[place] Expected a mask of {x.size} elements and some values, but got {mask.size} and {values.size}."
+        )
+    return where(mask.ravel(), values[(mask.cumsum() - 1) % values.size], x.ravel()).reshape(x.shape)
+
+
+def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = True) -> Array:
+    """The array with `v`, repeated as needed, at the flat positions `ind`."""
+    refuse_inplace("put", inplace)
+    x, positions, values = as_array("put", a), as_array("put", ind).ravel(), as_array("put", v)
+    if mode == "raise":
+        raise NotImplementedError("[put] mode='raise' is not supported. Use None, 'clip' or 'wrap'.")
+    if not (x.size and positions.size and values.size):
+        return x
+    positions = positions if mode is None else in_range("put", positions, x.size, mode)
+    return x.ravel().at[positions].set(resize(values, positions.size)).reshape(x.shape)
+
+
+def put_along_axis(
+    arr: Any, indices: Any, values: Any, axis: int | None, inplace: bool = True, *, mode: str | None = None
+) -> Array:
+    """The array with `values` where `take_along_axis` would read."""
+    name = "put_along_axis"
+    refuse_inplace(name, inplace)
+    arr, indices = as_array(name, arr), as_array(name, indices)
+    x = arr.ravel() if axis is None else arr
+    if indices.ndim != x.ndim:
+        raise ValueError(f"[{name}] Indices of shape {indices.shape} must have the rank of shape {x.shape}.")
+    index = list(grid_indices(x.shape, sparse=True))
+    index[normalize_axis(axis or 0, x, name)] = indices
+    return x.at[tuple(index)].set(values, mode=mode).reshape(arr.shape)
+
+
+def fill_diagonal(a: Any, val: Any, wrap: bool = False, *, inplace: bool = True) -> Array:
+    """The array with `val`, repeated as needed, on its main diagonal."""
+    refuse_inplace("fill_diagonal", inplace)
+    x, values = as_array("fill_diagonal", a), as_array("fill_diagonal", val)
+    require_rank("fill_diagonal", x, 2)
+    if wrap:
+        raise NotImplementedError("[fill_diagonal] wrap=True is not supported.")
+    if x.ndim > 2 and len(set(x.shape)) > 1:
+        raise ValueError(f"[fill_diagonal] Above rank 2 the axes must have one size, but got {x.shape}.")
+    size = min(x.shape)
+    return x.at[(arange(size),) * x.ndim].set(resize(values, size), unique_indices=True)

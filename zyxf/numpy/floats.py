@@ -1,0 +1,117 @@
+"""Elementwise functions that take floating-point numbers apart, or treat some of them specially."""
+
+import math
+from typing import Any
+
+from zyxf import lax
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.dtypes import finfo
+from zyxf.graph import dtypes
+from zyxf.numpy.arguments import refuse_out
+from zyxf.numpy.arithmetic import clip, copysign, power, trunc
+from zyxf.numpy.elementwise import operands
+from zyxf.numpy.logic import isfinite, isnan, where
+from zyxf.numpy.promotion import as_array, promote_inexact
+from zyxf.numpy.shapes import broadcast_arrays
+from zyxf.numpy.transcendental import logaddexp, sin
+
+
+def _real(name: str, x: Any) -> Array:
+    (x,) = promote_inexact(name, x)
+    if not dtypes.is_float(x.dtype):
+        raise TypeError(f"[{name}] Expected real numbers, but got {x.type}.")
+    return x
+
+
+def nextafter(x: Any, y: Any, /) -> Array:
+    return lax.nextafter(*broadcast_arrays(*operands("nextafter", x, y, promote_inexact)))
+
+
+def spacing(x: Any, /) -> Array:
+    """The step from `x` to the next number away from zero."""
+    x = _real("spacing", x)
+    return nextafter(x, copysign(math.inf, x)) - x
+
+
+def _power_of_two(exponent: Array, dtype: Any) -> Array:
+    """Exact, for exponents of normal numbers."""
+    info = finfo(dtype)
+    return lax.bitcast_convert_type(
+        (exponent + (1 - info.minexp)).astype(dtypes.signed(dtype)) << info.nmant, dtype
+    )
+
+
+def ldexp(x1: Any, x2: Any, /) -> Array:
+    """`x1 * 2**x2`, even where that power alone would overflow."""
+    x, exponent = _real("ldexp", x1), as_array("ldexp", x2)
+    if dtypes.kind(exponent.dtype) not in "biu":
+        raise ValueError(f"[ldexp] Exponents must be integers, but got {exponent.type}.")
+    wide = dtypes.arithmetic(x.dtype)
+    limit = -finfo(wide).minexp
+    # Three steps reach from the least number to the greatest. The part step is first, so only one rounds.
+    rest = clip(exponent.astype(dtypes.FLOAT32), -3 * limit, 3 * limit).astype(dtypes.INT32)
+    last = clip(rest, -limit, limit)
+    middle = clip(rest - last, -limit, limit)
+    result = ops.cast(x, wide)
+    for step in rest - last - middle, middle, last:
+        result = result * _power_of_two(step, wide)
+    return ops.cast(result, x.dtype, x.weak_type)
+
+
+def frexp(x: Any, /) -> tuple[Array, Array]:
+    """A fraction of magnitude from 0.5 up to 1, and the power of two that scales it to `x`."""
+    x = _real("frexp", x)
+    wide = lax.stop_gradient(abs(x)).astype(dtypes.arithmetic(x.dtype))
+    info = finfo(wide.dtype)
+    subnormal = wide < float(info.tiny)
+    bits = lax.bitcast_convert_type(where(subnormal, wide * 2.0**info.nmant, wide), dtypes.signed(wide.dtype))
+    exponent = (bits >> info.nmant) + info.minexp - where(subnormal, info.nmant, 0)
+    exponent = where(isfinite(x) & (x != 0), exponent, 0).astype(dtypes.INT32)
+    return ldexp(x, -exponent), exponent
+
+
+def modf(x: Any, /, out: None = None) -> tuple[Array, Array]:
+    """The fractional and the whole part."""
+    refuse_out("modf", out)
+    x = _real("modf", x)
+    return x - trunc(x), trunc(x)
+
+
+def float_power(x: Any, y: Any, /) -> Array:
+    return power(*promote_inexact("float_power", x, y))
+
+
+def fmax(x1: Any, x2: Any) -> Array:
+    """The maximum, passing over NaN."""
+    x, y = operands("fmax", x1, x2)
+    return where((x > y) | isnan(y), x, y)
+
+
+def fmin(x1: Any, x2: Any) -> Array:
+    """The minimum, passing over NaN."""
+    x, y = operands("fmin", x1, x2)
+    return where((x < y) | isnan(y), x, y)
+
+
+def heaviside(x1: Any, x2: Any, /) -> Array:
+    """0 below zero, 1 above it, and `x2` at it."""
+    x, at_zero = operands("heaviside", x1, x2, promote_inexact)
+    return where(x < 0, 0, where(x > 0, 1, where(isnan(x), x, at_zero)))
+
+
+def logaddexp2(x1: Any, x2: Any, /) -> Array:
+    x, y = operands("logaddexp2", x1, x2, promote_inexact)
+    return logaddexp(x * math.log(2), y * math.log(2)) / math.log(2)
+
+
+def sinc(x: Any, /) -> Array:
+    """`sin(pi x) / (pi x)`, and 1 at 0."""
+    angle = math.pi * promote_inexact("sinc", x)[0]
+    # Near 0 the quotient's derivatives cancel badly, so its series stands in.
+    near = abs(angle) < 0.25
+    square, safe = where(near, angle, 0) ** 2, where(near, 1, angle)
+    series: Any = 1
+    for k in range(12, 0, -2):
+        series = 1 - series * square / (k * (k + 1))
+    return where(near, series, sin(safe) / safe)

@@ -1,0 +1,126 @@
+"""Counts of values in bins."""
+
+import builtins
+import math
+from typing import Any
+
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.lax.operands import require_unset
+from zyxf.numpy.arguments import as_dim, is_sequence, known_size
+from zyxf.numpy.arithmetic import clip
+from zyxf.numpy.conversion import asarray
+from zyxf.numpy.creation import linspace, ones, zeros
+from zyxf.numpy.joining import stack
+from zyxf.numpy.logic import where
+from zyxf.numpy.promotion import as_array, default_int, promote_inexact
+from zyxf.numpy.rearranging import diff
+from zyxf.numpy.searching import searchsorted
+
+
+def _weights(name: str, weights: Any, shape: tuple[int, ...]) -> Array:
+    weights = ones(shape, default_int()) if weights is None else as_array(name, weights)
+    if weights.shape != shape:
+        raise ValueError(f"[{name}] Expected weights of shape {shape}, but got {weights.shape}.")
+    return weights
+
+
+def bincount(
+    x: Any, weights: Any = None, minlength: int = 0, *, length: Any = None, out_sharding: None = None
+) -> Array:
+    """How often each integer occurs. Negative ones count as 0, and those from `length` on are dropped."""
+    require_unset("bincount", out_sharding=out_sharding)
+    x = as_array("bincount", x)
+    if dtypes.kind(x.dtype) not in "biu":
+        raise TypeError(f"[bincount] Expected integers, but got {x.type}.")
+    if x.ndim != 1:
+        raise ValueError(f"[bincount] Expected a vector, but got shape {x.shape}.")
+    x, weights = clip(x.astype(default_int()), 0), _weights("bincount", weights, x.shape)
+    size = known_size("bincount", clip(x.max(initial=-1) + 1, minlength), length, "length")
+    return zeros(size, weights.dtype).at[x].add(weights)
+
+
+def digitize(x: Any, bins: Any, right: bool = False, *, method: str | None = None) -> Array:
+    """The bin of each value, given edges that rise or fall."""
+    bins, side = as_array("digitize", bins), "left" if right else "right"
+    if bins.ndim != 1:
+        raise ValueError(f"[digitize] `bins` must be a vector, but has shape {bins.shape}.")
+    if not bins.size:
+        return searchsorted(bins, x)
+    rising = bins[-1] >= bins[0]
+    position = searchsorted(where(rising, bins, bins[::-1]), x, side, method=method or "scan")
+    return where(rising, position, bins.size - position)
+
+
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
+    """The edges that `histogram` uses. As in NumPy, they do not depend on the weights."""
+    name = "histogram_bin_edges"
+    if isinstance(bins, str):
+        raise NotImplementedError(
+            f"[{name}] Rules such as {bins!r} are not supported. Give a number of bins."
+        )
+    (x,) = promote_inexact(name, a)
+    if is_sequence(bins):
+        return asarray(bins, x.dtype)
+    if (count := as_dim(name, bins)) < 1:
+        raise ValueError(f"[{name}] Expected at least one bin, but got {bins}.")
+    if range is None:
+        range = (x.min(), x.max()) if x.size else (0, 1)
+    if not is_sequence(range) or len(range) != 2:
+        raise ValueError(f"[{name}] `range` must be a lower and an upper edge, but got {range}.")
+    low, high = asarray(range, x.dtype)
+    margin = where(low == high, 0.5, 0)
+    return linspace(low - margin, high + margin, count + 1, dtype=x.dtype)
+
+
+def _counts(columns: list[Array], edges: list[Array], weights: Array, density: Any) -> Array:
+    # The last bin holds its upper edge. Values outside get a position outside, and are dropped.
+    positions = tuple(searchsorted(e, x, "right") - 1 - (x == e[-1]) for x, e in zip(columns, edges))
+    counts = zeros([e.size - 1 for e in edges], weights.dtype)
+    counts = counts.at[positions].add(weights, mode="drop", wrap_negative_indices=False)
+    if not density:
+        return counts
+    widths = [diff(e).reshape(-1, *[1] * (len(edges) - 1 - axis)) for axis, e in enumerate(edges)]
+    return counts / counts.sum() / math.prod(widths)
+
+
+def histogram(
+    a: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool | None = None
+) -> tuple[Array, Array]:
+    """The count or total weight in each bin, and the bins' edges."""
+    x = as_array("histogram", a)
+    x, weights = promote_inexact(
+        "histogram",
+        x,
+        _weights("histogram", weights, x.shape) if weights is not None else ones(x.shape, bool),
+    )
+    edges = histogram_bin_edges(x, bins, range)
+    return _counts([x.ravel()], [edges], weights.ravel(), density), edges
+
+
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool | None = None
+) -> tuple[Array, list[Array]]:
+    """The histogram of the points in the rows of `sample`."""
+    if weights is None:
+        (sample,) = promote_inexact("histogramdd", sample)
+    else:
+        sample, weights = promote_inexact("histogramdd", sample, weights)
+    if sample.ndim != 2:
+        raise ValueError(f"[histogramdd] Expected a point in each row, but got shape {sample.shape}.")
+    count, rank = sample.shape
+    bins, range = bins if is_sequence(bins) else [bins] * rank, [None] * rank if range is None else range
+    if len(bins) != rank or len(range) != rank:
+        raise ValueError(f"[histogramdd] `bins` and `range` need an entry for each of {rank} coordinates.")
+    columns = [sample[:, axis] for axis in builtins.range(rank)]
+    edges = list(map(histogram_bin_edges, columns, bins, range))
+    return _counts(columns, edges, _weights("histogramdd", weights, (count,)), density), edges
+
+
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool | None = None
+) -> tuple[Array, Array, Array]:
+    if is_sequence(bins) and len(bins) != 2:
+        bins = [bins, bins]
+    counts, (x_edges, y_edges) = histogramdd(stack([x, y], 1), bins, range, weights, density)
+    return counts, x_edges, y_edges

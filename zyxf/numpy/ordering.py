@@ -1,0 +1,43 @@
+"""Partial sorts, and sorts by several keys."""
+
+from typing import Any
+
+from zyxf.core.array import Array
+from zyxf.lax.axes import normalize_axis
+from zyxf.numpy.arguments import as_dim
+from zyxf.numpy.indexing import take_along_axis
+from zyxf.numpy.promotion import as_array
+from zyxf.numpy.searching import argsort, sort
+
+
+def lexsort(keys: Any, axis: int = -1) -> Array:
+    """The positions that sort by the last key, with ties settled by the keys before it."""
+    keys = [as_array("lexsort", key) for key in keys]
+    if not keys:
+        raise TypeError("[lexsort] Give at least one key.")
+    if len({key.shape for key in keys}) > 1:
+        raise ValueError(f"[lexsort] Keys must have one shape, but got {[key.shape for key in keys]}.")
+    if not keys[0].ndim:
+        return argsort(keys[0], None)[0]
+    order = argsort(keys[0], axis)
+    for key in keys[1:]:
+        order = take_along_axis(order, argsort(take_along_axis(key, order, axis), axis), axis)
+    return order
+
+
+def _partitioned(name: str, a: Any, kth: int, axis: int) -> Array:
+    x = as_array(name, a)
+    size = x.shape[normalize_axis(axis, x, name)]
+    if not -size <= as_dim(name, kth) < size:
+        raise ValueError(f"[{name}] kth={kth} is out of range for an axis of size {size}.")
+    return x
+
+
+def partition(a: Any, kth: int, axis: int = -1) -> Array:
+    """The `kth` least element in its sorted place, after the lesser ones. Here, a full sort."""
+    return sort(_partitioned("partition", a, kth, axis), axis)
+
+
+def argpartition(a: Any, kth: int, axis: int = -1) -> Array:
+    """The positions that `partition` takes its elements from."""
+    return argsort(_partitioned("argpartition", a, kth, axis), axis)

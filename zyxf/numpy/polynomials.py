@@ -1,0 +1,99 @@
+"""Polynomials, as vectors of coefficients with the highest power first."""
+
+from typing import Any
+
+from zyxf import lax
+from zyxf.core.array import Array
+from zyxf.numpy.arguments import as_shape, common_shape, require_rank
+from zyxf.numpy.convolution import convolve
+from zyxf.numpy.creation import arange, ones, zeros
+from zyxf.numpy.editing import trim_zeros
+from zyxf.numpy.joining import concatenate, stack
+from zyxf.numpy.promotion import promote, promote_inexact, promote_numeric
+from zyxf.numpy.shapes import broadcast_to
+
+
+def polyval(p: Any, x: Any, *, unroll: int = 16) -> Array:
+    """The polynomial's value at `x`, by Horner's rule. Up to `unroll` coefficients need no loop."""
+    p, x = promote_inexact("polyval", p, x)
+    require_rank("polyval", p, 1)
+    total = zeros(common_shape("polyval", p.shape[1:], x.shape), x.dtype)
+    if len(p) > unroll:
+        return lax.scan(lambda total, c: (total * x + c, None), total, p, unroll=unroll)[0]
+    for coefficient in p:
+        total = total * x + coefficient
+    return total
+
+
+def _aligned(name: str, a1: Any, a2: Any) -> list[Array]:
+    pair = promote(name, a1, a2)
+    for p in pair:
+        require_rank(name, p, 1)
+    return [concatenate([zeros((max(map(len, pair)) - len(p), *p.shape[1:]), p.dtype), p]) for p in pair]
+
+
+def polyadd(a1: Any, a2: Any) -> Array:
+    p, q = _aligned("polyadd", a1, a2)
+    return p + q
+
+
+def polysub(a1: Any, a2: Any) -> Array:
+    p, q = _aligned("polysub", a1, a2)
+    return p - q
+
+
+def polymul(a1: Any, a2: Any, *, trim_leading_zeros: bool = False) -> Array:
+    pair = [trim_zeros(p, "f") if trim_leading_zeros else p for p in promote_inexact("polymul", a1, a2)]
+    return convolve(*[p if p.size else zeros(1, p.dtype) for p in pair])
+
+
+def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array, Array]:
+    """The quotient and the remainder, which is as long as `u` unless it is trimmed."""
+    rest, v = promote_inexact("polydiv", u, v)
+    quotient = []
+    for start in range(len(rest) - len(v) + 1):
+        quotient.append(rest[start] / v[0])
+        rest = rest.at[start : start + len(v)].subtract(quotient[-1] * v).at[start].set(0)
+    return stack(quotient) if quotient else zeros(1, v.dtype), trim_zeros(
+        rest, "f"
+    ) if trim_leading_zeros else rest
+
+
+def polyder(p: Any, m: int = 1) -> Array:
+    (p,) = promote_inexact("polyder", p)
+    for _ in range(*as_shape("polyder", m, ValueError)):
+        p = p[:-1] * arange(len(p) - 1, 0, -1).astype(p.dtype)
+    return p
+
+
+def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
+    """The `m`th antiderivative, with the constants of integration `k`."""
+    p, k = promote_inexact("polyint", p, 0 if k is None else k)
+    if k.ndim > 1 or k.size not in (1, m):
+        raise ValueError(f"[polyint] Expected 1 or {m} constants, but got shape {k.shape}.")
+    for constant in broadcast_to(k, as_shape("polyint", m, ValueError)):
+        p = concatenate([p / arange(len(p), 0, -1).astype(p.dtype), constant[None]])
+    return p
+
+
+def poly(seq_of_zeros: Any) -> Array:
+    """The monic polynomial with these roots."""
+    (roots,) = promote_inexact("poly", seq_of_zeros)
+    if roots.ndim > 1:
+        raise NotImplementedError(
+            f"[poly] Expected a vector of roots, but got shape {roots.shape}. For a matrix, pass its eigenvalues."
+        )
+    p, zero = ones(1, roots.dtype), zeros(1, roots.dtype)
+    for root in roots.ravel():
+        p = concatenate([p, zero]) - root * concatenate([zero, p])
+    return p if roots.size else p[0]
+
+
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:
+    """The matrix whose columns are `N` powers of the vector `x`."""
+    (x,) = promote_numeric("vander", x)
+    if x.ndim != 1:
+        raise ValueError(f"[vander] Expected a vector, but got shape {x.shape}.")
+    (count,) = as_shape("vander", len(x) if N is None else N, ValueError)
+    factors = broadcast_to(x[:, None], (len(x), count)).at[:, :1].set(1)
+    return factors.cumprod(1)[:, :: 1 if increasing else -1]

@@ -1,0 +1,167 @@
+"""Quantiles, percentiles and medians."""
+
+import math
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.lax.axes import normalize_axes
+from zyxf.lax.operands import require_unset
+from zyxf.numpy.arguments import refuse_out
+from zyxf.numpy.arithmetic import ceil, clip, floor
+from zyxf.numpy.indexing import take_along_axis
+from zyxf.numpy.logic import isnan, where
+from zyxf.numpy.promotion import as_array, promote_inexact
+from zyxf.numpy.shapes import broadcast_to, moveaxis
+from zyxf.numpy.statistics import aligned_weights
+
+_METHODS = ("linear", "lower", "higher", "midpoint", "nearest", "inverted_cdf")
+
+
+def _rows(x: Array, axes: tuple[int, ...]) -> Array:
+    """`x` with `axes` merged into one last axis."""
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    length = math.prod(x.shape[axis] for axis in axes)
+    return x.transpose([*kept, *axes]).reshape([*(x.shape[axis] for axis in kept), length])
+
+
+def _pick(ordered: Array, position: Array, count: Array) -> Array:
+    return take_along_axis(ordered, clip(position.astype(dtypes.INT32), 0, clip(count - 1, 0)), -1)
+
+
+def _unweighted(rows: Array, q: Array, count: Array, method: str) -> Array:
+    ordered = rows.sort()
+    if method == "inverted_cdf":
+        return _pick(ordered, ceil(q * count) - 1, count)
+    position = q * (count - 1)
+    share = position - floor(position)
+    low, high = _pick(ordered, floor(position), count), _pick(ordered, ceil(position), count)
+    if method == "linear":
+        return low * (1 - share) + high * share
+    if method == "midpoint":
+        return (low + high) * 0.5
+    if method == "nearest":
+        return where(share <= 0.5, low, high)
+    return low if method == "lower" else high
+
+
+def _weighted(rows: Array, q: Array, count: Array, weights: Array) -> Array:
+    order = rows.argsort()
+    totals = take_along_axis(where(isnan(rows), 0, weights), order, -1).cumsum(-1)[..., None, :]
+    passed = (totals < q[:, None] * totals[..., -1:]).sum(-1)
+    return _pick(take_along_axis(rows, order, -1), passed, count)
+
+
+def _quantile(
+    name: str,
+    a: Any,
+    q: Any,
+    axis: Any,
+    out: None,
+    overwrite_input: bool,
+    method: str,
+    keepdims: bool,
+    weights: Any = None,
+) -> Array:
+    refuse_out(name, out)
+    if overwrite_input:
+        raise ValueError(f"[{name}] Arrays are immutable, so `overwrite_input` is not supported.")
+    if method not in _METHODS:
+        raise ValueError(f"[{name}] method must be one of {_METHODS}, but got {method!r}.")
+    if weights is not None and method != "inverted_cdf":
+        raise NotImplementedError(f"[{name}] `weights` needs method='inverted_cdf', but got {method!r}.")
+    (x,), (q,) = promote_inexact(name, a), promote_inexact(name, q)
+    if not dtypes.is_float(x.dtype):
+        raise ValueError(f"[{name}] Expected real numbers, but got {x.type}.")
+    if q.ndim > 1:
+        raise ValueError(f"[{name}] `q` must be a scalar or a vector, but has shape {q.shape}.")
+    axes = normalize_axes(axis, x, name)
+    rows, levels = _rows(x, axes), ops.cast(q, dtypes.arithmetic(q.dtype)).ravel()
+    if rows.shape[-1] == 0:
+        raise ValueError(f"[{name}] Axes {axes} of shape {x.shape} have no elements.")
+    # NaN sorts last, so the numbers of a row are its first `count` elements.
+    count = (~isnan(rows)).sum(-1, keepdims=True)
+    if weights is None:
+        result = _unweighted(rows, levels, count, method)
+    else:
+        weights = broadcast_to(aligned_weights(name, weights, x, axes), x.shape)
+        result = _weighted(rows, levels, count, _rows(weights, axes))
+    if not name.startswith("nan"):
+        result = where(count < rows.shape[-1], math.nan, result)
+    shape = [1 if i in axes else size for i, size in enumerate(x.shape) if keepdims or i not in axes]
+    return ops.cast(moveaxis(result, -1, 0).reshape([*q.shape, *shape]), x.dtype)
+
+
+def quantile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+) -> Array:
+    """The value below which a share `q` of the elements lie. The axis of `q` comes first."""
+    return _quantile("quantile", a, q, axis, out, overwrite_input, method, keepdims, weights)
+
+
+def nanquantile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+) -> Array:
+    return _quantile("nanquantile", a, q, axis, out, overwrite_input, method, keepdims, weights)
+
+
+def percentile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+    out_sharding: None = None,
+) -> Array:
+    """`quantile`, with `q` from 0 to 100."""
+    require_unset("percentile", out_sharding=out_sharding)
+    q = as_array("percentile", q) / 100
+    return _quantile("percentile", a, q, axis, out, overwrite_input, method, keepdims, weights)
+
+
+def nanpercentile(
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    out: None = None,
+    overwrite_input: bool = False,
+    method: str = "linear",
+    keepdims: bool = False,
+    *,
+    weights: Any = None,
+) -> Array:
+    q = as_array("nanpercentile", q) / 100
+    return _quantile("nanpercentile", a, q, axis, out, overwrite_input, method, keepdims, weights)
+
+
+def median(
+    a: Any, axis: Any = None, out: None = None, overwrite_input: bool = False, keepdims: bool = False
+) -> Array:
+    return _quantile("median", a, 0.5, axis, out, overwrite_input, "midpoint", keepdims)
+
+
+def nanmedian(
+    a: Any, axis: Any = None, out: None = None, overwrite_input: bool = False, keepdims: bool = False
+) -> Array:
+    return _quantile("nanmedian", a, 0.5, axis, out, overwrite_input, "midpoint", keepdims)

@@ -1,0 +1,174 @@
+"""Distinct elements, and arrays as sets. Under `jit`, `size` fixes the length of the result."""
+
+import math
+from typing import Any, NamedTuple
+
+from zyxf.core.array import Array
+from zyxf.numpy.arguments import known_size
+from zyxf.numpy.conversion import asarray
+from zyxf.numpy.creation import arange, full, ones, zeros, zeros_like
+from zyxf.numpy.joining import concatenate
+from zyxf.numpy.logic import isnan, where
+from zyxf.numpy.ordering import lexsort
+from zyxf.numpy.promotion import as_array, default_int, promote
+from zyxf.numpy.searching import nonzero, searchsorted
+from zyxf.numpy.shapes import moveaxis
+
+_MEMBERSHIP_METHODS = ("auto", "compare_all", "binary_search", "sort")
+# Up to this many candidates, comparing with each is cheaper than sorting them.
+_FEW = 64
+
+
+class UniqueAllResult(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Array
+    counts: Array
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Array
+    inverse_indices: Array
+
+
+def _runs(x: Array, equal_nan: bool = True) -> tuple[Array, Array]:
+    """The order that sorts `x` along axis 0, and where in that order each run of equal entries starts."""
+    rows = x.reshape(len(x), math.prod(x.shape[1:]))
+    order = lexsort(rows.T[::-1]) if rows.size else arange(len(x))
+    later, earlier = rows[order][1:], rows[order][:-1]
+    same = (later == earlier) | (isnan(later) & isnan(earlier) & equal_nan)
+    return order, concatenate([ones(min(len(x), 1), bool), ~same.all(1)])
+
+
+def _chosen(name: str, x: Array, mask: Array, size: Any, fill_value: Any) -> Array:
+    """The entries of `x` where `mask` holds, padded with `fill_value` or else with the first of them."""
+    size = known_size(name, mask.sum(), size)
+    if not len(x):
+        return full((size, *x.shape[1:]), 0 if fill_value is None else fill_value, x.dtype)
+    (positions,) = nonzero(mask, size=size, fill_value=-1)
+    fill = x[mask.argmax()] if fill_value is None else asarray(fill_value, x.dtype)
+    return where((positions >= 0).reshape(size, *[1] * (x.ndim - 1)), x[positions], fill)
+
+
+def unique(
+    ar: Any,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    size: Any = None,
+    fill_value: Any = None,
+    sorted: bool = True,
+) -> Any:
+    """The distinct elements, or slices along `axis`, in order. `sorted=False` allows any order."""
+    ar = as_array("unique", ar)
+    x = ar.ravel() if axis is None else moveaxis(ar, axis, 0)
+    order, starts = _runs(x, equal_nan)
+    values = _chosen("unique", x[order], starts, size, fill_value)
+    results = [moveaxis(values, 0, axis or 0)]
+    if return_index:
+        results.append(_chosen("unique", order, starts, len(values), None))
+    if return_inverse:
+        inverse = zeros_like(order).at[order].set(starts.cumsum() - 1, unique_indices=True)
+        results.append(inverse.reshape(ar.shape) if axis is None else inverse)
+    if return_counts:
+        (bounds,) = nonzero(starts, size=len(values) + 1, fill_value=len(x))
+        results.append(bounds[1:] - bounds[:-1])
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+def unique_all(x: Any, /, *, size: Any = None, fill_value: Any = None) -> UniqueAllResult:
+    return UniqueAllResult(*unique(x, True, True, True, equal_nan=False, size=size, fill_value=fill_value))
+
+
+def unique_counts(x: Any, /, *, size: Any = None, fill_value: Any = None) -> UniqueCountsResult:
+    return UniqueCountsResult(
+        *unique(x, return_counts=True, equal_nan=False, size=size, fill_value=fill_value)
+    )
+
+
+def unique_inverse(x: Any, /, *, size: Any = None, fill_value: Any = None) -> UniqueInverseResult:
+    return UniqueInverseResult(
+        *unique(x, return_inverse=True, equal_nan=False, size=size, fill_value=fill_value)
+    )
+
+
+def unique_values(x: Any, /, *, size: Any = None, fill_value: Any = None) -> Array:
+    return unique(x, equal_nan=False, size=size, fill_value=fill_value)
+
+
+def isin(
+    element: Any,
+    test_elements: Any,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    method: str = "auto",
+) -> Array:
+    """Whether each element is among `test_elements`. Only speed depends on `method`."""
+    if method not in _MEMBERSHIP_METHODS:
+        raise ValueError(f"[isin] method must be one of {_MEMBERSHIP_METHODS}, but got {method!r}.")
+    x, candidates = promote("isin", element, test_elements)
+    if method == "compare_all" or candidates.size <= (_FEW if method == "auto" else 0):
+        found = (x[..., None] == candidates.ravel()).any(-1)
+    else:
+        table = candidates.sort(None)
+        found = table[searchsorted(table, x)] == x
+    return ~found if invert else found
+
+
+def _vectors(name: str, ar1: Any, ar2: Any) -> list[Array]:
+    return [x.ravel() for x in promote(name, ar1, ar2)]
+
+
+def union1d(ar1: Any, ar2: Any, *, size: Any = None, fill_value: Any = None) -> Array:
+    return unique(concatenate(_vectors("union1d", ar1, ar2)), size=size, fill_value=fill_value)
+
+
+def setdiff1d(
+    ar1: Any, ar2: Any, assume_unique: bool = False, *, size: Any = None, fill_value: Any = None
+) -> Array:
+    """The distinct elements of `ar1` that `ar2` lacks. With `assume_unique` they keep their order."""
+    x = as_array("setdiff1d", ar1).ravel()
+    order, starts = (arange(len(x)), True) if assume_unique else _runs(x)
+    mask = isin(x[order], ar2, invert=True) & starts
+    return _chosen("setdiff1d", x[order], mask, size, 0 if fill_value is None else fill_value)
+
+
+def setxor1d(
+    ar1: Any, ar2: Any, assume_unique: bool = False, *, size: Any = None, fill_value: Any = None
+) -> Array:
+    """The distinct elements that are in just one of the arrays."""
+    x, y = _vectors("setxor1d", ar1, ar2)
+    both, alone = concatenate([x, y]), ~concatenate([isin(x, y), isin(y, x)])
+    order, starts = _runs(both)
+    return _chosen("setxor1d", both[order], starts & alone[order], size, fill_value)
+
+
+def intersect1d(
+    ar1: Any,
+    ar2: Any,
+    assume_unique: bool = False,
+    return_indices: bool = False,
+    *,
+    size: Any = None,
+    fill_value: Any = None,
+) -> Any:
+    """The distinct elements in both arrays, and with `return_indices` their first positions in each."""
+    name = "intersect1d"
+    x, y = _vectors(name, ar1, ar2)
+    order, starts = _runs(x)
+    shared = starts & isin(x[order], y)
+    values = _chosen(name, x[order], shared, size, fill_value)
+    if not return_indices:
+        return values
+    y_order = y.argsort()
+    in_y = y_order[searchsorted(y[y_order], x[order])] if y.size else zeros(len(x), default_int())
+    return values, _chosen(name, order, shared, size, len(x)), _chosen(name, in_y, shared, size, len(y))

@@ -1,0 +1,52 @@
+"""Cross, Kronecker and matrix-vector products."""
+
+from typing import Any
+
+from zyxf.core.array import Array
+from zyxf.numpy.arguments import require_rank
+from zyxf.numpy.conversion import array
+from zyxf.numpy.creation import zeros_like
+from zyxf.numpy.joining import stack
+from zyxf.numpy.promotion import promote
+from zyxf.numpy.shapes import moveaxis
+
+
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
+    """The cross product. A vector of two elements has 0 as its third, and two such give a scalar."""
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    x, y = promote("cross", a, b)
+    u, v = list(moveaxis(x, axisa, 0)), list(moveaxis(y, axisb, 0))
+    if not {len(u), len(v)} <= {2, 3}:
+        raise ValueError(f"[cross] Expected vectors of 2 or 3 elements, but got {len(u)} and {len(v)}.")
+    if len(u) == len(v) == 2:
+        return u[0] * v[1] - u[1] * v[0]
+    u, v = [*u, zeros_like(u[0])], [*v, zeros_like(v[0])]
+    return stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
+
+
+def kron(a: Any, b: Any) -> Array:
+    """Blocks of `b`, each scaled by an element of `a`."""
+    x, y = promote("kron", a, b)
+    x, y = array(x, ndmin=y.ndim), array(y, ndmin=x.ndim)
+    blocks = x.reshape([n for size in x.shape for n in (size, 1)]) * y.reshape(
+        [n for size in y.shape for n in (1, size)]
+    )
+    return blocks.reshape([n * m for n, m in zip(x.shape, y.shape)])
+
+
+def matvec(x1: Any, x2: Any, /) -> Array:
+    matrix, vector = promote("matvec", x1, x2)
+    require_rank("matvec", matrix, 2)
+    require_rank("matvec", vector, 1)
+    return (matrix @ vector[..., None])[..., 0]
+
+
+def vecmat(x1: Any, x2: Any, /) -> Array:
+    """The conjugate of each vector, times its matrix."""
+    vector, matrix = promote("vecmat", x1, x2)
+    require_rank("vecmat", vector, 1)
+    require_rank("vecmat", matrix, 2)
+    return (vector.conj()[..., None, :] @ matrix)[..., 0, :]

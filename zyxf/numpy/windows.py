@@ -1,0 +1,60 @@
+"""Window functions for signal processing, and the Bessel function that Kaiser's needs."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.numpy.arguments import as_dim
+from zyxf.numpy.arithmetic import absolute
+from zyxf.numpy.conversion import asarray
+from zyxf.numpy.logic import isinf, where
+from zyxf.numpy.promotion import default_float, promote_inexact
+from zyxf.numpy.transcendental import exp, sqrt
+
+
+def _window(name: str, make: Callable[[Any], np.ndarray], size: int) -> Array:
+    return asarray(make(as_dim(name, size)), default_float())
+
+
+def bartlett(M: int) -> Array:
+    return _window("bartlett", np.bartlett, M)
+
+
+def blackman(M: int) -> Array:
+    return _window("blackman", np.blackman, M)
+
+
+def hamming(M: int) -> Array:
+    return _window("hamming", np.hamming, M)
+
+
+def hanning(M: int) -> Array:
+    return _window("hanning", np.hanning, M)
+
+
+def kaiser(M: int, beta: Any) -> Array:
+    arc = _window("kaiser", lambda n: np.sqrt(1 - np.linspace(-1, 1, max(n, 0)) ** 2 * (n > 1)), M)
+    return i0(beta * arc) / i0(beta)
+
+
+def i0(x: Any) -> Array:
+    """The modified Bessel function of the first kind and order 0."""
+    (given,) = promote_inexact("i0", x)
+    if not dtypes.is_float(given.dtype):
+        raise ValueError(f"[i0] Expected real numbers, but got {given.type}.")
+    x = absolute(given).astype(dtypes.arithmetic(given.dtype))
+    # The power series below the switch, and the asymptotic one above it, both reach the dtype's precision.
+    switch, terms = (20, 36) if x.dtype == dtypes.FLOAT64 else (10, 18)
+    small, large = where(x < switch, x, 0), where(x < switch, switch, x)
+    near: Any = 1
+    far: Any = 1
+    for k in range(terms, 0, -1):
+        near = 1 + near * (small * small) * (0.25 / k**2)
+        far = 1 + far / large * ((2 * k - 1) ** 2 / (8 * k))
+    root = exp(large / 2)
+    far = where(isinf(x), math.inf, root * far / sqrt(2 * math.pi * large) * root)
+    return where(x < switch, near, far).astype(given.dtype)

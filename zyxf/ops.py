@@ -1,0 +1,69 @@
+"""Reductions over segments: groups of rows that share an integer label."""
+
+from collections.abc import Callable
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array, scalar
+from zyxf.graph import dtypes, scalar_ops
+from zyxf.graph.scalar_ops import ScalarOp, identity_of
+from zyxf.lax.operands import require_unset
+from zyxf.numpy.arguments import known_size
+from zyxf.numpy.creation import arange, full
+from zyxf.numpy.promotion import as_array
+
+__all__ = ["segment_max", "segment_min", "segment_prod", "segment_sum"]
+
+
+def _segment_reduction(kind: str, op: ScalarOp, update: str) -> Callable[..., Array]:
+    name = f"segment_{kind}"
+
+    def function(
+        data: Any,
+        segment_ids: Any,
+        num_segments: int | None = None,
+        indices_are_sorted: bool = False,
+        unique_indices: bool = False,
+        bucket_size: int | None = None,
+        mode: str | None = None,
+        out_sharding: None = None,
+    ) -> Array:
+        require_unset(name, out_sharding=out_sharding)
+        x, labels = as_array(name, data), as_array(name, segment_ids)
+        if not dtypes.is_integer(labels.dtype):
+            raise TypeError(f"[{name}] segment_ids must be integers, but got {labels.type}.")
+        if labels.shape != x.shape[: labels.ndim]:
+            raise ValueError(
+                f"[{name}] segment_ids of shape {labels.shape} do not label the rows of shape {x.shape}."
+            )
+        count = known_size(name, labels.astype(int).max(initial=-1) + 1, num_segments, "num_segments")
+        buckets, bucket = 1, as_array(name, 0)
+        if bucket_size is not None:
+            if bucket_size < 1:
+                raise ValueError(f"[{name}] bucket_size must be positive, but got {bucket_size}.")
+            buckets, bucket = (
+                -(-labels.size // bucket_size),
+                arange(labels.size).reshape(labels.shape) // bucket_size,
+            )
+        start = full((buckets, count, *x.shape[labels.ndim :]), scalar(identity_of(op, x.dtype), x.dtype))
+        totals = getattr(start.at[bucket, labels], update)(
+            x,
+            indices_are_sorted=indices_are_sorted,
+            unique_indices=unique_indices,
+            mode=mode,
+            wrap_negative_indices=False,
+        )
+        return totals[0] if buckets == 1 else ops.reduce(op, totals, [0])
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"""The {kind} of the rows with each label. Labels out of range are dropped.
+
+    Under `jit`, give `num_segments`. With `bucket_size`, runs of that many rows are reduced apart first.
+    """
+    return function
+
+
+segment_sum = _segment_reduction("sum", scalar_ops.ADD, "add")
+segment_prod = _segment_reduction("prod", scalar_ops.MUL, "multiply")
+segment_max = _segment_reduction("max", scalar_ops.MAX, "max")
+segment_min = _segment_reduction("min", scalar_ops.MIN, "min")
