@@ -11,7 +11,14 @@ import zyxf
 # zyxf follows JAX 0.10. Under a later oracle, the tests leave out the few results that JAX has changed.
 JAX_IS_REFERENCE = jax.__version_info__[:2] == (0, 10)
 # Relative to each expected value, plus the same share of 1.
-TOLERANCES = {"float64": 1e-12, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
+TOLERANCES = {
+    "float64": 1e-12,
+    "float32": 1e-5,
+    "complex128": 1e-12,
+    "complex64": 1e-5,
+    "float16": 4e-3,
+    "bfloat16": 3e-2,
+}
 FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
 DTYPES = [np.bool_, *INTEGERS, *FLOATS]
@@ -37,7 +44,7 @@ def assert_close(actual, expected, tolerance=None, label=""):
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), label
     if expected.dtype.name in TOLERANCES:
         tolerance = TOLERANCES[expected.dtype.name] if tolerance is None else tolerance
-        wide = actual.astype(np.float64), expected.astype(np.float64)
+        wide = (x.astype(np.complex128 if x.dtype.kind == "c" else np.float64) for x in (actual, expected))
         np.testing.assert_allclose(*wide, rtol=tolerance, atol=tolerance, err_msg=label)
     elif expected.dtype.itemsize:
         np.testing.assert_array_equal(actual, expected, err_msg=label)

@@ -36,7 +36,11 @@ def _scalar_type(description: Any) -> type:
 def issubdtype(a: Any, b: Any) -> bool:
     """Whether `a` is the dtype `b`, or in the category `b`. Unlike in NumPy, bfloat16 is `floating`."""
     member, category = _scalar_type(a), _scalar_type(b)
-    if member is bfloat16 and category in (np.floating, np.inexact, np.number):
+    if member in (bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2) and category in (
+        np.floating,
+        np.inexact,
+        np.number,
+    ):
         return True
     return issubclass(member, category)
 

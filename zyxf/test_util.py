@@ -30,26 +30,32 @@ _ACCURACIES = {2: _Accuracy(1e-2, 2**-4), 4: _Accuracy(2e-3, 2**-8), 8: _Accurac
 def _accuracy(*trees: Any) -> _Accuracy:
     """That of the narrowest float in `trees`."""
     found = [type_of(leaf).dtype for leaf in pytree.flatten(trees)[0]]
-    return _ACCURACIES[min((dtype.itemsize for dtype in found if dtypes.is_float(dtype)), default=8)]
+    return _ACCURACIES[
+        min((dtypes.real_part(dtype).itemsize for dtype in found if dtypes.is_inexact(dtype)), default=8)
+    ]
 
 
 def _random_tangents(tree: Any, random: np.random.RandomState) -> Any:
     def tangent(leaf: Any) -> np.ndarray:
         shape, dtype = np.shape(leaf), to_array(leaf).dtype
-        if not dtypes.is_float(dtype):
+        if not dtypes.is_inexact(dtype):
             return np.zeros(shape, dtypes.FLOAT0)
-        return np.asarray(random.standard_normal(shape)).astype(dtype)
+        imaginary = 1j * random.standard_normal(shape) if dtypes.is_complex(dtype) else 0
+        return np.asarray(random.standard_normal(shape) + imaginary).astype(dtype)
 
     return pytree.map_leaves(tangent, tree)
 
 
 def _floats(tree: Any) -> list[np.ndarray]:
     leaves = pytree.flatten(tree)[0]
-    return [np.asarray(leaf, np.float64) for leaf in leaves if dtypes.is_float(type_of(leaf).dtype)]
+    wide = {"f": np.float64, "c": np.complex128}
+    return [
+        np.asarray(leaf, wide[kind]) for leaf in leaves if (kind := dtypes.kind(type_of(leaf).dtype)) in wide
+    ]
 
 
 def _inner_product(left: Any, right: Any) -> np.ndarray:
-    return np.asarray(sum(np.vdot(a, b) for a, b in zip(_floats(left), _floats(right), strict=True)))
+    return np.asarray(sum((a * b).real.sum() for a, b in zip(_floats(left), _floats(right), strict=True)))
 
 
 def _difference(f: Callable[..., Any], args: Any, tangents: Any, step: float) -> list[np.ndarray]:

@@ -15,5 +15,5 @@ class _HasDType(Protocol):
     def dtype(self) -> np.dtype: ...
 
 
-ArrayLike: TypeAlias = Array | np.ndarray | np.bool_ | np.number | bool | int | float
+ArrayLike: TypeAlias = Array | np.ndarray | np.bool_ | np.number | bool | int | float | complex
 DTypeLike: TypeAlias = str | type[Any] | np.dtype | ExtendedDType | _HasDType

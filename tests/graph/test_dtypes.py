@@ -25,5 +25,5 @@ def test_keys_promote_with_nothing_else():
 
 
 def test_an_unsupported_dtype_lists_the_others():
-    with pytest.raises(TypeError, match=r"complex64.*bfloat16"):
-        dtypes.as_dtype(np.complex64)
+    with pytest.raises(TypeError, match=r"datetime64.*bfloat16"):
+        dtypes.as_dtype("datetime64[s]")

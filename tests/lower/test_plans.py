@@ -10,6 +10,7 @@ import zyxf.numpy as jnp
 from tests.devices import CPU, H100, SMALL_GPU
 from tests.lower.harness import plan_of
 from zyxf import nn
+from zyxf.graph import complex_ops
 from zyxf.graph.nodes import PRIMITIVES
 from zyxf.lower.control import STEP_WRITERS
 from zyxf.lower.kernels import WRITERS
@@ -144,6 +145,6 @@ def test_every_primitive_has_a_lowering():
         or p in WRITERS
         or p in STEP_WRITERS
         or p in REWRITES
-        or isinstance(p, zyxf.graph.calls.Call)
+        or isinstance(p, zyxf.graph.calls.Call | complex_ops.Part | complex_ops.Complex)
     ]
     assert lowered == list(PRIMITIVES.values())

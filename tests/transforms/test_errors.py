@@ -41,7 +41,7 @@ MISTAKES = [
     (lambda: grad(lambda p: p["n"])({"n": 3}), TypeError, r"\['n'\] is ~int32\[\].*allow_int"),
     (lambda: grad(jnp.sin, 1)(1.0), TypeError, "argnums=1.*1 positional"),
     (lambda: grad(jnp.sin, has_aux=True)(1.0), TypeError, "sin must return a pair"),
-    (lambda: grad(jnp.sin, holomorphic=True), TypeError, "complex"),
+    (lambda: grad(jnp.sin, holomorphic=True)(1.0), TypeError, "complex"),
     (lambda: grad(3.0), TypeError, "takes a function"),
     (lambda: jvp(jnp.sin, X, X), TypeError, "as tuples"),
     (lambda: jvp(jnp.sin, (X,), (X.T,)), ValueError, r"float32\[2,3\].*float32\[3,2\]"),

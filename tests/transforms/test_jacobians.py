@@ -80,7 +80,7 @@ def test_linearize_runs_the_function_once():
     [
         (lambda: zyxf.jacfwd(jnp.sin)(1), TypeError, "floating-point inputs"),
         (lambda: zyxf.jacrev(lambda x: {"n": x > 0})(1.0), TypeError, r"result\['n'\] is bool.*has_aux"),
-        (lambda: zyxf.hessian(jnp.sin, holomorphic=True), TypeError, "complex"),
+        (lambda: zyxf.hessian(jnp.sin, holomorphic=True)(1.0), TypeError, "complex"),
         (lambda: zyxf.linearize(jnp.sin, sample(2))[1](1.0), ValueError, r"float32\[2\].*float32\[\]"),
         (lambda: zyxf.linear_transpose(lambda x: x * x, 1.0)(1.0), TypeError, "not linear"),
         (lambda: zyxf.linear_transpose(lambda n: n * 0.5, 1), TypeError, "floats to floats"),

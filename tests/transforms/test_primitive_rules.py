@@ -85,6 +85,9 @@ def differentiable_functions():
         "windows": lambda x, y: lax.reduce_window(x * y[1:], -np.inf, lax.max, (2, 2), (1, 2), "SAME"),
         "barrier": lambda x, y: lax.mul(*lax.optimization_barrier((x, y[1:]))),
         "checkpoint": zyxf.checkpoint(lambda x, y: named_sine(x @ y)),
+        "complex": lambda x, y: (
+            lax.abs(lax.exp(z := lax.complex(x, y[1:])) + 1j) * lax.imag(z * z) + lax.real(z)
+        ),
         "custom_jvp": lambda x, y: zyxf.nn.relu(x - y[1:]) * x,
     }
     return unary | binary | arrays | others

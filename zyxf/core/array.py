@@ -259,7 +259,7 @@ def scalar(value: Any, dtype: DType, weak: bool = False) -> Array:
 def from_numpy(contents: np.ndarray | np.generic) -> Array:
     """A copy of a NumPy array, narrowed to 32 bits unless `enable_x64` is on."""
     dtype = dtypes.canonical(
-        contents.dtype.newbyteorder("=") if contents.dtype.kind in "iuf" else contents.dtype
+        contents.dtype.newbyteorder("=") if contents.dtype.kind in "iufc" else contents.dtype
     )
     if dtype is dtypes.FLOAT0:
         return ConcreteArray(ArrayType(contents.shape, dtype), np.zeros(contents.shape, bool))
@@ -269,13 +269,14 @@ def from_numpy(contents: np.ndarray | np.generic) -> Array:
 
 def is_array_like(x: object) -> bool:
     """Whether `x` is an array or a number. Lists are not."""
-    return isinstance(x, Array | np.ndarray | np.generic | int | float | SymbolicDim)
+    return isinstance(x, Array | np.ndarray | np.generic | int | float | complex | SymbolicDim)
 
 
-def python_scalar_type(x: int | float) -> ArrayType:
+def python_scalar_type(x: complex) -> ArrayType:
     if isinstance(x, bool):
         return ArrayType((), dtypes.BOOL)
-    return ArrayType((), dtypes.canonical(dtypes.INT64 if isinstance(x, int) else dtypes.FLOAT64), True)
+    inexact = dtypes.COMPLEX128 if isinstance(x, complex) else dtypes.FLOAT64
+    return ArrayType((), dtypes.canonical(dtypes.INT64 if isinstance(x, int) else inexact), True)
 
 
 def type_of(x: Any) -> ArrayType:
@@ -284,7 +285,7 @@ def type_of(x: Any) -> ArrayType:
         return x.type
     if isinstance(x, np.ndarray | np.generic):
         return ArrayType(x.shape, dtypes.canonical(x.dtype))
-    if isinstance(x, int | float):
+    if isinstance(x, int | float | complex):
         return python_scalar_type(x)
     if isinstance(x, SymbolicDim):
         return python_scalar_type(0)

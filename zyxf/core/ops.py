@@ -7,14 +7,16 @@ from typing import Any
 
 from zyxf.core.array import Array, scalar
 from zyxf.core.tracing import apply, to_array
-from zyxf.graph import array_ops, dtypes, scalar_ops
+from zyxf.graph import array_ops, complex_ops, dtypes, scalar_ops
 from zyxf.graph import primitives as prim
 from zyxf.graph.convolution import CONVOLUTION, Sweep
 from zyxf.graph.dims import Dim, Shape, SymbolicDim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Primitive
 from zyxf.graph.scalar_ops import ScalarOp
-from zyxf.graph.types import ArrayType, replaced
+from zyxf.graph.types import ArrayType, broadcast_shapes, replaced
+
+_EXACT_CONVERSIONS = {(float, "f"), (float, "c"), (builtins.complex, "c")}
 
 
 def _apply(primitive: Primitive, *operands: Array, **params: Any) -> Array:
@@ -23,7 +25,7 @@ def _apply(primitive: Primitive, *operands: Array, **params: Any) -> Array:
 
 def convert(x: Any, dtype: DType, weak: bool = False) -> Array:
     """An array or a number as `dtype`. Python numbers skip their default dtype, which could round them."""
-    if type(x) in (int, bool) or (type(x) is float and dtypes.is_float(dtype)):
+    if type(x) in (int, bool) or (type(x), dtypes.kind(dtype)) in _EXACT_CONVERSIONS:
         return scalar(x, dtype, weak)
     return cast(to_array(x), dtype, weak)
 
@@ -57,6 +59,26 @@ def cast(x: Array, dtype: DType, weak: bool = False) -> Array:
     if x.dtype == dtype and x.weak_type == weak:
         return x
     return _apply(prim.CAST, x, dtype=dtype, weak=weak)
+
+
+real = functools.partial(_apply, complex_ops.REAL)
+imag = functools.partial(_apply, complex_ops.IMAG)
+
+
+def complex(real: Array, imaginary: Array) -> Array:
+    shape = broadcast_shapes(real.shape, imaginary.shape)
+    parts = (
+        (real, imaginary) if shape is None else (broadcast_to(real, shape), broadcast_to(imaginary, shape))
+    )
+    return _apply(complex_ops.COMPLEX, *parts)
+
+
+def conjugate(x: Array) -> Array:
+    return complex(real(x), neg(imag(x))) if dtypes.is_complex(x.dtype) else x
+
+
+def absolute(x: Array) -> Array:
+    return _apply(complex_ops.MODULUS, x) if dtypes.is_complex(x.dtype) else elementwise(scalar_ops.ABS, x)
 
 
 def bitcast(x: Array, dtype: DType) -> Array:

@@ -287,7 +287,7 @@ def to_array(x: Any) -> Array:
         return x
     if isinstance(x, np.ndarray | np.generic):
         return from_numpy(x)
-    if isinstance(x, int | float):
+    if isinstance(x, int | float | complex):
         dtype, weak = python_scalar_type(x)[1:]
         if weak and isinstance(x, int) and not dtypes.extremes(dtype)[0] <= x <= dtypes.extremes(dtype)[1]:
             raise OverflowError(

@@ -27,6 +27,8 @@ _COMBINERS: dict[ScalarOp, np.ufunc] = {
 
 def _accumulator(op: ScalarOp, dtype: np.dtype) -> np.dtype:
     """NumPy adds pairwise along one axis only, so sums get float64 to be accurate along all."""
+    if dtypes.is_complex(dtype):
+        return dtypes.COMPLEX128 if op is scalar.ADD else dtype
     return dtypes.FLOAT64 if op is scalar.ADD and dtypes.is_float(dtype) else dtypes.arithmetic(dtype)
 
 
@@ -67,7 +69,7 @@ class Matmul(Primitive):
         aligned = a.ndim == b.ndim >= 2 and a.shape[:-2] == b.shape[:-2] and a.shape[-1] == b.shape[-2]
         self.require(aligned, "Shapes must be [*batch, m, k] and [*batch, k, n]", a, b)
         self.require(a.dtype == b.dtype, "Operands need one dtype (use astype)", a, b)
-        alike = dtypes.is_float(a.dtype) == dtypes.is_float(dtype) and dtypes.kind(a.dtype) in "iuf"
+        alike = {dtypes.kind(a.dtype), dtypes.kind(dtype)} in ({"f"}, {"c"}, {"i"}, {"u"}, {"i", "u"})
         self.require(alike, f"Operands must be numbers of the same kind as {dtype}", a, b)
         return ArrayType((*a.shape[:-1], b.shape[-1]), dtype, a.weak_type and b.weak_type)
 

@@ -41,6 +41,8 @@ INT8, INT16, INT32, INT64 = (np.dtype(f"int{bits}") for bits in (8, 16, 32, 64))
 UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64))
 FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"float{bits}") for bits in (16, 32, 64))
 BFLOAT16: np.dtype = np.dtype(ml_dtypes.bfloat16)
+FLOAT8_E4M3FN, FLOAT8_E5M2 = np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2)
+COMPLEX64, COMPLEX128 = np.dtype("complex64"), np.dtype("complex128")
 # The tangent of an integer: it holds no information.
 FLOAT0: np.dtype = np.dtype([("float0", "V")])
 # Both 32-bit words of a key share one element, so keys move and batch like any other array.
@@ -50,22 +52,41 @@ _KINDS: dict[DType, str] = {
     BOOL: "b",
     **dict.fromkeys((INT8, INT16, INT32, INT64), "i"),
     **dict.fromkeys((UINT8, UINT16, UINT32, UINT64), "u"),
-    **dict.fromkeys((FLOAT16, BFLOAT16, FLOAT32, FLOAT64), "f"),
+    **dict.fromkeys((FLOAT16, BFLOAT16, FLOAT32, FLOAT64, FLOAT8_E4M3FN, FLOAT8_E5M2), "f"),
+    **dict.fromkeys((COMPLEX64, COMPLEX128), "c"),
     FLOAT0: "0",
     KEY: "k",
 }
-NUMERIC = tuple(dtype for dtype, letter in _KINDS.items() if letter in "biuf")
-_NARROWED: dict[DType, DType] = {INT64: INT32, UINT64: UINT32, FLOAT64: FLOAT32}
+NUMERIC = tuple(dtype for dtype, letter in _KINDS.items() if letter in "biufc")
+_NARROWED: dict[DType, DType] = {INT64: INT32, UINT64: UINT32, FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
 _INTERNED = {dtype: dtype for dtype in _KINDS}
 
 
 def kind(dtype: DType) -> str:
-    """One letter: b(ool), i(nt), u(nsigned), f(loat), k(ey), or 0 for float0."""
+    """One letter: b(ool), i(nt), u(nsigned), f(loat), c(omplex), k(ey), or 0 for float0."""
     return _KINDS[dtype]
 
 
 def is_float(dtype: DType) -> bool:
     return _KINDS[dtype] == "f"
+
+
+def is_complex(dtype: DType) -> bool:
+    return _KINDS[dtype] == "c"
+
+
+def is_inexact(dtype: DType) -> bool:
+    return _KINDS[dtype] in "fc"
+
+
+def real_part(dtype: DType) -> DType:
+    """The dtype of a complex number's parts. Any other dtype is its own."""
+    return {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}.get(storage(dtype), dtype)
+
+
+def complex_of(dtype: DType) -> np.dtype:
+    """The complex dtype whose parts hold `dtype`."""
+    return COMPLEX128 if real_part(dtype).itemsize == 8 else COMPLEX64
 
 
 def is_integer(dtype: DType) -> bool:
@@ -109,7 +130,9 @@ def signed(dtype: DType) -> np.dtype:
 @functools.cache
 def extremes(dtype: DType) -> tuple[Any, Any]:
     """The least and the greatest value of `dtype`."""
-    if is_float(dtype):
+    if dtype == FLOAT8_E4M3FN:
+        return -448.0, 448.0
+    if is_inexact(dtype):
         return -np.inf, np.inf
     if kind(dtype) == "b":
         return False, True
@@ -129,11 +152,16 @@ _PROMOTES_TO: dict[Any, tuple[Any, ...]] = {
     "int16": ("int32",),
     "int32": ("int64",),
     "int64": (float,),
-    float: ("bfloat16", "float16"),
+    float: ("bfloat16", "float16", "float8_e4m3fn", "float8_e5m2", complex),
+    "float8_e4m3fn": (),
+    "float8_e5m2": (),
     "bfloat16": ("float32",),
     "float16": ("float32",),
-    "float32": ("float64",),
-    "float64": (),
+    "float32": ("float64", "complex64"),
+    "float64": ("complex128",),
+    complex: ("complex64",),
+    "complex64": ("complex128",),
+    "complex128": (),
 }
 
 
@@ -151,12 +179,17 @@ def _join(operands: tuple[tuple[DType, bool], ...]) -> tuple[DType, bool]:
         raise TypeError(f"The dtypes {names} have no common dtype. For keys, see zyxf.random.key_data.")
     all_weak = all(weak for _, weak in operands)
     members = [
-        (float if is_float(dtype) else int) if weak and not all_weak else dtype.name
+        {"f": float, "c": complex}.get(kind(dtype), int) if weak and not all_weak else dtype.name
         for dtype, weak in operands
     ]
     common = frozenset.intersection(*map(_above, members))
+    if not common:
+        names = " and ".join(str(dtype) for dtype, _ in operands)
+        raise ValueError(
+            f"{names} have no common dtype, since float8 never promotes. Convert it with astype."
+        )
     least = next(member for member in common if _above(member) == common)
-    return as_dtype(least), all_weak or least in (int, float)
+    return as_dtype(least), all_weak or least in (int, float, complex)
 
 
 def promote(*operands: tuple[DType, bool]) -> tuple[DType, bool]:

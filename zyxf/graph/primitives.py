@@ -63,7 +63,7 @@ class Iota(Primitive):
 
 
 class Cast(Primitive):
-    """Convert values. From float to integer it saturates, and NaN becomes 0."""
+    """Convert values. To an integer it saturates, and NaN becomes 0. A real dtype drops an imaginary part."""
 
     def infer(self, x: ArrayType, *, dtype: DType, weak: bool) -> ArrayType:
         numeric = x.dtype in dtypes.NUMERIC and dtype in dtypes.NUMERIC
@@ -74,6 +74,8 @@ class Cast(Primitive):
         target = dtypes.storage(dtype)
         if x.dtype == target:
             return x
+        if x.dtype.kind == "c" and target.kind not in "cb":
+            x = x.real
         x = x.astype(dtypes.arithmetic(x.dtype), copy=False)
         if dtypes.is_float(x.dtype) and dtypes.is_integer(dtype):
             least, greatest = dtypes.extremes(dtype)
@@ -91,6 +93,8 @@ class Bitcast(Primitive):
     def infer(self, x: ArrayType, *, dtype: DType) -> ArrayType:
         self.require(x.dtype.itemsize == dtype.itemsize, f"The operand must be as wide as {dtype}", x)
         self.require(dtypes.BOOL not in (x.dtype, dtype), "bool has no defined bits (use astype)", x)
+        is_complex = dtypes.is_complex(x.dtype) or dtypes.is_complex(dtype)
+        self.require(not is_complex, "Complex numbers have no single word (use their parts)", x)
         return ArrayType(x.shape, dtype)
 
     def evaluate(self, x: np.ndarray, *, dtype: DType) -> np.ndarray:

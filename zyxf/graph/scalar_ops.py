@@ -9,7 +9,13 @@ from zyxf.graph import dtypes
 from zyxf.graph.nodes import Primitive
 from zyxf.graph.types import ArrayType, broadcast_shapes
 
-_KIND_NAMES = {"b": "bool", "i": "signed integer", "u": "unsigned integer", "f": "floating-point"}
+_KIND_NAMES = {
+    "b": "bool",
+    "i": "signed integer",
+    "u": "unsigned integer",
+    "f": "floating-point",
+    "c": "complex",
+}
 
 
 class ScalarOp(Primitive):
@@ -82,7 +88,7 @@ def _remainder(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def _divide(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Integers round towards zero, and give all ones when divided by zero."""
-    if x.dtype.kind == "f":
+    if x.dtype.kind in "fc":
         return x / y
     return np.where(y == 0, ~np.zeros_like(x), (x - np.fmod(x, y)) // y)
 
@@ -106,45 +112,47 @@ def _sign(x: np.ndarray) -> np.ndarray:
 def _power(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     # NumPy takes a square root for a scalar exponent of 0.5, which differs from pow at -0 and -inf.
     result = np.power(x, y)
+    if x.dtype.kind == "c":
+        return result
     return np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), result)
 
 
-ADD = ScalarOp("add", "iuf", np.add)
-SUB = ScalarOp("sub", "iuf", np.subtract)
-MUL = ScalarOp("mul", "iuf", np.multiply)
-DIV = ScalarOp("div", "iuf", _divide, cost=4)
+ADD = ScalarOp("add", "iufc", np.add)
+SUB = ScalarOp("sub", "iufc", np.subtract)
+MUL = ScalarOp("mul", "iufc", np.multiply)
+DIV = ScalarOp("div", "iufc", _divide, cost=4)
 REM = ScalarOp("rem", "iuf", _remainder, cost=16)
-POW = ScalarOp("pow", "f", _power, cost=40)
+POW = ScalarOp("pow", "fc", _power, cost=40)
 ATAN2 = ScalarOp("atan2", "f", np.arctan2, cost=30)
 MAX = ScalarOp("max", "biuf", _ordering_zeros(np.maximum, np.bitwise_and))
 MIN = ScalarOp("min", "biuf", _ordering_zeros(np.minimum, np.bitwise_or))
 
-NEG = ScalarOp("neg", "iuf", np.negative)
+NEG = ScalarOp("neg", "iufc", np.negative)
 ABS = ScalarOp("abs", "if", np.abs)
-SIGN = ScalarOp("sign", "iuf", _sign, cost=2)
+SIGN = ScalarOp("sign", "iufc", _sign, cost=2)
 FLOOR = ScalarOp("floor", "f", np.floor)
 CEIL = ScalarOp("ceil", "f", np.ceil)
 RINT = ScalarOp("rint", "f", np.rint)
 
-SQRT = ScalarOp("sqrt", "f", np.sqrt, cost=4)
-RSQRT = ScalarOp("rsqrt", "f", lambda x: np.reciprocal(np.sqrt(x)), cost=4)
+SQRT = ScalarOp("sqrt", "fc", np.sqrt, cost=4)
+RSQRT = ScalarOp("rsqrt", "fc", lambda x: np.reciprocal(np.sqrt(x)), cost=4)
 CBRT = ScalarOp("cbrt", "f", np.cbrt, cost=20)
-EXP = ScalarOp("exp", "f", np.exp, cost=8)
-EXPM1 = ScalarOp("expm1", "f", np.expm1, cost=16)
-LOG = ScalarOp("log", "f", np.log, cost=16)
-LOG1P = ScalarOp("log1p", "f", np.log1p, cost=16)
-SIN = ScalarOp("sin", "f", np.sin, cost=20)
-COS = ScalarOp("cos", "f", np.cos, cost=20)
-TAN = ScalarOp("tan", "f", np.tan, cost=30)
-ASIN = ScalarOp("asin", "f", np.arcsin, cost=20)
-ACOS = ScalarOp("acos", "f", np.arccos, cost=20)
-ATAN = ScalarOp("atan", "f", np.arctan, cost=20)
-SINH = ScalarOp("sinh", "f", np.sinh, cost=20)
-COSH = ScalarOp("cosh", "f", np.cosh, cost=20)
-TANH = ScalarOp("tanh", "f", np.tanh, cost=12)
-ASINH = ScalarOp("asinh", "f", np.arcsinh, cost=30)
-ACOSH = ScalarOp("acosh", "f", np.arccosh, cost=30)
-ATANH = ScalarOp("atanh", "f", np.arctanh, cost=30)
+EXP = ScalarOp("exp", "fc", np.exp, cost=8)
+EXPM1 = ScalarOp("expm1", "fc", np.expm1, cost=16)
+LOG = ScalarOp("log", "fc", np.log, cost=16)
+LOG1P = ScalarOp("log1p", "fc", np.log1p, cost=16)
+SIN = ScalarOp("sin", "fc", np.sin, cost=20)
+COS = ScalarOp("cos", "fc", np.cos, cost=20)
+TAN = ScalarOp("tan", "fc", np.tan, cost=30)
+ASIN = ScalarOp("asin", "fc", np.arcsin, cost=20)
+ACOS = ScalarOp("acos", "fc", np.arccos, cost=20)
+ATAN = ScalarOp("atan", "fc", np.arctan, cost=20)
+SINH = ScalarOp("sinh", "fc", np.sinh, cost=20)
+COSH = ScalarOp("cosh", "fc", np.cosh, cost=20)
+TANH = ScalarOp("tanh", "fc", np.tanh, cost=12)
+ASINH = ScalarOp("asinh", "fc", np.arcsinh, cost=30)
+ACOSH = ScalarOp("acosh", "fc", np.arccosh, cost=30)
+ATANH = ScalarOp("atanh", "fc", np.arctanh, cost=30)
 SIGMOID = ScalarOp("sigmoid", "f", _special("expit"), cost=12)
 ERF = ScalarOp("erf", "f", _special("erf"), cost=20)
 ERFC = ScalarOp("erfc", "f", _special("erfc"), cost=30)
@@ -158,13 +166,13 @@ NOT = ScalarOp("not", "biu", np.invert)
 SHIFT_LEFT = ScalarOp("shift_left", "iu", np.left_shift)
 SHIFT_RIGHT = ScalarOp("shift_right", "iu", np.right_shift)
 
-EQ = ScalarOp("eq", "biufk", np.equal, compares=True)
-NE = ScalarOp("ne", "biufk", np.not_equal, compares=True)
+EQ = ScalarOp("eq", "biufck", np.equal, compares=True)
+NE = ScalarOp("ne", "biufck", np.not_equal, compares=True)
 LT = ScalarOp("lt", "biuf", np.less, compares=True)
 LE = ScalarOp("le", "biuf", np.less_equal, compares=True)
 
-SELECT = ScalarOp("select", "biufk0", np.where)
-STOP_GRADIENT = ScalarOp("stop_gradient", "biufk0", lambda x: x, cost=0)
+SELECT = ScalarOp("select", "biufck0", np.where)
+STOP_GRADIENT = ScalarOp("stop_gradient", "biufck0", lambda x: x, cost=0)
 
 
 def identity_of(op: ScalarOp, dtype: dtypes.DType) -> np.generic:

@@ -67,7 +67,7 @@ class Simplifier(GraphBuilder):
     def is_all(self, value: Value, number: float) -> bool:
         """Whether every element is `number`. A floating-point zero must have its sign, too."""
         constant = self.uniform(value)
-        if constant is None or float(constant) != number:
+        if constant is None or dtypes.is_complex(value.type.dtype) or float(constant) != number:
             return False
         same_sign = math.copysign(1, float(constant)) == math.copysign(1, number)
         return same_sign or not dtypes.is_float(value.type.dtype)

@@ -10,6 +10,7 @@ from zyxf.lax.bits import (
     shift_right_logical,
 )
 from zyxf.lax.branches import cond, switch
+from zyxf.lax.complex_numbers import complex, conj, imag, real
 from zyxf.lax.convolution import conv, conv_general_dilated, conv_transpose, conv_with_general_padding
 from zyxf.lax.convolution_layouts import ConvDimensionNumbers, conv_dimension_numbers
 from zyxf.lax.creation import broadcasted_iota, convert_element_type, full, full_like, iota
@@ -139,8 +140,10 @@ __all__ = [
     "clamp",
     "clz",
     "collapse",
+    "complex",
     "concatenate",
     "cond",
+    "conj",
     "conv",
     "conv_dimension_numbers",
     "conv_general_dilated",
@@ -176,6 +179,7 @@ __all__ = [
     "full_like",
     "ge",
     "gt",
+    "imag",
     "index_in_dim",
     "integer_pow",
     "iota",
@@ -197,6 +201,7 @@ __all__ = [
     "padtype_to_pads",
     "population_count",
     "pow",
+    "real",
     "reciprocal",
     "reduce_and",
     "reduce_max",

@@ -26,10 +26,10 @@ class RoundingMethod(enum.IntEnum):
 
 def pow(x: Any, y: Any) -> Array:
     """`x` to the power `y`. The exponent has the dtype of the base, or is an integer."""
-    x, y = as_operand("pow", x, "iuf"), as_operand("pow", y, "iuf")
-    if dtypes.is_float(y.dtype):
-        return ops.elementwise(scalar.POW, *operand_pair("pow", x, y, "f"))
-    if not dtypes.is_float(x.dtype):
+    x, y = as_operand("pow", x, "iufc"), as_operand("pow", y, "iufc")
+    if dtypes.is_inexact(y.dtype):
+        return ops.elementwise(scalar.POW, *operand_pair("pow", x, y, "fc"))
+    if not dtypes.is_inexact(x.dtype):
         return _whole_power(*operand_pair("pow", x, y, "iu"))
     require_one_rank("pow", x, y)
     # A zeroth power is constant. Hiding its base keeps the slope at 0 from being 0 * inf.
@@ -47,14 +47,14 @@ def _whole_power(base: Array, exponent: Array) -> Array:
 
 def integer_pow(x: Any, y: int) -> Array:
     """`x` to a fixed integer power, by repeated squaring."""
-    x, exponent = as_operand("integer_pow", x, "iuf"), as_dim("integer_pow", y)
+    x, exponent = as_operand("integer_pow", x, "iufc"), as_dim("integer_pow", y)
     if not isinstance(exponent, int):
         return pow(x, exponent)
     if exponent == 0:
         return ops.full(x.shape, 1, x.dtype, x.weak_type)
     if exponent > 0:
         return _by_squaring(x, exponent)
-    if not dtypes.is_float(x.dtype):
+    if not dtypes.is_inexact(x.dtype):
         raise TypeError(
             f"[integer_pow] Integers have no negative powers, but got {x.type} to the power {y}. "
             "Convert the base to a float."
@@ -84,17 +84,17 @@ _negative_power.defjvp(_reciprocal_power_jvp)
 
 
 def square(x: Any) -> Array:
-    x = as_operand("square", x, "iuf")
+    x = as_operand("square", x, "iufc")
     return ops.mul(x, x)
 
 
 def reciprocal(x: Any) -> Array:
-    return ops.div(1, as_operand("reciprocal", x, "f"))
+    return ops.div(1, as_operand("reciprocal", x, "fc"))
 
 
 def exp2(x: Any, *, accuracy: None = None) -> Array:
     require_unset("exp2", accuracy=accuracy)
-    return ops.elementwise(scalar.POW, 2, as_operand("exp2", x, "f"))
+    return ops.elementwise(scalar.POW, 2, as_operand("exp2", x, "fc"))
 
 
 def round(x: Any, rounding_method: RoundingMethod = RoundingMethod.AWAY_FROM_ZERO) -> Array:

@@ -24,7 +24,7 @@ def _convert(name: str, x: Any, dtype: DType, weak: bool = False) -> Array:
     if dtype in dtypes.NUMERIC:
         if type(x) is int:
             return ops.convert(x, dtype, weak)
-        if isinstance(x, float | np.ndarray | np.generic) and np.asarray(x).dtype in dtypes.NUMERIC:
+        if isinstance(x, float | complex | np.ndarray | np.generic) and np.asarray(x).dtype in dtypes.NUMERIC:
             with np.errstate(all="ignore"):
                 converted = prim.CAST.evaluate(np.asarray(x), dtype=dtype, weak=weak)
             return ops.cast(from_numpy(converted), dtype, weak)

@@ -74,7 +74,6 @@ bitwise_not = _unary("bitwise_not", scalar.NOT)
 shift_left = _binary("shift_left", scalar.SHIFT_LEFT)
 
 neg = _unary("neg", scalar.NEG)
-abs = _unary("abs", scalar.ABS)
 sign = _unary("sign", scalar.SIGN, "-1 or 1. Zeros and NaN stay as they are.")
 floor = _unary("floor", scalar.FLOOR)
 ceil = _unary("ceil", scalar.CEIL)
@@ -102,3 +101,7 @@ atanh = _unary("atanh", scalar.ATANH)
 erf = _unary("erf", scalar.ERF)
 erfc = _unary("erfc", scalar.ERFC, "1 - erf(x), accurate for large x.")
 erf_inv = _unary("erf_inv", scalar.ERFINV)
+
+
+def abs(x: Any) -> Array:
+    return ops.absolute(as_operand("abs", x, "ifc"))

@@ -11,8 +11,14 @@ from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, Shape, SymbolicDim, provably_lt
 from zyxf.graph.dtypes import DType
 
-ANY_KIND = "biufk0"
-_KIND_NAMES = {"b": "bool", "i": "signed integer", "u": "unsigned integer", "f": "floating-point"}
+ANY_KIND = "biufck0"
+_KIND_NAMES = {
+    "b": "bool",
+    "i": "signed integer",
+    "u": "unsigned integer",
+    "f": "floating-point",
+    "c": "complex",
+}
 
 
 def as_operand(name: str, x: Any, kinds: str = ANY_KIND) -> Array:

@@ -52,7 +52,7 @@ def precision_name(precision: Any) -> str:
 def _rank(dtype: DType) -> tuple[int, ...]:
     """Of two operands' dtypes, a product has the one that ranks higher."""
     kind = dtypes.kind(dtype)
-    return kind == "f", dtype.itemsize, "buif".index(kind), dtype == dtypes.BFLOAT16
+    return kind == "c", kind == "f", dtype.itemsize, "buifc".index(kind), dtype == dtypes.BFLOAT16
 
 
 def _result_dtype(lhs: Array, rhs: Array, preferred: Any) -> DType:
@@ -70,7 +70,9 @@ def _result_dtype(lhs: Array, rhs: Array, preferred: Any) -> DType:
 
 def working_dtypes(lhs: DType, rhs: DType, result: DType) -> tuple[DType, DType]:
     """The dtype that both operands are multiplied in, and the one that the sum comes out in."""
-    if lhs != rhs or (dtypes.is_float(result) and not dtypes.is_float(lhs)):
+    if (dtypes.is_complex(lhs) or dtypes.is_complex(rhs)) and not dtypes.is_complex(result):
+        raise TypeError(f"A product of {lhs} and {rhs} is complex, so it cannot have the dtype {result}.")
+    if lhs != rhs or dtypes.is_complex(result) or (dtypes.is_float(result) and not dtypes.is_float(lhs)):
         lhs = result
     operand = dtypes.INT32 if lhs == dtypes.BOOL else lhs
     alike = dtypes.is_float(operand) == dtypes.is_float(result) and result != dtypes.BOOL
@@ -115,7 +117,7 @@ def dot_general(
     The result has the batch axes, then the other axes of `lhs`, then those of `rhs`.
     """
     require_unset("dot_general", out_sharding=out_sharding)
-    lhs, rhs = as_operand("dot_general", lhs, "biuf"), as_operand("dot_general", rhs, "biuf")
+    lhs, rhs = as_operand("dot_general", lhs, "biufc"), as_operand("dot_general", rhs, "biufc")
     lhs_summed, rhs_summed, lhs_batch, rhs_batch = _checked_axes(lhs, rhs, dimension_numbers)
     lhs_free = other_axes(lhs.ndim, lhs_summed + lhs_batch)
     rhs_free = other_axes(rhs.ndim, rhs_summed + rhs_batch)

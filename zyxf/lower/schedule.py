@@ -9,6 +9,7 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Value
 from zyxf.graph.opaque import BARRIER
 from zyxf.lower.bundling import bundle_maps
+from zyxf.lower.complex_parts import without_complex
 from zyxf.lower.control import STEP_WRITERS, updated_operands
 from zyxf.lower.fusion import fuse
 from zyxf.lower.groups import Group, Kind
@@ -27,7 +28,7 @@ from zyxf.lower.target import Target
 def lower(graph: Graph, target: Target, donated: Collection[int] = ()) -> Plan:
     """A plan that computes `graph`. It may overwrite the inputs at the `donated` positions."""
     table = SlotTable([storage_bytes(value) for value in graph.inputs])
-    legal = legalise(optimise_control_flow(graph, target), target)
+    legal = legalise(optimise_control_flow(without_complex(graph), target), target)
     schedule = Schedule(legal, target, table, range(len(graph.inputs)), donated)
     outputs = schedule.place_outputs(sorted(donated))
     plan = plan_memory(schedule.steps(), table, outputs, target.has_pointers)

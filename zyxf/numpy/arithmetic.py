@@ -44,7 +44,7 @@ def positive(x: Any, /) -> Array:
 @with_shortcuts
 def absolute(x: Any, /) -> Array:
     x = as_array("absolute", x)
-    return x if dtypes.kind(x.dtype) in "bu" else ops.elementwise(scalar.ABS, x)
+    return x if dtypes.kind(x.dtype) in "bu" else ops.absolute(x)
 
 
 def fabs(x: Any, /) -> Array:
@@ -132,7 +132,7 @@ def power(x1: Any, x2: Any, /) -> Array:
     """`x1 ** x2`. A known integer exponent becomes multiplications."""
     if _is_known_integer(x2):
         return _known_power(x1, operator.index(x2))
-    if dtypes.is_float(common_type("power", x1)[0]) and dtypes.is_integer(common_type("power", x2)[0]):
+    if dtypes.is_inexact(common_type("power", x1)[0]) and dtypes.is_integer(common_type("power", x2)[0]):
         base, exponent = as_array("power", x1), as_array("power", x2)
         shape = common_shape("power", base.shape, exponent.shape)
         return lax.pow(ops.broadcast_to(base, shape), ops.broadcast_to(exponent, shape))
@@ -189,6 +189,8 @@ def trunc(x: Any, /) -> Array:
 def rint(x: Any, /) -> Array:
     """The nearest whole number, as a float. Ties go to the even one."""
     x = as_array("rint", x)
+    if dtypes.is_complex(x.dtype):
+        return round(x)
     return ops.cast(x, default_float()) if dtypes.kind(x.dtype) in "biu" else ops.elementwise(scalar.RINT, x)
 
 
@@ -203,6 +205,8 @@ def round(a: Any, decimals: int = 0, out: None = None) -> Array:
                 "[round] Integers take no negative `decimals`. Convert to a float first."
             )
         return x
+    if dtypes.is_complex(x.dtype):
+        return ops.complex(round(ops.real(x), places), round(ops.imag(x), places))
     if not dtypes.is_float(x.dtype):
         raise ValueError(f"[round] Expected numbers, but got {x.type}. Convert it with astype.")
     if places == 0:
@@ -215,6 +219,8 @@ def round(a: Any, decimals: int = 0, out: None = None) -> Array:
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
     """Replace NaN and the infinities, by default with 0 and the extreme finite values."""
     x = as_array("nan_to_num", x)
+    if dtypes.is_complex(x.dtype):
+        return ops.complex(*(nan_to_num(part(x), copy, nan, posinf, neginf) for part in (ops.real, ops.imag)))
     if not dtypes.is_float(x.dtype):
         return x
     greatest = float(ml_dtypes.finfo(x.dtype).max)
@@ -227,12 +233,21 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
 
 
 def real(val: Any, /) -> Array:
-    return as_array("real", val)
+    x = as_array("real", val)
+    return ops.real(x) if dtypes.is_complex(x.dtype) else x
 
 
 def imag(val: Any, /) -> Array:
-    return ops.zeros(as_array("imag", val).type)
+    x = as_array("imag", val)
+    return ops.imag(x) if dtypes.is_complex(x.dtype) else ops.zeros(x.type)
 
 
 def conjugate(x: Any, /) -> Array:
-    return as_array("conjugate", x)
+    return ops.conjugate(as_array("conjugate", x))
+
+
+def angle(z: Any, deg: bool = False) -> Array:
+    """The argument of a complex number, from -pi to pi, or in degrees."""
+    (x,) = promote_inexact("angle", z)
+    radians = ops.elementwise(scalar.ATAN2, imag(x), real(x))
+    return ops.mul(radians, 180 / np.pi) if deg else radians

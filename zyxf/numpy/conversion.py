@@ -47,7 +47,7 @@ def _from_host(source: Any, dtype: DType) -> Array:
 
 def _from_nest(nest: Any, dtype: DType | None) -> Array:
     # Python numbers of one type promote alike, so one of each is enough.
-    samples = {type(x) if isinstance(x, int | float) else id(x): x for x in _leaves(nest)}.values()
+    samples = {type(x) if isinstance(x, int | float | complex) else id(x): x for x in _leaves(nest)}.values()
     leaves = [x if is_array_like(x) else _to_numpy(x) for x in samples]
     if dtype is None:
         dtype = common_type("array", *leaves)[0] if leaves else default_float()
@@ -154,7 +154,7 @@ def isscalar(element: Any) -> bool:
 
 
 def iscomplexobj(x: Any) -> bool:
-    return False if isinstance(x, Array) else bool(np.iscomplexobj(x))
+    return dtypes.is_complex(x.dtype) if isinstance(x, Array) else bool(np.iscomplexobj(x))
 
 
 def isrealobj(x: Any) -> bool:

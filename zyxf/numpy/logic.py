@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import ml_dtypes
+
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.shortcuts import with_shortcuts
@@ -56,11 +58,17 @@ def isnan(x: Any, /) -> Array:
 
 @with_shortcuts
 def isfinite(x: Any, /) -> Array:
-    return ops.lt(absolute(*promote_inexact("isfinite", x)), math.inf)
+    (x,) = promote_inexact("isfinite", x)
+    if dtypes.is_complex(x.dtype):
+        return ops.and_(isfinite(ops.real(x)), isfinite(ops.imag(x)))
+    return ops.le(absolute(x), float(ml_dtypes.finfo(x.dtype).max))
 
 
 def isinf(x: Any, /) -> Array:
-    return ops.eq(absolute(*promote_inexact("isinf", x)), math.inf)
+    (x,) = promote_inexact("isinf", x)
+    if dtypes.is_complex(x.dtype):
+        return ops.or_(isinf(ops.real(x)), isinf(ops.imag(x)))
+    return ops.eq(absolute(x), math.inf)
 
 
 def isposinf(x: Any, /, out: None = None) -> Array:
@@ -86,7 +94,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: boo
     x, y = operands("isclose", a, b, promote_inexact)
     if x.dtype is dtypes.KEY:
         return ops.eq(x, y)
-    relative, floor = convert("isclose", rtol, x.dtype), convert("isclose", atol, x.dtype)
+    relative, floor = (convert("isclose", bound, dtypes.real_part(x.dtype)) for bound in (rtol, atol))
     near = ops.le(absolute(ops.sub(x, y)), add(floor, multiply(relative, absolute(y))))
     close = ops.or_(ops.and_(near, isfinite(y)), ops.eq(x, y))
     return _or_both_nan(close, x, y) if equal_nan else close

@@ -22,7 +22,7 @@ from zyxf.numpy.joining import element_at
 from zyxf.numpy.promotion import default_int
 
 # Python would fall back on repeating, joining or comparing these by identity, which hides a mistake.
-_REFUSED_OPERANDS = (list, tuple, set, dict, complex)
+_REFUSED_OPERANDS = (list, tuple, set, dict)
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "add": arithmetic.add,
@@ -57,7 +57,7 @@ def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable
         if type(other) in _REFUSED_OPERANDS:
             raise TypeError(
                 f"[{function.__name__}] An array cannot be combined with a {type(other).__name__}. "
-                "Give a real number, or an array made with zyxf.numpy.array."
+                "Give a number, or an array made with zyxf.numpy.array."
             )
         return NotImplemented
 

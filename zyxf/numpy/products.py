@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.shortcuts import with_shortcuts
 from zyxf.lax.axes import normalize_axis
@@ -48,7 +49,7 @@ def inner(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any 
 def vdot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
     """The dot product of the flattened arrays."""
     a, b = map(ravel, promote("vdot", a, b))
-    return _summing("vdot", a, b, [0], [0], precision, preferred_element_type)
+    return _summing("vdot", ops.conjugate(a), b, [0], [0], precision, preferred_element_type)
 
 
 @with_shortcuts
@@ -110,4 +111,6 @@ def vecdot(
     a, b = (moveaxis(x, normalize_axis(axis, x, "vecdot"), -1) for x in promote("vecdot", x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"[vecdot] Axis {axis} must have one size, but has {a.shape[-1]} and {b.shape[-1]}.")
-    return _stacked_product("vecdot", a, "k", b, "k", Contraction.of(a, precision, preferred_element_type))
+    return _stacked_product(
+        "vecdot", ops.conjugate(a), "k", b, "k", Contraction.of(a, precision, preferred_element_type)
+    )

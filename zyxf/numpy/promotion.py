@@ -11,7 +11,7 @@ from zyxf.graph.dtypes import DType
 from zyxf.settings import enable_x64
 
 # As dtypes, Python's number types stand for weak values.
-_WEAK_TYPES = {int: dtypes.INT64, float: dtypes.FLOAT64}
+_WEAK_TYPES = {int: dtypes.INT64, float: dtypes.FLOAT64, complex: dtypes.COMPLEX128}
 
 
 def as_array(name: str, x: Any) -> Array:
@@ -85,7 +85,7 @@ def dtype_or(requested: Any, default: DType) -> DType:
     if requested is None:
         return default
     dtype = dtypes.canonical(requested)
-    if requested is not int and requested is not float and dtype != (wide := dtypes.as_dtype(requested)):
+    if not any(requested is weak for weak in _WEAK_TYPES) and dtype != (wide := dtypes.as_dtype(requested)):
         remedy = 'Set zyxf.config.update("jax_enable_x64", True) to keep 64 bits.'
         warn_user(f"The requested dtype {wide} is narrowed to {dtype}. {remedy}")
     return dtype
@@ -94,7 +94,7 @@ def dtype_or(requested: Any, default: DType) -> DType:
 def _described(x: Any) -> tuple[DType, bool]:
     if is_array_like(x):
         return type_of(x)[1:]
-    if x is int or x is float:
+    if x is int or x is float or x is complex:
         return _WEAK_TYPES[x], True
     if not isinstance(x, type) and hasattr(x, "dtype"):
         return dtypes.as_dtype(x.dtype), getattr(x, "weak_type", False)
@@ -110,7 +110,7 @@ def result_type(*args: Any) -> Any:
 
 def promote_types(a: Any, b: Any) -> Any:
     """The least dtype that both promote to. A 64-bit argument is not narrowed, even without `enable_x64`."""
-    if _described(a)[0].itemsize < 8 and _described(b)[0].itemsize < 8:
+    if all(dtypes.real_part(_described(x)[0]).itemsize < 8 for x in (a, b)):
         return result_type(a, b)
     with enable_x64():
         return result_type(a, b)

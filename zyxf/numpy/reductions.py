@@ -178,7 +178,9 @@ def _variance(
     x = ops.cast(x, dtypes.promote((dtypes.arithmetic(dtype), False), (inexact_dtype(x.dtype), False))[0])
     center = _average(name, x, axes, True, where) if center is None else convert(name, center, x.dtype)
     deviation = ops.sub(x, center)
-    total = _reduce(name, scalar.ADD, ops.mul(deviation, deviation), axes, keepdims, where)
+    squares = ops.mul(deviation, ops.conjugate(deviation))
+    x = ops.real(squares) if dtypes.is_complex(x.dtype) else squares
+    total = _reduce(name, scalar.ADD, x, axes, keepdims, where)
     count = product(x.shape[axis] for axis in axes)
     if where is None and isinstance(ddof, int) and provably_lt(ddof, count):
         return ops.div(total, count - ddof)
@@ -207,7 +209,10 @@ def var(
 ) -> Array:
     """The summed squared deviation from the mean, over the count less `ddof`."""
     x, axes = _operand("var", a, axis, out)
-    dtype, ddof = dtype_or(dtype, inexact_dtype(x.dtype)), _lost_freedom("var", ddof, correction)
+    dtype, ddof = (
+        dtype_or(dtype, dtypes.real_part(inexact_dtype(x.dtype))),
+        _lost_freedom("var", ddof, correction),
+    )
     return ops.cast(_variance("var", x, axes, dtype, ddof, keepdims, where, mean), dtype)
 
 
@@ -226,7 +231,10 @@ def std(
 ) -> Array:
     """The square root of `var`."""
     x, axes = _operand("std", a, axis, out)
-    dtype, ddof = dtype_or(dtype, inexact_dtype(x.dtype)), _lost_freedom("std", ddof, correction)
+    dtype, ddof = (
+        dtype_or(dtype, dtypes.real_part(inexact_dtype(x.dtype))),
+        _lost_freedom("std", ddof, correction),
+    )
     variance = _variance("std", x, axes, dtype, ddof, keepdims, where, mean)
     return ops.cast(ops.elementwise(scalar.SQRT, variance), dtype)
 

@@ -106,10 +106,10 @@ def _all_branches(
     results: list[Array] = []
     for number, branch in enumerate(branches):
         chosen = ops.eq(index, number)
-        batched = tuple(x.batched or dtypes.is_float(x.array.dtype) for x in arguments)
+        batched = tuple(x.batched or dtypes.is_inexact(x.array.dtype) for x in arguments)
         inputs = [x.stacked(size) if flag else x.array for x, flag in zip(arguments, batched)]
         # A branch may have no finite derivative in lanes that do not take it, so none may flow from them.
-        inputs = [where(chosen, x, ops.stop_gradient(x)) if dtypes.is_float(x.dtype) else x for x in inputs]
+        inputs = [where(chosen, x, ops.stop_gradient(x)) if dtypes.is_inexact(x.dtype) else x for x in inputs]
         graph, captures = batch_graph(branch, batched, size, (True,) * len(branch.outputs)).closed
         outputs = replay(graph, [*captures, *inputs])
         results = [where(chosen, new, old) for new, old in zip(outputs, results)] if number else outputs

@@ -87,7 +87,7 @@ def _linearized(
     arrays = [leaves[place] for place in places]
     leaves = replacing(leaves, places, [None] * len(places))
     types = [result.type for result in results]
-    is_float = [dtypes.is_float(type.dtype) for type in types]
+    is_inexact = [dtypes.is_inexact(type.dtype) for type in types]
     nonzero = presence(tangents)
     if not any(nonzero):
         return list(map(Dual, results))
@@ -95,14 +95,14 @@ def _linearized(
     def backward(saved: Sequence[Array], cotangents: Sequence[Array]) -> list[Tangent]:
         closure, kept = call.partition(saved)
         with standing_in(call.stand_ins(closure)), attributed_to(None):
-            incoming = call.result_structure.unflatten(map(finished, spread(cotangents, is_float), types))
+            incoming = call.result_structure.unflatten(map(finished, spread(cotangents, is_inexact), types))
             outgoing = bwd(*call.fixed, structure.unflatten(replacing(leaves, places, kept)), incoming)
             return selected(_checked_cotangents(call, outgoing), nonzero)
 
     changes = custom_linear(
-        call.name, backward, [*captures, *arrays], present(tangents), selected(types, is_float)
+        call.name, backward, [*captures, *arrays], present(tangents), selected(types, is_inexact)
     )
-    return list(map(Dual, results, spread(changes, is_float)))
+    return list(map(Dual, results, spread(changes, is_inexact)))
 
 
 def _checked_cotangents(call: CustomCall, returned: Any) -> list[Tangent]:
@@ -127,7 +127,7 @@ def _checked_cotangents(call: CustomCall, returned: Any) -> list[Tangent]:
 
 
 def _checked_cotangent(part: Any, type: ArrayType, name: str) -> Tangent:
-    if part is None or not dtypes.is_float(type.dtype):
+    if part is None or not dtypes.is_inexact(type.dtype):
         return None
     (array,), _ = flatten_arrays(part, name)
     if array.weak_type:

@@ -136,7 +136,7 @@ def _without_integers(cotangents: Any, types: Sequence[ArrayType]) -> Any:
     """An integer result may be given an integer cotangent, such as `ones_like` makes. It counts as float0."""
     arrays, structure = flatten_arrays(cotangents, "cotangents")
     for position, (array, type) in enumerate(zip(arrays, types)):
-        if array.dtype == type.dtype and not dtypes.is_float(type.dtype):
+        if array.dtype == type.dtype and not dtypes.is_inexact(type.dtype):
             arrays[position] = or_zeros(None, array.type)
     return structure.unflatten(arrays)
 
@@ -194,7 +194,7 @@ def partially_applied(
 def require_floats(primals: tuple[Any, ...], transform: str, remedy: str = "") -> None:
     arrays, structure = flatten_arrays(primals, f"{transform}'s argument ")
     for position, array in enumerate(arrays):
-        if not dtypes.is_float(array.dtype):
+        if not dtypes.is_inexact(array.dtype):
             name = pytree.leaf_names(structure, "differentiated argument ")[position]
             raise TypeError(
                 f"{transform} needs floating-point inputs, but {name} is {array.type}. "
@@ -202,9 +202,19 @@ def require_floats(primals: tuple[Any, ...], transform: str, remedy: str = "") -
             )
 
 
-def refuse_holomorphic(holomorphic: bool, transform: str) -> None:
-    if holomorphic:
-        raise TypeError(f"{transform} with holomorphic=True needs complex dtypes, which zyxf does not have.")
+def require_holomorphy(holomorphic: bool, transform: str, inputs: Any, results: Any, real_side: str) -> None:
+    """One pass finds a whole derivative only if the function is holomorphic, or if `real_side` is real."""
+    for side, tree in (("inputs", inputs), ("results", results)):
+        for array in flatten_arrays(tree, side)[0]:
+            if holomorphic and not dtypes.is_complex(array.dtype):
+                raise TypeError(
+                    f"{transform} with holomorphic=True needs complex {side}, but got {array.type}."
+                )
+            if not holomorphic and side == real_side and dtypes.is_complex(array.dtype):
+                raise TypeError(
+                    f"{transform} needs real {side}, but got {array.type}. If the function is holomorphic, "
+                    "pass holomorphic=True. Otherwise use jvp or vjp."
+                )
 
 
 def value_and_grad(
@@ -216,7 +226,6 @@ def value_and_grad(
 ) -> Callable[..., Any]:
     """Like `grad`, but the function returns `(fun's result, the gradient)`."""
     require_callable(fun, "grad")
-    refuse_holomorphic(holomorphic, "grad")
 
     @wraps(fun)
     def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
@@ -224,13 +233,14 @@ def value_and_grad(
         if not allow_int:
             require_floats(primals, "grad", ", or set allow_int=True")
         value, pull_back, *aux = linearized(Pullback, partial, primals, has_aux, "grad")
-        if not isinstance(value, Array) or value.shape or not dtypes.is_float(value.dtype):
+        if not isinstance(value, Array) or value.shape or not dtypes.is_inexact(value.dtype):
             returned = value.type if isinstance(value, Array) else pytree.flatten(value)[1]
             shape = f" (shape {value.shape})" if isinstance(value, Array) else ""
             raise TypeError(
                 f"grad needs a floating-point scalar result, but {name_of(fun)} returned {returned}{shape}. "
                 "Reduce it with sum or mean, return extras with has_aux=True, or use vjp or jacrev."
             )
+        require_holomorphy(holomorphic, "grad", primals, value, real_side="results")
         gradients = pull_back(ops.full((), 1, value.dtype, value.weak_type))
         gradient = gradients[0] if hasattr(argnums, "__index__") else gradients
         return ((value, *aux) if has_aux else value), gradient

@@ -28,7 +28,7 @@ JVP_RULES: dict[Primitive, JvpRule] = {}
 
 
 def tangent_type(type: ArrayType) -> ArrayType:
-    return type if dtypes.is_float(type.dtype) else ArrayType(type.shape, dtypes.FLOAT0)
+    return type if dtypes.is_inexact(type.dtype) else ArrayType(type.shape, dtypes.FLOAT0)
 
 
 def or_zeros(tangent: Tangent, type: ArrayType) -> Array:
@@ -44,7 +44,7 @@ def add_tangents(*tangents: Tangent) -> Tangent:
 
 def _step(node: Node, operands: list[Dual]) -> Sequence[Dual]:
     primals, tangents = [dual.primal for dual in operands], [dual.tangent for dual in operands]
-    if not present(tangents) or not any(dtypes.is_float(result.type.dtype) for result in node.results):
+    if not present(tangents) or not any(dtypes.is_inexact(result.type.dtype) for result in node.results):
         return [Dual(result) for result in reapply(node, primals)]
     return JVP_RULES[node.primitive](node, primals, tangents)
 

@@ -18,8 +18,8 @@ from zyxf.transforms.derivatives import (
     jvp,
     linearized,
     partially_applied,
-    refuse_holomorphic,
     require_floats,
+    require_holomorphy,
 )
 
 
@@ -42,7 +42,7 @@ def _basis(arrays: Sequence[Array], structure: PyTreeDef) -> tuple[Any, Any]:
 
 def _block(stack: Any, axis: int, start: Dim, part: ArrayType, like: ArrayType, shape: Shape) -> Array:
     """What the basis vectors of `part` gave, as an array of `shape` with the dtype of `like`."""
-    if not dtypes.is_float(like.dtype):
+    if not dtypes.is_inexact(like.dtype):
         return ops.zeros(like.with_shape(shape))
     block = ops.slice_axis(to_array(stack), axis, start, part.size)
     return ops.cast(ops.reshape(block, shape), like.dtype, like.weak_type)
@@ -67,7 +67,6 @@ def jacfwd(
     >>> jacfwd(lambda x: x**2)(jnp.array([1.0, 2.0]))  # [[2, 0], [0, 4]]
     """
     require_callable(fun, "jacfwd")
-    refuse_holomorphic(holomorphic, "jacfwd")
 
     @wraps(fun)
     def jacobian(*args: Any, **kwargs: Any) -> Any:
@@ -78,6 +77,7 @@ def jacfwd(
         out_axes = (None, -1, None) if has_aux else (None, -1)
         columns = vmap(lambda tangents: jvp(partial, primals, tangents, has_aux), 0, out_axes, None, count)
         result, stacks, *aux = columns(basis)
+        require_holomorphy(holomorphic, "jacfwd", primals, result, real_side="inputs")
         outputs, result_structure = pytree.flatten(result)
         rows = [
             [
@@ -101,7 +101,6 @@ def jacrev(
 ) -> Callable[..., Any]:
     """Like `jacfwd`, but a row at a time. Best for few outputs."""
     require_callable(fun, "jacrev")
-    refuse_holomorphic(holomorphic, "jacrev")
 
     @wraps(fun)
     def jacobian(*args: Any, **kwargs: Any) -> Any:
@@ -112,6 +111,7 @@ def jacrev(
         result, pull_back, *aux = linearized(Pullback, partial, primals, has_aux, "jacrev")
         outputs, result_structure = pytree.flatten(result)
         _require_float_results(outputs, result_structure, name_of(fun))
+        require_holomorphy(holomorphic, "jacrev", primals, result, real_side="results")
         basis, count = _basis(outputs, result_structure)
         stacks = pytree.flatten(vmap(pull_back, axis_size=count)(basis))[0]
         rows = [
@@ -126,7 +126,7 @@ def jacrev(
 
 def _require_float_results(outputs: Sequence[Array], structure: PyTreeDef, function: str) -> None:
     for name, output in zip(pytree.leaf_names(structure, "result"), outputs):
-        if not dtypes.is_float(output.dtype):
+        if not dtypes.is_inexact(output.dtype):
             raise TypeError(
                 f"jacrev needs floating-point results, but {function}'s {name} is {output.type}. "
                 "Return it as auxiliary data with has_aux=True, or use jacfwd."
@@ -144,5 +144,4 @@ def hessian(
     >>> hessian(lambda x: (x**3).sum())(jnp.array([1.0, 2.0]))  # [[6, 0], [0, 12]]
     """
     require_callable(fun, "hessian")
-    refuse_holomorphic(holomorphic, "hessian")
-    return jacfwd(jacrev(fun, argnums, has_aux), argnums, has_aux)
+    return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)

@@ -41,7 +41,7 @@ def _scalar_op(node: Node, result: Array, primals: list[Array], tangents: list[T
 @_tangent_of(*prim.VIEWS, prim.PAD, prim.CONCATENATE, prim.CAST, scalar.SELECT, array_ops.GATHER)
 def _linear(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
     """The primitive is linear in its floating-point operands, taken together."""
-    operands = [or_zeros(t, x.type) if dtypes.is_float(x.dtype) else x for x, t in zip(primals, tangents)]
+    operands = [or_zeros(t, x.type) if dtypes.is_inexact(x.dtype) else x for x, t in zip(primals, tangents)]
     return reapply(node, operands)[0]
 
 

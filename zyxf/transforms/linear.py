@@ -78,7 +78,7 @@ def linearize_flat(function: FlatFunction, primals: Sequence[Array], name: str) 
     """The function's results, and the linear map from its arguments' tangents to theirs."""
     with LinearTrace(name) as trace:
         tangents = [trace.new_input(tangent_type(primal.type)) for primal in primals]
-        arguments = [Dual(x, t if dtypes.is_float(x.dtype) else None) for x, t in zip(primals, tangents)]
+        arguments = [Dual(x, t if dtypes.is_inexact(x.dtype) else None) for x, t in zip(primals, tangents)]
         duals = jvp_flat(function, arguments, name)
         linear = trace.close([or_zeros(tangent, primal.type) for primal, tangent in duals])
     return [dual.primal for dual in duals], linear

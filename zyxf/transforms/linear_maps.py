@@ -51,7 +51,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[..., An
     with LinearTrace(f"linear_transpose({flat.name})") as trace:
         graph, constants = trace.close(flat(*map(trace.new_input, types)))
     involved = [type.dtype for type in (*types, *graph.output_types)]
-    if not all(map(dtypes.is_float, involved)) and not all(map(dtypes.is_integer, involved)):
+    if not all(map(dtypes.is_inexact, involved)) and not all(map(dtypes.is_integer, involved)):
         raise TypeError(
             "linear_transpose needs a function from floats to floats, or from integers to integers, "
             f"but {flat.name} takes {list(types)} and returns {graph.output_types}."

@@ -7,6 +7,7 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.ops import add, div, elementwise, mul, neg, select, sub
+from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as s
 from zyxf.graph.scalar_ops import ScalarOp
 
@@ -35,6 +36,13 @@ def _share(result: Array, mine: Array, other: Array) -> Array:
 def _whole_quotient(x: Array, y: Array) -> Array:
     quotient = div(x, y)
     return mul(elementwise(s.SIGN, quotient), elementwise(s.FLOOR, elementwise(s.ABS, quotient)))
+
+
+def _acosh_slope(x: Array) -> Array:
+    # One root of the product would have the wrong sign to the left of the imaginary axis.
+    if dtypes.is_complex(x.dtype):
+        return mul(_rsqrt(sub(x, 1)), _rsqrt(add(x, 1)))
+    return _rsqrt(sub(_square(x), 1))
 
 
 def _erf_slope(x: Array, sign: int) -> Array:
@@ -86,7 +94,7 @@ PARTIALS: dict[ScalarOp, tuple[Any, ...]] = {
     s.COSH: (lambda t, r, x: mul(t, elementwise(s.SINH, x)),),
     s.TANH: (lambda t, r, x: mul(t, _one_minus_square(r)),),
     s.ASINH: (lambda t, r, x: mul(t, _rsqrt(add(_square(x), 1))),),
-    s.ACOSH: (lambda t, r, x: mul(t, _rsqrt(sub(_square(x), 1))),),
+    s.ACOSH: (lambda t, r, x: mul(t, _acosh_slope(x)),),
     s.ATANH: (lambda t, r, x: div(t, _one_minus_square(x)),),
     s.SIGMOID: (lambda t, r, x: mul(t, mul(r, sub(1, r))),),
     s.ERF: (lambda t, r, x: mul(t, _erf_slope(x, 1)),),

@@ -53,7 +53,7 @@ class Dialect:
         if not dtypes.is_float(dtype):
             return self._integer(int(number), dtype)
         if dtype.itemsize < 4:
-            return f"({self.type_name(dtype)}){int(number.view(np.uint16)):#x}"
+            return f"({self.type_name(dtype)}){int(number.view(dtypes.unsigned(dtype))):#x}"
         if np.isfinite(number):
             text = str(number) + "f" * (dtype == dtypes.FLOAT32)
             return f"({text})" if np.signbit(number) else text

@@ -1,0 +1,28 @@
+"""Making complex arrays, and taking them apart."""
+
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.lax.elementwise import operand_pair
+from zyxf.lax.operands import as_operand
+
+
+def complex(x: Any, y: Any) -> Array:
+    """`x + 1j * y`, even where `y` is infinite."""
+    return ops.complex(*operand_pair("complex", x, y, "f"))
+
+
+def real(x: Any) -> Array:
+    return ops.real(as_operand("real", x, "c"))
+
+
+def imag(x: Any) -> Array:
+    return ops.imag(as_operand("imag", x, "c"))
+
+
+def conj(x: Any) -> Array:
+    """The conjugate, which is complex even for a real operand."""
+    z = as_operand("conj", x, "fc")
+    return ops.conjugate(ops.cast(z, dtypes.complex_of(z.dtype), z.weak_type))

@@ -1,0 +1,208 @@
+"""The scalar ops of complex numbers, in real arithmetic. Branch cuts follow the sign of zero."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from zyxf.graph import scalar_ops as s
+from zyxf.graph.builder import GraphBuilder
+from zyxf.graph.nodes import Value
+from zyxf.graph.scalar_ops import ScalarOp
+
+
+class Real:
+    """A value of a graph that is being built, with operators."""
+
+    def __init__(self, graph: GraphBuilder, value: Value) -> None:
+        self.graph, self.value = graph, value
+
+    def _value_of(self, other: Real | float) -> Value:
+        return other.value if isinstance(other, Real) else self.graph.full(other, self.value.type.dtype)
+
+    def apply(self, op: ScalarOp, *others: Real | float) -> Real:
+        return Real(self.graph, self.graph.emit(op, self.value, *map(self._value_of, others)))
+
+    def filled(self, number: float) -> Real:
+        return Real(self.graph, self.graph.full(number, self.value.type.dtype, self.value.type.shape))
+
+    def unless(self, condition: Real, other: Real | float) -> Real:
+        return Real(self.graph, self.graph.emit(s.SELECT, condition.value, self._value_of(other), self.value))
+
+    def __add__(self, other: Real | float) -> Real:
+        return self.apply(s.ADD, other)
+
+    def __sub__(self, other: Real | float) -> Real:
+        return self.apply(s.SUB, other)
+
+    def __mul__(self, other: Real | float) -> Real:
+        return self.apply(s.MUL, other)
+
+    def __truediv__(self, other: Real | float) -> Real:
+        return self.apply(s.DIV, other)
+
+    def __lt__(self, other: Real | float) -> Real:
+        return self.apply(s.LT, other)
+
+    def __neg__(self) -> Real:
+        return self.apply(s.NEG)
+
+    def __abs__(self) -> Real:
+        return self.apply(s.ABS)
+
+    def equals(self, other: Real | float) -> Real:
+        return self.apply(s.EQ, other)
+
+
+class Pair(NamedTuple):
+    re: Real
+    im: Real
+
+    def unless(self, condition: Real, other: Any) -> Pair:
+        return Pair(self.re.unless(condition, other[0]), self.im.unless(condition, other[1]))
+
+    @property
+    def larger_part(self) -> Real:
+        return abs(self.re).apply(s.MAX, abs(self.im))
+
+
+def modulus(z: Pair) -> Real:
+    larger = z.larger_part
+    ratio = abs(z.re).apply(s.MIN, abs(z.im)) / larger.unless(larger.equals(0), 1)
+    is_infinite = abs(z.re).equals(math.inf).apply(s.OR, abs(z.im).equals(math.inf))
+    return (larger * (ratio * ratio + 1).apply(s.SQRT)).unless(is_infinite, math.inf)
+
+
+def multiply(z: Pair, w: Pair) -> Pair:
+    return Pair(z.re * w.re - z.im * w.im, z.re * w.im + z.im * w.re)
+
+
+def _divide(z: Pair, w: Pair) -> Pair:
+    """The divisor is scaled first, so that its square cannot overflow."""
+    scale = w.larger_part
+    c, d = ((part / scale).unless(abs(part).equals(math.inf), part.apply(s.SIGN)) for part in w)
+    norm = w.re * c + w.im * d
+    quotient = Pair((z.re * c + z.im * d) / norm, (z.im * c - z.re * d) / norm)
+    return quotient.unless(scale.equals(0), (z.re / scale, z.im / scale))
+
+
+def _reciprocal(z: Pair) -> Pair:
+    return _divide(Pair(z.re.filled(1), z.re.filled(0)), z)
+
+
+def _negative(z: Pair) -> Pair:
+    return Pair(-z.re, -z.im)
+
+
+def _shifted(z: Pair, by: float) -> Pair:
+    return Pair(z.re + by, z.im)
+
+
+def _turned(function: Callable[[Pair], Pair]) -> Callable[[Pair], Pair]:
+    """-i f(iz), which makes a circular function of a hyperbolic one, or the reverse."""
+
+    def turned(z: Pair) -> Pair:
+        result = function(Pair(-z.im, z.re))
+        return Pair(result.im, -result.re)
+
+    return turned
+
+
+def _exp(z: Pair) -> Pair:
+    size = z.re.apply(s.EXP)
+    return Pair(size * z.im.apply(s.COS), (size * z.im.apply(s.SIN)).unless(z.im.equals(0), z.im))
+
+
+def _expm1(z: Pair) -> Pair:
+    sine = (z.im * 0.5).apply(s.SIN)
+    return Pair(z.re.apply(s.EXPM1) * z.im.apply(s.COS) - sine * sine * 2, _exp(z).im)
+
+
+def _log(z: Pair) -> Pair:
+    return Pair(modulus(z).apply(s.LOG), z.im.apply(s.ATAN2, z.re))
+
+
+def _log1p(z: Pair) -> Pair:
+    far, near = _log(_shifted(z, 1)), (z.re * (z.re + 2) + z.im * z.im).apply(s.LOG1P) * 0.5
+    return Pair(far.re.unless(z.larger_part < 0.5, near), far.im)
+
+
+def _sqrt(z: Pair) -> Pair:
+    """The larger part is a sum of positive numbers, and the smaller follows from it."""
+    larger = (abs(z.re) * 0.5 + modulus(z) * 0.5).apply(s.SQRT)
+    smaller = (z.im / (larger * 2)).unless(larger.equals(0), z.im)
+    is_below = (z.im < 0).apply(s.OR, z.im.filled(1) / z.im < 0)
+    return Pair(larger, smaller).unless(z.re < 0, (abs(smaller), larger.unless(is_below, -larger)))
+
+
+def _power(z: Pair, w: Pair) -> Pair:
+    at_zero = z.larger_part.equals(0).apply(s.AND, -w.re < 0)
+    return _exp(multiply(w, _log(z))).unless(at_zero, (0, 0)).unless(w.larger_part.equals(0), (1, 0))
+
+
+def _sinh(z: Pair) -> Pair:
+    return Pair(z.re.apply(s.SINH) * z.im.apply(s.COS), z.re.apply(s.COSH) * z.im.apply(s.SIN))
+
+
+def _cosh(z: Pair) -> Pair:
+    return Pair(z.re.apply(s.COSH) * z.im.apply(s.COS), z.re.apply(s.SINH) * z.im.apply(s.SIN))
+
+
+def _tanh(z: Pair) -> Pair:
+    """By the addition formula, with 1 / cosh in place of a difference that would cancel."""
+    h, t, cosh = z.re.apply(s.TANH), z.im.apply(s.TAN), z.re.apply(s.COSH)
+    norm = h * t * (h * t) + 1
+    return Pair(h * (t * t + 1) / norm, t / cosh / cosh / norm)
+
+
+def _asin(z: Pair) -> Pair:
+    below, above = _sqrt(_shifted(_negative(z), 1)), _sqrt(_shifted(z, 1))
+    height = (below.re * above.im - below.im * above.re).apply(s.ASINH)
+    return Pair(z.re.apply(s.ATAN2, multiply(below, above).re), height)
+
+
+def _acos(z: Pair) -> Pair:
+    below, above = _sqrt(_shifted(_negative(z), 1)), _sqrt(_shifted(z, 1))
+    return Pair(below.re.apply(s.ATAN2, above.re) * 2, -_asin(z).im)
+
+
+def _acosh(z: Pair) -> Pair:
+    below, above = _sqrt(_shifted(z, -1)), _sqrt(_shifted(z, 1))
+    length = (below.re * above.re + below.im * above.im).apply(s.ASINH)
+    return Pair(length, below.im.apply(s.ATAN2, above.re) * 2)
+
+
+def _atanh(z: Pair) -> Pair:
+    return Pair(*((plus - minus) * 0.5 for plus, minus in zip(_log1p(z), _log1p(_negative(z)))))
+
+
+def _sign(z: Pair) -> Pair:
+    size = modulus(z)
+    return Pair(*(part / size.unless(size.equals(0), 1) for part in z))
+
+
+FUNCTIONS: dict[ScalarOp, Callable[..., Pair]] = {
+    s.MUL: multiply,
+    s.DIV: _divide,
+    s.POW: _power,
+    s.SIGN: _sign,
+    s.SQRT: _sqrt,
+    s.RSQRT: lambda z: _reciprocal(_sqrt(z)),
+    s.EXP: _exp,
+    s.EXPM1: _expm1,
+    s.LOG: _log,
+    s.LOG1P: _log1p,
+    s.SIN: _turned(_sinh),
+    s.COS: lambda z: _cosh(Pair(-z.im, z.re)),
+    s.TAN: _turned(_tanh),
+    s.ASIN: _asin,
+    s.ACOS: _acos,
+    s.ATAN: _turned(_atanh),
+    s.SINH: _sinh,
+    s.COSH: _cosh,
+    s.TANH: _tanh,
+    s.ASINH: _turned(_asin),
+    s.ACOSH: _acosh,
+    s.ATANH: _atanh,
+}

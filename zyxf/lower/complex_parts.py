@@ -1,0 +1,176 @@
+"""Rewrites a graph so that it holds no complex value, and the rest of lowering need know of none.
+
+Within a graph a complex value becomes two real ones. Where it passes in or out of a graph it is a real array
+with one more axis of size 2, which has the same bytes.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from zyxf.graph import array_ops, complex_ops, dims, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.convolution import CONVOLUTION
+from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
+from zyxf.graph.opaque import Callback, HostFunction
+from zyxf.graph.types import ArrayType, other_axes, without_axes
+from zyxf.lower.complex_functions import FUNCTIONS, Pair, Real, modulus, multiply
+from zyxf.lower.inlining import Inliner
+
+# One value if it is real, or else its real and imaginary parts.
+Parts = tuple[Value, ...]
+
+
+def without_complex(graph: Graph) -> Graph:
+    values = (value for node in all_nodes(graph) for value in node.results)
+    if not any(_is_complex(value.type) for value in (*graph.inputs, *values)):
+        return graph
+    return _Splitter().split(Inliner().rebuild(graph))
+
+
+def _is_complex(type: ArrayType) -> bool:
+    return dtypes.is_complex(type.dtype)
+
+
+def _as_pairs(type: ArrayType) -> ArrayType:
+    return ArrayType((*type.shape, 2), dtypes.real_part(type.dtype)) if _is_complex(type) else type
+
+
+def _on_pairs(function: HostFunction, node: Node) -> HostFunction:
+    def call(*arrays: np.ndarray) -> Sequence[np.ndarray]:
+        arguments = [
+            np.ascontiguousarray(x).view(dtypes.storage(value.type.dtype))[..., 0]
+            if _is_complex(value.type)
+            else x
+            for x, value in zip(arrays, node.operands)
+        ]
+        return [np.stack([x.real, x.imag], -1) if np.iscomplexobj(x) else x for x in function(*arguments)]
+
+    return call
+
+
+class _Splitter(Inliner):
+    def split(self, graph: Graph) -> Graph:
+        inputs = [Value(_as_pairs(value.type)) for value in graph.inputs]
+        parts = {old: self._apart(new, old.type) for old, new in zip(graph.inputs, inputs)}
+        for node in graph.nodes:
+            self.source, operands = node.source, [parts[value] for value in node.operands]
+            results = (
+                self._step(node, operands) if node.primitive.several_results else [self._node(node, operands)]
+            )
+            parts.update(zip(node.results, results))
+        return self.finish(inputs, [self._joined(parts[value]) for value in graph.outputs])
+
+    def _apart(self, x: Value, type: ArrayType) -> Parts:
+        if not _is_complex(type):
+            return (x,)
+        return tuple(self.reshape(self.sliced(x, type.ndim, part, 1), type.shape) for part in (0, 1))
+
+    def _joined(self, parts: Parts) -> Value:
+        if len(parts) == 1:
+            return parts[0]
+        columns = [self.reshape(part, (*part.type.shape, 1)) for part in parts]
+        return self.emit(prim.CONCATENATE, *columns, axis=parts[0].type.ndim)
+
+    def _step(self, node: Node, operands: list[Parts]) -> list[Parts]:
+        params = map_subgraphs(node.params, lambda body: _Splitter().split(body))
+        if isinstance(node.primitive, Callback):
+            params |= {
+                "function": _on_pairs(params["function"], node),
+                "types": tuple(map(_as_pairs, params["types"])),
+            }
+        results = self.add(node.primitive, list(map(self._joined, operands)), params)
+        return [self._apart(new, old.type) for new, old in zip(results, node.results)]
+
+    def _pair(self, parts: Parts) -> Pair:
+        return Pair(*(Real(self, part) for part in parts))
+
+    def _node(self, node: Node, operands: list[Parts]) -> Parts:
+        primitive, params, result = node.primitive, node.params, node.result.type
+        if not _is_complex(result) and all(len(parts) == 1 for parts in operands):
+            return (self.emit(primitive, *(parts[0] for parts in operands), **params),)
+        if primitive is prim.CONSTANT:
+            z = params["literal"].value
+            return tuple(self.full(part, dtypes.real_part(result.dtype)) for part in (z.real, z.imag))
+        if primitive is prim.CAST:
+            return self._cast(operands[0], result)
+        if primitive is complex_ops.COMPLEX:
+            return operands[0] + operands[1]
+        if primitive is complex_ops.MODULUS:
+            return (modulus(self._pair(operands[0])).value,)
+        if primitive in (complex_ops.REAL, complex_ops.IMAG):
+            return (operands[0][primitive is complex_ops.IMAG],)
+        if isinstance(primitive, scalar.ScalarOp) and primitive in FUNCTIONS:
+            return _values(FUNCTIONS[primitive](*map(self._pair, operands)))
+        if primitive in (array_ops.MATMUL, CONVOLUTION):
+            return self._bilinear(node, *operands)
+        if params.get("op") is scalar.MUL:
+            return self._product(node, operands)
+        # What is left moves, adds or compares each part alone.
+        each = tuple(self.emit(primitive, *(x[part % len(x)] for x in operands), **params) for part in (0, 1))
+        if primitive in (scalar.EQ, scalar.NE):
+            return (self.emit(scalar.AND if primitive is scalar.EQ else scalar.OR, *each),)
+        return each
+
+    def _cast(self, parts: Parts, result: ArrayType) -> Parts:
+        converted = [self.cast(part, dtypes.real_part(result.dtype)) for part in parts]
+        if not _is_complex(result):
+            return (self.emit(scalar.OR, *converted) if result.dtype == dtypes.BOOL else converted[0],)
+        return (*converted, self.full(0, converted[0].type.dtype, result.shape))[:2]
+
+    def _bilinear(self, node: Node, a: Parts, b: Parts) -> Parts:
+        params = {**node.params, "dtype": dtypes.real_part(node.params["dtype"])}
+        (rr, ri), (ir, ii) = ([self.emit(node.primitive, x, y, **params) for y in b] for x in a)
+        return self.emit(scalar.SUB, rr, ii), self.emit(scalar.ADD, ri, ir)
+
+    def _product(self, node: Node, operands: list[Parts]) -> Parts:
+        if node.primitive is array_ops.SCATTER:
+            return self._scatter_product(node.params, *operands)
+        if node.primitive is array_ops.CUMULATIVE:
+            return self._running_product(operands[0], node.params["axis"])
+        shape, axes = node.operands[0].type.shape, node.params["axes"]
+        kept, length = without_axes(shape, axes), dims.product(shape[axis] for axis in axes)
+        order = other_axes(len(shape), axes) + axes
+        rows = tuple(self.reshape(self.transpose(part, order), (*kept, length)) for part in operands[0])
+        totals = self._running_product(rows, len(kept))
+        return tuple(self.reshape(self.sliced(part, len(kept), length - 1, 1), kept) for part in totals)
+
+    def _running_product(self, parts: Parts, axis: int) -> Parts:
+        """Each round takes in the product that ends twice as far back."""
+        length, distance = parts[0].type.shape[axis], 1
+        if not isinstance(length, int):
+            raise NotImplementedError(f"A product of complex numbers needs a fixed length, but has {length}.")
+        while distance < length:
+            earlier = tuple(
+                self.padded(self.sliced(x, axis, 0, length - distance), axis, distance, length, 0)
+                for x in parts
+            )
+            position = self.arranged(
+                self.emit(prim.IOTA, size=length, dtype=dtypes.INT32), [axis], parts[0].type.shape
+            )
+            so_far = self._pair(parts)
+            parts = _values(
+                multiply(self._pair(earlier), so_far).unless(Real(self, position) < distance, so_far)
+            )
+            distance *= 2
+        return parts
+
+    def _scatter_product(self, params: Any, x: Parts, updates: Parts, *indices: Parts) -> Parts:
+        places = [index for (index,) in indices]
+        if not params["unique"] and places[0].type.size != 1:
+            raise NotImplementedError(
+                ".at[...].multiply of complex numbers needs unique_indices=True under jit."
+            )
+        old = tuple(
+            self.emit(array_ops.GATHER, part, *places, axes=params["axes"], unique=True) for part in x
+        )
+        new = _values(multiply(self._pair(old), self._pair(updates)))
+        return tuple(
+            self.emit(array_ops.SCATTER, *pair, *places, **{**params, "op": None}) for pair in zip(x, new)
+        )
+
+
+def _values(pair: Pair) -> Parts:
+    return pair.re.value, pair.im.value

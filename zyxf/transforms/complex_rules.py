@@ -1,0 +1,49 @@
+"""The rules of the primitives that go between complex and real.
+
+As in JAX, a cotangent pairs with a tangent as Re(cotangent * tangent), with no conjugate. So the transpose of
+a complex-linear map is its plain transpose, and the gradient of a real function is the conjugate of the
+direction of steepest ascent.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.core.tracing import reapply
+from zyxf.graph.complex_ops import COMPLEX, IMAG, MODULUS, REAL
+from zyxf.graph.dims import Dim
+from zyxf.graph.nodes import Node
+from zyxf.transforms.batching import BATCH_RULES, Lanes
+from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, or_zeros
+from zyxf.transforms.linear import TRANSPOSE_RULES
+
+
+def _jvp_of_linear(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
+    changes = [or_zeros(tangent, x.type) for x, tangent in zip(primals, tangents)]
+    return [Dual(*reapply(node, primals), *reapply(node, changes))]
+
+
+def _jvp_of_modulus(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
+    (z,), (modulus,) = primals, reapply(node, primals)
+    change, divisor = or_zeros(tangents[0], z.type), ops.select(ops.eq(modulus, 0), 1, modulus)
+    parts = (ops.mul(part(change), ops.div(part(z), divisor)) for part in (ops.real, ops.imag))
+    return [Dual(modulus, ops.add(*parts))]
+
+
+def _transpose(node: Node, operands: Sequence[Any], cotangents: Sequence[Any]) -> list[Tangent]:
+    (ct,) = cotangents
+    if node.primitive is COMPLEX:
+        return [ops.real(ct), ops.neg(ops.imag(ct))]
+    zeros = ops.zeros(ct.type)
+    return [ops.complex(ct, zeros) if node.primitive is REAL else ops.complex(zeros, ops.neg(ct))]
+
+
+def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    return [Lanes(reapply(node, [operand.stacked(size) for operand in operands])[0], True)]
+
+
+_LINEAR = (REAL, IMAG, COMPLEX)
+JVP_RULES.update({**dict.fromkeys(_LINEAR, _jvp_of_linear), MODULUS: _jvp_of_modulus})
+TRANSPOSE_RULES.update(dict.fromkeys(_LINEAR, _transpose))
+BATCH_RULES.update(dict.fromkeys((*_LINEAR, MODULUS), _batch))
