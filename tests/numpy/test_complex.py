@@ -34,6 +34,7 @@ def array_functions(m, z, w):
         "products": (z @ w.T, jnp.vdot(z, w), jnp.vecdot(z, w), z.real @ w.T),
         "picked": (z[index], z.at[index].add(w), z.at[1].multiply(w[0]), jnp.where(z.real > 0, z, 0)),
         "compared": (z == z.conj(), z != w, jnp.isclose(z, z + 1e-7), (z - z.real).astype(bool), z.round(1)),
+        "convolved": m.lax.conv(z[None], w[None, :, :2], (1,), "SAME"),
         "scan": m.lax.scan(lambda carry, row: (carry * row, abs(carry)), z[0], w),
         "cond": m.lax.cond(z[0, 0].real > 0, jnp.conj, jnp.negative, w),
         "callback": m.pure_callback(lambda a: np.asarray(a)[::-1] * 1j, z, z),
@@ -51,6 +52,7 @@ def test_kernels_give_jaxs_values():
     check(array_functions, draw(3, 5), draw(3, 5, seed=1))
 
 
+@pytest.mark.slow
 def test_functions_as_kernels_on_their_branch_cuts_and_far_from_1():
     cuts = [complex(x, y) for x in (-3, -0.5, 0.5, 3) for y in (0.0, -0.0)]
     z = np.complex64([*draw(30), *cuts, *(complex(z.imag, z.real) for z in cuts), 1e-6 + 2e-6j, 30 - 2j])

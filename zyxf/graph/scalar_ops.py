@@ -109,6 +109,21 @@ def _sign(x: np.ndarray) -> np.ndarray:
     return np.where(x == 0, x, np.sign(x))
 
 
+def _log1p(x: np.ndarray) -> np.ndarray:
+    if x.dtype.kind != "c":
+        return np.log1p(x)
+    # NumPy adds the 1 first, which loses a small complex number's digits.
+    near = np.log1p(x.real * (x.real + 2) + x.imag * x.imag) / 2
+    result = np.asarray(np.log1p(x))
+    result.real = np.where(np.abs(x) < 0.5, near, result.real)
+    return result
+
+
+def _erfinv(x: np.ndarray) -> np.ndarray:
+    # SciPy gives 0 for -0.
+    return np.where(x == 0, x, _special("erfinv")(x))
+
+
 def _power(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     # NumPy takes a square root for a scalar exponent of 0.5, which differs from pow at -0 and -inf.
     result = np.power(x, y)
@@ -140,7 +155,7 @@ CBRT = ScalarOp("cbrt", "f", np.cbrt, cost=20)
 EXP = ScalarOp("exp", "fc", np.exp, cost=8)
 EXPM1 = ScalarOp("expm1", "fc", np.expm1, cost=16)
 LOG = ScalarOp("log", "fc", np.log, cost=16)
-LOG1P = ScalarOp("log1p", "fc", np.log1p, cost=16)
+LOG1P = ScalarOp("log1p", "fc", _log1p, cost=16)
 SIN = ScalarOp("sin", "fc", np.sin, cost=20)
 COS = ScalarOp("cos", "fc", np.cos, cost=20)
 TAN = ScalarOp("tan", "fc", np.tan, cost=30)
@@ -156,7 +171,7 @@ ATANH = ScalarOp("atanh", "fc", np.arctanh, cost=30)
 SIGMOID = ScalarOp("sigmoid", "f", _special("expit"), cost=12)
 ERF = ScalarOp("erf", "f", _special("erf"), cost=20)
 ERFC = ScalarOp("erfc", "f", _special("erfc"), cost=30)
-ERFINV = ScalarOp("erfinv", "f", _special("erfinv"), cost=40)
+ERFINV = ScalarOp("erfinv", "f", _erfinv, cost=40)
 
 AND = ScalarOp("and", "biu", np.bitwise_and)
 OR = ScalarOp("or", "biu", np.bitwise_or)

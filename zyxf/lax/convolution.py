@@ -44,7 +44,7 @@ def conv_general_dilated(
     >>> conv_general_dilated(images, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
     """
     require_unset(_NAME, out_sharding=out_sharding)
-    lhs, rhs = of_one_dtype(_NAME, (lhs, rhs), "biuf")
+    lhs, rhs = of_one_dtype(_NAME, (lhs, rhs), "biufc")
     numbers = layouts(_NAME, lhs.shape, rhs.shape, dimension_numbers)
     _check_channels(lhs, rhs, numbers, feature_group_count, batch_group_count)
     space, taps = _sizes(lhs, numbers.lhs_spec[2:]), _sizes(rhs, numbers.rhs_spec[2:])
@@ -137,7 +137,7 @@ def _result_dtype(x: Array, preferred: Any) -> DType:
     if preferred is None:
         return x.dtype
     dtype = requested_dtype(_NAME, preferred)
-    kinds = {"f": "f", "i": "if"}.get(dtypes.kind(x.dtype), "biuf")
+    kinds = {"c": "c", "f": "f", "i": "if"}.get(dtypes.kind(x.dtype), "biuf")
     loses_width = dtype.itemsize < x.itemsize and dtypes.is_float(dtype) == dtypes.is_float(x.dtype)
     if dtypes.kind(dtype) not in kinds or loses_width:
         raise TypeError(
@@ -195,7 +195,7 @@ def conv_transpose(
     the kernel and swaps its channels, which gives that convolution's gradient with respect to its input.
     """
     name = "conv_transpose"
-    lhs, rhs = of_one_dtype(name, (lhs, rhs), "biuf")
+    lhs, rhs = of_one_dtype(name, (lhs, rhs), "biufc")
     if dimension_numbers is None:
         last = lhs.ndim - 1
         image = (0, last, *range(1, last))

@@ -48,7 +48,7 @@ def reduce_xor(operand: Any, axes: Sequence[int]) -> Array:
 
 
 def _cumulative(name: str, op: ScalarOp, operand: Any, axis: int, reverse: bool) -> Array:
-    x = as_operand(name, operand, "iuf")
+    x = as_operand(name, operand, "iufc")
     return ops.cumulative(op, x, normalize_axis(axis, x, name), reverse)
 
 
