@@ -23,6 +23,7 @@ DATA = {
     "w": np.array([3, 1, 4, 1, 5, 2], np.float32),
     "n": np.array([[1, np.nan, 3, -2], [np.nan] * 4, [4, 0, 2, 2]], np.float32),
     "i": np.array([3, 1, 4, 1, 0, 3], np.int32),
+    "z": np.array([1 + 2j, 1 - 1j, -3, 1 + 2j, 2j, 0.5 - 1j], np.complex64),
     "e": np.array([0, -0.3, 3, np.inf, np.nan, -1e30, 1e-30], np.float32),
 }
 CASES = {
@@ -37,7 +38,7 @@ CASES = {
         np.quantile(t, np.array([0, 0.4, 1]), (2, 0), keepdims=True), np.percentile(i, 30)
         np.median(n, 1), np.nanmedian(n, 1), np.nanquantile(n, 0.2, 0), np.nanpercentile(n, 70)
         np.quantile(v, np.array([0, 0.3, 1]), weights=w, method="inverted_cdf")
-        grad(np.quantile, (0, 1))(v, 0.3), vmap(np.median)(m), np.median(v.astype("float16"))
+        grad(np.quantile, (0, 1))(v, w[0] / 10), vmap(np.median)(m), np.median(v.astype("float16"))
     """,
     "statistics": """
         np.average(m, 1, w[:4], True), np.average(i, returned=True), np.average(t, (2, 1), abs(m.T))
@@ -75,7 +76,7 @@ CASES = {
         np.place(m, m > 0, w[:2], inplace=False), np.put(m, i[:3] * 5, w[:2], "wrap", inplace=False)
         np.put_along_axis(m, m.argmax(1, keepdims=True), 9, 1, False), np.fill_diagonal(m, w, inplace=False)
         np.select([v > 0, w > 2], [v, i], 7), np.choose(i, [v, w, 2], mode="clip"), i.byteswap()
-        np.piecewise(v, [v < 0, w > 3], [np.exp, 2, np.sin]), np.piecewise(v, v > 0, [np.log])
+        np.piecewise(v, [v < 0, w > 3], [np.exp, 2, np.sin]), np.piecewise(v, [v > 0], [np.log])
         grad(lambda x: np.piecewise(x, [x > 0], [np.sqrt]).sum())(v)
         np.block([[m, m], [v, w[:2]]]), np.block([1, v]), [np.rot90(t, k, (2, 0)) for k in (-1, 1, 2)]
         np.rollaxis(t, 2), np.rollaxis(t, 0, 3), np.diagflat(i[:2], 1), np.array_equiv(m, v)
@@ -115,7 +116,7 @@ CASES = {
         grad(grad(np.sinc))(v[0] * 0), grad(np.ldexp)(v[0], 3), grad(np.i0)(v[0])
         np.bitwise_count(-i), np.gcd(i * 6, -8), np.lcm(i, 6), np.packbits(t > 0), np.packbits(m > 0, 0, "little")
         np.unpackbits(i.astype("uint8"), count=-3), np.unpackbits(i.astype("uint8")[None], 0, 10, "little")
-        np.cumulative_sum(m, axis=1, include_initial=True), np.cumulative_prod(i.astype("int8"))
+        np.cumulative_sum(m, axis=1, include_initial=True), np.cumulative_prod(i), np.cumulative_sum(i.astype("int8"))
     """,
     "ufuncs": """
         [f.reduce(m) for f in (np.add, np.multiply, np.subtract, np.maximum, np.minimum, np.logaddexp)]
@@ -126,6 +127,11 @@ CASES = {
         np.add.at(v, i, w, inplace=False), np.maximum.at(v, i, 0, inplace=False), np.add.reduceat(v, i)
         np.negative.at(v, i, inplace=False), np.logaddexp.at(v, i, w, inplace=False)
         np.frompyfunc(lambda a, b: a * 2 + b, 2, 1).reduce(m, 1), grad(np.logaddexp.reduce)(v)
+    """,
+    "complex": """
+        z.sort(), z.argsort(descending=True), np.sort_complex(i), np.iscomplex(z), np.isreal(v)
+        np.unique(z, size=4), np.cov(z, v), np.corrcoef(z, v), np.correlate(z, z[:3]), np.vecmat(z[:3], m)
+        np.nanmean(z), np.nanvar(z), np.polyval(z, 0.5), np.interp(v, w.sort(), z), np.average(z, weights=w)
     """,
     "segments": """
         [f(v, i - 1, 3) for f in (ops.segment_sum, ops.segment_prod, ops.segment_max, ops.segment_min)]
@@ -153,6 +159,14 @@ def program(text, module, data):
 @pytest.mark.parametrize("family", CASES)
 def test_matches_jax(family):
     check(functools.partial(program, CASES[family]), DATA)
+
+
+def test_kernels_match_jax():
+    text = """
+        np.nanmedian(n, 1), np.unique(i, return_counts=True, size=5), np.interp(m, w.cumsum() - 5, v)
+        ops.segment_sum(v, i, 4), np.vectorize(np.dot, signature="(n),(n)->()")(m, v[:4]), np.cov(m)
+    """
+    check(functools.partial(program, text), DATA)
 
 
 @pytest.mark.parametrize(
@@ -209,6 +223,22 @@ def test_save_and_load(tmp_path, dtype):
 
 def test_ufuncs_can_be_pickled_and_copied():
     assert pickle.loads(pickle.dumps(jnp.add)) is copy.deepcopy(jnp.add) is jnp.add
+
+
+def test_membership():
+    assert 2 in jnp.arange(3)
+    assert 3 not in jnp.arange(3)
+
+
+def test_einsum_path():
+    operands = jnp.ones((2, 3)), jnp.ones((3, 4)), jnp.ones((4, 1))
+    path, _ = jnp.einsum_path("ij,jk,kl", *operands)
+    assert path == [(1, 2), (0, 1)]
+    assert jnp.einsum("ij,jk,kl", *operands, optimize=path).tolist() == [[12], [12]]
+
+
+def test_cumulative_prod_widens_integers_as_the_standard_asks():
+    assert jnp.cumulative_prod(jnp.full(2, 100, "int8")).tolist() == [100, 10000]
 
 
 def test_array_api():

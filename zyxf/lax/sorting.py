@@ -8,6 +8,7 @@ from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import provably_lt
 from zyxf.lax.axes import normalize_axis
+from zyxf.lax.complex_numbers import imag, real
 from zyxf.lax.operands import as_dim, as_operand, require_one_shape
 
 
@@ -44,7 +45,10 @@ def _reorder(x: Array, order: Array, axis: int) -> Array:
 
 def stable_order(x: Array, axis: int, descending: bool = False) -> Array:
     """The int32 positions that sort `x` along `axis`. Ties keep their order, and NaN is greatest."""
-    x = as_operand("sort", x, "biuf")
+    x = as_operand("sort", x, "biufc")
+    if dtypes.is_complex(x.dtype):
+        axis, order = normalize_axis(axis, x, "sort"), stable_order(imag(x), axis, descending)
+        return _reorder(order, stable_order(_reorder(real(x), order, axis), axis, descending), axis)
     return _argsort(_sort_keys(x), normalize_axis(axis, x, "sort"), descending)
 
 

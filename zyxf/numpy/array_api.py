@@ -59,7 +59,7 @@ class NamespaceInfo:
     def default_dtypes(self, *, device: Device | None = None) -> dict[str, Any]:
         return {
             "real floating": default_float(),
-            "complex floating": np.promote_types(default_float(), np.complex64),
+            "complex floating": dtypes.complex_of(default_float()),
             "integral": default_int(),
             "indexing": default_int(),
         }

@@ -20,9 +20,11 @@ from zyxf.numpy.shapes import broadcast_arrays
 
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
     """For each element, the choice of the first condition that holds."""
-    if len(condlist) != len(choicelist) or not len(condlist):
+    if not len(condlist):
+        raise ValueError("[select] Give at least one condition.")
+    if len(condlist) != len(choicelist):
         raise ValueError(
-            f"[select] Expected a choice for each of one or more conditions, but got {len(choicelist)} for {len(condlist)}."
+            f"[select] Expected a choice for each condition, but got {len(choicelist)} for {len(condlist)}."
         )
     result, *choices = promote("select", default, *choicelist)
     for condition, choice in reversed(list(zip(condlist, choices))):
@@ -40,7 +42,7 @@ def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Array
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:
     """For each element, the function or constant of the last condition that holds. One more is a default."""
     x, conditions = as_array("piecewise", x), asarray(condlist, dtypes.BOOL)
-    conditions = conditions[None] if conditions.ndim <= x.ndim and conditions.shape == x.shape else conditions
+    conditions = conditions[None] if not conditions.ndim else conditions
     count = len(conditions)
     if len(funclist) not in (count, count + 1):
         raise ValueError(f"[piecewise] Expected {count} or {count + 1} functions, but got {len(funclist)}.")

@@ -29,7 +29,7 @@ def convolved(
     # The smaller array is the kernel, whose size sets the work for each result.
     signal, kernel = (x, y) if x.size >= y.size else (y, x)
     padding = []
-    for (n, m), taps in zip(sizes, kernel.shape):
+    for m, taps in zip(y.shape, kernel.shape):
         cut = {"full": 0, "same": m - 1, "valid": 2 * (taps - 1)}[mode]
         before = (cut + late) // 2
         padding.append((taps - 1 - before, taps - 1 - (cut - before)))

@@ -106,7 +106,7 @@ def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Array:
     values = convert("place", vals, x.dtype).ravel()
     if mask.size != x.size or not values.size:
         raise ValueError(
-            f"[place] Expected a mask of {x.size} elements and some values, but got {mask.size} and {values.size}."
+            f"[place] Expected {x.size} conditions and some values, but got {mask.size} and {values.size}."
         )
     return where(mask.ravel(), values[(mask.cumsum() - 1) % values.size], x.ravel()).reshape(x.shape)
 

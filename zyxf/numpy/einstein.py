@@ -141,3 +141,11 @@ def einsum(
         strategy = tuple(map(tuple, optimize)) if isinstance(optimize, list) else optimize
         path = _cheapest_path(tuple(term.labels for term in terms), output, typical, strategy)
     return Contraction.of(arrays[0], precision, preferred_element_type).run(terms, output, path)
+
+
+def einsum_path(subscripts: Any, /, *operands: Any, optimize: Any = "auto") -> tuple[list[Any], Any]:
+    """A contraction path for `einsum`'s `optimize`, and a printable account of its cost."""
+    import opt_einsum
+
+    strategy = "optimal" if optimize is True else optimize
+    return opt_einsum.contract_path(subscripts, *operands, optimize=strategy)

@@ -115,3 +115,12 @@ def sinc(x: Any, /) -> Array:
     for k in range(12, 0, -2):
         series = 1 - series * square / (k * (k + 1))
     return where(near, series, sin(safe) / safe)
+
+
+def iscomplex(x: Any) -> Array:
+    """Whether each imaginary part is not zero."""
+    return as_array("iscomplex", x).imag != 0
+
+
+def isreal(x: Any) -> Array:
+    return as_array("isreal", x).imag == 0

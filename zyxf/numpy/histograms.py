@@ -89,11 +89,8 @@ def histogram(
 ) -> tuple[Array, Array]:
     """The count or total weight in each bin, and the bins' edges."""
     x = as_array("histogram", a)
-    x, weights = promote_inexact(
-        "histogram",
-        x,
-        _weights("histogram", weights, x.shape) if weights is not None else ones(x.shape, bool),
-    )
+    weights = ones(x.shape, bool) if weights is None else _weights("histogram", weights, x.shape)
+    x, weights = promote_inexact("histogram", x, weights)
     edges = histogram_bin_edges(x, bins, range)
     return _counts([x.ravel()], [edges], weights.ravel(), density), edges
 

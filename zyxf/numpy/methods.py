@@ -99,6 +99,14 @@ def _transpose(self: Array, *axes: Any) -> Array:
     return shapes.transpose(self, axes or None)
 
 
+def _contains(self: Array, value: Any) -> bool:
+    if self.ndim != 1 or conversion.ndim(value):
+        raise ValueError(
+            f"`in` looks for a scalar in a vector, but the array has shape {self.shape}. See isin."
+        )
+    return bool(logic.equal(self, value).any())
+
+
 def _compress(self: Array, condition: Any, axis: int | None = None, **options: Any) -> Array:
     return editing.compress(condition, self, axis, **options)
 
@@ -115,6 +123,7 @@ _MEMBERS: dict[str, Any] = {
     **{f"__r{name}__": _operator(function, reflected=True) for name, function in _ARITHMETIC.items()},
     "__abs__": arithmetic.absolute,
     "__array_namespace__": array_api.namespace,
+    "__contains__": _contains,
     "__getitem__": indexing.getitem,
     "__invert__": logic.invert,
     "__iter__": _iterate,

@@ -3,10 +3,11 @@
 from typing import Any
 
 from zyxf.core.array import Array
+from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy.arguments import as_dim
 from zyxf.numpy.indexing import take_along_axis
-from zyxf.numpy.promotion import as_array
+from zyxf.numpy.promotion import as_array, promote_inexact
 from zyxf.numpy.searching import argsort, sort
 
 
@@ -41,3 +42,9 @@ def partition(a: Any, kth: int, axis: int = -1) -> Array:
 def argpartition(a: Any, kth: int, axis: int = -1) -> Array:
     """The positions that `partition` takes its elements from."""
     return argsort(_partitioned("argpartition", a, kth, axis), axis)
+
+
+def sort_complex(a: Any) -> Array:
+    """Sort the last axis by real and then imaginary part, as complex numbers."""
+    (x,) = promote_inexact("sort_complex", a)
+    return sort(x).astype(dtypes.complex_of(x.dtype))

@@ -15,7 +15,7 @@ from zyxf.numpy.shapes import broadcast_to
 
 def polyval(p: Any, x: Any, *, unroll: int = 16) -> Array:
     """The polynomial's value at `x`, by Horner's rule. Up to `unroll` coefficients need no loop."""
-    p, x = promote_inexact("polyval", p, x)
+    p, x = promote("polyval", p, x)
     require_rank("polyval", p, 1)
     total = zeros(common_shape("polyval", p.shape[1:], x.shape), x.dtype)
     if len(p) > unroll:
@@ -80,9 +80,7 @@ def poly(seq_of_zeros: Any) -> Array:
     """The monic polynomial with these roots."""
     (roots,) = promote_inexact("poly", seq_of_zeros)
     if roots.ndim > 1:
-        raise NotImplementedError(
-            f"[poly] Expected a vector of roots, but got shape {roots.shape}. For a matrix, pass its eigenvalues."
-        )
+        raise NotImplementedError(f"[poly] Expected a vector of roots, but got shape {roots.shape}.")
     p, zero = ones(1, roots.dtype), zeros(1, roots.dtype)
     for root in roots.ravel():
         p = concatenate([p, zero]) - root * concatenate([zero, p])
