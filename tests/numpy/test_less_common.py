@@ -112,19 +112,24 @@ CASES = {
     "numbers": """
         np.frexp(e), np.frexp(v.astype("float16")), np.ldexp(e, 3), np.ldexp(v, i), np.ldexp(e[-1], 200)
         np.modf(v * 3), np.nextafter(v, 9) - v > 0, np.spacing(w) * 1e7, np.float_power(i, 2)
+        np.i0(2.5), np.ldexp(2.5, 2), np.spacing(2.5), np.gradient(v > 0)
         np.fmax(n, m), np.fmin(m, n), np.heaviside(e, 0.5), np.logaddexp2(v, w), np.sinc(e[:3]), np.sinc(v)
         grad(grad(np.sinc))(v[0] * 0), grad(np.ldexp)(v[0], 3), grad(np.i0)(v[0])
-        np.bitwise_count(-i), np.gcd(i * 6, -8), np.lcm(i, 6), np.packbits(t > 0), np.packbits(m > 0, 0, "little")
+        np.bitwise_count(-i), np.gcd(i * 6, -8), np.lcm(i, 6), np.packbits(t > 0)
+        np.packbits(m > 0, 0, "little")
         np.unpackbits(i.astype("uint8"), count=-3), np.unpackbits(i.astype("uint8")[None], 0, 10, "little")
-        np.cumulative_sum(m, axis=1, include_initial=True), np.cumulative_prod(i), np.cumulative_sum(i.astype("int8"))
+        np.cumulative_sum(m, axis=1, include_initial=True), np.cumulative_prod(i)
+        np.cumulative_sum(i.astype("int8"))
     """,
     "ufuncs": """
         [f.reduce(m) for f in (np.add, np.multiply, np.subtract, np.maximum, np.minimum, np.logaddexp)]
         [f.accumulate(m, 1) for f in (np.add, np.multiply, np.subtract, np.maximum, np.logaddexp)]
         [f.reduce(m > 0, 1) for f in (np.logical_and, np.logical_or, np.logical_xor)]
-        [f.reduce(i) for f in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)], np.logical_or.accumulate(v > 0)
+        [f.reduce(i) for f in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)]
+        np.logical_or.accumulate(v > 0)
         np.bitwise_and.reduce(i.astype("uint8"), None, keepdims=True, where=i > 1), np.subtract.outer(v, m)
         np.add.at(v, i, w, inplace=False), np.maximum.at(v, i, 0, inplace=False), np.add.reduceat(v, i)
+        np.maximum.accumulate(v > 0)
         np.negative.at(v, i, inplace=False), np.logaddexp.at(v, i, w, inplace=False)
         np.frompyfunc(lambda a, b: a * 2 + b, 2, 1).reduce(m, 1), grad(np.logaddexp.reduce)(v)
     """,
@@ -172,10 +177,12 @@ def test_kernels_match_jax():
 @pytest.mark.parametrize(
     "expression",
     lines("""
-        np.unique(i, True, True, True), np.unique(n), np.unique(i[:0], True, True, True), np.unique(m > 0, axis=1)
+        np.unique(i, True, True, True), np.unique(n), np.unique(i[:0], True, True, True)
+        np.unique(m > 0, axis=1)
         np.union1d(i, i + 1), np.setdiff1d(w, i), np.setxor1d(i, i + 1), np.intersect1d(i, i + 1, False, True)
         np.bincount(i), np.bincount(i, minlength=9), np.argwhere(m > 0), np.extract(m > 0, m), np.delete(v, i)
-        np.trim_zeros(i[2:5]), np.trim_zeros(i * 0, "f"), np.choose(i % 2, [i, -i]), np.fromstring("1 2", int, sep=" ")
+        np.trim_zeros(i[2:5]), np.trim_zeros(i * 0, "f"), np.choose(i % 2, [i, -i])
+        np.fromstring("1 2", int, sep=" ")
         np.frombuffer(b"ab", "uint8"), np.ravel_multi_index((i, i), (5, 5))
     """),
 )

@@ -31,7 +31,7 @@ def nextafter(x: Any, y: Any, /) -> Array:
 def spacing(x: Any, /) -> Array:
     """The step from `x` to the next number away from zero."""
     x = _real("spacing", x)
-    return nextafter(x, copysign(math.inf, x)) - x
+    return ops.cast(nextafter(x, copysign(math.inf, x)) - x, x.dtype)
 
 
 def _power_of_two(exponent: Array, dtype: Any) -> Array:
@@ -56,7 +56,7 @@ def ldexp(x1: Any, x2: Any, /) -> Array:
     result = ops.cast(x, wide)
     for step in rest - last - middle, middle, last:
         result = result * _power_of_two(step, wide)
-    return ops.cast(result, x.dtype, x.weak_type)
+    return ops.cast(result, x.dtype)
 
 
 def frexp(x: Any, /) -> tuple[Array, Array]:

@@ -182,11 +182,15 @@ def _typed(x: Array, dtype: Any) -> Array:
 
 
 def _extreme(name: str, function: Callable[..., Array], method: str, running: Callable[..., Array]) -> ufunc:
+    def accumulate(x: Array, axis: int, dtype: Any) -> Array:
+        x = _typed(x, dtype)
+        return running(x.astype(dtypes.UINT8) if x.dtype == dtypes.BOOL else x, axis).astype(x.dtype)
+
     return _builtin(
         name,
         function,
         reduce=lambda x, dtype, **options: getattr(_typed(x, dtype), method)(**options),
-        accumulate=lambda x, axis, dtype: running(_typed(x, dtype), axis),
+        accumulate=accumulate,
         at=lambda x, index, y: getattr(x.at[index], method)(y),
     )
 

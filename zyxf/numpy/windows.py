@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.numpy.arguments import as_dim
@@ -57,4 +58,4 @@ def i0(x: Any) -> Array:
         far = 1 + far / large * ((2 * k - 1) ** 2 / (8 * k))
     root = exp(large / 2)
     far = where(isinf(x), math.inf, root * far / sqrt(2 * math.pi * large) * root)
-    return where(x < switch, near, far).astype(given.dtype)
+    return ops.cast(where(x < switch, near, far), given.dtype, given.weak_type)
