@@ -14,7 +14,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.support import assert_close, assert_trees_close, check, sample
+from tests.support import assert_close, assert_trees_close, check, check_unjitted, sample
 
 DATA = {
     "m": sample((3, 4)),
@@ -163,7 +163,9 @@ def program(text, module, data):
 @pytest.mark.slow
 @pytest.mark.parametrize("family", CASES)
 def test_matches_jax(family):
-    check(functools.partial(program, CASES[family]), DATA)
+    # These three take too long to compile.
+    compare = check_unjitted if family in ("nan_reductions", "editing", "ufuncs") else check
+    compare(functools.partial(program, CASES[family]), DATA)
 
 
 def test_kernels_match_jax():

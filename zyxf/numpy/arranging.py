@@ -1,10 +1,10 @@
 """Arrays assembled from blocks, and turned or laid along a diagonal."""
 
+import operator
 from typing import Any
 
 from zyxf.core.array import Array
 from zyxf.lax.axes import normalize_axes, normalize_axis
-from zyxf.numpy.arguments import as_dim
 from zyxf.numpy.conversion import array
 from zyxf.numpy.diagonals import diag
 from zyxf.numpy.joining import concatenate
@@ -38,7 +38,7 @@ def rot90(m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
     if len(axes) != 2:
         raise ValueError(f"[rot90] Expected two axes, but got {axes}.")
     normalize_axes(axes, x, "rot90")
-    for _ in range(as_dim("rot90", k) % 4):
+    for _ in range(operator.index(k) % 4):
         x = flip(x, axes[1]).swapaxes(*axes)
     return x
 

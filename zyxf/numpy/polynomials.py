@@ -44,7 +44,8 @@ def polysub(a1: Any, a2: Any) -> Array:
 
 def polymul(a1: Any, a2: Any, *, trim_leading_zeros: bool = False) -> Array:
     pair = [trim_zeros(p, "f") if trim_leading_zeros else p for p in promote_inexact("polymul", a1, a2)]
-    return convolve(*[p if p.size else zeros(1, p.dtype) for p in pair])
+    p, q = [p if p.size else zeros(1, p.dtype) for p in pair]
+    return convolve(p, q)
 
 
 def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array, Array]:
@@ -61,7 +62,9 @@ def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array,
 
 def polyder(p: Any, m: int = 1) -> Array:
     (p,) = promote_inexact("polyder", p)
-    for _ in range(*as_shape("polyder", m, ValueError)):
+    if m < 0:
+        raise ValueError(f"[polyder] The order cannot be negative, but got {m}. See polyint.")
+    for _ in range(m):
         p = p[:-1] * arange(len(p) - 1, 0, -1).astype(p.dtype)
     return p
 
