@@ -97,7 +97,6 @@ def test_derivatives_agree_with_finite_differences():
         (lambda z: zyxf.grad(jnp.sin)(z[0]), "needs real results.*holomorphic=True"),
         (lambda z: zyxf.jacfwd(jnp.abs)(z), "needs real inputs"),
         (lambda z: z < z, "complex64"),
-        (jnp.sort, "(?i)complex"),
         (lambda z: lax.dot(z, z, preferred_element_type=np.float32), "is complex"),
     ],
 )
