@@ -3,6 +3,7 @@
 #   make test [DEVICE=...]   DEVICE is cuda, opencl or numpy, with an optional :index; or gpu-shaped
 #   make test-slow           the tests that `make test` leaves out
 #   make test-oclgrind       a GPU's kernels under oclgrind, which finds races and stray accesses
+#   make test-optax          optax's own tests, with `import jax` meaning zyxf
 #   make lint                ruff, mypy and import-linter
 #   make benchmark [ARGS=..] time zyxf beside JAX, or with ARGS="--peer torch" beside PyTorch
 #   make benchmark-report ARGS=..  turn the JSON files of runs into the table and the chart
@@ -20,7 +21,7 @@ export PATH := $(PATH):/usr/local/cuda/bin
 CUDA := $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
 
 .NOTPARALLEL:
-.PHONY: demo test test-slow test-oclgrind lint benchmark benchmark-report
+.PHONY: demo test test-slow test-oclgrind test-optax lint benchmark benchmark-report
 
 demo: .venv/has-examples $(CUDA)
 	@$(ON_DEVICE) $(BIN)/python examples/digits.py
@@ -33,6 +34,16 @@ test-slow: .venv/has-dev $(CUDA)
 
 test-oclgrind: .venv/has-dev
 	$(BIN)/python -m tests.oclgrind $(ARGS)
+
+# optax stays out of the tree, and out of .venv. The tests left out need several devices.
+OPTAX ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/zyxf-optax-0.2.9
+OPTAX_TESTS ?= optax
+
+test-optax: .venv/has-dev $(CUDA)
+	test -d $(OPTAX)/optax || $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps \
+		--target $(OPTAX) optax==0.2.9 absl-py
+	cd $(OPTAX) && $(ON_DEVICE) $(abspath $(BIN))/python -m zyxf run -m pytest -q -p no:cacheprovider \
+		--ignore-glob '*sharding_test.py' --continue-on-collection-errors $(OPTAX_TESTS) $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -3,6 +3,8 @@
 from zyxf import (
     ad_checkpoint,
     checkpoint_policies,
+    compat,
+    core,
     debug,
     dtypes,
     errors,
@@ -13,6 +15,7 @@ from zyxf import (
     numpy,
     random,
     scipy,
+    sharding,
     stages,
     test_util,
     tree,
@@ -21,14 +24,24 @@ from zyxf import (
 )
 from zyxf.caches import clear_caches
 from zyxf.core.array import Array
-from zyxf.core.placement import block_until_ready, device_get, device_put
+from zyxf.core.placement import block_until_ready, default_device, device_get, device_put
+from zyxf.core.shardings import NamedSharding
+from zyxf.core.shardings import PartitionSpec as P
 from zyxf.runtime.device import Device
 from zyxf.runtime.discovery import default_backend, device_count, devices, local_device_count, local_devices
-from zyxf.settings import config, default_matmul_precision, disable_jit, enable_x64
+from zyxf.settings import (
+    config,
+    default_matmul_precision,
+    disable_jit,
+    enable_x64,
+    numpy_dtype_promotion,
+    numpy_rank_promotion,
+)
 from zyxf.transforms.batching import vmap
 from zyxf.transforms.callbacks import effects_barrier, pure_callback
 from zyxf.transforms.checkpoint import checkpoint
 from zyxf.transforms.checkpoint import checkpoint as remat
+from zyxf.transforms.closures import closure_convert
 from zyxf.transforms.custom_jvp import custom_jvp
 from zyxf.transforms.custom_vjp import custom_vjp
 from zyxf.transforms.derivatives import grad, jvp, value_and_grad, vjp
@@ -36,25 +49,32 @@ from zyxf.transforms.jacobians import hessian, jacfwd, jacrev
 from zyxf.transforms.jacobians import jacrev as jacobian
 from zyxf.transforms.jit import eval_shape, jit, make_jaxpr
 from zyxf.transforms.linear_maps import linear_transpose, linearize
-from zyxf.transforms.stages import ShapeDtypeStruct
-from zyxf.transforms.stages import abstract_type as typeof
+from zyxf.transforms.scopes import ensure_compile_time_eval, named_call, named_scope
+from zyxf.transforms.stages import ShapeDtypeStruct, typeof
 
 __version__ = "0.1.0"
+__version_info__ = tuple(map(int, __version__.split(".")))
 
 __all__ = [
     "Array",
     "Device",
+    "NamedSharding",
+    "P",
     "ShapeDtypeStruct",
     "ad_checkpoint",
     "block_until_ready",
     "checkpoint",
     "checkpoint_policies",
     "clear_caches",
+    "closure_convert",
+    "compat",
     "config",
+    "core",
     "custom_jvp",
     "custom_vjp",
     "debug",
     "default_backend",
+    "default_device",
     "default_matmul_precision",
     "device_count",
     "device_get",
@@ -64,6 +84,7 @@ __all__ = [
     "dtypes",
     "effects_barrier",
     "enable_x64",
+    "ensure_compile_time_eval",
     "errors",
     "eval_shape",
     "experimental",
@@ -81,12 +102,17 @@ __all__ = [
     "local_device_count",
     "local_devices",
     "make_jaxpr",
+    "named_call",
+    "named_scope",
     "nn",
     "numpy",
+    "numpy_dtype_promotion",
+    "numpy_rank_promotion",
     "pure_callback",
     "random",
     "remat",
     "scipy",
+    "sharding",
     "stages",
     "test_util",
     "tree",

@@ -1,9 +1,12 @@
-"""`python -m zyxf devices` lists the devices, and says what each missing back end needs."""
+"""`python -m zyxf devices` lists the devices, and `python -m zyxf run` runs a script written for JAX."""
 
 import argparse
+import os
+import runpy
 import sys
 import warnings
 
+from zyxf import compat
 from zyxf.errors import DeviceError
 from zyxf.runtime.device import DriverWarning
 from zyxf.runtime.discovery import BACKENDS, default_device, survey
@@ -39,13 +42,33 @@ def _list_backends() -> int:
     return int(complaint is not None)
 
 
+def run_script(script: str, arguments: list[str], is_module: bool) -> int:
+    """As `python script` or `python -m script` would, but with `jax` meaning zyxf."""
+    compat.install()
+    sys.argv = [script, *arguments]
+    if is_module:
+        runpy.run_module(script, run_name="__main__", alter_sys=True)
+    else:
+        if not sys.flags.safe_path:
+            sys.path[0] = os.path.dirname(os.path.realpath(script))
+        runpy.run_path(script, run_name="__main__")
+    return 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m zyxf")
-    commands = parser.add_subparsers(required=True, metavar="command")
-    commands.add_parser("devices", help="list the devices, and why any back end has none").set_defaults(
-        run=list_devices
-    )
-    return parser.parse_args().run()
+    commands = parser.add_subparsers(required=True, metavar="command", dest="command")
+    commands.add_parser("devices", help="list the devices, and why any back end has none")
+    run = commands.add_parser("run", help="run a script with `import jax` meaning zyxf")
+    run.add_argument("-m", dest="is_module", action="store_true", help="the script is a module's name")
+    run.add_argument("script", nargs=argparse.PARSER, help="the script, and then its own arguments")
+    options = parser.parse_args()
+    if options.command == "devices":
+        return list_devices()
+    script, *arguments = options.script
+    if not options.is_module and not os.path.exists(script):
+        run.error(f"there is no file {script!r}")
+    return run_script(script, arguments, options.is_module)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from zyxf.core.array import is_array_like, type_of
 from zyxf.graph import dtypes
-from zyxf.graph.dtypes import ExtendedDType, extended, prng_key
+from zyxf.graph.dtypes import DType, ExtendedDType, extended, prng_key
+from zyxf.settings import config
 
 __all__ = [
+    "TypePromotionError",
     "bfloat16",
     "canonicalize_dtype",
     "extended",
@@ -17,12 +20,20 @@ __all__ = [
     "iinfo",
     "issubdtype",
     "prng_key",
+    "result_type",
 ]
 
 bfloat16 = ml_dtypes.bfloat16
 float0 = dtypes.FLOAT0
 finfo = ml_dtypes.finfo
 iinfo = ml_dtypes.iinfo
+
+# As dtypes, Python's number types stand for weak values.
+_WEAK_TYPES = {int: dtypes.INT64, float: dtypes.FLOAT64, complex: dtypes.COMPLEX128}
+
+
+class TypePromotionError(ValueError):
+    """Strict promotion met operands of different dtypes."""
 
 
 def _scalar_type(description: Any) -> type:
@@ -50,3 +61,42 @@ def canonicalize_dtype(dtype: Any, allow_extended_dtype: bool = False) -> Any:
     if isinstance(dtype, ExtendedDType) and not allow_extended_dtype:
         raise ValueError(f"canonicalize_dtype takes {dtype} only with allow_extended_dtype=True.")
     return dtypes.canonical(dtype)
+
+
+def described(x: Any) -> tuple[DType, bool]:
+    """The dtype that an array, a number or a dtype stands for, and whether it is weak."""
+    if is_array_like(x):
+        return type_of(x)[1:]
+    if x is int or x is float or x is complex:
+        return _WEAK_TYPES[x], True
+    if not isinstance(x, type) and hasattr(x, "dtype"):
+        return dtypes.as_dtype(x.dtype), getattr(x, "weak_type", False)
+    return dtypes.as_dtype(x), False
+
+
+def dtype_of(x: Any) -> Any:
+    """The dtype that `x` has, or would have as an array."""
+    return dtypes.canonical(described(x)[0])
+
+
+def promote_implicitly(name: str, *operands: tuple[DType, bool]) -> tuple[DType, bool]:
+    """The common (dtype, is weak) pair, if the option `numpy_dtype_promotion` allows it."""
+    common = dtypes.promote(*operands)
+    if config.read("numpy_dtype_promotion") == "strict" and any(
+        not weak and dtypes.canonical(dtype) != common[0] for dtype, weak in operands
+    ):
+        listed = " and ".join(dict.fromkeys(f"{'weak ' * weak}{dtype}" for dtype, weak in operands))
+        raise TypePromotionError(
+            f"[{name}] {listed} are not promoted while numpy_dtype_promotion is 'strict'. "
+            "Convert the operands to one dtype with astype."
+        )
+    return common
+
+
+def result_type(*args: Any, return_weak_type_flag: bool = False) -> Any:
+    """The dtype that an operation on these arrays, numbers and dtypes computes in."""
+    if not args:
+        raise ValueError("[result_type] Give at least one array or dtype.")
+    operands = [(dtypes.canonical(dtype), weak) for dtype, weak in map(described, args)]
+    common = promote_implicitly("result_type", *operands)
+    return common if return_weak_type_flag else common[0]

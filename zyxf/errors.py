@@ -3,6 +3,7 @@
 __all__ = [
     "ConcretizationTypeError",
     "DeviceError",
+    "JaxRuntimeError",
     "NonConcreteBooleanIndexError",
     "TracerArrayConversionError",
     "TracerBoolConversionError",
@@ -35,5 +36,9 @@ class UnexpectedTracerError(TypeError):
     """A traced value was used after the transform that made it had returned."""
 
 
-class DeviceError(RuntimeError):
+class JaxRuntimeError(RuntimeError):
+    """JAX's name for a failure to compile or run a program."""
+
+
+class DeviceError(JaxRuntimeError):
     """A device is missing, lacks a feature, or could not compile or run a program."""

@@ -35,6 +35,15 @@ def _parse_text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
+def _one_of(*choices: str) -> Callable[[object], object]:
+    def parse(value: object) -> object:
+        if value not in choices:
+            raise ValueError(f"expected one of {', '.join(choices)}")
+        return value
+
+    return parse
+
+
 class _Option(NamedTuple):
     default: object
     parse: Callable[[object], object]
@@ -44,6 +53,8 @@ _OPTIONS = {
     "enable_x64": _Option(False, _parse_flag),
     "default_matmul_precision": _Option(None, _parse_precision),
     "disable_jit": _Option(False, _parse_flag),
+    "numpy_dtype_promotion": _Option("standard", _one_of("standard", "strict")),
+    "numpy_rank_promotion": _Option("allow", _one_of("allow", "warn", "raise")),
     "device": _Option(None, _parse_text),
     "cache_dir": _Option(None, _parse_text),
 }
@@ -87,6 +98,10 @@ class Config:
         option = name if name in _OPTIONS else _option_name(name)
         return self._overrides.values.get(option, self._values[option])
 
+    def read_global(self, name: str) -> Any:
+        """The value of an option outside every block that overrides it."""
+        return self._values[_option_name(name)]
+
     def __getattr__(self, name: str) -> Any:
         return self.read(name)
 
@@ -116,7 +131,12 @@ def tracing_options() -> tuple[object, ...]:
     values, overrides = config._values, config._overrides.values
     if overrides:
         values = values | overrides
-    return values["enable_x64"], values["default_matmul_precision"]
+    return (
+        values["enable_x64"],
+        values["default_matmul_precision"],
+        values["numpy_dtype_promotion"],
+        values["numpy_rank_promotion"],
+    )
 
 
 def call_options() -> tuple[object, ...]:
@@ -138,3 +158,13 @@ def disable_jit(disable: bool = True) -> contextlib.AbstractContextManager[None]
 def default_matmul_precision(precision: str | None) -> contextlib.AbstractContextManager[None]:
     """Set the precision of the matrix products in a block that name none."""
     return config.override("default_matmul_precision", precision)
+
+
+def numpy_dtype_promotion(mode: str) -> contextlib.AbstractContextManager[None]:
+    """With "strict", only weak values such as Python numbers are promoted in a block. Or "standard"."""
+    return config.override("numpy_dtype_promotion", mode)
+
+
+def numpy_rank_promotion(mode: str) -> contextlib.AbstractContextManager[None]:
+    """Whether to "allow", "warn" or "raise" in a block when elementwise operands differ in rank."""
+    return config.override("numpy_rank_promotion", mode)

@@ -110,6 +110,8 @@ def test_the_sweeps_reach_every_differentiable_primitive():
     # Each of these lacks a mode, or is inlined in a graph, and has tests of its own.
     attention = {"attention", "attention_gradients", "attention_tangent"}
     assert missed <= {
+        "all_gather",
+        "all_reduce",
         "bitcast",
         "custom_linear",
         "effect_callback",

@@ -1,1 +1,5 @@
 """Arrays, pytrees, tracing, and applying a primitive."""
+
+from zyxf.core.tracing import Tracer
+
+__all__ = ["Tracer"]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from zyxf import errors
+from zyxf.core.shardings import SingleDeviceSharding
 from zyxf.core.source import user_line
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, SymbolicDim
@@ -116,6 +117,13 @@ class Array:
     def tobytes(self, order: Any = "C") -> bytes:
         return self._numbers("tobytes()", errors.ConcretizationTypeError).tobytes(order)
 
+    def devices(self) -> set[Device]:
+        raise errors.ConcretizationTypeError(f"A traced {self.type} is on no device, so it has no devices().")
+
+    @property
+    def sharding(self) -> SingleDeviceSharding:
+        raise AttributeError(f"A traced {self.type} has no sharding. Use zyxf.typeof(x).sharding.")
+
     def block_until_ready(self) -> Array:
         """Wait until the contents have been computed."""
         return self
@@ -164,6 +172,10 @@ class ConcreteArray(Array):
 
     def devices(self) -> set[Device]:
         return {self.device}
+
+    @property
+    def sharding(self) -> SingleDeviceSharding:
+        return SingleDeviceSharding(self.device)
 
     def read(self) -> np.ndarray:
         """The contents on the host, in their storage format. They must not be written to."""

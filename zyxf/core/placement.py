@@ -1,30 +1,35 @@
 """Moves arrays between the host and devices."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
 from zyxf.core import pytree
 from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.shardings import SingleDeviceSharding
 from zyxf.core.tracing import live, to_array
 from zyxf.graph import dtypes
+from zyxf.runtime import discovery
 from zyxf.runtime.device import Device
-from zyxf.runtime.discovery import default_device
+from zyxf.settings import config
 
 
-def place(array: Array, device: Device | None) -> Array:
+def place(array: Array, device: Device | SingleDeviceSharding | None) -> Array:
     """`array` on `device`, and committed to it. With no device it is left to follow other arrays."""
+    if isinstance(device, SingleDeviceSharding):
+        device = device.device
     if device is not None and not isinstance(device, Device):
         raise TypeError(f"Expected one of zyxf.devices(), but got {device!r}.")
     array = live(array)
     if not isinstance(array, ConcreteArray):
-        if device not in (None, default_device()):
+        if device not in (None, discovery.default_device()):
             raise ValueError(
                 f"A traced array cannot be moved to {device}. Move it before the call, with zyxf.device_put."
             )
         return array
     committed = device or array.committed
-    target = committed or default_device()
+    target = committed or discovery.default_device()
     if array.buffer is not None and array.buffer.device is target:
         array.buffer.shared = True
         return ConcreteArray(array.type, array.host, array.buffer, committed)
@@ -55,3 +60,14 @@ def block_until_ready(x: Any) -> Any:
         if isinstance(leaf, Array):
             leaf.block_until_ready()
     return x
+
+
+def default_device(device: Device | str | None) -> contextlib.AbstractContextManager[None]:
+    """In a block, run work on uncommitted arrays on a device, or on the first of a platform or back end."""
+    if isinstance(device, str):
+        device = discovery.devices(device)[0]
+    if device is not None and not isinstance(device, Device):
+        raise TypeError(
+            f'default_device takes one of zyxf.devices(), "cpu", "gpu" or None, but got {device!r}.'
+        )
+    return config.override("device", device or config.read_global("device"))

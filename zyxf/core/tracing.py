@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from zyxf.core.source import attributed_to, user_line
 from zyxf.graph import calls, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
-from zyxf.graph.dims import SymbolicDim
+from zyxf.graph.dims import Dim, SymbolicDim
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, used_values
 from zyxf.graph.primitives import Literal
 from zyxf.graph.types import ArrayType
@@ -79,8 +79,23 @@ class Closed(NamedTuple):
         return any(isinstance(capture, Tracer) for capture in self.captures)
 
 
+class NamedAxis(NamedTuple):
+    """An axis that collectives can name, and each member's position along it."""
+
+    name: Hashable
+    size: Dim
+    position: Array
+
+
+def named_axes() -> list[NamedAxis]:
+    """Those that the live traces bind, outermost first."""
+    return [trace.axis for trace in state.stack if trace.axis is not None]
+
+
 class Trace:
     """Records nodes while it is entered as a context."""
+
+    axis: NamedAxis | None = None
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -1,5 +1,6 @@
 """The strict layer under `zyxf.numpy`: operands must agree in dtype, and in rank unless scalar."""
 
+from zyxf.dtypes import dtype_of as dtype
 from zyxf.lax.arithmetic import RoundingMethod, exp2, integer_pow, is_finite, pow, reciprocal, round, square
 from zyxf.lax.bits import (
     bitcast_convert_type,
@@ -10,6 +11,7 @@ from zyxf.lax.bits import (
     shift_right_logical,
 )
 from zyxf.lax.branches import cond, switch
+from zyxf.lax.collectives import all_gather, axis_index, axis_size, pmax, pmean, pmin, psum
 from zyxf.lax.complex_numbers import complex, conj, imag, real
 from zyxf.lax.convolution import conv, conv_general_dilated, conv_transpose, conv_with_general_padding
 from zyxf.lax.convolution_layouts import ConvDimensionNumbers, conv_dimension_numbers
@@ -71,6 +73,17 @@ from zyxf.lax.elementwise import (
     tan,
     tanh,
 )
+from zyxf.lax.gathering import (
+    gather,
+    index_take,
+    scatter,
+    scatter_add,
+    scatter_max,
+    scatter_min,
+    scatter_mul,
+    scatter_sub,
+)
+from zyxf.lax.indexed_windows import GatherDimensionNumbers, GatherScatterMode, ScatterDimensionNumbers
 from zyxf.lax.loops import associative_scan, fori_loop, map, scan, while_loop
 from zyxf.lax.pooling import reduce_window
 from zyxf.lax.products import DotDimensionNumbers, Precision, batch_matmul, dot, dot_general
@@ -89,6 +102,7 @@ from zyxf.lax.reductions import (
     reduce_sum,
     reduce_xor,
 )
+from zyxf.lax.roots import custom_root
 from zyxf.lax.selection import clamp, select, select_n, stop_gradient
 from zyxf.lax.shapes import (
     broadcast,
@@ -110,12 +124,16 @@ from zyxf.transforms.barrier import optimization_barrier
 __all__ = [
     "ConvDimensionNumbers",
     "DotDimensionNumbers",
+    "GatherDimensionNumbers",
+    "GatherScatterMode",
     "Precision",
     "RoundingMethod",
+    "ScatterDimensionNumbers",
     "abs",
     "acos",
     "acosh",
     "add",
+    "all_gather",
     "argmax",
     "argmin",
     "asin",
@@ -124,6 +142,8 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "axis_index",
+    "axis_size",
     "batch_matmul",
     "bitcast_convert_type",
     "bitwise_and",
@@ -156,9 +176,11 @@ __all__ = [
     "cummin",
     "cumprod",
     "cumsum",
+    "custom_root",
     "div",
     "dot",
     "dot_general",
+    "dtype",
     "dynamic_index_in_dim",
     "dynamic_slice",
     "dynamic_slice_in_dim",
@@ -177,10 +199,12 @@ __all__ = [
     "fori_loop",
     "full",
     "full_like",
+    "gather",
     "ge",
     "gt",
     "imag",
     "index_in_dim",
+    "index_take",
     "integer_pow",
     "iota",
     "is_finite",
@@ -199,8 +223,12 @@ __all__ = [
     "optimization_barrier",
     "pad",
     "padtype_to_pads",
+    "pmax",
+    "pmean",
+    "pmin",
     "population_count",
     "pow",
+    "psum",
     "real",
     "reciprocal",
     "reduce_and",
@@ -217,6 +245,12 @@ __all__ = [
     "round",
     "rsqrt",
     "scan",
+    "scatter",
+    "scatter_add",
+    "scatter_max",
+    "scatter_min",
+    "scatter_mul",
+    "scatter_sub",
     "select",
     "select_n",
     "shift_left",

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from zyxf.core.array import Array, is_array_like, not_an_array
+from zyxf.core.shardings import NamedSharding
 from zyxf.core.source import warn_user
 from zyxf.core.tracing import to_array
 from zyxf.graph import dtypes
@@ -63,7 +64,8 @@ def require_one_shape(name: str, arrays: Iterable[Array]) -> None:
 def require_unset(name: str, **arguments: Any) -> None:
     """Refuse the arguments that JAX has and zyxf does not."""
     for argument, value in arguments.items():
-        if value is not None:
+        # Every NamedSharding leaves an array whole, as every result is.
+        if value is not None and not (argument == "out_sharding" and isinstance(value, NamedSharding)):
             raise NotImplementedError(f"[{name}] {argument}={value!r} is not supported. Leave it out.")
 
 

@@ -14,7 +14,7 @@ from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.numpy.arguments import common_shape, refuse_out
-from zyxf.numpy.elementwise import binary, operands, unary
+from zyxf.numpy.elementwise import binary, check_rank_promotion, operands, unary
 from zyxf.numpy.promotion import (
     as_array,
     common_type,
@@ -134,6 +134,7 @@ def power(x1: Any, x2: Any, /) -> Array:
         return _known_power(x1, operator.index(x2))
     if dtypes.is_inexact(common_type("power", x1)[0]) and dtypes.is_integer(common_type("power", x2)[0]):
         base, exponent = as_array("power", x1), as_array("power", x2)
+        check_rank_promotion("power", base, exponent)
         shape = common_shape("power", base.shape, exponent.shape)
         return lax.pow(ops.broadcast_to(base, shape), ops.broadcast_to(exponent, shape))
     base, exponent = operands("power", x1, x2, promote_numeric)

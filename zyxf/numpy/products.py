@@ -8,6 +8,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.shortcuts import with_shortcuts
 from zyxf.lax.axes import normalize_axis
+from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import common_shape, is_sequence, refuse_out, require_rank
 from zyxf.numpy.arithmetic import multiply
 from zyxf.numpy.contraction import Contraction, Term
@@ -61,9 +62,16 @@ def outer(a: Any, b: Any, out: None = None) -> Array:
 
 
 def tensordot(
-    a: Any, b: Any, axes: Any = 2, *, precision: Any = None, preferred_element_type: Any = None
+    a: Any,
+    b: Any,
+    axes: Any = 2,
+    *,
+    precision: Any = None,
+    preferred_element_type: Any = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sum a pair of axis lists against each other, or the last `axes` of `a` against the first of `b`."""
+    require_unset("tensordot", out_sharding=out_sharding)
     a, b = promote("tensordot", a, b)
     if not is_sequence(axes):
         count = operator.index(axes)

@@ -6,12 +6,11 @@ from zyxf.core import ops
 from zyxf.core.array import Array, is_array_like, type_of
 from zyxf.core.source import warn_user
 from zyxf.core.tracing import to_array
+from zyxf.dtypes import described, promote_implicitly
+from zyxf.dtypes import result_type as common_dtype
 from zyxf.graph import dtypes
 from zyxf.graph.dtypes import DType
 from zyxf.settings import enable_x64
-
-# As dtypes, Python's number types stand for weak values.
-_WEAK_TYPES = {int: dtypes.INT64, float: dtypes.FLOAT64, complex: dtypes.COMPLEX128}
 
 
 def as_array(name: str, x: Any) -> Array:
@@ -30,8 +29,8 @@ def _array_like(name: str, x: Any) -> Any:
 
 def common_type(name: str, *xs: Any) -> tuple[DType, bool]:
     """The dtype that arrays and numbers promote to, and whether it is weak."""
-    return dtypes.promote(
-        *[(x.type if isinstance(x, Array) else type_of(_array_like(name, x)))[1:] for x in xs]
+    return promote_implicitly(
+        name, *[(x.type if isinstance(x, Array) else type_of(_array_like(name, x)))[1:] for x in xs]
     )
 
 
@@ -91,26 +90,14 @@ def dtype_or(requested: Any, default: DType) -> DType:
     return dtype
 
 
-def _described(x: Any) -> tuple[DType, bool]:
-    if is_array_like(x):
-        return type_of(x)[1:]
-    if x is int or x is float or x is complex:
-        return _WEAK_TYPES[x], True
-    if not isinstance(x, type) and hasattr(x, "dtype"):
-        return dtypes.as_dtype(x.dtype), getattr(x, "weak_type", False)
-    return dtypes.as_dtype(x), False
-
-
 def result_type(*args: Any) -> Any:
     """The dtype that an operation on these arrays, numbers and dtypes computes in."""
-    if not args:
-        raise ValueError("[result_type] Give at least one array or dtype.")
-    return dtypes.promote(*((dtypes.canonical(dtype), weak) for dtype, weak in map(_described, args)))[0]
+    return common_dtype(*args)
 
 
 def promote_types(a: Any, b: Any) -> Any:
     """The least dtype that both promote to. A 64-bit argument is not narrowed, even without `enable_x64`."""
-    if all(dtypes.real_part(_described(x)[0]).itemsize < 8 for x in (a, b)):
+    if all(dtypes.real_part(described(x)[0]).itemsize < 8 for x in (a, b)):
         return result_type(a, b)
     with enable_x64():
         return result_type(a, b)

@@ -7,6 +7,7 @@ from zyxf.transforms import (  # noqa: F401
     batch_rules,
     callbacks,
     checkpoint_rules,
+    collective_rules,
     complex_rules,
     cond_rules,
     custom_jvp,

@@ -9,6 +9,7 @@ from zyxf.core.source import attributed_to
 from zyxf.core.tracing import (
     Closed,
     FlatFunction,
+    NamedAxis,
     NotConcrete,
     interpret,
     live,
@@ -69,8 +70,18 @@ def stacked_type(type: ArrayType, size: Dim) -> ArrayType:
     return type.with_shape((size, *type.shape))
 
 
-def vmap_flat(function: FlatFunction, arguments: Sequence[Lanes], size: Dim, name: str) -> list[Lanes]:
+def vmap_flat(
+    function: FlatFunction,
+    arguments: Sequence[Lanes],
+    size: Dim,
+    name: str,
+    axis_name: Hashable | None = None,
+) -> list[Lanes]:
+    positions = None if axis_name is None else ops.iota((size,), 0)
     with BatchTrace(name, Lanes, _stepper(size)) as trace:
+        if positions is not None:
+            position = trace.argument(lane_type(positions.type), Lanes(positions, True))
+            trace.axis = NamedAxis(axis_name, size, position)
         tracers = [trace.argument(lane_type(x.array.type), x) if x.batched else x.array for x in arguments]
         return trace.finish(function(*tracers))
 
@@ -137,7 +148,8 @@ def vmap(
     """A function that applies `fun` to each slice along an axis of its arguments, and stacks the results.
 
     `in_axes` and `out_axes` are integers, None for no axis, or pytrees of them that stop at or short of
-    the leaves. Keyword arguments are mapped along their first axis.
+    the leaves. Keyword arguments are mapped along their first axis. Collectives such as `lax.psum` refer
+    to the mapped axis by `axis_name`.
 
     >>> vmap(jnp.dot, in_axes=(0, None))(matrix, vector)  # matrix @ vector
     """
@@ -170,7 +182,7 @@ def vmap(
                 result = fun(*positional, **keywords)
             return [to_array(leaf) for leaf in pytree.flatten(result)[0] if is_array_like(leaf)]
 
-        outputs = vmap_flat(flat, [Lanes(stack, True) for stack in stacks.values()], size, name)
+        outputs = vmap_flat(flat, [Lanes(stack, True) for stack in stacks.values()], size, name, axis_name)
         return _place_lanes(result, outputs, out_axes, size)
 
     return mapped

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from zyxf.core import eager, pytree
 from zyxf.core.array import Array, ConcreteArray, is_array_like
 from zyxf.core.pytree import PyTreeDef
-from zyxf.core.tracing import BodyTrace, Closed, apply, live, owner, replay, state, to_array
+from zyxf.core.tracing import BodyTrace, Closed, apply, live, named_axes, owner, replay, state, to_array
 from zyxf.graph import calls
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.collector import rare_collections
@@ -212,7 +212,8 @@ class Jitted:
         return [convert(leaf) for leaf in leaves]
 
     def _trace(self, structure: PyTreeDef, statics: tuple, input_types: tuple[ArrayType, ...]) -> Traced:
-        key = (structure.spec, statics, input_types, tracing_options())
+        axes = tuple((axis.name, axis.size) for axis in named_axes())
+        key = (structure.spec, statics, input_types, tracing_options(), axes)
         traced = self._traces.get(key)
         if traced is not None:
             return traced

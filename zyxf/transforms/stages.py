@@ -7,6 +7,7 @@ from typing import Any
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, is_array_like, type_of
 from zyxf.core.pytree import PyTreeDef
+from zyxf.core.shardings import EmptyMesh, NamedSharding, PartitionSpec, Sharding
 from zyxf.core.tracing import Closed
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, resolve_within, solve_sizes
@@ -23,9 +24,17 @@ class ShapeDtypeStruct:
 
     shape: tuple[Any, ...]
     dtype: Any
+    sharding: Sharding | None
     weak_type: bool
 
-    def __init__(self, shape: Sequence[Dim], dtype: Any, *, weak_type: bool = False) -> None:
+    def __init__(
+        self, shape: Sequence[Dim], dtype: Any, *, sharding: Sharding | None = None, weak_type: bool = False
+    ) -> None:
+        if sharding is not None and not isinstance(sharding, NamedSharding):
+            raise NotImplementedError(
+                f"ShapeDtypeStruct cannot hold the sharding {sharding!r}. Choose a device with jit's device."
+            )
+        object.__setattr__(self, "sharding", sharding)
         if dtype is None:
             raise ValueError("ShapeDtypeStruct needs a dtype, but got None.")
         object.__setattr__(self, "shape", tuple(shape))
@@ -57,6 +66,19 @@ def abstract_type(x: Any) -> ArrayType:
         return type_of(x)
     shape = tuple(dim.__index__() if hasattr(dim, "__index__") else dim for dim in x.shape)
     return ArrayType(shape, dtypes.canonical(x.dtype), getattr(x, "weak_type", False))
+
+
+class _ShardedType(ArrayType):
+    __slots__ = ()
+
+    @property
+    def sharding(self) -> NamedSharding:
+        return NamedSharding(EmptyMesh(), PartitionSpec(*[None] * self.ndim))
+
+
+def typeof(x: Any) -> Any:
+    """The `shape`, `dtype`, `weak_type` and `sharding` of an array, traced or not, or of a number."""
+    return _ShardedType(*abstract_type(x))
 
 
 class Traced:

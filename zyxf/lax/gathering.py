@@ -1,0 +1,106 @@
+"""`gather` and `scatter`: read and update windows of an array at computed starts."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.types import inverse_permutation, without_axes
+from zyxf.lax.indexed_windows import (
+    GatherDimensionNumbers,
+    GatherScatterMode,
+    Layout,
+    ScatterDimensionNumbers,
+    Windows,
+)
+from zyxf.lax.operands import as_operand, as_shape, of_one_dtype
+
+
+def _default_fill(x: Array) -> Any:
+    kind = dtypes.kind(x.dtype)
+    return float("nan") if kind in "fc" else dtypes.extremes(x.dtype)[kind != "i"]
+
+
+def gather(
+    operand: Any,
+    start_indices: Any,
+    dimension_numbers: GatherDimensionNumbers,
+    slice_sizes: Sequence[int],
+    *,
+    unique_indices: bool = False,
+    indices_are_sorted: bool = False,
+    mode: str | GatherScatterMode | None = None,
+    fill_value: Any = None,
+) -> Array:
+    """A window of `slice_sizes` at each start, which is a row of `start_indices`. Indexing is simpler.
+
+    A window out of range is moved into range, or with `mode="fill"` is all `fill_value`.
+    """
+    x, indices = as_operand("gather", operand), as_operand("gather", start_indices, "iu")
+    mode = GatherScatterMode.from_any("promise_in_bounds" if mode is None else mode)
+    layout = Layout("gather", x.shape, indices, dimension_numbers)
+    layout.require(x.ndim > 0, "The operand needs an axis")
+    windows, clip = Windows(layout, as_shape("gather", slice_sizes)), mode is GatherScatterMode.CLIP
+    # Windows that were moved into range may overlap, whatever was promised of their starts.
+    unique = unique_indices and not clip and all(slice_sizes[axis] == 1 for axis in layout.indexed)
+    picked = ops.gather(x, windows.positions(clip), windows.axes, unique)
+    if mode is GatherScatterMode.FILL_OR_DROP:
+        fill = ops.full((), _default_fill(x) if fill_value is None else fill_value, x.dtype, x.weak_type)
+        picked = ops.select(windows.inside(picked.shape), picked, fill)
+    return ops.transpose(picked, inverse_permutation(windows.order))
+
+
+def _scatter(name: str, op: ScalarOp | None, summary: str) -> Callable[..., Array]:
+    def function(
+        operand: Any,
+        scatter_indices: Any,
+        updates: Any,
+        dimension_numbers: ScatterDimensionNumbers,
+        *,
+        indices_are_sorted: bool = False,
+        unique_indices: bool = False,
+        mode: str | GatherScatterMode | None = None,
+    ) -> Array:
+        x, values = of_one_dtype(name, [operand, updates])
+        clip = GatherScatterMode.from_any(mode) is GatherScatterMode.CLIP
+        layout = Layout(name, x.shape, as_operand(name, scatter_indices, "iu"), dimension_numbers)
+        layout.require(x.ndim > 0, "The operand needs an axis")
+        layout.require(
+            values.ndim == layout.rank and without_axes(values.shape, layout.places) == layout.batch,
+            f"The updates, of shape {values.shape}, must hold one window for each start",
+        )
+        sizes = {axis: values.shape[place] for axis, place in zip(layout.window_axes, layout.places)}
+        windows = Windows(layout, tuple(sizes.get(axis, 1) for axis in range(x.ndim)))
+        first, *others = windows.positions(clip)
+        if not clip:
+            first = ops.select(windows.inside(first.shape), first, -1)
+        values = ops.transpose(ops.neg(values) if op is scalar.SUB else values, windows.order)
+        combine = scalar.ADD if op is scalar.SUB else op
+        return ops.scatter(combine, x, values, [first, *others], windows.axes, unique_indices and not clip)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f'{summary} A window out of range is dropped, or with `mode="clip"` moved into range.'
+    return function
+
+
+scatter = _scatter("scatter", None, "Set windows of the operand.")
+scatter_add = _scatter("scatter_add", scalar.ADD, "Add to windows of the operand.")
+scatter_sub = _scatter("scatter_sub", scalar.SUB, "Subtract from windows of the operand.")
+scatter_mul = _scatter("scatter_mul", scalar.MUL, "Multiply windows of the operand.")
+scatter_min = _scatter("scatter_min", scalar.MIN, "Keep the lesser of each element and its updates.")
+scatter_max = _scatter("scatter_max", scalar.MAX, "Keep the greater of each element and its updates.")
+
+
+def index_take(src: Any, idxs: Sequence[Any], axes: Sequence[int]) -> Array:
+    """Pick along each of `axes` at one vector of `idxs`, which wrap around. The picks lead in the result."""
+    x, vectors = as_operand("index_take", src), [as_operand("index_take", index, "iu") for index in idxs]
+    shapes = [vector.shape for vector in vectors]
+    if len(vectors) != len(axes) or len(set(shapes)) != 1 or len(shapes[0]) != 1:
+        raise TypeError(f"[index_take] Each of axes {axes} needs a vector of one length, but got {shapes}.")
+    if len(set(axes)) < len(axes) or not all(0 <= axis < x.ndim for axis in axes):
+        raise TypeError(f"[index_take] The axes {axes} must be distinct axes of shape {x.shape}.")
+    wide = [ops.cast(vector, dtypes.INT32) if vector.itemsize < 4 else vector for vector in vectors]
+    return ops.gather(x, [vector % x.shape[axis] for vector, axis in zip(wide, axes)], axes)

@@ -1,0 +1,36 @@
+"""Blocks and wrappers that change how a function is traced, and not what it computes."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from zyxf.core.tracing import Trace
+from zyxf.transforms.arguments import name_of, require_callable, wraps
+
+
+@contextlib.contextmanager
+def ensure_compile_time_eval() -> Iterator[None]:
+    """Within a jit, a loop or a branch, run at once the operations that take no traced array."""
+    with Trace("ensure_compile_time_eval") as trace:
+        trace.body = None
+        yield
+
+
+@contextlib.contextmanager
+def named_scope(name: str) -> Iterator[None]:
+    """Label a block or a function for its reader. Nodes are known by their source lines, not by this name."""
+    if not isinstance(name, str):
+        raise TypeError(f"named_scope's name must be a string, but got {name!r}.")
+    yield
+
+
+def named_call(fun: Callable[..., Any], *, name: str | None = None) -> Callable[..., Any]:
+    """`fun`, run within a `named_scope`."""
+    require_callable(fun, "named_call")
+
+    @wraps(fun)
+    def scoped(*args: Any, **kwargs: Any) -> Any:
+        with named_scope(name_of(fun) if name is None else name):
+            return fun(*args, **kwargs)
+
+    return scoped
