@@ -52,8 +52,8 @@ from zyxf.transforms.linear_maps import linear_transpose, linearize
 from zyxf.transforms.scopes import ensure_compile_time_eval, named_call, named_scope
 from zyxf.transforms.stages import ShapeDtypeStruct, typeof
 
-__version__ = "0.1.0"
-__version_info__ = tuple(map(int, __version__.split(".")))
+__version_info__ = (0, 1, 0)
+__version__ = ".".join(map(str, __version_info__))
 
 __all__ = [
     "Array",

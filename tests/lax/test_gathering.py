@@ -45,7 +45,7 @@ def test_as_kernels():
             m.vmap(lambda s: windows(m, x, s, CASES[1], "fill"))(m.numpy.stack([starts, starts - 1])),
             [m.lax.gather(x, rows, read, (1, 2, 3), mode=mode) for mode in (None, "fill")],
             m.lax.scatter(x, rows, x[:3, :2] * 2, m.lax.ScatterDimensionNumbers((1, 2), (0,), (0,))),
-            m.lax.index_take(x, (rows[:, 0], rows[:, 0] - 1), (2, 0)),
+            m.lax.index_take(x, (rows[:, 0], rows[:, 0] - 1), (0, 2)),
         )
 
     check(program, X, STARTS)

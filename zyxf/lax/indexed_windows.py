@@ -12,7 +12,7 @@ from zyxf.graph.types import other_axes
 
 
 class GatherDimensionNumbers(NamedTuple):
-    """Which axes of the result lie within a window, which of the operand's it drops, and which are indexed."""
+    """The result's axes within a window, the operand's axes that it drops, and those that are indexed."""
 
     offset_dims: tuple[int, ...]
     collapsed_slice_dims: tuple[int, ...]

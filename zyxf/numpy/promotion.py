@@ -84,7 +84,9 @@ def dtype_or(requested: Any, default: DType) -> DType:
     if requested is None:
         return default
     dtype = dtypes.canonical(requested)
-    if not any(requested is weak for weak in _WEAK_TYPES) and dtype != (wide := dtypes.as_dtype(requested)):
+    if not any(requested is weak for weak in (int, float, complex)) and dtype != (
+        wide := dtypes.as_dtype(requested)
+    ):
         remedy = 'Set zyxf.config.update("jax_enable_x64", True) to keep 64 bits.'
         warn_user(f"The requested dtype {wide} is narrowed to {dtype}. {remedy}")
     return dtype
