@@ -147,6 +147,6 @@ def test_every_primitive_has_a_lowering():
         or p in REWRITES
         or isinstance(p, zyxf.graph.calls.Call | complex_ops.Part | complex_ops.Complex)
         # The vmap that names its axis replaces it.
-        or isinstance(p, zyxf.graph.collectives.Collective)
+        or p in (zyxf.graph.collectives.ALL_REDUCE, zyxf.graph.collectives.ALL_GATHER)
     ]
     assert lowered == list(PRIMITIVES.values())
