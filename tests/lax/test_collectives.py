@@ -28,6 +28,7 @@ def test_collectives_over_one_and_two_axes():
     check_unjitted(program, X)
 
 
+@pytest.mark.slow
 def test_collectives_through_transforms_and_loops():
     def program(m, x):
         def total(x):

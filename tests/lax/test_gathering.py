@@ -37,6 +37,7 @@ def test_every_layout_mode_and_update():
     check_unjitted(program, X, STARTS)
 
 
+@pytest.mark.slow
 def test_as_kernels():
     def program(m, x, starts):
         rows = m.numpy.array([[2], [7], [0]])
