@@ -16,7 +16,7 @@ def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
     common = types.broadcast_shapes(*(as_shape("broadcast_shapes", shape) for shape in shapes))
     if common is None:
         raise ValueError(
-            f"[broadcast_shapes] Shapes {' and '.join(map(str, shapes))} do not broadcast together. "
+            f"[broadcast_shapes] Incompatible shapes for broadcasting: {' and '.join(map(str, shapes))}. "
             "Counting from the last axis, sizes must be equal or 1."
         )
     return common
