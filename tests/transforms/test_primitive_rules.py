@@ -112,6 +112,7 @@ def test_the_sweeps_reach_every_differentiable_primitive():
         "effect_callback",
         "jit",
         "pure_callback",
+        "routine",
         "while",
         *attention,
     }
@@ -127,8 +128,8 @@ def test_linear_primitives_transpose_and_nested_ones_split():
                 assert node.primitive in TRANSPOSE_RULES, f"{node.primitive} has no transpose rule"
     for primitive in PRIMITIVES.values():
         if primitive.several_results and not isinstance(primitive, Callback):
-            # Two are linear throughout, and splitting takes four others out of a linear part.
-            assert primitive in SPLIT_RULES or primitive in (calls.CUSTOM_LINEAR, ATTENTION_TANGENT), (
+            # Three are linear throughout, and splitting takes four others out of a linear part.
+            assert primitive in SPLIT_RULES or primitive in (calls.CUSTOM_LINEAR, calls.ROUTINE, ATTENTION_TANGENT), (
                 f"{primitive} has no split rule"
             )
             splits_away = primitive in (calls.CUSTOM_JVP, calls.NAMED, ATTENTION, ATTENTION_GRADIENTS)

@@ -35,6 +35,8 @@ JIT = Call("jit")
 CUSTOM_JVP = Call("custom_jvp")
 # A linear map that cannot be run, only transposed, by the parameter `backward`.
 CUSTOM_LINEAR = Call("custom_linear")
+# A library algorithm, such as a factorisation, whose `routine` has closed-form rules.
+ROUTINE = Call("routine")
 # A function that reverse mode runs again, instead of keeping what its `policy` does not save.
 CHECKPOINT = Call("checkpoint")
 # The identity, with a `name` that such a policy can pick.

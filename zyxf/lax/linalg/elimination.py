@@ -1,0 +1,154 @@
+"""LU with partial pivoting, and the solution of general systems."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.lax.linalg import matrices as mat
+from zyxf.lax.linalg.blocks import in_blocks, read, write
+from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
+from zyxf.lax.loops import fori_loop
+from zyxf.lax.operands import as_dim, as_operand
+from zyxf.lax.reductions import argmax
+from zyxf.transforms.forward import Dual
+from zyxf.transforms.routines import Routine
+
+
+def _pick_row(x: Array, row: Array) -> Array:
+    """A row of each matrix. `row` has shape [..., 1, 1]."""
+    return mat.take_rows(x, row[..., 0])
+
+
+def _swap_rows(x: Array, first: Any, second: Array) -> Array:
+    kept = ops.select(mat.rows(x) == second, read(x, -2, first), x)
+    return ops.select(mat.rows(x) == first, _pick_row(x, second), kept)
+
+
+def _unpermuted(batch: Sequence[Any], size: Any) -> Array:
+    """The rows' order, as a column."""
+    return ops.iota((*batch, size, 1), len(batch))
+
+
+def _factor_panel(panel: Array, start: Any, width: int) -> tuple[Array, Array, Array]:
+    """The panel's factors, its pivots as a row, and the rows' new order as a column."""
+
+    def step(j: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        panel, pivots, order = carry
+        rows, places, top = mat.rows(panel), mat.columns(panel), start + j
+        column = read(panel, -1, j)
+        # LAPACK's measure, so that the pivots are the same.
+        size = abs(mat.real(column)) + abs(mat.imag(column)) if mat.is_complex(column) else abs(column)
+        best = argmax(ops.select(rows >= top, size, -1), panel.ndim - 2, dtypes.INT32)[..., None]
+        row, panel = _pick_row(panel, best), _swap_rows(panel, top, best)
+        pivot = read(row, -1, j)
+        ratios = read(panel, -1, j) / ops.select(pivot == 0, 1, pivot)
+        below = ops.select(places > j, panel - ratios * row, ops.select(places == j, ratios, panel))
+        pivots = ops.select(places == j, best, pivots)
+        return ops.select(rows > top, below, panel), pivots, _swap_rows(order, top, best)
+
+    batch = panel.shape[:-2]
+    pivots = ops.full((*batch, 1, width), 0, dtypes.INT32)
+    return fori_loop(0, width, step, (panel, pivots, _unpermuted(batch, panel.shape[-2])))
+
+
+@dataclass(frozen=True)
+class _LU(Routine):
+    def compute(self, *operands: Array) -> list[Array]:
+        [a] = operands
+        batch, (m, n) = a.shape[:-2], mat.sizes(a)
+
+        def step(start: Any, width: int, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            a, pivots, order = carry
+            panel, chosen, moves = _factor_panel(read(a, -1, start, width), start, width)
+            if width == n:
+                return panel, chosen, moves
+            a = write(mat.take_rows(a, moves[..., 0]), -1, start, panel)
+            right, below = mat.columns(a) >= start + width, mat.rows(a) >= start + width
+            band = read(a, -2, start, width)
+            band = ops.select(right, solve_left(read(panel, -2, start, width), band, True, unit=True), band)
+            a = write(ops.select(right & below, a - mat.times(panel, band), a), -2, start, band)
+            return a, write(pivots, -1, start, chosen), mat.take_rows(order, moves[..., 0])
+
+        carry = a, ops.full((*batch, 1, min(m, n)), 0, dtypes.INT32), _unpermuted(batch, m)
+        a, pivots, order = carry if 0 in a.shape else in_blocks(min(m, n), step, carry)
+        return [a, pivots[..., 0, :], order[..., 0]]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
+        packed, pivots, order = self(*primals)
+        m, n = mat.sizes(packed)
+        # Both factors are made square with part of the identity.
+        lower = mat.resized(mat.tril(packed, -1), m, m) + mat.identity(packed, m, m)
+        upper = mat.resized(mat.triu(packed), n, n)
+        upper = ops.select(mat.rows(upper) >= m, mat.identity(packed, n, n), upper)
+        inner = solve_right(upper, solve_left(lower, mat.take_rows(tangents[0], order), True, unit=True), False)
+        change = mat.times(lower, mat.tril(inner, -1)) + mat.times(mat.triu(inner), upper)
+        return [Dual(packed, change), Dual(pivots), Dual(order)]
+
+
+def lu(x: Any) -> list[Array]:
+    """`[packed, pivots, permutation]`, where `x[permutation] = l @ u`.
+
+    `packed` holds `u`, and below it `l` without its unit diagonal. Step `i` swapped rows `i` and `pivots[i]`.
+    """
+    return _LU()(mat.as_matrices("lu", x))
+
+
+@dataclass(frozen=True)
+class _Permutation(Routine):
+    size: int
+
+    def compute(self, *operands: Array) -> list[Array]:
+        [pivots] = operands
+        order = _unpermuted(pivots.shape[:-1], self.size)
+
+        def step(j: Array, order: Array) -> Array:
+            return _swap_rows(order, j, read(pivots, -1, j)[..., None])
+
+        return [(order if 0 in pivots.shape else fori_loop(0, pivots.shape[-1], step, order))[..., 0]]
+
+
+def lu_pivots_to_permutation(pivots: Any, permutation_size: int) -> Array:
+    """The order of rows that the swaps of `lu` lead to."""
+    name = "lu_pivots_to_permutation"
+    pivots, size = as_operand(name, pivots, "i"), as_dim(name, permutation_size)
+    if pivots.dtype != dtypes.INT32 or not pivots.ndim or not isinstance(size, int) or pivots.shape[-1] > size:
+        raise ValueError(f"[{name}] Expected int32 vectors of at most {size} pivots, but got {pivots.type}.")
+    return _Permutation(size)(pivots)[0]
+
+
+def solve_factored(packed: Array, order: Array, b: Array, transposed: bool = False) -> Array:
+    """Solve the system that `lu` factorised, or its transpose."""
+    if 0 in b.shape:
+        return b
+    if not transposed:
+        return solve_left(packed, solve_left(packed, mat.take_rows(b, order), True, unit=True), False)
+    packed = ops.swap_last_axes(packed)
+    x = solve_left(packed, solve_left(packed, b, True), False, unit=True)
+    places = [*(ops.iota(order.shape, axis) for axis in range(x.ndim - 2)), order]
+    return ops.scatter(None, ops.zeros(x.type), x, places, range(x.ndim - 1), unique=True)
+
+
+@dataclass(frozen=True)
+class _Solve(LinearSystem):
+    """Takes the matrix beside its factors, so that derivatives reuse them and do not go through them."""
+
+    transposed: bool
+
+    def compute(self, *operands: Array) -> list[Array]:
+        _, packed, order, b = operands
+        return [solve_factored(packed, order, b, self.transposed)]
+
+    def matrix_tangent(self, tangent: Array) -> Array:
+        return ops.swap_last_axes(tangent) if self.transposed else tangent
+
+    def transpose(self, others: Sequence[Array], cotangent: Array) -> Array:
+        return _Solve(not self.transposed)(*others, cotangent)[0]
+
+
+def solve(a: Array, b: Array) -> Array:
+    """`inv(a) @ b`, for matrices with equal batch axes."""
+    packed, _, order = lu(ops.stop_gradient(a))
+    return _Solve(False)(a, packed, order, b)[0]

@@ -1,0 +1,160 @@
+"""QR by Householder reflections, with LAPACK's signs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import scalar_ops
+from zyxf.lax.elementwise import sqrt
+from zyxf.lax.linalg import matrices as mat
+from zyxf.lax.linalg.blocks import in_blocks, read, write
+from zyxf.lax.linalg.triangular import solve_left, solve_right
+from zyxf.lax.loops import fori_loop
+from zyxf.lax.operands import of_one_dtype, require_unset
+from zyxf.transforms.forward import Dual
+from zyxf.transforms.routines import Routine
+
+
+def _down(op: scalar_ops.ScalarOp, x: Array) -> Array:
+    return ops.reduce(op, x, [x.ndim - 2])[..., None, :]
+
+
+def _reflector(column: Array, top: Array) -> tuple[Array, Array, Array]:
+    """The vector and scale of the reflection that clears `column` below `top`, and what it leaves there."""
+    rows = mat.rows(column)
+    head, tail = read(column, -2, top), mat.only(rows > top, column)
+    tail_peak = _down(scalar_ops.MAX, abs(tail))
+    # Scaled, as the squares could overflow or vanish.
+    peak = ops.maximum(tail_peak, abs(head))
+    length = peak * sqrt(_down(scalar_ops.ADD, (abs(mat.only(rows >= top, column)) / peak) ** 2))
+    is_clear = (tail_peak == 0) & (head == mat.conj(head)) if mat.is_complex(head) else tail_peak == 0
+    # The reciprocal tells the sign of a zero.
+    left = ops.cast(ops.select(1 / mat.real(head) < 0, length, -length), head.dtype)
+    vector = ops.select(rows == top, 1, mat.only(~is_clear & (rows > top), tail / (head - left)))
+    return vector, mat.only(~is_clear, (left - head) / left), ops.select(is_clear, head, left)
+
+
+def _factor_panel(panel: Array, start: Any, width: int) -> tuple[Array, Array]:
+    def step(j: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        panel, taus = carry
+        rows, places, top = mat.rows(panel), mat.columns(panel), start + j
+        vector, tau, left = _reflector(read(panel, -1, j), top)
+        reflected = panel - vector * (mat.conj(tau) * _down(scalar_ops.ADD, mat.conj(vector) * panel))
+        done = ops.select(places == j, ops.select(rows == top, left, vector), panel)
+        panel = ops.select(rows >= top, ops.select(places > j, reflected, done), panel)
+        return panel, ops.select(places == j, tau, taus)
+
+    return fori_loop(0, width, step, (panel, ops.full((*panel.shape[:-2], 1, width), 0, panel.dtype)))
+
+
+def _reflect(panel: Array, taus: Array, start: Any, c: Array, adjoint: bool) -> Array:
+    """The product of a panel's reflections, or its adjoint, times `c`."""
+    depth = mat.rows(panel) - mat.columns(panel)
+    v = ops.select(depth == start, 1, mat.only(depth > start, panel))
+    scales = ops.swap_last_axes(mat.conj(taus) if adjoint else taus)
+    # Each reflection sees what those before it did, which is a triangular system.
+    overlaps = scales * mat.times(mat.adjoint(v), v)
+    return c - mat.times(v, solve_left(overlaps, scales * mat.times(mat.adjoint(v), c), adjoint, unit=True))
+
+
+def _apply_reflections(a: Array, taus: Array, c: Array, adjoint: bool = False) -> Array:
+    taus = taus[..., None, :]
+
+    def step(start: Any, width: int, c: Array) -> Array:
+        return _reflect(read(a, -1, start, width), read(taus, -1, start, width), start, c, adjoint)
+
+    return c if 0 in c.shape else in_blocks(mat.sizes(taus)[1], step, c, reverse=not adjoint)
+
+
+@dataclass(frozen=True)
+class _Reflections(Routine):
+    def compute(self, *operands: Array) -> list[Array]:
+        [a] = operands
+        m, n = mat.sizes(a)
+
+        def step(start: Any, width: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            a, taus = carry
+            panel, scales = _factor_panel(read(a, -1, start, width), start, width)
+            if width < n:
+                a = ops.select(mat.columns(a) >= start + width, _reflect(panel, scales, start, a, True), a)
+            return write(a, -1, start, panel), write(taus, -1, start, scales)
+
+        carry = a, ops.full((*a.shape[:-2], 1, min(m, n)), 0, a.dtype)
+        a, taus = carry if 0 in a.shape else in_blocks(min(m, n), step, carry)
+        return [a, taus[..., 0, :]]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
+        raise NotImplementedError('[qr] mode="raw" has no derivative. Use mode="reduced".')
+
+
+def reflections(a: Array) -> list[Array]:
+    """`r` with the reflections' vectors below it, and their scales."""
+    return _Reflections()(a)
+
+
+@dataclass(frozen=True)
+class _QR(Routine):
+    full: bool
+
+    def compute(self, *operands: Array) -> list[Array]:
+        packed, taus = reflections(*operands)
+        m, n = mat.sizes(packed)
+        k = m if self.full else min(m, n)
+        return [_apply_reflections(packed, taus, mat.identity(packed, m, k)), mat.triu(packed[..., :k, :])]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
+        m, n = mat.sizes(primals[0])
+        if self.full and m > n:
+            raise NotImplementedError(
+                "[qr] The full factors of a tall matrix are not unique, so they have no derivative. "
+                "Ask for the reduced ones."
+            )
+        (q, r), k = self(*primals), min(m, n)
+        scaled = solve_right(r[..., :k], tangents[0][..., :k], lower=False)
+        inner = mat.times(mat.adjoint(q), scaled)
+        turn = mat.tril(inner, -1) - mat.adjoint(mat.tril(inner, -1))
+        if mat.is_complex(q):
+            turn = turn + mat.only(mat.on_diagonal(inner), mat.imaginary_part(inner))
+        r_change = mat.triu(mat.times(mat.adjoint(q), tangents[0]) - mat.times(turn, r))
+        return [Dual(q, scaled + mat.times(q, turn - inner)), Dual(r, r_change)]
+
+
+def qr(
+    x: Any, *, pivoting: bool = False, full_matrices: bool = True, use_magma: None = None
+) -> tuple[Array, Array]:
+    """A `q` with orthonormal columns and an upper triangular `r`, with `q @ r = x`."""
+    require_unset("qr", pivoting=pivoting or None, use_magma=use_magma or None)
+    q, r = _QR(bool(full_matrices))(mat.as_matrices("qr", x))
+    return q, r
+
+
+def _checked_reflections(name: str, a: Any, taus: Any) -> tuple[Array, Array]:
+    a, taus = of_one_dtype(name, (mat.as_matrices(name, a), taus))
+    if not taus.ndim or taus.shape[:-1] != a.shape[:-2] or taus.shape[-1] > min(mat.sizes(a)):
+        raise ValueError(
+            f"[{name}] Expected shapes [..., m, n] and [..., k] with k <= min(m, n), "
+            f"but got {a.shape} and {taus.shape}."
+        )
+    return a, taus
+
+
+def householder_product(a: Any, taus: Any) -> Array:
+    """The first columns of the product of the reflections below the diagonal of `a`, with scales `taus`."""
+    a, taus = _checked_reflections("householder_product", a, taus)
+    m, n = mat.sizes(a)
+    if m < n:
+        raise ValueError(f"[householder_product] Expected no more columns than rows, but got shape {a.shape}.")
+    return _apply_reflections(a, taus, mat.identity(a, m, n))
+
+
+def ormqr(a: Any, taus: Any, c: Any, *, left: bool = True, transpose: bool = False) -> Array:
+    """`q @ c` or `c @ q`, where `q` is the product of reflections, or with `transpose` its adjoint."""
+    a, taus = _checked_reflections("ormqr", a, taus)
+    a, c = of_one_dtype("ormqr", (a, mat.as_matrices("ormqr", c)))
+    if c.shape[:-2] != a.shape[:-2] or c.shape[-2 if left else -1] != a.shape[-2]:
+        raise ValueError(f"[ormqr] Reflections of shape {a.shape} cannot multiply shape {c.shape}.")
+    if left:
+        return _apply_reflections(a, taus, c, transpose)
+    return mat.adjoint(_apply_reflections(a, taus, mat.adjoint(c), not transpose))

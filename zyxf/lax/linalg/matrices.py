@@ -1,0 +1,115 @@
+"""Checks and small operations on stacks of matrices, which the factorisations share."""
+
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.graph.dims import Dim
+from zyxf.lax.operands import as_operand
+
+
+def as_matrices(name: str, x: Any, square: bool = False) -> Array:
+    """An operand that can be factorised."""
+    x = as_operand(name, x, "fc")
+    require_matrices(name, x, square)
+    if x.itemsize < 4:
+        raise NotImplementedError(f"[{name}] {x.dtype} is not supported. Convert it to float32 with astype.")
+    return ops.cast(x, x.dtype)
+
+
+def require_matrices(name: str, x: Array, square: bool = False) -> None:
+    if x.ndim < 2 or (square and x.shape[-1] != x.shape[-2]):
+        expected = "[..., n, n]" if square else "[..., m, n]"
+        raise ValueError(f"[{name}] Expected matrices of shape {expected}, but got shape {x.shape}.")
+
+
+def sizes(x: Array) -> tuple[int, int]:
+    """The numbers of rows and columns."""
+    m, n = x.shape[-2:]
+    if not (isinstance(m, int) and isinstance(n, int)):
+        raise TypeError(f"Linear algebra needs matrices of a fixed size, but got shape {x.shape}.")
+    return m, n
+
+
+def is_complex(x: Array) -> bool:
+    return dtypes.kind(x.dtype) == "c"
+
+
+def conj(x: Array) -> Array:
+    return x.conj() if is_complex(x) else x
+
+
+def real(x: Array) -> Array:
+    return x.real if is_complex(x) else x
+
+
+def imag(x: Array) -> Array:
+    return x.imag
+
+
+def imaginary_part(x: Array) -> Array:
+    """`1j * imag(x)`."""
+    return (x - conj(x)) * 0.5
+
+
+def adjoint(x: Array) -> Array:
+    return conj(ops.swap_last_axes(x))
+
+
+def hermitian_part(x: Array) -> Array:
+    return (x + adjoint(x)) * 0.5
+
+
+def times(a: Array, b: Array) -> Array:
+    return ops.matmul(a, b, a.dtype, "highest")
+
+
+def rows(x: Array) -> Array:
+    """Each row's number, as a column."""
+    return ops.iota((x.shape[-2], 1), 0)
+
+
+def columns(x: Array) -> Array:
+    """Each column's number, as a row."""
+    return ops.iota((1, x.shape[-1]), 1)
+
+
+def only(mask: Array, x: Array) -> Array:
+    return ops.select(mask, x, 0)
+
+
+def tril(x: Array, k: int = 0) -> Array:
+    return only(rows(x) + k >= columns(x), x)
+
+
+def triu(x: Array, k: int = 0) -> Array:
+    return only(rows(x) + k <= columns(x), x)
+
+
+def on_diagonal(x: Array) -> Array:
+    return ops.eq(rows(x), columns(x))
+
+
+def diagonal(x: Array) -> Array:
+    """Of square matrices."""
+    return ops.sum(only(on_diagonal(x), x), [x.ndim - 1])
+
+
+def identity(like: Array, m: Dim, n: Dim) -> Array:
+    """With the batch axes and dtype of `like`."""
+    ones = ops.cast(ops.eq(ops.iota((m, 1), 0), ops.iota((1, n), 1)), like.dtype)
+    return ops.broadcast_to(ones, (*like.shape[:-2], m, n))
+
+
+def resized(x: Array, m: int, n: int) -> Array:
+    """Cut, or padded with zeros, to `m` rows and `n` columns."""
+    x = x[..., :m, :n]
+    shape = (*x.shape[:-2], m, n)
+    return x if x.shape == shape else ops.pad(x, 0, [0] * x.ndim, shape, [1] * x.ndim)
+
+
+def take_rows(x: Array, order: Array) -> Array:
+    """Row `order[..., i]` of each matrix as its row `i`."""
+    batch = [ops.iota(order.shape, axis) for axis in range(x.ndim - 2)]
+    return ops.gather(x, [*batch, order], range(x.ndim - 1), unique=True)

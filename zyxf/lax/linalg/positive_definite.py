@@ -1,0 +1,60 @@
+"""The Cholesky factorisation."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import scalar_ops
+from zyxf.lax.elementwise import sqrt
+from zyxf.lax.linalg import matrices as mat
+from zyxf.lax.linalg.blocks import in_blocks, read, write
+from zyxf.lax.linalg.triangular import solve_left, solve_right
+from zyxf.lax.loops import fori_loop
+from zyxf.transforms.forward import Dual
+from zyxf.transforms.routines import Routine
+
+
+def _factor_panel(panel: Array, start: Any, width: int) -> Array:
+    def step(j: Array, panel: Array) -> Array:
+        column, places = read(panel, -1, j), mat.columns(panel)
+        root = sqrt(mat.real(read(column, -2, start + j)))
+        below = mat.only(mat.rows(panel) > start + j, column / root)
+        column = ops.select(mat.rows(panel) == start + j, ops.cast(root, panel.dtype), below)
+        updated = panel - column * mat.adjoint(read(column, -2, start, width))
+        return ops.select(places > j, updated, ops.select(places == j, column, panel))
+
+    return fori_loop(0, width, step, panel)
+
+
+@dataclass(frozen=True)
+class _Cholesky(Routine):
+    def compute(self, *operands: Array) -> list[Array]:
+        [a] = operands
+        n = mat.sizes(a)[0]
+        if 0 in a.shape:
+            return [a]
+
+        def step(start: Any, width: int, factor: Array) -> Array:
+            panel = read(a, -1, start, width)
+            if width < n:
+                panel = panel - mat.times(factor, mat.adjoint(read(factor, -2, start, width)))
+            return write(factor, -1, start, _factor_panel(panel, start, width))
+
+        factor = in_blocks(n, step, ops.zeros(a.type))
+        positive = ops.reduce(scalar_ops.AND, mat.real(mat.diagonal(factor)) > 0, [a.ndim - 2])
+        return [ops.select(positive[..., None, None], factor, math.nan)]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
+        [factor] = self(*primals)
+        lower = mat.tril(factor)
+        inner = solve_left(lower, solve_right(mat.adjoint(lower), tangents[0], lower=False), lower=True)
+        return [Dual(factor, mat.times(lower, ops.select(mat.on_diagonal(inner), inner * 0.5, mat.tril(inner))))]
+
+
+def cholesky(x: Any, *, symmetrize_input: bool = True) -> Array:
+    """The lower triangular `l` with `l @ l.conj().T = x`. It is NaN unless `x` is positive definite."""
+    x = mat.as_matrices("cholesky", x, square=True)
+    return mat.tril(_Cholesky()(mat.hermitian_part(x) if symmetrize_input else x)[0])

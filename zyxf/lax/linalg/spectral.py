@@ -1,0 +1,181 @@
+"""Eigenvalues and singular values. LAPACK finds them on the host, and the device their derivatives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.lax.linalg import matrices as mat
+from zyxf.lax.linalg.elimination import solve
+from zyxf.lax.linalg.lapack import on_host
+from zyxf.lax.operands import require_unset
+from zyxf.lax.reductions import argmax
+from zyxf.transforms.forward import Dual
+from zyxf.transforms.routines import Routine
+
+
+def _real_dtype(x: Array) -> dtypes.DType:
+    return np.finfo(x.dtype).dtype
+
+
+def _inverse_gaps(values: Array) -> Array:
+    """`1 / (values[j] - values[i])` at `[i, j]`, and 0 on the diagonal."""
+    gaps = values[..., None, :] - values[..., :, None]
+    return mat.only(~mat.on_diagonal(gaps), 1 / ops.select(mat.on_diagonal(gaps), 1, gaps))
+
+
+def _require_whole(name: str, subset: Any, count: int) -> None:
+    if subset is not None and tuple(subset) != (0, count):
+        raise NotImplementedError(f"[{name}] subset_by_index={subset} is not supported. Slice the results.")
+
+
+@dataclass(frozen=True)
+class _Eigh(Routine):
+    lower: bool
+
+    def compute(self, *operands: Array) -> list[Array]:
+        [a] = operands
+        n, a = a.shape[-1], mat.tril(a) if self.lower else mat.triu(a)
+        results = [((n,), _real_dtype(a)), ((n, n), a.dtype)]
+        return on_host(lambda x: np.linalg.eigh(x, "L" if self.lower else "U"), a, results)
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
+        w, v = self(*primals)
+        inner = mat.times(mat.times(mat.adjoint(v), tangents[0]), v)
+        return [Dual(w, mat.real(mat.diagonal(inner))), Dual(v, mat.times(v, _inverse_gaps(w) * inner))]
+
+
+def eigh(
+    x: Any,
+    *,
+    lower: bool = True,
+    symmetrize_input: bool = True,
+    sort_eigenvalues: bool = True,
+    subset_by_index: tuple[int, int] | None = None,
+    implementation: None = None,
+) -> tuple[Array, Array]:
+    """The eigenvectors, as columns, and then the eigenvalues of Hermitian matrices. They always ascend."""
+    require_unset("eigh", implementation=implementation)
+    x = mat.as_matrices("eigh", x, square=True)
+    _require_whole("eigh", subset_by_index, mat.sizes(x)[0])
+    w, v = _Eigh(bool(lower))(mat.hermitian_part(x) if symmetrize_input else x)
+    return v, w
+
+
+@dataclass(frozen=True)
+class _SVD(Routine):
+    full: bool
+    vectors: bool
+
+    def compute(self, *operands: Array) -> list[Array]:
+        [a] = operands
+        m, n = mat.sizes(a)
+        k = min(m, n)
+        values = (k,), _real_dtype(a)
+        if not self.vectors:
+            return on_host(lambda x: [np.linalg.svd(x, compute_uv=False)], a, [values])
+        u, vh = ((m, m), (n, n)) if self.full else ((m, k), (k, n))
+        return on_host(lambda x: np.linalg.svd(x, self.full), a, [(u, a.dtype), values, (vh, a.dtype)])
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
+        [a], [change] = primals, tangents
+        m, n = mat.sizes(a)
+        if self.vectors and self.full and m != n:
+            raise NotImplementedError(
+                "[svd] The full factors of a matrix that is not square are not unique, so they have no "
+                "derivative. Pass full_matrices=False."
+            )
+        u, s, vh = _SVD(full=False, vectors=True)(a)
+        v = mat.adjoint(vh)
+        inner = mat.times(mat.times(mat.adjoint(u), change), v)
+        values = Dual(s, mat.real(mat.diagonal(inner)))
+        if not self.vectors:
+            return [values]
+        row, gaps = s[..., None, :], 2 * _inverse_gaps(s * s)
+        inverse = mat.only(row != 0, 1 / ops.select(row == 0, 1, row))
+        u_turn = gaps * mat.hermitian_part(inner * row)
+        if mat.is_complex(a):
+            u_turn = u_turn + mat.only(mat.on_diagonal(inner), mat.imaginary_part(inner) * inverse)
+        u_change = mat.times(u, u_turn)
+        v_change = mat.times(v, gaps * mat.hermitian_part(s[..., None] * inner))
+        if m > n:
+            u_change = u_change + (mat.times(change, v) - mat.times(u, inner)) * inverse
+        if n > m:
+            v_change = v_change + (mat.times(mat.adjoint(change), u) - mat.times(v, mat.adjoint(inner))) * inverse
+        return [Dual(u, u_change), values, Dual(vh, mat.adjoint(v_change))]
+
+
+def svd(
+    x: Any,
+    *,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    subset_by_index: tuple[int, int] | None = None,
+    algorithm: None = None,
+) -> Any:
+    """`(u, s, vh)` with `(u * s) @ vh = x` and `s` descending, or only `s` without `compute_uv`."""
+    require_unset("svd", algorithm=algorithm)
+    x = mat.as_matrices("svd", x)
+    _require_whole("svd", subset_by_index, min(mat.sizes(x)))
+    results = _SVD(bool(full_matrices), bool(compute_uv))(x)
+    return tuple(results) if compute_uv else results[0]
+
+
+@dataclass(frozen=True)
+class _Eig(Routine):
+    left: bool
+    right: bool
+    vector_derivatives: bool = False
+
+    def _factorise(self, stack: np.ndarray) -> Sequence[np.ndarray]:
+        if not self.left:
+            return np.linalg.eig(stack) if self.right else [np.linalg.eigvals(stack)]
+        import scipy.linalg
+
+        return list(map(np.stack, zip(*(scipy.linalg.eig(x, left=True, right=self.right) for x in stack))))
+
+    def compute(self, *operands: Array) -> list[Array]:
+        [a] = operands
+        n, dtype = a.shape[-1], np.result_type(a.dtype, np.complex64)
+        return on_host(self._factorise, a, [((n,), dtype), *[((n, n), dtype)] * (self.left + self.right)])
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
+        if (self.left or self.right) and not self.vector_derivatives:
+            raise NotImplementedError(
+                "[eig] Eigenvectors have a derivative only if the eigenvalues are distinct. Use eigvals or "
+                "eigh, or promise that with lax.linalg.eig(x, enable_eigvec_derivs=True)."
+            )
+        if self.left:
+            raise NotImplementedError(
+                "[eig] Left eigenvectors have no derivative. Pass compute_left_eigenvectors=False."
+            )
+        w, v = _Eig(False, True, vector_derivatives=True)(*primals)
+        inner = solve(v, mat.times(ops.cast(tangents[0], v.dtype), v))
+        values = Dual(w, mat.diagonal(inner))
+        if not self.right:
+            return [values]
+        change, down = mat.times(v, _inverse_gaps(w) * inner), [v.ndim - 2]
+        # Each vector keeps a length of 1, and its largest element stays real.
+        largest = mat.rows(v) == argmax(abs(v), v.ndim - 2, dtypes.INT32)[..., None, :]
+        stretch = mat.real(ops.sum(mat.conj(v) * change, down))
+        twist = mat.imaginary_part(ops.sum(mat.only(largest, change), down) / ops.sum(mat.only(largest, v), down))
+        return [values, Dual(v, change - v * (stretch + twist)[..., None, :])]
+
+
+def eig(
+    x: Any,
+    *,
+    compute_left_eigenvectors: bool = True,
+    compute_right_eigenvectors: bool = True,
+    enable_eigvec_derivs: bool = False,
+    implementation: None = None,
+    use_magma: None = None,
+) -> list[Array]:
+    """The complex eigenvalues, then the left and the right eigenvectors that were asked for, as columns."""
+    require_unset("eig", implementation=implementation, use_magma=use_magma or None)
+    options = map(bool, (compute_left_eigenvectors, compute_right_eigenvectors, enable_eigvec_derivs))
+    return _Eig(*options)(mat.as_matrices("eig", x, square=True))

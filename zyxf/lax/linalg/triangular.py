@@ -1,0 +1,124 @@
+"""Triangular systems, and the rules that every linear system shares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.graph.dims import Dim
+from zyxf.lax.linalg import matrices as mat
+from zyxf.lax.linalg.blocks import in_blocks, read, write
+from zyxf.lax.loops import fori_loop
+from zyxf.lax.operands import of_one_dtype
+from zyxf.transforms.batching import Lanes
+from zyxf.transforms.forward import Dual, Tangent, add_tangents
+from zyxf.transforms.routines import Routine
+
+
+class LinearSystem(Routine):
+    """Solves `a @ x = b`. The first operand gives `a`, and the last is `b`."""
+
+    def matrix_tangent(self, tangent: Array) -> Array:
+        """How `a` changes with the first operand."""
+        raise NotImplementedError
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
+        [x] = self(*primals)
+        moved = None if tangents[0] is None else -mat.times(self.matrix_tangent(tangents[0]), x)
+        change = add_tangents(tangents[-1], moved)
+        return [Dual(x, None if change is None else self(*primals[:-1], change)[0])]
+
+    def batch(self, operands: Sequence[Lanes], size: Dim) -> Sequence[Array]:
+        if any(operand.batched for operand in operands[:-1]):
+            return super().batch(operands, size)
+        # Lanes that share a matrix are more columns of one system.
+        b = operands[-1].array
+        b = ops.move_axis(b, 0, b.ndim - 2)
+        wide = ops.reshape(b, (*b.shape[:-2], size * b.shape[-1]))
+        [x] = self(*(operand.array for operand in operands[:-1]), wide)
+        return [ops.move_axis(ops.reshape(x, b.shape), b.ndim - 2, 0)]
+
+
+def _substitute(a: Array, b: Array, unit: bool) -> Array:
+    """Forward substitution, a row at a time."""
+
+    def step(j: Array, x: Array) -> Array:
+        column, row = read(a, -1, j), read(x, -2, j)
+        if not unit:
+            row = row / read(column, -2, j)
+        return ops.select(mat.rows(x) > j, x - column * row, ops.select(mat.rows(x) == j, row, x))
+
+    return fori_loop(0, a.shape[-1], step, b)
+
+
+@dataclass(frozen=True)
+class _TriangularSolve(LinearSystem):
+    lower: bool
+    unit: bool
+
+    def compute(self, *operands: Array) -> list[Array]:
+        a, b = operands
+        if 0 in b.shape:
+            return [b]
+        if not self.lower:
+            a, b = ops.flip(a, [a.ndim - 2, a.ndim - 1]), ops.flip(b, [b.ndim - 2])
+        n = mat.sizes(a)[0]
+
+        def step(start: Any, width: int, x: Array) -> Array:
+            band, rest = read(a, -2, start, width), read(b, -2, start, width)
+            if width < n:
+                rest = rest - mat.times(mat.only(mat.columns(band) < start, band), x)
+            return write(x, -2, start, _substitute(read(band, -1, start, width), rest, self.unit))
+
+        x = in_blocks(n, step, ops.zeros(b.type))
+        return [x if self.lower else ops.flip(x, [x.ndim - 2])]
+
+    def matrix_tangent(self, tangent: Array) -> Array:
+        return mat.tril(tangent, -self.unit) if self.lower else mat.triu(tangent, int(self.unit))
+
+    def transpose(self, others: Sequence[Array], cotangent: Array) -> Array:
+        return solve_left(ops.swap_last_axes(others[0]), cotangent, not self.lower, self.unit)
+
+
+def solve_left(a: Array, b: Array, lower: bool, unit: bool = False) -> Array:
+    """`inv(a) @ b`, reading one triangle of `a`."""
+    return _TriangularSolve(bool(lower), bool(unit))(a, b)[0]
+
+
+def solve_right(a: Array, b: Array, lower: bool, unit: bool = False) -> Array:
+    """`b @ inv(a)`, reading one triangle of `a`."""
+    return ops.swap_last_axes(solve_left(ops.swap_last_axes(a), ops.swap_last_axes(b), not lower, unit))
+
+
+def triangular_solve(
+    a: Any,
+    b: Any,
+    *,
+    left_side: bool = False,
+    lower: bool = False,
+    transpose_a: bool = False,
+    conjugate_a: bool = False,
+    unit_diagonal: bool = False,
+) -> Array:
+    """The `x` with `a @ x = b` if `left_side`, or else `x @ a = b`. The other triangle of `a` is not read."""
+    a, b = of_one_dtype("triangular_solve", (a, b), "fc")
+    mat.require_matrices("triangular_solve", a, square=True)
+    shapes, dtype, is_vector = f"{a.shape} and {b.shape}", b.dtype, b.ndim == a.ndim - 1
+    if is_vector:
+        b = b[..., None] if left_side else b[..., None, :]
+    if a.ndim != b.ndim or a.shape[:-2] != b.shape[:-2] or a.shape[-1] != b.shape[-2 if left_side else -1]:
+        expected = "[..., n, k]" if left_side else "[..., k, n]"
+        raise TypeError(
+            f"[triangular_solve] Expected shapes [..., n, n] and {expected} with equal batch axes, "
+            f"but got {shapes}."
+        )
+    if a.itemsize < 4:
+        a, b = ops.cast(a, dtypes.FLOAT32), ops.cast(b, dtypes.FLOAT32)
+    if conjugate_a:
+        a = mat.conj(a)
+    if transpose_a:
+        a, lower = ops.swap_last_axes(a), not lower
+    x = ops.cast((solve_left if left_side else solve_right)(a, b, lower, unit_diagonal), dtype)
+    return ops.reshape(x, a.shape[:-1]) if is_vector else x
