@@ -5,6 +5,7 @@ import gc
 from zyxf.core.eager import clear_kernels
 from zyxf.runtime.discovery import found_devices
 from zyxf.transforms.jit import clear_traces
+from zyxf.transforms.routines import clear_routines
 
 
 def clear_caches() -> None:
@@ -13,6 +14,7 @@ def clear_caches() -> None:
     Arrays stay valid, and the disk cache is left alone.
     """
     clear_traces()
+    clear_routines()
     clear_kernels()
     # A graph holds the arrays that it captured, and may itself be in a reference cycle.
     gc.collect()

@@ -1,5 +1,6 @@
 """The strict layer under `zyxf.numpy`: operands must agree in dtype, and in rank unless scalar."""
 
+from zyxf.lax import linalg
 from zyxf.lax.arithmetic import RoundingMethod, exp2, integer_pow, is_finite, pow, reciprocal, round, square
 from zyxf.lax.bits import (
     bitcast_convert_type,
@@ -71,6 +72,7 @@ from zyxf.lax.elementwise import (
     tan,
     tanh,
 )
+from zyxf.lax.fourier import FftType, fft
 from zyxf.lax.loops import associative_scan, fori_loop, map, scan, while_loop
 from zyxf.lax.pooling import reduce_window
 from zyxf.lax.products import DotDimensionNumbers, Precision, batch_matmul, dot, dot_general
@@ -110,6 +112,7 @@ from zyxf.transforms.barrier import optimization_barrier
 __all__ = [
     "ConvDimensionNumbers",
     "DotDimensionNumbers",
+    "FftType",
     "Precision",
     "RoundingMethod",
     "abs",
@@ -173,6 +176,7 @@ __all__ = [
     "exp2",
     "expand_dims",
     "expm1",
+    "fft",
     "floor",
     "fori_loop",
     "full",
@@ -185,6 +189,7 @@ __all__ = [
     "iota",
     "is_finite",
     "le",
+    "linalg",
     "log",
     "log1p",
     "logistic",

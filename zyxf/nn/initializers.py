@@ -18,6 +18,7 @@ from zyxf.typing import ArrayLike, DTypeLike
 __all__ = [
     "Initializer",
     "constant",
+    "delta_orthogonal",
     "glorot_normal",
     "glorot_uniform",
     "he_normal",
@@ -28,6 +29,7 @@ __all__ = [
     "lecun_uniform",
     "normal",
     "ones",
+    "orthogonal",
     "truncated_normal",
     "uniform",
     "variance_scaling",
@@ -155,6 +157,39 @@ def variance_scaling(
     def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:
         fan = _FANS[mode](*_fans(shape, in_axis, out_axis, batch_axis))
         return _DISTRIBUTIONS[distribution](key, shape, jnp.array(scale / fan, dtype))
+
+    return _initializer(sample, dtype)
+
+
+def orthogonal(scale: ArrayLike = 1.0, column_axis: int = -1, dtype: DTypeLike | None = None) -> Initializer:
+    """A uniformly random matrix with orthonormal rows or columns, times `scale`. The other axes are its rows."""
+
+    def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:
+        if len(shape) < 2:
+            raise ValueError(f"[orthogonal] The shape needs two axes or more, but is {tuple(shape)}.")
+        axis = normalize_axis(column_axis, tuple(shape), "orthogonal")
+        others = (*shape[:axis], *shape[axis + 1 :])
+        rows, columns = math.prod(others), shape[axis]
+        q, r = jnp.linalg.qr(random.normal(key, (max(rows, columns), min(rows, columns)), dtype))
+        # QR's own choice of signs is not uniform.
+        q = q * jnp.sign(jnp.diagonal(r))
+        q = (q.T if rows < columns else q).reshape(*others, columns)
+        return jnp.array(scale, dtype) * jnp.moveaxis(q, -1, axis)
+
+    return _initializer(sample, dtype)
+
+
+def delta_orthogonal(scale: ArrayLike = 1.0, column_axis: int = -1, dtype: DTypeLike | None = None) -> Initializer:
+    """A convolution's filter `[*window, in, out]` that is `orthogonal` at its centre and zero elsewhere."""
+
+    def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:
+        if len(shape) not in (3, 4, 5) or shape[-1] < shape[-2]:
+            raise ValueError(
+                "[delta_orthogonal] The shape must be [*window, in, out], with 1 to 3 window axes and "
+                f"in <= out, but is {tuple(shape)}."
+            )
+        centre = tuple((size - 1) // 2 for size in shape[:-2])
+        return jnp.zeros(shape, dtype).at[centre].set(orthogonal(scale, column_axis)(key, shape[-2:], dtype))
 
     return _initializer(sample, dtype)
 

@@ -20,7 +20,7 @@ from numpy import (
 
 from zyxf.core.array import Array
 from zyxf.dtypes import finfo, iinfo, issubdtype
-from zyxf.numpy import methods
+from zyxf.numpy import fft, linalg, methods
 from zyxf.numpy.arithmetic import (
     absolute,
     add,

@@ -1,5 +1,5 @@
 """Part of SciPy, for arrays that can be compiled and differentiated."""
 
-from zyxf.scipy import special, stats
+from zyxf.scipy import fft, linalg, special, stats
 
-__all__ = ["special", "stats"]
+__all__ = ["fft", "linalg", "special", "stats"]

@@ -49,6 +49,10 @@ def _traced(routine: Routine, types: tuple[ArrayType, ...], x64: bool) -> Closed
     return trace_body(routine.compute, types, type(routine).__name__)
 
 
+def clear_routines() -> None:
+    _traced.cache_clear()
+
+
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> Sequence[Dual]:
     skipped = node.params["captures"]
     return node.params["routine"].jvp(primals[skipped:], tangents[skipped:])

@@ -40,7 +40,7 @@ def _factor_panel(panel: Array, start: Any, width: int) -> tuple[Array, Array, A
         rows, places, top = mat.rows(panel), mat.columns(panel), start + j
         column = read(panel, -1, j)
         # LAPACK's measure, so that the pivots are the same.
-        size = abs(mat.real(column)) + abs(mat.imag(column)) if mat.is_complex(column) else abs(column)
+        size = abs(mat.real(column)) + abs(ops.imag(column)) if mat.is_complex(column) else abs(column)
         best = argmax(ops.select(rows >= top, size, -1), panel.ndim - 2, dtypes.INT32)[..., None]
         row, panel = _pick_row(panel, best), _swap_rows(panel, top, best)
         pivot = read(row, -1, j)

@@ -29,7 +29,7 @@ def _reflector(column: Array, top: Array) -> tuple[Array, Array, Array]:
     # Scaled, as the squares could overflow or vanish.
     peak = ops.maximum(tail_peak, abs(head))
     length = peak * sqrt(_down(scalar_ops.ADD, (abs(mat.only(rows >= top, column)) / peak) ** 2))
-    is_clear = (tail_peak == 0) & (head == mat.conj(head)) if mat.is_complex(head) else tail_peak == 0
+    is_clear = (tail_peak == 0) & (head == ops.conjugate(head)) if mat.is_complex(head) else tail_peak == 0
     # The reciprocal tells the sign of a zero.
     left = ops.cast(ops.select(1 / mat.real(head) < 0, length, -length), head.dtype)
     vector = ops.select(rows == top, 1, mat.only(~is_clear & (rows > top), tail / (head - left)))
@@ -41,7 +41,7 @@ def _factor_panel(panel: Array, start: Any, width: int) -> tuple[Array, Array]:
         panel, taus = carry
         rows, places, top = mat.rows(panel), mat.columns(panel), start + j
         vector, tau, left = _reflector(read(panel, -1, j), top)
-        reflected = panel - vector * (mat.conj(tau) * _down(scalar_ops.ADD, mat.conj(vector) * panel))
+        reflected = panel - vector * (ops.conjugate(tau) * _down(scalar_ops.ADD, ops.conjugate(vector) * panel))
         done = ops.select(places == j, ops.select(rows == top, left, vector), panel)
         panel = ops.select(rows >= top, ops.select(places > j, reflected, done), panel)
         return panel, ops.select(places == j, tau, taus)
@@ -53,7 +53,7 @@ def _reflect(panel: Array, taus: Array, start: Any, c: Array, adjoint: bool) -> 
     """The product of a panel's reflections, or its adjoint, times `c`."""
     depth = mat.rows(panel) - mat.columns(panel)
     v = ops.select(depth == start, 1, mat.only(depth > start, panel))
-    scales = ops.swap_last_axes(mat.conj(taus) if adjoint else taus)
+    scales = ops.swap_last_axes(ops.conjugate(taus) if adjoint else taus)
     # Each reflection sees what those before it did, which is a triangular system.
     overlaps = scales * mat.times(mat.adjoint(v), v)
     return c - mat.times(v, solve_left(overlaps, scales * mat.times(mat.adjoint(v), c), adjoint, unit=True))

@@ -33,28 +33,20 @@ def sizes(x: Array) -> tuple[int, int]:
 
 
 def is_complex(x: Array) -> bool:
-    return dtypes.kind(x.dtype) == "c"
-
-
-def conj(x: Array) -> Array:
-    return x.conj() if is_complex(x) else x
+    return dtypes.is_complex(x.dtype)
 
 
 def real(x: Array) -> Array:
-    return x.real if is_complex(x) else x
-
-
-def imag(x: Array) -> Array:
-    return x.imag
+    return ops.real(x) if is_complex(x) else x
 
 
 def imaginary_part(x: Array) -> Array:
     """`1j * imag(x)`."""
-    return (x - conj(x)) * 0.5
+    return (x - ops.conjugate(x)) * 0.5
 
 
 def adjoint(x: Array) -> Array:
-    return conj(ops.swap_last_axes(x))
+    return ops.conjugate(ops.swap_last_axes(x))
 
 
 def hermitian_part(x: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The Cholesky factorisation."""
+"""The Cholesky factorisation, and the solution of positive definite systems."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from zyxf.graph import scalar_ops
 from zyxf.lax.elementwise import sqrt
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, read, write
-from zyxf.lax.linalg.triangular import solve_left, solve_right
+from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
 from zyxf.lax.loops import fori_loop
 from zyxf.transforms.forward import Dual
 from zyxf.transforms.routines import Routine
@@ -58,3 +58,25 @@ def cholesky(x: Any, *, symmetrize_input: bool = True) -> Array:
     """The lower triangular `l` with `l @ l.conj().T = x`. It is NaN unless `x` is positive definite."""
     x = mat.as_matrices("cholesky", x, square=True)
     return mat.tril(_Cholesky()(mat.hermitian_part(x) if symmetrize_input else x)[0])
+
+
+def solve_factored(factor: Array, b: Array) -> Array:
+    """Solve the system whose lower Cholesky factor is given."""
+    return solve_left(mat.adjoint(factor), solve_left(factor, b, lower=True), lower=False)
+
+
+@dataclass(frozen=True)
+class _SolvePositive(LinearSystem):
+    """Takes the matrix beside its factor, so that derivatives reuse it and do not go through it."""
+
+    def compute(self, *operands: Array) -> list[Array]:
+        return [solve_factored(*operands[1:])]
+
+    def transpose(self, others: Sequence[Array], cotangent: Array) -> Array:
+        return self(*map(ops.conjugate, others), cotangent)[0]
+
+
+def solve(a: Array, b: Array, lower: bool) -> Array:
+    """`inv(a) @ b`, for matrices with equal batch axes. One triangle of `a` is factorised."""
+    factor = cholesky(ops.stop_gradient(a if lower else mat.adjoint(a)), symmetrize_input=False)
+    return _SolvePositive()(a, factor, b)[0]

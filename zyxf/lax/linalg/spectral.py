@@ -18,10 +18,6 @@ from zyxf.transforms.forward import Dual
 from zyxf.transforms.routines import Routine
 
 
-def _real_dtype(x: Array) -> dtypes.DType:
-    return np.finfo(x.dtype).dtype
-
-
 def _inverse_gaps(values: Array) -> Array:
     """`1 / (values[j] - values[i])` at `[i, j]`, and 0 on the diagonal."""
     gaps = values[..., None, :] - values[..., :, None]
@@ -40,7 +36,7 @@ class _Eigh(Routine):
     def compute(self, *operands: Array) -> list[Array]:
         [a] = operands
         n, a = a.shape[-1], mat.tril(a) if self.lower else mat.triu(a)
-        results = [((n,), _real_dtype(a)), ((n, n), a.dtype)]
+        results = [((n,), dtypes.real_part(a.dtype)), ((n, n), a.dtype)]
         return on_host(lambda x: np.linalg.eigh(x, "L" if self.lower else "U"), a, results)
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
@@ -75,7 +71,7 @@ class _SVD(Routine):
         [a] = operands
         m, n = mat.sizes(a)
         k = min(m, n)
-        values = (k,), _real_dtype(a)
+        values = (k,), dtypes.real_part(a.dtype)
         if not self.vectors:
             return on_host(lambda x: [np.linalg.svd(x, compute_uv=False)], a, [values])
         u, vh = ((m, m), (n, n)) if self.full else ((m, k), (k, n))
@@ -140,7 +136,7 @@ class _Eig(Routine):
 
     def compute(self, *operands: Array) -> list[Array]:
         [a] = operands
-        n, dtype = a.shape[-1], np.result_type(a.dtype, np.complex64)
+        n, dtype = a.shape[-1], dtypes.complex_of(a.dtype)
         return on_host(self._factorise, a, [((n,), dtype), *[((n, n), dtype)] * (self.left + self.right)])
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
@@ -161,7 +157,7 @@ class _Eig(Routine):
         change, down = mat.times(v, _inverse_gaps(w) * inner), [v.ndim - 2]
         # Each vector keeps a length of 1, and its largest element stays real.
         largest = mat.rows(v) == argmax(abs(v), v.ndim - 2, dtypes.INT32)[..., None, :]
-        stretch = mat.real(ops.sum(mat.conj(v) * change, down))
+        stretch = mat.real(ops.sum(ops.conjugate(v) * change, down))
         twist = mat.imaginary_part(ops.sum(mat.only(largest, change), down) / ops.sum(mat.only(largest, v), down))
         return [values, Dual(v, change - v * (stretch + twist)[..., None, :])]
 

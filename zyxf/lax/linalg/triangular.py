@@ -22,7 +22,7 @@ class LinearSystem(Routine):
 
     def matrix_tangent(self, tangent: Array) -> Array:
         """How `a` changes with the first operand."""
-        raise NotImplementedError
+        return tangent
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
         [x] = self(*primals)
@@ -117,7 +117,7 @@ def triangular_solve(
     if a.itemsize < 4:
         a, b = ops.cast(a, dtypes.FLOAT32), ops.cast(b, dtypes.FLOAT32)
     if conjugate_a:
-        a = mat.conj(a)
+        a = ops.conjugate(a)
     if transpose_a:
         a, lower = ops.swap_last_axes(a), not lower
     x = ops.cast((solve_left if left_side else solve_right)(a, b, lower, unit_diagonal), dtype)

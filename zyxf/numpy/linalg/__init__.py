@@ -1,6 +1,7 @@
 """Linear algebra on stacks of matrices, with the names of NumPy and of the Array API's extension."""
 
-from zyxf.numpy import matmul, matrix_transpose, vecdot
+from zyxf.numpy.products import matmul, vecdot
+from zyxf.numpy.shapes import matrix_transpose
 from zyxf.numpy.linalg.decompositions import cholesky, eig, eigh, eigvals, eigvalsh, lstsq, matrix_rank, pinv, qr, svd, svdvals
 from zyxf.numpy.linalg.norms import cond, matrix_norm, norm, vector_norm
 from zyxf.numpy.linalg.products import cross, diagonal, multi_dot, outer, tensordot, trace

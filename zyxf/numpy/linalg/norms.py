@@ -17,7 +17,7 @@ def _vector_norm(name: str, x: Array, ord: Any, axes: tuple[int, ...], keepdims:
     if isinstance(ord, str):
         raise ValueError(f"[{name}] The order of a vector norm must be a number, such as inf, but got {ord!r}.")
     if ord is None or ord == 2:
-        return jnp.sqrt(jnp.sum(mat.real(x * mat.conj(x)), axes, keepdims=keepdims))
+        return jnp.sqrt(jnp.sum(mat.real(x * ops.conjugate(x)), axes, keepdims=keepdims))
     size = abs(x)
     if ord == math.inf:
         return jnp.max(size, axes, keepdims=keepdims, initial=None if x.size else 0)

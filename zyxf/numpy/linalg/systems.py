@@ -79,7 +79,7 @@ class _LogDeterminant(Routine):
     def compute(self, *operands: Array) -> list[Array]:
         if self.by_qr:
             packed, taus = reflections(*operands)
-            turns = jnp.where(taus == 0, 1, -taus / mat.conj(taus))
+            turns = jnp.where(taus == 0, 1, -taus / ops.conjugate(taus))
             return _sign_and_log(jnp.prod(turns, -1), mat.diagonal(packed))
         packed, pivots, _ = lu(*operands)
         return _sign_and_log(_swap_sign(pivots, packed.dtype), mat.diagonal(packed))

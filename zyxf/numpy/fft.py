@@ -1,0 +1,183 @@
+"""Discrete Fourier transforms of any length.
+
+`n` or `s` cuts the signal, or pads it with zeros. `norm` names the direction that divides by the length:
+"backward", which is the default, or "forward"; with "ortho" both divide by its square root.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from zyxf import numpy as jnp
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.lax.axes import normalize_axes
+from zyxf.lax.fourier import fft_along, irfft_along, rfft_along, scaled
+from zyxf.numpy.arguments import as_dim, as_dims, is_sequence, on_device, replaced
+from zyxf.numpy.promotion import as_array, default_float, dtype_or, promote_inexact
+from zyxf.runtime.device import Device
+
+__all__ = [
+    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft",
+    "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
+]
+
+Sizes = Sequence[int] | None
+
+
+def with_length(x: Array, axis: int, n: int) -> Array:
+    if x.shape[axis] >= n:
+        return ops.slice_axis(x, axis, 0, n)
+    return ops.pad(x, 0, [0] * x.ndim, replaced(x.shape, axis, n), [1] * x.ndim)
+
+
+def axes_and_lengths(name: str, x: Array, s: Sizes, axes: Sizes, halved: bool = False) -> dict[int, Any]:
+    """The signal's length along each transformed axis. If `halved`, `x` has half of the last's frequencies."""
+    if s is not None and axes is None:
+        axes = range(-len(as_dims(name, s)), 0)
+    chosen = normalize_axes(axes, x, name)
+    lengths: list[Any] = [x.shape[axis] for axis in chosen] if s is None else list(as_dims(name, s))
+    if s is None and halved and chosen:
+        lengths[-1] = 2 * (lengths[-1] - 1)
+    if len(lengths) != len(chosen):
+        raise ValueError(f"[{name}] s and axes must have one length, but got {s} and {axes}.")
+    if not all(isinstance(n, int) and n > 0 for n in lengths):
+        raise ValueError(f"[{name}] A signal's length must be a positive integer, but got {lengths}.")
+    return dict(zip(chosen, lengths))
+
+
+def _transform(name: str, a: Any, s: Sizes, axes: Sizes, norm: str | None, inverse: bool, real: bool) -> Array:
+    powers = {None: inverse, "backward": inverse, "ortho": 0.5, "forward": not inverse}
+    if norm not in powers:
+        raise ValueError(f"[{name}] norm must be 'backward', 'ortho' or 'forward', but got {norm!r}.")
+    [x] = promote_inexact(name, a)
+    lengths = axes_and_lengths(name, x, s, axes, halved=real and inverse)
+    if real and not lengths:
+        raise ValueError(f"[{name}] A real transform needs at least one axis, but got none of shape {x.shape}.")
+    if real and not inverse and x.dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
+        raise ValueError(f"[{name}] A real transform needs float32 or float64, but got {x.dtype}.")
+    factor = math.prod(lengths.values()) ** -float(powers[norm])
+    last, n = lengths.popitem() if real else (0, 0)
+    x = rfft_along(with_length(x, last, n), last) if real and not inverse else x
+    x = ops.cast(x, dtypes.complex_of(x.dtype))
+    for axis, length in lengths.items():
+        x = fft_along(with_length(x, axis, length), axis, inverse)
+    if real and inverse:
+        x = irfft_along(with_length(x, last, n // 2 + 1), last, n)
+    return scaled(x, factor)
+
+
+def _along_one(name: str, a: Any, n: Any, axis: int, norm: str | None, inverse: bool, real: bool) -> Array:
+    if axis is None or is_sequence(axis):
+        raise ValueError(f"[{name}] Expected one axis, but got {axis}. For several, use fftn and its kin.")
+    return _transform(name, a, None if n is None else [n], [axis], norm, inverse, real)
+
+
+def _two(name: str, axes: Sequence[int]) -> Sequence[int]:
+    if len(axes) != 2:
+        raise ValueError(f"[{name}] Expected 2 axes, but got {axes}.")
+    return axes
+
+
+def fft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
+    """The transform along one axis."""
+    return _along_one("fft", a, n, axis, norm, inverse=False, real=False)
+
+
+def fft2(a: Any, s: Sizes = None, axes: Sequence[int] = (-2, -1), norm: str | None = None) -> Array:
+    return _transform("fft2", a, s, _two("fft2", axes), norm, inverse=False, real=False)
+
+
+def fftn(a: Any, s: Sizes = None, axes: Sizes = None, norm: str | None = None) -> Array:
+    """The transform along several axes, by default all."""
+    return _transform("fftn", a, s, axes, norm, inverse=False, real=False)
+
+
+def ifft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
+    """The inverse of `fft`."""
+    return _along_one("ifft", a, n, axis, norm, inverse=True, real=False)
+
+
+def ifft2(a: Any, s: Sizes = None, axes: Sequence[int] = (-2, -1), norm: str | None = None) -> Array:
+    return _transform("ifft2", a, s, _two("ifft2", axes), norm, inverse=True, real=False)
+
+
+def ifftn(a: Any, s: Sizes = None, axes: Sizes = None, norm: str | None = None) -> Array:
+    return _transform("ifftn", a, s, axes, norm, inverse=True, real=False)
+
+
+def rfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
+    """The `n // 2 + 1` frequencies of a real signal that are not negative."""
+    return _along_one("rfft", a, n, axis, norm, inverse=False, real=True)
+
+
+def rfft2(a: Any, s: Sizes = None, axes: Sequence[int] = (-2, -1), norm: str | None = None) -> Array:
+    return _transform("rfft2", a, s, _two("rfft2", axes), norm, inverse=False, real=True)
+
+
+def rfftn(a: Any, s: Sizes = None, axes: Sizes = None, norm: str | None = None) -> Array:
+    """`rfft` along the last of `axes`, and `fft` along the others."""
+    return _transform("rfftn", a, s, axes, norm, inverse=False, real=True)
+
+
+def irfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
+    """The inverse of `rfft`. `n` is the length of the result, by default even."""
+    return _along_one("irfft", a, n, axis, norm, inverse=True, real=True)
+
+
+def irfft2(a: Any, s: Sizes = None, axes: Sequence[int] = (-2, -1), norm: str | None = None) -> Array:
+    return _transform("irfft2", a, s, _two("irfft2", axes), norm, inverse=True, real=True)
+
+
+def irfftn(a: Any, s: Sizes = None, axes: Sizes = None, norm: str | None = None) -> Array:
+    return _transform("irfftn", a, s, axes, norm, inverse=True, real=True)
+
+
+def _opposite(norm: str | None) -> str | None:
+    return {None: "forward", "backward": "forward", "forward": "backward"}.get(norm, norm)
+
+
+def hfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
+    """The real spectrum of a Hermitian signal, of which `a` is the first half."""
+    return _along_one("hfft", ops.conjugate(as_array("hfft", a)), n, axis, _opposite(norm), inverse=True, real=True)
+
+
+def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
+    """The inverse of `hfft`."""
+    return ops.conjugate(_along_one("ihfft", a, n, axis, _opposite(norm), inverse=False, real=True))
+
+
+def _frequencies(name: str, n: Any, d: Any, dtype: Any, half: bool) -> Array:
+    if is_sequence(n) or is_sequence(d):
+        raise ValueError(f"[{name}] n and d must be single numbers, but got {n} and {d}.")
+    n, dtype = as_dim(name, n), dtype_or(dtype, default_float())
+    k = jnp.arange(n // 2 + 1) if half else (jnp.arange(n) + n // 2) % n - n // 2
+    return k.astype(dtype) / jnp.asarray(d * n, dtype)
+
+
+def fftfreq(n: int, d: Any = 1.0, *, dtype: Any = None, device: Device | None = None) -> Array:
+    """The frequency of each result of `fft`, for `n` samples that are `d` apart."""
+    return on_device(_frequencies("fftfreq", n, d, dtype, half=False), device)
+
+
+def rfftfreq(n: int, d: Any = 1.0, *, dtype: Any = None, device: Device | None = None) -> Array:
+    """The frequency of each result of `rfft`, for `n` samples that are `d` apart."""
+    return on_device(_frequencies("rfftfreq", n, d, dtype, half=True), device)
+
+
+def _shifted(name: str, x: Any, axes: Any, direction: int) -> Array:
+    x = as_array(name, x)
+    for axis in normalize_axes(axes, x, name):
+        x = jnp.roll(x, direction * (x.shape[axis] // 2), axis)
+    return x
+
+
+def fftshift(x: Any, axes: int | Sizes = None) -> Array:
+    """Move the zero frequency to the middle."""
+    return _shifted("fftshift", x, axes, 1)
+
+
+def ifftshift(x: Any, axes: int | Sizes = None) -> Array:
+    """The inverse of `fftshift`."""
+    return _shifted("ifftshift", x, axes, -1)

@@ -1,0 +1,61 @@
+"""The discrete cosine transform of type 2, by a Fourier transform of the same length (Makhoul, 1980)."""
+
+from typing import Any
+
+import numpy as np
+
+from zyxf import numpy as jnp
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.numpy.fft import Sizes, axes_and_lengths, with_length
+from zyxf.numpy.promotion import promote_inexact
+
+__all__ = ["dct", "dctn", "idct", "idctn"]
+
+
+def _along_last(x: Array, n: int, ortho: bool, inverse: bool) -> Array:
+    if dtypes.is_complex(x.dtype):
+        return ops.complex(*(_along_last(part(x), n, ortho, inverse) for part in (ops.real, ops.imag)))
+    k = np.arange(n)
+    order = np.concatenate([k[::2], k[1::2][::-1]])
+    factors = 2 * np.exp(-0.5j * np.pi * k / n)
+    if ortho:
+        factors /= np.sqrt(np.where(k == 0, 4 * n, 2 * n))
+    dtype = dtypes.complex_of(x.dtype)
+    if not inverse:
+        return jnp.real(jnp.fft.fft(x[..., order]) * factors.astype(dtype))
+    spectrum = x * (np.where(k == 0, 1, 2) / factors).astype(dtype)
+    return jnp.real(jnp.fft.ifft(spectrum))[..., np.argsort(order)]
+
+
+def _transform(name: str, x: Any, type: int, s: Sizes, axes: Sizes, norm: str | None, inverse: bool) -> Array:
+    if type != 2:
+        raise NotImplementedError(f"[{name}] Only type 2 is supported, but got type {type}.")
+    if norm not in (None, "backward", "ortho"):
+        raise ValueError(f"[{name}] norm must be 'backward' or 'ortho', but got {norm!r}.")
+    [x] = promote_inexact(name, x)
+    for axis, n in axes_and_lengths(name, x, s, axes).items():
+        signal = jnp.moveaxis(with_length(x, axis, n), axis, -1)
+        x = jnp.moveaxis(_along_last(signal, n, norm == "ortho", inverse), -1, axis)
+    return x
+
+
+def dct(x: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
+    """`2 * sum(x[j] * cos(pi * k * (2 * j + 1) / (2 * n)))` for each `k`. `norm="ortho"` makes it orthogonal."""
+    return _transform("dct", x, type, None if n is None else [n], [axis], norm, inverse=False)
+
+
+def idct(x: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
+    """The inverse of `dct`."""
+    return _transform("idct", x, type, None if n is None else [n], [axis], norm, inverse=True)
+
+
+def dctn(x: Any, type: int = 2, s: Sizes = None, axes: Sizes = None, norm: str | None = None) -> Array:
+    """`dct` along several axes, by default all."""
+    return _transform("dctn", x, type, s, axes, norm, inverse=False)
+
+
+def idctn(x: Any, type: int = 2, s: Sizes = None, axes: Sizes = None, norm: str | None = None) -> Array:
+    """The inverse of `dctn`."""
+    return _transform("idctn", x, type, s, axes, norm, inverse=True)
