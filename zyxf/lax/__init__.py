@@ -1,6 +1,7 @@
 """The strict layer under `zyxf.numpy`: operands must agree in dtype, and in rank unless scalar."""
 
 from zyxf.dtypes import dtype_of as dtype
+from zyxf.lax import linalg
 from zyxf.lax.arithmetic import RoundingMethod, exp2, integer_pow, is_finite, pow, reciprocal, round, square
 from zyxf.lax.bits import (
     bitcast_convert_type,
@@ -73,6 +74,7 @@ from zyxf.lax.elementwise import (
     tan,
     tanh,
 )
+from zyxf.lax.fourier import FftType, fft
 from zyxf.lax.gathering import (
     gather,
     index_take,
@@ -126,6 +128,7 @@ __all__ = [
     "DotDimensionNumbers",
     "GatherDimensionNumbers",
     "GatherScatterMode",
+    "FftType",
     "Precision",
     "RoundingMethod",
     "ScatterDimensionNumbers",
@@ -195,6 +198,7 @@ __all__ = [
     "exp2",
     "expand_dims",
     "expm1",
+    "fft",
     "floor",
     "fori_loop",
     "full",
@@ -209,6 +213,7 @@ __all__ = [
     "iota",
     "is_finite",
     "le",
+    "linalg",
     "log",
     "log1p",
     "logistic",

@@ -35,7 +35,7 @@ from numpy.exceptions import ComplexWarning
 
 from zyxf.core.array import Array
 from zyxf.dtypes import finfo, iinfo, issubdtype
-from zyxf.numpy import array_api, methods
+from zyxf.numpy import array_api, fft, linalg, methods
 from zyxf.numpy.arithmetic import (
     absolute,
     angle,
