@@ -45,3 +45,11 @@ def no_cached_plans_for_patched_code(request):
         return
     with mock.patch("zyxf.runtime.plan_cache.plan_key", lambda *arguments: None):
         yield
+
+
+@pytest.fixture
+def host():
+    """Puts an array on the NumPy device, for sweeps of formulas whose loops are not worth a compile each."""
+    import zyxf
+
+    return lambda x: zyxf.device_put(x, zyxf.devices("numpy")[0])

@@ -103,6 +103,9 @@ from zyxf.lax.shapes import (
 )
 from zyxf.lax.slicing import concatenate, index_in_dim, pad, slice, slice_in_dim, split
 from zyxf.lax.sorting import sort, sort_key_val, top_k
+from zyxf.lax.special.bessel import bessel_i0e, bessel_i1e
+from zyxf.lax.special.gamma import digamma, lgamma, polygamma, zeta
+from zyxf.lax.special.incomplete import betainc, igamma, igammac
 from zyxf.lax.window_geometry import padtype_to_pads
 from zyxf.transforms.barrier import optimization_barrier
 
@@ -124,6 +127,9 @@ __all__ = [
     "atan2",
     "atanh",
     "batch_matmul",
+    "bessel_i0e",
+    "bessel_i1e",
+    "betainc",
     "bitcast_convert_type",
     "bitwise_and",
     "bitwise_not",
@@ -153,6 +159,7 @@ __all__ = [
     "cummin",
     "cumprod",
     "cumsum",
+    "digamma",
     "div",
     "dot",
     "dot_general",
@@ -176,11 +183,14 @@ __all__ = [
     "full_like",
     "ge",
     "gt",
+    "igamma",
+    "igammac",
     "index_in_dim",
     "integer_pow",
     "iota",
     "is_finite",
     "le",
+    "lgamma",
     "log",
     "log1p",
     "logistic",
@@ -195,6 +205,7 @@ __all__ = [
     "optimization_barrier",
     "pad",
     "padtype_to_pads",
+    "polygamma",
     "population_count",
     "pow",
     "reciprocal",
@@ -236,4 +247,5 @@ __all__ = [
     "top_k",
     "transpose",
     "while_loop",
+    "zeta",
 ]

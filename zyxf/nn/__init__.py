@@ -12,6 +12,7 @@ from zyxf.nn.activations import (
     hard_tanh,
     identity,
     leaky_relu,
+    log1mexp,
     log_sigmoid,
     mish,
     relu,
@@ -22,11 +23,12 @@ from zyxf.nn.activations import (
     soft_sign,
     softplus,
     sparse_plus,
+    sparse_sigmoid,
     squareplus,
     swish,
 )
 from zyxf.nn.attention import dot_product_attention
-from zyxf.nn.normalization import log_softmax, one_hot, softmax, standardize
+from zyxf.nn.normalization import log_softmax, logmeanexp, one_hot, softmax, standardize
 from zyxf.numpy import tanh
 from zyxf.scipy.special import logsumexp
 
@@ -43,8 +45,10 @@ __all__ = [
     "identity",
     "initializers",
     "leaky_relu",
+    "log1mexp",
     "log_sigmoid",
     "log_softmax",
+    "logmeanexp",
     "logsumexp",
     "mish",
     "one_hot",
@@ -57,6 +61,7 @@ __all__ = [
     "softmax",
     "softplus",
     "sparse_plus",
+    "sparse_sigmoid",
     "squareplus",
     "standardize",
     "swish",

@@ -117,6 +117,19 @@ def log_sigmoid(x: ArrayLike) -> Array:
     return -softplus(-as_array("log_sigmoid", x))
 
 
+@custom_jvp
+def _log1mexp(x: Array) -> Array:
+    return jnp.where(x < math.log(2), jnp.log(-jnp.expm1(-x)), jnp.log1p(-jnp.exp(-x)))
+
+
+_log1mexp.defjvps(lambda tangent, _, x: tangent / jnp.expm1(x))
+
+
+def log1mexp(x: ArrayLike) -> Array:
+    """`log(1 - exp(-x))`, accurate for both small and large `x`."""
+    return _log1mexp(*promote_inexact("log1mexp", x))
+
+
 def mish(x: ArrayLike) -> Array:
     """`x * tanh(softplus(x))`."""
     x = as_array("mish", x)
@@ -133,6 +146,11 @@ def sparse_plus(x: ArrayLike) -> Array:
     """`relu`, with a parabola in place of its corner between -1 and 1."""
     x = as_array("sparse_plus", x)
     return jnp.where(x <= -1.0, 0.0, jnp.where(x >= 1.0, x, (x + 1.0) ** 2 / 4))
+
+
+def sparse_sigmoid(x: ArrayLike) -> Array:
+    """The slope of `sparse_plus`: a ramp from 0 at -1 to 1 at 1."""
+    return 0.5 * jnp.clip(as_array("sparse_sigmoid", x) + 1.0, 0.0, 2.0)
 
 
 def soft_sign(x: ArrayLike) -> Array:

@@ -12,6 +12,7 @@ from zyxf.graph import dtypes
 from zyxf.graph.dims import SymbolicDim
 from zyxf.lax.axes import normalize_axes, normalize_axis
 from zyxf.numpy.promotion import as_array, default_float, dtype_or, promote_inexact
+from zyxf.scipy.special import logsumexp
 from zyxf.typing import ArrayLike, DTypeLike
 
 Axes = int | Sequence[int] | None
@@ -38,6 +39,15 @@ def log_softmax(x: ArrayLike, axis: Axes = -1, where: ArrayLike | None = None) -
     shifted = _below_peak("log_softmax", x, axis, where)
     result = shifted - jnp.log(jnp.sum(jnp.exp(shifted), axis, keepdims=True, where=where))
     return result if where is None else jnp.where(where, result, -math.inf)
+
+
+def logmeanexp(
+    x: ArrayLike, axis: Axes = None, where: ArrayLike | None = None, keepdims: bool = False
+) -> Array:
+    """`log(mean(exp(x), axis, where=where))`, without overflow."""
+    [x] = promote_inexact("logmeanexp", x)
+    count = jnp.sum(jnp.ones(x.shape, dtypes.arithmetic(x.dtype)), axis, keepdims=keepdims, where=where)
+    return logsumexp(x, axis, keepdims=keepdims, where=where) - ops.cast(jnp.log(count), x.dtype)
 
 
 def one_hot(

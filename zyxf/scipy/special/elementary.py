@@ -1,4 +1,4 @@
-"""Special functions."""
+"""The error function, the sigmoid, their inverses, and sums of exponentials."""
 
 import math
 from collections.abc import Sequence
@@ -11,8 +11,6 @@ from zyxf.graph import scalar_ops
 from zyxf.numpy.promotion import promote_inexact
 from zyxf.transforms.custom_jvp import custom_jvp
 from zyxf.typing import ArrayLike
-
-__all__ = ["erf", "erfc", "erfinv", "expit", "logit", "logsumexp", "ndtr"]
 
 
 def erf(x: ArrayLike) -> Array:
@@ -80,3 +78,20 @@ def logsumexp(
     total = jnp.sum(terms if b is None else terms * b, axis, keepdims=keepdims, where=where)
     result = jnp.log(abs(total) if return_sign and b is not None else total) + peak.reshape(total.shape)
     return (result, jnp.sign(total)) if return_sign else result
+
+
+def _below_peak(name: str, x: ArrayLike, axis: int | Sequence[int] | None) -> Array:
+    [x] = promote_inexact(name, x)
+    return x - jnp.max(ops.stop_gradient(x), axis, keepdims=True, initial=None if x.size else -math.inf)
+
+
+def softmax(x: ArrayLike, /, *, axis: int | Sequence[int] | None = None) -> Array:
+    """`exp(x)`, scaled to sum to 1 along `axis`, or by default over the whole array."""
+    weights = jnp.exp(_below_peak("softmax", x, axis))
+    return weights / jnp.sum(weights, axis, keepdims=True)
+
+
+def log_softmax(x: ArrayLike, /, *, axis: int | Sequence[int] | None = None) -> Array:
+    """`log(softmax(x))`, accurate where the probability would round to 0."""
+    shifted = _below_peak("log_softmax", x, axis)
+    return shifted - jnp.log(jnp.sum(jnp.exp(shifted), axis, keepdims=True))

@@ -1,0 +1,45 @@
+"""The modified Bessel functions of orders 0 and 1, scaled by `exp(-abs(x))`."""
+
+import math
+from typing import Any
+
+from zyxf.core.array import Array
+from zyxf.core.ops import select
+from zyxf.lax.elementwise import exp, rsqrt, sign
+from zyxf.lax.special.tools import by_width, polynomial, strict, with_slopes
+
+
+def _scaled(order: int, size: Array) -> Array:
+    """The power series, whose terms are all positive, up to where the asymptotic series is accurate."""
+    switch, terms, asymptotic_terms = by_width(size, (8, 16, 12), (20, 38, 27))
+    powers = [(switch / 2) ** (2 * k) / (math.factorial(k) * math.factorial(k + order)) for k in range(terms)]
+    near = polynomial((size / switch) ** 2, powers) * exp(-size)
+    inverse_powers = [1 / math.sqrt(2 * math.pi)]
+    for k in range(1, asymptotic_terms):
+        inverse_powers.append(inverse_powers[-1] * ((2 * k - 1) ** 2 - 4 * order) / (8 * k))
+    far = polynomial(1 / size, inverse_powers) * rsqrt(size)
+    return select(size < switch, near * size / 2 if order else near, far)
+
+
+@with_slopes(lambda result, x: scaled_i1(x) - sign(x) * result)
+def scaled_i0(x: Array) -> Array:
+    return _scaled(0, abs(x))
+
+
+def _scaled_i1_slope(result: Array, x: Array) -> Array:
+    return select(x == 0, 0.5, scaled_i0(x) - result * sign(x) - result / select(x == 0, 1, x))
+
+
+@with_slopes(_scaled_i1_slope)
+def scaled_i1(x: Array) -> Array:
+    return sign(x) * _scaled(1, abs(x))
+
+
+def bessel_i0e(x: Any) -> Array:
+    """`exp(-abs(x))` times the modified Bessel function of order 0."""
+    return strict("bessel_i0e", scaled_i0, x)
+
+
+def bessel_i1e(x: Any) -> Array:
+    """`exp(-abs(x))` times the modified Bessel function of order 1."""
+    return strict("bessel_i1e", scaled_i1, x)

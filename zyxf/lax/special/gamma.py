@@ -1,0 +1,136 @@
+"""The logarithm of the gamma function, its derivatives, and the Hurwitz zeta function that gives them."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.core.ops import select
+from zyxf.lax.elementwise import ceil, exp, floor, log, log1p, sin, tan
+from zyxf.lax.special.tools import bernoulli, by_width, polynomial, slope_in_first, strict, with_slopes
+
+# From here on, Stirling's series reaches float64's precision.
+STIRLING_FROM = 7.5
+
+
+def _nearest(x: Array) -> Array:
+    below = floor(x)
+    return select(x - below < 0.5, below, below + 1)
+
+
+def _euler_maclaurin(s: Any, q: Any, terms: int, corrections: int) -> Any:
+    """The sum of `(q + k)**-s` over all k: some terms, and an integral for the rest."""
+    start = q + terms
+    first = start**-s
+    total, derivative = first * start / (s - 1) + first / 2, first * s / start
+    for k in range(2, 2 * corrections + 1, 2):
+        total = total + derivative * float(bernoulli(k) / math.factorial(k))
+        derivative = derivative * ((s + (k - 1)) / start) * ((s + k) / start)
+    for k in reversed(range(terms)):
+        total = total + (q + k) ** -s
+    return total
+
+
+@functools.cache
+def _digamma_about_two(terms: int) -> list[float]:
+    """The Taylor coefficients. The nearest pole is at 0, so each is about half of the one before."""
+    return [1 - np.euler_gamma, *((-1) ** k * _euler_maclaurin(k, 2.0, 20, 8) for k in range(2, terms + 1))]
+
+
+def _log_gamma_about_two(t: Array) -> Array:
+    slopes = _digamma_about_two(by_width(t, 12, 27))
+    return t * polynomial(t, [slope / k for k, slope in enumerate(slopes, 1)])
+
+
+def log_gamma_1p(t: Array) -> Array:
+    """`lgamma(1 + t)` for `abs(t) <= 0.5`, accurate near 0."""
+    return _log_gamma_about_two(t) - log1p(t)
+
+
+def stirling_remainder(x: Array) -> Array:
+    """`lgamma(x) - ((x - 0.5) * log(x) - x + log(2 * pi) / 2)`, from `STIRLING_FROM` on."""
+    orders, inverse = range(2, by_width(x, 8, 22), 2), 1 / x
+    return inverse * polynomial(inverse * inverse, [float(bernoulli(k) / (k * (k - 1))) for k in orders])
+
+
+@with_slopes(lambda _, x: psi(x))
+def log_gamma(x: Array) -> Array:
+    size = abs(x)
+    whole = _nearest(size)
+    t = size - whole
+    # The recurrence leads from 2 + t, where the series keeps its relative accuracy at both roots.
+    product = select(whole == 0, t, 1)
+    for k in range(2, math.floor(STIRLING_FROM)):
+        product = select(whole > k, product * (k + t), product)
+    small = _log_gamma_about_two(t) - select(whole < 2, log1p(t), 0)
+    small = small + select(whole == 0, -log(product), log(product))
+    large = (size - 0.5) * (log(size) - 1) + (math.log(2 * math.pi) - 1) / 2 + stirling_remainder(size)
+    positive = select(size < STIRLING_FROM, small, large)
+    reflected = -log(abs(sin(math.pi * t)) / math.pi) - log(size) - positive
+    return select(size == math.inf, math.inf, select(x < 0, reflected, positive))
+
+
+@with_slopes(lambda _, x: hurwitz(ops.full(x.shape, 2, x.dtype), x))
+def psi(x: Array) -> Array:
+    size = abs(x)
+    whole = _nearest(size)
+    t = size - whole
+    small = polynomial(t, _digamma_about_two(by_width(x, 14, 29)))
+    for k in range(math.floor(STIRLING_FROM)):
+        small = small + (select(whole <= k, -1 / (k + t), 0) if k < 2 else select(whole > k, 1 / (k + t), 0))
+    square = 1 / (size * size)
+    series = polynomial(square, [float(bernoulli(k) / k) for k in range(2, by_width(x, 8, 24), 2)])
+    positive = select(size < STIRLING_FROM, small, log(size) - 0.5 / size - square * series)
+    reflected = select(t == 0, math.nan, positive + 1 / size + math.pi / tan(math.pi * t))
+    return select(x <= 0, reflected, positive)
+
+
+def _positive_hurwitz(s: Array, q: Array) -> Array:
+    return _euler_maclaurin(s, q, *by_width(s, (5, 5), (10, 11)))
+
+
+@with_slopes(
+    lambda _, s, q: select((q > 0) & (s > 1), slope_in_first(_positive_hurwitz, s, q), math.nan),
+    lambda _, s, q: -s * hurwitz(s + 1, q),
+)
+def hurwitz(s: Array, q: Array) -> Array:
+    # The negative terms are the difference of two sums of positive ones.
+    mirrored = _positive_hurwitz(s, ceil(q) - q) - _positive_hurwitz(s, 1 - q)
+    mirrored = select(s == floor(s), select(s == 2 * floor(s / 2), mirrored, -mirrored), math.nan)
+    total = _positive_hurwitz(s, select(q < 0, q - floor(q), q)) + select(q < 0, mirrored, 0)
+    total = select((s == 1) | ((q <= 0) & (q == floor(q))), math.inf, select(q == math.inf, 0, total))
+    return select(s >= 1, total, math.nan)
+
+
+def _no_slope_in_order(*_: Array) -> Array:
+    raise ValueError("[polygamma] The order is a whole number, so there is no derivative with respect to it.")
+
+
+@with_slopes(_no_slope_in_order, lambda _, m, x: psi_derivative(m + 1, x))
+def psi_derivative(m: Array, x: Array) -> Array:
+    factorial = _nearest(exp(log_gamma(m + 1)))
+    higher = select(m == 2 * floor(m / 2), -factorial, factorial) * hurwitz(m + 1, x)
+    return select(m == 0, psi(x), select((m > 0) & (m == floor(m)), higher, math.nan))
+
+
+def lgamma(x: Any) -> Array:
+    """`log(abs(gamma(x)))`."""
+    return strict("lgamma", log_gamma, x)
+
+
+def digamma(x: Any) -> Array:
+    """The derivative of `lgamma`. It is NaN at the poles."""
+    return strict("digamma", psi, x)
+
+
+def polygamma(m: Any, x: Any) -> Array:
+    """The `m`th derivative of `digamma`. `m` is a whole number of `x`'s dtype."""
+    return strict("polygamma", psi_derivative, m, x)
+
+
+def zeta(x: Any, q: Any) -> Array:
+    """The Hurwitz zeta function: the sum of `(q + k)**-x` over k from 0."""
+    return strict("zeta", hurwitz, x, q)

@@ -1,0 +1,98 @@
+"""What the special functions share: their working precision, polynomials, and derivative rules."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.graph.types import broadcast_shapes
+from zyxf.lax.operands import of_one_dtype, require_one_rank
+from zyxf.transforms.custom import CustomCall, FlatRule
+from zyxf.transforms.custom_jvp import custom_jvp
+from zyxf.transforms.derivatives import jvp
+from zyxf.transforms.forward import Dual, Tangent
+
+Function = Callable[..., Array]
+
+
+def widened(name: str, function: Function, *operands: Any) -> Array:
+    """`function` of operands of one float dtype, broadcast together and computed in 32 bits or more."""
+    arrays = of_one_dtype(name, operands, "f")
+    shape = broadcast_shapes(*(x.shape for x in arrays))
+    if shape is None:
+        shapes = " and ".join(str(x.shape) for x in arrays)
+        raise TypeError(f"[{name}] The shapes {shapes} do not broadcast together.")
+    dtype = arrays[0].dtype
+    result = function(*(ops.broadcast_to(ops.cast(x, dtypes.arithmetic(dtype)), shape) for x in arrays))
+    return ops.cast(result, dtype, all(x.weak_type for x in arrays))
+
+
+def strict(name: str, function: Function, *operands: Any) -> Array:
+    """`widened`, with lax's rule that ranks agree."""
+    arrays = of_one_dtype(name, operands, "f")
+    for x in arrays:
+        require_one_rank(name, max(arrays, key=lambda array: array.ndim), x)
+    return widened(name, function, *arrays)
+
+
+def by_width(x: Array, single: Any, double: Any) -> Any:
+    return double if x.itemsize == 8 else single
+
+
+def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
+    """The polynomial with these coefficients, the constant first."""
+    total = x * coefficients[-1] + coefficients[-2]
+    for coefficient in reversed(coefficients[:-2]):
+        total = total * x + coefficient
+    return total
+
+
+@functools.cache
+def bernoulli(n: int) -> Fraction:
+    if n == 0:
+        return Fraction(1)
+    return -sum((math.comb(n + 1, k) * bernoulli(k) for k in range(n)), Fraction(0)) / (n + 1)
+
+
+def slope_in_first(function: Function, x: Array, *others: Array) -> Array:
+    """The derivative of an elementwise function. Forward mode passes through loops of any length."""
+    return jvp(lambda x: function(x, *others), (x,), (ops.full(x.shape, 1, x.dtype),))[1]
+
+
+class _WithSlopes(custom_jvp):
+    slopes: Sequence[Function]
+
+    def rules(self) -> Sequence[Function]:
+        return self.slopes
+
+    def flat_rule(self, call: CustomCall) -> FlatRule:
+        def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
+            arguments, directions = call.partition(primals)[1], call.partition(tangents)[1]
+            result = self(*arguments)
+            parts = [
+                direction * slope(result, *arguments)
+                for direction, slope in zip(directions, self.slopes)
+                if direction is not None
+            ]
+            return [Dual(result, functools.reduce(ops.add, parts) if parts else None)]
+
+        return rule
+
+
+def with_slopes(*slopes: Function) -> Callable[[Function], Function]:
+    """Gives an elementwise function its partial derivatives, each as `slope(result, *arguments)`.
+
+    Unlike `defjvps`, it skips the arguments that are not differentiated, whose slopes may be costly,
+    infinite or unsupported.
+    """
+
+    def decorate(function: Function) -> Function:
+        decorated = _WithSlopes(function)
+        decorated.slopes = slopes
+        return decorated
+
+    return decorate

@@ -1,0 +1,117 @@
+"""The gamma and beta functions, and their relatives."""
+
+import math
+import operator
+
+from zyxf import numpy as jnp
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.lax.special.gamma import STIRLING_FROM, hurwitz, log_gamma, psi, psi_derivative, stirling_remainder
+from zyxf.lax.special.incomplete import lower_beta, lower_gamma, upper_gamma
+from zyxf.lax.special.tools import with_slopes
+from zyxf.numpy.promotion import as_array
+from zyxf.scipy.special.arguments import promoted, strong
+from zyxf.typing import ArrayLike
+
+
+def gammaln(x: ArrayLike) -> Array:
+    """`log(abs(gamma(x)))`."""
+    return promoted("gammaln", log_gamma, x)
+
+
+def _sign(x: Array) -> Array:
+    whole = jnp.floor(x)
+    negative = ((x < 0) & (whole % 2 != 0)) | ((x == 0) & jnp.signbit(x))
+    undefined = jnp.isnan(x) | ((x < 0) & (x == whole))
+    return jnp.where(undefined, math.nan, jnp.where(negative, -1, jnp.ones_like(x)))
+
+
+def gammasgn(x: ArrayLike) -> Array:
+    """The sign of `gamma(x)`."""
+    return strong(promoted("gammasgn", _sign, x))
+
+
+def gamma(x: ArrayLike) -> Array:
+    """The gamma function, which is `(x - 1)!` for a whole number."""
+    return strong(promoted("gamma", lambda x: _sign(x) * jnp.exp(log_gamma(x)), x))
+
+
+def factorial(n: ArrayLike, exact: bool = False) -> Array:
+    """`gamma(n + 1)`, or 0 for a negative `n`."""
+    if exact:
+        raise NotImplementedError("[factorial] exact=True is not supported. Use math.factorial.")
+    return promoted("factorial", lambda n: jnp.where(n < 0, 0, jnp.exp(log_gamma(n + 1))), n)
+
+
+def digamma(x: ArrayLike) -> Array:
+    """The derivative of `gammaln`. It is NaN at the poles."""
+    return promoted("digamma", psi, x)
+
+
+def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
+    """The `n`th derivative of `digamma`."""
+    order = as_array("polygamma", n)
+    if not dtypes.is_integer(order.dtype):
+        raise ValueError(f"[polygamma] The order n must be an integer, but got {order.type}.")
+    return promoted("polygamma", psi_derivative, order, x)
+
+
+def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
+    """The Hurwitz zeta function: the sum of `(q + k)**-x` over k from 0."""
+    if q is None:
+        raise NotImplementedError("[zeta] Give q. For x > 1, zeta(x, 1) is Riemann's zeta function.")
+    return promoted("zeta", hurwitz, x, q)
+
+
+def multigammaln(a: ArrayLike, d: int) -> Array:
+    """The logarithm of the multivariate gamma function in `d` dimensions."""
+    count = operator.index(d)
+    if count < 0:
+        raise ValueError(f"[multigammaln] The dimension d must not be negative, but got {count}.")
+
+    def total(a: Array) -> Array:
+        terms = log_gamma(a[..., None] - jnp.arange(count, dtype=a.dtype) / 2)
+        return terms.sum(-1) + count * (count - 1) / 4 * math.log(math.pi)
+
+    return strong(promoted("multigammaln", total, a))
+
+
+@with_slopes(lambda _, a, b: psi(a) - psi(a + b), lambda _, a, b: psi(b) - psi(a + b))
+def _log_beta(a: Array, b: Array) -> Array:
+    a, b = ops.minimum(a, b), ops.maximum(a, b)
+    # Stirling's series gives `gammaln(b) - gammaln(a + b)` without their cancellation.
+    remainders = stirling_remainder(b) - stirling_remainder(a + b)
+    stirling = remainders + (a - (a + b - 0.5) * jnp.log1p(a / b)) - a * jnp.log(b)
+    ratio = jnp.where(ops.minimum(b, a + b) < STIRLING_FROM, log_gamma(b) - log_gamma(a + b), stirling)
+    return jnp.where((b == math.inf) & (a > 0), -math.inf, log_gamma(a) + ratio)
+
+
+def betaln(a: ArrayLike, b: ArrayLike) -> Array:
+    """`log(abs(beta(a, b)))`."""
+    return promoted("betaln", _log_beta, a, b)
+
+
+def _beta(a: Array, b: Array) -> Array:
+    # A pole of the denominator has no sign, and makes the quotient 0.
+    return _sign(a) * _sign(b) * jnp.nan_to_num(_sign(a + b), nan=1) * jnp.exp(_log_beta(a, b))
+
+
+def beta(a: ArrayLike, b: ArrayLike) -> Array:
+    """`gamma(a) * gamma(b) / gamma(a + b)`."""
+    return strong(promoted("beta", _beta, a, b))
+
+
+def gammainc(a: ArrayLike, x: ArrayLike) -> Array:
+    """The regularised lower incomplete gamma function."""
+    return promoted("gammainc", lower_gamma, a, x)
+
+
+def gammaincc(a: ArrayLike, x: ArrayLike) -> Array:
+    """`1 - gammainc(a, x)`, accurate where that is tiny."""
+    return promoted("gammaincc", upper_gamma, a, x)
+
+
+def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> Array:
+    """The regularised incomplete beta function. It has a derivative with respect to `x` only."""
+    return promoted("betainc", lower_beta, a, b, x)
