@@ -85,6 +85,9 @@ def differentiable_functions():
         "windows": lambda x, y: lax.reduce_window(x * y[1:], -np.inf, lax.max, (2, 2), (1, 2), "SAME"),
         "barrier": lambda x, y: lax.mul(*lax.optimization_barrier((x, y[1:]))),
         "checkpoint": zyxf.checkpoint(lambda x, y: named_sine(x @ y)),
+        "complex": lambda x, y: (
+            lax.abs(lax.exp(z := lax.complex(x, y[1:])) + 1j) * lax.imag(z * z) + lax.real(z)
+        ),
         "custom_jvp": lambda x, y: zyxf.nn.relu(x - y[1:]) * x,
     }
     return unary | binary | arrays | others
@@ -112,6 +115,7 @@ def test_the_sweeps_reach_every_differentiable_primitive():
         "effect_callback",
         "jit",
         "pure_callback",
+        "routine",
         "while",
         *attention,
     }
@@ -127,8 +131,8 @@ def test_linear_primitives_transpose_and_nested_ones_split():
                 assert node.primitive in TRANSPOSE_RULES, f"{node.primitive} has no transpose rule"
     for primitive in PRIMITIVES.values():
         if primitive.several_results and not isinstance(primitive, Callback):
-            # Two are linear throughout, and splitting takes four others out of a linear part.
-            assert primitive in SPLIT_RULES or primitive in (calls.CUSTOM_LINEAR, ATTENTION_TANGENT), (
+            # Three are linear throughout, and splitting takes four others out of a linear part.
+            assert primitive in SPLIT_RULES or primitive in (calls.CUSTOM_LINEAR, calls.ROUTINE, ATTENTION_TANGENT), (
                 f"{primitive} has no split rule"
             )
             splits_away = primitive in (calls.CUSTOM_JVP, calls.NAMED, ATTENTION, ATTENTION_GRADIENTS)

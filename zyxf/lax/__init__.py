@@ -1,5 +1,6 @@
 """The strict layer under `zyxf.numpy`: operands must agree in dtype, and in rank unless scalar."""
 
+from zyxf.lax import linalg
 from zyxf.lax.arithmetic import RoundingMethod, exp2, integer_pow, is_finite, pow, reciprocal, round, square
 from zyxf.lax.bits import (
     bitcast_convert_type,
@@ -10,6 +11,7 @@ from zyxf.lax.bits import (
     shift_right_logical,
 )
 from zyxf.lax.branches import cond, switch
+from zyxf.lax.complex_numbers import complex, conj, imag, real
 from zyxf.lax.convolution import conv, conv_general_dilated, conv_transpose, conv_with_general_padding
 from zyxf.lax.convolution_layouts import ConvDimensionNumbers, conv_dimension_numbers
 from zyxf.lax.creation import broadcasted_iota, convert_element_type, full, full_like, iota
@@ -70,6 +72,7 @@ from zyxf.lax.elementwise import (
     tan,
     tanh,
 )
+from zyxf.lax.fourier import FftType, fft
 from zyxf.lax.loops import associative_scan, fori_loop, map, scan, while_loop
 from zyxf.lax.pooling import reduce_window
 from zyxf.lax.products import DotDimensionNumbers, Precision, batch_matmul, dot, dot_general
@@ -112,6 +115,7 @@ from zyxf.transforms.barrier import optimization_barrier
 __all__ = [
     "ConvDimensionNumbers",
     "DotDimensionNumbers",
+    "FftType",
     "Precision",
     "RoundingMethod",
     "abs",
@@ -145,8 +149,10 @@ __all__ = [
     "clamp",
     "clz",
     "collapse",
+    "complex",
     "concatenate",
     "cond",
+    "conj",
     "conv",
     "conv_dimension_numbers",
     "conv_general_dilated",
@@ -177,6 +183,7 @@ __all__ = [
     "exp2",
     "expand_dims",
     "expm1",
+    "fft",
     "floor",
     "fori_loop",
     "full",
@@ -185,12 +192,14 @@ __all__ = [
     "gt",
     "igamma",
     "igammac",
+    "imag",
     "index_in_dim",
     "integer_pow",
     "iota",
     "is_finite",
     "le",
     "lgamma",
+    "linalg",
     "log",
     "log1p",
     "logistic",
@@ -208,6 +217,7 @@ __all__ = [
     "polygamma",
     "population_count",
     "pow",
+    "real",
     "reciprocal",
     "reduce_and",
     "reduce_max",
