@@ -4,12 +4,13 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
+from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Shape, SymbolicDim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.types import broadcast_shapes
-from zyxf.numpy.promotion import default_float, dtype_or
+from zyxf.numpy.promotion import convert, default_float, default_int, dtype_or
 
 
 def as_shape(name: str, shape: Any) -> Shape:
@@ -47,3 +48,17 @@ def float_dtype(name: str, requested: Any) -> DType:
 def require_mode(name: str, mode: Any, modes: tuple[str, ...]) -> None:
     if mode not in modes:
         raise ValueError(f"[{name}] The mode must be one of {modes}, but got {mode!r}.")
+
+
+def integer_dtype(name: str, requested: Any) -> DType:
+    dtype = dtype_or(requested, default_int())
+    if not dtypes.is_integer(dtype):
+        raise ValueError(f"[{name}] The dtype must be an integer, but got {dtype}.")
+    return dtype
+
+
+def parameters_of(name: str, shape: Any, dtype: DType, **parameters: Any) -> list[Array]:
+    """A distribution's parameters, each with the sample's shape and dtype."""
+    arrays = {label: convert(name, x, dtype) for label, x in parameters.items()}
+    sizes = sample_shape(name, shape, **arrays)
+    return [ops.broadcast_to(x, sizes) for x in arrays.values()]

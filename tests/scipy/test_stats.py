@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+import scipy.stats
+
+import zyxf
+from zyxf.scipy import stats
+
+PARAMETERS = {
+    **dict.fromkeys(["norm", "uniform", "expon", "cauchy", "laplace", "logistic"], (0.5, 2)),
+    **dict.fromkeys(["gamma", "chi2", "t", "pareto"], (2.5, 0.5, 2)),
+    **{"beta": (2, 0.7, 0.5, 2), "truncnorm": (-1, 2, 0.5, 2), "poisson": (2.5, 1)},
+    **{"bernoulli": (0.3,), "geom": (0.3, 1), "binom": (5, 0.3, 1), "nbinom": (5, 0.3, 1)},
+}
+
+
+@pytest.mark.parametrize("name", PARAMETERS)
+def test_against_scipy(name, host):
+    ours, theirs = getattr(stats, name), getattr(scipy.stats, name)
+    points = np.arange(-1.0, 9) if "pmf" in ours.__all__ else np.linspace(-4, 9, 12)
+    for method in ours.__all__:
+        x = np.array([0.01, 0.4, 0.9]) if method in ("ppf", "isf") else points
+        with zyxf.enable_x64():
+            actual = getattr(ours, method)(host(x), *PARAMETERS[name])
+        expected = getattr(theirs, method)(x, *PARAMETERS[name])
+        np.testing.assert_allclose(actual, expected, 1e-11, 1e-14, err_msg=method)
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "arguments"),
+    [
+        ("dirichlet", "pdf", ([[0.2, 0.1], [0.3, 0.6]], [1.5, 2, 3])),
+        ("multinomial", "pmf", ([[1, 2], [3, 0], [1, 1]], 3, [0.25, 0.75])),
+        ("multivariate_normal", "pdf", ([[1, 2], [0, -1], [3, 3]], [0.5, 1], [[2, 1], [1, 3]])),
+    ],
+)
+def test_multivariate(name, method, arguments, host):
+    actual = getattr(getattr(stats, name), method)(*(host(np.array(x)) for x in arguments))
+    np.testing.assert_allclose(actual, getattr(getattr(scipy.stats, name), method)(*arguments), 1e-5)

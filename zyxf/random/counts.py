@@ -1,0 +1,142 @@
+"""Distributions of counts.
+
+A small mean inverts the distribution function. A large one takes Hörmann's transformed rejection (1993).
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+from zyxf import lax
+from zyxf import numpy as jnp
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.lax.operands import require_unset
+from zyxf.lax.special.incomplete import log_gamma_weight
+from zyxf.numpy.promotion import default_float, dtype_or, promote_inexact
+from zyxf.random.arguments import float_dtype, integer_dtype, parameters_of
+from zyxf.random.continuous import uniform
+from zyxf.random.keys import single_key, split
+from zyxf.random.rejection import until_accepted
+from zyxf.typing import ArrayLike, DTypeLike
+
+_LARGE_MEAN = 10
+
+
+def _inverted(key: Array, first: Array, ratio: Callable[[Array], Array]) -> Array:
+    """A count whose probabilities start at `first`, and change by `ratio(k)` from k - 1 to k."""
+
+    def unfinished(state: tuple[Array, Array, Array]) -> Array:
+        # Rounding may leave the total short of the uniform sample, so the walk also ends with the mass.
+        return (state[2] >= state[1]) & (state[1] > float(jnp.finfo(first.dtype).eps) / 8)
+
+    def body(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        count, mass, left = state
+        following = mass * ratio(count + 1)
+        moves = unfinished(state) & (following > 0)
+        return count + moves, jnp.where(moves, following, 0), left - mass
+
+    start = jnp.zeros_like(first), first, uniform(key, first.shape, first.dtype)
+    return lax.while_loop(lambda state: unfinished(state).any(), body, start)[0]
+
+
+def _rejected(key: Array, a: Array, b: Array, centre: Array, log_bound: Callable[[Array], Array]) -> Array:
+    """`log_bound(k)` is the logarithm of the probability of k over the height of the hat."""
+
+    def attempt(key: Array) -> tuple[Array, Array]:
+        u, v = uniform(key, (2, *a.shape), a.dtype)
+        margin = 0.5 - abs(u - 0.5)
+        k = jnp.floor((2 * a / margin + b) * (u - 0.5) + centre)
+        return k, (k >= 0) & (jnp.log((1 - v) / (a / margin**2 + b)) <= log_bound(k))
+
+    return until_accepted(key, a, attempt)
+
+
+def _binomial(key: Array, n: Array, p: Array) -> Array:
+    n, p = jnp.floor(ops.stop_gradient(n)), ops.stop_gradient(p)
+    rare = jnp.minimum(p, 1 - p)
+    large = (n * rare >= _LARGE_MEAN) & (n > 0) & jnp.isfinite(n)
+    valid = (n >= 0) & (rare >= 0)
+    first = jnp.where(valid & ~large, jnp.exp(n * jnp.log1p(-rare)), 0)
+    few = _inverted(key, first, lambda k: (n - k + 1) / k * rare / (1 - rare))
+
+    trials, chance = jnp.where(large, n, 100), jnp.where(large, rare, 0.5)
+    mean = trials * chance
+    deviation = jnp.sqrt(mean * (1 - chance))
+    b = 1.15 + 2.53 * deviation
+
+    def log_mass(k: Array) -> Array:
+        both = log_gamma_weight(k + 1, mean) + log_gamma_weight(trials - k + 1, trials - mean)
+        return jnp.where(k <= trials, both, -math.inf)
+
+    log_hat = log_mass(jnp.floor(mean + chance)) + jnp.log((2.83 + 5.1 / b) * deviation)
+    many = _rejected(key, 0.0248 * b + 0.01 * chance - 0.0873, b, mean + 0.5, lambda k: log_mass(k) - log_hat)
+    count = jnp.where(large, many, few)
+    count = jnp.where((n == math.inf) & (p > 0), n, jnp.where(p > 0.5, n - count, count))
+    return jnp.where(valid, count, math.nan)
+
+
+def poisson(
+    key: ArrayLike,
+    lam: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """The number of events, of which `lam` are expected. A negative or NaN `lam` gives -1."""
+    require_unset("poisson", out_sharding=out_sharding)
+    key, chosen = single_key("poisson", key), integer_dtype("poisson", dtype)
+    [lam] = parameters_of("poisson", shape, default_float(), lam=lam)
+    lam = ops.stop_gradient(lam)
+    few = _inverted(key, jnp.where((lam >= 0) & (lam < _LARGE_MEAN), jnp.exp(-lam), 0), lambda k: lam / k)
+    large = (lam >= _LARGE_MEAN) & jnp.isfinite(lam)
+    mean = jnp.where(large, lam, _LARGE_MEAN)
+    b = 0.931 + 2.53 * jnp.sqrt(mean)
+    log_hat = jnp.log(mean) + jnp.log(1.1239 + 1.1328 / (b - 3.4))
+    many = _rejected(
+        key, 0.02483 * b - 0.059, b, mean + 0.43, lambda k: log_gamma_weight(k + 1, mean) - log_hat
+    )
+    count = jnp.where(large, many, jnp.where(lam == math.inf, lam, few))
+    return ops.cast(jnp.where(lam >= 0, count, -1), chosen)
+
+
+def binomial(
+    key: ArrayLike,
+    n: ArrayLike,
+    p: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """The number of successes in `n` trials, as a float. Invalid parameters give NaN."""
+    key, chosen = single_key("binomial", key), float_dtype("binomial", dtype)
+    n, p = parameters_of("binomial", shape, dtypes.arithmetic(chosen), n=n, p=p)
+    return ops.cast(_binomial(key, n, p), chosen)
+
+
+def multinomial(
+    key: ArrayLike,
+    n: ArrayLike,
+    p: ArrayLike,
+    *,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    unroll: int | bool = 1,
+) -> Array:
+    """How many of `n` trials fall in each category of the last axis of `p`, which `shape` includes."""
+    key = single_key("multinomial", key)
+    n, p = promote_inexact("multinomial", n, p)
+    if not p.ndim:
+        raise ValueError("[multinomial] p needs an axis of categories, but is a scalar.")
+    chosen = dtype_or(dtype, p.dtype)
+    n, p = parameters_of("multinomial", shape, dtypes.arithmetic(p.dtype), n=n[..., None], p=p)
+    p = jnp.moveaxis(p, -1, 0)
+    remaining = lax.cumsum(p, 0, reverse=True)
+    shares = jnp.minimum(p / jnp.where(remaining == 0, 1, remaining), 1)
+
+    def step(left: Array, category: tuple[Array, Array]) -> tuple[Array, Array]:
+        count = _binomial(category[0], left, category[1])
+        return left - count, count
+
+    counts = lax.scan(step, n[..., 0], (split(key, p.shape[0]), shares), unroll=unroll)[1]
+    return ops.cast(jnp.moveaxis(counts, 0, -1), chosen)

@@ -1,0 +1,139 @@
+"""Distributions that are a formula in a few uniform or normal samples."""
+
+from collections.abc import Sequence
+
+from zyxf import numpy as jnp
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.lax.operands import require_unset
+from zyxf.numpy.promotion import convert, promote_inexact
+from zyxf.random.arguments import as_shape, float_dtype, integer_dtype, parameters_of, sample_shape
+from zyxf.random.continuous import exponential, normal, uniform
+from zyxf.random.discrete import rademacher
+from zyxf.random.keys import single_key, split
+from zyxf.typing import ArrayLike, DTypeLike
+
+
+def weibull_min(
+    key: ArrayLike,
+    scale: ArrayLike,
+    concentration: ArrayLike,
+    shape: Sequence[int] = (),
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """The distribution function `1 - exp(-(x / scale)**concentration)`."""
+    key, chosen = single_key("weibull_min", key), float_dtype("weibull_min", dtype)
+    scale, concentration = (convert("weibull_min", x, chosen) for x in (scale, concentration))
+    return exponential(key, shape, chosen) ** (1 / concentration) * scale
+
+
+def pareto(
+    key: ArrayLike,
+    b: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """The density `b / x**(b + 1)`, from 1 on."""
+    require_unset("pareto", out_sharding=out_sharding)
+    key, chosen = single_key("pareto", key), float_dtype("pareto", dtype)
+    [b] = parameters_of("pareto", shape, dtypes.arithmetic(chosen), b=b)
+    return ops.cast(jnp.exp(exponential(key, b.shape, chosen) / b), chosen)
+
+
+def rayleigh(
+    key: ArrayLike,
+    scale: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """The length of a normal vector in two dimensions."""
+    require_unset("rayleigh", out_sharding=out_sharding)
+    key, chosen = single_key("rayleigh", key), float_dtype("rayleigh", dtype)
+    [scale] = parameters_of("rayleigh", shape, dtypes.arithmetic(chosen), scale=scale)
+    return ops.cast(scale * jnp.sqrt(-2 * jnp.log(uniform(key, scale.shape, chosen))), chosen)
+
+
+def maxwell(
+    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
+) -> Array:
+    """The length of a standard normal vector in three dimensions."""
+    require_unset("maxwell", out_sharding=out_sharding)
+    key, chosen = single_key("maxwell", key), float_dtype("maxwell", dtype)
+    return jnp.sqrt(jnp.square(normal(key, (*as_shape("maxwell", shape), 3), chosen)).sum(-1))
+
+
+def double_sided_maxwell(
+    key: ArrayLike,
+    loc: ArrayLike,
+    scale: ArrayLike,
+    shape: Sequence[int] = (),
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """`maxwell` with a random sign. The parameters' shape follows `shape`, or is doubled if that is empty."""
+    key, chosen = single_key("double_sided_maxwell", key), float_dtype("double_sided_maxwell", dtype)
+    loc, scale = parameters_of("double_sided_maxwell", None, chosen, loc=loc, scale=scale)
+    sizes = (*(as_shape("double_sided_maxwell", shape) or loc.shape), *loc.shape)
+    first, second = split(key)
+    return maxwell(first, sizes, chosen) * rademacher(second, sizes, chosen) * scale + loc
+
+
+def triangular(
+    key: ArrayLike,
+    left: ArrayLike,
+    mode: ArrayLike,
+    right: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """A density that rises linearly from `left` to `mode`, and falls to `right`."""
+    require_unset("triangular", out_sharding=out_sharding)
+    key, chosen = single_key("triangular", key), float_dtype("triangular", dtype)
+    left, mode, right = parameters_of(
+        "triangular", shape, dtypes.arithmetic(chosen), left=left, mode=mode, right=right
+    )
+    u, width = uniform(key, left.shape, chosen), right - left
+    rising = u < (mode - left) / width
+    distance = jnp.sqrt(width * jnp.where(rising, u * (mode - left), (1.0 - u) * (right - mode)))
+    return ops.cast(jnp.where(rising, left + distance, right - distance), chosen)
+
+
+def wald(
+    key: ArrayLike,
+    mean: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """The inverse Gaussian distribution of shape 1 (Michael, Schucany and Haas, 1976)."""
+    require_unset("wald", out_sharding=out_sharding)
+    key, chosen = single_key("wald", key), float_dtype("wald", dtype)
+    [mean] = parameters_of("wald", shape, dtypes.arithmetic(chosen), mean=mean)
+    first, second = split(key)
+    y = mean * jnp.square(normal(first, mean.shape, chosen)) / 2
+    ratio = 1 + y + jnp.sqrt(y * (y + 2))
+    lesser = uniform(second, mean.shape, chosen) <= ratio / (1 + ratio)
+    return ops.cast(jnp.where(lesser, mean / ratio, mean * ratio), chosen)
+
+
+def geometric(
+    key: ArrayLike,
+    p: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """The number of trials up to and including the first success."""
+    require_unset("geometric", out_sharding=out_sharding)
+    key, chosen = single_key("geometric", key), integer_dtype("geometric", dtype)
+    p = ops.cast(*promote_inexact("geometric", p), jnp.result_type(p, float))
+    u = uniform(key, sample_shape("geometric", shape, p=p), p.dtype)
+    return ops.cast(jnp.floor(jnp.log(jnp.where(u == 0, 1, u)) / jnp.log1p(-p)) + 1, chosen)

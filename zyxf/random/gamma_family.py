@@ -1,0 +1,212 @@
+"""The gamma distribution, and those that are made of it."""
+
+import math
+from collections.abc import Sequence
+
+from zyxf import lax
+from zyxf import numpy as jnp
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.lax.operands import require_unset
+from zyxf.lax.special.gamma import psi
+from zyxf.lax.special.incomplete import log_gamma_weight, lower_gamma_slope
+from zyxf.lax.special.tools import with_slopes
+from zyxf.numpy.promotion import convert
+from zyxf.random.arguments import as_shape, float_dtype, parameters_of, sample_shape
+from zyxf.random.continuous import exponential, normal
+from zyxf.random.discrete import rademacher
+from zyxf.random.keys import single_key, split
+from zyxf.random.rejection import until_accepted
+from zyxf.typing import ArrayLike, DTypeLike
+
+
+def _implicit_slope(log_x: Array, a: Array, _: Array) -> Array:
+    """How `log(x)` moves with `a` if its quantile stays fixed (Figurnov, Mohamed and Mnih, 2018)."""
+    # So near 0 the distribution function is a power of x, and x itself may underflow.
+    tiny = log_x < -40
+    x = jnp.exp(jnp.where(tiny, 0, log_x))
+    return jnp.where(
+        tiny, (psi(a + 1) - log_x) / a, -lower_gamma_slope(a, x) / jnp.exp(log_gamma_weight(a, x))
+    )
+
+
+@with_slopes(_implicit_slope)
+def _reparameterised(a: Array, log_x: Array) -> Array:
+    return log_x
+
+
+def _log_gamma(key: Array, a: Array) -> Array:
+    """Marsaglia and Tsang's method (2000). A shape under 1 is raised by 1, and the sample scaled down."""
+    fixed = ops.stop_gradient(a)
+    d = jnp.where(fixed < 1, fixed + 1, fixed) - 1 / 3
+
+    def attempt(key: Array) -> tuple[Array, Array]:
+        first, second = split(key)
+        z = normal(first, a.shape, a.dtype)
+        w = z / jnp.sqrt(9 * d)
+        # Taylor's series takes over where the terms of the bound cancel.
+        excess = jnp.log1p(w) - w * (1 - w * (1 / 2 - w / 3))
+        excess = jnp.where(abs(w) < 0.02, -(w**4) * (1 / 4 - w * (1 / 5 - w / 6)), excess)
+        accepted = (w > -1) & (-exponential(second, a.shape, a.dtype) <= 3 * d * excess)
+        return 3 * jnp.log1p(w), accepted | ~((fixed > 0) & jnp.isfinite(3 * d))
+
+    first, second = split(key)
+    log_x = jnp.log(d) + until_accepted(first, d, attempt)
+    log_x = log_x - jnp.where(fixed < 1, exponential(second, a.shape, a.dtype) / fixed, 0)
+    return _reparameterised(a, jnp.where(fixed >= 0, log_x, math.nan))
+
+
+def _log_mean_square(key: Array, df: Array) -> Array:
+    """The logarithm of a chi-squared sample over its degrees of freedom."""
+    return _log_gamma(key, df / 2) - jnp.log(df / 2)
+
+
+def gamma(
+    key: ArrayLike,
+    a: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """The density `x**(a - 1) * exp(-x) / gamma(a)`. It is differentiable in `a`."""
+    require_unset("gamma", out_sharding=out_sharding)
+    key, chosen = single_key("gamma", key), float_dtype("gamma", dtype)
+    [a] = parameters_of("gamma", shape, dtypes.arithmetic(chosen), a=a)
+    return ops.cast(jnp.exp(_log_gamma(key, a)), chosen)
+
+
+def loggamma(
+    key: ArrayLike,
+    a: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """The logarithm of `gamma`, which does not underflow for a small `a`."""
+    require_unset("loggamma", out_sharding=out_sharding)
+    key, chosen = single_key("loggamma", key), float_dtype("loggamma", dtype)
+    [a] = parameters_of("loggamma", shape, dtypes.arithmetic(chosen), a=a)
+    return ops.cast(_log_gamma(key, a), chosen)
+
+
+def chisquare(
+    key: ArrayLike,
+    df: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """The sum of `df` squared standard normals."""
+    require_unset("chisquare", out_sharding=out_sharding)
+    key, chosen = single_key("chisquare", key), float_dtype("chisquare", dtype)
+    [df] = parameters_of("chisquare", shape, dtypes.arithmetic(chosen), df=df)
+    return ops.cast(2 * jnp.exp(_log_gamma(key, df / 2)), chosen)
+
+
+def beta(
+    key: ArrayLike,
+    a: ArrayLike,
+    b: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """A density proportional to `x**(a - 1) * (1 - x)**(b - 1)`."""
+    require_unset("beta", out_sharding=out_sharding)
+    key, chosen = single_key("beta", key), float_dtype("beta", dtype)
+    a, b = parameters_of("beta", shape, dtypes.arithmetic(chosen), a=a, b=b)
+    first, second = split(key)
+    return ops.cast(lax.logistic(_log_gamma(first, a) - _log_gamma(second, b)), chosen)
+
+
+def f(
+    key: ArrayLike,
+    dfnum: ArrayLike,
+    dfden: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """The ratio of two chi-squared samples, each over its degrees of freedom."""
+    require_unset("f", out_sharding=out_sharding)
+    key, chosen = single_key("f", key), float_dtype("f", dtype)
+    dfnum, dfden = parameters_of("f", shape, dtypes.arithmetic(chosen), dfnum=dfnum, dfden=dfden)
+    first, second = split(key)
+    return ops.cast(jnp.exp(_log_mean_square(first, dfnum) - _log_mean_square(second, dfden)), chosen)
+
+
+def t(
+    key: ArrayLike,
+    df: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """Student's t distribution."""
+    require_unset("t", out_sharding=out_sharding)
+    key, chosen = single_key("t", key), float_dtype("t", dtype)
+    [df] = parameters_of("t", shape, dtypes.arithmetic(chosen), df=df)
+    first, second = split(key)
+    return ops.cast(normal(first, df.shape, df.dtype) * jnp.exp(-_log_mean_square(second, df) / 2), chosen)
+
+
+def dirichlet(
+    key: ArrayLike,
+    alpha: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """Proportions that sum to 1 along a last axis, which `shape` leaves out."""
+    require_unset("dirichlet", out_sharding=out_sharding)
+    key, chosen = single_key("dirichlet", key), float_dtype("dirichlet", dtype)
+    alpha = convert("dirichlet", alpha, dtypes.arithmetic(chosen))
+    if not alpha.ndim:
+        raise ValueError("[dirichlet] alpha needs an axis of categories, but is a scalar.")
+    batch = sample_shape("dirichlet", shape, alpha=alpha.shape[:-1])
+    logs = _log_gamma(key, ops.broadcast_to(alpha, (*batch, alpha.shape[-1])))
+    weights = jnp.exp(logs - ops.stop_gradient(logs).max(-1, keepdims=True))
+    return ops.cast(weights / weights.sum(-1, keepdims=True), chosen)
+
+
+def generalized_normal(
+    key: ArrayLike,
+    p: ArrayLike,
+    shape: Sequence[int] = (),
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """A density proportional to `exp(-abs(x)**p)`."""
+    require_unset("generalized_normal", out_sharding=out_sharding)
+    key, chosen = single_key("generalized_normal", key), float_dtype("generalized_normal", dtype)
+    [p] = parameters_of("generalized_normal", shape, dtypes.arithmetic(chosen), p=p)
+    first, second = split(key)
+    return ops.cast(jnp.exp(_log_gamma(first, 1 / p) / p) * rademacher(second, p.shape, p.dtype), chosen)
+
+
+def ball(
+    key: ArrayLike,
+    d: int,
+    p: float = 2,
+    shape: Sequence[int] = (),
+    dtype: DTypeLike | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """Uniform in the unit ball of the `p`-norm, along a last axis of size `d` (Barthe et al., 2005)."""
+    require_unset("ball", out_sharding=out_sharding)
+    key, chosen = single_key("ball", key), float_dtype("ball", dtype)
+    sizes, wide = as_shape("ball", shape), dtypes.arithmetic(chosen)
+    first, second = split(key)
+    x = generalized_normal(first, p, (*sizes, *as_shape("ball", (d,))), wide)
+    total = (abs(x) ** p).sum(-1) + exponential(second, sizes, wide)
+    return ops.cast(x / total[..., None] ** (1 / p), chosen)

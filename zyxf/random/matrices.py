@@ -1,0 +1,65 @@
+"""Distributions that need a matrix factorisation."""
+
+from collections.abc import Sequence
+
+from zyxf import numpy as jnp
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.lax.operands import require_unset
+from zyxf.numpy import linalg
+from zyxf.numpy.promotion import promote_inexact
+from zyxf.random.arguments import as_shape, float_dtype, sample_shape
+from zyxf.random.continuous import normal
+from zyxf.random.keys import single_key
+from zyxf.typing import ArrayLike, DTypeLike
+
+
+def multivariate_normal(
+    key: ArrayLike,
+    mean: ArrayLike,
+    cov: ArrayLike,
+    shape: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
+    method: str = "cholesky",
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """Normal vectors along a last axis, which `shape` leaves out. Only "cholesky" needs a definite `cov`."""
+    require_unset("multivariate_normal", out_sharding=out_sharding)
+    key, chosen = single_key("multivariate_normal", key), float_dtype("multivariate_normal", dtype)
+    name = "multivariate_normal"
+    if method not in ("cholesky", "eigh", "svd"):
+        raise ValueError(f"[{name}] The method must be 'cholesky', 'eigh' or 'svd', but got {method!r}.")
+    mean, cov = promote_inexact(name, mean, cov)
+    if not mean.ndim or cov.shape[-2:] != mean.shape[-1:] * 2:
+        raise ValueError(
+            f"[{name}] Expected shapes (..., n) and (..., n, n), but got {mean.shape} and {cov.shape}."
+        )
+    batch = sample_shape(name, shape, mean=mean.shape[:-1], cov=cov.shape[:-2])
+    if method == "cholesky":
+        factor = linalg.cholesky(cov)
+    else:
+        variances, axes = linalg.eigh(cov) if method == "eigh" else linalg.svd(cov)[1::-1]
+        factor = axes * jnp.sqrt(variances)[..., None, :]
+    noise = normal(key, (*batch, mean.shape[-1]), chosen)
+    return mean + jnp.einsum("...ij,...j->...i", factor, noise, precision="highest")
+
+
+def orthogonal(
+    key: ArrayLike,
+    n: int,
+    shape: Sequence[int] = (),
+    dtype: DTypeLike | None = None,
+    m: int | None = None,
+    *,
+    out_sharding: None = None,
+) -> Array:
+    """Uniform over the `n` by `m` matrices whose rows or columns are orthonormal."""
+    require_unset("orthogonal", out_sharding=out_sharding)
+    key, chosen = single_key("orthogonal", key), float_dtype("orthogonal", dtype)
+    rows, columns = n, n if m is None else m
+    sizes = (*as_shape("orthogonal", shape), max(rows, columns), min(rows, columns))
+    q, r = linalg.qr(normal(key, sizes, chosen))
+    # The signs that the factorisation chooses would bias the distribution.
+    q = q * jnp.sign(jnp.diagonal(r, 0, -2, -1))[..., None, :]
+    return ops.swap_last_axes(q) if rows < columns else q

@@ -1,0 +1,36 @@
+"""The normal distribution of vectors along a last axis."""
+
+import math
+
+from zyxf import numpy as jnp
+from zyxf.core.array import Array
+from zyxf.lax.linalg import cholesky, triangular_solve
+from zyxf.lax.operands import require_unset
+from zyxf.numpy.promotion import promote_inexact
+from zyxf.typing import ArrayLike
+
+__all__ = ["logpdf", "pdf"]
+
+
+def logpdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike, allow_singular: None = None) -> Array:
+    name = "multivariate_normal.logpdf"
+    require_unset(name, allow_singular=allow_singular)
+    x, mean, cov = promote_inexact(name, x, mean, cov)
+    offset = x - mean
+    if not cov.ndim:
+        each = -0.5 * (offset * offset / cov + jnp.log(2 * math.pi * cov))
+        return each.sum(-1) if mean.ndim else each
+    if not mean.ndim or cov.shape[-2:] != mean.shape[-1:] * 2:
+        raise ValueError(
+            f"[{name}] Expected shapes (..., n) and (..., n, n), but got {mean.shape} and {cov.shape}."
+        )
+    factor = cholesky(cov)
+    # Inverting the factor once serves every point that shares it.
+    identity = jnp.broadcast_to(jnp.eye(mean.shape[-1], dtype=cov.dtype), cov.shape)
+    inverse = triangular_solve(factor, identity, left_side=True, lower=True)
+    z = jnp.einsum("...ij,...j->...i", inverse, offset, precision="highest")
+    return -0.5 * (z * z + math.log(2 * math.pi)).sum(-1) - jnp.log(jnp.diagonal(factor, 0, -2, -1)).sum(-1)
+
+
+def pdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike) -> Array:
+    return jnp.exp(logpdf(x, mean, cov))
