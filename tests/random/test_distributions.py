@@ -21,6 +21,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 def test_direct_transforms_give_jax_values():
     def program(fw, key, cov):
         r = fw.random
@@ -60,6 +61,7 @@ def test_parameters_at_and_beyond_the_ends(host):
         np.testing.assert_array_equal(sample, [0, np.nan, np.nan, np.inf])
 
 
+@pytest.mark.slow
 def test_implicit_gradient_as_mapped_kernels():
     a = np.float32([0.3, 1, 7, 50])
     sampler = zyxf.jit(zyxf.vmap(zyxf.value_and_grad(random.gamma, 1)))
@@ -68,3 +70,13 @@ def test_implicit_gradient_as_mapped_kernels():
     quantile = special.gammainc(a, x)
     expected = (special.gammaincinv(a + 1e-6, quantile) - special.gammaincinv(a - 1e-6, quantile)) / 2e-6
     np.testing.assert_allclose(slope, expected, 1e-4)
+
+
+@pytest.mark.slow
+def test_counts_as_mapped_kernels(host):
+    def draw(key):
+        return random.poisson(key, np.float32([2, 50])), random.binomial(key, np.float32([5, 900]), 0.3)
+
+    keys = np.uint32([[1, 2], [3, 4]])
+    for key, *counts in zip(keys, *zyxf.jit(zyxf.vmap(draw))(keys)):
+        np.testing.assert_array_equal(counts, draw(host(key)))
