@@ -49,7 +49,8 @@ def no_cached_plans_for_patched_code(request):
 
 @pytest.fixture
 def host():
-    """Puts an array on the NumPy device, for sweeps of formulas whose loops are not worth a compile each."""
+    """`device_put`, with NumPy as the default device: for sweeps whose loops are not worth a compile each."""
     import zyxf
 
-    return lambda x: zyxf.device_put(x, zyxf.devices("numpy")[0])
+    with zyxf.config.override("device", "numpy"):
+        yield zyxf.device_put

@@ -73,10 +73,12 @@ def test_implicit_gradient_as_mapped_kernels():
 
 
 @pytest.mark.slow
-def test_counts_as_mapped_kernels(host):
+def test_counts_as_mapped_kernels():
     def draw(key):
         return random.poisson(key, np.float32([2, 50])), random.binomial(key, np.float32([5, 900]), 0.3)
 
     keys = np.uint32([[1, 2], [3, 4]])
     for key, *counts in zip(keys, *zyxf.jit(zyxf.vmap(draw))(keys)):
-        np.testing.assert_array_equal(counts, draw(host(key)))
+        with zyxf.config.override("device", "numpy"):
+            expected = draw(key)
+        np.testing.assert_array_equal(counts, expected)

@@ -1,6 +1,7 @@
 """Distributions that are a formula in a few uniform or normal samples."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from zyxf import numpy as jnp
 from zyxf.core import ops
@@ -64,7 +65,8 @@ def maxwell(
     """The length of a standard normal vector in three dimensions."""
     require_unset("maxwell", out_sharding=out_sharding)
     key, chosen = single_key("maxwell", key), float_dtype("maxwell", dtype)
-    return jnp.sqrt(jnp.square(normal(key, (*as_shape("maxwell", shape), 3), chosen)).sum(-1))
+    sizes: Any = as_shape("maxwell", shape)
+    return jnp.sqrt(jnp.square(normal(key, (*sizes, 3), chosen)).sum(-1))
 
 
 def double_sided_maxwell(
@@ -77,7 +79,7 @@ def double_sided_maxwell(
     """`maxwell` with a random sign. The parameters' shape follows `shape`, or is doubled if that is empty."""
     key, chosen = single_key("double_sided_maxwell", key), float_dtype("double_sided_maxwell", dtype)
     loc, scale = parameters_of("double_sided_maxwell", None, chosen, loc=loc, scale=scale)
-    sizes = (*(as_shape("double_sided_maxwell", shape) or loc.shape), *loc.shape)
+    sizes: Any = (*(as_shape("double_sided_maxwell", shape) or loc.shape), *loc.shape)
     first, second = split(key)
     return maxwell(first, sizes, chosen) * rademacher(second, sizes, chosen) * scale + loc
 
@@ -134,6 +136,7 @@ def geometric(
     """The number of trials up to and including the first success."""
     require_unset("geometric", out_sharding=out_sharding)
     key, chosen = single_key("geometric", key), integer_dtype("geometric", dtype)
-    p = ops.cast(*promote_inexact("geometric", p), jnp.result_type(p, float))
-    u = uniform(key, sample_shape("geometric", shape, p=p), p.dtype)
+    [p] = promote_inexact("geometric", p)
+    sizes: Any = sample_shape("geometric", shape, p=p)
+    u = uniform(key, sizes, p.dtype)
     return ops.cast(jnp.floor(jnp.log(jnp.where(u == 0, 1, u)) / jnp.log1p(-p)) + 1, chosen)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from zyxf import lax
 from zyxf import numpy as jnp
@@ -205,8 +206,9 @@ def ball(
     """Uniform in the unit ball of the `p`-norm, along a last axis of size `d` (Barthe et al., 2005)."""
     require_unset("ball", out_sharding=out_sharding)
     key, chosen = single_key("ball", key), float_dtype("ball", dtype)
-    sizes, wide = as_shape("ball", shape), dtypes.arithmetic(chosen)
+    sizes: Any = as_shape("ball", shape)
+    wide = dtypes.arithmetic(chosen)
     first, second = split(key)
-    x = generalized_normal(first, p, (*sizes, *as_shape("ball", (d,))), wide)
+    x = generalized_normal(first, p, (*sizes, d), wide)
     total = (abs(x) ** p).sum(-1) + exponential(second, sizes, wide)
     return ops.cast(x / total[..., None] ** (1 / p), chosen)

@@ -1,6 +1,7 @@
 """Distributions that need a matrix factorisation."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from zyxf import numpy as jnp
 from zyxf.core import ops
@@ -35,7 +36,7 @@ def multivariate_normal(
         raise ValueError(
             f"[{name}] Expected shapes (..., n) and (..., n, n), but got {mean.shape} and {cov.shape}."
         )
-    batch = sample_shape(name, shape, mean=mean.shape[:-1], cov=cov.shape[:-2])
+    batch: Any = sample_shape(name, shape, mean=mean.shape[:-1], cov=cov.shape[:-2])
     if method == "cholesky":
         factor = linalg.cholesky(cov)
     else:
@@ -58,7 +59,7 @@ def orthogonal(
     require_unset("orthogonal", out_sharding=out_sharding)
     key, chosen = single_key("orthogonal", key), float_dtype("orthogonal", dtype)
     rows, columns = n, n if m is None else m
-    sizes = (*as_shape("orthogonal", shape), max(rows, columns), min(rows, columns))
+    sizes: Any = (*as_shape("orthogonal", shape), max(rows, columns), min(rows, columns))
     q, r = linalg.qr(normal(key, sizes, chosen))
     # The signs that the factorisation chooses would bias the distribution.
     q = q * jnp.sign(jnp.diagonal(r, 0, -2, -1))[..., None, :]
