@@ -45,3 +45,12 @@ def no_cached_plans_for_patched_code(request):
         return
     with mock.patch("zyxf.runtime.plan_cache.plan_key", lambda *arguments: None):
         yield
+
+
+@pytest.fixture
+def host():
+    """`device_put`, with NumPy as the default device: for sweeps whose loops are not worth a compile each."""
+    import zyxf
+
+    with zyxf.config.override("device", "numpy"):
+        yield zyxf.device_put

@@ -120,6 +120,9 @@ from zyxf.lax.shapes import (
 )
 from zyxf.lax.slicing import concatenate, index_in_dim, pad, slice, slice_in_dim, split
 from zyxf.lax.sorting import sort, sort_key_val, top_k
+from zyxf.lax.special.bessel import bessel_i0e, bessel_i1e
+from zyxf.lax.special.gamma import digamma, lgamma, polygamma, zeta
+from zyxf.lax.special.incomplete import betainc, igamma, igammac
 from zyxf.lax.window_geometry import padtype_to_pads
 from zyxf.transforms.barrier import optimization_barrier
 
@@ -148,6 +151,9 @@ __all__ = [
     "axis_index",
     "axis_size",
     "batch_matmul",
+    "bessel_i0e",
+    "bessel_i1e",
+    "betainc",
     "bitcast_convert_type",
     "bitwise_and",
     "bitwise_not",
@@ -180,6 +186,7 @@ __all__ = [
     "cumprod",
     "cumsum",
     "custom_root",
+    "digamma",
     "div",
     "dot",
     "dot_general",
@@ -206,6 +213,8 @@ __all__ = [
     "gather",
     "ge",
     "gt",
+    "igamma",
+    "igammac",
     "imag",
     "index_in_dim",
     "index_take",
@@ -213,6 +222,7 @@ __all__ = [
     "iota",
     "is_finite",
     "le",
+    "lgamma",
     "linalg",
     "log",
     "log1p",
@@ -231,6 +241,7 @@ __all__ = [
     "pmax",
     "pmean",
     "pmin",
+    "polygamma",
     "population_count",
     "pow",
     "psum",
@@ -280,4 +291,5 @@ __all__ = [
     "top_k",
     "transpose",
     "while_loop",
+    "zeta",
 ]
