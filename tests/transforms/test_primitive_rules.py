@@ -132,9 +132,11 @@ def test_linear_primitives_transpose_and_nested_ones_split():
     for primitive in PRIMITIVES.values():
         if primitive.several_results and not isinstance(primitive, Callback):
             # Three are linear throughout, and splitting takes four others out of a linear part.
-            assert primitive in SPLIT_RULES or primitive in (calls.CUSTOM_LINEAR, calls.ROUTINE, ATTENTION_TANGENT), (
-                f"{primitive} has no split rule"
-            )
+            assert primitive in SPLIT_RULES or primitive in (
+                calls.CUSTOM_LINEAR,
+                calls.ROUTINE,
+                ATTENTION_TANGENT,
+            ), f"{primitive} has no split rule"
             splits_away = primitive in (calls.CUSTOM_JVP, calls.NAMED, ATTENTION, ATTENTION_GRADIENTS)
             assert primitive in TRANSPOSE_RULES or splits_away, f"{primitive} has no transpose rule"
 

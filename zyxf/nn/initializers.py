@@ -179,7 +179,9 @@ def orthogonal(scale: ArrayLike = 1.0, column_axis: int = -1, dtype: DTypeLike |
     return _initializer(sample, dtype)
 
 
-def delta_orthogonal(scale: ArrayLike = 1.0, column_axis: int = -1, dtype: DTypeLike | None = None) -> Initializer:
+def delta_orthogonal(
+    scale: ArrayLike = 1.0, column_axis: int = -1, dtype: DTypeLike | None = None
+) -> Initializer:
     """A convolution's filter `[*window, in, out]` that is `orthogonal` at its centre and zero elsewhere."""
 
     def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:

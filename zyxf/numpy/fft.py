@@ -19,8 +19,24 @@ from zyxf.numpy.promotion import as_array, default_float, dtype_or, promote_inex
 from zyxf.runtime.device import Device
 
 __all__ = [
-    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft",
-    "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
+    "fft",
+    "fft2",
+    "fftfreq",
+    "fftn",
+    "fftshift",
+    "hfft",
+    "ifft",
+    "ifft2",
+    "ifftn",
+    "ifftshift",
+    "ihfft",
+    "irfft",
+    "irfft2",
+    "irfftn",
+    "rfft",
+    "rfft2",
+    "rfftfreq",
+    "rfftn",
 ]
 
 Sizes = Sequence[int] | None
@@ -47,14 +63,18 @@ def axes_and_lengths(name: str, x: Array, s: Sizes, axes: Sizes, halved: bool = 
     return dict(zip(chosen, lengths))
 
 
-def _transform(name: str, a: Any, s: Sizes, axes: Sizes, norm: str | None, inverse: bool, real: bool) -> Array:
+def _transform(
+    name: str, a: Any, s: Sizes, axes: Sizes, norm: str | None, inverse: bool, real: bool
+) -> Array:
     powers = {None: inverse, "backward": inverse, "ortho": 0.5, "forward": not inverse}
     if norm not in powers:
         raise ValueError(f"[{name}] norm must be 'backward', 'ortho' or 'forward', but got {norm!r}.")
     [x] = promote_inexact(name, a)
     lengths = axes_and_lengths(name, x, s, axes, halved=real and inverse)
     if real and not lengths:
-        raise ValueError(f"[{name}] A real transform needs at least one axis, but got none of shape {x.shape}.")
+        raise ValueError(
+            f"[{name}] A real transform needs at least one axis, but got none of shape {x.shape}."
+        )
     if real and not inverse and x.dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
         raise ValueError(f"[{name}] A real transform needs float32 or float64, but got {x.dtype}.")
     factor = math.prod(lengths.values()) ** -float(powers[norm])
@@ -140,7 +160,9 @@ def _opposite(norm: str | None) -> str | None:
 
 def hfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     """The real spectrum of a Hermitian signal, of which `a` is the first half."""
-    return _along_one("hfft", ops.conjugate(as_array("hfft", a)), n, axis, _opposite(norm), inverse=True, real=True)
+    return _along_one(
+        "hfft", ops.conjugate(as_array("hfft", a)), n, axis, _opposite(norm), inverse=True, real=True
+    )
 
 
 def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:

@@ -83,7 +83,9 @@ class _LU(Routine):
         lower = mat.resized(mat.tril(packed, -1), m, m) + mat.identity(packed, m, m)
         upper = mat.resized(mat.triu(packed), n, n)
         upper = ops.select(mat.rows(upper) >= m, mat.identity(packed, n, n), upper)
-        inner = solve_right(upper, solve_left(lower, mat.take_rows(tangents[0], order), True, unit=True), False)
+        inner = solve_right(
+            upper, solve_left(lower, mat.take_rows(tangents[0], order), True, unit=True), False
+        )
         change = mat.times(lower, mat.tril(inner, -1)) + mat.times(mat.triu(inner), upper)
         return [Dual(packed, change), Dual(pivots), Dual(order)]
 
@@ -114,7 +116,12 @@ def lu_pivots_to_permutation(pivots: Any, permutation_size: int) -> Array:
     """The order of rows that the swaps of `lu` lead to."""
     name = "lu_pivots_to_permutation"
     pivots, size = as_operand(name, pivots, "i"), as_dim(name, permutation_size)
-    if pivots.dtype != dtypes.INT32 or not pivots.ndim or not isinstance(size, int) or pivots.shape[-1] > size:
+    if (
+        pivots.dtype != dtypes.INT32
+        or not pivots.ndim
+        or not isinstance(size, int)
+        or pivots.shape[-1] > size
+    ):
         raise ValueError(f"[{name}] Expected int32 vectors of at most {size} pivots, but got {pivots.type}.")
     return _Permutation(size)(pivots)[0]
 

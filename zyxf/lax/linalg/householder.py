@@ -41,7 +41,9 @@ def _factor_panel(panel: Array, start: Any, width: int) -> tuple[Array, Array]:
         panel, taus = carry
         rows, places, top = mat.rows(panel), mat.columns(panel), start + j
         vector, tau, left = _reflector(read(panel, -1, j), top)
-        reflected = panel - vector * (ops.conjugate(tau) * _down(scalar_ops.ADD, ops.conjugate(vector) * panel))
+        reflected = panel - vector * (
+            ops.conjugate(tau) * _down(scalar_ops.ADD, ops.conjugate(vector) * panel)
+        )
         done = ops.select(places == j, ops.select(rows == top, left, vector), panel)
         panel = ops.select(rows >= top, ops.select(places > j, reflected, done), panel)
         return panel, ops.select(places == j, tau, taus)
@@ -145,7 +147,9 @@ def householder_product(a: Any, taus: Any) -> Array:
     a, taus = _checked_reflections("householder_product", a, taus)
     m, n = mat.sizes(a)
     if m < n:
-        raise ValueError(f"[householder_product] Expected no more columns than rows, but got shape {a.shape}.")
+        raise ValueError(
+            f"[householder_product] Expected no more columns than rows, but got shape {a.shape}."
+        )
     return _apply_reflections(a, taus, mat.identity(a, m, n))
 
 

@@ -51,7 +51,9 @@ class _Cholesky(Routine):
         [factor] = self(*primals)
         lower = mat.tril(factor)
         inner = solve_left(lower, solve_right(mat.adjoint(lower), tangents[0], lower=False), lower=True)
-        return [Dual(factor, mat.times(lower, ops.select(mat.on_diagonal(inner), inner * 0.5, mat.tril(inner))))]
+        return [
+            Dual(factor, mat.times(lower, ops.select(mat.on_diagonal(inner), inner * 0.5, mat.tril(inner))))
+        ]
 
 
 def cholesky(x: Any, *, symmetrize_input: bool = True) -> Array:

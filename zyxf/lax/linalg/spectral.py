@@ -101,7 +101,9 @@ class _SVD(Routine):
         if m > n:
             u_change = u_change + (mat.times(change, v) - mat.times(u, inner)) * inverse
         if n > m:
-            v_change = v_change + (mat.times(mat.adjoint(change), u) - mat.times(v, mat.adjoint(inner))) * inverse
+            v_change = (
+                v_change + (mat.times(mat.adjoint(change), u) - mat.times(v, mat.adjoint(inner))) * inverse
+            )
         return [Dual(u, u_change), values, Dual(vh, mat.adjoint(v_change))]
 
 
@@ -158,7 +160,9 @@ class _Eig(Routine):
         # Each vector keeps a length of 1, and its largest element stays real.
         largest = mat.rows(v) == argmax(abs(v), v.ndim - 2, dtypes.INT32)[..., None, :]
         stretch = mat.real(ops.sum(ops.conjugate(v) * change, down))
-        twist = mat.imaginary_part(ops.sum(mat.only(largest, change), down) / ops.sum(mat.only(largest, v), down))
+        twist = mat.imaginary_part(
+            ops.sum(mat.only(largest, change), down) / ops.sum(mat.only(largest, v), down)
+        )
         return [values, Dual(v, change - v * (stretch + twist)[..., None, :])]
 
 

@@ -85,7 +85,9 @@ def svd(
     """`(U, S, Vh)` with `(U * S) @ Vh = a` and `S` descending, or only `S` without `compute_uv`."""
     a = inexact_matrices("svd", a, square=hermitian)
     if not hermitian:
-        found = linalg.svd(a, full_matrices=full_matrices, compute_uv=compute_uv, subset_by_index=subset_by_index)
+        found = linalg.svd(
+            a, full_matrices=full_matrices, compute_uv=compute_uv, subset_by_index=subset_by_index
+        )
         return SVDResult(*found) if compute_uv else found
     v, w = linalg.eigh(a, subset_by_index=subset_by_index)
     order = jnp.flip(jnp.argsort(abs(w), axis=-1), -1)
@@ -144,14 +146,18 @@ def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None
     return _pinv(hermitian, a, jnp.asarray(rtol, precision.dtype))
 
 
-def lstsq(a: Any, b: Any, rcond: Any = None, *, numpy_resid: bool = False) -> tuple[Array, Array, Array, Array]:
+def lstsq(
+    a: Any, b: Any, rcond: Any = None, *, numpy_resid: bool = False
+) -> tuple[Array, Array, Array, Array]:
     """The shortest `x` that minimises `norm(a @ x - b)`, the squared residuals, the rank and the singular values.
 
     With `numpy_resid` the residuals are empty unless `a` is tall and of full rank, which jit cannot know.
     """
     a, b = promote_inexact("lstsq", a, b)
     if a.ndim != 2 or b.ndim not in (1, 2):
-        raise TypeError(f"[lstsq] Expected a matrix, and a vector or matrix, but got {a.shape} and {b.shape}.")
+        raise TypeError(
+            f"[lstsq] Expected a matrix, and a vector or matrix, but got {a.shape} and {b.shape}."
+        )
     if a.shape[0] != b.shape[0]:
         raise ValueError(f"[lstsq] Shapes {a.shape} and {b.shape} must have the same number of rows.")
     (m, n), eps, targets = mat.sizes(a), jnp.finfo(a.dtype).eps, b[:, None] if b.ndim == 1 else b

@@ -15,7 +15,9 @@ from zyxf.numpy.promotion import promote_inexact
 
 def _vector_norm(name: str, x: Array, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Array:
     if isinstance(ord, str):
-        raise ValueError(f"[{name}] The order of a vector norm must be a number, such as inf, but got {ord!r}.")
+        raise ValueError(
+            f"[{name}] The order of a vector norm must be a number, such as inf, but got {ord!r}."
+        )
     if ord is None or ord == 2:
         return jnp.sqrt(jnp.sum(mat.real(x * ops.conjugate(x)), axes, keepdims=keepdims))
     size = abs(x)

@@ -53,7 +53,11 @@ def tensordot(
 def multi_dot(arrays: Sequence[Any], *, precision: Any = None) -> Array:
     """The product of matrices, in the cheapest order. The first and the last may be vectors."""
     factors = [as_array("multi_dot", x) for x in arrays]
-    if len(factors) < 2 or any(x.ndim != 2 for x in factors[1:-1]) or any(x.ndim not in (1, 2) for x in factors):
+    if (
+        len(factors) < 2
+        or any(x.ndim != 2 for x in factors[1:-1])
+        or any(x.ndim not in (1, 2) for x in factors)
+    ):
         raise ValueError(
             "[multi_dot] Expected two or more matrices, of which the first and last may be vectors, "
             f"but got shapes {[x.shape for x in factors]}."

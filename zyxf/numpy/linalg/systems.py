@@ -29,7 +29,9 @@ def inexact_matrices(name: str, a: Any, square: bool = False) -> Array:
     return mat.as_matrices(name, *promote_inexact(name, a), square=square)
 
 
-def solve_broadcast(name: str, solver: Callable[[Array, Array], Array], a: Array, b: Array, vector: bool) -> Array:
+def solve_broadcast(
+    name: str, solver: Callable[[Array, Array], Array], a: Array, b: Array, vector: bool
+) -> Array:
     """`solver(a, b)`, which needs matrices with equal batch axes, where the batch axes only broadcast."""
     mat.require_matrices(name, a, square=True)
     if b.ndim < 2 - vector or b.shape[-1 if vector else -2] != a.shape[-1]:

@@ -9,4 +9,21 @@ from zyxf.scipy.linalg.exponential import expm
 from zyxf.scipy.linalg.structured import block_diag, toeplitz
 from zyxf.scipy.linalg.systems import cho_solve, det, inv, lu_solve, solve, solve_triangular
 
-__all__ = ["block_diag", "cho_factor", "cho_solve", "cholesky", "det", "eigh", "expm", "inv", "lu", "lu_factor", "lu_solve", "qr", "solve", "solve_triangular", "svd", "toeplitz"]
+__all__ = [
+    "block_diag",
+    "cho_factor",
+    "cho_solve",
+    "cholesky",
+    "det",
+    "eigh",
+    "expm",
+    "inv",
+    "lu",
+    "lu_factor",
+    "lu_solve",
+    "qr",
+    "solve",
+    "solve_triangular",
+    "svd",
+    "toeplitz",
+]

@@ -16,7 +16,9 @@ def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finit
     return jnp.linalg.cholesky(a, upper=not lower, symmetrize_input=False)
 
 
-def cho_factor(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, bool]:
+def cho_factor(
+    a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Array, bool]:
     """The first argument of `cho_solve`."""
     return cholesky(a, lower), lower
 
@@ -27,7 +29,9 @@ def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> t
     return packed, pivots
 
 
-def lu(a: Any, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, ...]:
+def lu(
+    a: Any, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True
+) -> tuple[Array, ...]:
     """`(p, l, u)` with `p @ l @ u = a`, or `(p @ l, u)` with `permute_l`."""
     packed, _, order = linalg.lu(inexact_matrices("lu", a))
     m, n = mat.sizes(packed)
@@ -38,7 +42,12 @@ def lu(a: Any, permute_l: bool = False, overwrite_a: bool = False, check_finite:
 
 
 def qr(
-    a: Any, overwrite_a: bool = False, lwork: Any = None, mode: str = "full", pivoting: bool = False, check_finite: bool = True
+    a: Any,
+    overwrite_a: bool = False,
+    lwork: Any = None,
+    mode: str = "full",
+    pivoting: bool = False,
+    check_finite: bool = True,
 ) -> tuple[Array, ...]:
     """`(q, r)` in the modes "full" and "economic", and `(r,)` in the mode "r"."""
     if mode not in ("full", "economic", "r"):
@@ -48,8 +57,16 @@ def qr(
 
 
 def eigh(
-    a: Any, b: Any = None, lower: bool = True, eigvals_only: bool = False, overwrite_a: bool = False, overwrite_b: bool = False,
-    turbo: bool = True, eigvals: None = None, type: int = 1, check_finite: bool = True,
+    a: Any,
+    b: Any = None,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    turbo: bool = True,
+    eigvals: None = None,
+    type: int = 1,
+    check_finite: bool = True,
 ) -> Any:
     """The ascending eigenvalues of Hermitian matrices, and the eigenvectors as columns."""
     require_unset("eigh", b=b, eigvals=eigvals, type=None if type == 1 else type)
@@ -58,7 +75,12 @@ def eigh(
 
 
 def svd(
-    a: Any, full_matrices: bool = True, compute_uv: bool = True, overwrite_a: bool = False, check_finite: bool = True, lapack_driver: str = "gesdd",
+    a: Any,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    lapack_driver: str = "gesdd",
 ) -> Any:
     """`(u, s, vh)` with `(u * s) @ vh = a`, or only `s` without `compute_uv`."""
     require_unset("svd", lapack_driver=None if lapack_driver == "gesdd" else lapack_driver)

@@ -23,7 +23,11 @@ def _pade(a: Array, degree: int, upper_triangular: bool) -> Array:
         power = square if k == 2 else mat.times(power, square)
         even, odd = even + weights[k] * power, odd + weights[k + 1] * power
     odd = mat.times(a, odd)
-    return solve_left(even - odd, even + odd, lower=False) if upper_triangular else jnp.linalg.solve(even - odd, even + odd)
+    return (
+        solve_left(even - odd, even + odd, lower=False)
+        if upper_triangular
+        else jnp.linalg.solve(even - odd, even + odd)
+    )
 
 
 def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int = 16) -> Array:
@@ -32,7 +36,10 @@ def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int = 16) -> 
     degree, reach = _APPROXIMANTS[dtypes.real_part(a.dtype)]
     halvings = jnp.log2(jnp.linalg.matrix_norm(lax.stop_gradient(a), ord=1, keepdims=True) / reach)
     # The limit is on the count rounded down, as in JAX. The approximant needs it rounded up.
-    too_large, squarings = jnp.floor(halvings) > max_squarings, jnp.clip(jnp.ceil(halvings), 0, max_squarings + 1)
+    too_large, squarings = (
+        jnp.floor(halvings) > max_squarings,
+        jnp.clip(jnp.ceil(halvings), 0, max_squarings + 1),
+    )
 
     def square(i: Array, x: Array) -> Array:
         wanted = i < squarings

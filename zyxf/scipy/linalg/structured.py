@@ -12,7 +12,9 @@ def block_diag(*arrs: Any) -> Array:
     """The arrays along the diagonal, and zeros elsewhere. A vector counts as a row."""
     blocks = [jnp.atleast_2d(x) for x in promote("block_diag", *arrs)] if arrs else [jnp.zeros((1, 0))]
     if any(block.ndim > 2 for block in blocks):
-        raise ValueError(f"[block_diag] Blocks have at most 2 axes, but got shapes {[x.shape for x in blocks]}.")
+        raise ValueError(
+            f"[block_diag] Blocks have at most 2 axes, but got shapes {[x.shape for x in blocks]}."
+        )
     width, start, bands = sum(block.shape[1] for block in blocks), 0, []
     for block in blocks:
         bands.append(jnp.pad(block, ((0, 0), (start, width - start - block.shape[1]))))

@@ -28,35 +28,56 @@ def _solve_with(name: str, solver: Callable[[Array, Array], Array], a: Any, b: A
 
 
 def solve_triangular(
-    a: Any, b: Any, trans: int | str = 0, lower: bool = False, unit_diagonal: bool = False, overwrite_b: bool = False, debug: Any = None, check_finite: bool = True,
+    a: Any,
+    b: Any,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    debug: Any = None,
+    check_finite: bool = True,
 ) -> Array:
     """The `x` with `a @ x = b`. With `trans` 1 or 2 the matrix is the transpose or the adjoint of `a`."""
     transpose, conjugate = _transposition("solve_triangular", trans)
 
     def solver(a: Array, b: Array) -> Array:
         return linalg.triangular_solve(
-            a, b, left_side=True, lower=lower, transpose_a=transpose, conjugate_a=conjugate, unit_diagonal=unit_diagonal
+            a,
+            b,
+            left_side=True,
+            lower=lower,
+            transpose_a=transpose,
+            conjugate_a=conjugate,
+            unit_diagonal=unit_diagonal,
         )
 
     return _solve_with("solve_triangular", solver, a, b)
 
 
-def cho_solve(c_and_lower: tuple[Any, bool], b: Any, overwrite_b: bool = False, check_finite: bool = True) -> Array:
+def cho_solve(
+    c_and_lower: tuple[Any, bool], b: Any, overwrite_b: bool = False, check_finite: bool = True
+) -> Array:
     """Solve the system that `cho_factor` factorised."""
     factor, lower = c_and_lower
 
     def solver(c: Array, b: Array) -> Array:
-        return positive_definite.solve_factored(mat.as_matrices("cho_solve", c if lower else mat.adjoint(c)), b)
+        return positive_definite.solve_factored(
+            mat.as_matrices("cho_solve", c if lower else mat.adjoint(c)), b
+        )
 
     return _solve_with("cho_solve", solver, factor, b)
 
 
-def lu_solve(lu_and_piv: tuple[Any, Any], b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True) -> Array:
+def lu_solve(
+    lu_and_piv: tuple[Any, Any], b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
+) -> Array:
     """Solve the system that `lu_factor` factorised, or with `trans` 1 or 2 its transpose or adjoint."""
     transpose, conjugate = _transposition("lu_solve", trans)
     packed, pivots = (as_array("lu_solve", x) for x in lu_and_piv)
     if pivots.shape != packed.shape[:-1]:
-        raise ValueError(f"[lu_solve] Pivots of shape {pivots.shape} do not fit factors of shape {packed.shape}.")
+        raise ValueError(
+            f"[lu_solve] Pivots of shape {pivots.shape} do not fit factors of shape {packed.shape}."
+        )
 
     def solver(packed: Array, b: Array) -> Array:
         packed = mat.as_matrices("lu_solve", ops.conjugate(packed) if conjugate else packed)
@@ -67,7 +88,14 @@ def lu_solve(lu_and_piv: tuple[Any, Any], b: Any, trans: int = 0, overwrite_b: b
 
 
 def solve(
-    a: Any, b: Any, lower: bool = False, overwrite_a: bool = False, overwrite_b: bool = False, debug: bool = False, check_finite: bool = True, assume_a: str = "gen",
+    a: Any,
+    b: Any,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    debug: bool = False,
+    check_finite: bool = True,
+    assume_a: str = "gen",
 ) -> Array:
     """The `x` with `a @ x = b`. `assume_a="pos"` uses Cholesky on the upper triangle, or on the `lower`."""
     if assume_a not in ("gen", "sym", "her", "pos"):

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import scipy.fft
+
+import zyxf
+import zyxf.scipy
+from tests.support import assert_close, check, sample
+from zyxf.test_util import check_grads
+
+fft = zyxf.numpy.fft
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 61, 67, 360, 4096, 10007])
+def test_any_length_is_accurate_in_float32(n, on_the_evaluator):
+    x = sample((2, n)) + 1j * sample((2, n), seed=1)
+    assert_close(fft.fft(x, norm="ortho"), np.fft.fft(x.astype(complex), norm="ortho").astype(x.dtype), 2e-6)
+
+
+@pytest.mark.parametrize("name", [name for name in fft.__all__ if "freq" not in name and "shift" not in name])
+def test_transforms_are_numpys(name, on_the_evaluator):
+    x = sample((3, 4, 5), np.float64)
+    x = x if name.startswith(("rfft", "ihfft")) else x + 1j * x[::-1]
+    sized = {"s": (7, 2), "axes": (2, 0)} if name[-1] in "2n" else {"n": 7, "axis": 1}
+    for options in ({}, {"norm": "forward", **sized}, {"norm": "ortho"}):
+        with zyxf.enable_x64():
+            assert_close(getattr(fft, name)(x, **options), getattr(np.fft, name)(x, **options))
+
+
+def test_cosine_transforms_frequencies_and_derivatives(on_the_evaluator):
+    x = sample((4, 5), np.float64)
+    with zyxf.enable_x64():
+        for name in zyxf.scipy.fft.__all__:
+            for norm in (None, "ortho"):
+                assert_close(
+                    getattr(zyxf.scipy.fft, name)(x, norm=norm), getattr(scipy.fft, name)(x, norm=norm)
+                )
+        for name, argument in (("fftshift", x), ("ifftshift", x), ("fftfreq", 6), ("rfftfreq", 5)):
+            assert_close(getattr(fft, name)(argument), getattr(np.fft, name)(argument))
+        check_grads(lambda x: fft.irfft(fft.rfft2(x) ** 2), (x,), 2, atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.slow
+def test_kernels():
+    def program(m, x):
+        gradient = m.grad(lambda x: abs(m.numpy.fft.rfft(x, 48, norm="ortho")).sum())(x)
+        return (
+            m.vmap(m.numpy.fft.ifft)(x),
+            gradient,
+            m.lax.fft(m.lax.fft(x[:, :6], "RFFT", (2, 6)), "IRFFT", (2, 6)),
+        )
+
+    check(program, sample((2, 67)))
+
+
+def test_bad_input():
+    with pytest.raises(ValueError, match="real transform"):
+        fft.rfft(np.ones(4, np.complex64))
+    with pytest.raises(ValueError, match="norm"):
+        fft.fft(np.ones(4), norm="both")

@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import scipy.linalg
+
+import zyxf
+import zyxf.scipy
+from tests.support import assert_close, check, check_unjitted, sample
+from zyxf.test_util import check_grads
+
+la, sla = zyxf.numpy.linalg, zyxf.scipy.linalg
+
+
+def matrix(shape, dtype, seed=0):
+    x = sample(shape, np.float64, seed)
+    return (x + 1j * sample(shape, np.float64, seed + 9) if np.dtype(dtype).kind == "c" else x).astype(dtype)
+
+
+def gram(a):
+    return a @ a.conj().swapaxes(-1, -2) + np.eye(a.shape[-2], dtype=a.dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 3), (3, 5), (32, 32), (70, 70), (40, 70), (70, 40)])
+def test_factors_are_lapacks(shape, dtype, on_the_evaluator):
+    a = matrix(shape, dtype)
+    p = gram(a)
+    with zyxf.enable_x64():
+        ours = *sla.lu(a), *la.qr(a), *la.qr(a, "complete"), la.cholesky(p), la.solve(p, a), *la.slogdet(p)
+    nl = np.linalg
+    theirs = (
+        *scipy.linalg.lu(a),
+        *nl.qr(a),
+        *nl.qr(a, "complete"),
+        nl.cholesky(p),
+        nl.solve(p, a),
+        *nl.slogdet(p),
+    )
+    for place, (x, y) in enumerate(zip(ours, theirs, strict=True)):
+        assert_close(x, y, 1e-10, str(place))
+
+
+FUNCTIONS = {
+    "cholesky": lambda a: la.cholesky(gram(a)),
+    "solve": lambda a: (la.solve(a, a.T), sla.solve(gram(a), a[0], assume_a="pos")),
+    "triangular": lambda a: sla.solve_triangular(a, a.T, trans=2, unit_diagonal=True),
+    "det": lambda a: (la.det(a), *la.slogdet(a)),
+    "lu": lambda a: (sla.lu_factor(a[:3])[0], sla.lu_factor(a[:, :3])[0]),
+    "qr": lambda a: (la.qr(a[:3]), la.qr(a[:, :3])),
+    "eigh": lambda a: (la.eigvalsh(a), abs(la.eigh(a)[1])),
+    "svd": lambda a: [u @ vh * s[0] for u, s, vh in (la.svd(a[:3], False), la.svd(a[:, :3], False))],
+    "pinv": lambda a: la.pinv(a[:3]),
+    "eig": lambda a: zyxf.lax.linalg.eig(a, compute_left_eigenvectors=False, enable_eigvec_derivs=True),
+    "expm": sla.expm,
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float64, pytest.param(np.complex128, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_derivatives_and_batching(name, dtype, on_the_evaluator):
+    f, stack = FUNCTIONS[name], matrix((2, 4, 4), dtype)
+    with zyxf.enable_x64():
+        check_grads(f, (zyxf.numpy.asarray(stack[0]),), 2, atol=1e-5, rtol=1e-5, eps=1e-6)
+        alone = f(zyxf.numpy.asarray(stack[1]))
+        zyxf.tree.map(lambda x, y: assert_close(x[1], y, 1e-10), zyxf.vmap(f)(stack), alone)
+
+
+@pytest.mark.slow
+def test_every_form_agrees_with_jax(on_the_evaluator):
+    def program(m, a, b):
+        nl, sl, ll, p, key = m.numpy.linalg, m.scipy.linalg, m.lax.linalg, gram(a), m.random.key(0)
+        packed, taus = nl.qr(b, "raw")
+        singular, init = m.numpy.diag(m.numpy.arange(4.0)[::-1]), m.nn.initializers
+        orders = None, 1, -1, 2, -2, np.inf, -np.inf
+        return {
+            "norms": [(nl.norm(b, o), nl.norm(b, o, 0), nl.cond(p, o)) for o in orders],
+            "other norms": (nl.matrix_norm(b, ord="nuc", keepdims=True), nl.vector_norm(b, ord=3)),
+            "failure": (
+                nl.cholesky(-p),
+                *nl.slogdet(singular),
+                m.grad(nl.det)(singular),
+                nl.eigvalsh(a * np.nan),
+            ),
+            "det": (nl.det(a[:2, :2]), nl.det(a[:3, :3]), nl.det(a), *nl.slogdet(a, method="qr")),
+            "least squares": (nl.lstsq(b, a), nl.matrix_rank(singular), nl.pinv(p, hermitian=True)),
+            "spectra": (*nl.svd(p, hermitian=True), sl.svd(b), sl.eigh(a), ll.eig(a), nl.eigvals(a)),
+            "powers": (nl.matrix_power(a, 5), nl.matrix_power(p, -2), sl.expm(a * 2), sl.inv(p)),
+            "tensors": (nl.tensorinv(p.reshape(2, 2, 4)), nl.tensorsolve(p.reshape(4, 2, 2), a[0])),
+            "products": (nl.multi_dot([a[0], a, b]), nl.cross(b, b[0]), nl.trace(a), nl.diagonal(b)),
+            "reflections": (ll.householder_product(packed.T, taus), ll.ormqr(packed.T, taus, a, left=False)),
+            "solves": [sl.lu_solve(sl.lu_factor(a), b, t) for t in (0, 1)]
+            + [sl.cho_solve(sl.cho_factor(p), b)],
+            "shared": (m.vmap(nl.solve, (None, 0))(p, a), nl.solve(p, m.numpy.stack([b, b]))),
+            "right": (ll.triangular_solve(p, b.T, transpose_a=True), ll.lu(b), sl.qr(b, mode="r")),
+            "patterns": (sl.block_diag(a, b[0], 2), sl.toeplitz(a, b[0]), nl.inv(a[:0, :0])),
+            "orthogonal": (init.orthogonal(2.0)(key, (3, 5)), init.delta_orthogonal()(key, (3, 2, 2))),
+        }
+
+    check_unjitted(program, sample((4, 4)), sample((4, 3), seed=1), tolerance=1e-4)
+
+
+@pytest.mark.slow
+def test_kernels():
+    def program(m, a):
+        nl, p = m.numpy.linalg, gram(a) / 66 + np.eye(66, dtype=np.float32)
+        gradient = m.grad(lambda p: nl.solve(p, a).sum())(p)
+        return nl.cholesky(p), m.lax.linalg.lu(a), *nl.qr(a), gradient, nl.eigvalsh(p)
+
+    check(program, sample((2, 66, 66)), tolerance=2e-4)
+
+
+def test_bad_input(on_the_evaluator):
+    with pytest.raises(ValueError, match=r"\[inv\].*\(2, 3\)"):
+        la.inv(np.ones((2, 3)))
+    with pytest.raises(ValueError, match="right-hand side"):
+        la.solve(np.eye(2), np.ones(3))
+    with pytest.raises(NotImplementedError, match="float16"):
+        la.cholesky(np.eye(2, dtype=np.float16))
+    with pytest.raises(NotImplementedError, match="pivoting"):
+        sla.qr(np.eye(2), pivoting=True)
