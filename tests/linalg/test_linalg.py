@@ -36,7 +36,8 @@ def test_factors_are_lapacks(shape, dtype, on_the_evaluator):
         *nl.slogdet(p),
     )
     for place, (x, y) in enumerate(zip(ours, theirs, strict=True)):
-        assert_close(x, y, 1e-10, str(place))
+        # SciPy's permutation is real, except for a complex matrix of one element.
+        assert_close(x, y if place else y.real, 1e-10, str(place))
 
 
 FUNCTIONS = {

@@ -47,7 +47,7 @@ def _radices(n: int) -> list[int] | None:
 def _stockham(z: Array, radices: list[int]) -> Array:
     """Each step moves a digit of the frequency to the last axis, so the result needs no reordering."""
     shape = z.shape
-    n: int = shape[1]  # type: ignore[assignment]
+    n: int = shape[1]
     count = shape[2]
     for radix in radices:
         rest, digits = n // radix, np.arange(radix)
@@ -76,6 +76,6 @@ def transform(z: Array, inverse: bool = False) -> Array:
     if inverse:
         # Swapping the real and imaginary parts, before and after, reverses the direction.
         return ops.flip(transform(ops.flip(z, [0])), [0])
-    n: int = z.shape[1]  # type: ignore[assignment]
+    n: int = z.shape[1]
     radices = _radices(n)
     return _bluestein(z, n) if radices is None else _stockham(z, radices)

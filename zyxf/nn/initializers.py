@@ -162,7 +162,7 @@ def variance_scaling(
 
 
 def orthogonal(scale: ArrayLike = 1.0, column_axis: int = -1, dtype: DTypeLike | None = None) -> Initializer:
-    """A uniformly random matrix with orthonormal rows or columns, times `scale`. The other axes are its rows."""
+    """Random orthonormal rows or columns, times `scale`. The other axes are its rows."""
 
     def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:
         if len(shape) < 2:

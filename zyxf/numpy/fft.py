@@ -49,7 +49,7 @@ def with_length(x: Array, axis: int, n: int) -> Array:
 
 
 def axes_and_lengths(name: str, x: Array, s: Sizes, axes: Sizes, halved: bool = False) -> dict[int, Any]:
-    """The signal's length along each transformed axis. If `halved`, `x` has half of the last's frequencies."""
+    """The length along each transformed axis. If `halved`, `x` has half of the last's frequencies."""
     if s is not None and axes is None:
         axes = range(-len(as_dims(name, s)), 0)
     chosen = normalize_axes(axes, x, name)

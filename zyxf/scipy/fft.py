@@ -42,7 +42,7 @@ def _transform(name: str, x: Any, type: int, s: Sizes, axes: Sizes, norm: str | 
 
 
 def dct(x: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
-    """`2 * sum(x[j] * cos(pi * k * (2 * j + 1) / (2 * n)))` for each `k`. `norm="ortho"` makes it orthogonal."""
+    """`2 * sum(x[j] * cos(pi * k * (2 * j + 1) / (2 * n)))` for each `k`. "ortho" makes it orthogonal."""
     return _transform("dct", x, type, None if n is None else [n], [axis], norm, inverse=False)
 
 

@@ -15,7 +15,7 @@ Factorise = Callable[[np.ndarray], Sequence[np.ndarray]]
 
 
 def on_host(factorise: Factorise, x: Array, results: Sequence[tuple[Shape, DType]]) -> list[Array]:
-    """`factorise`, which takes a stack, of each matrix. One that is not finite or does not converge gives NaN.
+    """`factorise`, which takes a stack, of each matrix. NaN if it is not finite or does not converge.
 
     `results` has the shapes and dtypes for one matrix.
     """
@@ -23,7 +23,7 @@ def on_host(factorise: Factorise, x: Array, results: Sequence[tuple[Shape, DType
 
     def run(operand: Array) -> list[np.ndarray]:
         matrices = np.asarray(operand)
-        outputs = [np.full(type.shape, np.nan, type.dtype) for type in types]  # type: ignore[type-var]
+        outputs = [np.full(type.shape, np.nan, type.dtype) for type in types]  # type: ignore[arg-type]
 
         def fill(places: Any) -> bool:
             try:

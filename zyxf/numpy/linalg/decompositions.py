@@ -35,7 +35,7 @@ class EigResult(NamedTuple):
 
 
 def cholesky(a: Any, *, upper: bool = False, symmetrize_input: bool = True) -> Array:
-    """The lower triangular `l` with `l @ l.conj().T = a`, or its adjoint. NaN unless `a` is positive definite."""
+    """The lower `l` with `l @ l.conj().T = a`, or its adjoint. NaN unless `a` is positive definite."""
     a = inexact_matrices("cholesky", a, square=True)
     factor = linalg.cholesky(mat.adjoint(a) if upper else a, symmetrize_input=symmetrize_input)
     return mat.adjoint(factor) if upper else factor
@@ -149,7 +149,7 @@ def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None
 def lstsq(
     a: Any, b: Any, rcond: Any = None, *, numpy_resid: bool = False
 ) -> tuple[Array, Array, Array, Array]:
-    """The shortest `x` that minimises `norm(a @ x - b)`, the squared residuals, the rank and the singular values.
+    """The shortest `x` that minimises `norm(a @ x - b)`, the squared residuals, rank and singular values.
 
     With `numpy_resid` the residuals are empty unless `a` is tall and of full rank, which jit cannot know.
     """

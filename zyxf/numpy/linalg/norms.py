@@ -83,7 +83,7 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array
 
 
 def cond(x: Any, p: Any = None) -> Array:
-    """The condition number in the matrix norm of order `p`, by default 2. It is infinite if `x` is singular."""
+    """The condition number in the matrix norm of order `p`, by default 2. Infinite if `x` is singular."""
     x = inexact_matrices("cond", x, square=p not in (None, 2, -2))
     if 0 in x.shape[-2:]:
         raise ValueError(f"[cond] An empty matrix has no condition number, but got shape {x.shape}.")

@@ -26,7 +26,7 @@ class SlogdetResult(NamedTuple):
 
 
 def inexact_matrices(name: str, a: Any, square: bool = False) -> Array:
-    return mat.as_matrices(name, *promote_inexact(name, a), square=square)
+    return mat.as_matrices(name, promote_inexact(name, a)[0], square)
 
 
 def solve_broadcast(
@@ -52,7 +52,7 @@ def solve_broadcast(
 
 
 def solve(a: Any, b: Any) -> Array:
-    """The `x` with `a @ x = b`. `b` is one vector, or matrices whose batch axes broadcast with those of `a`."""
+    """The `x` with `a @ x = b`. `b` is one vector, or matrices whose batch axes broadcast with `a`."""
     a, b = promote_inexact("solve", a, b)
     return solve_broadcast("solve", elimination.solve, mat.as_matrices("solve", a), b, b.ndim == 1)
 

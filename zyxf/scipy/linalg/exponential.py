@@ -11,8 +11,8 @@ from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.triangular import solve_left
 from zyxf.numpy.linalg.systems import inexact_matrices
 
-# The degree for each precision, and the 1-norm up to which it is accurate.
-_APPROXIMANTS = {dtypes.FLOAT32: (7, 3.92), dtypes.FLOAT64: (13, 5.37)}
+# The degree for floats of 4 and 8 bytes, and the 1-norm up to which it is accurate.
+_APPROXIMANTS = {4: (7, 3.92), 8: (13, 5.37)}
 
 
 def _pade(a: Array, degree: int, upper_triangular: bool) -> Array:
@@ -33,7 +33,7 @@ def _pade(a: Array, degree: int, upper_triangular: bool) -> Array:
 def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int = 16) -> Array:
     """The exponential of matrices. It is NaN where the norm is too large for `max_squarings`."""
     a = inexact_matrices("expm", A, square=True)
-    degree, reach = _APPROXIMANTS[dtypes.real_part(a.dtype)]
+    degree, reach = _APPROXIMANTS[dtypes.real_part(a.dtype).itemsize]
     halvings = jnp.log2(jnp.linalg.matrix_norm(lax.stop_gradient(a), ord=1, keepdims=True) / reach)
     # The limit is on the count rounded down, as in JAX. The approximant needs it rounded up.
     too_large, squarings = (
