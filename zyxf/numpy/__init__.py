@@ -382,4 +382,6 @@ __all__ = [
     "unique_counts", "unique_inverse", "unique_values", "unpackbits", "unravel_index", "unsignedinteger",
     "unstack", "unwrap", "vander", "var", "vdot", "vecdot", "vecmat", "vectorize", "vsplit", "vstack",
     "where", "zeros", "zeros_like",
+    "fft",
+    "linalg",
 ]  # fmt: skip

@@ -26,10 +26,12 @@ class SlogdetResult(NamedTuple):
 
 
 def inexact_matrices(name: str, a: Any, square: bool = False) -> Array:
-    return mat.as_matrices(name, *promote_inexact(name, a), square=square)
+    return mat.as_matrices(name, promote_inexact(name, a)[0], square)
 
 
-def solve_broadcast(name: str, solver: Callable[[Array, Array], Array], a: Array, b: Array, vector: bool) -> Array:
+def solve_broadcast(
+    name: str, solver: Callable[[Array, Array], Array], a: Array, b: Array, vector: bool
+) -> Array:
     """`solver(a, b)`, which needs matrices with equal batch axes, where the batch axes only broadcast."""
     mat.require_matrices(name, a, square=True)
     if b.ndim < 2 - vector or b.shape[-1 if vector else -2] != a.shape[-1]:
@@ -50,7 +52,7 @@ def solve_broadcast(name: str, solver: Callable[[Array, Array], Array], a: Array
 
 
 def solve(a: Any, b: Any) -> Array:
-    """The `x` with `a @ x = b`. `b` is one vector, or matrices whose batch axes broadcast with those of `a`."""
+    """The `x` with `a @ x = b`. `b` is one vector, or matrices whose batch axes broadcast with `a`."""
     a, b = promote_inexact("solve", a, b)
     return solve_broadcast("solve", elimination.solve, mat.as_matrices("solve", a), b, b.ndim == 1)
 
