@@ -7,6 +7,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
+import zyxf.scipy
 from tests.lower.harness import assert_same_bits, check_kernels
 from tests.support import assert_close, check, check_unjitted, sample
 from zyxf import lax
@@ -40,6 +41,44 @@ def array_functions(m, z, w):
         "callback": m.pure_callback(lambda a: np.asarray(a)[::-1] * 1j, z, z),
         "batched": m.vmap(lambda a, b: m.lax.complex(a.imag, b.real), (0, None))(z, w[0]),
     }
+
+
+def orderings(m, z, w):
+    jnp, index = m.numpy, np.int32([2, 0, 2])
+    return {
+        "compared": (z < w, z <= w, z > 0, z >= w),
+        "chosen": (jnp.maximum(z, w), m.lax.min(z, w), jnp.fmax(z, w), m.nn.relu(z)),
+        "extremes": (z.max(), z.min(0), jnp.ptp(z, 1), jnp.max(z - np.inf, 1), jnp.nanmin(z)),
+        "masked": jnp.max(z, 1, where=w.imag > 0, initial=-1j),
+        "running": (m.lax.cummax(z, 1), m.lax.cummin(z, 1, reverse=True)),
+        "updated": (z.at[index].max(w), z.at[index].min(w)),
+        "sorted": (jnp.sort(z), jnp.searchsorted(jnp.sort(z[0]), w)),
+        "normalised": (m.nn.softmax(z), m.nn.logsumexp(z, 1)),
+        "signed": m.scipy.special.logsumexp(z, 1, return_sign=True),
+        "slopes": m.grad(lambda z: abs(jnp.maximum(z, w) + z.min(0) + 0.5).sum())(z),
+        "normal": m.vmap(lambda key: m.random.normal(key, (3,), complex))(m.random.split(m.random.key(0))),
+    }
+
+
+@pytest.mark.slow
+def test_order_is_by_real_and_then_imaginary_part():
+    check(orderings, draw(3, 5).round(), draw(3, 5, seed=1).round())
+
+
+@pytest.mark.parametrize("compare", [check_unjitted, pytest.param(check, marks=pytest.mark.slow)])
+def test_order_with_nan(compare):
+    def program(m, z, w):
+        return z < w, z >= w, m.numpy.maximum(z, w).real, m.numpy.minimum(z, w).imag
+
+    z = np.complex64([1, complex(1, np.nan), complex(np.nan, 0), 2j, 3])
+    compare(program, z[:, None], z)
+    spread = zyxf.jit(lambda z: jnp.isnan(jnp.append(lax.cummax(z), z.min())))
+    assert spread(z[np.int32([0, 1, 4])]).tolist() == [False, True, True, True]
+
+
+def test_clip_refuses_complex_numbers():
+    with pytest.raises(ValueError, match="Complex numbers have no range"):
+        jnp.clip(jnp.ones(2), 0, 1j)
 
 
 def test_values_are_jaxs():
@@ -96,7 +135,8 @@ def test_derivatives_agree_with_finite_differences():
     [
         (lambda z: zyxf.grad(jnp.sin)(z[0]), "needs real results.*holomorphic=True"),
         (lambda z: zyxf.jacfwd(jnp.abs)(z), "needs real inputs"),
-        (lambda z: z < z, "complex64"),
+        (lambda z: lax.lt(z, z), "complex64"),
+        (jnp.argmax, "complex64"),
         (lambda z: lax.dot(z, z, preferred_element_type=np.float32), "is complex"),
     ],
 )

@@ -132,6 +132,8 @@ def extremes(dtype: DType) -> tuple[Any, Any]:
     """The least and the greatest value of `dtype`."""
     if dtype == FLOAT8_E4M3FN:
         return -448.0, 448.0
+    if is_complex(dtype):
+        return complex(-np.inf, -np.inf), complex(np.inf, np.inf)
     if is_inexact(dtype):
         return -np.inf, np.inf
     if kind(dtype) == "b":

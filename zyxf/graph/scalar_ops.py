@@ -93,10 +93,23 @@ def _divide(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.where(y == 0, ~np.zeros_like(x), (x - np.fmod(x, y)) // y)
 
 
-def _ordering_zeros(choose: np.ufunc, merge_bits: np.ufunc) -> Callable[..., np.ndarray]:
+def _ordering(compare: np.ufunc) -> Callable[..., np.ndarray]:
+    """Complex numbers are ordered by their real parts, and then by their imaginary ones."""
+
+    def function(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if x.dtype.kind != "c":
+            return compare(x, y)
+        return np.where(x.real == y.real, compare(x.imag, y.imag), compare(x.real, y.real))
+
+    return function
+
+
+def _extremum(choose: np.ufunc, beats: np.ufunc, merge_bits: np.ufunc) -> Callable[..., np.ndarray]:
     """NumPy returns either zero when 0 meets -0. Here -0 is the lesser."""
 
     def function(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if x.dtype.kind == "c":
+            return np.where(_ordering(beats)(x, y), x, y)
         if x.dtype.kind != "f" or not (tied := x == y).any():
             return choose(x, y)
         bits = dtypes.unsigned(x.dtype)
@@ -139,8 +152,8 @@ DIV = ScalarOp("div", "iufc", _divide, cost=4)
 REM = ScalarOp("rem", "iuf", _remainder, cost=16)
 POW = ScalarOp("pow", "fc", _power, cost=40)
 ATAN2 = ScalarOp("atan2", "f", np.arctan2, cost=30)
-MAX = ScalarOp("max", "biuf", _ordering_zeros(np.maximum, np.bitwise_and))
-MIN = ScalarOp("min", "biuf", _ordering_zeros(np.minimum, np.bitwise_or))
+MAX = ScalarOp("max", "biufc", _extremum(np.maximum, np.greater, np.bitwise_and))
+MIN = ScalarOp("min", "biufc", _extremum(np.minimum, np.less, np.bitwise_or))
 
 NEG = ScalarOp("neg", "iufc", np.negative)
 ABS = ScalarOp("abs", "if", np.abs)
@@ -183,8 +196,8 @@ SHIFT_RIGHT = ScalarOp("shift_right", "iu", np.right_shift)
 
 EQ = ScalarOp("eq", "biufck", np.equal, compares=True)
 NE = ScalarOp("ne", "biufck", np.not_equal, compares=True)
-LT = ScalarOp("lt", "biuf", np.less, compares=True)
-LE = ScalarOp("le", "biuf", np.less_equal, compares=True)
+LT = ScalarOp("lt", "biufc", _ordering(np.less), compares=True)
+LE = ScalarOp("le", "biufc", _ordering(np.less_equal), compares=True)
 
 SELECT = ScalarOp("select", "biufck0", np.where)
 STOP_GRADIENT = ScalarOp("stop_gradient", "biufck0", lambda x: x, cost=0)

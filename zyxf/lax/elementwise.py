@@ -41,14 +41,21 @@ def operand_pair(name: str, x: Any, y: Any, kinds: str) -> tuple[Array, Array]:
     return x, y
 
 
-def _binary(
-    name: str, op: ScalarOp, summary: str | None = None, swapped: bool = False
-) -> Callable[[Any, Any], Array]:
+def _binary(name: str, op: ScalarOp, summary: str | None = None) -> Callable[[Any, Any], Array]:
     def function(x: Any, y: Any) -> Array:
-        x, y = operand_pair(name, x, y, op.kinds)
-        return ops.elementwise(op, y, x) if swapped else ops.elementwise(op, x, y)
+        return ops.elementwise(op, *operand_pair(name, x, y, op.kinds))
 
     return _named(function, name, summary)
+
+
+def _inequality(name: str, op: ScalarOp, swapped: bool = False) -> Callable[[Any, Any], Array]:
+    """Unlike NumPy's comparisons, it takes no complex numbers."""
+
+    def function(x: Any, y: Any) -> Array:
+        x, y = operand_pair(name, x, y, "biuf")
+        return ops.elementwise(op, y, x) if swapped else ops.elementwise(op, x, y)
+
+    return _named(function, name, None)
 
 
 add = _binary("add", scalar.ADD)
@@ -62,10 +69,10 @@ min = _binary("min", scalar.MIN, "The lesser of each pair. NaN wins.")
 
 eq = _binary("eq", scalar.EQ)
 ne = _binary("ne", scalar.NE)
-lt = _binary("lt", scalar.LT)
-le = _binary("le", scalar.LE)
-gt = _binary("gt", scalar.LT, swapped=True)
-ge = _binary("ge", scalar.LE, swapped=True)
+lt = _inequality("lt", scalar.LT)
+le = _inequality("le", scalar.LE)
+gt = _inequality("gt", scalar.LT, swapped=True)
+ge = _inequality("ge", scalar.LE, swapped=True)
 
 bitwise_and = _binary("bitwise_and", scalar.AND)
 bitwise_or = _binary("bitwise_or", scalar.OR)

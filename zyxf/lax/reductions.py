@@ -69,7 +69,7 @@ def cummin(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
 
 
 def _first_extreme(name: str, op: ScalarOp, operand: Any, axis: int, index_dtype: Any) -> Array:
-    x, dtype = ops.stop_gradient(as_operand(name, operand, op.kinds)), requested_dtype(name, index_dtype)
+    x, dtype = ops.stop_gradient(as_operand(name, operand, "biuf")), requested_dtype(name, index_dtype)
     axis = normalize_axis(axis, x, name)
     if not dtypes.is_integer(dtype):
         raise TypeError(f"[{name}] index_dtype must be an integer dtype, but got {dtype}.")

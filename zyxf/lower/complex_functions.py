@@ -182,7 +182,14 @@ def _sign(z: Pair) -> Pair:
     return Pair(*(part / size.unless(size.equals(0), 1) for part in z))
 
 
+def ordered(op: ScalarOp, z: Pair, w: Pair) -> Real:
+    """`LT` or `LE`, by the real parts and then the imaginary ones."""
+    return z.re.apply(op, w.re).unless(z.re.equals(w.re), z.im.apply(op, w.im))
+
+
 FUNCTIONS: dict[ScalarOp, Callable[..., Pair]] = {
+    s.MAX: lambda z, w: w.unless(ordered(s.LT, w, z), z),
+    s.MIN: lambda z, w: w.unless(ordered(s.LT, z, w), z),
     s.MUL: multiply,
     s.DIV: _divide,
     s.POW: _power,

@@ -4,7 +4,9 @@ Within a graph a complex value becomes two real ones. Where it passes in or out 
 with one more axis of size 2, which has the same bytes.
 """
 
-from collections.abc import Sequence
+import functools
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import Callback, HostFunction
 from zyxf.graph.types import ArrayType, other_axes, without_axes
-from zyxf.lower.complex_functions import FUNCTIONS, Pair, Real, modulus, multiply
+from zyxf.lower.complex_functions import FUNCTIONS, Pair, Real, modulus, multiply, ordered
 from zyxf.lower.inlining import Inliner
 
 # One value if it is real, or else its real and imaginary parts.
@@ -104,6 +106,10 @@ class _Splitter(Inliner):
             return (operands[0][primitive is complex_ops.IMAG],)
         if isinstance(primitive, scalar.ScalarOp) and primitive in FUNCTIONS:
             return _values(FUNCTIONS[primitive](*map(self._pair, operands)))
+        if primitive in (scalar.LT, scalar.LE):
+            return (ordered(primitive, *map(self._pair, operands)).value,)
+        if params.get("op") in (scalar.MAX, scalar.MIN):
+            return self._extreme(node, operands)
         if primitive in (array_ops.MATMUL, CONVOLUTION):
             return self._bilinear(node, *operands)
         if params.get("op") is scalar.MUL:
@@ -125,23 +131,41 @@ class _Splitter(Inliner):
         (rr, ri), (ir, ii) = ([self.emit(node.primitive, x, y, **params) for y in b] for x in a)
         return self.emit(scalar.SUB, rr, ii), self.emit(scalar.ADD, ri, ir)
 
+    def _extreme(self, node: Node, operands: list[Parts]) -> Parts:
+        """Finds the best real part, and then the best imaginary part of those that have it. NaN wins."""
+        primitive, params, op = node.primitive, node.params, node.params["op"]
+        z = _spread_nan(self._pair(operands[0]))
+        if primitive is array_ops.CUMULATIVE:
+            return self._running(functools.partial(_better, op), _values(z), params["axis"])
+        if primitive is array_ops.REDUCE:
+            best, shape = self.emit(primitive, z.re.value, **params), z.re.value.type.shape
+            everywhere = Real(self, self.arranged(best, other_axes(len(shape), params["axes"]), shape))
+            return best, self.emit(primitive, _contender(op, z, everywhere).value, **params)
+        w, places = _spread_nan(self._pair(operands[1])), [index for (index,) in operands[2:]]
+        best = self.emit(primitive, z.re.value, w.re.value, *places, **params)
+        met = self.emit(array_ops.GATHER, best, *places, axes=params["axes"], unique=params["unique"])
+        old, new = _contender(op, z, Real(self, best)), _contender(op, w, Real(self, met))
+        return best, self.emit(primitive, old.value, new.value, *places, **params)
+
     def _product(self, node: Node, operands: list[Parts]) -> Parts:
         if node.primitive is array_ops.SCATTER:
             return self._scatter_product(node.params, *operands)
         if node.primitive is array_ops.CUMULATIVE:
-            return self._running_product(operands[0], node.params["axis"])
+            return self._running(multiply, operands[0], node.params["axis"])
         shape, axes = node.operands[0].type.shape, node.params["axes"]
         kept, length = without_axes(shape, axes), dims.product(shape[axis] for axis in axes)
         order = other_axes(len(shape), axes) + axes
         rows = tuple(self.reshape(self.transpose(part, order), (*kept, length)) for part in operands[0])
-        totals = self._running_product(rows, len(kept))
+        totals = self._running(multiply, rows, len(kept))
         return tuple(self.reshape(self.sliced(part, len(kept), length - 1, 1), kept) for part in totals)
 
-    def _running_product(self, parts: Parts, axis: int) -> Parts:
-        """Each round takes in the product that ends twice as far back."""
+    def _running(self, combine: Callable[[Pair, Pair], Pair], parts: Parts, axis: int) -> Parts:
+        """Each round takes in the result that ends twice as far back."""
         length, distance = parts[0].type.shape[axis], 1
         if not isinstance(length, int):
-            raise NotImplementedError(f"A product of complex numbers needs a fixed length, but has {length}.")
+            raise NotImplementedError(
+                f"Complex products and running extremes need a fixed length, but got {length}."
+            )
         while distance < length:
             earlier = tuple(
                 self.padded(self.sliced(x, axis, 0, length - distance), axis, distance, length, 0)
@@ -152,7 +176,7 @@ class _Splitter(Inliner):
             )
             so_far = self._pair(parts)
             parts = _values(
-                multiply(self._pair(earlier), so_far).unless(Real(self, position) < distance, so_far)
+                combine(self._pair(earlier), so_far).unless(Real(self, position) < distance, so_far)
             )
             distance *= 2
         return parts
@@ -170,6 +194,20 @@ class _Splitter(Inliner):
         return tuple(
             self.emit(array_ops.SCATTER, *pair, *places, **{**params, "op": None}) for pair in zip(x, new)
         )
+
+
+def _spread_nan(z: Pair) -> Pair:
+    return z.unless(z.re.apply(scalar.NE, z.re).apply(scalar.OR, z.im.apply(scalar.NE, z.im)), [math.nan] * 2)
+
+
+def _contender(op: scalar.ScalarOp, z: Pair, best: Real) -> Real:
+    """The imaginary part of `z`, or one that cannot win if its real part loses to `best`."""
+    return z.im.unless(z.re < best, -math.inf) if op is scalar.MAX else z.im.unless(best < z.re, math.inf)
+
+
+def _better(op: scalar.ScalarOp, z: Pair, w: Pair) -> Pair:
+    best = z.re.apply(op, w.re)
+    return Pair(best, _contender(op, z, best).apply(op, _contender(op, w, best)))
 
 
 def _values(pair: Pair) -> Parts:

@@ -14,6 +14,7 @@ from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.numpy.arguments import common_shape, refuse_out
+from zyxf.numpy.conversion import iscomplexobj
 from zyxf.numpy.elementwise import binary, check_rank_promotion, operands, unary
 from zyxf.numpy.promotion import (
     as_array,
@@ -146,6 +147,8 @@ def power(x1: Any, x2: Any, /) -> Array:
 @with_shortcuts
 def clip(arr: Any, /, min: Any = None, max: Any = None) -> Array:
     """`arr` limited to the range from `min` to `max`, either of which may be None."""
+    if any(map(iscomplexobj, (arr, min, max))):
+        raise ValueError("[clip] Complex numbers have no range. Clip the real and imaginary parts.")
     if min is not None:
         arr = maximum(min, arr)
     return as_array("clip", arr) if max is None else minimum(max, arr)

@@ -15,9 +15,9 @@ from zyxf.graph.dims import Shape
 from zyxf.graph.dtypes import DType
 from zyxf.graph.scalar_ops import ADD, ERF, ERFINV, LOG, MUL, SHIFT_RIGHT, SUB, ScalarOp
 from zyxf.lax.operands import require_unset
-from zyxf.numpy.promotion import convert
+from zyxf.numpy.promotion import convert, default_float, dtype_or
 from zyxf.random.arguments import as_shape, float_dtype, require_mode, sample_shape
-from zyxf.random.keys import single_key
+from zyxf.random.keys import single_key, split
 from zyxf.random.threefry import random_bits
 from zyxf.typing import ArrayLike, DTypeLike
 
@@ -82,8 +82,12 @@ def _normal_quantile(signed_uniform: Array) -> Array:
 def normal(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
 ) -> Array:
-    """Normal with mean 0 and variance 1."""
+    """Normal with mean 0 and variance 1, of which each part of a complex sample has half."""
     require_unset("normal", out_sharding=out_sharding)
+    dtype = dtype_or(dtype, default_float())
+    if dtypes.is_complex(dtype):
+        keys = split(single_key("normal", key))
+        return ops.complex(*(normal(part, shape, dtypes.real_part(dtype)) / _SQRT_2 for part in keys))
     return _normal_quantile(_signed_interval(*_checked("normal", key, shape, dtype)))
 
 

@@ -72,11 +72,11 @@ def logsumexp(
         a = jnp.where(b != 0, a, -math.inf)
     if where is not None:
         a = jnp.where(where, a, -math.inf)
-    peak = jnp.max(ops.stop_gradient(a), axis, keepdims=True, initial=None if a.size else -math.inf)
+    peak = jnp.max(ops.stop_gradient(a.real), axis, keepdims=True, initial=None if a.size else -math.inf)
     peak = jnp.where(jnp.isfinite(peak), peak, 0)
     terms = jnp.exp(a - peak)
     total = jnp.sum(terms if b is None else terms * b, axis, keepdims=keepdims, where=where)
-    result = jnp.log(abs(total) if return_sign and b is not None else total) + peak.reshape(total.shape)
+    result = jnp.log(abs(total) if return_sign else total) + peak.reshape(total.shape)
     return (result, jnp.sign(total)) if return_sign else result
 
 
