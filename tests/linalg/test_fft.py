@@ -11,13 +11,13 @@ fft = zyxf.numpy.fft
 
 
 @pytest.mark.parametrize("n", [1, 2, 7, 61, 67, 360, 4096, 10007])
-def test_any_length_is_accurate_in_float32(n, on_the_evaluator):
+def test_any_length_is_accurate_in_float32(n, host):
     x = sample((2, n)) + 1j * sample((2, n), seed=1)
     assert_close(fft.fft(x, norm="ortho"), np.fft.fft(x.astype(complex), norm="ortho").astype(x.dtype), 2e-6)
 
 
 @pytest.mark.parametrize("name", [name for name in fft.__all__ if "freq" not in name and "shift" not in name])
-def test_transforms_are_numpys(name, on_the_evaluator):
+def test_transforms_are_numpys(name, host):
     x = sample((3, 4, 5), np.float64)
     x = x if name.startswith(("rfft", "ihfft")) else x + 1j * x[::-1]
     sized = {"s": (7, 2), "axes": (2, 0)} if name[-1] in "2n" else {"n": 7, "axis": 1}
@@ -26,7 +26,7 @@ def test_transforms_are_numpys(name, on_the_evaluator):
             assert_close(getattr(fft, name)(x, **options), getattr(np.fft, name)(x, **options))
 
 
-def test_cosine_transforms_frequencies_and_derivatives(on_the_evaluator):
+def test_cosine_transforms_frequencies_and_derivatives(host):
     x = sample((4, 5), np.float64)
     with zyxf.enable_x64():
         for name in zyxf.scipy.fft.__all__:

@@ -1,10 +1,15 @@
+import functools
+
+import jax
 import numpy as np
 import pytest
 import scipy.linalg
 
 import zyxf
 import zyxf.scipy
-from tests.support import assert_close, check, check_unjitted, sample
+from tests.devices import CPU
+from tests.lower.harness import plan_of
+from tests.support import assert_close, assert_trees_close, check, check_unjitted, sample
 from zyxf.test_util import check_grads
 
 la, sla = zyxf.numpy.linalg, zyxf.scipy.linalg
@@ -21,7 +26,7 @@ def gram(a):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.complex128])
 @pytest.mark.parametrize("shape", [(1, 1), (5, 3), (3, 5), (32, 32), (70, 70), (40, 70), (70, 40)])
-def test_factors_are_lapacks(shape, dtype, on_the_evaluator):
+def test_factors_are_lapacks(shape, dtype, host):
     a = matrix(shape, dtype)
     p = gram(a)
     with zyxf.enable_x64():
@@ -57,7 +62,7 @@ FUNCTIONS = {
 
 @pytest.mark.parametrize("dtype", [np.float64, pytest.param(np.complex128, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_derivatives_and_batching(name, dtype, on_the_evaluator):
+def test_derivatives_and_batching(name, dtype, host):
     f, stack = FUNCTIONS[name], matrix((2, 4, 4), dtype)
     with zyxf.enable_x64():
         check_grads(f, (zyxf.numpy.asarray(stack[0]),), 2, atol=1e-5, rtol=1e-5, eps=1e-6)
@@ -66,7 +71,7 @@ def test_derivatives_and_batching(name, dtype, on_the_evaluator):
 
 
 @pytest.mark.slow
-def test_every_form_agrees_with_jax(on_the_evaluator):
+def test_every_form_agrees_with_jax(host):
     def program(m, a, b):
         nl, sl, ll, p, key = m.numpy.linalg, m.scipy.linalg, m.lax.linalg, gram(a), m.random.key(0)
         packed, taus = nl.qr(b, "raw")
@@ -109,7 +114,45 @@ def test_kernels():
     check(program, sample((2, 66, 66)), tolerance=2e-4)
 
 
-def test_bad_input(on_the_evaluator):
+@pytest.mark.parametrize("shape", [(1000, 8, 8), (2, 66, 66), (1001, 1001)])
+def test_an_inverse_is_little_code_at_any_size(shape):
+    plan = plan_of(la.inv, zyxf.ShapeDtypeStruct(shape, np.float32), target=CPU)
+    assert sum(len(kernel.source.splitlines()) for kernel in plan.kernels) < 2500
+
+
+@pytest.mark.slow
+def test_kernels_on_matrices_that_have_no_factors():
+    def program(m, a):
+        nl, finite = m.numpy.linalg, m.numpy.isfinite
+        whole = [finite(x).all((1, 2)) for x in (nl.inv(a), nl.qr(a)[1])]
+        return whole, finite(nl.cholesky(a))[:, -1, -1], nl.slogdet(a)[1], m.lax.linalg.lu(a[:4])[1:]
+
+    n = 33
+    good = gram(sample((n, n))) / n + np.eye(n, dtype=np.float32)
+    singular, with_nan = good.copy(), good.copy()
+    singular[2] = singular[:, 2] = 0
+    with_nan[1, 1] = np.nan
+    stack = np.stack([good, -good, singular, good * 0, with_nan])
+    assert_trees_close(*(m.jit(functools.partial(program, m))(stack) for m in (zyxf, jax)), 1e-4)
+
+
+@pytest.mark.parametrize("shape", [(33, 33), (50, 33), (33, 50)])
+def test_padding_is_never_a_pivot(shape, host):
+    a = sample(shape)
+    a[5, 30:] = np.inf
+    assert sorted(zyxf.lax.linalg.lu(a)[2].tolist()) == list(range(shape[0]))
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (0, 3, 3), (2, 0, 0)])
+def test_empty_matrices(shape):
+    def program(m, a):
+        nl = m.numpy.linalg
+        return nl.cholesky(a), nl.inv(a), nl.det(a), *nl.qr(a), nl.solve(a, a), m.lax.linalg.lu(a)
+
+    check(program, np.zeros(shape, np.float32))
+
+
+def test_bad_input(host):
     with pytest.raises(ValueError, match=r"\[inv\].*\(2, 3\)"):
         la.inv(np.ones((2, 3)))
     with pytest.raises(ValueError, match="right-hand side"):

@@ -112,6 +112,16 @@ def test_lanes_that_read_their_neighbours_are_not_fused():
     assert any(isinstance(step, Repeat) for step in plan_of(heat, f32(1001)).steps)
 
 
+@pytest.mark.parametrize("target, size, fused", [(CPU, 16, True), (CPU, 17, False), (H100, 64, True)])
+@pytest.mark.usefixtures("unmerged")
+def test_a_cpu_does_not_pick_among_many_registers(target, size, fused):
+    def program(x):
+        return lax.fori_loop(0, size, lambda i, x: x - x[:, i, None], x)
+
+    steps = plan_of(program, f32(1000, size), target=target).steps
+    assert any(isinstance(step, Repeat) for step in steps) != fused
+
+
 def test_loops_and_branches_as_steps():
     def program(u, big):
         def swap(c, row):

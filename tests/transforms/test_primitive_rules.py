@@ -143,21 +143,14 @@ def test_linear_primitives_transpose_and_nested_ones_split():
             assert primitive in TRANSPOSE_RULES or splits_away, f"{primitive} has no transpose rule"
 
 
-@pytest.fixture
-def on_the_evaluator():
-    """The sweeps test rules, and would compile thousands of one-op kernels on a GPU."""
-    with zyxf.config.override("device", "numpy"):
-        yield
-
-
 @pytest.mark.parametrize("name", differentiable_functions())
-def test_derivatives_agree_with_finite_differences(name, on_the_evaluator):
+def test_derivatives_agree_with_finite_differences(name, host):
     with zyxf.enable_x64():
         check_grads(differentiable_functions()[name], smooth_point(np.float64), 2, atol=1e-7, rtol=1e-7)
 
 
 @pytest.mark.parametrize("name", differentiable_functions())
-def test_vmap_equals_a_loop_for_every_choice_of_axes(name, on_the_evaluator):
+def test_vmap_equals_a_loop_for_every_choice_of_axes(name, host):
     f = differentiable_functions()[name]
     lanes = [[zyxf.numpy.asarray(v) for v in (x, x[::-1] * 0.9)] for x in smooth_point(np.float32)]
     for in_axes in itertools.product([None, 0, 1, 2], repeat=2):

@@ -1,5 +1,6 @@
 """Loops over a matrix. Columns are eliminated within a narrow panel, and products update the rest."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,21 +10,32 @@ from zyxf.lax.loops import fori_loop
 
 T = TypeVar("T")
 
-BLOCK = 32
+_WIDEST = 32
+# Blocks are whole vectors, so that their kernels need no code for a remainder.
+_VECTOR = 8
+
+
+def _blocks(count: int) -> tuple[int, int]:
+    """How many equal blocks cover `count`, and their width."""
+    number = -(-count // _WIDEST)
+    return (1, count) if number <= 1 else (number, -(-count // (number * _VECTOR)) * _VECTOR)
+
+
+def padded_size(count: int) -> int:
+    """The size to pad to. A narrower last block would need a second copy of every kernel."""
+    return math.prod(_blocks(count))
 
 
 def in_blocks(count: int, step: Callable[[Any, int, T], T], carry: T, reverse: bool = False) -> T:
-    """`step(start, width, carry)` over `range(count)`. It is traced at most twice, whatever the count."""
-    whole, rest = divmod(count, BLOCK)
+    """`step(start, width, carry)` over `range(padded_size(count))`. It is traced once."""
+    number, width = _blocks(count)
 
-    def whole_block(i: Any, carry: T) -> T:
-        return step((whole - 1 - i if reverse else i) * BLOCK, BLOCK, carry)
+    def block(i: Any, carry: T) -> T:
+        return step((number - 1 - i if reverse else i) * width, width, carry)
 
-    if rest and reverse:
-        carry = step(whole * BLOCK, rest, carry)
-    if whole:
-        carry = fori_loop(0, whole, whole_block, carry) if whole > 1 else whole_block(0, carry)
-    return step(whole * BLOCK, rest, carry) if rest and not reverse else carry
+    if not count:
+        return carry
+    return fori_loop(0, number, block, carry) if number > 1 else block(0, carry)
 
 
 def read(x: Array, axis: int, start: Any, width: int = 1) -> Array:

@@ -8,7 +8,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.linalg import matrices as mat
-from zyxf.lax.linalg.blocks import in_blocks, read, write
+from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
 from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import as_dim, as_operand
@@ -32,8 +32,11 @@ def _unpermuted(batch: Sequence[Any], size: Any) -> Array:
     return ops.iota((*batch, size, 1), len(batch))
 
 
-def _factor_panel(panel: Array, start: Any, width: int) -> tuple[Array, Array, Array]:
-    """The panel's factors, its pivots as a row, and the rows' new order as a column."""
+def _factor_panel(panel: Array, start: Any, width: int, m: int, n: int) -> tuple[Array, Array, Array]:
+    """The panel's factors, its pivots as a row, and the rows' new order as a column.
+
+    Beyond `m` rows and `n` columns is padding, which causes no swap.
+    """
 
     def step(j: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         panel, pivots, order = carry
@@ -41,7 +44,8 @@ def _factor_panel(panel: Array, start: Any, width: int) -> tuple[Array, Array, A
         column = read(panel, -1, j)
         # LAPACK's measure, so that the pivots are the same.
         size = abs(mat.real(column)) + abs(ops.imag(column)) if mat.is_complex(column) else abs(column)
-        best = argmax(ops.select(rows >= top, size, -1), panel.ndim - 2, dtypes.INT32)[..., None]
+        eligible = (rows == top) | ((rows > top) & (rows < m) & (top < n))
+        best = argmax(ops.select(eligible, size, -1), panel.ndim - 2, dtypes.INT32)[..., None]
         row, panel = _pick_row(panel, best), _swap_rows(panel, top, best)
         pivot = read(row, -1, j)
         ratios = read(panel, -1, j) / ops.select(pivot == 0, 1, pivot)
@@ -59,10 +63,12 @@ class _LU(Routine):
     def compute(self, *operands: Array) -> list[Array]:
         [a] = operands
         batch, (m, n) = a.shape[:-2], mat.sizes(a)
+        k, size = min(m, n), padded_size(min(m, n))
+        a = mat.resized(a, max(m, size), max(n, size))
 
         def step(start: Any, width: int, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             a, pivots, order = carry
-            panel, chosen, moves = _factor_panel(read(a, -1, start, width), start, width)
+            panel, chosen, moves = _factor_panel(read(a, -1, start, width), start, width, m, n)
             if width == n:
                 return panel, chosen, moves
             a = write(mat.take_rows(a, moves[..., 0]), -1, start, panel)
@@ -72,9 +78,9 @@ class _LU(Routine):
             a = write(ops.select(right & below, a - mat.times(panel, band), a), -2, start, band)
             return a, write(pivots, -1, start, chosen), mat.take_rows(order, moves[..., 0])
 
-        carry = a, ops.full((*batch, 1, min(m, n)), 0, dtypes.INT32), _unpermuted(batch, m)
-        a, pivots, order = carry if 0 in a.shape else in_blocks(min(m, n), step, carry)
-        return [a, pivots[..., 0, :], order[..., 0]]
+        carry = a, ops.full((*batch, 1, size), 0, dtypes.INT32), _unpermuted(batch, max(m, size))
+        a, pivots, order = carry if 0 in a.shape else in_blocks(k, step, carry)
+        return [mat.resized(a, m, n), pivots[..., 0, :k], order[..., :m, 0]]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         packed, pivots, order = self(*primals)

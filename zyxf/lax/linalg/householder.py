@@ -9,7 +9,7 @@ from zyxf.core.array import Array
 from zyxf.graph import scalar_ops
 from zyxf.lax.elementwise import sqrt
 from zyxf.lax.linalg import matrices as mat
-from zyxf.lax.linalg.blocks import in_blocks, read, write
+from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
 from zyxf.lax.linalg.triangular import solve_left, solve_right
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import of_one_dtype, require_unset
@@ -62,12 +62,15 @@ def _reflect(panel: Array, taus: Array, start: Any, c: Array, adjoint: bool) -> 
 
 
 def _apply_reflections(a: Array, taus: Array, c: Array, adjoint: bool = False) -> Array:
-    taus = taus[..., None, :]
+    k = mat.sizes(taus[..., None, :])[1]
+    size = padded_size(k)
+    # A reflection whose scale is zero does nothing.
+    a, taus = mat.resized(a[..., :k], a.shape[-2], size), mat.resized(taus[..., None, :], 1, size)
 
     def step(start: Any, width: int, c: Array) -> Array:
         return _reflect(read(a, -1, start, width), read(taus, -1, start, width), start, c, adjoint)
 
-    return c if 0 in c.shape else in_blocks(mat.sizes(taus)[1], step, c, reverse=not adjoint)
+    return c if 0 in c.shape else in_blocks(k, step, c, reverse=not adjoint)
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,8 @@ class _Reflections(Routine):
     def compute(self, *operands: Array) -> list[Array]:
         [a] = operands
         m, n = mat.sizes(a)
+        k, size = min(m, n), padded_size(min(m, n))
+        a = mat.resized(a, max(m, size), max(n, size))
 
         def step(start: Any, width: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             a, taus = carry
@@ -83,9 +88,9 @@ class _Reflections(Routine):
                 a = ops.select(mat.columns(a) >= start + width, _reflect(panel, scales, start, a, True), a)
             return write(a, -1, start, panel), write(taus, -1, start, scales)
 
-        carry = a, ops.full((*a.shape[:-2], 1, min(m, n)), 0, a.dtype)
-        a, taus = carry if 0 in a.shape else in_blocks(min(m, n), step, carry)
-        return [a, taus[..., 0, :]]
+        carry = a, ops.full((*a.shape[:-2], 1, size), 0, a.dtype)
+        a, taus = carry if 0 in a.shape else in_blocks(k, step, carry)
+        return [mat.resized(a, m, n), taus[..., 0, :k]]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         raise NotImplementedError('[qr] mode="raw" has no derivative. Use mode="reduced".')

@@ -5,7 +5,7 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
-from zyxf.graph.dims import Dim
+from zyxf.graph.dims import Dim, provably_lt
 from zyxf.lax.operands import as_operand
 
 
@@ -94,9 +94,10 @@ def identity(like: Array, m: Dim, n: Dim) -> Array:
     return ops.broadcast_to(ones, (*like.shape[:-2], m, n))
 
 
-def resized(x: Array, m: int, n: int) -> Array:
+def resized(x: Array, m: Dim, n: Dim) -> Array:
     """Cut, or padded with zeros, to `m` rows and `n` columns."""
-    x = x[..., :m, :n]
+    for axis, size in ((x.ndim - 2, m), (x.ndim - 1, n)):
+        x = ops.slice_axis(x, axis, 0, size) if provably_lt(size, x.shape[axis]) else x
     shape = (*x.shape[:-2], m, n)
     return x if x.shape == shape else ops.pad(x, 0, [0] * x.ndim, shape, [1] * x.ndim)
 

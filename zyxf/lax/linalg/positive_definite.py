@@ -10,7 +10,7 @@ from zyxf.core.array import Array
 from zyxf.graph import scalar_ops
 from zyxf.lax.elementwise import sqrt
 from zyxf.lax.linalg import matrices as mat
-from zyxf.lax.linalg.blocks import in_blocks, read, write
+from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
 from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
 from zyxf.lax.loops import fori_loop
 from zyxf.transforms.forward import Dual
@@ -36,6 +36,8 @@ class _Cholesky(Routine):
         n = mat.sizes(a)[0]
         if 0 in a.shape:
             return [a]
+        # The padding is factorised last, so its NaNs reach no other column.
+        a = mat.resized(a, padded_size(n), padded_size(n))
 
         def step(start: Any, width: int, factor: Array) -> Array:
             panel = read(a, -1, start, width)
@@ -43,7 +45,7 @@ class _Cholesky(Routine):
                 panel = panel - mat.times(factor, mat.adjoint(read(factor, -2, start, width)))
             return write(factor, -1, start, _factor_panel(panel, start, width))
 
-        factor = in_blocks(n, step, ops.zeros(a.type))
+        factor = mat.resized(in_blocks(n, step, ops.zeros(a.type)), n, n)
         positive = ops.reduce(scalar_ops.AND, mat.real(mat.diagonal(factor)) > 0, [a.ndim - 2])
         return [ops.select(positive[..., None, None], factor, math.nan)]
 

@@ -9,7 +9,7 @@ from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim
 from zyxf.lax.linalg import matrices as mat
-from zyxf.lax.linalg.blocks import in_blocks, read, write
+from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import of_one_dtype
 from zyxf.transforms.batching import Lanes
@@ -64,7 +64,10 @@ class _TriangularSolve(LinearSystem):
             return [b]
         if not self.lower:
             a, b = ops.flip(a, [a.ndim - 2, a.ndim - 1]), ops.flip(b, [b.ndim - 2])
-        n = mat.sizes(a)[0]
+        n, k = mat.sizes(a)[0], b.shape[-1]
+        # The padding is solved last, so its NaNs reach no other row.
+        size = padded_size(n)
+        a, b = mat.resized(a, size, size), mat.resized(b, size, k)
 
         def step(start: Any, width: int, x: Array) -> Array:
             band, rest = read(a, -2, start, width), read(b, -2, start, width)
@@ -72,7 +75,7 @@ class _TriangularSolve(LinearSystem):
                 rest = rest - mat.times(mat.only(mat.columns(band) < start, band), x)
             return write(x, -2, start, _substitute(read(band, -1, start, width), rest, self.unit))
 
-        x = in_blocks(n, step, ops.zeros(b.type))
+        x = mat.resized(in_blocks(n, step, ops.zeros(b.type)), n, k)
         return [x if self.lower else ops.flip(x, [x.ndim - 2])]
 
     def matrix_tangent(self, tangent: Array) -> Array:

@@ -29,6 +29,9 @@ _MOST_INSTRUCTIONS = 6000
 _MOST_TERMS = 64
 # An update that picks among the lanes makes every element ask if it is meant. Past this, a launch is quicker.
 _MOST_SEARCHED = 8192
+# Reading a carry at a computed place takes a select for each element. On a CPU's vectors, a longer chain
+# compiles for seconds, and the launches that it would save cost little.
+_MOST_PICKED_ON_CPU = 16
 
 
 class FusedLoop(Primitive):
@@ -80,6 +83,8 @@ class Lanes(NamedTuple):
     size: Dim
     # Where several runs of axes could be the lanes, whether to take the last.
     trailing: bool
+    # The most elements of a lane's carry that a computed index may pick among.
+    most_picked: int
 
     def layout(self, shape: Shape) -> Layout:
         runs = [run for run in _runs(shape) if dims.product(shape[run[0] : run[1]]) == self.size != 1]
@@ -125,6 +130,8 @@ class LaneBody(Body):
             return self.readers[value](indices, mask) if value in self.readers else None
         layout, (chosen, *others) = self.held[value]
         position = layout.own_position(indices, self.lane)
+        if position.terms and len(others) >= self.lanes.most_picked:
+            raise _DoesNotFit
         for number, register in enumerate(others, 1):
             here = self.emitter.holds(ix.conjoin(position - number, -position + number))
             chosen = self.combine(scalar.SELECT, here, register, chosen)
@@ -298,8 +305,9 @@ def fuse_loop(
     node = Node(loop, tuple(operands), params, results, None)
     largest = max((type.shape for type in body.output_types), key=lambda shape: estimate(dims.product(shape)))
     counts = {dims.product(largest[start:stop]): None for start, stop in _runs(largest)} | {1: None}
+    most_picked = _MOST_CARRIED if target.is_gpu else _MOST_PICKED_ON_CPU
     for count in sorted((count for count in counts if count != 0), key=lambda count: -estimate(count)):
-        for lanes in (Lanes(count, False), Lanes(count, True)):
+        for lanes in (Lanes(count, False, most_picked), Lanes(count, True, most_picked)):
             try:
                 LaneBody({}, _trial_buffer, lanes, ix.of(ix.counter("lane", count))).run_and_store(node)
             except _DoesNotFit:
