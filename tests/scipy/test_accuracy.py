@@ -1,5 +1,8 @@
 """The special functions against SciPy, over wide ranges and at their poles and ends."""
 
+import math
+from decimal import Decimal
+
 import numpy as np
 import pytest
 from scipy import special as reference
@@ -38,8 +41,7 @@ CASES = {
     "zeta": (grid([0.5, 1, 1.01, 2, 3, 4.5, 12], np.r_[SHAPES[1:], 0, -2, -0.3, -20.25]), 2e-6, 1e-14, 0),
     "gammainc": (gamma_arguments(), 2e-5, 1e-12, 0),
     "gammaincc": (gamma_arguments(), 2e-5, 1e-12, 0),
-    # Above the mean it rounds 1 - x, so the error grows with the larger shape.
-    "betainc": (grid(SHAPES[1:11], SHAPES[1:11], [0, 1e-3, 0.1, 0.49, 0.8, 0.999, 1, 2]), 3e-4, 1e-12, 1e-9),
+    "betainc": (grid(SHAPES[:12], SHAPES[:12], [0, 1e-3, 0.1, 0.49, 0.8, 0.999, 1, 2]), 1e-5, 1e-13, 1e-9),
     "ndtri": ([UNIT], 2e-6, 3e-15, 0),
     "log_ndtr": ([np.r_[LINE, -36.9, -37.1]], 2e-5, 2e-13, 0),
     "i0": ([LINE[~np.isinf(LINE)]], 2e-6, 5e-15, 0),
@@ -66,6 +68,24 @@ def test_against_scipy(name, dtype, host):
     tolerance = single if dtype == np.float32 else double
     assert actual.dtype == dtype
     np.testing.assert_allclose(actual, expected, tolerance, tolerance * floor + np.finfo(dtype).tiny)
+
+
+def exact_log_gamma(x):
+    """By Stirling's series at x + 1000, in 28 digits. Beside the roots, SciPy's keeps as few as 9."""
+
+    def plus_a_constant(x):
+        z = x + 1000
+        series = (z - Decimal("0.5")) * z.ln() - z + 1 / (12 * z) - 1 / (360 * z**3) + 1 / (1260 * z**5)
+        return series - math.prod(x + k for k in range(1000)).ln()
+
+    return float(plus_a_constant(Decimal(float(x))) - plus_a_constant(Decimal(1)))
+
+
+@pytest.mark.parametrize("dtype, tolerance", [(np.float32, 5e-7), (np.float64, 1e-15)])
+def test_gammaln_keeps_its_digits_beside_its_roots(dtype, tolerance, host):
+    x = np.add.outer([1, 2], np.outer([-1, 1], [1e-6, 1e-3, 0.02, 0.3])).ravel().astype(dtype)
+    with zyxf.enable_x64():
+        np.testing.assert_allclose(special.gammaln(host(x)), list(map(exact_log_gamma, x)), tolerance)
 
 
 def test_polygamma_and_multigammaln(host):

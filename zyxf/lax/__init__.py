@@ -86,6 +86,7 @@ from zyxf.lax.gathering import (
     scatter_sub,
 )
 from zyxf.lax.indexed_windows import GatherDimensionNumbers, GatherScatterMode, ScatterDimensionNumbers
+from zyxf.lax.linear_solve import custom_linear_solve
 from zyxf.lax.loops import associative_scan, fori_loop, map, scan, while_loop
 from zyxf.lax.pooling import reduce_window
 from zyxf.lax.products import DotDimensionNumbers, Precision, batch_matmul, dot, dot_general
@@ -185,6 +186,7 @@ __all__ = [
     "cummin",
     "cumprod",
     "cumsum",
+    "custom_linear_solve",
     "custom_root",
     "digamma",
     "div",

@@ -1,5 +1,5 @@
 """Part of SciPy, for arrays that can be compiled and differentiated."""
 
-from zyxf.scipy import fft, linalg, signal, special, stats
+from zyxf.scipy import fft, linalg, signal, sparse, special, stats
 
-__all__ = ["fft", "linalg", "signal", "special", "stats"]
+__all__ = ["fft", "linalg", "signal", "sparse", "special", "stats"]

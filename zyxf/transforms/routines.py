@@ -40,6 +40,13 @@ class Routine:
         """The cotangent of the last operand, or None if the one result is not linear in it."""
         return None
 
+    def cotangents(self, operands: Sequence[Any], cotangents: Sequence[Tangent]) -> list[Tangent] | None:
+        """`transpose` in general: one for each operand. Those that it is linear in are given as None."""
+        if any(other is None for other in operands[:-1]) or cotangents[0] is None:
+            return None
+        last = self.transpose(operands[:-1], cotangents[0])
+        return None if last is None else [*[None] * (len(operands) - 1), last]
+
     def batch(self, operands: Sequence[Lanes], size: Dim) -> Sequence[Array]:
         return self(*(operand.stacked(size) for operand in operands))
 
@@ -59,12 +66,10 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> Sequence[
 
 
 def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
-    others = operands[node.params["captures"] : -1]
-    if any(other is None for other in others):
+    skipped = node.params["captures"]
+    if (parts := node.params["routine"].cotangents(operands[skipped:], cotangents)) is None:
         raise not_linear(node)
-    if (cotangent := node.params["routine"].transpose(others, cotangents[0])) is None:
-        raise not_linear(node)
-    return [*[None] * (len(operands) - 1), cotangent]
+    return [*[None] * skipped, *parts]
 
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:

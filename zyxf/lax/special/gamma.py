@@ -56,6 +56,22 @@ def stirling_remainder(x: Array) -> Array:
     return inverse * polynomial(inverse * inverse, [float(bernoulli(k) / (k * (k - 1))) for k in orders])
 
 
+def log_gamma_growth(x: Array, t: Array) -> Array:
+    """`lgamma(x + t) - lgamma(x)` for a positive `x`, accurate however small `t` is."""
+    shift, excess = math.ceil(STIRLING_FROM), t / x
+    for k in range(1, shift):
+        excess = excess + t / (x + k) * (1 + excess)
+    x = x + shift
+    # Stirling's series term by term, where `gap` is the difference of two odd powers.
+    before, after = 1 / x, 1 / (x + t)
+    power, gap = before, -t * before * after
+    total, square_gap = (x - 0.5) * log1p(t / x) + t * (log(x + t) - 1), gap * (before + after)
+    for k in range(2, by_width(x, 8, 22), 2):
+        total = total + gap * float(bernoulli(k) / (k * (k - 1)))
+        power, gap = power * before * before, gap * after * after + power * square_gap
+    return total - log1p(excess)
+
+
 @with_slopes(lambda _, x: psi(x))
 def log_gamma(x: Array) -> Array:
     size = abs(x)

@@ -16,7 +16,13 @@ from zyxf.graph.scalar_ops import MAX
 from zyxf.lax.arithmetic import is_finite
 from zyxf.lax.elementwise import ceil, erfc, exp, expm1, log, log1p, sqrt
 from zyxf.lax.loops import while_loop
-from zyxf.lax.special.gamma import STIRLING_FROM, log_gamma, log_gamma_1p, stirling_remainder
+from zyxf.lax.special.gamma import (
+    STIRLING_FROM,
+    log_gamma,
+    log_gamma_1p,
+    log_gamma_growth,
+    stirling_remainder,
+)
 from zyxf.lax.special.tools import by_width, polynomial, slope_in_first, strict, with_slopes
 
 # The Taylor coefficients of the first three terms of Temme's uniform expansion (DLMF 8.12).
@@ -148,18 +154,26 @@ def lower_beta(a: Array, b: Array, x: Array) -> Array:
     # The fraction converges quickly below the mean. Above it, the mirror image does.
     mirrored = x > (a + 1) / (a + b + 2)
     p, q, y = select(mirrored, b, a), select(mirrored, a, b), select(mirrored, 1 - x, x)
+    # Each product is of x or 1 - x as given, since 1 - y would lose a small x.
+    gap = 1 + select(mirrored, b * x - a * (1 - x), a * (1 - x) - b * x)
 
-    def step(k: Array, tail: Array) -> tuple[Array]:
-        even = k / (p + (2 * k - 1)) * ((q - k) / (p + 2 * k)) * y
-        odd = (p + (k - 1)) / (p + (2 * k - 2)) * ((p + q + (k - 1)) / (p + (2 * k - 1))) * y
-        return (-odd / (1 + even / (1 + tail)),)
+    def step(k: Array, tail: Array, series: Array) -> tuple[Array, Array]:
+        """The fraction's even part, after DiDonato and Morris, whose denominators do not cancel."""
+        middle = p + (2 * k - 1)
+        shared = (q - k) * y / middle * k
+        above = (p + (k - 1)) / middle * ((p + q + (k - 1)) * y) * shared
+        below = k + shared + (p + k) / (middle + 2) * (gap + k * (2 - y))
+        return above / (below + tail), (k - q) * y / k * (1 / (p + k) + series)
 
     least = ops.minimum(a, b)
     depth = select((least > 0) & is_finite(least), ops.minimum(_depth(least), _GREATEST_DEPTH), 0)
-    [tail] = _from_last_term(depth, 1, step)
-    part = exp(_log_beta_weight(a, b, x)) / (p * (1 + tail))
+    tail, series = _from_last_term(depth, 2, step)
+    part = exp(_log_beta_weight(a, b, x)) / (p / (p + 1) * gap + tail)
+    # For a tiny `p` nearly everything is below `y`, and only the logarithm keeps what is left.
+    log_part = p * log(y) + log_gamma_growth(q, p) - log_gamma_1p(p) + log1p(p * series)
+    rest = select(p < 0.5, -expm1(log_part), 1 - part)
     at_zero, at_one = (a == 0) | (b == math.inf), (b == 0) | (a == math.inf)
-    result = select(at_zero, 1, select(at_one, 0, select(mirrored, 1 - part, part)))
+    result = select(at_zero, 1, select(at_one, 0, select(mirrored, rest, part)))
     result = select((x == 0) | (x == 1), x, result)
     return select((least >= 0) & (x >= 0) & (x <= 1) & ~(at_zero & at_one), result, math.nan)
 

@@ -1,0 +1,125 @@
+"""Iterative solvers of linear systems. A vector may be any pytree of arrays."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from zyxf import lax, tree
+from zyxf import numpy as jnp
+from zyxf.core.array import Array
+from zyxf.transforms.stages import eval_shape
+
+__all__ = ["bicgstab", "cg"]
+
+Operator = Callable[[Any], Any]
+
+
+def _as_operator(name: str, role: str, operator: Any) -> Operator:
+    if callable(operator):
+        return operator
+    if not hasattr(operator, "__matmul__"):
+        raise TypeError(f"[{name}] {role} must be a function or a matrix, but is {type(operator).__name__}.")
+    shape = getattr(operator, "shape", None)
+    if shape is not None and (len(shape) != 2 or shape[0] != shape[1]):
+        raise ValueError(f"[{name}] {role} must be a square matrix, but has shape {shape}.")
+    if hasattr(operator, "__array__"):
+        return functools.partial(jnp.matmul, operator, precision="highest")
+    return lambda x: operator @ x
+
+
+def _dot(x: Any, y: Any) -> Array:
+    return sum(map(functools.partial(jnp.vdot, precision="highest"), tree.leaves(x), tree.leaves(y)))
+
+
+def _plus(x: Any, scale: Any, y: Any) -> Any:
+    return tree.map(lambda x, y: x + jnp.asarray(scale, y.dtype) * y, x, y)
+
+
+def _conjugate_gradients(a: Operator, m: Operator, b: Any, x: Any, goal: Array, maxiter: Any) -> Any:
+    def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        count, residual, x, direction, size = state
+        image = a(direction)
+        length = size / _dot(direction, image).real
+        residual = _plus(residual, -length, image)
+        aim = m(residual)
+        new_size = _dot(residual, aim).real
+        return (
+            count + 1,
+            residual,
+            _plus(x, length, direction),
+            _plus(aim, new_size / size, direction),
+            new_size,
+        )
+
+    residual = _plus(b, -1, a(x))
+    aim = m(residual)
+    start = 0, residual, x, aim, _dot(residual, aim).real
+    return lax.while_loop(lambda s: (s[0] < maxiter) & (_dot(s[1], s[1]).real > goal), step, start)[2]
+
+
+def _stabilised(a: Operator, m: Operator, b: Any, x: Any, goal: Array, maxiter: Any) -> Any:
+    """Van der Vorst's method. Where it would divide by zero, it stops at the point that it has reached."""
+    shadow = _plus(b, -1, a(x))
+
+    def ratio(above: Array, below: Array) -> Array:
+        return jnp.where(below == 0, 0, above / below)
+
+    def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        count, residual, x, direction, overlap, _ = state
+        aim = m(direction)
+        image = a(aim)
+        length = ratio(overlap, _dot(shadow, image))
+        residual, x = _plus(residual, -length, image), _plus(x, length, aim)
+        aim = m(residual)
+        turned = a(aim)
+        weight = ratio(_dot(turned, residual), _dot(turned, turned))
+        weight = jnp.where(_dot(residual, residual).real < goal, 0, weight)
+        residual, x = _plus(residual, -weight, turned), _plus(x, weight, aim)
+        new_overlap = _dot(shadow, residual)
+        memory = ratio(new_overlap, overlap) * ratio(length, weight)
+        direction = _plus(residual, memory, _plus(direction, -weight, image))
+        return count + 1, residual, x, direction, new_overlap, memory != 0
+
+    start = 0, shadow, x, shadow, _dot(shadow, shadow), True
+    return lax.while_loop(lambda s: (s[0] < maxiter) & (_dot(s[1], s[1]).real > goal) & s[5], step, start)[2]
+
+
+def _solve(
+    name: str, method: Callable[..., Any], A: Any, b: Any, x0: Any, tol: Any, atol: Any, maxiter: Any, M: Any
+) -> tuple[Any, None]:
+    b = tree.map(jnp.asarray, b)
+    x0 = tree.map(jnp.zeros_like, b) if x0 is None else tree.map(jnp.asarray, x0)
+    shapes, expected = (tree.map(jnp.shape, x) for x in (x0, b))
+    if tree.structure(x0) != tree.structure(b) or shapes != expected:
+        raise ValueError(
+            f"[{name}] x0 must have the structure and shapes of b, {expected}, but has {shapes}."
+        )
+    limit = 10 * sum(leaf.size for leaf in tree.leaves(b)) if maxiter is None else maxiter
+    matvec, m = _as_operator(name, "A", A), (lambda x: x) if M is None else _as_operator(name, "M", M)
+    # A real right-hand side of a complex system has a complex solution.
+    b = tree.map(lambda x, image: x.astype(jnp.result_type(x, image.dtype)), b, eval_shape(matvec, b))
+    x0 = tree.map(lambda x, side: x.astype(side.dtype), x0, b)
+
+    def solve(a: Operator, b: Any) -> Any:
+        return method(a, m, b, x0, jnp.maximum(tol * tol * _dot(b, b).real, atol * atol), limit)
+
+    symmetric = method is _conjugate_gradients and not any(map(jnp.iscomplexobj, tree.leaves(b)))
+    return lax.custom_linear_solve(matvec, b, solve, None if symmetric else solve, symmetric), None
+
+
+def cg(
+    A: Any, b: Any, x0: Any = None, *, tol: Any = 1e-5, atol: Any = 0.0, maxiter: Any = None, M: Any = None
+) -> tuple[Any, None]:
+    """`(x, None)` with `A(x) = b`, by conjugate gradients. `A` is a positive definite matrix or function.
+
+    It stops once the residual's norm is within `tol` of `b`'s or within `atol`, or after `maxiter` steps,
+    and does not say which. `M` approximates the inverse of `A`. Derivatives solve the system again.
+    """
+    return _solve("cg", _conjugate_gradients, A, b, x0, tol, atol, maxiter, M)
+
+
+def bicgstab(
+    A: Any, b: Any, x0: Any = None, *, tol: Any = 1e-5, atol: Any = 0.0, maxiter: Any = None, M: Any = None
+) -> tuple[Any, None]:
+    """Like `cg`, for any invertible `A`, by stabilised biconjugate gradients."""
+    return _solve("bicgstab", _stabilised, A, b, x0, tol, atol, maxiter, M)
