@@ -4,6 +4,7 @@ import importlib
 import importlib.abc
 import importlib.machinery
 import importlib.util
+import logging
 import os
 import sys
 from types import ModuleType
@@ -18,7 +19,9 @@ _REFERENCE_VERSION = (0, 10, 2)
 _SHARED_OPTIONS = (
     "enable_x64",
     "default_matmul_precision",
+    "debug_nans",
     "disable_jit",
+    "log_compiles",
     "numpy_dtype_promotion",
     "numpy_rank_promotion",
 )
@@ -37,6 +40,8 @@ def install() -> None:
         )
     if _IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, _IMPORTER)
+    # Handlers that listen for JAX's records get zyxf's.
+    logging.getLogger("zyxf").parent = logging.getLogger("jax")
 
 
 def _lacking(name: str) -> str:

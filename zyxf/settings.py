@@ -1,6 +1,7 @@
 """`zyxf.config`: the options, their environment variables and their per-thread overrides."""
 
 import contextlib
+import operator
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -55,6 +56,8 @@ _OPTIONS = {
     "disable_jit": _Option(False, _parse_flag),
     "numpy_dtype_promotion": _Option("standard", _one_of("standard", "strict")),
     "numpy_rank_promotion": _Option("allow", _one_of("allow", "warn", "raise")),
+    "debug_nans": _Option(False, _parse_flag),
+    "log_compiles": _Option(False, _parse_flag),
     "device": _Option(None, _parse_text),
     "cache_dir": _Option(None, _parse_text),
 }
@@ -126,17 +129,14 @@ class Config:
 config = Config()
 
 
+# The options that can change what a function traces to.
+TRACING_OPTIONS = ("enable_x64", "default_matmul_precision", "numpy_dtype_promotion", "numpy_rank_promotion")
+_pick_tracing_options = operator.itemgetter(*TRACING_OPTIONS)
+
+
 def tracing_options() -> tuple[object, ...]:
-    """The options that can change what a function traces to."""
-    values, overrides = config._values, config._overrides.values
-    if overrides:
-        values = values | overrides
-    return (
-        values["enable_x64"],
-        values["default_matmul_precision"],
-        values["numpy_dtype_promotion"],
-        values["numpy_rank_promotion"],
-    )
+    overrides = config._overrides.values
+    return _pick_tracing_options(config._values | overrides if overrides else config._values)
 
 
 def call_options() -> tuple[object, ...]:
@@ -153,6 +153,16 @@ def enable_x64(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
 def disable_jit(disable: bool = True) -> contextlib.AbstractContextManager[None]:
     """Run jitted functions, loops and branches as plain Python in a block, so that they can be debugged."""
     return config.override("disable_jit", disable)
+
+
+def debug_nans(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
+    """In a block, raise FloatingPointError, naming the line that made it, when a result has a NaN."""
+    return config.override("debug_nans", enabled)
+
+
+def log_compiles(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
+    """In a block, log each compile, and why a jitted function was traced, to the logger "zyxf"."""
+    return config.override("log_compiles", enabled)
 
 
 def default_matmul_precision(precision: str | None) -> contextlib.AbstractContextManager[None]:

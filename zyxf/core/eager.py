@@ -1,13 +1,16 @@
 """Runs primitives and compiled graphs on concrete arrays."""
 
 import functools
+import logging
 import math
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.nan_checks import any_nan, nan_error
 from zyxf.core.source import user_line
 from zyxf.graph import calls, dims, dtypes
 from zyxf.graph import primitives as prim
@@ -18,10 +21,15 @@ from zyxf.graph.nodes import Graph, Primitive, Value, structure_key, subgraphs
 from zyxf.graph.opaque import BARRIER
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import ArrayType
+from zyxf.runtime import timeline
 from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, aligned_empty
 from zyxf.runtime.device import Buffer, Device, Executable
 from zyxf.runtime.discovery import default_device
+from zyxf.settings import config
 
+logger = logging.getLogger("zyxf")
+# The key, in a graph's memo, of what logs and profiles call it.
+NAME = "name"
 # The parameters that hold extents, and so become arguments of a one-op kernel.
 _EXTENT_PARAMS = ("shape", "starts", "size")
 _VECTOR_WIDTH = 4
@@ -41,6 +49,17 @@ def committed_device(arrays: Sequence[ConcreteArray]) -> Device | None:
 
 
 def run_primitive(
+    primitive: Primitive, operands: Sequence[ConcreteArray], params: Mapping[str, Any]
+) -> list[Array]:
+    results = _run_primitive(primitive, operands, params)
+    # An operation that only passes a NaN on may be within a function that will drop it.
+    if config.read("debug_nans") and any_nan(results) and not any_nan(operands):
+        graph = _one_node_graph(primitive, [operand.type for operand in operands], tuple(params.items()))
+        raise nan_error(graph, operands, primitive.name)
+    return results
+
+
+def _run_primitive(
     primitive: Primitive, operands: Sequence[ConcreteArray], params: Mapping[str, Any]
 ) -> list[Array]:
     operand_types = tuple([operand.type for operand in operands])
@@ -102,7 +121,19 @@ def _keeps_bytes(primitive: Primitive, operands: Sequence[ArrayType], result: Ar
 def compiled(graph: Graph, device: Device, donated: frozenset[int] = frozenset()) -> Executable:
     executable = graph.derived.get((device, donated))
     if executable is None:
-        executable = graph.derived[device, donated] = device.compile(graph, donated)
+        executable = graph.derived[device, donated] = _compile(
+            graph, device, graph.derived.get(NAME, "a graph"), donated
+        )
+    return executable
+
+
+def _compile(graph: Graph, device: Device, name: str, donated: frozenset[int] = frozenset()) -> Executable:
+    start = time.perf_counter()
+    with timeline.span("compile", f"compiling {name}"):
+        executable = device.compile(graph, donated)
+    if config.read("log_compiles"):
+        seconds = time.perf_counter() - start
+        logger.warning("Finished the compilation of %s for %s in %.3f s.", name, device, seconds)
     return executable
 
 
@@ -170,7 +201,7 @@ class _ControlFlow:
 
 @functools.lru_cache(maxsize=256)
 def _compile_control_flow(control: _ControlFlow, device: Device) -> Executable:
-    return device.compile(_one_node_graph(*control.node), frozenset())
+    return _compile(_one_node_graph(*control.node), device, control.node[0].name)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -208,7 +239,7 @@ def _compile_one_op(
     device: Device,
 ) -> Executable:
     """`magnitudes` only keys the cache, since named sizes compare equal whatever is typical of them."""
-    return device.compile(_one_node_graph(primitive, types, params), frozenset())
+    return _compile(_one_node_graph(primitive, types, params), device, primitive.name)
 
 
 def clear_kernels() -> None:

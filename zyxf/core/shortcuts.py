@@ -18,7 +18,7 @@ from zyxf.graph.nodes import Graph, Value
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.device import Device
 from zyxf.runtime.discovery import default_device
-from zyxf.settings import call_options
+from zyxf.settings import call_options, config
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -131,7 +131,7 @@ def _trace(
 ) -> _Shortcut | None:
     if type(result) is not ConcreteArray or any(x.size > _MOST_ELEMENTS for x in (result, *arrays)):
         return None
-    if result.committed is not eager.committed_device(arrays):
+    if config.read("debug_nans") or result.committed is not eager.committed_device(arrays):
         return None
     if not (result.committed or default_device()).shares_host_memory:
         return None

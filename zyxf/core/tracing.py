@@ -23,7 +23,7 @@ from zyxf.graph.types import ArrayType
 
 T = TypeVar("T")
 FlatFunction = Callable[..., Sequence[Array]]
-_ONLY_CONCRETE = frozenset([ConcreteArray])
+ONLY_CONCRETE = frozenset([ConcreteArray])
 
 
 class _State(threading.local):
@@ -260,7 +260,7 @@ def owner(operands: Sequence[Array]) -> Trace | None:
 
 def apply(primitive: Primitive, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
     """Record the primitive, or run it now if no trace owns it."""
-    if state.stack or not _ONLY_CONCRETE.issuperset(map(type, operands)):
+    if state.stack or not ONLY_CONCRETE.issuperset(map(type, operands)):
         operands = [live(operand) for operand in operands]
         if (trace := owner(operands)) is not None:
             return trace.record(primitive, operands, params)

@@ -30,16 +30,16 @@ def legalise_convolution(
     shape: Shape,
     dtype: DType,
     precision: str,
-    **sweep: Any,
+    **steps: Any,
 ) -> Value:
-    convolution = _Convolution(graph, dtype, precision)
+    convolution, sweep = _Convolution(graph, dtype, precision), Sweep(**steps)
     if product(kernel.type.shape[1:-1]) == 0:
-        return convolution.windowed(x, kernel, shape, Sweep(**sweep))
+        return convolution.windowed(x, kernel, shape, sweep)
     if estimate(product(kernel.type.shape[1:-2])) > estimate(product(shape)):
-        return convolution.exchanged(x, kernel, shape, Sweep(**sweep))
-    if _has_phases(x, kernel, shape, Sweep(**sweep), graph.target.compute_units):
-        return convolution.by_phases(x, kernel, shape, Sweep(**sweep))
-    return convolution.windowed(x, kernel, shape, Sweep(**sweep))
+        return convolution.exchanged(x, kernel, shape, sweep)
+    if _has_phases(x, kernel, shape, sweep, graph.target.compute_units):
+        return convolution.by_phases(x, kernel, shape, sweep)
+    return convolution.windowed(x, kernel, shape, sweep)
 
 
 def _has_phases(x: Value, kernel: Value, shape: Shape, sweep: Sweep, units: int) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from zyxf import lax
-from zyxf.core import ops
+from zyxf.core import borrowing, ops
 from zyxf.core.array import Array, from_numpy, is_array_like
 from zyxf.core.placement import place
 from zyxf.core.shortcuts import with_shortcuts
@@ -19,6 +19,8 @@ from zyxf.numpy.arguments import on_device
 from zyxf.numpy.joining import stack
 from zyxf.numpy.promotion import as_array, common_type, default_float, dtype_or
 from zyxf.runtime.device import Device
+
+_FAMILIAR = (Array, np.ndarray, list, float, int)
 
 
 def _leaves(nest: Any) -> Iterator[Any]:
@@ -80,6 +82,8 @@ def array(
         raise NotImplementedError(
             f"[array] The compiler chooses layouts, so order={order!r} is not supported."
         )
+    if not isinstance(object, _FAMILIAR) and borrowing.is_on_cuda(object):
+        object, copy = borrowing.from_cuda(object, copy), None
     result = _from_object(object, None if dtype is None else dtype_or(dtype, default_float()))
     if ndmin > result.ndim:
         result = ops.reshape(result, (1,) * (ndmin - result.ndim) + result.shape)
@@ -96,9 +100,14 @@ def asarray(
     device: Device | None = None,
 ) -> Array:
     """Like `array`, but an array that needs no conversion is returned as it is."""
-    if copy is False and not isinstance(a, Array):
+    if copy is False and not (isinstance(a, Array) or borrowing.is_on_cuda(a)):
         raise ValueError(f"[asarray] Converting a {type(a).__name__} needs a copy. Leave out copy=False.")
     return array(a, dtype, copy=copy, order=order, device=device)
+
+
+def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = None) -> Array:
+    """An array on the memory of another library's, which must not be written to while this is in use."""
+    return borrowing.from_dlpack(x, device, copy)
 
 
 def copy(a: Any, order: str | None = None) -> Array:

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-from zyxf.core import ops
-from zyxf.core.array import Array, is_array_like
+from zyxf.core import lending, ops
+from zyxf.core.array import Array, ConcreteArray, is_array_like
 from zyxf.numpy import (
     arithmetic,
     array_api,
@@ -178,8 +178,15 @@ _MEMBERS: dict[str, Any] = {
     "var": reductions.var,
     "view": conversion.view,
 }
+_CONCRETE_MEMBERS: dict[str, Any] = {
+    "__cuda_array_interface__": property(lending.cuda_array_interface),
+    "__dlpack__": lending.dlpack,
+    "__dlpack_device__": lending.dlpack_device,
+}
 
 
 def attach() -> None:
+    for name, member in _CONCRETE_MEMBERS.items():
+        setattr(ConcreteArray, name, member)
     for name, member in _MEMBERS.items():
         setattr(Array, name, member)

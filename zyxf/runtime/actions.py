@@ -1,5 +1,6 @@
 """The steps of a plan as functions that queue them on a device."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from zyxf.graph import dims, dtypes
 from zyxf.lower import plan
+from zyxf.runtime import timeline
 from zyxf.runtime.commands import Launcher
 from zyxf.runtime.driver import DriverDevice, Place
 from zyxf.runtime.layout import Layout
@@ -123,3 +125,15 @@ class Binder:
                     self.device.send(raw, place(handles, sizes))
 
         return call
+
+
+class TimingBinder(Binder):
+    """Waits for each kernel, and gives its time to the profiler."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.launchers = {name: functools.partial(self._time, name, f) for name, f in self.launchers.items()}
+
+    def _time(self, name: str, launcher: Launcher, groups: int, *arguments: Any) -> None:
+        seconds = self.device.time_launch(launcher, groups, *arguments)
+        timeline.record("kernel", name, str(self.device), seconds, {"groups": groups})

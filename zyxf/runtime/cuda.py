@@ -12,6 +12,7 @@ from zyxf.lower.plan import Kernel, program_source
 from zyxf.lower.target import Target
 from zyxf.runtime import nvrtc  # First, since it gives the remedy if cuda-bindings is missing.
 from zyxf.runtime.commands import Command, Launcher, Recording
+from zyxf.runtime.cuda_exchange import Exchange
 from zyxf.runtime.cuda_graph import CudaGraph
 from zyxf.runtime.cuda_launch import CudaLauncher, Module
 from zyxf.runtime.device import Device
@@ -82,7 +83,17 @@ class CudaDevice(DriverDevice):
     def stream(self) -> Any:
         return driver.Stream()
 
+    @functools.cached_property
+    def exchange(self) -> Exchange:
+        with self.active:
+            return vars(self).get("exchange") or Exchange(self, self.stream.handle)
+
+    def _settle_exchange(self) -> None:
+        if "exchange" in vars(self):
+            self.exchange.settle()
+
     def allocate(self, nbytes: int) -> Block:
+        self._settle_exchange()
         try:
             allocation = driver.mem_alloc(nbytes)
         except driver.MemoryError:
@@ -96,6 +107,7 @@ class CudaDevice(DriverDevice):
     def fetch(self, source: Place, contents: np.ndarray) -> None:
         driver.memcpy_dtoh_async(contents, sum(source), self.stream)
         self.stream.synchronize()
+        self._settle_exchange()
 
     def copy(self, source: Place, destination: Place, nbytes: int) -> None:
         driver.memcpy_dtod_async(sum(destination), sum(source), nbytes, self.stream)
@@ -104,6 +116,12 @@ class CudaDevice(DriverDevice):
         if "stream" in vars(self):
             with self.active:
                 self.stream.synchronize()
+                self._settle_exchange()
+
+    def release_memory(self) -> None:
+        if "exchange" in vars(self):
+            self.synchronize()
+        super().release_memory()
 
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
         units = divide_into_units(kernels, usable_cores())
@@ -113,6 +131,14 @@ class CudaDevice(DriverDevice):
             for unit, cubin in zip(units, cubins):
                 modules |= dict.fromkeys(unit, self.pool.with_room(functools.partial(Module, cubin)))
             return [CudaLauncher(modules[kernel], kernel, self.stream.handle) for kernel in kernels]
+
+    def time_launch(self, launcher: Any, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> float:
+        start, end = driver.Event(), driver.Event()
+        start.record(self.stream)
+        launcher(groups, handles, sizes)
+        end.record(self.stream)
+        end.synchronize()
+        return end.time_since(start) / 1000
 
     def _own_launcher(self, kernel: Kernel) -> CudaLauncher:
         """For a kernel that graphs use themselves."""

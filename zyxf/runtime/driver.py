@@ -14,6 +14,7 @@ import numpy as np
 from zyxf.graph.nodes import Graph
 from zyxf.lower.plan import Kernel, Plan
 from zyxf.lower.target import Target
+from zyxf.runtime import timeline
 from zyxf.runtime.collector import rare_collections
 from zyxf.runtime.commands import Launcher, Recorder
 from zyxf.runtime.device import Buffer, Device, Executable
@@ -105,7 +106,7 @@ class DriverDevice(Device):
         from zyxf.runtime.runner import PlanRunner
 
         progress = CompileProgress()
-        with rare_collections(), progress.stage("writing kernels"):
+        with rare_collections(), progress.stage("writing kernels"), timeline.span("compile", "lowering"):
             plan = cached_plan(graph, self.target, donated)
         return PlanRunner(self, plan, donated, progress)
 
@@ -136,6 +137,10 @@ class DriverDevice(Device):
     @abstractmethod
     def send(self, contents: np.ndarray, destination: Place) -> None:
         """The reverse of `fetch`. The array is free again when this returns."""
+
+    @abstractmethod
+    def time_launch(self, launcher: Any, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> float:
+        """Launch and wait, and give the seconds that the device measured."""
 
     @abstractmethod
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:

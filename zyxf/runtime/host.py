@@ -8,6 +8,7 @@ from zyxf.graph.builder import specialise
 from zyxf.graph.evaluator import evaluate
 from zyxf.graph.nodes import Graph
 from zyxf.graph.simplify import simplify
+from zyxf.runtime import timeline
 from zyxf.runtime.device import Buffer, Device, Executable
 
 
@@ -36,7 +37,8 @@ class HostExecutable(Executable):
 
     def run(self, inputs: Sequence[HostBuffer], sizes: Mapping[str, int]) -> list[Buffer]:
         graph = specialise(self.graph, sizes) if sizes else self.graph
-        return [HostBuffer(self.device, output) for output in evaluate(graph, [x.contents for x in inputs])]
+        with timeline.span("program", "the evaluator", str(self.device)):
+            return [HostBuffer(self.device, y) for y in evaluate(graph, [x.contents for x in inputs])]
 
 
 class HostDevice(Device):

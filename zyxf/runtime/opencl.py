@@ -206,6 +206,16 @@ class OpenCLDevice(DriverDevice):
         program = self.build_program(program_source(kernels))
         return [OpenCLLauncher(self.queue, program, kernel) for kernel in kernels]
 
+    @functools.cached_property
+    def _timing_queue(self) -> Any:
+        return cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+
+    def time_launch(self, launcher: Any, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> float:
+        self.queue.finish()
+        event = launcher(groups, handles, sizes, self._timing_queue)
+        event.wait()
+        return (event.profile.end - event.profile.start) / 1e9
+
     def build_program(self, source: str) -> Any:
         handle = self.handle
         with self.active:

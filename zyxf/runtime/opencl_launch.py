@@ -42,14 +42,14 @@ class OpenCLLauncher:
         self.kernel = kernel
         self._shared = cl.Kernel(program, kernel.name)
 
-    def __call__(self, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> None:
+    def __call__(self, groups: int, handles: Sequence[Any], sizes: Sequence[int], queue: Any = None) -> Any:
         shared, group_size = self._shared, self.kernel.group_size
         for position, handle in enumerate(handles):
             shared.set_arg(position, handle)
         for position, size in enumerate(sizes, len(handles)):
             _set_bytes(shared, position, _pack_size(size))
         try:
-            _enqueue(self.queue, shared, (groups * group_size,), (group_size,))
+            return _enqueue(queue or self.queue, shared, (groups * group_size,), (group_size,))
         except cl.Error as error:
             raise _refusal(error, self.queue, shared, group_size) from None
 

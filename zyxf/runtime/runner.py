@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from zyxf.graph.dims import resolve
 from zyxf.lower.plan import Plan
-from zyxf.runtime.actions import Action, Binder
+from zyxf.runtime import timeline
+from zyxf.runtime.actions import Action, Binder, TimingBinder
 from zyxf.runtime.device import Buffer, Executable, MemoryAnalysis
 from zyxf.runtime.driver import DriverDevice, PooledBuffer
 from zyxf.runtime.layout import Layout, block_number
@@ -41,7 +42,7 @@ class PlanRunner(Executable):
         self.donated = donated
         self.kernels = plan.kernels
         distinct = list({kernel.name: kernel for kernel in self.kernels}.values())
-        with progress.stage("compiling kernels"):
+        with progress.stage("compiling kernels"), timeline.span("compile", "the driver's compiler"):
             launchers = device.load(distinct) if distinct else []
         self._launchers = {kernel.name: launcher for kernel, launcher in zip(distinct, launchers)}
         self._first_launchers = self._launchers
@@ -62,7 +63,10 @@ class PlanRunner(Executable):
     def run(self, inputs: Sequence[PooledBuffer], sizes: Mapping[str, int]) -> list[Buffer]:
         device, key = self.device, tuple(sizes.items()) if sizes else ()
         with device.active:
-            actions, allocations, windows = self._replayed.get(key) or self._binding(key)
+            if timeline.spans is None:
+                actions, allocations, windows = self._replayed.get(key) or self._binding(key)
+            else:
+                actions, allocations, windows = self._bind(dict(key), TimingBinder)
             # The arenas go back to the pool when this returns. Later work queues behind this run's.
             buffers, handles = [*inputs], []
             for buffer in inputs:

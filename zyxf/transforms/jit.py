@@ -11,21 +11,34 @@ from typing import Any, NamedTuple
 
 from zyxf.core import eager, pytree
 from zyxf.core.array import Array, ConcreteArray, is_array_like
+from zyxf.core.nan_checks import any_nan, nan_error
 from zyxf.core.pytree import PyTreeDef
-from zyxf.core.tracing import BodyTrace, Closed, apply, live, named_axes, owner, replay, state, to_array
+from zyxf.core.tracing import (
+    ONLY_CONCRETE,
+    BodyTrace,
+    Closed,
+    apply,
+    live,
+    named_axes,
+    owner,
+    replay,
+    state,
+    to_array,
+)
 from zyxf.graph import calls
 from zyxf.graph.types import ArrayType
+from zyxf.runtime import timeline
 from zyxf.runtime.collector import rare_collections
 from zyxf.runtime.device import Device, Executable
 from zyxf.runtime.discovery import default_device, devices
 from zyxf.settings import call_options, config, tracing_options
 from zyxf.transforms.arguments import FlatFunction, as_tuple, name_of, require_callable
+from zyxf.transforms.retracing import TraceKey, explain
 from zyxf.transforms.stages import Lowered, ShapeDtypeStruct, Traced, abstract_type
 
 # Kept by function, so that calling `jit(f)` again does not trace again.
 _traces: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
 _jitted: weakref.WeakSet[Jitted] = weakref.WeakSet()
-_ONLY_CONCRETE = frozenset([ConcreteArray])
 
 
 def call_closed(closed: Closed, arguments: Sequence[Array]) -> list[Array]:
@@ -143,9 +156,15 @@ class Jitted:
         if tracing and owner(operands) is not None:
             return traced.unflatten_results(call_closed(traced.closed, leaves))
         committed = self._device or eager.committed_device(operands)
-        executable = eager.compiled(graph, committed or default_device(), self._donated_operands(traced))
+        # The search for a NaN needs the arguments again.
+        checks_nans = config.read("debug_nans")
+        donated = frozenset() if checks_nans else self._donated_operands(traced)
+        executable = eager.compiled(graph, committed or default_device(), donated)
         results = eager.run_executable(executable, operands, traced.result_types, committed)
-        if signature is not None:
+        if checks_nans:
+            if any_nan(results):
+                raise nan_error(graph, operands, repr(self))
+        elif signature is not None:
             self._traces[signature] = _Shortcut(
                 executable, captures, traced.result_types, committed, traced.unflatten_results
             )
@@ -174,7 +193,7 @@ class Jitted:
     def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], PyTreeDef, tuple]:
         """The leaves and structure of the traced arguments, and the static ones with their places."""
         if self._static.is_empty:
-            if not kwargs and _ONLY_CONCRETE.issuperset(map(type, args)):
+            if not kwargs and ONLY_CONCRETE.issuperset(map(type, args)):
                 return list(args), _plain_structure(len(args)), ()
             return *pytree.flatten((args, kwargs)), ()
         statics: dict[int | str, Any] = {
@@ -203,10 +222,9 @@ class Jitted:
             described = convert is abstract_type and hasattr(leaf, "shape") and hasattr(leaf, "dtype")
             if not (is_array_like(leaf) or described):
                 remedy = "Only lower and eval_shape take one" if isinstance(leaf, ShapeDtypeStruct) else None
-                name = self._argument_names(_leaf_places(structure, statics))[position]
-                path = "".join(map(str, pytree.leaf_paths(structure)[position][2:]))
+                name = self._leaf_names(structure, statics)[position]
                 raise TypeError(
-                    f"The traced {name}{path} of {self} must be an array or a number, but is "
+                    f"The traced {name} of {self} must be an array or a number, but is "
                     f"{type(leaf).__name__}. {remedy or 'List it in static_argnums or static_argnames'}."
                 )
         return [convert(leaf) for leaf in leaves]
@@ -217,6 +235,8 @@ class Jitted:
         traced = self._traces.get(key)
         if traced is not None:
             return traced
+        if config.read("log_compiles"):
+            eager.logger.warning("Tracing %s: %s.", self, self._why_traced(TraceKey(*key), structure))
 
         def with_statics(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             arguments = list(args)
@@ -229,16 +249,28 @@ class Jitted:
 
         flat = FlatFunction(with_statics, structure, name_of(self._function))
         places = _leaf_places(structure, statics)
-        with rare_collections(), BodyTrace(repr(self)) as trace:
+        with rare_collections(), timeline.span("compile", f"tracing {self}"), BodyTrace(repr(self)) as trace:
             tracers = [trace.new_input(type) for type in input_types]
             trace.input_names.update(zip(trace.inputs, self._argument_names(places)))
             closed = trace.close(flat(*tracers))
+        closed.graph.derived[eager.NAME] = repr(self)
         count = len(structure.children()[0].children()) + sum(isinstance(p, int) for p, _, _ in statics)
         traced = Traced(closed, structure, flat.result_structure, places, count)
         # A graph that closed over another trace's values is good for this call alone.
         if all(isinstance(capture, ConcreteArray) for capture in trace.captures.values()):
             self._traces[key] = traced
         return traced
+
+    def _why_traced(self, key: TraceKey, structure: PyTreeDef) -> str:
+        earlier = [TraceKey(*other) for other, known in list(self._traces.items()) if type(known) is Traced]
+        statics = self._argument_names(place for place, _, _ in key.statics)
+        return explain(key, earlier, self._leaf_names(structure, key.statics), statics)
+
+    def _leaf_names(self, structure: PyTreeDef, statics: tuple) -> list[str]:
+        arguments = self._argument_names(_leaf_places(structure, statics))
+        return [
+            name + "".join(map(str, path[2:])) for name, path in zip(arguments, pytree.leaf_paths(structure))
+        ]
 
     def _argument_names(self, places: Iterable[int | str]) -> list[str]:
         parameters = _parameters(self._function) or []

@@ -1,0 +1,100 @@
+"""Shows an array's memory to other libraries, through DLPack or the CUDA array interface."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from zyxf.core.array import ConcreteArray
+from zyxf.graph import dtypes
+from zyxf.runtime import capsules
+
+_LEGACY_STREAM, _NO_STREAM = 1, -1
+# By the id of a live array. The interface's users hold the array alone, which may be donated or deleted.
+_loans: dict[int, Any] = {}
+
+
+def dlpack_device(self: ConcreteArray) -> tuple[int, int]:
+    device = self.device
+    if device.shares_host_memory:
+        return capsules.CPU, 0
+    return capsules.CUDA if device.backend == "cuda" else capsules.OPENCL, device.id
+
+
+def dlpack(
+    self: ConcreteArray,
+    *,
+    stream: int | None = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    """A DLPack capsule of this array's own memory, which must not be written to."""
+    if self.dtype not in dtypes.NUMERIC:
+        raise BufferError(f"DLPack has no type for {self.dtype}.")
+    own = dlpack_device(self)
+    wanted = own if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
+    is_copy = bool(copy) or wanted != own
+    if wanted not in (own, (capsules.CPU, 0)) or (is_copy and copy is False):
+        raise BufferError(
+            f"An array on {self.device} cannot be given to DLPack's device {wanted} with copy={copy}. "
+            "Move it with zyxf.device_put."
+        )
+    if wanted[0] == capsules.OPENCL:
+        raise BufferError(
+            f"The memory of {self.device!r} means nothing outside zyxf's OpenCL context. "
+            "Copy the array to the host, with numpy.asarray."
+        )
+    on_host = wanted[0] == capsules.CPU
+    memory = _host_memory(self, stream, is_copy) if on_host else _cuda_memory(self, stream, is_copy)
+    is_versioned = max_version is not None and max_version[0] >= capsules.VERSION[0]
+    # CuPy has no read-only arrays, and refuses or copies what is marked so.
+    return capsules.make(memory, is_versioned, on_host and not is_copy, is_copy)
+
+
+def _host_memory(array: ConcreteArray, stream: int | None, is_copy: bool) -> capsules.Memory:
+    if stream is not None:
+        raise ValueError(f"The host has no streams, but __dlpack__ got stream={stream!r}.")
+    contents = array.read()
+    # PyTorch aborts on a negative stride, and a broadcast's zero stride would surprise a writer.
+    contents = np.array(contents, order="C", copy=is_copy or None)
+    return capsules.Memory(contents.ctypes.data, array.shape, None, array.dtype, (capsules.CPU, 0), contents)
+
+
+def _cuda_memory(array: ConcreteArray, stream: int | None, is_copy: bool) -> capsules.Memory:
+    if stream is not None and (not isinstance(stream, int) or stream == 0 or stream < _NO_STREAM):
+        raise ValueError(
+            f"__dlpack__'s stream must be None, -1, 1, 2 or a stream's handle, but is {stream!r}."
+        )
+    device: Any = array.device
+    buffer = array.buffer_on(device)
+    loan = device.exchange.lend(device.duplicate(buffer) if is_copy else buffer)
+    if stream != _NO_STREAM:
+        device.exchange.order(device.exchange.stream, stream or _LEGACY_STREAM)
+    return capsules.Memory(
+        loan.buffer.block.handle, array.shape, None, array.dtype, dlpack_device(array), loan
+    )
+
+
+def cuda_array_interface(self: ConcreteArray) -> dict[str, Any]:
+    """This array's own memory on a CUDA device, which must not be written to."""
+    device: Any = self.device
+    if device.backend != "cuda":
+        raise AttributeError(f"An array on {device} has no __cuda_array_interface__.")
+    if self.dtype not in dtypes.NUMERIC or self.dtype.type.__module__ != "numpy":
+        raise AttributeError(f"__cuda_array_interface__ has no type for {self.dtype}. Use DLPack.")
+    buffer = self.buffer_on(device)
+    if getattr(_loans.get(id(self)), "buffer", None) is not buffer:
+        _loans[id(self)] = device.exchange.lend(buffer)
+        weakref.finalize(self, _loans.pop, id(self), None)
+    # PyTorch neither waits for a stream that is named here, nor takes memory that is marked read-only.
+    device.synchronize()
+    address = buffer.block.handle if self.size else 0  # type: ignore[attr-defined]
+    return {
+        "version": 3,
+        "shape": self.shape,
+        "strides": None,
+        "typestr": self.dtype.str,
+        "data": (address, False),
+        "stream": None,
+    }

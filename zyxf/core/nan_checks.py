@@ -1,0 +1,28 @@
+"""What the option `debug_nans` does after each operation or jitted call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from zyxf.core.source import user_line
+from zyxf.graph import dtypes
+from zyxf.graph.nan_search import has_nan, maker_of_nan
+from zyxf.graph.nodes import Graph, Node
+
+
+def any_nan(arrays: Sequence[Any]) -> bool:
+    return any(dtypes.is_inexact(array.dtype) and has_nan(array.read()) for array in arrays)
+
+
+def nan_error(graph: Graph, operands: Sequence[Any], name: str) -> FloatingPointError:
+    """For a graph whose results have a NaN."""
+    maker = maker_of_nan(graph, [operand.read() for operand in operands])
+    if isinstance(maker, Node):
+        types = ", ".join(str(operand.type) for operand in maker.operands)
+        cause = f"`{maker.primitive.name}({types})` at {maker.source or user_line()} made it"
+    elif maker is None:
+        cause = (
+            "it does not appear when the graph is run op by op, so it comes from rounding in fused kernels"
+        )
+    else:
+        cause = f"it was already in an input, a {maker.type}"
+    return FloatingPointError(f"invalid value (nan) encountered in {name}, called at {user_line()}: {cause}.")
