@@ -7,7 +7,7 @@ from typing import Any
 from zyxf import lax, tree
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.transforms.stages import eval_shape
+from zyxf.transforms.jit import eval_shape
 
 __all__ = ["bicgstab", "cg"]
 
