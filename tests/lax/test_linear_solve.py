@@ -53,9 +53,7 @@ def test_transforms_agree_with_jax():
             "matrices": m.vmap(f, (0, None))(a, b[0]),
             "gradient of sides": m.grad(lambda *args: m.vmap(f, (None, 0))(*args).sum(), (0, 1))(a[0], b),
             "jacobian": m.jacrev(f)(a[0], b[0]),
-            "transposed": m.linear_transpose(lambda b: m.scipy.sparse.linalg.cg(a[0] @ a[0].T, b)[0], b[0])(
-                b[1]
-            ),
+            "mapped cg": m.vmap(m.grad(lambda a: m.scipy.sparse.linalg.cg(a @ a.T, b[0])[0].sum()))(a),
         }
 
     check(program, MATRICES, SIDES, tolerance=1e-4)

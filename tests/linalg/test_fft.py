@@ -52,7 +52,26 @@ def test_kernels():
     check(program, sample((2, 67)))
 
 
+def test_empty_signals():
+    def program(m, x):
+        f = m.numpy.fft
+        return (
+            f.fft(x.T),
+            f.ifft2(x),
+            f.rfft2(x),
+            f.irfft(x.T),
+            f.hfft(x.sum(0)[:1]),
+            m.lax.fft(x, "IFFT", (0, 5)),
+        )
+
+    check(program, np.ones((0, 5), np.float32))
+
+
 def test_bad_input():
+    with pytest.raises(ValueError, match="must not be empty"):
+        fft.rfft(np.ones(0))
+    with pytest.raises(ValueError, match="positive integer"):
+        fft.fft(np.ones(3), n=0)
     with pytest.raises(ValueError, match="real transform"):
         fft.rfft(np.ones(4, np.complex64))
     with pytest.raises(ValueError, match="norm"):

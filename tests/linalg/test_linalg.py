@@ -97,6 +97,7 @@ def test_every_form_agrees_with_jax(host):
             + [sl.cho_solve(sl.cho_factor(p), b)],
             "shared": (m.vmap(nl.solve, (None, 0))(p, a), nl.solve(p, m.numpy.stack([b, b]))),
             "right": (ll.triangular_solve(p, b.T, transpose_a=True), ll.lu(b), sl.qr(b, mode="r")),
+            "integers": (ll.cholesky(np.int32([[4, 1], [2, 5]])), ll.eigh(np.int8([[4, 1], [2, 5]]))[1]),
             "patterns": (sl.block_diag(a, b[0], 2), sl.toeplitz(a, b[0]), nl.inv(a[:0, :0])),
             "orthogonal": (init.orthogonal(2.0)(key, (3, 5)), init.delta_orthogonal()(key, (3, 2, 2))),
         }

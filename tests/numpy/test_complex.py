@@ -76,6 +76,20 @@ def test_order_with_nan(compare):
     assert spread(z[np.int32([0, 1, 4])]).tolist() == [False, True, True, True]
 
 
+@pytest.mark.slow
+def test_angles_sigmoids_bytes_and_initialisers():
+    def program(m, z, w):
+        jnp, init, key = m.numpy, m.nn.initializers, m.random.key(0)
+        return {
+            "functions": (jnp.arctan2(z, w), m.nn.sigmoid(z), jnp.log2(z * 0).real, jnp.log10(z * 0).imag),
+            "slopes": m.grad(lambda z, w: abs(m.lax.atan2(z, w) * m.lax.logistic(z)).sum(), (0, 1))(z, w),
+            "bytes": (z.view("uint8"), z.real.view("complex64"), z.byteswap().view("int32")),
+            "drawn": [f()(key, (3, 2), np.complex64) for f in (init.he_normal, init.he_uniform, init.normal)],
+        }
+
+    check(program, draw(3, 4), draw(3, 4, seed=1))
+
+
 def test_clip_refuses_complex_numbers():
     with pytest.raises(ValueError, match="Complex numbers have no range"):
         jnp.clip(jnp.ones(2), 0, 1j)

@@ -137,6 +137,16 @@ def _erfinv(x: np.ndarray) -> np.ndarray:
     return np.where(x == 0, x, _special("erfinv")(x))
 
 
+def _atan2(y: np.ndarray, x: np.ndarray) -> np.ndarray:
+    if x.dtype.kind != "c":
+        return np.arctan2(y, x)
+    return -1j * np.log((x + 1j * y) / np.sqrt(x * x + y * y))
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-x)) if x.dtype.kind == "c" else _special("expit")(x)
+
+
 def _power(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     # NumPy takes a square root for a scalar exponent of 0.5, which differs from pow at -0 and -inf.
     result = np.power(x, y)
@@ -151,7 +161,7 @@ MUL = ScalarOp("mul", "iufc", np.multiply)
 DIV = ScalarOp("div", "iufc", _divide, cost=4)
 REM = ScalarOp("rem", "iuf", _remainder, cost=16)
 POW = ScalarOp("pow", "fc", _power, cost=40)
-ATAN2 = ScalarOp("atan2", "f", np.arctan2, cost=30)
+ATAN2 = ScalarOp("atan2", "fc", _atan2, cost=30)
 MAX = ScalarOp("max", "biufc", _extremum(np.maximum, np.greater, np.bitwise_and))
 MIN = ScalarOp("min", "biufc", _extremum(np.minimum, np.less, np.bitwise_or))
 
@@ -181,7 +191,7 @@ TANH = ScalarOp("tanh", "fc", np.tanh, cost=12)
 ASINH = ScalarOp("asinh", "fc", np.arcsinh, cost=30)
 ACOSH = ScalarOp("acosh", "fc", np.arccosh, cost=30)
 ATANH = ScalarOp("atanh", "fc", np.arctanh, cost=30)
-SIGMOID = ScalarOp("sigmoid", "f", _special("expit"), cost=12)
+SIGMOID = ScalarOp("sigmoid", "fc", _sigmoid, cost=12)
 ERF = ScalarOp("erf", "f", _special("erf"), cost=20)
 ERFC = ScalarOp("erfc", "f", _special("erfc"), cost=30)
 ERFINV = ScalarOp("erfinv", "f", _erfinv, cost=40)

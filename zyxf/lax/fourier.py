@@ -93,17 +93,19 @@ def fft(x: Any, fft_type: FftType | str, fft_lengths: Sequence[int]) -> Array:
         return x
     first, last = x.ndim - len(lengths), x.ndim - 1
     expected = (*lengths[:-1], lengths[-1] // 2 + 1) if kind == FftType.IRFFT else lengths
-    if first < 0 or x.shape[first:] != expected or not all(isinstance(n, int) and n for n in lengths):
+    if first < 0 or x.shape[first:] != expected or not all(isinstance(n, int) for n in lengths):
         raise ValueError(
-            f"[fft] fft_lengths {lengths} must be positive, and the shape must end in {expected}, "
+            f"[fft] fft_lengths {lengths} must be integers, and the shape must end in {expected}, "
             f"but is {x.shape}."
         )
     inverse, is_real = kind in (FftType.IFFT, FftType.IRFFT), kind in (FftType.RFFT, FftType.IRFFT)
     sizes: Any = lengths
+    if is_real and not sizes[-1]:
+        raise ValueError(f"[fft] A real signal must not be empty, but fft_lengths is {lengths}.")
     if kind == FftType.RFFT:
         x = rfft_along(x, last)
     for axis in range(first, x.ndim - is_real):
         x = fft_along(x, axis, inverse)
     if kind == FftType.IRFFT:
         x = irfft_along(x, last, sizes[-1])
-    return scaled(x, 1 / math.prod(sizes)) if inverse else x
+    return scaled(x, 1 / (math.prod(sizes) or 1)) if inverse else x

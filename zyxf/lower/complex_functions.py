@@ -177,6 +177,12 @@ def _atanh(z: Pair) -> Pair:
     return Pair(*((plus - minus) * 0.5 for plus, minus in zip(_log1p(z), _log1p(_negative(z)))))
 
 
+def _atan2(y: Pair, x: Pair) -> Pair:
+    radius = _sqrt(Pair(*(a + b for a, b in zip(multiply(x, x), multiply(y, y)))))
+    logarithm = _log(_divide(Pair(x.re - y.im, x.im + y.re), radius))
+    return Pair(logarithm.im, -logarithm.re)
+
+
 def _sign(z: Pair) -> Pair:
     size = modulus(z)
     return Pair(*(part / size.unless(size.equals(0), 1) for part in z))
@@ -206,6 +212,8 @@ FUNCTIONS: dict[ScalarOp, Callable[..., Pair]] = {
     s.ASIN: _asin,
     s.ACOS: _acos,
     s.ATAN: _turned(_atanh),
+    s.ATAN2: _atan2,
+    s.SIGMOID: lambda z: _reciprocal(_shifted(_exp(_negative(z)), 1)),
     s.SINH: _sinh,
     s.COSH: _cosh,
     s.TANH: _tanh,

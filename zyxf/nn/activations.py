@@ -7,6 +7,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
+from zyxf.numpy.conversion import iscomplexobj
 from zyxf.numpy.promotion import as_array, promote_inexact
 from zyxf.scipy.special import erfc, expit
 from zyxf.transforms.custom_jvp import custom_jvp
@@ -89,7 +90,7 @@ def _floating(name: str, x: ArrayLike) -> Array:
 
 def sigmoid(x: ArrayLike) -> Array:
     """`1 / (1 + exp(-x))`."""
-    return expit(_floating("sigmoid", x))
+    return expit(x if iscomplexobj(x) else _floating("sigmoid", x))
 
 
 def silu(x: ArrayLike) -> Array:

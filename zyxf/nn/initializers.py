@@ -64,6 +64,19 @@ _DISTRIBUTIONS: dict[str, Callable[[Array, Sequence[int], Array], Array]] = {
 }
 
 
+# Each gives a complex value's squared modulus, for a variance of 1, from a uniform sample.
+_SQUARED_MODULI: dict[str, Callable[[Array], Array]] = {
+    # Cut off at a modulus of 2. The scale is the one that JAX's samples have.
+    "truncated_normal": lambda u: -jnp.log1p(u * math.expm1(-4)) * 1.10081021160363,
+    "uniform": lambda u: 2 * u,
+}
+
+
+def _in_a_disc(distribution: str, key: Array, shape: Sequence[int], variance: Array) -> Array:
+    size, turn = (random.uniform(part, shape, variance.real.dtype) for part in random.split(key))
+    return jnp.sqrt(_SQUARED_MODULI[distribution](size) * variance) * jnp.exp(2j * math.pi * turn)
+
+
 class Initializer(Protocol):
     def __call__(
         self, key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: None = None
@@ -156,7 +169,10 @@ def variance_scaling(
 
     def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:
         fan = _FANS[mode](*_fans(shape, in_axis, out_axis, batch_axis))
-        return _DISTRIBUTIONS[distribution](key, shape, jnp.array(scale / fan, dtype))
+        variance = jnp.array(scale / fan, dtype)
+        if jnp.iscomplexobj(variance) and distribution in _SQUARED_MODULI:
+            return _in_a_disc(distribution, key, shape, variance)
+        return _DISTRIBUTIONS[distribution](key, shape, variance)
 
     return _initializer(sample, dtype)
 

@@ -15,6 +15,7 @@ from zyxf.graph import dtypes
 from zyxf.graph.dims import SymbolicDim, product
 from zyxf.graph.dtypes import DType
 from zyxf.lax.axes import normalize_axes
+from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import on_device
 from zyxf.numpy.joining import stack
 from zyxf.numpy.promotion import as_array, common_type, default_float, dtype_or
@@ -76,8 +77,10 @@ def array(
     order: str | None = "K",
     ndmin: int = 0,
     device: Device | None = None,
+    out_sharding: None = None,
 ) -> Array:
     """An array from an array, a number, or nested lists of them."""
+    require_unset("array", out_sharding=out_sharding)
     if order not in (None, "K"):
         raise NotImplementedError(
             f"[array] The compiler chooses layouts, so order={order!r} is not supported."
@@ -98,8 +101,10 @@ def asarray(
     *,
     copy: bool | None = None,
     device: Device | None = None,
+    out_sharding: None = None,
 ) -> Array:
     """Like `array`, but an array that needs no conversion is returned as it is."""
+    require_unset("asarray", out_sharding=out_sharding)
     if copy is False and not (isinstance(a, Array) or borrowing.is_on_cuda(a)):
         raise ValueError(f"[asarray] Converting a {type(a).__name__} needs a copy. Leave out copy=False.")
     return array(a, dtype, copy=copy, order=order, device=device)
@@ -133,10 +138,19 @@ def view(x: Array, dtype: Any = None, type: None = None) -> Array:
         return ops.cast(view(x, dtypes.UINT8), target)
     if x.dtype == dtypes.BOOL:
         return view(ops.cast(x, dtypes.UINT8), target)
-    if target.itemsize == x.itemsize:
+    is_complex = dtypes.is_complex(x.dtype) or dtypes.is_complex(target)
+    if target.itemsize == x.itemsize and not is_complex:
         return ops.bitcast(x, target)
+    if target.itemsize == x.itemsize and not x.ndim:
+        return ops.reshape(view(ops.reshape(x, (1,)), target), ())
     if not x.ndim or x.shape[-1] * x.itemsize % target.itemsize != 0:
         raise ValueError(f"[view] The last axis of {x.type} must hold a whole number of {target} values.")
+    if dtypes.is_complex(x.dtype):
+        pairs = stack([ops.real(x), ops.imag(x)], -1)
+        return view(ops.reshape(pairs, (*x.shape[:-1], 2 * x.shape[-1])), target)
+    if is_complex:
+        parts = view(x, dtypes.real_part(target))
+        return ops.complex(*(ops.slice_axis(parts, x.ndim - 1, at, parts.shape[-1] // 2, 2) for at in (0, 1)))
     shape = (*x.shape[:-1], x.shape[-1] * x.itemsize // target.itemsize)
     if target.itemsize > x.itemsize:
         x = ops.reshape(x, (*shape, target.itemsize // x.itemsize))

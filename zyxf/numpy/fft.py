@@ -48,17 +48,20 @@ def with_length(x: Array, axis: int, n: int) -> Array:
     return ops.pad(x, 0, [0] * x.ndim, replaced(x.shape, axis, n), [1] * x.ndim)
 
 
-def axes_and_lengths(name: str, x: Array, s: Sizes, axes: Sizes, halved: bool = False) -> dict[int, Any]:
+def axes_and_lengths(
+    name: str, x: Array, s: Sizes, axes: Sizes, halved: bool = False, may_be_empty: bool = False
+) -> dict[int, Any]:
     """The length along each transformed axis. If `halved`, `x` has half of the last's frequencies."""
     if s is not None and axes is None:
         axes = range(-len(as_dims(name, s)), 0)
     chosen = normalize_axes(axes, x, name)
     lengths: list[Any] = [x.shape[axis] for axis in chosen] if s is None else list(as_dims(name, s))
     if s is None and halved and chosen:
-        lengths[-1] = 2 * (lengths[-1] - 1)
+        lengths[-1] = 2 * (lengths[-1] - 1) if lengths[-1] != 0 else 0
     if len(lengths) != len(chosen):
         raise ValueError(f"[{name}] s and axes must have one length, but got {s} and {axes}.")
-    if not all(isinstance(n, int) and n > 0 for n in lengths):
+    least = 0 if may_be_empty and s is None else 1
+    if not all(isinstance(n, int) and n >= least for n in lengths):
         raise ValueError(f"[{name}] A signal's length must be a positive integer, but got {lengths}.")
     return dict(zip(chosen, lengths))
 
@@ -70,21 +73,23 @@ def _transform(
     if norm not in powers:
         raise ValueError(f"[{name}] norm must be 'backward', 'ortho' or 'forward', but got {norm!r}.")
     [x] = promote_inexact(name, a)
-    lengths = axes_and_lengths(name, x, s, axes, halved=real and inverse)
+    lengths = axes_and_lengths(name, x, s, axes, halved=real and inverse, may_be_empty=True)
     if real and not lengths:
         raise ValueError(
             f"[{name}] A real transform needs at least one axis, but got none of shape {x.shape}."
         )
     if real and not inverse and x.dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
         raise ValueError(f"[{name}] A real transform needs float32 or float64, but got {x.dtype}.")
-    factor = math.prod(lengths.values()) ** -float(powers[norm])
+    factor = (math.prod(lengths.values()) or 1) ** -float(powers[norm])
     last, n = lengths.popitem() if real else (0, 0)
+    if real and not inverse and not n:
+        raise ValueError(f"[{name}] A real signal must not be empty, but got shape {x.shape}.")
     x = rfft_along(with_length(x, last, n), last) if real and not inverse else x
     x = ops.cast(x, dtypes.complex_of(x.dtype))
     for axis, length in lengths.items():
         x = fft_along(with_length(x, axis, length), axis, inverse)
     if real and inverse:
-        x = irfft_along(with_length(x, last, n // 2 + 1), last, n)
+        x = irfft_along(with_length(x, last, n // 2 + 1 if n else 0), last, n)
     return scaled(x, factor)
 
 

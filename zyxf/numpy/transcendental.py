@@ -6,6 +6,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.numpy.arithmetic import absolute
 from zyxf.numpy.elementwise import binary, operands, unary
@@ -39,6 +40,9 @@ def exp2(x: Any, /) -> Array:
 
 def _log_in_base(name: str, x: Any, base: int) -> Array:
     natural = log(*promote_inexact(name, x))
+    if dtypes.is_complex(natural.dtype):
+        # A complex division would make NaN of log(0).
+        return ops.complex(*(ops.div(part(natural), math.log(base)) for part in (ops.real, ops.imag)))
     return ops.div(natural, ops.convert(math.log(base), natural.dtype))
 
 

@@ -18,6 +18,19 @@ def as_matrices(name: str, x: Any, square: bool = False) -> Array:
     return ops.cast(x, x.dtype)
 
 
+def as_hermitian(name: str, x: Any, symmetrize: bool) -> Array:
+    """Square matrices, averaged with their adjoints if asked. That makes floats of integers."""
+    if symmetrize:
+        x = as_operand(name, x, "iufc")
+        x = (
+            ops.cast(x, dtypes.FLOAT64 if x.itemsize == 8 else dtypes.FLOAT32)
+            if dtypes.is_integer(x.dtype)
+            else x
+        )
+    x = as_matrices(name, x, square=True)
+    return hermitian_part(x) if symmetrize else x
+
+
 def require_matrices(name: str, x: Array, square: bool = False) -> None:
     if x.ndim < 2 or (square and x.shape[-1] != x.shape[-2]):
         expected = "[..., n, n]" if square else "[..., m, n]"

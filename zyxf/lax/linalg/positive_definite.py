@@ -60,8 +60,7 @@ class _Cholesky(Routine):
 
 def cholesky(x: Any, *, symmetrize_input: bool = True) -> Array:
     """The lower triangular `l` with `l @ l.conj().T = x`. It is NaN unless `x` is positive definite."""
-    x = mat.as_matrices("cholesky", x, square=True)
-    return mat.tril(_Cholesky()(mat.hermitian_part(x) if symmetrize_input else x)[0])
+    return mat.tril(_Cholesky()(mat.as_hermitian("cholesky", x, symmetrize_input))[0])
 
 
 def solve_factored(factor: Array, b: Array) -> Array:

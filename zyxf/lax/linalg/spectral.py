@@ -56,9 +56,9 @@ def eigh(
 ) -> tuple[Array, Array]:
     """The eigenvectors, as columns, and then the eigenvalues of Hermitian matrices. They always ascend."""
     require_unset("eigh", implementation=implementation)
-    x = mat.as_matrices("eigh", x, square=True)
+    x = mat.as_hermitian("eigh", x, symmetrize_input)
     _require_whole("eigh", subset_by_index, mat.sizes(x)[0])
-    w, v = _Eigh(bool(lower))(mat.hermitian_part(x) if symmetrize_input else x)
+    w, v = _Eigh(bool(lower))(x)
     return v, w
 
 

@@ -14,9 +14,9 @@ from zyxf.numpy.linalg.decompositions import (
     svdvals,
 )
 from zyxf.numpy.linalg.norms import cond, matrix_norm, norm, vector_norm
-from zyxf.numpy.linalg.products import cross, diagonal, multi_dot, outer, tensordot, trace
+from zyxf.numpy.linalg.products import cross, diagonal, matmul, multi_dot, outer, tensordot, trace
 from zyxf.numpy.linalg.systems import det, inv, matrix_power, slogdet, solve, tensorinv, tensorsolve
-from zyxf.numpy.products import matmul, vecdot
+from zyxf.numpy.products import vecdot
 from zyxf.numpy.shapes import matrix_transpose
 
 __all__ = [

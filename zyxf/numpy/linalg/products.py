@@ -19,6 +19,10 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     return jnp.stack(parts, axis)
 
 
+def matmul(x1: Any, x2: Any, /, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+    return jnp.matmul(x1, x2, precision=precision, preferred_element_type=preferred_element_type)
+
+
 def outer(x1: Any, x2: Any, /) -> Array:
     a, b = promote("outer", x1, x2)
     if a.ndim != 1 or b.ndim != 1:
