@@ -80,7 +80,8 @@ INFO = {
     "*, device=, kind=": "dtypes",
 }
 METHODS = {
-    "": "__abs__ __bool__ __complex__ __dlpack_device__ __float__ __index__ __int__ __invert__ __neg__ __pos__",
+    "": """__abs__ __bool__ __complex__ __dlpack_device__ __float__ __index__ __int__ __invert__ __neg__
+        __pos__""",
     "other, /": "__eq__ __ge__ __getitem__ __gt__ __le__ __lt__ __ne__",
     "*, api_version=": "__array_namespace__",
     "*, stream=, max_version=, dl_device=, copy=": "__dlpack__",
@@ -92,7 +93,7 @@ OPERATORS = "add and floordiv lshift matmul mod mul or pow rshift sub truediv xo
 
 
 def calls(parameters):
-    """The calls that the standard allows: with the fewest arguments, the most positions and the most names."""
+    """The standard's calls with the fewest arguments, the most positions and the most names."""
     standard = inspect.signature(eval(f"lambda {parameters.replace('=', '=0')}: 0")).parameters.values()
     only = [p for p in standard if p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL)]
     either = [p for p in standard if p.kind == p.POSITIONAL_OR_KEYWORD]
@@ -149,7 +150,7 @@ def test_operators_are_plain_reflected_and_in_place(name, host):
 SCIPY_PROGRAM = """
 import zyxf.compat
 zyxf.compat.install()
-import numpy as np, zyxf.numpy as xp
+import jax.numpy as xp, numpy as np
 from scipy import fft, special, stats
 x = np.float32([1, 2, 4, 8])
 for function in stats.zscore, stats.skew, special.logsumexp, fft.rfft:
