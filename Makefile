@@ -3,7 +3,7 @@
 #   make test [DEVICE=...]   DEVICE is cuda, opencl or numpy, with an optional :index; or gpu-shaped
 #   make test-slow           the tests that `make test` leaves out
 #   make test-oclgrind       a GPU's kernels under oclgrind, which finds races and stray accesses
-#   make test-optax          optax's own tests, with `import jax` meaning zyxf
+#   make test-optax          optax's own tests, with `import jax` meaning zyxf; ARGS=--quick runs a part
 #   make lint                ruff, mypy and import-linter
 #   make benchmark [ARGS=..] time zyxf beside JAX, or with ARGS="--peer torch" beside PyTorch
 #   make benchmark-report ARGS=..  turn the JSON files of runs into the table and the chart
@@ -35,15 +35,8 @@ test-slow: .venv/has-dev $(CUDA)
 test-oclgrind: .venv/has-dev
 	$(BIN)/python -m tests.oclgrind $(ARGS)
 
-# optax stays out of the tree, and out of .venv. The tests left out need several devices.
-OPTAX ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/zyxf-optax-0.2.9
-OPTAX_TESTS ?= optax
-
 test-optax: .venv/has-dev $(CUDA)
-	test -d $(OPTAX)/optax || $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps \
-		--target $(OPTAX) optax==0.2.9 absl-py
-	cd $(OPTAX) && $(ON_DEVICE) $(abspath $(BIN))/python -m zyxf run -m pytest -q -p no:cacheprovider \
-		--ignore-glob '*sharding_test.py' --continue-on-collection-errors $(OPTAX_TESTS) $(ARGS)
+	$(ON_DEVICE) $(BIN)/python -m tests.optax_suite $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ from zyxf import (
     errors,
     experimental,
     flatten_util,
+    image,
     lax,
     nn,
     numpy,
@@ -30,6 +31,7 @@ from zyxf.core.array import Array
 from zyxf.core.placement import block_until_ready, default_device, device_get, device_put
 from zyxf.core.shardings import NamedSharding
 from zyxf.core.shardings import PartitionSpec as P
+from zyxf.dtypes import float0
 from zyxf.runtime.device import Device
 from zyxf.runtime.discovery import default_backend, device_count, devices, local_device_count, local_devices
 from zyxf.settings import (
@@ -47,6 +49,7 @@ from zyxf.transforms.callbacks import effects_barrier, pure_callback
 from zyxf.transforms.checkpoint import checkpoint
 from zyxf.transforms.checkpoint import checkpoint as remat
 from zyxf.transforms.closures import closure_convert
+from zyxf.transforms.custom_gradient import custom_gradient
 from zyxf.transforms.custom_jvp import custom_jvp
 from zyxf.transforms.custom_vjp import custom_vjp
 from zyxf.transforms.derivatives import grad, jvp, value_and_grad, vjp
@@ -75,6 +78,7 @@ __all__ = [
     "compat",
     "config",
     "core",
+    "custom_gradient",
     "custom_jvp",
     "custom_vjp",
     "debug",
@@ -96,8 +100,10 @@ __all__ = [
     "eval_shape",
     "experimental",
     "flatten_util",
+    "float0",
     "grad",
     "hessian",
+    "image",
     "jacfwd",
     "jacobian",
     "jacrev",

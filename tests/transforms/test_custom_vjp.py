@@ -149,3 +149,21 @@ def test_missing_rules_and_symbolic_zeros():
         f(1.0)
     with pytest.raises(NotImplementedError, match="symbolic_zeros"):
         f.defvjp(abs, abs, symbolic_zeros=True)
+
+
+def test_custom_gradient_keeps_what_its_closure_holds():
+    def program(m, x):
+        @m.custom_gradient
+        def product(a, b):
+            return a * b, lambda g: (g * b * 3, g * m.numpy.sin(a))
+
+        @m.custom_gradient
+        def clipped(a):
+            return a, lambda g: m.numpy.clip(g, -0.5, 0.5)
+
+        def loss(a, b):
+            return m.lax.scan(lambda c, _: (product(clipped(c), b), None), a, length=2)[0]
+
+        return loss(x, x), m.vmap(m.grad(loss, (0, 1)))(x, x + 1)
+
+    check(program, sample(4))

@@ -74,6 +74,7 @@ from zyxf.lax.elementwise import (
     tan,
     tanh,
 )
+from zyxf.lax.folding import reduce
 from zyxf.lax.fourier import FftType, fft
 from zyxf.lax.gathering import (
     gather,
@@ -92,6 +93,7 @@ from zyxf.lax.products import DotDimensionNumbers, Precision, batch_matmul, dot,
 from zyxf.lax.reductions import (
     argmax,
     argmin,
+    cumlogsumexp,
     cummax,
     cummin,
     cumprod,
@@ -181,6 +183,7 @@ __all__ = [
     "convert_element_type",
     "cos",
     "cosh",
+    "cumlogsumexp",
     "cummax",
     "cummin",
     "cumprod",
@@ -247,6 +250,7 @@ __all__ = [
     "psum",
     "real",
     "reciprocal",
+    "reduce",
     "reduce_and",
     "reduce_max",
     "reduce_min",

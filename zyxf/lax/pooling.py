@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zyxf.core import ops, pytree
+from zyxf.core import ops
 from zyxf.core.array import Array, ConcreteArray
-from zyxf.core.tracing import FlatFunction, trace_body
 from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
@@ -17,17 +16,14 @@ from zyxf.graph.convolution import span
 from zyxf.graph.dims import Shape, product
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
-from zyxf.graph.types import ArrayType
-from zyxf.lax.operands import as_operand, require_one_shape
+from zyxf.lax.folding import Fold
 from zyxf.lax.slicing import pad
 from zyxf.lax.window_geometry import Padding, as_padding, as_steps, window_count
-from zyxf.transforms.batching import Lanes, vmap_flat
 from zyxf.transforms.custom_jvp import custom_jvp
 
 __all__ = ["reduce_window"]
 
 _NAME = "reduce_window"
-_REDUCIBLE = (scalar.ADD, scalar.MUL, scalar.MAX, scalar.MIN, scalar.AND, scalar.OR, scalar.XOR)
 
 
 class _Grid(NamedTuple):
@@ -84,57 +80,21 @@ def reduce_window(
 
     >>> max_pooled = reduce_window(images, -jnp.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
     """
-    (leaves, structure), (init_leaves, init_structure) = pytree.flatten(operand), pytree.flatten(init_value)
-    if structure != init_structure or not leaves:
-        raise ValueError(
-            f"[{_NAME}] Give at least one operand, and an init_value of the same structure, "
-            f"but got {structure} and {init_structure}."
-        )
-    xs, inits = ([as_operand(_NAME, leaf, "biuf") for leaf in group] for group in (leaves, init_leaves))
-    require_one_shape(_NAME, xs)
-    grid = _grid(xs[0].shape, window_dimensions, window_strides, padding, base_dilation, window_dilation)
-    types = [ArrayType((), x.dtype) for x in xs]
-
-    def combine(*scalars: Array) -> list[Array]:
-        result = computation(structure.unflatten(scalars[: len(xs)]), structure.unflatten(scalars[len(xs) :]))
-        totals, result_structure = pytree.flatten(result)
-        totals = [as_operand(_NAME, total) for total in totals]
-        if result_structure != structure or not all(x.type.matches(t) for x, t in zip(totals, types)):
-            raise TypeError(
-                f"[{_NAME}] The computation must return what each of its arguments is, "
-                f"{structure.unflatten(types)}, but returned "
-                f"{result_structure.unflatten([total.type for total in totals])}."
-            )
-        return totals
-
-    op = _as_reducible(combine, types)
-    if op is not None and _is_identity(inits[0], op, xs[0]):
-        return structure.unflatten([_reduced(op, xs[0], grid)])
-    for x, init in zip(xs, inits):
-        if init.shape or init.dtype != x.dtype:
-            raise TypeError(
-                f"[{_NAME}] init_value must be a {x.dtype} scalar for an operand {x.type}, but got "
-                f"{init.type}. Convert it with zyxf.numpy.asarray(init_value, operand.dtype)."
-            )
-    inits = [ops.cast(init, init.dtype) for init in inits]
-    if op is not None:
-        return structure.unflatten([ops.elementwise(op, inits[0], _reduced(op, xs[0], grid))])
-    return structure.unflatten(_folded(combine, xs, inits, grid))
-
-
-def _as_reducible(combine: FlatFunction, types: list[ArrayType]) -> ScalarOp | None:
-    """The op that `combine` consists of, if a reduction can use it."""
-    graph = trace_body(combine, types * 2, _NAME).graph
-    if len(graph.nodes) != 1 or len(graph.inputs) != 2:
-        return None
-    (node,) = graph.nodes
-    is_whole = set(node.operands) == set(graph.inputs) and node.results == graph.outputs
-    return next((op for op in _REDUCIBLE if is_whole and node.primitive is op), None)
+    fold = Fold(_NAME, operand, init_value, computation)
+    first, op = fold.operands[0], fold.as_reducible()
+    grid = _grid(first.shape, window_dimensions, window_strides, padding, base_dilation, window_dilation)
+    if op is None:
+        totals = _folded(fold, grid)
+    elif _is_identity(fold.inits[0], op, first):
+        totals = [_reduced(op, first, grid)]
+    else:
+        totals = [ops.elementwise(op, fold.checked_inits()[0], _reduced(op, first, grid))]
+    return fold.structure.unflatten(totals)
 
 
 def _is_identity(init: Array, op: ScalarOp, x: Array) -> bool:
     """An identity may have any dtype: -inf starts a maximum of integers, too."""
-    if not isinstance(init, ConcreteArray) or init.shape:
+    if not isinstance(init, ConcreteArray) or init.shape or dtypes.is_complex(init.dtype):
         return False
     (converted,) = evaluate_primitive(prim.CAST, [init.read()], {"dtype": x.dtype, "weak": False})
     is_exact = np.isinf(float(init.read())) or float(converted) == float(init.read())
@@ -173,15 +133,17 @@ def _first_winner(op: ScalarOp, axes: tuple[int, ...], primals: Any, tangents: A
     return extreme, ops.sum(ops.select(ops.eq(positions, to_each_tap(first)), tangent, 0), axes)
 
 
-def _folded(combine: FlatFunction, xs: list[Array], inits: list[Array], grid: _Grid) -> list[Array]:
+def _folded(fold: Fold, grid: _Grid) -> list[Array]:
     """Any computation, applied to all windows at once for each tap in turn."""
-    size = product(grid.counts)
+    size, inits = product(grid.counts), fold.checked_inits()
     totals = [ops.broadcast_to(init, (size,)) for init in inits]
     if size != 0:
-        padded = [grid.padded(ops.cast(x, x.dtype), init) for x, init in zip(xs, inits)]
-        is_element = grid.padded(ops.full(xs[0].shape, True, dtypes.BOOL), False)
+        padded = [grid.padded(ops.cast(x, x.dtype), init) for x, init in zip(fold.operands, inits)]
+        is_element = grid.padded(ops.full(fold.operands[0].shape, True, dtypes.BOOL), False)
         for tap in itertools.product(*map(range, grid.taps)):
-            lanes = [Lanes(x, True) for x in (*totals, *(grid.at_tap(x, tap) for x in padded))]
-            combined, counts = vmap_flat(combine, lanes, size, _NAME), grid.at_tap(is_element, tap)
-            totals = [ops.select(counts, new.stacked(size), old) for new, old in zip(combined, totals)]
+            combined, counts = (
+                fold.combine(totals, [grid.at_tap(x, tap) for x in padded]),
+                grid.at_tap(is_element, tap),
+            )
+            totals = [ops.select(counts, new, old) for new, old in zip(combined, totals)]
     return [ops.reshape(total, grid.counts) for total in totals]

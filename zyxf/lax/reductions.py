@@ -5,12 +5,14 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.prefix_scan import prefix_scan
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import other_axes
 from zyxf.lax.axes import normalize_axes, normalize_axis
 from zyxf.lax.operands import as_operand, requested_dtype, require_unset
+from zyxf.lax.special.logarithms import logaddexp
 
 
 def _reduce(name: str, op: ScalarOp, operand: Any, axes: Sequence[int]) -> Array:
@@ -66,6 +68,15 @@ def cummax(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
 
 def cummin(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     return _cumulative("cummin", scalar.MIN, operand, axis, reverse)
+
+
+def cumlogsumexp(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    """`log(cumsum(exp(operand)))`, without overflow in the exponentials."""
+    x = as_operand("cumlogsumexp", operand, "f")
+    axis = normalize_axis(axis, x, "cumlogsumexp")
+    flipped = (axis,) if reverse else ()
+    (totals,) = prefix_scan(lambda a, b: [logaddexp(a[0], b[0])], [ops.flip(x, flipped)], axis)
+    return ops.flip(totals, flipped)
 
 
 def _first_extreme(name: str, op: ScalarOp, operand: Any, axis: int, index_dtype: Any) -> Array:

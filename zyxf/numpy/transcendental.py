@@ -1,16 +1,15 @@
 """Roots, exponentials, logarithms, and the trigonometric and hyperbolic functions."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import scalar_ops as scalar
+from zyxf.lax.special import logarithms
 from zyxf.numpy.arithmetic import absolute
 from zyxf.numpy.elementwise import binary, operands, unary
 from zyxf.numpy.promotion import promote_inexact
-from zyxf.transforms.custom_jvp import custom_jvp
 
 sqrt = unary("sqrt", scalar.SQRT, promote_inexact)
 cbrt = unary("cbrt", scalar.CBRT, promote_inexact)
@@ -68,24 +67,6 @@ def hypot(x1: Any, x2: Any, /) -> Array:
     return ops.select(ops.or_(ops.eq(x, math.inf), ops.eq(y, math.inf)), math.inf, length)
 
 
-@custom_jvp
-def _logaddexp(x: Array, y: Array) -> Array:
-    gap = ops.sub(x, y)
-    finite = ops.add(ops.maximum(x, y), log1p(exp(ops.neg(absolute(gap)))))
-    # The gap is NaN between equal infinities, and then their sum is the answer.
-    return ops.select(ops.ne(gap, gap), ops.add(x, y), finite)
-
-
-@_logaddexp.defjvp
-def _logaddexp_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
-    def bounded(x: Array) -> Array:
-        return ops.select(ops.eq(x, math.inf), 0, x)
-
-    result = _logaddexp(*primals)
-    parts = [ops.mul(t, exp(ops.sub(bounded(x), bounded(result)))) for x, t in zip(primals, tangents)]
-    return result, ops.add(*parts)
-
-
 def logaddexp(x1: Any, x2: Any, /) -> Array:
     """`log(exp(x1) + exp(x2))`, without overflow in the exponentials."""
-    return _logaddexp(*operands("logaddexp", x1, x2, promote_inexact))
+    return logarithms.logaddexp(*operands("logaddexp", x1, x2, promote_inexact))
