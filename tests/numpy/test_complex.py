@@ -9,8 +9,9 @@ import zyxf
 import zyxf.numpy as jnp
 import zyxf.scipy
 from tests.lower.harness import assert_same_bits, check_kernels
-from tests.support import assert_close, check, check_unjitted, sample
+from tests.support import assert_close, assert_trees_close, check, check_unjitted, sample
 from zyxf import lax
+from zyxf.graph.dims import named
 from zyxf.test_util import check_grads
 
 FUNCTIONS = """sqrt exp expm1 log log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh
@@ -175,3 +176,12 @@ def test_float8_kernels_round_as_ml_dtypes_does(dtype):
 
     with np.errstate(all="ignore"):
         check_kernels(program, np.arange(256, dtype=np.uint8).view(dtype), floats, compare=assert_same_bits)
+
+
+def test_products_over_a_symbolic_length_and_at_repeated_indices():
+    def products(z):
+        return z.prod(1), z.cumprod(1), z.at[jnp.array([1, 0, 1, 7])].multiply(z[jnp.array([0, 1, 1, 0])])
+
+    compiled = zyxf.jit(products).lower(zyxf.ShapeDtypeStruct((2, named("n")), np.complex64)).compile()
+    for z in (draw(2, 1), draw(2, 7)):
+        assert_trees_close(compiled(z), (z.prod(1), z.cumprod(1), z * np.stack([z[1], z[0] * z[1]])))

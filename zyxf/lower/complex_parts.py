@@ -14,6 +14,7 @@ import numpy as np
 from zyxf.graph import array_ops, complex_ops, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.control import SCAN, WHILE
 from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import Callback, HostFunction
@@ -163,30 +164,42 @@ class _Splitter(Inliner):
         """Each round takes in the result that ends twice as far back."""
         length, distance = parts[0].type.shape[axis], 1
         if not isinstance(length, int):
-            raise NotImplementedError(
-                f"Complex products and running extremes need a fixed length, but got {length}."
-            )
+            return self._running_in_a_loop(combine, parts, axis)
         while distance < length:
-            earlier = tuple(
-                self.padded(self.sliced(x, axis, 0, length - distance), axis, distance, length, 0)
-                for x in parts
-            )
-            position = self.arranged(
-                self.emit(prim.IOTA, size=length, dtype=dtypes.INT32), [axis], parts[0].type.shape
-            )
-            so_far = self._pair(parts)
-            parts = _values(
-                combine(self._pair(earlier), so_far).unless(Real(self, position) < distance, so_far)
-            )
+            parts = self._round(combine, parts, axis, self.full(distance, dtypes.INT64))
             distance *= 2
         return parts
+
+    def _round(
+        self, combine: Callable[[Pair, Pair], Pair], parts: Parts, axis: int, distance: Value
+    ) -> Parts:
+        shape = parts[0].type.shape
+        positions = [
+            self.arranged(self.emit(prim.IOTA, size=size, dtype=dtypes.INT64), [at], shape)
+            for at, size in enumerate(shape)
+        ]
+        positions[axis] = self.emit(scalar.SUB, positions[axis], distance)
+        params = {"axes": tuple(range(len(shape))), "unique": False}
+        earlier = self._pair(tuple(self.emit(array_ops.GATHER, x, *positions, **params) for x in parts))
+        so_far = self._pair(parts)
+        return _values(combine(earlier, so_far).unless(Real(self, positions[axis]) < 0, so_far))
+
+    def _running_in_a_loop(self, combine: Callable[[Pair, Pair], Pair], parts: Parts, axis: int) -> Parts:
+        initial = [self.full(1, dtypes.INT64), *parts]
+        carries, test, step = [Value(x.type) for x in initial], _Splitter(), _Splitter()
+        going = test.emit(scalar.LT, carries[0], test.number(parts[0].type.shape[axis], dtypes.INT64))
+        condition, carries = test.finish(carries, [going]), [Value(x.type) for x in initial]
+        stepped = step._round(combine, tuple(carries[1:]), axis, carries[0])
+        body = step.finish(carries, [step.emit(scalar.ADD, carries[0], carries[0]), *stepped])
+        names = ("distance", "real", "imaginary")
+        return tuple(
+            self.add(WHILE, initial, {"condition": condition, "body": body, "constants": 0, "names": names})
+        )[1:]
 
     def _scatter_product(self, params: Any, x: Parts, updates: Parts, *indices: Parts) -> Parts:
         places = [index for (index,) in indices]
         if not params["unique"] and places[0].type.size != 1:
-            raise NotImplementedError(
-                ".at[...].multiply of complex numbers needs unique_indices=True under jit."
-            )
+            return self._scatter_product_in_turn(params, x, [*updates, *places])
         old = tuple(
             self.emit(array_ops.GATHER, part, *places, axes=params["axes"], unique=True) for part in x
         )
@@ -194,6 +207,16 @@ class _Splitter(Inliner):
         return tuple(
             self.emit(array_ops.SCATTER, *pair, *places, **{**params, "op": None}) for pair in zip(x, new)
         )
+
+    def _scatter_product_in_turn(self, params: Any, x: Parts, sequences: list[Value]) -> Parts:
+        """`sequences` holds the updates' parts, and then the indices."""
+        count, rank = sequences[-1].type.size, sequences[-1].type.ndim
+        rows = [self.reshape(value, (count, *value.type.shape[rank:])) for value in sequences]
+        inputs = [Value(v.type) for v in x] + [Value(v.type.with_shape(v.type.shape[1:])) for v in rows]
+        step, (real, imaginary, *row) = _Splitter(), inputs
+        updated = step._scatter_product(params, (real, imaginary), tuple(row[:2]), *((i,) for i in row[2:]))
+        loop = {"length": count, "reverse": False, "constants": 0, "carries": 2}
+        return tuple(self.add(SCAN, [*x, *rows], {"body": step.finish(inputs, updated), **loop}))
 
 
 def _spread_nan(z: Pair) -> Pair:
