@@ -19,5 +19,9 @@ def test_the_examples_print_what_they_say(capsys):
     assert f"# {capsys.readouterr().out}" in example("README.md")
     exec(example("docs/devices.md"), names)
     assert "temp_size_in_bytes" in capsys.readouterr().out or not names["compiled"].kernels
+    exec(example("docs/interop.md"), {})
+    assert f"# {capsys.readouterr().out}" in example("docs/interop.md")
+    exec(example("docs/debugging.md"), {})
+    assert "`log(float32[2])` at <string>:6 made it" in capsys.readouterr().out
     exec(example("docs/loops.md"), names)
     assert capsys.readouterr().out == ("1\n" if names["compiled"].kernels else "0\n")
