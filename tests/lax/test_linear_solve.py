@@ -66,8 +66,9 @@ def test_what_only_the_solver_closes_over_has_no_derivative(host):
     assert zyxf.value_and_grad(f)(2.0) == (0.5, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cg", "bicgstab"])
-@pytest.mark.parametrize("phase", [1, pytest.param(1j, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("phase", [1, 1j])
 def test_iterative_solvers_agree_with_jax(name, phase, host):
     def program(m, a, b):
         solver = getattr(m.scipy.sparse.linalg, name)

@@ -82,7 +82,13 @@ def test_angles_sigmoids_bytes_and_initialisers():
     def program(m, z, w):
         jnp, init, key = m.numpy, m.nn.initializers, m.random.key(0)
         return {
-            "functions": (jnp.arctan2(z, w), m.nn.sigmoid(z), jnp.log2(z * 0).real, jnp.log10(z * 0).imag),
+            "functions": (
+                jnp.arctan2(z, w),
+                m.nn.sigmoid(z),
+                m.scipy.special.gamma(z),
+                jnp.log2(z * 0).real,
+                jnp.log10(z * 0).imag,
+            ),
             "slopes": m.grad(lambda z, w: abs(m.lax.atan2(z, w) * m.lax.logistic(z)).sum(), (0, 1))(z, w),
             "bytes": (z.view("uint8"), z.real.view("complex64"), z.byteswap().view("int32")),
             "drawn": [f()(key, (3, 2), np.complex64) for f in (init.he_normal, init.he_uniform, init.normal)],

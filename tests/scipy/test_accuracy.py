@@ -88,6 +88,20 @@ def test_gammaln_keeps_its_digits_beside_its_roots(dtype, tolerance, host):
         np.testing.assert_allclose(special.gammaln(host(x)), list(map(exact_log_gamma, x)), tolerance)
 
 
+@pytest.mark.parametrize("dtype, tolerance", [(np.complex64, 2e-5), (np.complex128, 1e-13)])
+def test_gamma_of_complex_numbers(dtype, tolerance, host):
+    re, im = grid([-20.5, -3, -1.001, 0, 0.49, 0.5, 1, 7.3, 25], [-15, -1e-3, 0, 0.7, 6])
+    z = (re + 1j * im).astype(dtype)
+    with zyxf.enable_x64():
+        actual, slope = zyxf.jvp(special.gamma, (host(z),), (np.ones_like(z),))
+    expected = reference.gamma(z.astype(np.complex128))
+    np.testing.assert_allclose(actual, expected, tolerance)
+    finite = np.isfinite(expected)
+    np.testing.assert_allclose(
+        np.asarray(slope)[finite] / expected[finite], reference.psi(z[finite]), 10 * tolerance
+    )
+
+
 def test_polygamma_and_multigammaln(host):
     n, x = grid(np.arange(6), np.r_[SHAPES, -0.3, -5.25])
     with zyxf.enable_x64():
@@ -128,10 +142,17 @@ def test_kernels_and_slopes_match_jax():
 
 def test_types_and_sums_of_exponentials():
     def program(fw, x):
-        s, nn = fw.scipy.special, fw.nn
+        s, nn, half = fw.scipy.special, fw.nn, fw.numpy.full(2, 0.5)
         return [
             *(f(2) for f in (s.gammaln, s.gamma, s.i0, s.factorial, nn.log1mexp, nn.sparse_sigmoid)),
             *(fw.lax.lgamma(x.astype("bfloat16")), fw.lax.bessel_i1e(x), s.xlogy(np.arange(2), x[:, :1])),
+            *(
+                s.xlogy(x - 1, x * 1j),
+                s.xlog1py(1j, x),
+                s.logit(half),
+                s.rel_entr(half, 1),
+                s.kl_div(half, 1),
+            ),
             *(s.softmax(x), s.log_softmax(x, axis=0), nn.logmeanexp(x, 1, x > 1), nn.logmeanexp(x)),
             *(fw.grad(lambda x, f=f: f(x).sum())(x) for f in (nn.log1mexp, nn.sparse_sigmoid)),
         ]

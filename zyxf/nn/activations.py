@@ -7,7 +7,6 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
-from zyxf.numpy.conversion import iscomplexobj
 from zyxf.numpy.promotion import as_array, promote_inexact
 from zyxf.scipy.special import erfc, expit
 from zyxf.transforms.custom_jvp import custom_jvp
@@ -81,16 +80,16 @@ def gelu(x: ArrayLike, approximate: bool = True) -> Array:
 
 def _floating(name: str, x: ArrayLike) -> Array:
     x = as_array(name, x)
-    if not dtypes.is_float(x.dtype):
+    if not dtypes.is_inexact(x.dtype):
         raise TypeError(
-            f"[{name}] Expected a floating-point array, but got {x.type}. Convert it with astype."
+            f"[{name}] Expected a floating-point or complex array, but got {x.type}. Convert it with astype."
         )
     return x
 
 
 def sigmoid(x: ArrayLike) -> Array:
     """`1 / (1 + exp(-x))`."""
-    return expit(x if iscomplexobj(x) else _floating("sigmoid", x))
+    return expit(_floating("sigmoid", x))
 
 
 def silu(x: ArrayLike) -> Array:

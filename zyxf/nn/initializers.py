@@ -5,7 +5,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from zyxf import numpy as jnp
 from zyxf import random
@@ -43,6 +43,8 @@ Sampler = Callable[[Array, Sequence[int], Any], Array]
 
 # The standard deviation of a standard normal that is cut off at -2 and 2.
 _TRUNCATED_DEVIATION = math.sqrt(1 - 4 * math.exp(-2) / math.sqrt(2 * math.pi) / math.erf(math.sqrt(2)))
+# The root of the part of a standard complex normal's variance that comes from magnitudes below 2.
+_TRUNCATED_COMPLEX_DEVIATION = math.sqrt(1 - 5 * math.exp(-4))
 
 _FANS: dict[str, Callable[[float, float], float]] = {
     "fan_in": lambda fan_in, fan_out: fan_in,
@@ -64,19 +66,17 @@ _DISTRIBUTIONS: dict[str, Callable[[Array, Sequence[int], Array], Array]] = {
 }
 
 
-# Each gives a complex value's squared modulus, for a variance of 1, from a uniform sample.
-_SQUARED_MODULI: dict[str, Callable[[Array], Array]] = {
-    # Cut off at a modulus of 2. The scale is the one that JAX's samples have.
-    "truncated_normal": lambda u: -jnp.log1p(u * math.expm1(-4)) * 1.10081021160363,
-    "uniform": lambda u: 2 * u,
-}
+def _in_disc(key: Array, shape: Sequence[int], variance: Array, distribution: str) -> Array:
+    """Complex values of a given variance, with a uniform phase and a bounded magnitude."""
+    area, turn = (random.uniform(part, shape, variance.real.dtype) for part in random.split(key))
+    if distribution == "uniform":
+        radius = jnp.sqrt(2 * area)
+    else:
+        radius = jnp.sqrt(-jnp.log1p(math.expm1(-4) * area)) / _TRUNCATED_COMPLEX_DEVIATION
+    return radius * jnp.exp(2j * math.pi * turn) * jnp.sqrt(variance)
 
 
-def _in_a_disc(distribution: str, key: Array, shape: Sequence[int], variance: Array) -> Array:
-    size, turn = (random.uniform(part, shape, variance.real.dtype) for part in random.split(key))
-    return jnp.sqrt(_SQUARED_MODULI[distribution](size) * variance) * jnp.exp(2j * math.pi * turn)
-
-
+@runtime_checkable
 class Initializer(Protocol):
     def __call__(
         self, key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: None = None
@@ -170,8 +170,8 @@ def variance_scaling(
     def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:
         fan = _FANS[mode](*_fans(shape, in_axis, out_axis, batch_axis))
         variance = jnp.array(scale / fan, dtype)
-        if jnp.iscomplexobj(variance) and distribution in _SQUARED_MODULI:
-            return _in_a_disc(distribution, key, shape, variance)
+        if jnp.iscomplexobj(variance) and distribution != "normal":
+            return _in_disc(key, shape, variance, distribution)
         return _DISTRIBUTIONS[distribution](key, shape, variance)
 
     return _initializer(sample, dtype)

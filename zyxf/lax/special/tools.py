@@ -19,9 +19,9 @@ from zyxf.transforms.forward import Dual, Tangent
 Function = Callable[..., Array]
 
 
-def widened(name: str, function: Function, *operands: Any) -> Array:
-    """`function` of operands of one float dtype, broadcast together and computed in 32 bits or more."""
-    arrays = of_one_dtype(name, operands, "f")
+def widened(name: str, function: Function, *operands: Any, kinds: str = "f") -> Array:
+    """`function` of operands of one dtype, broadcast together and computed in 32 bits or more."""
+    arrays = of_one_dtype(name, operands, kinds)
     shape = broadcast_shapes(*(x.shape for x in arrays))
     if shape is None:
         shapes = " and ".join(str(x.shape) for x in arrays)
@@ -40,7 +40,7 @@ def strict(name: str, function: Function, *operands: Any) -> Array:
 
 
 def by_width(x: Array, single: Any, double: Any) -> Any:
-    return double if x.itemsize == 8 else single
+    return double if dtypes.real_part(x.dtype).itemsize == 8 else single
 
 
 def polynomial(x: Array, coefficients: Sequence[float]) -> Array:

@@ -8,9 +8,9 @@ from zyxf.lax.special.tools import Function, widened
 from zyxf.numpy.promotion import promote_inexact
 
 
-def promoted(name: str, function: Function, *operands: Any) -> Array:
+def promoted(name: str, function: Function, *operands: Any, kinds: str = "f") -> Array:
     """`function` of operands that are promoted and broadcast as NumPy's are."""
-    return widened(name, function, *promote_inexact(name, *operands))
+    return widened(name, function, *promote_inexact(name, *operands), kinds=kinds)
 
 
 def strong(x: Array) -> Array:

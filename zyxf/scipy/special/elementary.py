@@ -8,7 +8,7 @@ from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import scalar_ops
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.numpy.promotion import promote_for_formula, promote_inexact
 from zyxf.transforms.custom_jvp import custom_jvp
 from zyxf.typing import ArrayLike
 
@@ -50,7 +50,7 @@ _logit.defjvps(lambda tangent, _, x: tangent / (x * (1 - x)))
 
 def logit(x: ArrayLike) -> Array:
     """The inverse of `expit`, `log(x / (1 - x))`."""
-    return _logit(*promote_inexact("logit", x))
+    return _logit(*promote_for_formula("logit", x))
 
 
 def logsumexp(

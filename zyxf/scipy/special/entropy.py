@@ -5,6 +5,7 @@ import math
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.lax.special.tools import with_slopes
+from zyxf.numpy.promotion import promote_for_formula
 from zyxf.scipy.special.arguments import promoted
 from zyxf.typing import ArrayLike
 
@@ -26,12 +27,12 @@ def _xlog1py(x: Array, y: Array) -> Array:
 
 def xlogy(x: ArrayLike, y: ArrayLike) -> Array:
     """`x * log(y)`, or 0 where `x` is 0."""
-    return promoted("xlogy", _xlogy, x, y)
+    return promoted("xlogy", _xlogy, x, y, kinds="fc")
 
 
 def xlog1py(x: ArrayLike, y: ArrayLike) -> Array:
     """`x * log1p(y)`, or 0 where `x` is 0."""
-    return promoted("xlog1py", _xlog1py, x, y)
+    return promoted("xlog1py", _xlog1py, x, y, kinds="fc")
 
 
 @with_slopes(lambda _, x: -1 - jnp.log(x))
@@ -56,9 +57,9 @@ def _rel_entr(p: Array, q: Array) -> Array:
 
 def rel_entr(p: ArrayLike, q: ArrayLike) -> Array:
     """`p * log(p / q)`, or inf outside its domain."""
-    return promoted("rel_entr", _rel_entr, p, q)
+    return promoted("rel_entr", _rel_entr, *promote_for_formula("rel_entr", p, q))
 
 
 def kl_div(p: ArrayLike, q: ArrayLike) -> Array:
     """`rel_entr(p, q) - p + q`."""
-    return promoted("kl_div", lambda p, q: _rel_entr(p, q) + (q - p), p, q)
+    return promoted("kl_div", lambda p, q: _rel_entr(p, q) + (q - p), *promote_for_formula("kl_div", p, q))

@@ -32,8 +32,25 @@ def gammasgn(x: ArrayLike) -> Array:
     return strong(promoted("gammasgn", _sign, x))
 
 
+def _complex_gamma(z: Array) -> Array:
+    reflected, shift = z.real < 0.5, math.ceil(STIRLING_FROM)
+    x = jnp.where(reflected, 1 - z, z)
+    far = x + shift
+    # The recurrence's factors are taken as shares of `far`, so that their product cannot overflow.
+    shares = math.prod((x + k) / far for k in range(shift))
+    exponent = (x - 0.5) * jnp.log(far) - far + math.log(2 * math.pi) / 2 + stirling_remainder(far)
+    # The reflection's sine is a growing exponential, which joins the exponent, times a bounded part.
+    whole, side = jnp.round(z.real), jnp.where(z.imag < 0, -1j * math.pi, 1j * math.pi)
+    turn = side * jnp.where(reflected, z - whole, 0.5)
+    factor = jnp.where(reflected, side * (2 - 4 * (whole % 2)) * shares / jnp.expm1(2 * turn), 1 / shares)
+    result = factor * jnp.exp(jnp.where(reflected, turn - exponent, exponent))
+    return jnp.where(reflected & (z == whole), complex(math.nan, math.nan), result)
+
+
 def gamma(x: ArrayLike) -> Array:
     """The gamma function, which is `(x - 1)!` for a whole number."""
+    if jnp.iscomplexobj(x):
+        return strong(promoted("gamma", _complex_gamma, x, kinds="c"))
     return strong(promoted("gamma", lambda x: _sign(x) * jnp.exp(log_gamma(x)), x))
 
 
