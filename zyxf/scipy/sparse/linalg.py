@@ -28,7 +28,8 @@ def _as_operator(name: str, role: str, operator: Any) -> Operator:
 
 
 def _dot(x: Any, y: Any) -> Array:
-    return sum(map(functools.partial(jnp.vdot, precision="highest"), tree.leaves(x), tree.leaves(y)))
+    parts = [jnp.vdot(a, b, precision="highest") for a, b in zip(tree.leaves(x), tree.leaves(y))]
+    return sum(parts, jnp.asarray(0.0))
 
 
 def _plus(x: Any, scale: Any, y: Any) -> Any:
