@@ -26,7 +26,11 @@ def _choose(
     traced = [trace_body(f, [array.type for array in arrays], f"{f.name} of {name}") for f in functions]
     for function, closed in zip(functions[1:], traced[1:]):
         _require_agreement(name, functions[0], traced[0], function, closed)
-    return functions[0].result_structure.unflatten(apply_cond(index, traced, arrays))
+    # As in JAX, the first branch decides which results are weak.
+    results = zip(apply_cond(index, traced, arrays), traced[0].graph.output_types)
+    return functions[0].result_structure.unflatten(
+        x if x.weak_type == first.weak_type else ops.cast(x, x.dtype, first.weak_type) for x, first in results
+    )
 
 
 def _require_agreement(

@@ -77,8 +77,8 @@ def _read(name: str, x: Array, starts: Any, sizes: Any, allow_negative: Any) -> 
 def _write(name: str, x: Array, update: Array, starts: Any, allow_negative: Any) -> Array:
     axes, indices, order = _block(name, x, starts, update.shape, allow_negative)
     if not axes:
-        return ops.cast(update, x.dtype, x.weak_type and update.weak_type)
-    return ops.scatter(None, x, ops.transpose(update, order), indices, axes, unique=True)
+        return ops.cast(update, x.dtype)
+    return ops.scatter(None, ops.cast(x, x.dtype), ops.transpose(update, order), indices, axes, unique=True)
 
 
 def _read_along(name: str, x: Array, start: Any, size: Any, axis: int, allow_negative: bool) -> Array:

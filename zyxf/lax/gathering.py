@@ -72,6 +72,8 @@ def _scatter(name: str, op: ScalarOp | None, summary: str) -> Callable[..., Arra
             values.ndim == layout.rank and without_axes(values.shape, layout.places) == layout.batch,
             f"The updates, of shape {values.shape}, must hold one window for each start",
         )
+        if x.size == 0 and values.size == 0:
+            return x
         sizes = {axis: values.shape[place] for axis, place in zip(layout.window_axes, layout.places)}
         windows = Windows(layout, tuple(sizes.get(axis, 1) for axis in range(x.ndim)))
         first, *others = windows.positions(clip)

@@ -332,6 +332,8 @@ def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = 
         ]
 
     flipped = (axis,) if reverse else ()
+    totals = prefix_scan(combine, [ops.flip(x, flipped) for x in arrays], axis)
+    # In JAX, totals that were combined are never weak.
     return structure.unflatten(
-        ops.flip(x, flipped) for x in prefix_scan(combine, [ops.flip(x, flipped) for x in arrays], axis)
+        ops.flip(ops.cast(x, x.dtype) if x.weak_type and x.shape[axis] > 1 else x, flipped) for x in totals
     )

@@ -37,16 +37,22 @@ def reduce_min(operand: Any, axes: Sequence[int]) -> Array:
     return _reduce("reduce_min", scalar.MIN, operand, axes)
 
 
+def _reduce_bits(name: str, op: ScalarOp, operand: Any, axes: Sequence[int]) -> Array:
+    """In JAX these alone are never weak."""
+    result = _reduce(name, op, operand, axes)
+    return ops.cast(result, result.dtype)
+
+
 def reduce_and(operand: Any, axes: Sequence[int]) -> Array:
-    return _reduce("reduce_and", scalar.AND, operand, axes)
+    return _reduce_bits("reduce_and", scalar.AND, operand, axes)
 
 
 def reduce_or(operand: Any, axes: Sequence[int]) -> Array:
-    return _reduce("reduce_or", scalar.OR, operand, axes)
+    return _reduce_bits("reduce_or", scalar.OR, operand, axes)
 
 
 def reduce_xor(operand: Any, axes: Sequence[int]) -> Array:
-    return _reduce("reduce_xor", scalar.XOR, operand, axes)
+    return _reduce_bits("reduce_xor", scalar.XOR, operand, axes)
 
 
 def _cumulative(name: str, op: ScalarOp, operand: Any, axis: int, reverse: bool) -> Array:

@@ -80,9 +80,9 @@ def gelu(x: ArrayLike, approximate: bool = True) -> Array:
 
 def _floating(name: str, x: ArrayLike) -> Array:
     x = as_array(name, x)
-    if not dtypes.is_float(x.dtype):
+    if not dtypes.is_inexact(x.dtype):
         raise TypeError(
-            f"[{name}] Expected a floating-point array, but got {x.type}. Convert it with astype."
+            f"[{name}] Expected a floating-point or complex array, but got {x.type}. Convert it with astype."
         )
     return x
 

@@ -93,7 +93,7 @@ def dot_product_attention(
         conditions.append(is_query := row < _lengths(query_seq_lengths, batch, "query_seq_lengths"))
 
     scores = jnp.matmul(_by_head(q, heads), _by_head(k, heads).mT, preferred_element_type=wide)
-    scores = scores * jnp.asarray(1 / math.sqrt(features) if scale is None else scale, wide)
+    scores = scores * jnp.asarray(1 / math.sqrt(features or 1) if scale is None else scale, wide)
     if bias is not None:
         scores = (scores + jnp.asarray(bias)).astype(wide)
     if conditions:

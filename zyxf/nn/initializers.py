@@ -5,7 +5,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from zyxf import numpy as jnp
 from zyxf import random
@@ -43,6 +43,8 @@ Sampler = Callable[[Array, Sequence[int], Any], Array]
 
 # The standard deviation of a standard normal that is cut off at -2 and 2.
 _TRUNCATED_DEVIATION = math.sqrt(1 - 4 * math.exp(-2) / math.sqrt(2 * math.pi) / math.erf(math.sqrt(2)))
+# The root of the part of a standard complex normal's variance that comes from magnitudes below 2.
+_TRUNCATED_COMPLEX_DEVIATION = math.sqrt(1 - 5 * math.exp(-4))
 
 _FANS: dict[str, Callable[[float, float], float]] = {
     "fan_in": lambda fan_in, fan_out: fan_in,
@@ -64,6 +66,17 @@ _DISTRIBUTIONS: dict[str, Callable[[Array, Sequence[int], Array], Array]] = {
 }
 
 
+def _in_disc(key: Array, shape: Sequence[int], variance: Array, distribution: str) -> Array:
+    """Complex values of a given variance, with a uniform phase and a bounded magnitude."""
+    area, turn = (random.uniform(part, shape, variance.real.dtype) for part in random.split(key))
+    if distribution == "uniform":
+        radius = jnp.sqrt(2 * area)
+    else:
+        radius = jnp.sqrt(-jnp.log1p(math.expm1(-4) * area)) / _TRUNCATED_COMPLEX_DEVIATION
+    return radius * jnp.exp(2j * math.pi * turn) * jnp.sqrt(variance)
+
+
+@runtime_checkable
 class Initializer(Protocol):
     def __call__(
         self, key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: None = None
@@ -156,7 +169,10 @@ def variance_scaling(
 
     def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:
         fan = _FANS[mode](*_fans(shape, in_axis, out_axis, batch_axis))
-        return _DISTRIBUTIONS[distribution](key, shape, jnp.array(scale / fan, dtype))
+        variance = jnp.array(scale / fan, dtype)
+        if jnp.iscomplexobj(variance) and distribution != "normal":
+            return _in_disc(key, shape, variance, distribution)
+        return _DISTRIBUTIONS[distribution](key, shape, variance)
 
     return _initializer(sample, dtype)
 

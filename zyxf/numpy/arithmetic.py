@@ -20,6 +20,7 @@ from zyxf.numpy.promotion import (
     common_type,
     convert,
     default_float,
+    promote_for_formula,
     promote_inexact,
     promote_numeric,
 )
@@ -181,7 +182,7 @@ def ceil(x: Any, /) -> Array:
     return _to_whole(scalar.CEIL, x)
 
 
-def trunc(x: Any, /) -> Array:
+def trunc(x: Any) -> Array:
     """Round towards zero."""
     x = as_array("trunc", x)
     return x if dtypes.kind(x.dtype) in "biu" else ops.select(ops.lt(x, 0), ceil(x), floor(x))
@@ -249,6 +250,8 @@ def conjugate(x: Any, /) -> Array:
 
 def angle(z: Any, deg: bool = False) -> Array:
     """The argument of a complex number, from -pi to pi, or in degrees."""
-    (x,) = promote_inexact("angle", z)
+    x = as_array("angle", z)
+    if not dtypes.is_complex(x.dtype) and not (dtypes.is_float(x.dtype) and x.ndim):
+        x = ops.cast(x, x.dtype if dtypes.is_float(x.dtype) else default_float())
     radians = ops.elementwise(scalar.ATAN2, imag(x), real(x))
-    return ops.mul(radians, 180 / np.pi) if deg else radians
+    return ops.mul(*promote_for_formula("angle", radians), 180 / np.pi) if deg else radians

@@ -52,4 +52,5 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
 
 
 def diagflat(v: Any, k: int = 0) -> Array:
-    return diag(as_array("diagflat", v).ravel(), k)
+    x = as_array("diagflat", v)
+    return diag(x.astype(x.dtype).ravel(), k)

@@ -5,12 +5,13 @@ from typing import Any
 
 from zyxf.core.array import Array
 from zyxf.dtypes import finfo
+from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy.arguments import is_sequence
 from zyxf.numpy.arithmetic import absolute, clip
 from zyxf.numpy.joining import concatenate
 from zyxf.numpy.logic import where
-from zyxf.numpy.promotion import as_array, convert, promote_inexact
+from zyxf.numpy.promotion import as_array, convert, promote_inexact, promote_numeric
 from zyxf.numpy.rearranging import diff
 from zyxf.numpy.searching import searchsorted
 from zyxf.numpy.shapes import moveaxis
@@ -55,9 +56,13 @@ def _slope(f: Array, spacing: Array, axis: int) -> Array:
         )
     steps = diff(spacing) if spacing.ndim else spacing
     slopes = diff(f) / steps
-    # Each side's slope counts for the other side's share of the width, which is exact for a parabola.
-    share = steps[1:] / (steps[1:] + steps[:-1]) if steps.ndim else 0.5
-    inner = slopes[..., :-1] * share + slopes[..., 1:] * (1 - share)
+    if steps.ndim:
+        # Each side's slope counts for the other side's share of the width, which is exact for a parabola.
+        share = steps[1:] / (steps[1:] + steps[:-1])
+        inner = slopes[..., :-1] * share + slopes[..., 1:] * (1 - share)
+    else:
+        # The middle element is not read, so a NaN or a huge value there does no harm.
+        inner = (f[..., 2:] - f[..., :-2]) * 0.5 / steps
     return moveaxis(concatenate([slopes[..., :1], inner, slopes[..., -1:]], -1), -1, axis)
 
 
@@ -89,6 +94,8 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
     """The differences of the flattened array, between optional extra elements."""
     steps = diff(as_array("ediff1d", ary).ravel())
+    if to_begin is None and to_end is None:
+        return steps
     return concatenate(
         [convert("ediff1d", x, steps.dtype).ravel() for x in (to_begin, steps, to_end) if x is not None]
     )
@@ -96,10 +103,11 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
 
 def unwrap(p: Any, discont: Any = None, axis: int = -1, period: Any = 2 * math.pi) -> Array:
     """Undo jumps of more than `discont` by adding whole periods."""
-    (x,) = promote_inexact("unwrap", p)
-    x, half = moveaxis(x, axis, -1), period / 2
+    x, period = promote_numeric("unwrap", p, period)
+    x, half = moveaxis(x, axis, -1), period // 2 if dtypes.is_integer(x.dtype) else period / 2
     steps = diff(x)
     least = (steps + half) % period - half
-    least = where((least == -half) & (steps > 0), half, least)
-    corrections = where(absolute(steps) < (half if discont is None else discont), 0, least - steps)
+    # A jump of just half a period keeps its direction.
+    least = where((least == -half) & (steps > 0) & (2 * half == period), half, least)
+    corrections = where(absolute(steps) < (period / 2 if discont is None else discont), 0, least - steps)
     return moveaxis(concatenate([x[..., :1], x[..., 1:] + corrections.cumsum(-1)], -1), -1, axis)

@@ -36,7 +36,8 @@ def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Array
     """For each element, the choice that `a` numbers."""
     refuse_out("choose", out)
     index, *options = broadcast_arrays(in_range("choose", a, len(choices), mode), *choices)
-    return take_along_axis(stack(options), index[None], 0)[0]
+    stacked = stack(options)
+    return take_along_axis(stacked.astype(stacked.dtype), index[None], 0)[0]
 
 
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:

@@ -15,6 +15,7 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.types import ArrayType
 from zyxf.lax.axes import normalize_axis
+from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import as_shape, common_shape, on_device
 from zyxf.numpy.promotion import (
     as_array,
@@ -48,37 +49,56 @@ def _filled_like(name: str, a: Any, value: Any, dtype: Any, shape: Any, device: 
 
 
 @with_shortcuts
-def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: None = None
+) -> Array:
+    require_unset("full", out_sharding=out_sharding)
     own, weak = common_type("full", fill_value)
     return _filled("full", shape, fill_value, dtype_or(dtype, own), device, weak and dtype is None)
 
 
 @with_shortcuts
-def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
+def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: None = None) -> Array:
+    require_unset("zeros", out_sharding=out_sharding)
     return _filled("zeros", shape, 0, dtype_or(dtype, default_float()), device)
 
 
 @with_shortcuts
-def ones(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
+def ones(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: None = None) -> Array:
+    require_unset("ones", out_sharding=out_sharding)
     return _filled("ones", shape, 1, dtype_or(dtype, default_float()), device)
 
 
-def empty(shape: Any, dtype: Any = None, *, device: Device | None = None) -> Array:
+def empty(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: None = None) -> Array:
     """Zeros: memory is never left uninitialised."""
+    require_unset("empty", out_sharding=out_sharding)
     return _filled("empty", shape, 0, dtype_or(dtype, default_float()), device)
 
 
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    shape: Any = None,
+    *,
+    device: Device | None = None,
+    out_sharding: None = None,
 ) -> Array:
+    require_unset("full_like", out_sharding=out_sharding)
     return _filled_like("full_like", a, fill_value, dtype, shape, device)
 
 
-def zeros_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None) -> Array:
+def zeros_like(
+    a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None, out_sharding: None = None
+) -> Array:
+    require_unset("zeros_like", out_sharding=out_sharding)
     return _filled_like("zeros_like", a, 0, dtype, shape, device)
 
 
-def ones_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None) -> Array:
+def ones_like(
+    a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None, out_sharding: None = None
+) -> Array:
+    require_unset("ones_like", out_sharding=out_sharding)
     return _filled_like("ones_like", a, 1, dtype, shape, device)
 
 
@@ -104,9 +124,16 @@ def _step_count(span: Any, step: Any) -> Dim:
 
 
 def arange(
-    start: Any, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Device | None = None
+    start: Any,
+    stop: Any = None,
+    step: Any = None,
+    dtype: Any = None,
+    *,
+    device: Device | None = None,
+    out_sharding: None = None,
 ) -> Array:
     """Values from `start` up to but not including `stop`, `step` apart. All three must be known."""
+    require_unset("arange", out_sharding=out_sharding)
     given = [bound for bound in (start, stop, step) if bound is not None]
     dtype = dtype_or(dtype, common_type("arange", *given)[0])
     start, stop = (0, start) if stop is None else (start, stop)

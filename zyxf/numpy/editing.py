@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axes, normalize_axis
@@ -83,7 +84,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
     slots, size = before + before.argsort().argsort(), len(x) + len(before)
     old_slots = flatnonzero(ones(size, bool).at[slots].set(False), size=len(x))
     result = zeros(replaced(x.shape, 0, size), x.dtype).at[slots].set(values, unique_indices=True)
-    return moveaxis(result.at[old_slots].set(x, unique_indices=True), 0, axis or 0)
+    result = result.at[old_slots].set(x, unique_indices=True)
+    return moveaxis(ops.cast(result, x.dtype, x.weak_type), 0, axis or 0)
 
 
 def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Array:
@@ -108,7 +110,8 @@ def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Array:
         raise ValueError(
             f"[place] Expected {x.size} conditions and some values, but got {mask.size} and {values.size}."
         )
-    return where(mask.ravel(), values[(mask.cumsum() - 1) % values.size], x.ravel()).reshape(x.shape)
+    placed = where(mask.ravel(), values[(mask.cumsum() - 1) % values.size], x.ravel())
+    return ops.cast(placed, x.dtype, x.weak_type).reshape(x.shape)
 
 
 def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = True) -> Array:

@@ -10,6 +10,7 @@ from typing import Any
 from zyxf.core.array import Array
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim
+from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import refuse_out
 from zyxf.numpy.contraction import Contraction, Labels, Path, Term
 from zyxf.numpy.promotion import promote
@@ -111,6 +112,7 @@ def einsum(
     optimize: Any = "auto",
     precision: Any = None,
     preferred_element_type: Any = None,
+    out_sharding: None = None,
 ) -> Array:
     """Multiply operands whose axes are labelled, and sum over the labels that the output lacks.
 
@@ -118,6 +120,7 @@ def einsum(
 
     >>> einsum("...qd,...kd->...qk", queries, keys)
     """
+    require_unset("einsum", out_sharding=out_sharding)
     refuse_out("einsum", out)
     if isinstance(subscripts, str):
         inputs, written = _parse(subscripts)

@@ -12,7 +12,7 @@ from zyxf.numpy.arguments import refuse_out
 from zyxf.numpy.arithmetic import clip, copysign, power, trunc
 from zyxf.numpy.elementwise import operands
 from zyxf.numpy.logic import isfinite, isnan, where
-from zyxf.numpy.promotion import as_array, promote_inexact
+from zyxf.numpy.promotion import as_array, promote_for_formula, promote_inexact
 from zyxf.numpy.shapes import broadcast_arrays
 from zyxf.numpy.transcendental import logaddexp, sin
 
@@ -96,18 +96,18 @@ def fmin(x1: Any, x2: Any) -> Array:
 
 def heaviside(x1: Any, x2: Any, /) -> Array:
     """0 below zero, 1 above it, and `x2` at it."""
-    x, at_zero = operands("heaviside", x1, x2, promote_inexact)
+    x, at_zero = operands("heaviside", x1, x2, promote_for_formula)
     return where(x < 0, 0, where(x > 0, 1, where(isnan(x), x, at_zero)))
 
 
 def logaddexp2(x1: Any, x2: Any, /) -> Array:
-    x, y = operands("logaddexp2", x1, x2, promote_inexact)
+    x, y = operands("logaddexp2", x1, x2, promote_for_formula)
     return logaddexp(x * math.log(2), y * math.log(2)) / math.log(2)
 
 
 def sinc(x: Any, /) -> Array:
     """`sin(pi x) / (pi x)`, and 1 at 0."""
-    angle = math.pi * promote_inexact("sinc", x)[0]
+    angle = math.pi * promote_for_formula("sinc", x)[0]
     # Near 0 the quotient's derivatives cancel badly, so its series stands in.
     near = abs(angle) < 0.25
     square, safe = where(near, angle, 0) ** 2, where(near, 1, angle)

@@ -13,7 +13,7 @@ from zyxf.numpy.transcendental import log10
 
 
 def _ends(name: str, start: Any, stop: Any, dtype: Any) -> tuple[Array, Array, Any]:
-    dtype = dtype_or(dtype, inexact_dtype(result_type(start, stop, float)))
+    dtype = dtype_or(dtype, inexact_dtype(result_type(start, stop)))
     return convert(name, start, inexact_dtype(dtype)), convert(name, stop, inexact_dtype(dtype)), dtype
 
 

@@ -16,7 +16,7 @@ from zyxf.numpy.conversion import asarray
 from zyxf.numpy.creation import arange, meshgrid, ones, zeros
 from zyxf.numpy.joining import stack
 from zyxf.numpy.logic import where
-from zyxf.numpy.promotion import as_array, default_int, dtype_or
+from zyxf.numpy.promotion import as_array, common_type, default_int, dtype_or
 from zyxf.numpy.searching import nonzero
 from zyxf.numpy.shapes import atleast_1d, broadcast_arrays
 
@@ -34,6 +34,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
     vectors = [as_array("ix_", x) for x in args]
     if any(x.ndim != 1 or x.dtype == dtypes.BOOL for x in vectors):
         raise ValueError(f"[ix_] Expected vectors of positions, but got {[str(x.type) for x in vectors]}.")
+    vectors = [x if x.size else x.astype(default_int()) for x in vectors]
     return tuple(
         x.reshape([len(x) if i == axis else 1 for i in range(len(args))]) for axis, x in enumerate(vectors)
     )
@@ -135,13 +136,14 @@ def ravel_multi_index(
 ) -> Array:
     """Coordinates as flat positions."""
     name = "ravel_multi_index"
-    sizes, dtype = [as_dim(name, size) for size in dims], dtype_or(dtype, default_int())
+    sizes = [as_dim(name, size) for size in dims]
+    dtype = dtype_or(dtype, common_type(name, 0, *multi_index)[0])
     if len(multi_index) != len(sizes):
         raise ValueError(f"[{name}] Got {len(multi_index)} coordinates for shape {tuple(sizes)}.")
     if order not in ("C", "F"):
         raise ValueError(f"[{name}] order must be 'C' or 'F', but got {order!r}.")
     if math.prod(sizes) - 1 > dtypes.extremes(dtype)[1]:
-        raise ValueError(f"[{name}] {dtype} cannot hold the positions of shape {tuple(sizes)}.")
+        raise ValueError(f"[{name}] {dtype} cannot hold the positions of shape {tuple(sizes)}. Give `dtype`.")
     pairs = list(zip(broadcast_arrays(*multi_index), sizes))
     flat = zeros((), dtype)
     for index, size in pairs if order == "C" else pairs[::-1]:

@@ -6,7 +6,7 @@ from zyxf import lax
 from zyxf.core.array import Array
 from zyxf.numpy.arguments import as_shape, common_shape, require_rank
 from zyxf.numpy.convolution import convolve
-from zyxf.numpy.creation import arange, ones, zeros
+from zyxf.numpy.creation import arange, ones, zeros, zeros_like
 from zyxf.numpy.editing import trim_zeros
 from zyxf.numpy.joining import concatenate, stack
 from zyxf.numpy.promotion import promote, promote_inexact, promote_numeric
@@ -29,7 +29,7 @@ def _aligned(name: str, a1: Any, a2: Any) -> list[Array]:
     pair = promote(name, a1, a2)
     for p in pair:
         require_rank(name, p, 1)
-    return [concatenate([zeros((max(map(len, pair)) - len(p), *p.shape[1:]), p.dtype), p]) for p in pair]
+    return [concatenate([zeros_like(p, shape=(max(map(len, pair)) - len(p), *p.shape[1:])), p]) for p in pair]
 
 
 def polyadd(a1: Any, a2: Any) -> Array:
@@ -55,9 +55,8 @@ def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array,
     for start in range(len(rest) - len(v) + 1):
         quotient.append(rest[start] / v[0])
         rest = rest.at[start : start + len(v)].subtract(quotient[-1] * v).at[start].set(0)
-    return stack(quotient) if quotient else zeros(1, v.dtype), trim_zeros(
-        rest, "f"
-    ) if trim_leading_zeros else rest
+    rest = trim_zeros(rest, "f") if trim_leading_zeros else rest
+    return stack(quotient, dtype=v.dtype) if quotient else zeros(1, v.dtype), rest
 
 
 def polyder(p: Any, m: int = 1) -> Array:

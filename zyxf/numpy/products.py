@@ -33,8 +33,11 @@ def _summing(
 
 
 @with_shortcuts
-def dot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+def dot(
+    a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: None = None
+) -> Array:
     """Sum the last axis of `a` against the second to last of `b`, or its only one. Scalars multiply."""
+    require_unset("dot", out_sharding=out_sharding)
     a, b = promote("dot", a, b)
     axes = ([a.ndim - 1], [max(b.ndim - 2, 0)]) if a.ndim and b.ndim else ([], [])
     return _summing("dot", a, b, *axes, precision, preferred_element_type)
@@ -100,8 +103,11 @@ def _stacked_product(
 
 
 @with_shortcuts
-def matmul(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+def matmul(
+    a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: None = None
+) -> Array:
     """The matrix product of the last two axes. Other axes broadcast, and either side may be a vector."""
+    require_unset("matmul", out_sharding=out_sharding)
     a, b = promote("matmul", a, b)
     require_rank("matmul", a, 1)
     require_rank("matmul", b, 1)

@@ -65,6 +65,12 @@ def promote_inexact(name: str, *xs: Any) -> list[Array]:
     return [convert(name, x, inexact_dtype(dtype), weak) for x in xs]
 
 
+def promote_for_formula(name: str, *xs: Any) -> list[Array]:
+    """Like `promote_inexact`, but weak only if the first is a scalar, as JAX's formulas with constants are."""
+    arrays = promote_inexact(name, *xs)
+    return [ops.cast(x, x.dtype) for x in arrays] if arrays[0].ndim else arrays
+
+
 def inexact_dtype(dtype: DType) -> DType:
     if dtypes.kind(dtype) not in "biu":
         return dtype

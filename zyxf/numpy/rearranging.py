@@ -12,6 +12,7 @@ from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim, SymbolicDim
 from zyxf.lax.axes import normalize_axes, normalize_axis
+from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import as_shape, is_sequence, replaced, require_rank
 from zyxf.numpy.arithmetic import remainder
 from zyxf.numpy.joining import concatenate
@@ -99,8 +100,16 @@ def _known_total(counts: Array) -> int:
     return sum(known)
 
 
-def repeat(a: Any, repeats: Any, axis: int | None = None, *, total_repeat_length: Any = None) -> Array:
+def repeat(
+    a: Any,
+    repeats: Any,
+    axis: int | None = None,
+    *,
+    total_repeat_length: Any = None,
+    out_sharding: None = None,
+) -> Array:
     """Repeat each element. `total_repeat_length` cuts the result, or pads it with the last element."""
+    require_unset("repeat", out_sharding=out_sharding)
     x = as_array("repeat", a)
     x, axis = (ravel(x), 0) if axis is None else (x, normalize_axis(axis, x, "repeat"))
     if total_repeat_length is None and isinstance(repeats, int | np.integer | SymbolicDim):

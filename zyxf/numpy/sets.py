@@ -3,6 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
+from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.numpy.arguments import known_size
 from zyxf.numpy.conversion import asarray
@@ -128,6 +129,13 @@ def _vectors(name: str, ar1: Any, ar2: Any) -> list[Array]:
     return [x.ravel() for x in promote(name, ar1, ar2)]
 
 
+def _least_padded(name: str, x: Array, mask: Array, size: Any, fill_value: Any) -> Array:
+    """`_chosen`, but padded by default with the least of the entries, or with 0 if there is none."""
+    if size is not None and fill_value is None and len(x):
+        fill_value = where(mask.any(), where(mask, x, x[mask.argmax()]).min(), zeros((), x.dtype))
+    return _chosen(name, x, mask, size, fill_value)
+
+
 def union1d(ar1: Any, ar2: Any, *, size: Any = None, fill_value: Any = None) -> Array:
     return unique(concatenate(_vectors("union1d", ar1, ar2)), size=size, fill_value=fill_value)
 
@@ -139,7 +147,8 @@ def setdiff1d(
     x = as_array("setdiff1d", ar1).ravel()
     order, starts = (arange(len(x)), True) if assume_unique else _runs(x)
     mask = isin(x[order], ar2, invert=True) & starts
-    return _chosen("setdiff1d", x[order], mask, size, 0 if fill_value is None else fill_value)
+    kept = _chosen("setdiff1d", x[order], mask, size, 0 if fill_value is None else fill_value)
+    return ops.cast(kept, x.dtype, x.weak_type)
 
 
 def setxor1d(
@@ -147,9 +156,12 @@ def setxor1d(
 ) -> Array:
     """The distinct elements that are in just one of the arrays."""
     x, y = _vectors("setxor1d", ar1, ar2)
-    both, alone = concatenate([x, y]), ~concatenate([isin(x, y), isin(y, x)])
-    order, starts = _runs(both)
-    return _chosen("setxor1d", both[order], starts & alone[order], size, fill_value)
+    (x_order, x_starts), (y_order, y_starts) = _runs(x, not assume_unique), _runs(y, not assume_unique)
+    x, y = x[x_order], y[y_order]
+    # A NaN in each array gives two, as they are not equal.
+    both, alone = concatenate([x, y]), concatenate([x_starts & ~isin(x, y), y_starts & ~isin(y, x)])
+    order = both.argsort()
+    return _least_padded("setxor1d", both[order], alone[order], size, fill_value)
 
 
 def intersect1d(
@@ -166,7 +178,7 @@ def intersect1d(
     x, y = _vectors(name, ar1, ar2)
     order, starts = _runs(x)
     shared = starts & isin(x[order], y)
-    values = _chosen(name, x[order], shared, size, fill_value)
+    values = _least_padded(name, x[order], shared, size, fill_value)
     if not return_indices:
         return values
     y_order = y.argsort()

@@ -9,6 +9,7 @@ from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph.dims import Shape, exact_quotient, product
 from zyxf.graph.types import without_axes
 from zyxf.lax.axes import normalize_axes, normalize_axis
+from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import as_dims, as_shape, common_shape, is_sequence, replaced, require_rank
 from zyxf.numpy.promotion import as_array
 
@@ -28,8 +29,11 @@ def _with_inferred_size(x: Array, shape: Shape) -> Shape:
 
 
 @with_shortcuts
-def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+def reshape(
+    a: Any, shape: Any, order: str = "C", *, copy: bool | None = None, out_sharding: None = None
+) -> Array:
     """The same elements in a new shape, in which one size may be -1."""
+    require_unset("reshape", out_sharding=out_sharding)
     x = as_array("reshape", a)
     sizes = _with_inferred_size(x, as_dims("reshape", shape))
     if order == "C":
@@ -42,7 +46,8 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
     return result.copy() if copy else result
 
 
-def ravel(a: Any, order: str = "C") -> Array:
+def ravel(a: Any, order: str = "C", *, out_sharding: None = None) -> Array:
+    require_unset("ravel", out_sharding=out_sharding)
     x = as_array("ravel", a)
     return reshape(x, (x.size,), order)
 
@@ -121,7 +126,8 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
 
 
 @with_shortcuts
-def broadcast_to(array: Any, shape: Any) -> Array:
+def broadcast_to(array: Any, shape: Any, *, out_sharding: None = None) -> Array:
+    require_unset("broadcast_to", out_sharding=out_sharding)
     return ops.broadcast_to(as_array("broadcast_to", array), as_shape("broadcast_to", shape))
 
 

@@ -5,11 +5,12 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.lax.special import logarithms
 from zyxf.numpy.arithmetic import absolute
 from zyxf.numpy.elementwise import binary, operands, unary
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.numpy.promotion import promote_for_formula, promote_inexact
 
 sqrt = unary("sqrt", scalar.SQRT, promote_inexact)
 cbrt = unary("cbrt", scalar.CBRT, promote_inexact)
@@ -50,16 +51,16 @@ def log10(x: Any, /) -> Array:
 
 
 def deg2rad(x: Any, /) -> Array:
-    return ops.mul(*promote_inexact("deg2rad", x), math.pi / 180)
+    return ops.mul(*promote_for_formula("deg2rad", x), math.pi / 180)
 
 
 def rad2deg(x: Any, /) -> Array:
-    return ops.mul(*promote_inexact("rad2deg", x), 180 / math.pi)
+    return ops.mul(*promote_for_formula("rad2deg", x), 180 / math.pi)
 
 
 def hypot(x1: Any, x2: Any, /) -> Array:
     """`sqrt(x1**2 + x2**2)`, without overflow in the squares."""
-    x, y = map(absolute, operands("hypot", x1, x2, promote_inexact))
+    x, y = map(absolute, operands("hypot", x1, x2, promote_for_formula))
     longer, shorter = ops.maximum(x, y), ops.minimum(x, y)
     at_origin = ops.eq(longer, 0)
     ratio = ops.div(shorter, ops.select(at_origin, 1, longer))
@@ -69,4 +70,8 @@ def hypot(x1: Any, x2: Any, /) -> Array:
 
 def logaddexp(x1: Any, x2: Any, /) -> Array:
     """`log(exp(x1) + exp(x2))`, without overflow in the exponentials."""
-    return logarithms.logaddexp(*operands("logaddexp", x1, x2, promote_inexact))
+    x, y = operands("logaddexp", x1, x2, promote_inexact)
+    if dtypes.is_complex(x.dtype):
+        peak = ops.stop_gradient(ops.maximum(x.real, y.real))
+        return log(exp(x - peak) + exp(y - peak)) + peak
+    return logarithms.logaddexp(x, y)

@@ -205,13 +205,17 @@ def _logical(
     return _builtin(name, function, identity, reduce=reduced)
 
 
+def _update(method: str, on_bool: str) -> Callable[..., Array]:
+    return lambda x, index, y: getattr(x.at[index], on_bool if x.dtype == dtypes.BOOL else method)(y)
+
+
 add = _builtin(
     "add",
     arithmetic.add,
     0,
     reduce=reductions.sum,
     accumulate=reductions.cumsum,
-    at=lambda x, i, y: x.at[i].add(y),
+    at=_update("add", on_bool="max"),
 )
 multiply = _builtin(
     "multiply",
@@ -219,7 +223,7 @@ multiply = _builtin(
     1,
     reduce=reductions.prod,
     accumulate=reductions.cumprod,
-    at=lambda x, i, y: x.at[i].multiply(y),
+    at=_update("multiply", on_bool="min"),
 )
 subtract = _builtin("subtract", arithmetic.subtract, at=lambda x, i, y: x.at[i].subtract(y))
 negative = _builtin("negative", arithmetic.negative, nin=1)

@@ -24,7 +24,7 @@ def cross(
     if len(u) == len(v) == 2:
         return u[0] * v[1] - u[1] * v[0]
     u, v = [*u, zeros_like(u[0])], [*v, zeros_like(v[0])]
-    return stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc)
+    return stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc, dtype=x.dtype)
 
 
 def kron(a: Any, b: Any) -> Array:

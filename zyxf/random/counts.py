@@ -128,8 +128,10 @@ def multinomial(
     n, p = promote_inexact("multinomial", n, p)
     if not p.ndim:
         raise ValueError("[multinomial] p needs an axis of categories, but is a scalar.")
-    chosen = dtype_or(dtype, p.dtype)
+    chosen = dtype_or(dtype, default_float())
     n, p = parameters_of("multinomial", shape, dtypes.arithmetic(p.dtype), n=n[..., None], p=p)
+    if p.shape[-1] == 0:
+        return jnp.zeros(p.shape, chosen)
     p = jnp.moveaxis(p, -1, 0)
     remaining = lax.cumsum(p, 0, reverse=True)
     shares = jnp.minimum(p / jnp.where(remaining == 0, 1, remaining), 1)

@@ -174,7 +174,7 @@ def dirichlet(
         raise ValueError("[dirichlet] alpha needs an axis of categories, but is a scalar.")
     batch = sample_shape("dirichlet", shape, alpha=alpha.shape[:-1])
     logs = _log_gamma(key, ops.broadcast_to(alpha, (*batch, alpha.shape[-1])))
-    weights = jnp.exp(logs - ops.stop_gradient(logs).max(-1, keepdims=True))
+    weights = jnp.exp(logs - ops.stop_gradient(logs).max(-1, keepdims=True, initial=-math.inf))
     return ops.cast(weights / weights.sum(-1, keepdims=True), chosen)
 
 

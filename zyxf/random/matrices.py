@@ -27,11 +27,12 @@ def multivariate_normal(
 ) -> Array:
     """Normal vectors along a last axis, which `shape` leaves out. Only "cholesky" needs a definite `cov`."""
     require_unset("multivariate_normal", out_sharding=out_sharding)
-    key, chosen = single_key("multivariate_normal", key), float_dtype("multivariate_normal", dtype)
+    key = single_key("multivariate_normal", key)
     name = "multivariate_normal"
     if method not in ("cholesky", "eigh", "svd"):
         raise ValueError(f"[{name}] The method must be 'cholesky', 'eigh' or 'svd', but got {method!r}.")
     mean, cov = promote_inexact(name, mean, cov)
+    chosen = float_dtype(name, mean.dtype if dtype is None else dtype)
     if not mean.ndim or cov.shape[-2:] != mean.shape[-1:] * 2:
         raise ValueError(
             f"[{name}] Expected shapes (..., n) and (..., n, n), but got {mean.shape} and {cov.shape}."

@@ -4,7 +4,7 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.numpy.promotion import promote_for_formula
 from zyxf.scipy import special
 from zyxf.typing import ArrayLike
 
@@ -12,7 +12,7 @@ __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "sf"]
 
 
 def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, b, loc, scale = promote_inexact("beta.logpdf", x, a, b, loc, scale)
+    x, a, b, loc, scale = promote_for_formula("beta.logpdf", x, a, b, loc, scale)
     z = (x - loc) / scale
     inside = special.xlogy(a - 1, z) + special.xlog1py(b - 1, -z) - special.betaln(a, b) - jnp.log(scale)
     return jnp.where(
@@ -20,16 +20,21 @@ def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: 
     )
 
 
+def _within_support(z: Array) -> Array:
+    """`clip` would pass on the infinite slope of `log(0)`, as NaN."""
+    return jnp.where(z <= 0, 0, jnp.where(z >= 1, 1, z))
+
+
 def cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, b, loc, scale = promote_inexact("beta.cdf", x, a, b, loc, scale)
+    x, a, b, loc, scale = promote_for_formula("beta.cdf", x, a, b, loc, scale)
     z = (x - loc) / scale
-    return special.betainc(a, b, jnp.clip(z, 0, 1))
+    return special.betainc(a, b, _within_support(z))
 
 
 def sf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, b, loc, scale = promote_inexact("beta.sf", x, a, b, loc, scale)
+    x, a, b, loc, scale = promote_for_formula("beta.sf", x, a, b, loc, scale)
     z = (x - loc) / scale
-    return special.betainc(b, a, 1 - jnp.clip(z, 0, 1))
+    return special.betainc(b, a, 1 - _within_support(z))
 
 
 def logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

@@ -2,7 +2,7 @@
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.numpy.promotion import promote_for_formula, promote_inexact
 from zyxf.scipy.stats import gamma
 from zyxf.typing import ArrayLike
 
@@ -20,7 +20,7 @@ def cdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -
 
 
 def sf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, df, loc, scale = promote_inexact("chi2.sf", x, df, loc, scale)
+    x, df, loc, scale = promote_for_formula("chi2.sf", x, df, loc, scale)
     return gamma.sf(x, df / 2, loc, 2 * scale)
 
 

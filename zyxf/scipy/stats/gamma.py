@@ -4,7 +4,7 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.numpy.promotion import promote_for_formula, promote_inexact
 from zyxf.scipy import special
 from zyxf.typing import ArrayLike
 
@@ -12,7 +12,7 @@ __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "sf"]
 
 
 def logpdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, loc, scale = promote_inexact("gamma.logpdf", x, a, loc, scale)
+    x, a, loc, scale = promote_for_formula("gamma.logpdf", x, a, loc, scale)
     z = (x - loc) / scale
     inside = jnp.where(z < 0, 1, z)
     return jnp.where(
@@ -21,9 +21,9 @@ def logpdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1)
 
 
 def cdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, loc, scale = promote_inexact("gamma.cdf", x, a, loc, scale)
+    x, a, loc, scale = promote_for_formula("gamma.cdf", x, a, loc, scale)
     z = (x - loc) / scale
-    return special.gammainc(a, jnp.where(z < 0, 0, z))
+    return special.gammainc(a, jnp.where(z <= 0, 0, z))
 
 
 def sf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

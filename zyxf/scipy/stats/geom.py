@@ -4,7 +4,7 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.numpy.promotion import promote_for_formula
 from zyxf.scipy import special
 from zyxf.typing import ArrayLike
 
@@ -12,7 +12,7 @@ __all__ = ["logpmf", "pmf"]
 
 
 def logpmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    k, p, loc = promote_inexact("geom.logpmf", k, p, loc)
+    k, p, loc = promote_for_formula("geom.logpmf", k, p, loc)
     z = k - loc
     return jnp.where(z <= 0, -math.inf, special.xlog1py(z - 1, -p) + jnp.log(p))
 

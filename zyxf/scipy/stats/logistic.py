@@ -2,7 +2,7 @@
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.numpy.promotion import promote_for_formula, promote_inexact
 from zyxf.scipy import special
 from zyxf.typing import ArrayLike
 
@@ -10,7 +10,7 @@ __all__ = ["cdf", "isf", "logpdf", "pdf", "ppf", "sf"]
 
 
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_inexact("logistic.logpdf", x, loc, scale)
+    x, loc, scale = promote_for_formula("logistic.logpdf", x, loc, scale)
     z = (x - loc) / scale
     return -2 * jnp.logaddexp(z / 2, -z / 2) - jnp.log(scale)
 
@@ -27,14 +27,14 @@ def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     return special.expit(-z)
 
 
-def ppf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    q, loc, scale = promote_inexact("logistic.ppf", q, loc, scale)
-    return loc + scale * special.logit(q)
+def ppf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    x, loc, scale = promote_for_formula("logistic.ppf", x, loc, scale)
+    return loc + scale * special.logit(x)
 
 
-def isf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    q, loc, scale = promote_inexact("logistic.isf", q, loc, scale)
-    return loc - scale * special.logit(q)
+def isf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    x, loc, scale = promote_for_formula("logistic.isf", x, loc, scale)
+    return loc - scale * special.logit(x)
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

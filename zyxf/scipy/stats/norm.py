@@ -4,7 +4,7 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.numpy.promotion import promote_for_formula, promote_inexact
 from zyxf.scipy import special
 from zyxf.typing import ArrayLike
 
@@ -12,7 +12,7 @@ __all__ = ["cdf", "isf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
 
 
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_inexact("norm.logpdf", x, loc, scale)
+    x, loc, scale = promote_for_formula("norm.logpdf", x, loc, scale)
     variance = jnp.square(scale)
     return -0.5 * (jnp.log(2 * math.pi * variance) + jnp.square(x - loc) / variance)
 

@@ -4,14 +4,14 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.numpy.promotion import promote_for_formula, promote_inexact
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
 
 
 def logpdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, b, loc, scale = promote_inexact("pareto.logpdf", x, b, loc, scale)
+    x, b, loc, scale = promote_for_formula("pareto.logpdf", x, b, loc, scale)
     z = (x - loc) / scale
     return jnp.where(z < 1, -math.inf, jnp.log(b / scale) - (b + 1) * jnp.log(jnp.where(z < 1, 1, z)))
 
@@ -35,7 +35,7 @@ def logcdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1)
 
 
 def ppf(q: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    q, b, loc, scale = promote_inexact("pareto.ppf", q, b, loc, scale)
+    q, b, loc, scale = promote_for_formula("pareto.ppf", q, b, loc, scale)
     return jnp.where((q >= 0) & (q <= 1), loc + scale * jnp.exp(-jnp.log1p(-q) / b), math.nan)
 
 

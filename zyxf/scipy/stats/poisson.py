@@ -4,7 +4,7 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.numpy.promotion import promote_for_formula, promote_inexact
 from zyxf.scipy import special
 from zyxf.typing import ArrayLike
 
@@ -20,7 +20,7 @@ def logpmf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
 
 
 def cdf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
-    k, mu, loc = promote_inexact("poisson.cdf", k, mu, loc)
+    k, mu, loc = promote_for_formula("poisson.cdf", k, mu, loc)
     z = k - loc
     return jnp.where(z < 0, 0, special.gammaincc(jnp.floor(jnp.maximum(z, 0)) + 1, mu))
 

@@ -2,7 +2,7 @@
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.numpy.promotion import promote_for_formula
 from zyxf.scipy import special
 from zyxf.typing import ArrayLike
 
@@ -10,7 +10,7 @@ __all__ = ["logpdf", "pdf"]
 
 
 def logpdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, df, loc, scale = promote_inexact("t.logpdf", x, df, loc, scale)
+    x, df, loc, scale = promote_for_formula("t.logpdf", x, df, loc, scale)
     z = (x - loc) / scale
     return -(df + 1) / 2 * jnp.log1p(z * z / df) - special.betaln(0.5, df / 2) - jnp.log(scale * jnp.sqrt(df))
 

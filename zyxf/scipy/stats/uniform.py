@@ -18,7 +18,8 @@ def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
 def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     x, loc, scale = promote_inexact("uniform.cdf", x, loc, scale)
     z = (x - loc) / scale
-    return jnp.clip(z, 0, 1)
+    # Unlike `clip`, this has the density's slope at both ends.
+    return jnp.where(z < 0, 0, jnp.where(z > 1, 1, z)).astype(z.dtype)
 
 
 def ppf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

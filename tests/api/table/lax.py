@@ -1,0 +1,99 @@
+"""`lax`, but for its linear algebra."""
+
+from tests.api.rows import INTEGERS, REAL, TABLE
+
+calls = TABLE.module("lax").calls
+calls("sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh exp exp2 expm1 log log1p logistic", "f(x)")
+calls("abs neg sign ceil floor round sqrt rsqrt cbrt square reciprocal is_finite conj", "f(x)")
+calls("real imag", "f(x)", dtypes="complex64")
+calls("erf erfc stop_gradient optimization_barrier", "f(x)")
+calls("add sub mul div rem max min atan2 nextafter complex eq ne lt le gt ge", "f(x, y)")
+calls("pow", "f(a, y)", "f(x, e)")
+calls("integer_pow", "f(x, 3)", "f(x, -2)", "f(x, 0)")
+calls("round", "f(x, lax.RoundingMethod.TO_NEAREST_EVEN)")
+calls("bitwise_not clz population_count", "f(x)", dtypes=INTEGERS)
+calls("bitwise_and bitwise_or bitwise_xor", "f(x, y)", dtypes=INTEGERS)
+calls("shift_left shift_right_arithmetic shift_right_logical", "f(x, y)", dtypes=INTEGERS)
+calls("erf_inv", "f(p)", tolerance=1e-4)
+calls("lgamma digamma bessel_i0e bessel_i1e", "f(x)", tolerance=1e-4)
+calls("igamma igammac", "f(a, b)", tolerance=1e-4)
+calls("zeta", "f(a + 1, b)", tolerance=1e-4, tame=True)
+calls("polygamma", "f(count, a)", tolerance=1e-4, tame=True)
+calls("betainc", "f(lax.stop_gradient(a), lax.stop_gradient(b), p)", tolerance=1e-4, tame=True)
+calls("clamp", "f(x, y, z)", "f(s, x, s2)")
+calls("select", "f(mask, x, y)")
+calls("select_n", "f(mask, x, y)", "f(i, v, w, weights)")
+calls("convert_element_type", "f(x, 'int32')", "f(x, 'float16')", "f(x, complex)", "f(x, 'float8_e4m3fn')")
+calls("bitcast_convert_type", "f(x, 'uint8')", "f(m[:, :2], 'int32')", dtypes=REAL, tame=True)
+
+calls("full", "f((2, 3), s)", "f((), 1, 'int8')")
+calls("full_like", "f(x, 2)", "f(x, s, 'float16', (2,))")
+calls("iota", "f('int8', 4)", "f(float, 0)")
+calls("broadcasted_iota", "f('float16', (2, 3), 1)")
+calls("broadcast", "f(x, (2,))")
+calls("broadcast_in_dim", "f(u, (2, *u.shape, 4), (1,))")
+calls("broadcast_to_rank", "f(x, 3)")
+calls("reshape", "f(m, (m.size,))", "f(t, (6, 5), (1, 0, 2))")
+calls("collapse", "f(t, 1)", "f(t, 0, 2)")
+calls("expand_dims", "f(x, (0, -1))")
+calls("squeeze", "f(m[None], (0,))")
+calls("transpose", "f(t, (2, 0, 1))")
+calls("rev", "f(t, (0, 2))")
+calls("concatenate", "f([m, m2], 1)")
+calls("split", "f(m, (1, m.shape[0] - 1))", "f(t, (2, 0, 3), 2)")
+calls("pad", "f(m, s, [(1, 2, 1), (0, 1, 0)])", "f(v, s, [(-1, -2, 2)])")
+calls("slice", "f(m, (0, 0), m.shape, (2, 3))", "f(v, (1,), (4,))")
+calls("slice_in_dim", "f(m, None, None, 2, 1)", "f(v, -3, -1)")
+calls("index_in_dim", "f(m, -1, 1)", "f(m, 1, keepdims=False)")
+calls("dynamic_slice", "f(m, (i0, wild[0]), (1, 1))", "f(v, wild[1:2], (3,))")
+calls("dynamic_slice_in_dim", "f(m, i0, 1, 1)")
+calls("dynamic_index_in_dim", "f(m, i0)", "f(m, wild[0], 1, False)")
+calls("dynamic_update_slice", "f(m, m2[1:, 2:], (i0, i0))")
+calls("dynamic_update_slice_in_dim", "f(m, m2[:, 3:], i0, 1)")
+calls("dynamic_update_index_in_dim", "f(m, v, i0, 0)")
+calls("index_take", "f(m, (i,), (0,))")
+ROWS = "lax.GatherDimensionNumbers((1,), (0,), (0,)), (1, m.shape[1])"
+calls("gather", f"f(m, i[:, None], {ROWS})", f"f(m, wild[:, None], {ROWS}, mode='fill')")
+PLACES = "lax.ScatterDimensionNumbers((), (0,), (0,))"
+calls("scatter_add scatter_sub scatter_min scatter_max", f"f(v, i[:, None], w, {PLACES})")
+calls("scatter scatter_mul scatter_add", f"f(v, wild[:, None], w, {PLACES}, unique_indices=True)")
+
+calls("reduce_sum reduce_prod reduce_max reduce_min", "f(m, (1,))", "f(t, (0, 2))", "f(x, ())")
+calls("reduce_and reduce_or reduce_xor", "f(m, (1,))", dtypes=INTEGERS)
+calls(
+    "reduce",
+    "f(m, np.ones((), m.dtype), lax.mul, (1,))",
+    "f(t, np.zeros((), t.dtype), lambda l, r: l + r + l * r, (0,))",
+)
+calls("argmax argmin", "f(m, 1, 'int32')", "f(t, 0, 'uint8')")
+calls("cumsum cumprod cummax cummin cumlogsumexp", "f(m)", "f(m, 1, True)")
+calls("sort", "f(m)", "f((m, m2), 0, num_keys=2)")
+calls("sort_key_val", "f(m, m2)")
+calls("top_k", "f(m, 1)", "f(t, 2, axis=1)")
+calls("reduce_window", "f(m, np.zeros((), m.dtype), lax.add, (2, 2), (1, 2), 'SAME')")
+calls("reduce_window", "f(m, -np.inf, lax.max, (2, 3), (1, 1), 'VALID')", dtypes="float32", tame=True)
+calls("dot", "f(m, tall)", "f(v, w)")
+calls("dot_general", "f(t, t2, (((2,), (1,)), ((0,), (0,))))", "f(u, v, (((), ()), ((), ())))")
+calls("batch_matmul", "f(t, t2)")
+calls("conv", "f(image, filters, (1, 2), 'SAME')", tame=True)
+calls("conv_general_dilated", "f(image, filters, (2, 1), [(1, 0), (2, 1)], (1, 2), (2, 1))", tame=True)
+calls("conv_with_general_padding", "f(image, filters, (1, 1), [(0, 1), (1, 1)], None, (1, 2))", tame=True)
+calls("conv_transpose", "f(t2, filters[0].mT, (2,), 'SAME')", tame=True)
+calls("fft", "f(m, lax.FftType.RFFT, m.shape[1:])", "f(m + 1j, lax.FftType.IFFT, m.shape)", tame=True)
+
+calls("cond", "f(i0 > 0, lambda l, r: l * r, lambda l, r: r, x, y)")
+calls("switch", "f(i0, [jnp.square, lambda _: _ * _ * _], x)")
+calls("while_loop", "f(lambda _: _[0] < 2, lambda _: (_[0] + 1, _[1] * y), (i0, x))")
+calls("fori_loop", "f(0, 3, lambda _, total: total * y, x)")
+calls(
+    "scan", "f(lambda total, row: (total * row, total), v, m)", "f(lambda l, r: (r, l), v, m, reverse=True)"
+)
+calls("map", "f(jnp.square, m)", "f(jnp.sum, tall, batch_size=2)")
+calls("associative_scan", "f(jnp.add, m)", "f(jnp.multiply, m, True, 1)")
+calls("psum pmean pmax pmin all_gather", "jax.vmap(lambda row: f(row, 'rows'), axis_name='rows')(m)")
+calls("axis_index axis_size", "jax.vmap(lambda _: f('rows'), axis_name='rows')(m)", dtypes="float32")
+calls(
+    "custom_root",
+    "f(lambda _: _ * _ - s2, s2, lambda *_: s2**0.5, lambda g, _: _ / g(1.0))",
+    dtypes="float32",
+)

@@ -1,0 +1,74 @@
+"""Linear algebra, Fourier transforms and `scipy.signal`. `abs` hides the signs that LAPACK is free to choose."""
+
+from tests.api.rows import ALL, LAPACK, TABLE
+
+DEFAULTS = {"dtypes": LAPACK, "tolerance": 1e-4, "tame": True}
+MAGNITUDES = "[abs(part) for part in {}]".format
+
+calls = TABLE.module("numpy.linalg", **DEFAULTS).calls
+calls("det slogdet inv", "f(squares)")
+calls("cholesky", "f(definite)", "f(definite, upper=True)")
+calls("solve", "f(square, v)", "f(squares, tall)")
+calls("eigh", MAGNITUDES("f(definite)"))
+calls("eigvalsh", "f(definite)")
+calls("eig", "jnp.sort(abs(f(square)[0]))")
+calls("eigvals", "jnp.sort(abs(f(square)))")
+calls("svd", MAGNITUDES("f(m, full_matrices=False)"), "f(t, compute_uv=False)")
+calls("svdvals pinv matrix_rank", "f(m)")
+calls("qr", "f(tall)", "f(m, 'r')", "f(tall, 'complete')")
+calls("cond", "f(square)", "f(square, 1)")
+calls("lstsq", "f(tall, v)")
+calls("matrix_power", "f(square, 3)", "f(square, -1)", "f(squares, 0)")
+calls("tensorinv", "f(square, 1)")
+calls("tensorsolve", "f(square, v)")
+calls = TABLE.module("numpy.linalg").calls
+calls("norm vector_norm", "f(x)", "f(m, ord=1, axis=1)", "f(v, ord=-np.inf, keepdims=True)", "f(v, ord=3)")
+calls("matrix_norm", "f(t)", "f(m, ord=np.inf)")
+calls("diagonal trace matrix_transpose", "f(t)")
+calls("cross", "f(tall, u)")
+calls("matmul", "f(t, tall)")
+calls("multi_dot", "f([m, tall, u])")
+calls("outer", "f(u, v)")
+calls("tensordot", "f(t, m)")
+calls("vecdot", "f(m, v)")
+
+calls = TABLE.module("lax.linalg", **DEFAULTS).calls
+calls("cholesky", "f(definite)")
+calls("eig", "jnp.sort(abs(f(square, compute_left_eigenvectors=False, compute_right_eigenvectors=False)[0]))")
+calls("eigh", MAGNITUDES("f(definite)"))
+calls("svd", MAGNITUDES("f(tall, full_matrices=False)"))
+calls("lu", "f(squares)", "f(m)")
+calls("qr", "f(tall, full_matrices=False)")
+calls("householder_product", "f(tall, u)")
+calls("ormqr", "f(tall, u, square)")
+calls("lu_pivots_to_permutation", "f(i, 6)")
+calls("triangular_solve", "f(definite, m)", "f(definite, tall, left_side=True, lower=True, transpose_a=True)")
+
+calls = TABLE.module("scipy.linalg", **DEFAULTS).calls
+calls("det inv lu lu_factor", "f(square)")
+calls("cholesky", "f(definite)", "f(definite, True)")
+calls("cho_factor", "jnp.triu(f(definite)[0])")
+calls("cho_solve", "f((definite, True), v)")
+calls("lu_solve", "f((definite, i), v)", "f((definite, i), tall, 1)")
+calls("solve", "f(square, tall)", "f(definite, v, assume_a='pos')")
+calls("solve_triangular", "f(definite, v)", "f(definite, tall, 'C', True, True)")
+calls("eigh", MAGNITUDES("f(definite)"))
+calls("svd", MAGNITUDES("f(m, False)"))
+calls("qr", "f(tall, mode='economic')")
+calls("expm", "f(square / 4)")
+calls("block_diag", "f(m, v, s)", dtypes=ALL)
+calls("toeplitz", "f(v)", "f(v, u)", dtypes=ALL)
+
+calls = TABLE.module("numpy.fft", tame=True).calls
+calls("fft ifft rfft irfft hfft ihfft", "f(m)", "f(m, 4, 0, 'ortho')")
+calls("fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn", "f(m)", "f(t, (4, 2), (2, 0), 'forward')")
+calls("fftshift ifftshift", "f(x)", "f(t, 1)")
+calls("fftfreq rfftfreq", "f(5)", "f(4, 0.5, dtype='float16')")
+
+calls = TABLE.module("scipy.fft", tame=True).calls
+calls("dct idct", "f(m)", "f(m, n=4, axis=0, norm='ortho')")
+calls("dctn idctn", "f(m)", "f(t, axes=(0, 2), norm='ortho')")
+
+calls = TABLE.module("scipy.signal", tame=True).calls
+calls("convolve correlate", "f(v, u)", "f(m, m2[:2, :2], 'same')")
+calls("convolve2d correlate2d", "f(square, m)", "f(m, square, 'valid')")
