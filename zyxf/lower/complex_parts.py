@@ -4,7 +4,9 @@ Within a graph a complex value becomes two real ones. Where it passes in or out 
 with one more axis of size 2, which has the same bytes.
 """
 
-from collections.abc import Sequence
+import functools
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,12 @@ import numpy as np
 from zyxf.graph import array_ops, complex_ops, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.control import SCAN, WHILE
 from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import Callback, HostFunction
 from zyxf.graph.types import ArrayType, other_axes, without_axes
-from zyxf.lower.complex_functions import FUNCTIONS, Pair, Real, modulus, multiply
+from zyxf.lower.complex_functions import FUNCTIONS, Pair, Real, modulus, multiply, ordered
 from zyxf.lower.inlining import Inliner
 
 # One value if it is real, or else its real and imaginary parts.
@@ -104,6 +107,10 @@ class _Splitter(Inliner):
             return (operands[0][primitive is complex_ops.IMAG],)
         if isinstance(primitive, scalar.ScalarOp) and primitive in FUNCTIONS:
             return _values(FUNCTIONS[primitive](*map(self._pair, operands)))
+        if primitive in (scalar.LT, scalar.LE):
+            return (ordered(primitive, *map(self._pair, operands)).value,)
+        if params.get("op") in (scalar.MAX, scalar.MIN):
+            return self._extreme(node, operands)
         if primitive in (array_ops.MATMUL, CONVOLUTION):
             return self._bilinear(node, *operands)
         if params.get("op") is scalar.MUL:
@@ -125,44 +132,74 @@ class _Splitter(Inliner):
         (rr, ri), (ir, ii) = ([self.emit(node.primitive, x, y, **params) for y in b] for x in a)
         return self.emit(scalar.SUB, rr, ii), self.emit(scalar.ADD, ri, ir)
 
+    def _extreme(self, node: Node, operands: list[Parts]) -> Parts:
+        """Finds the best real part, and then the best imaginary part of those that have it. NaN wins."""
+        primitive, params, op = node.primitive, node.params, node.params["op"]
+        z = _spread_nan(self._pair(operands[0]))
+        if primitive is array_ops.CUMULATIVE:
+            return self._running(functools.partial(_better, op), _values(z), params["axis"])
+        if primitive is array_ops.REDUCE:
+            best, shape = self.emit(primitive, z.re.value, **params), z.re.value.type.shape
+            everywhere = Real(self, self.arranged(best, other_axes(len(shape), params["axes"]), shape))
+            return best, self.emit(primitive, _contender(op, z, everywhere).value, **params)
+        w, places = _spread_nan(self._pair(operands[1])), [index for (index,) in operands[2:]]
+        best = self.emit(primitive, z.re.value, w.re.value, *places, **params)
+        met = self.emit(array_ops.GATHER, best, *places, axes=params["axes"], unique=params["unique"])
+        old, new = _contender(op, z, Real(self, best)), _contender(op, w, Real(self, met))
+        return best, self.emit(primitive, old.value, new.value, *places, **params)
+
     def _product(self, node: Node, operands: list[Parts]) -> Parts:
         if node.primitive is array_ops.SCATTER:
             return self._scatter_product(node.params, *operands)
         if node.primitive is array_ops.CUMULATIVE:
-            return self._running_product(operands[0], node.params["axis"])
+            return self._running(multiply, operands[0], node.params["axis"])
         shape, axes = node.operands[0].type.shape, node.params["axes"]
         kept, length = without_axes(shape, axes), dims.product(shape[axis] for axis in axes)
         order = other_axes(len(shape), axes) + axes
         rows = tuple(self.reshape(self.transpose(part, order), (*kept, length)) for part in operands[0])
-        totals = self._running_product(rows, len(kept))
+        totals = self._running(multiply, rows, len(kept))
         return tuple(self.reshape(self.sliced(part, len(kept), length - 1, 1), kept) for part in totals)
 
-    def _running_product(self, parts: Parts, axis: int) -> Parts:
-        """Each round takes in the product that ends twice as far back."""
+    def _running(self, combine: Callable[[Pair, Pair], Pair], parts: Parts, axis: int) -> Parts:
+        """Each round takes in the result that ends twice as far back."""
         length, distance = parts[0].type.shape[axis], 1
         if not isinstance(length, int):
-            raise NotImplementedError(f"A product of complex numbers needs a fixed length, but has {length}.")
+            return self._running_in_a_loop(combine, parts, axis)
         while distance < length:
-            earlier = tuple(
-                self.padded(self.sliced(x, axis, 0, length - distance), axis, distance, length, 0)
-                for x in parts
-            )
-            position = self.arranged(
-                self.emit(prim.IOTA, size=length, dtype=dtypes.INT32), [axis], parts[0].type.shape
-            )
-            so_far = self._pair(parts)
-            parts = _values(
-                multiply(self._pair(earlier), so_far).unless(Real(self, position) < distance, so_far)
-            )
+            parts = self._round(combine, parts, axis, self.full(distance, dtypes.INT64))
             distance *= 2
         return parts
+
+    def _round(
+        self, combine: Callable[[Pair, Pair], Pair], parts: Parts, axis: int, distance: Value
+    ) -> Parts:
+        shape = parts[0].type.shape
+        positions = [
+            self.arranged(self.emit(prim.IOTA, size=size, dtype=dtypes.INT64), [at], shape)
+            for at, size in enumerate(shape)
+        ]
+        positions[axis] = self.emit(scalar.SUB, positions[axis], distance)
+        params = {"axes": tuple(range(len(shape))), "unique": False}
+        earlier = self._pair(tuple(self.emit(array_ops.GATHER, x, *positions, **params) for x in parts))
+        so_far = self._pair(parts)
+        return _values(combine(earlier, so_far).unless(Real(self, positions[axis]) < 0, so_far))
+
+    def _running_in_a_loop(self, combine: Callable[[Pair, Pair], Pair], parts: Parts, axis: int) -> Parts:
+        initial = [self.full(1, dtypes.INT64), *parts]
+        carries, test, step = [Value(x.type) for x in initial], _Splitter(), _Splitter()
+        going = test.emit(scalar.LT, carries[0], test.number(parts[0].type.shape[axis], dtypes.INT64))
+        condition, carries = test.finish(carries, [going]), [Value(x.type) for x in initial]
+        stepped = step._round(combine, tuple(carries[1:]), axis, carries[0])
+        body = step.finish(carries, [step.emit(scalar.ADD, carries[0], carries[0]), *stepped])
+        names = ("distance", "real", "imaginary")
+        return tuple(
+            self.add(WHILE, initial, {"condition": condition, "body": body, "constants": 0, "names": names})
+        )[1:]
 
     def _scatter_product(self, params: Any, x: Parts, updates: Parts, *indices: Parts) -> Parts:
         places = [index for (index,) in indices]
         if not params["unique"] and places[0].type.size != 1:
-            raise NotImplementedError(
-                ".at[...].multiply of complex numbers needs unique_indices=True under jit."
-            )
+            return self._scatter_product_in_turn(params, x, [*updates, *places])
         old = tuple(
             self.emit(array_ops.GATHER, part, *places, axes=params["axes"], unique=True) for part in x
         )
@@ -170,6 +207,30 @@ class _Splitter(Inliner):
         return tuple(
             self.emit(array_ops.SCATTER, *pair, *places, **{**params, "op": None}) for pair in zip(x, new)
         )
+
+    def _scatter_product_in_turn(self, params: Any, x: Parts, sequences: list[Value]) -> Parts:
+        """`sequences` holds the updates' parts, and then the indices."""
+        count, rank = sequences[-1].type.size, sequences[-1].type.ndim
+        rows = [self.reshape(value, (count, *value.type.shape[rank:])) for value in sequences]
+        inputs = [Value(v.type) for v in x] + [Value(v.type.with_shape(v.type.shape[1:])) for v in rows]
+        step, (real, imaginary, *row) = _Splitter(), inputs
+        updated = step._scatter_product(params, (real, imaginary), tuple(row[:2]), *((i,) for i in row[2:]))
+        loop = {"length": count, "reverse": False, "constants": 0, "carries": 2}
+        return tuple(self.add(SCAN, [*x, *rows], {"body": step.finish(inputs, updated), **loop}))
+
+
+def _spread_nan(z: Pair) -> Pair:
+    return z.unless(z.re.apply(scalar.NE, z.re).apply(scalar.OR, z.im.apply(scalar.NE, z.im)), [math.nan] * 2)
+
+
+def _contender(op: scalar.ScalarOp, z: Pair, best: Real) -> Real:
+    """The imaginary part of `z`, or one that cannot win if its real part loses to `best`."""
+    return z.im.unless(z.re < best, -math.inf) if op is scalar.MAX else z.im.unless(best < z.re, math.inf)
+
+
+def _better(op: scalar.ScalarOp, z: Pair, w: Pair) -> Pair:
+    best = z.re.apply(op, w.re)
+    return Pair(best, _contender(op, z, best).apply(op, _contender(op, w, best)))
 
 
 def _values(pair: Pair) -> Parts:
