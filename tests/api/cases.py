@@ -11,6 +11,13 @@ from tests.api.rows import ALL, REAL, Call
 
 EDGE_SHAPES = ["rank 0", "broadcast", "size 1", "no rows", "no columns"]
 WEAK = ("float", "int")
+PROMOTIONS = [
+    Variant(("float", "float")),
+    Variant(("float32", "float")),
+    Variant(("bfloat16", "float")),
+    Variant(("int8", "float16")),
+    Variant(("int32", "int32"), x64=True),
+]
 
 
 class Case(NamedTuple):
@@ -30,9 +37,14 @@ class Case(NamedTuple):
         return self == Case(self.call, _base(self.call))
 
     @property
+    def has_values(self):
+        """False if the case is about promotion alone, so that JAX need only trace it."""
+        return self.variant not in PROMOTIONS
+
+    @property
     def flavours(self):
         """More data costs no compile."""
-        if self.call.tame or self.variant.shape != "odd" or not self.operands:
+        if self.call.tame or not self.has_values or self.variant.shape != "odd" or not self.operands:
             return ["plain"]
         if self.grad or self.variant.dtypes == ("complex64", "complex64"):
             return ["plain", "kinks"]
@@ -139,7 +151,7 @@ def _gradients(module, call, values):
     results, pull_back = module.vjp(inexact_results, *(values[place] for place in places))
     if not results:
         raise TypeError("there is nothing to differentiate")
-    return list(pull_back([_cotangent(result) for result in results])), "gradients"
+    return list(pull_back([module.numpy.asarray(_cotangent(result)) for result in results])), "gradients"
 
 
 def _cotangent(result):

@@ -1,6 +1,122 @@
-def is_excused(m):
-    return False
+"""Where zyxf does not give JAX's result. Each entry is a row of docs/jax.md, and excuses as little as it can."""
+
+import fnmatch
+import re
+from typing import NamedTuple
+
+WEAK = r"\[(float|int|\w+ with float),"
+UNSIGNED_OR_LIMITS = r"\[uint|\[int8, odd\].* extreme"
+NAN_IN_JAX, NAN_IN_ZYXF = "NaN in JAX", "NaN in zyxf"
 
 
-MISSING_PARAMETERS = {}
-OTHER_SIGNATURES = ["compat.install", "errors.DeviceError"]
+class Difference(NamedTuple):
+    # Shell patterns.
+    names: str
+    aspects: tuple[str, ...]
+    # A regular expression, which is looked for in a mismatch's heading.
+    where: str
+
+
+def _only(names, where, *aspects):
+    return Difference(names, aspects, where)
+
+
+DIFFERENCES = {
+    "JAX's gradient is NaN where the derivative has a value or a limit, or outside the support": _only(
+        "numpy.vander numpy.polyfit scipy.special.xlog1py scipy.stats.*", "grad of", NAN_IN_JAX
+    ),
+    "JAX gives NaN at an infinity where there is a limit": _only(
+        "numpy.i0 numpy.trapezoid lax.igamma* scipy.special.i[01] scipy.special.beta scipy.special.betaln "
+        "scipy.special.gammainc* scipy.stats.poisson.cdf",
+        "extreme",
+        NAN_IN_JAX,
+    ),
+    "JAX gives a number at a NaN": _only(
+        "scipy.special.rel_entr scipy.stats.gamma.*pdf scipy.stats.binom.* scipy.stats.truncnorm.* "
+        "scipy.stats.uniform.cdf",
+        "extreme",
+        NAN_IN_ZYXF,
+    ),
+    "A scale that is not positive": _only(
+        "scipy.stats.expon.* scipy.stats.laplace.* scipy.stats.uniform.cdf",
+        r"f\(1, 0, a\).* extreme",
+        *("values", NAN_IN_JAX, NAN_IN_ZYXF),
+    ),
+    "Cauchy's far tails, and its quantiles of what is no probability": _only(
+        "scipy.stats.cauchy.log[cs]*f scipy.stats.cauchy.ppf scipy.stats.cauchy.isf", "extreme", "values"
+    ),
+    "Slopes that JAX takes from a special case": _only(
+        "numpy.ldexp scipy.special.i0 scipy.special.ndtri scipy.stats.norm.ppf scipy.stats.norm.isf",
+        "grad of.* kinks",
+        "values",
+    ),
+    "JAX's derivative has the wrong sign left of the imaginary axis": _only(
+        "numpy.arccosh numpy.acosh lax.acosh", "grad of.*complex", "values"
+    ),
+    "JAX's integers wrap around before they become floats": _only(
+        "*.softmax *.log_softmax nn.log1mexp numpy.linalg.vector_norm numpy.unravel_index",
+        UNSIGNED_OR_LIMITS,
+        *("values", NAN_IN_JAX, NAN_IN_ZYXF),
+    ),
+    "JAX passes over the least integer": _only("*.partition *.argpartition", r"\[int8.* extreme", "values"),
+    "JAX looks only at the real part": _only("*.all *.any", "complex.* kinks", "values"),
+    "JAX ignores fill_value for an empty array": _only(
+        "*.nonzero numpy.argwhere numpy.flatnonzero numpy.where", "fill_value.*, no (rows|columns)", "values"
+    ),
+    "JAX divides by a False": _only("numpy.fmod", r"\[bool", "values"),
+    "Padding counts as 0 times an infinite or NaN tap": _only(
+        "numpy.convolve numpy.correlate", "extreme", NAN_IN_ZYXF
+    ),
+    "Narrow integers widen, as the Array API asks": _only("numpy.cumulative_prod", "int", "dtype"),
+    "The norm of integers is a float": _only("numpy.linalg.vector_norm", r"\[(u?int|bool)", "dtype"),
+    "An empty axis has no mean to pad with": _only("numpy.pad", "'mean'.*no columns", "raises"),
+    "Complex labels and parameters": _only("nn.one_hot", "complex", "raises"),
+    "A power of weak operands is weak": _only("Array.__rpow__", WEAK, "weak type"),
+    "Weak arrays": _only(
+        "numpy.linalg.* lax.linalg.* scipy.linalg.* lax.psum lax.pmean lax.pmax lax.pmin numpy.setxor1d "
+        "numpy.intersect1d scipy.stats.multivariate_normal.* scipy.stats.bernoulli.ppf",
+        WEAK,
+        "weak type",
+    ),
+    "The full factors of a tall matrix have no derivative": _only(
+        "numpy.linalg.qr", "grad of.*'complete'", "raises"
+    ),
+    "JAX rounds some steps to 16 bits": _only("scipy.fft.idct*", "float16", "values"),
+}
+
+
+def is_excused(mismatch):
+    name = mismatch.case.call.name
+    return any(
+        mismatch.aspect in aspects
+        and re.search(where, mismatch.heading)
+        and any(fnmatch.fnmatchcase(name, pattern) for pattern in names.split())
+        for names, aspects, where in DIFFERENCES.values()
+    )
+
+
+# JAX's parameters that zyxf lacks, so that giving one raises.
+MISSING_PARAMETERS = {
+    **dict.fromkeys(["P", "sharding.PartitionSpec"], "unreduced reduced"),
+    **dict.fromkeys(["checkpoint", "remat"], "concrete"),
+    **dict.fromkeys(["grad", "value_and_grad", "vjp", "linear_transpose"], "reduce_axes"),
+    "ShapeDtypeStruct": "manual_axis_type is_ref",
+    "device_put": "src donate may_alias",
+    "jit": "in_shardings out_shardings compiler_options",
+    "lax.all_gather": "to",
+    "lax.mul": "out_dtype",
+    "local_devices": "host_id",
+    # Without `axis_env`, `return_shape` is at another position.
+    "make_jaxpr": "axis_env return_shape",
+    "tree_util.Partial": "func",
+    "vmap": "spmd_axis_name sum_match",
+}
+# zyxf's own names, and classes that only the framework constructs.
+OTHER_SIGNATURES = {
+    "compat.install",
+    "errors.DeviceError",
+    "core.Tracer",
+    "stages.Compiled",
+    "stages.Lowered",
+    "stages.Traced",
+}

@@ -10,7 +10,7 @@ import numpy as np
 
 import zyxf
 from tests.api.cases import cases_of, outcome, rotating
-from tests.api.differences import is_excused
+from tests.api.differences import NAN_IN_JAX, NAN_IN_ZYXF, is_excused
 from tests.api.operands import Variant, data
 from tests.support import JAX_IS_REFERENCE, TOLERANCES
 
@@ -35,12 +35,16 @@ class Mismatch(NamedTuple):
     case: object
     mode: str
     flavour: str
-    # "raises", "structure", "shape", "dtype", "weak type" or "values"
+    # "raises", "structure", "shape", "dtype", "weak type", "values", "NaN in JAX" or "NaN in zyxf"
     aspect: str
     detail: str
 
+    @property
+    def heading(self):
+        return f"{self.case} {self.mode}, {self.flavour} data"
+
     def __str__(self):
-        return f"{self.case} {self.mode}, {self.flavour} data: {self.aspect}: {self.detail}"
+        return f"{self.heading}: {self.aspect}: {self.detail}"
 
 
 def mismatches(calls):
@@ -122,7 +126,7 @@ def _compiled(module, cases):
             try:
                 arrays, outline = outcome(module, case, [given[o, case.call.tame] for o in case.operands])
                 results[case] = Result(outline, _types(arrays), {})
-                if module is jax and not case.call.values:
+                if module is jax and not (case.call.values and case.has_values):
                     arrays = []
             except Exception as error:
                 arrays, results[case] = [], _describe(error)
@@ -186,7 +190,7 @@ def _kernel_cases(cases, expected):
     """For each name, its first case, and a rotating choice among the others that compute something."""
     rows = {}
     for case in cases:
-        if not case.call.concrete and not case.variant.x64:
+        if case.has_values and not case.call.concrete and not case.variant.x64:
             row = rows.setdefault(case.call.name, [])
             if not row or any(0 not in shape for shape, _, _ in expected[case].types):
                 row.append(case)
@@ -225,16 +229,20 @@ def _compare(case, mode, actual, wanted, expected):
             found.append(mismatch(aspect, ours, theirs))
             if aspect != "weak type":
                 return found
-    for flavour, arrays in actual.values.items():
+    for flavour, arrays in actual.values.items() if case.has_values else ():
         for place, (ours, theirs) in enumerate(zip(arrays, wanted.values[flavour])):
             wrong = ~_close(ours, theirs, case)
             if wrong.any() and theirs.dtype.name in ("float16", "bfloat16"):
                 with contextlib.suppress(KeyError):
                     wide = expected[case._replace(variant=Variant(("float32", "float32")))]
                     wrong &= ~_as_accurate(ours, theirs, wide.values[flavour][place], case)
-            if wrong.any():
-                found.append(mismatch("values", *_excerpt(case, flavour, wrong, ours, theirs), flavour))
-                break
+            ours_nan, theirs_nan = ours != ours, theirs != theirs
+            kinds = {NAN_IN_JAX: theirs_nan, NAN_IN_ZYXF: ours_nan, "values": ~(ours_nan | theirs_nan)}
+            found += [
+                mismatch(aspect, *_excerpt(case, flavour, wrong & among, ours, theirs), flavour)
+                for aspect, among in kinds.items()
+                if (wrong & among).any()
+            ]
     return found
 
 

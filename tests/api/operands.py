@@ -107,6 +107,8 @@ def _numbers(random, kind, shape, dtype, flavour):
 
     if kind in ("index", "wild", "count"):
         return draw({"index": [0, 1, 2], "wild": [-9, -2, 0, 1, 7], "count": [0, 1, 2, 3, 4]}[kind])
+    if kind == "rising" and dtype.kind == "b":
+        return np.arange(size) > 1
     if kind == "rising":
         return np.cumsum(draw([1, 2, 1])) - (0 if dtype.kind == "u" else 3)
     if dtype.kind == "b":

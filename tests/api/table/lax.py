@@ -18,7 +18,7 @@ calls("erf_inv", "f(p)", tolerance=1e-4)
 calls("lgamma digamma bessel_i0e bessel_i1e", "f(x)", tolerance=1e-4)
 calls("igamma igammac", "f(a, b)", tolerance=1e-4)
 calls("zeta", "f(a + 1, b)", tolerance=1e-4, tame=True)
-calls("polygamma", "f(count, a)", tolerance=1e-4, tame=True)
+calls("polygamma", "f(lax.stop_gradient(count), a)", tolerance=1e-4, tame=True)
 calls("betainc", "f(lax.stop_gradient(a), lax.stop_gradient(b), p)", tolerance=1e-4, tame=True)
 calls("clamp", "f(x, y, z)", "f(s, x, s2)")
 calls("select", "f(mask, x, y)")
@@ -92,6 +92,12 @@ calls("map", "f(jnp.square, m)", "f(jnp.sum, tall, batch_size=2)")
 calls("associative_scan", "f(jnp.add, m)", "f(jnp.multiply, m, True, 1)")
 calls("psum pmean pmax pmin all_gather", "jax.vmap(lambda row: f(row, 'rows'), axis_name='rows')(m)")
 calls("axis_index axis_size", "jax.vmap(lambda _: f('rows'), axis_name='rows')(m)", dtypes="float32")
+calls(
+    "custom_linear_solve",
+    "f(lambda _: weights * _, v, lambda _, r: r / weights, symmetric=True)",
+    dtypes="float32 complex64",
+    tame=True,
+)
 calls(
     "custom_root",
     "f(lambda _: _ * _ - s2, s2, lambda *_: s2**0.5, lambda g, _: _ / g(1.0))",

@@ -59,6 +59,9 @@ calls("expm", "f(square / 4)")
 calls("block_diag", "f(m, v, s)", dtypes=ALL)
 calls("toeplitz", "f(v)", "f(v, u)", dtypes=ALL)
 
+calls = TABLE.module("scipy.sparse.linalg", **DEFAULTS | {"dtypes": "float32 complex64"}).calls
+calls("cg bicgstab", "f(definite, v, tol=1e-7)")
+
 calls = TABLE.module("numpy.fft", tame=True).calls
 calls("fft ifft rfft irfft hfft ihfft", "f(m)", "f(m, 4, 0, 'ortho')")
 calls("fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn", "f(m)", "f(t, (4, 2), (2, 0), 'forward')")

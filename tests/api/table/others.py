@@ -96,10 +96,10 @@ tree_util.covered(
 
 covered = TABLE.module("").covered
 covered("core/test_array.py", "device_get device_put")
-covered("core/test_interop.py", "dlpack.from_dlpack dlpack.is_supported_dtype numpy.from_dlpack")
+covered("core/test_interop.py", "dlpack.from_dlpack numpy.from_dlpack")
 covered(
     "debug/test_checks.py",
-    "debug_nans log_compiles profiler.StepTraceAnnotation profiler.TraceAnnotation profiler.annotate_function "
+    "debug_nans log_compiles profiler.StepTraceAnnotation profiler.annotate_function "
     "profiler.start_trace profiler.stop_trace profiler.trace",
 )
 covered("core/test_config.py", "config enable_x64 errors.DeviceError")
@@ -132,7 +132,9 @@ TABLE.module("errors").covered(
 facts = TABLE.module("").facts
 facts("Array", "isinstance(jnp.ones(1), f), isinstance(np.ones(1), f)")
 facts("float0", "f")
-facts("image.ResizeMethod", "[member.name for member in f]")
+facts("image.ResizeMethod", "[f.from_string(name) for name in 'nearest bilinear cubic lanczos3 lanczos5'.split()]")
+facts("dlpack.is_supported_dtype", "[f(dtype) for dtype in (jnp.float32, jnp.bfloat16, jnp.uint8)]")
+facts("profiler.TraceAnnotation", "(span := f('step')).__enter__() is span, span.__exit__(None, None, None)")
 facts("Device", "isinstance(jax.devices()[0], f)")
 facts("block_until_ready", "f({'a': jnp.arange(2), 'b': 1})['a'].tolist()")
 facts("errors.JaxRuntimeError", "issubclass(f, RuntimeError)")

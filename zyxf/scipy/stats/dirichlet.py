@@ -3,7 +3,9 @@
 import math
 
 from zyxf import numpy as jnp
+from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.graph import dtypes
 from zyxf.numpy.promotion import promote_inexact
 from zyxf.scipy import special
 from zyxf.typing import ArrayLike
@@ -20,9 +22,13 @@ def logpdf(x: ArrayLike, alpha: ArrayLike) -> Array:
         )
     if x.shape[0] != alpha.size:
         x = jnp.concatenate([x, 1 - x.sum(0, keepdims=True)])
+    inside = (x > 0).all(0) & (abs(x.sum(0) - 1) < 1e-6)
+    # The terms are large and cancel, which 16 bits cannot bear.
+    dtype, weak = x.dtype, x.weak_type
+    x, alpha = (ops.cast(part, dtypes.arithmetic(dtype), weak) for part in (x, alpha))
     powers = special.xlogy(jnp.expand_dims(alpha, tuple(range(1, x.ndim))) - 1, x).sum(0)
-    inside = powers + special.gammaln(alpha.sum()) - special.gammaln(alpha).sum()
-    return jnp.where((x > 0).all(0) & (abs(x.sum(0) - 1) < 1e-6), inside, -math.inf)
+    density = powers + special.gammaln(alpha.sum()) - special.gammaln(alpha).sum()
+    return jnp.where(inside, ops.cast(density, dtype, density.weak_type), -math.inf)
 
 
 def pdf(x: ArrayLike, alpha: ArrayLike) -> Array:
