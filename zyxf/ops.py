@@ -45,7 +45,9 @@ def _segment_reduction(kind: str, op: ScalarOp, update: str) -> Callable[..., Ar
                 -(-labels.size // bucket_size),
                 arange(labels.size).reshape(labels.shape) // bucket_size,
             )
-        start = full((buckets, count, *x.shape[labels.ndim :]), scalar(identity_of(op, x.dtype), x.dtype))
+        # As in JAX, an empty segment of complex numbers has no imaginary part.
+        identity = identity_of(op, dtypes.real_part(x.dtype))
+        start = full((buckets, count, *x.shape[labels.ndim :]), scalar(identity, x.dtype))
         totals = getattr(start.at[bucket, labels], update)(
             x,
             indices_are_sorted=indices_are_sorted,

@@ -4,6 +4,7 @@ import importlib
 import zlib
 from typing import NamedTuple
 
+import jax.ad_checkpoint  # noqa: F401
 import numpy as np
 
 from tests.api.operands import Variant, data, numpy_dtype, operands_of

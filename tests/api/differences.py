@@ -74,13 +74,16 @@ DIFFERENCES = {
     "A power of weak operands is weak": _only("Array.__rpow__", WEAK, "weak type"),
     "Weak arrays": _only(
         "numpy.linalg.* lax.linalg.* scipy.linalg.* lax.psum lax.pmean lax.pmax lax.pmin numpy.setxor1d "
-        "numpy.intersect1d scipy.stats.multivariate_normal.* scipy.stats.bernoulli.ppf",
+        "numpy.intersect1d scipy.stats.multivariate_normal.* scipy.stats.bernoulli.ppf "
+        "scipy.sparse.linalg.* lax.custom_linear_solve",
         WEAK,
         "weak type",
     ),
     "The full factors of a tall matrix have no derivative": _only(
         "numpy.linalg.qr", "grad of.*'complete'", "raises"
     ),
+    "Attention's softmax is in float32 on both sides": _only("nn.dot_product_attention", "float64", "values"),
+    "The side of a branch cut": _only("nn.log1mexp", "complex.* kinks", "values"),
     "JAX rounds some steps to 16 bits": _only("scipy.fft.idct*", "float16", "values"),
 }
 

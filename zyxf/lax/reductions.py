@@ -78,7 +78,7 @@ def cummin(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
 
 def cumlogsumexp(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     """`log(cumsum(exp(operand)))`, without overflow in the exponentials."""
-    x = as_operand("cumlogsumexp", operand, "f")
+    x = as_operand("cumlogsumexp", operand, "fc")
     axis = normalize_axis(axis, x, "cumlogsumexp")
     flipped = (axis,) if reverse else ()
     (totals,) = prefix_scan(lambda a, b: [logaddexp(a[0], b[0])], [ops.flip(x, flipped)], axis)

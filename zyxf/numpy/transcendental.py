@@ -5,7 +5,6 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.lax.special import logarithms
 from zyxf.numpy.arithmetic import absolute
@@ -70,8 +69,4 @@ def hypot(x1: Any, x2: Any, /) -> Array:
 
 def logaddexp(x1: Any, x2: Any, /) -> Array:
     """`log(exp(x1) + exp(x2))`, without overflow in the exponentials."""
-    x, y = operands("logaddexp", x1, x2, promote_inexact)
-    if dtypes.is_complex(x.dtype):
-        peak = ops.stop_gradient(ops.maximum(x.real, y.real))
-        return log(exp(x - peak) + exp(y - peak)) + peak
-    return logarithms.logaddexp(x, y)
+    return logarithms.logaddexp(*operands("logaddexp", x1, x2, promote_inexact))

@@ -161,7 +161,7 @@ calls("polydiv", "f(v, weights[:2])", tame=True)
 calls("polyder polyint", "f(v)", "f(v, 2)")
 calls("poly", "f(v)", tame=True)
 calls("polyfit", "f(rising, v, 1)", "f(rising, tall, 2, w=weights)", dtypes=LAPACK, tolerance=1e-4, tame=True)
-calls("roots", "jnp.sort(abs(f(weights, strip_zeros=False)))", dtypes=LAPACK, tolerance=1e-4, tame=True)
+calls("roots", "jnp.sort(abs(f(v, strip_zeros=False)))", dtypes=LAPACK, tolerance=1e-4, tame=True)
 calls("ndim shape size iscomplexobj isrealobj isscalar", "f(x)")
 
 calls = array.calls

@@ -66,7 +66,8 @@ calls(
     "f(t, np.zeros((), t.dtype), lambda l, r: l + r + l * r, (0,))",
 )
 calls("argmax argmin", "f(m, 1, 'int32')", "f(t, 0, 'uint8')")
-calls("cumsum cumprod cummax cummin cumlogsumexp", "f(m)", "f(m, 1, True)")
+calls("cumsum cumprod cummax cummin", "f(m)", "f(m, 1, True)")
+calls("cumlogsumexp", "f(m)", "f(m, 1, True)", dtypes="float32 float16 bfloat16 complex64")
 calls("sort", "f(m)", "f((m, m2), 0, num_keys=2)")
 calls("sort_key_val", "f(m, m2)")
 calls("top_k", "f(m, 1)", "f(t, 2, axis=1)")

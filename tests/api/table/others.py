@@ -132,7 +132,10 @@ TABLE.module("errors").covered(
 facts = TABLE.module("").facts
 facts("Array", "isinstance(jnp.ones(1), f), isinstance(np.ones(1), f)")
 facts("float0", "f")
-facts("image.ResizeMethod", "[f.from_string(name) for name in 'nearest bilinear cubic lanczos3 lanczos5'.split()]")
+facts(
+    "image.ResizeMethod",
+    "[f.from_string(name) for name in 'nearest bilinear cubic lanczos3 lanczos5'.split()]",
+)
 facts("dlpack.is_supported_dtype", "[f(dtype) for dtype in (jnp.float32, jnp.bfloat16, jnp.uint8)]")
 facts("profiler.TraceAnnotation", "(span := f('step')).__enter__() is span, span.__exit__(None, None, None)")
 facts("Device", "isinstance(jax.devices()[0], f)")

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.lax.elementwise import exp, log1p
+from zyxf.graph import dtypes
+from zyxf.lax.elementwise import exp, log, log1p
 from zyxf.transforms.custom_jvp import custom_jvp
 
 
 @custom_jvp
 def logaddexp(x: Array, y: Array) -> Array:
+    if dtypes.is_complex(x.dtype):
+        peak = ops.cast(ops.maximum(ops.real(x), ops.real(y)), x.dtype, x.weak_type and y.weak_type)
+        return ops.add(log(ops.add(exp(ops.sub(x, peak)), exp(ops.sub(y, peak)))), peak)
     gap = ops.sub(x, y)
     finite = ops.add(ops.maximum(x, y), log1p(exp(ops.neg(ops.absolute(gap)))))
     # The gap is NaN between equal infinities, and then their sum is the answer.

@@ -4,7 +4,7 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_for_formula, promote_inexact
+from zyxf.numpy.promotion import promote_for_formula
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
@@ -17,7 +17,7 @@ def logpdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1)
 
 
 def logsf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, b, loc, scale = promote_inexact("pareto.logsf", x, b, loc, scale)
+    x, b, loc, scale = promote_for_formula("pareto.logsf", x, b, loc, scale)
     z = (x - loc) / scale
     return -b * jnp.log(jnp.where(z < 1, 1, z))
 
