@@ -187,3 +187,15 @@ BAD_INDEXING = [
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call(jnp.asarray(X))
+
+
+def test_updates_may_be_computed_from_the_constant_that_they_update():
+    def program(fw, values, positions):
+        zeros, ones = fw.numpy.zeros(3), fw.numpy.ones(3)
+        return (
+            zeros.at[positions].add(values),
+            zeros.at[positions].add(zeros * values),
+            ones.at[positions].add(ones + values),
+        )
+
+    check(program, sample(3), np.int32([2, 0, 1]))

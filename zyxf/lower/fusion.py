@@ -398,7 +398,10 @@ class _Fuser:
 
     def _compute(self, group: Group, node: Node, forms: dict[Indices, Use]) -> None:
         group.producers[node.result] = node
-        group.reads.pop(node.result, None)
+        # A scatter may compute its updates from the very array that it must also find in memory.
+        in_memory = (value for anchor in group.anchors for value in _needed_in_memory(anchor))
+        if all(self.stored_as.get(value, value) is not node.result for value in in_memory):
+            group.reads.pop(node.result, None)
         for indices, use in forms.items():
             group.cost += cost_of(node) * use.copies
             if node.primitive is array_ops.REDUCE:
