@@ -44,9 +44,9 @@ def _scalar_type(description: Any) -> type:
     return np.dtype(description).type
 
 
-def issubdtype(arg1: Any, arg2: Any) -> bool:
-    """Whether `arg1` is the dtype `arg2`, or in that category. Unlike in NumPy, bfloat16 is `floating`."""
-    member, category = _scalar_type(arg1), _scalar_type(arg2)
+def issubdtype(a: Any, b: Any) -> bool:
+    """Whether `a` is the dtype `b`, or in the category `b`. Unlike in NumPy, bfloat16 is `floating`."""
+    member, category = _scalar_type(a), _scalar_type(b)
     if member in (bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2) and category in (
         np.floating,
         np.inexact,
