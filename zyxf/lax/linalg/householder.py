@@ -139,7 +139,9 @@ def qr(
 
 def _checked_reflections(name: str, a: Any, taus: Any) -> tuple[Array, Array]:
     a, taus = of_one_dtype(name, (mat.as_matrices(name, a), taus))
-    if not taus.ndim or taus.shape[:-1] != a.shape[:-2] or taus.shape[-1] > min(mat.sizes(a)):
+    # Any number of reflections can act on no rows.
+    m, n = mat.sizes(a)
+    if not taus.ndim or taus.shape[:-1] != a.shape[:-2] or taus.shape[-1] > min(m or n, n):
         raise ValueError(
             f"[{name}] Expected shapes [..., m, n] and [..., k] with k <= min(m, n), "
             f"but got {a.shape} and {taus.shape}."

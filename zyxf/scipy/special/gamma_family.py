@@ -41,10 +41,11 @@ def _complex_gamma(z: Array) -> Array:
     exponent = (x - 0.5) * jnp.log(far) - far + math.log(2 * math.pi) / 2 + stirling_remainder(far)
     # The reflection's sine is a growing exponential, which joins the exponent, times a bounded part.
     whole, side = jnp.round(z.real), jnp.where(z.imag < 0, -1j * math.pi, 1j * math.pi)
-    turn = side * jnp.where(reflected, z - whole, 0.5)
+    at_pole = reflected & (z == whole)
+    turn = side * jnp.where(reflected & ~at_pole, z - whole, 0.5)
     factor = jnp.where(reflected, side * (2 - 4 * (whole % 2)) * shares / jnp.expm1(2 * turn), 1 / shares)
     result = factor * jnp.exp(jnp.where(reflected, turn - exponent, exponent))
-    return jnp.where(reflected & (z == whole), complex(math.nan, math.nan), result)
+    return jnp.where(at_pole, complex(math.nan, math.nan), result)
 
 
 def gamma(x: ArrayLike) -> Array:
