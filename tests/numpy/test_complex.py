@@ -9,7 +9,7 @@ import zyxf
 import zyxf.numpy as jnp
 import zyxf.scipy
 from tests.lower.harness import assert_same_bits, check_kernels
-from tests.support import assert_close, assert_trees_close, check, check_unjitted, sample
+from tests.support import JAX_IS_REFERENCE, assert_close, assert_trees_close, check, check_unjitted, sample
 from zyxf import lax
 from zyxf.graph.dims import named
 from zyxf.test_util import check_grads
@@ -56,7 +56,10 @@ def orderings(m, z, w):
         "sorted": (jnp.sort(z), jnp.searchsorted(jnp.sort(z[0]), w)),
         "normalised": (m.nn.softmax(z), m.nn.logsumexp(z, 1)),
         "signed": m.scipy.special.logsumexp(z, 1, return_sign=True),
-        "slopes": m.grad(lambda z: abs(jnp.maximum(z, w) + z.min(0) + 0.5).sum())(z),
+        # A later JAX has no derivative of a complex maximum.
+        "slopes": m.grad(lambda z: abs(jnp.maximum(z, w) + z.min(0) + 0.5).sum())(z)
+        if JAX_IS_REFERENCE
+        else None,
         "normal": m.vmap(lambda key: m.random.normal(key, (3,), complex))(m.random.split(m.random.key(0))),
     }
 
