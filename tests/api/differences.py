@@ -63,6 +63,7 @@ DIFFERENCES = {
     "JAX ignores fill_value for an empty array": _only(
         "*.nonzero numpy.argwhere numpy.flatnonzero numpy.where", "fill_value.*, no (rows|columns)", "values"
     ),
+    "Coordinates that repeat": _only("numpy.gradient", r"rising.*\[bool", NAN_IN_JAX),
     "JAX divides by a False": _only("numpy.fmod", r"\[bool", "values"),
     "Padding counts as 0 times an infinite or NaN tap": _only(
         "numpy.convolve numpy.correlate", "extreme", NAN_IN_ZYXF

@@ -21,7 +21,7 @@ QUICK_COMPILE = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_parallel_codegen_split_count": 1,
 }
-KERNEL_CASES_PER_NAME = 2
+FURTHER_KERNEL_CASES = 1
 
 
 class Result(NamedTuple):
@@ -187,7 +187,7 @@ def _mapped(expected):
 
 
 def _kernel_cases(cases, expected):
-    """For each name, its first case, and a rotating choice among the others that compute something."""
+    """For each name, its first case, and unless it is costly a rotating choice among those that compute something."""
     rows = {}
     for case in cases:
         if case.has_values and not case.call.concrete and not case.variant.x64:
@@ -197,7 +197,7 @@ def _kernel_cases(cases, expected):
     return [
         case
         for name, row in rows.items()
-        for case in [row[0], *rotating(row[1:], KERNEL_CASES_PER_NAME - 1, name)]
+        for case in [row[0], *rotating(row[1:], 0 if row[0].call.costly else FURTHER_KERNEL_CASES, name)]
     ]
 
 

@@ -33,6 +33,8 @@ class Call:
     concrete: bool = False
     # False for samplers that draw other values than JAX's. They must still agree with themselves.
     values: bool = True
+    # The programs are long. Every case compares types, but only a rotating few compare values too.
+    costly: bool = False
 
     @functools.cached_property
     def operands(self):

@@ -22,8 +22,13 @@ calls("sum prod mean cumsum nansum nancumsum", "f(m, 1, dtype='float16')", toler
 calls("nanargmax nanargmin nancumsum nancumprod median nanmedian", "f(x)", "f(t, 1)")
 calls("cumulative_sum cumulative_prod", "f(v)", "f(m, axis=1, include_initial=True)")
 calls("average", "f(x)", "f(m, 1, weights, returned=True)")
-calls("quantile nanquantile", "f(x, 0.3)", "f(m, jnp.array([0.1, 0.75]), 1, method='nearest', keepdims=True)")
-calls("percentile nanpercentile", "f(x, 30)", "f(t, 60.0, (0, 2), method='midpoint')")
+calls(
+    "quantile nanquantile",
+    "f(x, 0.3)",
+    "f(m, jnp.array([0.1, 0.75]), 1, method='nearest', keepdims=True)",
+    costly=True,
+)
+calls("percentile nanpercentile", "f(x, 30)", "f(t, 60.0, (0, 2), method='midpoint')", costly=True)
 calls("cov", "f(m)", "f(v, w, bias=True)", "f(m, aweights=weights)")
 calls("corrcoef", "f(m)", "f(v, w)", tame=True)
 
@@ -114,7 +119,7 @@ calls("put_along_axis", "f(m, im[:, :1], s, 1, inplace=False)")
 calls("put", "f(m, np.array([0, 7, -1]), u, inplace=False)", "f(v, i0 + 9, s, 'wrap', inplace=False)")
 calls("place", "f(x, mask, u, inplace=False)")
 calls("fill_diagonal", "f(m, s, inplace=False)", "f(square, u, inplace=False)")
-calls("insert", "f(v, 1, s)", "f(m, np.array([0, 2]), s, 1)", "f(m, 1, v, 0)")
+calls("insert", "f(v, 1, s)", "f(m, np.array([0, 2]), s, 1)", "f(m, 1, v, 0)", costly=True)
 calls("delete", "f(m, 0, 1)", "f(v, slice(1, 4, 2))", "f(v, i[:2], assume_unique_indices=True)")
 calls("extract", "f(mask, x, size=4, fill_value=1)")
 calls("argwhere flatnonzero", "f(x, size=4)", "f(m, size=17, fill_value=-1)")
@@ -125,20 +130,31 @@ calls("sort_complex", "f(m)")
 calls("digitize", "f(x, rising)", "f(x, rising[::-1], True)")
 calls("bincount", "f(v, length=4)", "f(i, weights, length=4)", dtypes="int32 bool int8 uint8")
 calls("isin", "f(x, v)", "f(x, v, invert=True, method='binary_search')")
-calls("unique", "f(x, size=6)", "f(m, True, True, True, 1, size=4, fill_value=1)")
-calls("unique_all unique_counts unique_inverse unique_values", "f(x, size=6)")
-calls("union1d intersect1d setdiff1d setxor1d", "f(v, w, size=4)", "f(v, u, size=9, fill_value=1)")
-calls("intersect1d", "f(m, v, return_indices=True, size=3)")
+calls("unique", "f(x, size=6)", "f(m, True, True, True, 1, size=4, fill_value=1)", costly=True)
+calls("unique_all unique_counts unique_inverse unique_values", "f(x, size=6)", costly=True)
+calls(
+    "union1d intersect1d setdiff1d setxor1d", "f(v, w, size=4)", "f(v, u, size=9, fill_value=1)", costly=True
+)
+calls("intersect1d", "f(m, v, return_indices=True, size=3)", costly=True)
 calls("unique unique_all nonzero argwhere flatnonzero where", "f(jnp.floor(m))", concrete=True)
 calls("union1d intersect1d setdiff1d setxor1d", "f(v, w)", dtypes="int32 int8", concrete=True)
 calls("extract", "f(vmask, v)", concrete=True)
 calls("compress", "f(vmask, m, 1)", concrete=True)
 calls("bincount", "f(i, minlength=2)", concrete=True)
 calls("trim_zeros", "f(jnp.pad(v, 2))", "f(jnp.pad(m, 1), 'b')", concrete=True)
-calls("histogram", "f(x, 3)", "f(v, rising, weights=weights, density=True)", "f(x, 4, (-2, 2))", tame=True)
-calls("histogram_bin_edges", "f(x, 3)", "f(x, 2, (0, 1))", tame=True)
-calls("histogram2d", "f(v, w, 2)", tame=True)
-calls("histogramdd", "f(tall, 2)", "f(tall, (1, 2, 3), weights=weights, density=True)", tame=True)
+calls(
+    "histogram",
+    "f(x, 3)",
+    "f(v, rising, weights=weights, density=True)",
+    "f(x, 4, (-2, 2))",
+    tame=True,
+    costly=True,
+)
+calls("histogram_bin_edges", "f(x, 3)", "f(x, 2, (0, 1))", tame=True, costly=True)
+calls("histogram2d", "f(v, w, 2)", tame=True, costly=True)
+calls(
+    "histogramdd", "f(tall, 2)", "f(tall, (1, 2, 3), weights=weights, density=True)", tame=True, costly=True
+)
 
 # Products, calculus and polynomials
 calls("matmul", "f(m, tall)", "f(t, v)", "f(u, t)", "f(m, tall, preferred_element_type='float32')")
@@ -153,14 +169,28 @@ calls("diff", "f(m)", "f(m, 2, 0, prepend=s)")
 calls("ediff1d", "f(x)", "f(v, s, u)")
 calls("gradient", "f(m)", "f(m, 0.5, axis=1)", "f(v, rising)")
 calls("trapezoid", "f(m)", "f(m, rising)", "f(t, dx=0.5, axis=1)")
-calls("interp", "f(x, rising, v)", "f(x, rising, v, -1, 'extrapolate')", "f(x, rising, v, period=11)")
+calls(
+    "interp",
+    "f(x, rising, v)",
+    "f(x, rising, v, -1, 'extrapolate')",
+    "f(x, rising, v, period=11)",
+    costly=True,
+)
 calls("unwrap", "f(m)", "f(m, axis=0, period=2)")
 calls("polyval", "f(u, x)")
 calls("polyadd polysub polymul", "f(u, v)")
-calls("polydiv", "f(v, weights[:2])", tame=True)
+calls("polydiv", "f(v, weights[:2])", tame=True, costly=True)
 calls("polyder polyint", "f(v)", "f(v, 2)")
 calls("poly", "f(v)", tame=True)
-calls("polyfit", "f(rising, v, 1)", "f(rising, tall, 2, w=weights)", dtypes=LAPACK, tolerance=1e-4, tame=True)
+calls(
+    "polyfit",
+    "f(rising, v, 1)",
+    "f(rising, tall, 2, w=weights)",
+    dtypes=LAPACK,
+    tolerance=1e-4,
+    tame=True,
+    costly=True,
+)
 calls("roots", "jnp.sort(abs(f(v, strip_zeros=False)))", dtypes=LAPACK, tolerance=1e-4, tame=True)
 calls("ndim shape size iscomplexobj isrealobj isscalar", "f(x)")
 

@@ -2,7 +2,7 @@
 
 from tests.api.rows import ALL, LAPACK, TABLE
 
-DEFAULTS = {"dtypes": LAPACK, "tolerance": 1e-4, "tame": True}
+DEFAULTS = {"dtypes": LAPACK, "tolerance": 1e-4, "tame": True, "costly": True}
 MAGNITUDES = "[abs(part) for part in {}]".format
 
 calls = TABLE.module("numpy.linalg", **DEFAULTS).calls
@@ -62,13 +62,13 @@ calls("toeplitz", "f(v)", "f(v, u)", dtypes=ALL)
 calls = TABLE.module("scipy.sparse.linalg", **DEFAULTS | {"dtypes": "float32 complex64"}).calls
 calls("cg bicgstab", "f(definite, v, tol=1e-7)")
 
-calls = TABLE.module("numpy.fft", tame=True).calls
+calls = TABLE.module("numpy.fft", tame=True, costly=True).calls
 calls("fft ifft rfft irfft hfft ihfft", "f(m)", "f(m, 4, 0, 'ortho')")
 calls("fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn", "f(m)", "f(t, (4, 2), (2, 0), 'forward')")
 calls("fftshift ifftshift", "f(x)", "f(t, 1)")
 calls("fftfreq rfftfreq", "f(5)", "f(4, 0.5, dtype='float16')")
 
-calls = TABLE.module("scipy.fft", tame=True).calls
+calls = TABLE.module("scipy.fft", tame=True, costly=True).calls
 calls("dct idct", "f(m)", "f(m, n=4, axis=0, norm='ortho')")
 calls("dctn idctn", "f(m)", "f(t, axes=(0, 2), norm='ortho')")
 

@@ -36,7 +36,7 @@ calls("orthogonal", "f()(key(bits), (3, 5))", "f(2.0, 0)(key(bits), (2, 3, 2))")
 calls("delta_orthogonal", "f()(key(bits), (3, 2, 4))")
 
 # JAX compiles the generator anew for each case, so parameters take fewer dtypes here.
-calls = TABLE.module("random", dtypes="float32 int32 bfloat16", tame=True).calls
+calls = TABLE.module("random", dtypes="float32 int32 bfloat16", tame=True, costly=True).calls
 calls("key PRNGKey", "f(s)", "f(-3)", dtypes="int32 int8 uint8 uint32")
 calls("wrap_key_data", "f(bits)")
 calls("key_data clone split", "f(key(bits))", "f(bits)")
@@ -80,7 +80,7 @@ calls(
 )
 
 # These reject some of their draws. tests/random/test_distributions.py checks their values.
-calls = TABLE.module("random", dtypes="float32 int32 bfloat16", tame=True, values=False).calls
+calls = TABLE.module("random", dtypes="float32 int32 bfloat16", tame=True, costly=True, values=False).calls
 calls("gamma loggamma chisquare poisson", "f(key(bits), a)")
 calls("t generalized_normal", "f(key(bits), s2, (7,))")
 calls("beta f", "f(key(bits), a, b)")

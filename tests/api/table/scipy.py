@@ -8,7 +8,7 @@ calls("logit erfinv ndtri", "f(p)")
 calls("xlogy xlog1py rel_entr kl_div", "f(x, y)")
 calls("softmax log_softmax logsumexp", "f(x)", "f(t, axis=1)")
 calls("logsumexp", "f(m, 1, v, True, True)", "f(m, 1, where=vmask)")
-calls = TABLE.module("scipy.special", tolerance=1e-4).calls
+calls = TABLE.module("scipy.special", tolerance=1e-4, costly=True).calls
 calls("gamma gammaln digamma factorial", "f(x)")
 calls("beta betaln gammainc gammaincc", "f(a, b)")
 calls("betainc", "f(lax.stop_gradient(a), lax.stop_gradient(b), p)", tame=True)
@@ -19,7 +19,7 @@ calls("zeta", "f(a + 1, b)", tame=True)
 
 def distribution(name, functions, *texts, **options):
     """Densities meet every dtype. The other functions promote in the same way, and meet three."""
-    calls = TABLE.module(f"scipy.stats.{name}", tolerance=1e-4, **options).calls
+    calls = TABLE.module(f"scipy.stats.{name}", tolerance=1e-4, costly=True, **options).calls
     for function in functions.split():
         dtypes = {} if function in ("logpdf", "logpmf") else {"dtypes": "float32 int32 bfloat16"}
         calls(function, *texts, **dtypes)
