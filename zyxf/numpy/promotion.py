@@ -66,7 +66,7 @@ def promote_inexact(name: str, *xs: Any) -> list[Array]:
 
 
 def promote_for_formula(name: str, *xs: Any) -> list[Array]:
-    """Like `promote_inexact`, but weak only if the first is a scalar, as JAX's formulas with constants are."""
+    """Like `promote_inexact`, but weak only if the first is a scalar, as in JAX's formulas."""
     arrays = promote_inexact(name, *xs)
     return [ops.cast(x, x.dtype) for x in arrays] if arrays[0].ndim else arrays
 
