@@ -187,7 +187,7 @@ def _mapped(expected):
 
 
 def _kernel_cases(cases, expected):
-    """For each name, its first case, and unless it is costly a rotating choice among those that compute something."""
+    """For each name, its first case. Unless it is costly, also a rotating one with a result to compute."""
     rows = {}
     for case in cases:
         if case.has_values and not case.call.concrete and not case.variant.x64:
@@ -261,7 +261,7 @@ def _close(ours, theirs, case):
 
 
 def _as_accurate(ours, theirs, wide, case):
-    """16-bit steps round in other places than JAX's. A result may instead be as near to float32's as JAX's is."""
+    """16-bit steps round in other places than JAX's, so it is enough to be as near float32's result."""
     if case.variant.dtypes[0] != case.variant.dtypes[1] or wide.shape != theirs.shape:
         return np.zeros(theirs.shape, bool)
     error, allowed = (np.abs(x.astype(np.float64) - wide) / (1 + np.abs(wide)) for x in (ours, theirs))

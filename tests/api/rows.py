@@ -2,7 +2,8 @@
 
 `module.calls("sum prod", "f(x)", "f(m, 0)")` gives two names a row of two calls each. A call is an expression
 in `f`, the function; the operands of operands.py; and `jax`, `jnp` and `lax`, which mean either framework.
-The first call meets every dtype and edge shape, and the later ones a rotating few. What JAX rejects is left out.
+The first call meets every dtype and edge shape, and the later ones a rotating few. A case that JAX rejects
+is left out, but JAX must accept each call in its first dtype.
 """
 
 import ast

@@ -34,7 +34,7 @@ from numpy import (
 from numpy.exceptions import ComplexWarning
 
 from zyxf.core.array import Array
-from zyxf.dtypes import finfo, iinfo, issubdtype
+from zyxf.dtypes import finfo, iinfo
 from zyxf.numpy import array_api, fft, linalg, methods
 from zyxf.numpy.arithmetic import (
     absolute,
@@ -199,7 +199,7 @@ from zyxf.numpy.padding import pad
 from zyxf.numpy.polynomial_fits import polyfit, roots
 from zyxf.numpy.polynomials import poly, polyadd, polyder, polydiv, polyint, polymul, polysub, polyval, vander
 from zyxf.numpy.products import dot, inner, matmul, outer, tensordot, vdot, vecdot
-from zyxf.numpy.promotion import promote_types, result_type
+from zyxf.numpy.promotion import issubdtype, promote_types, result_type
 from zyxf.numpy.quantiles import median, nanmedian, nanpercentile, nanquantile, percentile, quantile
 from zyxf.numpy.rearranging import diff, flip, fliplr, flipud, repeat, roll, tile
 from zyxf.numpy.reductions import (

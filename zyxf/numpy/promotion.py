@@ -7,6 +7,7 @@ from zyxf.core.array import Array, is_array_like, type_of
 from zyxf.core.source import warn_user
 from zyxf.core.tracing import to_array
 from zyxf.dtypes import described, promote_implicitly
+from zyxf.dtypes import issubdtype as is_in_category
 from zyxf.dtypes import result_type as common_dtype
 from zyxf.graph import dtypes
 from zyxf.graph.dtypes import DType
@@ -101,6 +102,11 @@ def dtype_or(requested: Any, default: DType) -> DType:
 def result_type(*args: Any) -> Any:
     """The dtype that an operation on these arrays, numbers and dtypes computes in."""
     return common_dtype(*args)
+
+
+def issubdtype(arg1: Any, arg2: Any) -> bool:
+    """Whether `arg1` is the dtype `arg2`, or in that category. Unlike in NumPy, bfloat16 is `floating`."""
+    return is_in_category(arg1, arg2)
 
 
 def promote_types(a: Any, b: Any) -> Any:

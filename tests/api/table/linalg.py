@@ -1,4 +1,4 @@
-"""Linear algebra, Fourier transforms and `scipy.signal`. `abs` hides the signs that LAPACK is free to choose."""
+"""Linear algebra, Fourier transforms and `scipy.signal`. `abs` hides the signs that LAPACK chooses."""
 
 from tests.api.rows import ALL, LAPACK, TABLE
 

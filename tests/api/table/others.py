@@ -1,4 +1,4 @@
-"""The names that are not array functions. Their results must print as JAX's do, or another file tests them."""
+"""What is not an array function. Its results must print as JAX's do, or another file tests it."""
 
 from tests.api.rows import TABLE
 

@@ -1,4 +1,4 @@
-"""`scipy.special` and `scipy.stats`. JAX's own float32 gamma functions are good to little better than 1e-4."""
+"""`scipy.special` and `scipy.stats`. What is built on the gamma function loses digits to cancellation."""
 
 from tests.api.rows import TABLE
 
