@@ -93,8 +93,11 @@ DIFFERENCES = {
 LATER_CHANGES = {
     "A default dtype": _only("numpy.tri", "x64", "dtype"),
     "A slope outside the domain": _only("numpy.arccosh numpy.acosh lax.acosh", "grad of", NAN_IN_JAX),
+    "The gradient is not made symmetric": _only(
+        "scipy.linalg.cholesky scipy.linalg.cho_factor", "grad of", "values"
+    ),
     "A weak result": _only("numpy.log2", WEAK, "weak type"),
-    "Limits": _only("numpy.sinc *.digamma lax.lgamma scipy.special.gammaln", "kinks|extreme", NAN_IN_ZYXF),
+    "Limits": _only("numpy.sinc *.digamma lax.lgamma *.gammaln *.gamma", "kinks|extreme", NAN_IN_ZYXF),
 }
 
 

@@ -4,7 +4,7 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_for_formula
+from zyxf.numpy.promotion import promote_for_formula, promote_inexact
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
@@ -16,10 +16,13 @@ def logpdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1)
     return jnp.where(z < 1, -math.inf, jnp.log(b / scale) - (b + 1) * jnp.log(jnp.where(z < 1, 1, z)))
 
 
-def logsf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, b, loc, scale = promote_for_formula("pareto.logsf", x, b, loc, scale)
+def _log_tail(x: Array, b: Array, loc: Array, scale: Array) -> Array:
     z = (x - loc) / scale
     return -b * jnp.log(jnp.where(z < 1, 1, z))
+
+
+def logsf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    return _log_tail(*promote_for_formula("pareto.logsf", x, b, loc, scale))
 
 
 def sf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
@@ -31,7 +34,7 @@ def cdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) ->
 
 
 def logcdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.log(cdf(x, b, loc, scale))
+    return jnp.log(-jnp.expm1(_log_tail(*promote_inexact("pareto.logcdf", x, b, loc, scale))))
 
 
 def ppf(q: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
