@@ -73,6 +73,7 @@ DIFFERENCES = {
     "Narrow integers widen, as the Array API asks": _only("numpy.cumulative_prod", "int", "dtype"),
     "The norm of integers is a float": _only("numpy.linalg.vector_norm", r"\[(u?int|bool)", "dtype"),
     "An empty axis has no mean to pad with": _only("numpy.pad", "'mean'.*no columns", "raises"),
+    "More reflectors than rows": _only("lax.linalg.ormqr", "no columns", "raises"),
     "Complex labels": _only("nn.one_hot", "complex", "raises"),
     "A power of weak operands is weak": _only("Array.__rpow__", WEAK, "weak type"),
     "Weak arrays": _only(
