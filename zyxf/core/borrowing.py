@@ -101,7 +101,7 @@ def _from_host(memory: Memory, copy: bool | None) -> ConcreteArray:
     contents, dtype = capsules.on_the_host(memory), dtypes.canonical(memory.dtype)
     if copy or dtype != memory.dtype:
         with np.errstate(all="ignore"):
-            contents = private_copy(contents, dtype)
+            contents = private_copy(contents, dtypes.storage(dtype))
     return ConcreteArray(ArrayType(memory.shape, dtype), contents)
 
 
@@ -109,7 +109,7 @@ def _from_cuda_memory(memory: Memory, copy: bool | None) -> Any:
     device, shape, itemsize = _cuda_device(memory.device[1]), memory.shape, memory.dtype.itemsize
     dtype, count = dtypes.canonical(memory.dtype), math.prod(shape)
     if count == 0:
-        return ConcreteArray(ArrayType(shape, dtype), np.empty(shape, dtype), None, device)
+        return ConcreteArray(ArrayType(shape, dtype), np.empty(shape, dtypes.storage(dtype)), None, device)
     dense = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     if any(stride % itemsize for stride in memory.strides or ()):
         raise BufferError(f"The strides {memory.strides} are not whole elements of {memory.dtype}.")

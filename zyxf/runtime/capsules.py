@@ -124,7 +124,7 @@ def consume(capsule: Any) -> Memory:
     """Take over a capsule. Its deleter is called when the memory's owner goes."""
     tensor, _ = _open(capsule)
     device, code = (tensor.device_type, tensor.device_id), tensor.code
-    matches = [
+    matches: list[Any] = [
         d for d in dtypes.NUMERIC if (_code(d), 8 * d.itemsize, 1) == (code, tensor.bits, tensor.lanes)
     ]
     if not matches:

@@ -21,7 +21,8 @@ class TraceKey(NamedTuple):
 def explain(key: TraceKey, earlier: Iterable[TraceKey], leaves: Sequence[str], statics: Sequence[str]) -> str:
     """How `key` differs from the nearest earlier one, given the names of its leaves and static arguments."""
     differences = [_differences(other, key, leaves, statics) for other in earlier]
-    return "; ".join(min(reversed(differences), key=len)) if differences else "this is its first call"
+    nearest = min(reversed(differences), key=len, default=["this is its first call"])
+    return "; ".join(nearest)
 
 
 def _differences(old: TraceKey, new: TraceKey, leaves: Sequence[str], statics: Sequence[str]) -> list[str]:
