@@ -64,7 +64,7 @@ from zyxf.numpy.arithmetic import (
     trunc,
 )
 from zyxf.numpy.arranging import block, diagflat, rollaxis, rot90
-from zyxf.numpy.array_api import cumulative_prod, cumulative_sum, isdtype, issubdtype
+from zyxf.numpy.array_api import cumulative_prod, cumulative_sum, isdtype
 from zyxf.numpy.calculus import ediff1d, gradient, interp, trapezoid, unwrap
 from zyxf.numpy.choosing import choose, piecewise, select
 from zyxf.numpy.conversion import (

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from zyxf.core.array import Array
-from zyxf.dtypes import issubdtype as in_category
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy import reductions
@@ -30,11 +29,6 @@ _KINDS = {
     "numeric": np.number,
 }
 _STANDARD_DTYPES = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split()]  # noqa: SIM905
-
-
-def issubdtype(arg1: Any, arg2: Any) -> bool:
-    """`dtypes.issubdtype`, with NumPy's names for its parameters."""
-    return in_category(arg1, arg2)
 
 
 def isdtype(dtype: Any, kind: Any) -> bool:

@@ -125,7 +125,9 @@ def consume(capsule: Any) -> Memory:
     tensor, _ = _open(capsule)
     device, code = (tensor.device_type, tensor.device_id), tensor.code
     matches: list[Any] = [
-        d for d in dtypes.NUMERIC if (_code(d), 8 * d.itemsize, 1) == (code, tensor.bits, tensor.lanes)
+        d
+        for d in dtypes.NUMERIC
+        if (_code(dtypes.storage(d)), 8 * d.itemsize, 1) == (code, tensor.bits, tensor.lanes)
     ]
     if not matches:
         raise BufferError(
