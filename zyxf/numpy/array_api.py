@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from zyxf.core.array import Array
+from zyxf.dtypes import issubdtype
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy import reductions
