@@ -74,6 +74,7 @@ DIFFERENCES = {
     "The norm of integers is a float": _only("numpy.linalg.vector_norm", r"\[(u?int|bool)", "dtype"),
     "An empty axis has no mean to pad with": _only("numpy.pad", "'mean'.*no columns", "raises"),
     "More reflectors than rows": _only("lax.linalg.ormqr", "no columns", "raises"),
+    "An empty real signal, as in NumPy": _only("numpy.fft.rfft2 numpy.fft.rfftn", "no columns", "raises"),
     "Complex labels": _only("nn.one_hot", "complex", "raises"),
     "A power of weak operands is weak": _only("Array.__rpow__", WEAK, "weak type"),
     "Weak arrays": _only(
