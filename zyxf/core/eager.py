@@ -11,14 +11,16 @@ import numpy as np
 
 from zyxf.core.array import Array, ConcreteArray
 from zyxf.core.nan_checks import any_nan, nan_error
+from zyxf.core.packed import Formats, as_planes, formats_of, taking_planes
 from zyxf.core.source import user_line
 from zyxf.graph import calls, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.dims import Dim
 from zyxf.graph.evaluator import evaluate_primitive
-from zyxf.graph.nodes import Graph, Primitive, Value, structure_key, subgraphs
+from zyxf.graph.nodes import NAME, Graph, Primitive, Value, structure_key, subgraphs
 from zyxf.graph.opaque import BARRIER
+from zyxf.graph.quantised import with_packed_inputs
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import ArrayType
 from zyxf.runtime import timeline
@@ -28,8 +30,6 @@ from zyxf.runtime.discovery import default_device
 from zyxf.settings import config
 
 logger = logging.getLogger("zyxf")
-# The key, in a graph's memo, of what logs and profiles call it.
-NAME = "name"
 # The parameters that hold extents, and so become arguments of a one-op kernel.
 _EXTENT_PARAMS = ("shape", "starts", "size")
 _VECTOR_WIDTH = 4
@@ -70,9 +70,15 @@ def _run_primitive(
     committed = committed_device(operands)
     device = committed or default_device()
     if primitive is calls.JIT:
-        return run_executable(compiled(params["body"], device), operands, types, committed)
-    if primitive.several_results and any(subgraphs(params)):
-        executable = _compile_control_flow(_ControlFlow(primitive, operand_types, params), device)
+        executable = compiled(params["body"], device, formats=formats_of(operands))
+        return run_executable(executable, as_planes(operands), types, committed)
+    is_control_flow = primitive.several_results and any(subgraphs(params))
+    runs_kernels = is_control_flow or not (device.shares_host_memory or primitive.several_results)
+    if runs_kernels and (formats := formats_of(operands)):
+        executable = _compile_node(_LoneNode(primitive, operand_types, params), device, formats)
+        return run_executable(executable, as_planes(operands), types, committed)
+    if is_control_flow:
+        executable = _compile_node(_LoneNode(primitive, operand_types, params), device, None)
         return run_executable(executable, operands, types, committed)
     if primitive is BARRIER:
         return list(operands)
@@ -118,7 +124,12 @@ def _keeps_bytes(primitive: Primitive, operands: Sequence[ArrayType], result: Ar
     return primitive is prim.RESHAPE or primitive is prim.BITCAST
 
 
-def compiled(graph: Graph, device: Device, donated: frozenset[int] = frozenset()) -> Executable:
+def compiled(
+    graph: Graph, device: Device, donated: frozenset[int] = frozenset(), formats: Formats | None = None
+) -> Executable:
+    """With `formats`, it takes `as_planes` of its operands."""
+    if formats is not None:
+        graph, donated = taking_planes(graph, formats, donated)
     executable = graph.derived.get((device, donated))
     if executable is None:
         executable = graph.derived[device, donated] = _compile(
@@ -185,8 +196,8 @@ def _one_node_graph(
     return builder.finish(inputs, builder.add(primitive, inputs, dict(params)))
 
 
-class _ControlFlow:
-    """A loop or a branch. It is traced afresh at each call, so it is known again by its structure."""
+class _LoneNode:
+    """A loop or a branch is traced afresh at each call, so a node is known again by its structure."""
 
     def __init__(self, primitive: Primitive, types: tuple[ArrayType, ...], params: Mapping[str, Any]) -> None:
         self.node = primitive, types, tuple(params.items())
@@ -196,12 +207,15 @@ class _ControlFlow:
         return hash(self._key)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _ControlFlow) and self._key == other._key
+        return isinstance(other, _LoneNode) and self._key == other._key
 
 
 @functools.lru_cache(maxsize=256)
-def _compile_control_flow(control: _ControlFlow, device: Device) -> Executable:
-    return _compile(_one_node_graph(*control.node), device, control.node[0].name)
+def _compile_node(lone: _LoneNode, device: Device, formats: Formats | None) -> Executable:
+    graph = _one_node_graph(*lone.node)
+    return _compile(
+        graph if formats is None else with_packed_inputs(graph, formats), device, lone.node[0].name
+    )
 
 
 @functools.lru_cache(maxsize=4096)
@@ -243,6 +257,6 @@ def _compile_one_op(
 
 
 def clear_kernels() -> None:
-    _compile_control_flow.cache_clear()
+    _compile_node.cache_clear()
     _one_op_kernel.cache_clear()
     _compile_one_op.cache_clear()

@@ -7,6 +7,7 @@ import numpy as np
 
 from zyxf.core import pytree
 from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.packed import PackedArray
 from zyxf.core.shardings import SingleDeviceSharding
 from zyxf.core.tracing import live, to_array
 from zyxf.graph import dtypes
@@ -30,6 +31,9 @@ def place(array: Array, device: Device | SingleDeviceSharding | None) -> Array:
         return array
     committed = device or array.committed
     target = committed or discovery.default_device()
+    if isinstance(array, PackedArray):
+        planes: Any = [place(plane, committed) for plane in array.planes]
+        return PackedArray(array.format, array.shape, planes, committed)
     if array.buffer is not None and array.buffer.device is target:
         array.buffer.shared = True
         return ConcreteArray(array.type, array.host, array.buffer, committed)

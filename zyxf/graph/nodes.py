@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from zyxf.graph.types import ArrayType
 
 PRIMITIVES: dict[str, Primitive] = {}
+# The key, in a graph's memo, of what logs and profiles call it.
+NAME = "name"
 
 
 class Primitive:

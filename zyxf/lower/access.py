@@ -11,6 +11,7 @@ from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.simplify import is_elementwise
 from zyxf.graph.types import inverse_permutation, other_axes
 from zyxf.lower import index as ix
+from zyxf.lower.decoding import plane_positions
 from zyxf.lower.index import Index, Indices, Mask, Mod, Variable
 
 _SEARCHED_NODES = 48
@@ -55,6 +56,11 @@ def sources(node: Node, indices: Indices) -> list[Element]:
         case prim.PAD:
             return [_padded(x, indices, params["starts"], params["strides"]), Element(node.operands[1], ())]
     return _pieces(node.operands, indices, params["axis"])
+
+
+def plane_elements(node: Node, indices: Indices) -> list[Element]:
+    """What an element of a quantised array is decoded from."""
+    return [Element(plane, (at,)) for plane, at in zip(node.operands, plane_positions(node, indices))]
 
 
 def _padded(x: Value, indices: Indices, starts: Shape, strides: Sequence[int]) -> Element:

@@ -10,10 +10,12 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Node, Value
+from zyxf.graph.quantised import DEQUANTISE
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lower import access
 from zyxf.lower import index as ix
 from zyxf.lower.access import COPY, Element
+from zyxf.lower.decoding import decode
 from zyxf.lower.index import Index, Indices, Mask, Variable
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
@@ -116,6 +118,10 @@ class Body:
         if node.primitive is array_ops.REDUCE:
             return (yield from self._short_reduction(node, indices, mask))
         operands = []
+        if node.primitive is DEQUANTISE:
+            for element in access.plane_elements(node, indices):
+                operands.append((yield element._replace(mask=mask)))
+            return decode(self.emitter, node, indices, operands)
         for operand in node.operands:
             operands.append((yield Element(operand, indices, mask)))
         return self._elementwise(node, operands, indices)

@@ -13,6 +13,7 @@ from zyxf.graph import array_ops, dims
 from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.graph.quantised import DEQUANTISE
 from zyxf.lower import access
 from zyxf.lower import index as ix
 from zyxf.lower.access import COPY, Element
@@ -144,7 +145,7 @@ class _Fuser:
         if overwriter := self._delayed_overwriter(node):
             self.deadlines[value] = overwriter
             return "its operand is updated in place before it is used"
-        if node.primitive in prim.VIEWS:
+        if node.primitive in prim.VIEWS or node.primitive is DEQUANTISE:
             return None
         if not all(self._has_room(group, node) for group in self.uses[value]):
             return "the kernel that uses it is full"
@@ -445,6 +446,8 @@ def _anywhere(value: Value) -> Indices:
 def _operand_elements(node: Node, indices: Indices) -> list[Element]:
     if access.moves_elements(node):
         return access.sources(node, indices)
+    if node.primitive is DEQUANTISE:
+        return access.plane_elements(node, indices)
     if node.primitive is array_ops.REDUCE:
         column = ix.of(ix.counter("any", dims.product(access.reduced_shape(node))))
         return [access.summand(node, indices, column)]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from zyxf.graph import array_ops, dims
 from zyxf.graph import primitives as prim
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
+from zyxf.graph.quantised import DEQUANTISE
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.simplify import is_elementwise
 from zyxf.lower.target import Target
@@ -14,6 +15,7 @@ from zyxf.lower.target import Target
 _MOST_STEPS = 48
 _MOST_LEAVES = 12
 _MOVING_OR_MAKING = prim.VIEWS | {
+    DEQUANTISE,
     prim.PAD,
     prim.CONCATENATE,
     array_ops.GATHER,

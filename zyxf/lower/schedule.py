@@ -18,6 +18,7 @@ from zyxf.lower.kernels import write_kernels
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.legalise import legalise
 from zyxf.lower.loops.motion import optimise_control_flow
+from zyxf.lower.loops.planes import decode_within_bodies
 from zyxf.lower.memory import SlotTable, plan_memory, storage_bytes
 from zyxf.lower.ordering import updates_last
 from zyxf.lower.plan import Plan, Step
@@ -28,7 +29,7 @@ from zyxf.lower.target import Target
 def lower(graph: Graph, target: Target, donated: Collection[int] = ()) -> Plan:
     """A plan that computes `graph`. It may overwrite the inputs at the `donated` positions."""
     table = SlotTable([storage_bytes(value) for value in graph.inputs])
-    legal = legalise(optimise_control_flow(without_complex(graph), target), target)
+    legal = legalise(decode_within_bodies(optimise_control_flow(without_complex(graph), target)), target)
     schedule = Schedule(legal, target, table, range(len(graph.inputs)), donated)
     outputs = schedule.place_outputs(sorted(donated))
     plan = plan_memory(schedule.steps(), table, outputs, target.has_pointers)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from zyxf.core import eager, pytree
 from zyxf.core.array import Array, ConcreteArray, is_array_like
 from zyxf.core.nan_checks import any_nan, nan_error
+from zyxf.core.packed import PackedArray, as_planes, formats_of
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.tracing import (
     ONLY_CONCRETE,
@@ -26,6 +27,7 @@ from zyxf.core.tracing import (
     to_array,
 )
 from zyxf.graph import calls
+from zyxf.graph.nodes import NAME
 from zyxf.graph.types import ArrayType
 from zyxf.runtime import timeline
 from zyxf.runtime.collector import rare_collections
@@ -39,6 +41,7 @@ from zyxf.transforms.stages import Lowered, ShapeDtypeStruct, Traced, abstract_t
 # Kept by function, so that calling `jit(f)` again does not trace again.
 _traces: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
 _jitted: weakref.WeakSet[Jitted] = weakref.WeakSet()
+_READY = frozenset([ConcreteArray, PackedArray])
 
 
 def call_closed(closed: Closed, arguments: Sequence[Array]) -> list[Array]:
@@ -146,11 +149,9 @@ class Jitted:
             return self._function(*args, **kwargs)
         leaves, structure, statics = self._flatten(args, kwargs)
         tracing = state.stack
-        input_types = [leaf.type for leaf in leaves if type(leaf) is ConcreteArray]
-        if tracing or len(input_types) < len(leaves):
+        if tracing or not _READY.issuperset(map(type, leaves)):
             leaves = [live(leaf) for leaf in self._convert(leaves, structure, statics, to_array)]
-            input_types = [leaf.type for leaf in leaves]
-        traced = self._trace(structure, statics, tuple(input_types))
+        traced = self._trace(structure, statics, tuple([leaf.type for leaf in leaves]))
         graph, captures = traced.closed
         operands: list[Any] = [*captures, *leaves]
         if tracing and owner(operands) is not None:
@@ -159,14 +160,20 @@ class Jitted:
         # The search for a NaN needs the arguments again.
         checks_nans = config.read("debug_nans")
         donated = frozenset() if checks_nans else self._donated_operands(traced)
-        executable = eager.compiled(graph, committed or default_device(), donated)
-        results = eager.run_executable(executable, operands, traced.result_types, committed)
+        formats = formats_of(operands)
+        executable = eager.compiled(graph, committed or default_device(), donated, formats)
+        stored = operands if formats is None else as_planes(operands)
+        results = eager.run_executable(executable, stored, traced.result_types, committed)
         if checks_nans:
             if any_nan(results):
                 raise nan_error(graph, operands, repr(self))
         elif signature is not None:
             self._traces[signature] = _Shortcut(
-                executable, captures, traced.result_types, committed, traced.unflatten_results
+                executable,
+                tuple(as_planes(captures)),
+                traced.result_types,
+                committed,
+                traced.unflatten_results,
             )
         return traced.unflatten_results(results)
 
@@ -181,8 +188,8 @@ class Jitted:
         """Prepare to compile for arguments like these, without running anything."""
         traced = self.trace(*args, **kwargs)
         arrays = [*traced.closed.captures, *self._flatten(args, kwargs)[0]]
-        committed = self._device or eager.committed_device([x for x in arrays if type(x) is ConcreteArray])
-        return Lowered(traced, committed, self._donated_operands(traced))
+        committed = self._device or eager.committed_device([x for x in arrays if type(x) in _READY])
+        return Lowered(traced, committed, self._donated_operands(traced), formats_of(arrays))
 
     def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
         return self.trace(*args, **kwargs).out_info
@@ -253,7 +260,7 @@ class Jitted:
             tracers = [trace.new_input(type) for type in input_types]
             trace.input_names.update(zip(trace.inputs, self._argument_names(places)))
             closed = trace.close(flat(*tracers))
-        closed.graph.derived[eager.NAME] = repr(self)
+        closed.graph.derived[NAME] = repr(self)
         count = len(structure.children()[0].children()) + sum(isinstance(p, int) for p, _, _ in statics)
         traced = Traced(closed, structure, flat.result_structure, places, count)
         # A graph that closed over another trace's values is good for this call alone.

@@ -6,6 +6,7 @@ from typing import Any
 
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, is_array_like, type_of
+from zyxf.core.packed import Formats, as_planes, formats_of
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.shardings import EmptyMesh, NamedSharding, PartitionSpec, Sharding
 from zyxf.core.tracing import Closed
@@ -113,26 +114,34 @@ class Traced:
 class Lowered:
     """A traced function with its device chosen."""
 
-    def __init__(self, traced: Traced, committed: Device | None, donated: frozenset[int]) -> None:
+    def __init__(
+        self, traced: Traced, committed: Device | None, donated: frozenset[int], formats: Formats | None
+    ) -> None:
         self._traced = traced
         self._committed = committed
         self._donated = donated
+        self._formats = formats
 
     def as_text(self) -> str:
         """The graph."""
         return repr(self._traced)
 
     def compile(self) -> "Compiled":
-        return Compiled(self._traced, self._committed, self._donated)
+        return Compiled(self._traced, self._committed, self._donated, self._formats)
 
 
 class Compiled:
     """A compiled function. Call it with the arguments that were not static."""
 
-    def __init__(self, traced: Traced, committed: Device | None, donated: frozenset[int]) -> None:
+    def __init__(
+        self, traced: Traced, committed: Device | None, donated: frozenset[int], formats: Formats | None
+    ) -> None:
         self._traced = traced
         self._committed = committed
-        self._executable = eager.compiled(traced.closed.graph, committed or default_device(), donated)
+        self._formats = formats
+        self._executable = eager.compiled(
+            traced.closed.graph, committed or default_device(), donated, formats
+        )
 
     @property
     def kernels(self) -> Sequence[Any]:
@@ -165,7 +174,13 @@ class Compiled:
             if array.dtype != type.dtype:
                 name = pytree.leaf_names(structure, "(args, kwargs)")[position]
                 raise TypeError(f"This function was compiled for {type} at {name}, but got {array.type}.")
+        if (formats := formats_of(operands)) != self._formats:
+            ours, theirs = ([f.name for f in given or () if f] for given in (self._formats, formats))
+            raise TypeError(
+                f"This function was compiled for quantised arrays of formats {ours}, but got {theirs}, "
+                "or got them in other places."
+            )
         sizes = solve_sizes((type.shape for type in expected), (array.shape for array in arrays))
         types = [type.with_shape(resolve_within(type.shape, sizes)) for type in traced.result_types]
-        results = eager.run_executable(self._executable, operands, types, self._committed, sizes)
+        results = eager.run_executable(self._executable, as_planes(operands), types, self._committed, sizes)
         return traced.unflatten_results(results)
