@@ -9,7 +9,7 @@ import zyxf
 import zyxf.numpy as jnp
 import zyxf.scipy
 from tests.lower.harness import assert_same_bits, check_kernels
-from tests.support import assert_close, assert_trees_close, check, check_unjitted, sample
+from tests.support import JAX_IS_REFERENCE, assert_close, assert_trees_close, check, check_unjitted, sample
 from zyxf import lax
 from zyxf.graph.dims import named
 from zyxf.test_util import check_grads
@@ -56,7 +56,10 @@ def orderings(m, z, w):
         "sorted": (jnp.sort(z), jnp.searchsorted(jnp.sort(z[0]), w)),
         "normalised": (m.nn.softmax(z), m.nn.logsumexp(z, 1)),
         "signed": m.scipy.special.logsumexp(z, 1, return_sign=True),
-        "slopes": m.grad(lambda z: abs(jnp.maximum(z, w) + z.min(0) + 0.5).sum())(z),
+        # A later JAX has no derivative of a complex maximum.
+        "slopes": m.grad(lambda z: abs(jnp.maximum(z, w) + z.min(0) + 0.5).sum())(z)
+        if JAX_IS_REFERENCE
+        else None,
         "normal": m.vmap(lambda key: m.random.normal(key, (3,), complex))(m.random.split(m.random.key(0))),
     }
 
@@ -75,6 +78,26 @@ def test_order_with_nan(compare):
     compare(program, z[:, None], z)
     spread = zyxf.jit(lambda z: jnp.isnan(jnp.append(lax.cummax(z), z.min())))
     assert spread(z[np.int32([0, 1, 4])]).tolist() == [False, True, True, True]
+
+
+@pytest.mark.slow
+def test_angles_sigmoids_bytes_and_initialisers():
+    def program(m, z, w):
+        jnp, init, key = m.numpy, m.nn.initializers, m.random.key(0)
+        return {
+            "functions": (
+                jnp.arctan2(z, w),
+                m.nn.sigmoid(z),
+                m.scipy.special.gamma(z),
+                jnp.log2(z * 0).real,
+                jnp.log10(z * 0).imag,
+            ),
+            "slopes": m.grad(lambda z, w: abs(m.lax.atan2(z, w) * m.lax.logistic(z)).sum(), (0, 1))(z, w),
+            "bytes": (z.view("uint8"), z.real.view("complex64"), z.byteswap().view("int32")),
+            "drawn": [f()(key, (3, 2), np.complex64) for f in (init.he_normal, init.he_uniform, init.normal)],
+        }
+
+    check(program, draw(3, 4), draw(3, 4, seed=1))
 
 
 def test_clip_refuses_complex_numbers():
