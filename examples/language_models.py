@@ -4,8 +4,8 @@ The weights are a dict with the names that the transformers library uses. Each m
 dtype, or quantised: the arithmetic is float32.
 """
 
+import functools
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import zyxf.numpy as jnp
@@ -14,8 +14,6 @@ from zyxf import Array, lax, nn
 Weights = dict[str, Array]
 # For each layer the keys and the values, as [key heads, positions, head width].
 Cache = list[tuple[Array, Array]]
-# Applies the linear layer with a given name. Fine-tuning passes its own.
-Linear = Callable[[str, Array], Array]
 
 
 class Config(NamedTuple):
@@ -36,13 +34,13 @@ def empty_cache(config: Config, context: int) -> Cache:
     return [(jnp.zeros(shape), jnp.zeros(shape)) for _ in range(config.layers)]
 
 
-def plain_linear(config: Config, weights: Weights) -> Linear:
-    def linear(name: str, x: Array) -> Array:
-        matrix, bias = weights[f"{name}.weight"], weights.get(f"{name}.bias")
-        y = x @ (matrix if config.family == "gpt2" else matrix.T)
-        return y if bias is None else y + bias
-
-    return linear
+def _linear(config: Config, weights: Weights, name: str, x: Array) -> Array:
+    matrix = weights[f"{name}.weight"]
+    y = x @ (matrix if config.family == "gpt2" else matrix.T)
+    if f"{name}.down" in weights:
+        # A low-rank adapter, from fine-tuning.
+        y += x @ weights[f"{name}.down"] @ weights[f"{name}.up"]
+    return y + weights[f"{name}.bias"] if f"{name}.bias" in weights else y
 
 
 def _normalised(config: Config, weights: Weights, name: str, x: Array) -> Array:
@@ -78,9 +76,8 @@ def _attend(
     return jnp.einsum("hgqk,hkd->qhgd", shares, value).reshape(count, -1), (key, value)
 
 
-def _gpt2(
-    config: Config, weights: Weights, linear: Linear, tokens: Array, positions: Array, cache: list
-) -> Array:
+def _gpt2(config: Config, weights: Weights, tokens: Array, positions: Array, cache: list) -> Array:
+    linear = functools.partial(_linear, config, weights)
     x = weights["wte.weight"][tokens].astype(jnp.float32) + weights["wpe.weight"][positions]
     for number in range(config.layers):
         layer = f"h.{number}"
@@ -93,9 +90,8 @@ def _gpt2(
     return _normalised(config, weights, "ln_f", x)
 
 
-def _llama(
-    config: Config, weights: Weights, linear: Linear, tokens: Array, positions: Array, cache: list
-) -> Array:
+def _llama(config: Config, weights: Weights, tokens: Array, positions: Array, cache: list) -> Array:
+    linear = functools.partial(_linear, config, weights)
     x = weights["embed_tokens.weight"][tokens].astype(jnp.float32)
     rates = 1 / config.rope_base ** (jnp.arange(0, config.head_width, 2) / config.head_width)
     angles = positions[:, None] * (rates / weights.get("rope_freqs.weight", 1))
@@ -114,19 +110,12 @@ def _llama(
 
 
 def features(
-    config: Config,
-    weights: Weights,
-    tokens: Array,
-    cache: Cache | None = None,
-    start: Array | int = 0,
-    linear: Linear | None = None,
+    config: Config, weights: Weights, tokens: Array, cache: Cache | None = None, start: Array | int = 0
 ) -> tuple[Array, Cache]:
     """The last layer's output for tokens at the positions from `start`, and the cache with them in it."""
     layers = _gpt2 if config.family == "gpt2" else _llama
     positions, updated = start + jnp.arange(tokens.shape[0]), list(cache or [None] * config.layers)
-    return layers(
-        config, weights, linear or plain_linear(config, weights), tokens, positions, updated
-    ), updated
+    return layers(config, weights, tokens, positions, updated), updated
 
 
 def logits(config: Config, weights: Weights, x: Array) -> Array:
