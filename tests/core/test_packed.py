@@ -16,7 +16,7 @@ from zyxf.lower.schedule import lower
 
 
 def test_every_format_decodes_exactly_as_gguf_does():
-    arrays, expected = zip(*(quantised(name, (3, 2, 512)) for name in FORMATS))
+    arrays, expected = zip(*(quantised(name, (3, 3, 3 * FORMATS[name].block)) for name in FORMATS))
     for array, contents in zip(arrays, expected):
         assert (array.shape, array.dtype) == (contents.shape, np.float32)
         assert array.nbytes <= 1.03 * (array.size // array.format.block) * array.format.block_bytes
@@ -29,7 +29,13 @@ def test_every_format_decodes_exactly_as_gguf_does():
         for actual, wanted in zip(zyxf.jit(views, device=device)(*arrays), views(*expected)):
             assert_same_bits(np.asarray(actual[0]), wanted[0])
             assert_same_bits(np.asarray(actual[1]), wanted[1])
-    compile_cuda(with_packed_inputs(graph_of(views, *arrays), list(FORMATS.values())))
+    compile_cuda(with_packed_inputs(graph_of(views, *arrays), list(FORMATS)))
+
+
+def test_repacking_goes_on_across_pieces():
+    for name in FORMATS:
+        array, contents = quantised(name, (1031, 256))
+        assert_same_bits(np.asarray(array), contents)
 
 
 def model(w, x, rows):
@@ -65,7 +71,7 @@ def test_the_tensor_cores_decode_as_they_load(rows):
     def forward_and_back(w, x):
         return jnp.matmul(x, w.T, precision="high"), jnp.matmul(x, w, precision="high")
 
-    graph = with_packed_inputs(graph_of(forward_and_back, w, x), [w.format, None])
+    graph = with_packed_inputs(graph_of(forward_and_back, w, x), [w.packing, None])
     compile_cuda(graph)
     assert sum(lower(graph, H100).arenas) < contents.nbytes or rows > 8
     for actual, wanted in zip(zyxf.jit(forward_and_back)(w, x), (x @ contents.T, x @ contents)):
@@ -93,7 +99,7 @@ def test_it_acts_as_an_array_outside_jit():
         w + 1
 
 
-def test_donation_finds_its_argument_beyond_the_planes():
+def test_donation_leaves_a_packed_argument_alone():
     (w, contents), total = quantised("Q5_K", (2, 256)), jnp.zeros(2) + 0
     step = zyxf.jit(lambda w, total: total + w.sum(1), donate_argnums=(0, 1))
     assert_close(step(w, step(w, total)), 2 * contents.sum(1), 1e-4)

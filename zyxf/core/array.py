@@ -152,6 +152,8 @@ class ConcreteArray(Array):
     """
 
     __slots__ = ("_deleted_at", "buffer", "committed", "host")
+    # The name of its format, if it is quantised.
+    packing: str | None = None
 
     def __init__(
         self,
@@ -213,12 +215,6 @@ class ConcreteArray(Array):
         """Free the contents now. Any later use raises."""
         self._discard(f"delete() was called on it at {user_line()}.")
 
-    def mark_donated(self, line: SourceLine | None) -> None:
-        self._discard(
-            f"it was donated to a jitted function at {line}. Use that function's result "
-            "instead, pass it a copy, or leave the argument out of donate_argnums."
-        )
-
     def _discard(self, why: str) -> None:
         self.host = self.buffer = None
         self._deleted_at = why
@@ -247,6 +243,15 @@ class ConcreteArray(Array):
         text += f", shape={self.shape}" if self.size == 0 else ""
         details = f"dtype={self.dtype}{', weak_type=True' * self.weak_type})"
         return f"Array({text}, {details}"
+
+
+def mark_donated(arrays: list[ConcreteArray], line: SourceLine | None) -> None:
+    why = (
+        f"it was donated to a jitted function at {line}. Use that function's result "
+        "instead, pass it a copy, or leave the argument out of donate_argnums."
+    )
+    for array in arrays:
+        array._discard(why)
 
 
 def _unpickle(contents: np.ndarray, dtype: DType, weak: bool) -> Array:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.array import Array, ConcreteArray, mark_donated
 from zyxf.core.nan_checks import any_nan, nan_error
-from zyxf.core.packed import Formats, as_planes, formats_of, taking_planes
+from zyxf.core.packed import Formats, formats_of, taking_words
 from zyxf.core.source import user_line
 from zyxf.graph import calls, dims, dtypes
 from zyxf.graph import primitives as prim
@@ -71,12 +71,12 @@ def _run_primitive(
     device = committed or default_device()
     if primitive is calls.JIT:
         executable = compiled(params["body"], device, formats=formats_of(operands))
-        return run_executable(executable, as_planes(operands), types, committed)
+        return run_executable(executable, operands, types, committed)
     is_control_flow = primitive.several_results and any(subgraphs(params))
     runs_kernels = is_control_flow or not (device.shares_host_memory or primitive.several_results)
     if runs_kernels and (formats := formats_of(operands)):
         executable = _compile_node(_LoneNode(primitive, operand_types, params), device, formats)
-        return run_executable(executable, as_planes(operands), types, committed)
+        return run_executable(executable, operands, types, committed)
     if is_control_flow:
         executable = _compile_node(_LoneNode(primitive, operand_types, params), device, None)
         return run_executable(executable, operands, types, committed)
@@ -127,9 +127,9 @@ def _keeps_bytes(primitive: Primitive, operands: Sequence[ArrayType], result: Ar
 def compiled(
     graph: Graph, device: Device, donated: frozenset[int] = frozenset(), formats: Formats | None = None
 ) -> Executable:
-    """With `formats`, it takes `as_planes` of its operands."""
+    """With `formats`, it takes packed operands."""
     if formats is not None:
-        graph, donated = taking_planes(graph, formats, donated)
+        graph, donated = taking_words(graph, formats, donated)
     executable = graph.derived.get((device, donated))
     if executable is None:
         executable = graph.derived[device, donated] = _compile(
@@ -156,10 +156,7 @@ def run_executable(
     sizes: Mapping[str, int] | None = None,
 ) -> list[Array]:
     device = executable.device
-    buffers = []
-    for argument in arguments:
-        buffer = argument.buffer
-        buffers.append(buffer if buffer and buffer.device is device else argument.buffer_on(device))
+    buffers = [b if (b := x.buffer) and b.device is device else x.buffer_on(device) for x in arguments]
     if executable.donated:
         results = _run_donating(executable, arguments, buffers, sizes or {})
     else:
@@ -182,9 +179,7 @@ def _run_donating(
         if buffer.shared or (repeats and buffers.count(buffer) > 1):
             buffers[position] = executable.device.duplicate(buffer)
     results = executable.run(buffers, sizes)
-    line = user_line()
-    for position in executable.donated:
-        arguments[position].mark_donated(line)
+    mark_donated([arguments[position] for position in executable.donated], user_line())
     return results
 
 

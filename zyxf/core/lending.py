@@ -33,6 +33,8 @@ def dlpack(
     if self.dtype not in dtypes.NUMERIC:
         raise BufferError(f"DLPack has no type for {self.dtype}.")
     own = dlpack_device(self)
+    if self.packing:
+        raise BufferError(f"DLPack has no type for {self.packing}. Decode the array first, as by `x * 1`.")
     wanted = own if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
     is_copy = bool(copy) or wanted != own
     if wanted not in (own, (capsules.CPU, 0)) or (is_copy and copy is False):
@@ -83,6 +85,8 @@ def cuda_array_interface(self: ConcreteArray) -> dict[str, Any]:
         raise AttributeError(f"An array on {device} has no __cuda_array_interface__.")
     if self.dtype not in dtypes.NUMERIC or self.dtype.type.__module__ != "numpy":
         raise AttributeError(f"__cuda_array_interface__ has no type for {self.dtype}. Use DLPack.")
+    if self.packing:
+        raise AttributeError(f"__cuda_array_interface__ has no type for {self.packing}.")
     buffer = self.buffer_on(device)
     if getattr(_loans.get(id(self)), "buffer", None) is not buffer:
         _loans[id(self)] = device.exchange.lend(buffer)

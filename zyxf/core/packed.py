@@ -1,8 +1,8 @@
-"""Quantised arrays. Tracing sees float32; only the graph that is about to run learns of their planes."""
+"""Quantised arrays. Tracing sees float32; only the graph that is about to run learns that they are packed."""
 
 from __future__ import annotations
 
-import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,105 +12,91 @@ from zyxf.core.array import ConcreteArray
 from zyxf.graph import dtypes
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.nodes import NAME, Graph
-from zyxf.graph.quantised import DEQUANTISE, FORMATS, Format, plane_types, split_blocks, with_packed_inputs
+from zyxf.graph.quantised import DEQUANTISE, FORMATS, Format, repack, with_packed_inputs
 from zyxf.graph.types import ArrayType
+from zyxf.runtime.aligned import aligned_empty
 from zyxf.runtime.device import Buffer, Device
 
-# For each operand its format, or None if it is not packed.
-Formats = tuple[Format | None, ...]
+# For each operand the name of its format, or None if it is not packed.
+Formats = tuple[str | None, ...]
+_packing_of = operator.attrgetter("packing")
 
 
 class PackedArray(ConcreteArray):
-    """A float32 array that is stored in one of GGUF's block formats."""
+    """A float32 array in one of GGUF's block formats. Its buffer holds words, and `read` decodes them."""
 
-    __slots__ = ("_blocks", "_planes", "format")
+    __slots__ = ("_source", "packing")
+    packing: str
 
     def __init__(
         self,
         format: Format,
         shape: tuple[int, ...],
-        contents: np.ndarray | Sequence[ConcreteArray],
+        contents: np.ndarray | Buffer,
         committed: Device | None = None,
     ) -> None:
-        """`contents` are its planes, or the bytes of its blocks, which are not read until they are needed."""
-        super().__init__(ArrayType(shape, dtypes.FLOAT32), None, None, committed)
-        self.format = format
-        self._blocks = contents if isinstance(contents, np.ndarray) else None
-        self._planes = () if isinstance(contents, np.ndarray) else tuple(contents)
+        """`contents` are its words, or a file's bytes, which are not read until they are needed."""
+        buffer = contents if isinstance(contents, Buffer) else None
+        super().__init__(ArrayType(shape, dtypes.FLOAT32), None, buffer, committed)
+        self.packing = format.name
+        self._source = None if isinstance(contents, Buffer) else contents
 
     @property
-    def planes(self) -> tuple[ConcreteArray, ...]:
-        if (blocks := self._blocks) is not None:
-            types = plane_types(self.format, self.shape)
-            self._planes = tuple(map(ConcreteArray, types, split_blocks(self.format, blocks)))
-            self._blocks = None
-        if not self._planes:
-            self._live_buffer()
-        return self._planes
+    def format(self) -> Format:
+        return FORMATS[self.packing]
 
     @property
-    def nbytes(self) -> int:
+    def nbytes(self) -> Any:
         """As it is stored."""
-        return sum(math.prod(self.shape) // served * dtype.itemsize for dtype, served in self.format.planes)
+        return self.format.stored_type(self.shape).nbytes
 
-    @property
-    def device(self) -> Device:
-        return self._planes[0].device if self._planes and not self.committed else super().device
+    def words(self) -> np.ndarray:
+        source, shape = self._source, (self.nbytes // 4,)
+        if source is None:
+            return self._live_buffer().read(shape, dtypes.INT32)
+        if source.dtype == dtypes.INT32:
+            return source
+        repack(self.format, source, words := aligned_empty(shape, dtypes.INT32))
+        return words
 
     def read(self) -> np.ndarray:
-        planes = [plane.read() for plane in self.planes]
-        return evaluate_primitive(DEQUANTISE, planes, {"format": self.format, "shape": self.shape})[0]
+        return evaluate_primitive(DEQUANTISE, [self.words()], {"format": self.format, "shape": self.shape})[0]
 
     def buffer_on(self, device: Device) -> Buffer:
-        """A decoded copy, for what cannot take planes."""
-        return device.upload(self.read())
+        buffer = self.buffer
+        if buffer is None or buffer.device is not device:
+            buffer = self.buffer = device.upload(self.words())
+            self._source = None
+        return buffer
 
     def block_until_ready(self) -> PackedArray:
-        if self._blocks is None:
-            self.planes[0].block_until_ready()
+        if self._source is None:
+            super().block_until_ready()
         return self
 
-    def _discard(self, why: str) -> None:
-        self._blocks, self._planes = None, ()
+    def _discard(self, why: Any) -> None:
+        self._source = None
         super()._discard(why)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.format.name, self.shape, self.planes)
+        return _unpickle, (self.packing, self.shape, self.words())
 
 
-def _unpickle(name: str, shape: tuple[int, ...], planes: Sequence[ConcreteArray]) -> PackedArray:
-    return PackedArray(FORMATS[name], shape, planes)
+def _unpickle(name: str, shape: tuple[int, ...], words: np.ndarray) -> PackedArray:
+    return PackedArray(FORMATS[name], shape, words.copy())
 
 
 def formats_of(operands: Sequence[Any]) -> Formats | None:
     """None if no operand is packed."""
-    if PackedArray not in map(type, operands):
-        return None
-    return tuple([operand.format if type(operand) is PackedArray else None for operand in operands])
+    formats = tuple(map(_packing_of, operands))
+    return formats if any(formats) else None
 
 
-def as_planes(operands: Sequence[Any]) -> list[Any]:
-    """`operands`, with the planes of each packed one in its place."""
-    flat: list[Any] = []
-    for operand in operands:
-        if type(operand) is PackedArray:
-            flat += operand._planes or operand.planes
-        else:
-            flat.append(operand)
-    return flat
-
-
-def taking_planes(graph: Graph, formats: Formats, donated: frozenset[int]) -> tuple[Graph, frozenset[int]]:
-    """The graph that takes `as_planes` of its operands, and the places there of those that are donated.
-
-    No result is packed, so a packed operand has nothing to be donated to.
-    """
-    key = tuple([format and format.name for format in formats]), donated
-    if key not in graph.derived:
-        places, place = [], 0
-        for position, format in enumerate(formats):
-            places += [place] * (format is None and position in donated)
-            place += 1 if format is None else len(format.planes)
-        graph.derived[key] = with_packed_inputs(graph, formats), frozenset(places)
-        graph.derived[key][0].derived[NAME] = graph.derived.get(NAME, "a graph")
-    return graph.derived[key]
+def taking_words(graph: Graph, formats: Formats, donated: frozenset[int]) -> tuple[Graph, frozenset[int]]:
+    """The graph for packed operands, and those that are still donated: no result is packed."""
+    known = graph.derived.get((formats, donated))
+    if known is None:
+        packed = with_packed_inputs(graph, formats)
+        packed.derived[NAME] = graph.derived.get(NAME, "a graph")
+        known = graph.derived[formats, donated] = packed, frozenset(at for at in donated if not formats[at])
+    return known

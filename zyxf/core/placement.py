@@ -32,8 +32,9 @@ def place(array: Array, device: Device | SingleDeviceSharding | None) -> Array:
     committed = device or array.committed
     target = committed or discovery.default_device()
     if isinstance(array, PackedArray):
-        planes: Any = [place(plane, committed) for plane in array.planes]
-        return PackedArray(array.format, array.shape, planes, committed)
+        is_there = array.buffer is not None and array.buffer.device is target
+        buffer: Any = array.buffer if is_there else target.upload(array.words())
+        return PackedArray(array.format, array.shape, buffer, committed)
     if array.buffer is not None and array.buffer.device is target:
         array.buffer.shared = True
         return ConcreteArray(array.type, array.host, array.buffer, committed)

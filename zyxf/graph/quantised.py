@@ -1,7 +1,7 @@
 """GGUF's block formats, and the primitive that decodes them.
 
-A file keeps each block's fields together. Here each field of all the blocks is a flat array, a *plane*, so
-that kernels read aligned vectors.
+A file keeps each block's fields together, and interleaves the codes. Here each field of all the blocks is a
+run of 32-bit words, with its items in order from the lowest bits up. So one load serves consecutive elements.
 """
 
 import math
@@ -15,126 +15,160 @@ from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.nodes import Graph, Primitive, Value
 from zyxf.graph.types import ArrayType
 
+# Repacking goes a piece at a time, so that its temporaries stay in the cache.
+_PIECE_ELEMENTS = 2**18
+
 
 class Bits(NamedTuple):
-    """Some bits of every code. A `run` of words holds `run` codes in its lowest bits, then the next above."""
+    """Some bits of each code in a file. A `run` of bytes holds `run` codes lowest, then the next above."""
 
-    # Where in a block's bytes the words start.
+    # Where in a block they start.
     start: int
     count: int
     run: int
-    word: np.dtype = dtypes.UINT8
 
-    @property
-    def per_word(self) -> int:
-        return 8 * self.word.itemsize // self.count
+
+class Field(NamedTuple):
+    # Its first word.
+    start: int
+    bits: int
+    # How many consecutive elements one item serves.
+    served: int
+    is_signed: bool
 
 
 class Format(NamedTuple):
-    """An element is `scale * factor * (code - zero) - floor * floor_factor`, with the terms that it has.
-
-    The planes are the parts of the code, lowest first, and then the other terms in that order.
-    """
+    """An element is `scale * factor * code - floor * floor_factor`, with the terms that it has."""
 
     name: str
     block: int
     block_bytes: int
+    # Of the code, lowest first.
     parts: tuple[Bits, ...]
-    zero: int
-    # Where in a block's bytes its float16 scale lies. A floor follows it.
+    # Whether a file adds half the range to the code, which is signed.
+    is_biased: bool
+    # Where in a block its float16 scale lies. A floor follows it.
     scale_start: int = 0
     # The elements that share a factor, and where the factors start.
     group: int = 0
     factors_start: int = 0
     has_floor: bool = False
 
-    @property
-    def planes(self) -> list[tuple[np.dtype, int]]:
-        """The dtype of each, and how many elements one of its items serves."""
-        terms = [(dtypes.FLOAT16, self.block), *[(dtypes.INT8, self.group)] * bool(self.group)]
-        return [(bits.word, bits.per_word) for bits in self.parts] + terms * (1 + self.has_floor)
+    def layout(self, size: int) -> tuple[list[Field], int]:
+        """The code's parts and then the other terms in order, and the words that they take in all."""
+        kinds = [(part.count, 1, part is self.parts[-1] and not self.has_floor) for part in self.parts]
+        kinds += [(16, self.block, False), *[(8, self.group, True)] * bool(self.group)] * (1 + self.has_floor)
+        fields, start = [], 0
+        for bits, served, is_signed in kinds:
+            fields.append(Field(start, bits, served, is_signed))
+            start += -(-size // served * bits // 32)
+        return fields, start
+
+    def stored_type(self, shape: Sequence[Any]) -> ArrayType:
+        return ArrayType((self.layout(math.prod(shape))[1],), dtypes.INT32)
 
 
 FORMATS = {
     format.name: format
     for format in (
-        Format("Q8_0", 32, 34, (Bits(2, 8, 1, dtypes.INT8),), 0),
-        Format("Q4_0", 32, 18, (Bits(2, 4, 16),), 8),
-        Format("Q5_0", 32, 22, (Bits(6, 4, 16), Bits(2, 1, 1, dtypes.UINT32)), 16),
-        Format("Q4_K", 256, 144, (Bits(16, 4, 32),), 0, 0, 32, 4, has_floor=True),
-        Format("Q5_K", 256, 176, (Bits(48, 4, 32), Bits(16, 1, 32)), 0, 0, 32, 4, has_floor=True),
-        Format("Q6_K", 256, 210, (Bits(0, 4, 64), Bits(128, 2, 32)), 32, 208, 16, 192),
+        Format("Q8_0", 32, 34, (Bits(2, 8, 1),), False),
+        Format("Q4_0", 32, 18, (Bits(2, 4, 16),), True),
+        Format("Q5_0", 32, 22, (Bits(6, 4, 16), Bits(2, 1, 1)), True),
+        Format("Q4_K", 256, 144, (Bits(16, 4, 32),), False, 0, 32, 4, has_floor=True),
+        Format("Q5_K", 256, 176, (Bits(48, 4, 32), Bits(16, 1, 32)), False, 0, 32, 4, has_floor=True),
+        Format("Q6_K", 256, 210, (Bits(0, 4, 64), Bits(128, 2, 32)), True, 208, 16, 192),
     )
 }
 
 
-def split_blocks(format: Format, raw: np.ndarray) -> list[np.ndarray]:
-    """The planes of blocks as a file has them."""
-    blocks = raw.reshape(-1, format.block_bytes)
+def repack(format: Format, raw: np.ndarray, words: np.ndarray) -> None:
+    """Fill `words` from blocks as a file has them."""
+    blocks, target = raw.reshape(-1, format.block_bytes), words.view(np.uint8)
+    fields, step = format.layout(len(blocks) * format.block)[0], _PIECE_ELEMENTS // format.block
+    target[:] = 0
+    for first in range(0, len(blocks), step):
+        for field, piece in zip(fields, _field_bytes(format, blocks[first : first + step]), strict=True):
+            start = 4 * field.start + first * format.block // field.served * field.bits // 8
+            target[start : start + piece.size] = piece.reshape(-1)
 
-    def field(start: int, count: int, dtype: np.dtype) -> np.ndarray:
-        return np.array(blocks[:, start : start + count * dtype.itemsize]).view(dtype)
 
-    planes = [field(bits.start, format.block // bits.per_word, bits.word) for bits in format.parts]
-    planes.append(field(format.scale_start, 1, dtypes.FLOAT16))
+def _field_bytes(format: Format, blocks: np.ndarray) -> list[np.ndarray]:
+    def take(start: int, count: int) -> np.ndarray:
+        return np.ascontiguousarray(blocks[:, start : start + count])
+
+    pieces = []
+    for part in format.parts:
+        packed = take(part.start, format.block * part.count // 8)
+        pieces.append(packed if part.run == 1 else _joined(_apart(packed, part.count, part.run), part.count))
+    if format.is_biased:
+        # Flipping each code's top bit takes half the range away.
+        pieces[-1] = pieces[-1] ^ {1: 0xFF, 2: 0xAA, 4: 0x88}[format.parts[-1].count]
+    pieces.append(take(format.scale_start, 2))
     if format.has_floor:
-        factors, floor_factors = _six_bit_factors(field(format.factors_start, 12, dtypes.UINT8))
-        planes += factors, field(format.scale_start + 2, 1, dtypes.FLOAT16), floor_factors
+        factors, floor_factors = _six_bit_factors(take(format.factors_start, 12))
+        pieces += factors, take(format.scale_start + 2, 2), floor_factors
     elif format.group:
-        planes.append(field(format.factors_start, format.block // format.group, dtypes.INT8))
-    return [plane.reshape(-1) for plane in planes]
+        pieces.append(take(format.factors_start, format.block // format.group))
+    return pieces
+
+
+def _apart(packed: np.ndarray, bits: int, run: int) -> np.ndarray:
+    """A byte for each item."""
+    runs = packed.reshape(-1, run)
+    return np.stack([runs >> shift & 2**bits - 1 for shift in range(0, 8, bits)], 1).reshape(-1)
+
+
+def _joined(items: np.ndarray, bits: int) -> np.ndarray:
+    while bits < 8:
+        pairs = items.view("<u2")
+        items, bits = (pairs | pairs >> 8 - bits).astype(np.uint8), 2 * bits
+    return items
 
 
 def _six_bit_factors(packed: np.ndarray) -> list[np.ndarray]:
-    """Two sets of eight in 12 bytes. The last four of a set lend their top bits to the first four's bytes."""
+    """Two sets of eight in 12 bytes. The last four of a set keep their top bits in the first four's bytes."""
     first, second, nibbles = np.split(packed, 3, 1)
     sets = (first, nibbles & 15), (second, nibbles >> 4)
-    return [np.hstack([own & 63, low | own >> 6 << 4]).view(np.int8) for own, low in sets]
+    return [np.hstack([own & 63, low | own >> 6 << 4]) for own, low in sets]
 
 
 class Dequantise(Primitive):
-    """The float32 array that planes stand for. Lowering never stores it for the sake of a later kernel."""
+    """The float32 array that repacked words stand for. Lowering computes it wherever it is read."""
 
-    def infer(self, *planes: ArrayType, format: Format, shape: tuple[int, ...]) -> ArrayType:
-        self.require(list(planes) == plane_types(format, shape), f"Expected {format.name}'s planes", *planes)
+    def infer(self, words: ArrayType, *, format: Format, shape: tuple[int, ...]) -> ArrayType:
+        self.require(words == format.stored_type(shape), f"Expected {format.name} of shape {shape}", words)
         return ArrayType(shape, dtypes.FLOAT32)
 
-    def evaluate(self, *planes: np.ndarray, format: Format, shape: tuple[int, ...]) -> np.ndarray:
-        codes: Any = 0
-        place = 0
-        for bits, words in zip(format.parts, planes):
-            if bits.per_word > 1:
-                shifts = np.arange(bits.per_word, dtype=bits.word)[:, None] * bits.count
-                words = words.reshape(-1, 1, bits.run) >> shifts & (1 << bits.count) - 1
-            codes = codes | words.reshape(-1).astype(np.int8) << place
-            place += bits.count
-        groups = (-1, format.block // (format.group or format.block), format.group or format.block)
+    def evaluate(self, words: np.ndarray, *, format: Format, shape: tuple[int, ...]) -> np.ndarray:
+        size, group = math.prod(shape), format.group or format.block
+
+        def items(field: Field) -> np.ndarray:
+            packed = words[field.start :].view(np.uint8)[: size // field.served * field.bits // 8]
+            if field.bits == 16:
+                return packed.view(np.float16).astype(np.float32)
+            found, spare = _apart(packed, field.bits, 1).view(np.int8), 8 - field.bits
+            return found << spare >> spare if field.is_signed else found
 
         def term(scale: np.ndarray, *factors: np.ndarray) -> np.ndarray:
-            wide = scale.astype(np.float32).reshape(-1, 1, 1)
-            return wide * factors[0].reshape(*groups[:2], 1) if factors else wide
+            return (scale.repeat(format.block // group) * factors[0] if factors else scale)[:, None]
 
-        terms = planes[len(format.parts) :]
-        elements = term(*terms[:2]) * (codes - format.zero).reshape(groups)
-        return (elements - term(*terms[2:]) if format.has_floor else elements).reshape(shape)
+        found, count = list(map(items, format.layout(size)[0])), len(format.parts)
+        codes = found[0] if count == 1 else found[0] | found[1] << format.parts[0].count
+        elements = term(*found[count : count + 2]) * codes.reshape(-1, group)
+        return (elements - term(*found[count + 2 :]) if format.has_floor else elements).reshape(shape)
 
 
 DEQUANTISE = Dequantise("dequantise", internal=True)
 
 
-def plane_types(format: Format, shape: Sequence[Any]) -> list[ArrayType]:
-    return [ArrayType((math.prod(shape) // served,), dtype) for dtype, served in format.planes]
-
-
-def with_packed_inputs(graph: Graph, formats: Sequence[Format | None]) -> Graph:
-    """`graph`, taking the planes of each input that has a format in its place."""
+def with_packed_inputs(graph: Graph, formats: Sequence[str | None]) -> Graph:
+    """`graph`, taking the words of each input that has a format's name."""
     builder = GraphBuilder()
-    inputs: list[Value] = []
-    arguments = []
-    for type, format in zip(graph.input_types, formats, strict=True):
-        given = list(map(Value, [type] if format is None else plane_types(format, type.shape)))
-        inputs += given
-        arguments += (
-            given if format is None else [builder.emit(DEQUANTISE, *given, format=format, shape=type.shape)]
+    inputs, arguments = [], []
+    for type, name in zip(graph.input_types, formats, strict=True):
+        value = Value(type if name is None else FORMATS[name].stored_type(type.shape))
+        inputs.append(value)
+        arguments.append(
+            value if name is None else builder.emit(DEQUANTISE, value, format=FORMATS[name], shape=type.shape)
         )
     return builder.finish(inputs, builder.inline(graph, arguments))

@@ -11,7 +11,7 @@ from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.simplify import is_elementwise
 from zyxf.graph.types import inverse_permutation, other_axes
 from zyxf.lower import index as ix
-from zyxf.lower.decoding import plane_positions
+from zyxf.lower.decoding import word_positions
 from zyxf.lower.index import Index, Indices, Mask, Mod, Variable
 
 _SEARCHED_NODES = 48
@@ -58,9 +58,9 @@ def sources(node: Node, indices: Indices) -> list[Element]:
     return _pieces(node.operands, indices, params["axis"])
 
 
-def plane_elements(node: Node, indices: Indices) -> list[Element]:
+def word_elements(node: Node, indices: Indices) -> list[Element]:
     """What an element of a quantised array is decoded from."""
-    return [Element(plane, (at,)) for plane, at in zip(node.operands, plane_positions(node, indices))]
+    return [Element(node.operands[0], (at,)) for at in word_positions(node, indices)]
 
 
 def _padded(x: Value, indices: Indices, starts: Shape, strides: Sequence[int]) -> Element:

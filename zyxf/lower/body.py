@@ -119,7 +119,7 @@ class Body:
             return (yield from self._short_reduction(node, indices, mask))
         operands = []
         if node.primitive is DEQUANTISE:
-            for element in access.plane_elements(node, indices):
+            for element in access.word_elements(node, indices):
                 operands.append((yield element._replace(mask=mask)))
             return decode(self.emitter, node, indices, operands)
         for operand in node.operands:

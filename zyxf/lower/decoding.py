@@ -3,49 +3,51 @@
 from collections.abc import Sequence
 
 from zyxf.graph import dtypes
+from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Node
-from zyxf.graph.quantised import Format
+from zyxf.graph.quantised import Field, Format
 from zyxf.lower import index as ix
 from zyxf.lower.index import Index, Indices
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.instructions import Register
 
 
-def plane_positions(node: Node, indices: Indices) -> list[Index]:
-    """Where each plane has its part of an element."""
-    format: Format = node.params["format"]
+def _items(node: Node, indices: Indices) -> list[tuple[Field, Index]]:
     position = ix.flatten(indices, node.params["shape"])
-    words = [position // (b.run * b.per_word) * b.run + position % b.run for b in format.parts]
-    return words + [position // served for _, served in format.planes[len(words) :]]
+    fields = node.params["format"].layout(estimate(node.result.type.size))[0]
+    return [(field, position // field.served) for field in fields]
 
 
-def decode(emitter: Emitter, node: Node, indices: Indices, items: Sequence[Register]) -> Register:
-    """An element, from its item of each plane."""
+def word_positions(node: Node, indices: Indices) -> list[Index]:
+    """The word of each field that an element needs."""
+    return [item // (32 // field.bits) + field.start for field, item in _items(node, indices)]
+
+
+def decode(emitter: Emitter, node: Node, indices: Indices, words: Sequence[Register]) -> Register:
     format: Format = node.params["format"]
-    position = ix.flatten(indices, node.params["shape"])
 
-    def with_number(op: scalar.ScalarOp, x: Register, number: int) -> Register:
-        return emitter.compute(op, x, emitter.constant(number, dtypes.INT32)) if number else x
+    def apply(op: scalar.ScalarOp, x: Register, number: Index | int) -> Register:
+        return emitter.compute(op, x, emitter.position(ix.ZERO + number, dtypes.INT32))
 
-    pieces, place = [], 0
-    for bits, word in zip(format.parts, items):
-        piece = emitter.cast(word, dtypes.INT32)
-        if bits.per_word > 1:
-            shift = emitter.position(position // bits.run % bits.per_word * bits.count, dtypes.INT32)
-            piece = with_number(
-                scalar.AND, emitter.compute(scalar.SHIFT_RIGHT, piece, shift), 2**bits.count - 1
-            )
-        pieces.append(with_number(scalar.SHIFT_LEFT, piece, place))
-        place += bits.count
-    code = emitter.compute(scalar.OR, *pieces) if len(pieces) > 1 else pieces[0]
-    level = emitter.cast(with_number(scalar.SUB, code, format.zero), dtypes.FLOAT32)
+    def extract(field: Field, item: Index, word: Register) -> Register:
+        lowest, spare = item % (32 // field.bits) * field.bits, 32 - field.bits
+        if field.is_signed:
+            return apply(scalar.SHIFT_RIGHT, apply(scalar.SHIFT_LEFT, word, -lowest + spare), spare)
+        shifted = apply(scalar.SHIFT_RIGHT, word, lowest)
+        if field.bits == 16:
+            return emitter.compute(prim.BITCAST, emitter.cast(shifted, dtypes.UINT16), dtype=dtypes.FLOAT16)
+        return apply(scalar.AND, shifted, 2**field.bits - 1)
 
-    def term(scale: Register, *factors: Register) -> Register:
-        return (
-            emitter.compute(scalar.MUL, scale, emitter.cast(factors[0], dtypes.FLOAT32)) if factors else scale
-        )
+    def product(*factors: Register) -> Register:
+        total, *others = (emitter.cast(factor, dtypes.FLOAT32) for factor in factors)
+        for other in others:
+            total = emitter.compute(scalar.MUL, total, other)
+        return total
 
-    terms = items[len(format.parts) :]
-    element = emitter.compute(scalar.MUL, term(*terms[:2]), level)
-    return emitter.compute(scalar.SUB, element, term(*terms[2:])) if format.has_floor else element
+    code, *terms = (extract(*item, word) for item, word in zip(_items(node, indices), words))
+    if len(format.parts) > 1:
+        code = emitter.compute(scalar.OR, code, apply(scalar.SHIFT_LEFT, terms.pop(0), format.parts[0].count))
+    element = product(*terms[:2], code)
+    return emitter.compute(scalar.SUB, element, product(*terms[2:])) if format.has_floor else element

@@ -450,7 +450,7 @@ def _operand_elements(node: Node, indices: Indices) -> list[Element]:
     if access.moves_elements(node):
         return access.sources(node, indices)
     if node.primitive is DEQUANTISE:
-        return access.plane_elements(node, indices)
+        return access.word_elements(node, indices)
     if node.primitive is array_ops.REDUCE:
         column = ix.of(ix.counter("any", dims.product(access.reduced_shape(node))))
         return [access.summand(node, indices, column)]

@@ -14,6 +14,8 @@ from zyxf.lower.target import Target
 
 _MOST_STEPS = 48
 _MOST_LEAVES = 12
+# Less than it is, so that a cast of a quantised array is not stored either.
+_DECODING_COST = 2
 _MOVING_OR_MAKING = prim.VIEWS | {
     DEQUANTISE,
     prim.PAD,
@@ -47,6 +49,8 @@ class Recipe(NamedTuple):
 def cost_of(node: Node) -> int:
     if isinstance(node.primitive, ScalarOp):
         return node.primitive.cost
+    if node.primitive is DEQUANTISE:
+        return _DECODING_COST
     if node.primitive in prim.VIEWS or not node.operands:
         return 0
     return 1 if is_elementwise(node.primitive) else 2 * len(node.operands)

@@ -17,8 +17,8 @@ from zyxf.lower.joining import join_pieces
 from zyxf.lower.kernels import write_kernels
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.legalise import legalise
+from zyxf.lower.loops.decoding import decode_within_bodies
 from zyxf.lower.loops.motion import optimise_control_flow
-from zyxf.lower.loops.planes import decode_within_bodies
 from zyxf.lower.memory import SlotTable, plan_memory, storage_bytes
 from zyxf.lower.ordering import updates_last
 from zyxf.lower.plan import Plan, Step

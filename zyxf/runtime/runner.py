@@ -68,9 +68,7 @@ class PlanRunner(Executable):
             else:
                 actions, allocations, windows = self._bind(dict(key), TimingBinder)
             # The arenas go back to the pool when this returns. Later work queues behind this run's.
-            buffers, handles = [*inputs], []
-            for buffer in inputs:
-                handles.append(buffer.block.handle)
+            buffers, handles = [*inputs], [buffer.block.handle for buffer in inputs]
             for nbytes in allocations:
                 block = device.pool.take(nbytes)
                 buffers.append(PooledBuffer(device, block))

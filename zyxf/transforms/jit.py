@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from zyxf.core import eager, pytree
 from zyxf.core.array import Array, ConcreteArray, is_array_like
 from zyxf.core.nan_checks import any_nan, nan_error
-from zyxf.core.packed import PackedArray, as_planes, formats_of
+from zyxf.core.packed import PackedArray, formats_of
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.tracing import (
     ONLY_CONCRETE,
@@ -162,15 +162,14 @@ class Jitted:
         donated = frozenset() if checks_nans else self._donated_operands(traced)
         formats = formats_of(operands)
         executable = eager.compiled(graph, committed or default_device(), donated, formats)
-        stored = operands if formats is None else as_planes(operands)
-        results = eager.run_executable(executable, stored, traced.result_types, committed)
+        results = eager.run_executable(executable, operands, traced.result_types, committed)
         if checks_nans:
             if any_nan(results):
                 raise nan_error(graph, operands, repr(self))
         elif signature is not None:
             self._traces[signature] = _Shortcut(
                 executable,
-                tuple(as_planes(captures)),
+                captures,
                 traced.result_types,
                 committed,
                 traced.unflatten_results,
@@ -189,7 +188,8 @@ class Jitted:
         traced = self.trace(*args, **kwargs)
         arrays = [*traced.closed.captures, *self._flatten(args, kwargs)[0]]
         committed = self._device or eager.committed_device([x for x in arrays if type(x) in _READY])
-        return Lowered(traced, committed, self._donated_operands(traced), formats_of(arrays))
+        formats = tuple(x.packing if type(x) is PackedArray else None for x in arrays)
+        return Lowered(traced, committed, self._donated_operands(traced), formats if any(formats) else None)
 
     def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
         return self.trace(*args, **kwargs).out_info

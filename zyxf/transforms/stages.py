@@ -6,7 +6,7 @@ from typing import Any
 
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, is_array_like, type_of
-from zyxf.core.packed import Formats, as_planes, formats_of
+from zyxf.core.packed import Formats, formats_of
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.shardings import EmptyMesh, NamedSharding, PartitionSpec, Sharding
 from zyxf.core.tracing import Closed
@@ -175,12 +175,12 @@ class Compiled:
                 name = pytree.leaf_names(structure, "(args, kwargs)")[position]
                 raise TypeError(f"This function was compiled for {type} at {name}, but got {array.type}.")
         if (formats := formats_of(operands)) != self._formats:
-            ours, theirs = ([f.name for f in given or () if f] for given in (self._formats, formats))
+            ours, theirs = (list(filter(None, given or ())) for given in (self._formats, formats))
             raise TypeError(
                 f"This function was compiled for quantised arrays of formats {ours}, but got {theirs}, "
                 "or got them in other places."
             )
         sizes = solve_sizes((type.shape for type in expected), (array.shape for array in arrays))
         types = [type.with_shape(resolve_within(type.shape, sizes)) for type in traced.result_types]
-        results = eager.run_executable(self._executable, as_planes(operands), types, self._committed, sizes)
+        results = eager.run_executable(self._executable, operands, types, self._committed, sizes)
         return traced.unflatten_results(results)

@@ -1,4 +1,4 @@
-"""Gives loops and branches the planes of the quantised arrays that they read, to decode for themselves."""
+"""Gives loops and branches the words of the quantised arrays that they read, to decode for themselves."""
 
 from collections.abc import Sequence
 
@@ -26,26 +26,22 @@ class _Sinker(Inliner):
         given = operands[skipped:]
         constants = node.params.get("constants", len(given))
         chains = [self._chain(value) if place < constants else [] for place, value in enumerate(given)]
-        sources = [chain[0].operands if chain else (value,) for chain, value in zip(chains, given)]
 
         def decoding(body: Graph) -> Graph:
             inner = _Sinker()
-            inputs: list[Value] = []
-            arguments: list[Value] = []
-            for chain, own in zip(chains, body.inputs):
-                values: Sequence[Value] = [Value(v.type) for v in (chain[0].operands if chain else [own])]
-                inputs += values
+            inputs = [
+                Value((chain[0].operands[0] if chain else own).type)
+                for chain, own in zip(chains, body.inputs)
+            ]
+            arguments = []
+            for chain, value in zip(chains, inputs):
                 for step in chain:
-                    values = inner.add(step.primitive, values, step.params)
-                arguments += values
+                    value = inner.emit(step.primitive, value, **step.params)
+                arguments.append(value)
             return inner.finish(inputs, inner.inline(body, arguments))
 
-        params = map_subgraphs(node.params, decoding)
-        if not skipped:
-            params["constants"] = sum(map(len, sources[:constants]))
-        return self.add(
-            node.primitive, [*operands[:skipped], *(v for group in sources for v in group)], params
-        )
+        sources = [chain[0].operands[0] if chain else value for chain, value in zip(chains, given)]
+        return self.add(node.primitive, [*operands[:skipped], *sources], map_subgraphs(node.params, decoding))
 
     def _chain(self, value: Value) -> list[Node]:
         """The decoding and the views of it that make `value`, if that is all that it is."""
