@@ -12,7 +12,15 @@ from zyxf.core.array import ConcreteArray
 from zyxf.graph import dtypes
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.nodes import NAME, Graph
-from zyxf.graph.quantised import DEQUANTISE, FORMATS, Format, plane_types, split_blocks, with_packed_inputs
+from zyxf.graph.quantised import (
+    DEQUANTISE,
+    FORMATS,
+    Format,
+    join_blocks,
+    plane_types,
+    split_blocks,
+    with_packed_inputs,
+)
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.device import Buffer, Device
 
@@ -47,6 +55,12 @@ class PackedArray(ConcreteArray):
         if not self._planes:
             self._live_buffer()
         return self._planes
+
+    def blocks(self) -> np.ndarray:
+        """The bytes that a GGUF file would have."""
+        if (blocks := self._blocks) is not None:
+            return blocks
+        return join_blocks(self.format, [plane.read() for plane in self.planes])
 
     @property
     def nbytes(self) -> int:

@@ -92,6 +92,24 @@ def _six_bit_factors(packed: np.ndarray) -> list[np.ndarray]:
     return [np.hstack([own & 63, low | own >> 6 << 4]).view(np.int8) for own, low in sets]
 
 
+def join_blocks(format: Format, planes: Sequence[np.ndarray]) -> np.ndarray:
+    """The reverse of `split_blocks`."""
+    codes, (scales, *terms) = planes[: len(format.parts)], planes[len(format.parts) :]
+    blocks = np.empty((len(scales), format.block_bytes), np.uint8)
+    fields = [*zip((bits.start for bits in format.parts), codes), (format.scale_start, scales)]
+    if format.has_floor:
+        first, second = (np.split(factors.view(np.uint8).reshape(-1, 8), 2, 1) for factors in terms[::2])
+        owns = [own | lent >> 4 << 6 for own, lent in (first, second)]
+        packed = np.hstack([*owns, first[1] & 15 | second[1] << 4])
+        fields += (format.factors_start, packed), (format.scale_start + 2, terms[1])
+    elif format.group:
+        fields.append((format.factors_start, terms[0]))
+    for start, plane in fields if len(blocks) else ():
+        raw = np.ascontiguousarray(plane).view(np.uint8).reshape(len(blocks), -1)
+        blocks[:, start : start + raw.shape[1]] = raw
+    return blocks
+
+
 class Dequantise(Primitive):
     """The float32 array that planes stand for. Lowering never stores it for the sake of a later kernel."""
 

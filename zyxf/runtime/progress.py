@@ -1,4 +1,4 @@
-"""Shows on a terminal how a long compile is getting on."""
+"""Shows on a terminal how a long compile, load or save is getting on."""
 
 import contextlib
 import sys
@@ -10,6 +10,8 @@ from typing import Any
 from zyxf.runtime.commands import Launcher
 
 QUIET_SECONDS = 2.0
+# Fewer are never worth importing tqdm for.
+FEWEST_COUNTED_BYTES = 2**20
 _REDRAW_SECONDS = 0.25
 
 
@@ -79,3 +81,16 @@ def _paint(description: str, done: int, total: int | None, origin: float, ended:
     with tqdm(desc=label(), initial=done, total=total, bar_format=layout, leave=False) as bar:
         while not ended.wait(_REDRAW_SECONDS):
             bar.set_description_str(label())
+
+
+@contextlib.contextmanager
+def counting_bytes(description: str, total: int) -> Iterator[Callable[[int], object]]:
+    """Gives a function to call with each number of bytes that are done."""
+    if total < FEWEST_COUNTED_BYTES or not has_terminal():
+        yield lambda nbytes: None
+        return
+    from tqdm import tqdm  # type: ignore[import-untyped, unused-ignore]
+
+    layout: dict[str, Any] = {"unit": "B", "unit_scale": True, "leave": False, "miniters": 1}
+    with tqdm(desc=f"zyxf: {description}", total=total, delay=QUIET_SECONDS, **layout) as bar:
+        yield bar.update

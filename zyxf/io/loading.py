@@ -1,0 +1,131 @@
+"""`load` and `metadata`."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zyxf.core import pytree
+from zyxf.core.array import ConcreteArray, is_array_like, type_of
+from zyxf.graph import dtypes
+from zyxf.graph.types import ArrayType
+from zyxf.io import formats, shards
+from zyxf.io.contents import Tensor, prefixing_errors
+from zyxf.io.names import tensor_names
+from zyxf.runtime.progress import counting_bytes
+
+_REMEDY = "Load it within `with zyxf.enable_x64():`."
+
+
+def _file(path: str | os.PathLike[str]) -> Path:
+    return shards.weights_in(Path(path)) if Path(path).is_dir() else Path(path)
+
+
+def metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """A GGUF file's values, as numbers, booleans, strings and lists; or a safetensors file's strings."""
+    file = _file(path)
+    with prefixing_errors(f"Cannot load {file}"):
+        return formats.read(file).metadata
+
+
+def load(path: str | os.PathLike[str], *, like: Any = ...) -> Any:
+    """The arrays of a safetensors, GGUF or npz file, or of a shard index or a model's folder, by name.
+
+    The file is mapped, and an array goes to the device when it is first used. With `like`, a pytree of
+    arrays, numbers or `ShapeDtypeStruct`s, the result has that structure, and each leaf must match.
+    """
+    file = _file(path)
+    with prefixing_errors(f"Cannot load {file}"):
+        tensors = formats.read(file).tensors()
+        if like is not ...:
+            return _load_like(file, tensors, like)
+        rounded: list[str] = []
+        arrays = _fetch_all(file, tensors, {}, rounded)
+    if rounded:
+        warnings.warn(
+            f"{file} has {len(rounded)} 64-bit arrays, such as {rounded[0]!r}, that were rounded to 32 bits. "
+            f"To keep every bit: {_REMEDY}",
+            stacklevel=2,
+        )
+    return arrays
+
+
+def _load_like(file: Path, tensors: dict[str, Tensor], like: Any) -> Any:
+    leaves, structure = pytree.flatten(like)
+    models = dict(zip(tensor_names(structure), leaves))
+    faults = []
+    for (name, model), place in zip(models.items(), pytree.leaf_names(structure, "like")):
+        expected = _expected_type(model, f"Cannot load {file}: {place}")
+        if name not in tensors:
+            faults.append(f"{place} is missing: the file has no {name!r}.")
+        elif not _type_as_loaded(tensors[name]).matches(expected):
+            faults.append(f"{place} is {expected}, but the file's {name!r} is {tensors[name].type}.")
+    faults += [
+        f"The file's {name!r} is extra: `like` has no such leaf." for name in tensors if name not in models
+    ]
+    if faults:
+        raise ValueError("\n  ".join(["It does not match `like`.", *faults]))
+    restored = _fetch_all(file, tensors, models, None)
+    return structure.unflatten(restored[name] for name in models)
+
+
+def _expected_type(model: Any, subject: str) -> ArrayType:
+    if not (hasattr(model, "shape") and hasattr(model, "dtype")):
+        if is_array_like(model):
+            return type_of(model)
+        raise TypeError(f"{subject} must be an array, a number or a ShapeDtypeStruct, but is {model!r:.80}.")
+    is_swapped = not getattr(model.dtype, "isnative", True)
+    return ArrayType(
+        tuple(model.shape), dtypes.canonical(model.dtype.newbyteorder() if is_swapped else model.dtype)
+    )
+
+
+def _type_as_loaded(tensor: Tensor) -> ArrayType:
+    # Python's integers are one type, though the largest are stored as unsigned.
+    is_large_int = tensor.is_python_scalar and tensor.type.dtype == dtypes.UINT64
+    return tensor.type._replace(dtype=dtypes.canonical(dtypes.INT64 if is_large_int else tensor.type.dtype))
+
+
+def _fetch_all(
+    file: Path, tensors: dict[str, Tensor], models: dict[str, Any], rounded: list[str] | None
+) -> dict[str, Any]:
+    """`rounded` gets the names of the arrays that lose precision. If it is None, none may."""
+    leaves = {}
+    sizes: dict[str, Any] = {name: tensor.type.nbytes for name, tensor in tensors.items()}
+    with counting_bytes(f"loading {file.name}", sum(sizes.values())) as advance:
+        for name, tensor in tensors.items():
+            with prefixing_errors(f"The tensor {name!r:.200}"):
+                leaves[name], is_exact = _leaf(tensor, models.get(name))
+                if not is_exact:
+                    if rounded is None:
+                        raise ValueError(f"It is {tensor.type}, and would be rounded to 32 bits. {_REMEDY}")
+                    rounded.append(name)
+            advance(sizes[name])
+    return leaves
+
+
+def _leaf(tensor: Tensor, model: Any) -> tuple[Any, bool]:
+    """The leaf, and whether it is exact."""
+    contents, type = tensor.fetch(), tensor.type
+    if not isinstance(contents, np.ndarray):
+        return contents, True
+    if tensor.is_python_scalar and model is not None:
+        return contents.item(), True
+    if isinstance(model, np.ndarray | np.generic) and model.dtype.name == type.dtype.name:
+        own = (
+            np.zeros(model.shape, model.dtype)
+            if type.dtype is dtypes.FLOAT0
+            else contents.astype(model.dtype)
+        )
+        return own if isinstance(model, np.ndarray) else own[()], True
+    dtype = dtypes.canonical(type.dtype)
+    if dtype == type.dtype:
+        return ConcreteArray(type._replace(dtype=dtype), contents), True
+    with np.errstate(all="ignore"):
+        narrow = contents.astype(dtypes.storage(dtype))
+    is_exact = np.array_equal(narrow, contents, equal_nan=True)
+    if not is_exact and (dtypes.is_integer(dtype) or (np.isinf(narrow) != np.isinf(contents)).any()):
+        raise ValueError(f"It is {type}, with values that do not fit in {dtype}. {_REMEDY}")
+    return ConcreteArray(type._replace(dtype=dtype), narrow), is_exact

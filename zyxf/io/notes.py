@@ -1,0 +1,110 @@
+"""What safetensors cannot say of a leaf: how it is stored as a plain tensor, and the note that restores it.
+
+The notes are JSON in the header's metadata, under "zyxf": `{"version": 1, "notes": {name: [word, ...]}}`.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from zyxf.core.array import ConcreteArray
+from zyxf.core.packed import PackedArray
+from zyxf.graph import dtypes
+from zyxf.graph.quantised import FORMATS
+from zyxf.graph.types import ArrayType
+from zyxf.io.contents import Contents, Tensor
+from zyxf.io.safetensors_files import Entry
+
+KEY = "zyxf"
+VERSION = 1
+
+
+def stored(leaf: Any) -> tuple[Entry, list[str]]:
+    """The tensor for a concrete array, a NumPy array or a number, and its note."""
+    if isinstance(leaf, PackedArray):
+        row_bytes = leaf.shape[-1] // leaf.format.block * leaf.format.block_bytes
+        return Entry((*leaf.shape[:-1], row_bytes), dtypes.UINT8, leaf.blocks), [leaf.format.name]
+    if isinstance(leaf, ConcreteArray):
+        shape, dtype, fetch, note = leaf.shape, leaf.dtype, leaf.read, ["weak"] * leaf.weak_type
+    else:
+        contents = np.asarray(leaf)
+        dtype = dtypes.as_dtype(
+            contents.dtype if contents.dtype.isnative else contents.dtype.newbyteorder("=")
+        )
+        shape, fetch = contents.shape, lambda: contents
+        note = [] if isinstance(leaf, np.ndarray | np.generic) else ["python"]
+    if dtype is dtypes.KEY:
+        words = Entry((*shape, 2), dtypes.UINT32, lambda: np.stack(np.divmod(fetch(), np.uint64(2**32)), -1))
+        return words, ["key"]
+    if dtype is dtypes.FLOAT0:
+        return Entry(shape, dtypes.BOOL, lambda: np.zeros(shape, bool)), ["float0"]
+    if dtypes.is_complex(dtype):
+        part = dtypes.storage(dtypes.real_part(dtype))
+        pairs = Entry((*shape, 2), part, lambda: np.ascontiguousarray(fetch(), dtype).view(part))
+        return pairs, ["complex", *note]
+    return Entry(shape, dtype, fetch), note
+
+
+def as_metadata(notes: Mapping[str, list[str]]) -> dict[str, str]:
+    needed = {name: note for name, note in notes.items() if note}
+    return {KEY: json.dumps({"version": VERSION, "notes": needed}, separators=(",", ":"))} if needed else {}
+
+
+def applied(contents: Contents) -> Contents:
+    """A safetensors file's contents, as the leaves that they were saved from."""
+    if KEY not in contents.metadata:
+        return contents
+    metadata = dict(contents.metadata)
+    text = metadata.pop(KEY)
+
+    def tensors() -> dict[str, Tensor]:
+        found = contents.tensors()
+        # A tool that drops tensors may well copy the metadata as it is.
+        for name, note in _parsed(text).items():
+            for word in note if name in found else ():
+                found[name] = _restored(name, found[name], word)
+        return found
+
+    return Contents(metadata, tensors)
+
+
+def _parsed(text: str) -> dict[str, list[str]]:
+    try:
+        document = json.loads(text)
+        version = document["version"]
+        if version == VERSION:
+            return {name: [str(word) for word in note] for name, note in document["notes"].items()}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise ValueError(f'The "{KEY}" entry of its metadata is damaged.') from None
+    raise ValueError(
+        f"It has zyxf's notes of version {version!r:.20}, but this zyxf reads {VERSION}. Upgrade it."
+    )
+
+
+def _restored(name: str, tensor: Tensor, word: str) -> Tensor:
+    shape: Any = tensor.type.shape
+    dtype = tensor.type.dtype
+    fetch: Any = tensor.fetch
+    if word == "weak":
+        return tensor._replace(type=ArrayType(shape, dtype, True))
+    if word == "python" and not shape and dtype in dtypes.NUMERIC:
+        return Tensor(ArrayType((), dtype, dtype != dtypes.BOOL), fetch, is_python_scalar=True)
+    if word == "float0" and dtype == dtypes.BOOL:
+        return Tensor(ArrayType(shape, dtypes.FLOAT0), fetch)
+    if word == "key" and dtype == dtypes.UINT32 and shape[-1:] == (2,):
+        return Tensor(ArrayType(shape[:-1], dtypes.KEY), lambda: _joined_words(fetch()))
+    if word == "complex" and dtype in (dtypes.FLOAT32, dtypes.FLOAT64) and shape[-1:] == (2,):
+        whole = dtypes.complex_of(dtype)
+        return Tensor(ArrayType(shape[:-1], whole), lambda: fetch().view(whole)[..., 0])
+    format = FORMATS.get(word)
+    if format and dtype == dtypes.UINT8 and shape and shape[-1] % format.block_bytes == 0:
+        shape = (*shape[:-1], shape[-1] // format.block_bytes * format.block)
+        return Tensor(ArrayType(shape, dtypes.FLOAT32), lambda: PackedArray(format, shape, fetch()))
+    raise ValueError(f"Its metadata calls {name!r} {word!r:.80}, which does not fit a {tensor.type}.")
+
+
+def _joined_words(words: np.ndarray) -> np.ndarray:
+    wide = words.astype(np.uint64)
+    return np.asarray(wide[..., 0] << np.uint64(32) | wide[..., 1])

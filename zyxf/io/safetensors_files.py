@@ -1,0 +1,113 @@
+"""Reads and writes safetensors: a header's length, that header as JSON, then the tensors with no gaps.
+
+The safetensors package parses and checks a header. It cannot give views or bfloat16 to NumPy, and it writes
+only what is all on the host at once, so the tensors' bytes are handled here.
+"""
+
+import contextlib
+import json
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from zyxf.graph import dtypes
+from zyxf.graph.types import ArrayType
+from zyxf.io.atomic import replacing
+from zyxf.io.contents import MOST_HEADER_BYTES, Contents, MappedFile, Tensor, as_elements
+from zyxf.runtime.progress import counting_bytes
+
+METADATA = "__metadata__"
+_DTYPES = {
+    "BOOL": dtypes.BOOL,
+    **{f"{kind[0].upper()}{n}": np.dtype(f"{kind}{n}") for kind in ("int", "uint") for n in (8, 16, 32, 64)},
+    **{f"F{n}": np.dtype(f"float{n}") for n in (16, 32, 64)},
+    "BF16": dtypes.BFLOAT16,
+    "F8_E4M3": dtypes.FLOAT8_E4M3FN,
+    "F8_E5M2": dtypes.FLOAT8_E5M2,
+    "C64": dtypes.COMPLEX64,
+}
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+# What an OpenCL CPU needs to read an array where it lies.
+_ALIGNMENT = 128
+
+
+def read(file: MappedFile) -> Contents:
+    import safetensors
+
+    start = 8 + int.from_bytes(file.bytes[:8], "little")
+    file.require(start, "its header")
+    if start > MOST_HEADER_BYTES:
+        raise ValueError(f"Its header claims {start:,} bytes, but the format allows {MOST_HEADER_BYTES:,}.")
+    try:
+        with safetensors.safe_open(file.path, "numpy") as opened:
+            metadata = opened.metadata() or {}
+            parts = {name: opened.get_slice(name) for name in opened.offset_keys()}
+            listed = {name: (part.get_dtype(), tuple(part.get_shape())) for name, part in parts.items()}
+    except safetensors.SafetensorError as error:
+        file.require(start + _claimed_bytes(file.bytes[8:start]), "its tensors")
+        raise ValueError(f"Its safetensors header is not valid ({error!s:.300}).") from None
+    if file.was_replaced():
+        # The package opened it by name, and so may have seen another process's newer save.
+        return read(MappedFile(file.path))
+
+    def tensors() -> dict[str, Tensor]:
+        found, offset = {}, start
+        for name, (code, shape) in listed.items():
+            if code not in _DTYPES:
+                raise ValueError(f"The tensor {name!r} has dtype {code}, which zyxf does not support.")
+            dtype = _DTYPES[code]
+            raw = file.view(offset, math.prod(shape) * dtype.itemsize)
+            found[name] = Tensor(ArrayType(shape, dtype), partial(as_elements, raw, dtype, shape))
+            offset += raw.nbytes
+        return dict(sorted(found.items()))
+
+    return Contents(dict(sorted(metadata.items())), tensors)
+
+
+def _claimed_bytes(header: bytes) -> int:
+    """The package's message does not say that a file is too short. Zero if the header is beyond reading."""
+    with contextlib.suppress(ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        entries = json.loads(header)
+        return max(int(entries[name]["data_offsets"][1]) for name in entries if name != METADATA)
+    return 0
+
+
+class Entry(NamedTuple):
+    """A tensor to write. Its contents are fetched when their turn comes, and dropped afterwards."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    fetch: Callable[[], np.ndarray]
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def raw(self) -> np.ndarray:
+        return np.ascontiguousarray(self.fetch(), self.dtype).reshape(-1).view(np.uint8)
+
+
+def write(path: Path, entries: Mapping[str, Entry], metadata: Mapping[str, str]) -> None:
+    # Gaps are not allowed, so the roundest sizes go first, and leave the next tensor aligned.
+    names = sorted(entries, key=lambda name: -math.gcd(entries[name].nbytes, _ALIGNMENT))
+    listing: dict[str, object] = {METADATA: dict(metadata)} if metadata else {}
+    total = 0
+    for name in names:
+        entry = entries[name]
+        offsets = total, total + entry.nbytes
+        listing[name] = {"dtype": _CODES[entry.dtype], "shape": entry.shape, "data_offsets": offsets}
+        total += entry.nbytes
+    header = json.dumps(listing, ensure_ascii=False, separators=(",", ":")).encode()
+    header += b" " * (-(8 + len(header)) % _ALIGNMENT)
+    if 8 + len(header) > MOST_HEADER_BYTES:
+        raise ValueError(
+            f"The header needs {len(header):,} bytes, but the format allows {MOST_HEADER_BYTES:,}."
+        )
+    with counting_bytes(f"saving {path.name}", total) as advance, replacing(path) as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        for name in names:
+            advance(file.write(entries[name].raw().data))

@@ -1,0 +1,57 @@
+"""`save`."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zyxf import errors
+from zyxf.core import pytree
+from zyxf.core.array import Array, ConcreteArray
+from zyxf.io import notes, safetensors_files
+from zyxf.io.contents import prefixing_errors
+from zyxf.io.names import tensor_names
+
+
+def save(path: str | os.PathLike[str], tree: Any, *, metadata: Mapping[str, str] | None = None) -> None:
+    """Write a pytree of arrays and numbers as a safetensors file. `load(path, like=tree)` restores it.
+
+    A leaf's name is its path, such as `layers.0.weight`. If the save fails or is killed, an earlier file at
+    `path` stays whole.
+    """
+    path, metadata = Path(path), dict(metadata or {})
+    for key, value in metadata.items():
+        if not isinstance(key, str) or not isinstance(value, str):
+            raise TypeError(f"Cannot save {path}: Metadata must be strings, but has {key!r}: {value!r:.80}.")
+    if notes.KEY in metadata:
+        raise ValueError(f'Cannot save {path}: The metadata key "{notes.KEY}" is kept for zyxf\'s own use.')
+    leaves, structure = pytree.flatten(tree)
+    entries, remarks = {}, {}
+    for name, place, leaf in zip(tensor_names(structure), pytree.leaf_names(structure, "tree"), leaves):
+        entries[name], remarks[name] = _stored(leaf, f"Cannot save {path}: {place}")
+    with prefixing_errors(f"Cannot save {path}"):
+        safetensors_files.write(path, entries, metadata | notes.as_metadata(remarks))
+
+
+def _stored(leaf: Any, subject: str) -> tuple[safetensors_files.Entry, list[str]]:
+    if isinstance(leaf, ConcreteArray):
+        if leaf.is_deleted():
+            raise RuntimeError(f"{subject} has been deleted, or donated to a jitted function.")
+    elif isinstance(leaf, Array):
+        raise errors.ConcretizationTypeError(
+            f"{subject} is being traced. Save it outside jit, grad and vmap."
+        )
+    elif not isinstance(leaf, np.ndarray | np.generic | int | float | complex):
+        raise TypeError(
+            f"{subject} must be an array or a number, but is {type(leaf).__name__}: {leaf!r:.80}."
+        )
+    elif isinstance(leaf, int) and not -(2**63) <= leaf < 2**64:
+        raise OverflowError(f"{subject} does not fit in 64 bits.")
+    elif isinstance(leaf, np.ma.MaskedArray):
+        raise TypeError(f"{subject} is a masked array, whose mask would be lost. Save its data and its mask.")
+    try:
+        return notes.stored(leaf)
+    except TypeError as error:
+        raise TypeError(f"{subject}: {error}") from None
