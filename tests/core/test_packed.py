@@ -32,10 +32,11 @@ def test_every_format_decodes_exactly_as_gguf_does():
     compile_cuda(with_packed_inputs(graph_of(views, *arrays), list(FORMATS)))
 
 
-def test_repacking_goes_on_across_pieces():
+def test_repacking_goes_on_across_pieces_and_loses_nothing():
     for name in FORMATS:
         array, contents = quantised(name, (1031, 256))
         assert_same_bits(np.asarray(array), contents)
+        assert zyxf.device_put(array).blocks().tobytes() == array.blocks().tobytes()
 
 
 def model(w, x, rows):

@@ -12,7 +12,8 @@ from zyxf.core.array import ConcreteArray
 from zyxf.graph import dtypes
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.nodes import NAME, Graph
-from zyxf.graph.quantised import DEQUANTISE, FORMATS, Format, repack, with_packed_inputs
+from zyxf.graph.quantised import DEQUANTISE, FORMATS, Format, with_packed_inputs
+from zyxf.graph.repacking import blocks_to_words, words_to_blocks
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.aligned import aligned_empty
 from zyxf.runtime.device import Buffer, Device
@@ -56,8 +57,15 @@ class PackedArray(ConcreteArray):
             return self._live_buffer().read(shape, dtypes.INT32)
         if source.dtype == dtypes.INT32:
             return source
-        repack(self.format, source, words := aligned_empty(shape, dtypes.INT32))
+        blocks_to_words(self.format, source, words := aligned_empty(shape, dtypes.INT32))
         return words
+
+    def blocks(self) -> np.ndarray:
+        """The bytes that a GGUF file would have."""
+        source = self._source
+        if source is not None and source.dtype == dtypes.UINT8:
+            return source
+        return words_to_blocks(self.format, self.words(), self.size)
 
     def read(self) -> np.ndarray:
         return evaluate_primitive(DEQUANTISE, [self.words()], {"format": self.format, "shape": self.shape})[0]

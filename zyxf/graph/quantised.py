@@ -15,9 +15,6 @@ from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.nodes import Graph, Primitive, Value
 from zyxf.graph.types import ArrayType
 
-# Repacking goes a piece at a time, so that its temporaries stay in the cache.
-_PIECE_ELEMENTS = 2**18
-
 
 class Bits(NamedTuple):
     """Some bits of each code in a file. A `run` of bytes holds `run` codes lowest, then the next above."""
@@ -35,6 +32,10 @@ class Field(NamedTuple):
     # How many consecutive elements one item serves.
     served: int
     is_signed: bool
+
+    def bytes_in(self, words: np.ndarray, size: int) -> np.ndarray:
+        """For an array of `size` elements."""
+        return words[self.start :].view(np.uint8)[: size // self.served * self.bits // 8]
 
 
 class Format(NamedTuple):
@@ -81,55 +82,10 @@ FORMATS = {
 }
 
 
-def repack(format: Format, raw: np.ndarray, words: np.ndarray) -> None:
-    """Fill `words` from blocks as a file has them."""
-    blocks, target = raw.reshape(-1, format.block_bytes), words.view(np.uint8)
-    fields, step = format.layout(len(blocks) * format.block)[0], _PIECE_ELEMENTS // format.block
-    target[:] = 0
-    for first in range(0, len(blocks), step):
-        for field, piece in zip(fields, _field_bytes(format, blocks[first : first + step]), strict=True):
-            start = 4 * field.start + first * format.block // field.served * field.bits // 8
-            target[start : start + piece.size] = piece.reshape(-1)
-
-
-def _field_bytes(format: Format, blocks: np.ndarray) -> list[np.ndarray]:
-    def take(start: int, count: int) -> np.ndarray:
-        return np.ascontiguousarray(blocks[:, start : start + count])
-
-    pieces = []
-    for part in format.parts:
-        packed = take(part.start, format.block * part.count // 8)
-        pieces.append(packed if part.run == 1 else _joined(_apart(packed, part.count, part.run), part.count))
-    if format.is_biased:
-        # Flipping each code's top bit takes half the range away.
-        pieces[-1] = pieces[-1] ^ {1: 0xFF, 2: 0xAA, 4: 0x88}[format.parts[-1].count]
-    pieces.append(take(format.scale_start, 2))
-    if format.has_floor:
-        factors, floor_factors = _six_bit_factors(take(format.factors_start, 12))
-        pieces += factors, take(format.scale_start + 2, 2), floor_factors
-    elif format.group:
-        pieces.append(take(format.factors_start, format.block // format.group))
-    return pieces
-
-
-def _apart(packed: np.ndarray, bits: int, run: int) -> np.ndarray:
+def items_of(packed: np.ndarray, bits: int, run: int) -> np.ndarray:
     """A byte for each item."""
     runs = packed.reshape(-1, run)
     return np.stack([runs >> shift & 2**bits - 1 for shift in range(0, 8, bits)], 1).reshape(-1)
-
-
-def _joined(items: np.ndarray, bits: int) -> np.ndarray:
-    while bits < 8:
-        pairs = items.view("<u2")
-        items, bits = (pairs | pairs >> 8 - bits).astype(np.uint8), 2 * bits
-    return items
-
-
-def _six_bit_factors(packed: np.ndarray) -> list[np.ndarray]:
-    """Two sets of eight in 12 bytes. The last four of a set keep their top bits in the first four's bytes."""
-    first, second, nibbles = np.split(packed, 3, 1)
-    sets = (first, nibbles & 15), (second, nibbles >> 4)
-    return [np.hstack([own & 63, low | own >> 6 << 4]) for own, low in sets]
 
 
 class Dequantise(Primitive):
@@ -143,10 +99,10 @@ class Dequantise(Primitive):
         size, group = math.prod(shape), format.group or format.block
 
         def items(field: Field) -> np.ndarray:
-            packed = words[field.start :].view(np.uint8)[: size // field.served * field.bits // 8]
+            packed = field.bytes_in(words, size)
             if field.bits == 16:
                 return packed.view(np.float16).astype(np.float32)
-            found, spare = _apart(packed, field.bits, 1).view(np.int8), 8 - field.bits
+            found, spare = items_of(packed, field.bits, 1).view(np.int8), 8 - field.bits
             return found << spare >> spare if field.is_signed else found
 
         def term(scale: np.ndarray, *factors: np.ndarray) -> np.ndarray:
