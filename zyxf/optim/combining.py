@@ -1,0 +1,114 @@
+"""Transformations made of others: in sequence, or each on its own part of the parameters."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+from zyxf import numpy as jnp
+from zyxf import tree
+from zyxf.core import pytree
+from zyxf.optim.protocol import GradientTransformation, OptState, Params, Updates, stateless
+
+
+class MaskedState(NamedTuple):
+    inner_state: OptState
+
+
+class MaskedNode(NamedTuple):
+    """Stands for a parameter that is left out. It has no leaves, so no state is kept for it."""
+
+
+class PartitionState(NamedTuple):
+    inner_states: dict[Hashable, MaskedState]
+
+
+def chain(*args: GradientTransformation) -> GradientTransformation:
+    """Apply the transformations in order. The state is a tuple of theirs."""
+    for link in args:
+        if not (hasattr(link, "init") and hasattr(link, "update")):
+            raise TypeError(f"[chain] Each argument needs `init` and `update`, but got {link!r:.80}.")
+
+    def update(updates: Updates, state: OptState, params: Params = None) -> tuple[Updates, OptState]:
+        if len(state) != len(args):
+            raise ValueError(
+                f"[chain] There are {len(args)} transformations, but {len(state)} states. "
+                "Call update(gradients, state, params), with the state from this optimiser's init."
+            )
+        states = []
+        for link, before in zip(args, state):
+            updates, after = link.update(updates, before, params)
+            states.append(after)
+        return updates, tuple(states)
+
+    return GradientTransformation(lambda params: tuple(link.init(params) for link in args), update)
+
+
+def _resolved(choices: Any, values: Any) -> Any:
+    """`choices`, or what it returns if it is a function. A module of flags is callable, but is not one."""
+    is_function = callable(choices) and all(map(callable, tree.leaves(choices)))
+    return choices(values) if is_function else choices
+
+
+def _selected(mask: Any, values: Any) -> Any:
+    flags = pytree.broadcast_prefix(mask, values, "The mask")
+    leaves, structure = tree.flatten(values)
+    return structure.unflatten([leaf if flag else MaskedNode() for flag, leaf in zip(flags, leaves)])
+
+
+def masked(inner: GradientTransformation, mask: Any) -> GradientTransformation:
+    """Apply `inner` where `mask` is true. Other updates pass unchanged: to freeze, see `selective_transform`.
+
+    `mask` is a tree of bools that has the parameters' structure or stops short of it, or a function of the
+    parameters that returns one.
+    """
+
+    def init(params: Params) -> MaskedState:
+        return MaskedState(inner.init(_selected(_resolved(mask, params), params)))
+
+    def update(updates: Updates, state: MaskedState, params: Params = None) -> tuple[Updates, MaskedState]:
+        flags = _resolved(mask, updates)
+        chosen = None if params is None else _selected(flags, params)
+        changed, inner_state = inner.update(_selected(flags, updates), state.inner_state, chosen)
+        merged = tree.map(lambda old, new: old if isinstance(new, MaskedNode) else new, updates, changed)
+        return merged, MaskedState(inner_state)
+
+    return GradientTransformation(init, update)
+
+
+def partition(transforms: Mapping[Any, GradientTransformation], param_labels: Any) -> GradientTransformation:
+    """Give each parameter the transformation that its label names. `param_labels` is shaped like a mask."""
+
+    def parts(values: Any) -> dict[Hashable, GradientTransformation]:
+        labels = _resolved(param_labels, values)
+        if unknown := set(tree.leaves(labels)) - set(transforms):
+            raise ValueError(
+                f"[partition] The labels {sorted(unknown, key=str)} are not among {list(transforms)}."
+            )
+        return {
+            name: masked(inner, tree.map(lambda label, name=name: label == name, labels))
+            for name, inner in transforms.items()
+        }
+
+    def init(params: Params) -> PartitionState:
+        return PartitionState({name: part.init(params) for name, part in parts(params).items()})
+
+    def update(updates: Updates, state: PartitionState, params: Params = None) -> tuple[Updates, OptState]:
+        states = {}
+        for name, part in parts(updates).items():
+            updates, states[name] = part.update(updates, state.inner_states[name], params)
+        return updates, PartitionState(states)
+
+    return GradientTransformation(init, update)
+
+
+def set_to_zero() -> GradientTransformation:
+    """Make every update zero."""
+    return stateless(lambda updates, params: tree.map(jnp.zeros_like, updates))
+
+
+def selective_transform(optimizer: GradientTransformation, *, freeze_mask: Any) -> GradientTransformation:
+    """Freeze the parameters where `freeze_mask` is true, and give the others to `optimizer`."""
+
+    def labels(values: Any) -> Any:
+        return tree.map(lambda frozen: "freeze" if frozen else "train", _resolved(freeze_mask, values))
+
+    return partition({"train": optimizer, "freeze": set_to_zero()}, labels)

@@ -1,0 +1,72 @@
+"""What an optimiser is, and how its updates reach the parameters."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from zyxf import numpy as jnp
+from zyxf import tree
+from zyxf.core.array import Array
+from zyxf.typing import DTypeLike
+
+# Pytrees. The names are for annotations.
+Params = Updates = OptState = Any
+Schedule = Callable[[Any], Any]
+ScalarOrSchedule = float | Array | Schedule
+
+
+class GradientTransformation(NamedTuple):
+    """Two pure functions: `state = init(params)`, and `updates, state = update(gradients, state, params)`."""
+
+    init: Callable[[Params], OptState]
+    update: Callable[..., tuple[Updates, OptState]]
+
+
+class EmptyState(NamedTuple):
+    """The state of a transformation that remembers nothing."""
+
+
+def stateless(function: Callable[[Updates, Params], Updates]) -> GradientTransformation:
+    """The transformation whose updates are `function(updates, params)`."""
+
+    def update(updates: Updates, state: OptState, params: Params = None) -> tuple[Updates, OptState]:
+        return function(updates, params), state
+
+    return GradientTransformation(lambda params: EmptyState(), update)
+
+
+def apply_updates(params: Params, updates: Updates) -> Params:
+    """`params + updates`, leaf by leaf, in the dtypes of `params`."""
+
+    def add(param: Any, update: Any) -> Array | None:
+        return None if param is None else jnp.add(param, update).astype(jnp.result_type(param))
+
+    return tree.map(add, params, updates, is_leaf=lambda node: node is None)
+
+
+def first_count() -> Array:
+    return jnp.zeros((), jnp.int32)
+
+
+def next_count(count: Array) -> Array:
+    """It stops at the largest int32, since a negative count would restart every schedule."""
+    return jnp.minimum(count, jnp.iinfo(jnp.int32).max - 1) + 1
+
+
+def filled_like(params: Params, value: float = 0, dtype: DTypeLike | None = None) -> Any:
+    """Never weakly typed, so that the first state has the types of every later one."""
+    return tree.map(
+        lambda p: jnp.full(jnp.shape(p), value, jnp.result_type(p) if dtype is None else dtype), params
+    )
+
+
+def stored_like(new: Any, old: Any) -> Any:
+    return tree.map(lambda value, before: value.astype(before.dtype), new, old)
+
+
+def widened(x: Any) -> Array:
+    """At least float32: in 16 bits a decay of 0.999 may round to 1, and a small square to 0."""
+    return jnp.asarray(x, jnp.promote_types(jnp.result_type(x), jnp.float32))
+
+
+def squared_magnitude(x: Array) -> Array:
+    return jnp.square(x.real) + jnp.square(x.imag) if jnp.iscomplexobj(x) else jnp.square(x)

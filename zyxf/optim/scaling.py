@@ -1,0 +1,115 @@
+"""Transformations that scale, clip or shift each step's updates, and remember at most the step."""
+
+from typing import Any, NamedTuple
+
+from zyxf import numpy as jnp
+from zyxf import tree
+from zyxf.core.array import Array
+from zyxf.optim.combining import masked
+from zyxf.optim.protocol import (
+    GradientTransformation,
+    Params,
+    ScalarOrSchedule,
+    Schedule,
+    Updates,
+    first_count,
+    next_count,
+    squared_magnitude,
+    stateless,
+    widened,
+)
+from zyxf.typing import ArrayLike
+
+
+class ScaleByScheduleState(NamedTuple):
+    count: Array  # type: ignore[assignment]
+
+
+def _times(factor: ArrayLike, values: Any) -> Any:
+    """A float32 factor must not widen 16-bit values."""
+    return tree.map(lambda x: (factor * widened(x)).astype(jnp.result_type(x, 0.0)), values)
+
+
+def _scheduled(schedule: Schedule, at: Any) -> GradientTransformation:
+    """At each step, the stateless transformation `at(schedule(step))`."""
+
+    def update(updates: Updates, state: ScaleByScheduleState, params: Params = None) -> tuple[Updates, Any]:
+        updates, _ = at(schedule(state.count)).update(updates, None, params)
+        return updates, ScaleByScheduleState(next_count(state.count))
+
+    return GradientTransformation(lambda params: ScaleByScheduleState(first_count()), update)
+
+
+def identity() -> GradientTransformation:
+    """Leave the updates as they are."""
+    return stateless(lambda updates, params: updates)
+
+
+def scale(step_size: ArrayLike) -> GradientTransformation:
+    """Multiply the updates by `step_size`."""
+    return stateless(lambda updates, params: _times(step_size, updates))
+
+
+def scale_by_schedule(step_size_fn: Schedule) -> GradientTransformation:
+    """Multiply the updates by `step_size_fn(step)`. The first step is 0."""
+    return _scheduled(step_size_fn, scale)
+
+
+def scale_by_learning_rate(
+    learning_rate: ScalarOrSchedule | None = None, *, flip_sign: bool = True
+) -> GradientTransformation:
+    """Multiply by minus the rate, so that adding the updates descends. None leaves them as they are."""
+    if learning_rate is None:
+        return identity()
+    sign = -1 if flip_sign else 1
+    if callable(learning_rate):
+        return scale_by_schedule(lambda step: sign * learning_rate(step))
+    return scale(sign * learning_rate)
+
+
+def add_decayed_weights(weight_decay: ScalarOrSchedule = 0.0, mask: Any = None) -> GradientTransformation:
+    """Add `weight_decay * params`, for the parameters that `mask` selects as in `masked`."""
+    if mask is not None:
+        return masked(add_decayed_weights(weight_decay), mask)
+    if callable(weight_decay):
+        return _scheduled(weight_decay, add_decayed_weights)
+
+    def add(updates: Updates, params: Params) -> Updates:
+        if params is None:
+            raise ValueError(
+                "[add_decayed_weights] Weight decay needs the parameters. "
+                "Call update(gradients, state, params)."
+            )
+        return tree.map(jnp.add, updates, _times(weight_decay, params))
+
+    return stateless(add)
+
+
+def clip(max_delta: ArrayLike) -> GradientTransformation:
+    """Limit each element to between `-max_delta` and `max_delta`."""
+
+    def limit(x: Array) -> Array:
+        return jnp.clip(x, jnp.negative(max_delta), max_delta).astype(jnp.result_type(x))
+
+    return stateless(lambda updates, params: tree.map(limit, updates))
+
+
+def _wide_norm(updates: Updates) -> Array:
+    return jnp.sqrt(sum(jnp.sum(squared_magnitude(widened(x))) for x in tree.leaves(updates)))
+
+
+def global_norm(updates: Updates) -> Array:
+    """The Euclidean norm of all the leaves together."""
+    return _wide_norm(updates).astype(jnp.finfo(jnp.result_type(0.0, *tree.leaves(updates))).dtype)
+
+
+def clip_by_global_norm(max_norm: ArrayLike) -> GradientTransformation:
+    """Shrink all the updates by one factor, so that their `global_norm` is at most `max_norm`."""
+
+    def shrink(updates: Updates, params: Params) -> Updates:
+        norm = _wide_norm(updates)
+        is_within = norm <= max_norm
+        # The inner `where` keeps a norm of 0 out of the division.
+        return _times(jnp.where(is_within, 1, max_norm / jnp.where(is_within, 1, norm)), updates)
+
+    return stateless(shrink)
