@@ -22,6 +22,7 @@ from zyxf.graph.nodes import NAME, Graph, Primitive, Value, structure_key, subgr
 from zyxf.graph.opaque import BARRIER
 from zyxf.graph.quantised import with_packed_inputs
 from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.sizing import conditions, first_unmet, memoised_specialisation, with_typical_sizes
 from zyxf.graph.types import ArrayType
 from zyxf.runtime import timeline
 from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, aligned_empty
@@ -70,8 +71,11 @@ def _run_primitive(
     committed = committed_device(operands)
     device = committed or default_device()
     if primitive is calls.JIT:
-        executable = compiled(params["body"], device, formats=formats_of(operands))
-        return run_executable(executable, as_planes(operands), types, committed)
+        body, sizes = params["body"], dict(params.get("sizes", ()))
+        if sizes and first_unmet(conditions(body), sizes) is not None:
+            body, sizes = memoised_specialisation(body, params["sizes"]), {}
+        executable = compiled(body, device, formats=formats_of(operands))
+        return run_executable(executable, as_planes(operands), types, committed, sizes)
     is_control_flow = primitive.several_results and any(subgraphs(params))
     runs_kernels = is_control_flow or not (device.shares_host_memory or primitive.several_results)
     if runs_kernels and (formats := formats_of(operands)):
@@ -133,7 +137,7 @@ def compiled(
     executable = graph.derived.get((device, donated))
     if executable is None:
         executable = graph.derived[device, donated] = _compile(
-            graph, device, graph.derived.get(NAME, "a graph"), donated
+            with_typical_sizes(graph), device, graph.derived.get(NAME, "a graph"), donated
         )
     return executable
 

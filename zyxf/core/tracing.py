@@ -19,6 +19,7 @@ from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.dims import Dim, SymbolicDim
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, used_values
 from zyxf.graph.primitives import Literal
+from zyxf.graph.sizing import graph_sizes, memoised_specialisation
 from zyxf.graph.types import ArrayType
 
 T = TypeVar("T")
@@ -184,6 +185,11 @@ class BodyTrace(Trace):
                     known[wanted] = self.input_sources[wanted]()
                 elif node is None or node.has_effect:
                     raise NotConcrete(self._explain(wanted))
+                elif names := _size_names(node):
+                    raise NotConcrete(
+                        f"they depend on the size {min(names)}, which is known only at run time. Choose between "
+                        "arrays with zyxf.numpy.where or zyxf.lax.cond, or leave the axis out of dynamic_axes."
+                    )
                 elif missing := [operand for operand in node.operands if operand not in known]:
                     pending += missing
                 else:
@@ -196,6 +202,10 @@ class BodyTrace(Trace):
             f"they depend on {cause} of {self.name}, which is traced once for all values. Choose between "
             "arrays with zyxf.numpy.where or zyxf.lax.cond, or list the argument in jit's static_argnums."
         )
+
+
+def _size_names(node: Node) -> set[str]:
+    return {size.name for size in graph_sizes(Graph((), (node,), ()))}
 
 
 @contextlib.contextmanager
@@ -263,6 +273,9 @@ def apply(primitive: Primitive, operands: Sequence[Array], params: Mapping[str, 
     if state.stack or not ONLY_CONCRETE.issuperset(map(type, operands)):
         operands = [live(operand) for operand in operands]
         if (trace := owner(operands)) is not None:
+            if primitive is calls.JIT and "sizes" in params and trace.body is not None:
+                # The names mean nothing to the program that this call becomes a part of.
+                params = {"body": memoised_specialisation(params["body"], params["sizes"])}
             return trace.record(primitive, operands, params)
     if isinstance(primitive, calls.Call) and primitive is not calls.JIT:
         return replay(params["body"], operands)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from zyxf.graph import primitives as prim
-from zyxf.graph.dims import Shape, resolve_within
+from zyxf.graph.dims import Dim, Shape, resolve_within
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import (
     Graph,
@@ -91,7 +91,7 @@ class GraphBuilder:
 
 
 class _Specialiser(GraphBuilder):
-    def __init__(self, sizes: Mapping[str, int]) -> None:
+    def __init__(self, sizes: Mapping[str, Dim]) -> None:
         super().__init__()
         self.sizes = sizes
 
@@ -101,7 +101,7 @@ class _Specialiser(GraphBuilder):
         return self.add(node.primitive, operands, resolved)
 
 
-def specialise(graph: Graph, sizes: Mapping[str, int]) -> Graph:
-    """`graph` with its named sizes fixed."""
+def specialise(graph: Graph, sizes: Mapping[str, Dim]) -> Graph:
+    """`graph` with its named sizes fixed, or replaced by other dimensions."""
     types = [type.with_shape(resolve_within(type.shape, sizes)) for type in graph.input_types]
     return _Specialiser(sizes).rebuild(graph, types)

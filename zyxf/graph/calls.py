@@ -4,9 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from zyxf.graph.builder import specialise
+from zyxf.graph.dims import resolve_within
 from zyxf.graph.evaluator import evaluate
 from zyxf.graph.nodes import Graph, Primitive
 from zyxf.graph.types import ArrayType
+
+Sizes = tuple[tuple[str, int], ...]
 
 
 class Call(Primitive):
@@ -23,6 +27,22 @@ class Call(Primitive):
         return evaluate(body, operands)
 
 
+class Jit(Call):
+    """Its `body` may have named sizes, if `sizes` pairs each name with its value in this call."""
+
+    def infer(self, *operands: ArrayType, body: Graph, sizes: Sizes = (), **others: Any) -> list[ArrayType]:
+        if not sizes:
+            return super().infer(*operands, body=body)
+        inputs, outputs = resolve_within((tuple(body.input_types), tuple(body.output_types)), dict(sizes))
+        fits = len(operands) == len(inputs) and all(map(ArrayType.matches, operands, inputs))
+        if not fits:
+            self.require(False, f"The body takes {inputs}", *operands)
+        return list(outputs)
+
+    def evaluate(self, *operands: np.ndarray, body: Graph, sizes: Sizes = (), **others: Any) -> Any:
+        return evaluate(specialise(body, dict(sizes)) if sizes else body, operands)
+
+
 def require_inputs(primitive: Primitive, body: Graph, operands: tuple[ArrayType, ...]) -> None:
     expected = body.input_types
     if len(operands) != len(expected) or not all(map(ArrayType.matches, operands, expected)):
@@ -30,7 +50,7 @@ def require_inputs(primitive: Primitive, body: Graph, operands: tuple[ArrayType,
 
 
 # A jitted function inside a transform that is not itself under jit. It stays one compiled program.
-JIT = Call("jit")
+JIT = Jit("jit")
 # A function with a forward derivative of its own, given by the parameter `rule`.
 CUSTOM_JVP = Call("custom_jvp")
 # A linear map that cannot be run, only transposed, by the parameter `backward`.

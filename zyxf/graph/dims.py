@@ -2,20 +2,52 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
-from collections.abc import Callable, Iterable, Mapping
+import numbers
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
+
+from zyxf.errors import ConcretizationTypeError
 
 LARGEST_SIZE = 2**40
+_TYPICAL_SIZE = 1024
+_REMEDY = (
+    "Compute with arrays instead (zyxf.numpy.where, zyxf.lax.cond, zyxf.lax.fori_loop), "
+    "or leave the axis out of dynamic_axes."
+)
+
+
+class _Comparisons(threading.local):
+    are_strict = False
+
+
+_comparisons = _Comparisons()
+
+
+@contextlib.contextmanager
+def strict_comparisons() -> Iterator[None]:
+    """Within this, an `==` from outside zyxf raises if its answer depends on the sizes."""
+    before, _comparisons.are_strict = _comparisons.are_strict, True
+    try:
+        yield
+    finally:
+        _comparisons.are_strict = before
 
 
 @dataclass(frozen=True)
 class Size:
-    """A size that is known only at run time, and is at least 1. `typical` guides heuristics alone."""
+    """A size that is known only at run time, and is at least 1. `typical` guides heuristics alone.
+
+    If that is None, it is chosen when a graph is compiled.
+    """
 
     name: str
-    typical: int = field(default=1024, compare=False)
+    typical: int | None = field(default=_TYPICAL_SIZE, compare=False)
 
     def __str__(self) -> str:
         return self.name
@@ -52,6 +84,39 @@ class SymbolicDim:
     """A canonical sum of products. `==` compares forms; an order that cannot be proved raises."""
 
     terms: tuple[tuple[Monomial, int], ...]
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, SymbolicDim) and self.terms == other.terms:
+            return True
+        if not isinstance(other, SymbolicDim | int | numbers.Real):
+            return NotImplemented
+        if _comparisons.are_strict and _is_called_by_user():
+            gap = self - other if isinstance(other, SymbolicDim) else self - round(other)  # type: ignore
+            if not (provably_lt(gap, 0) or provably_lt(0, gap)):
+                raise _undecided(f"{self} == {other}")
+        return False
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash(self.terms)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SymbolicDim, (self.terms,)  # The hash of a name differs between processes.
+
+    def __bool__(self) -> bool:
+        if _comparisons.are_strict and _is_called_by_user() and not provably_lt(0, self):
+            raise _undecided(f"{self} is 0")
+        return True
+
+    def __index__(self) -> NoReturn:
+        raise ConcretizationTypeError(
+            f"Python needs the value of the size {self}, which is known only at run time. It can be used in "
+            "shapes, indices and arithmetic: write x.shape[0] for len(x), n ** 0.5 for math.sqrt(n), and "
+            "zyxf.lax.fori_loop for range(n). Otherwise leave the axis out of dynamic_axes."
+        )
 
     def __add__(self, other: Dim) -> Dim:
         if not isinstance(other, int | SymbolicDim):
@@ -107,7 +172,18 @@ Dim: TypeAlias = int | SymbolicDim
 Shape: TypeAlias = tuple[Dim, ...]
 
 
-def named(name: str, typical: int = 1024) -> Dim:
+def _is_called_by_user() -> bool:
+    """Whether the method that calls this was itself called from outside zyxf."""
+    return sys._getframe(2).f_globals.get("__name__", "").partition(".")[0] != "zyxf"
+
+
+def _undecided(question: str) -> ConcretizationTypeError:
+    return ConcretizationTypeError(
+        f"Whether {question} depends on sizes that are known only at run time. {_REMEDY}"
+    )
+
+
+def named(name: str, typical: int | None = _TYPICAL_SIZE) -> Dim:
     """The dimension that is the named size."""
     return _from_factor(Size(name, typical))
 
@@ -215,6 +291,11 @@ def bounds(dim: Dim) -> tuple[int, int]:
     """Integers that `dim` lies between, inclusive, at every size."""
     if isinstance(dim, int):
         return dim, dim
+    return _symbolic_bounds(dim)
+
+
+@functools.lru_cache(maxsize=4096)
+def _symbolic_bounds(dim: SymbolicDim) -> tuple[int, int]:
     # Measuring each factor from its least value lets terms cancel: n*m - n is never negative.
     shifted: Dim = 0
     for monomial, scale in dim.terms:
@@ -241,15 +322,15 @@ def _decide_le(left: Dim, right: Dim) -> bool:
         return True
     if provably_lt(right, left):
         return False
-    raise TypeError(f"Whether {left} <= {right} depends on sizes that are known only at run time.")
+    raise _undecided(f"{left} <= {right}")
 
 
-def _compute(dim: Dim, value_of: Callable[[Size], int]) -> int:
-    def factor_value(factor: Factor) -> int:
+def _compute(dim: Dim, value_of: Callable[[Size], Any]) -> Any:
+    def factor_value(factor: Factor) -> Any:
         if isinstance(factor, Size):
             return value_of(factor)
         left, right = _compute(factor.left, value_of), _compute(factor.right, value_of)
-        return max(left, right) if isinstance(factor, Maximum) else left // right
+        return maximum(left, right) if isinstance(factor, Maximum) else left // right
 
     if isinstance(dim, int):
         return dim
@@ -261,27 +342,47 @@ def resolve(dim: Dim, sizes: Mapping[str, int]) -> int:
     return dim if isinstance(dim, int) else _compute(dim, lambda size: sizes[size.name])
 
 
-def resolve_within(item: Any, sizes: Mapping[str, int]) -> Any:
+def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
+    """`dim`, with these dimensions in place of its named sizes."""
+    return _compute(dim, lambda size: sizes[size.name])
+
+
+def resolve_within(item: Any, sizes: Mapping[str, Dim]) -> Any:
     """`item` with each dimension in it, at any depth of tuples, resolved."""
     if isinstance(item, tuple):
         return getattr(item, "_make", tuple)(resolve_within(part, sizes) for part in item)
-    return resolve(item, sizes) if isinstance(item, SymbolicDim) else item
+    return substitute(item, sizes) if isinstance(item, SymbolicDim) else item
 
 
 def estimate(dim: Dim) -> int:
     """The value of `dim` at typical sizes. Only speed may depend on it."""
-    return dim if isinstance(dim, int) else _compute(dim, lambda size: size.typical)
+    return dim if isinstance(dim, int) else _compute(dim, lambda size: size.typical or _TYPICAL_SIZE)
+
+
+def factors(dim: Dim) -> Iterator[Factor]:
+    """The factors at every depth, each after those that are inside it."""
+    for monomial, _ in _terms(dim):
+        for factor in monomial:
+            if not isinstance(factor, Size):
+                yield from factors(factor.left)
+                yield from factors(factor.right)
+            yield factor
 
 
 def size_names(dim: Dim) -> set[str]:
-    names: set[str] = set()
-    for monomial, _ in _terms(dim):
-        for factor in monomial:
-            if isinstance(factor, Size):
-                names.add(factor.name)
-            else:
-                names |= size_names(factor.left) | size_names(factor.right)
-    return names
+    return {factor.name for factor in factors(dim) if isinstance(factor, Size)}
+
+
+def _solve(dim: Dim, extent: int, known: Mapping[str, int]) -> dict[str, int] | None:
+    """The nearest value of the one unknown size in `dim`, if `dim` is linear in that."""
+    if known:
+        dim = _compute(dim, lambda size: known.get(size.name) or _from_factor(size))
+    match _terms(dim):
+        case [((Size(name),), scale)]:
+            return {name: max(extent // scale, 1)}
+        case [((Size(name),), scale), ((), offset)]:
+            return {name: max((extent - offset) // scale, 1)}
+    return None
 
 
 def solve_sizes(expected: Iterable[Shape], actual: Iterable[tuple[int, ...]]) -> dict[str, int]:
@@ -289,10 +390,18 @@ def solve_sizes(expected: Iterable[Shape], actual: Iterable[tuple[int, ...]]) ->
     pairs = list(zip(expected, actual, strict=True))
     sizes: dict[str, int] = {}
     for pattern, shape in pairs:
-        for dim, extent in zip(pattern, shape):
-            match _terms(dim):
-                case [((Size(name),), scale)]:
-                    sizes.setdefault(name, max(extent // scale, 1))
+        if len(pattern) != len(shape):
+            raise TypeError(f"Expected an array of shape {pattern}, but got shape {shape}.")
+    pending = [(dim, extent) for pair in pairs for dim, extent in zip(*pair) if isinstance(dim, SymbolicDim)]
+    while pending:
+        solvable = (found for dim, extent in pending if (found := _solve(dim, extent, sizes)))
+        if (solution := next(solvable, None)) is None:
+            raise TypeError(
+                f"The sizes in {[dim for dim, _ in pending]} cannot be found from the arguments' shapes. Each "
+                "must be the only unknown in the extent of some axis, which is linear in it, such as 2 * n + 1."
+            )
+        sizes.update(solution)
+        pending = [(dim, extent) for dim, extent in pending if not size_names(dim) <= sizes.keys()]
     for pattern, shape in pairs:
         if resolve_within(pattern, sizes) != shape:
             where = f" where {sizes} (a named size is at least 1)" if sizes else ""

@@ -132,6 +132,11 @@ def with_packed_inputs(graph: Graph, formats: Sequence[Format | None]) -> Graph:
     inputs: list[Value] = []
     arguments = []
     for type, format in zip(graph.input_types, formats, strict=True):
+        if format is not None and not isinstance(type.size, int):
+            raise ValueError(
+                f"A quantised array cannot have a dynamic axis, as this {format.name} {type} does. "
+                "Give None for it in dynamic_axes."
+            )
         given = list(map(Value, [type] if format is None else plane_types(format, type.shape)))
         inputs += given
         arguments += (

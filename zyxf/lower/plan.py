@@ -163,6 +163,8 @@ class Plan:
     arenas: tuple[Dim, ...]
     # For each output its slot, which is a result or a donated input.
     outputs: tuple[int, ...]
+    # The plan is right only at sizes where none of these is negative.
+    conditions: tuple[Dim, ...] = ()
 
     @property
     def kernels(self) -> list[Kernel]:

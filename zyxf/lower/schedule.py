@@ -1,5 +1,6 @@
 """Lowers a graph: gives each stored value a slot, and each group its steps."""
 
+import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -8,6 +9,7 @@ from zyxf.graph import array_ops
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Value
 from zyxf.graph.opaque import BARRIER
+from zyxf.graph.sizing import conditions
 from zyxf.lower.bundling import bundle_maps
 from zyxf.lower.complex_parts import without_complex
 from zyxf.lower.control import STEP_WRITERS, updated_operands
@@ -33,7 +35,8 @@ def lower(graph: Graph, target: Target, donated: Collection[int] = ()) -> Plan:
     schedule = Schedule(legal, target, table, range(len(graph.inputs)), donated)
     outputs = schedule.place_outputs(sorted(donated))
     plan = plan_memory(schedule.steps(), table, outputs, target.has_pointers)
-    return plan if target.is_gpu else merge_small_steps(plan, target)
+    plan = plan if target.is_gpu else merge_small_steps(plan, target)
+    return dataclasses.replace(plan, conditions=conditions(graph))
 
 
 class Schedule:

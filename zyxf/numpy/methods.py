@@ -1,10 +1,14 @@
-"""Attaches operators and methods to `Array`. Nothing else does."""
+"""Attaches operators and methods to `Array`, and those that give arrays to symbolic sizes. Nothing else does."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
+import numpy as np
+
 from zyxf.core import lending, ops
 from zyxf.core.array import Array, ConcreteArray, is_array_like
+from zyxf.core.tracing import to_array
+from zyxf.graph.dims import SymbolicDim, product
 from zyxf.numpy import (
     arithmetic,
     array_api,
@@ -64,6 +68,22 @@ def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable
                 "Give a number, or an array made with zyxf.numpy.array."
             )
         return NotImplemented
+
+    return method
+
+
+def _size_operator(name: str, member: Callable[[Array, Any], Any]) -> Callable[[SymbolicDim, Any], Any]:
+    """Arithmetic on a symbolic size gives a size where it can, and otherwise a weakly typed array."""
+    exact = vars(SymbolicDim).get(name)
+
+    def method(self: SymbolicDim, other: Any) -> Any:
+        if exact is not None and isinstance(other, int | SymbolicDim):
+            return exact(self, other)
+        if exact is not None and isinstance(other, np.integer):
+            return exact(self, int(other))
+        if name == "__pow__" and isinstance(other, int | np.integer):
+            return product([self] * other) if other >= 0 else 1 / product([self] * -other)
+        return member(to_array(self), other) if is_array_like(other) else NotImplemented
 
     return method
 
@@ -178,6 +198,14 @@ _MEMBERS: dict[str, Any] = {
     "var": reductions.var,
     "view": conversion.view,
 }
+_SIZE_OPERATORS = [
+    *(
+        f"__{side}{name}__"
+        for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+        for side in ("", "r")
+    ),
+    *(f"__{name}__" for name in ("lt", "le", "gt", "ge")),
+]
 _CONCRETE_MEMBERS: dict[str, Any] = {
     "__cuda_array_interface__": property(lending.cuda_array_interface),
     "__dlpack__": lending.dlpack,
@@ -190,3 +218,5 @@ def attach() -> None:
         setattr(ConcreteArray, name, member)
     for name, member in _MEMBERS.items():
         setattr(Array, name, member)
+    for name in _SIZE_OPERATORS:
+        setattr(SymbolicDim, name, _size_operator(name, _MEMBERS[name]))

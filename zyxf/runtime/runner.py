@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from zyxf.graph.dims import resolve
+from zyxf.graph.sizing import require_met
 from zyxf.lower.plan import Plan
 from zyxf.runtime import timeline
 from zyxf.runtime.actions import Action, Binder, TimingBinder
@@ -98,6 +99,7 @@ class PlanRunner(Executable):
         return binding
 
     def _bind(self, sizes: dict[str, int], make_binder: Callable[..., Binder]) -> _Binding:
+        require_met(self.plan.conditions, sizes)
         plan, layout = self.plan, Layout(self.plan, sizes)
         launchers = self._first_launchers if make_binder is Binder else self._launchers
         actions = make_binder(self.device, launchers, layout, sizes).bind_plan(plan.steps)

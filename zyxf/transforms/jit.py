@@ -27,7 +27,10 @@ from zyxf.core.tracing import (
     to_array,
 )
 from zyxf.graph import calls
+from zyxf.graph.builder import specialise
+from zyxf.graph.dims import resolve_within, strict_comparisons
 from zyxf.graph.nodes import NAME
+from zyxf.graph.sizing import conditions, first_unmet, memoised_specialisation
 from zyxf.graph.types import ArrayType
 from zyxf.runtime import timeline
 from zyxf.runtime.collector import rare_collections
@@ -35,6 +38,7 @@ from zyxf.runtime.device import Device, Executable
 from zyxf.runtime.discovery import default_device, devices
 from zyxf.settings import call_options, config, tracing_options
 from zyxf.transforms.arguments import FlatFunction, as_tuple, name_of, require_callable
+from zyxf.transforms.dynamic_axes import DynamicAxes
 from zyxf.transforms.retracing import TraceKey, explain
 from zyxf.transforms.stages import Lowered, ShapeDtypeStruct, Traced, abstract_type
 
@@ -42,14 +46,22 @@ from zyxf.transforms.stages import Lowered, ShapeDtypeStruct, Traced, abstract_t
 _traces: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
 _jitted: weakref.WeakSet[Jitted] = weakref.WeakSet()
 _READY = frozenset([ConcreteArray, PackedArray])
+_MOST_SIGNATURES = 1024
 
 
-def call_closed(closed: Closed, arguments: Sequence[Array]) -> list[Array]:
-    """Run a graph as one compiled program, or as part of the body that is being traced."""
+def call_closed(closed: Closed, arguments: Sequence[Array], sizes: calls.Sizes = ()) -> list[Array]:
+    """Run a graph as one compiled program, or as part of the body that is being traced.
+
+    `sizes` are the values of the named sizes that are the graph's own.
+    """
     operands = [*closed.captures, *arguments]
-    if state.stack and state.stack[-1].body is not None:
-        return replay(closed.graph, operands)
-    return apply(calls.JIT, operands, {"body": closed.graph})
+    if _is_within_body():
+        return replay(memoised_specialisation(closed.graph, sizes) if sizes else closed.graph, operands)
+    return apply(calls.JIT, operands, {"body": closed.graph} | ({"sizes": sizes} if sizes else {}))
+
+
+def _is_within_body() -> bool:
+    return bool(state.stack) and state.stack[-1].body is not None
 
 
 class _Selection:
@@ -100,19 +112,34 @@ class _Shortcut(NamedTuple):
     result_types: Sequence[ArrayType]
     committed: Device | None
     unflatten: Callable[[Sequence[Array]], Any]
+    sizes: dict[str, int]
+
+
+class _Sized(NamedTuple):
+    """A graph, the values of its named sizes in one call, and the types of that call's results."""
+
+    traced: Traced
+    sizes: dict[str, int]
+    result_types: Sequence[ArrayType]
 
 
 class Jitted:
     """A function that runs as compiled kernels. `jit` makes one."""
 
     def __init__(
-        self, function: Callable[..., Any], static: _Selection, donated: _Selection, device: Device | None
+        self,
+        function: Callable[..., Any],
+        static: _Selection,
+        donated: _Selection,
+        device: Device | None,
+        dynamic: DynamicAxes | None,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._static = static
         self._donated = donated
         self._device = device
+        self._dynamic = dynamic
         self._donations: weakref.WeakKeyDictionary[Traced, frozenset[int]] = weakref.WeakKeyDictionary()
         # All that tells this function's executables from those of another `jit` of the same function.
         self._placement = device, donated.numbers, donated.names
@@ -120,6 +147,8 @@ class Jitted:
         self._traces: dict[Any, Any] = {}
         if isinstance(function, types.FunctionType):
             self._traces = _traces.setdefault(function, self._traces)
+        # With dynamic axes there is a signature for each size, so those are kept apart, and only so many.
+        self._calls = self._traces if dynamic is None else {}
         _jitted.add(self)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -136,11 +165,13 @@ class Jitted:
                     break
                 key += arg.type, arg.committed
             else:
-                shortcut = self._traces.get(signature := tuple(key))
+                shortcut = self._calls.get(signature := tuple(key))
                 if shortcut is None:
                     return self._call(args, kwargs, signature)
-                executable, captures, result_types, committed, unflatten = shortcut
-                return unflatten(eager.run_executable(executable, captures + args, result_types, committed))
+                executable, captures, result_types, committed, unflatten, sizes = shortcut
+                return unflatten(
+                    eager.run_executable(executable, captures + args, result_types, committed, sizes)
+                )
         return self._call(args, kwargs, None)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], signature: tuple | None) -> Any:
@@ -151,11 +182,11 @@ class Jitted:
         tracing = state.stack
         if tracing or not _READY.issuperset(map(type, leaves)):
             leaves = [live(leaf) for leaf in self._convert(leaves, structure, statics, to_array)]
-        traced = self._trace(structure, statics, tuple([leaf.type for leaf in leaves]))
+        traced, sizes, result_types = self._sized(structure, statics, tuple([leaf.type for leaf in leaves]))
         graph, captures = traced.closed
         operands: list[Any] = [*captures, *leaves]
         if tracing and owner(operands) is not None:
-            return traced.unflatten_results(call_closed(traced.closed, leaves))
+            return traced.unflatten_results(call_closed(traced.closed, leaves, tuple(sizes.items())))
         committed = self._device or eager.committed_device(operands)
         # The search for a NaN needs the arguments again.
         checks_nans = config.read("debug_nans")
@@ -163,26 +194,26 @@ class Jitted:
         formats = formats_of(operands)
         executable = eager.compiled(graph, committed or default_device(), donated, formats)
         stored = operands if formats is None else as_planes(operands)
-        results = eager.run_executable(executable, stored, traced.result_types, committed)
+        results = eager.run_executable(executable, stored, result_types, committed, sizes)
         if checks_nans:
             if any_nan(results):
-                raise nan_error(graph, operands, repr(self))
+                raise nan_error(specialise(graph, sizes) if sizes else graph, operands, repr(self))
         elif signature is not None:
-            self._traces[signature] = _Shortcut(
+            self._calls[signature] = _Shortcut(
                 executable,
                 tuple(as_planes(captures)),
-                traced.result_types,
+                result_types,
                 committed,
                 traced.unflatten_results,
+                sizes,
             )
         return traced.unflatten_results(results)
 
     def trace(self, *args: Any, **kwargs: Any) -> Traced:
         """The graph for arguments like these. Each may be a `ShapeDtypeStruct`."""
         leaves, structure, statics = self._flatten(args, kwargs)
-        return self._trace(
-            structure, statics, tuple(self._convert(leaves, structure, statics, abstract_type))
-        )
+        types = tuple(self._convert(leaves, structure, statics, abstract_type))
+        return self._trace(structure, statics, self._generalise(structure, statics, types)[0])
 
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
         """Prepare to compile for arguments like these, without running anything."""
@@ -192,10 +223,54 @@ class Jitted:
         return Lowered(traced, committed, self._donated_operands(traced), formats_of(arrays))
 
     def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
-        return self.trace(*args, **kwargs).out_info
+        leaves, structure, statics = self._flatten(args, kwargs)
+        types = tuple(self._convert(leaves, structure, statics, abstract_type))
+        traced, _, result_types = self._sized(structure, statics, types)
+        return traced.unflatten_results(
+            [ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in result_types]
+        )
 
     def clear_cache(self) -> None:
         self._traces.clear()
+        self._calls.clear()
+
+    def _generalise(
+        self, structure: PyTreeDef, statics: tuple, types: tuple[ArrayType, ...]
+    ) -> tuple[tuple[ArrayType, ...], dict[str, Any]]:
+        if self._dynamic is None:
+            return types, {}
+        places = [place for place, _, _ in statics]
+        return self._dynamic.generalise(
+            structure, places, types, lambda: self._leaf_names(structure, statics)
+        )
+
+    def _sized(self, structure: PyTreeDef, statics: tuple, types: tuple[ArrayType, ...]) -> _Sized:
+        """The graph that serves a call with arguments of these types."""
+        if self._dynamic is None:
+            traced = self._trace(structure, statics, types)
+            return _Sized(traced, {}, traced.result_types)
+        key = (structure.spec, statics, types, tracing_options())
+        is_lasting = not (_is_within_body() or named_axes())
+        if is_lasting and (sized := self._calls.get(key)) is not None:
+            return sized
+        general, sizes = self._generalise(structure, statics, types)
+        # Within a body this function is inlined, at the shapes that it has there. Sizes at which an array is
+        # empty or a slice does not fit get a graph of their own too, or the error that those shapes deserve.
+        is_general = (
+            not _is_within_body() and all(isinstance(t.size, int) for t in types) and all(sizes.values())
+        )
+        if is_general:
+            traced = self._trace(structure, statics, general)
+            is_general = first_unmet(conditions(traced.closed.graph), sizes) is None
+        if not is_general:
+            traced, sizes = self._trace(structure, statics, types), {}
+        result_types = resolve_within(tuple(traced.result_types), sizes) if sizes else traced.result_types
+        sized = _Sized(traced, sizes, result_types)
+        if is_lasting and not traced.closed.captures_tracers:
+            if len(self._calls) >= _MOST_SIGNATURES:
+                self._calls.clear()
+            self._calls[key] = sized
+        return sized
 
     def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], PyTreeDef, tuple]:
         """The leaves and structure of the traced arguments, and the static ones with their places."""
@@ -259,7 +334,8 @@ class Jitted:
         with rare_collections(), timeline.span("compile", f"tracing {self}"), BodyTrace(repr(self)) as trace:
             tracers = [trace.new_input(type) for type in input_types]
             trace.input_names.update(zip(trace.inputs, self._argument_names(places)))
-            closed = trace.close(flat(*tracers))
+            with strict_comparisons():
+                closed = trace.close(flat(*tracers))
         closed.graph.derived[NAME] = repr(self)
         count = len(structure.children()[0].children()) + sum(isinstance(p, int) for p, _, _ in statics)
         traced = Traced(closed, structure, flat.result_structure, places, count)
@@ -330,6 +406,7 @@ def jit(
     static_argnames: str | Iterable[str] | None = None,
     donate_argnums: int | Sequence[int] | None = None,
     donate_argnames: str | Iterable[str] | None = None,
+    dynamic_axes: Sequence[Any] | None = None,
     keep_unused: bool = False,
     device: Device | None = None,
     backend: str | None = None,
@@ -340,6 +417,9 @@ def jit(
     Static arguments are hashable Python values that the function may branch on. A donated argument's
     memory may be reused for a result, and the argument cannot be used again. What `keep_unused` and
     `inline` ask for always holds: a program takes all its arguments, and a jit within a jit is inlined.
+
+    `dynamic_axes` names the axes whose size may change with no new trace or compilation. It has an entry
+    for each argument: None, a dict such as `{0: "batch"}` for all its arrays, or a pytree of those.
 
     >>> @jit(static_argnames="power")
     ... def norm(x, power):
@@ -354,14 +434,17 @@ def jit(
         donated = _Selection(function, donate_argnums, donate_argnames, "donate_argnums or donate_argnames")
         if both := (static.numbers & donated.numbers) | (static.names & donated.names):
             raise ValueError(f"An argument cannot be both static and donated, as {set(both)} is.")
-        return Jitted(function, static, donated, devices(backend)[0] if backend else device)
+        dynamic = None
+        if dynamic_axes is not None:
+            dynamic = DynamicAxes(dynamic_axes, _parameters(function), name_of(function))
+        return Jitted(function, static, donated, devices(backend)[0] if backend else device, dynamic)
 
     return decorate if fun is None else decorate(fun)
 
 
 def _traced_afresh(function: Callable[..., Any], static_argnums: Any = None) -> Jitted:
     jitted = jit(function, static_argnums=static_argnums)
-    jitted._traces = {}
+    jitted._traces = jitted._calls = {}
     return jitted
 
 

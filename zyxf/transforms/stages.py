@@ -1,5 +1,6 @@
 """The stages of a jitted function: traced, lowered, compiled."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from zyxf.core.pytree import PyTreeDef
 from zyxf.core.shardings import EmptyMesh, NamedSharding, PartitionSpec, Sharding
 from zyxf.core.tracing import Closed
 from zyxf.graph import dtypes
-from zyxf.graph.dims import Dim, resolve_within, solve_sizes
+from zyxf.graph.dims import Dim, SymbolicDim, resolve_within, solve_sizes
 from zyxf.graph.printer import format_graph
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.device import Device, MemoryAnalysis
@@ -65,7 +66,7 @@ def abstract_type(x: Any) -> ArrayType:
     """The type of an array, a number, or anything with a shape and a dtype."""
     if is_array_like(x) or not (hasattr(x, "shape") and hasattr(x, "dtype")):
         return type_of(x)
-    shape = tuple(dim.__index__() if hasattr(dim, "__index__") else dim for dim in x.shape)
+    shape = tuple(dim if isinstance(dim, SymbolicDim) else operator.index(dim) for dim in x.shape)
     return ArrayType(shape, dtypes.canonical(x.dtype), getattr(x, "weak_type", False))
 
 
