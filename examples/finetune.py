@@ -106,8 +106,8 @@ def train(options: argparse.Namespace) -> None:
     cut = len(tokens) - max(len(tokens) // PARTS, width)
     if cut < width or options.length > model.config.longest_context:
         raise ValueError(
-            f"--length {options.length} needs a text of {2 * width} tokens, and a context that long. The text has "
-            f"{len(tokens)}, and the model allows {model.config.longest_context}."
+            f"--length {options.length} needs a text of {2 * width} tokens, and a context that long. "
+            f"The text has {len(tokens)}, and the model allows {model.config.longest_context}."
         )
     held_out = tokens[
         np.linspace(cut, len(tokens) - width, options.batch, dtype=int)[:, None] + np.arange(width)

@@ -4,8 +4,8 @@
     python examples/generate.py --model HuggingFaceTB/SmolLM2-135M-Instruct --chat "What is a kernel?"
     python examples/generate.py --model model-Q4_K_M.gguf --temperature 0.7 "Once upon a time"
 
-One compiled program reads a prompt of any length, and a second gives each further token. Both update the cache
-of keys and values in place.
+One compiled program reads a prompt of any length, and a second gives each further token. Both update the
+cache of keys and values in place.
 """
 
 import argparse
@@ -55,8 +55,8 @@ def continuation(
     """The tokens that follow `prompt`, until there are `context` in all."""
     if not 0 < len(prompt) < context <= model.config.longest_context:
         raise ValueError(
-            f"The prompt has {len(prompt)} tokens. It needs at least one, and fewer than --context ({context}), "
-            f"which this model allows up to {model.config.longest_context}."
+            f"The prompt has {len(prompt)} tokens. It needs at least one, and fewer than --context "
+            f"({context}), which this model allows up to {model.config.longest_context}."
         )
     fixed = model.config, temperature, model.weights
     progress = Progress(language_models.empty_cache(model.config, context), jnp.int32(0), random.key(seed))
@@ -129,7 +129,8 @@ def write(options: argparse.Namespace) -> None:
     count = len(times) - 1
     report = f"{count} tokens on {zyxf.devices()[0]!r}"
     if count > 1:
-        report += f": {times[1] - times[0]:.1f} s to the first, then {(count - 1) / (times[-1] - times[1]):.0f} a second"
+        rate = (count - 1) / (times[-1] - times[1])
+        report += f": {times[1] - times[0]:.1f} s to the first, then {rate:.0f} a second"
     is_cut = count < options.tokens and len(prompt) + count == context
     print(f"{report}.{' The context is full.' * is_cut}", file=sys.stderr)
 

@@ -122,6 +122,11 @@ def with_packed_inputs(graph: Graph, formats: Sequence[str | None]) -> Graph:
     builder = GraphBuilder()
     inputs, arguments = [], []
     for type, name in zip(graph.input_types, formats, strict=True):
+        if name is not None and not isinstance(type.size, int):
+            raise ValueError(
+                f"A quantised array cannot have a dynamic axis, as this {name} {type} does. "
+                "Give None for it in dynamic_axes."
+            )
         value = Value(type if name is None else FORMATS[name].stored_type(type.shape))
         inputs.append(value)
         arguments.append(

@@ -52,7 +52,7 @@ def _read_fields(format: Format, blocks: np.ndarray) -> list[np.ndarray]:
     pieces[-1] = pieces[-1] ^ _bias(format)
     pieces.append(take(format.scale_start, 2))
     if format.has_floor:
-        # Two sets of eight 6-bit factors. The last four of a set keep their top bits in the first four's bytes.
+        # Two sets of eight, of 6 bits. A set's last four keep their top bits in the first four's bytes.
         first, second, nibbles = np.split(take(format.factors_start, 12), 3, 1)
         sets = (first, nibbles & 15), (second, nibbles >> 4)
         factors, floor_factors = (np.hstack([own & 63, low | own >> 6 << 4]) for own, low in sets)
