@@ -5,6 +5,7 @@ from typing import Any
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Node
+from zyxf.graph.quantised import DEQUANTISE
 from zyxf.lower import index as ix
 from zyxf.lower.body import accumulator_dtype
 from zyxf.lower.ir.passes import hoist
@@ -21,6 +22,8 @@ _GPU_ELEMENTS_PER_ITEM = 16
 _GPU_ELEMENTS_IN_FLIGHT = 8
 _GPU_ROWS_ABREAST = 32
 _GPU_KEPT_REGISTERS = 64
+_GPU_DECODING_GROUP = 128
+_CODES_IN_A_WORD = 8
 _CPU_KEPT_ELEMENTS = 2**16
 _CPU_ITEM_ELEMENTS = 2**15
 _CPU_ROW_BLOCK = 1024
@@ -37,10 +40,18 @@ def write_reduction(writer: KernelWriter) -> list[Step]:
     return [_cpu_rows(writer) if vectors_along_rows else _cpu_columns(writer)]
 
 
+def _decodes(writer: KernelWriter) -> bool:
+    """Whether it reads a whole quantised array, and so is bound by instructions and not by memory."""
+    size = estimate(writer.group.rows * writer.group.columns)
+    decoded = [value for value, node in writer.group.producers.items() if node.primitive is DEQUANTISE]
+    return any(size // 2 < estimate(value.type.size) < 2 * size for value in decoded)
+
+
 def _gpu_width(writer: KernelWriter, extent: Dim) -> int:
     group = writer.group
     large = [v for v in (*group.reads, *group.roots) if estimate(v.type.size) > estimate(group.rows)]
     width = min(VECTOR_BYTES // max((max(v.type.dtype.itemsize, 1) for v in large), default=4), 8)
+    width = _CODES_IN_A_WORD if _decodes(writer) else width
     while not dims.divides(width, extent):
         width //= 2
     return width
@@ -51,17 +62,21 @@ def _on_gpu(writer: KernelWriter) -> Step:
     group, target = writer.group, writer.target
     rows, columns = group.rows, group.columns
     width = _gpu_width(writer, columns if group.along_rows else rows)
+    abreast = _GPU_ROWS_ABREAST // 2 if _decodes(writer) else _GPU_ROWS_ABREAST
     # With too few rows to give every compute unit a group, the time is that of a work-item's loads in turn.
-    is_narrow = (
-        not group.along_rows and estimate(rows) < _GPU_ROWS_ABREAST * width * target.compute_units // 2
-    )
+    is_narrow = not group.along_rows and estimate(rows) < abreast * width * target.compute_units // 2
     width = 1 if is_narrow else width
     row_vectors, vectors = (rows, columns // width) if group.along_rows else (rows // width, columns)
     totals = sum(accumulator_dtype(node.result.type.dtype).itemsize for node in group.anchors)
     totals *= 1 if group.along_rows else width
     most = min(target.max_group_size, (target.local_memory_bytes - 1024) // totals)
     most = power_of_two(most + 1) // 2
-    if group.along_rows:
+    if group.along_rows and _decodes(writer):
+        # The smallest teams that fill the device spend the least on sharing their totals.
+        filling = power_of_two(max(2048 * target.compute_units // estimate(rows), 8))
+        team = min(filling, power_of_two(estimate(vectors) + 1) // 2, _GPU_DECODING_GROUP, most)
+        teams = min(_GPU_DECODING_GROUP, most) // team
+    elif group.along_rows:
         enough_rows = estimate(rows * vectors) >= 2048 * target.compute_units
         wanted = estimate(columns) // _GPU_ELEMENTS_PER_ITEM if enough_rows else estimate(vectors)
         team = min(power_of_two(max(wanted, min(estimate(vectors), 8))), most)
@@ -69,7 +84,7 @@ def _on_gpu(writer: KernelWriter) -> Step:
     else:
         teams = min(
             power_of_two(estimate(row_vectors)),
-            _GPU_ROWS_ABREAST if estimate(columns) > 32 else target.group_size,
+            abreast if estimate(columns) > 32 else target.group_size,
             most,
         )
         team = min(
