@@ -20,9 +20,11 @@ _TILES = {(6, 2): 1.0, (4, 3): 1.02, (4, 2): 1.15, (8, 1): 1.3}
 _PANEL_BYTES = 2**18
 _SUMS_BYTES = 2**17
 _MOST_COLUMNS = 256
-# A contraction up to the first length is one block, so that its sums leave the registers only once.
+# A contraction up to the first length is one block, so that its sums stay in the first-level cache.
 _WHOLE_DEPTH = 1024
 _BLOCK_DEPTH = 256
+# Error grows with the steps that one register adds up.
+_CHAIN = 128
 # Steps further apart than this fall in too few of the cache's sets to be read where they lie.
 _NEAR_BYTES = 256
 # Fewer multiplications than this take less time than waking another core.
@@ -66,6 +68,7 @@ def write_panels(writer: KernelWriter) -> list[Step]:
     context = {
         "blocks": blocks,
         "is_deep": is_deep,
+        "chain": _CHAIN,
         "sum_rows": sum_rows,
         "down": down,
         "across": across,
