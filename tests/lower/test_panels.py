@@ -8,8 +8,9 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.devices import CPU
+from tests.devices import CPU, kernel_devices
 from tests.lower.harness import plan_of
+from tests.support import sample
 from zyxf import lax
 
 
@@ -80,3 +81,13 @@ def test_windows_are_read_in_place(channels):
     np.testing.assert_array_equal(result, expected)
     np.testing.assert_array_equal(gradient, np.einsum("nhwcij,nhwo->ijco", windows, np.sign(expected)))
     assert not any("strip" in kernel.source for kernel in plan_of(convolve, x, w, target=CPU).kernels)
+
+
+def test_one_large_term_does_not_spoil_a_long_sum():
+    x, w = sample((40, 1000)), sample((1000, 70), seed=1)
+    x[:, 0] = 1000
+    exact = x.astype(np.float64) @ w.astype(np.float64)
+    for device in kernel_devices():
+        error = np.asarray(zyxf.jit(lambda x, w: x @ w, device=device)(x, w)) - exact
+        # One chain of 1,000 additions gives 8e-4.
+        assert error.std() < 4e-4 or device.backend == "numpy"

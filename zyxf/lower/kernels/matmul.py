@@ -15,6 +15,8 @@ from zyxf.lower.plan import Step
 
 # CUDA is asked to leave registers for this many groups, so that one computes while another waits.
 _RESIDENT_GROUPS = 2
+# Error grows with the steps that one register adds up, so longer sums have two levels where there is room.
+CHAIN = 128
 
 
 class Tile(NamedTuple):
@@ -169,12 +171,15 @@ def _on_gpu(product: Product) -> Step:
     epilogue = product.epilogue(writer.index("row", product.m), column, sums, slot, lane)
     loaders = [_loader(product, operand, tile) for operand in (0, 1)]
     down, across = dims.ceil_div(product.m, tile.rows), dims.ceil_div(product.n, tile.columns)
+    chain = CHAIN * tile.slices
+    has_room = sums.size * product.dtype.itemsize <= 128 and dtypes.is_float(product.dtype)
     context = {"tile": tile, "run": run, "width": width, "down": down, "across": across, **product.shape}
     return writer.launch(
         "matmul",
         product.batches * down * across,
         tile.items,
         loaders=loaders,
+        chain=chain if has_room and estimate(product.k) > chain else None,
         resident_groups=_RESIDENT_GROUPS,
         epilogue=epilogue,
         **context,

@@ -10,7 +10,7 @@ from zyxf.lower.index import Div, Index, Mod, Variable
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Buffer, Fragment
 from zyxf.lower.ir.passes import is_repeatable
-from zyxf.lower.kernels.matmul import Product
+from zyxf.lower.kernels.matmul import CHAIN, Product
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
 
@@ -23,8 +23,6 @@ _MOST_COLUMNS = 256
 # A contraction up to the first length is one block, so that its sums stay in the first-level cache.
 _WHOLE_DEPTH = 1024
 _BLOCK_DEPTH = 256
-# Error grows with the steps that one register adds up.
-_CHAIN = 128
 # Steps further apart than this fall in too few of the cache's sets to be read where they lie.
 _NEAR_BYTES = 256
 # Fewer multiplications than this take less time than waking another core.
@@ -68,7 +66,7 @@ def write_panels(writer: KernelWriter) -> list[Step]:
     context = {
         "blocks": blocks,
         "is_deep": is_deep,
-        "chain": _CHAIN,
+        "chain": CHAIN,
         "sum_rows": sum_rows,
         "down": down,
         "across": across,
