@@ -1,5 +1,6 @@
 """Lowers a graph: gives each stored value a slot, and each group its steps."""
 
+import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -8,6 +9,7 @@ from zyxf.graph import array_ops
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Value
 from zyxf.graph.opaque import BARRIER
+from zyxf.graph.sizing import conditions
 from zyxf.lower.bundling import bundle_maps
 from zyxf.lower.complex_parts import without_complex
 from zyxf.lower.control import STEP_WRITERS, updated_operands
@@ -17,6 +19,7 @@ from zyxf.lower.joining import join_pieces
 from zyxf.lower.kernels import write_kernels
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.legalise import legalise
+from zyxf.lower.loops.decoding import decode_within_bodies
 from zyxf.lower.loops.motion import optimise_control_flow
 from zyxf.lower.memory import SlotTable, plan_memory, storage_bytes
 from zyxf.lower.ordering import updates_last
@@ -28,11 +31,12 @@ from zyxf.lower.target import Target
 def lower(graph: Graph, target: Target, donated: Collection[int] = ()) -> Plan:
     """A plan that computes `graph`. It may overwrite the inputs at the `donated` positions."""
     table = SlotTable([storage_bytes(value) for value in graph.inputs])
-    legal = legalise(optimise_control_flow(without_complex(graph), target), target)
+    legal = legalise(decode_within_bodies(optimise_control_flow(without_complex(graph), target)), target)
     schedule = Schedule(legal, target, table, range(len(graph.inputs)), donated)
     outputs = schedule.place_outputs(sorted(donated))
     plan = plan_memory(schedule.steps(), table, outputs, target.has_pointers)
-    return plan if target.is_gpu else merge_small_steps(plan, target)
+    plan = plan if target.is_gpu else merge_small_steps(plan, target)
+    return dataclasses.replace(plan, conditions=conditions(graph))
 
 
 class Schedule:

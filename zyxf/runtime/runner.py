@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from zyxf.graph.dims import resolve
+from zyxf.graph.sizing import require_met
 from zyxf.lower.plan import Plan
 from zyxf.runtime import timeline
 from zyxf.runtime.actions import Action, Binder, TimingBinder
@@ -68,9 +69,7 @@ class PlanRunner(Executable):
             else:
                 actions, allocations, windows = self._bind(dict(key), TimingBinder)
             # The arenas go back to the pool when this returns. Later work queues behind this run's.
-            buffers, handles = [*inputs], []
-            for buffer in inputs:
-                handles.append(buffer.block.handle)
+            buffers, handles = [*inputs], [buffer.block.handle for buffer in inputs]
             for nbytes in allocations:
                 block = device.pool.take(nbytes)
                 buffers.append(PooledBuffer(device, block))
@@ -98,6 +97,7 @@ class PlanRunner(Executable):
         return binding
 
     def _bind(self, sizes: dict[str, int], make_binder: Callable[..., Binder]) -> _Binding:
+        require_met(self.plan.conditions, sizes)
         plan, layout = self.plan, Layout(self.plan, sizes)
         launchers = self._first_launchers if make_binder is Binder else self._launchers
         actions = make_binder(self.device, launchers, layout, sizes).bind_plan(plan.steps)

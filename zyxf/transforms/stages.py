@@ -1,16 +1,18 @@
 """The stages of a jitted function: traced, lowered, compiled."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, is_array_like, type_of
+from zyxf.core.packed import Formats, formats_of
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.shardings import EmptyMesh, NamedSharding, PartitionSpec, Sharding
 from zyxf.core.tracing import Closed
 from zyxf.graph import dtypes
-from zyxf.graph.dims import Dim, resolve_within, solve_sizes
+from zyxf.graph.dims import Dim, SymbolicDim, resolve_within, solve_sizes
 from zyxf.graph.printer import format_graph
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.device import Device, MemoryAnalysis
@@ -64,7 +66,7 @@ def abstract_type(x: Any) -> ArrayType:
     """The type of an array, a number, or anything with a shape and a dtype."""
     if is_array_like(x) or not (hasattr(x, "shape") and hasattr(x, "dtype")):
         return type_of(x)
-    shape = tuple(dim.__index__() if hasattr(dim, "__index__") else dim for dim in x.shape)
+    shape = tuple(dim if isinstance(dim, SymbolicDim) else operator.index(dim) for dim in x.shape)
     return ArrayType(shape, dtypes.canonical(x.dtype), getattr(x, "weak_type", False))
 
 
@@ -113,26 +115,34 @@ class Traced:
 class Lowered:
     """A traced function with its device chosen."""
 
-    def __init__(self, traced: Traced, committed: Device | None, donated: frozenset[int]) -> None:
+    def __init__(
+        self, traced: Traced, committed: Device | None, donated: frozenset[int], formats: Formats | None
+    ) -> None:
         self._traced = traced
         self._committed = committed
         self._donated = donated
+        self._formats = formats
 
     def as_text(self) -> str:
         """The graph."""
         return repr(self._traced)
 
     def compile(self) -> "Compiled":
-        return Compiled(self._traced, self._committed, self._donated)
+        return Compiled(self._traced, self._committed, self._donated, self._formats)
 
 
 class Compiled:
     """A compiled function. Call it with the arguments that were not static."""
 
-    def __init__(self, traced: Traced, committed: Device | None, donated: frozenset[int]) -> None:
+    def __init__(
+        self, traced: Traced, committed: Device | None, donated: frozenset[int], formats: Formats | None
+    ) -> None:
         self._traced = traced
         self._committed = committed
-        self._executable = eager.compiled(traced.closed.graph, committed or default_device(), donated)
+        self._formats = formats
+        self._executable = eager.compiled(
+            traced.closed.graph, committed or default_device(), donated, formats
+        )
 
     @property
     def kernels(self) -> Sequence[Any]:
@@ -165,6 +175,12 @@ class Compiled:
             if array.dtype != type.dtype:
                 name = pytree.leaf_names(structure, "(args, kwargs)")[position]
                 raise TypeError(f"This function was compiled for {type} at {name}, but got {array.type}.")
+        if (formats := formats_of(operands)) != self._formats:
+            ours, theirs = (list(filter(None, given or ())) for given in (self._formats, formats))
+            raise TypeError(
+                f"This function was compiled for quantised arrays of formats {ours}, but got {theirs}, "
+                "or got them in other places."
+            )
         sizes = solve_sizes((type.shape for type in expected), (array.shape for array in arrays))
         types = [type.with_shape(resolve_within(type.shape, sizes)) for type in traced.result_types]
         results = eager.run_executable(self._executable, operands, types, self._committed, sizes)

@@ -10,7 +10,7 @@ from zyxf.lower.index import Div, Index, Mod, Variable
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Buffer, Fragment
 from zyxf.lower.ir.passes import is_repeatable
-from zyxf.lower.kernels.matmul import Product
+from zyxf.lower.kernels.matmul import CHAIN, Product
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
 
@@ -20,7 +20,7 @@ _TILES = {(6, 2): 1.0, (4, 3): 1.02, (4, 2): 1.15, (8, 1): 1.3}
 _PANEL_BYTES = 2**18
 _SUMS_BYTES = 2**17
 _MOST_COLUMNS = 256
-# A contraction up to the first length is one block, so that its sums leave the registers only once.
+# A contraction up to the first length is one block, so that its sums stay in the first-level cache.
 _WHOLE_DEPTH = 1024
 _BLOCK_DEPTH = 256
 # Steps further apart than this fall in too few of the cache's sets to be read where they lie.
@@ -66,6 +66,7 @@ def write_panels(writer: KernelWriter) -> list[Step]:
     context = {
         "blocks": blocks,
         "is_deep": is_deep,
+        "chain": CHAIN,
         "sum_rows": sum_rows,
         "down": down,
         "across": across,
