@@ -60,7 +60,7 @@ from zyxf.transforms.jacobians import jacrev as jacobian
 from zyxf.transforms.jit import eval_shape, jit, make_jaxpr
 from zyxf.transforms.linear_maps import linear_transpose, linearize
 from zyxf.transforms.scopes import ensure_compile_time_eval, named_call, named_scope
-from zyxf.transforms.stages import ShapeDtypeStruct, typeof
+from zyxf.transforms.stages import ShapeDtypeStruct, load_compiled, typeof
 
 __version_info__ = (0, 1, 0)
 __version__ = ".".join(map(str, __version_info__))
@@ -115,6 +115,7 @@ __all__ = [
     "lax",
     "linear_transpose",
     "linearize",
+    "load_compiled",
     "local_device_count",
     "local_devices",
     "log_compiles",

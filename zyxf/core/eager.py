@@ -28,6 +28,7 @@ from zyxf.runtime import timeline
 from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, aligned_empty
 from zyxf.runtime.device import Buffer, Device, Executable
 from zyxf.runtime.discovery import default_device
+from zyxf.runtime.progress import counting
 from zyxf.settings import config
 
 logger = logging.getLogger("zyxf")
@@ -160,7 +161,9 @@ def run_executable(
     sizes: Mapping[str, int] | None = None,
 ) -> list[Array]:
     device = executable.device
-    buffers = [b if (b := x.buffer) and b.device is device else x.buffer_on(device) for x in arguments]
+    buffers = [
+        b if (b := x.buffer) and b.device is device else _upload(x, arguments, device) for x in arguments
+    ]
     if executable.donated:
         results = _run_donating(executable, arguments, buffers, sizes or {})
     else:
@@ -168,6 +171,15 @@ def run_executable(
     if len(results) == 1:
         return [ConcreteArray(types[0], None, results[0], committed)]
     return [ConcreteArray(type, None, result, committed) for type, result in zip(types, results)]
+
+
+def _upload(argument: ConcreteArray, arguments: Sequence[ConcreteArray], device: Device) -> Buffer:
+    """A model that is mapped from a file is read only now, so a large array brings the rest, in view."""
+    if argument.buffer is None and argument.shape and argument.nbytes >= FEWEST_SHARED_BYTES:
+        waiting = [array for array in arguments if array.buffer is None]
+        for array in counting(f"moving arrays to {device}", waiting, lambda array: array.nbytes):
+            array.buffer_on(device)
+    return argument.buffer_on(device)
 
 
 def _run_donating(

@@ -13,6 +13,7 @@ from zyxf.core.tracing import live, to_array
 from zyxf.graph import dtypes
 from zyxf.runtime import discovery
 from zyxf.runtime.device import Device
+from zyxf.runtime.progress import counting
 from zyxf.settings import config
 
 
@@ -47,7 +48,10 @@ def device_put(x: Any, device: Any = None) -> Any:
     """Copy a pytree of arrays to a device, or a pytree of devices. Work on an array runs where it was put."""
     leaves, structure = pytree.flatten(x)
     targets = pytree.broadcast_prefix(device, x, "device_put's device")
-    return structure.unflatten(map(place, map(to_array, leaves), targets))
+    moving = counting(
+        "moving arrays", leaves, lambda leaf: leaf.nbytes if isinstance(leaf, ConcreteArray) else 0
+    )
+    return structure.unflatten([place(to_array(leaf), target) for leaf, target in zip(moving, targets)])
 
 
 def device_get(x: Any) -> Any:

@@ -65,7 +65,7 @@ class MappedFile:
 
 def as_elements(raw: np.ndarray, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
     """Bytes as an array. It is a view, aligned or not, unless kernels would misread those bytes."""
-    if dtype == bool and raw.max(initial=0) > 1:
+    if dtype.kind == "b" and raw.max(initial=0) > 1:
         return (raw != 0).reshape(shape)
     elements = raw.view(dtype).reshape(shape)
     return elements if dtype.isnative else elements.astype(dtype.newbyteorder("="))

@@ -14,7 +14,7 @@ from zyxf.graph.types import ArrayType
 from zyxf.io import formats, shards
 from zyxf.io.contents import Tensor, prefixing_errors
 from zyxf.io.names import tensor_names
-from zyxf.runtime.progress import counting_bytes
+from zyxf.runtime.progress import counting
 
 _REMEDY = "Load it within `with zyxf.enable_x64():`."
 
@@ -93,16 +93,15 @@ def _fetch_all(
 ) -> dict[str, Any]:
     """`rounded` gets the names of the arrays that lose precision. If it is None, none may."""
     leaves = {}
-    sizes: dict[str, Any] = {name: tensor.type.nbytes for name, tensor in tensors.items()}
-    with counting_bytes(f"loading {file.name}", sum(sizes.values())) as advance:
-        for name, tensor in tensors.items():
-            with prefixing_errors(f"The tensor {name!r:.200}"):
-                leaves[name], is_exact = _leaf(tensor, models.get(name))
-                if not is_exact:
-                    if rounded is None:
-                        raise ValueError(f"It is {tensor.type}, and would be rounded to 32 bits. {_REMEDY}")
-                    rounded.append(name)
-            advance(sizes[name])
+    for name in counting(f"loading {file.name}", tensors, lambda name: tensors[name].type.nbytes):
+        with prefixing_errors(f"The tensor {name!r:.200}"):
+            leaves[name], is_exact = _leaf(tensors[name], models.get(name))
+            if not is_exact:
+                if rounded is None:
+                    raise ValueError(
+                        f"It is {tensors[name].type}, and would be rounded to 32 bits. {_REMEDY}"
+                    )
+                rounded.append(name)
     return leaves
 
 

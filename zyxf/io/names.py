@@ -8,7 +8,7 @@ from zyxf.core.pytree import DictKey, FlattenedIndexKey, GetAttrKey, PyTreeDef, 
 from zyxf.io.safetensors_files import METADATA
 
 
-def _word(key: Any) -> str:
+def key_word(key: Any) -> str:
     match key:
         case DictKey(word) | FlattenedIndexKey(word) | SequenceKey(word) | GetAttrKey(word):
             return str(word)
@@ -18,7 +18,7 @@ def _word(key: Any) -> str:
 def tensor_names(structure: PyTreeDef) -> list[str]:
     """Distinct names, such as `layers.0.weight`. Those that would collide are spelt out: `['a']['b']`."""
     paths = pytree.leaf_paths(structure)
-    names = [".".join(map(_word, path)) if path else "array" for path in paths]
+    names = [".".join(map(key_word, path)) if path else "array" for path in paths]
     uses = Counter([*names, METADATA])
     taken = set(uses)
     for position, path in enumerate(paths):

@@ -18,7 +18,7 @@ from zyxf.graph import dtypes
 from zyxf.graph.types import ArrayType
 from zyxf.io.atomic import replacing
 from zyxf.io.contents import MOST_HEADER_BYTES, Contents, MappedFile, Tensor, as_elements
-from zyxf.runtime.progress import counting_bytes
+from zyxf.runtime.progress import counting
 
 METADATA = "__metadata__"
 _DTYPES = {
@@ -107,7 +107,7 @@ def write(path: Path, entries: Mapping[str, Entry], metadata: Mapping[str, str])
         raise ValueError(
             f"The header needs {len(header):,} bytes, but the format allows {MOST_HEADER_BYTES:,}."
         )
-    with counting_bytes(f"saving {path.name}", total) as advance, replacing(path) as file:
+    with replacing(path) as file:
         file.write(len(header).to_bytes(8, "little") + header)
-        for name in names:
-            advance(file.write(entries[name].raw().data))
+        for name in counting(f"saving {path.name}", names, lambda name: entries[name].nbytes):
+            file.write(entries[name].raw().data)

@@ -4,15 +4,17 @@ import contextlib
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from zyxf.runtime.commands import Launcher
 
 QUIET_SECONDS = 2.0
 # Fewer are never worth importing tqdm for.
-FEWEST_COUNTED_BYTES = 2**20
+FEWEST_COUNTED_BYTES = 2**26
 _REDRAW_SECONDS = 0.25
+
+Item = TypeVar("Item")
 
 
 def has_terminal() -> bool:
@@ -83,14 +85,16 @@ def _paint(description: str, done: int, total: int | None, origin: float, ended:
             bar.set_description_str(label())
 
 
-@contextlib.contextmanager
-def counting_bytes(description: str, total: int) -> Iterator[Callable[[int], object]]:
-    """Gives a function to call with each number of bytes that are done."""
-    if total < FEWEST_COUNTED_BYTES or not has_terminal():
-        yield lambda nbytes: None
+def counting(description: str, items: Collection[Item], nbytes: Callable[[Item], Any]) -> Iterator[Item]:
+    """`items`. A loop over them that takes long shows how many of their bytes it has dealt with."""
+    sizes = list(map(nbytes, items)) if has_terminal() else []
+    if sum(sizes) < FEWEST_COUNTED_BYTES:
+        yield from items
         return
     from tqdm import tqdm  # type: ignore[import-untyped, unused-ignore]
 
     layout: dict[str, Any] = {"unit": "B", "unit_scale": True, "leave": False, "miniters": 1}
-    with tqdm(desc=f"zyxf: {description}", total=total, delay=QUIET_SECONDS, **layout) as bar:
-        yield bar.update
+    with tqdm(desc=f"zyxf: {description}", total=sum(sizes), delay=QUIET_SECONDS, **layout) as bar:
+        for item, size in zip(items, sizes):
+            yield item
+            bar.update(size)

@@ -1,8 +1,10 @@
 """The stages of a jitted function: traced, lowered, compiled."""
 
 import operator
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from zyxf.core import eager, pytree
@@ -157,6 +159,12 @@ class Compiled:
         """The source of each distinct kernel."""
         return "\n".join(dict.fromkeys(kernel.source for kernel in self.kernels))
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `load_compiled` can run without the function. Closed-over arrays go into it."""
+        from zyxf.transforms.saved import files, program
+
+        files.write(Path(path), program.program_of(self._traced, self._executable, self._formats, Path(path)))
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         traced = self._traced
         arrays, structure = flatten_arrays((args, kwargs), "(args, kwargs)")
@@ -185,3 +193,16 @@ class Compiled:
         types = [type.with_shape(resolve_within(type.shape, sizes)) for type in traced.result_types]
         results = eager.run_executable(self._executable, operands, types, self._committed, sizes)
         return traced.unflatten_results(results)
+
+
+def load_compiled(path: str | os.PathLike[str], device: Device | None = None) -> Compiled:
+    """The program that `Compiled.save` wrote, built for `device` or the default one. Nothing is traced.
+
+    The file holds kernels that will be run, so trust it as you would a shared library.
+    """
+    # Imported late, so that `import zyxf` stays quick.
+    from zyxf.transforms.saved.loaded import Loaded
+
+    if device is not None and not isinstance(device, Device):
+        raise TypeError(f"load_compiled's device must be one of zyxf.devices(), but is {device!r}.")
+    return Loaded(Path(path), device)

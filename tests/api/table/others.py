@@ -109,6 +109,8 @@ covered(
     "named_call named_scope numpy_dtype_promotion numpy_rank_promotion sharding.NamedSharding typeof",
 )
 covered("debug/test_callbacks.py", "debug.callback debug.print effects_barrier pure_callback")
+covered("io/test_saving.py", "io.load io.metadata io.save")
+covered("transforms/test_saved_programs.py", "load_compiled")
 covered("lax/test_arrays.py", "default_matmul_precision")
 covered("lax/test_control_flow.py", "disable_jit make_jaxpr")
 covered("runtime/test_discovery.py", "default_backend device_count devices local_device_count local_devices")

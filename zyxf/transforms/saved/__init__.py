@@ -1,0 +1,1 @@
+"""Compiled programs in files: `Compiled.save` and `load_compiled`."""
