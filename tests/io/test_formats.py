@@ -290,6 +290,14 @@ def test_a_large_file_does_not_excuse_a_large_header(head, message, path):
     assert_refused(path, message)
 
 
+def test_json_with_too_many_values_is_not_parsed(path):
+    text = b'{"weight_map":[' + b"[]," * 2**21 + b"[]]}"
+    for contents in text, struct.pack("<Q", len(text)) + text:
+        path.write_bytes(contents)
+        with pytest.raises(ValueError, match=r"weights.bin: .*over 4,194,304 values"):
+            zyxf.io.load(path)
+
+
 WHOLE = {
     "safetensors": safetensors.numpy.save({"x": X}),
     "gguf": raw_gguf([("k", LIST + list_of(4, 1) + bytes(4))], [("x", [3, 2], 0, 0)], X.tobytes()),

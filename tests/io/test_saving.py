@@ -246,7 +246,7 @@ def test_donating_a_mapped_array_leaves_its_file_alone(path):
 
 def test_a_save_holds_one_tensor_at_a_time_and_a_load_none(path):
     tree = [np.broadcast_to(np.float32(number), 2**18) for number in range(16)]
-    zyxf.io.load(SAMPLE)
+    zyxf.io.metadata(SAMPLE)  # It imports the package.
     tracemalloc.start()
     try:
         zyxf.io.save(path, tree)

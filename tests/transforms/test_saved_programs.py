@@ -386,6 +386,15 @@ def test_structures_survive_as_json():
         assert [structures.level_of(node) for _, node in structures.nodes(rebuilt)] == levels
 
 
+def test_static_objects_are_told_apart_by_their_attributes():
+    class Options:
+        def __init__(self, size):
+            self.size, self.itself, self.names = size, self, frozenset("abc")
+
+    first, again, other = (structures.level_of(pytree.flatten(Layer(0, 0, Options(n)))[1]) for n in (1, 1, 2))
+    assert first == again != other and "{'a', 'b', 'c'}" in first.static
+
+
 def test_static_functions_of_one_name_stay_in_their_places(tmp_path):
     layers = Layer(None, None, lambda x: 1), Layer(None, None, lambda x: 2)
     zyxf.jit(lambda a, b: (b, a)).lower(*layers).compile().save(tmp_path / "f")

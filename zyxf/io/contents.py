@@ -15,6 +15,8 @@ from zyxf.graph.types import ArrayType
 
 # The safetensors package's limit. The headers of real models take a few megabytes.
 MOST_HEADER_BYTES = 100_000_000
+# Parsing takes up to 100 bytes for each. The largest vocabularies, with their merges, have 1.3 million.
+MOST_VALUES = 2**22
 
 
 class Tensor(NamedTuple):
@@ -69,6 +71,12 @@ def as_elements(raw: np.ndarray, dtype: np.dtype, shape: tuple[int, ...]) -> np.
         return (raw != 0).reshape(shape)
     elements = raw.view(dtype).reshape(shape)
     return elements if dtype.isnative else elements.astype(dtype.newbyteorder("="))
+
+
+def require_modest_json(text: bytes) -> None:
+    """Counting the marks that start a value is far cheaper than parsing them."""
+    if sum(map(text.count, b",[{")) > MOST_VALUES:
+        raise ValueError(f"Its JSON has over {MOST_VALUES:,} values, which is more than zyxf reads.")
 
 
 @contextlib.contextmanager

@@ -7,13 +7,11 @@ a vocabulary. Here every count is checked against the file before anything is ma
 import struct
 from typing import Any, NamedTuple
 
-from zyxf.io.contents import MOST_HEADER_BYTES, MappedFile
+from zyxf.io.contents import MOST_HEADER_BYTES, MOST_VALUES, MappedFile
 
 # The types of values, by their number in the specification.
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _LIST = 8, 9
-# A large file has room for almost any count. The largest vocabularies, with their merges, have 1.3 million.
-_MOST_VALUES = 2**22
 # Keys, tensors and nested lists take longer to parse than a list's items.
 _MOST_RECORDS = 2**17
 _MOST_NESTING = 32
@@ -59,9 +57,9 @@ class _Cursor:
         self._require(count * least_bytes, f"the {count:,} {what} that its header claims")
         self._values += count
         self._records += count * are_records
-        if self._values > _MOST_VALUES or self._records > _MOST_RECORDS:
+        if self._values > MOST_VALUES or self._records > _MOST_RECORDS:
             raise ValueError(
-                f"Its header claims {count:,} {what}, but zyxf reads at most {_MOST_VALUES:,} values, "
+                f"Its header claims {count:,} {what}, but zyxf reads at most {MOST_VALUES:,} values, "
                 f"and {_MOST_RECORDS:,} keys, tensors and nested lists."
             )
 

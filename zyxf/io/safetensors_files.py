@@ -4,9 +4,9 @@ The safetensors package parses and checks a header. It cannot give views or bflo
 only what is all on the host at once, so the tensors' bytes are handled here.
 """
 
-import contextlib
 import json
 import math
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ import numpy as np
 from zyxf.graph import dtypes
 from zyxf.graph.types import ArrayType
 from zyxf.io.atomic import replacing
-from zyxf.io.contents import MOST_HEADER_BYTES, Contents, MappedFile, Tensor, as_elements
+from zyxf.io.contents import MOST_HEADER_BYTES, Contents, MappedFile, Tensor, as_elements, require_modest_json
 from zyxf.runtime.progress import counting
 
 METADATA = "__metadata__"
@@ -42,13 +42,14 @@ def read(file: MappedFile) -> Contents:
     file.require(start, "its header")
     if start > MOST_HEADER_BYTES:
         raise ValueError(f"Its header claims {start:,} bytes, but the format allows {MOST_HEADER_BYTES:,}.")
+    require_modest_json(header := file.bytes[8:start])
     try:
         with safetensors.safe_open(file.path, "numpy") as opened:
             metadata = opened.metadata() or {}
             parts = {name: opened.get_slice(name) for name in opened.offset_keys()}
             listed = {name: (part.get_dtype(), tuple(part.get_shape())) for name, part in parts.items()}
     except safetensors.SafetensorError as error:
-        file.require(start + _claimed_bytes(file.bytes[8:start]), "its tensors")
+        file.require(start + _claimed_bytes(header), "its tensors")
         raise ValueError(f"Its safetensors header is not valid ({error!s:.300}).") from None
     if file.was_replaced():
         # The package opened it by name, and so may have seen another process's newer save.
@@ -69,11 +70,9 @@ def read(file: MappedFile) -> Contents:
 
 
 def _claimed_bytes(header: bytes) -> int:
-    """The package's message does not say that a file is too short. Zero if the header is beyond reading."""
-    with contextlib.suppress(ValueError, LookupError, TypeError, OverflowError, RecursionError):
-        entries = json.loads(header)
-        return max(int(entries[name]["data_offsets"][1]) for name in entries if name != METADATA)
-    return 0
+    """The package's message does not say that a file is too short."""
+    ends = re.finditer(rb'"data_offsets"\s*:\s*\[\s*\d+\s*,\s*(\d{1,30})', header)
+    return max((int(end[1]) for end in ends), default=0)
 
 
 class Entry(NamedTuple):
@@ -107,6 +106,7 @@ def write(path: Path, entries: Mapping[str, Entry], metadata: Mapping[str, str])
         raise ValueError(
             f"The header needs {len(header):,} bytes, but the format allows {MOST_HEADER_BYTES:,}."
         )
+    require_modest_json(header)
     with replacing(path) as file:
         file.write(len(header).to_bytes(8, "little") + header)
         for name in counting(f"saving {path.name}", names, lambda name: entries[name].nbytes):

@@ -7,7 +7,14 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from zyxf.io.contents import MOST_HEADER_BYTES, Contents, MappedFile, Tensor, prefixing_errors
+from zyxf.io.contents import (
+    MOST_HEADER_BYTES,
+    Contents,
+    MappedFile,
+    Tensor,
+    prefixing_errors,
+    require_modest_json,
+)
 
 # The first of these that a folder has is taken. Pickles are last, and are found only to be explained.
 _PATTERNS = (
@@ -57,8 +64,9 @@ def read_index(file: MappedFile, read_shard: Callable[[Path], Contents]) -> Cont
 def _weight_map(file: MappedFile) -> dict[str, str]:
     if len(file) > MOST_HEADER_BYTES:
         raise ValueError(f"It looks like JSON, but its {len(file):,} bytes are too many for a shard index.")
+    require_modest_json(text := file.bytes[:])
     try:
-        homes = json.loads(file.bytes[:], object_pairs_hook=_without_repeats).get("weight_map")
+        homes = json.loads(text, object_pairs_hook=_without_repeats).get("weight_map")
     except (ValueError, RecursionError) as error:
         raise ValueError(
             f"It looks like a shard index, but its JSON is truncated or damaged ({error})."

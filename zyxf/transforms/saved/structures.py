@@ -113,23 +113,24 @@ def level_of(node: PyTreeDef) -> Level:
     return Level("class", keys, cls.__name__, "" if static is None else _text(static))
 
 
-def _text(static: Any) -> str:
+def _text(static: Any, is_attribute: bool = False) -> str:
     """What is the same in every process: no address, and no order that depends on a hash."""
+    inner = functools.partial(_text, is_attribute=is_attribute)
     if isinstance(static, tuple | list):
-        return f"({', '.join(map(_text, static))})"
-    if isinstance(static, set | frozenset):
-        return f"{{{', '.join(sorted(map(_text, static)))}}}"
-    if isinstance(static, dict):
-        return _text({f"{_text(key)}: {_text(value)}" for key, value in static.items()})
+        return f"({', '.join(map(inner, static))})"
+    if isinstance(static, set | frozenset | dict):
+        items = static.items() if isinstance(static, dict) else static
+        return f"{{{', '.join(sorted(map(inner, items)))}}}"
     if isinstance(static, functools.partial):
-        return f"partial{_text((static.func, static.args, static.keywords))}"
+        return f"partial{inner((static.func, static.args, static.keywords))}"
     if callable(static) and hasattr(static, "__name__"):
         return static.__name__
     if dataclasses.is_dataclass(static):
         compared = [getattr(static, field.name) for field in dataclasses.fields(static) if field.compare]
-        return type(static).__name__ + _text(compared)
+        return type(static).__name__ + inner(compared)
     if type(static).__repr__ is object.__repr__:
-        return type(static).__name__ + _text(getattr(static, "__dict__", {}))
+        # Only one object deep, since attributes may lead anywhere, or back here.
+        return type(static).__name__ + ("" if is_attribute else _text(getattr(static, "__dict__", {}), True))
     return repr(static) if isinstance(static, str) else re.sub(r" at 0x[0-9a-fA-F]+", "", repr(static))
 
 
