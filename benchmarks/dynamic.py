@@ -47,7 +47,9 @@ def _shrunk(argument: Any, axes: dict[int, str] | None) -> Any:
 
 def _difference(ours: Any, theirs: Any) -> float:
     """The largest among the results, as a share of that result's norm."""
-    pairs = ([np.asarray(x, np.float64) for x in pair] for pair in zip(*map(zyxf.tree.leaves, (ours, theirs))))
+    pairs = (
+        [np.asarray(x, np.float64) for x in pair] for pair in zip(*map(zyxf.tree.leaves, (ours, theirs)))
+    )
     return max(float(np.linalg.norm(x - y) / max(np.linalg.norm(y), 1e-30)) for x, y in pairs)
 
 
@@ -62,7 +64,9 @@ def compare(case: str, setting: Setting) -> tuple[float, float, float, float]:
     runners = [Runner(framework, "jit", function, on_device) for function in (fixed, symbolic)]
     difference = _difference(runners[1].result, runners[0].result)
     counts = [runner.calls_per_round() for runner in runners]
-    rounds = [[runner.seconds_per_call(count) for runner, count in zip(runners, counts)] for _ in range(ROUNDS)]
+    rounds = [
+        [runner.seconds_per_call(count) for runner, count in zip(runners, counts)] for _ in range(ROUNDS)
+    ]
     before, after = map(statistics.median, zip(*rounds))
     return before, after, statistics.median(b / a for a, b in rounds), difference
 

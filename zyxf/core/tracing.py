@@ -16,7 +16,7 @@ from zyxf.core.source import attributed_to, user_line
 from zyxf.graph import calls, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
-from zyxf.graph.dims import Dim, SymbolicDim
+from zyxf.graph.dims import REMEDY, Dim, SymbolicDim
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, used_values
 from zyxf.graph.primitives import Literal
 from zyxf.graph.sizing import graph_sizes, memoised_specialisation
@@ -187,8 +187,7 @@ class BodyTrace(Trace):
                     raise NotConcrete(self._explain(wanted))
                 elif names := _size_names(node):
                     raise NotConcrete(
-                        f"they depend on the size {min(names)}, which is known only at run time. Choose between "
-                        "arrays with zyxf.numpy.where or zyxf.lax.cond, or leave the axis out of dynamic_axes."
+                        f"they depend on the size {min(names)}, which is known only at run time. {REMEDY}"
                     )
                 elif missing := [operand for operand in node.operands if operand not in known]:
                     pending += missing

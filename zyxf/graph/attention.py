@@ -8,14 +8,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.array_ops import MATMUL, REDUCE
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.calls import Call
+from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, remove_dead_nodes
 from zyxf.graph.scalar_ops import ScalarOp
 
@@ -36,6 +35,9 @@ ATTENTION_GRADIENTS = Composite("attention_gradients")
 
 _MOST_STEPS = 24
 _FUSED = (dtypes.BFLOAT16, dtypes.FLOAT16, dtypes.FLOAT32)
+
+
+_Digit = tuple[Dim, Dim]
 
 
 class _Match(NamedTuple):
@@ -156,15 +158,43 @@ def _keeps_batches(match: _Match, weighted_sum: Node) -> bool:
     """Whether the views move rows only within their batch, so that each row keeps its own keys."""
     before, after = match.product.result.type.shape, weighted_sum.operands[0].type.shape
     views = _views(match)
-    if not views or not all(isinstance(dim, int) for dim in before) or before[-2] != after[-2]:
+    if not views or before[-2] != after[-2] or 0 in before:
         return not views
-    batches = labels = np.arange(dims.estimate(dims.product(before[:-1]))) // dims.estimate(before[-2])
+    # The digits of a row's number, from the first: how far a step of each moves it, and how many there are.
+    digits = [(before[-2], dims.product(before[:-2])), (1, before[-2])]
     for view in views:
-        labels = labels.reshape([*map(dims.estimate, view.operands[0].type.shape[:-1])])
-        labels = (
-            labels.transpose(view.params["permutation"][:-1]) if view.primitive is prim.TRANSPOSE else labels
-        )
-    return bool((labels.ravel() == batches).all())
+        if view.primitive is prim.TRANSPOSE:
+            axes = _digits_by_axis(digits, view.operands[0].type.shape[:-1])
+            if axes is None:
+                return False
+            digits = [digit for axis in view.params["permutation"][:-1] for digit in axes[axis]]
+    rows = dims.product(before[:-1])
+    for step, count in digits:
+        if rows != before[-2] and count != 1:
+            if step * count != rows:
+                return False
+            rows = step
+    return rows == before[-2]
+
+
+def _digits_by_axis(digits: Sequence[_Digit], shape: Shape) -> list[list[_Digit]] | None:
+    """The digits that each axis spans, cut where an axis ends within one. None if that leaves a remainder."""
+    pending = [digit for digit in reversed(digits) if digit[1] != 1]
+    axes: list[list[_Digit]] = []
+    for extent in shape:
+        axes.append([])
+        while extent != 1:
+            step, count = pending.pop()
+            if (rest := dims.exact_quotient(extent, count)) is not None:
+                axes[-1].append((step, count))
+                extent = rest
+            elif (rest := dims.exact_quotient(count, extent)) is not None:
+                axes[-1].append((step * rest, extent))
+                pending.append((step, rest))
+                extent = 1
+            else:
+                return None
+    return axes
 
 
 def swap_last_axes(graph: GraphBuilder, x: Value) -> Value:

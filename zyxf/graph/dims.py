@@ -16,7 +16,7 @@ from zyxf.errors import ConcretizationTypeError
 
 LARGEST_SIZE = 2**40
 _TYPICAL_SIZE = 1024
-_REMEDY = (
+REMEDY = (
     "Compute with arrays instead (zyxf.numpy.where, zyxf.lax.cond, zyxf.lax.fori_loop), "
     "or leave the axis out of dynamic_axes."
 )
@@ -179,7 +179,7 @@ def _is_called_by_user() -> bool:
 
 def _undecided(question: str) -> ConcretizationTypeError:
     return ConcretizationTypeError(
-        f"Whether {question} depends on sizes that are known only at run time. {_REMEDY}"
+        f"Whether {question} depends on sizes that are known only at run time. {REMEDY}"
     )
 
 
@@ -246,6 +246,10 @@ def _floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     exact = exact_quotient(dividend, divisor)
     if exact is not None:
         return exact
+    if provably_lt(divisor, 0):
+        return -dividend // -divisor
+    if not isinstance(divisor, int) and provably_le(dividend, 0):
+        return -ceil_div(-dividend, divisor)
     whole: Dim = 0
     if isinstance(divisor, int):
         whole = _from_terms((monomial, scale // divisor) for monomial, scale in _terms(dividend))
@@ -267,7 +271,11 @@ def round_up(dim: Dim, multiple: Dim) -> Dim:
 def maximum(left: Dim, right: Dim) -> Dim:
     if provably_le(left, right):
         return right
-    return left if provably_le(right, left) else _from_factor(Maximum(left, right))
+    if provably_le(right, left):
+        return left
+    if provably_le(0, left) or provably_le(0, right):
+        return _from_factor(Maximum(left, right))
+    return right + _from_factor(Maximum(left - right, 0))
 
 
 def minimum(left: Dim, right: Dim) -> Dim:
@@ -306,6 +314,11 @@ def _symbolic_bounds(dim: SymbolicDim) -> tuple[int, int]:
         low += min(reach, 0) if monomial else reach
         high += max(reach, 0) if monomial else reach
     return low, high
+
+
+def magnitude(dim: Dim) -> Dim:
+    """A bound on the absolute value of every partial sum of `dim`."""
+    return _from_terms((monomial, abs(scale)) for monomial, scale in _terms(dim))
 
 
 def provably_le(left: Dim, right: Dim) -> bool:
@@ -397,8 +410,8 @@ def solve_sizes(expected: Iterable[Shape], actual: Iterable[tuple[int, ...]]) ->
         solvable = (found for dim, extent in pending if (found := _solve(dim, extent, sizes)))
         if (solution := next(solvable, None)) is None:
             raise TypeError(
-                f"The sizes in {[dim for dim, _ in pending]} cannot be found from the arguments' shapes. Each "
-                "must be the only unknown in the extent of some axis, which is linear in it, such as 2 * n + 1."
+                f"The sizes in {[dim for dim, _ in pending]} cannot be found from the arguments' shapes. "
+                "Each must be the only unknown in an extent that is linear in it, such as 2 * n + 1."
             )
         sizes.update(solution)
         pending = [(dim, extent) for dim, extent in pending if not size_names(dim) <= sizes.keys()]

@@ -11,7 +11,7 @@ from zyxf.graph.nodes import Graph, Node, all_nodes
 
 # Enough to fill a large GPU.
 _TYPICAL_ELEMENTS = 2**24
-_TYPICAL_SIZES = [2**power for power in range(7, 25)]
+_TYPICAL_SIZES = [2**power for power in range(3, 25)]
 
 
 def conditions(graph: Graph) -> tuple[Dim, ...]:

@@ -65,7 +65,10 @@ def _block(name: str, x: Array, starts: Any, sizes: Shape, allow_negative: bool 
     axes = tuple(axis for axis in range(x.ndim) if sizes[axis] != x.shape[axis])
     shape = tuple(sizes[axis] for axis in axes)
     firsts = [_clamped(starts[axis], x.shape[axis], sizes[axis], allowed[axis]) for axis in axes]
-    indices = [ops.add(first, ops.iota(shape, along, first.dtype)) for along, first in enumerate(firsts)]
+    indices = [
+        ops.add(first, ops.offsets_within(shape, along, x.shape[axes[along]], first.dtype))
+        for along, first in enumerate(firsts)
+    ]
     return _Block(axes, indices, axes + other_axes(x.ndim, axes))
 
 

@@ -17,6 +17,7 @@ from zyxf.graph.control import sections
 from zyxf.graph.dims import Dim, SymbolicDim
 from zyxf.graph.types import ArrayType
 from zyxf.lax.axes import normalize_axis
+from zyxf.lax.operands import as_dim
 from zyxf.settings import config
 from zyxf.transforms.arguments import flatten_arrays, name_of, require_callable, selected
 from zyxf.transforms.batching import lane_type, vmap
@@ -272,7 +273,7 @@ def fori_loop(
 
     try:
         steps = (
-            upper - lower
+            upper - as_dim("fori_loop", lower)
             if isinstance(upper, SymbolicDim)
             else max(operator.index(upper) - operator.index(lower), 0)
         )

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from zyxf.graph.dims import Dim, Shape
+from zyxf.graph.dims import Dim, Shape, resolve_within
 from zyxf.graph.opaque import HostFunction
+
+# Half of what an int holds, which leaves room for a template to round a count up.
+NARROW_INDEX_LIMIT = 2**30
 
 
 class TensorMap(NamedTuple):
@@ -18,12 +21,19 @@ class TensorMap(NamedTuple):
     buffer: int
     # "bf16", "f16", or "tf32", which is float32 that is rounded as it is copied.
     element: str
-    offset_bytes: int
-    extents: tuple[int, ...]
+    offset_bytes: Dim
+    extents: tuple[Dim, ...]
     # For each axis after the first.
-    stride_bytes: tuple[int, ...]
+    stride_bytes: tuple[Dim, ...]
     # The extents of one copy.
     box: tuple[int, ...]
+    # The name of each size that it uses, and its place among the kernel's sizes.
+    sizes: tuple[tuple[str, int], ...] = ()
+
+    def at(self, values: Sequence[int]) -> TensorMap:
+        """With these values of its own `sizes`."""
+        named = {name: value for (name, _), value in zip(self.sizes, values, strict=True)}
+        return resolve_within(self._replace(sizes=()), named)
 
 
 @dataclass(frozen=True)
@@ -81,6 +91,8 @@ class Launch:
     groups: Dim
     # Why its result is stored instead of being computed where it is used.
     reason: str
+    # Its 32-bit arithmetic is right while these stay below `NARROW_INDEX_LIMIT`.
+    narrow_extents: tuple[Dim, ...] = ()
 
 
 class Region(NamedTuple):
@@ -169,6 +181,11 @@ class Plan:
     @property
     def kernels(self) -> list[Kernel]:
         return [step.kernel for step in walk_steps(self.steps) if isinstance(step, Launch)]
+
+    @property
+    def narrow_extents(self) -> list[Dim]:
+        launches = (step for step in walk_steps(self.steps) if isinstance(step, Launch))
+        return list(dict.fromkeys(extent for launch in launches for extent in launch.narrow_extents))
 
 
 def walk_steps(steps: Iterable[Step]) -> Iterator[Step]:

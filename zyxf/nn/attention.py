@@ -20,6 +20,10 @@ def _fail(complaint: str, error: type[Exception] = ValueError) -> Exception:
     return error(f"[dot_product_attention] {complaint}")
 
 
+def _default_scale(features: Any) -> Any:
+    return 1 / math.sqrt(features or 1) if isinstance(features, int) else features**-0.5
+
+
 def _by_head(x: Array, heads: int) -> Array:
     """[batch, heads, tokens, features], with each head repeated for its group of query heads."""
     batch, tokens, own_heads, features = x.shape
@@ -93,7 +97,7 @@ def dot_product_attention(
         conditions.append(is_query := row < _lengths(query_seq_lengths, batch, "query_seq_lengths"))
 
     scores = jnp.matmul(_by_head(q, heads), _by_head(k, heads).mT, preferred_element_type=wide)
-    scores = scores * jnp.asarray(1 / math.sqrt(features or 1) if scale is None else scale, wide)
+    scores = scores * jnp.asarray(_default_scale(features) if scale is None else scale, wide)
     if bias is not None:
         scores = (scores + jnp.asarray(bias)).astype(wide)
     if conditions:

@@ -6,6 +6,7 @@ from typing import Any
 from zyxf.core.array import Array
 from zyxf.dtypes import finfo
 from zyxf.graph import dtypes
+from zyxf.graph.dims import provably_lt
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy.arguments import is_sequence
 from zyxf.numpy.arithmetic import absolute, clip
@@ -33,7 +34,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         x, order = x % period, (xp % period).argsort()
         xp, fp = (xp % period)[order], fp[order]
         xp, fp = concatenate([xp[-1:] - period, xp, xp[:1] + period]), concatenate([fp[-1:], fp, fp[:1]])
-    after = clip(searchsorted(xp, x, "right"), 1, len(xp) - 1)
+    after = clip(searchsorted(xp, x, "right"), 1, xp.size - 1)
     width = xp[after] - xp[after - 1]
     # Dividing by the width between repeated points would put NaN in gradients.
     flat = absolute(width) <= float(finfo(xp.dtype).eps) ** 2
@@ -48,7 +49,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
 
 def _slope(f: Array, spacing: Array, axis: int) -> Array:
     f = moveaxis(f, axis, -1)
-    if f.shape[-1] < 2:
+    if provably_lt(f.shape[-1], 2):
         raise ValueError(f"[gradient] Axis {axis} needs at least 2 elements, but has {f.shape[-1]}.")
     if spacing.shape not in ((), f.shape[-1:]):
         raise ValueError(

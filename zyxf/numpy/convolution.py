@@ -3,7 +3,9 @@
 from typing import Any
 
 from zyxf import lax
+from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.graph import dims
 from zyxf.numpy.promotion import promote_inexact
 from zyxf.numpy.rearranging import flip
 
@@ -15,8 +17,7 @@ def convolved(
 
     Where the middle falls between two places, `late` takes the second.
     """
-    if mode not in ("full", "same", "valid"):
-        raise ValueError(f"[{name}] mode must be 'full', 'same' or 'valid', but got {mode!r}.")
+    _require_mode(name, mode)
     if x.ndim != y.ndim or not x.size or not y.size:
         raise ValueError(
             f"[{name}] Expected arrays of one rank that are not empty, but got {x.shape} and {y.shape}."
@@ -33,10 +34,19 @@ def convolved(
         cut = {"full": 0, "same": m - 1, "valid": 2 * (taps - 1)}[mode]
         before = (cut + late) // 2
         padding.append((taps - 1 - before, taps - 1 - (cut - before)))
+    return _sweep(signal, kernel, padding, precision, dtype)
+
+
+def _require_mode(name: str, mode: str) -> None:
+    if mode not in ("full", "same", "valid"):
+        raise ValueError(f"[{name}] mode must be 'full', 'same' or 'valid', but got {mode!r}.")
+
+
+def _sweep(signal: Array, kernel: Array, padding: Any, precision: Any, dtype: Any) -> Array:
     return lax.conv_general_dilated(
         signal[None, None],
         flip(kernel)[None, None],
-        (1,) * x.ndim,
+        (1,) * signal.ndim,
         padding,
         precision=precision,
         preferred_element_type=dtype,
@@ -52,10 +62,29 @@ def _vectors(name: str, a: Any, v: Any) -> list[Array]:
     return [x, y]
 
 
+def _of_symbolic_length(
+    name: str, x: Array, y: Array, mode: str, precision: Any, dtype: Any, late: dims.Dim = 0
+) -> Array:
+    """Either vector may turn out the longer, so the mode's part is cut from the full convolution."""
+    _require_mode(name, mode)
+    signal, kernel = (y, x) if isinstance(x.size, int) else (x, y)
+    full = _sweep(signal, kernel, [(kernel.size - 1, kernel.size - 1)], precision, dtype)
+    least, most = dims.minimum(x.size, y.size), dims.maximum(x.size, y.size)
+    parts = {
+        "full": (0, full.size),
+        "same": ((least - 1 + late) // 2, most),
+        "valid": (least - 1, most - least + 1),
+    }
+    return ops.slice_axis(full, 0, *parts[mode])
+
+
 def convolve(
     a: Any, v: Any, mode: str = "full", *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:
-    longer, shorter = sorted(_vectors("convolve", a, v), key=len, reverse=True)
+    x, y = _vectors("convolve", a, v)
+    if not isinstance(x.size * y.size, int):
+        return _of_symbolic_length("convolve", x, y, mode, precision, preferred_element_type)
+    longer, shorter = sorted([x, y], key=len, reverse=True)
     return convolved("convolve", longer, shorter, mode, precision, preferred_element_type)
 
 
@@ -63,5 +92,10 @@ def correlate(
     a: Any, v: Any, mode: str = "valid", *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:
     x, y = _vectors("correlate", a, v)
+    if not isinstance(x.size * y.size, int):
+        late = dims.minimum(dims.maximum(y.size - x.size, 0), 1)
+        return _of_symbolic_length(
+            "correlate", x, flip(y).conj(), mode, precision, preferred_element_type, late
+        )
     longer, shorter = sorted([x, flip(y).conj()], key=len, reverse=True)
     return convolved("correlate", longer, shorter, mode, precision, preferred_element_type, len(x) < len(y))

@@ -9,6 +9,7 @@ import numpy as np
 from zyxf.core import ops
 from zyxf.core.array import Array, ConcreteArray, type_of
 from zyxf.core.shortcuts import with_shortcuts
+from zyxf.core.tracing import to_array
 from zyxf.graph import dims, dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim
@@ -180,6 +181,8 @@ def linspace(
     if not retstep:
         return on_device(values, device)
     spacing = ops.full((), np.nan, wide) if intervals in (0, -1) else ops.div(ops.sub(last, first), intervals)
+    if not isinstance(intervals, int):
+        spacing = ops.select(ops.eq(to_array(intervals), 0), np.nan, spacing)
     return on_device(values, device), ops.cast(spacing, inexact_dtype(dtype))
 
 

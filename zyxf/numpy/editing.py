@@ -1,5 +1,6 @@
 """Copies of an array with elements replaced, added or left out."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.graph import dtypes
+from zyxf.graph import dims, dtypes
 from zyxf.lax.axes import normalize_axes, normalize_axis
 from zyxf.numpy.arguments import as_shape, known_size, refuse_inplace, refuse_out, replaced, require_rank
 from zyxf.numpy.arithmetic import clip
@@ -34,7 +35,7 @@ def resize(a: Any, new_shape: Any) -> Array:
     if not x.size:
         return zeros(shape, x.dtype)
     size = math.prod(shape)
-    return tile(x, -(-size // x.size))[:size].reshape(shape)
+    return ops.slice_axis(tile(x, dims.ceil_div(size, x.size)), 0, 0, size).reshape(shape)
 
 
 def compress(
@@ -150,5 +151,5 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False, *, inplace: bool = True)
         raise NotImplementedError("[fill_diagonal] wrap=True is not supported.")
     if x.ndim > 2 and len(set(x.shape)) > 1:
         raise ValueError(f"[fill_diagonal] Above rank 2 the axes must have one size, but got {x.shape}.")
-    size = min(x.shape)
+    size = functools.reduce(dims.minimum, x.shape)
     return x.at[(arange(size),) * x.ndim].set(resize(values, size), unique_indices=True)

@@ -36,7 +36,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
         raise ValueError(f"[ix_] Expected vectors of positions, but got {[str(x.type) for x in vectors]}.")
     vectors = [x if x.size else x.astype(default_int()) for x in vectors]
     return tuple(
-        x.reshape([len(x) if i == axis else 1 for i in range(len(args))]) for axis, x in enumerate(vectors)
+        x.reshape([x.size if i == axis else 1 for i in range(len(args))]) for axis, x in enumerate(vectors)
     )
 
 

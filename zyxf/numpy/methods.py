@@ -1,4 +1,4 @@
-"""Attaches operators and methods to `Array`, and those that give arrays to symbolic sizes. Nothing else does."""
+"""Attaches operators and methods to `Array`, and array arithmetic to symbolic sizes. Nothing else does."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn

@@ -94,6 +94,6 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:
     (x,) = promote_numeric("vander", x)
     if x.ndim != 1:
         raise ValueError(f"[vander] Expected a vector, but got shape {x.shape}.")
-    (count,) = as_shape("vander", len(x) if N is None else N, ValueError)
-    factors = broadcast_to(x[:, None], (len(x), count)).at[:, :1].set(1)
+    (count,) = as_shape("vander", x.size if N is None else N, ValueError)
+    factors = broadcast_to(x[:, None], (x.size, count)).at[:, :1].set(1)
     return factors.cumprod(1)[:, :: 1 if increasing else -1]

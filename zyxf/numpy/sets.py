@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.graph.dims import provably_le
 from zyxf.numpy.arguments import known_size
 from zyxf.numpy.conversion import asarray
 from zyxf.numpy.creation import arange, full, ones, zeros, zeros_like
@@ -117,7 +118,7 @@ def isin(
     if method not in _MEMBERSHIP_METHODS:
         raise ValueError(f"[isin] method must be one of {_MEMBERSHIP_METHODS}, but got {method!r}.")
     x, candidates = promote("isin", element, test_elements)
-    if method == "compare_all" or candidates.size <= (_FEW if method == "auto" else 0):
+    if method == "compare_all" or provably_le(candidates.size, _FEW if method == "auto" else 0):
         found = (x[..., None] == candidates.ravel()).any(-1)
     else:
         table = candidates.sort(None)

@@ -6,7 +6,7 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.shortcuts import with_shortcuts
-from zyxf.graph.dims import Shape, exact_quotient, product
+from zyxf.graph.dims import Shape, exact_quotient, product, provably_lt
 from zyxf.graph.types import without_axes
 from zyxf.lax.axes import normalize_axes, normalize_axis
 from zyxf.lax.operands import require_unset
@@ -24,6 +24,7 @@ def _with_inferred_size(x: Array, shape: Shape) -> Shape:
         raise TypeError(
             f"[reshape] Shape {x.shape} has {x.size} elements, so it cannot become shape {shape}. "
             "Give -1 at most once, beside sizes whose product divides that number."
+            + ("" if isinstance(x.size, int) else " In dynamic_axes, '4*n' declares a multiple of 4.")
         )
     return replaced(shape, axis, size)
 
@@ -57,6 +58,10 @@ def squeeze(a: Any, axis: Any = None) -> Array:
     """Remove axes of size 1: the given ones, or all of them."""
     x = as_array("squeeze", a)
     if axis is None:
+        if not all(isinstance(size, int) or provably_lt(1, size) for size in x.shape):
+            raise TypeError(
+                f"[squeeze] Which axes of shape {x.shape} have size 1 is known only at run time. Give axis."
+            )
         return ops.reshape(x, [size for size in x.shape if size != 1])
     axes = normalize_axes(axis, x, "squeeze")
     if any(x.shape[position] != 1 for position in axes):

@@ -1,7 +1,6 @@
 """Shuffling, and choosing among categories or the elements of an array."""
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from zyxf.graph import dims, dtypes
 from zyxf.graph.scalar_ops import ADD, LOG
 from zyxf.graph.types import without_axes
 from zyxf.lax.axes import normalize_axis
-from zyxf.lax.operands import require_unset
+from zyxf.lax.operands import as_dim, require_unset
 from zyxf.numpy.promotion import as_array, default_int, promote_inexact
 from zyxf.random.arguments import as_shape, sample_shape
 from zyxf.random.continuous import gumbel_noise, rounded, unit_interval
@@ -22,25 +21,34 @@ from zyxf.random.keys import single_key, split
 from zyxf.random.threefry import random_bits
 from zyxf.typing import ArrayLike
 
+# Sorting by random words leaves ties in order, so it is repeated until about size**3 keys are possible.
+# These are the longest axes that 0, 1 and 2 rounds serve.
+_MOST_SHUFFLED = [int((2**32 - 1) ** (rounds / 3)) for rounds in range(3)]
 
-def _shuffled_positions(key: Array, shape: tuple[int, ...], axis: int) -> Array:
+
+def _shuffled_positions(key: Array, shape: tuple[Any, ...], axis: int) -> Array:
     """A random order of the positions along `axis`, drawn separately for each of its lines."""
-    # Sorting by random words leaves ties in order, so it is repeated until about size**3 keys are possible.
-    rounds = math.ceil(3 * math.log(max(shape[axis], 1)) / math.log(2**32 - 1))
-    positions = ops.iota(shape, axis)
-    for repeat in range(rounds):
+
+    def shuffled(key: Array, positions: Array | None) -> tuple[Array, Array]:
         key, subkey = split(key)
         words = ops.move_axis(random_bits(subkey, shape, dtypes.UINT32), axis, len(shape) - 1)
         order = ops.move_axis(ops.argsort(words), len(shape) - 1, axis)
-        positions = jnp.take_along_axis(positions, order, axis, mode="clip") if repeat else order
+        return key, order if positions is None else jnp.take_along_axis(positions, order, axis, mode="clip")
+
+    size, positions = shape[axis], ops.iota(shape, axis)
+    if not isinstance(size, int):
+        rounds = 1 + sum(dims.minimum((size - 1) // most, 1) for most in _MOST_SHUFFLED[1:])
+        return lax.fori_loop(0, rounds, lambda _, state: shuffled(*state), (key, positions))[1]
+    for repeat in range(sum(size > most for most in _MOST_SHUFFLED)):
+        key, positions = shuffled(key, positions if repeat else None)
     return positions
 
 
-def _count(name: str, x: Any) -> int:
+def _count(name: str, x: Any) -> Any:
     """The `n` of a scalar argument that stands for `arange(n)`."""
     if not dtypes.is_integer(as_array(name, x).dtype):
         raise TypeError(f"[{name}] Expected an integer, or an array with at least one axis, but got {x!r}.")
-    return operator.index(x)
+    return as_dim(name, x)
 
 
 def permutation(
@@ -51,7 +59,9 @@ def permutation(
     key, array = single_key("permutation", key), as_array("permutation", x)
     axis = normalize_axis(axis, array.shape or (1,), "permutation")
     if not array.shape:
-        return ops.cast(_shuffled_positions(key, (max(_count("permutation", x), 0),), 0), default_int())
+        return ops.cast(
+            _shuffled_positions(key, (dims.maximum(_count("permutation", x), 0),), 0), default_int()
+        )
     if independent:
         return jnp.take_along_axis(array, _shuffled_positions(key, array.shape, axis), axis, mode="clip")
     return jnp.take(array, _shuffled_positions(key, (array.shape[axis],), 0), axis, mode="clip")
@@ -85,7 +95,7 @@ def categorical(
         noise = gumbel_noise(name, key, (*sizes[:place], categories, *sizes[place:]), logits.dtype, mode)
         return jnp.argmax(rounded(ADD, noise, logits), place)
     draws: Any = dims.product(sizes[:leading])
-    if draws > categories:
+    if dims.provably_lt(categories, draws):
         raise ValueError(f"[categorical] Cannot draw {draws} of {categories} categories with replace=False.")
     scores = rounded(ADD, logits, gumbel_noise(name, key, logits.shape, logits.dtype, mode))
     best = lax.top_k(jnp.moveaxis(scores, axis, -1), draws)[1]
@@ -119,12 +129,12 @@ def _chosen_positions(
     draws = math.prod(shape)
     if draws == 0:
         return ops.full(shape, 0, dtypes.INT32)
-    if count <= 0 or (draws > count and not replace):
+    if dims.provably_le(count, 0) or (dims.provably_lt(count, draws) and not replace):
         raise ValueError(f"[choice] Cannot draw {draws} of {count} elements with replace={replace}.")
     if p is None:
         if replace:
             return randint(key, shape, 0, count)
-        return ops.reshape(_shuffled_positions(key, (count,), 0)[:draws], shape)
+        return ops.reshape(ops.slice_axis(_shuffled_positions(key, (count,), 0), 0, 0, draws), shape)
     [weights] = promote_inexact("choice", p)
     if weights.shape != (count,):
         raise ValueError(

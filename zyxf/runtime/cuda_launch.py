@@ -92,12 +92,14 @@ class CudaLauncher:
     def _set_arguments(self, handles: Sequence[int], sizes: Sequence[int]) -> None:
         self._pack(self._arguments, 0, *handles, *sizes)
         for position, tensor_map in self._maps:
-            encoded = self._encoded[position] = _encode(tensor_map, handles[tensor_map.buffer])
+            own = tuple([sizes[place] for _, place in tensor_map.sizes])
+            encoded = self._encoded[position] = _encode(tensor_map, handles[tensor_map.buffer], own)
             self._pointers[position] = encoded.getPtr()
 
 
 @functools.lru_cache(maxsize=4096)
-def _encode(tensor_map: TensorMap, address: int) -> Any:
+def _encode(tensor_map: TensorMap, address: int, sizes: tuple[int, ...]) -> Any:
+    tensor_map = tensor_map.at(sizes)
     element = {"bf16": "BFLOAT16", "f16": "FLOAT16", "tf32": "TFLOAT32"}[tensor_map.element]
     returned = driver.cuTensorMapEncodeTiled(
         getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import math
 import threading
 from abc import abstractmethod
@@ -100,15 +102,20 @@ class DriverDevice(Device):
             self.copy((buffer.block.handle, 0), (twin.block.handle, 0), buffer.block.nbytes)
             return twin
 
-    def compile(self, graph: Graph, donated: frozenset[int]) -> Executable:
+    def compile(self, graph: Graph, donated: frozenset[int], huge: bool = False) -> Executable:
+        """Unless it is for `huge` sizes, a call at those compiles `graph` once more."""
         # These are imported late, so that `import zyxf` stays quick.
         from zyxf.runtime.plan_cache import cached_plan
         from zyxf.runtime.runner import PlanRunner
 
         progress = CompileProgress()
+        target = dataclasses.replace(self.target, serves_huge_sizes=True) if huge else self.target
         with rare_collections(), progress.stage("writing kernels"), timeline.span("compile", "lowering"):
-            plan = cached_plan(graph, self.target, donated)
-        return PlanRunner(self, plan, donated, progress)
+            plan = cached_plan(graph, target, donated)
+        runner = PlanRunner(self, plan, donated, progress)
+        if plan.narrow_extents:
+            runner.for_huge_sizes = functools.cache(lambda: self.compile(graph, donated, huge=True))
+        return runner
 
     def release_memory(self) -> None:
         # Entering `active` opens the driver, which a device that was never used must not do.

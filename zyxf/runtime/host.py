@@ -8,6 +8,7 @@ from zyxf.graph.builder import specialise
 from zyxf.graph.evaluator import evaluate
 from zyxf.graph.nodes import Graph
 from zyxf.graph.simplify import simplify
+from zyxf.graph.sizing import conditions, require_met
 from zyxf.runtime import timeline
 from zyxf.runtime.device import Buffer, Device, Executable
 
@@ -31,11 +32,13 @@ class HostExecutable(Executable):
         self.device = device
         self.donated = donated
         self.graph = simplify(graph)
+        self._conditions = conditions(graph)
 
     def memory_analysis(self) -> None:
         """NumPy allocates as it goes, so nothing is known in advance."""
 
     def run(self, inputs: Sequence[HostBuffer], sizes: Mapping[str, int]) -> list[Buffer]:
+        require_met(self._conditions, sizes)
         graph = specialise(self.graph, sizes) if sizes else self.graph
         with timeline.span("program", "the evaluator", str(self.device)):
             return [HostBuffer(self.device, y) for y in evaluate(graph, [x.contents for x in inputs])]

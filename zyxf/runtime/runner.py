@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from zyxf.graph.dims import resolve
 from zyxf.graph.sizing import require_met
-from zyxf.lower.plan import Plan
+from zyxf.lower.plan import NARROW_INDEX_LIMIT, Plan
 from zyxf.runtime import timeline
 from zyxf.runtime.actions import Action, Binder, TimingBinder
 from zyxf.runtime.device import Buffer, Executable, MemoryAnalysis
@@ -34,6 +34,8 @@ class _Binding(NamedTuple):
 
 class PlanRunner(Executable):
     device: DriverDevice
+    # The same program with 64-bit indices, where its graph is at hand.
+    for_huge_sizes: Callable[[], Executable] | None = None
 
     def __init__(
         self, device: DriverDevice, plan: Plan, donated: frozenset[int], progress: CompileProgress
@@ -50,6 +52,7 @@ class PlanRunner(Executable):
         if device.compiles_at_first_launch and has_terminal():
             self._first_launchers = progress.of_first_launches(self._launchers, device.synchronize)
         self._outputs = [block_number(plan, slot) for slot in plan.outputs]
+        self._narrow_extents = plan.narrow_extents
         self._direct: dict[_Key, _Binding] = {}
         self._replayed: dict[_Key, _Binding] = {}
 
@@ -63,6 +66,13 @@ class PlanRunner(Executable):
 
     def run(self, inputs: Sequence[PooledBuffer], sizes: Mapping[str, int]) -> list[Buffer]:
         device, key = self.device, tuple(sizes.items()) if sizes else ()
+        if key and key not in self._direct and not self._serves(sizes):
+            if self.for_huge_sizes is None:
+                raise ValueError(
+                    f"At the sizes {dict(sizes)} this program needs indices of over 30 bits, which its "
+                    "kernels lack. Compile it for this shape."
+                )
+            return list(self.for_huge_sizes().run(inputs, sizes))
         with device.active:
             if timeline.spans is None:
                 actions, allocations, windows = self._replayed.get(key) or self._binding(key)
@@ -81,6 +91,10 @@ class PlanRunner(Executable):
                 action(handles, running)
         return [buffers[number] for number in self._outputs]
 
+    def _serves(self, sizes: Mapping[str, int]) -> bool:
+        require_met(self.plan.conditions, sizes)
+        return all(resolve(extent, sizes) < NARROW_INDEX_LIMIT for extent in self._narrow_extents)
+
     def _binding(self, key: _Key) -> _Binding:
         """The first run at given sizes launches directly, since it may be the only one."""
         binding, recorder = self._direct.get(key), self.device.recorder
@@ -97,7 +111,6 @@ class PlanRunner(Executable):
         return binding
 
     def _bind(self, sizes: dict[str, int], make_binder: Callable[..., Binder]) -> _Binding:
-        require_met(self.plan.conditions, sizes)
         plan, layout = self.plan, Layout(self.plan, sizes)
         launchers = self._first_launchers if make_binder is Binder else self._launchers
         actions = make_binder(self.device, launchers, layout, sizes).bind_plan(plan.steps)

@@ -12,6 +12,7 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.types import ArrayType
 
 _SIZE = re.compile(r"(?:([1-9][0-9]*) *\* *)?([A-Za-z_][A-Za-z0-9_]*)")
+_RESERVED = re.compile(r"step[0-9]+|merged_run")
 # The number of an axis, what its extent is a multiple of, and the name of the other factor.
 _Axis = tuple[int, int, str]
 
@@ -32,6 +33,10 @@ class _Axes:
                 raise ValueError(
                     f"A size in dynamic_axes must be a name such as 'n', or a multiple such as '4*n', "
                     f"but got {text!r}."
+                )
+            if _RESERVED.fullmatch(match[2]):
+                raise ValueError(
+                    f"Kernels use the name {match[2]!r} themselves. Choose another in dynamic_axes."
                 )
             self.axes.append((axis, int(match[1] or 1), match[2]))
 
@@ -84,7 +89,7 @@ class DynamicAxes:
         for place in static_places:
             if any(leaf.axes for leaf in pytree.flatten(self._entry(place))[0]):
                 raise ValueError(
-                    f"Argument {place!r} of {self._function} is static, so its entry in dynamic_axes must be None."
+                    f"Argument {place!r} of {self._function} is static, so its dynamic_axes must be None."
                 )
         args, kwargs = structure.unflatten(range(structure.num_leaves))
         count = len(args) + sum(isinstance(place, int) for place in static_places)
@@ -123,13 +128,13 @@ class DynamicAxes:
                 size = dims.exact_quotient(type.shape[axis], multiple)
                 if size is None:
                     raise ValueError(
-                        f"dynamic_axes says that {describe(leaf, axis)} is a multiple of {multiple}, but it is not."
+                        f"By dynamic_axes, {describe(leaf, axis)} must be a multiple of {multiple}."
                     )
                 first = origins.setdefault(name, (leaf, axis))
                 if sizes.setdefault(name, size) != size:
                     raise ValueError(
-                        f"The size {name!r} of {self._function} is {sizes[name]} in {describe(*first)}, but {size} "
-                        f"in {describe(leaf, axis)}. Axes that may differ need different names in dynamic_axes."
+                        f"The size {name!r} of {self._function} is {sizes[name]} in {describe(*first)}, "
+                        f"but {size} in {describe(leaf, axis)}. Axes that may differ need different names."
                     )
                 shape = list(general[leaf].shape)
                 shape[axis] = multiple * dims.named(name, None)

@@ -92,7 +92,11 @@ def _shaped(writer: KernelWriter, fragment: Fragment, point: Variable) -> _Part:
     main = substitute(fragment, {point: writer.index("vector", vectors) * width + ix.of(lane)})
     tail = substitute(fragment, {point: writer.index("element", size)}) if leftover != 0 else ()
     # A loop takes long, so its few work-items are spread over as many compute units as they can fill.
-    group_size = min(target.group_size, 64) if has_loop and not fills_device else target.group_size
+    group_size = (
+        min(target.group_size, 64)
+        if has_loop and not (fills_device and isinstance(size, int))
+        else target.group_size
+    )
     context = {
         "main": writer.finish(main, lane),
         "tail": writer.finish(tail),

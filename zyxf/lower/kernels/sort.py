@@ -73,14 +73,14 @@ def write_argsort(writer: KernelWriter) -> list[Step]:
     for done, (merged_run, needed) in enumerate(merges):
         share = _GPU_MERGED_PER_ITEM if target.is_gpu else _CPU_MERGED_PER_ITEM
         shares = dims.ceil_div(length, share)
-        groups = dims.ceil_div(rows * shares, target.group_size) * needed
+        groups = dims.ceil_div(rows * shares, target.group_size)
         context = {"dtype": dtype, "length": length, "share": share, "shares": shares, "items": rows * shares}
         context |= arrays(len(merges) - done, "in_", False) | arrays(len(merges) - done - 1, "out_", True)
         launch = writer.launch(
             "sort_merge", groups, target.group_size, run=dims.named(_RUN_LENGTH), **context
         )
         sizes = tuple(merged_run if size == _RUN_LENGTH else size for size in launch.sizes)
-        steps.append(dataclasses.replace(launch, sizes=sizes))
+        steps.append(dataclasses.replace(launch, sizes=sizes, groups=groups * needed))
     return steps
 
 

@@ -41,15 +41,17 @@ def map_source(source: Source, box_lines: int) -> Mapping | None:
         axes.append((ix.constant(row), _LARGEST_EXTENT, buffer.size))
     extents = [(along.high + 1) * width, *(extent for _, extent, _ in axes)]
     numbers = [load.index.constant + 1, *extents, *(stride for _, _, stride in axes)]
-    if len(extents) > _MOST_AXES or not all(isinstance(n, int) and 0 < n <= _LARGEST_EXTENT for n in numbers):
+    # The kernel's narrow extents bound the symbolic ones at run time.
+    fits = (dims.provably_lt(0, n) and dims.estimate(n) <= _LARGEST_EXTENT for n in numbers)
+    if len(extents) > _MOST_AXES or not all(fits):
         return None
     itemsize = buffer.dtype.itemsize
     tensor_map = TensorMap(
         buffer=0,
         element=PTX_TYPES[buffer.dtype],
-        offset_bytes=dims.estimate(load.index.constant) * itemsize,
-        extents=tuple(map(dims.estimate, extents)),
-        stride_bytes=tuple(dims.estimate(stride) * itemsize for _, _, stride in axes),
+        offset_bytes=load.index.constant * itemsize,
+        extents=tuple(extents),
+        stride_bytes=tuple(stride * itemsize for _, _, stride in axes),
         box=(_LINE_VECTORS * width, box_lines, *[1] * (len(axes) - 1)),
     )
     return Mapping(buffer, tensor_map, (ix.of(along) * width, *(coordinate for coordinate, _, _ in axes)))

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from zyxf.graph.dims import estimate
+from zyxf.graph.dims import Dim, ceil_div, estimate, minimum
 from zyxf.lower.kernels.staged import SWIZZLE_ALIGNMENT, Operand, StagedProduct
 from zyxf.lower.kernels.tensor_maps import Mapping, map_source
 from zyxf.lower.packing import LINE_BYTES
@@ -43,16 +43,16 @@ def _sides(product: StagedProduct) -> tuple[Operand, ...]:
     return product.operands[:: -1 if _is_swapped(product) else 1]
 
 
-def _counts(product: StagedProduct, tile: Tile) -> tuple[int, int]:
+def _counts(product: StagedProduct, tile: Tile) -> tuple[Dim, Dim]:
     """The tiles down a product, and across it."""
     rows, columns = (product.n, product.m) if _is_swapped(product) else (product.m, product.n)
-    return -(-estimate(rows) // tile.rows), -(-estimate(columns) // tile.columns)
+    return ceil_div(rows, tile.rows), ceil_div(columns, tile.columns)
 
 
 def _cycles(product: StagedProduct, tile: Tile) -> float:
     """An estimate of the time on the busiest compute unit, fitted to an H100."""
     target, group = product.writer.target, product.writer.group
-    tiles = estimate(product.batches) * math.prod(_counts(product, tile))
+    tiles = estimate(product.batches * math.prod(_counts(product, tile)))
     rounds = -(-tiles // target.compute_units)
     lines = tile.rows + tile.columns
     slab = tile.rows * tile.columns / 30
@@ -83,8 +83,9 @@ def _mappings(product: StagedProduct, tile: Tile) -> list[Mapping] | None:
 
 def write_pipeline(product: StagedProduct) -> Step | None:
     """None if the copy engine cannot fetch the operands."""
-    target, shape = product.writer.target, product.node.result.type.shape
-    if target.matrix_unit != "wgmma" or not all(isinstance(dim, int) for dim in (*shape, product.k)):
+    target = product.writer.target
+    # The copy engine's coordinates have 32 bits.
+    if target.matrix_unit != "wgmma" or target.serves_huge_sizes:
         return None
     if product.is_float32 and not _sides(product)[1].along_k:
         return None
@@ -100,10 +101,10 @@ def _launch(product: StagedProduct, tile: Tile, mappings: list[Mapping]) -> Step
     other_bytes = SWIZZLE_ALIGNMENT + _EPILOGUE_BYTES + _BARRIER_BYTES
     stages = min((target.dynamic_local_bytes - other_bytes) // stage_bytes, _MOST_STAGES)
     down, across = _counts(product, tile)
-    tiles = estimate(product.batches) * down * across
+    tiles = product.batches * down * across
     return product.writer.launch(
         "tensor_pipeline",
-        min(tiles, target.compute_units),
+        minimum(tiles, target.compute_units),
         3 * _WARPGROUP,
         dynamic_local_bytes=stages * stage_bytes + other_bytes,
         mapped=[(mapping.buffer, mapping.tensor_map) for mapping in mappings],

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,13 +19,11 @@ from zyxf.lower.ir.instructions import Buffer, Fragment, walk
 from zyxf.lower.ir.vectorise import vectorise
 from zyxf.lower.ir.verifier import verify
 from zyxf.lower.memory import SlotTable
-from zyxf.lower.plan import Kernel, Launch, routine_name
+from zyxf.lower.plan import NARROW_INDEX_LIMIT, Kernel, Launch, TensorMap, routine_name
 from zyxf.lower.render.environment import reindent, template
 from zyxf.lower.render.statements import Statements
 from zyxf.lower.target import Target
 
-# Half of what an int holds, which leaves room for a template to round a count up.
-_NARROW_INDEX_LIMIT = 2**30
 _OPS_IN_A_NAME = 3
 
 
@@ -104,7 +102,10 @@ class KernelWriter:
 
         On a CPU, one work-item takes in turn all the groups of a launch that `is_small`.
         """
-        statements = Statements(self.target, self._needs_wide_indices(groups * group_size))
+        extents = self._extents(groups * group_size)
+        is_wide = self._needs_wide_indices(extents)
+        names = set() if is_wide else set().union(*map(dims.size_names, extents))
+        statements = Statements(self.target, is_wide, names)
         shared = {
             **statements.template_context(),
             "group_size": group_size,
@@ -119,10 +120,14 @@ class KernelWriter:
             body, groups = template("turns").render(count=groups, body=body), 1
         used = dict.fromkeys([*statements.buffers, *(buffer for buffer, _ in mapped)])
         buffers = sorted(used, key=lambda buffer: buffer.writable)
-        maps = tuple(tensor_map._replace(buffer=buffers.index(buffer)) for buffer, tensor_map in mapped)
         moves = [
-            f"{buffer.name} += {statements.dim(buffer.offset)};\n" for buffer in buffers if buffer.offset != 0
+            f"{buffer.name} += {statements.wide_dim(buffer.offset)};\n"
+            for buffer in buffers
+            if buffer.offset != 0
         ]
+        maps = tuple(_bound(tensor_map, buffers.index(buffer), statements) for buffer, tensor_map in mapped)
+        narrow = [*([] if is_wide else extents), *map(dims.magnitude, statements.narrow_dims)]
+        narrow += [extent for tensor_map in maps for extent in tensor_map.extents]
         body = "".join([*moves, body])
         signature = (body, group_size, [(b.name, b.dtype) for b in buffers], maps)
         digest = hashlib.sha256(repr(signature).encode())
@@ -138,29 +143,52 @@ class KernelWriter:
         sizes = tuple(statements.sizes)
         counts = group_size, len(buffers), len(sizes), dynamic_local_bytes
         kernel = Kernel(name, preamble, reindent(definition), *counts, maps)
-        return Launch(
-            kernel, tuple(self._slots[buffer] for buffer in buffers), sizes, groups, self.group.reason
-        )
+        slots = tuple(self._slots[buffer] for buffer in buffers)
+        return Launch(kernel, slots, sizes, groups, self.group.reason, _greatest(narrow))
 
     def _notable_ops(self) -> list[str]:
         ops = [n.params.get("op") or n.primitive for n in reversed(self.group.producers.values())]
         distinct = [op for op in dict.fromkeys(ops) if isinstance(op, ScalarOp)]
         return [op.name for op in sorted(distinct, key=lambda op: -op.cost)[:_OPS_IN_A_NAME]]
 
-    def _needs_wide_indices(self, work_items: Dim) -> bool:
+    def _extents(self, work_items: Dim) -> list[Dim]:
+        """Bounds on all that the kernel's index arithmetic can make."""
         indices = {index for f in self._fragments for instruction in walk(f) for index in instruction.indices}
         extents = [work_items, *(b.size for b in self._slots), *(v.high for v in self._variables)]
-        return max([*map(_largest, extents), *map(_magnitude, indices)]) >= _NARROW_INDEX_LIMIT
+        return [*extents, *(bound for index in indices for bound in _magnitudes(index))]
+
+    def _needs_wide_indices(self, extents: Sequence[Dim]) -> bool:
+        """A GPU's 64-bit arithmetic is slow, so there sizes that are typically modest are taken to be."""
+        if self.target.is_gpu and not self.target.serves_huge_sizes:
+            return max(map(dims.estimate, extents)) >= NARROW_INDEX_LIMIT
+        return max(dims.bounds(extent)[1] for extent in extents) >= NARROW_INDEX_LIMIT
 
 
-def _largest(dim: Dim) -> int:
-    return max(map(abs, dims.bounds(dim)))
+def _magnitudes(index: Index) -> Iterator[Dim]:
+    """Bounds on every partial sum that computing `index` can make."""
+    total = dims.magnitude(index.constant)
+    for atom, scale in index.terms.items():
+        reach = atom.high if dims.provably_le(0, atom.low) else dims.maximum(-atom.low, atom.high)
+        total += dims.magnitude(scale) * reach
+        if not isinstance(atom, Variable):
+            yield from _magnitudes(atom.numerator)
+    yield total
 
 
-def _magnitude(index: Index) -> int:
-    """A bound on every partial sum that computing `index` can make."""
-    terms = (
-        _largest(scale) * max(_largest(atom.low), _largest(atom.high)) for atom, scale in index.terms.items()
-    )
-    inner = (_magnitude(atom.numerator) for atom in index.terms if not isinstance(atom, Variable))
-    return max([sum(terms) + _largest(index.constant), *inner])
+def _greatest(extents: Iterable[Dim]) -> tuple[Dim, ...]:
+    """Those that could reach the limit of narrow indices, without the ones that another is sure to exceed."""
+    kept: list[Dim] = []
+    symbolic = {extent for extent in extents if not isinstance(extent, int)}
+    for extent in sorted(symbolic, key=lambda extent: (-dims.estimate(extent), str(extent))):
+        if not any(dims.provably_le(extent, other) for other in (NARROW_INDEX_LIMIT - 1, *kept)):
+            kept.append(extent)
+    return tuple(kept)
+
+
+def _bound(tensor_map: TensorMap, buffer: int, statements: Statements) -> TensorMap:
+    """`tensor_map` with the places of its buffer and its sizes among the kernel's arguments."""
+    numbers = (tensor_map.offset_bytes, *tensor_map.extents, *tensor_map.stride_bytes)
+    names = sorted(set().union(*map(dims.size_names, numbers)))
+    statements.sizes.update(dict.fromkeys(names))
+    places = list(statements.sizes)
+    return tensor_map._replace(buffer=buffer, sizes=tuple((name, places.index(name)) for name in names))

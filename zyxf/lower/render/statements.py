@@ -1,6 +1,6 @@
 """Fragments as C statements."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from zyxf.graph import dims, dtypes
@@ -16,11 +16,15 @@ from zyxf.lower.target import Target
 class Statements(Expressions):
     """Spells the fragments of one kernel, and collects the buffers and sizes that it must be passed."""
 
-    def __init__(self, target: Target, wide_indices: bool) -> None:
+    def __init__(self, target: Target, wide_indices: bool, narrow_sizes: Collection[str] = ()) -> None:
+        """`narrow_sizes` are computed with in 32 bits."""
         super().__init__(target)
         self.index_type = self.ctype(dtypes.INT64 if wide_indices else dtypes.INT32)
         self.buffers: dict[Buffer, None] = {}
         self.sizes: dict[str, None] = {}
+        self._narrow_sizes = narrow_sizes
+        # The dimensions that have been written in 32-bit arithmetic.
+        self.narrow_dims: dict[Dim, None] = {}
         self._names: dict[Register | Variable, str] = {}
         self._count = 0
         self._loops = 0
@@ -41,13 +45,24 @@ class Statements(Expressions):
         """A dimension as an atom."""
         return str(dim) if isinstance(dim, int) else f"({self._sum(dim)})"
 
+    def wide_dim(self, dim: Dim) -> str:
+        """A dimension as an atom of 64 bits, whatever the indices have."""
+        narrow_sizes, self._narrow_sizes = self._narrow_sizes, ()
+        text = self.dim(dim)
+        self._narrow_sizes = narrow_sizes
+        return text
+
     def _sum(self, dim: Dim) -> str:
+        if not isinstance(dim, int) and all(name in self._narrow_sizes for name in dims.size_names(dim)):
+            self.narrow_dims[dim] = None
+        elif not isinstance(dim, int) and self._narrow_sizes:
+            return self.wide_dim(dim)
         return dims.spell(dim, self._factor)
 
     def _factor(self, factor: dims.Factor) -> str:
         if isinstance(factor, dims.Size):
             self.sizes[factor.name] = None
-            return f"size_{factor.name}"
+            return f"{'(int)' * (factor.name in self._narrow_sizes)}size_{factor.name}"
         left, right = self.dim(factor.left), self.dim(factor.right)
         return (
             f"({left} / {right})"
