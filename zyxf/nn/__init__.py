@@ -1,4 +1,4 @@
-"""The functions that neural networks are built from."""
+"""The layers and functions that neural networks are built from."""
 
 from zyxf.nn import initializers
 from zyxf.nn.activations import (
@@ -28,14 +28,36 @@ from zyxf.nn.activations import (
     swish,
 )
 from zyxf.nn.attention import dot_product_attention
+from zyxf.nn.batch_norm import BatchNorm, RunningStatistics
+from zyxf.nn.convolution import Conv
+from zyxf.nn.dropout import Dropout
+from zyxf.nn.linear import Embedding, Linear
+from zyxf.nn.module import Module, field, inference_mode
+from zyxf.nn.multi_head import MultiHeadAttention
+from zyxf.nn.norm_layers import GroupNorm, LayerNorm, RMSNorm
 from zyxf.nn.normalization import log_softmax, logmeanexp, one_hot, softmax, standardize
+from zyxf.nn.recurrent import GRUCell, LSTMCell
 from zyxf.numpy import tanh
 from zyxf.scipy.special import logsumexp
 
 __all__ = [
+    "BatchNorm",
+    "Conv",
+    "Dropout",
+    "Embedding",
+    "GRUCell",
+    "GroupNorm",
+    "LSTMCell",
+    "LayerNorm",
+    "Linear",
+    "Module",
+    "MultiHeadAttention",
+    "RMSNorm",
+    "RunningStatistics",
     "celu",
     "dot_product_attention",
     "elu",
+    "field",
     "gelu",
     "glu",
     "hard_sigmoid",
@@ -43,6 +65,7 @@ __all__ = [
     "hard_swish",
     "hard_tanh",
     "identity",
+    "inference_mode",
     "initializers",
     "leaky_relu",
     "log1mexp",

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from zyxf import numpy as jnp
 from zyxf import tree
 from zyxf.core.array import Array
+from zyxf.nn.batch_norm import RunningStatistics
 from zyxf.typing import DTypeLike
 
 # Pytrees. The names are for annotations.
@@ -38,9 +39,14 @@ def apply_updates(params: Params, updates: Updates) -> Params:
     """`params + updates`, leaf by leaf, in the dtypes of `params`."""
 
     def add(param: Any, update: Any) -> Array | None:
+        if isinstance(param, RunningStatistics):
+            raise TypeError(
+                "[apply_updates] The parameters include a BatchNorm's running statistics, which an optimiser "
+                "would decay. Keep them beside the model, and pass them to it as an argument."
+            )
         return None if param is None else jnp.add(param, update).astype(jnp.result_type(param))
 
-    return tree.map(add, params, updates, is_leaf=lambda node: node is None)
+    return tree.map(add, params, updates, is_leaf=lambda node: isinstance(node, RunningStatistics | None))
 
 
 def first_count() -> Array:

@@ -1,0 +1,119 @@
+"""The convolutional layer."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from zyxf import lax, random
+from zyxf import numpy as jnp
+from zyxf.core.array import Array
+from zyxf.graph.convolution import span
+from zyxf.graph.dims import provably_lt
+from zyxf.lax.window_geometry import as_padding
+from zyxf.nn.layer_arguments import float_input, parameter_dtype, require_sizes, spread, uniform_parameter
+from zyxf.nn.module import Module
+from zyxf.typing import ArrayLike, DTypeLike
+
+
+def _per_axis(name: str, value: Any, rank: int) -> tuple[Any, ...]:
+    values = tuple(value) if isinstance(value, Sequence) else (value,) * rank
+    if len(values) != rank:
+        raise ValueError(f"[Conv] {name} must be one value, or {rank}, one for each axis, but is {value!r}.")
+    return values
+
+
+def _steps(name: str, value: Any, rank: int) -> tuple[int, ...]:
+    steps = _per_axis(name, value, rank)
+    for step in steps:
+        require_sizes("Conv", **{name: step})
+    return tuple(map(int, steps))
+
+
+class Conv(Module):
+    """A convolution over 1 to 3 axes, from [..., *space, in_channels] to [..., *space, out_channels].
+
+    `padding` is "SAME", "SAME_LOWER", "VALID", a number of zeros, or for each axis a number or a pair.
+    `weight` is [out_channels, in_channels / groups, *kernel_size], as in PyTorch's checkpoints.
+
+    >>> layer = nn.Conv(2, 3, 16, kernel_size=3, stride=2, padding="SAME", key=random.key(0))
+    >>> layer(jnp.ones((8, 32, 32, 3))).shape
+    (8, 16, 16, 16)
+    """
+
+    weight: Array
+    bias: Array | None
+    stride: tuple[int, ...]
+    padding: str | tuple[tuple[Any, Any], ...]
+    dilation: tuple[int, ...]
+    groups: int
+
+    def __init__(
+        self,
+        num_spatial_dims: int,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int | Sequence[int],
+        stride: int | Sequence[int] = 1,
+        padding: str | int | Sequence[int | tuple[int, int]] = 0,
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
+        use_bias: bool = True,
+        *,
+        dtype: DTypeLike | None = None,
+        key: Array,
+    ) -> None:
+        rank = num_spatial_dims
+        if rank not in (1, 2, 3):
+            raise ValueError(
+                f"[Conv] num_spatial_dims, the first argument, must be 1, 2 or 3, but is {rank!r}."
+            )
+        require_sizes("Conv", in_channels=in_channels, out_channels=out_channels, groups=groups)
+        if in_channels % groups or out_channels % groups:
+            raise ValueError(
+                f"[Conv] The {groups} groups must divide both in_channels and out_channels, "
+                f"which are {in_channels} and {out_channels}."
+            )
+        taps = _steps("kernel_size", kernel_size, rank)
+        self.stride, self.dilation = _steps("stride", stride, rank), _steps("dilation", dilation, rank)
+        self.groups = groups
+        if not isinstance(padding, str):
+            padding = [p if isinstance(p, Sequence) else (p, p) for p in _per_axis("padding", padding, rank)]
+        pairs = as_padding("Conv", padding, taps, taps, self.stride)
+        # A scheme's pairs depend on the input's size, so those only showed that it exists.
+        self.padding = padding if isinstance(padding, str) else tuple(pairs)
+
+        dtype, (weight_key, bias_key) = parameter_dtype("Conv", dtype), random.split(key)
+        window = (in_channels // groups, *taps)
+        self.weight = uniform_parameter(weight_key, (out_channels, *window), math.prod(window), dtype)
+        self.bias = (
+            uniform_parameter(bias_key, (out_channels,), math.prod(window), dtype) if use_bias else None
+        )
+
+    def __call__(self, x: ArrayLike) -> Array:
+        x, rank = float_input("Conv", x), len(self.stride)
+        channels = self.weight.shape[1] * self.groups
+        if x.ndim <= rank or x.shape[-1] != channels:
+            raise ValueError(
+                f"[Conv] The input must have shape (..., {'size, ' * rank}{channels}), with its channels "
+                f"last, but has {x.shape}."
+            )
+        batch, space = x.shape[: -rank - 1], x.shape[-rank - 1 : -1]
+        widths = tuple(map(span, self.weight.shape[2:], self.dilation))
+        pairs = as_padding("Conv", self.padding, space, widths, self.stride)
+        if any(provably_lt(size + sum(pair), width) for size, pair, width in zip(space, pairs, widths)):
+            raise ValueError(
+                f"[Conv] The kernel spans {widths}, which does not fit in the spatial shape {space} "
+                f"with padding {pairs}."
+            )
+        axes = "DHW"[-rank:]
+        y = lax.conv_general_dilated(
+            x.reshape(math.prod(batch), *space, channels),
+            jnp.asarray(self.weight, x.dtype),
+            self.stride,
+            pairs,
+            rhs_dilation=self.dilation,
+            dimension_numbers=(f"N{axes}C", f"OI{axes}", f"N{axes}C"),
+            feature_group_count=self.groups,
+        )
+        y = y.reshape(*batch, *y.shape[1:])
+        return y if self.bias is None else y + spread(self.bias, y)
