@@ -4,6 +4,8 @@ import fnmatch
 import re
 from typing import NamedTuple
 
+from zyxf import nn, optim
+
 WEAK = r"\[(float|int|\w+ with float),"
 UNSIGNED_OR_LIMITS = r"\[uint|\[int8, odd\].* extreme"
 NAN_IN_JAX, NAN_IN_ZYXF = "NaN in JAX", "NaN in zyxf"
@@ -119,6 +121,8 @@ OTHER_SIGNATURES = {
     "compat.install",
     "errors.DeviceError",
     "core.Tracer",
+    *(f"nn.{name}" for name in nn.__all__ if name[0].isupper() or name in ("field", "inference_mode")),
+    *(f"optim.{name}" for name in optim.__all__),
     "stages.Compiled",
     "stages.Lowered",
     "stages.Traced",

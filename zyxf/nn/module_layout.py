@@ -28,7 +28,11 @@ class HasLayout:
 class Constant:
     value: Hashable
     # 1, 1.0 and True are equal, but trace to different programs.
-    kind: type
+    type_names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, value: Hashable) -> "Constant":
+        return cls(value, tuple(type(part).__name__ for part in tree.leaves(value)))
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -103,7 +107,7 @@ def role_of(value: Any, static: bool | None, where: str) -> Role:
     for path, part in constants.items():
         _require_constant(part, where + keystr(path))
     if (static or 0 < len(constants) == len(parts)) and _is_hashable(value):
-        return Constant(value, type(value))
+        return Constant.of(value)
     return frozenset(constants)
 
 
@@ -121,7 +125,7 @@ def _keys(names: tuple[str, ...]) -> tuple[GetAttrKey, ...]:
 
 def _wrapped(child: Any, paths: frozenset[KeyPath]) -> Any:
     return tree.map_with_path(
-        lambda path, part: Constant(part, type(part)) if path in paths else part, child, is_leaf=is_module
+        lambda path, part: Constant.of(part) if path in paths else part, child, is_leaf=is_module
     )
 
 
