@@ -17,7 +17,7 @@ from tqdm import trange
 
 import zyxf
 import zyxf.numpy as jnp
-from zyxf import Array, lax, nn, random, tree
+from zyxf import Array, lax, nn, optim, random
 
 CONTEXT = 32
 WIDTH = 64
@@ -47,12 +47,6 @@ class Model(NamedTuple):
     positions: Array
     blocks: list[Block]
     readout: Array
-
-
-class Training(NamedTuple):
-    model: Model
-    mean_gradient: Model
-    mean_square: Model
 
 
 def init_model(seed: int, alphabet_size: int) -> Model:
@@ -102,29 +96,28 @@ def cross_entropy(model: Model, text: Array, starts: Array) -> Array:
     return zyxf.vmap(passage_loss)(starts).mean()
 
 
-@zyxf.jit
-def train_step(state: Training, text: Array, key: Array, step: int, steps: int) -> tuple[Training, Array]:
-    """Adam, at a rate that rises briefly and then falls to zero."""
-    starts = random.randint(random.fold_in(key, step), (BATCH_SIZE,), 0, len(text) - CONTEXT)
-    loss, gradients = zyxf.value_and_grad(cross_entropy)(state.model, text, starts)
-    fast, slow = DECAYS
-    means = tree.map(lambda mean, g: fast * mean + (1 - fast) * g, state.mean_gradient, gradients)
-    squares = tree.map(lambda square, g: slow * square + (1 - slow) * g * g, state.mean_square, gradients)
-    rate = LEARNING_RATE * jnp.minimum((step + 1) / WARMUP_STEPS, 1 - step / steps)
-    rate *= jnp.sqrt(1 - slow ** (step + 1)) / (1 - fast ** (step + 1))
-    model = tree.map(lambda p, m, s: p - rate * m / (jnp.sqrt(s) + 1e-8), state.model, means, squares)
-    return Training(model, means, squares), loss
-
-
 def train(model: Model, text: Array, key: Array, steps: int) -> Model:
-    zeros = tree.map(jnp.zeros_like, model)
-    state = Training(model, zeros, zeros)
+    """Adam, at a rate that rises briefly and then falls to zero."""
+    optimizer = optim.adam(
+        lambda step: LEARNING_RATE * jnp.minimum((step + 1) / WARMUP_STEPS, 1 - step / steps), *DECAYS
+    )
+
+    @zyxf.jit
+    def train_step(
+        model: Model, state: optim.OptState, text: Array, key: Array, step: int
+    ) -> tuple[Model, optim.OptState, Array]:
+        starts = random.randint(random.fold_in(key, step), (BATCH_SIZE,), 0, len(text) - CONTEXT)
+        loss, gradients = zyxf.value_and_grad(cross_entropy)(model, text, starts)
+        updates, state = optimizer.update(gradients, state)
+        return optim.apply_updates(model, updates), state, loss
+
+    state = optimizer.init(model)
     for step in (progress := trange(steps, desc="training")):
-        state, loss = train_step(state, text, key, step, steps)
+        model, state, loss = train_step(model, state, text, key, step)
         # Reading a value waits for the device, so do it seldom.
         if step % 20 == 0:
             progress.set_postfix(loss=f"{loss:.3f}")
-    return state.model
+    return model
 
 
 @zyxf.jit
