@@ -124,8 +124,10 @@ def consume(capsule: Any) -> Memory:
     """Take over a capsule. Its deleter is called when the memory's owner goes."""
     tensor, _ = _open(capsule)
     device, code = (tensor.device_type, tensor.device_id), tensor.code
-    matches = [
-        d for d in dtypes.NUMERIC if (_code(d), 8 * d.itemsize, 1) == (code, tensor.bits, tensor.lanes)
+    matches: list[Any] = [
+        d
+        for d in dtypes.NUMERIC
+        if (_code(dtypes.storage(d)), 8 * d.itemsize, 1) == (code, tensor.bits, tensor.lanes)
     ]
     if not matches:
         raise BufferError(
