@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from tests.support import JAX_IS_REFERENCE
+from zyxf import nn, optim
 
 WEAK = r"\[(float|int|\w+ with float),"
 UNSIGNED_OR_LIMITS = r"\[uint|\[int8, odd\].* extreme"
@@ -142,6 +143,8 @@ OTHER_SIGNATURES = {
     "io.metadata",
     "io.save",
     "load_compiled",
+    *(f"nn.{name}" for name in nn.__all__ if name[0].isupper() or name in ("field", "inference_mode")),
+    *(f"optim.{name}" for name in optim.__all__),
     "stages.Compiled",
     "stages.Lowered",
     "stages.Traced",

@@ -346,7 +346,7 @@ def index(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_shards_load_by_their_index_or_folder(encoding, index):
-    index.write_text("\r\n" + json.dumps({"weight_map": HOMES}, indent=2), encoding)
+    index.write_text("\r\n" + json.dumps({"weight_map": HOMES, "loss": np.nan}, indent=2), encoding)
     for path in index, index.parent:
         assert_loads(path, SHARDED)
         assert zyxf.io.metadata(path) == {"format": "pt"}

@@ -148,6 +148,43 @@ def test_a_new_process_needs_neither_the_classes_nor_the_lowering_nor_a_cache(sa
     assert summary(zyxf.io.load(checkpoint, like=state)) == summary(state)
 
 
+def training_state():
+    keys = zyxf.random.split(zyxf.random.key(0))
+    layers = [zyxf.nn.Linear(4, 2, key=keys[0]), zyxf.nn.relu, zyxf.nn.Dropout(0.25)]
+    return (model := Network(layers)), zyxf.optim.adam(0.1).init(model), keys[1]
+
+
+class Network(zyxf.nn.Module):
+    layers: list
+
+
+@pytest.mark.slow
+def test_modules_and_an_optimisers_state_train_with_or_without_their_classes(tmp_path):
+    def loss(model, x, key):
+        linear, activation, dropout = model.layers
+        return dropout(activation(linear(x) + 9), key=key).mean()
+
+    def step(state, x):
+        model, moments, key = state
+        key, own = zyxf.random.split(key)
+        updates, moments = zyxf.optim.adam(0.1).update(zyxf.grad(loss)(model, x, own), moments)
+        return zyxf.optim.apply_updates(model, updates), moments, key
+
+    jitted = zyxf.jit(step, donate_argnums=0, dynamic_axes=(None, {0: "batch"}))
+    jitted.lower(training_state(), rows(2)).compile().save(tmp_path / "step")
+    zyxf.io.save(tmp_path / "state", training_state())
+    program = zyxf.load_compiled(tmp_path / "step")
+    expected, classed = training_state(), training_state()
+    plain = zyxf.io.load(tmp_path / "state", like=program.in_info[0][0])
+    for x in rows(3), rows(6):
+        expected, classed, plain = jitted(expected, x), program(classed, x), program(plain, x)
+    assert summary(plain) == summary(classed) == summary(expected) != summary(training_state())
+    assert zyxf.tree.structure(classed) == zyxf.tree.structure(expected)
+    assert plain[0].layers[0].weight.shape == (2, 4)
+    with pytest.raises(TypeError, match=r"takes Dropout .* at args\[0\]\[0\].layers\[2\]"):
+        program(zyxf.nn.inference_mode(classed), rows(1))
+
+
 def with_layer(**changes):
     return start()._replace(layer=dataclasses.replace(start().layer, **changes))
 

@@ -81,8 +81,9 @@ def _weight_map(file: MappedFile) -> dict[str, str]:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for key, value in pairs:
-        if merged.setdefault(key, value) != value:
+        if key in merged and merged[key] != value:
             raise ValueError(f"the key {key!r:.200} has two values")
+        merged[key] = value
     return merged
 
 
