@@ -76,11 +76,13 @@ class Conv(Module):
         taps = _steps("kernel_size", kernel_size, rank)
         self.stride, self.dilation = _steps("stride", stride, rank), _steps("dilation", dilation, rank)
         self.groups = groups
-        if not isinstance(padding, str):
-            padding = [p if isinstance(p, Sequence) else (p, p) for p in _per_axis("padding", padding, rank)]
-        pairs = as_padding("Conv", padding, taps, taps, self.stride)
-        # A scheme's pairs depend on the input's size, so those only showed that it exists.
-        self.padding = padding if isinstance(padding, str) else tuple(pairs)
+        if isinstance(padding, str):
+            # A scheme's pairs depend on the input's size. This only checks its name.
+            as_padding("Conv", padding, taps, taps, self.stride)
+            self.padding = padding
+        else:
+            pairs = [p if isinstance(p, Sequence) else (p, p) for p in _per_axis("padding", padding, rank)]
+            self.padding = tuple(as_padding("Conv", pairs, taps, taps, self.stride))
 
         dtype, (weight_key, bias_key) = parameter_dtype("Conv", dtype), random.split(key)
         window = (in_channels // groups, *taps)

@@ -27,7 +27,7 @@ def parameter_dtype(layer: str, dtype: DTypeLike | None) -> DType:
     return chosen
 
 
-def uniform_parameter(key: Array, shape: Shape, fan_in: int, dtype: DType) -> Array:
+def uniform_parameter(key: Array, shape: tuple[int, ...], fan_in: int, dtype: DType) -> Array:
     """Uniform within `1 / sqrt(fan_in)` of zero. Drawn in 16 bits, it would take few distinct values."""
     limit = 1 / math.sqrt(fan_in)
     return random.uniform(key, shape, dtypes.arithmetic(dtype), -limit, limit).astype(dtype)

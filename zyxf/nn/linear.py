@@ -1,5 +1,7 @@
 """Layers that are one matrix: multiplied by, or looked up in."""
 
+from typing import Any
+
 from zyxf import numpy as jnp
 from zyxf import random
 from zyxf.core.array import Array
@@ -67,7 +69,7 @@ class Embedding(Module):
     ) -> None:
         if (weight is None) == (key is None):
             raise TypeError("[Embedding] Give either a key, to draw the weight, or the weight itself.")
-        sizes = num_embeddings, embedding_size
+        sizes: tuple[Any, Any] = (num_embeddings, embedding_size)
         if key is not None:
             require_sizes("Embedding", num_embeddings=num_embeddings, embedding_size=embedding_size)
             dtype = parameter_dtype("Embedding", dtype)

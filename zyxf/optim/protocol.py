@@ -10,7 +10,9 @@ from zyxf.nn.batch_norm import RunningStatistics
 from zyxf.typing import DTypeLike
 
 # Pytrees. The names are for annotations.
-Params = Updates = OptState = Any
+Params = Any
+Updates = Any
+OptState = Any
 Schedule = Callable[[Any], Any]
 ScalarOrSchedule = float | Array | Schedule
 
