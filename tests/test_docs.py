@@ -21,6 +21,10 @@ def test_the_examples_print_what_they_say(capsys):
     assert "temp_size_in_bytes" in capsys.readouterr().out or not names["compiled"].kernels
     exec(example("docs/interop.md"), {})
     assert f"# {capsys.readouterr().out}" in example("docs/interop.md")
+    exec(example("docs/models.md"), {})
+    assert f"# {capsys.readouterr().out}" in example("docs/models.md")
+    exec(example("docs/files.md"), {})
+    assert capsys.readouterr().out == "['key', 'layers.0.w', 'step']\n[[3. 3.]]\n"
     exec(example("docs/debugging.md"), {})
     assert "`log(float32[2])` at <string>:6 made it" in capsys.readouterr().out
     exec(example("docs/loops.md"), names)
