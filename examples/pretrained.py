@@ -72,7 +72,9 @@ def load(source: str, tokeniser: str | None = None) -> Model:
 def with_adapters(model: Model, checkpoint: str) -> Model:
     """The model with the low-rank adapters that finetune.py saved."""
     saved = zyxf.io.load(checkpoint)
-    adapters = {name.removeprefix("adapters."): x for name, x in saved.items() if name.startswith("adapters.")}
+    adapters = {
+        name.removeprefix("adapters."): x for name, x in saved.items() if name.startswith("adapters.")
+    }
     if not adapters or any(f"{name.rpartition('.')[0]}.weight" not in model.weights for name in adapters):
         raise ValueError(f"{checkpoint} holds no adapters for this model.")
     return model._replace(weights=model.weights | adapters)

@@ -21,7 +21,7 @@ class Bits(NamedTuple):
 
     # Where in a block they start.
     start: int
-    count: int
+    width: int
     run: int
 
 
@@ -57,7 +57,7 @@ class Format(NamedTuple):
 
     def layout(self, size: int) -> tuple[list[Field], int]:
         """The code's parts and then the other terms in order, and the words that they take in all."""
-        kinds = [(part.count, 1, part is self.parts[-1] and not self.has_floor) for part in self.parts]
+        kinds = [(part.width, 1, part is self.parts[-1] and not self.has_floor) for part in self.parts]
         kinds += [(16, self.block, False), *[(8, self.group, True)] * bool(self.group)] * (1 + self.has_floor)
         fields, start = [], 0
         for bits, served, is_signed in kinds:
@@ -109,7 +109,7 @@ class Dequantise(Primitive):
             return (scale.repeat(format.block // group) * factors[0] if factors else scale)[:, None]
 
         found, count = list(map(items, format.layout(size)[0])), len(format.parts)
-        codes = found[0] if count == 1 else found[0] | found[1] << format.parts[0].count
+        codes = found[0] if count == 1 else found[0] | found[1] << format.parts[0].width
         elements = term(*found[count : count + 2]) * codes.reshape(-1, group)
         return (elements - term(*found[count + 2 :]) if format.has_floor else elements).reshape(shape)
 

@@ -36,7 +36,7 @@ def _by_block(format: Format, words: np.ndarray, count: int) -> list[np.ndarray]
 
 def _bias(format: Format) -> int:
     """Flipping each code's top bit adds half the range, or takes it away."""
-    return {1: 0xFF, 2: 0xAA, 4: 0x88}[format.parts[-1].count] if format.is_biased else 0
+    return {1: 0xFF, 2: 0xAA, 4: 0x88}[format.parts[-1].width] if format.is_biased else 0
 
 
 def _read_fields(format: Format, blocks: np.ndarray) -> list[np.ndarray]:
@@ -45,9 +45,9 @@ def _read_fields(format: Format, blocks: np.ndarray) -> list[np.ndarray]:
 
     pieces = []
     for part in format.parts:
-        packed = take(part.start, format.block * part.count // 8)
+        packed = take(part.start, format.block * part.width // 8)
         pieces.append(
-            packed if part.run == 1 else _in_order(items_of(packed, part.count, part.run), part.count)
+            packed if part.run == 1 else _in_order(items_of(packed, part.width, part.run), part.width)
         )
     pieces[-1] = pieces[-1] ^ _bias(format)
     pieces.append(take(format.scale_start, 2))
@@ -67,8 +67,8 @@ def _write_fields(format: Format, fields: list[np.ndarray], blocks: np.ndarray) 
         blocks[:, start : start + piece.size // len(blocks)] = piece.reshape(len(blocks), -1)
 
     for part, packed in zip(format.parts, fields):
-        items = items_of(packed ^ _bias(format) * (part is format.parts[-1]), part.count, 1)
-        shifts = np.arange(0, 8, part.count, dtype=np.uint8)[:, None]
+        items = items_of(packed ^ _bias(format) * (part is format.parts[-1]), part.width, 1)
+        shifts = np.arange(0, 8, part.width, dtype=np.uint8)[:, None]
         put(part.start, np.bitwise_or.reduce(items.reshape(-1, len(shifts), part.run) << shifts, 1))
     scale, *terms = fields[len(format.parts) :]
     put(format.scale_start, scale)

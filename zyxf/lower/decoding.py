@@ -48,6 +48,6 @@ def decode(emitter: Emitter, node: Node, indices: Indices, words: Sequence[Regis
 
     code, *terms = (extract(*item, word) for item, word in zip(_items(node, indices), words))
     if len(format.parts) > 1:
-        code = emitter.compute(scalar.OR, code, apply(scalar.SHIFT_LEFT, terms.pop(0), format.parts[0].count))
+        code = emitter.compute(scalar.OR, code, apply(scalar.SHIFT_LEFT, terms.pop(0), format.parts[0].width))
     element = product(*terms[:2], code)
     return emitter.compute(scalar.SUB, element, product(*terms[2:])) if format.has_floor else element
