@@ -41,7 +41,7 @@ _FIRST_SIZE = 2
 
 def _shrunk(argument: Any, axes: dict[int, str] | None) -> Any:
     for axis in axes or ():
-        argument = argument.take(range(_FIRST_SIZE), axis)
+        argument = argument.take(range(_FIRST_SIZE), axis, mode="wrap")
     return argument
 
 

@@ -34,6 +34,17 @@ def test_arithmetic_and_bounds_against_brute_force():
         assert low <= min(values) and max(values) <= high, dim
 
 
+def test_every_proved_order_holds():
+    generator, proofs = random.Random(1), 0
+    for _ in range(600):
+        (left, lefts), (right, rights) = (random_dim(generator, 3) for _ in range(2))
+        slack = min(map(operator.sub, rights, lefts))
+        assert not dims.provably_le(left + slack + 1, right), (left, right)
+        proofs += dims.provably_le(left + slack, right)
+    assert proofs > 100
+    assert 16 * (N // 16) <= N <= dims.round_up(N, 16) and dims.minimum(N, 5) <= 5
+
+
 def test_equal_polynomials_have_one_form():
     assert (N + M) * (N - M) == N * N - M * M
     assert (6 * N * M + 4 * M) // (2 * M) == 3 * N + 2

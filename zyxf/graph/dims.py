@@ -16,6 +16,7 @@ from zyxf.errors import ConcretizationTypeError
 
 LARGEST_SIZE = 2**40
 _TYPICAL_SIZE = 1024
+_MOST_ELIMINATIONS = 3
 REMEDY = (
     "Compute with arrays instead (zyxf.numpy.where, zyxf.lax.cond, zyxf.lax.fori_loop), "
     "or leave the axis out of dynamic_axes."
@@ -242,6 +243,11 @@ def divides(divisor: Dim, dividend: Dim) -> bool:
     return exact_quotient(dividend, divisor) is not None
 
 
+def common_factor(dim: Dim) -> int:
+    """The greatest integer that divides every term."""
+    return math.gcd(*(scale for _, scale in _terms(dim)))
+
+
 def _floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     exact = exact_quotient(dividend, divisor)
     if exact is not None:
@@ -323,7 +329,34 @@ def magnitude(dim: Dim) -> Dim:
 
 def provably_le(left: Dim, right: Dim) -> bool:
     gap = right - left
-    return (gap if isinstance(gap, int) else bounds(gap)[0]) >= 0
+    return gap >= 0 if isinstance(gap, int) else _is_never_negative(gap, _MOST_ELIMINATIONS)
+
+
+@functools.lru_cache(maxsize=16384)
+def _is_never_negative(dim: Dim, eliminations: int) -> bool:
+    """Bounds forget how a quotient or a maximum follows its operands, so those are put in its place."""
+    low, high = bounds(dim)
+    if low >= 0 or high < 0 or not eliminations:
+        return low >= 0
+    for monomial, scale in _terms(dim):
+        for position, factor in enumerate(monomial):
+            is_eliminable = isinstance(factor, Maximum) or (
+                isinstance(factor, Quotient) and isinstance(factor.right, int)
+            )
+            if isinstance(factor, Size) or not is_eliminable:
+                continue
+            weight = _from_terms([(monomial[:position] + monomial[position + 1 :], scale)])
+            rest = dim - weight * _from_factor(factor)
+            if isinstance(factor, Maximum):
+                cases = (rest + weight * operand for operand in (factor.left, factor.right))
+                return (any if scale > 0 else all)(
+                    _is_never_negative(case, eliminations - 1) for case in cases
+                )
+            spare = factor.right - 1
+            least = rest * factor.right + weight * (factor.left - spare if scale > 0 else factor.left)
+            # An integer above -1 is not negative.
+            return _is_never_negative(least + spare, eliminations - 1)
+    return False
 
 
 def provably_lt(left: Dim, right: Dim) -> bool:

@@ -148,4 +148,5 @@ class Windows:
         position = self._spread(start, shape)
         if axis not in self._partial:
             return position
-        return ops.add(position, ops.iota(shape, len(layout.batch) + self._partial.index(axis), dtype))
+        along = len(layout.batch) + self._partial.index(axis)
+        return ops.add(position, ops.offsets_within(shape, along, layout.shape[axis], dtype))

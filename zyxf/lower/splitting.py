@@ -8,6 +8,7 @@ from zyxf.lower.target import Target
 _CPU_CONTRACTION = 2**17
 # A CPU's work-item needs about this many sums to pay for packing its operands.
 _CPU_ITEM_SUMS = 2**11
+_CPU_LEAST_EXACT_CHUNK = 256
 # A CPU reads runs of this many elements about as fast as longer ones.
 CPU_LEAST_ROW_BLOCK = 256
 
@@ -51,21 +52,27 @@ def cumulative_chunk(shape: Shape, axis: int, target: Target) -> int | None:
     return _chunk(length, estimate(length), 64) if lines < 512 * target.compute_units else None
 
 
-def contraction_chunk(batch: Dim, m: Dim, k: Dim, n: Dim, target: Target) -> int | None:
+def contraction_chunk(batch: Dim, m: Dim, k: Dim, n: Dim, target: Target) -> Dim | None:
     if not target.is_gpu:
         return _cpu_contraction_chunk(estimate(batch * m * n), k, target)
     tiles = estimate(batch * dims.ceil_div(m, 64) * dims.ceil_div(n, 64))
     return _chunk(k, 4 * target.compute_units // tiles, 512) if estimate(k) > 4096 else None
 
 
-def _cpu_contraction_chunk(sums: int, k: Dim, target: Target) -> int | None:
+def _cpu_contraction_chunk(sums: int, k: Dim, target: Target) -> Dim | None:
     length = estimate(k)
     for_cores = min(2 * target.compute_units * _CPU_ITEM_SUMS // sums, length // 2048)
     count = max(for_cores, -(-length // _CPU_CONTRACTION))
     if count <= 1:
         return None
     if not isinstance(k, int):
-        return power_of_two(length // count)
+        # Whole images need no padding. Other chunks grow with the size, so a short one is not mostly padding.
+        unit = dims.common_factor(k)
+        return (
+            unit
+            if _CPU_LEAST_EXACT_CHUNK <= unit <= length // count
+            else unit * dims.ceil_div(k // unit, count)
+        )
     # Chunks that divide the contraction need no padding, and so no copy of the operands.
     exact = next((more for more in range(count, min(8 * count, k // 256)) if k % more == 0), None)
     return -(-k // (exact or count)) if exact or k > _CPU_CONTRACTION else None

@@ -28,6 +28,7 @@ _NEAR_BYTES = 256
 # Fewer multiplications than this take less time than waking another core.
 _ITEM_PRODUCTS = 2**21
 _ITEMS_FOR_A_CORE = 4
+_MOST_SYMBOLIC_ROWS = 4096
 
 
 class _InPlace(NamedTuple):
@@ -112,9 +113,7 @@ def _in_place(product: Product) -> _InPlace | None:
 
 def _runs(position: Index, inner: Variable) -> list[int | None]:
     """The lengths over which `position` may be affine in `inner`, longest first. None is all of it."""
-    k = inner.high + 1
-    if not isinstance(k, int):
-        return [None]
+    k = dims.common_factor(inner.high + 1)
     divisors = [
         atom.divisor
         for atom in position.atoms()
@@ -139,6 +138,8 @@ def _depth(product: Product, in_place: _InPlace | None, width: int) -> int:
 def _blocks(product: Product, depth: int, strip_rows: int, panel_columns: int) -> _Blocks:
     """The largest that fit the cache, cut smaller until every core has a few."""
     m, n, batches, itemsize = *map(estimate, (product.m, product.n, product.batches)), product.dtype.itemsize
+    # Blocks must not be so tall that a size below the typical one leaves cores idle.
+    m = m if isinstance(product.m, int) else min(m, _MOST_SYMBOLIC_ROWS)
 
     def share(extent: int, count: int, unit: int) -> int:
         return -(-extent // (count * unit)) * unit

@@ -1,0 +1,142 @@
+"""Kernels that take their sizes as arguments: planned for large ones, and right at all."""
+
+import dataclasses
+import functools
+
+import numpy as np
+import pytest
+
+import zyxf
+import zyxf.numpy as jnp
+from tests.devices import H100, HAS_NVRTC, kernel_devices
+from tests.lower.harness import compile_cuda
+from tests.lower.test_tensor_cores import close_in_16_bits, device_with, whole_numbers
+from tests.nn.attentions import ATTENTIONS, attention_arguments
+from tests.quantised import quantised
+from tests.support import assert_close, sample
+from zyxf import lax, nn
+from zyxf.graph import dims
+from zyxf.graph.sizing import with_typical_sizes
+from zyxf.lower.plan import Launch, program_source
+from zyxf.lower.plan_json import plan_from_json, plan_to_json
+from zyxf.lower.schedule import lower
+from zyxf.runtime import runner
+
+ROWS = {0: "n"}
+
+
+def symbolic_graph(function, axes, *args):
+    return with_typical_sizes(zyxf.jit(function, dynamic_axes=axes).trace(*args).closed.graph)
+
+
+def check_at(devices, function, axes, argument_sets, compare=assert_close):
+    for device in devices:
+        compiled = zyxf.jit(function, dynamic_axes=axes, device=device).lower(*argument_sets[0]).compile()
+        for args in argument_sets:
+            expected = zyxf.jit(function, backend="numpy")(*args)
+            for ours, theirs in zip(
+                zyxf.tree.leaves(compiled(*args)), zyxf.tree.leaves(expected), strict=True
+            ):
+                compare(np.asarray(ours, np.float32), np.asarray(theirs, np.float32))
+
+
+def check_on_hopper(function, axes, argument_sets, compare):
+    """Runs where there is one, and otherwise compiles. Returns the plan."""
+    device = zyxf.devices()[0]
+    with zyxf.default_matmul_precision("default"):
+        plan = lower(symbolic_graph(function, axes, *argument_sets[0]), H100)
+        if device.backend == "cuda" and device.target.matrix_unit == "wgmma":
+            check_at([device, device_with("wgmma")], function, axes, argument_sets, compare)
+        elif HAS_NVRTC:
+            from zyxf.runtime.nvrtc import compile_cubin
+
+            assert compile_cubin(program_source(plan.kernels), "sm_90a")
+    return plan
+
+
+@pytest.mark.slow
+def test_each_template_at_small_and_ragged_sizes():
+    def program(x, w):
+        order = jnp.argsort(x[:, 0])
+        reductions = x.sum(), x.sum(0), x.T.max(1), nn.softmax(x[:, 0] / 8), x.cumsum(0)
+        updates = jnp.zeros((4, 24)).at[order % 4].add(x), x[order]
+        return reductions, updates, order, x.T + 1, x @ w, x.T @ x, lax.scan(lambda t, r: (t + r, t), w[0], x)
+
+    sets = [
+        (whole_numbers((n, 24), np.float32, n), whole_numbers((24, 24), np.float32, 0)) for n in (3, 1, 4999)
+    ]
+    check_at(kernel_devices(), program, (ROWS, None), sets)
+    compile_cuda(symbolic_graph(program, (ROWS, None), *sets[0]))
+
+
+@pytest.mark.slow
+def test_attention_at_any_batch_and_length():
+    def program(q, k, v, cotangent):
+        output, pull_back = zyxf.vjp(functools.partial(ATTENTIONS["causal"], zyxf), q, k, v)
+        return output, *pull_back(cotangent)
+
+    axes = ({0: "batch", 1: "length"},) * 4
+    sets = [attention_arguments(n, n, 16, np.float32) for n in (2, 1, 150)]
+    check_at(kernel_devices(), program, axes, sets, functools.partial(assert_close, tolerance=1e-4))
+    sets = [attention_arguments(n, n, 64, jnp.bfloat16) for n in (5, 128, 333)]
+    plan = check_on_hopper(program, axes, sets, close_in_16_bits)
+    assert sum(kernel.name.startswith("attention") for kernel in plan.kernels) == 3
+
+
+@pytest.mark.parametrize("name", ["grouped heads", "causal"])
+def test_attention_is_recognised_through_views_of_symbolic_axes(name):
+    arguments = attention_arguments(40, 40, 32, jnp.bfloat16)
+    graph = symbolic_graph(functools.partial(ATTENTIONS[name], zyxf), ({0: "b", 1: "n"},) * 3, *arguments[:3])
+    assert sum(kernel.name.startswith("attention") for kernel in lower(graph, H100).kernels) == 1
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, pytest.param(np.float32, marks=pytest.mark.slow)])
+def test_the_copy_engine_takes_symbolic_rows_and_depths(dtype):
+    def program(x, w):
+        dot = functools.partial(jnp.matmul, preferred_element_type=np.float32)
+        return dot(x, w), dot(x.T, x)
+
+    sets = [
+        (whole_numbers((n, 512), dtype, n), whole_numbers((512, 192), dtype, 0)) for n in (3, 1, 200, 9001)
+    ]
+    plan = check_on_hopper(program, (ROWS, None), sets, np.testing.assert_array_equal)
+    maps = [tensor_map for kernel in plan.kernels for tensor_map in kernel.tensor_maps]
+    assert sorted(len(tensor_map.sizes) for tensor_map in maps) == [0, 1, 1, 1]
+    assert all(type(n) is int for m in maps for n in m.at([200] * len(m.sizes)).extents)
+    assert plan_from_json(plan_to_json(plan)) == plan
+
+
+def test_a_small_first_call_is_planned_like_a_large_one():
+    plan = lower(symbolic_graph(jnp.sum, (ROWS,), sample(2)), H100)
+    first = next(step for step in plan.steps if isinstance(step, Launch))
+    assert dims.resolve(first.groups, {"n": 2**26}) >= H100.compute_units
+
+
+def test_a_gpu_indexes_in_32_bits_below_a_limit():
+    graph = symbolic_graph(lambda x, y: x + y[:, None], (ROWS, ROWS), sample((2, 24)), sample(2))
+    narrow, wide = (lower(graph, dataclasses.replace(H100, serves_huge_sizes=huge)) for huge in (False, True))
+    assert "const int vector" in narrow.kernels[0].definition
+    assert 24_000 <= max(dims.resolve(extent, {"n": 1000}) for extent in narrow.narrow_extents) < 48_000
+    assert "const long long vector" in wide.kernels[0].definition and not wide.narrow_extents
+
+
+def test_sizes_past_the_limit_compile_once_more(monkeypatch):
+    device = kernel_devices()[-1]
+    if device.backend == "numpy":
+        pytest.skip("The numpy device has no kernels.")
+    monkeypatch.setattr(runner, "NARROW_INDEX_LIMIT", 1000)
+    compiles, compile = [], device.compile
+    monkeypatch.setattr(device, "compile", lambda *a, **k: compiles.append(k) or compile(*a, **k))
+    double = zyxf.jit(lambda x: 2 * x, dynamic_axes=(ROWS,), device=device)
+    for size, count in ((3, 1), (900, 1), (2000, 2), (3000, 2), (5, 2)):
+        assert_close(double(sample(size)), 2 * sample(size))
+        assert len(compiles) == count
+
+
+def test_quantised_weights_beside_a_symbolic_batch():
+    w, decoded = quantised("Q8_0", (8, 64))
+    product = zyxf.jit(lambda w, x: x @ w.T, dynamic_axes=(None, ROWS))
+    for size in (3, 1):
+        assert_close(product(w, sample((size, 64))), sample((size, 64)) @ decoded.T, 1e-4)
+    with pytest.raises(ValueError, match="quantised array cannot have a dynamic axis"):
+        zyxf.jit(lambda w: w.sum(), dynamic_axes=(ROWS,))(w)
