@@ -10,7 +10,7 @@ from zyxf.core.tracing import apply, to_array
 from zyxf.graph import array_ops, complex_ops, dtypes, scalar_ops
 from zyxf.graph import primitives as prim
 from zyxf.graph.convolution import CONVOLUTION, Sweep
-from zyxf.graph.dims import Dim, Shape, SymbolicDim, provably_le
+from zyxf.graph.dims import Dim, Shape, SymbolicDim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Primitive
 from zyxf.graph.scalar_ops import ScalarOp
@@ -100,13 +100,6 @@ def iota(shape: Shape, axis: int, dtype: DType = dtypes.INT32) -> Array:
     """Each element's position along `axis`."""
     counter = dtype if dtypes.is_integer(dtype) else dtypes.INT32
     return broadcast(cast(_apply(prim.IOTA, size=shape[axis], dtype=counter), dtype), shape, (axis,))
-
-
-def offsets_within(shape: Shape, axis: int, extent: Dim, dtype: DType) -> Array:
-    """`iota`, for a block along an axis of `extent`. A slice keeps in the graph that the block must fit."""
-    if provably_le(shape[axis], extent):
-        return iota(shape, axis, dtype)
-    return broadcast(slice_axis(iota((extent,), 0, dtype), 0, 0, shape[axis]), shape, (axis,))
 
 
 def reshape(x: Array, shape: Iterable[Dim]) -> Array:

@@ -16,7 +16,7 @@ from zyxf.core.source import attributed_to, user_line
 from zyxf.graph import calls, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
-from zyxf.graph.dims import REMEDY, Dim, SymbolicDim
+from zyxf.graph.dims import REMEDY, Dim, SymbolicDim, provably_le, provably_lt
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, used_values
 from zyxf.graph.primitives import Literal
 from zyxf.graph.sizing import graph_sizes, memoised_specialisation
@@ -108,6 +108,7 @@ class Trace:
         self.builder = GraphBuilder()
         self.inputs: list[Value] = []
         self.captures: dict[Value, Array] = {}
+        self.assumptions: dict[Dim, None] = {}
         self._captured: dict[Value | int, Value] = {}
 
     def __enter__(self) -> Self:
@@ -151,7 +152,7 @@ class Trace:
         graph = self.builder.finish(self.inputs, values)
         used = used_values(graph)
         captured = [value for value in self.captures if value in used]
-        closed = Graph((*captured, *graph.inputs), graph.nodes, graph.outputs)
+        closed = Graph((*captured, *graph.inputs), graph.nodes, graph.outputs, tuple(self.assumptions))
         return Closed(closed, tuple(self.captures[value] for value in captured))
 
     def lower_value(self, value: Value, loses_derivative: bool) -> Array:
@@ -300,7 +301,20 @@ def interpret(
 
 def replay(graph: Graph, arguments: Sequence[Array]) -> list[Array]:
     """Apply the nodes of `graph` as if its function were called here."""
+    for dim in graph.assumptions:
+        assume_le(0, dim)
     return interpret(graph, dict(zip(graph.inputs, arguments, strict=True)), reapply)
+
+
+def assume_le(left: Dim, right: Dim) -> bool:
+    """Whether `left <= right`. If the sizes decide, it is taken to hold, and `jit` traces again where it fails."""
+    if provably_le(left, right):
+        return True
+    if provably_lt(right, left):
+        return False
+    for trace in state.stack:
+        trace.assumptions[right - left] = None
+    return True
 
 
 def trace_body(function: FlatFunction, types: Sequence[ArrayType], name: str) -> Closed:

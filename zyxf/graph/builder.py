@@ -1,10 +1,11 @@
 """Builds a graph node by node, sharing equal pure nodes."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from zyxf.graph import primitives as prim
-from zyxf.graph.dims import Dim, Shape, resolve_within
+from zyxf.graph.dims import Dim, Shape, provably_lt, resolve_within
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import (
     Graph,
@@ -104,4 +105,9 @@ class _Specialiser(GraphBuilder):
 def specialise(graph: Graph, sizes: Mapping[str, Dim]) -> Graph:
     """`graph` with its named sizes fixed, or replaced by other dimensions."""
     types = [type.with_shape(resolve_within(type.shape, sizes)) for type in graph.input_types]
-    return _Specialiser(sizes).rebuild(graph, types)
+    assumptions = resolve_within(graph.assumptions, sizes)
+    for assumed, value in zip(graph.assumptions, assumptions):
+        if provably_lt(value, 0):
+            raise ValueError(f"This graph was traced for sizes with {assumed} >= 0, but got {dict(sizes)}.")
+    undecided = tuple(value for value in assumptions if not isinstance(value, int))
+    return dataclasses.replace(_Specialiser(sizes).rebuild(graph, types), assumptions=undecided)

@@ -23,7 +23,7 @@ class Indescribable(Exception):
 def graph_digest(graph: Graph) -> str:
     """A SHA-256 of all that decides what `graph` computes. Source lines and derivative rules are left out."""
     if "digest" not in graph.derived:
-        text = Describer().describe((graph.inputs, graph.nodes, graph.outputs))
+        text = Describer().describe((graph.inputs, graph.nodes, graph.outputs, graph.assumptions))
         graph.derived["digest"] = hashlib.sha256(text.encode()).hexdigest()
     return graph.derived["digest"]
 

@@ -279,8 +279,8 @@ def maximum(left: Dim, right: Dim) -> Dim:
         return right
     if provably_le(right, left):
         return left
-    if provably_le(0, left) or provably_le(0, right):
-        return _from_factor(Maximum(left, right))
+    # One form serves max(n, 2) - 2 and max(n - 2, 0).
+    left, right = (left, right) if _terms(left - right)[0][1] > 0 else (right, left)
     return right + _from_factor(Maximum(left - right, 0))
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from zyxf.graph.dims import Dim
 from zyxf.graph.types import ArrayType
 
 PRIMITIVES: dict[str, Primitive] = {}
@@ -92,6 +93,8 @@ class Graph:
     inputs: tuple[Value, ...]
     nodes: tuple[Node, ...]
     outputs: tuple[Value, ...]
+    # Dimensions that tracing took not to be negative. They count only on the graph of a whole program.
+    assumptions: tuple[Dim, ...] = ()
 
     @property
     def input_types(self) -> list[ArrayType]:

@@ -132,4 +132,5 @@ def with_packed_inputs(graph: Graph, formats: Sequence[str | None]) -> Graph:
         arguments.append(
             value if name is None else builder.emit(DEQUANTISE, value, format=FORMATS[name], shape=type.shape)
         )
-    return builder.finish(inputs, builder.inline(graph, arguments))
+    packed = builder.finish(inputs, builder.inline(graph, arguments))
+    return Graph(packed.inputs, packed.nodes, packed.outputs, graph.assumptions)

@@ -232,8 +232,6 @@ def _broadcast(graph: Simplifier, x: Value, *, shape: Shape, axes: tuple[int, ..
 def _slice(graph: Simplifier, x: Value, *, starts: Shape, shape: Shape, strides: Any) -> Value | None:
     if x.type.shape == shape:
         return x
-    if graph.made_by(x, prim.IOTA) and (starts, strides) == ((0,), (1,)):
-        return graph.emit(prim.IOTA, size=shape[0], dtype=x.type.dtype)
     if inner := graph.made_by(x, prim.SLICE):
         steps = inner.params["strides"]
         starts = tuple(a + b * step for a, b, step in zip(inner.params["starts"], starts, steps))

@@ -21,7 +21,7 @@ def conditions(graph: Graph) -> tuple[Dim, ...]:
     axis with a symbolic extent is empty.
     """
     if "conditions" not in graph.derived:
-        found: dict[Dim, None] = {}
+        found = dict.fromkeys(graph.assumptions)
         for shape in _symbolic_shapes(graph):
             found.update(dict.fromkeys(dim - 1 for dim in shape))
         for node in all_nodes(graph) if graph_sizes(graph) else ():
@@ -92,6 +92,7 @@ def graph_sizes(graph: Graph) -> list[dims.Size]:
     """The named sizes that `graph` uses. One that is used with several typical values is there as often."""
     used = [dim for shape in _symbolic_shapes(graph) for dim in shape]
     used += [dim for node in all_nodes(graph) for dim in node.params.values() if type(dim) is SymbolicDim]
+    used += graph.assumptions
     sizes = (factor for dim in used for factor in dims.factors(dim) if isinstance(factor, dims.Size))
     return list({(size.name, size.typical): size for size in sizes}.values())
 

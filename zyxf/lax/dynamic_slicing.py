@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.tracing import assume_le
 from zyxf.graph import dtypes
-from zyxf.graph.dims import Dim, Shape, provably_lt
+from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.types import inverse_permutation, other_axes, replaced, without_axes
 from zyxf.lax.axes import normalize_axis
 from zyxf.lax.operands import as_operand, as_shape, of_one_dtype
@@ -48,7 +49,7 @@ def _clamped(start: Array, extent: Dim, size: Dim, allow_negative: bool) -> Arra
 
 
 def _block(name: str, x: Array, starts: Any, sizes: Shape, allow_negative: bool | Sequence[bool]) -> _Block:
-    if len(sizes) != x.ndim or any(map(provably_lt, x.shape, sizes)):
+    if len(sizes) != x.ndim or not all(map(assume_le, sizes, x.shape)):
         raise TypeError(
             f"[{name}] A slice of shape {sizes} does not fit in shape {x.shape}. "
             "Give it the same rank, and no larger size along any axis."
@@ -65,10 +66,7 @@ def _block(name: str, x: Array, starts: Any, sizes: Shape, allow_negative: bool 
     axes = tuple(axis for axis in range(x.ndim) if sizes[axis] != x.shape[axis])
     shape = tuple(sizes[axis] for axis in axes)
     firsts = [_clamped(starts[axis], x.shape[axis], sizes[axis], allowed[axis]) for axis in axes]
-    indices = [
-        ops.add(first, ops.offsets_within(shape, along, x.shape[axes[along]], first.dtype))
-        for along, first in enumerate(firsts)
-    ]
+    indices = [ops.add(first, ops.iota(shape, along, first.dtype)) for along, first in enumerate(firsts)]
     return _Block(axes, indices, axes + other_axes(x.ndim, axes))
 
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.tracing import assume_le
 from zyxf.graph import dtypes
-from zyxf.graph.dims import Shape, provably_lt
+from zyxf.graph.dims import Shape
 from zyxf.graph.types import other_axes
 
 
@@ -98,7 +99,7 @@ class Windows:
         shape = layout.shape
         layout.require(
             len(sizes) == len(shape)
-            and not any(map(provably_lt, shape, sizes))
+            and all(map(assume_le, sizes, shape))
             and all(sizes[axis] == 1 for axis in other_axes(len(shape), layout.window_axes)),
             f"The window {sizes} must fit in the operand, and have size 1 along the axes that it drops",
         )
@@ -148,5 +149,4 @@ class Windows:
         position = self._spread(start, shape)
         if axis not in self._partial:
             return position
-        along = len(layout.batch) + self._partial.index(axis)
-        return ops.add(position, ops.offsets_within(shape, along, layout.shape[axis], dtype))
+        return ops.add(position, ops.iota(shape, len(layout.batch) + self._partial.index(axis), dtype))

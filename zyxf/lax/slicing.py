@@ -6,6 +6,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.tracing import assume_le
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim, ceil_div, provably_le, provably_lt
 from zyxf.graph.types import without_axes
@@ -24,7 +25,7 @@ def slice(
     starts, limits = ([as_dim("slice", end) for end in ends] for ends in (start_indices, limit_indices))
     steps: list[Any] = [1] * x.ndim if strides is None else [as_dim("slice", step) for step in strides]
     fits = len(starts) == len(limits) == len(steps) == x.ndim and not any(
-        provably_lt(start, 0) or provably_lt(limit, start) or provably_lt(size, limit) or step < 1
+        provably_lt(start, 0) or provably_lt(limit, start) or not assume_le(limit, size) or step < 1
         for start, limit, step, size in zip(starts, limits, steps, x.shape)
     )
     if not fits:

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from zyxf.core.tracing import assume_le
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim, Shape
 from zyxf.lax.operands import as_dim, as_shape
@@ -77,4 +78,5 @@ def padtype_to_pads(
 
 def window_count(length: Dim, padding: tuple[Dim, Dim], width: Dim, stride: int) -> Dim:
     """How many windows of `width` fit into a padded `length`."""
-    return dims.maximum(length + sum(padding) - width + stride, 0) // stride
+    reach = length + sum(padding) - width + stride
+    return reach // stride if assume_le(0, reach) else 0

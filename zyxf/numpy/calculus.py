@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from zyxf.core.array import Array
+from zyxf.core.tracing import assume_le
 from zyxf.dtypes import finfo
 from zyxf.graph import dtypes
-from zyxf.graph.dims import provably_lt
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy.arguments import is_sequence
 from zyxf.numpy.arithmetic import absolute, clip
@@ -49,7 +49,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
 
 def _slope(f: Array, spacing: Array, axis: int) -> Array:
     f = moveaxis(f, axis, -1)
-    if provably_lt(f.shape[-1], 2):
+    if not assume_le(2, f.shape[-1]):
         raise ValueError(f"[gradient] Axis {axis} needs at least 2 elements, but has {f.shape[-1]}.")
     if spacing.shape not in ((), f.shape[-1:]):
         raise ValueError(

@@ -9,7 +9,7 @@ import numpy as np
 from zyxf.core import ops
 from zyxf.core.array import Array, ConcreteArray, type_of
 from zyxf.core.shortcuts import with_shortcuts
-from zyxf.core.tracing import to_array
+from zyxf.core.tracing import assume_le, to_array
 from zyxf.graph import dims, dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim
@@ -121,7 +121,8 @@ def _step_count(span: Any, step: Any) -> Dim:
         raise ZeroDivisionError("[arange] The step cannot be 0.")
     if isinstance(span, float) or isinstance(step, float):
         return max(math.ceil(span / step), 0)
-    return dims.maximum(dims.ceil_div(span, step) if step > 0 else dims.ceil_div(-span, -step), 0)
+    span, step = (span, step) if step > 0 else (-span, -step)
+    return dims.ceil_div(span, step) if assume_le(0, span) else 0
 
 
 def arange(

@@ -35,7 +35,7 @@ def resize(a: Any, new_shape: Any) -> Array:
     if not x.size:
         return zeros(shape, x.dtype)
     size = math.prod(shape)
-    return ops.slice_axis(tile(x, dims.ceil_div(size, x.size)), 0, 0, size).reshape(shape)
+    return tile(x, dims.ceil_div(size, x.size))[:size].reshape(shape)
 
 
 def compress(

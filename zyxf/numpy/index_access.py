@@ -8,7 +8,7 @@ from zyxf.core.tracing import to_array
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.scalar_ops import ScalarOp
-from zyxf.numpy.index_parsing import Range, Selection
+from zyxf.numpy.index_parsing import Range, Selection, is_negative
 from zyxf.numpy.promotion import as_array, convert
 
 # With "promise_in_bounds", reads clamp, while writes and gradients skip what is out of range.
@@ -40,7 +40,7 @@ def _fixed_position(index: Dim, shape: Shape, axis: int, wrap_negative: bool, cl
     size = shape[axis]
     if size == 0:
         raise IndexError(f"[index] Index {index} is out of bounds for axis {axis} of shape {shape}.")
-    if wrap_negative and index < 0:
+    if wrap_negative and is_negative(index):
         index += size
     if clip:
         return dims.minimum(dims.maximum(index, 0), size - 1)

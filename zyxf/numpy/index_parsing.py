@@ -9,7 +9,7 @@ import numpy as np
 from zyxf import errors
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.core.tracing import to_array
+from zyxf.core.tracing import assume_le, to_array
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim, Shape, SymbolicDim
 from zyxf.graph.types import broadcast_shapes
@@ -143,6 +143,10 @@ def _slice_bound(bound: Any) -> Any:
         ) from None
 
 
+def is_negative(index: Dim) -> bool:
+    return assume_le(index, -1) if dims.provably_le(index, 0) else not assume_le(0, index)
+
+
 def _parse_slice(entry: slice, size: Dim) -> Range:
     start, stop, step = map(_slice_bound, (entry.start, entry.stop, entry.step))
     step = 1 if step is None else step
@@ -154,12 +158,13 @@ def _parse_slice(entry: slice, size: Dim) -> Range:
     def gap(bound: Dim | None, default: Dim) -> Dim:
         if bound is None:
             return default
-        if bound < 0:
-            return dims.maximum(bound + size + backwards, 0)
-        return dims.minimum(bound + backwards, size)
+        # Symbolic bounds are taken to be in range, so that `table[:n]` has the length n.
+        if is_negative(bound):
+            return bound + size + backwards if assume_le(0, bound + size + backwards) else 0
+        return bound + backwards if assume_le(bound + backwards, size) else size
 
     low, high = (gap(stop, 0), gap(start, size)) if backwards else (gap(start, 0), gap(stop, size))
-    length = dims.ceil_div(dims.maximum(high - low, 0), abs(step))
+    length = dims.ceil_div(high - low, abs(step)) if assume_le(low, high) else 0
     return Range(high - 1 if backwards else low, length, step) if length != 0 else Range(0, 0, 1)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from zyxf.core.array import Array
+from zyxf.core.tracing import assume_le
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy.arguments import as_dim
@@ -29,7 +30,7 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
 def _partitioned(name: str, a: Any, kth: int, axis: int) -> Array:
     x = as_array(name, a)
     size = x.shape[normalize_axis(axis, x, name)]
-    if not -size <= as_dim(name, kth) < size:
+    if not (assume_le(-size, as_dim(name, kth)) and assume_le(as_dim(name, kth) + 1, size)):
         raise ValueError(f"[{name}] kth={kth} is out of range for an axis of size {size}.")
     return x
 

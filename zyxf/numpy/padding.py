@@ -8,6 +8,7 @@ import numpy as np
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.tracing import assume_le
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim
 from zyxf.numpy import reductions
@@ -65,13 +66,8 @@ def _edge(x: Array, axis: int, width: Dim, option: None) -> Array:
     return _stretched(_last(x, axis, 1), axis, width)
 
 
-def _is_long(x: Array, axis: int, width: Dim) -> bool:
-    """Whether to take a symbolic axis to hold `width` elements. If it does not, jit traces again."""
-    return isinstance(width, int) and not isinstance(x.shape[axis], int)
-
-
 def _wrap(x: Array, axis: int, width: Any, option: None) -> Array:
-    if not (dims.provably_le(width, x.shape[axis]) or _is_long(x, axis, width)):
+    if not assume_le(width, x.shape[axis]):
         x = ops.concatenate([x] * dims.ceil_div(width, x.shape[axis]), axis)  # type: ignore[operator]
     return ops.slice_axis(x, axis, 0, width)
 
@@ -87,7 +83,7 @@ def _mirror(skipped: int, x: Array, axis: int, width: Dim, parity: str) -> Array
     while width != 0:
         image = ops.flip(x, [axis])
         x = image if parity == "even" else ops.sub(ops.mul(2, _last(x, axis, 1)), image)
-        count = width if _is_long(x, axis, width) else min(width, size - skipped)
+        count = width if assume_le(width, size - skipped) else size - skipped
         pieces.append(ops.slice_axis(x, axis, skipped, count))
         width -= pieces[-1].shape[axis]
     return ops.concatenate(pieces, axis)

@@ -6,7 +6,8 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.shortcuts import with_shortcuts
-from zyxf.graph.dims import Shape, exact_quotient, product, provably_lt
+from zyxf.core.tracing import assume_le
+from zyxf.graph.dims import Shape, exact_quotient, product
 from zyxf.graph.types import without_axes
 from zyxf.lax.axes import normalize_axes, normalize_axis
 from zyxf.lax.operands import require_unset
@@ -58,11 +59,7 @@ def squeeze(a: Any, axis: Any = None) -> Array:
     """Remove axes of size 1: the given ones, or all of them."""
     x = as_array("squeeze", a)
     if axis is None:
-        if not all(isinstance(size, int) or provably_lt(1, size) for size in x.shape):
-            raise TypeError(
-                f"[squeeze] Which axes of shape {x.shape} have size 1 is known only at run time. Give axis."
-            )
-        return ops.reshape(x, [size for size in x.shape if size != 1])
+        return ops.reshape(x, [size for size in x.shape if size == 0 or assume_le(2, size)])
     axes = normalize_axes(axis, x, "squeeze")
     if any(x.shape[position] != 1 for position in axes):
         raise ValueError(f"[squeeze] Only axes of size 1 can go, but got axis {axis} of shape {x.shape}.")

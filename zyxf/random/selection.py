@@ -8,6 +8,7 @@ from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.tracing import assume_le
 from zyxf.graph import dims, dtypes
 from zyxf.graph.scalar_ops import ADD, LOG
 from zyxf.graph.types import without_axes
@@ -95,7 +96,7 @@ def categorical(
         noise = gumbel_noise(name, key, (*sizes[:place], categories, *sizes[place:]), logits.dtype, mode)
         return jnp.argmax(rounded(ADD, noise, logits), place)
     draws: Any = dims.product(sizes[:leading])
-    if dims.provably_lt(categories, draws):
+    if not assume_le(draws, categories):
         raise ValueError(f"[categorical] Cannot draw {draws} of {categories} categories with replace=False.")
     scores = rounded(ADD, logits, gumbel_noise(name, key, logits.shape, logits.dtype, mode))
     best = lax.top_k(jnp.moveaxis(scores, axis, -1), draws)[1]
@@ -129,12 +130,12 @@ def _chosen_positions(
     draws = math.prod(shape)
     if draws == 0:
         return ops.full(shape, 0, dtypes.INT32)
-    if dims.provably_le(count, 0) or (dims.provably_lt(count, draws) and not replace):
+    if not (assume_le(1, count) and (replace or assume_le(draws, count))):
         raise ValueError(f"[choice] Cannot draw {draws} of {count} elements with replace={replace}.")
     if p is None:
         if replace:
             return randint(key, shape, 0, count)
-        return ops.reshape(ops.slice_axis(_shuffled_positions(key, (count,), 0), 0, 0, draws), shape)
+        return ops.reshape(_shuffled_positions(key, (count,), 0)[:draws], shape)
     [weights] = promote_inexact("choice", p)
     if weights.shape != (count,):
         raise ValueError(

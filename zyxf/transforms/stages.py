@@ -1,7 +1,7 @@
 """The stages of a jitted function: traced, lowered, compiled."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from zyxf.core.tracing import Closed
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, SymbolicDim, resolve_within, solve_sizes
 from zyxf.graph.printer import format_graph
+from zyxf.graph.sizing import conditions, first_unmet
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.device import Device, MemoryAnalysis
 from zyxf.runtime.discovery import default_device
@@ -112,13 +113,23 @@ class Traced:
         return format_graph(self.closed.graph)
 
 
+# Traces the same function for other types of its traced leaves.
+Retrace = Callable[[tuple[ArrayType, ...]], Traced]
+
+
 class Lowered:
     """A traced function with its device chosen."""
 
     def __init__(
-        self, traced: Traced, committed: Device | None, donated: frozenset[int], formats: Formats | None
+        self,
+        traced: Traced,
+        committed: Device | None,
+        donated: frozenset[int],
+        formats: Formats | None,
+        retrace: Retrace,
     ) -> None:
         self._traced = traced
+        self._retrace = retrace
         self._committed = committed
         self._donated = donated
         self._formats = formats
@@ -128,16 +139,22 @@ class Lowered:
         return repr(self._traced)
 
     def compile(self) -> "Compiled":
-        return Compiled(self._traced, self._committed, self._donated, self._formats)
+        return Compiled(self._traced, self._committed, self._donated, self._formats, self._retrace)
 
 
 class Compiled:
     """A compiled function. Call it with the arguments that were not static."""
 
     def __init__(
-        self, traced: Traced, committed: Device | None, donated: frozenset[int], formats: Formats | None
+        self,
+        traced: Traced,
+        committed: Device | None,
+        donated: frozenset[int],
+        formats: Formats | None,
+        retrace: Retrace,
     ) -> None:
         self._traced = traced
+        self._at_shapes = lambda types: Compiled(retrace(types), committed, donated, formats, retrace)
         self._committed = committed
         self._formats = formats
         self._executable = eager.compiled(
@@ -182,6 +199,8 @@ class Compiled:
                 "or got them in other places."
             )
         sizes = solve_sizes((type.shape for type in expected), (array.shape for array in arrays))
+        if sizes and first_unmet(conditions(traced.closed.graph), sizes) is not None:
+            return self._at_shapes(resolve_within(tuple(expected), sizes))(*args, **kwargs)
         types = [type.with_shape(resolve_within(type.shape, sizes)) for type in traced.result_types]
         results = eager.run_executable(self._executable, operands, types, self._committed, sizes)
         return traced.unflatten_results(results)
