@@ -1,5 +1,6 @@
 """Runs the table's calls with one symbolic size: each gives its fixed-shape result, or names the size."""
 
+import re
 import warnings
 
 import pytest
@@ -11,6 +12,12 @@ from tests.api.table import TABLE
 from tests.support import assert_close
 
 NAME = "varying"
+# Factorisations, transforms, polynomials, sets, what makes a Python sequence, and rows with literal shapes.
+NEEDS_A_FIXED_SIZE = re.compile(
+    r"linalg|fft|signal|poly|roots|unique|1d$|_indices_from|compress|extract|insert|lexsort|unstack|__iter__"
+    r"|cumlogsumexp|associative_scan|glu|numpy\.(full|broadcast_to)$|constant"
+    r"|random\.(uniform|randint|multivariate_normal)"
+)
 
 
 def axes_of(operand, letter):
@@ -74,4 +81,4 @@ def test_each_function_with_a_symbolic_leading_axis(host):
             if call is not None and (error := refusal(call, leading_letter(call), (4, 1))) is not None:
                 refused[name] = error
     assert not {name: error for name, error in refused.items() if NAME not in str(error)}
-    print(" ".join(refused))
+    assert not [name for name in refused if not NEEDS_A_FIXED_SIZE.search(name)]

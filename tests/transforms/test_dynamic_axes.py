@@ -1,4 +1,4 @@
-"""`jit(dynamic_axes=...)`: its arguments, its errors, and how it composes. Results are compared with JAX's."""
+"""`jit(dynamic_axes=...)`: its arguments, its errors, and how it composes."""
 
 import logging
 import math
@@ -11,6 +11,7 @@ import zyxf
 import zyxf.numpy as jnp
 from tests.support import assert_close, assert_trees_close, sample
 from zyxf import ShapeDtypeStruct, lax
+from zyxf.core import eager
 from zyxf.errors import ConcretizationTypeError
 from zyxf.graph import dims
 
@@ -213,11 +214,13 @@ def test_sizes_at_which_a_shape_is_empty_or_invalid(function, host):
             zyxf.tree.map(assert_close, symbolic(x), zyxf.tree.map(jnp.asarray, expected))
 
 
-def test_a_compiled_program_refuses_sizes_that_its_slices_do_not_fit():
-    compiled = zyxf.jit(lambda x: lax.slice(x, (1,), (5,)), dynamic_axes=(ROWS,)).lower(sample(9)).compile()
+def test_kernels_never_run_at_sizes_that_their_slices_do_not_fit():
+    compiled = zyxf.jit(lambda x: x[1:5], dynamic_axes=(ROWS,)).lower(sample(9)).compile()
     assert_close(compiled(sample(5)), sample(5)[1:])
+    assert_close(compiled(sample(4)), sample(4)[1:])
+    # As a program that has no function to trace again would be run.
     with pytest.raises(ValueError, match="n - 5 >= 0"):
-        compiled(sample(4))
+        eager.run_executable(compiled._executable, [jnp.zeros(4)], [], None, {"n": 4})
 
 
 def transformed(fw, f):

@@ -307,7 +307,7 @@ def replay(graph: Graph, arguments: Sequence[Array]) -> list[Array]:
 
 
 def assume_le(left: Dim, right: Dim) -> bool:
-    """Whether `left <= right`. If the sizes decide, it is taken to hold, and `jit` traces again where it fails."""
+    """Whether `left <= right`. If that is open it is taken to hold, and `jit` traces again where it fails."""
     if provably_le(left, right):
         return True
     if provably_lt(right, left):

@@ -70,7 +70,7 @@ def require_met(needed: Iterable[Dim], sizes: Mapping[str, int]) -> None:
     if (unmet := first_unmet(needed, sizes)) is not None:
         raise ValueError(
             f"This program was compiled for sizes with {unmet} >= 0, so that its slices fit and none of its "
-            f"arrays is empty, but got {dict(sizes)}. Call the jitted function, or compile for this shape."
+            f"arrays is empty, but got {dict(sizes)}. Compile it for this shape."
         )
 
 

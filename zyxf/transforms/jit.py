@@ -217,10 +217,14 @@ class Jitted:
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
         """Prepare to compile for arguments like these, without running anything."""
         traced = self.trace(*args, **kwargs)
-        arrays = [*traced.closed.captures, *self._flatten(args, kwargs)[0]]
+        leaves, structure, statics = self._flatten(args, kwargs)
+        arrays = [*traced.closed.captures, *leaves]
+        retrace = functools.partial(self._trace, structure, statics)
         committed = self._device or eager.committed_device([x for x in arrays if type(x) in _READY])
         formats = tuple(x.packing if type(x) is PackedArray else None for x in arrays)
-        return Lowered(traced, committed, self._donated_operands(traced), formats if any(formats) else None)
+        return Lowered(
+            traced, committed, self._donated_operands(traced), formats if any(formats) else None, retrace
+        )
 
     def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
         leaves, structure, statics = self._flatten(args, kwargs)
