@@ -193,6 +193,7 @@ def test_scatters_with_repeats(count, places):
         (50, 3, 1),
     ],
 )
+@pytest.mark.slow
 def test_matmuls(m, k, n):
     def program(a, b, at, bt, bias):
         return nn.relu(a @ b + bias), at.T @ bt.T, (a + 1) @ bt.T, at.T @ b + (a @ b) * 2
@@ -215,6 +216,7 @@ def test_a_prologue_does_not_leak_into_the_edge_of_a_tile():
     check_kernels(lambda a, b: (1 / a) @ (1 / b), sample((19, 21)) ** 2 + 1, sample((21, 23)) ** 2 + 1)
 
 
+@pytest.mark.slow
 def test_300_arguments():
     arrays = [whole_numbers((40,), seed=seed) for seed in range(300)]
     check_kernels(lambda *xs: (sum(xs), jnp.stack(xs), [x + xs[0] for x in xs]), *arrays)
@@ -231,6 +233,7 @@ def test_a_chain_of_10000_ops():
 
 
 @pytest.mark.parametrize("device", range(2))
+@pytest.mark.slow
 def test_one_plan_serves_every_size(device):
     def program(x, w, labels):
         logits = jnp.tanh(x @ w + 1)

@@ -1,4 +1,4 @@
-"""`jit(dynamic_axes=...)`: its arguments, its errors, and how it composes. Results are compared with JAX's."""
+"""`jit(dynamic_axes=...)`: its arguments, its errors, and how it composes."""
 
 import logging
 import math
@@ -11,6 +11,7 @@ import zyxf
 import zyxf.numpy as jnp
 from tests.support import assert_close, assert_trees_close, sample
 from zyxf import ShapeDtypeStruct, lax
+from zyxf.core import eager
 from zyxf.errors import ConcretizationTypeError
 from zyxf.graph import dims
 
@@ -185,6 +186,19 @@ def test_python_gets_the_answers_that_hold_at_every_size(host):
         lambda x: lax.fori_loop(3, x.shape[0], lambda i, total: total + x[i], jnp.zeros(2)),
         lambda x: 12 // (x.shape[0] - 2) + (x.shape[0] - 4) // x.shape[0],
         lambda x: x.max(0),
+        lambda x: (
+            x[:, :1].squeeze(),
+            x[:4].shape[0],
+            x[-3:],
+            x[3:].shape[0],
+            x[::-1][2::-1],
+            x[x.shape[0] - 3 :],
+        ),
+        lambda x: (x[4:] - 2 * x[2:-2] + x[:-4], jnp.concatenate([x[:2], x[2:-1], x[-1:]]).sum(0)),
+        lambda x: (jnp.ones(4)[: x.shape[0]], x[x.shape[0] - 2], x[: 1 - x.shape[0]]),
+        lambda x: zyxf.grad(lambda y: y.sum() * zyxf.jit(lambda z: z[2:].shape[0])(y))(x),
+        lambda x: zyxf.checkpoint(lambda y: y * y[2:].shape[0])(x),
+        lambda x: (jnp.gradient(x, axis=0) + x, jnp.partition(x, 2, 0)),
     ],
 )
 def test_sizes_at_which_a_shape_is_empty_or_invalid(function, host):
@@ -200,11 +214,13 @@ def test_sizes_at_which_a_shape_is_empty_or_invalid(function, host):
             zyxf.tree.map(assert_close, symbolic(x), zyxf.tree.map(jnp.asarray, expected))
 
 
-def test_a_compiled_program_refuses_sizes_that_its_slices_do_not_fit():
-    compiled = zyxf.jit(lambda x: lax.slice(x, (1,), (5,)), dynamic_axes=(ROWS,)).lower(sample(9)).compile()
+def test_kernels_never_run_at_sizes_that_their_slices_do_not_fit():
+    compiled = zyxf.jit(lambda x: x[1:5], dynamic_axes=(ROWS,)).lower(sample(9)).compile()
     assert_close(compiled(sample(5)), sample(5)[1:])
+    assert_close(compiled(sample(4)), sample(4)[1:])
+    # As a program that has no function to trace again would be run.
     with pytest.raises(ValueError, match="n - 5 >= 0"):
-        compiled(sample(4))
+        eager.run_executable(compiled._executable, [jnp.zeros(4)], [], None, {"n": 4})
 
 
 def transformed(fw, f):
@@ -300,7 +316,8 @@ def sizes_as_numbers(fw, x):
         ],
         "keys": fw.vmap(random.uniform)(random.split(key, n)),
         "shuffles": [random.permutation(key, x), random.permutation(key, n), random.choice(key, n, (3,))],
-        "slices": [x[-1], x[::2], x[::-1], x[:3], x[-3:], x[n // 2], x[: (n + 1) // 2], x.at[-1].add(1.0)],
+        "slices": [x[-1], x[::2], x[::-1], x[n // 2], x[: (n + 1) // 2], x.at[-1].add(1.0)],
+        "tables": [v + jnp.arange(64.0)[:n], v + jnp.arange(64.0)[-n:]],
         "joins": [jnp.concatenate([x, x]), jnp.pad(x, 1), jnp.pad(v, (0, n)), jnp.roll(x, 1, 0)],
         "padded to a multiple": jnp.pad(v, (0, -n % 4)).reshape(-1, 4),
         "statistics": [x.mean(0), x.var(0), x.std(), jnp.median(v), x.argmax(0), jnp.sort(v), x.cumsum(0)],
