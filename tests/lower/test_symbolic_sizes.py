@@ -106,6 +106,18 @@ def test_the_copy_engine_takes_symbolic_rows_and_depths(dtype):
     assert plan_from_json(plan_to_json(plan)) == plan
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float32])
+def test_the_copy_engine_takes_three_symbolic_sizes(dtype):
+    def program(a, b):
+        return jnp.matmul(a, b, preferred_element_type=np.float32)
+
+    shapes = (5, 8, 16), (1, 1, 1), (333, 1001, 77), (512, 256, 640)
+    sets = [(whole_numbers((m, k), dtype, 0), whole_numbers((k, n), dtype, 1)) for m, k, n in shapes]
+    plan = check_on_hopper(program, ({0: "m", 1: "k"}, {0: "k", 1: "n"}), sets, np.testing.assert_array_equal)
+    assert sum(len(kernel.tensor_maps) for kernel in plan.kernels) == 2
+
+
 def test_a_small_first_call_is_planned_like_a_large_one():
     plan = lower(symbolic_graph(jnp.sum, (ROWS,), sample(2)), H100)
     first = next(step for step in plan.steps if isinstance(step, Launch))
@@ -131,6 +143,11 @@ def test_sizes_past_the_limit_compile_once_more(monkeypatch):
     for size, count in ((3, 1), (900, 1), (2000, 2), (3000, 2), (5, 2)):
         assert_close(double(sample(size)), 2 * sample(size))
         assert len(compiles) == count
+
+
+def test_a_one_op_kernel_can_be_compiled_during_a_trace():
+    table = zyxf.device_put(np.arange(21, dtype=np.int16), kernel_devices()[-1])
+    assert zyxf.jit(lambda: 1 if table.max() == 20 else 0)() == 1
 
 
 def test_quantised_weights_beside_a_symbolic_batch():

@@ -144,7 +144,8 @@ def compiled(
 
 def _compile(graph: Graph, device: Device, name: str, donated: frozenset[int] = frozenset()) -> Executable:
     start = time.perf_counter()
-    with timeline.span("compile", f"compiling {name}"):
+    # This can happen during a trace, and the templates that compare dimensions are not zyxf's Python.
+    with timeline.span("compile", f"compiling {name}"), dims.strict_comparisons(False):
         executable = device.compile(graph, donated)
     if config.read("log_compiles"):
         seconds = time.perf_counter() - start

@@ -31,9 +31,9 @@ _comparisons = _Comparisons()
 
 
 @contextlib.contextmanager
-def strict_comparisons() -> Iterator[None]:
+def strict_comparisons(are_strict: bool = True) -> Iterator[None]:
     """Within this, an `==` from outside zyxf raises if its answer depends on the sizes."""
-    before, _comparisons.are_strict = _comparisons.are_strict, True
+    before, _comparisons.are_strict = _comparisons.are_strict, are_strict
     try:
         yield
     finally:
@@ -279,8 +279,8 @@ def maximum(left: Dim, right: Dim) -> Dim:
         return right
     if provably_le(right, left):
         return left
-    # One form serves max(n, 2) - 2 and max(n - 2, 0).
-    left, right = (left, right) if _terms(left - right)[0][1] > 0 else (right, left)
+    if provably_le(0, left) or provably_le(0, right):
+        return _from_factor(Maximum(left, right))
     return right + _from_factor(Maximum(left - right, 0))
 
 
