@@ -82,7 +82,8 @@ def _size_operator(name: str, member: Callable[[Array, Any], Any]) -> Callable[[
         if exact is not None and isinstance(other, np.integer):
             return exact(self, int(other))
         if name == "__pow__" and isinstance(other, int | np.integer):
-            return product([self] * other) if other >= 0 else 1 / product([self] * -other)
+            power = product([self] * abs(int(other)))
+            return power if other >= 0 else arithmetic.true_divide(1, power)
         return member(to_array(self), other) if is_array_like(other) else NotImplemented
 
     return method

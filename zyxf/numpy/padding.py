@@ -68,7 +68,7 @@ def _edge(x: Array, axis: int, width: Dim, option: None) -> Array:
 
 def _wrap(x: Array, axis: int, width: Any, option: None) -> Array:
     if not assume_le(width, x.shape[axis]):
-        x = ops.concatenate([x] * dims.ceil_div(width, x.shape[axis]), axis)  # type: ignore[operator]
+        x = ops.concatenate([x] * dims.ceil_div(width, x.shape[axis]), axis)
     return ops.slice_axis(x, axis, 0, width)
 
 

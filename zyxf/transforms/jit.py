@@ -218,7 +218,7 @@ class Jitted:
         """Prepare to compile for arguments like these, without running anything."""
         traced = self.trace(*args, **kwargs)
         leaves, structure, statics = self._flatten(args, kwargs)
-        arrays = [*traced.closed.captures, *leaves]
+        arrays: list[Any] = [*traced.closed.captures, *leaves]
         retrace = functools.partial(self._trace, structure, statics)
         committed = self._device or eager.committed_device([x for x in arrays if type(x) in _READY])
         formats = tuple(x.packing if type(x) is PackedArray else None for x in arrays)
