@@ -131,7 +131,7 @@ def test_zyxf_waits_for_the_producer(through):
 
 
 def test_lent_memory_is_not_reused_while_the_borrower_has_work_queued():
-    ones = jnp.ones(SIZE)
+    ones, zeros = jnp.ones(SIZE), jnp.zeros(SIZE)
     with torch.cuda.stream(side_stream()):
         tensor = torch.from_dlpack(plus(ones, ones))
         torch.cuda._sleep(CYCLES)
@@ -139,8 +139,8 @@ def test_lent_memory_is_not_reused_while_the_borrower_has_work_queued():
         del tensor
         # This settles the loan, so that the block is the next to be handed out.
         torch.from_dlpack(ones)
-        held = [plus(plus(ones, ones), ones) for _ in range(2)]
-        assert (late == 2).all() and (np.asarray(held) == 3).all()
+        held = [plus(ones, zeros) for _ in range(2)]
+        assert (late == 2).all() and (np.asarray(held) == 1).all()
 
 
 def test_borrowed_memory_is_kept_while_kernels_are_queued_and_then_released():

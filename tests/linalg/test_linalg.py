@@ -45,6 +45,11 @@ def test_factors_are_lapacks(shape, dtype, host):
         assert_close(x, y if place else y.real, 1e-10, str(place))
 
 
+def signed(values, vectors):
+    """LAPACK may flip an eigenvector's sign between the two sides of a finite difference."""
+    return values, vectors * zyxf.numpy.sign(vectors[0].real)
+
+
 FUNCTIONS = {
     "cholesky": lambda a: la.cholesky(gram(a)),
     "solve": lambda a: (la.solve(a, a.T), sla.solve(gram(a), a[0], assume_a="pos")),
@@ -55,7 +60,9 @@ FUNCTIONS = {
     "eigh": lambda a: (la.eigvalsh(a), abs(la.eigh(a)[1])),
     "svd": lambda a: [u @ vh * s[0] for u, s, vh in (la.svd(a[:3], False), la.svd(a[:, :3], False))],
     "pinv": lambda a: la.pinv(a[:3]),
-    "eig": lambda a: zyxf.lax.linalg.eig(a, compute_left_eigenvectors=False, enable_eigvec_derivs=True),
+    "eig": lambda a: signed(
+        *zyxf.lax.linalg.eig(a, compute_left_eigenvectors=False, enable_eigvec_derivs=True)
+    ),
     "expm": sla.expm,
 }
 

@@ -9,9 +9,10 @@ import pytest
 import zyxf
 import zyxf.numpy as jnp
 from tests.devices import kernel_devices
-from tests.lower.harness import check_kernels
-from tests.support import sample
+from tests.lower.harness import check_kernels, compile_cuda, graph_of
+from tests.support import assert_close, sample
 from zyxf import lax, nn
+from zyxf.graph import dims
 
 bfloat16 = ml_dtypes.bfloat16
 slow = functools.partial(pytest.param, marks=pytest.mark.slow)
@@ -265,3 +266,17 @@ def test_one_plan_serves_every_size(device):
         expected = zyxf.jit(program, backend="numpy")(*args)
         for actual, wanted in zip(compiled(*args), expected, strict=True):
             np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=1e-5 * size**0.5)
+
+
+@pytest.mark.parametrize("multiple", [1, pytest.param(256, marks=pytest.mark.slow)])
+def test_rows_of_any_length_meet_exactly_one_kernel(multiple):
+    def normalised(x):
+        return x / jnp.abs(x).max(1, keepdims=True) + 1
+
+    shape = zyxf.ShapeDtypeStruct((3, multiple * dims.named("n")), np.float32)
+    lengths = [1, 255, 256, 257, 1024, 1025, 4096, 4097, 16384, 16385, 40192]
+    for device in kernel_devices():
+        compiled = zyxf.jit(normalised, device=device, donate_argnums=0).lower(shape).compile()
+        for x in (sample((3, length)) for length in lengths if length % multiple == 0):
+            assert_close(compiled(x), x / np.abs(x).max(1, keepdims=True) + 1)
+    compile_cuda(graph_of(normalised, shape))

@@ -1,5 +1,6 @@
 """Kernels that reduce rows, and may go on to use the totals, as a softmax does."""
 
+import dataclasses
 from typing import Any
 
 from zyxf.graph import dims
@@ -12,7 +13,7 @@ from zyxf.lower.ir.passes import hoist
 from zyxf.lower.kernels.maps import VECTOR_BYTES, is_brief
 from zyxf.lower.kernels.stages import Keeping, Point, Stages
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.plan import Step
+from zyxf.lower.plan import Launch, Step
 from zyxf.lower.recipes import cost_of
 from zyxf.lower.splitting import CPU_LEAST_ROW_BLOCK, power_of_two
 
@@ -22,6 +23,7 @@ _GPU_ELEMENTS_PER_ITEM = 16
 _GPU_ELEMENTS_IN_FLIGHT = 8
 _GPU_ROWS_ABREAST = 32
 _GPU_KEPT_REGISTERS = 64
+_GPU_KEPT_LENGTHS = (256, 1024, 4096, 16384)
 _GPU_DECODING_GROUP = 128
 _CODES_IN_A_WORD = 8
 _CPU_KEPT_ELEMENTS = 2**16
@@ -33,7 +35,7 @@ _CPU_STEPS_ABREAST = 4
 
 def write_reduction(writer: KernelWriter) -> list[Step]:
     if writer.target.is_gpu:
-        return [_on_gpu(writer)]
+        return _by_length(writer) if _has_rows_to_keep(writer) else [_on_gpu(writer)]
     vectors_along_rows = (
         writer.group.along_rows and estimate(writer.group.columns) >= 2 * writer.target.vector_width
     )
@@ -57,8 +59,31 @@ def _gpu_width(writer: KernelWriter, extent: Dim) -> int:
     return width
 
 
-def _on_gpu(writer: KernelWriter) -> Step:
-    """A team of work-items shares each row. Neighbours read neighbouring memory, whichever way that lies."""
+def _has_rows_to_keep(writer: KernelWriter) -> bool:
+    """Whether it goes several times along rows whose length is known only at run time."""
+    group = writer.group
+    return group.along_rows and not isinstance(group.columns, int) and len(Stages(writer, 1).stages) > 1
+
+
+def _by_length(writer: KernelWriter) -> list[Step]:
+    """Registers hold a row up to a fixed length, so each range has a kernel. The others get no groups."""
+    columns = writer.group.columns
+    steps: list[Step] = []
+    was_short: Dim = 0
+    most = _GPU_ELEMENTS_PER_ITEM * writer.target.max_group_size
+    for longest in [*(length for length in _GPU_KEPT_LENGTHS if length <= most), None]:
+        is_short = 1 if longest is None else dims.minimum(longest // columns, 1)
+        launch = _on_gpu(writer, longest or 2 * most, is_bounded=longest is not None)
+        steps.append(dataclasses.replace(launch, groups=launch.groups * (is_short - was_short)))
+        was_short = is_short
+    return steps
+
+
+def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = False) -> Launch:
+    """A team of work-items shares each row. Neighbours read neighbouring memory, whichever way that lies.
+
+    It is shaped for rows of `length`, if that is given. If it `is_bounded`, no row is longer.
+    """
     group, target = writer.group, writer.target
     rows, columns = group.rows, group.columns
     width = _gpu_width(writer, columns if group.along_rows else rows)
@@ -71,7 +96,10 @@ def _on_gpu(writer: KernelWriter) -> Step:
     totals *= 1 if group.along_rows else width
     most = min(target.max_group_size, (target.local_memory_bytes - 1024) // totals)
     most = power_of_two(most + 1) // 2
-    if group.along_rows and _decodes(writer):
+    if length is not None:
+        team = min(length // _GPU_ELEMENTS_PER_ITEM, most)
+        teams = max(min(target.group_size, most) // team, 1)
+    elif group.along_rows and _decodes(writer):
         # The smallest teams that fill the device spend the least on sharing their totals.
         filling = power_of_two(max(2048 * target.compute_units // estimate(rows), 8))
         team = min(filling, power_of_two(estimate(vectors) + 1) // 2, _GPU_DECODING_GROUP, most)
@@ -91,7 +119,7 @@ def _on_gpu(writer: KernelWriter) -> Step:
             power_of_two(estimate(columns) // 4),
             (most if is_narrow else min(target.group_size, most)) // teams,
         )
-    steps = dims.ceil_div(vectors, team)
+    steps = dims.ceil_div(length // width if length and is_bounded else vectors, team)
 
     lane = ix.counter("lane", width)
     row, vector = writer.index("row", row_vectors), writer.index("vector", vectors)
@@ -103,10 +131,10 @@ def _on_gpu(writer: KernelWriter) -> Step:
     unrolled = isinstance(steps, int) and steps * streams <= _GPU_KEPT_REGISTERS // 2
     keeping = None
     if unrolled:
-        length = estimate(steps) * width
+        kept = estimate(steps) * width
         slot = writer.index("step", steps) * width + ix.of(lane)
         keeping = Keeping(
-            slot, length, _GPU_KEPT_REGISTERS // length, lambda node: node is None or cost_of(node) > 0
+            slot, kept, _GPU_KEPT_REGISTERS // kept, lambda node: node is None or cost_of(node) > 0
         )
     stages = Stages(writer, width)
     passes = [writer.finish(fragment, lane) for fragment in stages.passes(point, keeping)]
@@ -122,6 +150,7 @@ def _on_gpu(writer: KernelWriter) -> Step:
     context = {
         "along_rows": group.along_rows,
         "unrolled": unrolled,
+        "may_overrun": is_bounded or vectors % team != 0,
         "unroll": max(_GPU_ELEMENTS_IN_FLIGHT // streams, 2),
         "passes": passes,
         "conclusion": conclusion,
