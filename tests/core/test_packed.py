@@ -19,7 +19,7 @@ def test_every_format_decodes_exactly_as_gguf_does():
     arrays, expected = zip(*(quantised(name, (3, 3, 3 * FORMATS[name].block)) for name in FORMATS))
     for array, contents in zip(arrays, expected):
         assert (array.shape, array.dtype) == (contents.shape, np.float32)
-        assert array.nbytes <= 1.03 * (array.size // array.format.block) * array.format.block_bytes
+        assert array.nbytes <= (array.size // array.format.block) * (array.format.block_bytes + 8)
         assert_same_bits(np.asarray(array), contents)
 
     def views(*arrays):
@@ -92,7 +92,7 @@ def test_it_acts_as_an_array_outside_jit():
         assert_close(closed_over(jnp.asarray(x)), contents @ x)
     host = zyxf.devices("numpy")[0]
     for twin in (copy.deepcopy(w), pickle.loads(pickle.dumps(w)), jnp.array(w), zyxf.device_put(w, host)):
-        assert twin.nbytes == w.nbytes == 8 * 34
+        assert twin.nbytes == w.nbytes == 8 * 36
         assert_same_bits(np.asarray(twin), contents)
     assert twin.device is host
     w.delete()

@@ -2,6 +2,7 @@
 
 A file keeps each block's fields together, and interleaves the codes. Here each field of all the blocks is a
 run of 32-bit words, with its items in order from the lowest bits up. So one load serves consecutive elements.
+Scales are widened to float32, since converting them would take a CPU longer than the codes do.
 """
 
 import math
@@ -58,7 +59,7 @@ class Format(NamedTuple):
     def layout(self, size: int) -> tuple[list[Field], int]:
         """The code's parts and then the other terms in order, and the words that they take in all."""
         kinds = [(part.width, 1, part is self.parts[-1] and not self.has_floor) for part in self.parts]
-        kinds += [(16, self.block, False), *[(8, self.group, True)] * bool(self.group)] * (1 + self.has_floor)
+        kinds += [(32, self.block, False), *[(8, self.group, True)] * bool(self.group)] * (1 + self.has_floor)
         fields, start = [], 0
         for bits, served, is_signed in kinds:
             fields.append(Field(start, bits, served, is_signed))
@@ -100,8 +101,8 @@ class Dequantise(Primitive):
 
         def items(field: Field) -> np.ndarray:
             packed = field.bytes_in(words, size)
-            if field.bits == 16:
-                return packed.view(np.float16).astype(np.float32)
+            if field.bits == 32:
+                return packed.view(np.float32)
             found, spare = items_of(packed, field.bits, 1).view(np.int8), 8 - field.bits
             return found << spare >> spare if field.is_signed else found
 

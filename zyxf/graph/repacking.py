@@ -8,6 +8,7 @@ from zyxf.graph.quantised import Format, items_of
 _PIECE_ELEMENTS = 2**18
 
 
+@np.errstate(invalid="ignore")
 def blocks_to_words(format: Format, raw: np.ndarray, words: np.ndarray) -> None:
     blocks, step = raw.reshape(-1, format.block_bytes), _PIECE_ELEMENTS // format.block
     words[:] = 0
@@ -17,6 +18,7 @@ def blocks_to_words(format: Format, raw: np.ndarray, words: np.ndarray) -> None:
             field[first : first + step] = piece.reshape(-1, field.shape[1])
 
 
+@np.errstate(invalid="ignore")
 def words_to_blocks(format: Format, words: np.ndarray, size: int) -> np.ndarray:
     blocks = np.empty((size // format.block, format.block_bytes), np.uint8)
     fields, step = _by_block(format, words, len(blocks)), _PIECE_ELEMENTS // format.block
@@ -43,6 +45,9 @@ def _read_fields(format: Format, blocks: np.ndarray) -> list[np.ndarray]:
     def take(start: int, count: int) -> np.ndarray:
         return np.ascontiguousarray(blocks[:, start : start + count])
 
+    def widened(start: int) -> np.ndarray:
+        return take(start, 2).view(np.float16).astype(np.float32).view(np.uint8)
+
     pieces = []
     for part in format.parts:
         packed = take(part.start, format.block * part.width // 8)
@@ -50,13 +55,13 @@ def _read_fields(format: Format, blocks: np.ndarray) -> list[np.ndarray]:
             packed if part.run == 1 else _in_order(items_of(packed, part.width, part.run), part.width)
         )
     pieces[-1] = pieces[-1] ^ _bias(format)
-    pieces.append(take(format.scale_start, 2))
+    pieces.append(widened(format.scale_start))
     if format.has_floor:
         # Two sets of eight, of 6 bits. A set's last four keep their top bits in the first four's bytes.
         first, second, nibbles = np.split(take(format.factors_start, 12), 3, 1)
         sets = (first, nibbles & 15), (second, nibbles >> 4)
         factors, floor_factors = (np.hstack([own & 63, low | own >> 6 << 4]) for own, low in sets)
-        pieces += factors, take(format.scale_start + 2, 2), floor_factors
+        pieces += factors, widened(format.scale_start + 2), floor_factors
     elif format.group:
         pieces.append(take(format.factors_start, format.block // format.group))
     return pieces
@@ -66,14 +71,17 @@ def _write_fields(format: Format, fields: list[np.ndarray], blocks: np.ndarray) 
     def put(start: int, piece: np.ndarray) -> None:
         blocks[:, start : start + piece.size // len(blocks)] = piece.reshape(len(blocks), -1)
 
+    def narrowed(scales: np.ndarray) -> np.ndarray:
+        return scales.view(np.float32).astype(np.float16).view(np.uint8)
+
     for part, packed in zip(format.parts, fields):
         items = items_of(packed ^ _bias(format) * (part is format.parts[-1]), part.width, 1)
         shifts = np.arange(0, 8, part.width, dtype=np.uint8)[:, None]
         put(part.start, np.bitwise_or.reduce(items.reshape(-1, len(shifts), part.run) << shifts, 1))
     scale, *terms = fields[len(format.parts) :]
-    put(format.scale_start, scale)
+    put(format.scale_start, narrowed(scale))
     if format.has_floor:
-        put(format.scale_start + 2, terms[1])
+        put(format.scale_start + 2, narrowed(terms[1]))
         (first, last), (floor_first, floor_last) = np.split(terms[0], 2, 1), np.split(terms[2], 2, 1)
         own = first | last >> 4 << 6, floor_first | floor_last >> 4 << 6
         put(format.factors_start, np.hstack([*own, last & 15 | floor_last << 4]))

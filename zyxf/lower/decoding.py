@@ -35,10 +35,9 @@ def decode(emitter: Emitter, node: Node, indices: Indices, words: Sequence[Regis
         lowest, spare = item % (32 // field.bits) * field.bits, 32 - field.bits
         if field.is_signed:
             return apply(scalar.SHIFT_RIGHT, apply(scalar.SHIFT_LEFT, word, -lowest + spare), spare)
-        shifted = apply(scalar.SHIFT_RIGHT, word, lowest)
-        if field.bits == 16:
-            return emitter.compute(prim.BITCAST, emitter.cast(shifted, dtypes.UINT16), dtype=dtypes.FLOAT16)
-        return apply(scalar.AND, shifted, 2**field.bits - 1)
+        if field.bits == 32:
+            return emitter.compute(prim.BITCAST, word, dtype=dtypes.FLOAT32)
+        return apply(scalar.AND, apply(scalar.SHIFT_RIGHT, word, lowest), 2**field.bits - 1)
 
     def product(*factors: Register) -> Register:
         total, *others = (emitter.cast(factor, dtypes.FLOAT32) for factor in factors)

@@ -208,6 +208,9 @@ def _cpu_columns(writer: KernelWriter) -> Step:
     """A work-item takes a block of rows, with a vector running across them."""
     rows, columns = writer.group.rows, writer.group.columns
     width = writer.target.vector_width if estimate(rows) >= writer.target.vector_width else 1
+    if _decodes(writer) and 1 < width < 16 and dims.divides(2 * width, rows):
+        # Two vectors share the scalar work on their block's scales.
+        width *= 2
     # A block must be what is contiguous in memory, or the loads of one step would be scattered.
     share = estimate(dims.round_up(dims.ceil_div(rows, writer.target.compute_units), 2 * width))
     block_rows = min(max(share, CPU_LEAST_ROW_BLOCK), _CPU_ROW_BLOCK, power_of_two(estimate(rows)))
@@ -232,7 +235,7 @@ def _cpu_columns(writer: KernelWriter) -> Step:
     shape["is_small"] = is_brief(writer.group)
     groups = dims.ceil_div(rows, block_rows)
     # Short steps wait on memory, so several are taken together, and their loads overlap.
-    is_streaming = not shape["is_small"] and sum(map(len, mains)) <= _CPU_SHORT_STEP
+    is_streaming = not shape["is_small"] and (sum(map(len, mains)) <= _CPU_SHORT_STEP or _decodes(writer))
     abreast = _CPU_STEPS_ABREAST if is_streaming and not writer.group.along_rows else 1
     steps = {"abreast": abreast, "runs": dims.ceil_div(columns, abreast), "mains": mains, "tails": tails}
     arrays = _arrays(stages) | {"block": _BLOCK // 2 if abreast > 1 else _BLOCK}
