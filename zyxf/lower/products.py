@@ -16,6 +16,8 @@ from zyxf.lower.packing import contiguous_axis, line_width, packed
 from zyxf.lower.target import Target
 
 _TINY = 4
+# For a few rows, a CPU reads this much again from its cache sooner than it would pack it.
+_CACHED_BYTES = 2**19
 # Below this, most of a matrix instruction would be padding.
 _LEAST_EXTENT = 16
 # Up to this many multiplications for each compute unit, staging costs more time than it saves.
@@ -53,7 +55,12 @@ def legalise_matmul(graph: TargetedInliner, a: Value, b: Value, *, dtype: DType,
     *batch, m, k = a.type.shape
     n, rank, target = b.type.shape[-1], len(batch), graph.target
     wide = array_ops.matmul_accumulator(a.type.dtype, dtype)
-    if 1 in (m, n) or dims.provably_le(k, _TINY) or dims.provably_le(m * n, _TINY * _TINY):
+    is_thin = (
+        not target.is_gpu
+        and dims.provably_le(m, _TINY)
+        and dims.provably_le(k * n * a.type.dtype.itemsize, _CACHED_BYTES)
+    )
+    if 1 in (m, n) or is_thin or dims.provably_le(k, _TINY) or dims.provably_le(m * n, _TINY * _TINY):
         # No tile would be reused, so the product is bound by memory like any reduction.
         shape = (*batch, m, k, n)
         left = graph.spread(graph.cast(a, wide), shape, rank + 2)

@@ -212,7 +212,8 @@ def _cpu_columns(writer: KernelWriter) -> Step:
         # Two vectors share the scalar work on their block's scales.
         width *= 2
     # A block must be what is contiguous in memory, or the loads of one step would be scattered.
-    share = estimate(dims.round_up(dims.ceil_div(rows, writer.target.compute_units), 2 * width))
+    blocks = dims.round_up(dims.ceil_div(estimate(rows), _CPU_ROW_BLOCK), writer.target.compute_units)
+    share = estimate(dims.round_up(dims.ceil_div(estimate(rows), blocks), 2 * width))
     block_rows = min(max(share, CPU_LEAST_ROW_BLOCK), _CPU_ROW_BLOCK, power_of_two(estimate(rows)))
     block_rows = 32 * width if writer.group.along_rows else block_rows
     column, lane = writer.index("column", columns), ix.counter("lane", width)
