@@ -98,3 +98,18 @@ def test_the_profiler_writes_each_launch_within_its_annotation(tmp_path):
     assert all(step["ts"] <= e["ts"] < e["ts"] + e["dur"] <= step["ts"] + step["dur"] for e in events)
     with pytest.raises(RuntimeError, match="not recording"):
         zyxf.profiler.stop_trace()
+
+
+def test_debug_nans_checks_only_the_result_of_a_library_algorithm(host):
+    special = zyxf.scipy.special
+    with zyxf.debug_nans():
+        assert special.xlogy(0.0, 0.0) == 0 and special.gammaln(0.0) == np.inf
+        assert jnp.ones(()) // 0 == np.inf
+        assert zyxf.scipy.stats.beta.logpdf(1.5, 2.0, 2.0) == -np.inf
+        np.testing.assert_allclose(zyxf.grad(special.log_ndtr)(1.0), 0.2876, rtol=1e-5)
+        with pytest.raises(FloatingPointError, match=rf"`cholesky\(float32\[2,2\]\)` at {__file__}"):
+            jnp.linalg.cholesky(-jnp.eye(2))
+        with pytest.raises(FloatingPointError, match="ndtri"):
+            special.ndtri(2.0)
+        with pytest.raises(FloatingPointError, match="ndtri"):
+            zyxf.grad(special.ndtri)(2.0)

@@ -1,16 +1,33 @@
 """What the option `debug_nans` does after each operation or jitted call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from zyxf.core.array import Array, ConcreteArray
 from zyxf.core.source import user_line
 from zyxf.graph import dtypes
 from zyxf.graph.nan_search import has_nan, maker_of_nan
 from zyxf.graph.nodes import Graph, Node
+from zyxf.settings import config
 
 
 def any_nan(arrays: Sequence[Any]) -> bool:
     return any(dtypes.is_inexact(array.dtype) and has_nan(array.read()) for array in arrays)
+
+
+def as_one_operation(name: str, function: Callable[..., Any], *operands: Array) -> Any:
+    """`function(*operands)`, an array or a list. Only its results are checked, as it may drop NaNs."""
+    if not (config.read("debug_nans") and all(isinstance(x, ConcreteArray) for x in operands)):
+        return function(*operands)
+    with config.override("debug_nans", False):
+        result = function(*operands)
+    results = [x for x in (result if isinstance(result, list) else [result]) if isinstance(x, ConcreteArray)]
+    if any_nan(results) and not any_nan(operands):
+        types = ", ".join(str(operand.type) for operand in operands)
+        raise FloatingPointError(
+            f"invalid value (nan) encountered in {name}: `{name}({types})` at {user_line()} made it."
+        )
+    return result
 
 
 def nan_error(graph: Graph, operands: Sequence[Any], name: str) -> FloatingPointError:

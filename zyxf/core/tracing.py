@@ -12,6 +12,7 @@ import numpy as np
 from zyxf import errors
 from zyxf.core import eager
 from zyxf.core.array import Array, ConcreteArray, from_numpy, not_an_array, python_scalar_type, scalar
+from zyxf.core.nan_checks import as_one_operation
 from zyxf.core.source import attributed_to, user_line
 from zyxf.graph import calls, dtypes
 from zyxf.graph import primitives as prim
@@ -277,6 +278,9 @@ def apply(primitive: Primitive, operands: Sequence[Array], params: Mapping[str, 
                 # The names mean nothing to the program that this call becomes a part of.
                 params = {"body": memoised_specialisation(params["body"], params["sizes"])}
             return trace.record(primitive, operands, params)
+    if primitive is calls.ROUTINE:
+        name = type(params["routine"]).__name__.strip("_").lower()
+        return as_one_operation(name, lambda *arrays: replay(params["body"], arrays), *operands)
     if isinstance(primitive, calls.Call) and primitive is not calls.JIT:
         return replay(params["body"], operands)
     return eager.run_primitive(primitive, operands, params)  # type: ignore[arg-type]

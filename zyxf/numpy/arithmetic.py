@@ -9,6 +9,7 @@ import numpy as np
 from zyxf import lax
 from zyxf.core import ops
 from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.nan_checks import as_one_operation
 from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
@@ -95,6 +96,10 @@ def floor_divide(x1: Any, x2: Any, /) -> Array:
     x, y = operands("floor_divide", x1, x2, promote_numeric)
     if dtypes.kind(x.dtype) == "u":
         return ops.div(x, y)
+    return as_one_operation("floor_divide", _floor_divide, x, y)
+
+
+def _floor_divide(x: Array, y: Array) -> Array:
     left_over = ops.elementwise(scalar.REM, x, y)
     if dtypes.is_float(x.dtype):
         # floor(x / y) is one too large where the division rounds up to a whole number, as in 1 // 0.1.

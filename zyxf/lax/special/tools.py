@@ -8,6 +8,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.nan_checks import as_one_operation
 from zyxf.graph import dtypes
 from zyxf.graph.types import broadcast_shapes
 from zyxf.lax.operands import of_one_dtype, require_one_rank
@@ -27,7 +28,8 @@ def widened(name: str, function: Function, *operands: Any, kinds: str = "f") -> 
         shapes = " and ".join(str(x.shape) for x in arrays)
         raise TypeError(f"[{name}] The shapes {shapes} do not broadcast together.")
     dtype = arrays[0].dtype
-    result = function(*(ops.broadcast_to(ops.cast(x, dtypes.arithmetic(dtype)), shape) for x in arrays))
+    wide = [ops.broadcast_to(ops.cast(x, dtypes.arithmetic(dtype)), shape) for x in arrays]
+    result = as_one_operation(name, function, *wide)
     return ops.cast(result, dtype, all(x.weak_type for x in arrays))
 
 
@@ -72,9 +74,10 @@ class _WithSlopes(custom_jvp):
     def flat_rule(self, call: CustomCall) -> FlatRule:
         def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
             arguments, directions = call.partition(primals)[1], call.partition(tangents)[1]
-            result = self(*arguments)
+            name = self.fun.__name__.strip("_")
+            result = as_one_operation(name, self, *arguments)
             parts = [
-                direction * slope(result, *arguments)
+                direction * as_one_operation(f"{name}_derivative", slope, result, *arguments)
                 for direction, slope in zip(directions, self.slopes)
                 if direction is not None
             ]

@@ -14,10 +14,10 @@ __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "sf"]
 def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     x, a, b, loc, scale = promote_for_formula("beta.logpdf", x, a, b, loc, scale)
     z = (x - loc) / scale
+    outside = (z < 0) | (z > 1)
+    z = jnp.where(outside, 0.5, z)
     inside = special.xlogy(a - 1, z) + special.xlog1py(b - 1, -z) - special.betaln(a, b) - jnp.log(scale)
-    return jnp.where(
-        (a > 0) & (b > 0) & (scale > 0), jnp.where((z < 0) | (z > 1), -math.inf, inside), math.nan
-    )
+    return jnp.where((a > 0) & (b > 0) & (scale > 0), jnp.where(outside, -math.inf, inside), math.nan)
 
 
 def _within_support(z: Array) -> Array:
