@@ -8,6 +8,7 @@ import numpy as np
 
 import zyxf.numpy as jnp
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_dtypes, mixes_ranks
 from zyxf.lax import Precision
 from zyxf.lax.axes import normalize_axes
 from zyxf.numpy.promotion import as_array, promote_inexact
@@ -62,6 +63,8 @@ def _checked(name: str, image: Array, shape: Sequence[int], method: str | Resize
     return method if isinstance(method, ResizeMethod) else ResizeMethod.from_string(method)
 
 
+@mixes_ranks
+@mixes_dtypes
 def _resample(
     image: Array,
     axis: int,

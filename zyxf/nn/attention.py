@@ -6,6 +6,7 @@ from typing import Any
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_ranks
 from zyxf.graph.types import broadcast_shapes
 from zyxf.lax import stop_gradient
 from zyxf.nn.normalization import softmax
@@ -40,6 +41,7 @@ def _lengths(lengths: ArrayLike, batch: int, name: str) -> Array:
     return array[:, None, None, None]
 
 
+@mixes_ranks
 def dot_product_attention(
     query: ArrayLike,
     key: ArrayLike,

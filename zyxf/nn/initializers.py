@@ -10,6 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 from zyxf import numpy as jnp
 from zyxf import random
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_dtypes
 from zyxf.lax.axes import normalize_axis
 from zyxf.lax.operands import require_unset
 from zyxf.numpy.promotion import default_float, dtype_or
@@ -66,6 +67,7 @@ _DISTRIBUTIONS: dict[str, Callable[[Array, Sequence[int], Array], Array]] = {
 }
 
 
+@mixes_dtypes
 def _in_disc(key: Array, shape: Sequence[int], variance: Array, distribution: str) -> Array:
     """Complex values of a given variance, with a uniform phase and a bounded magnitude."""
     area, turn = (random.uniform(part, shape, variance.real.dtype) for part in random.split(key))
@@ -188,7 +190,7 @@ def orthogonal(scale: ArrayLike = 1.0, column_axis: int = -1, dtype: DTypeLike |
         rows, columns = math.prod(others), shape[axis]
         q, r = jnp.linalg.qr(random.normal(key, (max(rows, columns), min(rows, columns)), dtype))
         # QR's own choice of signs is not uniform.
-        q = q * jnp.sign(jnp.diagonal(r))
+        q = q * jnp.sign(jnp.diagonal(r))[None]
         q = (q.T if rows < columns else q).reshape(*others, columns)
         return jnp.array(scale, dtype) * jnp.moveaxis(q, -1, axis)
 

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.tracing import assume_le
 from zyxf.dtypes import finfo
@@ -71,7 +72,8 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int | None = N
     """Central differences along each axis, and one-sided ones at the ends. `varargs` give the spacing."""
     if edge_order not in (None, 1):
         raise NotImplementedError(f"[gradient] Only edge_order=1 is supported, but got {edge_order}.")
-    f, *spacings = promote_inexact("gradient", f, *(varargs or [True]))
+    f, *spacings = promote_inexact("gradient", f, *varargs)
+    spacings = spacings or [ops.full((), 1, f.dtype)]
     axes = range(f.ndim) if axis is None else axis if is_sequence(axis) else [axis]
     if len(spacings) not in (1, len(axes)):
         raise TypeError(

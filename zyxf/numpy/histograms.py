@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_dtypes, mixes_ranks
 from zyxf.graph import dtypes
 from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import as_dim, is_sequence, known_size
@@ -73,6 +74,8 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     return linspace(low - margin, high + margin, count + 1, dtype=x.dtype)
 
 
+@mixes_ranks
+@mixes_dtypes
 def _counts(columns: list[Array], edges: list[Array], weights: Array, density: Any) -> Array:
     # The last bin holds its upper edge. Values outside get a position outside, and are dropped.
     positions = tuple(searchsorted(e, x, "right") - 1 - (x == e[-1]) for x, e in zip(columns, edges))
@@ -89,7 +92,7 @@ def histogram(
 ) -> tuple[Array, Array]:
     """The count or total weight in each bin, and the bins' edges."""
     x = as_array("histogram", a)
-    weights = ones(x.shape, bool) if weights is None else _weights("histogram", weights, x.shape)
+    weights = ones(x.shape, x.dtype) if weights is None else _weights("histogram", weights, x.shape)
     x, weights = promote_inexact("histogram", x, weights)
     edges = histogram_bin_edges(x, bins, range)
     return _counts([x.ravel()], [edges], weights.ravel(), density), edges

@@ -4,6 +4,7 @@ from typing import Any
 
 from zyxf import lax
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_ranks
 from zyxf.graph import dtypes
 from zyxf.numpy.arithmetic import absolute
 from zyxf.numpy.creation import arange
@@ -49,6 +50,7 @@ def _pad_last(x: Array, count: int) -> Array:
     return pad(x, [(0, 0)] * (x.ndim - 1) + [(0, count)])
 
 
+@mixes_ranks
 def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
     """Pack whether each element is non-zero, eight to a byte."""
     x = as_array("packbits", a)
@@ -60,6 +62,7 @@ def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
     return moveaxis(bits.sum(-1, dtypes.UINT8), -1, axis or 0)
 
 
+@mixes_ranks
 def unpackbits(a: Any, axis: int | None = None, count: int | None = None, bitorder: str = "big") -> Array:
     """The bits of bytes, cut or padded to `count`."""
     x = as_array("unpackbits", a)

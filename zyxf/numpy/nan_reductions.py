@@ -6,6 +6,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_ranks
 from zyxf.graph import dtypes
 from zyxf.numpy import reductions, searching
 from zyxf.numpy.logic import isnan
@@ -21,6 +22,7 @@ def _may_be_nan(x: Array) -> bool:
     return dtypes.kind(x.dtype) not in "biu"
 
 
+@mixes_ranks
 def _counted(name: str, a: Any, where: Any) -> tuple[Array, Array]:
     """The array with zeros for NaN, which would reach gradients, and the elements that count."""
     mask = ~isnan(as_array(name, a))

@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
-# `linalg` is built on the rest of this package, so it is looked up when a function is called.
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
+
+# `linalg` is built on the rest of this package, so it is looked up when a function is called.
+from zyxf.core.leniency import mixes_ranks
 from zyxf.graph import dtypes
 from zyxf.numpy.promotion import promote_inexact
 
@@ -27,6 +29,7 @@ def roots(p: Any, *, strip_zeros: bool = True) -> Array:
     return jnp.where(jnp.arange(degree) < degree - leading, found, complex(math.nan, math.nan))
 
 
+@mixes_ranks
 def polyfit(
     x: Any, y: Any, deg: int, rcond: float | None = None, full: bool = False, w: Any = None, cov: Any = False
 ) -> Any:

@@ -61,7 +61,7 @@ def outer(a: Any, b: Any, out: None = None) -> Array:
     """The matrix of all products of the flattened arrays."""
     refuse_out("outer", out)
     a, b = promote("outer", a, b)
-    return multiply(reshape(a, (a.size, 1)), ravel(b))
+    return multiply(reshape(a, (a.size, 1)), reshape(b, (1, b.size)))
 
 
 def tensordot(

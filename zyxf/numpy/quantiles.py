@@ -5,6 +5,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_dtypes, mixes_ranks
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axes
 from zyxf.lax.operands import require_unset
@@ -30,6 +31,8 @@ def _pick(ordered: Array, position: Array, count: Array) -> Array:
     return take_along_axis(ordered, clip(position.astype(dtypes.INT32), 0, clip(count - 1, 0)), -1)
 
 
+@mixes_ranks
+@mixes_dtypes
 def _unweighted(rows: Array, q: Array, count: Array, method: str) -> Array:
     ordered = rows.sort()
     if method == "inverted_cdf":
@@ -46,6 +49,8 @@ def _unweighted(rows: Array, q: Array, count: Array, method: str) -> Array:
     return low if method == "lower" else high
 
 
+@mixes_ranks
+@mixes_dtypes
 def _weighted(rows: Array, q: Array, count: Array, weights: Array) -> Array:
     order = rows.argsort()
     totals = take_along_axis(where(isnan(rows), 0, weights), order, -1).cumsum(-1)[..., None, :]

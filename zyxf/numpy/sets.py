@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_ranks
 from zyxf.graph.dims import provably_le
 from zyxf.numpy.arguments import known_size
 from zyxf.numpy.conversion import asarray
@@ -106,6 +107,7 @@ def unique_values(x: Any, /, *, size: Any = None, fill_value: Any = None) -> Arr
     return unique(x, equal_nan=False, size=size, fill_value=fill_value)
 
 
+@mixes_ranks
 def isin(
     element: Any,
     test_elements: Any,

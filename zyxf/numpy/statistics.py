@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_ranks
 from zyxf.lax.axes import normalize_axes
 from zyxf.numpy.arithmetic import absolute, clip
 from zyxf.numpy.conversion import iscomplexobj
@@ -57,6 +58,7 @@ def _observation_weights(name: str, given: Any, x: Array) -> Array:
     return absolute(weights).astype(x.real.dtype)
 
 
+@mixes_ranks
 def cov(
     m: Any,
     y: Any = None,
@@ -83,6 +85,7 @@ def cov(
     return (centered @ (centered * weights).T.conj() / freedom).squeeze()
 
 
+@mixes_ranks
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Array:
     """Pearson's correlation of each pair of variables."""
     covariance = cov(x, y, rowvar, dtype=dtype)

@@ -145,7 +145,7 @@ class ufunc:
         """The function of every pair of elements."""
         name = self._binary_method("outer")
         x, y = as_array(name, A), as_array(name, B)
-        return self._call(x.reshape(x.shape + (1,) * y.ndim), y)
+        return self._call(x.reshape(x.shape + (1,) * y.ndim), y.reshape((1,) * x.ndim + y.shape))
 
     def at(self, a: Any, indices: Any, b: Any = None, /, *, inplace: bool = True) -> Array:
         """The array with the function applied at `indices`, as many times as each is selected."""

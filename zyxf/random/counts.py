@@ -34,7 +34,7 @@ def _inverted(key: Array, first: Array, ratio: Callable[[Array], Array]) -> Arra
         count, mass, left = state
         following = mass * ratio(count + 1)
         moves = unfinished(state) & (following > 0)
-        return count + moves, jnp.where(moves, following, 0), left - mass
+        return count + moves.astype(count.dtype), jnp.where(moves, following, 0), left - mass
 
     start = jnp.zeros_like(first), first, uniform(key, first.shape, first.dtype)
     return lax.while_loop(lambda state: unfinished(state).any(), body, start)[0]

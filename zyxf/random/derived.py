@@ -6,6 +6,7 @@ from typing import Any
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_dtypes
 from zyxf.graph import dtypes
 from zyxf.lax.operands import require_unset
 from zyxf.numpy.promotion import convert, promote_inexact
@@ -29,6 +30,7 @@ def weibull_min(
     return exponential(key, shape, chosen) ** (1 / concentration) * scale
 
 
+@mixes_dtypes
 def pareto(
     key: ArrayLike,
     b: ArrayLike,
@@ -44,6 +46,7 @@ def pareto(
     return ops.cast(jnp.exp(exponential(key, b.shape, chosen) / b), chosen)
 
 
+@mixes_dtypes
 def rayleigh(
     key: ArrayLike,
     scale: ArrayLike,
@@ -106,6 +109,7 @@ def triangular(
     return ops.cast(jnp.where(rising, left + distance, right - distance), chosen)
 
 
+@mixes_dtypes
 def wald(
     key: ArrayLike,
     mean: ArrayLike,

@@ -6,6 +6,7 @@ from typing import Any
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_ranks
 from zyxf.lax.operands import require_unset
 from zyxf.numpy import linalg
 from zyxf.numpy.promotion import promote_inexact
@@ -15,6 +16,7 @@ from zyxf.random.keys import single_key
 from zyxf.typing import ArrayLike, DTypeLike
 
 
+@mixes_ranks
 def multivariate_normal(
     key: ArrayLike,
     mean: ArrayLike,

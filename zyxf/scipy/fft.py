@@ -7,6 +7,7 @@ import numpy as np
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_dtypes, mixes_ranks
 from zyxf.graph import dtypes
 from zyxf.numpy.fft import Sizes, axes_and_lengths, with_length
 from zyxf.numpy.promotion import promote_inexact
@@ -14,6 +15,8 @@ from zyxf.numpy.promotion import promote_inexact
 __all__ = ["dct", "dctn", "idct", "idctn"]
 
 
+@mixes_ranks
+@mixes_dtypes
 def _along_last(x: Array, n: int, ortho: bool, inverse: bool) -> Array:
     if dtypes.is_complex(x.dtype):
         return ops.complex(*(_along_last(part(x), n, ortho, inverse) for part in (ops.real, ops.imag)))

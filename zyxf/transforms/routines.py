@@ -6,6 +6,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_dtypes, mixes_ranks
 from zyxf.core.tracing import Closed, apply, trace_body
 from zyxf.graph.calls import ROUTINE
 from zyxf.graph.dims import Dim
@@ -53,7 +54,7 @@ class Routine:
 
 @functools.lru_cache(maxsize=256)
 def _traced(routine: Routine, types: tuple[ArrayType, ...], x64: bool) -> Closed:
-    return trace_body(routine.compute, types, type(routine).__name__)
+    return trace_body(mixes_ranks(mixes_dtypes(routine.compute)), types, type(routine).__name__)
 
 
 def clear_routines() -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_ranks
 from zyxf.lax.axes import normalize_axes
 from zyxf.lax.linalg import elimination, lu
 from zyxf.lax.linalg import matrices as mat
@@ -100,6 +101,7 @@ def slogdet(a: Any, *, method: str | None = None) -> SlogdetResult:
     return SlogdetResult(*_LogDeterminant(method == "qr")(inexact_matrices("slogdet", a, square=True)))
 
 
+@mixes_ranks
 def _adjugate(a: Array) -> Array:
     """`det(a) * inv(a)`, which is finite for a singular matrix too."""
     packed, pivots, order = lu(a)

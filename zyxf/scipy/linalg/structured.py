@@ -4,6 +4,7 @@ from typing import Any
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_ranks
 from zyxf.numpy.arguments import common_shape
 from zyxf.numpy.promotion import promote
 
@@ -22,6 +23,7 @@ def block_diag(*arrs: Any) -> Array:
     return jnp.concatenate(bands)
 
 
+@mixes_ranks
 def toeplitz(c: Any, r: Any = None) -> Array:
     """Matrices with constant diagonals, first column `c` and first row `r`, by default `conj(c)`.
 

@@ -6,6 +6,7 @@ import operator
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_ranks
 from zyxf.graph import dtypes
 from zyxf.lax.special.gamma import STIRLING_FROM, hurwitz, log_gamma, psi, psi_derivative, stirling_remainder
 from zyxf.lax.special.incomplete import lower_beta, lower_gamma, upper_gamma
@@ -82,6 +83,7 @@ def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
     return promoted("zeta", hurwitz, x, q)
 
 
+@mixes_ranks
 def multigammaln(a: ArrayLike, d: int) -> Array:
     """The logarithm of the multivariate gamma function in `d` dimensions."""
     count = operator.index(d)

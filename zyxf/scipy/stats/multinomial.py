@@ -4,6 +4,7 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_dtypes
 from zyxf.graph import dtypes
 from zyxf.numpy.promotion import as_array, promote_inexact
 from zyxf.scipy import special
@@ -12,6 +13,7 @@ from zyxf.typing import ArrayLike
 __all__ = ["logpmf", "pmf"]
 
 
+@mixes_dtypes
 def logpmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
     x, n = (as_array("multinomial.logpmf", count) for count in (x, n))
     if not (dtypes.is_integer(x.dtype) and dtypes.is_integer(n.dtype)):
