@@ -190,3 +190,26 @@ def test_mistakes_are_explained():
         Box([jnp.ones(1), {1}])
     with pytest.raises(TypeError, match="is a method of a module"):
         Box(Scale(jnp.ones(1)).total)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        zyxf.jit,
+        zyxf.vmap,
+        lambda layer: zyxf.jit(zyxf.checkpoint(layer.__call__)),
+        functools.partial,
+        lambda layer: functools.partial(map, layer),
+        lambda layer: lambda x: layer(x),
+    ],
+)
+def test_a_function_may_hide_a_module_only_if_declared_static(wrap):
+    class Frozen(nn.Module):
+        function: object = nn.field(static=True)
+
+    hidden = wrap(nn.Linear(2, 2, key=zyxf.random.key(0)))
+    with pytest.raises(
+        TypeError, match=r"Box\.content\[1\] is a function that wraps or closes over a module"
+    ):
+        Box([jnp.ones(1), hidden])
+    assert tree.leaves(Frozen(hidden)) == tree.leaves(Box(wrap(nn.relu))) == []

@@ -4,8 +4,9 @@ It is decided when the module is built and kept from then on. Deciding at each f
 module of flags, such as a mask or `in_axes`, another structure than the model that it was mapped from.
 """
 
+import contextlib
 import functools
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -80,11 +81,40 @@ def _is_hashable(value: Any) -> bool:
     return True
 
 
-def _require_constant(value: Any, where: str) -> None:
+def _held_by(function: Any) -> Iterator[Any]:
+    """What a callable calls with: its instance, what it wraps, a partial's arguments, and its closure."""
+    yield getattr(function, "__self__", None)
+    yield getattr(function, "__wrapped__", None)
+    if isinstance(function, functools.partial):
+        yield function.func, function.args, function.keywords
+    for cell in getattr(function, "__closure__", None) or ():
+        with contextlib.suppress(ValueError):  # The variable is not yet bound.
+            yield cell.cell_contents
+
+
+def _hides_module(value: Any, seen: dict[int, Any]) -> bool:
+    if id(value) in seen:
+        return False
+    seen[id(value)] = value
+    parts: Iterable[Any]
+    if isinstance(value, list | tuple | dict):
+        parts = value.values() if isinstance(value, dict) else value
+    else:
+        parts = _held_by(value) if callable(value) and not isinstance(value, type) else ()
+    return is_module(value) or any(_hides_module(part, seen) for part in parts)
+
+
+def _require_constant(value: Any, where: str, is_declared: bool) -> None:
     if is_module(getattr(value, "__self__", None)):
         raise TypeError(
             f"{where} is a method of a module, whose arrays it would hide from grad and jit. "
             "Store the module, and call the method where it is needed."
+        )
+    if not is_declared and _hides_module(value, {}):
+        raise TypeError(
+            f"{where} is a function that wraps or closes over a module, whose arrays would be neither "
+            "trained nor saved. Store the module, and apply jit, vmap or checkpoint where it is called. "
+            "If it is meant to be a constant, declare the field with nn.field(static=True)."
         )
     if not _is_hashable(value):
         raise TypeError(
@@ -105,7 +135,7 @@ def role_of(value: Any, static: bool | None, where: str) -> Role:
     parts = tree.leaves_with_path(value, is_module)
     constants = {path: part for path, part in parts if not (is_module(part) or is_array(part))}
     for path, part in constants.items():
-        _require_constant(part, where + keystr(path))
+        _require_constant(part, where + keystr(path), bool(static))
     if (static or 0 < len(constants) == len(parts)) and _is_hashable(value):
         return Constant.of(value)
     return frozenset(constants)
