@@ -40,3 +40,11 @@ def test_checks_change_no_result(option, value, names, host):
                 results.append(outcome(zyxf, case, operands)[0])
         for checked, plain in zip(*results, strict=True):
             np.testing.assert_array_equal(checked, plain, str(case), strict=True)
+
+
+def test_optimisers_widen_16_bit_gradients_under_strict_promotion(host):
+    params = zyxf.numpy.ones(2, "bfloat16")
+    for optimiser in (zyxf.optim.adamw(0.5, weight_decay=0.5), zyxf.optim.sgd(0.75, momentum=0.9)):
+        with zyxf.numpy_dtype_promotion("strict"):
+            updates, _ = optimiser.update(params, optimiser.init(params), params)
+            assert zyxf.optim.apply_updates(params, updates).tolist() == [0.25, 0.25]

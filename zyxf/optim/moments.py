@@ -59,7 +59,7 @@ def trace(
 
     def update(updates: Updates, state: TraceState, params: Params = None) -> tuple[Updates, TraceState]:
         def advanced(traces: Any) -> Any:
-            return tree.map(lambda gradient, past: gradient + decay * widened(past), updates, traces)
+            return tree.map(lambda gradient, past: widened(gradient) + decay * widened(past), updates, traces)
 
         traces = advanced(state.trace)
         steps = advanced(traces) if nesterov else traces

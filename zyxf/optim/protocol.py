@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from zyxf import numpy as jnp
 from zyxf import tree
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_dtypes
 from zyxf.nn.batch_norm import RunningStatistics
 from zyxf.typing import DTypeLike
 
@@ -71,6 +72,7 @@ def stored_like(new: Any, old: Any) -> Any:
     return tree.map(lambda value, before: value.astype(before.dtype), new, old)
 
 
+@mixes_dtypes
 def widened(x: Any) -> Array:
     """At least float32: in 16 bits a decay of 0.999 may round to 1, and a small square to 0."""
     return jnp.asarray(x, jnp.promote_types(jnp.result_type(x), jnp.float32))
