@@ -113,3 +113,10 @@ def test_debug_nans_checks_only_the_result_of_a_library_algorithm(host):
             special.ndtri(2.0)
         with pytest.raises(FloatingPointError, match="ndtri"):
             zyxf.grad(special.ndtri)(2.0)
+
+
+def test_debug_nans_passes_over_a_fill_value_under_unjitted_transforms(host):
+    x = jnp.array([1.0, 2.0, 4.0])
+    with zyxf.debug_nans():
+        assert zyxf.grad(jnp.median)(x).tolist() == [0, 1, 0]
+        assert zyxf.vmap(lambda at: jnp.take(x, at))(jnp.array([2, 0])).tolist() == [4, 1]
