@@ -38,8 +38,11 @@ def _linear(config: Config, weights: Weights, name: str, x: Array) -> Array:
     matrix = weights[f"{name}.weight"]
     y = x @ (matrix if config.family == "gpt2" else matrix.T)
     if f"{name}.down" in weights:
-        # A low-rank adapter, from fine-tuning.
-        y += x @ weights[f"{name}.down"] @ weights[f"{name}.up"]
+        # A low-rank adapter, in transformers' order of features, so that it suits either form of a model.
+        up = weights[f"{name}.up"]
+        if config.rotates_neighbours and name.endswith(("q_proj", "k_proj")):
+            up = up.reshape(-1, 2, config.head_width // 2).swapaxes(1, 2).reshape(up.shape)
+        y += x @ weights[f"{name}.down"] @ up
     return y + weights[f"{name}.bias"] if f"{name}.bias" in weights else y
 
 

@@ -166,3 +166,18 @@ def test_what_cannot_run_says_why(run, small, tmp_path, host):
     ]:
         with pytest.raises(SystemExit, match=message):
             run("generate", *arguments)
+
+
+def test_adapters_mean_the_same_on_a_folder_and_on_its_gguf_file(example, small, tmp_path, host):
+    pretrained, checkpoint, tokens = example("pretrained"), tmp_path / "lora", [5, 6, 7, 8]
+    folder, converted = (pretrained.load(str(small / name)) for name in ("", "F32.gguf"))
+    layer, random = "layers.0.self_attn.q_proj", np.random.default_rng(0)
+    weight = folder.weights[f"{layer}.weight"]
+    down, up = (
+        random.standard_normal(shape, np.float32) for shape in [(weight.shape[1], 2), (2, len(weight))]
+    )
+    zyxf.io.save(checkpoint, {"adapters": {f"{layer}.down": down, f"{layer}.up": up}})
+    merged = folder._replace(weights=folder.weights | {f"{layer}.weight": weight + (down @ up).T})
+    for model in (folder, converted):
+        adapted = logits_of(example, pretrained.with_adapters(model, checkpoint), tokens)
+        np.testing.assert_allclose(adapted, logits_of(example, merged, tokens), atol=1e-4)
