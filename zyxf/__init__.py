@@ -35,7 +35,15 @@ from zyxf.core.shardings import NamedSharding
 from zyxf.core.shardings import PartitionSpec as P
 from zyxf.dtypes import float0
 from zyxf.runtime.device import Device
-from zyxf.runtime.discovery import default_backend, device_count, devices, local_device_count, local_devices
+from zyxf.runtime.discovery import (
+    default_backend,
+    device_count,
+    devices,
+    local_device_count,
+    local_devices,
+    process_count,
+    process_index,
+)
 from zyxf.settings import (
     config,
     debug_nans,
@@ -128,6 +136,8 @@ __all__ = [
     "optim",
     "numpy_dtype_promotion",
     "numpy_rank_promotion",
+    "process_count",
+    "process_index",
     "profiler",
     "pure_callback",
     "random",

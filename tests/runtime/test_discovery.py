@@ -126,3 +126,7 @@ print(zyxf.runtime.discovery.found_devices())
 print([name for name in ("pyopencl", "pycuda", "cuda.bindings", "jinja2", "scipy") if name in sys.modules])
 """
     assert python("-c", script).stdout == "[]\n[]\n"
+
+
+def test_there_is_one_process():
+    assert (zyxf.process_index(), zyxf.process_count()) == (0, 1)

@@ -55,7 +55,12 @@ def run_primitive(
 ) -> list[Array]:
     results = _run_primitive(primitive, operands, params)
     # An operation that only spells a NaN, or passes one on, may be within a function that will drop it.
-    if config.read("debug_nans") and primitive is not prim.CONSTANT and any_nan(results) and not any_nan(operands):
+    if (
+        config.read("debug_nans")
+        and primitive is not prim.CONSTANT
+        and any_nan(results)
+        and not any_nan(operands)
+    ):
         graph = _one_node_graph(primitive, [operand.type for operand in operands], tuple(params.items()))
         raise nan_error(graph, operands, primitive.name)
     return results

@@ -117,6 +117,17 @@ def local_device_count(backend: str | None = None) -> int:
     return len(local_devices(backend=backend))
 
 
+def process_count(backend: str | None = None) -> int:
+    """A program runs in one process."""
+    devices(backend)  # Raises for a back end that is not there.
+    return 1
+
+
+def process_index(backend: str | None = None) -> int:
+    """Always 0, so scripts that log only from the first process do."""
+    return process_count(backend) - 1
+
+
 def default_backend() -> str:
     """The default device's platform: "gpu" or "cpu"."""
     return default_device().platform

@@ -114,6 +114,7 @@ covered("transforms/test_saved_programs.py", "load_compiled")
 covered("lax/test_arrays.py", "default_matmul_precision")
 covered("lax/test_control_flow.py", "disable_jit make_jaxpr")
 covered("runtime/test_discovery.py", "default_backend device_count devices local_device_count local_devices")
+covered("runtime/test_discovery.py", "process_count process_index")
 covered("runtime/test_memory.py", "clear_caches stages.Compiled stages.Lowered stages.Traced")
 covered("test_compat.py", "compat.install")
 covered(
