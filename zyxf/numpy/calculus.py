@@ -73,7 +73,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int | None = N
     if edge_order not in (None, 1):
         raise NotImplementedError(f"[gradient] Only edge_order=1 is supported, but got {edge_order}.")
     f, *spacings = promote_inexact("gradient", f, *varargs)
-    spacings = spacings or [ops.full((), 1, f.dtype)]
+    spacings = spacings or [ops.full((), 1, f.dtype, f.weak_type)]
     axes = range(f.ndim) if axis is None else axis if is_sequence(axis) else [axis]
     if len(spacings) not in (1, len(axes)):
         raise TypeError(
