@@ -76,3 +76,8 @@ def test_bad_input():
         fft.rfft(np.ones(4, np.complex64))
     with pytest.raises(ValueError, match="norm"):
         fft.fft(np.ones(4), norm="both")
+
+
+def test_a_symbolic_length_is_refused_as_such():
+    with pytest.raises(ValueError, match=r"fixed length, but got \[n\]"):
+        zyxf.jit(zyxf.numpy.fft.rfft, dynamic_axes=({0: "n"},))(np.ones(8, np.float32))

@@ -60,8 +60,12 @@ def axes_and_lengths(
         lengths[-1] = 2 * (lengths[-1] - 1) if lengths[-1] != 0 else 0
     if len(lengths) != len(chosen):
         raise ValueError(f"[{name}] s and axes must have one length, but got {s} and {axes}.")
+    if not all(isinstance(n, int) for n in lengths):
+        raise ValueError(
+            f"[{name}] A signal needs a fixed length, but got {lengths}. Leave the axis out of dynamic_axes."
+        )
     least = 0 if may_be_empty and s is None else 1
-    if not all(isinstance(n, int) and n >= least for n in lengths):
+    if not all(n >= least for n in lengths):
         raise ValueError(f"[{name}] A signal's length must be a positive integer, but got {lengths}.")
     return dict(zip(chosen, lengths))
 
