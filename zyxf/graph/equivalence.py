@@ -1,0 +1,34 @@
+"""The primitive that says that several values are equal, and leaves lowering to compute one of them."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from zyxf.graph.nodes import Primitive
+from zyxf.graph.types import ArrayType
+
+T = TypeVar("T")
+
+
+def by_way(operands: Sequence[T], ways: Sequence[str]) -> list[tuple[T, ...]]:
+    count = len(operands) // len(ways)
+    return [tuple(operands[start : start + count]) for start in range(0, len(operands), count)]
+
+
+class Either(Primitive):
+    """Its operands are its results as each of the named `ways` computes them. The first way is the meaning."""
+
+    several_results = True
+
+    def infer(self, *operands: ArrayType, ways: tuple[str, ...]) -> Sequence[ArrayType]:
+        first, *others = by_way(operands, ways)
+        alike = all(len(other) == len(first) and all(map(ArrayType.matches, other, first)) for other in others)
+        self.require(alike and len(others) == len(ways) - 1, "The ways must have equal types", *operands)
+        return first
+
+    def evaluate(self, *operands: np.ndarray, ways: tuple[str, ...]) -> Sequence[np.ndarray]:
+        return by_way(operands, ways)[0]
+
+
+EITHER = Either("either")
