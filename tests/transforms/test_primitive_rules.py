@@ -11,6 +11,7 @@ from zyxf.graph import array_ops, calls, primitives
 from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS, ATTENTION_TANGENT
 from zyxf.graph.nodes import PRIMITIVES, subgraphs
 from zyxf.graph.opaque import Callback
+from zyxf.graph.patterns.matching import MATCH
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.test_util import check_grads
 from zyxf.transforms.batching import BATCH_RULES
@@ -116,6 +117,8 @@ def test_the_sweeps_reach_every_differentiable_primitive():
         "custom_linear",
         "effect_callback",
         "jit",
+        "match",
+        "match_tangent",
         "pure_callback",
         "routine",
         "while",
@@ -133,13 +136,13 @@ def test_linear_primitives_transpose_and_nested_ones_split():
                 assert node.primitive in TRANSPOSE_RULES, f"{node.primitive} has no transpose rule"
     for primitive in PRIMITIVES.values():
         if primitive.several_results and not isinstance(primitive, Callback):
-            # Three are linear throughout, and splitting takes four others out of a linear part.
+            # Three are linear throughout, and splitting takes five others out of a linear part.
             assert primitive in SPLIT_RULES or primitive in (
                 calls.CUSTOM_LINEAR,
                 calls.ROUTINE,
                 ATTENTION_TANGENT,
             ), f"{primitive} has no split rule"
-            splits_away = primitive in (calls.CUSTOM_JVP, calls.NAMED, ATTENTION, ATTENTION_GRADIENTS)
+            splits_away = primitive in (calls.CUSTOM_JVP, calls.NAMED, ATTENTION, ATTENTION_GRADIENTS, MATCH)
             assert primitive in TRANSPOSE_RULES or splits_away, f"{primitive} has no transpose rule"
 
 

@@ -20,6 +20,8 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.nodes import NAME, Graph, Primitive, Value, structure_key, subgraphs
 from zyxf.graph.opaque import BARRIER
+from zyxf.graph.patterns import registry
+from zyxf.graph.patterns.offers import with_offers, without_offers
 from zyxf.graph.quantised import with_packed_inputs
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.sizing import conditions, first_unmet, memoised_specialisation, with_typical_sizes
@@ -138,6 +140,7 @@ def compiled(
     graph: Graph, device: Device, donated: frozenset[int] = frozenset(), formats: Formats | None = None
 ) -> Executable:
     """With `formats`, it takes packed operands."""
+    graph = _for_device(graph, device)
     if formats is not None:
         graph, donated = taking_words(graph, formats, donated)
     executable = graph.derived.get((device, donated))
@@ -146,6 +149,11 @@ def compiled(
             with_typical_sizes(graph), device, graph.derived.get(NAME, "a graph"), donated
         )
     return executable
+
+
+def _for_device(graph: Graph, device: Device) -> Graph:
+    """The numpy device would compute every way of an `either`, so it is offered no implementations."""
+    return without_offers(graph) if device.backend == "numpy" else with_offers(graph)
 
 
 def _compile(graph: Graph, device: Device, name: str, donated: frozenset[int] = frozenset()) -> Executable:
@@ -218,7 +226,7 @@ class _LoneNode:
 
     def __init__(self, primitive: Primitive, types: tuple[ArrayType, ...], params: Mapping[str, Any]) -> None:
         self.node = primitive, types, tuple(params.items())
-        self._key = primitive, types, structure_key(params)
+        self._key = primitive, types, structure_key(params), registry.active()
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -229,7 +237,7 @@ class _LoneNode:
 
 @functools.lru_cache(maxsize=256)
 def _compile_node(lone: _LoneNode, device: Device, formats: Formats | None) -> Executable:
-    graph = _one_node_graph(*lone.node)
+    graph = _for_device(_one_node_graph(*lone.node), device)
     return _compile(
         graph if formats is None else with_packed_inputs(graph, formats), device, lone.node[0].name
     )

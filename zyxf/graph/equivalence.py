@@ -23,7 +23,9 @@ class Either(Primitive):
 
     def infer(self, *operands: ArrayType, ways: tuple[str, ...]) -> Sequence[ArrayType]:
         first, *others = by_way(operands, ways)
-        alike = all(len(other) == len(first) and all(map(ArrayType.matches, other, first)) for other in others)
+        alike = all(
+            len(other) == len(first) and all(map(ArrayType.matches, other, first)) for other in others
+        )
         self.require(alike and len(others) == len(ways) - 1, "The ways must have equal types", *operands)
         return first
 

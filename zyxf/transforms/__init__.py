@@ -14,6 +14,7 @@ from zyxf.transforms import (  # noqa: F401
     custom_linear,
     jit_rules,
     jvp_rules,
+    pattern_rules,
     routines,
     scan_rules,
     transpose_rules,

@@ -11,6 +11,7 @@ from zyxf.core.pytree import PyTreeDef
 from zyxf.core.source import attributed_to
 from zyxf.core.tracing import live, to_array
 from zyxf.graph.nodes import Graph
+from zyxf.graph.patterns import registry
 from zyxf.graph.types import ArrayType
 
 T = TypeVar("T")
@@ -122,9 +123,10 @@ class FlatFunction:
 
 def memoised(graph: Graph, key: Hashable, derive: Callable[[], T]) -> T:
     """`derive()`, kept with `graph`, unless it holds values of a trace that will end."""
-    if key in graph.derived:
-        return graph.derived[key]
+    entry = key, registry.active()
+    if entry in graph.derived:
+        return graph.derived[entry]
     derived = derive()
     if not derived[0].captures_tracers:  # type: ignore[index]
-        graph.derived[key] = derived
+        graph.derived[entry] = derived
     return derived

@@ -94,7 +94,11 @@ class CustomFunction:
         if not state.stack:
             return self.fun(*args, **kwargs)
         call, operands = self._trace(self._positional(args, kwargs), rules)
-        results = apply(CUSTOM_JVP, operands, {"body": call.body, "rule": self.flat_rule(call)})
+        params: dict[str, Any] = {"body": call.body, "rule": self.flat_rule(call)}
+        if not call.fixed:
+            # Each call has its own flat rule. This tells a pattern that two have the same derivative.
+            params["function"] = self
+        results = apply(CUSTOM_JVP, operands, params)
         return call.result_structure.unflatten(results)
 
     def rules(self) -> Sequence[Callable[..., Any]]:

@@ -9,8 +9,11 @@ from zyxf.core.tracing import Closed, FlatFunction, NotConcrete, interpret, reap
 from zyxf.graph import dtypes
 from zyxf.graph.attention import recognise_attention
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
+from zyxf.graph.patterns import registry
+from zyxf.graph.patterns.matching import recognise_patterns
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.arguments import memoised, presence, present, selected, spread
+from zyxf.transforms.enclosing import recognise_within
 from zyxf.transforms.recording import RecordingTrace
 
 # None is a tangent, or a cotangent, that is known to be zero.
@@ -51,7 +54,11 @@ def _step(node: Node, operands: list[Dual]) -> Sequence[Dual]:
 
 class JvpTrace(RecordingTrace[Dual]):
     def prepare(self, graph: Graph) -> Graph:
-        return graph if self.body is None else recognise_attention(graph)
+        if self.body is None:
+            return graph
+        graph, borrowed = recognise_within(self.body, graph, self.captures)
+        self._meanings.update({tracer.value: Dual(tracer) for tracer in borrowed})
+        return recognise_attention(graph)
 
     def lower_value(self, value: Value, loses_derivative: bool) -> Array:
         primal, tangent = self.meaning(value)
@@ -70,6 +77,7 @@ def jvp_flat(function: FlatFunction, arguments: Sequence[Dual], name: str) -> li
 
 
 def jvp_replay(graph: Graph, arguments: Sequence[Dual]) -> list[Dual]:
+    graph = recognise_patterns(graph, registry.active(), for_derivatives=True)
     return jvp_nodes(recognise_attention(graph), arguments)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import types
@@ -30,6 +31,8 @@ from zyxf.graph import calls
 from zyxf.graph.builder import specialise
 from zyxf.graph.dims import resolve_within, strict_comparisons
 from zyxf.graph.nodes import NAME
+from zyxf.graph.patterns.offers import with_offers
+from zyxf.graph.patterns.registry import active as active_patterns
 from zyxf.graph.sizing import conditions, first_unmet, memoised_specialisation
 from zyxf.graph.types import ArrayType
 from zyxf.runtime import timeline
@@ -159,7 +162,7 @@ class Jitted:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not (kwargs or state.stack) and self._static.is_empty:
-            key: list[Any] = [self._placement, call_options()]
+            key: list[Any] = [self._placement, call_options(), active_patterns()]
             for arg in args:
                 if type(arg) is not ConcreteArray:
                     break
@@ -216,7 +219,8 @@ class Jitted:
 
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
         """Prepare to compile for arguments like these, without running anything."""
-        traced = self.trace(*args, **kwargs)
+        traced = copy.copy(self.trace(*args, **kwargs))
+        traced.closed = traced.closed._replace(graph=with_offers(traced.closed.graph))
         leaves, structure, statics = self._flatten(args, kwargs)
         arrays: list[Any] = [*traced.closed.captures, *leaves]
         retrace = functools.partial(self._trace, structure, statics)
@@ -253,7 +257,7 @@ class Jitted:
         if self._dynamic is None:
             traced = self._trace(structure, statics, types)
             return _Sized(traced, {}, traced.result_types)
-        key = (structure.spec, statics, types, tracing_options())
+        key = (structure.spec, statics, types, tracing_options(), active_patterns())
         is_lasting = not (_is_within_body() or named_axes())
         if is_lasting and (sized := self._calls.get(key)) is not None:
             return sized
@@ -317,7 +321,7 @@ class Jitted:
 
     def _trace(self, structure: PyTreeDef, statics: tuple, input_types: tuple[ArrayType, ...]) -> Traced:
         axes = tuple((axis.name, axis.size) for axis in named_axes())
-        key = (structure.spec, statics, input_types, tracing_options(), axes)
+        key = (structure.spec, statics, input_types, tracing_options(), axes, active_patterns())
         traced = self._traces.get(key)
         if traced is not None:
             return traced

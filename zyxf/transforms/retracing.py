@@ -16,6 +16,7 @@ class TraceKey(NamedTuple):
     types: tuple[ArrayType, ...]
     options: tuple[object, ...]
     axes: tuple[Any, ...]
+    patterns: tuple[Any, ...]
 
 
 def explain(key: TraceKey, earlier: Iterable[TraceKey], leaves: Sequence[str], statics: Sequence[str]) -> str:
@@ -39,6 +40,7 @@ def _differences(old: TraceKey, new: TraceKey, leaves: Sequence[str], statics: S
             changes.append((f"static {name}", text, f"{static[1]!r:.80}{note}"))
     changes += zip(TRACING_OPTIONS, map(repr, old.options), map(repr, new.options))
     changes.append(("the named axes", str(old.axes), str(new.axes)))
+    changes.append(("the list of registered patterns", str([*old.patterns]), str([*new.patterns])))
     found = [f"{what} was {was}, and is now {now}" for what, was, now in changes if was != now]
     return found or ["a static argument was left out"]
 

@@ -1,0 +1,74 @@
+"""Writes each match in a program as an `either`, just before the program is compiled."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+from zyxf.graph import calls
+from zyxf.graph.builder import GraphBuilder
+from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.equivalence import EITHER
+from zyxf.graph.nodes import NAME, Graph, Node, Value, map_subgraphs, subgraphs
+from zyxf.graph.patterns.matching import MATCH, MATCH_TANGENT, recognise_patterns
+from zyxf.graph.patterns.registry import Pattern, active
+
+AS_WRITTEN = "as written"
+# The bodies of the others are the library's own, and lowering may rely on their form.
+_HOLD_USERS_CODE = frozenset({SCAN, WHILE, COND, calls.JIT, calls.CHECKPOINT, calls.CUSTOM_JVP})
+
+
+def with_offers(graph: Graph) -> Graph:
+    """`graph` with the implementations that are registered now, or itself if none applies."""
+    graph, patterns = without_offers(graph), active()
+    return _offered(graph, patterns) if patterns else graph
+
+
+def without_offers(graph: Graph) -> Graph:
+    """What `with_offers` was given."""
+    return graph.derived.get(AS_WRITTEN, graph)
+
+
+def _offered(graph: Graph, patterns: tuple[Pattern, ...]) -> Graph:
+    if ("offered", patterns) not in graph.derived:
+        matched, offered = recognise_patterns(graph, patterns, for_derivatives=False), graph
+        if any(_changes(node, patterns) for node in matched.nodes):
+            offered = dataclasses.replace(_Offerer(patterns).rebuild(matched), assumptions=graph.assumptions)
+            offered.derived.update({AS_WRITTEN: graph, NAME: graph.derived.get(NAME, "a graph")})
+        graph.derived["offered", patterns] = offered
+    return graph.derived["offered", patterns]
+
+
+def _changes(node: Node, patterns: tuple[Pattern, ...]) -> bool:
+    if node.primitive in _HOLD_USERS_CODE:
+        return any(_offered(body, patterns) is not body for body in subgraphs(node.params))
+    return node.primitive in (MATCH, MATCH_TANGENT)
+
+
+class _Offerer(GraphBuilder):
+    """One builder takes every way, so a forward kernel that the backward way repeats is a single node."""
+
+    def __init__(self, patterns: tuple[Pattern, ...]) -> None:
+        super().__init__()
+        self._patterns = patterns
+
+    def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+        if node.primitive in _HOLD_USERS_CODE:
+            offer = functools.partial(_offered, patterns=self._patterns)
+            return self.add(node.primitive, operands, map_subgraphs(node.params, offer))
+        if node.primitive not in (MATCH, MATCH_TANGENT):
+            return super().copy(node, operands)
+        written = self.inline(node.params["body"], operands)
+        # A pullback can outlive the registration that it was made under.
+        if node.params.get("pattern") not in self._patterns:
+            return written
+        self.source = node.source
+        other = self._unsearched(node.params["alternative"], operands)
+        return self.add(EITHER, written + other, {"ways": (AS_WRITTEN, node.params["pattern"].name)})
+
+    def _unsearched(self, graph: Graph, arguments: Sequence[Value]) -> list[Value]:
+        """An implementation is inlined as it is, since it may contain its own pattern."""
+        values = dict(zip(graph.inputs, arguments, strict=True))
+        for node in graph.nodes:
+            operands = [values[operand] for operand in node.operands]
+            values.update(zip(node.results, self.add(node.primitive, operands, node.params)))
+        return [values[output] for output in graph.outputs]

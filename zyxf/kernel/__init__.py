@@ -1,0 +1,5 @@
+"""Kernels of your own."""
+
+from zyxf.kernel.patterns import register
+
+__all__ = ["register"]
