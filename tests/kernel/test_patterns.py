@@ -462,3 +462,18 @@ def test_an_implementation_that_fails_at_a_match_names_its_registration():
         with pytest.raises(TypeError, match=r"returns float32\[3,8\], but its pattern") as raised:
             ways(rms_norm, X[None], W)
         assert "test_patterns.py" in raised.value.__notes__[0] and "`where`" in raised.value.__notes__[0]
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32", "complex64", "int32"])
+def test_the_check_allows_rounding_and_no_more(dtype):
+    def cubed(x):
+        return x * x * x
+
+    def in_another_order(x):
+        wide = x.astype(jnp.promote_types(dtype, "float32"))
+        return (wide * (wide * wide)).astype(dtype)
+
+    example = jnp.asarray(X * 3).astype(dtype)
+    register(cubed, in_another_order, (example,)).remove()
+    with pytest.raises(ValueError, match="differ in result 0"):
+        register(cubed, lambda x: cubed(x) + x * x, (example,))

@@ -33,4 +33,5 @@ class Either(Primitive):
         return by_way(operands, ways)[0]
 
 
-EITHER = Either("either")
+# It is made only once a program is about to be compiled, so no transform meets it.
+EITHER = Either("either", internal=True)

@@ -8,7 +8,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array, from_numpy
 from zyxf.core.tracing import replay, trace_body
 from zyxf.graph import dtypes
-from zyxf.graph.nodes import Graph
+from zyxf.graph.nodes import Graph, all_nodes
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.jit import call_closed
 from zyxf.transforms.pattern_rules import derivatives_of
@@ -34,7 +34,7 @@ def check_agreement(meaning: Graph, alternative: Graph, examples: Sequence[Array
         labels += [f"{label} of the forward rule" for label in labels]
         labels += [f"the gradient of argument {number}" for number, flag in enumerate(varied) if flag]
     results = call_closed(program, examples)
-    tolerance = max(map(_half_precision, meaning.input_types + meaning.output_types))
+    tolerance = _tolerance(meaning)
     for label, wanted, given in zip(labels, results, results[len(labels) :]):
         if complaint := _difference(wanted, given, tolerance):
             raise ValueError(
@@ -52,12 +52,18 @@ def _cotangent(type: ArrayType, seed: int) -> Array | None:
     return from_numpy(np.asarray(noise).astype(dtypes.storage(type.dtype)))
 
 
-def _half_precision(type: ArrayType) -> float:
-    """The relative error of a value that has half of this dtype's digits right."""
-    if not dtypes.is_inexact(type.dtype):
-        return 0.0
-    one = np.ones((), dtypes.storage(dtypes.real_part(type.dtype)))
-    return float(np.spacing(one)) ** 0.5
+def _tolerance(meaning: Graph) -> float:
+    """The relative error of having half of the digits of the pattern's narrowest float right."""
+    used = {type.dtype for type in meaning.input_types}
+    for node in all_nodes(meaning):
+        used.update(result.type.dtype for result in node.results)
+        if node.params.get("precision", "highest") != "highest" and node.result.type.dtype == dtypes.FLOAT32:
+            # Tensor cores may round the factors to TF32, which has float16's digits.
+            used.add(dtypes.FLOAT16)
+    ones = [
+        np.ones((), dtypes.storage(dtypes.real_part(dtype))) for dtype in used if dtypes.is_inexact(dtype)
+    ]
+    return max((float(np.spacing(one)) ** 0.5 for one in ones), default=0.0)
 
 
 def _difference(wanted: Array, given: Array, tolerance: float) -> str | None:
