@@ -1,6 +1,7 @@
 """`zyxf.config`: the options, their environment variables and their per-thread overrides."""
 
 import contextlib
+import math
 import operator
 import os
 import threading
@@ -32,6 +33,13 @@ def _parse_precision(value: object) -> str | None:
     return _parse_text(value)
 
 
+def _parse_seconds(value: object) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(str(value)) < math.inf:
+            return float(str(value))
+    raise ValueError("expected a positive number of seconds")
+
+
 def _parse_text(value: object) -> str | None:
     return None if value is None else str(value)
 
@@ -58,6 +66,8 @@ _OPTIONS = {
     "numpy_rank_promotion": _Option("allow", _one_of("allow", "warn", "raise")),
     "debug_nans": _Option(False, _parse_flag),
     "log_compiles": _Option(False, _parse_flag),
+    "autotune": _Option(False, _parse_flag),
+    "autotune_seconds": _Option(15.0, _parse_seconds),
     "device": _Option(None, _parse_text),
     "cache_dir": _Option(None, _parse_text),
 }

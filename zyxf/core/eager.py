@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -80,7 +80,7 @@ def _run_primitive(
         body, sizes = params["body"], dict(params.get("sizes", ()))
         if sizes and first_unmet(conditions(body), sizes) is not None:
             body, sizes = memoised_specialisation(body, params["sizes"]), {}
-        executable = compiled(body, device, formats=formats_of(operands))
+        executable = compiled(body, device, formats=formats_of(operands), autotune=params.get("autotune"))
         return run_executable(executable, operands, types, committed, sizes)
     is_control_flow = primitive.several_results and any(subgraphs(params))
     runs_kernels = is_control_flow or not (device.shares_host_memory or primitive.several_results)
@@ -135,24 +135,43 @@ def _keeps_bytes(primitive: Primitive, operands: Sequence[ArrayType], result: Ar
 
 
 def compiled(
-    graph: Graph, device: Device, donated: frozenset[int] = frozenset(), formats: Formats | None = None
+    graph: Graph,
+    device: Device,
+    donated: frozenset[int] = frozenset(),
+    formats: Formats | None = None,
+    autotune: bool | None = None,
 ) -> Executable:
-    """With `formats`, it takes packed operands."""
+    """With `formats`, it takes packed operands. If `autotune` is None, the option of that name decides."""
+    is_tuned = config.read("autotune") if autotune is None else autotune
+    budget = config.read("autotune_seconds") if is_tuned else None
     if formats is not None:
         graph, donated = taking_words(graph, formats, donated)
-    executable = graph.derived.get((device, donated))
+    executable = graph.derived.get((device, donated, budget))
     if executable is None:
-        executable = graph.derived[device, donated] = _compile(
-            with_typical_sizes(graph), device, graph.derived.get(NAME, "a graph"), donated
+        executable = graph.derived[device, donated, budget] = _compile(
+            with_typical_sizes(graph), device, graph.derived.get(NAME, "a graph"), donated, budget
         )
     return executable
 
 
-def _compile(graph: Graph, device: Device, name: str, donated: frozenset[int] = frozenset()) -> Executable:
+def _compile(
+    graph: Graph,
+    device: Device,
+    name: str,
+    donated: frozenset[int] = frozenset(),
+    budget: float | None = None,
+) -> Executable:
+    """With a `budget` of seconds, it is tuned, unless the device has no kernels to choose among."""
     start = time.perf_counter()
     # This can happen during a trace, and the templates that compare dimensions are not zyxf's Python.
     with timeline.span("compile", f"compiling {name}"), dims.strict_comparisons(False):
-        executable = device.compile(graph, donated)
+        if budget is None or device.backend == "numpy":
+            executable = device.compile(graph, donated)
+        else:
+            # Imported late, so that `import zyxf` stays quick.
+            from zyxf.tuning.compiling import compile_tuned
+
+            executable = compile_tuned(graph, cast(Any, device), donated, budget)
     if config.read("log_compiles"):
         seconds = time.perf_counter() - start
         logger.warning("Finished the compilation of %s for %s in %.3f s.", name, device, seconds)

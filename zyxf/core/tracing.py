@@ -98,6 +98,8 @@ class Trace:
     """Records nodes while it is entered as a context."""
 
     axis: NamedAxis | None = None
+    # Whether it has inlined a function that was jitted with `autotune=True`.
+    wants_tuning = False
 
     def __init__(self, name: str) -> None:
         self.name = name

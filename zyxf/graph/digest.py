@@ -28,6 +28,11 @@ def graph_digest(graph: Graph) -> str:
     return graph.derived["digest"]
 
 
+def loose_digest(item: Any) -> str:
+    """Like `graph_digest`, but all Python functions count as one. It may key a choice, but not a result."""
+    return hashlib.sha256(_LooseDescriber().describe(item).encode()).hexdigest()
+
+
 class Describer:
     """Values are numbered in the order that it meets them."""
 
@@ -85,3 +90,12 @@ class Describer:
         if dtype not in _DTYPE_NAMES:
             raise Indescribable(str(dtype))
         return _DTYPE_NAMES[dtype]
+
+
+class _LooseDescriber(Describer):
+    def describe_other(self, item: Any) -> str:
+        try:
+            return super().describe_other(item)
+        except Indescribable:
+            is_graph = type(item) is Graph
+            return f"graph({loose_digest((item.inputs, item.nodes, item.outputs))})" if is_graph else "opaque"

@@ -17,13 +17,15 @@ def by_way(operands: Sequence[T], ways: Sequence[str]) -> list[tuple[T, ...]]:
 
 
 class Either(Primitive):
-    """Its operands are its results as each of the named `ways` computes them. The first way is the meaning."""
+    """Its operands are its results as each of the named `ways` computes them. The first is the meaning."""
 
     several_results = True
 
     def infer(self, *operands: ArrayType, ways: tuple[str, ...]) -> Sequence[ArrayType]:
         first, *others = by_way(operands, ways)
-        alike = all(len(other) == len(first) and all(map(ArrayType.matches, other, first)) for other in others)
+        alike = all(
+            len(other) == len(first) and all(map(ArrayType.matches, other, first)) for other in others
+        )
         self.require(alike and len(others) == len(ways) - 1, "The ways must have equal types", *operands)
         return first
 

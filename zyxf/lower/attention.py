@@ -12,7 +12,7 @@ from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Node, Primitive, Value, all_nodes
 from zyxf.graph.types import ArrayType
 from zyxf.lower.attention_masks import live_scores, tile_ranges
-from zyxf.lower.inlining import Inliner
+from zyxf.lower.inlining import Inliner, TargetedInliner
 from zyxf.lower.packing import copy_width, line_width, packed
 from zyxf.lower.products import allows_tensor_cores
 from zyxf.lower.splitting import power_of_two
@@ -22,6 +22,8 @@ from zyxf.lower.target import Target
 STREAMED_TOKENS = 64
 # A gradient takes so many registers that only small groups can share a compute unit.
 OWN_TOKENS = {"output": 128, "queries": 64, "keys": 64}
+# With narrow heads, CUDA is asked to leave registers for this many groups.
+_RESIDENT_GROUPS = {"output": 2, "queries": 3, "keys": 2}
 # Without tensor cores, a group of 256 keeps as many tokens as it streams.
 PORTABLE_GROUP = 256
 _PORTABLE_LOCAL_BYTES = 27 * 1024
@@ -60,10 +62,10 @@ class Staging(NamedTuple):
     stages: int
 
     @staticmethod
-    def of(k: ArrayType, v: ArrayType, role: str, target: Target) -> "Staging | None":
+    def of(k: ArrayType, v: ArrayType, role: str, own_tokens: int, target: Target) -> "Staging | None":
         keys, values = (max(power_of_two(estimate(x.shape[-1])), line_width(v.dtype)) for x in (k, v))
         itemsize = v.dtype.itemsize
-        own = OWN_TOKENS[role] * (keys if role == "output" else keys + values) * itemsize
+        own = own_tokens * (keys if role == "output" else keys + values) * itemsize
         most = 3 if (keys + values) * itemsize <= 256 else 2
         options = (Staging(keys, values, itemsize, own, stages) for stages in range(most, 0, -1))
         return next((option for option in options if option.local_bytes <= target.dynamic_local_bytes), None)
@@ -77,8 +79,8 @@ class Staging(NamedTuple):
         return self.own_bytes + self.stages * self.stage_bytes + 1024
 
 
-def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], target: Target) -> Sequence[Value]:
-    is_forward = node.primitive is ATTENTION
+def lower_attention(graph: TargetedInliner, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+    is_forward, target = node.primitive is ATTENTION, graph.target
     q, k, v, *extras = operands if is_forward else operands[3:-1]
     template = (
         _template(q.type, v.type, node, target)
@@ -105,9 +107,9 @@ def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], targe
             x.type.with_shape((*x.type.shape[:-1], dims.round_up(w, copy_width(v.type.dtype))))
             for x, w in zip(matrices, widths)
         ]
-        own = OWN_TOKENS[role] if template == "attention" else STREAMED_TOKENS
+        shape = _shape(graph, k.type, v.type, role) if template == "attention" else {"own": STREAMED_TOKENS}
         inputs = [
-            tile_ranges(graph, live, q.type, k.type, (own, STREAMED_TOKENS), role == "keys"),
+            tile_ranges(graph, live, q.type, k.type, (shape["own"], STREAMED_TOKENS), role == "keys"),
             *leading,
             *map(whole_vectors, (q, k, v)),
             *extras,
@@ -118,7 +120,7 @@ def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], targe
             {
                 **params,
                 "template": template,
-                "own": own,
+                **shape,
                 "role": role,
                 "types": (*types, *(x.type for x in statistics)),
             },
@@ -132,6 +134,24 @@ def lower_attention(graph: Inliner, node: Node, operands: Sequence[Value], targe
     (output, peak, total), cotangent = operands[:3], operands[-1]
     leading = _statistics(graph, output, peak, total, cotangent), whole_vectors(cotangent)
     return run("queries", node.results[:1], (), *leading) + run("keys", node.results[1:], (), *leading)
+
+
+def _shape(graph: TargetedInliner, k: ArrayType, v: ArrayType, role: str) -> dict[str, Any]:
+    """The tokens that a group keeps, its stages, and the groups that CUDA is asked to leave registers for."""
+    choose, target = graph.knobs.choose, graph.target
+    fitting = [own for own in (64, 128) if Staging.of(k, v, role, own, target)]
+    own = choose(f"{role}_tokens", OWN_TOKENS[role], fitting)
+    staging = Staging.of(k, v, role, own, target)
+    assert staging is not None
+    others = [n for n in (2, 3, 4) if staging._replace(stages=n).local_bytes <= target.dynamic_local_bytes]
+    resident = min(_RESIDENT_GROUPS[role], 256 // own) if staging.stages == 3 else None
+    return {
+        "own": own,
+        "staging": staging._replace(stages=choose(f"{role}_stages", staging.stages, others)),
+        "resident_groups": choose(
+            f"{role}_groups", resident, range(1, 256 // own + 1) if target.dialect == "cuda" else ()
+        ),
+    }
 
 
 def _template(q: ArrayType, v: ArrayType, node: Node, target: Target) -> str | None:
@@ -149,7 +169,8 @@ def _template(q: ArrayType, v: ArrayType, node: Node, target: Target) -> str | N
         n.params["precision"] for n in all_nodes(node.params["body"]) if n.primitive is array_ops.MATMUL
     }
     if all(allows_tensor_cores(v.dtype, v.dtype, precision, target) for precision in precisions):
-        if Staging.of(q, v, "output" if is_forward else "keys", target):
+        role = "output" if is_forward else "keys"
+        if Staging.of(q, v, role, OWN_TOKENS[role], target):
             return "attention"
         # Separate products on the tensor cores beat fused ones without, while their scores fit in memory.
         if 32 * estimate(dims.product(q.shape[:-1]) * v.shape[-2]) < target.largest_allocation:

@@ -9,6 +9,7 @@ from zyxf.graph import dims, dtypes
 from zyxf.graph.control import COND, SCAN, WHILE, sections
 from zyxf.graph.nodes import Node, Primitive, Value
 from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, PURE_CALLBACK
+from zyxf.lower.library import LIBRARY_MATMUL, library_steps
 from zyxf.lower.memory import storage_bytes
 from zyxf.lower.plan import Branch, CallHost, HostArray, Repeat, RepeatWhile, Step
 
@@ -105,6 +106,7 @@ STEP_WRITERS: dict[Primitive, Callable[[Schedule, Node], list[Step]]] = {
     COND: _cond,
     PURE_CALLBACK: _callback,
     EFFECT_CALLBACK: _callback,
+    LIBRARY_MATMUL: library_steps,
     # A barrier has done its work once the groups are in order.
     BARRIER: lambda schedule, node: [],
 }

@@ -37,7 +37,8 @@ def legalise_convolution(
         return convolution.windowed(x, kernel, shape, sweep)
     if estimate(product(kernel.type.shape[1:-2])) > estimate(product(shape)):
         return convolution.exchanged(x, kernel, shape, sweep)
-    if _has_phases(x, kernel, shape, sweep, graph.target.compute_units):
+    has_phases = _has_phases(x, kernel, shape, sweep, graph.target.compute_units)
+    if graph.knobs.choose("by_phases", has_phases, [False, _has_phases(x, kernel, shape, sweep, 0)]):
         return convolution.by_phases(x, kernel, shape, sweep)
     return convolution.windowed(x, kernel, shape, sweep)
 
@@ -59,7 +60,8 @@ class _Convolution:
         target = self.graph.target
         allowed = allows_tensor_cores(x.type.dtype, self.dtype, self.precision, target)
         staged = allowed and is_worth_staging(x.type.shape[0], rows, depth, columns, target)
-        return packed(self.graph, x, x.type.ndim - 1) if staged else x
+        pads = self.graph.knobs.choose("pads_channels", staged, [False] * staged)
+        return packed(self.graph, x, x.type.ndim - 1) if pads else x
 
     def windowed(self, x: Value, kernel: Value, shape: Shape, sweep: Sweep) -> Value:
         depth, outputs = product(kernel.type.shape[1:-1]), kernel.type.shape[-1]

@@ -6,11 +6,12 @@ an extra output, or starts a group that runs before them all. So no choice can m
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from zyxf.graph import array_ops, dims
 from zyxf.graph import primitives as prim
+from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.graph.quantised import DEQUANTISE
@@ -37,7 +38,11 @@ _NEGLIGIBLE_EVALUATIONS = 4096
 _SMALL_MATMUL = 2**25
 # A kernel over this many elements takes hardly longer than its launch.
 _SMALL_KERNEL = 2**18
-_PRODUCTS = frozenset({array_ops.MATMUL, TENSOR_MATMUL})
+# A convolution is met only in the sketch of a graph that is not yet legal.
+_PRODUCTS = frozenset({array_ops.MATMUL, TENSOR_MATMUL, CONVOLUTION})
+# The key, in a legal graph's memo, of the values that a tuner wants stored or recomputed.
+PLACEMENTS = "placements"
+STORED, RECOMPUTED = "stored", "recomputed"
 
 
 class Use(NamedTuple):
@@ -63,18 +68,21 @@ class Fusion(NamedTuple):
     stored_as: dict[Value, Value]
 
 
-def fuse(graph: Graph, target: Target) -> Fusion:
-    return _Fuser(graph, target).run()
+def fuse(graph: Graph, target: Target, placements: Mapping[Value, str] | None = None) -> Fusion:
+    """`placements` overrule its judgement of what pays, but never of what is legal."""
+    return _Fuser(graph, target, placements or {}).run()
 
 
 class _Fuser:
-    def __init__(self, graph: Graph, target: Target) -> None:
+    def __init__(self, graph: Graph, target: Target, placements: Mapping[Value, str]) -> None:
         self.graph = graph
         self.target = target
         self.producers = {result: node for node in graph.nodes for result in node.results}
         self.stored_as = {n.result: n.operands[0] for n in graph.nodes if n.primitive is prim.RESHAPE}
         needed = [*graph.outputs, *(value for node in graph.nodes for value in _needed_in_memory(node))]
-        self.stored = {self.stored_as.get(value, value) for value in needed}
+        self.apart = {self.stored_as.get(v, v) for v, placement in placements.items() if placement == STORED}
+        self.recomputed = _with_own_steps(graph, [v for v in placements if placements[v] == RECOMPUTED])
+        self.stored = {self.stored_as.get(value, value) for value in needed} | self.apart
         self.recipes = find_recipes(graph, self.stored, target)
         self.groups: list[Group] = []
         self.writers: dict[Value, Group] = {}
@@ -149,6 +157,8 @@ class _Fuser:
             return None
         if not all(self._has_room(group, node) for group in self.uses[value]):
             return "the kernel that uses it is full"
+        if value in self.recomputed and sum(use.copies for use in uses) <= _MOST_COPIES:
+            return None
         if any(use.is_prologue for use in uses):
             return None if self._suits_prologue(node, uses) else "a matmul would compute it many times"
         if any(
@@ -300,7 +310,7 @@ class _Fuser:
 
     def _matmul(self, node: Node) -> None:
         value = node.result
-        group, indices = self._first_user(value) or (None, ())
+        group, indices = (value not in self.apart and self._first_user(value)) or (None, ())
         fits = group is not None and group.kind is Kind.MAP and self._has_room(group, node)
         if (
             group is None
@@ -423,6 +433,20 @@ class _Fuser:
             stored = self.stored_as.get(value, value)
             self.deadlines[stored] = group
             group.reads[stored] = None
+
+
+def _with_own_steps(graph: Graph, values: list[Value]) -> set[Value]:
+    """`values`, and the elementwise steps that serve only them."""
+    found, wanted_elsewhere = set(values), set(graph.outputs)
+    wanted: set[Value] = set()
+    for node in reversed(graph.nodes) if values else ():
+        if is_inlinable(node.primitive) and node.primitive is not COPY:
+            found.update(
+                [node.result] if node.result in wanted and node.result not in wanted_elsewhere else []
+            )
+        is_found = is_inlinable(node.primitive) and node.result in found
+        (wanted if is_found else wanted_elsewhere).update(node.operands)
+    return found
 
 
 def _needed_in_memory(node: Node) -> tuple[Value, ...]:

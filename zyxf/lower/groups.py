@@ -4,7 +4,9 @@ import enum
 import heapq
 import itertools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+from zyxf.graph.digest import Describer
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node, Value
 from zyxf.lower import index as ix
@@ -13,6 +15,25 @@ from zyxf.lower.target import Target
 
 # Compilers slow down more than linearly on long kernels.
 MOST_COST = 3000
+# No kernel depends on these. Every other attribute of a group is part of its structure.
+_FUSION_ONLY = frozenset(["order", "priority", "reason", "layouts"])
+
+
+class _GroupDescriber(Describer):
+    def __init__(self) -> None:
+        super().__init__()
+        self._variables: dict[Variable, int] = {}
+
+    def describe_other(self, item: Any) -> str:
+        kind = type(item)
+        if kind is Index:
+            return f"index{self.describe((item.constant, *item.terms.items()))}"
+        if kind is Variable:
+            number = self._variables.setdefault(item, len(self._variables))
+            return f"variable{self.describe((number, item.name, item.low, item.high))}"
+        if kind is dict or kind is list:
+            return kind.__name__ + self.describe(tuple(item.items() if kind is dict else item))
+        return super().describe_other(item)
 
 
 class Kind(enum.Enum):
@@ -76,6 +97,11 @@ class Group:
         if self._column_variable is None:
             return {self.point: row * self.columns + column}
         return {self.point: row, self._column_variable: column}
+
+    def structure(self, *others: Any) -> str:
+        """Equal for groups that get equal kernels. It raises `Indescribable` if that cannot be told."""
+        attributes = {name: value for name, value in vars(self).items() if name not in _FUSION_ONLY}
+        return _GroupDescriber().describe((attributes, *others))
 
     def can_overwrite(self, operand: Value, root: Value) -> bool:
         """Whether `root` may take the memory of `operand`: only its writer reads each element."""

@@ -13,6 +13,7 @@ from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import Callback
 from zyxf.graph.simplify import Simplifier
 from zyxf.graph.types import other_axes
+from zyxf.lower.choices import Knobs
 from zyxf.lower.target import Target
 
 
@@ -80,6 +81,9 @@ class TargetedInliner(Inliner):
     """What a rewrite for one target can ask of the graph that it adds to."""
 
     target: Target
+    # Those of the node that is being rewritten.
+    knobs: Knobs
+    has_cublas: bool
     # Takes a reduction's operand and parameters, and adds it in as many stages as suit the target.
     reduce: Callable[..., Value]
 

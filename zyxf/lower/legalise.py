@@ -15,38 +15,80 @@ from zyxf.graph.types import other_axes, without_axes
 from zyxf.lower import splitting
 from zyxf.lower.access import fastest_axis
 from zyxf.lower.attention import lower_attention
+from zyxf.lower.choices import Choices, Knobs, in_body
 from zyxf.lower.contractions import as_matmul
 from zyxf.lower.convolutions import legalise_convolution
-from zyxf.lower.inlining import TargetedInliner
+from zyxf.lower.egraph.variants import knobs_by_value
+from zyxf.lower.fusion import PLACEMENTS, RECOMPUTED, STORED
+from zyxf.lower.inlining import Inliner, TargetedInliner
 from zyxf.lower.loops.lanes import FUSED_LOOP, fuse_loop
 from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
 from zyxf.lower.products import legalise_matmul, products_wanted_transposed, transposed_matmul
+from zyxf.lower.recipes import is_inlinable
 from zyxf.lower.repeats import legalise_scatter
 from zyxf.lower.target import Target
 
 _CONCATENATE_FAN_IN = 16
 
 
-def legalise(graph: Graph, target: Target) -> Graph:
+def legalise(graph: Graph, target: Target, choices: Choices | None = None) -> Graph:
     graph = recognise_attention(graph) if target.is_gpu else graph
-    return Legaliser(target, products_wanted_transposed(graph)).rebuild(graph)
+    if choices is None:
+        return Legaliser(target, None, False, {}).legalise(graph)
+    flat = Inliner().rebuild(graph)
+    return Legaliser(target, choices, choices.has_cublas, knobs_by_value(flat, target, choices)).legalise(
+        flat
+    )
 
 
 class Legaliser(TargetedInliner):
-    def __init__(self, target: Target, transposed: Collection[Node]) -> None:
+    def __init__(
+        self, target: Target, choices: Choices | None, has_cublas: bool, knobs: Mapping[Value, Knobs]
+    ) -> None:
+        """`knobs` are by the first result of a node. `choices` are for the nested graphs."""
         super().__init__()
-        self.target = target
-        self._transposed = transposed
+        self.target, self.has_cublas = target, has_cublas
+        self.knobs = self._untouched = Knobs()
+        self._choices, self._knobs = choices, knobs
+        self._transposed: Collection[Node] = ()
+        self._placements: dict[Value, str] = {}
+
+    def legalise(self, graph: Graph) -> Graph:
+        self._transposed = products_wanted_transposed(graph)
+        legal = self.rebuild(graph)
+        legal.derived[PLACEMENTS] = self._placements
+        return legal
 
     def rebuild_nested(self, graph: Graph) -> Graph:
-        return legalise(graph, self.target)
+        return legalise(graph, self.target, self._choices)
+
+    def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+        knobs = self._knobs.get(node.results[0]) if node.results else None
+        outer, self.knobs = self.knobs, knobs or self._untouched
+        results = super().copy(node, operands)
+        self.knobs = outer
+        if knobs is not None and (
+            node.primitive in (array_ops.MATMUL, CONVOLUTION) or is_inlinable(node.primitive)
+        ):
+            options = [STORED, RECOMPUTED] if is_inlinable(node.primitive) else [STORED]
+            if (placement := knobs.choose("placement", "fused if it pays", options)) in options:
+                self._placements[results[0]] = placement
+        return results
 
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         if node.primitive in (SCAN, WHILE):
-            return self.loop(node.primitive, operands, node.params)
+            with in_body(self._choices, node.params):
+                return self.loop(node.primitive, operands, node.params)
         if isinstance(node.primitive, Composite):
-            return lower_attention(self, node, operands, self.target)
-        rewrite = transposed_matmul if node in self._transposed else REWRITES.get(node.primitive)
+            return lower_attention(self, node, operands)
+        rewrite = REWRITES.get(node.primitive)
+        if node.primitive is array_ops.MATMUL:
+            options = [] if 1 in node.result.type.shape[-2:] else [False, True]
+            rewrite = (
+                transposed_matmul
+                if self.knobs.choose("transposed", node in self._transposed, options)
+                else rewrite
+            )
         if rewrite is None or any(value.type.size == 0 for value in (*operands, *node.results)):
             return super().rewrite(node, operands)
         return [rewrite(self, *operands, **node.params)]
@@ -76,6 +118,7 @@ class Legaliser(TargetedInliner):
         rows, columns = dims.product(kept), dims.product(shape[axis] for axis in axes)
         along_rows = fastest_axis(x, self.producers.get) in axes
         chunk = splitting.reduction_chunk(rows, columns, along_rows, self.target)
+        chunk = self.knobs.choose("chunk", chunk, splitting.other_chunks(chunk, columns, along_rows))
         if chunk is None:
             return self.emit(array_ops.REDUCE, x, op=op, axes=axes)
         others, wide = other_axes(len(shape), axes), dtypes.arithmetic(dtype)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -13,6 +13,12 @@ from zyxf.graph.opaque import HostFunction
 
 # Half of what an int holds, which leaves room for a template to round a count up.
 NARROW_INDEX_LIMIT = 2**30
+
+
+# The name of each knob that is not at its default, with its option's label, in order of name.
+Settings: TypeAlias = tuple[tuple[str, str], ...]
+# What a tuner tells lowering: the settings for each question, by its key.
+Picks: TypeAlias = Mapping[str, Settings]
 
 
 class TensorMap(NamedTuple):
@@ -36,6 +42,22 @@ class TensorMap(NamedTuple):
         return resolve_within(self._replace(sizes=()), named)
 
 
+class Gemm(NamedTuple):
+    """A batch of matrix products for cuBLAS. Its three buffers are the operands and the result, by rows."""
+
+    batches: int
+    m: int
+    n: int
+    k: int
+    transposed: tuple[bool, bool]
+    # A dtype's name, or "tf32", which is float32 that may be rounded.
+    element: str
+    result: str
+    offset_bytes: tuple[Dim, ...]
+    # The names of the kernel's sizes, on which the offsets depend.
+    sizes: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Kernel:
     """It takes its buffers, its sizes as 64-bit integers, then its maps. Equal kernels have equal names."""
@@ -49,6 +71,8 @@ class Kernel:
     size_count: int
     dynamic_local_bytes: int = 0
     tensor_maps: tuple[TensorMap, ...] = ()
+    # With this, it is a call to a library, and its definition is only a comment.
+    library: Gemm | None = None
 
     @property
     def source(self) -> str:

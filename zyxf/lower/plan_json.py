@@ -26,6 +26,7 @@ _RECORDS: tuple[type, ...] = (
     plan.Plan,
     plan.Slot,
     plan.TensorMap,
+    plan.Gemm,
     plan.Region,
     plan.Kernel,
     plan.Launch,

@@ -12,6 +12,7 @@ from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.types import ArrayType
 from zyxf.lower import splitting
 from zyxf.lower.inlining import TargetedInliner
+from zyxf.lower.library import on_cublas, suits_cublas
 from zyxf.lower.packing import contiguous_axis, line_width, packed
 from zyxf.lower.target import Target
 
@@ -22,6 +23,8 @@ _CACHED_BYTES = 2**19
 _LEAST_EXTENT = 16
 # Up to this many multiplications for each compute unit, staging costs more time than it saves.
 _UNSTAGED_WORK = 2**19
+# Up to this many, a tuner also tries the templates that are slow on large products.
+_SLOW_ROUTE_WORK = 2**24
 # Transposing an operand is cheap beside a product that uses each element this often.
 _REUSE_FOR_TRANSPOSING = 512
 
@@ -52,24 +55,65 @@ def is_worth_staging(batch: dims.Dim, m: dims.Dim, k: dims.Dim, n: dims.Dim, tar
 
 
 def legalise_matmul(graph: TargetedInliner, a: Value, b: Value, *, dtype: DType, precision: str) -> Value:
-    *batch, m, k = a.type.shape
-    n, rank, target = b.type.shape[-1], len(batch), graph.target
-    wide = array_ops.matmul_accumulator(a.type.dtype, dtype)
+    route = _route(graph, a.type, b.type, dtype, precision)
+    if route == "reduction":
+        return _as_reduction(graph, a, b, dtype)
+    if route == "tiles":
+        return _in_tiles(graph, a, b, dtype, precision)
+    if route == "cublas":
+        return on_cublas(
+            graph, a, b, dtype, allows_tensor_cores(a.type.dtype, dtype, precision, graph.target)
+        )
+    return _on_tensor_cores(graph, a, b, dtype, staged=route == "staged")
+
+
+def _route(graph: TargetedInliner, a: ArrayType, b: ArrayType, dtype: DType, precision: str) -> str:
+    (m, k), n, batch, target = a.shape[-2:], b.shape[-1], dims.product(a.shape[:-2]), graph.target
     is_thin = (
         not target.is_gpu
         and dims.provably_le(m, _TINY)
-        and dims.provably_le(k * n * a.type.dtype.itemsize, _CACHED_BYTES)
+        and dims.provably_le(k * n * a.dtype.itemsize, _CACHED_BYTES)
+    )
+    suits_tensor_cores = (
+        allows_tensor_cores(a.dtype, dtype, precision, target) and estimate(k) >= _LEAST_EXTENT
     )
     if 1 in (m, n) or is_thin or dims.provably_le(k, _TINY) or dims.provably_le(m * n, _TINY * _TINY):
         # No tile would be reused, so the product is bound by memory like any reduction.
-        shape = (*batch, m, k, n)
-        left = graph.spread(graph.cast(a, wide), shape, rank + 2)
-        right = graph.spread(graph.cast(b, wide), shape, rank)
-        terms = graph.emit(scalar.MUL, left, right)
-        return graph.cast(graph.reduce(terms, op=scalar.ADD, axes=(rank + 1,)), dtype)
-    if allows_tensor_cores(a.type.dtype, dtype, precision, target) and estimate(k) >= _LEAST_EXTENT:
-        return _on_tensor_cores(graph, a, b, dtype)
-    chunk = splitting.contraction_chunk(dims.product(batch), m, k, n, target)
+        default = "reduction"
+    elif suits_tensor_cores:
+        default = "staged" if is_worth_staging(batch, m, k, n, target) else "direct"
+    else:
+        default = "tiles"
+    narrowest = min(estimate(m), estimate(n))
+    is_small = estimate(batch * m * k * n) <= _SLOW_ROUTE_WORK * target.compute_units
+    # A tuner never brings in TF32 where the default is exact.
+    may_round = default in ("staged", "direct")
+    on_tensor_cores = suits_tensor_cores and (may_round or a.dtype != dtypes.FLOAT32)
+    is_offered = {
+        "staged": on_tensor_cores and narrowest > _LEAST_EXTENT,
+        "direct": on_tensor_cores and is_small,
+        "tiles": is_small or not may_round,
+        "reduction": min(narrowest, estimate(k)) <= _LEAST_EXTENT,
+        "cublas": graph.has_cublas and (may_round or not suits_tensor_cores) and suits_cublas(a, b, dtype),
+    }
+    return graph.knobs.choose("template", default, filter(is_offered.get, is_offered))
+
+
+def _as_reduction(graph: TargetedInliner, a: Value, b: Value, dtype: DType) -> Value:
+    shape, rank = (*a.type.shape, b.type.shape[-1]), a.type.ndim - 2
+    wide = array_ops.matmul_accumulator(a.type.dtype, dtype)
+    left = graph.spread(graph.cast(a, wide), shape, rank + 2)
+    right = graph.spread(graph.cast(b, wide), shape, rank)
+    terms = graph.emit(scalar.MUL, left, right)
+    return graph.cast(graph.reduce(terms, op=scalar.ADD, axes=(rank + 1,)), dtype)
+
+
+def _in_tiles(graph: TargetedInliner, a: Value, b: Value, dtype: DType, precision: str) -> Value:
+    *batch, m, k = a.type.shape
+    rank, wide = len(batch), array_ops.matmul_accumulator(a.type.dtype, dtype)
+    chunk = splitting.contraction_chunk(dims.product(batch), m, k, b.type.shape[-1], graph.target)
+    if graph.target.is_gpu and isinstance(chunk, int | None):
+        chunk = graph.knobs.choose("chunk", chunk, splitting.other_chunks(chunk, k, False))
     if chunk is None:
         return graph.emit(array_ops.MATMUL, a, b, dtype=dtype, precision=precision)
     left = graph.transpose(graph.chunked(a, rank + 1, chunk, 0), (*range(rank), rank + 1, rank, rank + 2))
@@ -78,16 +122,16 @@ def legalise_matmul(graph: TargetedInliner, a: Value, b: Value, *, dtype: DType,
     return graph.cast(graph.emit(array_ops.REDUCE, partials, op=scalar.ADD, axes=(rank,)), dtype)
 
 
-def _on_tensor_cores(graph: TargetedInliner, a: Value, b: Value, dtype: DType) -> Value:
+def _on_tensor_cores(graph: TargetedInliner, a: Value, b: Value, dtype: DType, staged: bool) -> Value:
     *batch, m, k = a.type.shape
     n, target = b.type.shape[-1], graph.target
-    staged = is_worth_staging(dims.product(batch), m, k, n, target)
+    slabs = dims.ceil_div(k, line_width(a.type.dtype))
     if staged:
         a, b = _packed_operands(graph, a, b)
-        slabs = dims.ceil_div(k, line_width(a.type.dtype))
         splits = splitting.staged_splits(dims.product(batch), m, slabs, n, target)
     else:
         splits = splitting.unstaged_splits(dims.product(batch), m, k, n, target)
+    splits = graph.knobs.choose("splits", splits, splitting.other_splits(splits, estimate(slabs) // 2))
     params = {"shape": (splits, *batch, m, n), "depth": k, "staged": staged}
     partials = graph.emit(TENSOR_MATMUL, a, b, dtype=dtype if splits == 1 else dtypes.FLOAT32, **params)
     return graph.cast(graph.emit(array_ops.REDUCE, partials, op=scalar.ADD, axes=(0,)), dtype)

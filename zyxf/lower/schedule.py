@@ -11,12 +11,14 @@ from zyxf.graph.nodes import Graph, Value
 from zyxf.graph.opaque import BARRIER
 from zyxf.graph.sizing import conditions
 from zyxf.lower.bundling import bundle_maps
+from zyxf.lower.choices import Choices, KernelShape, Knobs, in_body
 from zyxf.lower.complex_parts import without_complex
 from zyxf.lower.control import STEP_WRITERS, updated_operands
-from zyxf.lower.fusion import fuse
+from zyxf.lower.egraph.extraction import extract
+from zyxf.lower.fusion import PLACEMENTS, fuse
 from zyxf.lower.groups import Group, Kind
 from zyxf.lower.joining import join_pieces
-from zyxf.lower.kernels import write_kernels
+from zyxf.lower.kernels import has_knobs, write_kernels
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.legalise import legalise
 from zyxf.lower.loops.decoding import decode_within_bodies
@@ -28,15 +30,26 @@ from zyxf.lower.sequences import merge_small_steps
 from zyxf.lower.target import Target
 
 
-def lower(graph: Graph, target: Target, donated: Collection[int] = ()) -> Plan:
+def lower(
+    graph: Graph, target: Target, donated: Collection[int] = (), choices: Choices | None = None
+) -> Plan:
     """A plan that computes `graph`. It may overwrite the inputs at the `donated` positions."""
+    real = without_complex(extract(graph, target, choices))
+    legal = legalise(decode_within_bodies(optimise_control_flow(real, target)), target, choices)
+    return dataclasses.replace(lower_legal(legal, target, donated, choices), conditions=conditions(graph))
+
+
+def lower_legal(
+    graph: Graph,
+    target: Target,
+    donated: Collection[int] = (),
+    choices: Choices | None = None,
+) -> Plan:
     table = SlotTable([storage_bytes(value) for value in graph.inputs])
-    legal = legalise(decode_within_bodies(optimise_control_flow(without_complex(graph), target)), target)
-    schedule = Schedule(legal, target, table, range(len(graph.inputs)), donated)
+    schedule = Schedule(graph, target, table, range(len(graph.inputs)), donated, choices)
     outputs = schedule.place_outputs(sorted(donated))
     plan = plan_memory(schedule.steps(), table, outputs, target.has_pointers)
-    plan = plan if target.is_gpu else merge_small_steps(plan, target)
-    return dataclasses.replace(plan, conditions=conditions(graph))
+    return plan if target.is_gpu else merge_small_steps(plan, target)
 
 
 class Schedule:
@@ -49,10 +62,11 @@ class Schedule:
         table: SlotTable,
         inputs: Sequence[int],
         writable: Collection[int],
+        choices: Choices | None,
         depth: int = 0,
     ) -> None:
-        self.target, self.table, self.depth = target, table, depth
-        groups, reshapes = fuse(updates_last(graph), target)
+        self.target, self.table, self.choices, self.depth = target, table, choices, depth
+        groups, reshapes = fuse(updates_last(graph), target, graph.derived.get(PLACEMENTS, {}))
         barriers = {
             r: v for n in graph.nodes if n.primitive is BARRIER for r, v in zip(n.results, n.operands)
         }
@@ -170,7 +184,7 @@ class Schedule:
         self, graph: Graph, inputs: Sequence[int], writable: Collection[int], homes: Sequence[int]
     ) -> tuple[Step, ...]:
         """The steps of a body, which leave its outputs in `homes`."""
-        inner = Schedule(graph, self.target, self.table, inputs, writable, self.depth + 1)
+        inner = Schedule(graph, self.target, self.table, inputs, writable, self.choices, self.depth + 1)
         inner._place_outputs_in(homes)
         return tuple(inner.steps())
 
@@ -178,7 +192,12 @@ class Schedule:
         steps: list[Step] = []
         for group in self.groups:
             if group.kind is Kind.STEP:
-                steps += STEP_WRITERS[group.anchors[0].primitive](self, group.anchors[0])
+                with in_body(self.choices, group.anchors[0].params):
+                    steps += STEP_WRITERS[group.anchors[0].primitive](self, group.anchors[0])
             elif group.size != 0:
-                steps += write_kernels(KernelWriter(group, self.target, self.table, self.slot_of))
+                writer = KernelWriter(group, self.target, self.table, self.slot_of, self._knobs(group))
+                steps += write_kernels(writer)
         return steps + self._final_copies
+
+    def _knobs(self, group: Group) -> Knobs:
+        return Knobs(self.choices.settle(KernelShape(group)) if self.choices and has_knobs(group) else ())

@@ -11,11 +11,17 @@ _CPU_ITEM_SUMS = 2**11
 _CPU_LEAST_EXACT_CHUNK = 256
 # A CPU reads runs of this many elements about as fast as longer ones.
 CPU_LEAST_ROW_BLOCK = 256
+# A tuner leaves a longer sum in two stages, for its accuracy.
+_LONGEST_WHOLE = 2**14
 
 
 def power_of_two(least: int) -> int:
     """The first power of two that is at least `least`."""
     return 1 << max(least - 1, 0).bit_length()
+
+
+def powers_of_two(least: int, most: int) -> list[int]:
+    return [1 << power for power in range(most.bit_length()) if 1 << power >= least]
 
 
 def _chunk(length: Dim, count: int, least: int) -> int | None:
@@ -41,6 +47,21 @@ def reduction_chunk(rows: Dim, columns: Dim, along_rows: bool, target: Target) -
     if target.is_gpu:
         return _chunk(columns, 8 * units // -(-results // 128), 64)
     return _chunk(columns, estimate(columns), 1024) if results < CPU_LEAST_ROW_BLOCK * units else None
+
+
+def other_chunks(chunk: int | None, length: Dim, along_rows: bool) -> list[int | None]:
+    """What a tuner may try in place of `chunk`. A row that one group can keep is left whole."""
+    if chunk is None:
+        others = [] if along_rows else [32, 128, 512, 2048]
+    else:
+        others = [chunk // 4, chunk // 2, 2 * chunk, 4 * chunk]
+    whole = [None] if estimate(length) <= _LONGEST_WHOLE else []
+    return [*whole, *(other for other in others if 16 <= other <= estimate(length) // 2)]
+
+
+def other_splits(splits: int, most: int) -> list[int]:
+    others = {splits // 4, splits // 2, splits + 1, 3 * splits // 2, 2 * splits, 4 * splits, 8 * splits}
+    return sorted(other for other in others if 1 <= other <= most)
 
 
 def cumulative_chunk(shape: Shape, axis: int, target: Target) -> int | None:

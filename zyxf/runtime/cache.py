@@ -1,4 +1,4 @@
-"""The disk cache of compiled programs, of plans, and of verdicts on drivers."""
+"""The disk cache of compiled programs, of plans, of tuning choices, and of verdicts on drivers."""
 
 import atexit
 import contextlib
@@ -26,6 +26,7 @@ class EntryKind(NamedTuple):
 PROGRAM = EntryKind(b"zyxf compiled program 1\n", ".bin")
 PLAN = EntryKind(b"zyxf plan 1\n", ".plan")
 VERDICT = EntryKind(b"zyxf driver verdict 1\n", ".verdict")
+TUNING = EntryKind(b"zyxf tuning 1\n", ".tuning")
 _DIGEST_BYTES = 32
 _reported: dict[str, OSError] = {}
 
@@ -73,7 +74,7 @@ def load(key: tuple[str, ...], kind: EntryKind = PROGRAM) -> bytes | None:
         return None
 
 
-def save(key: tuple[str, ...], binary: bytes, kind: EntryKind = PROGRAM) -> None:
+def save(key: tuple[str, ...], binary: bytes, kind: EntryKind = PROGRAM, replaces: bool = True) -> None:
     """An entry appears whole or not at all, so processes can share the folder."""
     path, draft = _path(key, kind), None
     try:
@@ -81,7 +82,13 @@ def save(key: tuple[str, ...], binary: bytes, kind: EntryKind = PROGRAM) -> None
         descriptor, draft = tempfile.mkstemp(dir=path.parent, suffix=".part")
         with os.fdopen(descriptor, "wb") as file:
             file.write(kind.header + hashlib.sha256(binary).digest() + binary)
-        os.replace(draft, path)
+        if replaces:
+            os.replace(draft, path)
+        else:
+            # This fails if there is an entry already, or if the file system has no links.
+            with contextlib.suppress(OSError):
+                os.link(draft, path)
+            os.unlink(draft)
     except OSError as error:
         if draft is not None:
             with contextlib.suppress(OSError):

@@ -10,7 +10,7 @@ import numpy as np
 from zyxf.errors import DeviceError
 from zyxf.lower.plan import Kernel, program_source
 from zyxf.lower.target import Target
-from zyxf.runtime import nvrtc  # First, since it gives the remedy if cuda-bindings is missing.
+from zyxf.runtime import cublas, nvrtc  # Early, since nvrtc gives the remedy if cuda-bindings is missing.
 from zyxf.runtime.commands import Command, Launcher, Recording
 from zyxf.runtime.cuda_exchange import Exchange
 from zyxf.runtime.cuda_graph import CudaGraph
@@ -63,6 +63,7 @@ class CudaDevice(DriverDevice):
         self._own_launchers: dict[str, CudaLauncher] = {}
         self.id = id
         self.device_kind = handle.name()
+        self.driver_version = f"CUDA {driver.get_driver_version()}, NVRTC {nvrtc.version()}"
         capability = handle.compute_capability()
         # Hopper's own instructions need the target with the suffix.
         self.architecture = "sm_90a" if capability == (9, 0) else "sm_{}{}".format(*capability)
@@ -124,13 +125,27 @@ class CudaDevice(DriverDevice):
         super().release_memory()
 
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
-        units = divide_into_units(kernels, usable_cores())
+        own = [kernel for kernel in kernels if kernel.library is None]
+        units = divide_into_units(own, usable_cores()) if own else []
         cubins = nvrtc.compile_cubins([program_source(unit) for unit in units], self.architecture)
         modules: dict[Kernel, Module] = {}
         with self.active:
             for unit, cubin in zip(units, cubins):
                 modules |= dict.fromkeys(unit, self.pool.with_room(functools.partial(Module, cubin)))
-            return [CudaLauncher(modules[kernel], kernel, self.stream.handle) for kernel in kernels]
+            return [
+                CudaLauncher(modules[kernel], kernel, self.stream.handle)
+                if kernel.library is None
+                else cublas.GemmLauncher(self._cublas, kernel.library)
+                for kernel in kernels
+            ]
+
+    @property
+    def cublas_version(self) -> str | None:
+        return cublas.version()
+
+    @functools.cached_property
+    def _cublas(self) -> Any:
+        return self.pool.with_room(lambda: cublas.open_handle(self.stream.handle))
 
     def time_launch(self, launcher: Any, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> float:
         start, end = driver.Event(), driver.Event()

@@ -45,6 +45,8 @@ class Executable(ABC):
     # The positions of the inputs whose memory a run may overwrite.
     donated: frozenset[int]
     kernels: Sequence[Any]
+    # What the tuner found, if it was asked.
+    tuning: Any = None
 
     @abstractmethod
     def memory_analysis(self) -> MemoryAnalysis | None: ...

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from zyxf.graph.nodes import Graph
-from zyxf.lower.plan import Kernel, Plan
+from zyxf.lower.plan import Kernel, Picks, Plan
 from zyxf.lower.target import Target
 from zyxf.runtime import timeline
 from zyxf.runtime.collector import rare_collections
@@ -61,6 +61,12 @@ class DriverDevice(Device):
     # Failing that, what binds a plan that is run again, if the driver has better than direct launches.
     recurring_binder: type[Binder] | None = None
     compiles_at_first_launch = False
+    driver_version: str
+
+    @property
+    def cublas_version(self) -> str | None:
+        """None if it cannot call that library."""
+        return None
 
     def __init__(self, memory_bytes: int) -> None:
         self.pool = Pool(self.allocate, self.synchronize, memory_bytes // 4)
@@ -102,7 +108,9 @@ class DriverDevice(Device):
             self.copy((buffer.block.handle, 0), (twin.block.handle, 0), buffer.block.nbytes)
             return twin
 
-    def compile(self, graph: Graph, donated: frozenset[int], huge: bool = False) -> Executable:
+    def compile(
+        self, graph: Graph, donated: frozenset[int], huge: bool = False, picks: Picks | None = None
+    ) -> Executable:
         """Unless it is for `huge` sizes, a call at those compiles `graph` once more."""
         # These are imported late, so that `import zyxf` stays quick.
         from zyxf.runtime.plan_cache import cached_plan
@@ -111,7 +119,7 @@ class DriverDevice(Device):
         progress = CompileProgress()
         target = dataclasses.replace(self.target, serves_huge_sizes=True) if huge else self.target
         with rare_collections(), progress.stage("writing kernels"), timeline.span("compile", "lowering"):
-            plan = cached_plan(graph, target, donated)
+            plan = cached_plan(graph, target, donated, picks)
         runner = PlanRunner(self, plan, donated, progress)
         if plan.narrow_extents:
             runner.for_huge_sizes = functools.cache(lambda: self.compile(graph, donated, huge=True))

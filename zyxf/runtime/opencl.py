@@ -107,6 +107,7 @@ class OpenCLDevice(DriverDevice):
         self.target = target or describe(handle)
         self.platform = "gpu" if self.target.is_gpu else "cpu"
         self.device_kind = handle.name.strip()
+        self.driver_version = f"{handle.platform.version} {handle.driver_version}"
         self.compiles_at_first_launch = _is_pocl(handle.platform)
         # Borrowed blocks that no array has any more, but that queued kernels may still read.
         self.returned: list[Block] = []

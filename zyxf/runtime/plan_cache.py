@@ -13,7 +13,7 @@ import numpy as np
 from zyxf.graph import IMPORTED_AT_NS
 from zyxf.graph.digest import Describer, Indescribable, graph_digest
 from zyxf.graph.nodes import Graph
-from zyxf.lower.plan import Plan
+from zyxf.lower.plan import Picks, Plan
 from zyxf.lower.plan_json import plan_from_json, plan_to_json
 from zyxf.lower.target import Target
 from zyxf.runtime import cache
@@ -24,15 +24,19 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _TEMPLATES = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
 
 
-def cached_plan(graph: Graph, target: Target, donated: frozenset[int]) -> Plan:
+def cached_plan(graph: Graph, target: Target, donated: frozenset[int], picks: Picks | None = None) -> Plan:
     key = plan_key(graph, target, donated)
+    if key is not None and picks:
+        key += (repr(sorted(picks.items())),)
     if key is not None and (text := cache.load(key, cache.PLAN)) is not None:
         with contextlib.suppress(ValueError):
             return plan_from_json(text)
 
+    from zyxf.lower.choices import Choices
     from zyxf.lower.schedule import lower
 
-    plan = lower(graph, target, donated)
+    # Only a device that has cuBLAS has picks that name it.
+    plan = lower(graph, target, donated, Choices(picks, has_cublas=True) if picks else None)
     # Modules and templates are loaded as they are needed, so an edit may have reached this plan.
     if key is not None and not _edited_since_import():
         cache.save(key, plan_to_json(plan).encode(), cache.PLAN)
@@ -41,7 +45,7 @@ def cached_plan(graph: Graph, target: Target, donated: frozenset[int]) -> Plan:
 
 def plan_key(graph: Graph, target: Target, donated: frozenset[int]) -> tuple[str, ...] | None:
     """All that a plan depends on. None if that is not all data, as when the graph calls Python."""
-    compiler = _compiler_digest()
+    compiler = compiler_digest()
     if compiler is None:
         return None
     # NumPy folds the constants.
@@ -63,7 +67,7 @@ def _compiler_files() -> list[str]:
 
 
 @functools.cache
-def _compiler_digest() -> str | None:
+def compiler_digest() -> str | None:
     """Of the code that lowers. None if its files may no longer be what this process runs."""
     digest = hashlib.sha256()
     try:

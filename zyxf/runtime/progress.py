@@ -98,3 +98,21 @@ def counting(description: str, items: Collection[Item], nbytes: Callable[[Item],
         for item, size in zip(items, sizes):
             yield item
             bar.update(size)
+
+
+@contextlib.contextmanager
+def time_bar(description: str, seconds: float) -> Iterator[Callable[[str], None]]:
+    """A bar that fills as `seconds` pass. It gives a function that redraws it with a remark."""
+    if not has_terminal():
+        yield lambda remark: None
+        return
+    from tqdm import tqdm  # type: ignore[import-untyped, unused-ignore]
+
+    start, layout = time.monotonic(), "{desc} |{bar:20}| {n:.0f}/{total:.0f} s{postfix}"
+    with tqdm(desc=f"zyxf: {description}", total=seconds, bar_format=layout, leave=False) as bar:
+
+        def report(remark: str) -> None:
+            bar.n = min(time.monotonic() - start, seconds)
+            bar.set_postfix_str(remark)
+
+        yield report

@@ -21,7 +21,8 @@ _CHOICE_COMMANDS = 8
 def _command_count(step: plan.Step, sizes: Mapping[str, int], known: frozenset[str]) -> int | None:
     """At most how many commands a step writes out to. None if it needs the host, or an unknown counter."""
     if isinstance(step, plan.Launch):
-        return 1 if all(isinstance(size, int) or size in known for size in step.sizes) else None
+        is_known = all(isinstance(size, int) or size in known for size in step.sizes)
+        return 1 if is_known and step.kernel.library is None else None
     if isinstance(step, plan.Copy):
         names = dims.size_names(step.source.offset) | dims.size_names(step.destination.offset)
         return 1 if names <= known else None

@@ -40,7 +40,7 @@ from zyxf.settings import call_options, config, tracing_options
 from zyxf.transforms.arguments import FlatFunction, as_tuple, name_of, require_callable
 from zyxf.transforms.dynamic_axes import DynamicAxes
 from zyxf.transforms.retracing import TraceKey, explain
-from zyxf.transforms.stages import Lowered, ShapeDtypeStruct, Traced, abstract_type
+from zyxf.transforms.stages import Building, Lowered, ShapeDtypeStruct, Traced, abstract_type
 
 # Kept by function, so that calling `jit(f)` again does not trace again.
 _traces: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
@@ -49,15 +49,20 @@ _READY = frozenset([ConcreteArray, PackedArray])
 _MOST_SIGNATURES = 1024
 
 
-def call_closed(closed: Closed, arguments: Sequence[Array], sizes: calls.Sizes = ()) -> list[Array]:
+def call_closed(
+    closed: Closed, arguments: Sequence[Array], sizes: calls.Sizes = (), autotune: bool | None = None
+) -> list[Array]:
     """Run a graph as one compiled program, or as part of the body that is being traced.
 
     `sizes` are the values of the named sizes that are the graph's own.
     """
     operands = [*closed.captures, *arguments]
     if _is_within_body():
+        for trace in state.stack if autotune else ():
+            trace.wants_tuning = True
         return replay(memoised_specialisation(closed.graph, sizes) if sizes else closed.graph, operands)
-    return apply(calls.JIT, operands, {"body": closed.graph} | ({"sizes": sizes} if sizes else {}))
+    options = ({"sizes": sizes} if sizes else {}) | ({} if autotune is None else {"autotune": autotune})
+    return apply(calls.JIT, operands, {"body": closed.graph, **options})
 
 
 def _is_within_body() -> bool:
@@ -133,6 +138,7 @@ class Jitted:
         donated: _Selection,
         device: Device | None,
         dynamic: DynamicAxes | None,
+        autotune: bool | None,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
@@ -140,9 +146,10 @@ class Jitted:
         self._donated = donated
         self._device = device
         self._dynamic = dynamic
+        self._autotune = autotune
         self._donations: weakref.WeakKeyDictionary[Traced, frozenset[int]] = weakref.WeakKeyDictionary()
         # All that tells this function's executables from those of another `jit` of the same function.
-        self._placement = device, donated.numbers, donated.names
+        self._placement = device, donated.numbers, donated.names, autotune
         # Holds a `Traced` for each key of `_trace`, and a `_Shortcut` for each signature of `__call__`.
         self._traces: dict[Any, Any] = {}
         if isinstance(function, types.FunctionType):
@@ -186,13 +193,18 @@ class Jitted:
         graph, captures = traced.closed
         operands: list[Any] = [*captures, *leaves]
         if tracing and owner(operands) is not None:
-            return traced.unflatten_results(call_closed(traced.closed, leaves, tuple(sizes.items())))
+            autotune = self._autotune_of(traced)
+            return traced.unflatten_results(
+                call_closed(traced.closed, leaves, tuple(sizes.items()), autotune)
+            )
         committed = self._device or eager.committed_device(operands)
         # The search for a NaN needs the arguments again.
         checks_nans = config.read("debug_nans")
         donated = frozenset() if checks_nans else self._donated_operands(traced)
         formats = formats_of(operands)
-        executable = eager.compiled(graph, committed or default_device(), donated, formats)
+        executable = eager.compiled(
+            graph, committed or default_device(), donated, formats, self._autotune_of(traced)
+        )
         results = eager.run_executable(executable, operands, result_types, committed, sizes)
         if checks_nans:
             if any_nan(results):
@@ -222,8 +234,9 @@ class Jitted:
         retrace = functools.partial(self._trace, structure, statics)
         committed = self._device or eager.committed_device([x for x in arrays if type(x) in _READY])
         formats = tuple(x.packing if type(x) is PackedArray else None for x in arrays)
+        donated, autotune = self._donated_operands(traced), self._autotune_of(traced)
         return Lowered(
-            traced, committed, self._donated_operands(traced), formats if any(formats) else None, retrace
+            traced, Building(committed, donated, formats if any(formats) else None, autotune), retrace
         )
 
     def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
@@ -237,6 +250,9 @@ class Jitted:
     def clear_cache(self) -> None:
         self._traces.clear()
         self._calls.clear()
+
+    def _autotune_of(self, traced: Traced) -> bool | None:
+        return True if self._autotune is None and traced.wants_tuning else self._autotune
 
     def _generalise(
         self, structure: PyTreeDef, statics: tuple, types: tuple[ArrayType, ...]
@@ -343,6 +359,7 @@ class Jitted:
         closed.graph.derived[NAME] = repr(self)
         count = len(structure.children()[0].children()) + sum(isinstance(p, int) for p, _, _ in statics)
         traced = Traced(closed, structure, flat.result_structure, places, count)
+        traced.wants_tuning = trace.wants_tuning
         # A graph that closed over another trace's values is good for this call alone.
         if all(isinstance(capture, ConcreteArray) for capture in trace.captures.values()):
             self._traces[key] = traced
@@ -411,6 +428,7 @@ def jit(
     donate_argnums: int | Sequence[int] | None = None,
     donate_argnames: str | Iterable[str] | None = None,
     dynamic_axes: Sequence[Any] | None = None,
+    autotune: bool | None = None,
     keep_unused: bool = False,
     device: Device | None = None,
     backend: str | None = None,
@@ -425,12 +443,19 @@ def jit(
     `dynamic_axes` names the axes whose size may change with no new trace or compilation. It has an entry
     for each argument: None, a dict such as `{0: "batch"}` for all its arrays, or a pytree of those.
 
+    With `autotune`, the first call times other kernels and keeps the fastest, for `autotune_seconds` at most.
+    Later processes reuse the choices. If it is None, the option `autotune` decides.
+
     >>> @jit(static_argnames="power")
     ... def norm(x, power):
     ...     return (x**power).sum() ** (1 / power)
     """
     if device is not None and backend is not None:
         raise ValueError("jit takes a device or a backend, but not both.")
+    if autotune not in (None, False, True):
+        raise TypeError(
+            f"autotune must be True, False or None, but is {autotune!r}. Set its time with autotune_seconds."
+        )
 
     def decorate(function: Callable[..., Any]) -> Jitted:
         require_callable(function, "jit")
@@ -441,7 +466,9 @@ def jit(
         dynamic = None
         if dynamic_axes is not None:
             dynamic = DynamicAxes(dynamic_axes, _parameters(function), name_of(function))
-        return Jitted(function, static, donated, devices(backend)[0] if backend else device, dynamic)
+        return Jitted(
+            function, static, donated, devices(backend)[0] if backend else device, dynamic, autotune
+        )
 
     return decorate if fun is None else decorate(fun)
 

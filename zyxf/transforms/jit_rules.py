@@ -22,16 +22,20 @@ from zyxf.transforms.linear import (
 )
 
 
+def _options(params: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: param for name, param in params.items() if name != "body"}
+
+
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
     closed, nonzero = jvp_graph(node.params["body"], presence(tangents))
-    return pair_up(call_closed(closed, primals + present(tangents), node.params.get("sizes", ())), nonzero)
+    return pair_up(call_closed(closed, primals + present(tangents), **_options(node.params)), nonzero)
 
 
 def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
     unknown = tuple(map(trace.owns, operands))
     split = split_graph(params["body"], unknown)
     known = [operand for operand in operands if not trace.owns(operand)]
-    results = call_closed(split.known, known, params.get("sizes", ()))
+    results = call_closed(split.known, known, **_options(params))
     count = split.unknown_outputs.count(False)
     residuals = split.residuals([*split.known.captures, *known], results[count:])
     linear = trace.record_whole(
@@ -44,7 +48,7 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     linear = tuple(operand is None for operand in operands)
     closed, nonzero = transpose_graph(node.params["body"], linear, presence(cotangents))
     arguments = present(operands) + present(cotangents)
-    return spread(call_closed(closed, arguments, node.params.get("sizes", ())), nonzero)
+    return spread(call_closed(closed, arguments, **_options(node.params)), nonzero)
 
 
 def _has_collective(body: Graph) -> bool:
@@ -60,7 +64,13 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
             name += "_"
         sizes, size = (*sizes, (name, size)), named(name, None)
     closed, batched = batch_graph(node.params["body"], tuple(x.batched for x in operands), size)
-    return list(map(Lanes, call_closed(closed, [x.array for x in operands], sizes), batched))
+    return list(
+        map(
+            Lanes,
+            call_closed(closed, [x.array for x in operands], sizes, node.params.get("autotune")),
+            batched,
+        )
+    )
 
 
 JVP_RULES[JIT] = _jvp

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, is_array_like, type_of
@@ -89,6 +89,9 @@ def typeof(x: Any) -> Any:
 class Traced:
     """A function's graph for one signature. It prints as text."""
 
+    # Whether it calls a function that was jitted with `autotune=True`.
+    wants_tuning = False
+
     def __init__(
         self,
         closed: Closed,
@@ -119,49 +122,45 @@ class Traced:
 Retrace = Callable[[tuple[ArrayType, ...]], Traced]
 
 
+class Building(NamedTuple):
+    """How a graph is compiled."""
+
+    committed: Device | None
+    donated: frozenset[int]
+    formats: Formats | None
+    autotune: bool | None
+
+
 class Lowered:
     """A traced function with its device chosen."""
 
-    def __init__(
-        self,
-        traced: Traced,
-        committed: Device | None,
-        donated: frozenset[int],
-        formats: Formats | None,
-        retrace: Retrace,
-    ) -> None:
+    def __init__(self, traced: Traced, building: Building, retrace: Retrace) -> None:
         self._traced = traced
+        self._building = building
         self._retrace = retrace
-        self._committed = committed
-        self._donated = donated
-        self._formats = formats
 
     def as_text(self) -> str:
         """The graph."""
         return repr(self._traced)
 
     def compile(self) -> "Compiled":
-        return Compiled(self._traced, self._committed, self._donated, self._formats, self._retrace)
+        return Compiled(self._traced, self._building, self._retrace)
 
 
 class Compiled:
     """A compiled function. Call it with the arguments that were not static."""
 
-    def __init__(
-        self,
-        traced: Traced,
-        committed: Device | None,
-        donated: frozenset[int],
-        formats: Formats | None,
-        retrace: Retrace,
-    ) -> None:
+    def __init__(self, traced: Traced, building: Building, retrace: Retrace) -> None:
         self._traced = traced
-        self._at_shapes = lambda types: Compiled(retrace(types), committed, donated, formats, retrace)
-        self._committed = committed
-        self._formats = formats
-        self._executable = eager.compiled(
-            traced.closed.graph, committed or default_device(), donated, formats
-        )
+        self._at_shapes = lambda types: Compiled(retrace(types), building, retrace)
+        self._committed, donated, self._formats, autotune = building
+        device = self._committed or default_device()
+        self._executable = eager.compiled(traced.closed.graph, device, donated, self._formats, autotune)
+
+    @property
+    def tuning(self) -> Any:
+        """What the tuner picked, which prints as a list, or None if it was not tuned."""
+        return self._executable.tuning
 
     @property
     def kernels(self) -> Sequence[Any]:

@@ -2,7 +2,7 @@
 
 from zyxf.graph import array_ops
 from zyxf.lower.attention import ATTENTION_PASS
-from zyxf.lower.groups import Bundle, Kind
+from zyxf.lower.groups import Bundle, Group, Kind
 from zyxf.lower.kernels.attention import write_attention
 from zyxf.lower.kernels.cumulative import write_cumulative
 from zyxf.lower.kernels.loops import write_loop
@@ -31,6 +31,12 @@ WRITERS = {
     FUSED_LOOP: write_loop,
     RUN_TOTALS: write_run_totals,
 }
+
+
+def has_knobs(group: Group) -> bool:
+    """Its kernel must also be safe on any data, since a tuner runs it alone. Attention trusts its tables."""
+    is_loop = group.kind is Kind.SOLO and group.anchors[0].primitive is FUSED_LOOP
+    return is_loop or group.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL)
 
 
 def write_kernels(writer: KernelWriter) -> list[Step]:

@@ -8,16 +8,13 @@ from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.nodes import Graph, Value
 from zyxf.lower import index as ix
-from zyxf.lower.attention import PORTABLE_GROUP, STREAMED_TOKENS, Staging, tables_of
+from zyxf.lower.attention import PORTABLE_GROUP, STREAMED_TOKENS, tables_of
 from zyxf.lower.body import Body
 from zyxf.lower.index import Indices
 from zyxf.lower.ir.instructions import Buffer, Fragment, Register
 from zyxf.lower.kernels.slabs import PTX_TYPES, Source, source_of
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
-
-# With narrow heads, CUDA is asked to leave registers for this many groups.
-_RESIDENT_GROUPS = {"output": 2, "queries": 3, "keys": 2}
 
 
 def write_attention(writer: KernelWriter) -> list[Step]:
@@ -69,15 +66,14 @@ def write_attention(writer: KernelWriter) -> list[Step]:
         return [
             writer.launch("attention_portable", batches * tiles, PORTABLE_GROUP, sources=sources, **context)
         ]
-    staging, element = Staging.of(k.type, v.type, role, writer.target), dtypes.storage(v.type.dtype)
-    assert staging is not None
+    staging, element = node.params["staging"], dtypes.storage(v.type.dtype)
     context |= {
         "unit": "mma" if element == dtypes.FLOAT32 else writer.target.matrix_unit,
         "element_dtype": element,
         "operand_type": PTX_TYPES[element],
         "sources": {name: source_of(writer, value, batch, True) for name, value in matrices.items()},
         "staging": staging,
-        "resident_groups": _RESIDENT_GROUPS[role] if staging.stages == 3 else None,
+        "resident_groups": node.params["resident_groups"],
     }
     return [
         writer.launch(

@@ -17,6 +17,7 @@ from zyxf.lower.ir.passes import Copier, hoist, prune, substitute
 from zyxf.lower.kernels.tiles import find_transposition, launch_tiles
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
+from zyxf.lower.splitting import powers_of_two
 
 VECTOR_BYTES = 16
 # Past this many instructions there is enough arithmetic to hide the latency of scalar loads.
@@ -87,6 +88,7 @@ def _shaped(writer: KernelWriter, fragment: Fragment, point: Variable) -> _Part:
     width = (
         gpu_vector_width(fragment) if fills_device and len(fragment) < _LONG_FRAGMENT and not has_loop else 1
     )
+    width = writer.choose("width", width, [] if has_loop else powers_of_two(1, gpu_vector_width(fragment)))
     vectors, leftover = size // width, size % width
     lane = ix.counter("lane", width)
     main = substitute(fragment, {point: writer.index("vector", vectors) * width + ix.of(lane)})
@@ -97,6 +99,7 @@ def _shaped(writer: KernelWriter, fragment: Fragment, point: Variable) -> _Part:
         if has_loop and not (fills_device and isinstance(size, int))
         else target.group_size
     )
+    group_size = writer.choose("group_size", group_size, powers_of_two(32, min(target.max_group_size, 512)))
     context = {
         "main": writer.finish(main, lane),
         "tail": writer.finish(tail),
@@ -192,9 +195,13 @@ def _in_rows(writer: KernelWriter, fragment: Fragment, point: Variable, columns:
     if any(isinstance(i, ir.Loop) for i in fragment) and 1 < width < 16 and estimate(columns) >= 8 * width:
         # Each step of a loop waits for the last, so two vectors at a time keep more of a core busy.
         width *= 2
+    if width > 1:
+        width = writer.choose("width", width, powers_of_two(target.vector_width, min(estimate(columns), 16)))
     work = sum(len(i.body.body) * 64 if isinstance(i, ir.Loop) else 1 for i in fragment)
     is_small = work * estimate(point.high + 1) <= _CPU_LAUNCH_INSTRUCTIONS
     instructions = _CPU_LAUNCH_INSTRUCTIONS if is_small else _CPU_ITEM_INSTRUCTIONS
+    if not (is_small or target.is_gpu):
+        instructions = writer.choose("item_instructions", instructions, [instructions // 8, instructions * 8])
     elements = -(-instructions // (work * width)) * width if not target.is_gpu else 1
     block_columns = min(elements, 256) if ordered else elements
     block_rows = rows if ordered else max(elements // estimate(columns), 1)

@@ -43,6 +43,18 @@ GPU_TILES = (
     Tile(16, 16, 128, 2, 2, slices=4),
     Tile(16, 16, 16, 2, 2),
 )
+# Only a tuner picks these.
+_OTHER_TILES = (
+    Tile(128, 128, 16, 8, 8),
+    Tile(128, 256, 8, 8, 16),
+    Tile(256, 128, 8, 16, 8),
+    Tile(128, 128, 8, 16, 8),
+    Tile(128, 64, 16, 8, 4),
+    Tile(64, 128, 16, 4, 8),
+    Tile(64, 64, 16, 8, 8),
+    Tile(64, 32, 32, 4, 2),
+    Tile(32, 32, 64, 2, 2, slices=2),
+)
 
 
 class Product:
@@ -119,9 +131,8 @@ def _choose_tile(product: Product) -> Tile:
     def fits(tile: Tile) -> bool:
         staged = 2 * tile.depth * (tile.rows + tile.columns + 8) * itemsize
         registers = tile.item_rows * tile.item_columns * itemsize
-        return (
-            tile.items <= target.max_group_size and staged <= target.local_memory_bytes and registers <= 256
-        )
+        is_within_limits = tile.items <= target.max_group_size and staged <= target.local_memory_bytes
+        return is_within_limits and registers <= (256 if tile in GPU_TILES else 512)
 
     def fills_device(tile: Tile) -> bool:
         tiles = product.batches * dims.ceil_div(product.m, tile.rows) * dims.ceil_div(product.n, tile.columns)
@@ -131,7 +142,12 @@ def _choose_tile(product: Product) -> Tile:
         return mostly_used and estimate(tiles) >= target.compute_units * (1 if tile.rows > 32 else 0.5)
 
     candidates = list(filter(fits, GPU_TILES))
-    return next(filter(fills_device, candidates), candidates[-1])
+    default = next(filter(fills_device, candidates), candidates[-1])
+    area = default.rows * default.columns
+    others = [
+        t for t in (*GPU_TILES, *_OTHER_TILES) if fits(t) and area <= 4 * t.rows * t.columns <= 16 * area
+    ]
+    return product.writer.choose("tile", default, others)
 
 
 def vector_width(extent: Dim, most: int) -> int:
@@ -173,6 +189,8 @@ def _on_gpu(product: Product) -> Step:
     down, across = dims.ceil_div(product.m, tile.rows), dims.ceil_div(product.n, tile.columns)
     chain = CHAIN * tile.slices
     has_room = sums.size * product.dtype.itemsize <= 128 and dtypes.is_float(product.dtype)
+    # Half a compute unit's registers are too few for 256 work-items with over 64 sums each.
+    resident = 1 if tile.rows * tile.columns * product.dtype.itemsize > 2**16 else _RESIDENT_GROUPS
     context = {"tile": tile, "run": run, "width": width, "down": down, "across": across, **product.shape}
     return writer.launch(
         "matmul",
@@ -180,7 +198,9 @@ def _on_gpu(product: Product) -> Step:
         tile.items,
         loaders=loaders,
         chain=chain if has_room and estimate(product.k) > chain else None,
-        resident_groups=_RESIDENT_GROUPS,
+        resident_groups=writer.choose(
+            "resident_groups", resident, [1, 2, 3] * (writer.target.dialect == "cuda")
+        ),
         epilogue=epilogue,
         **context,
     )

@@ -54,8 +54,10 @@ def write_panels(writer: KernelWriter) -> list[Step]:
     width = max(writer.target.vector_width * 4 // product.dtype.itemsize, 2)
     while width > 2 and dims.provably_lt(n, width):
         width //= 2
-    tile_rows, vectors = min(_TILES, key=lambda tile: _padded_time(product, width, *tile))
+    tile = min(_TILES, key=lambda tile: _padded_time(product, width, *tile))
+    tile_rows, vectors = writer.choose("tile", tile, [*_TILES, (3, 4)])
     in_place = _in_place(product)
+    in_place = None if writer.choose("packs_left", in_place is None, [True]) else in_place
     across_rows = in_place is None and not product.is_contiguous_in_k(0)
     strip_rows = math.lcm(tile_rows, width) if across_rows else tile_rows
     depth = _depth(product, in_place, width)
@@ -130,9 +132,12 @@ def _depth(product: Product, in_place: _InPlace | None, width: int) -> int:
     if _transposes(product) and math.lcm(unit, width) <= _WHOLE_DEPTH:
         unit = math.lcm(unit, width)
     longest = dims.bounds(product.k)[1]
-    if longest <= (_WHOLE_DEPTH if product.is_contiguous_in_k(0) else _BLOCK_DEPTH):
+    is_whole = longest <= (_WHOLE_DEPTH if product.is_contiguous_in_k(0) else _BLOCK_DEPTH)
+    others = [depth for depth in (128, 256, 512, _WHOLE_DEPTH) if depth < 2 * longest]
+    most = product.writer.choose("depth", _WHOLE_DEPTH if is_whole else _BLOCK_DEPTH, others)
+    if longest <= most:
         return longest
-    even = -(-longest // -(-longest // _BLOCK_DEPTH))
+    even = -(-longest // -(-longest // most))
     return estimate(dims.round_up(even, unit))
 
 
@@ -146,12 +151,14 @@ def _blocks(product: Product, depth: int, strip_rows: int, panel_columns: int) -
         return -(-extent // (count * unit)) * unit
 
     most_columns = min(_PANEL_BYTES // (depth * itemsize), _MOST_COLUMNS)
+    most_columns = product.writer.choose("columns", most_columns, [most_columns // 4, most_columns // 2])
     across, down = -(-n // max(most_columns // panel_columns * panel_columns, panel_columns)), 1
     if not dims.provably_le(product.k, depth):
         down = -(-m * share(n, across, panel_columns) * itemsize // _SUMS_BYTES)
     units = product.writer.target.compute_units
     worthwhile = 2 * (estimate(_work(product)) // (_ITEM_PRODUCTS + 1))
     wanted = min(worthwhile, _ITEMS_FOR_A_CORE * units)
+    wanted = product.writer.choose("items", wanted, [units, 8 * units] if wanted else [])
     while True:
         rows, columns = share(m, down, strip_rows), share(n, across, panel_columns)
         items = batches * -(-m // rows) * -(-n // columns)

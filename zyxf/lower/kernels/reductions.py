@@ -15,7 +15,7 @@ from zyxf.lower.kernels.stages import Keeping, Point, Stages
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Launch, Step
 from zyxf.lower.recipes import cost_of
-from zyxf.lower.splitting import CPU_LEAST_ROW_BLOCK, power_of_two
+from zyxf.lower.splitting import CPU_LEAST_ROW_BLOCK, power_of_two, powers_of_two
 
 # Sums are taken in blocks of this many steps, so that their error grows far slower than their length.
 _BLOCK = 32
@@ -90,7 +90,7 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
     abreast = _GPU_ROWS_ABREAST // 2 if _decodes(writer) else _GPU_ROWS_ABREAST
     # With too few rows to give every compute unit a group, the time is that of a work-item's loads in turn.
     is_narrow = not group.along_rows and estimate(rows) < abreast * width * target.compute_units // 2
-    width = 1 if is_narrow else width
+    width = writer.choose("width", 1 if is_narrow else width, powers_of_two(1, width))
     row_vectors, vectors = (rows, columns // width) if group.along_rows else (rows // width, columns)
     totals = sum(accumulator_dtype(node.result.type.dtype).itemsize for node in group.anchors)
     totals *= 1 if group.along_rows else width
@@ -119,6 +119,8 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
             power_of_two(estimate(columns) // 4),
             (most if is_narrow else min(target.group_size, most)) // teams,
         )
+    if length is None:
+        team, teams = _tuned_teams(writer, team, teams, estimate(vectors), estimate(row_vectors), most)
     steps = dims.ceil_div(length // width if length and is_bounded else vectors, team)
 
     lane = ix.counter("lane", width)
@@ -151,13 +153,32 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
         "along_rows": group.along_rows,
         "unrolled": unrolled,
         "may_overrun": is_bounded or vectors % team != 0,
-        "unroll": max(_GPU_ELEMENTS_IN_FLIGHT // streams, 2),
+        "unroll": writer.choose(
+            "unroll", max(_GPU_ELEMENTS_IN_FLIGHT // streams, 2), [] if unrolled else [2, 4, 8, 16]
+        ),
         "passes": passes,
         "conclusion": conclusion,
     }
     return writer.launch(
         "reduce", dims.ceil_div(row_vectors, teams), team * teams, **shape, **context, **_arrays(stages)
     )
+
+
+def _tuned_teams(
+    writer: KernelWriter, team: int, teams: int, vectors: int, rows: int, most: int
+) -> tuple[int, int]:
+    """The members of a team, and the teams in a group. A group is whole warps, which exchange totals."""
+    if writer.group.along_rows:
+        wanted = writer.choose(
+            "team", team, powers_of_two(max(team // 8, 1), min(power_of_two(vectors), 4 * team, most))
+        )
+        size = team * teams if wanted == team else max(min(writer.target.group_size, most), wanted)
+        return wanted, writer.choose(
+            "group_size", size, powers_of_two(max(wanted, 64), min(most, 512))
+        ) // wanted
+    size = writer.choose("group_size", team * teams, powers_of_two(64, most))
+    wanted = writer.choose("teams", min(teams, size), powers_of_two(8, min(size, power_of_two(rows))))
+    return size // wanted, wanted
 
 
 def _arrays(stages: Stages) -> dict[str, Any]:
@@ -179,6 +200,7 @@ def _cpu_rows(writer: KernelWriter) -> Step:
     if width < 16 and estimate(columns) >= 16 * width:
         # Each step waits for the last one's total, so two vectors at a time keep more of a core busy.
         width *= 2
+    width = writer.choose("width", width, powers_of_two(writer.target.vector_width, 16))
     row, lane, vector = (
         writer.index("row", rows),
         ix.counter("lane", width),
@@ -186,7 +208,7 @@ def _cpu_rows(writer: KernelWriter) -> Step:
     )
     column = ix.of(vector) * width + ix.of(lane)
     keeping = None
-    if dims.provably_le(columns, _CPU_KEPT_ELEMENTS):
+    if dims.provably_le(columns, _CPU_KEPT_ELEMENTS) and writer.choose("keeps", True, [False]):
         keeping = Keeping(column, estimate(columns), _CPU_KEPT_ELEMENTS // estimate(columns), _is_dear)
     stages = Stages(writer, width)
     point = Point(row, column, ix.of(lane), ix.ZERO)
@@ -196,6 +218,7 @@ def _cpu_rows(writer: KernelWriter) -> Step:
         leftover = Point(row, writer.index("column", columns), ix.ZERO, ix.ZERO)
         tails = [writer.finish(fragment) for fragment in stages.passes(leftover)]
     block_rows = max(_CPU_ITEM_ELEMENTS // estimate(columns), 1)
+    block_rows = writer.choose("block_rows", block_rows, [max(block_rows // 4, 1), 8 * block_rows])
     shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows}
     shape["is_small"] = is_brief(writer.group)
     context = {"passes": passes, "tails": tails, "conclusion": writer.finish(stages.conclusion(point))}
@@ -211,11 +234,19 @@ def _cpu_columns(writer: KernelWriter) -> Step:
     if _decodes(writer) and 1 < width < 16 and dims.divides(2 * width, rows):
         # Two vectors share the scalar work on their block's scales.
         width *= 2
+    if width > 1:
+        width = writer.choose(
+            "width", width, powers_of_two(writer.target.vector_width, min(estimate(rows), 16))
+        )
     # A block must be what is contiguous in memory, or the loads of one step would be scattered.
     blocks = dims.round_up(dims.ceil_div(estimate(rows), _CPU_ROW_BLOCK), writer.target.compute_units)
     share = estimate(dims.round_up(dims.ceil_div(estimate(rows), blocks), 2 * width))
     block_rows = min(max(share, CPU_LEAST_ROW_BLOCK), _CPU_ROW_BLOCK, power_of_two(estimate(rows)))
     block_rows = 32 * width if writer.group.along_rows else block_rows
+    # One block for each core reads the longest runs, and one block in all reads memory in order.
+    shares = (dims.ceil_div(estimate(rows), count) for count in (1, writer.target.compute_units))
+    others = [estimate(dims.round_up(other, width)) for other in (block_rows // 2, *shares)]
+    block_rows = writer.choose("block_rows", block_rows, (n for n in others if 0 < n <= 4 * _CPU_ROW_BLOCK))
     column, lane = writer.index("column", columns), ix.counter("lane", width)
     stages = Stages(writer, block_rows)
 
@@ -238,6 +269,7 @@ def _cpu_columns(writer: KernelWriter) -> Step:
     # Short steps wait on memory, so several are taken together, and their loads overlap.
     is_streaming = not shape["is_small"] and (sum(map(len, mains)) <= _CPU_SHORT_STEP or _decodes(writer))
     abreast = _CPU_STEPS_ABREAST if is_streaming and not writer.group.along_rows else 1
+    abreast = writer.choose("abreast", abreast, [] if writer.group.along_rows else [1, 2, 4, 8])
     steps = {"abreast": abreast, "runs": dims.ceil_div(columns, abreast), "mains": mains, "tails": tails}
     arrays = _arrays(stages) | {"block": _BLOCK // 2 if abreast > 1 else _BLOCK}
     return writer.launch("reduce_columns", groups, 1, **steps, **shape, **arrays)

@@ -3,38 +3,17 @@
 import dataclasses
 import weakref
 from collections.abc import Callable
-from typing import Any
 
-from zyxf.graph.digest import Describer, Indescribable
+from zyxf.graph.digest import Indescribable
 from zyxf.lower.groups import Kind
-from zyxf.lower.index import Index, Variable
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.memory import SlotTable
 from zyxf.lower.plan import Launch, Step
 
 _KINDS = (Kind.MAP, Kind.REDUCE, Kind.MATMUL, Kind.SOLO)
-# No kernel depends on these. Every other attribute of a group is part of its structure.
-_FUSION_ONLY = frozenset(["order", "priority", "reason", "layouts"])
 
 # For each lowering, known by its table: launches by structure, with positions in place of their slots.
 _written: weakref.WeakKeyDictionary[SlotTable, dict[str, list[Launch]]] = weakref.WeakKeyDictionary()
-
-
-class _GroupDescriber(Describer):
-    def __init__(self) -> None:
-        super().__init__()
-        self._variables: dict[Variable, int] = {}
-
-    def describe_other(self, item: Any) -> str:
-        kind = type(item)
-        if kind is Index:
-            return f"index{self.describe((item.constant, *item.terms.items()))}"
-        if kind is Variable:
-            number = self._variables.setdefault(item, len(self._variables))
-            return f"variable{self.describe((number, item.name, item.low, item.high))}"
-        if kind is dict or kind is list:
-            return kind.__name__ + self.describe(tuple(item.items() if kind is dict else item))
-        return super().describe_other(item)
 
 
 def write_once(writer: KernelWriter, write: Callable[[KernelWriter], list[Step]]) -> list[Step]:
@@ -77,5 +56,4 @@ def _structure(writer: KernelWriter) -> tuple[str, dict[int, int]]:
         whole, offset, nbytes = writer.table.region(slot)
         sharing = numbers.setdefault(slot, len(numbers)), positions.setdefault(whole, len(positions))
         places.append((*sharing, offset, nbytes))
-    attributes = {name: value for name, value in vars(group).items() if name not in _FUSION_ONLY}
-    return _GroupDescriber().describe((attributes, places)), positions
+    return group.structure(places), positions

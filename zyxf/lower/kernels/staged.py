@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from zyxf.graph import dims, dtypes
+from zyxf.graph.dims import estimate
 from zyxf.lower import index as ix
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.kernels.matmul import Product
@@ -11,6 +12,8 @@ from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.packing import VECTOR_BYTES, copy_width, lies_in_vectors, line_width
 
 SWIZZLE_ALIGNMENT = 1024
+# The order of the tiles matters only if there are more than run at once.
+_BANDED_SUMS = 2**22
 
 
 class Operand(NamedTuple):
@@ -52,5 +55,8 @@ class StagedProduct(Product):
             "a": self.operands[0],
             "b": self.operands[1],
             "width": width,
+            "band_tiles": writer.choose(
+                "band", 8, [1, 16] if estimate(self.m * self.n) >= _BANDED_SUMS else []
+            ),
             "epilogue": self.epilogue(writer.index("row", self.m), column, sums, ix.of(lane), lane),
         }

@@ -8,7 +8,7 @@ from zyxf.lower import index as ix
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.kernels.matmul import Product, vector_width
 from zyxf.lower.plan import Step
-from zyxf.lower.splitting import power_of_two
+from zyxf.lower.splitting import power_of_two, powers_of_two
 
 # A warp takes this much of the depth at a time, and a work-item a quarter of that.
 _CHUNK = 16
@@ -24,7 +24,9 @@ def _choose_tile(product: Product) -> tuple[int, int]:
         mostly_used = (rows == 16 or estimate(product.m) > 16) and estimate(product.n) > columns // 2
         return mostly_used and 4 * estimate(count) >= 3 * product.writer.target.compute_units
 
-    return next(filter(pays, TILES), TILES[-1])
+    return product.writer.choose(
+        "tile", next(filter(pays, TILES), TILES[-1]), [*TILES, (32, 8), (64, 16), (64, 32)]
+    )
 
 
 def _loader(product: Product, operand: int, span: int) -> dict[str, Any]:
@@ -55,6 +57,10 @@ def write_direct(product: Product) -> Step:
     room = max(32 * writer.target.compute_units // estimate(groups), 2)
     most = min(_MOST_WARPS, writer.target.max_group_size // 32)
     warps = min(power_of_two(-(-estimate(chunks) // 2)), power_of_two(room), most, 8192 // (rows * columns))
+    largest = min(
+        writer.target.max_group_size // 32, 8192 // (rows * columns), power_of_two(estimate(chunks))
+    )
+    warps = writer.choose("warps", warps, powers_of_two(1, largest))
     sums = Buffer("finished", dtypes.FLOAT32, 1, "register")
     row, column = writer.index("row", product.m), writer.index("column", product.n)
     return writer.launch(
@@ -63,6 +69,7 @@ def write_direct(product: Product) -> Step:
         32 * warps,
         loaders=[_loader(product, 0, rows), _loader(product, 1, columns)],
         epilogue=product.epilogue(row, column, sums, ix.ZERO, None),
+        unroll=writer.choose("unroll", 4 if rows + columns <= 32 else 2, [1, 2, 4, 8]),
         rounds=product.a.type.dtype == dtypes.FLOAT32,
         **{"rows": rows, "columns": columns, "down": down, "across": across},
         **{"warps": warps, "steps": dims.ceil_div(chunks, warps), **product.shape},

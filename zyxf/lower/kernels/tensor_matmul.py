@@ -38,6 +38,8 @@ TILES = {
 }
 # NVIDIA's OpenCL gives a group 48 KB.
 SMALL_TILES = (Tile(128, 128, 1, bands=2), Tile(128, 64, 1), Tile(64, 64, 2))
+# Only a tuner picks these.
+_OTHER_TILES = (Tile(256, 64, 2), Tile(256, 128, 3), Tile(64, 128, 2))
 # The widest tile leaves no room for a second group to hide its epilogue, so it takes a long product to pay.
 _DEPTH_FOR_WIDEST = 512
 
@@ -60,7 +62,16 @@ def _choose_tile(product: Product, unit: str) -> Tile:
 
     tiles = TILES[unit] if target.dynamic_local_bytes >= 2**16 else SMALL_TILES
     fitting = [tile for tile in tiles if tile.local_bytes <= target.dynamic_local_bytes]
-    return next(filter(pays, fitting), fitting[-1])
+    others = [t for t in (*fitting, *_OTHER_TILES) if t.local_bytes <= target.dynamic_local_bytes]
+    others = [
+        t
+        for t in others
+        if 2 * t.rows <= target.max_group_size and t.columns < 2 * max(estimate(product.n), 64)
+    ]
+    tile = product.writer.choose("tile", next(filter(pays, fitting), fitting[-1]), others)
+    deeper = [tile._replace(stages=stages) for stages in (2, 3, 4, 6)]
+    stages = [other.stages for other in deeper if other.local_bytes <= target.dynamic_local_bytes]
+    return tile._replace(stages=product.writer.choose("stages", tile.stages, stages))
 
 
 def _write_slabs(product: StagedProduct) -> Step:

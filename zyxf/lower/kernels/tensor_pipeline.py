@@ -34,6 +34,10 @@ TILES = (
 )
 
 
+# Only a tuner picks these.
+_OTHER_TILES = (Tile(256, 128, False), Tile(256, 64, False), Tile(64, 256, True), Tile(64, 128, True))
+
+
 def _is_swapped(product: StagedProduct) -> bool:
     """Only the left operand of float32 may lie across the depth, so `x @ w` is computed as its transpose."""
     return product.is_float32 and not product.operands[1].along_k
@@ -89,10 +93,13 @@ def write_pipeline(product: StagedProduct) -> Step | None:
         return None
     if product.is_float32 and not _sides(product)[1].along_k:
         return None
-    for tile in sorted(TILES, key=lambda tile: _cycles(product, tile)):
-        if mappings := _mappings(product, tile):
-            return _launch(product, tile, mappings)
-    return None
+    tiles = sorted(TILES, key=lambda tile: _cycles(product, tile))
+    default = next((tile for tile in tiles if _mappings(product, tile)), None)
+    if default is None or not product.writer.choose("copy_engine", True, [False]):
+        return None
+    tile = product.writer.choose("resident_tile", default, [*tiles, *_OTHER_TILES])
+    mappings = _mappings(product, tile)
+    return _launch(product, tile, mappings) if mappings else None
 
 
 def _launch(product: StagedProduct, tile: Tile, mappings: list[Mapping]) -> Step:
@@ -100,6 +107,7 @@ def _launch(product: StagedProduct, tile: Tile, mappings: list[Mapping]) -> Step
     stage_bytes = (tile.rows + tile.columns) * LINE_BYTES
     other_bytes = SWIZZLE_ALIGNMENT + _EPILOGUE_BYTES + _BARRIER_BYTES
     stages = min((target.dynamic_local_bytes - other_bytes) // stage_bytes, _MOST_STAGES)
+    stages = product.writer.choose("resident_stages", stages, [n for n in (3, 4) if n < stages])
     down, across = _counts(product, tile)
     tiles = product.batches * down * across
     return product.writer.launch(

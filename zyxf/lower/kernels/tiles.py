@@ -96,7 +96,7 @@ def launch_tiles(
     ]
     tile = 2 * _TILE if len(loads) == 1 and min(estimate(rows), estimate(columns)) >= 8 * _TILE else _TILE
     target = writer.target
-    tile = tile if target.is_gpu else _CPU_TILE
+    tile = writer.choose("tile", *((tile, [32, 64]) if target.is_gpu else (_CPU_TILE, [32, 64, 256])))
     tiles = _tiles(loads, tile, target) or _tiles(loads, tile := _TILE, target)
     if not tiles or (target.is_gpu and target.group_size < tile):
         return None

@@ -13,6 +13,7 @@ from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lower import index as ix
 from zyxf.lower.body import Body, memory_dtype
+from zyxf.lower.choices import Knobs
 from zyxf.lower.groups import Group
 from zyxf.lower.index import Index, Variable
 from zyxf.lower.ir.instructions import Buffer, Fragment, walk
@@ -29,12 +30,13 @@ _OPS_IN_A_NAME = 3
 
 class KernelWriter:
     def __init__(
-        self, group: Group, target: Target, table: SlotTable, slot_of: Callable[[Value], int]
+        self, group: Group, target: Target, table: SlotTable, slot_of: Callable[[Value], int], knobs: Knobs
     ) -> None:
         self.group = group
         self.target = target
         self.slot_of = slot_of
         self.table = table
+        self.choose = knobs.choose
         self._written = [slot_of(value) for value in group.roots]
         self._buffers: dict[int, Buffer] = {}
         self._slots: dict[Buffer, int] = {}

@@ -1,0 +1,104 @@
+"""The places where lowering could do otherwise, and what a tuner has picked for them."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from zyxf.graph.digest import loose_digest
+from zyxf.graph.dims import estimate
+from zyxf.graph.nodes import Graph, Value
+from zyxf.lower.groups import Group
+from zyxf.lower.plan import Picks, Settings
+
+T = TypeVar("T")
+
+
+def _label(option: Any) -> str:
+    return "x".join(map(_label, option)) if isinstance(option, tuple) else str(option)
+
+
+class Knobs:
+    """Gives a heuristic's answer unless the settings name another option, and notes what was on offer."""
+
+    def __init__(self, settings: Settings = ()) -> None:
+        self._settings = dict(settings)
+        # The labels of each knob's options, the default first.
+        self.offered: dict[str, list[str]] = {}
+
+    def choose(self, name: str, default: T, options: Iterable[T]) -> T:
+        """Each option must be right, and within the device's limits. They may depend on earlier knobs."""
+        labelled = {_label(option): option for option in (default, *options)}
+        self.offered[name] = list(dict.fromkeys([*self.offered.get(name, ()), *labelled]))
+        return labelled.get(self._settings.get(name, ""), default)
+
+
+class WhichWays(NamedTuple):
+    """Which way to compute each class of a region. Its knobs are the classes, by number."""
+
+    region: Graph
+
+
+class HowToLower(NamedTuple):
+    """Which template or library computes some values of a region, and whether they are stored."""
+
+    region: Graph
+    subjects: tuple[Value, ...]
+
+
+class KernelShape(NamedTuple):
+    """The tiles, stages, widths and group size of one group's kernel."""
+
+    group: Group
+
+
+Question: TypeAlias = WhichWays | HowToLower | KernelShape
+
+
+def key_of(question: Question) -> str:
+    """Equal for equal questions, in any process."""
+    return loose_digest((type(question).__name__, *_structure(question)))[:24]
+
+
+def _structure(question: Question) -> tuple[Any, ...]:
+    if isinstance(question, KernelShape):
+        return (question.group.structure(),)
+    region = question.region
+    return region.inputs, region.nodes, region.outputs, *question[1:]
+
+
+class Choices:
+    """What one lowering is told, and what it asked. Without one, lowering asks nothing."""
+
+    def __init__(self, picks: Picks, has_cublas: bool = False) -> None:
+        self.picks = picks
+        self.has_cublas = has_cublas
+        self.asked: dict[str, Question] = {}
+        # How often a run of the program computes what each question is about.
+        self.counts: Counter[str] = Counter()
+        self._trips = 1
+
+    def settle(self, question: Question) -> Settings:
+        key = key_of(question)
+        self.asked.setdefault(key, question)
+        self.counts[key] += self._trips
+        return self.picks.get(key, ())
+
+    @contextlib.contextmanager
+    def repeated(self, trips: int) -> Iterator[None]:
+        """For the questions of a loop's body."""
+        outer, self._trips = self._trips, self._trips * trips
+        try:
+            yield
+        finally:
+            self._trips = outer
+
+
+def in_body(choices: Choices | None, params: Mapping[str, Any]) -> contextlib.AbstractContextManager[None]:
+    """Around the lowering of the nested graphs of a node with these parameters."""
+    return contextlib.nullcontext() if choices is None else choices.repeated(trips_of(params))
+
+
+def trips_of(params: Mapping[str, Any]) -> int:
+    """A guess, for a `while_loop`."""
+    return estimate(params["length"]) if "length" in params else 16 if "condition" in params else 1

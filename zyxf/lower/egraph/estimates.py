@@ -1,0 +1,56 @@
+"""Rough times, from the launches, the bytes and the arithmetic of the kernels that a graph fuses into."""
+
+from zyxf.graph import dims
+from zyxf.graph.array_ops import MATMUL
+from zyxf.graph.convolution import CONVOLUTION
+from zyxf.graph.dims import estimate
+from zyxf.graph.equivalence import EITHER
+from zyxf.graph.nodes import Graph, Node, subgraphs
+from zyxf.graph.opaque import BARRIER
+from zyxf.lower.choices import trips_of
+from zyxf.lower.fusion import fuse
+from zyxf.lower.groups import Group
+from zyxf.lower.inlining import Inliner
+from zyxf.lower.products import TENSOR_MATMUL, allows_tensor_cores
+from zyxf.lower.target import Target
+
+LAUNCH_SECONDS = 3e-6
+# What one compute unit does in a second. A CPU's instructions are vectors.
+_BYTES = 2e10
+_GPU_INSTRUCTIONS, _CPU_INSTRUCTIONS = 1.5e11, 4e9
+_TENSOR_SPEEDUP = 12
+
+
+def graph_seconds(graph: Graph, target: Target) -> float:
+    """For a flat graph with no classes."""
+    return sum(group_seconds(group, target) for group in fuse(graph, target).groups)
+
+
+def group_seconds(group: Group, target: Target) -> float:
+    """A user's kernel is taken to cost only its launch and the bytes of its operands and results."""
+    if any(node.primitive in (BARRIER, EITHER) for node in group.anchors):
+        return 0
+    points = estimate(group.rows * group.columns)
+    nbytes = sum(estimate(value.type.nbytes) for value in (*group.reads, *group.roots))
+    instructions = points * group.cost + sum(_multiplications(node, target) for node in group.anchors)
+    rate = _GPU_INSTRUCTIONS if target.is_gpu else _CPU_INSTRUCTIONS * target.vector_width
+    own = LAUNCH_SECONDS + (nbytes / _BYTES + instructions / rate) / target.compute_units
+    return own + sum(_body_seconds(node, target) for node in group.anchors)
+
+
+def _multiplications(node: Node, target: Target) -> float:
+    if node.primitive not in (MATMUL, TENSOR_MATMUL, CONVOLUTION):
+        return 0
+    a, b = (operand.type for operand in node.operands)
+    depth = dims.product(b.shape[1:-1]) if node.primitive is CONVOLUTION else a.shape[-1]
+    shape = node.result.type.shape[node.primitive is TENSOR_MATMUL :]
+    is_quick = allows_tensor_cores(a.dtype, node.result.type.dtype, node.params.get("precision", ""), target)
+    return estimate(dims.product(shape) * depth) / (_TENSOR_SPEEDUP if is_quick else 1)
+
+
+def _body_seconds(node: Node, target: Target) -> float:
+    if "lanes" in node.params:
+        steps = trips_of(node.params) * len(node.params["body"].nodes) * estimate(node.params["lanes"].size)
+        return steps / (_GPU_INSTRUCTIONS if target.is_gpu else _CPU_INSTRUCTIONS) / target.compute_units
+    bodies = [node.params["body"]] if "body" in node.params else subgraphs(node.params)
+    return trips_of(node.params) * sum(graph_seconds(Inliner().rebuild(body), target) for body in bodies)

@@ -1,0 +1,148 @@
+"""Takes one way of each class, so that the whole program is cheapest.
+
+Classes that share no work are chosen apart. Those that do are costed together, on a graph in which what
+they share appears once.
+"""
+
+import dataclasses
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from zyxf.graph.attention import recognise_attention
+from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
+from zyxf.lower.choices import Choices, Knobs, WhichWays, in_body, key_of
+from zyxf.lower.egraph.classes import Component, classes_of, components, resolved, stand_ins
+from zyxf.lower.egraph.estimates import graph_seconds
+from zyxf.lower.egraph.orders import with_other_orders
+from zyxf.lower.egraph.regions import Cutter, Sketch, values_of
+from zyxf.lower.inlining import Inliner
+from zyxf.lower.target import Target
+
+# By estimate alone, a chain of products is regrouped only for a large gain. A tuner can try smaller ones.
+_ESTIMATED_RATIO, _MEASURED_RATIO = 4, 1.25
+_MOST_COMBINATIONS = 32
+
+
+def extract(graph: Graph, target: Target, choices: Choices | None = None) -> Graph:
+    """`graph` with no class at any depth. One that has no alternatives is returned as it is."""
+    grown = _grown(graph, _ESTIMATED_RATIO if choices is None else _MEASURED_RATIO)
+    return graph if grown is None else _Extractor(target, choices).extract(Inliner().rebuild(grown))
+
+
+def _grown(graph: Graph, ratio: float) -> Graph | None:
+    """`graph` with other contraction orders. None if it has no class even so."""
+    bodies = {
+        body: grown
+        for node in graph.nodes
+        if node.primitive.several_results
+        for body in subgraphs(node.params)
+        if (grown := _grown(body, ratio)) is not None
+    }
+    if bodies:
+        nodes = (
+            dataclasses.replace(node, params=map_subgraphs(node.params, lambda body: bodies.get(body, body)))
+            for node in graph.nodes
+        )
+        graph = dataclasses.replace(graph, nodes=tuple(nodes))
+    graph = with_other_orders(graph, ratio)
+    return graph if bodies or classes_of(graph) else None
+
+
+class _Extractor:
+    def __init__(self, target: Target, choices: Choices | None) -> None:
+        self._target, self._choices = target, choices
+        # The layers of a model ask the same questions.
+        self._estimated: dict[str, list[int]] = {}
+
+    def extract(self, graph: Graph) -> Graph:
+        graph = dataclasses.replace(graph, nodes=tuple(map(self._with_bodies_extracted, graph.nodes)))
+        if self._target.is_gpu:
+            graph = _without_classes_in_attention(graph)
+        as_written = dict.fromkeys(classes_of(graph), 0)
+        if not as_written:
+            return graph
+        sketch = Sketch(resolved(graph, as_written), self._target)
+        cutter = Cutter(graph, sketch, stand_ins(graph, as_written))
+        users: dict[Value, list[Node | None]] = defaultdict(list, {value: [None] for value in graph.outputs})
+        for node in graph.nodes:
+            for value in node.operands:
+                users[value].append(node)
+        taken: dict[Node, int] = {}
+        for component in components(graph):
+            inside, outputs = _bounds(component, sketch, users)
+            taken.update(zip(component.classes, self._ways(cutter.cut(inside, outputs)), strict=True))
+        return resolved(graph, taken)
+
+    def _with_bodies_extracted(self, node: Node) -> Node:
+        if not any(subgraphs(node.params)):
+            return node
+        with in_body(self._choices, node.params):
+            return dataclasses.replace(node, params=map_subgraphs(node.params, self.extract))
+
+    def _ways(self, region: Graph) -> list[int]:
+        question = WhichWays(region)
+        if (key := key_of(question)) not in self._estimated:
+            self._estimated[key] = cheapest_by_estimate(region, self._target)
+        settings = () if self._choices is None else self._choices.settle(question)
+        return chosen_ways(region, self._estimated[key], Knobs(settings))
+
+
+def _without_classes_in_attention(graph: Graph) -> Graph:
+    """Another way to compute a part of attention, such as its softmax, would have to store the scores."""
+    as_written = dict.fromkeys(classes_of(graph), 0)
+    plain = resolved(graph, as_written) if as_written else graph
+    if not as_written or (fused := recognise_attention(plain)) is plain:
+        return graph
+    chosen = stand_ins(graph, as_written)
+    absorbed = {v for node in plain.nodes for v in node.results} - {v for n in fused.nodes for v in n.results}
+    return resolved(graph, {node: 0 for node in as_written if chosen[node.results[0]] in absorbed})
+
+
+def _bounds(
+    component: Component, sketch: Sketch, users: dict[Value, list[Node | None]]
+) -> tuple[list[Value], list[Value]]:
+    """The values of a component's region: its ways, and all that fuses with them. Then the outputs."""
+    optional = {value for node in component.optional for value in node.results}
+    groups = {group for value in optional for group in sketch.computers[value]}
+    results = [value for node in component.classes for value in node.results]
+    inside = {*optional, *results, *(value for group in groups for value in values_of(group))}
+    outputs = [v for v in results if any(user is None or user.results[0] not in inside for user in users[v])]
+    escaping = sorted(sketch.escaping(groups), key=sketch.time_of)
+    return list(inside), [*outputs, *(value for value in escaping if value not in optional)]
+
+
+def chosen_ways(region: Graph, defaults: Sequence[int], knobs: Knobs) -> list[int]:
+    """The number of a way for each of a region's classes. An option is that number with the way's name."""
+    ways = []
+    for number, (node, default) in enumerate(zip(classes_of(region), defaults, strict=True)):
+        labels = [f"{way}: {name}" for way, name in enumerate(node.params["ways"])]
+        ways.append(labels.index(knobs.choose(f"class {number}", labels[default], labels)))
+    return ways
+
+
+def taking(region: Graph, ways: Sequence[int]) -> Graph:
+    return resolved(region, dict(zip(classes_of(region), ways, strict=True)))
+
+
+def cheapest_by_estimate(region: Graph, target: Target) -> list[int]:
+    counts = [len(node.params["ways"]) for node in classes_of(region)]
+    costs: dict[tuple[int, ...], float] = {}
+
+    def cost(ways: tuple[int, ...]) -> float:
+        if ways not in costs:
+            costs[ways] = graph_seconds(Inliner().rebuild(taking(region, ways)), target)
+        return costs[ways]
+
+    if math.prod(counts) <= _MOST_COMBINATIONS:
+        return list(min(itertools.product(*map(range, counts)), key=cost))
+    # Shared work is saved only when all its users leave it, so that is tried before any single change.
+    best = min((tuple(min(way, count - 1) for count in counts) for way in range(max(counts))), key=cost)
+    for change in itertools.islice(_single_changes(counts), _MOST_COMBINATIONS):
+        best = min(best, (*best[: change[0]], change[1], *best[change[0] + 1 :]), key=cost)
+    return list(best)
+
+
+def _single_changes(counts: Sequence[int]) -> Iterator[tuple[int, int]]:
+    return ((number, way) for number, count in enumerate(counts) for way in range(count))

@@ -1,0 +1,1 @@
+"""Times the alternatives that lowering offers, and hands it the fastest as data."""

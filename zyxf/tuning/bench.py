@@ -1,0 +1,162 @@
+"""Runs and times plans on scratch memory."""
+
+import math
+import statistics
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from zyxf.errors import DeviceError
+from zyxf.graph import dtypes
+from zyxf.graph.control import WHILE
+from zyxf.graph.dims import resolve
+from zyxf.graph.nodes import Graph, all_nodes
+from zyxf.graph.opaque import Callback
+from zyxf.lower.plan import Kernel, Plan
+from zyxf.runtime.actions import Action, Binder, run_all
+from zyxf.runtime.commands import Launcher
+from zyxf.runtime.driver import DriverDevice, PooledBuffer
+from zyxf.runtime.layout import Layout
+from zyxf.runtime.stretches import ReplayBinder
+from zyxf.tuning import samples
+from zyxf.tuning.agreement import Agreement, compare, tolerance
+from zyxf.tuning.samples import Spread
+
+# Runs go back to back for this long, so that the wait for the device is a small part of a timing.
+_BURST_SECONDS = 1e-3
+_MOST_LAUNCHES_IN_A_BURST = 128
+
+
+def can_run_on_samples(graph: Graph) -> bool:
+    """It calls no Python, and it ends whatever its inputs are."""
+    return not any(
+        isinstance(node.primitive, Callback) or WHILE in (node.primitive, node.params.get("loop"))
+        for node in all_nodes(graph)
+    )
+
+
+class Bench:
+    """A device with the kernels that have been compiled for trials. `sizes` are the named sizes' values."""
+
+    def __init__(self, device: DriverDevice, sizes: Mapping[str, int]) -> None:
+        self.device, self.sizes = device, dict(sizes)
+        self.launchers: dict[str, Launcher] = {}
+        self.measurements = 0
+
+    def load(self, plans: Iterable[Plan]) -> None:
+        """Compiles their new kernels together. One that the compiler refuses is left out."""
+        batches = [[kernel for plan in plans for kernel in plan.kernels]]
+        while batches:
+            kernels = batches.pop()
+            try:
+                self.require(kernels)
+            except DeviceError:
+                batches += [kernels[::2], kernels[1::2]] if len(kernels) > 1 else []
+
+    def require(self, kernels: Iterable[Kernel]) -> None:
+        new = {kernel.name: kernel for kernel in kernels if kernel.name not in self.launchers}
+        self.launchers.update(zip(new, self.device.load(list(new.values())) if new else ()))
+
+    def has(self, plan: Plan) -> bool:
+        return all(kernel.name in self.launchers for kernel in plan.kernels)
+
+
+class Workspace:
+    """Inputs and results for the plans of one graph."""
+
+    def __init__(self, bench: Bench, graph: Graph, spread: Spread) -> None:
+        self.bench, self._graph = bench, graph
+        self.inputs = [
+            samples.sample(bench.device, type, bench.sizes, spread, seed)
+            for seed, type in enumerate(graph.input_types)
+        ]
+        self.results = self._fresh_results()
+
+    def _fresh_results(self) -> list[PooledBuffer]:
+        """They hold other numbers, so that no plan is credited with what an earlier one wrote."""
+        bench, seed = self.bench, len(self.inputs)
+        return [
+            samples.sample(bench.device, t, bench.sizes, Spread(), seed) for t in self._graph.output_types
+        ]
+
+    def outputs_of(self, plan: Plan) -> list[PooledBuffer]:
+        results = self._fresh_results()
+        Trial(self, plan, results).run()
+        return results
+
+    def agreement(self, actual: Sequence[PooledBuffer], expected: Sequence[PooledBuffer]) -> Agreement:
+        error, found = tolerance(self._graph, self.bench.device.target), []
+        for type, *pair in zip(self._graph.output_types, actual, expected, strict=True):
+            dtype = samples.element_dtype(type)
+            count = (
+                0
+                if type.dtype is dtypes.FLOAT0
+                else samples.byte_count(type, self.bench.sizes) // dtype.itemsize
+            )
+            found.append(compare(pair[0], pair[1], dtype, count, error))
+        return Agreement(all(each.agrees for each in found), min((each.finite for each in found), default=1))
+
+
+class Trial:
+    """One plan in a workspace. It is launched as a program's later calls are."""
+
+    def __init__(self, space: Workspace, plan: Plan, results: Sequence[PooledBuffer] | None = None) -> None:
+        self._bench, self._plan = space.bench, plan
+        device, sizes = space.bench.device, space.bench.sizes
+        with device.active:
+            arenas = [device.new_buffer(resolve(nbytes, sizes)) for nbytes in plan.arenas]
+        self._buffers = [*space.inputs, *(space.results if results is None else results), *arenas]
+        self._bursts: dict[int, tuple[list[Action], list[Any]]] = {}
+
+    def run(self, runs: int = 1) -> float:
+        """The seconds that each of `runs` in a row takes."""
+        device = self._bench.device
+        with device.active:
+            actions, handles = self._bursts.get(runs) or self._bursts.setdefault(runs, self._bind(runs))
+            device.synchronize()
+            start = time.perf_counter()
+            run_all(actions, handles, dict(self._bench.sizes))
+            device.synchronize()
+        return (time.perf_counter() - start) / runs
+
+    def seconds(self, runs: int) -> float:
+        """Like `run`, but not of the first, which compiles or records."""
+        if runs not in self._bursts:
+            self.run(runs)
+        self._bench.measurements += 1
+        return self.run(runs)
+
+    def runs_in_a_burst(self, seconds: float = _BURST_SECONDS) -> int:
+        most = _MOST_LAUNCHES_IN_A_BURST * seconds / _BURST_SECONDS // max(len(self._plan.kernels), 1)
+        return max(min(math.ceil(seconds / self.seconds(1)) * 2 - 1, int(most)), 1)
+
+    def _bind(self, runs: int) -> tuple[list[Action], list[Any]]:
+        bench, device = self._bench, self._bench.device
+        layout = Layout(self._plan, bench.sizes)
+        arguments = device, bench.launchers, layout, bench.sizes
+        # A short plan is recorded with its repeats, so that it is timed as a part of a long one.
+        if device.recorder is not None:
+            copies = runs if runs * len(self._plan.kernels) <= _MOST_LAUNCHES_IN_A_BURST else 1
+            actions = ReplayBinder(device.recorder, *arguments).bind_plan(self._plan.steps * copies) * (
+                runs // copies
+            )
+        else:
+            actions = (device.recurring_binder or Binder)(*arguments).bind_plan(self._plan.steps) * runs
+        handles = [buffer.block.handle for buffer in self._buffers]
+        return actions, handles + [handles[number] + offset for number, offset in layout.windows]
+
+
+class Duel(NamedTuple):
+    # The challenger's time over the holder's, as the median of the rounds.
+    ratio: float
+    lost_rounds: int
+
+
+def duel(challenger: Trial, holder: Trial, runs: int, rounds: int) -> Duel:
+    """They take turns to go first, so that a drifting clock favours neither."""
+    ratios = []
+    for round in range(rounds):
+        order = (challenger, holder)[:: -1 if round % 2 else 1]
+        seconds = {trial: trial.seconds(runs) for trial in order}
+        ratios.append(seconds[challenger] / seconds[holder])
+    return Duel(statistics.median(ratios), sum(ratio >= 1 for ratio in ratios))

@@ -1,0 +1,164 @@
+"""Shares a time budget among a program's questions, and checks the outcome on the whole program."""
+
+import time
+import warnings
+from collections.abc import Callable, Sequence
+
+from zyxf.graph.nodes import Graph, all_nodes
+from zyxf.graph.quantised import DEQUANTISE
+from zyxf.graph.sizing import conditions, first_unmet, graph_sizes
+from zyxf.lower.attempts import title
+from zyxf.lower.choices import Choices, HowToLower, KernelShape, WhichWays
+from zyxf.lower.egraph.estimates import LAUNCH_SECONDS
+from zyxf.lower.plan import Plan
+from zyxf.lower.schedule import lower
+from zyxf.runtime.collector import rare_collections
+from zyxf.runtime.driver import DriverDevice
+from zyxf.runtime.progress import time_bar
+from zyxf.runtime.units import usable_cores
+from zyxf.tuning.bench import Bench, Trial, Workspace, can_run_on_samples, duel
+from zyxf.tuning.records import Pick, Tuning
+from zyxf.tuning.samples import Spread
+from zyxf.tuning.search import Candidate, Search, TuningWarning
+
+# Each kind of question depends on the answers to those before. It may take this share of the time left.
+_STAGES = ((WhichWays, 0.4), (HowToLower, 0.45), (KernelShape, 1.0))
+_CANDIDATES_IN_A_TURN = 6
+# A part that is estimated to take hardly more than its launch has nothing to gain.
+_LEAST_SECONDS = 1.002 * LAUNCH_SECONDS
+_WHOLE_BURST_SECONDS, _WHOLE_ROUNDS = 0.01, 9
+
+
+def tune(graph: Graph, device: DriverDevice, seconds: float) -> Tuning:
+    sizes = _sizes_to_measure_at(graph)
+    if sizes is None:
+        message = "None of the sizes that tuning measures at suits this program's slices, so it is not tuned."
+        warnings.warn(message, TuningWarning, stacklevel=1)
+        return Tuning(is_complete=False)
+    with rare_collections(), time_bar("tuning", seconds) as report:
+        return _Tuner(graph, Bench(device, sizes), seconds, report).run()
+
+
+def _sizes_to_measure_at(graph: Graph) -> dict[str, int] | None:
+    """Those that its kernels are planned for, or smaller ones if its slices need that."""
+    typical = {size.name: size.typical or 1 for size in graph_sizes(graph)}
+    shrunk = ({name: max(size >> shift, 1) for name, size in typical.items()} for shift in range(24))
+    return next((sizes for sizes in shrunk if first_unmet(conditions(graph), sizes) is None), None)
+
+
+class _Tuner:
+    def __init__(self, graph: Graph, bench: Bench, seconds: float, report: Callable[[str], None]) -> None:
+        self._graph, self._bench, self._report = graph, bench, report
+        self._target, self._has_cublas = bench.device.target, bench.device.cublas_version is not None
+        self._start, self._seconds = time.monotonic(), seconds
+        self._searches: dict[str, Search] = {}
+        self._seconds_for_a_candidate = 0.0
+
+    def run(self) -> Tuning:
+        choices = self._lowered(())[1]
+        # What is kept back is for lowering again, and for the whole program's comparison.
+        kept_back = 4 * (time.monotonic() - self._start) + 0.08 * self._seconds
+        end = self._start + self._seconds - min(kept_back, self._seconds / 3)
+        lowered_with: Sequence[Pick] = ()
+        for kind, share in _STAGES:
+            if (picks := self._picks()) != lowered_with and time.monotonic() < end:
+                choices, lowered_with = self._lowered(picks)[1], picks
+            searches = self._open(choices, kind)
+            self._search(searches, time.monotonic() + share * (end - time.monotonic()))
+        picks, speedup = self._confirmed(self._picks())
+        everything = self._searches.values()
+        return Tuning(
+            picks,
+            speedup,
+            candidates=sum(search.tried for search in everything),
+            rejected=sum(search.rejected for search in everything),
+            is_complete=all(search.is_over for search in everything),
+            measurements=self._bench.measurements,
+            seconds=time.monotonic() - self._start,
+        )
+
+    def _lowered(self, picks: Sequence[Pick]) -> tuple[Plan, Choices]:
+        choices = Choices({pick.key: pick.settings for pick in picks}, self._has_cublas)
+        return lower(self._graph, self._target, (), choices), choices
+
+    def _open(self, choices: Choices, kind: type) -> list[Search]:
+        opened = {
+            key: Search(question, choices.counts[key], self._bench, self._has_cublas)
+            for key, question in choices.asked.items()
+            if isinstance(question, kind)
+        }
+        worthwhile = {
+            key: search
+            for key, search in opened.items()
+            if can_run_on_samples(search.graph) and (kind is WhichWays or search.seconds >= _LEAST_SECONDS)
+        }
+        self._searches.update(worthwhile)
+        return list(worthwhile.values())
+
+    def _search(self, searches: list[Search], deadline: float) -> None:
+        """Candidates are compiled in batches, which takes little longer than one does."""
+        while (searches := [each for each in searches if not each.is_over]) and time.monotonic() < deadline:
+            start = time.monotonic()
+            room = max(2 * usable_cores(), 2 * _CANDIDATES_IN_A_TURN)
+            if self._seconds_for_a_candidate:
+                room = min(room, int((deadline - start) / self._seconds_for_a_candidate) + 1)
+            turns: list[tuple[Search, list[Candidate]]] = []
+            count = 0
+            for search in sorted(searches, key=lambda each: -each.urgency):
+                is_urgent = not turns or 8 * search.urgency >= turns[0][0].urgency
+                if count < room and is_urgent and time.monotonic() < deadline:
+                    most = room if len(searches) == 1 else _CANDIDATES_IN_A_TURN
+                    if candidates := search.propose(min(most, room - count)):
+                        turns.append((search, candidates))
+                        count += len(candidates)
+            self._bench.load(plan for search, candidates in turns for plan in search.plans(candidates))
+            for search, candidates in turns:
+                if time.monotonic() < deadline:
+                    search.judge(candidates, deadline)
+                    self._report(f"{sum(each.tried for each in self._searches.values())} candidates")
+            self._seconds_for_a_candidate = (time.monotonic() - start) / count if count else 0.0
+
+    def _picks(self) -> tuple[Pick, ...]:
+        return tuple(
+            Pick(key, title(search.question), search.best.settings, search.speedup)
+            for key, search in self._searches.items()
+            if search.best and search.best.settings and search.is_measured
+        )
+
+    def _confirmed(self, picks: tuple[Pick, ...]) -> tuple[tuple[Pick, ...], float | None]:
+        """A part can be slower in its place, where caches are cold or its neighbours fuse otherwise."""
+        if not picks:
+            return picks, 1.0
+        if not can_run_on_samples(self._graph):
+            return picks, None
+        # These keep out a way that gave wrong results, so they stay whatever the time.
+        needed = tuple(
+            pick
+            for pick in picks
+            if isinstance((search := self._searches[pick.key]).question, WhichWays) and search.rejected
+        )
+        milder = tuple(
+            pick for pick in picks if not isinstance(self._searches[pick.key].question, HowToLower)
+        )
+        try:
+            has_words = any(node.primitive is DEQUANTISE for node in all_nodes(self._graph))
+            space = Workspace(
+                self._bench, self._graph, Spread(scale=2.0**-4, is_coarse=False, has_words=has_words)
+            )
+            default = self._trial(space, needed)
+            runs = default.runs_in_a_burst(_WHOLE_BURST_SECONDS)
+            for tried in dict.fromkeys([picks, milder]):
+                if (
+                    tried != needed
+                    and (ratio := duel(self._trial(space, tried), default, runs, _WHOLE_ROUNDS).ratio) < 1
+                ):
+                    return tried, 1 / ratio
+        except MemoryError:
+            return picks, None
+        return needed, 1.0
+
+    def _trial(self, space: Workspace, picks: Sequence[Pick]) -> Trial:
+        self._report("the whole program")
+        plan = self._lowered(picks)[0] if picks else lower(self._graph, self._target)
+        self._bench.require(plan.kernels)
+        return Trial(space, plan)
