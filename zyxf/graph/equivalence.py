@@ -17,7 +17,7 @@ def by_way(operands: Sequence[T], ways: Sequence[str]) -> list[tuple[T, ...]]:
 
 
 class Either(Primitive):
-    """Its operands are its results as each of the named `ways` computes them. The first way is the meaning."""
+    """Its operands are its results as each of the named `ways` computes them. The first is the meaning."""
 
     several_results = True
 
