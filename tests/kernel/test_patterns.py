@@ -327,7 +327,7 @@ def test_an_implementation_may_contain_its_pattern():
         check_both_ways(zyxf.grad(loss), X, W)
 
 
-def test_attention_stays_whole():
+def test_attention_keeps_its_fused_gradient():
     def attention(q, k, v):
         return zyxf.nn.softmax(q @ k.T) @ v
 
@@ -340,8 +340,8 @@ def test_attention_stays_whole():
     gradient = zyxf.value_and_grad(lambda *qkv: attention(*qkv).sum(), (0, 1, 2))
     arrays = [draw(4, 8, seed=seed) for seed in range(3)]
     with register(zyxf.nn.softmax, unshifted, (X,)):
-        assert ways(zyxf.nn.softmax, X) == ["unshifted"]
-        assert ways(attention, *arrays) == ways(gradient, *arrays) == []
+        assert ways(attention, *arrays) == ["unshifted"]
+        assert ways(gradient, *arrays) == []
     with register(attention, other_attention, arrays):
         assert ways(gradient, *arrays) == ["other_attention"] * 2
         check_both_ways(gradient, *arrays)

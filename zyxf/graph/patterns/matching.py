@@ -72,6 +72,7 @@ def recognise_patterns(graph: Graph, patterns: Sequence[Pattern], for_derivative
 class _Finder:
     def __init__(self, graph: Graph, for_derivatives: bool) -> None:
         self._graph = graph
+        self._for_derivatives = for_derivatives
         self._wiring = Wiring(graph)
         self._numbering = Numbering(for_derivatives)
         self._claimed: set[Value] = set()
@@ -83,9 +84,11 @@ class _Finder:
 
     @functools.cached_property
     def _holders(self) -> dict[tuple[Value, ArrayType], list[Value]]:
-        """The results that each representative stands for, but for those that attention never stores."""
+        """The results that each representative stands for."""
         holders = defaultdict(list)
-        for node in recognise_attention(self._graph).nodes:
+        # A match within attention, such as its softmax, would cost it its fused gradient.
+        graph = recognise_attention(self._graph) if self._for_derivatives else self._graph
+        for node in graph.nodes:
             for result in filter(self._numbers.__contains__, node.results):
                 holders[self._numbers[result], result.type].append(result)
         return holders
