@@ -1,5 +1,8 @@
 """JAX's programming model on any CUDA or OpenCL device, with kernels you can read."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from zyxf import (
     ad_checkpoint,
     checkpoint_policies,
@@ -70,6 +73,17 @@ from zyxf.transforms.linear_maps import linear_transpose, linearize
 from zyxf.transforms.scopes import ensure_compile_time_eval, named_call, named_scope
 from zyxf.transforms.stages import ShapeDtypeStruct, load_compiled, typeof
 
+if TYPE_CHECKING:
+    from zyxf import kernel
+else:
+
+    def __getattr__(name: str) -> object:
+        # It brings the kernel IR with it, which a program whose plans are cached never needs.
+        if name == "kernel":
+            return importlib.import_module("zyxf.kernel")
+        raise AttributeError(f"module 'zyxf' has no attribute {name!r}", name=name)
+
+
 __version_info__ = (0, 1, 0)
 __version__ = ".".join(map(str, __version_info__))
 
@@ -120,6 +134,7 @@ __all__ = [
     "jacrev",
     "jit",
     "jvp",
+    "kernel",
     "lax",
     "linear_transpose",
     "linearize",

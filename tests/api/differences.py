@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from tests.support import JAX_IS_REFERENCE
-from zyxf import nn, optim
+from zyxf import kernel, nn, optim
 
 WEAK = r"\[(float|int|\w+ with float),"
 UNSIGNED_OR_LIMITS = r"\[uint|\[int8, odd\].* extreme"
@@ -143,6 +143,7 @@ OTHER_SIGNATURES = {
     "io.load",
     "io.metadata",
     "io.save",
+    *(f"kernel.{name}" for name in kernel.__all__),
     "load_compiled",
     *(f"nn.{name}" for name in nn.__all__ if name[0].isupper() or name in ("field", "inference_mode")),
     *(f"optim.{name}" for name in optim.__all__),

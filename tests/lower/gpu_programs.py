@@ -86,9 +86,9 @@ PROGRAMS = {
 }
 
 
-def check_program(name, device):
+def check_program(name, device, programs=PROGRAMS):
     """Compares a program with the evaluator, and returns its kernels."""
-    function, arguments, templates, tolerance = PROGRAMS[name]
+    function, arguments, templates, tolerance = programs[name]
     jitted = zyxf.jit(function, device=device)
     graph, captures = jitted.trace(*arguments).closed
     expected = evaluate(graph, [*(capture.read() for capture in captures), *arguments])

@@ -5,11 +5,19 @@ import sys
 import time
 
 from tests.devices import VENDOR_GPUS
-from tests.lower.gpu_programs import PROGRAMS, check_program
+from tests.kernel import programs as users
+from tests.lower import gpu_programs
+from tests.lower.gpu_programs import Program, check_program
 from zyxf.lower import arenas
 from zyxf.runtime.discovery import survey
 from zyxf.runtime.opencl import OpenCLDevice
 
+PROGRAMS = {
+    **gpu_programs.PROGRAMS,
+    "users' barriers": Program(users.cooperating, users.COOPERATING, {"user"}, 1e-5),
+    "users' products": Program(users.products, users.PRODUCTS, {"user"}),
+    "users' indices": Program(users.indexing, users.INDEXING, {"user"}),
+}
 # The program, a pattern in its source, and what replaces that.
 FAULTS = {
     "race": ("transpose", r"barrier\(CLK_LOCAL_MEM_FENCE\);", ""),
@@ -37,7 +45,7 @@ def main(vendor, fault):
         names, device.fault = FAULTS[fault][:1], FAULTS[fault][1:]
     for name in names:
         start = time.perf_counter()
-        kernels = check_program(name, device)
+        kernels = check_program(name, device, PROGRAMS)
         print(f"{vendor}, {name}: {len(kernels)} kernels, {time.perf_counter() - start:.1f} s", flush=True)
 
 

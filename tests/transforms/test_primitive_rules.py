@@ -12,6 +12,7 @@ from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS, ATTENTION_TANGE
 from zyxf.graph.nodes import PRIMITIVES, subgraphs
 from zyxf.graph.opaque import Callback
 from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.user_kernels import UserKernel
 from zyxf.test_util import check_grads
 from zyxf.transforms.batching import BATCH_RULES
 from zyxf.transforms.forward import JVP_RULES
@@ -132,7 +133,7 @@ def test_linear_primitives_transpose_and_nested_ones_split():
                 tangents.update(node.results)
                 assert node.primitive in TRANSPOSE_RULES, f"{node.primitive} has no transpose rule"
     for primitive in PRIMITIVES.values():
-        if primitive.several_results and not isinstance(primitive, Callback):
+        if primitive.several_results and not isinstance(primitive, Callback | UserKernel):
             # Three are linear throughout, and splitting takes four others out of a linear part.
             assert primitive in SPLIT_RULES or primitive in (
                 calls.CUSTOM_LINEAR,

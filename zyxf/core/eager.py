@@ -24,6 +24,7 @@ from zyxf.graph.quantised import with_packed_inputs
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.sizing import conditions, first_unmet, memoised_specialisation, with_typical_sizes
 from zyxf.graph.types import ArrayType
+from zyxf.graph.user_kernels import USER_KERNEL
 from zyxf.runtime import timeline
 from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, aligned_empty
 from zyxf.runtime.device import Buffer, Device, Executable
@@ -82,7 +83,7 @@ def _run_primitive(
             body, sizes = memoised_specialisation(body, params["sizes"]), {}
         executable = compiled(body, device, formats=formats_of(operands))
         return run_executable(executable, operands, types, committed, sizes)
-    is_control_flow = primitive.several_results and any(subgraphs(params))
+    is_control_flow = primitive.several_results and (primitive is USER_KERNEL or any(subgraphs(params)))
     runs_kernels = is_control_flow or not (device.shares_host_memory or primitive.several_results)
     if runs_kernels and (formats := formats_of(operands)):
         executable = _compile_node(_LoneNode(primitive, operand_types, params), device, formats)

@@ -5,6 +5,7 @@ from typing import Any
 
 from zyxf.core.array import Array, ConcreteArray
 from zyxf.core.source import user_line
+from zyxf.errors import DeviceError
 from zyxf.graph import dtypes
 from zyxf.graph.nan_search import has_nan, maker_of_nan
 from zyxf.graph.nodes import Graph, Node
@@ -32,7 +33,11 @@ def as_one_operation(name: str, function: Callable[..., Any], *operands: Array) 
 
 def nan_error(graph: Graph, operands: Sequence[Any], name: str) -> FloatingPointError:
     """For a graph whose results have a NaN."""
-    maker = maker_of_nan(graph, [operand.read() for operand in operands])
+    found = f"invalid value (nan) encountered in {name}, called at {user_line()}"
+    try:
+        maker = maker_of_nan(graph, [operand.read() for operand in operands])
+    except DeviceError as error:
+        return FloatingPointError(f"{found}. The search for its cause had to stop: {error}")
     if isinstance(maker, Node):
         types = ", ".join(str(operand.type) for operand in maker.operands)
         cause = f"`{maker.primitive.name}({types})` at {maker.source or user_line()} made it"
@@ -42,4 +47,4 @@ def nan_error(graph: Graph, operands: Sequence[Any], name: str) -> FloatingPoint
         )
     else:
         cause = f"it was already in an input, a {maker.type}"
-    return FloatingPointError(f"invalid value (nan) encountered in {name}, called at {user_line()}: {cause}.")
+    return FloatingPointError(f"{found}: {cause}.")

@@ -11,6 +11,8 @@ from types import FrameType
 from zyxf.graph.nodes import SourceLine
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# A user's `with` enters zyxf's context managers through contextlib.
+_NOT_THE_USERS = (_PACKAGE, contextlib.__file__)
 # How often `warn_user` has been called.
 warning_count = 0
 
@@ -26,10 +28,15 @@ def user_line() -> SourceLine | None:
     """The line of the node being transformed, or else the innermost caller outside zyxf."""
     if _attribution.line is not None:
         return _attribution.line
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
+    frame = user_frame()
     return None if frame is None else SourceLine(frame.f_code.co_filename, frame.f_lineno)
+
+
+def user_frame() -> FrameType | None:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+        frame = frame.f_back
+    return frame
 
 
 def warn_user(message: str, category: type[Warning] = UserWarning) -> None:

@@ -1,4 +1,4 @@
-"""The steps of the nodes that a plan runs itself: loops, branches and callbacks."""
+"""The steps of the nodes that a plan runs itself: loops, branches, callbacks and users' kernels."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from zyxf.graph import dims, dtypes
 from zyxf.graph.control import COND, SCAN, WHILE, sections
 from zyxf.graph.nodes import Node, Primitive, Value
 from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, PURE_CALLBACK
+from zyxf.graph.user_kernels import USER_KERNEL
 from zyxf.lower.memory import storage_bytes
 from zyxf.lower.plan import Branch, CallHost, HostArray, Repeat, RepeatWhile, Step
+from zyxf.lower.user.launches import launch_user_kernel
 
 if TYPE_CHECKING:
     from zyxf.lower.schedule import Schedule
@@ -99,12 +101,17 @@ def _callback(schedule: Schedule, node: Node) -> list[Step]:
     ]
 
 
+def _user_kernel(schedule: Schedule, node: Node) -> list[Step]:
+    return launch_user_kernel(node, schedule.target, schedule.table, schedule.slot_of)
+
+
 STEP_WRITERS: dict[Primitive, Callable[[Schedule, Node], list[Step]]] = {
     SCAN: _scan,
     WHILE: _while,
     COND: _cond,
     PURE_CALLBACK: _callback,
     EFFECT_CALLBACK: _callback,
+    USER_KERNEL: _user_kernel,
     # A barrier has done its work once the groups are in order.
     BARRIER: lambda schedule, node: [],
 }

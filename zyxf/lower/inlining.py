@@ -13,6 +13,7 @@ from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import Callback
 from zyxf.graph.simplify import Simplifier
 from zyxf.graph.types import other_axes
+from zyxf.graph.user_kernels import USER_KERNEL
 from zyxf.lower.target import Target
 
 
@@ -85,9 +86,9 @@ class TargetedInliner(Inliner):
 
 
 def can_speculate(branches: Sequence[Graph]) -> bool:
-    """Whether running a branch that was not chosen is harmless: it calls no Python, and is sure to end."""
+    """Whether running a branch that was not chosen is harmless: it has no user's code, and will end."""
     primitives = {node.primitive for branch in branches for node in all_nodes(branch)}
-    return not any(primitive is WHILE or isinstance(primitive, Callback) for primitive in primitives)
+    return not any(each in (WHILE, USER_KERNEL) or isinstance(each, Callback) for each in primitives)
 
 
 def _window(shape: Shape, axis: int, start: Dim, extent: Dim) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from zyxf.errors import DeviceError
 from zyxf.runtime import cache
+from zyxf.runtime.compile_errors import with_source_lines
 from zyxf.settings import config
 
 REMEDY = "Install zyxf's `cuda` extra: in a clone, with nvcc on the PATH, run `pip install '.[cuda]'`."
@@ -68,7 +69,8 @@ def _compile(source: str, options: tuple[str, ...]) -> bytes:
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             log = bytearray(_checked(nvrtc.nvrtcGetProgramLogSize(program)))
             _checked(nvrtc.nvrtcGetProgramLog(program, log))
-            raise DeviceError(f"NVRTC could not compile a kernel ({status.name}):\n{log[:-1].decode()}")
+            report = with_source_lines(log[:-1].decode(errors="replace"), source)
+            raise DeviceError(f"NVRTC could not compile a kernel ({status.name}):\n{report}")
         cubin = bytearray(_checked(nvrtc.nvrtcGetCUBINSize(program)))
         _checked(nvrtc.nvrtcGetCUBIN(program, cubin))
         return bytes(cubin)

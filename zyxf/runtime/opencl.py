@@ -16,6 +16,7 @@ from zyxf.lower.target import Target
 from zyxf.runtime import cache
 from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, PAGE, aligned_bytes
 from zyxf.runtime.commands import Launcher
+from zyxf.runtime.compile_errors import with_source_lines
 from zyxf.runtime.device import Buffer, Device, DriverWarning
 from zyxf.runtime.driver import DriverDevice, Place, PooledBuffer
 from zyxf.runtime.opencl_drivers import installed_drivers, loading_only
@@ -223,13 +224,13 @@ class OpenCLDevice(DriverDevice):
         options = self._options_for(source)
         if _is_pocl(handle.platform) and (self.target.is_gpu or source.count("__kernel") > _FEW_KERNELS):
             # Asking PoCL for a binary compiles each kernel again, so it keeps its own, in the same folder.
-            return self._build(cl.Program(context, source), options)
+            return self._build(cl.Program(context, source), options, source)
         key = (source, *options, handle.name, handle.driver_version, handle.platform.version)
         if (binary := cache.load(key)) is not None:
             # A driver can change without changing its version, and then refuse its old binaries.
             with contextlib.suppress(cl.Error, DeviceError):
-                return self._build(cl.Program(context, [handle], [binary]), options)
-        program = self._build(cl.Program(context, source), options)
+                return self._build(cl.Program(context, [handle], [binary]), options, source)
+        program = self._build(cl.Program(context, source), options, source)
         cache.save(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
         return program
 
@@ -244,13 +245,14 @@ class OpenCLDevice(DriverDevice):
             names = {"platform": self.handle.platform.version, "device": self.handle.name}
             start_helpers(plan, {"source": source, "options": self._options_for(source), **names})
 
-    def _build(self, program: Any, options: list[str]) -> Any:
+    def _build(self, program: Any, options: list[str], source: str) -> Any:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)
                 return program.build(options, cache_dir=False)
         except cl.Error as error:
-            raise DeviceError(f"{self!r} could not compile a kernel:\n{error}") from None
+            report = with_source_lines(str(error), source)
+            raise DeviceError(f"{self!r} could not compile a kernel:\n{report}") from None
 
 
 def _is_pocl(platform: Any) -> bool:

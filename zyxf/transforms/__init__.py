@@ -17,6 +17,7 @@ from zyxf.transforms import (  # noqa: F401
     routines,
     scan_rules,
     transpose_rules,
+    user_kernel_rules,
     while_rules,
     window_rules,
 )

@@ -138,8 +138,13 @@ class Emitter:
             return definition.operands[lane % len(definition.operands)]
         return self._define(ir.Lane, Type(vector.type.dtype), lane, (vector,))
 
+    def add(self, instruction: Instruction) -> None:
+        """Append an instruction that is neither folded nor shared."""
+        self._instructions.append(instruction)
+
     @contextlib.contextmanager
-    def _nested(self) -> Iterator[None]:
+    def nested(self) -> Iterator[None]:
+        """Within this, `fragment` is that of a new block."""
         outer, count = self._instructions, len(self._shared)
         self._instructions = []
         yield
@@ -148,7 +153,7 @@ class Emitter:
             self._shared.popitem()
 
     def _block(self, build: BlockBuilder, *arguments: Register) -> Block:
-        with self._nested():
+        with self.nested():
             yields = tuple(build(*arguments))
             return Block(self.fragment, yields)
 

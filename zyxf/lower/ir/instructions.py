@@ -188,6 +188,65 @@ class Loop(Instruction):
         return (self.body,) if self.condition is None else (self.condition, self.body)
 
 
+class Collective(Instruction):
+    """Every work-item of a group must reach it together. Only a user's kernel has these."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Barrier(Collective):
+    """What the group has stored in local memory before it is seen by all after it."""
+
+
+@dataclass(frozen=True, slots=True)
+class GroupReduce(Collective):
+    """Gives each work-item `op` over all their operands. `scratch` has an element for each of them."""
+
+    result: Register
+    op: Primitive
+    scratch: Buffer
+    operands: tuple[Register]
+
+
+class Tile(NamedTuple):
+    """A matrix within a buffer."""
+
+    buffer: Buffer
+    start: Index
+    shape: tuple[int, int]
+    strides: tuple[Dim, Dim]
+
+
+@dataclass(frozen=True, slots=True)
+class MultiplyAccumulate(Collective):
+    """Adds `left @ right` to `sums`, which are spread over the group as `matrices.Layout` says."""
+
+    sums: Buffer
+    left: Tile
+    right: Tile
+    allows_tf32: bool
+
+    @property
+    def indices(self) -> tuple[Index, ...]:
+        return self.left.start, self.right.start
+
+
+@dataclass(frozen=True, slots=True)
+class TensorStep(Collective):
+    """One `mma.sync`, on four words of the left operand and two of the right, into four of `sums`."""
+
+    sums: Buffer
+    first: int
+    element: OneOf["bf16", "f16", "tf32"]
+    operands: tuple[Register, ...]
+
+
+def has_effect(instruction: Instruction) -> bool:
+    """Whether it matters even if nothing uses its results."""
+    return isinstance(instruction, Store | Collective) and not instruction.results
+
+
 def walk(fragment: Fragment) -> Iterator[Instruction]:
     """The instructions at every depth."""
     for instruction in fragment:

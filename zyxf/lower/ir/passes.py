@@ -79,7 +79,7 @@ def prune(fragment: Fragment) -> Fragment:
 def _prune(fragment: Fragment, needed: set[Register | Variable]) -> Fragment:
     kept = []
     for instruction in reversed(fragment):
-        stores = any(isinstance(inner, ir.Store) for inner in walk((instruction,)))
+        stores = any(map(ir.has_effect, walk((instruction,))))
         if stores or not needed.isdisjoint(_defined(instruction)):
             blocks = {
                 field.name: block

@@ -30,6 +30,11 @@ def _describe(instruction: Instruction) -> str:
     match instruction:
         case ir.Compute(op=op):
             return op.name
+        case ir.GroupReduce(op=op):
+            return f"{name} {op.name}"
+        case ir.MultiplyAccumulate(sums, left, right):
+            tiles = (f"{tile.buffer.name}[{tile.start}] {tile.shape}" for tile in (left, right))
+            return f"{name} {sums.name} += {' @ '.join(tiles)}"
         case ir.Load(buffer=buffer, index=index) | ir.Store(buffer=buffer, index=index):
             return (
                 f"{name} {buffer.scope} {buffer.name}[{index}] ({index.low}..{index.high} of {buffer.size})"

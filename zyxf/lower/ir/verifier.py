@@ -14,7 +14,7 @@ from zyxf.lower.ir.printer import format_fragment
 
 
 class InvalidKernel(Exception):
-    """A fragment breaks a rule of the IR."""
+    """A kernel breaks a rule of the IR, as an access that is out of bounds does."""
 
 
 def verify(fragment: Fragment, variables: Iterable[Variable]) -> None:
@@ -62,6 +62,10 @@ def _type_complaint(instruction: Instruction) -> str | None:
             return "A vector needs one scalar, or one for each lane"
         case ir.Lane(result, lane) if lane >= types[0].lanes or result.type != Type(types[0].dtype):
             return "The vector has no such lane"
+        case ir.GroupReduce(result, _, scratch) if {types[0], result.type} != {Type(scratch.dtype)}:
+            return "A group reduces scalars of its scratch buffer's dtype"
+        case ir.MultiplyAccumulate(_, left, right) if left.shape[1] != right.shape[0]:
+            return "The matrices' depths differ"
         case ir.If() if types != [Type(dtypes.BOOL)]:
             return "A condition must be a scalar bool"
         case ir.If() | ir.Loop():

@@ -28,6 +28,8 @@ _OPS_IN_A_NAME = 3
 
 
 class KernelWriter:
+    writes_routines = True
+
     def __init__(
         self, group: Group, target: Target, table: SlotTable, slot_of: Callable[[Value], int]
     ) -> None:
@@ -111,7 +113,7 @@ class KernelWriter:
             "group_size": group_size,
             "staging_bytes": dynamic_local_bytes,
         }
-        is_routine = not self.target.is_gpu and group_size == 1
+        is_routine = not self.target.is_gpu and group_size == 1 and self.writes_routines
         in_turn = is_routine and is_small and isinstance(groups, int) and groups > 1
         if is_routine:
             shared["d"] = dataclasses.replace(shared["d"], group_id="turn" if in_turn else "group")

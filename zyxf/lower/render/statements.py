@@ -9,6 +9,7 @@ from zyxf.graph.dims import Dim
 from zyxf.lower.index import Index, Mask, Variable
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Block, Buffer, Fragment, Instruction, Register, Type
+from zyxf.lower.render.environment import template
 from zyxf.lower.render.expressions import Expressions
 from zyxf.lower.target import Target
 
@@ -103,9 +104,8 @@ class Statements(Expressions):
         buffer = access.buffer
         if type.lanes == 1:
             return self.element(access)
-        qualifiers = self.dialect.global_ * (buffer.scope == "global") + "const " * isinstance(
-            access, ir.Load
-        )
+        space = {"global": self.dialect.global_, "local": self.dialect.local_pointer}.get(buffer.scope, "")
+        qualifiers = space + "const " * isinstance(access, ir.Load)
         # A GPU's vectors are proved to be aligned. A CPU's need not be.
         vector = self.ctype(type) if self.target.is_gpu else self.require("unaligned", type)
         return f"*({qualifiers}{vector}*)&{self.element(access)}"
@@ -124,8 +124,16 @@ class Statements(Expressions):
                 yield f"{guard}{self._place(instruction, value.type)} = {operands[0]};"
             case ir.If(outcomes, _, then, otherwise):
                 yield from (f"{self.ctype(outcome.type)} {self._name(outcome)};" for outcome in outcomes)
-                yield from (f"if ({operands[0]}) {{", *self._block(then, outcomes), "} else {")
-                yield from (*self._block(otherwise, outcomes), "}")
+                yield from (f"if ({operands[0]}) {{", *self._block(then, outcomes))
+                if otherwise.body or outcomes:
+                    yield from ("} else {", *self._block(otherwise, outcomes))
+                yield "}"
+            case ir.Barrier():
+                yield f"{self.dialect.barrier};"
+            case ir.GroupReduce(result):
+                yield self._collective("group_reduce", instruction, operands, name=self._name(result))
+            case ir.TensorStep():
+                yield self._collective("tensor_step", instruction, operands)
             case ir.Loop():
                 self._loops += 1
                 yield from self._loop(instruction, operands)
@@ -137,6 +145,9 @@ class Statements(Expressions):
                 hides = isinstance(instruction, ir.Position) and not self.target.is_gpu and self._loops > 0
                 qualifier = "volatile" if hides else "const"
                 yield f"{qualifier} {self.ctype(result.type)} {self._name(result)} = {expression};"
+
+    def _collective(self, skeleton: str, step: Instruction, operands: list[str], **context: str) -> str:
+        return template(skeleton).render(**self.template_context(), **context, step=step, operands=operands)
 
     def _expression(self, instruction: Instruction, operands: list[str]) -> str:
         match instruction:

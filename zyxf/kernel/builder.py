@@ -1,0 +1,169 @@
+"""What a kernel's function is given to build with."""
+
+import builtins
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.dims import Dim, Shape
+from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.kernel import arithmetic, control
+from zyxf.kernel.arrays import Ref
+from zyxf.kernel.matrices import Accumulator
+from zyxf.kernel.python_blocks import PythonBlock
+from zyxf.kernel.recorder import Recorder
+from zyxf.kernel.subscripts import condition_of
+from zyxf.kernel.values import Value, Variable, element_dtype, lanes_of, lanewise
+from zyxf.lower import index as ix
+from zyxf.lower.body import memory_dtype
+from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.instructions import Buffer, Register, Type
+
+
+def _function(op: ScalarOp, arity: int = 1) -> Callable[..., Value]:
+    def method(self: "Builder", *operands: Any) -> Value:
+        if len(operands) != arity:
+            raise self._recorder.error(f"{op.name} takes {arity} operands, but got {len(operands)}.")
+        return lanewise(self._recorder, op, *operands)
+
+    return method
+
+
+class Builder:
+    """A kernel's function describes one work-item, which is number `item` in the group at `group`."""
+
+    def __init__(self, recorder: Recorder, grid: Shape) -> None:
+        self._recorder = recorder
+        self._scratch: dict[np.dtype, Buffer] = {}
+        *places, self.item = (
+            Value(recorder, [arithmetic.from_index(recorder, ix.of(variable))])
+            for variable in (*recorder.groups, recorder.item)
+        )
+        # For a grid with several axes, these two are tuples.
+        self.group: Any = places[0] if len(grid) == 1 else tuple(places)
+        self.groups: Any = grid[0] if len(grid) == 1 else grid
+        self.group_size = recorder.group_size
+
+    def variable(self, initial: Any, dtype: Any = None) -> Variable:
+        """A scalar or a vector that loops and branches can change."""
+        recorder, shape = self._recorder, initial.shape if isinstance(initial, Value) else ()
+        lanes = lanes_of(recorder, initial)
+        dtype = arithmetic.common_dtype(*lanes) if dtype is None else element_dtype(dtype)
+        variable = Variable(
+            recorder, recorder.allocate(memory_dtype(dtype), len(lanes), "register"), dtype, shape
+        )
+        variable.set(initial)
+        return variable
+
+    def vector(self, *lanes: Any) -> Value:
+        recorder = self._recorder
+        scalars = [x for lane in lanes for x in lanes_of(recorder, lane)]
+        if not scalars:
+            raise recorder.error("a vector needs at least one lane.")
+        dtype = arithmetic.common_dtype(*scalars)
+        return Value(recorder, [arithmetic.convert(recorder, x, dtype) for x in scalars], (len(scalars),))
+
+    def local(self, shape: Any, dtype: Any = np.float32) -> Ref:
+        """An array that the group shares. Its elements are undefined until they are stored."""
+        return self._array("a local array", shape, dtype, "local")
+
+    def registers(self, shape: Any, dtype: Any = np.float32, fill: Any = 0) -> Ref:
+        """An array of this work-item's own. Index it with Python's ints, or a GPU moves it to memory."""
+        array = self._array("an array of registers", shape, dtype, "register")
+        for index in np.ndindex(*map(int, array.shape)):
+            array[index] = fill
+        return array
+
+    def _array(self, name: str, shape: Any, dtype: Any, scope: Any) -> Ref:
+        shape, dtype = self._fixed(shape, name), element_dtype(dtype)
+        buffer = self._recorder.allocate(memory_dtype(dtype), math.prod(shape), scope)
+        return Ref(self._recorder, name, buffer, shape, dtype)
+
+    def _fixed(self, shape: Any, what: str) -> tuple[int, ...]:
+        shape = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+        if not all(isinstance(dim, int | np.integer) and dim > 0 for dim in shape):
+            raise self._recorder.error(f"{what} needs a shape of fixed, positive sizes, but got {shape}.")
+        return tuple(map(int, shape))
+
+    def range(self, start: Any, stop: Any = None, step: Dim = 1) -> Iterator[Value]:
+        """A loop on the device, for use in `for`. Its bounds may be values. Python's `range` unrolls."""
+        start, stop = (0, start) if stop is None else (start, stop)
+        return PythonBlock(self._recorder).looping(control.steps(self._recorder, start, stop, step))
+
+    def spread(self, shape: Any) -> Iterator[Any]:
+        """A loop in which the group shares out an extent's indices, or a shape's tuples of them."""
+        if not isinstance(shape, tuple | list):
+            return self.range(self.item, shape, self.group_size)
+
+        def unflatten(position: Value) -> tuple[Value, ...]:
+            strides = [dims.product(shape[axis + 1 :]) or 1 for axis in builtins.range(len(shape))]
+            places = [position // stride for stride in strides]
+            return (*places[:1], *(place % (extent or 1) for place, extent in zip(places[1:], shape[1:])))
+
+        return map(unflatten, self.range(self.item, dims.product(shape), self.group_size))
+
+    def when(self, condition: Any) -> contextlib.AbstractContextManager[None]:
+        """A block, for use in `with`, that a work-item runs only if `condition` holds."""
+        PythonBlock(self._recorder)
+        return control.branch(self._recorder, condition_of(self._recorder, condition))
+
+    def loop_while(self, condition: Callable[[], Any]) -> contextlib.AbstractContextManager[None]:
+        """A block, for use in `with`, that repeats for as long as `condition()` holds."""
+        if not callable(condition):
+            raise self._recorder.error("k.loop_while takes a function, as in k.loop_while(lambda: n > 1).")
+        return PythonBlock(self._recorder).repeating(control.loop_while(self._recorder, condition))
+
+    def barrier(self) -> None:
+        """Wait for the whole group. Then each work-item sees what the others have put in local arrays."""
+        self._recorder.collective(ir.Barrier(), "k.barrier")
+
+    def group_sum(self, x: Any) -> Value:
+        """The sum of a scalar, or of every lane of a vector, over the group. Every work-item gets it."""
+        return self._reduce(scalar.ADD, x, "k.group_sum")
+
+    def group_max(self, x: Any) -> Value:
+        return self._reduce(scalar.MAX, x, "k.group_max")
+
+    def group_min(self, x: Any) -> Value:
+        return self._reduce(scalar.MIN, x, "k.group_min")
+
+    def _reduce(self, op: ScalarOp, x: Any, name: str) -> Value:
+        recorder, lanes = self._recorder, lanes_of(self._recorder, x)
+        dtype = arithmetic.common_dtype(*lanes)
+        dtype = dtypes.INT32 if dtype.itemsize < 4 else dtype
+        registers = [arithmetic.register_of(recorder, lane, dtype) for lane in lanes]
+        own = functools.reduce(lambda a, b: recorder.emitter.compute(op, a, b), registers)
+        if dtype not in self._scratch:
+            self._scratch[dtype] = recorder.allocate(dtype, self.group_size, "local")
+        total = Register(Type(dtype))
+        recorder.collective(ir.GroupReduce(total, op, self._scratch[dtype], (own,)), name)
+        return Value(recorder, [arithmetic.from_register(recorder, total)])
+
+    def accumulator(self, shape: tuple[int, int]) -> Accumulator:
+        """Float32 zeros for `mma` to add to. Iterating gives this work-item's (row, column, variable)s."""
+        return Accumulator(self._recorder, self._fixed(shape, "an accumulator"))
+
+    def mma(self, sums: Accumulator, left: Any, right: Any, *, tf32: bool = False) -> None:
+        """The group adds `left @ right` to `sums`. Tensor cores take float32 only if `tf32` may round it."""
+        if not isinstance(sums, Accumulator):
+            raise self._recorder.error(f"k.mma adds to a k.accumulator, but got {sums!r}.")
+        left, right = (x[:, :] if isinstance(x, Ref) and x.ndim == 2 else x for x in (left, right))
+        sums.add_product(left, right, bool(tf32))
+
+    def where(self, condition: Any, x: Any, y: Any) -> Value:
+        return lanewise(self._recorder, arithmetic.select, condition, x, y)
+
+    maximum, minimum, atan2 = (_function(op, 2) for op in (scalar.MAX, scalar.MIN, scalar.ATAN2))
+    sqrt, rsqrt, cbrt = map(_function, (scalar.SQRT, scalar.RSQRT, scalar.CBRT))
+    exp, expm1, log, log1p = map(_function, (scalar.EXP, scalar.EXPM1, scalar.LOG, scalar.LOG1P))
+    sin, cos, tan = map(_function, (scalar.SIN, scalar.COS, scalar.TAN))
+    asin, acos, atan = map(_function, (scalar.ASIN, scalar.ACOS, scalar.ATAN))
+    sinh, cosh, tanh = map(_function, (scalar.SINH, scalar.COSH, scalar.TANH))
+    sigmoid, erf, erfc = map(_function, (scalar.SIGMOID, scalar.ERF, scalar.ERFC))
+    floor, ceil, rint, sign = map(_function, (scalar.FLOOR, scalar.CEIL, scalar.RINT, scalar.SIGN))

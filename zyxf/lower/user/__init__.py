@@ -1,0 +1,1 @@
+"""Users' kernels: their code as data, and how it is launched or evaluated."""
