@@ -10,6 +10,7 @@ from zyxf.graph import dims
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.user_kernels import Signature
 from zyxf.lower.body import memory_dtype
+from zyxf.lower.choices import Knobs
 from zyxf.lower.groups import Group, Kind
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Buffer
@@ -46,7 +47,7 @@ class _UserWriter(KernelWriter):
         self.signature: Signature = node.params["signature"]
         self.groups = dims.product(whole_grid(self.signature, self.mapped))
         reason = f"{self.signature.name} is a user's kernel"
-        super().__init__(Group(Kind.STEP, 1, 0, reason), target, table, slot_of)
+        super().__init__(Group(Kind.STEP, 1, 0, reason), target, table, slot_of, Knobs())
 
     def require(self, needed: int, most: int, what: str) -> None:
         if needed > most:
