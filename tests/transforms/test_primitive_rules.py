@@ -122,6 +122,7 @@ def test_the_sweeps_reach_every_differentiable_primitive():
         "match_tangent",
         "pure_callback",
         "routine",
+        "user_kernel",
         "while",
         *attention,
     }
