@@ -32,7 +32,7 @@ def _merge(paths: Sequence[Path]) -> dict[str, Run]:
     merged: dict[str, Run] = {}
     for path, run in zip(paths, runs):
         kind = run["peer"] + "".join(f" with --{option}" for option in ("odd", "portable") if run.get(option))
-        if kind not in (_PLAIN, _ODD, _PORTABLE, _TORCH):
+        if kind not in (_PLAIN, _ODD, _PORTABLE, _TORCH, report.UNTUNED):
             sys.exit(f"The table has no column for {path}, a run against {kind}.")
         merged.setdefault(kind, run)["workloads"].update(run["workloads"])
     if _PLAIN not in merged:
@@ -48,7 +48,9 @@ def main(words: Sequence[str] | None = None) -> None:
     add("--chart", type=Path, metavar="PATH", help="draw the chart here, as .svg or .png")
     options = parser.parse_args(words)
     runs = _merge(options.runs)
-    text = table.markdown(runs[_PLAIN], runs.get(_ODD), runs.get(_TORCH), runs.get(_PORTABLE))
+    text = table.markdown(
+        runs[_PLAIN], runs.get(_ODD), runs.get(_TORCH), runs.get(_PORTABLE), runs.get(report.UNTUNED)
+    )
     if options.table:
         options.table.write_text(text)
     else:

@@ -7,6 +7,8 @@ from typing import Any
 from benchmarks.workloads import WORKLOADS
 
 Run = dict[str, Any]
+# The peer of a run of `benchmarks.tuning`.
+UNTUNED = "untuned zyxf"
 _BACKENDS = {"cuda": "CUDA", "opencl": "OpenCL", "numpy": "NumPy"}
 
 

@@ -41,7 +41,9 @@ def _warm(result: Result) -> str:
     return report.seconds(result["warm_first_call_seconds"]) if "warm_first_call_seconds" in result else ""
 
 
-def markdown(plain: Run, odd: Run | None, torch: Run | None, portable: Run | None = None) -> str:
+def markdown(
+    plain: Run, odd: Run | None, torch: Run | None, portable: Run | None = None, tuned: Run | None = None
+) -> str:
     """The table between its hardware and its totals. A column with nothing measured is left out."""
     names = list(plain["workloads"])
     candidates = [
@@ -49,6 +51,9 @@ def markdown(plain: Run, odd: Run | None, torch: Run | None, portable: Run | Non
         _Column("JAX, ms", plain, _time("peer")),
         _Column("PyTorch, ms", torch, _time("peer")),
         _Column("Speed, x JAX", plain, lambda result: f"**{_speed(result)}**"),
+        _Column(
+            "Tuned, x default", tuned, lambda result: _speed(result) + " (cuBLAS)" * result["uses_cublas"]
+        ),
         _Column("With `--odd`", odd, _speed),
         _Column("With `--portable`", portable, _speed),
         _Column("Speed, x PyTorch", torch, _speed),
@@ -68,7 +73,7 @@ def markdown(plain: Run, odd: Run | None, torch: Run | None, portable: Run | Non
         "",
         *(
             f"- {sentence}"
-            for run in (plain, odd, portable, torch)
+            for run in (plain, odd, portable, torch, tuned)
             if run
             for sentence in report.summary(run)
         ),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import zyxf
+import zyxf.numpy as jnp
 from tests.lower.harness import assert_same_bits, check_kernels
 from tests.support import DTYPES, FLOATS, TOLERANCES
 from zyxf.core import ops
@@ -164,3 +165,8 @@ def test_a_product_is_rounded_before_it_is_added():
 def test_comparisons_see_16_bit_values_as_they_would_be_stored():
     x = np.linspace(0, 1, 64 * 50).reshape(64, 50).astype(FLOATS[1])
     check_kernels(lambda x: ((x / 3).argmax(0), x / 3 == (x / 3).max(0)), x)
+
+
+def test_a_saturated_tanh_has_no_gradient():
+    x = np.array([-np.inf, -50, -11, 11, 50, np.inf], np.float32)
+    check_kernels(zyxf.vmap(zyxf.grad(jnp.tanh)), x, tolerance=0)

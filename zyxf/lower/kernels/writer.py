@@ -131,7 +131,15 @@ class KernelWriter:
         narrow = [*([] if is_wide else extents), *map(dims.magnitude, statements.narrow_dims)]
         narrow += [extent for tensor_map in maps for extent in tensor_map.extents]
         body = "".join([*moves, body])
-        signature = (body, group_size, [(b.name, b.dtype) for b in buffers], maps)
+        resident_groups = context.get("resident_groups")
+        signature = (
+            body,
+            group_size,
+            resident_groups,
+            dynamic_local_bytes,
+            [(b.name, b.dtype) for b in buffers],
+            maps,
+        )
         digest = hashlib.sha256(repr(signature).encode())
         name = "_".join([skeleton, *self._notable_ops(), digest.hexdigest()[:8]])
         shared |= {"name": name, "buffers": buffers, "sizes": statements.sizes, "body": body}
@@ -140,7 +148,6 @@ class KernelWriter:
             routine = template("routine").make_module({**shared, "routine": routine_name(name)})
             preamble += (reindent(str(routine)),)
             shared["body"] = routine.invocation  # type: ignore[attr-defined]
-        resident_groups = context.get("resident_groups")
         definition = template("kernel").render(**shared, maps=maps, resident_groups=resident_groups)
         sizes = tuple(statements.sizes)
         counts = group_size, len(buffers), len(sizes), dynamic_local_bytes

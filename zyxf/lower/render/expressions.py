@@ -74,6 +74,8 @@ class Expressions:
         is_ours = is_ours and (op != "pow" or self.target.has_float64)
         if is_ours or op in _FLOAT_HELPERS or (op == "erfinv" and not cuda):
             return self.call(f"float_{op}", type, *operands)
+        if op == "tanh" and single and not self.target.has_ptx:
+            return self.call("saturating_tanh", type, *operands)
         return f"{_LIBRARY_NAMES.get(op, op)}{'f' * (cuda and single)}({', '.join(operands)})"
 
     def _integer_op(self, op: str, type: Type, *operands: str) -> str:

@@ -1,0 +1,118 @@
+"""Every option of every knob gives the default's results. A tuner would only pass over one that did not."""
+
+import dataclasses
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import zyxf
+import zyxf.numpy as jnp
+from tests.devices import H100, kernel_devices
+from tests.lower.harness import graph_of
+from zyxf import lax
+from zyxf.lower.attempts import as_graph, attempt, title
+from zyxf.lower.choices import Choices
+from zyxf.lower.schedule import lower
+from zyxf.transforms.saved.needs import needs_of, shortfalls
+from zyxf.tuning.bench import Bench, Workspace
+from zyxf.tuning.samples import Spread
+
+pytestmark = pytest.mark.slow
+NVIDIA_OPENCL = dataclasses.replace(
+    H100, dialect="opencl", max_group_size=256, matrix_unit="mma", dynamic_local_bytes=48 * 1024 - 256
+)
+BFLOAT16 = ml_dtypes.bfloat16
+
+
+def like(*shapes, dtype=np.float32):
+    return [zyxf.ShapeDtypeStruct(shape, dtype) for shape in shapes]
+
+
+def dense(x, w, b):
+    return zyxf.nn.relu(x @ w + b)
+
+
+def convolution_gradient(x, kernel):
+    layout = ("NHWC", "HWIO", "NHWC")
+    convolve = lambda x, kernel: lax.conv_general_dilated(x, kernel, (2, 2), "SAME", dimension_numbers=layout)  # noqa: E731
+    y, backward = zyxf.vjp(convolve, x, kernel)
+    return backward(y)
+
+
+def attention_gradient(q, k, v):
+    y, backward = zyxf.vjp(lambda *qkv: zyxf.nn.dot_product_attention(*qkv, is_causal=True), q, k, v)
+    return backward(y)
+
+
+EVERYWHERE = {
+    "map": (lambda x, y: jnp.tanh(x) * y, like((301, 1021), (1021,))),
+    "transpose": (lambda x, y: x.T + y, like((300, 270), (270, 300))),
+    "softmax": (zyxf.nn.softmax, like((70, 1000))),
+    "column_sum": (lambda x: (x * x).sum(0), like((700, 300))),
+    "loop": (lambda x: lax.fori_loop(0, 40, lambda _, y: jnp.sin(y) + x, x), like((1001,))),
+    "dense": (dense, like((150, 200), (200, 140), (140,))),
+    "thin": (lambda x, w: x.T @ w, like((260, 37), (260, 10))),
+}
+ON_TENSOR_CORES = {
+    "large": (dense, like((1100, 1032), (1032, 4040), (4040,), dtype=BFLOAT16)),
+    "large_transposed": (lambda x, w: x.T @ w.T, like((1032, 1104), (1000, 1032), dtype=BFLOAT16)),
+    "large_tf32": (dense, like((1100, 1032), (1032, 1000), (1000,))),
+    "large_exact": (lambda x, w: jnp.matmul(x, w, precision="highest"), like((2, 1300, 300), (2, 300, 1500))),
+    "batched_float16": (lambda x, w: x @ w.mT, like((3, 700, 800), (3, 704, 800), dtype=np.float16)),
+    "convolution": (convolution_gradient, like((32, 30, 30, 64), (3, 3, 64, 72), dtype=BFLOAT16)),
+    "attention": (attention_gradient, like(*[(2, 300, 3, 64)] * 3, dtype=BFLOAT16)),
+}
+
+
+def variants(question, target, has_cublas):
+    """The default's plan, then that of each single change, by its settings."""
+    default = attempt(question, (), target, has_cublas)
+    changes = [((knob, label),) for knob, labels in default.offered.items() for label in labels[1:]]
+    plans = {change: attempt(question, change, target, has_cublas).plan for change in changes}
+    for change in [change for change in changes if change == (("copy_engine", "False"),)]:
+        offered = attempt(question, change, target, has_cublas).offered
+        further = [(*change, (knob, label)) for knob in ("tile", "stages") for label in offered[knob][1:]]
+        plans |= {settings: attempt(question, settings, target, has_cublas).plan for settings in further}
+    return default.plan, plans
+
+
+def questions(function, arguments, target, has_cublas):
+    choices = Choices({}, has_cublas)
+    lower(graph_of(function, *arguments), target, (), choices)
+    return choices.asked.values()
+
+
+def check_options(device, function, arguments):
+    bench, has_cublas, wrong, count = Bench(device, {}), device.cublas_version is not None, [], 0
+    for question in questions(function, arguments, device.target, has_cublas):
+        default, plans = variants(question, device.target, has_cublas)
+        bench.require(kernel for plan in (default, *plans.values()) for kernel in plan.kernels)
+        space = Workspace(bench, as_graph(question), Spread(is_signed=function is not attention_gradient))
+        expected = space.outputs_of(default)
+        for settings, plan in plans.items():
+            agreement, count = space.agreement(space.outputs_of(plan), expected), count + 1
+            wrong += (
+                [] if agreement.agrees and agreement.finite == 1 else [(title(question), settings, agreement)]
+            )
+    assert count and not wrong
+
+
+@pytest.mark.parametrize(("function", "arguments"), EVERYWHERE.values(), ids=EVERYWHERE)
+def test_options(function, arguments):
+    if zyxf.devices()[0].backend == "numpy":
+        pytest.skip("the numpy device has no kernels")
+    for device in kernel_devices():
+        check_options(device, function, arguments)
+
+
+@pytest.mark.parametrize(("function", "arguments"), ON_TENSOR_CORES.values(), ids=ON_TENSOR_CORES)
+def test_options_on_tensor_cores(function, arguments):
+    device = zyxf.devices()[0]
+    if device.backend != "numpy" and device.target.matrix_unit is not None:
+        with zyxf.default_matmul_precision("default"):
+            return check_options(device, function, arguments)
+    for target in (H100, NVIDIA_OPENCL):
+        for question in questions(function, arguments, target, target is H100):
+            for plan in variants(question, target, target is H100)[1].values():
+                assert not shortfalls(needs_of(plan, target), target)
