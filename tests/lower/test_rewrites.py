@@ -134,3 +134,15 @@ def test_a_summed_quotient_of_float16_takes_no_reciprocal_in_float16():
     x, y = np.full((256, 512, 1), 2**-12, np.float16), np.full((256, 1, 512), 2**-18, np.float16)
     program = zyxf.jit(lambda x, y: (x / y).sum(0))
     np.testing.assert_array_equal(program(x, y), np.full((512, 512), 2**14, np.float16))
+
+
+def test_a_sum_over_an_outer_product_is_a_product_of_sums():
+    def sums(x, y, s):
+        outer = zyxf.vmap(jnp.outer)(x, y)
+        separable = (outer * outer).sum((1, 2)), (outer * s[:, None, None] * 2).sum((1, 2))
+        joined = (outer * (x[0, :, None] + y[0])).sum((1, 2)), outer.sum()
+        return separable, joined, (x[0, :, None, None] * y.T * x[0, 0]).sum((0, 2))
+
+    check_kernels(sums, whole(96, 64) // 4, whole(96, 48, seed=1) // 4, whole(96, seed=2), tolerance=0)
+    plan = plan_of(lambda x, y: (zyxf.vmap(jnp.outer)(x, y) ** 2).sum((1, 2)), f32(96, 700), f32(96, 300))
+    assert len(plan.kernels) == 2 and not any("210000" in kernel.source for kernel in plan.kernels)

@@ -140,7 +140,11 @@ def _shape(graph: TargetedInliner, k: ArrayType, v: ArrayType, role: str) -> dic
     """The tokens that a group keeps, its stages, and the groups that CUDA is asked to leave registers for."""
     choose, target = graph.knobs.choose, graph.target
     fitting = [own for own in (64, 128) if Staging.of(k, v, role, own, target)]
-    own = choose(f"{role}_tokens", OWN_TOKENS[role], fitting)
+    # With wgmma, small groups overlap better, as long as several fit on a compute unit.
+    is_narrow = (
+        target.matrix_unit == "wgmma" and v.dtype.itemsize == 2 and estimate(k.shape[-1] + v.shape[-1]) <= 128
+    )
+    own = choose(f"{role}_tokens", 64 if is_narrow else OWN_TOKENS[role], fitting)
     staging = Staging.of(k, v, role, own, target)
     assert staging is not None
     others = [n for n in (2, 3, 4) if staging._replace(stages=n).local_bytes <= target.dynamic_local_bytes]

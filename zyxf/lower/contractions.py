@@ -1,4 +1,4 @@
-"""Finds the matrix product in a sum of broadcast factors, such as a mean of scaled outer products."""
+"""Finds the matrix product, or the product of smaller sums, in a sum of broadcast factors."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -73,6 +73,36 @@ def as_matmul(graph: TargetedInliner, terms: Value, summed: tuple[int, ...]) -> 
     return graph.reshape(
         graph.transpose(unfolded, map(kept.index, sorted(kept))), without_axes(shape, summed)
     )
+
+
+def as_product_of_sums(graph: TargetedInliner, terms: Value, summed: tuple[int, ...]) -> Value | None:
+    """The sum, if its axes fall into sets that no factor joins, as in the norm of an outer product."""
+    shape, dtype = terms.type.shape, terms.type.dtype
+    if len(summed) < 2 or estimate(terms.type.size) < _LEAST_WORK or not dtypes.is_float(dtype):
+        return None
+    everything = _Factor(terms, tuple(None if dim == 1 else axis for axis, dim in enumerate(shape)))
+    parts: dict[frozenset[int], list[_Factor]] = {}
+    for factor in _factors(graph, everything):
+        own = factor.axes.intersection(summed)
+        joined = [axes for axes in parts if axes & own or axes == own]
+        members = [member for axes in joined for member in parts.pop(axes)]
+        parts[own.union(*joined)] = [*members, factor]
+    outside = parts.pop(frozenset(), [])
+    sizes = [estimate(dims.product(shape[axis] for axis in axes)) for axes in parts]
+    if (
+        len(parts) < 2
+        or min(sizes) < _LEAST_EXTENT
+        or frozenset().union(*parts) != everything.axes & {*summed}
+    ):
+        return None
+    wide = dtypes.arithmetic(dtype)
+    for axes, members in parts.items():
+        order = sorted(frozenset().union(*(member.axes for member in members)))
+        part = _multiplied(graph, members, order, tuple(shape[axis] for axis in order), wide)
+        total = graph.reduce(part, op=scalar.ADD, axes=tuple(map(order.index, sorted(axes))))
+        outside.append(_Factor(total, tuple(axis for axis in order if axis not in axes)))
+    kept = [axis for axis in range(len(shape)) if axis not in summed]
+    return graph.cast(_multiplied(graph, outside, kept, without_axes(shape, summed), wide), dtype)
 
 
 def _factors(graph: TargetedInliner, product: _Factor) -> list[_Factor]:

@@ -4,11 +4,12 @@ import enum
 import heapq
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from zyxf.graph.digest import Describer
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node, Value
+from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lower import index as ix
 from zyxf.lower.index import Index, Indices, Variable
 from zyxf.lower.target import Target
@@ -48,6 +49,26 @@ class Kind(enum.Enum):
     BUNDLE = "bundle"
 
 
+class Fold(NamedTuple):
+    """A reduction down the columns of `terms`. `shares` is its result with an axis for the teams in front."""
+
+    op: ScalarOp
+    terms: Value
+    shares: Value
+
+
+class Folding(NamedTuple):
+    """Each `chunk` of rows has totals of its own. A team takes `turns` rows of one chunk."""
+
+    folds: tuple[Fold, ...]
+    chunk: Dim
+    turns: int
+
+    @property
+    def teams_in_a_chunk(self) -> Dim:
+        return self.folds[0].shares.type.shape[0]
+
+
 class Group:
     def __init__(self, kind: Kind, size: Dim, order: int, reason: str) -> None:
         self.kind = kind
@@ -78,7 +99,13 @@ class Group:
         self.columns: Dim = 1
         self.row, self.column = ix.of(self.point), ix.ZERO
         self.along_rows = True
+        self.folding: Folding | None = None
         self._column_variable: Variable | None = None
+
+    @property
+    def shares(self) -> list[Value]:
+        """The roots that are written once for several rows."""
+        return [fold.shares for fold in self.folding.folds] if self.folding else []
 
     def add_columns(self, columns: Dim, along_rows: bool) -> None:
         """Make each point a row of `columns`."""
@@ -108,7 +135,12 @@ class Group:
         alone = self.kind in (Kind.MAP, Kind.MATMUL) or root.type.size != self.rows
         alike = operand.type.size == root.type.size and operand.type.dtype == root.type.dtype
         indices = self.reads.get(operand)
-        if indices is None or self.kind is Kind.SOLO or root in self.pieces or not (alone and alike):
+        if (
+            indices is None
+            or self.kind is Kind.SOLO
+            or root in (*self.pieces, *self.shares)
+            or not (alone and alike)
+        ):
             return False
         return ix.flatten(indices, operand.type.shape) == self.roots[root]
 

@@ -16,15 +16,14 @@ from zyxf.lower import splitting
 from zyxf.lower.access import fastest_axis
 from zyxf.lower.attention import lower_attention
 from zyxf.lower.choices import Choices, Knobs, in_body
-from zyxf.lower.contractions import as_matmul
+from zyxf.lower.contractions import as_matmul, as_product_of_sums
 from zyxf.lower.convolutions import legalise_convolution
-from zyxf.lower.egraph.variants import knobs_by_value
-from zyxf.lower.fusion import PLACEMENTS, RECOMPUTED, STORED
-from zyxf.lower.inlining import Inliner, TargetedInliner
+from zyxf.lower.egraph.variants import Flattener, knobs_by_value, placements_of
+from zyxf.lower.fusion import PLACEMENTS
+from zyxf.lower.inlining import TargetedInliner
 from zyxf.lower.loops.lanes import FUSED_LOOP, fuse_loop
 from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
 from zyxf.lower.products import legalise_matmul, products_wanted_transposed, transposed_matmul
-from zyxf.lower.recipes import is_inlinable
 from zyxf.lower.repeats import legalise_scatter
 from zyxf.lower.target import Target
 
@@ -35,7 +34,7 @@ def legalise(graph: Graph, target: Target, choices: Choices | None = None) -> Gr
     graph = recognise_attention(graph) if target.is_gpu else graph
     if choices is None:
         return Legaliser(target, None, False, {}).legalise(graph)
-    flat = Inliner().rebuild(graph)
+    flat = Flattener().rebuild(graph)
     return Legaliser(target, choices, choices.has_cublas, knobs_by_value(flat, target, choices)).legalise(
         flat
     )
@@ -67,12 +66,9 @@ class Legaliser(TargetedInliner):
         outer, self.knobs = self.knobs, knobs or self._untouched
         results = super().copy(node, operands)
         self.knobs = outer
-        if knobs is not None and (
-            node.primitive in (array_ops.MATMUL, CONVOLUTION) or is_inlinable(node.primitive)
-        ):
-            options = [STORED, RECOMPUTED] if is_inlinable(node.primitive) else [STORED]
-            if (placement := knobs.choose("placement", "fused if it pays", options)) in options:
-                self._placements[results[0]] = placement
+        if knobs is not None and (options := placements_of(node)):
+            placement = knobs.choose("placement", "default", options)
+            self._placements.update({results[0]: placement} if placement in options else {})
         return results
 
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
@@ -109,7 +105,8 @@ class Legaliser(TargetedInliner):
         return self.emit(prim.CONCATENATE, *pieces, axis=axis)
 
     def reduce_or_contract(self, x: Value, *, op: ScalarOp, axes: tuple[int, ...]) -> Value:
-        return (as_matmul(self, x, axes) if op is scalar.ADD else None) or self.reduce(x, op=op, axes=axes)
+        regrouped = op is scalar.ADD and (as_product_of_sums(self, x, axes) or as_matmul(self, x, axes))
+        return regrouped or self.reduce(x, op=op, axes=axes)
 
     def reduce(self, x: Value, *, op: ScalarOp, axes: tuple[int, ...]) -> Value:
         """A reduction with too few results to fill the device is done in two stages."""

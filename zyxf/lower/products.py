@@ -11,7 +11,7 @@ from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.types import ArrayType
 from zyxf.lower import splitting
-from zyxf.lower.inlining import TargetedInliner
+from zyxf.lower.inlining import Inliner, TargetedInliner
 from zyxf.lower.library import on_cublas, suits_cublas
 from zyxf.lower.packing import contiguous_axis, line_width, packed
 from zyxf.lower.target import Target
@@ -50,7 +50,9 @@ def allows_tensor_cores(operand: DType, result: DType, precision: str, target: T
 
 
 def is_worth_staging(batch: dims.Dim, m: dims.Dim, k: dims.Dim, n: dims.Dim, target: Target) -> bool:
-    is_large = estimate(batch * m * k * n) > _UNSTAGED_WORK * target.compute_units
+    # A few long tiles leave most of the device idle, which takes more work to make up for.
+    is_sparse = 2 * estimate(batch * dims.ceil_div(m, 64) * dims.ceil_div(n, 64)) < target.compute_units
+    is_large = estimate(batch * m * k * n) > _UNSTAGED_WORK * target.compute_units * (2 if is_sparse else 1)
     return is_large and min(estimate(m), estimate(n)) > _LEAST_EXTENT and estimate(k) >= _LEAST_EXTENT
 
 
@@ -100,12 +102,21 @@ def _route(graph: TargetedInliner, a: ArrayType, b: ArrayType, dtype: DType, pre
 
 
 def _as_reduction(graph: TargetedInliner, a: Value, b: Value, dtype: DType) -> Value:
+    return graph.cast(graph.reduce(_terms(graph, a, b, dtype), op=scalar.ADD, axes=(a.type.ndim - 1,)), dtype)
+
+
+def outer_product(graph: Inliner, a: Value, b: Value, dtype: DType) -> Value:
+    """The matmul of matrices whose depth is 1."""
+    terms = _terms(graph, a, b, dtype)
+    return graph.cast(graph.emit(array_ops.REDUCE, terms, op=scalar.ADD, axes=(a.type.ndim - 1,)), dtype)
+
+
+def _terms(graph: Inliner, a: Value, b: Value, dtype: DType) -> Value:
     shape, rank = (*a.type.shape, b.type.shape[-1]), a.type.ndim - 2
     wide = array_ops.matmul_accumulator(a.type.dtype, dtype)
     left = graph.spread(graph.cast(a, wide), shape, rank + 2)
     right = graph.spread(graph.cast(b, wide), shape, rank)
-    terms = graph.emit(scalar.MUL, left, right)
-    return graph.cast(graph.reduce(terms, op=scalar.ADD, axes=(rank + 1,)), dtype)
+    return graph.emit(scalar.MUL, left, right)
 
 
 def _in_tiles(graph: TargetedInliner, a: Value, b: Value, dtype: DType, precision: str) -> Value:

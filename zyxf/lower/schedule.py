@@ -15,6 +15,7 @@ from zyxf.lower.choices import Choices, KernelShape, Knobs, in_body
 from zyxf.lower.complex_parts import without_complex
 from zyxf.lower.control import STEP_WRITERS, updated_operands
 from zyxf.lower.egraph.extraction import extract
+from zyxf.lower.folding import fold_columns
 from zyxf.lower.fusion import PLACEMENTS, fuse
 from zyxf.lower.groups import Group, Kind
 from zyxf.lower.joining import join_pieces
@@ -78,7 +79,9 @@ class Schedule:
         self._writable = set(writable)
         lasting = {*graph.inputs, *self.outputs}
         reusable = {value for value, slot in self.slots.items() if slot in self._writable}
-        self.groups = bundle_maps(join_pieces(groups, target, lasting, reusable), target, lasting, reusable)
+        self.groups = bundle_maps(
+            join_pieces(fold_columns(groups, target), target, lasting, reusable), target, lasting, reusable
+        )
         self._last_use: dict[Value, float] = {
             self.stored(v): at for at, g in enumerate(self.groups) for v in g.reads
         }

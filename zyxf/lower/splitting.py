@@ -77,7 +77,11 @@ def contraction_chunk(batch: Dim, m: Dim, k: Dim, n: Dim, target: Target) -> Dim
     if not target.is_gpu:
         return _cpu_contraction_chunk(estimate(batch * m * n), k, target)
     tiles = estimate(batch * dims.ceil_div(m, 64) * dims.ceil_div(n, 64))
-    return _chunk(k, 4 * target.compute_units // tiles, 512) if estimate(k) > 4096 else None
+    if estimate(k) > 4096:
+        return _chunk(k, 4 * target.compute_units // tiles, 512)
+    # With only a few of the smallest tiles, the time is that of their steps in turn.
+    smallest = estimate(batch * dims.ceil_div(m, 16) * dims.ceil_div(n, 16))
+    return _chunk(k, target.compute_units // smallest, 128) if 4 * smallest <= target.compute_units else None
 
 
 def _cpu_contraction_chunk(sums: int, k: Dim, target: Target) -> Dim | None:

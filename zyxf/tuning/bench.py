@@ -25,6 +25,8 @@ from zyxf.tuning.samples import Spread
 # Runs go back to back for this long, so that the wait for the device is a small part of a timing.
 _BURST_SECONDS = 1e-3
 _MOST_LAUNCHES_IN_A_BURST = 128
+# A rival may have several times the launches, and must be timed in the same way.
+_MOST_RECORDED_LAUNCHES = 2048
 
 
 def can_run_on_samples(graph: Graph) -> bool:
@@ -136,7 +138,7 @@ class Trial:
         arguments = device, bench.launchers, layout, bench.sizes
         # A short plan is recorded with its repeats, so that it is timed as a part of a long one.
         if device.recorder is not None:
-            copies = runs if runs * len(self._plan.kernels) <= _MOST_LAUNCHES_IN_A_BURST else 1
+            copies = runs if runs * len(self._plan.kernels) <= _MOST_RECORDED_LAUNCHES else 1
             actions = ReplayBinder(device.recorder, *arguments).bind_plan(self._plan.steps * copies) * (
                 runs // copies
             )

@@ -10,8 +10,9 @@ from zyxf.errors import DeviceError
 from zyxf.graph.nodes import all_nodes
 from zyxf.graph.quantised import DEQUANTISE
 from zyxf.lower.attempts import Attempt, as_graph, attempt, estimated_seconds, title
-from zyxf.lower.choices import Question, WhichWays
-from zyxf.lower.plan import Plan, Settings
+from zyxf.lower.choices import HowToLower, Question, WhichWays
+from zyxf.lower.plan import Launch, Plan, Settings, walk_steps
+from zyxf.lower.recipes import is_inlinable
 from zyxf.tuning.bench import Bench, Trial, Workspace, duel
 from zyxf.tuning.samples import Spread
 
@@ -19,6 +20,8 @@ from zyxf.tuning.samples import Spread
 _WINNING_RATIO, _ROUNDS = 0.975, 7
 # A change that was this much slower is not tried again beside other changes.
 _HOPELESS_RATIO = 1.3
+# Moving a fusion boundary seldom wins, and its time is that of all the kernels around it.
+_BOUNDARY_PROMISE = 0.125
 # Signed numbers first. A logarithm needs positive ones, and an exponential of a long sum needs small ones.
 _SPREADS = ((True, 1.0), (False, 1.0), (True, 2.0**-5), (False, 2.0**-5))
 
@@ -41,6 +44,10 @@ class Search:
         self.question, self._count, self._bench, self._has_cublas = question, count, bench, has_cublas
         self.graph = as_graph(question)
         self.seconds = estimated_seconds(question, bench.device.target)
+        is_boundary = isinstance(question, HowToLower) and all(
+            is_inlinable(node.primitive) for node in self.graph.nodes if node.results[0] in question.subjects
+        )
+        self._promise = _BOUNDARY_PROMISE if is_boundary else 1.0
         self.speedup = 1.0
         self.tried = self.rejected = 0
         self.best: Candidate | None = None
@@ -62,7 +69,7 @@ class Search:
     @property
     def urgency(self) -> float:
         """Its share of the program's time, which counts for less the more it has been tried."""
-        return self._count * self.seconds / (4 + self.tried)
+        return self._count * self.seconds * self._promise / (4 + self.tried)
 
     def _candidate(self, change: Change) -> Candidate:
         wanted = tuple(sorted((dict(self.best.settings if self.best else ()) | dict(change)).items()))
@@ -72,7 +79,7 @@ class Search:
 
     def _hold(self, best: Candidate) -> None:
         self.best, offered = best, best.attempt.offered
-        self._seen.add(best.attempt.plan)
+        self._seen.add(_work_of(best.attempt.plan))
         by_knob = [[((knob, label),) for label in labels] for knob, labels in offered.items()]
         changes = [change for turn in itertools.zip_longest(*by_knob) for change in turn if change]
         if isinstance(self.question, WhichWays):
@@ -93,8 +100,8 @@ class Search:
         proposed: list[Candidate] = []
         while self._pending and len(proposed) < most:
             candidate = self._candidate(self._pending.pop(0))
-            if candidate.attempt.plan not in self._seen:
-                self._seen.add(candidate.attempt.plan)
+            if (work := _work_of(candidate.attempt.plan)) not in self._seen:
+                self._seen.add(work)
                 proposed.append(candidate)
         return proposed
 
@@ -191,6 +198,14 @@ class Search:
             )
             warnings.warn(f"{message} The tuned program does not use it.", TuningWarning, stacklevel=1)
         return False
+
+
+def _work_of(plan: Plan) -> tuple[object, ...]:
+    """Equal for plans that differ only in their reasons."""
+    return tuple(
+        (step.kernel.name, step.groups) if isinstance(step, Launch) else type(step)
+        for step in walk_steps(plan.steps)
+    )
 
 
 def _joint_changes(offered: dict[str, list[str]]) -> list[Change]:

@@ -1,15 +1,18 @@
 """Finds the values that could be lowered otherwise: by another template, by a library, stored or not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from zyxf.graph.array_ops import MATMUL, REDUCE
 from zyxf.graph.attention import Composite
 from zyxf.graph.convolution import CONVOLUTION
-from zyxf.graph.dims import estimate
-from zyxf.graph.nodes import Graph, Value
+from zyxf.graph.dims import estimate, product
+from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.choices import Choices, HowToLower, Knobs
 from zyxf.lower.egraph.regions import Cutter, Sketch, values_of
+from zyxf.lower.fusion import RECOMPUTED, STORED
 from zyxf.lower.groups import Group, Kind
+from zyxf.lower.inlining import Inliner
+from zyxf.lower.products import allows_tensor_cores, is_worth_staging, outer_product
 from zyxf.lower.recipes import cost_of, is_inlinable
 from zyxf.lower.target import Target
 
@@ -18,12 +21,27 @@ _LEAST_ELEMENTS = 2**12
 _MOST_GROUPS = 4
 
 
+class Flattener(Inliner):
+    """Also writes an outer product as legalising will, so that a sketch does not take it to be stored."""
+
+    def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+        if node.primitive is not MATMUL or operands[0].type.shape[-1] != 1 or node.result.type.size == 0:
+            return super().rewrite(node, operands)
+        return [outer_product(self, *operands, node.params["dtype"])]
+
+
+def placements_of(node: Node) -> list[str]:
+    if is_inlinable(node.primitive):
+        return [STORED, RECOMPUTED]
+    return [STORED] if node.primitive in (MATMUL, CONVOLUTION) else []
+
+
 def knobs_by_value(graph: Graph, target: Target, choices: Choices) -> dict[Value, Knobs]:
     """Asks about each such value of a flat graph. Gives the knobs of those that have settings."""
     sketch = Sketch(graph, target)
     cutter = Cutter(graph, sketch, {})
     knobs: dict[Value, Knobs] = {}
-    for subjects, groups in (*_anchors(sketch), *_boundaries(sketch)):
+    for subjects, groups in (*_anchors(sketch), *_boundaries(sketch, target)):
         region = cutter.cut(
             (value for group in groups for value in values_of(group)), sketch.escaping(groups)
         )
@@ -40,7 +58,7 @@ def _anchors(sketch: Sketch) -> Iterator[tuple[tuple[Value, ...], list[Group]]]:
             yield tuple(node.results[0] for node in group.anchors), [group]
 
 
-def _boundaries(sketch: Sketch) -> Iterator[tuple[tuple[Value, ...], list[Group]]]:
+def _boundaries(sketch: Sketch, target: Target) -> Iterator[tuple[tuple[Value, ...], list[Group]]]:
     """Elementwise values that are stored for other kernels, or are the last that several kernels repeat."""
     repeated_later: set[Value] = set()
     for node in reversed(sketch.graph.nodes):
@@ -54,5 +72,16 @@ def _boundaries(sketch: Sketch) -> Iterator[tuple[tuple[Value, ...], list[Group]
         groups = list(dict.fromkeys([*computers, *readers]))
         can_move = all(group.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL) for group in groups)
         is_stored = bool(readers) and value not in sketch.outputs
+        # A prologue would keep a large product's operand from being copied asynchronously.
+        is_stored &= not any(_is_staged(anchor, target) for group in readers for anchor in group.anchors)
         if cost_of(node) and can_move and len(groups) <= _MOST_GROUPS and (is_stored or is_last_repeated):
             yield (value,), groups
+
+
+def _is_staged(node: Node, target: Target) -> bool:
+    if node.primitive not in (MATMUL, CONVOLUTION):
+        return False
+    (a, b), result = (operand.type for operand in node.operands), node.result.type
+    depth = product(b.shape[1:-1]) if node.primitive is CONVOLUTION else a.shape[-1]
+    is_large = is_worth_staging(1, product(result.shape[:-1]), depth, result.shape[-1], target)
+    return is_large and allows_tensor_cores(a.dtype, result.dtype, node.params["precision"], target)

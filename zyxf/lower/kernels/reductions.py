@@ -9,6 +9,7 @@ from zyxf.graph.nodes import Node
 from zyxf.graph.quantised import DEQUANTISE
 from zyxf.lower import index as ix
 from zyxf.lower.body import accumulator_dtype
+from zyxf.lower.folding import folding_team
 from zyxf.lower.ir.passes import hoist
 from zyxf.lower.kernels.maps import VECTOR_BYTES, is_brief
 from zyxf.lower.kernels.stages import Keeping, Point, Stages
@@ -59,6 +60,16 @@ def _gpu_width(writer: KernelWriter, extent: Dim) -> int:
     return width
 
 
+def _filling_width(writer: KernelWriter, widest: int) -> int:
+    """A narrower vector, if that leaves no member of a team idle in its last step, as with 768 bfloat16s."""
+    group, columns = writer.group, writer.group.columns
+    is_many = estimate(group.rows * columns) >= 2048 * widest * writer.target.compute_units
+    if not (group.along_rows and is_many and isinstance(columns, int)) or _decodes(writer) or group.folding:
+        return widest
+    team = min(power_of_two(columns // _GPU_ELEMENTS_PER_ITEM), writer.target.max_group_size)
+    return widest // 2 if widest > 4 and columns % (team * widest) == team * widest // 2 else widest
+
+
 def _has_rows_to_keep(writer: KernelWriter) -> bool:
     """Whether it goes several times along rows whose length is known only at run time."""
     group = writer.group
@@ -90,7 +101,7 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
     abreast = _GPU_ROWS_ABREAST // 2 if _decodes(writer) else _GPU_ROWS_ABREAST
     # With too few rows to give every compute unit a group, the time is that of a work-item's loads in turn.
     is_narrow = not group.along_rows and estimate(rows) < abreast * width * target.compute_units // 2
-    width = writer.choose("width", 1 if is_narrow else width, powers_of_two(1, width))
+    width = writer.choose("width", 1 if is_narrow else _filling_width(writer, width), powers_of_two(1, width))
     row_vectors, vectors = (rows, columns // width) if group.along_rows else (rows // width, columns)
     totals = sum(accumulator_dtype(node.result.type.dtype).itemsize for node in group.anchors)
     totals *= 1 if group.along_rows else width
@@ -98,6 +109,9 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
     most = power_of_two(most + 1) // 2
     if length is not None:
         team = min(length // _GPU_ELEMENTS_PER_ITEM, most)
+        teams = max(min(target.group_size, most) // team, 1)
+    elif group.folding:
+        team = min(folding_team(estimate(columns), target), most)
         teams = max(min(target.group_size, most) // team, 1)
     elif group.along_rows and _decodes(writer):
         # The smallest teams that fill the device spend the least on sharing their totals.
@@ -130,15 +144,16 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
     else:
         point = Point(row * width + ix.of(lane), vector, ix.of(lane), ix.of(lane))
     streams = width * (1 if group.along_rows else len(group.anchors))
-    unrolled = isinstance(steps, int) and steps * streams <= _GPU_KEPT_REGISTERS // 2
-    keeping = None
+    unrolled = isinstance(steps, int) and (steps * streams <= _GPU_KEPT_REGISTERS // 2 or bool(group.folding))
+    keeping, stages = None, Stages(writer, width)
     if unrolled:
         kept = estimate(steps) * width
         slot = writer.index("step", steps) * width + ix.of(lane)
+        point = point._replace(column_total=slot)
+        stages.keep_columns(kept)
         keeping = Keeping(
             slot, kept, _GPU_KEPT_REGISTERS // kept, lambda node: node is None or cost_of(node) > 0
         )
-    stages = Stages(writer, width)
     passes = [writer.finish(fragment, lane) for fragment in stages.passes(point, keeping)]
     conclusion = writer.finish(stages.conclusion(point), None if group.along_rows else lane)
     shape = {
@@ -159,9 +174,27 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
         "passes": passes,
         "conclusion": conclusion,
     }
+    folding = _folding(writer, stages, [(point, lane)])
+    groups = dims.ceil_div(folding["teams"] if folding else row_vectors, teams)
     return writer.launch(
-        "reduce", dims.ceil_div(row_vectors, teams), team * teams, **shape, **context, **_arrays(stages)
+        "reduce", groups, team * teams, **shape, **context, **_arrays(stages), folding=folding
     )
+
+
+def _folding(
+    writer: KernelWriter, stages: Stages, points: list[tuple[Point, ix.Variable | None]]
+) -> dict[str, Any] | None:
+    """What a template needs to sum down the columns too. It stores the totals at each of the `points`."""
+    folding = writer.group.folding
+    if folding is None:
+        return None
+    chunks, shares = dims.ceil_div(writer.group.rows, folding.chunk), folding.teams_in_a_chunk
+    place = writer.index("place", shares * chunks)
+    return {
+        **{"chunk": folding.chunk, "turns": folding.turns, "chunks": chunks, "teams": shares * chunks},
+        "totals": stages.column_totals,
+        "stores": [writer.finish(stages.sharing(point, place), lane) for point, lane in points],
+    }
 
 
 def _tuned_teams(
@@ -211,20 +244,23 @@ def _cpu_rows(writer: KernelWriter) -> Step:
     if dims.provably_le(columns, _CPU_KEPT_ELEMENTS) and writer.choose("keeps", True, [False]):
         keeping = Keeping(column, estimate(columns), _CPU_KEPT_ELEMENTS // estimate(columns), _is_dear)
     stages = Stages(writer, width)
-    point = Point(row, column, ix.of(lane), ix.ZERO)
+    stages.keep_columns(estimate(columns))
+    point = Point(row, column, ix.of(lane), ix.ZERO, column)
+    points: list[tuple[Point, ix.Variable | None]] = [(point, lane)]
     passes = [hoist(writer.finish(fragment, lane), vector) for fragment in stages.passes(point, keeping)]
     tails = None
     if columns % width != 0:
-        leftover = Point(row, writer.index("column", columns), ix.ZERO, ix.ZERO)
+        column = writer.index("column", columns)
+        points.append((leftover := Point(row, column, ix.ZERO, ix.ZERO, column), None))
         tails = [writer.finish(fragment) for fragment in stages.passes(leftover)]
     block_rows = max(_CPU_ITEM_ELEMENTS // estimate(columns), 1)
     block_rows = writer.choose("block_rows", block_rows, [max(block_rows // 4, 1), 8 * block_rows])
     shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows}
     shape["is_small"] = is_brief(writer.group)
     context = {"passes": passes, "tails": tails, "conclusion": writer.finish(stages.conclusion(point))}
-    return writer.launch(
-        "reduce_rows", dims.ceil_div(rows, block_rows), 1, **shape, **context, **_arrays(stages)
-    )
+    folding = _folding(writer, stages, points)
+    groups = folding["teams"] if folding else dims.ceil_div(rows, block_rows)
+    return writer.launch("reduce_rows", groups, 1, **shape, **context, **_arrays(stages), folding=folding)
 
 
 def _cpu_columns(writer: KernelWriter) -> Step:

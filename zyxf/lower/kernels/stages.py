@@ -37,6 +37,7 @@ class Point(NamedTuple):
     column: Index
     partial: Index
     total: Index
+    column_total: Index = ix.ZERO
 
 
 @dataclass
@@ -64,11 +65,12 @@ class Stages:
             passes[value] = max((passes[operand] for operand in node.operands), default=0) + (
                 node in group.anchors
             )
-        self.row_roots = [value for value in group.roots if value.type.size == group.rows]
-        self.full_roots = [value for value in group.roots if value.type.size != group.rows]
-        count = max(
-            [passes[node.result] for node in group.anchors] + [passes[v] + 1 for v in self.full_roots]
-        )
+        roots = [value for value in group.roots if value not in group.shares]
+        self.row_roots = [value for value in roots if value.type.size == group.rows]
+        self.full_roots = [value for value in roots if value.type.size != group.rows]
+        self.folds = group.folding.folds if group.folding else ()
+        last = [*self.full_roots, *(fold.terms for fold in self.folds)]
+        count = max([passes[node.result] for node in group.anchors] + [passes[v] + 1 for v in last])
         self.stages = [Stage() for _ in range(count)]
         self.accumulators: dict[Value, Accumulator] = {}
         for number, node in enumerate(reversed(group.anchors)):
@@ -79,6 +81,14 @@ class Stages:
             self.stages[passes[node.result] - 1].reductions.append(node)
             self.stages[passes[node.result] - 1].accumulators.append(self.accumulators[node.result])
         self.kept: list[Buffer] = []
+        # For each fold, the work-item's totals of its columns, and what they start from.
+        self.column_totals: list[tuple[Buffer, Any]] = []
+
+    def keep_columns(self, count: int) -> None:
+        """Give a work-item totals for this many columns."""
+        for number, (op, _, shares) in enumerate(self.folds):
+            totals = Buffer(f"column_totals{number}", accumulator_dtype(shares.type.dtype), count, "register")
+            self.column_totals.append((totals, identity_of(op, shares.type.dtype)))
 
     def _body(self, total: Index, recall: Callable[[Body, Element], Register | None]) -> Body:
         body = self.writer.body()
@@ -131,9 +141,21 @@ class Stages:
                 body.write(
                     accumulator.partial, point.partial, body.combine(node.params["op"], so_far, number)
                 )
+        for fold, (totals, _) in zip(self.folds, self.column_totals):
+            term = body.at_position(fold.terms, point.row * self.group.columns + point.column)
+            so_far = body.read(totals, point.column_total, fold.shares.type.dtype)
+            body.write(totals, point.column_total, body.combine(fold.op, so_far, term))
         self.writer.store_roots(bodies[-1], self._positions(self.full_roots, point))
         self.kept += kept.values()
         return [body.emitter.fragment for body in bodies]
+
+    def sharing(self, point: Point, place: Index) -> Fragment:
+        """Stores a team's total of one column. `place` counts teams by their share, then by their chunk."""
+        body = self.writer.body()
+        for fold, (totals, _) in zip(self.folds, self.column_totals):
+            total = body.read(totals, point.column_total, fold.shares.type.dtype)
+            body.write(self.writer.buffer_of(fold.shares), place * self.group.columns + point.column, total)
+        return body.emitter.fragment
 
     def conclusion(self, point: Point) -> Fragment:
         """The work for one row, once all its totals are known."""
