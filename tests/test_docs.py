@@ -29,3 +29,10 @@ def test_the_examples_print_what_they_say(capsys):
     assert "`log(float32[2])` at <string>:6 made it" in capsys.readouterr().out
     exec(example("docs/loops.md"), names)
     assert capsys.readouterr().out == ("1\n" if names["compiled"].kernels else "0\n")
+
+
+@pytest.mark.slow
+def test_the_page_on_kernels_passes_its_own_assertions():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/kernels.md").read_text(), re.DOTALL)
+    assert blocks and all("assert " in block for block in blocks)
+    exec("\n".join(blocks), {})
