@@ -71,13 +71,13 @@ def transpose(k, x, y):
     y.store((left + row, top + column), tile[column : column + 4, row])
 
 
-@kernel.define(results=first, groups=rows, group_size=32)
+@kernel.define(results=first, groups=rows, group_size=4)
 def running_sums(k, x, y):
     """Barriers in a loop on the device, and in one that Python unrolls."""
-    sums, carried = k.local(32, x.dtype), k.variable(0, x.dtype)
-    for start in k.range(0, x.shape[1], 32):
+    sums, carried = k.local(4, x.dtype), k.variable(0, x.dtype)
+    for start in k.range(0, x.shape[1], 4):
         own = k.variable(x.load((k.group, start + k.item)))
-        for distance in (1, 2, 4, 8, 16):
+        for distance in (1, 2):
             sums[k.item] = own
             k.barrier()
             own += sums.load(k.item - distance)

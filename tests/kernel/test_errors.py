@@ -50,6 +50,25 @@ def carries_a_name(k, x, y):
         previous = x[i, 0]
 
 
+def chooses_in_python(k, x, y):
+    scale = 1
+    with k.when(k.item > 3):
+        scale = 2
+    y[0, k.item] = scale
+
+
+def reuses_names(k, x, y):
+    for row in range(2):
+        with k.when(k.item == row):
+            for j in range(2):
+                value = x[row, j]
+                y[row, j] = value
+    for i in k.range(2):
+        value = sum(x[i, j] for j in range(3))
+        for j in range(4):
+            y[i, j] = value
+
+
 def counts_in_python(k, x, y):
     n, column = k.variable(4), 0
     with k.loop_while(lambda: n > 0):
@@ -107,8 +126,9 @@ REFUSED = {
     "k.group_max must be": in_loop(lambda k, x: [k.item, 40, 32], lambda k, x, i: k.group_max(i)),
     "k.barrier must be": diverges_later,
     "outside the loop.*k.variable": escapes,
-    "reads previous and then assigns": carries_a_name,
-    "reads column and then assigns": counts_in_python,
+    "assigns to scale": chooses_in_python,
+    "assigns to previous": carries_a_name,
+    "assigns to column": counts_in_python,
     "the return at line": returns_early,
     "left by break or return": breaks,
     "truth of a value.*k.when": lambda k, x, y: max(x[0, 0], 0),
@@ -146,6 +166,7 @@ def test_a_faulty_kernel_is_refused(message):
 
 def test_what_may_be_right_is_accepted():
     for body in (
+        reuses_names,
         under(lambda k, x: k.item < 4, lambda k, x: x[k.item, 0]),
         under(lambda k, x: k.item * k.item < 16, lambda k, x: x[k.item, 0]),
         under(lambda k, x: False, lambda k, x: x[9, 0]),

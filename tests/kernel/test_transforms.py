@@ -12,6 +12,7 @@ from tests.kernel import programs
 from tests.kernel.programs import first, plain_rms_norm, rms_norm
 from tests.kernel.running import check
 from tests.lower.harness import graph_of, plan_of
+from tests.quantised import quantised
 from tests.support import assert_close, sample
 from zyxf import kernel, lax
 from zyxf.graph.digest import graph_digest
@@ -65,6 +66,14 @@ def test_vmap_is_one_launch_that_copies_nothing():
     swapped = xs.swapaxes(0, 1)
     expected = plain_rms_norm(xs, ws[:, None, None]), plain_rms_norm(swapped, ws[:3, None]), xs.swapaxes(1, 2)
     check(program, [xs, ws], expected)
+
+
+def test_a_quantised_argument_and_a_repeated_one():
+    packed, values = quantised("Q8_0", (2, 32))
+    add = kernel.define(results=first, groups=2, group_size=32)(
+        lambda k, a, b, y: y.store((k.group, k.item), a[k.group, k.item] + b[1 - k.group, k.item])
+    )
+    check(lambda x: add(x, x), [packed], values + values[::-1])
 
 
 def test_derivatives(host):

@@ -119,6 +119,7 @@ def test_the_sweeps_reach_every_differentiable_primitive():
         "jit",
         "pure_callback",
         "routine",
+        "user_kernel",
         "while",
         *attention,
     }

@@ -94,7 +94,8 @@ class Builder:
     def range(self, start: Any, stop: Any = None, step: Dim = 1) -> Iterator[Value]:
         """A loop on the device, for use in `for`. Its bounds may be values. Python's `range` unrolls."""
         start, stop = (0, start) if stop is None else (start, stop)
-        return PythonBlock(self._recorder).looping(control.steps(self._recorder, start, stop, step))
+        steps = control.steps(self._recorder, start, stop, step)
+        return PythonBlock(self._recorder, is_loop=True).iterating(steps)
 
     def spread(self, shape: Any) -> Iterator[Any]:
         """A loop in which the group shares out an extent's indices, or a shape's tuples of them."""
@@ -110,14 +111,15 @@ class Builder:
 
     def when(self, condition: Any) -> contextlib.AbstractContextManager[None]:
         """A block, for use in `with`, that a work-item runs only if `condition` holds."""
-        PythonBlock(self._recorder)
-        return control.branch(self._recorder, condition_of(self._recorder, condition))
+        block = control.branch(self._recorder, condition_of(self._recorder, condition))
+        return PythonBlock(self._recorder, is_loop=False).entering(block)
 
     def loop_while(self, condition: Callable[[], Any]) -> contextlib.AbstractContextManager[None]:
         """A block, for use in `with`, that repeats for as long as `condition()` holds."""
         if not callable(condition):
             raise self._recorder.error("k.loop_while takes a function, as in k.loop_while(lambda: n > 1).")
-        return PythonBlock(self._recorder).repeating(control.loop_while(self._recorder, condition))
+        block = control.loop_while(self._recorder, condition)
+        return PythonBlock(self._recorder, is_loop=True).entering(block)
 
     def barrier(self) -> None:
         """Wait for the whole group. Then each work-item sees what the others have put in local arrays."""
