@@ -1,7 +1,7 @@
-"""Write an RMS norm as a kernel of your own, and give it a derivative.
+"""Write an RMS norm as a kernel of your own, give it a derivative, and let the compiler pick it.
 
 The kernel is written once, and runs on CUDA, OpenCL and NumPy. A second kernel is its backward pass.
-The same norm in `zyxf.numpy` checks both.
+The same norm in `zyxf.numpy` checks both, and is then replaced by them in a program that names no kernel.
 
     python examples/custom_kernel.py
 """
@@ -71,6 +71,16 @@ def differences(x: Array, weight: Array, dy: Array) -> list[Array]:
     return [jnp.abs(ours - plain).max() for ours, plain in zip(*found)]
 
 
+def takes(x: Array, weight: Array) -> bool:
+    return x.ndim == 2 and weight.shape == x.shape[1:] and x.dtype == weight.dtype == jnp.float32
+
+
+@zyxf.jit
+def step(x: Array, weight: Array, dy: Array) -> tuple[Array, ...]:
+    y, pull_back = zyxf.vjp(plain_rms_norm, x, weight)
+    return y, *pull_back(dy)
+
+
 def main() -> None:
     x_key, weight_key, dy_key = random.split(random.key(0), 3)
     x, dy = random.normal(x_key, (16, 1000)), random.normal(dy_key, (16, 1000))
@@ -78,6 +88,8 @@ def main() -> None:
     names = ("the result", "x's gradient", "the weight's gradient")
     for name, difference in zip(names, differences(x, weight, dy)):
         print(f"largest difference in {name}: {difference:.1e}")
+    with kernel.register(plain_rms_norm, rms_norm, (x, weight), where=takes):
+        print("kernels of the plain step:", *(k.name for k in step.lower(x, weight, dy).compile().kernels))
 
 
 if __name__ == "__main__":

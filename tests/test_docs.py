@@ -27,6 +27,7 @@ def test_the_examples_print_what_they_say(capsys):
     assert capsys.readouterr().out == "['key', 'layers.0.w', 'step']\n[[3. 3.]]\n"
     exec(example("docs/debugging.md"), {})
     assert "`log(float32[2])` at <string>:6 made it" in capsys.readouterr().out
+    exec(example("docs/shapes.md"), {})
     exec(example("docs/loops.md"), names)
     assert capsys.readouterr().out == ("1\n" if names["compiled"].kernels else "0\n")
 

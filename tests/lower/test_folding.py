@@ -48,7 +48,7 @@ FOLDED = {
     "whole vectors": (norm_gradients, [(2, 140, 1024), (1024,), (2, 140, 1024)]),
     "one stage": (lambda x: (x.sum(1), x.max(0), x.sum(0) * 2), [(300, 640)]),
     "sums first": (lambda x: (x.sum(0) + 1, zyxf.nn.softmax(x)), [(300, 640)]),
-    "by batch": (lambda x: (y := zyxf.nn.softmax(x), (y * x).sum(1)), [(3, 500, 200)]),
+    "by batch": (lambda x: (x.max(2), (x * x).sum(1)), [(3, 500, 200)]),
     "narrow": (lambda x: (x.max(1), x.astype(ml_dtypes.bfloat16).sum(0)), [(200, 256)]),
 }
 
