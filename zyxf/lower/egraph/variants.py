@@ -27,7 +27,7 @@ class Flattener(Inliner):
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         if node.primitive is not MATMUL or operands[0].type.shape[-1] != 1 or node.result.type.size == 0:
             return super().rewrite(node, operands)
-        return [outer_product(self, *operands, node.params["dtype"])]
+        return [outer_product(self, operands[0], operands[1], node.params["dtype"])]
 
 
 def placements_of(node: Node) -> list[str]:
