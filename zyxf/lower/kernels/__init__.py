@@ -4,6 +4,7 @@ from zyxf.graph import array_ops
 from zyxf.lower.attention import ATTENTION_PASS
 from zyxf.lower.groups import Bundle, Group, Kind
 from zyxf.lower.kernels.attention import write_attention
+from zyxf.lower.kernels.cpu_reductions import write_cpu_reduction
 from zyxf.lower.kernels.cumulative import write_cumulative
 from zyxf.lower.kernels.loops import write_loop
 from zyxf.lower.kernels.maps import write_bundle, write_map
@@ -49,4 +50,6 @@ def _write_afresh(writer: KernelWriter) -> list[Step]:
         return write_bundle(writer, group)
     if not writer.target.is_gpu and group.kind is Kind.MATMUL:
         return write_panels(writer)
+    if not writer.target.is_gpu and group.kind is Kind.REDUCE:
+        return write_cpu_reduction(writer)
     return write_map(writer) if group.kind is Kind.MAP else WRITERS[group.anchors[0].primitive](writer)

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zyxf.graph import dtypes
+from zyxf.graph import dims, dtypes
+from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Node, Value
+from zyxf.graph.quantised import DEQUANTISE
 from zyxf.graph.scalar_ops import identity_of
 from zyxf.lower import access
 from zyxf.lower import index as ix
@@ -17,6 +19,9 @@ from zyxf.lower.body import Body, accumulator_dtype
 from zyxf.lower.index import Index
 from zyxf.lower.ir.instructions import Buffer, Fragment, Register
 from zyxf.lower.kernels.writer import KernelWriter
+
+# Sums are taken in blocks of this many steps, so that their error grows far slower than their length.
+BLOCK = 32
 
 
 class Accumulator(NamedTuple):
@@ -162,3 +167,35 @@ class Stages:
         body = self._body(point.total, lambda body, element: None)
         self.writer.store_roots(body, self._positions(self.row_roots, point._replace(column=ix.ZERO)))
         return body.emitter.fragment
+
+
+def decodes(writer: KernelWriter) -> bool:
+    """Whether it reads a whole quantised array, and so is bound by instructions and not by memory."""
+    size = estimate(writer.group.rows * writer.group.columns)
+    decoded = [value for value, node in writer.group.producers.items() if node.primitive is DEQUANTISE]
+    return any(size // 2 < estimate(value.type.size) < 2 * size for value in decoded)
+
+
+def arrays_of(stages: Stages) -> dict[str, Any]:
+    return {
+        "stages": stages.stages,
+        "accumulators": stages.accumulators.values(),
+        "kept": stages.kept,
+        "block": BLOCK,
+    }
+
+
+def folding_of(
+    writer: KernelWriter, stages: Stages, points: list[tuple[Point, ix.Variable | None]]
+) -> dict[str, Any] | None:
+    """What a template needs to sum down the columns too. It stores the totals at each of the `points`."""
+    folding = writer.group.folding
+    if folding is None:
+        return None
+    chunks, shares = dims.ceil_div(writer.group.rows, folding.chunk), folding.teams_in_a_chunk
+    place = writer.index("place", shares * chunks)
+    return {
+        **{"chunk": folding.chunk, "turns": folding.turns, "chunks": chunks, "teams": shares * chunks},
+        "totals": stages.column_totals,
+        "stores": [writer.finish(stages.sharing(point, place), lane) for point, lane in points],
+    }
