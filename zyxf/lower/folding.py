@@ -30,7 +30,9 @@ _LEAST_COLUMNS = 128
 # A CPU's cache holds a smaller matrix for the second kernel.
 _LEAST_CPU_ELEMENTS = 2**20
 _CPU_TOTALS, _GPU_TOTALS_FOR_AN_ITEM = 2**14, 32
-_GPU_ELEMENTS_PER_ITEM = 8
+_GPU_ELEMENTS_PER_ITEM = 16
+# So many registers are kept that a compute unit holds only this many work-items.
+RESIDENT_ITEMS = 512
 # One register adds up at most this many rows, for the sake of its accuracy.
 _MOST_TURNS = 64
 # The bytes that are no longer read must be this many times those of the shares, written and read.
@@ -38,7 +40,7 @@ _LEAST_SAVING = 4
 
 
 def folding_team(columns: int, target: Target) -> int:
-    return min(power_of_two(columns // _GPU_ELEMENTS_PER_ITEM), target.max_group_size, 512)
+    return min(power_of_two(columns // _GPU_ELEMENTS_PER_ITEM), target.max_group_size, RESIDENT_ITEMS)
 
 
 def fold_columns(groups: Sequence[Group], target: Target) -> list[Group]:
@@ -174,7 +176,7 @@ def _turns(rows: Group, sums: Group, at_hand: Sequence[Value], target: Target) -
     if target.is_gpu:
         team = folding_team(columns, target)
         fits = columns * max(sum(widths) // 4, 2) <= _GPU_TOTALS_FOR_AN_ITEM * team
-        teams = target.compute_units * 1024 // team
+        teams = target.compute_units * RESIDENT_ITEMS // team
     else:
         fits = columns * len(widths) <= _CPU_TOTALS and count * columns >= _LEAST_CPU_ELEMENTS
         teams = 4 * target.compute_units

@@ -79,9 +79,9 @@ def contraction_chunk(batch: Dim, m: Dim, k: Dim, n: Dim, target: Target) -> Dim
     tiles = estimate(batch * dims.ceil_div(m, 64) * dims.ceil_div(n, 64))
     if estimate(k) > 4096:
         return _chunk(k, 4 * target.compute_units // tiles, 512)
-    # With only a few of the smallest tiles, the time is that of their steps in turn.
-    smallest = estimate(batch * dims.ceil_div(m, 16) * dims.ceil_div(n, 16))
-    return _chunk(k, target.compute_units // smallest, 128) if 4 * smallest <= target.compute_units else None
+    # With few tiles, the time is that of their steps in turn.
+    is_sparse = 4 * tiles <= target.compute_units and estimate(k) >= 1024
+    return _chunk(k, 2 * target.compute_units // tiles, 128) if is_sparse else None
 
 
 def _cpu_contraction_chunk(sums: int, k: Dim, target: Target) -> Dim | None:

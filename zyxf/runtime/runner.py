@@ -32,6 +32,11 @@ class _Binding(NamedTuple):
     windows: list[tuple[int, int]]
 
 
+def recurring_binder(device: DriverDevice) -> Callable[..., Binder] | None:
+    """What binds a plan that is run again, if the driver has better than direct launches."""
+    return partial(ReplayBinder, device.recorder) if device.recorder is not None else device.recurring_binder
+
+
 class PlanRunner(Executable):
     device: DriverDevice
     # The same program with 64-bit indices, where its graph is at hand.
@@ -97,8 +102,7 @@ class PlanRunner(Executable):
 
     def _binding(self, key: _Key) -> _Binding:
         """The first run at given sizes launches directly, since it may be the only one."""
-        binding, recorder = self._direct.get(key), self.device.recorder
-        recurring = partial(ReplayBinder, recorder) if recorder is not None else self.device.recurring_binder
+        binding, recurring = self._direct.get(key), recurring_binder(self.device)
         if binding is None:
             if not self._direct:
                 self.device.before_first_run(self.plan)

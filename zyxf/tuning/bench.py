@@ -17,7 +17,7 @@ from zyxf.runtime.actions import Action, Binder, run_all
 from zyxf.runtime.commands import Launcher
 from zyxf.runtime.driver import DriverDevice, PooledBuffer
 from zyxf.runtime.layout import Layout
-from zyxf.runtime.stretches import ReplayBinder
+from zyxf.runtime.runner import recurring_binder
 from zyxf.tuning import samples
 from zyxf.tuning.agreement import Agreement, compare, tolerance
 from zyxf.tuning.samples import Spread
@@ -66,17 +66,18 @@ class Bench:
 class Workspace:
     """Inputs and results for the plans of one graph."""
 
-    def __init__(self, bench: Bench, graph: Graph, spread: Spread) -> None:
+    def __init__(self, bench: Bench, graph: Graph, spread: Spread, input_sets: int = 1) -> None:
         self.bench, self._graph = bench, graph
-        self.inputs = [
-            samples.sample(bench.device, type, bench.sizes, spread, seed)
-            for seed, type in enumerate(graph.input_types)
+        types = list(enumerate(graph.input_types))
+        self.input_sets = [
+            [samples.sample(bench.device, type, bench.sizes, spread, seed) for seed, type in types]
+            for _ in range(input_sets)
         ]
         self.results = self._fresh_results()
 
     def _fresh_results(self) -> list[PooledBuffer]:
         """They hold other numbers, so that no plan is credited with what an earlier one wrote."""
-        bench, seed = self.bench, len(self.inputs)
+        bench, seed = self.bench, len(self._graph.inputs)
         return [
             samples.sample(bench.device, t, bench.sizes, Spread(), seed) for t in self._graph.output_types
         ]
@@ -103,23 +104,26 @@ class Trial:
     """One plan in a workspace. It is launched as a program's later calls are."""
 
     def __init__(self, space: Workspace, plan: Plan, results: Sequence[PooledBuffer] | None = None) -> None:
-        self._bench, self._plan = space.bench, plan
+        self._bench, self._plan, self._input_sets = space.bench, plan, space.input_sets
         device, sizes = space.bench.device, space.bench.sizes
         with device.active:
             arenas = [device.new_buffer(resolve(nbytes, sizes)) for nbytes in plan.arenas]
-        self._buffers = [*space.inputs, *(space.results if results is None else results), *arenas]
-        self._bursts: dict[int, tuple[list[Action], list[Any]]] = {}
+        self._written = [*(space.results if results is None else results), *arenas]
+        # By the number of runs: actions, each with the handles to run them on.
+        self._bursts: dict[int, list[tuple[list[Action], list[Any]]]] = {}
 
     def run(self, runs: int = 1) -> float:
-        """The seconds that each of `runs` in a row takes."""
-        device = self._bench.device
+        """The seconds that each of `runs` in a row takes, on each set of inputs in turn."""
+        device, sizes = self._bench.device, dict(self._bench.sizes)
         with device.active:
-            actions, handles = self._bursts.get(runs) or self._bursts.setdefault(runs, self._bind(runs))
+            if runs not in self._bursts:
+                self._bursts[runs] = self._burst(runs)
             device.synchronize()
             start = time.perf_counter()
-            run_all(actions, handles, dict(self._bench.sizes))
+            for actions, handles in self._bursts[runs]:
+                run_all(actions, handles, sizes)
             device.synchronize()
-        return (time.perf_counter() - start) / runs
+        return (time.perf_counter() - start) / runs / len(self._input_sets)
 
     def seconds(self, runs: int) -> float:
         """Like `run`, but not of the first, which compiles or records."""
@@ -130,21 +134,20 @@ class Trial:
 
     def runs_in_a_burst(self, seconds: float = _BURST_SECONDS) -> int:
         most = _MOST_LAUNCHES_IN_A_BURST * seconds / _BURST_SECONDS // max(len(self._plan.kernels), 1)
-        return max(min(math.ceil(seconds / self.seconds(1)) * 2 - 1, int(most)), 1)
+        return max(min(math.ceil(seconds / self.seconds(1)) * 2 - 1, int(most)) // len(self._input_sets), 1)
 
-    def _bind(self, runs: int) -> tuple[list[Action], list[Any]]:
+    def _burst(self, runs: int) -> list[tuple[list[Action], list[Any]]]:
+        """A part of a program is recorded with its repeats, so that it is timed as it runs in a long one."""
+        is_short = runs * len(self._plan.kernels) <= _MOST_RECORDED_LAUNCHES
+        copies = runs if is_short and self._bench.device.recorder and len(self._input_sets) == 1 else 1
+        return [self._bind(inputs, copies) for inputs in self._input_sets] * (runs // copies)
+
+    def _bind(self, inputs: Sequence[PooledBuffer], copies: int) -> tuple[list[Action], list[Any]]:
         bench, device = self._bench, self._bench.device
         layout = Layout(self._plan, bench.sizes)
-        arguments = device, bench.launchers, layout, bench.sizes
-        # A short plan is recorded with its repeats, so that it is timed as a part of a long one.
-        if device.recorder is not None:
-            copies = runs if runs * len(self._plan.kernels) <= _MOST_RECORDED_LAUNCHES else 1
-            actions = ReplayBinder(device.recorder, *arguments).bind_plan(self._plan.steps * copies) * (
-                runs // copies
-            )
-        else:
-            actions = (device.recurring_binder or Binder)(*arguments).bind_plan(self._plan.steps) * runs
-        handles = [buffer.block.handle for buffer in self._buffers]
+        binder = recurring_binder(device) or Binder
+        actions = binder(device, bench.launchers, layout, bench.sizes).bind_plan(self._plan.steps * copies)
+        handles = [buffer.block.handle for buffer in (*inputs, *self._written)]
         return actions, handles + [handles[number] + offset for number, offset in layout.windows]
 
 

@@ -18,7 +18,7 @@ from zyxf.runtime.progress import time_bar
 from zyxf.runtime.units import usable_cores
 from zyxf.tuning.bench import Bench, Trial, Workspace, can_run_on_samples, duel
 from zyxf.tuning.records import Pick, Tuning
-from zyxf.tuning.samples import Spread
+from zyxf.tuning.samples import Spread, byte_count
 from zyxf.tuning.search import Candidate, Search, TuningWarning
 
 # Each kind of question depends on the answers to those before. It may take this share of the time left.
@@ -26,7 +26,10 @@ _STAGES = ((WhichWays, 0.4), (HowToLower, 0.45), (KernelShape, 1.0))
 _CANDIDATES_IN_A_TURN = 6
 # A part that is estimated to take hardly more than its launch has nothing to gain.
 _LEAST_SECONDS = 1.002 * LAUNCH_SECONDS
-_WHOLE_BURST_SECONDS, _WHOLE_ROUNDS = 0.01, 9
+_WHOLE_BURST_SECONDS, _WHOLE_ROUNDS = 0.02, 12
+_INPUT_SETS, _CACHE_BYTES = 3, 2**26
+# What a driver that compiles at the first launch takes for each kernel of the whole program.
+_LATE_COMPILE_SECONDS = 0.2
 
 
 def tune(graph: Graph, device: DriverDevice, seconds: float) -> Tuning:
@@ -55,9 +58,12 @@ class _Tuner:
         self._seconds_for_a_candidate = 0.0
 
     def run(self) -> Tuning:
-        choices = self._lowered(())[1]
+        plan, choices = self._lowered(())
         # What is kept back is for lowering again, and for the whole program's comparison.
         kept_back = 4 * (time.monotonic() - self._start) + 0.08 * self._seconds
+        kept_back += (
+            _LATE_COMPILE_SECONDS * len(set(plan.kernels)) * self._bench.device.compiles_at_first_launch
+        )
         end = self._start + self._seconds - min(kept_back, self._seconds / 3)
         lowered_with: Sequence[Pick] = ()
         for kind, share in _STAGES:
@@ -141,21 +147,25 @@ class _Tuner:
             pick for pick in picks if not isinstance(self._searches[pick.key].question, HowToLower)
         )
         try:
-            has_words = any(node.primitive is DEQUANTISE for node in all_nodes(self._graph))
-            space = Workspace(
-                self._bench, self._graph, Spread(scale=2.0**-4, is_coarse=False, has_words=has_words)
-            )
+            space = self._whole_workspace()
             default = self._trial(space, needed)
             runs = default.runs_in_a_burst(_WHOLE_BURST_SECONDS)
             for tried in dict.fromkeys([picks, milder]):
-                if (
-                    tried != needed
-                    and (ratio := duel(self._trial(space, tried), default, runs, _WHOLE_ROUNDS).ratio) < 1
-                ):
-                    return tried, 1 / ratio
+                has_time = tried is picks or time.monotonic() < self._start + self._seconds
+                if tried != needed and has_time:
+                    outcome = duel(self._trial(space, tried), default, runs, _WHOLE_ROUNDS)
+                    if outcome.lost_rounds <= _WHOLE_ROUNDS // 3:
+                        return tried, 1 / outcome.ratio
         except MemoryError:
             return picks, None
         return needed, 1.0
+
+    def _whole_workspace(self) -> Workspace:
+        """Each call of a real program has other arguments, so a cache must not hold the next one's."""
+        has_words = any(node.primitive is DEQUANTISE for node in all_nodes(self._graph))
+        nbytes = sum(byte_count(type, self._bench.sizes) for type in self._graph.input_types)
+        spread = Spread(scale=2.0**-4, is_coarse=False, has_words=has_words)
+        return Workspace(self._bench, self._graph, spread, _INPUT_SETS if nbytes <= _CACHE_BYTES else 1)
 
     def _trial(self, space: Workspace, picks: Sequence[Pick]) -> Trial:
         self._report("the whole program")

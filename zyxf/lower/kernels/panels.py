@@ -28,6 +28,7 @@ _NEAR_BYTES = 256
 # Fewer multiplications than this take less time than waking another core.
 _ITEM_PRODUCTS = 2**21
 _ITEMS_FOR_A_CORE = 4
+_SHORT_PRODUCTS = 2**25
 _MOST_SYMBOLIC_ROWS = 4096
 
 
@@ -158,11 +159,14 @@ def _blocks(product: Product, depth: int, strip_rows: int, panel_columns: int) -
     units = product.writer.target.compute_units
     worthwhile = 2 * (estimate(_work(product)) // (_ITEM_PRODUCTS + 1))
     wanted = min(worthwhile, _ITEMS_FOR_A_CORE * units)
-    wanted = product.writer.choose("items", wanted, [units, 8 * units] if wanted else [])
+    # Each item packs an operand again, so a short product gets one for each core if that shares it evenly.
+    is_short = estimate(_work(product)) <= _SHORT_PRODUCTS * units
+    is_frugal = product.writer.choose("one_item_a_core", is_short, [False, True] if wanted else [])
     while True:
         rows, columns = share(m, down, strip_rows), share(n, across, panel_columns)
         items = batches * -(-m // rows) * -(-n // columns)
-        if items >= wanted or (rows <= 4 * strip_rows and columns == panel_columns):
+        is_enough = items >= wanted or (is_frugal and items % units == 0)
+        if is_enough or (rows <= 4 * strip_rows and columns == panel_columns):
             return _Blocks(rows, columns, depth)
         if rows > max(columns, 4 * strip_rows) or columns == panel_columns:
             down *= 2

@@ -6,7 +6,7 @@ from zyxf.graph import dims
 from zyxf.graph.dims import Dim, estimate
 from zyxf.lower import index as ix
 from zyxf.lower.body import accumulator_dtype
-from zyxf.lower.folding import folding_team
+from zyxf.lower.folding import RESIDENT_ITEMS, folding_team
 from zyxf.lower.kernels.maps import VECTOR_BYTES
 from zyxf.lower.kernels.stages import Keeping, Point, Stages, arrays_of, decodes, folding_of
 from zyxf.lower.kernels.writer import KernelWriter
@@ -150,6 +150,7 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
         "conclusion": conclusion,
     }
     folding = folding_of(writer, stages, [(point, lane)])
+    context["resident_groups"] = max(RESIDENT_ITEMS // (team * teams), 1) if folding else None
     groups = dims.ceil_div(folding["teams"] if folding else row_vectors, teams)
     return writer.launch(
         "reduce", groups, team * teams, **shape, **context, **arrays_of(stages), folding=folding

@@ -14,8 +14,6 @@ from zyxf.lower.packing import VECTOR_BYTES, copy_width, lies_in_vectors, line_w
 SWIZZLE_ALIGNMENT = 1024
 # The order of the tiles matters only if there are more than run at once.
 _BANDED_SUMS = 2**22
-# An operand of this size stays in the second-level cache while another streams past.
-_CACHED_BYTES = 2**24
 
 
 class Operand(NamedTuple):
@@ -40,18 +38,11 @@ class StagedProduct(Product):
         along_k = whole[0] == last - number if whole else self.is_contiguous_in_k(number)
         return Operand(source_of(self.writer, value, self.batch_indices, along_k != bool(number)), along_k)
 
-    def _band_tiles(self) -> int:
-        """The rows of tiles that go through the right operand together, which is read once for each band."""
-        left, right = (estimate(self.k * extent) * self.element.itemsize for extent in (self.m, self.n))
-        is_tall = left <= _CACHED_BYTES < right // 2 and not self.is_float32
-        others = [1, 8, 16, 64] if estimate(self.m * self.n) >= _BANDED_SUMS else []
-        return self.writer.choose("band", 64 if is_tall else 8, others)
-
     def context(self) -> dict[str, Any]:
         writer = self.writer
         widest = max(dtypes.storage(root.type.dtype).itemsize for root in writer.group.roots)
         width = next(w for w in (8, 4, 2, 1) if w * widest <= VECTOR_BYTES and dims.divides(w, self.n))
-        lane = ix.counter("lane", width)
+        lane, has_many_tiles = ix.counter("lane", width), estimate(self.m * self.n) >= _BANDED_SUMS
         column = writer.index("vector", self.n // width) * width + ix.of(lane)
         sums = Buffer("finished", dtypes.FLOAT32, width, "register")
         return {
@@ -64,6 +55,6 @@ class StagedProduct(Product):
             "a": self.operands[0],
             "b": self.operands[1],
             "width": width,
-            "band_tiles": self._band_tiles(),
+            "band_tiles": writer.choose("band", 8, [1, 16] if has_many_tiles else []),
             "epilogue": self.epilogue(writer.index("row", self.m), column, sums, ix.of(lane), lane),
         }
