@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import zyxf
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -28,6 +30,9 @@ def test_the_examples_print_what_they_say(capsys):
     exec(example("docs/debugging.md"), {})
     assert "`log(float32[2])` at <string>:6 made it" in capsys.readouterr().out
     exec(example("docs/shapes.md"), {})
+    with zyxf.config.override("autotune_seconds", 3):
+        exec(example("docs/tuning.md").replace("zyxf.config.update", ""), {})
+    assert re.match(r"\d+ picks from|None", capsys.readouterr().out)
     exec(example("docs/loops.md"), names)
     assert capsys.readouterr().out == ("1\n" if names["compiled"].kernels else "0\n")
 

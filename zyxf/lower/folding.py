@@ -40,7 +40,9 @@ _LEAST_SAVING = 4
 
 
 def folding_team(columns: int, target: Target) -> int:
-    return min(power_of_two(columns // _GPU_ELEMENTS_PER_ITEM), target.max_group_size, RESIDENT_ITEMS)
+    return min(
+        power_of_two(max(columns // _GPU_ELEMENTS_PER_ITEM, 32)), target.max_group_size, RESIDENT_ITEMS
+    )
 
 
 def fold_columns(groups: Sequence[Group], target: Target) -> list[Group]:

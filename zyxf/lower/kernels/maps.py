@@ -95,7 +95,7 @@ def _shaped(writer: KernelWriter, fragment: Fragment, point: Variable) -> _Part:
     tail = substitute(fragment, {point: writer.index("element", size)}) if leftover != 0 else ()
     # A loop takes long, so its few work-items are spread over as many compute units as they can fill.
     group_size = (
-        min(target.group_size, 64)
+        min(target.group_size, 32 if target.has_ptx else 64)
         if has_loop and not (fills_device and isinstance(size, int))
         else target.group_size
     )

@@ -88,8 +88,9 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
         team = min(length // _ELEMENTS_PER_ITEM, most)
         teams = max(min(target.group_size, most) // team, 1)
     elif group.folding:
+        # Alone in its group, a team needs no test of its row, which would keep each step's loads waiting.
         team = min(folding_team(estimate(columns), target), most)
-        teams = max(min(target.group_size, most) // team, 1)
+        team, teams = writer.choose("team", team, powers_of_two(max(team // 2, 32), min(2 * team, most))), 1
     elif group.along_rows and decodes(writer):
         # The smallest teams that fill the device spend the least on sharing their totals.
         filling = power_of_two(max(2048 * target.compute_units // estimate(rows), 8))
@@ -110,7 +111,7 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
             power_of_two(estimate(columns) // 4),
             (most if is_narrow else min(target.group_size, most)) // teams,
         )
-    if length is None:
+    if length is None and not group.folding:
         team, teams = _tuned_teams(writer, team, teams, estimate(vectors), estimate(row_vectors), most)
     steps = dims.ceil_div(length // width if length and is_bounded else vectors, team)
 
