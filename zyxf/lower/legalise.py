@@ -24,7 +24,6 @@ from zyxf.lower.inlining import TargetedInliner
 from zyxf.lower.loops.lanes import FUSED_LOOP, fuse_loop
 from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
 from zyxf.lower.products import (
-    is_quicker_transposed,
     legalise_matmul,
     products_wanted_transposed,
     transposed_matmul,
@@ -85,8 +84,8 @@ class Legaliser(TargetedInliner):
         rewrite = REWRITES.get(node.primitive)
         if node.primitive is array_ops.MATMUL:
             options = [] if 1 in node.result.type.shape[-2:] else [False, True]
-            is_better = node in self._transposed or is_quicker_transposed(self, operands[0], operands[1])
-            rewrite = transposed_matmul if self.knobs.choose("transposed", is_better, options) else rewrite
+            if self.knobs.choose("transposed", node in self._transposed, options):
+                rewrite = transposed_matmul
         if rewrite is None or any(value.type.size == 0 for value in (*operands, *node.results)):
             return super().rewrite(node, operands)
         return [rewrite(self, *operands, **node.params)]

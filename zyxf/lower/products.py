@@ -173,17 +173,6 @@ def products_wanted_transposed(graph: Graph) -> set[Node]:
     return set(products.values())
 
 
-def is_quicker_transposed(graph: TargetedInliner, a: Value, b: Value) -> bool:
-    """A CPU reads a left operand in place, but must turn a right one that lies along the depth, as in
-    `x @ w.T`. With few rows, turning `w` takes longer than the product."""
-    (m, k), n = a.type.shape[-2:], b.type.shape[-1]
-    is_flat = isinstance(m, int) and graph.target.vector_width <= m <= 32 and estimate(n) >= 4 * m
-    is_along_depth = (
-        is_flat and estimate(k) >= 128 and contiguous_axis(b, graph.producers.get) == b.type.ndim - 2
-    )
-    return is_along_depth and not graph.target.is_gpu and dtypes.is_float(a.type.dtype)
-
-
 def transposed_matmul(graph: TargetedInliner, a: Value, b: Value, **params: Any) -> Value:
     """The same product, computed with its columns as rows."""
     swapped = legalise_matmul(graph, swap_last_axes(graph, b), swap_last_axes(graph, a), **params)
