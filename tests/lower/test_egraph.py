@@ -93,6 +93,14 @@ def test_a_graph_with_no_alternatives_is_left_alone():
     assert extract(graph, CPU) is graph
 
 
+def test_a_class_may_be_used_by_an_effect_with_no_results():
+    def program(x):
+        zyxf.debug.print("{}", either(dear(x), cheap(x)))
+
+    found = names(program, *like((512, 512)))
+    assert "cumulative" in found and "argsort" not in found
+
+
 CHAINS = {
     "vector": (lambda a, b, v: a @ b @ v, [(256, 200), (200, 256), (256,)], 2 * 200 * 256),
     "four": (lambda a, b, v: a @ b @ a @ v, [(256, 200), (200, 256), (200, 2)], 3 * 200 * 256 * 2),

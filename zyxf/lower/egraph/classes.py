@@ -70,7 +70,7 @@ def components(graph: Graph) -> list[Component]:
         varying.update(() if varying.isdisjoint(node.operands) else node.results)
     for place, needed in partial.items():
         for other in needed - certain:
-            if graph.nodes[other].results[0] in varying:
+            if not varying.isdisjoint(graph.nodes[other].results):
                 leaders[leader(other)] = leader(place)
     found: dict[int, Component] = {}
     for place in sorted(partial):

@@ -108,7 +108,7 @@ def _bounds(
     groups = {group for value in optional for group in sketch.computers[value]}
     results = [value for node in component.classes for value in node.results]
     inside = {*optional, *results, *(value for group in groups for value in values_of(group))}
-    outputs = [v for v in results if any(user is None or user.results[0] not in inside for user in users[v])]
+    outputs = [v for v in results if any(not user or inside.isdisjoint(user.results) for user in users[v])]
     escaping = sorted(sketch.escaping(groups), key=sketch.time_of)
     return list(inside), [*outputs, *(value for value in escaping if value not in optional)]
 
