@@ -14,12 +14,15 @@ import zyxf
 import zyxf.numpy as jnp
 from tests.lower.harness import graph_of
 from tests.support import assert_close, sample
-from zyxf import lax
+from zyxf import kernel, lax
 from zyxf.errors import DeviceError
+from zyxf.graph.patterns.offers import with_offers
 from zyxf.lower.choices import Knobs
+from zyxf.lower.plan import Repeat
 from zyxf.lower.schedule import lower
 from zyxf.runtime import cache
 from zyxf.tuning import records
+from zyxf.tuning.bench import Trial, can_run_on_samples
 from zyxf.tuning.records import Pick, Tuning
 
 X = sample((300, 256))
@@ -156,6 +159,69 @@ def test_a_loop_that_only_the_users_data_ends_is_never_run(clock):
     assert_close(
         zyxf.jit(program, autotune=True)(np.full(50_000, 2, np.float32)), np.full(50_000, 256, np.float32)
     )
+
+
+@kernel.define(results=lambda x: x, groups=lambda x: x.shape[0], group_size=32)
+def squared_until_large(k, x, y):
+    for i in k.spread(x.shape[1]):
+        value = k.variable(x[k.group, i])
+        with k.loop_while(lambda: value < 100):  # noqa: B023
+            value *= value
+        y[k.group, i] = value
+
+
+@kernel.define(results=lambda x: x, groups=lambda x: x.shape[0], group_size=32)
+def checked_lookup(k, x, y):
+    for i in k.spread(x.shape[1]):
+        y[k.group, i] = x[k.group, x[k.group, i].astype(np.int32)]
+
+
+unchecked_lookup = kernel.from_template(
+    "lookup",
+    "{{ y }}[{{ group }}] = {{ x }}[(int){{ x }}[{{ group }}]];",
+    arrays=["x", "y"],
+    results=lambda x: x,
+    groups=lambda x: x.size,
+    group_size=1,
+)
+USERS_KERNELS = {
+    "loops on data": (squared_until_large, False),
+    "template": (unchecked_lookup, False),
+    "template in a loop": (lambda x: lax.map(unchecked_lookup, x), False),
+    "checked": (checked_lookup, True),
+}
+
+
+@pytest.mark.parametrize(("function", "is_run"), USERS_KERNELS.values(), ids=USERS_KERNELS)
+def test_a_users_kernel_gets_made_up_inputs_only_if_no_data_can_harm_it(function, is_run):
+    assert can_run_on_samples(graph_of(lambda x: function(x * 2), X)) == is_run
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_a_registered_template_is_measured_unless_it_may_take_indices(dtype):
+    x = zyxf.ShapeDtypeStruct((64,), dtype)
+    with kernel.register(lambda x: x * x, unchecked_lookup, (x,)):
+        graph = with_offers(graph_of(lambda x: lax.fori_loop(0, 3, lambda _, y: y * y, x), x))
+    assert "lookup" in repr(graph) and can_run_on_samples(graph) == (dtype == np.float32)
+
+
+def test_a_program_that_outlasts_the_budget_is_tuned_only_in_parts(clock, device, monkeypatch):
+    def program(x):
+        return lax.fori_loop(0, 10**9, lambda _, y: jnp.tanh(y[::-1]) * 3, x)
+
+    def run(trial, runs=1, run=Trial.run):
+        assert not any(isinstance(step, Repeat) for step in trial._plan.steps), "it would never end"
+        return run(trial, runs)
+
+    monkeypatch.setattr(Trial, "run", run)
+    favour_all_but_default(clock, device, program, X)
+    assert tuned(program, X).tuning.measurements > 0
+
+
+def test_a_kernel_that_outlasts_the_budget_is_not_run(clock, monkeypatch):
+    monkeypatch.setattr(Trial, "run", lambda *_: pytest.fail("it would never end"))
+    tuning = tuned(lambda x: lax.fori_loop(0, 10**9, lambda _, y: jnp.sin(y) + x, x), X).tuning
+    assert not tuning.is_complete
 
 
 def test_symbolic_sizes_are_tuned_once_and_stay_right(clock, device):

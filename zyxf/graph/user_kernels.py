@@ -33,6 +33,9 @@ class Signature(NamedTuple):
 class Code(Protocol):
     """What a kernel does. It is tuples throughout, so it is compared, digested and resized as data."""
 
+    def is_safe_on_any_data(self, signature: Signature, is_offered: bool) -> bool:
+        """Whether it ends, and stays in its arrays. If it `is_offered`, it is said to equal a pattern."""
+
     def evaluate(
         self, operands: Sequence[np.ndarray], signature: Signature, mapped: tuple[MappedAxis, ...]
     ) -> list[np.ndarray]: ...

@@ -10,8 +10,10 @@ from zyxf.errors import DeviceError
 from zyxf.graph import dtypes
 from zyxf.graph.control import WHILE
 from zyxf.graph.dims import resolve
-from zyxf.graph.nodes import Graph, all_nodes
+from zyxf.graph.nodes import Graph, Node, subgraphs
 from zyxf.graph.opaque import Callback
+from zyxf.graph.user_kernels import USER_KERNEL
+from zyxf.lower.egraph.classes import classes_of, resolved
 from zyxf.lower.plan import Kernel, Plan
 from zyxf.runtime.actions import Action, Binder, run_all
 from zyxf.runtime.commands import Launcher
@@ -29,12 +31,20 @@ _MOST_LAUNCHES_IN_A_BURST = 128
 _MOST_RECORDED_LAUNCHES = 2048
 
 
-def can_run_on_samples(graph: Graph) -> bool:
-    """It calls no Python, and it ends whatever its inputs are."""
-    return not any(
-        isinstance(node.primitive, Callback) or WHILE in (node.primitive, node.params.get("loop"))
-        for node in all_nodes(graph)
-    )
+def can_run_on_samples(graph: Graph, is_offered: bool = False) -> bool:
+    """It calls no Python, and whatever its inputs are, it ends and stays within its arrays."""
+    classes = classes_of(graph)
+    as_written = resolved(graph, dict.fromkeys(classes, 0)) if classes else graph
+    written = {value for node in as_written.nodes for value in node.results}
+    return all(_can_run(node, is_offered or written.isdisjoint(node.results)) for node in graph.nodes)
+
+
+def _can_run(node: Node, is_offered: bool) -> bool:
+    if node.primitive is USER_KERNEL:
+        return node.params["code"].is_safe_on_any_data(node.params["signature"], is_offered)
+    if isinstance(node.primitive, Callback) or WHILE in (node.primitive, node.params.get("loop")):
+        return False
+    return all(can_run_on_samples(body, is_offered) for body in subgraphs(node.params))
 
 
 class Bench:

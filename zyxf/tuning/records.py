@@ -22,7 +22,7 @@ class Tuning(NamedTuple):
     """What `Compiled.tuning` gives."""
 
     picks: tuple[Pick, ...] = ()
-    # Of the whole program, or None if it could not be run on made-up inputs.
+    # Of the whole program, or None if it could not be run on made-up inputs, or would take too long.
     speedup: float | None = None
     candidates: int = 0
     # The candidates that were faster, but gave other results.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from zyxf.graph.nodes import Graph, all_nodes
 from zyxf.graph.quantised import DEQUANTISE
 from zyxf.graph.sizing import conditions, first_unmet, graph_sizes
-from zyxf.lower.attempts import title
+from zyxf.lower.attempts import estimated_seconds, title
 from zyxf.lower.choices import Choices, HowToLower, KernelShape, WhichWays
 from zyxf.lower.egraph.estimates import LAUNCH_SECONDS
 from zyxf.lower.plan import Plan
@@ -27,6 +27,8 @@ _CANDIDATES_IN_A_TURN = 6
 # A part that is estimated to take hardly more than its launch has nothing to gain.
 _LEAST_SECONDS = 1.002 * LAUNCH_SECONDS
 _WHOLE_BURST_SECONDS, _WHOLE_ROUNDS = 0.02, 12
+# A run cannot be cut short, so what would not fit into the budget this often is never started.
+_LEAST_RUNS = 24
 _INPUT_SETS, _CACHE_BYTES = 3, 2**26
 # What a driver that compiles at the first launch takes for each kernel of the whole program.
 _LATE_COMPILE_SECONDS = 0.2
@@ -56,6 +58,7 @@ class _Tuner:
         self._start, self._seconds = time.monotonic(), seconds
         self._searches: dict[str, Search] = {}
         self._seconds_for_a_candidate = 0.0
+        self._is_any_too_long = False
 
     def run(self) -> Tuning:
         plan, choices = self._lowered(())
@@ -71,14 +74,14 @@ class _Tuner:
                 choices, lowered_with = self._lowered(picks)[1], picks
             searches = self._open(choices, kind)
             self._search(searches, time.monotonic() + share * (end - time.monotonic()))
-        picks, speedup = self._confirmed(self._picks())
+        picks, speedup = self._confirmed(self._picks(), choices)
         everything = self._searches.values()
         return Tuning(
             picks,
             speedup,
             candidates=sum(search.tried for search in everything),
             rejected=sum(search.rejected for search in everything),
-            is_complete=all(search.is_over for search in everything),
+            is_complete=all(search.is_over for search in everything) and not self._is_any_too_long,
             measurements=self._bench.measurements,
             seconds=time.monotonic() - self._start,
         )
@@ -93,13 +96,36 @@ class _Tuner:
             for key, question in choices.asked.items()
             if isinstance(question, kind)
         }
-        worthwhile = {
-            key: search
-            for key, search in opened.items()
-            if can_run_on_samples(search.graph) and (kind is WhichWays or search.seconds >= _LEAST_SECONDS)
-        }
+        worthwhile = {key: search for key, search in opened.items() if self._is_worthwhile(search)}
         self._searches.update(worthwhile)
         return list(worthwhile.values())
+
+    def _is_worthwhile(self, search: Search) -> bool:
+        has_ways = isinstance(search.question, WhichWays)
+        if not can_run_on_samples(search.graph):
+            if has_ways:
+                message = (
+                    f"The way to compute {title(search.question)} is picked by estimate. One of them loops "
+                    "on its data or is a template that takes integers, so it is not run on made-up inputs."
+                )
+                warnings.warn(message, TuningWarning, stacklevel=1)
+            return False
+        if self._is_too_long(search.seconds):
+            self._is_any_too_long = True
+            return False
+        return has_ways or search.seconds >= _LEAST_SECONDS
+
+    def _is_too_long(self, seconds: float) -> bool:
+        return _LEAST_RUNS * seconds > self._seconds
+
+    def _seconds_for_a_run(self, choices: Choices) -> float:
+        """Of the whole program: its kernels' times, as far as they have been measured."""
+        return sum(
+            choices.counts[key]
+            * (self._searches[key].seconds if key in self._searches else estimated_seconds(q, self._target))
+            for key, q in choices.asked.items()
+            if isinstance(q, KernelShape)
+        )
 
     def _search(self, searches: list[Search], deadline: float) -> None:
         """Candidates are compiled in batches, which takes little longer than one does."""
@@ -131,11 +157,11 @@ class _Tuner:
             if search.best and search.best.settings and search.is_measured
         )
 
-    def _confirmed(self, picks: tuple[Pick, ...]) -> tuple[tuple[Pick, ...], float | None]:
+    def _confirmed(self, picks: tuple[Pick, ...], choices: Choices) -> tuple[tuple[Pick, ...], float | None]:
         """A part can be slower in its place, where caches are cold or its neighbours fuse otherwise."""
         if not picks:
             return picks, 1.0
-        if not can_run_on_samples(self._graph):
+        if not can_run_on_samples(self._graph) or self._is_too_long(self._seconds_for_a_run(choices)):
             return picks, None
         # These keep out a way that gave wrong results, so they stay whatever the time.
         needed = tuple(
@@ -150,6 +176,8 @@ class _Tuner:
             space = self._whole_workspace()
             default = self._trial(space, needed)
             runs = default.runs_in_a_burst(_WHOLE_BURST_SECONDS)
+            if self._is_too_long(default.seconds(1)):
+                return picks, None
             for tried in dict.fromkeys([picks, milder]):
                 has_time = tried is picks or time.monotonic() < self._start + self._seconds
                 if tried != needed and has_time:

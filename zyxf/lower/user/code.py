@@ -13,7 +13,7 @@ from zyxf.graph.user_kernels import MappedAxis, Signature
 from zyxf.lower import index as ix
 from zyxf.lower.body import memory_dtype
 from zyxf.lower.ir.frozen import freeze, thaw
-from zyxf.lower.ir.instructions import Buffer
+from zyxf.lower.ir.instructions import Buffer, Loop, walk
 from zyxf.lower.user.interpreter import Interpreter, unwritten
 from zyxf.lower.user.placing import Program, place, whole_grid
 
@@ -44,6 +44,9 @@ class BuiltCode(NamedTuple):
     @property
     def program(self) -> Program:
         return Program(*thaw(self.frozen))
+
+    def is_safe_on_any_data(self, signature: Signature, is_offered: bool) -> bool:
+        return not any(isinstance(step, Loop) and step.condition for step in walk(self.program.fragment))
 
     def evaluate(
         self, operands: Sequence[np.ndarray], signature: Signature, mapped: tuple[MappedAxis, ...]
@@ -82,6 +85,10 @@ class TemplateCode(NamedTuple):
     names: tuple[str, ...]
     # Each static parameter's name, value and repr. That tells 1 from 1.0 and 0.0 from -0.0.
     parameters: tuple[tuple[str, Any, str], ...]
+
+    def is_safe_on_any_data(self, signature: Signature, is_offered: bool) -> bool:
+        """Nothing checks its source. Even a registered one is likely to trust its indices."""
+        return is_offered and not any(dtypes.is_integer(type.dtype) for type in signature.operands)
 
     def source_for(self, dialect: str, name: str) -> Source:
         for source in self.sources:
