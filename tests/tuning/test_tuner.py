@@ -5,6 +5,7 @@ import io
 import os
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from zyxf.lower.plan import Repeat
 from zyxf.lower.schedule import lower
 from zyxf.runtime import cache
 from zyxf.tuning import records
-from zyxf.tuning.bench import Trial, can_run_on_samples
+from zyxf.tuning.bench import Bench, Trial, can_run_on_samples
 from zyxf.tuning.records import Pick, Tuning
 
 X = sample((300, 256))
@@ -31,12 +32,14 @@ SAMPLE = Path(__file__).with_name("tuning_version_1.tuning")
 
 @pytest.fixture(autouse=True)
 def few_knobs(monkeypatch):
-    """Each candidate costs a compile, so only the width is left open."""
+    """Each candidate costs a compile, so only the width and one way are left open."""
     choose = Knobs.choose
     monkeypatch.setattr(
         Knobs,
         "choose",
-        lambda self, name, default, options: choose(self, name, default, options if name == "width" else ()),
+        lambda self, name, default, options: choose(
+            self, name, default, options if name in ("width", "class 0") else ()
+        ),
     )
 
 
@@ -274,6 +277,37 @@ def test_with_no_time_it_gives_the_default(clock):
     with zyxf.config.override("autotune_seconds", 1e-6):
         compiled = tuned(fresh(), X)
     assert compiled.tuning[:5] == ((), 1.0, 0, 0, False)
+
+
+@pytest.fixture
+def slow_compiler(clock, monkeypatch):
+    """Each batch of candidates seems to take `slow_compiler.seconds` of the 600."""
+    now, load = types.SimpleNamespace(time=0.0, seconds=0.0), Bench.load
+
+    def slowly(bench, plans):
+        now.time += now.seconds
+        load(bench, plans)
+
+    monkeypatch.setattr(Bench, "load", slowly)
+    for module in ("tuner", "search"):
+        monkeypatch.setattr(f"zyxf.tuning.{module}.time", types.SimpleNamespace(monotonic=lambda: now.time))
+    return now
+
+
+def test_a_search_whose_candidates_were_never_timed_is_not_complete(slow_compiler):
+    slow_compiler.seconds = 700
+    tuning = tuned(fresh(), X).tuning
+    assert tuning.candidates == 0 and not tuning.is_complete
+
+
+def test_a_registered_kernel_is_timed_though_its_compile_took_half_the_budget(clock, slow_compiler):
+    slow_compiler.seconds = 300
+    clock.seconds = lambda plan: 2.0 if "lookup" in plan.kernels[0].name else 1.0
+    with kernel.register(
+        lambda x: jnp.sort(x, 0), checked_lookup, (zyxf.ShapeDtypeStruct(X.shape, X.dtype),)
+    ):
+        assert "lookup" in zyxf.jit(lambda x: jnp.sort(x, 0)).lower(X).compile().kernels[0].name
+        assert "lookup" not in tuned(lambda x: jnp.sort(x, 0), X).kernels[0].name
 
 
 def test_a_terminal_gets_a_progress_bar(clock, monkeypatch):

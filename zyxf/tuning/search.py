@@ -49,7 +49,7 @@ class Search:
         )
         self._promise = _BOUNDARY_PROMISE if is_boundary else 1.0
         self.speedup = 1.0
-        self.tried = self.rejected = 0
+        self.tried = self.rejected = self._waiting = 0
         self.best: Candidate | None = None
         self._reference: Plan | None = None
         self._spread: Spread | None = None
@@ -61,6 +61,11 @@ class Search:
     @property
     def is_over(self) -> bool:
         return self._pending == []
+
+    @property
+    def is_complete(self) -> bool:
+        """It is over, and the time did not run out on any that it proposed."""
+        return self.is_over and not self._waiting
 
     @property
     def is_measured(self) -> bool:
@@ -103,6 +108,7 @@ class Search:
             if (work := _work_of(candidate.attempt.plan)) not in self._seen:
                 self._seen.add(work)
                 proposed.append(candidate)
+        self._waiting += len(proposed)
         return proposed
 
     def plans(self, candidates: Sequence[Candidate]) -> list[Plan]:
@@ -117,7 +123,7 @@ class Search:
                 return self._judge(space, self.best, candidates, deadline)
         except MemoryError:
             warnings.warn(f"There is no memory to tune {title(self.question)}.", TuningWarning, stacklevel=1)
-        self._pending = []
+        self._pending, self._waiting = [], 0
 
     def _workspace(self) -> Workspace | None:
         """With inputs at which the results are finite, or mostly so. Without, nothing could be checked."""
@@ -147,8 +153,9 @@ class Search:
         runs = holder.runs_in_a_burst()
         self.seconds = min(holder.seconds(runs) for _ in range(3))
         timed = []
-        for candidate in candidates:
-            if time.monotonic() < deadline and (seconds := self._seconds(space, candidate, runs)):
+        for candidate in itertools.takewhile(lambda _: time.monotonic() < deadline, candidates):
+            self._waiting -= 1
+            if seconds := self._seconds(space, candidate, runs):
                 self._ratios[candidate.change] = seconds / self.seconds
                 timed.append(candidate)
         self.tried += len(candidates)

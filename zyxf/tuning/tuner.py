@@ -73,7 +73,9 @@ class _Tuner:
             if (picks := self._picks()) != lowered_with and time.monotonic() < end:
                 choices, lowered_with = self._lowered(picks)[1], picks
             searches = self._open(choices, kind)
-            self._search(searches, time.monotonic() + share * (end - time.monotonic()))
+            deadline = time.monotonic() + share * (end - time.monotonic())
+            # An estimate of a user's kernel can be far out, so a slow compile must not cost it its timing.
+            self._search(searches, deadline, end if kind is WhichWays else deadline)
         picks, speedup = self._confirmed(self._picks(), choices)
         everything = self._searches.values()
         return Tuning(
@@ -81,7 +83,7 @@ class _Tuner:
             speedup,
             candidates=sum(search.tried for search in everything),
             rejected=sum(search.rejected for search in everything),
-            is_complete=all(search.is_over for search in everything) and not self._is_any_too_long,
+            is_complete=all(search.is_complete for search in everything) and not self._is_any_too_long,
             measurements=self._bench.measurements,
             seconds=time.monotonic() - self._start,
         )
@@ -127,7 +129,7 @@ class _Tuner:
             if isinstance(q, KernelShape)
         )
 
-    def _search(self, searches: list[Search], deadline: float) -> None:
+    def _search(self, searches: list[Search], deadline: float, timing_deadline: float) -> None:
         """Candidates are compiled in batches, which takes little longer than one does."""
         while (searches := [each for each in searches if not each.is_over]) and time.monotonic() < deadline:
             start = time.monotonic()
@@ -145,8 +147,8 @@ class _Tuner:
                         count += len(candidates)
             self._bench.load(plan for search, candidates in turns for plan in search.plans(candidates))
             for search, candidates in turns:
-                if time.monotonic() < deadline:
-                    search.judge(candidates, deadline)
+                if time.monotonic() < timing_deadline:
+                    search.judge(candidates, timing_deadline)
                     self._report(f"{sum(each.tried for each in self._searches.values())} candidates")
             self._seconds_for_a_candidate = (time.monotonic() - start) / count if count else 0.0
 
