@@ -25,6 +25,7 @@ from zyxf.runtime import cache
 from zyxf.tuning import records
 from zyxf.tuning.bench import Bench, Trial, can_run_on_samples
 from zyxf.tuning.records import Pick, Tuning
+from zyxf.tuning.search import TuningWarning
 
 X = sample((300, 256))
 SAMPLE = Path(__file__).with_name("tuning_version_1.tuning")
@@ -206,6 +207,17 @@ def test_a_registered_template_is_measured_unless_it_may_take_indices(dtype):
     with kernel.register(lambda x: x * x, unchecked_lookup, (x,)):
         graph = with_offers(graph_of(lambda x: lax.fori_loop(0, 3, lambda _, y: y * y, x), x))
     assert "lookup" in repr(graph) and can_run_on_samples(graph) == (dtype == np.float32)
+
+
+def test_a_way_that_cannot_be_measured_is_reported(clock):
+    def pattern(x):
+        return jnp.sort(x, 0)
+
+    with (
+        kernel.register(pattern, squared_until_large, (zyxf.ShapeDtypeStruct(X.shape, X.dtype),)),
+        pytest.warns(TuningWarning, match="picked by estimate"),
+    ):
+        assert tuned(pattern, X).tuning.measurements == 0
 
 
 def test_a_program_that_outlasts_the_budget_is_tuned_only_in_parts(clock, device, monkeypatch):
