@@ -5,6 +5,7 @@ import io
 import os
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +15,17 @@ import zyxf
 import zyxf.numpy as jnp
 from tests.lower.harness import graph_of
 from tests.support import assert_close, sample
-from zyxf import lax
+from zyxf import kernel, lax
 from zyxf.errors import DeviceError
+from zyxf.graph.patterns.offers import with_offers
 from zyxf.lower.choices import Knobs
+from zyxf.lower.plan import Repeat
 from zyxf.lower.schedule import lower
 from zyxf.runtime import cache
 from zyxf.tuning import records
+from zyxf.tuning.bench import Bench, Trial, can_run_on_samples
 from zyxf.tuning.records import Pick, Tuning
+from zyxf.tuning.search import TuningWarning
 
 X = sample((300, 256))
 SAMPLE = Path(__file__).with_name("tuning_version_1.tuning")
@@ -28,12 +33,14 @@ SAMPLE = Path(__file__).with_name("tuning_version_1.tuning")
 
 @pytest.fixture(autouse=True)
 def few_knobs(monkeypatch):
-    """Each candidate costs a compile, so only the width is left open."""
+    """Each candidate costs a compile, so only the width and one way are left open."""
     choose = Knobs.choose
     monkeypatch.setattr(
         Knobs,
         "choose",
-        lambda self, name, default, options: choose(self, name, default, options if name == "width" else ()),
+        lambda self, name, default, options: choose(
+            self, name, default, options if name in ("width", "class 0") else ()
+        ),
     )
 
 
@@ -158,6 +165,80 @@ def test_a_loop_that_only_the_users_data_ends_is_never_run(clock):
     )
 
 
+@kernel.define(results=lambda x: x, groups=lambda x: x.shape[0], group_size=32)
+def squared_until_large(k, x, y):
+    for i in k.spread(x.shape[1]):
+        value = k.variable(x[k.group, i])
+        with k.loop_while(lambda: value < 100):  # noqa: B023
+            value *= value
+        y[k.group, i] = value
+
+
+@kernel.define(results=lambda x: x, groups=lambda x: x.shape[0], group_size=32)
+def checked_lookup(k, x, y):
+    for i in k.spread(x.shape[1]):
+        y[k.group, i] = x[k.group, x[k.group, i].astype(np.int32)]
+
+
+unchecked_lookup = kernel.from_template(
+    "lookup",
+    "{{ y }}[{{ group }}] = {{ x }}[(int){{ x }}[{{ group }}]];",
+    arrays=["x", "y"],
+    results=lambda x: x,
+    groups=lambda x: x.size,
+    group_size=1,
+)
+USERS_KERNELS = {
+    "loops on data": (squared_until_large, False),
+    "template": (unchecked_lookup, False),
+    "template in a loop": (lambda x: lax.map(unchecked_lookup, x), False),
+    "checked": (checked_lookup, True),
+}
+
+
+@pytest.mark.parametrize(("function", "is_run"), USERS_KERNELS.values(), ids=USERS_KERNELS)
+def test_a_users_kernel_gets_made_up_inputs_only_if_no_data_can_harm_it(function, is_run):
+    assert can_run_on_samples(graph_of(lambda x: function(x * 2), X)) == is_run
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_a_registered_template_is_measured_unless_it_may_take_indices(dtype):
+    x = zyxf.ShapeDtypeStruct((64,), dtype)
+    with kernel.register(lambda x: x * x, unchecked_lookup, (x,)):
+        graph = with_offers(graph_of(lambda x: lax.fori_loop(0, 3, lambda _, y: y * y, x), x))
+    assert "lookup" in repr(graph) and can_run_on_samples(graph) == (dtype == np.float32)
+
+
+def test_a_way_that_cannot_be_measured_is_reported(clock):
+    def pattern(x):
+        return jnp.sort(x, 0)
+
+    with (
+        kernel.register(pattern, squared_until_large, (zyxf.ShapeDtypeStruct(X.shape, X.dtype),)),
+        pytest.warns(TuningWarning, match="picked by estimate"),
+    ):
+        assert tuned(pattern, X).tuning.measurements == 0
+
+
+def test_a_program_that_outlasts_the_budget_is_tuned_only_in_parts(clock, device, monkeypatch):
+    def program(x):
+        return lax.fori_loop(0, 10**9, lambda _, y: jnp.tanh(y[::-1]) * 3, x)
+
+    def run(trial, runs=1, run=Trial.run):
+        assert not any(isinstance(step, Repeat) for step in trial._plan.steps), "it would never end"
+        return run(trial, runs)
+
+    monkeypatch.setattr(Trial, "run", run)
+    favour_all_but_default(clock, device, program, X)
+    assert tuned(program, X).tuning.measurements > 0
+
+
+def test_a_kernel_that_outlasts_the_budget_is_not_run(clock, monkeypatch):
+    monkeypatch.setattr(Trial, "run", lambda *_: pytest.fail("it would never end"))
+    tuning = tuned(lambda x: lax.fori_loop(0, 10**9, lambda _, y: jnp.sin(y) + x, x), X).tuning
+    assert not tuning.is_complete
+
+
 def test_symbolic_sizes_are_tuned_once_and_stay_right(clock, device):
     sizes = []
     clock.seconds = lambda plan: sizes.append(plan) or 1 / (1 + sizes.index(plan))
@@ -208,6 +289,37 @@ def test_with_no_time_it_gives_the_default(clock):
     with zyxf.config.override("autotune_seconds", 1e-6):
         compiled = tuned(fresh(), X)
     assert compiled.tuning[:5] == ((), 1.0, 0, 0, False)
+
+
+@pytest.fixture
+def slow_compiler(clock, monkeypatch):
+    """Each batch of candidates seems to take `slow_compiler.seconds` of the 600."""
+    now, load = types.SimpleNamespace(time=0.0, seconds=0.0), Bench.load
+
+    def slowly(bench, plans):
+        now.time += now.seconds
+        load(bench, plans)
+
+    monkeypatch.setattr(Bench, "load", slowly)
+    for module in ("tuner", "search"):
+        monkeypatch.setattr(f"zyxf.tuning.{module}.time", types.SimpleNamespace(monotonic=lambda: now.time))
+    return now
+
+
+def test_a_search_whose_candidates_were_never_timed_is_not_complete(slow_compiler):
+    slow_compiler.seconds = 700
+    tuning = tuned(fresh(), X).tuning
+    assert tuning.candidates == 0 and not tuning.is_complete
+
+
+def test_a_registered_kernel_is_timed_though_its_compile_took_half_the_budget(clock, slow_compiler):
+    slow_compiler.seconds = 300
+    clock.seconds = lambda plan: 2.0 if "lookup" in plan.kernels[0].name else 1.0
+    with kernel.register(
+        lambda x: jnp.sort(x, 0), checked_lookup, (zyxf.ShapeDtypeStruct(X.shape, X.dtype),)
+    ):
+        assert "lookup" in zyxf.jit(lambda x: jnp.sort(x, 0)).lower(X).compile().kernels[0].name
+        assert "lookup" not in tuned(lambda x: jnp.sort(x, 0), X).kernels[0].name
 
 
 def test_a_terminal_gets_a_progress_bar(clock, monkeypatch):
