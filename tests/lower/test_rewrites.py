@@ -146,3 +146,16 @@ def test_a_sum_over_an_outer_product_is_a_product_of_sums():
     check_kernels(sums, whole(96, 64) // 4, whole(96, 48, seed=1) // 4, whole(96, seed=2), tolerance=0)
     plan = plan_of(lambda x, y: (zyxf.vmap(jnp.outer)(x, y) ** 2).sum((1, 2)), f32(96, 700), f32(96, 300))
     assert len(plan.kernels) == 2 and not any("210000" in kernel.source for kernel in plan.kernels)
+
+
+def test_a_product_of_sums_keeps_the_range_of_its_terms():
+    def sums(a, b):
+        return jnp.stack(
+            [((a[0, :, None] * b[0]) ** 2).sum(), (a[1, :, None] * b[1]).sum(), (a[2, :, None] / b[2]).sum()]
+        )
+
+    a, b = (
+        np.float32(scales)[:, None] * (1 + np.abs(sample((3, 600))))
+        for scales in ([1e-25, 1e36, 1e-30], [1e20, 1e-9, 1e-36])
+    )
+    check_kernels(lambda a, b: jnp.log(sums(a, b)), a, b)

@@ -78,7 +78,8 @@ def as_matmul(graph: TargetedInliner, terms: Value, summed: tuple[int, ...]) -> 
 def as_product_of_sums(graph: TargetedInliner, terms: Value, summed: tuple[int, ...]) -> Value | None:
     """The sum, if its axes fall into sets that no factor joins, as in the norm of an outer product."""
     shape, dtype = terms.type.shape, terms.type.dtype
-    if len(summed) < 2 or estimate(terms.type.size) < _LEAST_WORK or not dtypes.is_float(dtype):
+    has_wider = dtypes.is_float(dtype) and dtype != dtypes.FLOAT64 and graph.target.has_float64
+    if len(summed) < 2 or estimate(terms.type.size) < _LEAST_WORK or not has_wider:
         return None
     everything = _Factor(terms, tuple(None if dim == 1 else axis for axis, dim in enumerate(shape)))
     parts: dict[frozenset[int], list[_Factor]] = {}
@@ -95,7 +96,8 @@ def as_product_of_sums(graph: TargetedInliner, terms: Value, summed: tuple[int, 
         or frozenset().union(*parts) != everything.axes & {*summed}
     ):
         return None
-    wide = dtypes.arithmetic(dtype)
+    # A factor's own sum can leave float32's range where no term does. Its terms are few, so they are wide.
+    wide = dtypes.FLOAT64
     for axes, members in parts.items():
         order = sorted(frozenset().union(*(member.axes for member in members)))
         part = _multiplied(graph, members, order, tuple(shape[axis] for axis in order), wide)

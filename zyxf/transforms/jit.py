@@ -447,7 +447,7 @@ def jit(
     `dynamic_axes` names the axes whose size may change with no new trace or compilation. It has an entry
     for each argument: None, a dict such as `{0: "batch"}` for all its arrays, or a pytree of those.
 
-    With `autotune`, the first call times other kernels and keeps the fastest, for `autotune_seconds` at most.
+    With `autotune`, the first call times other kernels and keeps the fastest, for about `autotune_seconds`.
     Later processes reuse the choices. If it is None, the option `autotune` decides.
 
     >>> @jit(static_argnames="power")
