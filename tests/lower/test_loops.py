@@ -239,7 +239,9 @@ def lstm_gradient(fw, weights, xs):
 @pytest.mark.usefixtures("unmerged")
 def test_an_lstm_stacks_little_and_launches_twice_a_step(target, stacks):
     weights, xs = (f32(128, 512), f32(128, 512), f32(512)), f32(64, 16, 128)
-    plan = plan_of(functools.partial(lstm_gradient, zyxf), weights, xs, target=target)
+    # At the highest precision a GPU splits the weights' gradients, and their partial sums are no stacks.
+    with zyxf.default_matmul_precision("default"):
+        plan = plan_of(functools.partial(lstm_gradient, zyxf), weights, xs, target=target)
     bodies = [step.bodies[0] for step in plan.steps if isinstance(step, Repeat)]
     assert [list(map(type, body)) for body in bodies] == [[Launch, Launch]] * 2
     assert sum(plan.arenas) <= (stacks + 0.25) * 64 * 16 * 128 * 4

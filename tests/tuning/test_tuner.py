@@ -235,7 +235,8 @@ def test_a_program_that_outlasts_the_budget_is_tuned_only_in_parts(clock, device
 
 def test_a_kernel_that_outlasts_the_budget_is_not_run(clock, monkeypatch):
     monkeypatch.setattr(Trial, "run", lambda *_: pytest.fail("it would never end"))
-    tuning = tuned(lambda x: lax.fori_loop(0, 10**9, lambda _, y: jnp.sin(y) + x, x), X).tuning
+    with zyxf.config.override("autotune_seconds", 5):
+        tuning = tuned(lambda x: lax.fori_loop(0, 10**9, lambda _, y: jnp.sin(y) + x, x), X).tuning
     assert not tuning.is_complete
 
 
