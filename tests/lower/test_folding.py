@@ -53,6 +53,7 @@ FOLDED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("function", "shapes"), FOLDED.values(), ids=FOLDED)
 def test_folded_sums_are_right(at_any_size, function, shapes):
     arguments = [sample(shape, seed=seed) for seed, shape in enumerate(shapes)]
@@ -63,6 +64,7 @@ def test_folded_sums_are_right(at_any_size, function, shapes):
         assert readers_of_first_input(plan_of(function, *arguments, target=target)) == 1
 
 
+@pytest.mark.slow
 def test_sums_that_the_rows_cannot_make_are_left_alone(at_any_size):
     def program(x, y, z, w):
         return (

@@ -115,7 +115,8 @@ def _cpu_columns(writer: KernelWriter) -> Step:
     steps = {"abreast": abreast, "runs": dims.ceil_div(columns, abreast), "mains": mains, "tails": tails}
     streams = _streams(mains[0], column, abreast) if abreast > 1 and not decodes(writer) else []
     steps["prefetches"] = streams if writer.choose("prefetches", bool(streams), [False]) else []
-    arrays = arrays_of(stages) | {"block": BLOCK // 2 if abreast > 1 else BLOCK}
+    # A block counts runs of steps, and must not add up many more than one without them does.
+    arrays = arrays_of(stages) | {"block": min(2 * BLOCK // abreast, BLOCK)}
     return writer.launch("reduce_columns", groups, 1, **steps, **shape, **arrays)
 
 
