@@ -108,3 +108,12 @@ def test_wins_and_losses_grow_from_one_on_a_log_axis():
     assert axes.get_xscale() == "log"
     assert [(bar.get_x(), bar.get_x() + bar.get_width()) for bar in axes.patches] == [(1, 0.25), (1, 4)]
     assert [label.get_text() for label in axes.get_yticklabels()] == ["softmax", "ode_scan"]
+
+
+def test_a_tuned_run_is_a_column_that_marks_cublas(publish):
+    tuned = {
+        name: result(1.25, is_cold=False) | {"uses_cublas": name == "matmul_f32"}
+        for name in ("softmax", "matmul_f32")
+    }
+    text = publish(run(softmax=result(2), matmul_f32=result(3)), run(report.UNTUNED, **tuned))
+    assert "**2.00** | 1.25 |" in text and "**3.00** | 1.25 (cuBLAS) |" in text

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import zyxf
 from benchmarks.options import parse_options
 from benchmarks.peers import start_peer
 
@@ -62,3 +63,13 @@ def test_a_missing_peer_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(SystemExit, match="pip install torch"):
         start_peer("torch", gpu=False)
+
+
+@pytest.mark.slow
+def test_the_tuning_run_compares_with_the_default_and_a_second_process(tmp_path):
+    if zyxf.devices()[0].backend == "numpy":
+        pytest.skip("the numpy device has no kernels to tune")
+    command = [sys.executable, "-m", "benchmarks.tuning", "dispatch", "--json", tmp_path / "run.json"]
+    printed = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+    assert "Measurements in a second process: 0" in printed
+    assert json.loads((tmp_path / "run.json").read_text())["workloads"]["dispatch"]["passed"]
