@@ -67,6 +67,8 @@ PROGRAMS = {
     "reduce": Program(reductions, whole((33, 77), (3, 4099), (1031, 12)), {"reduce"}),
     "split reduce": Program(lambda x: x.sum(), whole((300007,)), {"reduce"}),
     "softmax": Program(lambda x: (nn.softmax(x), x.var(0)), whole((21, 300)), {"reduce"}, 1e-5),
+    # With few compute units, one kernel does both.
+    "rows and columns": Program(lambda x: (x.sum(1), x.max(0)), whole((421, 641)), {"reduce"}),
     "matmul": Program(products, whole((67, 35), (35, 69), (35, 67), (69, 35)), {"matmul"}),
     "wide matmul": Program(lambda a, b: a @ b, whole((260, 20), (20, 516)), {"matmul"}),
     "deep matmul": Program(lambda a, b: a @ b, whole((20, 1031), (1031, 12)), {"matmul"}),

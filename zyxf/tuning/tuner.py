@@ -27,6 +27,8 @@ _CANDIDATES_IN_A_TURN = 6
 # A part that is estimated to take hardly more than its launch has nothing to gain.
 _LEAST_SECONDS = 1.002 * LAUNCH_SECONDS
 _WHOLE_BURST_SECONDS, _WHOLE_ROUNDS = 0.02, 12
+# A CPU shares its cores, so a smaller gain there may be only noise.
+_CPU_WINNING_RATIO = 0.97
 # A run cannot be cut short, so what would not fit into the budget this often is never started.
 _LEAST_RUNS = 24
 _INPUT_SETS, _CACHE_BYTES = 3, 2**26
@@ -184,7 +186,8 @@ class _Tuner:
                 has_time = tried is picks or time.monotonic() < self._start + self._seconds
                 if tried != needed and has_time:
                     outcome = duel(self._trial(space, tried), default, runs, _WHOLE_ROUNDS)
-                    if outcome.lost_rounds <= _WHOLE_ROUNDS // 3:
+                    is_clear = self._target.is_gpu or outcome.ratio <= _CPU_WINNING_RATIO
+                    if is_clear and outcome.lost_rounds <= _WHOLE_ROUNDS // 3:
                         return tried, 1 / outcome.ratio
         except MemoryError:
             return picks, None
