@@ -8,6 +8,8 @@ import numpy as np
 
 from zyxf.graph import dtypes
 from zyxf.graph.dims import resolve
+from zyxf.graph.nodes import Graph, all_nodes
+from zyxf.graph.quantised import DEQUANTISE
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.driver import DriverDevice, PooledBuffer
 
@@ -24,6 +26,10 @@ class Spread(NamedTuple):
     is_coarse: bool = True
     # Whether 32-bit integers are a quantised array's words, which hold its scales as floats.
     has_words: bool = False
+
+
+def reads_words(graph: Graph) -> bool:
+    return any(node.primitive is DEQUANTISE for node in all_nodes(graph))
 
 
 def element_dtype(type: ArrayType) -> np.dtype:

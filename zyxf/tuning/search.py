@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from zyxf.errors import DeviceError
-from zyxf.graph.nodes import all_nodes
-from zyxf.graph.quantised import DEQUANTISE
 from zyxf.lower.attempts import Attempt, as_graph, attempt, estimated_seconds, title
 from zyxf.lower.choices import HowToLower, Question, WhichWays
 from zyxf.lower.plan import Launch, Plan, Settings, walk_steps
 from zyxf.lower.recipes import is_inlinable
 from zyxf.tuning.bench import Bench, Trial, Workspace, duel
-from zyxf.tuning.samples import Spread
+from zyxf.tuning.samples import Spread, reads_words
 
 # A challenger must take at most this share of the holder's time, and lose at most one of these rounds.
 _WINNING_RATIO, _ROUNDS = 0.975, 7
@@ -130,7 +128,7 @@ class Search:
         if self._spread is not None:
             return Workspace(self._bench, self.graph, self._spread)
         assert self._reference is not None
-        has_words = any(node.primitive is DEQUANTISE for node in all_nodes(self.graph))
+        has_words = reads_words(self.graph)
         # A user's kernel might round its inputs, which coarse ones would hide.
         is_coarse, shares = not isinstance(self.question, WhichWays), {}
         for is_signed, scale in _SPREADS:

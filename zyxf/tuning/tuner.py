@@ -4,8 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 
-from zyxf.graph.nodes import Graph, all_nodes
-from zyxf.graph.quantised import DEQUANTISE
+from zyxf.graph.nodes import Graph
 from zyxf.graph.sizing import conditions, first_unmet, graph_sizes
 from zyxf.lower.attempts import estimated_seconds, title
 from zyxf.lower.choices import Choices, HowToLower, KernelShape, WhichWays
@@ -18,7 +17,7 @@ from zyxf.runtime.progress import time_bar
 from zyxf.runtime.units import usable_cores
 from zyxf.tuning.bench import Bench, Trial, Workspace, can_run_on_samples, duel
 from zyxf.tuning.records import Pick, Tuning
-from zyxf.tuning.samples import Spread, byte_count
+from zyxf.tuning.samples import Spread, byte_count, reads_words
 from zyxf.tuning.search import Candidate, Search, TuningWarning
 
 # Each kind of question depends on the answers to those before. It may take this share of the time left.
@@ -195,9 +194,8 @@ class _Tuner:
 
     def _whole_workspace(self) -> Workspace:
         """Each call of a real program has other arguments, so a cache must not hold the next one's."""
-        has_words = any(node.primitive is DEQUANTISE for node in all_nodes(self._graph))
         nbytes = sum(byte_count(type, self._bench.sizes) for type in self._graph.input_types)
-        spread = Spread(scale=2.0**-4, is_coarse=False, has_words=has_words)
+        spread = Spread(scale=2.0**-4, is_coarse=False, has_words=reads_words(self._graph))
         return Workspace(self._bench, self._graph, spread, _INPUT_SETS if nbytes <= _CACHE_BYTES else 1)
 
     def _trial(self, space: Workspace, picks: Sequence[Pick]) -> Trial:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from zyxf.graph.equivalence import EITHER, by_way
-from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes
+from zyxf.graph.nodes import Graph, Node, Value, dependents, remove_dead_nodes
 
 
 class Component(NamedTuple):
@@ -65,9 +65,7 @@ def components(graph: Graph) -> list[Component]:
             place = leaders[place]
         return place
 
-    varying = set(graph.inputs)
-    for node in graph.nodes:
-        varying.update(() if varying.isdisjoint(node.operands) else node.results)
+    varying = dependents(graph, graph.inputs, effects=False)
     for place, needed in partial.items():
         for other in needed - certain:
             if not varying.isdisjoint(graph.nodes[other].results):

@@ -3,7 +3,7 @@
 from zyxf.graph import dims
 from zyxf.graph.array_ops import MATMUL
 from zyxf.graph.convolution import CONVOLUTION
-from zyxf.graph.dims import estimate
+from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.equivalence import EITHER
 from zyxf.graph.nodes import Graph, Node, subgraphs
 from zyxf.graph.opaque import BARRIER
@@ -38,11 +38,16 @@ def group_seconds(group: Group, target: Target) -> float:
     return own + sum(_body_seconds(node, target) for node in group.anchors)
 
 
+def depth_of(product: Node) -> Dim:
+    """The terms in each sum of a matmul or a convolution."""
+    a, b = (operand.type for operand in product.operands)
+    return dims.product(b.shape[1:-1]) if product.primitive is CONVOLUTION else a.shape[-1]
+
+
 def _multiplications(node: Node, target: Target) -> float:
     if node.primitive not in (MATMUL, TENSOR_MATMUL, CONVOLUTION):
         return 0
-    a, b = (operand.type for operand in node.operands)
-    depth = dims.product(b.shape[1:-1]) if node.primitive is CONVOLUTION else a.shape[-1]
+    a, depth = node.operands[0].type, depth_of(node)
     shape = node.result.type.shape[node.primitive is TENSOR_MATMUL :]
     is_quick = allows_tensor_cores(a.dtype, node.result.type.dtype, node.params.get("precision", ""), target)
     return estimate(dims.product(shape) * depth) / (_TENSOR_SPEEDUP if is_quick else 1)

@@ -8,6 +8,7 @@ from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.dims import estimate, product
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.choices import Choices, HowToLower, Knobs
+from zyxf.lower.egraph.estimates import depth_of
 from zyxf.lower.egraph.regions import Cutter, Sketch, values_of
 from zyxf.lower.fusion import RECOMPUTED, STORED
 from zyxf.lower.groups import Group, Kind
@@ -81,7 +82,6 @@ def _boundaries(sketch: Sketch, target: Target) -> Iterator[tuple[tuple[Value, .
 def _is_staged(node: Node, target: Target) -> bool:
     if node.primitive not in (MATMUL, CONVOLUTION):
         return False
-    (a, b), result = (operand.type for operand in node.operands), node.result.type
-    depth = product(b.shape[1:-1]) if node.primitive is CONVOLUTION else a.shape[-1]
+    a, result, depth = node.operands[0].type, node.result.type, depth_of(node)
     is_large = is_worth_staging(1, product(result.shape[:-1]), depth, result.shape[-1], target)
     return is_large and allows_tensor_cores(a.dtype, result.dtype, node.params["precision"], target)
