@@ -49,6 +49,7 @@ from zyxf.runtime.discovery import (
 )
 from zyxf.settings import (
     config,
+    debug_bounds,
     debug_nans,
     default_matmul_precision,
     disable_jit,
@@ -106,6 +107,7 @@ __all__ = [
     "custom_jvp",
     "custom_vjp",
     "debug",
+    "debug_bounds",
     "debug_nans",
     "default_backend",
     "default_device",

@@ -65,6 +65,7 @@ _OPTIONS = {
     "numpy_dtype_promotion": _Option("standard", _one_of("standard", "strict")),
     "numpy_rank_promotion": _Option("allow", _one_of("allow", "warn", "raise")),
     "debug_nans": _Option(False, _parse_flag),
+    "debug_bounds": _Option(False, _parse_flag),
     "log_compiles": _Option(False, _parse_flag),
     "autotune": _Option(False, _parse_flag),
     "autotune_seconds": _Option(15.0, _parse_seconds),
@@ -140,7 +141,13 @@ config = Config()
 
 
 # The options that can change what a function traces to.
-TRACING_OPTIONS = ("enable_x64", "default_matmul_precision", "numpy_dtype_promotion", "numpy_rank_promotion")
+TRACING_OPTIONS = (
+    "enable_x64",
+    "default_matmul_precision",
+    "numpy_dtype_promotion",
+    "numpy_rank_promotion",
+    "debug_bounds",
+)
 _pick_tracing_options = operator.itemgetter(*TRACING_OPTIONS)
 
 
@@ -168,6 +175,11 @@ def disable_jit(disable: bool = True) -> contextlib.AbstractContextManager[None]
 def debug_nans(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
     """In a block, raise FloatingPointError, naming the line that made it, when a result has a NaN."""
     return config.override("debug_nans", enabled)
+
+
+def debug_bounds(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
+    """In a block, raise IndexError, naming the index and its line, where one would be clamped or dropped."""
+    return config.override("debug_bounds", enabled)
 
 
 def log_compiles(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
