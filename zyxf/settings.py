@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from zyxf.debug_flags import Flags, parse_flags
+
 PRECISIONS = {
     "default": "default",
     "fastest": "default",
@@ -64,6 +66,7 @@ _OPTIONS = {
     "disable_jit": _Option(False, _parse_flag),
     "numpy_dtype_promotion": _Option("standard", _one_of("standard", "strict")),
     "numpy_rank_promotion": _Option("allow", _one_of("allow", "warn", "raise")),
+    "debug": _Option(Flags(0), parse_flags),
     "debug_nans": _Option(False, _parse_flag),
     "debug_bounds": _Option(False, _parse_flag),
     "log_compiles": _Option(False, _parse_flag),

@@ -20,7 +20,7 @@ TARGETS = pytest.mark.parametrize("target", [H100, CPU], ids=["cuda", "cpu"])
 @pytest.fixture
 def unmerged(monkeypatch):
     """A CPU's plans as they are before small loops disappear into one launch."""
-    monkeypatch.setattr(schedule, "merge_small_steps", lambda plan, target: plan)
+    monkeypatch.setattr(schedule, "merge_small_steps", lambda plan, *others: plan)
 
 
 def f32(*shape):

@@ -172,8 +172,9 @@ def _compile(
 ) -> Executable:
     """With a `budget` of seconds, it is tuned, unless the device has no kernels to choose among."""
     start = time.perf_counter()
+    graph.derived.setdefault(NAME, name)
     # This can happen during a trace, and the templates that compare dimensions are not zyxf's Python.
-    with timeline.span("compile", f"compiling {name}"), dims.strict_comparisons(False):
+    with timeline.compile_stage("compiling", name), dims.strict_comparisons(False):
         if budget is None or device.backend == "numpy":
             executable = device.compile(graph, donated)
         else:

@@ -78,6 +78,11 @@ class Choices:
         self.counts: Counter[str] = Counter()
         self._trips = 1
 
+    @staticmethod
+    def of(picks: Picks | None) -> "Choices | None":
+        """For a tuned program. Only a device that has cuBLAS has picks that name it."""
+        return Choices(picks, has_cublas=True) if picks else None
+
     def settle(self, question: Question) -> Settings:
         key = key_of(question)
         self.asked.setdefault(key, question)

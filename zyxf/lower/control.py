@@ -103,7 +103,7 @@ def _callback(schedule: Schedule, node: Node) -> list[Step]:
 
 
 def _user_kernel(schedule: Schedule, node: Node) -> list[Step]:
-    return launch_user_kernel(node, schedule.target, schedule.table, schedule.slot_of)
+    return launch_user_kernel(node, schedule.target, schedule.table, schedule.slot_of, schedule.observer)
 
 
 STEP_WRITERS: dict[Primitive, Callable[[Schedule, Node], list[Step]]] = {

@@ -66,6 +66,8 @@ class Fusion(NamedTuple):
     groups: list[Group]
     # For each value that is only a reshape of another, the one that is stored.
     stored_as: dict[Value, Value]
+    # For each value that is stored, why it is not computed where it is used.
+    reasons: dict[Value, str]
 
 
 def fuse(graph: Graph, target: Target, placements: Mapping[Value, str] | None = None) -> Fusion:
@@ -79,10 +81,13 @@ class _Fuser:
         self.target = target
         self.producers = {result: node for node in graph.nodes for result in node.results}
         self.stored_as = {n.result: n.operands[0] for n in graph.nodes if n.primitive is prim.RESHAPE}
-        needed = [*graph.outputs, *(value for node in graph.nodes for value in _needed_in_memory(node))]
+        needed = {v: f"{n.primitive} needs it in memory" for n in graph.nodes for v in _needed_in_memory(n)}
+        needed |= dict.fromkeys(graph.outputs, "it is a result")
         self.apart = {self.stored_as.get(v, v) for v, placement in placements.items() if placement == STORED}
         self.recomputed = _with_own_steps(graph, [v for v in placements if placements[v] == RECOMPUTED])
-        self.stored = {self.stored_as.get(value, value) for value in needed} | self.apart
+        self.reasons = dict.fromkeys(self.apart, "the tuner found that faster")
+        self.reasons |= {self.stored_as.get(value, value): reason for value, reason in needed.items()}
+        self.stored = set(self.reasons)
         self.recipes = find_recipes(graph, self.stored, target)
         self.groups: list[Group] = []
         self.writers: dict[Value, Group] = {}
@@ -112,7 +117,7 @@ class _Fuser:
                 self._matmul(node)
             else:
                 self._solo(node)
-        return Fusion(run_order(self.groups, self.writers), self.stored_as)
+        return Fusion(run_order(self.groups, self.writers), self.stored_as, self.reasons)
 
     # Legality.
 
@@ -148,7 +153,7 @@ class _Fuser:
         if node.primitive is prim.RESHAPE or (not recipe.leaves and recipe.cost == 0):
             return None
         if value in self.stored:
-            return "it is needed in memory"
+            return self.reasons[value]
         uses = [use for forms in self.uses[value].values() for use in forms.values()]
         if overwriter := self._delayed_overwriter(node):
             self.deadlines[value] = overwriter
@@ -251,6 +256,24 @@ class _Fuser:
         leaves = self.recipes[node.result].leaves if size > _SMALL_KERNEL else ()
         return [leaf for leaf in leaves if 2 * estimate(leaf.type.size) > size]
 
+    def _why_apart(self, node: Node, noun: str) -> str:
+        """Why a reduction or a matmul has not joined the first kernel that uses it."""
+        value, uses = node.result, self.uses[node.result]
+        if value in self.apart or not uses:
+            return self.reasons[value]
+        group = max(uses, key=lambda user: user.order)
+        if group.kind is Kind.SOLO:
+            return f"{group.anchors[0].primitive} has a kernel of its own"
+        if any(use.is_prologue for use in uses[group].values()):
+            return "a matmul would compute it many times"
+        if group.kind is Kind.MATMUL or (group.kind is Kind.REDUCE and noun == "matmul"):
+            return f"a {noun} cannot join the {group.anchors[0].primitive} that is in its user's kernel"
+        if not self._has_room(group, node):
+            return "the kernel that uses it is full"
+        if self._first_user(value) is None:
+            return self.reasons.get(value, "it is needed at several indices")
+        return f"the kernel that uses it visits its elements in another pattern than a {noun} can"
+
     # Placing nodes.
 
     def _elementwise(self, node: Node) -> None:
@@ -261,7 +284,8 @@ class _Fuser:
                 self._compute(group, node, forms)
             if value not in self.stored:
                 return
-            reason = "it is needed in memory"
+            reason = self.reasons[value]
+        self.reasons[value] = reason
         first = self._first_user(value)
         if first and self._has_room(first[0], node):
             group, indices = first
@@ -299,7 +323,7 @@ class _Fuser:
         if group is None:
             group = self._sibling(signature, node)
             if group is None:
-                group = self._new_group(Kind.MAP, node, "its users need it at other indices, or none is free")
+                group = self._new_group(Kind.MAP, node, self._why_apart(node, "reduction"))
                 group.add_columns(columns, along_rows)
             indices = ix.unflatten(group.row, value.type.shape)
         self._anchor(group, node, indices)
@@ -317,7 +341,7 @@ class _Fuser:
             or not fits
             or (value.type.size, ix.flatten(indices, value.type.shape)) not in group.layouts
         ):
-            group = self._new_group(Kind.MATMUL, node, "no user can be its epilogue")
+            group = self._new_group(Kind.MATMUL, node, self._why_apart(node, "matmul"))
             indices = ix.unflatten(ix.of(group.point), value.type.shape)
         group.kind = Kind.MATMUL
         self._anchor(group, node, indices)
@@ -406,6 +430,8 @@ class _Fuser:
         group.reads.pop(value, None)
         if value in self.stored or self.uses[value].keys() != {group}:
             self._write(group, value, indices)
+            is_first = len(group.roots) == len(group.anchors) == 1
+            self.reasons.setdefault(value, group.reason if is_first else "a later kernel uses it")
 
     def _compute(self, group: Group, node: Node, forms: dict[Indices, Use]) -> None:
         group.producers[node.result] = node

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from zyxf.graph import array_ops
 from zyxf.graph.dims import Dim
@@ -25,6 +25,7 @@ from zyxf.lower.legalise import legalise
 from zyxf.lower.loops.decoding import decode_within_bodies
 from zyxf.lower.loops.motion import optimise_control_flow
 from zyxf.lower.memory import SlotTable, plan_memory, storage_bytes
+from zyxf.lower.observer import UNOBSERVED, Observer
 from zyxf.lower.ordering import updates_last
 from zyxf.lower.plan import Plan, Step
 from zyxf.lower.sequences import merge_small_steps
@@ -32,12 +33,26 @@ from zyxf.lower.target import Target
 
 
 def lower(
-    graph: Graph, target: Target, donated: Collection[int] = (), choices: Choices | None = None
+    graph: Graph,
+    target: Target,
+    donated: Collection[int] = (),
+    choices: Choices | None = None,
+    observer: Observer = UNOBSERVED,
 ) -> Plan:
     """A plan that computes `graph`. It may overwrite the inputs at the `donated` positions."""
-    real = without_complex(extract(graph, target, choices))
-    legal = legalise(decode_within_bodies(optimise_control_flow(real, target)), target, choices)
-    return dataclasses.replace(lower_legal(legal, target, donated, choices), conditions=conditions(graph))
+    passes: dict[str, Callable[[Graph], Graph]] = {
+        "choosing among ways": lambda graph: extract(graph, target, choices, observer),
+        "splitting complex numbers": without_complex,
+        "optimising loops": lambda graph: decode_within_bodies(optimise_control_flow(graph, target)),
+        "simplifying and legalising": lambda graph: legalise(graph, target, choices),
+    }
+    rewritten = graph
+    for name, rewrite in passes.items():
+        with observer.stage(name):
+            rewritten = rewrite(rewritten)
+        observer.rewrote(name, rewritten)
+    plan = lower_legal(rewritten, target, donated, choices, observer)
+    return dataclasses.replace(plan, conditions=conditions(graph))
 
 
 def lower_legal(
@@ -45,12 +60,18 @@ def lower_legal(
     target: Target,
     donated: Collection[int] = (),
     choices: Choices | None = None,
+    observer: Observer = UNOBSERVED,
 ) -> Plan:
     table = SlotTable([storage_bytes(value) for value in graph.inputs])
-    schedule = Schedule(graph, target, table, range(len(graph.inputs)), donated, choices)
-    outputs = schedule.place_outputs(sorted(donated))
-    plan = plan_memory(schedule.steps(), table, outputs, target.has_pointers)
-    return plan if target.is_gpu else merge_small_steps(plan, target)
+    with observer.stage("fusing"):
+        schedule = Schedule(graph, target, table, range(len(graph.inputs)), donated, choices, observer)
+        outputs = schedule.place_outputs(sorted(donated))
+    with observer.stage("writing kernels"):
+        steps = schedule.steps()
+    with observer.stage("planning memory"):
+        plan = plan_memory(steps, table, outputs, target.has_pointers)
+    with observer.stage("writing kernels"):
+        return plan if target.is_gpu else merge_small_steps(plan, target, observer)
 
 
 class Schedule:
@@ -64,10 +85,13 @@ class Schedule:
         inputs: Sequence[int],
         writable: Collection[int],
         choices: Choices | None,
+        observer: Observer,
         depth: int = 0,
     ) -> None:
         self.target, self.table, self.choices, self.depth = target, table, choices, depth
-        groups, reshapes = fuse(updates_last(graph), target, graph.derived.get(PLACEMENTS, {}))
+        self.observer = observer
+        groups, reshapes, reasons = fuse(updates_last(graph), target, graph.derived.get(PLACEMENTS, {}))
+        observer.fused(reasons)
         barriers = {
             r: v for n in graph.nodes if n.primitive is BARRIER for r, v in zip(n.results, n.operands)
         }
@@ -187,20 +211,27 @@ class Schedule:
         self, graph: Graph, inputs: Sequence[int], writable: Collection[int], homes: Sequence[int]
     ) -> tuple[Step, ...]:
         """The steps of a body, which leave its outputs in `homes`."""
-        inner = Schedule(graph, self.target, self.table, inputs, writable, self.choices, self.depth + 1)
-        inner._place_outputs_in(homes)
+        with self.observer.stage("fusing"):
+            context = self.choices, self.observer, self.depth + 1
+            inner = Schedule(graph, self.target, self.table, inputs, writable, *context)
+            inner._place_outputs_in(homes)
         return tuple(inner.steps())
 
     def steps(self) -> list[Step]:
         steps: list[Step] = []
         for group in self.groups:
-            if group.kind is Kind.STEP:
-                with in_body(self.choices, group.anchors[0].params):
-                    steps += STEP_WRITERS[group.anchors[0].primitive](self, group.anchors[0])
-            elif group.size != 0:
-                writer = KernelWriter(group, self.target, self.table, self.slot_of, self._knobs(group))
-                steps += write_kernels(writer)
+            self.observer.wrote(group, own := self._steps_of(group))
+            steps += own
         return steps + self._final_copies
+
+    def _steps_of(self, group: Group) -> list[Step]:
+        if group.kind is Kind.STEP:
+            with in_body(self.choices, group.anchors[0].params):
+                return STEP_WRITERS[group.anchors[0].primitive](self, group.anchors[0])
+        if group.size == 0:
+            return []
+        knobs = self._knobs(group)
+        return write_kernels(KernelWriter(group, self.target, self.table, self.slot_of, knobs, self.observer))
 
     def _knobs(self, group: Group) -> Knobs:
         return Knobs(self.choices.settle(KernelShape(group)) if self.choices and has_knobs(group) else ())

@@ -10,6 +10,7 @@ from typing import Any
 
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim
+from zyxf.lower.observer import Observer
 from zyxf.lower.plan import (
     Branch,
     Copy,
@@ -33,25 +34,25 @@ _LARGEST_COPY = 2**17
 _MOST_STEPS = 64
 
 
-def merge_small_steps(plan: Plan, target: Target) -> Plan:
-    return dataclasses.replace(plan, steps=tuple(_merged(plan.steps, plan, target)))
+def merge_small_steps(plan: Plan, target: Target, observer: Observer) -> Plan:
+    return dataclasses.replace(plan, steps=tuple(_merged(plan.steps, plan, target, observer)))
 
 
-def _merged(steps: Sequence[Step], plan: Plan, target: Target) -> Iterator[Step]:
+def _merged(steps: Sequence[Step], plan: Plan, target: Target, observer: Observer) -> Iterator[Step]:
     run: list[Step] = []
     for step in steps:
         is_small = all(map(_is_small, walk_steps([step]))) and _fits([step], plan, target)
         if not (is_small and _fits([*run, step], plan, target)):
-            yield from _as_one(run, plan, target)
+            yield from _as_one(run, plan, target, observer)
             run = []
         if is_small:
             run.append(step)
         elif isinstance(step, Nested):
-            bodies = tuple(tuple(_merged(body, plan, target)) for body in step.bodies)
+            bodies = tuple(tuple(_merged(body, plan, target, observer)) for body in step.bodies)
             yield dataclasses.replace(step, bodies=bodies)
         else:
             yield step
-    yield from _as_one(run, plan, target)
+    yield from _as_one(run, plan, target, observer)
 
 
 def _is_small(step: Step) -> bool:
@@ -68,7 +69,7 @@ def _fits(steps: Sequence[Step], plan: Plan, target: Target) -> bool:
     return len(inner) <= _MOST_STEPS and len(buffers) <= target.max_buffers
 
 
-def _as_one(run: list[Step], plan: Plan, target: Target) -> Sequence[Step]:
+def _as_one(run: list[Step], plan: Plan, target: Target, observer: Observer) -> Sequence[Step]:
     kernels = [step.kernel for step in walk_steps(run) if isinstance(step, Launch)]
     if not kernels or (len(run) == 1 and isinstance(run[0], Launch)):
         return run
@@ -81,7 +82,9 @@ def _as_one(run: list[Step], plan: Plan, target: Target) -> Sequence[Step]:
     callees = dict.fromkeys(part for kernel in kernels for part in kernel.preamble)
     preamble = (*callees, reindent(str(parts)))
     kernel = Kernel(name, preamble, reindent(parts.definition), 1, len(slots), len(sizes))
-    return [Launch(kernel, slots, sizes, 1, "its steps are each too small for a launch")]
+    launch = Launch(kernel, slots, sizes, 1, "its steps are each too small for a launch")
+    observer.merged(run, launch)
+    return [launch]
 
 
 class _Sequence:

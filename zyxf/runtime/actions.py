@@ -1,6 +1,5 @@
 """The steps of a plan as functions that queue them on a device."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from zyxf.graph import dims, dtypes
 from zyxf.lower import plan
-from zyxf.runtime import timeline
 from zyxf.runtime.commands import Launcher
 from zyxf.runtime.driver import DriverDevice, Place
 from zyxf.runtime.layout import Layout
@@ -42,6 +40,12 @@ class Binder:
     def bind(self, steps: Sequence[plan.Step]) -> list[Action]:
         return [action for step in steps if (action := self._action(step)) is not None]
 
+    def launcher_of(self, step: plan.Launch) -> Launcher:
+        return self.launchers[step.kernel.name]
+
+    def copier_of(self, step: plan.Copy) -> Callable[[Place, Place, int], None]:
+        return self.device.copy
+
     def _action(self, step: plan.Step) -> Action | None:
         if isinstance(step, plan.Launch):
             return self._launch(step)
@@ -58,7 +62,7 @@ class Binder:
         return lambda handles, sizes: run_all(bodies[index(handles, sizes)], handles, sizes)
 
     def _launch(self, step: plan.Launch) -> Action | None:
-        launch, groups = self.launchers[step.kernel.name], dims.resolve(step.groups, self.sizes)
+        launch, groups = self.launcher_of(step), dims.resolve(step.groups, self.sizes)
         if groups == 0:
             return None
         positions = [self.layout.handle_position(slot) for slot in step.slots]
@@ -73,9 +77,10 @@ class Binder:
 
     def _copy(self, step: plan.Copy, nbytes: int) -> Action | None:
         source, destination = self._placer(step.source), self._placer(step.destination)
+        copier = self.copier_of(step)
 
         def copy(handles: list[Any], sizes: Sizes) -> None:
-            self.device.copy(source(handles, sizes), destination(handles, sizes), nbytes)
+            copier(source(handles, sizes), destination(handles, sizes), nbytes)
 
         return copy if nbytes else None
 
@@ -125,15 +130,3 @@ class Binder:
                     self.device.send(raw, place(handles, sizes))
 
         return call
-
-
-class TimingBinder(Binder):
-    """Waits for each kernel, and gives its time to the profiler."""
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.launchers = {name: functools.partial(self._time, name, f) for name, f in self.launchers.items()}
-
-    def _time(self, name: str, launcher: Launcher, groups: int, *arguments: Any) -> None:
-        seconds = self.device.time_launch(launcher, groups, *arguments)
-        timeline.record("kernel", name, str(self.device), seconds, {"groups": groups})

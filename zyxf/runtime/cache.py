@@ -13,6 +13,8 @@ from typing import NamedTuple
 
 import platformdirs
 
+from zyxf.debug_flags import Topic
+from zyxf.runtime import log
 from zyxf.settings import config
 
 
@@ -69,9 +71,12 @@ def decode(entry: bytes, kind: EntryKind = PROGRAM) -> bytes | None:
 
 def load(key: tuple[str, ...], kind: EntryKind = PROGRAM) -> bytes | None:
     try:
-        return decode(_path(key, kind).read_bytes(), kind)
+        binary = decode(_path(key, kind).read_bytes(), kind)
     except OSError:
         return None
+    if binary is not None and kind in (PROGRAM, PLAN) and log.is_on(Topic.compile):
+        log.write(Topic.compile, f"found in the cache: {_path(key, kind)}")
+    return binary
 
 
 def save(key: tuple[str, ...], binary: bytes, kind: EntryKind = PROGRAM, replaces: bool = True) -> None:

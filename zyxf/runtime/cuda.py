@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -15,6 +15,7 @@ from zyxf.runtime.commands import Command, Launcher, Recording
 from zyxf.runtime.cuda_exchange import Exchange
 from zyxf.runtime.cuda_graph import CudaGraph
 from zyxf.runtime.cuda_launch import CudaLauncher, Module
+from zyxf.runtime.cuda_timing import DELAY_KERNEL, time_on_stream
 from zyxf.runtime.device import Device
 from zyxf.runtime.driver import DriverDevice, Place
 from zyxf.runtime.pool import Block
@@ -148,15 +149,16 @@ class CudaDevice(DriverDevice):
         return self.pool.with_room(lambda: cublas.open_handle(self.stream.handle))
 
     def time_launch(self, launcher: Any, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> float:
-        start, end = driver.Event(), driver.Event()
-        start.record(self.stream)
-        launcher(groups, handles, sizes)
-        end.record(self.stream)
-        end.synchronize()
-        return end.time_since(start) / 1000
+        return self._time(functools.partial(launcher, groups, handles, sizes))
+
+    def time_copy(self, source: Place, destination: Place, nbytes: int) -> float:
+        return self._time(functools.partial(self.copy, source, destination, nbytes))
+
+    def _time(self, queue_work: Callable[[], Any]) -> float:
+        return time_on_stream(queue_work, self.stream.handle, self._own_launcher(DELAY_KERNEL))
 
     def _own_launcher(self, kernel: Kernel) -> CudaLauncher:
-        """For a kernel that graphs use themselves."""
+        """For a kernel that the runtime uses itself."""
         if kernel.name not in self._own_launchers:
             self._own_launchers[kernel.name] = cast(CudaLauncher, self.load([kernel])[0])
         return self._own_launchers[kernel.name]

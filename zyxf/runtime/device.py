@@ -88,6 +88,10 @@ class Device(ABC):
     def release_memory(self) -> None:
         """Give back the pooled memory that no array is using."""
 
+    def facts(self) -> list[str]:
+        """Its driver and its limits, for a log."""
+        return []
+
     def __str__(self) -> str:
         return f"{self.backend}:{self.id}"
 

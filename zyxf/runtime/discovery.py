@@ -7,9 +7,12 @@ import threading
 import warnings
 from typing import NamedTuple
 
+from zyxf.debug_flags import Flags, Topic
 from zyxf.errors import DeviceError
+from zyxf.runtime import log
 from zyxf.runtime.device import Device
 from zyxf.settings import config
+from zyxf.text import counted
 
 # Each module has `find_devices`, which gives its devices best first, or raises DeviceError with the remedy.
 BACKENDS = {"cuda": "zyxf.runtime.cuda", "opencl": "zyxf.runtime.opencl", "numpy": "zyxf.runtime.host"}
@@ -81,7 +84,20 @@ def _choose(name: str | None) -> Device:
 
 
 def default_device() -> Device:
-    return _choose(config.read("device"))
+    device = _choose(config.read("device"))
+    if Flags.have_been_set:
+        show_device(device)
+    return device
+
+
+def show_device(device: Device) -> None:
+    """Under the topic `dev`: the back ends that have been looked at, and a device that is in use."""
+    if not log.is_due(Topic.dev, device):
+        return
+    for backend, (found, problem) in list(_surveys.items()):
+        listed = (f"{each}  {each.platform}  {each.device_kind}" for each in found)
+        log.write(Topic.dev, f"{backend}: {problem or counted(len(found), 'device')}", listed)
+    log.write(Topic.dev, f"using {device}, {device.device_kind}", device.facts())
 
 
 def devices(backend: str | None = None) -> list[Device]:

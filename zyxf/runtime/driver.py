@@ -13,15 +13,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from zyxf.debug_flags import Topic
 from zyxf.graph.nodes import Graph
 from zyxf.lower.plan import Kernel, Picks, Plan
 from zyxf.lower.target import Target
-from zyxf.runtime import timeline
+from zyxf.runtime import log
 from zyxf.runtime.collector import rare_collections
 from zyxf.runtime.commands import Launcher, Recorder
 from zyxf.runtime.device import Buffer, Device, Executable
 from zyxf.runtime.pool import Block, Pool, size_class
 from zyxf.runtime.progress import CompileProgress
+from zyxf.text import describe_bytes
 
 if TYPE_CHECKING:
     from zyxf.runtime.actions import Binder
@@ -48,6 +50,7 @@ class PooledBuffer(Buffer):
         nbytes = math.prod(shape) * dtype.itemsize
         if nbytes == 0:
             return np.empty(shape, dtype)
+        self.device.log_transfer("read", nbytes, "to the host from")
         with self.device.active:
             return self.device.download(self, nbytes).view(dtype).reshape(shape)
 
@@ -69,7 +72,8 @@ class DriverDevice(Device):
         return None
 
     def __init__(self, memory_bytes: int) -> None:
-        self.pool = Pool(self.allocate, self.synchronize, memory_bytes // 4)
+        self.pool = Pool(self.allocate, self.synchronize, memory_bytes // 4, self)
+        self.memory_bytes = memory_bytes
         # Held around every use of the driver.
         self.active: AbstractContextManager[Any] = threading.RLock()
 
@@ -86,7 +90,12 @@ class DriverDevice(Device):
             )
         return min(size_class(nbytes), largest)
 
+    def log_transfer(self, verb: str, nbytes: int, direction: str) -> None:
+        if log.is_on(Topic.kmd):
+            log.write(Topic.kmd, f"{verb} {describe_bytes(nbytes)} {direction} {self}")
+
     def upload(self, contents: np.ndarray) -> Buffer:
+        self.log_transfer("copy", contents.nbytes, "from the host to")
         with self.active:
             buffer = self.new_buffer(contents.nbytes)
             if contents.nbytes:
@@ -103,6 +112,7 @@ class DriverDevice(Device):
         return contents
 
     def duplicate(self, buffer: PooledBuffer) -> Buffer:
+        self.log_transfer("copy", buffer.block.nbytes, "within")
         with self.active:
             twin = self.new_buffer(buffer.block.nbytes)
             self.copy((buffer.block.handle, 0), (twin.block.handle, 0), buffer.block.nbytes)
@@ -113,17 +123,28 @@ class DriverDevice(Device):
     ) -> Executable:
         """Unless it is for `huge` sizes, a call at those compiles `graph` once more."""
         # These are imported late, so that `import zyxf` stays quick.
-        from zyxf.runtime.plan_cache import cached_plan
+        from zyxf.runtime.plan_cache import cached_program
         from zyxf.runtime.runner import PlanRunner
 
         progress = CompileProgress()
         target = dataclasses.replace(self.target, serves_huge_sizes=True) if huge else self.target
-        with rare_collections(), progress.stage("writing kernels"), timeline.span("compile", "lowering"):
-            plan = cached_plan(graph, target, donated, picks)
-        runner = PlanRunner(self, plan, donated, progress)
-        if plan.narrow_extents:
+        with rare_collections(), progress.stage("writing kernels"):
+            program = cached_program(graph, self, target, donated, picks)
+        runner = PlanRunner(self, program, donated, progress)
+        if program.plan.narrow_extents:
             runner.for_huge_sizes = functools.cache(lambda: self.compile(graph, donated, huge=True))
         return runner
+
+    def facts(self) -> list[str]:
+        target, limit = self.target, describe_bytes(self.target.largest_allocation)
+        return [
+            f"driver: {self.driver_version}",
+            f"memory: {describe_bytes(self.memory_bytes)}, up to {limit} in one allocation",
+            f"{target.compute_units} compute units, vectors of {target.vector_width}, "
+            f"matrix unit: {target.matrix_unit or 'none'}",
+            f"a group: up to {target.max_group_size} work-items and "
+            f"{describe_bytes(max(target.local_memory_bytes, target.dynamic_local_bytes))} of local memory",
+        ]
 
     def release_memory(self) -> None:
         # Entering `active` opens the driver, which a device that was never used must not do.
@@ -156,6 +177,9 @@ class DriverDevice(Device):
     @abstractmethod
     def time_launch(self, launcher: Any, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> float:
         """Launch and wait, and give the seconds that the device measured."""
+
+    @abstractmethod
+    def time_copy(self, source: Place, destination: Place, nbytes: int) -> float: ...
 
     @abstractmethod
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from zyxf.debug_flags import Flags, Topic
 from zyxf.graph.builder import specialise
 from zyxf.graph.evaluator import evaluate
-from zyxf.graph.nodes import Graph
+from zyxf.graph.nodes import NAME, Graph
+from zyxf.graph.printer import format_graph
 from zyxf.graph.simplify import simplify
 from zyxf.graph.sizing import conditions, require_met
-from zyxf.runtime import timeline
+from zyxf.runtime import log, timeline
 from zyxf.runtime.device import Buffer, Device, Executable
 
 
@@ -33,6 +35,7 @@ class HostExecutable(Executable):
         self.donated = donated
         self.graph = simplify(graph)
         self._conditions = conditions(graph)
+        self._name = graph.derived.get(NAME, "a graph")
 
     def memory_analysis(self) -> None:
         """NumPy allocates as it goes, so nothing is known in advance."""
@@ -40,8 +43,18 @@ class HostExecutable(Executable):
     def run(self, inputs: Sequence[HostBuffer], sizes: Mapping[str, int]) -> list[Buffer]:
         require_met(self._conditions, sizes)
         graph = specialise(self.graph, sizes) if sizes else self.graph
-        with timeline.span("program", "the evaluator", str(self.device)):
+        if Flags.have_been_set:
+            self._show()
+        with timeline.span("program", "the evaluator", str(self.device), {"program": self._name}):
             return [HostBuffer(self.device, y) for y in evaluate(graph, [x.contents for x in inputs])]
+
+    def _show(self) -> None:
+        for topic in (Topic.egraph, Topic.sched, Topic.ir, Topic.asm, Topic.memory):
+            if log.is_due(topic, self):
+                graph = format_graph(self.graph).splitlines() if topic is Topic.sched else []
+                log.write(topic, f"{self._name} has no kernels: {self.device} evaluates its graph", graph)
+        if log.is_on(Topic.kmd):
+            log.write(Topic.kmd, f"evaluate {self._name} on {self.device}")
 
 
 class HostDevice(Device):

@@ -151,6 +151,7 @@ class OpenCLDevice(DriverDevice):
         )
         if not can_borrow:
             return super().upload(contents)
+        self.log_transfer("share", contents.nbytes, "of the host's memory with")
         with self.active:
             self._free_returned()
             memory = contents.reshape(-1).view(np.uint8)
@@ -192,8 +193,7 @@ class OpenCLDevice(DriverDevice):
         return np.asarray(_HostView(buffer, nbytes))
 
     def copy(self, source: Place, destination: Place, nbytes: int) -> None:
-        offsets = {"src_offset": source[1], "dst_offset": destination[1]}
-        cl.enqueue_copy(self.queue, destination[0], source[0], byte_count=nbytes, **offsets)
+        _enqueue_copy(self.queue, source, destination, nbytes)
 
     def synchronize(self) -> None:
         if "queue" in vars(self):
@@ -214,9 +214,11 @@ class OpenCLDevice(DriverDevice):
 
     def time_launch(self, launcher: Any, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> float:
         self.queue.finish()
-        event = launcher(groups, handles, sizes, self._timing_queue)
-        event.wait()
-        return (event.profile.end - event.profile.start) / 1e9
+        return _seconds_of(launcher(groups, handles, sizes, self._timing_queue))
+
+    def time_copy(self, source: Place, destination: Place, nbytes: int) -> float:
+        self.queue.finish()
+        return _seconds_of(_enqueue_copy(self._timing_queue, source, destination, nbytes))
 
     def build_program(self, source: str) -> Any:
         handle = self.handle
@@ -254,6 +256,16 @@ class OpenCLDevice(DriverDevice):
         except cl.Error as error:
             report = with_source_lines(str(error), source)
             raise DeviceError(f"{self!r} could not compile a kernel:\n{report}") from None
+
+
+def _enqueue_copy(queue: Any, source: Place, destination: Place, nbytes: int) -> Any:
+    offsets = {"src_offset": source[1], "dst_offset": destination[1]}
+    return cl.enqueue_copy(queue, destination[0], source[0], byte_count=nbytes, **offsets)
+
+
+def _seconds_of(event: Any) -> float:
+    event.wait()
+    return (event.profile.end - event.profile.start) / 1e9
 
 
 def _is_pocl(platform: Any) -> bool:

@@ -1,45 +1,77 @@
 """Keeps plans on disk, so that a later process neither lowers a graph again nor imports what does."""
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import os
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import ml_dtypes
 import numpy as np
 
-from zyxf.graph import IMPORTED_AT_NS
+from zyxf.graph import IMPORTED_AT_NS, dims
 from zyxf.graph.digest import Describer, Indescribable, graph_digest
-from zyxf.graph.nodes import Graph
+from zyxf.graph.nodes import NAME, Graph
+from zyxf.lower.observer import Observer
 from zyxf.lower.plan import Picks, Plan
 from zyxf.lower.plan_json import plan_from_json, plan_to_json
 from zyxf.lower.target import Target
-from zyxf.runtime import cache
-from zyxf.settings import config
+from zyxf.runtime import cache, timeline
+from zyxf.runtime.collector import rare_collections
+from zyxf.runtime.device import Device
+from zyxf.runtime.program import Program
+from zyxf.settings import config, enable_x64
+
+if TYPE_CHECKING:
+    from zyxf.lower.account.record import Account
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel has the templates inside the package; a checkout has them beside it.
 _TEMPLATES = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
 
 
+class _StageTimer(Observer):
+    def stage(self, name: str) -> contextlib.AbstractContextManager[None]:
+        return timeline.compile_stage(name)
+
+
+def cached_program(
+    graph: Graph, device: Device, target: Target, donated: frozenset[int], picks: Picks | None
+) -> Program:
+    # Without its memo, which will hold the executable, and so would make a cycle.
+    bare, has_x64 = dataclasses.replace(graph), config.read("enable_x64")
+
+    def lower_again() -> "Account":
+        from zyxf.lower.account.record import account_of
+
+        with enable_x64(has_x64), dims.strict_comparisons(False), rare_collections():
+            return account_of(bare, target, donated, picks)
+
+    name = graph.derived.get(NAME, "a graph")
+    return Program(name, device, cached_plan(graph, target, donated, picks), lower_again)
+
+
 def cached_plan(graph: Graph, target: Target, donated: frozenset[int], picks: Picks | None = None) -> Plan:
-    key = plan_key(graph, target, donated)
-    if key is not None and picks:
-        key += (repr(sorted(picks.items())),)
-    if key is not None and (text := cache.load(key, cache.PLAN)) is not None:
-        with contextlib.suppress(ValueError):
-            return plan_from_json(text)
+    with timeline.compile_stage("the cache of plans"):
+        key = plan_key(graph, target, donated)
+        if key is not None and picks:
+            key += (repr(sorted(picks.items())),)
+        if key is not None and (text := cache.load(key, cache.PLAN)) is not None:
+            with contextlib.suppress(ValueError):
+                return plan_from_json(text)
 
-    from zyxf.lower.choices import Choices
-    from zyxf.lower.schedule import lower
+    with timeline.compile_stage("importing the compiler"):
+        from zyxf.lower.choices import Choices
+        from zyxf.lower.schedule import lower
 
-    # Only a device that has cuBLAS has picks that name it.
-    plan = lower(graph, target, donated, Choices(picks, has_cublas=True) if picks else None)
-    # Modules and templates are loaded as they are needed, so an edit may have reached this plan.
-    if key is not None and not _edited_since_import():
-        cache.save(key, plan_to_json(plan).encode(), cache.PLAN)
+    plan = lower(graph, target, donated, Choices.of(picks), _StageTimer())
+    with timeline.compile_stage("the cache of plans"):
+        # Modules and templates are loaded as they are needed, so an edit may have reached this plan.
+        if key is not None and not _edited_since_import():
+            cache.save(key, plan_to_json(plan).encode(), cache.PLAN)
     return plan
 
 

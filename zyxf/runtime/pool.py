@@ -8,6 +8,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from zyxf.debug_flags import Topic
+from zyxf.runtime import log
+from zyxf.text import describe_bytes
+
 T = TypeVar("T")
 
 _SMALLEST_BLOCK = 512
@@ -33,10 +37,17 @@ def size_class(nbytes: int) -> int:
 
 
 class Pool:
-    def __init__(self, allocate: Callable[[int], Block], settle: Callable[[], None], idle_limit: int) -> None:
+    def __init__(
+        self,
+        allocate: Callable[[int], Block],
+        settle: Callable[[], None],
+        idle_limit: int,
+        owner: object = "a device",
+    ) -> None:
         """`allocate` raises MemoryError if it cannot. `settle` waits until no queued work uses any block."""
         self._allocate = allocate
         self._settle = settle
+        self._owner = owner
         self._idle_limit = idle_limit
         self._idle: dict[int, list[Block]] = defaultdict(list)
 
@@ -50,6 +61,9 @@ class Pool:
             return idle.pop()
         if self.idle_bytes > self._idle_limit:
             self.release()
+        if log.is_on(Topic.memory):
+            idle_note = f"{describe_bytes(self.idle_bytes)} of other sizes are idle"
+            log.write(Topic.memory, f"allocate {describe_bytes(nbytes)} on {self._owner}; {idle_note}")
         return self.with_room(lambda: self._allocate(nbytes))
 
     def with_room(self, make: Callable[[], T]) -> T:
@@ -66,6 +80,8 @@ class Pool:
         self._idle[block.nbytes].append(block)
 
     def release(self) -> None:
+        if log.is_on(Topic.memory):
+            log.write(Topic.memory, f"give back {describe_bytes(self.idle_bytes)} of {self._owner}")
         idle, self._idle = self._idle, defaultdict(list)
         self._settle()
         idle.clear()

@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from zyxf.debug_flags import Flags, Topic
 from zyxf.graph.dims import resolve
+from zyxf.graph.nodes import SourceLine
 from zyxf.graph.sizing import require_met
-from zyxf.lower.plan import NARROW_INDEX_LIMIT, Plan
-from zyxf.runtime import timeline
-from zyxf.runtime.actions import Action, Binder, TimingBinder
+from zyxf.lower.plan import NARROW_INDEX_LIMIT, Copy
+from zyxf.runtime import log, timeline
+from zyxf.runtime.actions import Action, Binder
 from zyxf.runtime.device import Buffer, Executable, MemoryAnalysis
+from zyxf.runtime.discovery import show_device
 from zyxf.runtime.driver import DriverDevice, PooledBuffer
 from zyxf.runtime.layout import Layout, block_number
+from zyxf.runtime.program import Program
 from zyxf.runtime.progress import CompileProgress, has_terminal
 from zyxf.runtime.stretches import ReplayBinder
+from zyxf.runtime.watching import Timing, WatchingBinder
 
 MOST_BINDINGS = 256
 # Recordings and bound kernels take memory, so only the first sizes that recur get them.
@@ -40,22 +45,27 @@ def recurring_binder(device: DriverDevice) -> Callable[..., Binder] | None:
 class PlanRunner(Executable):
     device: DriverDevice
     # The same program with 64-bit indices, where its graph is at hand.
-    for_huge_sizes: Callable[[], Executable] | None = None
+    for_huge_sizes: Callable[[], Any] | None = None
 
     def __init__(
-        self, device: DriverDevice, plan: Plan, donated: frozenset[int], progress: CompileProgress
+        self, device: DriverDevice, program: Program, donated: frozenset[int], progress: CompileProgress
     ) -> None:
         self.device = device
-        self.plan = plan
+        self.program = program
+        self.plan = plan = program.plan
         self.donated = donated
         self.kernels = plan.kernels
         distinct = list({kernel.name: kernel for kernel in self.kernels}.values())
-        with progress.stage("compiling kernels"), timeline.span("compile", "the driver's compiler"):
+        # Before the driver's compiler, which may refuse what is shown.
+        program.show()
+        with progress.stage("compiling kernels"), timeline.compile_stage("the driver's compiler"):
             launchers = device.load(distinct) if distinct else []
         self._launchers = {kernel.name: launcher for kernel, launcher in zip(distinct, launchers)}
         self._first_launchers = self._launchers
         if device.compiles_at_first_launch and has_terminal():
             self._first_launchers = progress.of_first_launches(self._launchers, device.synchronize)
+        # The kernels that the driver will compile when they are first launched.
+        self._uncompiled = set(self._launchers) if device.compiles_at_first_launch else set()
         self._outputs = [block_number(plan, slot) for slot in plan.outputs]
         self._narrow_extents = plan.narrow_extents
         self._direct: dict[_Key, _Binding] = {}
@@ -69,7 +79,13 @@ class PlanRunner(Executable):
             sum(plan.inputs), sum(slot.nbytes for slot in outputs), reused, sum(plan.arenas)
         )
 
-    def run(self, inputs: Sequence[PooledBuffer], sizes: Mapping[str, int]) -> list[Buffer]:
+    def run(
+        self,
+        inputs: Sequence[PooledBuffer],
+        sizes: Mapping[str, int],
+        report: Callable[[Timing], None] | None = None,
+    ) -> list[Buffer]:
+        """With a `report`, each launch and copy is timed."""
         device, key = self.device, tuple(sizes.items()) if sizes else ()
         if key and key not in self._direct and not self._serves(sizes):
             if self.for_huge_sizes is None:
@@ -77,12 +93,11 @@ class PlanRunner(Executable):
                     f"At the sizes {dict(sizes)} this program needs indices of over 30 bits, which its "
                     "kernels lack. Compile it for this shape."
                 )
-            return list(self.for_huge_sizes().run(inputs, sizes))
+            return self.for_huge_sizes().run(inputs, sizes, report)
         with device.active:
-            if timeline.spans is None:
-                actions, allocations, windows = self._replayed.get(key) or self._binding(key)
-            else:
-                actions, allocations, windows = self._bind(dict(key), TimingBinder)
+            is_plain = not (report or timeline.recording or Flags.have_been_set)
+            watched = None if is_plain else self._watched_binding(dict(key), report)
+            actions, allocations, windows = watched or self._replayed.get(key) or self._binding(key)
             # The arenas go back to the pool when this returns. Later work queues behind this run's.
             buffers, handles = [*inputs], [buffer.block.handle for buffer in inputs]
             for nbytes in allocations:
@@ -100,12 +115,35 @@ class PlanRunner(Executable):
         require_met(self.plan.conditions, sizes)
         return all(resolve(extent, sizes) < NARROW_INDEX_LIMIT for extent in self._narrow_extents)
 
+    def _watched_binding(
+        self, sizes: dict[str, int], report: Callable[[Timing], None] | None
+    ) -> _Binding | None:
+        """None if nothing wants to see the launches."""
+        show_device(self.device)
+        self.program.show()
+        if report is None and (recording := timeline.recording):
+            report = partial(self._record, sizes, recording.find_line())
+        if report is None and not log.is_on(Topic.kmd):
+            return None
+        return self._bind(sizes, partial(WatchingBinder, report))
+
+    def _record(self, sizes: Mapping[str, int], caller: SourceLine | None, timing: Timing) -> None:
+        step, track = timing.step, str(self.device)
+        run = timeline.StepRun(self.program, timing.position, sizes, caller)
+        if isinstance(step, Copy):
+            return timeline.record("copy", "copy", track, timing.seconds, {}, run)
+        timeline.record("kernel", step.kernel.name, track, timing.seconds, {}, run)
+        if step.kernel.name in self._uncompiled:
+            self._uncompiled.remove(step.kernel.name)
+            timeline.record_late_compile(timing.overhead, timing.seconds)
+
     def _binding(self, key: _Key) -> _Binding:
         """The first run at given sizes launches directly, since it may be the only one."""
         binding, recurring = self._direct.get(key), recurring_binder(self.device)
         if binding is None:
             if not self._direct:
                 self.device.before_first_run(self.plan)
+                self._uncompiled.clear()
             if len(self._direct) >= MOST_BINDINGS:
                 self._direct.clear()
                 self._replayed.clear()

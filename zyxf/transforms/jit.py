@@ -355,7 +355,11 @@ class Jitted:
 
         flat = FlatFunction(with_statics, structure, name_of(self._function))
         places = _leaf_places(structure, statics)
-        with rare_collections(), timeline.span("compile", f"tracing {self}"), BodyTrace(repr(self)) as trace:
+        with (
+            rare_collections(),
+            timeline.compile_stage("tracing", repr(self)),
+            BodyTrace(repr(self)) as trace,
+        ):
             tracers = [trace.new_input(type) for type in input_types]
             trace.input_names.update(zip(trace.inputs, self._argument_names(places)))
             with strict_comparisons():

@@ -1,7 +1,9 @@
 """Compiles a graph with the choices that are kept for it, and tunes it first if there are none."""
 
+from zyxf.debug_flags import Topic
 from zyxf.graph.digest import Describer, loose_digest
-from zyxf.graph.nodes import Graph
+from zyxf.graph.nodes import NAME, Graph
+from zyxf.runtime import log, timeline
 from zyxf.runtime.device import Executable
 from zyxf.runtime.driver import DriverDevice
 from zyxf.runtime.plan_cache import compiler_digest
@@ -12,11 +14,18 @@ def compile_tuned(graph: Graph, device: DriverDevice, donated: frozenset[int], s
     setting = device.device_kind, device.driver_version, device.cublas_version, device.target, seconds
     key = compiler_digest() or "", loose_digest(graph), Describer().describe((*setting, *sorted(donated)))
     tuning = records.recall(key)
+    is_recalled, name = tuning is not None, graph.derived.get(NAME, "a graph")
     if tuning is None:
         # Imported late, since a program that has been tuned needs no lowering.
         from zyxf.tuning.tuner import tune
 
-        tuning = records.keep(key, tune(graph, device, seconds))
+        if log.is_on(Topic.autotune):
+            log.write(Topic.autotune, f"tuning {name} on {device} for up to {seconds:g} s")
+        with timeline.compile_stage("tuning"):
+            tuning = records.keep(key, tune(graph, device, seconds))
+    if log.is_on(Topic.autotune):
+        heading, *picks = str(tuning).splitlines()
+        log.write(Topic.autotune, f"{name}{', from the cache' * is_recalled}: {heading}", picks)
     executable = device.compile(graph, donated, picks={pick.key: pick.settings for pick in tuning.picks})
     executable.tuning = tuning
     return executable

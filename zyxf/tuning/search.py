@@ -6,11 +6,14 @@ import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from zyxf.debug_flags import Topic
 from zyxf.errors import DeviceError
 from zyxf.lower.attempts import Attempt, as_graph, attempt, estimated_seconds, title
 from zyxf.lower.choices import HowToLower, Question, WhichWays
 from zyxf.lower.plan import Launch, Plan, Settings, walk_steps
 from zyxf.lower.recipes import is_inlinable
+from zyxf.runtime import log
+from zyxf.text import describe_seconds
 from zyxf.tuning.bench import Bench, Trial, Workspace, duel
 from zyxf.tuning.samples import Spread, reads_words
 
@@ -156,6 +159,9 @@ class Search:
             if seconds := self._seconds(space, candidate, runs):
                 self._ratios[candidate.change] = seconds / self.seconds
                 timed.append(candidate)
+                self._log(candidate, f"{describe_seconds(seconds)} against {describe_seconds(self.seconds)}")
+            else:
+                self._log(candidate, "the driver refused it")
         self.tried += len(candidates)
         for candidate in sorted(timed, key=lambda each: self._ratios[each.change])[:2]:
             if self._ratios[candidate.change] >= 1:
@@ -169,7 +175,13 @@ class Search:
             ):
                 self.speedup /= outcome.ratio
                 self.seconds *= outcome.ratio
+                self._log(candidate, f"wins, at {1 / outcome.ratio:.2f}x")
                 return self._hold(candidate)
+
+    def _log(self, candidate: Candidate, outcome: str) -> None:
+        if log.is_on(Topic.autotune):
+            settings = ", ".join(map("=".join, candidate.change))
+            log.write(Topic.autotune, f"{title(self.question)}: {settings}: {outcome}")
 
     def _seconds(self, space: Workspace, candidate: Candidate, runs: int) -> float | None:
         """None if the driver refuses it, as it may a kernel with too many registers."""
@@ -195,6 +207,7 @@ class Search:
         ).agrees:
             return True
         self.rejected += 1
+        self._log(candidate, "rejected, since its results differ")
         self._ratios[candidate.change] = _HOPELESS_RATIO
         if isinstance(self.question, WhichWays):
             ways = ", ".join(label for _, label in candidate.change)

@@ -18,6 +18,7 @@ from zyxf.lower.egraph.estimates import graph_seconds
 from zyxf.lower.egraph.orders import with_other_orders
 from zyxf.lower.egraph.regions import Cutter, Sketch, values_of
 from zyxf.lower.inlining import Inliner
+from zyxf.lower.observer import UNOBSERVED, Observer
 from zyxf.lower.target import Target
 
 # By estimate alone, a chain of products is regrouped only for a large gain. A tuner can try smaller ones.
@@ -25,10 +26,12 @@ _ESTIMATED_RATIO, _MEASURED_RATIO = 4, 1.25
 _MOST_COMBINATIONS = 32
 
 
-def extract(graph: Graph, target: Target, choices: Choices | None = None) -> Graph:
+def extract(
+    graph: Graph, target: Target, choices: Choices | None = None, observer: Observer = UNOBSERVED
+) -> Graph:
     """`graph` with no class at any depth. One that has no alternatives is returned as it is."""
     grown = _grown(graph, _ESTIMATED_RATIO if choices is None else _MEASURED_RATIO)
-    return graph if grown is None else _Extractor(target, choices).extract(Inliner().rebuild(grown))
+    return graph if grown is None else _Extractor(target, choices, observer).extract(Inliner().rebuild(grown))
 
 
 def _grown(graph: Graph, ratio: float) -> Graph | None:
@@ -51,8 +54,8 @@ def _grown(graph: Graph, ratio: float) -> Graph | None:
 
 
 class _Extractor:
-    def __init__(self, target: Target, choices: Choices | None) -> None:
-        self._target, self._choices = target, choices
+    def __init__(self, target: Target, choices: Choices | None, observer: Observer) -> None:
+        self._target, self._choices, self._observer = target, choices, observer
         # The layers of a model ask the same questions.
         self._estimated: dict[str, list[int]] = {}
 
@@ -86,7 +89,9 @@ class _Extractor:
         if (key := key_of(question)) not in self._estimated:
             self._estimated[key] = cheapest_by_estimate(region, self._target)
         settings = () if self._choices is None else self._choices.settle(question)
-        return chosen_ways(region, self._estimated[key], Knobs(settings))
+        ways = chosen_ways(region, self._estimated[key], Knobs(settings))
+        self._observer.chose(region, ways, self._estimated[key])
+        return ways
 
 
 def _without_classes_in_attention(graph: Graph) -> Graph:
@@ -126,13 +131,17 @@ def taking(region: Graph, ways: Sequence[int]) -> Graph:
     return resolved(region, dict(zip(classes_of(region), ways, strict=True)))
 
 
+def estimated_seconds_taking(region: Graph, ways: Sequence[int], target: Target) -> float:
+    return graph_seconds(Inliner().rebuild(taking(region, ways)), target)
+
+
 def cheapest_by_estimate(region: Graph, target: Target) -> list[int]:
     counts = [len(node.params["ways"]) for node in classes_of(region)]
     costs: dict[tuple[int, ...], float] = {}
 
     def cost(ways: tuple[int, ...]) -> float:
         if ways not in costs:
-            costs[ways] = graph_seconds(Inliner().rebuild(taking(region, ways)), target)
+            costs[ways] = estimated_seconds_taking(region, ways, target)
         return costs[ways]
 
     if math.prod(counts) <= _MOST_COMBINATIONS:

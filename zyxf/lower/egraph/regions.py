@@ -17,7 +17,7 @@ class Sketch:
 
     def __init__(self, graph: Graph, target: Target) -> None:
         self.graph = graph
-        self.groups, self._stored_as = fuse(graph, target)
+        self.groups, self._stored_as, _ = fuse(graph, target)
         self._order = {group: place for place, group in enumerate(self.groups)}
         self.writers = {value: group for group in self.groups for value in group.roots}
         self.computers: dict[Value, list[Group]] = defaultdict(list)

@@ -1,9 +1,12 @@
-"""A fragment as text."""
+"""A fragment, or all of a kernel's, as text."""
 
+import dataclasses
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
 
+from zyxf.lower.index import Variable
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Fragment, Instruction, Register
 
@@ -11,6 +14,34 @@ from zyxf.lower.ir.instructions import Fragment, Instruction, Register
 def format_fragment(fragment: Fragment) -> str:
     numbers = itertools.count()
     return "\n".join(_lines(fragment, defaultdict(lambda: f"%{next(numbers)}")))
+
+
+def format_kernel(name: str, fragments: Sequence[tuple[str, Fragment]]) -> str:
+    """Its buffers, and each named fragment within the counters that the template runs it for."""
+    instructions = [instruction for _, fragment in fragments for instruction in ir.walk(fragment)]
+    buffers = dict.fromkeys(buffer for instruction in instructions for buffer in _buffers_of(instruction))
+    lines = [f"  {buffer.scope} {buffer.name}: {buffer.dtype.name}[{buffer.size}]" for buffer in buffers]
+    for label, fragment in fragments:
+        counters = _free_variables(fragment)
+        lines.append(f"  {label}:")
+        lines += [f"{'  ' * depth}for {v.name} in {v.low}..{v.high}" for depth, v in enumerate(counters, 2)]
+        lines += ["  " * (2 + len(counters)) + line for line in format_fragment(fragment).splitlines()]
+    return "\n".join([f"kernel {name}", *lines])
+
+
+def _buffers_of(instruction: Instruction) -> Iterator[ir.Buffer]:
+    for field in dataclasses.fields(cast(Any, instruction)):
+        part = getattr(instruction, field.name)
+        if isinstance(part, ir.Buffer | ir.Tile):
+            yield part.buffer if isinstance(part, ir.Tile) else part
+
+
+def _free_variables(fragment: Fragment) -> list[Variable]:
+    """In the order of their first use."""
+    instructions = list(ir.walk(fragment))
+    bound = {getattr(each, "variable", None) or getattr(each, "counter", None) for each in instructions}
+    atoms = dict.fromkeys(atom for each in instructions for index in each.indices for atom in index.atoms())
+    return [atom for atom in atoms if isinstance(atom, Variable) and atom not in bound]
 
 
 def _lines(fragment: Fragment, names: dict[Register, str]) -> Iterator[str]:

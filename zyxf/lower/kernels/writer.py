@@ -20,6 +20,7 @@ from zyxf.lower.ir.instructions import Buffer, Fragment, walk
 from zyxf.lower.ir.vectorise import vectorise
 from zyxf.lower.ir.verifier import verify
 from zyxf.lower.memory import SlotTable
+from zyxf.lower.observer import UNOBSERVED, Observer
 from zyxf.lower.plan import NARROW_INDEX_LIMIT, Kernel, Launch, TensorMap, routine_name
 from zyxf.lower.render.environment import reindent, template
 from zyxf.lower.render.statements import Statements
@@ -32,7 +33,13 @@ class KernelWriter:
     writes_routines = True
 
     def __init__(
-        self, group: Group, target: Target, table: SlotTable, slot_of: Callable[[Value], int], knobs: Knobs
+        self,
+        group: Group,
+        target: Target,
+        table: SlotTable,
+        slot_of: Callable[[Value], int],
+        knobs: Knobs,
+        observer: Observer = UNOBSERVED,
     ) -> None:
         self.group = group
         self.target = target
@@ -44,6 +51,7 @@ class KernelWriter:
         self._slots: dict[Buffer, int] = {}
         self._variables: list[Variable] = []
         self._fragments: list[Fragment] = []
+        self._observer = observer
 
     def buffer_of(self, value: Value) -> Buffer:
         """Values that share a slot share a buffer, so no two pointers of a kernel ever alias."""
@@ -154,6 +162,7 @@ class KernelWriter:
         sizes = tuple(statements.sizes)
         counts = group_size, len(buffers), len(sizes), dynamic_local_bytes
         kernel = Kernel(name, preamble, reindent(definition), *counts, maps)
+        self._observer.rendered(name, self._fragments, context)
         slots = tuple(self._slots[buffer] for buffer in buffers)
         return Launch(kernel, slots, sizes, groups, self.group.reason, _greatest(narrow))
 

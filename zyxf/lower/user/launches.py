@@ -17,6 +17,7 @@ from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.ir.verifier import verify
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.memory import SlotTable
+from zyxf.lower.observer import Observer
 from zyxf.lower.plan import Launch, Step
 from zyxf.lower.target import Target
 from zyxf.lower.user.code import BuiltCode, TemplateCode, identifier, parameter_names
@@ -27,9 +28,9 @@ _MOST_GROUPS = 2**31 - 1
 
 
 def launch_user_kernel(
-    node: Node, target: Target, table: SlotTable, slot_of: Callable[[Value], int]
+    node: Node, target: Target, table: SlotTable, slot_of: Callable[[Value], int], observer: Observer
 ) -> list[Step]:
-    writer, code = _UserWriter(node, target, table, slot_of), node.params["code"]
+    writer, code = _UserWriter(node, target, table, slot_of, observer), node.params["code"]
     if writer.groups == 0 or all(result.type.size == 0 for result in node.results):
         return []
     writer.require(writer.signature.group_size, target.max_group_size, "work-items in a group")
@@ -42,12 +43,19 @@ class _UserWriter(KernelWriter):
     # A routine could not declare local memory.
     writes_routines = False
 
-    def __init__(self, node: Node, target: Target, table: SlotTable, slot_of: Callable[[Value], int]) -> None:
+    def __init__(
+        self,
+        node: Node,
+        target: Target,
+        table: SlotTable,
+        slot_of: Callable[[Value], int],
+        observer: Observer,
+    ) -> None:
         self.node, self.mapped = node, node.params["mapped"]
         self.signature: Signature = node.params["signature"]
         self.groups = dims.product(whole_grid(self.signature, self.mapped))
         reason = f"{self.signature.name} is a user's kernel"
-        super().__init__(Group(Kind.STEP, 1, 0, reason), target, table, slot_of, Knobs())
+        super().__init__(Group(Kind.STEP, 1, 0, reason), target, table, slot_of, Knobs(), observer)
 
     def require(self, needed: int, most: int, what: str) -> None:
         if needed > most:

@@ -20,6 +20,7 @@ from zyxf.io.contents import prefixing_errors
 from zyxf.runtime.device import Device
 from zyxf.runtime.discovery import default_device
 from zyxf.runtime.driver import DriverDevice
+from zyxf.runtime.program import Program
 from zyxf.runtime.progress import CompileProgress
 from zyxf.runtime.runner import PlanRunner
 from zyxf.settings import config, enable_x64
@@ -42,7 +43,8 @@ class Loaded(Compiled):
         self._committed = device
         chosen = _suitable(device or default_device(), program.needs, path)
         try:
-            self._executable = PlanRunner(chosen, program.plan, program.donated, CompileProgress())
+            named = Program(path.name, chosen, program.plan)
+            self._executable = PlanRunner(chosen, named, program.donated, CompileProgress())
         except DeviceError as error:
             raise DeviceError(f"Cannot load {path}: {error}") from None
         self._is_fixed = all(isinstance(dim, int) for type in program.argument_types for dim in type.shape)

@@ -1,0 +1,114 @@
+"""The bytes that a kernel must move and the floating-point operations that it must do."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from zyxf.graph import array_ops, dims, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.dims import Dim
+from zyxf.graph.nodes import Node, Value, subgraphs
+from zyxf.graph.user_kernels import USER_KERNEL
+from zyxf.lower.attention import ATTENTION_PASS, tables_of
+from zyxf.lower.library import LIBRARY_MATMUL
+from zyxf.lower.loops.lanes import FUSED_LOOP
+from zyxf.lower.products import TENSOR_MATMUL
+from zyxf.lower.repeats import RUN_TOTALS
+
+# The values of a run's named sizes. None stands for those that its kernels were planned for.
+Sizes: TypeAlias = Mapping[str, int] | None
+
+# How many products of each pass of attention sum over the keys' features, and how many over the values'.
+_ATTENTION_PRODUCTS = {"output": (1, 1), "queries": (2, 1), "keys": (2, 2)}
+
+
+class Cost(NamedTuple):
+    """Each is None if only the data, or a user's kernel, could tell."""
+
+    nbytes: int | None
+    flops: int | None
+
+
+def summed(costs: Iterable[Cost]) -> Cost:
+    columns = zip(Cost(0, 0), *costs)
+    return Cost(*(None if None in column else sum(column) for column in columns))
+
+
+def number(dim: Dim, sizes: Sizes) -> int:
+    return dims.estimate(dim) if sizes is None else dims.resolve(dim, sizes)
+
+
+def touched_bytes(
+    nodes: Sequence[Node], reads: Iterable[Value], stores: Collection[Value], sizes: Sizes
+) -> int:
+    """Each element counts once, however often it is loaded. A slice or a gather reads only its part."""
+
+    def size(value: Value) -> int:
+        return number(value.type.size, sizes)
+
+    needed = Counter({value: size(value) for value in stores})
+    written = dict(needed)
+    for node in reversed(nodes):
+        amounts = list(map(size, node.operands))
+        if node.primitive in (prim.SLICE, array_ops.GATHER, prim.RESHAPE, prim.TRANSPOSE):
+            amounts[0] = needed[node.result]
+        elif node.primitive is array_ops.SCATTER:
+            # It updates its first operand in place.
+            written[node.result] = min(amounts[:2])
+            amounts[0] = written[node.result] if node.params["op"] else 0
+        for operand, amount in zip(node.operands, amounts):
+            needed[operand] = min(needed[operand] + amount, size(operand))
+    # A step reads the stored array, of which its operand may be a reshape.
+    read = {value: needed.get(value, size(value)) for value in reads}
+    return sum(
+        n * dtypes.storage(value.type.dtype).itemsize for value, n in (*read.items(), *written.items())
+    )
+
+
+def operations(node: Node, sizes: Sizes) -> int | None:
+    """A multiply-add is two, and any other function of floats, such as `exp`, is one."""
+    if node.primitive is USER_KERNEL:
+        return None
+    if node.primitive is FUSED_LOOP:
+        return _loop_operations(node, sizes)
+    if node.primitive is ATTENTION_PASS:
+        return number(_attention_operations(node), sizes)
+    return number(_plain_operations(node), sizes) if node.operands and node.results else 0
+
+
+def _plain_operations(node: Node) -> Dim:
+    primitive, first, result = node.primitive, node.operands[0].type, node.results[0].type
+    if not dtypes.is_float(result.dtype):
+        return 0
+    if primitive is array_ops.MATMUL:
+        return 2 * result.size * first.shape[-1]
+    if primitive is TENSOR_MATMUL:
+        return 2 * dims.product(result.shape[1:]) * node.params["depth"]
+    if primitive is LIBRARY_MATMUL:
+        return 2 * result.size * first.shape[-2 if node.params["transposed"][0] else -1]
+    if primitive in (array_ops.REDUCE, array_ops.CUMULATIVE, RUN_TOTALS):
+        return first.size
+    if primitive is array_ops.SCATTER:
+        return node.operands[1].type.size if node.params["op"] else 0
+    return result.size if isinstance(primitive, scalar.ScalarOp) and primitive is not scalar.SELECT else 0
+
+
+def _loop_operations(node: Node, sizes: Sizes) -> int | None:
+    if "length" not in node.params:
+        return None
+    inner = (each for body in subgraphs(node.params) for each in body.nodes)
+    step = summed(Cost(0, _nested_operations(each, sizes)) for each in inner).flops
+    return step and step * number(node.params["length"], sizes)
+
+
+def _nested_operations(node: Node, sizes: Sizes) -> int | None:
+    return _loop_operations(node, sizes) if any(subgraphs(node.params)) else operations(node, sizes)
+
+
+def _attention_operations(node: Node) -> Dim:
+    """The products alone, with the tiles that a mask lets it skip."""
+    first = tables_of(node) + (node.params["role"] != "output")
+    q, k, v = (operand.type.shape for operand in node.operands[first : first + 3])
+    over_keys, over_values = _ATTENTION_PRODUCTS[node.params["role"]]
+    return 2 * dims.product(q[:-1]) * k[-2] * (over_keys * k[-1] + over_values * v[-1])

@@ -1,0 +1,127 @@
+"""Lowers a graph again, and keeps what a plan leaves out: lines, reasons, IR and the graphs on the way."""
+
+import dataclasses
+import functools
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from zyxf.graph.nodes import Graph, Node, SourceLine, Value, map_subgraphs, subgraphs
+from zyxf.lower.account.ways import WayChoice, way_choices
+from zyxf.lower.account.work import Part, Work
+from zyxf.lower.choices import Choices
+from zyxf.lower.groups import Group
+from zyxf.lower.ir.instructions import Fragment
+from zyxf.lower.observer import Observer
+from zyxf.lower.plan import Launch, Nested, Picks, Plan, Step
+from zyxf.lower.schedule import lower
+from zyxf.lower.target import Target
+
+
+class Stage(NamedTuple):
+    name: str
+    graph: Graph
+
+
+class _Origin(SourceLine):
+    """The line of one traced node. Passes hand it on, so its identity tells what became of that node."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Account:
+    plan: Plan
+    # From the traced graph to the one that is fused. A pass that changed nothing is left out.
+    stages: Sequence[Stage]
+    choices: Sequence[WayChoice]
+    # One for each of `walk_steps(plan.steps)`.
+    works: Sequence[Work]
+
+    def works_from(self, node: Node) -> list[Work]:
+        """Those that compute what became of a node of any stage. Nothing may have."""
+        return self._by_origin.get(id(node.source), []) if node.source else []
+
+    @functools.cached_property
+    def _by_origin(self) -> dict[int, list[Work]]:
+        found: dict[int, dict[Work, None]] = defaultdict(dict)
+        for work in self.works:
+            for node in (node for part in work.parts for node in part.all_nodes):
+                found[id(node.source)][work] = None
+        return {origin: list(works) for origin, works in found.items()}
+
+
+def account_of(graph: Graph, target: Target, donated: Collection[int], picks: Picks | None) -> Account:
+    traced = _with_origins(graph)
+    recorder = _Recorder(traced, target)
+    plan = lower(traced, target, donated, Choices.of(picks), recorder)
+    return Account(plan, recorder.stages, recorder.choices, list(recorder.works(plan.steps, 0)))
+
+
+def _with_origins(graph: Graph) -> Graph:
+    def marked(node: Node) -> Node:
+        params = map_subgraphs(node.params, _with_origins) if node.primitive.several_results else node.params
+        return dataclasses.replace(node, params=params, source=node.source and _Origin(*node.source))
+
+    return dataclasses.replace(graph, nodes=tuple(map(marked, graph.nodes)))
+
+
+class _Recorder(Observer):
+    def __init__(self, traced: Graph, target: Target) -> None:
+        self.stages = [Stage("traced", traced)]
+        self.choices: list[WayChoice] = []
+        self._target = target
+        self._reasons: dict[Value, str] = {}
+        self._fragments: dict[str, list[tuple[str, Fragment]]] = {}
+        # Equal steps can come from different lines, so each is known by identity, and kept alive.
+        self._parts: dict[int, tuple[object, Part]] = {}
+        self._merged: dict[int, tuple[Step, Sequence[Step]]] = {}
+
+    def rewrote(self, stage: str, graph: Graph) -> None:
+        if _outline(graph) != _outline(self.stages[-1].graph):
+            self.stages.append(Stage(stage, graph))
+
+    def chose(self, region: Graph, ways: Sequence[int], estimated: Sequence[int]) -> None:
+        self.choices += way_choices(region, ways, estimated, self._target)
+
+    def fused(self, reasons: Mapping[Value, str]) -> None:
+        self._reasons.update(reasons)
+
+    def rendered(self, kernel: str, fragments: Sequence[Fragment], context: Mapping[str, Any]) -> None:
+        names = {id(item): name for name, value in context.items() for item in _within(value)}
+        self._fragments[kernel] = [(names.get(id(each), "fragment"), each) for each in fragments if each]
+
+    def wrote(self, group: Group, steps: Sequence[Step]) -> None:
+        part = Part.of(group, self._reasons, sum(isinstance(step, Launch) for step in steps))
+        self._parts.update({id(_mark(step)): (_mark(step), part) for step in steps})
+
+    def merged(self, steps: Sequence[Step], launch: Launch) -> None:
+        self._merged[id(launch)] = launch, steps
+
+    def works(self, steps: Sequence[Step], depth: int) -> Iterator[Work]:
+        for step in steps:
+            _, part = self._parts.get(id(_mark(step)), (None, None))
+            _, within = self._merged.get(id(step), (None, ()))
+            fragments = self._fragments.get(step.kernel.name, []) if isinstance(step, Launch) else []
+            yield Work(step, depth, part, fragments, tuple(self.works(within, 0)))
+            for body in step.bodies if isinstance(step, Nested) else ():
+                yield from self.works(body, depth + 1)
+
+
+def _mark(step: Step) -> object:
+    """A loop or a branch is copied when the steps of its bodies are merged, but its slots are not."""
+    return step.slots if isinstance(step, Nested) else step
+
+
+def _within(value: Any) -> Iterator[Any]:
+    """A template's argument, and what it holds, as far down as fragments lie."""
+    yield value
+    for item in (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    ):
+        yield from _within(item)
+
+
+def _outline(graph: Graph) -> list[Any]:
+    return [
+        (node.primitive, [result.type for result in node.results], *map(_outline, subgraphs(node.params)))
+        for node in graph.nodes
+    ]

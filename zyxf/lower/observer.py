@@ -1,0 +1,42 @@
+"""What lowering tells whoever watches it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from zyxf.graph.nodes import Graph, Value
+    from zyxf.lower.groups import Group
+    from zyxf.lower.ir.instructions import Fragment
+    from zyxf.lower.plan import Launch, Step
+
+
+class Observer:
+    """This one takes no notice. No observer changes a plan."""
+
+    def stage(self, name: str) -> contextlib.AbstractContextManager[None]:
+        """Around each pass. Those of a loop's body are within "writing kernels"."""
+        return contextlib.nullcontext()
+
+    def rewrote(self, stage: str, graph: Graph) -> None:
+        """The whole program, after a pass."""
+
+    def chose(self, region: Graph, ways: Sequence[int], estimated: Sequence[int]) -> None:
+        """The way that is taken for each class of a region, and the one that the estimates prefer."""
+
+    def fused(self, reasons: Mapping[Value, str]) -> None:
+        """Why each of these values is stored."""
+
+    def rendered(self, kernel: str, fragments: Sequence[Fragment], context: Mapping[str, Any]) -> None:
+        """The fragments that went into a kernel, and what its template knows them as."""
+
+    def wrote(self, group: Group, steps: Sequence[Step]) -> None:
+        """The steps that compute a group."""
+
+    def merged(self, steps: Sequence[Step], launch: Launch) -> None:
+        """One launch that takes the place of several steps."""
+
+
+UNOBSERVED = Observer()

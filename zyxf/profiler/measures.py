@@ -1,0 +1,35 @@
+"""Gives each recorded launch its Python lines, its bytes and its arithmetic."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from zyxf.graph.nodes import SourceLine
+from zyxf.runtime.timeline import Span, StepRun
+
+
+class Measure(NamedTuple):
+    span: Span
+    # The one with the most arithmetic first.
+    lines: Sequence[SourceLine] = ()
+    nbytes: int | None = None
+    flops: int | None = None
+
+
+def measured(spans: Sequence[Span]) -> list[Measure]:
+    known: dict[Any, tuple[Any, ...]] = {}
+    measures = []
+    for span in spans:
+        key = span.run and (span.run.program, span.run.position, span.run.caller, *span.run.sizes.items())
+        if key not in known:
+            known[key] = _facts(span.run) if span.run else ()
+        measures.append(Measure(span, *known[key]))
+    return measures
+
+
+def _facts(run: StepRun) -> tuple[Sequence[SourceLine], int | None, int | None]:
+    """A kernel that has no lines of its own, as that of an operation outside jit, has its caller's."""
+    caller = [run.caller] if run.caller else []
+    if (account := run.program.account) is None:
+        return caller, None, None
+    work = account.works[run.position]
+    return work.lines or caller, *work.cost(account.plan, run.sizes)
