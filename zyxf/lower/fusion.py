@@ -267,12 +267,12 @@ class _Fuser:
         if any(use.is_prologue for use in uses[group].values()):
             return "a matmul would compute it many times"
         if group.kind is Kind.MATMUL or (group.kind is Kind.REDUCE and noun == "matmul"):
-            return f"a {noun} cannot join the {group.anchors[0].primitive} that is in its user's kernel"
+            return f"its user's kernel has a {'reduction' if group.kind is Kind.REDUCE else 'matmul'} already"
         if not self._has_room(group, node):
             return "the kernel that uses it is full"
         if self._first_user(value) is None:
             return self.reasons.get(value, "it is needed at several indices")
-        return f"the kernel that uses it visits its elements in another pattern than a {noun} can"
+        return f"its user's kernel has another shape than this {noun}"
 
     # Placing nodes.
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from zyxf.graph.nodes import Graph, Value
     from zyxf.lower.groups import Group
+    from zyxf.lower.index import Variable
     from zyxf.lower.ir.instructions import Fragment
     from zyxf.lower.plan import Launch, Step
 
@@ -29,8 +30,14 @@ class Observer:
     def fused(self, reasons: Mapping[Value, str]) -> None:
         """Why each of these values is stored."""
 
-    def rendered(self, kernel: str, fragments: Sequence[Fragment], context: Mapping[str, Any]) -> None:
-        """The fragments that went into a kernel, and what its template knows them as."""
+    def rendered(
+        self,
+        kernel: str,
+        fragments: Sequence[Fragment],
+        counters: Sequence[Variable],
+        context: Mapping[str, Any],
+    ) -> None:
+        """The fragments that went into a kernel, and its template's variables and arguments."""
 
     def wrote(self, group: Group, steps: Sequence[Step]) -> None:
         """The steps that compute a group."""

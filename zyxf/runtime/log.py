@@ -34,5 +34,7 @@ def write(topic: Topic, heading: str, body: Iterable[str] = ()) -> None:
         label, heading = f"\x1b[1;{colour}m{label}\x1b[0m", f"\x1b[1m{heading}\x1b[0m"
     if sys.stderr is not None:
         # One write, so that threads do not mix their lines.
-        sys.stderr.write("".join([f"{label} {heading}\n", *(f"  {printable(line)}\n" for line in body)]))
+        sys.stderr.write(
+            "".join([f"{label} {heading}\n", *(f"  {printable(line)}".rstrip() + "\n" for line in body)])
+        )
         sys.stderr.flush()

@@ -11,7 +11,9 @@ from zyxf.lower.account.ways import WayChoice, way_choices
 from zyxf.lower.account.work import Part, Work
 from zyxf.lower.choices import Choices
 from zyxf.lower.groups import Group
+from zyxf.lower.index import Variable
 from zyxf.lower.ir.instructions import Fragment
+from zyxf.lower.ir.printer import NamedFragment
 from zyxf.lower.observer import Observer
 from zyxf.lower.plan import Launch, Nested, Picks, Plan, Step
 from zyxf.lower.schedule import lower
@@ -70,7 +72,7 @@ class _Recorder(Observer):
         self.choices: list[WayChoice] = []
         self._target = target
         self._reasons: dict[Value, str] = {}
-        self._fragments: dict[str, list[tuple[str, Fragment]]] = {}
+        self._fragments: dict[str, list[NamedFragment]] = {}
         # Equal steps can come from different lines, so each is known by identity, and kept alive.
         self._parts: dict[int, tuple[object, Part]] = {}
         self._merged: dict[int, tuple[Step, Sequence[Step]]] = {}
@@ -85,9 +87,20 @@ class _Recorder(Observer):
     def fused(self, reasons: Mapping[Value, str]) -> None:
         self._reasons.update(reasons)
 
-    def rendered(self, kernel: str, fragments: Sequence[Fragment], context: Mapping[str, Any]) -> None:
+    def rendered(
+        self,
+        kernel: str,
+        fragments: Sequence[Fragment],
+        counters: Sequence[Variable],
+        context: Mapping[str, Any],
+    ) -> None:
+        # A template may be given a fragment in pieces, so it is known by its last instruction.
         names = {id(item): name for name, value in context.items() for item in _within(value)}
-        self._fragments[kernel] = [(names.get(id(each), "fragment"), each) for each in fragments if each]
+        self._fragments[kernel] = [
+            NamedFragment(names.get(id(each[-1]), "fragment"), each, tuple(counters))
+            for each in fragments
+            if each
+        ]
 
     def wrote(self, group: Group, steps: Sequence[Step]) -> None:
         part = Part.of(group, self._reasons, sum(isinstance(step, Launch) for step in steps))
@@ -112,7 +125,7 @@ def _mark(step: Step) -> object:
 
 
 def _within(value: Any) -> Iterator[Any]:
-    """A template's argument, and what it holds, as far down as fragments lie."""
+    """A template's argument, and what it holds, down to the instructions of fragments."""
     yield value
     for item in (
         value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()

@@ -11,7 +11,7 @@ from zyxf.graph.nodes import Node, SourceLine, Value, all_nodes, subgraphs
 from zyxf.graph.primitives import VIEWS
 from zyxf.lower.account.costs import Cost, Sizes, number, operations, summed, touched_bytes
 from zyxf.lower.groups import Group, Kind
-from zyxf.lower.ir.instructions import Fragment
+from zyxf.lower.ir.printer import NamedFragment
 from zyxf.lower.plan import Copy, Launch, Nested, Plan, Repeat, Step
 
 
@@ -50,8 +50,7 @@ class Work:
     depth: int
     # None for a copy of a result, and for a launch that is several steps merged.
     own: Part | None
-    # The IR in its kernel, each piece with the name that the template has for it.
-    fragments: Sequence[tuple[str, Fragment]]
+    fragments: Sequence[NamedFragment]
     # The steps, at every depth, that a CPU does in this one launch.
     merged: Sequence[Work]
 

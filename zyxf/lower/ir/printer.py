@@ -4,11 +4,19 @@ import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from zyxf.lower.index import Variable
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Fragment, Instruction, Register
+
+
+class NamedFragment(NamedTuple):
+    # What the template knows it as.
+    name: str
+    fragment: Fragment
+    # The template's variables.
+    counters: Sequence[Variable]
 
 
 def format_fragment(fragment: Fragment) -> str:
@@ -16,13 +24,15 @@ def format_fragment(fragment: Fragment) -> str:
     return "\n".join(_lines(fragment, defaultdict(lambda: f"%{next(numbers)}")))
 
 
-def format_kernel(name: str, fragments: Sequence[tuple[str, Fragment]]) -> str:
+def format_kernel(name: str, fragments: Sequence[NamedFragment]) -> str:
     """Its buffers, and each named fragment within the counters that the template runs it for."""
-    instructions = [instruction for _, fragment in fragments for instruction in ir.walk(fragment)]
+    instructions = [instruction for named in fragments for instruction in ir.walk(named.fragment)]
     buffers = dict.fromkeys(buffer for instruction in instructions for buffer in _buffers_of(instruction))
-    lines = [f"  {buffer.scope} {buffer.name}: {buffer.dtype.name}[{buffer.size}]" for buffer in buffers]
-    for label, fragment in fragments:
-        counters = _free_variables(fragment)
+    ordered = sorted(buffers, key=lambda buffer: (buffer.scope, buffer.name))
+    declared = (f"  {b.scope} {b.name}: {b.dtype.name}[{b.size}]" for b in ordered)
+    lines = list(dict.fromkeys(declared))
+    for label, fragment, variables in fragments:
+        counters = _free_variables(fragment, variables)
         lines.append(f"  {label}:")
         lines += [f"{'  ' * depth}for {v.name} in {v.low}..{v.high}" for depth, v in enumerate(counters, 2)]
         lines += ["  " * (2 + len(counters)) + line for line in format_fragment(fragment).splitlines()]
@@ -36,12 +46,11 @@ def _buffers_of(instruction: Instruction) -> Iterator[ir.Buffer]:
             yield part.buffer if isinstance(part, ir.Tile) else part
 
 
-def _free_variables(fragment: Fragment) -> list[Variable]:
-    """In the order of their first use."""
+def _free_variables(fragment: Fragment, counters: Sequence[Variable]) -> list[Variable]:
     instructions = list(ir.walk(fragment))
     bound = {getattr(each, "variable", None) or getattr(each, "counter", None) for each in instructions}
-    atoms = dict.fromkeys(atom for each in instructions for index in each.indices for atom in index.atoms())
-    return [atom for atom in atoms if isinstance(atom, Variable) and atom not in bound]
+    used = {variable for each in instructions for index in each.indices for variable in index.variables}
+    return [counter for counter in counters if counter in used - bound]
 
 
 def _lines(fragment: Fragment, names: dict[Register, str]) -> Iterator[str]:

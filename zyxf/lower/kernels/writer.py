@@ -162,7 +162,7 @@ class KernelWriter:
         sizes = tuple(statements.sizes)
         counts = group_size, len(buffers), len(sizes), dynamic_local_bytes
         kernel = Kernel(name, preamble, reindent(definition), *counts, maps)
-        self._observer.rendered(name, self._fragments, context)
+        self._observer.rendered(name, self._fragments, self._variables, context)
         slots = tuple(self._slots[buffer] for buffer in buffers)
         return Launch(kernel, slots, sizes, groups, self.group.reason, _greatest(narrow))
 
