@@ -5,6 +5,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array, scalar
+from zyxf.core.bounds import check_index, unchecked
 from zyxf.graph import dtypes, scalar_ops
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.lax.operands import require_unset
@@ -37,6 +38,8 @@ def _segment_reduction(kind: str, op: ScalarOp, update: str) -> Callable[..., Ar
                 f"[{name}] segment_ids of shape {labels.shape} do not label the rows of shape {x.shape}."
             )
         count = known_size(name, labels.astype(int).max(initial=-1) + 1, num_segments, "num_segments")
+        if mode == "promise_in_bounds":
+            check_index(name, labels, count, "segments", wraps=False)
         buckets, bucket = 1, as_array(name, 0)
         if bucket_size is not None:
             if bucket_size < 1:
@@ -48,7 +51,7 @@ def _segment_reduction(kind: str, op: ScalarOp, update: str) -> Callable[..., Ar
         # As in JAX, an empty segment of complex numbers has no imaginary part.
         identity = identity_of(op, dtypes.real_part(x.dtype))
         start = full((buckets, count, *x.shape[labels.ndim :]), scalar(identity, x.dtype))
-        totals = getattr(start.at[bucket, labels], update)(
+        totals = unchecked(getattr(start.at[bucket, labels], update))(
             x,
             indices_are_sorted=indices_are_sorted,
             unique_indices=unique_indices,

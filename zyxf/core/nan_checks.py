@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from zyxf.core.array import Array, ConcreteArray
-from zyxf.core.source import user_line
+from zyxf.core.source import quoted, user_line
 from zyxf.errors import DeviceError
 from zyxf.graph import dtypes
+from zyxf.graph.calls import ROUTINE
 from zyxf.graph.nan_search import has_nan, maker_of_nan
 from zyxf.graph.nodes import Graph, Node
 from zyxf.settings import config
@@ -27,24 +28,40 @@ def as_one_operation(name: str, function: Callable[..., Any], *operands: Array) 
         types = ", ".join(str(operand.type) for operand in operands)
         raise FloatingPointError(
             f"invalid value (nan) encountered in {name}: `{name}({types})` at {user_line()} made it."
+            f"{quoted(user_line())}"
         )
     return result
 
 
-def nan_error(graph: Graph, operands: Sequence[Any], name: str) -> FloatingPointError:
-    """For a graph whose results have a NaN."""
+def nan_error(
+    graph: Graph, operands: Sequence[Any], name: str, labels: Sequence[str] = ()
+) -> FloatingPointError:
+    """For a graph whose results have a NaN. `labels` name its last inputs, and it closed over the others."""
     found = f"invalid value (nan) encountered in {name}, called at {user_line()}"
     try:
         maker = maker_of_nan(graph, [operand.read() for operand in operands])
     except DeviceError as error:
         return FloatingPointError(f"{found}. The search for its cause had to stop: {error}")
     if isinstance(maker, Node):
-        types = ", ".join(str(operand.type) for operand in maker.operands)
-        cause = f"`{maker.primitive.name}({types})` at {maker.source or user_line()} made it"
-    elif maker is None:
+        line = maker.source or user_line()
+        return FloatingPointError(f"{found}: `{_described(maker)}` at {line} made it.{quoted(line)}")
+    if maker is None:
         cause = (
             "it does not appear when the graph is run op by op, so it comes from rounding in fused kernels"
         )
     else:
-        cause = f"it was already in an input, a {maker.type}"
+        named = dict(zip(reversed(graph.inputs), reversed(labels)))
+        label = named.get(maker, "an array that it closed over" if labels else "an array")
+        cause = f"it was already in an input: {label}, a {maker.type}"
     return FloatingPointError(f"{found}: {cause}.")
+
+
+def routine_name(routine: object) -> str:
+    return type(routine).__name__.strip("_").lower()
+
+
+def _described(node: Node) -> str:
+    name, operands = node.primitive.name, node.operands
+    if node.primitive is ROUTINE:
+        name, operands = routine_name(node.params["routine"]), operands[node.params["captures"] :]
+    return f"{name}({', '.join(str(operand.type) for operand in operands)})"

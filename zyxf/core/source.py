@@ -1,6 +1,7 @@
 """Finds the user's line that zyxf is working for."""
 
 import contextlib
+import linecache
 import os
 import sys
 import threading
@@ -37,6 +38,12 @@ def user_frame() -> FrameType | None:
     while frame is not None and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame = frame.f_back
     return frame
+
+
+def quoted(line: SourceLine | None) -> str:
+    """The text of a line, to end a message with, if its file can be read."""
+    text = linecache.getline(line.file, line.line).strip() if line else ""
+    return f"\n    {text}" if text else ""
 
 
 def warn_user(message: str, category: type[Warning] = UserWarning) -> None:

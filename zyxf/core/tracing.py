@@ -12,7 +12,7 @@ import numpy as np
 from zyxf import errors
 from zyxf.core import eager
 from zyxf.core.array import Array, ConcreteArray, from_numpy, not_an_array, python_scalar_type, scalar
-from zyxf.core.nan_checks import as_one_operation
+from zyxf.core.nan_checks import any_nan, as_one_operation, nan_error, routine_name
 from zyxf.core.source import attributed_to, user_line
 from zyxf.graph import calls, dtypes
 from zyxf.graph import primitives as prim
@@ -22,6 +22,7 @@ from zyxf.graph.nodes import Graph, Node, Primitive, Value, used_values
 from zyxf.graph.primitives import Literal
 from zyxf.graph.sizing import graph_sizes, memoised_specialisation
 from zyxf.graph.types import ArrayType
+from zyxf.settings import config
 
 T = TypeVar("T")
 FlatFunction = Callable[..., Sequence[Array]]
@@ -281,11 +282,26 @@ def apply(primitive: Primitive, operands: Sequence[Array], params: Mapping[str, 
                 params = {"body": memoised_specialisation(params["body"], params["sizes"])}
             return trace.record(primitive, operands, params)
     if primitive is calls.ROUTINE:
-        name = type(params["routine"]).__name__.strip("_").lower()
+        name = routine_name(params["routine"])
         return as_one_operation(name, lambda *arrays: replay(params["body"], arrays), *operands)
-    if isinstance(primitive, calls.Call) and primitive is not calls.JIT:
-        return replay(params["body"], operands)
+    if isinstance(primitive, calls.Call):
+        if primitive is not calls.JIT:
+            return replay(params["body"], operands)
+        if config.read("debug_nans"):
+            return _run_checking_nans(operands, params)
     return eager.run_primitive(primitive, operands, params)  # type: ignore[arg-type]
+
+
+def _run_checking_nans(operands: Sequence[Any], params: Mapping[str, Any]) -> list[Array]:
+    """A jitted function under a transform. Unlike an operation, it may not pass on an operand's NaN."""
+    with config.override("debug_nans", False):
+        results = eager.run_primitive(calls.JIT, operands, params)
+    if any_nan(results):
+        body = (
+            memoised_specialisation(params["body"], params["sizes"]) if "sizes" in params else params["body"]
+        )
+        raise nan_error(body, operands, "a jitted function under a transform")
+    return results
 
 
 def reapply(node: Node, operands: Sequence[Array]) -> list[Array]:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from zyxf.core import pytree
 from zyxf.core.array import Array, is_array_like
+from zyxf.core.bounds import unchecked
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.source import attributed_to, user_line
 from zyxf.core.tracing import Tracer, running_under, to_array, trace_body
@@ -170,7 +171,7 @@ class _Pattern:
         flat = FlatFunction(function, self._structure, name)
         try:
             with _apart():
-                graph, captures = trace_body(flat, types, name)
+                graph, captures = trace_body(unchecked(flat), types, name)
         except UnexpectedTracerError as error:
             raise ValueError(f"{name} closes over a traced value. {_ONLY_ARGUMENTS}") from error
         if captures:

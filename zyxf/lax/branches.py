@@ -5,6 +5,7 @@ from typing import Any
 
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array
+from zyxf.core.bounds import check_index
 from zyxf.core.tracing import Closed, is_concrete, to_array, trace_body
 from zyxf.graph import dtypes
 from zyxf.settings import config
@@ -90,6 +91,7 @@ def switch(
         raise TypeError(f"switch's index must be an integer of rank 0, but is {number.type}.")
     if not labelled:
         raise ValueError("switch needs at least one branch.")
+    check_index("switch", number, len(labelled), "branches", wraps=False)
     last = min(len(labelled) - 1, dtypes.extremes(number.dtype)[1])
     clamped = ops.cast(ops.minimum(ops.maximum(number, 0), last), dtypes.INT32)
     return _choose(clamped, labelled, _operands(operands, operand, "switch"), "switch")

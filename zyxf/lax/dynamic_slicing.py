@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.bounds import check_index
 from zyxf.core.tracing import assume_le
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, Shape
@@ -63,6 +64,8 @@ def _block(name: str, x: Array, starts: Any, sizes: Shape, allow_negative: bool 
                 f"[{name}] {argument} needs an entry for each axis of shape {x.shape}, but has {len(given)}."
             )
     starts = [_checked_start(name, start, allow) for start, allow in zip(starts, allowed)]
+    for axis, start in enumerate(starts):
+        check_index(name, start, x.shape[axis], axis, allowed[axis], sizes[axis])
     axes = tuple(axis for axis in range(x.ndim) if sizes[axis] != x.shape[axis])
     shape = tuple(sizes[axis] for axis in axes)
     firsts = [_clamped(starts[axis], x.shape[axis], sizes[axis], allowed[axis]) for axis in axes]

@@ -40,10 +40,13 @@ def gather(
     A window out of range is moved into range, or with `mode="fill"` is all `fill_value`.
     """
     x, indices = as_operand("gather", operand), as_operand("gather", start_indices, "iu")
+    is_filled = mode is None and fill_value is not None
     mode = GatherScatterMode.from_any("promise_in_bounds" if mode is None else mode)
     layout = Layout("gather", x.shape, indices, dimension_numbers)
     layout.require(x.ndim > 0, "The operand needs an axis")
     windows, clip = Windows(layout, as_shape("gather", slice_sizes)), mode is GatherScatterMode.CLIP
+    if not is_filled:
+        windows.check(mode)
     # Windows that were moved into range may overlap, whatever was promised of their starts.
     unique = unique_indices and not clip and all(slice_sizes[axis] == 1 for axis in layout.indexed)
     picked = ops.gather(x, windows.positions(clip), windows.axes, unique)
@@ -76,6 +79,7 @@ def _scatter(name: str, op: ScalarOp | None, summary: str) -> Callable[..., Arra
             return x
         sizes = {axis: values.shape[place] for axis, place in zip(layout.window_axes, layout.places)}
         windows = Windows(layout, tuple(sizes.get(axis, 1) for axis in range(x.ndim)))
+        windows.check(mode)
         first, *others = windows.positions(clip)
         if not clip:
             first = ops.select(windows.inside(first.shape), first, -1)

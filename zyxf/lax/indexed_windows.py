@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.bounds import check_index
 from zyxf.core.tracing import assume_le
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Shape
@@ -117,6 +118,14 @@ class Windows:
             axis: ops.reshape(ops.slice_axis(layout.indices, len(layout.batch), entry, 1), layout.batch)
             for entry, axis in enumerate(layout.indexed)
         }
+
+    def check(self, mode: Any) -> None:
+        """What `debug_bounds` checks, unless `mode` says what a window out of range is to do."""
+        if mode in (None, "promise_in_bounds", GatherScatterMode.PROMISE_IN_BOUNDS):
+            for axis, start in self._starts.items():
+                check_index(
+                    self._layout.name, start, self._layout.shape[axis], axis, False, self._sizes[axis]
+                )
 
     def inside(self, shape: Shape) -> Array:
         """Whether each window is wholly in range, spread over a `shape` that begins with the batch's."""

@@ -61,6 +61,10 @@ class _Solve(Routine):
         back = _Solve(self.types, *self.transposed, (self.product, self.solve), keeps_aux=False)
         return [*[None] * len(constants), *back(*constants, *filled)]
 
+    def with_maps(self, change: Callable[[Map], Map]) -> "_Solve":
+        transposed = self.transposed and (change(self.transposed[0]), change(self.transposed[1]))
+        return replace(self, product=change(self.product), solve=change(self.solve), transposed=transposed)
+
     def batch(self, operands: Sequence[Lanes], size: Dim) -> Sequence[Array]:
         constants, vector = operands[: -self.leaves], operands[-self.leaves :]
         batched = [*(x.batched for x in constants), *[True] * self.leaves]
@@ -73,9 +77,7 @@ class _Solve(Routine):
             return over_lanes
 
         stacks = [x.stacked(size) for x in vector]
-        transposed = self.transposed and (mapped(self.transposed[0]), mapped(self.transposed[1]))
-        types = tuple(x.type for x in stacks)
-        solve = _Solve(types, mapped(self.product), mapped(self.solve), transposed, self.keeps_aux)
+        solve = replace(self.with_maps(mapped), types=tuple(x.type for x in stacks))
         return solve(*(x.array for x in constants), *stacks)
 
 

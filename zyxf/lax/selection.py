@@ -4,6 +4,7 @@ from typing import Any
 
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array
+from zyxf.core.bounds import check_index
 from zyxf.graph import dtypes
 from zyxf.lax.operands import as_operand, of_one_dtype, require_one_shape
 
@@ -27,6 +28,7 @@ def _select(name: str, which: Any, choices: tuple[Any, ...]) -> Array:
         if len(cases) > 2:
             raise TypeError(f"[{name}] A bool cannot choose among {len(cases)} cases. Give an integer.")
         return ops.select(which, cases[-1], cases[0])
+    check_index(name, which, len(cases), "cases", wraps=False)
     chosen = cases[0]
     for number, case in enumerate(cases[1 : dtypes.extremes(which.dtype)[1] + 1], 1):
         chosen = ops.select(ops.le(number, which), case, chosen)

@@ -100,8 +100,10 @@ def floor_divide(x1: Any, x2: Any, /) -> Array:
 
 
 def _floor_divide(x: Array, y: Array) -> Array:
-    left_over = ops.elementwise(scalar.REM, x, y)
-    if dtypes.is_float(x.dtype):
+    is_float = dtypes.is_float(x.dtype)
+    # The remainder by 0 is not used, and `debug_nans` would report it.
+    left_over = ops.elementwise(scalar.REM, x, ops.select(ops.eq(y, 0), 1, y) if is_float else y)
+    if is_float:
         # floor(x / y) is one too large where the division rounds up to a whole number, as in 1 // 0.1.
         multiple = ops.select(ops.eq(y, 0), x, ops.sub(x, left_over))
         quotient = ops.elementwise(scalar.RINT, ops.div(multiple, y))

@@ -8,6 +8,7 @@ import numpy as np
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.bounds import check_index
 from zyxf.graph import dims, dtypes
 from zyxf.lax.axes import normalize_axes, normalize_axis
 from zyxf.numpy.arguments import as_shape, known_size, refuse_inplace, refuse_out, replaced, require_rank
@@ -77,6 +78,9 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
     before = arange(*obj.indices(len(x))) if isinstance(obj, slice) else asarray(obj)
     if before.ndim > 1 or (before.size and not dtypes.is_integer(before.dtype)):
         raise ValueError(f"[insert] Expected a slice, an integer or a vector of them, but got {before.type}.")
+    if before.size:
+        # With no width, the end is a place too.
+        check_index("insert", before, len(x), axis or 0, width=0)
     values = array(as_array("insert", values), x.dtype, ndmin=x.ndim)
     values = moveaxis(values, axis or 0, 0) if before.ndim else values
     before = broadcast_to(before, len(values)) if before.size == 1 else before
@@ -121,10 +125,12 @@ def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = Tr
     x, positions, values = as_array("put", a), as_array("put", ind).ravel(), as_array("put", v)
     if mode == "raise":
         raise NotImplementedError("[put] mode='raise' is not supported. Use None, 'clip' or 'wrap'.")
+    if mode is None and values.size and dtypes.is_integer(positions.dtype):
+        check_index("put", positions, x.size, "elements")
     if not (x.size and positions.size and values.size):
         return x
     positions = positions if mode is None else in_range("put", positions, x.size, mode)
-    return x.ravel().at[positions].set(resize(values, positions.size)).reshape(x.shape)
+    return x.ravel().at[positions].set(resize(values, positions.size), mode="drop").reshape(x.shape)
 
 
 def put_along_axis(

@@ -38,7 +38,7 @@ def bincount(
         raise ValueError(f"[bincount] Expected a vector, but got shape {x.shape}.")
     x, weights = clip(x.astype(default_int()), 0), _weights("bincount", weights, x.shape)
     size = known_size("bincount", clip(x.max(initial=-1) + 1, minlength), length, "length")
-    return zeros(size, weights.dtype).at[x].add(weights)
+    return zeros(size, weights.dtype).at[x].add(weights, mode="drop")
 
 
 def digitize(x: Any, bins: Any, right: bool = False, *, method: str | None = None) -> Array:

@@ -4,12 +4,14 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.bounds import check_index
 from zyxf.core.tracing import to_array
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.numpy.index_parsing import Range, Selection, is_negative
 from zyxf.numpy.promotion import as_array, convert
+from zyxf.settings import config
 
 # With "promise_in_bounds", reads clamp, while writes and gradients skip what is out of range.
 _MODES = {"promise_in_bounds": "promise_in_bounds", "clip": "clip", "fill": "fill", "drop": "fill"}
@@ -19,6 +21,19 @@ def parse_mode(name: str, mode: Any, default: str) -> str:
     if mode is not None and mode not in _MODES:
         raise ValueError(f"[{name}] mode must be None or one of {', '.join(_MODES)}, but got {mode!r}.")
     return _MODES[mode or default]
+
+
+def is_unhandled(mode: Any, fill_value: Any = None) -> bool:
+    """Whether the caller has not said what an index out of range is to do."""
+    return mode == "promise_in_bounds" or (mode is None and fill_value is None)
+
+
+def check_selection(name: str, selection: Selection, wrap_negative: bool = True) -> None:
+    """What `debug_bounds` checks. Slices are cut to fit, as in Python."""
+    if config.read("debug_bounds") and 0 not in selection.picked_shape:
+        for axis, pick in selection.picks.items():
+            users_axis = axis - sum(added < axis for added in selection.added_axes)
+            check_index(name, pick, selection.source_shape[axis], users_axis, wrap_negative)
 
 
 def widened(index: Array) -> Array:

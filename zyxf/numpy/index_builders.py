@@ -9,6 +9,7 @@ import numpy as np
 from zyxf import errors
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.bounds import check_index
 from zyxf.graph import dtypes
 from zyxf.numpy.arguments import as_dim, as_dims, as_shape
 from zyxf.numpy.arithmetic import clip
@@ -102,6 +103,9 @@ def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
     """Flat positions as coordinates. Negative ones count from the end, and those outside are clamped."""
     rest, coordinates = as_array("unravel_index", indices), []
     sizes = list(shape) if np.iterable(shape) else [shape]
+    if dtypes.is_integer(rest.dtype) and not any(isinstance(size, Array) for size in sizes):
+        count = math.prod(int(size) if isinstance(size, np.generic) else size for size in sizes)
+        check_index("unravel_index", rest, count, "elements")
     for size in reversed(sizes):
         rest, coordinate = divmod(rest, size)
         coordinates.append(coordinate)

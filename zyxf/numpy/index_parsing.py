@@ -28,6 +28,7 @@ class Selection:
 
     # The indexed array's shape, with an axis of size 1 for each scalar bool to pick from.
     source_shape: Shape = ()
+    added_axes: tuple[int, ...] = ()
     ranges: dict[int, Range] = field(default_factory=dict)
     picks: dict[int, Dim | Array] = field(default_factory=dict)
     # What the picks broadcast to, and how many ranges come before those axes in the result.
@@ -64,6 +65,7 @@ def parse_index(shape: Shape, index: Any) -> Selection:
             if isinstance(entry, np.ndarray):
                 if entry.ndim == 0:
                     sizes.insert(axis, 1)
+                    selection.added_axes += (axis,)
                 picks = _mask_positions(np.atleast_1d(entry), tuple(sizes), axis)
                 mask_shapes.append(picks[0].shape)
             selection.picks.update(enumerate(picks, axis))

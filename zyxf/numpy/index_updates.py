@@ -14,7 +14,7 @@ from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import broadcast_shapes
 from zyxf.lax.operands import require_unset
 from zyxf.numpy.conversion import asarray
-from zyxf.numpy.index_access import parse_mode, read, write
+from zyxf.numpy.index_access import check_selection, is_unhandled, parse_mode, read, write
 from zyxf.numpy.index_parsing import Selection, parse_index
 from zyxf.numpy.promotion import as_array, common_type, convert
 from zyxf.transforms.batching import vmap
@@ -49,7 +49,10 @@ def _update_method(
 
     @with_shortcuts
     def updated(array: Array, index: Any, values: Any, mode: Any, unique: bool, wrap_negative: bool) -> Array:
-        selection, mode = parse_index(array.shape, index), parse_mode(name, mode, "drop")
+        selection = parse_index(array.shape, index)
+        if is_unhandled(mode):
+            check_selection(name, selection, wrap_negative)
+        mode = parse_mode(name, mode, "drop")
 
         def scatter(op: ScalarOp | None, x: Array) -> Array:
             updates = _working_values(name, x, values, selection, combines=op is not None)
@@ -112,6 +115,8 @@ class IndexedArray:
         """`x[index]`."""
         require_unset("at[].get", out_sharding=out_sharding)
         selection = parse_index(self.array.shape, self.index)
+        if is_unhandled(mode, fill_value):
+            check_selection("at[].get", selection, wrap_negative_indices)
         mode = parse_mode("at[].get", mode, "promise_in_bounds")
         return read(self.array, selection, mode, fill_value, unique_indices, wrap_negative_indices)
 
@@ -140,6 +145,8 @@ class IndexedArray:
     ) -> Array:
         """Apply a function of a scalar to each element, as many times as it is selected."""
         x, selection = self.array, parse_index(self.array.shape, self.index)
+        if is_unhandled(mode):
+            check_selection("at[].apply", selection, wrap_negative_indices)
         mode = parse_mode("at[].apply", mode, "drop")
         if x.size == 0 or 0 in selection.shape:
             return x

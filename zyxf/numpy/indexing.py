@@ -4,13 +4,22 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.bounds import check_index
 from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.types import broadcast_shapes, without_axes
 from zyxf.lax.axes import normalize_axis
 from zyxf.lax.operands import require_unset
-from zyxf.numpy.index_access import filled, parse_mode, positions, read, widened
+from zyxf.numpy.index_access import (
+    check_selection,
+    filled,
+    is_unhandled,
+    parse_mode,
+    positions,
+    read,
+    widened,
+)
 from zyxf.numpy.index_parsing import parse_index
 from zyxf.numpy.index_updates import IndexHelper
 from zyxf.numpy.promotion import as_array
@@ -21,7 +30,9 @@ __all__ = ["IndexHelper", "getitem", "take", "take_along_axis"]
 @with_shortcuts
 def getitem(x: Array, index: Any) -> Array:
     """`x[index]`, by NumPy's rules, except that positions out of range are clamped."""
-    return read(x, parse_index(x.shape, index))
+    selection = parse_index(x.shape, index)
+    check_selection("index", selection)
+    return read(x, selection)
 
 
 @with_shortcuts
@@ -47,7 +58,10 @@ def take(
         )
     if axis is None:
         x, axis = ops.reshape(x, (x.size,)), 0
-    axis, index = normalize_axis(axis, x, "take"), widened(index)
+    axis = normalize_axis(axis, x, "take")
+    if is_unhandled(mode, fill_value):
+        check_index("take", index, x.shape[axis], axis)
+    index = widened(index)
     if mode == "wrap":
         index = ops.elementwise(scalar.REM, index, x.shape[axis])
     selection = parse_index(x.shape, (*[slice(None)] * axis, index))
@@ -83,9 +97,11 @@ def take_along_axis(
         )
     if mode == "one_hot":
         mode, fill_value = "fill", 0
-    mode = parse_mode(name, mode, "fill")
+    is_checked, mode = is_unhandled(mode, fill_value), parse_mode(name, mode, "fill")
     if wrap_negative_indices is None:
         wrap_negative_indices = mode != "promise_in_bounds"
+    if is_checked and 0 not in across:
+        check_index(name, index, x.shape[axis], axis, wrap_negative_indices)
 
     shape = (*across[:axis], index.shape[axis], *across[axis:])
     index = ops.broadcast_to(positions(index, x.shape[axis], wrap_negative_indices, mode == "clip"), shape)

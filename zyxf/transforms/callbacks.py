@@ -6,6 +6,7 @@ from typing import Any
 
 from zyxf.core import pytree
 from zyxf.core.array import Array, is_array_like
+from zyxf.core.bounds import add_check, is_check
 from zyxf.core.source import user_line
 from zyxf.core.tracing import apply, to_array
 from zyxf.graph import dtypes
@@ -135,6 +136,10 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
 
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    if is_check(node):
+        failed, index, extent, width = operands
+        add_check(node.params, failed.stacked(size), index.stacked(size), extent.array, width.array)
+        return []
     function, method = node.params["function"], node.params["vmap_method"]
     if method is None and is_io_callback(node):
         raise ValueError(f"vmap cannot map the ordered io_callback at {node.source}. Pass ordered=False.")

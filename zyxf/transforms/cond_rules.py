@@ -15,6 +15,7 @@ from zyxf.transforms.arguments import presence, present, selected, spread
 from zyxf.transforms.batching import BATCH_RULES, Lanes, batch_graph
 from zyxf.transforms.bodies import apply_cond, arguments_of, either, share_captures
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, jvp_graph, pair_up
+from zyxf.transforms.idle_lanes import guarded, may_check
 from zyxf.transforms.linear import (
     SPLIT_RULES,
     TRANSPOSE_RULES,
@@ -110,6 +111,8 @@ def _all_branches(
         inputs = [x.stacked(size) if flag else x.array for x, flag in zip(arguments, batched)]
         # A branch may have no finite derivative in lanes that do not take it, so none may flow from them.
         inputs = [where(chosen, x, ops.stop_gradient(x)) if dtypes.is_inexact(x.dtype) else x for x in inputs]
+        if may_check(branch):
+            branch, batched, inputs = guarded(branch), (True, *batched), [chosen, *inputs]
         graph, captures = batch_graph(branch, batched, size, (True,) * len(branch.outputs)).closed
         outputs = replay(graph, [*captures, *inputs])
         results = [where(chosen, new, old) for new, old in zip(outputs, results)] if number else outputs

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from zyxf.core import eager, pytree
 from zyxf.core.array import Array, ConcreteArray, is_array_like
+from zyxf.core.bounds import has_checks
 from zyxf.core.nan_checks import any_nan, nan_error
 from zyxf.core.packed import PackedArray, formats_of
 from zyxf.core.pytree import PyTreeDef
@@ -42,7 +43,7 @@ from zyxf.runtime.discovery import default_device, devices
 from zyxf.settings import call_options, config, tracing_options
 from zyxf.transforms.arguments import FlatFunction, as_tuple, name_of, require_callable
 from zyxf.transforms.dynamic_axes import DynamicAxes
-from zyxf.transforms.retracing import TraceKey, explain
+from zyxf.transforms.retracing import Build, TraceKey, explain, explain_build, is_remade
 from zyxf.transforms.stages import Building, Lowered, ShapeDtypeStruct, Traced, abstract_type
 
 # Kept by function, so that calling `jit(f)` again does not trace again.
@@ -134,6 +135,9 @@ class _Sized(NamedTuple):
 class Jitted:
     """A function that runs as compiled kernels. `jit` makes one."""
 
+    # Not if it is only there to be traced, as by `eval_shape`.
+    _compiles = True
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -205,13 +209,17 @@ class Jitted:
         checks_nans = config.read("debug_nans")
         donated = frozenset() if checks_nans else self._donated_operands(traced)
         formats = formats_of(operands)
-        executable = eager.compiled(
-            graph, committed or default_device(), donated, formats, self._autotune_of(traced)
-        )
+        device, autotune = committed or default_device(), self._autotune_of(traced)
+        is_tuned = config.read("autotune") if autotune is None else autotune
+        build = device, donated, formats, config.read("autotune_seconds") if is_tuned else None
+        if build not in traced.builds:
+            self._note_build(traced, Build(*build))
+        executable = eager.compiled(graph, device, donated, formats, autotune)
         results = eager.run_executable(executable, operands, result_types, committed, sizes)
         if checks_nans:
             if any_nan(results):
-                raise nan_error(specialise(graph, sizes) if sizes else graph, operands, repr(self))
+                names = self._leaf_names(structure, statics)
+                raise nan_error(specialise(graph, sizes) if sizes else graph, operands, repr(self), names)
         elif signature is not None:
             self._calls[signature] = _Shortcut(
                 executable,
@@ -254,6 +262,11 @@ class Jitted:
     def clear_cache(self) -> None:
         self._traces.clear()
         self._calls.clear()
+
+    def _note_build(self, traced: Traced, build: Build) -> None:
+        if traced.builds and config.read("log_compiles"):
+            eager.logger.warning("Compiling %s again: %s.", self, explain_build(build, traced.builds))
+        traced.builds[build] = None
 
     def _autotune_of(self, traced: Traced) -> bool | None:
         return True if self._autotune is None and traced.wants_tuning else self._autotune
@@ -341,8 +354,9 @@ class Jitted:
         traced = self._traces.get(key)
         if traced is not None:
             return traced
+        remade = self._compiles and is_remade(self._function)
         if config.read("log_compiles"):
-            eager.logger.warning("Tracing %s: %s.", self, self._why_traced(TraceKey(*key), structure))
+            eager.logger.warning("Tracing %s: %s.", self, self._why_traced(TraceKey(*key), remade))
 
         def with_statics(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             arguments = list(args)
@@ -369,10 +383,9 @@ class Jitted:
             self._traces[key] = traced
         return traced
 
-    def _why_traced(self, key: TraceKey, structure: PyTreeDef) -> str:
+    def _why_traced(self, key: TraceKey, remade: bool) -> str:
         earlier = [TraceKey(*other) for other, known in list(self._traces.items()) if type(known) is Traced]
-        statics = self._argument_names(place for place, _, _ in key.statics)
-        return explain(key, earlier, self._leaf_names(structure, key.statics), statics)
+        return explain(key, earlier, lambda place: self._argument_names([place])[0], remade)
 
     def _leaf_names(self, structure: PyTreeDef, statics: tuple) -> list[str]:
         arguments = self._argument_names(_leaf_places(structure, statics))
@@ -395,6 +408,9 @@ class Jitted:
         return self._donations[traced]
 
     def _find_donated_operands(self, traced: Traced) -> frozenset[int]:
+        # A check that raises would leave them half overwritten.
+        if has_checks(traced.closed.graph):
+            return frozenset()
         return frozenset(
             operand
             for operand, place in enumerate(traced.places, len(traced.closed.captures))
@@ -480,6 +496,7 @@ def jit(
 def _traced_afresh(function: Callable[..., Any], static_argnums: Any = None) -> Jitted:
     jitted = jit(function, static_argnums=static_argnums)
     jitted._traces = jitted._calls = {}
+    jitted._compiles = False
     return jitted
 
 

@@ -1,11 +1,12 @@
 """Library algorithms that transforms do not look into, since closed forms are cheaper and more accurate."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.bounds import unchecked
 from zyxf.core.leniency import mixes_dtypes, mixes_ranks
 from zyxf.core.tracing import Closed, apply, trace_body
 from zyxf.graph.calls import ROUTINE
@@ -48,13 +49,17 @@ class Routine:
         last = self.transpose(operands[:-1], cotangents[0])
         return None if last is None else [*[None] * (len(operands) - 1), last]
 
+    def with_maps(self, change: Callable[[Any], Any]) -> "Routine":
+        """For one that runs the user's functions of its operands: the same with `change` of each."""
+        raise NotImplementedError
+
     def batch(self, operands: Sequence[Lanes], size: Dim) -> Sequence[Array]:
         return self(*(operand.stacked(size) for operand in operands))
 
 
 @functools.lru_cache(maxsize=256)
 def _traced(routine: Routine, types: tuple[ArrayType, ...], x64: bool) -> Closed:
-    return trace_body(mixes_ranks(mixes_dtypes(routine.compute)), types, type(routine).__name__)
+    return trace_body(unchecked(mixes_ranks(mixes_dtypes(routine.compute))), types, type(routine).__name__)
 
 
 def clear_routines() -> None:

@@ -9,17 +9,20 @@ from typing import Any, NamedTuple
 
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, is_array_like, type_of
+from zyxf.core.nan_checks import any_nan, nan_error
 from zyxf.core.packed import Formats, formats_of
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.shardings import EmptyMesh, NamedSharding, PartitionSpec, Sharding
 from zyxf.core.tracing import Closed
 from zyxf.graph import dtypes
+from zyxf.graph.builder import specialise
 from zyxf.graph.dims import Dim, SymbolicDim, resolve_within, solve_sizes
 from zyxf.graph.printer import format_graph
 from zyxf.graph.sizing import conditions, first_unmet
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.device import Device, MemoryAnalysis
 from zyxf.runtime.discovery import default_device
+from zyxf.settings import config
 from zyxf.transforms.arguments import flatten_arrays
 
 
@@ -108,6 +111,8 @@ class Traced:
         # For each traced leaf, the position or keyword of its argument.
         self.places = places
         self.positional_count = positional_count
+        # Each `Build` that calls have compiled it for, in order.
+        self.builds: dict[Any, None] = {}
 
     @property
     def out_info(self) -> Any:
@@ -153,9 +158,9 @@ class Compiled:
     def __init__(self, traced: Traced, building: Building, retrace: Retrace) -> None:
         self._traced = traced
         self._at_shapes = lambda types: Compiled(retrace(types), building, retrace)
-        self._committed, donated, self._formats, autotune = building
+        self._committed, donated, self._formats, self._autotune = building
         device = self._committed or default_device()
-        self._executable = eager.compiled(traced.closed.graph, device, donated, self._formats, autotune)
+        self._executable = eager.compiled(traced.closed.graph, device, donated, self._formats, self._autotune)
 
     @property
     def tuning(self) -> Any:
@@ -209,7 +214,16 @@ class Compiled:
         if sizes and first_unmet(conditions(traced.closed.graph), sizes) is not None:
             return self._at_shapes(resolve_within(tuple(expected), sizes))(*args, **kwargs)
         types = [type.with_shape(resolve_within(type.shape, sizes)) for type in traced.result_types]
-        results = eager.run_executable(self._executable, operands, types, self._committed, sizes)
+        checks_nans, executable, graph = config.read("debug_nans"), self._executable, traced.closed.graph
+        if checks_nans and executable.donated:
+            # The search for a NaN needs the arguments again.
+            executable = eager.compiled(graph, executable.device, frozenset(), self._formats, self._autotune)
+        results = eager.run_executable(executable, operands, types, self._committed, sizes)
+        if checks_nans and any_nan(results):
+            names = pytree.leaf_names(structure, "(args, kwargs)")
+            raise nan_error(
+                specialise(graph, sizes) if sizes else graph, operands, "a compiled function", names
+            )
         return traced.unflatten_results(results)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zyxf.core.array import Array
-from zyxf.core.tracing import Closed
+from zyxf.core.tracing import Closed, replay, trace_body
 from zyxf.graph.control import WHILE, sections
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Node, Value, dependents, remove_dead_nodes
@@ -12,6 +12,7 @@ from zyxf.transforms.arguments import presence, selected, spread
 from zyxf.transforms.batching import BATCH_RULES, Lanes, batch_graph
 from zyxf.transforms.bodies import Flags, apply_while, arguments_of, fixed_point, joined, rewired
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, jvp_graph, or_zeros
+from zyxf.transforms.idle_lanes import guarded, may_check
 from zyxf.transforms.linear import SPLIT_RULES, TRANSPOSE_RULES, LinearTrace, merge, split_graph
 
 
@@ -74,6 +75,15 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     )
 
 
+def _checked_while_going(condition: Graph, body: Graph) -> Graph:
+    """`body`, whose bounds checks pass in a lane that has stopped."""
+
+    def step(*arguments: Array) -> list[Array]:
+        return replay(guarded(body), [*replay(_without_reports(condition), arguments), *arguments])
+
+    return trace_body(step, body.input_types, "vmap").graph
+
+
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     condition, body, count = node.params["condition"], node.params["body"], node.params["constants"]
     fixed, start = sections([operand.batched for operand in operands], count)
@@ -89,6 +99,8 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     carried = fixed_point(
         start, lambda flags: [test(flags).batched_outputs[0] or b for b in step(flags).batched_outputs]
     )
+    if not has_lanes and test(carried).batched_outputs[0] and may_check(body):
+        body = _checked_while_going(condition, body)
     arrays = [x.stacked(size) if flag else x.array for x, flag in zip(operands, joined(fixed, carried))]
     results = apply_while(
         test(carried).closed, step(carried).closed, arrays[:count], arrays[count:], node.params["names"]

@@ -6,6 +6,7 @@ from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.numpy.promotion import promote_for_formula
 from zyxf.scipy import special
+from zyxf.scipy.stats.tails import log_of_tail
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "sf"]
@@ -38,11 +39,13 @@ def sf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: Arra
 
 
 def logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.log(cdf(x, a, b, loc, scale))
+    x, a, b, loc, scale = promote_for_formula("beta.logcdf", x, a, b, loc, scale)
+    return log_of_tail(cdf(x, a, b, loc, scale), x <= loc)
 
 
 def logsf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.log(sf(x, a, b, loc, scale))
+    x, a, b, loc, scale = promote_for_formula("beta.logsf", x, a, b, loc, scale)
+    return log_of_tail(sf(x, a, b, loc, scale), x >= loc + scale)
 
 
 def pdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

@@ -25,7 +25,8 @@ def sf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) ->
 
 
 def logcdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.log(cdf(x, df, loc, scale))
+    x, df, loc, scale = promote_inexact("chi2.logcdf", x, df, loc, scale)
+    return gamma.logcdf(x, df / 2, loc, 2 * scale)
 
 
 def logsf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

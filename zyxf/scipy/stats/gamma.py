@@ -6,6 +6,7 @@ from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.numpy.promotion import promote_for_formula, promote_inexact
 from zyxf.scipy import special
+from zyxf.scipy.stats.tails import log_of_tail
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "sf"]
@@ -33,7 +34,8 @@ def sf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> 
 
 
 def logcdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.log(cdf(x, a, loc, scale))
+    x, a, loc, scale = promote_for_formula("gamma.logcdf", x, a, loc, scale)
+    return log_of_tail(cdf(x, a, loc, scale), x <= loc)
 
 
 def logsf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

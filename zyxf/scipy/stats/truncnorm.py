@@ -22,17 +22,16 @@ def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: 
 def logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     x, a, b, loc, scale = promote_inexact("truncnorm.logcdf", x, a, b, loc, scale)
     z = (x - loc) / scale
-    return jnp.where(
-        a < b, jnp.where(z <= a, -math.inf, _log_mass(a, jnp.minimum(z, b)) - _log_mass(a, b)), math.nan
-    )
+    # The mass of a reversed interval is NaN, which `debug_nans` would report although it is dropped.
+    mass = _log_mass(a, jnp.where(z <= a, b, jnp.minimum(z, b)))
+    return jnp.where(a < b, jnp.where(z <= a, -math.inf, mass - _log_mass(a, b)), math.nan)
 
 
 def logsf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     x, a, b, loc, scale = promote_inexact("truncnorm.logsf", x, a, b, loc, scale)
     z = (x - loc) / scale
-    return jnp.where(
-        a < b, jnp.where(z >= b, -math.inf, _log_mass(jnp.maximum(z, a), b) - _log_mass(a, b)), math.nan
-    )
+    mass = _log_mass(jnp.where(z >= b, a, jnp.maximum(z, a)), b)
+    return jnp.where(a < b, jnp.where(z >= b, -math.inf, mass - _log_mass(a, b)), math.nan)
 
 
 def cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

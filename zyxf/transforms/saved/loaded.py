@@ -10,7 +10,9 @@ import numpy as np
 
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, is_array_like
+from zyxf.core.nan_checks import any_nan
 from zyxf.core.pytree import PyTreeDef
+from zyxf.core.source import user_line
 from zyxf.core.tracing import live, to_array
 from zyxf.errors import DeviceError
 from zyxf.graph import dtypes
@@ -79,7 +81,13 @@ class Loaded(Compiled):
                 raise TypeError(f"The arguments' sizes do not suit {self._path}. {error}") from None
             types = [type.with_shape(resolve_within(type.shape, sizes)) for type in types]
         operands = program.constants + arrays
-        return unflatten(eager.run_executable(self._executable, operands, types, self._committed, sizes))
+        results = eager.run_executable(self._executable, operands, types, self._committed, sizes)
+        if config.read("debug_nans") and any_nan(results):
+            raise FloatingPointError(
+                f"invalid value (nan) encountered in {self}, called at {user_line()}. A saved program has no "
+                "graph to search. To find the line that made it, call the jitted function."
+            )
+        return unflatten(results)
 
     def _accept(self, structure: PyTreeDef) -> Callable[[Any], Any]:
         """A class in the results is taken from the argument that had it, if that argument has it now."""
