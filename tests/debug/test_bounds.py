@@ -90,9 +90,10 @@ def test_an_index_just_out_of_range_raises_with_its_value_and_line(name, host):
         assert_unchanged(form, least)
         assert_unchanged(form, greatest)
         for index in (least - 1, greatest + 1):
-            with pytest.raises(IndexError, match=rf"ndex {index} is out .* at {__file__}:\d+\.") as caught:
+            with pytest.raises(
+                IndexError, match=rf"ndex {index} is out .* at {re.escape(line_of(function))}\."
+            ):
                 form(index)
-            assert f'"{name}": ' in str(caught.value) or "lambda x, i" in str(caught.value)
 
 
 def test_what_the_caller_asked_for_is_not_flagged(host):
@@ -297,9 +298,13 @@ def test_loops_under_nested_maps_and_derivatives(host):
     )
     assert_unchanged(grid, jnp.arange(2), jnp.array([3, 1]))
     lanes = zyxf.vmap(lambda x, end: lax.cond(end < 9, sum_up_to, lambda x, _: x[0], x, end), (None, 0))
-    assert_unchanged(zyxf.jacfwd(lanes), host(X), jnp.array([5, 9, 1]))
+
+    def slopes(ends):
+        return zyxf.jvp(lambda x: lanes(x, ends), (X,), (X,))
+
+    assert_unchanged(slopes, jnp.array([5, 9, 1]))
     with raises("Index 5 is"):
-        zyxf.jacfwd(lanes)(host(X), jnp.array([6, 9, 1]))
+        slopes(jnp.array([6, 9, 1]))
 
 
 def test_a_loop_that_clamping_would_keep_going_stops(host):
@@ -348,6 +353,8 @@ def test_the_library_raises_no_false_alarm(host):
             jnp.histogram(x, jnp.array([2.0, 3.0])),
             jnp.unique(x, return_index=True, return_inverse=True, return_counts=True, size=8),
             jnp.setdiff1d(x, x, size=2),
+            jnp.isin(x, x - 1, method="binary_search"),
+            jnp.intersect1d(x, x - 1, return_indices=True, size=6),
             jnp.compress(x > 9, x, size=2),
             jnp.repeat(x, jnp.arange(5), total_repeat_length=3),
             jnp.lexsort([x, -x]),

@@ -1,7 +1,7 @@
 """The option `debug_bounds`: a check that runs before an index is clamped, and raises if it would be.
 
-The device finds the first offender, so a check hands the host three scalars. It is an effect, and so runs in
-program order, and only in a branch that is taken.
+The device finds the first offender, and the host reads a verdict of four integers: whether the check failed,
+the index, the size and the width. A check is an effect, so it keeps its order and stays in its branch.
 """
 
 import functools
@@ -35,6 +35,7 @@ class _Report:
     # What is indexed, with a place for its size.
     target: str
     wraps: bool
+    dtype: Any
     # A Python integer, which may be too wide for the device.
     given: int | None
     line: SourceLine | None
@@ -43,13 +44,11 @@ class _Report:
     def name(self) -> str:
         return f"the check of debug_bounds at {self.line}"
 
-    def __repr__(self) -> str:
-        return f"check({self.operation})"
-
-    def __call__(self, failed: np.ndarray, index: np.ndarray, size: np.ndarray, width: np.ndarray) -> list:
+    def __call__(self, verdict: np.ndarray) -> list[np.ndarray]:
+        failed, index, size, width = verdict
         if not failed:
             return []
-        offender = int(index) if self.given is None else self.given
+        offender = int(index.astype(self.dtype)) if self.given is None else self.given
         subject = f"Index {offender}" if width <= 1 else f"A slice of {int(width)} from index {offender}"
         note = " A negative index does not count from the end here." * (offender < 0 and not self.wraps)
         raise IndexError(
@@ -74,15 +73,22 @@ def check_index(
     given = index if isinstance(index, int) else None
     array = to_array(index if given is None else min(max(given, _INT32.min), _INT32.max))
     target = f"axis {axis} with size {{}}" if isinstance(axis, int) else f"{{}} {axis}"
-    report = _report(operation, target, wraps, given, user_line())
+    report = _report(operation, target, wraps, array.dtype, given, user_line())
     # The largest unsigned indices become negative, and so fail too.
     is_wide = array.itemsize == 8 or (isinstance(size, int) and size > _INT32.max)
     signed = ops.cast(array, dtypes.INT64 if is_wide else dtypes.INT32)
     fits = ops.and_(ops.le(0, signed), ops.le(signed, size - width))
     if wraps and dtypes.kind(array.dtype) == "i":
         fits = ops.or_(fits, ops.and_(ops.le(-size, signed), ops.le(signed, -width)))
-    extents = [ops.full((), extent, signed.dtype) for extent in (size, width)]
-    add_check({"function": report, "types": (), "kind": _KIND}, ops.eq(fits, False), array, *extents)
+    failed = ops.eq(fits, False)
+    if failed.shape:
+        first = first_failure(failed)
+        failed, signed = (
+            ops.lt(first, array.size),
+            ops.gather(ops.reshape(signed, (array.size,)), [first], (0,)),
+        )
+    verdict = [ops.full((1,), part, signed.dtype) for part in (failed, signed, size, width)]
+    apply(EFFECT_CALLBACK, [ops.concatenate(verdict, 0)], {"function": report, "types": (), "kind": _KIND})
 
 
 def _is_known_to_fit(index: Any, size: Dim, wraps: bool, width: Dim) -> bool:
@@ -101,16 +107,11 @@ def _is_known_to_fit(index: Any, size: Dim, wraps: bool, width: Dim) -> bool:
     return counts_back and (dims.provably_le(greatest, -width) or (ends and width == 1))
 
 
-def add_check(params: Any, failed: Array, index: Array, size: Array, width: Array) -> None:
-    """Report the first element of `index` that has `failed`, if one has."""
+def first_failure(failed: Array) -> Array:
+    """The flat position of the first that has `failed`, or else one past the end, which a gather clamps."""
     count = failed.size
-    if count == 0:
-        return
-    if failed.shape:
-        places = ops.select(ops.reshape(failed, (count,)), ops.iota((count,), 0), count)
-        first = ops.reduce(scalar_ops.MIN, places, (0,))
-        failed, index = ops.lt(first, count), ops.gather(ops.reshape(index, (count,)), [first], (0,))
-    apply(EFFECT_CALLBACK, [failed, index, size, width], params)
+    places = ops.select(ops.reshape(failed, (count,)), ops.iota((count,), 0), count)
+    return ops.reduce(scalar_ops.MIN, places, (0,))
 
 
 def is_check(node: Node) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.bounds import unchecked
 from zyxf.core.tracing import assume_le
 from zyxf.dtypes import finfo
 from zyxf.graph import dtypes
@@ -19,6 +20,7 @@ from zyxf.numpy.searching import searchsorted
 from zyxf.numpy.shapes import moveaxis
 
 
+@unchecked
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Array:
     """The line through the points `(xp, fp)`, at `x`. `left` and `right` are values or "extrapolate"."""
     (x, xp), (fp,) = promote_inexact("interp", x, xp), promote_inexact("interp", fp)

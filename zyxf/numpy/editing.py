@@ -8,7 +8,7 @@ import numpy as np
 
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.core.bounds import check_index
+from zyxf.core.bounds import check_index, unchecked
 from zyxf.graph import dims, dtypes
 from zyxf.lax.axes import normalize_axes, normalize_axis
 from zyxf.numpy.arguments import as_shape, known_size, refuse_inplace, refuse_out, replaced, require_rank
@@ -39,6 +39,7 @@ def resize(a: Any, new_shape: Any) -> Array:
     return tile(x, dims.ceil_div(size, x.size))[:size].reshape(shape)
 
 
+@unchecked
 def compress(
     condition: Any,
     a: Any,

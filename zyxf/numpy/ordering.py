@@ -3,6 +3,7 @@
 from typing import Any
 
 from zyxf.core.array import Array
+from zyxf.core.bounds import unchecked
 from zyxf.core.tracing import assume_le
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
@@ -12,6 +13,7 @@ from zyxf.numpy.promotion import as_array, promote_inexact
 from zyxf.numpy.searching import argsort, sort
 
 
+@unchecked
 def lexsort(keys: Any, axis: int = -1) -> Array:
     """The positions that sort by the last key, with ties settled by the keys before it."""
     keys = [as_array("lexsort", key) for key in keys]

@@ -5,6 +5,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.bounds import unchecked
 from zyxf.core.leniency import mixes_dtypes, mixes_ranks
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axes
@@ -33,6 +34,7 @@ def _pick(ordered: Array, position: Array, count: Array) -> Array:
 
 @mixes_ranks
 @mixes_dtypes
+@unchecked
 def _unweighted(rows: Array, q: Array, count: Array, method: str) -> Array:
     ordered = rows.sort()
     if method == "inverted_cdf":
@@ -51,6 +53,7 @@ def _unweighted(rows: Array, q: Array, count: Array, method: str) -> Array:
 
 @mixes_ranks
 @mixes_dtypes
+@unchecked
 def _weighted(rows: Array, q: Array, count: Array, weights: Array) -> Array:
     order = rows.argsort()
     totals = take_along_axis(where(isnan(rows), 0, weights), order, -1).cumsum(-1)[..., None, :]

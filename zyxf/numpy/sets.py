@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.bounds import unchecked
 from zyxf.core.leniency import mixes_ranks
 from zyxf.graph.dims import provably_le
 from zyxf.numpy.arguments import known_size
@@ -58,6 +59,7 @@ def _chosen(name: str, x: Array, mask: Array, size: Any, fill_value: Any) -> Arr
     return where((positions >= 0).reshape(size, *[1] * (x.ndim - 1)), x[positions], fill)
 
 
+@unchecked
 def unique(
     ar: Any,
     return_index: bool = False,
@@ -108,6 +110,7 @@ def unique_values(x: Any, /, *, size: Any = None, fill_value: Any = None) -> Arr
 
 
 @mixes_ranks
+@unchecked
 def isin(
     element: Any,
     test_elements: Any,
@@ -143,6 +146,7 @@ def union1d(ar1: Any, ar2: Any, *, size: Any = None, fill_value: Any = None) -> 
     return unique(concatenate(_vectors("union1d", ar1, ar2)), size=size, fill_value=fill_value)
 
 
+@unchecked
 def setdiff1d(
     ar1: Any, ar2: Any, assume_unique: bool = False, *, size: Any = None, fill_value: Any = None
 ) -> Array:
@@ -154,6 +158,7 @@ def setdiff1d(
     return ops.cast(kept, x.dtype, x.weak_type)
 
 
+@unchecked
 def setxor1d(
     ar1: Any, ar2: Any, assume_unique: bool = False, *, size: Any = None, fill_value: Any = None
 ) -> Array:
@@ -167,6 +172,7 @@ def setxor1d(
     return _least_padded("setxor1d", both[order], alone[order], size, fill_value)
 
 
+@unchecked
 def intersect1d(
     ar1: Any,
     ar2: Any,

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from zyxf.core import pytree
+from zyxf.core import ops, pytree
 from zyxf.core.array import Array, is_array_like
-from zyxf.core.bounds import add_check, is_check
+from zyxf.core.bounds import first_failure, is_check
 from zyxf.core.source import user_line
 from zyxf.core.tracing import apply, to_array
 from zyxf.graph import dtypes
@@ -137,9 +137,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     if is_check(node):
-        failed, index, extent, width = operands
-        add_check(node.params, failed.stacked(size), index.stacked(size), extent.array, width.array)
-        return []
+        return _batch_check(node, operands[0].array, size)
     function, method = node.params["function"], node.params["vmap_method"]
     if method is None and is_io_callback(node):
         raise ValueError(f"vmap cannot map the ordered io_callback at {node.source}. Pass ordered=False.")
@@ -155,6 +153,14 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     arrays = [_mapped_operand(operand, method, size) for operand in operands]
     results = apply(node.primitive, arrays, {**node.params, "function": function, "types": types})
     return [Lanes(result, True) for result in results]
+
+
+def _batch_check(node: Node, verdicts: Array, size: Dim) -> list[Lanes]:
+    """The host hears only from the first lane that failed its bounds check."""
+    if size != 0:
+        first = first_failure(ops.ne(ops.slice_axis(verdicts, 1, 0, 1), 0))
+        apply(node.primitive, [ops.gather(verdicts, [first], (0,))], node.params)
+    return []
 
 
 def _mapped_operand(operand: Lanes, method: str, size: Dim) -> Array:

@@ -47,7 +47,7 @@ def guarded(graph: Graph) -> Graph:
 def _step(node: Node, operands: list[Array], active: Array) -> Sequence[Array]:
     primitive = node.primitive
     if is_check(node):
-        return reapply(node, [ops.and_(active, operands[0]), *operands[1:]])
+        return reapply(node, [ops.select(active, operands[0], 0)])
     if primitive not in _WITH_RULES and not any(map(may_check, subgraphs(node.params))):
         return reapply(node, operands)
     if primitive is ROUTINE and has_checks(node.params["body"]):
