@@ -105,6 +105,13 @@ def test_a_function_that_is_made_in_a_loop_is_named(caplog, host):
     ] * 3
 
 
+def test_functions_from_one_factory_are_told_apart(caplog, host):
+    with zyxf.log_compiles():
+        for function in (jnp.arcsinh, jnp.arctanh):
+            zyxf.jit(functools.partial(function))(0.0)
+    assert reasons(caplog) == ["this is its first call"] * 2
+
+
 def test_a_compile_with_no_trace_is_explained(caplog, host):
     def double(x):
         return 2 * x

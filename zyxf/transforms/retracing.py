@@ -63,6 +63,8 @@ def _code_of(function: Any) -> Iterator[Any]:
             yield functools.partial
             function = function.func
             continue
+        # Functions that one factory makes, such as `sin` and `cos`, differ only in their names.
+        yield str(getattr(function, "__name__", ""))
         code = getattr(function, "__code__", None)
         yield (code.co_filename, code) if isinstance(code, types.CodeType) else type(function).__qualname__
         function = getattr(function, "__dict__", {}).get("__wrapped__")
