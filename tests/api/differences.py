@@ -140,6 +140,7 @@ OTHER_SIGNATURES = {
     "compat.install",
     "errors.DeviceError",
     "core.Tracer",
+    "debug_bounds",
     "io.load",
     "io.metadata",
     "io.save",

@@ -99,7 +99,7 @@ covered("core/test_array.py", "device_get device_put")
 covered("core/test_interop.py", "dlpack.from_dlpack numpy.from_dlpack")
 covered(
     "debug/test_checks.py",
-    "debug_nans log_compiles profiler.StepTraceAnnotation profiler.annotate_function "
+    "profiler.StepTraceAnnotation profiler.annotate_function "
     "profiler.start_trace profiler.stop_trace profiler.trace",
 )
 covered("core/test_config.py", "config enable_x64 errors.DeviceError")
@@ -109,6 +109,9 @@ covered(
     "named_call named_scope numpy_dtype_promotion numpy_rank_promotion sharding.NamedSharding typeof",
 )
 covered("debug/test_callbacks.py", "debug.callback debug.print effects_barrier pure_callback")
+covered("debug/test_bounds.py", "debug_bounds")
+covered("debug/test_log_compiles.py", "log_compiles")
+covered("debug/test_nans.py", "debug_nans")
 covered("io/test_saving.py", "io.load io.metadata io.save")
 covered("transforms/test_saved_programs.py", "load_compiled")
 covered("lax/test_arrays.py", "default_matmul_precision")
