@@ -1,6 +1,7 @@
 """The examples in the documentation run as they are written."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -10,8 +11,12 @@ import zyxf
 ROOT = Path(__file__).parents[1]
 
 
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
 def example(page):
-    return re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+    return examples(page)[0]
 
 
 @pytest.mark.slow
@@ -27,7 +32,7 @@ def test_the_examples_print_what_they_say(capsys):
     assert f"# {capsys.readouterr().out}" in example("docs/models.md")
     exec(example("docs/files.md"), {})
     assert capsys.readouterr().out == "['key', 'layers.0.w', 'step']\n[[3. 3.]]\n"
-    exec(example("docs/debugging.md"), {})
+    exec(example("docs/checks.md"), {})
     assert "`log(float32[2])` at <string>:6 made it" in capsys.readouterr().out
     exec(example("docs/shapes.md"), {})
     with zyxf.config.override("autotune_seconds", 3):
@@ -37,8 +42,24 @@ def test_the_examples_print_what_they_say(capsys):
     assert capsys.readouterr().out == ("1\n" if names["compiled"].kernels else "0\n")
 
 
+def test_the_page_on_debugging_goes_from_each_symptom_to_its_fix(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("cluster.py").write_text("\n\n".join(examples("docs/debugging.md")))
+    names = runpy.run_path("cluster.py")
+    out, err = capsys.readouterr()
+    assert "cluster.py:34 made it.\n    lengths = jnp.sqrt((offsets**2).sum(1))\n" in out
+    if zyxf.devices()[0].backend != "numpy":
+        assert (
+            "from argsort at cluster.py:11; not fused further, since argsort has a kernel of its own" in err
+        )
+        sorts = {
+            run: {k.line.line for k in names[run].kernels if "sort" in k.name} for run in ("slow", "fast")
+        }
+        assert sorts == {"slow": {11}, "fast": set()}
+
+
 @pytest.mark.slow
 def test_the_page_on_kernels_passes_its_own_assertions():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/kernels.md").read_text(), re.DOTALL)
+    blocks = examples("docs/kernels.md")
     assert blocks and all("assert " in block for block in blocks)
     exec("\n".join(blocks), {})

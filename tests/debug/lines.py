@@ -1,8 +1,14 @@
 import inspect
 
+import pytest
 
-def line_of(function, text=""):
-    """`file:line` of the first line of `function` that has `text`."""
+import zyxf
+from zyxf.graph.nodes import SourceLine
+
+needs_kernels = pytest.mark.skipif(zyxf.devices()[0].backend == "numpy", reason="NumPy has no kernels")
+
+
+def line_of(function, text):
     lines, first = inspect.getsourcelines(function)
     number = first + next(n for n, line in enumerate(lines) if text in line)
-    return f"{inspect.getsourcefile(function)}:{number}"
+    return SourceLine(function.__code__.co_filename, number)

@@ -102,3 +102,10 @@ def test_disable_jit():
             ramp(1.0)
     with pytest.raises(zyxf.errors.TracerBoolConversionError):
         ramp(1.0)
+
+
+def test_jacfwd_of_a_mapped_while_loop(host):
+    def powers(x, counts):
+        return zyxf.vmap(lambda n: zyxf.lax.fori_loop(0, n, lambda _, total: total * x, 1.0))(counts)
+
+    assert zyxf.jacfwd(powers)(2.0, host(np.array([1, 3]))).tolist() == [1, 12]

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import os
+import re
 import subprocess
 import sys
 import types
@@ -367,3 +368,13 @@ print(compiled.tuning.measurements, hashlib.sha256(np.asarray(compiled(x))).hexd
     run = [sys.executable, "-c", script]
     first, second = (subprocess.check_output(run, env=environment, text=True).split() for _ in range(2))
     assert int(first[0]) > 0 and second == ["0", first[1]]
+
+
+def test_the_log_has_each_candidate_and_the_picks(clock, device, capsys):
+    favour_all_but_default(clock, device, fresh(), X)
+    with zyxf.debug.flags("autotune"):
+        tuned(fresh(), X)
+        first = capsys.readouterr().err
+        tuned(fresh(), X)
+    assert re.search(r"width=\d+: .* against .*\n(.*\n)*.*width=\d+: wins, at 2.00x", first)
+    assert re.fullmatch(r"\[autotune\] .*, from the cache: 1 picks.*\n +2.00x .*\n", capsys.readouterr().err)

@@ -1,7 +1,6 @@
 """Finds the user's line that zyxf is working for."""
 
 import contextlib
-import linecache
 import os
 import sys
 import threading
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from types import FrameType
 
 from zyxf.graph.nodes import SourceLine
+from zyxf.text import source_text
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # A user's `with` enters zyxf's context managers through contextlib.
@@ -42,7 +42,7 @@ def user_frame() -> FrameType | None:
 
 def quoted(line: SourceLine | None) -> str:
     """The text of a line, to end a message with, if its file can be read."""
-    text = linecache.getline(line.file, line.line).strip() if line else ""
+    text = source_text(*line) if line else ""
     return f"\n    {text}" if text else ""
 
 

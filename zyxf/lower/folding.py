@@ -206,6 +206,7 @@ def _adding_shares(sums: Group, folds: Sequence[Fold]) -> Graph:
             nodes.append(node)
             continue
         builder = GraphBuilder()
+        builder.source = node.source
         total = builder.emit(REDUCE, by_anchor[node].shares, op=node.params["op"], axes=(0,))
         if total.type.dtype != node.result.type.dtype:
             builder.cast(total, node.result.type.dtype)

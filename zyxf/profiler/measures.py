@@ -9,7 +9,7 @@ from zyxf.runtime.timeline import Span, StepRun
 
 class Measure(NamedTuple):
     span: Span
-    # The one with the most arithmetic first.
+    # The one with the most work first.
     lines: Sequence[SourceLine] = ()
     nbytes: int | None = None
     flops: int | None = None

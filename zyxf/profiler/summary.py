@@ -22,7 +22,7 @@ class KernelTotal(NamedTuple):
     seconds: float
     nbytes: int | None
     flops: int | None
-    # The one with the most arithmetic first.
+    # The one with the most work first.
     lines: Sequence[SourceLine]
 
     @property

@@ -58,7 +58,7 @@ class PlanRunner(Executable):
         distinct = list({kernel.name: kernel for kernel in self.kernels}.values())
         # Before the driver's compiler, which may refuse what is shown.
         program.show()
-        with progress.stage("compiling kernels"), timeline.compile_stage("the driver's compiler"):
+        with progress.stage("compiling kernels"), timeline.compile_stage(timeline.DRIVER_STAGE):
             launchers = device.load(distinct) if distinct else []
         self._launchers = {kernel.name: launcher for kernel, launcher in zip(distinct, launchers)}
         self._first_launchers = self._launchers
@@ -128,14 +128,12 @@ class PlanRunner(Executable):
         return self._bind(sizes, partial(WatchingBinder, report))
 
     def _record(self, sizes: Mapping[str, int], caller: SourceLine | None, timing: Timing) -> None:
-        step, track = timing.step, str(self.device)
-        run = timeline.StepRun(self.program, timing.position, sizes, caller)
+        step, run = timing.step, timeline.StepRun(self.program, timing.position, sizes, caller)
         if isinstance(step, Copy):
-            return timeline.record("copy", "copy", track, timing.seconds, {}, run)
-        timeline.record("kernel", step.kernel.name, track, timing.seconds, {}, run)
-        if step.kernel.name in self._uncompiled:
-            self._uncompiled.remove(step.kernel.name)
-            timeline.record_late_compile(timing.overhead, timing.seconds)
+            return timeline.record_step("copy", "copy", timing.seconds, run)
+        compile_seconds = timing.overhead if step.kernel.name in self._uncompiled else 0
+        self._uncompiled.discard(step.kernel.name)
+        timeline.record_step("kernel", step.kernel.name, timing.seconds, run, compile_seconds)
 
     def _binding(self, key: _Key) -> _Binding:
         """The first run at given sizes launches directly, since it may be the only one."""

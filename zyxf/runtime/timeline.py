@@ -12,6 +12,8 @@ from zyxf.runtime import log
 from zyxf.runtime.program import Program
 from zyxf.text import describe_seconds
 
+DRIVER_STAGE = "the driver's compiler"
+
 
 class StepRun(NamedTuple):
     """One run of a step of a plan."""
@@ -54,26 +56,20 @@ recording: Recording | None = None
 _compiling = _Compiling()
 
 
-def record(
-    category: str,
-    name: str,
-    track: str | None,
-    duration: float,
-    details: Mapping[str, Any],
-    run: StepRun | None = None,
-) -> None:
-    """Something that has just ended. With no `track`, it ran in this thread."""
+def _add(span: Span) -> None:
     if (current := recording) is not None:
-        start = time.perf_counter() - duration
-        current.spans.append(Span(category, name, track or _thread_track(), start, duration, details, run))
+        current.spans.append(span)
 
 
-def record_late_compile(seconds: float, kernel_seconds: float) -> None:
-    """What a driver took to compile a kernel at its first launch, which has just ended."""
-    if (current := recording) is not None:
-        stage, start = "the driver's compiler", time.perf_counter() - kernel_seconds - seconds
-        details = {"stage": stage, "own seconds": seconds}
-        current.spans.append(Span("compile", stage, _thread_track(), start, seconds, details))
+def record_step(category: str, name: str, seconds: float, run: StepRun, compile_seconds: float = 0) -> None:
+    """A launch or a copy that has just ended. A driver may have compiled the kernel just before."""
+    start = time.perf_counter() - seconds
+    _add(Span(category, name, str(run.program.device), start, seconds, {}, run))
+    if compile_seconds:
+        details = {"stage": DRIVER_STAGE, "own seconds": compile_seconds}
+        _add(
+            Span("compile", DRIVER_STAGE, _thread_track(), start - compile_seconds, compile_seconds, details)
+        )
 
 
 def _thread_track() -> str:
@@ -88,7 +84,9 @@ def span(
     try:
         yield
     finally:
-        record(category, name, track, time.perf_counter() - start, details or {})
+        _add(
+            Span(category, name, track or _thread_track(), start, time.perf_counter() - start, details or {})
+        )
 
 
 @contextlib.contextmanager
@@ -109,7 +107,7 @@ def compile_stage(stage: str, program: str | None = None) -> Iterator[None]:
         stages[stage] = stages.get(stage, 0) + own
         details = {"stage": stage, "own seconds": own}
         name = f"{stage} {program}" if program else stage
-        record("compile", name, None, seconds, details)
+        _add(Span("compile", name, _thread_track(), start, seconds, details))
         if stages is not outer and log.is_on(Topic.compile):
             parts = (f"{describe_seconds(stages[each]):>9}  {each}" for each in stages if each != stage)
             log.write(Topic.compile, f"{name}: {describe_seconds(seconds)}", parts)

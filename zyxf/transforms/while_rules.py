@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, replay, trace_body
 from zyxf.graph.control import WHILE, sections
@@ -89,23 +90,30 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     fixed, start = sections([operand.batched for operand in operands], count)
     has_lanes = condition.output_types[0].ndim > 0
 
-    def test(carried: Flags) -> Any:
-        return batch_graph(condition, joined(fixed, carried), size, (has_lanes,))
+    def test(carried: Flags, is_forced: bool = has_lanes) -> Any:
+        return batch_graph(condition, joined(fixed, carried), size, (is_forced,))
 
     def step(carried: Flags) -> Any:
         return batch_graph(body, joined(fixed, carried), size, carried)
 
     # Lanes that stop at different steps differ in every carry.
-    carried = fixed_point(
-        start, lambda flags: [test(flags).batched_outputs[0] or b for b in step(flags).batched_outputs]
+    varying = fixed_point(
+        start, lambda flags: [test(flags, False).batched_outputs[0] or b for b in step(flags).batched_outputs]
     )
+    # A condition's lanes lead the shape of every carry, so with those, all get the new axis.
+    carried = tuple(has_lanes or flag for flag in varying)
     if not has_lanes and test(carried).batched_outputs[0] and may_check(body):
         body = _checked_while_going(condition, body)
     arrays = [x.stacked(size) if flag else x.array for x, flag in zip(operands, joined(fixed, carried))]
     results = apply_while(
         test(carried).closed, step(carried).closed, arrays[:count], arrays[count:], node.params["names"]
     )
-    return list(map(Lanes, results, carried))
+    return [
+        Lanes(ops.reshape(ops.slice_axis(x, 0, 0, 1), x.shape[1:]))
+        if is_stacked and not varies and size != 0
+        else Lanes(x, is_stacked)
+        for x, is_stacked, varies in zip(results, carried, varying)
+    ]
 
 
 JVP_RULES[WHILE] = _jvp

@@ -98,7 +98,7 @@ covered = TABLE.module("").covered
 covered("core/test_array.py", "device_get device_put")
 covered("core/test_interop.py", "dlpack.from_dlpack numpy.from_dlpack")
 covered(
-    "debug/test_checks.py",
+    "debug/test_profiler.py",
     "profiler.StepTraceAnnotation profiler.annotate_function "
     "profiler.start_trace profiler.stop_trace profiler.trace",
 )

@@ -77,6 +77,18 @@ def operations(node: Node, sizes: Sizes) -> int | None:
     return number(_plain_operations(node), sizes) if node.operands and node.results else 0
 
 
+def effort(node: Node) -> int:
+    """A rough measure that ranks the nodes of one kernel. Unlike `operations`, it counts integers too."""
+    if "constants" in node.params:
+        # A loop's work belongs to the lines of its body.
+        return 0
+    whole = node.operands[:1] if node.primitive in (array_ops.REDUCE, array_ops.ARGSORT) else ()
+    elements = max((dims.estimate(value.type.size) for value in (*node.results, *whole)), default=0)
+    if node.primitive is array_ops.ARGSORT:
+        return elements * dims.estimate(node.result.type.shape[-1]).bit_length()
+    return max(operations(node, None) or 0, elements)
+
+
 def _plain_operations(node: Node) -> Dim:
     primitive, first, result = node.primitive, node.operands[0].type, node.results[0].type
     if not dtypes.is_float(result.dtype):

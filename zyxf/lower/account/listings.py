@@ -34,6 +34,7 @@ def step_name(step: Step) -> str:
 
 def schedule_lines(works: Sequence[Work]) -> Iterator[str]:
     """Each step, indented by loop, with its operations, its lines, and why its results are stored."""
+    described = set()
     for work in works:
         indent, step = "    " * work.depth, work.step
         heading = step_name(step)
@@ -42,7 +43,9 @@ def schedule_lines(works: Sequence[Work]) -> Iterator[str]:
         elif isinstance(step, Launch):
             heading += f": {counted(step.groups, 'group')} of {step.kernel.group_size}"
         yield indent + heading
-        is_described = work.own and not isinstance(step, Copy)
+        is_described = not isinstance(step, Copy) and work.own not in described
+        if is_described:
+            described.add(work.own)
         details = (
             _part_lines(work.own, work.lines) if work.own and is_described else schedule_lines(work.merged)
         )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from zyxf.graph.nodes import Node, SourceLine, Value, all_nodes, subgraphs
 from zyxf.graph.primitives import VIEWS
-from zyxf.lower.account.costs import Cost, Sizes, number, operations, summed, touched_bytes
+from zyxf.lower.account.costs import Cost, Sizes, effort, number, operations, summed, touched_bytes
 from zyxf.lower.groups import Group, Kind
 from zyxf.lower.ir.printer import NamedFragment
 from zyxf.lower.plan import Copy, Launch, Nested, Plan, Repeat, Step
@@ -60,15 +60,14 @@ class Work:
 
     @functools.cached_property
     def lines(self) -> list[SourceLine]:
-        """The one with the most arithmetic first."""
+        """The one with the most work first."""
         weights: Counter[SourceLine] = Counter()
         for part in self.parts:
             for node in part.all_nodes:
                 if node.source and not _is_filler(node, part):
-                    # A loop's arithmetic belongs to the lines of its body.
-                    own = 0 if "constants" in node.params else operations(node, None)
-                    weights[SourceLine(*node.source)] += own or 0
-        return [line for line, _ in weights.most_common()]
+                    weights[SourceLine(*node.source)] += effort(node)
+        fillers = (SourceLine(*node.source) for part in self.parts for node in part.nodes if node.source)
+        return [line for line, _ in weights.most_common()] or list(dict.fromkeys(fillers))
 
     def cost(self, plan: Plan, sizes: Sizes) -> Cost:
         """Of one launch or copy. With no `sizes`, those that the kernels were planned for are taken."""
