@@ -1,6 +1,7 @@
 """The exceptions that zyxf raises beyond Python's own."""
 
 __all__ = [
+    "CollectiveError",
     "ConcretizationTypeError",
     "DeviceError",
     "JaxRuntimeError",
@@ -38,6 +39,10 @@ class UnexpectedTracerError(TypeError):
 
 class JaxRuntimeError(RuntimeError):
     """JAX's name for a failure to compile or run a program."""
+
+
+class CollectiveError(JaxRuntimeError):
+    """The processes of a job are not at the same collective, or one of them has ended."""
 
 
 class DeviceError(JaxRuntimeError):

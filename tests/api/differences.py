@@ -79,7 +79,7 @@ DIFFERENCES = {
     "Complex labels": _only("nn.one_hot", "complex", "raises"),
     "A power of weak operands is weak": _only("Array.__rpow__", WEAK, "weak type"),
     "Weak arrays": _only(
-        "numpy.linalg.* lax.linalg.* scipy.linalg.* lax.psum lax.pmean lax.pmax lax.pmin numpy.setxor1d "
+        "numpy.linalg.* lax.linalg.* scipy.linalg.* lax.psum* lax.pmean lax.pmax lax.pmin numpy.setxor1d "
         "numpy.intersect1d scipy.stats.multivariate_normal.* scipy.stats.bernoulli.ppf "
         "scipy.sparse.linalg.* lax.custom_linear_solve",
         WEAK,

@@ -28,6 +28,32 @@ def test_collectives_over_one_and_two_axes():
     check_unjitted(program, X)
 
 
+def test_psum_scatter_and_its_derivatives():
+    def program(m, x):
+        def scattered(x):
+            ways = [
+                ("i", 0, False),
+                ("i", 2, True),
+                ("j", 1, True),
+                (("i", "j"), 2, False),
+                (("j", "i"), 2, False),
+            ]
+            return [m.lax.psum_scatter(x, name, scatter_dimension=d, tiled=t) for name, d, t in ways]
+
+        def loss(x):
+            return sum(
+                (part**2).sum()
+                for part in scattered(x) + m.tree.leaves(m.vmap(scattered)(x[None] + x[:, :1, None]))
+            )
+
+        def mapped(f):
+            return m.vmap(m.vmap(f, axis_name="j"), axis_name="i")
+
+        return mapped(scattered)(x), mapped(m.grad(loss))(x), m.grad(lambda x: mapped(loss)(x).sum())(x)
+
+    check_unjitted(program, sample((3, 2, 3, 4, 6)), tolerance=1e-4)
+
+
 @pytest.mark.slow
 def test_collectives_through_transforms_and_loops():
     def program(m, x):
@@ -76,6 +102,8 @@ def test_a_jitted_function_follows_the_axis_that_it_is_called_under():
         (lambda x: lax.psum(x, ("i", "i")), ValueError, "named twice"),
         (lambda x: lax.psum(x, "i", axis_index_groups=[[0]]), NotImplementedError, "axis_index_groups"),
         (lambda x: lax.all_gather(x, "i", tiled=True), ValueError, "out of range"),
+        (lambda x: lax.psum_scatter(x, "i"), ValueError, "scatter_dimension 0 is out of range"),
+        (lambda x: lax.psum_scatter(x[None], "i", tiled=True), ValueError, "must be a multiple of 3"),
         (zyxf.grad(lambda x: lax.pmax(x, "i")), NotImplementedError, "has no derivative"),
     ],
 )

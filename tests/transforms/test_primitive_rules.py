@@ -120,6 +120,7 @@ def test_the_sweeps_reach_every_differentiable_primitive():
         "jit",
         "match",
         "match_tangent",
+        "psum_scatter",
         "pure_callback",
         "routine",
         "user_kernel",

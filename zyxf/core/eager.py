@@ -61,6 +61,7 @@ def run_primitive(
     if (
         config.read("debug_nans")
         and primitive is not prim.CONSTANT
+        and not primitive.is_collective
         and any_nan(results)
         and not any_nan(operands)
     ):
@@ -86,7 +87,8 @@ def _run_primitive(
         executable = compiled(body, device, formats=formats_of(operands), autotune=params.get("autotune"))
         return run_executable(executable, operands, types, committed, sizes)
     is_control_flow = primitive.several_results and (primitive is USER_KERNEL or any(subgraphs(params)))
-    runs_kernels = is_control_flow or not (device.shares_host_memory or primitive.several_results)
+    is_for_host = device.shares_host_memory or primitive.several_results or primitive.is_collective
+    runs_kernels = is_control_flow or not is_for_host
     if runs_kernels and (formats := formats_of(operands)):
         executable = _compile_node(_LoneNode(primitive, operand_types, params), device, formats)
         return run_executable(executable, operands, types, committed)
@@ -95,7 +97,7 @@ def _run_primitive(
         return run_executable(executable, operands, types, committed)
     if primitive is BARRIER:
         return list(operands)
-    if device.shares_host_memory or primitive.several_results or _are_scalars_at_hand(operands, types):
+    if is_for_host or _are_scalars_at_hand(operands, types):
         contents = [operand.read() for operand in operands]
         if isinstance(primitive, ScalarOp) and _can_fill(primitive, contents[-1].dtype, types[0]):
             with np.errstate(all="ignore"):

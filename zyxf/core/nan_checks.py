@@ -8,13 +8,24 @@ from zyxf.core.source import quoted, user_line
 from zyxf.errors import DeviceError
 from zyxf.graph import dtypes
 from zyxf.graph.calls import ROUTINE
+from zyxf.graph.collectives import needs_other_processes
 from zyxf.graph.nan_search import has_nan, maker_of_nan
 from zyxf.graph.nodes import Graph, Node
+from zyxf.runtime.mpi import world
 from zyxf.settings import config
 
 
 def any_nan(arrays: Sequence[Any]) -> bool:
     return any(dtypes.is_inexact(array.dtype) and has_nan(array.read()) for array in arrays)
+
+
+def made_nan(graph: Graph, results: Sequence[Any]) -> bool:
+    """If ranks ran `graph` together, a NaN on one counts on all, since only together can they search."""
+    if world.current is None or not needs_other_processes(graph):
+        return any_nan(results)
+    from zyxf.runtime.mpi.on_host import on_any_rank
+
+    return on_any_rank(any_nan(results), "the check of debug_nans")
 
 
 def as_one_operation(name: str, function: Callable[..., Any], *operands: Array) -> Any:
@@ -42,10 +53,16 @@ def nan_error(
         maker = maker_of_nan(graph, [operand.read() for operand in operands])
     except DeviceError as error:
         return FloatingPointError(f"{found}. The search for its cause had to stop: {error}")
+    if isinstance(maker, Node) and maker.primitive.is_collective:
+        return FloatingPointError(
+            f"{found}: it came from another rank, through the collective at {maker.source}."
+        )
     if isinstance(maker, Node):
         line = maker.source or user_line()
         return FloatingPointError(f"{found}: `{_described(maker)}` at {line} made it.{quoted(line)}")
-    if maker is None:
+    if maker is None and needs_other_processes(graph):
+        cause = "it is on another rank, or else it comes from rounding in fused kernels"
+    elif maker is None:
         cause = (
             "it does not appear when the graph is run op by op, so it comes from rounding in fused kernels"
         )

@@ -12,7 +12,7 @@ import numpy as np
 from zyxf import errors
 from zyxf.core import eager
 from zyxf.core.array import Array, ConcreteArray, from_numpy, not_an_array, python_scalar_type, scalar
-from zyxf.core.nan_checks import any_nan, as_one_operation, nan_error, routine_name
+from zyxf.core.nan_checks import as_one_operation, made_nan, nan_error, routine_name
 from zyxf.core.source import attributed_to, user_line
 from zyxf.graph import calls, dtypes
 from zyxf.graph import primitives as prim
@@ -296,7 +296,7 @@ def _run_checking_nans(operands: Sequence[Any], params: Mapping[str, Any]) -> li
     """A jitted function under a transform. Unlike an operation, it may not pass on an operand's NaN."""
     with config.override("debug_nans", False):
         results = eager.run_primitive(calls.JIT, operands, params)
-    if any_nan(results):
+    if made_nan(params["body"], results):
         body = (
             memoised_specialisation(params["body"], params["sizes"]) if "sizes" in params else params["body"]
         )

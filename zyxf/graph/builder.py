@@ -43,7 +43,7 @@ class GraphBuilder:
             node = Node(primitive, tuple(operands), params, tuple(map(Value, types)), self.source)
             self.nodes.append(node)
             self.producers.update(dict.fromkeys(node.results, node))
-            if not has_effect(primitive, params):
+            if not (primitive.is_collective or has_effect(primitive, params)):
                 self._shared[key] = node
         return node.results
 

@@ -1,21 +1,63 @@
 """The primitives that combine the members of a named axis.
 
-The second operand is each member's position along the axis. It ties the node to whatever bound the name,
-through any nesting of jits, loops and branches, and that binder replaces the node before anything runs.
+The second operand is each member's position along the axis. It ties the node to the vmap that bound the
+name, through any nesting of jits, loops and branches, and that vmap replaces the node before anything runs.
+No vmap maps the position of a `ProcessAxis`, so those nodes stay, and the processes exchange their arrays.
 """
 
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
+from zyxf.graph import array_ops, dtypes
 from zyxf.graph.dims import Dim
-from zyxf.graph.nodes import Primitive
-from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.dtypes import DType
+from zyxf.graph.nodes import Graph, Primitive, all_nodes
+from zyxf.graph.scalar_ops import ADD, ScalarOp
 from zyxf.graph.types import ArrayType
+
+# What processes can do with their arrays. "scatter" sums, and gives each rank its own slice of the total.
+Kind: TypeAlias = Literal["sum", "gather", "scatter"]
+
+
+class ProcessAxis(NamedTuple):
+    """Stands in a node for the name of the axis of processes."""
+
+    size: int
+
+
+def summed_as(dtype: DType) -> np.dtype:
+    """Processes add numbers of at least 32 bits, so a narrow sum is rounded or wrapped once, at its end."""
+    wide = dtypes.arithmetic(dtype)
+    return dtypes.storage(dtypes.INT32 if wide.itemsize < 4 else wide)
 
 
 class Collective(Primitive):
-    def evaluate(self, *operands: Any, axis_name: Hashable, **others: Any) -> Any:
-        raise NameError(f"[{self.name}] It cannot run outside the vmap that names the axis {axis_name!r}.")
+    is_collective = True
+    # Set by the runtime. It takes the kind, the collective's description, and this process's array.
+    exchange: ClassVar[Callable[[Kind, str, np.ndarray], np.ndarray]]
+
+    def label(self, **params: Any) -> str:
+        """What users call it."""
+        return self.name
+
+    def evaluate(
+        self, x: np.ndarray, position: np.ndarray, *, axis_name: Hashable, **params: Any
+    ) -> np.ndarray:
+        if not isinstance(axis_name, ProcessAxis):
+            raise NameError(
+                f"[{self.name}] It cannot run outside the vmap that names the axis {axis_name!r}."
+            )
+        kind, described = self.kind(**params), describe(self.label(**params), x.dtype.name, x.shape)
+        if kind != "gather":
+            wide = x if dtypes.is_complex(x.dtype) else x.astype(summed_as(x.dtype), copy=False)
+            return Collective.exchange(kind, described, wide).astype(x.dtype, copy=False)
+        stack = Collective.exchange(kind, described, x)
+        return array_ops.REDUCE.evaluate(stack, op=params["op"], axes=(0,)) if "op" in params else stack
+
+    def kind(self, **params: Any) -> Kind:
+        raise NotImplementedError
 
 
 class AllReduce(Collective):
@@ -25,6 +67,13 @@ class AllReduce(Collective):
         op.infer(x, x)
         return x
 
+    def label(self, **params: Any) -> str:
+        return "psum" if params["op"] is ADD else f"p{params['op']}"
+
+    def kind(self, **params: Any) -> Kind:
+        # MPI's own maximum is undefined for NaN and for the sign of zero.
+        return "sum" if params["op"] is ADD else "gather"
+
 
 class AllGather(Collective):
     """Every member gets all their values, stacked along a new first axis."""
@@ -32,6 +81,35 @@ class AllGather(Collective):
     def infer(self, x: ArrayType, position: ArrayType, *, size: Dim, axis_name: Hashable) -> ArrayType:
         return x.with_shape((size, *x.shape))
 
+    def kind(self, **params: Any) -> Kind:
+        return "gather"
+
+
+class SumScatter(Collective):
+    """Each member gets the slice at its position, along the first axis, of the sum of all their values."""
+
+    def infer(self, x: ArrayType, position: ArrayType, *, size: Dim, axis_name: Hashable) -> ArrayType:
+        ADD.infer(x, x)
+        self.require(
+            x.shape[:1] == (size,), f"The first axis must have a slice for each of {size} members", x
+        )
+        return x.with_shape(x.shape[1:])
+
+    def kind(self, **params: Any) -> Kind:
+        return "scatter"
+
 
 ALL_REDUCE = AllReduce("all_reduce")
 ALL_GATHER = AllGather("all_gather")
+SUM_SCATTER = SumScatter("psum_scatter")
+
+
+def describe(label: str, dtype: str, shape: tuple[Any, ...]) -> str:
+    return f"{label} of {dtype}[{','.join(map(str, shape))}]"
+
+
+def needs_other_processes(graph: Graph) -> bool:
+    if "needs other processes" not in graph.derived:
+        axes = (node.params["axis_name"] for node in all_nodes(graph) if node.primitive.is_collective)
+        graph.derived["needs other processes"] = any(isinstance(a, ProcessAxis) and a.size > 1 for a in axes)
+    return graph.derived["needs other processes"]

@@ -27,6 +27,8 @@ class Primitive:
     has_effect = False
     # Whether it only runs its `body` once, as far as its results go.
     is_call = False
+    # Equal ones are not shared: two that are equal in one process may not be in another.
+    is_collective = False
     infer: Any
     evaluate: Any
 

@@ -12,7 +12,7 @@ from zyxf.lax.bits import (
     shift_right_logical,
 )
 from zyxf.lax.branches import cond, switch
-from zyxf.lax.collectives import all_gather, axis_index, axis_size, pmax, pmean, pmin, psum
+from zyxf.lax.collectives import all_gather, axis_index, axis_size, pmax, pmean, pmin, psum, psum_scatter
 from zyxf.lax.complex_numbers import complex, conj, imag, real
 from zyxf.lax.convolution import conv, conv_general_dilated, conv_transpose, conv_with_general_padding
 from zyxf.lax.convolution_layouts import ConvDimensionNumbers, conv_dimension_numbers
@@ -250,6 +250,7 @@ __all__ = [
     "population_count",
     "pow",
     "psum",
+    "psum_scatter",
     "real",
     "reciprocal",
     "reduce",

@@ -1,29 +1,38 @@
-"""Operations across the members of an axis that `vmap` names."""
+"""Operations across the members of an axis that `vmap` or `distributed.initialize` names."""
 
 import functools
 import math
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
 from zyxf.core import ops, pytree
-from zyxf.core.array import Array
-from zyxf.core.tracing import NamedAxis, apply, named_axes
+from zyxf.core.array import Array, ConcreteArray, from_numpy
+from zyxf.core.array import scalar as scalar_array
+from zyxf.core.tracing import NamedAxis, apply, named_axes, owner
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.collectives import ALL_GATHER, ALL_REDUCE
+from zyxf.graph.collectives import ALL_GATHER, ALL_REDUCE, SUM_SCATTER, ProcessAxis
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lax.operands import as_dim, as_operand, require_unset
+from zyxf.runtime.mpi import world
 
 
 def _axes(name: str, axis_name: Any) -> list[NamedAxis]:
     """The axes with this name, or these names. The innermost of a name hides the others."""
     bound = {axis.name: axis for axis in named_axes()}
+    if (job := world.current) is not None:
+        # A collective's position only has to be one that no vmap maps.
+        processes = NamedAxis(ProcessAxis(job.size), job.size, scalar_array(0, dtypes.INT32, False))
+        bound = {job.axis_name: processes, **bound}
     names = axis_name if isinstance(axis_name, tuple | list) else (axis_name,)
     for wanted in names:
         if wanted not in bound:
             raise NameError(
                 f"[{name}] unbound axis name: {wanted}. The names here are {list(bound)}. "
-                f"Call this within vmap(..., axis_name={wanted!r})."
+                f"Call this within vmap(..., axis_name={wanted!r}), or after "
+                f"zyxf.distributed.initialize(axis_name={wanted!r})."
             )
     if len(set(names)) < len(names):
         raise ValueError(f"[{name}] An axis is named twice in {axis_name}.")
@@ -38,10 +47,28 @@ def axis_size(axis_name: Hashable) -> Any:
 def axis_index(axis_name: Hashable) -> Array:
     """This member's position along a named axis. With several names, the last varies fastest."""
     return functools.reduce(
-        lambda index, axis: ops.add(ops.mul(index, axis.size), axis.position),
+        lambda index, axis: ops.add(ops.mul(index, axis.size), _position(axis)),
         _axes("axis_index", axis_name),
         ops.full((), 0, dtypes.INT32),
     )
+
+
+def _position(axis: NamedAxis) -> Array:
+    if not isinstance(axis.name, ProcessAxis) or world.current is None:
+        return axis.position
+    # A scalar would become a literal, and then each rank would compile a program of its own.
+    return ops.reshape(from_numpy(np.array([world.current.rank], np.int32)), ())
+
+
+def _gathered(x: Array, axis: NamedAxis) -> Array:
+    return apply(ALL_GATHER, [x, axis.position], {"size": axis.size, "axis_name": axis.name})[0]
+
+
+def _is_same_everywhere(number: float, op: ScalarOp, axes: list[NamedAxis]) -> bool:
+    """Each process may have another number. But a traced program must be able to ask for the size."""
+    if not any(isinstance(axis.name, ProcessAxis) and axis.size > 1 for axis in axes):
+        return True
+    return op is scalar.ADD and type(number) is int and number == 1 and owner([]) is not None
 
 
 def _all_reduce(name: str, op: ScalarOp, x: Any, axis_name: Hashable, groups: None) -> Any:
@@ -50,13 +77,20 @@ def _all_reduce(name: str, op: ScalarOp, x: Any, axis_name: Hashable, groups: No
 
     def reduce(leaf: Any) -> Any:
         # It stays a Python number, as `psum(1, name)` is a common way to ask for the size.
-        if type(leaf) in (int, float):
+        is_number = type(leaf) in (int, float)
+        if is_number and _is_same_everywhere(leaf, op, axes):
             return leaf * axis_size(axis_name) if op is scalar.ADD else leaf
         array = as_operand(name, leaf)
         is_bool = array.dtype == dtypes.BOOL
         array = ops.cast(array, dtypes.INT32) if is_bool else array
         for axis in axes:
-            (array,) = apply(ALL_REDUCE, [array, axis.position], {"op": op, "axis_name": axis.name})
+            if op is not scalar.ADD and dtypes.is_complex(array.dtype):
+                # Lowering takes the parts of a complex collective apart, which only a sum allows.
+                array = ops.reduce(op, _gathered(array, axis), (0,))
+            else:
+                (array,) = apply(ALL_REDUCE, [array, axis.position], {"op": op, "axis_name": axis.name})
+        if is_number and isinstance(array, ConcreteArray):
+            return array.read().item()
         return ops.cast(array, dtypes.BOOL) if is_bool and op is not scalar.ADD else array
 
     return pytree.map_leaves(reduce, x)
@@ -99,8 +133,7 @@ def all_gather(
         if not -rank <= as_dim("all_gather", axis) < rank:
             raise ValueError(f"[all_gather] axis {axis} is out of range for a result of rank {rank}.")
         for member in reversed(members):
-            params = {"size": member.size, "axis_name": member.name}
-            (array,) = apply(ALL_GATHER, [array, member.position], params)
+            array = _gathered(array, member)
         place, count = axis % rank, axis_size(axis_name)
         array = ops.move_axis(ops.reshape(array, (count, *shape)), 0, place)
         return (
@@ -110,3 +143,42 @@ def all_gather(
         )
 
     return pytree.map_leaves(gather, x)
+
+
+def psum_scatter(
+    x: Any,
+    axis_name: Hashable,
+    *,
+    scatter_dimension: int = 0,
+    axis_index_groups: None = None,
+    tiled: bool = False,
+) -> Any:
+    """This member's slice, along `scatter_dimension`, of the sum of a pytree over a named axis.
+
+    That dimension has an element for each member and is removed, or if `tiled`, has an equal run for each.
+    """
+    require_unset("psum_scatter", axis_index_groups=axis_index_groups)
+    members, count = _axes("psum_scatter", axis_name), axis_size(axis_name)
+
+    def scatter(leaf: Any) -> Array:
+        array = as_operand("psum_scatter", leaf)
+        shape, dimension = array.shape, as_dim("psum_scatter", scatter_dimension)
+        if not -len(shape) <= dimension < len(shape):
+            raise ValueError(
+                f"[psum_scatter] scatter_dimension {dimension} is out of range for {array.type}."
+            )
+        place = scatter_dimension % len(shape)
+        run = shape[place] // count if tiled else 1
+        if run * count != shape[place]:
+            raise ValueError(
+                f"[psum_scatter] Axis {place} of {array.type} must be {'a multiple of ' * tiled}{count}, "
+                f"the size of the axis {axis_name!r}."
+            )
+        array = ops.move_axis(ops.reshape(array, (*shape[:place], count, run, *shape[place + 1 :])), place, 0)
+        array = ops.reshape(array, (*(member.size for member in members), *array.shape[1:]))
+        for member in members:
+            params = {"size": member.size, "axis_name": member.name}
+            (array,) = apply(SUM_SCATTER, [array, member.position], params)
+        return array if tiled else ops.reshape(array, (*shape[:place], *shape[place + 1 :]))
+
+    return pytree.map_leaves(scatter, x)

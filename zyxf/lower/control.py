@@ -1,4 +1,4 @@
-"""The steps of the nodes that a plan runs itself: loops, branches, callbacks and users' kernels."""
+"""The steps of what a plan runs itself: loops, branches, callbacks, exchanges and users' kernels."""
 
 from __future__ import annotations
 
@@ -10,9 +10,19 @@ from zyxf.graph.control import COND, SCAN, WHILE, sections
 from zyxf.graph.nodes import Node, Primitive, Value
 from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, PURE_CALLBACK
 from zyxf.graph.user_kernels import USER_KERNEL
+from zyxf.lower.exchanges import FINISH_EXCHANGE, START_EXCHANGE
 from zyxf.lower.library import LIBRARY_MATMUL, library_steps
 from zyxf.lower.memory import storage_bytes
-from zyxf.lower.plan import Branch, CallHost, HostArray, Repeat, RepeatWhile, Step
+from zyxf.lower.plan import (
+    Branch,
+    CallHost,
+    FinishExchange,
+    HostArray,
+    Repeat,
+    RepeatWhile,
+    StartExchange,
+    Step,
+)
 from zyxf.lower.user.launches import launch_user_kernel
 
 if TYPE_CHECKING:
@@ -29,6 +39,8 @@ def updated_operands(node: Node) -> dict[Value, Value]:
             if output in branch.inputs
         }
         return {result: operand for operand, result in passed_on.items()}
+    if node.primitive is FINISH_EXCHANGE:
+        return {node.result: node.operands[0]}
     if node.primitive in (SCAN, WHILE):
         carries = node.params.get("carries", len(node.results))
         return dict(zip(node.results[:carries], node.operands[node.params["constants"] :]))
@@ -102,6 +114,24 @@ def _callback(schedule: Schedule, node: Node) -> list[Step]:
     ]
 
 
+def _start_exchange(schedule: Schedule, node: Node) -> list[Step]:
+    table, slot, params = schedule.table, schedule.slot_of(node.result), node.params
+    dtype = dtypes.storage(node.result.type.dtype)
+    copies = [
+        table.copy(schedule.slot_of(x), table.part(slot, start * dtype.itemsize, storage_bytes(x)))
+        for x, start in zip(node.operands, params["starts"], strict=True)
+    ]
+    element = "uint8" if params["kind"] == "gather" else dtype.name
+    described = params["kind"], element, params["ranks"], params["members"]
+    return [*copies, StartExchange(*described, table.region(slot), params["sent"] * dtype.itemsize)]
+
+
+def _finish_exchange(schedule: Schedule, node: Node) -> list[Step]:
+    slot = schedule.slot_of(node.result)
+    assert slot == schedule.slot_of(node.operands[0])
+    return [FinishExchange(schedule.table.region(slot))]
+
+
 def _user_kernel(schedule: Schedule, node: Node) -> list[Step]:
     return launch_user_kernel(node, schedule.target, schedule.table, schedule.slot_of, schedule.observer)
 
@@ -113,6 +143,8 @@ STEP_WRITERS: dict[Primitive, Callable[[Schedule, Node], list[Step]]] = {
     PURE_CALLBACK: _callback,
     EFFECT_CALLBACK: _callback,
     LIBRARY_MATMUL: library_steps,
+    START_EXCHANGE: _start_exchange,
+    FINISH_EXCHANGE: _finish_exchange,
     USER_KERNEL: _user_kernel,
     # A barrier has done its work once the groups are in order.
     BARRIER: lambda schedule, node: [],

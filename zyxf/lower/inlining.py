@@ -90,9 +90,12 @@ class TargetedInliner(Inliner):
 
 
 def can_speculate(branches: Sequence[Graph]) -> bool:
-    """Whether running a branch that was not chosen is harmless: it has no user's code, and will end."""
+    """Whether running a branch that was not chosen is harmless: it has no user's code, and ends alone."""
     primitives = {node.primitive for branch in branches for node in all_nodes(branch)}
-    return not any(each in (WHILE, USER_KERNEL) or isinstance(each, Callback) for each in primitives)
+    return not any(
+        each in (WHILE, USER_KERNEL) or each.is_collective or isinstance(each, Callback)
+        for each in primitives
+    )
 
 
 def _window(shape: Shape, axis: int, start: Dim, extent: Dim) -> dict[str, Any]:

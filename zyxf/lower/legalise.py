@@ -19,6 +19,7 @@ from zyxf.lower.choices import Choices, Knobs, in_body
 from zyxf.lower.contractions import as_matmul, as_product_of_sums
 from zyxf.lower.convolutions import legalise_convolution
 from zyxf.lower.egraph.variants import Flattener, knobs_by_value, placements_of
+from zyxf.lower.exchanges import in_buckets, legalise_collective
 from zyxf.lower.fusion import PLACEMENTS
 from zyxf.lower.inlining import TargetedInliner
 from zyxf.lower.loops.lanes import FUSED_LOOP, fuse_loop
@@ -58,7 +59,7 @@ class Legaliser(TargetedInliner):
 
     def legalise(self, graph: Graph) -> Graph:
         self._transposed = products_wanted_transposed(graph)
-        legal = self.rebuild(graph)
+        legal = in_buckets(self.rebuild(graph))
         legal.derived[PLACEMENTS] = self._placements
         return legal
 
@@ -81,6 +82,8 @@ class Legaliser(TargetedInliner):
                 return self.loop(node.primitive, operands, node.params)
         if isinstance(node.primitive, Composite):
             return lower_attention(self, node, operands)
+        if node.primitive.is_collective:
+            return [legalise_collective(self, node, operands[0])]
         rewrite = REWRITES.get(node.primitive)
         if node.primitive is array_ops.MATMUL:
             options = [] if 1 in node.result.type.shape[-2:] else [False, True]

@@ -156,6 +156,44 @@ class CallHost:
         return tuple(array.region.slot for array in self.arguments + self.results)
 
 
+class Member(NamedTuple):
+    """A collective as the user wrote it. Ranks compare these."""
+
+    label: str
+    dtype: str
+    shape: Shape
+    # Its place among those of its graph.
+    number: int = 0
+
+
+@dataclass(frozen=True)
+class StartExchange:
+    """Sends the start of a bucket to the other ranks. A sum comes back there, and other results after it."""
+
+    kind: Literal["sum", "gather", "scatter"]
+    # The name of the dtype that is summed.
+    element: str
+    ranks: int
+    members: tuple[Member, ...]
+    bucket: Region
+    sent_bytes: Dim
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return (self.bucket.slot,)
+
+
+@dataclass(frozen=True)
+class FinishExchange:
+    """Waits for that result. No step between the two touches the bucket."""
+
+    bucket: Region
+
+    @property
+    def slots(self) -> tuple[int, ...]:
+        return (self.bucket.slot,)
+
+
 @dataclass(frozen=True)
 class Nested:
     """A step with steps inside. Any slot that they touch beyond its own `slots` is their temporary."""
@@ -186,7 +224,7 @@ class Branch(Nested):
     index: Region
 
 
-Step: TypeAlias = Launch | Copy | CallHost | Repeat | RepeatWhile | Branch
+Step: TypeAlias = Launch | Copy | CallHost | StartExchange | FinishExchange | Repeat | RepeatWhile | Branch
 
 
 @dataclass(frozen=True)
@@ -205,6 +243,11 @@ class Plan:
     @property
     def kernels(self) -> list[Kernel]:
         return [step.kernel for step in walk_steps(self.steps) if isinstance(step, Launch)]
+
+    @property
+    def ranks(self) -> int:
+        """The processes that must run it together."""
+        return next((step.ranks for step in walk_steps(self.steps) if isinstance(step, StartExchange)), 1)
 
     @property
     def narrow_extents(self) -> list[Dim]:

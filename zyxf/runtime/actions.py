@@ -10,6 +10,7 @@ from zyxf.lower import plan
 from zyxf.runtime.commands import Launcher
 from zyxf.runtime.driver import DriverDevice, Place
 from zyxf.runtime.layout import Layout
+from zyxf.runtime.mpi import steps as exchanges
 
 # The named sizes, and the counters of the loops that are running.
 Sizes = dict[str, int]
@@ -53,6 +54,10 @@ class Binder:
             return self._copy(step, dims.resolve(step.source.nbytes, self.sizes))
         if isinstance(step, plan.CallHost):
             return self._call_host(step)
+        if isinstance(step, plan.StartExchange):
+            return exchanges.start_action(step, self.device, self._placer(step.bucket), self.sizes)
+        if isinstance(step, plan.FinishExchange):
+            return exchanges.finish_action(step)
         bodies = [self.bind(body) for body in step.bodies]
         if isinstance(step, plan.Repeat):
             return self._repeat(step.counter, dims.resolve(step.count, self.sizes), *bodies)

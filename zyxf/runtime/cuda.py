@@ -16,9 +16,11 @@ from zyxf.runtime.cuda_exchange import Exchange
 from zyxf.runtime.cuda_graph import CudaGraph
 from zyxf.runtime.cuda_launch import CudaLauncher, Module
 from zyxf.runtime.cuda_timing import DELAY_KERNEL, time_on_stream
+from zyxf.runtime.cuda_transit import CudaStaging, CudaTransit
 from zyxf.runtime.device import Device
 from zyxf.runtime.driver import DriverDevice, Place
 from zyxf.runtime.pool import Block
+from zyxf.runtime.transit import Bucket, Transit
 from zyxf.runtime.units import divide_into_units, usable_cores
 
 try:
@@ -114,6 +116,13 @@ class CudaDevice(DriverDevice):
     def copy(self, source: Place, destination: Place, nbytes: int) -> None:
         driver.memcpy_dtod_async(sum(destination), sum(source), nbytes, self.stream)
 
+    @functools.cached_property
+    def _staging(self) -> CudaStaging:
+        return CudaStaging(self.stream.handle, self.memory_bytes // 4)
+
+    def lend(self, bucket: Bucket, takes_cuda_memory: bool) -> Transit:
+        return CudaTransit(self._staging, bucket, takes_cuda_memory)
+
     def synchronize(self) -> None:
         if "stream" in vars(self):
             with self.active:
@@ -123,6 +132,9 @@ class CudaDevice(DriverDevice):
     def release_memory(self) -> None:
         if "exchange" in vars(self):
             self.synchronize()
+        if "_staging" in vars(self):
+            with self.active:
+                self._staging.pool.release()
         super().release_memory()
 
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:

@@ -11,6 +11,7 @@ from zyxf.debug_flags import Flags, Topic
 from zyxf.errors import DeviceError
 from zyxf.runtime import log
 from zyxf.runtime.device import Device
+from zyxf.runtime.mpi import world
 from zyxf.settings import config
 from zyxf.text import counted
 
@@ -117,9 +118,12 @@ def devices(backend: str | None = None) -> list[Device]:
 
 
 def local_devices(process_index: int | None = None, backend: str | None = None) -> list[Device]:
-    """The devices of this process, which are all of them."""
-    if process_index not in (None, 0):
-        raise ValueError(f"There is only process 0, but got process_index {process_index!r}.")
+    """The devices of this process, which are all that it can see."""
+    own = world.current.rank if world.current else 0
+    if process_index not in (None, own):
+        raise ValueError(
+            f"Only the devices of process {own} are known here, but got process_index {process_index!r}."
+        )
     return devices(backend)
 
 
@@ -134,14 +138,14 @@ def local_device_count(backend: str | None = None) -> int:
 
 
 def process_count(backend: str | None = None) -> int:
-    """A program runs in one process."""
+    """The number of ranks in the job that `distributed.initialize` joined, or else 1."""
     devices(backend)  # Raises for a back end that is not there.
-    return 1
+    return world.current.size if world.current else 1
 
 
 def process_index(backend: str | None = None) -> int:
-    """Always 0, so scripts that log only from the first process do."""
-    return process_count(backend) - 1
+    """This process's rank in that job, or else 0."""
+    return world.current.rank if process_count(backend) > 1 and world.current else 0
 
 
 def default_backend() -> str:

@@ -23,6 +23,7 @@ from zyxf.runtime.commands import Launcher, Recorder
 from zyxf.runtime.device import Buffer, Device, Executable
 from zyxf.runtime.pool import Block, Pool, size_class
 from zyxf.runtime.progress import CompileProgress
+from zyxf.runtime.transit import Bucket, Transit
 from zyxf.text import describe_bytes
 
 if TYPE_CHECKING:
@@ -173,6 +174,10 @@ class DriverDevice(Device):
     @abstractmethod
     def send(self, contents: np.ndarray, destination: Place) -> None:
         """The reverse of `fetch`. The array is free again when this returns."""
+
+    @abstractmethod
+    def lend(self, bucket: Bucket, takes_cuda_memory: bool) -> Transit:
+        """For MPI, once the work before is done."""
 
     @abstractmethod
     def time_launch(self, launcher: Any, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> float:

@@ -1,6 +1,8 @@
 """The numpy back end, which runs graphs with the evaluator."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from zyxf.graph.simplify import simplify
 from zyxf.graph.sizing import conditions, require_met
 from zyxf.runtime import log, timeline
 from zyxf.runtime.device import Buffer, Device, Executable
+from zyxf.runtime.mpi import world
 
 
 class HostBuffer(Buffer):
@@ -45,8 +48,18 @@ class HostExecutable(Executable):
         graph = specialise(self.graph, sizes) if sizes else self.graph
         if Flags.have_been_set:
             self._show()
-        with timeline.span("program", "the evaluator", str(self.device), {"program": self._name}):
+        with (
+            timeline.span("program", "the evaluator", str(self.device), {"program": self._name}),
+            self._session(graph),
+        ):
             return [HostBuffer(self.device, y) for y in evaluate(graph, [x.contents for x in inputs])]
+
+    def _session(self, graph: Graph) -> contextlib.AbstractContextManager[Any]:
+        if world.current is None:
+            return contextlib.nullcontext()
+        from zyxf.runtime.mpi.on_host import session_of
+
+        return session_of(graph, self._name)
 
     def _show(self) -> None:
         for topic in (Topic.egraph, Topic.sched, Topic.ir, Topic.asm, Topic.memory):

@@ -23,6 +23,7 @@ from zyxf.runtime.opencl_drivers import installed_drivers, loading_only
 from zyxf.runtime.opencl_verdicts import verdict_on
 from zyxf.runtime.pocl_warming import start_helpers
 from zyxf.runtime.pool import Block
+from zyxf.runtime.transit import Bucket, Transit
 
 # pyopencl reads this on import. Its own caches would repeat zyxf's, and they need a writable home.
 os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
@@ -35,6 +36,7 @@ except ImportError as error:
     ) from None
 
 from zyxf.runtime.opencl_launch import KernelBinder, Memory, OpenCLLauncher
+from zyxf.runtime.opencl_transit import MappedTransit, OpenCLStaging, PinnedTransit
 
 # PoCL takes 60 ms to find a source in its cache, which is most of a small program's warm start.
 _FEW_KERNELS = 2
@@ -166,6 +168,9 @@ class OpenCLDevice(DriverDevice):
 
     def release_memory(self) -> None:
         self._free_returned()
+        if "_staging" in vars(self):
+            with self.active:
+                self._staging.pool.release()
         super().release_memory()
 
     def send(self, contents: np.ndarray, destination: Place) -> None:
@@ -194,6 +199,13 @@ class OpenCLDevice(DriverDevice):
 
     def copy(self, source: Place, destination: Place, nbytes: int) -> None:
         _enqueue_copy(self.queue, source, destination, nbytes)
+
+    @functools.cached_property
+    def _staging(self) -> OpenCLStaging:
+        return OpenCLStaging(self.queue, self.memory_bytes // 4)
+
+    def lend(self, bucket: Bucket, takes_cuda_memory: bool) -> Transit:
+        return (MappedTransit if self.shares_host_memory else PinnedTransit)(self._staging, bucket)
 
     def synchronize(self) -> None:
         if "queue" in vars(self):

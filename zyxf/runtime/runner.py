@@ -10,11 +10,13 @@ from zyxf.graph.nodes import SourceLine
 from zyxf.graph.sizing import require_met
 from zyxf.lower.plan import NARROW_INDEX_LIMIT, Copy
 from zyxf.runtime import log, timeline
-from zyxf.runtime.actions import Action, Binder
+from zyxf.runtime.actions import Action, Binder, run_all
 from zyxf.runtime.device import Buffer, Executable, MemoryAnalysis
 from zyxf.runtime.discovery import show_device
 from zyxf.runtime.driver import DriverDevice, PooledBuffer
 from zyxf.runtime.layout import Layout, block_number
+from zyxf.runtime.mpi import sessions, world
+from zyxf.runtime.mpi import steps as exchanges
 from zyxf.runtime.program import Program
 from zyxf.runtime.progress import CompileProgress, has_terminal
 from zyxf.runtime.stretches import ReplayBinder
@@ -35,6 +37,8 @@ class _Binding(NamedTuple):
     allocations: list[int]
     # The block and offset of each part of an arena that the actions take a handle to.
     windows: list[tuple[int, int]]
+    # Its collectives across processes.
+    listing: list[str]
 
 
 def recurring_binder(device: DriverDevice) -> Callable[..., Binder] | None:
@@ -68,6 +72,7 @@ class PlanRunner(Executable):
         self._uncompiled = set(self._launchers) if device.compiles_at_first_launch else set()
         self._outputs = [block_number(plan, slot) for slot in plan.outputs]
         self._narrow_extents = plan.narrow_extents
+        self._ranks = plan.ranks
         self._direct: dict[_Key, _Binding] = {}
         self._replayed: dict[_Key, _Binding] = {}
 
@@ -97,7 +102,7 @@ class PlanRunner(Executable):
         with device.active:
             is_plain = not (report or timeline.recording or Flags.have_been_set)
             watched = None if is_plain else self._watched_binding(dict(key), report)
-            actions, allocations, windows = watched or self._replayed.get(key) or self._binding(key)
+            actions, allocations, windows, listing = watched or self._replayed.get(key) or self._binding(key)
             # The arenas go back to the pool when this returns. Later work queues behind this run's.
             buffers, handles = [*inputs], [buffer.block.handle for buffer in inputs]
             for nbytes in allocations:
@@ -107,8 +112,12 @@ class PlanRunner(Executable):
             for number, offset in windows:
                 handles.append(handles[number] + offset)
             running = {**sizes}
-            for action in actions:
-                action(handles, running)
+            if listing:
+                with sessions.session(world.courier_for(self._ranks), self.program.name, listing, buffers):
+                    run_all(actions, handles, running)
+            else:
+                for action in actions:
+                    action(handles, running)
         return [buffers[number] for number in self._outputs]
 
     def _serves(self, sizes: Mapping[str, int]) -> bool:
@@ -159,4 +168,5 @@ class PlanRunner(Executable):
             for purpose, blocks in (("A result", plan.results), ("An intermediate value", plan.arenas))
             for nbytes in blocks
         ]
-        return _Binding(actions, allocations, list(layout.windows))
+        listing = exchanges.listing(plan.steps, sizes) if self._ranks > 1 else []
+        return _Binding(actions, allocations, list(layout.windows), listing)

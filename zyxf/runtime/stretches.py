@@ -26,7 +26,7 @@ def _command_count(step: plan.Step, sizes: Mapping[str, int], known: frozenset[s
     if isinstance(step, plan.Copy):
         names = dims.size_names(step.source.offset) | dims.size_names(step.destination.offset)
         return 1 if names <= known else None
-    if isinstance(step, plan.CallHost):
+    if isinstance(step, plan.CallHost | plan.StartExchange | plan.FinishExchange):
         return None
     if not isinstance(step, plan.Repeat):
         flag, bodies = _flag_and_bodies(step)

@@ -5,13 +5,19 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.tracing import apply, reapply
-from zyxf.graph.collectives import ALL_GATHER, ALL_REDUCE
+from zyxf.graph.collectives import ALL_GATHER, ALL_REDUCE, SUM_SCATTER
 from zyxf.graph.dims import Dim
-from zyxf.graph.nodes import Node
+from zyxf.graph.nodes import Node, Primitive
 from zyxf.graph.scalar_ops import ADD
 from zyxf.transforms.batching import BATCH_RULES, Lanes
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent
 from zyxf.transforms.linear import TRANSPOSE_RULES, not_linear
+
+_TRANSPOSES: dict[Primitive, Primitive] = {
+    ALL_REDUCE: ALL_REDUCE,
+    ALL_GATHER: SUM_SCATTER,
+    SUM_SCATTER: ALL_GATHER,
+}
 
 
 def _jvp(node: Node, primals: list[Array], tangents: list[Any]) -> list[Dual]:
@@ -26,11 +32,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Any]) -> list[Dual]:
 def _transpose(node: Node, operands: list[Any], cotangents: list[Any]) -> list[Tangent]:
     if node.params.get("op", ADD) is not ADD:
         raise not_linear(node)
-    position = operands[1]
-    (total,) = apply(
-        ALL_REDUCE, [cotangents[0], position], {"op": ADD, "axis_name": node.params["axis_name"]}
-    )
-    return [total if node.primitive is ALL_REDUCE else ops.gather(total, [position], (0,)), None]
+    return [*apply(_TRANSPOSES[node.primitive], [cotangents[0], operands[1]], node.params), None]
 
 
 def _batch_reduce(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
@@ -49,7 +51,16 @@ def _batch_gather(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     return [Lanes(ops.move_axis(reapply(node, [x.array, position.array])[0], 1, 0), True)]
 
 
-JVP_RULES[ALL_REDUCE] = JVP_RULES[ALL_GATHER] = _jvp
-TRANSPOSE_RULES[ALL_REDUCE] = TRANSPOSE_RULES[ALL_GATHER] = _transpose
+def _batch_scatter(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    x, position = operands
+    if position.batched:
+        total = ops.reduce(ADD, x.stacked(size), (0,))
+        return [Lanes(ops.cast(total, x.array.dtype, x.array.weak_type), True)]
+    return [Lanes(reapply(node, [ops.move_axis(x.array, 0, 1), position.array])[0], True)]
+
+
+JVP_RULES.update(dict.fromkeys(_TRANSPOSES, _jvp))
+TRANSPOSE_RULES.update(dict.fromkeys(_TRANSPOSES, _transpose))
+BATCH_RULES[SUM_SCATTER] = _batch_scatter
 BATCH_RULES[ALL_REDUCE] = _batch_reduce
 BATCH_RULES[ALL_GATHER] = _batch_gather

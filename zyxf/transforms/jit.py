@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from zyxf.core import eager, pytree
 from zyxf.core.array import Array, ConcreteArray, is_array_like
 from zyxf.core.bounds import has_checks
-from zyxf.core.nan_checks import any_nan, nan_error
+from zyxf.core.nan_checks import made_nan, nan_error
 from zyxf.core.packed import PackedArray, formats_of
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.tracing import (
@@ -217,7 +217,7 @@ class Jitted:
         executable = eager.compiled(graph, device, donated, formats, autotune)
         results = eager.run_executable(executable, operands, result_types, committed, sizes)
         if checks_nans:
-            if any_nan(results):
+            if made_nan(graph, results):
                 names = self._leaf_names(structure, statics)
                 raise nan_error(specialise(graph, sizes) if sizes else graph, operands, repr(self), names)
         elif signature is not None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, is_array_like, type_of
-from zyxf.core.nan_checks import any_nan, nan_error
+from zyxf.core.nan_checks import made_nan, nan_error
 from zyxf.core.packed import Formats, formats_of
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.shardings import EmptyMesh, NamedSharding, PartitionSpec, Sharding
@@ -219,7 +219,7 @@ class Compiled:
             # The search for a NaN needs the arguments again.
             executable = eager.compiled(graph, executable.device, frozenset(), self._formats, self._autotune)
         results = eager.run_executable(executable, operands, types, self._committed, sizes)
-        if checks_nans and any_nan(results):
+        if checks_nans and made_nan(graph, results):
             names = pytree.leaf_names(structure, "(args, kwargs)")
             raise nan_error(
                 specialise(graph, sizes) if sizes else graph, operands, "a compiled function", names

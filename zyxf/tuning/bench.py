@@ -32,7 +32,7 @@ _MOST_RECORDED_LAUNCHES = 2048
 
 
 def can_run_on_samples(graph: Graph, is_offered: bool = False) -> bool:
-    """It calls no Python, and whatever its inputs are, it ends and stays within its arrays."""
+    """It needs no Python and no other rank, and on any inputs it ends and stays within its arrays."""
     classes = classes_of(graph)
     as_written = resolved(graph, dict.fromkeys(classes, 0)) if classes else graph
     written = {value for node in as_written.nodes for value in node.results}
@@ -42,6 +42,8 @@ def can_run_on_samples(graph: Graph, is_offered: bool = False) -> bool:
 def _can_run(node: Node, is_offered: bool) -> bool:
     if node.primitive is USER_KERNEL:
         return node.params["code"].is_safe_on_any_data(node.params["signature"], is_offered)
+    if node.primitive.is_collective:
+        return False
     if isinstance(node.primitive, Callback) or WHILE in (node.primitive, node.params.get("loop")):
         return False
     return all(can_run_on_samples(body, is_offered) for body in subgraphs(node.params))

@@ -91,6 +91,7 @@ calls(
 )
 calls("map", "f(jnp.square, m)", "f(jnp.sum, tall, batch_size=2)")
 calls("associative_scan", "f(jnp.add, m)", "f(jnp.multiply, m, True, 1)")
+calls("psum_scatter", "jax.vmap(lambda rows: f(rows, 'rows'), axis_name='rows')(m[:, None] * m)")
 calls("psum pmean pmax pmin all_gather", "jax.vmap(lambda row: f(row, 'rows'), axis_name='rows')(m)")
 calls("axis_index axis_size", "jax.vmap(lambda _: f('rows'), axis_name='rows')(m)", dtypes="float32")
 calls(

@@ -7,7 +7,17 @@ from zyxf.graph.nodes import Node, SourceLine
 from zyxf.lower.account.ways import WayChoice
 from zyxf.lower.account.work import Part, Work
 from zyxf.lower.ir.printer import format_kernel
-from zyxf.lower.plan import Branch, CallHost, Copy, Launch, Repeat, RepeatWhile, Step
+from zyxf.lower.plan import (
+    Branch,
+    CallHost,
+    Copy,
+    FinishExchange,
+    Launch,
+    Repeat,
+    RepeatWhile,
+    StartExchange,
+    Step,
+)
 from zyxf.text import comment, counted, describe_bytes, describe_line, describe_seconds, short_path
 
 
@@ -24,6 +34,13 @@ def step_name(step: Step) -> str:
             return f"copy of {describe_bytes(step.source.nbytes)}"
         case CallHost():
             return "callback on the host"
+        case StartExchange():
+            arrays = counted(len(step.members), "array")
+            return (
+                f"start a {step.kind} across {step.ranks} ranks: {arrays}, {describe_bytes(step.sent_bytes)}"
+            )
+        case FinishExchange():
+            return f"wait for the exchange of {describe_bytes(step.bucket.nbytes)}"
         case Repeat():
             return f"loop of {counted(step.count, 'step')}"
         case RepeatWhile():

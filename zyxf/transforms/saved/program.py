@@ -37,6 +37,11 @@ def program_of(traced: Traced, executable: Executable, formats: Formats | None, 
             f"Cannot save {path}: The function was compiled for the numpy device, which has no kernels. "
             "Compile it for a CUDA or OpenCL device."
         )
+    if executable.plan.ranks > 1:
+        raise ValueError(
+            f"Cannot save {path}: The function has collectives across processes, so it belongs to this job. "
+            "Save the function that one process runs."
+        )
     for step in walk_steps(executable.plan.steps):
         if isinstance(step, CallHost):
             name = getattr(step.function, "name", "a callback")

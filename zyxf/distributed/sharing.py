@@ -1,0 +1,114 @@
+"""Gives every rank the same parameters, and each its own part of a batch."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from zyxf.core import pytree
+from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.packed import PackedArray
+from zyxf.runtime.mpi import world
+
+
+def _joined(name: str) -> world.World:
+    if world.current is None:
+        raise RuntimeError(f"Call zyxf.distributed.initialize before {name}.")
+    return world.current
+
+
+def broadcast(tree: Any, root: int = 0) -> Any:
+    """Rank `root`'s pytree, on every rank. Each passes one with the same structure, shapes and dtypes.
+
+    Arrays, NumPy arrays and Python numbers each come back as what they were. Call it outside `jit`.
+
+    >>> parameters = zyxf.distributed.broadcast(parameters)
+    """
+    joined = _joined("broadcast")
+    if not 0 <= operator.index(root) < joined.size:
+        raise ValueError(f"broadcast's root must be a rank from 0 to {joined.size - 1}, but is {root}.")
+    leaves, structure = pytree.flatten(tree)
+    names = pytree.leaf_names(structure, "tree")
+    arrays = [_contents(leaf, name) for leaf, name in zip(leaves, names)]
+    if joined.courier is None:
+        return tree
+    from zyxf.runtime.mpi.on_host import together
+
+    members = [
+        f"broadcast from rank {root} of {name}, {_described(leaf, array)}"
+        for leaf, name, array in zip(leaves, names, arrays)
+    ]
+    arrays = [
+        np.array(x, order="C", copy=None) if joined.rank == root else np.empty(x.shape, x.dtype)
+        for x in arrays
+    ]
+    together(
+        "distributed.broadcast",
+        members or ["broadcast of nothing"],
+        lambda courier: [courier.broadcast(x, root) for x in arrays],
+    )
+    return tree if joined.rank == root else structure.unflatten(list(map(_like, leaves, arrays)))
+
+
+def _contents(leaf: Any, name: str) -> np.ndarray:
+    if isinstance(leaf, PackedArray):
+        raise TypeError(f"broadcast cannot send {name}, which is quantised. Load it on every rank instead.")
+    if isinstance(leaf, ConcreteArray):
+        return leaf.read()
+    if isinstance(leaf, Array):
+        raise TypeError(f"broadcast cannot send {name}, which is traced. Call it outside jit, grad and vmap.")
+    if (
+        not isinstance(leaf, np.ndarray | np.generic | int | float | complex)
+        or np.asarray(leaf).dtype.hasobject
+    ):
+        raise TypeError(f"broadcast sends arrays and numbers of up to 64 bits, but {name} is {leaf!r}.")
+    return np.asarray(leaf)
+
+
+def _described(leaf: Any, contents: np.ndarray) -> str:
+    dtype = leaf.dtype if isinstance(leaf, Array) else contents.dtype
+    return f"{dtype}[{','.join(map(str, contents.shape))}]"
+
+
+def _like(leaf: Any, contents: np.ndarray) -> Any:
+    if isinstance(leaf, ConcreteArray):
+        return ConcreteArray(leaf.type, contents, None, leaf.committed)
+    return (
+        contents
+        if isinstance(leaf, np.ndarray)
+        else contents[()]
+        if isinstance(leaf, np.generic)
+        else contents.item()
+    )
+
+
+def shard(batch: Any, axis: int = 0) -> Any:
+    """This rank's equal part of each array in a pytree, along `axis`. Rank 0 gets the first.
+
+    >>> images, labels = zyxf.distributed.shard((images, labels))
+    """
+    joined = _joined("shard")
+    leaves, structure = pytree.flatten(batch)
+
+    def own_part(leaf: Any, name: str) -> Any:
+        if not isinstance(leaf, Array | np.ndarray) or not -leaf.ndim <= operator.index(axis) < leaf.ndim:
+            found = f"has shape {leaf.shape}" if hasattr(leaf, "shape") else f"is {type(leaf).__name__}"
+            raise ValueError(f"shard needs arrays with an axis {axis}, but {name} {found}.")
+        count = leaf.shape[axis] // joined.size
+        if count * joined.size != leaf.shape[axis]:
+            raise ValueError(
+                f"{name} has {leaf.shape[axis]} along axis {axis}, which {joined.size} ranks cannot share "
+                "equally, so the mean of their means would be wrong. Pad the batch, or drop its remainder."
+            )
+        own = slice(joined.rank * count, (joined.rank + 1) * count)
+        return leaf[(slice(None),) * (axis % leaf.ndim) + (own,)]
+
+    return structure.unflatten(list(map(own_part, leaves, pytree.leaf_names(structure, "batch"))))
+
+
+def barrier() -> None:
+    """Wait until every rank has called it, as before reading a file that rank 0 wrote."""
+    if _joined("barrier").courier is not None:
+        from zyxf.runtime.mpi.on_host import together
+
+        together("distributed.barrier", ["barrier"], lambda courier: None)

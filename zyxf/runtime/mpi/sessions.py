@@ -1,0 +1,106 @@
+"""The exchanges of one run of a program."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+from zyxf.debug_flags import Topic
+from zyxf.runtime import log, timeline
+from zyxf.runtime.mpi.agreement import Intent
+from zyxf.runtime.transit import Transit
+
+if TYPE_CHECKING:
+    from zyxf.runtime.mpi.courier import Courier
+
+
+class _Running(threading.local):
+    session: Session | None = None
+
+
+running = _Running()
+
+
+class Session:
+    def __init__(self, courier: Courier, program: str, listing: Sequence[str]) -> None:
+        self.courier = courier
+        self._program, self._listing = program, tuple(listing)
+        self._count = 0
+        self._failure: Exception | None = None
+        # By the slot of each bucket that is under way.
+        self._pending: dict[int, tuple[Future[Any], Transit]] = {}
+
+    def submit(self, members: Sequence[str], numbers: Sequence[int], work: Callable[[], Any]) -> Future[Any]:
+        """`work` is done once the ranks have agreed on it."""
+        intent = Intent(self._program, self._listing, tuple(members), tuple(numbers), self._count)
+        self._count += 1
+        if log.is_on(Topic.kmd):
+            log.write(Topic.kmd, f"exchange among {self.courier.ranks} ranks", members)
+        return self.courier.submit(functools.partial(self._do, intent, work))
+
+    def _do(self, intent: Intent, work: Callable[[], Any]) -> Any:
+        # All ranks fail at the same exchange, and so all leave out the same ones after it.
+        if self._failure is not None:
+            raise self._failure
+        try:
+            with timeline.span("collective", "waiting for the other ranks"):
+                self.courier.agree(intent)
+            with timeline.span("collective", "exchange", details={"arrays": ", ".join(intent.members)}):
+                return work()
+        except Exception as error:
+            self._failure = error
+            raise
+
+    def start(
+        self,
+        slot: int,
+        members: Sequence[str],
+        numbers: Sequence[int],
+        transit: Transit,
+        work: Callable[[int], None],
+    ) -> None:
+        """`work` takes the address of the bucket."""
+
+        def exchange() -> None:
+            arrival.result()
+            work(transit.address)
+            transit.send_back()
+
+        # Ranks then agree only when all have their data, so none waits within MPI for another's kernels.
+        arrival = self.courier.submit(transit.wait)
+        self._pending[slot] = self.submit(members, numbers, exchange), transit
+
+    def finish(self, slot: int) -> None:
+        future, transit = self._pending[slot]
+        future.result()
+        del self._pending[slot]
+        transit.join()
+
+    def abandon(self, memory: object) -> None:
+        """Keeps a failed run's `memory` from being used again until its exchanges have ended."""
+        transits = [transit for _, transit in self._pending.values()]
+        self.courier.submit(functools.partial(_settle, transits, memory))
+
+
+def _settle(transits: Sequence[Transit], memory: object) -> None:
+    for transit in transits:
+        transit.settle()
+
+
+@contextlib.contextmanager
+def session(
+    courier: Courier, program: str, listing: Sequence[str], memory: object = None
+) -> Iterator[Session]:
+    outer, running.session = running.session, Session(courier, program, listing)
+    own = running.session
+    try:
+        yield own
+    except BaseException:
+        own.abandon(memory)
+        raise
+    finally:
+        running.session = outer
