@@ -1,0 +1,1 @@
+"""A compiled function as boxes and arrows, for Graphviz and for the page."""

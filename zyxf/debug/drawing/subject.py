@@ -1,0 +1,96 @@
+"""Compiles a function for example arguments, as a call would, and names its inputs and results."""
+
+import inspect
+import types
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from zyxf.core import pytree
+from zyxf.core.array import ConcreteArray, is_array_like
+from zyxf.core.tracing import live, to_array
+from zyxf.graph.dims import size_names
+from zyxf.lower.account.costs import Sizes
+from zyxf.lower.account.record import Account, Stage
+from zyxf.runtime.device import Executable
+from zyxf.runtime.host import HostExecutable
+from zyxf.runtime.runner import PlanRunner
+from zyxf.transforms.arguments import name_of, require_callable
+from zyxf.transforms.jit import Jitted, jit
+from zyxf.transforms.stages import Compiled, Lowered, Traced, abstract_type
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    executable: Executable
+    # None on the numpy device.
+    account: Account | None
+    stages: Sequence[Stage]
+    input_names: Sequence[str]
+    result_names: Sequence[str]
+    # What a run takes, or None if only the type of one is known.
+    operands: Sequence[Any] | None
+    sizes: Sizes
+
+
+def subject_of(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tool: str) -> Subject:
+    require_callable(f, tool)
+    if isinstance(f, Compiled):
+        raise TypeError(f"{tool} traces its function, so pass the jitted one and not what compile() gave.")
+    if isinstance(f, types.MethodType) and isinstance(f.__func__, Jitted):
+        f, args = f.__func__, (f.__self__, *args)
+    jitted = f if isinstance(f, Jitted) else jit(f)
+    lowered = jitted.lower(*args, **kwargs)
+    leaves, structure, statics = jitted._flatten(args, kwargs)
+    # With dynamic axes, some sizes get a graph of their own.
+    traced, sizes, _ = jitted._sized(structure, statics, tuple(map(abstract_type, leaves)))
+    executable = Lowered(traced, lowered._building, lowered._retrace).compile()._executable
+
+    if isinstance(executable, HostExecutable):
+        account = None
+        stages: Sequence[Stage] = [
+            Stage("traced", traced.closed.graph),
+            Stage("simplified", executable.graph),
+        ]
+    else:
+        assert isinstance(executable, PlanRunner)
+        if sizes and executable.for_huge_sizes and not executable._serves(sizes):
+            executable = executable.for_huge_sizes()
+        account = executable.program.account
+        assert account is not None
+        stages = account.stages
+    operands = [*traced.closed.captures, *(live(to_array(x)) if is_array_like(x) else x for x in leaves)]
+    named = {
+        name for type in traced.closed.graph.input_types for dim in type.shape for name in size_names(dim)
+    }
+    return Subject(
+        str(name_of(jitted._function)),
+        executable,
+        account,
+        stages,
+        _input_names(jitted._function, traced),
+        pytree.leaf_names(traced.result_structure, "result"),
+        operands if all(isinstance(operand, ConcreteArray) for operand in operands) else None,
+        sizes if named <= sizes.keys() else None,
+    )
+
+
+def _input_names(function: Callable[..., Any], traced: Traced) -> list[str]:
+    try:
+        parameters: Mapping[str, inspect.Parameter] = inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        parameters = {}
+    positional = [name for name, p in parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    rest = next((name for name, p in parameters.items() if p.kind is p.VAR_POSITIONAL), "args")
+
+    def argument(place: int | str) -> str:
+        if isinstance(place, str):
+            return place
+        return positional[place] if place < len(positional) else f"{rest}[{place - len(positional)}]"
+
+    paths = pytree.leaf_paths(traced.argument_structure)
+    return [
+        *(f"closed-over array {number}" for number in range(len(traced.closed.captures))),
+        *(argument(place) + "".join(map(str, path[2:])) for place, path in zip(traced.places, paths)),
+    ]

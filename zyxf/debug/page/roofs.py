@@ -1,0 +1,73 @@
+"""Measures a device's roofs: the rates of a large copy, and of large matrix products."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zyxf.core import eager
+from zyxf.debug.page.timing import time_warm
+from zyxf.graph import array_ops, dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.builder import GraphBuilder
+from zyxf.graph.dtypes import DType
+from zyxf.graph.nodes import NAME, Primitive, Value
+from zyxf.graph.types import ArrayType
+from zyxf.runtime.driver import DriverDevice
+from zyxf.runtime.runner import PlanRunner
+
+# With its copy, this is more than the last cache holds.
+_CPU_COPY_BYTES, _GPU_COPY_BYTES = 2**26, 2**28
+_SMALLEST_SIDE, _LARGEST_SIDE = 512, 4096
+_LONGEST_PRODUCT_SECONDS = 0.03
+
+
+class Roofs(NamedTuple):
+    bytes_per_second: float
+    # Operations per second, by the kind of product.
+    flops: Mapping[str, float]
+
+
+@functools.cache
+def roofs_of(device: DriverDevice) -> Roofs:
+    products = {"float32": (dtypes.FLOAT32, "highest")}
+    if device.target.matrix_unit:
+        products |= {
+            "TF32": (dtypes.FLOAT32, "default"),
+            "bfloat16": (dtypes.as_dtype("bfloat16"), "default"),
+        }
+    return Roofs(_copy_rate(device), {name: _product_rate(device, *kind) for name, kind in products.items()})
+
+
+def _copy_rate(device: DriverDevice) -> float:
+    wanted = _CPU_COPY_BYTES if device.shares_host_memory else _GPU_COPY_BYTES
+    nbytes = min(wanted, device.target.largest_allocation // 4) // 2**16 * 2**16
+    # A plain copy would be the driver's work, and not a kernel's.
+    return 2 * nbytes / _seconds(device, scalar.NEG, [ArrayType((nbytes // 4,), dtypes.FLOAT32)])
+
+
+def _product_rate(device: DriverDevice, dtype: DType, precision: str) -> float:
+    """A small product tells how large a one the device can do quickly."""
+
+    def rate(side: int) -> float:
+        types = [ArrayType((side, side), dtype)] * 2
+        return 2 * side**3 / _seconds(device, array_ops.MATMUL, types, dtype=dtype, precision=precision)
+
+    side, first = _SMALLEST_SIDE, rate(_SMALLEST_SIDE)
+    while side < _LARGEST_SIDE and 2 * (2 * side) ** 3 / first <= _LONGEST_PRODUCT_SECONDS:
+        side *= 2
+    return first if side == _SMALLEST_SIDE else max(first, rate(side))
+
+
+def _seconds(device: DriverDevice, primitive: Primitive, types: list[ArrayType], **params: Any) -> float:
+    builder, inputs = GraphBuilder(), [Value(type) for type in types]
+    graph = builder.finish(inputs, builder.add(primitive, inputs, params))
+    graph.derived[NAME] = f"the roofline's {primitive}"
+    runner = eager.compiled(graph, device, autotune=False)
+    assert isinstance(runner, PlanRunner)
+    # A GPU multiplies zeros faster, since they draw less power.
+    pattern = np.random.default_rng(0).standard_normal(2**14 + 1, np.float32)
+    shapes: list[Any] = [type.shape for type in types]
+    buffers = [device.upload(np.resize(pattern.astype(t.dtype), shape)) for t, shape in zip(types, shapes)]
+    return sum(step.seconds for step in time_warm(runner, buffers, {}).steps.values())
