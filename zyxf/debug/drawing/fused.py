@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from zyxf.debug.drawing.diagram import Diagram, Origin, Origins, body_label
+from zyxf.debug.drawing.diagram import Diagram, Op, Origin, Origins, body_label, has_bodies
 from zyxf.debug.drawing.outline import Entry, Outline
 from zyxf.debug.drawing.stages import add_inputs, add_results
 from zyxf.debug.drawing.subject import Subject
@@ -67,14 +67,20 @@ class _Scope:
 
     def _add_part(self, part: Part, box: int) -> None:
         own: Origins = {}
-        for node in part.nodes:
+        first = len(self._diagram.ops)
+        for node in _in_order(part.nodes):
             operands = [own[value] if value in own else self._find(value) for value in node.operands]
-            own.update(
-                dict.fromkeys(node.results, self._diagram.origin_of(node, operands, box, _why(node, part)))
-            )
-        self._stored.update(
-            {self._twins.get(value, value): own[value] for value in part.stores if value in own}
-        )
+            origin = self._diagram.origin_of(node, operands, box, _why(node, part))
+            own.update(dict.fromkeys(node.results, origin))
+        # A kernel that reduces rows may also total its columns, for which the graph has no node.
+        if shares := [value for value in part.stores if value not in own]:
+            ops = self._diagram.ops
+            used = {operand for op in ops[first:] for operand in op.operands}
+            terms = [at for at in range(first, len(ops)) if at not in used and ops[at].stored is None]
+            types, why = [str(value.type) for value in shares], "another kernel combines these shares"
+            own.update(dict.fromkeys(shares, len(ops)))
+            ops.append(Op("op", "shares of column totals", types, box, terms, stored=why))
+        self._stored.update({self._twins.get(value, value): own[value] for value in part.stores})
 
     def _add_loop(self, entry: Entry, part: Part, box: int | None) -> None:
         def draw(number: int, body: Graph, inputs: Origins, inner: int) -> list[Origin | None]:
@@ -86,6 +92,20 @@ class _Scope:
             node, list(map(self._find, node.operands)), own, _why(node, part), draw
         )
         self._stored.update({self._twins.get(value, value): end for value in node.results})
+
+
+def _in_order(nodes: Sequence[Node]) -> list[Node]:
+    """Each after those that it uses. In a bundle of maps, a node that two of them share can come late."""
+    makers = {result: node for node in nodes for result in node.results}
+    ordered: dict[Node, None] = {}
+    waiting = list(reversed(nodes))
+    while waiting:
+        needed = [makers[x] for x in waiting[-1].operands if x in makers and makers[x] not in ordered]
+        if needed:
+            waiting += needed
+        else:
+            ordered[waiting.pop()] = None
+    return list(ordered)
 
 
 def _why(node: Node, part: Part) -> str | None:
@@ -101,19 +121,22 @@ def _twins(nodes: Sequence[Node], graph: Graph) -> dict[Value, Value]:
         return {}
 
     def key(node: Node) -> tuple[Any, ...]:
-        return id(node.source), node.primitive, *(result.type.shape for result in node.results)
+        # Rebuilding a loop can give it the line of a node in its body.
+        origin = None if has_bodies(node) else id(node.source)
+        return origin, node.primitive, *(result.type.shape for result in node.results)
 
     alike = defaultdict(list)
     for node in graph.nodes:
         alike[key(node)].append(node)
     twins: dict[Value, Value] = {}
-    for node in nodes:
+    for node in dict.fromkeys(nodes):
         fitting = [
             other
             for other in alike[key(node)]
             if all(twins.get(ours, theirs) is theirs for ours, theirs in zip(node.operands, other.operands))
         ]
         if fitting:
-            twin = next((other for other in fitting if other.params == node.params), fitting[0])
+            twin = max(fitting, key=lambda other: (other.source is node.source, other.params == node.params))
+            alike[key(node)].remove(twin)
             twins.update(zip(node.operands + node.results, twin.operands + twin.results))
     return twins

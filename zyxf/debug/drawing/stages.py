@@ -44,11 +44,14 @@ class Destinations:
                     is_stored = any(result in part.stores for result in node.results)
                     self._by_origin[id(node.source)].append((entry, node, is_stored))
 
-    def of(self, node: Node) -> Entry | None:
-        """Of several, one with the same operation is best, and then one that stores the result."""
-        found = self._by_origin.get(id(node.source), ())
-        if not has_bodies(node):
-            found = [each for each in found if not isinstance(each[0].work.step, Nested)]
+    def of(self, node: Node, user: Entry | None = None) -> Entry | None:
+        """Of those that run no later than its `user`, the first with its operation, best if that is stored."""
+        found = [
+            (entry, other, is_stored)
+            for entry, other, is_stored in self._by_origin.get(id(node.source), ())
+            if (has_bodies(node) or not isinstance(entry.work.step, Nested))
+            and (user is None or entry.number <= user.number)
+        ]
         best = max(found, key=lambda each: (each[1].primitive is node.primitive, each[2]), default=None)
         return best[0] if best else None
 
@@ -105,20 +108,21 @@ class _Grouper:
     def _homes(self, graph: Graph) -> dict[Node, Entry | None]:
         """A node of which nothing is left goes with the first that uses it."""
         homes: dict[Node, Entry | None] = {}
-        users: dict[Value, Entry] = {}
+        users: dict[Value, Entry | None] = {}
         for node in reversed(graph.nodes):
-            home, within = self._destinations.of(node), self._within(node)
+            user = _first(users.get(result) for result in node.results)
+            home, within = self._destinations.of(node, user), self._within(node)
             if home is None and len(within) == 1:
                 (home,) = within
             elif home is None and not within:
-                wanted = [users[result] for result in node.results if result in users]
-                home = min(wanted, key=lambda entry: entry.number, default=None)
+                home = user
             elif home and not isinstance(home.work.step, Nested) and within - {home}:
                 # Its body was inlined, and shared out among kernels.
                 home = None
             homes[node] = home
-            if home and not isinstance(home.work.step, Nested):
-                users.update(dict.fromkeys(node.operands, home))
+            if not (home and isinstance(home.work.step, Nested)):
+                first = home or _first(within)
+                users.update({value: _first([first, users.get(value)]) for value in node.operands})
         return homes
 
     def _within(self, node: Node) -> set[Entry]:
@@ -128,3 +132,7 @@ class _Grouper:
             if inner.operands and (entry := self._destinations.of(inner)):
                 found.add(entry)
         return found
+
+
+def _first(entries: Iterable[Entry | None]) -> Entry | None:
+    return min(filter(None, entries), key=lambda entry: entry.number, default=None)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zyxf.core import eager
-from zyxf.debug.page.timing import time_warm
+from zyxf.debug.page.timing import time_once
 from zyxf.graph import array_ops, dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.builder import GraphBuilder
@@ -21,6 +21,7 @@ from zyxf.runtime.runner import PlanRunner
 _CPU_COPY_BYTES, _GPU_COPY_BYTES = 2**26, 2**28
 _SMALLEST_SIDE, _LARGEST_SIDE = 512, 4096
 _LONGEST_PRODUCT_SECONDS = 0.03
+_MOST_RUNS, _BUDGET_SECONDS = 10, 0.2
 
 
 class Roofs(NamedTuple):
@@ -35,7 +36,7 @@ def roofs_of(device: DriverDevice) -> Roofs:
     if device.target.matrix_unit:
         products |= {
             "TF32": (dtypes.FLOAT32, "default"),
-            "bfloat16": (dtypes.as_dtype("bfloat16"), "default"),
+            "bfloat16": (dtypes.BFLOAT16, "default"),
         }
     return Roofs(_copy_rate(device), {name: _product_rate(device, *kind) for name, kind in products.items()})
 
@@ -69,5 +70,12 @@ def _seconds(device: DriverDevice, primitive: Primitive, types: list[ArrayType],
     # A GPU multiplies zeros faster, since they draw less power.
     pattern = np.random.default_rng(0).standard_normal(2**14 + 1, np.float32)
     shapes: list[Any] = [type.shape for type in types]
-    buffers = [device.upload(np.resize(pattern.astype(t.dtype), shape)) for t, shape in zip(types, shapes)]
-    return sum(step.seconds for step in time_warm(runner, buffers, {}).steps.values())
+    buffers = [
+        device.upload(np.resize(pattern.astype(dtypes.storage(t.dtype)), shape))
+        for t, shape in zip(types, shapes)
+    ]
+    # A roof is the best that the device did. That also leaves out the first run, which is cold.
+    seconds: list[float] = []
+    while len(seconds) < 2 or (len(seconds) < _MOST_RUNS and sum(seconds) < _BUDGET_SECONDS):
+        seconds.append(sum(step.seconds for step in time_once(runner, buffers, {}).steps.values()))
+    return min(seconds)

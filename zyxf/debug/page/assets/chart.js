@@ -1,5 +1,8 @@
 // What the two charts share: their frame, their axes, and marks that choose a step.
 
+// In less, the axes would leave no room.
+const LEAST_CHART_SIDE = 100;
+
 class Chart {
   // `draw` takes the chart and returns its elements. It is called again whenever the size changes.
   constructor(id, draw) {
@@ -7,7 +10,13 @@ class Chart {
     this.picture = svg("svg", { tabindex: 0, role: "group", "aria-label": "Left and right choose a step." });
     this.marks = [];
     const redraw = () => {
-      Object.assign(this, { left: 54, top: 18, right: holder.clientWidth - 12, bottom: holder.clientHeight - 34 });
+      if (holder.clientWidth < LEAST_CHART_SIDE || holder.clientHeight < LEAST_CHART_SIDE) return;
+      Object.assign(this, {
+        left: 54,
+        top: 18,
+        right: holder.clientWidth - 12,
+        bottom: holder.clientHeight - 34,
+      });
       this.marks = [];
       show(this.picture, draw(this));
       this.markChoice();

@@ -6,7 +6,11 @@ const openSections = { Python: true, Stores: false, IR: true, Source: true };
 
 function facts(pairs) {
   const known = Object.entries(pairs).filter(([, value]) => value);
-  return html("dl", {}, known.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+  return html(
+    "dl",
+    {},
+    known.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]),
+  );
 }
 
 function section(title, content) {
@@ -16,13 +20,21 @@ function section(title, content) {
   return element;
 }
 
-const bullets = (items) => html("ul", {}, items.map((item) => html("li", {}, item)));
+const bullets = (items) =>
+  html(
+    "ul",
+    {},
+    items.map((item) => html("li", {}, item)),
+  );
 const listing = (text) => html("pre", { tabindex: 0 }, text);
 const link = (text, chosen) => html("button", { class: "link", click: () => choice.set(chosen) }, text);
 const stepLink = (step) => link(step.name, { step });
 
 function pythonLines(lines) {
-  const described = lines.map(({ place, text }) => [html("span", { class: "remark" }, place), html("code", {}, text)]);
+  const described = lines.map(({ place, text }) => [
+    html("span", { class: "remark" }, place),
+    html("code", {}, text),
+  ]);
   return section("Python", lines.length ? bullets(described) : remark("No line of yours made this."));
 }
 
@@ -40,11 +52,12 @@ function timeOf(step) {
 }
 
 function describeStep(step) {
+  const each = step.launches > 1 ? " a launch" : "";
   const rate = (amount, unit) =>
-    amount && step.seconds ? `, at ${formatCount((amount * step.launches) / step.seconds, unit)}` : "";
+    amount && step.seconds ? `${each}, at ${formatCount((amount * step.launches) / step.seconds, unit)}` : "";
   const isKernel = step.kind === "kernel";
   const unknown = isKernel && "not known in advance";
-  const live = program.memory.live.find((each) => each.step === step.number);
+  const live = program.memory.live.find((moment) => moment.step === step.number);
   const inner = steps.slice(step.number + 1, step.last + 1);
   return [
     html("h2", {}, step.name),
@@ -60,7 +73,10 @@ function describeStep(step) {
     pythonLines(step.lines),
     isKernel && [
       section("Stores", bullets(step.stores.map((store) => program.texts[store]))),
-      section("IR", program.texts[step.ir] ? listing(program.texts[step.ir]) : remark("This kernel has no IR.")),
+      section(
+        "IR",
+        program.texts[step.ir] ? listing(program.texts[step.ir]) : remark("This kernel has no IR."),
+      ),
       section("Source", listing(step.source.map((part) => program.texts[part]).join(""))),
     ],
   ];
@@ -87,13 +103,17 @@ function describeOp(op) {
 
 function describeNothing() {
   const slowest = kernels.filter((step) => step.seconds).sort((a, b) => b.seconds - a.seconds);
-  const described = slowest.slice(0, 5).map((step) => [
-    stepLink(step),
-    ` ${formatSeconds(step.seconds)}`,
-    html("code", { class: "remark" }, step.lines[0]?.text),
-  ]);
+  const described = slowest
+    .slice(0, 5)
+    .map((step) => [
+      stepLink(step),
+      ` ${formatSeconds(step.seconds)}`,
+      html("code", { class: "remark" }, step.lines[0]?.text),
+    ]);
   return [
-    remark(kernels.length ? "Click a kernel for its Python lines, IR, source and time." : "Click an operation."),
+    remark(
+      kernels.length ? "Click a kernel for its Python lines, IR, source and time." : "Click an operation.",
+    ),
     described.length && [html("h3", {}, "Slowest kernels"), bullets(described)],
     html("h3", {}, "Moving about"),
     facts({

@@ -12,11 +12,13 @@ const formatSeconds = (seconds) => scaled(seconds * 1e9, 1000, ["ns", "µs", "ms
 const formatCount = (count, unit = "") => (scaled(count, 1000, ["", "k", "M", "G", "T", "P"]) + unit).trim();
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-// The end of a long name tells the most, as in params['layers'][3]['w'].
-function shortened(text, most) {
+// It keeps the last `tail` characters, since the end of a name tells much, as in params['layers'][3]['w'].
+function shortened(text, most, tail = most / 2) {
   const characters = [...text];
   if (characters.length <= most) return text;
-  return `${characters.slice(0, most / 2 - 1).join("")}…${characters.slice(-most / 2).join("")}`;
+  return [...characters.slice(0, most - tail - 1), "…", ...characters.slice(characters.length - tail)].join(
+    "",
+  );
 }
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);

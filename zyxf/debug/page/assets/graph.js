@@ -54,7 +54,10 @@ class GraphView {
     for (const stage of stages) openAtFirst(stage);
     byId("graph").addEventListener("click", (event) => this.onClick(event));
     byId("graph").addEventListener("dblclick", (event) => this.onDoubleClick(event));
-    onKeys(byId("graph"), { 0: () => this.fit(), Enter: () => this.toggle(this.chosenBoxes()[0]) });
+    onKeys(byId("graph"), {
+      0: () => this.fit(),
+      Enter: () => this.toggle(this.chosenOp()?.parent ?? this.chosenBoxes()[0]),
+    });
     choice.listeners.push((isInView) => (isInView ? this.mark() : this.revealChoice()));
   }
 
@@ -71,11 +74,10 @@ class GraphView {
     const scale = this.viewport.scaleToFit(size);
     if (scale >= READABLE_SCALE * 0.8) return this.fit();
     const cells = this.stage.root.children.map((item) => this.layout.cell(item));
-    const first = cells.filter((cell) => cell.top < byId("graph").clientHeight / READABLE_SCALE);
+    const first = cells.filter((cell) => cell.top <= byId("graph").clientHeight / READABLE_SCALE);
     const left = smallest(first.map((cell) => cell.left));
     const width = largest(first.map((cell) => cell.left + cell.width)) - left;
-    const across = this.viewport.scaleToFit({ width, height: 1 });
-    this.viewport.centre({ left, width, height: size.height }, Math.max(READABLE_SCALE, Math.min(across, 0.85)));
+    this.viewport.centre({ left, width, height: size.height }, READABLE_SCALE);
   }
 
   fit() {
@@ -106,7 +108,8 @@ class GraphView {
     if (this.viewport.wasDragged) return;
     const item = this.itemAt(event);
     if (event.target.closest(".toggle")) this.toggle(item);
-    else if (item?.children) choice.set({ step: item.steps[0], op: item.steps[0] ? null : item.ops.at(-1), isInView: true });
+    else if (item?.children)
+      choice.set({ step: item.steps[0], op: item.steps[0] ? null : item.ops.at(-1), isInView: true });
     else choice.set({ op: item, step: item && stepOf(item), isInView: true });
   }
 
@@ -118,9 +121,9 @@ class GraphView {
   draw() {
     this.layout = new Layout(this.stage);
     this.items = new Map();
-    this.chosenWires = svg("path", { class: "wire chosen" });
-    show(this.scene, this.drawWithin(this.stage.root), this.chosenWires);
-    if (!this.stage.ops.length) this.scene.append(svg("text", { "text-anchor": "middle" }, "The graph is empty."));
+    show(this.scene, this.drawWithin(this.stage.root));
+    if (!this.stage.ops.length)
+      this.scene.append(svg("text", { "text-anchor": "middle" }, "The graph is empty."));
     this.mark();
   }
 
@@ -129,10 +132,18 @@ class GraphView {
     for (const link of level.wires) link.paths = pathsOf(link, level);
     const joined = (links, part) => links.map((link) => link.paths[part]).join("");
     const far = joined(level.wires, "stubs");
+    level.chosenWires = svg("path", { class: "wire chosen" });
     return [
-      svg("path", { class: "wire", d: joined(level.wires.filter((link) => link.way), "line") }),
+      svg("path", {
+        class: "wire",
+        d: joined(
+          level.wires.filter((link) => link.way),
+          "line",
+        ),
+      }),
       far && svg("path", { class: "wire far", d: far }),
-      ...box.children.flatMap((item) => [this.drawItem(item), ...(item.isOpen ? this.drawWithin(item) : [])]),
+      level.chosenWires,
+      box.children.map((item) => [this.drawItem(item), item.isOpen && this.drawWithin(item)]),
       svg("path", { class: "head", d: joined(level.wires, "head") }),
     ];
   }
@@ -143,8 +154,16 @@ class GraphView {
     const opKind = item.stored !== null ? "op stored" : item.kind === "op" ? "op" : "end";
     const element = svg(
       "g",
-      { class: `item ${item.children ? item.kind : opKind}`, transform: `translate(${cell.left} ${cell.top})` },
-      svg("rect", { class: "frame", width, height, rx: item.kind === "input" || item.kind === "output" ? 12 : 6 }),
+      {
+        class: `item ${item.children ? item.kind : opKind}`,
+        transform: `translate(${cell.left} ${cell.top})`,
+      },
+      svg("rect", {
+        class: "frame",
+        width,
+        height,
+        rx: item.kind === "input" || item.kind === "output" ? 12 : 6,
+      }),
       item.children ? this.drawHeading(item, width) : [],
       (cell.lines ?? []).map((line, at) => {
         const isMinor = item.children ? at === cell.lines.length - 1 : at > 0;
@@ -173,12 +192,17 @@ class GraphView {
     ];
   }
 
+  // Null if it was chosen in another stage.
+  chosenOp() {
+    return choice.op && this.stage.ops[choice.op.number] === choice.op ? choice.op : null;
+  }
+
   chosenBoxes() {
     return this.stage.boxes.filter((box) => box.steps.includes(choice.step));
   }
 
   revealChoice() {
-    const item = this.stage.ops[choice.op?.order] === choice.op ? choice.op : this.chosenBoxes()[0];
+    const item = this.chosenOp() ?? this.chosenBoxes()[0];
     let isHidden = false;
     for (let box = item?.parent; box; box = box.parent) {
       isHidden ||= !box.isOpen;
@@ -200,8 +224,7 @@ class GraphView {
     const { query } = this;
     this.matches = query ? this.stage.ops.filter((op) => opMatches(op, query)) : [];
     const found = new Set(this.matches.map(shownAs));
-    const isOpShown = choice.op && this.stage.ops[choice.op.order] === choice.op;
-    const chosen = isOpShown ? [shownAs(choice.op)] : this.chosenBoxes();
+    const chosen = this.chosenOp() ? [shownAs(choice.op)] : this.chosenBoxes();
     for (const [element, item] of this.items) {
       const isNamed = Boolean(query && item.children) && item.label.toLowerCase().includes(query);
       element.classList.toggle("found", found.has(item) || isNamed);
@@ -209,7 +232,9 @@ class GraphView {
     }
     const isChosen = (item) => chosen.some((each) => holds(each, item));
     const crosses = (link) => [...link.targets].some((target) => isChosen(target) !== isChosen(link.source));
-    const links = chosen.length ? [...this.layout.levels.values()].flatMap((level) => level.wires) : [];
-    this.chosenWires.setAttribute("d", links.filter(crosses).map((link) => link.paths.line).join(""));
+    for (const { wires, chosenWires } of this.layout.levels.values()) {
+      const lines = wires.filter(crosses).map((link) => link.paths.line);
+      chosenWires.setAttribute("d", lines.join(""));
+    }
   }
 }

@@ -2,7 +2,7 @@
 
 const GAP_X = 16;
 const GAP_Y = 28;
-const WIRE_GAP = 8;
+const WIRE_GAP = 12;
 const SWEEPS = 4;
 // In a crowded graph an arrow that skips many rows is not routed, or such arrows would fill the picture.
 const CROWDED = 48;
@@ -22,10 +22,15 @@ function arrange(cells, links) {
   for (const row of rows) {
     const height = largest(row.map((cell) => cell.height));
     for (const cell of row) Object.assign(cell, { x: cell.x - left, y, rowBottom: y + height });
-    const reach = largest(row.flatMap((cell) => cell.below.map(({ other }) => Math.abs(other.x - left - cell.x))));
+    const reach = largest(
+      row.flatMap((cell) => cell.below.map(({ other }) => Math.abs(other.x - left - cell.x))),
+    );
     y += height + (row[0].pin ? GAP_Y * 0.7 : GAP_Y) + Math.min(reach / 12, GAP_Y);
   }
-  return { width: largest(all.map((cell) => cell.x + cell.width / 2)), height: rows.at(-1)?.[0].rowBottom ?? 0 };
+  return {
+    width: largest(all.map((cell) => cell.x + cell.width / 2)),
+    height: rows.at(-1)?.[0].rowBottom ?? 0,
+  };
 }
 
 // Grouping an early stage by kernel can make cycles. The arrows that go against `order` close them.
@@ -75,7 +80,9 @@ function addWays(rows, links, isCrowded) {
 const gapBetween = (a, b) => (a.width + b.width) / 2 + (a.width && b.width ? GAP_X : WIRE_GAP);
 
 function wantedX(cell, neighbours) {
-  return neighbours.length ? sum(neighbours.map(({ other, shift }) => other.x + shift)) / neighbours.length : cell.x;
+  return neighbours.length
+    ? sum(neighbours.map(({ other, shift }) => other.x + shift)) / neighbours.length
+    : cell.x;
 }
 
 function orderRows(rows) {

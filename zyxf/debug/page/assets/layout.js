@@ -5,7 +5,7 @@ const LINE = 14;
 const PADDING = 10;
 const HEADING = 26;
 const TOGGLE = 22;
-const LONGEST_LABEL = 44;
+const LONGEST_LABEL = 40;
 
 function someOf(texts, most) {
   return texts.length > most ? [...texts.slice(0, most - 1), `and ${texts.length - most + 1} more`] : texts;
@@ -13,18 +13,21 @@ function someOf(texts, most) {
 
 function boxTitle(box) {
   const seconds = sum(box.steps.map((step) => step.seconds ?? 0));
-  const name = shortened(box.label, LONGEST_LABEL) + (box.steps.length > 1 ? ` +${box.steps.length - 1}` : "");
+  const name =
+    shortened(box.label, LONGEST_LABEL) + (box.steps.length > 1 ? ` +${box.steps.length - 1}` : "");
   return { name, seconds, time: seconds ? formatSeconds(seconds) : "" };
 }
 
 // The lines of an op, or those under the title of a closed box.
 function linesOf(item) {
-  if (!item.children) return [item.label, ...someOf(item.types, 3)].map((line) => shortened(line, LONGEST_LABEL));
+  if (!item.children)
+    return [item.label, ...someOf(item.types, 3)].map((line) => shortened(line, LONGEST_LABEL));
   const leaving = item.ops.filter((op) => op.users.some((user) => !holds(item, user)));
   const line = item.steps[0]?.lines[0]?.text;
-  const types = someOf([...new Set(leaving.flatMap((op) => op.types))], 2);
-  const summary = `${counted(item.ops.length, "op")}${types.length ? " → " : ""}${types.join(", ")}`;
-  return [line, summary].filter(Boolean).map((text) => shortened(text, LONGEST_LABEL));
+  const types = leaving.flatMap((op) => op.types);
+  const results = types.length ? ` → ${types.at(-1)}${types.length > 1 ? ` +${types.length - 1}` : ""}` : "";
+  const summary = counted(item.ops.length, "op") + results;
+  return [line, summary].filter(Boolean).map((text) => shortened(text, LONGEST_LABEL, 0));
 }
 
 function holds(box, item) {
@@ -65,7 +68,7 @@ class Layout {
 
   port(box, pin, source) {
     const ports = this.level(box)[pin];
-    if (!ports.has(source)) ports.set(source, { pin, order: pin === "top" ? -1 : 1e9, width: 0, height: 0 });
+    if (!ports.has(source)) ports.set(source, { pin, order: pin === "top" ? -2 : 1e9, width: 0, height: 0 });
     return ports.get(source);
   }
 
@@ -106,7 +109,12 @@ class Layout {
       for (const port of [...top.values(), ...bottom.values()]) port.shift = port.x - inner.width / 2;
     } else {
       cell.lines = linesOf(item);
-      cell.width = largest(cell.lines.map((line) => line.length * CHARACTER), titleWidth) + 2 * PADDING;
+      cell.width =
+        largest(
+          cell.lines.map((line) => line.length * CHARACTER),
+          titleWidth,
+        ) +
+        2 * PADDING;
       cell.height = cell.lines.length * LINE + (title ? HEADING + 4 : 8);
     }
     return cell;
@@ -114,7 +122,11 @@ class Layout {
 
   arrangeWithin(box) {
     const level = this.level(box);
-    level.cells = [...box.children.map((item) => this.measure(item)), ...level.top.values(), ...level.bottom.values()];
+    level.cells = [
+      ...box.children.map((item) => this.measure(item)),
+      ...level.top.values(),
+      ...level.bottom.values(),
+    ];
     level.wires = [...level.links.values()].flatMap((arriving) => [...arriving.values()]);
     for (const link of level.wires) {
       Object.assign(link, { leaves: link.exit?.shift ?? 0, arrives: link.entry?.shift ?? 0 });

@@ -2,12 +2,15 @@
 
 const orBlank = (amount, format) => (amount === null ? "" : format(amount));
 
+// Like its time, a step's amounts are of all its launches.
+const inAll = (step, name) => step[name] && step[name] * (step.launches ?? 1);
+
 const COLUMNS = [
-  { id: "number", title: "#", key: (step) => step.number, text: (step) => String(step.number) },
-  { id: "name", title: "Kernel", key: (step) => step.name, text: (step) => step.name },
-  { id: "time", title: "Time", key: (step) => step.seconds, text: (step) => orBlank(step.seconds, formatSeconds) },
-  { id: "bytes", title: "Bytes", key: (step) => step.bytes, text: (step) => orBlank(step.bytes, formatBytes) },
-  { id: "flops", title: "FLOP", key: (step) => step.flops, text: (step) => orBlank(step.flops, formatCount) },
+  { id: "number", title: "#", key: (step) => step.number, format: String },
+  { id: "name", title: "Kernel", key: (step) => step.name, format: String },
+  { id: "time", title: "Time", key: (step) => step.seconds, format: formatSeconds },
+  { id: "bytes", title: "Bytes", key: (step) => inAll(step, "bytes"), format: formatBytes },
+  { id: "flops", title: "FLOP", key: (step) => inAll(step, "flops"), format: formatCount },
 ].filter((column) => program.isTimed || column.id !== "time");
 
 class ListView {
@@ -18,7 +21,10 @@ class ListView {
       html("th", { class: column.id }, html("button", { click: () => this.sortBy(column) }, column.title)),
     );
     const heading = html("thead", {}, html("tr", {}, this.headings));
-    show(byId("list"), steps.length ? [heading, this.body] : html("caption", { class: "remark" }, "No kernels."));
+    show(
+      byId("list"),
+      steps.length ? [heading, this.body] : html("caption", { class: "remark" }, "No kernels."),
+    );
     this.query = "";
     this.sortBy(COLUMNS[0]);
     onKeys(this.body, {
@@ -32,10 +38,16 @@ class ListView {
   }
 
   makeRow(step) {
-    const cells = COLUMNS.map((column) => html("td", { class: column.id }, column.text(step)));
+    const cells = COLUMNS.map((column) =>
+      html("td", { class: column.id }, orBlank(column.key(step), column.format)),
+    );
     const depth = step.depth + (step.within ? step.within.depth + 1 : 0);
     cells[1].style.paddingLeft = `${4 + 8 * depth}px`;
-    const attributes = { class: step.within ? "within" : "", title: step.name, click: () => choice.set({ step }) };
+    const attributes = {
+      class: step.within ? "within" : "",
+      title: step.name,
+      click: () => choice.set({ step }),
+    };
     const row = html("tr", attributes, cells);
     if (step.seconds) row.style.setProperty("--share", `${(100 * step.seconds) / longestSeconds}%`);
     return row;
@@ -48,10 +60,14 @@ class ListView {
 
   // Amounts start from the largest. A second click turns the order round.
   sortBy(column) {
-    this.direction = column === this.column ? -this.direction : ["number", "name"].includes(column.id) ? 1 : -1;
+    this.direction =
+      column === this.column ? -this.direction : ["number", "name"].includes(column.id) ? 1 : -1;
     this.column = column;
     for (const heading of this.headings) heading.removeAttribute("aria-sort");
-    this.headings[COLUMNS.indexOf(column)].setAttribute("aria-sort", this.direction > 0 ? "ascending" : "descending");
+    this.headings[COLUMNS.indexOf(column)].setAttribute(
+      "aria-sort",
+      this.direction > 0 ? "ascending" : "descending",
+    );
     this.search(this.query);
   }
 
@@ -62,7 +78,10 @@ class ListView {
     const compare = (a, b) => (a === null) - (b === null) || this.direction * ((a > b) - (a < b));
     const shown = steps.filter((step) => !query || stepMatches(step, query));
     shown.sort((a, b) => compare(key(a), key(b)));
-    show(this.body, shown.map((step) => this.rows.get(step)));
+    show(
+      this.body,
+      shown.map((step) => this.rows.get(step)),
+    );
     this.mark();
     return shown;
   }

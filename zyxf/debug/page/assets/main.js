@@ -17,7 +17,9 @@ function showHeading() {
 
 function switchScheme() {
   const { dataset } = document.documentElement;
-  const isDark = dataset.scheme ? dataset.scheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = dataset.scheme
+    ? dataset.scheme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   dataset.scheme = isDark ? "light" : "dark";
 }
 
@@ -56,7 +58,10 @@ function start() {
   const tabs = stages.map((stage) =>
     html("button", { click: () => showStage(stage), title: counted(stage.ops.length, "op") }, stage.name),
   );
-  show(byId("stages"), tabs.map((tab, at) => [at && "›", tab]));
+  show(
+    byId("stages"),
+    tabs.map((tab, at) => [at && "›", tab]),
+  );
   const actions = {
     scheme: switchScheme,
     expand: () => graph.openAll(true),

@@ -22,7 +22,10 @@ function drawMemory(chart) {
     const heightOf = (each, count) => y(sum(KINDS_OF_MEMORY.slice(0, count).map((name) => each[name])));
     const upper = live.map((each, at) => `V${heightOf(each, level + 1)}H${x(at + 1)}`);
     const lower = live.map((each, at) => `V${heightOf(each, level)}H${x(at)}`).reverse();
-    return svg("path", { class: kind, d: `M${chart.left} ${chart.bottom}${upper.join("")}${lower.join("")}z` });
+    return svg("path", {
+      class: kind,
+      d: `M${chart.left} ${chart.bottom}${upper.join("")}${lower.join("")}z`,
+    });
   };
   const column = (each, at) => {
     const step = steps[each.step];
@@ -45,11 +48,19 @@ function drawMemory(chart) {
     KINDS_OF_MEMORY.map(area),
     svg("line", { class: "reserved", x1: chart.left, x2: chart.right, y1: y(reserved), y2: y(reserved) }),
     live.map(column),
-    live.map((each, at) => at % every === 0 && chart.text(x(at + 0.5), chart.bottom + 13, "middle", `${each.step}`)),
+    live.map(
+      (each, at) => at % every === 0 && chart.text(x(at + 0.5), chart.bottom + 13, "middle", `${each.step}`),
+    ),
     chart.text(chart.left - 12, chart.bottom + 15, "end", "step"),
     KINDS_OF_MEMORY.map(key),
     svg("path", { class: "peak", d: `M${peakX} ${y(peak)}l-6 -10h12z`, click: choosePeak }),
-    chart.text(peakX + 9 * side, y(peak) - 4, side > 0 ? "start" : "end", `peak ${formatBytes(peak)}`, "note"),
+    chart.text(
+      peakX + 9 * side,
+      y(peak) - 4,
+      side > 0 ? "start" : "end",
+      `peak ${formatBytes(peak)}`,
+      "note",
+    ),
   ];
 }
 

@@ -35,15 +35,20 @@ function linkStage({ name, boxes, ops: rows }) {
     stored: text(stored),
   }));
   for (const [number, op] of ops.entries()) {
-    op.order = number;
+    op.number = number;
     op.depth = op.parent.depth + 1;
     op.operands = op.operands.map((operand) => ops[operand]);
     for (const operand of op.operands) operand.users.push(op);
+    // Boxes are laid out in the order that their kernels run. An op in none follows its operands.
+    const step = stepOf(op);
+    const follows = step && step.last === step.number ? [] : op.operands.map((operand) => operand.turn);
+    op.turn = largest(follows, step?.number ?? -1);
+    op.order = op.turn + number / ops.length;
     op.parent.children.push(op);
     for (let box = op.parent; box !== root; box = box.parent) {
       if (!box.ops.length) box.parent.children.push(box);
       box.ops.push(op);
-      box.order = number;
+      box.order = Math.max(box.order ?? -1, op.order);
     }
   }
   return { name, root, ops, boxes: boxes.filter((box) => box.ops.length) };
@@ -66,7 +71,9 @@ const lineText = (line) => (line ? `${line.place} ${line.text}` : "");
 
 function stepMatches(step, query) {
   const stores = (step.stores ?? []).map((store) => program.texts[store].split(" ")[0]);
-  step.words ??= [step.name, ...step.operations, ...stores, ...step.lines.map(lineText)].join("\n").toLowerCase();
+  step.words ??= [step.name, ...step.operations, ...stores, ...step.lines.map(lineText)]
+    .join("\n")
+    .toLowerCase();
   return step.words.includes(query);
 }
 
@@ -87,6 +94,8 @@ const choice = {
   },
   // A merged launch and the steps within it are marked together.
   covers(step) {
-    return Boolean(this.step) && (step === this.step || step === this.step.within || step.within === this.step);
+    return (
+      Boolean(this.step) && (step === this.step || step === this.step.within || step.within === this.step)
+    );
   },
 };

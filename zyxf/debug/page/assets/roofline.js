@@ -6,7 +6,10 @@ function logScale(values, from, to, mostTicks) {
   const high = Math.max(low + 1, Math.ceil(Math.log10(largest(values))));
   const scale = (value) => from + ((Math.log10(value) - low) / (high - low)) * (to - from);
   const stride = Math.ceil((high - low) / mostTicks);
-  const ticks = Array.from({ length: Math.floor((high - low) / stride) + 1 }, (_, at) => 10 ** (low + at * stride));
+  const ticks = Array.from(
+    { length: Math.floor((high - low) / stride) + 1 },
+    (_, at) => 10 ** (low + at * stride),
+  );
   return Object.assign(scale, { ticks, least: 10 ** low });
 }
 
@@ -14,18 +17,27 @@ function drawRoofline(chart) {
   const bandwidth = program.roofs.bytes_per_second;
   const roofs = Object.entries(program.roofs.flops);
   const peak = largest(roofs.map(([, rate]) => rate));
-  const points = kernels.filter((step) => step.flops && step.bytes).map((step) => {
-    const intensity = step.flops / step.bytes;
-    const rate = step.seconds ? (step.flops * step.launches) / step.seconds : Math.min(peak, intensity * bandwidth);
-    return { step, intensity, rate };
-  });
+  const points = kernels
+    .filter((step) => step.flops && step.bytes)
+    .map((step) => {
+      const intensity = step.flops / step.bytes;
+      const rate = step.seconds
+        ? (step.flops * step.launches) / step.seconds
+        : Math.min(peak, intensity * bandwidth);
+      return { step, intensity, rate };
+    });
   // A logarithm has no place for these, so they get a row of their own.
   const others = kernels.filter((step) => !(step.flops && step.bytes));
   if (others.length) chart.bottom -= 14;
   const ridges = roofs.map(([, rate]) => rate / bandwidth);
   const spanned = [...points.map((point) => point.intensity), smallest(ridges) / 10, largest(ridges) * 5];
   const x = logScale(spanned, chart.left, chart.right, 6);
-  const y = logScale([...points.map((point) => point.rate), peak / 10, peak * 1.5], chart.bottom, chart.top - 8, 5);
+  const y = logScale(
+    [...points.map((point) => point.rate), peak / 10, peak * 2],
+    chart.bottom,
+    chart.top - 8,
+    5,
+  );
   const start = Math.max(x.least, y.least / bandwidth);
   const corner = (rate) => `${x(rate / bandwidth)} ${y(rate)}`;
   const slope = Math.atan2(y(10) - y(1), x(10) - x(1)) * (180 / Math.PI);
@@ -34,7 +46,12 @@ function drawRoofline(chart) {
 
   const dot = (step, cx, cy, text) => {
     const r = step.seconds ? 3 + 4 * Math.sqrt(step.seconds / longestSeconds) : 3.5;
-    return chart.mark("circle", { class: step.seconds ? "dot" : "dot untimed", cx, cy, r }, step, `${step.name}: ${text}`);
+    return chart.mark(
+      "circle",
+      { class: step.seconds ? "dot" : "dot untimed", cx, cy, r },
+      step,
+      `${step.name}: ${text}`,
+    );
   };
   const rowStart = chart.left + 84;
   const pitch = Math.min(14, (chart.right - rowStart) / others.length);
@@ -56,17 +73,25 @@ function drawRoofline(chart) {
     slopeLabel,
     roofs.map(([name, rate], at) => {
       // The two fastest roofs of a GPU are close, so the middle one's label goes under it.
-      const shift = at === 1 ? 11 : -7;
-      return chart.text(chart.right, y(rate) + shift, "end", `${name} matmul ${formatCount(rate, "FLOP/s")}`, "note");
+      const shift = at === 1 ? 11 : -9;
+      return chart.text(
+        chart.right,
+        y(rate) + shift,
+        "end",
+        `${name} matmul ${formatCount(rate, "FLOP/s")}`,
+        "note",
+      );
     }),
     others.length && chart.text(10, chart.bottom + 41, "start", "no FLOP, or not known:"),
-    others.map((step, at) => dot(step, rowStart + at * pitch, chart.bottom + 38, "no operations were counted")),
+    others.map((step, at) =>
+      dot(step, rowStart + at * pitch, chart.bottom + 38, "no operations were counted"),
+    ),
   ];
 }
 
 function showRoofline() {
   if (!program.roofs) return show(byId("roofline"), remark("No kernels, so there is nothing to plot."));
-  const untimed = kernels.some((step) => !step.seconds) ? "; hollow dots are untimed" : "";
-  show(byId("roofline-note"), `roofs measured on this device${untimed}`);
+  const untimed = kernels.some((step) => !step.seconds) ? "; hollow: untimed" : "";
+  show(byId("roofline-note"), `measured roofs${untimed}`);
   new Chart("roofline", drawRoofline);
 }

@@ -1,7 +1,7 @@
 // Pans and zooms a scene within an SVG element, by mouse, touch and keyboard.
 
 const MARGIN = 44;
-const READABLE_SCALE = 0.72;
+const READABLE_SCALE = 0.85;
 const PAN_STEP = 80;
 
 class Viewport {
