@@ -9,9 +9,11 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
+from benchmarks.inputs import Setting
+from benchmarks.workloads import WORKLOADS
 from tests.debug import drawn
 from tests.debug.drawn import installed, needs_kernels, ones
-from tests.devices import kernel_devices
+from tests.devices import gpu_shaped, kernel_devices
 from tests.quantised import quantised
 from zyxf import lax
 from zyxf.debug import to_dot
@@ -67,12 +69,13 @@ def test_arrows_follow_operands_that_are_alike():
     assert [drawing.upstream(f"result[{n}]") & set("xyz") for n in range(3)] == [{*"xz"}, {*"yz"}, {"y"}]
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(zyxf.devices()[0].backend != "opencl", reason="it needs the small GPU's kernels")
 def test_a_kernel_that_also_totals_columns_leads_to_the_one_that_finishes():
-    def sums(x):
-        centred = x - x.mean(1, keepdims=True)
-        return centred, (centred * x).sum(0)
-
-    assert "x" in Drawing(to_dot(sums, zyxf.ShapeDtypeStruct((1024, 1024), "float32"))).upstream("result[1]")
+    program = WORKLOADS["layernorm_grad"](zyxf, Setting(gpu=False, odd=False))
+    specs = [zyxf.ShapeDtypeStruct(x.shape, x.dtype) for x in program.inputs]
+    drawing = Drawing(to_dot(zyxf.jit(program.function, device=gpu_shaped()), *specs))
+    assert {"x", "cotangent", "shares of column totals"} <= drawing.upstream("result[1]")
 
 
 def test_bodies_are_boxes():

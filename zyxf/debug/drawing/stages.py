@@ -45,7 +45,7 @@ class Destinations:
                     self._by_origin[id(node.source)].append((entry, node, is_stored))
 
     def of(self, node: Node, user: Entry | None = None) -> Entry | None:
-        """Of those that run no later than its `user`, the first with its operation, best if that is stored."""
+        """Of those that run no later than `user`, one with the same operation; best if it stores that."""
         found = [
             (entry, other, is_stored)
             for entry, other, is_stored in self._by_origin.get(id(node.source), ())

@@ -98,10 +98,8 @@ class _Writer:
                 runner, buffers, sizes
             ), "Times are of one cold run, since the function has effects."
         times = time_warm(runner, buffers, sizes)
-        return (
-            times,
-            f"Times are medians of {counted(times.runs, 'run')} after a warm-up, by the device's clock.",
-        )
+        runs = f"medians of {times.runs} runs" if times.runs > 1 else "of one run"
+        return times, f"Times are {runs} after a warm-up, by the device's clock."
 
     def _text(self, text: str) -> int:
         return self._texts[printable(text)]

@@ -43,7 +43,8 @@ function timeOf(step) {
   if (step.within) return ["counted in ", stepLink(step.within)];
   if (step.kind === "callback") return "not measured, since it runs on the host";
   if (step.kind === "control") {
-    return `${formatSeconds(sum(steps.slice(step.number, step.last + 1).map((each) => each.seconds ?? 0)))} in its steps`;
+    const inner = steps.slice(step.number, step.last + 1);
+    return `${formatSeconds(sum(inner.map((each) => each.seconds ?? 0)))} in its steps`;
   }
   if (step.seconds === null) return "it did not run with these arguments";
   const share = totalSeconds ? `, ${((100 * step.seconds) / totalSeconds).toFixed(1)}% of all` : "";

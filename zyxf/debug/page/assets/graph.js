@@ -24,7 +24,7 @@ function curve([x1, y1], [x2, y2]) {
   return `C${x1} ${y1 + bend} ${x2} ${y2 - bend} ${x2} ${y2}`;
 }
 
-// The paths of a link: its whole `line`, its arrow's `head`, and for a far one the `stubs` drawn in its place.
+// The paths of a link: its whole `line`, its arrow's `head`, and the `stubs` that stand for a far one.
 function pathsOf(link, level) {
   const at = (x, y) => [Math.round(level.x + x), Math.round(level.y + y)];
   const { from, to } = link;

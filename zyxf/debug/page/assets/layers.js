@@ -10,7 +10,7 @@ const MOST_ROWS_SKIPPED = 5;
 
 // Each cell has a `width`, a `height` and an `order`, and may be pinned to the top or the bottom by `pin`.
 // Each link has `from` and `to`, and the offsets from their centres at which it leaves and arrives.
-// Cells get an `x`, of the centre, and a `y`. Links get the cells that they pass, as `way`, unless they are far.
+// Cells get an `x`, of the centre, and a `y`. A link that is not far gets the cells that it passes, as `way`.
 function arrange(cells, links) {
   const rows = assignRows(cells, links);
   addWays(rows, links, cells.length > CROWDED);

@@ -15,7 +15,7 @@ function logScale(values, from, to, mostTicks) {
 
 function drawRoofline(chart) {
   const bandwidth = program.roofs.bytes_per_second;
-  const roofs = Object.entries(program.roofs.flops);
+  const roofs = Object.entries(program.roofs.flops).sort(([, a], [, b]) => b - a);
   const peak = largest(roofs.map(([, rate]) => rate));
   const points = kernels
     .filter((step) => step.flops && step.bytes)
@@ -71,16 +71,11 @@ function drawRoofline(chart) {
         return dot(step, x(intensity), y(rate), `${text}, ${formatCount(intensity)} FLOP per byte`);
       }),
     slopeLabel,
+    // A GPU's roofs are too close to hold their labels, so those are listed, the highest first.
     roofs.map(([name, rate], at) => {
-      // The two fastest roofs of a GPU are close, so the middle one's label goes under it.
-      const shift = at === 1 ? 11 : -9;
-      return chart.text(
-        chart.right,
-        y(rate) + shift,
-        "end",
-        `${name} matmul ${formatCount(rate, "FLOP/s")}`,
-        "note",
-      );
+      const label = `${name} matmul ${formatCount(rate, "FLOP/s")}`;
+      const level = roofs.length > 1 ? chart.bottom - 5 - 12 * (roofs.length - 1 - at) : y(rate) - 9;
+      return chart.text(chart.right - 2, level, "end", label, "note");
     }),
     others.length && chart.text(10, chart.bottom + 41, "start", "no FLOP, or not known:"),
     others.map((step, at) =>
