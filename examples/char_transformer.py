@@ -3,7 +3,10 @@
 It reports its loss on text that it has not seen, beside that of guessing from character frequencies alone.
 The sample is written by one `scan`, which draws a character at each step.
 
-    python examples/char_transformer.py [FILE] [--steps N] [--seed N]
+    python examples/char_transformer.py [FILE] [--steps N] [--seed N] [--checkpoint FILE]
+
+After `mpiexec -n 2`, the same command shares each batch between two processes. Rank 0 writes the checkpoint,
+and a run that finds one goes on from there, with any number of ranks.
 """
 
 import argparse
@@ -13,17 +16,16 @@ from pydoc_data.topics import topics
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import trange
+from tqdm import tqdm
 
 import zyxf
 import zyxf.numpy as jnp
-from zyxf import Array, lax, nn, optim, random
+from zyxf import Array, distributed, lax, nn, optim, random
 
 CONTEXT = 32
 WIDTH = 64
 HEADS = 4
 LAYERS = 2
-BATCH_SIZE = 16
 LEARNING_RATE = 6e-3
 WARMUP_STEPS = 20
 # Adam's decay rates, for the mean gradient and the mean squared gradient.
@@ -33,6 +35,8 @@ PARTS = 10
 TEST_PASSAGES = 256
 SAMPLE_LENGTH = 300
 TEMPERATURE = 0.7
+CHECKPOINT_STEPS = 50
+RANKS = "ranks"
 
 
 class Block(NamedTuple):
@@ -47,6 +51,14 @@ class Model(NamedTuple):
     positions: Array
     blocks: list[Block]
     readout: Array
+
+
+class Progress(NamedTuple):
+    """All that a restart needs."""
+
+    step: int
+    model: Model
+    state: optim.OptState
 
 
 def init_model(seed: int, alphabet_size: int) -> Model:
@@ -96,27 +108,43 @@ def cross_entropy(model: Model, text: Array, starts: Array) -> Array:
     return zyxf.vmap(passage_loss)(starts).mean()
 
 
-def train(model: Model, text: Array, key: Array, steps: int) -> Model:
+def resume(start: Progress, checkpoint: Path | None) -> Progress:
+    """Only rank 0 reads the file, so the others need not share its disk."""
+    if zyxf.process_index() == 0 and checkpoint is not None and checkpoint.exists():
+        try:
+            start = zyxf.io.load(checkpoint, like=start)
+        except (OSError, ValueError) as error:
+            raise SystemExit(f"{error}\nIt may be of another text. Name another checkpoint.") from None
+        print(f"resuming after step {start.step}", flush=True)
+    return distributed.broadcast(start)
+
+
+def train(model: Model, text: Array, key: Array, options: argparse.Namespace) -> Model:
     """Adam, at a rate that rises briefly and then falls to zero."""
     optimizer = optim.adam(
-        lambda step: LEARNING_RATE * jnp.minimum((step + 1) / WARMUP_STEPS, 1 - step / steps), *DECAYS
+        lambda step: LEARNING_RATE * jnp.minimum((step + 1) / WARMUP_STEPS, 1 - step / options.steps), *DECAYS
     )
 
     @zyxf.jit
     def train_step(
         model: Model, state: optim.OptState, text: Array, key: Array, step: int
     ) -> tuple[Model, optim.OptState, Array]:
-        starts = random.randint(random.fold_in(key, step), (BATCH_SIZE,), 0, len(text) - CONTEXT)
-        loss, gradients = zyxf.value_and_grad(cross_entropy)(model, text, starts)
+        starts = random.randint(random.fold_in(key, step), (options.batch_size,), 0, len(text) - CONTEXT)
+        own = zyxf.value_and_grad(cross_entropy)(model, text, distributed.shard(starts))
+        loss, gradients = lax.pmean(own, RANKS)
         updates, state = optimizer.update(gradients, state)
         return optim.apply_updates(model, updates), state, loss
 
-    state = optimizer.init(model)
-    for step in (progress := trange(steps, desc="training")):
+    done, model, state = resume(Progress(0, model, optimizer.init(model)), options.checkpoint)
+    is_first = zyxf.process_index() == 0
+    steps = range(done, options.steps)
+    for step in (bar := tqdm(steps, "training", options.steps, initial=done, disable=not is_first)):
         model, state, loss = train_step(model, state, text, key, step)
         # Reading a value waits for the device, so do it seldom.
         if step % 20 == 0:
-            progress.set_postfix(loss=f"{loss:.3f}")
+            bar.set_postfix(loss=f"{loss:.3f}")
+        if is_first and options.checkpoint and ((step + 1) % CHECKPOINT_STEPS == 0 or step == steps[-1]):
+            zyxf.io.save(options.checkpoint, Progress(step + 1, model, state))
     return model
 
 
@@ -159,19 +187,30 @@ def main() -> None:
     parser.add_argument("file", nargs="?", type=Path, help="a UTF-8 text (default: Python's help topics)")
     parser.add_argument("--steps", type=int, default=600, help="how many batches to train on (default: 600)")
     parser.add_argument("--seed", type=int, default=0, help="decides the weights, the batches and the sample")
+    parser.add_argument("--batch-size", type=int, default=24, help="passages over all ranks (default: 24)")
+    parser.add_argument("--checkpoint", type=Path, help="a file to save progress in, and to resume from")
     options = parser.parse_args()
-    if options.steps < 1:
-        parser.error("--steps must be at least 1")
+    if min(options.steps, options.batch_size) < 1:
+        parser.error("--steps and --batch-size must be at least 1")
+    if options.checkpoint and not options.checkpoint.parent.is_dir():
+        parser.error(f"there is no folder {options.checkpoint.parent} for the checkpoint")
 
     code_points = np.frombuffer(read_text(options.file).encode("utf-32-le"), "<u4")
     alphabet, text = np.unique(code_points, return_inverse=True)
     training, held_out = np.split(text.astype(np.int32), [-(len(text) // PARTS)])
-    device = zyxf.devices()[0]
-    print(f"device: {device} ({device.device_kind})")
-    print(f"text: {len(text):,} characters, {len(alphabet)} distinct", flush=True)
+    distributed.initialize(axis_name=RANKS)
+    device, rank, ranks = zyxf.devices()[0], zyxf.process_index(), zyxf.process_count()
+    if options.batch_size % ranks:
+        parser.error(f"--batch-size must be a multiple of the {ranks} ranks")
+    if rank == 0:
+        print(f"device: {device} ({device.device_kind})" + f", {ranks} ranks" * (ranks > 1))
+        print(f"text: {len(text):,} characters, {len(alphabet)} distinct", flush=True)
 
     train_key, sample_key = random.split(random.key(options.seed))
-    model = train(init_model(options.seed, len(alphabet)), jnp.asarray(training), train_key, options.steps)
+    model = train(init_model(options.seed, len(alphabet)), jnp.asarray(training), train_key, options)
+    distributed.shutdown()
+    if rank != 0:
+        return
 
     starts = np.linspace(0, len(held_out) - CONTEXT - 1, TEST_PASSAGES, dtype=np.int32)
     targets = held_out[starts[:, None] + np.arange(1, CONTEXT + 1)]

@@ -12,7 +12,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.debug.lines import line_of, needs_kernels
+from tests.debug.lines import needs_kernels, source_line
 from tests.support import assert_close, sample
 from zyxf import debug, lax
 
@@ -80,7 +80,7 @@ def test_a_block_shows_a_program_once_and_belongs_to_its_thread(capsys):
 
 @needs_kernels
 def test_sched_says_why_a_fusion_was_refused(capsys):
-    text, place = logged(capsys, "sched"), f"test_flags.py:{line_of(model.__wrapped__, 'tanh').line}"
+    text, place = logged(capsys, "sched"), f"test_flags.py:{source_line(model.__wrapped__, 'tanh').line}"
     assert all(kernel.name in text for kernel in model.lower(X, W, V).compile().kernels)
     assert f"{place}  squashed = jnp.tanh(x)" in text
     assert re.search(

@@ -9,10 +9,10 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.debug.lines import line_of, needs_kernels
+from tests.debug.lines import needs_kernels, source_line
 from tests.support import assert_close, sample
 from zyxf import lax
-from zyxf.profiler.summary import KernelTotal, Profile
+from zyxf.profiler.summary import KernelTotal
 
 
 def events_in(folder):
@@ -54,7 +54,7 @@ def test_the_table_gives_each_kernel_its_calls_rates_and_line(tmp_path, capsys):
         results = [jitted(x, w) for _ in range(3)]
     assert_close(results[-1], expected, 0)
     totals = {total.line: total for total in profile.kernels}
-    squash, product = totals[line_of(layer, "tanh")], totals[line_of(layer, "@")]
+    squash, product = totals[source_line(layer, "tanh")], totals[source_line(layer, "@")]
     assert (squash.calls, squash.nbytes, squash.flops) == (3, 3 * 2 * x.nbytes, 3 * x.size)
     assert (product.nbytes, product.flops) == (3 * (2 * x.nbytes + w.nbytes), 3 * 2 * 512 * 256 * 256)
     assert profile.compile_seconds == {} and profile.path.exists()
@@ -70,7 +70,9 @@ def test_rates_are_the_totals_over_the_time(tmp_path):
         KernelTotal("copy", 4, 0.002, 10**8, None, ()),
         *[KernelTotal("k", 1, 1e-4, 0, 5 * 10**7, ())] * 30,
     ]
-    heading, names, first, second, *_, rest, _ = map(str.split, str(Profile(tmp_path, kernels)).splitlines())
+    heading, names, first, second, *_, rest, _ = map(
+        str.split, str(zyxf.profiler.Profile(tmp_path, kernels)).splitlines()
+    )
     assert heading == ["Kernels:", "5.00", "ms", "in", "34", "calls"]
     assert names == ["time", "share", "calls", "GB/s", "GFLOP/s", "kernel", "Python", "line"]
     assert first == ["2.00", "ms", "40%", "4", "50.0", "-", "copy"]
@@ -113,7 +115,7 @@ def test_a_loaded_program_is_known_by_its_caller(tmp_path):
 
     with zyxf.profiler.trace(tmp_path) as profile:
         caller()
-    assert [(total.line, total.flops) for total in profile.kernels] == [(line_of(caller, "return"), None)]
+    assert [(total.line, total.flops) for total in profile.kernels] == [(source_line(caller, "return"), None)]
 
 
 def test_a_block_that_raises_still_gets_its_trace_with_a_track_for_each_thread(tmp_path):

@@ -28,8 +28,13 @@ def test_collectives_over_one_and_two_axes():
     check_unjitted(program, X)
 
 
-def test_psum_scatter_and_its_derivatives():
-    def program(m, x):
+def test_psum_scatter_is_a_slice_of_psum_under_every_transform(host):
+    def by_slicing(x, name, *, scatter_dimension, tiled):
+        run = x.shape[scatter_dimension] // lax.axis_size(name)
+        own = lax.dynamic_slice_in_dim(lax.psum(x, name), lax.axis_index(name) * run, run, scatter_dimension)
+        return own if tiled else own.squeeze(scatter_dimension)
+
+    def results(scatter, x):
         def scattered(x):
             ways = [
                 ("i", 0, False),
@@ -38,20 +43,23 @@ def test_psum_scatter_and_its_derivatives():
                 (("i", "j"), 2, False),
                 (("j", "i"), 2, False),
             ]
-            return [m.lax.psum_scatter(x, name, scatter_dimension=d, tiled=t) for name, d, t in ways]
+            return [scatter(x, name, scatter_dimension=d, tiled=t) for name, d, t in ways]
 
         def loss(x):
-            return sum(
-                (part**2).sum()
-                for part in scattered(x) + m.tree.leaves(m.vmap(scattered)(x[None] + x[:, :1, None]))
-            )
+            return sum((part**2).mean() for part in scattered(x) + zyxf.vmap(scattered)(x + x[:, :1, None]))
 
         def mapped(f):
-            return m.vmap(m.vmap(f, axis_name="j"), axis_name="i")
+            return zyxf.vmap(zyxf.vmap(f, axis_name="j"), axis_name="i")
 
-        return mapped(scattered)(x), mapped(m.grad(loss))(x), m.grad(lambda x: mapped(loss)(x).sum())(x)
+        return (
+            *mapped(scattered)(x),
+            mapped(zyxf.grad(loss))(x),
+            zyxf.grad(lambda x: mapped(loss)(x).sum())(x),
+        )
 
-    check_unjitted(program, sample((3, 2, 3, 4, 6)), tolerance=1e-4)
+    x = host(sample((3, 2, 3, 4, 6)))
+    for actual, expected in zip(results(lax.psum_scatter, x), results(by_slicing, x), strict=True):
+        assert_close(actual, expected)
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import zyxf
 import zyxf.numpy as jnp
 from benchmarks.inputs import Setting
 from benchmarks.workloads import WORKLOADS
-from tests.debug.lines import line_of
+from tests.debug.lines import source_line
 from tests.devices import CPU, H100
 from tests.lower.harness import graph_of
 from zyxf import lax
@@ -54,7 +54,7 @@ def test_equal_kernels_keep_their_own_lines():
     made = account(twice, floats(512, 512), floats(512, 512))
     one, other = made.works
     assert one.step.kernel == other.step.kernel
-    assert (one.lines, other.lines) == ([line_of(twice, "first =")], [line_of(twice, "return")])
+    assert (one.lines, other.lines) == ([source_line(twice, "first =")], [source_line(twice, "return")])
     assert [made.works_from(node) for node in made.stages[0].graph.nodes] == [[one], [one], [other], [other]]
 
 
@@ -64,6 +64,7 @@ def test_bytes_and_operations_are_those_of_the_mathematics(target):
     assert cost(lambda x: jnp.exp(x) + 1, x, target=target) == Cost(2 * 256_000, 2 * 64_000)
     assert cost(lambda x: x[:10] * 2, x, target=target) == Cost(2 * 2560, 640)
     assert cost(lambda x, at: x[at], x, picks, target=target) == Cost(2 * 2560 + 40, 0)
+    assert cost(lambda x, at: (x * 2)[at], x, picks, target=target) == Cost(2 * 2560 + 40, 640)
     assert cost(lambda x: x.at[3].set(0), x, target=target, donated=[0]) == Cost(256, 0)
     assert cost(jnp.matmul, floats(2048, 512), floats(512, 1024), target=target) == Cost(14 * 2**20, 2**31)
     steps = cost(lambda x: lax.fori_loop(0, 50, lambda _, x: jnp.sin(x) * 2, x), x, target=target)
@@ -76,7 +77,9 @@ def test_a_sort_outweighs_the_arithmetic_that_is_fused_into_it():
         shifted = x * 2 + 1
         return jnp.argsort(shifted)
 
-    assert {work.lines[0] for work in account(ranks, floats(8, 4096)).works} == {line_of(ranks, "argsort")}
+    assert {work.lines[0] for work in account(ranks, floats(8, 4096)).works} == {
+        source_line(ranks, "argsort")
+    }
 
 
 def test_attention_counts_its_two_products():

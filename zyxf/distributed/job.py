@@ -13,12 +13,12 @@ _LAUNCHER = (
 
 
 def initialize(
-    coordinator_address: None = None,
+    axis_name: Hashable = "ranks",
     num_processes: int | None = None,
     process_id: int | None = None,
     local_device_ids: None = None,
     *,
-    axis_name: Hashable = "ranks",
+    coordinator_address: None = None,
 ) -> None:
     """Join the processes that `mpiexec` started, as the axis `axis_name`. With no launcher it has one member.
 
@@ -28,11 +28,10 @@ def initialize(
     >>> zyxf.distributed.initialize(axis_name="ranks")
     >>> gradients = lax.pmean(gradients, "ranks")
     """
-    if coordinator_address is not None:
-        raise NotImplementedError(
-            f"There is no coordinator_address, but got {coordinator_address!r}. {_LAUNCHER} "
-            "To name the axis, pass axis_name by keyword."
-        )
+    # JAX takes an address first.
+    if coordinator_address is not None or (isinstance(axis_name, str) and ":" in axis_name):
+        address = coordinator_address or axis_name
+        raise NotImplementedError(f"There is no coordinator_address, but got {address!r}. {_LAUNCHER}")
     if local_device_ids is not None:
         raise NotImplementedError("There is no local_device_ids. Choose a rank's device with ZYXF_DEVICE.")
     if isinstance(axis_name, tuple) or not isinstance(axis_name, Hashable):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from zyxf import lax
 from zyxf.core import pytree
 from zyxf.core.array import Array, ConcreteArray
 from zyxf.core.packed import PackedArray
@@ -85,22 +86,27 @@ def _like(leaf: Any, contents: np.ndarray) -> Any:
 def shard(batch: Any, axis: int = 0) -> Any:
     """This rank's equal part of each array in a pytree, along `axis`. Rank 0 gets the first.
 
+    It works within `jit` too, and within a `vmap` that has the axis's name.
+
     >>> images, labels = zyxf.distributed.shard((images, labels))
     """
-    joined = _joined("shard")
+    name = _joined("shard").axis_name
+    size, index = lax.axis_size(name), lax.axis_index(name)
     leaves, structure = pytree.flatten(batch)
 
-    def own_part(leaf: Any, name: str) -> Any:
+    def own_part(leaf: Any, label: str) -> Any:
         if not isinstance(leaf, Array | np.ndarray) or not -leaf.ndim <= operator.index(axis) < leaf.ndim:
             found = f"has shape {leaf.shape}" if hasattr(leaf, "shape") else f"is {type(leaf).__name__}"
-            raise ValueError(f"shard needs arrays with an axis {axis}, but {name} {found}.")
-        count = leaf.shape[axis] // joined.size
-        if count * joined.size != leaf.shape[axis]:
+            raise ValueError(f"shard needs arrays with an axis {axis}, but {label} {found}.")
+        count = leaf.shape[axis] // size
+        if count * size != leaf.shape[axis]:
             raise ValueError(
-                f"{name} has {leaf.shape[axis]} along axis {axis}, which {joined.size} ranks cannot share "
+                f"{label} has {leaf.shape[axis]} along axis {axis}, which {size} ranks cannot share "
                 "equally, so the mean of their means would be wrong. Pad the batch, or drop its remainder."
             )
-        own = slice(joined.rank * count, (joined.rank + 1) * count)
+        if not isinstance(index, ConcreteArray):
+            return lax.dynamic_slice_in_dim(leaf, index * count, count, axis % leaf.ndim)
+        own = slice(int(index) * count, (int(index) + 1) * count)
         return leaf[(slice(None),) * (axis % leaf.ndim) + (own,)]
 
     return structure.unflatten(list(map(own_part, leaves, pytree.leaf_names(structure, "batch"))))

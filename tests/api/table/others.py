@@ -109,6 +109,16 @@ covered(
     "named_call named_scope numpy_dtype_promotion numpy_rank_promotion sharding.NamedSharding typeof",
 )
 covered("debug/test_callbacks.py", "debug.callback debug.print effects_barrier pure_callback")
+covered("debug/test_profiler.py", "profiler.Profile")
+covered("debug/test_flags.py", "debug.flags")
+covered("debug/test_dot.py", "debug.to_dot")
+covered("debug/test_page.py", "debug.visualize")
+covered(
+    "distributed/test_one_process.py",
+    "distributed.barrier distributed.broadcast distributed.initialize distributed.is_initialized "
+    "distributed.shard distributed.shutdown",
+)
+covered("distributed/programs/differing.py", "errors.CollectiveError")
 covered("debug/test_bounds.py", "debug_bounds")
 covered("debug/test_log_compiles.py", "log_compiles")
 covered("debug/test_nans.py", "debug_nans")

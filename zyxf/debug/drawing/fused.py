@@ -1,10 +1,8 @@
 """Draws what runs: a box for each kernel, with all that it computes. Only stored values leave a box."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
-from zyxf.debug.drawing.diagram import Diagram, Op, Origin, Origins, body_label, has_bodies
+from zyxf.debug.drawing.diagram import Diagram, Op, Origin, Origins, body_label
 from zyxf.debug.drawing.outline import Entry, Outline
 from zyxf.debug.drawing.stages import add_inputs, add_results
 from zyxf.debug.drawing.subject import Subject
@@ -16,7 +14,8 @@ from zyxf.lower.plan import Copy, Nested
 
 
 def fused_diagram(subject: Subject, outline: Outline) -> Diagram:
-    diagram, graph = Diagram("kernels"), subject.stages[-1].graph
+    assert subject.account is not None
+    diagram, graph = Diagram("kernels"), subject.account.fused
     scope = _Scope(diagram, graph, add_inputs(diagram, subject, graph))
     add_results(diagram, subject, graph, scope.draw(outline.top, None))
     return diagram
@@ -28,7 +27,6 @@ class _Scope:
     def __init__(self, diagram: Diagram, graph: Graph, inputs: Origins) -> None:
         self._diagram, self._graph, self._stored = diagram, graph, inputs
         self._boxes: dict[Part, int] = {}
-        self._twins: dict[Value, Value] = {}
         self._aliases = {
             result: operand
             for node in graph.nodes
@@ -37,15 +35,11 @@ class _Scope:
         }
 
     def draw(self, entries: Sequence[Entry], box: int | None) -> list[Origin | None]:
-        level = [inner for entry in entries for inner in (entry.bodies[0] if entry.work.merged else [entry])]
-        parts = dict.fromkeys(entry.work.own for entry in level)
-        self._twins = _twins([node for part in parts if part for node in part.nodes], self._graph)
         self._add_steps(entries, box)
         return [self._find(output) for output in self._graph.outputs]
 
     def _find(self, value: Value) -> Origin | None:
         """None for an empty array, which no step writes."""
-        value = self._twins.get(value, value)
         while value not in self._stored and value in self._aliases:
             value = self._aliases[value]
         return self._stored.get(value)
@@ -68,7 +62,7 @@ class _Scope:
     def _add_part(self, part: Part, box: int) -> None:
         own: Origins = {}
         first = len(self._diagram.ops)
-        for node in _in_order(part.nodes):
+        for node in part.nodes:
             operands = [own[value] if value in own else self._find(value) for value in node.operands]
             origin = self._diagram.origin_of(node, operands, box, _why(node, part))
             own.update(dict.fromkeys(node.results, origin))
@@ -80,7 +74,7 @@ class _Scope:
             types, why = [str(value.type) for value in shares], "another kernel combines these shares"
             own.update(dict.fromkeys(shares, len(ops)))
             ops.append(Op("op", "shares of column totals", types, box, terms, stored=why))
-        self._stored.update({self._twins.get(value, value): own[value] for value in part.stores})
+        self._stored.update({value: own[value] for value in part.stores})
 
     def _add_loop(self, entry: Entry, part: Part, box: int | None) -> None:
         def draw(number: int, body: Graph, inputs: Origins, inner: int) -> list[Origin | None]:
@@ -91,52 +85,8 @@ class _Scope:
         end = self._diagram.add_bodies(
             node, list(map(self._find, node.operands)), own, _why(node, part), draw
         )
-        self._stored.update({self._twins.get(value, value): end for value in node.results})
-
-
-def _in_order(nodes: Sequence[Node]) -> list[Node]:
-    """Each after those that it uses. In a bundle of maps, a node that two of them share can come late."""
-    makers = {result: node for node in nodes for result in node.results}
-    ordered: dict[Node, None] = {}
-    waiting = list(reversed(nodes))
-    while waiting:
-        needed = [makers[x] for x in waiting[-1].operands if x in makers and makers[x] not in ordered]
-        if needed:
-            waiting += needed
-        else:
-            ordered[waiting.pop()] = None
-    return list(ordered)
+        self._stored.update(dict.fromkeys(node.results, end))
 
 
 def _why(node: Node, part: Part) -> str | None:
     return next((part.stores[result] for result in node.results if result in part.stores), None)
-
-
-def _twins(nodes: Sequence[Node], graph: Graph) -> dict[Value, Value]:
-    """The value in `graph` for each that the nodes use or make, if they are from a copy of it.
-
-    They are when the last pass changed nothing, since an account leaves such a pass out.
-    """
-    if not set(graph.nodes).isdisjoint(nodes):
-        return {}
-
-    def key(node: Node) -> tuple[Any, ...]:
-        # Rebuilding a loop can give it the line of a node in its body.
-        origin = None if has_bodies(node) else id(node.source)
-        return origin, node.primitive, *(result.type.shape for result in node.results)
-
-    alike = defaultdict(list)
-    for node in graph.nodes:
-        alike[key(node)].append(node)
-    twins: dict[Value, Value] = {}
-    for node in dict.fromkeys(nodes):
-        fitting = [
-            other
-            for other in alike[key(node)]
-            if all(twins.get(ours, theirs) is theirs for ours, theirs in zip(node.operands, other.operands))
-        ]
-        if fitting:
-            twin = max(fitting, key=lambda other: (other.source is node.source, other.params == node.params))
-            alike[key(node)].remove(twin)
-            twins.update(zip(node.operands + node.results, twin.operands + twin.results))
-    return twins

@@ -13,7 +13,7 @@ from zyxf.debug.page.roofs import roofs_of
 from zyxf.debug.page.timing import Times, time_once, time_warm
 from zyxf.lower.account.listings import commented_source, ir_text, refusal_lines, step_name
 from zyxf.lower.account.record import Account
-from zyxf.lower.plan import CallHost, Copy, Launch, Nested
+from zyxf.lower.plan import CallHost, Copy, FinishExchange, Launch, Nested, StartExchange
 from zyxf.runtime.runner import PlanRunner
 from zyxf.text import counted, printable, short_path, source_text
 
@@ -93,10 +93,12 @@ class _Writer:
             [operand.buffer_on(runner.device) for operand in subject.operands],
             subject.sizes or {},
         )
-        if subject.stages[0].graph.has_effect:
+        # Ranks must agree on the number of runs.
+        if subject.stages[0].graph.has_effect or runner.plan.ranks > 1:
+            cause = "has effects" if runner.plan.ranks == 1 else "runs with other ranks"
             return time_once(
                 runner, buffers, sizes
-            ), "Times are of one cold run, since the function has effects."
+            ), f"Times are of one cold run, since the function {cause}."
         times = time_warm(runner, buffers, sizes)
         runs = f"medians of {times.runs} runs" if times.runs > 1 else "of one run"
         return times, f"Times are {runs} after a warm-up, by the device's clock."
@@ -131,7 +133,14 @@ class _Writer:
         work, step = entry.work, entry.work.step
         cost = work.cost(account.plan, self._subject.sizes)
         timed = times.steps.get(entry.position) if times and entry.position is not None else None
-        kinds = {Launch: "kernel", Copy: "copy", CallHost: "callback", Nested: "control"}
+        kinds = {
+            Launch: "kernel",
+            Copy: "copy",
+            CallHost: "callback",
+            StartExchange: "exchange",
+            FinishExchange: "exchange",
+            Nested: "control",
+        }
         described = {
             "name": printable(step_name(step)),
             "kind": next(name for kind, name in kinds.items() if isinstance(step, kind)),

@@ -1,6 +1,5 @@
 """The bytes that a kernel must move and the floating-point operations that it must do."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -9,6 +8,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node, Value, subgraphs
+from zyxf.graph.simplify import is_elementwise
 from zyxf.graph.user_kernels import USER_KERNEL
 from zyxf.lower.attention import ATTENTION_PASS, tables_of
 from zyxf.lower.library import LIBRARY_MATMUL
@@ -19,6 +19,8 @@ from zyxf.lower.repeats import RUN_TOTALS
 # The values of a run's named sizes. None stands for those that its kernels were planned for.
 Sizes: TypeAlias = Mapping[str, int] | None
 
+# Each element of their results is one of an operand's.
+_PICKING = prim.VIEWS | {array_ops.GATHER}
 # How many products of each pass of attention sum over the keys' features, and how many over the values'.
 _ATTENTION_PRODUCTS = {"output": (1, 1), "queries": (2, 1), "keys": (2, 2)}
 
@@ -39,31 +41,32 @@ def number(dim: Dim, sizes: Sizes) -> int:
     return dims.estimate(dim) if sizes is None else dims.resolve(dim, sizes)
 
 
-def touched_bytes(
+def kernel_cost(
     nodes: Sequence[Node], reads: Iterable[Value], stores: Collection[Value], sizes: Sizes
-) -> int:
-    """Each element counts once, however often it is loaded. A slice or a gather reads only its part."""
+) -> Cost:
+    """Each element counts once, however often it is loaded, and only if a slice or a gather takes it."""
 
     def size(value: Value) -> int:
         return number(value.type.size, sizes)
 
-    needed = Counter({value: size(value) for value in stores})
-    written = dict(needed)
+    # How many elements of each value the stores depend on. A value that is not here is needed whole.
+    needed = {value: size(value) for value in stores}
+    written, flops = dict(needed), []
     for node in reversed(nodes):
-        amounts = list(map(size, node.operands))
-        if node.primitive in (prim.SLICE, array_ops.GATHER, prim.RESHAPE, prim.TRANSPOSE):
-            amounts[0] = needed[node.result]
+        amounts, done = list(map(size, node.operands)), operations(node, sizes)
+        if is_elementwise(node.primitive) or node.primitive in _PICKING:
+            taken = needed.get(node.result, size(node.result))
+            amounts, done = [taken] * len(amounts), done and taken
         elif node.primitive is array_ops.SCATTER:
             # It updates its first operand in place.
             written[node.result] = min(amounts[:2])
             amounts[0] = written[node.result] if node.params["op"] else 0
         for operand, amount in zip(node.operands, amounts):
-            needed[operand] = min(needed[operand] + amount, size(operand))
-    # A step reads the stored array, of which its operand may be a reshape.
-    read = {value: needed.get(value, size(value)) for value in reads}
-    return sum(
-        n * dtypes.storage(value.type.dtype).itemsize for value, n in (*read.items(), *written.items())
-    )
+            needed[operand] = min(needed.get(operand, 0) + amount, size(operand))
+        flops.append(Cost(0, done))
+    moved = [*((value, needed.get(value, size(value))) for value in reads), *written.items()]
+    nbytes = sum(count * dtypes.storage(value.type.dtype).itemsize for value, count in moved)
+    return Cost(nbytes, summed(flops).flops)
 
 
 def operations(node: Node, sizes: Sizes) -> int | None:

@@ -34,6 +34,8 @@ class Account:
     plan: Plan
     # From the traced graph to the one that is fused. A pass that changed nothing is left out.
     stages: Sequence[Stage]
+    # The last pass's, whose nodes are those of the works.
+    fused: Graph
     choices: Sequence[WayChoice]
     # One for each of `walk_steps(plan.steps)`.
     works: Sequence[Work]
@@ -55,7 +57,9 @@ def account_of(graph: Graph, target: Target, donated: Collection[int], picks: Pi
     traced = _with_origins(graph)
     recorder = _Recorder(traced, target)
     plan = lower(traced, target, donated, Choices.of(picks), recorder)
-    return Account(plan, recorder.stages, recorder.choices, list(recorder.works(plan.steps, 0)))
+    return Account(
+        plan, recorder.stages, recorder.latest, recorder.choices, list(recorder.works(plan.steps, 0))
+    )
 
 
 def _with_origins(graph: Graph) -> Graph:
@@ -69,6 +73,7 @@ def _with_origins(graph: Graph) -> Graph:
 class _Recorder(Observer):
     def __init__(self, traced: Graph, target: Target) -> None:
         self.stages = [Stage("traced", traced)]
+        self.latest = traced
         self.choices: list[WayChoice] = []
         self._target = target
         self._reasons: dict[Value, str] = {}
@@ -78,6 +83,7 @@ class _Recorder(Observer):
         self._merged: dict[int, tuple[Step, Sequence[Step]]] = {}
 
     def rewrote(self, stage: str, graph: Graph) -> None:
+        self.latest = graph
         if _outline(graph) != _outline(self.stages[-1].graph):
             self.stages.append(Stage(stage, graph))
 

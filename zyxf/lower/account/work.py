@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from zyxf.graph.nodes import Node, SourceLine, Value, all_nodes, subgraphs
 from zyxf.graph.primitives import VIEWS
-from zyxf.lower.account.costs import Cost, Sizes, effort, number, operations, summed, touched_bytes
+from zyxf.lower.account.costs import Cost, Sizes, effort, kernel_cost, number, summed
 from zyxf.lower.groups import Group, Kind
 from zyxf.lower.ir.printer import NamedFragment
 from zyxf.lower.plan import Copy, Launch, Nested, Plan, Repeat, Step
@@ -30,9 +30,9 @@ class Part:
 
     @staticmethod
     def of(group: Group, reasons: Mapping[Value, str], launches: int) -> Part:
-        nodes = dict.fromkeys([*reversed(group.producers.values()), *reversed(group.anchors)])
+        nodes = _in_order([*reversed(group.producers.values()), *reversed(group.anchors)])
         stores = {value: reasons.get(value, group.reason) for value in group.roots}
-        return Part(list(nodes), list(group.reads), stores, launches, group.kind is Kind.STEP)
+        return Part(nodes, list(group.reads), stores, launches, group.kind is Kind.STEP)
 
     @property
     def all_nodes(self) -> Iterator[Node]:
@@ -77,11 +77,25 @@ class Work:
             return Cost(2 * number(self.step.source.nbytes, sizes), 0)
         if self.own is None or not isinstance(self.step, Launch):
             return Cost(None, None)
-        total = summed(Cost(0, operations(node, sizes)) for node in self.own.nodes).flops
+        whole = kernel_cost(self.own.nodes, self.own.reads, self.own.stores, sizes)
         if self.own.launches > 1:
             nbytes = sum(number(plan.slots[slot].nbytes, sizes) for slot in self.step.slots)
-            return Cost(nbytes, total and total // self.own.launches)
-        return Cost(touched_bytes(self.own.nodes, self.own.reads, self.own.stores, sizes), total)
+            return Cost(nbytes, whole.flops and whole.flops // self.own.launches)
+        return whole
+
+
+def _in_order(nodes: Sequence[Node]) -> list[Node]:
+    """Each after those that it uses. In a bundle of maps, a node that two of them share can come late."""
+    makers = {result: node for node in nodes for result in node.results}
+    ordered: dict[Node, None] = {}
+    waiting = list(reversed(nodes))
+    while waiting:
+        needed = [makers[x] for x in waiting[-1].operands if x in makers and makers[x] not in ordered]
+        if needed:
+            waiting += needed
+        else:
+            ordered[waiting.pop()] = None
+    return list(ordered)
 
 
 def _is_filler(node: Node, part: Part) -> bool:

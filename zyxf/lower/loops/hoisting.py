@@ -30,9 +30,11 @@ class Invariants:
         # The new body's constant inputs, and the values outside that they are.
         self.constants = {self.inside[value]: constant for value, constant in self.outside.items()}
         self._source_sizes = {value: estimate(value.type.size) for value in self.outside}
+        loop_line = outer.source
         for node in graph.nodes:
             outer.source = self.inner.source = node.source
             self.visit(node)
+        outer.source = loop_line
 
     def visit(self, node: Node) -> None:
         if (

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from mpi4py import MPI
-from mpi4py.util.dtlib import from_numpy_dtype
 
 from zyxf.errors import CollectiveError
 from zyxf.graph.collectives import Kind
@@ -72,7 +71,7 @@ class Courier:
 
     def exchange(self, kind: Kind, dtype: np.dtype, sent: tuple[int, int], received: tuple[int, int]) -> None:
         """`sent` and `received` are each an address and a number of bytes. For a sum they may be equal."""
-        element = MPI.BYTE if kind == "gather" else from_numpy_dtype(dtype)
+        element = MPI.BYTE if kind == "gather" else MPI.Datatype.fromcode(dtype.char)
         source, destination = ([MPI.buffer.fromaddress(*span), element] for span in (sent, received))
         if kind == "gather":
             self._communicator.Allgather(source, destination)

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import io
 import os
 import sys
 import time
@@ -70,8 +71,10 @@ def _end_job_on_error(everyone: Any) -> None:
         if os.getpid() != pid:
             return report(*exception)
         try:
-            print(f"Rank {rank} has failed, which ends the job:", file=sys.stderr)
-            report(*exception)
+            # In one piece, so that ranks that fail together do not mix their lines.
+            with contextlib.redirect_stderr(io.StringIO()) as message:
+                report(*exception)
+            sys.stderr.write(f"Rank {rank} has failed, which ends the job:\n{message.getvalue()}")
             for stream in (sys.stderr, sys.stdout):
                 with contextlib.suppress(OSError, ValueError):
                     stream.flush()
