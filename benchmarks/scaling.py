@@ -1,11 +1,13 @@
 """`python -m benchmarks.scaling` times a training step on one rank and on several, each on a core of its own.
 
 Every rank has the workload's whole batch, so throughput is the ranks over the time of a step. With
-`--split`, the ranks share that batch instead.
+`--split`, the ranks share that batch instead. The ceiling is the same ranks with no exchange, which
+shows what they lose by sharing the machine.
 """
 
 import argparse
 import json
+import operator
 import os
 import shutil
 import statistics
@@ -38,8 +40,8 @@ def _averaging_framework() -> Any:
     )
 
 
-def _time_step(name: str, is_split: bool) -> dict[str, Any]:
-    program = WORKLOADS[name](_averaging_framework(), Setting(zyxf.default_backend() == "gpu", False))
+def _time_step(name: str, framework: Any, is_split: bool) -> dict[str, Any]:
+    program = WORKLOADS[name](framework, Setting(zyxf.default_backend() == "gpu", False))
     params, *batch = draw_sets(program.inputs, 1)[0]
     params, batch = zyxf.device_put((params, distributed.shard(batch) if is_split else batch))
     step = zyxf.jit(program.function).lower(params, *batch).compile()
@@ -61,7 +63,9 @@ def _time_step(name: str, is_split: bool) -> dict[str, Any]:
 
 def _run_as_rank(names: list[str], is_split: bool) -> None:
     distributed.initialize()
-    results = {name: _time_step(name, is_split) for name in names}
+    results = {name: _time_step(name, _averaging_framework(), is_split) for name in names}
+    for name in names if zyxf.process_count() > 1 else ():
+        results[name]["apart"] = _time_step(name, zyxf, is_split)["seconds"]
     if zyxf.process_index() == 0:
         print(json.dumps(results))
 
@@ -100,14 +104,22 @@ def main() -> None:
     if options.as_rank:
         return _run_as_rank(options.names, options.split)
     rounds = [[_launch(ranks, options) for ranks in (1, options.ranks)] for _ in range(options.rounds)]
-    print(f"| Workload | 1 rank, ms | {options.ranks} ranks, ms | Throughput | MiB a step | Buckets |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print(
+        f"| Workload | 1 rank, ms | {options.ranks} ranks, ms | Throughput | Ceiling | MiB a step | Buckets |"
+    )
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for name in options.names:
         alone, together = ([results[name]["seconds"] for results in side] for side in zip(*rounds))
-        gain = statistics.median(one / many for one, many in zip(alone, together))
+        apart = [many[name]["apart"] for _, many in rounds]
+        gain, ceiling = (
+            statistics.median(map(operator.truediv, alone, side)) * (1 if options.split else options.ranks)
+            for side in (together, apart)
+        )
         times = " | ".join(f"{statistics.median(side) * 1e3:.3g}" for side in (alone, together))
-        buckets, gain = rounds[0][1][name]["buckets"], gain * (1 if options.split else options.ranks)
-        print(f"| {name} | {times} | **{gain:.2f}** | {sum(buckets) / 2**20:.1f} | {len(buckets)} |")
+        buckets = rounds[0][1][name]["buckets"]
+        print(
+            f"| {name} | {times} | **{gain:.2f}** | {ceiling:.2f} | {sum(buckets) / 2**20:.1f} | {len(buckets)} |"
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What ranks compare before each exchange, and how they are told of a difference."""
 
+import functools
 import hashlib
 import itertools
 from collections import defaultdict
@@ -24,7 +25,12 @@ class Intent(NamedTuple):
     @property
     def digest(self) -> bytes:
         """The program's name is left out, since ranks may call one function by different names."""
-        return hashlib.sha256(repr(self[1:]).encode()).digest()[:16]
+        return _digest(self.listing, self.members, self.numbers) + self.earlier.to_bytes(8, "little")
+
+
+@functools.lru_cache(maxsize=1024)
+def _digest(*parts: tuple[object, ...]) -> bytes:
+    return hashlib.sha256(repr(parts).encode()).digest()[:16]
 
 
 LEAVING = Intent("", (), ())

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from mpi4py import MPI
@@ -16,9 +16,15 @@ from zyxf.errors import CollectiveError
 from zyxf.graph.collectives import Kind
 from zyxf.runtime.mpi.agreement import LEAVING, Intent, difference
 
-# MPI waits by spinning, which would take the core from kernels. So after this long, a wait sleeps.
-_SPIN_SECONDS = 1e-4
-_LONGEST_SLEEP = 1e-3
+# MPI waits by spinning. A wait for a rank that is far behind sleeps after this long, for up to so long.
+_SPIN_SECONDS, _LONGEST_SLEEP = 5e-3, 1e-3
+# `os.sched_yield` would keep the GIL while another thread has the core.
+_yield_core: Callable[[], Any] = (
+    ctypes.CDLL(None).sched_yield if os.name == "posix" else lambda: time.sleep(0)
+)
+_CALLS = {"sum": "Allreduce", "gather": "Allgather", "scatter": "Reduce_scatter_block"}
+# An address and a number of bytes.
+Span: TypeAlias = tuple[int, int]
 
 
 def takes_cuda_memory() -> bool:
@@ -60,25 +66,32 @@ class Courier:
         """Waits for every rank. If they are not all about to do the same, each raises, and none does it."""
         if self._broken is not None:
             raise CollectiveError(self._broken)
-        own = np.frombuffer(intent.digest, np.uint8)
-        digests = np.empty((self.ranks, own.size), np.uint8)
+        own = intent.digest
+        digests = bytearray(len(own) * self.ranks)
         _wait(self._communicator.Iallgather(own, digests))
-        if (digests != own).any():
+        if digests != own * self.ranks:
             intents = self._communicator.allgather(intent)
             message = difference(intents)
             self._broken = message if LEAVING in intents else None
             raise CollectiveError(message)
 
-    def exchange(self, kind: Kind, dtype: np.dtype, sent: tuple[int, int], received: tuple[int, int]) -> None:
-        """`sent` and `received` are each an address and a number of bytes. For a sum they may be equal."""
+    def exchange(
+        self, kind: Kind, dtype: np.dtype, sent: Span, received: Span, shares_core: bool = False
+    ) -> None:
+        """For a sum, the spans may be equal. If it `shares_core` with kernels, it lets them run."""
         element = MPI.BYTE if kind == "gather" else MPI.Datatype.fromcode(dtype.char)
         source, destination = ([MPI.buffer.fromaddress(*span), element] for span in (sent, received))
-        if kind == "gather":
-            self._communicator.Allgather(source, destination)
-        elif kind == "scatter":
-            self._communicator.Reduce_scatter_block(source, destination, MPI.SUM)
+        arguments = [
+            MPI.IN_PLACE if sent == received else source,
+            destination,
+            *[MPI.SUM] * (kind != "gather"),
+        ]
+        if shares_core:
+            request = getattr(self._communicator, f"I{_CALLS[kind].lower()}")(*arguments)
+            while not request.Test():
+                _yield_core()
         else:
-            self._communicator.Allreduce(MPI.IN_PLACE if sent == received else source, destination, MPI.SUM)
+            getattr(self._communicator, _CALLS[kind])(*arguments)
 
     def broadcast(self, contents: np.ndarray, root: int) -> None:
         self._communicator.Bcast([contents.reshape(-1).view(np.uint8), MPI.BYTE], root)
@@ -96,3 +109,5 @@ def _wait(request: Any) -> None:
         waited = time.perf_counter() - start
         if waited > _SPIN_SECONDS:
             time.sleep(min(waited / 16, _LONGEST_SLEEP))
+        else:
+            _yield_core()

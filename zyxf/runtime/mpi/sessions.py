@@ -34,19 +34,30 @@ class Session:
         # By the slot of each bucket that is under way.
         self._pending: dict[int, tuple[Future[Any], Transit]] = {}
 
-    def submit(self, members: Sequence[str], numbers: Sequence[int], work: Callable[[], Any]) -> Future[Any]:
-        """`work` is done once the ranks have agreed on it."""
+    def submit(
+        self,
+        members: Sequence[str],
+        numbers: Sequence[int],
+        work: Callable[[], Any],
+        ready: Callable[[], None] | None = None,
+    ) -> Future[Any]:
+        """`work` is done once `ready` has returned, and the ranks have then agreed on it."""
         intent = Intent(self._program, self._listing, tuple(members), tuple(numbers), self._count)
         self._count += 1
         if log.is_on(Topic.kmd):
             log.write(Topic.kmd, f"exchange among {self.courier.ranks} ranks", members)
-        return self.courier.submit(functools.partial(self._do, intent, work))
+        return self.courier.submit(functools.partial(self._do, intent, work, ready))
 
-    def _do(self, intent: Intent, work: Callable[[], Any]) -> Any:
+    def _do(self, intent: Intent, work: Callable[[], Any], ready: Callable[[], None] | None) -> Any:
         # All ranks fail at the same exchange, and so all leave out the same ones after it.
         if self._failure is not None:
             raise self._failure
         try:
+            if ready is not None:
+                ready()
+            if timeline.recording is None:
+                self.courier.agree(intent)
+                return work()
             with timeline.span("collective", "waiting for the other ranks"):
                 self.courier.agree(intent)
             with timeline.span("collective", "exchange", details={"arrays": ", ".join(intent.members)}):
@@ -66,13 +77,11 @@ class Session:
         """`work` takes the address of the bucket."""
 
         def exchange() -> None:
-            arrival.result()
             work(transit.address)
             transit.send_back()
 
-        # Ranks then agree only when all have their data, so none waits within MPI for another's kernels.
-        arrival = self.courier.submit(transit.wait)
-        self._pending[slot] = self.submit(members, numbers, exchange), transit
+        # Ranks agree only when all have their data, so none spins within MPI for another's kernels.
+        self._pending[slot] = self.submit(members, numbers, exchange, transit.wait), transit
 
     def finish(self, slot: int) -> None:
         future, transit = self._pending[slot]

@@ -36,7 +36,8 @@ def start_action(
         courier = session.courier
 
         def work(address: int) -> None:
-            courier.exchange(step.kind, dtype, (address, sent), (address + received, nbytes - received))
+            spans = (address, sent), (address + received, nbytes - received)
+            courier.exchange(step.kind, dtype, *spans, shares_core=device.platform == "cpu")
 
         bucket = Bucket(*place(handles, running), nbytes, sent, received)
         session.start(
