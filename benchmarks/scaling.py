@@ -117,9 +117,8 @@ def main() -> None:
         )
         times = " | ".join(f"{statistics.median(side) * 1e3:.3g}" for side in (alone, together))
         buckets = rounds[0][1][name]["buckets"]
-        print(
-            f"| {name} | {times} | **{gain:.2f}** | {ceiling:.2f} | {sum(buckets) / 2**20:.1f} | {len(buckets)} |"
-        )
+        sent = f"{sum(buckets) / 2**20:.1f} | {len(buckets)}"
+        print(f"| {name} | {times} | **{gain:.2f}** | {ceiling:.2f} | {sent} |")
 
 
 if __name__ == "__main__":

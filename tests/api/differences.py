@@ -141,7 +141,7 @@ OTHER_SIGNATURES = {
     "errors.DeviceError",
     "core.Tracer",
     "errors.CollectiveError",
-    *(f"debug.{name}" for name in ("flags", "to_dot", "visualize")),
+    *(f"debug.{name}" for name in ("Page", "flags", "to_dot", "visualize")),
     *(f"distributed.{name}" for name in ("barrier", "broadcast", "initialize", "shard")),
     "profiler.Profile",
     "debug_bounds",

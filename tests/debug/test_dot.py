@@ -58,7 +58,7 @@ def test_each_kernel_is_a_box_that_only_stored_values_leave(device):
 
 
 def test_the_numpy_device_stores_every_value(host):
-    text = to_dot(drawn.layer, *drawn.LAYER_ARGUMENTS)
+    text = zyxf.debug.to_dot(drawn.layer, *drawn.LAYER_ARGUMENTS)
     assert "no kernels" in text
     unmarked = [lines[0] for lines in Drawing(text).nodes.values() if lines[-1] != "stored"]
     assert sorted(unmarked) == ["operand 0", "params['b']", "params['w']", "result", "x"]

@@ -29,7 +29,8 @@ def totals(data):
 
 @needs_kernels
 def test_each_kernel_has_its_lines_ir_source_and_time(tmp_path):
-    page = visualize(drawn.layer, *drawn.LAYER_ARGUMENTS, path=str(tmp_path / "layer.html"))
+    page = zyxf.debug.visualize(drawn.layer, *drawn.LAYER_ARGUMENTS, path=str(tmp_path / "layer.html"))
+    assert isinstance(page, zyxf.debug.Page)
     assert page.path == tmp_path / "layer.html" and page.path.read_text(encoding="utf-8") == page.html
     data, kernels = contents(page), zyxf.jit(drawn.layer).lower(*drawn.LAYER_ARGUMENTS).compile().kernels
     for step, kernel in zip(launches(data), kernels, strict=True):

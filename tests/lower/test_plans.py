@@ -146,7 +146,7 @@ def test_every_primitive_has_a_lowering():
         or p in STEP_WRITERS
         or p in REWRITES
         or isinstance(p, zyxf.graph.calls.Call | complex_ops.Part | complex_ops.Complex)
-        # The vmap that names its axis replaces it.
-        or p in (zyxf.graph.collectives.ALL_REDUCE, zyxf.graph.collectives.ALL_GATHER)
+        # The vmap that names its axis replaces it, or it becomes an exchange.
+        or p.is_collective
     ]
     assert lowered == list(PRIMITIVES.values())

@@ -112,7 +112,7 @@ covered("debug/test_callbacks.py", "debug.callback debug.print effects_barrier p
 covered("debug/test_profiler.py", "profiler.Profile")
 covered("debug/test_flags.py", "debug.flags")
 covered("debug/test_dot.py", "debug.to_dot")
-covered("debug/test_page.py", "debug.visualize")
+covered("debug/test_page.py", "debug.Page debug.visualize")
 covered(
     "distributed/test_one_process.py",
     "distributed.barrier distributed.broadcast distributed.initialize distributed.is_initialized "
