@@ -35,6 +35,8 @@ def test_the_examples_print_what_they_say(capsys):
     exec(example("docs/checks.md"), {})
     assert "`log(float32[2])` at <string>:6 made it" in capsys.readouterr().out
     exec(example("docs/shapes.md"), {})
+    exec(example("docs/distributed.md") + "distributed.shutdown()", {})
+    assert f"# {capsys.readouterr().out}" in example("docs/distributed.md")
     with zyxf.config.override("autotune_seconds", 3):
         exec(example("docs/tuning.md").replace("zyxf.config.update", ""), {})
     assert re.match(r"\d+ picks from|None", capsys.readouterr().out)
