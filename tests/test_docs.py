@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -65,3 +67,11 @@ def test_the_page_on_kernels_passes_its_own_assertions():
     blocks = examples("docs/kernels.md")
     assert blocks and all("assert " in block for block in blocks)
     exec("\n".join(blocks), {})
+
+
+@pytest.mark.slow
+def test_the_new_primitive_of_the_architecture_works():
+    """In another process, since a primitive stays registered."""
+    code = example("docs/architecture.md")
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT)
+    assert f"# {printed}" in code
