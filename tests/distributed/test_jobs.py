@@ -27,7 +27,7 @@ def test_two_ranks_match_one_process_and_share_a_cold_cache(tmp_path):
 
 @pytest.mark.slow
 def test_three_ranks_match_one_process():
-    """On a CPU, they take a GPU's way through pinned memory."""
+    """On a CPU, two of them take a GPU's way through pinned memory."""
     is_cpu = zyxf.devices()[0].backend == "opencl" and zyxf.default_backend() == "cpu"
     assert output_of(3, "agreeing.py", *["gpu-shaped"] * is_cpu).count(" of 3 agrees") == 3
 
@@ -47,6 +47,7 @@ def test_ranks_that_differ_are_told_how():
     [
         ("raises", r"Rank 1 has failed(.|\n)*KeyError: 'a fault of rank 1'"),
         ("raises while others work", "KeyError: 'a fault of rank 1'"),
+        ("raises before it joins", "KeyError: 'a fault of rank 1'"),
         ("is killed", "(?i)signal 9|killed"),
         ("exits", r"found no data(.|\n)*rank 0: at psum of float32\[3\].*\n  rank 1: ended"),
     ],

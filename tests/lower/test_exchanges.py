@@ -62,6 +62,22 @@ def test_gradients_go_in_a_few_buckets_while_the_backward_pass_goes_on(step, tar
     assert last == "FFFF" and plan_from_json(plan_to_json(plan)) == plan
 
 
+def test_buckets_do_not_depend_on_a_ranks_batch_or_device():
+    def step(weights, x):
+        def loss(weights):
+            return (functools.reduce(lambda x, w: jnp.tanh(x @ w[0] + w[1]), weights, x) ** 2).mean()
+
+        return lax.pmean(zyxf.value_and_grad(loss)(weights), "r")
+
+    def buckets(rows, target):
+        weights = [(zyxf.ShapeDtypeStruct((512, 512), np.float32), np.ones(512, np.float32))] * 3
+        plan = plan_of(step, weights, np.ones((rows, 512), np.float32), target=target)
+        return tuple(start.members for start in starts_of(plan))
+
+    (common,) = {buckets(rows, target) for rows in (0, 1, 2, 300) for target in (CPU, H100)}
+    assert len(common) > 1
+
+
 def test_a_bucket_holds_one_dtype_and_nothing_that_needs_another_member():
     def program(x):
         first = lax.psum([x, x.astype(jnp.bfloat16), x.astype(jnp.int8)], "r")

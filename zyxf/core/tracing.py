@@ -17,6 +17,7 @@ from zyxf.core.source import attributed_to, user_line
 from zyxf.graph import calls, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
+from zyxf.graph.collectives import ProcessAxis
 from zyxf.graph.dims import REMEDY, Dim, SymbolicDim, provably_le, provably_lt
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, used_values
 from zyxf.graph.primitives import Literal
@@ -101,6 +102,8 @@ class Trace:
     axis: NamedAxis | None = None
     # Whether it has inlined a function that was jitted with `autotune=True`.
     wants_tuning = False
+    # How many across processes it has recorded, with the traces within it, if it is the outermost.
+    collectives = 0
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -148,6 +151,10 @@ class Trace:
         self, primitive: Primitive, operands: Sequence[Array], params: Mapping[str, Any]
     ) -> list[Array]:
         self.builder.source = user_line()
+        if primitive.is_collective and isinstance(axis := params["axis_name"], ProcessAxis):
+            outermost = self.outer[0] if self.outer else self
+            params = {**params, "axis_name": axis._replace(place=(outermost.collectives, *axis.place))}
+            outermost.collectives += 1
         results = self.builder.add(primitive, [self.value_of(operand) for operand in operands], params)
         return [Tracer(self, result) for result in results]
 

@@ -1,15 +1,18 @@
 """Joining and leaving a job."""
 
+import sys
 from collections.abc import Hashable
 from typing import Any
 
 from zyxf.runtime.device import Device
-from zyxf.runtime.mpi import world
+from zyxf.runtime.mpi import failing, world
 from zyxf.transforms.jit import clear_traces
 
 _LAUNCHER = (
     "zyxf takes its ranks from MPI. Leave that out, and start the script with `mpiexec -n N python ...`."
 )
+
+failing.watch_until_joined()
 
 
 def initialize(
@@ -60,7 +63,8 @@ def is_initialized() -> bool:
 def shutdown() -> None:
     """Wait for the other ranks, and unbind the axis. Exit does this too."""
     if (joined := world.current) is not None:
-        if joined.courier is not None:
+        # In a `finally`, waiting would hold back the exception that is to end the job.
+        if joined.courier is not None and sys.exception() is None:
             joined.courier.close()
         world.current, Device.process_index = None, 0
         # They may hold this axis's size.

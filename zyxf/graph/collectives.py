@@ -25,6 +25,9 @@ class ProcessAxis(NamedTuple):
     """Stands in a node for the name of the axis of processes."""
 
     size: int
+    # How many collectives came before this one, in each trace that has recorded it, the last first. Ranks
+    # compare it, since each drops the collectives that it does not use, and the rest may look alike.
+    place: tuple[int, ...] = ()
 
 
 def summed_as(dtype: DType) -> np.dtype:
@@ -35,8 +38,8 @@ def summed_as(dtype: DType) -> np.dtype:
 
 class Collective(Primitive):
     is_collective = True
-    # Set by the runtime. It takes the kind, the collective's description, and this process's array.
-    exchange: ClassVar[Callable[[Kind, str, np.ndarray], np.ndarray]]
+    # Set by the runtime. It takes the kind, a description, this process's array, and the place.
+    exchange: ClassVar[Callable[[Kind, str, np.ndarray, tuple[int, ...]], np.ndarray]]
 
     def label(self, **params: Any) -> str:
         """What users call it."""
@@ -52,8 +55,8 @@ class Collective(Primitive):
         kind, described = self.kind(**params), describe(self.label(**params), x.dtype.name, x.shape)
         if kind != "gather":
             wide = x if dtypes.is_complex(x.dtype) else x.astype(summed_as(x.dtype), copy=False)
-            return Collective.exchange(kind, described, wide).astype(x.dtype, copy=False)
-        stack = Collective.exchange(kind, described, x)
+            return Collective.exchange(kind, described, wide, axis_name.place).astype(x.dtype, copy=False)
+        stack = Collective.exchange(kind, described, x, axis_name.place)
         return array_ops.REDUCE.evaluate(stack, op=params["op"], axes=(0,)) if "op" in params else stack
 
     def kind(self, **params: Any) -> Kind:
@@ -63,7 +66,7 @@ class Collective(Primitive):
 class AllReduce(Collective):
     """Every member gets the reduction by `op` of all their values."""
 
-    def infer(self, x: ArrayType, position: ArrayType, *, op: ScalarOp, axis_name: Hashable) -> ArrayType:
+    def infer(self, x: ArrayType, position: ArrayType, *, op: ScalarOp, **others: Any) -> ArrayType:
         op.infer(x, x)
         return x
 
@@ -78,7 +81,7 @@ class AllReduce(Collective):
 class AllGather(Collective):
     """Every member gets all their values, stacked along a new first axis."""
 
-    def infer(self, x: ArrayType, position: ArrayType, *, size: Dim, axis_name: Hashable) -> ArrayType:
+    def infer(self, x: ArrayType, position: ArrayType, *, size: Dim, **others: Any) -> ArrayType:
         return x.with_shape((size, *x.shape))
 
     def kind(self, **params: Any) -> Kind:
@@ -88,7 +91,7 @@ class AllGather(Collective):
 class SumScatter(Collective):
     """Each member gets the slice at its position, along the first axis, of the sum of all their values."""
 
-    def infer(self, x: ArrayType, position: ArrayType, *, size: Dim, axis_name: Hashable) -> ArrayType:
+    def infer(self, x: ArrayType, position: ArrayType, *, size: Dim, **others: Any) -> ArrayType:
         ADD.infer(x, x)
         self.require(
             x.shape[:1] == (size,), f"The first axis must have a slice for each of {size} members", x

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from zyxf.core import ops, pytree
-from zyxf.core.array import Array, ConcreteArray, from_numpy
+from zyxf.core.array import Array, from_numpy
 from zyxf.core.array import scalar as scalar_array
-from zyxf.core.tracing import NamedAxis, apply, named_axes, owner
+from zyxf.core.tracing import NamedAxis, apply, named_axes, owner, to_array
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.collectives import ALL_GATHER, ALL_REDUCE, SUM_SCATTER, ProcessAxis
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lax.operands import as_dim, as_operand, require_unset
 from zyxf.runtime.mpi import world
+from zyxf.settings import enable_x64
 
 
 def _axes(name: str, axis_name: Any) -> list[NamedAxis]:
@@ -64,22 +65,30 @@ def _gathered(x: Array, axis: NamedAxis) -> Array:
     return apply(ALL_GATHER, [x, axis.position], {"size": axis.size, "axis_name": axis.name})[0]
 
 
-def _is_same_everywhere(number: float, op: ScalarOp, axes: list[NamedAxis]) -> bool:
-    """Each process may have another number. But a traced program must be able to ask for the size."""
-    if not any(isinstance(axis.name, ProcessAxis) and axis.size > 1 for axis in axes):
-        return True
-    return op is scalar.ADD and type(number) is int and number == 1 and owner([]) is not None
+def _reduce_number(number: Any, op: ScalarOp, axes: list[NamedAxis]) -> Any:
+    """Lanes share a Python number, but each process has its own. It keeps its 64 bits."""
+    for axis in axes:
+        if isinstance(axis.name, ProcessAxis) and axis.size > 1:
+            with enable_x64():
+                operands = [to_array(number), axis.position]
+                number = apply(ALL_REDUCE, operands, {"op": op, "axis_name": axis.name})[0].item()
+        elif op is scalar.ADD:
+            number = number * axis.size
+    return number
 
 
 def _all_reduce(name: str, op: ScalarOp, x: Any, axis_name: Hashable, groups: None) -> Any:
     require_unset(name, axis_index_groups=groups)
     axes = _axes(name, axis_name)
+    has_processes = any(isinstance(axis.name, ProcessAxis) and axis.size > 1 for axis in axes)
+    exchanges_later = has_processes and owner([]) is not None
+    if exchanges_later and op is scalar.ADD and type(x) is int and x == 1:
+        return axis_size(axis_name)
 
     def reduce(leaf: Any) -> Any:
         # It stays a Python number, as `psum(1, name)` is a common way to ask for the size.
-        is_number = type(leaf) in (int, float)
-        if is_number and _is_same_everywhere(leaf, op, axes):
-            return leaf * axis_size(axis_name) if op is scalar.ADD else leaf
+        if type(leaf) in (int, float) and not exchanges_later:
+            return _reduce_number(leaf, op, axes)
         array = as_operand(name, leaf)
         is_bool = array.dtype == dtypes.BOOL
         array = ops.cast(array, dtypes.INT32) if is_bool else array
@@ -89,8 +98,6 @@ def _all_reduce(name: str, op: ScalarOp, x: Any, axis_name: Hashable, groups: No
                 array = ops.reduce(op, _gathered(array, axis), (0,))
             else:
                 (array,) = apply(ALL_REDUCE, [array, axis.position], {"op": op, "axis_name": axis.name})
-        if is_number and isinstance(array, ConcreteArray):
-            return array.read().item()
         return ops.cast(array, dtypes.BOOL) if is_bool and op is not scalar.ADD else array
 
     return pytree.map_leaves(reduce, x)

@@ -1,29 +1,23 @@
-"""Lowers collectives across processes into buckets, which travel while other kernels run."""
+"""Lowers each bucket of collectives to a start and a finish, between which other kernels run."""
 
 import dataclasses
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from typing import Any
 
-from zyxf.graph import dims, dtypes
+from zyxf.graph import dims
 from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.collectives import Collective, Kind, ProcessAxis, summed_as
-from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.types import ArrayType
+from zyxf.lower.bucketing import BucketNumber, phases
 from zyxf.lower.inlining import TargetedInliner
 from zyxf.lower.plan import Member
-from zyxf.lower.recipes import is_inlinable
 
-# The arrays that are ready together go in about this many buckets, within these sizes. Only the last has
-# nothing to hide behind, and a smaller one would take hardly less time than its latency.
-_BUCKETS = 4
-_LEAST_BYTES, _MOST_BYTES = 2**20, 2**26
 # Each array starts at a multiple of this many elements, so that kernels can load it in vectors.
 _ALIGNMENT = 16
-# The arrays of a scatter are joined by one kernel.
-_MOST_SCATTERED = 16
 
 
 class Exchange(Primitive):
@@ -31,7 +25,7 @@ class Exchange(Primitive):
 
     is_collective = True
 
-    def infer(self, x: ArrayType, *, kind: Kind, ranks: int, member: Member) -> ArrayType:
+    def infer(self, x: ArrayType, *, kind: Kind, ranks: int, **others: Any) -> ArrayType:
         return x.with_shape({"sum": x.shape, "gather": (ranks, *x.shape), "scatter": x.shape[1:]}[kind])
 
 
@@ -67,8 +61,12 @@ def legalise_collective(graph: TargetedInliner, node: Node, x: Value) -> Value:
     if axis.size == 1 or x.type.size == 0:
         result = node.result.type
         return graph.reshape(x, result.shape) if x.type.size != 0 else graph.full(0, dtype, result.shape)
-    kind, member = collective.kind(**node.params), Member(collective.label(**node.params), str(dtype), shape)
-    params = {"kind": kind, "ranks": axis.size, "member": member}
+    place = (node.params["bucket"].number, *axis.place)
+    kind, member = (
+        collective.kind(**node.params),
+        Member(collective.label(**node.params), str(dtype), shape, place),
+    )
+    params = {"kind": kind, "ranks": axis.size, "member": member, "bucket": node.params["bucket"]}
     if kind != "gather":
         return graph.cast(graph.emit(EXCHANGE, graph.cast(x, summed_as(dtype)), **params), dtype)
     stack = graph.emit(EXCHANGE, x, **params)
@@ -77,72 +75,29 @@ def legalise_collective(graph: TargetedInliner, node: Node, x: Value) -> Value:
 
 def in_buckets(graph: Graph) -> Graph:
     """`graph`, with the same values, in an order that starts each exchange early and finishes it late."""
-    exchanges = [node for node in graph.nodes if node.primitive is EXCHANGE]
-    if not exchanges:
+    if not any(node.primitive is EXCHANGE for node in graph.nodes):
         return graph
-    numbers = {node: number for number, node in enumerate(exchanges)}
+    written = {node: place for place, node in enumerate(graph.nodes)}
     nodes: list[Node] = []
-    for phase in _phases(graph):
-        closers = {bucket[-1]: sorted(bucket, key=numbers.__getitem__) for bucket in _buckets(phase)}
+    for phase in phases(graph):
+        buckets: dict[tuple[BucketNumber, str], list[Node]] = defaultdict(list)
+        for node in phase:
+            if node.primitive is EXCHANGE:
+                buckets[node.params["bucket"], str(node.operands[0].type.dtype)].append(node)
+        waiting = deque(members for _, members in sorted(buckets.items()))
+        ready: set[Node] = set()
         finishing: list[Node] = []
         for node in phase:
-            if node in closers:
-                before, after = _bucket_nodes(closers[node], numbers)
+            (ready.add if node.primitive is EXCHANGE else nodes.append)(node)
+            while waiting and waiting[0][-1] in ready:
+                before, after = _bucket_nodes(sorted(waiting.popleft(), key=written.__getitem__))
                 nodes += before
                 finishing += after
-            elif node not in numbers:
-                nodes.append(node)
         nodes += finishing
     return dataclasses.replace(graph, nodes=tuple(nodes))
 
 
-def _phases(graph: Graph) -> list[list[Node]]:
-    """A node's phase is the most exchanges on a path to it, so those of one phase do not need each other."""
-    feeding: set[Value] = set()
-    for node in reversed(graph.nodes):
-        if node.primitive is EXCHANGE or (is_inlinable(node.primitive) and node.result in feeding):
-            feeding.update(node.operands)
-    # For each value, the first phase that can use it, and the place of the last real work that it needs.
-    ready: dict[Value, tuple[int, int]] = defaultdict(lambda: (0, -1))
-    phases: dict[int, list[tuple[int, int]]] = defaultdict(list)
-    effects_phase = 0
-    for place, node in enumerate(graph.nodes):
-        phase, time = max((ready[operand] for operand in node.operands), default=(0, -1))
-        is_exchange = node.primitive is EXCHANGE
-        # `pmean(gradients)` is written after the whole backward pass, but each gradient was ready before.
-        if not (is_exchange or (is_inlinable(node.primitive) and node.result in feeding)):
-            time = place
-        if node.has_effect:
-            phase = effects_phase = max(phase, effects_phase)
-        phases[phase].append((time, place))
-        ready.update(dict.fromkeys(node.results, (phase + 1, -1) if is_exchange else (phase, time)))
-    return [[graph.nodes[place] for _, place in sorted(phases[phase])] for phase in sorted(phases)]
-
-
-def _buckets(phase: Sequence[Node]) -> Iterator[list[Node]]:
-    alike: dict[tuple[Any, ...], list[Node]] = defaultdict(list)
-    for node in phase:
-        if node.primitive is EXCHANGE:
-            alike[node.params["kind"], node.operands[0].type.dtype].append(node)
-    for (kind, _), members in alike.items():
-        sizes = [estimate(_nbytes(node.operands[0])) for node in members]
-        limit = min(max(sum(sizes) // _BUCKETS, _LEAST_BYTES), _MOST_BYTES)
-        bucket, filled = [], 0
-        for node, size in zip(members, sizes):
-            bucket.append(node)
-            filled += size
-            if filled >= limit or (kind == "scatter" and len(bucket) == _MOST_SCATTERED):
-                yield bucket
-                bucket, filled = [], 0
-        if bucket:
-            yield bucket
-
-
-def _nbytes(value: Value) -> Dim:
-    return value.type.size * dtypes.storage(value.type.dtype).itemsize
-
-
-def _bucket_nodes(members: Sequence[Node], numbers: Mapping[Node, int]) -> tuple[list[Node], list[Node]]:
+def _bucket_nodes(members: Sequence[Node]) -> tuple[list[Node], list[Node]]:
     """Those that start a bucket's exchange, and those that finish it and give each member its result."""
     builder = GraphBuilder()
     builder.source = members[0].source
@@ -160,7 +115,7 @@ def _bucket_nodes(members: Sequence[Node], numbers: Mapping[Node, int]) -> tuple
     sent, senders = total * (ranks if kind == "scatter" else 1), ranks if kind == "gather" else 1
     first = 0 if kind == "sum" else sent
     params = {"kind": kind, "ranks": ranks, "sent": sent, "size": first + senders * total}
-    described = tuple(node.params["member"]._replace(number=numbers[node]) for node in members)
+    described = tuple(node.params["member"] for node in members)
     (bucket,) = builder.add(
         START_EXCHANGE, operands, {**params, "starts": tuple(starts[: len(operands)]), "members": described}
     )

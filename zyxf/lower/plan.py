@@ -162,8 +162,8 @@ class Member(NamedTuple):
     label: str
     dtype: str
     shape: Shape
-    # Its place among those of its graph.
-    number: int = 0
+    # Its bucket's number, and then its place as in its `ProcessAxis`.
+    place: tuple[int, ...]
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Value
 from zyxf.graph.opaque import BARRIER
 from zyxf.graph.sizing import conditions
+from zyxf.lower.bucketing import with_buckets
 from zyxf.lower.bundling import bundle_maps
 from zyxf.lower.choices import Choices, KernelShape, Knobs, in_body
 from zyxf.lower.complex_parts import without_complex
@@ -41,6 +42,7 @@ def lower(
 ) -> Plan:
     """A plan that computes `graph`. It may overwrite the inputs at the `donated` positions."""
     passes: dict[str, Callable[[Graph], Graph]] = {
+        "bucketing collectives": with_buckets,
         "choosing among ways": lambda graph: extract(graph, target, choices, observer),
         "splitting complex numbers": without_complex,
         "optimising loops": lambda graph: decode_within_bodies(optimise_control_flow(graph, target)),

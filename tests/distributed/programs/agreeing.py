@@ -12,7 +12,7 @@ from zyxf import distributed, lax, optim
 
 distributed.initialize(axis_name="r")
 RANK, RANKS = zyxf.process_index(), zyxf.process_count()
-if "gpu-shaped" in sys.argv:
+if "gpu-shaped" in sys.argv and RANK > 0:
     zyxf.config.update("device", str(gpu_shaped()))
 random = np.random.default_rng(0)
 
@@ -122,6 +122,18 @@ def check_training():
     assert_same_bits_everywhere(actual)
 
 
+def check_local_differences():
+    """One rank's print does not change which arrays travel together."""
+
+    def step(x):
+        first = lax.pmean(x, "r")
+        if RANK == 0:
+            zyxf.debug.callback(lambda _: None, first)
+        return first + lax.pmean(zyxf.experimental.io_callback(lambda: np.float32(RANK), x), "r")
+
+    assert zyxf.jit(step)(np.float32(RANK)) == RANKS - 1
+
+
 def check_helpers():
     def tree(rank):
         return {
@@ -141,6 +153,8 @@ def check_helpers():
         assert shard(rows).tolist() == rows[:, 2 * RANK : 2 * RANK + 2].tolist()
     # Python numbers may differ between ranks, and may be equal on one rank only.
     assert (lax.psum(RANK, "r"), lax.pmax(RANK + 0.5, "r")) == (sum(range(RANKS)), RANKS - 0.5)
+    assert (lax.psum(2**31, "r"), lax.pmax(0.1, "r")) == (RANKS * 2**31, 0.1)
+    assert zyxf.jit(lambda: jnp.stack(lax.psum([int(RANK == 0), int(RANK == 1)], "r")))().tolist() == [1, 1]
     totals = zyxf.jit(lambda: (lax.psum([0.0, float(RANK)], "r"), jnp.zeros(lax.psum(1, "r"))))()
     assert_close(totals, [np.float32(0), np.float32(sum(range(RANKS))), np.zeros(RANKS, np.float32)])
     sized = zyxf.jit(lambda x: lax.psum(x, "r"), dynamic_axes=[{0: "n"}])
@@ -159,5 +173,6 @@ check(scatters, normal(RANKS, RANKS, 7))
 with zyxf.enable_x64():
     check(transformed, normal(RANKS, 3, 4).astype(np.float64), ways=[zyxf.jit])
 check_training()
+check_local_differences()
 check_helpers()
 print(f"rank {RANK} of {RANKS} agrees", flush=True)

@@ -43,6 +43,18 @@ refused(
     r"2: broadcast from rank 0 of tree\['w'\], float32\[3\]",
 )
 
+# What is left of these on each rank looks alike.
+refused(
+    lambda: zyxf.jit(lambda x: step([x, x * 100])[IS_LAST])(X), "result is unused", "2: .*not written where"
+)
+branches = (lambda: lax.psum(X, "ranks"), lambda: lax.psum(X * 100, "ranks"))
+refused(lambda: zyxf.jit(lambda p: lax.cond(p, *branches))(IS_LAST), "same branches")
+refused(lambda: zyxf.jit(lambda p: lax.cond(p, step, lambda x: step(x * 100), X))(IS_LAST), "same branches")
+
+maybe = zyxf.jit(lambda p, x: lax.cond(p, step, lambda x: x, x))
+if zyxf.devices()[0].backend != "numpy":
+    refused(lambda: zyxf.jit(lambda p: (maybe(p, X), maybe(~p, X * 100)))(IS_LAST), "same branches")
+
 # The same program, in which the data takes one rank round a loop less often.
 loop = zyxf.jit(lambda x, steps: lax.fori_loop(0, steps, lambda _, x: step(x), x))
 refused(

@@ -40,6 +40,7 @@ class Invariants:
         if (
             node.primitive is BARRIER
             or isinstance(node.primitive, Callback)
+            or node.primitive.is_collective
             or any(v not in self.outside for v in node.operands)
         ):
             return self.keep(node)

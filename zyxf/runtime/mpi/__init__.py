@@ -1,1 +1,1 @@
-"""Several processes, on MPI. Only `world.py` is imported until a program joins a job."""
+"""Several processes, on MPI. mpi4py is not imported until a program joins a job."""

@@ -17,15 +17,15 @@ class Intent(NamedTuple):
     # All the collectives of the program, and those of this exchange.
     listing: tuple[str, ...]
     members: tuple[str, ...]
-    # The members' places in the order that they were written, which tells apart those of equal types.
-    numbers: tuple[int, ...] = ()
+    # Where the members were written, which tells apart those of equal types.
+    places: tuple[object, ...] = ()
     # How many exchanges this run has started before.
     earlier: int = 0
 
     @property
     def digest(self) -> bytes:
         """The program's name is left out, since ranks may call one function by different names."""
-        return _digest(self.listing, self.members, self.numbers) + self.earlier.to_bytes(8, "little")
+        return _digest(self.listing, self.members, self.places) + self.earlier.to_bytes(8, "little")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -45,12 +45,15 @@ def difference(intents: Sequence[Intent]) -> str:
     place = next((place for place, column in enumerate(columns) if len(set(column)) > 1), None)
     if place is None:
         heading = (
-            "The ranks have the same collectives, but are at different ones. Each rank must take the same "
-            "branches and the same number of loop steps"
+            "The ranks are at different collectives. Each must take the same branches and loop steps, and "
+            "use the same results, since jit drops a collective whose result is unused"
         )
-        return _by_rank(
-            heading, intents, lambda it: f"{_position(it)}, exchange {it.earlier + 1} of the call"
-        )
+
+        def position(intent: Intent) -> str:
+            other = ", not written where rank 0's is" * (intent.places != intents[0].places)
+            return f"{_position(intent)}, exchange {intent.earlier + 1} of the call{other}"
+
+        return _by_rank(heading, intents, position)
 
     def entry(intent: Intent) -> str:
         found = intent.listing[place] if place < len(intent.listing) else "nothing"

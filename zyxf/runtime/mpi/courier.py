@@ -36,9 +36,11 @@ def takes_cuda_memory() -> bool:
 class Courier:
     """Apart from `submit` and `close`, its methods are for the jobs that it runs."""
 
-    def __init__(self, communicator: Any) -> None:
+    def __init__(self, communicator: Any, shares_core: bool) -> None:
+        """If it `shares_core` with kernels, it lets them run while it waits. All ranks must agree on that."""
+        self._shares_core = shares_core
         self.ranks: int = communicator.size
-        self.takes_cuda_memory = takes_cuda_memory()
+        self.takes_cuda_memory = takes_cuda_memory() and not shares_core
         self._communicator = communicator
         # Why no exchange can succeed any more.
         self._broken: str | None = None
@@ -75,10 +77,8 @@ class Courier:
             self._broken = message if LEAVING in intents else None
             raise CollectiveError(message)
 
-    def exchange(
-        self, kind: Kind, dtype: np.dtype, sent: Span, received: Span, shares_core: bool = False
-    ) -> None:
-        """For a sum, the spans may be equal. If it `shares_core` with kernels, it lets them run."""
+    def exchange(self, kind: Kind, dtype: np.dtype, sent: Span, received: Span) -> None:
+        """For a sum, the spans may be equal."""
         element = MPI.BYTE if kind == "gather" else MPI.Datatype.fromcode(dtype.char)
         source, destination = ([MPI.buffer.fromaddress(*span), element] for span in (sent, received))
         arguments = [
@@ -86,7 +86,7 @@ class Courier:
             destination,
             *[MPI.SUM] * (kind != "gather"),
         ]
-        if shares_core:
+        if self._shares_core:
             request = getattr(self._communicator, f"I{_CALLS[kind].lower()}")(*arguments)
             while not request.Test():
                 _yield_core()

@@ -1,25 +1,21 @@
-"""Joins the job that started this process, and ends that job if this process fails."""
+"""Joins the job that started this process, and shares out its host's cores and GPUs."""
 
 import atexit
-import contextlib
-import io
 import os
 import sys
-import time
 from collections.abc import Hashable
 from typing import Any
 
 from zyxf.errors import DeviceError
 from zyxf.runtime import discovery
 from zyxf.runtime.mpi import world
+from zyxf.runtime.mpi.failing import end_job_on_error
 from zyxf.runtime.units import usable_cores
 from zyxf.settings import config
 
 # Where launchers say how many processes they started: MPICH's and Intel's, Open MPI's, and Slurm's srun.
 _SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _THREAD_VARIABLES = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT")
-# Time for the launcher to pass on what was printed, and for ranks that fail together to print theirs.
-_LAST_WORDS_SECONDS = 0.5
 
 
 def join(axis_name: Hashable) -> world.World:
@@ -35,7 +31,7 @@ def join(axis_name: Hashable) -> world.World:
                 f"different makes. mpi4py has loaded {mpi.get_vendor()[0]}: use that one's mpiexec."
             )
         return world.World(axis_name, 0, 1, None)
-    _end_job_on_error(everyone)
+    end_job_on_error(everyone.rank, lambda: everyone.Abort(1))
     if mpi.Query_thread() < mpi.THREAD_SERIALIZED:
         raise DeviceError(
             "zyxf calls MPI from a thread of its own. Leave mpi4py.rc.thread_level as 'multiple'."
@@ -47,7 +43,7 @@ def join(axis_name: Hashable) -> world.World:
     _choose_device(on_this_host.rank)
     on_this_host.Free()
     # A communicator of its own, so that a user's MPI calls cannot be taken for its.
-    courier = Courier(everyone.Dup())
+    courier = Courier(everyone.Dup(), all(everyone.allgather(discovery.default_backend() == "cpu")))
     atexit.register(courier.close)
     return world.World(axis_name, everyone.rank, everyone.size, courier)
 
@@ -61,28 +57,6 @@ def _import_mpi() -> Any:
             "In a clone, run `pip install '.[mpi]'`."
         ) from None
     return MPI
-
-
-def _end_job_on_error(everyone: Any) -> None:
-    """Python would otherwise wait in MPI's finalisation, while the other ranks wait for this one."""
-    report, pid, rank = sys.excepthook, os.getpid(), everyone.rank
-
-    def report_and_abort(*exception: Any) -> None:
-        if os.getpid() != pid:
-            return report(*exception)
-        try:
-            # In one piece, so that ranks that fail together do not mix their lines.
-            with contextlib.redirect_stderr(io.StringIO()) as message:
-                report(*exception)
-            sys.stderr.write(f"Rank {rank} has failed, which ends the job:\n{message.getvalue()}")
-            for stream in (sys.stderr, sys.stdout):
-                with contextlib.suppress(OSError, ValueError):
-                    stream.flush()
-            time.sleep(_LAST_WORDS_SECONDS)
-        finally:
-            everyone.Abort(1)
-
-    sys.excepthook = report_and_abort
 
 
 def _share_cores(on_this_host: Any) -> None:

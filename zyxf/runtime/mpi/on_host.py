@@ -24,7 +24,7 @@ def together(name: str, members: Sequence[str], work: Callable[[Any], Any]) -> A
     return sessions.Session(courier, name, members).submit(members, (), lambda: work(courier)).result()
 
 
-def exchange(kind: Kind, description: str, x: np.ndarray) -> np.ndarray:
+def exchange(kind: Kind, description: str, x: np.ndarray, place: tuple[int, ...] = ()) -> np.ndarray:
     ranks = _world().size
     shape = {"sum": x.shape, "gather": (ranks, *x.shape), "scatter": x.shape[1:]}[kind]
     if ranks == 1:
@@ -38,7 +38,7 @@ def exchange(kind: Kind, description: str, x: np.ndarray) -> np.ndarray:
 
     if (current := sessions.running.session) is None:
         return together("an operation outside jit", [description], work)
-    return current.submit([description], (), lambda: work(current.courier)).result()
+    return current.submit([description], [place], lambda: work(current.courier)).result()
 
 
 def session_of(graph: Graph, name: str) -> contextlib.AbstractContextManager[Any]:

@@ -37,12 +37,12 @@ class Session:
     def submit(
         self,
         members: Sequence[str],
-        numbers: Sequence[int],
+        places: Sequence[object],
         work: Callable[[], Any],
         ready: Callable[[], None] | None = None,
     ) -> Future[Any]:
         """`work` is done once `ready` has returned, and the ranks have then agreed on it."""
-        intent = Intent(self._program, self._listing, tuple(members), tuple(numbers), self._count)
+        intent = Intent(self._program, self._listing, tuple(members), tuple(places), self._count)
         self._count += 1
         if log.is_on(Topic.kmd):
             log.write(Topic.kmd, f"exchange among {self.courier.ranks} ranks", members)
@@ -70,7 +70,7 @@ class Session:
         self,
         slot: int,
         members: Sequence[str],
-        numbers: Sequence[int],
+        places: Sequence[object],
         transit: Transit,
         work: Callable[[int], None],
     ) -> None:
@@ -81,7 +81,7 @@ class Session:
             transit.send_back()
 
         # Ranks agree only when all have their data, so none spins within MPI for another's kernels.
-        self._pending[slot] = self.submit(members, numbers, exchange, transit.wait), transit
+        self._pending[slot] = self.submit(members, places, exchange, transit.wait), transit
 
     def finish(self, slot: int) -> None:
         future, transit = self._pending[slot]

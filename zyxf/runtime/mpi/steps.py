@@ -26,7 +26,7 @@ def _members(step: plan.StartExchange, sizes: Mapping[str, int]) -> Iterator[str
 def start_action(
     step: plan.StartExchange, device: DriverDevice, place: Callable[..., Place], sizes: Mapping[str, int]
 ) -> Callable[[list[Any], Any], None]:
-    members, numbers = list(_members(step, sizes)), [member.number for member in step.members]
+    members, places = list(_members(step, sizes)), [member.place for member in step.members]
     nbytes, sent = dims.resolve(step.bucket.nbytes, sizes), dims.resolve(step.sent_bytes, sizes)
     received, dtype = 0 if step.kind == "sum" else sent, np.dtype(step.element)
 
@@ -37,12 +37,10 @@ def start_action(
 
         def work(address: int) -> None:
             spans = (address, sent), (address + received, nbytes - received)
-            courier.exchange(step.kind, dtype, *spans, shares_core=device.platform == "cpu")
+            courier.exchange(step.kind, dtype, *spans)
 
         bucket = Bucket(*place(handles, running), nbytes, sent, received)
-        session.start(
-            step.bucket.slot, members, numbers, device.lend(bucket, courier.takes_cuda_memory), work
-        )
+        session.start(step.bucket.slot, members, places, device.lend(bucket, courier.takes_cuda_memory), work)
 
     return start
 
