@@ -19,4 +19,5 @@ def clear_caches() -> None:
     # A graph holds the arrays that it captured, and may itself be in a reference cycle.
     gc.collect()
     for device in found_devices():
-        device.release_memory()
+        if not device.is_inherited:
+            device.release_memory()

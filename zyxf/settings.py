@@ -42,6 +42,13 @@ def _parse_seconds(value: object) -> float:
     raise ValueError("expected a positive number of seconds")
 
 
+def _parse_bytes(value: object) -> int:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(str(value)) < math.inf:
+            return int(float(str(value)))
+    raise ValueError("expected a number of bytes, such as 1000000 or 2e9")
+
+
 def _parse_text(value: object) -> str | None:
     return None if value is None else str(value)
 
@@ -74,6 +81,7 @@ _OPTIONS = {
     "autotune_seconds": _Option(15.0, _parse_seconds),
     "device": _Option(None, _parse_text),
     "cache_dir": _Option(None, _parse_text),
+    "cache_max_bytes": _Option(2**30, _parse_bytes),
 }
 
 

@@ -16,7 +16,8 @@ def test_helpers_compile_a_new_plans_last_kernels_once(tmp_path, monkeypatch):
     )
     monkeypatch.setattr(pocl_warming, "KERNELS_PER_PROCESS", 1)
     monkeypatch.setattr(pocl_warming, "usable_cores", lambda: 2)
-    # PoCL has read this already, so only the helpers write there.
+    # Only the helpers write to `tmp_path`, and nothing counts as compiled by an earlier process.
+    monkeypatch.setattr(device, "_workspace", None)
     monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path))
     x = np.arange(300 * 300, dtype=np.int32).reshape(300, 300) % 7
     for _ in range(2):

@@ -29,7 +29,7 @@ from zyxf.graph.types import ArrayType
 from zyxf.graph.user_kernels import USER_KERNEL
 from zyxf.runtime import timeline
 from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, aligned_empty
-from zyxf.runtime.device import Buffer, Device, Executable
+from zyxf.runtime.device import PART_WAY, Buffer, Device, Executable
 from zyxf.runtime.discovery import default_device
 from zyxf.runtime.progress import counting
 from zyxf.settings import config
@@ -231,8 +231,14 @@ def _run_donating(
         buffer = buffers[position]
         if buffer.shared or (repeats and buffers.count(buffer) > 1):
             buffers[position] = executable.device.duplicate(buffer)
-    results = executable.run(buffers, sizes)
-    mark_donated([arguments[position] for position in executable.donated], user_line())
+    try:
+        results = executable.run(buffers, sizes)
+        mark_donated([arguments[position] for position in executable.donated], user_line())
+    except BaseException as error:
+        # Ctrl-C can come at any point. What may be half overwritten must not pass for the argument.
+        if not isinstance(error, Exception) or PART_WAY in getattr(error, "__notes__", ()):
+            mark_donated([arguments[position] for position in executable.donated], user_line())
+        raise
     return results
 
 

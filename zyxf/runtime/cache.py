@@ -1,10 +1,9 @@
 """The disk cache of compiled programs, of plans, of tuning choices, and of verdicts on drivers."""
 
-import atexit
 import contextlib
+import errno
 import hashlib
 import os
-import shutil
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from typing import NamedTuple
 import platformdirs
 
 from zyxf.debug_flags import Topic
-from zyxf.runtime import log
+from zyxf.runtime import eviction, log
 from zyxf.settings import config
 
 
@@ -29,6 +28,7 @@ PROGRAM = EntryKind(b"zyxf compiled program 1\n", ".bin")
 PLAN = EntryKind(b"zyxf plan 1\n", ".plan")
 VERDICT = EntryKind(b"zyxf driver verdict 1\n", ".verdict")
 TUNING = EntryKind(b"zyxf tuning 1\n", ".tuning")
+POCL = EntryKind(b"zyxf pocl folder 1\n", ".pocl")
 _DIGEST_BYTES = 32
 _reported: dict[str, OSError] = {}
 
@@ -44,18 +44,15 @@ def _report_unwritable(error: OSError) -> None:
         warnings.warn(message, stacklevel=1)
 
 
-def driver_folder(name: str) -> Path:
-    """A place for a driver that cannot work without writing: in the cache, or failing that, temporary."""
-    path = folder() / name
-    try:
-        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.mkdir(exist_ok=True)
-        tempfile.TemporaryFile(dir=path).close()
-    except OSError as error:
-        _report_unwritable(error)
-        path = Path(tempfile.mkdtemp(prefix=f"zyxf-{name}-"))
-        atexit.register(shutil.rmtree, path, ignore_errors=True)
-    return path
+def is_private(status: os.stat_result) -> bool:
+    """Whether this user owns it, and no other can write to it. Windows has no such modes."""
+    return os.name != "posix" or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
+
+
+def _require_private(path: Path) -> None:
+    """Entries are code. Whoever can write to their folder can at least swap one for another."""
+    if not is_private(path.stat()):
+        raise PermissionError(errno.EPERM, "another user owns it or can write to it; its mode should be 700")
 
 
 def _path(key: tuple[str, ...], kind: EntryKind) -> Path:
@@ -70,35 +67,46 @@ def decode(entry: bytes, kind: EntryKind = PROGRAM) -> bytes | None:
 
 
 def load(key: tuple[str, ...], kind: EntryKind = PROGRAM) -> bytes | None:
+    path = _path(key, kind)
     try:
-        binary = decode(_path(key, kind).read_bytes(), kind)
+        _require_private(path.parent)
+        with path.open("rb") as file:
+            binary = decode(file.read(), kind) if is_private(os.fstat(file.fileno())) else None
     except OSError:
         return None
+    # Its time is that of its last use, for eviction. A read-only folder still serves.
+    with contextlib.suppress(OSError):
+        os.utime(path)
     if binary is not None and kind in (PROGRAM, PLAN) and log.is_on(Topic.compile):
-        log.write(Topic.compile, f"found in the cache: {_path(key, kind)}")
+        log.write(Topic.compile, f"found in the cache: {path}")
     return binary
 
 
 def save(key: tuple[str, ...], binary: bytes, kind: EntryKind = PROGRAM, replaces: bool = True) -> None:
     """An entry appears whole or not at all, so processes can share the folder."""
     path, draft = _path(key, kind), None
+    entry, limit = kind.header + hashlib.sha256(binary).digest() + binary, config.read("cache_max_bytes")
+    if len(entry) > limit:
+        return
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _require_private(path.parent)
+        eviction.make_room(path.parent, len(entry), limit)
         descriptor, draft = tempfile.mkstemp(dir=path.parent, suffix=".part")
         with os.fdopen(descriptor, "wb") as file:
-            file.write(kind.header + hashlib.sha256(binary).digest() + binary)
+            file.write(entry)
         if replaces:
             os.replace(draft, path)
         else:
             # This fails if there is an entry already, or if the file system has no links.
             with contextlib.suppress(OSError):
                 os.link(draft, path)
-            os.unlink(draft)
     except OSError as error:
+        _report_unwritable(error)
+    finally:
         if draft is not None:
             with contextlib.suppress(OSError):
                 os.unlink(draft)
-        _report_unwritable(error)
 
 
 def cached(key: tuple[str, ...], compile: Callable[[], bytes]) -> bytes:

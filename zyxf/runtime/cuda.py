@@ -10,7 +10,7 @@ import numpy as np
 from zyxf.errors import DeviceError
 from zyxf.lower.plan import Kernel, program_source
 from zyxf.lower.target import Target
-from zyxf.runtime import cublas, nvrtc  # Early, since nvrtc gives the remedy if cuda-bindings is missing.
+from zyxf.runtime import cublas, lifetime, nvrtc  # Early: nvrtc gives the remedy for a missing package.
 from zyxf.runtime.commands import Command, Launcher, Recording
 from zyxf.runtime.cuda_exchange import Exchange
 from zyxf.runtime.cuda_graph import CudaGraph
@@ -37,6 +37,13 @@ class _ActiveContext:
         self._handle = handle
         self._lock = threading.RLock()
         self._context: Any = None
+        # The lock alone, which opens no driver.
+        self.acquire, self.release = self._lock.acquire, self._lock.release
+
+    def pop_strays(self) -> None:
+        """Ctrl-C can come between a push and the block that would pop it."""
+        while self._context is not None and driver.Context.get_current() is self._context:
+            driver.Context.pop()
 
     def __enter__(self) -> None:
         self._lock.acquire()
@@ -61,7 +68,7 @@ class CudaDevice(DriverDevice):
     def __init__(self, id: int) -> None:
         handle = driver.Device(id)
         super().__init__(handle.total_memory())
-        self.active = _ActiveContext(handle)
+        self.active = self._primary = _ActiveContext(handle)
         self.recorder = self._record
         self._own_launchers: dict[str, CudaLauncher] = {}
         self.id = id
@@ -91,6 +98,9 @@ class CudaDevice(DriverDevice):
     def exchange(self) -> Exchange:
         with self.active:
             return vars(self).get("exchange") or Exchange(self, self.stream.handle)
+
+    def close(self) -> None:
+        self._primary.pop_strays()
 
     def _settle_exchange(self) -> None:
         if "exchange" in vars(self):
@@ -140,7 +150,8 @@ class CudaDevice(DriverDevice):
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
         own = [kernel for kernel in kernels if kernel.library is None]
         units = divide_into_units(own, usable_cores()) if own else []
-        cubins = nvrtc.compile_cubins([program_source(unit) for unit in units], self.architecture)
+        with lifetime.compiling():
+            cubins = nvrtc.compile_cubins([program_source(unit) for unit in units], self.architecture)
         modules: dict[Kernel, Module] = {}
         with self.active:
             for unit, cubin in zip(units, cubins):

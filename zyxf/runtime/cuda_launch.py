@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import struct
 import weakref
 from collections.abc import Callable, Sequence
@@ -26,10 +27,14 @@ def checked(returned: tuple[Any, ...]) -> Any:
 
 def free_with(owner: object, free: Callable[[Any], Any], handle: Any) -> None:
     """Free a handle of the current context when `owner` goes, which can be in any thread."""
-    weakref.finalize(owner, _free, checked(driver.cuCtxGetCurrent()), free, handle).atexit = False
+    context = checked(driver.cuCtxGetCurrent())
+    weakref.finalize(owner, _free, os.getpid(), context, free, handle).atexit = False
 
 
-def _free(context: Any, free: Callable[[Any], Any], handle: Any) -> None:
+def _free(process: int, context: Any, free: Callable[[Any], Any], handle: Any) -> None:
+    # A forked child has no driver, and the handle is its parent's.
+    if os.getpid() != process:
+        return
     checked(driver.cuCtxPushCurrent(context))
     try:
         checked(free(handle))

@@ -11,6 +11,9 @@ import numpy as np
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph
 
+# The note on an error that ended a run which had begun to write.
+PART_WAY = "The call had begun to run, so the arguments that were donated to it are lost."
+
 
 class DriverWarning(UserWarning):
     """A driver is broken or half installed."""
@@ -65,6 +68,8 @@ class Device(ABC):
     id: int
     device_kind: str
     process_index = 0
+    # Whether its driver was loaded by a process that this one is a fork of. If so, every use raises.
+    is_inherited = False
 
     @property
     def shares_host_memory(self) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from zyxf.debug_flags import Flags, Topic
 from zyxf.errors import DeviceError
-from zyxf.runtime import log
+from zyxf.runtime import lifetime, log
 from zyxf.runtime.device import Device
 from zyxf.runtime.mpi import world
 from zyxf.settings import config
@@ -18,6 +18,7 @@ from zyxf.text import counted
 # Each module has `find_devices`, which gives its devices best first, or raises DeviceError with the remedy.
 BACKENDS = {"cuda": "zyxf.runtime.cuda", "opencl": "zyxf.runtime.opencl", "numpy": "zyxf.runtime.host"}
 _lock = threading.RLock()
+lifetime.finish_before_forks(_lock)
 
 
 class Survey(NamedTuple):

@@ -17,7 +17,7 @@ from zyxf.debug_flags import Topic
 from zyxf.graph.nodes import Graph
 from zyxf.lower.plan import Kernel, Picks, Plan
 from zyxf.lower.target import Target
-from zyxf.runtime import log
+from zyxf.runtime import lifetime, log
 from zyxf.runtime.collector import rare_collections
 from zyxf.runtime.commands import Launcher, Recorder
 from zyxf.runtime.device import Buffer, Device, Executable
@@ -46,6 +46,8 @@ class PooledBuffer(Buffer):
 
     def __del__(self) -> None:
         self.device.pool.give(self.block)
+        if self.pending is not None and self.device.is_inherited:
+            lifetime.inherited.append(self.pending)
 
     def read(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         nbytes = math.prod(shape) * dtype.itemsize
@@ -77,6 +79,7 @@ class DriverDevice(Device):
         self.memory_bytes = memory_bytes
         # Held around every use of the driver.
         self.active: AbstractContextManager[Any] = threading.RLock()
+        lifetime.watch_device(self)
 
     def new_buffer(self, nbytes: int) -> PooledBuffer:
         return PooledBuffer(self, self.pool.take(self.block_size(nbytes)))
@@ -87,7 +90,7 @@ class DriverDevice(Device):
         if nbytes > largest:
             raise MemoryError(
                 f"{purpose} needs {nbytes:,} bytes, but {self!r} allows {largest:,} in one allocation. "
-                "Work on smaller arrays, such as a part of the batch at a time."
+                f"{self._usage()} Work on smaller arrays, such as a part of the batch at a time."
             )
         return min(size_class(nbytes), largest)
 
@@ -149,16 +152,24 @@ class DriverDevice(Device):
 
     def release_memory(self) -> None:
         # Entering `active` opens the driver, which a device that was never used must not do.
-        if self.pool.idle_bytes:
+        if self.pool.held_bytes:
             with self.active:
                 self.pool.release()
 
     def before_first_run(self, plan: Plan) -> None:
         """A chance to start what would otherwise wait for each kernel's first launch."""
 
+    def close(self) -> None:
+        """Python is exiting, and other threads have been stopped."""
+
+    def _usage(self) -> str:
+        used = self.pool.held_bytes - self.pool.idle_bytes
+        return f"zyxf is using {used:,} of its {self.memory_bytes:,} bytes."
+
     def out_of_memory(self, nbytes: int) -> MemoryError:
         return MemoryError(
-            f"{self!r} has no room for {nbytes:,} more bytes. Free some arrays, or use smaller ones."
+            f"{self!r} has no room for {nbytes:,} more bytes. {self._usage()} "
+            "Free some arrays, or use smaller ones."
         )
 
     @abstractmethod

@@ -49,11 +49,15 @@ def compile_cubins(sources: Sequence[str], architecture: str) -> list[bytes]:
     """Machine code for each source, on a thread of its own. NVRTC runs without the GIL."""
     if len(sources) <= 1:
         return [compile_cubin(source, architecture) for source in sources]
-    folder, flags = cache.folder(), config.read("debug")
+    folder, limit, flags = cache.folder(), config.read("cache_max_bytes"), config.read("debug")
 
     def compile_unit(source: str) -> bytes:
         # An override holds only in the thread that made it.
-        with config.override("cache_dir", folder), config.override("debug", flags):
+        with (
+            config.override("cache_dir", folder),
+            config.override("cache_max_bytes", limit),
+            config.override("debug", flags),
+        ):
             return compile_cubin(source, architecture)
 
     # This loads NVRTC before the threads can race to.

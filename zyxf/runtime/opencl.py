@@ -1,6 +1,5 @@
 """The OpenCL back end, on pyopencl."""
 
-import atexit
 import contextlib
 import functools
 import os
@@ -13,7 +12,7 @@ import numpy as np
 from zyxf.errors import DeviceError
 from zyxf.lower.plan import Kernel, Plan, program_source
 from zyxf.lower.target import Target
-from zyxf.runtime import cache
+from zyxf.runtime import cache, lifetime
 from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, PAGE, aligned_bytes
 from zyxf.runtime.commands import Launcher
 from zyxf.runtime.compile_errors import with_source_lines
@@ -21,6 +20,7 @@ from zyxf.runtime.device import Buffer, Device, DriverWarning
 from zyxf.runtime.driver import DriverDevice, Place, PooledBuffer
 from zyxf.runtime.opencl_drivers import installed_drivers, loading_only
 from zyxf.runtime.opencl_verdicts import verdict_on
+from zyxf.runtime.pocl_cache import Workspace
 from zyxf.runtime.pocl_warming import start_helpers
 from zyxf.runtime.pool import Block
 from zyxf.runtime.transit import Bucket, Transit
@@ -35,11 +35,16 @@ except ImportError as error:
         f"pyopencl cannot be imported ({error}). Install it with `pip install pyopencl`."
     ) from None
 
-from zyxf.runtime.opencl_launch import KernelBinder, Memory, OpenCLLauncher
+from zyxf.runtime.opencl_launch import KernelBinder, Memory, OpenCLLauncher, Pacer
 from zyxf.runtime.opencl_transit import MappedTransit, OpenCLStaging, PinnedTransit
 
 # PoCL takes 60 ms to find a source in its cache, which is most of a small program's warm start.
 _FEW_KERNELS = 2
+_NO_ROOM = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_RESOURCES,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+)
 
 
 class _HostView:
@@ -114,6 +119,8 @@ class OpenCLDevice(DriverDevice):
         self.compiles_at_first_launch = _is_pocl(handle.platform)
         # Borrowed blocks that no array has any more, but that queued kernels may still read.
         self.returned: list[Block] = []
+        self._pacer = Pacer()
+        self._workspace = _workspace() if _is_pocl(handle.platform) else None
         self._alignment = handle.mem_base_addr_align // 8
         self._options = ["-w"]
         if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
@@ -121,16 +128,21 @@ class OpenCLDevice(DriverDevice):
 
     @functools.cached_property
     def queue(self) -> Any:
-        queue = cl.CommandQueue(cl.Context([self.handle]))
+        return cl.CommandQueue(cl.Context([self.handle]))
+
+    def close(self) -> None:
         # Python frees memory as it exits, which a CPU's queued kernels may still be using.
-        atexit.register(queue.finish)
-        return queue
+        if "queue" in vars(self):
+            self.queue.finish()
 
     @functools.cached_property
     def context(self) -> Any:
         return self.queue.context
 
     def allocate(self, nbytes: int) -> Block:
+        # Linux promises memory that it does not have, and kills the process that comes to use it.
+        if self.pool.held_bytes + nbytes > self.memory_bytes:
+            raise self.out_of_memory(nbytes)
         try:
             if not self.shares_host_memory:
                 handle = Memory(self.context, cl.mem_flags.READ_WRITE, nbytes)
@@ -141,7 +153,9 @@ class OpenCLDevice(DriverDevice):
             self._free_returned()
             memory = aligned_bytes(nbytes, PAGE if nbytes >= PAGE else self._alignment)
             return Block(nbytes, Memory(self.context, cl.mem_flags.USE_HOST_PTR, hostbuf=memory), memory)
-        except (cl.MemoryError, MemoryError):
+        except (cl.Error, MemoryError) as error:
+            if isinstance(error, cl.Error) and error.code not in _NO_ROOM:
+                raise
             raise self.out_of_memory(nbytes) from None
 
     def upload(self, contents: np.ndarray) -> Buffer:
@@ -194,6 +208,7 @@ class OpenCLDevice(DriverDevice):
         )
         self._free_returned()
         mapped.base.release(self.queue)
+        self._save_compiled()
         buffer.shared = True
         return np.asarray(_HostView(buffer, nbytes))
 
@@ -208,17 +223,22 @@ class OpenCLDevice(DriverDevice):
         return (MappedTransit if self.shares_host_memory else PinnedTransit)(self._staging, bucket)
 
     def synchronize(self) -> None:
-        if "queue" in vars(self):
-            # Only those that were returned before the wait are certain to be unused after it.
-            returned = self.returned[:]
-            self.queue.finish()
-            for block in returned:
-                with contextlib.suppress(ValueError):  # Another thread came first.
-                    self.returned.remove(block)
+        with self.active:
+            if "queue" in vars(self):
+                # Only those that were returned before the wait are certain to be unused after it.
+                count = len(self.returned)
+                self.queue.finish()
+                del self.returned[:count]
+                self._save_compiled()
+
+    def _save_compiled(self) -> None:
+        if self._workspace is not None and self._workspace.launched:
+            self._workspace.save_launched()
 
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
         program = self.build_program(program_source(kernels))
-        return [OpenCLLauncher(self.queue, program, kernel) for kernel in kernels]
+        with self.active:
+            return [OpenCLLauncher(self.queue, self._pacer, program, kernel) for kernel in kernels]
 
     @functools.cached_property
     def _timing_queue(self) -> Any:
@@ -233,14 +253,24 @@ class OpenCLDevice(DriverDevice):
         return _seconds_of(_enqueue_copy(self._timing_queue, source, destination, nbytes))
 
     def build_program(self, source: str) -> Any:
-        handle = self.handle
         with self.active:
             context = self.context
-        options = self._options_for(source)
+        key = self._key_of(source)
+        with (
+            lifetime.compiling(),
+            self._workspace.building(key) if self._workspace else contextlib.nullcontext(),
+        ):
+            return self._load_or_build(context, source, key)
+
+    def _key_of(self, source: str) -> tuple[str, ...]:
+        handle = self.handle
+        return source, *self._options_for(source), handle.name, handle.driver_version, handle.platform.version
+
+    def _load_or_build(self, context: Any, source: str, key: tuple[str, ...]) -> Any:
+        handle, options = self.handle, self._options_for(source)
         if _is_pocl(handle.platform) and (self.target.is_gpu or source.count("__kernel") > _FEW_KERNELS):
-            # Asking PoCL for a binary compiles each kernel again, so it keeps its own, in the same folder.
+            # Asking PoCL for a binary compiles each kernel again, so only its own files are kept.
             return self._build(cl.Program(context, source), options, source)
-        key = (source, *options, handle.name, handle.driver_version, handle.platform.version)
         if (binary := cache.load(key)) is not None:
             # A driver can change without changing its version, and then refuse its old binaries.
             with contextlib.suppress(cl.Error, DeviceError):
@@ -255,10 +285,15 @@ class OpenCLDevice(DriverDevice):
         return [*self._options, f"-cl-std=CL{standard}"]
 
     def before_first_run(self, plan: Plan) -> None:
-        if self.compiles_at_first_launch and self.shares_host_memory and os.name == "posix":
-            source = program_source({kernel.name: kernel for kernel in plan.kernels}.values())
+        if not self.compiles_at_first_launch:
+            return
+        source = program_source({kernel.name: kernel for kernel in plan.kernels}.values())
+        if self._workspace is not None and self._workspace.note_launch(self._key_of(source)):
+            return
+        folder = str(self._workspace.path) if self._workspace else os.getenv("POCL_CACHE_DIR")
+        if folder and self.shares_host_memory and os.name == "posix":
             names = {"platform": self.handle.platform.version, "device": self.handle.name}
-            start_helpers(plan, {"source": source, "options": self._options_for(source), **names})
+            start_helpers(plan, {"source": source, "options": self._options_for(source), **names}, folder)
 
     def _build(self, program: Any, options: list[str], source: str) -> Any:
         try:
@@ -291,9 +326,6 @@ def _preference(handle: Any) -> tuple[bool, bool]:
 
 def find_devices() -> list[Device]:
     remedy = "Install your GPU's OpenCL driver, or for the CPU, PoCL (Debian's pocl-opencl-icd)."
-    if "POCL_CACHE_DIR" not in os.environ:
-        # PoCL lists no device unless it has somewhere to write.
-        os.environ["POCL_CACHE_DIR"] = str(cache.driver_folder("pocl"))
     verdicts = {driver: verdict_on(driver) for driver in installed_drivers()}
     safe = [driver for driver, verdict in verdicts.items() if verdict.is_safe]
     failed = {name for driver in safe for name in verdicts[driver].failed_devices}
@@ -315,11 +347,29 @@ def find_devices() -> list[Device]:
 def _loaded_devices() -> list[Any]:
     """A loader with no platform, or a platform with no device, raises. The verdicts say which it was."""
     handles = []
-    with contextlib.suppress(cl.Error), _pinning_threads():
+    with contextlib.suppress(cl.Error), _pinning_threads(), _in_workspace():
         for platform in cl.get_platforms():
             with contextlib.suppress(cl.Error):
                 handles += platform.get_devices()
     return handles
+
+
+@functools.cache
+def _workspace() -> Workspace | None:
+    """None if the user has chosen PoCL's folder."""
+    return None if "POCL_CACHE_DIR" in os.environ or os.name != "posix" else Workspace()
+
+
+@contextlib.contextmanager
+def _in_workspace() -> Iterator[None]:
+    """PoCL reads the variable once. Child processes must not inherit it: they may outlive the folder."""
+    if workspace := _workspace():
+        os.environ["POCL_CACHE_DIR"] = str(workspace.path)
+    try:
+        yield
+    finally:
+        if workspace:
+            del os.environ["POCL_CACHE_DIR"]
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ import pyopencl as cl
 from zyxf.errors import DeviceError
 from zyxf.graph import dims
 from zyxf.lower import plan
+from zyxf.runtime import lifetime
 from zyxf.runtime.actions import Action, Binder, Sizes
 
 _pack_size = struct.Struct("q").pack
@@ -18,6 +19,7 @@ _enqueue = cl.enqueue_nd_range_kernel
 # The public `set_arg` takes 18 us to find that it was given bytes. This is what pyopencl's own invokers call.
 _set_bytes = cl.Kernel._set_arg_buf
 _serials = itertools.count()
+_PACE = 128
 _GROUP_REFUSALS = (
     cl.status_code.INVALID_WORK_GROUP_SIZE,
     cl.status_code.INVALID_WORK_ITEM_SIZE,
@@ -33,11 +35,31 @@ class Memory(cl.Buffer):
         self.serial = next(_serials)
 
 
+class Pacer:
+    """Keeps the host from running far ahead of the device.
+
+    PoCL's queue has no limit, so it would grow with each step, and all of it would still run after Ctrl-C.
+    """
+
+    def __init__(self) -> None:
+        # Gives 0 when `keep_up` is due.
+        self.turns = itertools.cycle(range(_PACE))
+        self._earlier: Any = None
+
+    def keep_up(self, latest: Any) -> None:
+        """Wait for the launch of the time before, so that the device still has work."""
+        lifetime.stop_if_exiting()
+        earlier, self._earlier = self._earlier, latest
+        if earlier is not None:
+            earlier.wait()
+
+
 class OpenCLLauncher:
     """Sets every argument at each launch, on a kernel object that all the steps of a plan share."""
 
-    def __init__(self, queue: Any, program: Any, kernel: plan.Kernel) -> None:
+    def __init__(self, queue: Any, pacer: Pacer, program: Any, kernel: plan.Kernel) -> None:
         self.queue = queue
+        self.pacer = pacer
         self.program = program
         self.kernel = kernel
         self._shared = cl.Kernel(program, kernel.name)
@@ -49,9 +71,12 @@ class OpenCLLauncher:
         for position, size in enumerate(sizes, len(handles)):
             _set_bytes(shared, position, _pack_size(size))
         try:
-            return _enqueue(queue or self.queue, shared, (groups * group_size,), (group_size,))
+            event = _enqueue(queue or self.queue, shared, (groups * group_size,), (group_size,))
         except cl.Error as error:
             raise _refusal(error, self.queue, shared, group_size) from None
+        if not next(self.pacer.turns):
+            self.pacer.keep_up(event)
+        return event
 
 
 def _refusal(error: Any, queue: Any, kernel: Any, group_size: int) -> Exception:
@@ -76,8 +101,9 @@ class _BoundLaunch(NamedTuple):
 class _Launches:
     """Launches in a row."""
 
-    def __init__(self, queue: Any, launches: Iterable[_BoundLaunch]) -> None:
+    def __init__(self, queue: Any, pacer: Pacer, launches: Iterable[_BoundLaunch]) -> None:
         self.queue = queue
+        self.pacer = pacer
         self.launches = list(launches)
         # Plain tuples unpack faster.
         self._unpacked: list[Any] = list(map(tuple, self.launches))
@@ -91,6 +117,8 @@ class _Launches:
                 _enqueue(queue, kernel, global_size, local_size)
         except cl.Error as error:
             raise _refusal(error, queue, kernel, local_size[0]) from None
+        if not next(self.pacer.turns):
+            self.pacer.keep_up(cl.enqueue_marker(queue))
 
 
 class KernelBinder(Binder):
@@ -126,7 +154,8 @@ class KernelBinder(Binder):
         for are_launches, group in itertools.groupby(super().bind(steps), lambda a: type(a) is _Launches):
             stretch: list[Any] = list(group)
             if are_launches:
-                stretch = [_Launches(stretch[0].queue, (one for some in stretch for one in some.launches))]
+                launches = (one for some in stretch for one in some.launches)
+                stretch = [_Launches(stretch[0].queue, stretch[0].pacer, launches)]
             actions += stretch
         return actions
 
@@ -144,7 +173,7 @@ class KernelBinder(Binder):
             else:
                 counters.append((position, size))
         launch = _BoundLaunch(kernel, (groups * group_size,), (group_size,), tuple(counters))
-        return _Launches(launcher.queue, [launch])
+        return _Launches(launcher.queue, launcher.pacer, [launch])
 
     def _call_host(self, step: plan.CallHost) -> Action:
         call_host = super()._call_host(step)

@@ -24,12 +24,15 @@ _MOST_HELPERS = 7
 _HELPER = Path(__file__).with_name("pocl_helper.py")
 
 
-def start_helpers(plan: Plan, program: dict[str, Any]) -> list[threading.Thread]:
-    """`program` names the source, options and device. Returns a thread that waits for each helper."""
+def start_helpers(plan: Plan, program: dict[str, Any], folder: str) -> list[threading.Thread]:
+    """`program` names the source, options and device, and `folder` is PoCL's cache.
+
+    Returns a thread that waits for each helper.
+    """
     launches = {step.kernel.name: step for step in walk_steps(plan.steps) if isinstance(step, Launch)}
     count = min(len(launches) // KERNELS_PER_PROCESS - 1, usable_cores() - 1, _MOST_HELPERS)
     blocks: list[Any] = [*plan.inputs, *plan.results, *plan.arenas]
-    if count < 1 or not all(isinstance(nbytes, int) for nbytes in blocks) or not _is_new(program):
+    if count < 1 or not all(isinstance(nbytes, int) for nbytes in blocks) or not _is_new(program, folder):
         return []
     # They work from the end, so that they and this process meet once. Each loop is at its first step.
     jobs = [
@@ -40,30 +43,35 @@ def start_helpers(plan: Plan, program: dict[str, Any]) -> list[threading.Thread]
     threads = []
     for first in range(count):
         with contextlib.suppress(OSError):
-            helper = _start({**shared, "launches": jobs[first::count]})
+            helper = _start({**shared, "launches": jobs[first::count]}, folder)
             threads.append(threading.Thread(target=helper.wait, daemon=True))
             threads[-1].start()
     return threads
 
 
-def _is_new(program: dict[str, Any]) -> bool:
+def _is_new(program: dict[str, Any], folder: str) -> bool:
     """True once for each program, for as long as PoCL's cache lasts."""
     try:
         digest = hashlib.sha256(json.dumps(program).encode()).hexdigest()
-        Path(os.environ["POCL_CACHE_DIR"], f"{digest}.started").touch(exist_ok=False)
-    except (KeyError, OSError):
+        Path(folder, f"{digest}.started").touch(exist_ok=False)
+    except OSError:
         return False
     return True
 
 
-def _start(job: dict[str, Any]) -> subprocess.Popen:
+def _start(job: dict[str, Any], folder: str) -> subprocess.Popen:
     search_path = os.pathsep.join(str(folder) for folder in sys.path if folder)
     with tempfile.TemporaryFile() as file:
         file.write(json.dumps(job).encode())
         file.seek(0)
         return subprocess.Popen(
             [sys.executable or "", "-P", str(_HELPER)],
-            env={**os.environ, "PYTHONPATH": search_path, "OPENBLAS_NUM_THREADS": "1"},
+            env={
+                **os.environ,
+                "PYTHONPATH": search_path,
+                "OPENBLAS_NUM_THREADS": "1",
+                "POCL_CACHE_DIR": folder,
+            },
             stdin=file,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

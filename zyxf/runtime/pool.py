@@ -4,6 +4,7 @@ A device runs its work in order, so a block can be handed out again while work t
 """
 
 import gc
+import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -22,7 +23,7 @@ _LARGEST_STEP = 2**26
 class Block:
     """One allocation. `handle` is what a kernel takes; `owner` keeps the memory alive."""
 
-    __slots__ = ("handle", "nbytes", "owner")
+    __slots__ = ("__weakref__", "handle", "nbytes", "owner")
 
     def __init__(self, nbytes: int, handle: Any, owner: Any) -> None:
         self.nbytes = nbytes
@@ -50,6 +51,14 @@ class Pool:
         self._owner = owner
         self._idle_limit = idle_limit
         self._idle: dict[int, list[Block]] = defaultdict(list)
+        # A twin of each block keeps its memory until `release`. Ctrl-C can lose a block that work still uses.
+        self._twins: dict[weakref.ref[Block], Block] = {}
+        self._held = 0
+
+    @property
+    def held_bytes(self) -> int:
+        """In use or idle."""
+        return self._held
 
     @property
     def idle_bytes(self) -> int:
@@ -64,7 +73,10 @@ class Pool:
         if log.is_on(Topic.memory):
             idle_note = f"{describe_bytes(self.idle_bytes)} of other sizes are idle"
             log.write(Topic.memory, f"allocate {describe_bytes(nbytes)} on {self._owner}; {idle_note}")
-        return self.with_room(lambda: self._allocate(nbytes))
+        block = self.with_room(lambda: self._allocate(nbytes))
+        self._twins[weakref.ref(block)] = Block(block.nbytes, block.handle, block.owner)
+        self._held += nbytes
+        return block
 
     def with_room(self, make: Callable[[], T]) -> T:
         """Make something that takes device memory, giving back the idle blocks if it needs them."""
@@ -82,6 +94,9 @@ class Pool:
     def release(self) -> None:
         if log.is_on(Topic.memory):
             log.write(Topic.memory, f"give back {describe_bytes(self.idle_bytes)} of {self._owner}")
-        idle, self._idle = self._idle, defaultdict(list)
+        self._idle = defaultdict(list)
+        unused = [block for block in list(self._twins) if block() is None]
         self._settle()
-        idle.clear()
+        for block in unused:
+            self._twins.pop(block, None)
+        self._held = sum(twin.nbytes for twin in list(self._twins.values()))

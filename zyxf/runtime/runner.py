@@ -9,9 +9,9 @@ from zyxf.graph.dims import resolve
 from zyxf.graph.nodes import SourceLine
 from zyxf.graph.sizing import require_met
 from zyxf.lower.plan import NARROW_INDEX_LIMIT, Copy
-from zyxf.runtime import log, timeline
+from zyxf.runtime import lifetime, log, timeline
 from zyxf.runtime.actions import Action, Binder, run_all
-from zyxf.runtime.device import Buffer, Executable, MemoryAnalysis
+from zyxf.runtime.device import PART_WAY, Buffer, Executable, MemoryAnalysis
 from zyxf.runtime.discovery import show_device
 from zyxf.runtime.driver import DriverDevice, PooledBuffer
 from zyxf.runtime.layout import Layout, block_number
@@ -19,6 +19,7 @@ from zyxf.runtime.mpi import sessions, world
 from zyxf.runtime.mpi import steps as exchanges
 from zyxf.runtime.program import Program
 from zyxf.runtime.progress import CompileProgress, has_terminal
+from zyxf.runtime.replay import Replay
 from zyxf.runtime.stretches import ReplayBinder
 from zyxf.runtime.watching import Timing, WatchingBinder
 
@@ -55,6 +56,7 @@ class PlanRunner(Executable):
         self, device: DriverDevice, program: Program, donated: frozenset[int], progress: CompileProgress
     ) -> None:
         self.device = device
+        lifetime.watch_holder(self)
         self.program = program
         self.plan = plan = program.plan
         self.donated = donated
@@ -105,19 +107,32 @@ class PlanRunner(Executable):
             actions, allocations, windows, listing = watched or self._replayed.get(key) or self._binding(key)
             # The arenas go back to the pool when this returns. Later work queues behind this run's.
             buffers, handles = [*inputs], [buffer.block.handle for buffer in inputs]
-            for nbytes in allocations:
-                block = device.pool.take(nbytes)
-                buffers.append(PooledBuffer(device, block))
-                handles.append(block.handle)
+            try:
+                for nbytes in allocations:
+                    block = device.pool.take(nbytes)
+                    buffers.append(PooledBuffer(device, block))
+                    handles.append(block.handle)
+            except MemoryError:
+                # The traceback keeps this frame, and must not keep what the call had taken so far.
+                buffers = handles = block = None  # type: ignore[assignment]
+                raise
             for number, offset in windows:
                 handles.append(handles[number] + offset)
             running = {**sizes}
-            if listing:
-                with sessions.session(world.courier_for(self._ranks), self.program.name, listing, buffers):
-                    run_all(actions, handles, running)
-            else:
-                for action in actions:
-                    action(handles, running)
+            try:
+                if listing:
+                    courier = world.courier_for(self._ranks)
+                    with sessions.session(courier, self.program.name, listing, buffers):
+                        run_all(actions, handles, running)
+                else:
+                    for action in actions:
+                        action(handles, running)
+            except Exception as error:
+                # A recording that there is no room for has launched nothing.
+                is_unrecorded = isinstance(error, MemoryError) and not listing and type(action) is Replay
+                if self.donated and not (is_unrecorded and action is actions[0]):
+                    error.add_note(PART_WAY)
+                raise
         return [buffers[number] for number in self._outputs]
 
     def _serves(self, sizes: Mapping[str, int]) -> bool:

@@ -1,0 +1,216 @@
+"""Threads, Ctrl-C, forks and exit."""
+
+import gc
+import signal
+import sys
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import zyxf
+import zyxf.numpy as jnp
+from zyxf import lax
+
+X = np.arange(1024, dtype=np.float32)
+needs_a_driver = pytest.mark.skipif(zyxf.devices()[0].backend == "numpy", reason="NumPy has no driver")
+
+
+def interrupt(*arguments):
+    raise KeyboardInterrupt
+
+
+def test_eight_threads_trace_and_call_one_function():
+    together = threading.Barrier(8)
+
+    @zyxf.jit
+    def function(x):
+        # Every thread is in the middle of its own trace at once.
+        together.wait(60)
+        return x + zyxf.grad(lambda y: y.sum())(x)
+
+    def count(start):
+        x = X + start
+        for _ in range(30):
+            x = function(x)
+        return np.asarray(x)
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(8) as threads:
+            results = list(threads.map(count, range(8)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert_array_equal(results, [X + start + 30 for start in range(8)])
+
+
+STAGES = {
+    "tracing": "zyxf.core.tracing.Trace.close",
+    "lowering": "zyxf.lower.schedule.plan_memory",
+    "compiling": "zyxf.runtime.lifetime.compiling",
+    "binding": "zyxf.runtime.actions.Binder.bind",
+}
+
+
+@needs_a_driver
+def test_ctrl_c_at_each_stage_of_a_first_call(monkeypatch):
+    function, threshold = zyxf.jit(lambda x: x + 1), gc.get_threshold()
+    for stage in STAGES.values():
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(stage, interrupt)
+            function(X)
+    assert gc.get_threshold() == threshold
+    with ThreadPoolExecutor(1) as other_thread:
+        assert_array_equal(other_thread.submit(function, X).result(60), X + 1)
+
+
+@needs_a_driver
+def test_a_call_that_stops_part_way_deletes_what_was_donated():
+    def fail():
+        raise errors.pop()
+
+    def step(x):
+        zyxf.debug.callback(fail)
+        return x + 1
+
+    errors, function = [KeyboardInterrupt(), ValueError()], zyxf.jit(step, donate_argnums=0)
+    for error in errors[::-1]:
+        x = zyxf.device_put(X)
+        with pytest.raises(type(error)):
+            function(x)
+        assert x.is_deleted()
+
+
+@needs_a_driver
+@pytest.mark.slow
+def test_ctrl_c_in_a_long_loop_leaves_little_work_queued():
+    loop = zyxf.jit(lambda x: lax.fori_loop(0, 10**9, lambda _, x: x @ x, x))
+    x = jnp.eye(256)
+    compiled = loop.lower(x).compile()
+    timer = threading.Timer(1, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT))
+    # A job in the background starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            compiled(x)
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, before)
+    assert_array_equal(zyxf.jit(lambda x: x + 1)(X), X + 1)
+
+
+def test_the_host_stays_near_an_opencl_device():
+    device = zyxf.devices()[0]
+    if device.backend != "opencl":
+        pytest.skip("only OpenCL's queue has no limit of its own")
+    import pyopencl as cl
+
+    function = zyxf.jit(lambda x: x + 1)
+    x, gate = function(X), cl.UserEvent(device.context)
+    cl.enqueue_barrier(device.queue, wait_for=[gate])
+    opener = threading.Timer(0.2, gate.set_status, [cl.command_execution_status.COMPLETE])
+    opener.start()
+    for _ in range(300):
+        x = function(x)
+    assert gate.command_execution_status == cl.command_execution_status.COMPLETE
+    assert_array_equal(x, X + 301)
+
+
+def test_a_discarded_function_frees_its_program_and_what_it_captured():
+    def use():
+        captured = jnp.ones(1024)
+        function = zyxf.jit(lambda x: x + captured)
+        function(function(function(X))).block_until_ready()
+        graph = function.trace(X).closed.graph
+        programs = [kept for kept in graph.derived.values() if hasattr(kept, "run")]
+        return [weakref.ref(kept) for kept in (function, captured, programs[0])]
+
+    references = use()
+    gc.collect()
+    assert [reference() for reference in references] == [None] * 3
+
+
+FORKS = """
+import gc, os, signal, sys, warnings
+import numpy as np, zyxf, zyxf.numpy as jnp
+
+warnings.filterwarnings("ignore", ".*multi-threaded.*")
+increment = zyxf.jit(lambda x: x + 1)
+
+def in_child(work):
+    if (child := os.fork()) == 0:
+        signal.alarm(100)
+        work()
+        sys.exit()
+    assert os.waitpid(child, 0)[1] == 0
+
+def after():
+    global x, waiting
+    new = zyxf.jit(lambda x: x * 3)
+    for use in (lambda: increment(x), lambda: new(1), x.block_until_ready, x.tolist, lambda: zyxf.device_put(1)):
+        try:
+            use()
+        except zyxf.errors.DeviceError as error:
+            print("forked" in str(error), flush=True)
+    with zyxf.default_device("numpy"):
+        print(new(on_host + 1), flush=True)
+    del x, waiting, use
+    zyxf.clear_caches()
+
+in_child(lambda: print(increment(np.ones(2, np.int32)), flush=True))
+on_host, x = jnp.asarray(np.arange(2)), np.zeros(2, np.int32)
+for _ in range(100):
+    x = increment(x)
+waiting = zyxf.device_put(np.arange(5))
+in_child(after)
+print(increment(x), waiting)
+"""
+
+
+@needs_a_driver
+@pytest.mark.slow
+def test_a_fork_works_before_a_device_is_opened_and_says_why_not_after(python):
+    done = python("-c", FORKS, ZYXF_DEVICE=zyxf.devices()[0].backend)
+    assert done.stdout.splitlines() == ["[2 2]", *["True"] * 5, "[3 6]", "[101 101] [0 1 2 3 4]"]
+    assert done.stderr == ""
+
+
+EXIT = """
+import atexit, itertools, threading
+atexit.register(lambda: print(zyxf.jit(lambda x: x - 1)(3)))
+import numpy as np, zyxf
+
+square, x = zyxf.jit(lambda x: x @ x), np.eye(256, dtype=np.float32)
+started = threading.Semaphore(0)
+
+def forever(step):
+    step(0)
+    started.release()
+    for number in itertools.count():
+        step(number)
+
+steps = [
+    lambda number: np.asarray(square(x)),
+    lambda number: square(x).block_until_ready(),
+    lambda number: zyxf.jit(lambda x: x + number)(1),
+]
+for step in steps:
+    threading.Thread(target=forever, args=(step,), daemon=True).start()
+    started.acquire()
+cycle = [x]
+for _ in range(50):
+    cycle.append(square(cycle[-1]))
+cycle.append(cycle)
+"""
+
+
+@needs_a_driver
+@pytest.mark.slow
+def test_exit_is_clean_with_queued_work_daemon_threads_cycles_and_a_late_handler(python):
+    done = python("-c", EXIT, ZYXF_DEVICE=zyxf.devices()[0].backend)
+    assert (done.stdout, done.stderr) == ("2\n", "")
