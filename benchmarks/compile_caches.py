@@ -12,8 +12,6 @@ import zyxf
 def _environment(folder: Path, is_kept: bool) -> dict[str, str]:
     return {
         "ZYXF_CACHE_DIR": str(folder / "zyxf"),
-        # PoCL keeps zyxf's binaries itself.
-        "POCL_CACHE_DIR": str(folder / "pocl"),
         "POCL_KERNEL_CACHE": "1",
         "PYOPENCL_NO_CACHE": "1",
         "CUDA_CACHE_PATH": str(folder / "cuda"),
@@ -31,6 +29,8 @@ def compile_caches(kept: Path | None) -> Iterator[None]:
     """Use the folder `kept`, or else start cold. Enter it before importing a peer or opening a device."""
     with tempfile.TemporaryDirectory(prefix="zyxf-benchmarks-", ignore_cleanup_errors=True) as empty:
         os.environ.update(_environment((kept or Path(empty)).resolve(), is_kept=kept is not None))
+        # Unless this is set, zyxf keeps what PoCL compiles.
+        os.environ.pop("POCL_CACHE_DIR", None)
         # zyxf read its own variable when it was imported.
         zyxf.config.update("cache_dir", os.environ["ZYXF_CACHE_DIR"])
         yield

@@ -182,9 +182,9 @@ def test_a_fork_works_before_a_device_is_opened_and_says_why_not_after(python):
 
 EXIT = """
 import atexit, itertools, threading
-atexit.register(lambda: print(zyxf.jit(lambda x: x - 1)(3)))
 import numpy as np, zyxf
 
+atexit.register(lambda: print(zyxf.jit(lambda x: x + 1)(1)))
 square, x = zyxf.jit(lambda x: x @ x), np.eye(256, dtype=np.float32)
 started = threading.Semaphore(0)
 

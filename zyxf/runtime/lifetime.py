@@ -10,6 +10,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import optree  # noqa: F401  # Its handler for exit must be registered before this module's.
+
 from zyxf.errors import DeviceError
 
 # How long exit waits for a daemon thread to end its call. It may be in a callback that never returns.
@@ -122,20 +124,7 @@ def _close() -> None:
             task()
 
 
-class _AfterHandlers:
-    """Other handlers for exit may still use a device. Python lets go of them all once the last has run."""
-
-    is_exiting = False
-
-    def __call__(self) -> None:
-        self.is_exiting = True
-
-    def __del__(self) -> None:
-        # multiprocessing lets go of them too, in a child that is only starting.
-        if self.is_exiting:
-            _close()
-
-
-atexit.register(_AfterHandlers())
+# Handlers run last first: a user's may still use a device, and threads stop before optree forgets its types.
+atexit.register(_close)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disown)
