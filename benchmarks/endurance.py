@@ -56,7 +56,7 @@ def discarding(functions: int, distinct: int) -> None:
     x = jnp.ones(1024)
 
     def step(number: int) -> Any:
-        captured, scale = jnp.full(1024, float(number)), 2.0 + number % distinct
+        captured, scale = jnp.ones(1024), 2.0 + number % distinct
         function = zyxf.jit(lambda x: x * scale + captured)
         # The second call binds kernels, or records them.
         return function(function(x))

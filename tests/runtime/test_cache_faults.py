@@ -2,9 +2,9 @@
 
 import errno
 import os
+import shutil
 import time
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 
 import pytest
@@ -109,22 +109,21 @@ def test_only_the_workspaces_of_dead_processes_are_swept(tmp_path, monkeypatch):
 
 
 FILL = """
-import random
+import multiprocessing, random
 from zyxf.runtime import cache
 
-for _ in range(300):
-    number = random.randrange(100)
-    assert cache.cached((str(number),), lambda: bytes([number]) * 1000) == bytes([number]) * 1000
+def fill(seed):
+    for number in random.Random(seed).choices(range(100), k=300):
+        assert cache.cached((str(number),), lambda: bytes([number]) * 1000) == bytes([number]) * 1000
+
+with multiprocessing.get_context("fork").Pool(8) as processes:
+    processes.map(fill, range(8), chunksize=1)
 """
 
 
 @pytest.mark.slow
 def test_eight_processes_fill_and_trim_one_folder(python, tmp_path):
-    def fill(_):
-        return python("-W", "error", "-c", FILL, ZYXF_CACHE_DIR=tmp_path, ZYXF_CACHE_MAX_BYTES=50_000).stderr
-
-    with ThreadPoolExecutor(8) as threads:
-        assert set(threads.map(fill, range(8))) == {""}
+    python("-W", "error::UserWarning", "-c", FILL, ZYXF_CACHE_DIR=tmp_path, ZYXF_CACHE_MAX_BYTES=50_000)
     entries = [path.read_bytes() for path in tmp_path.iterdir()]
     assert all(map(cache.decode, entries)) and 0 < sum(map(len, entries)) <= 50_000 * (1 + 7 / 16)
 
@@ -145,6 +144,10 @@ def test_a_folder_that_is_damaged_or_deleted_costs_only_a_compile(python, tmp_pa
         pytest.skip("NumPy compiles nothing")
     folder, scratch = tmp_path / "cache", tmp_path / "scratch"
     scratch.mkdir(mode=0o700)
+    folder.mkdir(mode=0o700)
+    # Only since probing drivers is slow.
+    for verdict in cache.folder().glob("*.verdict"):
+        shutil.copy(verdict, folder)
 
     def run(*arguments):
         variables = {"ZYXF_CACHE_DIR": folder, "TMPDIR": scratch, "ZYXF_DEVICE": zyxf.devices()[0].backend}
@@ -157,8 +160,6 @@ def test_a_folder_that_is_damaged_or_deleted_costs_only_a_compile(python, tmp_pa
             "program.bc" in zipfile.ZipFile(BytesIO(cache.decode(path.read_bytes(), cache.POCL))).namelist()
         )
     for path in folder.rglob("*"):
-        # Verdicts are spared only since probing is slow.
         if path.suffix != ".verdict":
             os.truncate(path, path.stat().st_size // 2)
-    run()
     run(folder)

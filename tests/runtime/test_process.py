@@ -1,6 +1,7 @@
 """Threads, Ctrl-C, forks and exit."""
 
 import gc
+import linecache
 import signal
 import sys
 import threading
@@ -130,8 +131,10 @@ def test_a_discarded_function_frees_its_program_and_what_it_captured():
         programs = [kept for kept in graph.derived.values() if hasattr(kept, "run")]
         return [weakref.ref(kept) for kept in (function, captured, programs[0])]
 
-    references = use()
+    use()
+    files, references = set(linecache.cache), use()
     gc.collect()
+    assert set(linecache.cache) <= files
     assert [reference() for reference in references] == [None] * 3
 
 

@@ -1,6 +1,7 @@
 """Launches OpenCL kernels: directly, or through kernel objects that keep their arguments between runs."""
 
 import itertools
+import linecache
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -35,6 +36,16 @@ class Memory(cl.Buffer):
         self.serial = next(_serials)
 
 
+def _new_kernel(program: Any, name: str) -> Any:
+    """pyopencl writes Python for each kernel, and files it for ever under a name that it searches for."""
+    known = len(linecache.cache)
+    kernel = cl.Kernel(program, name)
+    for file in list(linecache.cache)[known:]:
+        if file.startswith("<generated"):
+            linecache.cache.pop(file, None)
+    return kernel
+
+
 class Pacer:
     """Keeps the host from running far ahead of the device.
 
@@ -62,7 +73,7 @@ class OpenCLLauncher:
         self.pacer = pacer
         self.program = program
         self.kernel = kernel
-        self._shared = cl.Kernel(program, kernel.name)
+        self._shared = _new_kernel(program, kernel.name)
 
     def __call__(self, groups: int, handles: Sequence[Any], sizes: Sequence[int], queue: Any = None) -> Any:
         shared, group_size = self._shared, self.kernel.group_size
@@ -164,7 +175,7 @@ class KernelBinder(Binder):
         groups, group_size = dims.resolve(step.groups, self.sizes), step.kernel.group_size
         if groups == 0:
             return None
-        kernel, counters = cl.Kernel(launcher.program, step.kernel.name), []
+        kernel, counters = _new_kernel(launcher.program, step.kernel.name), []
         for position, slot in enumerate(step.slots):
             self._uses[self.layout.handle_position(slot)].append((kernel.set_arg, position))
         for position, size in enumerate(step.sizes, len(step.slots)):
