@@ -152,11 +152,11 @@ def test_clear_caches_forgets_traces_and_frees_idle_memory():
     assert len(traces) == 2
 
 
-def test_releasing_memory_does_not_open_an_unused_device():
+def test_releasing_memory_does_not_open_an_unused_device(monkeypatch):
     from zyxf.runtime.opencl import OpenCLDevice
 
     device = OpenCLDevice(gpu_shaped().handle, 0)
-    device.active = None  # Entering it would raise.
+    monkeypatch.setattr(device, "active", None)  # Entering it would raise.
     device.release_memory()
     assert "queue" not in vars(device)
 

@@ -155,7 +155,7 @@ def in_child(work):
 def after():
     global x, waiting
     new = zyxf.jit(lambda x: x * 3)
-    for use in (lambda: increment(x), lambda: new(1), x.block_until_ready, x.tolist, lambda: zyxf.device_put(1)):
+    for use in (lambda: increment(x), lambda: new(1), x.block_until_ready, x.tolist, x.device.synchronize):
         try:
             use()
         except zyxf.errors.DeviceError as error:

@@ -125,11 +125,11 @@ class _Launches:
             for kernel, global_size, local_size, counters in self._unpacked:
                 for position, name in counters:
                     _set_bytes(kernel, position, _pack_size(sizes[name]))
-                _enqueue(queue, kernel, global_size, local_size)
+                event = _enqueue(queue, kernel, global_size, local_size)
         except cl.Error as error:
             raise _refusal(error, queue, kernel, local_size[0]) from None
         if not next(self.pacer.turns):
-            self.pacer.keep_up(cl.enqueue_marker(queue))
+            self.pacer.keep_up(event)
 
 
 class KernelBinder(Binder):
