@@ -116,10 +116,10 @@ def test_the_host_stays_near_an_opencl_device():
     cl.enqueue_barrier(device.queue, wait_for=[gate])
     opener = threading.Timer(0.2, gate.set_status, [cl.command_execution_status.COMPLETE])
     opener.start()
-    for _ in range(300):
+    for _ in range(600):
         x = function(x)
     assert gate.command_execution_status == cl.command_execution_status.COMPLETE
-    assert_array_equal(x, X + 301)
+    assert_array_equal(x, X + 601)
 
 
 def test_a_discarded_function_frees_its_program_and_what_it_captured():

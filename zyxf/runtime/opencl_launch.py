@@ -20,7 +20,8 @@ _enqueue = cl.enqueue_nd_range_kernel
 # The public `set_arg` takes 18 us to find that it was given bytes. This is what pyopencl's own invokers call.
 _set_bytes = cl.Kernel._set_arg_buf
 _serials = itertools.count()
-_PACE = 64
+# Waiting four times as often slowed the smallest calls by a fifth.
+_PACE = 256
 _GROUP_REFUSALS = (
     cl.status_code.INVALID_WORK_GROUP_SIZE,
     cl.status_code.INVALID_WORK_ITEM_SIZE,
