@@ -31,7 +31,7 @@ def test_the_entries_used_longest_ago_go_first(folder):
             cache.save((str(number),), bytes(1000))
             assert sum(path.stat().st_size for path in folder.iterdir()) <= 10_000
             for path in folder.iterdir():
-                age(path, time.time() - path.stat().st_mtime + 10)
+                age(path, time.time() - path.stat().st_atime + 10)
             assert cache.load(("0",)) is not None
         cache.save(("too large",), bytes(10_000))
     kept = [number for number in range(30) if cache.load((str(number),))]

@@ -5,6 +5,7 @@ import errno
 import hashlib
 import os
 import tempfile
+import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -71,12 +72,13 @@ def load(key: tuple[str, ...], kind: EntryKind = PROGRAM) -> bytes | None:
     try:
         _require_private(path.parent)
         with path.open("rb") as file:
-            binary = decode(file.read(), kind) if is_private(os.fstat(file.fileno())) else None
+            status = os.fstat(file.fileno())
+            binary = decode(file.read(), kind) if is_private(status) else None
     except OSError:
         return None
-    # Its time is that of its last use, for eviction. A read-only folder still serves.
+    # Eviction goes by this time, which many file systems do not keep. A read-only folder still serves.
     with contextlib.suppress(OSError):
-        os.utime(path)
+        os.utime(path, ns=(time.time_ns(), status.st_mtime_ns))
     if binary is not None and kind in (PROGRAM, PLAN) and log.is_on(Topic.compile):
         log.write(Topic.compile, f"found in the cache: {path}")
     return binary

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 # Collections stay on, since the function that is being traced may make cycles without end.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+# What has survived one of those is nearly all graph, so it is looked at again far more rarely.
+_COLLECTIONS_BETWEEN_RESCANS = 100
 
 
 @contextlib.contextmanager
@@ -15,9 +17,9 @@ def rare_collections() -> Iterator[None]:
     if not 0 < before[0] < _OBJECTS_BETWEEN_COLLECTIONS:
         yield
         return
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, _COLLECTIONS_BETWEEN_RESCANS)
     try:
         yield
     finally:
         if gc.get_threshold()[0] == _OBJECTS_BETWEEN_COLLECTIONS:
-            gc.set_threshold(before[0])
+            gc.set_threshold(*before[:2])

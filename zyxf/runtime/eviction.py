@@ -36,7 +36,7 @@ def _trim(folder: Path, most_bytes: float) -> None:
             # Another process may be deleting the same files.
             with contextlib.suppress(OSError):
                 if _ENTRY.fullmatch(file.name):
-                    entries.append((file.stat().st_mtime_ns, file.stat().st_size, file.path))
+                    entries.append((file.stat().st_atime_ns, file.stat().st_size, file.path))
                 elif _DRAFT.fullmatch(file.name) and time.time() - file.stat().st_mtime > _DRAFT_SECONDS:
                     os.unlink(file.path)
     total = sum(nbytes for _, nbytes, _ in entries)
