@@ -1,6 +1,7 @@
 """Launches OpenCL kernels: directly, or through kernel objects that keep their arguments between runs."""
 
 import itertools
+import linecache
 import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +12,7 @@ import pyopencl as cl
 from zyxf.errors import DeviceError
 from zyxf.graph import dims
 from zyxf.lower import plan
+from zyxf.runtime import lifetime
 from zyxf.runtime.actions import Action, Binder, Sizes
 
 _pack_size = struct.Struct("q").pack
@@ -18,6 +20,8 @@ _enqueue = cl.enqueue_nd_range_kernel
 # The public `set_arg` takes 18 us to find that it was given bytes. This is what pyopencl's own invokers call.
 _set_bytes = cl.Kernel._set_arg_buf
 _serials = itertools.count()
+# Waiting four times as often slowed the smallest calls by a fifth.
+_PACE = 256
 _GROUP_REFUSALS = (
     cl.status_code.INVALID_WORK_GROUP_SIZE,
     cl.status_code.INVALID_WORK_ITEM_SIZE,
@@ -33,14 +37,44 @@ class Memory(cl.Buffer):
         self.serial = next(_serials)
 
 
+def _new_kernel(program: Any, name: str) -> Any:
+    """pyopencl writes Python for each kernel, and files it for ever under a name that it searches for."""
+    known = len(linecache.cache)
+    kernel = cl.Kernel(program, name)
+    for file in list(linecache.cache)[known:]:
+        if file.startswith("<generated"):
+            linecache.cache.pop(file, None)
+    return kernel
+
+
+class Pacer:
+    """Keeps the host from running far ahead of the device.
+
+    PoCL's queue has no limit, so it would grow with each step, and all of it would still run after Ctrl-C.
+    """
+
+    def __init__(self) -> None:
+        # Gives 0 when `keep_up` is due.
+        self.turns = itertools.cycle(range(_PACE))
+        self._earlier: Any = None
+
+    def keep_up(self, latest: Any) -> None:
+        """Wait for the launch of the time before, so that the device still has work."""
+        lifetime.stop_if_exiting()
+        earlier, self._earlier = self._earlier, latest
+        if earlier is not None:
+            earlier.wait()
+
+
 class OpenCLLauncher:
     """Sets every argument at each launch, on a kernel object that all the steps of a plan share."""
 
-    def __init__(self, queue: Any, program: Any, kernel: plan.Kernel) -> None:
+    def __init__(self, queue: Any, pacer: Pacer, program: Any, kernel: plan.Kernel) -> None:
         self.queue = queue
+        self.pacer = pacer
         self.program = program
         self.kernel = kernel
-        self._shared = cl.Kernel(program, kernel.name)
+        self._shared = _new_kernel(program, kernel.name)
 
     def __call__(self, groups: int, handles: Sequence[Any], sizes: Sequence[int], queue: Any = None) -> Any:
         shared, group_size = self._shared, self.kernel.group_size
@@ -49,9 +83,12 @@ class OpenCLLauncher:
         for position, size in enumerate(sizes, len(handles)):
             _set_bytes(shared, position, _pack_size(size))
         try:
-            return _enqueue(queue or self.queue, shared, (groups * group_size,), (group_size,))
+            event = _enqueue(queue or self.queue, shared, (groups * group_size,), (group_size,))
         except cl.Error as error:
             raise _refusal(error, self.queue, shared, group_size) from None
+        if not next(self.pacer.turns):
+            self.pacer.keep_up(event)
+        return event
 
 
 def _refusal(error: Any, queue: Any, kernel: Any, group_size: int) -> Exception:
@@ -76,8 +113,9 @@ class _BoundLaunch(NamedTuple):
 class _Launches:
     """Launches in a row."""
 
-    def __init__(self, queue: Any, launches: Iterable[_BoundLaunch]) -> None:
+    def __init__(self, queue: Any, pacer: Pacer, launches: Iterable[_BoundLaunch]) -> None:
         self.queue = queue
+        self.pacer = pacer
         self.launches = list(launches)
         # Plain tuples unpack faster.
         self._unpacked: list[Any] = list(map(tuple, self.launches))
@@ -88,9 +126,11 @@ class _Launches:
             for kernel, global_size, local_size, counters in self._unpacked:
                 for position, name in counters:
                     _set_bytes(kernel, position, _pack_size(sizes[name]))
-                _enqueue(queue, kernel, global_size, local_size)
+                event = _enqueue(queue, kernel, global_size, local_size)
         except cl.Error as error:
             raise _refusal(error, queue, kernel, local_size[0]) from None
+        if not next(self.pacer.turns):
+            self.pacer.keep_up(event)
 
 
 class KernelBinder(Binder):
@@ -126,7 +166,8 @@ class KernelBinder(Binder):
         for are_launches, group in itertools.groupby(super().bind(steps), lambda a: type(a) is _Launches):
             stretch: list[Any] = list(group)
             if are_launches:
-                stretch = [_Launches(stretch[0].queue, (one for some in stretch for one in some.launches))]
+                launches = (one for some in stretch for one in some.launches)
+                stretch = [_Launches(stretch[0].queue, stretch[0].pacer, launches)]
             actions += stretch
         return actions
 
@@ -135,7 +176,7 @@ class KernelBinder(Binder):
         groups, group_size = dims.resolve(step.groups, self.sizes), step.kernel.group_size
         if groups == 0:
             return None
-        kernel, counters = cl.Kernel(launcher.program, step.kernel.name), []
+        kernel, counters = _new_kernel(launcher.program, step.kernel.name), []
         for position, slot in enumerate(step.slots):
             self._uses[self.layout.handle_position(slot)].append((kernel.set_arg, position))
         for position, size in enumerate(step.sizes, len(step.slots)):
@@ -144,7 +185,7 @@ class KernelBinder(Binder):
             else:
                 counters.append((position, size))
         launch = _BoundLaunch(kernel, (groups * group_size,), (group_size,), tuple(counters))
-        return _Launches(launcher.queue, [launch])
+        return _Launches(launcher.queue, launcher.pacer, [launch])
 
     def _call_host(self, step: plan.CallHost) -> Action:
         call_host = super()._call_host(step)
