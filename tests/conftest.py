@@ -37,6 +37,11 @@ def pytest_configure(config):
         zyxf.config.update("default_matmul_precision", "highest")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("huge") and os.environ.get("ZYXF_TEST_HUGE") != "1":
+        pytest.skip("It runs only with ZYXF_TEST_HUGE=1.")
+
+
 @pytest.fixture(autouse=True)
 def no_cached_plans_for_patched_code(request):
     """A plan's key covers lowering's files, and not what a test puts in place of their constants."""

@@ -10,7 +10,7 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Shape
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Primitive
-from zyxf.graph.primitives import require_axes
+from zyxf.graph.primitives import require_axes, require_countable
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import ArrayType, other_axes, without_axes
 
@@ -165,6 +165,7 @@ class Argsort(Primitive):
 
     def infer(self, keys: ArrayType) -> ArrayType:
         self.require(keys.ndim > 0 and dtypes.kind(keys.dtype) == "u", "Keys must be unsigned rows", keys)
+        require_countable(self.name, keys.shape[-1], dtypes.INT32)
         return ArrayType(keys.shape, dtypes.INT32)
 
     def evaluate(self, keys: np.ndarray) -> np.ndarray:

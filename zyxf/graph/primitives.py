@@ -50,12 +50,26 @@ class Dimension(Primitive):
         return np.asarray(dim, dtype)
 
 
+def most_positions(dtype: DType) -> int | None:
+    """The longest axis that a 32-bit dtype may count along. Narrower ones wrap around, as in JAX."""
+    return 2**31 - 1 if dtype == dtypes.INT32 else 2**32 if dtype == dtypes.UINT32 else None
+
+
+def require_countable(name: str, size: Dim, dtype: DType) -> None:
+    if isinstance(size, int) and size > (most_positions(dtype) or size):
+        raise OverflowError(
+            f"[{name}] Positions along an axis of {size:,} elements do not fit in the 32 bits of {dtype}. "
+            "Reshape it into shorter axes, or turn on enable_x64 if this function then counts in int64."
+        )
+
+
 class Iota(Primitive):
     """0, 1, ..., size - 1."""
 
     def infer(self, *, size: Dim, dtype: DType) -> ArrayType:
         result = ArrayType((size,), dtype)
         self.require(dtypes.is_integer(dtype), "The dtype must be an integer", result)
+        require_countable(self.name, size, dtype)
         return result
 
     def evaluate(self, *, size: int, dtype: np.dtype) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
+from zyxf.graph.array_ops import ARGSORT
 from zyxf.graph.builder import specialise
 from zyxf.graph.dims import Dim, Quotient, Shape, SymbolicDim
 from zyxf.graph.nodes import Graph, Node, all_nodes
@@ -41,6 +42,9 @@ def _node_conditions(node: Node) -> Iterator[Dim]:
     if primitive is prim.DIMENSION:
         least, greatest = dtypes.extremes(params["dtype"])
         yield from (params["dim"] - least, greatest - params["dim"])
+    elif primitive in (prim.IOTA, ARGSORT):
+        if most := prim.most_positions(node.result.type.dtype):
+            yield most - node.result.type.shape[-1]
     elif "length" in params:
         yield params["length"] - 1
     elif primitive in (prim.SLICE, prim.PAD, prim.WINDOWS):

@@ -11,6 +11,7 @@ from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.types import inverse_permutation, other_axes, replaced, without_axes
 from zyxf.lax.axes import normalize_axis
+from zyxf.lax.index_types import position_dtype, with_every_bit
 from zyxf.lax.operands import as_operand, as_shape, of_one_dtype
 
 __all__ = [
@@ -33,7 +34,7 @@ class _Block(NamedTuple):
 
 
 def _checked_start(name: str, start: Any, allow_negative: bool) -> Array:
-    index = as_operand(name, start)
+    index = as_operand(name, with_every_bit(start))
     if index.shape or not dtypes.is_integer(index.dtype):
         raise TypeError(f"[{name}] Each start index must be an integer scalar, but got {index.type}.")
     if not allow_negative and isinstance(start, int) and start < 0:
@@ -42,7 +43,8 @@ def _checked_start(name: str, start: Any, allow_negative: bool) -> Array:
 
 
 def _clamped(start: Array, extent: Dim, size: Dim, allow_negative: bool) -> Array:
-    start = ops.cast(start, start.dtype if start.itemsize >= 4 else dtypes.INT32)
+    dtype = position_dtype(extent, start.dtype)
+    start = ops.cast(start, start.dtype if start.itemsize == dtype.itemsize else dtype)
     if allow_negative and dtypes.kind(start.dtype) == "i":
         start = ops.select(ops.lt(start, 0), ops.add(start, extent), start)
     # Lowering knows that this form, plus an iota, is contiguous and in range.

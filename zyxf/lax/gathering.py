@@ -9,6 +9,7 @@ from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import inverse_permutation, without_axes
+from zyxf.lax.index_types import with_every_bit
 from zyxf.lax.indexed_windows import (
     GatherDimensionNumbers,
     GatherScatterMode,
@@ -39,7 +40,7 @@ def gather(
 
     A window out of range is moved into range, or with `mode="fill"` is all `fill_value`.
     """
-    x, indices = as_operand("gather", operand), as_operand("gather", start_indices, "iu")
+    x, indices = as_operand("gather", operand), as_operand("gather", with_every_bit(start_indices), "iu")
     is_filled = mode is None and fill_value is not None
     mode = GatherScatterMode.from_any("promise_in_bounds" if mode is None else mode)
     layout = Layout("gather", x.shape, indices, dimension_numbers)
@@ -69,7 +70,9 @@ def _scatter(name: str, op: ScalarOp | None, summary: str) -> Callable[..., Arra
     ) -> Array:
         x, values = of_one_dtype(name, [operand, updates])
         clip = GatherScatterMode.from_any(mode) is GatherScatterMode.CLIP
-        layout = Layout(name, x.shape, as_operand(name, scatter_indices, "iu"), dimension_numbers)
+        layout = Layout(
+            name, x.shape, as_operand(name, with_every_bit(scatter_indices), "iu"), dimension_numbers
+        )
         layout.require(x.ndim > 0, "The operand needs an axis")
         layout.require(
             values.ndim == layout.rank and without_axes(values.shape, layout.places) == layout.batch,

@@ -11,6 +11,7 @@ from zyxf.core.tracing import assume_le
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Shape
 from zyxf.graph.types import other_axes
+from zyxf.lax.index_types import position_dtype
 
 
 class GatherDimensionNumbers(NamedTuple):
@@ -143,7 +144,7 @@ class Windows:
 
     def _position(self, axis: int, clip: bool) -> Array:
         layout, shape = self._layout, self._index_shape
-        dtype = dtypes.INT64 if layout.indices.itemsize == 8 else dtypes.INT32
+        dtype = position_dtype(layout.shape[axis], layout.indices.dtype)
         if axis in layout.batching:
             return ops.iota(shape, layout.index_batching[layout.batching.index(axis)], dtype)
         start = ops.full((), 0, dtype)

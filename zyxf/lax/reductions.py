@@ -8,6 +8,7 @@ from zyxf.core.array import Array
 from zyxf.core.prefix_scan import prefix_scan
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.primitives import require_countable
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import other_axes
 from zyxf.lax.axes import normalize_axes, normalize_axis
@@ -95,8 +96,10 @@ def _first_extreme(name: str, op: ScalarOp, operand: Any, axis: int, index_dtype
     found = ops.eq(x, ops.broadcast(ops.reduce(op, x, (axis,)), x.shape, other_axes(x.ndim, (axis,))))
     if dtypes.is_float(x.dtype):
         found = ops.or_(found, ops.ne(x, x))
-    positions = ops.iota(x.shape, axis, dtype if dtype.itemsize >= 4 else dtypes.INT32)
-    return ops.cast(ops.reduce(scalar.MIN, ops.select(found, positions, x.shape[axis]), (axis,)), dtype)
+    counter = dtype if dtype.itemsize >= 4 else dtypes.INT32
+    require_countable(name, x.shape[axis], counter)
+    positions = ops.select(found, ops.iota(x.shape, axis, counter), x.shape[axis] - 1)
+    return ops.cast(ops.reduce(scalar.MIN, positions, (axis,)), dtype)
 
 
 def argmax(operand: Any, axis: int, index_dtype: Any) -> Array:

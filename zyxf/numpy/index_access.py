@@ -9,8 +9,9 @@ from zyxf.core.tracing import to_array
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.lax.index_types import position_dtype
 from zyxf.numpy.index_parsing import Range, Selection, is_negative
-from zyxf.numpy.promotion import as_array, convert
+from zyxf.numpy.promotion import convert
 from zyxf.settings import config
 
 # With "promise_in_bounds", reads clamp, while writes and gradients skip what is out of range.
@@ -36,15 +37,15 @@ def check_selection(name: str, selection: Selection, wrap_negative: bool = True)
             check_index(name, pick, selection.source_shape[axis], users_axis, wrap_negative)
 
 
-def widened(index: Array) -> Array:
-    """`index` in a signed dtype that can hold the size of an axis."""
-    return ops.cast(index, dtypes.INT64 if index.itemsize == 8 else dtypes.INT32)
+def widened(index: Array, size: Dim) -> Array:
+    """`index` in a signed dtype that can hold the size of its axis."""
+    return ops.cast(index, position_dtype(size, index.dtype))
 
 
 def positions(index: Any, size: Dim, wrap_negative: bool, clip: bool) -> Array:
     """`index` as signed integers that count from the start of an axis."""
     given = to_array(index)
-    index = widened(given)
+    index = widened(given, size)
     if wrap_negative and dtypes.kind(given.dtype) == "i":
         index = ops.select(ops.lt(index, 0), ops.add(index, size), index)
     return ops.minimum(ops.maximum(index, 0), size - 1) if clip else index
@@ -137,11 +138,14 @@ def write(
     for axis, pick in selection.picks.items():
         clip = mode == "clip"
         fixed = None if isinstance(pick, Array) else _fixed_position(pick, shape, axis, wrap_negative, clip)
-        index = positions(pick, shape[axis], wrap_negative, clip) if fixed is None else as_array("at", fixed)
+        if fixed is None:
+            index = positions(pick, shape[axis], wrap_negative, clip)
+        else:
+            index = ops.full((), fixed, position_dtype(shape[axis]))
         indices[axis] = ops.broadcast(index, index_shape, range(len(picked) - index.ndim, len(picked)))
     for place, axis in enumerate(partial, len(picked)):
         start, length, step = ranges[axis]
-        index = ops.add(ops.mul(ops.iota((length,), 0), step), start)
+        index = ops.add(ops.mul(ops.iota((length,), 0, position_dtype(shape[axis])), step), start)
         indices[axis] = ops.broadcast(index, index_shape, (place,))
     if values.size == 0 or x.size == 0:
         return x

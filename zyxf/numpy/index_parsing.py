@@ -9,10 +9,11 @@ import numpy as np
 from zyxf import errors
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.core.tracing import assume_le, to_array
+from zyxf.core.tracing import assume_le
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim, Shape, SymbolicDim
 from zyxf.graph.types import broadcast_shapes
+from zyxf.lax.index_types import host_index
 from zyxf.numpy.conversion import asarray
 
 
@@ -97,7 +98,7 @@ def _parse_entry(entry: Any) -> Any:
         if dtypes.is_integer(entry.dtype):
             return entry
     elif entry.dtype.kind in "iu":
-        return to_array(entry) if entry.ndim else int(entry)
+        return host_index(entry) if entry.ndim else int(entry)
     got = f"an array of {entry.dtype}" if hasattr(entry, "dtype") else f"{entry!r:.80}"
     raise TypeError(
         f"[index] An index must be an integer, a slice, None, ... or an integer or bool array, but got {got}."
@@ -177,7 +178,7 @@ def _mask_positions(mask: np.ndarray, shape: Shape, axis: int) -> list[Array]:
             f"[index] A boolean index from axis {axis} of shape {shape} must have shape {covered}, "
             f"but got {mask.shape}."
         )
-    return [to_array(positions) for positions in mask.nonzero()]
+    return [host_index(positions) for positions in mask.nonzero()]
 
 
 def _picked_shape(selection: Selection) -> Shape:

@@ -10,6 +10,7 @@ from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.types import broadcast_shapes, without_axes
 from zyxf.lax.axes import normalize_axis
+from zyxf.lax.index_types import position_dtype, with_every_bit
 from zyxf.lax.operands import require_unset
 from zyxf.numpy.index_access import (
     check_selection,
@@ -48,7 +49,7 @@ def take(
 ) -> Array:
     """The elements at `indices` along `axis`. Out of range they "fill" by default, or "clip" or "wrap"."""
     require_unset("take", out=out)
-    x, index = as_array("take", a), as_array("take", indices)
+    x, index = as_array("take", a), as_array("take", with_every_bit(indices))
     if mode not in (None, "fill", "clip", "wrap"):
         error = NotImplementedError if mode == "raise" else ValueError
         raise error(f"[take] mode must be None, 'fill', 'clip' or 'wrap', but got {mode!r}.")
@@ -61,7 +62,11 @@ def take(
     axis = normalize_axis(axis, x, "take")
     if is_unhandled(mode, fill_value):
         check_index("take", index, x.shape[axis], axis)
-    index = widened(index)
+    if dtypes.kind(index.dtype) == "u":
+        # As signed integers, the largest would count from the end.
+        index = ops.cast(index, dtypes.unsigned(position_dtype(x.shape[axis], index.dtype)))
+        index = ops.elementwise(scalar.REM if mode == "wrap" else scalar.MIN, index, x.shape[axis])
+    index = widened(index, x.shape[axis])
     if mode == "wrap":
         index = ops.elementwise(scalar.REM, index, x.shape[axis])
     selection = parse_index(x.shape, (*[slice(None)] * axis, index))
@@ -81,7 +86,7 @@ def take_along_axis(
 ) -> Array:
     """Pick from each row along `axis` at that row's own indices. The other axes broadcast."""
     name = "take_along_axis"
-    x, index = as_array(name, arr), as_array(name, indices)
+    x, index = as_array(name, arr), as_array(name, with_every_bit(indices))
     if not dtypes.is_integer(index.dtype):
         raise TypeError(
             f"[{name}] The indices must be integers, but got {index.type}. Convert them with astype."
@@ -106,7 +111,10 @@ def take_along_axis(
     shape = (*across[:axis], index.shape[axis], *across[axis:])
     index = ops.broadcast_to(positions(index, x.shape[axis], wrap_negative_indices, mode == "clip"), shape)
     x = ops.broadcast_to(x, (*across[:axis], x.shape[axis], *across[axis:]))
-    every_axis = [index if other == axis else ops.iota(shape, other) for other in range(x.ndim)]
+    every_axis = [
+        index if other == axis else ops.iota(shape, other, position_dtype(shape[other]))
+        for other in range(x.ndim)
+    ]
     picked = ops.gather(x, every_axis, range(x.ndim), unique=shape[axis] == 1)
     return (
         filled(name, picked, ops.in_range([index], [x.shape[axis]]), fill_value) if mode == "fill" else picked

@@ -10,7 +10,9 @@ from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim, product
+from zyxf.graph.primitives import require_countable
 from zyxf.lax.axes import normalize_axis
+from zyxf.lax.index_types import position_dtype
 from zyxf.lax.sorting import stable_order
 from zyxf.numpy.arguments import as_shape, refuse_out, require_rank
 from zyxf.numpy.promotion import as_array, convert, default_int, dtype_or, promote
@@ -114,10 +116,12 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None, *, meth
     if sorter is not None:
         table = table[as_array("searchsorted", sorter)]
     size = table.shape[0]
+    require_countable("searchsorted", size, default_int())
+    dtype = position_dtype(size)
     if method == "compare_all" or not isinstance(size, int):
         passed = _precedes(table, ops.reshape(values, (*values.shape, 1)), side)
-        return ops.sum(ops.cast(passed, dtypes.INT32), [values.ndim])
-    position = ops.full(values.shape, 0, dtypes.INT32)
+        return ops.sum(ops.cast(passed, dtype), [values.ndim])
+    position = ops.full(values.shape, 0, dtype)
     for bit in reversed(range(size.bit_length())):
         further = ops.minimum(ops.add(position, 1 << bit), size)
         element = ops.gather(table, [ops.sub(further, 1)], [0])

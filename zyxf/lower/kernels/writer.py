@@ -181,6 +181,9 @@ class KernelWriter:
         """A GPU's 64-bit arithmetic is slow, so there sizes that are typically modest are taken to be."""
         if self.target.is_gpu and not self.target.serves_huge_sizes:
             return max(map(dims.estimate, extents)) >= NARROW_INDEX_LIMIT
+        # A small extent may still be computed from a huge size, as a count of chunks is.
+        if self.target.serves_huge_sizes and any(map(dims.size_names, extents)):
+            return True
         return max(dims.bounds(extent)[1] for extent in extents) >= NARROW_INDEX_LIMIT
 
 
