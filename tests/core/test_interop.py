@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import types
 import weakref
 
 import jax
@@ -13,6 +14,7 @@ import pytest
 import zyxf
 import zyxf.numpy as jnp
 from tests.support import DTYPES, sample
+from zyxf.runtime import capsules
 
 SHARED_DTYPES = [*DTYPES, np.complex64, np.complex128, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
 
@@ -115,3 +117,41 @@ def test_a_copy_outlives_its_source(twin_of):
         contents, type, twin = np.array(x), x.type, twin_of(x)
         x.delete()
         assert twin.type == type and (np.asarray(twin) == contents).all()
+
+
+def test_an_export_copies_only_if_it_may_and_says_so(cpu):
+    source = np.arange(12, dtype=np.float32).reshape(3, 4)
+    turned, flipped = (jnp.from_dlpack(view, device=cpu) for view in (source.T, source[::-1]))
+    shared, private = np.from_dlpack(turned, copy=False), np.from_dlpack(flipped)
+    assert np.shares_memory(shared, source) and shared.tolist() == source.T.tolist()
+    assert private.flags.writeable and private.tolist() == source[::-1].tolist()
+    with pytest.raises(BufferError, match="reversed or repeated"):
+        flipped.__dlpack__(copy=False)
+
+
+def test_an_empty_export_has_a_null_pointer(cpu):
+    capsule = zyxf.device_put(np.ones((0, 3)), cpu).__dlpack__()
+    assert capsules._open(capsule)[0].data is None
+
+
+def test_a_source_on_another_kind_of_device_copies_itself_to_the_host(cpu):
+    class OnMetal:
+        def __dlpack_device__(self):
+            return 8, 0
+
+        def __dlpack__(self, *, dl_device, **options):
+            assert dl_device == (capsules.CPU, 0)
+            return np.int32([1, 2]).__dlpack__(**options)
+
+    x = jnp.from_dlpack(OnMetal(), device=cpu)
+    assert x.tolist() == [1, 2] and x.device is cpu
+    with pytest.raises(BufferError, match="Pass a device"):
+        jnp.from_dlpack(OnMetal())
+    with pytest.raises(ValueError, match="Leave out copy=False"):
+        jnp.from_dlpack(OnMetal(), device=cpu, copy=False)
+
+
+def test_the_cuda_interface_may_not_name_stream_0():
+    interface = {"version": 3, "shape": (0,), "typestr": "<f4", "data": (0, False), "stream": 0}
+    with pytest.raises(ValueError, match="forbids stream 0"):
+        jnp.asarray(types.SimpleNamespace(__cuda_array_interface__=interface))

@@ -32,10 +32,7 @@ def from_dlpack(x: Any, device: Device | SingleDeviceSharding | None, copy: bool
         )
     kind, number = map(int, x.__dlpack_device__())
     if kind not in _ON_THE_HOST + _ON_CUDA:
-        raise BufferError(
-            f"[from_dlpack] The array is on DLPack's device type {kind}, and zyxf shares memory only with "
-            "the host and with CUDA. Copy it to the host first."
-        )
+        return _through_the_host(x, kind, device, copy)
     options = {"stream": _cuda_device(number).exchange.stream} if kind in _ON_CUDA else {}
     try:
         capsule = x.__dlpack__(max_version=capsules.VERSION, **options)
@@ -43,6 +40,23 @@ def from_dlpack(x: Any, device: Device | SingleDeviceSharding | None, copy: bool
         # It predates versions.
         capsule = x.__dlpack__(**options)
     return _adopt(capsules.consume(capsule), device, copy)
+
+
+def _through_the_host(
+    x: Any, kind: int, device: Device | SingleDeviceSharding | None, copy: bool | None
+) -> Array:
+    """Given a `device`, DLPack has the producer make a copy that the consumer can read."""
+    reason = f"it is on DLPack's device type {kind}, and zyxf shares memory only with the host and with CUDA"
+    if device is None:
+        raise BufferError(f"[from_dlpack] This array must be copied, since {reason}. Pass a device.")
+    _allow_copy(copy, reason)
+    try:
+        capsule = x.__dlpack__(max_version=capsules.VERSION, dl_device=(capsules.CPU, 0), copy=True)
+    except TypeError as error:
+        raise BufferError(
+            f"[from_dlpack] This array cannot copy itself to the host, and {reason}."
+        ) from error
+    return _adopt(capsules.consume(capsule), device, None)
 
 
 def is_on_cuda(x: object) -> bool:
@@ -60,6 +74,8 @@ def from_cuda(x: Any, copy: bool | None) -> Array:
     dtype, shape, address = np.dtype(interface["typestr"]), tuple(interface["shape"]), interface["data"][0]
     if interface.get("mask") is not None or dtype not in dtypes.NUMERIC:
         raise TypeError(f"A CUDA array that is masked, or of {dtype}, cannot become a zyxf array.")
+    if interface.get("stream") == 0:
+        raise ValueError("The CUDA array interface forbids stream 0, which could mean either default stream.")
     device = _cuda_device(0)
     if math.prod(shape):
         device = _cuda_device(device.exchange.holder_of(address))

@@ -48,19 +48,32 @@ def dlpack(
             "Copy the array to the host, with numpy.asarray."
         )
     on_host = wanted[0] == capsules.CPU
-    memory = _host_memory(self, stream, is_copy) if on_host else _cuda_memory(self, stream, is_copy)
+    if on_host:
+        memory, is_copy = _host_memory(self, stream, is_copy or copy)
+    else:
+        memory = _cuda_memory(self, stream, is_copy)
     is_versioned = max_version is not None and max_version[0] >= capsules.VERSION[0]
     # CuPy has no read-only arrays, and refuses or copies what is marked so.
     return capsules.make(memory, is_versioned, on_host and not is_copy, is_copy)
 
 
-def _host_memory(array: ConcreteArray, stream: int | None, is_copy: bool) -> capsules.Memory:
+def _host_memory(array: ConcreteArray, stream: int | None, copy: bool | None) -> tuple[capsules.Memory, bool]:
+    """The memory, and whether it is a copy."""
     if stream is not None:
         raise ValueError(f"The host has no streams, but __dlpack__ got stream={stream!r}.")
     contents = array.read()
     # PyTorch aborts on a negative stride, and a broadcast's zero stride would surprise a writer.
-    contents = np.array(contents, order="C", copy=is_copy or None)
-    return capsules.Memory(contents.ctypes.data, array.shape, None, array.dtype, (capsules.CPU, 0), contents)
+    is_dense = contents.flags.c_contiguous
+    steps = [stride for stride, size in zip(contents.strides, contents.shape) if size > 1]
+    if copy is False and not is_dense and min(steps) <= 0:
+        raise BufferError("This array lies reversed or repeated, so it must be copied. Leave out copy=False.")
+    is_copy = not is_dense if copy is None else copy
+    contents = np.array(contents, order="C") if is_copy else contents
+    strides = None if is_dense or is_copy else contents.strides
+    memory = capsules.Memory(
+        contents.ctypes.data, array.shape, strides, array.dtype, (capsules.CPU, 0), contents
+    )
+    return memory, is_copy
 
 
 def _cuda_memory(array: ConcreteArray, stream: int | None, is_copy: bool) -> capsules.Memory:

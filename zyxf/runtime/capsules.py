@@ -115,6 +115,9 @@ def make(memory: Memory, is_versioned: bool, is_read_only: bool, is_copy: bool) 
     tensor, header = _open(capsule)
     tensor.device_type, tensor.device_id = memory.device
     tensor.code = _code(memory.dtype)
+    if 0 in memory.shape:
+        # DLPack asks for a null pointer here.
+        tensor.data = None
     if header is not None:
         header.minor, header.flags = VERSION[1], _READ_ONLY * is_read_only | _IS_COPIED * is_copy
     return capsule

@@ -12,6 +12,8 @@ from cuda.bindings import driver
 from zyxf.errors import DeviceError
 from zyxf.lower.plan import Kernel, TensorMap
 
+_MOST_GROUPS = 2**31 - 1
+
 
 def failure(status: Any) -> Exception:
     kind = MemoryError if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY else DeviceError
@@ -47,7 +49,7 @@ class CudaLauncher:
     """One kernel's launch parameters, for a direct launch or a graph's node. It needs the device's lock."""
 
     def __init__(self, module: Module, kernel: Kernel, stream: int) -> None:
-        self._module = module
+        self._module, self._name = module, kernel.name
         self._stream = driver.CUstream(stream)
         self._function = checked(driver.cuModuleGetFunction(module.handle, kernel.name.encode()))
         self._group_size = kernel.group_size
@@ -73,7 +75,7 @@ class CudaLauncher:
         node.blockDimY = node.blockDimZ = node.gridDimY = node.gridDimZ = 1
 
     def __call__(self, groups: int, handles: Sequence[int], sizes: Sequence[int]) -> None:
-        self._set_arguments(handles, sizes)
+        self._set_arguments(groups, handles, sizes)
         (status,) = driver.cuLaunchKernel(
             self._function,
             groups, 1, 1,
@@ -85,11 +87,15 @@ class CudaLauncher:
 
     def node(self, groups: int, handles: Sequence[int], sizes: Sequence[int]) -> Any:
         """The same launch as the parameters of a node. They hold until this launcher's next use."""
-        self._set_arguments(handles, sizes)
+        self._set_arguments(groups, handles, sizes)
         self._node.gridDimX = groups
         return self._node
 
-    def _set_arguments(self, handles: Sequence[int], sizes: Sequence[int]) -> None:
+    def _set_arguments(self, groups: int, handles: Sequence[int], sizes: Sequence[int]) -> None:
+        if groups > _MOST_GROUPS:
+            raise DeviceError(
+                f"{self._name} needs {groups:,} groups, but CUDA allows {_MOST_GROUPS:,}. Split the arrays."
+            )
         self._pack(self._arguments, 0, *handles, *sizes)
         for position, tensor_map in self._maps:
             own = tuple([sizes[place] for _, place in tensor_map.sizes])

@@ -18,6 +18,7 @@ _enqueue = cl.enqueue_nd_range_kernel
 # The public `set_arg` takes 18 us to find that it was given bytes. This is what pyopencl's own invokers call.
 _set_bytes = cl.Kernel._set_arg_buf
 _serials = itertools.count()
+_MEMORY_REFUSALS = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
 _GROUP_REFUSALS = (
     cl.status_code.INVALID_WORK_GROUP_SIZE,
     cl.status_code.INVALID_WORK_ITEM_SIZE,
@@ -60,7 +61,7 @@ def _refusal(error: Any, queue: Any, kernel: Any, group_size: int) -> Exception:
     if error.code in _GROUP_REFUSALS:
         largest = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
         message += f" It has groups of {group_size} work-items, and the driver's limit for it is {largest}."
-    return MemoryError(message) if isinstance(error, cl.MemoryError) else DeviceError(message)
+    return MemoryError(message) if error.code in _MEMORY_REFUSALS else DeviceError(message)
 
 
 class _BoundLaunch(NamedTuple):
