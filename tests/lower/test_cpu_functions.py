@@ -85,3 +85,10 @@ def test_pow_is_within_an_ulp_and_exact_where_it_can_be():
     actual = np.asarray(zyxf.jit(lambda x, y: ops.elementwise(PRIMITIVES["pow"], x, y))(x, y))
     assert_within_ulps(actual, np.power(x.astype(np.float64), y.astype(np.float64)), 1, "pow")
     assert actual[: len(exact)].tolist() == [base**exponent for base, exponent in exact]
+
+
+@np.errstate(all="ignore")
+def test_tan_of_a_tiny_lane_beside_a_huge_one():
+    tiny = np.geomspace(1e-45, 1, 4096)
+    x = np.stack([tiny, np.full_like(tiny, 1e30)], 1).ravel().astype(np.float32)
+    assert_within_ulps(np.asarray(zyxf.jit(zyxf.lax.tan)(x)), np.tan(x.astype(np.float64)), 4, "tan")

@@ -86,7 +86,8 @@ def log_gamma(x: Array) -> Array:
     large = (size - 0.5) * (log(size) - 1) + (math.log(2 * math.pi) - 1) / 2 + stirling_remainder(size)
     positive = select(size < STIRLING_FROM, small, large)
     reflected = -log(abs(sin(math.pi * t)) / math.pi) - log(size) - positive
-    return select(size == math.inf, math.inf, select(x < 0, reflected, positive))
+    # At a pole far out, `positive` overflows too.
+    return select(size == math.inf, math.inf, select(x < 0, select(t == 0, math.inf, reflected), positive))
 
 
 @with_slopes(lambda _, x: hurwitz(ops.full(x.shape, 2, x.dtype), x))
@@ -95,13 +96,15 @@ def psi(x: Array) -> Array:
     whole = _nearest(size)
     t = size - whole
     small = polynomial(t, _digamma_about_two(by_width(x, 14, 29)))
-    for k in range(math.floor(STIRLING_FROM)):
-        small = small + (select(whole <= k, -1 / (k + t), 0) if k < 2 else select(whole > k, 1 / (k + t), 0))
+    small = small - select(whole < 2, 1 / (1 + t), 0)
+    for k in range(2, math.floor(STIRLING_FROM)):
+        small = small + select(whole > k, 1 / (k + t), 0)
     square = 1 / (size * size)
     series = polynomial(square, [float(bernoulli(k) / k) for k in range(2, by_width(x, 8, 24), 2)])
-    positive = select(size < STIRLING_FROM, small, log(size) - 0.5 / size - square * series)
-    reflected = select(t == 0, math.nan, positive + 1 / size + math.pi / tan(math.pi * t))
-    return select(x <= 0, reflected, positive)
+    # This lacks the pole at 0, which the reflection would only cancel, and which may overflow.
+    regular = select(size < STIRLING_FROM, small, log(size) - 0.5 / size - square * series)
+    reflected = regular + select(whole == 0, 0, 1 / size) + math.pi / tan(math.pi * t)
+    return select(x <= 0, select(t == 0, math.nan, reflected), regular - select(whole == 0, 1 / size, 0))
 
 
 def _positive_hurwitz(s: Array, q: Array) -> Array:

@@ -72,6 +72,7 @@ class Expressions:
         op = op.removeprefix("rough_")
         is_ours = single and not self.target.is_gpu and op in _CPU_FLOAT32_HELPERS
         is_ours = is_ours and (op != "pow" or self.target.has_float64)
+        is_ours = is_ours or (op == "tan" and single and type.lanes > 1)
         if is_ours or op in _FLOAT_HELPERS or (op == "erfinv" and not cuda):
             return self.call(f"float_{op}", type, *operands)
         if op == "tanh" and single and not self.target.has_ptx:
