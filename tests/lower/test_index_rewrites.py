@@ -21,12 +21,13 @@ def c_value(node, names):
         case ast.Name(name):
             return names[name]
         case ast.Constant(number):
-            return number
+            return np.array([number], object) if number > 2**31 else number
         case ast.UnaryOp(ast.USub(), operand):
             return -c_value(operand, names)
     x, y = c_value(node.left, names), c_value(node.right, names)
     if isinstance(node.op, ast.Div | ast.Mod):
-        return np.fmod(x, y) if isinstance(node.op, ast.Mod) else (x - np.fmod(x, y)) // y
+        remainder = abs(x) % y * np.sign(x)
+        return remainder if isinstance(node.op, ast.Mod) else (x - remainder) // y
     return {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}[type(node.op)](x, y)
 
 
@@ -46,7 +47,9 @@ class World:
         self.points = dict(zip(self.variables, np.concatenate([grid.reshape(3, -1) for grid in grids], 1)))
 
     def dim(self, dim):
-        return np.repeat([dims.resolve(dim, at) for at in self.sizes], self.counts)
+        # Under a scale of unknown sign, bounds are those of the largest sizes, and can pass 64 bits.
+        values = [dims.resolve(dim, at) for at in self.sizes]
+        return np.repeat(np.array(values, object if max(map(abs, values)) > 2**31 else np.int64), self.counts)
 
     def value(self, index, points=None):
         points, total = points or self.points, self.dim(index.constant)
@@ -56,7 +59,8 @@ class World:
             else:
                 numerator = self.value(atom.numerator, points)
                 assert numerator.min() >= 0, f"C would round a division in {index} the other way"
-                number = np.divmod(numerator, self.dim(atom.divisor))[isinstance(atom, self.ix.Mod)]
+                divisor = self.dim(atom.divisor)
+                number = numerator % divisor if isinstance(atom, self.ix.Mod) else numerator // divisor
             total = total + self.dim(scale) * number
         return total
 
