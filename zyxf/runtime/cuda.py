@@ -14,7 +14,7 @@ from zyxf.runtime import cublas, lifetime, nvrtc  # Early: nvrtc gives the remed
 from zyxf.runtime.commands import Command, Launcher, Recording
 from zyxf.runtime.cuda_exchange import Exchange
 from zyxf.runtime.cuda_graph import CudaGraph
-from zyxf.runtime.cuda_launch import CudaLauncher, Module
+from zyxf.runtime.cuda_launch import CudaLauncher, Module, is_known_to_driver
 from zyxf.runtime.cuda_timing import DELAY_KERNEL, time_on_stream
 from zyxf.runtime.cuda_transit import CudaStaging, CudaTransit
 from zyxf.runtime.device import Device
@@ -115,8 +115,10 @@ class CudaDevice(DriverDevice):
         return Block(nbytes, int(allocation), allocation)
 
     def send(self, contents: np.ndarray, destination: Place) -> None:
-        # The driver has taken its own copy of pageable memory by the time that this returns.
         driver.memcpy_htod_async(sum(destination), contents, self.stream)
+        # The driver has taken its own copy of pageable memory by now, but reads pinned memory later.
+        if is_known_to_driver(contents.ctypes.data):
+            self.stream.synchronize()
 
     def fetch(self, source: Place, contents: np.ndarray) -> None:
         driver.memcpy_dtoh_async(contents, sum(source), self.stream)
