@@ -88,7 +88,8 @@ def _shaped(writer: KernelWriter, fragment: Fragment, point: Variable) -> _Part:
     width = (
         gpu_vector_width(fragment) if fills_device and len(fragment) < _LONG_FRAGMENT and not has_loop else 1
     )
-    width = writer.choose("width", width, [] if has_loop else powers_of_two(1, gpu_vector_width(fragment)))
+    widest = min(gpu_vector_width(fragment), estimate(size))
+    width = writer.choose("width", width, [] if has_loop else powers_of_two(1, widest))
     vectors, leftover = size // width, size % width
     lane = ix.counter("lane", width)
     main = substitute(fragment, {point: writer.index("vector", vectors) * width + ix.of(lane)})

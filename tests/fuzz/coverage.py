@@ -1,0 +1,39 @@
+"""What a run has reached, and what it has not."""
+
+from zyxf.graph import dtypes
+from zyxf.graph.nodes import PRIMITIVES
+
+_EVERYWHERE = {"map_rows", "cumulative_lines", "sort_merge"}
+_CPU = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
+_GPU = {"map", "map_bundle", "transpose", "reduce", "matmul", "cumulative_rows", "sort_bitonic", "run_totals"}
+_TENSOR_CORES = {"tensor_direct", "tensor_matmul", "attention"}
+
+
+def templates_of(target):
+    if not target.is_gpu:
+        return _EVERYWHERE | _CPU
+    templates = _EVERYWHERE | _GPU | (_TENSOR_CORES if target.matrix_unit else {"attention_portable"})
+    return templates | ({"tensor_pipeline"} if target.matrix_unit == "wgmma" else set())
+
+
+def names_in(reached, category):
+    return {name: count for (kind, name), count in sorted(reached.items()) if kind == category}
+
+
+def summary(reached, target):
+    wanted = {
+        "primitives": set(PRIMITIVES),
+        "dtypes": set(map(str, dtypes.NUMERIC)),
+        "templates": templates_of(target),
+        "knobs": set(),
+    }
+    lines = []
+    for category, names in wanted.items():
+        counts = names_in(reached, category)
+        lines.append(f"{category} reached: {', '.join(f'{name} {count}' for name, count in counts.items())}")
+        if names:
+            lines.append(f"{category} NOT reached: {', '.join(sorted(names - set(counts))) or 'none'}")
+    if shares := names_in(reached, "compared"):
+        total = sum(shares.values())
+        lines.append("results compared: " + ", ".join(f"{n / total:.1%} {how}" for how, n in shares.items()))
+    return "\n".join(lines)

@@ -1,0 +1,83 @@
+"""Faults to plant in the compiler. Each is a slip that leaves most programs right, and raises nothing."""
+
+from unittest import mock
+
+from zyxf.lower import access, fusion, groups
+from zyxf.lower import index as ix
+
+
+def reduction_joins_any_rows():
+    """Fusion: a reduction joins a kernel of the right size without checking that the rows line up."""
+
+    def splits(fuser, group, reduction, position):
+        rows, columns = reduction.result.type.size, fusion.dims.product(access.reduced_shape(reduction))
+        if not (group.kind is groups.Kind.MAP and group.size == rows * columns):
+            return False
+        return fuser._along_rows(reduction)
+
+    return mock.patch.object(fusion._Fuser, "_splits", splits)
+
+
+def overwrites_what_it_reads():
+    """Fusion: a kernel takes its operand's memory although it reads other elements than it writes."""
+
+    def can_overwrite(group, operand, root):
+        return group.kind is groups.Kind.MAP and operand.type.matches(root.type)
+
+    return mock.patch.object(groups.Group, "can_overwrite", can_overwrite)
+
+
+def pad_forgets_its_gaps():
+    """Masks: a pad's mask tests the ends, but not the gaps between elements."""
+    padded = access._padded
+
+    def without_gaps(x, indices, starts, strides):
+        spans = zip(indices, starts, strides, x.type.shape)
+        ends = [end for i, start, stride, dim in spans for end in ix.below(i - start, (dim - 1) * stride + 1)]
+        return padded(x, indices, starts, strides)._replace(mask=ix.conjoin(*ends))
+
+    return mock.patch.object(access, "_padded", without_gaps)
+
+
+def mask_dropped_one_early():
+    """Masks: a condition that fails only at -1 is taken always to hold."""
+    conjoin = ix.conjoin
+    return mock.patch.object(
+        ix, "conjoin", lambda *tests: conjoin(*(t for t in tests if t.low != -1 or t.high < 0))
+    )
+
+
+def remainder_dropped_one_early():
+    """Index simplification: `i % d` becomes `i` when `i` can reach `d` itself."""
+    remainder = ix.Index.__mod__
+
+    def careless(index, divisor):
+        return index if divisor != 1 and index.within(0, divisor) else remainder(index, divisor)
+
+    return mock.patch.object(ix.Index, "__mod__", careless)
+
+
+def nested_quotient_loses_its_offset():
+    """Index simplification: `(i // a + c) // b` becomes `(i + c) // (a * b)`."""
+    quotient = ix.Index.__floordiv__
+
+    def careless(index, divisor):
+        match list(index.terms.items()):
+            case [(ix.Div(numerator, inner), 1)] if divisor != 1:
+                return quotient(numerator + index.constant, inner * divisor)
+        return quotient(index, divisor)
+
+    return mock.patch.object(ix.Index, "__floordiv__", careless)
+
+
+FAULTS = {
+    fault.__name__: fault
+    for fault in (
+        reduction_joins_any_rows,
+        overwrites_what_it_reads,
+        pad_forgets_its_gaps,
+        mask_dropped_one_early,
+        remainder_dropped_one_early,
+        nested_quotient_loses_its_offset,
+    )
+}

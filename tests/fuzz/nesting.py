@@ -1,0 +1,146 @@
+"""Steps that hold other steps: loops, branches and transforms."""
+
+import numpy as np
+
+import zyxf
+import zyxf.numpy as jnp
+from tests.fuzz import steps
+from tests.fuzz.draws import Draw, size_of
+from zyxf import lax
+from zyxf.ad_checkpoint import checkpoint_name
+from zyxf.errors import ConcretizationTypeError
+
+_LARGEST = 400_000
+_LARGEST_IN_A_BODY = 20_000
+
+
+def take_step(step, draw, x, y):
+    """The step's result. It is `x` if that would be too large, or if the step needs a symbolic size's value."""
+    try:
+        result = step(draw, x, y)
+    except ConcretizationTypeError:
+        if isinstance(x.size * y.size, int):
+            raise
+        return x
+    return (
+        result
+        if size_of(result) <= max(size_of(x), _LARGEST_IN_A_BODY if draw.depth else _LARGEST // 4)
+        else x
+    )
+
+
+def _body(draw, is_differentiated=False):
+    """A function of two arrays that takes the same steps at every call, and keeps its first's type."""
+    seed, depth = draw.getrandbits(32), draw.depth + 1
+    inner_steps = [step for step in NESTING if not (is_differentiated and step in _NO_REVERSE_MODE)]
+    menu = draw.choice([steps.ELEMENTWISE, steps.ELEMENTWISE + steps.VIEWS + steps.SUMS, steps.PLAIN])
+    menu = inner_steps if depth < 2 and draw.chance(0.15) else menu
+
+    def body(x, y):
+        inner, values = Draw(seed, draw.has_specials, draw.has_x64, depth), [y, x]
+        for _ in range(inner.randint(1, 3)):
+            values.append(take_step(inner.choice(menu), inner, values[-1], inner.choice(values)))
+        return inner.fitted(values[-1], x.shape, x.dtype)
+
+    return body
+
+
+def _count(draw, y, most):
+    return draw.fitted(y, (), np.int32) % (most + 1)
+
+
+def scan(draw, x, y):
+    f, length = _body(draw), draw.choice([0, 1, 2, 3, 3, 5, 9]) if size_of(x) < 5000 else 2
+    rows = (
+        y
+        if y.ndim and size_of(y[:, ...]) < 5000 and _is_short(y)
+        else draw.fitted(y, (length, *x.shape), x.dtype)
+    )
+    step = draw.choice(
+        [
+            lambda carry, row: ((f(carry[1], row), carry[0]), carry[1]),
+            lambda carry, row: ((f(carry[0], row), carry[1]), f(carry[1], carry[0])),
+            lambda carry, row: ((f(carry[0], y), f(carry[1], carry[0])), row),
+        ]
+    )
+    options = {"reverse": draw.chance(0.3), "unroll": draw.choice([1, 1, 1, 2])}
+    final, stack = lax.scan(step, (x, jnp.flip(x)), rows, **options)
+    return draw.choice([*final, stack])
+
+
+def _is_short(y):
+    return not isinstance(y.shape[0], int) or y.shape[0] < 9
+
+
+def accumulate(draw, x, y):
+    f, x = _body(draw), x.astype(np.float32)
+    start = (x, jnp.zeros((), np.float32))
+    return draw.choice(lax.fori_loop(0, 3, lambda i, c: (f(c[0], y) + i, c[1] + 2 * c[0].sum()), start))
+
+
+def update_rows(draw, x, y):
+    """A loop that rewrites its carry in place, from other parts of it."""
+    if not x.ndim or not size_of(x):
+        return x
+    f, shift = _body(draw), draw.choice([-1, 0, 1])
+    return lax.fori_loop(0, draw.choice([2, 4]), lambda i, c: c.at[i].set(f(c[i + shift], y)), x)
+
+
+def loop_while(draw, x, y):
+    f, trips = _body(draw), _count(draw, y, 3)
+    return lax.while_loop(lambda c: c[0] < trips, lambda c: (c[0] + 1, f(c[1], y)), (0, x))[1]
+
+
+def branch(draw, x, y):
+    return lax.switch(_count(draw, x, 2), [_body(draw), _body(draw), lambda x, y: x], x, y)
+
+
+def mapped(draw, x, y):
+    if not x.ndim or not size_of(x):
+        return x
+    axis = draw.randrange(x.ndim)
+    if draw.chance(0.5):
+        return zyxf.vmap(_body(draw), (axis, None), draw.randrange(x.ndim))(x, y)
+    return zyxf.vmap(_body(draw), axis)(x, draw.fitted(y, x.shape, y.dtype))
+
+
+def _wrapped(draw, f):
+    def with_rule(x, y):
+        g = zyxf.custom_jvp(lambda x: x * 2)
+        g.defjvp(lambda primals, tangents: (g(*primals), tangents[0] * 3))
+        return f(g(x), y)
+
+    named = zyxf.checkpoint(lambda x, y: f(checkpoint_name(x + x, "doubled"), y))
+    return draw.choice([f, f, zyxf.jit(f), zyxf.checkpoint(f), named, with_rule])
+
+
+def forward(draw, x, y):
+    x, f = steps.floating(draw, x), _wrapped(draw, _body(draw))
+    return zyxf.jvp(lambda x: f(x, y), (x,), (draw.fitted(y, x.shape, x.dtype),))[1]
+
+
+def backward(draw, x, y):
+    x, f = steps.floating(draw, x), _wrapped(draw, _body(draw, is_differentiated=True))
+    return zyxf.vjp(lambda x: f(x, y), x)[1](draw.fitted(y, x.shape, x.dtype))[0]
+
+
+def call(draw, x, y):
+    x = steps.floating(draw, x)
+    return _wrapped(draw, _body(draw))(x, y)
+
+
+_NO_REVERSE_MODE = [loop_while]
+NESTING = [
+    scan,
+    scan,
+    accumulate,
+    update_rows,
+    loop_while,
+    branch,
+    mapped,
+    mapped,
+    forward,
+    backward,
+    backward,
+    call,
+]
