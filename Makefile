@@ -4,6 +4,7 @@
 #   make test-slow           the tests that `make test` leaves out
 #   make test-oclgrind       a GPU's kernels under oclgrind, which finds races and stray accesses
 #   make test-optax          optax's own tests, with `import jax` meaning zyxf; ARGS=--quick runs a part
+#   make fuzz [SECONDS=60] [DEVICE=..] [ARGS=..]  random programs as kernels, against the evaluator
 #   make lint                ruff, mypy and import-linter
 #   make benchmark [ARGS=..] time zyxf beside JAX, or with ARGS="--peer torch" beside PyTorch
 #   make benchmark-report ARGS=..  turn the JSON files of runs into the table and the chart
@@ -21,7 +22,7 @@ export PATH := $(PATH):/usr/local/cuda/bin
 CUDA := $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
 
 .NOTPARALLEL:
-.PHONY: demo test test-slow test-oclgrind test-optax lint benchmark benchmark-report
+.PHONY: demo test test-slow test-oclgrind test-optax fuzz lint benchmark benchmark-report
 
 demo: .venv/has-examples $(CUDA)
 	@$(ON_DEVICE) $(BIN)/python examples/digits.py
@@ -37,6 +38,9 @@ test-oclgrind: .venv/has-dev
 
 test-optax: .venv/has-dev $(CUDA)
 	$(ON_DEVICE) $(BIN)/python -m tests.optax_suite $(ARGS)
+
+fuzz: .venv/has-dev $(CUDA)
+	$(BIN)/python -m tests.fuzz $(if $(SECONDS),--seconds $(SECONDS)) $(if $(DEVICE),--device $(DEVICE)) $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -3,17 +3,14 @@
 import numpy as np
 
 from tests.fuzz import scalar_slack, sum_slack
-from tests.fuzz.slack import SIGN, Known, known, unknown
+from tests.fuzz.slack import Known, after_rounding, known, unknown
 from zyxf.graph import array_ops, complex_ops, control, dtypes, opaque
 from zyxf.graph import primitives as prim
+from zyxf.graph.attention import ATTENTION_GRADIENTS
 from zyxf.graph.calls import Call
 from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.simplify import is_elementwise
-
-# Fused attention rounds its weights before it normalises them, and sums a gradient's rows from the rounded
-# output. Each of these errs by no more than the plain steps' own bound.
-_ATTENTION_ROUNDINGS = 3
 
 
 def expected_outputs(graph, arguments, has_tf32):
@@ -65,9 +62,12 @@ class _Oracle:
             return operands
         if isinstance(primitive, Call):
             results = self.run(params["body"], operands)
-            if not primitive.name.startswith("attention"):
+            if primitive is not ATTENTION_GRADIENTS:
                 return results
-            return [known(y.value, np.maximum(y.radius * _ATTENTION_ROUNDINGS, SIGN)) for y in results]
+            extra = sum_slack.fused_attention_gradients([x.value for x in operands], params, self.has_tf32)
+            return [
+                known(y.value, after_rounding(y.value, y.radius + more)) for y, more in zip(results, extra)
+            ]
         values = evaluate_primitive(primitive, [x.value for x in operands], params)
         return [unknown(value, any(x.slack is not None for x in operands)) for value in values]
 
@@ -108,5 +108,5 @@ def _moved(primitive, operands, params, value):
     slack = np.zeros(()) if all(x.slack is None for x in data) else move([x.radius for x in data])
     for index in indices:
         if index.slack is not None:
-            slack = (slack.T + index.slack.T).T
+            slack = (np.broadcast_to(slack, value.shape).T + index.slack.T).T
     return known(value, slack, mass, is_product and data[0].is_matmul)

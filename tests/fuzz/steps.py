@@ -169,7 +169,8 @@ def normalise(draw, x, y):
     for _ in range(draw.choice([1, 2])):
         axis = draw.axis(x)
         total = draw.choice([jnp.sum, jnp.max, jnp.min])(x, axis, keepdims=True).astype(x.dtype)
-        # Along another axis of the same length, the shapes agree but the rows do not.
+        # Flipped, or along another axis of the same length, the shapes agree but the rows do not.
+        total = jnp.flip(total) if draw.chance(0.3) else total
         twins = [other for other in range(x.ndim) if str(x.shape[other]) == str(x.shape[axis])]
         x = _scalar_op(draw, "sub sub add max", x, jnp.swapaxes(total, axis, draw.choice(twins)))
     return x
@@ -197,6 +198,9 @@ def matmul(draw, x, y):
 def dense(draw, x, y):
     """A product of plain inputs, which tensor cores stage, with `x` in its epilogue."""
     dtype = draw.choice([dtypes.FLOAT32, dtypes.BFLOAT16, dtypes.FLOAT16])
+    if draw.chance(0.25):
+        # Windows keep a product from the copy engine.
+        return convolve(draw, draw.fresh((4, draw.randint(9, 13), 12, 64), dtype), y)
     m, k, n = (draw.choice([24, 64, 72, 100, 128, 136, 200, 256, 264]) for _ in range(3))
     k = draw.choice([520, 1031]) if draw.chance(0.1) else k
     a, b = (
@@ -205,6 +209,9 @@ def dense(draw, x, y):
     result = jnp.matmul(
         a, b, precision=_precision(draw), preferred_element_type=draw.choice([None, np.float32])
     )
+    if draw.chance(0.2):
+        # A thin third factor makes another order cheaper.
+        result = result @ draw.fresh((n, draw.choice([2, 17])), result.dtype)
     return draw.choice([binary, select, transpose])(draw, result, x)
 
 
@@ -213,7 +220,7 @@ def contract(draw, x, y):
     if not x.ndim or size_of(x) > 5000:
         return x
     x = numeric(x)
-    other = draw.fitted(y, (draw.choice([1, x.shape[-1]]), draw.choice(SIZES[:13])), x.dtype)
+    other = draw.fitted(y, (draw.choice([1, x.shape[-1]]), draw.choice([*SIZES, 131, 200])), x.dtype)
     return (x[..., None] * other).sum(draw.choice([-2, -2, -1, (-1, -2)]))
 
 

@@ -6,8 +6,10 @@ import numpy as np
 from tests.fuzz.slack import SIGN, after_rounding, distance, epsilon, is_inexact, known, unknown, widened
 from zyxf.graph import array_ops, dtypes
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.evaluator import evaluate
 
 _TF32_EPSILON = 2.0**-10
+_LEAST_NORMAL = 2.0**-126
 
 
 def _grain(x):
@@ -34,7 +36,9 @@ def _beyond_sign(x):
 
 def _summed(value, unrounded, mass, inherited, grain, terms, precision, largest):
     """Multiples of `grain` add exactly in any order while `mass` is small. Others lose an ulp a term."""
-    error = np.where(mass * precision * 2 <= grain, 0.0, (terms + 2) * precision * (mass + inherited))
+    error = np.where(
+        mass * precision * 2 <= grain, 0.0, (terms + 2) * precision * (mass + inherited + _LEAST_NORMAL)
+    )
     slack = inherited + error
     is_finite = np.isfinite(unrounded)
     slack = after_rounding(value, np.where(is_finite | np.isinf(slack), slack, 0.0))
@@ -120,7 +124,7 @@ def product(primitive, operands, params, value, has_tf32):
     radii = [np.where(np.isinf(radius), 0.0, radius) for radius in radii]
     if is_rounded:
         radii = [
-            r + _TF32_EPSILON * (s + r) * ((r > 0) | _exceeds_tf32(x))
+            r + _TF32_EPSILON * (s + r + _LEAST_NORMAL) * ((r > 0) | _exceeds_tf32(x))
             for x, s, r in zip(operands, sizes, radii)
         ]
         lost = lost | touched(*(size > _largest(dtype) / 2 for size in sizes))
@@ -154,3 +158,20 @@ def product(primitive, operands, params, value, has_tf32):
 
 def _exceeds_tf32(x):
     return np.array(x.value, np.float32).view(np.uint32) & 0x1FFF != 0
+
+
+def fused_attention_gradients(operands, params, has_tf32):
+    """What the kernels add to the plain steps' slack in the gradients of q, k and v.
+
+    They take each row's mean slope from the rounded output, and round the scores' cotangents.
+    """
+    output, peak, total, q, k, v, cotangent = map(widened, [*operands[:6], operands[-1]])
+    dtype, extras, score, slope = operands[0].dtype, operands[6:-1], params["score"], params["slope"]
+    rounding = _TF32_EPSILON if has_tf32 and dtype == np.float32 else epsilon(dtype)
+    raw = (q @ k.mT).astype(score.input_types[0].dtype)
+    weights = np.exp(widened(evaluate(score, [raw, *extras])[0]) - peak[..., None]) / total[..., None]
+    in_mean = (abs(cotangent) * (weights @ abs(v) + abs(output))).sum(-1, keepdims=True)
+    in_scores = weights * (in_mean + abs(cotangent @ v.mT))
+    in_raw = evaluate(slope, [raw, *extras, in_scores.astype(slope.input_types[-1].dtype)])[0]
+    error = rounding / 2 * abs(widened(in_raw))
+    return error @ abs(k), error.mT @ abs(q), 0.0

@@ -155,7 +155,12 @@ class Campaign:
             self._again.popleft() if self._again else [s for _, s in zip(range(self.setup.batch), self.seeds)]
         )
         if worker.pending:
-            worker.pipe.send((worker.pending, self.setup.shrink_seconds * (self._finds < self.MOST_SHRUNK)))
+            worker.current, worker.deadline = worker.pending[0], time.monotonic() + self.setup.hang_seconds
+            # If it has died, the next read says so.
+            with contextlib.suppress(ConnectionError):
+                worker.pipe.send(
+                    (worker.pending, self.setup.shrink_seconds * (self._finds < self.MOST_SHRUNK))
+                )
         else:
             worker.stop()
             self._workers.remove(worker)

@@ -1,14 +1,12 @@
 """Groups of one structure are written once, and the plan is as if each had been."""
 
-from random import Random
-
 import numpy as np
 import pytest
 
 import zyxf
 import zyxf.numpy as jnp
 from tests.devices import CPU, H100
-from tests.lower import programs
+from tests.fuzz.programs import generate
 from tests.lower.harness import graph_of
 from zyxf import lax
 from zyxf.lower import kernels
@@ -64,14 +62,11 @@ def test_groups_that_differ_a_little_keep_their_own_kernels(monkeypatch, target,
 
 @pytest.mark.parametrize("seed", range(12))
 def test_random_programs_lower_the_same_with_reuse(monkeypatch, seed):
-    random = Random(seed)
-    arguments = [zyxf.ShapeDtypeStruct(programs.random_shape(random), np.float32) for _ in range(2)]
-    length, steps = (2, programs.NESTING) if seed % 3 == 0 else (8, programs.STEPS)
+    program = generate(seed, has_float64=False)
+    arguments = program.arguments(5, 0)
 
     def twice(*inputs):
-        return [
-            programs.run_steps(Random(seed), half, length, steps)[2:] for half in (inputs[:2], inputs[2:])
-        ]
+        return program(*inputs[: len(arguments)]), program(*inputs[len(arguments) :])
 
     graph = graph_of(twice, *arguments, *arguments)
     with_reuse, without = count_written(monkeypatch, graph, (H100, CPU)[seed % 2], (0, 1))
