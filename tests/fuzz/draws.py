@@ -22,7 +22,9 @@ _WIDE = [dtypes.FLOAT64, dtypes.FLOAT64, dtypes.INT64, dtypes.UINT64]
 def special_numbers(dtype):
     if dtypes.kind(dtype) != "f":
         least, greatest = dtypes.extremes(dtype)
-        return [least, greatest, least + 1, greatest - 1, greatest // 2 + 1] if dtype != bool else [True]
+        return (
+            [least, greatest, least + 1, greatest - 1, greatest // 2 + 1] if dtype != dtypes.BOOL else [True]
+        )
     limits = ml_dtypes.finfo(dtype)
     extremes = [float(limits.max), -float(limits.max), float(limits.tiny), 0.1, 2.0**31]
     return [math.nan, math.nan, math.inf, -math.inf, -0.0, -0.0, *extremes]

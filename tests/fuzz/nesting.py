@@ -10,23 +10,19 @@ from zyxf import lax
 from zyxf.ad_checkpoint import checkpoint_name
 from zyxf.errors import ConcretizationTypeError
 
-_LARGEST = 400_000
+_LARGEST = 100_000
 _LARGEST_IN_A_BODY = 20_000
 
 
 def take_step(step, draw, x, y):
-    """The step's result. It is `x` if that would be too large, or if the step needs a symbolic size's value."""
+    """Its result, or `x` if that is too large or the step needs a symbolic size's value."""
     try:
         result = step(draw, x, y)
     except ConcretizationTypeError:
         if isinstance(x.size * y.size, int):
             raise
         return x
-    return (
-        result
-        if size_of(result) <= max(size_of(x), _LARGEST_IN_A_BODY if draw.depth else _LARGEST // 4)
-        else x
-    )
+    return result if size_of(result) <= max(size_of(x), _LARGEST_IN_A_BODY if draw.depth else _LARGEST) else x
 
 
 def _body(draw, is_differentiated=False):
@@ -51,11 +47,7 @@ def _count(draw, y, most):
 
 def scan(draw, x, y):
     f, length = _body(draw), draw.choice([0, 1, 2, 3, 3, 5, 9]) if size_of(x) < 5000 else 2
-    rows = (
-        y
-        if y.ndim and size_of(y[:, ...]) < 5000 and _is_short(y)
-        else draw.fitted(y, (length, *x.shape), x.dtype)
-    )
+    rows = y if y.ndim and size_of(y) < 5000 and _is_short(y) else draw.fitted(y, (length, *x.shape), x.dtype)
     step = draw.choice(
         [
             lambda carry, row: ((f(carry[1], row), carry[0]), carry[1]),

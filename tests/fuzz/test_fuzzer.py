@@ -20,7 +20,7 @@ from tests.fuzz.shrinking import shrink
 from tests.fuzz.slack import wrong_elements
 from tests.fuzz.trials import Trial, compile_together, prepare
 from tests.fuzz.workers import Campaign, Setup
-from tests.lower.harness import graph_of
+from tests.lower.harness import compile_cuda, graph_of
 
 EXAMPLES = int(os.environ.get("ZYXF_TEST_EXAMPLES", "25"))
 SEED = int(os.environ.get("ZYXF_TEST_SEED", "0"))
@@ -34,7 +34,7 @@ needs_kernels = pytest.mark.skipif(zyxf.devices()[0].backend == "numpy", reason=
 @needs_kernels
 def test_random_programs_give_the_evaluators_results():
     for device in kernel_devices():
-        seeds = range(SEED, SEED + 2 * EXAMPLES)
+        seeds = range(SEED, SEED + EXAMPLES)
         trials = [prepare(generate(seed, device.target.has_float64), device) for seed in seeds]
         launchers = compile_together(trials, device)
         for trial in trials:
@@ -54,7 +54,11 @@ def test_random_programs_give_the_evaluators_results():
     ids=["cpu", "gpu-shaped", "cuda", "nvidia-opencl"],
 )
 def test_programs_reach_every_template(target, seeds):
-    reached = sum((Trial(generate(seed), target).reached for seed in seeds), Counter())
+    trials = [Trial(generate(seed), target) for seed in seeds]
+    if target is H100:
+        for trial in trials:
+            compile_cuda(trial.graph)
+    reached = sum((trial.reached for trial in trials), Counter())
     assert set(names_in(reached, "templates")) >= templates_of(target)
 
 

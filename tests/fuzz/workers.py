@@ -22,6 +22,7 @@ from tests.fuzz.trials import compile_together, prepare, try_alone
 _ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "CUDA_CACHE_DISABLE": "1"}
 # A driver keeps some memory for every program that it has compiled.
 _GRAPHS_IN_A_LIFE = 2000
+_SECONDS_TO_START = 180
 
 
 class Setup(NamedTuple):
@@ -88,7 +89,7 @@ class _Worker:
         self.process.start()
         other_end.close()
         self.pending, self.current, self.unshrunk = [], None, None
-        self.is_ready, self.count, self.deadline = False, 0, time.monotonic() + setup.hang_seconds
+        self.is_ready, self.count, self.deadline = False, 0, time.monotonic() + _SECONDS_TO_START
 
     def stop(self):
         self.process.kill()
