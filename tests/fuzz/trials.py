@@ -78,15 +78,14 @@ class Trial:
         """`launchers` are its kernels by name, if they were compiled with those of other trials."""
         if self.fault is not None:
             return
-        with self._stage("running"), contextlib.ExitStack() as patches:
-            if launchers is not None:
-                patches.enter_context(
-                    mock.patch.object(device, "load", lambda kernels: [launchers[k.name] for k in kernels])
-                )
-            # That would compile the kernels again, in processes of their own.
-            patches.enter_context(mock.patch.object(device, "before_first_run", lambda plan: None))
+        load = device.load if launchers is None else lambda kernels: [launchers[k.name] for k in kernels]
+        # That would compile the kernels again, in processes of their own.
+        with self._stage("running"), mock.patch.object(device, "before_first_run", lambda plan: None):
             program = runtime.Program("a random program", device, self.plan)
-            self._compare(device, PlanRunner(device, program, self.donated, CompileProgress()))
+            # Only here: a replay on CUDA loads kernels of its own.
+            with mock.patch.object(device, "load", load):
+                runner = PlanRunner(device, program, self.donated, CompileProgress())
+            self._compare(device, runner)
 
     def _calls(self):
         """Each call's sizes and its variant of the arguments. Later calls at the same sizes are replayed."""
