@@ -5,6 +5,7 @@ import zyxf
 from tests.support import check, sample
 
 
+@pytest.mark.slow
 def test_resizing_matches_jax():
     def program(m, x, labels):
         results = {

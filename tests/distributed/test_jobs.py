@@ -32,6 +32,7 @@ def test_three_ranks_match_one_process():
     assert output_of(3, "agreeing.py", *["gpu-shaped"] * is_cpu).count(" of 3 agrees") == 3
 
 
+@pytest.mark.slow
 def test_ranks_on_numpy_match_one_process():
     assert output_of(2, "agreeing.py", ZYXF_DEVICE="numpy").count(" of 2 agrees") == 2
 

@@ -1,9 +1,12 @@
 import runpy
 from pathlib import Path
 
+import pytest
+
 import zyxf
 
 
+@pytest.mark.slow
 def test_the_kernels_match_the_plain_norm_and_its_gradients(capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples/custom_kernel.py"), run_name="__main__")
     printed = dict(line.split(":") for line in capsys.readouterr().out.splitlines())

@@ -404,6 +404,7 @@ def test_threads_register_together():
         registration.remove()
 
 
+@pytest.mark.slow
 def test_a_long_program_is_matched_without_recursion(norm):
     def deep(x, w):
         for _ in range(1100):

@@ -5,6 +5,7 @@ import zyxf
 from tests.support import check, sample
 
 
+@pytest.mark.slow
 def test_reductions_of_the_users_own_match_jax():
     def program(m, x):
         lax, jnp = m.lax, m.numpy

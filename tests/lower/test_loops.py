@@ -122,6 +122,7 @@ def test_a_cpu_does_not_pick_among_many_registers(target, size, fused):
     assert any(isinstance(step, Repeat) for step in steps) != fused
 
 
+@pytest.mark.slow
 def test_loops_and_branches_as_steps():
     def program(u, big):
         def swap(c, row):
@@ -314,6 +315,7 @@ def test_a_long_branch_is_not_run_where_it_is_not_taken():
 @pytest.mark.parametrize(
     "wrap", [zyxf.checkpoint, lambda step: lambda s, p: lax.fori_loop(0, 3, lambda _, s: step(s, p), s)]
 )
+@pytest.mark.slow
 def test_gradients_of_checkpoints_and_substeps_stay_in_kernels(wrap):
     step = wrap(lambda s, p: s + 0.05 * jnp.stack([s[1], -p[0] * jnp.sin(s[0]) - p[1] * s[1]]))
 

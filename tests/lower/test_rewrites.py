@@ -37,6 +37,7 @@ OTHER_SUMS = {
 }
 
 
+@pytest.mark.slow
 def test_a_summed_broadcast_product_is_a_matmul_at_full_precision():
     arguments = whole(96, 70), whole(96, 50, seed=1), 2 ** whole(96).clip(-2, 2)
     for name, program in (SUMMED_PRODUCTS | OTHER_SUMS).items():
@@ -136,6 +137,7 @@ def test_a_summed_quotient_of_float16_takes_no_reciprocal_in_float16():
     np.testing.assert_array_equal(program(x, y), np.full((512, 512), 2**14, np.float16))
 
 
+@pytest.mark.slow
 def test_a_sum_over_an_outer_product_is_a_product_of_sums():
     def sums(x, y, s):
         outer = zyxf.vmap(jnp.outer)(x, y)

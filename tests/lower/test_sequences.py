@@ -41,6 +41,7 @@ def test_dependent_small_kernels_are_one_launch():
     check_kernels(layers, X, W)
 
 
+@pytest.mark.slow
 def test_loops_branches_and_copies_of_small_steps_are_one_launch():
     inputs = sample((5, 12, 70), seed=2)
     (launch,) = plan_of(recurrence, X, W, inputs, target=CPU).steps

@@ -107,6 +107,7 @@ def test_long_sums_are_as_accurate_as_pairwise_ones(shape, axis):
     check_kernels(lambda x: x.sum(axis), np.full(shape, 0.1, np.float32), tolerance=1e-6)
 
 
+@pytest.mark.slow
 def test_layer_norm_and_its_gradient():
     def layer_norm(x, gain, bias):
         centred = x - x.mean(-1, keepdims=True)
@@ -148,6 +149,7 @@ def test_sort_of_wide_keys():
 
 
 @pytest.mark.parametrize("index_dtype", [np.int8, np.uint8, np.int32, np.uint32, np.int64, np.uint64])
+@pytest.mark.slow
 def test_wild_indices_stay_in_bounds(index_dtype):
     limits = np.iinfo(index_dtype)
     indices = np.array([0, 3, 127, limits.max, limits.min, limits.max - 1, 3] * 20, index_dtype)
@@ -166,6 +168,7 @@ def test_wild_indices_stay_in_bounds(index_dtype):
 
 
 @pytest.mark.parametrize("count, places", [(10, 4), (1000, 3), slow(5003, 700), slow(70000, 1)])
+@pytest.mark.slow
 def test_scatters_with_repeats(count, places):
     indices = np.random.default_rng(0).integers(-1, places + 1, (2, count)).astype(np.int32)
 
@@ -269,6 +272,7 @@ def test_one_plan_serves_every_size(device):
 
 
 @pytest.mark.parametrize("multiple", [1, pytest.param(256, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_rows_of_any_length_meet_exactly_one_kernel(multiple):
     def normalised(x):
         return x / jnp.abs(x).max(1, keepdims=True) + 1

@@ -189,6 +189,7 @@ ATTENTION_CASES = [
 
 @pytest.mark.parametrize("unit, dtype", [("wgmma", jnp.bfloat16), ("mma", jnp.bfloat16), ("mma", np.float32)])
 @pytest.mark.parametrize("name, queries, keys, width", ATTENTION_CASES)
+@pytest.mark.slow
 def test_attention(unit, dtype, name, queries, keys, width):
     def program(q, k, v, cotangent):
         output, pull_back = zyxf.vjp(functools.partial(ATTENTIONS[name], zyxf), q, k, v)

@@ -46,6 +46,7 @@ def test_dilated_sums():
     check_kernels(with_gradients(pool), sample((13, 10)))
 
 
+@pytest.mark.slow
 def test_convolution_with_every_option():
     def layer(x, kernel):
         return convolve(x, kernel, (2, 1), [(2, -1), (-1, 3)], (1, 2), (2, 1), feature_group_count=2)

@@ -8,6 +8,7 @@ KEY = np.uint32([0, 5])
 PRESETS = [f"{family}_{kind}" for family in ("glorot", "he", "lecun") for kind in ("normal", "uniform")]
 
 
+@pytest.mark.slow
 def test_initializers():
     def program(fw, key):
         init = fw.nn.initializers

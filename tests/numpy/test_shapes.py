@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import zyxf.numpy as jnp
 from tests.support import check, listed, sample
@@ -75,6 +76,7 @@ def test_rearranging():
     check(program, sample((3, 5)), np.array([2, 3, 0], np.int32))
 
 
+@pytest.mark.slow
 def test_pad():
     def program(m, x, n):
         pad = m.numpy.pad

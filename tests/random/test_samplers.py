@@ -9,6 +9,7 @@ KEY = np.uint32([12345, 678])
 SHAPE = (3, 11)
 
 
+@pytest.mark.slow
 def test_continuous():
     def program(fw, key, bounds):
         r = fw.random
@@ -27,6 +28,7 @@ def test_continuous():
     check(program, KEY, 0.5 * sample(11))
 
 
+@pytest.mark.slow
 def test_discrete():
     def program(fw, key, p, limits):
         r = fw.random
@@ -46,6 +48,7 @@ def test_discrete():
     check(program, KEY, abs(sample(SHAPE)), sample(11, np.int32))
 
 
+@pytest.mark.slow
 def test_selection():
     def program(fw, key, x, p):
         r = fw.random

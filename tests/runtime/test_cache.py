@@ -54,6 +54,7 @@ def test_an_unwritable_folder_warns_once_and_still_compiles(unwritable):
     assert str(unwritable) in str(warning.message) and "Set ZYXF_CACHE_DIR" in str(warning.message)
 
 
+@pytest.mark.slow
 def test_opencl_runs_with_neither_a_cache_nor_a_home(python, unwritable):
     script = "import zyxf; print(zyxf.jit(lambda x: x + 1, backend='opencl')(1))"
     folders = {"HOME": unwritable, "XDG_CACHE_HOME": unwritable, "ZYXF_CACHE_DIR": unwritable}
@@ -84,6 +85,7 @@ print(hashlib.sha256(cubin).hexdigest())
 
 
 @pytest.mark.skipif(not HAS_NVRTC, reason="needs cuda-bindings")
+@pytest.mark.slow
 def test_a_second_process_does_not_run_nvrtc(python, tmp_path):
     first, second = (python("-c", COMPILE, ZYXF_CACHE_DIR=tmp_path).stdout.split() for _ in range(2))
     assert len(second) == 1

@@ -84,6 +84,7 @@ print("lowered" if "jinja2" in sys.modules else "loaded", hashlib.sha256(repr(pl
 """
 
 
+@pytest.mark.slow
 def test_processes_agree_on_plans_and_share_them(python, tmp_path):
     runs = [
         python("-c", LOWER, ZYXF_CACHE_DIR=tmp_path / folder, PYTHONHASHSEED=seed).stdout.split()

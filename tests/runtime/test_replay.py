@@ -251,6 +251,7 @@ def test_each_size_has_its_own_recordings(recordings, monkeypatch):
 
 
 @pytest.mark.parametrize("limit", [4, 40, 1000])
+@pytest.mark.slow
 def test_a_long_loop_is_not_written_out(recordings, monkeypatch, limit):
     monkeypatch.setattr(stretches, "MOST_LOOP_COMMANDS", limit)
 

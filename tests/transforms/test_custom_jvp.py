@@ -101,6 +101,7 @@ def test_differentiating_a_capture_raises():
         zyxf.grad(outer)(1.0)
 
 
+@pytest.mark.slow
 def test_the_rule_survives_loops_and_branches():
     def program(m, xs):
         f = doubled_sine(m)

@@ -29,6 +29,7 @@ def test_the_rule_survives_every_transform():
     check(program, sample(3), sample(3, seed=1))
 
 
+@pytest.mark.slow
 def test_the_rule_survives_loops_and_branches():
     def program(m, xs):
         f = odd_product(m)

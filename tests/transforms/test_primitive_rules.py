@@ -213,6 +213,7 @@ def test_array_derivatives_in_both_modes():
     check(program, X, Y)
 
 
+@pytest.mark.slow
 def test_array_derivatives_to_second_order():
     def program(m, x, y):
         def curvature(f):
