@@ -9,7 +9,6 @@ import shutil
 import numpy as np
 import pytest
 
-import zyxf
 import zyxf.numpy as jnp
 from zyxf import kernel, lax, nn
 
@@ -23,7 +22,6 @@ MARKUP = (
     "two\nlines\r\0",
     "\u2028\ud800é\U0001f600",
 )
-needs_kernels = pytest.mark.skipif(zyxf.devices()[0].backend == "numpy", reason="numpy has no kernels")
 
 
 def installed(program):

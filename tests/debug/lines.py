@@ -1,11 +1,6 @@
 import inspect
 
-import pytest
-
-import zyxf
 from zyxf.graph.nodes import SourceLine
-
-needs_kernels = pytest.mark.skipif(zyxf.devices()[0].backend == "numpy", reason="NumPy has no kernels")
 
 
 def source_line(function, text=""):

@@ -12,8 +12,9 @@ import zyxf.numpy as jnp
 from benchmarks.inputs import Setting
 from benchmarks.workloads import WORKLOADS
 from tests.debug import drawn
-from tests.debug.drawn import installed, needs_kernels, ones
+from tests.debug.drawn import installed, ones
 from tests.devices import gpu_shaped, kernel_devices
+from tests.marks import needs_kernels
 from tests.quantised import quantised
 from zyxf import lax
 from zyxf.debug import to_dot

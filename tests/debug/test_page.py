@@ -11,8 +11,9 @@ import pytest
 import zyxf
 import zyxf.numpy as jnp
 from tests.debug import drawn
-from tests.debug.drawn import contents, needs_kernels, ones
+from tests.debug.drawn import contents, ones
 from tests.devices import kernel_devices
+from tests.marks import needs_kernels
 from tests.quantised import quantised
 from zyxf.debug import visualize
 from zyxf.debug.page.roofs import Roofs

@@ -11,8 +11,9 @@ from benchmarks.inputs import Setting
 from benchmarks.workloads import WORKLOADS
 from tests.debug import drawn
 from tests.debug.browser import PAINTED, chromium, opened
-from tests.debug.drawn import contents, needs_kernels
+from tests.debug.drawn import contents
 from tests.devices import kernel_devices
+from tests.marks import needs_kernels
 from zyxf.debug import visualize
 from zyxf.text import printable
 

@@ -9,7 +9,8 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.debug.lines import needs_kernels, source_line
+from tests.debug.lines import source_line
+from tests.marks import needs_kernels
 from tests.support import assert_close, sample
 from zyxf import lax
 from zyxf.profiler.summary import KernelTotal

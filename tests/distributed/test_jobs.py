@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import zyxf
-from tests.debug.lines import needs_kernels
 from tests.distributed.jobs import ROOT, needs_mpi, outcome, output_of, start
+from tests.marks import needs_kernels
 
 pytestmark = needs_mpi
 EXAMPLE = ROOT / "examples" / "char_transformer.py"

@@ -10,7 +10,6 @@ from collections import Counter
 import numpy as np
 import pytest
 
-import zyxf
 import zyxf.numpy as jnp
 from tests.devices import CPU, H100, SMALL_GPU, kernel_devices
 from tests.fuzz.coverage import names_in, templates_of
@@ -21,13 +20,13 @@ from tests.fuzz.slack import wrong_elements
 from tests.fuzz.trials import Trial, compile_together, prepare
 from tests.fuzz.workers import Campaign, Setup
 from tests.lower.harness import compile_cuda, graph_of
+from tests.marks import needs_kernels
 
 EXAMPLES = int(os.environ.get("ZYXF_TEST_EXAMPLES", "25"))
 SEED = int(os.environ.get("ZYXF_TEST_SEED", "0"))
 NVIDIA_OPENCL = dataclasses.replace(
     H100, dialect="opencl", max_group_size=256, matrix_unit="mma", dynamic_local_bytes=48 * 1024 - 256
 )
-needs_kernels = pytest.mark.skipif(zyxf.devices()[0].backend == "numpy", reason="numpy has no kernels")
 
 
 @pytest.mark.slow

@@ -9,13 +9,13 @@ from tests.devices import H100, HAS_NVRTC, SMALL_GPU
 from tests.kernel.programs import first, rows
 from tests.kernel.running import check
 from tests.lower.harness import graph_of, plan_of
+from tests.marks import needs_kernels
 from zyxf import kernel, lax
 from zyxf.errors import DeviceError
 from zyxf.graph.digest import graph_digest
 from zyxf.lower.plan import program_source
 
 DEVICE = zyxf.devices()[0]
-needs_kernels = pytest.mark.skipif(DEVICE.backend == "numpy", reason="the numpy device compiles nothing")
 X = np.arange(24, dtype=np.float32).reshape(3, 8)
 
 mirror = kernel.from_template(

@@ -12,6 +12,7 @@ from tests.kernel import programs
 from tests.kernel.programs import first, plain_rms_norm, rms_norm
 from tests.kernel.running import check
 from tests.lower.harness import graph_of, plan_of
+from tests.marks import needs_kernels
 from tests.quantised import quantised
 from tests.support import assert_close, sample
 from zyxf import kernel, lax
@@ -20,7 +21,6 @@ from zyxf.graph.user_kernels import USER_KERNEL
 
 X, W = sample((3, 10)), sample((10,), seed=1)
 NUMPY = zyxf.devices("numpy")[0]
-needs_kernels = pytest.mark.skipif(zyxf.devices()[0] is NUMPY, reason="the numpy device compiles nothing")
 
 
 def reversing(scale):
