@@ -9,6 +9,7 @@ import time
 from collections import Counter
 
 from tests.fuzz.coverage import summary
+from tests.fuzz.programs import STEPS, generate
 from tests.fuzz.workers import Campaign, Setup
 
 
@@ -19,6 +20,7 @@ def parse_options():
     add("--graphs", type=int, help="stop after this many")
     add("--seed", type=int, help="the first graph's seed; the rest count up from it (default: random)")
     add("--replay", type=int, nargs="+", metavar="SEED", help="run just these graphs, each compiled alone")
+    add("--having", nargs="+", choices=STEPS, metavar="STEP", help="skip graphs with none of these steps")
     add("--device", help="cuda or opencl, with an optional :index; or gpu-shaped")
     add("--jobs", type=int, default=usual.jobs, help="worker processes")
     add("--batch", type=int, default=usual.batch, help="graphs that share one compilation")
@@ -30,10 +32,16 @@ def parse_options():
     return options
 
 
+def seeds_from(first, wanted):
+    for seed in itertools.count(first):
+        if not wanted or any(step.name in wanted for step in generate(seed).steps):
+            yield seed
+
+
 def main():
     options, start = parse_options(), time.monotonic()
     first = random.randrange(10**9) if options.seed is None else options.seed
-    seeds = options.replay or itertools.islice(itertools.count(first), options.graphs)
+    seeds = options.replay or itertools.islice(seeds_from(first, options.having), options.graphs)
     seconds = options.seconds or (60 if options.graphs is None and not options.replay else math.inf)
     batch = 1 if options.replay else options.batch
     setup = Setup(options.device, options.jobs, batch, options.shrink_seconds, options.hang_seconds)

@@ -1,9 +1,11 @@
 """What a run has reached, and what it has not."""
 
 from zyxf.graph import dtypes
+from zyxf.graph.equivalence import EITHER
 from zyxf.graph.nodes import PRIMITIVES
+from zyxf.graph.quantised import DEQUANTISE
 
-_EVERYWHERE = {"map_rows", "cumulative_lines", "sort_merge"}
+_EVERYWHERE = {"map_rows", "cumulative_lines", "sort_merge", "user"}
 _CPU = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
 _GPU = {"map", "map_bundle", "transpose", "reduce", "matmul", "cumulative_rows", "sort_bitonic", "run_totals"}
 _TENSOR_CORES = {"tensor_direct", "tensor_matmul", "attention"}
@@ -22,7 +24,7 @@ def names_in(reached, category):
 
 def summary(reached, target):
     wanted = {
-        "primitives": set(PRIMITIVES),
+        "primitives": {*PRIMITIVES, DEQUANTISE.name, EITHER.name},
         "dtypes": set(map(str, dtypes.NUMERIC)),
         "templates": templates_of(target),
         "knobs": set(),

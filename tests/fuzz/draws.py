@@ -46,9 +46,11 @@ def sample(seed, shape, dtype, has_specials):
 class Draw(Random):
     """The choices of one step."""
 
-    def __init__(self, seed, has_specials=False, has_x64=False, depth=0):
+    def __init__(self, seed, has_specials=False, has_x64=False, depth=0, extras=(), has_forward_mode=True):
         super().__init__(seed)
         self.has_specials, self.has_x64, self.depth = has_specials, has_x64, depth
+        # Steps that its bodies should favour, and whether `jvp` can pass through them.
+        self.extras, self.has_forward_mode = extras, has_forward_mode
 
     def chance(self, probability):
         return self.random() < probability

@@ -25,15 +25,21 @@ def take_step(step, draw, x, y):
     return result if size_of(result) <= max(size_of(x), _LARGEST_IN_A_BODY if draw.depth else _LARGEST) else x
 
 
-def _body(draw, is_differentiated=False):
+def steps_for(draw, is_differentiated=False):
+    barred = [loop_while] * is_differentiated + [forward] * (not draw.has_forward_mode)
+    return [step for step in NESTING if step not in barred]
+
+
+def body_of(draw, is_differentiated=False):
     """A function of two arrays that takes the same steps at every call, and keeps its first's type."""
     seed, depth = draw.getrandbits(32), draw.depth + 1
-    inner_steps = [step for step in NESTING if not (is_differentiated and step in _NO_REVERSE_MODE)]
     menu = draw.choice([steps.ELEMENTWISE, steps.ELEMENTWISE + steps.VIEWS + steps.SUMS, steps.PLAIN])
-    menu = inner_steps if depth < 2 and draw.chance(0.15) else menu
+    menu = menu + [*draw.extras] * (2 * len(menu) if depth <= 2 else 0)
+    menu = steps_for(draw, is_differentiated) if depth < 2 and draw.chance(0.15) else menu
+    settings = draw.has_specials, draw.has_x64, depth, draw.extras, draw.has_forward_mode
 
     def body(x, y):
-        inner, values = Draw(seed, draw.has_specials, draw.has_x64, depth), [y, x]
+        inner, values = Draw(seed, *settings), [y, x]
         for _ in range(inner.randint(1, 3)):
             values.append(take_step(inner.choice(menu), inner, values[-1], inner.choice(values)))
         return inner.fitted(values[-1], x.shape, x.dtype)
@@ -46,7 +52,7 @@ def _count(draw, y, most):
 
 
 def scan(draw, x, y):
-    f, length = _body(draw), draw.choice([0, 1, 2, 3, 3, 5, 9]) if size_of(x) < 5000 else 2
+    f, length = body_of(draw), draw.choice([0, 1, 2, 3, 3, 5, 9]) if size_of(x) < 5000 else 2
     rows = y if y.ndim and size_of(y) < 5000 and _is_short(y) else draw.fitted(y, (length, *x.shape), x.dtype)
     step = draw.choice(
         [
@@ -65,7 +71,7 @@ def _is_short(y):
 
 
 def accumulate(draw, x, y):
-    f, x = _body(draw), x.astype(np.float32)
+    f, x = body_of(draw), x.astype(np.float32)
     start = (x, jnp.zeros((), np.float32))
     return draw.choice(lax.fori_loop(0, 3, lambda i, c: (f(c[0], y) + i, c[1] + 2 * c[0].sum()), start))
 
@@ -74,17 +80,17 @@ def update_rows(draw, x, y):
     """A loop that rewrites its carry in place, from other parts of it."""
     if not x.ndim or not size_of(x):
         return x
-    f, shift = _body(draw), draw.choice([-1, 0, 1])
+    f, shift = body_of(draw), draw.choice([-1, 0, 1])
     return lax.fori_loop(0, draw.choice([2, 4]), lambda i, c: c.at[i].set(f(c[i + shift], y)), x)
 
 
 def loop_while(draw, x, y):
-    f, trips = _body(draw), _count(draw, y, 3)
+    f, trips = body_of(draw), _count(draw, y, 3)
     return lax.while_loop(lambda c: c[0] < trips, lambda c: (c[0] + 1, f(c[1], y)), (0, x))[1]
 
 
 def branch(draw, x, y):
-    return lax.switch(_count(draw, x, 2), [_body(draw), _body(draw), lambda x, y: x], x, y)
+    return lax.switch(_count(draw, x, 2), [body_of(draw), body_of(draw), lambda x, y: x], x, y)
 
 
 def mapped(draw, x, y):
@@ -92,8 +98,8 @@ def mapped(draw, x, y):
         return x
     axis = draw.randrange(x.ndim)
     if draw.chance(0.5):
-        return zyxf.vmap(_body(draw), (axis, None), draw.randrange(x.ndim))(x, y)
-    return zyxf.vmap(_body(draw), axis)(x, draw.fitted(y, x.shape, y.dtype))
+        return zyxf.vmap(body_of(draw), (axis, None), draw.randrange(x.ndim))(x, y)
+    return zyxf.vmap(body_of(draw), axis)(x, draw.fitted(y, x.shape, y.dtype))
 
 
 def _wrapped(draw, f):
@@ -107,21 +113,20 @@ def _wrapped(draw, f):
 
 
 def forward(draw, x, y):
-    x, f = steps.floating(draw, x), _wrapped(draw, _body(draw))
+    x, f = steps.floating(draw, x), _wrapped(draw, body_of(draw))
     return zyxf.jvp(lambda x: f(x, y), (x,), (draw.fitted(y, x.shape, x.dtype),))[1]
 
 
 def backward(draw, x, y):
-    x, f = steps.floating(draw, x), _wrapped(draw, _body(draw, is_differentiated=True))
+    x, f = steps.floating(draw, x), _wrapped(draw, body_of(draw, is_differentiated=True))
     return zyxf.vjp(lambda x: f(x, y), x)[1](draw.fitted(y, x.shape, x.dtype))[0]
 
 
 def call(draw, x, y):
     x = steps.floating(draw, x)
-    return _wrapped(draw, _body(draw))(x, y)
+    return _wrapped(draw, body_of(draw))(x, y)
 
 
-_NO_REVERSE_MODE = [loop_while]
 NESTING = [
     scan,
     scan,

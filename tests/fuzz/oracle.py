@@ -4,6 +4,7 @@ import numpy as np
 
 from tests.fuzz import scalar_slack, sum_slack
 from tests.fuzz.slack import Known, after_rounding, known, unknown
+from tests.fuzz.user_kernels import meaning_of
 from zyxf.graph import array_ops, complex_ops, control, dtypes, opaque
 from zyxf.graph import primitives as prim
 from zyxf.graph.attention import ATTENTION_GRADIENTS
@@ -11,6 +12,7 @@ from zyxf.graph.calls import Call
 from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.simplify import is_elementwise
+from zyxf.graph.user_kernels import USER_KERNEL
 
 
 def expected_outputs(graph, arguments, has_tf32):
@@ -26,7 +28,9 @@ class _Oracle:
         found = dict(zip(graph.inputs, arguments, strict=True))
         for node in graph.nodes:
             operands = [found[operand] for operand in node.operands]
-            if node.primitive.several_results:
+            if node.primitive.is_collective:
+                found[node.result] = _alone(operands[0], node.result.type.shape)
+            elif node.primitive.several_results:
                 found.update(zip(node.results, self._nested(node.primitive, operands, node.params)))
             else:
                 found[node.result] = self._plain(node.primitive, operands, node.params)
@@ -60,6 +64,10 @@ class _Oracle:
             return results if operands[0].slack is None else [unknown(y.value) for y in results]
         if primitive is opaque.BARRIER:
             return operands
+        if primitive is USER_KERNEL:
+            meaning = meaning_of(params["signature"], params["mapped"], [x.value for x in operands])
+            # No sum is regrouped across a launch.
+            return _stored(self.run(meaning, _stored(operands)))
         if isinstance(primitive, Call):
             results = self.run(params["body"], operands)
             if primitive is not ATTENTION_GRADIENTS:
@@ -93,6 +101,15 @@ class _Oracle:
                 for new, old in zip(self.run(body, fixed + carry), carry)
             ]
         return carry if going.slack is None else [unknown(x.value) for x in carry]
+
+
+def _stored(values):
+    return [Known(x.value, x.slack) for x in values]
+
+
+def _alone(x, shape):
+    """A collective in a job of one process, which lowering takes for a reshape."""
+    return _moved(prim.RESHAPE, [x], {"shape": shape}, x.value.reshape(shape))
 
 
 def _moved(primitive, operands, params, value):

@@ -1,21 +1,26 @@
 """A random program, as data that can be printed and made smaller."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 import zyxf
-from tests.fuzz import steps
+from tests.fuzz import features, steps
 from tests.fuzz.draws import SIZES, Draw, sample
 from tests.fuzz.nesting import NESTING, take_step
+from zyxf.graph.patterns.offers import with_offers
 
-STEPS = {step.__name__: step for step in steps.PLAIN + NESTING}
+STEPS = {step.__name__: step for step in steps.PLAIN + NESTING + features.FEATURES}
+_WITH_NESTING = steps.ELEMENTWISE + steps.VIEWS + NESTING
+_WITH_FEATURES = steps.ELEMENTWISE[3:] + steps.VIEWS[::2] + steps.SUMS[::3] + features.FEATURES * 2
 _MENUS = [
     *[steps.PLAIN + NESTING] * 3,
     steps.ELEMENTWISE + steps.VIEWS + steps.SUMS * 2,
     steps.VIEWS * 3 + steps.INDEXING + steps.ELEMENTWISE[:3] + steps.SUMS[:2],
-    steps.ELEMENTWISE + steps.VIEWS + NESTING,
+    _WITH_NESTING,
+    _WITH_FEATURES,
 ]
 
 
@@ -63,12 +68,16 @@ class Program:
         ]
 
     def trace(self):
-        """Its graph, and the contents of the inputs that its steps added, which come first."""
+        """Its graph with what patterns offer, and the inputs that its steps added, which come first."""
         axes = [{a: "n" for a, dim in enumerate(shape) if dim is None} or None for shape, _ in self.inputs]
         jitted = zyxf.jit(lambda arrays: self(*arrays), dynamic_axes=[axes] if any(axes) else None)
-        with zyxf.config.override("device", "numpy"):
+        has_features = any(STEPS[step.name] in features.FEATURES for step in self.steps)
+        with (
+            zyxf.config.override("device", "numpy"),
+            features.available() if has_features else contextlib.nullcontext(),
+        ):
             graph, captures = jitted.trace(self.arguments(self.sizes[0], 0)).closed
-        return graph, [np.asarray(capture.read()) for capture in captures]
+            return with_offers(graph), captures
 
     def __str__(self):
         lines = [
@@ -102,7 +111,8 @@ def generate(seed, has_float64=True):
     )
     # The evaluator would be slow to scan a long symbolic axis.
     menu, taken = draw.choice(_MENUS) if sizes[0] <= max(SIZES) else steps.PLAIN, []
-    for count in range(len(inputs), len(inputs) + draw.randint(2, 5 if menu is _MENUS[-1] else 10)):
+    most = 5 if menu in (_WITH_NESTING, _WITH_FEATURES) else 10
+    for count in range(len(inputs), len(inputs) + draw.randint(2, most)):
         x = count - 1 if taken and draw.chance(0.75) else draw.choice([0, draw.randrange(count)])
         taken.append(Step(draw.choice(menu).__name__, (x, draw.randrange(count)), draw.getrandbits(24)))
     count = len(inputs) + len(taken)

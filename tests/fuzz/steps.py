@@ -30,7 +30,7 @@ def floating(draw, x):
     return x if dtypes.is_float(x.dtype) and x.dtype.itemsize > 1 else x.astype(draw.choice(FLOATS))
 
 
-def _finite(x):
+def finite(x):
     return jnp.where(abs(x) <= 4, x, 1)
 
 
@@ -252,7 +252,7 @@ def attend(draw, x, y):
     dtype, heads = draw.choice([dtypes.FLOAT32, dtypes.BFLOAT16, dtypes.FLOAT16]), draw.choice([1, 2])
     tokens, width = draw.choice([16, 33, 64, 70, 130]), draw.choice([16, 20, 32, 64])
     keys = draw.choice([tokens, tokens, 48, 129])
-    q = _finite(draw.fitted(x, (1, tokens, heads, width), dtype)) / 4
+    q = finite(draw.fitted(x, (1, tokens, heads, width), dtype)) / 4
     k, v = (draw.fresh((1, keys, heads, width), dtype, is_finite=True) for _ in range(2))
     options = draw.choice([{}, {"is_causal": True}, {"bias": draw.fresh((1, 1, tokens, keys), dtype, True)}])
 
@@ -267,7 +267,7 @@ def attend(draw, x, y):
     return draw.choice(pull_back(draw.fresh(q.shape, dtype, is_finite=True)))
 
 
-def _indices(draw, y, shape, extent):
+def indices(draw, y, shape, extent):
     """Some are negative, some out of range, and some repeated."""
     if draw.chance(0.25) and shape:
         return jnp.arange(shape[0]).reshape(-1, *[1] * (len(shape) - 1)) * draw.choice(
@@ -283,9 +283,7 @@ def _place(draw, x, y):
     axis, shape = draw.randrange(x.ndim), draw.choice([(), (1,), (5,), (5,), (3, 4), (90,), (300,)])
     shape = shape if size_of(x) < 5000 or x.ndim == 1 else shape[:0]
     count = 2 if axis + 1 < x.ndim and draw.chance(0.3) else 1
-    return (slice(None),) * axis + tuple(
-        _indices(draw, y, shape, dim) for dim in x.shape[axis : axis + count]
-    )
+    return (slice(None),) * axis + tuple(indices(draw, y, shape, dim) for dim in x.shape[axis : axis + count])
 
 
 def gather(draw, x, y):
@@ -310,7 +308,7 @@ def window(draw, x, y):
         return x
     axis = draw.axis(x)
     length = draw.randint(1, x.shape[axis]) if isinstance(x.shape[axis], int) else 1
-    start, other = (_indices(draw, y, (), x.shape[axis]) for _ in range(2))
+    start, other = (indices(draw, y, (), x.shape[axis]) for _ in range(2))
     part = lax.dynamic_slice_in_dim(x, start, length, axis)
     return part if draw.chance(0.4) else lax.dynamic_update_slice_in_dim(x, jnp.flip(part), other, axis)
 

@@ -14,9 +14,10 @@ from tests.fuzz.oracle import expected_outputs
 from tests.fuzz.picks import lower_at_random
 from tests.fuzz.slack import SIGN, wrong_elements
 from zyxf.core.eager import with_typical_sizes
+from zyxf.core.packed import formats_of, taking_words
 from zyxf.graph.builder import specialise
 from zyxf.graph.nodes import all_nodes
-from zyxf.graph.patterns.offers import with_offers
+from zyxf.graph.patterns.offers import without_offers
 from zyxf.graph.printer import format_graph
 from zyxf.graph.sizing import conditions, first_unmet
 from zyxf.lower.kernels.writer import KernelWriter
@@ -35,7 +36,8 @@ class Trial:
         self.reached = Counter()
         self.target = dataclasses.replace(target, compute_units=2) if program.has_few_units else target
         with self._stage("tracing"):
-            self.graph, self.captures = program.trace()
+            self.offered, self.captures = program.trace()
+            self.graph = without_offers(self.offered)
         if self.fault is None:
             with self._stage("lowering"):
                 self._lower(has_cublas)
@@ -58,7 +60,11 @@ class Trial:
             self.reached["templates", skeleton] = 1
             return launch(writer, skeleton, *arguments, **context)
 
-        graph = with_typical_sizes(with_offers(self.graph))
+        graph = self.offered
+        if formats := formats_of(self.captures):
+            formats += (None,) * len(program.inputs)
+            graph, self.donated = taking_words(graph, formats, self.donated)
+        graph = with_typical_sizes(graph)
         with mock.patch.object(KernelWriter, "launch", noting_launch):
             if program.is_tuned:
                 self.plan, self.turned = lower_at_random(
@@ -66,7 +72,7 @@ class Trial:
                 )
             else:
                 self.plan = lower(graph, self.target, self.donated)
-        names = {("primitives", node.primitive.name) for node in all_nodes(self.graph)}
+        names = {("primitives", node.primitive.name) for g in (self.graph, graph) for node in all_nodes(g)}
         names |= {("dtypes", str(y.type.dtype)) for node in all_nodes(self.graph) for y in node.results}
         names |= {("knobs", setting.split("=")[0]) for setting in self.turned if not setting[0].isdigit()}
         names |= {
@@ -100,9 +106,11 @@ class Trial:
         for number, (sizes, variant) in enumerate(self._calls()):
             key = sizes.get("n", 0), variant
             if key not in references:
-                arguments = [*self.captures, *self.program.arguments(*key)]
+                given = self.program.arguments(*key)
+                values = [*(np.asarray(x.read()) for x in self.captures), *given]
+                stored = [*(x.words() if x.packing else np.asarray(x.read()) for x in self.captures), *given]
                 graph = specialise(self.graph, sizes) if sizes else self.graph
-                references[key] = arguments, expected_outputs(graph, arguments, bool(self.target.matrix_unit))
+                references[key] = stored, expected_outputs(graph, values, bool(self.target.matrix_unit))
                 self._count(references[key][1])
             arguments, expected = references[key]
             buffers = [device.upload(argument.copy()) for argument in arguments]
