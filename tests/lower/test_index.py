@@ -28,3 +28,9 @@ def test_intervals_decide_masks():
     assert ix.below(i, 10) == ()
     assert ix.below(i + 10, 10) == ix.NEVER
     assert ix.below(i - 2, 10) == (i - 2,)
+
+
+def test_substituting_into_a_quotient_by_a_size_does_not_grow_it():
+    i = ix.counter("i", dims.named("m"))
+    for index in ((ix.of(i) - 9) // (dims.named("n") // 3), (ix.of(i) - 9) % (dims.named("n") // 3)):
+        assert index.substitute({i: ix.of(i)}) == index

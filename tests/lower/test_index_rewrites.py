@@ -58,7 +58,8 @@ class World:
                 number = points[atom]
             else:
                 numerator = self.value(atom.numerator, points)
-                assert numerator.min() >= 0, f"C would round a division in {index} the other way"
+                lifted = self.value(self.ix.lifted_numerator(atom), points)
+                assert lifted.min() >= 0, f"C would round a division in {index} the other way"
                 divisor = self.dim(atom.divisor)
                 number = numerator % divisor if isinstance(atom, self.ix.Mod) else numerator // divisor
             total = total + self.dim(scale) * number

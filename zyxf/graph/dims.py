@@ -166,6 +166,11 @@ class SymbolicDim:
         return _decide_le(other + 1, self)
 
     def __repr__(self) -> str:
+        return self._text
+
+    @functools.cached_property
+    def _text(self) -> str:
+        """Kept, since every sum sorts its terms by their text."""
         return spell(self, str)
 
 

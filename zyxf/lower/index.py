@@ -23,24 +23,30 @@ class Variable:
 
 @dataclass(frozen=True)
 class Div:
-    """A quotient of an index that is never negative, so C's `/` is right."""
+    """A quotient, rounded down."""
 
     numerator: Index
     divisor: Dim
 
     @property
     def low(self) -> Dim:
-        return max(dims.bounds(self.numerator.low)[0], 0) // dims.bounds(self.divisor)[1]
+        least = self.numerator.low
+        if provably_le(0, least):
+            return max(dims.bounds(least)[0], 0) // dims.bounds(self.divisor)[1]
+        return least // self.divisor if isinstance(self.divisor, int) else dims.minimum(least, 0)
 
     @property
     def high(self) -> Dim:
-        whole = dims.exact_quotient(self.numerator.high + 1, self.divisor)
-        return self.numerator.high // self.divisor if whole is None else whole - 1
+        most = self.numerator.high
+        if (whole := dims.exact_quotient(most + 1, self.divisor)) is not None:
+            return whole - 1
+        is_signed = not isinstance(self.divisor, int) and not provably_le(0, self.numerator.low)
+        return (dims.maximum(most, 0) if is_signed else most) // self.divisor
 
 
 @dataclass(frozen=True)
 class Mod:
-    """A remainder of an index that is never negative."""
+    """A remainder, which is never negative."""
 
     numerator: Index
     divisor: Dim
@@ -167,7 +173,7 @@ class Index:
                 return whole + (numerator + rest.constant * inner) // (inner * divisor)
             case [(Mod(numerator, inner), 1)] if rest.constant == 0 and dims.divides(divisor, inner):
                 return whole + (numerator // divisor) % (inner // divisor)
-        lift = _lift(rest, divisor)
+        lift = _fixed_lift(rest, divisor)
         return whole + of(Div(rest + lift * divisor, divisor)) - lift
 
     def __mod__(self, divisor: Dim) -> Index:
@@ -181,7 +187,7 @@ class Index:
             if isinstance(atom, Mod) and dims.divides(divisor, atom.divisor * scale):
                 others = Index({a: s for a, s in rest.terms.items() if a is not atom}, rest.constant)
                 return _combine([(others, 1), (atom.numerator, scale)]) % divisor
-        return of(Mod(rest + _lift(rest, divisor) * divisor, divisor))
+        return of(Mod(rest + _fixed_lift(rest, divisor) * divisor, divisor))
 
     def spell(self, spell_variable: Callable[[Variable], str], spell_dim: Callable[[Dim], str]) -> str:
         """This index as a C expression, with its largest strides first."""
@@ -193,10 +199,12 @@ class Index:
             if isinstance(atom, Variable):
                 text = spell_variable(atom)
             else:
-                numerator = grouped(atom.numerator.spell(spell_variable, spell_dim))
+                numerator = grouped(lifted_numerator(atom).spell(spell_variable, spell_dim))
                 text = (
                     f"{numerator} {'/' if isinstance(atom, Div) else '%'} {grouped(spell_dim(atom.divisor))}"
                 )
+                if isinstance(atom, Div) and (lift := _lift(atom.numerator, atom.divisor)) != 0:
+                    text = f"({text} - {grouped(spell_dim(lift))})"
             sign, scale = ("", scale) if provably_le(0, scale) else ("-", -scale)
             return sign + (text if scale == 1 else f"{text} * {grouped(spell_dim(scale))}")
 
@@ -295,6 +303,17 @@ def _factor(index: Index, divisor: Dim) -> tuple[Dim, Index, Index] | None:
 def _lift(index: Index, divisor: Dim) -> Dim:
     """How many divisors to add so that `index` is never negative."""
     return 0 if provably_le(0, index.low) else dims.ceil_div(dims.maximum(-index.low, 0), divisor)
+
+
+def _fixed_lift(index: Index, divisor: Dim) -> int:
+    """A symbolic lift waits for the spelling. Nothing can prove it enough, so each rewrite would add one."""
+    lift = _lift(index, divisor)
+    return lift if isinstance(lift, int) else 0
+
+
+def lifted_numerator(atom: Div | Mod) -> Index:
+    """What a kernel divides. It is never negative, since C rounds towards zero."""
+    return atom.numerator + _lift(atom.numerator, atom.divisor) * atom.divisor
 
 
 def flatten(indices: Sequence[Index], shape: Shape) -> Index:

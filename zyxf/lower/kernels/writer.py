@@ -15,7 +15,7 @@ from zyxf.lower import index as ix
 from zyxf.lower.body import Body, memory_dtype
 from zyxf.lower.choices import Knobs
 from zyxf.lower.groups import Group
-from zyxf.lower.index import Index, Variable
+from zyxf.lower.index import Index, Variable, lifted_numerator
 from zyxf.lower.ir.instructions import Buffer, Fragment, walk
 from zyxf.lower.ir.vectorise import vectorise
 from zyxf.lower.ir.verifier import verify
@@ -194,7 +194,7 @@ def _magnitudes(index: Index) -> Iterator[Dim]:
         reach = atom.high if dims.provably_le(0, atom.low) else dims.maximum(-atom.low, atom.high)
         total += dims.magnitude(scale) * reach
         if not isinstance(atom, Variable):
-            yield from _magnitudes(atom.numerator)
+            yield from _magnitudes(lifted_numerator(atom))
     yield total
 
 
