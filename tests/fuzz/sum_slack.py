@@ -9,6 +9,8 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.evaluator import evaluate
 
 _TF32_EPSILON = 2.0**-10
+# From here up, a float32 rounds to TF32's infinity.
+_TF32_OVERFLOW = (2 - _TF32_EPSILON / 2) * 2.0**127
 _LEAST_NORMAL = 2.0**-126
 
 
@@ -137,7 +139,8 @@ def product(primitive, operands, params, value, has_tf32):
     is_matmul = primitive is array_ops.MATMUL
     # Lowering may leave out a convolution's products with its padding, which are NaN for these weights.
     if not is_matmul:
-        lost = lost | (not np.isfinite(b.value).all())
+        overflows = is_rounded and (np.abs(b.value) >= _TF32_OVERFLOW).any()
+        lost = lost | overflows | (not np.isfinite(b.value).all())
     if a.mass is not None or b.mass is not None or dtypes.is_complex(dtype):
         lost = lost | infinite
     if a.is_matmul or b.is_matmul:
