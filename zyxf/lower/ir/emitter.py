@@ -117,6 +117,24 @@ class Emitter:
             return self.compute(scalar.NE, x, self.constant(0, source))
         return self.compute(prim.CAST, x, dtype=dtype)
 
+    def rounded(self, x: Register, dtype: np.dtype) -> Register:
+        """`x` as it would be after a trip through memory as `dtype`."""
+        return x if self._is_exact_in(x, dtype) else self.cast(self.cast(x, dtype), x.type.dtype)
+
+    def _is_exact_in(self, x: Register, dtype: np.dtype) -> bool:
+        """Whether `x` is only a choice among zeros and widened numbers."""
+        candidates = [x]
+        for candidate in candidates:
+            match self.definitions.get(candidate):
+                case ir.Compute(_, scalar.SELECT | scalar.MAX | scalar.MIN, operands):
+                    candidates += [operand for operand in operands[-2:] if operand not in candidates]
+                case ir.Compute(_, prim.CAST, (source,)) if source.type.dtype == dtype:
+                    pass
+                case _:
+                    if self.known(candidate) != 0:
+                        return False
+        return True
+
     def load(self, buffer: Buffer, index: Index, mask: Mask = (), lanes: int = 1) -> Register:
         if mask == ix.NEVER:
             return self.pack([self.constant(0, buffer.dtype)], lanes)

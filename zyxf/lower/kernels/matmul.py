@@ -91,12 +91,20 @@ class Product:
         return index("outer", extent // width) * width + ix.of(lane), index("inner", self.k)
 
     def load(
-        self, operand: int, outer: Index, k: Index, into: Buffer, slot: Index, lane: Variable | None
+        self,
+        operand: int,
+        outer: Index,
+        k: Index,
+        into: Buffer,
+        slot: Index,
+        lane: Variable | None,
+        is_rounded: bool = False,
     ) -> Fragment:
-        body = self.writer.body()
-        number = body.at(
-            self.node.operands[operand], (*self.batch_indices, *((k, outer) if operand else (outer, k)))
-        )
+        """Unless `is_rounded`, a 16-bit float that is computed on the way keeps a float32's bits."""
+        body, value = self.writer.body(), self.node.operands[operand]
+        number = body.at(value, (*self.batch_indices, *((k, outer) if operand else (outer, k))))
+        if is_rounded:
+            number = body.emitter.rounded(number, value.type.dtype)
         body.write(into, slot, body.emitter.cast(number, self.wide))
         return self.writer.finish(body.emitter.fragment, lane)
 

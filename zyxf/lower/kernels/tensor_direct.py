@@ -37,7 +37,9 @@ def _loader(product: Product, operand: int, span: int) -> dict[str, Any]:
     lane = ix.counter("lane", width)
     outer, k = product.place_of_vector(extent, along_k, lane)
     slot = writer.index("slot", 4 * count) + ix.of(lane) * (1 if along_k else 4)
-    fetch = product.load(operand, outer, k, Buffer(name, dtypes.FLOAT32, 4 * count, "register"), slot, lane)
+    registers = Buffer(name, dtypes.FLOAT32, 4 * count, "register")
+    # The tensor cores would cut off the extra bits of a computed operand, which shrinks every product.
+    fetch = product.load(operand, outer, k, registers, slot, lane, is_rounded=True)
     return {
         "name": name,
         "extent": extent,
