@@ -2,20 +2,22 @@
 
 from unittest import mock
 
-from zyxf.lower import access, fusion, groups
+from zyxf.graph import dims
+from zyxf.lower import access, groups
 from zyxf.lower import index as ix
+from zyxf.lower.fusion.draft import Draft
 
 
 def reduction_joins_any_rows():
     """Fusion: a reduction joins a kernel of the right size without checking that the rows line up."""
 
-    def splits(fuser, group, reduction, position):
-        rows, columns = reduction.result.type.size, fusion.dims.product(access.reduced_shape(reduction))
+    def splits(draft, group, reduction, position):
+        rows, columns = reduction.result.type.size, dims.product(access.reduced_shape(reduction))
         if not (group.kind is groups.Kind.MAP and group.size == rows * columns):
             return False
-        return fuser._along_rows(reduction)
+        return draft.along_rows(reduction)
 
-    return mock.patch.object(fusion._Fuser, "_splits", splits)
+    return mock.patch.object(Draft, "splits", splits)
 
 
 def overwrites_what_it_reads():

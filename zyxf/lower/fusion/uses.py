@@ -1,0 +1,76 @@
+"""What a node needs of its operands: which elements, how often, and whether in memory."""
+
+from typing import NamedTuple
+
+from zyxf.graph import array_ops, dims
+from zyxf.graph import primitives as prim
+from zyxf.graph.convolution import CONVOLUTION
+from zyxf.graph.dims import estimate
+from zyxf.graph.nodes import Node, Value
+from zyxf.graph.quantised import DEQUANTISE
+from zyxf.lower import access
+from zyxf.lower import index as ix
+from zyxf.lower.access import Element
+from zyxf.lower.attention import ATTENTION_PASS, tables_of
+from zyxf.lower.groups import Group
+from zyxf.lower.index import Indices
+from zyxf.lower.loops.lanes import FUSED_LOOP
+from zyxf.lower.products import TENSOR_MATMUL
+from zyxf.lower.repeats import RUN_TOTALS
+
+# A convolution is met only in the sketch of a graph that is not yet legal.
+PRODUCTS = frozenset({array_ops.MATMUL, TENSOR_MATMUL, CONVOLUTION})
+
+
+class Use(NamedTuple):
+    """How a group needs a value at one form of indices."""
+
+    # How often the kernel would compute an element there.
+    evaluations: int
+    # How often the code for it would be written out.
+    copies: int = 1
+    # In a matmul's inner loop, anything more than a load is dear.
+    is_prologue: bool = False
+    # Whether that load would be an asynchronous copy, and whether it goes through windows.
+    is_staged: bool = False
+    is_windowed: bool = False
+
+
+Uses = dict[Group, dict[Indices, Use]]
+
+
+def needed_in_memory(node: Node) -> tuple[Value, ...]:
+    """The leading operands that a node cannot compute for itself."""
+    if node.primitive is ATTENTION_PASS:
+        return node.operands[: tables_of(node)]
+    if node.primitive.several_results and node.primitive is not FUSED_LOOP:
+        return node.operands
+    return node.operands[:1] if node.primitive in (array_ops.SCATTER, RUN_TOTALS) else ()
+
+
+def unpadded(use: Use, node: Node, operand: Value) -> Use:
+    """The evaluations that fall in a pad's margin are not repeats."""
+    if node.primitive is not prim.PAD:
+        return use
+    share = use.evaluations * estimate(operand.type.size) // estimate(node.result.type.size)
+    return use._replace(evaluations=min(share, use.evaluations))
+
+
+def anywhere(value: Value) -> Indices:
+    return tuple(ix.of(ix.counter("any", dim)) for dim in value.type.shape)
+
+
+def operand_elements(node: Node, indices: Indices) -> list[Element]:
+    if access.moves_elements(node):
+        return access.sources(node, indices)
+    if node.primitive is DEQUANTISE:
+        return access.word_elements(node, indices)
+    if node.primitive is array_ops.REDUCE:
+        column = ix.of(ix.counter("any", dims.product(access.reduced_shape(node))))
+        return [access.summand(node, indices, column)]
+    if node.primitive is array_ops.GATHER:
+        x, *index_arrays = node.operands
+        axes, leading = node.params["axes"], index_arrays[0].type.ndim
+        picked = access.placed(axes, [anywhere(x)[axis] for axis in axes], indices[leading:])
+        return [Element(x, picked), *(Element(array, indices[:leading]) for array in index_arrays)]
+    return [Element(operand, indices) for operand in node.operands]
