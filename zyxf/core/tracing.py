@@ -96,6 +96,10 @@ def named_axes() -> list[NamedAxis]:
     return [trace.axis for trace in state.stack if trace.axis is not None]
 
 
+def is_within_body() -> bool:
+    return bool(state.stack) and state.stack[-1].body is not None
+
+
 class Trace:
     """Records nodes while it is entered as a context."""
 

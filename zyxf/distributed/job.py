@@ -6,7 +6,7 @@ from typing import Any
 
 from zyxf.runtime.device import Device
 from zyxf.runtime.mpi import failing, world
-from zyxf.transforms.jit import clear_traces
+from zyxf.transforms.trace_cache import clear_traces
 
 _LAUNCHER = (
     "zyxf takes its ranks from MPI. Leave that out, and start the script with `mpiexec -n N python ...`."

@@ -94,13 +94,8 @@ class PlanRunner(Executable):
     ) -> list[Buffer]:
         """With a `report`, each launch and copy is timed."""
         device, key = self.device, tuple(sizes.items()) if sizes else ()
-        if key and key not in self._direct and not self._serves(sizes):
-            if self.for_huge_sizes is None:
-                raise ValueError(
-                    f"At the sizes {dict(sizes)} this program needs indices of over 30 bits, which its "
-                    "kernels lack. Compile it for this shape."
-                )
-            return self.for_huge_sizes().run(inputs, sizes, report)
+        if key and key not in self._direct and (runner := self.serving(sizes)) is not self:
+            return runner.run(inputs, sizes, report)
         with device.active:
             is_plain = not (report or timeline.recording or Flags.have_been_set)
             watched = None if is_plain else self._watched_binding(dict(key), report)
@@ -135,9 +130,17 @@ class PlanRunner(Executable):
                 raise
         return [buffers[number] for number in self._outputs]
 
-    def _serves(self, sizes: Mapping[str, int]) -> bool:
+    def serving(self, sizes: Mapping[str, int]) -> "PlanRunner":
+        """This runner, or the one with 64-bit indices if these sizes need them."""
         require_met(self.plan.conditions, sizes)
-        return all(resolve(extent, sizes) < NARROW_INDEX_LIMIT for extent in self._narrow_extents)
+        if all(resolve(extent, sizes) < NARROW_INDEX_LIMIT for extent in self._narrow_extents):
+            return self
+        if self.for_huge_sizes is None:
+            raise ValueError(
+                f"At the sizes {dict(sizes)} this program needs indices of over 30 bits, which its "
+                "kernels lack. Compile it for this shape."
+            )
+        return self.for_huge_sizes()
 
     def _watched_binding(
         self, sizes: dict[str, int], report: Callable[[Timing], None] | None

@@ -1,8 +1,7 @@
 """Compiles a function for example arguments, as a call would, and names its inputs and results."""
 
-import inspect
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +15,9 @@ from zyxf.runtime.device import Executable
 from zyxf.runtime.host import HostExecutable
 from zyxf.runtime.runner import PlanRunner
 from zyxf.transforms.arguments import name_of, require_callable
-from zyxf.transforms.jit import Jitted, jit
-from zyxf.transforms.stages import Compiled, Lowered, Traced, abstract_type
+from zyxf.transforms.jit import Jitted, jit, prepare_call
+from zyxf.transforms.selections import parameters_of
+from zyxf.transforms.stages import Compiled, Traced
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,7 @@ def subject_of(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tool: str)
     if isinstance(f, types.MethodType) and isinstance(f.__func__, Jitted):
         f, args = f.__func__, (f.__self__, *args)
     jitted = f if isinstance(f, Jitted) else jit(f)
-    lowered = jitted.lower(*args, **kwargs)
-    leaves, structure, statics = jitted._flatten(args, kwargs)
-    # With dynamic axes, some sizes get a graph of their own.
-    traced, sizes, _ = jitted._sized(structure, statics, tuple(map(abstract_type, leaves)))
-    executable = Lowered(traced, lowered._building, lowered._retrace).compile()._executable
+    function, traced, executable, leaves, sizes = prepare_call(jitted, args, kwargs)
 
     if isinstance(executable, HostExecutable):
         account = None
@@ -55,8 +51,7 @@ def subject_of(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tool: str)
         ]
     else:
         assert isinstance(executable, PlanRunner)
-        if sizes and executable.for_huge_sizes and not executable._serves(sizes):
-            executable = executable.for_huge_sizes()
+        executable = executable.serving(sizes) if sizes else executable
         account = executable.program.account
         assert account is not None
         stages = account.stages
@@ -65,11 +60,11 @@ def subject_of(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tool: str)
         name for type in traced.closed.graph.input_types for dim in type.shape for name in size_names(dim)
     }
     return Subject(
-        str(name_of(jitted._function)),
+        str(name_of(function)),
         executable,
         account,
         stages,
-        _input_names(jitted._function, traced),
+        _input_names(function, traced),
         pytree.leaf_names(traced.result_structure, "result"),
         operands if all(isinstance(operand, ConcreteArray) for operand in operands) else None,
         sizes if named <= sizes.keys() else None,
@@ -77,12 +72,9 @@ def subject_of(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tool: str)
 
 
 def _input_names(function: Callable[..., Any], traced: Traced) -> list[str]:
-    try:
-        parameters: Mapping[str, inspect.Parameter] = inspect.signature(function).parameters
-    except (TypeError, ValueError):
-        parameters = {}
-    positional = [name for name, p in parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    rest = next((name for name, p in parameters.items() if p.kind is p.VAR_POSITIONAL), "args")
+    parameters = parameters_of(function) or []
+    positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
 
     def argument(place: int | str) -> str:
         if isinstance(place, str):
