@@ -66,7 +66,7 @@ def test_opencl_runs_with_neither_a_cache_nor_a_home(python, unwritable):
 def test_opencl_recompiles_a_binary_that_the_driver_refuses(folder, monkeypatch):
     device = gpu_shaped()
     # PoCL is otherwise left to its own cache.
-    monkeypatch.setattr("zyxf.runtime.opencl._is_pocl", lambda platform: False)
+    monkeypatch.setattr("zyxf.runtime.opencl_compiler.is_pocl", lambda platform: False)
     monkeypatch.setattr(cache, "load", lambda key, kind=None: b"not a program")
     assert int(zyxf.jit(lambda x: x + 1, device=device)(1)) == 2
     (path,) = folder.glob("*.bin")

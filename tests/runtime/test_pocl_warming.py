@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import zyxf
-from zyxf.runtime import opencl, pocl_warming
+from zyxf.runtime import pocl_warming
 
 
 @pytest.mark.slow
@@ -12,12 +12,13 @@ def test_helpers_compile_a_new_plans_last_kernels_once(tmp_path, monkeypatch):
         pytest.skip("the default device is not PoCL's CPU")
     helpers = []
     monkeypatch.setattr(
-        opencl, "start_helpers", lambda *job: helpers.extend(pocl_warming.start_helpers(*job))
+        "zyxf.runtime.opencl_compiler.start_helpers",
+        lambda *job: helpers.extend(pocl_warming.start_helpers(*job)),
     )
     monkeypatch.setattr(pocl_warming, "KERNELS_PER_PROCESS", 1)
     monkeypatch.setattr(pocl_warming, "usable_cores", lambda: 2)
     # Only the helpers write to `tmp_path`, and nothing counts as compiled by an earlier process.
-    monkeypatch.setattr(device, "_workspace", None)
+    monkeypatch.setattr(device._compiler, "_workspace", None)
     monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path))
     x = np.arange(300 * 300, dtype=np.int32).reshape(300, 300) % 7
     for _ in range(2):

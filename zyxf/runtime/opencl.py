@@ -12,16 +12,12 @@ import numpy as np
 from zyxf.errors import DeviceError
 from zyxf.lower.plan import Kernel, Plan, program_source
 from zyxf.lower.target import Target
-from zyxf.runtime import cache, lifetime
 from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, PAGE, aligned_bytes
 from zyxf.runtime.commands import Launcher
-from zyxf.runtime.compile_errors import with_source_lines
 from zyxf.runtime.device import Buffer, Device, DriverWarning
 from zyxf.runtime.driver import DriverDevice, Place, PooledBuffer
 from zyxf.runtime.opencl_drivers import installed_drivers, loading_only
 from zyxf.runtime.opencl_verdicts import verdict_on
-from zyxf.runtime.pocl_cache import Workspace
-from zyxf.runtime.pocl_warming import start_helpers
 from zyxf.runtime.pool import Block
 from zyxf.runtime.transit import Bucket, Transit
 
@@ -35,11 +31,10 @@ except ImportError as error:
         f"pyopencl cannot be imported ({error}). Install it with `pip install pyopencl`."
     ) from None
 
+from zyxf.runtime.opencl_compiler import Compiler, in_workspace, is_pocl, major_version
 from zyxf.runtime.opencl_launch import KernelBinder, Memory, OpenCLLauncher, Pacer
 from zyxf.runtime.opencl_transit import MappedTransit, OpenCLStaging, PinnedTransit
 
-# PoCL takes 60 ms to find a source in its cache, which is most of a small program's warm start.
-_FEW_KERNELS = 2
 _NO_ROOM = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -95,12 +90,8 @@ def describe(device: Any) -> Target:
         dynamic_local_bytes=device.local_mem_size - 256 if has_tensor_cores else 0,
         # A CPU's kernels have their own vector code for both.
         has_float16=is_gpu and has_float16,
-        has_subgroups=is_gpu and "cl_khr_subgroups" in extensions and _major_version(device) >= 2,
+        has_subgroups=is_gpu and "cl_khr_subgroups" in extensions and major_version(device) >= 2,
     )
-
-
-def _major_version(device: Any) -> int:
-    return int(device.version.split()[1].partition(".")[0])
 
 
 class OpenCLDevice(DriverDevice):
@@ -116,15 +107,12 @@ class OpenCLDevice(DriverDevice):
         self.platform = "gpu" if self.target.is_gpu else "cpu"
         self.device_kind = handle.name.strip()
         self.driver_version = f"{handle.platform.version} {handle.driver_version}"
-        self.compiles_at_first_launch = _is_pocl(handle.platform)
+        self.compiles_at_first_launch = is_pocl(handle.platform)
         # Borrowed blocks that no array has any more, but that queued kernels may still read.
         self.returned: list[Block] = []
         self._pacer = Pacer()
-        self._workspace = _workspace() if _is_pocl(handle.platform) else None
+        self._compiler = Compiler(handle, self.target.is_gpu, repr(self))
         self._alignment = handle.mem_base_addr_align // 8
-        self._options = ["-w"]
-        if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
-            self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 
     @functools.cached_property
     def queue(self) -> Any:
@@ -208,7 +196,7 @@ class OpenCLDevice(DriverDevice):
         )
         self._free_returned()
         mapped.base.release(self.queue)
-        self._save_compiled()
+        self._compiler.save_launched()
         buffer.shared = True
         return np.asarray(_HostView(buffer, nbytes))
 
@@ -229,11 +217,7 @@ class OpenCLDevice(DriverDevice):
                 count = len(self.returned)
                 self.queue.finish()
                 del self.returned[:count]
-                self._save_compiled()
-
-    def _save_compiled(self) -> None:
-        if self._workspace is not None and self._workspace.launched:
-            self._workspace.save_launched()
+                self._compiler.save_launched()
 
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
         program = self.build_program(program_source(kernels))
@@ -255,54 +239,11 @@ class OpenCLDevice(DriverDevice):
     def build_program(self, source: str) -> Any:
         with self.active:
             context = self.context
-        key = self._key_of(source)
-        with (
-            lifetime.compiling(),
-            self._workspace.building(key) if self._workspace else contextlib.nullcontext(),
-        ):
-            return self._load_or_build(context, source, key)
-
-    def _key_of(self, source: str) -> tuple[str, ...]:
-        handle = self.handle
-        return source, *self._options_for(source), handle.name, handle.driver_version, handle.platform.version
-
-    def _load_or_build(self, context: Any, source: str, key: tuple[str, ...]) -> Any:
-        handle, options = self.handle, self._options_for(source)
-        if _is_pocl(handle.platform) and (self.target.is_gpu or source.count("__kernel") > _FEW_KERNELS):
-            # Asking PoCL for a binary compiles each kernel again, so only its own files are kept.
-            return self._build(cl.Program(context, source), options, source)
-        if (binary := cache.load(key)) is not None:
-            # A driver can change without changing its version, and then refuse its old binaries.
-            with contextlib.suppress(cl.Error, DeviceError):
-                return self._build(cl.Program(context, [handle], [binary]), options, source)
-        program = self._build(cl.Program(context, source), options, source)
-        cache.save(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
-        return program
-
-    def _options_for(self, source: str) -> list[str]:
-        # Subgroups are all that needs more than OpenCL C 1.2.
-        standard = f"{min(_major_version(self.handle), 3)}.0" if "sub_group_reduce" in source else "1.2"
-        return [*self._options, f"-cl-std=CL{standard}"]
+        return self._compiler.program(context, source)
 
     def before_first_run(self, plan: Plan) -> None:
-        if not self.compiles_at_first_launch:
-            return
-        source = program_source({kernel.name: kernel for kernel in plan.kernels}.values())
-        if self._workspace is not None and self._workspace.note_launch(self._key_of(source)):
-            return
-        folder = str(self._workspace.path) if self._workspace else os.getenv("POCL_CACHE_DIR")
-        if folder and self.shares_host_memory and os.name == "posix":
-            names = {"platform": self.handle.platform.version, "device": self.handle.name}
-            start_helpers(plan, {"source": source, "options": self._options_for(source), **names}, folder)
-
-    def _build(self, program: Any, options: list[str], source: str) -> Any:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", cl.CompilerWarning)
-                return program.build(options, cache_dir=False)
-        except cl.Error as error:
-            report = with_source_lines(str(error), source)
-            raise DeviceError(f"{self!r} could not compile a kernel:\n{report}") from None
+        if self.compiles_at_first_launch:
+            self._compiler.warm(plan)
 
 
 def _enqueue_copy(queue: Any, source: Place, destination: Place, nbytes: int) -> Any:
@@ -313,10 +254,6 @@ def _enqueue_copy(queue: Any, source: Place, destination: Place, nbytes: int) ->
 def _seconds_of(event: Any) -> float:
     event.wait()
     return (event.profile.end - event.profile.start) / 1e9
-
-
-def _is_pocl(platform: Any) -> bool:
-    return "pocl" in platform.version.lower()
 
 
 def _preference(handle: Any) -> tuple[bool, bool]:
@@ -347,29 +284,11 @@ def find_devices() -> list[Device]:
 def _loaded_devices() -> list[Any]:
     """A loader with no platform, or a platform with no device, raises. The verdicts say which it was."""
     handles = []
-    with contextlib.suppress(cl.Error), _pinning_threads(), _in_workspace():
+    with contextlib.suppress(cl.Error), _pinning_threads(), in_workspace():
         for platform in cl.get_platforms():
             with contextlib.suppress(cl.Error):
                 handles += platform.get_devices()
     return handles
-
-
-@functools.cache
-def _workspace() -> Workspace | None:
-    """None if the user has chosen PoCL's folder."""
-    return None if "POCL_CACHE_DIR" in os.environ or os.name != "posix" else Workspace()
-
-
-@contextlib.contextmanager
-def _in_workspace() -> Iterator[None]:
-    """PoCL reads the variable once. Child processes must not inherit it: they may outlive the folder."""
-    if workspace := _workspace():
-        os.environ["POCL_CACHE_DIR"] = str(workspace.path)
-    try:
-        yield
-    finally:
-        if workspace:
-            del os.environ["POCL_CACHE_DIR"]
 
 
 @contextlib.contextmanager

@@ -1,0 +1,112 @@
+"""Builds OpenCL programs, and keeps them for later processes."""
+
+import contextlib
+import functools
+import os
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import pyopencl as cl
+
+from zyxf.errors import DeviceError
+from zyxf.lower.plan import Plan, program_source
+from zyxf.runtime import cache, lifetime
+from zyxf.runtime.compile_errors import with_source_lines
+from zyxf.runtime.pocl_cache import Workspace
+from zyxf.runtime.pocl_warming import start_helpers
+
+# PoCL takes 60 ms to find a source in its cache, which is most of a small program's warm start.
+_FEW_KERNELS = 2
+
+
+class Compiler:
+    def __init__(self, handle: Any, is_gpu: bool, name: str) -> None:
+        """`name` is what errors call the device."""
+        self._handle = handle
+        self._is_gpu = is_gpu
+        self._name = name
+        self._workspace = _workspace() if is_pocl(handle.platform) else None
+        self._options = ["-w"]
+        if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+
+    def program(self, context: Any, source: str) -> Any:
+        key = self._key_of(source)
+        with (
+            lifetime.compiling(),
+            self._workspace.building(key) if self._workspace else contextlib.nullcontext(),
+        ):
+            return self._load_or_build(context, source, key)
+
+    def save_launched(self) -> None:
+        """Call it once the device has been waited for."""
+        if self._workspace is not None and self._workspace.launched:
+            self._workspace.save_launched()
+
+    def _key_of(self, source: str) -> tuple[str, ...]:
+        handle = self._handle
+        return source, *self._options_for(source), handle.name, handle.driver_version, handle.platform.version
+
+    def _load_or_build(self, context: Any, source: str, key: tuple[str, ...]) -> Any:
+        handle, options = self._handle, self._options_for(source)
+        if is_pocl(handle.platform) and (self._is_gpu or source.count("__kernel") > _FEW_KERNELS):
+            # Asking PoCL for a binary compiles each kernel again, so only its own files are kept.
+            return self._build(cl.Program(context, source), options, source)
+        if (binary := cache.load(key)) is not None:
+            # A driver can change without changing its version, and then refuse its old binaries.
+            with contextlib.suppress(cl.Error, DeviceError):
+                return self._build(cl.Program(context, [handle], [binary]), options, source)
+        program = self._build(cl.Program(context, source), options, source)
+        cache.save(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
+        return program
+
+    def _options_for(self, source: str) -> list[str]:
+        # Subgroups are all that needs more than OpenCL C 1.2.
+        standard = f"{min(major_version(self._handle), 3)}.0" if "sub_group_reduce" in source else "1.2"
+        return [*self._options, f"-cl-std=CL{standard}"]
+
+    def warm(self, plan: Plan) -> None:
+        """Have other processes compile the kernels that PoCL would compile at their first launch."""
+        source = program_source({kernel.name: kernel for kernel in plan.kernels}.values())
+        if self._workspace is not None and self._workspace.note_launch(self._key_of(source)):
+            return
+        folder = str(self._workspace.path) if self._workspace else os.getenv("POCL_CACHE_DIR")
+        if folder and not self._is_gpu and os.name == "posix":
+            names = {"platform": self._handle.platform.version, "device": self._handle.name}
+            start_helpers(plan, {"source": source, "options": self._options_for(source), **names}, folder)
+
+    def _build(self, program: Any, options: list[str], source: str) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)
+                return program.build(options, cache_dir=False)
+        except cl.Error as error:
+            report = with_source_lines(str(error), source)
+            raise DeviceError(f"{self._name} could not compile a kernel:\n{report}") from None
+
+
+def major_version(device: Any) -> int:
+    return int(device.version.split()[1].partition(".")[0])
+
+
+def is_pocl(platform: Any) -> bool:
+    return "pocl" in platform.version.lower()
+
+
+@functools.cache
+def _workspace() -> Workspace | None:
+    """None if the user has chosen PoCL's folder."""
+    return None if "POCL_CACHE_DIR" in os.environ or os.name != "posix" else Workspace()
+
+
+@contextlib.contextmanager
+def in_workspace() -> Iterator[None]:
+    """PoCL reads the variable once. Child processes must not inherit it: they may outlive the folder."""
+    if workspace := _workspace():
+        os.environ["POCL_CACHE_DIR"] = str(workspace.path)
+    try:
+        yield
+    finally:
+        if workspace:
+            del os.environ["POCL_CACHE_DIR"]
