@@ -2,6 +2,7 @@
 
 import linecache
 import os
+from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
@@ -34,6 +35,10 @@ def short_path(file: str) -> str:
 
 def describe_line(file: str, line: int) -> str:
     return f"{short_path(file)}:{line}  {source_text(file, line)}".rstrip()
+
+
+def describe_array(dtype: object, shape: Iterable[object]) -> str:
+    return f"{dtype}[{','.join(map(str, shape))}]"
 
 
 def describe_bytes(nbytes: object) -> str:

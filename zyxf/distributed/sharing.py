@@ -10,6 +10,7 @@ from zyxf.core import pytree
 from zyxf.core.array import Array, ConcreteArray
 from zyxf.core.packed import PackedArray
 from zyxf.runtime.mpi import world
+from zyxf.text import describe_array
 
 
 def _joined(name: str) -> world.World:
@@ -35,9 +36,10 @@ def broadcast(tree: Any, root: int = 0) -> Any:
         return tree
     from zyxf.runtime.mpi.on_host import together
 
+    dtypes = [leaf.dtype if isinstance(leaf, Array) else x.dtype for leaf, x in zip(leaves, arrays)]
     members = [
-        f"broadcast from rank {root} of {name}, {_described(leaf, array)}"
-        for leaf, name, array in zip(leaves, names, arrays)
+        f"broadcast from rank {root} of {name}, {describe_array(dtype, x.shape)}"
+        for name, dtype, x in zip(names, dtypes, arrays)
     ]
     arrays = [
         np.array(x, order="C", copy=None) if joined.rank == root else np.empty(x.shape, x.dtype)
@@ -66,21 +68,12 @@ def _contents(leaf: Any, name: str) -> np.ndarray:
     return np.asarray(leaf)
 
 
-def _described(leaf: Any, contents: np.ndarray) -> str:
-    dtype = leaf.dtype if isinstance(leaf, Array) else contents.dtype
-    return f"{dtype}[{','.join(map(str, contents.shape))}]"
-
-
 def _like(leaf: Any, contents: np.ndarray) -> Any:
     if isinstance(leaf, ConcreteArray):
         return ConcreteArray(leaf.type, contents, None, leaf.committed)
-    return (
-        contents
-        if isinstance(leaf, np.ndarray)
-        else contents[()]
-        if isinstance(leaf, np.generic)
-        else contents.item()
-    )
+    if isinstance(leaf, np.ndarray):
+        return contents
+    return contents[()] if isinstance(leaf, np.generic) else contents.item()
 
 
 def shard(batch: Any, axis: int = 0) -> Any:

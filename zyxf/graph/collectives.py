@@ -16,6 +16,7 @@ from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Graph, Primitive, all_nodes
 from zyxf.graph.scalar_ops import ADD, ScalarOp
 from zyxf.graph.types import ArrayType
+from zyxf.text import describe_array
 
 # What processes can do with their arrays. "scatter" sums, and gives each rank its own slice of the total.
 Kind: TypeAlias = Literal["sum", "gather", "scatter"]
@@ -28,6 +29,11 @@ class ProcessAxis(NamedTuple):
     # How many collectives came before this one, in each trace that has recorded it, the last first. Ranks
     # compare it, since each drops the collectives that it does not use, and the rest may look alike.
     place: tuple[int, ...] = ()
+
+
+def exchanged_shape(kind: Kind, shape: tuple[Any, ...], ranks: int) -> tuple[Any, ...]:
+    """The shape that each rank gets back for an array of `shape`."""
+    return {"sum": shape, "gather": (ranks, *shape), "scatter": shape[1:]}[kind]
 
 
 def summed_as(dtype: DType) -> np.dtype:
@@ -108,7 +114,7 @@ SUM_SCATTER = SumScatter("psum_scatter")
 
 
 def describe(label: str, dtype: str, shape: tuple[Any, ...]) -> str:
-    return f"{label} of {dtype}[{','.join(map(str, shape))}]"
+    return f"{label} of {describe_array(dtype, shape)}"
 
 
 def needs_other_processes(graph: Graph) -> bool:

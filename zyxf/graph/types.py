@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from zyxf.graph.dims import Dim, Shape, product
 from zyxf.graph.dtypes import DType
+from zyxf.text import describe_array
 
 
 class ArrayType(NamedTuple):
@@ -34,7 +35,7 @@ class ArrayType(NamedTuple):
 
     def __repr__(self) -> str:
         name = "float0" if self.dtype.itemsize == 0 else self.dtype.name
-        return f"{'~' * self.weak_type}{name}[{','.join(map(str, self.shape))}]"
+        return "~" * self.weak_type + describe_array(name, self.shape)
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape | None:

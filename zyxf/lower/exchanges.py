@@ -8,7 +8,7 @@ from typing import Any
 from zyxf.graph import dims
 from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
-from zyxf.graph.collectives import Collective, Kind, ProcessAxis, summed_as
+from zyxf.graph.collectives import Collective, Kind, ProcessAxis, exchanged_shape, summed_as
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.types import ArrayType
@@ -26,7 +26,7 @@ class Exchange(Primitive):
     is_collective = True
 
     def infer(self, x: ArrayType, *, kind: Kind, ranks: int, **others: Any) -> ArrayType:
-        return x.with_shape({"sum": x.shape, "gather": (ranks, *x.shape), "scatter": x.shape[1:]}[kind])
+        return x.with_shape(exchanged_shape(kind, x.shape, ranks))
 
 
 class StartExchange(Primitive):

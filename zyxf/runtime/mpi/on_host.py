@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from zyxf.graph import dtypes
-from zyxf.graph.collectives import Collective, Kind, describe, needs_other_processes
+from zyxf.graph.collectives import Collective, Kind, describe, exchanged_shape, needs_other_processes
 from zyxf.graph.nodes import Graph, all_nodes
 from zyxf.runtime.mpi import sessions, world
 
@@ -26,7 +26,7 @@ def together(name: str, members: Sequence[str], work: Callable[[Any], Any]) -> A
 
 def exchange(kind: Kind, description: str, x: np.ndarray, place: tuple[int, ...] = ()) -> np.ndarray:
     ranks = _world().size
-    shape = {"sum": x.shape, "gather": (ranks, *x.shape), "scatter": x.shape[1:]}[kind]
+    shape = exchanged_shape(kind, x.shape, ranks)
     if ranks == 1:
         return x.reshape(shape)
     arrays = np.ascontiguousarray(x), np.empty(shape, x.dtype)
