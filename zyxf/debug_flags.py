@@ -19,6 +19,10 @@ class Topic(enum.IntEnum):
     autotune = 256
 
 
+# Those that show a compiled program, in the order of lowering.
+PROGRAM_TOPICS = (Topic.egraph, Topic.sched, Topic.ir, Topic.asm, Topic.memory)
+
+
 class Flags(int):
     """Summed topics. Each block that sets them has its own, so it shows again what an earlier one did."""
 

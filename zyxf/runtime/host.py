@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zyxf.debug_flags import Flags, Topic
+from zyxf.debug_flags import PROGRAM_TOPICS, Flags, Topic
 from zyxf.graph.builder import specialise
 from zyxf.graph.evaluator import evaluate
 from zyxf.graph.nodes import NAME, Graph
@@ -62,7 +62,7 @@ class HostExecutable(Executable):
         return session_of(graph, self._name)
 
     def _show(self) -> None:
-        for topic in (Topic.egraph, Topic.sched, Topic.ir, Topic.asm, Topic.memory):
+        for topic in PROGRAM_TOPICS:
             if log.is_due(topic, self):
                 graph = format_graph(self.graph).splitlines() if topic is Topic.sched else []
                 log.write(topic, f"{self._name} has no kernels: {self.device} evaluates its graph", graph)

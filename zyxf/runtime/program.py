@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from zyxf.debug_flags import Topic
+from zyxf.debug_flags import PROGRAM_TOPICS
 from zyxf.lower.plan import Plan
 from zyxf.runtime import log
 
@@ -39,7 +39,7 @@ class Program:
 
     def show(self) -> None:
         """Under each topic that is on and has not shown it yet."""
-        for topic in (Topic.egraph, Topic.sched, Topic.ir, Topic.asm, Topic.memory):
+        for topic in PROGRAM_TOPICS:
             if log.is_due(topic, self):
                 # Imported late, since a cached plan needs no lowering.
                 from zyxf.runtime.describing import describe
