@@ -70,8 +70,13 @@ def _run_as_rank(names: list[str], is_split: bool) -> None:
         print(json.dumps(results))
 
 
+def find_mpiexec() -> str | None:
+    """The mpi extra puts it beside Python, which need not be on the PATH."""
+    return shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+
+
 def _launch(ranks: int, options: argparse.Namespace) -> dict[str, Any]:
-    mpiexec = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    mpiexec = find_mpiexec()
     if mpiexec is None:
         raise SystemExit("There is no mpiexec. Run `pip install '.[mpi]'`.")
     program = [sys.executable, "-m", __spec__.name, "--as-rank", *["--split"] * options.split, *options.names]

@@ -2,15 +2,16 @@
 
 import importlib.util
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from benchmarks.scaling import find_mpiexec
+
 ROOT = Path(__file__).parents[2]
-MPIEXEC = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+MPIEXEC = find_mpiexec()
 # A job that has hung is ended after this long, and its test fails.
 _PATIENCE_SECONDS = 240
 
