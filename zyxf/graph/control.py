@@ -1,7 +1,6 @@
 """The primitives that run nested graphs many times, or only one of them."""
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -9,19 +8,9 @@ from zyxf.graph import dtypes
 from zyxf.graph.calls import require_inputs
 from zyxf.graph.dims import Dim
 from zyxf.graph.evaluator import evaluate
+from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Primitive
 from zyxf.graph.types import ArrayType
-
-T = TypeVar("T")
-
-
-def sections(items: Sequence[T], *counts: int) -> list[list[T]]:
-    """`items` cut into runs of these lengths, and the rest."""
-    runs, start = [], 0
-    for count in counts:
-        runs.append(list(items[start : start + count]))
-        start += count
-    return [*runs, list(items[start:])]
 
 
 class Scan(Primitive):

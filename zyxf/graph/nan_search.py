@@ -8,8 +8,9 @@ import numpy as np
 from zyxf.graph import array_ops, calls, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.builder import specialise
-from zyxf.graph.control import COND, SCAN, WHILE, sections
+from zyxf.graph.control import COND, SCAN, WHILE
 from zyxf.graph.evaluator import evaluate_primitive
+from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK
 from zyxf.graph.scalar_ops import SELECT, ScalarOp

@@ -13,13 +13,13 @@ from zyxf.core.source import attributed_to
 from zyxf.core.tracing import Closed, is_concrete, replay, to_array, trace_body
 from zyxf.errors import ConcretizationTypeError, TracerIntegerConversionError
 from zyxf.graph import dtypes
-from zyxf.graph.control import sections
 from zyxf.graph.dims import Dim, SymbolicDim
+from zyxf.graph.lists import sections, selected
 from zyxf.graph.types import ArrayType
 from zyxf.lax.axes import normalize_axis
 from zyxf.lax.operands import as_dim
 from zyxf.settings import config
-from zyxf.transforms.arguments import flatten_arrays, name_of, require_callable, selected
+from zyxf.transforms.arguments import flatten_arrays, name_of, require_callable
 from zyxf.transforms.batching import lane_type, vmap
 from zyxf.transforms.bodies import apply_scan, apply_while, arguments_of, rewired
 from zyxf.transforms.linear import merge

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from zyxf.graph import dims, dtypes
-from zyxf.graph.control import COND, SCAN, WHILE, sections
+from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Node, Primitive, Value
 from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, PURE_CALLBACK
 from zyxf.graph.user_kernels import USER_KERNEL

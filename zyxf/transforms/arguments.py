@@ -86,24 +86,6 @@ def replacing(items: Sequence[T], positions: Sequence[int], replacements: Sequen
     return result
 
 
-def selected(items: Sequence[T], flags: Sequence[bool]) -> list[T]:
-    return [item for item, flag in zip(items, flags, strict=True) if flag]
-
-
-def present(items: Sequence[T | None]) -> list[T]:
-    return [item for item in items if item is not None]
-
-
-def presence(items: Sequence[object]) -> tuple[bool, ...]:
-    return tuple(item is not None for item in items)
-
-
-def spread(items: Sequence[T], flags: Sequence[bool]) -> list[T | None]:
-    """The inverse of `selected`: `items` where a flag is set, and None elsewhere."""
-    remaining = iter(items)
-    return [next(remaining) if flag else None for flag in flags]
-
-
 class FlatFunction:
     """A function of pytrees as one of their leaves. A call sets `result_structure`."""
 

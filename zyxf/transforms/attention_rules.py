@@ -7,8 +7,8 @@ from zyxf.core.array import Array
 from zyxf.core.tracing import apply, reapply, replay, trace_body
 from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS, ATTENTION_TANGENT
 from zyxf.graph.dims import Dim
+from zyxf.graph.lists import present
 from zyxf.graph.nodes import Graph, Node
-from zyxf.transforms.arguments import present
 from zyxf.transforms.batching import BATCH_RULES, Lanes, batch_graph
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, jvp_nodes, or_zeros
 from zyxf.transforms.linear import SPLIT_RULES, TRANSPOSE_RULES, linearize_flat, transpose_replay

@@ -6,9 +6,10 @@ from typing import Any
 from zyxf.core.array import Array
 from zyxf.core.tracing import apply
 from zyxf.graph.dims import Dim
+from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Node
 from zyxf.graph.opaque import BARRIER
-from zyxf.transforms.arguments import flatten_arrays, presence, present, selected, spread
+from zyxf.transforms.arguments import flatten_arrays
 from zyxf.transforms.batching import BATCH_RULES, Lanes
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent
 from zyxf.transforms.linear import SPLIT_RULES, TRANSPOSE_RULES, LinearTrace, merge

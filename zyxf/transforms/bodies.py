@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, Tracer, apply
-from zyxf.graph.control import COND, SCAN, WHILE, sections
+from zyxf.graph.control import COND, SCAN, WHILE
 from zyxf.graph.dims import Dim
+from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Value, remove_dead_nodes
 
 T = TypeVar("T")

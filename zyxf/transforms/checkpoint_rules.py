@@ -8,8 +8,8 @@ from zyxf.core.tracing import Closed, replay
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.calls import CHECKPOINT, NAMED
 from zyxf.graph.dims import Dim
+from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes, subgraphs, used_values
-from zyxf.transforms.arguments import presence, present, selected, spread
 from zyxf.transforms.barrier import barrier
 from zyxf.transforms.batching import BATCH_RULES, Lanes, batch_graph
 from zyxf.transforms.callbacks import is_io_callback

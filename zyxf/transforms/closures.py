@@ -6,14 +6,8 @@ from typing import Any
 from zyxf.core.array import Array
 from zyxf.core.tracing import Tracer, replay, to_array, trace_body
 from zyxf.graph import dtypes
-from zyxf.transforms.arguments import (
-    FlatFunction,
-    checked_arrays,
-    flatten_arrays,
-    name_of,
-    require_callable,
-    selected,
-)
+from zyxf.graph.lists import selected
+from zyxf.transforms.arguments import FlatFunction, checked_arrays, flatten_arrays, name_of, require_callable
 from zyxf.transforms.forward import tangent_type
 from zyxf.transforms.linear import merge
 

@@ -8,10 +8,10 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, replay, trace_body
 from zyxf.graph import dtypes
-from zyxf.graph.control import COND, sections
+from zyxf.graph.control import COND
 from zyxf.graph.dims import Dim
+from zyxf.graph.lists import presence, present, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node
-from zyxf.transforms.arguments import presence, present, selected, spread
 from zyxf.transforms.batching import BATCH_RULES, Lanes, batch_graph
 from zyxf.transforms.bodies import apply_cond, arguments_of, either, share_captures
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, jvp_graph, pair_up

@@ -9,8 +9,9 @@ from zyxf.core.source import attributed_to
 from zyxf.core.tracing import apply, replay, standing_in
 from zyxf.graph.calls import CUSTOM_JVP
 from zyxf.graph.dims import Dim
+from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Node
-from zyxf.transforms.arguments import flatten_arrays, presence, present, selected, spread
+from zyxf.transforms.arguments import flatten_arrays
 from zyxf.transforms.batching import BATCH_RULES, Lanes, batch_graph, vmap_flat
 from zyxf.transforms.custom import CustomCall, CustomFunction, FlatRule, refuse_symbolic_zeros, require_pair
 from zyxf.transforms.derivatives import checked_tangents, finished

@@ -9,10 +9,10 @@ from zyxf.core.array import Array
 from zyxf.core.tracing import apply, trace_body
 from zyxf.graph.calls import CUSTOM_LINEAR
 from zyxf.graph.dims import Dim
+from zyxf.graph.lists import presence, present, spread
 from zyxf.graph.nodes import Node
 from zyxf.graph.opaque import PURE_CALLBACK
 from zyxf.graph.types import ArrayType
-from zyxf.transforms.arguments import presence, present, spread
 from zyxf.transforms.batching import BATCH_RULES, Lanes, stacked_type, vmap_flat
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, or_zeros
 from zyxf.transforms.host_calls import blank

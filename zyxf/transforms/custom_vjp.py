@@ -12,8 +12,9 @@ from zyxf.core.array import Array, is_array_like, type_of
 from zyxf.core.source import attributed_to
 from zyxf.core.tracing import standing_in
 from zyxf.graph import dtypes
+from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.types import ArrayType
-from zyxf.transforms.arguments import flatten_arrays, presence, present, replacing, selected, spread
+from zyxf.transforms.arguments import flatten_arrays, replacing
 from zyxf.transforms.custom import CustomCall, CustomFunction, FlatRule, refuse_symbolic_zeros, require_pair
 from zyxf.transforms.custom_linear import custom_linear
 from zyxf.transforms.derivatives import finished

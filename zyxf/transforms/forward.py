@@ -8,11 +8,12 @@ from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, FlatFunction, NotConcrete, interpret, reapply, trace_body
 from zyxf.graph import dtypes
 from zyxf.graph.attention import recognise_attention
+from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.patterns import registry
 from zyxf.graph.patterns.matching import recognise_patterns
 from zyxf.graph.types import ArrayType
-from zyxf.transforms.arguments import memoised, presence, present, selected, spread
+from zyxf.transforms.arguments import memoised
 from zyxf.transforms.enclosing import recognise_within
 from zyxf.transforms.recording import RecordingTrace
 

@@ -14,10 +14,11 @@ from zyxf.core.tracing import Closed, apply, interpret, reapply, replay, trace_b
 from zyxf.graph import dtypes
 from zyxf.graph.calls import CHECKPOINT, CUSTOM_JVP, CUSTOM_LINEAR, JIT, ROUTINE
 from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.lists import presence, present, spread
 from zyxf.graph.nodes import Graph, Node, all_nodes, map_subgraphs, subgraphs
 from zyxf.graph.types import ArrayType
 from zyxf.settings import config
-from zyxf.transforms.arguments import memoised, presence, present, spread
+from zyxf.transforms.arguments import memoised
 from zyxf.transforms.forward import Dual, Tangent, pair_up
 
 _FLAG = ArrayType((), dtypes.BOOL)

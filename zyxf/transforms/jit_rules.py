@@ -7,8 +7,8 @@ from zyxf.core.array import Array
 from zyxf.graph.calls import JIT
 from zyxf.graph.collectives import Collective
 from zyxf.graph.dims import Dim, named
+from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, all_nodes
-from zyxf.transforms.arguments import presence, present, selected, spread
 from zyxf.transforms.batching import BATCH_RULES, Lanes, batch_graph
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, jvp_graph, pair_up
 from zyxf.transforms.jit import call_closed

@@ -19,9 +19,10 @@ from zyxf.core.tracing import (
 )
 from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
+from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.types import ArrayType
-from zyxf.transforms.arguments import memoised, presence, present, selected, spread
+from zyxf.transforms.arguments import memoised
 from zyxf.transforms.forward import Dual, Tangent, add_tangents, jvp_flat, or_zeros, tangent_type
 
 # A rule runs the known part of a node with a nested graph, and records the rest in the trace.

@@ -13,11 +13,12 @@ from zyxf.core.tracing import Closed, FlatFunction, apply, reapply, replay, trac
 from zyxf.graph.calls import CUSTOM_JVP, CUSTOM_LINEAR, ROUTINE
 from zyxf.graph.control import WHILE
 from zyxf.graph.dims import Dim
+from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, dependents, subgraphs
 from zyxf.graph.opaque import BARRIER
 from zyxf.graph.patterns.matching import MATCH, MATCH_TANGENT
 from zyxf.graph.patterns.registry import Pattern, suspended
-from zyxf.transforms.arguments import memoised, presence, present, selected, spread
+from zyxf.transforms.arguments import memoised
 from zyxf.transforms.batching import BATCH_RULES, Lanes, batch_graph
 from zyxf.transforms.bodies import Flags, share_captures
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, jvp_nodes, or_zeros

@@ -6,10 +6,10 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, replay, trace_body
-from zyxf.graph.control import WHILE, sections
+from zyxf.graph.control import WHILE
 from zyxf.graph.dims import Dim
+from zyxf.graph.lists import presence, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node, Value, dependents, remove_dead_nodes
-from zyxf.transforms.arguments import presence, selected, spread
 from zyxf.transforms.batching import BATCH_RULES, Lanes, batch_graph
 from zyxf.transforms.bodies import Flags, apply_while, arguments_of, fixed_point, joined, rewired
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, jvp_graph, or_zeros

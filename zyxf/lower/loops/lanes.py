@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.control import SCAN, WHILE, sections
+from zyxf.graph.control import SCAN, WHILE
 from zyxf.graph.dims import Dim, Shape, estimate
+from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, all_nodes, map_subgraphs, subgraphs
 from zyxf.graph.types import ArrayType, without_axes
 from zyxf.lower import access

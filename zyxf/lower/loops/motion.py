@@ -5,8 +5,9 @@ from typing import Any
 
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.control import COND, SCAN, WHILE, sections
+from zyxf.graph.control import COND, SCAN, WHILE
 from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import BARRIER
 from zyxf.lower.inlining import Inliner, can_speculate

@@ -1,10 +1,10 @@
 """Removes the carries, rows and results of loops and branches that nothing needs."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 
-from zyxf.graph.control import COND, SCAN, WHILE, sections
+from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.lists import sections, selected
 from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes, used_values
 
 
@@ -17,22 +17,18 @@ def prune(graph: Graph) -> Graph:
             if node.primitive is COND:
                 node = _prune_branches(node, wanted)
             elif node.primitive in (SCAN, WHILE):
-                node = prune_loop(node, wanted)
+                node = _prune_loop(node, wanted)
             kept.append(node)
             live.update(node.operands)
     return Graph(graph.inputs, tuple(reversed(kept)), graph.outputs)
 
 
-def _only(items: Sequence, flags: Sequence[bool]) -> tuple:
-    return tuple(itertools.compress(items, flags))
-
-
 def _with_outputs(graph: Graph, wanted: Sequence[bool]) -> Graph:
-    return Graph(graph.inputs, graph.nodes, _only(graph.outputs, wanted))
+    return Graph(graph.inputs, graph.nodes, tuple(selected(graph.outputs, wanted)))
 
 
 def _with_inputs(graph: Graph, needed: Sequence[bool]) -> Graph:
-    return Graph(_only(graph.inputs, needed), graph.nodes, graph.outputs)
+    return Graph(tuple(selected(graph.inputs, needed)), graph.nodes, graph.outputs)
 
 
 def _inputs_used(*graphs: Graph) -> list[bool]:
@@ -44,11 +40,11 @@ def _prune_branches(node: Node, wanted: list[bool]) -> Node:
     branches = [prune(_with_outputs(branch, wanted)) for branch in node.params["branches"]]
     needed = _inputs_used(*branches)
     params = {"branches": tuple(_with_inputs(branch, needed) for branch in branches)}
-    operands, results = _only(node.operands, [True, *needed]), _only(node.results, wanted)
+    operands, results = tuple(selected(node.operands, [True, *needed])), tuple(selected(node.results, wanted))
     return dataclasses.replace(node, operands=operands, params=params, results=results)
 
 
-def prune_loop(node: Node, wanted: list[bool]) -> Node:
+def _prune_loop(node: Node, wanted: list[bool]) -> Node:
     params = dict(node.params)
     constants, carries = params["constants"], params.get("carries", len(node.results))
     tests = [prune(params["condition"])] if node.primitive is WHILE else []
@@ -64,8 +60,11 @@ def prune_loop(node: Node, wanted: list[bool]) -> Node:
     needed = fixed + carried + sequences
     params |= {"body": _with_inputs(body, needed), "constants": sum(fixed)}
     if tests:
-        params |= {"condition": _with_inputs(tests[0], needed), "names": _only(params["names"], carried)}
+        params |= {
+            "condition": _with_inputs(tests[0], needed),
+            "names": tuple(selected(params["names"], carried)),
+        }
     else:
         params["carries"] = sum(carried)
-    operands, results = _only(node.operands, needed), _only(node.results, carried + rows)
+    operands, results = tuple(selected(node.operands, needed)), tuple(selected(node.results, carried + rows))
     return dataclasses.replace(node, operands=operands, params=params, results=results)

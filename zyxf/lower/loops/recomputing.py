@@ -5,8 +5,9 @@ from typing import Any
 
 from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
-from zyxf.graph.control import SCAN, sections
+from zyxf.graph.control import SCAN
 from zyxf.graph.dims import estimate
+from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, remove_dead_nodes
 from zyxf.graph.simplify import is_elementwise
 from zyxf.lower.inlining import Inliner

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from zyxf.graph import primitives as prim
-from zyxf.graph.control import COND, SCAN, sections
+from zyxf.graph.control import COND, SCAN
 from zyxf.graph.dims import Dim, estimate, provably_le
+from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes
 from zyxf.graph.opaque import BARRIER
 from zyxf.lower.inlining import Inliner, can_speculate
