@@ -7,16 +7,7 @@ from typing import Any
 from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim, Shape, provably_lt, resolve_within
 from zyxf.graph.dtypes import DType
-from zyxf.graph.nodes import (
-    Graph,
-    Node,
-    Primitive,
-    SourceLine,
-    Value,
-    has_effect,
-    map_subgraphs,
-    remove_dead_nodes,
-)
+from zyxf.graph.nodes import Graph, Node, Primitive, SourceLine, Value, map_subgraphs, remove_dead_nodes
 from zyxf.graph.primitives import Literal
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import ArrayType
@@ -43,7 +34,7 @@ class GraphBuilder:
             node = Node(primitive, tuple(operands), params, tuple(map(Value, types)), self.source)
             self.nodes.append(node)
             self.producers.update(dict.fromkeys(node.results, node))
-            if not (primitive.is_collective or has_effect(primitive, params)):
+            if primitive.is_shareable(params):
                 self._shared[key] = node
         return node.results
 

@@ -27,7 +27,7 @@ class Primitive:
     has_effect = False
     # Whether it only runs its `body` once, as far as its results go.
     is_call = False
-    # Equal ones are not shared: two that are equal in one process may not be in another.
+    # Whether it combines the members of a named axis.
     is_collective = False
     infer: Any
     evaluate: Any
@@ -41,6 +41,10 @@ class Primitive:
     def result_types(self, operands: list[ArrayType], params: Mapping[str, Any]) -> tuple[ArrayType, ...]:
         inferred = self.infer(*operands, **params)
         return tuple(inferred) if self.several_results else (inferred,)
+
+    def is_shareable(self, params: Mapping[str, Any]) -> bool:
+        """Whether equal nodes may be one. Collectives that are equal in one process may not be in another."""
+        return not (self.is_collective or has_effect(self, params))
 
     def require(self, holds: bool, complaint: str, *operands: ArrayType) -> None:
         if not holds:
