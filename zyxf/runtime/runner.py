@@ -10,7 +10,7 @@ from zyxf.graph.nodes import SourceLine
 from zyxf.graph.sizing import require_met
 from zyxf.lower.plan import NARROW_INDEX_LIMIT, Copy
 from zyxf.runtime import lifetime, log, timeline
-from zyxf.runtime.actions import Action, Binder, run_all
+from zyxf.runtime.actions import Action, Binder, Sizes, run_all
 from zyxf.runtime.device import PART_WAY, Buffer, Executable, MemoryAnalysis
 from zyxf.runtime.discovery import show_device
 from zyxf.runtime.driver import DriverDevice, PooledBuffer
@@ -113,22 +113,25 @@ class PlanRunner(Executable):
                 raise
             for number, offset in windows:
                 handles.append(handles[number] + offset)
+            if listing:
+                actions = [partial(self._run_with_other_ranks, actions, listing, buffers)]
             running = {**sizes}
             try:
-                if listing:
-                    courier = world.courier_for(self._ranks)
-                    with sessions.session(courier, self.program.name, listing, buffers):
-                        run_all(actions, handles, running)
-                else:
-                    for action in actions:
-                        action(handles, running)
+                for action in actions:
+                    action(handles, running)
             except Exception as error:
                 # A recording that there is no room for has launched nothing.
-                is_unrecorded = isinstance(error, MemoryError) and not listing and type(action) is Replay
+                is_unrecorded = isinstance(error, MemoryError) and type(action) is Replay
                 if self.donated and not (is_unrecorded and action is actions[0]):
                     error.add_note(PART_WAY)
                 raise
         return [buffers[number] for number in self._outputs]
+
+    def _run_with_other_ranks(
+        self, actions: list[Action], listing: list[str], memory: object, handles: list[Any], sizes: Sizes
+    ) -> None:
+        with sessions.session(world.courier_for(self._ranks), self.program.name, listing, memory):
+            run_all(actions, handles, sizes)
 
     def serving(self, sizes: Mapping[str, int]) -> "PlanRunner":
         """This runner, or the one with 64-bit indices if these sizes need them."""
