@@ -202,6 +202,15 @@ def require_floats(primals: tuple[Any, ...], transform: str, remedy: str = "") -
             )
 
 
+def pulled_back(
+    fun: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool, allow_int: bool, transform: str
+) -> Any:
+    """`vjp`, for the transforms that take integers only if they are asked to."""
+    if not allow_int:
+        require_floats(primals, transform, ", or set allow_int=True")
+    return linearized(Pullback, fun, primals, has_aux, transform)
+
+
 def require_holomorphy(holomorphic: bool, transform: str, inputs: Any, results: Any, real_side: str) -> None:
     """One pass finds a whole derivative only if the function is holomorphic, or if `real_side` is real."""
     for side, tree in (("inputs", inputs), ("results", results)):
@@ -230,9 +239,7 @@ def value_and_grad(
     @wraps(fun)
     def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
         partial, primals = partially_applied(fun, argnums, args, kwargs)
-        if not allow_int:
-            require_floats(primals, "grad", ", or set allow_int=True")
-        value, pull_back, *aux = linearized(Pullback, partial, primals, has_aux, "grad")
+        value, pull_back, *aux = pulled_back(partial, primals, has_aux, allow_int, "grad")
         if not isinstance(value, Array) or value.shape or not dtypes.is_inexact(value.dtype):
             returned = value.type if isinstance(value, Array) else pytree.flatten(value)[1]
             shape = f" (shape {value.shape})" if isinstance(value, Array) else ""

@@ -14,10 +14,9 @@ from zyxf.graph.types import ArrayType
 from zyxf.transforms.arguments import flatten_arrays, name_of, require_callable, wraps
 from zyxf.transforms.batching import vmap
 from zyxf.transforms.derivatives import (
-    Pullback,
     jvp,
-    linearized,
     partially_applied,
+    pulled_back,
     require_floats,
     require_holomorphy,
 )
@@ -105,10 +104,8 @@ def jacrev(
     @wraps(fun)
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         partial, primals = partially_applied(fun, argnums, args, kwargs)
-        if not allow_int:
-            require_floats(primals, "jacrev", ", or set allow_int=True")
         inputs, structure = flatten_arrays(primals, "jacrev's argument ")
-        result, pull_back, *aux = linearized(Pullback, partial, primals, has_aux, "jacrev")
+        result, pull_back, *aux = pulled_back(partial, primals, has_aux, allow_int, "jacrev")
         outputs, result_structure = pytree.flatten(result)
         _require_float_results(outputs, result_structure, name_of(fun))
         require_holomorphy(holomorphic, "jacrev", primals, result, real_side="results")
