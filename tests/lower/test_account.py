@@ -55,7 +55,8 @@ def test_equal_kernels_keep_their_own_lines():
     one, other = made.works
     assert one.step.kernel == other.step.kernel
     assert (one.lines, other.lines) == ([source_line(twice, "first =")], [source_line(twice, "return")])
-    assert [made.works_from(node) for node in made.stages[0].graph.nodes] == [[one], [one], [other], [other]]
+    homes = {id(node.source): work for work in made.works for part in work.parts for node in part.all_nodes}
+    assert [homes[id(node.source)] for node in made.stages[0].graph.nodes] == [one, one, other, other]
 
 
 @both_targets

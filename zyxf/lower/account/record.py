@@ -1,8 +1,6 @@
 """Lowers a graph again, and keeps what a plan leaves out: lines, reasons, IR and the graphs on the way."""
 
 import dataclasses
-import functools
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -39,18 +37,6 @@ class Account:
     choices: Sequence[WayChoice]
     # One for each of `walk_steps(plan.steps)`.
     works: Sequence[Work]
-
-    def works_from(self, node: Node) -> list[Work]:
-        """Those that compute what became of a node of any stage. Nothing may have."""
-        return self._by_origin.get(id(node.source), []) if node.source else []
-
-    @functools.cached_property
-    def _by_origin(self) -> dict[int, list[Work]]:
-        found: dict[int, dict[Work, None]] = defaultdict(dict)
-        for work in self.works:
-            for node in (node for part in work.parts for node in part.all_nodes):
-                found[id(node.source)][work] = None
-        return {origin: list(works) for origin, works in found.items()}
 
 
 def account_of(graph: Graph, target: Target, donated: Collection[int], picks: Picks | None) -> Account:
