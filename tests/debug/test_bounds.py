@@ -162,6 +162,17 @@ def test_the_device_reports_the_first_offender_and_keeps_donated_arrays():
         np.testing.assert_array_equal(form(x, 0, good, 100), np.float32([2, 2, 3, 4, 5]) * 11)
 
 
+@pytest.mark.parametrize("index", [2**32, -(2**32) - 1, 2**70])
+def test_a_python_index_beyond_int32_is_reported_on_an_axis_as_long(index):
+    def last_of_many(x, i):
+        return jnp.broadcast_to(x, (2**32,))[i]
+
+    jitted = zyxf.jit(last_of_many, static_argnums=1)
+    assert jitted(X[0], 2**32 - 1) == jitted(X[0], -(2**32)) == 1
+    with raises(f"Index {index} is out of bounds for axis 0 with size {2**32}"):
+        jitted(X[0], index)
+
+
 def test_each_integer_dtype_is_reported_as_it_was_given():
     offenders = {"int8": -128, "uint8": 255, "uint32": 2**32 - 1, "int64": -(2**40), "uint64": 2**64 - 1}
     with zyxf.enable_x64():

@@ -24,7 +24,7 @@ from zyxf.settings import config
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _KIND = "bounds_check"
-_INT32 = np.iinfo(np.int32)
+_INT32, _INT64 = np.iinfo(np.int32), np.iinfo(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ def check_index(
     if not config.read("debug_bounds") or _is_known_to_fit(index, size, wraps, width):
         return
     given = index if isinstance(index, int) else None
-    array = to_array(index if given is None else min(max(given, _INT32.min), _INT32.max))
+    array = to_array(index) if given is None else _as_array(given)
     target = f"axis {axis} with size {{}}" if isinstance(axis, int) else f"{{}} {axis}"
     report = _report(operation, target, wraps, array.dtype, given, user_line())
     # The largest unsigned indices become negative, and so fail too.
@@ -89,6 +89,13 @@ def check_index(
         )
     verdict = [ops.full((1,), part, signed.dtype) for part in (failed, signed, size, width)]
     apply(EFFECT_CALLBACK, [ops.concatenate(verdict, 0)], {"function": report, "types": (), "kind": _KIND})
+
+
+def _as_array(index: int) -> Array:
+    if _INT32.min <= index <= _INT32.max:
+        return to_array(index)
+    # An axis may be longer than int32 can count, but none reaches the ends of int64.
+    return ops.full((), min(max(index, _INT64.min), _INT64.max), dtypes.INT64)
 
 
 def _is_known_to_fit(index: Any, size: Dim, wraps: bool, width: Dim) -> bool:
