@@ -189,6 +189,20 @@ def test_a_compiled_function_keeps_a_donated_argument_for_the_search():
     assert x.tolist() == [1, -1]
 
 
+def test_a_users_kernel_is_blamed_by_its_name():
+    @zyxf.kernel.define(results=lambda x: x, groups=1, group_size=2)
+    def square_roots(k, x, y):
+        for i in k.spread(x.shape[0]):
+            y[i] = k.sqrt(x[i])
+
+    x, made = jnp.array([1.0, -1.0]), r"`square_roots\(float32\[2\]\)` at .* made it"
+    with zyxf.debug_nans():
+        with pytest.raises(FloatingPointError, match=f"encountered in square_roots, .*{made}"):
+            square_roots(x)
+        with pytest.raises(FloatingPointError, match=made):
+            zyxf.jit(lambda x: square_roots(x) + 1)(x)
+
+
 def test_a_saved_program_raises_without_a_line(tmp_path):
     if zyxf.devices()[0].backend == "numpy":
         pytest.skip("The numpy device has no kernels to save.")

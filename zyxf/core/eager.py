@@ -66,7 +66,7 @@ def run_primitive(
         and not any_nan(operands)
     ):
         graph = _one_node_graph(primitive, [operand.type for operand in operands], tuple(params.items()))
-        raise nan_error(graph, operands, primitive.name)
+        raise nan_error(graph, operands, primitive.label(**params))
     return results
 
 

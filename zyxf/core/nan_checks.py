@@ -78,7 +78,7 @@ def routine_name(routine: object) -> str:
 
 
 def _described(node: Node) -> str:
-    name, operands = node.primitive.name, node.operands
+    name, operands = node.primitive.label(**node.params), node.operands
     if node.primitive is ROUTINE:
         name, operands = routine_name(node.params["routine"]), operands[node.params["captures"] :]
     return f"{name}({', '.join(str(operand.type) for operand in operands)})"

@@ -47,10 +47,6 @@ class Collective(Primitive):
     # Set by the runtime. It takes the kind, a description, this process's array, and the place.
     exchange: ClassVar[Callable[[Kind, str, np.ndarray, tuple[int, ...]], np.ndarray]]
 
-    def label(self, **params: Any) -> str:
-        """What users call it."""
-        return self.name
-
     def evaluate(
         self, x: np.ndarray, position: np.ndarray, *, axis_name: Hashable, **params: Any
     ) -> np.ndarray:

@@ -42,6 +42,10 @@ class Primitive:
         inferred = self.infer(*operands, **params)
         return tuple(inferred) if self.several_results else (inferred,)
 
+    def label(self, **params: Any) -> str:
+        """What users call it."""
+        return self.name
+
     def is_shareable(self, params: Mapping[str, Any]) -> bool:
         """Whether equal nodes may be one. Collectives that are equal in one process may not be in another."""
         return not (self.is_collective or has_effect(self, params))

@@ -1,7 +1,7 @@
 """The primitive that launches a user's kernel."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -61,6 +61,9 @@ class UserKernel(Primitive):
         self, *operands: np.ndarray, signature: Signature, code: Code, mapped: tuple[MappedAxis, ...]
     ) -> list[np.ndarray]:
         return code.evaluate(operands, signature, mapped)
+
+    def label(self, **params: Any) -> str:
+        return params["signature"].name
 
 
 USER_KERNEL = UserKernel("user_kernel")
