@@ -1,4 +1,6 @@
 import functools
+import inspect
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -158,6 +160,29 @@ def test_empty_matrices(shape):
         return nl.cholesky(a), nl.inv(a), nl.det(a), *nl.qr(a), nl.solve(a, a), m.lax.linalg.lu(a)
 
     check(program, np.zeros(shape, np.float32))
+
+
+def test_scipys_hints_are_documented_and_change_nothing(host):
+    page = (Path(__file__).parents[2] / "docs/jax.md").read_text()
+    documented = page.partition("## Arguments that change nothing")[2].partition("\n## ")[0]
+    hints = {"overwrite_a": True, "overwrite_b": True, "check_finite": False}
+    hints |= {"lwork": 64, "turbo": False, "debug": True}
+    assert all(f"`{hint}`" in documented for hint in hints)
+
+    original = gram(matrix((3, 3), np.float32))
+    a, b = host(original), host(original[0])
+    calls = dict.fromkeys(
+        ["cholesky", "cho_factor", "lu", "lu_factor", "qr", "eigh", "svd", "inv", "det"], (a,)
+    )
+    calls |= {"solve": (a, b), "solve_triangular": (a, b)}
+    calls |= {"cho_solve": (sla.cho_factor(a), b), "lu_solve": (sla.lu_factor(a), b)}
+    for name in sla.__all__:
+        function = getattr(sla, name)
+        if given := {key: hints[key] for key in inspect.signature(function).parameters if key in hints}:
+            results = function(*calls[name], **given), function(*calls[name])
+            zyxf.tree.map(np.testing.assert_array_equal, *results)
+    assert (a.tolist(), b.tolist()) == (original.tolist(), original[0].tolist())
+    assert np.isnan(sla.solve(a, b * np.nan, check_finite=True)).all()
 
 
 def test_bad_input(host):
