@@ -363,6 +363,13 @@ def test_a_cuda_program_needs_only_the_instructions_that_it_uses():
     assert "dynamic local memory" in memory and "wgmma" in instructions
 
 
+def test_a_back_end_loads_the_programs_of_its_dialect(tmp_path, monkeypatch):
+    device, x = gpu_shaped(), np.float32([1, 2])
+    monkeypatch.setattr(device, "backend", "another")
+    zyxf.jit(lambda x: x + 1, device=device).lower(x).compile().save(tmp_path / "f")
+    assert zyxf.load_compiled(tmp_path / "f", device)(x).tolist() == [2, 3]
+
+
 def test_other_back_ends_are_refused(tmp_path):
     with pytest.raises(DeviceError, match=r"version_1.zyxf.*for the opencl back end.*numpy:0"):
         zyxf.load_compiled(SAMPLE, zyxf.devices("numpy")[0])

@@ -145,7 +145,7 @@ def _info(levels: Sequence[Any], types: Sequence[ArrayType]) -> Any:
 
 
 def _suitable(device: Device, needs: Needs, path: Path) -> DriverDevice:
-    if not isinstance(device, DriverDevice) or device.backend != needs.backend:
+    if not isinstance(device, DriverDevice) or device.target.dialect != needs.backend:
         raise DeviceError(
             f"Cannot load {path}: Its kernels are for the {needs.backend} back end, but the device is "
             f'{device!r}. Pass device=zyxf.devices("{needs.backend}")[0], or save the program for this one.'

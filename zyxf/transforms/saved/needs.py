@@ -22,6 +22,7 @@ _FEATURES = {
 
 
 class Needs(NamedTuple):
+    # The dialect of its kernels, which is also the name of a back end that takes it.
     backend: str
     # Whether the kernels are shaped for a GPU. Either kind is right on any device that meets the rest.
     is_gpu: bool
