@@ -22,6 +22,8 @@ TOLERANCES = {
 FLOATS = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
 DTYPES = [np.bool_, *INTEGERS, *FLOATS]
+# The scalar ops that take two operands.
+BINARY_OPS = "add sub mul div rem pow atan2 max min and or xor shift_left shift_right eq ne lt le".split()  # noqa: SIM905
 
 
 def sample(shape, dtype=np.float32, seed=0):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import zyxf
-from tests.support import DTYPES, FLOATS, assert_close, sample
+from tests.support import BINARY_OPS, DTYPES, FLOATS, assert_close, sample
 from zyxf import lax
 from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
@@ -18,7 +18,6 @@ from zyxf.graph.simplify import simplify
 SPECIAL = np.float32([0, -0.0, 1, -3, 1e-30, 3e38, np.inf, -np.inf, np.nan])
 EXTREME_INTEGERS = np.int32([0, 1, -1, 7, 2**31 - 1, -(2**31)])
 SCALAR_OPS = [op for op in PRIMITIVES.values() if isinstance(op, ScalarOp) and op is not SELECT]
-BINARY = "add sub mul div rem pow atan2 max min and or xor shift_left shift_right eq ne lt le"
 
 
 def graph_of(function, *args):
@@ -57,7 +56,7 @@ def test_scalar_ops_fold(dtype):
     values = (np.float32([-0.0, 0.75, np.inf]) if dtype in FLOATS else np.int32([0, 3, -1])).astype(dtype)
     for op in SCALAR_OPS:
         if dtypes.kind(np.dtype(dtype)) in op.kinds:
-            for constants in itertools.product(values, repeat=1 + (op.name in BINARY.split())):
+            for constants in itertools.product(values, repeat=1 + (op.name in BINARY_OPS)):
                 (expected,) = evaluate_primitive(op, [np.full(2, constant) for constant in constants], {})
                 assert_identical(folded(op, constants), expected)
 

@@ -8,14 +8,14 @@ import pytest
 import zyxf
 import zyxf.numpy as jnp
 from tests.lower.harness import assert_same_bits, check_kernels
-from tests.support import DTYPES, FLOATS, TOLERANCES
+from tests.support import BINARY_OPS, DTYPES, FLOATS, TOLERANCES
 from zyxf.core import ops
 from zyxf.graph import dtypes
 from zyxf.graph.nodes import PRIMITIVES
 from zyxf.graph.scalar_ops import ScalarOp
 
-BINARY = "add sub mul div rem pow atan2 max min and or xor shift_left shift_right eq ne lt le".split()  # noqa: SIM905
-EXACT = {*BINARY, "neg", "abs", "sign", "floor", "ceil", "rint", "sqrt", "not", "select"} - {"pow", "atan2"}
+EXACT = {*BINARY_OPS, "neg", "abs", "sign", "floor", "ceil", "rint", "sqrt", "not", "select"}
+EXACT -= {"pow", "atan2"}
 OPS = [op for op in PRIMITIVES.values() if isinstance(op, ScalarOp) and op.name != "stop_gradient"]
 
 
@@ -62,7 +62,7 @@ def pairs(dtype):
 def applying(chosen):
     def program(x, y):
         def operands(op):
-            return (ops.lt(x, y), x, y) if op.name == "select" else (x, y) if op.name in BINARY else (x,)
+            return (ops.lt(x, y), x, y) if op.name == "select" else (x, y) if op.name in BINARY_OPS else (x,)
 
         return {
             op.name: ops.elementwise(op, *operands(op)) for op in chosen if dtypes.kind(x.dtype) in op.kinds
