@@ -41,7 +41,7 @@ class Kind(enum.Enum):
     MAP = "map"
     REDUCE = "reduce"
     MATMUL = "matmul"
-    # One scatter, cumulative op or sort, with whatever computes its operands.
+    # One node with a template of its own, such as a scatter or a sort, and whatever computes its operands.
     SOLO = "solo"
     # A node that a plan runs itself, such as a loop.
     STEP = "step"

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-# Takes the number of groups, the handles of the buffers, and the sizes.
+# Takes the number of groups, then the kernel's arguments: the handles of the buffers, and the int64 sizes.
 Launcher = Callable[[int, Sequence[Any], Sequence[int]], None]
 # The number of one of a run's blocks, and an offset in bytes from its start.
 Location = tuple[int, int]

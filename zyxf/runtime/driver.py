@@ -199,4 +199,4 @@ class DriverDevice(Device):
 
     @abstractmethod
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
-        """Compile distinct kernels, and give their launchers in the same order."""
+        """Compile distinct kernels, and give their launchers in the same order. Raises DeviceError."""
