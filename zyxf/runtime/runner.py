@@ -10,7 +10,7 @@ from zyxf.graph.nodes import SourceLine
 from zyxf.graph.sizing import require_met
 from zyxf.lower.plan import NARROW_INDEX_LIMIT, Copy
 from zyxf.runtime import lifetime, log, timeline
-from zyxf.runtime.actions import Action, Binder, run_all
+from zyxf.runtime.actions import Action, Binder, Sizes, run_all
 from zyxf.runtime.device import PART_WAY, Buffer, Executable, MemoryAnalysis
 from zyxf.runtime.discovery import show_device
 from zyxf.runtime.driver import DriverDevice, PooledBuffer
@@ -94,13 +94,8 @@ class PlanRunner(Executable):
     ) -> list[Buffer]:
         """With a `report`, each launch and copy is timed."""
         device, key = self.device, tuple(sizes.items()) if sizes else ()
-        if key and key not in self._direct and not self._serves(sizes):
-            if self.for_huge_sizes is None:
-                raise ValueError(
-                    f"At the sizes {dict(sizes)} this program needs indices of over 30 bits, which its "
-                    "kernels lack. Compile it for this shape."
-                )
-            return self.for_huge_sizes().run(inputs, sizes, report)
+        if key and key not in self._direct and (runner := self.serving(sizes)) is not self:
+            return runner.run(inputs, sizes, report)
         with device.active:
             is_plain = not (report or timeline.recording or Flags.have_been_set)
             watched = None if is_plain else self._watched_binding(dict(key), report)
@@ -118,26 +113,37 @@ class PlanRunner(Executable):
                 raise
             for number, offset in windows:
                 handles.append(handles[number] + offset)
+            if listing:
+                actions = [partial(self._run_with_other_ranks, actions, listing, buffers)]
             running = {**sizes}
             try:
-                if listing:
-                    courier = world.courier_for(self._ranks)
-                    with sessions.session(courier, self.program.name, listing, buffers):
-                        run_all(actions, handles, running)
-                else:
-                    for action in actions:
-                        action(handles, running)
+                for action in actions:
+                    action(handles, running)
             except Exception as error:
                 # A recording that there is no room for has launched nothing.
-                is_unrecorded = isinstance(error, MemoryError) and not listing and type(action) is Replay
+                is_unrecorded = isinstance(error, MemoryError) and type(action) is Replay
                 if self.donated and not (is_unrecorded and action is actions[0]):
                     error.add_note(PART_WAY)
                 raise
         return [buffers[number] for number in self._outputs]
 
-    def _serves(self, sizes: Mapping[str, int]) -> bool:
+    def _run_with_other_ranks(
+        self, actions: list[Action], listing: list[str], memory: object, handles: list[Any], sizes: Sizes
+    ) -> None:
+        with sessions.session(world.courier_for(self._ranks), self.program.name, listing, memory):
+            run_all(actions, handles, sizes)
+
+    def serving(self, sizes: Mapping[str, int]) -> "PlanRunner":
+        """This runner, or the one with 64-bit indices if these sizes need them."""
         require_met(self.plan.conditions, sizes)
-        return all(resolve(extent, sizes) < NARROW_INDEX_LIMIT for extent in self._narrow_extents)
+        if all(resolve(extent, sizes) < NARROW_INDEX_LIMIT for extent in self._narrow_extents):
+            return self
+        if self.for_huge_sizes is None:
+            raise ValueError(
+                f"At the sizes {dict(sizes)} this program needs indices of over 30 bits, which its "
+                "kernels lack. Compile it for this shape."
+            )
+        return self.for_huge_sizes()
 
     def _watched_binding(
         self, sizes: dict[str, int], report: Callable[[Timing], None] | None
