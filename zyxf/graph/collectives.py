@@ -16,6 +16,7 @@ from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Graph, Primitive, all_nodes
 from zyxf.graph.scalar_ops import ADD, ScalarOp
 from zyxf.graph.types import ArrayType
+from zyxf.text import describe_array
 
 # What processes can do with their arrays. "scatter" sums, and gives each rank its own slice of the total.
 Kind: TypeAlias = Literal["sum", "gather", "scatter"]
@@ -30,6 +31,11 @@ class ProcessAxis(NamedTuple):
     place: tuple[int, ...] = ()
 
 
+def exchanged_shape(kind: Kind, shape: tuple[Any, ...], ranks: int) -> tuple[Any, ...]:
+    """The shape that each rank gets back for an array of `shape`."""
+    return {"sum": shape, "gather": (ranks, *shape), "scatter": shape[1:]}[kind]
+
+
 def summed_as(dtype: DType) -> np.dtype:
     """Processes add numbers of at least 32 bits, so a narrow sum is rounded or wrapped once, at its end."""
     wide = dtypes.arithmetic(dtype)
@@ -40,10 +46,6 @@ class Collective(Primitive):
     is_collective = True
     # Set by the runtime. It takes the kind, a description, this process's array, and the place.
     exchange: ClassVar[Callable[[Kind, str, np.ndarray, tuple[int, ...]], np.ndarray]]
-
-    def label(self, **params: Any) -> str:
-        """What users call it."""
-        return self.name
 
     def evaluate(
         self, x: np.ndarray, position: np.ndarray, *, axis_name: Hashable, **params: Any
@@ -108,7 +110,7 @@ SUM_SCATTER = SumScatter("psum_scatter")
 
 
 def describe(label: str, dtype: str, shape: tuple[Any, ...]) -> str:
-    return f"{label} of {dtype}[{','.join(map(str, shape))}]"
+    return f"{label} of {describe_array(dtype, shape)}"
 
 
 def needs_other_processes(graph: Graph) -> bool:
