@@ -120,10 +120,10 @@ def _written_out(
 
 
 def _scan_in_blocks(
-    body: Closed, carry: list[Array], sequences: list[Array], length: int, reverse: bool, block: int
+    body: Closed, carry: list[Array], sequences: list[Array], length: Dim, reverse: bool, block: int
 ) -> list[list[Array]]:
-    """A scan whose body does `block` steps. The steps that are left over are written out after it."""
-    blocks, leftover = divmod(length, block)
+    """A scan whose body does `block` steps. The steps that are left over come after it."""
+    blocks, leftover = length // block, length % block
 
     def step(*arguments: Array) -> list[Array]:
         return replay(body.graph, [*body.captures, *arguments])
@@ -141,9 +141,11 @@ def _scan_in_blocks(
     final, stacks = apply_scan(trace_body(several_steps, types, "scan"), [], carry, folded, blocks, reverse)
     stacks = [ops.reshape(stack, (blocks * block, *stack.shape[2:])) for stack in stacks]
     if leftover:
-        final, last = _written_out(
-            step, final, [ops.slice_axis(x, 0, rest, leftover) for x in sequences], leftover, reverse
-        )
+        rows = [ops.slice_axis(x, 0, rest, leftover) for x in sequences]
+        if isinstance(leftover, int):
+            final, last = _written_out(step, final, rows, leftover, reverse)
+        else:
+            final, last = apply_scan(body, [], final, rows, leftover, reverse)
         stacks = [ops.concatenate(pair[::-1] if reverse else pair, 0) for pair in zip(stacks, last)]
     return [final, stacks]
 
@@ -184,8 +186,14 @@ def _scan(
         return carry.structure.unflatten(final), row_structures[-1].unflatten(stacks)
     body = carry.trace(step, [lane_type(x.type) for x in sequences])
     block = 1 if unroll is False else length if unroll is True or unroll == 0 else unroll
+    if isinstance(block, SymbolicDim):
+        raise ConcretizationTypeError(
+            f"{loop} cannot write out all its steps, since their number, {length}, is known only at run time. "
+            "Give unroll a count, or leave the axis out of dynamic_axes."
+        )
     if block != 1 and length != 0:
-        final, stacks = _scan_in_blocks(body, carry.arrays, sequences, length, reverse, min(block, length))
+        block = min(block, length) if isinstance(length, int) else block
+        final, stacks = _scan_in_blocks(body, carry.arrays, sequences, length, reverse, block)
     else:
         body, unchanged = _without_unchanged(body, carry.arrays)
         constants, changing = (
