@@ -18,7 +18,7 @@ from zyxf.core.tracing import apply, to_array
 from zyxf.graph import dims, dtypes, scalar_ops
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Node, SourceLine, all_nodes
-from zyxf.graph.opaque import EFFECT_CALLBACK
+from zyxf.graph.opaque import EFFECT_CALLBACK, Shapes
 from zyxf.settings import config
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -44,7 +44,7 @@ class _Report:
     def name(self) -> str:
         return f"the check of debug_bounds at {self.line}"
 
-    def __call__(self, verdict: np.ndarray) -> list[np.ndarray]:
+    def __call__(self, verdict: np.ndarray, shapes: Shapes) -> list[np.ndarray]:
         failed, index, size, width = verdict
         if not failed:
             return []

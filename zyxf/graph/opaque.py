@@ -1,15 +1,17 @@
 """The primitives that the compiler may not look through."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from zyxf.graph.nodes import Primitive
 from zyxf.graph.types import ArrayType
 
-# From operands to results, both as NumPy arrays in their storage formats.
+# From operands to results, both as NumPy arrays in their storage formats. The keyword `shapes` has those
+# that the results must have in this call, since a function cannot know what its symbolic sizes stand for.
 HostFunction = Callable[..., Sequence[np.ndarray]]
+Shapes: TypeAlias = Sequence[tuple[int, ...]]
 
 
 class Callback(Primitive):
@@ -24,8 +26,10 @@ class Callback(Primitive):
     def infer(self, *operands: ArrayType, types: tuple[ArrayType, ...], **others: Any) -> Sequence[ArrayType]:
         return types
 
-    def evaluate(self, *operands: np.ndarray, function: HostFunction, **others: Any) -> Sequence[np.ndarray]:
-        return function(*operands)
+    def evaluate(
+        self, *operands: np.ndarray, function: HostFunction, types: tuple[ArrayType, ...], **others: Any
+    ) -> Sequence[np.ndarray]:
+        return function(*operands, shapes=[type.shape for type in types])
 
 
 class Barrier(Primitive):

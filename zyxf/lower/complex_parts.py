@@ -17,7 +17,7 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.control import SCAN, WHILE
 from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
-from zyxf.graph.opaque import Callback, HostFunction
+from zyxf.graph.opaque import Callback, HostFunction, Shapes
 from zyxf.graph.types import ArrayType, other_axes, without_axes
 from zyxf.lower.complex_functions import FUNCTIONS, Pair, Real, modulus, multiply, ordered
 from zyxf.lower.inlining import Inliner
@@ -42,14 +42,17 @@ def _as_pairs(type: ArrayType) -> ArrayType:
 
 
 def _on_pairs(function: HostFunction, node: Node) -> HostFunction:
-    def call(*arrays: np.ndarray) -> Sequence[np.ndarray]:
+    def call(*arrays: np.ndarray, shapes: Shapes) -> Sequence[np.ndarray]:
         arguments = [
             np.ascontiguousarray(x).view(dtypes.storage(value.type.dtype))[..., 0]
             if _is_complex(value.type)
             else x
             for x, value in zip(arrays, node.operands)
         ]
-        return [np.stack([x.real, x.imag], -1) if np.iscomplexobj(x) else x for x in function(*arguments)]
+        results = function(
+            *arguments, shapes=[shape[: y.type.ndim] for shape, y in zip(shapes, node.results)]
+        )
+        return [np.stack([x.real, x.imag], -1) if np.iscomplexobj(x) else x for x in results]
 
     return call
 

@@ -128,7 +128,8 @@ class Binder:
         destinations = [(self._placer(region), dtype) for region, _, dtype in step.results]
 
         def call(handles: list[Any], sizes: Sizes) -> None:
-            results = step.function(*(fetch(handles, sizes) for fetch in arguments))
+            shapes = [dims.resolve_within(result.shape, sizes) for result in step.results]
+            results = step.function(*(fetch(handles, sizes) for fetch in arguments), shapes=shapes)
             for contents, (place, dtype) in zip(results, destinations, strict=True):
                 if contents.size:
                     raw = np.ascontiguousarray(contents, dtype).reshape(-1).view(np.uint8)

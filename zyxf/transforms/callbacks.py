@@ -1,6 +1,5 @@
 """Calls from a traced function back to Python. They run in order, on the thread that called it."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -98,8 +97,6 @@ def _declared_type(like: Any, name: str) -> ArrayType:
     shape, dtype, _ = abstract_type(like)
     if dtype != dtypes.as_dtype(like.dtype):
         raise ValueError(f"{name} is {like.dtype}, which needs enable_x64. Declare {dtype} instead.")
-    if not all(isinstance(dim, int) for dim in shape):
-        raise TypeError(f"{name} must have a fixed shape, but has {shape}.")
     return ArrayType(shape, dtype)
 
 
@@ -121,8 +118,10 @@ def _call(
         return callback(*args, **kwargs)
 
     name = f"{kind}({name_of(callback)}) at {user_line()}"
-    operand_dtypes = tuple(operand.dtype for operand in operands)
-    function = HostCall(name, flat, operand_dtypes, result_structure, types, config.read("enable_x64"))
+    operand_dtypes, result_dtypes = (tuple(x.dtype for x in group) for group in (operands, types))
+    function = HostCall(
+        name, flat, operand_dtypes, result_structure, result_dtypes, config.read("enable_x64")
+    )
     params = {"function": function, "types": types, "kind": kind, "vmap_method": vmap_method}
     return result_structure.unflatten(apply(primitive, operands, params))
 
@@ -148,8 +147,6 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     types = tuple(stacked_type(type, size) for type in node.params["types"])
     if method in _LANE_BY_LANE:
         function = lane_by_lane(function, [x.batched for x in operands], node.params["types"])
-    else:
-        function = dataclasses.replace(function, result_types=types)
     arrays = [_mapped_operand(operand, method, size) for operand in operands]
     results = apply(node.primitive, arrays, {**node.params, "function": function, "types": types})
     return [Lanes(result, True) for result in results]

@@ -11,11 +11,11 @@ from zyxf.graph.calls import CUSTOM_LINEAR
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, spread
 from zyxf.graph.nodes import Node
-from zyxf.graph.opaque import PURE_CALLBACK
+from zyxf.graph.opaque import PURE_CALLBACK, Shapes
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.batching import BATCH_RULES, Lanes, stacked_type, vmap_flat
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, or_zeros
-from zyxf.transforms.host_calls import blank
+from zyxf.transforms.host_calls import blanks
 from zyxf.transforms.linear import TRANSPOSE_RULES, not_linear
 
 # From the residuals and the results' cotangents to those of the tangents.
@@ -32,11 +32,11 @@ def custom_linear(
     """Results of these `types`. Reverse mode transposes the node away, so its body runs only in error."""
     count = len(residuals)
 
-    def run_forward(*directions: np.ndarray) -> list[np.ndarray]:
+    def run_forward(*directions: np.ndarray, shapes: Shapes) -> list[np.ndarray]:
         # Reverse mode does get here if an earlier rule wrote out zeros, which every linear map keeps.
         if any(direction.any() for direction in directions):
             raise _no_forward_mode(name)
-        return list(map(blank, types))
+        return blanks(shapes, types)
 
     def forward(*operands: Array) -> list[Array]:
         return apply(PURE_CALLBACK, operands[count:], {"function": run_forward, "types": tuple(types)})

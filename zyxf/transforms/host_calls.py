@@ -13,7 +13,7 @@ from zyxf.core.source import attributed_to
 from zyxf.core.tracing import running_under, to_array
 from zyxf.graph import dtypes
 from zyxf.graph.dtypes import DType
-from zyxf.graph.opaque import HostFunction
+from zyxf.graph.opaque import HostFunction, Shapes
 from zyxf.graph.types import ArrayType
 from zyxf.settings import enable_x64
 
@@ -26,29 +26,29 @@ class HostCall:
     callback: Callable[..., Any]
     operand_dtypes: tuple[DType, ...]
     result_structure: PyTreeDef
-    result_types: tuple[ArrayType, ...]
+    result_dtypes: tuple[DType, ...]
     # The setting when it was traced, since a compiled program may be called under another.
     x64: bool
 
-    def __call__(self, *operands: np.ndarray) -> list[np.ndarray]:
+    def __call__(self, *operands: np.ndarray, shapes: Shapes) -> list[np.ndarray]:
         # The callback may keep its arguments, whose memory the program goes on to reuse.
         arrays = [
             ConcreteArray(ArrayType(operand.shape, dtype), np.array(operand))
             for operand, dtype in zip(operands, self.operand_dtypes, strict=True)
         ]
         with running_under(()), attributed_to(None), enable_x64(self.x64):
-            return self._checked(self.callback(*arrays))
+            return self._checked(self.callback(*arrays), list(map(ArrayType, shapes, self.result_dtypes)))
 
-    def _checked(self, result: Any) -> list[np.ndarray]:
+    def _checked(self, result: Any, types: Sequence[ArrayType]) -> list[np.ndarray]:
         leaves, structure = pytree.flatten(result)
-        if len(leaves) != len(self.result_types) or not all(map(is_array_like, leaves)):
+        if len(leaves) != len(types) or not all(map(is_array_like, leaves)):
             found = structure.format(type(leaf).__name__ for leaf in leaves)
             raise RuntimeError(
-                f"{self.name} must return {self.result_structure.format(map(str, self.result_types))}, as "
+                f"{self.name} must return {self.result_structure.format(map(str, types))}, as "
                 f"result_shape_dtypes says, but returned {found}."
             )
         arrays: list[Array] = list(map(to_array, leaves))
-        for position, (array, declared) in enumerate(zip(arrays, self.result_types)):
+        for position, (array, declared) in enumerate(zip(arrays, types)):
             if not array.type.matches(declared):
                 path = pytree.leaf_names(self.result_structure, "result")[position]
                 raise RuntimeError(
@@ -57,21 +57,20 @@ class HostCall:
         return [array.to_numpy(self.name, RuntimeError) for array in arrays]
 
 
-def blank(type: ArrayType) -> np.ndarray:
-    """Zeros of a type whose shape is fixed, in its storage format."""
-    shape: Any = type.shape
-    return np.zeros(shape, dtypes.storage(type.dtype))
+def blanks(shapes: Shapes, types: Sequence[ArrayType]) -> list[np.ndarray]:
+    """Zeros of these shapes, in the storage formats of these types."""
+    return [np.zeros(shape, dtypes.storage(type.dtype)) for shape, type in zip(shapes, types, strict=True)]
 
 
 def lane_by_lane(function: HostFunction, batched: Sequence[bool], types: Sequence[ArrayType]) -> HostFunction:
     """`function`, whose results have these `types`, on each slice of the operands that are `batched`."""
 
-    def mapped(*operands: np.ndarray) -> list[np.ndarray]:
+    def mapped(*operands: np.ndarray, shapes: Shapes) -> list[np.ndarray]:
         size = len(operands[batched.index(True)])
-        stacks = [blank(type.with_shape((size, *type.shape))) for type in types]
+        stacks, lane_shapes = blanks(shapes, types), [shape[1:] for shape in shapes]
         for lane in range(size):
-            results = function(*(x[lane, ...] if flag else x for x, flag in zip(operands, batched)))
-            for stack, result in zip(stacks, results, strict=True):
+            slices = (x[lane, ...] if flag else x for x, flag in zip(operands, batched))
+            for stack, result in zip(stacks, function(*slices, shapes=lane_shapes), strict=True):
                 stack[lane] = result
         return stacks
 

@@ -23,7 +23,7 @@ def on_host(factorise: Factorise, x: Array, results: Sequence[tuple[Shape, DType
 
     def run(operand: Array) -> list[np.ndarray]:
         matrices = np.asarray(operand)
-        outputs = [np.full(type.shape, np.nan, type.dtype) for type in types]  # type: ignore[arg-type, type-var]
+        outputs = [np.full((*matrices.shape[:-2], *shape), np.nan, dtype) for shape, dtype in results]  # type: ignore[arg-type, type-var]
 
         def fill(places: Any) -> bool:
             try:
