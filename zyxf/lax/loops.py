@@ -188,7 +188,7 @@ def _scan(
     block = 1 if unroll is False else length if unroll is True or unroll == 0 else unroll
     if isinstance(block, SymbolicDim):
         raise ConcretizationTypeError(
-            f"{loop} cannot write out all its steps, since their number, {length}, is known only at run time. "
+            f"{loop} cannot write out its steps, since their number, {length}, is known only at run time. "
             "Give unroll a count, or leave the axis out of dynamic_axes."
         )
     if block != 1 and length != 0:
