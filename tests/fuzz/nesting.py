@@ -9,6 +9,7 @@ from tests.fuzz.draws import Draw, size_of
 from zyxf import lax
 from zyxf.ad_checkpoint import checkpoint_name
 from zyxf.errors import ConcretizationTypeError
+from zyxf.graph.dims import resolve
 
 _LARGEST = 100_000
 _LARGEST_IN_A_BODY = 20_000
@@ -67,7 +68,9 @@ def scan(draw, x, y):
 
 
 def _is_short(y):
-    return not isinstance(y.shape[0], int) or y.shape[0] < 9
+    """A scan over a large multiple of the symbolic size would take so long as to pass for a hang."""
+    length = y.shape[0]
+    return length < 9 if isinstance(length, int) else resolve(length, {"n": 16}) < 9 * 16
 
 
 def accumulate(draw, x, y):
