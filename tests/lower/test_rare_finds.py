@@ -81,3 +81,9 @@ def test_zeros_of_a_symbolic_size_pass_forwards_through_a_custom_vjp():
     jitted = with_symbolic_rows(lambda x: x + zyxf.jvp(double, (x,), (jnp.zeros_like(x),))[1])
     for n in (3, 5):
         assert jitted(np.ones(n, np.float32)).tolist() == [1] * n
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_singular_value_overflows_without_a_warning():
+    x = np.full((1, 2), np.finfo(np.float32).max)
+    assert zyxf.jit(jnp.linalg.svdvals)(x).tolist() == [np.inf]

@@ -27,7 +27,9 @@ def on_host(factorise: Factorise, x: Array, results: Sequence[tuple[Shape, DType
 
         def fill(places: Any) -> bool:
             try:
-                parts = factorise(matrices[places])
+                # NumPy works in float64, and would warn of a result that overflows as it is narrowed.
+                with np.errstate(all="ignore"):
+                    parts = factorise(matrices[places])
             except np.linalg.LinAlgError:
                 return False
             for output, part in zip(outputs, parts, strict=True):
