@@ -45,10 +45,10 @@ def test_random_programs_give_the_evaluators_results():
 @pytest.mark.parametrize(
     ("target", "seeds"),
     [
-        (CPU, [10, 40, 57]),
-        (SMALL_GPU, [6, 8, 10, 17, 26, 40, 163]),
-        (H100, [17, 26, 36, 105, 140, 163, 237]),
-        (NVIDIA_OPENCL, [6, 8, 10, 15, 17, 26, 40, 105, 163]),
+        (CPU, [10, 40, 44, 57]),
+        (SMALL_GPU, [8, 10, 17, 26, 40, 44, 163]),
+        (H100, [17, 26, 36, 44, 105, 140, 163, 237]),
+        (NVIDIA_OPENCL, [8, 17, 40, 44, 68, 105, 163]),
     ],
     ids=["cpu", "gpu-shaped", "cuda", "nvidia-opencl"],
 )
