@@ -19,6 +19,8 @@ class Dialect:
     barrier: str
     group_id: str
     local_id: str
+    # A zero that the compiler cannot know to be one.
+    hidden_zero: str
     long_suffix: str
     # The names of the signed and the unsigned integers, by their bytes.
     integers: dict[int, tuple[str, str]]
@@ -84,6 +86,7 @@ CUDA = Dialect(
     barrier="__syncthreads()",
     group_id="blockIdx.x",
     local_id="threadIdx.x",
+    hidden_zero="blockIdx.z",
     long_suffix="LL",
     integers={
         1: ("signed char", "unsigned char"),
@@ -102,6 +105,7 @@ OPENCL = Dialect(
     barrier="barrier(CLK_LOCAL_MEM_FENCE)",
     group_id="get_group_id(0)",
     local_id="get_local_id(0)",
+    hidden_zero="get_group_id(2)",
     long_suffix="L",
     integers={1: ("char", "uchar"), 2: ("short", "ushort"), 4: ("int", "uint"), 8: ("long", "ulong")},
 )

@@ -3,8 +3,11 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim
 from zyxf.lower.index import Index, Mask, Variable
 from zyxf.lower.ir import instructions as ir
@@ -12,6 +15,8 @@ from zyxf.lower.ir.instructions import Block, Buffer, Fragment, Instruction, Reg
 from zyxf.lower.render.environment import template
 from zyxf.lower.render.expressions import Expressions
 from zyxf.lower.target import Target
+
+_NEGATING = {scalar.NEG, scalar.SUB, scalar.MUL, scalar.DIV, scalar.ABS, scalar.NOT, scalar.XOR}
 
 
 class Statements(Expressions):
@@ -27,6 +32,7 @@ class Statements(Expressions):
         # The dimensions that have been written in 32-bit arithmetic.
         self.narrow_dims: dict[Dim, None] = {}
         self._names: dict[Register | Variable, str] = {}
+        self._literals: dict[Register, np.ndarray] = {}
         self._count = 0
         self._loops = 0
 
@@ -115,6 +121,7 @@ class Statements(Expressions):
         match instruction:
             case ir.Constant(result, literal):
                 self._names[result] = self.number(literal.value, result.type)
+                self._literals[result] = literal.value
             case ir.Lane(result, lane) if result.type.dtype != dtypes.BOOL:
                 self._names[result] = self.dialect.lane(operands[0], lane)
             case ir.Bind(variable):
@@ -155,7 +162,9 @@ class Statements(Expressions):
                 source = registers[-1].type
                 if op is prim.CAST or op is prim.BITCAST:
                     return (self.cast if op is prim.CAST else self.bits)(operands[0], source, result.type)
-                return self.apply(op.name, source, *operands)
+                expression = self.apply(op.name, source, *operands)
+                is_hidden = self.target.is_gpu and self._may_negate(instruction)
+                return self.call("opaque", result.type, expression) if is_hidden else expression
             case ir.Load(result, _, _, mask):
                 place = self._place(instruction, result.type)
                 return f"{self._mask(mask)} ? {place} : {self.number(0, result.type)}" if mask else place
@@ -168,6 +177,14 @@ class Statements(Expressions):
             case ir.Lane(_, lane):
                 return f"{self.dialect.lane(operands[0], lane)} != 0"
         raise TypeError(f"There is no spelling for {instruction}.")
+
+    def _may_negate(self, step: ir.Compute) -> bool:
+        """Whether a compiler could find an integer negation here, as in `0 - x`, `x * -1` or `~x + 1`."""
+        dtype = step.result.type.dtype
+        if step.op not in _NEGATING or dtypes.kind(dtype) not in "iu":
+            return False
+        known = self._literals.get(step.operands[-1])
+        return known is None or known.view(dtypes.signed(dtype)) < 0
 
     def _block(self, block: Block, receivers: Sequence[Register], active: str | None = None) -> Iterator[str]:
         """The block's statements, then its yields assigned all at once, in the lanes that are `active`."""

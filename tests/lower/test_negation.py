@@ -1,0 +1,76 @@
+"""NVIDIA's compilers get an integer negation wrong, or never end, when they can see its use."""
+
+import re
+
+import numpy as np
+import pytest
+
+import zyxf.numpy as jnp
+from tests.devices import CPU, HAS_NVRTC
+from tests.lower.harness import check_kernels, plan_of
+from zyxf import lax
+from zyxf.lower.plan import program_source
+
+SPELLINGS = [
+    jnp.negative,
+    jnp.abs,
+    lambda x: 0 - x,
+    lambda x: x * ~jnp.zeros_like(x),
+    lambda x: lax.div(x, ~jnp.zeros_like(x)),
+    lambda x: ~x + 1,
+    lambda x: ~(x - 1),
+    lambda x: (x ^ ~jnp.zeros_like(x)) + 1,
+]
+DTYPES = [np.int16, np.uint16, np.int32, np.uint32]
+
+
+def uses_of_negations(x):
+    negated = [spelling(x) for spelling in SPELLINGS]
+    return [
+        *(y.min(0) for y in negated),
+        *(y.max(0) for y in negated),
+        *(y[0].astype(np.int32) for y in negated),
+        *(y[0] < x[1] for y in negated),
+        jnp.minimum(jnp.minimum(-x[0], -x[1]), ~x[2]),
+    ]
+
+
+def triples(dtype):
+    limits = np.iinfo(dtype)
+    numbers = np.array([limits.min, limits.min + 1, 0, 3, limits.max // 2 + 1, limits.max], dtype)
+    return np.stack(np.meshgrid(numbers, numbers, numbers)).reshape(3, -1)
+
+
+def ptx_of(source):
+    from cuda.bindings import nvrtc
+
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, 1, [b"--gpu-architecture=compute_90"])
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS
+    ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
+    nvrtc.nvrtcGetPTX(program, ptx)
+    nvrtc.nvrtcDestroyProgram(program)
+    return ptx.decode()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_extremes_casts_and_comparisons_of_negated_integers(dtype):
+    check_kernels(uses_of_negations, triples(dtype))
+
+
+@pytest.mark.skipif(not HAS_NVRTC, reason="needs NVRTC")
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_the_assembler_sees_no_use_of_a_negation_but_an_or(dtype):
+    ptx = ptx_of(program_source(plan_of(uses_of_negations, triples(dtype)).kernels))
+    users = set()
+    for kernel in ptx.split(".entry"):
+        for register in re.findall(r"\t(?:neg|abs)\.s\d+\s+(%\w+),", kernel):
+            users.update(re.findall(rf"\t(\w+)\.\S+\s+[^,;]+,[^;]*{register}\b", kernel))
+    assert users == {"or"}
+
+
+def test_nothing_is_hidden_that_cannot_be_a_negation_or_on_a_cpu():
+    x = triples(np.int32)
+    (affine,) = plan_of(lambda x: (x * 3 - 1) ^ 5, x).kernels
+    (on_cpu,) = plan_of(jnp.negative, x, target=CPU).kernels
+    assert "opaque" not in affine.definition + on_cpu.definition
