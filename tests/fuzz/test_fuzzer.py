@@ -129,3 +129,13 @@ def test_tf32_may_round_only_operands_that_it_cannot_hold():
     assert accepts(product, [[[2049]], [[1]]], [[2048]], has_tf32=True)
     assert not accepts(product, [[[2049]], [[1]]], [[2048]])
     assert not accepts(product, [[[2048]], [[1]]], [[nudged(2048, 1)]], has_tf32=True)
+
+
+def test_a_weight_that_tf32_rounds_to_infinity_may_make_padding_nan():
+    def smoothed(x, w):
+        return jnp.convolve(x, w, "same", precision="default")
+
+    x, largest = [0.25, 0.25, 0.25], np.finfo(np.float32).max
+    assert accepts(smoothed, [x, [0, 0, largest]], [np.nan, np.inf, np.inf], has_tf32=True)
+    assert not accepts(smoothed, [x, [0, 0, largest]], [np.nan, np.inf, np.inf])
+    assert not accepts(smoothed, [x, [0, 0, 4]], [np.nan, 1, 1], has_tf32=True)

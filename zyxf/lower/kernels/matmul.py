@@ -104,7 +104,7 @@ class Product:
         body, value = self.writer.body(), self.node.operands[operand]
         number = body.at(value, (*self.batch_indices, *((k, outer) if operand else (outer, k))))
         if is_rounded:
-            number = body.emitter.rounded(number, value.type.dtype)
+            number = body.emitter.rounded(number, dtypes.storage(value.type.dtype))
         body.write(into, slot, body.emitter.cast(number, self.wide))
         return self.writer.finish(body.emitter.fragment, lane)
 

@@ -184,7 +184,7 @@ class Statements(Expressions):
         if step.op not in _NEGATING or dtypes.kind(dtype) not in "iu":
             return False
         known = self._literals.get(step.operands[-1])
-        return known is None or known.view(dtypes.signed(dtype)) < 0
+        return known is None or int(known.view(dtypes.signed(dtype))) < 0
 
     def _block(self, block: Block, receivers: Sequence[Register], active: str | None = None) -> Iterator[str]:
         """The block's statements, then its yields assigned all at once, in the lanes that are `active`."""
