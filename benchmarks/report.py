@@ -92,7 +92,8 @@ def row(run: Run, name: str) -> str:
 def summary(run: Run) -> list[str]:
     """Sentences on the workloads that passed. A total appears only if every one of them has its part."""
     passed = [result for result in run["workloads"].values() if result["passed"]]
-    label = run["peer"] + " with `--odd`" * run["odd"] + " with `--portable`" * run.get("portable", False)
+    options = " with `--odd`" * run["odd"] + " with `--portable`" * run.get("portable", False)
+    label = run["peer"] + options
     lines = []
     if passed:
         mean = statistics.geometric_mean(result["speedup"] for result in passed)
@@ -102,9 +103,10 @@ def summary(run: Run) -> list[str]:
             [result[side]["first_call_seconds"] for result in passed] for side in ("zyxf", "peer")
         )
         if None not in ours + theirs:
-            lines.append(f"Cold first calls in all: zyxf {sum(ours):.1f} s, {label} {sum(theirs):.1f} s.")
+            totals = f"zyxf {sum(ours):.1f} s, {run['peer']} {sum(theirs):.1f} s"
+            lines.append(f"Cold first calls in all{options}: {totals}.")
         if None not in (warm := [result.get("warm_first_call_seconds") for result in passed]):
-            lines.append(f"zyxf's warm first calls in all: {sum(warm):.1f} s.")
+            lines.append(f"zyxf's warm first calls in all{options}: {sum(warm):.1f} s.")
     if failed := [name for name, result in run["workloads"].items() if not result["passed"]]:
         lines.append(f"Failed against {label}, and left out of its figures: {', '.join(failed)}.")
     return lines
