@@ -38,6 +38,11 @@ class Step(NamedTuple):
     seed: int
 
 
+def _cut_short(x):
+    """Its symbolic axis gets a size with a small bound, which lowering must not take for a fixed one."""
+    return x[tuple(slice(None if isinstance(dim, int) else dim % 11) for dim in x.shape)]
+
+
 @dataclass(frozen=True)
 class Program:
     seed: int
@@ -54,7 +59,7 @@ class Program:
     has_few_units: bool
 
     def __call__(self, *inputs):
-        values = list(inputs)
+        values = [_cut_short(x) for x in inputs] if self.seed % 5 == 4 else list(inputs)
         for name, operands, seed in self.steps:
             draw = Draw(seed, self.has_specials, self.has_x64)
             values.append(take_step(STEPS[name], draw, *(values[number] for number in operands)))

@@ -16,7 +16,7 @@ def with_symbolic_rows(function, device=None):
 
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("more", [0, 4], ids=["maybe-no-block", "at-least-one"])
-def test_a_scan_of_a_symbolic_length_is_unrolled(reverse, more):
+def test_a_scan_of_a_symbolic_length_takes_a_count_to_unroll(reverse, more):
     def totals(x):
         x = jnp.pad(x, (0, more), constant_values=1)
         return lax.scan(lambda total, y: (2 * total + y, total), 0.0, x, reverse=reverse, unroll=3)

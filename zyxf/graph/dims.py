@@ -406,8 +406,16 @@ def resolve_within(item: Any, sizes: Mapping[str, Dim]) -> Any:
 
 
 def estimate(dim: Dim) -> int:
-    """The value of `dim` at typical sizes. Only speed may depend on it."""
-    return dim if isinstance(dim, int) else _compute(dim, lambda size: size.typical or _TYPICAL_SIZE)
+    """The value of `dim` at typical sizes. Only speed may depend on it.
+
+    A symbolic one is never 0, since a plan runs only at sizes that leave no array empty.
+    """
+    return dim if isinstance(dim, int) else _compute(dim, lambda size: size.typical or _TYPICAL_SIZE) or 1
+
+
+def is_fixed_within(dim: Dim, limit: int) -> bool:
+    """Whether code can be written out `dim` times. A bound is not enough, since `n % 3` has one."""
+    return isinstance(dim, int) and dim <= limit
 
 
 def factors(dim: Dim) -> Iterator[Factor]:

@@ -13,7 +13,7 @@ from zyxf.core.source import attributed_to
 from zyxf.core.tracing import Closed, is_concrete, replay, to_array, trace_body
 from zyxf.errors import ConcretizationTypeError, TracerIntegerConversionError
 from zyxf.graph import dtypes
-from zyxf.graph.dims import Dim, SymbolicDim
+from zyxf.graph.dims import Dim, SymbolicDim, provably_le
 from zyxf.graph.lists import sections, selected
 from zyxf.graph.types import ArrayType
 from zyxf.lax.axes import normalize_axis
@@ -123,7 +123,7 @@ def _scan_in_blocks(
     body: Closed, carry: list[Array], sequences: list[Array], length: Dim, reverse: bool, block: int
 ) -> list[list[Array]]:
     """A scan whose body does `block` steps. The steps that are left over come after it."""
-    blocks, leftover = length // block, length % block
+    blocks, leftover = length // block, operator.index(length % block)
 
     def step(*arguments: Array) -> list[Array]:
         return replay(body.graph, [*body.captures, *arguments])
@@ -142,10 +142,7 @@ def _scan_in_blocks(
     stacks = [ops.reshape(stack, (blocks * block, *stack.shape[2:])) for stack in stacks]
     if leftover:
         rows = [ops.slice_axis(x, 0, rest, leftover) for x in sequences]
-        if isinstance(leftover, int):
-            final, last = _written_out(step, final, rows, leftover, reverse)
-        else:
-            final, last = apply_scan(body, [], final, rows, leftover, reverse)
+        final, last = _written_out(step, final, rows, leftover, reverse)
         stacks = [ops.concatenate(pair[::-1] if reverse else pair, 0) for pair in zip(stacks, last)]
     return [final, stacks]
 
@@ -191,7 +188,8 @@ def _scan(
             f"{loop} cannot write out its steps, since their number, {length}, is known only at run time. "
             "Give unroll a count, or leave the axis out of dynamic_axes."
         )
-    if block != 1 and length != 0:
+    # A symbolic number of leftover steps may be 0, and each size at which it is would compile again.
+    if block != 1 and length != 0 and isinstance(length % block, int):
         block = min(block, length) if isinstance(length, int) else block
         final, stacks = _scan_in_blocks(body, carry.arrays, sequences, length, reverse, block)
     else:
@@ -280,16 +278,13 @@ def fori_loop(
         return ops.add(carry[0], 1), body_fun(*carry)
 
     try:
-        steps = (
-            upper - as_dim("fori_loop", lower)
-            if isinstance(upper, SymbolicDim)
-            else max(operator.index(upper) - operator.index(lower), 0)
-        )
+        steps = as_dim("fori_loop", upper) - as_dim("fori_loop", lower)
     except (ConcretizationTypeError, TracerIntegerConversionError):
         if unroll not in (None, False, 1) or unroll is True:
             raise ValueError("fori_loop can unroll only if its bounds are known when it is traced.") from None
         stop = ops.convert(upper, dtype, weak)
         return _while(lambda carry: ops.lt(carry[0], stop), step, (start, init_val), "fori_loop")[1]
+    steps = 0 if provably_le(steps, 0) else steps
     if config.read("disable_jit") and steps == 0:
         return init_val
     unroll = 1 if unroll is None else unroll

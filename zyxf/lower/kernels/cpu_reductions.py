@@ -47,7 +47,7 @@ def _cpu_rows(writer: KernelWriter) -> Step:
     )
     column = ix.of(vector) * width + ix.of(lane)
     keeping = None
-    if dims.provably_le(columns, _KEPT_ELEMENTS) and writer.choose("keeps", True, [False]):
+    if dims.is_fixed_within(columns, _KEPT_ELEMENTS) and writer.choose("keeps", True, [False]):
         keeping = Keeping(column, estimate(columns), _KEPT_ELEMENTS // estimate(columns), _is_dear)
     stages = Stages(writer, width)
     stages.keep_columns(estimate(columns))

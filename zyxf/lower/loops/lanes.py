@@ -64,7 +64,7 @@ class Layout(NamedTuple):
 
     def elements(self, lane: Index) -> Iterator[Indices]:
         size = dims.product(self.own_shape)
-        if not dims.provably_le(size, _MOST_CARRIED):
+        if not dims.is_fixed_within(size, _MOST_CARRIED):
             raise _DoesNotFit
         lanes = ix.unflatten(lane, self.shape[self.start : self.stop])
         for position in range(estimate(size)):
@@ -300,7 +300,7 @@ def fuse_loop(
     body = params["body"]
     if not body.outputs or len(operands) + len(body.outputs) > target.max_buffers // 2:
         return None
-    if not all(count is not None and dims.provably_le(count, _MOST_TERMS) for count in terms):
+    if not all(count is not None and dims.is_fixed_within(count, _MOST_TERMS) for count in terms):
         return None
     results = tuple(map(Value, loop.result_types([operand.type for operand in operands], params)))
     node = Node(loop, tuple(operands), params, results, None)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from zyxf.graph import primitives as prim
 from zyxf.graph.control import COND, SCAN
-from zyxf.graph.dims import Dim, estimate, provably_le
+from zyxf.graph.dims import is_fixed_within
 from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes
 from zyxf.graph.opaque import BARRIER
@@ -34,14 +34,14 @@ class Straightener(Inliner):
         operands: Sequence[Value],
         *,
         body: Graph,
-        length: Dim,
+        length: int,
         reverse: bool,
         constants: int,
         carries: int,
     ) -> list[Value]:
         """An inner scan's rows, such as the residuals of its gradient, then stay in registers."""
         fixed, carry, sequences = sections(operands, constants, carries)
-        steps, rows = range(estimate(length)), {}
+        steps, rows = range(length), {}
         for step in reversed(steps) if reverse else steps:
             inputs = [self.reshape(self.sliced(x, 0, step, 1), x.type.shape[1:]) for x in sequences]
             carry, outputs = sections(self.inline(body, fixed + carry + inputs), carries)
@@ -52,7 +52,7 @@ class Straightener(Inliner):
 
 
 def _has_few_steps(scan: Node) -> bool:
-    return provably_le(scan.params["length"], _MOST_WRITTEN_OUT)
+    return is_fixed_within(scan.params["length"], _MOST_WRITTEN_OUT)
 
 
 def _is_short(branch: Graph) -> bool:
