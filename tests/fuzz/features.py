@@ -213,7 +213,7 @@ def custom_vjp(draw, x, y):
 
 def earlier_derivative(draw, x, y):
     """One that was made outside the program. Only thus does a jit stay a call within another."""
-    if not isinstance(x.size, int) or draw.depth:
+    if not all(isinstance(dim, int) for dim in x.shape) or draw.depth:
         return x
     x, f = steps.floating(draw, x), nesting.body_of(draw)
     with zyxf.ensure_compile_time_eval():

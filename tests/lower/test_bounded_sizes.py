@@ -36,7 +36,14 @@ def empty_at_powers_of_two(x):
     return [tail.T @ tail, tail @ x.T, tail[:, None] + x, x.T[:, : x.shape[0] % 4] + 1]
 
 
-@pytest.mark.parametrize("function", [in_loops, kept_rows, empty_at_powers_of_two])
+def negative_at_the_planned_size(x):
+    rows = x[3 : x.shape[0] % 8]
+    return [rows.sum(1), rows.T @ rows, rows @ x[0], rows[:, None] * x]
+
+
+@pytest.mark.parametrize(
+    "function", [in_loops, kept_rows, empty_at_powers_of_two, negative_at_the_planned_size]
+)
 def test_one_program_is_right_at_each_remainder(function):
     for device in kernel_devices():
         jitted = zyxf.jit(function, dynamic_axes=({0: "n"},), device=device)

@@ -408,9 +408,12 @@ def resolve_within(item: Any, sizes: Mapping[str, Dim]) -> Any:
 def estimate(dim: Dim) -> int:
     """The value of `dim` at typical sizes. Only speed may depend on it.
 
-    A symbolic one is never 0, since a plan runs only at sizes that leave no array empty.
+    A symbolic one that could be an extent gives at least 1, since a plan runs only where none is less.
     """
-    return dim if isinstance(dim, int) else _compute(dim, lambda size: size.typical or _TYPICAL_SIZE) or 1
+    if isinstance(dim, int):
+        return dim
+    value = _compute(dim, lambda size: size.typical or _TYPICAL_SIZE)
+    return value if value > 0 or (value < 0 and provably_le(dim, 0)) else 1
 
 
 def is_fixed_within(dim: Dim, limit: int) -> bool:

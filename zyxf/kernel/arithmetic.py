@@ -21,7 +21,7 @@ _LONGEST_POWER = 64
 
 
 def from_index(recorder: Recorder, index: Index) -> Term:
-    is_wide = max(-dims.estimate(index.low), dims.estimate(index.high)) >= 2**31
+    is_wide = max(dims.estimate(-index.low), dims.estimate(index.high)) >= 2**31
     return Term(recorder.scope, dtypes.INT64 if is_wide else dtypes.INT32, index)
 
 
