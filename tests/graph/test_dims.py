@@ -85,6 +85,9 @@ def test_every_branch_of_the_arithmetic_is_taken_and_right():
     assert n.__add__(0.5) is n.__mul__(0.5) is NotImplemented
     assert watched.module.spell(0, str) == "0"
     assert [watched.module.is_fixed_within(dim, 3) for dim in (3, 4, n % 3)] == [True, False, False]
+    assert watched.module.fixed(3) == 3
+    with pytest.raises(AssertionError, match="taken for a fixed one"):
+        watched.module.fixed(n % 3)
     assert watched.unseen(NOT_ARITHMETIC) == set()
 
 

@@ -416,6 +416,13 @@ def estimate(dim: Dim) -> int:
     return value if value > 0 or (value < 0 and provably_le(dim, 0)) else 1
 
 
+def fixed(dim: Dim) -> int:
+    """`dim`, where a result depends on its value. The caller has ruled out a symbolic one."""
+    if not isinstance(dim, int):
+        raise AssertionError(f"The size {dim} is known only at run time, but was taken for a fixed one.")
+    return dim
+
+
 def is_fixed_within(dim: Dim, limit: int) -> bool:
     """Whether code can be written out `dim` times. A bound is not enough, since `n % 3` has one."""
     return isinstance(dim, int) and dim <= limit

@@ -147,7 +147,7 @@ class _Allocator:
     """Packs temporaries of known size into the first arena by offset, or gives each a whole arena in turn."""
 
     def __init__(self, packs: bool, taken: Sequence[Dim]) -> None:
-        self._packed = _Arena(estimate(taken[0])) if packs else None
+        self._packed = _Arena(dims.fixed(taken[0])) if packs else None
         self._sizes = list(taken)
         self._idle: dict[Dim, list[int]] = defaultdict(list)
 
@@ -175,6 +175,6 @@ class _Allocator:
 
     def release(self, slot: Slot) -> None:
         if self._packed is not None and slot.number == 0:
-            self._packed.release(estimate(slot.offset), estimate(slot.nbytes))
+            self._packed.release(dims.fixed(slot.offset), dims.fixed(slot.nbytes))
         else:
             self._idle[self._sizes[slot.number]].append(slot.number)

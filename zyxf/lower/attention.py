@@ -63,7 +63,7 @@ class Staging(NamedTuple):
 
     @staticmethod
     def of(k: ArrayType, v: ArrayType, role: str, own_tokens: int, target: Target) -> "Staging | None":
-        keys, values = (max(power_of_two(estimate(x.shape[-1])), line_width(v.dtype)) for x in (k, v))
+        keys, values = (max(power_of_two(dims.fixed(x.shape[-1])), line_width(v.dtype)) for x in (k, v))
         itemsize = v.dtype.itemsize
         own = own_tokens * (keys if role == "output" else keys + values) * itemsize
         most = 3 if (keys + values) * itemsize <= 256 else 2
@@ -163,7 +163,7 @@ def _template(q: ArrayType, v: ArrayType, node: Node, target: Target) -> str | N
     score, is_forward = node.params["score"], node.primitive is ATTENTION
     if not (
         target.is_gpu
-        and all(isinstance(x.shape[-1], int) and x.shape[-1] <= _WIDEST_HEAD for x in (q, v))
+        and all(dims.is_fixed_within(x.shape[-1], _WIDEST_HEAD) for x in (q, v))
         and all(type.dtype.itemsize <= 4 for type in (score.input_types[0], *score.output_types))
         and (is_forward or node.operands[-1].type.dtype == v.dtype)
         and min(estimate(q.shape[-2]), estimate(v.shape[-2])) >= _FEWEST_TOKENS

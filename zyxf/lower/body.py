@@ -151,7 +151,7 @@ class Body:
 
     def _short_reduction(self, node: Node, indices: Indices, mask: Mask) -> Computation:
         total = None
-        for column in range(dims.estimate(dims.product(access.reduced_shape(node)))):
+        for column in range(dims.fixed(dims.product(access.reduced_shape(node)))):
             number = yield access.summand(node, indices, ix.constant(column))._replace(mask=mask)
             total = number if total is None else self.combine(node.params["op"], total, number)
         assert total is not None

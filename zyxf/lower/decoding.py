@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.dims import estimate
+from zyxf.graph.dims import fixed
 from zyxf.graph.nodes import Node
 from zyxf.graph.quantised import Field, Format
 from zyxf.lower import index as ix
@@ -16,7 +16,7 @@ from zyxf.lower.ir.instructions import Register
 
 def _items(node: Node, indices: Indices) -> list[tuple[Field, Index]]:
     position = ix.flatten(indices, node.params["shape"])
-    fields = node.params["format"].layout(estimate(node.result.type.size))[0]
+    fields = node.params["format"].layout(fixed(node.result.type.size))[0]
     return [(field, position // field.served) for field in fields]
 
 

@@ -39,8 +39,8 @@ def suits_cublas(a: ArrayType, b: ArrayType, dtype: DType) -> bool:
     extents = (dims.product(a.shape[:-2]), *a.shape[-2:], b.shape[-1])
     is_narrow = a.dtype in (dtypes.BFLOAT16, dtypes.FLOAT16) and dtype in (a.dtype, dtypes.FLOAT32)
     is_wide = a.dtype == dtype and dtype in (dtypes.FLOAT32, dtypes.FLOAT64)
-    fits = all(isinstance(extent, int) and extent <= _LARGEST_EXTENT for extent in extents)
-    return (is_narrow or is_wide) and fits and dims.estimate(dims.product(extents)) >= _LEAST_WORK
+    fits = all(dims.is_fixed_within(extent, _LARGEST_EXTENT) for extent in extents)
+    return (is_narrow or is_wide) and fits and dims.fixed(dims.product(extents)) >= _LEAST_WORK
 
 
 def on_cublas(graph: Inliner, a: Value, b: Value, dtype: DType, may_round: bool) -> Value:
@@ -52,13 +52,13 @@ def on_cublas(graph: Inliner, a: Value, b: Value, dtype: DType, may_round: bool)
 
 
 def library_steps(schedule: Schedule, node: Node) -> list[Step]:
-    a, (*batch, m, n) = node.operands[0].type, map(dims.estimate, node.result.type.shape)
-    k = dims.estimate(a.shape[-2 if node.params["transposed"][0] else -1])
+    a, (*batch, m, n) = node.operands[0].type, map(dims.fixed, node.result.type.shape)
+    k = dims.fixed(a.shape[-2 if node.params["transposed"][0] else -1])
     regions = [schedule.table.region(schedule.slot_of(value)) for value in (*node.operands, node.result)]
     offsets = tuple(region.offset for region in regions)
     sizes = tuple(sorted(set().union(*map(dims.size_names, offsets))))
     element = "tf32" if node.params["may_round"] and a.dtype == dtypes.FLOAT32 else str(a.dtype)
-    extents = dims.estimate(dims.product(batch)), m, n, k
+    extents = dims.fixed(dims.product(batch)), m, n, k
     gemm = Gemm(*extents, node.params["transposed"], element, str(node.result.type.dtype), offsets, sizes)
     name = f"cublas_gemm_{hashlib.sha256(repr(gemm).encode()).hexdigest()[:8]}"
     kernel = Kernel(name, (), f"// {name} is a call to cuBLAS: {gemm}\n", 1, 3, len(sizes), library=gemm)

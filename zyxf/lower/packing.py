@@ -56,7 +56,7 @@ def pads_with_zeros(node: Node, producer: Producers) -> bool:
 
 def is_one_vector(element: Element, lane: Variable) -> bool:
     """Whether the elements at all the values of `lane` are an aligned run, present or absent together."""
-    width = dims.estimate(lane.high) + 1
+    width = dims.fixed(lane.high) + 1
     position = ix.flatten(element.indices, element.value.type.shape)
     together = all(lane not in (condition // width).variables for condition in element.mask)
     return together and position.stride(lane) == 1 and (position - ix.of(lane)).is_multiple_of(width)

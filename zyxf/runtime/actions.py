@@ -126,9 +126,9 @@ class Binder:
     def _call_host(self, step: plan.CallHost) -> Action:
         arguments = [self._fetcher(argument) for argument in step.arguments]
         destinations = [(self._placer(region), dtype) for region, _, dtype in step.results]
+        shapes = [dims.resolve_within(result.shape, self.sizes) for result in step.results]
 
         def call(handles: list[Any], sizes: Sizes) -> None:
-            shapes = [dims.resolve_within(result.shape, sizes) for result in step.results]
             results = step.function(*(fetch(handles, sizes) for fetch in arguments), shapes=shapes)
             for contents, (place, dtype) in zip(results, destinations, strict=True):
                 if contents.size:

@@ -82,7 +82,7 @@ def _reduction(draft: Draft, node: Node) -> None:
     value, along_rows = node.result, draft.along_rows(node)
     rows, columns = value.type.size, dims.product(access.reduced_shape(node))
     signature = (Kind.REDUCE, rows, columns, along_rows)
-    is_short = isinstance(columns, int) and columns <= _SHORT_REDUCTION
+    is_short = dims.is_fixed_within(columns, _SHORT_REDUCTION)
     group, indices = draft.first_user(value) or (None, ())
     position = ix.flatten(indices, value.type.shape) if group else ix.ZERO
     if group is None or not draft.has_room(group, node):

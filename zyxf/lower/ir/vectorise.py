@@ -29,7 +29,7 @@ class _Vectoriser:
     def __init__(self, lane: Variable, vector_arithmetic: bool) -> None:
         self.emitter = Emitter()
         self.lane = lane
-        self.width = dims.estimate(lane.high) + 1
+        self.width = dims.fixed(lane.high) + 1
         self.vector_arithmetic = vector_arithmetic
         self.copiers = [Copier(self.emitter, {lane: ix.constant(number)}) for number in range(self.width)]
         # What each register became: a scalar for all lanes, a vector, or one scalar for each lane.

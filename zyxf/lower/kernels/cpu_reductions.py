@@ -48,9 +48,10 @@ def _cpu_rows(writer: KernelWriter) -> Step:
     column = ix.of(vector) * width + ix.of(lane)
     keeping = None
     if dims.is_fixed_within(columns, _KEPT_ELEMENTS) and writer.choose("keeps", True, [False]):
-        keeping = Keeping(column, estimate(columns), _KEPT_ELEMENTS // estimate(columns), _is_dear)
+        keeping = Keeping(column, dims.fixed(columns), _KEPT_ELEMENTS // dims.fixed(columns), _is_dear)
     stages = Stages(writer, width)
-    stages.keep_columns(estimate(columns))
+    if writer.group.folding:
+        stages.keep_columns(dims.fixed(columns))
     point = Point(row, column, ix.of(lane), ix.ZERO, column)
     points: list[tuple[Point, ix.Variable | None]] = [(point, lane)]
     passes = [hoist(writer.finish(fragment, lane), vector) for fragment in stages.passes(point, keeping)]

@@ -44,7 +44,7 @@ def write_bundle(writer: KernelWriter, bundle: Bundle) -> list[Step]:
     parts = [_shaped(writer, _fragment(writer, group), group.point) for group in bundle.parts]
     # Only a loop asks for smaller work-groups, and no part has one.
     (group_size,) = {part.group_size for part in parts}
-    bounds = list(itertools.accumulate((estimate(part.groups) for part in parts), initial=0))
+    bounds = list(itertools.accumulate((dims.fixed(part.groups) for part in parts), initial=0))
     is_small = is_brief(*bundle.parts)
     return [
         writer.launch("map_bundle", bounds[-1], group_size, is_small=is_small, parts=parts, bounds=bounds)

@@ -71,7 +71,7 @@ class Product:
         leading = ix.unflatten(self.batch, tuple(batch_shape))
         # A product on the tensor cores has an axis in front for the shares of its contraction.
         is_split = len(leading) > self.a.type.ndim - 2
-        self.splits, self.split = (estimate(batch_shape[0]), leading[0]) if is_split else (1, ix.ZERO)
+        self.splits, self.split = (dims.fixed(batch_shape[0]), leading[0]) if is_split else (1, ix.ZERO)
         self.batch_indices = leading[is_split:]
         self.wide = array_ops.matmul_accumulator(self.a.type.dtype, self.node.result.type.dtype)
         # Integers are summed unsigned, where C lets them wrap around.

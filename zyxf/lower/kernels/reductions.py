@@ -125,7 +125,7 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
     unrolled = isinstance(steps, int) and (steps * streams <= _KEPT_REGISTERS // 2 or bool(group.folding))
     keeping, stages = None, Stages(writer, width)
     if unrolled:
-        kept = estimate(steps) * width
+        kept = dims.fixed(steps) * width
         slot = writer.index("step", steps) * width + ix.of(lane)
         point = point._replace(column_total=slot)
         stages.keep_columns(kept)

@@ -67,7 +67,7 @@ class Layout(NamedTuple):
         if not dims.is_fixed_within(size, _MOST_CARRIED):
             raise _DoesNotFit
         lanes = ix.unflatten(lane, self.shape[self.start : self.stop])
-        for position in range(estimate(size)):
+        for position in range(dims.fixed(size)):
             own = ix.unflatten(ix.constant(position), self.own_shape)
             yield (*own[: self.start], *lanes, *own[self.start :])
 
@@ -149,7 +149,7 @@ class LaneBody(Body):
         (a, b), (*batch, row, column) = node.operands, indices
         wide = array_ops.matmul_accumulator(a.type.dtype, node.result.type.dtype)
         products = []
-        for k in map(ix.constant, range(estimate(a.type.shape[-1]))):
+        for k in map(ix.constant, range(dims.fixed(a.type.shape[-1]))):
             left = yield Element(a, (*batch, row, k), mask)
             right = yield Element(b, (*batch, k, column), mask)
             products.append(
@@ -167,7 +167,7 @@ class LaneBody(Body):
         ):
             raise _DoesNotFit
         number = yield Element(x, indices, mask)
-        for position in range(estimate(index_arrays[0].type.size)):
+        for position in range(dims.fixed(index_arrays[0].type.size)):
             update = ix.unflatten(ix.constant(position), index_arrays[0].type.shape)
             gaps = []
             for axis, array in zip(axes, index_arrays):
@@ -184,14 +184,9 @@ class LaneBody(Body):
 
     def own_part(self, value: Value) -> list[Register]:
         """This lane's elements of `value`, rounded as memory would round them."""
-        storage, elements = (
-            dtypes.storage(value.type.dtype),
-            self.lanes.layout(value.type.shape).elements(self.lane),
-        )
+        elements = self.lanes.layout(value.type.shape).elements(self.lane)
         numbers = [self.at(value, indices) for indices in elements]
-        return [
-            self.emitter.cast(self.emitter.cast(number, storage), number.type.dtype) for number in numbers
-        ]
+        return [self.emitter.rounded(number, dtypes.storage(value.type.dtype)) for number in numbers]
 
     def store(self, value: Value, buffer: Buffer, offset: Index = ix.ZERO) -> None:
         """What all the lanes hold, the first stores."""
