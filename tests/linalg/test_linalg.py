@@ -194,3 +194,13 @@ def test_bad_input(host):
         la.cholesky(np.eye(2, dtype=np.float16))
     with pytest.raises(NotImplementedError, match="pivoting"):
         sla.qr(np.eye(2), pivoting=True)
+
+
+def test_the_largest_magnitude_has_jaxs_slope_at_zero():
+    def slopes(fw, x):
+        def slope(x, ord):
+            return fw.grad(lambda x: fw.numpy.linalg.norm(x, ord))(x)
+
+        return slope(x[0], np.inf), slope(x, np.inf), slope(x, 1)
+
+    check_unjitted(slopes, np.zeros((2, 3), np.float32))

@@ -22,7 +22,7 @@ def _vector_norm(name: str, x: Array, ord: Any, axes: tuple[int, ...], keepdims:
         return jnp.sqrt(jnp.sum(mat.real(x * ops.conjugate(x)), axes, keepdims=keepdims))
     size = abs(x)
     if ord == math.inf:
-        return jnp.max(size, axes, keepdims=keepdims, initial=None if x.size else 0)
+        return jnp.max(size, axes, keepdims=keepdims, initial=0)
     if ord == -math.inf:
         return jnp.min(size, axes, keepdims=keepdims)
     if ord == 0:
@@ -49,7 +49,7 @@ def _matrix_norm(name: str, x: Array, ord: Any, axes: tuple[int, ...], keepdims:
     if ord == "nuc":
         result = jnp.sum(sizes, -1)
     else:
-        result = jnp.max(sizes, -1, initial=None if x.size else 0) if ord > 0 else jnp.min(sizes, -1)
+        result = jnp.max(sizes, -1, initial=0) if ord > 0 else jnp.min(sizes, -1)
     return jnp.expand_dims(result, axes) if keepdims else result
 
 
