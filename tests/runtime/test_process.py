@@ -7,6 +7,7 @@ import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -47,6 +48,38 @@ def test_eight_threads_trace_and_call_one_function():
     finally:
         sys.setswitchinterval(interval)
     assert_array_equal(results, [X + start + 30 for start in range(8)])
+
+
+@needs_a_driver
+def test_a_callback_may_wait_for_a_thread_that_runs_the_same_program():
+    def doubled_elsewhere(x):
+        return x if x[0] else np.asarray(other_thread.submit(function, x + 1).result(60))
+
+    function = zyxf.jit(lambda x: 2 * zyxf.pure_callback(doubled_elsewhere, x, x * x) + x)
+    with ThreadPoolExecutor(1) as other_thread:
+        for _ in range(3):
+            assert_array_equal(function(np.float32([0, 2])), [2 * 3, 2 * 55 + 2])
+
+
+@needs_a_driver
+def test_ctrl_c_while_a_callback_waits_to_have_the_device_again(monkeypatch):
+    function = zyxf.jit(lambda x: zyxf.pure_callback(np.negative, x, x) + 1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("zyxf.runtime.driver.lifetime", SimpleNamespace(stop_if_exiting=interrupt))
+        function(X)
+    with ThreadPoolExecutor(1) as other_thread:
+        assert_array_equal(other_thread.submit(function, X).result(60), 1 - X)
+
+
+@needs_a_driver
+def test_freeing_an_array_runs_no_python_that_could_swallow_ctrl_c():
+    arrays, calls, pool = [zyxf.jit(lambda x: x + 1)(X)], [], zyxf.devices()[0].pool
+    gc.collect()
+    idle = pool.idle_bytes
+    sys.setprofile(lambda frame, event, _: calls.append(frame.f_code) if event == "call" else None)
+    arrays.clear()
+    sys.setprofile(None)
+    assert not calls and pool.idle_bytes > idle
 
 
 STAGES = {

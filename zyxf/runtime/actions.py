@@ -1,6 +1,7 @@
 """The steps of a plan as functions that queue them on a device."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from zyxf.lower import plan
 from zyxf.runtime.commands import Launcher
 from zyxf.runtime.driver import DriverDevice, Place
 from zyxf.runtime.layout import Layout
+from zyxf.runtime.mpi import sessions
 from zyxf.runtime.mpi import steps as exchanges
 
 # The named sizes, and the counters of the loops that are running.
@@ -129,7 +131,9 @@ class Binder:
         shapes = [dims.resolve_within(result.shape, self.sizes) for result in step.results]
 
         def call(handles: list[Any], sizes: Sizes) -> None:
-            results = step.function(*(fetch(handles, sizes) for fetch in arguments), shapes=shapes)
+            work = partial(step.function, *(fetch(handles, sizes) for fetch in arguments), shapes=shapes)
+            # Ranks must start their exchanges in one order, so no other thread's may come between.
+            results = work() if sessions.running.session else self.device.while_unlocked(work)
             for contents, (place, dtype) in zip(results, destinations, strict=True):
                 if contents.size:
                     raw = np.ascontiguousarray(contents, dtype).reshape(-1).view(np.uint8)

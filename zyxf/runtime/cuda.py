@@ -1,7 +1,6 @@
 """The CUDA back end, on pycuda, cuda-bindings and NVRTC."""
 
 import functools
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -33,12 +32,10 @@ except ImportError as error:
 class _ActiveContext:
     """The device's lock, and its primary context made current. pycuda aborts if a thread ends with one."""
 
-    def __init__(self, handle: Any) -> None:
+    def __init__(self, handle: Any, lock: Any) -> None:
         self._handle = handle
-        self._lock = threading.RLock()
+        self._lock = lock
         self._context: Any = None
-        # The lock alone, which opens no driver.
-        self.acquire, self.release = self._lock.acquire, self._lock.release
 
     def pop_strays(self) -> None:
         """Ctrl-C can come between a push and the block that would pop it."""
@@ -68,7 +65,7 @@ class CudaDevice(DriverDevice):
     def __init__(self, id: int) -> None:
         handle = driver.Device(id)
         super().__init__(handle.total_memory())
-        self.active = self._primary = _ActiveContext(handle)
+        self.active = self._primary = _ActiveContext(handle, self.lock)
         self.recorder = self._record
         self._own_launchers: dict[str, CudaLauncher] = {}
         self.id = id

@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import operator
 import threading
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -31,23 +32,21 @@ if TYPE_CHECKING:
 
 # A handle, and an offset in bytes from it.
 Place = tuple[Any, int]
+T = TypeVar("T")
 
 
 class PooledBuffer(Buffer):
-    __slots__ = ("block", "pending")
+    __slots__ = ("block", "give_back")
     device: DriverDevice
 
     def __init__(self, device: DriverDevice, block: Block) -> None:
         self.device = device
         self.shared = False
         self.block = block
-        # What an upload that is still queued needs kept alive.
-        self.pending: Any = None
+        self.give_back = functools.partial(device.pool.idle[block.nbytes].append, block)
 
-    def __del__(self) -> None:
-        self.device.pool.give(self.block)
-        if self.pending is not None and self.device.is_inherited:
-            lifetime.inherited.append(self.pending)
+    # No Python runs here: a Ctrl-C that arrived within a finaliser would be printed and then ignored.
+    __del__: Any = property(operator.attrgetter("give_back"))
 
     def read(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         nbytes = math.prod(shape) * dtype.itemsize
@@ -77,9 +76,24 @@ class DriverDevice(Device):
     def __init__(self, memory_bytes: int) -> None:
         self.pool = Pool(self.allocate, self.synchronize, memory_bytes // 4, self)
         self.memory_bytes = memory_bytes
-        # Held around every use of the driver.
-        self.active: AbstractContextManager[Any] = threading.RLock()
+        self.lock: Any = threading.RLock()
+        # Entered around every use of the driver. It holds `lock`.
+        self.active: AbstractContextManager[Any] = self.lock
         lifetime.watch_device(self)
+
+    def while_unlocked(self, work: Callable[[], T]) -> T:
+        """From within `active`, run a user's code, which may wait for a thread that needs this device."""
+        try:
+            self.lock.release()
+            return work()
+        finally:
+            try:
+                lifetime.stop_if_exiting()
+                self.lock.acquire()
+            finally:
+                # Ctrl-C can end that wait, and `active` must still find the lock to release.
+                if not self.lock._is_owned():
+                    self.lock.acquire()
 
     def new_buffer(self, nbytes: int) -> PooledBuffer:
         return PooledBuffer(self, self.pool.take(self.block_size(nbytes)))

@@ -14,7 +14,7 @@ import optree  # noqa: F401  # Its handler for exit must be registered before th
 
 from zyxf.errors import DeviceError
 
-# How long exit waits for a daemon thread to end its call. It may be in a callback that never returns.
+# How long exit waits for a daemon thread to end its call. It may be in a loop that never ends.
 _PATIENCE_SECONDS = 2.0
 
 
@@ -110,10 +110,9 @@ def _disown() -> None:
 def _close() -> None:
     _process.exiting_thread = threading.get_ident()
     for device in _process.devices:
-        lock = device.active
-        device.active = _LastOrders(lock)
-        if lock.acquire(timeout=_PATIENCE_SECONDS):
-            lock.release()
+        device.active = _LastOrders(device.active)
+        if device.lock.acquire(timeout=_PATIENCE_SECONDS):
+            device.lock.release()
     # Never released, so that no daemon thread starts another compile.
     _process.compiling.acquire()
     try:

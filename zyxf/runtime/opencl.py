@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import warnings
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -40,6 +41,7 @@ _NO_ROOM = (
     cl.status_code.OUT_OF_RESOURCES,
     cl.status_code.OUT_OF_HOST_MEMORY,
 )
+_QUEUED_UPLOADS = 64
 
 
 class _HostView:
@@ -110,6 +112,8 @@ class OpenCLDevice(DriverDevice):
         self.compiles_at_first_launch = is_pocl(handle.platform)
         # Borrowed blocks that no array has any more, but that queued kernels may still read.
         self.returned: list[Block] = []
+        # Each of these events keeps a queued copy's source alive, and waits for the copy when it is dropped.
+        self._uploads: deque[Any] = deque(maxlen=_QUEUED_UPLOADS)
         self._pacer = Pacer()
         self._compiler = Compiler(handle, self.target.is_gpu, repr(self))
         self._alignment = handle.mem_base_addr_align // 8
@@ -170,6 +174,9 @@ class OpenCLDevice(DriverDevice):
 
     def release_memory(self) -> None:
         self._free_returned()
+        if self._uploads:
+            with self.active:
+                self._uploads.clear()
         if "_staging" in vars(self):
             with self.active:
                 self._staging.pool.release()
@@ -185,7 +192,7 @@ class OpenCLDevice(DriverDevice):
         # A large copy is waited for, so that its source need not stay alive beside it.
         if contents.nbytes > 2**20:
             return super().write(buffer, contents)
-        buffer.pending = cl.enqueue_copy(self.queue, buffer.block.handle, contents, is_blocking=False)
+        self._uploads.append(cl.enqueue_copy(self.queue, buffer.block.handle, contents, is_blocking=False))
 
     def download(self, buffer: PooledBuffer, nbytes: int) -> np.ndarray:
         if not self.shares_host_memory:

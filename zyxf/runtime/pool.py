@@ -50,7 +50,8 @@ class Pool:
         self._settle = settle
         self._owner = owner
         self._idle_limit = idle_limit
-        self._idle: dict[int, list[Block]] = defaultdict(list)
+        # By size. Buffers append their blocks to these very lists, so none is ever replaced.
+        self.idle: dict[int, list[Block]] = defaultdict(list)
         # A twin of each block keeps its memory until `release`. Ctrl-C can lose a block that work still uses.
         self._twins: dict[weakref.ref[Block], Block] = {}
         self._held = 0
@@ -62,11 +63,11 @@ class Pool:
 
     @property
     def idle_bytes(self) -> int:
-        return sum(nbytes * len(blocks) for nbytes, blocks in list(self._idle.items()))
+        return sum(nbytes * len(blocks) for nbytes, blocks in list(self.idle.items()))
 
     def take(self, nbytes: int) -> Block:
         """`nbytes` must be a size class."""
-        if idle := self._idle[nbytes]:
+        if idle := self.idle[nbytes]:
             return idle.pop()
         if self.idle_bytes > self._idle_limit:
             self.release()
@@ -89,12 +90,13 @@ class Pool:
         return make()
 
     def give(self, block: Block) -> None:
-        self._idle[block.nbytes].append(block)
+        self.idle[block.nbytes].append(block)
 
     def release(self) -> None:
         if log.is_on(Topic.memory):
             log.write(Topic.memory, f"give back {describe_bytes(self.idle_bytes)} of {self._owner}")
-        self._idle = defaultdict(list)
+        for blocks in list(self.idle.values()):
+            blocks.clear()
         unused = [block for block in list(self._twins) if block() is None]
         self._settle()
         for block in unused:
