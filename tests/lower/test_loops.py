@@ -12,6 +12,7 @@ from tests.lower.harness import check_kernels, plan_of
 from tests.support import check, sample
 from zyxf import lax, nn
 from zyxf.lower import schedule
+from zyxf.lower.loops import hoisting
 from zyxf.lower.plan import Branch, Copy, Launch, Nested, Repeat, RepeatWhile, walk_steps
 
 TARGETS = pytest.mark.parametrize("target", [H100, CPU], ids=["cuda", "cpu"])
@@ -285,6 +286,51 @@ def test_a_loop_that_bounds_memory_still_does():
         return lax.scan(add_gradient, jnp.zeros_like(w1), xs)[0]
 
     assert sum(plan_of(batches, f32(64, 4096), f32(4096, 64), f32(1000, 256, 64)).arenas) < 2**25
+
+
+CANCELLING = {
+    "less a baseline": lambda row: abs(row).sum() - 4000,
+    "of both signs": lambda row: row.sum(),
+    "of two sums": lambda row: (row[::2].sum() + row[1::2].sum()) / 2,
+    "of two totals of one sign": lambda row: abs(row[::2]).mean() - abs(row[1::2]).mean(),
+    "of two products": lambda row: (row[:2, None] @ row[None, :2] - row[2:, None] @ row[None, 2:]).sum(),
+}
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_total_keeps_the_small_difference_of_large_terms(has_room, monkeypatch):
+    if not has_room:
+        monkeypatch.setattr(hoisting, "_STACKED_BYTES", 0)
+
+    def program(start):
+        def step(carry, _):
+            row, totals = carry
+            return (row[::-1], {name: totals[name] + term(row) for name, term in CANCELLING.items()}), None
+
+        return lax.scan(step, (start, dict.fromkeys(CANCELLING, 0.0)), length=10001)[0][1]
+
+    check_kernels(program, np.float32([1000.25, -1000, 1000.25, -1000]), tolerance=0)
+
+
+def summed_over_lanes(term, states, steps=20):
+    def step(carry, _):
+        states = carry[0] + 0.1 * jnp.sin(carry[0])
+        return (states, carry[1] + term(states)), None
+
+    return lax.scan(step, (states, 0.0), length=steps)[0]
+
+
+@TARGETS
+@pytest.mark.usefixtures("unmerged")
+def test_a_total_over_lanes_leaves_them_independent(target):
+    def is_fused(term, steps):
+        plan = plan_of(functools.partial(summed_over_lanes, term, steps=steps), f32(1000), target=target)
+        return not any(isinstance(step, Repeat) for step in plan.steps)
+
+    assert is_fused(lambda x: x.sum() - x.size, 1000)
+    # Too many steps to stack, which only terms of one sign can do without.
+    assert not is_fused(lambda x: x.sum() - x.size, 10**6)
+    assert is_fused(lambda x: (x**2).mean() + 3 * jnp.where(x > 0, abs(x), 0).sum(), 10**6)
 
 
 def test_a_wide_total_of_narrow_terms_neither_overflows_nor_rounds():

@@ -14,12 +14,22 @@ from zyxf.graph.types import ArrayType
 
 
 class Scan(Primitive):
-    """`body` takes the constants, the carries and a row of each sequence, and gives new carries and rows."""
+    """`body` takes the constants, the carries and a row of each sequence, and gives new carries and rows.
+
+    If it `is_transposed`, reverse mode made it. No user wrote its totals, so they may be regrouped.
+    """
 
     several_results = True
 
     def infer(
-        self, *operands: ArrayType, body: Graph, length: Dim, reverse: bool, constants: int, carries: int
+        self,
+        *operands: ArrayType,
+        body: Graph,
+        length: Dim,
+        reverse: bool,
+        constants: int,
+        carries: int,
+        is_transposed: bool = False,
     ) -> list[ArrayType]:
         fixed, initial, sequences = sections(operands, constants, carries)
         self.require(all(x.shape[:1] == (length,) for x in sequences), f"Expected {length} rows", *sequences)
@@ -29,7 +39,14 @@ class Scan(Primitive):
         return final + [row.with_shape((length, *row.shape)) for row in rows]
 
     def evaluate(
-        self, *operands: np.ndarray, body: Graph, length: int, reverse: bool, constants: int, carries: int
+        self,
+        *operands: np.ndarray,
+        body: Graph,
+        length: int,
+        reverse: bool,
+        constants: int,
+        carries: int,
+        is_transposed: bool = False,
     ) -> list[np.ndarray]:
         fixed, carry, sequences = sections(operands, constants, carries)
         row_types: list[Any] = body.output_types[carries:]

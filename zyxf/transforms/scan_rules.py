@@ -31,6 +31,13 @@ class _Scan:
         self.body: Graph = params["body"]
         self.constants, self.carries = params["constants"], params["carries"]
         self.length, self.reverse = params["length"], params["reverse"]
+        self.is_transposed = params.get("is_transposed", False)
+
+    def apply(
+        self, body: Closed, constants: list[Array], carries: list[Array], sequences: list[Array]
+    ) -> list[list[Array]]:
+        """A scan like this one, of another body."""
+        return apply_scan(body, constants, carries, sequences, self.length, self.reverse, self.is_transposed)
 
     def operands(self, items: Sequence[Any]) -> list[list[Any]]:
         return sections(items, self.constants, self.carries)
@@ -64,7 +71,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     body = rewired(closed, joined(*paired(arguments_of(closed))), carry + carry_tangent + row + row_tangent)
     changes = [or_zeros(t, x.type) for x, t, flag in zip(primals, tangents, nonzero) if flag]
     constants, carries, sequences = paired(primals + changes)
-    final, stacks = apply_scan(body, constants, carries, sequences, scan.length, scan.reverse)
+    final, stacks = scan.apply(body, constants, carries, sequences)
     results = final[: scan.carries] + stacks[:rows]
     return list(map(Dual, results, spread(final[scan.carries :] + stacks[rows:], nonzero_outputs)))
 
@@ -111,7 +118,7 @@ def _run_known_part(
     stacks = dict(zip(row_inputs, sequences))
     stacked = [value for value in dict.fromkeys(residuals) if value in changing and value not in stacks]
     body = Closed(remove_dead_nodes(Graph(graph.inputs, graph.nodes, joined(outputs, stacked))), ())
-    results = [*joined(*apply_scan(body, constants, carries, sequences, scan.length, scan.reverse))]
+    results = [*joined(*scan.apply(body, constants, carries, sequences))]
     stacks.update(zip(stacked, results[len(outputs) :]))
     varying = {number: stacks[value] for number, value in enumerate(residuals) if value in changing}
     return results[: len(outputs)], dict(zip(shared, fixed)), varying
@@ -142,7 +149,13 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     body = trace_body(step, total_types + carry_types + known_row_types + incoming_types, "transpose")
     initial = list(map(ops.zeros, total_types)) + list(map(or_zeros, final, carry_types))
     carried, rows = apply_scan(
-        body, [], initial, present(sequences) + present(stacks), scan.length, not scan.reverse
+        body,
+        [],
+        initial,
+        present(sequences) + present(stacks),
+        scan.length,
+        not scan.reverse,
+        is_transposed=True,
     )
     totals, carry = sections(carried, len(total_types))
     return [*spread(totals, is_summed), *carry, *spread(rows, nonzero_rows)]
@@ -163,7 +176,7 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
         return [ops.move_axis(array, 0, 1) if flag else array for array, flag in zip(arrays, flags)]
 
     sequences = swapped(sequences, scan.operands(batched)[2])
-    final, stacks = apply_scan(body, constants, carries, sequences, scan.length, scan.reverse)
+    final, stacks = scan.apply(body, constants, carries, sequences)
     return list(map(Lanes, final + swapped(stacks, batched_results[scan.carries :]), batched_results))
 
 

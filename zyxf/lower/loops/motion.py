@@ -79,6 +79,7 @@ class _Mover(Inliner):
         reverse: bool,
         constants: int,
         carries: int,
+        is_transposed: bool = False,
     ) -> Sequence[Value]:
         fixed, initial, sequences = sections(operands, constants, carries)
         row_types = body.output_types[carries:]
@@ -92,7 +93,7 @@ class _Mover(Inliner):
         is_frugal = any(node.primitive is BARRIER for node in body.nodes)
         hoisted = Projections(self, body, fixed, sequences, length, None if is_frugal else stacked_bytes)
         carry_inputs = body.inputs[constants : constants + carries]
-        sinking = Sinking(body, carry_inputs, hoisted)
+        sinking = Sinking(body, carry_inputs, hoisted, may_regroup=is_transposed)
 
         zeros = [self.full(0, dtypes.arithmetic(v.type.dtype), v.type.shape) for v in sinking.to_total]
         totals = [Value(zero.type) for zero in zeros]

@@ -2,10 +2,13 @@
 
 A gradient's totals are sums over the steps of linear maps of sums over lanes, or of matrix products.
 Summing over the steps first leaves a body whose lanes are independent, and one large product.
+
+A sum that a user wrote within a step may cancel, as `x.sum() - baseline` does, and separate totals of its
+terms would lose the difference. Its terms are stacked instead, and the sums of all the steps taken at once.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from zyxf.graph import array_ops, dtypes
 from zyxf.graph import primitives as prim
@@ -13,6 +16,7 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes, used_values
 from zyxf.lower.loops.hoisting import STACKING_VIEWS, Projections
+from zyxf.lower.loops.signs import never_negative
 
 _LINEAR = frozenset({scalar.ADD, scalar.SUB, scalar.NEG, prim.PAD, prim.CONCATENATE, *prim.VIEWS})
 # The largest array that is carried whole in order to be summed only once.
@@ -22,8 +26,11 @@ _LARGEST_TOTAL = 2**22
 class Sinking:
     """Decides what the new body must carry and stack, and afterwards finishes the work outside."""
 
-    def __init__(self, body: Graph, carries: Sequence[Value], hoisted: Projections) -> None:
-        self.body, self.hoisted = body, hoisted
+    def __init__(
+        self, body: Graph, carries: Sequence[Value], hoisted: Projections, may_regroup: bool
+    ) -> None:
+        self.body, self.hoisted, self._may_regroup = body, hoisted, may_regroup
+        self._never_negative = never_negative(body)
         self.producers = {result: node for node in body.nodes for result in node.results}
         uses = Counter([*body.outputs, *(operand for node in body.nodes for operand in node.operands)])
         # For each carry that is only added to, its number and what is added.
@@ -42,6 +49,8 @@ class Sinking:
         # Values that the new body stacks as extra rows, and values that it sums in extra carries.
         self.to_stack: dict[Value, None] = {}
         self.to_total: list[Value] = []
+        # Sums, and the steps after them, that are done for all the steps at once.
+        self._late: set[Value] = set()
         self.late_rows = {n: row for n, row in products.items() if self._can_defer(self._beneath_views(row))}
         self._plan_totals()
 
@@ -63,15 +72,39 @@ class Sinking:
 
     def _can_defer(self, product: Value) -> bool:
         """Whether a matmul can wait until its operands are stacked. If so, they will be."""
+        return product not in self._needed and self._can_stack(self.producers[product].operands)
+
+    def _can_stack(self, values: Iterable[Value]) -> bool:
+        """If so, they will be."""
         hoisted = self.hoisted
-        sources = {
-            self._beneath_views(v): None for v in self.producers[product].operands if v not in hoisted.outside
-        }
+        sources = {self._beneath_views(v): None for v in values if v not in hoisted.outside}
         missing = [v for v in sources if v not in hoisted.stacks and v not in self.to_stack]
-        if product in self._needed or not hoisted.can_afford(*missing):
+        if not hoisted.can_afford(*missing):
             return False
         self.to_stack.update(dict.fromkeys(missing))
         return True
+
+    def _may_cancel(self, node: Node) -> bool:
+        if self._may_regroup or not dtypes.is_float(node.result.type.dtype):
+            return False
+        is_sum = node.primitive in (scalar.ADD, array_ops.REDUCE)
+        return node.primitive is scalar.SUB or (is_sum and not self._never_negative.issuperset(node.operands))
+
+    def _defer_sums(self, value: Value, gains: set[Value]) -> None:
+        """Leaves the sums in `value` until their terms are stacked, if there is room."""
+        late, terms, pending = {value}, [], [value]
+        for current in pending:
+            for operand in self.producers[current].operands:
+                node = self.producers[operand] if operand in gains else None
+                if node is None or not (
+                    node.primitive is array_ops.REDUCE or self.hoisted.is_stackable(node)
+                ):
+                    terms.append(operand)
+                elif operand not in late:
+                    late.add(operand)
+                    pending.append(operand)
+        if gains.isdisjoint(terms) and self._can_stack(terms):
+            self._late |= late
 
     def _summed_operands(self, node: Node) -> Sequence[Value]:
         """The operands that the result is linear in, with the others the same at every step."""
@@ -128,15 +161,18 @@ class Sinking:
             value = node.results[0] if node.results else None
             if value is None or value not in wanted or value not in gains or self._is_sparse(node):
                 continue
-            if not self._is_outer_product(node) or self._can_defer(value):
+            if self._may_cancel(node):
+                self._defer_sums(value, gains)
+            elif not self._is_outer_product(node) or self._can_defer(value):
                 self._after.append(node)
                 del wanted[value]
                 wanted.update(dict.fromkeys(self._summed_operands(node)))
         self._steady = [value for value in wanted if value in self.hoisted.outside]
         varying = [value for value in wanted if value not in self.hoisted.outside]
         # What is stacked anyway is summed from its stack, which spares the body a kernel.
-        self._stacked = [value for value in varying if self._beneath_views(value) in self.to_stack]
-        self.to_total = [value for value in varying if self._beneath_views(value) not in self.to_stack]
+        stacked = {v for v in varying if v in self._late or self._beneath_views(v) in self.to_stack}
+        self._stacked = [value for value in varying if value in stacked]
+        self.to_total = [value for value in varying if value not in stacked]
 
     def add_to_total(self, value: Value, total: Value) -> Value:
         """In the new body, `total` with this step's `value` added."""
@@ -153,8 +189,10 @@ class Sinking:
         hoisted, outer = self.hoisted, self.hoisted.outer
         hoisted.stacks.update(zip(self.to_stack, stacks))
         for node in self.body.nodes:
-            is_deferred = node.primitive in STACKING_VIEWS or (
-                node.primitive is array_ops.MATMUL and hoisted.is_stackable(node)
+            is_deferred = (
+                node.primitive in STACKING_VIEWS
+                or (node.primitive is array_ops.MATMUL and hoisted.is_stackable(node))
+                or not self._late.isdisjoint(node.results)
             )
             ready = all(v in hoisted.stacks or v in hoisted.outside for v in node.operands)
             if (
