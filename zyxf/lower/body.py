@@ -1,6 +1,6 @@
 """Turns the nodes that were fused into a kernel into IR, one element at a time."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Collection, Generator, Mapping
 
 import numpy as np
 
@@ -49,8 +49,10 @@ class Body:
         producers: Mapping[Value, Node],
         buffer_of: Callable[[Value], Buffer],
         emitter: Emitter | None = None,
+        rounded: Collection[Value] = (),
     ) -> None:
         self.producers = producers
+        self.rounded = rounded
         self.buffer_of = buffer_of
         self.emitter = emitter or Emitter()
         self.computed: dict[Element, Register] = {}
@@ -74,7 +76,10 @@ class Body:
                 if reply is None:
                     stack.append((needed, self._find(needed)))
             except StopIteration as finished:
-                reply = self.computed[current] = finished.value
+                reply = finished.value
+                if current.value in self.rounded:
+                    reply = self.emitter.rounded(reply, dtypes.storage(current.value.type.dtype))
+                self.computed[current] = reply
                 stack.pop()
         return self.computed[wanted]
 

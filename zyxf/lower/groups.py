@@ -84,6 +84,8 @@ class Group:
         self.anchors: list[Node] = []
         # The values that it stores, each with the position that one point of the space writes.
         self.roots: dict[Value, Index] = {}
+        # The narrow floats among `producers` that it rounds for all their users.
+        self.rounded: dict[Value, None] = {}
         # The roots that a point writes at several positions, each with all of those.
         self.pieces: dict[Value, list[Index]] = {}
         # The values that it loads, each with the indices that a point reads, if there is one form of them.

@@ -29,6 +29,7 @@ from zyxf.lower.memory import SlotTable, plan_memory, storage_bytes
 from zyxf.lower.observer import UNOBSERVED, Observer
 from zyxf.lower.ordering import updates_last
 from zyxf.lower.plan import Plan, Step
+from zyxf.lower.rounding import rounded_values
 from zyxf.lower.sequences import merge_small_steps
 from zyxf.lower.target import Target
 
@@ -105,9 +106,11 @@ class Schedule:
         self._writable = set(writable)
         lasting = {*graph.inputs, *self.outputs}
         reusable = {value for value, slot in self.slots.items() if slot in self._writable}
-        self.groups = bundle_maps(
-            join_pieces(fold_columns(groups, target), target, lasting, reusable), target, lasting, reusable
-        )
+        groups = join_pieces(fold_columns(groups, target), target, lasting, reusable)
+        rounded = rounded_values(graph, (value for group in groups for value in group.roots))
+        for group in groups:
+            group.rounded = dict.fromkeys(value for value in group.producers if value in rounded)
+        self.groups = bundle_maps(groups, target, lasting, reusable)
         self._last_use: dict[Value, float] = {
             self.stored(v): at for at, g in enumerate(self.groups) for v in g.reads
         }

@@ -13,6 +13,8 @@ def write_loop(writer: KernelWriter) -> list[Step]:
     (node,) = group.anchors
     if all(result.type.size == 0 for result in node.results):
         return []
-    body = LaneBody(group.producers, writer.buffer_of, node.params["lanes"], ix.of(group.point))
+    body = LaneBody(
+        group.producers, group.rounded, writer.buffer_of, node.params["lanes"], ix.of(group.point)
+    )
     body.run_and_store(node)
     return launch_map(writer, hoist_from_loops(body.emitter.fragment), group.point)

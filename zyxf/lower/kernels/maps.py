@@ -59,7 +59,7 @@ def is_brief(*groups: Group) -> bool:
 
 def _fragment(writer: KernelWriter, group: Group) -> Fragment:
     """Every load comes before any store, so that a root may overwrite what it is computed from."""
-    body = Body(group.producers, writer.buffer_of)
+    body = Body(group.producers, writer.buffer_of, rounded=group.rounded)
     stores = [(value, at) for value, only in group.roots.items() for at in group.pieces.get(value, [only])]
     numbers = [body.at_position(value, position) for value, position in stores]
     for (value, position), number in zip(stores, numbers):

@@ -84,7 +84,7 @@ class KernelWriter:
 
     def body(self) -> Body:
         """For what the group computes. The templates compute its anchors."""
-        return Body(self.group.producers, self.buffer_of)
+        return Body(self.group.producers, self.buffer_of, rounded=self.group.rounded)
 
     def store_roots(self, body: Body, roots: Mapping[Value, Index]) -> None:
         """Every load comes before any store, so that a root may overwrite what it is computed from."""

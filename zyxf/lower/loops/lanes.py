@@ -5,7 +5,7 @@ attempt fails if any element of a carry is read at another.
 """
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from zyxf.graph import array_ops, dims, dtypes
@@ -23,6 +23,7 @@ from zyxf.lower.index import Index, Indices, Mask
 from zyxf.lower.ir.instructions import Buffer, Register
 from zyxf.lower.loops.straightening import Straightener
 from zyxf.lower.recipes import is_inlinable
+from zyxf.lower.rounding import rounded_values
 from zyxf.lower.target import Target
 
 _MOST_CARRIED = 128
@@ -112,12 +113,13 @@ class LaneBody(Body):
     def __init__(
         self,
         producers: Mapping[Value, Node],
+        rounded: Collection[Value],
         buffer_of: Any,
         lanes: Lanes,
         lane: Index,
         outer: "LaneBody | None" = None,
     ) -> None:
-        super().__init__(producers, buffer_of, outer.emitter if outer else None)
+        super().__init__(producers, buffer_of, outer.emitter if outer else None, rounded)
         self.lanes, self.lane, self.outer = lanes, lane, outer
         self.held: dict[Value, _Held] = {}
         self.readers: dict[Value, Reader] = {}
@@ -222,9 +224,8 @@ class LaneBody(Body):
             graph: Graph, finish: Callable[[LaneBody], list[Register]], *carried: Register
         ) -> list[Register]:
             known = [(body, len(body.computed)) for body in self._enclosing()]
-            inner = LaneBody(
-                {r: n for n in graph.nodes for r in n.results}, self.buffer_of, self.lanes, self.lane, self
-            )
+            producers = {result: node for node in graph.nodes for result in node.results}
+            inner = LaneBody(producers, rounded_values(graph), self.buffer_of, self.lanes, self.lane, self)
             fixed, carries, rows = sections(graph.inputs, len(constants), count)
             inner.readers.update(
                 zip(fixed + rows, [*map(reader, constants), *(reader(x, step) for x in sequences)])
@@ -305,7 +306,7 @@ def fuse_loop(
     for count in sorted((count for count in counts if count != 0), key=lambda count: -estimate(count)):
         for lanes in (Lanes(count, False, most_picked), Lanes(count, True, most_picked)):
             try:
-                LaneBody({}, _trial_buffer, lanes, ix.of(ix.counter("lane", count))).run_and_store(node)
+                LaneBody({}, (), _trial_buffer, lanes, ix.of(ix.counter("lane", count))).run_and_store(node)
             except _DoesNotFit:
                 continue
             return {**params, "loop": loop, "lanes": lanes}
