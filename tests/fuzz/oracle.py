@@ -79,7 +79,7 @@ class _Oracle:
         values = evaluate_primitive(primitive, [x.value for x in operands], params)
         return [unknown(value, any(x.slack is not None for x in operands)) for value in values]
 
-    def _scan(self, operands, body, length, reverse, constants, carries):
+    def _scan(self, operands, body, length, reverse, constants, carries, is_transposed=False):
         fixed, carry, sequences = control.sections(operands, constants, carries)
         shapes = [((length, *row.shape), dtypes.storage(row.dtype)) for row in body.output_types[carries:]]
         stacks = [(np.empty(shape, dtype), np.empty(shape)) for shape, dtype in shapes]
