@@ -15,7 +15,7 @@ from zyxf.graph.array_ops import MATMUL, REDUCE
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.calls import Call
 from zyxf.graph.dims import Dim, Shape
-from zyxf.graph.nodes import Graph, Node, Primitive, Value, remove_dead_nodes
+from zyxf.graph.nodes import Graph, KnowsProducers, Node, Primitive, Value, remove_dead_nodes
 from zyxf.graph.scalar_ops import ScalarOp
 
 
@@ -69,7 +69,7 @@ def _keeps_rows(node: Node) -> bool:
     return node.primitive is prim.RESHAPE and node.result.type.shape[-1:] == node.operands[0].type.shape[-1:]
 
 
-class _Matcher:
+class _Matcher(KnowsProducers):
     def __init__(self, graph: Graph) -> None:
         self.producers = {result: node for node in graph.nodes for result in node.results}
         self.uses = Counter([*graph.outputs, *(operand for node in graph.nodes for operand in node.operands)])
@@ -82,10 +82,6 @@ class _Matcher:
                 reached = {operand for operand in node.operands if operand in self.distances}
                 if len(reached) == 1 and (distance := self.distances[reached.pop()]) < _MOST_STEPS:
                     self.distances[node.result] = distance + 1
-
-    def made_by(self, value: Value, primitive: Primitive) -> Node | None:
-        node = self.producers.get(value)
-        return node if node is not None and node.primitive is primitive else None
 
     def match(self, weighted_sum: Node) -> _Match | None:
         weights, later_views = weighted_sum.operands[0], []

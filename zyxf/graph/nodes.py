@@ -134,6 +134,16 @@ class Graph:
         return {}
 
 
+class KnowsProducers:
+    """A base for what keeps the node that made each value."""
+
+    producers: dict[Value, Node]
+
+    def made_by(self, value: Value, primitive: Primitive) -> Node | None:
+        node = self.producers.get(value)
+        return node if node is not None and node.primitive is primitive else None
+
+
 def subgraphs(params: Mapping[str, Any]) -> Iterator[Graph]:
     for param in params.values():
         for item in param if type(param) is tuple else (param,):

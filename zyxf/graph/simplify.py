@@ -18,7 +18,7 @@ from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.dims import Dim, Shape, provably_le
 from zyxf.graph.dtypes import DType
 from zyxf.graph.evaluator import evaluate_primitive
-from zyxf.graph.nodes import Graph, Node, Primitive, Value, map_subgraphs
+from zyxf.graph.nodes import Graph, KnowsProducers, Node, Primitive, Value, map_subgraphs
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import ArrayType
 
@@ -31,7 +31,7 @@ def is_elementwise(primitive: Primitive) -> bool:
     return isinstance(primitive, ScalarOp) or primitive is prim.CAST or primitive is prim.BITCAST
 
 
-class Simplifier(GraphBuilder):
+class Simplifier(GraphBuilder, KnowsProducers):
     """A builder that simplifies each node as it is added. Operands are simplified already."""
 
     def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
@@ -52,10 +52,6 @@ class Simplifier(GraphBuilder):
         if simpler is None and is_elementwise(primitive):
             simpler = self._compute_before_broadcast(primitive, operands, params)
         return super().add(primitive, operands, params) if simpler is None else (simpler,)
-
-    def made_by(self, value: Value, primitive: Primitive) -> Node | None:
-        node = self.producers.get(value)
-        return node if node is not None and node.primitive is primitive else None
 
     def uniform(self, value: Value) -> np.ndarray | None:
         """The constant that every element of `value` is, if there is one."""

@@ -6,28 +6,24 @@ from typing import Any
 from zyxf.core.array import Array
 from zyxf.core.tracing import apply, reapply, replay, trace_body
 from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS, ATTENTION_TANGENT
-from zyxf.graph.dims import Dim
 from zyxf.graph.lists import present
 from zyxf.graph.nodes import Graph, Node
-from zyxf.transforms.batching import BATCH_RULES, Lanes, batch_graph
-from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, jvp_nodes, or_zeros
+from zyxf.transforms.batching import BATCH_RULES
+from zyxf.transforms.composites import batch_of_body, jvp_of_body
+from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, or_zeros
 from zyxf.transforms.linear import SPLIT_RULES, TRANSPOSE_RULES, linearize_flat, transpose_replay
 
 _RESULTS = _DIFFERENTIATED = 3
 
 
-def _jvp_of_body(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
-    return jvp_nodes(node.params["body"], list(map(Dual, primals, tangents)))
-
-
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
     if present(tangents[_DIFFERENTIATED:]):
-        return _jvp_of_body(node, primals, tangents)
+        return jvp_of_body(node, primals, tangents)
     results = reapply(node, primals)
 
     def derivative(*operands: Array) -> list[Array]:
         changes = [*operands[-_DIFFERENTIATED:], *tangents[_DIFFERENTIATED:]]
-        output = _jvp_of_body(node, list(operands[_RESULTS:-_DIFFERENTIATED]), changes)[0]
+        output = jvp_of_body(node, list(operands[_RESULTS:-_DIFFERENTIATED]), changes)[0]
         return [or_zeros(output.tangent, output.primal.type)]
 
     operands = [
@@ -65,13 +61,8 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     ]
 
 
-def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
-    (graph, captures), batched = batch_graph(node.params["body"], tuple(x.batched for x in operands), size)
-    return list(map(Lanes, replay(graph, [*captures, *(x.array for x in operands)]), batched))
-
-
-JVP_RULES.update({ATTENTION: _jvp, ATTENTION_TANGENT: _jvp_of_body, ATTENTION_GRADIENTS: _jvp_of_body})
+JVP_RULES.update({ATTENTION: _jvp, ATTENTION_TANGENT: jvp_of_body, ATTENTION_GRADIENTS: jvp_of_body})
 TRANSPOSE_RULES[ATTENTION_TANGENT] = _transpose
 for _composite in (ATTENTION, ATTENTION_GRADIENTS):
     SPLIT_RULES[_composite] = lambda trace, operands, params: replay(params["body"], operands)
-BATCH_RULES.update(dict.fromkeys((ATTENTION, ATTENTION_TANGENT, ATTENTION_GRADIENTS), _batch))
+BATCH_RULES.update(dict.fromkeys((ATTENTION, ATTENTION_TANGENT, ATTENTION_GRADIENTS), batch_of_body))

@@ -12,16 +12,16 @@ from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, FlatFunction, apply, reapply, replay, trace_body
 from zyxf.graph.calls import CUSTOM_JVP, CUSTOM_LINEAR, ROUTINE
 from zyxf.graph.control import WHILE
-from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, dependents, subgraphs
 from zyxf.graph.opaque import BARRIER
 from zyxf.graph.patterns.matching import MATCH, MATCH_TANGENT
 from zyxf.graph.patterns.registry import Pattern, suspended
 from zyxf.transforms.arguments import memoised
-from zyxf.transforms.batching import BATCH_RULES, Lanes, batch_graph
+from zyxf.transforms.batching import BATCH_RULES
 from zyxf.transforms.bodies import Flags, share_captures
-from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, jvp_nodes, or_zeros
+from zyxf.transforms.composites import batch_of_body, jvp_of_body
+from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, or_zeros
 from zyxf.transforms.linear import (
     SPLIT_RULES,
     TRANSPOSE_RULES,
@@ -109,15 +109,11 @@ def _match(pattern: Pattern, ways: Sequence[FlatFunction], arguments: Sequence[A
     return apply(MATCH, [*captures, *arguments], params)
 
 
-def _jvp_of_body(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
-    return jvp_nodes(node.params["body"], list(map(Dual, primals, tangents)))
-
-
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
     pattern, ways = node.params["pattern"], (node.params["body"], node.params["alternative"])
     derivatives = None if node.params["derived"] else derivatives_of(ways, presence(tangents))
     if derivatives is None:
-        changes = [dual.tangent for dual in _jvp_of_body(node, primals, tangents)]
+        changes = [dual.tangent for dual in jvp_of_body(node, primals, tangents)]
         return list(map(Dual, reapply(node, primals), changes))
 
     results = _match(pattern, [derivative.results for derivative in derivatives], primals)
@@ -153,13 +149,8 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     return [*[None] * len(residuals), *node.params["backward"](residuals, cotangents)]
 
 
-def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
-    (graph, captures), batched = batch_graph(node.params["body"], tuple(x.batched for x in operands), size)
-    return list(map(Lanes, replay(graph, [*captures, *(x.array for x in operands)]), batched))
-
-
-JVP_RULES.update({MATCH: _jvp, MATCH_TANGENT: _jvp_of_body})
+JVP_RULES.update({MATCH: _jvp, MATCH_TANGENT: jvp_of_body})
 SPLIT_RULES[MATCH] = lambda trace, operands, params: replay(params["body"], operands)
 SPLIT_RULES[MATCH_TANGENT] = _split_tangent
 TRANSPOSE_RULES[MATCH_TANGENT] = _transpose
-BATCH_RULES.update(dict.fromkeys((MATCH, MATCH_TANGENT), _batch))
+BATCH_RULES.update(dict.fromkeys((MATCH, MATCH_TANGENT), batch_of_body))
