@@ -49,6 +49,20 @@ def test_eight_threads_trace_and_call_one_function():
     assert_array_equal(results, [X + start + 30 for start in range(8)])
 
 
+def test_another_thread_may_make_a_function_while_caches_are_cleared():
+    class Static:
+        def __del__(self):
+            with ThreadPoolExecutor(1) as other_thread:
+                made.append(other_thread.submit(zyxf.jit, abs).result(60))
+
+    # Only the cache holds the argument, so it dies in the middle of the clearing.
+    made, function = [], zyxf.jit(lambda x, static: x, static_argnums=1)
+    function.trace(X, Static())
+    assert not made
+    zyxf.clear_caches()
+    assert made
+
+
 STAGES = {
     "tracing": "zyxf.core.tracing.Trace.close",
     "lowering": "zyxf.lower.schedule.plan_memory",

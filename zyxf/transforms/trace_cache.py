@@ -33,7 +33,8 @@ from zyxf.transforms.stages import ShapeDtypeStruct, Traced, abstract_type
 
 # Kept by function, so that calling `jit(f)` again does not trace again.
 _traces: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
-_caches: weakref.WeakSet[TraceCache] = weakref.WeakSet()
+# Not a WeakSet, which cannot be copied while another thread adds to it.
+_caches: set[weakref.ref[TraceCache]] = set()
 _MOST_SIGNATURES = 1024
 
 
@@ -62,7 +63,7 @@ class TraceCache:
         # What each signature of a call came to, with `Jitted`'s shortcuts.
         # With dynamic axes there is a signature for each size, so those are kept apart, and only so many.
         self.calls = self._traces if dynamic is None else {}
-        _caches.add(self)
+        _caches.add(weakref.ref(self, _caches.discard))
 
     def __repr__(self) -> str:
         return f"jit({name_of(self.function)})"
@@ -239,5 +240,6 @@ def _leaf_places(structure: PyTreeDef, statics: tuple) -> list[int | str]:
 
 def clear_traces() -> None:
     _traces.clear()
-    for cache in _caches:
-        cache.clear()
+    for reference in _caches.copy():
+        if (cache := reference()) is not None:
+            cache.clear()
