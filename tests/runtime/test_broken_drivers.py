@@ -1,7 +1,9 @@
 """A broken OpenCL driver is passed over with its cause, and neither ends the process nor hides another."""
 
 import os
+import select
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import zyxf
 from zyxf.runtime import cache, opencl_verdicts
 from zyxf.runtime.discovery import survey
 from zyxf.runtime.opencl_drivers import Driver, installed_drivers
@@ -26,7 +29,7 @@ def fake_driver(tmp_path):
         if shutil.which("cc") is None:
             pytest.skip("there is no C compiler")
         library = tmp_path / "libfake.so"
-        source = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "unistd"))
+        source = "".join(f"#include <{name}.h>\n" for name in ("signal", "stdio", "stdlib", "unistd"))
         source += f"__attribute__((constructor)) void on_load() {{ {statement} }}"
         subprocess.run(
             ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=source.encode(), check=True
@@ -96,12 +99,51 @@ def test_a_driver_that_hangs(fake_driver, monkeypatch):
     assert not verdict.is_safe and "stopped answering while loading" in verdict.faults[0]
 
 
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL", "SIGSEGV"])
+def test_a_probe_that_is_stopped_from_outside_leaves_no_verdict(fake_driver, tmp_path, name):
+    with zyxf.config.override("cache_dir", tmp_path / "cache"):
+        verdict = verdict_on(fake_driver(f"signal({name}, SIG_DFL); raise({name});"))
+    is_crash = name == "SIGSEGV"
+    assert not verdict.is_safe and ("crashed" if is_crash else "stopped from outside") in verdict.faults[0]
+    assert len(list(tmp_path.glob("cache/*.verdict"))) == is_crash
+
+
+PROBING = """
+import os, signal, sys
+# So that only this process and its children are signalled.
+os.setsid()
+from zyxf.runtime.opencl_drivers import Driver
+from zyxf.runtime.opencl_verdicts import verdict_on
+
+signal.signal(signal.SIGINT, signal.default_int_handler if sys.argv[2:] else lambda *arguments: None)
+print(verdict_on(Driver(sys.argv[1])).faults[0])
+"""
+
+
+def test_a_ctrl_c_that_the_program_handles_does_not_reach_the_probe(python, fake_driver):
+    driver = fake_driver("killpg(getppid(), SIGINT);")
+    assert python("-c", PROBING, driver.path).stdout.endswith("lists no platform.\n")
+
+
+@pytest.mark.parametrize("number, forks", [(signal.SIGINT, True), (signal.SIGKILL, False)])
+def test_a_probe_ends_with_the_wait_for_it(python, fake_driver, tmp_path, number, forks):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as held:
+        driver = fake_driver(
+            f'int parent = getppid(); fopen("{pipe}", "w"); '
+            f"if (!{int(forks)} || fork()) kill(parent, {int(number)}); sleep(60); _exit(0);"
+        )
+        python("-c", PROBING, driver.path, "raises", status=-number, TMPDIR=tmp_path)
+        # The pipe ends when the last process that has it open does.
+        assert select.select([held], [], [], 30)[0]
+
+
 def test_verdicts_are_kept_until_the_driver_changes_or_a_fault_is_old(tmp_path, monkeypatch):
     probes, faults, age = [], [], 10**6
 
     def probe(driver):
         probes.append(driver)
-        return Verdict(not faults, [], faults, False, time.time() - age)
+        return Verdict(not faults, [], faults, False, time.time() - age), False
 
     def probes_after_asking_twice():
         probes.clear()

@@ -8,10 +8,14 @@ import contextlib
 import ctypes
 import json
 import os
+import signal
 import sys
 from typing import Any
 
 _SOURCE = "__kernel void probe(__global int* x) { x[get_global_id(0)] = 42; }"
+_PR_SET_PDEATHSIG = 1
+# Longer than zyxf waits for it.
+_MOST_SECONDS = 120
 
 
 def _say(**facts: str) -> None:
@@ -30,7 +34,16 @@ def _try_device(cl: Any, device: Any) -> None:
         raise ValueError("a trivial kernel gave a wrong result")
 
 
+def _end_if_orphaned() -> None:
+    """What kills its parent does not reach its session, and a driver may hang."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    if os.name == "posix":
+        signal.alarm(_MOST_SECONDS)
+
+
 def _main(library: str, pyopencl_home: str) -> None:
+    _end_if_orphaned()
     with contextlib.suppress(ImportError):
         import resource
 

@@ -25,6 +25,9 @@ _PROBE = Path(__file__).with_name("opencl_probe.py")
 _VARIABLES = ("POCL_", "OCL_ICD_ASSUME", "OPENCL_LAYER", "RUSTICL_", "LD_LIBRARY_PATH", "LD_PRELOAD")
 _UNKNOWN_CPU = ("unknown target cpu", "not a recognized processor")
 
+_OUTSIDE_SIGNALS = [getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGKILL")]
+_STOPPED = "was stopped from outside"
+
 
 class Verdict(NamedTuple):
     # Whether this process may load the driver.
@@ -58,8 +61,9 @@ def verdict_on(driver: Driver) -> Verdict:
         verdict = Verdict.from_json(text)
         if not verdict.faults or 0 <= time.time() - verdict.made_at < _fault_seconds:
             return verdict
-    verdict = _probe(driver)
-    cache.save(key, verdict.to_json(), cache.VERDICT)
+    verdict, was_stopped = _probe(driver)
+    if not was_stopped:
+        cache.save(key, verdict.to_json(), cache.VERDICT)
     return verdict
 
 
@@ -92,25 +96,50 @@ def _processor() -> str:
     return platform.machine()
 
 
-def _probe(driver: Driver) -> Verdict:
+def _probe(driver: Driver) -> tuple[Verdict, bool]:
+    """Also says whether the probe was stopped from outside, which tells nothing of the driver."""
     # With its usual cache, PoCL could pass without compiling anything.
     with selecting([driver]) as variables, tempfile.TemporaryDirectory(prefix="zyxf-probe-") as scratch:
         search_path = os.pathsep.join(str(folder) for folder in sys.path if folder)
         environment = {**variables, "POCL_CACHE_DIR": scratch, "PYTHONPATH": search_path}
         command = [sys.executable or "", "-P", str(_PROBE), driver.path, variables.get("PYOPENCL_HOME", "")]
         try:
-            done = subprocess.run(
-                command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=PROBE_SECONDS
-            )
-            output, complaints, ending = done.stdout, done.stderr, _ending(done.returncode)
+            output, complaints, status = _run_apart(command, environment)
+            ending = _ending(status, complaints)
         except subprocess.TimeoutExpired as late:
             output, complaints, ending = late.stdout or b"", late.stderr or b"", "stopped answering"
         except OSError as error:
             output, complaints, ending = b"", str(error).encode(), "did not start"
-    return _judge(driver, output.decode(errors="replace"), complaints.decode(errors="replace"), ending)
+    verdict = _judge(driver, output.decode(errors="replace"), complaints.decode(errors="replace"), ending)
+    return verdict, ending == _STOPPED
 
 
-def _ending(status: int) -> str:
+def _run_apart(command: list[str], environment: dict[str, str]) -> tuple[bytes, bytes, int]:
+    """In a session of its own, which a terminal's Ctrl-C does not reach."""
+    with subprocess.Popen(
+        command,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    ) as child:
+        try:
+            return *child.communicate(timeout=PROBE_SECONDS), child.returncode
+        finally:
+            if child.returncode is None:
+                # Its group has the driver's compiler or linker too.
+                if os.name == "posix":
+                    with contextlib.suppress(OSError):
+                        os.killpg(child.pid, signal.SIGKILL)
+                child.kill()
+                child.wait()
+
+
+def _ending(status: int, complaints: bytes) -> str:
+    # Python that is interrupted as it starts exits with a status.
+    if -status in _OUTSIDE_SIGNALS or b"KeyboardInterrupt" in complaints:
+        return _STOPPED
     return f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
 
 
