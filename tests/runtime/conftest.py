@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import zyxf
+from zyxf.runtime.discovery import survey
+from zyxf.runtime.opencl_drivers import installed_drivers
 
 
 @pytest.fixture
@@ -28,3 +30,12 @@ def unwritable(tmp_path):
     """A folder that not even root can make, since its parent is a file."""
     (tmp_path / "file").touch()
     return tmp_path / "file" / "folder"
+
+
+@pytest.fixture
+def pocl_alone(tmp_path):
+    """The variables that leave only the PoCL that comes with zyxf."""
+    survey("opencl")
+    if not any(driver.home for driver in installed_drivers()):
+        pytest.skip("PoCL's wheel is not installed")
+    return {"OCL_ICD_VENDORS": tmp_path, "OCL_ICD_FILENAMES": None}

@@ -14,7 +14,7 @@ import pytest
 import zyxf
 from zyxf.runtime import cache, opencl_verdicts
 from zyxf.runtime.discovery import survey
-from zyxf.runtime.opencl_drivers import Driver, installed_drivers
+from zyxf.runtime.opencl_drivers import Driver
 from zyxf.runtime.opencl_verdicts import Verdict, verdict_on
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the fake drivers are Linux libraries")
@@ -39,15 +39,6 @@ def fake_driver(tmp_path):
 
     survey("opencl")  # It imports pyopencl.
     return install
-
-
-@pytest.fixture
-def pocl_alone(tmp_path):
-    """The variables that leave only the PoCL that comes with zyxf."""
-    survey("opencl")
-    if not any(driver.home for driver in installed_drivers()):
-        pytest.skip("PoCL's wheel is not installed")
-    return {"OCL_ICD_VENDORS": tmp_path, "OCL_ICD_FILENAMES": None}
 
 
 @pytest.mark.slow

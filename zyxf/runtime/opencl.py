@@ -18,6 +18,7 @@ from zyxf.runtime.device import Buffer, Device, DriverWarning
 from zyxf.runtime.driver import DriverDevice, Place, PooledBuffer
 from zyxf.runtime.opencl_drivers import installed_drivers, loading_only
 from zyxf.runtime.opencl_verdicts import verdict_on
+from zyxf.runtime.pocl_signals import shielded
 from zyxf.runtime.pool import Block
 from zyxf.runtime.transit import Bucket, Transit
 
@@ -285,9 +286,10 @@ def _loaded_devices() -> list[Any]:
     """A loader with no platform, or a platform with no device, raises. The verdicts say which it was."""
     handles = []
     with contextlib.suppress(cl.Error), _pinning_threads(), in_workspace():
-        for platform in cl.get_platforms():
+        # PoCL's threads, which run the linker, start in one call or the other, depending on the loader.
+        for platform in shielded(cl.get_platforms):
             with contextlib.suppress(cl.Error):
-                handles += platform.get_devices()
+                handles += shielded(platform.get_devices) if is_pocl(platform) else platform.get_devices()
     return handles
 
 

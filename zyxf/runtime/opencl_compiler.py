@@ -14,10 +14,14 @@ from zyxf.lower.plan import Plan, program_source
 from zyxf.runtime import cache, lifetime
 from zyxf.runtime.compile_errors import with_source_lines
 from zyxf.runtime.pocl_cache import Workspace
+from zyxf.runtime.pocl_signals import shielded
 from zyxf.runtime.pocl_warming import start_helpers
 
 # PoCL takes 60 ms to find a source in its cache, which is most of a small program's warm start.
 _FEW_KERNELS = 2
+# At Ctrl-C or SIGTERM, PoCL's LLVM deletes the file that it is writing, even if the program carries on.
+_LOST_DRAFT = "unable to rename temporary"
+_RETRIES = 4
 
 
 class Compiler:
@@ -52,13 +56,13 @@ class Compiler:
         handle, options = self._handle, self._options_for(source)
         if is_pocl(handle.platform) and (self._is_gpu or source.count("__kernel") > _FEW_KERNELS):
             # Asking PoCL for a binary compiles each kernel again, so only its own files are kept.
-            return self._build(cl.Program(context, source), options, source)
+            return self._build_source(context, options, source)
         if (binary := cache.load(key)) is not None:
             # A driver can change without changing its version, and then refuse its old binaries.
             with contextlib.suppress(cl.Error, DeviceError):
                 return self._build(cl.Program(context, [handle], [binary]), options, source)
-        program = self._build(cl.Program(context, source), options, source)
-        cache.save(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
+        program = self._build_source(context, options, source)
+        cache.save(key, shielded(lambda: _binary(program)) if is_pocl(handle.platform) else _binary(program))
         return program
 
     def _options_for(self, source: str) -> list[str]:
@@ -76,6 +80,15 @@ class Compiler:
             names = {"platform": self._handle.platform.version, "device": self._handle.name}
             start_helpers(plan, {"source": source, "options": self._options_for(source), **names}, folder)
 
+    def _build_source(self, context: Any, options: list[str], source: str) -> Any:
+        for _ in range(_RETRIES if is_pocl(self._handle.platform) else 0):
+            try:
+                return self._build(cl.Program(context, source), options, source)
+            except DeviceError as error:
+                if _LOST_DRAFT not in str(error):
+                    raise
+        return self._build(cl.Program(context, source), options, source)
+
     def _build(self, program: Any, options: list[str], source: str) -> Any:
         try:
             with warnings.catch_warnings():
@@ -84,6 +97,10 @@ class Compiler:
         except cl.Error as error:
             report = with_source_lines(str(error), source)
             raise DeviceError(f"{self._name} could not compile a kernel:\n{report}") from None
+
+
+def _binary(program: Any) -> bytes:
+    return bytes(program.get_info(cl.program_info.BINARIES)[0])
 
 
 def major_version(device: Any) -> int:

@@ -53,7 +53,9 @@ class Workspace:
         program = self._restore(name)
         before = self._folders()
         yield
-        if len(new := self._folders() - before) == 1:
+        # An attempt that failed leaves a folder with only a log.
+        new = {folder for folder in self._folders() - before if (self.path / folder / "program.bc").exists()}
+        if len(new) == 1:
             program = _Program(new.pop(), frozenset())
         if program is not None:
             self._programs[name] = program
