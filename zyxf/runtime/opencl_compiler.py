@@ -19,6 +19,9 @@ from zyxf.runtime.pocl_warming import start_helpers
 
 # PoCL takes 60 ms to find a source in its cache, which is most of a small program's warm start.
 _FEW_KERNELS = 2
+# PoCL never unloads a kernel whose binary it was asked for. Each also takes one of its 128 places for loaded
+# kernels, and with none left it loads a library at every launch.
+_MOST_PINNED_KERNELS = 64
 # At Ctrl-C or SIGTERM, PoCL's LLVM deletes the file that it is writing, even if the program carries on.
 _LOST_DRAFT = "unable to rename temporary"
 _RETRIES = 4
@@ -31,17 +34,16 @@ class Compiler:
         self._is_gpu = is_gpu
         self._name = name
         self._workspace = _workspace() if is_pocl(handle.platform) else None
+        self._pinned_kernels = 0
         self._options = ["-w"]
         if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 
     def program(self, context: Any, source: str) -> Any:
         key = self._key_of(source)
-        with (
-            lifetime.compiling(),
-            self._workspace.building(key) if self._workspace else contextlib.nullcontext(),
-        ):
-            return self._load_or_build(context, source, key)
+        build = functools.partial(self._load_or_build, context, source, key)
+        with lifetime.compiling():
+            return self._workspace.build(key, build) if self._workspace else build()
 
     def save_launched(self) -> None:
         """Call it once the device has been waited for."""
@@ -54,7 +56,8 @@ class Compiler:
 
     def _load_or_build(self, context: Any, source: str, key: tuple[str, ...]) -> Any:
         handle, options = self._handle, self._options_for(source)
-        if is_pocl(handle.platform) and (self._is_gpu or source.count("__kernel") > _FEW_KERNELS):
+        kernels = source.count("__kernel")
+        if is_pocl(handle.platform) and (self._is_gpu or kernels > _FEW_KERNELS):
             # Asking PoCL for a binary compiles each kernel again, so only its own files are kept.
             return self._build_source(context, options, source)
         if (binary := cache.load(key)) is not None:
@@ -62,7 +65,11 @@ class Compiler:
             with contextlib.suppress(cl.Error, DeviceError):
                 return self._build(cl.Program(context, [handle], [binary]), options, source)
         program = self._build_source(context, options, source)
-        cache.save(key, shielded(lambda: _binary(program)) if is_pocl(handle.platform) else _binary(program))
+        if not is_pocl(handle.platform):
+            cache.save(key, _binary(program))
+        elif self._pinned_kernels + kernels <= _MOST_PINNED_KERNELS:
+            self._pinned_kernels += kernels
+            cache.save(key, shielded(lambda: _binary(program)))
         return program
 
     def _options_for(self, source: str) -> list[str]:

@@ -11,11 +11,14 @@ import io
 import os
 import shutil
 import tempfile
+import threading
 import time
 import zipfile
-from collections.abc import Iterator
+from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from zyxf.runtime import cache, lifetime
 from zyxf.settings import config
@@ -24,6 +27,8 @@ _PREFIX = "zyxf-pocl-"
 _FEWEST_FREE_BYTES = 2**26
 # A folder is locked just after it is made.
 _UNLOCKED_SECONDS = 60
+# Discarded programs often recur, and there may be no cache to restore them from.
+_SPARE_PROGRAMS = 32
 
 
 @dataclass
@@ -34,31 +39,44 @@ class _Program:
     saved: frozenset[str]
 
 
+class _Claim(NamedTuple):
+    # A further reference to an OpenCL program. Its kernels, and their queued launches, have one too.
+    handle: Any
+    folders: set[str]
+
+
 class Workspace:
     def __init__(self) -> None:
         self._cache = cache.folder()
         self.path = _locked_folder(self._cache)
-        self._programs: dict[str, _Program] = {}
+        # The one built longest ago is first.
+        self._programs: OrderedDict[str, _Program] = OrderedDict()
+        self._claims: list[_Claim] = []
+        # Held while a program's files are saved or deleted.
+        self._files = threading.RLock()
         # Those that have been launched since the device was last waited for.
         self.launched: list[str] = []
         lifetime.at_exit(self._close)
 
-    @contextlib.contextmanager
-    def building(self, key: tuple[str, ...]) -> Iterator[None]:
-        """Around a build. No other may run meanwhile, since its folder is known only by being new."""
-        name = _name(key)
-        if name in self._programs:
-            yield
-            return
-        program = self._restore(name)
-        before = self._folders()
-        yield
-        # An attempt that failed leaves a folder with only a log.
-        new = {folder for folder in self._folders() - before if (self.path / folder / "program.bc").exists()}
-        if len(new) == 1:
-            program = _Program(new.pop(), frozenset())
+    def build(self, key: tuple[str, ...], build: Callable[[], Any]) -> Any:
+        """No other build may run meanwhile, since a program's folder is known only by being new."""
+        self._drop_unused(but=(name := _name(key)))
+        if (program := self._programs.get(name)) is not None:
+            built, before = build(), set()
+        else:
+            program, before = self._restore(name), self._folders()
+            built = build()
+            # An attempt that failed leaves a folder with only a log.
+            new = [each for each in self._folders() - before if (self.path / each / "program.bc").exists()]
+            program = _Program(new[0], frozenset()) if len(new) == 1 else program
+        # Sources that differ only in comments share a folder, so the second one's may be any.
+        self._claims.append(
+            _Claim(built.from_int_ptr(built.int_ptr), {program.folder} if program else before)
+        )
         if program is not None:
             self._programs[name] = program
+            self._programs.move_to_end(name)
+        return built
 
     def note_launch(self, key: tuple[str, ...]) -> bool:
         """Returns whether its kernels have been compiled before."""
@@ -72,6 +90,20 @@ class Workspace:
         launched, self.launched = self.launched, []
         for name in launched:
             self._save(name)
+
+    def _drop_unused(self, but: str) -> None:
+        """PoCL may need a program's files at any launch, so they stay until nothing refers to it."""
+        self._claims = [claim for claim in self._claims if claim.handle.reference_count > 1]
+        claimed = set().union(*(claim.folders for claim in self._claims))
+        unused = [name for name, each in self._programs.items() if each.folder not in claimed and name != but]
+        for name in unused[:-_SPARE_PROGRAMS]:
+            with self._files:
+                if self._cache.is_dir():
+                    self._save(name)
+                folder = self.path / self._programs.pop(name).folder
+                shutil.rmtree(folder, ignore_errors=True)
+                with contextlib.suppress(OSError):
+                    folder.parent.rmdir()
 
     def _folders(self) -> set[str]:
         return set(glob.glob("??/*", root_dir=self.path))
@@ -93,8 +125,12 @@ class Workspace:
         return program
 
     def _save(self, name: str) -> None:
-        program, contents = self._programs[name], io.BytesIO()
-        folder = self.path / program.folder
+        with self._files:
+            if (program := self._programs.get(name)) is not None:
+                self._save_new_files(name, program)
+
+    def _save_new_files(self, name: str, program: _Program) -> None:
+        folder, contents = self.path / program.folder, io.BytesIO()
         files = frozenset(glob.glob("*.bc", root_dir=folder) + glob.glob("*/*/*.so", root_dir=folder))
         if files <= program.saved:
             return
