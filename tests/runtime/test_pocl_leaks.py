@@ -2,7 +2,6 @@
 
 import gc
 import uuid
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,9 +12,12 @@ from zyxf.runtime.discovery import survey
 
 
 @pytest.fixture
-def device():
+def device(monkeypatch):
     for each in survey("opencl").devices:
         if each._compiler._workspace is not None:
+            monkeypatch.setattr(pocl_cache, "_SPARE_PROGRAMS", 1)
+            # With a fresh count, no program is held for its binary.
+            monkeypatch.setattr(each._compiler, "_binaries", type(each._compiler._binaries)())
             return each
     pytest.skip("needs PoCL, in zyxf's folder")
 
@@ -37,23 +39,32 @@ def build_others(device):
         device.build_program(new_kernel()[1])
 
 
-def test_only_so_many_kernels_are_loaded_for_good(device, monkeypatch, tmp_path):
-    monkeypatch.setattr(device._compiler, "_pinned_kernels", 0)
-    monkeypatch.setattr("zyxf.runtime.opencl_compiler._MOST_PINNED_KERNELS", 1)
-    kernels = dict(new_kernel() for _ in range(3))
-    with zyxf.config.override("cache_dir", tmp_path):
-        for source in kernels.values():
-            device.build_program(source)
-    loaded = Path("/proc/self/maps").read_text()
-    assert not any(name in loaded for name in list(kernels)[1:])
-    assert len(list(tmp_path.glob("*.bin"))) == 1
+MANY = """
+import sys, zyxf
+from zyxf.runtime import pocl_binaries
+
+pocl_binaries._FIRST_PROGRAMS = 1
+device = zyxf.devices()[0]
+for number in range(int(sys.argv[1])):
+    device.build_program(f"__kernel void numbered{number}() {{}}")
+print(len({line.split()[5] for line in open("/proc/self/maps") if "numbered" in line}))
+"""
+
+
+@pytest.mark.slow
+def test_every_binary_is_saved_and_pocl_can_still_unload_its_kernels(python, pocl_alone, tmp_path):
+    variables = {"ZYXF_DEVICE": "opencl", "ZYXF_CACHE_DIR": tmp_path / "cache", **pocl_alone}
+    # PoCL keeps the last 128 loaded.
+    assert int(python("-c", MANY, "136", **variables).stdout) <= 128
+    assert len(list(tmp_path.glob("cache/*.bin"))) == 136
+    # Programs that are built from binaries load nothing until they run.
+    assert python("-c", MANY, "136", **variables).stdout == "0\n"
 
 
 @pytest.mark.parametrize("twin", ["", "/* The same, once it is preprocessed. */"], ids=["own", "shared"])
-def test_a_folder_is_deleted_only_after_the_last_queued_launch(device, monkeypatch, twin):
+def test_a_folder_is_deleted_only_after_the_last_queued_launch(device, twin):
     import pyopencl as cl
 
-    monkeypatch.setattr(pocl_cache, "_SPARE_PROGRAMS", 1)
     name, source = new_kernel()
     device.build_program(source)
     kernel = cl.Kernel(device.build_program(source + twin), name)
@@ -72,18 +83,17 @@ def test_a_folder_is_deleted_only_after_the_last_queued_launch(device, monkeypat
     assert not is_on_disk(device, name)
 
 
-def test_a_deleted_folder_comes_back_from_the_cache(device, monkeypatch):
-    monkeypatch.setattr(pocl_cache, "_SPARE_PROGRAMS", 1)
-    monkeypatch.setattr(device._compiler, "_pinned_kernels", 10**6)
+def test_a_deleted_folder_comes_back_from_the_cache(device):
     cache.folder().mkdir(mode=0o700, exist_ok=True)
     scale, folder = np.random.default_rng().random(), device._compiler._workspace.path
     function = zyxf.jit(lambda x: x * scale, device=device)
     name = function.lower(1.0).compile().kernels[0].name
     assert function(1.0) == np.float32(scale)
+    libraries = set(folder.rglob(f"{name}.so"))
     del function
     build_others(device)
     assert not list(folder.rglob(f"{name}.so"))
     function = zyxf.jit(lambda x: x * scale, device=device)
     function.lower(1.0).compile()
-    assert list(folder.rglob(f"{name}.so"))
+    assert set(folder.rglob(f"{name}.so")) == libraries
     assert function(1.0) == np.float32(scale)

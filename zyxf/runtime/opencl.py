@@ -123,6 +123,7 @@ class OpenCLDevice(DriverDevice):
         # Python frees memory as it exits, which a CPU's queued kernels may still be using.
         if "queue" in vars(self):
             self.queue.finish()
+        self._compiler.close()
 
     @functools.cached_property
     def context(self) -> Any:

@@ -13,15 +13,12 @@ from zyxf.errors import DeviceError
 from zyxf.lower.plan import Plan, program_source
 from zyxf.runtime import cache, lifetime
 from zyxf.runtime.compile_errors import with_source_lines
+from zyxf.runtime.pocl_binaries import Binaries
 from zyxf.runtime.pocl_cache import Workspace
-from zyxf.runtime.pocl_signals import shielded
 from zyxf.runtime.pocl_warming import start_helpers
 
 # PoCL takes 60 ms to find a source in its cache, which is most of a small program's warm start.
 _FEW_KERNELS = 2
-# PoCL never unloads a kernel whose binary it was asked for. Each also takes one of its 128 places for loaded
-# kernels, and with none left it loads a library at every launch.
-_MOST_PINNED_KERNELS = 64
 # At Ctrl-C or SIGTERM, PoCL's LLVM deletes the file that it is writing, even if the program carries on.
 _LOST_DRAFT = "unable to rename temporary"
 _RETRIES = 4
@@ -34,7 +31,7 @@ class Compiler:
         self._is_gpu = is_gpu
         self._name = name
         self._workspace = _workspace() if is_pocl(handle.platform) else None
-        self._pinned_kernels = 0
+        self._binaries = Binaries()
         self._options = ["-w"]
         if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
@@ -50,26 +47,29 @@ class Compiler:
         if self._workspace is not None and self._workspace.launched:
             self._workspace.save_launched()
 
+    def close(self) -> None:
+        self._binaries.close()
+
     def _key_of(self, source: str) -> tuple[str, ...]:
         handle = self._handle
         return source, *self._options_for(source), handle.name, handle.driver_version, handle.platform.version
 
     def _load_or_build(self, context: Any, source: str, key: tuple[str, ...]) -> Any:
         handle, options = self._handle, self._options_for(source)
-        kernels = source.count("__kernel")
-        if is_pocl(handle.platform) and (self._is_gpu or kernels > _FEW_KERNELS):
+        if is_pocl(handle.platform) and (self._is_gpu or source.count("__kernel") > _FEW_KERNELS):
             # Asking PoCL for a binary compiles each kernel again, so only its own files are kept.
             return self._build_source(context, options, source)
+        if (waiting := self._binaries.waiting_program(key)) is not None:
+            return waiting
         if (binary := cache.load(key)) is not None:
             # A driver can change without changing its version, and then refuse its old binaries.
             with contextlib.suppress(cl.Error, DeviceError):
                 return self._build(cl.Program(context, [handle], [binary]), options, source)
         program = self._build_source(context, options, source)
-        if not is_pocl(handle.platform):
-            cache.save(key, _binary(program))
-        elif self._pinned_kernels + kernels <= _MOST_PINNED_KERNELS:
-            self._pinned_kernels += kernels
-            cache.save(key, shielded(lambda: _binary(program)))
+        if is_pocl(handle.platform):
+            self._binaries.add(key, program)
+        else:
+            cache.save(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
         return program
 
     def _options_for(self, source: str) -> list[str]:
@@ -104,10 +104,6 @@ class Compiler:
         except cl.Error as error:
             report = with_source_lines(str(error), source)
             raise DeviceError(f"{self._name} could not compile a kernel:\n{report}") from None
-
-
-def _binary(program: Any) -> bytes:
-    return bytes(program.get_info(cl.program_info.BINARIES)[0])
 
 
 def major_version(device: Any) -> int:
