@@ -13,11 +13,15 @@ from zyxf.errors import DeviceError
 from zyxf.lower.plan import Plan, program_source
 from zyxf.runtime import cache, lifetime
 from zyxf.runtime.compile_errors import with_source_lines
+from zyxf.runtime.pocl_binaries import Binaries
 from zyxf.runtime.pocl_cache import Workspace
 from zyxf.runtime.pocl_warming import start_helpers
 
 # PoCL takes 60 ms to find a source in its cache, which is most of a small program's warm start.
 _FEW_KERNELS = 2
+# At Ctrl-C or SIGTERM, PoCL's LLVM deletes the file that it is writing, even if the program carries on.
+_LOST_DRAFT = "unable to rename temporary"
+_RETRIES = 4
 
 
 class Compiler:
@@ -27,22 +31,24 @@ class Compiler:
         self._is_gpu = is_gpu
         self._name = name
         self._workspace = _workspace() if is_pocl(handle.platform) else None
+        self._binaries = Binaries()
         self._options = ["-w"]
         if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 
     def program(self, context: Any, source: str) -> Any:
         key = self._key_of(source)
-        with (
-            lifetime.compiling(),
-            self._workspace.building(key) if self._workspace else contextlib.nullcontext(),
-        ):
-            return self._load_or_build(context, source, key)
+        build = functools.partial(self._load_or_build, context, source, key)
+        with lifetime.compiling():
+            return self._workspace.build(key, build) if self._workspace else build()
 
     def save_launched(self) -> None:
         """Call it once the device has been waited for."""
         if self._workspace is not None and self._workspace.launched:
             self._workspace.save_launched()
+
+    def close(self) -> None:
+        self._binaries.close()
 
     def _key_of(self, source: str) -> tuple[str, ...]:
         handle = self._handle
@@ -52,13 +58,18 @@ class Compiler:
         handle, options = self._handle, self._options_for(source)
         if is_pocl(handle.platform) and (self._is_gpu or source.count("__kernel") > _FEW_KERNELS):
             # Asking PoCL for a binary compiles each kernel again, so only its own files are kept.
-            return self._build(cl.Program(context, source), options, source)
+            return self._build_source(context, options, source)
+        if (waiting := self._binaries.waiting_program(key)) is not None:
+            return waiting
         if (binary := cache.load(key)) is not None:
             # A driver can change without changing its version, and then refuse its old binaries.
             with contextlib.suppress(cl.Error, DeviceError):
                 return self._build(cl.Program(context, [handle], [binary]), options, source)
-        program = self._build(cl.Program(context, source), options, source)
-        cache.save(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
+        program = self._build_source(context, options, source)
+        if is_pocl(handle.platform):
+            self._binaries.add(key, program)
+        else:
+            cache.save(key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
         return program
 
     def _options_for(self, source: str) -> list[str]:
@@ -75,6 +86,15 @@ class Compiler:
         if folder and not self._is_gpu and os.name == "posix":
             names = {"platform": self._handle.platform.version, "device": self._handle.name}
             start_helpers(plan, {"source": source, "options": self._options_for(source), **names}, folder)
+
+    def _build_source(self, context: Any, options: list[str], source: str) -> Any:
+        for _ in range(_RETRIES if is_pocl(self._handle.platform) else 0):
+            try:
+                return self._build(cl.Program(context, source), options, source)
+            except DeviceError as error:
+                if _LOST_DRAFT not in str(error):
+                    raise
+        return self._build(cl.Program(context, source), options, source)
 
     def _build(self, program: Any, options: list[str], source: str) -> Any:
         try:
