@@ -6,6 +6,7 @@ import pytest
 import zyxf
 import zyxf.numpy as jnp
 from tests.devices import kernel_devices
+from tests.lower.harness import check_kernels, plan_of
 from tests.support import sample
 from zyxf import lax, nn
 
@@ -47,6 +48,18 @@ def test_a_certain_class_has_a_log_probability_of_zero(dtype):
     x[:, 0] = 10
     for found in results(picked, x, np.zeros((64, 1), np.int32)):
         assert not np.any(found)
+
+
+def test_a_value_that_only_arithmetic_uses_is_not_rounded():
+    (kernel,) = plan_of(lambda x: nn.gelu(x * 3), zyxf.ShapeDtypeStruct((1,), jnp.bfloat16)).kernels
+    assert kernel.definition.count("round_to_bfloat16") == 1
+
+
+def test_a_number_that_was_bfloat16_reaches_a_float32_product_whole():
+    def product(x, w):
+        return (jnp.tile(x.astype(jnp.bfloat16), (2, 32)).astype(np.float32) @ w.T,)
+
+    check_kernels(product, np.arange(1, 9, dtype=np.float16), np.ones((12, 256), np.float32), tolerance=0)
 
 
 @NARROW

@@ -157,10 +157,8 @@ def test_batches_views_prologues_and_convolutions(unit):
     check_products(unit, program, *(whole_numbers(s, np.float16, seed) for seed, s in enumerate(shapes)))
 
 
-@pytest.mark.parametrize(
-    "dtype, rounding", [(np.float16, "round_to_float16"), (jnp.bfloat16, "nearest_bfloat16")]
-)
-def test_a_computed_operand_is_rounded_to_its_dtype_and_a_loaded_one_is_not_again(dtype, rounding):
+@pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16])
+def test_a_computed_operand_is_rounded_to_its_dtype_and_a_loaded_one_is_not_again(dtype):
     def program(x, identity):
         return (jnp.matmul(x / 7, identity, preferred_element_type=np.float32),)
 
@@ -169,9 +167,9 @@ def test_a_computed_operand_is_rounded_to_its_dtype_and_a_loaded_one_is_not_agai
 
     x, identity = whole_numbers((20, 32), dtype, 0), np.eye(32, dtype=dtype)
     (kernel,) = check_products("mma", program, x, identity)
-    assert kernel.name.startswith("tensor_direct") and rounding in kernel.definition
+    assert kernel.name.startswith("tensor_direct") and f"round_to_{x.dtype}" in kernel.definition
     (kernel,) = plan_of(padded, x, identity).kernels
-    assert kernel.name.startswith("tensor_direct") and rounding not in kernel.definition
+    assert kernel.name.startswith("tensor_direct") and "round_to" not in kernel.definition
 
 
 def test_sizes_that_divide_no_tile_are_packed_for_asynchronous_copies():

@@ -3,16 +3,45 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from zyxf.graph import dtypes
-from zyxf.graph.nodes import Graph, Value
+from zyxf.graph import array_ops, dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.lower import access
+
+_PICKING = frozenset(
+    {scalar.SELECT, scalar.MAX, scalar.MIN, scalar.NEG, scalar.ABS, array_ops.GATHER, access.COPY}
+)
 
 
 def rounded_values(graph: Graph, stored: Iterable[Value] = ()) -> set[Value]:
-    """Those that are stored or have several users, so that every user sees the same number.
+    """Those that some user sees rounded, and that the others therefore must.
 
-    Otherwise one user could keep the float32 and another read it rounded, and `y - y.min()` be negative.
+    Otherwise one could keep the float32 and another store it, and `y - y.min()` be negative.
     """
-    users = Counter(value for node in graph.nodes for value in set(node.operands))
-    users.update(set(graph.outputs))
-    candidates = {*stored, *(value for value, count in users.items() if count > 1)}
-    return {v for v in candidates if dtypes.arithmetic(v.type.dtype) != dtypes.storage(v.type.dtype)}
+    stored = set(stored)
+    seen_rounded = stored | set(graph.outputs)
+    users = Counter(set(graph.outputs))
+    for node in reversed(graph.nodes):
+        users.update(set(node.operands))
+        shows_operands = (node.result in seen_rounded) if _picks(node) else not _computes(node)
+        if shows_operands:
+            seen_rounded.update(node.operands)
+    # With one user, it is enough that the user's own result is rounded.
+    return {value for value in seen_rounded if _is_narrow(value) and (users[value] > 1 or value in stored)}
+
+
+def _is_narrow(value: Value) -> bool:
+    return dtypes.arithmetic(value.type.dtype) != dtypes.storage(value.type.dtype)
+
+
+def _picks(node: Node) -> bool:
+    """Whether each element of its result is one of its operands', but for the sign."""
+    op = node.params["op"] if node.primitive is array_ops.REDUCE else node.primitive
+    return op in _PICKING or access.moves_elements(node)
+
+
+def _computes(node: Node) -> bool:
+    """Whether it takes its operands as they come. A cast or a comparison rounds them first."""
+    op = node.primitive
+    return not op.compares if isinstance(op, ScalarOp) else op in (array_ops.REDUCE, array_ops.MATMUL)

@@ -19,10 +19,6 @@ from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Block, Buffer, Fragment, Instruction, Register, Type
 
 BlockBuilder = Callable[..., Sequence[Register]]
-# A cast to bfloat16 and back, which a GPU does in one instruction.
-_NEAREST_BFLOAT16 = ScalarOp(
-    "nearest_bfloat16", "f", lambda x: x.astype(dtypes.BFLOAT16).astype(x.dtype), internal=True
-)
 
 
 class Emitter:
@@ -97,9 +93,6 @@ class Emitter:
             return None
         (x,) = operands
         inner = self.definitions.get(x)
-        is_narrowing = op is prim.CAST and dtype == dtypes.BFLOAT16
-        if is_narrowing and isinstance(inner, ir.Compute) and inner.op is _NEAREST_BFLOAT16:
-            return self.compute(op, *inner.operands, dtype=dtype)
         if isinstance(inner, ir.Compute) and inner.op is op and inner.operands[0].type.dtype == dtype:
             widened = (
                 dtypes.is_float(dtype)
@@ -108,8 +101,6 @@ class Emitter:
             )
             if widened or op is prim.BITCAST:
                 return inner.operands[0]
-            if (x.type.dtype, dtype) == (dtypes.BFLOAT16, dtypes.FLOAT32):
-                return self.compute(_NEAREST_BFLOAT16, *inner.operands)
         return x if x.type.dtype == dtype else None
 
     def cast(self, x: Register, dtype: np.dtype) -> Register:
@@ -138,8 +129,6 @@ class Emitter:
                 case ir.Compute(_, scalar.SELECT | scalar.MAX | scalar.MIN, operands):
                     candidates += [operand for operand in operands[-2:] if operand not in candidates]
                 case ir.Compute(_, prim.CAST, (source,)) if source.type.dtype == dtype:
-                    pass
-                case ir.Compute(_, op) if op is _NEAREST_BFLOAT16 and dtype == dtypes.BFLOAT16:
                     pass
                 case _:
                     if self.known(candidate) != 0:

@@ -16,7 +16,7 @@ _ARITHMETIC = {"add": "+", "sub": "-", "mul": "*"}
 _BITWISE = {"and": "&", "or": "|", "xor": "^"}
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
 _LIBRARY_NAMES = {"abs": "fabs", "rem": "fmod"}
-_FLOAT_HELPERS = {"max", "min", "sign", "sigmoid", "nearest_bfloat16"}
+_FLOAT_HELPERS = {"max", "min", "sign", "sigmoid"}
 # OpenCL's own are function calls on a CPU, and several times slower.
 _CPU_FLOAT32_HELPERS = {"exp", "expm1", "log", "log1p", "pow", "tanh", "sin", "cos", "erf", "erfc"}
 
