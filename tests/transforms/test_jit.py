@@ -164,3 +164,27 @@ def test_results_that_are_not_computed():
         return m.jit(lambda x, y: (x, x, y, 1, X, None, ()))(X, True)
 
     assert_trees_close(run(zyxf), run(jax))
+
+
+def test_repeated_calls_with_containers_follow_structure_statics_options_and_deletion():
+    def scaled(tree, scale, shift=0):
+        return zyxf.tree.map(lambda x: x * scale + shift, tree), jnp.asarray(1.0)
+
+    function, x = zyxf.jit(scaled, static_argnums=1), jnp.arange(3)
+    for _ in range(3):
+        assert function({"a": x}, 2)[0]["a"].tolist() == [0, 2, 4]
+        assert function({"b": x}, 2)[0]["b"].tolist() == [0, 2, 4]
+        assert function([x], 3, shift=x)[0][0].tolist() == [0, 4, 8]
+        assert [function([x], scale)[0][0].dtype for scale in (2, 2.0)] == [np.int32, np.float32]
+        assert function([x[:2]], 2)[0][0].shape == (2,)
+        assert function([zyxf.device_put(x, zyxf.devices()[0])], 2)[0][0].committed
+        assert not function([x], 2)[0][0].committed
+        with zyxf.enable_x64(True):
+            assert function([x], 2)[1].dtype == np.float64
+
+    step, state = zyxf.jit(lambda state: {"w": state["w"] + 1}, donate_argnums=0), {"w": jnp.zeros(3)}
+    for _ in range(3):
+        before, state = state, step(state)
+    assert state["w"].tolist() == [3, 3, 3]
+    with pytest.raises(RuntimeError, match="deleted"):
+        step(before)

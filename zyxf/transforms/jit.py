@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import operator
 import types
 import weakref
 from collections.abc import Callable, Iterable, Sequence
@@ -15,6 +16,7 @@ from zyxf.core.bounds import has_checks
 from zyxf.core.nan_checks import made_nan, nan_error
 from zyxf.core.packed import PackedArray, formats_of
 from zyxf.core.tracing import (
+    ONLY_CONCRETE,
     Closed,
     apply,
     is_within_body,
@@ -41,6 +43,7 @@ from zyxf.transforms.stages import Building, Lowered, Traced
 from zyxf.transforms.trace_cache import TraceCache
 
 _READY = frozenset([ConcreteArray, PackedArray])
+_TYPE_AND_PLACE = operator.attrgetter("type", "committed")
 _STATIC = "static_argnums or static_argnames"
 
 
@@ -61,14 +64,20 @@ def call_closed(
 
 
 class _Shortcut(NamedTuple):
-    """What a call that passes only concrete arrays, by position, came to."""
+    """What a call that passes only concrete arrays came to."""
 
     executable: Executable
-    captures: tuple[Array, ...]
+    captures: tuple[Any, ...]
     result_types: Sequence[ArrayType]
     committed: Device | None
     unflatten: Callable[[Sequence[Array]], Any]
     sizes: dict[str, int]
+
+    def run(self, leaves: Sequence[Any]) -> Any:
+        executable, captures, result_types, committed, unflatten, sizes = self
+        return unflatten(
+            eager.run_executable(executable, (*captures, *leaves), result_types, committed, sizes)
+        )
 
 
 class Jitted:
@@ -110,12 +119,7 @@ class Jitted:
                 key += arg.type, arg.committed
             else:
                 shortcut = self._calls.get(signature := tuple(key))
-                if shortcut is None:
-                    return self._call(args, kwargs, signature)
-                executable, captures, result_types, committed, unflatten, sizes = shortcut
-                return unflatten(
-                    eager.run_executable(executable, captures + args, result_types, committed, sizes)
-                )
+                return self._call(args, kwargs, signature) if shortcut is None else shortcut.run(args)
         return self._call(args, kwargs, None)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], signature: tuple | None) -> Any:
@@ -124,7 +128,12 @@ class Jitted:
             return self._cache.function(*args, **kwargs)
         leaves, structure, statics = self._cache.flatten(args, kwargs)
         tracing = state.stack
-        if tracing or not _READY.issuperset(map(type, leaves)):
+        if signature is None and not tracing and ONLY_CONCRETE.issuperset(map(type, leaves)):
+            arrays = tuple(map(_TYPE_AND_PLACE, leaves))
+            signature = self._placement, call_options(), active_patterns(), structure.spec, statics, arrays
+            if (shortcut := self._calls.get(signature)) is not None:
+                return shortcut.run(leaves)
+        elif tracing or not _READY.issuperset(map(type, leaves)):
             leaves = [live(leaf) for leaf in self._cache.convert(leaves, structure, statics, to_array)]
         traced, sizes, result_types = self._cache.sized(
             structure, statics, tuple([leaf.type for leaf in leaves])
