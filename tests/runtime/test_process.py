@@ -62,6 +62,18 @@ def test_a_callback_may_wait_for_a_thread_that_runs_the_same_program():
 
 
 @needs_a_driver
+def test_an_argument_outlasts_its_donation_by_another_thread_during_a_callback():
+    def donate(one):
+        other_thread.submit(step, x).result(60)
+        return one
+
+    step, one = zyxf.jit(lambda x: x + 100, donate_argnums=0), np.float32(1)
+    x = step(zyxf.device_put(X))
+    with ThreadPoolExecutor(1) as other_thread:
+        assert_array_equal(zyxf.jit(lambda x: x * zyxf.pure_callback(donate, one, one))(x), X + 100)
+
+
+@needs_a_driver
 def test_ctrl_c_while_a_callback_waits_to_have_the_device_again(monkeypatch):
     function = zyxf.jit(lambda x: zyxf.pure_callback(np.negative, x, x) + 1)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

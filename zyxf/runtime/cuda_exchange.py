@@ -70,7 +70,7 @@ class Exchange:
 
     def borrow(self, address: int, nbytes: int, owner: Any) -> PooledBuffer:
         self.settle()
-        buffer = _ForeignBuffer(self._device, Block(nbytes, address, owner))
+        buffer = _ForeignBuffer(self._device, Block(nbytes, address, owner), home=[])
         buffer.exchange, buffer.shared = self, True
         return buffer
 

@@ -39,11 +39,13 @@ class PooledBuffer(Buffer):
     __slots__ = ("block", "give_back")
     device: DriverDevice
 
-    def __init__(self, device: DriverDevice, block: Block) -> None:
+    def __init__(self, device: DriverDevice, block: Block, home: list[Block] | None = None) -> None:
+        """When it dies, the block goes to `home`, or else to the pool."""
         self.device = device
         self.shared = False
         self.block = block
-        self.give_back = functools.partial(device.pool.idle[block.nbytes].append, block)
+        home = device.pool.idle[block.nbytes] if home is None else home
+        self.give_back = functools.partial(home.append, block)
 
     # No Python runs here: a Ctrl-C that arrived within a finaliser would be printed and then ignored.
     __del__: Any = property(operator.attrgetter("give_back"))

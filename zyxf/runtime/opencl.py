@@ -59,16 +59,6 @@ class _HostView:
         }
 
 
-class _BorrowedBuffer(PooledBuffer):
-    """The memory of a NumPy array, which kernels only read. It never enters the pool."""
-
-    __slots__ = ()
-    device: "OpenCLDevice"
-
-    def __del__(self) -> None:
-        self.device.returned.append(self.block)
-
-
 def describe(device: Any) -> Target:
     is_gpu = not device.type & cl.device_type.CPU or bool(device.type & cl.device_type.GPU)
     # Larger groups can be refused for one kernel's registers, whatever the device's own limit.
@@ -166,7 +156,8 @@ class OpenCLDevice(DriverDevice):
             self._free_returned()
             memory = contents.reshape(-1).view(np.uint8)
             handle = Memory(self.context, cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR, hostbuf=memory)
-        buffer = _BorrowedBuffer(self, Block(memory.nbytes, handle, memory))
+        # Kernels only read NumPy's memory, and it never enters the pool.
+        buffer = PooledBuffer(self, Block(memory.nbytes, handle, memory), home=self.returned)
         buffer.shared = True
         return buffer
 

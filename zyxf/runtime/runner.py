@@ -8,7 +8,7 @@ from zyxf.debug_flags import Flags, Topic
 from zyxf.graph.dims import resolve
 from zyxf.graph.nodes import SourceLine
 from zyxf.graph.sizing import require_met
-from zyxf.lower.plan import NARROW_INDEX_LIMIT, Copy
+from zyxf.lower.plan import NARROW_INDEX_LIMIT, CallHost, Copy, walk_steps
 from zyxf.runtime import lifetime, log, timeline
 from zyxf.runtime.actions import Action, Binder, Sizes, run_all
 from zyxf.runtime.device import PART_WAY, Buffer, Executable, MemoryAnalysis
@@ -75,6 +75,7 @@ class PlanRunner(Executable):
         self._outputs = [block_number(plan, slot) for slot in plan.outputs]
         self._narrow_extents = plan.narrow_extents
         self._ranks = plan.ranks
+        self._calls_host = any(isinstance(step, CallHost) for step in walk_steps(plan.steps))
         self._direct: dict[_Key, _Binding] = {}
         self._replayed: dict[_Key, _Binding] = {}
 
@@ -96,6 +97,10 @@ class PlanRunner(Executable):
         device, key = self.device, tuple(sizes.items()) if sizes else ()
         if key and key not in self._direct and (runner := self.serving(sizes)) is not self:
             return runner.run(inputs, sizes, report)
+        if self._calls_host:
+            # During a callback another thread may donate one of these, and must then take a copy.
+            for position, buffer in enumerate(inputs):
+                buffer.shared = buffer.shared or position not in self.donated
         with device.active:
             is_plain = not (report or timeline.recording or Flags.have_been_set)
             watched = None if is_plain else self._watched_binding(dict(key), report)
