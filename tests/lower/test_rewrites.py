@@ -7,7 +7,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.devices import CPU, H100
+from tests.devices import CPU, H100, kernel_devices
 from tests.lower.harness import assert_same_bits, check_kernels, plan_of
 from tests.lower.test_plans import TARGETS, f32, layer_norm
 from tests.support import sample
@@ -138,6 +138,23 @@ def test_a_summed_quotient_of_float16_takes_no_reciprocal_in_float16():
 
 
 @pytest.mark.slow
+def test_a_summed_product_keeps_a_quotient_whole():
+    def weighted(likelihoods, x):
+        shares = likelihoods / likelihoods.sum(1, keepdims=True)
+        return ((shares[:, :, None] * x[:, None, :]).sum(0),)
+
+    arguments = np.full((2048, 16), 2.0**-126, np.float32), np.full((2048, 8), 1000, np.float32)
+    assert any(name.startswith("matmul") for name in check_kernels(weighted, *arguments, tolerance=0))
+
+
+def test_a_long_running_sum_does_not_drift():
+    x = np.full((8000, 3), 0.1, np.float32)
+    exact = np.cumsum(x, 0, np.float64)
+    for device in kernel_devices():
+        down, along = zyxf.jit(lambda x: (x.cumsum(0), x.T.cumsum(1).T), device=device)(x)
+        np.testing.assert_allclose([down, along], [exact, exact], rtol=3e-6)
+
+
 def test_a_sum_over_an_outer_product_is_a_product_of_sums():
     def sums(x, y, s):
         outer = zyxf.vmap(jnp.outer)(x, y)

@@ -55,6 +55,8 @@ def as_matmul(graph: TargetedInliner, terms: Value, summed: tuple[int, ...]) -> 
     ):
         return None
 
+    # What fits on one side stays as it was written: a quotient's parts can be far larger than it is.
+    factors = _factors(graph, everything, sides=(left, right))
     smaller, larger = sorted((left, right), key=lambda axes: estimate(size(axes)))
     sides = {smaller: [f for f in factors if f.axes <= smaller]}
     sides[larger] = [f for f in factors if not f.axes <= smaller]
@@ -107,12 +109,15 @@ def as_product_of_sums(graph: TargetedInliner, terms: Value, summed: tuple[int, 
     return graph.cast(_multiplied(graph, outside, kept, without_axes(shape, summed), wide), dtype)
 
 
-def _factors(graph: TargetedInliner, product: _Factor) -> list[_Factor]:
+def _factors(graph: TargetedInliner, product: _Factor, sides: Sequence[frozenset[int]] = ()) -> list[_Factor]:
+    """Arithmetic whose axes lie within one of the `sides` is not taken apart."""
     found, pending = [], [product]
     for _ in range(_MOST_STEPS):
         if pending:
             factor = pending.pop()
             parts = _parts(graph, factor)
+            if len(parts) > 1 and any(factor.axes <= side for side in sides):
+                parts = []
             found += [] if parts else [factor]
             pending += parts
     return found + pending

@@ -2,7 +2,7 @@
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import estimate
-from zyxf.graph.scalar_ops import identity_of
+from zyxf.graph.scalar_ops import ADD, identity_of
 from zyxf.lower import index as ix
 from zyxf.lower.body import accumulator_dtype
 from zyxf.lower.ir.instructions import Buffer
@@ -12,6 +12,8 @@ from zyxf.lower.splitting import power_of_two
 
 _CPU_LINES = 256
 _SHORT_LINE = 16
+# Floats are added in blocks of this many steps, so that their error grows far slower than their length.
+_BLOCK = 64
 
 
 def write_cumulative(writer: KernelWriter) -> list[Step]:
@@ -29,7 +31,15 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
     taking, giving = writer.body(), writer.body()
     number = taking.at(x, ix.unflatten(position, shape))
     taking.write(running, slot, taking.combine(op, taking.read(running, slot, dtype), number))
-    giving.write(writer.buffer_of(node.result), position, giving.read(running, slot, dtype))
+    total = giving.read(running, slot, dtype)
+    is_by_rows = target.is_gpu and inner == 1 and estimate(length) > _SHORT_LINE
+    is_blocked = (
+        op is ADD and dtypes.is_float(dtype) and not (is_by_rows or dims.is_fixed_within(length, _BLOCK))
+    )
+    if is_blocked:
+        earlier = Buffer("earlier", running.dtype, block, "register")
+        total = giving.combine(op, giving.read(earlier, slot, dtype), total)
+    giving.write(writer.buffer_of(node.result), position, total)
     context = {
         "take": writer.finish(taking.emitter.fragment),
         "give": writer.finish(giving.emitter.fragment),
@@ -38,7 +48,7 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
         "identity": identity_of(op, dtypes.arithmetic(dtype)),
         "length": length,
     }
-    if target.is_gpu and inner == 1 and estimate(length) > _SHORT_LINE:
+    if is_by_rows:
         return [
             writer.launch(
                 "cumulative_rows", outer, min(power_of_two(estimate(length)), target.group_size), **context
@@ -47,4 +57,5 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
     blocks = dims.ceil_div(inner, block)
     groups = dims.ceil_div(outer * blocks, target.group_size)
     shape_context = {"items": outer * blocks, "blocks": blocks, "block": block, "lines": inner}
+    context["block_steps"] = _BLOCK if is_blocked else None
     return [writer.launch("cumulative_lines", groups, target.group_size, **shape_context, **context)]
