@@ -293,6 +293,7 @@ CANCELLING = {
     "of both signs": lambda row: row.sum(),
     "of two sums": lambda row: (row[::2].sum() + row[1::2].sum()) / 2,
     "of two totals of one sign": lambda row: abs(row[::2]).mean() - abs(row[1::2]).mean(),
+    "of a dot product": lambda row: row @ (row * 0 + 1),
     "of two products": lambda row: (row[:2, None] @ row[None, :2] - row[2:, None] @ row[None, 2:]).sum(),
 }
 
@@ -310,6 +311,26 @@ def test_a_total_keeps_the_small_difference_of_large_terms(has_room, monkeypatch
         return lax.scan(step, (start, dict.fromkeys(CANCELLING, 0.0)), length=10001)[0][1]
 
     check_kernels(program, np.float32([1000.25, -1000, 1000.25, -1000]), tolerance=0)
+
+
+def test_a_total_of_scatters_keeps_what_is_small_beside_it():
+    def counts(weights):
+        def step(total, row):
+            return total + jnp.zeros(3).at[jnp.zeros(len(row), int)].add(row)[:2], None
+
+        return lax.scan(step, jnp.zeros(2), weights)[:1]
+
+    check_kernels(counts, np.float32([[2**24, 0, 0, 0], [1, 1, 1, 1], [1, 1, 1, 1]]), tolerance=0)
+
+
+def test_a_gradient_keeps_its_small_difference_from_a_baseline():
+    def slope(rows, scale):
+        def loss(scale):
+            return lax.scan(lambda total, x: (total + ((scale * x).sum() - 4000 * scale), None), 0.0, rows)[0]
+
+        return (zyxf.grad(loss)(scale),)
+
+    check_kernels(slope, np.full((10001, 4), 1000.25, np.float32), np.float32(1), tolerance=0)
 
 
 def summed_over_lanes(term, states, steps=20):

@@ -21,6 +21,8 @@ from zyxf.lower.loops.signs import never_negative
 _LINEAR = frozenset({scalar.ADD, scalar.SUB, scalar.NEG, prim.PAD, prim.CONCATENATE, *prim.VIEWS})
 # The largest array that is carried whole in order to be summed only once.
 _LARGEST_TOTAL = 2**22
+# A gradient's terms may cancel too, but more bytes of them than this would slow it.
+_CHEAP_STACKS = 2**22
 
 
 class Sinking:
@@ -85,13 +87,20 @@ class Sinking:
         return True
 
     def _may_cancel(self, node: Node) -> bool:
-        if self._may_regroup or not dtypes.is_float(node.result.type.dtype):
+        op, operands = node.primitive, node.operands
+        if not dtypes.is_float(node.result.type.dtype):
             return False
-        is_sum = node.primitive in (scalar.ADD, array_ops.REDUCE)
-        return node.primitive is scalar.SUB or (is_sum and not self._never_negative.issuperset(node.operands))
+        if self._may_regroup:
+            return op in (scalar.ADD, scalar.SUB)
+        is_sum = op in (scalar.ADD, array_ops.REDUCE) or (
+            op is array_ops.MATMUL and operands[0].type.shape[-1] != 1
+        )
+        return op is scalar.SUB or (is_sum and not self._never_negative.issuperset(operands))
 
-    def _defer_sums(self, value: Value, gains: set[Value]) -> None:
-        """Leaves the sums in `value` until their terms are stacked, if there is room."""
+    def _can_defer_sums(self, value: Value, gains: set[Value]) -> bool:
+        """Whether the sums in `value` can wait until their terms are stacked. If so, they will."""
+        if self._is_outer_product(self.producers[value]):
+            return False
         late, terms, pending = {value}, [], [value]
         for current in pending:
             for operand in self.producers[current].operands:
@@ -103,8 +112,12 @@ class Sinking:
                 elif operand not in late:
                     late.add(operand)
                     pending.append(operand)
-        if gains.isdisjoint(terms) and self._can_stack(terms):
-            self._late |= late
+        nbytes = sum(estimate(term.type.nbytes * self.hoisted.length) for term in set(terms))
+        is_dear = self._may_regroup and nbytes > _CHEAP_STACKS
+        if is_dear or not (gains.isdisjoint(terms) and self._can_stack(terms)):
+            return False
+        self._late |= late
+        return True
 
     def _summed_operands(self, node: Node) -> Sequence[Value]:
         """The operands that the result is linear in, with the others the same at every step."""
@@ -134,6 +147,9 @@ class Sinking:
         """Whether it adds a few elements into zeros, as the gradient of indexing does."""
         if node is None or node.primitive is not array_ops.SCATTER or node.params["op"] is not scalar.ADD:
             return False
+        # Added one by one to a large total, small floats are lost that a step's own sum would have kept.
+        if dtypes.is_float(node.result.type.dtype) and not self._may_regroup:
+            return False
         return self.hoisted.inner.is_all(self.hoisted.inside[node.operands[0]], 0.0)
 
     def _plan_totals(self) -> None:
@@ -161,9 +177,9 @@ class Sinking:
             value = node.results[0] if node.results else None
             if value is None or value not in wanted or value not in gains or self._is_sparse(node):
                 continue
-            if self._may_cancel(node):
-                self._defer_sums(value, gains)
-            elif not self._is_outer_product(node) or self._can_defer(value):
+            if self._may_cancel(node) and (self._can_defer_sums(value, gains) or not self._may_regroup):
+                continue
+            if not self._is_outer_product(node) or self._can_defer(value):
                 self._after.append(node)
                 del wanted[value]
                 wanted.update(dict.fromkeys(self._summed_operands(node)))
