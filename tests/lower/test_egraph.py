@@ -131,6 +131,20 @@ def test_a_chain_stays_as_written_where_regrouping_is_risky_or_idle():
     assert multiplications(lambda a, b, v: a @ b @ v, *like((32, 32), (32, 32), (32,))) == 32**3 + 32**2
 
 
+def test_the_products_of_projections_do_not_go_through_the_square_of_their_source():
+    def covariance(x, w, v):
+        return (x @ w).T @ (x @ v)
+
+    x = 1000 + sample((4096, 8)) / 10
+    contrasts = (w := sample((8, 128), seed=1)) - w.mean(0)
+    for function in (covariance, lambda x, w, v: covariance(x, w, w)):
+        found = evaluate(
+            extract(graph_of(function, x, contrasts, contrasts), CPU), [x, contrasts, contrasts]
+        )[0]
+        exact = ((np.float64(x) @ contrasts) ** 2).sum(0)
+        np.testing.assert_allclose(np.diag(found), exact, rtol=1e-2)
+
+
 def test_regrouping_keeps_the_highest_precision():
     nodes = extracted(lambda a, v: jnp.matmul(a, a, precision="highest") @ v, *like((256, 256), (256, 20)))
     assert [node.params["precision"] for node in nodes if node.primitive is MATMUL] == ["highest"] * 2

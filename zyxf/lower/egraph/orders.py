@@ -68,7 +68,8 @@ class _Chains:
             factors, opened = self._factors(last, opens_shared)
             work = sum(estimate(n.result.type.size * n.operands[0].type.shape[-1]) for n in opened)
             least, splits = _best_order(factors)
-            if batch * least * least_ratio <= work and work - batch * least >= _LEAST_SAVING:
+            pays = batch * least * least_ratio <= work and work - batch * least >= _LEAST_SAVING
+            if pays and not self._forms_a_square(factors, splits):
                 precision = max((node.params["precision"] for node in opened), key=_PRECISIONS.index)
                 value = _multiplied(builder, factors, splits, (0, len(factors) - 1), precision)
                 ways.update({} if value in ways.values() else {name: value})
@@ -76,6 +77,21 @@ class _Chains:
             return []
         either = Node(EITHER, tuple(ways.values()), {"ways": tuple(ways)}, last.results, last.source)
         return [dataclasses.replace(last, results=(written,)), *builder.nodes, either]
+
+    def _forms_a_square(self, factors: Sequence[_Factor], splits: dict[tuple[int, int], int]) -> bool:
+        """Forming `x.T @ x` can give `y.T @ y`, where `y = x @ w`, a negative diagonal."""
+        runs = [(0, len(factors) - 1)]
+        for first, last in runs:
+            if last - first == 1 and self._source(factors[first].value) is self._source(factors[last].value):
+                return True
+            if last - first > 1:
+                runs += [(first, splits[first, last]), (splits[first, last] + 1, last)]
+        return False
+
+    def _source(self, value: Value) -> Value:
+        while (node := self._producers.get(value)) and node.primitive in (prim.TRANSPOSE, prim.RESHAPE):
+            value = node.operands[0]
+        return value
 
     def _factors(self, last: Node, opens_shared: bool) -> tuple[list[_Factor], list[Node]]:
         """The factors of a product from left to right, and the products that join them as written."""
