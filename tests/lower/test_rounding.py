@@ -25,6 +25,7 @@ GAPS = {
     "first when sorted": lambda y: y - jnp.sort(y)[:, :1],
     "picked": lambda y: y - jnp.take_along_axis(y, y.argmin(0, keepdims=True), 0),
     "guarded": lambda y: jnp.where(y <= 1, 1 - y, 0),
+    "less than its total": lambda y: (e := abs(y) * jnp.eye(*y.shape, dtype=y.dtype)).sum(0) - e,
     "centred, then least": lambda y: (z := y - y.mean(1, keepdims=True)) - z.min(0, keepdims=True),
 }
 
@@ -48,6 +49,19 @@ def test_a_certain_class_has_a_log_probability_of_zero(dtype):
     x[:, 0] = 10
     for found in results(picked, x, np.zeros((64, 1), np.int32)):
         assert not np.any(found)
+
+
+@NARROW
+def test_a_value_that_is_the_same_at_every_step_is_not_below_its_least_element(dtype):
+    def gaps(a, b, scales):
+        def step(_, scale):
+            y = a[:, None] * b
+            return None, (y - y.min(0)) * scale
+
+        return lax.scan(step, None, scales)[1]
+
+    for found in results(gaps, sample(300).astype(dtype), sample(100).astype(dtype), np.ones(3, dtype)):
+        assert found.min() == 0
 
 
 def test_a_value_that_only_arithmetic_uses_is_not_rounded():

@@ -24,7 +24,7 @@ def rounded_values(graph: Graph, stored: Iterable[Value] = ()) -> set[Value]:
     users = Counter(set(graph.outputs))
     for node in reversed(graph.nodes):
         users.update(set(node.operands))
-        shows_operands = (node.result in seen_rounded) if _picks(node) else not _computes(node)
+        shows_operands = (node.result in seen_rounded) if _passes_on(node) else not _computes(node)
         if shows_operands:
             seen_rounded.update(node.operands)
     # With one user, it is enough that the user's own result is rounded.
@@ -35,13 +35,11 @@ def _is_narrow(value: Value) -> bool:
     return dtypes.arithmetic(value.type.dtype) != dtypes.storage(value.type.dtype)
 
 
-def _picks(node: Node) -> bool:
-    """Whether each element of its result is one of its operands', but for the sign."""
-    op = node.params["op"] if node.primitive is array_ops.REDUCE else node.primitive
-    return op in _PICKING or access.moves_elements(node)
+def _passes_on(node: Node) -> bool:
+    """Whether its result is an element of an operand, or a total that such elements are measured against."""
+    return node.primitive in _PICKING or node.primitive is array_ops.REDUCE or access.moves_elements(node)
 
 
 def _computes(node: Node) -> bool:
-    """Whether it takes its operands as they come. A cast or a comparison rounds them first."""
-    op = node.primitive
-    return not op.compares if isinstance(op, ScalarOp) else op in (array_ops.REDUCE, array_ops.MATMUL)
+    """Whether it takes its operands as they come. A cast, a comparison or a matmul may round them first."""
+    return isinstance(node.primitive, ScalarOp) and not node.primitive.compares

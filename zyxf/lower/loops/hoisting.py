@@ -12,6 +12,7 @@ from zyxf.graph.opaque import BARRIER, Callback
 from zyxf.graph.simplify import is_elementwise
 from zyxf.lower.inlining import Inliner, can_speculate
 from zyxf.lower.recipes import is_inlinable
+from zyxf.lower.rounding import rounded_values
 
 # Loops are also used to bound memory, so what is stacked for all steps may take only this many bytes,
 # or this many times what the loop stacks anyway.
@@ -30,6 +31,10 @@ class Invariants:
         # The new body's constant inputs, and the values outside that they are.
         self.constants = {self.inside[value]: constant for value, constant in self.outside.items()}
         self._source_sizes = {value: estimate(value.type.size) for value in self.outside}
+        anchors = (
+            result for node in graph.nodes if not is_inlinable(node.primitive) for result in node.results
+        )
+        self._rounded = rounded_values(graph, stored=anchors)
         loop_line = outer.source
         for node in graph.nodes:
             outer.source = self.inner.source = node.source
@@ -51,9 +56,10 @@ class Invariants:
         self.outside.update(zip(node.results, results))
         largest = max((self._source_sizes[operand] for operand in node.operands), default=0)
         # What outgrows its sources, or only moves elements, is better done where it is used.
-        if node.primitive in prim.VIEWS or (
-            is_inlinable(node.primitive) and estimate(node.result.type.size) > largest
-        ):
+        outgrows = is_inlinable(node.primitive) and estimate(node.result.type.size) > largest
+        # But a copy in the loop would not know that this one's users see it rounded.
+        must_be_one = isinstance(node.primitive, scalar.ScalarOp) and node.result in self._rounded
+        if node.primitive in prim.VIEWS or (outgrows and not must_be_one):
             self._source_sizes[node.result] = largest
             return self.keep(node)
         for value, result in zip(node.results, results):
