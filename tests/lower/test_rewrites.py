@@ -137,7 +137,6 @@ def test_a_summed_quotient_of_float16_takes_no_reciprocal_in_float16():
     np.testing.assert_array_equal(program(x, y), np.full((512, 512), 2**14, np.float16))
 
 
-@pytest.mark.slow
 def test_a_summed_product_keeps_a_quotient_whole():
     def weighted(likelihoods, x):
         shares = likelihoods / likelihoods.sum(1, keepdims=True)
@@ -155,6 +154,7 @@ def test_a_long_running_sum_does_not_drift():
         np.testing.assert_allclose([down, along], [exact, exact], rtol=3e-6)
 
 
+@pytest.mark.slow
 def test_a_sum_over_an_outer_product_is_a_product_of_sums():
     def sums(x, y, s):
         outer = zyxf.vmap(jnp.outer)(x, y)
