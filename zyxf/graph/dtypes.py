@@ -114,9 +114,13 @@ def storage(dtype: DType) -> np.dtype:
     return BOOL if dtype is FLOAT0 else dtype
 
 
+def is_narrow_float(dtype: DType) -> bool:
+    return is_float(dtype) and dtype.itemsize < 4
+
+
 def arithmetic(dtype: DType) -> np.dtype:
     """The format that `dtype` is computed in."""
-    return FLOAT32 if is_float(dtype) and dtype.itemsize < 4 else storage(dtype)
+    return FLOAT32 if is_narrow_float(dtype) else storage(dtype)
 
 
 def unsigned(dtype: DType) -> np.dtype:

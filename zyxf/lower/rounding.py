@@ -27,12 +27,9 @@ def rounded_values(graph: Graph, stored: Iterable[Value] = ()) -> set[Value]:
         shows_operands = (node.result in seen_rounded) if _passes_on(node) else not _computes(node)
         if shows_operands:
             seen_rounded.update(node.operands)
+    narrow = (value for value in seen_rounded if dtypes.is_narrow_float(value.type.dtype))
     # With one user, it is enough that the user's own result is rounded.
-    return {value for value in seen_rounded if _is_narrow(value) and (users[value] > 1 or value in stored)}
-
-
-def _is_narrow(value: Value) -> bool:
-    return dtypes.arithmetic(value.type.dtype) != dtypes.storage(value.type.dtype)
+    return {value for value in narrow if users[value] > 1 or value in stored}
 
 
 def _passes_on(node: Node) -> bool:

@@ -109,7 +109,7 @@ class Emitter:
         if source == dtype:
             return x
         for narrow in (source, dtype):
-            if dtypes.arithmetic(narrow) != narrow and dtypes.FLOAT32 not in (source, dtype):
+            if dtypes.is_narrow_float(narrow) and dtypes.FLOAT32 not in (source, dtype):
                 return self.cast(self.cast(x, dtypes.FLOAT32), dtype)
         if source == dtypes.BOOL:
             return self.compute(scalar.SELECT, x, self.constant(1, dtype), self.constant(0, dtype))

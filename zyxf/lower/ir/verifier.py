@@ -87,7 +87,7 @@ def _compute_complaint(instruction: ir.Compute, types: list[Type]) -> str | None
     expected = [dtypes.BOOL, dtype, dtype] if op is scalar.SELECT else [dtype] * len(types)
     if [type.dtype for type in types] != expected or result.dtype != (dtypes.BOOL if op.compares else dtype):
         return "The operands have the wrong types"
-    if dtypes.kind(dtype) not in op.kinds or dtypes.arithmetic(dtype) != dtype:
+    if dtypes.kind(dtype) not in op.kinds or dtypes.is_narrow_float(dtype):
         return f"{op} is not defined on {dtype}"
     return None
 

@@ -93,5 +93,5 @@ def _cheap_values(
 
 def _is_repeatable(node: Node) -> bool:
     """Whether it gives the same bits from stacked operands. A 16-bit float is rounded only when stacked."""
-    exact = all(dtypes.arithmetic(v.type.dtype) == dtypes.storage(v.type.dtype) for v in node.operands)
+    exact = not any(dtypes.is_narrow_float(v.type.dtype) for v in node.operands)
     return exact and (is_elementwise(node.primitive) or node.primitive in (prim.CONSTANT, prim.BROADCAST))

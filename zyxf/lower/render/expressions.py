@@ -118,9 +118,9 @@ class Expressions:
         return f"({self.ctype(result)})({x})" if result.lanes == 1 else f"CONVERT({x}, {self.ctype(result)})"
 
     def cast(self, x: str, source: Type, result: Type) -> str:
-        if dtypes.arithmetic(source.dtype) != source.dtype:
+        if dtypes.is_narrow_float(source.dtype):
             return self.call(f"widen_{source.dtype.name}", result, x)
-        if dtypes.arithmetic(result.dtype) != result.dtype:
+        if dtypes.is_narrow_float(result.dtype):
             return self.call(f"round_to_{result.dtype.name}", source, x)
         if dtypes.is_float(source.dtype) and not dtypes.is_float(result.dtype):
             return self.call("saturate", source, x, other=result)
