@@ -19,6 +19,7 @@ from zyxf.runtime.device import Buffer, Device, DriverWarning
 from zyxf.runtime.driver import DriverDevice, Place, PooledBuffer
 from zyxf.runtime.opencl_drivers import installed_drivers, loading_only
 from zyxf.runtime.opencl_verdicts import verdict_on
+from zyxf.runtime.pocl_cpu import is_bundled
 from zyxf.runtime.pocl_signals import shielded
 from zyxf.runtime.pool import Block
 from zyxf.runtime.transit import Bucket, Transit
@@ -258,7 +259,7 @@ def _seconds_of(event: Any) -> float:
 
 def _preference(handle: Any) -> tuple[bool, bool]:
     """GPUs first, and a system's driver before the one that comes in a wheel."""
-    return not handle.type & cl.device_type.GPU, "PoCL 3.0-rc2" in handle.platform.version
+    return not handle.type & cl.device_type.GPU, is_bundled(handle)
 
 
 def find_devices() -> list[Device]:

@@ -15,6 +15,7 @@ from zyxf.runtime import cache, lifetime
 from zyxf.runtime.compile_errors import with_source_lines
 from zyxf.runtime.pocl_binaries import Binaries
 from zyxf.runtime.pocl_cache import Workspace
+from zyxf.runtime.pocl_cpu import correct_cpu
 from zyxf.runtime.pocl_warming import start_helpers
 
 # PoCL takes 60 ms to find a source in its cache, which is most of a small program's warm start.
@@ -33,6 +34,9 @@ class Compiler:
         self._workspace = _workspace() if is_pocl(handle.platform) else None
         self._binaries = Binaries()
         self._options = ["-w"]
+        if model := correct_cpu(handle):
+            # No kernel reads it. It keeps apart the cached programs of CPUs that PoCL gives one name.
+            self._options.append(f"-DCOMPILED_FOR={model}")
         if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 

@@ -8,8 +8,10 @@ import contextlib
 import ctypes
 import json
 import os
+import runpy
 import signal
 import sys
+from pathlib import Path
 from typing import Any
 
 _SOURCE = "__kernel void probe(__global int* x) { x[get_global_id(0)] = 42; }"
@@ -25,6 +27,7 @@ def _say(**facts: str) -> None:
 def _try_device(cl: Any, device: Any) -> None:
     if tuple(map(int, device.version.split()[1].split(".")[:2])) < (1, 2):
         raise ValueError(f"zyxf needs OpenCL 1.2, and it has {device.version}")
+    runpy.run_path(str(Path(__file__).with_name("pocl_cpu.py")))["correct_cpu"](device)
     queue = cl.CommandQueue(context := cl.Context([device]))
     kernel = cl.Kernel(cl.Program(context, _SOURCE).build(["-cl-std=CL1.2"], cache_dir=False), "probe")
     kernel.set_arg(0, memory := cl.Buffer(context, cl.mem_flags.READ_WRITE, 4))

@@ -7,8 +7,10 @@ import json
 import mmap
 import os
 import resource
+import runpy
 import signal
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,7 @@ def _main(job: dict[str, Any]) -> None:
     signal.alarm(_KERNEL_SECONDS)
     platform = next(platform for platform in cl.get_platforms() if platform.version == job["platform"])
     device = next(device for device in platform.get_devices() if device.name == job["device"])
+    runpy.run_path(str(Path(__file__).with_name("pocl_cpu.py")))["correct_cpu"](device)
     queue = cl.CommandQueue(context := cl.Context([device]))
     program = cl.Program(context, job["source"]).build(job["options"], cache_dir=False)
     # Pages that are never touched cost nothing.
