@@ -76,17 +76,29 @@ def test_exact_ops(dtype):
     check_kernels(applying([op for op in OPS if op.name in EXACT]), *pairs(dtype), compare=assert_same_bits)
 
 
+def relatively_close(actual, expected, tolerance, label):
+    smallest = float(zyxf.numpy.finfo(expected.dtype).tiny)
+    wide = actual.astype(np.float64), expected.astype(np.float64)
+    np.testing.assert_allclose(*wide, rtol=TOLERANCES[expected.dtype.name] / 4, atol=smallest, err_msg=label)
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_rounded_ops(dtype):
-    def relatively_close(actual, expected, tolerance, label):
-        smallest = float(zyxf.numpy.finfo(dtype).tiny)
-        wide = actual.astype(np.float64), expected.astype(np.float64)
-        np.testing.assert_allclose(
-            *wide, rtol=TOLERANCES[expected.dtype.name] / 4, atol=smallest, err_msg=label
-        )
-
     check_kernels(
         applying([op for op in OPS if op.name not in EXACT]), *pairs(dtype), compare=relatively_close
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_no_lane_disturbs_another(dtype):
+    """A driver's vector functions branch on all their lanes at once, so these mix every magnitude."""
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=1500) * np.repeat([1, 20, 1], 500)
+    numbers[1000:] *= 10 ** random.uniform(-30, 30, 500)
+    numbers = np.concatenate([numbers.astype(dtype), random.choice(awkward(dtype), 548)])
+    x, y = random.permutation(numbers), random.permutation(numbers)
+    check_kernels(
+        applying([op for op in OPS if op.name not in EXACT - {"rem"}]), x, y, compare=relatively_close
     )
 
 

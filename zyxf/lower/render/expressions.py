@@ -19,6 +19,8 @@ _LIBRARY_NAMES = {"abs": "fabs", "rem": "fmod"}
 _FLOAT_HELPERS = {"max", "min", "sign", "sigmoid"}
 # OpenCL's own are function calls on a CPU, and several times slower.
 _CPU_FLOAT32_HELPERS = {"exp", "expm1", "log", "log1p", "pow", "tanh", "sin", "cos", "erf", "erfc"}
+# With AVX-512, PoCL's are wrong in some lanes of 8 doubles, and its fmod may never return.
+_FOUR_DOUBLES_AT_MOST = {"pow", "rem"}
 
 
 class Expressions:
@@ -70,6 +72,10 @@ class Expressions:
         if op.startswith("rough_") and self.target.has_ptx:
             return self.call(op, type, *operands)
         op = op.removeprefix("rough_")
+        if op in _FOUR_DOUBLES_AT_MOST and not single and type.lanes > 4:
+            half = Type(type.dtype, type.lanes // 2)
+            sides = [[f"({operand}).{side}" for operand in operands] for side in ("lo", "hi")]
+            return self.dialect.pack(type, [self._float_op(op, half, *side) for side in sides])
         is_ours = single and not self.target.is_gpu and op in _CPU_FLOAT32_HELPERS
         is_ours = is_ours and (op != "pow" or self.target.has_float64)
         is_ours = is_ours or (op == "tan" and single and type.lanes > 1)
