@@ -24,6 +24,11 @@ def powers_of_two(least: int, most: int) -> list[int]:
     return [1 << power for power in range(most.bit_length()) if 1 << power >= least]
 
 
+def cpu_widths(target: Target, extent: int = 16) -> list[int]:
+    """The lanes that a tuner may try. Some CPUs run 8 faster than the 16 that their registers hold."""
+    return powers_of_two(min(target.vector_width, 8), min(extent, 16))
+
+
 def _chunk(length: Dim, count: int, least: int) -> int | None:
     """About `count` chunks, if that makes at least 4 of at least `least`."""
     chunk = max(power_of_two(estimate(length) // max(count, 1)), least)

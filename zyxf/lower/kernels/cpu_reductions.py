@@ -13,7 +13,7 @@ from zyxf.lower.kernels.stages import BLOCK, Keeping, Point, Stages, arrays_of, 
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
 from zyxf.lower.recipes import cost_of
-from zyxf.lower.splitting import CPU_LEAST_ROW_BLOCK, power_of_two, powers_of_two
+from zyxf.lower.splitting import CPU_LEAST_ROW_BLOCK, cpu_widths, power_of_two
 
 _KEPT_ELEMENTS = 2**16
 _ITEM_ELEMENTS = 2**15
@@ -39,7 +39,7 @@ def _cpu_rows(writer: KernelWriter) -> Step:
     if width < 16 and estimate(columns) >= 16 * width:
         # Each step waits for the last one's total, so two vectors at a time keep more of a core busy.
         width *= 2
-    width = writer.choose("width", width, powers_of_two(writer.target.vector_width, 16))
+    width = writer.choose("width", width, cpu_widths(writer.target))
     row, lane, vector = (
         writer.index("row", rows),
         ix.counter("lane", width),
@@ -78,9 +78,7 @@ def _cpu_columns(writer: KernelWriter) -> Step:
         # Two vectors share the scalar work on their block's scales.
         width *= 2
     if width > 1:
-        width = writer.choose(
-            "width", width, powers_of_two(writer.target.vector_width, min(estimate(rows), 16))
-        )
+        width = writer.choose("width", width, cpu_widths(writer.target, estimate(rows)))
     # A block must be what is contiguous in memory, or the loads of one step would be scattered.
     blocks = dims.round_up(dims.ceil_div(estimate(rows), _ROW_BLOCK), writer.target.compute_units)
     share = estimate(dims.round_up(dims.ceil_div(estimate(rows), blocks), 2 * width))

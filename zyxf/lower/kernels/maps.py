@@ -17,7 +17,7 @@ from zyxf.lower.ir.passes import Copier, hoist, prune, substitute
 from zyxf.lower.kernels.tiles import find_transposition, launch_tiles
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
-from zyxf.lower.splitting import powers_of_two
+from zyxf.lower.splitting import cpu_widths, powers_of_two
 
 VECTOR_BYTES = 16
 # Past this many instructions there is enough arithmetic to hide the latency of scalar loads.
@@ -197,7 +197,7 @@ def _in_rows(writer: KernelWriter, fragment: Fragment, point: Variable, columns:
         # Each step of a loop waits for the last, so two vectors at a time keep more of a core busy.
         width *= 2
     if width > 1:
-        width = writer.choose("width", width, powers_of_two(target.vector_width, min(estimate(columns), 16)))
+        width = writer.choose("width", width, cpu_widths(target, estimate(columns)))
     work = sum(len(i.body.body) * 64 if isinstance(i, ir.Loop) else 1 for i in fragment)
     is_small = work * estimate(point.high + 1) <= _CPU_LAUNCH_INSTRUCTIONS
     instructions = _CPU_LAUNCH_INSTRUCTIONS if is_small else _CPU_ITEM_INSTRUCTIONS
