@@ -1,11 +1,13 @@
 """A short run with fixed seeds, and checks that the fuzzer sees what it should."""
 
+import contextlib
 import dataclasses
 import functools
 import multiprocessing
 import os
 import signal
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -21,6 +23,7 @@ from tests.fuzz.trials import Trial, compile_together, prepare
 from tests.fuzz.workers import Campaign, Setup
 from tests.lower.harness import compile_cuda, graph_of
 from tests.marks import needs_kernels
+from zyxf.runtime.runner import PlanRunner
 
 EXAMPLES = int(os.environ.get("ZYXF_TEST_EXAMPLES", "25"))
 SEED = int(os.environ.get("ZYXF_TEST_SEED", "0"))
@@ -76,6 +79,28 @@ def test_a_lost_worker_is_a_find_and_the_run_goes_on(number, word):
         elif len(reports) == 2:
             campaign.setup = Setup(batch=1)
     assert reports[0] is None and reports[1].startswith(word) and reports[2:] == [None]
+
+
+@needs_kernels
+def test_the_oracles_time_is_told_from_the_devices():
+    device, events = kernel_devices()[0], []
+
+    @contextlib.contextmanager
+    def evaluating():
+        events.append("(")
+        yield
+        events.append(")")
+
+    def noting(event, function):
+        return lambda *arguments: events.append(event) or function(*arguments)
+
+    trial = prepare(generate(0, device.target.has_float64), device)
+    with (
+        mock.patch("tests.fuzz.trials.expected_outputs", noting("oracle", expected_outputs)),
+        mock.patch.object(PlanRunner, "run", noting("device", PlanRunner.run)),
+    ):
+        trial.run(device, evaluating=evaluating)
+    assert trial.fault is None and " ".join(events) == "( oracle ) device ( oracle ) device device"
 
 
 def test_shrinking_keeps_only_the_step_that_fails():

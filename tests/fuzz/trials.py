@@ -80,8 +80,11 @@ class Trial:
         }
         self.reached.update(names)
 
-    def run(self, device, launchers=None):
-        """`launchers` are its kernels by name, if they were compiled with those of other trials."""
+    def run(self, device, launchers=None, evaluating=contextlib.nullcontext):
+        """`launchers` are its kernels by name, if they were compiled with those of other trials.
+
+        The oracle works inside `evaluating()`, and the device outside it.
+        """
         if self.fault is not None:
             return
         load = device.load if launchers is None else lambda kernels: [launchers[k.name] for k in kernels]
@@ -91,7 +94,7 @@ class Trial:
             # Only here: a replay on CUDA loads kernels of its own.
             with mock.patch.object(device, "load", load):
                 runner = PlanRunner(device, program, self.donated, CompileProgress())
-            self._compare(device, runner)
+            self._compare(device, runner, evaluating)
 
     def _calls(self):
         """Each call's sizes and its variant of the arguments. Later calls at the same sizes are replayed."""
@@ -101,7 +104,7 @@ class Trial:
         calls = [({"n": size}, 0) for size in (first, *others, first, first)]
         return [call for call in calls if first_unmet(conditions(self.graph), call[0]) is None]
 
-    def _compare(self, device, runner):
+    def _compare(self, device, runner, evaluating):
         references = {}
         for number, (sizes, variant) in enumerate(self._calls()):
             key = sizes.get("n", 0), variant
@@ -110,7 +113,8 @@ class Trial:
                 values = [*(np.asarray(x.read()) for x in self.captures), *given]
                 stored = [*(x.words() if x.packing else np.asarray(x.read()) for x in self.captures), *given]
                 graph = specialise(self.graph, sizes) if sizes else self.graph
-                references[key] = stored, expected_outputs(graph, values, bool(self.target.matrix_unit))
+                with evaluating():
+                    references[key] = stored, expected_outputs(graph, values, bool(self.target.matrix_unit))
                 self._count(references[key][1])
             arguments, expected = references[key]
             buffers = [device.upload(argument.copy()) for argument in arguments]

@@ -23,6 +23,8 @@ _ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "CUDA_CACHE
 # A driver keeps some memory for every program that it has compiled.
 _GRAPHS_IN_A_LIFE = 2000
 _SECONDS_TO_START = 180
+# The oracle runs nested loops in Python, and can take a minute over what a device does at once.
+_SECONDS_TO_EVALUATE = 600
 
 
 class Setup(NamedTuple):
@@ -67,8 +69,15 @@ def _serve(pipe, setup):
             launchers = compile_together(trials, device)
             for trial in trials:
                 pipe.send(("at", trial.program.seed))
-                trial.run(device, launchers)
+                trial.run(device, launchers, functools.partial(_evaluating, pipe, trial.program.seed))
                 _conclude(pipe, trial, device, shrink_seconds)
+
+
+@contextlib.contextmanager
+def _evaluating(pipe, seed):
+    pipe.send(("evaluating", None))
+    yield
+    pipe.send(("at", seed))
 
 
 def _conclude(pipe, trial, device, shrink_seconds):
@@ -90,6 +99,7 @@ class _Worker:
         other_end.close()
         self.pending, self.current, self.unshrunk = [], None, None
         self.is_ready, self.count, self.deadline = False, 0, time.monotonic() + _SECONDS_TO_START
+        self.is_evaluating = False
 
     def stop(self):
         self.process.kill()
@@ -121,11 +131,15 @@ class Campaign:
                         if worker.pipe in heard:
                             yield from self._listen(worker)
                         elif time.monotonic() > worker.deadline:
-                            yield from self._bury(worker, f"hung for {self.setup.hang_seconds} s")
+                            where = " in the oracle" if worker.is_evaluating else ""
+                            yield from self._bury(worker, f"hung for {self._patience(worker)} s{where}")
                 yield from (Outcome(w.current, Counter(), w.unshrunk) for w in self._workers if w.unshrunk)
             finally:
                 for worker in self._workers:
                     worker.stop()
+
+    def _patience(self, worker):
+        return max(self.setup.hang_seconds, _SECONDS_TO_EVALUATE if worker.is_evaluating else 0)
 
     def _listen(self, worker):
         try:
@@ -134,7 +148,10 @@ class Campaign:
             worker.process.join()
             yield from self._bury(worker, f"crashed with status {worker.process.exitcode}")
             return
-        worker.deadline = time.monotonic() + self.setup.hang_seconds
+        worker.is_evaluating = kind == "evaluating"
+        worker.deadline = time.monotonic() + self._patience(worker)
+        if worker.is_evaluating:
+            return
         if kind == "ready":
             worker.is_ready, (self.device, self.target) = True, content
         elif kind == "at":
