@@ -29,6 +29,18 @@ def compile_cuda(graph):
         assert not kernels or compile_cubin(program_source(kernels), "sm_90a").startswith(b"\x7fELF")
 
 
+def ptx_of(source):
+    from cuda.bindings import nvrtc
+
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
+    (status,) = nvrtc.nvrtcCompileProgram(program, 1, [b"--gpu-architecture=compute_90"])
+    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS
+    ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
+    nvrtc.nvrtcGetPTX(program, ptx)
+    nvrtc.nvrtcDestroyProgram(program)
+    return ptx.decode()
+
+
 def check_kernels(function, *args, tolerance=None, compare=assert_close):
     """`function` gives the evaluator's results as kernels of every shape. Returns the kernels' names."""
     traced = zyxf.jit(function).trace(*args)

@@ -7,7 +7,7 @@ import pytest
 
 import zyxf.numpy as jnp
 from tests.devices import CPU, HAS_NVRTC
-from tests.lower.harness import check_kernels, plan_of
+from tests.lower.harness import check_kernels, plan_of, ptx_of
 from zyxf import lax
 from zyxf.lower.plan import program_source
 
@@ -39,18 +39,6 @@ def triples(dtype):
     limits = np.iinfo(dtype)
     numbers = np.array([limits.min, limits.min + 1, 0, 3, limits.max // 2 + 1, limits.max], dtype)
     return np.stack(np.meshgrid(numbers, numbers, numbers)).reshape(3, -1)
-
-
-def ptx_of(source):
-    from cuda.bindings import nvrtc
-
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(program, 1, [b"--gpu-architecture=compute_90"])
-    assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS
-    ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
-    nvrtc.nvrtcGetPTX(program, ptx)
-    nvrtc.nvrtcDestroyProgram(program)
-    return ptx.decode()
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

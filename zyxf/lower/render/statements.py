@@ -3,20 +3,16 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
-from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim
 from zyxf.lower.index import Index, Mask, Variable
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Block, Buffer, Fragment, Instruction, Register, Type
 from zyxf.lower.render.environment import template
 from zyxf.lower.render.expressions import Expressions
+from zyxf.lower.render.hiding import Hiding
 from zyxf.lower.target import Target
-
-_NEGATING = {scalar.NEG, scalar.SUB, scalar.MUL, scalar.DIV, scalar.ABS, scalar.NOT, scalar.XOR}
 
 
 class Statements(Expressions):
@@ -32,7 +28,7 @@ class Statements(Expressions):
         # The dimensions that have been written in 32-bit arithmetic.
         self.narrow_dims: dict[Dim, None] = {}
         self._names: dict[Register | Variable, str] = {}
-        self._literals: dict[Register, np.ndarray] = {}
+        self._hiding = Hiding()
         self._count = 0
         self._loops = 0
 
@@ -120,8 +116,8 @@ class Statements(Expressions):
         operands = [self._names[register] for register in instruction.reads]
         match instruction:
             case ir.Constant(result, literal):
-                self._names[result] = self.number(literal.value, result.type)
-                self._literals[result] = literal.value
+                text = self.number(literal.value, result.type)
+                self._names[result] = self._opaque(text, result, self._hiding.hides_constant(instruction))
             case ir.Lane(result, lane) if result.type.dtype != dtypes.BOOL:
                 self._names[result] = self.dialect.lane(operands[0], lane)
             case ir.Bind(variable):
@@ -159,12 +155,12 @@ class Statements(Expressions):
     def _expression(self, instruction: Instruction, operands: list[str]) -> str:
         match instruction:
             case ir.Compute(result, op, registers):
-                source = registers[-1].type
+                source, hidden = registers[-1].type, self._hiding.hidden_operands(instruction)
+                operands = [self._opaque(x, r, r in hidden) for x, r in zip(operands, registers)]
                 if op is prim.CAST or op is prim.BITCAST:
                     return (self.cast if op is prim.CAST else self.bits)(operands[0], source, result.type)
                 expression = self.apply(op.name, source, *operands)
-                is_hidden = self.target.is_gpu and self._may_negate(instruction)
-                return self.call("opaque", result.type, expression) if is_hidden else expression
+                return self._opaque(expression, result, self._hiding.may_negate(instruction))
             case ir.Load(result, _, _, mask):
                 place = self._place(instruction, result.type)
                 return f"{self._mask(mask)} ? {place} : {self.number(0, result.type)}" if mask else place
@@ -178,20 +174,16 @@ class Statements(Expressions):
                 return f"{self.dialect.lane(operands[0], lane)} != 0"
         raise TypeError(f"There is no spelling for {instruction}.")
 
-    def _may_negate(self, step: ir.Compute) -> bool:
-        """Whether a compiler could find an integer negation here, as in `0 - x`, `x * -1` or `~x + 1`."""
-        dtype = step.result.type.dtype
-        if step.op not in _NEGATING or dtypes.kind(dtype) not in "iu":
-            return False
-        known = self._literals.get(step.operands[-1])
-        return known is None or int(known.view(dtypes.signed(dtype))) < 0
+    def _opaque(self, text: str, register: Register, is_hidden: bool) -> str:
+        return self.call("opaque", register.type, text) if is_hidden and self.target.is_gpu else text
 
     def _block(self, block: Block, receivers: Sequence[Register], active: str | None = None) -> Iterator[str]:
         """The block's statements, then its yields assigned all at once, in the lanes that are `active`."""
         yield self.code(block.body)
         news = []
         for receiver, new in zip(receivers, block.yields):
-            text = self._names[new]
+            # A branch or a loop that yields a literal is a choice too.
+            text = self._opaque(self._names[new], new, self._hiding.is_foldable(new))
             if active is not None:
                 text = self.apply("select", new.type, active, text, self._names[receiver])
             if new in receivers and new is not receiver:

@@ -1,0 +1,49 @@
+"""Which values a GPU's compiler must not see through. `helpers/opaque.j2` lists the faults behind this."""
+
+import numpy as np
+
+from zyxf.graph import dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.instructions import Register
+
+_NEGATING = {scalar.NEG, scalar.SUB, scalar.MUL, scalar.DIV, scalar.ABS, scalar.NOT, scalar.XOR}
+
+
+class Hiding:
+    """Follows one kernel's literals. It must be shown each constant and computation, in order."""
+
+    def __init__(self) -> None:
+        self._literals: dict[Register, np.ndarray] = {}
+        # Those that a compiler can fold to a literal, or to a choice between literals.
+        self._foldable: set[Register] = set()
+
+    def hides_constant(self, step: ir.Constant) -> bool:
+        value = self._literals[step.result] = step.literal.value
+        self._foldable.add(step.result)
+        return step.result.type.lanes == 1 and bool(value == 0 and np.signbit(value))
+
+    def hidden_operands(self, step: ir.Compute) -> tuple[Register, ...]:
+        """A choice between literals is hidden where it becomes a float, or it could end as -0.0 and 1."""
+        is_choice = step.op is scalar.SELECT
+        values = tuple(step.operands[is_choice:])
+        if not all(map(self.is_foldable, values)):
+            return ()
+        if dtypes.is_float(step.result.type.dtype):
+            is_conversion = not dtypes.is_float(values[0].type.dtype)
+            if is_choice or is_conversion:
+                return values
+        self._foldable.add(step.result)
+        return ()
+
+    def is_foldable(self, register: Register) -> bool:
+        dtype, lanes = register.type
+        return register in self._foldable and lanes == 1 and dtype != dtypes.BOOL
+
+    def may_negate(self, step: ir.Compute) -> bool:
+        """Whether a compiler could find an integer negation here, as in `0 - x`, `x * -1` or `~x + 1`."""
+        dtype = step.result.type.dtype
+        if step.op not in _NEGATING or dtypes.kind(dtype) not in "iu":
+            return False
+        known = self._literals.get(step.operands[-1])
+        return known is None or int(known.view(dtypes.signed(dtype))) < 0
