@@ -355,7 +355,14 @@ def test_the_first_process_to_finish_decides_and_a_damaged_record_is_replaced(tm
 @pytest.mark.slow
 def test_a_second_process_measures_nothing_and_gets_the_same_bits(device, tmp_path):
     script = """
-import hashlib, numpy as np, zyxf
+import hashlib, types, numpy as np, zyxf
+from zyxf.tuning import search, tuner
+
+# The budget counts turns of a search, so that a busy machine cannot spend it all on compiling.
+turns, judge = [], search.Search.judge
+search.Search.judge = lambda *arguments: turns.append(judge(*arguments))
+search.time = tuner.time = types.SimpleNamespace(monotonic=lambda: len(turns))
+
 x = np.random.default_rng(0).standard_normal((200, 200), np.float32)
 compiled = zyxf.jit(lambda x: zyxf.nn.softmax(x @ x)).lower(x).compile()
 print(compiled.tuning.measurements, hashlib.sha256(np.asarray(compiled(x))).hexdigest())
