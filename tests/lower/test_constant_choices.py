@@ -67,6 +67,23 @@ def test_the_assembler_sees_no_negative_zero_to_choose(choice):
     assert not re.findall(r"\t(?:selp|mov)\.f32[^;]*0f80000000[^;]*;", ptx)
 
 
+def negated_after_an_inner_loop(x):
+    def step(total, y):
+        return total + y, -lax.fori_loop(0, y.astype(np.int32), lambda *_: jnp.float32(1), jnp.float32(0))
+
+    return lax.scan(step, 0.0, x)[1]
+
+
+def test_the_negated_start_of_a_loop_that_never_turns_keeps_its_sign():
+    check_kernels(negated_after_an_inner_loop, X, compare=assert_same_bits)
+
+
+@pytest.mark.skipif(not HAS_NVRTC, reason="needs NVRTC")
+def test_the_assembler_sees_no_literal_that_a_loop_yields():
+    ptx = ptx_of(program_source(plan_of(negated_after_an_inner_loop, X).kernels))
+    assert not re.findall(r"\tselp\.f32[^;]*0fBF800000[^;]*;", ptx)
+
+
 def test_nothing_is_hidden_beside_data_in_integers_or_on_a_cpu():
     (masked,) = plan_of(lambda x: (jnp.where(x > 0, x, 0), jnp.where(x > 1, 2, 3), x > 2), X).kernels
     (on_cpu,) = plan_of(CHOICES["as written"], X, target=CPU).kernels
