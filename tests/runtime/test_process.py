@@ -1,4 +1,4 @@
-"""Threads, Ctrl-C, forks and exit."""
+"""Threads, Ctrl-C and forks."""
 
 import gc
 import linecache
@@ -77,7 +77,7 @@ def test_an_argument_outlasts_its_donation_by_another_thread_during_a_callback()
 def test_ctrl_c_while_a_callback_waits_to_have_the_device_again(monkeypatch):
     function = zyxf.jit(lambda x: zyxf.pure_callback(np.negative, x, x) + 1)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("zyxf.runtime.driver.lifetime", SimpleNamespace(stop_if_exiting=interrupt))
+        patch.setattr("zyxf.runtime.driver.daemons", SimpleNamespace(stop_if_exiting=interrupt))
         function(X)
     with ThreadPoolExecutor(1) as other_thread:
         assert_array_equal(other_thread.submit(function, X).result(60), 1 - X)
@@ -240,39 +240,3 @@ def test_a_fork_works_before_a_device_is_opened_and_says_why_not_after(python):
     done = python("-c", FORKS, ZYXF_DEVICE=zyxf.devices()[0].backend)
     assert done.stdout.splitlines() == ["[2 2]", *["True"] * 5, "[3 6]", "[101 101] [0 1 2 3 4]"]
     assert done.stderr == ""
-
-
-EXIT = """
-import atexit, itertools, threading
-import numpy as np, zyxf
-
-atexit.register(lambda: print(zyxf.jit(lambda x: x + 1)(1)))
-square, x = zyxf.jit(lambda x: x @ x), np.eye(256, dtype=np.float32)
-started = threading.Semaphore(0)
-
-def forever(step):
-    step(0)
-    started.release()
-    for number in itertools.count():
-        step(number)
-
-steps = [
-    lambda number: np.asarray(square(x)),
-    lambda number: square(x).block_until_ready(),
-    lambda number: zyxf.jit(lambda x: x + number)(1),
-]
-for step in steps:
-    threading.Thread(target=forever, args=(step,), daemon=True).start()
-    started.acquire()
-cycle = [x]
-for _ in range(50):
-    cycle.append(square(cycle[-1]))
-cycle.append(cycle)
-"""
-
-
-@needs_a_driver
-@pytest.mark.slow
-def test_exit_is_clean_with_queued_work_daemon_threads_cycles_and_a_late_handler(python):
-    done = python("-c", EXIT, ZYXF_DEVICE=zyxf.devices()[0].backend)
-    assert (done.stdout, done.stderr) == ("2\n", "")

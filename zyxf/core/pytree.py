@@ -10,6 +10,8 @@ from typing import Any
 
 import optree
 
+from zyxf.runtime.daemons import stop_if_exiting
+
 NAMESPACE = "zyxf"
 IsLeaf = Callable[[Any], bool] | None
 KeyPath = tuple[Any, ...]
@@ -101,6 +103,7 @@ class PyTreeDef:
         return self.spec.walk([None] * self.num_leaves, lambda type, data, _: (type, _node_data(type, data)))
 
     def unflatten(self, leaves: Iterable[Any]) -> Any:
+        stop_if_exiting()
         return self.spec.traverse(leaves, _with_sorted_keys)
 
     def unflattener(self) -> Callable[[Iterable[Any]], Any]:
@@ -112,6 +115,7 @@ class PyTreeDef:
 
     def flatten_up_to(self, tree: Any) -> list[Any]:
         """The subtrees of `tree` that stand where this structure has leaves."""
+        stop_if_exiting()
         return self.spec.flatten_up_to(tree)
 
     def compose(self, inner: PyTreeDef) -> PyTreeDef:
@@ -130,6 +134,8 @@ class PyTreeDef:
 
 
 def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDef]:
+    # optree gives up the GIL at each leaf.
+    stop_if_exiting()
     leaves, spec = optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
     return leaves, PyTreeDef(spec)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from zyxf.graph import dims, dtypes
 from zyxf.lower import plan
+from zyxf.runtime import daemons
 from zyxf.runtime.commands import Launcher
 from zyxf.runtime.driver import DriverDevice, Place
 from zyxf.runtime.layout import Layout
@@ -94,6 +95,7 @@ class Binder:
     def _repeat(self, counter: str, count: int, body: list[Action]) -> Action:
         def repeat(handles: list[Any], sizes: Sizes) -> None:
             for step in range(1, count + 1):
+                daemons.stop_if_exiting()
                 sizes[counter] = step
                 for action in body:
                     action(handles, sizes)
@@ -106,6 +108,7 @@ class Binder:
         def repeat(handles: list[Any], sizes: Sizes) -> None:
             run_all(test, handles, sizes)
             while is_going(handles, sizes):
+                daemons.stop_if_exiting()
                 run_all(body + test, handles, sizes)
 
         return repeat

@@ -42,6 +42,14 @@ class _ActiveContext:
         while self._context is not None and driver.Context.get_current() is self._context:
             driver.Context.pop()
 
+    def wait_for(self, stream: Any) -> None:
+        """It takes no lock."""
+        self._context.push()
+        try:
+            stream.synchronize()
+        finally:
+            driver.Context.pop()
+
     def __enter__(self) -> None:
         self._lock.acquire()
         try:
@@ -95,6 +103,10 @@ class CudaDevice(DriverDevice):
     def exchange(self) -> Exchange:
         with self.active:
             return vars(self).get("exchange") or Exchange(self, self.stream.handle)
+
+    def drain(self) -> None:
+        if "stream" in vars(self):
+            self._primary.wait_for(self.stream)
 
     def close(self) -> None:
         self._primary.pop_strays()

@@ -18,7 +18,7 @@ from zyxf.debug_flags import Topic
 from zyxf.graph.nodes import Graph
 from zyxf.lower.plan import Kernel, Picks, Plan
 from zyxf.lower.target import Target
-from zyxf.runtime import lifetime, log
+from zyxf.runtime import daemons, lifetime, log
 from zyxf.runtime.collector import rare_collections
 from zyxf.runtime.commands import Launcher, Recorder
 from zyxf.runtime.device import Buffer, Device, Executable
@@ -90,7 +90,7 @@ class DriverDevice(Device):
             return work()
         finally:
             try:
-                lifetime.stop_if_exiting()
+                daemons.stop_if_exiting()
                 self.lock.acquire()
             finally:
                 # Ctrl-C can end that wait, and `active` must still find the lock to release.
@@ -187,6 +187,10 @@ class DriverDevice(Device):
             f"{self!r} has no room for {nbytes:,} more bytes. {self._usage()} "
             "Free some arrays, or use smaller ones."
         )
+
+    @abstractmethod
+    def drain(self) -> None:
+        """Wait for the queued work without the lock, which at exit a stopped thread may hold."""
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Block: ...

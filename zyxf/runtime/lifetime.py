@@ -13,16 +13,13 @@ from typing import Any, NoReturn
 import optree  # noqa: F401  # Its handler for exit must be registered before this module's.
 
 from zyxf.errors import DeviceError
-
-# How long exit waits for a daemon thread to end its call. It may be in a loop that never ends.
-_PATIENCE_SECONDS = 2.0
+from zyxf.runtime import daemons
 
 
 class _Process:
     def __init__(self) -> None:
         # Held while a driver compiles. Whoever holds it must not wait for a device.
         self.compiling = threading.RLock()
-        self.exiting_thread: int | None = None
         self.devices: list[Any] = []
         self.holders: weakref.WeakSet[Any] = weakref.WeakSet()
         self.last_tasks: list[Callable[[], None]] = []
@@ -54,13 +51,8 @@ def finish_before_forks(lock: threading.RLock) -> None:
 
 
 def compiling() -> threading.RLock:
+    daemons.stop_if_exiting()
     return _process.compiling
-
-
-def stop_if_exiting() -> None:
-    """Python ends a daemon thread wherever it is, and inside a driver that aborts the process."""
-    if _process.exiting_thread not in (None, threading.get_ident()):
-        threading.Event().wait()
 
 
 class _Refusal:
@@ -87,7 +79,7 @@ class _LastOrders:
         self._lock = lock
 
     def __enter__(self) -> None:
-        stop_if_exiting()
+        daemons.stop_if_exiting()
         self._lock.__enter__()
 
     def __exit__(self, *exception: object) -> None:
@@ -107,15 +99,20 @@ def _disown() -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
 
 
+def _wait_for_devices() -> None:
+    with _process.compiling:
+        pass
+    for device in _process.devices:
+        device.drain()
+
+
 def _close() -> None:
-    _process.exiting_thread = threading.get_ident()
     for device in _process.devices:
         device.active = _LastOrders(device.active)
-        if device.lock.acquire(timeout=_PATIENCE_SECONDS):
-            device.lock.release()
-    # Never released, so that no daemon thread starts another compile.
-    _process.compiling.acquire()
     try:
+        daemons.stop_all(_wait_for_devices)
+        # Never released, so that no daemon thread starts another compile.
+        _process.compiling.acquire()
         for device in _process.devices:
             device.close()
     finally:

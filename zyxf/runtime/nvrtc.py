@@ -1,7 +1,8 @@
 """Compiles CUDA source in this process. It needs no GPU and no driver."""
 
+import contextlib
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent import futures
 from typing import Any
 
 from zyxf.errors import DeviceError
@@ -62,8 +63,14 @@ def compile_cubins(sources: Sequence[str], architecture: str) -> list[bytes]:
 
     # This loads NVRTC before the threads can race to.
     version()
-    with ThreadPoolExecutor(len(sources), "zyxf-nvrtc") as threads:
-        return list(threads.map(compile_unit, sources))
+    with contextlib.ExitStack() as stack:
+        try:
+            threads = stack.enter_context(futures.ThreadPoolExecutor(len(sources), "zyxf-nvrtc"))
+            cubins = threads.map(compile_unit, sources)
+        except RuntimeError:
+            # Python refuses a pool, and even its import, once the main thread has ended.
+            cubins = map(compile_unit, sources)
+        return list(cubins)
 
 
 def _compile(source: str, options: tuple[str, ...]) -> bytes:

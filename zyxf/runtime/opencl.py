@@ -114,10 +114,13 @@ class OpenCLDevice(DriverDevice):
     def queue(self) -> Any:
         return cl.CommandQueue(cl.Context([self.handle]))
 
-    def close(self) -> None:
-        # Python frees memory as it exits, which a CPU's queued kernels may still be using.
+    def drain(self) -> None:
         if "queue" in vars(self):
             self.queue.finish()
+
+    def close(self) -> None:
+        # Python frees memory as it exits, which a CPU's queued kernels may still be using.
+        self.drain()
         self._compiler.close()
 
     @functools.cached_property

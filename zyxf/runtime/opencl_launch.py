@@ -12,7 +12,7 @@ import pyopencl as cl
 from zyxf.errors import DeviceError
 from zyxf.graph import dims
 from zyxf.lower import plan
-from zyxf.runtime import lifetime
+from zyxf.runtime import daemons
 from zyxf.runtime.actions import Action, Binder, Sizes
 
 _pack_size = struct.Struct("q").pack
@@ -61,7 +61,7 @@ class Pacer:
 
     def keep_up(self, latest: Any) -> None:
         """Wait for the launch of the time before, so that the device still has work."""
-        lifetime.stop_if_exiting()
+        daemons.stop_if_exiting()
         earlier, self._earlier = self._earlier, latest
         if earlier is not None:
             earlier.wait()

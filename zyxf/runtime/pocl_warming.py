@@ -42,10 +42,11 @@ def start_helpers(plan: Plan, program: dict[str, Any], folder: str) -> list[thre
     shared = {**program, "scratch_bytes": max(*blocks, 1), "home": os.getenv("PYOPENCL_HOME", "")}
     threads = []
     for first in range(count):
-        with contextlib.suppress(OSError):
+        # Python 3.12 raises RuntimeError for a new thread once it is exiting.
+        with contextlib.suppress(OSError, RuntimeError):
             helper = _start({**shared, "launches": jobs[first::count]}, folder)
-            threads.append(threading.Thread(target=helper.wait, daemon=True))
-            threads[-1].start()
+            (waiter := threading.Thread(target=helper.wait, daemon=True)).start()
+            threads.append(waiter)
     return threads
 
 

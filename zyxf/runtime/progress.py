@@ -38,9 +38,12 @@ class CompileProgress:
             return
         origin, ended = time.monotonic() - self._seconds, threading.Event()
         # A driver's compiler does not come back to Python until it has finished.
-        painter = threading.Thread(target=_paint, args=(description, done, total, origin, ended), daemon=True)
+        arguments = description, done, total, origin, ended
+        painter = threading.Thread(target=_paint, name="zyxf-progress", args=arguments, daemon=True)
         try:
-            painter.start()
+            # Python 3.12 starts no thread once it is exiting.
+            with contextlib.suppress(RuntimeError):
+                painter.start()
             yield
         finally:
             ended.set()
