@@ -18,7 +18,8 @@ def python():
         path = os.pathsep.join(filter(None, [str(Path(zyxf.__file__).parents[1]), os.getenv("PYTHONPATH")]))
         environment = {**os.environ, "PYTHONPATH": path, "ZYXF_DEVICE": None, **variables}
         environment = {name: str(value) for name, value in environment.items() if value is not None}
-        done = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+        command = [sys.executable, *arguments]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
         assert done.returncode == status, done.stderr
         return done
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 
 import zyxf
 from tests.devices import HAS_NVRTC
+from zyxf.runtime import daemons, lifetime
 
 BACKEND = zyxf.devices()[0].backend
 needs_a_driver = pytest.mark.skipif(BACKEND == "numpy", reason="NumPy has no driver")
@@ -42,7 +43,7 @@ cycle.append(cycle)
 
 
 @pytest.mark.slow
-def test_exit_is_clean_with_queued_work_daemon_threads_cycles_and_a_late_handler(python):
+def test_exit_is_clean_with_queued_work_daemon_threads_cycles_and_a_handler(python):
     done = python("-c", EXIT, ZYXF_DEVICE=BACKEND)
     assert (done.stdout, done.stderr) == ("2\n", "")
 
@@ -56,8 +57,7 @@ def report():
         innermost = sys._current_frames().get(thread.ident)
         frames = [frame for frame, _ in traceback.walk_stack(innermost)] if innermost else []
         is_within = any(frame.f_globals["__name__"].startswith("zyxf") for frame in frames)
-        is_stopped = any(frame.f_code.co_name == "stop_if_exiting" for frame in frames)
-        print("busy" if is_within and not is_stopped else "at rest")
+        print("busy" if is_within else "at rest")
 
 def start(work):
     threads.append(threading.Thread(target=work, daemon=True))
@@ -109,6 +109,13 @@ power.lower(x, 1).compile()
 start(lambda: power(x, 1))
 time.sleep(1)
 """
+COUNTING = """
+x = np.eye(512, dtype=np.float32)
+power = zyxf.jit(lambda x: lax.fori_loop(0, 10**8, lambda _, y: y @ x, x))
+power.lower(x).compile()
+start(lambda: power(x))
+time.sleep(1)
+"""
 
 
 @pytest.mark.slow
@@ -119,6 +126,7 @@ time.sleep(1)
         pytest.param(QUEUEING, 3, id="queueing", marks=needs_a_driver),
         pytest.param(WAITING, 1, id="waiting", marks=needs_a_driver),
         pytest.param(LOOPING, 1, id="looping", marks=needs_a_driver),
+        pytest.param(COUNTING, 1, id="counting", marks=needs_a_driver),
     ],
 )
 def test_daemon_threads_are_at_rest_when_python_ends_them(python, script, count):
@@ -136,6 +144,79 @@ entered.wait()
 @pytest.mark.slow
 def test_a_thread_that_never_comes_back_does_not_prevent_the_exit(python):
     assert python("-c", WITNESS + STUCK, ZYXF_DEVICE=BACKEND).stdout == "busy\n"
+
+
+# This handler runs after zyxf's. It needs the thread's end, and the device that the thread was holding.
+JOINING = """
+import atexit, threading, time
+
+atexit.register(lambda: print(thread.join(), np.asarray(loss)))
+import numpy as np, zyxf
+
+loss, x = zyxf.jit(lambda x: x + 1)(np.arange(2)), np.eye(512, dtype=np.float32)
+power = zyxf.jit(lambda x: zyxf.lax.while_loop(lambda y: y[0, 0] > 0, lambda y: y @ x, x))
+power.lower(x).compile()
+thread = threading.Thread(target=power, args=(x,), daemon=True)
+thread.start()
+time.sleep(1)
+"""
+
+
+@needs_a_driver
+@pytest.mark.slow
+def test_a_stopped_thread_can_be_joined_and_gives_up_the_device(python):
+    done = python("-c", JOINING, ZYXF_DEVICE=BACKEND)
+    assert (done.stdout, done.stderr) == ("None [1 2]\n", "")
+
+
+SENDING = """
+import multiprocessing.queues, time
+import numpy as np, zyxf
+
+class Slow:
+    def __reduce__(self):
+        time.sleep(0.5)
+        return int, ()
+
+def receive(queue):
+    print([int(queue.get(timeout=60)) for _ in range(3)])
+
+context = multiprocessing.get_context("fork")
+queue, increment = context.Queue(), zyxf.jit(lambda x: x + 1)
+context.Process(target=receive, args=(queue,)).start()
+for item in [Slow(), increment(0), increment(1)]:
+    queue.put(item)
+"""
+
+
+@pytest.mark.slow
+def test_arrays_on_a_multiprocessing_queue_are_still_sent(python):
+    done = python("-W", "ignore::DeprecationWarning", "-c", SENDING, ZYXF_DEVICE=BACKEND)
+    assert (done.stdout, done.stderr) == ("[0, 1, 2]\n", "")
+
+
+OWN_THREAD = """
+threading.Thread(target=zyxf.tree.map, args=(time.sleep, 600), name="zyxf-mpi", daemon=True).start()
+time.sleep(0.1)
+zyxf.runtime.daemons.stop_all(lambda: print("waited"))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "printed"), [("zyxf-mpi", ""), ("loader", "waited\n")])
+def test_exit_waits_for_a_users_thread_but_not_for_zyxfs_own(python, name, printed):
+    assert python("-c", WITNESS + OWN_THREAD.replace("zyxf-mpi", name)).stdout == printed
+
+
+def test_only_the_exiting_thread_may_enter_optree_or_a_compiler(monkeypatch):
+    pair = zyxf.tree.structure((1, 2))
+    entries = [lambda: zyxf.tree.leaves((1, 2)), lambda: pair.unflatten([1, 2]), lifetime.compiling]
+    for enter in [*entries, lambda: pair.flatten_up_to((1, 2))]:
+        monkeypatch.setattr(daemons, "_exiting_thread", threading.get_ident())
+        assert enter()
+        monkeypatch.setattr(daemons, "_exiting_thread", -1)
+        with pytest.raises(SystemExit, match="Python is exiting"):
+            enter()
 
 
 LATE_COMPILE = """

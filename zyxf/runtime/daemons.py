@@ -1,7 +1,7 @@
-"""Brings daemon threads to rest before Python exits.
+"""Gets daemon threads out of zyxf before Python exits.
 
 Python ends such a thread when it next asks for the GIL. Within C++, as in a driver or in optree, that aborts
-the process. A thread that waits for ever never asks.
+the process. They leave by SystemExit, since later exit handlers may join them or need their locks.
 """
 
 import os
@@ -16,18 +16,16 @@ _PATIENCE_SECONDS = 1.0
 _POLL_SECONDS = 0.002
 
 _exiting_thread: int | None = None
-_stopped: set[int] = set()
 
 
 def stop_if_exiting() -> None:
-    """Never returns once Python is exiting, except to the thread that does the exit."""
     if _exiting_thread is not None and _exiting_thread != threading.get_ident():
-        _stopped.add(threading.get_ident())
-        threading.Event().wait()
+        # A thread ends silently on this very class, but not on a subclass.
+        raise SystemExit("Python is exiting, so a daemon thread can no longer use zyxf.")
 
 
 def stop_all(wait_for_devices: Callable[[], None]) -> None:
-    """Wait until each other thread has stopped or is outside zyxf, which it cannot get far into again."""
+    """Wait until each other thread has been seen outside zyxf, which it cannot get far into again."""
     global _exiting_thread
     _exiting_thread = threading.get_ident()
     own = {thread.ident for thread in threading.enumerate() if thread.name.startswith("zyxf-")}
@@ -42,7 +40,7 @@ def stop_all(wait_for_devices: Callable[[], None]) -> None:
 def _wait_for(threads: set[int]) -> set[int]:
     """Gives those that are still busy."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while (threads := (threads - _stopped) & _threads_in_zyxf()) and time.monotonic() < deadline:
+    while (threads := threads & _threads_in_zyxf()) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
     return threads
 
@@ -59,7 +57,6 @@ def _threads_in_zyxf() -> set[int]:
 def _reopen() -> None:
     global _exiting_thread
     _exiting_thread = None
-    _stopped.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -190,7 +190,7 @@ class DriverDevice(Device):
 
     @abstractmethod
     def drain(self) -> None:
-        """Wait for the queued work without the lock, which at exit a stopped thread may hold."""
+        """Wait for the queued work without the lock, which at exit a daemon thread may hold."""
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Block: ...

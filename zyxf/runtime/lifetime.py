@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import ctypes
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -122,5 +123,8 @@ def _close() -> None:
 
 # Handlers run last first: a user's may still use a device, and threads stop before optree forgets its types.
 atexit.register(_close)
+# A queue's daemon thread may still have arrays to send. This handler waits for it, and acts only once.
+if (_flush_queues := getattr(sys.modules.get("multiprocessing.util"), "_exit_function", None)) is not None:
+    atexit.register(_flush_queues)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disown)
