@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import zyxf
-from tests.devices import H100, HAS_NVRTC, SMALL_GPU
+from tests.devices import H100, SMALL_GPU
 from tests.kernel.programs import first, rows
 from tests.kernel.running import check
 from tests.lower.harness import graph_of, plan_of
-from tests.marks import needs_kernels
+from tests.marks import needs_kernels, needs_nvrtc
 from zyxf import kernel, lax
 from zyxf.errors import DeviceError
 from zyxf.graph.digest import graph_digest
@@ -87,7 +87,7 @@ def test_the_devices_compiler_error_shows_the_rendered_lines():
         zyxf.jit(lambda x: BROKEN(x.T + 1))(X).block_until_ready()
 
 
-@pytest.mark.skipif(not HAS_NVRTC, reason="needs NVRTC")
+@needs_nvrtc
 def test_nvrtcs_error_shows_the_rendered_lines():
     from zyxf.runtime.nvrtc import compile_cubin
 

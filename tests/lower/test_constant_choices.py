@@ -7,8 +7,9 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.devices import CPU, HAS_NVRTC
+from tests.devices import CPU
 from tests.lower.harness import assert_same_bits, check_kernels, plan_of, ptx_of
+from tests.marks import needs_nvrtc
 from zyxf import lax
 from zyxf.lower.plan import program_source
 
@@ -60,7 +61,7 @@ def test_the_zero_keeps_its_sign():
     check_kernels(all_choices, [X] * len(CHOICES), compare=assert_same_bits)
 
 
-@pytest.mark.skipif(not HAS_NVRTC, reason="needs NVRTC")
+@needs_nvrtc
 @pytest.mark.parametrize("choice", CHOICES.values(), ids=CHOICES)
 def test_the_assembler_sees_no_negative_zero_to_choose(choice):
     ptx = ptx_of(program_source(plan_of(choice, X).kernels))
@@ -78,7 +79,7 @@ def test_the_negated_start_of_a_loop_that_never_turns_keeps_its_sign():
     check_kernels(negated_after_an_inner_loop, X, compare=assert_same_bits)
 
 
-@pytest.mark.skipif(not HAS_NVRTC, reason="needs NVRTC")
+@needs_nvrtc
 def test_the_assembler_sees_no_literal_that_a_loop_yields():
     ptx = ptx_of(program_source(plan_of(negated_after_an_inner_loop, X).kernels))
     assert not re.findall(r"\tselp\.f32[^;]*0fBF800000[^;]*;", ptx)

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import zyxf.numpy as jnp
-from tests.devices import CPU, HAS_NVRTC
+from tests.devices import CPU
 from tests.lower.harness import check_kernels, plan_of, ptx_of
+from tests.marks import needs_nvrtc
 from zyxf import lax
 from zyxf.lower.plan import program_source
 
@@ -46,7 +47,7 @@ def test_extremes_casts_and_comparisons_of_negated_integers(dtype):
     check_kernels(uses_of_negations, triples(dtype))
 
 
-@pytest.mark.skipif(not HAS_NVRTC, reason="needs NVRTC")
+@needs_nvrtc
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_the_assembler_sees_no_use_of_a_negation_but_an_or(dtype):
     ptx = ptx_of(program_source(plan_of(uses_of_negations, triples(dtype)).kernels))

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 import zyxf
-from tests.devices import HAS_NVRTC, gpu_shaped
+from tests.devices import gpu_shaped
+from tests.marks import needs_nvrtc
 from zyxf.runtime import cache
 
 KEY = ("source", "options", "device")
@@ -84,7 +85,7 @@ print(hashlib.sha256(cubin).hexdigest())
 """
 
 
-@pytest.mark.skipif(not HAS_NVRTC, reason="needs cuda-bindings")
+@needs_nvrtc
 @pytest.mark.slow
 def test_a_second_process_does_not_run_nvrtc(python, tmp_path):
     first, second = (python("-c", COMPILE, ZYXF_CACHE_DIR=tmp_path).stdout.split() for _ in range(2))

@@ -7,11 +7,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import zyxf
-from tests.devices import HAS_NVRTC
+from tests.marks import needs_kernels, needs_nvrtc
 from zyxf.runtime import daemons, lifetime
 
 BACKEND = zyxf.devices()[0].backend
-needs_a_driver = pytest.mark.skipif(BACKEND == "numpy", reason="NumPy has no driver")
 
 EXIT = """
 import atexit, itertools, threading
@@ -123,10 +122,10 @@ time.sleep(1)
     ("script", "count"),
     [
         pytest.param(FLATTENING, 1, id="flattening"),
-        pytest.param(QUEUEING, 3, id="queueing", marks=needs_a_driver),
-        pytest.param(WAITING, 1, id="waiting", marks=needs_a_driver),
-        pytest.param(LOOPING, 1, id="looping", marks=needs_a_driver),
-        pytest.param(COUNTING, 1, id="counting", marks=needs_a_driver),
+        pytest.param(QUEUEING, 3, id="queueing", marks=needs_kernels),
+        pytest.param(WAITING, 1, id="waiting", marks=needs_kernels),
+        pytest.param(LOOPING, 1, id="looping", marks=needs_kernels),
+        pytest.param(COUNTING, 1, id="counting", marks=needs_kernels),
     ],
 )
 def test_daemon_threads_are_at_rest_when_python_ends_them(python, script, count):
@@ -162,7 +161,7 @@ time.sleep(1)
 """
 
 
-@needs_a_driver
+@needs_kernels
 @pytest.mark.slow
 def test_a_stopped_thread_can_be_joined_and_gives_up_the_device(python):
     done = python("-c", JOINING, ZYXF_DEVICE=BACKEND)
@@ -231,7 +230,7 @@ def compile_late():
 """
 
 
-@pytest.mark.skipif(not HAS_NVRTC, reason="needs cuda-bindings")
+@needs_nvrtc
 @pytest.mark.slow
 @pytest.mark.parametrize("first", ["", "from concurrent.futures import ThreadPoolExecutor"])
 def test_units_compile_after_the_main_thread_has_ended(python, first):

@@ -15,10 +15,10 @@ from numpy.testing import assert_array_equal
 
 import zyxf
 import zyxf.numpy as jnp
+from tests.marks import needs_kernels
 from zyxf import lax
 
 X = np.arange(1024, dtype=np.float32)
-needs_a_driver = pytest.mark.skipif(zyxf.devices()[0].backend == "numpy", reason="NumPy has no driver")
 
 
 def interrupt(*arguments):
@@ -50,7 +50,7 @@ def test_eight_threads_trace_and_call_one_function():
     assert_array_equal(results, [X + start + 30 for start in range(8)])
 
 
-@needs_a_driver
+@needs_kernels
 def test_a_callback_may_wait_for_a_thread_that_runs_the_same_program():
     def doubled_elsewhere(x):
         return x if x[0] else np.asarray(other_thread.submit(function, x + 1).result(60))
@@ -61,7 +61,7 @@ def test_a_callback_may_wait_for_a_thread_that_runs_the_same_program():
             assert_array_equal(function(np.float32([0, 2])), [2 * 3, 2 * 55 + 2])
 
 
-@needs_a_driver
+@needs_kernels
 def test_an_argument_outlasts_its_donation_by_another_thread_during_a_callback():
     def donate(one):
         other_thread.submit(step, x).result(60)
@@ -73,7 +73,7 @@ def test_an_argument_outlasts_its_donation_by_another_thread_during_a_callback()
         assert_array_equal(zyxf.jit(lambda x: x * zyxf.pure_callback(donate, one, one))(x), X + 100)
 
 
-@needs_a_driver
+@needs_kernels
 def test_ctrl_c_while_a_callback_waits_to_have_the_device_again(monkeypatch):
     function = zyxf.jit(lambda x: zyxf.pure_callback(np.negative, x, x) + 1)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -83,7 +83,7 @@ def test_ctrl_c_while_a_callback_waits_to_have_the_device_again(monkeypatch):
         assert_array_equal(other_thread.submit(function, X).result(60), 1 - X)
 
 
-@needs_a_driver
+@needs_kernels
 def test_freeing_an_array_runs_no_python_that_could_swallow_ctrl_c():
     arrays, calls, pool = [zyxf.jit(lambda x: x + 1)(X)], [], zyxf.devices()[0].pool
     gc.collect()
@@ -116,7 +116,7 @@ STAGES = {
 }
 
 
-@needs_a_driver
+@needs_kernels
 def test_ctrl_c_at_each_stage_of_a_first_call(monkeypatch):
     function, threshold = zyxf.jit(lambda x: x + 1), gc.get_threshold()
     for stage in STAGES.values():
@@ -128,7 +128,7 @@ def test_ctrl_c_at_each_stage_of_a_first_call(monkeypatch):
         assert_array_equal(other_thread.submit(function, X).result(60), X + 1)
 
 
-@needs_a_driver
+@needs_kernels
 def test_a_call_that_stops_part_way_deletes_what_was_donated():
     def fail():
         raise errors.pop()
@@ -145,7 +145,7 @@ def test_a_call_that_stops_part_way_deletes_what_was_donated():
         assert x.is_deleted()
 
 
-@needs_a_driver
+@needs_kernels
 @pytest.mark.slow
 def test_ctrl_c_in_a_long_loop_leaves_little_work_queued():
     loop = zyxf.jit(lambda x: lax.fori_loop(0, 10**9, lambda _, x: x @ x, x))
@@ -234,7 +234,7 @@ print(increment(x), waiting)
 """
 
 
-@needs_a_driver
+@needs_kernels
 @pytest.mark.slow
 def test_a_fork_works_before_a_device_is_opened_and_says_why_not_after(python):
     done = python("-c", FORKS, ZYXF_DEVICE=zyxf.devices()[0].backend)

@@ -1,12 +1,10 @@
 import pytest
 
 import zyxf
-from tests.devices import HAS_NVRTC
+from tests.marks import needs_nvrtc
 from zyxf.errors import DeviceError
 from zyxf.lower.plan import Kernel
 from zyxf.runtime.units import divide_into_units
-
-needs_nvrtc = pytest.mark.skipif(not HAS_NVRTC, reason="needs cuda-bindings")
 
 
 def kernels_of(sizes):
