@@ -37,8 +37,8 @@ class CompileProgress:
             yield
             return
         origin, ended = time.monotonic() - self._seconds, threading.Event()
-        # A driver's compiler does not come back to Python until it has finished.
         arguments = description, done, total, origin, ended
+        # A driver's compiler does not come back to Python until it has finished.
         painter = threading.Thread(target=_paint, name="zyxf-progress", args=arguments, daemon=True)
         try:
             # Python 3.12 starts no thread once it is exiting.
