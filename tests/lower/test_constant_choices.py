@@ -89,3 +89,9 @@ def test_nothing_is_hidden_beside_data_in_integers_or_on_a_cpu():
     (masked,) = plan_of(lambda x: (jnp.where(x > 0, x, 0), jnp.where(x > 1, 2, 3), x > 2), X).kernels
     (on_cpu,) = plan_of(CHOICES["as written"], X, target=CPU).kernels
     assert "opaque" not in masked.definition + on_cpu.definition
+
+
+@pytest.mark.parametrize("choice", CHOICES.values(), ids=CHOICES)
+def test_nothing_is_hidden_twice(choice):
+    source = "".join(kernel.definition for kernel in plan_of(choice, X).kernels)
+    assert "opaque" in source and not re.findall(r"opaque\w*\(opaque", source)

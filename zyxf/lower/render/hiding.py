@@ -17,28 +17,31 @@ class Hiding:
         self._literals: dict[Register, np.ndarray] = {}
         # Those that a compiler can fold to a literal, or to a choice between literals.
         self._foldable: set[Register] = set()
+        # Hidden where they are spelled, so no use of one need hide it again.
+        self._negative_zeros: set[Register] = set()
 
     def hides_constant(self, step: ir.Constant) -> bool:
         value = self._literals[step.result] = step.literal.value
         self._foldable.add(step.result)
-        return step.result.type.lanes == 1 and bool(value == 0 and np.signbit(value))
+        if step.result.type.lanes == 1 and value == 0 and np.signbit(value):
+            self._negative_zeros.add(step.result)
+        return step.result in self._negative_zeros
 
     def hidden_operands(self, step: ir.Compute) -> tuple[Register, ...]:
         """A choice between literals is hidden where it becomes a float, or it could end as -0.0 and 1."""
         is_choice = step.op is scalar.SELECT
         values = tuple(step.operands[is_choice:])
-        if not all(map(self.is_foldable, values)):
+        if not all(map(self._is_foldable, values)):
             return ()
         if dtypes.is_float(step.result.type.dtype):
             is_conversion = not dtypes.is_float(values[0].type.dtype)
             if is_choice or is_conversion:
-                return values
+                return tuple(filter(self.hides_chosen, values))
         self._foldable.add(step.result)
         return ()
 
-    def is_foldable(self, register: Register) -> bool:
-        dtype, lanes = register.type
-        return register in self._foldable and lanes == 1 and dtype != dtypes.BOOL
+    def hides_chosen(self, register: Register) -> bool:
+        return self._is_foldable(register) and register not in self._negative_zeros
 
     def may_negate(self, step: ir.Compute) -> bool:
         """Whether a compiler could find an integer negation here, as in `0 - x`, `x * -1` or `~x + 1`."""
@@ -47,3 +50,7 @@ class Hiding:
             return False
         known = self._literals.get(step.operands[-1])
         return known is None or int(known.view(dtypes.signed(dtype))) < 0
+
+    def _is_foldable(self, register: Register) -> bool:
+        dtype, lanes = register.type
+        return register in self._foldable and lanes == 1 and dtype != dtypes.BOOL

@@ -183,7 +183,7 @@ class Statements(Expressions):
         news = []
         for receiver, new in zip(receivers, block.yields):
             # A branch or a loop that yields a literal is a choice too.
-            text = self._opaque(self._names[new], new, self._hiding.is_foldable(new))
+            text = self._opaque(self._names[new], new, self._hiding.hides_chosen(new))
             if active is not None:
                 text = self.apply("select", new.type, active, text, self._names[receiver])
             if new in receivers and new is not receiver:
