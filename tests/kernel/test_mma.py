@@ -44,7 +44,8 @@ class WithTensorCores(Interpreter):
             return super().execute(step, operands, active)
         WithTensorCores.steps += 1
         dtype = {"bf16": ml_dtypes.bfloat16, "f16": np.float16, "tf32": np.float32}[step.element]
-        words = [np.ascontiguousarray(x).view(dtype).reshape(len(active) // 32, 32, -1) for x in operands]
+        assert [x.dtype for x in operands] == [dtype] * (24 // np.dtype(dtype).itemsize)
+        words = np.split(np.stack(operands, -1).reshape(len(active) // 32, 32, -1), 6, -1)
         warps, _, packed = words[0].shape
         a, b = np.zeros((warps, 16, 8 * packed)), np.zeros((warps, 8 * packed, 8))
         quad, member = np.divmod(np.arange(32), 4)

@@ -234,7 +234,10 @@ class MultiplyAccumulate(Collective):
 
 @dataclass(frozen=True, slots=True)
 class TensorStep(Collective):
-    """One `mma.sync`, on four words of the left operand and two of the right, into four of `sums`."""
+    """One `mma.sync`, on four words of the left operand and two of the right, into four of `sums`.
+
+    The operands are the words' elements. Of two 16-bit floats, the first goes in the low bits.
+    """
 
     sums: Buffer
     first: int

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from zyxf.graph import dtypes
-from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.lower import index as ix
 from zyxf.lower.index import Index
@@ -124,22 +123,16 @@ def _tensor_step(
         for column in dict.fromkeys(columns)
     }
     for tile, (row, column) in enumerate(zip(rows, columns)):
-        emitter.add(ir.TensorStep(product.sums, 4 * tile, ELEMENTS[dtype], (*lefts[row], *rights[column])))
+        elements = tuple(itertools.chain(*lefts[row], *rights[column]))
+        emitter.add(ir.TensorStep(product.sums, 4 * tile, ELEMENTS[dtype], elements))
 
 
-def _word(emitter: Emitter, tile: Tile, index: Index, depth_axis: int) -> Register:
-    """A float32, or two 16-bit floats along the depth with the first in the low bits."""
+def _word(emitter: Emitter, tile: Tile, index: Index, depth_axis: int) -> list[Register]:
+    """A float32, or two 16-bit floats along the depth."""
     buffer, stride = tile.buffer, tile.strides[depth_axis]
     if buffer.dtype == dtypes.FLOAT32:
-        return emitter.load(buffer, index)
+        return [emitter.load(buffer, index)]
     if stride == 1 and (index + buffer.offset).is_multiple_of(2):
         pair = emitter.load(buffer, index, lanes=2)
-        halves = [emitter.lane(pair, 0), emitter.lane(pair, 1)]
-    else:
-        halves = [emitter.load(buffer, index), emitter.load(buffer, index + stride)]
-    low, high = (
-        emitter.cast(emitter.compute(prim.BITCAST, half, dtype=dtypes.UINT16), dtypes.UINT32)
-        for half in halves
-    )
-    shifted = emitter.compute(scalar.SHIFT_LEFT, high, emitter.constant(16, dtypes.UINT32))
-    return emitter.compute(scalar.OR, low, shifted)
+        return [emitter.lane(pair, 0), emitter.lane(pair, 1)]
+    return [emitter.load(buffer, index), emitter.load(buffer, index + stride)]
