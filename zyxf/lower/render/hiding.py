@@ -3,6 +3,7 @@
 import numpy as np
 
 from zyxf.graph import dtypes
+from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Register
@@ -43,7 +44,10 @@ class Hiding:
     def hides_chosen(self, register: Register) -> bool:
         return self._is_foldable(register) and register not in self._negative_zeros
 
-    def may_negate(self, step: ir.Compute) -> bool:
+    def hides_result(self, step: ir.Compute) -> bool:
+        return self._may_negate(step) or _may_read_a_rounded_half(step)
+
+    def _may_negate(self, step: ir.Compute) -> bool:
         """Whether a compiler could find an integer negation here, as in `0 - x`, `x * -1` or `~x + 1`."""
         dtype = step.result.type.dtype
         if step.op not in _NEGATING or dtypes.kind(dtype) not in "iu":
@@ -54,3 +58,14 @@ class Hiding:
     def _is_foldable(self, register: Register) -> bool:
         dtype, lanes = register.type
         return register in self._foldable and lanes == 1 and dtype != dtypes.BOOL
+
+
+def _may_read_a_rounded_half(step: ir.Compute) -> bool:
+    """Whether it gives a float's bits. A compiler finds those of a bfloat16 inside a float32's too."""
+    source = step.operands[0].type.dtype
+    return (
+        step.op is prim.BITCAST
+        and dtypes.is_float(source)
+        and source.itemsize in (2, 4)
+        and not dtypes.is_float(step.result.type.dtype)
+    )

@@ -158,9 +158,11 @@ class Statements(Expressions):
                 source, hidden = registers[-1].type, self._hiding.hidden_operands(instruction)
                 operands = [self._opaque(x, r, r in hidden) for x, r in zip(operands, registers)]
                 if op is prim.CAST or op is prim.BITCAST:
-                    return (self.cast if op is prim.CAST else self.bits)(operands[0], source, result.type)
-                expression = self.apply(op.name, source, *operands)
-                return self._opaque(expression, result, self._hiding.may_negate(instruction))
+                    spell = self.cast if op is prim.CAST else self.bits
+                    expression = spell(operands[0], source, result.type)
+                else:
+                    expression = self.apply(op.name, source, *operands)
+                return self._opaque(expression, result, self._hiding.hides_result(instruction))
             case ir.Load(result, _, _, mask):
                 place = self._place(instruction, result.type)
                 return f"{self._mask(mask)} ? {place} : {self.number(0, result.type)}" if mask else place
