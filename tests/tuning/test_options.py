@@ -116,3 +116,16 @@ def test_options_on_tensor_cores(function, arguments):
         for question in questions(function, arguments, target, target is H100):
             for plan in variants(question, target, target is H100)[1].values():
                 assert not shortfalls(needs_of(plan, target), target)
+
+
+def test_a_long_body_is_not_offered_an_unrolling_that_is_slow_to_compile():
+    def most_unrolled(steps):
+        def total(x):
+            for _ in range(steps):
+                x = x * x + 1
+            return x.sum(1)
+
+        asked = questions(total, like((300, 100_000)), H100, False)
+        return max(int(n) for q in asked for n in attempt(q, (), H100, False).offered.get("unroll", ()))
+
+    assert (most_unrolled(1), most_unrolled(25), most_unrolled(100)) == (16, 4, 2)

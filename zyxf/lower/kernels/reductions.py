@@ -7,6 +7,7 @@ from zyxf.graph.dims import Dim, estimate
 from zyxf.lower import index as ix
 from zyxf.lower.body import accumulator_dtype
 from zyxf.lower.folding import RESIDENT_ITEMS, folding_team
+from zyxf.lower.ir.instructions import Fragment, walk
 from zyxf.lower.kernels.maps import VECTOR_BYTES
 from zyxf.lower.kernels.stages import Keeping, Point, Stages, arrays_of, decodes, folding_of
 from zyxf.lower.kernels.writer import KernelWriter
@@ -21,6 +22,8 @@ _KEPT_REGISTERS = 64
 _KEPT_LENGTHS = (256, 1024, 4096, 16384)
 _DECODING_GROUP = 128
 _CODES_IN_A_WORD = 8
+# A longer loop takes seconds to compile, and five times this can take half a minute.
+_UNROLLED_INSTRUCTIONS = 1024
 
 
 def write_reduction(writer: KernelWriter) -> list[Step]:
@@ -145,7 +148,7 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
         "unrolled": unrolled,
         "may_overrun": is_bounded or vectors % team != 0,
         "unroll": writer.choose(
-            "unroll", max(_ELEMENTS_IN_FLIGHT // streams, 2), [] if unrolled else [2, 4, 8, 16]
+            "unroll", max(_ELEMENTS_IN_FLIGHT // streams, 2), [] if unrolled else _unrollings(passes)
         ),
         "passes": passes,
         "conclusion": conclusion,
@@ -156,6 +159,11 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
     return writer.launch(
         "reduce", groups, team * teams, **shape, **context, **arrays_of(stages), folding=folding
     )
+
+
+def _unrollings(passes: list[Fragment]) -> list[int]:
+    instructions = sum(1 for fragment in passes for _ in walk(fragment))
+    return [count for count in (2, 4, 8, 16) if count * instructions <= _UNROLLED_INSTRUCTIONS]
 
 
 def _tuned_teams(
