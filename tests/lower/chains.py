@@ -22,13 +22,15 @@ _SHIFTS = [lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic]
 _ON_INTEGERS = [lax.bitwise_and] * 2 + [lax.bitwise_or, lax.bitwise_xor, lax.add, lax.sub, lax.mul]
 _ON_INTEGERS += [lax.div, lax.rem, lax.min, lax.max]
 _SIZE = 2048
+# With this many copies of its inputs, a chain fills a large GPU and is computed in vectors.
+FILLING_COPIES = 128
 
 
 def _literal(random, dtype):
     if dtype in _FLOATS:
         return np.array(random.choice(_FLOAT_LITERALS), dtype)
     power = 1 << random.choice([random.randrange(8 * dtype.itemsize), 7, 8, 15, 16])
-    return np.array(random.choice([power, power - 1, -power, random.randint(-3, 9)])).astype(dtype)
+    return np.array(random.choice([power, power - 1, -power, random.randint(-3, 9), 0])).astype(dtype)
 
 
 def _sample(seed, dtype):
@@ -43,7 +45,10 @@ def _sample(seed, dtype):
 
 def _step(random, x, earlier):
     """The next value, and the step in words."""
-    is_float, kind = x.dtype in _FLOATS, random.randrange(10)
+    is_float, kind = x.dtype in _FLOATS, random.randrange(12)
+    if kind == 11:
+        dtype = np.dtype(random.choice([bool, jnp.float8_e4m3fn, jnp.float8_e5m2]))
+        return x.astype(dtype).astype(x.dtype), f"through({dtype})"
     if kind < 3:
         dtype = random.choice(_INTEGERS + _FLOATS * 2)
         return x.astype(dtype), f"astype({dtype})"
@@ -57,13 +62,16 @@ def _step(random, x, earlier):
         return op(x), op.__name__
     literal, number = _literal(random, x.dtype), random.randrange(len(earlier))
     other, name = literal, str(literal)
-    if random.random() < 0.3:
+    if random.random() < 0.4:
         other, name = earlier[number].astype(x.dtype), f"v{number}"
     if kind == 6:
         compare, bound = random.choice(_COMPARISONS), _literal(random, x.dtype)
         chosen = random.choice([None, _literal(random, x.dtype)])
         result = jnp.where(compare(x, bound), x if chosen is None else chosen, other)
         return result, f"where({compare.__name__} {bound}, {'x' if chosen is None else chosen}, {name})"
+    if kind == 10:
+        first, second, bound = *random.choices([lax.min, lax.max], k=2), _literal(random, x.dtype)
+        return second(first(x, other), bound), f"{second.__name__}({first.__name__}(x, {name}), {bound})"
     if kind == 7 and not is_float:
         shift, count = random.choice(_SHIFTS), random.randrange(8 * x.dtype.itemsize)
         return shift(x, np.array(count, x.dtype)), f"{shift.__name__}(x, {count})"
@@ -92,15 +100,15 @@ def _inputs(seed):
     ]
 
 
-def wrong_chains(seeds, device):
+def wrong_chains(seeds, device, copies=1):
     """A description of each chain whose kernel differs from NumPy's evaluation, where no NaN arose."""
     inputs = [_inputs(seed) for seed in seeds]
     jitted = zyxf.jit(lambda pairs: [_chain(s, *pair)[0][-1] for s, pair in zip(seeds, pairs)], device=device)
-    wrong = []
-    for seed, pair, result in zip(seeds, inputs, jitted(inputs), strict=True):
+    wrong, results = [], jitted([[np.tile(x, copies) for x in pair] for pair in inputs])
+    for seed, pair, result in zip(seeds, inputs, results, strict=True):
         with zyxf.config.override("device", "numpy"):
             values, words = _chain(seed, *map(jnp.asarray, pair))
-        values, actual = [np.asarray(value) for value in values], np.asarray(result)
+        values, actual = [np.asarray(value) for value in values], np.asarray(result)[-_SIZE:]
         has_nan = functools.reduce(operator.or_, (value != value for value in values))
         word = dtypes.unsigned(actual.dtype)
         if (places := np.flatnonzero((actual.view(word) != values[-1].view(word)) & ~has_nan)).size:

@@ -95,3 +95,29 @@ def test_nothing_is_hidden_beside_data_in_integers_or_on_a_cpu():
 def test_nothing_is_hidden_twice(choice):
     source = "".join(kernel.definition for kernel in plan_of(choice, X).kernels)
     assert "opaque" in source and not re.findall(r"opaque\w*\(opaque", source)
+
+
+NEGATIVE_PARTS = {
+    "as written": lambda x: jnp.where(x < 0, x, 0),
+    "the other way": lambda x: jnp.where(x >= 0, 0, x),
+    "not": lambda x: jnp.where(~(x < 0), 0, x),
+    "tested negated": lambda x: jnp.where(-x > 0, x, 0),
+    "tested scaled": lambda x: jnp.where(x * -1 > 0, x, 0),
+    "chosen negated": lambda x: jnp.where(x > 0, -x, 0),
+    "with another test": lambda x: jnp.where((x < 0) & (x[::-1] != 5), x, 0),
+    "of float16": lambda x: jnp.where((y := x.astype(np.float16)) < 0, y, 0),
+}
+
+
+def test_a_zero_is_not_in_the_negative_part():
+    def all_parts(x):
+        return {name: part(y) for (name, part), y in zip(NEGATIVE_PARTS.items(), x)}
+
+    check_kernels(all_parts, [np.float32([-0.0, 0, -2, 3])] * len(NEGATIVE_PARTS), compare=assert_same_bits)
+
+
+@needs_nvrtc
+@pytest.mark.parametrize("part", NEGATIVE_PARTS.values(), ids=NEGATIVE_PARTS)
+def test_the_negative_part_does_not_become_a_minimum(part):
+    (kernel,) = plan_of(part, X).kernels
+    assert "opaque" in kernel.definition and "\tmin." not in ptx_of(program_source([kernel]))

@@ -1,4 +1,4 @@
-"""NVIDIA's assembler drops a constant mask from the bits of a float that it has just rounded to 16."""
+"""NVIDIA's assembler drops a constant mask from a float that it has just rounded to 16 bits."""
 
 import re
 
@@ -12,7 +12,8 @@ from tests.marks import needs_nvrtc
 from zyxf import lax
 from zyxf.lower.plan import program_source
 
-X = np.random.default_rng(0).normal(size=(64, 64)).astype(np.float32)
+# Large enough that a GPU stores vectors.
+X = np.random.default_rng(0).normal(size=(512, 512)).astype(np.float32)
 HALVES = [jnp.bfloat16, np.float16]
 
 
@@ -30,6 +31,7 @@ MASKS = {
     "two shifts": lambda x: bits(bits(x) >> 1 << 1, x.dtype),
     "a remainder": lambda x: bits(x) % 64,
     "the low byte": lambda x: bits(x).astype(np.uint8).astype(np.uint16),
+    "the low byte alone": lambda x: bits(x).astype(np.uint8),
     "in 32 bits": lambda x: (bits(x).astype(np.uint32) & 0x7F80).astype(np.uint16),
     "of float32, then shifted": lambda x: ((wide_bits(x) & 0x7F800000) >> 16).astype(np.uint16),
     "of float32, shifted first": lambda x: (wide_bits(x) >> 17 << 1).astype(np.uint16),

@@ -11,7 +11,7 @@ from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Block, Buffer, Fragment, Instruction, Register, Type
 from zyxf.lower.render.environment import template
 from zyxf.lower.render.expressions import Expressions
-from zyxf.lower.render.hiding import Hiding
+from zyxf.lower.render.hiding import Hiding, is_hidden_on_a_cpu
 from zyxf.lower.target import Target
 
 
@@ -144,8 +144,7 @@ class Statements(Expressions):
             case _:
                 (result,) = instruction.results
                 expression = self._expression(instruction, operands)
-                # LLVM takes seconds to strength-reduce a hash of a loop's counter, so it may not see one.
-                hides = isinstance(instruction, ir.Position) and not self.target.is_gpu and self._loops > 0
+                hides = not self.target.is_gpu and is_hidden_on_a_cpu(instruction, self._loops > 0)
                 qualifier = "volatile" if hides else "const"
                 yield f"{qualifier} {self.ctype(result.type)} {self._name(result)} = {expression};"
 
