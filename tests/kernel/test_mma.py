@@ -1,6 +1,7 @@
 """Matrix multiply-accumulate. Whole numbers give exact sums in every form."""
 
 import dataclasses
+import re
 
 import ml_dtypes
 import numpy as np
@@ -32,6 +33,12 @@ def test_tensor_cores_take_all_but_exact_float32(target):
         for source in sources
     )
     assert found == (["", "bf16", "f16", "f16", "tf32"] if target.matrix_unit else [""] * 5)
+
+
+def test_the_first_of_two_halves_goes_in_the_low_bits():
+    source = "".join(kernel.definition for kernel in plan_of(programs.products, *programs.PRODUCTS).kernels)
+    vectors = re.findall(r'"r"\((\w+)\.lane\[0\] \| \(unsigned\)\((\w+)\.lane\[1\]\) << 16\)', source)
+    assert vectors and all(low == high for low, high in vectors)
 
 
 class WithTensorCores(Interpreter):

@@ -29,11 +29,11 @@ def compile_cuda(graph):
         assert not kernels or compile_cubin(program_source(kernels), "sm_90a").startswith(b"\x7fELF")
 
 
-def ptx_of(source):
+def ptx_of(source, architecture=90):
     from cuda.bindings import nvrtc
 
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(program, 1, [b"--gpu-architecture=compute_90"])
+    (status,) = nvrtc.nvrtcCompileProgram(program, 1, [b"--gpu-architecture=compute_%d" % architecture])
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS
     ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
     nvrtc.nvrtcGetPTX(program, ptx)

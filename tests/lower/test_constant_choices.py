@@ -105,6 +105,9 @@ NEGATIVE_PARTS = {
     "tested scaled": lambda x: jnp.where(x * -1 > 0, x, 0),
     "chosen negated": lambda x: jnp.where(x > 0, -x, 0),
     "with another test": lambda x: jnp.where((x < 0) & (x[::-1] != 5), x, 0),
+    "in pieces": lambda x: jnp.piecewise(x, [x < 0], [lambda y: y, 0]),
+    "by number": lambda x: lax.select_n((x < 0).astype(np.int32), jnp.zeros_like(x), x),
+    "in branches": zyxf.vmap(lambda y: lax.cond(y < 0, lambda: y, lambda: jnp.float32(0))),
     "of float16": lambda x: jnp.where((y := x.astype(np.float16)) < 0, y, 0),
 }
 

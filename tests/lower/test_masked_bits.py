@@ -57,7 +57,9 @@ def test_the_assembler_sees_no_mask_on_a_rounded_float(mask, dtype):
     rounded = set(re.findall(r"cvt\.rn\.b?f16\.f32\s+(%\w+),", ptx))
     for copy, source in re.findall(r"\t(?:mov|cvt\.u\d+)\.[bu]\d+\s+(%\w+), (%\w+);", ptx):
         rounded |= {copy} if source in rounded else set()
-    assert rounded and not rounded & set(re.findall(r"\tand\.b\d+\s+%\w+, (%\w+), -?\d+;", ptx))
+    masked = re.findall(r"\tand\.b\d+\s+%\w+, (%\w+), -?\d+;", ptx)
+    stored_bytes = re.findall(r"%\w+", "".join(re.findall(r"\tst\.\S*u8.*", ptx)))
+    assert rounded and rounded.isdisjoint(masked + stored_bytes)
 
 
 def test_nothing_is_hidden_on_the_way_to_a_float_or_on_a_cpu():

@@ -40,7 +40,7 @@ def test_the_assembler_extends_the_sign_of_no_negation(overflow):
 
 
 @pytest.mark.parametrize("divisor", [-5, -1])
-def test_so_does_its_quotient(divisor):
+def test_a_product_that_overflows_to_the_least_number_divides_as_negative(divisor):
     check_kernels(lambda x, y: lax.div(x * 127 << 14, y).astype(np.int32), X, np.full_like(X, divisor))
 
 

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+import zyxf
 import zyxf.numpy as jnp
 from tests.devices import CPU
 from tests.lower.harness import check_kernels, plan_of, ptx_of
@@ -63,3 +64,12 @@ def test_nothing_is_hidden_that_cannot_be_a_negation_or_on_a_cpu():
     (affine,) = plan_of(lambda x: (x * 3 - 1) ^ 5, x).kernels
     (on_cpu,) = plan_of(jnp.negative, x, target=CPU).kernels
     assert "opaque" not in affine.definition + on_cpu.definition
+
+
+@needs_nvrtc
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_a_negation_stays_hidden_when_only_its_high_bits_are_used(dtype):
+    with zyxf.enable_x64(True):
+        kernels = plan_of(lambda x: -x >> 4 * x.itemsize, triples(dtype)).kernels
+    # Only the compiler for newer GPUs knows how few bits a group's number has.
+    assert "%ctaid.z" in ptx_of(program_source(kernels), 100)

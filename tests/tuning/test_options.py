@@ -119,13 +119,15 @@ def test_options_on_tensor_cores(function, arguments):
 
 
 def test_a_long_body_is_not_offered_an_unrolling_that_is_slow_to_compile():
-    def most_unrolled(steps):
+    def unrollings(steps, columns=100_000):
         def total(x):
             for _ in range(steps):
                 x = x * x + 1
             return x.sum(1)
 
-        asked = questions(total, like((300, 100_000)), H100, False)
-        return max(int(n) for q in asked for n in attempt(q, (), H100, False).offered.get("unroll", ()))
+        asked = questions(total, like((300, columns)), H100, False)
+        return {int(n) for q in asked for n in attempt(q, (), H100, False).offered.get("unroll", ())}
 
-    assert (most_unrolled(1), most_unrolled(25), most_unrolled(100)) == (16, 4, 2)
+    assert [max(unrollings(steps)) for steps in (1, 25, 100)] == [16, 4, 2]
+    # With no vectors the default is 8, and the tuner can still go below it.
+    assert unrollings(300, 100_001) == {2, 4, 8}

@@ -22,7 +22,7 @@ _KEPT_REGISTERS = 64
 _KEPT_LENGTHS = (256, 1024, 4096, 16384)
 _DECODING_GROUP = 128
 _CODES_IN_A_WORD = 8
-# A longer loop takes seconds to compile, and five times this can take half a minute.
+# In a loop once it is unrolled. With more it takes seconds to compile, and with 5,000 half a minute.
 _UNROLLED_INSTRUCTIONS = 1024
 
 
@@ -143,13 +143,12 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
         "teams": teams,
         "width": width,
     }
+    unroll = max(_ELEMENTS_IN_FLIGHT // streams, 2)
     context = {
         "along_rows": group.along_rows,
         "unrolled": unrolled,
         "may_overrun": is_bounded or vectors % team != 0,
-        "unroll": writer.choose(
-            "unroll", max(_ELEMENTS_IN_FLIGHT // streams, 2), [] if unrolled else _unrollings(passes)
-        ),
+        "unroll": writer.choose("unroll", unroll, [] if unrolled else _unrollings(passes, unroll)),
         "passes": passes,
         "conclusion": conclusion,
     }
@@ -161,9 +160,11 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
     )
 
 
-def _unrollings(passes: list[Fragment]) -> list[int]:
+def _unrollings(passes: list[Fragment], default: int) -> list[int]:
     instructions = sum(1 for fragment in passes for _ in walk(fragment))
-    return [count for count in (2, 4, 8, 16) if count * instructions <= _UNROLLED_INSTRUCTIONS]
+    return [
+        count for count in (2, 4, 8, 16) if count < default or count * instructions <= _UNROLLED_INSTRUCTIONS
+    ]
 
 
 def _tuned_teams(

@@ -11,14 +11,13 @@ from zyxf.lower.ir.instructions import Register
 _NEGATING = {scalar.NEG, scalar.SUB, scalar.MUL, scalar.DIV, scalar.ABS, scalar.NOT, scalar.XOR}
 # With a literal for any other operand, a compiler may reduce one of these to `x` or `-x`.
 _SEEN_THROUGH = {scalar.NEG, scalar.ADD, scalar.SUB, scalar.MUL, scalar.DIV, prim.CAST}
-_LOGICAL = {scalar.NOT, scalar.AND, scalar.OR, scalar.XOR}
 
 
 def is_hidden_on_a_cpu(step: ir.Instruction, is_in_a_loop: bool) -> bool:
     # LLVM takes seconds to strength-reduce a hash of a loop's counter, so it may not see one.
     if isinstance(step, ir.Position):
         return is_in_a_loop
-    # For x86, LLVM 14 can take `bits < 0` as true where it knows the sign bit to be clear and another set.
+    # For x86, LLVM 14 can take `bits < 0` as true if it knows that the sign is clear and another bit set.
     return isinstance(step, ir.Compute) and _gives_bits_of_a_float(step)
 
 
@@ -58,6 +57,7 @@ class Hiding:
         return self._is_foldable(register) and register not in self._negative_zeros
 
     def hides_result(self, step: ir.Compute) -> bool:
+        # The assembler merges their steps wrongly in several ways, so it may see only one at a time.
         is_narrow_signed = step.result.type.dtype in (dtypes.INT8, dtypes.INT16)
         return is_narrow_signed or self._may_negate(step) or _may_read_a_rounded_half(step)
 
@@ -75,24 +75,22 @@ class Hiding:
 
 
 class _SignTests:
-    """Finds `x < 0 ? x : 0`, however it is spelled. It passes `x > 0 ? x : 0`, which is a maximum."""
+    """Finds what could be `x < 0 ? x : 0`. It leaves `x > 0 ? x : 0` alone, which a maximum gets right."""
 
     def __init__(self, literals: dict[Register, np.ndarray]) -> None:
         self._literals = literals
         self._origins: dict[Register, Register] = {}
-        # For a condition, the origins of what it compares with zero.
-        self._tested: dict[Register, set[Register]] = {}
-        # For `0 < x`, that very `x`.
+        # The origins of all that has been compared with zero.
+        self._tested: set[Register] = set()
+        # For each `0 < x`, that very `x`.
         self._positives: dict[Register, Register] = {}
 
     def follow(self, step: ir.Compute) -> None:
         varying = [x for x in step.operands if x not in self._literals]
-        if step.result.type.dtype == dtypes.BOOL and step.op in _LOGICAL:
-            self._tested[step.result] = set().union(*(self._tested.get(x, ()) for x in varying))
-        elif len(varying) == 1 and step.op in _SEEN_THROUGH:
+        if len(varying) == 1 and step.op in _SEEN_THROUGH:
             self._origins[step.result] = self._origin(varying[0])
         elif step.op in (scalar.LT, scalar.LE) and any(map(self._is_float_zero, step.operands)):
-            self._tested[step.result] = set(map(self._origin, varying))
+            self._tested.update(map(self._origin, varying))
             if step.op is scalar.LT and self._is_float_zero(step.operands[0]):
                 self._positives[step.result] = step.operands[1]
 
@@ -100,7 +98,7 @@ class _SignTests:
         condition, *values = step.operands
         if step.op is not scalar.SELECT or not any(map(self._is_float_zero, values)):
             return False
-        is_tested = any(self._origin(x) in self._tested.get(condition, ()) for x in values)
+        is_tested = not self._tested.isdisjoint(map(self._origin, values))
         return is_tested and self._positives.get(condition) is not values[0]
 
     def _origin(self, register: Register) -> Register:
