@@ -1,6 +1,6 @@
 """Random short chains of exact ops on narrow types, where a compiler's peephole rewrites go wrong.
 
-The fuzzer meets each such pair of ops rarely. Here one compilation holds dozens, compared bit for bit.
+The fuzzer rarely meets a given pair of such ops. Here one compilation holds dozens, compared bit for bit.
 """
 
 import functools
@@ -21,6 +21,17 @@ _COMPARISONS = [operator.lt, operator.le, operator.eq, operator.ne, operator.gt,
 _SHIFTS = [lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic]
 _ON_INTEGERS = [lax.bitwise_and] * 2 + [lax.bitwise_or, lax.bitwise_xor, lax.add, lax.sub, lax.mul]
 _ON_INTEGERS += [lax.div, lax.rem, lax.min, lax.max]
+_KINDS = ["cast"] * 3 + [
+    "view",
+    "float view",
+    "unary",
+    "choice",
+    "shift",
+    "binary",
+    "binary",
+    "clamp",
+    "detour",
+]
 _SIZE = 2048
 # With this many copies of its inputs, a chain fills a large GPU and is computed in vectors.
 FILLING_COPIES = 128
@@ -45,18 +56,18 @@ def _sample(seed, dtype):
 
 def _step(random, x, earlier):
     """The next value, and the step in words."""
-    is_float, kind = x.dtype in _FLOATS, random.randrange(12)
-    if kind == 11:
+    is_float, kind = x.dtype in _FLOATS, random.choice(_KINDS)
+    if kind == "detour":
         dtype = np.dtype(random.choice([bool, jnp.float8_e4m3fn, jnp.float8_e5m2]))
         return x.astype(dtype).astype(x.dtype), f"through({dtype})"
-    if kind < 3:
+    if kind == "cast":
         dtype = random.choice(_INTEGERS + _FLOATS * 2)
         return x.astype(dtype), f"astype({dtype})"
-    if kind < 4 + is_float:
+    if kind == "view" or (kind == "float view" and is_float):
         alike = [dtype for dtype in _INTEGERS + _FLOATS if dtype.itemsize == x.dtype.itemsize]
         dtype = random.choice([dtype for dtype in alike if dtype != x.dtype])
         return lax.bitcast_convert_type(x, dtype), f"view({dtype})"
-    if kind == 5:
+    if kind == "unary":
         own = [jnp.floor, jnp.ceil, jnp.rint] if is_float else [jnp.invert, lax.clz, lax.population_count]
         op = random.choice([jnp.negative, jnp.abs, jnp.sign, *own])
         return op(x), op.__name__
@@ -64,18 +75,18 @@ def _step(random, x, earlier):
     other, name = literal, str(literal)
     if random.random() < 0.4:
         other, name = earlier[number].astype(x.dtype), f"v{number}"
-    if kind == 6:
+    if kind == "choice":
         compare, bound = random.choice(_COMPARISONS), _literal(random, x.dtype)
         chosen = random.choice([None, _literal(random, x.dtype)])
         result = jnp.where(compare(x, bound), x if chosen is None else chosen, other)
         return result, f"where({compare.__name__} {bound}, {'x' if chosen is None else chosen}, {name})"
-    if kind == 10:
+    if kind == "clamp":
         first, second, bound = *random.choices([lax.min, lax.max], k=2), _literal(random, x.dtype)
         return second(first(x, other), bound), f"{second.__name__}({first.__name__}(x, {name}), {bound})"
-    if kind == 7 and not is_float:
+    if kind == "shift" and not is_float:
         shift, count = random.choice(_SHIFTS), random.randrange(8 * x.dtype.itemsize)
         return shift(x, np.array(count, x.dtype)), f"{shift.__name__}(x, {count})"
-    # Fused arithmetic on 16-bit floats skips roundings, so it is not exact.
+    # A kind that does not suit the dtype ends here too. Fused arithmetic on 16-bit floats skips roundings.
     arithmetic = [lax.add, lax.sub, lax.mul] if x.dtype == np.float32 else []
     op = random.choice([lax.min, lax.max, jnp.copysign, *arithmetic] if is_float else _ON_INTEGERS)
     if random.random() < 0.25:

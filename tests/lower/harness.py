@@ -41,6 +41,11 @@ def ptx_of(source, architecture=90):
     return ptx.decode()
 
 
+def side_by_side(functions):
+    """One function of a list, which has an argument for each of `functions` so that they share no step."""
+    return lambda arguments: {name: f(x) for (name, f), x in zip(functions.items(), arguments, strict=True)}
+
+
 def check_kernels(function, *args, tolerance=None, compare=assert_close):
     """`function` gives the evaluator's results as kernels of every shape. Returns the kernels' names."""
     traced = zyxf.jit(function).trace(*args)

@@ -8,7 +8,7 @@ import pytest
 import zyxf
 import zyxf.numpy as jnp
 from tests.devices import CPU
-from tests.lower.harness import assert_same_bits, check_kernels, plan_of, ptx_of
+from tests.lower.harness import assert_same_bits, check_kernels, plan_of, ptx_of, side_by_side
 from tests.marks import needs_nvrtc
 from zyxf import lax
 from zyxf.lower.plan import program_source
@@ -52,13 +52,8 @@ CHOICES = {
 }
 
 
-def all_choices(x):
-    # With an argument each, they share no comparison.
-    return {name: choice(y) for (name, choice), y in zip(CHOICES.items(), x)}
-
-
 def test_the_zero_keeps_its_sign():
-    check_kernels(all_choices, [X] * len(CHOICES), compare=assert_same_bits)
+    check_kernels(side_by_side(CHOICES), [X] * len(CHOICES), compare=assert_same_bits)
 
 
 @needs_nvrtc
@@ -113,10 +108,8 @@ NEGATIVE_PARTS = {
 
 
 def test_a_zero_is_not_in_the_negative_part():
-    def all_parts(x):
-        return {name: part(y) for (name, part), y in zip(NEGATIVE_PARTS.items(), x)}
-
-    check_kernels(all_parts, [np.float32([-0.0, 0, -2, 3])] * len(NEGATIVE_PARTS), compare=assert_same_bits)
+    arguments = [np.float32([-0.0, 0, -2, 3])] * len(NEGATIVE_PARTS)
+    check_kernels(side_by_side(NEGATIVE_PARTS), arguments, compare=assert_same_bits)
 
 
 @needs_nvrtc

@@ -7,7 +7,7 @@ import pytest
 
 import zyxf.numpy as jnp
 from tests.devices import CPU
-from tests.lower.harness import assert_same_bits, check_kernels, plan_of, ptx_of
+from tests.lower.harness import assert_same_bits, check_kernels, plan_of, ptx_of, side_by_side
 from tests.marks import needs_nvrtc
 from zyxf import lax
 from zyxf.lower.plan import program_source
@@ -43,8 +43,7 @@ MASKS = {
 @pytest.mark.parametrize("dtype", HALVES)
 def test_the_mask_reaches_every_element(dtype):
     def all_masks(x):
-        # With an argument each, they share no rounding.
-        return {name: mask(y.astype(dtype)) for (name, mask), y in zip(MASKS.items(), x)}
+        return side_by_side(MASKS)(y.astype(dtype) for y in x)
 
     check_kernels(all_masks, [X] * len(MASKS), compare=assert_same_bits)
 
@@ -62,7 +61,7 @@ def test_the_assembler_sees_no_mask_on_a_rounded_float(mask, dtype):
     assert rounded and rounded.isdisjoint(masked + stored_bytes)
 
 
-def test_nothing_is_hidden_on_the_way_to_a_float_or_on_a_cpu():
+def test_opaque_is_not_called_on_the_way_to_a_float_or_on_a_cpu():
     (to_float,) = plan_of(lambda x: bits(x | 1, np.float32), X.view(np.uint32)).kernels
     (on_cpu,) = plan_of(lambda x: bits(x.astype(np.float16)) & 1, X, target=CPU).kernels
     assert "opaque" not in to_float.definition + on_cpu.definition

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import zyxf.numpy as jnp
-from tests.lower.harness import check_kernels, plan_of, ptx_of
+from tests.lower.harness import check_kernels, plan_of, ptx_of, side_by_side
 from tests.marks import needs_nvrtc
 from zyxf import lax
 from zyxf.lower.plan import program_source
@@ -28,7 +28,7 @@ def clamp_beside_minimum(x, y, z):
 
 
 def test_a_product_that_overflows_to_the_least_number_stays_negative():
-    check_kernels(lambda x: {name: f(y) for (name, f), y in zip(OVERFLOWS.items(), x)}, [X] * len(OVERFLOWS))
+    check_kernels(side_by_side(OVERFLOWS), [X] * len(OVERFLOWS))
 
 
 @needs_nvrtc
