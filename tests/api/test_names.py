@@ -15,6 +15,9 @@ from tests.api.cases import namespace, resolve
 from tests.api.differences import MISSING_PARAMETERS, OTHER_SIGNATURES
 from tests.api.table import TABLE
 from tests.support import JAX_IS_REFERENCE
+from zyxf.core.array import ConcreteArray
+from zyxf.core.packed import PackedArray
+from zyxf.core.tracing import Tracer
 
 
 def public_names(module):
@@ -74,10 +77,12 @@ def test_facts_print_as_in_jax(name, host):
         assert ours == theirs, text
 
 
-def test_members_that_jax_lacks():
+def test_arrays_and_tracers_show_no_attribute_that_jax_lacks():
+    """Other libraries guess at an object by its names: Matplotlib calls `to_numpy`, and pandas `read`."""
     x = zyxf.numpy.arange(3)
-    assert x.to_numpy("a test", TypeError).tolist() == [0, 1, 2]
-    assert x.type == zyxf.typeof(x)
+    assert x.aval == zyxf.typeof(x)
+    shown = {name for kind in (ConcreteArray, PackedArray, Tracer) for name in dir(kind) if name[0] != "_"}
+    assert not shown - set(dir(jax.numpy.arange(3)))
 
 
 def signature_faults(name):

@@ -19,7 +19,7 @@ def test_every_format_decodes_exactly_as_gguf_does():
     arrays, expected = zip(*(quantised(name, (3, 3, 3 * FORMATS[name].block)) for name in FORMATS))
     for array, contents in zip(arrays, expected):
         assert (array.shape, array.dtype) == (contents.shape, np.float32)
-        assert array.nbytes <= (array.size // array.format.block) * (array.format.block_bytes + 8)
+        assert array.nbytes <= (array.size // array._format.block) * (array._format.block_bytes + 8)
         assert_same_bits(np.asarray(array), contents)
 
     def views(*arrays):
@@ -36,7 +36,7 @@ def test_repacking_goes_on_across_pieces_and_loses_nothing():
     for name in FORMATS:
         array, contents = quantised(name, (1031, 256))
         assert_same_bits(np.asarray(array), contents)
-        assert zyxf.device_put(array).blocks().tobytes() == array.blocks().tobytes()
+        assert zyxf.device_put(array)._blocks().tobytes() == array._blocks().tobytes()
 
 
 def model(w, x, rows):
@@ -72,7 +72,7 @@ def test_the_tensor_cores_decode_as_they_load(rows):
     def forward_and_back(w, x):
         return jnp.matmul(x, w.T, precision="high"), jnp.matmul(x, w, precision="high")
 
-    graph = with_packed_inputs(graph_of(forward_and_back, w, x), [w.packing, None])
+    graph = with_packed_inputs(graph_of(forward_and_back, w, x), [w._packing, None])
     compile_cuda(graph)
     assert sum(lower(graph, H100).arenas) < contents.nbytes or rows > 8
     for actual, wanted in zip(zyxf.jit(forward_and_back)(w, x), (x @ contents.T, x @ contents)):

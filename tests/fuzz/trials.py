@@ -110,8 +110,11 @@ class Trial:
             key = sizes.get("n", 0), variant
             if key not in references:
                 given = self.program.arguments(*key)
-                values = [*(np.asarray(x.read()) for x in self.captures), *given]
-                stored = [*(x.words() if x.packing else np.asarray(x.read()) for x in self.captures), *given]
+                values = [*(np.asarray(x._read()) for x in self.captures), *given]
+                stored = [
+                    *(x._words() if x._packing else np.asarray(x._read()) for x in self.captures),
+                    *given,
+                ]
                 graph = specialise(self.graph, sizes) if sizes else self.graph
                 with evaluating():
                     references[key] = stored, expected_outputs(graph, values, bool(self.target.matrix_unit))

@@ -319,7 +319,7 @@ def test_any_changed_byte_gives_arrays_or_an_error_that_names_the_file(name, tmp
     for position in range(len(whole := WHOLE[name])):
         (path := tmp_path / str(position)).write_bytes(whole[:position] + b"\xff" + whole[position + 1 :])
         try:
-            assert all(array.read().shape == array.shape for array in zyxf.io.load(path).values())
+            assert all(array._read().shape == array.shape for array in zyxf.io.load(path).values())
         except ValueError as error:
             assert str(error).startswith(f"Cannot load {path}: ")
 

@@ -48,9 +48,9 @@ def path(tmp_path):
 
 def bits(leaf):
     if isinstance(leaf, PackedArray):
-        return leaf.format.name, leaf.type, leaf.blocks().tobytes()
+        return leaf._format.name, leaf.aval, leaf._blocks().tobytes()
     if isinstance(leaf, zyxf.Array):
-        return leaf.type, leaf.read().tobytes()
+        return leaf.aval, leaf._read().tobytes()
     return type(leaf), np.asarray(leaf).dtype, np.shape(leaf), np.asarray(leaf).tobytes()
 
 
@@ -108,11 +108,11 @@ def test_every_dtype_keeps_every_bit_pattern(path):
 @pytest.mark.parametrize("name", FORMATS)
 def test_quantised_arrays_are_saved_as_ggufs_blocks_even_from_a_device(name, path):
     packed, decoded = quantised(name, (2, 256))
-    blocks = packed.blocks()
+    blocks = packed._blocks()
     zyxf.io.save(path, {"w": zyxf.device_put(packed)})
     np.testing.assert_array_equal(safetensors.numpy.load_file(path)["w"], blocks)
     loaded = zyxf.io.load(path, like={"w": zyxf.ShapeDtypeStruct((2, 256), "float32")})["w"]
-    assert loaded.format.name == name
+    assert loaded._format.name == name
     np.testing.assert_array_equal(loaded, decoded)
 
 
@@ -154,7 +154,7 @@ def test_every_difference_from_like_is_named(path):
 
 def test_64_bits_are_never_lost_silently(path):
     zyxf.io.save(path, {"ids": np.arange(3), "x": np.array([0.5, np.nan, np.inf])})
-    assert [str(x.type) for x in zyxf.io.load(path).values()] == ["int32[3]", "float32[3]"]
+    assert [str(x.aval) for x in zyxf.io.load(path).values()] == ["int32[3]", "float32[3]"]
     zyxf.io.save(path, {"x": np.array([0.1])})
     with pytest.warns(UserWarning, match=r"'x'.*rounded.*enable_x64"):
         assert zyxf.io.load(path)["x"] == np.float32(0.1)
@@ -239,7 +239,7 @@ def test_a_load_that_meets_another_processes_save_reads_one_whole_file(path, mon
 def test_donating_a_mapped_array_leaves_its_file_alone(path):
     zyxf.io.save(path, {"odd": np.ones(3, "i1"), "x": np.ones(2**18, "f4")})
     x = zyxf.io.load(path)["x"]
-    assert x.read().ctypes.data % 128 == 0
+    assert x._read().ctypes.data % 128 == 0
     assert (np.asarray(zyxf.jit(lambda x: x + 1, donate_argnums=0)(x)) == 2).all()
     assert (np.asarray(zyxf.io.load(path)["x"]) == 1).all()
 
@@ -312,7 +312,7 @@ KILLED = """
 import os, signal, sys, numpy as np, zyxf
 from zyxf.core.array import ConcreteArray, type_of
 class Fatal(ConcreteArray):
-    def read(self):
+    def _read(self):
         os.kill(os.getpid(), signal.SIGKILL)
 x = np.ones(2**18, "f4")
 zyxf.io.save(sys.argv[1], [x, Fatal(type_of(x), x)])

@@ -93,7 +93,7 @@ def check_program(name, device, programs=PROGRAMS):
     function, arguments, templates, tolerance = programs[name]
     jitted = zyxf.jit(function, device=device)
     graph, captures = jitted.trace(*arguments).closed
-    expected = evaluate(graph, [*(capture.read() for capture in captures), *arguments])
+    expected = evaluate(graph, [*(capture._read() for capture in captures), *arguments])
     compiled = jitted.lower(*arguments).compile()
     for actual, wanted in zip(zyxf.tree.leaves(compiled(*arguments)), expected, strict=True):
         np.testing.assert_allclose(actual, wanted, tolerance, tolerance, err_msg=name)

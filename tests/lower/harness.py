@@ -51,7 +51,7 @@ def check_kernels(function, *args, tolerance=None, compare=assert_close):
     traced = zyxf.jit(function).trace(*args)
     graph, captures = traced.closed
     arrays = [*captures, *zyxf.tree.leaves(zyxf.device_put(args))]
-    expected = evaluate(graph, [array.read() for array in arrays])
+    expected = evaluate(graph, [array._read() for array in arrays])
     labels = [
         zyxf.tree_util.keystr(path) for path, _ in zyxf.tree_util.tree_flatten_with_path(traced.out_info)[0]
     ]
@@ -59,7 +59,7 @@ def check_kernels(function, *args, tolerance=None, compare=assert_close):
     for device in kernel_devices():
         compiled = zyxf.jit(function, device=device).lower(*args).compile()
         for label, actual, wanted in zip(labels, zyxf.tree.leaves(compiled(*args)), expected, strict=True):
-            compare(actual.read(), wanted, tolerance, f"{label} on {device.platform} {device}")
+            compare(actual._read(), wanted, tolerance, f"{label} on {device.platform} {device}")
         names += [kernel.name for kernel in compiled.kernels]
     compile_cuda(graph)
     return names

@@ -42,7 +42,7 @@ def test_released_memory_is_neither_held_nor_used_again(device):
     for seed in range(4):
         x = zyxf.device_put(draw(seed))
         assert_array_equal(result := jitted_mix(x, x), mix(draw(seed), draw(seed)))
-        handles = [weakref.ref(array.buffer.block.handle) for array in (x, result)]
+        handles = [weakref.ref(array._buffer.block.handle) for array in (x, result)]
         del x, result
         device.release_memory()
         assert [handle() for handle in handles] == [None, None]

@@ -33,10 +33,10 @@ def pooled(device):
 
 def test_donation_reuses_the_buffer(pooled):
     x = increment(X)
-    block = x.buffer.block
+    block = x._buffer.block
     for _ in range(3):
         x, donated = increment_in_place(x), x
-        assert x.buffer.block is block and donated.is_deleted()
+        assert x._buffer.block is block and donated.is_deleted()
     assert_array_equal(x, X + 4)
 
 

@@ -35,8 +35,8 @@ def test_a_kernel_reads_the_array_where_it_lies(make):
     x = make()
     address = np.asarray(x).ctypes.data
     result = increment(x)
-    assert x.buffer.block.owner.ctypes.data == np.asarray(x).ctypes.data == address
-    assert np.asarray(result).ctypes.data == result.buffer.block.owner.ctypes.data
+    assert x._buffer.block.owner.ctypes.data == np.asarray(x).ctypes.data == address
+    assert np.asarray(result).ctypes.data == result._buffer.block.owner.ctypes.data
     assert_array_equal(result, X + 1)
 
 
@@ -51,7 +51,7 @@ def test_neither_numpy_nor_donation_changes_a_shared_array():
 
 def test_shared_memory_outlives_its_array_until_the_kernels_are_done(device):
     result = increment(x := jnp.asarray(X))
-    memory = weakref.ref(x.buffer.block.owner.base)
+    memory = weakref.ref(x._buffer.block.owner.base)
     del x
     assert memory() is not None
     assert_array_equal(result.block_until_ready(), X + 1)

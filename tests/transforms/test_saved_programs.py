@@ -94,7 +94,7 @@ def loaded(saved):
 
 def summary(tree):
     leaves = zyxf.tree.leaves(tree)
-    return [(x.type, x.read().tobytes()) for x in leaves]
+    return [(x.aval, x._read().tobytes()) for x in leaves]
 
 
 def test_a_program_runs_in_a_loop_at_any_size_and_keeps_the_callers_classes(saved, loaded):
@@ -274,8 +274,8 @@ def test_quantised_arrays_stay_packed(tmp_path, monkeypatch):
     np.testing.assert_array_equal(program(given), decoded[5] + other)
     with pytest.raises(TypeError, match=r"packed as Q8_0 at args\[0\], but got float32\[256\]\."):
         program(other)
-    words = PackedArray.words
-    monkeypatch.setattr(PackedArray, "words", lambda self: words(self)[::-1].copy())
+    words = PackedArray._words
+    monkeypatch.setattr(PackedArray, "_words", lambda self: words(self)[::-1].copy())
     with pytest.raises(ValueError, match="takes Q8_0 arrays as another version"):
         zyxf.load_compiled(tmp_path / "f")
 

@@ -26,55 +26,55 @@ class Array:
     Its operators and NumPy methods are attached in `zyxf.numpy.methods`.
     """
 
-    __slots__ = ("__weakref__", "type")
+    __slots__ = ("__weakref__", "aval")
     __array_priority__ = 100
     __hash__ = None  # type: ignore[assignment]
-    type: ArrayType
+    aval: ArrayType
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("Array cannot be made directly. Use zyxf.numpy.array or zyxf.numpy.zeros.")
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return self.type.shape
+        return self.aval.shape
 
     @property
     def dtype(self) -> Any:
-        return self.type.dtype
+        return self.aval.dtype
 
     @property
     def weak_type(self) -> bool:
-        return self.type.weak_type
+        return self.aval.weak_type
 
     @property
     def ndim(self) -> int:
-        return len(self.type.shape)
+        return len(self.aval.shape)
 
     @property
     def size(self) -> Any:
-        return self.type.size
+        return self.aval.size
 
     @property
     def itemsize(self) -> int:
-        return self.type.dtype.itemsize
+        return self.aval.dtype.itemsize
 
     @property
     def nbytes(self) -> Dim:
-        return self.type.nbytes
+        return self.aval.nbytes
 
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("len() of unsized object: the array has rank 0.")
         return self.shape[0]
 
-    def to_numpy(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
+    def _contents(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
         """The contents, in their storage format. If they are unknown, raises `error` about `use`."""
         raise NotImplementedError
 
     def _numbers(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
         if self.dtype is dtypes.KEY:
             raise TypeError(f"{use} does not take random keys. Use zyxf.random.key_data for their bits.")
-        contents = self.to_numpy(use, error, loses_derivative)
+        contents = self._contents(use, error, loses_derivative)
         return np.zeros(self.shape, dtypes.FLOAT0) if self.dtype is dtypes.FLOAT0 else contents
 
     def _scalar(self, use: str, error: Any, loses_derivative: bool = True) -> Any:
@@ -105,7 +105,7 @@ class Array:
 
     def __index__(self) -> int:
         if not dtypes.is_integer(self.dtype):
-            raise TypeError(f"Only an integer array can be used as a Python integer, but got {self.type}.")
+            raise TypeError(f"Only an integer array can be used as a Python integer, but got {self.aval}.")
         return int(self._scalar("Use as a Python integer", errors.TracerIntegerConversionError))
 
     def item(self, *index: Any) -> Any:
@@ -118,11 +118,11 @@ class Array:
         return self._numbers("tobytes()", errors.ConcretizationTypeError).tobytes(order)
 
     def devices(self) -> set[Device]:
-        raise errors.ConcretizationTypeError(f"A traced {self.type} is on no device, so it has no devices().")
+        raise errors.ConcretizationTypeError(f"A traced {self.aval} is on no device, so it has no devices().")
 
     @property
     def sharding(self) -> SingleDeviceSharding:
-        raise AttributeError(f"A traced {self.type} has no sharding. Use zyxf.typeof(x).sharding.")
+        raise AttributeError(f"A traced {self.aval} has no sharding. Use zyxf.typeof(x).sharding.")
 
     def block_until_ready(self) -> Array:
         """Wait until the contents have been computed."""
@@ -151,9 +151,9 @@ class ConcreteArray(Array):
     One that was placed on a device by name is `committed` to it. Others move to where they are needed.
     """
 
-    __slots__ = ("_deleted_at", "buffer", "committed", "host")
+    __slots__ = ("_buffer", "_deleted_at", "_host", "committed")
     # The name of its format, if it is quantised.
-    packing: str | None = None
+    _packing: str | None = None
 
     def __init__(
         self,
@@ -162,15 +162,15 @@ class ConcreteArray(Array):
         buffer: Buffer | None = None,
         committed: Device | None = None,
     ) -> None:
-        self.type = type
-        self.host = host
-        self.buffer = buffer
+        self.aval = type
+        self._host = host
+        self._buffer = buffer
         self.committed = committed
         self._deleted_at: str | None = None
 
     @property
     def device(self) -> Device:
-        return self.committed or (self.buffer.device if self.buffer else default_device())
+        return self.committed or (self._buffer.device if self._buffer else default_device())
 
     def devices(self) -> set[Device]:
         return {self.device}
@@ -179,35 +179,35 @@ class ConcreteArray(Array):
     def sharding(self) -> SingleDeviceSharding:
         return SingleDeviceSharding(self.device)
 
-    def read(self) -> np.ndarray:
+    def _read(self) -> np.ndarray:
         """The contents on the host, in their storage format. They must not be written to."""
-        if self.host is not None:
-            return self.host
+        if self._host is not None:
+            return self._host
         buffer = self._live_buffer()
         contents = buffer.read(self.shape, dtypes.storage(self.dtype))
         if buffer.device.shares_host_memory:
-            self.host = contents
+            self._host = contents
         return contents
 
-    def buffer_on(self, device: Device) -> Buffer:
-        buffer = self.buffer
+    def _buffer_on(self, device: Device) -> Buffer:
+        buffer = self._buffer
         if buffer is None or buffer.device is not device:
-            buffer = self.buffer = device.upload(self.read())
+            buffer = self._buffer = device.upload(self._read())
             # Scalars stay on the host too, where a trace can take them as literals.
             if self.shape:
-                self.host = None
+                self._host = None
         return buffer
 
     def _live_buffer(self) -> Buffer:
-        if self.buffer is None:
-            raise RuntimeError(f"This array ({self.type}) has been deleted: {self._deleted_at}")
-        return self.buffer
+        if self._buffer is None:
+            raise RuntimeError(f"This array ({self.aval}) has been deleted: {self._deleted_at}")
+        return self._buffer
 
-    def to_numpy(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
-        return self.read()
+    def _contents(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
+        return self._read()
 
     def block_until_ready(self) -> Array:
-        if self.host is None:
+        if self._host is None:
             self._live_buffer().device.synchronize()
         return self
 
@@ -216,14 +216,14 @@ class ConcreteArray(Array):
         self._discard(f"delete() was called on it at {user_line()}.")
 
     def _discard(self, why: str) -> None:
-        self.host = self.buffer = None
+        self._host = self._buffer = None
         self._deleted_at = why
 
     def is_deleted(self) -> bool:
         return self._deleted_at is not None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.read(), self.dtype, self.weak_type)
+        return _unpickle, (self._read(), self.dtype, self.weak_type)
 
     def __format__(self, specification: str) -> str:
         if not specification:
@@ -235,9 +235,9 @@ class ConcreteArray(Array):
 
     def __repr__(self) -> str:
         if self.is_deleted():
-            return f"Array({self.type}, deleted)"
+            return f"Array({self.aval}, deleted)"
         if self.dtype is dtypes.KEY:
-            words = np.stack(np.divmod(self.read(), np.uint64(2**32)), -1)
+            words = np.stack(np.divmod(self._read(), np.uint64(2**32)), -1)
             return f"Array({self.shape}, dtype={self.dtype}) overlaying:\n{words}"
         text = np.array2string(np.asarray(self), separator=", ", prefix="Array(", suffix=",")
         text += f", shape={self.shape}" if self.size == 0 else ""
@@ -299,7 +299,7 @@ def python_scalar_type(x: complex) -> ArrayType:
 def type_of(x: Any) -> ArrayType:
     """The type that `x` has, or would have as an array."""
     if isinstance(x, Array):
-        return x.type
+        return x.aval
     if isinstance(x, np.ndarray | np.generic):
         return ArrayType(x.shape, dtypes.canonical(x.dtype))
     if isinstance(x, int | float | complex):

@@ -103,8 +103,8 @@ def _is_known_to_fit(index: Any, size: Dim, wraps: bool, width: Dim) -> bool:
         least = greatest = index
     elif index.size == 0:
         return True
-    elif isinstance(index, ConcreteArray) and index.host is not None:
-        least, greatest = int(index.host.min()), int(index.host.max())
+    elif isinstance(index, ConcreteArray) and index._host is not None:
+        least, greatest = int(index._host.min()), int(index._host.max())
     else:
         return False
     ends = dims.provably_le(greatest, size - width)

@@ -65,7 +65,7 @@ def run_primitive(
         and any_nan(results)
         and not any_nan(operands)
     ):
-        graph = _one_node_graph(primitive, [operand.type for operand in operands], tuple(params.items()))
+        graph = _one_node_graph(primitive, [operand.aval for operand in operands], tuple(params.items()))
         raise nan_error(graph, operands, primitive.label(**params))
     return results
 
@@ -73,7 +73,7 @@ def run_primitive(
 def _run_primitive(
     primitive: Primitive, operands: Sequence[ConcreteArray], params: Mapping[str, Any]
 ) -> list[Array]:
-    operand_types = tuple([operand.type for operand in operands])
+    operand_types = tuple([operand.aval for operand in operands])
     if isinstance(primitive, ScalarOp):
         types = _scalar_op_types(primitive, operand_types)
     else:
@@ -98,7 +98,7 @@ def _run_primitive(
     if primitive is BARRIER:
         return list(operands)
     if is_for_host or _are_scalars_at_hand(operands, types):
-        contents = [operand.read() for operand in operands]
+        contents = [operand._read() for operand in operands]
         if isinstance(primitive, ScalarOp) and _can_fill(primitive, contents[-1].dtype, types[0]):
             with np.errstate(all="ignore"):
                 results = [
@@ -110,7 +110,7 @@ def _run_primitive(
             results = evaluate_primitive(primitive, contents, params)
         return [ConcreteArray(type, result, None, committed) for type, result in zip(types, results)]
     if _keeps_bytes(primitive, operand_types, types[0]):
-        buffer = operands[0].buffer_on(device)
+        buffer = operands[0]._buffer_on(device)
         buffer.shared = True
         return [ConcreteArray(types[0], None, buffer, committed)]
     executable, sizes = _one_op_kernel(primitive, operand_types, tuple(params.items()), device)
@@ -123,7 +123,7 @@ def _scalar_op_types(op: ScalarOp, operand_types: tuple[ArrayType, ...]) -> tupl
 
 
 def _are_scalars_at_hand(operands: Sequence[ConcreteArray], results: Sequence[ArrayType]) -> bool:
-    return all(x.host is not None and not x.shape for x in operands) and not any(t.shape for t in results)
+    return all(x._host is not None and not x.shape for x in operands) and not any(t.shape for t in results)
 
 
 def _can_fill(op: ScalarOp, dtype: np.dtype, result: ArrayType) -> bool:
@@ -199,7 +199,7 @@ def run_executable(
 ) -> list[Array]:
     device = executable.device
     buffers = [
-        b if (b := x.buffer) and b.device is device else _upload(x, arguments, device) for x in arguments
+        b if (b := x._buffer) and b.device is device else _upload(x, arguments, device) for x in arguments
     ]
     if executable.donated:
         results = _run_donating(executable, arguments, buffers, sizes or {})
@@ -212,11 +212,11 @@ def run_executable(
 
 def _upload(argument: ConcreteArray, arguments: Sequence[ConcreteArray], device: Device) -> Buffer:
     """A model that is mapped from a file is read only now, so a large array brings the rest, in view."""
-    if argument.buffer is None and argument.shape and argument.nbytes >= FEWEST_SHARED_BYTES:
-        waiting = [array for array in arguments if array.buffer is None]
+    if argument._buffer is None and argument.shape and argument.nbytes >= FEWEST_SHARED_BYTES:
+        waiting = [array for array in arguments if array._buffer is None]
         for array in counting(f"moving arrays to {device}", waiting, lambda array: array.nbytes):
-            array.buffer_on(device)
-    return argument.buffer_on(device)
+            array._buffer_on(device)
+    return argument._buffer_on(device)
 
 
 def _run_donating(

@@ -33,8 +33,8 @@ def dlpack(
     if self.dtype not in dtypes.NUMERIC:
         raise BufferError(f"DLPack has no type for {self.dtype}.")
     own = dlpack_device(self)
-    if self.packing:
-        raise BufferError(f"DLPack has no type for {self.packing}. Decode the array first, as by `x * 1`.")
+    if self._packing:
+        raise BufferError(f"DLPack has no type for {self._packing}. Decode the array first, as by `x * 1`.")
     wanted = own if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
     is_copy = bool(copy) or wanted != own
     if wanted not in (own, (capsules.CPU, 0)) or (is_copy and copy is False):
@@ -61,7 +61,7 @@ def _host_memory(array: ConcreteArray, stream: int | None, copy: bool | None) ->
     """The memory, and whether it is a copy."""
     if stream is not None:
         raise ValueError(f"The host has no streams, but __dlpack__ got stream={stream!r}.")
-    contents = array.read()
+    contents = array._read()
     # PyTorch aborts on a negative stride, and a broadcast's zero stride would surprise a writer.
     is_dense = contents.flags.c_contiguous
     steps = [stride for stride, size in zip(contents.strides, contents.shape) if size > 1]
@@ -82,7 +82,7 @@ def _cuda_memory(array: ConcreteArray, stream: int | None, is_copy: bool) -> cap
             f"__dlpack__'s stream must be None, -1, 1, 2 or a stream's handle, but is {stream!r}."
         )
     device: Any = array.device
-    buffer = array.buffer_on(device)
+    buffer = array._buffer_on(device)
     loan = device.exchange.lend(device.duplicate(buffer) if is_copy else buffer)
     if stream != _NO_STREAM:
         device.exchange.order(device.exchange.stream, stream or _LEGACY_STREAM)
@@ -98,9 +98,9 @@ def cuda_array_interface(self: ConcreteArray) -> dict[str, Any]:
         raise AttributeError(f"An array on {device} has no __cuda_array_interface__.")
     if self.dtype not in dtypes.NUMERIC or self.dtype.type.__module__ != "numpy":
         raise AttributeError(f"__cuda_array_interface__ has no type for {self.dtype}. Use DLPack.")
-    if self.packing:
-        raise AttributeError(f"__cuda_array_interface__ has no type for {self.packing}.")
-    buffer = self.buffer_on(device)
+    if self._packing:
+        raise AttributeError(f"__cuda_array_interface__ has no type for {self._packing}.")
+    buffer = self._buffer_on(device)
     if getattr(_loans.get(id(self)), "buffer", None) is not buffer:
         _loans[id(self)] = device.exchange.lend(buffer)
         weakref.finalize(self, _loans.pop, id(self), None)

@@ -16,7 +16,7 @@ from zyxf.settings import config
 
 
 def any_nan(arrays: Sequence[Any]) -> bool:
-    return any(dtypes.is_inexact(array.dtype) and has_nan(array.read()) for array in arrays)
+    return any(dtypes.is_inexact(array.dtype) and has_nan(array._read()) for array in arrays)
 
 
 def made_nan(graph: Graph, results: Sequence[Any]) -> bool:
@@ -36,7 +36,7 @@ def as_one_operation(name: str, function: Callable[..., Any], *operands: Array) 
         result = function(*operands)
     results = [x for x in (result if isinstance(result, list) else [result]) if isinstance(x, ConcreteArray)]
     if any_nan(results) and not any_nan(operands):
-        types = ", ".join(str(operand.type) for operand in operands)
+        types = ", ".join(str(operand.aval) for operand in operands)
         raise FloatingPointError(
             f"invalid value (nan) encountered in {name}: `{name}({types})` at {user_line()} made it."
             f"{quoted(user_line())}"
@@ -50,7 +50,7 @@ def nan_error(
     """For a graph whose results have a NaN. `labels` name its last inputs, and it closed over the others."""
     found = f"invalid value (nan) encountered in {name}, called at {user_line()}"
     try:
-        maker = maker_of_nan(graph, [operand.read() for operand in operands])
+        maker = maker_of_nan(graph, [operand._read() for operand in operands])
     except DeviceError as error:
         return FloatingPointError(f"{found}. The search for its cause had to stop: {error}")
     if isinstance(maker, Node) and maker.primitive.is_collective:

@@ -20,14 +20,14 @@ from zyxf.runtime.device import Buffer, Device
 
 # For each operand the name of its format, or None if it is not packed.
 Formats = tuple[str | None, ...]
-_packing_of = operator.attrgetter("packing")
+_packing_of = operator.attrgetter("_packing")
 
 
 class PackedArray(ConcreteArray):
-    """A float32 array in one of GGUF's block formats. Its buffer holds words, and `read` decodes them."""
+    """A float32 array in one of GGUF's block formats. Its buffer holds words, and `_read` decodes them."""
 
-    __slots__ = ("_source", "packing")
-    packing: str
+    __slots__ = ("_packing", "_source")
+    _packing: str
 
     def __init__(
         self,
@@ -39,41 +39,43 @@ class PackedArray(ConcreteArray):
         """`contents` are its words, or a file's bytes, which are not read until they are needed."""
         buffer = contents if isinstance(contents, Buffer) else None
         super().__init__(ArrayType(shape, dtypes.FLOAT32), None, buffer, committed)
-        self.packing = format.name
+        self._packing = format.name
         self._source = None if isinstance(contents, Buffer) else contents
 
     @property
-    def format(self) -> Format:
-        return FORMATS[self.packing]
+    def _format(self) -> Format:
+        return FORMATS[self._packing]
 
     @property
     def nbytes(self) -> Any:
         """As it is stored."""
-        return self.format.stored_type(self.shape).nbytes
+        return self._format.stored_type(self.shape).nbytes
 
-    def words(self) -> np.ndarray:
+    def _words(self) -> np.ndarray:
         source, shape = self._source, (self.nbytes // 4,)
         if source is None:
             return self._live_buffer().read(shape, dtypes.INT32)
         if source.dtype == dtypes.INT32:
             return source
-        blocks_to_words(self.format, source, words := aligned_empty(shape, dtypes.INT32))
+        blocks_to_words(self._format, source, words := aligned_empty(shape, dtypes.INT32))
         return words
 
-    def blocks(self) -> np.ndarray:
+    def _blocks(self) -> np.ndarray:
         """The bytes that a GGUF file would have."""
         source = self._source
         if source is not None and source.dtype == dtypes.UINT8:
             return source
-        return words_to_blocks(self.format, self.words(), self.size)
+        return words_to_blocks(self._format, self._words(), self.size)
 
-    def read(self) -> np.ndarray:
-        return evaluate_primitive(DEQUANTISE, [self.words()], {"format": self.format, "shape": self.shape})[0]
+    def _read(self) -> np.ndarray:
+        return evaluate_primitive(DEQUANTISE, [self._words()], {"format": self._format, "shape": self.shape})[
+            0
+        ]
 
-    def buffer_on(self, device: Device) -> Buffer:
-        buffer = self.buffer
+    def _buffer_on(self, device: Device) -> Buffer:
+        buffer = self._buffer
         if buffer is None or buffer.device is not device:
-            buffer = self.buffer = device.upload(self.words())
+            buffer = self._buffer = device.upload(self._words())
             self._source = None
         return buffer
 
@@ -87,7 +89,7 @@ class PackedArray(ConcreteArray):
         super()._discard(why)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (self.packing, self.shape, self.words())
+        return _unpickle, (self._packing, self.shape, self._words())
 
 
 def _unpickle(name: str, shape: tuple[int, ...], words: np.ndarray) -> PackedArray:

@@ -33,14 +33,14 @@ def place(array: Array, device: Device | SingleDeviceSharding | None) -> Array:
     committed = device or array.committed
     target = committed or discovery.default_device()
     if isinstance(array, PackedArray):
-        is_there = array.buffer is not None and array.buffer.device is target
-        buffer: Any = array.buffer if is_there else target.upload(array.words())
-        return PackedArray(array.format, array.shape, buffer, committed)
-    if array.buffer is not None and array.buffer.device is target:
-        array.buffer.shared = True
-        return ConcreteArray(array.type, array.host, array.buffer, committed)
-    placed = ConcreteArray(array.type, array.read(), None, committed)
-    placed.buffer_on(target)
+        is_there = array._buffer is not None and array._buffer.device is target
+        buffer: Any = array._buffer if is_there else target.upload(array._words())
+        return PackedArray(array._format, array.shape, buffer, committed)
+    if array._buffer is not None and array._buffer.device is target:
+        array._buffer.shared = True
+        return ConcreteArray(array.aval, array._host, array._buffer, committed)
+    placed = ConcreteArray(array.aval, array._read(), None, committed)
+    placed._buffer_on(target)
     return placed
 
 

@@ -55,7 +55,7 @@ class _Shortcut:
 
     @np.errstate(all="ignore")
     def run(self, arrays: list[ConcreteArray]) -> Array:
-        known = [x.read() if x.host is None else x.host for x in arrays] + self._constants
+        known = [x._read() if x._host is None else x._host for x in arrays] + self._constants
         for evaluate, operands in self._steps:
             known.append(np.asarray(evaluate(*map(known.__getitem__, operands))))
         return ConcreteArray(self._type, known[self._result], None, self._committed)
@@ -97,7 +97,7 @@ def _describe(arguments: Sequence[Any], key: list[Any], arrays: list[ConcreteArr
     for argument in arguments:
         kind = type(argument)
         if kind is ConcreteArray:
-            key += argument.type, argument.committed
+            key += argument.aval, argument.committed
             arrays.append(argument)
         elif kind in _PLAIN:
             key += kind, argument
@@ -137,13 +137,13 @@ def _trace(
         return None
     try:
         with BodyTrace(function.__name__) as trace:
-            tracers = iter([trace.new_input(array.type) for array in arrays])
+            tracers = iter([trace.new_input(array.aval) for array in arrays])
             positional, named = _with_tracers((args, tuple(kwargs.values())), tracers)
             graph, captures = trace.close([function(*positional, **dict(zip(kwargs, named)))])
     except (TypeError, ValueError, IndexError):
         # The same call has just worked on concrete arrays, so it needs their contents, as a mask does.
         return None
-    if captures or graph.outputs[0] in graph.inputs or graph.outputs[0].type != result.type:
+    if captures or graph.outputs[0] in graph.inputs or graph.outputs[0].type != result.aval:
         return None
     if any(node.primitive.several_results or node.result.type.size > _MOST_ELEMENTS for node in graph.nodes):
         return None

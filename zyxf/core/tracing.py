@@ -47,29 +47,29 @@ class NotConcrete(Exception):
 class Tracer(Array):
     """A value of the graph that a trace is recording."""
 
-    __slots__ = ("recorder", "value")
+    __slots__ = ("_recorder", "_value")
 
     def __init__(self, trace: Trace, value: Value) -> None:
-        self.type = value.type
-        self.recorder = trace
-        self.value = value
+        self.aval = value.type
+        self._recorder = trace
+        self._value = value
 
-    def to_numpy(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
+    def _contents(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
         array: Array = self
         try:
             while isinstance(array := live(array), Tracer):
-                array = array.recorder.lower_value(array.value, loses_derivative)
+                array = array._recorder.lower_value(array._value, loses_derivative)
         except NotConcrete as reason:
             raise error(
-                f"{use} at {user_line()} needs the contents of a traced {self.type}, but {reason}"
+                f"{use} at {user_line()} needs the contents of a traced {self.aval}, but {reason}"
             ) from None
-        return array.to_numpy(use, error)
+        return array._contents(use, error)
 
     def __deepcopy__(self, memo: object) -> Tracer:
         return self
 
     def __repr__(self) -> str:
-        return f"Traced<{self.type}>"
+        return f"Traced<{self.aval}>"
 
 
 class Closed(NamedTuple):
@@ -134,20 +134,20 @@ class Trace:
         return Tracer(self, self.inputs[-1])
 
     def owns(self, array: object) -> bool:
-        return isinstance(array, Tracer) and array.recorder is self
+        return isinstance(array, Tracer) and array._recorder is self
 
     def value_of(self, array: Array) -> Value:
         """The value that stands for `array` here. One from outside becomes a literal or a capture."""
         array = live(array)
         if isinstance(array, Tracer):
-            if array.recorder is self:
-                return array.value
-        elif isinstance(array, ConcreteArray) and array.host is not None and not array.shape:
-            literal = Literal(array.host.tobytes(), array.dtype)
+            if array._recorder is self:
+                return array._value
+        elif isinstance(array, ConcreteArray) and array._host is not None and not array.shape:
+            literal = Literal(array._host.tobytes(), array.dtype)
             return self.builder.emit(prim.CONSTANT, literal=literal, weak=array.weak_type)
-        identity = array.value if isinstance(array, Tracer) else id(array)
+        identity = array._value if isinstance(array, Tracer) else id(array)
         if identity not in self._captured:
-            value = self._captured[identity] = Value(array.type)
+            value = self._captured[identity] = Value(array.aval)
             self.captures[value] = array
         return self._captured[identity]
 
@@ -244,30 +244,30 @@ def standing_in(stand_ins: Mapping[Value, Array]) -> Iterator[None]:
 def is_live(array: Array) -> bool:
     if not isinstance(array, Tracer):
         return True
-    stack, trace = state.stack, array.recorder
+    stack, trace = state.stack, array._recorder
     return trace.depth < len(stack) and stack[trace.depth] is trace
 
 
 def live(array: Array) -> Array:
     """`array`, or what stands in for it. Raises if it escaped from a trace that has finished."""
     while isinstance(array, Tracer) and not is_live(array):
-        if array.value not in state.stand_ins:
-            trace = array.recorder
-            maker = trace.builder.producers.get(array.value)
+        if array._value not in state.stand_ins:
+            trace = array._recorder
+            maker = trace.builder.producers.get(array._value)
             origin = f"made at {maker.source}" if maker else "an argument"
             raise errors.UnexpectedTracerError(
-                f"A traced {array.type} was used at {user_line()}, after it escaped from {trace.name} "
+                f"A traced {array.aval} was used at {user_line()}, after it escaped from {trace.name} "
                 f"(called at {trace.began_at}), where it was {origin}. Return the value from the "
                 "function instead of storing it in a global, a list or an attribute."
             )
-        array = state.stand_ins[array.value]
+        array = state.stand_ins[array._value]
     return array
 
 
 def is_concrete(array: Array) -> bool:
     """Whether Python could branch on `array`."""
     try:
-        array.to_numpy("A test", errors.ConcretizationTypeError, loses_derivative=False)
+        array._contents("A test", errors.ConcretizationTypeError, loses_derivative=False)
     except errors.ConcretizationTypeError:
         return False
     return True
@@ -278,8 +278,8 @@ def owner(operands: Sequence[Array]) -> Trace | None:
     stack = state.stack
     trace = stack[-1].body if stack else None
     for operand in operands:
-        if isinstance(operand, Tracer) and (trace is None or operand.recorder.depth > trace.depth):
-            trace = operand.recorder
+        if isinstance(operand, Tracer) and (trace is None or operand._recorder.depth > trace.depth):
+            trace = operand._recorder
     return trace
 
 

@@ -57,7 +57,7 @@ def _contents(leaf: Any, name: str) -> np.ndarray:
     if isinstance(leaf, PackedArray):
         raise TypeError(f"broadcast cannot send {name}, which is quantised. Load it on every rank instead.")
     if isinstance(leaf, ConcreteArray):
-        return leaf.read()
+        return leaf._read()
     if isinstance(leaf, Array):
         raise TypeError(f"broadcast cannot send {name}, which is traced. Call it outside jit, grad and vmap.")
     if (
@@ -70,7 +70,7 @@ def _contents(leaf: Any, name: str) -> np.ndarray:
 
 def _like(leaf: Any, contents: np.ndarray) -> Any:
     if isinstance(leaf, ConcreteArray):
-        return ConcreteArray(leaf.type, contents, None, leaf.committed)
+        return ConcreteArray(leaf.aval, contents, None, leaf.committed)
     if isinstance(leaf, np.ndarray):
         return contents
     return contents[()] if isinstance(leaf, np.generic) else contents.item()

@@ -24,10 +24,10 @@ VERSION = 1
 def stored(leaf: Any) -> tuple[Entry, list[str]]:
     """The tensor for a concrete array, a NumPy array or a number, and its note."""
     if isinstance(leaf, PackedArray):
-        row_bytes = leaf.shape[-1] // leaf.format.block * leaf.format.block_bytes
-        return Entry((*leaf.shape[:-1], row_bytes), dtypes.UINT8, leaf.blocks), [leaf.format.name]
+        row_bytes = leaf.shape[-1] // leaf._format.block * leaf._format.block_bytes
+        return Entry((*leaf.shape[:-1], row_bytes), dtypes.UINT8, leaf._blocks), [leaf._format.name]
     if isinstance(leaf, ConcreteArray):
-        shape, dtype, fetch, note = leaf.shape, leaf.dtype, leaf.read, ["weak"] * leaf.weak_type
+        shape, dtype, fetch, note = leaf.shape, leaf.dtype, leaf._read, ["weak"] * leaf.weak_type
     else:
         contents = np.asarray(leaf)
         dtype = dtypes.as_dtype(

@@ -67,7 +67,7 @@ def _tolerance(meaning: Graph) -> float:
 
 
 def _difference(wanted: Array, given: Array, tolerance: float) -> str | None:
-    expected, actual = (np.atleast_1d(x.to_numpy("register", TypeError)) for x in (wanted, given))
+    expected, actual = (np.atleast_1d(x._contents("register", TypeError)) for x in (wanted, given))
     if dtypes.is_inexact(wanted.dtype):
         wide = np.complex128 if dtypes.is_complex(wanted.dtype) else np.float64
         expected, actual = expected.astype(wide), actual.astype(wide)

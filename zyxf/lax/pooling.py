@@ -96,8 +96,8 @@ def _is_identity(init: Array, op: ScalarOp, x: Array) -> bool:
     """An identity may have any dtype: -inf starts a maximum of integers, too."""
     if not isinstance(init, ConcreteArray) or init.shape or dtypes.is_complex(init.dtype):
         return False
-    (converted,) = evaluate_primitive(prim.CAST, [init.read()], {"dtype": x.dtype, "weak": False})
-    is_exact = np.isinf(float(init.read())) or float(converted) == float(init.read())
+    (converted,) = evaluate_primitive(prim.CAST, [init._read()], {"dtype": x.dtype, "weak": False})
+    is_exact = np.isinf(float(init._read())) or float(converted) == float(init._read())
     return bool(is_exact and converted == identity_of(op, x.dtype))
 
 

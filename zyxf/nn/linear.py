@@ -86,5 +86,5 @@ class Embedding(Module):
     def __call__(self, x: ArrayLike) -> Array:
         indices = jnp.asarray(x)
         if not dtypes.is_integer(indices.dtype):
-            raise TypeError(f"[Embedding] The input must be integers, but is {indices.type}.")
+            raise TypeError(f"[Embedding] The input must be integers, but is {indices.aval}.")
         return jnp.take(self.weight, indices, axis=0)

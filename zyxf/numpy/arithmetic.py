@@ -220,7 +220,7 @@ def round(a: Any, decimals: int = 0, out: None = None) -> Array:
     if dtypes.is_complex(x.dtype):
         return ops.complex(round(ops.real(x), places), round(ops.imag(x), places))
     if not dtypes.is_float(x.dtype):
-        raise ValueError(f"[round] Expected numbers, but got {x.type}. Convert it with astype.")
+        raise ValueError(f"[round] Expected numbers, but got {x.aval}. Convert it with astype.")
     if places == 0:
         return rint(x)
     # Scaling would overflow float16.
@@ -251,7 +251,7 @@ def real(val: Any, /) -> Array:
 
 def imag(val: Any, /) -> Array:
     x = as_array("imag", val)
-    return ops.imag(x) if dtypes.is_complex(x.dtype) else ops.zeros(x.type)
+    return ops.imag(x) if dtypes.is_complex(x.dtype) else ops.zeros(x.aval)
 
 
 def conjugate(x: Any, /) -> Array:

@@ -20,7 +20,7 @@ from zyxf.numpy.transcendental import logaddexp, sin
 def _real(name: str, x: Any) -> Array:
     (x,) = promote_inexact(name, x)
     if not dtypes.is_float(x.dtype):
-        raise TypeError(f"[{name}] Expected real numbers, but got {x.type}.")
+        raise TypeError(f"[{name}] Expected real numbers, but got {x.aval}.")
     return x
 
 
@@ -46,7 +46,7 @@ def ldexp(x1: Any, x2: Any, /) -> Array:
     """`x1 * 2**x2`, even where that power alone would overflow."""
     x, exponent = _real("ldexp", x1), as_array("ldexp", x2)
     if dtypes.kind(exponent.dtype) not in "biu":
-        raise ValueError(f"[ldexp] Exponents must be integers, but got {exponent.type}.")
+        raise ValueError(f"[ldexp] Exponents must be integers, but got {exponent.aval}.")
     wide = dtypes.arithmetic(x.dtype)
     limit = -finfo(wide).minexp
     # Three steps reach from the least number to the greatest. The part step is first, so only one rounds.

@@ -114,7 +114,7 @@ def _mask_contents(mask: Any) -> np.ndarray:
     if not isinstance(mask, Array):
         return np.asarray(mask)
     use = "A boolean index"
-    return mask.to_numpy(use, errors.NonConcreteBooleanIndexError, loses_derivative=False)
+    return mask._contents(use, errors.NonConcreteBooleanIndexError, loses_derivative=False)
 
 
 def _with_every_axis(shape: Shape, entries: list[Any]) -> list[Any]:

@@ -55,7 +55,7 @@ def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
     """Pack whether each element is non-zero, eight to a byte."""
     x = as_array("packbits", a)
     if dtypes.kind(x.dtype) not in "biu":
-        raise TypeError(f"[packbits] Expected bools or integers, but got {x.type}.")
+        raise TypeError(f"[packbits] Expected bools or integers, but got {x.aval}.")
     x = x.ravel() if axis is None else moveaxis(x, axis, -1)
     bits = _pad_last((x != 0).astype(dtypes.UINT8), -x.shape[-1] % 8)
     bits = bits.reshape(*x.shape[:-1], bits.shape[-1] // 8, 8) << _shifts("packbits", bitorder)
@@ -67,7 +67,7 @@ def unpackbits(a: Any, axis: int | None = None, count: int | None = None, bitord
     """The bits of bytes, cut or padded to `count`."""
     x = as_array("unpackbits", a)
     if x.dtype != dtypes.UINT8:
-        raise TypeError(f"[unpackbits] Expected uint8, but got {x.type}.")
+        raise TypeError(f"[unpackbits] Expected uint8, but got {x.aval}.")
     x = x.ravel() if axis is None else moveaxis(x, axis, -1)
     size = 8 * x.shape[-1]
     bits = (x[..., None] >> _shifts("unpackbits", bitorder) & 1).reshape(*x.shape[:-1], size)

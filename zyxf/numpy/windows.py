@@ -46,7 +46,7 @@ def i0(x: Any) -> Array:
     """The modified Bessel function of the first kind and order 0."""
     (given,) = promote_inexact("i0", x)
     if not dtypes.is_float(given.dtype):
-        raise ValueError(f"[i0] Expected real numbers, but got {given.type}.")
+        raise ValueError(f"[i0] Expected real numbers, but got {given.aval}.")
     x = absolute(given).astype(dtypes.arithmetic(given.dtype))
     # The power series below the switch, and the asymptotic one above it, both reach the dtype's precision.
     switch, terms = (20, 36) if x.dtype == dtypes.FLOAT64 else (10, 18)

@@ -42,7 +42,7 @@ def bernoulli(
     require_mode("bernoulli", mode, ("low", "high"))
     key, p = single_key("bernoulli", key), as_array("bernoulli", p)
     if not dtypes.is_float(p.dtype):
-        raise TypeError(f"[bernoulli] The probability must be floating-point, but got {p.type}.")
+        raise TypeError(f"[bernoulli] The probability must be floating-point, but got {p.aval}.")
     sizes = sample_shape("bernoulli", shape, p=p)
     if mode == "low":
         return unit_interval(key, sizes, p.dtype) < p

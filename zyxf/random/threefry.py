@@ -59,7 +59,7 @@ def hash_counters(key: Array, high: Array, low: Array) -> Words:
     if tracing.owner(words) is not None:
         return _rounds(*words)
     with np.errstate(over="ignore"):
-        x, y = map(np.asarray, _rounds(*(word.read() for word in concrete)))
+        x, y = map(np.asarray, _rounds(*(word._read() for word in concrete)))
     type = ArrayType(low.shape, UINT32)
     return ConcreteArray(type, x, None, committed), ConcreteArray(type, y, None, committed)
 

@@ -80,9 +80,9 @@ def vmap_flat(
     positions = None if axis_name is None else ops.iota((size,), 0)
     with BatchTrace(name, Lanes, _stepper(size)) as trace:
         if positions is not None:
-            position = trace.argument(lane_type(positions.type), Lanes(positions, True))
+            position = trace.argument(lane_type(positions.aval), Lanes(positions, True))
             trace.axis = NamedAxis(axis_name, size, position)
-        tracers = [trace.argument(lane_type(x.array.type), x) if x.batched else x.array for x in arguments]
+        tracers = [trace.argument(lane_type(x.array.aval), x) if x.batched else x.array for x in arguments]
         return trace.finish(function(*tracers))
 
 

@@ -45,14 +45,14 @@ def share_captures(functions: Sequence[Closed]) -> tuple[list[Graph], list[Array
     """Graphs that each take the captures of them all, and those captures."""
 
     def identity(capture: Array) -> Any:
-        return capture.value if isinstance(capture, Tracer) else id(capture)
+        return capture._value if isinstance(capture, Tracer) else id(capture)
 
     captures = {identity(capture): capture for closed in functions for capture in closed.captures}
     graphs = []
     for closed in functions:
         own = dict(zip(map(identity, closed.captures), closed.graph.inputs))
         inputs = joined(
-            (own.get(key) or Value(array.type) for key, array in captures.items()), arguments_of(closed)
+            (own.get(key) or Value(array.aval) for key, array in captures.items()), arguments_of(closed)
         )
         same = inputs == closed.graph.inputs
         graphs.append(closed.graph if same else Graph(inputs, closed.graph.nodes, closed.graph.outputs))

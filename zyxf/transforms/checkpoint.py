@@ -89,7 +89,7 @@ def checkpoint(
                 (traced, kwargs), f"Unless it is static, {name}'s (args, kwargs)"
             )
             flat = FlatFunction(with_statics, structure, name_of(function))
-            closed = trace_body(flat, [array.type for array in arrays], name)
+            closed = trace_body(flat, [array.aval for array in arrays], name)
             results = call_checkpoint(closed, arrays, policy or NOTHING_SAVEABLE, prevent_cse)
             return flat.result_structure.unflatten(results)
 
@@ -114,5 +114,5 @@ def checkpoint_name(x: Any, name: str) -> Any:
 
 
 def named(array: Array, name: str) -> Array:
-    value = Value(array.type)
+    value = Value(array.aval)
     return apply(NAMED, [array], {"body": Graph((value,), (), (value,)), "name": name})[0]

@@ -19,10 +19,10 @@ def closure_convert(fun: Callable[..., Any], *example_args: Any) -> tuple[Callab
     """
     require_callable(fun, "closure_convert")
     examples, structure = flatten_arrays(example_args, "closure_convert's example_args")
-    name, types = name_of(fun), [example.type for example in examples]
+    name, types = name_of(fun), [example.aval for example in examples]
     flat = FlatFunction(fun, structure, name)
     graph, captures = trace_body(flat, types, f"closure_convert({name})")
-    is_hoisted = [isinstance(x, Tracer) and tangent_type(x.type).dtype is not dtypes.FLOAT0 for x in captures]
+    is_hoisted = [isinstance(x, Tracer) and tangent_type(x.aval).dtype is not dtypes.FLOAT0 for x in captures]
     kept = selected(captures, [not flag for flag in is_hoisted])
     count, total, results = len(example_args), len(example_args) + sum(is_hoisted), flat.result_structure
 

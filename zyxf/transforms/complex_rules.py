@@ -20,13 +20,13 @@ from zyxf.transforms.linear import TRANSPOSE_RULES
 
 
 def _jvp_of_linear(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
-    changes = [or_zeros(tangent, x.type) for x, tangent in zip(primals, tangents)]
+    changes = [or_zeros(tangent, x.aval) for x, tangent in zip(primals, tangents)]
     return [Dual(*reapply(node, primals), *reapply(node, changes))]
 
 
 def _jvp_of_modulus(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
     (z,), (modulus,) = primals, reapply(node, primals)
-    change, divisor = or_zeros(tangents[0], z.type), ops.select(ops.eq(modulus, 0), 1, modulus)
+    change, divisor = or_zeros(tangents[0], z.aval), ops.select(ops.eq(modulus, 0), 1, modulus)
     parts = (ops.mul(part(change), ops.div(part(z), divisor)) for part in (ops.real, ops.imag))
     return [Dual(modulus, ops.add(*parts))]
 
@@ -35,7 +35,7 @@ def _transpose(node: Node, operands: Sequence[Any], cotangents: Sequence[Any]) -
     (ct,) = cotangents
     if node.primitive is COMPLEX:
         return [ops.real(ct), ops.neg(ops.imag(ct))]
-    zeros = ops.zeros(ct.type)
+    zeros = ops.zeros(ct.aval)
     return [ops.complex(ct, zeros) if node.primitive is REAL else ops.complex(zeros, ops.neg(ct))]
 
 

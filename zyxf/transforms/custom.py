@@ -131,18 +131,18 @@ class CustomFunction:
             lambda *rest: self.fun(*merge(is_fixed, rest, fixed)), structure, name_of(self.fun)
         )
         with BodyTrace(repr(self)) as trace:
-            tracers = [trace.new_input(argument.type) for argument in arguments]
+            tracers = [trace.new_input(argument.aval) for argument in arguments]
             for tracer, argument in zip(tracers, arguments):
-                trace.input_sources[tracer.value] = functools.partial(ops.stop_gradient, argument)
+                trace.input_sources[tracer._value] = functools.partial(ops.stop_gradient, argument)
             outputs = [trace.value_of(result) for result in flat(*tracers)]
             # The rule runs later, perhaps when the traces that it closed over have finished.
             aliases: dict[Value, list[Value]] = {}
             for tracer in _reachable_tracers([self.fun, *rules, *fixed]):
-                if is_live(tracer) or tracer.value in state.stand_ins:
-                    aliases.setdefault(trace.value_of(live(tracer)), []).append(tracer.value)
+                if is_live(tracer) or tracer._value in state.stand_ins:
+                    aliases.setdefault(trace.value_of(live(tracer)), []).append(tracer._value)
         body = trace.builder.finish([*trace.captures, *trace.inputs], outputs)
         captured = [
-            aliases.get(value, []) + ([array.value] if isinstance(array, Tracer) else [])
+            aliases.get(value, []) + ([array._value] if isinstance(array, Tracer) else [])
             for value, array in trace.captures.items()
         ]
         call = CustomCall(repr(self), body, captured, structure, flat.result_structure, fixed, is_fixed)

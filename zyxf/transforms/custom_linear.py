@@ -42,7 +42,7 @@ def custom_linear(
         return apply(PURE_CALLBACK, operands[count:], {"function": run_forward, "types": tuple(types)})
 
     operands = [*residuals, *tangents]
-    body = trace_body(forward, [operand.type for operand in operands], name).graph
+    body = trace_body(forward, [operand.aval for operand in operands], name).graph
     return apply(
         CUSTOM_LINEAR, operands, {"body": body, "of": name, "backward": backward, "residuals": count}
     )

@@ -49,12 +49,12 @@ class HostCall:
             )
         arrays: list[Array] = list(map(to_array, leaves))
         for position, (array, declared) in enumerate(zip(arrays, types)):
-            if not array.type.matches(declared):
+            if not array.aval.matches(declared):
                 path = pytree.leaf_names(self.result_structure, "result")[position]
                 raise RuntimeError(
-                    f"{self.name} returned {array.type} for {path}, but result_shape_dtypes says {declared}."
+                    f"{self.name} returned {array.aval} for {path}, but result_shape_dtypes says {declared}."
                 )
-        return [array.to_numpy(self.name, RuntimeError) for array in arrays]
+        return [array._contents(self.name, RuntimeError) for array in arrays]
 
 
 def blanks(shapes: Shapes, types: Sequence[ArrayType]) -> list[np.ndarray]:

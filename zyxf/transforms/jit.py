@@ -43,7 +43,7 @@ from zyxf.transforms.stages import Building, Lowered, Traced
 from zyxf.transforms.trace_cache import TraceCache
 
 _READY = frozenset([ConcreteArray, PackedArray])
-_TYPE_AND_PLACE = operator.attrgetter("type", "committed")
+_TYPE_AND_PLACE = operator.attrgetter("aval", "committed")
 _STATIC = "static_argnums or static_argnames"
 
 
@@ -116,7 +116,7 @@ class Jitted:
             for arg in args:
                 if type(arg) is not ConcreteArray:
                     break
-                key += arg.type, arg.committed
+                key += arg.aval, arg.committed
             else:
                 shortcut = self._calls.get(signature := tuple(key))
                 return self._call(args, kwargs, signature) if shortcut is None else shortcut.run(args)
@@ -136,7 +136,7 @@ class Jitted:
         elif tracing or not _READY.issuperset(map(type, leaves)):
             leaves = [live(leaf) for leaf in self._cache.convert(leaves, structure, statics, to_array)]
         traced, sizes, result_types = self._cache.sized(
-            structure, statics, tuple([leaf.type for leaf in leaves])
+            structure, statics, tuple([leaf.aval for leaf in leaves])
         )
         graph, captures = traced.closed
         operands: list[Any] = [*captures, *leaves]
@@ -187,7 +187,7 @@ class Jitted:
     def _building(self, traced: Traced, leaves: Sequence[Any]) -> Building:
         arrays: list[Any] = [*traced.closed.captures, *leaves]
         committed = self._device or eager.committed_device([x for x in arrays if type(x) in _READY])
-        formats = tuple(x.packing if type(x) is PackedArray else None for x in arrays)
+        formats = tuple(x._packing if type(x) is PackedArray else None for x in arrays)
         donated, autotune = self._donated_operands(traced), self._autotune_of(traced)
         return Building(committed, donated, formats if any(formats) else None, autotune)
 

@@ -41,7 +41,7 @@ def _scalar_op(node: Node, result: Array, primals: list[Array], tangents: list[T
 @_tangent_of(*prim.VIEWS, prim.PAD, prim.CONCATENATE, prim.CAST, scalar.SELECT, array_ops.GATHER)
 def _linear(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
     """The primitive is linear in its floating-point operands, taken together."""
-    operands = [or_zeros(t, x.type) if dtypes.is_inexact(x.dtype) else x for x, t in zip(primals, tangents)]
+    operands = [or_zeros(t, x.aval) if dtypes.is_inexact(x.dtype) else x for x, t in zip(primals, tangents)]
     return reapply(node, operands)[0]
 
 
@@ -61,7 +61,7 @@ def _bilinear(node: Node, result: Array, primals: list[Array], tangents: list[Ta
 @_tangent_of(array_ops.REDUCE)
 def _reduce(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
     op, axes = node.params["op"], node.params["axes"]
-    x, dx = primals[0], or_zeros(tangents[0], primals[0].type)
+    x, dx = primals[0], or_zeros(tangents[0], primals[0].aval)
     if op is scalar.ADD:
         return ops.sum(dx, axes)
     kept = other_axes(x.ndim, axes)
@@ -76,7 +76,7 @@ def _product_tangent(x: Array, dx: Array, kept: tuple[int, ...], axes: tuple[int
     if x.size == 0:
         return None
     outer, last = tuple(x.shape[axis] for axis in kept), len(kept)
-    length = x.type.with_shape(tuple(x.shape[axis] for axis in axes)).size
+    length = x.aval.with_shape(tuple(x.shape[axis] for axis in axes)).size
     rows, tangent_rows = (ops.reshape(ops.transpose(v, kept + axes), (*outer, length)) for v in (x, dx))
     ones = ops.full((*outer, 1), 1, x.dtype)
     earlier = ops.concatenate([ones, ops.slice_axis(rows, last, 0, length - 1)], last)
@@ -117,12 +117,12 @@ def _scatter(node: Node, result: Array, primals: list[Array], tangents: list[Tan
         factors = ops.scatter(op, ops.full(x.shape, 1, x.dtype), updates, indices, axes, unique)
         return add_tangents(
             None if dx is None else ops.mul(dx, factors),
-            None if dupdates is None else ops.mul(x, summed(ops.zeros(x.type), dupdates)),
+            None if dupdates is None else ops.mul(x, summed(ops.zeros(x.aval), dupdates)),
         )
     # The tangent of a maximum or a minimum is the mean over the candidates that tie for it.
     x_won = ops.cast(ops.eq(x, result), x.dtype)
     update_won = ops.cast(ops.eq(updates, ops.gather(result, indices, axes)), x.dtype)
     total = summed(
-        ops.mul(or_zeros(dx, x.type), x_won), ops.mul(or_zeros(dupdates, updates.type), update_won)
+        ops.mul(or_zeros(dx, x.aval), x_won), ops.mul(or_zeros(dupdates, updates.aval), update_won)
     )
     return ops.div(total, summed(x_won, update_won))

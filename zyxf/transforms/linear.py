@@ -61,10 +61,10 @@ class LinearTrace(Trace):
 
     def value_of(self, array: Array, depth: int = 0) -> Value:
         """A residual is taken before any broadcast, where it is smallest."""
-        if isinstance(array, Tracer) and isinstance(array.recorder, BodyTrace) and depth < _REDO_DEPTH:
-            node = array.recorder.builder.producers.get(array.value)
+        if isinstance(array, Tracer) and isinstance(array._recorder, BodyTrace) and depth < _REDO_DEPTH:
+            node = array._recorder.builder.producers.get(array._value)
             if node is not None and node.primitive in _FREE_TO_REDO:
-                operands = [self.value_of(Tracer(array.recorder, v), depth + 1) for v in node.operands]
+                operands = [self.value_of(Tracer(array._recorder, v), depth + 1) for v in node.operands]
                 return self.builder.emit(node.primitive, *operands, **node.params)
         return super().value_of(array)
 
@@ -78,10 +78,10 @@ class LinearTrace(Trace):
 def linearize_flat(function: FlatFunction, primals: Sequence[Array], name: str) -> tuple[list[Array], Closed]:
     """The function's results, and the linear map from its arguments' tangents to theirs."""
     with LinearTrace(name) as trace:
-        tangents = [trace.new_input(tangent_type(primal.type)) for primal in primals]
+        tangents = [trace.new_input(tangent_type(primal.aval)) for primal in primals]
         arguments = [Dual(x, t if dtypes.is_inexact(x.dtype) else None) for x, t in zip(primals, tangents)]
         duals = jvp_flat(function, arguments, name)
-        linear = trace.close([or_zeros(tangent, primal.type) for primal, tangent in duals])
+        linear = trace.close([or_zeros(tangent, primal.aval) for primal, tangent in duals])
     return [dual.primal for dual in duals], linear
 
 

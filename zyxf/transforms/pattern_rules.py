@@ -102,7 +102,7 @@ def derivatives_of(ways: Sequence[Graph], varied: Flags) -> list[Linearised] | N
 
 
 def _match(pattern: Pattern, ways: Sequence[FlatFunction], arguments: Sequence[Array]) -> list[Array]:
-    types = [argument.type for argument in arguments]
+    types = [argument.aval for argument in arguments]
     with suspended():
         (body, alternative), captures = share_captures([trace_body(way, types, "grad") for way in ways])
     params = {"body": body, "alternative": alternative, "pattern": pattern, "derived": True}
@@ -131,7 +131,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
         return _match(pattern, pullbacks, [*residuals[-count:], *present(cotangents)])
 
     operands = primals + present(tangents)
-    body, captures = trace_body(forward, [operand.type for operand in operands], "jvp")
+    body, captures = trace_body(forward, [operand.aval for operand in operands], "jvp")
     params = {"body": body, "backward": backward, "residuals": len(captures) + count}
     return list(map(Dual, results, spread(apply(MATCH_TANGENT, [*captures, *operands], params), nonzero)))
 

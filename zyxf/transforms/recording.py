@@ -27,7 +27,7 @@ class RecordingTrace(Trace, Generic[T]):
 
     def argument(self, type: ArrayType, meaning: T) -> Tracer:
         tracer = self.new_input(type)
-        self._meanings[tracer.value] = meaning
+        self._meanings[tracer._value] = meaning
         return tracer
 
     def value_of(self, array: Array) -> Value:

@@ -203,7 +203,7 @@ class Compiled:
         for position, (array, type) in enumerate(zip(arrays, expected)):
             if array.dtype != type.dtype:
                 name = pytree.leaf_names(structure, "(args, kwargs)")[position]
-                raise TypeError(f"This function was compiled for {type} at {name}, but got {array.type}.")
+                raise TypeError(f"This function was compiled for {type} at {name}, but got {array.aval}.")
         if (formats := formats_of(operands)) != self._formats:
             ours, theirs = (list(filter(None, given or ())) for given in (self._formats, formats))
             raise TypeError(

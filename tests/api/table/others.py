@@ -66,7 +66,7 @@ array.facts("__setitem__", "raised(f, jnp.ones(2), 0, 1)")
 array.facts("block_until_ready", "f(jnp.arange(3)).tolist()")
 array.covered("numpy/test_less_common.py", "__array_namespace__ to_device")
 array.covered("core/test_scopes.py", "devices sharding")
-array.covered("api/test_names.py", "to_numpy type")
+array.covered("api/test_names.py", "aval")
 
 TREE = "{'b': [1, None], 'a': (2, 3)}"
 for prefix, facts in (("", TABLE.module("tree").facts), ("tree_", TABLE.module("tree_util").facts)):

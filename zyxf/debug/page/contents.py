@@ -90,7 +90,7 @@ class _Writer:
         if subject.operands is None:
             return None, "No times were measured, since only the shape and dtype of an argument are known."
         buffers, sizes = (
-            [operand.buffer_on(runner.device) for operand in subject.operands],
+            [operand._buffer_on(runner.device) for operand in subject.operands],
             subject.sizes or {},
         )
         # Ranks must agree on the number of runs.

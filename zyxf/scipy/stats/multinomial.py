@@ -17,7 +17,7 @@ __all__ = ["logpmf", "pmf"]
 def logpmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
     x, n = (as_array("multinomial.logpmf", count) for count in (x, n))
     if not (dtypes.is_integer(x.dtype) and dtypes.is_integer(n.dtype)):
-        raise ValueError(f"[multinomial.logpmf] x and n must be integers, but got {x.type} and {n.type}.")
+        raise ValueError(f"[multinomial.logpmf] x and n must be integers, but got {x.aval} and {n.aval}.")
     possible = (x.sum(-1) == n) & (x >= 0).all(-1)
     x, n, p = promote_inexact("multinomial.logpmf", x, n, p)
     inside = special.gammaln(n + 1) + (special.xlogy(x, p) - special.gammaln(x + 1)).sum(-1)

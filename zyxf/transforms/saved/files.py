@@ -63,11 +63,11 @@ def _text_entry(text: str) -> Entry:
 
 def _stored_type(array: ConcreteArray) -> ArrayType:
     """A packed constant is kept as the words that these kernels read, whatever a later zyxf would make."""
-    return array.format.stored_type(array.shape) if isinstance(array, PackedArray) else array.type
+    return array._format.stored_type(array.shape) if isinstance(array, PackedArray) else array.aval
 
 
 def _array_entry(array: ConcreteArray) -> Entry:
-    type, fetch = _stored_type(array), array.words if isinstance(array, PackedArray) else array.read
+    type, fetch = _stored_type(array), array._words if isinstance(array, PackedArray) else array._read
     nbytes: Any = type.size * dtypes.storage(type.dtype).itemsize
     return Entry((nbytes,), dtypes.UINT8, lambda: np.ascontiguousarray(fetch()).reshape(-1).view(np.uint8))
 
@@ -129,7 +129,7 @@ def _packed_layout(name: str) -> str:
     """Changes if the words that kernels expect of a packed argument ever do."""
     format = FORMATS[name]
     probe = (np.arange(8 * format.block_bytes) % 251).astype(np.uint8)
-    return _checksum([PackedArray(format, (8 * format.block,), probe).words()])
+    return _checksum([PackedArray(format, (8 * format.block,), probe)._words()])
 
 
 def _levels(listed: list[Any]) -> list[Level]:

@@ -116,9 +116,9 @@ class Loaded(Compiled):
             if not isinstance(array, ConcreteArray):
                 raise TypeError(f"The program in {self._path} cannot be transformed, or called within jit.")
         if isinstance(array, ConcreteArray):
-            if array.packing == format and array.dtype == type.dtype and _may_fit(array.shape, type.shape):
+            if array._packing == format and array.dtype == type.dtype and _may_fit(array.shape, type.shape):
                 return array
-            found = _described(array.type, array.packing)
+            found = _described(array.aval, array._packing)
         else:
             found = f"{leaf.__class__.__name__}: {leaf!r:.80}"
         place = _spelt(pytree.leaf_names(structure, "")[position])
