@@ -11,6 +11,19 @@ from zyxf.runtime.discovery import survey
 H100 = Target(
     "cuda", True, 132, 1024, 48 * 1024, 4096, 80 * 2**30, matrix_unit="wgmma", dynamic_local_bytes=227 * 1024
 )
+A100 = dataclasses.replace(H100, compute_units=108, matrix_unit="mma", dynamic_local_bytes=163 * 1024)
+V100 = dataclasses.replace(H100, compute_units=80, matrix_unit=None, dynamic_local_bytes=96 * 1024)
+NVIDIA_OPENCL = Target(
+    "opencl",
+    True,
+    132,
+    256,
+    48 * 1024,
+    4352,
+    20 * 2**30,
+    matrix_unit="mma",
+    dynamic_local_bytes=48 * 1024 - 256,
+)
 CPU = Target("opencl", False, 2, 256, 512 * 1024, 1024, 8 * 2**30, vector_width=8)
 # With few compute units, modest sizes reach the kernels that a large GPU keeps for large arrays.
 SMALL_GPU = Target("opencl", True, 2, 256, 48 * 1024, 1024, 2**30)

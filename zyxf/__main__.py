@@ -1,4 +1,4 @@
-"""`python -m zyxf devices` lists the devices, and `python -m zyxf run` runs a script written for JAX."""
+"""`python -m zyxf` lists the devices, checks one, or runs a script written for JAX."""
 
 import argparse
 import os
@@ -42,6 +42,17 @@ def _list_backends() -> int:
     return int(complaint is not None)
 
 
+def check_device(names: list[str]) -> int:
+    # Late, so that `run` sets up no programs.
+    from zyxf.check.report import check
+
+    try:
+        return 0 if check(names) else 1
+    except DeviceError as error:
+        print(error, file=sys.stderr)
+        return 2
+
+
 def run_script(script: str, arguments: list[str], is_module: bool) -> int:
     """As `python script` or `python -m script` would, but with `jax` meaning zyxf."""
     compat.install()
@@ -59,12 +70,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m zyxf")
     commands = parser.add_subparsers(required=True, metavar="command", dest="command")
     commands.add_parser("devices", help="list the devices, and why any back end has none")
+    check = commands.add_parser("check", help="compare the default device's kernels with NumPy, and time it")
+    check.add_argument("names", nargs="*", metavar="name", help="the checks to run, if not all")
     run = commands.add_parser("run", help="run a script with `import jax` meaning zyxf")
     run.add_argument("-m", dest="is_module", action="store_true", help="the script is a module's name")
     run.add_argument("script", nargs=argparse.PARSER, help="the script, and then its own arguments")
     options = parser.parse_args()
     if options.command == "devices":
         return list_devices()
+    if options.command == "check":
+        return check_device(options.names)
     script, *arguments = options.script
     if not options.is_module and not os.path.exists(script):
         run.error(f"there is no file {script!r}")

@@ -24,7 +24,7 @@ def x64():
 @pytest.mark.slow
 def test_the_default_device_agrees_with_the_evaluator():
     """The run under oclgrind does the same for a GPU's kernels."""
-    program = Program(wild_indices.everything, arguments(np.int64), set())
+    program = Program(wild_indices.everything, arguments(np.int64))
     check_program("wild", zyxf.devices()[0], {"wild": program})
     wild_indices.check_embeddings(zyxf.devices()[0], np.int64)
 

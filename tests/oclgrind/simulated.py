@@ -6,7 +6,6 @@ import time
 
 import numpy as np
 
-import zyxf
 from tests.devices import VENDOR_GPUS
 from tests.kernel import programs as users
 from tests.lower import gpu_programs, wild_indices
@@ -17,13 +16,11 @@ from zyxf.runtime.opencl import OpenCLDevice
 
 PROGRAMS = {
     **gpu_programs.PROGRAMS,
-    "users' barriers": Program(users.cooperating, users.COOPERATING, {"user"}, 1e-5),
-    "users' products": Program(users.products, users.PRODUCTS, {"user"}),
-    "users' indices": Program(users.indexing, users.INDEXING, {"user"}),
-    "wild indices": Program(
-        wild_indices.everything, wild_indices.arguments(np.int32), {"user", "run_totals"}
-    ),
-    "wild 64-bit indices": Program(wild_indices.reads, wild_indices.arguments(np.int64), set()),
+    "users' barriers": Program(users.cooperating, users.COOPERATING, 1e-5),
+    "users' products": Program(users.products, users.PRODUCTS),
+    "users' indices": Program(users.indexing, users.INDEXING),
+    "wild indices": Program(wild_indices.everything, wild_indices.arguments(np.int32)),
+    "wild 64-bit indices": Program(wild_indices.reads, wild_indices.arguments(np.int64)),
 }
 # The program, a pattern in its source, and what replaces that.
 FAULTS = {
@@ -52,8 +49,7 @@ def main(vendor, fault):
         names, device.fault = FAULTS[fault][:1], FAULTS[fault][1:]
     for name in names:
         start = time.perf_counter()
-        with zyxf.enable_x64("64-bit" in name):
-            kernels = check_program(name, device, PROGRAMS)
+        kernels = check_program(name, device, PROGRAMS)
         print(f"{vendor}, {name}: {len(kernels)} kernels, {time.perf_counter() - start:.1f} s", flush=True)
     if fault == "none":
         wild_indices.check_embeddings(device, np.int32)

@@ -1,0 +1,52 @@
+"""Programs that are large enough for a big device's widest tiles, and those for tensor cores."""
+
+import functools
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+import zyxf.numpy as jnp
+from zyxf import Array, lax, nn
+from zyxf.check.program import Program, whole
+from zyxf.check.skeletons import attention
+
+
+def products(a: Array, b: Array, at: Array) -> Any:
+    dot = functools.partial(jnp.matmul, preferred_element_type=np.float32)
+    return nn.relu(dot(a, b) + 1), dot(at.T, b)
+
+
+def convolution(x: Array, kernel: Array) -> Array:
+    return lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+
+def _products(m: int, k: int, n: int, dtype: Any, precision: str = "default") -> Program:
+    return Program(products, whole((m, k), (k, n), (k, m), dtype=dtype), precision=precision)
+
+
+def _attention(width: int, dtype: Any, tolerance: float) -> Program:
+    q, k, v, cotangent = whole(*[(1, 333, 2, width)] * 4, dtype=dtype)
+    return Program(attention, [q, k, (v / 8).astype(dtype), cotangent], tolerance, "default")
+
+
+def for_any_device() -> dict[str, Program]:
+    return {
+        "large map and sums": Program(lambda x: (x * 2 + 1, x.sum(1), x.sum(0)), whole((2052, 2052))),
+        "large matmul": _products(2056, 264, 2072, np.float32, "highest"),
+    }
+
+
+def for_tensor_cores() -> dict[str, Program]:
+    bfloat16 = ml_dtypes.bfloat16
+    image_and_kernel = whole((8, 31, 33, 64), (3, 3, 64, 136), dtype=bfloat16)
+    return {
+        "small TF32 matmul": _products(70, 100, 90, np.float32),
+        "small float16 matmul": _products(70, 100, 90, np.float16),
+        "large TF32 matmul": _products(2056, 520, 2072, np.float32),
+        "large bfloat16 matmul": _products(2056, 520, 2072, bfloat16),
+        "bfloat16 convolution": Program(convolution, image_and_kernel, precision="default"),
+        "TF32 attention": _attention(64, np.float32, 0.004),
+        "bfloat16 attention": _attention(64, bfloat16, 0.02),
+        "wide float16 attention": _attention(128, np.float16, 0.004),
+    }

@@ -1,0 +1,79 @@
+"""Small programs that between them use every skeleton but the tensor cores', at sizes with ragged edges."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+import zyxf
+import zyxf.numpy as jnp
+from zyxf import Array, lax, nn
+from zyxf.check.program import Program, whole
+
+
+def maps(x: Array, y: Array, half: Array) -> Any:
+    return jnp.pad(x * 2, ((1, 2), (3, 1))), y[::-1] + 1, half * 2, jnp.concatenate([y, -y[:5]])
+
+
+def reductions(x: Array, long: Array, tall: Array) -> Any:
+    return x.sum(1), x.max(0), x.argmin(1), long - long.sum(1, keepdims=True), long.max(1), tall.sum(0)
+
+
+def products(a: Array, b: Array, at: Array, bt: Array) -> Any:
+    return nn.relu(a @ b + 1), at.T @ bt.T
+
+
+def attention(q: Array, k: Array, v: Array, cotangent: Array) -> Any:
+    output, pull_back = zyxf.vjp(functools.partial(nn.dot_product_attention, is_causal=True), q / 8, k / 8, v)
+    return output, *pull_back(cotangent / 8)
+
+
+def scatters(x: Array, values: Array, indices: Array) -> Any:
+    few = x.at[indices[:5]].add(values[:5])
+    return x.at[indices].add(values), x.at[indices].set(values), x[indices * 1000], few
+
+
+def convolution(x: Array, kernel: Array) -> Any:
+    def convolve(x: Array, kernel: Array) -> Array:
+        return lax.conv_general_dilated(x, kernel, (2, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+    output, pull_back = zyxf.vjp(convolve, x, kernel)
+    return output, *pull_back(output % 3)
+
+
+def loops(xs: Array, square: Array) -> Any:
+    lanes = lax.scan(lambda carry, x: (jnp.maximum(carry, x) - 1, carry), xs[0], xs)
+    return lanes, lax.scan(lambda carry, _: (carry.T % 7 + carry.sum(0), carry[0]), square, length=3)
+
+
+def choices(square: Array) -> Any:
+    """The data decide how many steps there are, and what each does."""
+
+    def step(x: Array) -> Array:
+        branches = [lambda x: x.T + 2, lambda x: x + x.max(0) % 2 + 1, lambda x: x[::-1] + 3]
+        return lax.switch(x.sum().astype(np.int32) % 3, branches, x)
+
+    return lax.while_loop(lambda x: x.min() < 0, step, square)
+
+
+PROGRAMS = {
+    "map": Program(lambda x, row: x[:, ::-1] * row + 1, whole((37, 61), (61,))),
+    "map_bundle": Program(maps, [*whole((9, 31), (1031,)), *whole((77,), dtype=np.float16)]),
+    "transpose": Program(lambda x, y: x.T + y, whole((67, 131), (131, 67))),
+    "reduce": Program(reductions, whole((33, 77), (3, 4099), (1031, 12))),
+    "split reduce": Program(lambda x: x.sum(), whole((300007,))),
+    "softmax": Program(lambda x: (nn.softmax(x), x.var(0)), whole((21, 300)), 1e-5),
+    # With few compute units, one kernel does both.
+    "rows and columns": Program(lambda x: (x.sum(1), x.max(0)), whole((421, 641))),
+    "matmul": Program(products, whole((67, 35), (35, 69), (35, 67), (69, 35))),
+    "wide matmul": Program(lambda a, b: a @ b, whole((260, 20), (20, 516))),
+    "deep matmul": Program(lambda a, b: a @ b, whole((20, 1031), (1031, 12))),
+    "attention": Program(attention, whole(*[(1, 70, 1, 20)] * 4), 1e-5),
+    "wide attention": Program(attention, whole(*[(1, 64, 1, 128)] * 4), 1e-5),
+    "cumulative": Program(lambda x, y: (jnp.cumsum(x, 1), lax.cummax(y, 0)), whole((2, 2500), (9, 300))),
+    "sort": Program(lambda x, y: (jnp.argsort(x), jnp.sort(y)), whole((1, 4500), (5, 33))),
+    "scatter": Program(scatters, [*whole((7, 9), (300, 9)), *whole((300,), dtype=np.int32)]),
+    "convolution": Program(convolution, whole((2, 9, 11, 8), (3, 3, 8, 20))),
+    "loops": Program(loops, whole((12, 301), (40, 40))),
+    "choices": Program(choices, whole((24, 24))),
+}
