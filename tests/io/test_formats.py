@@ -50,12 +50,12 @@ def assert_refused(path, message, error=ValueError):
 
 
 def follows_its_file(path, name):
-    """Whether the array is a view, which sees a later write to the file."""
-    array = zyxf.io.load(path)[name]
+    """Whether the array sees a later write to the file if it is mapped, and only then."""
+    array, own = zyxf.io.load(path, mmap=True)[name], zyxf.io.load(path)[name]
     with open(path, "r+b") as file:
         file.seek(path.read_bytes().index(X.tobytes()))
         file.write(np.float32(9).tobytes())
-    return array.item(0) == 9
+    return array.item(0) == 9 and own.item(0) == 0
 
 
 def raw_safetensors(header, data=b"", length=None):
@@ -135,7 +135,9 @@ def test_misaligned_data_and_untidy_booleans_compute_rightly(path):
         return tree["b"].astype(int), tree["h"] * 2, tree["x"] + 1
 
     for run in function, zyxf.jit(function):
-        for result, expected in zip(run(zyxf.io.load(path)), ([0, 1, 1], 2 * X.ravel(), large + 1)):
+        for result, expected in zip(
+            run(zyxf.io.load(path, mmap=True)), ([0, 1, 1], 2 * X.ravel(), large + 1)
+        ):
             np.testing.assert_array_equal(np.asarray(result, np.float32), expected)
 
 
@@ -402,3 +404,57 @@ def test_a_folder_must_have_one_model(tmp_path):
     assert_loads(tmp_path, {"x": X})
     (tmp_path / "b.safetensors").write_bytes(WHOLE["safetensors"])
     assert_refused(tmp_path, "Name one of a.safetensors, b.safetensors")
+
+
+def fill(folder, names):
+    for name in names.split():
+        (folder / name).write_bytes(WHOLE[name.rpartition(".")[2].lower()])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "epoch-1-of-10.npz epoch-2-of-10.npz epoch-9-of-10.npz",
+        "epoch-1-of-10.safetensors epoch-2-of-10.safetensors",
+        "epoch-00001-of-00002.gguf epoch-00002-of-00002.gguf",
+        "a.safetensors b.npz",
+        "a.GGUF b.gguf",
+        "model-00001-of-00002.safetensors model.safetensors",
+    ],
+)
+def test_a_folder_of_several_models_is_refused(names, tmp_path):
+    fill(tmp_path, names)
+    assert_refused(tmp_path, f"several models. Name one of {', '.join(names.split())}.")
+
+
+@pytest.mark.parametrize("name", ["Model.SAFETENSORS", "W.Npz", "m.GGUF", "epoch-3-of-9.npz"])
+def test_a_folders_only_model_is_found(name, tmp_path):
+    fill(tmp_path, name)
+    (tmp_path / "folder.npz").mkdir()
+    assert_loads(tmp_path, {"x": X})
+
+
+@pytest.mark.parametrize("stem", ["model", "net (2)"])
+@pytest.mark.parametrize("newer", ["model.safetensors", "{}.safetensors", "{}-00001-of-00003.safetensors"])
+def test_an_index_that_may_be_stale_is_not_preferred(stem, newer, index):
+    index = index.rename(index.with_name(f"{stem}.safetensors.index.json"))
+    index.with_name(newer.format(stem)).write_bytes(WHOLE["safetensors"])
+    assert_refused(index.parent, "several models")
+    assert_loads(index, SHARDED)
+    index.with_name(HOMES["a"]).unlink()
+    assert_refused(index.parent, "several models")
+
+
+def test_what_accompanies_a_model_with_the_standard_name_is_no_rival(index, tmp_path):
+    fill(index.parent, "consolidated.safetensors model.gguf")
+    assert_loads(index.parent, SHARDED)
+    fill(tmp_path, "model.safetensors optimizer.safetensors")
+    assert_loads(tmp_path, {"x": X})
+    (tmp_path / index.name).write_text('{"weight_map": {"x": "model.safetensors"}}')
+    assert_loads(tmp_path, {"x": X})
+
+
+def test_a_changed_number_in_an_npz_is_noticed(path):
+    whole = npz(x=np.zeros(2**14, "f4"))
+    path.write_bytes(whole[:50_000] + b"\1" + whole[50_001:])
+    assert_refused(path, "'x'.*checksum")

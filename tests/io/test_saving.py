@@ -23,6 +23,7 @@ from tests.quantised import quantised
 from zyxf.core.packed import PackedArray
 from zyxf.graph import dtypes
 from zyxf.graph.quantised import FORMATS
+from zyxf.io import atomic
 from zyxf.runtime import progress
 
 SAMPLE = Path(__file__).with_name("notes_version_1.safetensors")
@@ -95,9 +96,16 @@ def test_a_tree_comes_back_bit_for_bit(make, path, host):
     zyxf.io.save(path, tree := make())
     assert_same(zyxf.io.load(path, like=tree), tree)
     assert len(safetensors.deserialize(path.read_bytes())) == len(zyxf.tree.leaves(tree))
+    zyxf.io.save(path := path.with_suffix(".npz"), tree)
+    for mmap in False, True:
+        assert_same(zyxf.io.load(path, like=tree, mmap=mmap), tree)
+    with np.load(path) as file:
+        assert len(dict(file)) == len(zyxf.tree.leaves(tree))
 
 
-def test_every_dtype_keeps_every_bit_pattern(path):
+@pytest.mark.parametrize("suffix", [".safetensors", ".npz"])
+def test_every_dtype_keeps_every_bit_pattern(suffix, path):
+    path = path.with_suffix(suffix)
     raw = np.random.default_rng(0).integers(0, 256, 4096, np.uint8)
     with zyxf.enable_x64():
         tree = {d.name: zyxf.device_put(raw < 9 if d.kind == "b" else raw.view(d)) for d in dtypes.NUMERIC}
@@ -126,6 +134,28 @@ def test_other_readers_see_natural_names_and_the_metadata(path):
     with safetensors.safe_open(path, "numpy") as file:
         assert (file.keys(), file.metadata()) == (["h.0.w"], None)
     assert zyxf.io.load(path, like={"h": [{"w": jnp.zeros(1)}]})["h"][0]["w"] == 1
+
+
+@pytest.mark.parametrize("name", ["w.npz", "W.NPZ"])
+def test_numpy_reads_what_is_saved_as_npz(name, tmp_path):
+    tree = {"layers": [np.arange(6.0).reshape(2, 3).T], "z": jnp.array([1j]), "step": 7}
+    zyxf.io.save(path := tmp_path / name, tree, metadata={"run": "é\nPK\5\6"})
+    with np.load(path) as file:
+        read = {name: array.tolist() for name, array in file.items()}
+    assert read == {"layers.0": [[0, 3], [1, 4], [2, 5]], "z": [1j], "step": 7}
+    assert zyxf.io.metadata(path) == {"run": "é\nPK\5\6"}
+
+
+def test_a_safetensors_file_that_is_named_npz_is_read(tmp_path):
+    (path := tmp_path / "old.npz").write_bytes(SAMPLE.read_bytes())
+    assert_same(zyxf.io.load(path, like=sample_tree()), sample_tree())
+
+
+@pytest.mark.parametrize("suffix", [".gguf", ".npy", ".pt", ".PKL", ".h5", ".json", ".gz"])
+def test_another_formats_suffix_is_refused(suffix, path):
+    with pytest.raises(ValueError, match=f"the suffix {suffix} names another format"):
+        zyxf.io.save(path.with_suffix(suffix), 1)
+    assert not os.listdir(path.parent)
 
 
 def test_like_may_be_abstract_and_the_file_says_what_is_weak(path):
@@ -185,6 +215,12 @@ def deleted():
         (lambda path: zyxf.io.save(path, {"\ud800": 1}), ValueError, "surrogates"),
         (lambda path: zyxf.io.save(path, 1, metadata={"step": 1}), TypeError, "must be strings"),
         (lambda path: zyxf.io.save(path, 1, metadata={"zyxf": ""}), ValueError, "own use"),
+        (lambda path: zyxf.io.save(f"{path}.npz", {"a\0b": 1}), ValueError, "cannot be named"),
+        (
+            lambda path: zyxf.io.save(f"{path}.npz", 1, metadata={"a": "b" * 2**16}),
+            ValueError,
+            "holds 65,535",
+        ),
         (lambda path: zyxf.io.save(path / "deeper", 1), FileNotFoundError, "nothing was saved"),
     ],
 )
@@ -216,9 +252,9 @@ def test_notes_that_are_newer_or_wrong_are_refused(notes, message, path):
 @posix
 def test_saving_over_a_mapped_file_changes_no_array(path):
     zyxf.io.save(path, {"x": np.arange(10_000, dtype="i4")})
-    first = zyxf.io.load(path)
+    first = zyxf.io.load(path, mmap=True)
     zyxf.io.save(path, {"a": 1, "y": first["x"]})
-    second = zyxf.io.load(path)
+    second = zyxf.io.load(path, mmap=True)
     zyxf.io.save(path, {})
     assert first["x"].tolist() == second["y"].tolist() == list(range(10_000))
 
@@ -238,13 +274,13 @@ def test_a_load_that_meets_another_processes_save_reads_one_whole_file(path, mon
 
 def test_donating_a_mapped_array_leaves_its_file_alone(path):
     zyxf.io.save(path, {"odd": np.ones(3, "i1"), "x": np.ones(2**18, "f4")})
-    x = zyxf.io.load(path)["x"]
+    x = zyxf.io.load(path, mmap=True)["x"]
     assert x._read().ctypes.data % 128 == 0
     assert (np.asarray(zyxf.jit(lambda x: x + 1, donate_argnums=0)(x)) == 2).all()
     assert (np.asarray(zyxf.io.load(path)["x"]) == 1).all()
 
 
-def test_a_save_holds_one_tensor_at_a_time_and_a_load_none(path):
+def test_a_save_holds_one_tensor_at_a_time_and_a_mapped_load_none(path):
     tree = [np.broadcast_to(np.float32(number), 2**18) for number in range(16)]
     zyxf.io.metadata(SAMPLE)  # It imports the package.
     tracemalloc.start()
@@ -252,7 +288,7 @@ def test_a_save_holds_one_tensor_at_a_time_and_a_load_none(path):
         zyxf.io.save(path, tree)
         saving = tracemalloc.get_traced_memory()[1]
         tracemalloc.reset_peak()
-        loaded = zyxf.io.load(path)
+        loaded = zyxf.io.load(path, mmap=True)
         loading = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -328,6 +364,34 @@ def test_a_save_that_is_killed_midway_leaves_the_earlier_file(path):
     (draft,) = path.parent.glob(".checkpoint.*.part")
     assert 2**20 <= draft.stat().st_size < 2**21
     assert zyxf.io.load(path, like=0) == 1
+    zyxf.io.save(path, 2)
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_a_save_removes_abandoned_drafts_but_not_a_live_one(path):
+    others = [".other.0123456789ab.part", ".checkpoint.mine.part"]
+    for name in ".checkpoint.0123456789ab.part", *others:
+        path.with_name(name).write_bytes(b"half")
+    with atomic.replacing(path) as live:
+        live.write(SAMPLE.read_bytes())
+        zyxf.io.save(path, 1)
+        assert zyxf.io.load(path, like=0) == 1
+    assert path.read_bytes() == SAMPLE.read_bytes()
+    assert set(os.listdir(path.parent)) == {path.name, *others}
+
+
+@posix
+def test_a_draft_that_is_removed_before_it_is_locked_is_made_again(path, monkeypatch):
+    flock = atomic.fcntl.flock
+
+    def save_first(*arguments):
+        monkeypatch.undo()
+        zyxf.io.save(path, 1)
+        flock(*arguments)
+
+    monkeypatch.setattr(atomic.fcntl, "flock", save_first)
+    zyxf.io.save(path, 2)
+    assert zyxf.io.load(path, like=0) == 2 and os.listdir(path.parent) == [path.name]
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

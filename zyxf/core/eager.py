@@ -211,7 +211,7 @@ def run_executable(
 
 
 def _upload(argument: ConcreteArray, arguments: Sequence[ConcreteArray], device: Device) -> Buffer:
-    """A model that is mapped from a file is read only now, so a large array brings the rest, in view."""
+    """Moving a model can take long, so a large array brings the rest, in view."""
     if argument._buffer is None and argument.shape and argument.nbytes >= FEWEST_SHARED_BYTES:
         waiting = [array for array in arguments if array._buffer is None]
         for array in counting(f"moving arrays to {device}", waiting, lambda array: array.nbytes):

@@ -1,29 +1,30 @@
-"""What the readers of all the formats share: a mapped file, and a listing of what it holds."""
+"""What all the formats share: listings of the tensors to read or to write."""
 
 import contextlib
-import mmap
-import os
-import stat
+import json
+import math
+import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from zyxf.core.packed import PackedArray
 from zyxf.graph.types import ArrayType
+from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, aligned_bytes
 
 # The safetensors package's limit. The headers of real models take a few megabytes.
 MOST_HEADER_BYTES = 100_000_000
 # Parsing takes up to 100 bytes for each. The largest vocabularies, with their merges, have 1.3 million.
 MOST_VALUES = 2**22
+_MOST_NESTING = 100
 
 
 class Tensor(NamedTuple):
     """An array that has been found, but not read. Its type has the full width, whatever `enable_x64` is."""
 
     type: ArrayType
-    # Gives the contents in their storage format: if possible, as a view of the file.
+    # Gives the contents in their storage format, while the file is open. Any thread may call it.
     fetch: Callable[[], np.ndarray | PackedArray]
     is_python_scalar: bool = False
 
@@ -34,35 +35,24 @@ class Contents(NamedTuple):
     tensors: Callable[[], dict[str, Tensor]]
 
 
-class MappedFile:
-    """The map lasts for as long as any view of it, and stays valid if another file takes this one's name."""
+class Entry(NamedTuple):
+    """A tensor to write. Its contents are fetched when their turn comes, and dropped afterwards."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        # Opening a pipe would wait for its writer.
-        if not stat.S_ISREG(path.stat().st_mode):
-            raise ValueError("It is not a regular file, so it cannot be mapped.")
-        with open(path, "rb") as file:
-            self._status = os.fstat(file.fileno())
-            if not self._status.st_size:
-                raise ValueError("It is empty.")
-            self.bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    fetch: Callable[[], np.ndarray]
 
-    def __len__(self) -> int:
-        return len(self.bytes)
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
-    def was_replaced(self) -> bool:
-        return not os.path.samestat(self._status, self.path.stat())
+    def raw(self) -> np.ndarray:
+        return np.ascontiguousarray(self.fetch(), self.dtype).reshape(-1).view(np.uint8)
 
-    def require(self, end: int, what: str) -> None:
-        if end > len(self):
-            raise ValueError(
-                f"It has {len(self):,} bytes, but {what} would end at byte {end:,}. "
-                "The file is truncated, or its header is damaged."
-            )
 
-    def view(self, start: int, nbytes: int) -> np.ndarray:
-        return np.frombuffer(self.bytes, np.uint8, nbytes, start)
+def own_bytes(nbytes: int) -> np.ndarray:
+    """Memory to read a tensor into. If it is large, a CPU's kernels will use it where it lies."""
+    return aligned_bytes(nbytes) if nbytes >= FEWEST_SHARED_BYTES else np.empty(nbytes, np.uint8)
 
 
 def as_elements(raw: np.ndarray, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
@@ -77,6 +67,20 @@ def require_modest_json(text: bytes) -> None:
     """Counting the marks that start a value is far cheaper than parsing them."""
     if sum(map(text.count, b",[{")) > MOST_VALUES:
         raise ValueError(f"Its JSON has over {MOST_VALUES:,} values, which is more than zyxf reads.")
+
+
+def parse_json(text: str | bytes, **options: Any) -> Any:
+    """Limits the nesting, since the depth at which Python's parser gives up depends on its version."""
+    if isinstance(text, bytes):
+        text = text.decode(json.detect_encoding(text), "surrogatepass")
+    depth = 0
+    for mark in re.finditer(r'"(?:[^"\\]|\\.)*+"?|([\[{])|([\]}])', text):
+        depth += bool(mark[1]) - bool(mark[2])
+        if depth > _MOST_NESTING:
+            raise ValueError(f"it is nested over {_MOST_NESTING} deep")
+        if depth <= 0:
+            break
+    return json.loads(text, **options)
 
 
 @contextlib.contextmanager

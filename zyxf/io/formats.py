@@ -1,10 +1,12 @@
 """Tells formats apart by their first bytes, and explains the files that are often mistaken for weights."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 from zyxf.io import gguf_files, notes, npz_files, safetensors_files, shards
-from zyxf.io.contents import Contents, MappedFile
+from zyxf.io.contents import Contents
+from zyxf.io.sources import Sources
 
 _PICKLE = (
     "It is a pickle, such as torch.save writes. zyxf never loads one, since it can run any code. "
@@ -25,20 +27,20 @@ _MISTAKES = {
 }
 
 
-def read(path: Path) -> Contents:
-    file = MappedFile(path)
-    head = file.bytes[:256]
+def read(sources: Sources, path: Path) -> Contents:
+    file = sources.open(path)
+    head = file.read(0, 256)
     if head.startswith(gguf_files.MAGIC):
-        return gguf_files.read(file)
+        return gguf_files.read(sources, file)
     # A safetensors file starts with a length, which can look like any of the shorter marks below.
     if is_safetensors(head):
-        return notes.applied(safetensors_files.read(file))
+        return notes.applied(safetensors_files.read(sources, file))
     if head.startswith((b"PK\3\4", b"PK\5\6")):
         if (contents := npz_files.read(file)) is None:
             raise ValueError(_PICKLE)
         return contents
     if head.decode(json.detect_encoding(head), "replace").lstrip().startswith("{") and len(head) > 8:
-        return shards.read_index(file, _read_shard)
+        return shards.read_index(file, partial(_read_shard, sources))
     raise unrecognised(head, "safetensors, GGUF, npz or a shard index")
 
 
@@ -58,8 +60,8 @@ def unrecognised(head: bytes, expected: str) -> ValueError:
     return ValueError(f"It is not {expected}: it starts with {head[:16]!r}.")
 
 
-def _read_shard(path: Path) -> Contents:
-    file = MappedFile(path)
-    if not is_safetensors(head := file.bytes[:256]):
+def _read_shard(sources: Sources, path: Path) -> Contents:
+    file = sources.open(path)
+    if not is_safetensors(head := file.read(0, 256)):
         raise unrecognised(head, "safetensors")
-    return notes.applied(safetensors_files.read(file))
+    return notes.applied(safetensors_files.read(sources, file))

@@ -2,7 +2,9 @@
 
 import math
 import re
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,12 @@ from zyxf.core.packed import PackedArray
 from zyxf.graph import dtypes
 from zyxf.graph.quantised import FORMATS
 from zyxf.graph.types import ArrayType
-from zyxf.io.contents import Contents, MappedFile, Tensor, as_elements, prefixing_errors
+from zyxf.io.contents import Contents, Tensor, as_elements, prefixing_errors
 from zyxf.io.gguf_header import Header, TensorRecord, parse
+from zyxf.io.sources import Source, Sources
 
 MAGIC = b"GGUF"
+PART_NAME = re.compile(r"(.*-)\d{5}(-of-(\d{5})\.gguf)", re.IGNORECASE)
 _PLAIN = {
     **{f"F{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)},
     **{f"I{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)},
@@ -22,31 +26,40 @@ _PLAIN = {
 }
 
 
-def read(file: MappedFile) -> Contents:
-    header = parse(file)
-    count = header.metadata.get("split.count", 0)
-    if count in (0, 1):
-        return Contents(header.metadata, partial(_tensors, file, header))
-    named = re.fullmatch(r"(.*)-\d{5}-of-(\d{5})\.gguf", file.path.name)
-    if not named or int(named[2]) != count:
+def part_paths(file: Source) -> list[Path]:
+    """Those of all the parts, if it is one part of a split file."""
+    return _part_paths(file.path, parse(file)) if file.read(0, 4) == MAGIC else []
+
+
+def _part_paths(path: Path, header: Header) -> list[Path]:
+    if (count := header.metadata.get("split.count", 0)) in (0, 1):
+        return []
+    named = PART_NAME.fullmatch(path.name)
+    if not named or int(named[3]) != count:
         raise ValueError(
             f"It is one of {count!r:.20} parts, which are found by names like model-00001-of-00003.gguf. "
             "Give it its name back."
         )
+    return [path.with_name(f"{named[1]}{number + 1:05}{named[2]}") for number in range(int(named[3]))]
+
+
+def read(sources: Sources, file: Source) -> Contents:
+    header = parse(file)
+    if not (paths := _part_paths(file.path, header)):
+        return Contents(header.metadata, partial(_tensors, file, header))
     parts = []
-    for number in range(int(named[2])):
-        path = file.path.with_name(f"{named[1]}-{number + 1:05}-of-{named[2]}.gguf")
+    for number, path in enumerate(paths):
         if not path.exists():
             raise FileNotFoundError(f"Cannot load {file.path}: Its part {path.name} is missing.")
         with prefixing_errors(f"Its part {path.name}"):
-            part = MappedFile(path)
-            if part.bytes[:4] != MAGIC or (header := parse(part)).metadata.get("split.no") != number:
+            part = sources.open(path)
+            if part.read(0, 4) != MAGIC or (header := parse(part)).metadata.get("split.no") != number:
                 raise ValueError(f"It is not part {number + 1} of a GGUF file.")
         parts.append((part, header))
     return Contents(parts[0][1].metadata, partial(_joined, parts))
 
 
-def _joined(parts: list[tuple[MappedFile, Header]]) -> dict[str, Tensor]:
+def _joined(parts: list[tuple[Source, Header]]) -> dict[str, Tensor]:
     found: dict[str, Tensor] = {}
     for file, header in parts:
         with prefixing_errors(f"Its part {file.path.name}"):
@@ -59,7 +72,7 @@ def _joined(parts: list[tuple[MappedFile, Header]]) -> dict[str, Tensor]:
     return found
 
 
-def _tensors(file: MappedFile, header: Header) -> dict[str, Tensor]:
+def _tensors(file: Source, header: Header) -> dict[str, Tensor]:
     found, end = {}, 0
     for record in sorted(header.tensors, key=lambda record: record.start):
         if record.name in found:
@@ -73,7 +86,7 @@ def _tensors(file: MappedFile, header: Header) -> dict[str, Tensor]:
                     f"The tensor {record.name!r:.200} overlaps another, so the header is damaged."
                 )
             end = record.start + nbytes
-        raw = file.view(record.start if nbytes else 0, nbytes)
+        raw = partial(file.array, record.start if nbytes else 0, nbytes)
         found[record.name] = _tensor(record, kind, raw, header.byte_order)
     return {record.name: found[record.name] for record in header.tensors}
 
@@ -96,7 +109,7 @@ def _layout(record: TensorRecord) -> tuple[Any, int]:
     return kind, math.prod(record.shape) // block * block_bytes
 
 
-def _tensor(record: TensorRecord, kind: Any, raw: np.ndarray, byte_order: str) -> Tensor:
+def _tensor(record: TensorRecord, kind: Any, raw: Callable[[], np.ndarray], byte_order: str) -> Tensor:
     shape, dtype = record.shape, _PLAIN.get(kind.name)
     # Writers disagree on whether to swap what they hold as bytes, and a file does not say.
     if byte_order == ">" and (dtype is None or dtype is dtypes.BFLOAT16):
@@ -106,13 +119,13 @@ def _tensor(record: TensorRecord, kind: Any, raw: np.ndarray, byte_order: str) -
         )
     if dtype is not None:
         stored = dtype.newbyteorder(">") if byte_order == ">" else dtype
-        return Tensor(ArrayType(shape, dtype), partial(as_elements, raw, stored, shape))
+        return Tensor(ArrayType(shape, dtype), lambda: as_elements(raw(), stored, shape))
     type = ArrayType(shape, dtypes.FLOAT32)
-    if not raw.size:
+    if not type.size:
         return Tensor(type, partial(np.empty, shape, np.float32))
     if kind.name in FORMATS:
-        return Tensor(type, partial(PackedArray, FORMATS[kind.name], shape, raw))
-    return Tensor(type, partial(_decoded, record, kind, raw))
+        return Tensor(type, lambda: PackedArray(FORMATS[kind.name], shape, raw()))
+    return Tensor(type, lambda: _decoded(record, kind, raw()))
 
 
 def _decoded(record: TensorRecord, kind: Any, raw: np.ndarray) -> np.ndarray:

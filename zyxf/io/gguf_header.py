@@ -7,7 +7,8 @@ a vocabulary. Here every count is checked against the file before anything is ma
 import struct
 from typing import Any, NamedTuple
 
-from zyxf.io.contents import MOST_HEADER_BYTES, MOST_VALUES, MappedFile
+from zyxf.io.contents import MOST_HEADER_BYTES, MOST_VALUES
+from zyxf.io.sources import Source
 
 # The types of values, by their number in the specification.
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
@@ -35,13 +36,15 @@ class Header(NamedTuple):
 
 
 class _Cursor:
-    def __init__(self, file: MappedFile, byte_order: str) -> None:
+    def __init__(self, file: Source, byte_order: str) -> None:
         self.file = file
         self.byte_order = byte_order
         self.position = 4
         self._end = min(len(file), MOST_HEADER_BYTES)
         self._length = struct.Struct(f"{byte_order}Q")
         self._values = self._records = 0
+        # The start of the file. A header does not give its length, so this doubles when it runs out.
+        self._head = bytearray()
 
     def _require(self, nbytes: int, what: str = "its header") -> None:
         if self.position + nbytes > self._end:
@@ -51,6 +54,8 @@ class _Cursor:
     def _take(self, nbytes: int) -> int:
         self._require(nbytes)
         self.position += nbytes
+        if self.position > len(self._head):
+            self._head += self.file.read(len(self._head), 2 * self.position)
         return self.position - nbytes
 
     def expect(self, count: int, least_bytes: int, what: str, are_records: bool) -> None:
@@ -65,13 +70,13 @@ class _Cursor:
 
     def numbers(self, code: str, count: int = 1) -> tuple[Any, ...]:
         layout = f"{self.byte_order}{count}{code}"
-        return struct.unpack_from(layout, self.file.bytes, self._take(struct.calcsize(layout)))
+        return struct.unpack_from(layout, self._head, self._take(struct.calcsize(layout)))
 
     def string(self) -> str:
-        (length,) = self._length.unpack_from(self.file.bytes, self._take(8))
+        (length,) = self._length.unpack_from(self._head, self._take(8))
         start = self._take(length)
         # Some vocabularies have tokens that are only part of a character.
-        return self.file.bytes[start : start + length].decode(errors="surrogateescape")
+        return self._head[start : start + length].decode(errors="surrogateescape")
 
     def values(self, kind: int, count: int, depth: int = 0) -> list[Any]:
         if kind in _NUMBERS:
@@ -88,9 +93,9 @@ class _Cursor:
         return [self.values(self.numbers("I")[0], self.numbers("Q")[0], depth + 1) for _ in range(count)]
 
 
-def parse(file: MappedFile) -> Header:
+def parse(file: Source) -> Header:
     # Only the version tells the byte order.
-    cursor = _Cursor(file, ">" if file.bytes[4:6] == b"\0\0" else "<")
+    cursor = _Cursor(file, ">" if file.read(4, 6) == b"\0\0" else "<")
     (version,) = cursor.numbers("I")
     if version not in (2, 3):
         raise ValueError(f"It is GGUF of version {version}, but zyxf reads versions 2 and 3.")

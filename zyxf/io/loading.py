@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -10,35 +11,42 @@ import numpy as np
 from zyxf.core import pytree
 from zyxf.core.array import ConcreteArray, is_array_like, type_of
 from zyxf.graph import dtypes
+from zyxf.graph.dtypes import DType
 from zyxf.graph.types import ArrayType
-from zyxf.io import formats, shards
+from zyxf.io import folders, formats
 from zyxf.io.contents import Tensor, prefixing_errors
 from zyxf.io.names import tensor_names
+from zyxf.io.sources import reading
+from zyxf.runtime.aligned import private_copy
 from zyxf.runtime.progress import counting
+from zyxf.runtime.units import usable_cores
 
+# One thread cannot copy as fast as the page cache or a good disk gives.
+_MOST_READERS, _FEWEST_THREADED_BYTES = 8, 2**24
 _REMEDY = "Load it within `with zyxf.enable_x64():`."
 
 
 def _file(path: str | os.PathLike[str]) -> Path:
-    return shards.weights_in(Path(path)) if Path(path).is_dir() else Path(path)
+    return folders.weights_in(Path(path)) if Path(path).is_dir() else Path(path)
 
 
 def metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """A GGUF file's values, as numbers, booleans, strings and lists; or a safetensors file's strings."""
+    """A GGUF file's values, as numbers, booleans, strings and lists; or another file's strings."""
     file = _file(path)
-    with prefixing_errors(f"Cannot load {file}"):
-        return formats.read(file).metadata
+    with prefixing_errors(f"Cannot load {file}"), reading() as sources:
+        return formats.read(sources, file).metadata
 
 
-def load(path: str | os.PathLike[str], *, like: Any = ...) -> Any:
+def load(path: str | os.PathLike[str], *, like: Any = ..., mmap: bool = False) -> Any:
     """The arrays of a safetensors, GGUF or npz file, or of a shard index or a model's folder, by name.
 
-    The file is mapped, and an array goes to the device when it is first used. With `like`, a pytree of
-    arrays, numbers or `ShapeDtypeStruct`s, the result has that structure, and each leaf must match.
+    With `like`, a pytree of arrays, numbers or `ShapeDtypeStruct`s, the result has that structure, and each
+    leaf must match. The arrays own their bytes. With `mmap=True` they are views of the file instead, which
+    are read only as they are used; nothing may then write to that file.
     """
     file = _file(path)
-    with prefixing_errors(f"Cannot load {file}"):
-        tensors = formats.read(file).tensors()
+    with prefixing_errors(f"Cannot load {file}"), reading(mmap) as sources:
+        tensors = formats.read(sources, file).tensors()
         if like is not ...:
             return _load_like(file, tensors, like)
         rounded: list[str] = []
@@ -92,21 +100,34 @@ def _fetch_all(
     file: Path, tensors: dict[str, Tensor], models: dict[str, Any], rounded: list[str] | None
 ) -> dict[str, Any]:
     """`rounded` gets the names of the arrays that lose precision. If it is None, none may."""
-    leaves = {}
-    for name in counting(f"loading {file.name}", tensors, lambda name: tensors[name].type.nbytes):
+    # `enable_x64` holds for this thread alone.
+    loaded_as = {name: dtypes.canonical(tensor.type.dtype) for name, tensor in tensors.items()}
+
+    def fetch(name: str) -> tuple[Any, bool]:
         with prefixing_errors(f"The tensor {name!r:.200}"):
-            leaves[name], is_exact = _leaf(tensors[name], models.get(name))
-            if not is_exact:
-                if rounded is None:
-                    raise ValueError(
-                        f"It is {tensors[name].type}, and would be rounded to 32 bits. {_REMEDY}"
-                    )
-                rounded.append(name)
-    return leaves
+            leaf, is_exact = _leaf(tensors[name], models.get(name), loaded_as[name])
+            if not is_exact and rounded is None:
+                raise ValueError(f"It is {tensors[name].type}, and would be rounded to 32 bits. {_REMEDY}")
+        return leaf, is_exact
+
+    sizes: dict[str, Any] = {name: tensor.type.nbytes for name, tensor in tensors.items()}
+    # With the largest first, the threads end together.
+    order = sorted(tensors, key=lambda name: -sizes[name])
+    readers = ThreadPoolExecutor(min(usable_cores(), _MOST_READERS), "zyxf-load")
+    try:
+        results = (
+            readers.map(fetch, order) if sum(sizes.values()) >= _FEWEST_THREADED_BYTES else map(fetch, order)
+        )
+        fetched = dict(zip(counting(f"loading {file.name}", order, sizes.get), results))
+    finally:
+        readers.shutdown(cancel_futures=True)
+    if rounded is not None:
+        rounded += [name for name in tensors if not fetched[name][1]]
+    return {name: fetched[name][0] for name in tensors}
 
 
-def _leaf(tensor: Tensor, model: Any) -> tuple[Any, bool]:
-    """The leaf, and whether it is exact."""
+def _leaf(tensor: Tensor, model: Any, dtype: DType) -> tuple[Any, bool]:
+    """The leaf, and whether it is exact. If it is an `Array`, it has `dtype`."""
     contents, type = tensor.fetch(), tensor.type
     if not isinstance(contents, np.ndarray):
         return contents, True
@@ -116,14 +137,13 @@ def _leaf(tensor: Tensor, model: Any) -> tuple[Any, bool]:
         own = (
             np.zeros(model.shape, model.dtype)
             if type.dtype is dtypes.FLOAT0
-            else contents.astype(model.dtype)
+            else contents.astype(model.dtype, copy=not contents.flags.writeable)
         )
         return own if isinstance(model, np.ndarray) else own[()], True
-    dtype = dtypes.canonical(type.dtype)
     if dtype == type.dtype:
         return ConcreteArray(type._replace(dtype=dtype), contents), True
     with np.errstate(all="ignore"):
-        narrow = contents.astype(dtypes.storage(dtype))
+        narrow = private_copy(contents, dtypes.storage(dtype))
     is_exact = np.array_equal(narrow, contents, equal_nan=True)
     if not is_exact and (dtypes.is_integer(dtype) or (np.isinf(narrow) != np.isinf(contents)).any()):
         raise ValueError(f"It is {type}, with values that do not fit in {dtype}. {_REMEDY}")

@@ -1,6 +1,7 @@
-"""What safetensors cannot say of a leaf: how it is stored as a plain tensor, and the note that restores it.
+"""What a format cannot say of a leaf: how it is stored as a plain tensor, and the note that restores it.
 
-The notes are JSON in the header's metadata, under "zyxf": `{"version": 1, "notes": {name: [word, ...]}}`.
+In safetensors the notes are JSON in the metadata, under "zyxf":
+`{"version": 1, "notes": {name: [word, ...]}}`.
 """
 
 import json
@@ -14,14 +15,13 @@ from zyxf.core.packed import PackedArray
 from zyxf.graph import dtypes
 from zyxf.graph.quantised import FORMATS
 from zyxf.graph.types import ArrayType
-from zyxf.io.contents import Contents, Tensor
-from zyxf.io.safetensors_files import Entry
+from zyxf.io.contents import Contents, Entry, Tensor, parse_json
 
 KEY = "zyxf"
 VERSION = 1
 
 
-def stored(leaf: Any) -> tuple[Entry, list[str]]:
+def stored(leaf: Any, keeps_complex: bool) -> tuple[Entry, list[str]]:
     """The tensor for a concrete array, a NumPy array or a number, and its note."""
     if isinstance(leaf, PackedArray):
         row_bytes = leaf.shape[-1] // leaf._format.block * leaf._format.block_bytes
@@ -40,7 +40,7 @@ def stored(leaf: Any) -> tuple[Entry, list[str]]:
         return words, ["key"]
     if dtype is dtypes.FLOAT0:
         return Entry(shape, dtypes.BOOL, lambda: np.zeros(shape, bool)), ["float0"]
-    if dtypes.is_complex(dtype):
+    if dtypes.is_complex(dtype) and not keeps_complex:
         part = dtypes.storage(dtypes.real_part(dtype))
         pairs = Entry((*shape, 2), part, lambda: np.ascontiguousarray(fetch(), dtype).view(part))
         return pairs, ["complex", *note]
@@ -60,25 +60,32 @@ def applied(contents: Contents) -> Contents:
     text = metadata.pop(KEY)
 
     def tensors() -> dict[str, Tensor]:
-        found = contents.tensors()
-        # A tool that drops tensors may well copy the metadata as it is.
-        for name, note in _parsed(text).items():
-            for word in note if name in found else ():
-                found[name] = _restored(name, found[name], word)
-        return found
+        return restored(contents.tensors(), _parsed(text))
 
     return Contents(metadata, tensors)
 
 
+def restored(found: dict[str, Tensor], notes: Mapping[str, list[str]]) -> dict[str, Tensor]:
+    # A tool that drops tensors may well copy the metadata as it is.
+    for name, note in notes.items():
+        for word in note if name in found else ():
+            found[name] = _restored(name, found[name], word)
+    return found
+
+
 def _parsed(text: str) -> dict[str, list[str]]:
     try:
-        document = json.loads(text)
+        document = parse_json(text)
         version = document["version"]
         if version == VERSION:
             return {name: [str(word) for word in note] for name, note in document["notes"].items()}
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError):
         raise ValueError(f'The "{KEY}" entry of its metadata is damaged.') from None
-    raise ValueError(
+    raise newer(version)
+
+
+def newer(version: Any) -> ValueError:
+    return ValueError(
         f"It has zyxf's notes of version {version!r:.20}, but this zyxf reads {VERSION}. Upgrade it."
     )
 

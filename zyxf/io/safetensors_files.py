@@ -1,23 +1,23 @@
 """Reads and writes safetensors: a header's length, that header as JSON, then the tensors with no gaps.
 
-The safetensors package parses and checks a header. It cannot give views or bfloat16 to NumPy, and it writes
-only what is all on the host at once, so the tensors' bytes are handled here.
+The safetensors package parses and checks a header. It cannot give aligned memory or bfloat16 to NumPy, and
+it writes only what is all on the host at once, so the tensors' bytes are handled here.
 """
 
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from zyxf.graph import dtypes
 from zyxf.graph.types import ArrayType
 from zyxf.io.atomic import replacing
-from zyxf.io.contents import MOST_HEADER_BYTES, Contents, MappedFile, Tensor, as_elements, require_modest_json
+from zyxf.io.contents import MOST_HEADER_BYTES, Contents, Entry, Tensor, as_elements, require_modest_json
+from zyxf.io.sources import Source, Sources
 from zyxf.runtime.progress import counting
 
 METADATA = "__metadata__"
@@ -33,16 +33,22 @@ _DTYPES = {
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 # What an OpenCL CPU needs to read an array where it lies.
 _ALIGNMENT = 128
+# Other programs would take a file with one of these suffixes for what it is not.
+_FOREIGN = re.compile(
+    r"\.(gguf|ggml|np[yz]|pt[h2]?|pkl|pickle|joblib|h5|hdf5?|keras|nc|mat|onnx|pb|tflite|msgpack|parquet"
+    r"|json|ya?ml|[ct]sv|txt|zip|tar|t?gz|bz2|xz|zst)",
+    re.IGNORECASE,
+)
 
 
-def read(file: MappedFile) -> Contents:
+def read(sources: Sources, file: Source) -> Contents:
     import safetensors
 
-    start = 8 + int.from_bytes(file.bytes[:8], "little")
+    start = 8 + int.from_bytes(file.read(0, 8), "little")
     file.require(start, "its header")
     if start > MOST_HEADER_BYTES:
         raise ValueError(f"Its header claims {start:,} bytes, but the format allows {MOST_HEADER_BYTES:,}.")
-    require_modest_json(header := file.bytes[8:start])
+    require_modest_json(header := file.read(8, start))
     try:
         with safetensors.safe_open(file.path, "numpy") as opened:
             metadata = opened.metadata() or {}
@@ -53,7 +59,7 @@ def read(file: MappedFile) -> Contents:
         raise ValueError(f"Its safetensors header is not valid ({error!s:.300}).") from None
     if file.was_replaced():
         # The package opened it by name, and so may have seen another process's newer save.
-        return read(MappedFile(file.path))
+        return read(sources, sources.open(file.path))
 
     def tensors() -> dict[str, Tensor]:
         found, offset = {}, start
@@ -61,12 +67,16 @@ def read(file: MappedFile) -> Contents:
             if code not in _DTYPES:
                 raise ValueError(f"The tensor {name!r} has dtype {code}, which zyxf does not support.")
             dtype = _DTYPES[code]
-            raw = file.view(offset, math.prod(shape) * dtype.itemsize)
-            found[name] = Tensor(ArrayType(shape, dtype), partial(as_elements, raw, dtype, shape))
-            offset += raw.nbytes
+            nbytes = math.prod(shape) * dtype.itemsize
+            found[name] = Tensor(ArrayType(shape, dtype), partial(_fetch, file, offset, nbytes, dtype, shape))
+            offset += nbytes
         return dict(sorted(found.items()))
 
     return Contents(dict(sorted(metadata.items())), tensors)
+
+
+def _fetch(file: Source, start: int, nbytes: int, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    return as_elements(file.array(start, nbytes), dtype, shape)
 
 
 def _claimed_bytes(header: bytes) -> int:
@@ -75,22 +85,12 @@ def _claimed_bytes(header: bytes) -> int:
     return max((int(end[1]) for end in ends), default=0)
 
 
-class Entry(NamedTuple):
-    """A tensor to write. Its contents are fetched when their turn comes, and dropped afterwards."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    fetch: Callable[[], np.ndarray]
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
-
-    def raw(self) -> np.ndarray:
-        return np.ascontiguousarray(self.fetch(), self.dtype).reshape(-1).view(np.uint8)
-
-
 def write(path: Path, entries: Mapping[str, Entry], metadata: Mapping[str, str]) -> None:
+    if _FOREIGN.fullmatch(path.suffix):
+        raise ValueError(
+            f"It would be a safetensors file, but the suffix {path.suffix} names another format. "
+            "Change the suffix, as to .safetensors."
+        )
     # Gaps are not allowed, so the roundest sizes go first, and leave the next tensor aligned.
     names = sorted(entries, key=lambda name: -math.gcd(entries[name].nbytes, _ALIGNMENT))
     listing: dict[str, object] = {METADATA: dict(metadata)} if metadata else {}

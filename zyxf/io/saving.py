@@ -10,16 +10,16 @@ import numpy as np
 from zyxf import errors
 from zyxf.core import pytree
 from zyxf.core.array import Array, ConcreteArray
-from zyxf.io import notes, safetensors_files
-from zyxf.io.contents import prefixing_errors
+from zyxf.io import notes, npz_files, safetensors_files
+from zyxf.io.contents import Entry, prefixing_errors
 from zyxf.io.names import tensor_names
 
 
 def save(path: str | os.PathLike[str], tree: Any, *, metadata: Mapping[str, str] | None = None) -> None:
-    """Write a pytree of arrays and numbers as a safetensors file. `load(path, like=tree)` restores it.
+    """Write a pytree of arrays and numbers to a file. `load(path, like=tree)` restores it.
 
-    A leaf's name is its path, such as `layers.0.weight`. If the save fails or is killed, an earlier file at
-    `path` stays whole.
+    The format is npz if that is the suffix, and otherwise safetensors. A leaf's name is its path, such as
+    `layers.0.weight`. If the save fails or is killed, an earlier file at `path` stays whole.
     """
     path, metadata = Path(path), dict(metadata or {})
     for key, value in metadata.items():
@@ -28,14 +28,17 @@ def save(path: str | os.PathLike[str], tree: Any, *, metadata: Mapping[str, str]
     if notes.KEY in metadata:
         raise ValueError(f'Cannot save {path}: The metadata key "{notes.KEY}" is kept for zyxf\'s own use.')
     leaves, structure = pytree.flatten(tree)
-    entries, remarks = {}, {}
+    entries, remarks, is_npz = {}, {}, path.suffix.lower() == ".npz"
     for name, place, leaf in zip(tensor_names(structure), pytree.leaf_names(structure, "tree"), leaves):
-        entries[name], remarks[name] = _stored(leaf, f"Cannot save {path}: {place}")
+        entries[name], remarks[name] = _stored(leaf, f"Cannot save {path}: {place}", is_npz)
     with prefixing_errors(f"Cannot save {path}"):
-        safetensors_files.write(path, entries, metadata | notes.as_metadata(remarks))
+        if is_npz:
+            npz_files.write(path, entries, remarks, metadata)
+        else:
+            safetensors_files.write(path, entries, metadata | notes.as_metadata(remarks))
 
 
-def _stored(leaf: Any, subject: str) -> tuple[safetensors_files.Entry, list[str]]:
+def _stored(leaf: Any, subject: str, keeps_complex: bool) -> tuple[Entry, list[str]]:
     if isinstance(leaf, ConcreteArray):
         if leaf.is_deleted():
             raise RuntimeError(f"{subject} has been deleted, or donated to a jitted function.")
@@ -52,6 +55,6 @@ def _stored(leaf: Any, subject: str) -> tuple[safetensors_files.Entry, list[str]
     elif isinstance(leaf, np.ma.MaskedArray):
         raise TypeError(f"{subject} is a masked array, whose mask would be lost. Save its data and its mask.")
     try:
-        return notes.stored(leaf)
+        return notes.stored(leaf, keeps_complex)
     except TypeError as error:
         raise TypeError(f"{subject}: {error}") from None

@@ -1,7 +1,5 @@
-"""Finds the weights in a folder, and the shards that an index names."""
+"""Reads the shards that an index names."""
 
-import json
-import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PureWindowsPath
@@ -10,44 +8,25 @@ from typing import Any
 from zyxf.io.contents import (
     MOST_HEADER_BYTES,
     Contents,
-    MappedFile,
     Tensor,
+    parse_json,
     prefixing_errors,
     require_modest_json,
 )
-
-# The first of these that a folder has is taken. Pickles are last, and are found only to be explained.
-_PATTERNS = (
-    "model.safetensors.index.json",
-    "model.safetensors",
-    "*.safetensors.index.json",
-    "*.safetensors",
-    "*.gguf",
-    "*.npz",
-    "pytorch_model*.bin",
-)
+from zyxf.io.sources import Source
 
 
-def weights_in(folder: Path) -> Path:
-    # Hidden files, such as the "._" ones that macOS adds, are not weights.
-    names = sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
-    for pattern in _PATTERNS:
-        found = [name for name in names if Path(name).match(pattern)]
-        if pattern == "*.safetensors" and any(re.search(r"-\d+-of-\d+\.", name) for name in found):
-            raise FileNotFoundError(f"Cannot load {folder}: It has shards, but their index is missing.")
-        # The parts of a split file count as one.
-        if len({re.sub(r"-\d+-of-", "", name) for name in found}) > 1:
-            raise ValueError(f"Cannot load {folder}: It has several models. Name one of {', '.join(found)}.")
-        if found:
-            return folder / found[0]
-    raise FileNotFoundError(
-        f"Cannot load {folder}: It has no .safetensors, .gguf or .npz file, and no index."
-    )
+def shard_paths(index: Source) -> list[Path]:
+    return list(_paths(index, _weight_map(index)).values())
 
 
-def read_index(file: MappedFile, read_shard: Callable[[Path], Contents]) -> Contents:
+def _paths(index: Source, homes: dict[str, str]) -> dict[str, Path]:
+    return {name: _shard_path(index.path.parent, name) for name in sorted(set(homes.values()))}
+
+
+def read_index(file: Source, read_shard: Callable[[Path], Contents]) -> Contents:
     homes = _weight_map(file)
-    paths = {name: _shard_path(file.path.parent, name) for name in sorted(set(homes.values()))}
+    paths = _paths(file, homes)
     if missing := [name for name, path in paths.items() if not path.exists()]:
         raise FileNotFoundError(
             f"Cannot load {file.path}: {len(missing)} of its {len(paths)} shards "
@@ -61,16 +40,17 @@ def read_index(file: MappedFile, read_shard: Callable[[Path], Contents]) -> Cont
     return Contents(metadata, partial(_joined, shards, homes))
 
 
-def _weight_map(file: MappedFile) -> dict[str, str]:
+def _weight_map(file: Source) -> dict[str, str]:
     if len(file) > MOST_HEADER_BYTES:
         raise ValueError(f"It looks like JSON, but its {len(file):,} bytes are too many for a shard index.")
-    require_modest_json(text := file.bytes[:])
+    require_modest_json(text := file.read(0, len(file)))
     try:
-        homes = json.loads(text, object_pairs_hook=_without_repeats).get("weight_map")
-    except (ValueError, RecursionError) as error:
+        document = parse_json(text, object_pairs_hook=_without_repeats)
+    except ValueError as error:
         raise ValueError(
             f"It looks like a shard index, but its JSON is truncated or damaged ({error})."
         ) from None
+    homes = document.get("weight_map") if isinstance(document, dict) else None
     if not isinstance(homes, dict) or not homes or not all(isinstance(name, str) for name in homes.values()):
         raise ValueError(
             'It is JSON, but has no "weight_map" from tensors to files, so it is no shard index.'

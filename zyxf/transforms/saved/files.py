@@ -19,8 +19,8 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.quantised import FORMATS
 from zyxf.graph.types import ArrayType
 from zyxf.io import formats, safetensors_files
-from zyxf.io.contents import MappedFile
-from zyxf.io.safetensors_files import Entry
+from zyxf.io.contents import Entry, prefixing_errors
+from zyxf.io.sources import Sources, reading
 from zyxf.lower.plan_json import plan_from_json, plan_to_json
 from zyxf.runtime.progress import counting
 from zyxf.transforms.saved.needs import Needs
@@ -53,7 +53,8 @@ def write(path: Path, program: Program) -> None:
     }
     names = counting(f"summing {path.name}", sorted(entries), lambda name: entries[name].nbytes)
     checksum = _checksum(entries[name].raw() for name in names)
-    safetensors_files.write(path, entries, {_VERSION_KEY: str(VERSION), _CHECKSUM_KEY: checksum})
+    with prefixing_errors(f"Cannot save {path}"):
+        safetensors_files.write(path, entries, {_VERSION_KEY: str(VERSION), _CHECKSUM_KEY: checksum})
 
 
 def _text_entry(text: str) -> Entry:
@@ -73,21 +74,26 @@ def _array_entry(array: ConcreteArray) -> Entry:
 
 
 def read(path: Path) -> Program:
-    file = MappedFile(path)
-    if not formats.is_safetensors(head := file.bytes[:256]):
+    with reading() as sources:
+        return _read(sources, path)
+
+
+def _read(sources: Sources, path: Path) -> Program:
+    file = sources.open(path)
+    if not formats.is_safetensors(head := file.read(0, 256)):
         raise formats.unrecognised(head, "a program that Compiled.save wrote")
-    contents = safetensors_files.read(file)
+    contents = safetensors_files.read(sources, file)
     if (version := contents.metadata.get(_VERSION_KEY)) is None:
         raise ValueError("It holds arrays, not a compiled program. Use zyxf.io.load.")
     if version != str(VERSION):
         raise ValueError(
             f"It is a program of version {version:.20}, but this zyxf reads {VERSION}. Upgrade it."
         )
-    parts: dict[str, Any] = {name: tensor.fetch() for name, tensor in contents.tensors().items()}
-    ordered = counting(
-        f"checking {path.name}", [parts[name] for name in sorted(parts)], lambda raw: raw.nbytes
-    )
-    if _checksum(raw.reshape(-1).view(np.uint8) for raw in ordered) != contents.metadata.get(_CHECKSUM_KEY):
+    tensors = contents.tensors()
+    names = counting(f"loading {path.name}", sorted(tensors), lambda name: tensors[name].type.nbytes)
+    parts: dict[str, Any] = {name: tensors[name].fetch() for name in names}
+    checksum = _checksum(raw.reshape(-1).view(np.uint8) for raw in parts.values())
+    if checksum != contents.metadata.get(_CHECKSUM_KEY):
         raise ValueError("It is damaged: its contents do not match its checksum.")
     try:
         return _program(json.loads(parts["program"].tobytes()), parts)
