@@ -14,6 +14,10 @@ distributed.initialize(axis_name="r")
 RANK, RANKS = zyxf.process_index(), zyxf.process_count()
 if "gpu-shaped" in sys.argv and RANK > 0:
     zyxf.config.update("device", str(gpu_shaped()))
+if "in-pieces" in sys.argv:
+    from zyxf.runtime.mpi import courier
+
+    courier.PIECE_BYTES = 48
 random = np.random.default_rng(0)
 
 
@@ -172,7 +176,8 @@ check(scatters, normal(RANKS, RANKS, 7))
 # In float32 these steps would amplify rounding.
 with zyxf.enable_x64():
     check(transformed, normal(RANKS, 3, 4).astype(np.float64), ways=[zyxf.jit])
-check_training()
+if "in-pieces" not in sys.argv:
+    check_training()
 check_local_differences()
 check_helpers()
 print(f"rank {RANK} of {RANKS} agrees", flush=True)

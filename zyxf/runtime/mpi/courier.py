@@ -5,7 +5,7 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, TypeAlias
 
@@ -23,6 +23,8 @@ _yield_core: Callable[[], Any] = (
     ctypes.CDLL(None).sched_yield if os.name == "posix" else lambda: time.sleep(0)
 )
 _CALLS = {"sum": "Allreduce", "gather": "Allgather", "scatter": "Reduce_scatter_block"}
+# Before MPI 4, and in Open MPI 5, counts are 32-bit. A multiple of every element's size.
+PIECE_BYTES = 2**30
 # An address and a number of bytes.
 Span: TypeAlias = tuple[int, int]
 
@@ -80,27 +82,68 @@ class Courier:
     def exchange(self, kind: Kind, dtype: np.dtype, sent: Span, received: Span) -> None:
         """For a sum, the spans may be equal."""
         element = MPI.BYTE if kind == "gather" else MPI.Datatype.fromcode(dtype.char)
-        source, destination = ([MPI.buffer.fromaddress(*span), element] for span in (sent, received))
-        arguments = [
-            MPI.IN_PLACE if sent == received else source,
-            destination,
-            *[MPI.SUM] * (kind != "gather"),
-        ]
-        if self._shares_core:
-            request = getattr(self._communicator, f"I{_CALLS[kind].lower()}")(*arguments)
-            while not request.Test():
-                _yield_core()
+        if max(sent[1], received[1]) <= PIECE_BYTES:
+            self._call(kind, element, sent, received)
+        elif kind == "sum":
+            for piece, total in zip(_pieces(sent), _pieces(received)):
+                self._call(kind, element, piece, total)
+        elif kind == "gather":
+            self._gather_in_pieces(sent, received)
         else:
-            getattr(self._communicator, _CALLS[kind])(*arguments)
+            self._scatter_in_pieces(element, sent, received)
+
+    def _call(self, kind: Kind, element: Any, sent: Span, received: Span) -> None:
+        source = MPI.IN_PLACE if sent == received else _message(sent, element)
+        self._run(_CALLS[kind], source, _message(received, element), *[MPI.SUM] * (kind != "gather"))
+
+    def _run(self, name: str, *arguments: Any) -> None:
+        if self._shares_core:
+            _complete([getattr(self._communicator, f"I{name.lower()}")(*arguments)])
+        else:
+            getattr(self._communicator, name)(*arguments)
+
+    def _gather_in_pieces(self, sent: Span, received: Span) -> None:
+        """The ranks' pieces do not land side by side, so no one collective can take them."""
+        own, communicator = self._communicator.rank, self._communicator
+        for piece, *places in zip(_pieces(sent), *map(_pieces, self._shares(received))):
+            requests = [communicator.Irecv(_message(place), rank) for rank, place in enumerate(places)]
+            # Each starts with another rank, so that they do not all send to the same one.
+            others = [(own + step) % self.ranks for step in range(self.ranks)]
+            _complete(requests + [communicator.Isend(_message(piece), rank) for rank in others])
+
+    def _scatter_in_pieces(self, element: Any, sent: Span, received: Span) -> None:
+        for root, share in enumerate(self._shares(sent)):
+            for piece, total in zip(_pieces(share), _pieces(received)):
+                self._run("Reduce", _message(piece, element), _message(total, element), MPI.SUM, root)
+
+    def _shares(self, span: Span) -> list[Span]:
+        address, nbytes = span[0], span[1] // self.ranks
+        return [(address + rank * nbytes, nbytes) for rank in range(self.ranks)]
 
     def broadcast(self, contents: np.ndarray, root: int) -> None:
-        self._communicator.Bcast([contents.reshape(-1).view(np.uint8), MPI.BYTE], root)
+        """`contents` must be contiguous."""
+        for piece in _pieces((contents.ctypes.data, contents.nbytes)):
+            self._communicator.Bcast(_message(piece), root)
 
     def close(self) -> None:
         """Waits for the other ranks. Any that is at a collective is told that this one has ended."""
         if os.getpid() == self._pid and not MPI.Is_finalized():
             self.submit(lambda: self.agree(LEAVING)).exception()
             self._broken = self._broken or "This rank has left its job, so it cannot run collectives."
+
+
+def _pieces(span: Span) -> Iterator[Span]:
+    address, nbytes = span
+    return ((address + at, min(PIECE_BYTES, nbytes - at)) for at in range(0, nbytes, PIECE_BYTES))
+
+
+def _message(span: Span, element: Any = MPI.BYTE) -> list[Any]:
+    return [MPI.buffer.fromaddress(*span), element]
+
+
+def _complete(requests: list[Any]) -> None:
+    while not MPI.Request.Testall(requests):
+        _yield_core()
 
 
 def _wait(request: Any) -> None:
