@@ -17,9 +17,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --ed
 PYTEST := $(BIN)/python -m pytest -n auto $(if $(DEVICE),--device $(DEVICE))
 ON_DEVICE := $(if $(DEVICE),ZYXF_DEVICE=$(DEVICE))
 
-# NVIDIA's installer leaves nvcc off the PATH.
-export PATH := $(PATH):/usr/local/cuda/bin
-CUDA := $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
+# WSL2 may have nvidia-smi off the PATH.
+CUDA := $(if $(shell PATH="$$PATH:/usr/lib/wsl/lib"; nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
 
 .NOTPARALLEL:
 .PHONY: demo test test-slow test-oclgrind test-optax fuzz lint benchmark benchmark-report
@@ -65,12 +64,5 @@ $(BIN)/pip:
 
 # A failure here is not fatal, since OpenCL may still reach the GPU. The next run tries again.
 .venv/has-cuda: pyproject.toml | $(BIN)/pip
-	@if ! command -v nvcc >/dev/null; then \
-		echo "*** CUDA is not set up: there is an NVIDIA GPU, but no nvcc to build pycuda with." >&2; \
-		echo "*** Install the CUDA toolkit and run make again. Going on without CUDA." >&2; \
-	elif echo "Installing the cuda extra, which compiles pycuda." && $(INSTALL) '.[cuda]'; then \
-		touch $@; \
-	else \
-		echo "*** CUDA is not set up: installing the cuda extra failed, as pip says above." >&2; \
-		echo "*** pycuda needs a C++ compiler and Python's headers. Going on without CUDA." >&2; \
-	fi
+	@$(INSTALL) . && $(BIN)/python -m zyxf install-cuda && touch $@ || \
+		echo "*** CUDA is not set up, for the reason above. Going on without CUDA." >&2

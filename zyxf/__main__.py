@@ -1,4 +1,4 @@
-"""`python -m zyxf` lists the devices, checks one, or runs a script written for JAX."""
+"""`python -m zyxf` lists the devices, checks one, sets up CUDA, or runs a script written for JAX."""
 
 import argparse
 import os
@@ -8,6 +8,7 @@ import warnings
 
 from zyxf import compat
 from zyxf.errors import DeviceError
+from zyxf.install_cuda import InstallError, install_cuda
 from zyxf.runtime.device import DriverWarning
 from zyxf.runtime.discovery import BACKENDS, default_device, survey
 from zyxf.runtime.opencl_verdicts import doubt_faults
@@ -72,6 +73,7 @@ def main() -> int:
     commands.add_parser("devices", help="list the devices, and why any back end has none")
     check = commands.add_parser("check", help="compare the default device's kernels with NumPy, and time it")
     check.add_argument("names", nargs="*", metavar="name", help="the checks to run, if not all")
+    commands.add_parser("install-cuda", help="install the `cuda` extra; it needs no CUDA toolkit")
     run = commands.add_parser("run", help="run a script with `import jax` meaning zyxf")
     run.add_argument("-m", dest="is_module", action="store_true", help="the script is a module's name")
     run.add_argument("script", nargs=argparse.PARSER, help="the script, and then its own arguments")
@@ -80,6 +82,12 @@ def main() -> int:
         return list_devices()
     if options.command == "check":
         return check_device(options.names)
+    if options.command == "install-cuda":
+        try:
+            install_cuda()
+        except InstallError as error:
+            parser.exit(1, f"{error}\n")
+        return 0
     script, *arguments = options.script
     if not options.is_module and not os.path.exists(script):
         run.error(f"there is no file {script!r}")

@@ -1,4 +1,5 @@
 import functools
+import ntpath
 import warnings
 from types import SimpleNamespace
 
@@ -14,7 +15,7 @@ from zyxf.runtime.host import HostDevice
 def machine(monkeypatch):
     """Pretends that the machine has devices of these platforms, whatever it really has."""
 
-    def pretend(cuda=(), opencl=(), nvidia_driver=False):
+    def pretend(cuda=(), opencl=(), nvidia_driver=None):
         surveys = {}
         for backend, platforms in {"cuda": cuda, "opencl": opencl, "numpy": ["cpu"]}.items():
             found = [HostDevice() for _ in platforms]
@@ -23,7 +24,8 @@ def machine(monkeypatch):
             surveys[backend] = discovery.Survey(found, None if found else f"Install {backend}.")
         monkeypatch.setattr(discovery, "_surveys", surveys)
         monkeypatch.setattr(discovery, "_choose", functools.cache(discovery._choose.__wrapped__))
-        path = SimpleNamespace(exists=lambda path: nvidia_driver)
+        monkeypatch.setenv("SystemRoot", r"D:\Windows")
+        path = SimpleNamespace(exists=lambda path: path == nvidia_driver, expandvars=ntpath.expandvars)
         monkeypatch.setattr(discovery, "os", SimpleNamespace(path=path))
 
     with zyxf.config.override("device", None):
@@ -46,7 +48,7 @@ def names(devices):
     ],
 )
 def test_the_device_option_chooses_the_default(machine, name, expected, platform):
-    machine(cuda=["gpu", "gpu"], opencl=["gpu", "cpu"], nvidia_driver=True)
+    machine(cuda=["gpu", "gpu"], opencl=["gpu", "cpu"], nvidia_driver="/dev/nvidiactl")
     with zyxf.config.override("device", name):
         assert names(zyxf.devices()) == names(zyxf.local_devices()) == expected
         assert zyxf.device_count() == zyxf.local_device_count() == len(expected)
@@ -87,7 +89,17 @@ def test_a_missing_platform_raises(machine):
     [
         ({"opencl": ["cpu"]}, "opencl:0", []),
         ({}, "numpy:0", ["Install opencl."]),
-        ({"opencl": ["gpu"], "nvidia_driver": True}, "opencl:0", ["Install cuda."]),
+        ({"opencl": ["gpu"], "nvidia_driver": "/dev/nvidiactl"}, "opencl:0", ["Install cuda."]),
+        (
+            {"opencl": ["cpu"], "nvidia_driver": "/usr/lib/wsl/lib/libcuda.so.1"},
+            "opencl:0",
+            ["Install cuda."],
+        ),
+        (
+            {"opencl": ["cpu"], "nvidia_driver": r"D:\Windows\System32\nvcuda.dll"},
+            "opencl:0",
+            ["Install cuda."],
+        ),
     ],
 )
 def test_settling_for_less_warns_once_with_the_remedy(machine, hardware, default, remedies):
@@ -111,7 +123,7 @@ def test_the_command_says_why_a_back_end_is_missing_and_what_to_install(python, 
     script += "runpy.run_module('zyxf', run_name='__main__')"
     done = python("-c", script, "devices", ZYXF_DEVICE="cuda", status=1)
     cuda, opencl, numpy = done.stdout.splitlines()
-    assert "cuda is hidden" in cuda and "pip install '.[cuda]'" in cuda
+    assert "cuda is hidden" in cuda and "python -m zyxf install-cuda" in cuda
     assert "pyopencl is hidden" in opencl and "pip install pyopencl" in opencl
     assert numpy.startswith("numpy:0")
     assert "ZYXF_DEVICE cannot be met" in done.stderr

@@ -16,7 +16,7 @@ from zyxf.runtime import capsules
 from zyxf.runtime.aligned import private_copy
 from zyxf.runtime.capsules import Memory
 from zyxf.runtime.device import Device
-from zyxf.runtime.discovery import devices
+from zyxf.runtime.discovery import named_device
 from zyxf.settings import enable_x64
 
 _ON_THE_HOST = (capsules.CPU, capsules.PINNED)
@@ -86,7 +86,7 @@ def from_cuda(x: Any, copy: bool | None) -> Array:
 
 
 def _cuda_device(number: int) -> Any:
-    return devices("cuda")[number]
+    return named_device(f"cuda:{number}")
 
 
 def _adopt(memory: Memory, device: Device | SingleDeviceSharding | None, copy: bool | None) -> Array:

@@ -8,6 +8,8 @@ from typing import Any
 from zyxf.errors import DeviceError
 from zyxf.graph.dims import resolve
 from zyxf.lower.plan import Gemm
+from zyxf.runtime import nvrtc
+from zyxf.runtime.cuda_versions import preload_cuda_12
 
 # cudaDataType and cublasComputeType_t.
 _TYPES = {"float32": 0, "tf32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
@@ -18,12 +20,19 @@ _NO_REDUCED_PRECISION_REDUCTION = 16
 _ALLOCATION_FAILED = 3
 
 
+def _is_for_cuda_12() -> bool:
+    """NVRTC was picked to suit the driver and the GPUs, so cuBLAS follows it."""
+    return nvrtc.release()[0] == 12
+
+
 @functools.cache
 def _library() -> Any:
-    # It comes with cuda-bindings, and only a tuned program needs it.
+    # Only a tuned program needs it.
     from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
     try:
+        if _is_for_cuda_12():
+            preload_cuda_12("cublas")
         found = load_nvidia_dynamic_lib("cublas")
     except (DynamicLibNotFoundError, OSError):
         return None
@@ -66,7 +75,7 @@ def open_handle(stream: int) -> ctypes.c_void_p:
     if library is None:
         raise DeviceError(
             "This program was tuned to call cuBLAS, which is not installed. Install it with "
-            "`pip install nvidia-cublas`, or compile the program again."
+            f"`pip install nvidia-cublas{'-cu12' * _is_for_cuda_12()}`, or compile the program again."
         )
     _check(library.cublasCreate_v2(ctypes.byref(handle)))
     _check(library.cublasSetStream_v2(handle, ctypes.c_void_p(stream)))

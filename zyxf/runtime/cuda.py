@@ -1,6 +1,7 @@
 """The CUDA back end, on pycuda, cuda-bindings and NVRTC."""
 
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -13,10 +14,11 @@ from zyxf.runtime import cublas, lifetime, nvrtc  # Early: nvrtc gives the remed
 from zyxf.runtime.commands import Command, Launcher, Recording
 from zyxf.runtime.cuda_exchange import Exchange
 from zyxf.runtime.cuda_graph import CudaGraph
-from zyxf.runtime.cuda_launch import CudaLauncher, Module, is_known_to_driver
+from zyxf.runtime.cuda_launch import BINDINGS, CudaLauncher, Module, is_known_to_driver
 from zyxf.runtime.cuda_timing import DELAY_KERNEL, time_on_stream
 from zyxf.runtime.cuda_transit import CudaStaging, CudaTransit
-from zyxf.runtime.device import Device
+from zyxf.runtime.cuda_versions import OLDEST_CUDA, architecture_for, needs_cuda_12, preload_cuda_12, release
+from zyxf.runtime.device import Device, DriverWarning
 from zyxf.runtime.driver import DriverDevice, Place
 from zyxf.runtime.pool import Block
 from zyxf.runtime.transit import Bucket, Transit
@@ -80,8 +82,7 @@ class CudaDevice(DriverDevice):
         self.device_kind = handle.name()
         self.driver_version = f"CUDA {driver.get_driver_version()}, NVRTC {nvrtc.version()}"
         capability = handle.compute_capability()
-        # Hopper's own instructions need the target with the suffix.
-        self.architecture = "sm_90a" if capability == (9, 0) else "sm_{}{}".format(*capability)
+        self.architecture = _architecture(handle)
         attribute = driver.device_attribute
         self.target = Target(
             dialect="cuda",
@@ -210,9 +211,39 @@ def find_devices() -> list[Device]:
         raise DeviceError(f"NVIDIA's driver did not start ({error}). Check it with nvidia-smi.") from None
     if count == 0:
         raise DeviceError("NVIDIA's driver lists no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
-    needed, supported = int(nvrtc.version().split(".")[0]), driver.get_driver_version() // 1000
-    if supported < needed:
+    supported = release(driver.get_driver_version())
+    if supported < OLDEST_CUDA:
         raise DeviceError(
-            f"NVIDIA's driver runs CUDA {supported}, but NVRTC compiles for CUDA {needed}. Update the driver."
+            "NVIDIA's driver runs CUDA {}.{}, but zyxf needs {}.{}. ".format(*supported, *OLDEST_CUDA)
+            + "Update the driver to version 570 or later."
         )
-    return [CudaDevice(id) for id in range(count)]
+    if needs_cuda_12(supported, BINDINGS, [driver.Device(id).compute_capability() for id in range(count)]):
+        preload_cuda_12("nvrtc")
+    if nvrtc.release() < OLDEST_CUDA or nvrtc.release()[0] > supported[0]:
+        raise DeviceError(
+            f"NVRTC is version {nvrtc.version()}, but zyxf needs one from 12.8 to {supported[0]}.x "
+            f"with this driver. {nvrtc.REMEDY}"
+        )
+    found: list[Device] = []
+    problems = []
+    for id in range(count):
+        try:
+            found.append(CudaDevice(id))
+        except DeviceError as error:
+            problems.append(str(error))
+    if not found:
+        raise DeviceError(problems[0])
+    for problem in problems:
+        warnings.warn(problem, DriverWarning, stacklevel=1)
+    return found
+
+
+def _architecture(handle: Any) -> str:
+    major, minor = capability = handle.compute_capability()
+    if architecture := architecture_for(capability, nvrtc.architectures()):
+        return architecture
+    is_old = 10 * major + minor < min(nvrtc.architectures())
+    remedy = f"It needs NVRTC 12. {nvrtc.REMEDY}" if is_old else "Run `pip install -U nvidia-cuda-nvrtc`."
+    raise DeviceError(
+        f"NVRTC {nvrtc.version()} cannot compile for {handle.name()} (sm_{major}{minor}). {remedy}"
+    )

@@ -11,7 +11,7 @@ from cuda.bindings import driver
 
 from zyxf.lower.plan import Kernel
 from zyxf.runtime.commands import ChoiceCommand, Command, CopyCommand, Recording
-from zyxf.runtime.cuda_launch import CudaLauncher, checked, free_with
+from zyxf.runtime.cuda_launch import BINDINGS, CudaLauncher, checked, free_with
 
 # The driver checks a copy node against its allocations, which the pool may free. A kernel takes bare numbers.
 COPY_KERNEL = Kernel(
@@ -117,7 +117,9 @@ class CudaGraph(Recording):
             kinds.CU_GRAPH_COND_TYPE_WHILE if choice.repeats else kinds.CU_GRAPH_COND_TYPE_SWITCH
         )
         conditional.size = len(choice.lengths)
-        node, start = checked(driver.cuGraphAddNode(graph, after, None, 1, parameters)), position + 1
+        # Version 13 added an argument, for the edges' data.
+        edges = (after, None) if BINDINGS >= (13, 0) else (after,)
+        node, start = checked(driver.cuGraphAddNode(graph, *edges, 1, parameters)), position + 1
         for body, length in zip(parameters.conditional.phGraph_out, choice.lengths):
             last = self._add_chain(body, start, start + length, handles)
             if choice.repeats:

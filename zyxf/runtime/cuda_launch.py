@@ -12,7 +12,9 @@ from cuda.bindings import driver
 
 from zyxf.errors import DeviceError
 from zyxf.lower.plan import Kernel, TensorMap
+from zyxf.runtime.cuda_versions import release
 
+BINDINGS = release(driver.CUDA_VERSION)
 _MOST_GROUPS = 2**31 - 1
 
 

@@ -17,6 +17,8 @@ from zyxf.text import counted
 
 # Each module has `find_devices`, which gives its devices best first, or raises DeviceError with the remedy.
 BACKENDS = {"cuda": "zyxf.runtime.cuda", "opencl": "zyxf.runtime.opencl", "numpy": "zyxf.runtime.host"}
+# What NVIDIA's driver puts on Linux, in WSL2 and on Windows.
+_NVIDIA_FILES = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1", r"%SystemRoot%\System32\nvcuda.dll")
 _lock = threading.RLock()
 lifetime.finish_before_forks(_lock)
 
@@ -59,19 +61,21 @@ def _backend_devices(backend: str) -> list[Device]:
     return found
 
 
-def _named_device(name: str) -> Device:
+def named_device(name: str) -> Device:
     backend, colon, index = name.partition(":")
     found = _backend_devices(backend)
-    if colon and not (index.isdecimal() and int(index) < len(found)):
-        raise DeviceError(f"There is no device {name!r}. Name one of: {', '.join(map(str, found))}.")
-    return found[int(index or 0)]
+    # A GPU keeps CUDA's number for it, even if one before it is left out.
+    for device in found:
+        if not colon or (index.isdecimal() and int(index) == device.id):
+            return device
+    raise DeviceError(f"There is no device {name!r}. Name one of: {', '.join(map(str, found))}.")
 
 
 def _best_device() -> Device:
     if survey("cuda").devices:
         return survey("cuda").devices[0]
     device = (survey("opencl").devices or survey("numpy").devices)[0]
-    if os.path.exists("/dev/nvidiactl"):
+    if any(os.path.exists(os.path.expandvars(file)) for file in _NVIDIA_FILES):
         warnings.warn(f"zyxf is using {device!r}, not CUDA: {survey('cuda').problem}", stacklevel=1)
     if device.backend == "numpy":
         warnings.warn(
@@ -82,7 +86,7 @@ def _best_device() -> Device:
 
 @functools.cache
 def _choose(name: str | None) -> Device:
-    return _named_device(name) if name else _best_device()
+    return named_device(name) if name else _best_device()
 
 
 def default_device() -> Device:

@@ -10,7 +10,7 @@ from zyxf.runtime import cache
 from zyxf.runtime.compile_errors import with_source_lines
 from zyxf.settings import config
 
-REMEDY = "Install zyxf's `cuda` extra: in a clone, with nvcc on the PATH, run `pip install '.[cuda]'`."
+REMEDY = "Run `python -m zyxf install-cuda`."
 _OPTIONS = (
     # A product is rounded before it is added, so that a value has the same bits in every kernel.
     "--fmad=false",
@@ -33,11 +33,20 @@ def _checked(returned: tuple[Any, ...]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def version() -> str:
+def release() -> tuple[int, int]:
     try:
-        return ".".join(map(str, _checked(nvrtc.nvrtcVersion())))
+        return tuple(_checked(nvrtc.nvrtcVersion()))
     except RuntimeError as error:
         raise DeviceError(f"NVRTC cannot be loaded ({str(error).splitlines()[0]}). {REMEDY}") from None
+
+
+def version() -> str:
+    return "{}.{}".format(*release())
+
+
+def architectures() -> list[int]:
+    """Those that it compiles for, as 86 for sm_86."""
+    return _checked(nvrtc.nvrtcGetSupportedArchs())
 
 
 def compile_cubin(source: str, architecture: str) -> bytes:
