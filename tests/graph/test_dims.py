@@ -16,6 +16,7 @@ NOT_ARITHMETIC = {
     *(
         "strict_comparisons",
         "__eq__",
+        "__hash__",
         "__reduce__",
         "__bool__",
         "__index__",

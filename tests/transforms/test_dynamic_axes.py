@@ -142,6 +142,8 @@ def test_entries_that_only_a_call_can_check(host):
     [
         lambda x, n: 1 if n > 4 else 0,
         lambda x, n: 1 if n == 3 else 0,
+        lambda x, n: {1: 10.0, 2: 5.0}.get(n, 1.0),
+        lambda x, n: x.shape in {(1,), (2,)},
         lambda x, n: 1 if n != 1 else 0,
         lambda x, n: 1 if x.shape == (3,) else 0,
         lambda x, n: 1 if n in (2, 3) else 0,

@@ -32,7 +32,7 @@ _comparisons = _Comparisons()
 
 @contextlib.contextmanager
 def strict_comparisons(are_strict: bool = True) -> Iterator[None]:
-    """Within this, an `==` from outside zyxf raises if its answer depends on the sizes."""
+    """Within this, an `==` or a hash from outside zyxf raises if its answer depends on the sizes."""
     before, _comparisons.are_strict = _comparisons.are_strict, are_strict
     try:
         yield
@@ -98,6 +98,9 @@ class SymbolicDim:
         return False
 
     def __hash__(self) -> int:
+        # A look-up among integers would find none, without ever asking `==`.
+        if _comparisons.are_strict and _is_called_by_user():
+            raise _undecided(f"{self} is in a dict or a set")
         return self._hash
 
     @functools.cached_property
