@@ -20,13 +20,14 @@ from zyxf import debug, lax
 BITS = dict(
     zip(["dev", "egraph", "sched", "ir", "asm", "kmd", "memory", "compile", "autotune"], 2 ** np.arange(9))
 )
-X, W, V = sample((512, 256)), sample((256, 256)), sample((256, 1))
+X, W, V = sample((512, 256)), sample((256, 256)), sample((256, 1), np.int32)
 
 
 @zyxf.jit
 def model(x, w, v):
     squashed = jnp.tanh(x)
-    return squashed @ w, w @ w @ v
+    counts = w.astype(np.int32)
+    return squashed @ w, counts @ counts @ v
 
 
 def logged(capsys, *topics, call=lambda: model(X, W, V)):

@@ -111,43 +111,25 @@ CHAINS = {
 
 
 @pytest.mark.parametrize(("function", "shapes", "expected"), CHAINS.values(), ids=CHAINS)
-def test_a_chain_of_products_is_regrouped(function, shapes, expected):
-    assert multiplications(function, *like(*shapes)) == expected
-    # Integers give the same bits in any order.
+def test_a_chain_of_integer_products_is_regrouped(function, shapes, expected):
     arrays = [sample(shape, np.int32, seed) for seed, shape in enumerate(shapes)]
+    assert multiplications(function, *arrays) == expected
     graph = graph_of(function, *arrays)
     assert_close(evaluate(extract(graph, CPU), arrays)[0], evaluate(graph, arrays)[0])
 
 
 def test_a_regrouped_chain_runs():
-    check_kernels(CHAINS["transposed"][0], *(sample(shape) / 8 for shape in CHAINS["transposed"][1]))
+    check_kernels(CHAINS["transposed"][0], *(sample(shape, np.int32) for shape in CHAINS["transposed"][1]))
 
 
 def test_a_chain_stays_as_written_where_regrouping_is_risky_or_idle():
     shapes, written = [(256, 256), (256, 256), (256,)], 256**3 + 256**2
-    assert multiplications(lambda a, b, v: a @ b @ v, *like(*shapes, dtype=np.float16)) == written
-    assert multiplications(lambda a, b, v: lax.optimization_barrier(a @ b) @ v, *like(*shapes)) == written
-    assert multiplications(lambda a, b, v: (a @ b @ v, a @ b), *like(*shapes)) == written
-    assert multiplications(lambda a, b, v: a @ b @ v, *like((32, 32), (32, 32), (32,))) == 32**3 + 32**2
-
-
-def test_the_products_of_projections_do_not_go_through_the_square_of_their_source():
-    def covariance(x, w, v):
-        return (x @ w).T @ (x @ v)
-
-    x = 1000 + sample((4096, 8)) / 10
-    contrasts = (w := sample((8, 128), seed=1)) - w.mean(0)
-    for function in (covariance, lambda x, w, v: covariance(x, w, w)):
-        found = evaluate(
-            extract(graph_of(function, x, contrasts, contrasts), CPU), [x, contrasts, contrasts]
-        )[0]
-        exact = ((np.float64(x) @ contrasts) ** 2).sum(0)
-        np.testing.assert_allclose(np.diag(found), exact, rtol=1e-2)
-
-
-def test_regrouping_keeps_the_highest_precision():
-    nodes = extracted(lambda a, v: jnp.matmul(a, a, precision="highest") @ v, *like((256, 256), (256, 20)))
-    assert [node.params["precision"] for node in nodes if node.primitive is MATMUL] == ["highest"] * 2
+    for dtype in (np.float16, jnp.bfloat16, np.float32):
+        assert multiplications(lambda a, b, v: a @ b @ v, *like(*shapes, dtype=dtype)) == written
+    large, small = like(*shapes, dtype=np.int32), like((32, 32), (32, 32), (32,), dtype=np.int32)
+    assert multiplications(lambda a, b, v: lax.optimization_barrier(a @ b) @ v, *large) == written
+    assert multiplications(lambda a, b, v: (a @ b @ v, a @ b), *large) == written
+    assert multiplications(lambda a, b, v: a @ b @ v, *small) == 32**3 + 32**2
 
 
 def test_a_class_does_not_break_up_attention():

@@ -1,5 +1,6 @@
 """Loops as single kernels and as steps of a plan, and what moves out of them."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -344,14 +345,18 @@ def summed_over_lanes(term, states, steps=20):
 @TARGETS
 @pytest.mark.usefixtures("unmerged")
 def test_a_total_over_lanes_leaves_them_independent(target):
-    def is_fused(term, steps):
-        plan = plan_of(functools.partial(summed_over_lanes, term, steps=steps), f32(1000), target=target)
+    def is_fused(term, steps, has_float64=False):
+        device = dataclasses.replace(target, has_float64=has_float64)
+        plan = plan_of(functools.partial(summed_over_lanes, term, steps=steps), f32(1000), target=device)
         return not any(isinstance(step, Repeat) for step in plan.steps)
 
     assert is_fused(lambda x: x.sum() - x.size, 1000)
-    # Too many steps to stack, which only terms of one sign can do without.
+    # Too many steps to stack, which only wider totals, or terms of one sign, can do without.
+    assert is_fused(lambda x: x.sum() - x.size, 10**6, has_float64=True)
     assert not is_fused(lambda x: x.sum() - x.size, 10**6)
-    assert is_fused(lambda x: (x**2).mean() + 3 * jnp.where(x > 0, abs(x), 0).sum(), 10**6)
+    assert is_fused(lambda x: (x**2).sum() + jnp.where(x > 0, abs(x), 0).sum(), 10**6)
+    # Unscaled, a float32 total could overflow.
+    assert is_fused(lambda x: (x**2).mean(), 10**6, has_float64=True)
 
 
 def test_a_wide_total_of_narrow_terms_neither_overflows_nor_rounds():

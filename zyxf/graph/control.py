@@ -14,10 +14,7 @@ from zyxf.graph.types import ArrayType
 
 
 class Scan(Primitive):
-    """`body` takes the constants, the carries and a row of each sequence, and gives new carries and rows.
-
-    If it `is_transposed`, reverse mode made it. No user wrote its totals, so they may be regrouped.
-    """
+    """`body` takes the constants, the carries and a row of each sequence, and gives new carries and rows."""
 
     several_results = True
 
@@ -29,7 +26,6 @@ class Scan(Primitive):
         reverse: bool,
         constants: int,
         carries: int,
-        is_transposed: bool = False,
     ) -> list[ArrayType]:
         fixed, initial, sequences = sections(operands, constants, carries)
         self.require(all(x.shape[:1] == (length,) for x in sequences), f"Expected {length} rows", *sequences)
@@ -46,7 +42,6 @@ class Scan(Primitive):
         reverse: bool,
         constants: int,
         carries: int,
-        is_transposed: bool = False,
     ) -> list[np.ndarray]:
         fixed, carry, sequences = sections(operands, constants, carries)
         row_types: list[Any] = body.output_types[carries:]

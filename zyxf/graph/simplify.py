@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from zyxf.graph import array_ops, dtypes
@@ -142,9 +143,9 @@ def _divide(graph: Simplifier, x: Value, y: Value) -> Value | None:
     divisor = graph.uniform(y)
     if divisor is None or not dtypes.is_float(x.type.dtype):
         return x if graph.is_all(y, 1) else None
-    # The reciprocal of a power of two is exact, if it is a normal number in every float dtype.
+    # The reciprocal of a power of two is exact, if it is a normal number.
     fraction, exponent = math.frexp(float(divisor))
-    if abs(fraction) == 0.5 and abs(exponent) < 14:
+    if abs(fraction) == 0.5 and abs(exponent) < -ml_dtypes.finfo(divisor.dtype).minexp:
         return graph.emit(scalar.MUL, x, graph.full(1 / float(divisor), x.type.dtype))
     return None
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from zyxf.graph import dims
 from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim, Shape
-from zyxf.graph.nodes import Node, Value
+from zyxf.graph.nodes import Node, Primitive, Value
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.simplify import is_elementwise
-from zyxf.graph.types import inverse_permutation, other_axes
+from zyxf.graph.types import ArrayType, inverse_permutation, other_axes
 from zyxf.lower import index as ix
 from zyxf.lower.decoding import word_positions
 from zyxf.lower.index import Index, Indices, Mask, Mod, Variable
@@ -17,6 +17,16 @@ from zyxf.lower.index import Index, Indices, Mask, Mod, Variable
 _SEARCHED_NODES = 48
 # Makes a second value of the same contents, which can then be stored in a second place, or another layout.
 COPY = ScalarOp("copy", "biufk0", lambda x: x, internal=True)
+
+
+class CheckedSum(Primitive):
+    """`quick` where that is finite. Elsewhere the sum of `terms` along `axes`, taken only then."""
+
+    def infer(self, terms: ArrayType, quick: ArrayType, *, axes: tuple[int, ...]) -> ArrayType:
+        return quick
+
+
+CHECKED_SUM = CheckedSum("checked_sum", internal=True)
 
 
 class Element(NamedTuple):

@@ -14,7 +14,7 @@ from zyxf.graph.types import ArrayType
 from zyxf.lower.attention_masks import live_scores, tile_ranges
 from zyxf.lower.inlining import Inliner, TargetedInliner
 from zyxf.lower.packing import copy_width, line_width, packed
-from zyxf.lower.products import allows_tensor_cores
+from zyxf.lower.products import allows_tensor_cores, precision_as_written
 from zyxf.lower.splitting import power_of_two
 from zyxf.lower.target import Target
 
@@ -169,9 +169,8 @@ def _template(q: ArrayType, v: ArrayType, node: Node, target: Target) -> str | N
         and min(estimate(q.shape[-2]), estimate(v.shape[-2])) >= _FEWEST_TOKENS
     ):
         return None
-    precisions = {
-        n.params["precision"] for n in all_nodes(node.params["body"]) if n.primitive is array_ops.MATMUL
-    }
+    products = (n for n in all_nodes(node.params["body"]) if n.primitive is array_ops.MATMUL)
+    precisions = set(map(precision_as_written, products))
     if all(allows_tensor_cores(v.dtype, v.dtype, precision, target) for precision in precisions):
         role = "output" if is_forward else "keys"
         if Staging.of(q, v, role, OWN_TOKENS[role], target):

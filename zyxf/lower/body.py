@@ -1,6 +1,7 @@
 """Turns the nodes that were fused into a kernel into IR, one element at a time."""
 
-from collections.abc import Callable, Collection, Generator, Mapping
+import contextlib
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from zyxf.lower.ir.instructions import Buffer, Register
 # Asks for the elements that it needs by yielding them, so that long chains do not recurse.
 Computation = Generator[Element, Register, Register]
 _AFFINE_DEPTH = 6
+_SUMMED_BLOCK = 128
 # A result with bfloat16's 8 bits may come from a GPU's approximate instructions, which are good to 11.
 _ROUGH = {
     op: ScalarOp(f"rough_{op.name}", op.kinds, op.function, internal=True)
@@ -122,6 +124,8 @@ class Body:
             return (yield from self._gather(node, indices, mask))
         if node.primitive is array_ops.REDUCE:
             return (yield from self._short_reduction(node, indices, mask))
+        if node.primitive is access.CHECKED_SUM:
+            return self._checked_sum(node, indices, mask, (yield Element(node.operands[1], indices, mask)))
         operands = []
         if node.primitive is DEQUANTISE:
             for element in access.word_elements(node, indices):
@@ -161,6 +165,40 @@ class Body:
             total = number if total is None else self.combine(node.params["op"], total, number)
         assert total is not None
         return total
+
+    def _checked_sum(self, node: Node, indices: Indices, mask: Mask, quick: Register) -> Register:
+        """A loop that runs at most once stands for a branch, since each lane of a vector can leave it."""
+        emitter, dtype = self.emitter, quick.type.dtype
+        count, zero = dims.product(access.reduced_shape(node)), emitter.constant(0, dtype)
+        block = ix.counter("block", dims.ceil_div(count, _SUMMED_BLOCK))
+        step = ix.counter("term", _SUMMED_BLOCK)
+        column = ix.of(block) * _SUMMED_BLOCK + ix.of(step)
+        inside = ix.conjoin(*ix.below(column, count))
+
+        def add_term(total: Register) -> list[Register]:
+            with self.scope():
+                term = self.element(access.summand(node, indices, column)._replace(mask=(*mask, *inside)))
+            term = self.combine(scalar.SELECT, emitter.holds(inside), emitter.cast(term, dtype), zero)
+            return [self.combine(scalar.ADD, total, term)]
+
+        def add_block(total: Register) -> list[Register]:
+            return [self.combine(scalar.ADD, total, *emitter.loop([zero], add_term, step))]
+
+        # The gap is 0 for a finite number, and NaN for any other.
+        return emitter.loop(
+            [quick, self.combine(scalar.SUB, quick, quick)],
+            lambda total, gap: [*emitter.loop([zero], add_block, block), zero],
+            condition=lambda total, gap: [self.combine(scalar.NE, gap, zero)],
+            is_rare=True,
+        )[0]
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """For a nested block: what is computed within it is forgotten afterwards."""
+        count = len(self.computed)
+        yield
+        while len(self.computed) > count:
+            self.computed.popitem()
 
     def _elementwise(self, node: Node, operands: list[Register], indices: Indices) -> Register:
         emitter, op = self.emitter, node.primitive

@@ -1,7 +1,13 @@
-"""Finds the matrix product, or the product of smaller sums, in a sum of broadcast factors."""
+"""Finds the matrix product, or the product of smaller sums, in a sum of broadcast factors.
+
+Both multiply factors that the user did not, whose product can leave the range of floats where no term does.
+A matrix product then sums the terms as they were written, and smaller sums are taken in float64.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
@@ -9,7 +15,9 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim, Shape, estimate
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Value
+from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import inverse_permutation, without_axes
+from zyxf.lower.access import CHECKED_SUM
 from zyxf.lower.inlining import TargetedInliner
 from zyxf.lower.products import legalise_matmul
 
@@ -17,6 +25,8 @@ _MOST_STEPS = 32
 # A smaller product is no slower as a reduction, which fuses with more.
 _LEAST_EXTENT = 8
 _LEAST_WORK = 2**18
+# float64 has the range for a sum of products of this many float32.
+_MOST_WIDE_FACTORS = 6
 
 
 class _Factor(NamedTuple):
@@ -60,21 +70,27 @@ def as_matmul(graph: TargetedInliner, terms: Value, summed: tuple[int, ...]) -> 
     smaller, larger = sorted((left, right), key=lambda axes: estimate(size(axes)))
     sides = {smaller: [f for f in factors if f.axes <= smaller]}
     sides[larger] = [f for f in factors if not f.axes <= smaller]
-    # A product of factors, or a reciprocal, can leave a 16-bit float's range where no term does.
-    is_as_given = len(factors) == 2 and not any(factor.divides for factor in factors)
-    wide = dtype if is_as_given else dtypes.arithmetic(dtype)
+    regrouped = [side for side, members in sides.items() if len(members) > 1 or members[0].divides]
+    wide = dtypes.arithmetic(dtype) if regrouped else dtype
+    # Lifted, the tiny numbers of a softmax do not underflow, which would be right but slow.
+    lift = 2.0 ** (np.finfo(dtypes.arithmetic(dtype)).maxexp // 3)
 
     def matrix(side: frozenset[int], *groups: list[int]) -> Value:
         order = [axis for group in groups for axis in group]
-        combined = _multiplied(graph, sides[side], order, tuple(shape[axis] for axis in order), wide)
+        parts = _arranged(graph, sides[side], order, tuple(shape[axis] for axis in order), wide)
+        combined = _normal_product(graph, parts, lift) if side in regrouped else parts[0][1]
         return graph.reshape(combined, tuple(map(size, groups)))
 
     a, b = matrix(left, batch, rows, depth), matrix(right, batch, depth, columns)
-    sums, kept = legalise_matmul(graph, a, b, dtype=dtype, precision="highest"), [*batch, *rows, *columns]
+    sums, kept = legalise_matmul(graph, a, b, dtype=wide, precision="highest"), [*batch, *rows, *columns]
     unfolded = graph.reshape(sums, tuple(shape[axis] for axis in kept))
-    return graph.reshape(
+    quick = graph.reshape(
         graph.transpose(unfolded, map(kept.index, sorted(kept))), without_axes(shape, summed)
     )
+    if not regrouped:
+        return quick
+    lowered = graph.emit(scalar.MUL, quick, graph.full(lift ** -len(regrouped), wide))
+    return graph.cast(graph.emit(CHECKED_SUM, terms, lowered, axes=summed), dtype)
 
 
 def as_product_of_sums(graph: TargetedInliner, terms: Value, summed: tuple[int, ...]) -> Value | None:
@@ -85,7 +101,8 @@ def as_product_of_sums(graph: TargetedInliner, terms: Value, summed: tuple[int, 
         return None
     everything = _Factor(terms, tuple(None if dim == 1 else axis for axis, dim in enumerate(shape)))
     parts: dict[frozenset[int], list[_Factor]] = {}
-    for factor in _factors(graph, everything):
+    factors = _factors(graph, everything)
+    for factor in factors:
         own = factor.axes.intersection(summed)
         joined = [axes for axes in parts if axes & own or axes == own]
         members = [member for axes in joined for member in parts.pop(axes)]
@@ -94,11 +111,11 @@ def as_product_of_sums(graph: TargetedInliner, terms: Value, summed: tuple[int, 
     sizes = [estimate(dims.product(shape[axis] for axis in axes)) for axes in parts]
     if (
         len(parts) < 2
+        or len(factors) > _MOST_WIDE_FACTORS
         or min(sizes) < _LEAST_EXTENT
         or frozenset().union(*parts) != everything.axes & {*summed}
     ):
         return None
-    # A factor's own sum can leave float32's range where no term does. Its terms are few, so they are wide.
     wide = dtypes.FLOAT64
     for axes, members in parts.items():
         order = sorted(frozenset().union(*(member.axes for member in members)))
@@ -146,12 +163,35 @@ def _squeezed(shape: Shape) -> Shape:
     return tuple(dim for dim in shape if dim != 1)
 
 
+def _arranged(
+    graph: TargetedInliner, factors: Sequence[_Factor], order: list[int], shape: Shape, dtype: DType
+) -> list[tuple[ScalarOp, Value]]:
+    """Each factor's op, and the factor with the axes of the terms in this `order`. Divisors come last."""
+    arranged = []
+    for value, places, divides in sorted(factors, key=lambda factor: factor.divides):
+        spread = graph.arranged(value, [None if p is None else order.index(p) for p in places], shape)
+        arranged.append((scalar.DIV if divides else scalar.MUL, graph.cast(spread, dtype)))
+    return arranged
+
+
 def _multiplied(
     graph: TargetedInliner, factors: Sequence[_Factor], order: list[int], shape: Shape, dtype: DType
 ) -> Value:
-    """The product of the factors, whose axes are those of the terms in this `order`."""
     total = graph.full(1, dtype, shape)
-    for value, places, divides in sorted(factors, key=lambda factor: factor.divides):
-        spread = graph.arranged(value, [None if p is None else order.index(p) for p in places], shape)
-        total = graph.emit(scalar.DIV if divides else scalar.MUL, total, graph.cast(spread, dtype))
+    for op, factor in _arranged(graph, factors, order, shape, dtype):
+        total = graph.emit(op, total, factor)
+    return total
+
+
+def _normal_product(graph: TargetedInliner, factors: Sequence[tuple[ScalarOp, Value]], lift: float) -> Value:
+    """`lift` times the factors. It is NaN where a step underflows, so that no sum with it is finite."""
+    dtype = factors[0][1].type.dtype
+    zero, tiny, nan = (graph.full(number, dtype) for number in (0, np.finfo(dtype).tiny, np.nan))
+    total = graph.full(lift, dtype)
+    for number, (op, factor) in enumerate(factors):
+        is_nonzero = graph.emit(scalar.AND, *(graph.emit(scalar.NE, x, zero) for x in (total, factor)))
+        total = graph.emit(op, total, factor)
+        if number or op is scalar.DIV:
+            is_tiny = graph.emit(scalar.LT, graph.emit(scalar.ABS, total), tiny)
+            total = graph.emit(scalar.SELECT, graph.emit(scalar.AND, is_tiny, is_nonzero), nan, total)
     return total

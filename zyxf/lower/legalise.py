@@ -22,6 +22,7 @@ from zyxf.lower.egraph.variants import Flattener, knobs_by_value, placements_of
 from zyxf.lower.exchanges import in_buckets, legalise_collective
 from zyxf.lower.fusion import PLACEMENTS
 from zyxf.lower.inlining import TargetedInliner
+from zyxf.lower.long_products import product_of_floats
 from zyxf.lower.loops.lanes import FUSED_LOOP, fuse_loop
 from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
 from zyxf.lower.products import (
@@ -118,6 +119,8 @@ class Legaliser(TargetedInliner):
         kept = without_axes(shape, axes)
         rows, columns = dims.product(kept), dims.product(shape[axis] for axis in axes)
         along_rows = fastest_axis(x, self.producers.get) in axes
+        if op is scalar.MUL and dtypes.is_float(dtype) and not dims.provably_le(columns, 2):
+            return product_of_floats(self, x, axes, along_rows)
         chunk = splitting.reduction_chunk(rows, columns, along_rows, self.target)
         chunk = self.knobs.choose("chunk", chunk, splitting.other_chunks(chunk, columns, along_rows))
         if chunk is None:
@@ -138,7 +141,7 @@ class Legaliser(TargetedInliner):
         chunk = splitting.cumulative_chunk(shape, axis, self.target)
         if chunk is None:
             return self.emit(array_ops.CUMULATIVE, x, op=op, axis=axis)
-        wide = dtypes.arithmetic(dtype)
+        wide = splitting.running_dtype(op, dtype, self.target)
         identity = identity_of(op, wide)
         chunks = self.chunked(self.cast(x, wide), axis, chunk, identity)
         count = chunks.type.shape[axis]

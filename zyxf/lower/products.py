@@ -49,6 +49,18 @@ def allows_tensor_cores(operand: DType, result: DType, precision: str, target: T
     return target.matrix_unit is not None and (is_narrow or may_round) and result.itemsize <= 4
 
 
+def _is_reduction(m: dims.Dim, k: dims.Dim, n: dims.Dim) -> bool:
+    """Whether no tile would be reused, so that the product is bound by memory."""
+    return 1 in (m, n) or dims.provably_le(k, _TINY) or dims.provably_le(m * n, _TINY * _TINY)
+
+
+def precision_as_written(product: Node) -> str:
+    """For a larger product that does this one's work: it may use TF32 only if this one would have."""
+    a, b = (operand.type for operand in product.operands)
+    is_exact = _is_reduction(*a.shape[-2:], b.shape[-1]) or estimate(a.shape[-1]) < _LEAST_EXTENT
+    return "highest" if is_exact and a.dtype == dtypes.FLOAT32 else product.params["precision"]
+
+
 def is_worth_staging(batch: dims.Dim, m: dims.Dim, k: dims.Dim, n: dims.Dim, target: Target) -> bool:
     # A few long tiles leave most of the device idle, which takes more work to make up for.
     is_sparse = 2 * estimate(batch * dims.ceil_div(m, 64) * dims.ceil_div(n, 64)) < target.compute_units
@@ -79,8 +91,7 @@ def _route(graph: TargetedInliner, a: ArrayType, b: ArrayType, dtype: DType, pre
     suits_tensor_cores = (
         allows_tensor_cores(a.dtype, dtype, precision, target) and estimate(k) >= _LEAST_EXTENT
     )
-    if 1 in (m, n) or is_thin or dims.provably_le(k, _TINY) or dims.provably_le(m * n, _TINY * _TINY):
-        # No tile would be reused, so the product is bound by memory like any reduction.
+    if is_thin or _is_reduction(m, k, n):
         default = "reduction"
     elif suits_tensor_cores:
         default = "staged" if is_worth_staging(batch, m, k, n, target) else "direct"

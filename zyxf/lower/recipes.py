@@ -10,12 +10,15 @@ from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.quantised import DEQUANTISE
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.simplify import is_elementwise
+from zyxf.lower.access import CHECKED_SUM
 from zyxf.lower.target import Target
 
 _MOST_STEPS = 48
 _MOST_LEAVES = 12
 # Less than it is, so that a cast of a quantised array is not stored either.
 _DECODING_COST = 2
+# It seldom runs its loops, but they are too long to write out twice.
+_CHECKING_COST = 100
 _MOVING_OR_MAKING = prim.VIEWS | {
     DEQUANTISE,
     prim.PAD,
@@ -51,6 +54,8 @@ def cost_of(node: Node) -> int:
         return node.primitive.cost
     if node.primitive is DEQUANTISE:
         return _DECODING_COST
+    if node.primitive is CHECKED_SUM:
+        return _CHECKING_COST
     if node.primitive in prim.VIEWS or not node.operands:
         return 0
     return 1 if is_elementwise(node.primitive) else 2 * len(node.operands)
@@ -58,7 +63,7 @@ def cost_of(node: Node) -> int:
 
 def is_inlinable(primitive: Primitive) -> bool:
     """Whether any one element can be computed alone, in a few steps."""
-    return is_elementwise(primitive) or primitive in _MOVING_OR_MAKING
+    return is_elementwise(primitive) or primitive in _MOVING_OR_MAKING or primitive is CHECKED_SUM
 
 
 def find_recipes(graph: Graph, stored: Collection[Value], target: Target) -> dict[Value, Recipe]:

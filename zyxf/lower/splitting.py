@@ -1,7 +1,9 @@
 """When a long axis is cut into chunks, so that every compute unit has work and sums stay accurate."""
 
-from zyxf.graph import dims
+from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim, Shape, estimate
+from zyxf.graph.dtypes import DType
+from zyxf.graph.scalar_ops import MUL, ScalarOp
 from zyxf.lower.target import Target
 
 # A CPU sums a contraction in blocks of a few hundred steps, and at most about this many steps in one chunk.
@@ -67,6 +69,12 @@ def other_chunks(chunk: int | None, length: Dim, along_rows: bool) -> list[int |
 def other_splits(splits: int, most: int) -> list[int]:
     others = {splits // 4, splits // 2, splits + 1, 3 * splits // 2, 2 * splits, 4 * splits, 8 * splits}
     return sorted(other for other in others if 1 <= other <= most)
+
+
+def running_dtype(op: ScalarOp, dtype: DType, target: Target) -> DType:
+    """For a cumulative op. A run's product is the ratio of two results, so it needs twice their range."""
+    is_wide = op is MUL and dtypes.is_float(dtype) and target.has_float64
+    return dtypes.FLOAT64 if is_wide else dtypes.arithmetic(dtype)
 
 
 def cumulative_chunk(shape: Shape, axis: int, target: Target) -> int | None:

@@ -66,7 +66,6 @@ def apply_scan(
     sequences: Sequence[Array],
     length: Dim,
     reverse: bool,
-    is_transposed: bool = False,
 ) -> list[list[Array]]:
     """The final carries, and the stacked rows."""
     fixed = [*body.captures, *constants]
@@ -76,7 +75,6 @@ def apply_scan(
         "reverse": reverse,
         "constants": len(fixed),
         "carries": len(carries),
-        **({"is_transposed": True} if is_transposed else {}),
     }
     return sections(apply(SCAN, [*fixed, *carries, *sequences], params), len(carries))
 

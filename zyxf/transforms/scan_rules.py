@@ -31,13 +31,12 @@ class _Scan:
         self.body: Graph = params["body"]
         self.constants, self.carries = params["constants"], params["carries"]
         self.length, self.reverse = params["length"], params["reverse"]
-        self.is_transposed = params.get("is_transposed", False)
 
     def apply(
         self, body: Closed, constants: list[Array], carries: list[Array], sequences: list[Array]
     ) -> list[list[Array]]:
         """A scan like this one, of another body."""
-        return apply_scan(body, constants, carries, sequences, self.length, self.reverse, self.is_transposed)
+        return apply_scan(body, constants, carries, sequences, self.length, self.reverse)
 
     def operands(self, items: Sequence[Any]) -> list[list[Any]]:
         return sections(items, self.constants, self.carries)
@@ -155,7 +154,6 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
         present(sequences) + present(stacks),
         scan.length,
         not scan.reverse,
-        is_transposed=True,
     )
     totals, carry = sections(carried, len(total_types))
     return [*spread(totals, is_summed), *carry, *spread(rows, nonzero_rows)]

@@ -1,4 +1,4 @@
-"""Adds to a chain of matrix products the order that multiplies least."""
+"""Adds to a chain of integer matrix products the order that multiplies least."""
 
 import dataclasses
 import itertools
@@ -16,9 +16,8 @@ from zyxf.graph.equivalence import EITHER
 from zyxf.graph.nodes import Graph, Node, Value
 
 _MOST_FACTORS = 8
-# Another order rounds differently, so it must save something that a user would notice.
+# A smaller saving would not repay the time that choosing takes.
 _LEAST_SAVING = 2**21
-_PRECISIONS = ("default", "high", "highest")
 
 
 class _Factor(NamedTuple):
@@ -44,11 +43,10 @@ def with_other_orders(graph: Graph, least_ratio: float) -> Graph:
 
 
 def _is_regroupable(node: Node) -> bool:
-    """A narrow float's range is too easily left by a product that the user never formed."""
+    """Integers give the same bits in any order. Floats can cancel or overflow in one, and not in another."""
     if node.primitive is not MATMUL or any(x.type.dtype != node.result.type.dtype for x in node.operands):
         return False
-    dtype = node.result.type.dtype
-    return dtypes.is_integer(dtype) or dtype in (dtypes.BFLOAT16, dtypes.FLOAT32, dtypes.FLOAT64)
+    return dtypes.is_integer(node.result.type.dtype)
 
 
 class _Chains:
@@ -69,29 +67,13 @@ class _Chains:
             work = sum(estimate(n.result.type.size * n.operands[0].type.shape[-1]) for n in opened)
             least, splits = _best_order(factors)
             pays = batch * least * least_ratio <= work and work - batch * least >= _LEAST_SAVING
-            if pays and not self._forms_a_square(factors, splits):
-                precision = max((node.params["precision"] for node in opened), key=_PRECISIONS.index)
-                value = _multiplied(builder, factors, splits, (0, len(factors) - 1), precision)
+            if pays:
+                value = _multiplied(builder, factors, splits, (0, len(factors) - 1))
                 ways.update({} if value in ways.values() else {name: value})
         if len(ways) == 1:
             return []
         either = Node(EITHER, tuple(ways.values()), {"ways": tuple(ways)}, last.results, last.source)
         return [dataclasses.replace(last, results=(written,)), *builder.nodes, either]
-
-    def _forms_a_square(self, factors: Sequence[_Factor], splits: dict[tuple[int, int], int]) -> bool:
-        """Forming `x.T @ x` can give `y.T @ y`, where `y = x @ w`, a negative diagonal."""
-        runs = [(0, len(factors) - 1)]
-        for first, last in runs:
-            if last - first == 1 and self._source(factors[first].value) is self._source(factors[last].value):
-                return True
-            if last - first > 1:
-                runs += [(first, splits[first, last]), (splits[first, last] + 1, last)]
-        return False
-
-    def _source(self, value: Value) -> Value:
-        while (node := self._producers.get(value)) and node.primitive in (prim.TRANSPOSE, prim.RESHAPE):
-            value = node.operands[0]
-        return value
 
     def _factors(self, last: Node, opens_shared: bool) -> tuple[list[_Factor], list[Node]]:
         """The factors of a product from left to right, and the products that join them as written."""
@@ -143,12 +125,11 @@ def _multiplied(
     factors: Sequence[_Factor],
     splits: dict[tuple[int, int], int],
     run: tuple[int, int],
-    precision: str,
 ) -> Value:
     first, last = run
     if first == last:
         value, is_transposed = factors[first]
         return swap_last_axes(builder, value) if is_transposed else value
     parts = (first, splits[run]), (splits[run] + 1, last)
-    left, right = (_multiplied(builder, factors, splits, part, precision) for part in parts)
-    return builder.emit(MATMUL, left, right, dtype=left.type.dtype, precision=precision)
+    left, right = (_multiplied(builder, factors, splits, part) for part in parts)
+    return builder.emit(MATMUL, left, right, dtype=left.type.dtype, precision="default")

@@ -10,7 +10,7 @@ from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower import access
 from zyxf.lower import index as ix
 from zyxf.lower.access import COPY
-from zyxf.lower.fusion.uses import Use, Uses, needed_in_memory, operand_elements, unpadded
+from zyxf.lower.fusion.uses import Use, Uses, needed_in_memory, operand_elements, operand_use
 from zyxf.lower.groups import MOST_COST, Group, Kind
 from zyxf.lower.index import Index, Indices
 from zyxf.lower.recipes import cost_of, find_recipes, is_inlinable
@@ -130,7 +130,7 @@ class Draft:
             elif node.primitive is prim.WINDOWS:
                 use = use._replace(is_windowed=True)
             for operand, operand_indices, _ in operand_elements(node, indices):
-                self.need(group, operand, operand_indices, unpadded(use, node, operand))
+                self.need(group, operand, operand_indices, operand_use(use, node, operand))
 
     def need(self, group: Group, value: Value, indices: Indices, use: Use) -> None:
         forms = self.uses[value].setdefault(group, {})

@@ -48,8 +48,10 @@ def needed_in_memory(node: Node) -> tuple[Value, ...]:
     return node.operands[:1] if node.primitive in (array_ops.SCATTER, RUN_TOTALS) else ()
 
 
-def unpadded(use: Use, node: Node, operand: Value) -> Use:
-    """The evaluations that fall in a pad's margin are not repeats."""
+def operand_use(use: Use, node: Node, operand: Value) -> Use:
+    """Evaluations that fall in a pad's margin are not repeats, and a checked sum seldom reads its terms."""
+    if node.primitive is access.CHECKED_SUM and operand is node.operands[0]:
+        return Use(0, use.copies)
     if node.primitive is not prim.PAD:
         return use
     share = use.evaluations * estimate(operand.type.size) // estimate(node.result.type.size)
@@ -65,9 +67,9 @@ def operand_elements(node: Node, indices: Indices) -> list[Element]:
         return access.sources(node, indices)
     if node.primitive is DEQUANTISE:
         return access.word_elements(node, indices)
-    if node.primitive is array_ops.REDUCE:
+    if node.primitive in (array_ops.REDUCE, access.CHECKED_SUM):
         column = ix.of(ix.counter("any", dims.product(access.reduced_shape(node))))
-        return [access.summand(node, indices, column)]
+        return [access.summand(node, indices, column), *(Element(x, indices) for x in node.operands[1:])]
     if node.primitive is array_ops.GATHER:
         x, *index_arrays = node.operands
         axes, leading = node.params["axes"], index_arrays[0].type.ndim

@@ -189,11 +189,12 @@ class Emitter:
         body: BlockBuilder,
         counter: Variable | None = None,
         condition: BlockBuilder | None = None,
+        is_rare: bool = False,
     ) -> Sequence[Register]:
         """`body` and `condition` are called with the carried registers."""
         carried = tuple(Register(register.type) for register in initial)
         test = None if condition is None else self._block(condition, *carried)
         self._instructions.append(
-            ir.Loop(carried, tuple(initial), counter, test, self._block(body, *carried))
+            ir.Loop(carried, tuple(initial), counter, test, self._block(body, *carried), is_rare)
         )
         return carried

@@ -171,6 +171,7 @@ class Loop(Instruction):
 
     With a `counter`, the body runs once for each of its values. With a `condition`, which yields one
     bool, each lane goes on for as long as that holds. Afterwards `carried` keep their last values.
+    One that `is_rare` seldom takes a step, so a kernel's shape should not suit it.
     """
 
     carried: tuple[Register, ...]
@@ -178,6 +179,7 @@ class Loop(Instruction):
     counter: Variable | None
     condition: Block | None
     body: Block
+    is_rare: bool = False
 
     @property
     def results(self) -> tuple[Register, ...]:
@@ -248,6 +250,11 @@ class TensorStep(Collective):
 def has_effect(instruction: Instruction) -> bool:
     """Whether it matters even if nothing uses its results."""
     return isinstance(instruction, Store | Collective) and not instruction.results
+
+
+def usual(fragment: Fragment) -> Fragment:
+    """What heuristics should judge a fragment by."""
+    return tuple(step for step in fragment if not (isinstance(step, Loop) and step.is_rare))
 
 
 def walk(fragment: Fragment) -> Iterator[Instruction]:

@@ -59,9 +59,11 @@ class Copier:
                 return [emitter.lane(operands[0], lane)]
             case ir.If(_, _, then, otherwise):
                 return emitter.branch(operands[0], lambda: self._block(then), lambda: self._block(otherwise))
-            case ir.Loop(carried, _, counter, condition, body):
+            case ir.Loop(carried, _, counter, condition, body, is_rare):
                 test = None if condition is None else lambda *now: self._block(condition, carried, now)
-                return emitter.loop(operands, lambda *now: self._block(body, carried, now), counter, test)
+                return emitter.loop(
+                    operands, lambda *now: self._block(body, carried, now), counter, test, is_rare
+                )
         return []
 
 

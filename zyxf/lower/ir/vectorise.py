@@ -51,7 +51,7 @@ class _Vectoriser:
     def rewrite(self, fragment: Fragment) -> None:
         for instruction in fragment:
             if isinstance(instruction, ir.Loop):
-                self._loop(instruction)
+                (self._loop if self.vector_arithmetic else self._loop_for_each_lane)(instruction)
             else:
                 self.forms.update(dict.fromkeys(instruction.results, self._rewrite(instruction)))
 
@@ -140,6 +140,15 @@ class _Vectoriser:
             result = emitter.compute(scalar.AND, result, other)
         return result
 
+    def _loop_for_each_lane(self, loop: ir.Loop) -> None:
+        steps = list(ir.walk((loop,)))
+        used = [x for step in steps for x in step.reads]
+        used += [x for step in steps for block in step.blocks for x in block.yields]
+        for lane, copier in enumerate(self.copiers):
+            copier.registers.update({x: self.scalar_of(x, lane) for x in used if x in self.forms})
+        results, count = self._unroll(loop, self.width), len(loop.carried)
+        self.forms.update({register: results[number::count] for number, register in enumerate(loop.carried)})
+
     def _loop(self, loop: ir.Loop) -> None:
         """Everything that a loop carries becomes a vector."""
 
@@ -151,5 +160,7 @@ class _Vectoriser:
         condition = loop.condition
         test = None if condition is None else lambda *now: run(condition, now)
         initial = [self.vector_of(register) for register in loop.operands]
-        carried = self.emitter.loop(initial, lambda *now: run(loop.body, now), loop.counter, test)
+        carried = self.emitter.loop(
+            initial, lambda *now: run(loop.body, now), loop.counter, test, loop.is_rare
+        )
         self.forms.update({old: [new] for old, new in zip(loop.carried, carried)})

@@ -15,6 +15,7 @@ from zyxf.lower.ir.instructions import Buffer, Fragment, Register
 from zyxf.lower.kernels.slabs import PTX_TYPES, Source, source_of
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
+from zyxf.lower.rounding import before_steps
 
 
 def write_attention(writer: KernelWriter) -> list[Step]:
@@ -114,7 +115,7 @@ class _ScoreFunction:
         self.known = {others[number]: value for number, value in known.items()}
         self.outer = writer.body()
         producers = {result: node for node in graph.nodes for result in node.results}
-        self.inner = Body(producers, writer.buffer_of, self.outer.emitter)
+        self.inner = Body(producers, writer.buffer_of, self.outer.emitter, before_steps(graph))
         self.inner.intercept = lambda element: self._given(element.value) or self._quicker(element.value)
 
     def write(self) -> Fragment:

@@ -8,7 +8,7 @@ from zyxf.lower.body import accumulator_dtype
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan import Step
-from zyxf.lower.splitting import power_of_two
+from zyxf.lower.splitting import power_of_two, running_dtype
 
 _CPU_LINES = 256
 _SHORT_LINE = 16
@@ -19,7 +19,7 @@ _BLOCK = 64
 def write_cumulative(writer: KernelWriter) -> list[Step]:
     (node,), target = writer.group.anchors, writer.target
     (x,), op, axis = node.operands, node.params["op"], node.params["axis"]
-    shape, dtype = x.type.shape, x.type.dtype
+    shape, dtype = x.type.shape, running_dtype(op, x.type.dtype, target)
     outer, length, inner = dims.product(shape[:axis]), shape[axis], dims.product(shape[axis + 1 :])
     block = 1 if target.is_gpu else min(_CPU_LINES, estimate(inner))
     running = Buffer("running", accumulator_dtype(dtype), block, "register")
@@ -29,7 +29,7 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
     )
 
     taking, giving = writer.body(), writer.body()
-    number = taking.at(x, ix.unflatten(position, shape))
+    number = taking.emitter.cast(taking.at(x, ix.unflatten(position, shape)), dtypes.storage(dtype))
     taking.write(running, slot, taking.combine(op, taking.read(running, slot, dtype), number))
     total = giving.read(running, slot, dtype)
     is_by_rows = target.is_gpu and inner == 1 and estimate(length) > _SHORT_LINE
@@ -45,7 +45,7 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
         "give": writer.finish(giving.emitter.fragment),
         "op": op.name,
         "dtype": running.dtype,
-        "identity": identity_of(op, dtypes.arithmetic(dtype)),
+        "identity": identity_of(op, dtype),
         "length": length,
     }
     if is_by_rows:

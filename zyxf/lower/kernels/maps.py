@@ -84,7 +84,7 @@ def _shaped(writer: KernelWriter, fragment: Fragment, point: Variable) -> _Part:
     if not target.is_gpu:
         return _in_rows(writer, fragment, point, _row_length(fragment, point, target.vector_width), False)
     fills_device = estimate(size) >= 4 * target.group_size * target.compute_units
-    has_loop = any(instruction.blocks for instruction in fragment)
+    has_loop = any(instruction.blocks for instruction in ir.usual(fragment))
     width = (
         gpu_vector_width(fragment) if fills_device and len(fragment) < _LONG_FRAGMENT and not has_loop else 1
     )
@@ -113,7 +113,11 @@ def _shaped(writer: KernelWriter, fragment: Fragment, point: Variable) -> _Part:
 
 
 def _accesses(fragment: Fragment) -> list[ir.Load | ir.Store]:
-    return [i for i in walk(fragment) if isinstance(i, ir.Load | ir.Store) and i.buffer.scope == "global"]
+    return [
+        i
+        for i in walk(ir.usual(fragment))
+        if isinstance(i, ir.Load | ir.Store) and i.buffer.scope == "global"
+    ]
 
 
 def gpu_vector_width(fragment: Fragment) -> int:
@@ -193,12 +197,16 @@ def launch_rows(
 def _in_rows(writer: KernelWriter, fragment: Fragment, point: Variable, columns: Dim, ordered: bool) -> _Part:
     target, rows = writer.target, (point.high + 1) // columns
     width = target.vector_width if estimate(columns) >= target.vector_width else 1
-    if any(isinstance(i, ir.Loop) for i in fragment) and 1 < width < 16 and estimate(columns) >= 8 * width:
+    if (
+        any(isinstance(i, ir.Loop) for i in ir.usual(fragment))
+        and 1 < width < 16
+        and estimate(columns) >= 8 * width
+    ):
         # Each step of a loop waits for the last, so two vectors at a time keep more of a core busy.
         width *= 2
     if width > 1:
         width = writer.choose("width", width, cpu_widths(target, estimate(columns)))
-    work = sum(len(i.body.body) * 64 if isinstance(i, ir.Loop) else 1 for i in fragment)
+    work = sum(len(i.body.body) * 64 if isinstance(i, ir.Loop) else 1 for i in ir.usual(fragment))
     is_small = work * estimate(point.high + 1) <= _CPU_LAUNCH_INSTRUCTIONS
     instructions = _CPU_LAUNCH_INSTRUCTIONS if is_small else _CPU_ITEM_INSTRUCTIONS
     if not (is_small or target.is_gpu):

@@ -29,7 +29,7 @@ class _Transposition(NamedTuple):
 
 def find_transposition(fragment: Fragment, point: Variable) -> _Transposition | None:
     size = point.high + 1
-    for load in walk(fragment):
+    for load in walk(ir.usual(fragment)):
         if (
             not isinstance(load, ir.Load)
             or load.index.variables != {point}

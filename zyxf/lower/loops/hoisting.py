@@ -11,6 +11,7 @@ from zyxf.graph.nodes import Graph, Node, Value, dependents
 from zyxf.graph.opaque import BARRIER, Callback
 from zyxf.graph.simplify import is_elementwise
 from zyxf.lower.inlining import Inliner, can_speculate
+from zyxf.lower.products import precision_as_written
 from zyxf.lower.recipes import is_inlinable
 from zyxf.lower.rounding import rounded_values
 
@@ -146,12 +147,15 @@ class Projections(Invariants):
             params = prim.with_leading_axis(node.primitive, node.params, self.length)
             return outer.emit(node.primitive, *map(self.stack_of, node.operands), **params)
         a, b = node.operands
+        if a in self.stacks and b in self.stacks:
+            return outer.emit(array_ops.MATMUL, self.stacks[a], self.stacks[b], **node.params)
         flips = a in self.outside
         rows = outer.transpose(self.stacks[b], (0, 2, 1)) if flips else self.stacks[a]
         weights = outer.transpose(self.outside[a], (1, 0)) if flips else self.outside[b]
         steps, height, depth = rows.type.shape
+        params = {**node.params, "precision": precision_as_written(node)}
         product = outer.emit(
-            array_ops.MATMUL, outer.reshape(rows, (steps * height, depth)), weights, **node.params
+            array_ops.MATMUL, outer.reshape(rows, (steps * height, depth)), weights, **params
         )
         return outer.transpose(
             outer.reshape(product, (steps, height, weights.type.shape[1])), (0, 2, 1) if flips else (0, 1, 2)

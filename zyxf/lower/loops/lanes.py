@@ -4,6 +4,7 @@ Whether the lanes are independent is found by trying. The body is built for a sy
 attempt fails if any element of a carry is read at another.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -223,7 +224,6 @@ class LaneBody(Body):
         def block(
             graph: Graph, finish: Callable[[LaneBody], list[Register]], *carried: Register
         ) -> list[Register]:
-            known = [(body, len(body.computed)) for body in self._enclosing()]
             producers = {result: node for node in graph.nodes for result in node.results}
             inner = LaneBody(producers, rounded_values(graph), self.buffer_of, self.lanes, self.lane, self)
             fixed, carries, rows = sections(graph.inputs, len(constants), count)
@@ -231,15 +231,13 @@ class LaneBody(Body):
                 zip(fixed + rows, [*map(reader, constants), *(reader(x, step) for x in sequences)])
             )
             hold(inner, carries, carried)
-            for nested in graph.nodes:
-                if nested.primitive.several_results:
-                    inner.run_loop(nested, nested.params)
-            yields = finish(inner)
-            # What the enclosing bodies computed meanwhile is out of scope after this block.
-            for body, length in known:
-                while len(body.computed) > length:
-                    body.computed.popitem()
-            return yields
+            with contextlib.ExitStack() as scopes:
+                for body in self._enclosing():
+                    scopes.enter_context(body.scope())
+                for nested in graph.nodes:
+                    if nested.primitive.several_results:
+                        inner.run_loop(nested, nested.params)
+                return finish(inner)
 
         def advance(inner: LaneBody) -> list[Register]:
             carries, rows = sections(params["body"].outputs, count)

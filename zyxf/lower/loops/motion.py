@@ -7,6 +7,7 @@ from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.control import COND, SCAN, WHILE
 from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.dtypes import DType
 from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import BARRIER
@@ -25,8 +26,16 @@ _SPECULATED_ELEMENTS = 2**20
 def optimise_control_flow(graph: Graph, target: Target) -> Graph:
     if not any(node.primitive in (SCAN, WHILE, COND) for node in all_nodes(graph)):
         return graph
-    moved = prune(_Mover().rebuild(prune(Inliner().rebuild(graph))))
+    moved = prune(_Mover(_widened(graph, target)).rebuild(prune(Inliner().rebuild(graph))))
     return prune(Recomputer(target).rebuild(moved))
+
+
+def _widened(graph: Graph, target: Target) -> set[DType]:
+    """The floats whose totals gain by float64. If the program has none, any is an inner loop's total."""
+    if not target.has_float64:
+        return set()
+    own = {value.type.dtype for node in all_nodes(graph) for value in (*node.operands, *node.results)}
+    return set(filter(dtypes.is_float, dtypes.NUMERIC)) - (own & {dtypes.FLOAT64})
 
 
 def _is_small(branches: Sequence[Graph]) -> bool:
@@ -42,6 +51,13 @@ def _is_small(branches: Sequence[Graph]) -> bool:
 
 
 class _Mover(Inliner):
+    def __init__(self, widened: set[DType]) -> None:
+        super().__init__()
+        self._widened = widened
+
+    def rebuild_nested(self, graph: Graph) -> Graph:
+        return _Mover(self._widened).rebuild(graph)
+
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         if node.primitive not in (SCAN, WHILE, COND):
             return self.add(node.primitive, operands, node.params)
@@ -79,7 +95,6 @@ class _Mover(Inliner):
         reverse: bool,
         constants: int,
         carries: int,
-        is_transposed: bool = False,
     ) -> Sequence[Value]:
         fixed, initial, sequences = sections(operands, constants, carries)
         row_types = body.output_types[carries:]
@@ -93,9 +108,9 @@ class _Mover(Inliner):
         is_frugal = any(node.primitive is BARRIER for node in body.nodes)
         hoisted = Projections(self, body, fixed, sequences, length, None if is_frugal else stacked_bytes)
         carry_inputs = body.inputs[constants : constants + carries]
-        sinking = Sinking(body, carry_inputs, hoisted, may_regroup=is_transposed)
+        sinking = Sinking(body, carry_inputs, hoisted, self._widened)
 
-        zeros = [self.full(0, dtypes.arithmetic(v.type.dtype), v.type.shape) for v in sinking.to_total]
+        zeros = [self.full(0, sinking.total_dtype(v), v.type.shape) for v in sinking.to_total]
         totals = [Value(zero.type) for zero in zeros]
         new_carries, rows = sections([hoisted.inside[value] for value in body.outputs], carries)
         inputs = [

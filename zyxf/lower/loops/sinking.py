@@ -1,38 +1,48 @@
 """Moves work that only feeds a scan's totals or rows to after the loop.
 
-A gradient's totals are sums over the steps of linear maps of sums over lanes, or of matrix products.
-Summing over the steps first leaves a body whose lanes are independent, and one large product.
+A total is often a sum over the steps of linear maps of sums over lanes, or of matrix products, as a
+gradient's is. Summing over the steps first leaves a body whose lanes are independent, and one large product.
 
-A sum that a user wrote within a step may cancel, as `x.sum() - baseline` does, and separate totals of its
-terms would lose the difference. Its terms are stacked instead, and the sums of all the steps taken at once.
+But a step's sum may cancel, as `x.sum() - baseline` does, and separate totals of its terms would lose the
+difference. So they are kept in float64. Where that is no wider, the terms are stacked, and each step's sum
+is taken after the loop as it was written. A sum of products becomes one product, step after step.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from zyxf.graph import array_ops, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import estimate
+from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes, used_values
 from zyxf.lower.loops.hoisting import STACKING_VIEWS, Projections
 from zyxf.lower.loops.signs import never_negative
+from zyxf.lower.loops.summands import LikeSum, disjoint_sums, is_linear_cast, like_sums
+from zyxf.lower.products import precision_as_written
 
-_LINEAR = frozenset({scalar.ADD, scalar.SUB, scalar.NEG, prim.PAD, prim.CONCATENATE, *prim.VIEWS})
+_PLACING = frozenset({scalar.NEG, prim.PAD, prim.CONCATENATE, *prim.VIEWS})
 # The largest array that is carried whole in order to be summed only once.
 _LARGEST_TOTAL = 2**22
-# A gradient's terms may cancel too, but more bytes of them than this would slow it.
-_CHEAP_STACKS = 2**22
+# A product with so few rows or columns may run as a reduction, which would mix up the steps' terms.
+_THIN = 4
 
 
 class Sinking:
     """Decides what the new body must carry and stack, and afterwards finishes the work outside."""
 
     def __init__(
-        self, body: Graph, carries: Sequence[Value], hoisted: Projections, may_regroup: bool
+        self, body: Graph, carries: Sequence[Value], hoisted: Projections, widened: Collection[DType]
     ) -> None:
-        self.body, self.hoisted, self._may_regroup = body, hoisted, may_regroup
+        """`widened` are the dtypes whose totals are kept in float64."""
+        self.body, self.hoisted, self._widened = body, hoisted, widened
         self._never_negative = never_negative(body)
+        # What is linear in a broad product, which would be slow to take in float64.
+        self._from_products: set[Value] = set()
+        self._disjoint = disjoint_sums(body, self._is_zero)
+        self._products = like_sums(body, self._is_broad_product, self._is_zero)
+        self._scatters = like_sums(body, self._is_sparse, self._is_zero)
         self.producers = {result: node for node in body.nodes for result in node.results}
         uses = Counter([*body.outputs, *(operand for node in body.nodes for operand in node.operands)])
         # For each carry that is only added to, its number and what is added.
@@ -86,35 +96,42 @@ class Sinking:
         self.to_stack.update(dict.fromkeys(missing))
         return True
 
-    def _may_cancel(self, node: Node) -> bool:
-        op, operands = node.primitive, node.operands
-        if not dtypes.is_float(node.result.type.dtype):
+    def _is_zero(self, value: Value) -> bool:
+        return self.hoisted.inner.is_all(self.hoisted.inside[value], 0.0)
+
+    def _is_widened(self, value: Value) -> bool:
+        """Whether its total over the steps has far more range and precision than it has itself."""
+        return value.type.dtype in self._widened and value not in self._from_products
+
+    def total_dtype(self, value: Value) -> DType:
+        return dtypes.FLOAT64 if self._is_widened(value) else dtypes.arithmetic(value.type.dtype)
+
+    def _commutes(self, node: Node) -> bool:
+        """Whether doing it once, on its operands' totals, loses nothing to cancellation or overflow."""
+        op, value = node.primitive, node.result
+        if op is array_ops.MATMUL:
             return False
-        if self._may_regroup:
-            return op in (scalar.ADD, scalar.SUB)
-        is_sum = op in (scalar.ADD, array_ops.REDUCE) or (
-            op is array_ops.MATMUL and operands[0].type.shape[-1] != 1
-        )
-        return op is scalar.SUB or (is_sum and not self._never_negative.issuperset(operands))
+        if op in _PLACING or op is prim.CAST or value in self._disjoint:
+            return True
+        is_one_sum = op in (scalar.ADD, array_ops.REDUCE) and value in self._never_negative
+        return is_one_sum or self._is_widened(value) or not dtypes.is_float(value.type.dtype)
 
     def _can_defer_sums(self, value: Value, gains: set[Value]) -> bool:
         """Whether the sums in `value` can wait until their terms are stacked. If so, they will."""
-        if self._is_outer_product(self.producers[value]):
+        if value in self._from_products:
             return False
         late, terms, pending = {value}, [], [value]
         for current in pending:
             for operand in self.producers[current].operands:
                 node = self.producers[operand] if operand in gains else None
                 if node is None or not (
-                    node.primitive is array_ops.REDUCE or self.hoisted.is_stackable(node)
+                    node.primitive in (array_ops.REDUCE, array_ops.MATMUL) or self.hoisted.is_stackable(node)
                 ):
                     terms.append(operand)
                 elif operand not in late:
                     late.add(operand)
                     pending.append(operand)
-        nbytes = sum(estimate(term.type.nbytes * self.hoisted.length) for term in set(terms))
-        is_dear = self._may_regroup and nbytes > _CHEAP_STACKS
-        if is_dear or not (gains.isdisjoint(terms) and self._can_stack(terms)):
+        if not (gains.isdisjoint(terms) and self._can_stack(terms)):
             return False
         self._late |= late
         return True
@@ -128,31 +145,29 @@ class Sinking:
         if op is scalar.MUL:
             varying = [v for v in node.operands if v not in outside]
             return varying if len(varying) == 1 else ()
-        if op is scalar.DIV or op is prim.CAST:
-            floats = dtypes.is_float(node.result.type.dtype) and dtypes.is_float(node.operands[0].type.dtype)
-            # Totals are kept in float32 at least, so only a cast to float64 would lose by coming last.
-            widens = node.result.type.dtype.itemsize > max(node.operands[0].type.dtype.itemsize, 4)
-            return (
-                node.operands[:1]
-                if floats and not widens and all(v in outside for v in node.operands[1:])
-                else ()
-            )
-        return node.operands if op in _LINEAR else ()
+        if op is scalar.DIV:
+            is_linear = dtypes.is_float(node.result.type.dtype) and node.operands[1] in outside
+            return node.operands[:1] if is_linear else ()
+        return node.operands if op in (scalar.ADD, scalar.SUB, *_PLACING) or is_linear_cast(node) else ()
 
-    def _is_outer_product(self, node: Node) -> bool:
+    def _is_varying_product(self, node: Node) -> bool:
         varying = all(operand not in self.hoisted.outside for operand in node.operands)
         return node.primitive is array_ops.MATMUL and node.result.type.ndim == 2 and varying
 
-    def _is_sparse(self, node: Node | None) -> bool:
+    def _is_broad_product(self, node: Node) -> bool:
+        return self._is_varying_product(node) and min(map(estimate, node.result.type.shape)) > _THIN
+
+    def _is_sparse(self, node: Node) -> bool:
         """Whether it adds a few elements into zeros, as the gradient of indexing does."""
-        if node is None or node.primitive is not array_ops.SCATTER or node.params["op"] is not scalar.ADD:
+        if node.primitive is not array_ops.SCATTER or node.params["op"] is not scalar.ADD:
             return False
         # Added one by one to a large total, small floats are lost that a step's own sum would have kept.
-        if dtypes.is_float(node.result.type.dtype) and not self._may_regroup:
-            return False
-        return self.hoisted.inner.is_all(self.hoisted.inside[node.operands[0]], 0.0)
+        repeats = not node.params["unique"] and node.operands[2].type.size != 1
+        loses = repeats and dtypes.is_float(node.result.type.dtype) and not self._is_widened(node.result)
+        return not loses and self._is_zero(node.operands[0])
 
-    def _plan_totals(self) -> None:
+    def _find_gains(self) -> set[Value]:
+        """The values that are linear in a sum, a product or a scatter which the steps could do without."""
         gains: set[Value] = set()
         for node in self.body.nodes:
             if (
@@ -165,24 +180,36 @@ class Sinking:
             reduces = bool(operands) and node.primitive is array_ops.REDUCE
             if (
                 reduces
-                or self._is_outer_product(node)
+                or self._is_varying_product(node)
                 or self._is_sparse(node)
                 or not gains.isdisjoint(operands)
             ):
                 gains.add(node.result)
+            if self._is_broad_product(node) or not self._from_products.isdisjoint(operands):
+                self._from_products.add(node.result)
+        return gains
+
+    def _plan_totals(self) -> None:
+        gains = self._find_gains()
         self.increments = {number: value for number, value in self.increments.items() if value in gains}
         wanted = dict.fromkeys(self.increments.values())
         self._after: list[Node] = []
         for node in reversed(self.body.nodes):
             value = node.results[0] if node.results else None
-            if value is None or value not in wanted or value not in gains or self._is_sparse(node):
+            if value is None or value not in wanted or value not in gains or value in self._scatters:
                 continue
-            if self._may_cancel(node) and (self._can_defer_sums(value, gains) or not self._may_regroup):
-                continue
-            if not self._is_outer_product(node) or self._can_defer(value):
+            if products := self._products.get(value):
+                parts = [product for product, _ in products.summands]
+                is_free = all(product.result in gains for product in parts)
+                if is_free and self._can_stack(x for product in parts for x in product.operands):
+                    self._after.append(node)
+                    del wanted[value]
+            elif self._commutes(node):
                 self._after.append(node)
                 del wanted[value]
                 wanted.update(dict.fromkeys(self._summed_operands(node)))
+            else:
+                self._can_defer_sums(value, gains)
         self._steady = [value for value in wanted if value in self.hoisted.outside]
         varying = [value for value in wanted if value not in self.hoisted.outside]
         # What is stacked anyway is summed from its stack, which spares the body a kernel.
@@ -192,13 +219,14 @@ class Sinking:
 
     def add_to_total(self, value: Value, total: Value) -> Value:
         """In the new body, `total` with this step's `value` added."""
-        inner, inside, node = self.hoisted.inner, self.hoisted.inside, self.producers.get(value)
-        if node is None or not self._is_sparse(node):
-            return inner.emit(scalar.ADD, total, inner.cast(inside[value], total.type.dtype))
-        updates, *indices = (inside[operand] for operand in node.operands[1:])
-        return inner.emit(
-            array_ops.SCATTER, total, inner.cast(updates, total.type.dtype), *indices, **node.params
-        )
+        inner, inside, dtype = self.hoisted.inner, self.hoisted.inside, total.type.dtype
+        if value not in self._scatters:
+            return inner.emit(scalar.ADD, total, inner.cast(inside[value], dtype))
+        for scatter, is_negated in self._scatters[value].summands:
+            updates, *indices = (inside[operand] for operand in scatter.operands[1:])
+            updates = inner.cast(inner.emit(scalar.NEG, updates) if is_negated else updates, dtype)
+            total = inner.emit(array_ops.SCATTER, total, updates, *indices, **scatter.params)
+        return total
 
     def finish(self, totals: Sequence[Value], stacks: Sequence[Value]) -> dict[int, Value]:
         """By output number: the sum of each increment over all the steps, and each late row's stack."""
@@ -220,36 +248,52 @@ class Sinking:
                 hoisted.stacks[node.result] = hoisted.stacked(node)
         sums = dict(zip(self.to_total, totals))
         for value in self._stacked:
-            terms = self._widened(hoisted.stacks[value])
+            terms = outer.cast(hoisted.stacks[value], self.total_dtype(value))
             sums[value] = outer.emit(array_ops.REDUCE, terms, op=scalar.ADD, axes=(0,))
         for value in self._steady:
-            wide = self._widened(hoisted.outside[value])
+            wide = outer.cast(hoisted.outside[value], self.total_dtype(value))
             sums[value] = outer.emit(scalar.MUL, wide, outer.number(hoisted.length, wide.type.dtype))
         for node in reversed(self._after):
-            sums[node.result] = (
-                self._product_over_steps(node) if self._is_outer_product(node) else self._linear(node, sums)
-            )
+            products = self._products.get(node.result)
+            sums[node.result] = self._product_over_steps(products) if products else self._linear(node, sums)
         finished = {
             number: outer.cast(sums[value], value.type.dtype) for number, value in self.increments.items()
         }
         return finished | {number: hoisted.stacks[row] for number, row in self.late_rows.items()}
 
-    def _widened(self, value: Value) -> Value:
-        """A sum over all the steps may not fit the 16 bits that each step's did."""
-        return self.hoisted.outer.cast(value, dtypes.arithmetic(value.type.dtype))
-
     def _linear(self, node: Node, sums: dict[Value, Value]) -> Value:
-        summed = self._summed_operands(node)
-        operands = [sums[v] if v in summed else self._widened(self.hoisted.outside[v]) for v in node.operands]
-        if node.primitive is prim.CAST:
-            return self.hoisted.outer.cast(operands[0], dtypes.arithmetic(node.result.type.dtype))
-        return self.hoisted.outer.emit(node.primitive, *operands, **node.params)
-
-    def _product_over_steps(self, node: Node) -> Value:
-        outer, (a, b) = self.hoisted.outer, map(self.hoisted.stack_of, node.operands)
-        steps, height, depth = a.type.shape
-        left = outer.reshape(outer.transpose(a, (1, 0, 2)), (height, steps * depth))
-        params = {**node.params, "dtype": dtypes.arithmetic(node.result.type.dtype)}
-        return outer.emit(
-            array_ops.MATMUL, left, outer.reshape(b, (steps * depth, b.type.shape[2])), **params
+        outer, summed = self.hoisted.outer, self._summed_operands(node)
+        operands = [
+            outer.cast(sums[v] if v in summed else self.hoisted.outside[v], self.total_dtype(node.result))
+            for v in node.operands
+        ]
+        return (
+            operands[0]
+            if node.primitive is prim.CAST
+            else outer.emit(node.primitive, *operands, **node.params)
         )
+
+    def _product_over_steps(self, products: LikeSum) -> Value:
+        """Its depth runs through one step's products before the next's, so what cancels stays together."""
+        outer, lefts, rights = self.hoisted.outer, [], []
+        for product, is_negated in products.summands:
+            a, b = map(self.hoisted.stack_of, product.operands)
+            lefts.append(outer.transpose(outer.emit(scalar.NEG, a) if is_negated else a, (1, 0, 2)))
+            rights.append(b)
+        left, right = (
+            outer.emit(prim.CONCATENATE, *lefts, axis=2),
+            outer.emit(prim.CONCATENATE, *rights, axis=1),
+        )
+        height, steps, depth = left.type.shape
+        precisions = {precision_as_written(product) for product, _ in products.summands}
+        total = outer.emit(
+            array_ops.MATMUL,
+            outer.reshape(left, (height, steps * depth)),
+            outer.reshape(right, (steps * depth, right.type.shape[2])),
+            dtype=dtypes.arithmetic(product.result.type.dtype),
+            precision="highest" if "highest" in precisions else product.params["precision"],
+        )
+        for wrapper in products.wrappers:
+            zeros = {fill: outer.full(0, fill.type.dtype) for fill in wrapper.operands[1:]}
+            total = self._linear(wrapper, {wrapper.operands[0]: total, **zeros})
+        return total

@@ -38,7 +38,6 @@ class Straightener(Inliner):
         reverse: bool,
         constants: int,
         carries: int,
-        is_transposed: bool = False,
     ) -> list[Value]:
         """An inner scan's rows, such as the residuals of its gradient, then stay in registers."""
         fixed, carry, sequences = sections(operands, constants, carries)
