@@ -46,11 +46,22 @@ def sample(seed, shape, dtype, has_specials):
 class Draw(Random):
     """The choices of one step."""
 
-    def __init__(self, seed, has_specials=False, has_x64=False, depth=0, extras=(), has_forward_mode=True):
+    def __init__(
+        self,
+        seed,
+        has_specials=False,
+        has_x64=False,
+        depth=0,
+        extras=(),
+        has_forward_mode=True,
+        is_wide=False,
+    ):
         super().__init__(seed)
         self.has_specials, self.has_x64, self.depth = has_specials, has_x64, depth
         # Steps that its bodies should favour, and whether `jvp` can pass through them.
         self.extras, self.has_forward_mode = extras, has_forward_mode
+        # Whether an ill-conditioned step is to give its float64 reference.
+        self.is_wide = is_wide
 
     def chance(self, probability):
         return self.random() < probability

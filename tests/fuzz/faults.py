@@ -1,11 +1,14 @@
 """Faults to plant in the compiler. Each is a slip that leaves most programs right, and raises nothing."""
 
+import functools
 from unittest import mock
 
-from zyxf.graph import dims
-from zyxf.lower import access, groups
+from zyxf.graph import array_ops, dims
+from zyxf.lower import access, contractions, groups, rounding
 from zyxf.lower import index as ix
+from zyxf.lower.egraph import orders
 from zyxf.lower.fusion.draft import Draft
+from zyxf.lower.loops.sinking import Sinking
 
 
 def reduction_joins_any_rows():
@@ -72,6 +75,31 @@ def nested_quotient_loses_its_offset():
     return mock.patch.object(ix.Index, "__floordiv__", careless)
 
 
+def floats_regrouped():
+    """Numerics: a chain of float products is taken in its cheapest order."""
+    return mock.patch.object(orders, "_is_regroupable", lambda node: node.primitive is array_ops.MATMUL)
+
+
+def totals_kept_narrow():
+    """Numerics: the totals of terms that cancel are kept apart in float32."""
+    return mock.patch.object(Sinking, "total_dtype", lambda sinking, value: value.type.dtype)
+
+
+def underflow_goes_unseen():
+    """Numerics: regrouped factors that underflow are taken for zero."""
+
+    def product(graph, factors, lift):
+        start = graph.full(lift, factors[0][1].type.dtype)
+        return functools.reduce(lambda total, factor: graph.emit(factor[0], total, factor[1]), factors, start)
+
+    return mock.patch.object(contractions, "_normal_product", product)
+
+
+def only_the_last_value_is_rounded():
+    """Numerics: a step function sees its operand rounded, but not the values that it is computed from."""
+    return mock.patch.object(rounding, "_is_reproducible", lambda node: False)
+
+
 FAULTS = {
     fault.__name__: fault
     for fault in (
@@ -81,5 +109,9 @@ FAULTS = {
         mask_dropped_one_early,
         remainder_dropped_one_early,
         nested_quotient_loses_its_offset,
+        floats_regrouped,
+        totals_kept_narrow,
+        underflow_goes_unseen,
+        only_the_last_value_is_rounded,
     )
 }

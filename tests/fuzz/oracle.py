@@ -79,7 +79,7 @@ class _Oracle:
         values = evaluate_primitive(primitive, [x.value for x in operands], params)
         return [unknown(value, any(x.slack is not None for x in operands)) for value in values]
 
-    def _scan(self, operands, body, length, reverse, constants, carries, is_transposed=False):
+    def _scan(self, operands, body, length, reverse, constants, carries):
         fixed, carry, sequences = control.sections(operands, constants, carries)
         shapes = [((length, *row.shape), dtypes.storage(row.dtype)) for row in body.output_types[carries:]]
         stacks = [(np.empty(shape, dtype), np.empty(shape)) for shape, dtype in shapes]
@@ -126,4 +126,4 @@ def _moved(primitive, operands, params, value):
     for index in indices:
         if index.slack is not None:
             slack = (np.broadcast_to(slack, value.shape).T + index.slack.T).T
-    return known(value, slack, mass, is_product and data[0].is_matmul)
+    return known(value, slack, mass)

@@ -9,10 +9,11 @@ import numpy as np
 import zyxf
 from tests.fuzz import features, steps
 from tests.fuzz.draws import SIZES, Draw, sample
+from tests.fuzz.ill_conditioned import ILL_CONDITIONED
 from tests.fuzz.nesting import NESTING, take_step
 from zyxf.graph.patterns.offers import with_offers
 
-STEPS = {step.__name__: step for step in steps.PLAIN + NESTING + features.FEATURES}
+STEPS = {step.__name__: step for step in steps.PLAIN + NESTING + features.FEATURES + ILL_CONDITIONED}
 _WITH_NESTING = steps.ELEMENTWISE + steps.VIEWS + NESTING
 _WITH_FEATURES = steps.ELEMENTWISE[3:] + steps.VIEWS[::2] + steps.SUMS[::3] + features.FEATURES * 2
 _MENUS = [
@@ -58,10 +59,14 @@ class Program:
     # Planning for two compute units brings the kernels of large arrays to modest ones.
     has_few_units: bool
 
-    def __call__(self, *inputs):
+    @property
+    def is_ill_conditioned(self):
+        return any(STEPS[step.name] in ILL_CONDITIONED for step in self.steps)
+
+    def __call__(self, *inputs, is_wide=False):
         values = [_cut_short(x) for x in inputs] if self.seed % 5 == 4 else list(inputs)
         for name, operands, seed in self.steps:
-            draw = Draw(seed, self.has_specials, self.has_x64)
+            draw = Draw(seed, self.has_specials, self.has_x64, is_wide=is_wide)
             values.append(take_step(STEPS[name], draw, *(values[number] for number in operands)))
         return [values[number] for number in self.outputs]
 
@@ -72,13 +77,16 @@ class Program:
             for number, (shape, (_, dtype)) in enumerate(zip(shapes, self.inputs))
         ]
 
-    def trace(self):
+    def trace(self, is_wide=False):
         """Its graph with what patterns offer, and the inputs that its steps added, which come first."""
         axes = [{a: "n" for a, dim in enumerate(shape) if dim is None} or None for shape, _ in self.inputs]
-        jitted = zyxf.jit(lambda arrays: self(*arrays), dynamic_axes=[axes] if any(axes) else None)
+        jitted = zyxf.jit(
+            lambda arrays: self(*arrays, is_wide=is_wide), dynamic_axes=[axes] if any(axes) else None
+        )
         has_features = any(STEPS[step.name] in features.FEATURES for step in self.steps)
         with (
             zyxf.config.override("device", "numpy"),
+            zyxf.enable_x64() if is_wide else contextlib.nullcontext(),
             features.available() if has_features else contextlib.nullcontext(),
         ):
             graph, captures = jitted.trace(self.arguments(self.sizes[0], 0)).closed
@@ -96,8 +104,17 @@ class Program:
         return "\n".join([*lines, f"return {', '.join(f'v{n}' for n in self.outputs)}  # {', '.join(flags)}"])
 
 
+def _ill_conditioned(draw, seed):
+    """Its steps make their own operands, and so pass over its one input."""
+    taken = [Step(draw.choice(ILL_CONDITIONED).__name__, (0, 0), draw.getrandbits(24)) for _ in range(2)]
+    flags = False, False, False, draw.chance(0.35), draw.chance(0.5)
+    return Program(seed, (Input((), np.dtype(np.int8)),), tuple(taken), (1, 2), (0,), *flags)
+
+
 def generate(seed, has_float64=True):
     draw = Draw(seed)
+    if seed % 10 == 9:
+        return _ill_conditioned(draw, seed)
     draw.has_x64 = draw.chance(0.12) and has_float64
     shape, dtype, sizes = draw.shape(), draw.dtype(), (0,)
     if len(shape) == 2 and max(shape) < 70 and draw.chance(0.25):

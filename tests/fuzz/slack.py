@@ -17,17 +17,15 @@ class Known(NamedTuple):
     slack: np.ndarray | None = None
     # For a product that lowering may regroup with a later sum: the total magnitude of its terms.
     mass: np.ndarray | None = None
-    # Whether such a regrouping would round another matrix than this one.
-    is_matmul: bool = False
 
     @property
     def radius(self):
         return np.zeros(self.value.shape) if self.slack is None else self.slack
 
 
-def known(value, slack, mass=None, is_matmul=False):
+def known(value, slack, mass=None):
     slack = np.broadcast_to(slack, value.shape)
-    return Known(value, np.where(np.isnan(slack), np.inf, slack) if slack.any() else None, mass, is_matmul)
+    return Known(value, np.where(np.isnan(slack), np.inf, slack) if slack.any() else None, mass)
 
 
 def unknown(value, where=True):

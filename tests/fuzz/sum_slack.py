@@ -143,19 +143,11 @@ def product(primitive, operands, params, value, has_tf32):
         lost = lost | overflows | (not np.isfinite(b.value).all())
     if a.mass is not None or b.mass is not None or dtypes.is_complex(dtype):
         lost = lost | infinite
-    if a.is_matmul or b.is_matmul:
-        # In another order, another factor is rounded.
-        rounding = _TF32_EPSILON if is_rounded else epsilon(dtype)
-        inherited = inherited + np.where(mass * rounding <= grain, 0.0, 2 * rounding * mass)
-        lost = lost | (mass > _largest(dtype))
     terms = a.value.shape[-1] if is_matmul else b.value.size // max(b.value.shape[-1], 1)
     unrounded = times(widened(a.value), widened(b.value))
     slack = _summed(value, unrounded, mass, inherited, grain, terms, epsilon(working), _largest(working))
     return known(
-        value,
-        np.where(lost, np.inf, slack),
-        np.where(infinite, np.inf, mass) if is_matmul else None,
-        is_matmul,
+        value, np.where(lost, np.inf, slack), np.where(infinite, np.inf, mass) if is_matmul else None
     )
 
 

@@ -10,6 +10,7 @@ from unittest import mock
 import numpy as np
 
 import zyxf
+from tests.fuzz.accuracy import expected_accuracy
 from tests.fuzz.oracle import expected_outputs
 from tests.fuzz.picks import lower_at_random
 from tests.fuzz.slack import SIGN, wrong_elements
@@ -117,7 +118,7 @@ class Trial:
                 ]
                 graph = specialise(self.graph, sizes) if sizes else self.graph
                 with evaluating():
-                    references[key] = stored, expected_outputs(graph, values, bool(self.target.matrix_unit))
+                    references[key] = stored, self._expected(graph, values)
                 self._count(references[key][1])
             arguments, expected = references[key]
             buffers = [device.upload(argument.copy()) for argument in arguments]
@@ -131,6 +132,11 @@ class Trial:
             if any(faults):
                 self.fault = f"wrong at call {number} {sizes or ''}\n" + "\n".join(filter(None, faults))
                 return
+
+    def _expected(self, graph, values):
+        if self.program.is_ill_conditioned:
+            return expected_accuracy(self.program, graph, values)
+        return expected_outputs(graph, values, bool(self.target.matrix_unit))
 
     def _count(self, expected):
         for y in expected:
