@@ -11,8 +11,11 @@ from zyxf.lower.fusion.draft import Draft
 from zyxf.lower.fusion.uses import PRODUCTS, Use
 from zyxf.lower.groups import Group, Kind
 from zyxf.lower.packing import pads_with_zeros
+from zyxf.lower.recipes import is_inlinable
 
 _MOST_COPIES = 32
+# How many shared values may lie between a row's statistic and its reduction.
+_MOST_STATISTICS = 3
 # Repeating this many evaluations takes less time than a launch.
 _NEGLIGIBLE_EVALUATIONS = 4096
 _SMALL_MATMUL = 2**25
@@ -86,8 +89,17 @@ def _is_row_statistic(draft: Draft, node: Node) -> bool:
     position = ix.flatten(next(iter(forms)), value.type.shape)
     if group.kind is Kind.REDUCE:
         return position == group.row and value.type.size == group.rows
-    reductions = [draft.producers.get(leaf) for leaf in draft.recipes[value].leaves]
-    return any(r and r.primitive is array_ops.REDUCE and draft.splits(group, r, position) for r in reductions)
+    makers = [node]
+    # A statistic with several users, such as a norm, is a leaf of theirs, so its own leaves count too.
+    for _ in range(_MOST_STATISTICS):
+        leaves = {leaf for maker in makers for leaf in draft.recipes[maker.result].leaves}
+        makers = [
+            draft.producers[x] for x in leaves if x in draft.producers and x.type.size == value.type.size
+        ]
+        if any(r.primitive is array_ops.REDUCE and draft.splits(group, r, position) for r in makers):
+            return True
+        makers = [maker for maker in makers if is_inlinable(maker.primitive)]
+    return False
 
 
 def summaries(draft: Draft) -> set[Node]:
