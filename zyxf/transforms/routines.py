@@ -66,11 +66,15 @@ def clear_routines() -> None:
     _traced.cache_clear()
 
 
+@mixes_ranks
+@mixes_dtypes
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> Sequence[Dual]:
     skipped = node.params["captures"]
     return node.params["routine"].jvp(primals[skipped:], tangents[skipped:])
 
 
+@mixes_ranks
+@mixes_dtypes
 def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
     skipped = node.params["captures"]
     if (parts := node.params["routine"].cotangents(operands[skipped:], cotangents)) is None:

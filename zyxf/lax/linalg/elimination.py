@@ -85,14 +85,14 @@ class _LU(Routine):
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         packed, pivots, order = self(*primals)
         m, n = mat.sizes(packed)
-        # Both factors are made square with part of the identity.
+        # Both factors are made square.
         lower = mat.resized(mat.tril(packed, -1), m, m) + mat.identity(packed, m, m)
         upper = mat.resized(mat.triu(packed), n, n)
-        upper = ops.select(mat.rows(upper) >= m, mat.identity(packed, n, n), upper)
-        inner = solve_right(
-            upper, solve_left(lower, mat.take_rows(tangents[0], order), True, unit=True), False
-        )
-        change = mat.times(lower, mat.tril(inner, -1)) + mat.times(mat.triu(inner), upper)
+        # Nothing is divided by the last row's pivot, so it may be zero.
+        divisor = ops.select(mat.rows(upper) >= m - 1, mat.identity(packed, n, n), upper)
+        moved = solve_left(lower, mat.take_rows(tangents[0], order), True, unit=True)
+        inner = mat.tril(solve_right(divisor, moved, False), -1)
+        change = mat.times(lower, inner) + mat.triu(moved - mat.times(inner, upper))
         return [Dual(packed, change), Dual(pivots), Dual(order)]
 
 
@@ -161,7 +161,12 @@ class _Solve(LinearSystem):
         return _Solve(not self.transposed)(*others, cotangent)[0]
 
 
+def solve_with(a: Array, packed: Array, order: Array, b: Array, transposed: bool = False) -> Array:
+    """`solve` of `a` or its transpose, given the factors of `a`."""
+    return _Solve(transposed)(a, packed, order, b)[0]
+
+
 def solve(a: Array, b: Array) -> Array:
     """`inv(a) @ b`, for matrices with equal batch axes."""
     packed, _, order = lu(ops.stop_gradient(a))
-    return _Solve(False)(a, packed, order, b)[0]
+    return solve_with(a, packed, order, b)

@@ -119,13 +119,18 @@ class _QR(Routine):
                 "Ask for the reduced ones."
             )
         (q, r), k = self(*primals), min(m, n)
-        scaled = solve_right(r[..., :k], tangents[0][..., :k], lower=False)
+        divisor = r[..., :k]
+        if k == m and not mat.is_complex(r):
+            # The last column of a square `q` follows from the others, so its pivot may be zero.
+            divisor = ops.select(mat.rows(divisor) == k - 1, mat.identity(r, k, k), divisor)
+        scaled = solve_right(divisor, tangents[0][..., :k], lower=False)
         inner = mat.times(mat.adjoint(q), scaled)
         turn = mat.tril(inner, -1) - mat.adjoint(mat.tril(inner, -1))
         if mat.is_complex(q):
             turn = turn + mat.only(mat.on_diagonal(inner), mat.imaginary_part(inner))
         r_change = mat.triu(mat.times(mat.adjoint(q), tangents[0]) - mat.times(turn, r))
-        return [Dual(q, scaled + mat.times(q, turn - inner)), Dual(r, r_change)]
+        q_change = mat.times(q, turn) if k == m else scaled + mat.times(q, turn - inner)
+        return [Dual(q, q_change), Dual(r, r_change)]
 
 
 def qr(

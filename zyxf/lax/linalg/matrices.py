@@ -63,11 +63,15 @@ def adjoint(x: Array) -> Array:
 
 
 def hermitian_part(x: Array) -> Array:
-    return (x + adjoint(x)) * 0.5
+    return x * 0.5 + adjoint(x) * 0.5
 
 
 def times(a: Array, b: Array) -> Array:
     return ops.matmul(a, b, a.dtype, "highest")
+
+
+def chain(a: Array, b: Array, c: Array) -> Array:
+    return times(times(a, b), c)
 
 
 def rows(x: Array) -> Array:

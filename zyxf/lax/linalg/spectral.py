@@ -11,17 +11,12 @@ from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.elimination import solve
+from zyxf.lax.linalg.gaps import changes, over_gaps
 from zyxf.lax.linalg.lapack import on_host
 from zyxf.lax.operands import require_unset
 from zyxf.lax.reductions import argmax
 from zyxf.transforms.forward import Dual
 from zyxf.transforms.routines import Routine
-
-
-def _inverse_gaps(values: Array) -> Array:
-    """`1 / (values[j] - values[i])` at `[i, j]`, and 0 on the diagonal."""
-    gaps = values[..., None, :] - values[..., :, None]
-    return mat.only(~mat.on_diagonal(gaps), 1 / ops.select(mat.on_diagonal(gaps), 1, gaps))
 
 
 def _require_whole(name: str, subset: Any, count: int) -> None:
@@ -41,8 +36,8 @@ class _Eigh(Routine):
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         w, v = self(*primals)
-        inner = mat.times(mat.times(mat.adjoint(v), tangents[0]), v)
-        return [Dual(w, mat.real(mat.diagonal(inner))), Dual(v, mat.times(v, _inverse_gaps(w) * inner))]
+        w_change, turns = changes(w, mat.chain(mat.adjoint(v), tangents[0], v))
+        return [Dual(w, mat.real(w_change)), Dual(v, mat.times(v, turns))]
 
 
 def eigh(
@@ -60,6 +55,12 @@ def eigh(
     _require_whole("eigh", subset_by_index, mat.sizes(x)[0])
     w, v = _Eigh(bool(lower))(x)
     return v, w
+
+
+def counterturns(s: Array, change: Array) -> Array:
+    """The skew-Hermitian part of `change`, over the sums of two singular values. It is 0 where both are."""
+    means = ops.cast(ops.add(s[..., None, :] * 0.5, s[..., :, None] * 0.5), change.dtype)
+    return mat.only(means != 0, (change - mat.adjoint(change)) * 0.25 / ops.select(means == 0, 1, means))
 
 
 @dataclass(frozen=True)
@@ -87,17 +88,17 @@ class _SVD(Routine):
             )
         u, s, vh = _SVD(full=False, vectors=True)(a)
         v = mat.adjoint(vh)
-        inner = mat.times(mat.times(mat.adjoint(u), change), v)
-        values = Dual(s, mat.real(mat.diagonal(inner)))
+        inner = mat.chain(mat.adjoint(u), change, v)
         if not self.vectors:
-            return [values]
-        row, gaps = s[..., None, :], 2 * _inverse_gaps(s * s)
+            return [Dual(s, mat.real(mat.diagonal(inner)))]
+        # The Hermitian part turns both sides' vectors together, and the rest turns them apart.
+        s_change, together = changes(s, mat.hermitian_part(inner))
+        apart, values = counterturns(s, inner), Dual(s, mat.real(s_change))
+        row = ops.cast(s[..., None, :], a.dtype)
         inverse = mat.only(row != 0, 1 / ops.select(row == 0, 1, row))
-        u_turn = gaps * mat.hermitian_part(inner * row)
-        if mat.is_complex(a):
-            u_turn = u_turn + mat.only(mat.on_diagonal(inner), mat.imaginary_part(inner) * inverse)
-        u_change = mat.times(u, u_turn)
-        v_change = mat.times(v, gaps * mat.hermitian_part(s[..., None] * inner))
+        # The phase of a complex pair is given to `u`.
+        phases = mat.only(mat.on_diagonal(apart), apart)
+        u_change, v_change = mat.times(u, together + apart + phases), mat.times(v, together - apart + phases)
         if m > n:
             u_change = u_change + (mat.times(change, v) - mat.times(u, inner)) * inverse
         if n > m:
@@ -156,7 +157,7 @@ class _Eig(Routine):
         values = Dual(w, mat.diagonal(inner))
         if not self.right:
             return [values]
-        change, down = mat.times(v, _inverse_gaps(w) * inner), [v.ndim - 2]
+        change, down = mat.times(v, over_gaps(w, inner)), [v.ndim - 2]
         # Each vector keeps a length of 1, and its largest element stays real.
         largest = mat.rows(v) == argmax(abs(v), v.ndim - 2, dtypes.INT32)[..., None, :]
         stretch = mat.real(ops.sum(ops.conjugate(v) * change, down))
