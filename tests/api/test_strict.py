@@ -1,13 +1,13 @@
 """A library function's own steps trip none of the options that check the user's arithmetic."""
 
-import contextlib
+import re
 
 import numpy as np
 import pytest
 
 import zyxf
-from tests.api.cases import cases_of, outcome
-from tests.api.operands import data
+from tests.api.cases import Case, cases_of, outcome
+from tests.api.operands import Variant, data
 from tests.api.table import TABLE
 
 RANKS = """image.resize image.scale_and_translate nn.dot_product_attention nn.initializers.orthogonal
@@ -22,6 +22,25 @@ NANS = """numpy.linalg.cholesky scipy.stats.multivariate_normal.logpdf lax.zeta 
 scipy.special.log_ndtr scipy.special.ndtri scipy.special.entr scipy.stats.binom.logpmf"""
 
 
+def results(case):
+    return outcome(zyxf, case, [zyxf.device_put(data(operand, "plain")) for operand in case.operands])[0]
+
+
+def is_accepted(case):
+    try:
+        results(case)
+    except (NotImplementedError, TypeError, ValueError):
+        return False
+    return True
+
+
+def assert_unchanged(case, option, value):
+    with zyxf.config.override(option, value):
+        checked = results(case)
+    for ours, plain in zip(checked, results(case), strict=True):
+        np.testing.assert_array_equal(ours, plain, str(case), strict=True)
+
+
 @pytest.mark.parametrize(
     ("option", "value", "names"),
     [
@@ -33,13 +52,22 @@ scipy.special.log_ndtr scipy.special.ndtri scipy.special.entr scipy.stats.binom.
 )
 def test_checks_change_no_result(option, value, names, host):
     for call in (call for name in names.split() for call in TABLE.calls[name]):
-        case, results = cases_of(call)[0], []
-        operands = [zyxf.device_put(data(operand, "plain")) for operand in case.operands]
-        for block in (zyxf.config.override(option, value), contextlib.nullcontext()):
-            with block:
-                results.append(outcome(zyxf, case, operands)[0])
-        for checked, plain in zip(*results, strict=True):
-            np.testing.assert_array_equal(checked, plain, str(case), strict=True)
+        assert_unchanged(cases_of(call)[0], option, value)
+
+
+@pytest.mark.parametrize(
+    "grad", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["values", "gradients"]
+)
+@pytest.mark.parametrize(
+    ("option", "value"), [("numpy_rank_promotion", "raise"), ("numpy_dtype_promotion", "strict")]
+)
+def test_linear_algebra_promotes_nothing_of_its_own(option, value, grad, host):
+    for name in filter(re.compile(r"linalg\.|fft\.|signal\.|numpy\.(poly|roots)").search, TABLE.calls):
+        for call in TABLE.calls[name]:
+            for dtype in ("float32", "complex64"):
+                case = Case(call, Variant((dtype, dtype)), grad)
+                if is_accepted(case):
+                    assert_unchanged(case, option, value)
 
 
 def test_optimisers_widen_16_bit_gradients_under_strict_promotion(host):

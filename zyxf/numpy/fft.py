@@ -15,6 +15,7 @@ from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axes
 from zyxf.lax.fourier import fft_along, irfft_along, rfft_along, scaled
 from zyxf.numpy.arguments import as_dim, as_dims, is_sequence, on_device, replaced
+from zyxf.numpy.linalg.scaling import widened
 from zyxf.numpy.promotion import as_array, default_float, dtype_or, promote_inexact
 from zyxf.runtime.device import Device
 
@@ -184,7 +185,9 @@ def _frequencies(name: str, n: Any, d: Any, dtype: Any, half: bool) -> Array:
         raise ValueError(f"[{name}] n and d must be single numbers, but got {n} and {d}.")
     n, dtype = as_dim(name, n), dtype_or(dtype, default_float())
     k = jnp.arange(n // 2 + 1) if half else (jnp.arange(n) + n // 2) % n - n // 2
-    return k.astype(dtype) / jnp.asarray(d * n, dtype)
+    wide = dtypes.arithmetic(dtype)
+    found = k.astype(wide) / jnp.asarray(widened(d) * n if isinstance(d, Array) else d * n, wide)
+    return found if wide == dtype else found.astype(dtype)
 
 
 def fftfreq(n: int, d: Any = 1.0, *, dtype: Any = None, device: Device | None = None) -> Array:

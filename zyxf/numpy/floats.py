@@ -34,7 +34,7 @@ def spacing(x: Any, /) -> Array:
     return ops.cast(nextafter(x, copysign(math.inf, x)) - x, x.dtype)
 
 
-def _power_of_two(exponent: Array, dtype: Any) -> Array:
+def power_of_two(exponent: Array, dtype: Any) -> Array:
     """Exact, for exponents of normal numbers."""
     info = finfo(dtype)
     return lax.bitcast_convert_type(
@@ -55,7 +55,7 @@ def ldexp(x1: Any, x2: Any, /) -> Array:
     middle = clip(rest - last, -limit, limit)
     result = ops.cast(x, wide)
     for step in rest - last - middle, middle, last:
-        result = result * _power_of_two(step, wide)
+        result = result * power_of_two(step, wide)
     return ops.cast(result, x.dtype)
 
 

@@ -1,21 +1,11 @@
 """Linear algebra on stacks of matrices, with the names of NumPy and of the Array API's extension."""
 
-from zyxf.numpy.linalg.decompositions import (
-    cholesky,
-    eig,
-    eigh,
-    eigvals,
-    eigvalsh,
-    lstsq,
-    matrix_rank,
-    pinv,
-    qr,
-    svd,
-    svdvals,
-)
+from zyxf.numpy.linalg.decompositions import cholesky, eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
+from zyxf.numpy.linalg.determinants import det, slogdet
+from zyxf.numpy.linalg.least_squares import lstsq, matrix_rank, pinv
 from zyxf.numpy.linalg.norms import cond, matrix_norm, norm, vector_norm
 from zyxf.numpy.linalg.products import cross, diagonal, matmul, multi_dot, outer, tensordot, trace
-from zyxf.numpy.linalg.systems import det, inv, matrix_power, slogdet, solve, tensorinv, tensorsolve
+from zyxf.numpy.linalg.systems import inv, matrix_power, solve, tensorinv, tensorsolve
 from zyxf.numpy.products import vecdot
 from zyxf.numpy.shapes import matrix_transpose
 

@@ -1,16 +1,13 @@
-"""Factorisations, and what follows from the singular values."""
+"""Factorisations."""
 
 from typing import Any, NamedTuple
 
 from zyxf import numpy as jnp
-from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.lax import linalg
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.householder import reflections
 from zyxf.numpy.linalg.systems import inexact_matrices
-from zyxf.numpy.promotion import promote_inexact
-from zyxf.transforms.custom_jvp import custom_jvp
 
 
 class QRResult(NamedTuple):
@@ -97,76 +94,3 @@ def svd(
 
 def svdvals(x: Any, /) -> Array:
     return svd(x, compute_uv=False)
-
-
-def _one_of(name: str, rtol: Any, other_name: str, other: Any) -> Any:
-    if rtol is not None and other is not None:
-        raise ValueError(f"[{name}] Give only one of rtol and {other_name}.")
-    return other if rtol is None else rtol
-
-
-def matrix_rank(M: Any, rtol: Any = None, *, hermitian: bool = False, tol: Any = None) -> Array:
-    """The number of singular values above `rtol` times the largest, or above `tol`."""
-    [a] = promote_inexact("matrix_rank", M)
-    limit = _one_of("matrix_rank", rtol, "tol", tol)
-    if a.ndim < 2:
-        return jnp.any(a != 0).astype(jnp.int32)
-    s = svd(a, compute_uv=False, hermitian=hermitian)
-    limit = jnp.asarray(max(mat.sizes(a)) * jnp.finfo(s.dtype).eps if limit is None else limit)[..., None]
-    return jnp.sum(s > (limit * s[..., :1] if tol is None else limit), -1)
-
-
-def _pseudoinverse(hermitian: bool, a: Array, rtol: Array) -> Array:
-    u, s, vh = svd(a, full_matrices=False, hermitian=hermitian)
-    s = jnp.where(s <= rtol[..., None] * s[..., :1], jnp.inf, s)
-    return jnp.matmul(mat.adjoint(vh), mat.adjoint(u) / s[..., None], precision="highest")
-
-
-_pinv = custom_jvp(_pseudoinverse, nondiff_argnums=(0,))
-
-
-@_pinv.defjvp
-def _pinv_jvp(hermitian: bool, primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> Any:
-    """Golub and Pereyra's formula. Unlike the derivative of the SVD, it allows equal singular values."""
-    a, change, p = primals[0], tangents[0], _pinv(hermitian, *primals)
-    if hermitian:
-        a, change = mat.hermitian_part(a), mat.hermitian_part(change)
-    a, change = (ops.broadcast_to(x, p.mT.shape) for x in (a, change))
-    left = mat.times(mat.times(p, mat.adjoint(p)), mat.adjoint(change))
-    right = mat.times(mat.times(mat.adjoint(change), mat.adjoint(p)), p)
-    within = mat.times(p, change) + mat.times(left, a)
-    return p, left + right - mat.times(within, p) - mat.times(mat.times(p, a), right)
-
-
-def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None) -> Array:
-    """The pseudoinverse. Singular values of at most `rtol` times the largest count as zero."""
-    a, rtol = inexact_matrices("pinv", a), _one_of("pinv", rtol, "rcond", rcond)
-    precision = jnp.finfo(a.dtype)
-    rtol = 10 * max(mat.sizes(a)) * precision.eps if rtol is None else rtol
-    return _pinv(hermitian, a, jnp.asarray(rtol, precision.dtype))
-
-
-def lstsq(
-    a: Any, b: Any, rcond: Any = None, *, numpy_resid: bool = False
-) -> tuple[Array, Array, Array, Array]:
-    """The shortest `x` that minimises `norm(a @ x - b)`, the squared residuals, rank and singular values.
-
-    With `numpy_resid` the residuals are empty unless `a` is tall and of full rank, which jit cannot know.
-    """
-    a, b = promote_inexact("lstsq", a, b)
-    if a.ndim != 2 or b.ndim not in (1, 2):
-        raise TypeError(
-            f"[lstsq] Expected a matrix, and a vector or matrix, but got {a.shape} and {b.shape}."
-        )
-    if a.shape[0] != b.shape[0]:
-        raise ValueError(f"[lstsq] Shapes {a.shape} and {b.shape} must have the same number of rows.")
-    (m, n), eps, targets = mat.sizes(a), jnp.finfo(a.dtype).eps, b[:, None] if b.ndim == 1 else b
-    u, s, vh = svd(a, full_matrices=False)
-    rcond = eps * max(m, n) if rcond is None else jnp.where(rcond < 0, eps, rcond)
-    kept = (s > 0) & (s >= jnp.asarray(rcond, s.dtype) * s[:1])
-    inverse = jnp.where(kept, 1 / jnp.where(kept, s, 1), 0)
-    x = mat.times(mat.adjoint(vh), inverse[:, None] * mat.times(mat.adjoint(u), targets))
-    rank, residuals = jnp.sum(kept), jnp.sum(abs(targets - mat.times(a, x)) ** 2, 0)
-    if numpy_resid and (m <= n or rank < n):
-        residuals = residuals[:0]
-    return x[:, 0] if b.ndim == 1 else x, residuals, rank, s

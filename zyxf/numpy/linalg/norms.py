@@ -1,16 +1,78 @@
 """Norms of vectors and matrices."""
 
+import functools
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_dtypes, mixes_ranks
+from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axes
 from zyxf.lax.linalg import matrices as mat
-from zyxf.numpy.linalg.decompositions import svdvals
+from zyxf.lax.linalg.spectral import counterturns
+from zyxf.numpy.linalg.decompositions import svd, svdvals
+from zyxf.numpy.linalg.scaling import widened
 from zyxf.numpy.linalg.systems import inexact_matrices, inv
 from zyxf.numpy.promotion import promote_inexact
+from zyxf.transforms.custom_jvp import custom_jvp
+
+
+@functools.partial(custom_jvp, nondiff_argnums=(0,))
+def _length(axes: tuple[int, ...], x: Array) -> Array:
+    """The 2-norm, with `axes` kept. After Blue, one pass sums the squares at three scales."""
+    parts = [ops.real(x), ops.imag(x)] if mat.is_complex(x) else [widened(x)]
+    info = jnp.finfo(parts[0].dtype)
+
+    def total(scaled: Callable[[Array], Array]) -> Array:
+        return jnp.sum(functools.reduce(ops.add, (y * y for y in map(scaled, parts))), axes, keepdims=True)
+
+    plain = total(lambda x: x)
+    if 4 * jnp.finfo(x.dtype).maxexp < info.maxexp:
+        return jnp.sqrt(plain)
+    down, up = 2.0 ** -(info.maxexp // 2), 2.0 ** -(info.minexp + info.nmant + 3)
+    # The offset is too small to matter. It keeps ordinary squares from underflowing, which a CPU does slowly.
+    large, small = total(lambda x: x * down + math.pi**4 * down), total(lambda x: x * up)
+    is_large, is_small = plain == math.inf, plain < float(info.tiny) / float(info.eps) ** 2
+    root = jnp.sqrt(jnp.where(is_large, large, jnp.where(is_small, small, plain)))
+    return root * jnp.where(is_large, 1 / down, jnp.where(is_small, 1 / up, jnp.ones_like(root)))
+
+
+@_length.defjvp
+def _length_jvp(axes: tuple[int, ...], primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
+    length = _length(axes, *primals)
+    terms = ops.conjugate(_direction(widened(primals[0]), length)) * widened(tangents[0])
+    return length, jnp.sum(mat.real(terms), axes, keepdims=True)
+
+
+@custom_jvp
+def _direction(x: Array, length: Array) -> Array:
+    """`x / length`, and 0 for a zero vector. It takes one division for each vector."""
+    info = jnp.finfo(length.dtype)
+    # A subnormal length has no reciprocal.
+    boost = jnp.where(length < float(info.tiny), 1 / float(info.eps), jnp.ones_like(length))
+    return x * ops.cast(boost, x.dtype) * ops.cast(1 / jnp.where(length == 0, 1, length * boost), x.dtype)
+
+
+@_direction.defjvp
+def _direction_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+    unit = _direction(*primals)
+    length, stretch = (ops.cast(x[1], unit.dtype) for x in (primals, tangents))
+    return unit, (tangents[0] - unit * stretch) / length
+
+
+def _power_norm(size: Array, ord: Any, axes: tuple[int, ...]) -> Array:
+    """With `axes` kept. The element that matters most is scaled to 1, so that no power leaves the range."""
+    extreme = (
+        functools.partial(jnp.max, initial=0) if ord > 0 else functools.partial(jnp.min, initial=math.inf)
+    )
+    peak = extreme(ops.stop_gradient(size), axes, keepdims=True)
+    is_ordinary = (peak > 0) & (peak < math.inf)
+    scale, power = jnp.where(is_ordinary, peak, 1), jnp.asarray(ord, size.dtype)
+    ratios = jnp.where(is_ordinary, size / scale, 1)
+    return jnp.where(is_ordinary, scale * jnp.sum(ratios**power, axes, keepdims=True) ** (1 / power), peak)
 
 
 def _vector_norm(name: str, x: Array, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Array:
@@ -18,8 +80,9 @@ def _vector_norm(name: str, x: Array, ord: Any, axes: tuple[int, ...], keepdims:
         raise ValueError(
             f"[{name}] The order of a vector norm must be a number, such as inf, but got {ord!r}."
         )
-    if ord is None or ord == 2:
-        return jnp.sqrt(jnp.sum(mat.real(x * ops.conjugate(x)), axes, keepdims=keepdims))
+    if ord not in (0, 1, math.inf, -math.inf):
+        kept = _length(axes, x) if ord in (None, 2) else _power_norm(widened(abs(x)), ord, axes)
+        return ops.cast(kept if keepdims else jnp.squeeze(kept, axes), dtypes.real_part(x.dtype))
     size = abs(x)
     if ord == math.inf:
         return jnp.max(size, axes, keepdims=keepdims, initial=0)
@@ -27,29 +90,101 @@ def _vector_norm(name: str, x: Array, ord: Any, axes: tuple[int, ...], keepdims:
         return jnp.min(size, axes, keepdims=keepdims)
     if ord == 0:
         return jnp.sum(x != 0, axes, size.dtype, keepdims=keepdims)
-    if ord == 1:
-        return jnp.sum(size, axes, keepdims=keepdims)
-    power = jnp.asarray(ord, size.dtype)
-    return jnp.sum(size**power, axes, keepdims=keepdims) ** jnp.asarray(1 / ord, size.dtype)
+    return jnp.sum(size, axes, keepdims=keepdims)
+
+
+@custom_jvp
+def _polar(a: Array, u: Array, s: Array, vh: Array) -> Array:
+    """`u @ vh`, for the SVD of `a`. Unlike its factors, it is smooth where singular values tie."""
+    return mat.times(u, vh)
+
+
+@_polar.defjvp
+@mixes_ranks
+@mixes_dtypes
+def _polar_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+    (_, u, s, vh), change = primals, tangents[0]
+    across, down = mat.times(change, mat.adjoint(vh)), mat.times(mat.adjoint(u), change)
+    inner, (m, n) = mat.times(mat.adjoint(u), across), mat.sizes(change)
+    total = mat.chain(u, 2 * counterturns(s, inner), vh)
+    if m > n:
+        total = total + mat.times((across - mat.times(u, inner)) / s[..., None, :], vh)
+    if n > m:
+        total = total + mat.times(u, (down - mat.times(inner, vh)) / s[..., None])
+    return _polar(*primals), total
+
+
+def _along(slope: Array, change: Array) -> Array:
+    return jnp.sum(mat.real(ops.conjugate(slope) * change), (-2, -1))
+
+
+@custom_jvp
+def _with_slope(a: Array, slope: Array, value: Array) -> Array:
+    """`value`, as the function of `a` whose gradient is `slope`."""
+    return value
+
+
+@_with_slope.defjvp
+def _with_slope_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+    return _with_slope(*primals), _along(primals[1], tangents[0])
+
+
+@custom_jvp
+def _nuclear(a: Array) -> Array:
+    return jnp.sum(svdvals(a), -1)
+
+
+@_nuclear.defjvp
+def _nuclear_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+    u, s, vh = svd(*primals, full_matrices=False)
+    return jnp.sum(s, -1), _along(_polar(*primals, u, s, vh), *tangents)
+
+
+def _extreme(largest: bool, sizes: Array) -> Array:
+    return jnp.max(sizes, -1, initial=0) if largest else jnp.min(sizes, -1)
+
+
+@functools.partial(custom_jvp, nondiff_argnums=(0,))
+def _spectral(orders: tuple[int, ...], a: Array) -> list[Array]:
+    """The norms of orders 2 or -2: the largest or the least singular value."""
+    s = svdvals(a)
+    return [_extreme(ord > 0, s) for ord in orders]
+
+
+@_spectral.defjvp
+@mixes_ranks
+def _spectral_jvp(orders: tuple[int, ...], primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
+    """Only a value's own vectors are read, so ties among the others do not reach a second derivative."""
+    u, s, vh = svd(*primals, full_matrices=False)
+
+    def dual(ord: int) -> tuple[Array, Array]:
+        value = _extreme(ord > 0, ops.stop_gradient(s))
+        own = s == value[..., None]
+        # As in a maximum, equal values share it, and so does the initial zero.
+        shares = jnp.sum(own, -1, s.dtype) + ((value == 0) & (ord > 0)).astype(s.dtype)
+        slope = mat.times(mat.only(own[..., None, :], u), mat.only(own[..., None], vh))
+        slope = slope / ops.cast(shares, slope.dtype)[..., None, None]
+        return _with_slope(*primals, slope, value), _along(slope, *tangents)
+
+    return tuple(map(list, zip(*map(dual, orders))))
 
 
 def _matrix_norm(name: str, x: Array, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Array:
     if ord in (None, "f", "fro"):
         return _vector_norm(name, x, 2, axes, keepdims)
     matrices = jnp.moveaxis(x, axes, (-2, -1))
-    if ord in ("nuc", 2, -2):
-        sizes = svdvals(matrices)
+    if ord == "nuc":
+        result = _nuclear(matrices)
+    elif ord in (2, -2):
+        [result] = _spectral((ord,), matrices)
     elif ord in (1, -1, math.inf, -math.inf):
         sizes = jnp.sum(abs(matrices), -2 if abs(ord) == 1 else -1)
+        result = _extreme(ord > 0, sizes)
     else:
         raise ValueError(
             f"[{name}] The order of a matrix norm must be 'fro', 'nuc', or plus or minus 1, 2 or inf, "
             f"but got {ord!r}."
         )
-    if ord == "nuc":
-        result = jnp.sum(sizes, -1)
-    else:
-        result = jnp.max(sizes, -1, initial=0) if ord > 0 else jnp.min(sizes, -1)
     return jnp.expand_dims(result, axes) if keepdims else result
 
 
@@ -88,8 +223,7 @@ def cond(x: Any, p: Any = None) -> Array:
     if 0 in x.shape[-2:]:
         raise ValueError(f"[cond] An empty matrix has no condition number, but got shape {x.shape}.")
     if p in (None, 2, -2):
-        s = svdvals(x)
-        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+        ratio = ops.div(*_spectral((-2, 2) if p == -2 else (2, -2), x))
     else:
         ratio = matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
     return jnp.where(jnp.isnan(ratio) & ~jnp.any(jnp.isnan(x), (-2, -1)), math.inf, ratio)

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from zyxf import numpy as jnp
+from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.lax.axes import normalize_axis
 from zyxf.lax.operands import require_unset
+from zyxf.numpy.linalg.scaling import widened
 from zyxf.numpy.promotion import as_array, promote
 
 
@@ -15,8 +17,10 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
     a, b = (jnp.moveaxis(x, normalize_axis(axis, x, "cross"), -1) for x in promote("cross", x1, x2))
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError(f"[cross] Axis {axis} must have size 3, but has {a.shape[-1]} and {b.shape[-1]}.")
+    dtype, a, b = a.dtype, widened(a), widened(b)
     parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
-    return jnp.stack(parts, axis)
+    stacked = jnp.stack(parts, axis)
+    return ops.cast(stacked, dtype, stacked.weak_type)
 
 
 def matmul(x1: Any, x2: Any, /, *, precision: Any = None, preferred_element_type: Any = None) -> Array:

@@ -1,21 +1,32 @@
 """The matrix exponential, by scaling and squaring a Padé approximant (Higham, 2005)."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from zyxf import lax
 from zyxf import numpy as jnp
+from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
+from zyxf.lax.linalg import elimination
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.triangular import solve_left
+from zyxf.numpy.linalg.scaling import nudged, peak_exponent, shifted
 from zyxf.numpy.linalg.systems import inexact_matrices
+from zyxf.transforms.derivatives import jvp
+from zyxf.transforms.forward import Dual, Tangent, add_tangents
+from zyxf.transforms.routines import Routine
 
-# The degree for floats of 4 and 8 bytes, and the 1-norm up to which it is accurate.
-_APPROXIMANTS = {4: (7, 3.92), 8: (13, 5.37)}
+# The degree for floats of 4 and 8 bytes, and the 1-norm up to which it is accurate. Higher degrees reach
+# further, but their terms cancel where the exponential decays.
+_APPROXIMANTS = {4: (5, 1.88), 8: (9, 2.09)}
+# The norm, for floats of those sizes, that `max_squarings` counts from in JAX.
+_COUNTED_FROM = {4: 3.92, 8: 5.37}
 
 
-def _pade(a: Array, degree: int, upper_triangular: bool) -> Array:
+def _pade_minus_one(a: Array, degree: int, upper_triangular: bool) -> Array:
     weights = [math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
     power, square = mat.identity(a, *mat.sizes(a)), mat.times(a, a)
     even, odd = weights[0] * power, weights[1] * power
@@ -23,27 +34,84 @@ def _pade(a: Array, degree: int, upper_triangular: bool) -> Array:
         power = square if k == 2 else mat.times(power, square)
         even, odd = even + weights[k] * power, odd + weights[k + 1] * power
     odd = mat.times(a, odd)
-    return (
-        solve_left(even - odd, even + odd, lower=False)
-        if upper_triangular
-        else jnp.linalg.solve(even - odd, even + odd)
-    )
+    if upper_triangular:
+        return solve_left(even - odd, 2 * odd, lower=False)
+    return elimination.solve(even - odd, 2 * odd)
 
 
-def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int = 16) -> Array:
-    """The exponential of matrices. It is NaN where the norm is too large for `max_squarings`."""
-    a = inexact_matrices("expm", A, square=True)
+def _halvings(a: Array, reach: float) -> Array:
+    """How often `a` must be halved for its norm to be `reach`. It is not rounded."""
+    bits = peak_exponent(a, (-2, -1))
+    norm = jnp.linalg.matrix_norm(nudged(lax.stop_gradient(a), -bits), ord=1, keepdims=True)
+    return jnp.log2(norm / reach) + bits.astype(norm.dtype)
+
+
+def _exponential(a: Array, upper_triangular: bool = False) -> Array:
+    """The diagonal is also kept less 1. Otherwise the slow modes of a stiff matrix would round to 1."""
+    if 0 in a.shape:
+        return a
     degree, reach = _APPROXIMANTS[dtypes.real_part(a.dtype).itemsize]
-    halvings = jnp.log2(jnp.linalg.matrix_norm(lax.stop_gradient(a), ord=1, keepdims=True) / reach)
-    # The limit is on the count rounded down, as in JAX. The approximant needs it rounded up.
-    too_large, squarings = (
-        jnp.floor(halvings) > max_squarings,
-        jnp.clip(jnp.ceil(halvings), 0, max_squarings + 1),
-    )
+    halvings = _halvings(a, reach)
+    squarings = jnp.where(jnp.isfinite(halvings) & (halvings > 0), jnp.ceil(halvings), 0).astype(dtypes.INT32)
+    on_diagonal = mat.on_diagonal(a)
 
-    def square(i: Array, x: Array) -> Array:
-        wanted = i < squarings
-        return lax.cond(jnp.any(wanted), lambda: jnp.where(wanted, mat.times(x, x), x), lambda: x)
+    def square(i: Array, parts: tuple[Array, ...]) -> tuple[Array, ...]:
+        rest, diagonal, excess = parts
+        product = mat.times(rest, rest)
+        returning = mat.diagonal(product)[..., None]
+        rest = mat.only(~on_diagonal, product + (diagonal + diagonal.mT) * rest)
+        diagonal, excess = diagonal * diagonal + returning, excess * (diagonal + 1) + returning
+        near = abs(excess) < 0.5
+        squared = rest, jnp.where(near, excess + 1, diagonal), jnp.where(near, excess, diagonal - 1)
+        return tuple(jnp.where(i < squarings, new, old) for new, old in zip(squared, parts))
 
-    result = lax.fori_loop(0, max_squarings + 1, square, _pade(a * 0.5**squarings, degree, upper_triangular))
-    return jnp.where(too_large, math.nan, result)
+    start = _pade_minus_one(shifted(a, -squarings), degree, upper_triangular)
+    excess = mat.diagonal(start)[..., None]
+    parts = mat.only(~on_diagonal, start), excess + 1, excess
+    rest, diagonal, _ = lax.fori_loop(jnp.int32(0), jnp.max(squarings), square, parts)
+    return jnp.where(on_diagonal, diagonal, rest)
+
+
+@dataclass(frozen=True)
+class _Frechet(Routine):
+    """The derivative of the exponential at the first operand, along the second."""
+
+    def compute(self, *operands: Array) -> list[Array]:
+        a, direction = operands
+        bits = peak_exponent(direction, (-2, -1))
+        return [nudged(jvp(_exponential, (a,), (nudged(direction, -bits),))[1], bits)]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
+        """It is a corner of the exponential of `[[a, direction], [0, a]]`."""
+        (a, direction), (a_change, turn), n = primals, tangents, mat.sizes(primals[0])[0]
+        change = None if turn is None else self(a, turn)[0]
+        if a_change is not None:
+            zeros, bits = ops.zeros(a.aval), peak_exponent(direction, (-2, -1))
+            doubled = jnp.block([[a, nudged(direction, -bits)], [zeros, a]])
+            [whole] = self(doubled, jnp.block([[a_change, zeros], [zeros, a_change]]))
+            change = add_tangents(change, nudged(whole[..., :n, n:], bits))
+        return [Dual(self(*primals)[0], change)]
+
+    def transpose(self, others: Sequence[Array], cotangent: Array) -> Array:
+        return self(others[0].mT, cotangent)[0]
+
+
+@dataclass(frozen=True)
+class _Exponential(Routine):
+    upper_triangular: bool
+
+    def compute(self, *operands: Array) -> list[Array]:
+        return [_exponential(*operands, self.upper_triangular)]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
+        return [Dual(*self(*primals), *_Frechet()(*primals, *tangents))]
+
+
+def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int | None = None) -> Array:
+    """The exponential of matrices. If `max_squarings` is given, it is NaN where the norm needs more."""
+    a = inexact_matrices("expm", A, square=True)
+    [result] = _Exponential(bool(upper_triangular))(a)
+    if max_squarings is None:
+        return result
+    halvings = _halvings(a, _COUNTED_FROM[dtypes.real_part(a.dtype).itemsize])
+    return jnp.where(jnp.floor(halvings) > max_squarings, math.nan, result)

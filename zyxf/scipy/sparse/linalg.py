@@ -7,6 +7,7 @@ from typing import Any
 from zyxf import lax, tree
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
+from zyxf.numpy.linalg.scaling import NOTHING, exponent, nudged, or_zero, shifted, widened
 from zyxf.transforms.jit import eval_shape
 
 __all__ = ["bicgstab", "cg"]
@@ -28,7 +29,8 @@ def _as_operator(name: str, role: str, operator: Any) -> Operator:
 
 
 def _dot(x: Any, y: Any) -> Array:
-    parts = [jnp.vdot(a, b, precision="highest") for a, b in zip(tree.leaves(x), tree.leaves(y))]
+    pairs = zip(tree.leaves(x), tree.leaves(y))
+    parts = [jnp.vdot(widened(a), widened(b), precision="highest") for a, b in pairs]
     return sum(parts, jnp.asarray(0.0))
 
 
@@ -36,7 +38,17 @@ def _plus(x: Any, scale: Any, y: Any) -> Any:
     return tree.map(lambda x, y: x + jnp.asarray(scale, y.dtype) * y, x, y)
 
 
-def _conjugate_gradients(a: Operator, m: Operator, b: Any, x: Any, goal: Array, maxiter: Any) -> Any:
+def _peak(x: Any) -> Array:
+    """The exponent of the largest element."""
+    peaks = (jnp.max(exponent(leaf), initial=NOTHING) for leaf in tree.leaves(x))
+    return or_zero(functools.reduce(jnp.maximum, peaks, jnp.int32(NOTHING)))
+
+
+def _scaled(x: Any, bits: Array) -> Any:
+    return tree.map(lambda leaf: nudged(leaf, bits), x)
+
+
+def _conjugate_gradients(a: Operator, m: Operator, residual: Any, x: Any, goal: Array, maxiter: Any) -> Any:
     def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
         count, residual, x, direction, size = state
         image = a(direction)
@@ -52,15 +64,13 @@ def _conjugate_gradients(a: Operator, m: Operator, b: Any, x: Any, goal: Array, 
             new_size,
         )
 
-    residual = _plus(b, -1, a(x))
     aim = m(residual)
     start = 0, residual, x, aim, _dot(residual, aim).real
     return lax.while_loop(lambda s: (s[0] < maxiter) & (_dot(s[1], s[1]).real > goal), step, start)[2]
 
 
-def _stabilised(a: Operator, m: Operator, b: Any, x: Any, goal: Array, maxiter: Any) -> Any:
+def _stabilised(a: Operator, m: Operator, shadow: Any, x: Any, goal: Array, maxiter: Any) -> Any:
     """Van der Vorst's method. Where it would divide by zero, it stops at the point that it has reached."""
-    shadow = _plus(b, -1, a(x))
 
     def ratio(above: Array, below: Array) -> Array:
         return jnp.where(below == 0, 0, above / below)
@@ -85,6 +95,31 @@ def _stabilised(a: Operator, m: Operator, b: Any, x: Any, goal: Array, maxiter: 
     return lax.while_loop(lambda s: (s[0] < maxiter) & (_dot(s[1], s[1]).real > goal) & s[5], step, start)[2]
 
 
+def _at_unit_scale(
+    method: Callable[..., Any], a: Operator, m: Operator, b: Any, x0: Any, tol: Any, atol: Any, maxiter: Any
+) -> Any:
+    """Runs `method` with `b` and both operators scaled to about 1, since it squares their results."""
+    b_bits = _peak(b)
+    residual, b = _scaled(_plus(b, -1, a(x0)), -b_bits), _scaled(b, -b_bits)
+    aim = m(b)
+    m_bits = _peak(aim)
+    a_bits = _peak(a(_scaled(aim, -m_bits)))
+    size = _dot(b, b).real
+    info = jnp.finfo(size.dtype)
+    # The rounding of a guess that is far worse than none would swamp the solution. A derivative's system
+    # has the same guess, whatever the size of its side.
+    is_useless = _dot(residual, residual).real * (16 * float(info.eps)) > size
+    residual = tree.map(functools.partial(jnp.where, is_useless), b, residual)
+    x0 = tree.map(lambda x: shifted(jnp.where(is_useless, 0, x), a_bits - b_bits), x0)
+    limit = nudged(jnp.asarray(atol, size.dtype), -b_bits)
+    # Below the last of these, a step's products would vanish.
+    goal = jnp.maximum(jnp.maximum(tol * tol * size, limit * limit), float(info.tiny) / float(info.eps))
+    x = method(
+        lambda x: _scaled(a(x), -a_bits), lambda x: _scaled(m(x), -m_bits), residual, x0, goal, maxiter
+    )
+    return tree.map(lambda x: shifted(x, b_bits - a_bits), x)
+
+
 def _solve(
     name: str, method: Callable[..., Any], A: Any, b: Any, x0: Any, tol: Any, atol: Any, maxiter: Any, M: Any
 ) -> tuple[Any, None]:
@@ -102,7 +137,7 @@ def _solve(
     x0 = tree.map(lambda x, side: x.astype(side.dtype), x0, b)
 
     def solve(a: Operator, b: Any) -> Any:
-        return method(a, m, b, x0, jnp.maximum(tol * tol * _dot(b, b).real, atol * atol), limit)
+        return _at_unit_scale(method, a, m, b, x0, tol, atol, limit)
 
     symmetric = method is _conjugate_gradients and not any(map(jnp.iscomplexobj, tree.leaves(b)))
     return lax.custom_linear_solve(matvec, b, solve, None if symmetric else solve, symmetric), None
