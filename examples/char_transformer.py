@@ -168,7 +168,7 @@ def read_text(path: Path | None) -> str:
     if path is None:
         return "\n".join(topics.values())
     try:
-        text = path.read_text(encoding="utf-8")
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise SystemExit(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:

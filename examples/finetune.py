@@ -98,7 +98,7 @@ def start_or_resume(
 
 
 def train(options: argparse.Namespace) -> None:
-    text = options.file.read_text(encoding="utf-8-sig") if options.file else "\n".join(topics.values())
+    text = pretrained.read_text(options.file) if options.file else "\n".join(topics.values())
     if not options.checkpoint.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {options.checkpoint.parent} for the checkpoint.")
     model = pretrained.load(options.model, options.tokeniser)

@@ -1,7 +1,9 @@
 """Loads a GPT-2 or a Llama from the Hugging Face hub, from a folder, or from a GGUF file."""
 
 import json
+import math
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -63,10 +65,10 @@ class Model(NamedTuple):
 
 def load(source: str, tokeniser: str | None = None) -> Model:
     """`tokeniser` is a folder or a hub name whose tokeniser replaces the model's own."""
-    text = None if tokeniser is None else _read(_folder(tokeniser, ["tokenizer.json"]) / "tokenizer.json")
+    other = None if tokeniser is None else _folder(tokeniser, ["tokenizer.json"]) / "tokenizer.json"
     if Path(source).is_file():
-        return _from_gguf(Path(source), text)
-    return _from_folder(_folder(source, ["*.json", "model*.safetensors", "chat_template.jinja"]), text)
+        return _from_gguf(Path(source), other)
+    return _from_folder(_folder(source, ["*.json", "model*.safetensors", "chat_template.jinja"]), other)
 
 
 def with_adapters(model: Model, checkpoint: str) -> Model:
@@ -88,12 +90,39 @@ def _folder(source: str, patterns: list[str]) -> Path:
     return Path(huggingface_hub.snapshot_download(source, allow_patterns=patterns, ignore_patterns="*/*"))
 
 
-def _read(path: Path) -> str:
-    return path.read_text(encoding="utf-8")
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.") from None
 
 
-def _tokeniser(text: str) -> Any:
-    tokeniser = tokenizers.Tokenizer.from_str(text)
+def _read_object(path: Path) -> dict[str, Any]:
+    try:
+        document = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{path} is not valid JSON: {error}.") from None
+    if not isinstance(document, dict):
+        raise ValueError(f"{path} must hold a JSON object, but holds {document!r:.80}.")
+    return document
+
+
+def _positive(path: Path, settings: dict[str, Any], name: str, default: Any = None, kind: type = int) -> Any:
+    """A setting that is a positive int or float. It is required unless it has a default."""
+    value = default if settings.get(name) is None else settings[name]
+    if value is None:
+        raise ValueError(f"{path} has no {name}.")
+    if type(value) not in (int, kind) or not 0 < value < math.inf:
+        wanted = "integer" if kind is int else "number"
+        raise ValueError(f"{path} has {name} = {value!r:.80}, but it must be a positive {wanted}.")
+    return kind(value)
+
+
+def _tokeniser(path: Path, text: str) -> Any:
+    try:
+        tokeniser = tokenizers.Tokenizer.from_str(text)
+    except Exception as error:  # The library raises no narrower class.
+        raise ValueError(f"{path} has no valid tokeniser: {error}") from None
     # From version 1.0, it is the compiled one that encodes.
     return tokeniser.compile() if hasattr(tokeniser, "compile") else tokeniser
 
@@ -106,62 +135,98 @@ def _require_supported(path: Path, settings: dict[str, Any]) -> None:
             )
 
 
-def _from_folder(folder: Path, tokeniser: str | None) -> Model:
-    settings = json.loads(_read(folder / "config.json"))
-    settings |= settings.get("rope_parameters") or {}
-    _require_supported(folder / "config.json", settings)
+def _config(path: Path, settings: dict[str, Any]) -> Config:
+    if not isinstance(rope := settings.get("rope_parameters") or {}, dict):
+        raise ValueError(f"{path} has rope_parameters = {rope!r:.80}, but it must be an object.")
+    if "model_type" not in settings:
+        raise ValueError(f"{path} has no model_type.")
+    _require_supported(path, settings | rope)
+    setting = partial(_positive, path, settings | rope)
     if settings["model_type"] == "gpt2":
-        heads = settings["n_head"]
-        sizes = settings["n_layer"], heads, heads, settings["n_embd"] // heads, settings["n_positions"]
-        config = Config("gpt2", *sizes, settings["layer_norm_epsilon"])
-    else:
-        heads = settings["num_attention_heads"]
-        config = Config(
-            "llama",
-            settings["num_hidden_layers"],
-            heads,
-            settings.get("num_key_value_heads") or heads,
-            settings.get("head_dim") or settings["hidden_size"] // heads,
-            settings["max_position_embeddings"],
-            settings["rms_norm_eps"],
-            float(settings.get("rope_theta", 10000)),
-        )
+        heads = setting("n_head")
+        if setting("n_embd") % heads:
+            raise ValueError(f"{path} has n_head = {heads}, which does not divide n_embd.")
+        sizes = setting("n_layer"), heads, heads, setting("n_embd") // heads, setting("n_positions")
+        return Config("gpt2", *sizes, setting("layer_norm_epsilon", kind=float))
+    heads = setting("num_attention_heads")
+    return Config(
+        "llama",
+        setting("num_hidden_layers"),
+        heads,
+        setting("num_key_value_heads", heads),
+        setting("head_dim", setting("hidden_size") // heads),
+        setting("max_position_embeddings"),
+        setting("rms_norm_eps", kind=float),
+        setting("rope_theta", 10000, float),
+    )
+
+
+def _require_fit(path: Path, config: Config, weights: Weights) -> None:
+    """Too few layers in the settings would run without an error, and write nonsense."""
+    field = "n_layer" if config.family == "gpt2" else "num_hidden_layers"
+    layers = len({name.split(".")[1] for name in weights if name.startswith(("h.", "layers."))})
+    if layers != config.layers:
+        raise ValueError(f"{path} has {field} = {config.layers}, but the weights have {layers} layers.")
+    for name, heads, fields in [
+        ("h.0.attn.c_proj.weight", config.heads, "n_embd"),
+        ("layers.0.self_attn.q_proj.weight", config.heads, "num_attention_heads and head_dim"),
+        ("layers.0.self_attn.k_proj.weight", config.key_heads, "num_key_value_heads and head_dim"),
+    ]:
+        if name in weights and len(weights[name]) != heads * config.head_width:
+            raise ValueError(
+                f"{path} has {heads} heads of width {config.head_width}, but {name} has shape "
+                f"{weights[name].shape}. Check its {fields}."
+            )
+
+
+def _stops(path: Path, settings: dict[str, Any]) -> frozenset[int]:
+    given = settings.get("eos_token_id")
+    stops = given if isinstance(given, list) else [] if given is None else [given]
+    if any(type(stop) is not int for stop in stops):
+        raise ValueError(f"{path} has eos_token_id = {given!r:.80}, but it must be one or more integers.")
+    return frozenset(stops)
+
+
+def _from_folder(folder: Path, tokeniser: Path | None) -> Model:
+    settings = _read_object(path := folder / "config.json")
+    config, stops = _config(path, settings), _stops(path, settings)
     weights = {
         re.sub(r"^(model|transformer)\.", "", name): array
         for name, array in zyxf.io.load(folder).items()
         # GPT-2's files hold its causal masks too.
         if not name.endswith((".attn.bias", ".attn.masked_bias"))
     }
-    stops, template = settings.get("eos_token_id"), None
+    _require_fit(path, config, weights)
+    template = None
     if (folder / "chat_template.jinja").exists():
-        template = _read(folder / "chat_template.jinja")
+        template = read_text(folder / "chat_template.jinja")
     elif (folder / "tokenizer_config.json").exists():
-        template = json.loads(_read(folder / "tokenizer_config.json")).get("chat_template")
-    stops = frozenset(stops if isinstance(stops, list) else [stops]) - {None}
-    return Model(config, weights, _tokeniser(tokeniser or _read(folder / "tokenizer.json")), stops, template)
+        template = _read_object(folder / "tokenizer_config.json").get("chat_template")
+    tokeniser = tokeniser or folder / "tokenizer.json"
+    return Model(config, weights, _tokeniser(tokeniser, read_text(tokeniser)), stops, template)
 
 
-def _from_gguf(path: Path, tokeniser: str | None) -> Model:
+def _from_gguf(path: Path, tokeniser: Path | None) -> Model:
     metadata = zyxf.io.metadata(path)
     if "general.architecture" not in metadata:
         raise ValueError(
             f"{path} is not a GGUF model. For safetensors, name the folder that has config.json."
         )
     _require_supported(path, metadata)
-    settings = {name.removeprefix("llama."): value for name, value in metadata.items()}
-    heads = int(settings["attention.head_count"])
+    setting = partial(_positive, path, metadata)
+    heads = setting("llama.attention.head_count")
     config = Config(
         "llama",
-        int(settings["block_count"]),
+        setting("llama.block_count"),
         heads,
-        int(settings.get("attention.head_count_kv", heads)),
-        int(settings.get("attention.key_length", settings["embedding_length"] // heads)),
-        int(settings["context_length"]),
-        float(settings["attention.layer_norm_rms_epsilon"]),
-        float(settings.get("rope.freq_base", 10000)),
+        setting("llama.attention.head_count_kv", heads),
+        setting("llama.attention.key_length", setting("llama.embedding_length") // heads),
+        setting("llama.context_length"),
+        setting("llama.attention.layer_norm_rms_epsilon", kind=float),
+        setting("llama.rope.freq_base", 10000, float),
         rotates_neighbours=True,
     )
-    if settings.get("rope.dimension_count", config.head_width) != config.head_width:
+    if metadata.get("llama.rope.dimension_count", config.head_width) != config.head_width:
         raise ValueError(f"{path} rotates only a part of each head, which this example does not do.")
     weights = {
         ".".join(_GGUF_NAMES.get(part, part) for part in name.split(".")): array
@@ -169,5 +234,6 @@ def _from_gguf(path: Path, tokeniser: str | None) -> Model:
     }
     names = [f"tokenizer.ggml.{kind}_token_id" for kind in ("eos", "eot")]
     stops = frozenset(int(metadata[name]) for name in names if name in metadata)
-    text = tokeniser or json.dumps(gguf_tokeniser.describe(metadata))
-    return Model(config, weights, _tokeniser(text), stops, metadata.get("tokenizer.chat_template"))
+    text = read_text(tokeniser) if tokeniser else json.dumps(gguf_tokeniser.describe(metadata))
+    template = metadata.get("tokenizer.chat_template")
+    return Model(config, weights, _tokeniser(tokeniser or path, text), stops, template)

@@ -7,6 +7,7 @@ import importlib
 import itertools
 import json
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -101,7 +102,7 @@ def test_sentence_pieces_merge_by_score_and_fall_back_on_bytes(example):
     fields = {"model": "llama", "tokens": tokens, "scores": [0] * 262 + [-2, -1, -3], "bos_token_id": 1}
     fields["token_type"] = [2, 3] + [6] * 256 + [1] * 7
     described = example("gguf_tokeniser").describe({f"tokenizer.ggml.{k}": v for k, v in fields.items()})
-    tokeniser = example("pretrained")._tokeniser(json.dumps(described))
+    tokeniser = example("pretrained")._tokeniser(Path("pieces.gguf"), json.dumps(described))
     numbers = tokeniser.encode("abc abé").ids
     assert [tokens[number] for number in numbers] == ["<s>", "▁a", "bc", "▁", "ab", "<0xC3>", "<0xA9>"]
     assert "".join(example("generate").pieces(tokeniser, [], numbers)) == "abc abé"
@@ -166,6 +167,43 @@ def test_what_cannot_run_says_why(run, small, tmp_path, host):
     ]:
         with pytest.raises(SystemExit, match=message):
             run("generate", *arguments)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (b'{"model_type": "llama",}', "is not valid JSON: .*line 1"),
+        (b"[]", "must hold a JSON object"),
+        ("{}".encode("utf-16"), "is not UTF-8"),
+        (b"{}", "has no model_type"),
+        ({"hidden_size": None}, "has no hidden_size"),
+        ({"num_attention_heads": 0}, "has num_attention_heads = 0, but it must be a positive integer"),
+        ({"num_hidden_layers": "2"}, "has num_hidden_layers = '2'"),
+        ({"rms_norm_eps": "1e-5"}, "has rms_norm_eps = '1e-5', but it must be a positive number"),
+        ({"rope_parameters": 5}, "has rope_parameters = 5"),
+        ({"eos_token_id": "0"}, "has eos_token_id = '0'"),
+        ({"num_hidden_layers": 1}, "has num_hidden_layers = 1, but the weights have 2 layers"),
+        ({"num_key_value_heads": 4}, "has 4 heads of width 16, .*k_proj.*num_key_value_heads"),
+    ],
+)
+def test_a_malformed_config_is_named_with_its_field(change, message, run, small, tmp_path):
+    shutil.copytree(small, tmp_path, dirs_exist_ok=True)
+    if isinstance(change, dict):
+        change = json.dumps(json.loads((small / "config.json").read_text()) | change).encode()
+    (tmp_path / "config.json").write_bytes(change)
+    with pytest.raises(SystemExit, match=rf"config\.json {message}"):
+        run("generate", "--model", tmp_path)
+
+
+def test_files_that_windows_saved_give_the_same_model(example, small, tmp_path):
+    shutil.copytree(small, tmp_path, dirs_exist_ok=True)
+    for path in tmp_path.glob("*.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()), indent=2), "utf-8-sig", newline="\r\n")
+    first, second = (example("pretrained").load(str(folder)) for folder in (small, tmp_path))
+    assert (first.config, first.encode("the 20", True)) == (second.config, second.encode("the 20", True))
+    (tmp_path / "tokenizer.json").write_text("{")
+    with pytest.raises(ValueError, match=r"tokenizer\.json has no valid tokeniser"):
+        example("pretrained").load(str(tmp_path))
 
 
 def test_adapters_mean_the_same_on_a_folder_and_on_its_gguf_file(example, small, tmp_path, host):
