@@ -141,7 +141,7 @@ def test_equal_structures_hash_alike():
 
 
 MISTAKES = {
-    "lengths": (lambda fw: fw.tree.map(max, [1], [1, 2]), ValueError, "structure of the first"),
+    "lengths": (lambda fw: fw.tree.map(max, [1], [1, 2]), ValueError, "root.*list of 1 in the first"),
     "keys": (lambda fw: fw.tree.map(max, {"a": 1}, {"b": 1}), ValueError, "'b'"),
     "none": (lambda fw: fw.tree.map(max, [None], [1]), ValueError, "is_leaf"),
     "leaf count": (lambda fw: fw.tree.unflatten(fw.tree.structure([0]), [1, 2]), ValueError, "got 2"),

@@ -80,15 +80,17 @@ def tree_structure(tree: Any, is_leaf: IsLeaf = None) -> PyTreeDef:
 def _subtrees(name: str, structure: PyTreeDef, tree: Any) -> list[Any]:
     try:
         return structure.flatten_up_to(tree)
-    except ValueError as error:
-        raise ValueError(
-            f"[{name}] Expected each tree to have the structure of the first, {structure}, but got "
-            f"{tree_structure(tree)}. Use is_leaf to treat a container, or None, as a leaf."
-        ) from error
+    except ValueError:
+        if (where := pytree.misfit(structure, tree, "the first", "another")) is None:
+            raise
+        remedy = " To treat None as a leaf, use is_leaf." if "is None in the first" in where else ""
+        raise ValueError(f"[{name}] The trees must have one structure, but {where}.{remedy}") from None
 
 
 def tree_map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None) -> Any:
     """Apply `f` to each leaf of `tree`, together with whatever stands in its place in `rest`."""
+    if not callable(f):
+        raise TypeError(f"[tree_map] Expected the function first, then trees, but got {type(f).__name__}.")
     leaves, structure = pytree.flatten(tree, is_leaf)
     others = [_subtrees("tree_map", structure, other) for other in rest]
     return structure.unflatten([f(*arguments) for arguments in zip(leaves, *others)])

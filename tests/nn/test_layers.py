@@ -281,7 +281,7 @@ MISTAKES = {
     "nn.Dropout()(x)": "needs a key",
     "nn.MultiHeadAttention(2, 3, key=key)": "2 heads must divide query_size",
     "nn.MultiHeadAttention(3, 3, num_key_heads=2, key=key)": "2 key heads must divide",
-    "nn.MultiHeadAttention(1, 3, 4, key=key)(x)": r"The key must have shape \(\.\.\., 4\)",
+    "nn.MultiHeadAttention(1, 3, 4, key=key)(x)": r"the key must have shape \(\.\.\., 4\)",
     "nn.MultiHeadAttention(1, 3, key=key)(x, x, x[:1])": r"\(2, 3\), \(2, 3\) and \(1, 3\)",
     "nn.MultiHeadAttention(1, 3, key=key)(x[None], mask=jnp.ones((1, 2, 2), bool))": "every axis of",
     "nn.GRUCell(3, 3, key=key)(x, x[0])": r"must have shape \(2, 3\), but has \(3,\)",

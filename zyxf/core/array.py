@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from zyxf import errors
+from zyxf.core import uses
 from zyxf.core.shardings import SingleDeviceSharding
 from zyxf.core.source import user_line
+from zyxf.core.uses import Use
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, SymbolicDim
 from zyxf.graph.dtypes import DType
@@ -67,23 +69,25 @@ class Array:
             raise TypeError("len() of unsized object: the array has rank 0.")
         return self.shape[0]
 
-    def _contents(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
-        """The contents, in their storage format. If they are unknown, raises `error` about `use`."""
+    def _contents(self, use: Use) -> np.ndarray:
+        """The contents, in their storage format. If they are unknown, raises the error of `use`."""
         raise NotImplementedError
 
-    def _numbers(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
+    def _numbers(self, use: Use) -> np.ndarray:
         if self.dtype is dtypes.KEY:
-            raise TypeError(f"{use} does not take random keys. Use zyxf.random.key_data for their bits.")
-        contents = self._contents(use, error, loses_derivative)
+            raise TypeError(f"{use.name} does not take random keys. Use zyxf.random.key_data for their bits.")
+        contents = self._contents(use)
         return np.zeros(self.shape, dtypes.FLOAT0) if self.dtype is dtypes.FLOAT0 else contents
 
-    def _scalar(self, use: str, error: Any, loses_derivative: bool = True) -> Any:
+    def _scalar(self, use: Use) -> Any:
         if self.shape:
-            raise TypeError(f"{use} needs an array of rank 0, but got shape {self.shape}. Index it first.")
-        return self._numbers(use, error, loses_derivative).item()
+            raise TypeError(
+                f"{use.name} needs an array of rank 0, but got shape {self.shape}. Index it first."
+            )
+        return self._numbers(use).item()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        contents = self._numbers("Conversion to a NumPy array", errors.TracerArrayConversionError).view()
+        contents = self._numbers(uses.NUMPY_OF_INDEX if dtypes.is_integer(self.dtype) else uses.NUMPY).view()
         contents.flags.writeable = False
         return np.array(contents, dtype, copy=copy)
 
@@ -92,30 +96,40 @@ class Array:
             raise ValueError(
                 f"The truth value of an array of shape {self.shape} is ambiguous. Use .any() or .all()."
             )
-        return bool(self._numbers("A Python condition", errors.TracerBoolConversionError, False).item())
+        return bool(self._numbers(uses.CONDITION).item())
 
     def __int__(self) -> int:
-        return int(self._scalar("int()", errors.ConcretizationTypeError, False))
+        return int(self._scalar(uses.INT))
 
     def __float__(self) -> float:
-        return float(self._scalar("float()", errors.ConcretizationTypeError))
+        return float(self._scalar(uses.FLOAT))
 
     def __complex__(self) -> complex:
-        return complex(self._scalar("complex()", errors.ConcretizationTypeError))
+        return complex(self._scalar(uses.COMPLEX))
 
     def __index__(self) -> int:
         if not dtypes.is_integer(self.dtype):
             raise TypeError(f"Only an integer array can be used as a Python integer, but got {self.aval}.")
-        return int(self._scalar("Use as a Python integer", errors.TracerIntegerConversionError))
+        return int(self._scalar(uses.INDEX))
+
+    def __format__(self, specification: str) -> str:
+        if not specification:
+            return str(self)
+        if self.shape:
+            raise TypeError(
+                f"The format {specification!r} is for one number, but the array has shape {self.shape}. "
+                "Reduce or index it, or set the digits with numpy.printoptions."
+            )
+        return format(self._scalar(uses.FORMAT), specification)
 
     def item(self, *index: Any) -> Any:
-        return self._numbers("item()", errors.ConcretizationTypeError, False).item(*index)
+        return self._numbers(uses.ITEM).item(*index)
 
     def tolist(self) -> Any:
-        return self._numbers("tolist()", errors.ConcretizationTypeError).tolist()
+        return self._numbers(uses.TOLIST).tolist()
 
     def tobytes(self, order: Any = "C") -> bytes:
-        return self._numbers("tobytes()", errors.ConcretizationTypeError).tobytes(order)
+        return self._numbers(uses.TOBYTES).tobytes(order)
 
     def devices(self) -> set[Device]:
         raise errors.ConcretizationTypeError(f"A traced {self.aval} is on no device, so it has no devices().")
@@ -203,7 +217,7 @@ class ConcreteArray(Array):
             raise RuntimeError(f"This array ({self.aval}) has been deleted: {self._deleted_at}")
         return self._buffer
 
-    def _contents(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
+    def _contents(self, use: Use) -> np.ndarray:
         return self._read()
 
     def block_until_ready(self) -> Array:
@@ -224,11 +238,6 @@ class ConcreteArray(Array):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._read(), self.dtype, self.weak_type)
-
-    def __format__(self, specification: str) -> str:
-        if not specification:
-            return str(self)
-        return format(np.asarray(self) if self.shape else self.item(), specification)
 
     def __str__(self) -> str:
         return repr(self) if self.dtype is dtypes.KEY or self.is_deleted() else str(np.asarray(self))

@@ -181,10 +181,39 @@ def broadcast_prefix(prefix: Any, tree: Any, name: str) -> Sequence[Any]:
         subtrees = structure.flatten_up_to(tree)
     except ValueError:
         raise ValueError(
-            f"{name} must have the structure of its values, or stop short of it, "
-            f"but {prefix!r} does not fit {flatten(tree)[1]}."
+            f"{name} must have the structure of its values, or stop short of it, but "
+            f"{misfit(structure, tree, 'it', 'the values')}."
         ) from None
     return [choice for choice, subtree in zip(choices, subtrees) for _ in flatten(subtree)[0]]
+
+
+def misfit(structure: PyTreeDef, tree: Any, first: str, second: str, path: str = "") -> str | None:
+    """Says where `tree`, called `second`, does not fit `structure`, called `first`. None if it fits."""
+    if (spec := structure.spec.one_level()) is None:
+        return None
+    level = PyTreeDef(spec)
+    try:
+        subtrees = level.flatten_up_to(tree)
+    except ValueError:
+        where, found = f"at {path or 'the root'}", flatten(tree)[1]
+        if isinstance(tree, dict) and issubclass(spec.type or object, dict):
+            keys = spec.entries()
+            lone = {first: [k for k in keys if k not in tree], second: [k for k in tree if k not in keys]}
+            parts = [f"the keys {own!r:.300} are only in {side}" for side, own in lone.items() if own]
+            return f"{where}, {' and '.join(parts)}"
+        return f"{where}, there is {_root(structure)} in {first} and {_root(found)} in {second}"
+    below = zip(structure.children(), subtrees, leaf_names(level, path))
+    return next(filter(None, (misfit(part, sub, first, second, name) for part, sub, name in below)), None)
+
+
+def _root(structure: PyTreeDef) -> str:
+    if (root := structure.node_data()) is None:
+        return "a leaf"
+    node_type, data = root
+    if node_type is type(None):
+        return "None"
+    static = "" if data is None else f" ({data!r:.300})"
+    return f"a {node_type.__name__} of {structure.spec.num_children}{static}"
 
 
 def first_difference(left: PyTreeDef, right: PyTreeDef, root: str) -> tuple[str, PyTreeDef, PyTreeDef]:

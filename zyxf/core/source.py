@@ -8,12 +8,14 @@ import warnings
 from collections.abc import Iterator
 from types import FrameType
 
+import numpy as np
+
 from zyxf.graph.nodes import SourceLine
 from zyxf.text import source_text
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-# A user's `with` enters zyxf's context managers through contextlib.
-_NOT_THE_USERS = (_PACKAGE, contextlib.__file__)
+# A user's `with` enters zyxf's context managers through contextlib, and `np.mean` calls an array's method.
+_NOT_THE_USERS = (_PACKAGE, contextlib.__file__, os.path.dirname(np.__file__) + os.sep)
 # How often `warn_user` has been called.
 warning_count = 0
 
@@ -38,6 +40,14 @@ def user_frame() -> FrameType | None:
     while frame is not None and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame = frame.f_back
     return frame
+
+
+def is_called_by_zyxf(past: tuple[str, ...]) -> bool:
+    """Whether the innermost caller outside the modules `past` is a part of zyxf."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_globals.get("__name__") in past:
+        frame = frame.f_back
+    return frame.f_code.co_filename.startswith(_PACKAGE)
 
 
 def quoted(line: SourceLine | None) -> str:

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from zyxf import errors
-from zyxf.core import eager
+from zyxf.core import eager, uses
 from zyxf.core.array import Array, ConcreteArray, from_numpy, not_an_array, python_scalar_type, scalar
 from zyxf.core.nan_checks import as_one_operation, made_nan, nan_error, routine_name
 from zyxf.core.source import attributed_to, user_line
+from zyxf.core.uses import NotConcrete, Use, Varies
 from zyxf.graph import calls, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
@@ -40,10 +41,6 @@ class _State(threading.local):
 state = _State()
 
 
-class NotConcrete(Exception):
-    """A traced value's contents are unknown. The message says why, and what to do."""
-
-
 class Tracer(Array):
     """A value of the graph that a trace is recording."""
 
@@ -54,16 +51,14 @@ class Tracer(Array):
         self._recorder = trace
         self._value = value
 
-    def _contents(self, use: str, error: Any, loses_derivative: bool = True) -> np.ndarray:
+    def _contents(self, use: Use) -> np.ndarray:
         array: Array = self
         try:
             while isinstance(array := live(array), Tracer):
-                array = array._recorder.lower_value(array._value, loses_derivative)
+                array = array._recorder.lower_value(array._value, use.loses_derivative)
         except NotConcrete as reason:
-            raise error(
-                f"{use} at {user_line()} needs the contents of a traced {self.aval}, but {reason}"
-            ) from None
-        return array._contents(use, error)
+            raise use.refusal(self.aval, reason) from None
+        return array._contents(use)
 
     def __deepcopy__(self, memo: object) -> Tracer:
         return self
@@ -178,9 +173,10 @@ class Trace:
 class BodyTrace(Trace):
     """The body of a jit, a loop or a branch. Everything that runs inside it is recorded."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, has_static_argnums: bool = False) -> None:
         super().__init__(name)
         self.body = self
+        self._has_static_argnums = has_static_argnums
         self.input_names: dict[Value, str] = {}
         # Inputs whose contents can be had after all, because this body will run only on them.
         self.input_sources: dict[Value, Callable[[], Array]] = {}
@@ -200,7 +196,7 @@ class BodyTrace(Trace):
                 elif wanted in self.input_sources:
                     known[wanted] = self.input_sources[wanted]()
                 elif node is None or node.has_effect:
-                    raise NotConcrete(self._explain(wanted))
+                    raise self._varying(wanted)
                 elif names := _size_names(node):
                     raise NotConcrete(
                         f"they depend on the size {min(names)}, which is known only at run time. {REMEDY}"
@@ -211,12 +207,14 @@ class BodyTrace(Trace):
                     known.update(zip(node.results, reapply(node, [known[v] for v in node.operands])))
         return known[value]
 
-    def _explain(self, unknown: Value) -> str:
+    def _varying(self, unknown: Value) -> Varies:
         cause = self.input_names.get(unknown, "an input" if unknown in self.inputs else "an effect")
-        return (
-            f"they depend on {cause} of {self.name}, which is traced once for all values. Choose between "
-            "arrays with zyxf.numpy.where or zyxf.lax.cond, or list the argument in jit's static_argnums."
-        )
+        reason = f"they depend on {cause} of {self.name}, which is traced once for all values."
+        if unknown not in self.inputs:
+            return Varies(reason)
+        if self._has_static_argnums:
+            return Varies(reason, "If it is a setting, pass it as a Python value, listed in static_argnums.")
+        return Varies(reason, "If it is a setting, close over it as a Python value.")
 
 
 def _size_names(node: Node) -> set[str]:
@@ -267,7 +265,7 @@ def live(array: Array) -> Array:
 def is_concrete(array: Array) -> bool:
     """Whether Python could branch on `array`."""
     try:
-        array._contents("A test", errors.ConcretizationTypeError, loses_derivative=False)
+        array._contents(uses.TEST)
     except errors.ConcretizationTypeError:
         return False
     return True
@@ -350,8 +348,10 @@ def assume_le(left: Dim, right: Dim) -> bool:
     return True
 
 
-def trace_body(function: FlatFunction, types: Sequence[ArrayType], name: str) -> Closed:
-    with BodyTrace(name) as trace:
+def trace_body(
+    function: FlatFunction, types: Sequence[ArrayType], name: str, has_static_argnums: bool = False
+) -> Closed:
+    with BodyTrace(name, has_static_argnums) as trace:
         return trace.close(function(*map(trace.new_input, types)))
 
 

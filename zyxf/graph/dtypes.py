@@ -95,7 +95,15 @@ def is_integer(dtype: DType) -> bool:
 
 def as_dtype(description: Any) -> DType:
     """The supported dtype that `description` names, at its full width."""
-    dtype = description if isinstance(description, ExtendedDType) else np.dtype(description)
+    try:
+        dtype = description if isinstance(description, ExtendedDType) else np.dtype(description)
+    except TypeError:
+        if not isinstance(description, int | float):
+            raise
+        raise TypeError(
+            f"The number {description} was given where a dtype goes. Give a shape as one tuple, as in "
+            "zeros((2, 3)), elements as one list, and other options by name."
+        ) from None
     if dtype not in _INTERNED:
         raise TypeError(f"zyxf does not support dtype {dtype}. It has: {', '.join(map(str, NUMERIC))}.")
     return _INTERNED[dtype]

@@ -21,6 +21,8 @@ def save(path: str | os.PathLike[str], tree: Any, *, metadata: Mapping[str, str]
     The format is npz if that is the suffix, and otherwise safetensors. A leaf's name is its path, such as
     `layers.0.weight`. If the save fails or is killed, an earlier file at `path` stays whole.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"save takes the path first and then the tree, but got {type(path).__name__} first.")
     path, metadata = Path(path), dict(metadata or {})
     for key, value in metadata.items():
         if not isinstance(key, str) or not isinstance(value, str):

@@ -7,6 +7,7 @@ import numpy as np
 from zyxf.core import ops
 from zyxf.core.array import Array, from_numpy
 from zyxf.core.tracing import replay, trace_body
+from zyxf.core.uses import Use
 from zyxf.graph import dtypes
 from zyxf.graph.nodes import Graph, all_nodes
 from zyxf.graph.types import ArrayType
@@ -67,7 +68,7 @@ def _tolerance(meaning: Graph) -> float:
 
 
 def _difference(wanted: Array, given: Array, tolerance: float) -> str | None:
-    expected, actual = (np.atleast_1d(x._contents("register", TypeError)) for x in (wanted, given))
+    expected, actual = (np.atleast_1d(x._contents(Use("register", TypeError))) for x in (wanted, given))
     if dtypes.is_inexact(wanted.dtype):
         wide = np.complex128 if dtypes.is_complex(wanted.dtype) else np.float64
         expected, actual = expected.astype(wide), actual.astype(wide)

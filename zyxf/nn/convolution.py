@@ -10,7 +10,14 @@ from zyxf.core.array import Array
 from zyxf.graph.convolution import span
 from zyxf.graph.dims import provably_lt
 from zyxf.lax.window_geometry import as_padding
-from zyxf.nn.layer_arguments import float_input, parameter_dtype, require_sizes, spread, uniform_parameter
+from zyxf.nn.layer_arguments import (
+    float_input,
+    parameter_dtype,
+    require_sizes,
+    require_weight,
+    spread,
+    uniform_parameter,
+)
 from zyxf.nn.module import Module
 from zyxf.typing import ArrayLike, DTypeLike
 
@@ -93,11 +100,14 @@ class Conv(Module):
 
     def __call__(self, x: ArrayLike) -> Array:
         x, rank = float_input("Conv", x), len(self.stride)
+        axes_of_weight = ("out_channels", "in_channels / groups", *["size"] * rank)
+        require_weight("Conv", self.weight, self.bias, *axes_of_weight)
         channels = self.weight.shape[1] * self.groups
         if x.ndim <= rank or x.shape[-1] != channels:
             raise ValueError(
                 f"[Conv] The input must have shape (..., {'size, ' * rank}{channels}), with its channels "
-                f"last, but has {x.shape}."
+                f"last, but has {x.shape}. The weight, as ({', '.join(axes_of_weight)}), has "
+                f"{self.weight.shape}."
             )
         batch, space = x.shape[: -rank - 1], x.shape[-rank - 1 : -1]
         widths = tuple(map(span, self.weight.shape[2:], self.dilation))

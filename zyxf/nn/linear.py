@@ -6,7 +6,7 @@ from zyxf import numpy as jnp
 from zyxf import random
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
-from zyxf.nn.layer_arguments import float_input, parameter_dtype, require_sizes, spread, uniform_parameter
+from zyxf.nn.layer_arguments import matrix_input, parameter_dtype, require_sizes, spread, uniform_parameter
 from zyxf.nn.module import Module
 from zyxf.typing import ArrayLike, DTypeLike
 
@@ -43,7 +43,7 @@ class Linear(Module):
         self.bias = uniform_parameter(bias_key, (out_features,), in_features, dtype) if use_bias else None
 
     def __call__(self, x: ArrayLike) -> Array:
-        return affine(float_input("Linear", x, self.weight.shape[-1:]), self.weight, self.bias)
+        return affine(matrix_input("Linear", x, self.weight, self.bias), self.weight, self.bias)
 
 
 class Embedding(Module):

@@ -7,7 +7,7 @@ from zyxf import random
 from zyxf.core.array import Array
 from zyxf.graph.dims import Shape
 from zyxf.nn.attention import dot_product_attention
-from zyxf.nn.layer_arguments import float_input, parameter_dtype, require_sizes
+from zyxf.nn.layer_arguments import float_input, matrix_input, parameter_dtype, require_sizes
 from zyxf.nn.linear import Linear
 from zyxf.nn.module import Module
 from zyxf.typing import ArrayLike, DTypeLike
@@ -113,7 +113,7 @@ class MultiHeadAttention(Module):
         def heads(name: str, projection: Linear, x: Array, count: int) -> Array:
             # A projection may have been replaced by another module, such as a low-rank adapter.
             if isinstance(projection, Linear):
-                float_input(_NAME, x, projection.weight.shape[-1:], name)
+                matrix_input(_NAME, x, projection.weight, projection.bias, name)
             y = projection(x)
             return y.reshape(math.prod(batch), y.shape[-2], count, y.shape[-1] // count)
 

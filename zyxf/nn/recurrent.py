@@ -31,9 +31,16 @@ class _Cell(Module):
         self.weight_hh = uniform_parameter(keys[1], (rows, hidden_size), hidden_size, dtype)
         self.bias = uniform_parameter(keys[2], (rows,), hidden_size, dtype) if use_bias else None
 
-    def _checked(self, input: ArrayLike, *states: ArrayLike) -> list[Array]:
+    def _checked(self, gates: int, input: ArrayLike, *states: ArrayLike) -> list[Array]:
         """The input takes the dtype of the state, which as a loop's carry must not change."""
         name = type(self).__name__
+        rows = self.weight_hh.shape[:1]
+        if self.weight_ih.shape[:1] != rows or rows != (gates * self.weight_hh.shape[-1],):
+            raise ValueError(
+                f"[{name}] weight_ih must have shape ({gates} * hidden_size, input_size) and weight_hh "
+                f"({gates} * hidden_size, hidden_size), but they have {self.weight_ih.shape} and "
+                f"{self.weight_hh.shape}."
+            )
         x = float_input(name, input, self.weight_ih.shape[-1:])
         arrays = [float_input(name, state, name="state") for state in states]
         shape = (*x.shape[:-1], self.weight_hh.shape[-1])
@@ -73,7 +80,7 @@ class GRUCell(_Cell):
         self.bias_n = uniform_parameter(bias_key, (hidden_size,), hidden_size, dtype) if use_bias else None
 
     def __call__(self, input: ArrayLike, hidden: ArrayLike) -> Array:
-        x, h = self._checked(input, hidden)
+        x, h = self._checked(3, input, hidden)
         x_reset, x_update, x_new = jnp.split(affine(x, self.weight_ih, self.bias), 3, -1)
         h_reset, h_update, h_new = jnp.split(affine(h, self.weight_hh, None), 3, -1)
         if self.bias_n is not None:
@@ -105,7 +112,7 @@ class LSTMCell(_Cell):
     def __call__(self, input: ArrayLike, hidden: tuple[ArrayLike, ArrayLike]) -> tuple[Array, Array]:
         if not isinstance(hidden, tuple | list) or len(hidden) != 2:
             raise TypeError(f"[LSTMCell] The state must be a pair (h, c), but got {hidden!r:.80}.")
-        x, h, c = self._checked(input, *hidden)
+        x, h, c = self._checked(4, input, *hidden)
         gates = affine(x, self.weight_ih, self.bias) + affine(h, self.weight_hh, None)
         admit, keep, candidate, emit = jnp.split(gates.astype(c.dtype), 4, -1)
         c = sigmoid(keep) * c + sigmoid(admit) * jnp.tanh(candidate)

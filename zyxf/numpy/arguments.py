@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from zyxf import errors
-from zyxf.core.array import Array
+from zyxf.core.array import Array, is_array_like
 from zyxf.core.placement import place
 from zyxf.graph import types
 from zyxf.graph.dims import Dim, Shape, SymbolicDim, provably_lt
@@ -23,9 +23,9 @@ def as_dim(name: str, size: Any) -> Dim:
     except errors.TracerIntegerConversionError as error:
         raise errors.ConcretizationTypeError(f"[{name}] Sizes and offsets must be known. {error}") from None
     except TypeError:
-        raise TypeError(
-            f"[{name}] Expected an integer, but got {size!r:.80}. Convert it with int()."
-        ) from None
+        is_number = is_array_like(size) and not is_sequence(size)
+        remedy = " Divide with //, or convert it with int()." if is_number else ""
+        raise TypeError(f"[{name}] Expected an integer, but got {size!r:.80}.{remedy}") from None
 
 
 def is_sequence(x: Any) -> bool:

@@ -129,6 +129,8 @@ def astype(x: Any, dtype: Any, /, *, copy: bool = False, device: Device | None =
 
 def view(x: Array, dtype: Any = None, type: None = None) -> Array:
     """The bytes of `x` read as `dtype`. The last axis grows or shrinks to hold them."""
+    if isinstance(dtype, int | tuple):
+        raise TypeError("[view] It reads the bytes as another dtype. For another shape, use reshape.")
     if type is not None:
         raise NotImplementedError("[view] There is one class of array, so `type` is not supported.")
     target = dtype_or(dtype, x.dtype)

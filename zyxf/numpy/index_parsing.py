@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zyxf import errors
-from zyxf.core import ops
+from zyxf.core import ops, uses
 from zyxf.core.array import Array
 from zyxf.core.tracing import assume_le
 from zyxf.graph import dims, dtypes
@@ -113,8 +113,7 @@ def _parse_sequence(items: list[Any] | tuple[Any, ...]) -> Array:
 def _mask_contents(mask: Any) -> np.ndarray:
     if not isinstance(mask, Array):
         return np.asarray(mask)
-    use = "A boolean index"
-    return mask._contents(use, errors.NonConcreteBooleanIndexError, loses_derivative=False)
+    return mask._contents(uses.MASK)
 
 
 def _with_every_axis(shape: Shape, entries: list[Any]) -> list[Any]:

@@ -197,5 +197,8 @@ class IndexHelper:
     def __getitem__(self, index: Any) -> IndexedArray:
         return IndexedArray(self.array, index)
 
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.array[index] = value  # It raises, and says what to write.
+
     def __repr__(self) -> str:
         return f"{self.array!r}.at"

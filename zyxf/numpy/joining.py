@@ -19,6 +19,13 @@ from zyxf.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, expand_dims, r
 _GROUP_SIZE = 32
 
 
+def _refuse_second_array(name: str, axis: Any) -> None:
+    if is_sequence(axis):
+        raise TypeError(
+            f"[{name}] The second argument is the axis. Give the arrays as one list: {name}([a, b])."
+        )
+
+
 def _pieces(name: str, arrays: Any, dtype: Any = None) -> list[Array]:
     """The arrays of a sequence, or the rows of an array, in one dtype."""
     if isinstance(arrays, Array | np.ndarray):
@@ -45,6 +52,7 @@ def _join(name: str, pieces: Sequence[Array], axis: int) -> Array:
 @with_shortcuts
 def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
     """Join arrays along an axis that they have. With no axis they are flattened first."""
+    _refuse_second_array("concatenate", axis)
     pieces = _pieces("concatenate", arrays, dtype)
     return _join("concatenate", [ravel(x) for x in pieces] if axis is None else pieces, axis or 0)
 
@@ -60,6 +68,7 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Array:
 @with_shortcuts
 def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Array:
     """Join arrays of one shape along a new axis."""
+    _refuse_second_array("stack", axis)
     refuse_out("stack", out)
     pieces = _pieces("stack", arrays, dtype)
     shape = pieces[0].shape

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from zyxf import numpy as jnp
 from zyxf import tree
 from zyxf.core import pytree
-from zyxf.optim.protocol import GradientTransformation, OptState, Params, Updates, stateless
+from zyxf.optim.protocol import GradientTransformation, OptState, Params, Updates, checks_order, stateless
 
 
 class MaskedState(NamedTuple):
@@ -27,6 +27,7 @@ def chain(*args: GradientTransformation) -> GradientTransformation:
         if not (hasattr(link, "init") and hasattr(link, "update")):
             raise TypeError(f"[chain] Each argument needs `init` and `update`, but got {link!r:.80}.")
 
+    @checks_order
     def update(updates: Updates, state: OptState, params: Params = None) -> tuple[Updates, OptState]:
         if len(state) != len(args):
             raise ValueError(
@@ -64,6 +65,7 @@ def masked(inner: GradientTransformation, mask: Any) -> GradientTransformation:
     def init(params: Params) -> MaskedState:
         return MaskedState(inner.init(_selected(_resolved(mask, params), params)))
 
+    @checks_order
     def update(updates: Updates, state: MaskedState, params: Params = None) -> tuple[Updates, MaskedState]:
         flags = _resolved(mask, updates)
         chosen = None if params is None else _selected(flags, params)
@@ -91,6 +93,7 @@ def partition(transforms: Mapping[Any, GradientTransformation], param_labels: An
     def init(params: Params) -> PartitionState:
         return PartitionState({name: part.init(params) for name, part in parts(params).items()})
 
+    @checks_order
     def update(updates: Updates, state: PartitionState, params: Params = None) -> tuple[Updates, OptState]:
         states = {}
         for name, part in parts(updates).items():

@@ -9,6 +9,7 @@ from zyxf.optim.protocol import (
     GradientTransformation,
     Params,
     Updates,
+    checks_order,
     filled_like,
     first_count,
     next_count,
@@ -57,6 +58,7 @@ def trace(
 ) -> GradientTransformation:
     """Momentum: `trace = gradient + decay * trace` is the update. Nesterov's looks one step further."""
 
+    @checks_order
     def update(updates: Updates, state: TraceState, params: Params = None) -> tuple[Updates, TraceState]:
         def advanced(traces: Any) -> Any:
             return tree.map(lambda gradient, past: widened(gradient) + decay * widened(past), updates, traces)
@@ -84,6 +86,7 @@ def scale_by_adam(
     def init(params: Params) -> ScaleByAdamState:
         return ScaleByAdamState(first_count(), filled_like(params, 0, mu_dtype), filled_like(params))
 
+    @checks_order
     def update(updates: Updates, state: ScaleByAdamState, params: Params = None) -> tuple[Updates, Any]:
         gradients, count = tree.map(widened, updates), next_count(state.count)
         mu = _averaged(state.mu, gradients, b1)
@@ -110,6 +113,7 @@ def scale_by_root_mean_square(
     def divided(gradient: Array, square: Array) -> Array:
         return gradient * lax.rsqrt(square + eps) if eps_in_sqrt else gradient / (jnp.sqrt(square) + eps)
 
+    @checks_order
     def update(updates: Updates, state: ScaleByRmsState, params: Params = None) -> tuple[Updates, Any]:
         gradients = tree.map(widened, updates)
         count = None if state.count is None else next_count(state.count)

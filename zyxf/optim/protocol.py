@@ -1,5 +1,6 @@
 """What an optimiser is, and how its updates reach the parameters."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -29,9 +30,35 @@ class EmptyState(NamedTuple):
     """The state of a transformation that remembers nothing."""
 
 
+def _is_state(value: Any) -> bool:
+    """Whether it is the state of one of this package's transformations, or of a chain with one."""
+    kind = type(value)
+    if kind is tuple:
+        return any(map(_is_state, value))
+    return kind.__module__.startswith("zyxf.optim.") and kind.__name__.endswith("State")
+
+
+def checks_order(update: Callable[..., Any]) -> Callable[..., tuple[Updates, OptState]]:
+    """All three arguments are pytrees, so a swap would fail far from its cause, or not at all."""
+
+    @functools.wraps(update)
+    def checked(updates: Updates, state: OptState, params: Params = None) -> tuple[Updates, OptState]:
+        if state is not None and not _is_state(state):
+            for name, value in (("gradients", updates), ("parameters", params)):
+                if _is_state(value):
+                    raise TypeError(
+                        f"[update] The {name} and the state are swapped. "
+                        "Call update(gradients, state, params)."
+                    )
+        return update(updates, state, params)
+
+    return checked
+
+
 def stateless(function: Callable[[Updates, Params], Updates]) -> GradientTransformation:
     """The transformation whose updates are `function(updates, params)`."""
 
+    @checks_order
     def update(updates: Updates, state: OptState, params: Params = None) -> tuple[Updates, OptState]:
         return function(updates, params), state
 
@@ -40,6 +67,11 @@ def stateless(function: Callable[[Updates, Params], Updates]) -> GradientTransfo
 
 def apply_updates(params: Params, updates: Updates) -> Params:
     """`params + updates`, leaf by leaf, in the dtypes of `params`."""
+    if _is_state(updates) and not _is_state(params):
+        raise TypeError(
+            "[apply_updates] The updates hold the optimiser's state. "
+            "Unpack the pair first: `updates, state = optimizer.update(gradients, state, params)`."
+        )
 
     def add(param: Any, update: Any) -> Array | None:
         if isinstance(param, RunningStatistics):

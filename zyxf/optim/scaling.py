@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from zyxf import numpy as jnp
 from zyxf import tree
-from zyxf.core.array import Array
+from zyxf.core.array import Array, is_array_like
 from zyxf.optim.combining import masked
 from zyxf.optim.protocol import (
     GradientTransformation,
@@ -12,6 +12,7 @@ from zyxf.optim.protocol import (
     ScalarOrSchedule,
     Schedule,
     Updates,
+    checks_order,
     first_count,
     next_count,
     squared_magnitude,
@@ -33,6 +34,7 @@ def _times(factor: ArrayLike, values: Any) -> Any:
 def _scheduled(schedule: Schedule, at: Any) -> GradientTransformation:
     """At each step, the stateless transformation `at(schedule(step))`."""
 
+    @checks_order
     def update(updates: Updates, state: ScaleByScheduleState, params: Params = None) -> tuple[Updates, Any]:
         updates, _ = at(schedule(state.count)).update(updates, None, params)
         return updates, ScaleByScheduleState(next_count(state.count))
@@ -64,6 +66,11 @@ def scale_by_learning_rate(
     sign = -1 if flip_sign else 1
     if callable(learning_rate):
         return scale_by_schedule(lambda step: sign * learning_rate(step))
+    if not is_array_like(learning_rate):
+        raise TypeError(
+            f"The learning rate must be a number or a schedule, but is {learning_rate!r:.80}. "
+            "An optimiser gets its parameters later, from `state = optimizer.init(params)`."
+        )
     return scale(sign * learning_rate)
 
 

@@ -73,6 +73,8 @@ def randint(
     chosen = dtype_or(dtype, default_int())
     if not dtypes.is_integer(chosen):
         raise TypeError(f"[randint] The dtype must be an integer, but got {chosen}. For floats, see uniform.")
+    if isinstance(maxval, tuple):
+        raise TypeError("[randint] The shape comes before the bounds: randint(key, shape, minval, maxval).")
     low, high = (_integer_bound(bound) for bound in (minval, maxval))
     sizes = sample_shape("randint", as_shape("randint", shape), minval=low, maxval=high)
     key = single_key("randint", key)

@@ -25,6 +25,8 @@ def name_of(function: Any) -> str:
 
 def require_callable(function: Any, transform: str) -> None:
     if not callable(function):
+        if isinstance(function, Array):
+            raise TypeError(f"{transform} takes a function, but got an array. Pass `f`, and not `f(x)`.")
         raise TypeError(f"{transform} takes a function, but got {type(function).__name__}.")
 
 
@@ -66,7 +68,10 @@ def positions_of(argnums: int | Sequence[int], count: int, option: str) -> tuple
     """Argument numbers, counted from the front."""
     numbers = as_tuple(argnums)
     if not all(-count <= operator.index(number) < count for number in numbers):
-        raise TypeError(f"{option}={argnums} does not fit a call with {count} positional arguments.")
+        raise TypeError(
+            f"{option}={argnums} does not fit a call with {count} positional arguments. "
+            "It counts from 0, and not those that are passed by keyword."
+        )
     positions = tuple(number % count for number in numbers)
     if len(set(positions)) != len(positions):
         raise ValueError(f"{option}={argnums} names an argument twice.")

@@ -10,13 +10,13 @@ from zyxf.core.tracing import (
     Closed,
     FlatFunction,
     NamedAxis,
-    NotConcrete,
     interpret,
     live,
     reapply,
     to_array,
     trace_body,
 )
+from zyxf.core.uses import Varies
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.types import ArrayType
@@ -55,9 +55,9 @@ class BatchTrace(RecordingTrace[Lanes]):
     def lower_value(self, value: Value, loses_derivative: bool) -> Array:
         array, batched = self.meaning(value)
         if batched:
-            raise NotConcrete(
-                f"they differ along the axis that {self.name} maps. Choose between arrays with "
-                "zyxf.numpy.where or zyxf.lax.cond, or leave the argument unmapped with in_axes=None."
+            raise Varies(
+                f"they differ along the axis that {self.name} maps.",
+                "If it is a setting, leave its argument unmapped with in_axes=None.",
             )
         return array
 

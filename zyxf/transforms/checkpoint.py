@@ -89,7 +89,7 @@ def checkpoint(
                 (traced, kwargs), f"Unless it is static, {name}'s (args, kwargs)"
             )
             flat = FlatFunction(with_statics, structure, name_of(function))
-            closed = trace_body(flat, [array.aval for array in arrays], name)
+            closed = trace_body(flat, [array.aval for array in arrays], name, has_static_argnums=True)
             results = call_checkpoint(closed, arrays, policy or NOTHING_SAVEABLE, prevent_cse)
             return flat.result_structure.unflatten(results)
 

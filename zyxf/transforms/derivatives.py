@@ -226,6 +226,16 @@ def require_holomorphy(holomorphic: bool, transform: str, inputs: Any, results: 
                 )
 
 
+def _to_make_scalar(value: Any) -> str:
+    if value is None:
+        return "Does it lack a `return`?"
+    if not isinstance(value, Array):
+        return "Return (loss, extras) with has_aux=True, or use vjp or jacrev."
+    if dtypes.is_inexact(value.dtype):
+        return "Reduce it with sum or mean, or use vjp or jacrev."
+    return "A count, an index or a comparison has no derivative: differentiate a smooth loss."
+
+
 def value_and_grad(
     fun: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -245,7 +255,7 @@ def value_and_grad(
             shape = f" (shape {value.shape})" if isinstance(value, Array) else ""
             raise TypeError(
                 f"grad needs a floating-point scalar result, but {name_of(fun)} returned {returned}{shape}. "
-                "Reduce it with sum or mean, return extras with has_aux=True, or use vjp or jacrev."
+                + _to_make_scalar(value)
             )
         require_holomorphy(holomorphic, "grad", primals, value, real_side="results")
         gradients = pull_back(ops.full((), 1, value.dtype, value.weak_type))

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.core.tracing import Closed, FlatFunction, NotConcrete, interpret, reapply, trace_body
+from zyxf.core.tracing import Closed, FlatFunction, interpret, reapply, trace_body
+from zyxf.core.uses import NotConcrete
 from zyxf.graph import dtypes
 from zyxf.graph.attention import recognise_attention
 from zyxf.graph.lists import presence, present, selected, spread

@@ -11,6 +11,7 @@ from zyxf.core.array import Array, ConcreteArray, is_array_like
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.source import attributed_to
 from zyxf.core.tracing import running_under, to_array
+from zyxf.core.uses import Use
 from zyxf.graph import dtypes
 from zyxf.graph.dtypes import DType
 from zyxf.graph.opaque import HostFunction, Shapes
@@ -54,7 +55,7 @@ class HostCall:
                 raise RuntimeError(
                     f"{self.name} returned {array.aval} for {path}, but result_shape_dtypes says {declared}."
                 )
-        return [array._contents(self.name, RuntimeError) for array in arrays]
+        return [array._contents(Use(self.name, RuntimeError, is_syntax=False)) for array in arrays]
 
 
 def blanks(shapes: Shapes, types: Sequence[ArrayType]) -> list[np.ndarray]:

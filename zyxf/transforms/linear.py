@@ -10,13 +10,13 @@ from zyxf.core.tracing import (
     BodyTrace,
     Closed,
     FlatFunction,
-    NotConcrete,
     Trace,
     Tracer,
     reapply,
     replay,
     trace_body,
 )
+from zyxf.core.uses import NotConcrete
 from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.lists import presence, present, selected, spread

@@ -186,7 +186,7 @@ class TraceCache:
         with (
             rare_collections(),
             timeline.compile_stage("tracing", repr(self)),
-            BodyTrace(repr(self)) as trace,
+            BodyTrace(repr(self), has_static_argnums=True) as trace,
         ):
             tracers = [trace.new_input(type) for type in input_types]
             trace.input_names.update(zip(trace.inputs, self._argument_names(places)))
