@@ -31,7 +31,11 @@ def public_names(module):
 
 def array_members():
     """Methods and properties, but not those that every class has."""
-    plain = set(dir(type("Plain", (), {}))) - {"__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"}
+
+    class Plain:
+        """From Python 3.13, a class statement adds members that `type()` does not."""
+
+    plain = set(dir(Plain)) - {"__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"}
     plain |= {"__annotations__", "__annotate_func__", "__array_priority__", "__slots__"}
     return [f"Array.{name}" for name in dir(zyxf.Array) if name not in plain and not re.match("_[^_]", name)]
 

@@ -97,7 +97,7 @@ def _comment(value: Any) -> bytes:
     return f"{notes.KEY} {notes.VERSION} {json.dumps(value)}".encode() if value else b""
 
 
-def _commented(comment: bytes, kind: type) -> Any:
+def _commented(comment: bytes, kind: type[list] | type[dict]) -> Any:
     """A list or a dict of strings. It is empty if the comment is another program's."""
     if not (ours := re.fullmatch(notes.KEY.encode() + rb" (\d{1,9}) ([\[{].*)", comment, re.DOTALL)):
         return kind()
