@@ -104,6 +104,12 @@ NEGATIVE_PARTS = {
     "by number": lambda x: lax.select_n((x < 0).astype(np.int32), jnp.zeros_like(x), x),
     "in branches": zyxf.vmap(lambda y: lax.cond(y < 0, lambda: y, lambda: jnp.float32(0))),
     "of float16": lambda x: jnp.where((y := x.astype(np.float16)) < 0, y, 0),
+    "computed apart": lambda x: jnp.where(x * abs(x) < 0, abs(x) * x, 0),
+    "from a loop's start": zyxf.vmap(
+        lambda y: lax.fori_loop(
+            0, 3, lambda i, least: jnp.where(y * (i + 1) < least, y * (i + 1), least), 0.0
+        )
+    ),
 }
 
 

@@ -8,9 +8,9 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Register
 
-_NEGATING = {scalar.NEG, scalar.SUB, scalar.MUL, scalar.DIV, scalar.ABS, scalar.NOT, scalar.XOR}
-# With a literal for any other operand, a compiler may reduce one of these to `x` or `-x`.
-_SEEN_THROUGH = {scalar.NEG, scalar.ADD, scalar.SUB, scalar.MUL, scalar.DIV, prim.CAST}
+_NEGATING = {scalar.NEG, scalar.SUB, scalar.DIV, scalar.ABS, scalar.NOT, scalar.XOR}
+# With a literal for any other operand, each of these gives a multiple of its operand, or nearly.
+_SCALING = {scalar.ADD, scalar.SUB, scalar.SHIFT_LEFT, prim.CAST, prim.BITCAST}
 
 
 def is_hidden_on_a_cpu(step: ir.Instruction, is_in_a_loop: bool) -> bool:
@@ -30,7 +30,9 @@ class Hiding:
         self._foldable: set[Register] = set()
         # Hidden where they are spelled, so no use of one need hide it again.
         self._negative_zeros: set[Register] = set()
-        self._signs = _SignTests(self._literals)
+        self._choices = _FloatChoices(self._literals)
+        # For an integer, the one that it is a multiple of.
+        self._origins: dict[Register, Register] = {}
 
     def hides_constant(self, step: ir.Constant) -> bool:
         value = self._literals[step.result] = step.literal.value
@@ -41,11 +43,11 @@ class Hiding:
 
     def hidden_operands(self, step: ir.Compute) -> tuple[Register, ...]:
         """A choice between literals is hidden where it becomes a float, or it could end as -0.0 and 1."""
-        self._signs.follow(step)
+        self._choices.follow(step)
         is_choice = step.op is scalar.SELECT
         values = tuple(step.operands[is_choice:])
         if not all(map(self._is_foldable, values)):
-            return tuple(filter(self.hides_chosen, values)) if self._signs.may_become_minimum(step) else ()
+            return tuple(x for x in self._choices.to_hide(step) if x not in self._negative_zeros)
         if dtypes.is_float(step.result.type.dtype):
             is_conversion = not dtypes.is_float(values[0].type.dtype)
             if is_choice or is_conversion:
@@ -62,50 +64,61 @@ class Hiding:
         return is_narrow_signed or self._may_negate(step) or _may_read_a_rounded_half(step)
 
     def _may_negate(self, step: ir.Compute) -> bool:
-        """Whether a compiler could find an integer negation here, as in `0 - x`, `x * -1` or `~x + 1`."""
+        """Whether a compiler could find an integer negation here, as in `0 - x`, `x * -1` or `~x + 1`.
+
+        Any multiple is one if the bits that are used are few enough: `3 * x << 30` is `-(x << 30)`.
+        """
         dtype = step.result.type.dtype
-        if step.op not in _NEGATING or dtypes.kind(dtype) not in "iu":
+        if dtypes.kind(dtype) not in "iu":
             return False
+        origins = [self._origins.get(x, x) for x in step.operands if x not in self._literals]
+        if len(origins) == 1 and step.op in _SCALING:
+            self._origins[step.result] = origins[0]
+        if step.op is scalar.MUL or (step.op is scalar.ADD and len(origins) > len(set(origins))):
+            return True
         known = self._literals.get(step.operands[-1])
-        return known is None or int(known.view(dtypes.signed(dtype))) < 0
+        return step.op in _NEGATING and (known is None or int(known.view(dtypes.signed(dtype))) < 0)
 
     def _is_foldable(self, register: Register) -> bool:
         dtype, lanes = register.type
         return register in self._foldable and lanes == 1 and dtype != dtypes.BOOL
 
 
-class _SignTests:
-    """Finds what could be `x < 0 ? x : 0`. It leaves `x > 0 ? x : 0` alone, which a maximum gets right."""
+class _FloatChoices:
+    """Finds what could be `x < 0 ? x : 0`. It leaves `x > 0 ? x : 0` alone, which a maximum gets right.
+
+    A compiler can find that two values are equal, or that one is zero, so neither need look it here.
+    """
 
     def __init__(self, literals: dict[Register, np.ndarray]) -> None:
         self._literals = literals
-        self._origins: dict[Register, Register] = {}
-        # The origins of all that has been compared with zero.
-        self._tested: set[Register] = set()
+        # The truth values and integers that come from the order of two floats.
+        self._orders: set[Register] = set()
         # For each `0 < x`, that very `x`.
         self._positives: dict[Register, Register] = {}
 
     def follow(self, step: ir.Compute) -> None:
-        varying = [x for x in step.operands if x not in self._literals]
-        if len(varying) == 1 and step.op in _SEEN_THROUGH:
-            self._origins[step.result] = self._origin(varying[0])
-        elif step.op in (scalar.LT, scalar.LE) and any(map(self._is_float_zero, step.operands)):
-            self._tested.update(map(self._origin, varying))
-            if step.op is scalar.LT and self._is_float_zero(step.operands[0]):
+        first = step.operands[0]
+        if step.op in (scalar.LT, scalar.LE) and dtypes.is_float(first.type.dtype):
+            self._orders.add(step.result)
+            if step.op is scalar.LT and self._is_zero(first):
                 self._positives[step.result] = step.operands[1]
+        elif not dtypes.is_float(step.result.type.dtype) and not self._orders.isdisjoint(step.operands):
+            self._orders.add(step.result)
 
-    def may_become_minimum(self, step: ir.Compute) -> bool:
+    def to_hide(self, step: ir.Compute) -> list[Register]:
+        """One of the two values is enough, and a literal costs nothing to hide."""
+        if step.op is not scalar.SELECT or not dtypes.is_float(step.result.type.dtype):
+            return []
         condition, *values = step.operands
-        if step.op is not scalar.SELECT or not any(map(self._is_float_zero, values)):
-            return False
-        is_tested = not self._tested.isdisjoint(map(self._origin, values))
-        return is_tested and self._positives.get(condition) is not values[0]
+        zeros = list(filter(self._is_zero, values))
+        if zeros:
+            return [] if self._positives.get(condition) is values[0] or not self._orders else zeros
+        could_be_zero = not any(value in self._literals for value in values)
+        return values[1:] if could_be_zero and condition in self._orders else []
 
-    def _origin(self, register: Register) -> Register:
-        return self._origins.get(register, register)
-
-    def _is_float_zero(self, register: Register) -> bool:
-        return dtypes.is_float(register.type.dtype) and bool(self._literals.get(register) == 0)
+    def _is_zero(self, register: Register) -> bool:
+        return bool(self._literals.get(register) == 0)
 
 
 def _gives_bits_of_a_float(step: ir.Compute) -> bool:
