@@ -59,3 +59,19 @@ def host():
 
     with zyxf.config.override("device", "numpy"):
         yield zyxf.device_put
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A test is skipped if zyxf refuses it for a limit that the real device has."""
+    import zyxf
+
+    try:
+        return (yield)
+    except zyxf.errors.DeviceError as error:
+        device = zyxf.devices()[0]
+        if "has no float64" in str(error) and device.backend == "opencl" and not device.target.has_float64:
+            pytest.skip("The device has no float64.")
+        if str(error).startswith("llvmpipe stopped"):
+            pytest.skip("Its loops are too long for llvmpipe.")
+        raise

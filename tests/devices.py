@@ -36,14 +36,24 @@ VENDOR_GPUS = {
 HAS_NVRTC = importlib.util.find_spec("cuda") is not None
 
 
+def within_reach(target):
+    """`target`, less what the first OpenCL device lacks."""
+    real = survey("opencl").devices[0].target
+    return dataclasses.replace(
+        target,
+        has_float64=target.has_float64 and real.has_float64,
+        is_rusticl=real.is_rusticl,
+        local_memory_bytes=min(target.local_memory_bytes, real.local_memory_bytes),
+    )
+
+
 @functools.cache
 def gpu_shaped():
     """An OpenCL device, the CPU if there is no other, that runs the kernels of a small GPU."""
     from zyxf.runtime.opencl import OpenCLDevice
 
     found = survey("opencl").devices
-    target = dataclasses.replace(SMALL_GPU, has_float64=found[0].target.has_float64)
-    found.append(OpenCLDevice(found[0].handle, len(found), target))
+    found.append(OpenCLDevice(found[0].handle, len(found), within_reach(SMALL_GPU)))
     return found[-1]
 
 

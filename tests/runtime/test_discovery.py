@@ -142,3 +142,17 @@ print([name for name in ("pyopencl", "pycuda", "cuda.bindings", "jinja2", "scipy
 
 def test_there_is_one_process():
     assert (zyxf.process_index(), zyxf.process_count()) == (0, 1)
+
+
+WITH_A_PLAIN_DICT = """
+import os
+os.environ = os.environ.copy()
+os.environ["POCL_MAX_PTHREAD_COUNT"] = "3"
+import zyxf
+print(zyxf.jit(lambda x: x + 1)(1), zyxf.devices("opencl")[0].target.compute_units)
+"""
+
+
+def test_the_bundled_driver_is_found_and_steered_after_os_environ_is_replaced(python, pocl_alone):
+    done = python("-W", "error", "-c", WITH_A_PLAIN_DICT, ZYXF_DEVICE="opencl", **pocl_alone)
+    assert done.stdout == "2 3\n"

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 LINKER = """#!{python} -IS
 import os, signal
 
-for number in (signal.SIGINT, signal.SIGTERM):
+for number in (signal.SIGINT, signal.SIGTERM, signal.SIGXCPU):
     os.killpg(0, number)
 os.execv("{ld}", os.sys.argv)
 """
@@ -22,7 +22,7 @@ os.setsid()
 import zyxf
 
 received, mask = set(), signal.pthread_sigmask(signal.SIG_BLOCK, ())
-for number in (signal.SIGINT, signal.SIGTERM):
+for number in (signal.SIGINT, signal.SIGTERM, signal.SIGXCPU):
     signal.signal(number, lambda number, frame: received.add(number))
 zyxf.devices()
 os.environ["PATH"] = sys.argv[1]
@@ -36,7 +36,7 @@ assert signal.pthread_sigmask(signal.SIG_BLOCK, ()) == mask
 def test_signals_while_the_linker_runs(python, pocl_alone, tmp_path):
     (linker := tmp_path / "ld").write_text(LINKER.format(python=sys.executable, ld=shutil.which("ld")))
     linker.chmod(0o700)
-    assert python("-c", LINKING, tmp_path, ZYXF_DEVICE="opencl", **pocl_alone).stdout == "0.0 [2, 15]\n"
+    assert python("-c", LINKING, tmp_path, ZYXF_DEVICE="opencl", **pocl_alone).stdout == "0.0 [2, 15, 24]\n"
 
 
 BUILDING = """

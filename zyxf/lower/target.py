@@ -26,6 +26,8 @@ class Target:
     has_float16: bool = False
     # Whether OpenCL has `sub_group_reduce_add`. Nothing is known of a subgroup's size or of its members.
     has_subgroups: bool = False
+    # Whether Mesa's compiler builds the kernels. They then avoid what it gets wrong.
+    is_rusticl: bool = False
     # Whether kernels must serve named sizes of any magnitude, at the cost of 64-bit indices on a GPU.
     serves_huge_sizes: bool = False
 

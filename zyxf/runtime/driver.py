@@ -28,7 +28,7 @@ from zyxf.runtime.transit import Bucket, Transit
 from zyxf.text import describe_bytes
 
 if TYPE_CHECKING:
-    from zyxf.runtime.actions import Binder
+    from zyxf.runtime.actions import Action, Binder
 
 # A handle, and an offset in bytes from it.
 Place = tuple[Any, int]
@@ -67,6 +67,8 @@ class DriverDevice(Device):
     recorder: Recorder | None = None
     # Failing that, what binds a plan that is run again, if the driver has better than direct launches.
     recurring_binder: type[Binder] | None = None
+    # A run's last action, as for a driver that must be told to begin what was queued.
+    end_run: Action | None = None
     compiles_at_first_launch = False
     driver_version: str
 

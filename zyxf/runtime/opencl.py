@@ -5,8 +5,8 @@ import functools
 import os
 import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, PAGE, aligned_bytes
 from zyxf.runtime.commands import Launcher
 from zyxf.runtime.device import Buffer, Device, DriverWarning
 from zyxf.runtime.driver import DriverDevice, Place, PooledBuffer
-from zyxf.runtime.opencl_drivers import installed_drivers, loading_only
+from zyxf.runtime.environment import exporting
+from zyxf.runtime.opencl_drivers import installed_drivers, loading
+from zyxf.runtime.opencl_signals import allow_division_by_zero, keeping_handlers
 from zyxf.runtime.opencl_verdicts import verdict_on
 from zyxf.runtime.pocl_cpu import is_bundled
 from zyxf.runtime.pocl_signals import shielded
@@ -36,8 +38,11 @@ except ImportError as error:
 
 from zyxf.runtime.opencl_compiler import Compiler, in_workspace, is_pocl, major_version
 from zyxf.runtime.opencl_launch import KernelBinder, Memory, OpenCLLauncher, Pacer
+from zyxf.runtime.opencl_llvmpipe import LoopWatch, is_llvmpipe, watched
+from zyxf.runtime.opencl_timing import seconds_of
 from zyxf.runtime.opencl_transit import MappedTransit, OpenCLStaging, PinnedTransit
 
+T = TypeVar("T")
 _NO_ROOM = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -60,12 +65,21 @@ class _HostView:
         }
 
 
+def _is_nvidia(device: Any) -> bool:
+    return "cl_nv_device_attribute_query" in device.extensions
+
+
+def _starts_work_unasked(device: Any) -> bool:
+    """OpenCL lets a driver hold commands back until a flush or a wait. These never do."""
+    # Windows batches a GPU's commands, for WSL too.
+    return is_pocl(device.platform) or (_is_nvidia(device) and os.path.exists("/dev/nvidiactl"))
+
+
 def describe(device: Any) -> Target:
     is_gpu = not device.type & cl.device_type.CPU or bool(device.type & cl.device_type.GPU)
     # Larger groups can be refused for one kernel's registers, whatever the device's own limit.
     group_size = min(device.max_work_group_size, device.max_work_item_sizes[0], 256)
-    is_nvidia = "cl_nv_device_attribute_query" in device.extensions
-    has_tensor_cores = is_nvidia and device.compute_capability_major_nv >= 8
+    has_tensor_cores = _is_nvidia(device) and device.compute_capability_major_nv >= 8
     extensions = device.extensions.split()
     exact_halves = cl.device_fp_config.DENORM | cl.device_fp_config.INF_NAN
     has_float16 = "cl_khr_fp16" in extensions and device.half_fp_config & exact_halves == exact_halves
@@ -85,6 +99,7 @@ def describe(device: Any) -> Target:
         # A CPU's kernels have their own vector code for both.
         has_float16=is_gpu and has_float16,
         has_subgroups=is_gpu and "cl_khr_subgroups" in extensions and major_version(device) >= 2,
+        is_rusticl=device.platform.name == "rusticl",
     )
 
 
@@ -109,10 +124,27 @@ class OpenCLDevice(DriverDevice):
         self._pacer = Pacer()
         self._compiler = Compiler(handle, self.target.is_gpu, repr(self))
         self._alignment = handle.mem_base_addr_align // 8
+        if is_llvmpipe(handle):
+            self.end_run = lambda handles, sizes: self._check_loops()
+        elif not _starts_work_unasked(handle):
+            self.end_run = lambda handles, sizes: self.queue.flush()
+
+    @functools.cached_property
+    def context(self) -> Any:
+        # Intel's runtime does not let a queue keep its context valid.
+        return _starting(lambda: cl.Context([self.handle]))
 
     @functools.cached_property
     def queue(self) -> Any:
-        return cl.CommandQueue(cl.Context([self.handle]))
+        return _starting(lambda: cl.CommandQueue(self.context))
+
+    @functools.cached_property
+    def _loop_watch(self) -> LoopWatch | None:
+        return LoopWatch(self.queue) if is_llvmpipe(self.handle) else None
+
+    def _check_loops(self) -> None:
+        if self._loop_watch is not None:
+            self._loop_watch.check()
 
     def drain(self) -> None:
         if "queue" in vars(self):
@@ -122,10 +154,6 @@ class OpenCLDevice(DriverDevice):
         # Python frees memory as it exits, which a CPU's queued kernels may still be using.
         self.drain()
         self._compiler.close()
-
-    @functools.cached_property
-    def context(self) -> Any:
-        return self.queue.context
 
     def allocate(self, nbytes: int) -> Block:
         # Linux promises memory that it does not have, and kills the process that comes to use it.
@@ -183,6 +211,8 @@ class OpenCLDevice(DriverDevice):
         cl.enqueue_copy(self.queue, destination[0], contents, dst_offset=destination[1])
 
     def fetch(self, source: Place, contents: np.ndarray) -> None:
+        # A callback, or the test of a loop, reads in the middle of a run.
+        self._check_loops()
         cl.enqueue_copy(self.queue, contents, source[0], src_offset=source[1])
 
     def write(self, buffer: PooledBuffer, contents: np.ndarray) -> None:
@@ -224,9 +254,15 @@ class OpenCLDevice(DriverDevice):
                 self._compiler.save_launched()
 
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
-        program = self.build_program(program_source(kernels))
+        program = self.build_program(
+            program_source(map(watched, kernels) if is_llvmpipe(self.handle) else kernels)
+        )
+        # zyxf's own kernels never do.
+        if is_pocl(self.handle.platform) and any(kernel.name.startswith("user_") for kernel in kernels):
+            allow_division_by_zero()
         with self.active:
-            return [OpenCLLauncher(self.queue, self._pacer, program, kernel) for kernel in kernels]
+            watch = self._loop_watch and self._loop_watch.memory
+            return [OpenCLLauncher(self.queue, self._pacer, program, kernel, watch) for kernel in kernels]
 
     @functools.cached_property
     def _timing_queue(self) -> Any:
@@ -234,11 +270,11 @@ class OpenCLDevice(DriverDevice):
 
     def time_launch(self, launcher: Any, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> float:
         self.queue.finish()
-        return _seconds_of(launcher(groups, handles, sizes, self._timing_queue))
+        return seconds_of(lambda: launcher(groups, handles, sizes, self._timing_queue), self.handle)
 
     def time_copy(self, source: Place, destination: Place, nbytes: int) -> float:
         self.queue.finish()
-        return _seconds_of(_enqueue_copy(self._timing_queue, source, destination, nbytes))
+        return seconds_of(lambda: _enqueue_copy(self._timing_queue, source, destination, nbytes), self.handle)
 
     def build_program(self, source: str) -> Any:
         with self.active:
@@ -255,11 +291,6 @@ def _enqueue_copy(queue: Any, source: Place, destination: Place, nbytes: int) ->
     return cl.enqueue_copy(queue, destination[0], source[0], byte_count=nbytes, **offsets)
 
 
-def _seconds_of(event: Any) -> float:
-    event.wait()
-    return (event.profile.end - event.profile.start) / 1e9
-
-
 def _preference(handle: Any) -> tuple[bool, bool]:
     """GPUs first, and a system's driver before the one that comes in a wheel."""
     return not handle.type & cl.device_type.GPU, is_bundled(handle)
@@ -274,7 +305,7 @@ def find_devices() -> list[Device]:
     if safe:
         # Where it can be, the loader is left to find the drivers itself.
         as_probed = len(safe) == len(verdicts) and "OCL_ICD_FILENAMES" not in os.environ
-        with contextlib.nullcontext() if as_probed else loading_only(safe):
+        with loading(only=None if as_probed else safe):
             handles = [handle for handle in _loaded_devices() if handle.name not in failed]
     if not handles:
         faults = [fault for verdict in verdicts.values() for fault in verdict.faults]
@@ -289,15 +320,18 @@ def _loaded_devices() -> list[Any]:
     """A loader with no platform, or a platform with no device, raises. The verdicts say which it was."""
     handles = []
     with contextlib.suppress(cl.Error), _pinning_threads(), in_workspace():
-        # PoCL's threads, which run the linker, start in one call or the other, depending on the loader.
-        for platform in shielded(cl.get_platforms):
+        for platform in _starting(cl.get_platforms):
             with contextlib.suppress(cl.Error):
-                handles += shielded(platform.get_devices) if is_pocl(platform) else platform.get_devices()
+                handles += _starting(platform.get_devices)
     return handles
 
 
-@contextlib.contextmanager
-def _pinning_threads() -> Iterator[None]:
+def _starting(call: Callable[[], T]) -> T:
+    """For a call in which a driver may start its threads or its compiler. Which call that is varies."""
+    return shielded(lambda: keeping_handlers(call))
+
+
+def _pinning_threads() -> contextlib.AbstractContextManager[None]:
     """Linux often wakes PoCL's threads on one core, and a kernel ends before they are moved apart.
 
     PoCL pins its nth thread to the nth core, which suits only a process that has a thread for each.
@@ -305,10 +339,4 @@ def _pinning_threads() -> Iterator[None]:
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     chosen = {"POCL_AFFINITY", "POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"} & os.environ.keys()
     pins = not chosen and cores == set(range(os.cpu_count() or 0))
-    if pins:
-        os.environ["POCL_AFFINITY"] = "1"
-    try:
-        yield
-    finally:
-        if pins:
-            del os.environ["POCL_AFFINITY"]
+    return exporting({"POCL_AFFINITY": "1"} if pins else {})

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import pyopencl as cl
@@ -13,6 +12,8 @@ from zyxf.errors import DeviceError
 from zyxf.lower.plan import Plan, program_source
 from zyxf.runtime import cache, lifetime
 from zyxf.runtime.compile_errors import with_source_lines
+from zyxf.runtime.environment import exporting
+from zyxf.runtime.opencl_signals import keeping_handlers
 from zyxf.runtime.pocl_binaries import Binaries
 from zyxf.runtime.pocl_cache import Workspace
 from zyxf.runtime.pocl_cpu import correct_cpu
@@ -20,7 +21,7 @@ from zyxf.runtime.pocl_warming import start_helpers
 
 # PoCL takes 60 ms to find a source in its cache, which is most of a small program's warm start.
 _FEW_KERNELS = 2
-# At Ctrl-C or SIGTERM, PoCL's LLVM deletes the file that it is writing, even if the program carries on.
+# If PoCL's LLVM handles a Ctrl-C, as where other code started PoCL, it deletes the file that it is writing.
 _LOST_DRAFT = "unable to rename temporary"
 _RETRIES = 4
 
@@ -104,7 +105,7 @@ class Compiler:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)
-                return program.build(options, cache_dir=False)
+                return keeping_handlers(lambda: program.build(options, cache_dir=False))
         except cl.Error as error:
             report = with_source_lines(str(error), source)
             raise DeviceError(f"{self._name} could not compile a kernel:\n{report}") from None
@@ -124,13 +125,7 @@ def _workspace() -> Workspace | None:
     return None if "POCL_CACHE_DIR" in os.environ or os.name != "posix" else Workspace()
 
 
-@contextlib.contextmanager
-def in_workspace() -> Iterator[None]:
+def in_workspace() -> contextlib.AbstractContextManager[None]:
     """PoCL reads the variable once. Child processes must not inherit it: they may outlive the folder."""
-    if workspace := _workspace():
-        os.environ["POCL_CACHE_DIR"] = str(workspace.path)
-    try:
-        yield
-    finally:
-        if workspace:
-            del os.environ["POCL_CACHE_DIR"]
+    workspace = _workspace()
+    return exporting({"POCL_CACHE_DIR": str(workspace.path)} if workspace else {})

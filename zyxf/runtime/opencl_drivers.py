@@ -8,6 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from zyxf.runtime.environment import export, exporting
+
+# How the names of those that steer a driver begin.
+DRIVER_VARIABLES = ("POCL_", "OCL_ICD_ASSUME", "OPENCL_LAYER", "RUSTICL_", "LP_CL", "CL_CONFIG_")
+_LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "OPENCL_VENDOR_PATH", "PYOPENCL_HOME")
+
 
 class Driver(NamedTuple):
     # As the loader is given it. Empty for all that the loader finds by other means, such as a registry.
@@ -31,9 +37,14 @@ def _libraries(place: Path) -> list[str]:
     return libraries
 
 
+def pyopencl_home() -> str:
+    """Where its loader looks for drivers that came in wheels. Importing pyopencl sets the variable."""
+    return os.getenv("PYOPENCL_HOME") or os.path.dirname(sys.modules["pyopencl"].__file__ or "")
+
+
 def installed_drivers() -> list[Driver]:
     """Those that the loader would load. pyopencl must have been imported."""
-    home = os.getenv("PYOPENCL_HOME", "")
+    home = pyopencl_home()
     # A loader that conda installed looks in its own environment. A wheel brings its own loader.
     conda = Path(sys.prefix, "etc/OpenCL/vendors")
     is_conda = conda.is_dir() and not Path(home, ".libs").is_dir()
@@ -44,7 +55,7 @@ def installed_drivers() -> list[Driver]:
     is_library = chosen != folder and not chosen.endswith(".icd") and not os.path.isdir(chosen)
     libraries = [*filter(None, os.getenv("OCL_ICD_FILENAMES", "").split(os.pathsep))]
     libraries += [chosen] if is_library else _libraries(Path(chosen))
-    bundled = [Driver(library, home) for library in _libraries(Path(home, ".libs"))] if home else []
+    bundled = [Driver(library, home) for library in _libraries(Path(home, ".libs"))]
     return list(dict.fromkeys([*map(Driver, libraries), *bundled])) or [Driver("")]
 
 
@@ -64,20 +75,15 @@ def selecting(drivers: Sequence[Driver]) -> Iterator[dict[str, str]]:
 
 
 @contextlib.contextmanager
-def loading_only(drivers: Sequence[Driver]) -> Iterator[None]:
-    """The loader reads its environment once, at the first call, which must be in this block."""
-    before = dict(os.environ)
-    with selecting(drivers) as environment:
-        try:
-            _set_loader_variables(environment)
-            yield
-        finally:
-            _set_loader_variables(before)
+def loading(only: Sequence[Driver] | None) -> Iterator[None]:
+    """Shows the loader and the drivers what their probes saw. With None, the loader finds them itself.
 
-
-def _set_loader_variables(environment: dict[str, str]) -> None:
-    for name in ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "PYOPENCL_HOME"):
-        if name in environment:
-            os.environ[name] = environment[name]
-        else:
-            os.environ.pop(name, None)
+    It reads its environment once, at the first call, which must be in this block.
+    """
+    export({name: value for name, value in os.environ.items() if name.startswith(DRIVER_VARIABLES)})
+    as_found = contextlib.nullcontext({**os.environ, "PYOPENCL_HOME": pyopencl_home()})
+    with (
+        as_found if only is None else selecting(only) as environment,
+        exporting({name: environment.get(name) for name in _LOADER_VARIABLES}),
+    ):
+        yield

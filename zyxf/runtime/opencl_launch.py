@@ -70,12 +70,20 @@ class Pacer:
 class OpenCLLauncher:
     """Sets every argument at each launch, on a kernel object that all the steps of a plan share."""
 
-    def __init__(self, queue: Any, pacer: Pacer, program: Any, kernel: plan.Kernel) -> None:
+    def __init__(self, queue: Any, pacer: Pacer, program: Any, kernel: plan.Kernel, watch: Any) -> None:
+        """`watch` is None, or the memory of a `LoopWatch`."""
         self.queue = queue
         self.pacer = pacer
         self.program = program
         self.kernel = kernel
-        self._shared = _new_kernel(program, kernel.name)
+        self._watch = watch
+        self._shared = self.new_kernel()
+
+    def new_kernel(self) -> Any:
+        kernel = _new_kernel(self.program, self.kernel.name)
+        if self._watch is not None:
+            kernel.set_arg(kernel.num_args - 1, self._watch)
+        return kernel
 
     def __call__(self, groups: int, handles: Sequence[Any], sizes: Sequence[int], queue: Any = None) -> Any:
         shared, group_size = self._shared, self.kernel.group_size
@@ -177,7 +185,7 @@ class KernelBinder(Binder):
         groups, group_size = dims.resolve(step.groups, self.sizes), step.kernel.group_size
         if groups == 0:
             return None
-        kernel, counters = _new_kernel(launcher.program, step.kernel.name), []
+        kernel, counters = launcher.new_kernel(), []
         for position, slot in enumerate(step.slots):
             self._uses[self.layout.handle_position(slot)].append((kernel.set_arg, position))
         for position, size in enumerate(step.sizes, len(step.slots)):

@@ -16,13 +16,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zyxf.runtime import cache
-from zyxf.runtime.opencl_drivers import Driver, selecting
+from zyxf.runtime.opencl_drivers import DRIVER_VARIABLES, Driver, selecting
 
 PROBE_SECONDS = 60
 # What mends a driver is often no part of its identity, so a fault is believed only for this long.
 _fault_seconds = 3600
 _PROBE = Path(__file__).with_name("opencl_probe.py")
-_VARIABLES = ("POCL_", "OCL_ICD_ASSUME", "OPENCL_LAYER", "RUSTICL_", "LD_LIBRARY_PATH", "LD_PRELOAD")
+_VARIABLES = (*DRIVER_VARIABLES, "LD_LIBRARY_PATH", "LD_PRELOAD")
 _UNKNOWN_CPU = ("unknown target cpu", "not a recognized processor")
 
 _OUTSIDE_SIGNALS = [getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGKILL")]

@@ -11,17 +11,18 @@ from collections.abc import Callable
 from typing import TypeVar
 
 T = TypeVar("T")
-# What terminals and job schedulers send to a whole group, and a program may survive.
-_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+# A thread's own faults, a profiler's samples and the shell's job control must still reach it.
+_LET_THROUGH = "SIGABRT SIGBUS SIGFPE SIGILL SIGSEGV SIGSYS SIGTRAP SIGPROF SIGTSTP SIGTTIN SIGTTOU"
 
 
 def shielded(call: Callable[[], T]) -> T:
-    """What `call` starts never gets those signals. This process does, at the latest when it returns."""
+    """What `call` starts gets no signal from outside. This process does, at the latest when it returns."""
     if not hasattr(signal, "pthread_sigmask"):
         return call()
+    blocked = _signal.valid_signals() - {getattr(signal, name) for name in _LET_THROUGH.split()}
     before = _signal.pthread_sigmask(signal.SIG_BLOCK, ())
     try:
-        _signal.pthread_sigmask(signal.SIG_BLOCK, [getattr(signal, name) for name in _NAMES])
+        _signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
         return call()
     finally:
         _signal.pthread_sigmask(signal.SIG_SETMASK, before)

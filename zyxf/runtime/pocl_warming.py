@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from zyxf.lower.plan import Launch, Plan, walk_steps
+from zyxf.runtime.opencl_drivers import pyopencl_home
 from zyxf.runtime.units import usable_cores
 
 # A helper takes as long to start as several kernels take to compile.
@@ -39,7 +40,7 @@ def start_helpers(plan: Plan, program: dict[str, Any], folder: str) -> list[thre
         (name, step.kernel.group_size, len(step.slots), [n if isinstance(n, int) else 1 for n in step.sizes])
         for name, step in reversed(launches.items())
     ][: len(launches) * count // (count + 1)]
-    shared = {**program, "scratch_bytes": max(*blocks, 1), "home": os.getenv("PYOPENCL_HOME", "")}
+    shared = {**program, "scratch_bytes": max(*blocks, 1), "home": pyopencl_home()}
     threads = []
     for first in range(count):
         # Python 3.12 raises RuntimeError for a new thread once it is exiting.

@@ -189,6 +189,8 @@ class PlanRunner(Executable):
         plan, layout = self.plan, Layout(self.plan, sizes)
         launchers = self._first_launchers if make_binder is Binder else self._launchers
         actions = make_binder(self.device, launchers, layout, sizes).bind_plan(plan.steps)
+        if self.device.end_run is not None:
+            actions = [*actions, self.device.end_run]
         allocations = [
             self.device.block_size(resolve(nbytes, sizes), purpose)
             for purpose, blocks in (("A result", plan.results), ("An intermediate value", plan.arenas))

@@ -112,7 +112,9 @@ def _cpu_columns(writer: KernelWriter) -> Step:
     abreast = _STEPS_ABREAST // (1 + decodes(writer)) if is_streaming and not writer.group.along_rows else 1
     abreast = writer.choose("abreast", abreast, [] if writer.group.along_rows else [1, 2, 4, 8])
     steps = {"abreast": abreast, "runs": dims.ceil_div(columns, abreast), "mains": mains, "tails": tails}
-    streams = _streams(mains[0], column, abreast) if abreast > 1 and not decodes(writer) else []
+    # Mesa's compiler ends the process at a prefetch.
+    can_prefetch = abreast > 1 and not decodes(writer) and not writer.target.is_rusticl
+    streams = _streams(mains[0], column, abreast) if can_prefetch else []
     steps["prefetches"] = streams if writer.choose("prefetches", bool(streams), [False]) else []
     # A block counts runs of steps, and must not add up many more than one without them does.
     arrays = arrays_of(stages) | {"block": min(2 * BLOCK // abreast, BLOCK)}

@@ -40,6 +40,8 @@ class Expressions:
     def number(self, value: object, type: Type | np.dtype) -> str:
         dtype, lanes = type = _typed(type)
         literal = self.dialect.literal(value, dtype)
+        if self.target.is_rusticl and lanes == 1 and dtype.itemsize == 1 and dtype != dtypes.BOOL:
+            return self.call("unseen", type, literal)
         return literal if lanes == 1 else self.dialect.pack(type, [literal])
 
     def apply(self, op: str, type: Type | np.dtype, *operands: str) -> str:
@@ -61,7 +63,9 @@ class Expressions:
     def _mask_for(self, condition: str, type: Type) -> str:
         if type.lanes == 1 or type.dtype.itemsize == 4 or type.dtype == dtypes.BOOL:
             return condition
-        return f"CONVERT({condition}, {self.ctype(Type(dtypes.signed(type.dtype), type.lanes))})"
+        return self.cast(
+            condition, Type(dtypes.INT32, type.lanes), Type(dtypes.signed(type.dtype), type.lanes)
+        )
 
     def _float_op(self, op: str, type: Type, *operands: str) -> str:
         if op in _ARITHMETIC or op == "div":
@@ -130,6 +134,9 @@ class Expressions:
             return self.call(f"round_to_{result.dtype.name}", source, x)
         if dtypes.is_float(source.dtype) and not dtypes.is_float(result.dtype):
             return self.call("saturate", source, x, other=result)
+        is_widened = source.dtype.itemsize < result.dtype.itemsize and dtypes.kind(result.dtype) in "iu"
+        if self.target.is_rusticl and is_widened:
+            return self.call("unseen", result, self.convert(x, result))
         return self.convert(x, result)
 
     def call(self, helper: str, type: Type | np.dtype, *operands: str, other: Type | None = None) -> str:

@@ -18,6 +18,10 @@ _FEATURES = {
     "ptx": (r"\basm\b", "NVIDIA's inline assembly"),
     "mma": (r"\b(mma\.sync|ldmatrix|cp\.async)", "the tensor cores of NVIDIA's sm_80 or later"),
     "wgmma": (r"\b(wgmma\.|cp\.async\.bulk)", "the wgmma instructions of NVIDIA's sm_90"),
+    "not rusticl": (
+        r"\bu?char\d*\b|\(long\)|, long\d+\)|__builtin_prefetch",
+        "a compiler without the faults that kernels written for rusticl avoid",
+    ),
 }
 
 
@@ -47,10 +51,23 @@ def _argument_bytes(kernel: Kernel) -> int:
     return 8 * (kernel.buffer_count + kernel.size_count) + _TENSOR_MAP_BYTES * len(kernel.tensor_maps)
 
 
+def _features_of(target: Target) -> dict[str, bool]:
+    return {
+        "float64": target.has_float64,
+        "float16": target.has_float16,
+        "subgroups": target.has_subgroups,
+        "ptx": target.has_ptx,
+        "mma": target.matrix_unit is not None,
+        "wgmma": target.matrix_unit == "wgmma",
+        "not rusticl": target.dialect == "opencl" and not target.is_rusticl,
+    }
+
+
 def needs_of(plan: Plan, target: Target) -> Needs:
     kernels = set(plan.kernels)
     parts = {part for kernel in kernels for part in (*kernel.preamble, kernel.definition)}
     code = re.sub(r"//.*", "", "\n".join(parts))
+    present = _features_of(target)
     return Needs(
         target.dialect,
         target.is_gpu,
@@ -59,7 +76,7 @@ def needs_of(plan: Plan, target: Target) -> Needs:
         max((kernel.dynamic_local_bytes for kernel in kernels), default=0),
         max(map(_argument_bytes, kernels), default=0),
         max((n for n in plan.inputs + plan.results + plan.arenas if isinstance(n, int)), default=0),
-        [feature for feature, (pattern, _) in _FEATURES.items() if re.search(pattern, code)],
+        [name for name, (pattern, _) in _FEATURES.items() if present[name] and re.search(pattern, code)],
     )
 
 
@@ -72,14 +89,7 @@ def shortfalls(needs: Needs, target: Target) -> list[str]:
         (needs.argument_bytes, target.argument_bytes, "bytes of kernel arguments"),
         (needs.allocation_bytes, target.largest_allocation, "bytes in one allocation"),
     ]
-    present = {
-        "float64": target.has_float64,
-        "float16": target.has_float16,
-        "subgroups": target.has_subgroups,
-        "ptx": target.has_ptx,
-        "mma": target.matrix_unit is not None,
-        "wgmma": target.matrix_unit == "wgmma",
-    }
+    present = _features_of(target)
     return [
         *(
             f"{needed:,} {what}, where the device allows {most:,}"
