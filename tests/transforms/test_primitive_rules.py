@@ -197,7 +197,11 @@ def test_binary_slopes_at_ties_and_zeros():
         def slopes(f):
             return m.numpy.stack(m.vmap(m.vmap(m.grad(f, (0, 1)), (None, 0)), (0, None))(x, y))
 
-        return {name: slopes(getattr(m.lax, name)) for name in BINARY}
+        results = {name: slopes(getattr(m.lax, name)) for name in BINARY}
+        if m is not zyxf:
+            # x**0 is flat at 0, where JAX's slope is NaN.
+            results["pow"] = results["pow"].at[0, 0, 0].set(0)
+        return results
 
     check(program, POINTS, POINTS)
 

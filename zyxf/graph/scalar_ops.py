@@ -1,5 +1,6 @@
 """The table of operations that act on each element alone."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -86,9 +87,24 @@ def _remainder(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.where(y == 0, x, np.fmod(x, y))
 
 
+def _near_one(*operands: np.ndarray) -> list[np.ndarray]:
+    """Complex numbers times one power of two. NumPy's formulas overflow at the ends of the range."""
+    largest = functools.reduce(np.maximum, (np.abs(part) for z in operands for part in (z.real, z.imag)))
+    limit = np.finfo(largest.dtype).maxexp // 2
+    exponent = np.frexp(largest)[1]
+    shift = np.where(exponent > limit, -4, np.where(exponent < -limit, limit, 0))
+    scaled = [np.empty(largest.shape, z.dtype) for z in operands]
+    for new, z in zip(scaled, operands):
+        new.real, new.imag = np.ldexp(z.real, shift), np.ldexp(z.imag, shift)
+    return scaled
+
+
 def _divide(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Integers round towards zero, and give all ones when divided by zero."""
-    if x.dtype.kind in "fc":
+    if x.dtype.kind == "f":
+        return x / y
+    if x.dtype.kind == "c":
+        x, y = _near_one(x, y)
         return x / y
     return np.where(y == 0, ~np.zeros_like(x), (x - np.fmod(x, y)) // y)
 
@@ -119,7 +135,7 @@ def _extremum(choose: np.ufunc, beats: np.ufunc, merge_bits: np.ufunc) -> Callab
 
 
 def _sign(x: np.ndarray) -> np.ndarray:
-    return np.where(x == 0, x, np.sign(x))
+    return np.where(x == 0, x, np.sign(*_near_one(x)) if x.dtype.kind == "c" else np.sign(x))
 
 
 def _log1p(x: np.ndarray) -> np.ndarray:
@@ -127,9 +143,14 @@ def _log1p(x: np.ndarray) -> np.ndarray:
         return np.log1p(x)
     # NumPy adds the 1 first, which loses a small complex number's digits.
     near = np.log1p(x.real * (x.real + 2) + x.imag * x.imag) / 2
-    result = np.asarray(np.log1p(x))
+    result = np.asarray(np.log(1 + x))
     result.real = np.where(np.abs(x) < 0.5, near, result.real)
     return result
+
+
+def _expm1(x: np.ndarray) -> np.ndarray:
+    # NumPy's overflows with the modulus, where neither part need.
+    return np.where(x.real > 1, np.exp(x) - 1, np.expm1(x)) if x.dtype.kind == "c" else np.expm1(x)
 
 
 def _erfinv(x: np.ndarray) -> np.ndarray:
@@ -140,11 +161,19 @@ def _erfinv(x: np.ndarray) -> np.ndarray:
 def _atan2(y: np.ndarray, x: np.ndarray) -> np.ndarray:
     if x.dtype.kind != "c":
         return np.arctan2(y, x)
-    return -1j * np.log((x + 1j * y) / np.sqrt(x * x + y * y))
+    y, x = _near_one(y, x)
+    size = np.maximum(np.abs(x), np.abs(y))
+    y, x = y / size, x / size
+    angle = -1j * np.log((x + 1j * y) / np.sqrt(x * x + y * y))
+    # The logarithm loses a small angle.
+    return np.where(np.abs(angle) < 0.5, np.arctan(y / x), angle)
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-x)) if x.dtype.kind == "c" else _special("expit")(x)
+    if x.dtype.kind != "c":
+        return _special("expit")(x)
+    small = np.exp(np.where(x.real < 0, x, -x))
+    return np.where(x.real < 0, small, 1) / (1 + small)
 
 
 def _power(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -176,7 +205,7 @@ SQRT = ScalarOp("sqrt", "fc", np.sqrt, cost=4)
 RSQRT = ScalarOp("rsqrt", "fc", lambda x: np.reciprocal(np.sqrt(x)), cost=4)
 CBRT = ScalarOp("cbrt", "f", np.cbrt, cost=20)
 EXP = ScalarOp("exp", "fc", np.exp, cost=8)
-EXPM1 = ScalarOp("expm1", "fc", np.expm1, cost=16)
+EXPM1 = ScalarOp("expm1", "fc", _expm1, cost=16)
 LOG = ScalarOp("log", "fc", np.log, cost=16)
 LOG1P = ScalarOp("log1p", "fc", _log1p, cost=16)
 SIN = ScalarOp("sin", "fc", np.sin, cost=20)

@@ -7,6 +7,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import narrowed, widened
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.lax.elementwise import operand_pair
@@ -32,8 +33,14 @@ def pow(x: Any, y: Any) -> Array:
     if not dtypes.is_inexact(x.dtype):
         return _whole_power(*operand_pair("pow", x, y, "iu"))
     require_one_rank("pow", x, y)
-    # A zeroth power is constant. Hiding its base keeps the slope at 0 from being 0 * inf.
-    return ops.elementwise(scalar.POW, ops.select(ops.eq(y, 0), 1, x), ops.cast(y, x.dtype, y.weak_type))
+    base = widened(x)
+    exponent = ops.cast(y, base.dtype, y.weak_type)
+    power = ops.elementwise(scalar.POW, base, exponent)
+    if y.itemsize >= 4 and dtypes.is_float(x.dtype):
+        # An odd exponent that is too long for the float has become even.
+        lost_sign = ops.and_(ops.ne(ops.and_(y, 1), 0), ops.and_(ops.lt(base, 0), ops.lt(0, power)))
+        power = ops.select(lost_sign, ops.neg(power), power)
+    return narrowed(power, x)
 
 
 def _whole_power(base: Array, exponent: Array) -> Array:
@@ -52,6 +59,9 @@ def integer_pow(x: Any, y: int) -> Array:
         return pow(x, exponent)
     if exponent == 0:
         return ops.full(x.shape, 1, x.dtype, x.weak_type)
+    if dtypes.is_narrow_float(x.dtype) and not 0 < exponent <= 4:
+        # Each squaring would double the rounding error.
+        return narrowed(integer_pow(widened(x), exponent), x)
     if exponent > 0:
         return _by_squaring(x, exponent)
     if not dtypes.is_inexact(x.dtype):
@@ -70,11 +80,14 @@ def _by_squaring(x: Array, exponent: int) -> Array:
 
 
 def _reciprocal_power(x: Array, exponent: int) -> Array:
+    if dtypes.is_complex(x.dtype):
+        # A complex power overflows to NaN, whose reciprocal is not 0.
+        return ops.select(ops.eq(x, 0), ops.div(1, x), _by_squaring(ops.div(1, x), -exponent))
     return ops.div(1, _by_squaring(x, -exponent))
 
 
 def _reciprocal_power_jvp(exponent: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    """The quotient rule would square the divisor, which overflows far sooner than the slope does."""
+    """The quotient rule would divide by the power twice, which overflows far sooner than the slope does."""
     (x,), (dx,) = primals, tangents
     return integer_pow(x, exponent), ops.mul(dx, ops.mul(exponent, integer_pow(x, exponent - 1)))
 

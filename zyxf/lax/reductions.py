@@ -5,6 +5,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import narrowed, widened
 from zyxf.core.prefix_scan import prefix_scan
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
@@ -82,8 +83,8 @@ def cumlogsumexp(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     x = as_operand("cumlogsumexp", operand, "fc")
     axis = normalize_axis(axis, x, "cumlogsumexp")
     flipped = (axis,) if reverse else ()
-    (totals,) = prefix_scan(lambda a, b: [logaddexp(a[0], b[0])], [ops.flip(x, flipped)], axis)
-    return ops.flip(totals, flipped)
+    (totals,) = prefix_scan(lambda a, b: [logaddexp(a[0], b[0])], [ops.flip(widened(x), flipped)], axis)
+    return narrowed(ops.flip(totals, flipped), x)
 
 
 def _first_extreme(name: str, op: ScalarOp, operand: Any, axis: int, index_dtype: Any) -> Array:

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from zyxf.graph import scalar_ops as s
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.nodes import Value
@@ -54,6 +56,10 @@ class Real:
     def equals(self, other: Real | float) -> Real:
         return self.apply(s.EQ, other)
 
+    @property
+    def limits(self) -> np.finfo:
+        return np.finfo(self.value.type.dtype)
+
 
 class Pair(NamedTuple):
     re: Real
@@ -62,9 +68,18 @@ class Pair(NamedTuple):
     def unless(self, condition: Real, other: Any) -> Pair:
         return Pair(self.re.unless(condition, other[0]), self.im.unless(condition, other[1]))
 
+    def times(self, factor: Real) -> Pair:
+        return Pair(self.re * factor, self.im * factor)
+
     @property
     def larger_part(self) -> Real:
         return abs(self.re).apply(s.MAX, abs(self.im))
+
+
+def _by_size(size: Real, form: Callable[[float], float] = float) -> Real:
+    """`form` of a power of four that takes `size` away from either end of the range, and is usually 1."""
+    huge, tiny = float(size.limits.max) / 16, float(size.limits.tiny) * 2.0**54
+    return size.filled(form(1 / 16)).unless(size < huge, form(1)).unless(size < tiny, form(2.0**54))
 
 
 def modulus(z: Pair) -> Real:
@@ -80,6 +95,8 @@ def multiply(z: Pair, w: Pair) -> Pair:
 
 def _divide(z: Pair, w: Pair) -> Pair:
     """The divisor is scaled first, so that its square cannot overflow."""
+    factor = _by_size(z.larger_part.apply(s.MAX, w.larger_part))
+    z, w = z.times(factor), w.times(factor)
     scale = w.larger_part
     c, d = ((part / scale).unless(abs(part).equals(math.inf), part.apply(s.SIGN)) for part in w)
     norm = w.re * c + w.im * d
@@ -110,17 +127,25 @@ def _turned(function: Callable[[Pair], Pair]) -> Callable[[Pair], Pair]:
 
 
 def _exp(z: Pair) -> Pair:
-    size = z.re.apply(s.EXP)
-    return Pair(size * z.im.apply(s.COS), (size * z.im.apply(s.SIN)).unless(z.im.equals(0), z.im))
+    """The modulus may overflow where neither part does, so a large one is applied as two roots."""
+    fits = z.re < math.log(z.re.limits.max) - 1
+    size = (z.re * 0.5).unless(fits, z.re).apply(s.EXP)
+    re, im = Pair(z.im.apply(s.COS), z.im.apply(s.SIN)).times(size).times(size.unless(fits, 1))
+    return Pair(re, im.unless(z.im.equals(0), z.im))
 
 
 def _expm1(z: Pair) -> Pair:
     sine = (z.im * 0.5).apply(s.SIN)
-    return Pair(z.re.apply(s.EXPM1) * z.im.apply(s.COS) - sine * sine * 2, _exp(z).im)
+    near, far = z.re.apply(s.EXPM1) * z.im.apply(s.COS) - sine * sine * 2, _exp(z)
+    return Pair((far.re - 1).unless(z.re < 1, near), far.im)
 
 
 def _log(z: Pair) -> Pair:
-    return Pair(modulus(z).apply(s.LOG), z.im.apply(s.ATAN2, z.re))
+    larger, smaller = z.larger_part, abs(z.re).apply(s.MIN, abs(z.im))
+    far = modulus(z.times(_by_size(larger))).apply(s.LOG) - _by_size(larger, math.log)
+    # Near the unit circle, a rounded modulus has lost the logarithm's digits.
+    near = ((larger - 1) * (larger + 1) + smaller * smaller).apply(s.LOG1P) * 0.5
+    return Pair(far.unless(abs(larger - 1) < 0.5, near), z.im.apply(s.ATAN2, z.re))
 
 
 def _log1p(z: Pair) -> Pair:
@@ -130,8 +155,10 @@ def _log1p(z: Pair) -> Pair:
 
 def _sqrt(z: Pair) -> Pair:
     """The larger part is a sum of positive numbers, and the smaller follows from it."""
-    larger = (abs(z.re) * 0.5 + modulus(z) * 0.5).apply(s.SQRT)
-    smaller = (z.im / (larger * 2)).unless(larger.equals(0), z.im)
+    scaled = z.times(_by_size(z.larger_part))
+    root = ((abs(scaled.re) + modulus(scaled)) * 0.5).apply(s.SQRT)
+    larger = root * _by_size(z.larger_part, lambda factor: factor**-0.5)
+    smaller = (z.im / (larger * 2)).unless(larger.equals(0).apply(s.OR, abs(z.im).equals(math.inf)), z.im)
     is_below = (z.im < 0).apply(s.OR, z.im.filled(1) / z.im < 0)
     return Pair(larger, smaller).unless(z.re < 0, (abs(smaller), larger.unless(is_below, -larger)))
 
@@ -141,12 +168,21 @@ def _power(z: Pair, w: Pair) -> Pair:
     return _exp(multiply(w, _log(z))).unless(at_zero, (0, 0)).unless(w.larger_part.equals(0), (1, 0))
 
 
+def _hyperbolic(z: Pair, first: ScalarOp, second: ScalarOp) -> Pair:
+    """`first(re) cos(im) + i second(re) sin(im)`. Far out, both are half an exponential, up to sign."""
+    near = Pair(z.re.apply(first) * z.im.apply(s.COS), z.re.apply(second) * z.im.apply(s.SIN))
+    root = (abs(z.re) * 0.5).apply(s.EXP)
+    signs = (z.re.apply(s.SIGN) * 0.5 if op is s.SINH else 0.5 for op in (first, second))
+    far = Pair(*(z.im.apply(op) * sign for op, sign in zip((s.COS, s.SIN), signs))).times(root).times(root)
+    return Pair(far.re, far.im.unless(z.im.equals(0), z.im)).unless(abs(z.re) < 40, near)
+
+
 def _sinh(z: Pair) -> Pair:
-    return Pair(z.re.apply(s.SINH) * z.im.apply(s.COS), z.re.apply(s.COSH) * z.im.apply(s.SIN))
+    return _hyperbolic(z, s.SINH, s.COSH)
 
 
 def _cosh(z: Pair) -> Pair:
-    return Pair(z.re.apply(s.COSH) * z.im.apply(s.COS), z.re.apply(s.SINH) * z.im.apply(s.SIN))
+    return _hyperbolic(z, s.COSH, s.SINH)
 
 
 def _tanh(z: Pair) -> Pair:
@@ -156,10 +192,19 @@ def _tanh(z: Pair) -> Pair:
     return Pair(h * (t * t + 1) / norm, t / cosh / cosh / norm)
 
 
+def _asinh_of_sum(a: Real, b: Real, c: Real, d: Real) -> Real:
+    """`asinh(a b + c d)`. Where that sum could overflow, asinh is a logarithm, so a factor comes out."""
+    whole, quarter = a * b + c * d, a * 0.25 * b + c * 0.25 * d
+    fits = abs(quarter) < float(a.limits.max) / 16
+    result = quarter.unless(fits, whole).apply(s.ASINH)
+    return (result + quarter.apply(s.SIGN) * math.log(4)).unless(fits, result)
+
+
 def _asin(z: Pair) -> Pair:
     below, above = _sqrt(_shifted(_negative(z), 1)), _sqrt(_shifted(z, 1))
-    height = (below.re * above.im - below.im * above.re).apply(s.ASINH)
-    return Pair(z.re.apply(s.ATAN2, multiply(below, above).re), height)
+    height = _asinh_of_sum(below.re, above.im, -below.im, above.re)
+    factor = z.re.filled(0.25).unless(z.larger_part < 1, 1)
+    return Pair((z.re * factor).apply(s.ATAN2, multiply(below.times(factor), above).re), height)
 
 
 def _acos(z: Pair) -> Pair:
@@ -169,21 +214,35 @@ def _acos(z: Pair) -> Pair:
 
 def _acosh(z: Pair) -> Pair:
     below, above = _sqrt(_shifted(z, -1)), _sqrt(_shifted(z, 1))
-    length = (below.re * above.re + below.im * above.im).apply(s.ASINH)
-    return Pair(length, below.im.apply(s.ATAN2, above.re) * 2)
+    return Pair(_asinh_of_sum(below.re, above.re, below.im, above.im), below.im.apply(s.ATAN2, above.re) * 2)
 
 
 def _atanh(z: Pair) -> Pair:
-    return Pair(*((plus - minus) * 0.5 for plus, minus in zip(_log1p(z), _log1p(_negative(z)))))
+    """Away from the poles, the two logarithms' real parts cancel, so they are taken as one."""
+    re, im = ((plus - minus) * 0.5 for plus, minus in zip(_log1p(z), _log1p(_negative(z))))
+    half_distance = modulus(Pair((abs(z.re) - 1) * 0.5, z.im * 0.5))
+    far = (abs(z.re) / half_distance / half_distance).apply(s.LOG1P) * 0.25 * z.re.apply(s.SIGN)
+    return Pair(far.unless(half_distance.equals(math.inf), 0).unless(half_distance < 0.25, re), im)
 
 
 def _atan2(y: Pair, x: Pair) -> Pair:
+    """-i log((x + iy) / sqrt(x**2 + y**2)). That logarithm loses a small angle, which is atan(y / x)."""
+    size = x.larger_part.apply(s.MAX, y.larger_part)
+    x, y = (Pair(z.re / size, z.im / size) for z in (x, y))
     radius = _sqrt(Pair(*(a + b for a, b in zip(multiply(x, x), multiply(y, y)))))
     logarithm = _log(_divide(Pair(x.re - y.im, x.im + y.re), radius))
-    return Pair(logarithm.im, -logarithm.re)
+    angle = Pair(logarithm.im, -logarithm.re)
+    return angle.unless(angle.larger_part < 0.5, _turned(_atanh)(_divide(y, x)))
+
+
+def _sigmoid(z: Pair) -> Pair:
+    """By the exponential that cannot overflow."""
+    small = _exp(_negative(z).unless(z.re < 0, z))
+    return _divide(Pair(z.re.filled(1), z.re.filled(0)).unless(z.re < 0, small), _shifted(small, 1))
 
 
 def _sign(z: Pair) -> Pair:
+    z = z.times(_by_size(z.larger_part))
     size = modulus(z)
     return Pair(*(part / size.unless(size.equals(0), 1) for part in z))
 
@@ -213,7 +272,7 @@ FUNCTIONS: dict[ScalarOp, Callable[..., Pair]] = {
     s.ACOS: _acos,
     s.ATAN: _turned(_atanh),
     s.ATAN2: _atan2,
-    s.SIGMOID: lambda z: _reciprocal(_shifted(_exp(_negative(z)), 1)),
+    s.SIGMOID: _sigmoid,
     s.SINH: _sinh,
     s.COSH: _cosh,
     s.TANH: _tanh,

@@ -10,6 +10,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import direction
 from zyxf.core.tracing import reapply
 from zyxf.graph.complex_ops import COMPLEX, IMAG, MODULUS, REAL
 from zyxf.graph.dims import Dim
@@ -26,9 +27,8 @@ def _jvp_of_linear(node: Node, primals: list[Array], tangents: list[Tangent]) ->
 
 def _jvp_of_modulus(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
     (z,), (modulus,) = primals, reapply(node, primals)
-    change, divisor = or_zeros(tangents[0], z.aval), ops.select(ops.eq(modulus, 0), 1, modulus)
-    parts = (ops.mul(part(change), ops.div(part(z), divisor)) for part in (ops.real, ops.imag))
-    return [Dual(modulus, ops.add(*parts))]
+    change, (cosine, sine) = or_zeros(tangents[0], z.aval), direction(ops.real(z), ops.imag(z))
+    return [Dual(modulus, ops.add(ops.mul(ops.real(change), cosine), ops.mul(ops.imag(change), sine)))]
 
 
 def _transpose(node: Node, operands: Sequence[Any], cotangents: Sequence[Any]) -> list[Tangent]:

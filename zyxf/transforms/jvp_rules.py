@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import narrowed, widened
 from zyxf.core.prefix_scan import prefix_scan
 from zyxf.core.tracing import reapply
 from zyxf.graph import array_ops, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.convolution import CONVOLUTION
+from zyxf.graph.dims import Dim, product
 from zyxf.graph.nodes import Node, Primitive
 from zyxf.graph.types import other_axes
 from zyxf.transforms.forward import JVP_RULES, Dual, Tangent, add_tangents, jvp_flat, or_zeros
@@ -66,15 +68,16 @@ def _reduce(node: Node, result: Array, primals: list[Array], tangents: list[Tang
         return ops.sum(dx, axes)
     kept = other_axes(x.ndim, axes)
     if op is scalar.MUL:
-        return _product_tangent(x, dx, kept, axes)
+        return narrowed(_product_tangent(widened(x), widened(dx), kept, axes), x) if x.size != 0 else None
     winners = ops.cast(ops.eq(x, ops.broadcast(result, x.shape, kept)), x.dtype)
-    return ops.div(ops.sum(ops.mul(dx, winners), axes), ops.sum(winners, axes))
+    if x.dtype != dtypes.BFLOAT16:
+        # The other narrow floats overflow in counting the ties.
+        dx, winners = widened(dx), widened(winners)
+    return narrowed(ops.div(ops.sum(ops.mul(dx, winners), axes), ops.sum(winners, axes)), x)
 
 
-def _product_tangent(x: Array, dx: Array, kept: tuple[int, ...], axes: tuple[int, ...]) -> Tangent:
+def _product_tangent(x: Array, dx: Array, kept: tuple[int, ...], axes: tuple[int, ...]) -> Array:
     """Each element's slope is the product before it times the product after it, so zeros are safe."""
-    if x.size == 0:
-        return None
     outer, last = tuple(x.shape[axis] for axis in kept), len(kept)
     length = x.aval.with_shape(tuple(x.shape[axis] for axis in axes)).size
     rows, tangent_rows = (ops.reshape(ops.transpose(v, kept + axes), (*outer, length)) for v in (x, dx))
@@ -92,7 +95,8 @@ def _cumulative(node: Node, result: Array, primals: list[Array], tangents: list[
         return _linear(node, result, primals, tangents)
 
     def by_doubling(x: Array) -> Sequence[Array]:
-        return prefix_scan(lambda left, right: [ops.elementwise(op, *left, *right)], [x], axis)
+        (totals,) = prefix_scan(lambda left, right: [ops.elementwise(op, *left, *right)], [widened(x)], axis)
+        return [narrowed(totals, x)]
 
     return jvp_flat(by_doubling, [Dual(primals[0], tangents[0])], "jvp")[0].tangent
 
@@ -110,19 +114,43 @@ def _scatter(node: Node, result: Array, primals: list[Array], tangents: list[Tan
         return ops.scatter(scalar.ADD, base, contributions, indices, axes, unique)
 
     if op is scalar.MUL:
-        if dupdates is not None and not unique:
-            raise NotImplementedError(
-                "The derivative of .at[...].multiply with respect to its values needs unique_indices=True."
-            )
         factors = ops.scatter(op, ops.full(x.shape, 1, x.dtype), updates, indices, axes, unique)
+        if dupdates is not None and not unique:
+            dupdates = _tangents_of_groups(Dual(updates, dupdates), indices, [x.shape[a] for a in axes])
         return add_tangents(
             None if dx is None else ops.mul(dx, factors),
             None if dupdates is None else ops.mul(x, summed(ops.zeros(x.aval), dupdates)),
         )
     # The tangent of a maximum or a minimum is the mean over the candidates that tie for it.
-    x_won = ops.cast(ops.eq(x, result), x.dtype)
-    update_won = ops.cast(ops.eq(updates, ops.gather(result, indices, axes)), x.dtype)
+    x_won = widened(ops.cast(ops.eq(x, result), x.dtype))
+    update_won = widened(ops.cast(ops.eq(updates, ops.gather(result, indices, axes)), x.dtype))
     total = summed(
-        ops.mul(or_zeros(dx, x.aval), x_won), ops.mul(or_zeros(dupdates, updates.aval), update_won)
+        ops.mul(widened(or_zeros(dx, x.aval)), x_won),
+        ops.mul(widened(or_zeros(dupdates, updates.aval)), update_won),
     )
-    return ops.div(total, summed(x_won, update_won))
+    return narrowed(ops.div(total, summed(x_won, update_won)), x)
+
+
+def _tangents_of_groups(updates: Dual, indices: Sequence[Array], sizes: Sequence[Dim]) -> Tangent:
+    """For the last update to each place, the tangent of the product of all to that place; else 0.
+
+    The updates are sorted by place and multiplied up in runs. Nothing divides, so zeros are safe.
+    """
+    count, axes = indices[0].size, range(len(indices))
+    places, positions = [ops.reshape(index, (count,)) for index in indices], ops.iota((count,), 0)
+    # A group is named by its last member. An update that is out of range is a group of its own.
+    last = ops.scatter(scalar.MAX, ops.full(tuple(sizes), 0, dtypes.INT32), positions, places, axes)
+    groups = ops.select(ops.in_range(places, sizes), ops.gather(last, places, axes), positions)
+    order = ops.argsort(ops.cast(groups, dtypes.UINT32))
+
+    def extended(earlier: Sequence[Array], later: Sequence[Array]) -> list[Array]:
+        return [later[0], ops.mul(ops.select(ops.eq(earlier[0], later[0]), earlier[1], 1), later[1])]
+
+    def products(values: Array) -> list[Array]:
+        rows = widened(ops.reshape(values, (count, product(values.shape[indices[0].ndim :]))))
+        names, ends = (ops.reshape(v, (count, 1)) for v in (groups, ops.eq(groups, positions)))
+        _, running = prefix_scan(extended, [ops.gather(v, [order], (0,), True) for v in (names, rows)], 0)
+        unsorted = ops.scatter(scalar.ADD, ops.zeros(rows.aval), running, [order], (0,), True)
+        return [narrowed(ops.reshape(ops.select(ends, unsorted, 0), values.shape), values)]
+
+    return jvp_flat(products, [updates], "jvp")[0].tangent

@@ -6,6 +6,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import common_scale, narrowed, widened
 from zyxf.core.ops import add, div, elementwise, mul, neg, select, sub
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as s
@@ -24,7 +25,8 @@ def _rsqrt(x: Array) -> Array:
 
 
 def _one_minus_square(x: Array) -> Array:
-    return mul(sub(1, x), add(1, x))
+    """The factors keep the value's digits near 1, and the plain form keeps the derivative's near 0."""
+    return select(ops.lt(ops.absolute(x), 0.5), sub(1, _square(x)), mul(sub(1, x), add(1, x)))
 
 
 def _share(result: Array, mine: Array, other: Array) -> Array:
@@ -33,16 +35,85 @@ def _share(result: Array, mine: Array, other: Array) -> Array:
     return select(ops.eq(mine, result), select(ops.eq(other, result), 0.5, ones), 0)
 
 
-def _whole_quotient(x: Array, y: Array) -> Array:
-    quotient = div(x, y)
-    return mul(elementwise(s.SIGN, quotient), elementwise(s.FLOOR, elementwise(s.ABS, quotient)))
+def _power_by_base(t: Array, r: Array, x: Array, y: Array) -> Array:
+    # A zeroth power is constant, so its slope at 0 is not 0 * inf.
+    base = select(ops.and_(ops.eq(y, 0), ops.eq(x, 0)), 1, x)
+    if dtypes.is_narrow_float(y.dtype):
+        # `y - 1` must not round.
+        return mul(t, narrowed(mul(widened(y), elementwise(s.POW, widened(base), sub(widened(y), 1))), r))
+    return mul(t, mul(y, elementwise(s.POW, base, sub(y, 1))))
+
+
+def _remainder_by_divisor(t: Array, r: Array, x: Array, y: Array) -> Array:
+    # `x / y` itself may round up to the next whole number.
+    multiple = sub(widened(x), widened(select(ops.eq(y, 0), 0, r)))
+    return mul(neg(t), narrowed(elementwise(s.RINT, div(multiple, widened(y))), r))
+
+
+def _over_squared_length(top: Array | float, x: Array, y: Array | float) -> Array:
+    """`top / (x**2 + y**2)`, where `top` is no larger than both."""
+    scale = common_scale(x, y)
+    return div(div(div(top, scale), add(_square(div(x, scale)), _square(div(y, scale)))), scale)
+
+
+def _turned(z: Array) -> Array:
+    """`1j * z`, with the signs of zeros kept."""
+    return ops.complex(neg(ops.imag(z)), ops.real(z))
+
+
+def _asin_slope(x: Array) -> Array:
+    if dtypes.is_complex(x.dtype):
+        return mul(_rsqrt(sub(1, x)), _rsqrt(add(1, x)))
+    return _rsqrt(_one_minus_square(x))
+
+
+def _asinh_slope(x: Array) -> Array:
+    if dtypes.is_complex(x.dtype):
+        return _asin_slope(_turned(x))
+    scale = common_scale(x, 1)
+    return div(_rsqrt(add(_square(div(x, scale)), _square(div(1, scale)))), scale)
 
 
 def _acosh_slope(x: Array) -> Array:
-    # One root of the product would have the wrong sign to the left of the imaginary axis.
+    # The product would overflow, and its root have the wrong sign to the left of the imaginary axis.
+    x = x if dtypes.is_complex(x.dtype) else ops.absolute(x)
+    return mul(_rsqrt(sub(x, 1)), _rsqrt(add(x, 1)))
+
+
+def _atanh_tangent(t: Array, x: Array) -> Array:
+    return div(div(t, sub(1, x)), add(1, x)) if dtypes.is_complex(x.dtype) else div(t, _one_minus_square(x))
+
+
+def _atan_tangent(t: Array, r: Array, x: Array) -> Array:
     if dtypes.is_complex(x.dtype):
-        return mul(_rsqrt(sub(x, 1)), _rsqrt(add(x, 1)))
-    return _rsqrt(sub(_square(x), 1))
+        return _atanh_tangent(t, _turned(x))
+    return mul(t, _over_squared_length(1, x, 1))
+
+
+def _decaying_exp(z: Array) -> Array:
+    return elementwise(s.EXP, select(ops.lt(ops.real(z), 0), z, neg(z)))
+
+
+def _bell(small: Array) -> Array:
+    """The sigmoid's slope, from the `_decaying_exp` of its argument."""
+    return div(small, _square(add(1, small)))
+
+
+def _sigmoid_slope(r: Array, x: Array) -> Array:
+    # A real slope comes from the result, which the next layer keeps anyway, so the input need not be stored.
+    return _bell(_decaying_exp(x)) if dtypes.is_complex(x.dtype) else mul(r, sub(1, r))
+
+
+def _tanh_slope(r: Array, x: Array) -> Array:
+    if not dtypes.is_complex(x.dtype):
+        return sub(1, _square(r))
+    is_near = ops.lt(ops.absolute(ops.real(x)), 1)
+    far = mul(4, _bell(_square(_decaying_exp(select(is_near, 1, x)))))
+    return select(is_near, sub(1, _square(r)), far)
+
+
+def _tan_slope(r: Array, x: Array) -> Array:
+    return _tanh_slope(_turned(r), _turned(x)) if dtypes.is_complex(x.dtype) else add(1, _square(r))
 
 
 def _erf_slope(x: Array, sign: int) -> Array:
@@ -58,15 +129,16 @@ PARTIALS: dict[ScalarOp, tuple[Any, ...]] = {
     s.ADD: (lambda t, r, x, y: t, lambda t, r, x, y: t),
     s.SUB: (lambda t, r, x, y: t, lambda t, r, x, y: neg(t)),
     s.MUL: (lambda t, r, x, y: mul(t, y), lambda t, r, x, y: mul(x, t)),
-    s.DIV: (lambda t, r, x, y: div(t, y), lambda t, r, x, y: mul(mul(neg(t), x), div(1, _square(y)))),
-    s.REM: (lambda t, r, x, y: t, lambda t, r, x, y: mul(neg(t), _whole_quotient(x, y))),
+    # The divisor is never squared. In reverse, both parts start from one quotient of the cotangent.
+    s.DIV: (lambda t, r, x, y: div(t, y), lambda t, r, x, y: div(mul(mul(t, div(-1, y)), x), y)),
+    s.REM: (lambda t, r, x, y: t, _remainder_by_divisor),
     s.POW: (
-        lambda t, r, x, y: mul(t, mul(y, elementwise(s.POW, x, sub(y, 1)))),
+        _power_by_base,
         lambda t, r, x, y: mul(t, mul(r, elementwise(s.LOG, select(ops.eq(x, 0), 1, x)))),
     ),
     s.ATAN2: (
-        lambda t, r, y, x: mul(t, div(x, add(_square(x), _square(y)))),
-        lambda t, r, y, x: mul(t, div(neg(y), add(_square(x), _square(y)))),
+        lambda t, r, y, x: mul(t, _over_squared_length(x, x, y)),
+        lambda t, r, y, x: mul(t, _over_squared_length(neg(y), x, y)),
     ),
     s.MAX: _extremum(),
     s.MIN: _extremum(),
@@ -78,25 +150,25 @@ PARTIALS: dict[ScalarOp, tuple[Any, ...]] = {
     s.RINT: (None,),
     s.STOP_GRADIENT: (None,),
     s.SQRT: (lambda t, r, x: mul(t, div(0.5, r)),),
-    s.RSQRT: (lambda t, r, x: mul(t, mul(-0.5, div(r, x))),),
+    s.RSQRT: (lambda t, r, x: mul(div(t, x), mul(-0.5, r)),),
     s.CBRT: (lambda t, r, x: mul(t, div(1 / 3, _square(r))),),
     s.EXP: (lambda t, r, x: mul(t, r),),
-    s.EXPM1: (lambda t, r, x: mul(t, add(r, 1)),),
+    s.EXPM1: (lambda t, r, x: mul(t, elementwise(s.EXP, x)),),
     s.LOG: (lambda t, r, x: div(t, x),),
     s.LOG1P: (lambda t, r, x: div(t, add(x, 1)),),
     s.SIN: (lambda t, r, x: mul(t, elementwise(s.COS, x)),),
     s.COS: (lambda t, r, x: neg(mul(t, elementwise(s.SIN, x))),),
-    s.TAN: (lambda t, r, x: mul(t, add(1, _square(r))),),
-    s.ASIN: (lambda t, r, x: mul(t, _rsqrt(_one_minus_square(x))),),
-    s.ACOS: (lambda t, r, x: mul(t, neg(_rsqrt(_one_minus_square(x)))),),
-    s.ATAN: (lambda t, r, x: div(t, add(1, _square(x))),),
+    s.TAN: (lambda t, r, x: mul(t, _tan_slope(r, x)),),
+    s.ASIN: (lambda t, r, x: mul(t, _asin_slope(x)),),
+    s.ACOS: (lambda t, r, x: mul(t, neg(_asin_slope(x))),),
+    s.ATAN: (_atan_tangent,),
     s.SINH: (lambda t, r, x: mul(t, elementwise(s.COSH, x)),),
     s.COSH: (lambda t, r, x: mul(t, elementwise(s.SINH, x)),),
-    s.TANH: (lambda t, r, x: mul(t, _one_minus_square(r)),),
-    s.ASINH: (lambda t, r, x: mul(t, _rsqrt(add(_square(x), 1))),),
+    s.TANH: (lambda t, r, x: mul(t, _tanh_slope(r, x)),),
+    s.ASINH: (lambda t, r, x: mul(t, _asinh_slope(x)),),
     s.ACOSH: (lambda t, r, x: mul(t, _acosh_slope(x)),),
-    s.ATANH: (lambda t, r, x: div(t, _one_minus_square(x)),),
-    s.SIGMOID: (lambda t, r, x: mul(t, mul(r, sub(1, r))),),
+    s.ATANH: (lambda t, r, x: _atanh_tangent(t, x),),
+    s.SIGMOID: (lambda t, r, x: mul(t, _sigmoid_slope(r, x)),),
     s.ERF: (lambda t, r, x: mul(t, _erf_slope(x, 1)),),
     s.ERFC: (lambda t, r, x: mul(t, _erf_slope(x, -1)),),
     s.ERFINV: (lambda t, r, x: mul(t, mul(math.sqrt(math.pi) / 2, elementwise(s.EXP, _square(r)))),),
