@@ -1,5 +1,7 @@
 """Elementwise arithmetic, signs and rounding."""
 
+import functools
+import math
 import operator
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 from zyxf import lax
 from zyxf.core import ops
 from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.float_ranges import narrowed, widened
 from zyxf.core.nan_checks import as_one_operation
 from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph import dtypes
@@ -32,12 +35,22 @@ _EXPONENT_BITS = 6
 
 add = binary("add", scalar.ADD, on_bool=scalar.OR)
 subtract = binary("subtract", scalar.SUB)
-multiply = binary("multiply", scalar.MUL, on_bool=scalar.AND)
 true_divide = binary("true_divide", scalar.DIV, promote_inexact)
 maximum = binary("maximum", scalar.MAX)
 minimum = binary("minimum", scalar.MIN)
 negative = unary("negative", scalar.NEG)
 sign = unary("sign", scalar.SIGN)
+
+
+@with_shortcuts
+def multiply(x1: Any, x2: Any, /) -> Array:
+    """The product. A bool is a mask: False makes 0 of infinity and NaN too."""
+    x, y = operands("multiply", x1, x2)
+    if dtypes.is_inexact(x.dtype):
+        for mask, values in (x1, y), (x2, x):
+            if mask is False or getattr(mask, "dtype", None) is dtypes.BOOL:
+                return ops.select(as_array("multiply", mask), values, 0)
+    return ops.elementwise(scalar.AND if x.dtype is dtypes.BOOL else scalar.MUL, x, y)
 
 
 def positive(x: Any, /) -> Array:
@@ -96,7 +109,7 @@ def floor_divide(x1: Any, x2: Any, /) -> Array:
     x, y = operands("floor_divide", x1, x2, promote_numeric)
     if dtypes.kind(x.dtype) == "u":
         return ops.div(x, y)
-    return as_one_operation("floor_divide", _floor_divide, x, y)
+    return narrowed(as_one_operation("floor_divide", _floor_divide, widened(x), widened(y)), x)
 
 
 def _floor_divide(x: Array, y: Array) -> Array:
@@ -221,11 +234,19 @@ def round(a: Any, decimals: int = 0, out: None = None) -> Array:
         return ops.complex(round(ops.real(x), places), round(ops.imag(x), places))
     if not dtypes.is_float(x.dtype):
         raise ValueError(f"[round] Expected numbers, but got {x.aval}. Convert it with astype.")
-    if places == 0:
-        return rint(x)
-    # Scaling would overflow float16.
-    wide = ops.cast(x, dtypes.FLOAT32) if x.dtype == dtypes.FLOAT16 else x
-    return ops.cast(ops.div(rint(ops.mul(wide, 10.0**places)), 10.0**places), x.dtype, wide.weak_type)
+    return rint(x) if places == 0 else narrowed(_round_to_places(widened(x), places), x)
+
+
+def _round_to_places(x: Array, places: int) -> Array:
+    info = ml_dtypes.finfo(x.dtype)
+    # Two factors reach every place that a float has a digit in.
+    most = int(math.log10(info.max))
+    factors = [10.0 ** min(digits, most) for digits in (abs(places), abs(places) - most) if digits > 0]
+    there, back = (ops.mul, ops.div) if places > 0 else (ops.div, ops.mul)
+    scaled = functools.reduce(there, factors, x)
+    # Such a number has no digit to lose, and scaling may have overflowed.
+    is_whole = ops.le(2.0 ** (info.nmant + 1), absolute(scaled))
+    return ops.select(is_whole, ops.stop_gradient(x), functools.reduce(back, factors, rint(scaled)))
 
 
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:

@@ -6,15 +6,15 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.bounds import unchecked
+from zyxf.core.float_ranges import narrowed, widened
 from zyxf.core.tracing import assume_le
-from zyxf.dtypes import finfo
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy.arguments import is_sequence
 from zyxf.numpy.arithmetic import absolute, clip
 from zyxf.numpy.joining import concatenate
-from zyxf.numpy.logic import where
-from zyxf.numpy.promotion import as_array, convert, promote_inexact, promote_numeric
+from zyxf.numpy.logic import isfinite, isinf, where
+from zyxf.numpy.promotion import as_array, convert, promote_inexact, promote_numeric, result_type
 from zyxf.numpy.rearranging import diff
 from zyxf.numpy.searching import searchsorted
 from zyxf.numpy.shapes import moveaxis
@@ -32,22 +32,37 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         raise ValueError(
             f"[interp] The only rule for `left` and `right` is 'extrapolate', but got {left!r} and {right!r}."
         )
+    dtype = result_type(x, fp)
+    x, xp, fp = map(widened, (x, xp, fp))
     if period is not None:
         period = absolute(period)
         x, order = x % period, (xp % period).argsort()
         xp, fp = (xp % period)[order], fp[order]
         xp, fp = concatenate([xp[-1:] - period, xp, xp[:1] + period]), concatenate([fp[-1:], fp, fp[:1]])
+    ends = [(x < xp[0], left, 0), (x > xp[-1], right, -1)] if period is None else []
+    ends = [end for end in ends if not isinstance(end[1], str)]
+    for outside, _, at in ends:
+        # Far out the line could overflow, and put NaN in gradients.
+        x = where(outside, xp[at], x)
     after = clip(searchsorted(xp, x, "right"), 1, xp.size - 1)
-    width = xp[after] - xp[after - 1]
+    result = _on_line(x, xp[after - 1], xp[after], fp[after - 1], fp[after])
+    for outside, given, at in ends:
+        result = where(outside, fp[at] if given is None else given, result)
+    return ops.cast(result, dtype, result.weak_type) if dtypes.is_narrow_float(dtype) else result
+
+
+def _on_line(x: Array, x0: Array, x1: Array, f0: Array, f1: Array) -> Array:
+    """The value at `x` of the line from `(x0, f0)` to `(x1, f1)`, or `f0` if they are one above the other."""
+    x, x0, x1 = (where(isinf(x1 - x0), value / 2, value) for value in (x, x0, x1))
     # Dividing by the width between repeated points would put NaN in gradients.
-    flat = absolute(width) <= float(finfo(xp.dtype).eps) ** 2
-    share = where(flat, 0, (x - xp[after - 1]) / where(flat, 1, width))
-    result = fp[after - 1] + share * (fp[after] - fp[after - 1])
-    if period is None:
-        for outside, given, end in (x < xp[0], left, fp[0]), (x > xp[-1], right, fp[-1]):
-            if not isinstance(given, str):
-                result = where(outside, end if given is None else given, result)
-    return result
+    width = where(x0 == x1, 1, x1 - x0)
+    gone, left = where(x0 == x1, 0, (x - x0) / width), (x1 - x) / width
+    # From the nearer end, a large value at the other cannot swamp a small result.
+    is_early = gone <= 0.5
+    near, far, share = where(is_early, f0, f1), where(is_early, f1, f0), where(is_early, gone, left)
+    is_steep = ~isfinite(far - near)
+    blend = near * (1 - share) + where(share == 0, 0, far) * share
+    return where(is_steep, blend, near + share * where(is_steep, 0, far - near))
 
 
 def _slope(f: Array, spacing: Array, axis: int) -> Array:
@@ -66,7 +81,7 @@ def _slope(f: Array, spacing: Array, axis: int) -> Array:
         inner = slopes[..., :-1] * share + slopes[..., 1:] * (1 - share)
     else:
         # The middle element is not read, so a NaN or a huge value there does no harm.
-        inner = (f[..., 2:] - f[..., :-2]) * 0.5 / steps
+        inner = (f[..., 2:] * 0.5 - f[..., :-2] * 0.5) / steps
     return moveaxis(concatenate([slopes[..., :1], inner, slopes[..., -1:]], -1), -1, axis)
 
 
@@ -81,7 +96,10 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int | None = N
         raise TypeError(
             f"[gradient] Expected one spacing, or one for each of {len(axes)} axes, but got {len(spacings)}."
         )
-    slopes = [_slope(f, h, normalize_axis(i, f, "gradient")) for i, h in zip(axes, spacings * len(axes))]
+    slopes = [
+        narrowed(_slope(widened(f), widened(h), normalize_axis(i, f, "gradient")), f)
+        for i, h in zip(axes, spacings * len(axes))
+    ]
     return slopes[0] if len(slopes) == 1 else slopes
 
 
@@ -89,11 +107,12 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     """The integral of samples taken at `x`, or `dx` apart, by the trapezoidal rule."""
     if x is None:
         (y,), steps = promote_inexact("trapezoid", y), as_array("trapezoid", dx)
+        dtype = result_type(y, steps)
     else:
         y, x = promote_inexact("trapezoid", y, x)
-        steps = diff(x if x.ndim == 1 else moveaxis(x, axis, -1))
-    y = moveaxis(y, axis, -1)
-    return (steps * (y[..., 1:] + y[..., :-1])).sum(-1) * 0.5
+        steps, dtype = diff(widened(x if x.ndim == 1 else moveaxis(x, axis, -1))), y.dtype
+    halves = widened(moveaxis(y, axis, -1)) * 0.5
+    return ops.cast((widened(steps) * (halves[..., 1:] + halves[..., :-1])).sum(-1), dtype)
 
 
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
@@ -108,11 +127,13 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
 
 def unwrap(p: Any, discont: Any = None, axis: int = -1, period: Any = 2 * math.pi) -> Array:
     """Undo jumps of more than `discont` by adding whole periods."""
-    x, period = promote_numeric("unwrap", p, period)
+    given, _ = promote_numeric("unwrap", p, period)
+    x, period = promote_numeric("unwrap", widened(given), widened(as_array("unwrap", period)))
     x, half = moveaxis(x, axis, -1), period // 2 if dtypes.is_integer(x.dtype) else period / 2
     steps = diff(x)
     least = (steps + half) % period - half
     # A jump of just half a period keeps its direction.
     least = where((least == -half) & (steps > 0) & (2 * half == period), half, least)
     corrections = where(absolute(steps) < (period / 2 if discont is None else discont), 0, least - steps)
-    return moveaxis(concatenate([x[..., :1], x[..., 1:] + corrections.cumsum(-1)], -1), -1, axis)
+    unwrapped = concatenate([x[..., :1], x[..., 1:] + corrections.cumsum(-1)], -1)
+    return narrowed(moveaxis(unwrapped, -1, axis), given)

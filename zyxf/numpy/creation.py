@@ -148,6 +148,16 @@ def arange(
     return on_device(ops.cast(values if start == 0 else ops.add(values, start), dtype), device)
 
 
+def _whole_steps(start: Any, stop: Any, shape: dims.Shape, intervals: Dim) -> Array:
+    """`linspace` between integers, rounded down, without a float that could lose their last digits."""
+    first, last = (convert("linspace", end, dtypes.INT64) for end in (start, stop))
+    position, span = ops.iota(shape, 0, dtypes.INT64), ops.sub(last, first)
+    # Division rounds towards zero, so the step is lowered to leave a remainder that is not negative.
+    step = ops.sub(ops.div(span, intervals), 1)
+    rest = ops.sub(span, ops.mul(step, intervals))
+    return ops.add(ops.add(first, ops.mul(position, step)), ops.div(ops.mul(position, rest), intervals))
+
+
 def linspace(
     start: Any,
     stop: Any,
@@ -178,6 +188,8 @@ def linspace(
         values = ops.select(ops.eq(position, divisor), last, values)
     if dtypes.is_integer(dtype):
         values = ops.elementwise(scalar.FLOOR, values)
+        if dtypes.is_integer(common_type("linspace", start, stop)[0]):
+            values = _whole_steps(start, stop, position.shape, divisor)
     values = ops.move_axis(ops.cast(values, dtype), 0, normalize_axis(axis, shape, "linspace"))
     if not retstep:
         return on_device(values, device)

@@ -6,12 +6,13 @@ from typing import Any
 from zyxf import lax
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import narrowed, widened
 from zyxf.dtypes import finfo
 from zyxf.graph import dtypes
 from zyxf.numpy.arguments import refuse_out
-from zyxf.numpy.arithmetic import clip, copysign, power, trunc
+from zyxf.numpy.arithmetic import clip, copysign, maximum, power, rint, trunc
 from zyxf.numpy.elementwise import operands
-from zyxf.numpy.logic import isfinite, isnan, where
+from zyxf.numpy.logic import isfinite, isinf, isnan, where
 from zyxf.numpy.promotion import as_array, promote_for_formula, promote_inexact
 from zyxf.numpy.shapes import broadcast_arrays
 from zyxf.numpy.transcendental import logaddexp, sin
@@ -101,20 +102,32 @@ def heaviside(x1: Any, x2: Any, /) -> Array:
 
 
 def logaddexp2(x1: Any, x2: Any, /) -> Array:
-    x, y = operands("logaddexp2", x1, x2, promote_for_formula)
-    return logaddexp(x * math.log(2), y * math.log(2)) / math.log(2)
+    """`log2(2**x1 + 2**x2)`, without overflow in the powers."""
+    given = operands("logaddexp2", x1, x2, promote_for_formula)
+    x, y = map(widened, given)
+    # Changing the base of two large numbers would round their gap away.
+    peak = lax.stop_gradient(maximum(x.real, y.real))
+    peak = ops.cast(where(isfinite(peak), peak, 0), x.dtype, peak.weak_type)
+    below = ((value - peak) * math.log(2) for value in (x, y))
+    return narrowed(peak + logaddexp(*below) / math.log(2), given[0])
 
 
 def sinc(x: Any, /) -> Array:
     """`sin(pi x) / (pi x)`, and 1 at 0."""
-    angle = math.pi * promote_for_formula("sinc", x)[0]
+    (given,) = promote_for_formula("sinc", x)
+    x = widened(given)
     # Near 0 the quotient's derivatives cancel badly, so its series stands in.
-    near = abs(angle) < 0.25
-    square, safe = where(near, angle, 0) ** 2, where(near, 1, angle)
+    near = abs(x) < 0.25
+    square, safe = (math.pi * where(near, x, 0)) ** 2, where(near, 1, x)
     series: Any = 1
-    for k in range(12, 0, -2):
+    for k in range(18 if finfo(x.dtype).bits == 64 else 12, 0, -2):
         series = 1 - series * square / (k * (k + 1))
-    return where(near, series, sin(safe) / safe)
+    # Whole half-turns come off exactly, before the product with pi rounds.
+    bounded = where(isinf(safe), 0, safe)
+    turns = rint(bounded.real)
+    sine = sin(math.pi * (bounded - ops.cast(turns, x.dtype, x.weak_type)))
+    sine = where(rint(turns / 2) * 2 == turns, sine, -sine)
+    return narrowed(where(near, series, sine / math.pi / safe), given)
 
 
 def iscomplex(x: Any) -> Array:

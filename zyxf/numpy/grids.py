@@ -2,19 +2,24 @@
 
 from typing import Any
 
+from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import widened
+from zyxf.graph import dtypes
 from zyxf.numpy.arithmetic import sign
 from zyxf.numpy.conversion import array
 from zyxf.numpy.creation import arange, linspace, meshgrid
 from zyxf.numpy.joining import concatenate, stack
-from zyxf.numpy.promotion import convert, dtype_or, inexact_dtype, result_type
+from zyxf.numpy.logic import where
+from zyxf.numpy.promotion import as_array, convert, dtype_or, inexact_dtype, result_type
 from zyxf.numpy.shapes import broadcast_arrays, moveaxis
 from zyxf.numpy.transcendental import log10
 
 
 def _ends(name: str, start: Any, stop: Any, dtype: Any) -> tuple[Array, Array, Any]:
     dtype = dtype_or(dtype, inexact_dtype(result_type(start, stop)))
-    return convert(name, start, inexact_dtype(dtype)), convert(name, stop, inexact_dtype(dtype)), dtype
+    wide = dtypes.arithmetic(inexact_dtype(dtype))
+    return convert(name, start, wide), convert(name, stop, wide), dtype
 
 
 def logspace(
@@ -28,7 +33,8 @@ def logspace(
 ) -> Array:
     """`base` to the power of evenly spaced exponents."""
     start, stop, dtype = _ends("logspace", start, stop, dtype)
-    return (base ** linspace(start, stop, num, endpoint, axis=axis)).astype(dtype)
+    exponents = linspace(start, stop, num, endpoint, axis=axis)
+    return (widened(as_array("logspace", base)) ** exponents).astype(dtype)
 
 
 def geomspace(
@@ -39,7 +45,11 @@ def geomspace(
     start, stop = broadcast_arrays(start, stop)
     direction = sign(start)
     magnitudes = logspace(log10(start / direction), log10(stop / direction), num, endpoint)
-    return moveaxis(direction * magnitudes, 0, axis).astype(dtype)
+    values = direction * magnitudes
+    # The ends are exact: through a logarithm they could round past a whole number or the largest float.
+    position = ops.iota(values.shape, 0)
+    values = where(position == 0, start, where(position == num - 1, stop, values) if endpoint else values)
+    return moveaxis(values, 0, axis).astype(dtype)
 
 
 def _range(key: Any) -> Array:

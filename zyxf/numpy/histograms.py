@@ -1,10 +1,10 @@
 """Counts of values in bins."""
 
 import builtins
-import math
 from typing import Any
 
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import narrowed, widened
 from zyxf.core.leniency import mixes_dtypes, mixes_ranks
 from zyxf.graph import dtypes
 from zyxf.lax.operands import require_unset
@@ -14,7 +14,7 @@ from zyxf.numpy.conversion import asarray
 from zyxf.numpy.creation import linspace, ones, zeros
 from zyxf.numpy.joining import stack
 from zyxf.numpy.logic import where
-from zyxf.numpy.promotion import as_array, default_int, promote_inexact
+from zyxf.numpy.promotion import as_array, default_int, inexact_dtype, promote_inexact, result_type
 from zyxf.numpy.rearranging import diff
 from zyxf.numpy.searching import searchsorted
 
@@ -79,12 +79,14 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
 def _counts(columns: list[Array], edges: list[Array], weights: Array, density: Any) -> Array:
     # The last bin holds its upper edge. Values outside get a position outside, and are dropped.
     positions = tuple(searchsorted(e, x, "right") - 1 - (x == e[-1]) for x, e in zip(columns, edges))
-    counts = zeros([e.size - 1 for e in edges], weights.dtype)
-    counts = counts.at[positions].add(weights, mode="drop", wrap_negative_indices=False)
+    counts = zeros([e.size - 1 for e in edges], widened(weights).dtype)
+    counts = counts.at[positions].add(widened(weights), mode="drop", wrap_negative_indices=False)
     if not density:
-        return counts
-    widths = [diff(e).reshape(-1, *[1] * (len(edges) - 1 - axis)) for axis, e in enumerate(edges)]
-    return counts / counts.sum() / math.prod(widths)
+        return narrowed(counts, weights)
+    counts = counts / counts.sum()
+    for axis, e in enumerate(edges):
+        counts = counts / diff(widened(e)).reshape(-1, *[1] * (len(edges) - 1 - axis))
+    return counts.astype(result_type(inexact_dtype(weights.dtype), *edges))
 
 
 def histogram(

@@ -82,7 +82,8 @@ def _mirror(skipped: int, x: Array, axis: int, width: Dim, parity: str) -> Array
     pieces = []
     while width != 0:
         image = ops.flip(x, [axis])
-        x = image if parity == "even" else ops.sub(ops.mul(2, _last(x, axis, 1)), image)
+        edge = _last(x, axis, 1)
+        x = image if parity == "even" else ops.add(edge, ops.sub(edge, image))
         count = width if assume_le(width, size - skipped) else size - skipped
         pieces.append(ops.slice_axis(x, axis, skipped, count))
         width -= pieces[-1].shape[axis]

@@ -6,14 +6,15 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.bounds import unchecked
+from zyxf.core.float_ranges import widened
 from zyxf.core.leniency import mixes_dtypes, mixes_ranks
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axes
 from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import refuse_out
-from zyxf.numpy.arithmetic import ceil, clip, floor
+from zyxf.numpy.arithmetic import clip, floor
 from zyxf.numpy.indexing import take_along_axis
-from zyxf.numpy.logic import isnan, where
+from zyxf.numpy.logic import isinf, isnan, where
 from zyxf.numpy.promotion import as_array, promote_inexact
 from zyxf.numpy.shapes import broadcast_to, moveaxis
 from zyxf.numpy.statistics import aligned_weights
@@ -29,7 +30,15 @@ def _rows(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def _pick(ordered: Array, position: Array, count: Array) -> Array:
-    return take_along_axis(ordered, clip(position.astype(dtypes.INT32), 0, clip(count - 1, 0)), -1)
+    return take_along_axis(ordered, clip(position, 0, clip(count - 1, 0)), -1)
+
+
+def _split_product(q: Array, count: Array) -> tuple[Array, Array]:
+    """The whole and the fractional part of `q * count`, where a float may not hold the count."""
+    rounded = count.astype(q.dtype)
+    whole = floor(q * rounded)
+    rest = (q * rounded - whole) + q * (count - rounded.astype(count.dtype))
+    return whole.astype(count.dtype) + floor(rest).astype(count.dtype), rest - floor(rest)
 
 
 @mixes_ranks
@@ -38,14 +47,15 @@ def _pick(ordered: Array, position: Array, count: Array) -> Array:
 def _unweighted(rows: Array, q: Array, count: Array, method: str) -> Array:
     ordered = rows.sort()
     if method == "inverted_cdf":
-        return _pick(ordered, ceil(q * count) - 1, count)
-    position = q * (count - 1)
-    share = position - floor(position)
-    low, high = _pick(ordered, floor(position), count), _pick(ordered, ceil(position), count)
+        whole, share = _split_product(q, count)
+        return _pick(ordered, whole - (share == 0), count)
+    whole, share = _split_product(q, count - 1)
+    low, high = (widened(_pick(ordered, position, count)) for position in (whole, whole + (share > 0)))
     if method == "linear":
-        return low * (1 - share) + high * share
+        # An infinity must not meet a share of 0.
+        return where(isinf(low) & (low == high), low, low * (1 - share) + high * share)
     if method == "midpoint":
-        return (low + high) * 0.5
+        return where(isinf(low + high), low * 0.5 + high * 0.5, (low + high) * 0.5)
     if method == "nearest":
         return where(share <= 0.5, low, high)
     return low if method == "lower" else high
@@ -56,8 +66,10 @@ def _unweighted(rows: Array, q: Array, count: Array, method: str) -> Array:
 @unchecked
 def _weighted(rows: Array, q: Array, count: Array, weights: Array) -> Array:
     order = rows.argsort()
-    totals = take_along_axis(where(isnan(rows), 0, weights), order, -1).cumsum(-1)[..., None, :]
-    passed = (totals < q[:, None] * totals[..., -1:]).sum(-1)
+    weights = where(isnan(rows), 0, widened(*promote_inexact("quantile", weights)))
+    totals = take_along_axis(weights, order, -1).cumsum(-1)[..., None, :]
+    # An element of no weight is no quantile, even for a `q` of 0.
+    passed = ((totals < q[:, None] * totals[..., -1:]) | (totals == 0)).sum(-1)
     return _pick(take_along_axis(rows, order, -1), passed, count)
 
 
@@ -144,7 +156,7 @@ def percentile(
 ) -> Array:
     """`quantile`, with `q` from 0 to 100."""
     require_unset("percentile", out_sharding=out_sharding)
-    q = as_array("percentile", q) / 100
+    q = widened(as_array("percentile", q)) / 100
     return _quantile("percentile", a, q, axis, out, overwrite_input, method, keepdims, weights)
 
 
@@ -159,7 +171,7 @@ def nanpercentile(
     *,
     weights: Any = None,
 ) -> Array:
-    q = as_array("nanpercentile", q) / 100
+    q = widened(as_array("nanpercentile", q)) / 100
     return _quantile("nanpercentile", a, q, axis, out, overwrite_input, method, keepdims, weights)
 
 

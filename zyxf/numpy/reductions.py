@@ -12,7 +12,9 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import product, provably_lt
 from zyxf.graph.dtypes import DType
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
+from zyxf.graph.types import without_axes
 from zyxf.lax.axes import normalize_axes, normalize_axis
+from zyxf.lax.squares import root_of_squares, squared_magnitude
 from zyxf.numpy.arguments import common_shape, refuse_out
 from zyxf.numpy.promotion import as_array, convert, default_int, dtype_or, inexact_dtype
 
@@ -141,9 +143,11 @@ def count_nonzero(a: Any, axis: Any = None, keepdims: bool = False) -> Array:
 
 def _count(name: str, x: Array, axes: Axes, keepdims: bool, where: Any) -> Array:
     """How many elements each result combines, in the dtype of `x`."""
+    most = product(x.shape[axis] for axis in axes)
     if where is None:
-        return ops.convert(product(x.shape[axis] for axis in axes), x.dtype)
-    return ops.cast(sum(_mask(name, where, x), axes, keepdims=keepdims), x.dtype)
+        return ops.convert(most, x.dtype)
+    ones = ops.cast(_mask(name, where, x), dtypes.INT32 if provably_lt(most, 2**31) else dtypes.INT64)
+    return ops.cast(_reduce(name, scalar.ADD, ones, axes, keepdims), x.dtype)
 
 
 def _average(name: str, x: Array, axes: Axes, keepdims: bool, where: Any) -> Array:
@@ -167,20 +171,25 @@ def mean(
     return ops.cast(_average("mean", ops.cast(x, dtypes.arithmetic(dtype)), axes, keepdims, where), dtype)
 
 
-def _variance(
-    name: str, x: Array, axes: Axes, dtype: DType, ddof: Any, keepdims: bool, where: Any, center: Any
-) -> Array:
-    """In at least 32 bits, whatever `dtype` is."""
+def _deviations(name: str, x: Array, axes: Axes, dtype: DType, where: Any, center: Any) -> Array:
+    """From the mean, in at least 32 bits whatever `dtype` is. Those that `where` leaves out are 0."""
     if not dtypes.is_float(dtype):
         raise ValueError(
             f"[{name}] `dtype` must be floating-point, but got {dtype}. Convert the result instead."
         )
-    x = ops.cast(x, dtypes.promote((dtypes.arithmetic(dtype), False), (inexact_dtype(x.dtype), False))[0])
+    wide = dtypes.promote((dtypes.arithmetic(dtype), False), (inexact_dtype(x.dtype), False))[0]
+    if center is None and dtypes.is_integer(x.dtype) and x.itemsize >= 4:
+        # Large integers lose their differences as floats.
+        x = ops.cast(ops.sub(x, _reduce(name, scalar.MIN, x, axes, True, where)), dtypes.unsigned(x.dtype))
+    x = ops.cast(x, wide)
     center = _average(name, x, axes, True, where) if center is None else convert(name, center, x.dtype)
     deviation = ops.sub(x, center)
-    squares = ops.mul(deviation, ops.conjugate(deviation))
-    x = ops.real(squares) if dtypes.is_complex(x.dtype) else squares
-    total = _reduce(name, scalar.ADD, x, axes, keepdims, where)
+    return deviation if where is None else ops.select(_mask(name, where, deviation), deviation, 0)
+
+
+def _over_freedom(name: str, x: Array, axes: Axes, ddof: Any, keepdims: bool, where: Any) -> Array:
+    """The sum of `x`, over the count less `ddof`."""
+    total = _reduce(name, scalar.ADD, x, axes, keepdims)
     count = product(x.shape[axis] for axis in axes)
     if where is None and isinstance(ddof, int) and provably_lt(ddof, count):
         return ops.div(total, count - ddof)
@@ -213,7 +222,8 @@ def var(
         dtype_or(dtype, dtypes.real_part(inexact_dtype(x.dtype))),
         _lost_freedom("var", ddof, correction),
     )
-    return ops.cast(_variance("var", x, axes, dtype, ddof, keepdims, where, mean), dtype)
+    squares = squared_magnitude(_deviations("var", x, axes, dtype, where, mean))
+    return ops.cast(_over_freedom("var", squares, axes, ddof, keepdims, where), dtype)
 
 
 @with_shortcuts
@@ -229,14 +239,15 @@ def std(
     mean: Any = None,
     correction: Any = None,
 ) -> Array:
-    """The square root of `var`."""
+    """The square root of `var`, even where that would overflow or underflow."""
     x, axes = _operand("std", a, axis, out)
     dtype, ddof = (
         dtype_or(dtype, dtypes.real_part(inexact_dtype(x.dtype))),
         _lost_freedom("std", ddof, correction),
     )
-    variance = _variance("std", x, axes, dtype, ddof, keepdims, where, mean)
-    return ops.cast(ops.elementwise(scalar.SQRT, variance), dtype)
+    deviation = _deviations("std", x, axes, dtype, where, mean)
+    root = root_of_squares(lambda square: _over_freedom("std", square(deviation), axes, ddof, True, where))
+    return ops.cast(root if keepdims else ops.reshape(root, without_axes(root.shape, axes)), dtype)
 
 
 def _accumulate(name: str, op: ScalarOp, a: Any, axis: int | None, dtype: Any, out: None) -> Array:

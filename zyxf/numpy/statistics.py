@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import narrowed, scale_along, widened
 from zyxf.core.leniency import mixes_ranks
 from zyxf.lax.axes import normalize_axes
 from zyxf.numpy.arithmetic import absolute, clip
@@ -38,9 +39,11 @@ def average(
         total = math.prod(x.shape[axis] for axis in axes)
     else:
         x, weights = promote_inexact("average", a, weights)
-        weights = aligned_weights("average", weights, x, axes)
+        weights = widened(aligned_weights("average", weights, x, axes))
         total = weights.sum(axes, keepdims=keepdims)
-        mean = (x * weights).sum(axes, keepdims=keepdims) / total
+        shares = weights / scale_along(weights, axes)
+        mean = (widened(x) * shares).sum(axes, keepdims=keepdims) / shares.sum(axes, keepdims=keepdims)
+        mean = narrowed(mean, x)
     return (mean, full_like(mean, total)) if returned else mean
 
 
@@ -58,6 +61,15 @@ def _observation_weights(name: str, given: Any, x: Array) -> Array:
     return absolute(weights).astype(x.real.dtype)
 
 
+def _samples(m: Any, y: Any, rowvar: bool, dtype: Any) -> Array:
+    """A row for each variable, in the dtype of the result."""
+    x = concatenate([_variables(part, rowvar) for part in (m, y) if part is not None])
+    dtype = dtype_or(dtype, inexact_dtype(x.dtype))
+    if dtype != inexact_dtype(dtype):
+        raise ValueError(f"[cov] `dtype` must be inexact, but got {dtype}.")
+    return x.astype(dtype)
+
+
 @mixes_ranks
 def cov(
     m: Any,
@@ -70,29 +82,29 @@ def cov(
     dtype: Any = None,
 ) -> Array:
     """The covariance matrix of the variables in the rows, or without `rowvar` the columns, of `m` and `y`."""
-    x = concatenate([_variables(part, rowvar) for part in (m, y) if part is not None])
-    dtype = dtype_or(dtype, inexact_dtype(x.dtype))
-    if dtype != inexact_dtype(dtype):
-        raise ValueError(f"[cov] `dtype` must be inexact, but got {dtype}.")
+    samples = _samples(m, y, rowvar, dtype)
     if fweights is not None and as_array("cov", fweights).dtype.kind not in "iu":
         raise TypeError("[cov] fweights are counts, so they must be integers. See aweights.")
-    x = x.astype(dtype)
+    x = widened(samples)
     trust = _observation_weights("aweights", aweights, x)
+    trust = trust if aweights is None else trust / scale_along(trust, (0,))
     weights = _observation_weights("fweights", fweights, x) * trust
     total, lost = weights.sum(), int(not bias) if ddof is None else ddof
     centered = x - (x * weights).sum(1, keepdims=True) / total
     freedom = total - lost * ((weights * trust).sum() / total)
-    return (centered @ (centered * weights).T.conj() / freedom).squeeze()
+    return narrowed((centered @ (centered * weights).T.conj() / freedom).squeeze(), samples)
 
 
 @mixes_ranks
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Array:
     """Pearson's correlation of each pair of variables."""
-    covariance = cov(x, y, rowvar, dtype=dtype)
+    samples = _samples(x, y, rowvar, dtype)
+    # The variables' scales cancel, and their squares could overflow.
+    covariance = cov(widened(samples) / scale_along(widened(samples), (1,)))
     if not covariance.ndim:
-        return covariance / covariance
+        return narrowed(covariance / covariance, samples)
     spread = sqrt(covariance.diagonal().real)
     result = covariance / spread[:, None] / spread
     if iscomplexobj(result):
         return clip(result.real, -1, 1) + 1j * clip(result.imag, -1, 1)
-    return clip(result, -1, 1)
+    return narrowed(clip(result, -1, 1), samples)

@@ -1,16 +1,19 @@
 """Roots, exponentials, logarithms, and the trigonometric and hyperbolic functions."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import common_scale, direction, is_infinite, narrowed, widened
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.lax.special import logarithms
-from zyxf.numpy.arithmetic import absolute
+from zyxf.numpy.arithmetic import absolute, square
 from zyxf.numpy.elementwise import binary, operands, unary
 from zyxf.numpy.promotion import promote_for_formula, promote_inexact
+from zyxf.transforms.custom_jvp import custom_jvp
 
 sqrt = unary("sqrt", scalar.SQRT, promote_inexact)
 cbrt = unary("cbrt", scalar.CBRT, promote_inexact)
@@ -61,14 +64,25 @@ def rad2deg(x: Any, /) -> Array:
     return ops.mul(*promote_for_formula("rad2deg", x), 180 / math.pi)
 
 
+@custom_jvp
+def _hypot(x: Array, y: Array) -> Array:
+    scale = common_scale(x, y)
+    length = ops.mul(scale, sqrt(ops.add(square(ops.div(x, scale)), square(ops.div(y, scale)))))
+    return ops.select(ops.or_(is_infinite(x), is_infinite(y)), math.inf, length)
+
+
+@_hypot.defjvp
+def _hypot_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+    length = _hypot(*primals)
+    # As in JAX, the two share the slope at the origin.
+    slopes = (ops.select(ops.eq(length, 0), 0.5, slope) for slope in direction(*primals))
+    return length, ops.add(*map(ops.mul, tangents, slopes))
+
+
 def hypot(x1: Any, x2: Any, /) -> Array:
     """`sqrt(x1**2 + x2**2)`, without overflow in the squares."""
     x, y = map(absolute, operands("hypot", x1, x2, promote_for_formula))
-    longer, shorter = ops.maximum(x, y), ops.minimum(x, y)
-    at_origin = ops.eq(longer, 0)
-    ratio = ops.div(shorter, ops.select(at_origin, 1, longer))
-    length = ops.mul(longer, sqrt(ops.add(1, ops.mul(ratio, ratio))))
-    return ops.select(ops.or_(ops.eq(x, math.inf), ops.eq(y, math.inf)), math.inf, length)
+    return narrowed(_hypot(widened(x), widened(y)), x)
 
 
 def logaddexp(x1: Any, x2: Any, /) -> Array:

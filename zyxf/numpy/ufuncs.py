@@ -6,6 +6,7 @@ from typing import Any
 
 from zyxf import lax
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import narrowed, widened
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axes, normalize_axis
 from zyxf.numpy import arithmetic, floats, logic, reductions, transcendental
@@ -25,6 +26,9 @@ class ufunc:
 
     Each method is a loop over the elements, unless a faster one is given under its name.
     """
+
+    # Whether a loop may keep a 16-bit total in float32. A user's function sees the dtype that it was given.
+    _widens = False
 
     def __init__(
         self,
@@ -74,8 +78,11 @@ class ufunc:
         x = x.astype(dtype_or(dtype, eval_shape(self._call, x, x).dtype))
         return moveaxis(x, normalize_axis(axis, x, name), 0)
 
+    def _working(self, x: Array) -> Array:
+        return widened(x) if self._widens else x
+
     def _step(self, total: Array, x: Array) -> Array:
-        return convert(self.__name__, self._call(total, x), total.dtype)
+        return convert(self.__name__, self._call(total, self._working(x)), total.dtype)
 
     def reduce(
         self,
@@ -107,10 +114,10 @@ class ufunc:
             start = full(shape[1:], initial, rows.dtype)
         total, _ = lax.scan(
             lambda total, row: (logic.where(row[1], self._step(total, row[0]), total), None),
-            start,
+            self._working(start),
             (rows, mask),
         )
-        return expand_dims(total, axes) if keepdims else total
+        return narrowed(expand_dims(total, axes) if keepdims else total, rows)
 
     def accumulate(self, a: Any, axis: int = 0, dtype: Any = None, out: None = None) -> Array:
         """Every partial result of `reduce`."""
@@ -121,8 +128,9 @@ class ufunc:
             return self._accumulate(as_array(name, a), axis=axis, dtype=dtype)
         rows = self._rows(name, a, axis, dtype)
         if len(rows) > 1:
-            _, later = lax.scan(lambda total, row: (self._step(total, row),) * 2, rows[0], rows[1:])
-            rows = concatenate([rows[:1], later])
+            start = self._working(rows[0])
+            _, later = lax.scan(lambda total, row: (self._step(total, row),) * 2, start, rows[1:])
+            rows = concatenate([rows[:1], narrowed(later, rows)])
         return moveaxis(rows, 0, axis)
 
     def reduceat(self, a: Any, indices: Any, axis: int = 0, dtype: Any = None, out: None = None) -> Array:
@@ -139,7 +147,8 @@ class ufunc:
             inside = expand_dims((starts < i) & (i < stops), tuple(range(1, rows.ndim)))
             return logic.where(inside, self._step(totals, rows[i]), totals)
 
-        return moveaxis(lax.fori_loop(1, len(rows), step, rows[starts]), 0, axis)
+        totals = lax.fori_loop(1, len(rows), step, self._working(rows[starts]))
+        return moveaxis(narrowed(totals, rows), 0, axis)
 
     def outer(self, A: Any, B: Any, /) -> Array:
         """The function of every pair of elements."""
@@ -174,7 +183,9 @@ def frompyfunc(func: Callable[..., Any], /, nin: int, nout: int, *, identity: An
 def _builtin(
     name: str, function: Callable[..., Array], identity: Any = None, nin: int = 2, **methods: Any
 ) -> ufunc:
-    return ufunc(function, nin, 1, name=name, identity=identity, call=function, **methods)
+    builtin = ufunc(function, nin, 1, name=name, identity=identity, call=function, **methods)
+    builtin._widens = True
+    return builtin
 
 
 def _typed(x: Array, dtype: Any) -> Array:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import narrowed, widened
 from zyxf.numpy.arguments import require_rank
 from zyxf.numpy.conversion import array
 from zyxf.numpy.creation import zeros_like
@@ -18,11 +19,11 @@ def cross(
     if axis is not None:
         axisa = axisb = axisc = axis
     x, y = promote("cross", a, b)
-    u, v = list(moveaxis(x, axisa, 0)), list(moveaxis(y, axisb, 0))
+    u, v = list(moveaxis(widened(x), axisa, 0)), list(moveaxis(widened(y), axisb, 0))
     if not {len(u), len(v)} <= {2, 3}:
         raise ValueError(f"[cross] Expected vectors of 2 or 3 elements, but got {len(u)} and {len(v)}.")
     if len(u) == len(v) == 2:
-        return u[0] * v[1] - u[1] * v[0]
+        return narrowed(u[0] * v[1] - u[1] * v[0], x)
     u, v = [*u, zeros_like(u[0])], [*v, zeros_like(v[0])]
     return stack([u[i] * v[j] - u[j] * v[i] for i, j in ((1, 2), (2, 0), (0, 1))], axisc, dtype=x.dtype)
 

@@ -12,6 +12,7 @@ from zyxf.graph import dtypes
 from zyxf.numpy.arguments import as_dim
 from zyxf.numpy.arithmetic import absolute
 from zyxf.numpy.conversion import asarray
+from zyxf.numpy.creation import ones_like
 from zyxf.numpy.logic import isinf, where
 from zyxf.numpy.promotion import default_float, promote_inexact
 from zyxf.numpy.transcendental import exp, sqrt
@@ -38,8 +39,12 @@ def hanning(M: int) -> Array:
 
 
 def kaiser(M: int, beta: Any) -> Array:
+    """Kaiser's window of `M` points. A larger `beta` makes it narrower."""
     arc = _window("kaiser", lambda n: np.sqrt(1 - np.linspace(-1, 1, max(n, 0)) ** 2 * (n > 1)), M)
-    return i0(beta * arc) / i0(beta)
+    (beta,) = promote_inexact("kaiser", beta)
+    # The two Bessel functions may overflow, where their quotient cannot.
+    (top, top_log), (bottom, bottom_log) = _split_i0(beta * arc), _split_i0(beta * ones_like(arc))
+    return top / bottom * exp(top_log - bottom_log)
 
 
 def i0(x: Any) -> Array:
@@ -47,7 +52,14 @@ def i0(x: Any) -> Array:
     (given,) = promote_inexact("i0", x)
     if not dtypes.is_float(given.dtype):
         raise ValueError(f"[i0] Expected real numbers, but got {given.aval}.")
-    x = absolute(given).astype(dtypes.arithmetic(given.dtype))
+    factor, exponent = _split_i0(given.astype(dtypes.arithmetic(given.dtype)))
+    root = exp(exponent / 2)
+    return ops.cast(where(isinf(given), math.inf, root * factor * root), given.dtype, given.weak_type)
+
+
+def _split_i0(x: Array) -> tuple[Array, Array]:
+    """A factor and an exponent, such that `i0(x)` is `factor * exp(exponent)`."""
+    x = absolute(x)
     # The power series below the switch, and the asymptotic one above it, both reach the dtype's precision.
     switch, terms = (20, 36) if x.dtype == dtypes.FLOAT64 else (10, 18)
     small, large = where(x < switch, x, 0), where(x < switch, switch, x)
@@ -56,6 +68,4 @@ def i0(x: Any) -> Array:
     for k in range(terms, 0, -1):
         near = 1 + near * (small * small) * (0.25 / k**2)
         far = 1 + far / large * ((2 * k - 1) ** 2 / (8 * k))
-    root = exp(large / 2)
-    far = where(isinf(x), math.inf, root * far / sqrt(2 * math.pi * large) * root)
-    return ops.cast(where(x < switch, near, far), given.dtype, given.weak_type)
+    return where(x < switch, near, far / sqrt(2 * math.pi * large)), where(x < switch, 0, x)

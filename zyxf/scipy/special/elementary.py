@@ -7,10 +7,15 @@ from typing import Any
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import narrowed, widened
 from zyxf.graph import scalar_ops
+from zyxf.graph.dims import product, provably_lt
+from zyxf.lax.axes import normalize_axes
 from zyxf.numpy.promotion import promote_for_formula, promote_inexact
 from zyxf.transforms.custom_jvp import custom_jvp
 from zyxf.typing import ArrayLike
+
+Axes = int | Sequence[int] | None
 
 
 def erf(x: ArrayLike) -> Array:
@@ -55,7 +60,7 @@ def logit(x: ArrayLike) -> Array:
 
 def logsumexp(
     a: ArrayLike,
-    axis: int | Sequence[int] | None = None,
+    axis: Axes = None,
     b: ArrayLike | None = None,
     keepdims: bool = False,
     return_sign: bool = False,
@@ -65,33 +70,61 @@ def logsumexp(
 
     A negative sum gives NaN, unless `return_sign` asks for the pair `(log(abs(sum)), sign(sum))`.
     """
-    if b is None:
-        [a] = promote_inexact("logsumexp", a)
-    else:
-        a, b = promote_inexact("logsumexp", a, b)
-        a = jnp.where(b != 0, a, -math.inf)
-    if where is not None:
-        a = jnp.where(where, a, -math.inf)
-    peak = jnp.max(ops.stop_gradient(a.real), axis, keepdims=True, initial=None if a.size else -math.inf)
-    peak = jnp.where(jnp.isfinite(peak), peak, 0)
-    terms = jnp.exp(a - peak)
-    total = jnp.sum(terms if b is None else terms * b, axis, keepdims=keepdims, where=where)
-    result = jnp.log(abs(total) if return_sign else total) + peak.reshape(total.shape)
-    return (result, jnp.sign(total)) if return_sign else result
+    given, *weights = promote_inexact("logsumexp", a, *([] if b is None else [b]))
+    a = widened(given) if where is None else jnp.where(where, widened(given), -math.inf)
+    counted = jnp.where(weights[0] != 0, a, -math.inf) if weights else a
+    peak = _peak(counted.real, axis)
+    # With no terms, the slope of the logarithm at 0 would put NaN in every gradient.
+    is_empty, peak = peak == -math.inf, jnp.where(jnp.isfinite(peak), peak, 0)
+    shifted = a - ops.cast(peak, a.dtype, peak.weak_type)
+    if weights:
+        # A term of weight 0 still gives its weight a slope, unless it would overflow and make 0 * inf.
+        limit = math.log(jnp.finfo(a.dtype).max) - 1
+        shifted = jnp.where((weights[0] != 0) | (shifted.real < limit), shifted, -math.inf)
+    terms = jnp.exp(shifted) * widened(weights[0]) if weights else jnp.exp(shifted)
+    total = jnp.sum(terms, axis, keepdims=keepdims, where=where)
+    is_empty, peak = is_empty.reshape(total.shape), peak.reshape(total.shape)
+    logarithm = jnp.log(jnp.where(is_empty, 1, abs(total) if return_sign else total))
+    result = jnp.where(is_empty, -math.inf, logarithm + peak.astype(logarithm.dtype))
+    if not return_sign:
+        return narrowed(result, given)
+    return narrowed(result, given.real), narrowed(jnp.sign(total), given)
 
 
-def _below_peak(name: str, x: ArrayLike, axis: int | Sequence[int] | None) -> Array:
-    [x] = promote_inexact(name, x)
-    return x - jnp.max(ops.stop_gradient(x), axis, keepdims=True, initial=None if x.size else -math.inf)
-
-
-def softmax(x: ArrayLike, /, *, axis: int | Sequence[int] | None = None) -> Array:
+def softmax(x: ArrayLike, /, *, axis: Axes = None) -> Array:
     """`exp(x)`, scaled to sum to 1 along `axis`, or by default over the whole array."""
-    weights = jnp.exp(_below_peak("softmax", x, axis))
-    return weights / jnp.sum(weights, axis, keepdims=True)
+    return masked_softmax(x, axis, None)
 
 
-def log_softmax(x: ArrayLike, /, *, axis: int | Sequence[int] | None = None) -> Array:
+def log_softmax(x: ArrayLike, /, *, axis: Axes = None) -> Array:
     """`log(softmax(x))`, accurate where the probability would round to 0."""
-    shifted = _below_peak("log_softmax", x, axis)
-    return shifted - jnp.log(jnp.sum(jnp.exp(shifted), axis, keepdims=True))
+    return masked_log_softmax(x, axis, None)
+
+
+def _peak(x: Array, axis: Axes) -> Array:
+    return jnp.max(ops.stop_gradient(x), axis, keepdims=True, initial=None if x.size else -math.inf)
+
+
+def _below_peak(name: str, x: Array, axis: Axes, where: ArrayLike | None) -> Array:
+    """`x` less its maximum, so that `exp` cannot overflow. What `where` leaves out is -inf."""
+    axes = normalize_axes(axis, x, name)
+    if not provably_lt(product(x.shape[axis] for axis in axes), int(jnp.finfo(x.dtype).max)):
+        # So many terms could overflow their sum.
+        x = x if x.dtype == jnp.bfloat16 else widened(x)
+    if where is not None:
+        x = jnp.where(where, x, -math.inf)
+    return x - _peak(x, axes)
+
+
+def masked_softmax(x: ArrayLike, axis: Axes, where: ArrayLike | None) -> Array:
+    [x] = promote_inexact("softmax", x)
+    weights = jnp.exp(_below_peak("softmax", x, axis, where))
+    result = narrowed(weights / jnp.sum(weights, axis, keepdims=True, where=where), x)
+    return result if where is None else jnp.where(where, result, 0)
+
+
+def masked_log_softmax(x: ArrayLike, axis: Axes, where: ArrayLike | None) -> Array:
+    [x] = promote_inexact("log_softmax", x)
+    shifted = _below_peak("log_softmax", x, axis, where)
+    result = narrowed(shifted - jnp.log(jnp.sum(jnp.exp(shifted), axis, keepdims=True, where=where)), x)
+    return result if where is None else jnp.where(where, result, -math.inf)
