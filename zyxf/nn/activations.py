@@ -5,6 +5,7 @@ import math
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import common_scale, narrowed, widened
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy.promotion import as_array, promote_inexact
@@ -15,6 +16,9 @@ from zyxf.typing import ArrayLike
 # With these, selu keeps a mean of 0 and a variance of 1 (Klambauer et al., 2017).
 _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805
+# Twice the terms within gelu's tanh (Hendrycks and Gimpel, 2016).
+_GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
+_GELU_CUBIC = 0.044715 * _GELU_LINEAR
 
 
 @custom_jvp
@@ -69,13 +73,28 @@ def celu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
     return jnp.maximum(x, 0.0) + jnp.expm1(jnp.minimum(x, 0.0) / alpha) * alpha
 
 
+@custom_jvp
+def _gelu_gate(x: Array) -> Array:
+    """`(1 + tanh(u)) / 2` is `sigmoid(2 * u)`, which does not cancel for negative `x`."""
+    return expit(x * (_GELU_LINEAR + _GELU_CUBIC * (x * x)))
+
+
+def _gelu_gate_tangent(tangent: Array, gate: Array, x: Array) -> Array:
+    # The gate is flat long before the square could overflow, and make 0 * inf.
+    near = jnp.where(abs(x) < 32, x, 0)
+    return tangent * (gate * (1 - gate) * (_GELU_LINEAR + 3 * _GELU_CUBIC * (near * near)))
+
+
+_gelu_gate.defjvps(_gelu_gate_tangent)
+
+
 def gelu(x: ArrayLike, approximate: bool = True) -> Array:
     """`x` times the normal distribution function at `x`, by default approximated with `tanh`."""
     [x] = promote_inexact("gelu", x)
     x = ops.cast(x, x.dtype, weak=False)
-    if approximate:
-        return x * (0.5 * (1 + jnp.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))))
-    return 0.5 * x * erfc(x * -math.sqrt(0.5))
+    if not approximate:
+        return 0.5 * x * erfc(x * -math.sqrt(0.5))
+    return x * (_gelu_gate.fun(x) if dtypes.is_complex(x.dtype) else _gelu_gate(x))
 
 
 def _floating(name: str, x: ArrayLike) -> Array:
@@ -114,7 +133,8 @@ def softplus(x: ArrayLike) -> Array:
 
 
 def log_sigmoid(x: ArrayLike) -> Array:
-    return -softplus(-as_array("log_sigmoid", x))
+    """`log(sigmoid(x))`, accurate where the sigmoid would round to 0 or 1."""
+    return -softplus(-promote_inexact("log_sigmoid", x)[0])
 
 
 @custom_jvp
@@ -122,7 +142,7 @@ def _log1mexp(x: Array) -> Array:
     return jnp.where(x < math.log(2), jnp.log(-jnp.expm1(-x)), jnp.log1p(-jnp.exp(-x)))
 
 
-_log1mexp.defjvps(lambda tangent, _, x: tangent / jnp.expm1(x))
+_log1mexp.defjvps(lambda tangent, _, x: tangent * (jnp.exp(-x) / -jnp.expm1(-x)))
 
 
 def log1mexp(x: ArrayLike) -> Array:
@@ -138,14 +158,25 @@ def mish(x: ArrayLike) -> Array:
 
 def squareplus(x: ArrayLike, b: ArrayLike = 4) -> Array:
     """`(x + sqrt(x**2 + b)) / 2`."""
-    x = as_array("squareplus", x)
-    return (x + jnp.sqrt(jnp.square(x) + b)) / 2
+    given = as_array("squareplus", x)
+    given, b = promote_inexact("squareplus", given.astype(int) if given.dtype == dtypes.BOOL else given, b)
+    if dtypes.is_complex(given.dtype):
+        return (given + jnp.sqrt(jnp.square(given) + b)) / 2
+    x, b = widened(given), widened(b)
+    size = jnp.where(jnp.isinf(x), 1, abs(x))
+    scale = common_scale(size, jnp.sqrt(abs(ops.stop_gradient(b))))
+    total = size / scale + jnp.sqrt(jnp.square(size / scale) + b / scale / scale)
+    # What it adds to relu, as a quotient in which nothing cancels.
+    excess = b / scale / jnp.where(total == 0, 1, 2 * total)
+    return narrowed(jnp.where(x < 0, 0, x) + jnp.where(jnp.isinf(x), 0, excess), given)
 
 
 def sparse_plus(x: ArrayLike) -> Array:
     """`relu`, with a parabola in place of its corner between -1 and 1."""
     x = as_array("sparse_plus", x)
-    return jnp.where(x <= -1.0, 0.0, jnp.where(x >= 1.0, x, (x + 1.0) ** 2 / 4))
+    # An infinity in the unused branch would make the gradient NaN.
+    bend = jnp.where((x <= -1.0) | (x >= 1.0), 0.0, x + 1.0)
+    return jnp.where(x >= 1.0, x, bend**2 / 4)
 
 
 def sparse_sigmoid(x: ArrayLike) -> Array:
@@ -155,8 +186,14 @@ def sparse_sigmoid(x: ArrayLike) -> Array:
 
 def soft_sign(x: ArrayLike) -> Array:
     """`x / (abs(x) + 1)`."""
-    x = as_array("soft_sign", x)
-    return x / (abs(x) + 1)
+    given = as_array("soft_sign", x)
+    [x] = promote_inexact("soft_sign", given)
+    x = ops.cast(x, x.dtype, x.weak_type or given.dtype == dtypes.BOOL)
+    if dtypes.is_complex(x.dtype):
+        return x / (abs(x) + 1)
+    # For large `x` the two terms of the quotient rule would cancel.
+    is_large, shrink = abs(x) > 1, 1 / (abs(x) + 1)
+    return jnp.where(is_large, jnp.sign(x) * (1 - shrink), jnp.where(is_large, 0, x) * shrink)
 
 
 def hard_tanh(x: ArrayLike) -> Array:

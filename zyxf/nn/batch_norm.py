@@ -7,11 +7,12 @@ from typing import NamedTuple
 from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import widened
 from zyxf.graph import dtypes
 from zyxf.graph.dims import provably_lt
 from zyxf.nn.layer_arguments import float_input, parameter_dtype, require_sizes, spread
 from zyxf.nn.module import Module
-from zyxf.nn.norm_layers import rescaled, widened
+from zyxf.nn.norm_layers import rescaled
 from zyxf.typing import ArrayLike, DTypeLike
 
 

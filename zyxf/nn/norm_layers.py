@@ -5,15 +5,11 @@ from collections.abc import Sequence
 from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.graph import dtypes
+from zyxf.core.float_ranges import widened
 from zyxf.nn.layer_arguments import float_input, parameter_dtype, require_sizes, spread
 from zyxf.nn.module import Module
 from zyxf.nn.normalization import standardize
 from zyxf.typing import ArrayLike, DTypeLike
-
-
-def widened(x: Array) -> Array:
-    return x.astype(dtypes.arithmetic(x.dtype))
 
 
 def rescaled(normal: Array, weight: Array | None, bias: Array | None, like: Array) -> Array:

@@ -1,6 +1,5 @@
 """Functions that turn scores or labels into distributions, and features into standard scores."""
 
-import math
 import operator
 from collections.abc import Sequence
 
@@ -8,37 +7,25 @@ from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import narrowed, widened
+from zyxf.core.leniency import mixes_dtypes
 from zyxf.graph import dtypes
 from zyxf.graph.dims import SymbolicDim
-from zyxf.lax.axes import normalize_axes, normalize_axis
-from zyxf.numpy.promotion import as_array, default_float, dtype_or, promote_inexact
+from zyxf.lax.axes import normalize_axis
+from zyxf.numpy.promotion import as_array, common_type, default_float, dtype_or, promote_inexact
 from zyxf.scipy.special import logsumexp
+from zyxf.scipy.special.elementary import Axes, masked_log_softmax, masked_softmax
 from zyxf.typing import ArrayLike, DTypeLike
-
-Axes = int | Sequence[int] | None
-
-
-def _below_peak(name: str, x: ArrayLike, axis: Axes, where: ArrayLike | None) -> Array:
-    """`x` less its maximum, so that `exp` cannot overflow. What `where` leaves out is -inf."""
-    [x] = promote_inexact(name, x)
-    axis = normalize_axes(axis, x, name)
-    if where is not None:
-        x = jnp.where(where, x, -math.inf)
-    return x - jnp.max(ops.stop_gradient(x), axis, keepdims=True, initial=None if x.size else -math.inf)
 
 
 def softmax(x: ArrayLike, axis: Axes = -1, where: ArrayLike | None = None) -> Array:
     """`exp(x)`, scaled to sum to 1 along `axis`. Elements that `where` leaves out get 0."""
-    weights = jnp.exp(_below_peak("softmax", x, axis, where))
-    result = weights / jnp.sum(weights, axis, keepdims=True, where=where)
-    return result if where is None else jnp.where(where, result, 0)
+    return masked_softmax(x, axis, where)
 
 
 def log_softmax(x: ArrayLike, axis: Axes = -1, where: ArrayLike | None = None) -> Array:
     """`log(softmax(x))`, accurate where the probability would round to 0."""
-    shifted = _below_peak("log_softmax", x, axis, where)
-    result = shifted - jnp.log(jnp.sum(jnp.exp(shifted), axis, keepdims=True, where=where))
-    return result if where is None else jnp.where(where, result, -math.inf)
+    return masked_log_softmax(x, axis, where)
 
 
 def logmeanexp(
@@ -47,7 +34,7 @@ def logmeanexp(
     """`log(mean(exp(x), axis, where=where))`, without overflow."""
     [x] = promote_inexact("logmeanexp", x)
     count = jnp.sum(jnp.ones(x.shape, dtypes.arithmetic(x.dtype)), axis, keepdims=keepdims, where=where)
-    return logsumexp(x, axis, keepdims=keepdims, where=where) - ops.cast(jnp.log(count), x.dtype)
+    return narrowed(logsumexp(widened(x), axis, keepdims=keepdims, where=where) - jnp.log(count), x)
 
 
 def one_hot(
@@ -69,6 +56,7 @@ def one_hot(
     return ops.cast(matches, dtype_or(dtype, default_float()))
 
 
+@mixes_dtypes
 def standardize(
     x: ArrayLike,
     axis: Axes = -1,
@@ -81,7 +69,8 @@ def standardize(
 ) -> Array:
     """`(x - mean) / sqrt(variance + epsilon)`. A statistic that is not given is taken along `axis`.
 
-    The "fast" variance takes one pass. The "stable" one takes two, and stays accurate if the mean is large.
+    `algorithm` matters only with a given `mean`. The "fast" variance is then the mean square less the square
+    of that, and the "stable" one is the mean squared distance from it.
     """
     if algorithm not in ("fast", "stable"):
         raise ValueError(f"[standardize] The algorithm must be 'fast' or 'stable', but got {algorithm!r}.")
@@ -89,10 +78,21 @@ def standardize(
     def average(values: Array) -> Array:
         return jnp.mean(values, axis, keepdims=True, where=where)
 
-    x = as_array("standardize", x)
-    mean = average(x) if mean is None else mean
-    if variance is None and algorithm == "fast":
-        variance = jnp.maximum(average(jnp.square(x)) - jnp.square(mean), 0)
-    elif variance is None:
-        variance = average(jnp.square(x - mean))
-    return (x - mean) * lax.rsqrt(jnp.add(variance, epsilon))
+    # 16 bits would round a mean by as much as the spread, and narrow integers would wrap around.
+    given = as_array("standardize", x)
+    [x] = promote_inexact("standardize", widened(given))
+    statistics = [value for value in (mean, variance, epsilon) if value is not None]
+    is_averaged = mean is None or variance is None
+    typed = x if is_averaged and not dtypes.is_inexact(given.dtype) else given
+    dtype, weak = common_type("standardize", typed, *statistics, 0.0)
+    own_mean = average(x)
+    centre = own_mean if mean is None else widened(as_array("standardize", mean))
+    if variance is not None:
+        spread = widened(as_array("standardize", variance))
+    elif mean is not None and algorithm == "fast":
+        # This is mean(x**2) - mean**2, arranged so that it does not cancel.
+        spread = jnp.maximum(average(jnp.square(x - own_mean)) + (own_mean - centre) * (own_mean + centre), 0)
+    else:
+        spread = average(jnp.square(x - centre))
+    normal = (x - centre) * lax.rsqrt(spread + epsilon)
+    return ops.cast(normal, dtype, weak and not is_averaged)

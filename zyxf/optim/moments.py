@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 from zyxf import lax, tree
 from zyxf import numpy as jnp
+from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.lax.squares import squared_magnitude
 from zyxf.optim.protocol import (
     GradientTransformation,
     Params,
@@ -13,7 +15,6 @@ from zyxf.optim.protocol import (
     filled_like,
     first_count,
     next_count,
-    squared_magnitude,
     stored_like,
     widened,
 )
@@ -44,7 +45,9 @@ def _averaged(averages: Any, values: Any, decay: float) -> Any:
 
 def _unbiased(averages: Any, decay: float, count: Array) -> Any:
     """Undo the pull towards the zeros that the averages began as."""
-    weight = 1 - decay**count
+    # `1 - decay**count` would cancel, and so would `decay - 1` once a Python float were rounded.
+    rate = jnp.log1p(decay - 1)
+    weight = -jnp.expm1(ops.cast(count, rate.dtype, weak=True) * rate)
     return tree.map(lambda average: average / weight, averages)
 
 

@@ -108,7 +108,3 @@ def stored_like(new: Any, old: Any) -> Any:
 def widened(x: Any) -> Array:
     """At least float32: in 16 bits a decay of 0.999 may round to 1, and a small square to 0."""
     return jnp.asarray(x, jnp.promote_types(jnp.result_type(x), jnp.float32))
-
-
-def squared_magnitude(x: Array) -> Array:
-    return jnp.square(x.real) + jnp.square(x.imag) if jnp.iscomplexobj(x) else jnp.square(x)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from zyxf import numpy as jnp
 from zyxf import tree
 from zyxf.core.array import Array, is_array_like
+from zyxf.lax.squares import squared_magnitude
 from zyxf.optim.combining import masked
 from zyxf.optim.protocol import (
     GradientTransformation,
@@ -15,7 +16,6 @@ from zyxf.optim.protocol import (
     checks_order,
     first_count,
     next_count,
-    squared_magnitude,
     stateless,
     widened,
 )

@@ -24,8 +24,11 @@ def polynomial_schedule(
         return constant_schedule(init_value)
 
     def schedule(count: Any) -> Any:
-        left = 1 - jnp.clip(count - max(transition_begin, 0), 0, transition_steps) / transition_steps
-        return end_value + (init_value - end_value) * left**power
+        done = jnp.clip(count - max(transition_begin, 0), 0, transition_steps)
+        left = ((transition_steps - done) / transition_steps) ** power
+        # The first steps of a long warm-up would be lost in `1 - left`.
+        gone = done / transition_steps if power == 1 else 1 - left
+        return init_value * left + end_value * gone
 
     return schedule
 
@@ -72,7 +75,8 @@ def cosine_decay_schedule(
         raise ValueError(f"[cosine_decay_schedule] decay_steps must be positive, but is {decay_steps}.")
 
     def schedule(count: Any) -> Any:
-        wave = (1 + jnp.cos(math.pi * (jnp.minimum(count, decay_steps) / decay_steps))) / 2
+        # This is (1 + cos(pi * t)) / 2, which would cancel in the last steps.
+        wave = jnp.sin(math.pi / 2 * ((decay_steps - jnp.minimum(count, decay_steps)) / decay_steps)) ** 2
         return init_value * (alpha + (1 - alpha) * wave**exponent)
 
     return schedule
