@@ -53,6 +53,17 @@ DIFFERENCES = {
         "grad of.* kinks",
         "values",
     ),
+    "JAX gives NaN at an infinity where a simple formula has a limit": _only(
+        "numpy.interp numpy.sinc nn.soft_sign nn.squareplus", "extreme", NAN_IN_JAX
+    ),
+    "A zeroth power is flat at 0": _only(
+        "numpy.pow* numpy.float_power Array.__*pow__", "grad of.* kinks", NAN_IN_JAX
+    ),
+    "JAX's 1 + tanh cancels": _only("nn.gelu", "grad of.*complex", "values"),
+    "A weight of 0 has a slope": _only("*.logsumexp", r"grad of f\(m, 1, v.* kinks", "values"),
+    "JAX's integers wrap around in an activation's formula": _only(
+        "nn.log_sigmoid nn.soft_sign nn.squareplus nn.standardize", UNSIGNED_OR_LIMITS, "values"
+    ),
     "JAX's derivative has the wrong sign left of the imaginary axis": _only(
         "numpy.arccosh numpy.acosh lax.acosh", "grad of.*complex", "values"
     ),
