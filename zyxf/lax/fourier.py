@@ -77,6 +77,12 @@ def scaled(x: Array, factor: float) -> Array:
     return ops.mul(x, factor)
 
 
+def split_factor(factor: float) -> tuple[float, float]:
+    """An exact part to apply before a transform, so that its sums do not overflow, and the rest."""
+    fraction, exponent = math.frexp(factor)
+    return 2.0 ** (exponent - 1), 2 * fraction
+
+
 def fft(x: Any, fft_type: FftType | str, fft_lengths: Sequence[int]) -> Array:
     """Transform the last axes, whose sizes as a signal are `fft_lengths`. An inverse divides by them."""
     if isinstance(fft_type, str) and fft_type.upper() not in FftType.__members__:
@@ -102,10 +108,12 @@ def fft(x: Any, fft_type: FftType | str, fft_lengths: Sequence[int]) -> Array:
     sizes: Any = lengths
     if is_real and not sizes[-1]:
         raise ValueError(f"[fft] A real signal must not be empty, but fft_lengths is {lengths}.")
+    before, after = split_factor(1 / (math.prod(sizes) or 1) if inverse else 1)
+    x = scaled(x, before)
     if kind == FftType.RFFT:
         x = rfft_along(x, last)
     for axis in range(first, x.ndim - is_real):
         x = fft_along(x, axis, inverse)
     if kind == FftType.IRFFT:
         x = irfft_along(x, last, sizes[-1])
-    return scaled(x, 1 / (math.prod(sizes) or 1)) if inverse else x
+    return scaled(x, after)

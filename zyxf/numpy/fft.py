@@ -13,7 +13,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axes
-from zyxf.lax.fourier import fft_along, irfft_along, rfft_along, scaled
+from zyxf.lax.fourier import fft_along, irfft_along, rfft_along, scaled, split_factor
 from zyxf.numpy.arguments import as_dim, as_dims, is_sequence, on_device, replaced
 from zyxf.numpy.linalg.scaling import widened
 from zyxf.numpy.promotion import as_array, default_float, dtype_or, promote_inexact
@@ -85,17 +85,19 @@ def _transform(
         )
     if real and not inverse and x.dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
         raise ValueError(f"[{name}] A real transform needs float32 or float64, but got {x.dtype}.")
-    factor = (math.prod(lengths.values()) or 1) ** -float(powers[norm])
+    before, after = split_factor((math.prod(lengths.values()) or 1) ** -float(powers[norm]))
     last, n = lengths.popitem() if real else (0, 0)
     if real and not inverse and not n:
         raise ValueError(f"[{name}] A real signal must not be empty, but got shape {x.shape}.")
-    x = rfft_along(with_length(x, last, n), last) if real and not inverse else x
-    x = ops.cast(x, dtypes.complex_of(x.dtype))
+    if real and not inverse:
+        x = rfft_along(scaled(with_length(x, last, n), before), last)
+    else:
+        x = scaled(ops.cast(x, dtypes.complex_of(x.dtype)), before)
     for axis, length in lengths.items():
         x = fft_along(with_length(x, axis, length), axis, inverse)
     if real and inverse:
         x = irfft_along(with_length(x, last, n // 2 + 1 if n else 0), last, n)
-    return scaled(x, factor)
+    return scaled(x, after)
 
 
 def _along_one(name: str, a: Any, n: Any, axis: int, norm: str | None, inverse: bool, real: bool) -> Array:
