@@ -19,6 +19,7 @@ _MOST_STATISTICS = 3
 # Repeating this many evaluations takes less time than a launch.
 _NEGLIGIBLE_EVALUATIONS = 4096
 _SMALL_MATMUL = 2**25
+_TINY_OPERAND = 2**14
 # A kernel over this many elements takes hardly longer than its launch.
 _SMALL_KERNEL = 2**18
 
@@ -67,7 +68,9 @@ def _suits_prologue(draft: Draft, node: Node, uses: list[Use]) -> bool:
     sources = sum(estimate(leaf.type.size) for leaf in recipe.leaves)
     is_expansion = 2 * sources < estimate(node.result.type.size)
     is_small = all(use.evaluations <= _SMALL_MATMUL and not use.is_staged for use in uses)
-    return recipe.cost <= 4 and (is_expansion or is_small)
+    # Beside so few elements, a launch costs more than a dozen steps for each.
+    is_tiny = is_small and estimate(node.result.type.size) <= _TINY_OPERAND
+    return recipe.cost <= (16 if is_tiny else 4) and (is_expansion or is_small)
 
 
 def _delayed_overwriter(draft: Draft, node: Node) -> Group | None:
