@@ -163,3 +163,14 @@ def test_a_divisor_whose_reciprocal_overflows_still_divides():
     x = np.asarray([2.0**-9, 2.0**-6], jnp.float8_e4m3fn)
     for found in jitted(lambda x: x / jnp.asarray(2.0**-9, x.dtype), x):
         assert np.float32(found).tolist() == [1, 8]
+
+
+def test_a_tuners_reduction_does_not_part_products_that_cancel(random, monkeypatch):
+    def total(xs, ys):
+        return scanned_total(lambda x, y: product(x.T, x) - product(y.T, y), xs, ys)
+
+    monkeypatch.setattr("zyxf.lower.products._route", lambda *_: "reduction")
+    xs, ys = (rows[:, :4] for rows in nearly_equal_rows(random))
+    exact = np.einsum("sbi,sbj->ij", *np.float64([xs, xs])) - np.einsum("sbi,sbj->ij", *np.float64([ys, ys]))
+    for found in jitted(total, xs, ys):
+        assert error(found, exact) < 8 * error(as_written(total, xs, ys), exact)

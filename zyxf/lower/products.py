@@ -54,6 +54,11 @@ def _is_reduction(m: dims.Dim, k: dims.Dim, n: dims.Dim) -> bool:
     return 1 in (m, n) or dims.provably_le(k, _TINY) or dims.provably_le(m * n, _TINY * _TINY)
 
 
+def may_be_reduction(m: dims.Dim, k: dims.Dim, n: dims.Dim) -> bool:
+    """Whether a tuner may make it one. Each partial sum then takes terms a power of two apart."""
+    return min(map(estimate, (m, k, n))) <= _LEAST_EXTENT
+
+
 def precision_as_written(product: Node) -> str:
     """For a larger product that does this one's work: it may use TF32 only if this one would have."""
     a, b = (operand.type for operand in product.operands)
@@ -106,7 +111,7 @@ def _route(graph: TargetedInliner, a: ArrayType, b: ArrayType, dtype: DType, pre
         "staged": on_tensor_cores and narrowest > _LEAST_EXTENT,
         "direct": on_tensor_cores and is_small,
         "tiles": is_small or not may_round,
-        "reduction": min(narrowest, estimate(k)) <= _LEAST_EXTENT,
+        "reduction": may_be_reduction(m, k, n),
         "cublas": graph.has_cublas and (may_round or not suits_tensor_cores) and suits_cublas(a, b, dtype),
     }
     return graph.knobs.choose("template", default, filter(is_offered.get, is_offered))

@@ -20,7 +20,7 @@ from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes, used_values
 from zyxf.lower.loops.hoisting import STACKING_VIEWS, Projections
 from zyxf.lower.loops.signs import never_negative
 from zyxf.lower.loops.summands import LikeSum, disjoint_sums, is_linear_cast, like_sums
-from zyxf.lower.products import precision_as_written
+from zyxf.lower.products import may_be_reduction, precision_as_written
 
 _PLACING = frozenset({scalar.NEG, prim.PAD, prim.CONCATENATE, *prim.VIEWS})
 # The largest array that is carried whole in order to be summed only once.
@@ -280,16 +280,20 @@ class Sinking:
             a, b = map(self.hoisted.stack_of, product.operands)
             lefts.append(outer.transpose(outer.emit(scalar.NEG, a) if is_negated else a, (1, 0, 2)))
             rights.append(b)
-        left, right = (
-            outer.emit(prim.CONCATENATE, *lefts, axis=2),
-            outer.emit(prim.CONCATENATE, *rights, axis=1),
-        )
-        height, steps, depth = left.type.shape
+        (height, steps, _), width, dtype = lefts[0].type.shape, b.type.shape[2], b.type.dtype
+        depth = sum(right.type.shape[1] for right in rights)
+        if len(lefts) > 1 and may_be_reduction(height, steps * depth, width):
+            # With an odd number of terms to a step, no partial sum takes one product's and not another's.
+            lefts.append(outer.full(0, dtype, (height, steps, 1 - depth % 2)))
+            rights.append(outer.full(0, dtype, (steps, 1 - depth % 2, width)))
+            depth += 1 - depth % 2
+        left = outer.emit(prim.CONCATENATE, *lefts, axis=2)
+        right = outer.emit(prim.CONCATENATE, *rights, axis=1)
         precisions = {precision_as_written(product) for product, _ in products.summands}
         total = outer.emit(
             array_ops.MATMUL,
             outer.reshape(left, (height, steps * depth)),
-            outer.reshape(right, (steps * depth, right.type.shape[2])),
+            outer.reshape(right, (steps * depth, width)),
             dtype=dtypes.arithmetic(product.result.type.dtype),
             precision="highest" if "highest" in precisions else product.params["precision"],
         )
