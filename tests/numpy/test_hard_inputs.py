@@ -49,6 +49,8 @@ OTHERS = [
     # Large and small numbers.
     ("[x.std(), *grad(jnp.std)(x)]", f32(-1e30, 1e30), [1e30, -0.5, 0.5]),
     ("[x.std(), *grad(jnp.std)(x)]", f32(-1e-30, 1e-30), [1e-30, -0.5, 0.5]),
+    ("hessian(lambda v: v.std(mean=0.0))(x)[0, 0]", f32(3e25, 4e25), 16 / 1.25e27 / 2**0.5),
+    ("x.reshape(3, 2).std(1)", c64(0, 6e30 + 8e30j, 0, 6 + 8j, 0, 6e-30 + 8e-30j), [5e30, 5, 5e-30]),
     ("jnp.corrcoef(x[:3], x[3:])[0, 1]", f32(1e30, 2e30, 3e30, 1e-30, 3e-30, 2e-30), 0.5),
     ("jnp.average(x, weights=x)", f32(1e30, 3e30), 2.5e30),
     ("jnp.cov(array([1.0, 3.0]), aweights=x)", f32(1e30, 1e30), 2),

@@ -1,68 +1,65 @@
 """Sums of squares, and their roots, which are right even where the squares overflow or underflow."""
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import ml_dtypes
 
 from zyxf.core import ops
-from zyxf.core.array import Array
+from zyxf.core.array import Array, ConcreteArray
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.transforms.custom_jvp import custom_jvp
 
-# Sums or averages a function of the elements. Its result broadcasts against them.
-Total = Callable[[Callable[[Array], Array]], Array]
+Axes = tuple[int, ...]
+
+
+def _parts(x: Array) -> list[Array]:
+    return [ops.real(x), ops.imag(x)] if dtypes.is_complex(x.dtype) else [x]
 
 
 def squared_magnitude(x: Array) -> Array:
-    if dtypes.is_complex(x.dtype):
-        return ops.add(squared_magnitude(ops.real(x)), squared_magnitude(ops.imag(x)))
-    return ops.mul(x, x)
+    return functools.reduce(ops.add, (ops.mul(part, part) for part in _parts(x)))
 
 
-def root_of_squares(total: Total) -> Array:
-    """`sqrt(total(squared_magnitude))`, for elements of at least 32 bits."""
-    squares, factor = _scaled_squares(total)
-    root = ops.div(ops.elementwise(scalar.SQRT, squares), factor)
-    unit = ops.select(ops.eq(root, 0), 1, root)
-    one = _as_one(total(lambda x: squared_magnitude(ops.div(x, ops.cast(unit, x.dtype, x.weak_type)))))
-    return ops.mul(root, ops.elementwise(scalar.SQRT, one))
+def _total(x: Array, axes: Axes) -> Array:
+    return ops.reshape(ops.sum(x, axes), [1 if axis in axes else size for axis, size in enumerate(x.shape)])
 
 
-@custom_jvp
-def _as_one(x: Array) -> Array:
-    """1, with the derivatives of an `x` that equals 1. Under `jit`, `x` itself is never computed.
+@functools.partial(custom_jvp, nondiff_argnums=(0,))
+def root_mean_square(axes: Axes, x: Array, count: Array) -> Array:
+    """`sqrt(sum(abs(x)**2) / count)`, with `axes` kept, for at least 32 bits. Its slope at 0 is 0.
 
-    So derivatives are taken of squares that have been normalised, and need no range of their own.
+    As in Blue's algorithm, the squares are summed at three scales, so memory is read once.
     """
-    return ops.full(x.shape, 1, x.dtype, x.weak_type)
-
-
-_as_one.defjvps(lambda tangent, *_: tangent)
-
-
-def _scaled_squares(total: Total) -> tuple[Array, Array]:
-    """`total(squared_magnitude) * factor**2`, and a `factor`, usually 1, that keeps it in range.
-
-    As in Blue's algorithm, the very large and very small have sums of their own, so memory is read once.
-    """
-    plain = total(lambda x: squared_magnitude(ops.stop_gradient(x)))
-    info = ml_dtypes.finfo(plain.dtype)
-    edge, step, least = (2.0 ** int(share * info.maxexp) for share in (0.2, 0.625, -0.7))
-
-    def rescaled(factor: float, counts: Callable[[Array], Array]) -> Array:
-        def term(x: Array) -> Array:
-            x = ops.stop_gradient(x)
-            return squared_magnitude(ops.mul(ops.select(counts(ops.absolute(x)), x, 0), factor))
-
-        return total(term)
-
+    plain = _total(squared_magnitude(x), axes)
+    limit = ml_dtypes.finfo(plain.dtype).maxexp
+    edge, step, least = (2.0 ** int(share * limit) for share in (0.2, 0.625, -0.7))
     overflows, underflows = ops.eq(plain, math.inf), ops.lt(plain, least)
-    large = rescaled(1 / step, lambda size: ops.lt(edge, size))
-    small = rescaled(step, lambda size: ops.lt(size, 1 / edge))
-    one = ops.full(plain.shape, 1, plain.dtype, plain.weak_type)
-    return (
-        ops.select(overflows, large, ops.select(underflows, small, plain)),
-        ops.select(overflows, 1 / step, ops.select(underflows, step, one)),
+    is_extreme = ops.or_(overflows, underflows)
+    if isinstance(is_extreme, ConcreteArray) and not ops.reduce(scalar.OR, is_extreme, range(x.ndim)):
+        # Un-jitted, each further sum would be several passes.
+        return ops.elementwise(scalar.SQRT, ops.div(plain, count))
+
+    # Ordinary numbers are raised to where they still do not matter, since a CPU underflows slowly.
+    shrunk = (ops.mul(ops.maximum(ops.absolute(part), edge), 1 / step) for part in _parts(x))
+    grown = (ops.mul(part, step) for part in _parts(x))
+    large, small = (
+        _total(functools.reduce(ops.add, map(squared_magnitude, v)), axes) for v in (shrunk, grown)
     )
+    squares = ops.select(overflows, large, ops.select(underflows, small, plain))
+    root = ops.elementwise(scalar.SQRT, ops.div(squares, count))
+    return ops.select(overflows, ops.mul(root, step), ops.select(underflows, ops.mul(root, 1 / step), root))
+
+
+@root_mean_square.defjvp
+def _root_mean_square_jvp(
+    axes: Axes, primals: Sequence[Array], tangents: Sequence[Array]
+) -> tuple[Array, Array]:
+    (x, count), (dx, dcount) = primals, tangents
+    root = root_mean_square(axes, x, count)
+    unit = ops.select(ops.eq(root, 0), 1, root)
+    terms = (ops.mul(ops.div(part, unit), change) for part, change in zip(_parts(x), _parts(dx)))
+    growth = ops.sub(_total(functools.reduce(ops.add, terms), axes), ops.mul(ops.mul(root, 0.5), dcount))
+    return root, ops.div(growth, count)

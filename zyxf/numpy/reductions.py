@@ -14,7 +14,7 @@ from zyxf.graph.dtypes import DType
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import without_axes
 from zyxf.lax.axes import normalize_axes, normalize_axis
-from zyxf.lax.squares import root_of_squares, squared_magnitude
+from zyxf.lax.squares import root_mean_square, squared_magnitude
 from zyxf.numpy.arguments import common_shape, refuse_out
 from zyxf.numpy.promotion import as_array, convert, default_int, dtype_or, inexact_dtype
 
@@ -187,14 +187,14 @@ def _deviations(name: str, x: Array, axes: Axes, dtype: DType, where: Any, cente
     return deviation if where is None else ops.select(_mask(name, where, deviation), deviation, 0)
 
 
-def _over_freedom(name: str, x: Array, axes: Axes, ddof: Any, keepdims: bool, where: Any) -> Array:
-    """The sum of `x`, over the count less `ddof`."""
-    total = _reduce(name, scalar.ADD, x, axes, keepdims)
+def _freedom(name: str, deviation: Array, axes: Axes, ddof: Any, keepdims: bool, where: Any) -> Array:
+    """The count less `ddof`, or NaN if that is not positive."""
+    x = ops.real(deviation) if dtypes.is_complex(deviation.dtype) else deviation
     count = product(x.shape[axis] for axis in axes)
     if where is None and isinstance(ddof, int) and provably_lt(ddof, count):
-        return ops.div(total, count - ddof)
+        return ops.convert(count - ddof, x.dtype)
     freedom = ops.sub(_count(name, x, axes, keepdims, where), convert(name, ddof, x.dtype))
-    return ops.select(ops.lt(0, freedom), ops.div(total, freedom), math.nan)
+    return ops.select(ops.lt(0, freedom), freedom, math.nan)
 
 
 def _lost_freedom(name: str, ddof: Any, correction: Any) -> Any:
@@ -223,7 +223,8 @@ def var(
         _lost_freedom("var", ddof, correction),
     )
     squares = squared_magnitude(_deviations("var", x, axes, dtype, where, mean))
-    return ops.cast(_over_freedom("var", squares, axes, ddof, keepdims, where), dtype)
+    total = _reduce("var", scalar.ADD, squares, axes, keepdims)
+    return ops.cast(ops.div(total, _freedom("var", squares, axes, ddof, keepdims, where)), dtype)
 
 
 @with_shortcuts
@@ -246,7 +247,7 @@ def std(
         _lost_freedom("std", ddof, correction),
     )
     deviation = _deviations("std", x, axes, dtype, where, mean)
-    root = root_of_squares(lambda square: _over_freedom("std", square(deviation), axes, ddof, True, where))
+    root = root_mean_square(axes, deviation, _freedom("std", deviation, axes, ddof, True, where))
     return ops.cast(root if keepdims else ops.reshape(root, without_axes(root.shape, axes)), dtype)
 
 
