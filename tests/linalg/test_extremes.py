@@ -58,7 +58,8 @@ def regular(n, kind, seed=0):
 HOMOGENEOUS = {
     **{f"la.norm(a[0], {p})": 1 for p in (None, 1, 3, 0.5, -2, 9, "np.inf")},
     **{f"la.norm(a[:3], {p})": 1 for p in (None, 1, 2, -2, "'nuc'")},
-    **{f"la.cond(a, {p})": 0 for p in (1, "'fro'")},
+    **{f"la.cond(a, {p})": 0 for p in (None, 1, "'fro'")},
+    "a / la.norm(a, axis=1, keepdims=True)": 0,
     "la.det(a[:2, :2])": 2,
     "la.det(a[:3, :3])": 3,
     "la.det(a)": 5,
@@ -272,6 +273,10 @@ SIXTEEN_BITS = {
     "la.det(a.reshape(2, 2))": [256, 258, 258, 256],
     "la.cross(a[:3], a[3:])": [256, 258, 260, 258, 256, 260],
     "np.fft.fftfreq(70000, a[0])[30000:30002]": [2],
+    "np.polyval(a[:3], a[3])": [1, -200, 10000, 101],
+    "np.polyval(a[:2], a[2])": [300, -60000, 300],
+    "np.poly(a)[3]": [300, 300, 2**-10],
+    "np.polydiv(a[:3], a[3:])[0]": [3, 103, 104, 7, 240],
 }
 
 

@@ -27,9 +27,8 @@ def _total(x: Array, axes: Axes) -> Array:
     return ops.reshape(ops.sum(x, axes), [1 if axis in axes else size for axis, size in enumerate(x.shape)])
 
 
-@functools.partial(custom_jvp, nondiff_argnums=(0,))
-def root_mean_square(axes: Axes, x: Array, count: Array) -> Array:
-    """`sqrt(sum(abs(x)**2) / count)`, with `axes` kept, for at least 32 bits. Its slope at 0 is 0.
+def root_of_squares(axes: Axes, x: Array, count: Array | int = 1) -> Array:
+    """`sqrt(sum(abs(x)**2) / count)`, with `axes` kept, for at least 32 bits. Callers supply its derivative.
 
     As in Blue's algorithm, the squares are summed at three scales, so memory is read once.
     """
@@ -51,6 +50,12 @@ def root_mean_square(axes: Axes, x: Array, count: Array) -> Array:
     squares = ops.select(overflows, large, ops.select(underflows, small, plain))
     root = ops.elementwise(scalar.SQRT, ops.div(squares, count))
     return ops.select(overflows, ops.mul(root, step), ops.select(underflows, ops.mul(root, 1 / step), root))
+
+
+@functools.partial(custom_jvp, nondiff_argnums=(0,))
+def root_mean_square(axes: Axes, x: Array, count: Array) -> Array:
+    """`root_of_squares`, with a slope that is 0 at 0."""
+    return root_of_squares(axes, x, count)
 
 
 @root_mean_square.defjvp

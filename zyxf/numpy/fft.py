@@ -11,11 +11,11 @@ from typing import Any
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import widened
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axes
 from zyxf.lax.fourier import fft_along, irfft_along, rfft_along, scaled, split_factor
 from zyxf.numpy.arguments import as_dim, as_dims, is_sequence, on_device, replaced
-from zyxf.numpy.linalg.scaling import widened
 from zyxf.numpy.promotion import as_array, default_float, dtype_or, promote_inexact
 from zyxf.runtime.device import Device
 

@@ -52,8 +52,9 @@ def _fit(x: Array, y: Array, weights: Array, deg: int, rcond: Any, cov: bool) ->
     lengths = jnp.linalg.norm(powers, axis=0)
     lengths = jnp.where(lengths == 0, 1, lengths).astype(x.dtype)[:, None]
     powers = powers / lengths.T
-    scaled, *rest = jnp.linalg.lstsq(powers, y * weights[:, None], rcond)
-    return _Fit(scaled / lengths, *rest, jnp.linalg.pinv(powers, 0) / lengths if cov else None)
+    scaled, residuals, rank, singular = jnp.linalg.lstsq(powers, y * weights[:, None], rcond)
+    sensitivity = jnp.linalg.pinv(powers, 0) / lengths if cov else None
+    return _Fit(scaled / lengths, residuals, rank, singular, sensitivity)
 
 
 def _moved(p: Array, centre: Array) -> Array:

@@ -4,6 +4,7 @@ from typing import Any
 
 from zyxf import lax
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import narrowed, widened
 from zyxf.numpy.arguments import as_shape, common_shape, require_rank
 from zyxf.numpy.convolution import convolve
 from zyxf.numpy.creation import arange, ones, zeros, zeros_like
@@ -17,12 +18,13 @@ def polyval(p: Any, x: Any, *, unroll: int = 16) -> Array:
     """The polynomial's value at `x`, by Horner's rule. Up to `unroll` coefficients need no loop."""
     p, x = promote("polyval", p, x)
     require_rank("polyval", p, 1)
+    given, p, x = x, widened(p), widened(x)
     total = zeros(common_shape("polyval", p.shape[1:], x.shape), x.dtype)
     if len(p) > unroll:
-        return lax.scan(lambda total, c: (total * x + c, None), total, p, unroll=unroll)[0]
+        return narrowed(lax.scan(lambda total, c: (total * x + c, None), total, p, unroll=unroll)[0], given)
     for coefficient in p:
         total = total * x + coefficient
-    return total
+    return narrowed(total, given)
 
 
 def _aligned(name: str, a1: Any, a2: Any) -> list[Array]:
@@ -50,13 +52,13 @@ def polymul(a1: Any, a2: Any, *, trim_leading_zeros: bool = False) -> Array:
 
 def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array, Array]:
     """The quotient and the remainder, which is as long as `u` unless it is trimmed."""
-    rest, v = promote_inexact("polydiv", u, v)
-    quotient = []
+    u, v = promote_inexact("polydiv", u, v)
+    rest, v, quotient = widened(u), widened(v), []
     for start in range(len(rest) - len(v) + 1):
         quotient.append(rest[start] / v[0])
         rest = rest.at[start : start + len(v)].subtract(quotient[-1] * v).at[start].set(0)
-    rest = trim_zeros(rest, "f") if trim_leading_zeros else rest
-    return stack(quotient, dtype=v.dtype) if quotient else zeros(1, v.dtype), rest
+    rest = trim_zeros(narrowed(rest, u), "f") if trim_leading_zeros else narrowed(rest, u)
+    return stack(quotient, dtype=u.dtype) if quotient else zeros(1, u.dtype), rest
 
 
 def polyder(p: Any, m: int = 1) -> Array:
@@ -83,10 +85,11 @@ def poly(seq_of_zeros: Any) -> Array:
     (roots,) = promote_inexact("poly", seq_of_zeros)
     if roots.ndim > 1:
         raise NotImplementedError(f"[poly] Expected a vector of roots, but got shape {roots.shape}.")
-    p, zero = ones(1, roots.dtype), zeros(1, roots.dtype)
-    for root in roots.ravel():
+    wide = widened(roots)
+    p, zero = ones(1, wide.dtype), zeros(1, wide.dtype)
+    for root in wide.ravel():
         p = concatenate([p, zero]) - root * concatenate([zero, p])
-    return p if roots.size else p[0]
+    return narrowed(p if roots.size else p[0], roots)
 
 
 def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:

@@ -10,11 +10,12 @@ from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import widened
 from zyxf.graph import dtypes
 from zyxf.lax.linalg import elimination, lu
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.householder import reflections
-from zyxf.numpy.linalg.scaling import NOTHING, exponent, nudged, or_zero, row_shifts, shifted, widened
+from zyxf.numpy.linalg.scaling import NOTHING, exponent, nudged, or_zero, row_shifts, shifted
 from zyxf.numpy.linalg.systems import inexact_matrices, inv
 from zyxf.numpy.promotion import promote_inexact
 from zyxf.transforms.custom_jvp import custom_jvp
@@ -239,7 +240,7 @@ class _Cofactors(Routine):
 @dataclass(frozen=True)
 class _Determinant(Routine):
     def compute(self, *operands: Array) -> list[Array]:
-        return [shifted(*_factorised(*operands))]
+        return [shifted(*_factorised(operands[0]))]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         [a], [change] = primals, tangents
@@ -261,7 +262,7 @@ class _LogDeterminant(Routine):
     by_qr: bool
 
     def compute(self, *operands: Array) -> list[Array]:
-        fraction, bits = _factorised(*operands, self.by_qr)
+        fraction, bits = _factorised(operands[0], self.by_qr)
         # Near 1, the logarithms of the two parts would cancel.
         near = jnp.clip(bits, -2, 2)
         size = nudged(abs(fraction), near)

@@ -8,13 +8,14 @@ from typing import Any
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import widened
 from zyxf.core.leniency import mixes_dtypes, mixes_ranks
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axes
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.spectral import counterturns
+from zyxf.lax.squares import root_of_squares, squared_magnitude
 from zyxf.numpy.linalg.decompositions import svd, svdvals
-from zyxf.numpy.linalg.scaling import widened
 from zyxf.numpy.linalg.systems import inexact_matrices, inv
 from zyxf.numpy.promotion import promote_inexact
 from zyxf.transforms.custom_jvp import custom_jvp
@@ -22,22 +23,11 @@ from zyxf.transforms.custom_jvp import custom_jvp
 
 @functools.partial(custom_jvp, nondiff_argnums=(0,))
 def _length(axes: tuple[int, ...], x: Array) -> Array:
-    """The 2-norm, with `axes` kept. After Blue, one pass sums the squares at three scales."""
-    parts = [ops.real(x), ops.imag(x)] if mat.is_complex(x) else [widened(x)]
-    info = jnp.finfo(parts[0].dtype)
-
-    def total(scaled: Callable[[Array], Array]) -> Array:
-        return jnp.sum(functools.reduce(ops.add, (y * y for y in map(scaled, parts))), axes, keepdims=True)
-
-    plain = total(lambda x: x)
-    if 4 * jnp.finfo(x.dtype).maxexp < info.maxexp:
-        return jnp.sqrt(plain)
-    down, up = 2.0 ** -(info.maxexp // 2), 2.0 ** -(info.minexp + info.nmant + 3)
-    # The offset is too small to matter. It keeps ordinary squares from underflowing, which a CPU does slowly.
-    large, small = total(lambda x: x * down + math.pi**4 * down), total(lambda x: x * up)
-    is_large, is_small = plain == math.inf, plain < float(info.tiny) / float(info.eps) ** 2
-    root = jnp.sqrt(jnp.where(is_large, large, jnp.where(is_small, small, plain)))
-    return root * jnp.where(is_large, 1 / down, jnp.where(is_small, 1 / up, jnp.ones_like(root)))
+    """The 2-norm, with `axes` kept."""
+    # No square of a float16 leaves the range of float32.
+    if x.dtype == dtypes.FLOAT16:
+        return jnp.sqrt(jnp.sum(squared_magnitude(widened(x)), axes, keepdims=True))
+    return root_of_squares(axes, widened(x))
 
 
 @_length.defjvp
@@ -136,7 +126,7 @@ def _nuclear(a: Array) -> Array:
 
 @_nuclear.defjvp
 def _nuclear_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
-    u, s, vh = svd(*primals, full_matrices=False)
+    u, s, vh = svd(primals[0], full_matrices=False)
     return jnp.sum(s, -1), _along(_polar(*primals, u, s, vh), *tangents)
 
 
@@ -155,7 +145,7 @@ def _spectral(orders: tuple[int, ...], a: Array) -> list[Array]:
 @mixes_ranks
 def _spectral_jvp(orders: tuple[int, ...], primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
     """Only a value's own vectors are read, so ties among the others do not reach a second derivative."""
-    u, s, vh = svd(*primals, full_matrices=False)
+    u, s, vh = svd(primals[0], full_matrices=False)
 
     def dual(ord: int) -> tuple[Array, Array]:
         value = _extreme(ord > 0, ops.stop_gradient(s))

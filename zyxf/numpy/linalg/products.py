@@ -6,9 +6,9 @@ from typing import Any
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import widened
 from zyxf.lax.axes import normalize_axis
 from zyxf.lax.operands import require_unset
-from zyxf.numpy.linalg.scaling import widened
 from zyxf.numpy.promotion import as_array, promote
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import widened
 from zyxf.graph import dtypes
 from zyxf.lax.linalg import matrices as mat
 from zyxf.numpy.floats import power_of_two
@@ -13,11 +14,6 @@ from zyxf.numpy.floats import power_of_two
 NOTHING = -(2**20)
 # Rows are scaled in steps of this many bits, so a matrix that is well scaled keeps LAPACK's pivots.
 _ROW_STEP = 8
-
-
-def widened(x: Array) -> Array:
-    """A narrow float as float32."""
-    return ops.cast(x, dtypes.arithmetic(x.dtype), x.weak_type)
 
 
 def exponent(x: Array) -> Array:

@@ -101,7 +101,7 @@ class _Exponential(Routine):
     upper_triangular: bool
 
     def compute(self, *operands: Array) -> list[Array]:
-        return [_exponential(*operands, self.upper_triangular)]
+        return [_exponential(operands[0], self.upper_triangular)]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         return [Dual(*self(*primals), *_Frechet()(*primals, *tangents))]

@@ -7,7 +7,8 @@ from typing import Any
 from zyxf import lax, tree
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.linalg.scaling import NOTHING, exponent, nudged, or_zero, shifted, widened
+from zyxf.core.float_ranges import widened
+from zyxf.numpy.linalg.scaling import NOTHING, exponent, nudged, or_zero, shifted
 from zyxf.transforms.jit import eval_shape
 
 __all__ = ["bicgstab", "cg"]
