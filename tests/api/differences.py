@@ -26,11 +26,14 @@ def _only(names, where, *aspects):
 
 DIFFERENCES = {
     "JAX's gradient is NaN where the derivative has a value or a limit, or outside the support": _only(
-        "numpy.vander numpy.polyfit scipy.special.xlog1py scipy.stats.*", "grad of", NAN_IN_JAX
+        "numpy.vander numpy.polyfit scipy.special.xlog1py scipy.special.factorial scipy.stats.*",
+        "grad of",
+        NAN_IN_JAX,
     ),
     "JAX gives NaN at an infinity where there is a limit": _only(
         "numpy.i0 numpy.trapezoid lax.igamma* scipy.special.i[01] scipy.special.beta scipy.special.betaln "
-        "scipy.special.gammainc* scipy.stats.poisson.cdf",
+        "scipy.special.gammainc* scipy.special.kl_div scipy.stats.poisson.cdf scipy.stats.gamma.*pdf "
+        "scipy.stats.chi2.*pdf scipy.stats.t.*",
         "extreme",
         NAN_IN_JAX,
     ),
@@ -43,10 +46,14 @@ DIFFERENCES = {
     "A scale that is not positive": _only(
         "scipy.stats.expon.* scipy.stats.laplace.* scipy.stats.uniform.cdf",
         r"f\(1, 0, a\).* extreme",
-        *("values", NAN_IN_JAX, NAN_IN_ZYXF),
+        *("values", NAN_IN_ZYXF),
     ),
-    "Cauchy's far tails, and its quantiles of what is no probability": _only(
-        "scipy.stats.cauchy.log[cs]*f scipy.stats.cauchy.ppf scipy.stats.cauchy.isf", "extreme", "values"
+    "Cauchy's far tails": _only("scipy.stats.cauchy.log[cs]*f", "extreme", "values"),
+    "Cauchy's quantiles of 0, of 1, and of what is no probability": _only(
+        "scipy.stats.cauchy.ppf scipy.stats.cauchy.isf", "kinks|extreme", "values", NAN_IN_ZYXF
+    ),
+    "JAX draws these from a uniform sample of 16 bits": _only(
+        "random.cauchy random.lognormal random.pareto random.wald", "float16'", "values"
     ),
     "Slopes that JAX takes from a special case": _only(
         "numpy.ldexp scipy.special.i0 scipy.special.ndtri scipy.stats.norm.ppf scipy.stats.norm.isf",

@@ -170,7 +170,6 @@ def test_types_and_sums_of_exponentials():
         (lambda: special.zeta(2.0), NotImplementedError, "Give q"),
         (lambda: special.factorial(2, exact=True), NotImplementedError, "exact"),
         (lambda: special.log_ndtr(1.0, -1), ValueError, "series_order"),
-        (lambda: zyxf.eval_shape(zyxf.grad(special.betainc), 1.0, 1.0, 0.5), ValueError, "respect to x"),
     ],
 )
 def test_bad_arguments(call, error, message):

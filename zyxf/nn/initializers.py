@@ -11,6 +11,7 @@ from zyxf import numpy as jnp
 from zyxf import random
 from zyxf.core.array import Array
 from zyxf.core.leniency import mixes_dtypes
+from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
 from zyxf.lax.operands import require_unset
 from zyxf.numpy.promotion import default_float, dtype_or
@@ -54,16 +55,21 @@ _FANS: dict[str, Callable[[float, float], float]] = {
     "fan_geo_avg": lambda fan_in, fan_out: math.sqrt(fan_in * fan_out),
 }
 
-# Each draws values of a given variance.
-_DISTRIBUTIONS: dict[str, Callable[[Array, Sequence[int], Array], Array]] = {
-    "normal": lambda key, shape, variance: random.normal(key, shape, variance.dtype) * jnp.sqrt(variance),
-    "truncated_normal": lambda key, shape, variance: (
-        random.truncated_normal(key, -2, 2, shape, variance.dtype)
-        * (jnp.sqrt(variance) / _TRUNCATED_DEVIATION)
+
+def _centred_uniform(key: Array, shape: Sequence[int], dtype: Any) -> Array:
+    sample = random.uniform(key, shape, dtype, -1)
+    # Its mean is half a step low, which at 16 bits adds up over a layer's inputs.
+    return sample + float(jnp.finfo(dtype).eps) if dtypes.is_narrow_float(dtype) else sample
+
+
+# Each is a sampler, and the factor that gives its values a variance.
+_DISTRIBUTIONS: dict[str, tuple[Sampler, Callable[[Array], Array]]] = {
+    "normal": (random.normal, jnp.sqrt),
+    "truncated_normal": (
+        lambda key, shape, dtype: random.truncated_normal(key, -2, 2, shape, dtype),
+        lambda variance: jnp.sqrt(variance) / _TRUNCATED_DEVIATION,
     ),
-    "uniform": lambda key, shape, variance: (
-        random.uniform(key, shape, variance.dtype, -1) * jnp.sqrt(3 * variance)
-    ),
+    "uniform": (_centred_uniform, lambda variance: jnp.sqrt(3 * variance)),
 }
 
 
@@ -171,10 +177,12 @@ def variance_scaling(
 
     def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:
         fan = _FANS[mode](*_fans(shape, in_axis, out_axis, batch_axis))
-        variance = jnp.array(scale / fan, dtype)
+        # A variance underflows 16 bits long before its root does.
+        variance = jnp.array(scale / fan, dtypes.arithmetic(dtype))
         if jnp.iscomplexobj(variance) and distribution != "normal":
             return _in_disc(key, shape, variance, distribution)
-        return _DISTRIBUTIONS[distribution](key, shape, variance)
+        sampler, factor = _DISTRIBUTIONS[distribution]
+        return sampler(key, shape, dtype) * factor(variance).astype(dtype)
 
     return _initializer(sample, dtype)
 

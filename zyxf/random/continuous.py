@@ -1,6 +1,10 @@
-"""Continuous distributions, each by inverting its distribution function at a uniform sample."""
+"""Continuous distributions, each by inverting its distribution function at a uniform sample.
+
+A narrow dtype is only that of the result: a uniform sample of 7 or 10 bits would leave out the tails.
+"""
 
 import math
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +17,10 @@ from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Shape
 from zyxf.graph.dtypes import DType
-from zyxf.graph.scalar_ops import ADD, ERF, ERFINV, LOG, MUL, SHIFT_RIGHT, SUB, ScalarOp
+from zyxf.graph.scalar_ops import ADD, ERF, ERFINV, MUL, SHIFT_RIGHT, SUB, ScalarOp
 from zyxf.lax.operands import require_unset
+from zyxf.lax.special.normal import tail_quantile
+from zyxf.lax.special.tools import by_width, refined
 from zyxf.numpy.promotion import convert, default_float, dtype_or
 from zyxf.random.arguments import as_shape, float_dtype, require_mode, sample_shape
 from zyxf.random.keys import single_key, split
@@ -24,35 +30,63 @@ from zyxf.typing import ArrayLike, DTypeLike
 _SQRT_2 = math.sqrt(2)
 
 
-def rounded(op: ScalarOp, *operands: Array) -> Array:
+def _rounded(op: ScalarOp, *operands: Array) -> Array:
     """`op`, rounded to its dtype even inside a fused 16-bit kernel, where extra bits would change a draw."""
     dtype = operands[0].dtype
     return ops.cast(ops.elementwise(op, *(ops.cast(x, dtypes.arithmetic(dtype)) for x in operands)), dtype)
 
 
-def unit_interval(key: Array, shape: Shape, dtype: DType) -> Array:
-    """Uniform in [0, 1): random bits become the fraction of a number in [1, 2)."""
-    fraction_bits = ml_dtypes.finfo(dtype).nmant
-    word = dtypes.unsigned(dtype)
-    source = dtypes.UINT8 if fraction_bits < 8 else word
-    bits = ops.cast(random_bits(key, shape, source), word)
-    fraction = ops.elementwise(SHIFT_RIGHT, bits, 8 * source.itemsize - fraction_bits)
+def _source(dtype: DType) -> DType:
+    """The random word whose leading bits JAX makes a number of."""
+    return dtypes.UINT8 if ml_dtypes.finfo(dtype).nmant < 8 else dtypes.unsigned(dtype)
+
+
+def _fraction(bits: Array, dtype: DType) -> Array:
+    """In [0, 1): the leading bits become the fraction of a number in [1, 2)."""
+    word, dropped = dtypes.unsigned(dtype), 8 * bits.dtype.itemsize - ml_dtypes.finfo(dtype).nmant
+    fraction = ops.elementwise(SHIFT_RIGHT, ops.cast(bits, word), dropped)
     one = ops.bitcast(ops.full((), 1, dtype), word)
     return ops.sub(ops.bitcast(ops.or_(fraction, one), dtype), 1)
 
 
-def _between(key: Array, shape: Shape, low: Array, high: Array) -> Array:
-    offset = rounded(MUL, unit_interval(key, shape, low.dtype), rounded(SUB, high, low))
-    return ops.maximum(low, rounded(ADD, offset, low))
+def unit_from(bits: Array, dtype: DType) -> Array:
+    """A word of 32 bits or more as a uniform sample in [0, 1), in the format that `dtype` is computed in.
+
+    For a narrow dtype it begins with the bits of `uniform`'s sample, so draws stay near JAX's.
+    """
+    if dtypes.is_narrow_float(dtype):
+        first = 8 * _source(dtype).itemsize
+        bits = (bits << (32 - first)) | (bits >> first)
+    return _fraction(bits, dtypes.arithmetic(dtype))
 
 
-def _below_one(key: Array, shape: Shape, dtype: DType, low: Any) -> Array:
-    return _between(key, shape, ops.full((), low, dtype), ops.full((), 1, dtype))
+def unit_interval(key: Array, shape: Shape, dtype: DType) -> Array:
+    return unit_from(random_bits(key, shape, dtypes.unsigned(dtypes.arithmetic(dtype))), dtype)
+
+
+def _half_step(u: Array) -> float:
+    return float(ml_dtypes.finfo(u.dtype).epsneg)
+
+
+def open_interval(key: Array, shape: Shape, dtype: DType) -> Array:
+    """Uniform in (0, 1). The middle of the first step takes the place of 0."""
+    u = unit_interval(key, shape, dtype)
+    return ops.maximum(u, _half_step(u))
 
 
 def _signed_interval(key: Array, shape: Shape, dtype: DType) -> Array:
     """Uniform in (-1, 1), reaching neither end."""
-    return _below_one(key, shape, dtype, float(ml_dtypes.finfo(dtype).epsneg) - 1)
+    u = unit_interval(key, shape, dtype)
+    return u * 2 + (_half_step(u) - 1)
+
+
+def _between(u: Array, low: Array, high: Array) -> Array:
+    return _rounded(ADD, _rounded(MUL, u, _rounded(SUB, high, low)), low)
+
+
+def _numbers(*bounds: Any) -> list[float] | None:
+    """The bounds, if they are plain numbers. The steps that only other bounds need are then left out."""
+    return list(map(float, bounds)) if all(isinstance(x, numbers.Real) for x in bounds) else None
 
 
 def _checked(name: str, key: ArrayLike, shape: Any, dtype: Any) -> tuple[Array, Shape, DType]:
@@ -72,11 +106,33 @@ def uniform(
     require_unset("uniform", out_sharding=out_sharding)
     key, sizes, chosen = _checked("uniform", key, shape, dtype)
     low, high = (convert("uniform", bound, chosen) for bound in (minval, maxval))
-    return _between(key, sample_shape("uniform", sizes, minval=low, maxval=high), low, high)
+    sizes = sample_shape("uniform", sizes, minval=low, maxval=high)
+    u, known = _fraction(random_bits(key, sizes, _source(chosen)), chosen), _numbers(minval, maxval)
+    if known == [0, 1]:
+        return u
+    if known and sum(map(abs, known)) < float(ml_dtypes.finfo(chosen).max) / 2:
+        x = _between(u, low, high)
+    else:
+        # Half of a range is finite even if the whole is not.
+        scale = ops.select(_rounded(SUB, high, low) == math.inf, ops.full((), 2, chosen), 1)
+        x = _between(u, low / scale, high / scale) * scale
+        high = ops.select(high == math.inf, math.nan, high)
+    # Rounding takes half a step from `low`, and gives it to `high`.
+    return ops.select(high <= x, low, x)
 
 
 def _normal_quantile(signed_uniform: Array) -> Array:
     return _SQRT_2 * ops.elementwise(ERFINV, signed_uniform)
+
+
+def standard_normal(key: Array, shape: Shape, dtype: DType) -> Array:
+    """`normal`, before it is rounded to `dtype`."""
+    return _normal_quantile(_signed_interval(key, shape, dtype))
+
+
+def standard_exponential(key: Array, shape: Shape, dtype: DType) -> Array:
+    """`exponential`, before it is rounded to `dtype`."""
+    return -jnp.log1p(-unit_interval(key, shape, dtype))
 
 
 def normal(
@@ -88,7 +144,25 @@ def normal(
     if dtypes.is_complex(dtype):
         keys = split(single_key("normal", key))
         return ops.complex(*(normal(part, shape, dtypes.real_part(dtype)) / _SQRT_2 for part in keys))
-    return _normal_quantile(_signed_interval(*_checked("normal", key, shape, dtype)))
+    return ops.cast(standard_normal(*_checked("normal", key, shape, dtype)), dtype)
+
+
+def _is_thin_tail(first: Any, last: Any, like: Array) -> Any:
+    """Whether too few numbers lie between these values of `erf`, both near 1 or -1, to spread a sample."""
+    return (last - first < by_width(like, 1e-3, 1e-9)) & ((first > 0.7) | (last < -0.7))
+
+
+def _truncated_quantile(u: Array, low: Array, high: Array, known: list[float] | None) -> Array:
+    first, last = (ops.elementwise(ERF, bound / _SQRT_2) for bound in (low, high))
+    signed, edge = _between(u, first, last), 1 - _half_step(u)
+    sample = _normal_quantile(ops.select(signed > edge, edge, ops.select(signed < -edge, -edge, signed)))
+    if known and not _is_thin_tail(math.erf(known[0] / _SQRT_2), math.erf(known[1] / _SQRT_2), u):
+        return sample
+    thin, mirrored = _is_thin_tail(first, last, u) & (low < high), low < 0
+    start, end = ops.select(mirrored, -high, low), ops.select(mirrored, -low, high)
+    share = ops.select(mirrored, ops.minimum(1 - u, edge), u)
+    far = tail_quantile(ops.select(thin, start, 2), ops.select(thin, end, 3), share)
+    return ops.select(thin, ops.select(mirrored, -far, far), sample)
 
 
 def truncated_normal(
@@ -105,12 +179,13 @@ def truncated_normal(
     name = "truncated_normal"
     low, high = (convert(name, bound, float_dtype(name, dtype)) for bound in (lower, upper))
     sizes = sample_shape(name, shape, lower=low, upper=high)
-    ends = (rounded(ERF, bound / _SQRT_2) for bound in (low, high))
-    sample = _normal_quantile(_between(single_key(name, key), sizes, *ends))
+    u = unit_interval(single_key(name, key), sizes, low.dtype)
+    sample = _truncated_quantile(u, ops.cast(low, u.dtype), ops.cast(high, u.dtype), _numbers(lower, upper))
+    sample = ops.cast(sample, low.dtype)
     # Rounding can land on a bound, or past it.
     least = lax.nextafter(ops.stop_gradient(low), ops.full((), math.inf, low.dtype))
     greatest = lax.nextafter(ops.stop_gradient(high), ops.full((), -math.inf, high.dtype))
-    return ops.minimum(greatest, ops.maximum(least, sample))
+    return refined(sample, ops.minimum(greatest, ops.maximum(least, sample)))
 
 
 def lognormal(
@@ -125,9 +200,8 @@ def lognormal(
     require_unset("lognormal", out_sharding=out_sharding)
     scale = convert("lognormal", sigma, float_dtype("lognormal", dtype))
     sizes = sample_shape("lognormal", shape, sigma=scale)
-    return jnp.exp(
-        _normal_quantile(_signed_interval(single_key("lognormal", key), sizes, scale.dtype)) * scale
-    )
+    z = standard_normal(single_key("lognormal", key), sizes, scale.dtype)
+    return ops.cast(jnp.exp(z * ops.cast(scale, z.dtype)), scale.dtype)
 
 
 def exponential(
@@ -135,7 +209,8 @@ def exponential(
 ) -> Array:
     """Exponential with mean 1."""
     require_unset("exponential", out_sharding=out_sharding)
-    return -jnp.log1p(-unit_interval(*_checked("exponential", key, shape, dtype)))
+    key, sizes, chosen = _checked("exponential", key, shape, dtype)
+    return ops.cast(standard_exponential(key, sizes, chosen), chosen)
 
 
 def laplace(
@@ -143,8 +218,9 @@ def laplace(
 ) -> Array:
     """The density `exp(-abs(x)) / 2`."""
     require_unset("laplace", out_sharding=out_sharding)
-    u = _signed_interval(*_checked("laplace", key, shape, dtype))
-    return jnp.sign(u) * jnp.log1p(-abs(u))
+    key, sizes, chosen = _checked("laplace", key, shape, dtype)
+    u = _signed_interval(key, sizes, chosen)
+    return ops.cast(jnp.sign(u) * jnp.log1p(-abs(u)), chosen)
 
 
 def logistic(
@@ -153,8 +229,8 @@ def logistic(
     """The distribution whose distribution function is the sigmoid."""
     require_unset("logistic", out_sharding=out_sharding)
     key, sizes, chosen = _checked("logistic", key, shape, dtype)
-    u = _below_one(key, sizes, chosen, ml_dtypes.finfo(chosen).tiny)
-    return jnp.log(u) - jnp.log1p(-u)
+    u = open_interval(key, sizes, chosen)
+    return ops.cast(jnp.log(u) - jnp.log1p(-u), chosen)
 
 
 def cauchy(
@@ -163,7 +239,10 @@ def cauchy(
     """The density `1 / (pi * (1 + x**2))`."""
     require_unset("cauchy", out_sharding=out_sharding)
     key, sizes, chosen = _checked("cauchy", key, shape, dtype)
-    return jnp.tan(math.pi * (_below_one(key, sizes, chosen, ml_dtypes.finfo(chosen).eps) - 0.5))
+    u = unit_interval(key, sizes, chosen)
+    step, greatest = 2 * _half_step(u), float(ml_dtypes.finfo(chosen).max)
+    x = jnp.tan(math.pi * (u * (1 - step) + step - 0.5))
+    return ops.cast(jnp.clip(x, -greatest, greatest) if greatest < 1 / step else x, chosen)
 
 
 def gumbel(
@@ -176,23 +255,21 @@ def gumbel(
 ) -> Array:
     """The density `exp(-x - exp(-x))`. The modes "high" and "highest" spend twice the bits on its tails."""
     require_unset("gumbel", out_sharding=out_sharding)
-    return gumbel_noise("gumbel", *_checked("gumbel", key, shape, dtype), mode)
+    key, sizes, chosen = _checked("gumbel", key, shape, dtype)
+    return ops.cast(gumbel_noise("gumbel", key, sizes, chosen, mode), chosen)
 
 
 def gumbel_noise(name: str, key: Array, shape: Shape, dtype: DType, mode: str | None) -> Array:
+    """`gumbel`, before it is rounded to `dtype`."""
     require_mode(name, "low" if mode is None else mode, ("low", "high", "highest"))
-    limits = ml_dtypes.finfo(dtype)
     if mode == "highest":
-        if dtype.itemsize < 4:
-            raise NotImplementedError(
-                f"[{name}] The mode 'highest' needs float32 or float64, but got {dtype}."
-            )
-        return -jnp.log(_two_tailed_exponential(key, shape, dtype))
+        return -jnp.log(_two_tailed_exponential(key, shape, dtypes.arithmetic(dtype)))
     if mode == "high":
         coarse, fine = unit_interval(key, (2, *shape), dtype)
+        limits = ml_dtypes.finfo(coarse.dtype)
         u = jnp.where(coarse >= 0.5, coarse, coarse + float(limits.eps) * fine + float(limits.tiny))
         return -jnp.log(-jnp.log1p(-u))
-    return -rounded(LOG, -rounded(LOG, _below_one(key, shape, dtype, limits.tiny)))
+    return -jnp.log(-jnp.log(open_interval(key, shape, dtype)))
 
 
 def _two_tailed_exponential(key: Array, shape: Shape, dtype: DType) -> Array:

@@ -12,7 +12,8 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.operands import require_unset
-from zyxf.lax.special.incomplete import log_gamma_weight
+from zyxf.lax.special.densities import log_poisson
+from zyxf.lax.special.ratios import product_minus
 from zyxf.numpy.promotion import default_float, dtype_or, promote_inexact
 from zyxf.random.arguments import float_dtype, integer_dtype, parameters_of
 from zyxf.random.continuous import uniform
@@ -41,20 +42,29 @@ def _inverted(key: Array, first: Array, ratio: Callable[[Array], Array]) -> Arra
 
 
 def _rejected(key: Array, a: Array, b: Array, centre: Array, log_bound: Callable[[Array], Array]) -> Array:
-    """`log_bound(k)` is the logarithm of the probability of k over the height of the hat."""
+    """A count's distance `k` from a whole number near its mean, so that a large count does not round it.
+
+    `log_bound(k)` is the logarithm of the count's probability over the height of the hat.
+    """
 
     def attempt(key: Array) -> tuple[Array, Array]:
         u, v = uniform(key, (2, *a.shape), a.dtype)
         margin = 0.5 - abs(u - 0.5)
         k = jnp.floor((2 * a / margin + b) * (u - 0.5) + centre)
-        return k, (k >= 0) & (jnp.log((1 - v) / (a / margin**2 + b)) <= log_bound(k))
+        return k, jnp.log((1 - v) / (a / margin**2 + b)) <= log_bound(k)
 
     return until_accepted(key, a, attempt)
 
 
-def _binomial(key: Array, n: Array, p: Array) -> Array:
-    n, p = jnp.floor(ops.stop_gradient(n)), ops.stop_gradient(p)
-    rare = jnp.minimum(p, 1 - p)
+def _log_mass(count: Array, mean: Array, gap: Array) -> Array:
+    possible = (count >= 0) & (count < math.inf)
+    return jnp.where(possible, log_poisson(jnp.where(possible, count, 0), mean, gap), -math.inf)
+
+
+def _binomial(key: Array, n: Array, p: Array, q: Array) -> tuple[Array, Array]:
+    """The successes and the failures, whose probabilities are `p` and `q`."""
+    n, p, q = jnp.floor(ops.stop_gradient(n)), ops.stop_gradient(p), ops.stop_gradient(q)
+    rare = jnp.minimum(p, q)
     large = (n * rare >= _LARGE_MEAN) & (n > 0) & jnp.isfinite(n)
     valid = (n >= 0) & (rare >= 0)
     first = jnp.where(valid & ~large, jnp.exp(n * jnp.log1p(-rare)), 0)
@@ -62,18 +72,18 @@ def _binomial(key: Array, n: Array, p: Array) -> Array:
 
     trials, chance = jnp.where(large, n, 100), jnp.where(large, rare, 0.5)
     mean = trials * chance
-    deviation = jnp.sqrt(mean * (1 - chance))
-    b = 1.15 + 2.53 * deviation
+    whole, deviation = jnp.floor(mean), jnp.sqrt(mean * (1 - chance))
+    # A mean that rounds by more than the deviation leaves nothing to place.
+    rest, b = jnp.clip(product_minus(trials, chance, whole), -deviation, deviation), 1.15 + 2.53 * deviation
 
     def log_mass(k: Array) -> Array:
-        both = log_gamma_weight(k + 1, mean) + log_gamma_weight(trials - k + 1, trials - mean)
-        return jnp.where(k <= trials, both, -math.inf)
+        return _log_mass(whole + k, mean, rest - k) + _log_mass(trials - whole - k, trials - mean, k - rest)
 
-    log_hat = log_mass(jnp.floor(mean + chance)) + jnp.log((2.83 + 5.1 / b) * deviation)
-    many = _rejected(key, 0.0248 * b + 0.01 * chance - 0.0873, b, mean + 0.5, lambda k: log_mass(k) - log_hat)
-    count = jnp.where(large, many, few)
-    count = jnp.where((n == math.inf) & (p > 0), n, jnp.where(p > 0.5, n - count, count))
-    return jnp.where(valid, count, math.nan)
+    log_hat = log_mass(jnp.floor(rest + chance)) + jnp.log((2.83 + 5.1 / b) * deviation)
+    many = _rejected(key, 0.0248 * b + 0.01 * chance - 0.0873, b, rest + 0.5, lambda k: log_mass(k) - log_hat)
+    lesser = jnp.where(valid, jnp.where(large, whole + many, few), math.nan)
+    lesser, greater = jnp.where(valid & (n == math.inf) & (rare > 0), n, lesser), n - lesser
+    return jnp.where(p > q, greater, lesser), jnp.where(p > q, lesser, greater)
 
 
 def poisson(
@@ -93,12 +103,16 @@ def poisson(
     large = (lam >= _LARGE_MEAN) & jnp.isfinite(lam)
     mean = jnp.where(large, lam, _LARGE_MEAN)
     b = 0.931 + 2.53 * jnp.sqrt(mean)
-    log_hat = jnp.log(mean) + jnp.log(1.1239 + 1.1328 / (b - 3.4))
+    whole, log_hat = jnp.floor(mean), jnp.log(1.1239 + 1.1328 / (b - 3.4))
+    rest = mean - whole
     many = _rejected(
-        key, 0.02483 * b - 0.059, b, mean + 0.43, lambda k: log_gamma_weight(k + 1, mean) - log_hat
+        key, 0.02483 * b - 0.059, b, rest + 0.43, lambda k: _log_mass(whole + k, mean, rest - k) - log_hat
     )
-    count = jnp.where(large, many, jnp.where(lam == math.inf, lam, few))
-    return ops.cast(jnp.where(lam >= 0, count, -1), chosen)
+    count = jnp.where(large, whole + many, jnp.where(lam == math.inf, lam, few))
+    # The integer has room for the digits that the sum rounds off.
+    lost = jnp.where(large & (count < float(jnp.iinfo(chosen).max)), whole - count + many, 0)
+    more, fewer = (ops.cast(jnp.maximum(x, 0), chosen) for x in (lost, -lost))
+    return ops.cast(jnp.where(lam >= 0, count, -1), chosen) + more - fewer
 
 
 def binomial(
@@ -111,7 +125,7 @@ def binomial(
     """The number of successes in `n` trials, as a float. Invalid parameters give NaN."""
     key, chosen = single_key("binomial", key), float_dtype("binomial", dtype)
     n, p = parameters_of("binomial", shape, dtypes.arithmetic(chosen), n=n, p=p)
-    return ops.cast(_binomial(key, n, p), chosen)
+    return ops.cast(_binomial(key, n, p, 1 - p)[0], chosen)
 
 
 def multinomial(
@@ -134,11 +148,13 @@ def multinomial(
         return jnp.zeros(p.shape, chosen)
     p = jnp.moveaxis(p, -1, 0)
     remaining = lax.cumsum(p, 0, reverse=True)
-    shares = jnp.minimum(p / jnp.where(remaining == 0, 1, remaining), 1)
+    # What is left after a category may be too little to show in its share.
+    later = jnp.concatenate([remaining[1:], jnp.zeros_like(p[:1])])
+    total = jnp.where(remaining == 0, 1, remaining)
+    shares, others = p / total, jnp.where(remaining == 0, 1, later / total)
 
-    def step(left: Array, category: tuple[Array, Array]) -> tuple[Array, Array]:
-        count = _binomial(category[0], left, category[1])
-        return left - count, count
+    def step(left: Array, category: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        return _binomial(category[0], left, *category[1:])[::-1]
 
-    counts = lax.scan(step, n[..., 0], (split(key, p.shape[0]), shares), unroll=unroll)[1]
+    counts = lax.scan(step, n[..., 0], (split(key, p.shape[0]), shares, others), unroll=unroll)[1]
     return ops.cast(jnp.moveaxis(counts, 0, -1), chosen)

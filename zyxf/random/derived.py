@@ -6,12 +6,11 @@ from typing import Any
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.core.leniency import mixes_dtypes
 from zyxf.graph import dtypes
 from zyxf.lax.operands import require_unset
 from zyxf.numpy.promotion import convert, promote_inexact
 from zyxf.random.arguments import as_shape, float_dtype, integer_dtype, parameters_of, sample_shape
-from zyxf.random.continuous import exponential, normal, uniform
+from zyxf.random.continuous import open_interval, standard_exponential, standard_normal, unit_interval
 from zyxf.random.discrete import rademacher
 from zyxf.random.keys import single_key, split
 from zyxf.typing import ArrayLike, DTypeLike
@@ -26,11 +25,13 @@ def weibull_min(
 ) -> Array:
     """The distribution function `1 - exp(-(x / scale)**concentration)`."""
     key, chosen = single_key("weibull_min", key), float_dtype("weibull_min", dtype)
-    scale, concentration = (convert("weibull_min", x, chosen) for x in (scale, concentration))
-    return exponential(key, shape, chosen) ** (1 / concentration) * scale
+    scale, concentration = (
+        convert("weibull_min", x, dtypes.arithmetic(chosen)) for x in (scale, concentration)
+    )
+    sample = standard_exponential(key, as_shape("weibull_min", shape), chosen)
+    return ops.cast(sample ** (1 / concentration) * scale, chosen)
 
 
-@mixes_dtypes
 def pareto(
     key: ArrayLike,
     b: ArrayLike,
@@ -43,10 +44,9 @@ def pareto(
     require_unset("pareto", out_sharding=out_sharding)
     key, chosen = single_key("pareto", key), float_dtype("pareto", dtype)
     [b] = parameters_of("pareto", shape, dtypes.arithmetic(chosen), b=b)
-    return ops.cast(jnp.exp(exponential(key, b.shape, chosen) / b), chosen)
+    return ops.cast(jnp.exp(standard_exponential(key, b.shape, chosen) / b), chosen)
 
 
-@mixes_dtypes
 def rayleigh(
     key: ArrayLike,
     scale: ArrayLike,
@@ -59,7 +59,7 @@ def rayleigh(
     require_unset("rayleigh", out_sharding=out_sharding)
     key, chosen = single_key("rayleigh", key), float_dtype("rayleigh", dtype)
     [scale] = parameters_of("rayleigh", shape, dtypes.arithmetic(chosen), scale=scale)
-    return ops.cast(scale * jnp.sqrt(-2 * jnp.log(uniform(key, scale.shape, chosen))), chosen)
+    return ops.cast(scale * jnp.sqrt(-2 * jnp.log(open_interval(key, scale.shape, chosen))), chosen)
 
 
 def maxwell(
@@ -69,7 +69,7 @@ def maxwell(
     require_unset("maxwell", out_sharding=out_sharding)
     key, chosen = single_key("maxwell", key), float_dtype("maxwell", dtype)
     sizes: Any = as_shape("maxwell", shape)
-    return jnp.sqrt(jnp.square(normal(key, (*sizes, 3), chosen)).sum(-1))
+    return ops.cast(jnp.sqrt(jnp.square(standard_normal(key, (*sizes, 3), chosen)).sum(-1)), chosen)
 
 
 def double_sided_maxwell(
@@ -103,13 +103,13 @@ def triangular(
     left, mode, right = parameters_of(
         "triangular", shape, dtypes.arithmetic(chosen), left=left, mode=mode, right=right
     )
-    u, width = uniform(key, left.shape, chosen), right - left
+    u, width = unit_interval(key, left.shape, chosen), right - left
     rising = u < (mode - left) / width
-    distance = jnp.sqrt(width * jnp.where(rising, u * (mode - left), (1.0 - u) * (right - mode)))
+    distance = jnp.sqrt(width) * jnp.sqrt(jnp.where(rising, mode - left, right - mode))
+    distance = distance * jnp.sqrt(jnp.where(rising, u, 1 - u))
     return ops.cast(jnp.where(rising, left + distance, right - distance), chosen)
 
 
-@mixes_dtypes
 def wald(
     key: ArrayLike,
     mean: ArrayLike,
@@ -123,9 +123,9 @@ def wald(
     key, chosen = single_key("wald", key), float_dtype("wald", dtype)
     [mean] = parameters_of("wald", shape, dtypes.arithmetic(chosen), mean=mean)
     first, second = split(key)
-    y = mean * jnp.square(normal(first, mean.shape, chosen)) / 2
-    ratio = 1 + y + jnp.sqrt(y * (y + 2))
-    lesser = uniform(second, mean.shape, chosen) <= ratio / (1 + ratio)
+    y = mean * jnp.square(standard_normal(first, mean.shape, chosen)) / 2
+    ratio = 1 + y + jnp.sqrt(y) * jnp.sqrt(y + 2)
+    lesser = unit_interval(second, mean.shape, chosen) <= ratio / (1 + ratio)
     return ops.cast(jnp.where(lesser, mean / ratio, mean * ratio), chosen)
 
 
@@ -142,5 +142,5 @@ def geometric(
     key, chosen = single_key("geometric", key), integer_dtype("geometric", dtype)
     [p] = promote_inexact("geometric", p)
     sizes: Any = sample_shape("geometric", shape, p=p)
-    u = uniform(key, sizes, p.dtype)
-    return ops.cast(jnp.floor(jnp.log(jnp.where(u == 0, 1, u)) / jnp.log1p(-p)) + 1, chosen)
+    u = open_interval(key, sizes, p.dtype)
+    return ops.cast(jnp.floor(jnp.log(u) / jnp.log1p(-ops.cast(p, u.dtype))) + 1, chosen)

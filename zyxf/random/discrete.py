@@ -1,5 +1,6 @@
 """Random bits, truth values and integers."""
 
+import numbers
 from collections.abc import Sequence
 
 import ml_dtypes
@@ -12,10 +13,13 @@ from zyxf.graph.dtypes import DType
 from zyxf.lax.operands import require_unset
 from zyxf.numpy.promotion import as_array, default_float, default_int, dtype_or
 from zyxf.random.arguments import as_shape, require_mode, sample_shape
-from zyxf.random.continuous import unit_interval
+from zyxf.random.continuous import unit_from, unit_interval
 from zyxf.random.keys import single_key, split
-from zyxf.random.threefry import random_bits
+from zyxf.random.threefry import hash_positions, random_bits
 from zyxf.typing import ArrayLike, DTypeLike
+
+# Below this, the step of a float32 uniform sample is over a thousandth of a probability.
+_RARE = 2.0**-13
 
 
 def bits(
@@ -37,17 +41,25 @@ def bernoulli(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """True with probability `p`. The mode "high" spends twice the bits, for a `p` that is tiny."""
+    """True with probability `p`. The mode "high" draws twice the bits."""
     require_unset("bernoulli", out_sharding=out_sharding)
     require_mode("bernoulli", mode, ("low", "high"))
+    may_be_rare = not (isinstance(p, numbers.Real) and float(p) >= _RARE)
     key, p = single_key("bernoulli", key), as_array("bernoulli", p)
     if not dtypes.is_float(p.dtype):
         raise TypeError(f"[bernoulli] The probability must be floating-point, but got {p.aval}.")
     sizes = sample_shape("bernoulli", shape, p=p)
-    if mode == "low":
-        return unit_interval(key, sizes, p.dtype) < p
-    coarse, fine = unit_interval(key, (2, *sizes), p.dtype)
-    return fine * float(ml_dtypes.finfo(p.dtype).eps) < p - coarse
+    chance = ops.cast(p, dtypes.arithmetic(p.dtype))
+    step = float(ml_dtypes.finfo(chance.dtype).eps)
+    if mode == "high":
+        coarse, fine = unit_interval(key, (2, *sizes), p.dtype)
+        return fine * step < chance - coarse
+    if not may_be_rare or chance.dtype == dtypes.FLOAT64:
+        return unit_interval(key, sizes, p.dtype) < chance
+    # The hash has a word to spare, which places the sample within its step.
+    high, low = hash_positions(key, sizes)
+    weight = ops.select(chance < _RARE, ops.full((), step * 2.0**-32, chance.dtype), 0)
+    return ops.add(unit_from(high ^ low, p.dtype), ops.mul(ops.cast(low, chance.dtype), weight)) < chance
 
 
 def rademacher(
@@ -79,12 +91,15 @@ def randint(
     sizes = sample_shape("randint", as_shape("randint", shape), minval=low, maxval=high)
     key = single_key("randint", key)
     if chosen.itemsize >= 4:
-        return _integers(key, sizes, low, high, chosen)
+        known = (
+            isinstance(minval, int) and isinstance(maxval, int) and maxval - minval <= 2 * _negligible(chosen)
+        )
+        return _integers(key, sizes, low, high, chosen, may_be_wide=not known)
     # So few bits would leave a visible bias, so narrow dtypes are sampled as int32.
     least, greatest = dtypes.extremes(chosen)
     low = _clamped(ops.cast(low, dtypes.INT32), least, greatest)
     high = _clamped(ops.cast(high, dtypes.INT32), least, greatest + 1)
-    return ops.cast(_integers(key, sizes, low, high, dtypes.INT32), chosen)
+    return ops.cast(_integers(key, sizes, low, high, dtypes.INT32, may_be_wide=False), chosen)
 
 
 def _integer_bound(bound: ArrayLike) -> Array:
@@ -97,8 +112,38 @@ def _clamped(x: Array, least: int, greatest: int) -> Array:
     return ops.minimum(ops.maximum(x, max(least, own_least)), min(greatest, own_greatest))
 
 
-def _integers(key: Array, shape: Shape, minval: Array, maxval: Array, dtype: DType) -> Array:
-    """Reduces a random number of two words modulo the span, without any wider arithmetic."""
+def _negligible(dtype: DType) -> int:
+    """So many values of a word, out of place, move less than 0.2% of the probability."""
+    return 2 ** (8 * dtype.itemsize - 9)
+
+
+def _high_product(x: Array, y: Array) -> Array:
+    """The upper word of a product."""
+    half = 4 * x.dtype.itemsize
+    mask = 2**half - 1
+    middle = (x >> half) * (y & mask) + ((x & mask) * (y & mask) >> half)
+    carry = (x & mask) * (y >> half) + (middle & mask) >> half
+    return (x >> half) * (y >> half) + (middle >> half) + carry
+
+
+def _evened(offset: Array, word: Array, spare: Array, span: Array) -> Array:
+    """`offset` is `word % span`. Where `word` is in the last, partial run of `span` values, it is redrawn.
+
+    The new draw is `spare`, as a fraction, times `span`. The place within the run gives it further digits.
+    """
+    run = offset - word
+    place, length, whole = (ops.cast(x, dtypes.FLOAT32) for x in (offset, run, span))
+    product = spare * span
+    carries = product + ops.cast(place / ops.maximum(length, 1) * whole, span.dtype) < product
+    redrawn = ops.minimum(_high_product(spare, span) + ops.cast(carries, span.dtype), span - 1)
+    is_uneven = (run < span) & (ops.minimum(run, span - run) > _negligible(span.dtype))
+    return ops.select(is_uneven, redrawn, offset)
+
+
+def _integers(
+    key: Array, shape: Shape, minval: Array, maxval: Array, dtype: DType, may_be_wide: bool
+) -> Array:
+    """Reduces a random number of two words modulo the span. Past half a word, only the lower one counts."""
     word = dtypes.unsigned(dtype)
     least, greatest = dtypes.extremes(dtype)
     low, high = (ops.cast(_clamped(bound, least, greatest), dtype) for bound in (minval, maxval))
@@ -114,4 +159,4 @@ def _integers(key: Array, shape: Shape, minval: Array, maxval: Array, dtype: DTy
     upper, lower = (random_bits(part, shape, word) for part in split(key))
     half_word = modulo(2 ** (4 * word.itemsize))
     offset = modulo(modulo(upper) * modulo(half_word * half_word) + modulo(lower))
-    return low + ops.cast(offset, dtype)
+    return low + ops.cast(_evened(offset, lower, upper, span) if may_be_wide else offset, dtype)

@@ -10,9 +10,11 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.operands import require_unset
+from zyxf.lax.special.densities import log_poisson
 from zyxf.lax.special.gamma import psi
-from zyxf.lax.special.incomplete import log_gamma_weight, lower_gamma_slope
-from zyxf.lax.special.tools import with_slopes
+from zyxf.lax.special.incomplete import LOWER_GAMMA
+from zyxf.lax.special.ratios import log_ratio
+from zyxf.lax.special.tools import partial_derivative, refined, with_slopes
 from zyxf.numpy.promotion import convert
 from zyxf.random.arguments import as_shape, float_dtype, parameters_of, sample_shape
 from zyxf.random.continuous import exponential, normal
@@ -22,14 +24,19 @@ from zyxf.random.rejection import until_accepted
 from zyxf.typing import ArrayLike, DTypeLike
 
 
+def _unit(a: Array) -> Array:
+    """What a sample is measured in. The logarithm of a large one would have too few digits for its spread."""
+    return jnp.maximum(ops.stop_gradient(a), 1)
+
+
 def _implicit_slope(log_x: Array, a: Array, _: Array) -> Array:
     """How `log(x)` moves with `a` if its quantile stays fixed (Figurnov, Mohamed and Mnih, 2018)."""
     # So near 0 the distribution function is a power of x, and x itself may underflow.
     tiny = log_x < -40
-    x = jnp.exp(jnp.where(tiny, 0, log_x))
-    return jnp.where(
-        tiny, (psi(a + 1) - log_x) / a, -lower_gamma_slope(a, x) / jnp.exp(log_gamma_weight(a, x))
-    )
+    x = _unit(a) * jnp.exp(jnp.where(tiny, 0, log_x))
+    slope = -partial_derivative(LOWER_GAMMA.probability, 0, 2)(a, x) / (a * jnp.exp(log_poisson(a, x)))
+    # An infinite slope would make a NaN of that of an `x` that is 0.
+    return jnp.where(tiny, jnp.minimum((psi(a + 1) - log_x) / a, jnp.finfo(a.dtype).max), slope)
 
 
 @with_slopes(_implicit_slope)
@@ -37,30 +44,43 @@ def _reparameterised(a: Array, log_x: Array) -> Array:
     return log_x
 
 
-def _log_gamma(key: Array, a: Array) -> Array:
-    """Marsaglia and Tsang's method (2000). A shape under 1 is raised by 1, and the sample scaled down."""
+def _log_in_units(key: Array, a: Array) -> Array:
+    """The logarithm of a gamma sample over `_unit(a)`, by Marsaglia and Tsang's method (2000).
+
+    A shape under 1 is raised by 1, and the sample scaled down.
+    """
     fixed = ops.stop_gradient(a)
-    d = jnp.where(fixed < 1, fixed + 1, fixed) - 1 / 3
+    excess = jnp.where(fixed < 1, fixed, 0) - 1 / 3
+    d = _unit(a) + excess
 
     def attempt(key: Array) -> tuple[Array, Array]:
         first, second = split(key)
         z = normal(first, a.shape, a.dtype)
         w = z / jnp.sqrt(9 * d)
         # Taylor's series takes over where the terms of the bound cancel.
-        excess = jnp.log1p(w) - w * (1 - w * (1 / 2 - w / 3))
-        excess = jnp.where(abs(w) < 0.02, -(w**4) * (1 / 4 - w * (1 / 5 - w / 6)), excess)
-        accepted = (w > -1) & (-exponential(second, a.shape, a.dtype) <= 3 * d * excess)
+        bound = jnp.log1p(w) - w * (1 - w * (1 / 2 - w / 3))
+        bound = jnp.where(abs(w) < 0.02, -(w**4) * (1 / 4 - w * (1 / 5 - w / 6)), bound)
+        accepted = (w > -1) & (-exponential(second, a.shape, a.dtype) <= 3 * d * bound)
         return 3 * jnp.log1p(w), accepted | ~((fixed > 0) & jnp.isfinite(3 * d))
 
     first, second = split(key)
-    log_x = jnp.log(d) + until_accepted(first, d, attempt)
+    log_x = jnp.log1p(excess / _unit(a)) + until_accepted(first, d, attempt)
     log_x = log_x - jnp.where(fixed < 1, exponential(second, a.shape, a.dtype) / fixed, 0)
     return _reparameterised(a, jnp.where(fixed >= 0, log_x, math.nan))
 
 
+def _gamma(key: Array, a: Array) -> Array:
+    return _unit(a) * jnp.exp(_log_in_units(key, a))
+
+
+def _log_gamma(key: Array, a: Array) -> Array:
+    return jnp.log(_unit(a)) + _log_in_units(key, a)
+
+
 def _log_mean_square(key: Array, df: Array) -> Array:
     """The logarithm of a chi-squared sample over its degrees of freedom."""
-    return _log_gamma(key, df / 2) - jnp.log(df / 2)
+    a = df / 2
+    return _log_in_units(key, a) - refined(jnp.log(a), jnp.log(jnp.minimum(a, 1)))
 
 
 def gamma(
@@ -75,7 +95,7 @@ def gamma(
     require_unset("gamma", out_sharding=out_sharding)
     key, chosen = single_key("gamma", key), float_dtype("gamma", dtype)
     [a] = parameters_of("gamma", shape, dtypes.arithmetic(chosen), a=a)
-    return ops.cast(jnp.exp(_log_gamma(key, a)), chosen)
+    return ops.cast(_gamma(key, a), chosen)
 
 
 def loggamma(
@@ -105,7 +125,7 @@ def chisquare(
     require_unset("chisquare", out_sharding=out_sharding)
     key, chosen = single_key("chisquare", key), float_dtype("chisquare", dtype)
     [df] = parameters_of("chisquare", shape, dtypes.arithmetic(chosen), df=df)
-    return ops.cast(2 * jnp.exp(_log_gamma(key, df / 2)), chosen)
+    return ops.cast(2 * _gamma(key, df / 2), chosen)
 
 
 def beta(
@@ -122,7 +142,8 @@ def beta(
     key, chosen = single_key("beta", key), float_dtype("beta", dtype)
     a, b = parameters_of("beta", shape, dtypes.arithmetic(chosen), a=a, b=b)
     first, second = split(key)
-    return ops.cast(lax.logistic(_log_gamma(first, a) - _log_gamma(second, b)), chosen)
+    log_odds = _log_in_units(first, a) - _log_in_units(second, b) + log_ratio(_unit(a), _unit(b))
+    return ops.cast(lax.logistic(log_odds), chosen)
 
 
 def f(
@@ -173,9 +194,16 @@ def dirichlet(
     if not alpha.ndim:
         raise ValueError("[dirichlet] alpha needs an axis of categories, but is a scalar.")
     batch = sample_shape("dirichlet", shape, alpha=alpha.shape[:-1])
-    logs = _log_gamma(key, ops.broadcast_to(alpha, (*batch, alpha.shape[-1])))
+    alpha = ops.broadcast_to(alpha, (*batch, alpha.shape[-1]))
+    logs = _log_in_units(key, alpha) + jnp.log(_unit(alpha) / _unit(alpha).max(-1, keepdims=True, initial=1))
     weights = jnp.exp(logs - ops.stop_gradient(logs).max(-1, keepdims=True, initial=-math.inf))
     return ops.cast(weights / weights.sum(-1, keepdims=True), chosen)
+
+
+def _signed_power(key: Array, p: Array) -> tuple[Array, Array]:
+    """`log(abs(x)**p)` and the sign of a generalised normal sample."""
+    first, second = split(key)
+    return _log_gamma(first, 1 / p), rademacher(second, p.shape, p.dtype)
 
 
 def generalized_normal(
@@ -190,8 +218,8 @@ def generalized_normal(
     require_unset("generalized_normal", out_sharding=out_sharding)
     key, chosen = single_key("generalized_normal", key), float_dtype("generalized_normal", dtype)
     [p] = parameters_of("generalized_normal", shape, dtypes.arithmetic(chosen), p=p)
-    first, second = split(key)
-    return ops.cast(jnp.exp(_log_gamma(first, 1 / p) / p) * rademacher(second, p.shape, p.dtype), chosen)
+    log_power, sign = _signed_power(key, p)
+    return ops.cast(jnp.exp(log_power / p) * sign, chosen)
 
 
 def ball(
@@ -209,6 +237,7 @@ def ball(
     sizes: Any = as_shape("ball", shape)
     wide = dtypes.arithmetic(chosen)
     first, second = split(key)
-    x = generalized_normal(first, p, (*sizes, d), wide)
-    total = (abs(x) ** p).sum(-1) + exponential(second, sizes, wide)
-    return ops.cast(x / total[..., None] ** (1 / p), chosen)
+    [power] = parameters_of("ball", (*sizes, d), wide, p=p)
+    log_power, sign = _signed_power(first, power)
+    total = jnp.exp(log_power).sum(-1) + exponential(second, sizes, wide)
+    return ops.cast(jnp.exp((log_power - jnp.log(total)[..., None]) / power) * sign, chosen)

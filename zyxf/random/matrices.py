@@ -44,6 +44,11 @@ def multivariate_normal(
         factor = linalg.cholesky(cov)
     else:
         variances, axes = linalg.eigh(cov) if method == "eigh" else linalg.svd(cov)[1::-1]
+        # Rounding may leave a variance of 0 just below it.
+        noise_level = (
+            mean.shape[-1] * float(jnp.finfo(cov.dtype).eps) * variances.max(-1, keepdims=True, initial=0)
+        )
+        variances = jnp.where((variances < 0) & (variances >= -4 * noise_level), 0, variances)
         factor = axes * jnp.sqrt(variances)[..., None, :]
     noise = normal(key, (*batch, mean.shape[-1]), chosen)
     return mean + jnp.einsum("...ij,...j->...i", factor, noise, precision="highest")

@@ -10,13 +10,12 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.tracing import assume_le
 from zyxf.graph import dims, dtypes
-from zyxf.graph.scalar_ops import ADD, LOG
 from zyxf.graph.types import without_axes
 from zyxf.lax.axes import normalize_axis
 from zyxf.lax.operands import as_dim, require_unset
 from zyxf.numpy.promotion import as_array, default_int, promote_inexact
 from zyxf.random.arguments import as_shape, sample_shape
-from zyxf.random.continuous import gumbel_noise, rounded, unit_interval
+from zyxf.random.continuous import gumbel_noise, unit_interval
 from zyxf.random.discrete import randint
 from zyxf.random.keys import single_key, split
 from zyxf.random.threefry import random_bits
@@ -94,11 +93,12 @@ def categorical(
     if replace:
         place = leading + axis
         noise = gumbel_noise(name, key, (*sizes[:place], categories, *sizes[place:]), logits.dtype, mode)
-        return jnp.argmax(rounded(ADD, noise, logits), place)
+        return jnp.argmax(ops.add(noise, ops.cast(logits, noise.dtype)), place)
     draws: Any = dims.product(sizes[:leading])
     if not assume_le(draws, categories):
         raise ValueError(f"[categorical] Cannot draw {draws} of {categories} categories with replace=False.")
-    scores = rounded(ADD, logits, gumbel_noise(name, key, logits.shape, logits.dtype, mode))
+    noise = gumbel_noise(name, key, logits.shape, logits.dtype, mode)
+    scores = noise + ops.cast(logits, noise.dtype)
     best = lax.top_k(jnp.moveaxis(scores, axis, -1), draws)[1]
     return ops.reshape(jnp.moveaxis(best, -1, 0), sizes)
 
@@ -141,8 +141,10 @@ def _chosen_positions(
         raise ValueError(
             f"[choice] p needs one weight for each of {count} elements, but has shape {weights.shape}."
         )
+    dtype, weights = weights.dtype, ops.cast(weights, dtypes.arithmetic(weights.dtype))
     if replace:
-        totals = jnp.cumsum(weights)
-        return jnp.searchsorted(totals, totals[-1] * (1 - unit_interval(key, shape, weights.dtype)))
-    scores = rounded(ADD, gumbel_noise("choice", key, (count,), weights.dtype, mode), rounded(LOG, weights))
+        # Sums that are taken in parallel round apart, and so could give a zero weight a share.
+        totals = lax.cummax(jnp.where(weights == 0, 0, jnp.cumsum(weights)))
+        return jnp.searchsorted(totals, totals[-1] * (1 - unit_interval(key, shape, dtype)))
+    scores = gumbel_noise("choice", key, (count,), dtype, mode) + jnp.log(weights)
     return ops.reshape(lax.top_k(scores, draws)[1], shape)

@@ -6,33 +6,34 @@ from typing import Any
 from zyxf.core.array import Array
 from zyxf.core.ops import select
 from zyxf.lax.elementwise import exp, rsqrt, sign
-from zyxf.lax.special.tools import by_width, polynomial, strict, with_slopes
+from zyxf.lax.special.tools import by_forward_mode, by_width, polynomial, strict
 
 
-def _scaled(order: int, size: Array) -> Array:
-    """The power series, whose terms are all positive, up to where the asymptotic series is accurate."""
+def _scaled(order: int, x: Array) -> Array:
+    """The power series, whose terms are all positive, up to where the asymptotic series is accurate.
+
+    The derivatives are those of the series too, since the recurrences between orders cancel.
+    """
+    # Unlike `abs`, this has no slope at 0.
+    size = sign(x) * x
     switch, terms, asymptotic_terms = by_width(size, (8, 16, 12), (20, 38, 27))
     powers = [(switch / 2) ** (2 * k) / (math.factorial(k) * math.factorial(k + order)) for k in range(terms)]
-    near = polynomial((size / switch) ** 2, powers) * exp(-size)
+    near = polynomial((x / switch) ** 2, powers) * exp(-size)
     inverse_powers = [1 / math.sqrt(2 * math.pi)]
     for k in range(1, asymptotic_terms):
         inverse_powers.append(inverse_powers[-1] * ((2 * k - 1) ** 2 - 4 * order) / (8 * k))
     far = polynomial(1 / size, inverse_powers) * rsqrt(size)
-    return select(size < switch, near * size / 2 if order else near, far)
+    return select(size < switch, near * x / 2, sign(x) * far) if order else select(size < switch, near, far)
 
 
-@with_slopes(lambda result, x: scaled_i1(x) - sign(x) * result)
+@by_forward_mode
 def scaled_i0(x: Array) -> Array:
-    return _scaled(0, abs(x))
+    return _scaled(0, x)
 
 
-def _scaled_i1_slope(result: Array, x: Array) -> Array:
-    return select(x == 0, 0.5, scaled_i0(x) - result * sign(x) - result / select(x == 0, 1, x))
-
-
-@with_slopes(_scaled_i1_slope)
+@by_forward_mode
 def scaled_i1(x: Array) -> Array:
-    return sign(x) * _scaled(1, abs(x))
+    return _scaled(1, x)
 
 
 def bessel_i0e(x: Any) -> Array:

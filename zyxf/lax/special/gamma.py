@@ -10,7 +10,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.ops import select
 from zyxf.lax.elementwise import ceil, exp, floor, log, log1p, sin, tan
-from zyxf.lax.special.tools import bernoulli, by_width, polynomial, slope_in_first, strict, with_slopes
+from zyxf.lax.special.tools import bernoulli, by_width, partial_derivative, polynomial, strict, with_slopes
 
 # From here on, Stirling's series reaches float64's precision.
 STIRLING_FROM = 7.5
@@ -21,16 +21,22 @@ def _nearest(x: Array) -> Array:
     return select(x - below < 0.5, below, below + 1)
 
 
-def _euler_maclaurin(s: Any, q: Any, terms: int, corrections: int) -> Any:
-    """The sum of `(q + k)**-s` over all k: some terms, and an integral for the rest."""
+def _euler_maclaurin(s: Any, q: Any, terms: int, corrections: int, unit: Any = None) -> Any:
+    """The sum of `((q + k) / unit)**-s` over all k: some terms, and an integral for the rest."""
+
+    def in_units(x: Any) -> Any:
+        return x if unit is None else x / unit
+
     start = q + terms
-    first = start**-s
-    total, derivative = first * start / (s - 1) + first / 2, first * s / start
+    # The first term of the rest may underflow where their sum does not.
+    area = in_units(start) ** (1 - s) * (1 if unit is None else unit)
+    first = area / start
+    total, derivative = area / (s - 1) + first / 2, first * s / start
     for k in range(2, 2 * corrections + 1, 2):
         total = total + derivative * float(bernoulli(k) / math.factorial(k))
         derivative = derivative * ((s + (k - 1)) / start) * ((s + k) / start)
     for k in reversed(range(terms)):
-        total = total + (q + k) ** -s
+        total = total + in_units(q + k) ** -s
     return total
 
 
@@ -56,20 +62,54 @@ def stirling_remainder(x: Array) -> Array:
     return inverse * polynomial(inverse * inverse, [float(bernoulli(k) / (k * (k - 1))) for k in orders])
 
 
+def psi_remainder(x: Array) -> Array:
+    """`log(x) - psi(x)`, from `STIRLING_FROM` on."""
+    orders, inverse = range(2, by_width(x, 10, 24), 2), 1 / x
+    return inverse * (
+        0.5 + inverse * polynomial(inverse * inverse, [float(bernoulli(k) / k) for k in orders])
+    )
+
+
+def _power_gaps(x: Array, t: Array, count: int) -> list[Array]:
+    """`(x + t)**-k - x**-k` for k from 1 to `count`, without cancellation."""
+    before, after = 1 / x, 1 / (x + t)
+    power, gaps = before, [-t * after * before]
+    for _ in range(1, count):
+        gaps.append(gaps[-1] * after + gaps[0] * power)
+        power = power * before
+    return gaps
+
+
 def log_gamma_growth(x: Array, t: Array) -> Array:
     """`lgamma(x + t) - lgamma(x)` for a positive `x`, accurate however small `t` is."""
     shift, excess = math.ceil(STIRLING_FROM), t / x
     for k in range(1, shift):
         excess = excess + t / (x + k) * (1 + excess)
     x = x + shift
-    # Stirling's series term by term, where `gap` is the difference of two odd powers.
-    before, after = 1 / x, 1 / (x + t)
-    power, gap = before, -t * before * after
-    total, square_gap = (x - 0.5) * log1p(t / x) + t * (log(x + t) - 1), gap * (before + after)
-    for k in range(2, by_width(x, 8, 22), 2):
-        total = total + gap * float(bernoulli(k) / (k * (k - 1)))
-        power, gap = power * before * before, gap * after * after + power * square_gap
+    total, gaps = (x - 0.5) * log1p(t / x) + t * (log(x + t) - 1), _power_gaps(x, t, by_width(x, 5, 19))
+    for k in range(2, len(gaps) + 2, 2):
+        total = total + gaps[k - 2] * float(bernoulli(k) / (k * (k - 1)))
     return total - log1p(excess)
+
+
+def _psi_growth(x: Array, t: Array) -> Array:
+    shift = math.ceil(STIRLING_FROM)
+    gaps = _power_gaps(x + shift, t, by_width(x, 6, 20))
+    total = log1p(t / (x + shift)) - gaps[0] / 2
+    for k in range(2, len(gaps) + 1, 2):
+        total = total - gaps[k - 1] * float(bernoulli(k) / k)
+    for k in reversed(range(shift)):
+        total = total + t / (x + k + t) / (x + k)
+    return total
+
+
+@with_slopes(
+    lambda _, x, t: partial_derivative(_psi_growth, 0, 2)(x, t),
+    lambda _, x, t: _positive_hurwitz(ops.full((), 2, x.dtype), x + t),
+)
+def psi_growth(x: Array, t: Array) -> Array:
+    """`psi(x + t) - psi(x)` for a positive `x`, accurate however small `t` is."""
+    return _psi_growth(x, t)
 
 
 @with_slopes(lambda _, x: psi(x))
@@ -99,29 +139,32 @@ def psi(x: Array) -> Array:
     small = small - select(whole < 2, 1 / (1 + t), 0)
     for k in range(2, math.floor(STIRLING_FROM)):
         small = small + select(whole > k, 1 / (k + t), 0)
-    square = 1 / (size * size)
-    series = polynomial(square, [float(bernoulli(k) / k) for k in range(2, by_width(x, 8, 24), 2)])
     # This lacks the pole at 0, which the reflection would only cancel, and which may overflow.
-    regular = select(size < STIRLING_FROM, small, log(size) - 0.5 / size - square * series)
+    regular = select(size < STIRLING_FROM, small, log(size) - psi_remainder(size))
     reflected = regular + select(whole == 0, 0, 1 / size) + math.pi / tan(math.pi * t)
     return select(x <= 0, select(t == 0, math.nan, reflected), regular - select(whole == 0, 1 / size, 0))
 
 
-def _positive_hurwitz(s: Array, q: Array) -> Array:
-    return _euler_maclaurin(s, q, *by_width(s, (5, 5), (10, 11)))
+def _positive_hurwitz(s: Array, q: Array, unit: Array | None = None) -> Array:
+    terms, corrections = by_width(s, (5, 5), (10, 11))
+    return _euler_maclaurin(s, q, terms, corrections, unit)
+
+
+def _hurwitz(s: Array, q: Array, unit: Array | None = None) -> Array:
+    # The negative terms are the difference of two sums of positive ones.
+    mirrored = _positive_hurwitz(s, ceil(q) - q, unit) - _positive_hurwitz(s, 1 - q, unit)
+    mirrored = select(s == floor(s), select(s == 2 * floor(s / 2), mirrored, -mirrored), math.nan)
+    total = _positive_hurwitz(s, select(q < 0, q - floor(q), q), unit) + select(q < 0, mirrored, 0)
+    total = select((s == 1) | ((q <= 0) & (q == floor(q))), math.inf, select(q == math.inf, 0, total))
+    return select(s >= 1, total, math.nan)
 
 
 @with_slopes(
-    lambda _, s, q: select((q > 0) & (s > 1), slope_in_first(_positive_hurwitz, s, q), math.nan),
+    lambda _, s, q: select((q > 0) & (s > 1), partial_derivative(_positive_hurwitz, 0, 2)(s, q), math.nan),
     lambda _, s, q: -s * hurwitz(s + 1, q),
 )
 def hurwitz(s: Array, q: Array) -> Array:
-    # The negative terms are the difference of two sums of positive ones.
-    mirrored = _positive_hurwitz(s, ceil(q) - q) - _positive_hurwitz(s, 1 - q)
-    mirrored = select(s == floor(s), select(s == 2 * floor(s / 2), mirrored, -mirrored), math.nan)
-    total = _positive_hurwitz(s, select(q < 0, q - floor(q), q)) + select(q < 0, mirrored, 0)
-    total = select((s == 1) | ((q <= 0) & (q == floor(q))), math.inf, select(q == math.inf, 0, total))
-    return select(s >= 1, total, math.nan)
+    return _hurwitz(s, q)
 
 
 def _no_slope_in_order(*_: Array) -> Array:
@@ -130,8 +173,11 @@ def _no_slope_in_order(*_: Array) -> Array:
 
 @with_slopes(_no_slope_in_order, lambda _, m, x: psi_derivative(m + 1, x))
 def psi_derivative(m: Array, x: Array) -> Array:
-    factorial = _nearest(exp(log_gamma(m + 1)))
-    higher = select(m == 2 * floor(m / 2), -factorial, factorial) * hurwitz(m + 1, x)
+    # A large factorial goes within the powers, as it overflows where their sum underflows.
+    log_factorial, large = log_gamma(m + 1), m > 6
+    factorial = select(large, 1, _nearest(exp(log_factorial)))
+    powers = _hurwitz(m + 1, x, select(large, exp(log_factorial / (m + 1)), 1))
+    higher = select(m == 2 * floor(m / 2), -factorial, factorial) * powers
     return select(m == 0, psi(x), select((m > 0) & (m == floor(m)), higher, math.nan))
 
 

@@ -1,6 +1,7 @@
 """What the special functions share: their working precision, polynomials, and derivative rules."""
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -60,11 +61,6 @@ def bernoulli(n: int) -> Fraction:
     return -sum((math.comb(n + 1, k) * bernoulli(k) for k in range(n)), Fraction(0)) / (n + 1)
 
 
-def slope_in_first(function: Function, x: Array, *others: Array) -> Array:
-    """The derivative of an elementwise function. Forward mode passes through loops of any length."""
-    return jvp(lambda x: function(x, *others), (x,), (ops.full(x.shape, 1, x.dtype),))[1]
-
-
 class _WithSlopes(custom_jvp):
     slopes: Sequence[Function]
 
@@ -81,7 +77,8 @@ class _WithSlopes(custom_jvp):
                 for direction, slope in zip(directions, self.slopes)
                 if direction is not None
             ]
-            return [Dual(result, functools.reduce(ops.add, parts) if parts else None)]
+            total = ops.broadcast_to(functools.reduce(ops.add, parts), result.shape) if parts else None
+            return [Dual(result, total)]
 
         return rule
 
@@ -99,3 +96,42 @@ def with_slopes(*slopes: Function) -> Callable[[Function], Function]:
         return decorated
 
     return decorate
+
+
+def partial_derivative(function: Function, position: int, count: int) -> Function:
+    """The derivative of an elementwise function of `count` arguments in one, itself `by_forward_mode`."""
+
+    def derivative(*arguments: Array) -> Array:
+        before, x, after = arguments[:position], arguments[position], arguments[position + 1 :]
+        return jvp(lambda x: function(*before, x, *after), (x,), (ops.full(x.shape, 1, x.dtype),))[1]
+
+    derivative.__name__ = function.__name__
+    return by_forward_mode(derivative, count)
+
+
+def forward_slopes(function: Function, count: int) -> list[Function]:
+    """The slopes for `with_slopes` that `partial_derivative` gives."""
+
+    def slope(position: int, _: Array, *arguments: Array) -> Array:
+        return partial_derivative(function, position, count)(*arguments)
+
+    return [functools.partial(slope, position) for position in range(count)]
+
+
+def by_forward_mode(function: Function, count: int | None = None) -> Function:
+    """Has every derivative of an elementwise function taken in forward mode, even under `grad`.
+
+    That passes through loops of any length, and drops a NaN in a branch that is not selected.
+    """
+    count = len(inspect.signature(function).parameters) if count is None else count
+    return with_slopes(*forward_slopes(function, count))(function)
+
+
+@with_slopes(lambda result, *_: ops.full((), 1, result.dtype))
+def _refined(plain: Array, accurate: Array) -> Array:
+    return accurate
+
+
+def refined(plain: Array, accurate: Array) -> Array:
+    """The value of `accurate`, with the derivatives of `plain`, a formula that has the same shape."""
+    return _refined(plain, ops.stop_gradient(accurate))

@@ -5,14 +5,14 @@ import math
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.lax.special.bessel import scaled_i0, scaled_i1
-from zyxf.lax.special.tools import with_slopes
+from zyxf.lax.special.tools import partial_derivative, with_slopes
 from zyxf.scipy.special.arguments import promoted
 from zyxf.typing import ArrayLike
 
 
 def _unscaled(scaled: Array, x: Array) -> Array:
     # The whole exponential would overflow before the result does.
-    half = jnp.exp(abs(x) / 2)
+    half = jnp.exp(jnp.sign(x) * x / 2)
     return scaled * half * half
 
 
@@ -21,7 +21,12 @@ def _i0(x: Array) -> Array:
     return jnp.where(jnp.isinf(x), math.inf, _unscaled(scaled_i0(x), x))
 
 
-@with_slopes(lambda result, x: _i0(x) - jnp.where(x == 0, 0.5, result / jnp.where(x == 0, 1, x)))
+def _i1_slope(_: Array, x: Array) -> Array:
+    scaled = partial_derivative(scaled_i1, 0, 1)(x) + jnp.sign(x) * scaled_i1(x)
+    return jnp.where(jnp.isinf(x), math.inf, _unscaled(scaled, x))
+
+
+@with_slopes(_i1_slope)
 def _i1(x: Array) -> Array:
     return jnp.where(jnp.isinf(x), x, _unscaled(scaled_i1(x), x))
 

@@ -12,6 +12,7 @@ from zyxf.graph import scalar_ops
 from zyxf.graph.dims import product, provably_lt
 from zyxf.lax.axes import normalize_axes
 from zyxf.numpy.promotion import promote_for_formula, promote_inexact
+from zyxf.scipy.special.arguments import promoted, strong
 from zyxf.transforms.custom_jvp import custom_jvp
 from zyxf.typing import ArrayLike
 
@@ -35,8 +36,7 @@ def erfinv(x: ArrayLike) -> Array:
 
 def ndtr(x: ArrayLike) -> Array:
     """The distribution function of the standard normal."""
-    [x] = promote_inexact("ndtr", x)
-    return ops.cast(0.5 * erfc(x * -math.sqrt(0.5)), x.dtype)
+    return strong(promoted("ndtr", lambda x: 0.5 * erfc(x * -math.sqrt(0.5)), x))
 
 
 def expit(x: ArrayLike) -> Array:
@@ -46,7 +46,8 @@ def expit(x: ArrayLike) -> Array:
 
 @custom_jvp
 def _logit(x: Array) -> Array:
-    return jnp.log(x / (1 - x))
+    # Near a half the odds round to about 1, but their excess over 1 does not.
+    return jnp.where(abs(x - 0.5) < 0.25, jnp.log1p((2 * x - 1) / (1 - x)), jnp.log(x / (1 - x)))
 
 
 # The chain rule would give NaN at 1, where the slope is infinite.
@@ -55,7 +56,7 @@ _logit.defjvps(lambda tangent, _, x: tangent / (x * (1 - x)))
 
 def logit(x: ArrayLike) -> Array:
     """The inverse of `expit`, `log(x / (1 - x))`."""
-    return _logit(*promote_for_formula("logit", x))
+    return promoted("logit", _logit, *promote_for_formula("logit", x), kinds="fc")
 
 
 def logsumexp(

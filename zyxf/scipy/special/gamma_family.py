@@ -4,13 +4,12 @@ import math
 import operator
 
 from zyxf import numpy as jnp
-from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.leniency import mixes_ranks
 from zyxf.graph import dtypes
+from zyxf.lax.special.beta import log_beta
 from zyxf.lax.special.gamma import STIRLING_FROM, hurwitz, log_gamma, psi, psi_derivative, stirling_remainder
-from zyxf.lax.special.incomplete import lower_beta, lower_gamma, upper_gamma
-from zyxf.lax.special.tools import with_slopes
+from zyxf.lax.special.incomplete import LOWER_BETA, LOWER_GAMMA, UPPER_GAMMA
 from zyxf.numpy.promotion import as_array
 from zyxf.scipy.special.arguments import promoted, strong
 from zyxf.typing import ArrayLike
@@ -56,11 +55,15 @@ def gamma(x: ArrayLike) -> Array:
     return strong(promoted("gamma", lambda x: _sign(x) * jnp.exp(log_gamma(x)), x))
 
 
+def _factorial(n: Array) -> Array:
+    return jnp.where(n < 0, 0, jnp.exp(log_gamma(jnp.where(n < 0, 0, n) + 1)))
+
+
 def factorial(n: ArrayLike, exact: bool = False) -> Array:
     """`gamma(n + 1)`, or 0 for a negative `n`."""
     if exact:
         raise NotImplementedError("[factorial] exact=True is not supported. Use math.factorial.")
-    return promoted("factorial", lambda n: jnp.where(n < 0, 0, jnp.exp(log_gamma(n + 1))), n)
+    return promoted("factorial", _factorial, n)
 
 
 def digamma(x: ArrayLike) -> Array:
@@ -97,24 +100,14 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
     return strong(promoted("multigammaln", total, a))
 
 
-@with_slopes(lambda _, a, b: psi(a) - psi(a + b), lambda _, a, b: psi(b) - psi(a + b))
-def _log_beta(a: Array, b: Array) -> Array:
-    a, b = ops.minimum(a, b), ops.maximum(a, b)
-    # Stirling's series gives `gammaln(b) - gammaln(a + b)` without their cancellation.
-    remainders = stirling_remainder(b) - stirling_remainder(a + b)
-    stirling = remainders + (a - (a + b - 0.5) * jnp.log1p(a / b)) - a * jnp.log(b)
-    ratio = jnp.where(ops.minimum(b, a + b) < STIRLING_FROM, log_gamma(b) - log_gamma(a + b), stirling)
-    return jnp.where((b == math.inf) & (a > 0), -math.inf, log_gamma(a) + ratio)
-
-
 def betaln(a: ArrayLike, b: ArrayLike) -> Array:
     """`log(abs(beta(a, b)))`."""
-    return promoted("betaln", _log_beta, a, b)
+    return promoted("betaln", log_beta, a, b)
 
 
 def _beta(a: Array, b: Array) -> Array:
     # A pole of the denominator has no sign, and makes the quotient 0.
-    return _sign(a) * _sign(b) * jnp.nan_to_num(_sign(a + b), nan=1) * jnp.exp(_log_beta(a, b))
+    return _sign(a) * _sign(b) * jnp.nan_to_num(_sign(a + b), nan=1) * jnp.exp(log_beta(a, b))
 
 
 def beta(a: ArrayLike, b: ArrayLike) -> Array:
@@ -124,14 +117,14 @@ def beta(a: ArrayLike, b: ArrayLike) -> Array:
 
 def gammainc(a: ArrayLike, x: ArrayLike) -> Array:
     """The regularised lower incomplete gamma function."""
-    return promoted("gammainc", lower_gamma, a, x)
+    return promoted("gammainc", LOWER_GAMMA.probability, a, x)
 
 
 def gammaincc(a: ArrayLike, x: ArrayLike) -> Array:
     """`1 - gammainc(a, x)`, accurate where that is tiny."""
-    return promoted("gammaincc", upper_gamma, a, x)
+    return promoted("gammaincc", UPPER_GAMMA.probability, a, x)
 
 
 def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> Array:
-    """The regularised incomplete beta function. It has a derivative with respect to `x` only."""
-    return promoted("betainc", lower_beta, a, b, x)
+    """The regularised incomplete beta function."""
+    return promoted("betainc", LOWER_BETA.probability, a, b, x)

@@ -5,12 +5,11 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
+from zyxf.lax.special.normal import ROOT_TAU, hazard
 from zyxf.lax.special.tools import Function, by_width, polynomial, with_slopes
 from zyxf.scipy.special.arguments import promoted, strong
 from zyxf.scipy.special.elementary import erfinv, ndtr
 from zyxf.typing import ArrayLike
-
-_ROOT_TAU = math.sqrt(2 * math.pi)
 
 
 def _in_tail(x: Array) -> Array:
@@ -24,18 +23,12 @@ def _tail_series(x: Array, order: int) -> Array:
     return polynomial((1 / x) ** 2, [*coefficients, 0])
 
 
-def _log_ndtr_slope(x: Array) -> Array:
-    tail = _in_tail(x)
-    far, near = jnp.where(tail, x, -40), jnp.where(tail, 0, x)
-    return jnp.where(tail, -far / _tail_series(far, 6), jnp.exp(-0.5 * near * near) / _ROOT_TAU / ndtr(near))
-
-
 @functools.cache
 def _log_ndtr(order: int) -> Function:
-    @with_slopes(lambda _, x: _log_ndtr_slope(x))
+    @with_slopes(lambda _, x: hazard(-x))
     def log_ndtr(x: Array) -> Array:
         lesser = ndtr(-abs(x))
-        far = -0.5 * x * x - jnp.log(-x * _ROOT_TAU / _tail_series(x, order))
+        far = -0.5 * x * x - jnp.log(-x * ROOT_TAU / _tail_series(x, order))
         return jnp.where(_in_tail(x), far, jnp.where(x > 0, jnp.log1p(-lesser), jnp.log(lesser)))
 
     return log_ndtr
@@ -51,14 +44,14 @@ def log_ndtr(x: ArrayLike, series_order: int = 3) -> Array:
     return strong(promoted("log_ndtr", lambda x: _log_ndtr(min(series_order, by_width(x, 20, 30)))(x), x))
 
 
-@with_slopes(lambda x, _: _ROOT_TAU * jnp.exp(0.5 * x * x))
+@with_slopes(lambda x, _: ROOT_TAU * jnp.exp(0.5 * x * x))
 def _ndtri(p: Array) -> Array:
     lesser = jnp.minimum(p, 1 - p)
     central, target = math.sqrt(2) * erfinv(2 * lesser - 1), jnp.log(lesser)
     # `2 * p - 1` loses a small `p`, so in the tails Halley's method refines an estimate.
     x = jnp.where(lesser < 1e-3, -jnp.sqrt(-2 * target - jnp.log(-4 * math.pi * target)), central)
     for _ in range(by_width(p, 1, 2)):
-        error, slope = _log_ndtr(6)(x) - target, _log_ndtr_slope(x)
+        error, slope = _log_ndtr(6)(x) - target, hazard(-x)
         x = x - error / (slope + error * (x + slope) / 2)
     x = jnp.where((lesser > 0) & (lesser < 0.1), x, central)
     return jnp.where(p > 0.5, -x, x)

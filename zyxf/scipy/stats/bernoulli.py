@@ -4,30 +4,44 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_for_formula, promote_inexact
-from zyxf.scipy import special
+from zyxf.lax.special.ratios import xlog1py, xlogy
+from zyxf.scipy.stats.formulas import evaluate, exp_of
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logpmf", "pmf", "ppf"]
 
 
-def logpmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    k, p, loc = promote_for_formula("bernoulli.logpmf", k, p, loc)
+def _logpmf(k: Array, p: Array, loc: Array) -> Array:
     z = k - loc
-    return jnp.where((z < 0) | (z > 1), -math.inf, special.xlogy(z, p) + special.xlog1py(1 - z, -p))
+    return jnp.where((z < 0) | (z > 1), -math.inf, xlogy(z, p) + xlog1py(1 - z, -p))
 
 
-def cdf(k: ArrayLike, p: ArrayLike) -> Array:
-    k, p = promote_for_formula("bernoulli.cdf", k, p)
-    return jnp.where(
-        (p >= 0) & (p <= 1) & ~jnp.isnan(k), jnp.where(k < 0, 0, jnp.where(k < 1, 1 - p, 1)), math.nan
-    )
+def _cdf(k: Array, p: Array) -> Array:
+    below = jnp.where(k < 0, 0, jnp.where(k < 1, 1 - p, 1))
+    return jnp.where((p >= 0) & (p <= 1) & ~jnp.isnan(k), below, math.nan)
 
 
-def ppf(q: ArrayLike, p: ArrayLike) -> Array:
-    q, p = promote_inexact("bernoulli.ppf", q, p)
-    return jnp.where((p >= 0) & (p <= 1) & (q >= 0) & (q <= 1), (q > 1 - p).astype(q.dtype), math.nan)
+def _ppf(q: Array, p: Array) -> Array:
+    # Of the two complements, that of the greater number is exact.
+    succeeds = jnp.where(q > p, p > 1 - q, q > 1 - p)
+    return jnp.where((p >= 0) & (p <= 1) & (q >= 0) & (q <= 1), succeeds.astype(q.dtype), math.nan)
+
+
+def logpmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+    """The logarithm of the probability of `k`."""
+    return evaluate("bernoulli.logpmf", _logpmf, k, p, loc)
 
 
 def pmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    return jnp.exp(logpmf(k, p, loc))
+    """The probability of `k`."""
+    return evaluate("bernoulli.pmf", exp_of(_logpmf), k, p, loc)
+
+
+def cdf(k: ArrayLike, p: ArrayLike) -> Array:
+    """The probability of a value up to `k`."""
+    return evaluate("bernoulli.cdf", _cdf, k, p)
+
+
+def ppf(q: ArrayLike, p: ArrayLike) -> Array:
+    """The inverse of `cdf`."""
+    return evaluate("bernoulli.ppf", _ppf, q, p, weak="never")

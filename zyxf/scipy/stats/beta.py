@@ -4,49 +4,56 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_for_formula
-from zyxf.scipy import special
-from zyxf.scipy.stats.tails import log_of_tail
+from zyxf.lax.special.densities import log_beta_density
+from zyxf.lax.special.incomplete import LOWER_BETA, UPPER_BETA
+from zyxf.lax.special.tools import Function
+from zyxf.scipy.stats.formulas import evaluate, exp_of
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "sf"]
 
 
-def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, b, loc, scale = promote_for_formula("beta.logpdf", x, a, b, loc, scale)
+def _logpdf(x: Array, a: Array, b: Array, loc: Array, scale: Array) -> Array:
     z = (x - loc) / scale
     outside = (z < 0) | (z > 1)
-    z = jnp.where(outside, 0.5, z)
-    inside = special.xlogy(a - 1, z) + special.xlog1py(b - 1, -z) - special.betaln(a, b) - jnp.log(scale)
+    inside = log_beta_density(a, b, jnp.where(outside, 0.5, z)) - jnp.log(scale)
     return jnp.where((a > 0) & (b > 0) & (scale > 0), jnp.where(outside, -math.inf, inside), math.nan)
 
 
-def _within_support(z: Array) -> Array:
-    """`clip` would pass on the infinite slope of `log(0)`, as NaN."""
-    return jnp.where(z <= 0, 0, jnp.where(z >= 1, 1, z))
+def _located(tail: Function) -> Function:
+    def formula(x: Array, a: Array, b: Array, loc: Array, scale: Array) -> Array:
+        z = (x - loc) / scale
+        # `clip` would pass on an infinite slope at an end, as NaN.
+        return tail(*jnp.broadcast_arrays(a, b, jnp.where(z <= 0, 0, jnp.where(z >= 1, 1, z))))
+
+    return formula
 
 
-def cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, b, loc, scale = promote_for_formula("beta.cdf", x, a, b, loc, scale)
-    z = (x - loc) / scale
-    return special.betainc(a, b, _within_support(z))
-
-
-def sf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, b, loc, scale = promote_for_formula("beta.sf", x, a, b, loc, scale)
-    z = (x - loc) / scale
-    return special.betainc(b, a, 1 - _within_support(z))
-
-
-def logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, b, loc, scale = promote_for_formula("beta.logcdf", x, a, b, loc, scale)
-    return log_of_tail(cdf(x, a, b, loc, scale), x <= loc)
-
-
-def logsf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, b, loc, scale = promote_for_formula("beta.logsf", x, a, b, loc, scale)
-    return log_of_tail(sf(x, a, b, loc, scale), x >= loc + scale)
+def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The logarithm of the density."""
+    return evaluate("beta.logpdf", _logpdf, x, a, b, loc, scale)
 
 
 def pdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logpdf(x, a, b, loc, scale))
+    """The density."""
+    return evaluate("beta.pdf", exp_of(_logpdf), x, a, b, loc, scale)
+
+
+def cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The probability of a value up to `x`."""
+    return evaluate("beta.cdf", _located(LOWER_BETA.probability), x, a, b, loc, scale)
+
+
+def sf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`1 - cdf(x)`, accurate where that is tiny."""
+    return evaluate("beta.sf", _located(UPPER_BETA.probability), x, a, b, loc, scale)
+
+
+def logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate("beta.logcdf", _located(LOWER_BETA.logarithm), x, a, b, loc, scale)
+
+
+def logsf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate("beta.logsf", _located(UPPER_BETA.logarithm), x, a, b, loc, scale)

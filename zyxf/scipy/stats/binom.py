@@ -4,21 +4,25 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_inexact
-from zyxf.scipy import special
+from zyxf.lax.special.densities import binomial_gap, log_binomial
+from zyxf.scipy.stats.formulas import evaluate, exp_of
 from zyxf.typing import ArrayLike
 
 __all__ = ["logpmf", "pmf"]
 
 
-def logpmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    k, n, p, loc = promote_inexact("binom.logpmf", k, n, p, loc)
+def _logpmf(k: Array, n: Array, p: Array, loc: Array) -> Array:
     z = k - loc
     outside = (z < 0) | (z > n)
     z = jnp.where(outside, 0, z)
-    ways = -jnp.log1p(n) - special.betaln(z + 1, n - z + 1)
-    return jnp.where(outside, -math.inf, ways + special.xlogy(z, p) + special.xlog1py(n - z, -p))
+    return jnp.where(outside, -math.inf, log_binomial(z, n - z, p, binomial_gap(z, n - z, p, n)))
+
+
+def logpmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+    """The logarithm of the probability of `k`."""
+    return evaluate("binom.logpmf", _logpmf, k, n, p, loc, weak="always")
 
 
 def pmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    return jnp.exp(logpmf(k, n, p, loc))
+    """The probability of `k`."""
+    return evaluate("binom.pmf", exp_of(_logpmf), k, n, p, loc, weak="always")

@@ -1,37 +1,44 @@
 """The chi-squared distribution with `df` degrees of freedom."""
 
-from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_for_formula, promote_inexact
-from zyxf.scipy.stats import gamma
+from zyxf.lax.special.incomplete import LOWER_GAMMA, UPPER_GAMMA
+from zyxf.lax.special.tools import Function
+from zyxf.scipy.stats.formulas import evaluate, exp_of
+from zyxf.scipy.stats.gamma import located, log_density
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "sf"]
 
 
+def _as_gamma(formula: Function) -> Function:
+    return lambda x, df, loc, scale: formula(x, df / 2, loc, 2 * scale)
+
+
 def logpdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, df, loc, scale = promote_inexact("chi2.logpdf", x, df, loc, scale)
-    return gamma.logpdf(x, df / 2, loc, 2 * scale)
-
-
-def cdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, df, loc, scale = promote_inexact("chi2.cdf", x, df, loc, scale)
-    return gamma.cdf(x, df / 2, loc, 2 * scale)
-
-
-def sf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, df, loc, scale = promote_for_formula("chi2.sf", x, df, loc, scale)
-    return gamma.sf(x, df / 2, loc, 2 * scale)
-
-
-def logcdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, df, loc, scale = promote_inexact("chi2.logcdf", x, df, loc, scale)
-    return gamma.logcdf(x, df / 2, loc, 2 * scale)
-
-
-def logsf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.log(sf(x, df, loc, scale))
+    """The logarithm of the density."""
+    return evaluate("chi2.logpdf", _as_gamma(log_density), x, df, loc, scale)
 
 
 def pdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logpdf(x, df, loc, scale))
+    """The density."""
+    return evaluate("chi2.pdf", _as_gamma(exp_of(log_density)), x, df, loc, scale)
+
+
+def cdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The probability of a value up to `x`."""
+    return evaluate("chi2.cdf", _as_gamma(located(LOWER_GAMMA.probability, False)), x, df, loc, scale)
+
+
+def sf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`1 - cdf(x)`, accurate where that is tiny."""
+    return evaluate("chi2.sf", _as_gamma(located(UPPER_GAMMA.probability, True)), x, df, loc, scale)
+
+
+def logcdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate("chi2.logcdf", _as_gamma(located(LOWER_GAMMA.logarithm, False)), x, df, loc, scale)
+
+
+def logsf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate("chi2.logsf", _as_gamma(located(UPPER_GAMMA.logarithm, True)), x, df, loc, scale)

@@ -4,40 +4,61 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.lax.special.ratios import complement, log_complement
+from zyxf.scipy.stats.formulas import evaluate, exp_of, positive
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
 
 
-def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_inexact("expon.logpdf", x, loc, scale)
-    z = (x - loc) / scale
+def _logpdf(x: Array, loc: Array, scale: Array) -> Array:
+    z = (x - loc) / positive(scale)
     return jnp.where(z < 0, -math.inf, -z - jnp.log(scale))
 
 
-def logsf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_inexact("expon.logsf", x, loc, scale)
-    z = (x - loc) / scale
+def _logsf(x: Array, loc: Array, scale: Array) -> Array:
+    z = (x - loc) / positive(scale)
     return jnp.where(z < 0, 0, -z)
 
 
-def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logsf(x, loc, scale))
+def _ppf(q: Array, loc: Array, scale: Array) -> Array:
+    return jnp.where((q >= 0) & (q <= 1), loc - positive(scale) * jnp.log1p(-q), math.nan)
 
 
-def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return -jnp.expm1(logsf(x, loc, scale))
-
-
-def logcdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.log(cdf(x, loc, scale))
-
-
-def ppf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    q, loc, scale = promote_inexact("expon.ppf", q, loc, scale)
-    return jnp.where((q >= 0) & (q <= 1), loc - scale * jnp.log1p(-q), math.nan)
+def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The logarithm of the density."""
+    return evaluate("expon.logpdf", _logpdf, x, loc, scale, weak="always")
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logpdf(x, loc, scale))
+    """The density."""
+    return evaluate("expon.pdf", exp_of(_logpdf), x, loc, scale, weak="always")
+
+
+def logsf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate("expon.logsf", _logsf, x, loc, scale, weak="always")
+
+
+def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`1 - cdf(x)`, accurate where that is tiny."""
+    return evaluate("expon.sf", exp_of(_logsf), x, loc, scale, weak="always")
+
+
+def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The probability of a value up to `x`."""
+    return evaluate(
+        "expon.cdf", lambda *operands: complement(_logsf(*operands)), x, loc, scale, weak="always"
+    )
+
+
+def logcdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate(
+        "expon.logcdf", lambda *operands: log_complement(_logsf(*operands)), x, loc, scale, weak="always"
+    )
+
+
+def ppf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The inverse of `cdf`."""
+    return evaluate("expon.ppf", _ppf, q, loc, scale, weak="always")

@@ -4,43 +4,54 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_for_formula, promote_inexact
-from zyxf.scipy import special
-from zyxf.scipy.stats.tails import log_of_tail
+from zyxf.lax.special.densities import log_gamma_density
+from zyxf.lax.special.incomplete import LOWER_GAMMA, UPPER_GAMMA
+from zyxf.lax.special.tools import Function
+from zyxf.scipy.stats.formulas import evaluate, exp_of
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "sf"]
 
 
+def log_density(x: Array, a: Array, loc: Array, scale: Array) -> Array:
+    z = (x - loc) / scale
+    return jnp.where(z < 0, -math.inf, log_gamma_density(a, jnp.where(z < 0, 1, z)) - jnp.log(scale))
+
+
+def located(tail: Function, upper: bool) -> Function:
+    def formula(x: Array, a: Array, loc: Array, scale: Array) -> Array:
+        z = (x - loc) / scale
+        # As in JAX, only the upper tail has a slope at 0.
+        return tail(*jnp.broadcast_arrays(a, jnp.where(z < 0 if upper else z <= 0, 0, z)))
+
+    return formula
+
+
 def logpdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, loc, scale = promote_for_formula("gamma.logpdf", x, a, loc, scale)
-    z = (x - loc) / scale
-    inside = jnp.where(z < 0, 1, z)
-    return jnp.where(
-        z < 0, -math.inf, special.xlogy(a - 1, inside) - inside - special.gammaln(a) - jnp.log(scale)
-    )
-
-
-def cdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, loc, scale = promote_for_formula("gamma.cdf", x, a, loc, scale)
-    z = (x - loc) / scale
-    return special.gammainc(a, jnp.where(z <= 0, 0, z))
-
-
-def sf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, loc, scale = promote_inexact("gamma.sf", x, a, loc, scale)
-    z = (x - loc) / scale
-    return special.gammaincc(a, jnp.where(z < 0, 0, z))
-
-
-def logcdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, loc, scale = promote_for_formula("gamma.logcdf", x, a, loc, scale)
-    return log_of_tail(cdf(x, a, loc, scale), x <= loc)
-
-
-def logsf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.log(sf(x, a, loc, scale))
+    """The logarithm of the density."""
+    return evaluate("gamma.logpdf", log_density, x, a, loc, scale)
 
 
 def pdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logpdf(x, a, loc, scale))
+    """The density."""
+    return evaluate("gamma.pdf", exp_of(log_density), x, a, loc, scale)
+
+
+def cdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The probability of a value up to `x`."""
+    return evaluate("gamma.cdf", located(LOWER_GAMMA.probability, False), x, a, loc, scale)
+
+
+def sf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`1 - cdf(x)`, accurate where that is tiny."""
+    return evaluate("gamma.sf", located(UPPER_GAMMA.probability, True), x, a, loc, scale, weak="always")
+
+
+def logcdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate("gamma.logcdf", located(LOWER_GAMMA.logarithm, False), x, a, loc, scale)
+
+
+def logsf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate("gamma.logsf", located(UPPER_GAMMA.logarithm, True), x, a, loc, scale, weak="always")

@@ -4,18 +4,23 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_for_formula
-from zyxf.scipy import special
+from zyxf.lax.special.ratios import xlog1py
+from zyxf.scipy.stats.formulas import evaluate, exp_of
 from zyxf.typing import ArrayLike
 
 __all__ = ["logpmf", "pmf"]
 
 
-def logpmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    k, p, loc = promote_for_formula("geom.logpmf", k, p, loc)
+def _logpmf(k: Array, p: Array, loc: Array) -> Array:
     z = k - loc
-    return jnp.where(z <= 0, -math.inf, special.xlog1py(z - 1, -p) + jnp.log(p))
+    return jnp.where(z <= 0, -math.inf, xlog1py(z - 1, -p) + jnp.log(p))
+
+
+def logpmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
+    """The logarithm of the probability of `k`."""
+    return evaluate("geom.logpmf", _logpmf, k, p, loc)
 
 
 def pmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    return jnp.exp(logpmf(k, p, loc))
+    """The probability of `k`."""
+    return evaluate("geom.pmf", exp_of(_logpmf), k, p, loc)

@@ -1,25 +1,35 @@
 """The Laplace distribution."""
 
+import math
+
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_for_formula
+from zyxf.scipy.stats.formulas import evaluate, exp_of, positive
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logpdf", "pdf"]
 
 
-def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_for_formula("laplace.logpdf", x, loc, scale)
-    z = (x - loc) / scale
-    return -abs(z) - jnp.log(2 * scale)
+def _logpdf(x: Array, loc: Array, scale: Array) -> Array:
+    return -abs(x - loc) / positive(scale) - (jnp.log(scale) + math.log(2))
 
 
-def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_for_formula("laplace.cdf", x, loc, scale)
-    z = (x - loc) / scale
+def _cdf(x: Array, loc: Array, scale: Array) -> Array:
+    z = (x - loc) / positive(scale)
     tail = jnp.exp(jnp.where(z < 0, z, -z)) / 2
     return jnp.where(z < 0, tail, 1 - tail)
 
 
+def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The logarithm of the density."""
+    return evaluate("laplace.logpdf", _logpdf, x, loc, scale)
+
+
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logpdf(x, loc, scale))
+    """The density."""
+    return evaluate("laplace.pdf", exp_of(_logpdf), x, loc, scale)
+
+
+def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The probability of a value up to `x`."""
+    return evaluate("laplace.cdf", _cdf, x, loc, scale)

@@ -2,40 +2,58 @@
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_for_formula, promote_inexact
+from zyxf.lax.special.tools import refined, with_slopes
 from zyxf.scipy import special
+from zyxf.scipy.stats.formulas import evaluate, exp_of
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "isf", "logpdf", "pdf", "ppf", "sf"]
 
 
-def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_for_formula("logistic.logpdf", x, loc, scale)
-    z = (x - loc) / scale
-    return -2 * jnp.logaddexp(z / 2, -z / 2) - jnp.log(scale)
-
-
-def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_inexact("logistic.cdf", x, loc, scale)
-    z = (x - loc) / scale
+# The slopes of `expit` and `tanh` come from their results, which round to 1 in a tail.
+@with_slopes(lambda _, z: jnp.exp(_standard_logpdf(z)))
+def _below(z: Array) -> Array:
     return special.expit(z)
 
 
-def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_inexact("logistic.sf", x, loc, scale)
-    z = (x - loc) / scale
-    return special.expit(-z)
+@with_slopes(lambda _, z: refined(1 - 2 * _below(z), -jnp.tanh(z / 2)))
+def _standard_logpdf(z: Array) -> Array:
+    return -2 * jnp.logaddexp(z / 2, -z / 2)
 
 
-def ppf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_for_formula("logistic.ppf", x, loc, scale)
-    return loc + scale * special.logit(x)
+def _logpdf(x: Array, loc: Array, scale: Array) -> Array:
+    return _standard_logpdf((x - loc) / scale) - jnp.log(scale)
 
 
-def isf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_for_formula("logistic.isf", x, loc, scale)
-    return loc - scale * special.logit(x)
+def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The logarithm of the density."""
+    return evaluate("logistic.logpdf", _logpdf, x, loc, scale)
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logpdf(x, loc, scale))
+    """The density."""
+    return evaluate("logistic.pdf", exp_of(_logpdf), x, loc, scale)
+
+
+def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The probability of a value up to `x`."""
+    return evaluate(
+        "logistic.cdf", lambda x, loc, scale: _below((x - loc) / scale), x, loc, scale, weak="always"
+    )
+
+
+def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`1 - cdf(x)`, accurate where that is tiny."""
+    return evaluate(
+        "logistic.sf", lambda x, loc, scale: _below((loc - x) / scale), x, loc, scale, weak="always"
+    )
+
+
+def ppf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The inverse of `cdf`."""
+    return evaluate("logistic.ppf", lambda q, loc, scale: loc + scale * special.logit(q), x, loc, scale)
+
+
+def isf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The inverse of `sf`."""
+    return evaluate("logistic.isf", lambda q, loc, scale: loc - scale * special.logit(q), x, loc, scale)

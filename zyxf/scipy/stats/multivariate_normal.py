@@ -6,23 +6,21 @@ from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.lax.linalg import cholesky, triangular_solve
 from zyxf.lax.operands import require_unset
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.scipy.stats.formulas import evaluate, exp_of
 from zyxf.typing import ArrayLike
 
 __all__ = ["logpdf", "pdf"]
 
 
-def logpdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike, allow_singular: None = None) -> Array:
-    name = "multivariate_normal.logpdf"
-    require_unset(name, allow_singular=allow_singular)
-    x, mean, cov = promote_inexact(name, x, mean, cov)
+def _logpdf(x: Array, mean: Array, cov: Array) -> Array:
     offset = x - mean
     if not cov.ndim:
-        each = -0.5 * (offset * offset / cov + jnp.log(2 * math.pi * cov))
+        each = -0.5 * (offset / cov * offset + (jnp.log(cov) + math.log(2 * math.pi)))
         return each.sum(-1) if mean.ndim else each
     if not mean.ndim or cov.shape[-2:] != mean.shape[-1:] * 2:
         raise ValueError(
-            f"[{name}] Expected shapes (..., n) and (..., n, n), but got {mean.shape} and {cov.shape}."
+            "[multivariate_normal.logpdf] Expected shapes (..., n) and (..., n, n), "
+            f"but got {mean.shape} and {cov.shape}."
         )
     factor = cholesky(cov)
     # Inverting the factor once serves every point that shares it.
@@ -32,5 +30,12 @@ def logpdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike, allow_singular: None =
     return -0.5 * (z * z + math.log(2 * math.pi)).sum(-1) - jnp.log(jnp.diagonal(factor, 0, -2, -1)).sum(-1)
 
 
+def logpdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike, allow_singular: None = None) -> Array:
+    """The logarithm of the density."""
+    require_unset("multivariate_normal.logpdf", allow_singular=allow_singular)
+    return evaluate("multivariate_normal.logpdf", _logpdf, x, mean, cov)
+
+
 def pdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike) -> Array:
-    return jnp.exp(logpdf(x, mean, cov))
+    """The density."""
+    return evaluate("multivariate_normal.pdf", exp_of(_logpdf), x, mean, cov)

@@ -4,19 +4,24 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_for_formula
-from zyxf.scipy import special
+from zyxf.lax.special.densities import binomial_gap, log_binomial
+from zyxf.scipy.stats.formulas import evaluate, exp_of
 from zyxf.typing import ArrayLike
 
 __all__ = ["logpmf", "pmf"]
 
 
+def _logpmf(k: Array, n: Array, p: Array, loc: Array) -> Array:
+    outside = k < loc
+    z = jnp.where(outside, 0, k - loc)
+    return jnp.where(outside, -math.inf, log_binomial(n, z, p, binomial_gap(n, z, p)) - jnp.log1p(z / n))
+
+
 def logpmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    k, n, p, loc = promote_for_formula("nbinom.logpmf", k, n, p, loc)
-    z = k - loc
-    ways = -jnp.log(n + z) - special.betaln(z + 1, n)
-    return jnp.where(z < 0, -math.inf, ways + special.xlogy(n, p) + special.xlog1py(z, -p))
+    """The logarithm of the probability of `k`."""
+    return evaluate("nbinom.logpmf", _logpmf, k, n, p, loc)
 
 
 def pmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    return jnp.exp(logpmf(k, n, p, loc))
+    """The probability of `k`."""
+    return evaluate("nbinom.pmf", exp_of(_logpmf), k, n, p, loc)

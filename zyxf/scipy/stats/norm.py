@@ -4,51 +4,66 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_for_formula, promote_inexact
+from zyxf.lax.special.tools import Function
 from zyxf.scipy import special
+from zyxf.scipy.stats.formulas import evaluate, exp_of
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "isf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
 
 
+def _logpdf(x: Array, loc: Array, scale: Array) -> Array:
+    z = (x - loc) / scale
+    return -0.5 * z * z - (jnp.log(abs(scale)) + math.log(2 * math.pi) / 2)
+
+
+def _below(tail: Function) -> Function:
+    return lambda x, loc, scale: tail((x - loc) / scale)
+
+
+def _above(tail: Function) -> Function:
+    return lambda x, loc, scale: tail((loc - x) / scale)
+
+
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_for_formula("norm.logpdf", x, loc, scale)
-    variance = jnp.square(scale)
-    return -0.5 * (jnp.log(2 * math.pi * variance) + jnp.square(x - loc) / variance)
+    """The logarithm of the density."""
+    return evaluate("norm.logpdf", _logpdf, x, loc, scale)
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logpdf(*promote_inexact("norm.pdf", x, loc, scale)))
+    """The density."""
+    return evaluate("norm.pdf", exp_of(_logpdf), x, loc, scale)
 
 
 def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_inexact("norm.cdf", x, loc, scale)
-    return special.ndtr((x - loc) / scale)
+    """The probability of a value up to `x`."""
+    return evaluate("norm.cdf", _below(special.ndtr), x, loc, scale, weak="never")
 
 
 def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """`1 - cdf(x)`, accurate where that is tiny."""
-    x, loc, scale = promote_inexact("norm.sf", x, loc, scale)
-    return special.ndtr((loc - x) / scale)
+    return evaluate("norm.sf", _above(special.ndtr), x, loc, scale, weak="never")
 
 
 def logcdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_inexact("norm.logcdf", x, loc, scale)
-    z = (x - loc) / scale
-    return special.log_ndtr(z)
+    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate("norm.logcdf", _below(special.log_ndtr), x, loc, scale, weak="never")
 
 
 def logsf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_inexact("norm.logsf", x, loc, scale)
-    z = (x - loc) / scale
-    return special.log_ndtr(-z)
+    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate("norm.logsf", _above(special.log_ndtr), x, loc, scale, weak="never")
 
 
 def ppf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    q, loc, scale = promote_inexact("norm.ppf", q, loc, scale)
-    return loc + scale * special.ndtri(q)
+    """The inverse of `cdf`."""
+    return evaluate(
+        "norm.ppf", lambda q, loc, scale: loc + scale * special.ndtri(q), q, loc, scale, weak="never"
+    )
 
 
 def isf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    q, loc, scale = promote_inexact("norm.isf", q, loc, scale)
-    return loc - scale * special.ndtri(q)
+    """The inverse of `sf`."""
+    return evaluate(
+        "norm.isf", lambda q, loc, scale: loc - scale * special.ndtri(q), q, loc, scale, weak="never"
+    )

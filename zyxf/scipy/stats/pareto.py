@@ -4,43 +4,64 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_for_formula, promote_inexact
+from zyxf.lax.special.ratios import complement, log_complement, log_ratio
+from zyxf.scipy.stats.formulas import evaluate, exp_of
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
 
 
-def logpdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, b, loc, scale = promote_for_formula("pareto.logpdf", x, b, loc, scale)
-    z = (x - loc) / scale
-    return jnp.where(z < 1, -math.inf, jnp.log(b / scale) - (b + 1) * jnp.log(jnp.where(z < 1, 1, z)))
+def _log_point(x: Array, loc: Array, scale: Array) -> Array:
+    """The logarithm of the standardised point, or 0 below the support."""
+    outside = (x - loc) / scale < 1
+    return jnp.where(outside, 0, log_ratio(jnp.where(outside, scale, x - loc), scale))
 
 
-def _log_tail(x: Array, b: Array, loc: Array, scale: Array) -> Array:
-    z = (x - loc) / scale
-    return -b * jnp.log(jnp.where(z < 1, 1, z))
+def _logpdf(x: Array, b: Array, loc: Array, scale: Array) -> Array:
+    inside = log_ratio(b, scale) - (b + 1) * _log_point(x, loc, scale)
+    return jnp.where((x - loc) / scale < 1, -math.inf, inside)
 
 
-def logsf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return _log_tail(*promote_for_formula("pareto.logsf", x, b, loc, scale))
+def _logsf(x: Array, b: Array, loc: Array, scale: Array) -> Array:
+    return -b * _log_point(x, loc, scale)
 
 
-def sf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logsf(x, b, loc, scale))
-
-
-def cdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return -jnp.expm1(logsf(x, b, loc, scale))
-
-
-def logcdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.log(-jnp.expm1(_log_tail(*promote_inexact("pareto.logcdf", x, b, loc, scale))))
-
-
-def ppf(q: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    q, b, loc, scale = promote_for_formula("pareto.ppf", q, b, loc, scale)
+def _ppf(q: Array, b: Array, loc: Array, scale: Array) -> Array:
     return jnp.where((q >= 0) & (q <= 1), loc + scale * jnp.exp(-jnp.log1p(-q) / b), math.nan)
 
 
+def logpdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The logarithm of the density."""
+    return evaluate("pareto.logpdf", _logpdf, x, b, loc, scale)
+
+
 def pdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logpdf(x, b, loc, scale))
+    """The density."""
+    return evaluate("pareto.pdf", exp_of(_logpdf), x, b, loc, scale)
+
+
+def logsf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate("pareto.logsf", _logsf, x, b, loc, scale)
+
+
+def sf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`1 - cdf(x)`, accurate where that is tiny."""
+    return evaluate("pareto.sf", exp_of(_logsf), x, b, loc, scale)
+
+
+def cdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The probability of a value up to `x`."""
+    return evaluate("pareto.cdf", lambda *operands: complement(_logsf(*operands)), x, b, loc, scale)
+
+
+def logcdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate(
+        "pareto.logcdf", lambda *operands: log_complement(_logsf(*operands)), x, b, loc, scale, weak="always"
+    )
+
+
+def ppf(q: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The inverse of `cdf`."""
+    return evaluate("pareto.ppf", _ppf, q, b, loc, scale)

@@ -4,26 +4,34 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_for_formula, promote_inexact
+from zyxf.lax.special.densities import log_poisson
 from zyxf.scipy import special
+from zyxf.scipy.stats.formulas import evaluate, exp_of
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logpmf", "pmf"]
 
 
-def logpmf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
-    k, mu, loc = promote_inexact("poisson.logpmf", k, mu, loc)
+def _logpmf(k: Array, mu: Array, loc: Array) -> Array:
     z = k - loc
-    return jnp.where(
-        (z < 0) | (z != jnp.floor(z)), -math.inf, special.xlogy(z, mu) - special.gammaln(z + 1) - mu
-    )
+    return jnp.where((z < 0) | (z != jnp.floor(z)), -math.inf, log_poisson(jnp.where(z < 0, 0, z), mu))
 
 
-def cdf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
-    k, mu, loc = promote_for_formula("poisson.cdf", k, mu, loc)
+def _cdf(k: Array, mu: Array, loc: Array) -> Array:
     z = k - loc
     return jnp.where(z < 0, 0, special.gammaincc(jnp.floor(jnp.maximum(z, 0)) + 1, mu))
 
 
+def logpmf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
+    """The logarithm of the probability of `k`."""
+    return evaluate("poisson.logpmf", _logpmf, k, mu, loc, weak="always")
+
+
 def pmf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
-    return jnp.exp(logpmf(k, mu, loc))
+    """The probability of `k`."""
+    return evaluate("poisson.pmf", exp_of(_logpmf), k, mu, loc, weak="always")
+
+
+def cdf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
+    """The probability of a value up to `k`."""
+    return evaluate("poisson.cdf", _cdf, k, mu, loc)

@@ -4,52 +4,67 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_inexact
-from zyxf.scipy import special
-from zyxf.scipy.stats import norm
+from zyxf.lax.special.normal import fall, log_relative_mass, mode_within
+from zyxf.lax.special.ratios import log_complement
+from zyxf.lax.special.tools import by_forward_mode
+from zyxf.scipy.stats.formulas import evaluate, exp_of
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "sf"]
 
 
-def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, b, loc, scale = promote_inexact("truncnorm.logpdf", x, a, b, loc, scale)
-    z = (x - loc) / scale
-    inside = norm.logpdf(x, loc, scale) - _log_mass(a, b)
+def _logpdf(x: Array, a: Array, b: Array, loc: Array, scale: Array) -> Array:
+    z, mode = (x - loc) / scale, mode_within(a, b)
+    inside = -fall(mode, z - mode) - (log_relative_mass(a, b) + jnp.log(abs(scale)))
     return jnp.where(a < b, jnp.where((z < a) | (z > b), -math.inf, inside), math.nan)
 
 
-def logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, b, loc, scale = promote_inexact("truncnorm.logcdf", x, a, b, loc, scale)
-    z = (x - loc) / scale
-    # The mass of a reversed interval is NaN, which `debug_nans` would report although it is dropped.
-    mass = _log_mass(a, jnp.where(z <= a, b, jnp.minimum(z, b)))
-    return jnp.where(a < b, jnp.where(z <= a, -math.inf, mass - _log_mass(a, b)), math.nan)
+def _log_share(low: Array, high: Array, a: Array, b: Array) -> Array:
+    """The logarithm of the share of the probability from `a` to `b` that is between `low` and `high`."""
+    mode = mode_within(a, b)
+    return log_relative_mass(low, high) - log_relative_mass(a, b) - fall(mode, mode_within(low, high) - mode)
 
 
-def logsf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, a, b, loc, scale = promote_inexact("truncnorm.logsf", x, a, b, loc, scale)
-    z = (x - loc) / scale
-    mass = _log_mass(jnp.where(z >= b, a, jnp.maximum(z, a)), b)
-    return jnp.where(a < b, jnp.where(z >= b, -math.inf, mass - _log_mass(a, b)), math.nan)
+@by_forward_mode
+def _log_below(z: Array, a: Array, b: Array) -> Array:
+    below, above = _log_share(a, z, a, b), _log_share(z, b, a, b)
+    inside = jnp.where(above < below, log_complement(above), below)
+    return jnp.where(a < b, jnp.where(z <= a, -math.inf, jnp.where(z >= b, 0, inside)), math.nan)
 
 
-def cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logcdf(x, a, b, loc, scale))
+def _logcdf(x: Array, a: Array, b: Array, loc: Array, scale: Array) -> Array:
+    return _log_below((x - loc) / scale, a, b)
 
 
-def sf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logsf(x, a, b, loc, scale))
+def _logsf(x: Array, a: Array, b: Array, loc: Array, scale: Array) -> Array:
+    return _log_below((loc - x) / scale, -b, -a)
+
+
+def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The logarithm of the density."""
+    return evaluate("truncnorm.logpdf", _logpdf, x, a, b, loc, scale, weak="never")
 
 
 def pdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logpdf(x, a, b, loc, scale))
+    """The density."""
+    return evaluate("truncnorm.pdf", exp_of(_logpdf), x, a, b, loc, scale, weak="never")
 
 
-def _log_mass(a: Array, b: Array) -> Array:
-    """`log(ndtr(b) - ndtr(a))`, mirrored into the left tail, where the difference does not cancel."""
-    low, high = jnp.where(a > 0, -b, a), jnp.where(a > 0, -a, b)
-    # The infinite slope at an open end would make the gradient NaN.
-    unbounded, upper = low == -math.inf, special.log_ndtr(high)
-    gap = jnp.where(unbounded, -math.inf, special.log_ndtr(jnp.where(unbounded, 0, low)) - upper)
-    return upper + jnp.log(-jnp.expm1(gap))
+def logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate("truncnorm.logcdf", _logcdf, x, a, b, loc, scale, weak="never")
+
+
+def logsf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    return evaluate("truncnorm.logsf", _logsf, x, a, b, loc, scale, weak="never")
+
+
+def cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The probability of a value up to `x`."""
+    return evaluate("truncnorm.cdf", exp_of(_logcdf), x, a, b, loc, scale, weak="never")
+
+
+def sf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """`1 - cdf(x)`, accurate where that is tiny."""
+    return evaluate("truncnorm.sf", exp_of(_logsf), x, a, b, loc, scale, weak="never")

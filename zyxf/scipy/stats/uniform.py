@@ -4,28 +4,41 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.numpy.promotion import promote_inexact
+from zyxf.scipy.stats.formulas import evaluate, exp_of, positive
 from zyxf.typing import ArrayLike
 
 __all__ = ["cdf", "logpdf", "pdf", "ppf"]
 
 
-def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_inexact("uniform.logpdf", x, loc, scale)
+def _logpdf(x: Array, loc: Array, scale: Array) -> Array:
     return jnp.where((x < loc) | (x > loc + scale), -math.inf, -jnp.log(scale))
 
 
-def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    x, loc, scale = promote_inexact("uniform.cdf", x, loc, scale)
-    z = (x - loc) / scale
+def _cdf(x: Array, loc: Array, scale: Array) -> Array:
+    z = (x - loc) / positive(scale)
     # Unlike `clip`, this has the density's slope at both ends.
-    return jnp.where(z < 0, 0, jnp.where(z > 1, 1, z)).astype(z.dtype)
+    return jnp.where(z < 0, 0, jnp.where(z > 1, 1, z))
 
 
-def ppf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    q, loc, scale = promote_inexact("uniform.ppf", q, loc, scale)
+def _ppf(q: Array, loc: Array, scale: Array) -> Array:
     return jnp.where((q >= 0) & (q <= 1), loc + scale * q, math.nan)
 
 
+def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The logarithm of the density."""
+    return evaluate("uniform.logpdf", _logpdf, x, loc, scale, weak="always")
+
+
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    return jnp.exp(logpdf(x, loc, scale))
+    """The density."""
+    return evaluate("uniform.pdf", exp_of(_logpdf), x, loc, scale, weak="always")
+
+
+def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The probability of a value up to `x`."""
+    return evaluate("uniform.cdf", _cdf, x, loc, scale, weak="never")
+
+
+def ppf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
+    """The inverse of `cdf`."""
+    return evaluate("uniform.ppf", _ppf, q, loc, scale, weak="always")
