@@ -3,6 +3,8 @@
 #   make test [DEVICE=...]   DEVICE is cuda, opencl or numpy, with an optional :index; or gpu-shaped
 #   make test-slow           the tests that `make test` leaves out
 #   make test-oclgrind       a GPU's kernels under oclgrind, which finds races and stray accesses
+#   make test-compilers      compile every GPU template for AMD, Intel and NVIDIA; ARGS=sm_75 picks GPUs
+#   make test-cuda-12        the CUDA back end on cuda-bindings 12, with a mock driver
 #   make test-optax          optax's own tests, with `import jax` meaning zyxf; ARGS=--quick runs a part
 #   make fuzz [SECONDS=60] [DEVICE=..] [ARGS=..]  random programs as kernels, against the evaluator
 #   make lint                ruff, mypy and import-linter
@@ -34,6 +36,17 @@ test-slow: .venv/has-dev $(CUDA)
 
 test-oclgrind: .venv/has-dev
 	$(BIN)/python -m tests.oclgrind $(ARGS)
+
+.PHONY: test-compilers test-cuda-12
+test-compilers: .venv/has-dev
+	$(BIN)/python -m tests.compilers $(ARGS)
+
+# The oldest that zyxf takes, and the one that PyTorch 2.10 pins.
+test-cuda-12: .venv/cuda-bindings-12.8.0 .venv/cuda-bindings-12.9.4 | .venv/has-dev
+	for folder in $^; do PYTHONPATH=$$folder $(BIN)/python -m pytest tests/runtime/test_cuda_versions.py || exit; done
+
+.venv/cuda-bindings-%: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --target $@ cuda-bindings==$*
 
 test-optax: .venv/has-dev $(CUDA)
 	$(ON_DEVICE) $(BIN)/python -m tests.optax_suite $(ARGS)

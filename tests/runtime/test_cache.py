@@ -78,8 +78,8 @@ COMPILE = """
 import hashlib
 from zyxf.runtime import nvrtc
 
-compile = nvrtc._compile
-nvrtc._compile = lambda *arguments: print("compiled") or compile(*arguments)
+compile = nvrtc.compile_with_log
+nvrtc.compile_with_log = lambda *arguments: print("compiled") or compile(*arguments)
 cubin = nvrtc.compile_cubin('extern "C" __global__ void one(int *x) { *x = 1; }', "sm_90")
 print(hashlib.sha256(cubin).hexdigest())
 """

@@ -49,10 +49,14 @@ def architectures() -> list[int]:
     return _checked(nvrtc.nvrtcGetSupportedArchs())
 
 
+def options_for(architecture: str) -> tuple[str, ...]:
+    return (f"--gpu-architecture={architecture}", *_OPTIONS)
+
+
 def compile_cubin(source: str, architecture: str) -> bytes:
     """Machine code for an architecture such as "sm_90"."""
-    options = (f"--gpu-architecture={architecture}", *_OPTIONS)
-    return cache.cached((source, *options, version()), lambda: _compile(source, options))
+    options = options_for(architecture)
+    return cache.cached((source, *options, version()), lambda: compile_with_log(source, options)[0])
 
 
 def compile_cubins(sources: Sequence[str], architecture: str) -> list[bytes]:
@@ -82,17 +86,18 @@ def compile_cubins(sources: Sequence[str], architecture: str) -> list[bytes]:
         return list(cubins)
 
 
-def _compile(source: str, options: tuple[str, ...]) -> bytes:
+def compile_with_log(source: str, options: tuple[str, ...]) -> tuple[bytes, str]:
     program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], []))
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
+        raw = bytearray(_checked(nvrtc.nvrtcGetProgramLogSize(program)))
+        _checked(nvrtc.nvrtcGetProgramLog(program, raw))
+        log = raw[:-1].decode(errors="replace")
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            log = bytearray(_checked(nvrtc.nvrtcGetProgramLogSize(program)))
-            _checked(nvrtc.nvrtcGetProgramLog(program, log))
-            report = with_source_lines(log[:-1].decode(errors="replace"), source)
+            report = with_source_lines(log, source)
             raise DeviceError(f"NVRTC could not compile a kernel ({status.name}):\n{report}")
         cubin = bytearray(_checked(nvrtc.nvrtcGetCUBINSize(program)))
         _checked(nvrtc.nvrtcGetCUBIN(program, cubin))
-        return bytes(cubin)
+        return bytes(cubin), log
     finally:
         nvrtc.nvrtcDestroyProgram(program)

@@ -64,9 +64,8 @@ def write_attention(writer: KernelWriter) -> list[Step]:
     }
     if node.params["template"] == "attention_portable":
         sources = {name: _as_floats(writer, value, batch) for name, value in matrices.items()}
-        return [
-            writer.launch("attention_portable", batches * tiles, PORTABLE_GROUP, sources=sources, **context)
-        ]
+        context |= {"sources": sources, "needs_registers": True}
+        return [writer.launch("attention_portable", batches * tiles, PORTABLE_GROUP, **context)]
     staging, element = node.params["staging"], dtypes.storage(v.type.dtype)
     context |= {
         "unit": "mma" if element == dtypes.FLOAT32 else writer.target.matrix_unit,

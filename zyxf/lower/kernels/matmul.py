@@ -209,6 +209,7 @@ def _on_gpu(product: Product) -> Step:
         resident_groups=writer.choose(
             "resident_groups", resident, [1, 2, 3] * (writer.target.dialect == "cuda")
         ),
+        needs_registers=sums.size * product.dtype.itemsize >= 128,
         epilogue=epilogue,
         **context,
     )

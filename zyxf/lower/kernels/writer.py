@@ -158,7 +158,8 @@ class KernelWriter:
             routine = template("routine").make_module({**shared, "routine": routine_name(name)})
             preamble += (reindent(str(routine)),)
             shared["body"] = routine.invocation  # type: ignore[attr-defined]
-        definition = template("kernel").render(**shared, maps=maps, resident_groups=resident_groups)
+        hints = {"resident_groups": resident_groups, "needs_registers": context.get("needs_registers")}
+        definition = template("kernel").render(**shared, **hints, maps=maps)
         sizes = tuple(statements.sizes)
         counts = group_size, len(buffers), len(sizes), dynamic_local_bytes
         kernel = Kernel(name, preamble, reindent(definition), *counts, maps)
