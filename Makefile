@@ -5,6 +5,7 @@
 #   make test-oclgrind       a GPU's kernels under oclgrind, which finds races and stray accesses
 #   make test-compilers      compile every GPU template for AMD, Intel and NVIDIA; ARGS=sm_75 picks GPUs
 #   make test-cuda-12        the CUDA back end on cuda-bindings 12, with a mock driver
+#   make test-drivers        tests on Intel's and Mesa's OpenCL; ARGS=--quick runs a part
 #   make test-optax          optax's own tests, with `import jax` meaning zyxf; ARGS=--quick runs a part
 #   make fuzz [SECONDS=60] [DEVICE=..] [ARGS=..]  random programs as kernels, against the evaluator
 #   make lint                ruff, mypy and import-linter
@@ -23,7 +24,7 @@ ON_DEVICE := $(if $(DEVICE),ZYXF_DEVICE=$(DEVICE))
 CUDA := $(if $(shell PATH="$$PATH:/usr/lib/wsl/lib"; nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
 
 .NOTPARALLEL:
-.PHONY: demo test test-slow test-oclgrind test-optax fuzz lint benchmark benchmark-report
+.PHONY: demo test test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-optax fuzz lint benchmark benchmark-report
 
 demo: .venv/has-examples $(CUDA)
 	@$(ON_DEVICE) $(BIN)/python examples/digits.py
@@ -37,7 +38,6 @@ test-slow: .venv/has-dev $(CUDA)
 test-oclgrind: .venv/has-dev
 	$(BIN)/python -m tests.oclgrind $(ARGS)
 
-.PHONY: test-compilers test-cuda-12
 test-compilers: .venv/has-dev
 	$(BIN)/python -m tests.compilers $(ARGS)
 
@@ -47,6 +47,9 @@ test-cuda-12: .venv/cuda-bindings-12.8.0 .venv/cuda-bindings-12.9.4 | .venv/has-
 
 .venv/cuda-bindings-%: | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --target $@ cuda-bindings==$*
+
+test-drivers: .venv/has-dev
+	$(BIN)/python -m tests.drivers -n auto $(ARGS)
 
 test-optax: .venv/has-dev $(CUDA)
 	$(ON_DEVICE) $(BIN)/python -m tests.optax_suite $(ARGS)

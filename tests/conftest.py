@@ -65,12 +65,12 @@ def host():
 def pytest_runtest_call():
     """A test is skipped if zyxf refuses it for a limit that the real device has."""
     import zyxf
+    from tests.devices import lacks_float64
 
     try:
         return (yield)
     except zyxf.errors.DeviceError as error:
-        device = zyxf.devices()[0]
-        if "has no float64" in str(error) and device.backend == "opencl" and not device.target.has_float64:
+        if "has no float64" in str(error) and lacks_float64():
             pytest.skip("The device has no float64.")
         if str(error).startswith("llvmpipe stopped"):
             pytest.skip("Its loops are too long for llvmpipe.")

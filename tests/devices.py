@@ -57,6 +57,11 @@ def gpu_shaped():
     return found[-1]
 
 
+def lacks_float64():
+    default = zyxf.devices()[0]
+    return default.backend == "opencl" and not default.target.has_float64
+
+
 def kernel_devices():
     """The default device, and unless that is a GPU, one that runs a GPU's kernels."""
     default = zyxf.devices()[0]

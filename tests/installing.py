@@ -6,6 +6,9 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
+
+HOME = Path(os.getenv("ZYXF_TEST_PACKAGES") or Path(sys.prefix, "packages")).resolve()
 
 
 def from_conda_forge(folder, *packages):

@@ -5,19 +5,16 @@ import functools
 import os
 import re
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from tests.devices import A100, H100, V100, VENDOR_GPUS
-from tests.installing import from_conda_forge, from_debian
+from tests.installing import HOME, from_conda_forge, from_debian
 from zyxf.errors import DeviceError
 from zyxf.lower.target import Target
 from zyxf.runtime.cuda_versions import preload_cuda_12
-
-HOME = Path(os.getenv("ZYXF_TEST_COMPILERS") or Path(sys.prefix, "compilers")).resolve()
 
 
 class Usage(NamedTuple):

@@ -7,6 +7,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
+from tests.devices import lacks_float64
 from tests.lower.harness import assert_same_bits, check_kernels
 from tests.support import BINARY_OPS, DTYPES, FLOATS, TOLERANCES
 from zyxf.core import ops
@@ -133,8 +134,10 @@ def test_the_functions_that_are_written_here_are_within_a_few_ulps():
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_casts(dtype):
+    others = [other for other in DTYPES if other != np.float64 or not lacks_float64()]
+
     def program(x):
-        casts = {np.dtype(other).name: ops.cast(x, np.dtype(other)) for other in DTYPES}
+        casts = {np.dtype(other).name: ops.cast(x, np.dtype(other)) for other in others}
         alike = [
             np.dtype(o) for o in DTYPES if np.dtype(o).itemsize == x.itemsize and np.bool_ not in (o, dtype)
         ]

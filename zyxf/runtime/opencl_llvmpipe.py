@@ -30,7 +30,8 @@ def watched(kernel: Kernel) -> Kernel:
     """It takes a `LoopWatch`'s memory after its other arguments."""
     signature, body = kernel.definition.split(") {", 1)
     body = re.sub(r"\breturn;|(?=}\s*\Z)", "{ zyxf_count(zyxf_watch); return; }", body)
-    definition = f"{signature}, __global int* zyxf_watch) {{{body}"
+    comma = "" if signature.endswith("(") else ", "
+    definition = f"{signature}{comma}__global int* zyxf_watch) {{{body}"
     return dataclasses.replace(kernel, preamble=(*kernel.preamble, _COUNT), definition=definition)
 
 
