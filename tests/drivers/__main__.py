@@ -1,4 +1,4 @@
-"""`python -m tests.drivers [--quick] [--driver NAME] [pytest's options]` runs tests on other OpenCL drivers."""
+"""`python -m tests.drivers [--quick] [--driver NAME] [pytest options]` runs tests on other drivers."""
 
 import argparse
 import os

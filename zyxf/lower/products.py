@@ -62,7 +62,8 @@ def may_be_reduction(m: dims.Dim, k: dims.Dim, n: dims.Dim) -> bool:
 def precision_as_written(product: Node) -> str:
     """For a larger product that does this one's work: it may use TF32 only if this one would have."""
     a, b = (operand.type for operand in product.operands)
-    is_exact = _is_reduction(*a.shape[-2:], b.shape[-1]) or estimate(a.shape[-1]) < _LEAST_EXTENT
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    is_exact = _is_reduction(m, k, n) or estimate(k) < _LEAST_EXTENT
     return "highest" if is_exact and a.dtype == dtypes.FLOAT32 else product.params["precision"]
 
 

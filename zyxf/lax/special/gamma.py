@@ -80,7 +80,7 @@ def _power_gaps(x: Array, t: Array, count: int) -> list[Array]:
     return gaps
 
 
-def log_gamma_growth(x: Array, t: Array) -> Array:
+def log_gamma_growth(x: Array, t: Any) -> Array:
     """`lgamma(x + t) - lgamma(x)` for a positive `x`, accurate however small `t` is."""
     shift, excess = math.ceil(STIRLING_FROM), t / x
     for k in range(1, shift):

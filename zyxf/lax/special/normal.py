@@ -22,7 +22,7 @@ def _convergent(depth: int) -> list[list[float]]:
     above = below = np.polynomial.Polynomial([1.0])
     for k in range(depth, 1, -1):
         above, below = below, below + above * np.polynomial.Polynomial([0, k])
-    return [above.coef.tolist(), below.coef.tolist()]
+    return [[float(c) for c in polynomial.coef] for polynomial in (above, below)]
 
 
 def _far_excess(x: Array) -> Array:
