@@ -8,6 +8,7 @@
 #   make test-drivers        tests on Intel's and Mesa's OpenCL; ARGS=--quick runs a part
 #   make test-optax          optax's own tests, with `import jax` meaning zyxf; ARGS=--quick runs a part
 #   make fuzz [SECONDS=60] [DEVICE=..] [ARGS=..]  random programs as kernels, against the evaluator
+#   make plan-diff [ARGS=..] how the plans and kernels of the working tree differ from HEAD's
 #   make lint                ruff, mypy and import-linter
 #   make benchmark [ARGS=..] time zyxf beside JAX, or with ARGS="--peer torch" beside PyTorch
 #   make benchmark-report ARGS=..  turn the JSON files of runs into the table and the chart
@@ -24,7 +25,7 @@ ON_DEVICE := $(if $(DEVICE),ZYXF_DEVICE=$(DEVICE))
 CUDA := $(if $(shell PATH="$$PATH:/usr/lib/wsl/lib"; nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
 
 .NOTPARALLEL:
-.PHONY: demo test test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-optax fuzz lint benchmark benchmark-report
+.PHONY: demo test test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-optax fuzz plan-diff lint benchmark benchmark-report
 
 demo: .venv/has-examples $(CUDA)
 	@$(ON_DEVICE) $(BIN)/python examples/digits.py
@@ -56,6 +57,9 @@ test-optax: .venv/has-dev $(CUDA)
 
 fuzz: .venv/has-dev $(CUDA)
 	$(BIN)/python -m tests.fuzz $(if $(SECONDS),--seconds $(SECONDS)) $(if $(DEVICE),--device $(DEVICE)) $(ARGS)
+
+plan-diff: .venv/has-dev
+	$(BIN)/python -m tests.plan_diff $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -73,8 +73,15 @@ def sample_tree():
     }
 
 
-def test_a_file_of_version_1_is_read():
-    assert_same(zyxf.io.load(SAMPLE, like=sample_tree()), sample_tree())
+@pytest.mark.parametrize("suffix", [".safetensors", ".npz"])
+def test_a_file_of_version_1_is_read(suffix):
+    assert_same(zyxf.io.load(SAMPLE.with_suffix(suffix), like=sample_tree()), sample_tree())
+
+
+@pytest.mark.parametrize("name", ["w.npz", "w.pt"])
+def test_safetensors_that_the_first_release_saved_under_any_name_is_read(tmp_path, name):
+    (tmp_path / name).write_bytes(SAMPLE.read_bytes())
+    assert_same(zyxf.io.load(tmp_path / name, like=sample_tree()), sample_tree())
 
 
 @pytest.mark.parametrize(
