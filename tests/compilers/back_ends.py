@@ -91,14 +91,18 @@ def _with_ocloc(device, macros, source):
         (binary,) = Path(folder).glob("*.bin")
         # The binary describes its kernels in YAML.
         notes = re.search(rb"(?s)\nkernels: *\n.*?(?=\n\w|\0)", binary.read_bytes())[0].decode()
-    # Scratch memory is given for a thread of several work-items, and rounded up to a power of two.
-    scratch = r"type: +scratch\s+usage: +\w+\s+size: +(\d+)"
     return {
-        part.split()[0]: Usage(
-            _number(r"slm_size: +(\d+)", part), _number(scratch, part) // _number(r"simd_size: +(\d+)", part)
-        )
+        part.split()[0]: Usage(_number(r"slm_size: +(\d+)", part), _intel_scratch(part))
         for part in notes.split("\n  - name:")[1:]
     }
+
+
+def _intel_scratch(notes):
+    """Scratch memory is given for a thread of several work-items, and private global memory for each."""
+    scratch, private = (
+        _number(rf"type: +{kind}\s+usage: +\w+\s+size: +(\d+)", notes) for kind in ("scratch", "global")
+    )
+    return scratch // _number(r"simd_size: +(\d+)", notes) + private
 
 
 def _nvidia(architecture, like, units, kibibytes):

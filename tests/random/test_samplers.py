@@ -74,9 +74,11 @@ def test_selection():
 def test_other_float_dtypes(dtype):
     def program(fw, key, logits):
         r = fw.random
+        normals = r.normal(key, SHAPE, dtype), r.truncated_normal(key, -2, 2, SHAPE, dtype)
         return {
-            **{name: getattr(r, name)(key, SHAPE, dtype) for name in ("uniform", "normal")},
-            "truncated": r.truncated_normal(key, -2, 2, SHAPE, dtype),
+            "uniform": r.uniform(key, SHAPE, dtype),
+            # zyxf draws more bits after JAX's, so the two are at nearly the same quantile.
+            "quantiles": [fw.lax.erf(x / 2**0.5) for x in normals],
             # JAX's 16-bit noise is too coarse in its tail.
             "noise": (r.gumbel(key, SHAPE, dtype), r.categorical(key, logits)) if dtype is np.float64 else (),
         }
