@@ -18,6 +18,7 @@ from zyxf.lower.splitting import power_of_two, powers_of_two
 _ELEMENTS_PER_ITEM = 16
 _ELEMENTS_IN_FLIGHT = 8
 _ROWS_ABREAST = 32
+_CACHED_ELEMENTS = 2**15
 _KEPT_REGISTERS = 64
 _KEPT_LENGTHS = (256, 1024, 4096, 16384)
 _DECODING_GROUP = 128
@@ -110,6 +111,9 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
             abreast if estimate(columns) > 32 else target.group_size,
             most,
         )
+        if estimate(rows * columns) <= _CACHED_ELEMENTS:
+            # More groups leave each work-item fewer loads to wait for, and the cache hides their strides.
+            teams = min(teams, power_of_two(max(4 * most // estimate(columns), 1)))
         team = min(
             power_of_two(estimate(columns) // 4),
             (most if is_narrow else min(target.group_size, most)) // teams,

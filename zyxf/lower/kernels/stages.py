@@ -115,6 +115,18 @@ class Stages:
 
     def passes(self, point: Point, keeping: Keeping | None = None) -> list[Fragment]:
         """For each stage, the work at one element."""
+        bodies, kept = self._passes(point, keeping, [])
+        # What takes registers anyway is loaded first. A later pass may branch, as a division does, and so
+        # would wait for each load in turn.
+        loads = [element for element in kept if element.value not in self.group.producers]
+        if any(element not in bodies[0].computed for element in loads):
+            bodies, kept = self._passes(point, keeping, loads)
+        self.kept += kept.values()
+        return [body.emitter.fragment for body in bodies]
+
+    def _passes(
+        self, point: Point, keeping: Keeping | None, early_loads: list[Element]
+    ) -> tuple[list[Body], dict[Element, Buffer]]:
         bodies: list[Body] = []
         kept: dict[Element, Buffer] = {}
 
@@ -139,6 +151,8 @@ class Stages:
 
         for stage in self.stages:
             bodies.append(body := self._body(point.total, recall))
+            for element in early_loads if len(bodies) == 1 else ():
+                body.element(element)
             for node, accumulator in zip(stage.reductions, stage.accumulators):
                 indices = ix.unflatten(point.row, node.result.type.shape)
                 number = body.element(access.summand(node, indices, point.column))
@@ -151,8 +165,7 @@ class Stages:
             so_far = body.read(totals, point.column_total, fold.shares.type.dtype)
             body.write(totals, point.column_total, body.combine(fold.op, so_far, term))
         self.writer.store_roots(bodies[-1], self._positions(self.full_roots, point))
-        self.kept += kept.values()
-        return [body.emitter.fragment for body in bodies]
+        return bodies, kept
 
     def sharing(self, point: Point, place: Index) -> Fragment:
         """Stores a team's total of one column. `place` counts teams by their share, then by their chunk."""
