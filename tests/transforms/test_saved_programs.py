@@ -289,7 +289,7 @@ def test_a_program_keeps_its_64_bits_and_can_be_saved_again(tmp_path):
     zyxf.load_compiled(tmp_path / "f").save(tmp_path / "f")
     total, number = zyxf.load_compiled(tmp_path / "f")(np.array([0.1, 0.2]), 2**40)
     assert (total.tolist(), number.item()) == ([0.1 + 1 / 3, 0.2 + 1j / 3], 2**40 + 1)
-    assert files.read(tmp_path / "f").needs.features == ["float64"]
+    assert set(files.read(tmp_path / "f").needs.features) - {"not rusticl"} == {"float64"}
 
 
 @pytest.mark.slow

@@ -68,7 +68,7 @@ def _suits_prologue(draft: Draft, node: Node, uses: list[Use]) -> bool:
     sources = sum(estimate(leaf.type.size) for leaf in recipe.leaves)
     is_expansion = 2 * sources < estimate(node.result.type.size)
     is_small = all(use.evaluations <= _SMALL_MATMUL and not use.is_staged for use in uses)
-    # Beside so few elements, a launch costs more than a dozen steps for each, unless several kernels take them.
+    # Beside so few elements, a launch costs more than a dozen steps for each, in a kernel or two.
     is_tiny = is_small and estimate(node.result.type.size) <= _TINY_OPERAND
     is_tiny = is_tiny and len(draft.uses[node.result]) <= 2
     return recipe.cost <= (16 if is_tiny else 4) and (is_expansion or is_small)
