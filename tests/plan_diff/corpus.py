@@ -19,6 +19,7 @@ from tests.fuzz.trials import Trial
 from tests.lower.harness import graph_of
 from tests.plan_diff.listing import listing
 from zyxf.check.catalogue import programs_for
+from zyxf.errors import DeviceError
 from zyxf.lower.schedule import lower
 
 TARGETS = {
@@ -64,7 +65,7 @@ def _write(folder, name):
     program, target = name.rsplit(".", 1)
     try:
         text = listing(PLANNERS[program](TARGETS[target]))
-    except (ValueError, TypeError, NotImplementedError, MemoryError) as error:
+    except (DeviceError, ValueError, TypeError, NotImplementedError, MemoryError) as error:
         # A target may refuse a program, and that too must not change unseen.
         text = f"refused with {type(error).__name__}\n"
     (folder / name).write_text(text)
