@@ -12,10 +12,12 @@ _SEED = "random seed"
 class _RandomChoices(Choices):
     def __init__(self, seed, has_cublas):
         super().__init__({}, has_cublas)
-        self.seed = seed
+        self.seed, self.numbers = seed, {}
 
     def settle(self, question):
-        return ((_SEED, f"{self.seed} {key_of(question)}"),)
+        # Not the key itself, which changes when a class is renamed or moved.
+        number = self.numbers.setdefault(key_of(question), len(self.numbers))
+        return ((_SEED, f"{self.seed} {number}"),)
 
 
 def lower_at_random(graph, target, donated, seed, has_cublas):
