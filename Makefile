@@ -44,7 +44,7 @@ test-compilers: .venv/has-dev
 
 # The oldest that zyxf takes, and the one that PyTorch 2.10 pins.
 test-cuda-12: .venv/cuda-bindings-12.8.0 .venv/cuda-bindings-12.9.4 | .venv/has-dev
-	for folder in $^; do PYTHONPATH=$$folder $(BIN)/python -m pytest tests/runtime/test_cuda_versions.py || exit; done
+	for folder in $^; do PYTHONPATH=$$folder $(BIN)/python -m pytest tests/runtime/cuda/test_versions.py || exit; done
 
 .venv/cuda-bindings-%: | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --target $@ cuda-bindings==$*

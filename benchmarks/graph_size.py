@@ -8,9 +8,9 @@ from typing import Any
 
 import zyxf
 import zyxf.numpy as jnp
-from zyxf.lower.schedule import lower
+from zyxf.lower.pipeline import lower
 from zyxf.lower.target import Target
-from zyxf.runtime.collector import rare_collections
+from zyxf.runtime.process.gc_pause import rare_collections
 
 # Lowering needs no driver, so either can be timed on any machine.
 TARGETS = {

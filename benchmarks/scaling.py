@@ -22,7 +22,7 @@ import zyxf
 from benchmarks.inputs import Setting, draw_sets
 from benchmarks.workloads import WORKLOADS
 from zyxf import distributed, lax
-from zyxf.lower.plan import StartExchange
+from zyxf.lower.plan.steps import StartExchange
 
 STEPS = ("gpt_step", "convnet_step", "lstm_step", "mlp_step")
 _ROUNDS = 5

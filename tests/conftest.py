@@ -48,7 +48,7 @@ def no_cached_plans_for_patched_code(request):
     if "monkeypatch" not in request.fixturenames:
         yield
         return
-    with mock.patch("zyxf.runtime.plan_cache.plan_key", lambda *arguments: None):
+    with mock.patch("zyxf.runtime.cache.plans.plan_key", lambda *arguments: None):
         yield
 
 

@@ -50,7 +50,7 @@ def within_reach(target):
 @functools.cache
 def gpu_shaped():
     """An OpenCL device, the CPU if there is no other, that runs the kernels of a small GPU."""
-    from zyxf.runtime.opencl import OpenCLDevice
+    from zyxf.runtime.opencl.device import OpenCLDevice
 
     found = survey("opencl").devices
     found.append(OpenCLDevice(found[0].handle, len(found), within_reach(SMALL_GPU)))

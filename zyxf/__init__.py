@@ -38,7 +38,6 @@ from zyxf.core.placement import block_until_ready, default_device, device_get, d
 from zyxf.core.shardings import NamedSharding
 from zyxf.core.shardings import PartitionSpec as P
 from zyxf.dtypes import float0
-from zyxf.runtime.device import Device
 from zyxf.runtime.discovery import (
     default_backend,
     device_count,
@@ -48,6 +47,7 @@ from zyxf.runtime.discovery import (
     process_count,
     process_index,
 )
+from zyxf.runtime.interface.device import Device
 from zyxf.settings import (
     config,
     debug_bounds,
@@ -59,21 +59,22 @@ from zyxf.settings import (
     numpy_dtype_promotion,
     numpy_rank_promotion,
 )
-from zyxf.transforms.batching import vmap
-from zyxf.transforms.callbacks import effects_barrier, pure_callback
-from zyxf.transforms.checkpoint import checkpoint
-from zyxf.transforms.checkpoint import checkpoint as remat
-from zyxf.transforms.closures import closure_convert
-from zyxf.transforms.custom_gradient import custom_gradient
-from zyxf.transforms.custom_jvp import custom_jvp
-from zyxf.transforms.custom_vjp import custom_vjp
-from zyxf.transforms.derivatives import grad, jvp, value_and_grad, vjp
-from zyxf.transforms.jacobians import hessian, jacfwd, jacrev
-from zyxf.transforms.jacobians import jacrev as jacobian
-from zyxf.transforms.jit import eval_shape, jit, make_jaxpr
-from zyxf.transforms.linear_maps import linear_transpose, linearize
-from zyxf.transforms.scopes import ensure_compile_time_eval, named_call, named_scope
-from zyxf.transforms.stages import ShapeDtypeStruct, load_compiled, typeof
+from zyxf.transforms.autodiff.checkpoint import checkpoint
+from zyxf.transforms.autodiff.checkpoint import checkpoint as remat
+from zyxf.transforms.autodiff.closures import closure_convert
+from zyxf.transforms.autodiff.custom_gradient import custom_gradient
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.custom_vjp import custom_vjp
+from zyxf.transforms.autodiff.derivatives import grad, jvp, value_and_grad, vjp
+from zyxf.transforms.autodiff.jacobians import hessian, jacfwd, jacrev
+from zyxf.transforms.autodiff.jacobians import jacrev as jacobian
+from zyxf.transforms.autodiff.linear_maps import linear_transpose, linearize
+from zyxf.transforms.effects.callbacks import effects_barrier, pure_callback
+from zyxf.transforms.interpreters.batching import vmap
+from zyxf.transforms.staging.jit import eval_shape, jit, make_jaxpr
+from zyxf.transforms.staging.loading import load_compiled
+from zyxf.transforms.staging.scopes import ensure_compile_time_eval, named_call, named_scope
+from zyxf.transforms.staging.stages import ShapeDtypeStruct, typeof
 
 if TYPE_CHECKING:
     from zyxf import kernel

@@ -9,9 +9,9 @@ import warnings
 from zyxf import compat
 from zyxf.errors import DeviceError
 from zyxf.install_cuda import InstallError, install_cuda
-from zyxf.runtime.device import DriverWarning
 from zyxf.runtime.discovery import BACKENDS, default_device, survey
-from zyxf.runtime.opencl_verdicts import doubt_faults
+from zyxf.runtime.interface.device import DriverWarning
+from zyxf.runtime.opencl.probe_results import doubt_faults
 
 
 def list_devices() -> int:

@@ -1,5 +1,5 @@
 """Names values for the policies of `checkpoint`."""
 
-from zyxf.transforms.checkpoint import checkpoint_name
+from zyxf.transforms.autodiff.checkpoint import checkpoint_name
 
 __all__ = ["checkpoint_name"]

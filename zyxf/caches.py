@@ -4,8 +4,8 @@ import gc
 
 from zyxf.core.eager import clear_kernels
 from zyxf.runtime.discovery import found_devices
-from zyxf.transforms.routines import clear_routines
-from zyxf.transforms.trace_cache import clear_traces
+from zyxf.transforms.rules.routines import clear_routines
+from zyxf.transforms.staging.trace_cache import clear_traces
 
 
 def clear_caches() -> None:

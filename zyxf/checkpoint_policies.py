@@ -5,7 +5,7 @@ A policy chooses among the checkpoint's own operations. It does not look inside 
 
 from zyxf.graph.array_ops import MATMUL
 from zyxf.graph.calls import NAMED
-from zyxf.transforms.checkpoint import NOTHING_SAVEABLE, Policy
+from zyxf.transforms.autodiff.checkpoint import NOTHING_SAVEABLE, Policy
 
 __all__ = [
     "checkpoint_dots",

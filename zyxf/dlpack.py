@@ -5,7 +5,7 @@ from typing import Any
 from zyxf.core import borrowing
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
-from zyxf.runtime.device import Device
+from zyxf.runtime.interface.device import Device
 
 __all__ = ["from_dlpack", "is_supported_dtype"]
 

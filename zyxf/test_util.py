@@ -10,7 +10,7 @@ from zyxf.core import pytree
 from zyxf.core.array import Array, type_of
 from zyxf.core.tracing import to_array
 from zyxf.graph import dtypes
-from zyxf.transforms.derivatives import jvp, require_floats, vjp
+from zyxf.transforms.autodiff.derivatives import jvp, require_floats, vjp
 
 __all__ = ["check_grads", "check_jvp", "check_vjp"]
 

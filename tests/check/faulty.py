@@ -7,7 +7,7 @@ import time
 
 from tests.devices import SMALL_GPU
 from zyxf.runtime.discovery import survey
-from zyxf.runtime.opencl import OpenCLDevice
+from zyxf.runtime.opencl.device import OpenCLDevice
 
 
 class FaultyDevice(OpenCLDevice):

@@ -7,8 +7,8 @@ import pytest
 
 from tests.devices import A100, CPU, H100, NVIDIA_OPENCL, V100, VENDOR_GPUS
 from zyxf.check.catalogue import SMALL, programs_for
+from zyxf.lower.pipeline import lower
 from zyxf.lower.render import environment, expressions
-from zyxf.lower.schedule import lower
 
 pytestmark = pytest.mark.slow
 

@@ -14,7 +14,7 @@ from tests.devices import A100, H100, V100, VENDOR_GPUS
 from tests.installing import HOME, from_conda_forge, from_debian
 from zyxf.errors import DeviceError
 from zyxf.lower.target import Target
-from zyxf.runtime.cuda_versions import preload_cuda_12
+from zyxf.runtime.cuda.versions import preload_cuda_12
 
 
 class Usage(NamedTuple):
@@ -38,7 +38,7 @@ def _number(pattern, text):
 def _with_nvrtc(architecture, source):
     if _number(r"(\d+)", architecture) < 75:
         preload_cuda_12("nvrtc")
-    from zyxf.runtime import nvrtc
+    from zyxf.runtime.cuda import nvrtc
 
     # On a machine with a driver, NVRTC's own cache would leave the log empty.
     options = ["--ptxas-options=-v", *["--no-cache"] * (nvrtc.release() >= (12, 9))]

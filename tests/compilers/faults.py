@@ -5,8 +5,8 @@ import re
 from tests.compilers.back_ends import BACK_ENDS
 from tests.compilers.programs import graphs_for
 from zyxf.errors import DeviceError
-from zyxf.lower.plan import Kernel, program_source
-from zyxf.lower.schedule import lower
+from zyxf.lower.pipeline import lower
+from zyxf.lower.plan.steps import Kernel, program_source
 
 # Half of the 256 registers that most GPUs give a work-item.
 MOST_SCRATCH_BYTES = 512

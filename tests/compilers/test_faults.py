@@ -6,7 +6,7 @@ import pytest
 from tests.compilers import faults
 from tests.compilers.back_ends import BACK_ENDS
 from tests.marks import needs_nvrtc
-from zyxf.lower.plan import Kernel
+from zyxf.lower.plan.steps import Kernel
 
 pytestmark = needs_nvrtc
 TURING = BACK_ENDS["sm_75"]

@@ -14,7 +14,7 @@ import pytest
 import zyxf
 import zyxf.numpy as jnp
 from tests.support import DTYPES, sample
-from zyxf.runtime import capsules
+from zyxf.runtime.interface import dlpack
 
 SHARED_DTYPES = [*DTYPES, np.complex64, np.complex128, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
 
@@ -131,7 +131,7 @@ def test_an_export_copies_only_if_it_may_and_says_so(cpu):
 
 def test_an_empty_export_has_a_null_pointer(cpu):
     capsule = zyxf.device_put(np.ones((0, 3)), cpu).__dlpack__()
-    assert capsules._open(capsule)[0].data is None
+    assert dlpack._open(capsule)[0].data is None
 
 
 def test_a_source_on_another_kind_of_device_copies_itself_to_the_host(cpu):
@@ -140,7 +140,7 @@ def test_a_source_on_another_kind_of_device_copies_itself_to_the_host(cpu):
             return 8, 0
 
         def __dlpack__(self, *, dl_device, **options):
-            assert dl_device == (capsules.CPU, 0)
+            assert dl_device == (dlpack.CPU, 0)
             return np.int32([1, 2]).__dlpack__(**options)
 
     x = jnp.from_dlpack(OnMetal(), device=cpu)

@@ -12,7 +12,7 @@ from tests.quantised import quantised
 from tests.support import assert_close, sample
 from zyxf import lax
 from zyxf.graph.quantised import FORMATS, with_packed_inputs
-from zyxf.lower.schedule import lower
+from zyxf.lower.pipeline import lower
 
 
 def test_every_format_decodes_exactly_as_gguf_does():

@@ -140,7 +140,7 @@ def test_memory_shows_the_plan_and_what_the_pool_takes_and_gives_back(capsys):
 def test_colour_is_for_a_terminal_without_no_color(capsys, monkeypatch):
     monkeypatch.delenv("NO_COLOR", raising=False)
     plain = logged(capsys, "sched")
-    monkeypatch.setattr("zyxf.runtime.log.has_terminal", lambda: True)
+    monkeypatch.setattr("zyxf.runtime.reporting.log.has_terminal", lambda: True)
     coloured = logged(capsys, "sched")
     assert "\x1b" not in plain and coloured != plain == re.sub("\x1b\\[[0-9;]*m", "", coloured)
     monkeypatch.setenv("NO_COLOR", "1")
@@ -162,9 +162,9 @@ def test_a_users_text_cannot_leave_a_comment_or_steer_a_terminal(capsys, tmp_pat
 
 
 def test_nothing_is_worked_out_while_it_is_off(monkeypatch):
-    for name in ("log.write", "describing.describe", "runner.WatchingBinder"):
+    for name in ("reporting.log.write", "reporting.describing.describe", "execution.runner.WatchingBinder"):
         monkeypatch.setattr(f"zyxf.runtime.{name}", pytest.fail)
-    monkeypatch.setattr("zyxf.lower.account.record.account_of", pytest.fail)
+    monkeypatch.setattr("zyxf.lower.explain.report.account_of", pytest.fail)
     with debug.flags():
         assert zyxf.jit(lambda x: jnp.tanh(x))(np.zeros((512, 256), np.float32)).sum() == 0
 

@@ -12,7 +12,8 @@ import zyxf.numpy as jnp
 from tests.support import assert_close, sample
 from zyxf import distributed, lax
 from zyxf.errors import DeviceError
-from zyxf.runtime.mpi import joining, world
+from zyxf.runtime.mpi import joining
+from zyxf.runtime.process import world
 
 X = sample((6, 4))
 

@@ -1,14 +1,18 @@
 """Which tests run on another driver."""
 
 _QUICK = [
-    "tests/lower/test_narrow_integers.py",
-    "tests/runtime/test_other_drivers.py",
-    "tests/runtime/test_replay.py",
-    "tests/runtime/test_signal_handlers.py",
+    "tests/lower/render/test_narrow_integers.py",
+    "tests/runtime/opencl/test_other_drivers.py",
+    "tests/runtime/execution/test_replay.py",
+    "tests/runtime/opencl/test_signal_handlers.py",
 ]
 _KERNELS = [
-    f"tests/lower/test_{subject}.py"
-    for subject in ("bundles", "folding", "loops", "rounding", "scalar_ops", "templates", "windows")
+    "tests/lower/analysis",
+    "tests/lower/fusion",
+    "tests/lower/kernels/test_templates.py",
+    "tests/lower/kernels/test_windows.py",
+    "tests/lower/loops",
+    "tests/lower/render/test_scalar_ops.py",
 ]
 _PROGRAMS = ["tests/lax", "tests/nn", "tests/optim", "tests/transforms"]
 

@@ -4,10 +4,11 @@ import functools
 from unittest import mock
 
 from zyxf.graph import array_ops, dims
-from zyxf.lower import access, contractions, groups, rounding
-from zyxf.lower import index as ix
+from zyxf.lower.analysis import access, fusions, rounding
 from zyxf.lower.egraph import orders
-from zyxf.lower.fusion.draft import Draft
+from zyxf.lower.fusion.legality import Draft
+from zyxf.lower.ir import index as ix
+from zyxf.lower.legalise import contractions
 from zyxf.lower.loops.sinking import Sinking
 
 
@@ -16,7 +17,7 @@ def reduction_joins_any_rows():
 
     def splits(draft, group, reduction, position):
         rows, columns = reduction.result.type.size, dims.product(access.reduced_shape(reduction))
-        if not (group.kind is groups.Kind.MAP and group.size == rows * columns):
+        if not (group.kind is fusions.Kind.MAP and group.size == rows * columns):
             return False
         return draft.along_rows(reduction)
 
@@ -27,9 +28,9 @@ def overwrites_what_it_reads():
     """Fusion: a kernel takes its operand's memory although it reads other elements than it writes."""
 
     def can_overwrite(group, operand, root):
-        return group.kind is groups.Kind.MAP and operand.type.matches(root.type)
+        return group.kind is fusions.Kind.MAP and operand.type.matches(root.type)
 
-    return mock.patch.object(groups.Group, "can_overwrite", can_overwrite)
+    return mock.patch.object(fusions.Group, "can_overwrite", can_overwrite)
 
 
 def pad_forgets_its_gaps():

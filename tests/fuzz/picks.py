@@ -4,7 +4,7 @@ from random import Random
 from unittest import mock
 
 from zyxf.lower.choices import Choices, Knobs, key_of
-from zyxf.lower.schedule import lower
+from zyxf.lower.pipeline import lower
 
 _SEED = "random seed"
 

@@ -23,7 +23,7 @@ from tests.fuzz.trials import Trial, compile_together, prepare
 from tests.fuzz.workers import Campaign, Setup
 from tests.lower.harness import compile_cuda, graph_of
 from tests.marks import needs_kernels
-from zyxf.runtime.runner import PlanRunner
+from zyxf.runtime.execution.runner import PlanRunner
 
 EXAMPLES = int(os.environ.get("ZYXF_TEST_EXAMPLES", "25"))
 SEED = int(os.environ.get("ZYXF_TEST_SEED", "0"))

@@ -22,10 +22,10 @@ from zyxf.graph.patterns.offers import without_offers
 from zyxf.graph.printer import format_graph
 from zyxf.graph.sizing import conditions, first_unmet
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.schedule import lower
-from zyxf.runtime import program as runtime
-from zyxf.runtime.progress import CompileProgress
-from zyxf.runtime.runner import PlanRunner
+from zyxf.lower.pipeline import lower
+from zyxf.runtime.execution.runner import PlanRunner
+from zyxf.runtime.reporting import program as runtime
+from zyxf.runtime.reporting.progress import CompileProgress
 
 
 class Trial:

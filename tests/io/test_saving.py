@@ -24,7 +24,7 @@ from zyxf.core.packed import PackedArray
 from zyxf.graph import dtypes
 from zyxf.graph.quantised import FORMATS
 from zyxf.io import atomic
-from zyxf.runtime import progress
+from zyxf.runtime.reporting import progress
 
 SAMPLE = Path(__file__).with_name("notes_version_1.safetensors")
 posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX's signals, limits or permissions")

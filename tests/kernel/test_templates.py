@@ -13,7 +13,7 @@ from tests.marks import needs_kernels, needs_nvrtc
 from zyxf import kernel, lax
 from zyxf.errors import DeviceError
 from zyxf.graph.digest import graph_digest
-from zyxf.lower.plan import program_source
+from zyxf.lower.plan.steps import program_source
 
 DEVICE = zyxf.devices()[0]
 X = np.arange(24, dtype=np.float32).reshape(3, 8)
@@ -89,7 +89,7 @@ def test_the_devices_compiler_error_shows_the_rendered_lines():
 
 @needs_nvrtc
 def test_nvrtcs_error_shows_the_rendered_lines():
-    from zyxf.runtime.nvrtc import compile_cubin
+    from zyxf.runtime.cuda.nvrtc import compile_cubin
 
     with pytest.raises(DeviceError, match=SHOWN):
         compile_cubin(program_source(plan_of(lambda x: BROKEN(x.T + 1), X).kernels), "sm_90a")

@@ -8,8 +8,8 @@ import zyxf
 from tests.devices import H100, HAS_NVRTC, kernel_devices
 from tests.support import assert_close
 from zyxf.graph.evaluator import evaluate
-from zyxf.lower.plan import program_source
-from zyxf.lower.schedule import lower
+from zyxf.lower.pipeline import lower
+from zyxf.lower.plan.steps import program_source
 
 
 def graph_of(function, *args):
@@ -23,7 +23,7 @@ def plan_of(function, *args, target=H100, donated=()):
 def compile_cuda(graph):
     """Where CUDA cannot run, its source must still compile."""
     if HAS_NVRTC and zyxf.devices()[0].backend != "cuda":
-        from zyxf.runtime.nvrtc import compile_cubin
+        from zyxf.runtime.cuda.nvrtc import compile_cubin
 
         kernels = lower(graph, dataclasses.replace(H100, compute_units=2)).kernels
         assert not kernels or compile_cubin(program_source(kernels), "sm_90a").startswith(b"\x7fELF")

@@ -11,7 +11,7 @@ from zyxf import lax
 from zyxf.graph.evaluator import evaluate
 from zyxf.lower.attempts import attempt
 from zyxf.lower.choices import Choices, KernelShape
-from zyxf.lower.schedule import lower
+from zyxf.lower.pipeline import lower
 
 
 def test_a_tuner_is_offered_no_vector_longer_than_the_array():

@@ -10,7 +10,7 @@ import zyxf.numpy as jnp
 from tests.devices import CPU, H100
 from zyxf import lax
 from zyxf.graph.sizing import with_typical_sizes
-from zyxf.lower.schedule import lower
+from zyxf.lower.pipeline import lower
 
 ROWS, COLUMNS = 32771, 65540
 SIZE = ROWS * COLUMNS

@@ -93,7 +93,7 @@ def test_the_gradient_of_a_cancelling_total_keeps_its_digits(random, columns):
 
 
 def test_a_total_cancels_step_by_step_on_a_device_with_no_float64(random):
-    from zyxf.runtime.opencl import OpenCLDevice
+    from zyxf.runtime.opencl.device import OpenCLDevice
 
     def total(xs, ys):
         return scanned_total(lambda x, y: x.sum(0) - y.sum(0), xs, ys)
@@ -169,7 +169,7 @@ def test_a_tuners_reduction_does_not_part_products_that_cancel(random, monkeypat
     def total(xs, ys):
         return scanned_total(lambda x, y: product(x.T, x) - product(y.T, y), xs, ys)
 
-    monkeypatch.setattr("zyxf.lower.products._route", lambda *_: "reduction")
+    monkeypatch.setattr("zyxf.lower.legalise.matmul._route", lambda *_: "reduction")
     xs, ys = (rows[:, :4] for rows in nearly_equal_rows(random))
     exact = np.einsum("sbi,sbj->ij", *np.float64([xs, xs])) - np.einsum("sbi,sbj->ij", *np.float64([ys, ys]))
     for found in jitted(total, xs, ys):

@@ -10,17 +10,17 @@ import zyxf
 import zyxf.numpy as jnp
 from tests.devices import H100, HAS_NVRTC, kernel_devices
 from tests.lower.harness import compile_cuda
-from tests.lower.test_tensor_cores import close_in_16_bits, device_with, whole_numbers
+from tests.lower.kernels.test_tensor_cores import close_in_16_bits, device_with, whole_numbers
 from tests.nn.attentions import ATTENTIONS, attention_arguments
 from tests.quantised import quantised
 from tests.support import assert_close, sample
 from zyxf import lax, nn
 from zyxf.graph import dims
 from zyxf.graph.sizing import with_typical_sizes
-from zyxf.lower.plan import Launch, program_source
-from zyxf.lower.plan_json import plan_from_json, plan_to_json
-from zyxf.lower.schedule import lower
-from zyxf.runtime import runner
+from zyxf.lower.pipeline import lower
+from zyxf.lower.plan.serialise import plan_from_json, plan_to_json
+from zyxf.lower.plan.steps import Launch, program_source
+from zyxf.runtime.execution import runner
 
 ROWS = {0: "n"}
 
@@ -48,7 +48,7 @@ def check_on_hopper(function, axes, argument_sets, compare):
         if device.backend == "cuda" and device.target.matrix_unit == "wgmma":
             check_at([device, device_with("wgmma")], function, axes, argument_sets, compare)
         elif HAS_NVRTC:
-            from zyxf.runtime.nvrtc import compile_cubin
+            from zyxf.runtime.cuda.nvrtc import compile_cubin
 
             assert compile_cubin(program_source(plan.kernels), "sm_90a")
     return plan

@@ -8,11 +8,12 @@ import numpy as np
 
 from tests.devices import VENDOR_GPUS
 from tests.kernel import programs as users
-from tests.lower import gpu_programs, wild_indices
+from tests.lower import gpu_programs
 from tests.lower.gpu_programs import Program, check_program
-from zyxf.lower import arenas
+from tests.lower.kernels import wild_indices
+from zyxf.lower.plan import arenas
 from zyxf.runtime.discovery import survey
-from zyxf.runtime.opencl import OpenCLDevice
+from zyxf.runtime.opencl.device import OpenCLDevice
 
 PROGRAMS = {
     **gpu_programs.PROGRAMS,

@@ -20,7 +20,7 @@ from tests.lower.harness import graph_of
 from tests.plan_diff.listing import listing
 from zyxf.check.catalogue import programs_for
 from zyxf.errors import DeviceError
-from zyxf.lower.schedule import lower
+from zyxf.lower.pipeline import lower
 
 TARGETS = {
     "h100": H100,

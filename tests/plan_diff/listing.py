@@ -3,7 +3,7 @@
 import dataclasses
 import re
 
-from zyxf.lower.plan import CallHost, Launch, Nested, program_source
+from zyxf.lower.plan.steps import CallHost, Launch, Nested, program_source
 
 
 def listing(plan):

@@ -3,7 +3,7 @@ from tests.devices import H100
 from tests.lower.harness import graph_of
 from tests.plan_diff.__main__ import differences
 from tests.plan_diff.listing import listing
-from zyxf.lower.schedule import lower
+from zyxf.lower.pipeline import lower
 
 
 def text_of(function):

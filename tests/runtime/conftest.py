@@ -7,7 +7,7 @@ import pytest
 
 import zyxf
 from zyxf.runtime.discovery import survey
-from zyxf.runtime.opencl_drivers import installed_drivers
+from zyxf.runtime.opencl.drivers import installed_drivers
 
 
 @pytest.fixture

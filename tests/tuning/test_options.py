@@ -13,7 +13,7 @@ from tests.lower.harness import graph_of
 from zyxf import lax
 from zyxf.lower.attempts import as_graph, attempt, title
 from zyxf.lower.choices import Choices
-from zyxf.lower.schedule import lower
+from zyxf.lower.pipeline import lower
 from zyxf.transforms.saved.needs import needs_of, shortfalls
 from zyxf.tuning.bench import Bench, Workspace
 from zyxf.tuning.samples import Spread

@@ -20,9 +20,9 @@ from zyxf import kernel, lax
 from zyxf.errors import DeviceError
 from zyxf.graph.patterns.offers import with_offers
 from zyxf.lower.choices import Knobs
-from zyxf.lower.plan import Repeat
-from zyxf.lower.schedule import lower
-from zyxf.runtime import cache
+from zyxf.lower.pipeline import lower
+from zyxf.lower.plan.steps import Repeat
+from zyxf.runtime.cache import store
 from zyxf.tuning import records
 from zyxf.tuning.bench import Bench, Trial, can_run_on_samples
 from zyxf.tuning.records import Pick, Tuning
@@ -339,7 +339,7 @@ def sample_tuning():
 
 
 def test_version_1_still_decodes():
-    assert records.decode(cache.decode(SAMPLE.read_bytes(), cache.TUNING)) == sample_tuning()
+    assert records.decode(store.decode(SAMPLE.read_bytes(), store.TUNING)) == sample_tuning()
 
 
 def test_the_first_process_to_finish_decides_and_a_damaged_record_is_replaced(tmp_path):

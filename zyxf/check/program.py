@@ -9,8 +9,8 @@ import numpy as np
 import zyxf
 from zyxf.graph.evaluator import evaluate
 from zyxf.graph.nodes import Graph
-from zyxf.lower.plan import Kernel
-from zyxf.runtime.device import Device
+from zyxf.lower.plan.steps import Kernel
+from zyxf.runtime.interface.device import Device
 
 
 class Program(NamedTuple):

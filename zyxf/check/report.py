@@ -10,7 +10,7 @@ from zyxf.check.catalogue import programs_for
 from zyxf.check.worker import RATES, outcomes
 from zyxf.errors import DeviceError
 from zyxf.runtime.discovery import default_device
-from zyxf.runtime.driver import DriverDevice
+from zyxf.runtime.driver.device import DriverDevice
 
 _PACKAGES = ("zyxf", "numpy", "pyopencl", "pycuda", "cuda-bindings")
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from zyxf.check.catalogue import programs_for
 from zyxf.check.program import WrongResult, compare
 from zyxf.debug.page.roofs import roofs_of
-from zyxf.runtime.driver import DriverDevice
+from zyxf.runtime.driver.device import DriverDevice
 from zyxf.text import counted
 
 # The name of the one check that is no program.

@@ -17,9 +17,9 @@ from zyxf.graph.dims import Dim, SymbolicDim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import SourceLine
 from zyxf.graph.types import ArrayType
-from zyxf.runtime.aligned import private_copy
-from zyxf.runtime.device import Buffer, Device
 from zyxf.runtime.discovery import default_device
+from zyxf.runtime.interface.device import Buffer, Device
+from zyxf.runtime.process.aligned import private_copy
 
 
 class Array:

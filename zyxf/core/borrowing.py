@@ -12,15 +12,15 @@ from zyxf.core.shardings import SingleDeviceSharding
 from zyxf.core.tracing import apply, running_under, trace_body
 from zyxf.graph import calls, dtypes
 from zyxf.graph.types import ArrayType
-from zyxf.runtime import capsules
-from zyxf.runtime.aligned import private_copy
-from zyxf.runtime.capsules import Memory
-from zyxf.runtime.device import Device
 from zyxf.runtime.discovery import named_device
+from zyxf.runtime.interface import dlpack
+from zyxf.runtime.interface.device import Device
+from zyxf.runtime.interface.dlpack import Memory
+from zyxf.runtime.process.aligned import private_copy
 from zyxf.settings import enable_x64
 
-_ON_THE_HOST = (capsules.CPU, capsules.PINNED)
-_ON_CUDA = (capsules.CUDA, capsules.MANAGED)
+_ON_THE_HOST = (dlpack.CPU, dlpack.PINNED)
+_ON_CUDA = (dlpack.CUDA, dlpack.MANAGED)
 # Vector loads and tensor maps need it.
 _ALIGNMENT = 16
 
@@ -35,11 +35,11 @@ def from_dlpack(x: Any, device: Device | SingleDeviceSharding | None, copy: bool
         return _through_the_host(x, kind, device, copy)
     options = {"stream": _cuda_device(number).exchange.stream} if kind in _ON_CUDA else {}
     try:
-        capsule = x.__dlpack__(max_version=capsules.VERSION, **options)
+        capsule = x.__dlpack__(max_version=dlpack.VERSION, **options)
     except TypeError:
         # It predates versions.
         capsule = x.__dlpack__(**options)
-    return _adopt(capsules.consume(capsule), device, copy)
+    return _adopt(dlpack.consume(capsule), device, copy)
 
 
 def _through_the_host(
@@ -51,12 +51,12 @@ def _through_the_host(
         raise BufferError(f"[from_dlpack] This array must be copied, since {reason}. Pass a device.")
     _allow_copy(copy, reason)
     try:
-        capsule = x.__dlpack__(max_version=capsules.VERSION, dl_device=(capsules.CPU, 0), copy=True)
+        capsule = x.__dlpack__(max_version=dlpack.VERSION, dl_device=(dlpack.CPU, 0), copy=True)
     except TypeError as error:
         raise BufferError(
             f"[from_dlpack] This array cannot copy itself to the host, and {reason}."
         ) from error
-    return _adopt(capsules.consume(capsule), device, None)
+    return _adopt(dlpack.consume(capsule), device, None)
 
 
 def is_on_cuda(x: object) -> bool:
@@ -81,7 +81,7 @@ def from_cuda(x: Any, copy: bool | None) -> Array:
         device = _cuda_device(device.exchange.holder_of(address))
     if interface.get("stream") is not None:
         device.exchange.order(interface["stream"], device.exchange.stream)
-    memory = Memory(address, shape, interface.get("strides"), dtype, (capsules.CUDA, device.id), x)
+    memory = Memory(address, shape, interface.get("strides"), dtype, (dlpack.CUDA, device.id), x)
     return _adopt(memory, None, copy)
 
 
@@ -114,7 +114,7 @@ def _allow_copy(copy: bool | None, reason: str) -> None:
 
 
 def _from_host(memory: Memory, copy: bool | None) -> ConcreteArray:
-    contents, dtype = capsules.on_the_host(memory), dtypes.canonical(memory.dtype)
+    contents, dtype = dlpack.on_the_host(memory), dtypes.canonical(memory.dtype)
     if copy or dtype != memory.dtype:
         with np.errstate(all="ignore"):
             contents = private_copy(contents, dtypes.storage(dtype))

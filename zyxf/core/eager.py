@@ -27,11 +27,11 @@ from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.sizing import conditions, first_unmet, memoised_specialisation, with_typical_sizes
 from zyxf.graph.types import ArrayType
 from zyxf.graph.user_kernels import USER_KERNEL
-from zyxf.runtime import timeline
-from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, aligned_empty
-from zyxf.runtime.device import PART_WAY, Buffer, Device, Executable
 from zyxf.runtime.discovery import default_device
-from zyxf.runtime.progress import counting
+from zyxf.runtime.interface.device import PART_WAY, Buffer, Device, Executable
+from zyxf.runtime.process.aligned import FEWEST_SHARED_BYTES, aligned_empty
+from zyxf.runtime.reporting import timeline
+from zyxf.runtime.reporting.progress import counting
 from zyxf.settings import config
 
 logger = logging.getLogger("zyxf")

@@ -7,7 +7,7 @@ import numpy as np
 
 from zyxf.core.array import ConcreteArray
 from zyxf.graph import dtypes
-from zyxf.runtime import capsules
+from zyxf.runtime.interface import dlpack
 
 _LEGACY_STREAM, _NO_STREAM = 1, -1
 # By the id of a live array. The interface's users hold the array alone, which may be donated or deleted.
@@ -17,11 +17,11 @@ _loans: dict[int, Any] = {}
 def dlpack_device(self: ConcreteArray) -> tuple[int, int]:
     device = self.device
     if device.shares_host_memory:
-        return capsules.CPU, 0
-    return capsules.CUDA if device.backend == "cuda" else capsules.OPENCL, device.id
+        return dlpack.CPU, 0
+    return dlpack.CUDA if device.backend == "cuda" else dlpack.OPENCL, device.id
 
 
-def dlpack(
+def export_dlpack(
     self: ConcreteArray,
     *,
     stream: int | None = None,
@@ -37,27 +37,27 @@ def dlpack(
         raise BufferError(f"DLPack has no type for {self._packing}. Decode the array first, as by `x * 1`.")
     wanted = own if dl_device is None else (int(dl_device[0]), int(dl_device[1]))
     is_copy = bool(copy) or wanted != own
-    if wanted not in (own, (capsules.CPU, 0)) or (is_copy and copy is False):
+    if wanted not in (own, (dlpack.CPU, 0)) or (is_copy and copy is False):
         raise BufferError(
             f"An array on {self.device} cannot be given to DLPack's device {wanted} with copy={copy}. "
             "Move it with zyxf.device_put."
         )
-    if wanted[0] == capsules.OPENCL:
+    if wanted[0] == dlpack.OPENCL:
         raise BufferError(
             f"The memory of {self.device!r} means nothing outside zyxf's OpenCL context. "
             "Copy the array to the host, with numpy.asarray."
         )
-    on_host = wanted[0] == capsules.CPU
+    on_host = wanted[0] == dlpack.CPU
     if on_host:
         memory, is_copy = _host_memory(self, stream, is_copy or copy)
     else:
         memory = _cuda_memory(self, stream, is_copy)
-    is_versioned = max_version is not None and max_version[0] >= capsules.VERSION[0]
+    is_versioned = max_version is not None and max_version[0] >= dlpack.VERSION[0]
     # CuPy has no read-only arrays, and refuses or copies what is marked so.
-    return capsules.make(memory, is_versioned, on_host and not is_copy, is_copy)
+    return dlpack.make(memory, is_versioned, on_host and not is_copy, is_copy)
 
 
-def _host_memory(array: ConcreteArray, stream: int | None, copy: bool | None) -> tuple[capsules.Memory, bool]:
+def _host_memory(array: ConcreteArray, stream: int | None, copy: bool | None) -> tuple[dlpack.Memory, bool]:
     """The memory, and whether it is a copy."""
     if stream is not None:
         raise ValueError(f"The host has no streams, but __dlpack__ got stream={stream!r}.")
@@ -70,13 +70,11 @@ def _host_memory(array: ConcreteArray, stream: int | None, copy: bool | None) ->
     is_copy = not is_dense if copy is None else copy
     contents = np.array(contents, order="C") if is_copy else contents
     strides = None if is_dense or is_copy else contents.strides
-    memory = capsules.Memory(
-        contents.ctypes.data, array.shape, strides, array.dtype, (capsules.CPU, 0), contents
-    )
+    memory = dlpack.Memory(contents.ctypes.data, array.shape, strides, array.dtype, (dlpack.CPU, 0), contents)
     return memory, is_copy
 
 
-def _cuda_memory(array: ConcreteArray, stream: int | None, is_copy: bool) -> capsules.Memory:
+def _cuda_memory(array: ConcreteArray, stream: int | None, is_copy: bool) -> dlpack.Memory:
     if stream is not None and (not isinstance(stream, int) or stream == 0 or stream < _NO_STREAM):
         raise ValueError(
             f"__dlpack__'s stream must be None, -1, 1, 2 or a stream's handle, but is {stream!r}."
@@ -86,9 +84,7 @@ def _cuda_memory(array: ConcreteArray, stream: int | None, is_copy: bool) -> cap
     loan = device.exchange.lend(device.duplicate(buffer) if is_copy else buffer)
     if stream != _NO_STREAM:
         device.exchange.order(device.exchange.stream, stream or _LEGACY_STREAM)
-    return capsules.Memory(
-        loan.buffer.block.handle, array.shape, None, array.dtype, dlpack_device(array), loan
-    )
+    return dlpack.Memory(loan.buffer.block.handle, array.shape, None, array.dtype, dlpack_device(array), loan)
 
 
 def cuda_array_interface(self: ConcreteArray) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from zyxf.graph.calls import ROUTINE
 from zyxf.graph.collectives import needs_other_processes
 from zyxf.graph.nan_search import has_nan, maker_of_nan
 from zyxf.graph.nodes import Graph, Node
-from zyxf.runtime.mpi import world
+from zyxf.runtime.process import world
 from zyxf.settings import config
 
 

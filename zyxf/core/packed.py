@@ -15,8 +15,8 @@ from zyxf.graph.nodes import NAME, Graph
 from zyxf.graph.quantised import DEQUANTISE, FORMATS, Format, with_packed_inputs
 from zyxf.graph.repacking import blocks_to_words, words_to_blocks
 from zyxf.graph.types import ArrayType
-from zyxf.runtime.aligned import aligned_empty
-from zyxf.runtime.device import Buffer, Device
+from zyxf.runtime.interface.device import Buffer, Device
+from zyxf.runtime.process.aligned import aligned_empty
 
 # For each operand the name of its format, or None if it is not packed.
 Formats = tuple[str | None, ...]

@@ -12,8 +12,8 @@ from zyxf.core.shardings import SingleDeviceSharding
 from zyxf.core.tracing import live, to_array
 from zyxf.graph import dtypes
 from zyxf.runtime import discovery
-from zyxf.runtime.device import Device
-from zyxf.runtime.progress import counting
+from zyxf.runtime.interface.device import Device
+from zyxf.runtime.reporting.progress import counting
 from zyxf.settings import config
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import optree
 
-from zyxf.runtime.daemons import stop_if_exiting
+from zyxf.runtime.process.daemons import stop_if_exiting
 
 NAMESPACE = "zyxf"
 IsLeaf = Callable[[Any], bool] | None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from zyxf.runtime.device import Device
+from zyxf.runtime.interface.device import Device
 
 
 class Sharding:

@@ -16,8 +16,8 @@ from zyxf.core.tracing import BodyTrace, state
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.nodes import Graph, Value
 from zyxf.graph.types import ArrayType
-from zyxf.runtime.device import Device
 from zyxf.runtime.discovery import default_device
+from zyxf.runtime.interface.device import Device
 from zyxf.settings import call_options, config
 
 Function = TypeVar("Function", bound=Callable[..., Any])

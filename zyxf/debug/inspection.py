@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from zyxf.transforms.callbacks import debug_callback
+from zyxf.transforms.effects.callbacks import debug_callback
 
 
 def callback(

@@ -4,9 +4,10 @@ import sys
 from collections.abc import Hashable
 from typing import Any
 
-from zyxf.runtime.device import Device
-from zyxf.runtime.mpi import failing, world
-from zyxf.transforms.trace_cache import clear_traces
+from zyxf.runtime.interface.device import Device
+from zyxf.runtime.mpi import failing
+from zyxf.runtime.process import world
+from zyxf.transforms.staging.trace_cache import clear_traces
 
 _LAUNCHER = (
     "zyxf takes its ranks from MPI. Leave that out, and start the script with `mpiexec -n N python ...`."

@@ -9,7 +9,7 @@ from zyxf import lax
 from zyxf.core import pytree
 from zyxf.core.array import Array, ConcreteArray
 from zyxf.core.packed import PackedArray
-from zyxf.runtime.mpi import world
+from zyxf.runtime.process import world
 from zyxf.text import describe_array
 
 

@@ -1,5 +1,5 @@
 """What JAX keeps under this name."""
 
-from zyxf.transforms.callbacks import io_callback
+from zyxf.transforms.effects.callbacks import io_callback
 
 __all__ = ["io_callback"]

@@ -11,7 +11,7 @@ import numpy as np
 
 from zyxf.core.packed import PackedArray
 from zyxf.graph.types import ArrayType
-from zyxf.runtime.aligned import FEWEST_SHARED_BYTES, aligned_bytes
+from zyxf.runtime.process.aligned import FEWEST_SHARED_BYTES, aligned_bytes
 
 # The safetensors package's limit. The headers of real models take a few megabytes.
 MOST_HEADER_BYTES = 100_000_000

@@ -17,9 +17,9 @@ from zyxf.io import folders, formats
 from zyxf.io.contents import Tensor, prefixing_errors
 from zyxf.io.names import tensor_names
 from zyxf.io.sources import reading
-from zyxf.runtime.aligned import private_copy
-from zyxf.runtime.progress import counting
-from zyxf.runtime.units import usable_cores
+from zyxf.runtime.process.aligned import private_copy
+from zyxf.runtime.process.compile_units import usable_cores
+from zyxf.runtime.reporting.progress import counting
 
 # One thread cannot copy as fast as the page cache or a good disk gives.
 _MOST_READERS, _FEWEST_THREADED_BYTES = 8, 2**24

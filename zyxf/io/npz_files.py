@@ -25,7 +25,7 @@ from zyxf.io import notes
 from zyxf.io.atomic import replacing
 from zyxf.io.contents import Contents, Entry, Tensor, as_elements, own_bytes, parse_json, prefixing_errors
 from zyxf.io.sources import Source
-from zyxf.runtime.progress import counting
+from zyxf.runtime.reporting.progress import counting
 
 # NumPy itself refuses an array's header of over 10,000 bytes.
 _HEAD_BYTES = 2**14

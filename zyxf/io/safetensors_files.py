@@ -18,7 +18,7 @@ from zyxf.graph.types import ArrayType
 from zyxf.io.atomic import replacing
 from zyxf.io.contents import MOST_HEADER_BYTES, Contents, Entry, Tensor, as_elements, require_modest_json
 from zyxf.io.sources import Source, Sources
-from zyxf.runtime.progress import counting
+from zyxf.runtime.reporting.progress import counting
 
 METADATA = "__metadata__"
 _DTYPES = {

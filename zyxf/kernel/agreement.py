@@ -11,8 +11,8 @@ from zyxf.core.uses import Use
 from zyxf.graph import dtypes
 from zyxf.graph.nodes import Graph, all_nodes
 from zyxf.graph.types import ArrayType
-from zyxf.transforms.jit import call_closed
-from zyxf.transforms.pattern_rules import derivatives_of
+from zyxf.transforms.rules.pattern import derivatives_of
+from zyxf.transforms.staging.jit import call_closed
 
 
 def check_agreement(meaning: Graph, alternative: Graph, examples: Sequence[Array] | None, name: str) -> None:

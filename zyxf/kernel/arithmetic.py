@@ -10,8 +10,8 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim, SymbolicDim
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.kernel.recorder import Recorder, Term
-from zyxf.lower import index as ix
-from zyxf.lower.index import Index
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Index
 from zyxf.lower.ir.instructions import Register
 
 # Python's numbers take the dtype of what they are combined with.

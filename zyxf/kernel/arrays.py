@@ -16,8 +16,8 @@ from zyxf.kernel.matrices import Matrix
 from zyxf.kernel.recorder import Recorder, Term
 from zyxf.kernel.subscripts import Span, condition_of, span_of
 from zyxf.kernel.values import Value, lanes_of, scalar_of, stored_form
-from zyxf.lower import index as ix
-from zyxf.lower.index import Index, Mask
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Index, Mask
 from zyxf.lower.ir.instructions import Buffer, Register, Tile
 
 _VECTOR_BYTES = 16

@@ -20,8 +20,8 @@ from zyxf.kernel.python_blocks import PythonBlock
 from zyxf.kernel.recorder import Recorder
 from zyxf.kernel.subscripts import condition_of
 from zyxf.kernel.values import Value, Variable, element_dtype, lanes_of, lanewise
-from zyxf.lower import index as ix
-from zyxf.lower.body import memory_dtype
+from zyxf.lower.analysis.elemental import memory_dtype
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Buffer, Register, Type
 

@@ -16,7 +16,7 @@ from zyxf.graph.dims import Shape, SymbolicDim
 from zyxf.graph.types import ArrayType
 from zyxf.graph.user_kernels import USER_KERNEL, Code, Signature
 from zyxf.settings import config
-from zyxf.transforms.stages import ShapeDtypeStruct, abstract_type
+from zyxf.transforms.staging.stages import ShapeDtypeStruct, abstract_type
 
 _CACHED_TYPES = 256
 

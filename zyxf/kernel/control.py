@@ -10,9 +10,9 @@ from zyxf.kernel import arithmetic
 from zyxf.kernel.recorder import Recorder
 from zyxf.kernel.subscripts import condition_of, integer_of
 from zyxf.kernel.values import Value, Variable, lanewise
-from zyxf.lower import index as ix
-from zyxf.lower.index import Index, Mask
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.index import Index, Mask
 from zyxf.lower.ir.instructions import Block, Register
 
 

@@ -11,8 +11,8 @@ from zyxf.kernel.arrays import Ref
 from zyxf.kernel.builder import Builder
 from zyxf.kernel.calling import Kernel
 from zyxf.kernel.recorder import Recorder
-from zyxf.lower import index as ix
-from zyxf.lower.body import memory_dtype
+from zyxf.lower.analysis.elemental import memory_dtype
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.ir.passes import prune

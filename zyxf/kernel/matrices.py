@@ -12,7 +12,7 @@ from zyxf.graph import dtypes
 from zyxf.kernel.arithmetic import from_index
 from zyxf.kernel.recorder import Recorder, Scope
 from zyxf.kernel.values import Value, Variable
-from zyxf.lower import index as ix
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir import matrices
 from zyxf.lower.ir.instructions import Tile

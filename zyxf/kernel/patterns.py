@@ -19,7 +19,7 @@ from zyxf.graph.patterns.skeleton import Skeleton
 from zyxf.kernel.agreement import check_agreement
 from zyxf.settings import tracing_options
 from zyxf.transforms.arguments import FlatFunction, name_of, require_callable
-from zyxf.transforms.stages import ShapeDtypeStruct, abstract_type
+from zyxf.transforms.staging.stages import ShapeDtypeStruct, abstract_type
 
 Function = Callable[..., Any]
 _ONLY_ARGUMENTS = (

@@ -10,12 +10,12 @@ import numpy as np
 from zyxf.core.source import user_line
 from zyxf.graph import dims
 from zyxf.graph.user_kernels import Signature
-from zyxf.lower import index as ix
-from zyxf.lower.index import Index, Mask, Variable
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.bounds import counterexample, unproven
 from zyxf.lower.ir.divergence import divergent_collective
 from zyxf.lower.ir.emitter import Emitter
+from zyxf.lower.ir.index import Index, Mask, Variable
 from zyxf.lower.ir.instructions import Buffer, Fragment, Register
 from zyxf.lower.ir.verifier import InvalidKernel, verify
 

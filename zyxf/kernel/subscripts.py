@@ -9,9 +9,9 @@ from zyxf.kernel import arithmetic
 from zyxf.kernel.arithmetic import Scalar
 from zyxf.kernel.recorder import Recorder, Term
 from zyxf.kernel.values import scalar_of
-from zyxf.lower import index as ix
-from zyxf.lower.index import Index, Mask, Variable
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.index import Index, Mask, Variable
 from zyxf.lower.ir.instructions import Register
 
 

@@ -13,7 +13,7 @@ from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.kernel import arithmetic
 from zyxf.kernel.arithmetic import Scalar
 from zyxf.kernel.recorder import Recorder, Term
-from zyxf.lower import index as ix
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer, Register
 
 Operation = Callable[..., Term]

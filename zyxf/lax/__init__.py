@@ -127,7 +127,7 @@ from zyxf.lax.special.bessel import bessel_i0e, bessel_i1e
 from zyxf.lax.special.gamma import digamma, lgamma, polygamma, zeta
 from zyxf.lax.special.incomplete import betainc, igamma, igammac
 from zyxf.lax.window_geometry import padtype_to_pads
-from zyxf.transforms.barrier import optimization_barrier
+from zyxf.transforms.effects.barrier import optimization_barrier
 
 __all__ = [
     "ConvDimensionNumbers",

@@ -12,7 +12,7 @@ from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.lax.elementwise import operand_pair
 from zyxf.lax.operands import as_dim, as_operand, require_one_rank, require_unset
-from zyxf.transforms.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
 
 # An exponent with more bits overflows every integer dtype, unless the base is 0, 1 or -1.
 _EXPONENT_BITS = 6

@@ -9,7 +9,7 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dtypes import DType
 from zyxf.lax.elementwise import operand_pair
 from zyxf.lax.operands import as_operand, requested_dtype
-from zyxf.transforms.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
 
 
 def _viewed(x: Array, dtype: DType, weak: bool = False) -> Array:

@@ -10,7 +10,7 @@ from zyxf.core.tracing import Closed, is_concrete, to_array, trace_body
 from zyxf.graph import dtypes
 from zyxf.settings import config
 from zyxf.transforms.arguments import FlatFunction, flatten_arrays, require_callable
-from zyxf.transforms.bodies import apply_cond
+from zyxf.transforms.rules.bodies import apply_cond
 
 _NO_OPERAND: Any = object()
 

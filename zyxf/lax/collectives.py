@@ -16,7 +16,7 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.collectives import ALL_GATHER, ALL_REDUCE, SUM_SCATTER, ProcessAxis
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lax.operands import as_dim, as_operand, require_unset
-from zyxf.runtime.mpi import world
+from zyxf.runtime.process import world
 from zyxf.settings import enable_x64
 
 

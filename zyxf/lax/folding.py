@@ -12,7 +12,7 @@ from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import ArrayType, other_axes
 from zyxf.lax.axes import normalize_axes
 from zyxf.lax.operands import as_operand, require_one_shape, require_unset
-from zyxf.transforms.batching import Lanes, vmap_flat
+from zyxf.transforms.interpreters.batching import Lanes, vmap_flat
 
 _REDUCIBLE = (scalar.ADD, scalar.MUL, scalar.MAX, scalar.MIN, scalar.AND, scalar.OR, scalar.XOR)
 

@@ -12,8 +12,8 @@ from zyxf.graph import dtypes
 from zyxf.graph.dims import product
 from zyxf.lax.fourier_steps import transform
 from zyxf.lax.operands import as_operand, as_shape
-from zyxf.transforms.forward import Dual
-from zyxf.transforms.routines import Routine
+from zyxf.transforms.interpreters.jvp import Dual
+from zyxf.transforms.rules.routines import Routine
 
 
 class FftType(enum.IntEnum):

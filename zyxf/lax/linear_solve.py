@@ -12,10 +12,10 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.arguments import checked_arrays, flatten_arrays, require_callable
-from zyxf.transforms.batching import Lanes, vmap_flat
-from zyxf.transforms.forward import Dual, Tangent, add_tangents, jvp_flat, or_zeros
-from zyxf.transforms.linear_maps import linear_transpose
-from zyxf.transforms.routines import Routine
+from zyxf.transforms.autodiff.linear_maps import linear_transpose
+from zyxf.transforms.interpreters.batching import Lanes, vmap_flat
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents, jvp_flat, or_zeros
+from zyxf.transforms.rules.routines import Routine
 
 # A function of everything that the user's functions close over, and then a vector's leaves.
 Map = Callable[..., Sequence[Array]]

@@ -20,9 +20,9 @@ from zyxf.lax.axes import normalize_axis
 from zyxf.lax.operands import as_dim
 from zyxf.settings import config
 from zyxf.transforms.arguments import flatten_arrays, name_of, require_callable
-from zyxf.transforms.batching import lane_type, vmap
-from zyxf.transforms.bodies import apply_scan, apply_while, arguments_of, rewired
-from zyxf.transforms.linear import merge
+from zyxf.transforms.interpreters.batching import lane_type, vmap
+from zyxf.transforms.interpreters.partial_eval import merge
+from zyxf.transforms.rules.bodies import apply_scan, apply_while, arguments_of, rewired
 
 
 class _Carry:

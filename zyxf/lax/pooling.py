@@ -19,7 +19,7 @@ from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.lax.folding import Fold
 from zyxf.lax.slicing import pad
 from zyxf.lax.window_geometry import Padding, as_padding, as_steps, window_count
-from zyxf.transforms.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
 
 __all__ = ["reduce_window"]
 

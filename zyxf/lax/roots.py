@@ -6,10 +6,10 @@ from typing import Any
 from zyxf.core import ops, pytree
 from zyxf.core.tracing import replay, trace_body
 from zyxf.transforms.arguments import FlatFunction, checked_arrays, flatten_arrays
-from zyxf.transforms.closures import closure_convert
-from zyxf.transforms.custom_jvp import custom_jvp
-from zyxf.transforms.derivatives import jvp
-from zyxf.transforms.linear_maps import linearize
+from zyxf.transforms.autodiff.closures import closure_convert
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.derivatives import jvp
+from zyxf.transforms.autodiff.linear_maps import linearize
 
 
 def _undifferentiated(function: Callable[[Any], Any], argument: Any) -> Any:

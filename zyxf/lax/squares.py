@@ -10,7 +10,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array, ConcreteArray
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.transforms.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
 
 Axes = tuple[int, ...]
 

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes
+from zyxf.lower.analysis.fusions import Group
 from zyxf.lower.choices import HowToLower, KernelShape, Knobs, Question, WhichWays
 from zyxf.lower.egraph.estimates import graph_seconds, group_seconds
 from zyxf.lower.egraph.extraction import cheapest_by_estimate, chosen_ways, taking
-from zyxf.lower.groups import Group
-from zyxf.lower.inlining import Inliner
 from zyxf.lower.kernels import write_kernels
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.legalise import Legaliser
-from zyxf.lower.memory import SlotTable, plan_memory, storage_bytes
-from zyxf.lower.plan import Plan, Settings
-from zyxf.lower.schedule import lower, lower_legal
+from zyxf.lower.legalise.legaliser import Legaliser
+from zyxf.lower.pipeline import lower, lower_legal
+from zyxf.lower.plan.memory import SlotTable, plan_memory, storage_bytes
+from zyxf.lower.plan.steps import Plan, Settings
+from zyxf.lower.rewrite.inlining import Inliner
 from zyxf.lower.target import Target
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from zyxf.graph.digest import loose_digest
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Graph, Value
-from zyxf.lower.groups import Group
-from zyxf.lower.plan import Picks, Settings
+from zyxf.lower.analysis.fusions import Group
+from zyxf.lower.plan.steps import Picks, Settings
 
 T = TypeVar("T")
 

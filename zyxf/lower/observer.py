@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from zyxf.graph.nodes import Graph, Value
-    from zyxf.lower.groups import Group
-    from zyxf.lower.index import Variable
+    from zyxf.lower.analysis.fusions import Group
+    from zyxf.lower.ir.index import Variable
     from zyxf.lower.ir.instructions import Fragment
-    from zyxf.lower.plan import Launch, Step
+    from zyxf.lower.plan.steps import Launch, Step
 
 
 class Observer:

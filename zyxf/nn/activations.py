@@ -10,7 +10,7 @@ from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy.promotion import as_array, promote_inexact
 from zyxf.scipy.special import erfc, expit
-from zyxf.transforms.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
 from zyxf.typing import ArrayLike
 
 # With these, selu keeps a mean of 0 and a variance of 1 (Klambauer et al., 2017).

@@ -11,7 +11,7 @@ from zyxf.core.array import Array, is_array_like
 from zyxf.core.placement import place
 from zyxf.graph import types
 from zyxf.graph.dims import Dim, Shape, SymbolicDim, provably_lt
-from zyxf.runtime.device import Device
+from zyxf.runtime.interface.device import Device
 
 
 def as_dim(name: str, size: Any) -> Dim:

@@ -16,8 +16,8 @@ from zyxf.numpy.arguments import on_device, replaced, require_rank
 from zyxf.numpy.creation import full
 from zyxf.numpy.joining import concatenate
 from zyxf.numpy.promotion import as_array, default_float, default_int
-from zyxf.runtime.device import Device
 from zyxf.runtime.discovery import devices
+from zyxf.runtime.interface.device import Device
 
 VERSION = "2024.12"
 _KINDS = {

@@ -19,7 +19,7 @@ from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import on_device
 from zyxf.numpy.joining import stack
 from zyxf.numpy.promotion import as_array, common_type, default_float, dtype_or
-from zyxf.runtime.device import Device
+from zyxf.runtime.interface.device import Device
 
 _FAMILIAR = (Array, np.ndarray, list, float, int)
 

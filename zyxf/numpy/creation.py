@@ -26,7 +26,7 @@ from zyxf.numpy.promotion import (
     dtype_or,
     inexact_dtype,
 )
-from zyxf.runtime.device import Device
+from zyxf.runtime.interface.device import Device
 
 
 def _filled(

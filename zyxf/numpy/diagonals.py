@@ -11,7 +11,7 @@ from zyxf.lax.axes import normalize_axis
 from zyxf.numpy import reductions
 from zyxf.numpy.arguments import as_dim, as_shape, on_device, refuse_out, require_rank
 from zyxf.numpy.promotion import as_array, default_float, dtype_or
-from zyxf.runtime.device import Device
+from zyxf.runtime.interface.device import Device
 
 
 def _rows_and_columns(name: str, shape: Shape, k: Any) -> tuple[Array, Array]:

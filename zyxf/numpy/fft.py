@@ -17,7 +17,7 @@ from zyxf.lax.axes import normalize_axes
 from zyxf.lax.fourier import fft_along, irfft_along, rfft_along, scaled, split_factor
 from zyxf.numpy.arguments import as_dim, as_dims, is_sequence, on_device, replaced
 from zyxf.numpy.promotion import as_array, default_float, dtype_or, promote_inexact
-from zyxf.runtime.device import Device
+from zyxf.runtime.interface.device import Device
 
 __all__ = [
     "fft",

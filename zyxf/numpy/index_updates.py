@@ -17,7 +17,7 @@ from zyxf.numpy.conversion import asarray
 from zyxf.numpy.index_access import check_selection, is_unhandled, parse_mode, read, write
 from zyxf.numpy.index_parsing import Selection, parse_index
 from zyxf.numpy.promotion import as_array, common_type, convert
-from zyxf.transforms.batching import vmap
+from zyxf.transforms.interpreters.batching import vmap
 
 # Scatters the caller's values into an array with an op, or sets them if the op is None.
 Scatter = Callable[[ScalarOp | None, Array], Array]

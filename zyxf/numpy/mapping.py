@@ -12,7 +12,7 @@ from zyxf.numpy.conversion import asarray
 from zyxf.numpy.creation import arange
 from zyxf.numpy.promotion import as_array
 from zyxf.numpy.shapes import expand_dims
-from zyxf.transforms.batching import vmap
+from zyxf.transforms.interpreters.batching import vmap
 
 # The names of the trailing axes that a function takes or returns whole.
 Core = tuple[str, ...]

@@ -209,7 +209,7 @@ _SIZE_OPERATORS = [
 ]
 _CONCRETE_MEMBERS: dict[str, Any] = {
     "__cuda_array_interface__": property(lending.cuda_array_interface),
-    "__dlpack__": lending.dlpack,
+    "__dlpack__": lending.export_dlpack,
     "__dlpack_device__": lending.dlpack_device,
 }
 

@@ -13,7 +13,7 @@ from zyxf.lax.special import logarithms
 from zyxf.numpy.arithmetic import absolute, square
 from zyxf.numpy.elementwise import binary, operands, unary
 from zyxf.numpy.promotion import promote_for_formula, promote_inexact
-from zyxf.transforms.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
 
 sqrt = unary("sqrt", scalar.SQRT, promote_inexact)
 cbrt = unary("cbrt", scalar.CBRT, promote_inexact)

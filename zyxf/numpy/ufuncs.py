@@ -16,7 +16,7 @@ from zyxf.numpy.joining import concatenate
 from zyxf.numpy.mapping import vectorize
 from zyxf.numpy.promotion import as_array, convert, dtype_or
 from zyxf.numpy.shapes import broadcast_to, expand_dims, moveaxis
-from zyxf.transforms.jit import eval_shape
+from zyxf.transforms.staging.jit import eval_shape
 
 Method = Callable[..., Array] | None
 

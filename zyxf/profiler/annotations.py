@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from zyxf.runtime import timeline
+from zyxf.runtime.reporting import timeline
 from zyxf.transforms.arguments import name_of
 
 

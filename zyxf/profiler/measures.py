@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from zyxf.graph.nodes import SourceLine
-from zyxf.runtime.timeline import Span, StepRun
+from zyxf.runtime.reporting.timeline import Span, StepRun
 
 
 class Measure(NamedTuple):

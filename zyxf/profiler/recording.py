@@ -12,7 +12,7 @@ from zyxf.core.source import user_line
 from zyxf.profiler.measures import measured
 from zyxf.profiler.summary import Profile
 from zyxf.profiler.trace_file import write_trace
-from zyxf.runtime import timeline
+from zyxf.runtime.reporting import timeline
 
 _lock = threading.Lock()
 _running: list[Profile] = []

@@ -14,7 +14,7 @@ from zyxf.graph.dims import Shape
 from zyxf.graph.dtypes import KEY, UINT32, UINT64, DType
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.discovery import default_device
-from zyxf.transforms.jit import jit
+from zyxf.transforms.staging.jit import jit
 
 Words = tuple[Array, Array]
 

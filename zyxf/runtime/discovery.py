@@ -9,14 +9,18 @@ from typing import NamedTuple
 
 from zyxf.debug_flags import Flags, Topic
 from zyxf.errors import DeviceError
-from zyxf.runtime import lifetime, log
-from zyxf.runtime.device import Device
-from zyxf.runtime.mpi import world
+from zyxf.runtime.interface.device import Device
+from zyxf.runtime.process import lifetime, world
+from zyxf.runtime.reporting import log
 from zyxf.settings import config
 from zyxf.text import counted
 
 # Each module has `find_devices`, which gives its devices best first, or raises DeviceError with the remedy.
-BACKENDS = {"cuda": "zyxf.runtime.cuda", "opencl": "zyxf.runtime.opencl", "numpy": "zyxf.runtime.host"}
+BACKENDS = {
+    "cuda": "zyxf.runtime.cuda.device",
+    "opencl": "zyxf.runtime.opencl.device",
+    "numpy": "zyxf.runtime.host",
+}
 # What NVIDIA's driver puts on Linux, in WSL2 and on Windows.
 _NVIDIA_FILES = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1", r"%SystemRoot%\System32\nvcuda.dll")
 _lock = threading.RLock()

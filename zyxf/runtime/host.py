@@ -13,9 +13,9 @@ from zyxf.graph.nodes import NAME, Graph
 from zyxf.graph.printer import format_graph
 from zyxf.graph.simplify import simplify
 from zyxf.graph.sizing import conditions, require_met
-from zyxf.runtime import log, timeline
-from zyxf.runtime.device import Buffer, Device, Executable
-from zyxf.runtime.mpi import world
+from zyxf.runtime.interface.device import Buffer, Device, Executable
+from zyxf.runtime.process import world
+from zyxf.runtime.reporting import log, timeline
 
 
 class HostBuffer(Buffer):

@@ -1,24 +1,22 @@
 """Transforms of functions: jit, derivatives and batching."""
 
 # Importing these fills the tables of rules.
-from zyxf.transforms import (  # noqa: F401
-    attention_rules,
-    barrier,
-    batch_rules,
-    callbacks,
-    checkpoint_rules,
-    collective_rules,
-    complex_rules,
-    cond_rules,
-    custom_jvp,
-    custom_linear,
-    jit_rules,
-    jvp_rules,
-    pattern_rules,
+from zyxf.transforms.autodiff import custom_jvp, custom_linear  # noqa: F401
+from zyxf.transforms.effects import barrier, callbacks  # noqa: F401
+from zyxf.transforms.rules import (  # noqa: F401
+    attention,
+    batch,
+    checkpoint,
+    collective,
+    complex,
+    cond,
+    jit,
+    jvp,
+    pattern,
     routines,
-    scan_rules,
-    transpose_rules,
-    user_kernel_rules,
-    while_rules,
-    window_rules,
+    scan,
+    transpose,
+    user_kernel,
+    while_loop,
+    window,
 )

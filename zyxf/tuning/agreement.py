@@ -15,10 +15,11 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.evaluator import evaluate
 from zyxf.graph.nodes import Graph, Value, all_nodes
 from zyxf.graph.types import ArrayType
-from zyxf.lower.products import TENSOR_MATMUL, allows_tensor_cores
+from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores
+from zyxf.lower.analysis.primitives import TENSOR_MATMUL
 from zyxf.lower.target import Target
-from zyxf.runtime.device import Executable
-from zyxf.runtime.driver import DriverDevice, PooledBuffer
+from zyxf.runtime.driver.device import DriverDevice, PooledBuffer
+from zyxf.runtime.interface.device import Executable
 
 # In units of the last place. Narrow floats differ by a few roundings, wide ones by the order of sums.
 _NARROW_ERROR, _WIDE_ERROR = 4, 256

@@ -13,13 +13,13 @@ from zyxf.graph.dims import resolve
 from zyxf.graph.nodes import Graph, Node, subgraphs
 from zyxf.graph.opaque import Callback
 from zyxf.graph.user_kernels import USER_KERNEL
-from zyxf.lower.egraph.classes import classes_of, resolved
-from zyxf.lower.plan import Kernel, Plan
-from zyxf.runtime.actions import Action, Binder, run_all
-from zyxf.runtime.commands import Launcher
-from zyxf.runtime.driver import DriverDevice, PooledBuffer
-from zyxf.runtime.layout import Layout
-from zyxf.runtime.runner import recurring_binder
+from zyxf.lower.egraph.eclasses import classes_of, resolved
+from zyxf.lower.plan.steps import Kernel, Plan
+from zyxf.runtime.driver.device import DriverDevice, PooledBuffer
+from zyxf.runtime.execution.actions import Action, Binder, run_all
+from zyxf.runtime.execution.blocks import Layout
+from zyxf.runtime.execution.runner import recurring_binder
+from zyxf.runtime.interface.commands import Launcher
 from zyxf.tuning import samples
 from zyxf.tuning.agreement import Agreement, compare, tolerance
 from zyxf.tuning.samples import Spread

@@ -4,10 +4,10 @@ from zyxf.debug_flags import Topic
 from zyxf.graph.collectives import needs_other_processes
 from zyxf.graph.digest import Describer, loose_digest
 from zyxf.graph.nodes import NAME, Graph
-from zyxf.runtime import log, timeline
-from zyxf.runtime.device import Executable
-from zyxf.runtime.driver import DriverDevice
-from zyxf.runtime.plan_cache import compiler_digest
+from zyxf.runtime.cache.plans import compiler_digest
+from zyxf.runtime.driver.device import DriverDevice
+from zyxf.runtime.interface.device import Executable
+from zyxf.runtime.reporting import log, timeline
 from zyxf.tuning import records
 
 

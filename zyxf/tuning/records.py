@@ -4,8 +4,8 @@ import contextlib
 import json
 from typing import NamedTuple
 
-from zyxf.lower.plan import Settings
-from zyxf.runtime import cache
+from zyxf.lower.plan.steps import Settings
+from zyxf.runtime.cache import store
 
 
 class Pick(NamedTuple):
@@ -58,13 +58,13 @@ def decode(text: bytes | None) -> Tuning | None:
 
 
 def recall(key: tuple[str, ...]) -> Tuning | None:
-    return decode(cache.load(key, cache.TUNING))
+    return decode(store.load(key, store.TUNING))
 
 
 def keep(key: tuple[str, ...], tuning: Tuning) -> Tuning:
     """If another process has kept its choices meanwhile, those are returned, so that both get equal bits."""
-    cache.save(key, encode(tuning), cache.TUNING, replaces=False)
+    store.save(key, encode(tuning), store.TUNING, replaces=False)
     kept = recall(key)
     if kept is None:
-        cache.save(key, encode(tuning), cache.TUNING)
+        store.save(key, encode(tuning), store.TUNING)
     return (kept or tuning)._replace(measurements=tuning.measurements, seconds=tuning.seconds)

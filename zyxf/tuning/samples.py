@@ -11,7 +11,7 @@ from zyxf.graph.dims import resolve
 from zyxf.graph.nodes import Graph, all_nodes
 from zyxf.graph.quantised import DEQUANTISE
 from zyxf.graph.types import ArrayType
-from zyxf.runtime.driver import DriverDevice, PooledBuffer
+from zyxf.runtime.driver.device import DriverDevice, PooledBuffer
 
 # A prime, so that no stride of an array repeats the numbers.
 _PERIOD = 16_381

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from zyxf.debug_flags import Topic
 from zyxf.errors import DeviceError
+from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.attempts import Attempt, as_graph, attempt, estimated_seconds, title
 from zyxf.lower.choices import HowToLower, Question, WhichWays
-from zyxf.lower.plan import Launch, Plan, Settings, walk_steps
-from zyxf.lower.recipes import is_inlinable
-from zyxf.runtime import log
+from zyxf.lower.plan.steps import Launch, Plan, Settings, walk_steps
+from zyxf.runtime.reporting import log
 from zyxf.text import describe_seconds
 from zyxf.tuning.bench import Bench, Trial, Workspace, duel
 from zyxf.tuning.samples import Spread, reads_words

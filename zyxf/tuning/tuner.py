@@ -9,12 +9,12 @@ from zyxf.graph.sizing import conditions, first_unmet, graph_sizes
 from zyxf.lower.attempts import estimated_seconds, title
 from zyxf.lower.choices import Choices, HowToLower, KernelShape, WhichWays
 from zyxf.lower.egraph.estimates import LAUNCH_SECONDS
-from zyxf.lower.plan import Plan
-from zyxf.lower.schedule import lower
-from zyxf.runtime.collector import rare_collections
-from zyxf.runtime.driver import DriverDevice
-from zyxf.runtime.progress import time_bar
-from zyxf.runtime.units import usable_cores
+from zyxf.lower.pipeline import lower
+from zyxf.lower.plan.steps import Plan
+from zyxf.runtime.driver.device import DriverDevice
+from zyxf.runtime.process.compile_units import usable_cores
+from zyxf.runtime.process.gc_pause import rare_collections
+from zyxf.runtime.reporting.progress import time_bar
 from zyxf.tuning.bench import Bench, Trial, Workspace, can_run_on_samples, duel
 from zyxf.tuning.records import Pick, Tuning
 from zyxf.tuning.samples import Spread, byte_count, reads_words

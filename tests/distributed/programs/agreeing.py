@@ -15,9 +15,9 @@ RANK, RANKS = zyxf.process_index(), zyxf.process_count()
 if "gpu-shaped" in sys.argv and RANK > 0:
     zyxf.config.update("device", str(gpu_shaped()))
 if "in-pieces" in sys.argv:
-    from zyxf.runtime.mpi import courier
+    from zyxf.runtime.mpi import communication
 
-    courier.PIECE_BYTES = 48
+    communication.PIECE_BYTES = 48
 random = np.random.default_rng(0)
 
 

@@ -10,7 +10,7 @@ from zyxf.debug.drawing.outline import Entry
 from zyxf.graph import primitives as prim
 from zyxf.graph.control import COND, SCAN, WHILE
 from zyxf.graph.nodes import Graph, Node, SourceLine, Value, subgraphs
-from zyxf.lower.account.listings import op_name, step_name
+from zyxf.lower.explain.listings import op_name, step_name
 
 # Where a value comes from: the number of an op, or the text of a constant, which is written where it is used.
 Origin: TypeAlias = int | str

@@ -9,8 +9,8 @@ from zyxf.debug.drawing.subject import Subject
 from zyxf.graph import primitives as prim
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.graph.opaque import BARRIER
-from zyxf.lower.account.work import Part
-from zyxf.lower.plan import Copy, Nested
+from zyxf.lower.explain.work import Part
+from zyxf.lower.plan.steps import Copy, Nested
 
 
 def fused_diagram(subject: Subject, outline: Outline) -> Diagram:

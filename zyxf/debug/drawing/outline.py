@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from zyxf.lower.account.record import Account
-from zyxf.lower.account.work import Work
-from zyxf.lower.plan import Nested
+from zyxf.lower.explain.report import Account
+from zyxf.lower.explain.work import Work
+from zyxf.lower.plan.steps import Nested
 
 
 @dataclass(eq=False)

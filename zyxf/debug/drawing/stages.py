@@ -7,8 +7,8 @@ from zyxf.debug.drawing.diagram import Diagram, Origin, Origins, body_label, con
 from zyxf.debug.drawing.outline import Entry, Outline
 from zyxf.debug.drawing.subject import Subject
 from zyxf.graph.nodes import Graph, Node, Value, subgraphs
-from zyxf.lower.account.record import Stage
-from zyxf.lower.plan import Copy, Nested
+from zyxf.lower.explain.report import Stage
+from zyxf.lower.plan.steps import Copy, Nested
 
 _EVALUATED = "NumPy evaluates one operation at a time"
 

@@ -9,15 +9,15 @@ from zyxf.core import pytree
 from zyxf.core.array import ConcreteArray, is_array_like
 from zyxf.core.tracing import live, to_array
 from zyxf.graph.dims import size_names
-from zyxf.lower.account.costs import Sizes
-from zyxf.lower.account.record import Account, Stage
-from zyxf.runtime.device import Executable
+from zyxf.lower.explain.costs import Sizes
+from zyxf.lower.explain.report import Account, Stage
+from zyxf.runtime.execution.runner import PlanRunner
 from zyxf.runtime.host import HostExecutable
-from zyxf.runtime.runner import PlanRunner
+from zyxf.runtime.interface.device import Executable
 from zyxf.transforms.arguments import name_of, require_callable
-from zyxf.transforms.jit import Jitted, jit, prepare_call
-from zyxf.transforms.selections import parameters_of
-from zyxf.transforms.stages import Compiled, Traced
+from zyxf.transforms.staging.jit import Jitted, jit, prepare_call
+from zyxf.transforms.staging.selections import parameters_of
+from zyxf.transforms.staging.stages import Compiled, Traced
 
 
 @dataclass(frozen=True)

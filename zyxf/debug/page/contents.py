@@ -11,10 +11,10 @@ from zyxf.debug.drawing.subject import Subject
 from zyxf.debug.page.liveness import live_bytes, reserved_bytes
 from zyxf.debug.page.roofs import roofs_of
 from zyxf.debug.page.timing import Times, time_once, time_warm
-from zyxf.lower.account.listings import commented_source, ir_text, refusal_lines, step_name
-from zyxf.lower.account.record import Account
-from zyxf.lower.plan import CallHost, Copy, FinishExchange, Launch, Nested, StartExchange
-from zyxf.runtime.runner import PlanRunner
+from zyxf.lower.explain.listings import commented_source, ir_text, refusal_lines, step_name
+from zyxf.lower.explain.report import Account
+from zyxf.lower.plan.steps import CallHost, Copy, FinishExchange, Launch, Nested, StartExchange
+from zyxf.runtime.execution.runner import PlanRunner
 from zyxf.text import counted, printable, short_path, source_text
 
 

@@ -4,8 +4,8 @@ import itertools
 from typing import NamedTuple
 
 from zyxf.debug.drawing.outline import Outline
-from zyxf.lower.account.costs import Sizes, number
-from zyxf.lower.plan import Plan
+from zyxf.lower.explain.costs import Sizes, number
+from zyxf.lower.plan.steps import Plan
 
 
 class Live(NamedTuple):

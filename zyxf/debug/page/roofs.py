@@ -14,8 +14,8 @@ from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import NAME, Primitive, Value
 from zyxf.graph.types import ArrayType
-from zyxf.runtime.driver import DriverDevice
-from zyxf.runtime.runner import PlanRunner
+from zyxf.runtime.driver.device import DriverDevice
+from zyxf.runtime.execution.runner import PlanRunner
 
 # With its copy, this is more than the last cache holds.
 _CPU_COPY_BYTES, _GPU_COPY_BYTES = 2**26, 2**28

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from zyxf.runtime.runner import PlanRunner
-from zyxf.runtime.watching import Timing
+from zyxf.runtime.execution.runner import PlanRunner
+from zyxf.runtime.execution.watching import Timing
 
 _MOST_RUNS = 5
 # No further run starts after this long.

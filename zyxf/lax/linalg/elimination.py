@@ -13,8 +13,8 @@ from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import as_dim, as_operand
 from zyxf.lax.reductions import argmax
-from zyxf.transforms.forward import Dual
-from zyxf.transforms.routines import Routine
+from zyxf.transforms.interpreters.jvp import Dual
+from zyxf.transforms.rules.routines import Routine
 
 
 def _pick_row(x: Array, row: Array) -> Array:

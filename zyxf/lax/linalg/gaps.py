@@ -13,8 +13,8 @@ from zyxf.core.array import Array
 from zyxf.dtypes import finfo
 from zyxf.graph import scalar_ops
 from zyxf.lax.linalg import matrices as mat
-from zyxf.transforms.forward import Dual, Tangent, add_tangents
-from zyxf.transforms.routines import Routine
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents
+from zyxf.transforms.rules.routines import Routine
 
 
 def _gaps(values: Array) -> Array:

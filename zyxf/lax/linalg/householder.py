@@ -13,8 +13,8 @@ from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
 from zyxf.lax.linalg.triangular import solve_left, solve_right
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import of_one_dtype, require_unset
-from zyxf.transforms.forward import Dual
-from zyxf.transforms.routines import Routine
+from zyxf.transforms.interpreters.jvp import Dual
+from zyxf.transforms.rules.routines import Routine
 
 
 def _down(op: scalar_ops.ScalarOp, x: Array) -> Array:

@@ -9,7 +9,7 @@ from zyxf.core.array import Array
 from zyxf.graph.dims import Shape
 from zyxf.graph.dtypes import DType
 from zyxf.graph.types import ArrayType
-from zyxf.transforms.callbacks import pure_callback
+from zyxf.transforms.effects.callbacks import pure_callback
 
 Factorise = Callable[[np.ndarray], Sequence[np.ndarray]]
 

@@ -13,8 +13,8 @@ from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
 from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
 from zyxf.lax.loops import fori_loop
-from zyxf.transforms.forward import Dual
-from zyxf.transforms.routines import Routine
+from zyxf.transforms.interpreters.jvp import Dual
+from zyxf.transforms.rules.routines import Routine
 
 
 def _factor_panel(panel: Array, start: Any, width: int) -> Array:

@@ -15,8 +15,8 @@ from zyxf.lax.linalg.gaps import changes, over_gaps
 from zyxf.lax.linalg.lapack import on_host
 from zyxf.lax.operands import require_unset
 from zyxf.lax.reductions import argmax
-from zyxf.transforms.forward import Dual
-from zyxf.transforms.routines import Routine
+from zyxf.transforms.interpreters.jvp import Dual
+from zyxf.transforms.rules.routines import Routine
 
 
 def _require_whole(name: str, subset: Any, count: int) -> None:

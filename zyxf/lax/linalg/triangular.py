@@ -12,9 +12,9 @@ from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import of_one_dtype
-from zyxf.transforms.batching import Lanes
-from zyxf.transforms.forward import Dual, Tangent, add_tangents
-from zyxf.transforms.routines import Routine
+from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents
+from zyxf.transforms.rules.routines import Routine
 
 
 class LinearSystem(Routine):

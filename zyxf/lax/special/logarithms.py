@@ -9,7 +9,7 @@ from zyxf.core.float_ranges import is_infinite
 from zyxf.graph import dtypes
 from zyxf.graph.scalar_ops import RINT
 from zyxf.lax.elementwise import exp, log1p
-from zyxf.transforms.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
 
 
 def _real_part(x: Array) -> Array:

@@ -13,10 +13,10 @@ from zyxf.core.nan_checks import as_one_operation
 from zyxf.graph import dtypes
 from zyxf.graph.types import broadcast_shapes
 from zyxf.lax.operands import of_one_dtype, require_one_rank
-from zyxf.transforms.custom import CustomCall, FlatRule
-from zyxf.transforms.custom_jvp import custom_jvp
-from zyxf.transforms.derivatives import jvp
-from zyxf.transforms.forward import Dual, Tangent
+from zyxf.transforms.autodiff.custom import CustomCall, FlatRule
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.derivatives import jvp
+from zyxf.transforms.interpreters.jvp import Dual, Tangent
 
 Function = Callable[..., Array]
 

@@ -7,11 +7,12 @@ from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.equivalence import EITHER
 from zyxf.graph.nodes import Graph, Node, subgraphs
 from zyxf.graph.opaque import BARRIER
+from zyxf.lower.analysis.fusions import Group
+from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores
+from zyxf.lower.analysis.primitives import TENSOR_MATMUL
 from zyxf.lower.choices import trips_of
 from zyxf.lower.fusion import fuse
-from zyxf.lower.groups import Group
-from zyxf.lower.inlining import Inliner
-from zyxf.lower.products import TENSOR_MATMUL, allows_tensor_cores
+from zyxf.lower.rewrite.inlining import Inliner
 from zyxf.lower.target import Target
 
 LAUNCH_SECONDS = 3e-6

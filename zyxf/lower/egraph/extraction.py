@@ -13,12 +13,12 @@ from collections.abc import Iterator, Sequence
 from zyxf.graph.attention import recognise_attention
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
 from zyxf.lower.choices import Choices, Knobs, WhichWays, in_body, key_of
-from zyxf.lower.egraph.classes import Component, classes_of, components, resolved, stand_ins
+from zyxf.lower.egraph.eclasses import Component, classes_of, components, resolved, stand_ins
 from zyxf.lower.egraph.estimates import graph_seconds
 from zyxf.lower.egraph.orders import with_other_orders
 from zyxf.lower.egraph.regions import Cutter, Sketch, values_of
-from zyxf.lower.inlining import Inliner
 from zyxf.lower.observer import UNOBSERVED, Observer
+from zyxf.lower.rewrite.inlining import Inliner
 from zyxf.lower.target import Target
 
 # By estimate alone, a chain of products is regrouped only for a large gain. A tuner can try smaller ones.

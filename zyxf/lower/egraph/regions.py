@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from zyxf.graph import primitives as prim
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.graph.opaque import BARRIER
-from zyxf.lower.egraph.classes import with_operands
+from zyxf.lower.analysis.fusions import Group
+from zyxf.lower.egraph.eclasses import with_operands
 from zyxf.lower.fusion import fuse
-from zyxf.lower.groups import Group
 from zyxf.lower.target import Target
 
 

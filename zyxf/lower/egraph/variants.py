@@ -7,14 +7,15 @@ from zyxf.graph.attention import Composite
 from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.dims import estimate, product
 from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.lower.analysis.fusions import Group, Kind
+from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores, is_worth_staging
+from zyxf.lower.analysis.remat_cost import cost_of, is_inlinable
 from zyxf.lower.choices import Choices, HowToLower, Knobs
 from zyxf.lower.egraph.estimates import depth_of
 from zyxf.lower.egraph.regions import Cutter, Sketch, values_of
 from zyxf.lower.fusion import RECOMPUTED, STORED
-from zyxf.lower.groups import Group, Kind
-from zyxf.lower.inlining import Inliner
-from zyxf.lower.products import allows_tensor_cores, is_worth_staging, outer_product
-from zyxf.lower.recipes import cost_of, is_inlinable
+from zyxf.lower.rewrite.inlining import Inliner
+from zyxf.lower.rewrite.outer_products import outer_product
 from zyxf.lower.target import Target
 
 # Whether a smaller value is stored makes no difference that could be measured.

@@ -11,16 +11,15 @@ from typing import NamedTuple
 from zyxf.graph import array_ops, dims
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Graph, Node, Value
-from zyxf.lower import access
-from zyxf.lower import index as ix
-from zyxf.lower.attention import ATTENTION_PASS
+from zyxf.lower.analysis import access
+from zyxf.lower.analysis.fusions import Group, Kind, run_order
+from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP
+from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.fusion import profit
-from zyxf.lower.fusion.draft import Draft
+from zyxf.lower.fusion.legality import Draft
+from zyxf.lower.fusion.ordering import summaries_last
 from zyxf.lower.fusion.uses import PRODUCTS, Use, anywhere, needed_in_memory
-from zyxf.lower.groups import Group, Kind, run_order
-from zyxf.lower.loops.lanes import FUSED_LOOP
-from zyxf.lower.ordering import summaries_last
-from zyxf.lower.recipes import is_inlinable
+from zyxf.lower.ir import index as ix
 from zyxf.lower.target import Target
 
 # A reduction of this many elements is unrolled where it is used.

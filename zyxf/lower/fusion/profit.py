@@ -5,13 +5,13 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.quantised import DEQUANTISE
-from zyxf.lower import index as ix
-from zyxf.lower.access import COPY
-from zyxf.lower.fusion.draft import Draft
+from zyxf.lower.analysis.fusions import Group, Kind
+from zyxf.lower.analysis.primitives import COPY
+from zyxf.lower.analysis.remat_cost import is_inlinable
+from zyxf.lower.fusion.legality import Draft
 from zyxf.lower.fusion.uses import PRODUCTS, Use
-from zyxf.lower.groups import Group, Kind
-from zyxf.lower.packing import pads_with_zeros
-from zyxf.lower.recipes import is_inlinable
+from zyxf.lower.ir import index as ix
+from zyxf.lower.rewrite.packing import pads_with_zeros
 
 _MOST_COPIES = 32
 # How many shared values may lie between a row's statistic and its reduction.

@@ -8,15 +8,19 @@ from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.quantised import DEQUANTISE
-from zyxf.lower import access
-from zyxf.lower import index as ix
-from zyxf.lower.access import Element
-from zyxf.lower.attention import ATTENTION_PASS, tables_of
-from zyxf.lower.groups import Group
-from zyxf.lower.index import Indices
-from zyxf.lower.loops.lanes import FUSED_LOOP
-from zyxf.lower.products import TENSOR_MATMUL
-from zyxf.lower.repeats import RUN_TOTALS
+from zyxf.lower.analysis import access
+from zyxf.lower.analysis.access import Element
+from zyxf.lower.analysis.fusions import Group
+from zyxf.lower.analysis.primitives import (
+    ATTENTION_PASS,
+    CHECKED_SUM,
+    FUSED_LOOP,
+    RUN_TOTALS,
+    TENSOR_MATMUL,
+    tables_of,
+)
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Indices
 
 # A convolution is met only in the sketch of a graph that is not yet legal.
 PRODUCTS = frozenset({array_ops.MATMUL, TENSOR_MATMUL, CONVOLUTION})
@@ -50,7 +54,7 @@ def needed_in_memory(node: Node) -> tuple[Value, ...]:
 
 def operand_use(use: Use, node: Node, operand: Value) -> Use:
     """Evaluations that fall in a pad's margin are not repeats, and a checked sum seldom reads its terms."""
-    if node.primitive is access.CHECKED_SUM and operand is node.operands[0]:
+    if node.primitive is CHECKED_SUM and operand is node.operands[0]:
         return Use(0, use.copies)
     if node.primitive is not prim.PAD:
         return use
@@ -67,7 +71,7 @@ def operand_elements(node: Node, indices: Indices) -> list[Element]:
         return access.sources(node, indices)
     if node.primitive is DEQUANTISE:
         return access.word_elements(node, indices)
-    if node.primitive in (array_ops.REDUCE, access.CHECKED_SUM):
+    if node.primitive in (array_ops.REDUCE, CHECKED_SUM):
         column = ix.of(ix.counter("any", dims.product(access.reduced_shape(node))))
         return [access.summand(node, indices, column), *(Element(x, indices) for x in node.operands[1:])]
     if node.primitive is array_ops.GATHER:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from zyxf.graph.dims import Dim, provably_le, provably_lt
-from zyxf.lower import index as ix
-from zyxf.lower.index import Div, Index, Mask, Variable
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Div, Index, Mask, Variable
 
 _MOST_TRIALS = 2**18
 _MOST_CORNERS = 2**8

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from zyxf.lower.index import Variable
 from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.index import Variable
 from zyxf.lower.ir.instructions import Buffer, Fragment, Instruction, Register
 
 

@@ -13,9 +13,9 @@ from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.nodes import Primitive
 from zyxf.graph.primitives import Literal
 from zyxf.graph.scalar_ops import ScalarOp
-from zyxf.lower import index as ix
-from zyxf.lower.index import Index, Mask, Variable
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.index import Index, Mask, Variable
 from zyxf.lower.ir.instructions import Block, Buffer, Fragment, Instruction, Register, Type
 
 BlockBuilder = Callable[..., Sequence[Register]]

@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
-from zyxf.lower.index import Div, Index, Mod, Variable
 from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.index import Div, Index, Mod, Variable
 
 _BY_IDENTITY = (ir.Register, ir.Buffer, Variable)
 _INSTRUCTIONS = [

@@ -12,7 +12,7 @@ import numpy as np
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Primitive
 from zyxf.graph.primitives import Literal
-from zyxf.lower.index import Index, Mask, Variable
+from zyxf.lower.ir.index import Index, Mask, Variable
 
 
 class Type(NamedTuple):

@@ -7,10 +7,10 @@ import numpy as np
 
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.lower import index as ix
-from zyxf.lower.index import Index
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
+from zyxf.lower.ir.index import Index
 from zyxf.lower.ir.instructions import Register, Tile
 
 WARP = 32

@@ -3,10 +3,10 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from zyxf.lower import index as ix
-from zyxf.lower.index import Index, Mask, Variable
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
+from zyxf.lower.ir.index import Index, Mask, Variable
 from zyxf.lower.ir.instructions import Block, Fragment, Instruction, Register, walk
 
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
-from zyxf.lower.index import Variable
 from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.index import Variable
 from zyxf.lower.ir.instructions import Fragment, Instruction, Register
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.lower import index as ix
-from zyxf.lower.index import Index, Mask, Variable
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
+from zyxf.lower.ir.index import Index, Mask, Variable
 from zyxf.lower.ir.instructions import Block, Fragment, Instruction, Register
 from zyxf.lower.ir.passes import Copier, prune
 

@@ -7,8 +7,8 @@ from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import provably_le, provably_lt
 from zyxf.graph.scalar_ops import ScalarOp
-from zyxf.lower.index import Variable
 from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.index import Variable
 from zyxf.lower.ir.instructions import Fragment, Instruction, Register, Type
 from zyxf.lower.ir.printer import format_fragment
 

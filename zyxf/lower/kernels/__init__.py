@@ -1,25 +1,22 @@
 """For each kind of group: choose a template and its shape, and build the fragments that fill it."""
 
 from zyxf.graph import array_ops
-from zyxf.lower.attention import ATTENTION_PASS
-from zyxf.lower.groups import Bundle, Group, Kind
+from zyxf.lower.analysis.fusions import Bundle, Group, Kind
+from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, RUN_TOTALS, TENSOR_MATMUL
 from zyxf.lower.kernels.attention import write_attention
 from zyxf.lower.kernels.cpu_reductions import write_cpu_reduction
 from zyxf.lower.kernels.cumulative import write_cumulative
-from zyxf.lower.kernels.loops import write_loop
+from zyxf.lower.kernels.fused_loop import write_loop
 from zyxf.lower.kernels.maps import write_bundle, write_map
 from zyxf.lower.kernels.matmul import write_matmul
+from zyxf.lower.kernels.nvidia.tensor_matmul import write_tensor_matmul
 from zyxf.lower.kernels.panels import write_panels
 from zyxf.lower.kernels.reductions import write_reduction
 from zyxf.lower.kernels.reuse import write_once
 from zyxf.lower.kernels.scatter import write_run_totals, write_scatter
 from zyxf.lower.kernels.sort import write_argsort
-from zyxf.lower.kernels.tensor_matmul import write_tensor_matmul
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.loops.lanes import FUSED_LOOP
-from zyxf.lower.plan import Step
-from zyxf.lower.products import TENSOR_MATMUL
-from zyxf.lower.repeats import RUN_TOTALS
+from zyxf.lower.plan.steps import Step
 
 WRITERS = {
     array_ops.REDUCE: write_reduction,

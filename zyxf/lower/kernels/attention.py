@@ -7,15 +7,16 @@ from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.nodes import Graph, Value
-from zyxf.lower import index as ix
-from zyxf.lower.attention import PORTABLE_GROUP, STREAMED_TOKENS, tables_of
-from zyxf.lower.body import Body
-from zyxf.lower.index import Indices
+from zyxf.lower.analysis.elemental import Body
+from zyxf.lower.analysis.primitives import tables_of
+from zyxf.lower.analysis.rounding import before_steps
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Indices
 from zyxf.lower.ir.instructions import Buffer, Fragment, Register
-from zyxf.lower.kernels.slabs import PTX_TYPES, Source, source_of
+from zyxf.lower.kernels.nvidia.k_tiles import PTX_TYPES, Source, source_of
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.plan import Step
-from zyxf.lower.rounding import before_steps
+from zyxf.lower.legalise.attention import PORTABLE_GROUP, STREAMED_TOKENS
+from zyxf.lower.plan.steps import Step
 
 
 def write_attention(writer: KernelWriter) -> list[Step]:

@@ -5,15 +5,15 @@ from typing import Any
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Node
-from zyxf.lower import index as ix
+from zyxf.lower.analysis.remat_cost import cost_of
+from zyxf.lower.analysis.splitting import CPU_LEAST_ROW_BLOCK, cpu_widths, power_of_two
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Fragment, Load
 from zyxf.lower.ir.passes import hoist
 from zyxf.lower.kernels.maps import is_brief
-from zyxf.lower.kernels.stages import BLOCK, Keeping, Point, Stages, arrays_of, decodes, folding_of
+from zyxf.lower.kernels.row_passes import BLOCK, Keeping, Point, Stages, arrays_of, decodes, folding_of
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.plan import Step
-from zyxf.lower.recipes import cost_of
-from zyxf.lower.splitting import CPU_LEAST_ROW_BLOCK, cpu_widths, power_of_two
+from zyxf.lower.plan.steps import Step
 
 _KEPT_ELEMENTS = 2**16
 _ITEM_ELEMENTS = 2**15

@@ -3,12 +3,12 @@
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import estimate
 from zyxf.graph.scalar_ops import ADD, identity_of
-from zyxf.lower import index as ix
-from zyxf.lower.body import accumulator_dtype
+from zyxf.lower.analysis.elemental import accumulator_dtype
+from zyxf.lower.analysis.splitting import power_of_two, running_dtype
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.plan import Step
-from zyxf.lower.splitting import power_of_two, running_dtype
+from zyxf.lower.plan.steps import Step
 
 _CPU_LINES = 256
 _SHORT_LINE = 16

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim, estimate
-from zyxf.lower import index as ix
-from zyxf.lower.body import Body
-from zyxf.lower.groups import Bundle, Group
-from zyxf.lower.index import Div, Index, Mask, Mod, Variable
+from zyxf.lower.analysis.elemental import Body
+from zyxf.lower.analysis.fusions import Bundle, Group
+from zyxf.lower.analysis.splitting import cpu_widths, powers_of_two
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
+from zyxf.lower.ir.index import Div, Index, Mask, Mod, Variable
 from zyxf.lower.ir.instructions import Fragment, walk
 from zyxf.lower.ir.passes import Copier, hoist, prune, substitute
-from zyxf.lower.kernels.tiles import find_transposition, launch_tiles
+from zyxf.lower.kernels.transposes import find_transposition, launch_tiles
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.plan import Step
-from zyxf.lower.splitting import cpu_widths, powers_of_two
+from zyxf.lower.plan.steps import Step
 
 VECTOR_BYTES = 16
 # Past this many instructions there is enough arithmetic to hide the latency of scalar loads.

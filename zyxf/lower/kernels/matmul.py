@@ -6,12 +6,12 @@ import numpy as np
 
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph.dims import Dim, estimate
-from zyxf.lower import index as ix
-from zyxf.lower.access import Element, fastest_axis
-from zyxf.lower.index import Index, Variable
+from zyxf.lower.analysis.access import Element, fastest_axis
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Index, Variable
 from zyxf.lower.ir.instructions import Buffer, Fragment, Register
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.plan import Step
+from zyxf.lower.plan.steps import Step
 
 # CUDA is asked to leave registers for this many groups, so that one computes while another waits.
 _RESIDENT_GROUPS = 2

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim, estimate
-from zyxf.lower import index as ix
-from zyxf.lower.index import Div, Index, Mod, Variable
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.index import Div, Index, Mod, Variable
 from zyxf.lower.ir.instructions import Buffer, Fragment
 from zyxf.lower.ir.passes import is_repeatable
 from zyxf.lower.kernels.matmul import CHAIN, Product
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.plan import Step
+from zyxf.lower.plan.steps import Step
 
 # The rows and vectors of a tile that fits 16 registers, with its relative time for each multiplication.
 _TILES = {(6, 2): 1.0, (4, 3): 1.02, (4, 2): 1.15, (8, 1): 1.3}

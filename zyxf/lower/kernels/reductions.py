@@ -4,16 +4,16 @@ import dataclasses
 
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim, estimate
-from zyxf.lower import index as ix
-from zyxf.lower.body import accumulator_dtype
-from zyxf.lower.folding import RESIDENT_ITEMS, folding_team
+from zyxf.lower.analysis.elemental import accumulator_dtype
+from zyxf.lower.analysis.remat_cost import cost_of
+from zyxf.lower.analysis.splitting import power_of_two, powers_of_two
+from zyxf.lower.fusion.column_reductions import RESIDENT_ITEMS, folding_team
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Fragment, walk
 from zyxf.lower.kernels.maps import VECTOR_BYTES
-from zyxf.lower.kernels.stages import Keeping, Point, Stages, arrays_of, decodes, folding_of
+from zyxf.lower.kernels.row_passes import Keeping, Point, Stages, arrays_of, decodes, folding_of
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.plan import Launch, Step
-from zyxf.lower.recipes import cost_of
-from zyxf.lower.splitting import power_of_two, powers_of_two
+from zyxf.lower.plan.steps import Launch, Step
 
 _ELEMENTS_PER_ITEM = 16
 _ELEMENTS_IN_FLIGHT = 8

@@ -5,10 +5,10 @@ import weakref
 from collections.abc import Callable
 
 from zyxf.graph.digest import Indescribable
-from zyxf.lower.groups import Kind
+from zyxf.lower.analysis.fusions import Kind
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.memory import SlotTable
-from zyxf.lower.plan import Launch, Step
+from zyxf.lower.plan.memory import SlotTable
+from zyxf.lower.plan.steps import Launch, Step
 
 _KINDS = (Kind.MAP, Kind.REDUCE, Kind.MATMUL, Kind.SOLO)
 

@@ -2,13 +2,13 @@
 
 from zyxf.graph import dtypes
 from zyxf.graph.scalar_ops import identity_of
-from zyxf.lower import access
-from zyxf.lower import index as ix
-from zyxf.lower.body import accumulator_dtype
+from zyxf.lower.analysis import access
+from zyxf.lower.analysis.elemental import accumulator_dtype
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer, Fragment
 from zyxf.lower.kernels.maps import launch_map, launch_rows
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.plan import Step
+from zyxf.lower.plan.steps import Step
 
 
 def write_scatter(writer: KernelWriter) -> list[Step]:

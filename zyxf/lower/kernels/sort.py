@@ -5,11 +5,11 @@ from typing import Any
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim, estimate
-from zyxf.lower import index as ix
+from zyxf.lower.analysis.splitting import power_of_two
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.plan import Step
-from zyxf.lower.splitting import power_of_two
+from zyxf.lower.plan.steps import Step
 
 _GPU_RUN, _CPU_RUN = 2048, 32
 _GPU_MERGED_PER_ITEM, _CPU_MERGED_PER_ITEM = 8, 8192

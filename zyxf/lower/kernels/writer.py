@@ -11,17 +11,17 @@ from zyxf.graph import dims
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp
-from zyxf.lower import index as ix
-from zyxf.lower.body import Body, memory_dtype
+from zyxf.lower.analysis.elemental import Body, memory_dtype
+from zyxf.lower.analysis.fusions import Group
 from zyxf.lower.choices import Knobs
-from zyxf.lower.groups import Group
-from zyxf.lower.index import Index, Variable, lifted_numerator
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Index, Variable, lifted_numerator
 from zyxf.lower.ir.instructions import Buffer, Fragment, walk
 from zyxf.lower.ir.vectorise import vectorise
 from zyxf.lower.ir.verifier import verify
-from zyxf.lower.memory import SlotTable
 from zyxf.lower.observer import UNOBSERVED, Observer
-from zyxf.lower.plan import NARROW_INDEX_LIMIT, Kernel, Launch, TensorMap, routine_name
+from zyxf.lower.plan.memory import SlotTable
+from zyxf.lower.plan.steps import NARROW_INDEX_LIMIT, Kernel, Launch, TensorMap, routine_name
 from zyxf.lower.render.environment import reindent, template
 from zyxf.lower.render.statements import Statements
 from zyxf.lower.target import Target

@@ -6,7 +6,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.control import COND, SCAN, WHILE
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs
 from zyxf.graph.quantised import DEQUANTISE
-from zyxf.lower.inlining import Inliner
+from zyxf.lower.rewrite.inlining import Inliner
 
 
 def decode_within_bodies(graph: Graph) -> Graph:

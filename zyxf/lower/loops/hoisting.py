@@ -10,10 +10,10 @@ from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Graph, Node, Value, dependents
 from zyxf.graph.opaque import BARRIER, Callback
 from zyxf.graph.simplify import is_elementwise
-from zyxf.lower.inlining import Inliner, can_speculate
-from zyxf.lower.products import precision_as_written
-from zyxf.lower.recipes import is_inlinable
-from zyxf.lower.rounding import rounded_values
+from zyxf.lower.analysis.matmul_shapes import precision_as_written
+from zyxf.lower.analysis.remat_cost import is_inlinable
+from zyxf.lower.analysis.rounding import rounded_values
+from zyxf.lower.rewrite.inlining import Inliner, can_speculate
 
 # Loops are also used to bound memory, so what is stacked for all steps may take only this many bytes,
 # or this many times what the loop stacks anyway.

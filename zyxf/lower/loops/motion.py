@@ -11,12 +11,12 @@ from zyxf.graph.dtypes import DType
 from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import BARRIER
-from zyxf.lower.inlining import Inliner, can_speculate
+from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.loops.hoisting import Invariants, ProductSplitter, Projections
 from zyxf.lower.loops.pruning import prune
-from zyxf.lower.loops.recomputing import Recomputer
+from zyxf.lower.loops.rematerialisation import Recomputer
 from zyxf.lower.loops.sinking import Sinking
-from zyxf.lower.recipes import is_inlinable
+from zyxf.lower.rewrite.inlining import Inliner, can_speculate
 from zyxf.lower.target import Target
 
 # Choosing a branch makes the host wait for the device, which takes as long as this many elements do.

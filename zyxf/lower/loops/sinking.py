@@ -17,10 +17,10 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import estimate
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes, used_values
+from zyxf.lower.analysis.matmul_shapes import may_be_reduction, precision_as_written
 from zyxf.lower.loops.hoisting import STACKING_VIEWS, Projections
 from zyxf.lower.loops.signs import never_negative
 from zyxf.lower.loops.summands import LikeSum, disjoint_sums, is_linear_cast, like_sums
-from zyxf.lower.products import may_be_reduction, precision_as_written
 
 _PLACING = frozenset({scalar.NEG, prim.PAD, prim.CONCATENATE, *prim.VIEWS})
 # The largest array that is carried whole in order to be summed only once.

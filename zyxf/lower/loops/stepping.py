@@ -7,8 +7,8 @@ from zyxf.graph import array_ops
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.nodes import Graph, Node, Value
-from zyxf.lower.access import COPY
-from zyxf.lower.inlining import Inliner
+from zyxf.lower.analysis.primitives import COPY
+from zyxf.lower.rewrite.inlining import Inliner
 
 
 def with_one_condition(params: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -1,11 +1,13 @@
 """Loads the Jinja templates."""
 
 import functools
-from pathlib import Path
 
 import jinja2
 
-_PACKAGE = Path(__file__).resolve().parents[2]
+from zyxf.lower.render.paths import TEMPLATES
+
+# A template's name is unique among these, so others import it by that name alone.
+_FOLDERS = ("frame", "any", "gpu", "cpu", "nvidia", "user")
 
 
 def reindent(source: str) -> str:
@@ -28,10 +30,10 @@ def template(name: str) -> jinja2.Template:
 
 @functools.cache
 def _environment() -> jinja2.Environment:
-    # A wheel has the templates inside the package; a checkout has them beside it.
-    folder = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
+    skeletons = jinja2.FileSystemLoader([TEMPLATES / folder for folder in _FOLDERS])
+    helpers = jinja2.PrefixLoader({"helpers": jinja2.FileSystemLoader(TEMPLATES / "helpers")})
     return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(folder),
+        loader=jinja2.ChoiceLoader([skeletons, helpers]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

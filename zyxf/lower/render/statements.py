@@ -6,12 +6,12 @@ from typing import Any
 from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim
-from zyxf.lower.index import Index, Mask, Variable
 from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.index import Index, Mask, Variable
 from zyxf.lower.ir.instructions import Block, Buffer, Fragment, Instruction, Register, Type
+from zyxf.lower.render.compiler_bugs import Hiding, is_hidden_on_a_cpu
 from zyxf.lower.render.environment import template
 from zyxf.lower.render.expressions import Expressions
-from zyxf.lower.render.hiding import Hiding, is_hidden_on_a_cpu
 from zyxf.lower.target import Target
 
 

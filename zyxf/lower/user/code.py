@@ -10,8 +10,8 @@ import numpy as np
 from zyxf.errors import DeviceError
 from zyxf.graph import dtypes
 from zyxf.graph.user_kernels import MappedAxis, Signature
-from zyxf.lower import index as ix
-from zyxf.lower.body import memory_dtype
+from zyxf.lower.analysis.elemental import memory_dtype
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.frozen import freeze, thaw
 from zyxf.lower.ir.instructions import Buffer, Loop, walk
 from zyxf.lower.user.interpreter import Interpreter, unwritten

@@ -9,9 +9,9 @@ from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.scalar_ops import ScalarOp
-from zyxf.lower.index import Mask, Variable
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.bounds import value_of
+from zyxf.lower.ir.index import Mask, Variable
 from zyxf.lower.ir.instructions import Buffer, Fragment, Instruction
 
 _ITEMS_AT_ONCE = 2**15

@@ -9,16 +9,16 @@ from zyxf.errors import DeviceError
 from zyxf.graph import dims
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.user_kernels import Signature
-from zyxf.lower.body import memory_dtype
+from zyxf.lower.analysis.elemental import memory_dtype
+from zyxf.lower.analysis.fusions import Group, Kind
 from zyxf.lower.choices import Knobs
-from zyxf.lower.groups import Group, Kind
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.ir.verifier import verify
 from zyxf.lower.kernels.writer import KernelWriter
-from zyxf.lower.memory import SlotTable
 from zyxf.lower.observer import Observer
-from zyxf.lower.plan import Launch, Step
+from zyxf.lower.plan.memory import SlotTable
+from zyxf.lower.plan.steps import Launch, Step
 from zyxf.lower.target import Target
 from zyxf.lower.user.code import BuiltCode, TemplateCode, identifier, parameter_names
 from zyxf.lower.user.placing import Program, locate, place, whole_grid

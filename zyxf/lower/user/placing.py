@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from zyxf.graph.dims import Shape, provably_lt
 from zyxf.graph.user_kernels import MappedAxis, Signature
-from zyxf.lower import index as ix
-from zyxf.lower.index import Index, Indices, Variable
+from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir import matrices
 from zyxf.lower.ir.emitter import Emitter
+from zyxf.lower.ir.index import Index, Indices, Variable
 from zyxf.lower.ir.instructions import Buffer, Fragment, Instruction, Register, Tile
 from zyxf.lower.ir.passes import Copier, prune
 from zyxf.lower.target import Target

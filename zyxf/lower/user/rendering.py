@@ -13,7 +13,7 @@ import jinja2
 from zyxf.graph import dtypes
 from zyxf.graph.types import ArrayType
 from zyxf.graph.user_kernels import Signature
-from zyxf.lower.index import Indices
+from zyxf.lower.ir.index import Indices
 from zyxf.lower.ir.instructions import Buffer, Type
 from zyxf.lower.ir.verifier import InvalidKernel
 from zyxf.lower.render.environment import reindent

@@ -18,10 +18,10 @@ from zyxf.lax.linalg.householder import reflections
 from zyxf.numpy.linalg.scaling import NOTHING, exponent, nudged, or_zero, row_shifts, shifted
 from zyxf.numpy.linalg.systems import inexact_matrices, inv
 from zyxf.numpy.promotion import promote_inexact
-from zyxf.transforms.custom_jvp import custom_jvp
-from zyxf.transforms.derivatives import jvp
-from zyxf.transforms.forward import Dual
-from zyxf.transforms.routines import Routine
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.derivatives import jvp
+from zyxf.transforms.interpreters.jvp import Dual
+from zyxf.transforms.rules.routines import Routine
 
 # So many fractions have a product that is in range.
 _FACTORS = 64

@@ -13,10 +13,10 @@ from zyxf.numpy.linalg.decompositions import svd
 from zyxf.numpy.linalg.scaling import exponent, nudged, or_zero
 from zyxf.numpy.linalg.systems import inexact_matrices
 from zyxf.numpy.promotion import promote_inexact
-from zyxf.transforms.custom_jvp import custom_jvp
-from zyxf.transforms.derivatives import jvp
-from zyxf.transforms.forward import Dual, Tangent, add_tangents
-from zyxf.transforms.routines import Routine
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.derivatives import jvp
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents
+from zyxf.transforms.rules.routines import Routine
 
 # Rounding does not grow with an axis. Unlimited, NumPy's tolerance gives a million float32 rows no rank.
 _LONGEST = 1024

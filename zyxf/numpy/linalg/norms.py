@@ -18,7 +18,7 @@ from zyxf.lax.squares import root_of_squares, squared_magnitude
 from zyxf.numpy.linalg.decompositions import svd, svdvals
 from zyxf.numpy.linalg.systems import inexact_matrices, inv
 from zyxf.numpy.promotion import promote_inexact
-from zyxf.transforms.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
 
 
 @functools.partial(custom_jvp, nondiff_argnums=(0,))

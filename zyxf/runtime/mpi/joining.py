@@ -8,9 +8,9 @@ from typing import Any
 
 from zyxf.errors import DeviceError
 from zyxf.runtime import discovery
-from zyxf.runtime.mpi import world
 from zyxf.runtime.mpi.failing import end_job_on_error
-from zyxf.runtime.units import usable_cores
+from zyxf.runtime.process import world
+from zyxf.runtime.process.compile_units import usable_cores
 from zyxf.settings import config
 
 # Where launchers say how many processes they started: MPICH's and Intel's, Open MPI's, and Slurm's srun.
@@ -36,7 +36,7 @@ def join(axis_name: Hashable) -> world.World:
         raise DeviceError(
             "zyxf calls MPI from a thread of its own. Leave mpi4py.rc.thread_level as 'multiple'."
         )
-    from zyxf.runtime.mpi.courier import Courier
+    from zyxf.runtime.mpi.communication import Courier
 
     on_this_host = everyone.Split_type(mpi.COMM_TYPE_SHARED)
     _share_cores(on_this_host)

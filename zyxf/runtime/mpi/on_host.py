@@ -9,7 +9,8 @@ import numpy as np
 from zyxf.graph import dtypes
 from zyxf.graph.collectives import Collective, Kind, describe, exchanged_shape, needs_other_processes
 from zyxf.graph.nodes import Graph, all_nodes
-from zyxf.runtime.mpi import sessions, world
+from zyxf.runtime.mpi import sessions
+from zyxf.runtime.process import world
 
 
 def _world() -> world.World:
@@ -20,7 +21,7 @@ def _world() -> world.World:
 
 def together(name: str, members: Sequence[str], work: Callable[[Any], Any]) -> Any:
     """`work(courier)`, once every rank has come to a call with the same `members`."""
-    courier = world.courier_for(_world().size)
+    courier = sessions.courier_for(_world().size)
     return sessions.Session(courier, name, members).submit(members, (), lambda: work(courier)).result()
 
 
@@ -51,7 +52,7 @@ def session_of(graph: Graph, name: str) -> contextlib.AbstractContextManager[Any
         if isinstance(node.primitive, Collective)
         for x in [node.operands[0].type]
     ]
-    return sessions.session(world.courier_for(_world().size), name, listing)
+    return sessions.session(sessions.courier_for(_world().size), name, listing)
 
 
 def on_any_rank(flag: bool, purpose: str) -> bool:

@@ -7,15 +7,16 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from zyxf.debug_flags import Topic
-from zyxf.runtime import log, timeline
+from zyxf.runtime.interface.staging import Transit
 from zyxf.runtime.mpi.agreement import Intent
-from zyxf.runtime.transit import Transit
+from zyxf.runtime.process import world
+from zyxf.runtime.reporting import log, timeline
 
 if TYPE_CHECKING:
-    from zyxf.runtime.mpi.courier import Courier
+    from zyxf.runtime.mpi.communication import Courier
 
 
 class _Running(threading.local):
@@ -23,6 +24,16 @@ class _Running(threading.local):
 
 
 running = _Running()
+
+
+def courier_for(ranks: int) -> Courier:
+    current = world.current
+    if current is None or current.courier is None or current.size != ranks:
+        state = "has not joined a job" if current is None else f"is one of {current.size}"
+        raise RuntimeError(
+            f"This program has collectives across {ranks} processes, but this process {state}."
+        )
+    return cast("Courier", current.courier)
 
 
 class Session:

@@ -15,9 +15,9 @@ from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.triangular import solve_left
 from zyxf.numpy.linalg.scaling import nudged, peak_exponent, shifted
 from zyxf.numpy.linalg.systems import inexact_matrices
-from zyxf.transforms.derivatives import jvp
-from zyxf.transforms.forward import Dual, Tangent, add_tangents
-from zyxf.transforms.routines import Routine
+from zyxf.transforms.autodiff.derivatives import jvp
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents
+from zyxf.transforms.rules.routines import Routine
 
 # The degree for floats of 4 and 8 bytes, and the 1-norm up to which it is accurate. Higher degrees reach
 # further, but their terms cancel where the exponential decays.

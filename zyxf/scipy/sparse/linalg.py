@@ -9,7 +9,7 @@ from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import widened
 from zyxf.numpy.linalg.scaling import NOTHING, exponent, nudged, or_zero, shifted
-from zyxf.transforms.jit import eval_shape
+from zyxf.transforms.staging.jit import eval_shape
 
 __all__ = ["bicgstab", "cg"]
 

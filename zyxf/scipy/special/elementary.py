@@ -13,7 +13,7 @@ from zyxf.graph.dims import product, provably_lt
 from zyxf.lax.axes import normalize_axes
 from zyxf.numpy.promotion import promote_for_formula, promote_inexact
 from zyxf.scipy.special.arguments import promoted, strong
-from zyxf.transforms.custom_jvp import custom_jvp
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
 from zyxf.typing import ArrayLike
 
 Axes = int | Sequence[int] | None

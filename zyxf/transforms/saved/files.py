@@ -21,8 +21,8 @@ from zyxf.graph.types import ArrayType
 from zyxf.io import formats, safetensors_files
 from zyxf.io.contents import Entry, prefixing_errors
 from zyxf.io.sources import Sources, reading
-from zyxf.lower.plan_json import plan_from_json, plan_to_json
-from zyxf.runtime.progress import counting
+from zyxf.lower.plan.serialise import plan_from_json, plan_to_json
+from zyxf.runtime.reporting.progress import counting
 from zyxf.transforms.saved.needs import Needs
 from zyxf.transforms.saved.program import Program
 from zyxf.transforms.saved.structures import Level

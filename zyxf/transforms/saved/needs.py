@@ -4,7 +4,7 @@ import math
 import re
 from typing import NamedTuple
 
-from zyxf.lower.plan import Kernel, Plan
+from zyxf.lower.plan.steps import Kernel, Plan
 from zyxf.lower.target import Target
 
 _LOCAL_ARRAY = re.compile(r"(?:__local|__shared__) ([a-z ]+) \w+((?:\[\d+\])+)")

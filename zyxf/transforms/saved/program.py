@@ -1,17 +1,19 @@
 """All that running a compiled function takes, as data."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from zyxf.core.array import ConcreteArray
 from zyxf.core.packed import Formats
+from zyxf.core.pytree import PyTreeDef
+from zyxf.core.tracing import Closed
 from zyxf.graph.types import ArrayType
-from zyxf.lower.plan import CallHost, Plan, walk_steps
-from zyxf.runtime.device import Executable
-from zyxf.runtime.runner import PlanRunner
+from zyxf.lower.plan.steps import CallHost, Plan, walk_steps
+from zyxf.runtime.execution.runner import PlanRunner
+from zyxf.runtime.interface.device import Executable
 from zyxf.transforms.saved.needs import Needs, needs_of
 from zyxf.transforms.saved.structures import Level, level_of, nodes, twins
-from zyxf.transforms.stages import Traced
 
 
 class Program(NamedTuple):
@@ -31,7 +33,20 @@ class Program(NamedTuple):
     twins: list[int | None]
 
 
-def program_of(traced: Traced, executable: Executable, formats: Formats | None, path: Path) -> Program:
+class TracedFunction(Protocol):
+    @property
+    def closed(self) -> Closed: ...
+    @property
+    def result_types(self) -> Sequence[ArrayType]: ...
+    @property
+    def argument_structure(self) -> PyTreeDef: ...
+    @property
+    def result_structure(self) -> PyTreeDef: ...
+
+
+def program_of(
+    traced: TracedFunction, executable: Executable, formats: Formats | None, path: Path
+) -> Program:
     if not isinstance(executable, PlanRunner):
         raise ValueError(
             f"Cannot save {path}: The function was compiled for the numpy device, which has no kernels. "

@@ -1,0 +1,247 @@
+"""Products on the tensor cores. With no NVIDIA GPU, they are only compiled."""
+
+import dataclasses
+import functools
+
+import numpy as np
+import pytest
+
+import zyxf
+import zyxf.numpy as jnp
+from tests.devices import H100, HAS_NVRTC
+from tests.lower.harness import graph_of, plan_of
+from tests.nn.attentions import ATTENTIONS, attention_arguments
+from tests.support import sample
+from zyxf import lax, nn
+from zyxf.graph.evaluator import evaluate
+from zyxf.graph.nodes import Graph, remove_dead_nodes
+from zyxf.lower.analysis.primitives import ATTENTION_PASS
+from zyxf.lower.kernels.nvidia import tensor_pipeline
+from zyxf.lower.legalise.legaliser import legalise
+from zyxf.lower.plan.steps import program_source
+
+
+@functools.cache
+def device_with(unit):
+    """The GPU with another matrix instruction, and so few units that modest sizes get large tiles."""
+    default = zyxf.devices()[0]
+    device = type(default)(*([default.id] if default.backend == "cuda" else [default.handle, default.id]))
+    device.target = dataclasses.replace(device.target, matrix_unit=unit, compute_units=2)
+    return device
+
+
+@pytest.fixture(autouse=True)
+def allow_tf32():
+    with zyxf.default_matmul_precision("default"):
+        yield
+
+
+def check_on_tensor_cores(unit, program, *args, compare):
+    """Compares with the evaluator where the instruction can run. Returns the kernels."""
+    kernels = plan_of(
+        program, *args, target=dataclasses.replace(H100, matrix_unit=unit, compute_units=2)
+    ).kernels
+    assert not any(kernel.name.startswith("matmul") for kernel in kernels)
+    device = zyxf.devices()[0]
+    if device.backend != "numpy" and device.target.matrix_unit in (unit, "wgmma"):
+        expected = zyxf.jit(program, backend="numpy")(*args)
+        for actual, wanted in zip(zyxf.jit(program, device=device_with(unit))(*args), expected, strict=True):
+            compare(np.asarray(actual).astype(np.float32), np.asarray(wanted).astype(np.float32))
+    elif HAS_NVRTC:
+        from zyxf.runtime.cuda.nvrtc import compile_cubin
+
+        assert compile_cubin(program_source(kernels), "sm_90a" if unit == "wgmma" else "sm_80")
+    return kernels
+
+
+check_products = functools.partial(check_on_tensor_cores, compare=np.testing.assert_array_equal)
+
+
+def whole_numbers(shape, dtype, seed):
+    return sample(shape, np.int8, seed).astype(dtype)
+
+
+SLOW = pytest.mark.slow
+SIZES = [
+    *[(256, 2048, 512), (200, 2051, 301), (384, 192, 256), (520, 72, 56), (601, 99, 523), (40, 9001, 33)],
+    *[(17, 19, 23), (64, 256, 32), (70, 100, 90), (8, 1030, 520), (9, 20011, 7)],
+]
+
+
+@pytest.mark.parametrize("unit", ["wgmma", "mma"])
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float32])
+@pytest.mark.parametrize(
+    "m, k, n", [size if size == SIZES[1] else pytest.param(*size, marks=pytest.mark.slow) for size in SIZES]
+)
+def test_every_transposition(unit, dtype, m, k, n):
+    def program(a, b, at, bt, bias):
+        dot = functools.partial(jnp.matmul, preferred_element_type=np.float32)
+        return nn.relu(dot(a, b) + bias), dot(at.T, b), a @ bt.T, dot(at.T, bt.T)
+
+    shapes = (m, k), (k, n), (k, m), (n, k), (n,)
+    check_products(unit, program, *(whole_numbers(s, dtype, seed) for seed, s in enumerate(shapes)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tile", tensor_pipeline.TILES, ids=str)
+def test_every_tile_of_the_pipeline(tile, monkeypatch):
+    """Each group goes round its ring many times, over several tiles, some of them ragged."""
+
+    def program(a, b):
+        dot = functools.partial(jnp.matmul, preferred_element_type=np.float32)
+        wide, across = a.astype(np.float32), b.reshape(328, 600)
+        return dot(a, b.T), dot(a.reshape(328, 648).T, across), dot(wide, b.T), dot(wide, across)
+
+    monkeypatch.setattr(tensor_pipeline, "TILES", (tile,))
+    arguments = whole_numbers((648, 328), np.float16, 0), whole_numbers((600, 328), np.float16, 1)
+    kernels = check_products("wgmma", program, *arguments)
+    assert sum(len(kernel.tensor_maps) for kernel in kernels) == 8
+
+
+def test_the_copy_engine_follows_heads_slices_and_the_rows_of_a_scan():
+    def program(heads, stack):
+        merged = heads.swapaxes(1, 2).reshape(512, 128)
+        products = lax.scan(lambda x, w: (-x, x @ w[8:-8, 64:]), merged, stack)[1]
+        return products, merged.T @ merged[:, :72]
+
+    arguments = whole_numbers((2, 2, 256, 64), np.float16, 0), whole_numbers((3, 144, 200), np.float16, 1)
+    kernels = check_products("wgmma", program, *arguments)
+    assert sum(len(kernel.tensor_maps) for kernel in kernels) == 4
+
+
+@pytest.mark.parametrize("unit", ["wgmma", "mma"])
+def test_float32_is_rounded_to_the_nearest_tf32_unless_the_precision_is_highest(unit):
+    def program(x, identity):
+        return x @ identity, x[:20, :32] @ identity[:32, :32], x.T[:, :128] @ identity
+
+    x, identity = np.full((640, 128), 1 + 0.75 * 2**-10, np.float32), np.eye(128, dtype=np.float32)
+    check_on_tensor_cores(
+        unit,
+        program,
+        x,
+        identity,
+        compare=lambda actual, _: np.testing.assert_array_equal(actual, 1 + 2**-10),
+    )
+    with zyxf.default_matmul_precision("highest"):
+        assert not any("tf32" in kernel.source for kernel in plan_of(program, x, identity).kernels)
+
+
+@pytest.mark.parametrize("unit", ["wgmma", "mma"])
+@pytest.mark.parametrize(
+    "layout, image, kernel, stride, dtype",
+    [
+        (("NHWC", "HWIO", "NHWC"), (5, 17, 19, 24), (3, 3, 24, 40), 2, jnp.bfloat16),
+        pytest.param(("NHWC", "HWIO", "NHWC"), (4, 32, 32, 3), (3, 3, 3, 64), 1, np.float16, marks=SLOW),
+        pytest.param(("NCHW", "OIHW", "NCHW"), (3, 37, 20, 21), (41, 37, 4, 3), 2, np.float32, marks=SLOW),
+    ],
+)
+def test_convolutions_and_both_gradients(unit, layout, image, kernel, stride, dtype):
+    def program(x, w):
+        convolve = functools.partial(lax.conv_general_dilated, padding="SAME", dimension_numbers=layout)
+        y, pull_back = zyxf.vjp(lambda x, w: convolve(x, w, (stride, stride)), x, w)
+        return y, *pull_back(jnp.sign(y))
+
+    check_products(unit, program, whole_numbers(image, dtype, 0), whole_numbers(kernel, dtype, 1))
+
+
+@pytest.mark.parametrize("unit", ["wgmma", "mma"])
+def test_batches_views_prologues_and_convolutions(unit):
+    def program(q, k, image, kernel):
+        scores = jnp.einsum("bqhd,bkhd->bhqk", q, k)
+        convolved = lax.conv_general_dilated(
+            image, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+        return scores, (q[0, :, 0, 3:] + 1) @ k[1, ::-1, 2, :-3].T, convolved
+
+    shapes = (2, 70, 3, 32), (2, 130, 3, 32), (3, 9, 10, 8), (3, 3, 8, 24)
+    check_products(unit, program, *(whole_numbers(s, np.float16, seed) for seed, s in enumerate(shapes)))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16])
+def test_a_computed_operand_is_rounded_to_its_dtype_and_a_loaded_one_is_not_again(dtype):
+    def program(x, identity):
+        return (jnp.matmul(x / 7, identity, preferred_element_type=np.float32),)
+
+    def padded(x, identity):
+        return jnp.matmul(jnp.pad(x, ((1, 2), (0, 0))), identity, preferred_element_type=np.float32)
+
+    x, identity = whole_numbers((20, 32), dtype, 0), np.eye(32, dtype=dtype)
+    (kernel,) = check_products("mma", program, x, identity)
+    assert kernel.name.startswith("tensor_direct") and f"round_to_{x.dtype}" in kernel.definition
+    (kernel,) = plan_of(padded, x, identity).kernels
+    assert kernel.name.startswith("tensor_direct") and "round_to" not in kernel.definition
+
+
+def test_sizes_that_divide_no_tile_are_packed_for_asynchronous_copies():
+    x, w = (zyxf.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in ((1031, 769), (769, 50257)))
+    *packing, product = plan_of(jnp.matmul, x, w).kernels
+    assert len(packing) == 2 and len(product.tensor_maps) == 2
+
+
+def close_in_16_bits(actual, wanted):
+    np.testing.assert_array_equal(np.isnan(actual), np.isnan(wanted))
+    actual, wanted = np.nan_to_num(actual), np.nan_to_num(wanted)
+    assert np.linalg.norm(actual - wanted) <= 0.015 * np.linalg.norm(wanted)
+    assert np.abs(actual - wanted).max() <= 0.05 * np.abs(wanted).max()
+
+
+ATTENTION_CASES = [
+    (name, *shape)
+    if (name, shape[0]) == ("causal", 333)
+    else pytest.param(name, *shape, marks=pytest.mark.slow)
+    for name, shape in [
+        ("causal", (333, 333, 64)),
+        ("causal", (256, 256, 128)),
+        ("plain", (40, 150, 32)),
+        ("capped with a bias", (130, 70, 80)),
+        ("blind rows at -1e9", (300, 300, 64)),
+        ("blind rows at -inf", (300, 300, 19)),
+        ("grouped heads", (100, 200, 64)),
+        ("library", (260, 260, 96)),
+    ]
+]
+
+
+@pytest.mark.parametrize("unit, dtype", [("wgmma", jnp.bfloat16), ("mma", jnp.bfloat16), ("mma", np.float32)])
+@pytest.mark.parametrize("name, queries, keys, width", ATTENTION_CASES)
+@pytest.mark.slow
+def test_attention(unit, dtype, name, queries, keys, width):
+    def program(q, k, v, cotangent):
+        output, pull_back = zyxf.vjp(functools.partial(ATTENTIONS[name], zyxf), q, k, v)
+        return output, *pull_back(cotangent)
+
+    dtype = np.float16 if width == 80 and dtype != np.float32 else dtype
+    arguments = attention_arguments(queries, keys, width, dtype)
+    kernels = check_on_tensor_cores(unit, program, *arguments, compare=close_in_16_bits)
+    assert [kernel.name.split("_")[0] for kernel in kernels if kernel.dynamic_local_bytes] == [
+        "attention"
+    ] * 3
+
+
+@pytest.mark.parametrize(
+    "earlier, fill, tiles",
+    [
+        (lambda scores, kept: jnp.tanh(scores / 8) * 8, -1e9, 2),
+        (lambda scores, kept: jnp.where(kept, scores, -1e9), -np.inf, 2),
+        (lambda scores, kept: jnp.where(kept, scores, -1e9), -1e9, 4),
+        (lambda scores, kept: jnp.minimum(scores, jnp.where(kept, np.inf, -1e9)), -1e9, 4),
+    ],
+)
+def test_attention_skips_no_tile_that_an_earlier_mask_can_give_weight(earlier, fill, tiles):
+    """Under left padding, the first queries' scores are all -1e9, so they weigh every key equally."""
+
+    def program(x, kept):
+        return nn.softmax(jnp.where(jnp.tri(256, dtype=bool), earlier(x @ x.T, kept), fill)) @ x
+
+    arguments = sample((256, 32)), np.arange(256) >= 10
+    graph = legalise(graph_of(program, *arguments), H100)
+    (ranges,) = (node.operands[0] for node in graph.nodes if node.primitive is ATTENTION_PASS)
+    (table,) = evaluate(remove_dead_nodes(Graph(graph.inputs, graph.nodes, (ranges,))), arguments)
+    assert table[0, :2].tolist() == [0, tiles]
+
+
+def test_attention_stores_nothing_that_grows_with_the_square_of_the_length():
+    x = zyxf.ShapeDtypeStruct((1, 32768, 4, 64), jnp.bfloat16)
+    forward = functools.partial(ATTENTIONS["causal"], zyxf)
+    for program in (forward, zyxf.grad(lambda *qkv: forward(*qkv).astype(np.float32).sum(), (0, 1, 2))):
+        assert sum(plan_of(program, x, x, x).arenas) < 2**27

@@ -1,0 +1,143 @@
+"""Movement ops as index functions: which elements of its operands a node's element needs."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from zyxf.graph import dims
+from zyxf.graph import primitives as prim
+from zyxf.graph.dims import Dim, Shape
+from zyxf.graph.nodes import Node, Value
+from zyxf.graph.simplify import is_elementwise
+from zyxf.graph.types import inverse_permutation, other_axes
+from zyxf.lower.analysis.decoding import word_positions
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Index, Indices, Mask, Mod, Variable
+
+_SEARCHED_NODES = 48
+
+
+class Element(NamedTuple):
+    """One element of a value. Where `mask` does not hold it is not needed, and may be out of range."""
+
+    value: Value
+    indices: Indices
+    mask: Mask = ()
+
+
+def moves_elements(node: Node) -> bool:
+    return node.primitive in prim.VIEWS or node.primitive in (prim.PAD, prim.CONCATENATE)
+
+
+def sources(node: Node, indices: Indices) -> list[Element]:
+    """For a movement op, the candidates for an element: it is the first one whose mask holds."""
+    x, params = node.operands[0], node.params
+    match node.primitive:
+        case prim.RESHAPE:
+            return [Element(x, reshaped(indices, params["shape"], x.type.shape))]
+        case prim.TRANSPOSE:
+            return [Element(x, tuple(indices[axis] for axis in inverse_permutation(params["permutation"])))]
+        case prim.BROADCAST:
+            kept = zip(params["axes"], x.type.shape)
+            return [Element(x, tuple(ix.ZERO if dim == 1 else indices[axis] for axis, dim in kept))]
+        case prim.SLICE:
+            ranges = zip(indices, params["starts"], params["strides"])
+            return [Element(x, tuple(index * stride + start for index, start, stride in ranges))]
+        case prim.WINDOWS:
+            read = [index * stride for index, stride in zip(indices, params["strides"])]
+            for axis, tap, dilation in zip(params["axes"], indices[x.type.ndim :], params["dilations"]):
+                read[axis] += tap * dilation
+            return [Element(x, tuple(read))]
+        case prim.FLIP:
+            axes = enumerate(zip(indices, x.type.shape))
+            return [Element(x, tuple(-i + (dim - 1) if a in params["axes"] else i for a, (i, dim) in axes))]
+        case prim.PAD:
+            return [_padded(x, indices, params["starts"], params["strides"]), Element(node.operands[1], ())]
+    return _pieces(node.operands, indices, params["axis"])
+
+
+def word_elements(node: Node, indices: Indices) -> list[Element]:
+    """What an element of a quantised array is decoded from."""
+    return [Element(node.operands[0], (at,)) for at in word_positions(node, indices)]
+
+
+def _padded(x: Value, indices: Indices, starts: Shape, strides: Sequence[int]) -> Element:
+    inner: list[Index] = []
+    conditions: list[Index] = []
+    for index, start, stride, dim in zip(indices, starts, strides, x.type.shape):
+        inner.append(ix.ZERO if dim == 1 else (index - start) // stride)
+        conditions += [*ix.below(index - start, (dim - 1) * stride + 1), -((index - start) % stride)]
+    return Element(x, tuple(inner), ix.conjoin(*conditions))
+
+
+def _pieces(pieces: Sequence[Value], indices: Indices, axis: int) -> list[Element]:
+    elements = []
+    along = indices[axis]
+    for piece in pieces:
+        extent = piece.type.shape[axis]
+        inner = (*indices[:axis], ix.ZERO if extent == 1 else along, *indices[axis + 1 :])
+        elements.append(Element(piece, inner, ix.below(along, extent)))
+        along -= extent
+    return elements
+
+
+def reshaped(indices: Indices, shape: Shape, new_shape: Shape) -> Indices:
+    """The same element's indices in `new_shape`. Only runs of axes that really merge or split interact."""
+    result: list[Index] = []
+    start = 0
+    taken: Dim = 1
+    ends = {dims.product(new_shape[:end]): end for end in range(len(new_shape) + 1)}
+    for axis, dim in enumerate(shape):
+        taken *= dim
+        if taken in ends:
+            position = ix.flatten(indices[start : axis + 1], shape[start : axis + 1])
+            result += ix.unflatten(position, new_shape[len(result) : ends[taken]])
+            start = axis + 1
+    return (*result, *[ix.ZERO] * (len(new_shape) - len(result)))
+
+
+def placed(axes: Sequence[int], chosen: Sequence[Index], others: Sequence[Index]) -> Indices:
+    """Indices with `chosen` at `axes`, and `others` in order at the rest."""
+    rank = len(chosen) + len(others)
+    by_axis = {**dict(zip(axes, chosen)), **dict(zip(other_axes(rank, tuple(axes)), others))}
+    return tuple(by_axis[axis] for axis in range(rank))
+
+
+def reduced_shape(node: Node) -> Shape:
+    return tuple(node.operands[0].type.shape[axis] for axis in node.params["axes"])
+
+
+def summand(node: Node, indices: Indices, column: Index) -> Element:
+    """The element at position `column` among those that a reduction combines into `indices`."""
+    along = ix.unflatten(column, reduced_shape(node))
+    return Element(node.operands[0], placed(node.params["axes"], along, indices))
+
+
+def fastest_axis(value: Value, producer: Callable[[Value], Node | None]) -> int:
+    """The axis of `value` along which the largest array that it is computed from is contiguous."""
+    variables = [ix.counter(f"axis{axis}", dim) for axis, dim in enumerate(value.type.shape)]
+    last = max((axis for axis, dim in enumerate(value.type.shape) if dim != 1), default=0)
+    best = (0, last)
+    pending = [Element(value, tuple(map(ix.of, variables)))]
+    for _ in range(_SEARCHED_NODES):
+        if not pending:
+            break
+        current, indices, _ = pending.pop(0)
+        node = producer(current)
+        if node is not None and moves_elements(node):
+            pending += sources(node, indices)
+        elif node is not None and is_elementwise(node.primitive):
+            pending += [Element(operand, indices) for operand in node.operands]
+        elif node is None or node.primitive is not prim.IOTA:
+            position = ix.flatten(indices, current.type.shape)
+            variable = _unit_variable(position)
+            # An array that is repeated along the last axis is read well enough that way.
+            if variable is not None and variables[last] in position.variables:
+                best = max(best, (dims.estimate(current.type.nbytes), variables.index(variable)))
+    return best[1]
+
+
+def _unit_variable(position: Index) -> Variable | None:
+    for atom, scale in position.terms.items():
+        if scale in (1, -1) and isinstance(atom, Variable | Mod):
+            return atom if isinstance(atom, Variable) else _unit_variable(atom.numerator)
+    return None

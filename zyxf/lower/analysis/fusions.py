@@ -1,0 +1,194 @@
+"""A group: the nodes that become one kernel, and the space that its work-items range over."""
+
+import enum
+import heapq
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from zyxf.graph.digest import Describer
+from zyxf.graph.dims import Dim
+from zyxf.graph.nodes import Node, Value
+from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Index, Indices, Variable
+from zyxf.lower.target import Target
+
+# Compilers slow down more than linearly on long kernels.
+MOST_COST = 3000
+# No kernel depends on these. Every other attribute of a group is part of its structure.
+_FUSION_ONLY = frozenset(["order", "priority", "reason", "layouts"])
+
+
+class _GroupDescriber(Describer):
+    def __init__(self) -> None:
+        super().__init__()
+        self._variables: dict[Variable, int] = {}
+
+    def describe_other(self, item: Any) -> str:
+        kind = type(item)
+        if kind is Index:
+            return f"index{self.describe((item.constant, *item.terms.items()))}"
+        if kind is Variable:
+            number = self._variables.setdefault(item, len(self._variables))
+            return f"variable{self.describe((number, item.name, item.low, item.high))}"
+        if kind is dict or kind is list:
+            return kind.__name__ + self.describe(tuple(item.items() if kind is dict else item))
+        return super().describe_other(item)
+
+
+class Kind(enum.Enum):
+    MAP = "map"
+    REDUCE = "reduce"
+    MATMUL = "matmul"
+    # One node with a template of its own, such as a scatter or a sort, and whatever computes its operands.
+    SOLO = "solo"
+    # A node that a plan runs itself, such as a loop.
+    STEP = "step"
+    # Maps that do not depend on each other, each with its own range of work-groups.
+    BUNDLE = "bundle"
+
+
+class Fold(NamedTuple):
+    """A reduction down the columns of `terms`. `shares` is its result with an axis for the teams in front."""
+
+    op: ScalarOp
+    terms: Value
+    shares: Value
+
+
+class Folding(NamedTuple):
+    """Each `chunk` of rows has totals of its own. A team takes `turns` rows of one chunk."""
+
+    folds: tuple[Fold, ...]
+    chunk: Dim
+    turns: int
+
+    @property
+    def teams_in_a_chunk(self) -> Dim:
+        return self.folds[0].shares.type.shape[0]
+
+
+class Group:
+    def __init__(self, kind: Kind, size: Dim, order: int, reason: str) -> None:
+        self.kind = kind
+        # Groups are made from the outputs backwards, so one with a higher order may run earlier.
+        self.order = order
+        # Why its last value could not be computed where it is used.
+        self.reason = reason
+        self.size = size
+        self.point = ix.counter("point", size)
+        # Everything that it computes, from last to first.
+        self.producers: dict[Value, Node] = {}
+        # The reductions, the matmul or the solo node that shape the kernel.
+        self.anchors: list[Node] = []
+        # The values that it stores, each with the position that one point of the space writes.
+        self.roots: dict[Value, Index] = {}
+        # The narrow floats among `producers` that it rounds for all their users.
+        self.rounded: dict[Value, None] = {}
+        # The roots that a point writes at several positions, each with all of those.
+        self.pieces: dict[Value, list[Index]] = {}
+        # The values that it loads, each with the indices that a point reads, if there is one form of them.
+        self.reads: dict[Value, Indices | None] = {}
+        # The positions that visit each element once, for arrays of each size.
+        self.layouts: set[tuple[Dim, Index]] = {(size, ix.of(self.point))}
+        self.cost = 0
+        # Where it would like to run: the place in the graph of its anchor, or of its last value.
+        self.priority = 0
+
+        # A group that reduces has rows, and columns that are combined.
+        self.rows: Dim = size
+        self.columns: Dim = 1
+        self.row, self.column = ix.of(self.point), ix.ZERO
+        self.along_rows = True
+        self.folding: Folding | None = None
+        self._column_variable: Variable | None = None
+
+    @property
+    def shares(self) -> list[Value]:
+        """The roots that are written once for several rows."""
+        return [fold.shares for fold in self.folding.folds] if self.folding else []
+
+    def add_columns(self, columns: Dim, along_rows: bool) -> None:
+        """Make each point a row of `columns`."""
+        self._column_variable = ix.counter("column", columns)
+        self.kind, self.along_rows = Kind.REDUCE, along_rows
+        self.columns, self.column = columns, ix.of(self._column_variable)
+
+    def split_into_rows(self, rows: Dim, columns: Dim) -> None:
+        """Make each run of `columns` points a row."""
+        self.kind, self.rows, self.columns = Kind.REDUCE, rows, columns
+        self.row, self.column = ix.of(self.point) // columns, ix.of(self.point) % columns
+        self.layouts.add((rows, self.row))
+
+    def bindings(self, row: Index, column: Index) -> dict[Variable, Index]:
+        """This group's variables at a row and a column."""
+        if self._column_variable is None:
+            return {self.point: row * self.columns + column}
+        return {self.point: row, self._column_variable: column}
+
+    def structure(self, *others: Any) -> str:
+        """Equal for groups that get equal kernels. It raises `Indescribable` if that cannot be told."""
+        attributes = {name: value for name, value in vars(self).items() if name not in _FUSION_ONLY}
+        return _GroupDescriber().describe((attributes, *others))
+
+    def can_overwrite(self, operand: Value, root: Value) -> bool:
+        """Whether `root` may take the memory of `operand`: only its writer reads each element."""
+        alone = self.kind in (Kind.MAP, Kind.MATMUL) or root.type.size != self.rows
+        alike = operand.type.size == root.type.size and operand.type.dtype == root.type.dtype
+        indices = self.reads.get(operand)
+        if (
+            indices is None
+            or self.kind is Kind.SOLO
+            or root in (*self.pieces, *self.shares)
+            or not (alone and alike)
+        ):
+            return False
+        return ix.flatten(indices, operand.type.shape) == self.roots[root]
+
+
+class Bundle(Group):
+    def __init__(self, parts: Sequence[Group]) -> None:
+        super().__init__(Kind.BUNDLE, sum(part.size for part in parts), parts[-1].order, parts[-1].reason)
+        self.parts = parts
+        for part in reversed(parts):
+            self.producers.update(part.producers)
+        for part in parts:
+            self.roots.update(part.roots)
+            self.reads.update(dict.fromkeys(part.reads))
+
+    def can_overwrite(self, operand: Value, root: Value) -> bool:
+        """The parts run at once, so no other may read it."""
+        readers = [part for part in self.parts if operand in part.reads]
+        return len(readers) == 1 and root in readers[0].roots and readers[0].can_overwrite(operand, root)
+
+
+def fit_one_kernel(groups: Sequence[Group], target: Target) -> bool:
+    """Whether one kernel has room for the buffers and the code of all these."""
+    buffers = {value for group in groups for value in (*group.reads, *group.roots)}
+    return len(buffers) <= target.max_buffers and sum(group.cost for group in groups) <= MOST_COST
+
+
+def run_order(groups: Sequence[Group], writers: Mapping[Value, Group]) -> list[Group]:
+    """An order in which each group follows those that it reads from, and effects keep their own.
+
+    Among those that are ready, the graph's order decides, so that a matmul whose epilogue came much later
+    does not keep its operands alive until then.
+    """
+    needs = {group: {writers[value] for value in group.reads if value in writers} for group in groups}
+    effects = [group for group in reversed(groups) if any(node.has_effect for node in group.anchors)]
+    for earlier, later in itertools.pairwise(effects):
+        needs[later].add(earlier)
+    followers: dict[Group, list[Group]] = {group: [] for group in groups}
+    for group, needed in needs.items():
+        for earlier in needed:
+            followers[earlier].append(group)
+    ready = sorted((group.priority, group.order) for group in groups if not needs[group])
+    ordered = []
+    while ready:
+        ordered.append(groups[heapq.heappop(ready)[1]])
+        for follower in followers[ordered[-1]]:
+            needs[follower].remove(ordered[-1])
+            if not needs[follower]:
+                heapq.heappush(ready, (follower.priority, follower.order))
+    return ordered

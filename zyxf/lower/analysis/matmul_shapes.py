@@ -1,0 +1,48 @@
+"""What a matmul's shape and dtypes allow: a reduction, tensor cores, staging through shared memory."""
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph.dims import estimate
+from zyxf.graph.dtypes import DType
+from zyxf.graph.nodes import Node
+from zyxf.lower.target import Target
+
+TINY = 4
+
+
+# Below this, most of a matrix instruction would be padding.
+LEAST_EXTENT = 16
+
+
+# Up to this many multiplications for each compute unit, staging costs more time than it saves.
+_UNSTAGED_WORK = 2**19
+
+
+def allows_tensor_cores(operand: DType, result: DType, precision: str, target: Target) -> bool:
+    is_narrow = operand in (dtypes.BFLOAT16, dtypes.FLOAT16)
+    may_round = operand == dtypes.FLOAT32 and precision != "highest"
+    return target.matrix_unit is not None and (is_narrow or may_round) and result.itemsize <= 4
+
+
+def is_reduction(m: dims.Dim, k: dims.Dim, n: dims.Dim) -> bool:
+    """Whether no tile would be reused, so that the product is bound by memory."""
+    return 1 in (m, n) or dims.provably_le(k, TINY) or dims.provably_le(m * n, TINY * TINY)
+
+
+def may_be_reduction(m: dims.Dim, k: dims.Dim, n: dims.Dim) -> bool:
+    """Whether a tuner may make it one. Each partial sum then takes terms a power of two apart."""
+    return min(map(estimate, (m, k, n))) <= LEAST_EXTENT
+
+
+def precision_as_written(product: Node) -> str:
+    """For a larger product that does this one's work: it may use TF32 only if this one would have."""
+    a, b = (operand.type for operand in product.operands)
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    is_exact = is_reduction(m, k, n) or estimate(k) < LEAST_EXTENT
+    return "highest" if is_exact and a.dtype == dtypes.FLOAT32 else product.params["precision"]
+
+
+def is_worth_staging(batch: dims.Dim, m: dims.Dim, k: dims.Dim, n: dims.Dim, target: Target) -> bool:
+    # A few long tiles leave most of the device idle, which takes more work to make up for.
+    is_sparse = 2 * estimate(batch * dims.ceil_div(m, 64) * dims.ceil_div(n, 64)) < target.compute_units
+    is_large = estimate(batch * m * k * n) > _UNSTAGED_WORK * target.compute_units * (2 if is_sparse else 1)
+    return is_large and min(estimate(m), estimate(n)) > LEAST_EXTENT and estimate(k) >= LEAST_EXTENT

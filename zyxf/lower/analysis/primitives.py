@@ -1,0 +1,148 @@
+"""The lowered dialect: the primitives that only lowering makes. No transform has a rule for them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from zyxf.graph import array_ops
+from zyxf.graph.collectives import Kind, exchanged_shape
+from zyxf.graph.dims import Dim, Shape
+from zyxf.graph.dtypes import DType
+from zyxf.graph.nodes import Node, Primitive
+from zyxf.graph.scalar_ops import ScalarOp, identity_of
+from zyxf.graph.types import ArrayType
+
+# Makes a second value of the same contents, which can then be stored in a second place, or another layout.
+COPY = ScalarOp("copy", "biufk0", lambda x: x, internal=True)
+
+
+class CheckedSum(Primitive):
+    """`quick` where that is finite. Elsewhere the sum of `terms` along `axes`, taken only then."""
+
+    def infer(self, terms: ArrayType, quick: ArrayType, *, axes: tuple[int, ...]) -> ArrayType:
+        return quick
+
+
+CHECKED_SUM = CheckedSum("checked_sum", internal=True)
+
+
+class TensorMatmul(Primitive):
+    """A product on the tensor cores, whose result has `shape`: [splits, *batch, m, n].
+
+    Each split sums its own share of `depth`. The operands may go on past `shape` and `depth`, with zeros.
+    If it is `staged` they pass through shared memory, and otherwise go straight to registers.
+    """
+
+    def infer(self, a: ArrayType, b: ArrayType, *, shape: Shape, dtype: DType, **others: Any) -> ArrayType:
+        return ArrayType(shape, dtype)
+
+
+TENSOR_MATMUL = TensorMatmul("tensor_matmul", internal=True)
+
+
+class LibraryMatmul(Primitive):
+    """Each operand is in memory as it is given, and is `transposed` or not before the product."""
+
+    several_results = True
+
+    def infer(self, *operands: ArrayType, shape: Shape, dtype: DType, **others: Any) -> list[ArrayType]:
+        return [ArrayType(shape, dtype)]
+
+
+LIBRARY_MATMUL = LibraryMatmul("library_matmul", internal=True)
+
+
+class AttentionPass(Primitive):
+    """One kernel: the `role` is "output", "queries" or "keys", which also gives the values' gradient.
+
+    Its operands are each own tile's ranges of streamed tiles; for a gradient, each query's statistics, and
+    the cotangent; then q, k, v and the extras. `condition` is the extra that a clear tile need not read.
+    """
+
+    several_results = True
+
+    def infer(self, *operands: ArrayType, types: tuple[ArrayType, ...], **others: Any) -> Sequence[ArrayType]:
+        return types
+
+
+ATTENTION_PASS = AttentionPass("attention_pass", internal=True)
+
+
+def tables_of(node: Node) -> int:
+    """How many of a pass's leading operands its template reads from memory itself."""
+    return 1 if node.params["role"] == "output" else 2
+
+
+class RunTotals(Primitive):
+    """For sorted keys [n] and values [n, r]: at the start of each run of equal keys, that run's total.
+
+    `partials` holds the total of the first run in each `chunk` of positions, so that no work-item takes
+    more than about twice the square root of n steps. Elsewhere the result is the identity of `op`.
+    """
+
+    def infer(
+        self, keys: ArrayType, values: ArrayType, partials: ArrayType, *, op: ScalarOp, chunk: int
+    ) -> ArrayType:
+        return values
+
+    def evaluate(
+        self, keys: np.ndarray, values: np.ndarray, partials: np.ndarray, *, op: ScalarOp, chunk: int
+    ) -> Any:
+        starts = np.searchsorted(keys, keys)
+        empty = np.full_like(values, identity_of(op, values.dtype))
+        return array_ops.SCATTER.evaluate(empty, values, starts, op=op, axes=(0,), unique=False)
+
+
+RUN_TOTALS = RunTotals("run_totals", internal=True)
+
+
+class FusedLoop(Primitive):
+    """A scan or a while `loop`, with its own parameters, whose `lanes` are independent."""
+
+    several_results = True
+
+    def infer(self, *operands: ArrayType, loop: Primitive, lanes: object, **params: Any) -> list[ArrayType]:
+        return loop.infer(*operands, **params)
+
+
+FUSED_LOOP = FusedLoop("fused_loop", internal=True)
+
+
+class Exchange(Primitive):
+    """One array's collective, in the dtype that travels. It is gone once the buckets are made."""
+
+    is_collective = True
+
+    def infer(self, x: ArrayType, *, kind: Kind, ranks: int, **others: Any) -> ArrayType:
+        return x.with_shape(exchanged_shape(kind, x.shape, ranks))
+
+
+class StartExchange(Primitive):
+    """Copies its operands to `starts` in a flat bucket of `size`, and sends the first `sent` elements.
+
+    A sum comes back in their place, and any other result after them.
+    """
+
+    several_results = has_effect = True
+
+    def infer(self, *operands: ArrayType, size: Dim, **others: Any) -> list[ArrayType]:
+        return [ArrayType((size,), operands[0].dtype)]
+
+
+class FinishExchange(Primitive):
+    """The same bucket, once its results are in it."""
+
+    several_results = has_effect = True
+
+    def infer(self, bucket: ArrayType) -> list[ArrayType]:
+        return [bucket]
+
+
+EXCHANGE = Exchange("exchange", internal=True)
+
+
+START_EXCHANGE = StartExchange("start_exchange", internal=True)
+
+
+FINISH_EXCHANGE = FinishExchange("finish_exchange", internal=True)

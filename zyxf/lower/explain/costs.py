@@ -1,0 +1,132 @@
+"""The bytes that a kernel must move and the floating-point operations that it must do."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from zyxf.graph import array_ops, dims, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.dims import Dim
+from zyxf.graph.nodes import Node, Value, subgraphs
+from zyxf.graph.simplify import is_elementwise
+from zyxf.graph.user_kernels import USER_KERNEL
+from zyxf.lower.analysis.primitives import (
+    ATTENTION_PASS,
+    FUSED_LOOP,
+    LIBRARY_MATMUL,
+    RUN_TOTALS,
+    TENSOR_MATMUL,
+    tables_of,
+)
+
+# The values of a run's named sizes. None stands for those that its kernels were planned for.
+Sizes: TypeAlias = Mapping[str, int] | None
+
+# Each element of their results is one of an operand's.
+_PICKING = prim.VIEWS | {array_ops.GATHER}
+# How many products of each pass of attention sum over the keys' features, and how many over the values'.
+_ATTENTION_PRODUCTS = {"output": (1, 1), "queries": (2, 1), "keys": (2, 2)}
+
+
+class Cost(NamedTuple):
+    """Each is None if only the data, or a user's kernel, could tell."""
+
+    nbytes: int | None
+    flops: int | None
+
+
+def summed(costs: Iterable[Cost]) -> Cost:
+    columns = zip(Cost(0, 0), *costs)
+    return Cost(*(None if None in column else sum(column) for column in columns))
+
+
+def number(dim: Dim, sizes: Sizes) -> int:
+    return dims.estimate(dim) if sizes is None else dims.resolve(dim, sizes)
+
+
+def kernel_cost(
+    nodes: Sequence[Node], reads: Iterable[Value], stores: Collection[Value], sizes: Sizes
+) -> Cost:
+    """Each element counts once, however often it is loaded, and only if a slice or a gather takes it."""
+
+    def size(value: Value) -> int:
+        return number(value.type.size, sizes)
+
+    # How many elements of each value the stores depend on. A value that is not here is needed whole.
+    needed = {value: size(value) for value in stores}
+    written, flops = dict(needed), []
+    for node in reversed(nodes):
+        amounts, done = list(map(size, node.operands)), operations(node, sizes)
+        if is_elementwise(node.primitive) or node.primitive in _PICKING:
+            taken = needed.get(node.result, size(node.result))
+            amounts, done = [taken] * len(amounts), done and taken
+        elif node.primitive is array_ops.SCATTER:
+            # It updates its first operand in place.
+            written[node.result] = min(amounts[:2])
+            amounts[0] = written[node.result] if node.params["op"] else 0
+        for operand, amount in zip(node.operands, amounts):
+            needed[operand] = min(needed.get(operand, 0) + amount, size(operand))
+        flops.append(Cost(0, done))
+    moved = [*((value, needed.get(value, size(value))) for value in reads), *written.items()]
+    nbytes = sum(count * dtypes.storage(value.type.dtype).itemsize for value, count in moved)
+    return Cost(nbytes, summed(flops).flops)
+
+
+def operations(node: Node, sizes: Sizes) -> int | None:
+    """A multiply-add is two, and any other function of floats, such as `exp`, is one."""
+    if node.primitive is USER_KERNEL:
+        return None
+    if node.primitive is FUSED_LOOP:
+        return _loop_operations(node, sizes)
+    if node.primitive is ATTENTION_PASS:
+        return number(_attention_operations(node), sizes)
+    return number(_plain_operations(node), sizes) if node.operands and node.results else 0
+
+
+def effort(node: Node) -> int:
+    """A rough measure that ranks the nodes of one kernel. Unlike `operations`, it counts integers too."""
+    if "constants" in node.params:
+        # A loop's work belongs to the lines of its body.
+        return 0
+    whole = node.operands[:1] if node.primitive in (array_ops.REDUCE, array_ops.ARGSORT) else ()
+    elements = max((dims.estimate(value.type.size) for value in (*node.results, *whole)), default=0)
+    if node.primitive is array_ops.ARGSORT:
+        return elements * dims.estimate(node.result.type.shape[-1]).bit_length()
+    return max(operations(node, None) or 0, elements)
+
+
+def _plain_operations(node: Node) -> Dim:
+    primitive, first, result = node.primitive, node.operands[0].type, node.results[0].type
+    if not dtypes.is_float(result.dtype):
+        return 0
+    if primitive is array_ops.MATMUL:
+        return 2 * result.size * first.shape[-1]
+    if primitive is TENSOR_MATMUL:
+        return 2 * dims.product(result.shape[1:]) * node.params["depth"]
+    if primitive is LIBRARY_MATMUL:
+        return 2 * result.size * first.shape[-2 if node.params["transposed"][0] else -1]
+    if primitive in (array_ops.REDUCE, array_ops.CUMULATIVE, RUN_TOTALS):
+        return first.size
+    if primitive is array_ops.SCATTER:
+        return node.operands[1].type.size if node.params["op"] else 0
+    return result.size if isinstance(primitive, scalar.ScalarOp) and primitive is not scalar.SELECT else 0
+
+
+def _loop_operations(node: Node, sizes: Sizes) -> int | None:
+    if "length" not in node.params:
+        return None
+    inner = (each for body in subgraphs(node.params) for each in body.nodes)
+    step = summed(Cost(0, _nested_operations(each, sizes)) for each in inner).flops
+    return step and step * number(node.params["length"], sizes)
+
+
+def _nested_operations(node: Node, sizes: Sizes) -> int | None:
+    return _loop_operations(node, sizes) if any(subgraphs(node.params)) else operations(node, sizes)
+
+
+def _attention_operations(node: Node) -> Dim:
+    """The products alone, with the tiles that a mask lets it skip."""
+    first = tables_of(node) + (node.params["role"] != "output")
+    q, k, v = (operand.type.shape for operand in node.operands[first : first + 3])
+    over_keys, over_values = _ATTENTION_PRODUCTS[node.params["role"]]
+    return 2 * dims.product(q[:-1]) * k[-2] * (over_keys * k[-1] + over_values * v[-1])

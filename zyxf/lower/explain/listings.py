@@ -1,0 +1,111 @@
+"""An account as lines of text."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from zyxf.graph.nodes import Node, SourceLine
+from zyxf.lower.explain.alternatives import WayChoice
+from zyxf.lower.explain.work import Part, Work
+from zyxf.lower.ir.printer import format_kernel
+from zyxf.lower.plan.steps import (
+    Branch,
+    CallHost,
+    Copy,
+    FinishExchange,
+    Launch,
+    Repeat,
+    RepeatWhile,
+    StartExchange,
+    Step,
+)
+from zyxf.text import comment, counted, describe_bytes, describe_line, describe_seconds, short_path
+
+
+def op_name(node: Node) -> str:
+    op = node.params.get("op")
+    return f"{node.primitive} {op}" if op else str(node.primitive)
+
+
+def step_name(step: Step) -> str:
+    match step:
+        case Launch():
+            return step.kernel.name
+        case Copy():
+            return f"copy of {describe_bytes(step.source.nbytes)}"
+        case CallHost():
+            return "callback on the host"
+        case StartExchange():
+            arrays = counted(len(step.members), "array")
+            return (
+                f"start a {step.kind} across {step.ranks} ranks: {arrays}, {describe_bytes(step.sent_bytes)}"
+            )
+        case FinishExchange():
+            return f"wait for the exchange of {describe_bytes(step.bucket.nbytes)}"
+        case Repeat():
+            return f"loop of {counted(step.count, 'step')}"
+        case RepeatWhile():
+            return "while loop: its test, then its body"
+        case Branch():
+            return f"one of {len(step.bodies)} branches"
+
+
+def schedule_lines(works: Sequence[Work]) -> Iterator[str]:
+    """Each step, indented by loop, with its operations, its lines, and why its results are stored."""
+    described = set()
+    for work in works:
+        indent, step = "    " * work.depth, work.step
+        heading = step_name(step)
+        if work.merged:
+            heading += f": one launch, since {step.reason if isinstance(step, Launch) else ''}"
+        elif isinstance(step, Launch):
+            heading += f": {counted(step.groups, 'group')} of {step.kernel.group_size}"
+        yield indent + heading
+        is_described = not isinstance(step, Copy) and work.own not in described
+        if is_described:
+            described.add(work.own)
+        details = (
+            _part_lines(work.own, work.lines) if work.own and is_described else schedule_lines(work.merged)
+        )
+        yield from (f"{indent}    {line}" for line in details)
+
+
+def _part_lines(part: Part, lines: Sequence[SourceLine]) -> Iterator[str]:
+    yield from (f"for       {describe_line(*line)}" for line in lines)
+    ops = Counter(op_name(node) for node in part.all_nodes if node.operands)
+    if ops and not part.has_steps_within:
+        yield f"computes  {', '.join(name + f' x{count}' * (count > 1) for name, count in ops.items())}"
+    yield from (f"stores    {line}" for line in refusal_lines(part) if not part.has_steps_within)
+
+
+def refusal_lines(part: Part) -> Iterator[str]:
+    makers = {result: node for node in part.nodes for result in node.results}
+    for value, reason in part.stores.items():
+        node = makers.get(value)
+        place = f" at {short_path(node.source.file)}:{node.source.line}" if node and node.source else ""
+        made = f" from {op_name(node)}{place}" if node else ""
+        yield f"{value.type}{made}; not fused further, since {reason}"
+
+
+def ir_text(work: Work) -> str:
+    """Empty for what has no IR: a copy, a library's kernel, or a user's template."""
+    kernels = {
+        each.step.kernel.name: each.fragments
+        for each in (work, *work.merged)
+        if isinstance(each.step, Launch) and each.fragments
+    }
+    return "\n".join(format_kernel(name, fragments) for name, fragments in kernels.items())
+
+
+def commented_source(work: Work) -> str:
+    """A launch's source, which compiles alone, after the Python lines that it is for."""
+    assert isinstance(work.step, Launch)
+    return "\n".join([*(comment(describe_line(*line)) for line in work.lines), work.step.kernel.source])
+
+
+def choice_lines(choices: Sequence[WayChoice]) -> Iterator[str]:
+    for node, names, seconds, taken, is_measured in choices:
+        place = f" for {describe_line(*node.source)}" if node.source else ""
+        yield f"{', '.join(str(result.type) for result in node.results)}{place}"
+        for way, (name, estimate) in enumerate(zip(names, seconds)):
+            verdict = f", picked by {'measurement' if is_measured else 'estimate'}" if way == taken else ""
+            yield f"  {'*' if verdict else ' '} {name}: about {describe_seconds(estimate)}{verdict}"

@@ -1,0 +1,132 @@
+"""Lowers a graph again, and keeps what a plan leaves out: lines, reasons, IR and the graphs on the way."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from zyxf.graph.nodes import Graph, Node, SourceLine, Value, map_subgraphs, subgraphs
+from zyxf.lower.analysis.fusions import Group
+from zyxf.lower.choices import Choices
+from zyxf.lower.explain.alternatives import WayChoice, way_choices
+from zyxf.lower.explain.work import Part, Work
+from zyxf.lower.ir.index import Variable
+from zyxf.lower.ir.instructions import Fragment
+from zyxf.lower.ir.printer import NamedFragment
+from zyxf.lower.observer import Observer
+from zyxf.lower.pipeline import lower
+from zyxf.lower.plan.steps import Launch, Nested, Picks, Plan, Step
+from zyxf.lower.target import Target
+
+
+class Stage(NamedTuple):
+    name: str
+    graph: Graph
+
+
+class _Origin(SourceLine):
+    """The line of one traced node. Passes hand it on, so its identity tells what became of that node."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Account:
+    plan: Plan
+    # From the traced graph to the one that is fused. A pass that changed nothing is left out.
+    stages: Sequence[Stage]
+    # The last pass's, whose nodes are those of the works.
+    fused: Graph
+    choices: Sequence[WayChoice]
+    # One for each of `walk_steps(plan.steps)`.
+    works: Sequence[Work]
+
+
+def account_of(graph: Graph, target: Target, donated: Collection[int], picks: Picks | None) -> Account:
+    traced = _with_origins(graph)
+    recorder = _Recorder(traced, target)
+    plan = lower(traced, target, donated, Choices.of(picks), recorder)
+    return Account(
+        plan, recorder.stages, recorder.latest, recorder.choices, list(recorder.works(plan.steps, 0))
+    )
+
+
+def _with_origins(graph: Graph) -> Graph:
+    def marked(node: Node) -> Node:
+        params = map_subgraphs(node.params, _with_origins) if node.primitive.several_results else node.params
+        return dataclasses.replace(node, params=params, source=node.source and _Origin(*node.source))
+
+    return dataclasses.replace(graph, nodes=tuple(map(marked, graph.nodes)))
+
+
+class _Recorder(Observer):
+    def __init__(self, traced: Graph, target: Target) -> None:
+        self.stages = [Stage("traced", traced)]
+        self.latest = traced
+        self.choices: list[WayChoice] = []
+        self._target = target
+        self._reasons: dict[Value, str] = {}
+        self._fragments: dict[str, list[NamedFragment]] = {}
+        # Equal steps can come from different lines, so each is known by identity, and kept alive.
+        self._parts: dict[int, tuple[object, Part]] = {}
+        self._merged: dict[int, tuple[Step, Sequence[Step]]] = {}
+
+    def rewrote(self, stage: str, graph: Graph) -> None:
+        self.latest = graph
+        if _outline(graph) != _outline(self.stages[-1].graph):
+            self.stages.append(Stage(stage, graph))
+
+    def chose(self, region: Graph, ways: Sequence[int], estimated: Sequence[int]) -> None:
+        self.choices += way_choices(region, ways, estimated, self._target)
+
+    def fused(self, reasons: Mapping[Value, str]) -> None:
+        self._reasons.update(reasons)
+
+    def rendered(
+        self,
+        kernel: str,
+        fragments: Sequence[Fragment],
+        counters: Sequence[Variable],
+        context: Mapping[str, Any],
+    ) -> None:
+        # A template may be given a fragment in pieces, so it is known by its last instruction.
+        names = {id(item): name for name, value in context.items() for item in _within(value)}
+        self._fragments[kernel] = [
+            NamedFragment(names.get(id(each[-1]), "fragment"), each, tuple(counters))
+            for each in fragments
+            if each
+        ]
+
+    def wrote(self, group: Group, steps: Sequence[Step]) -> None:
+        part = Part.of(group, self._reasons, sum(isinstance(step, Launch) for step in steps))
+        self._parts.update({id(_mark(step)): (_mark(step), part) for step in steps})
+
+    def merged(self, steps: Sequence[Step], launch: Launch) -> None:
+        self._merged[id(launch)] = launch, steps
+
+    def works(self, steps: Sequence[Step], depth: int) -> Iterator[Work]:
+        for step in steps:
+            _, part = self._parts.get(id(_mark(step)), (None, None))
+            _, within = self._merged.get(id(step), (None, ()))
+            fragments = self._fragments.get(step.kernel.name, []) if isinstance(step, Launch) else []
+            yield Work(step, depth, part, fragments, tuple(self.works(within, 0)))
+            for body in step.bodies if isinstance(step, Nested) else ():
+                yield from self.works(body, depth + 1)
+
+
+def _mark(step: Step) -> object:
+    """A loop or a branch is copied when the steps of its bodies are merged, but its slots are not."""
+    return step.slots if isinstance(step, Nested) else step
+
+
+def _within(value: Any) -> Iterator[Any]:
+    """A template's argument, and what it holds, down to the instructions of fragments."""
+    yield value
+    for item in (
+        value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    ):
+        yield from _within(item)
+
+
+def _outline(graph: Graph) -> list[Any]:
+    return [
+        (node.primitive, [result.type for result in node.results], *map(_outline, subgraphs(node.params)))
+        for node in graph.nodes
+    ]

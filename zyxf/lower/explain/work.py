@@ -1,0 +1,119 @@
+"""What one step of a plan computes, and for which of the user's lines."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from zyxf.graph.nodes import Node, SourceLine, Value, all_nodes, subgraphs
+from zyxf.graph.primitives import VIEWS
+from zyxf.lower.analysis.fusions import Group, Kind
+from zyxf.lower.explain.costs import Cost, Sizes, effort, kernel_cost, number, summed
+from zyxf.lower.ir.printer import NamedFragment
+from zyxf.lower.plan.steps import Copy, Launch, Nested, Plan, Repeat, Step
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Nodes that were fused. They are usually one launch, but a sort takes several."""
+
+    # Each comes after those that it uses.
+    nodes: Sequence[Node]
+    reads: Sequence[Value]
+    # Each value that it stores, with why that is not computed where it is used.
+    stores: Mapping[Value, str]
+    launches: int
+    # Whether other steps compute the bodies of its node, as those of a loop that the plan runs.
+    has_steps_within: bool
+
+    @staticmethod
+    def of(group: Group, reasons: Mapping[Value, str], launches: int) -> Part:
+        nodes = _in_order([*reversed(group.producers.values()), *reversed(group.anchors)])
+        stores = {value: reasons.get(value, group.reason) for value in group.roots}
+        return Part(nodes, list(group.reads), stores, launches, group.kind is Kind.STEP)
+
+    @property
+    def all_nodes(self) -> Iterator[Node]:
+        """With the bodies that are in its kernel."""
+        for node in self.nodes:
+            yield node
+            for body in () if self.has_steps_within else subgraphs(node.params):
+                yield from all_nodes(body)
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    step: Step
+    # How many of the plan's loops and branches are around it.
+    depth: int
+    # None for a copy of a result, and for a launch that is several steps merged.
+    own: Part | None
+    fragments: Sequence[NamedFragment]
+    # The steps, at every depth, that a CPU does in this one launch.
+    merged: Sequence[Work]
+
+    @property
+    def parts(self) -> list[Part]:
+        return list(dict.fromkeys(work.own for work in (self, *self.merged) if work.own))
+
+    @functools.cached_property
+    def lines(self) -> list[SourceLine]:
+        """The one with the most work first."""
+        weights: Counter[SourceLine] = Counter()
+        for part in self.parts:
+            for node in part.all_nodes:
+                if node.source and not _is_filler(node, part):
+                    weights[SourceLine(*node.source)] += effort(node)
+        fillers = (SourceLine(*node.source) for part in self.parts for node in part.nodes if node.source)
+        return [line for line, _ in weights.most_common()] or list(dict.fromkeys(fillers))
+
+    def cost(self, plan: Plan, sizes: Sizes) -> Cost:
+        """Of one launch or copy. With no `sizes`, those that the kernels were planned for are taken."""
+        if self.merged:
+            return summed(_costs_in_turn(self.merged, plan, sizes))
+        if isinstance(self.step, Copy):
+            return Cost(2 * number(self.step.source.nbytes, sizes), 0)
+        if self.own is None or not isinstance(self.step, Launch):
+            return Cost(None, None)
+        whole = kernel_cost(self.own.nodes, self.own.reads, self.own.stores, sizes)
+        if self.own.launches > 1:
+            nbytes = sum(number(plan.slots[slot].nbytes, sizes) for slot in self.step.slots)
+            return Cost(nbytes, whole.flops and whole.flops // self.own.launches)
+        return whole
+
+
+def _in_order(nodes: Sequence[Node]) -> list[Node]:
+    """Each after those that it uses. In a bundle of maps, a node that two of them share can come late."""
+    makers = {result: node for node in nodes for result in node.results}
+    ordered: dict[Node, None] = {}
+    waiting = list(reversed(nodes))
+    while waiting:
+        needed = [makers[x] for x in waiting[-1].operands if x in makers and makers[x] not in ordered]
+        if needed:
+            waiting += needed
+        else:
+            ordered[waiting.pop()] = None
+    return list(ordered)
+
+
+def _is_filler(node: Node, part: Part) -> bool:
+    """A constant or a view does no work, and equal ones are shared among lines."""
+    is_stored = any(result in part.stores for result in node.results)
+    return not is_stored and (not node.operands or node.primitive in VIEWS)
+
+
+def _costs_in_turn(works: Sequence[Work], plan: Plan, sizes: Sizes) -> Iterator[Cost]:
+    # How often the steps at each depth run.
+    trips = [1]
+    for work in works:
+        del trips[work.depth + 1 :]
+        if isinstance(work.step, Repeat):
+            trips.append(trips[-1] * number(work.step.count, sizes))
+        elif isinstance(work.step, Nested):
+            # Only the data says which of its steps run, and how often.
+            yield Cost(None, None)
+            return
+        else:
+            yield Cost(*(amount and amount * trips[-1] for amount in work.cost(plan, sizes)))

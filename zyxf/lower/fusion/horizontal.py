@@ -1,0 +1,107 @@
+"""Bundles small maps that do not depend on each other into one launch, whatever their sizes.
+
+A small map waits for others, until a group needs its results or waiting would cost memory.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from zyxf.graph import primitives as prim
+from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.nodes import Value
+from zyxf.lower.analysis.fusions import Bundle, Group, Kind, fit_one_kernel
+from zyxf.lower.plan.memory import storage_bytes
+from zyxf.lower.target import Target
+
+# Beside a map of more elements than this, a launch costs little.
+_LARGEST_PART = 2**20
+# A larger map that moves the last axis needs its own template, with tiles.
+_LARGEST_TRANSPOSITION = 2**12
+_MOST_PARTS = 64
+# Temporaries may be held for longer up to this fraction of the inputs and outputs, or this many bytes.
+_HELD_FRACTION = 1 / 64
+_HELD_BYTES = 2**16
+
+
+def bundle_maps(
+    groups: Sequence[Group], target: Target, lasting: Collection[Value], writable: Collection[Value]
+) -> list[Group]:
+    """`lasting` are the inputs and outputs, and `writable` the inputs whose memory an output may take."""
+    allowance = max(_HELD_BYTES, _HELD_FRACTION * _total_bytes(lasting))
+    ordered: list[Group] = []
+    waiting = _Waiting(lasting, writable)
+    for group in groups:
+        is_part = _is_small_map(group)
+        if waiting.parts and (
+            waiting.must_precede(group)
+            or waiting.extra_bytes(group, is_part) > allowance
+            or (is_part and not waiting.has_room(group, target))
+        ):
+            ordered += waiting.as_groups()
+            waiting = _Waiting(lasting, writable)
+        if is_part:
+            waiting.add(group)
+        elif waiting.parts:
+            waiting.passed.append(group)
+        else:
+            ordered.append(group)
+    return ordered + waiting.as_groups()
+
+
+def _is_small_map(group: Group) -> bool:
+    orders = [
+        node.params["permutation"] for node in group.producers.values() if node.primitive is prim.TRANSPOSE
+    ]
+    transposes = any(order[-1] != len(order) - 1 for order in orders)
+    largest = _LARGEST_TRANSPOSITION if transposes else _LARGEST_PART
+    return group.kind is Kind.MAP and isinstance(group.size, int) and 0 < group.size <= largest
+
+
+def _total_bytes(values: Iterable[Value]) -> int:
+    return sum(estimate(storage_bytes(value)) for value in values)
+
+
+class _Waiting:
+    def __init__(self, lasting: Collection[Value], writable: Collection[Value]) -> None:
+        self.parts: list[Group] = []
+        # The other groups that have come since the first part, and how many came before the last.
+        self.passed: list[Group] = []
+        self._earlier = 0
+        self._lasting, self._writable = lasting, writable
+        self._reads: set[Value] = set()
+        self._roots: set[Value] = set()
+        self._writable_sizes: set[Dim] = set()
+
+    def add(self, group: Group) -> None:
+        self.parts.append(group)
+        self._earlier = len(self.passed)
+        self._reads.update(group.reads)
+        self._roots.update(group.roots)
+        self._writable_sizes.update(storage_bytes(value) for value in group.reads if value in self._writable)
+
+    def as_groups(self) -> list[Group]:
+        """The bundle runs where its last part would have."""
+        together = [Bundle(self.parts)] if len(self.parts) > 1 else self.parts
+        return [*self.passed[: self._earlier], *together, *self.passed[self._earlier :]]
+
+    def has_room(self, group: Group, target: Target) -> bool:
+        return len(self.parts) < _MOST_PARTS and fit_one_kernel([*self.parts, group], target)
+
+    def must_precede(self, group: Group) -> bool:
+        """Whether `group` reads a part's result, or may want to overwrite what a part reads."""
+        if group.kind is Kind.STEP or not self._roots.isdisjoint(group.reads):
+            return True
+        if group.kind is Kind.SOLO and not self._reads.isdisjoint(group.reads):
+            return True
+        sizes = set(map(storage_bytes, group.roots))
+        own = [value for value in group.reads if value in self._writable and storage_bytes(value) in sizes]
+        homeless = sizes.difference(map(storage_bytes, own))
+        return not (self._reads.isdisjoint(own) and self._writable_sizes.isdisjoint(homeless))
+
+    def extra_bytes(self, group: Group, is_part: bool) -> int:
+        """A bound on how much the peak of memory rises if the parts wait for `group`."""
+        held = self._temporary_bytes(self._reads)
+        # Results that last have their memory from the start, so they could not have reused any.
+        return min(held, self._temporary_bytes([*self._roots, *group.roots])) if is_part else held
+
+    def _temporary_bytes(self, values: Iterable[Value]) -> int:
+        return _total_bytes(value for value in values if value not in self._lasting)

@@ -1,0 +1,158 @@
+"""The groups that fusion has made so far, and what may legally join them."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+
+from zyxf.graph import array_ops, dims
+from zyxf.graph import primitives as prim
+from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.lower.analysis import access
+from zyxf.lower.analysis.fusions import MOST_COST, Group, Kind
+from zyxf.lower.analysis.primitives import COPY
+from zyxf.lower.analysis.remat_cost import cost_of, find_recipes, is_inlinable
+from zyxf.lower.fusion.uses import Use, Uses, needed_in_memory, operand_elements, operand_use
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Index, Indices
+from zyxf.lower.target import Target
+
+_MOST_REDUCTIONS = 8
+# The key, in a legal graph's memo, of the values that a tuner wants stored or recomputed.
+PLACEMENTS = "placements"
+STORED, RECOMPUTED = "stored", "recomputed"
+
+
+class Draft:
+    def __init__(self, graph: Graph, target: Target, placements: Mapping[Value, str]) -> None:
+        self.graph = graph
+        self.target = target
+        self.producers = {result: node for node in graph.nodes for result in node.results}
+        self.stored_as = {n.result: n.operands[0] for n in graph.nodes if n.primitive is prim.RESHAPE}
+        needed = {v: f"{n.primitive} needs it in memory" for n in graph.nodes for v in needed_in_memory(n)}
+        needed |= dict.fromkeys(graph.outputs, "it is a result")
+        self.apart = {self.stored_as.get(v, v) for v, placement in placements.items() if placement == STORED}
+        self.recomputed = _with_own_steps(graph, [v for v in placements if placements[v] == RECOMPUTED])
+        self.reasons = dict.fromkeys(self.apart, "the tuner found that faster")
+        self.reasons |= {self.stored_as.get(value, value): reason for value, reason in needed.items()}
+        self.stored = set(self.reasons)
+        self.recipes = find_recipes(graph, self.stored, target)
+        self.groups: list[Group] = []
+        self.writers: dict[Value, Group] = {}
+        self.uses: dict[Value, Uses] = defaultdict(dict)
+        # The first group to run that must find a value in memory, whatever its indices.
+        self.deadlines: dict[Value, Group] = {}
+        # The group that would like to update a value in place.
+        self.overwriters: dict[Value, Group] = {}
+        self.siblings: dict[tuple[Hashable, Value | None], Group] = {}
+        # The place in the graph of the node that is being fused.
+        self.place = 0
+
+    # Legality.
+
+    def first_user(self, value: Value) -> tuple[Group, Indices] | None:
+        """The first group to use `value`, if it could compute it too: it needs it at one form of indices."""
+        uses = self.uses[value]
+        if not uses:
+            return None
+        group = max(uses, key=lambda user: user.order)
+        deadline = self.deadlines.get(value)
+        if len(uses[group]) > 1 or group.kind is Kind.SOLO or (deadline and deadline.order >= group.order):
+            return None
+        ((indices, use),) = uses[group].items()
+        return None if use.is_prologue or use.copies > 1 else (group, indices)
+
+    def runs_before_users(self, group: Group, value: Value) -> bool:
+        deadline = self.deadlines.get(value)
+        return all(
+            user.order < group.order for user in [*self.uses[value], *([deadline] if deadline else [])]
+        )
+
+    def has_room(self, group: Group, node: Node) -> bool:
+        if node.primitive is array_ops.REDUCE and len(group.anchors) >= _MOST_REDUCTIONS:
+            return False
+        buffers = len(group.reads) + len(group.roots) + len(node.operands)
+        return buffers <= self.target.max_buffers and group.cost + cost_of(node) <= MOST_COST
+
+    def splits(self, group: Group, reduction: Node, position: Index) -> bool:
+        rows, columns = reduction.result.type.size, dims.product(access.reduced_shape(reduction))
+        fits = group.kind is Kind.MAP and group.size == rows * columns
+        return fits and position == ix.of(group.point) // columns and self.along_rows(reduction)
+
+    def along_rows(self, reduction: Node) -> bool:
+        def inlined(value: Value) -> Node | None:
+            return None if value in self.stored else self.producers.get(value)
+
+        return access.fastest_axis(reduction.operands[0], inlined) in reduction.params["axes"]
+
+    # Bookkeeping.
+
+    def new_group(self, kind: Kind, node: Node, reason: str, size: Dim | None = None) -> Group:
+        size = node.result.type.size if size is None else size
+        self.groups.append(Group(kind, size, len(self.groups), reason))
+        self.groups[-1].priority = self.place
+        return self.groups[-1]
+
+    def store(self, group: Group, node: Node, indices: Indices) -> None:
+        self.compute(group, node, {indices: Use(estimate(node.result.type.size))})
+        self.write(group, node.result, indices)
+
+    def write(self, group: Group, value: Value, indices: Indices) -> None:
+        group.roots[value] = ix.flatten(indices, value.type.shape)
+        self.writers[value] = group
+
+    def anchor(self, group: Group, node: Node, indices: Indices) -> None:
+        value = node.result
+        group.anchors.append(node)
+        group.priority = self.place
+        group.producers[value] = node
+        group.reads.pop(value, None)
+        if value in self.stored or self.uses[value].keys() != {group}:
+            self.write(group, value, indices)
+            is_first = len(group.roots) == len(group.anchors) == 1
+            self.reasons.setdefault(value, group.reason if is_first else "a later kernel uses it")
+
+    def several_results(self, group: Group, node: Node) -> None:
+        group.anchors.append(node)
+        group.roots.update(dict.fromkeys(node.results, ix.ZERO))
+        self.writers.update(dict.fromkeys(node.results, group))
+
+    def compute(self, group: Group, node: Node, forms: dict[Indices, Use]) -> None:
+        group.producers[node.result] = node
+        # A scatter may compute its updates from the very array that it must also find in memory.
+        in_memory = (value for anchor in group.anchors for value in needed_in_memory(anchor))
+        if all(self.stored_as.get(value, value) is not node.result for value in in_memory):
+            group.reads.pop(node.result, None)
+        for indices, use in forms.items():
+            group.cost += cost_of(node) * use.copies
+            if node.primitive is array_ops.REDUCE:
+                columns = estimate(dims.product(access.reduced_shape(node)))
+                use = use._replace(evaluations=use.evaluations * columns, copies=use.copies * columns)
+            elif node.primitive is prim.WINDOWS:
+                use = use._replace(is_windowed=True)
+            for operand, operand_indices, _ in operand_elements(node, indices):
+                self.need(group, operand, operand_indices, operand_use(use, node, operand))
+
+    def need(self, group: Group, value: Value, indices: Indices, use: Use) -> None:
+        forms = self.uses[value].setdefault(group, {})
+        forms[indices] = max(use, forms.get(indices, use))
+        group.reads[value] = indices if len(forms) == 1 else None
+
+    def need_in_memory(self, group: Group, values: Iterable[Value]) -> None:
+        for value in values:
+            stored = self.stored_as.get(value, value)
+            self.deadlines[stored] = group
+            group.reads[stored] = None
+
+
+def _with_own_steps(graph: Graph, values: list[Value]) -> set[Value]:
+    """`values`, and the elementwise steps that serve only them."""
+    found, wanted_elsewhere = set(values), set(graph.outputs)
+    wanted: set[Value] = set()
+    for node in reversed(graph.nodes) if values else ():
+        if is_inlinable(node.primitive) and node.primitive is not COPY:
+            found.update(
+                [node.result] if node.result in wanted and node.result not in wanted_elsewhere else []
+            )
+        is_found = is_inlinable(node.primitive) and node.result in found
+        (wanted if is_found else wanted_elsewhere).update(node.operands)
+    return found

@@ -1,0 +1,69 @@
+"""Reorders nodes, so that updates can be done in place and more can fuse."""
+
+import heapq
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+
+from zyxf.graph.array_ops import REDUCE, SCATTER
+from zyxf.graph.dims import estimate
+from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.lower.analysis.remat_cost import is_inlinable
+
+
+def summaries_last(nodes: Sequence[Node], summaries: Collection[Node]) -> list[Node]:
+    """Holds back the summaries, and the small steps that follow from them, until a larger step needs one."""
+    ordered: list[Node] = []
+    held: dict[Value, Node] = {}
+    for node in nodes:
+        waiting = [estimate(operand.type.size) for operand in node.operands if operand in held]
+        is_light = node.primitive is REDUCE or is_inlinable(node.primitive)
+        if node in summaries or (waiting and is_light and estimate(node.result.type.size) <= max(waiting)):
+            held[node.result] = node
+            continue
+        if waiting:
+            ordered += held.values()
+            held.clear()
+        ordered.append(node)
+    return [*ordered, *held.values()]
+
+
+def updates_last(graph: Graph) -> Graph:
+    """Each update after the other readers of its array, where it can be."""
+    nodes = graph.nodes
+    last_reader = {operand: node for node in nodes for operand in node.operands}
+    if all(last_reader[node.operands[0]] is node for node in nodes if node.primitive is SCATTER):
+        return graph
+    places = {result: place for place, node in enumerate(nodes) for result in node.results}
+    needs = [{places[operand] for operand in node.operands if operand in places} for node in nodes]
+    for earlier, later in itertools.pairwise(place for place, node in enumerate(nodes) if node.has_effect):
+        needs[later].add(earlier)
+    followers = defaultdict(list)
+    for place, needed in enumerate(needs):
+        for earlier in needed:
+            followers[earlier].append(place)
+    readers = Counter(operand for node in nodes for operand in set(node.operands))
+    ready = [place for place, needed in enumerate(needs) if not needed]
+    # The updates that wait for other readers. If nothing else can run, those readers need the update.
+    waiting: dict[int, None] = {}
+    waiting_on = {}
+    ordered: list[Node] = []
+    while ready or waiting:
+        forced = not ready
+        place = next(iter(waiting)) if forced else heapq.heappop(ready)
+        node = nodes[place]
+        if node.primitive is SCATTER and readers[node.operands[0]] > 1 and not forced:
+            waiting[place], waiting_on[node.operands[0]] = None, place
+            continue
+        waiting.pop(place, None)
+        ordered.append(node)
+        for operand in set(node.operands):
+            readers[operand] -= 1
+            if readers[operand] == 1 and waiting_on.get(operand) in waiting:
+                del waiting[waiting_on[operand]]
+                heapq.heappush(ready, waiting_on[operand])
+        for follower in followers[place]:
+            needs[follower].remove(place)
+            if not needs[follower]:
+                heapq.heappush(ready, follower)
+    return Graph(graph.inputs, tuple(ordered), graph.outputs)

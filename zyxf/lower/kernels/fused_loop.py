@@ -1,0 +1,20 @@
+"""The kernel of a loop whose lanes are independent."""
+
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.passes import hoist_from_loops
+from zyxf.lower.kernels.maps import launch_map
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.loops.fused_loop import LaneBody
+from zyxf.lower.plan.steps import Step
+
+
+def write_loop(writer: KernelWriter) -> list[Step]:
+    group = writer.group
+    (node,) = group.anchors
+    if all(result.type.size == 0 for result in node.results):
+        return []
+    body = LaneBody(
+        group.producers, group.rounded, writer.buffer_of, node.params["lanes"], ix.of(group.point)
+    )
+    body.run_and_store(node)
+    return launch_map(writer, hoist_from_loops(body.emitter.fragment), group.point)

@@ -1,0 +1,60 @@
+"""What the templates share that stage a product's operands in shared memory."""
+
+from typing import Any, NamedTuple
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph.dims import estimate
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.instructions import Buffer
+from zyxf.lower.kernels.matmul import Product
+from zyxf.lower.kernels.nvidia.k_tiles import PTX_TYPES, Source, source_of
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.rewrite.packing import VECTOR_BYTES, copy_width, lies_in_vectors, line_width
+
+SWIZZLE_ALIGNMENT = 1024
+# The order of the tiles matters only if there are more than run at once.
+_BANDED_SUMS = 2**22
+
+
+class Operand(NamedTuple):
+    source: Source
+    along_k: bool
+
+
+class StagedProduct(Product):
+    def __init__(self, writer: KernelWriter) -> None:
+        super().__init__(writer)
+        self.element = dtypes.storage(self.a.type.dtype)
+        self.is_float32 = self.element == dtypes.FLOAT32
+        self.operands = self._operand(0), self._operand(1)
+        # A slab is one line deep.
+        self.slab_depth = line_width(self.element)
+        self.slabs = dims.ceil_div(self.k, self.slab_depth)
+
+    def _operand(self, number: int) -> Operand:
+        value, producer = self.node.operands[number], self.writer.group.producers.get
+        last = value.type.ndim - 1
+        whole = [axis for axis in (last, last - 1) if lies_in_vectors(value, axis, producer)]
+        along_k = whole[0] == last - number if whole else self.is_contiguous_in_k(number)
+        return Operand(source_of(self.writer, value, self.batch_indices, along_k != bool(number)), along_k)
+
+    def context(self) -> dict[str, Any]:
+        writer = self.writer
+        widest = max(dtypes.storage(root.type.dtype).itemsize for root in writer.group.roots)
+        width = next(w for w in (8, 4, 2, 1) if w * widest <= VECTOR_BYTES and dims.divides(w, self.n))
+        lane, has_many_tiles = ix.counter("lane", width), estimate(self.m * self.n) >= _BANDED_SUMS
+        column = writer.index("vector", self.n // width) * width + ix.of(lane)
+        sums = Buffer("finished", dtypes.FLOAT32, width, "register")
+        return {
+            **self.shape,
+            "element_dtype": self.element,
+            "operand_type": PTX_TYPES[self.element],
+            "copy_width": copy_width(self.element),
+            "slab_depth": self.slab_depth,
+            "slab_count": self.slabs,
+            "a": self.operands[0],
+            "b": self.operands[1],
+            "width": width,
+            "band_tiles": writer.choose("band", 8, [1, 16] if has_many_tiles else []),
+            "epilogue": self.epilogue(writer.index("row", self.m), column, sums, ix.of(lane), lane),
+        }

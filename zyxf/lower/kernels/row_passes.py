@@ -1,0 +1,214 @@
+"""The fragments of a kernel that reduces: one stage for each pass that it makes over a row."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph.dims import estimate
+from zyxf.graph.nodes import Node, Value
+from zyxf.graph.quantised import DEQUANTISE
+from zyxf.graph.scalar_ops import identity_of
+from zyxf.lower.analysis import access
+from zyxf.lower.analysis.access import Element
+from zyxf.lower.analysis.elemental import Body, accumulator_dtype
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Index
+from zyxf.lower.ir.instructions import Buffer, Fragment, Register
+from zyxf.lower.kernels.writer import KernelWriter
+
+# Sums are taken in blocks of this many steps, so that their error grows far slower than their length.
+BLOCK = 32
+
+
+class Accumulator(NamedTuple):
+    """A template adds up each block of steps in `partial`, those in `section`, and those in `total`."""
+
+    op: str
+    dtype: np.dtype
+    identity: Any
+    partial: Buffer
+    section: Buffer
+    total: Buffer
+
+
+class Point(NamedTuple):
+    """Where a fragment works, and which element of the template's own arrays goes with that."""
+
+    row: Index
+    column: Index
+    partial: Index
+    total: Index
+    column_total: Index = ix.ZERO
+
+
+@dataclass
+class Stage:
+    reductions: list[Node] = field(default_factory=list)
+    accumulators: list[Accumulator] = field(default_factory=list)
+
+
+class Keeping(NamedTuple):
+    """How a work-item may keep elements from one stage for the next, instead of computing them again."""
+
+    slot: Index
+    length: int
+    most: int
+    is_worthwhile: Callable[[Node | None], bool]
+
+
+class Stages:
+    def __init__(self, writer: KernelWriter, width: int) -> None:
+        self.writer = writer
+        group = self.group = writer.group
+        # How many passes must finish before each value is known.
+        passes: dict[Value, int] = defaultdict(int)
+        for value, node in reversed(group.producers.items()):
+            passes[value] = max((passes[operand] for operand in node.operands), default=0) + (
+                node in group.anchors
+            )
+        roots = [value for value in group.roots if value not in group.shares]
+        self.row_roots = [value for value in roots if value.type.size == group.rows]
+        self.full_roots = [value for value in roots if value.type.size != group.rows]
+        self.folds = group.folding.folds if group.folding else ()
+        last = [*self.full_roots, *(fold.terms for fold in self.folds)]
+        count = max([passes[node.result] for node in group.anchors] + [passes[v] + 1 for v in last])
+        self.stages = [Stage() for _ in range(count)]
+        self.accumulators: dict[Value, Accumulator] = {}
+        for number, node in enumerate(reversed(group.anchors)):
+            op, dtype = node.params["op"], accumulator_dtype(node.result.type.dtype)
+            identity = identity_of(op, dtypes.arithmetic(node.result.type.dtype))
+            arrays = [Buffer(f"{name}{number}", dtype, width, "register") for name in Accumulator._fields[3:]]
+            self.accumulators[node.result] = Accumulator(op.name, dtype, identity, *arrays)
+            self.stages[passes[node.result] - 1].reductions.append(node)
+            self.stages[passes[node.result] - 1].accumulators.append(self.accumulators[node.result])
+        self.kept: list[Buffer] = []
+        # For each fold, the work-item's totals of its columns, and what they start from.
+        self.column_totals: list[tuple[Buffer, Any]] = []
+
+    def keep_columns(self, count: int) -> None:
+        """Give a work-item totals for this many columns."""
+        for number, (op, _, shares) in enumerate(self.folds):
+            totals = Buffer(f"column_totals{number}", accumulator_dtype(shares.type.dtype), count, "register")
+            self.column_totals.append((totals, identity_of(op, shares.type.dtype)))
+
+    def _body(self, total: Index, recall: Callable[[Body, Element], Register | None]) -> Body:
+        body = self.writer.body()
+
+        def intercept(element: Element) -> Register | None:
+            accumulator = self.accumulators.get(element.value)
+            return (
+                recall(body, element)
+                if accumulator is None
+                else body.read(accumulator.total, total, element.value.type.dtype)
+            )
+
+        body.intercept = intercept
+        return body
+
+    def _positions(self, roots: list[Value], point: Point) -> dict[Value, Index]:
+        bindings = self.group.bindings(point.row, point.column)
+        return {value: self.group.roots[value].substitute(bindings) for value in roots}
+
+    def passes(self, point: Point, keeping: Keeping | None = None) -> list[Fragment]:
+        """For each stage, the work at one element."""
+        bodies, kept = self._passes(point, keeping, [])
+        # What takes registers anyway is loaded first. A later pass may branch, as a division does, and so
+        # would wait for each load in turn.
+        loads = [element for element in kept if element.value not in self.group.producers]
+        if any(element not in bodies[0].computed for element in loads):
+            bodies, kept = self._passes(point, keeping, loads)
+        self.kept += kept.values()
+        return [body.emitter.fragment for body in bodies]
+
+    def _passes(
+        self, point: Point, keeping: Keeping | None, early_loads: list[Element]
+    ) -> tuple[list[Body], dict[Element, Buffer]]:
+        bodies: list[Body] = []
+        kept: dict[Element, Buffer] = {}
+
+        def recall(body: Body, element: Element) -> Register | None:
+            if (
+                keeping is None
+                or element.mask
+                or not keeping.is_worthwhile(self.group.producers.get(element.value))
+            ):
+                return None
+            varies = any(not index.variables.isdisjoint(point.column.variables) for index in element.indices)
+            earlier = next(
+                (other for other in bodies if other is not body and element in other.computed), None
+            )
+            if element not in kept and varies and earlier is not None and len(kept) < keeping.most:
+                dtype = accumulator_dtype(element.value.type.dtype)
+                kept[element] = Buffer(f"kept{len(kept)}", dtype, keeping.length, "register")
+                earlier.write(kept[element], keeping.slot, earlier.computed[element])
+            return (
+                body.read(kept[element], keeping.slot, element.value.type.dtype) if element in kept else None
+            )
+
+        for stage in self.stages:
+            bodies.append(body := self._body(point.total, recall))
+            for element in early_loads if len(bodies) == 1 else ():
+                body.element(element)
+            for node, accumulator in zip(stage.reductions, stage.accumulators):
+                indices = ix.unflatten(point.row, node.result.type.shape)
+                number = body.element(access.summand(node, indices, point.column))
+                so_far = body.read(accumulator.partial, point.partial, node.result.type.dtype)
+                body.write(
+                    accumulator.partial, point.partial, body.combine(node.params["op"], so_far, number)
+                )
+        for fold, (totals, _) in zip(self.folds, self.column_totals):
+            term = body.at_position(fold.terms, point.row * self.group.columns + point.column)
+            so_far = body.read(totals, point.column_total, fold.shares.type.dtype)
+            body.write(totals, point.column_total, body.combine(fold.op, so_far, term))
+        self.writer.store_roots(bodies[-1], self._positions(self.full_roots, point))
+        return bodies, kept
+
+    def sharing(self, point: Point, place: Index) -> Fragment:
+        """Stores a team's total of one column. `place` counts teams by their share, then by their chunk."""
+        body = self.writer.body()
+        for fold, (totals, _) in zip(self.folds, self.column_totals):
+            total = body.read(totals, point.column_total, fold.shares.type.dtype)
+            body.write(self.writer.buffer_of(fold.shares), place * self.group.columns + point.column, total)
+        return body.emitter.fragment
+
+    def conclusion(self, point: Point) -> Fragment:
+        """The work for one row, once all its totals are known."""
+        body = self._body(point.total, lambda body, element: None)
+        self.writer.store_roots(body, self._positions(self.row_roots, point._replace(column=ix.ZERO)))
+        return body.emitter.fragment
+
+
+def decodes(writer: KernelWriter) -> bool:
+    """Whether it reads a whole quantised array, and so is bound by instructions and not by memory."""
+    size = estimate(writer.group.rows * writer.group.columns)
+    decoded = [value for value, node in writer.group.producers.items() if node.primitive is DEQUANTISE]
+    return any(size // 2 < estimate(value.type.size) < 2 * size for value in decoded)
+
+
+def arrays_of(stages: Stages) -> dict[str, Any]:
+    return {
+        "stages": stages.stages,
+        "accumulators": stages.accumulators.values(),
+        "kept": stages.kept,
+        "block": BLOCK,
+    }
+
+
+def folding_of(
+    writer: KernelWriter, stages: Stages, points: list[tuple[Point, ix.Variable | None]]
+) -> dict[str, Any] | None:
+    """What a template needs to sum down the columns too. It stores the totals at each of the `points`."""
+    folding = writer.group.folding
+    if folding is None:
+        return None
+    chunks, shares = dims.ceil_div(writer.group.rows, folding.chunk), folding.teams_in_a_chunk
+    place = writer.index("place", shares * chunks)
+    return {
+        **{"chunk": folding.chunk, "turns": folding.turns, "chunks": chunks, "teams": shares * chunks},
+        "totals": stages.column_totals,
+        "stores": [writer.finish(stages.sharing(point, place), lane) for point, lane in points],
+    }

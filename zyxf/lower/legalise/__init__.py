@@ -1,0 +1,1 @@
+"""Rewrites each node until it suits one kernel template on the target."""

@@ -1,0 +1,96 @@
+"""Finds the tiles of scores that attention's mask hides throughout, and those that it leaves clear."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from zyxf.graph import array_ops, dims, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.nodes import Graph, Value
+from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.types import ArrayType
+from zyxf.lower.rewrite.inlining import Inliner
+
+# A masked score at or below this weighs nothing beside any that a product gives.
+_NEGLIGIBLE_SCORE = -9e8
+_SCALINGS = (scalar.MUL, scalar.DIV, scalar.TANH)
+
+
+class Live(NamedTuple):
+    """Where scores can matter: over queries, keys, and those of the batch's `axes` that this varies along."""
+
+    mask: Value
+    axes: tuple[int, ...]
+    # Where the user's mask lets them through; then its number among the extras, and its value there.
+    visible: Value
+    condition: tuple[int, bool]
+
+
+def live_scores(graph: Inliner, score: Graph, extras: Sequence[Value]) -> Live | None:
+    steps = [node for node in score.nodes if node.primitive is not prim.CAST]
+    if not steps or steps[-1].primitive is not scalar.SELECT:
+        return None
+    given = dict(zip(score.inputs[1:], extras))
+    condition, if_set, if_unset = steps[-1].operands
+    fill = given.get(if_set, given.get(if_unset))
+    constant = None if fill is None else graph.uniform(fill)
+    # A bias or an earlier mask could make the other scores as low as a finite fill.
+    is_biased = any(node.operands and node.primitive not in _SCALINGS for node in steps[:-1])
+    if (
+        condition not in given
+        or constant is None
+        or not float(constant) <= (-float("inf") if is_biased else _NEGLIGIBLE_SCORE)
+    ):
+        return None
+    mask = given[condition]
+    rank, spread = mask.type.ndim, graph.made_by(mask, prim.BROADCAST)
+    axes = tuple(sorted({*(spread.params["axes"] if spread else range(rank)), rank - 2, rank - 1}))
+    if spread is not None:
+        shape = tuple(mask.type.shape[axis] for axis in axes)
+        mask = graph.emit(
+            prim.BROADCAST, *spread.operands, shape=shape, axes=tuple(map(axes.index, spread.params["axes"]))
+        )
+    visible, last = graph.emit(scalar.NOT, mask) if if_set in given else mask, len(axes) - 1
+    # A query that sees no key spreads its weight over all of them, or is NaN throughout.
+    blind = graph.emit(scalar.NOT, graph.emit(array_ops.REDUCE, visible, op=scalar.OR, axes=(last,)))
+    live = graph.emit(scalar.OR, visible, graph.spread(blind, visible.type.shape, last))
+    return Live(live, axes[:-2], visible, (score.inputs.index(condition) - 1, if_set not in given))
+
+
+def tile_ranges(
+    graph: Inliner, live: Live | None, q: ArrayType, k: ArrayType, tile: tuple[int, int], owns_keys: bool
+) -> Value:
+    """For each own tile, the start and end of the streamed tiles that matter, then of a run of clear ones.
+
+    `tile` has the own tokens of a tile, and the streamed ones.
+    """
+    own, streamed = (k, q) if owns_keys else (q, k)
+    batch, count = q.shape[:-2], dims.ceil_div(streamed.shape[-2], tile[1])
+    zero, total = graph.full(0, dtypes.INT32), graph.number(count, dtypes.INT32)
+    ends, axes = [zero, total, zero, zero], () if live is None else (*live.axes, len(batch))
+    if live is not None:
+        rank, (queries, keys) = len(live.axes), tile[::-1] if owns_keys else tile
+        number = graph.emit(prim.IOTA, size=count, dtype=dtypes.INT32)
+        one = graph.full(1, dtypes.INT32)
+
+        def summary(mask: Value, op: ScalarOp) -> list[Value]:
+            """The start, the end and the count of the tiles over which `op` of `mask` holds."""
+            fill = op is scalar.AND
+            tiles = graph.chunked(graph.chunked(mask, rank + 1, keys, fill), rank, queries, fill)
+            holds = graph.emit(array_ops.REDUCE, tiles, op=op, axes=(rank + 1, rank + 3))
+            holds = graph.transpose(holds, (*range(rank), rank + owns_keys, rank + 1 - owns_keys))
+            following = graph.emit(scalar.ADD, number, one)
+            parts = (scalar.MIN, number, total), (scalar.MAX, following, zero), (scalar.ADD, one, zero)
+            return [
+                graph.emit(
+                    array_ops.REDUCE, graph.emit(scalar.SELECT, holds, *pair), op=fold, axes=(rank + 1,)
+                )
+                for fold, *pair in parts
+            ]
+
+        start, end, clear = summary(live.visible, scalar.AND)
+        is_one_run = graph.emit(scalar.EQ, graph.emit(scalar.SUB, end, start), clear)
+        ends = [*summary(live.mask, scalar.OR)[:2], start, graph.emit(scalar.SELECT, is_one_run, end, zero)]
+    shape = (*batch, dims.ceil_div(own.shape[-2], tile[0]), 1)
+    columns = [graph.emit(prim.BROADCAST, end, shape=shape, axes=axes) for end in ends]
+    return graph.emit(prim.CONCATENATE, *columns, axis=len(shape) - 1)

@@ -1,0 +1,130 @@
+"""Chooses the matrix products that a convolution becomes."""
+
+import functools
+import itertools
+import math
+from typing import Any
+
+from zyxf.graph import dims
+from zyxf.graph import primitives as prim
+from zyxf.graph.attention import swap_last_axes
+from zyxf.graph.convolution import Sweep, decompose, patches
+from zyxf.graph.dims import Shape, estimate, product
+from zyxf.graph.dtypes import DType
+from zyxf.graph.nodes import Value
+from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores, is_worth_staging
+from zyxf.lower.analysis.primitives import COPY
+from zyxf.lower.legalise.matmul import legalise_matmul
+from zyxf.lower.rewrite.inlining import TargetedInliner
+from zyxf.lower.rewrite.packing import packed
+
+# Each phase is a kernel of its own, so there must be few of them and much to save.
+_MOST_PHASES = 9
+_WORK_FOR_PHASES = 2**22
+
+
+def legalise_convolution(
+    graph: TargetedInliner,
+    x: Value,
+    kernel: Value,
+    *,
+    shape: Shape,
+    dtype: DType,
+    precision: str,
+    **steps: Any,
+) -> Value:
+    convolution, sweep = _Convolution(graph, dtype, precision), Sweep(**steps)
+    if product(kernel.type.shape[1:-1]) == 0:
+        return convolution.windowed(x, kernel, shape, sweep)
+    if estimate(product(kernel.type.shape[1:-2])) > estimate(product(shape)):
+        return convolution.exchanged(x, kernel, shape, sweep)
+    has_phases = _has_phases(x, kernel, shape, sweep, graph.target.compute_units)
+    if graph.knobs.choose("by_phases", has_phases, [False, _has_phases(x, kernel, shape, sweep, 0)]):
+        return convolution.by_phases(x, kernel, shape, sweep)
+    return convolution.windowed(x, kernel, shape, sweep)
+
+
+def _has_phases(x: Value, kernel: Value, shape: Shape, sweep: Sweep, units: int) -> bool:
+    is_plain = all(step == 1 for step in (*sweep.strides, *sweep.kernel_dilations))
+    is_known = all(isinstance(dim, int) for dim in (*sweep.offsets, *kernel.type.shape[1:-2]))
+    is_large = estimate(x.type.shape[1] * product(shape) * kernel.type.size) >= _WORK_FOR_PHASES * units
+    return is_plain and is_known and is_large and 1 < math.prod(sweep.input_dilations) <= _MOST_PHASES
+
+
+class _Convolution:
+    def __init__(self, graph: TargetedInliner, dtype: DType, precision: str) -> None:
+        self.graph, self.dtype, self.precision = graph, dtype, precision
+        self.matmul = functools.partial(legalise_matmul, graph)
+
+    def _in_vectors(self, x: Value, rows: dims.Dim, depth: dims.Dim, columns: dims.Dim) -> Value:
+        """`x` with channels that the tensor cores can copy, so that its windows need never be stored."""
+        target = self.graph.target
+        allowed = allows_tensor_cores(x.type.dtype, self.dtype, self.precision, target)
+        staged = allowed and is_worth_staging(x.type.shape[0], rows, depth, columns, target)
+        pads = self.graph.knobs.choose("pads_channels", staged, [False] * staged)
+        return packed(self.graph, x, x.type.ndim - 1) if pads else x
+
+    def windowed(self, x: Value, kernel: Value, shape: Shape, sweep: Sweep) -> Value:
+        depth, outputs = product(kernel.type.shape[1:-1]), kernel.type.shape[-1]
+        x = self._in_vectors(x, x.type.shape[1] * product(shape), depth, outputs)
+        kernel = self.graph.padded(kernel, kernel.type.ndim - 2, 0, x.type.shape[-1], 0)
+        params = {"shape": shape, "dtype": self.dtype, "precision": self.precision, **sweep._asdict()}
+        return decompose(self.graph, self.matmul, x, kernel, **params)
+
+    def exchanged(self, x: Value, kernel: Value, shape: Shape, sweep: Sweep) -> Value:
+        """A kernel's gradient has many taps and few results. With those roles, and those of the batch and
+        the channels, exchanged again, its left operand is the forward pass's windows, transposed."""
+        graph, last = self.graph, x.type.ndim - 1
+        groups, *taps, inputs, outputs = kernel.type.shape
+        batch, depth = x.type.shape[1], inputs * product(taps)
+        images = graph.transpose(x, (0, last, *range(2, last), 1))
+        if not graph.target.is_gpu:
+            # Padding them again takes little time, and keeping the forward pass's would take much memory.
+            images = graph.emit(COPY, images)
+        images = self._in_vectors(images, batch * product(shape), depth, outputs)
+        channels = images.type.shape[-1]
+        sweep = sweep._replace(strides=sweep.kernel_dilations, kernel_dilations=sweep.strides)
+        windows = patches(graph, images, tuple(taps), shape, sweep)
+        left = swap_last_axes(graph, graph.reshape(windows, (groups, depth, product(shape) * channels)))
+        right = graph.transpose(kernel, (0, last - 1, *range(1, last - 1), last))
+        sums = self.matmul(
+            left, graph.reshape(right, (groups, depth, outputs)), dtype=self.dtype, precision=self.precision
+        )
+        sums = graph.sliced(graph.reshape(sums, (groups, *shape, channels, outputs)), last - 1, 0, batch)
+        return graph.transpose(sums, (0, last - 1, *range(1, last - 1), last))
+
+    def by_phases(self, x: Value, kernel: Value, shape: Shape, sweep: Sweep) -> Value:
+        """Over a dilated input, each residue of the result's position meets only every so many taps. It
+        gets a convolution with those alone, which multiplies no zeros."""
+        graph, steps, rank = self.graph, sweep.input_dilations, len(shape)
+        counts = tuple(dims.ceil_div(dim, step) for dim, step in zip(shape, steps))
+        leading, outputs = x.type.shape[:2], kernel.type.shape[-1]
+        phases = [
+            graph.reshape(self._phase(x, kernel, counts, sweep, residues), (*leading, *counts, 1, outputs))
+            for residues in itertools.product(*map(range, steps))
+        ]
+        joined = graph.emit(prim.CONCATENATE, *phases, axis=rank + 2)
+        pairs = [axis for count in range(2, rank + 2) for axis in (count, count + rank)]
+        woven = graph.transpose(
+            graph.reshape(joined, (*leading, *counts, *steps, outputs)), (0, 1, *pairs, 2 * rank + 2)
+        )
+        result = graph.reshape(
+            woven, (*leading, *(count * step for count, step in zip(counts, steps)), outputs)
+        )
+        for axis, dim in enumerate(shape, 2):
+            result = graph.sliced(result, axis, 0, dim)
+        return result
+
+    def _phase(
+        self, x: Value, kernel: Value, counts: Shape, sweep: Sweep, residues: tuple[int, ...]
+    ) -> Value:
+        groups, *taps, inputs, outputs = kernel.type.shape
+        steps, shifts = sweep.input_dilations, [offset - r for offset, r in zip(sweep.offsets, residues)]
+        firsts = [shift % step for shift, step in zip(shifts, steps)]
+        met = [dims.ceil_div(size - first, step) for size, first, step in zip(taps, firsts, steps)]
+        if 0 in met:
+            return self.graph.full(0, self.dtype, (*x.type.shape[:2], *counts, outputs))
+        window = {"starts": (0, *firsts, 0, 0), "strides": (1, *steps, 1, 1)}
+        part = self.graph.emit(prim.SLICE, kernel, shape=(groups, *met, inputs, outputs), **window)
+        offsets = tuple(shift // step for shift, step in zip(shifts, steps))
+        return self.windowed(x, part, counts, sweep._replace(offsets=offsets, input_dilations=sweep.strides))

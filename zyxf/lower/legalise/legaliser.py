@@ -1,0 +1,168 @@
+"""Rewrites a graph into nodes that each suit one kernel template on the target."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from zyxf.graph import array_ops, dims, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.attention import Composite, recognise_attention
+from zyxf.graph.control import SCAN, WHILE
+from zyxf.graph.convolution import CONVOLUTION
+from zyxf.graph.nodes import Graph, Node, Primitive, Value, map_subgraphs
+from zyxf.graph.scalar_ops import ScalarOp, identity_of
+from zyxf.graph.types import other_axes, without_axes
+from zyxf.lower.analysis import splitting
+from zyxf.lower.analysis.access import fastest_axis
+from zyxf.lower.analysis.primitives import FUSED_LOOP
+from zyxf.lower.choices import Choices, Knobs, in_body
+from zyxf.lower.egraph.variants import Flattener, knobs_by_value, placements_of
+from zyxf.lower.fusion import PLACEMENTS
+from zyxf.lower.legalise.attention import lower_attention
+from zyxf.lower.legalise.collectives import in_buckets, legalise_collective
+from zyxf.lower.legalise.contractions import as_matmul, as_product_of_sums
+from zyxf.lower.legalise.convolutions import legalise_convolution
+from zyxf.lower.legalise.long_products import product_of_floats
+from zyxf.lower.legalise.matmul import (
+    legalise_matmul,
+    products_wanted_transposed,
+    transposed_matmul,
+)
+from zyxf.lower.legalise.scatter import legalise_scatter
+from zyxf.lower.loops.fused_loop import fuse_loop
+from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
+from zyxf.lower.rewrite.inlining import TargetedInliner
+from zyxf.lower.target import Target
+
+_CONCATENATE_FAN_IN = 16
+
+
+def legalise(graph: Graph, target: Target, choices: Choices | None = None) -> Graph:
+    graph = recognise_attention(graph) if target.is_gpu else graph
+    if choices is None:
+        return Legaliser(target, None, False, {}).legalise(graph)
+    flat = Flattener().rebuild(graph)
+    return Legaliser(target, choices, choices.has_cublas, knobs_by_value(flat, target, choices)).legalise(
+        flat
+    )
+
+
+class Legaliser(TargetedInliner):
+    def __init__(
+        self, target: Target, choices: Choices | None, has_cublas: bool, knobs: Mapping[Value, Knobs]
+    ) -> None:
+        """`knobs` are by the first result of a node. `choices` are for the nested graphs."""
+        super().__init__()
+        self.target, self.has_cublas = target, has_cublas
+        self.knobs = self._untouched = Knobs()
+        self._choices, self._knobs = choices, knobs
+        self._transposed: Collection[Node] = ()
+        self._placements: dict[Value, str] = {}
+
+    def legalise(self, graph: Graph) -> Graph:
+        self._transposed = products_wanted_transposed(graph)
+        legal = in_buckets(self.rebuild(graph))
+        legal.derived[PLACEMENTS] = self._placements
+        return legal
+
+    def rebuild_nested(self, graph: Graph) -> Graph:
+        return legalise(graph, self.target, self._choices)
+
+    def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+        knobs = self._knobs.get(node.results[0]) if node.results else None
+        outer, self.knobs = self.knobs, knobs or self._untouched
+        results = super().copy(node, operands)
+        self.knobs = outer
+        if knobs is not None and (options := placements_of(node)):
+            placement = knobs.choose("placement", "default", options)
+            self._placements.update({results[0]: placement} if placement in options else {})
+        return results
+
+    def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+        if node.primitive in (SCAN, WHILE):
+            with in_body(self._choices, node.params):
+                return self.loop(node.primitive, operands, node.params)
+        if isinstance(node.primitive, Composite):
+            return lower_attention(self, node, operands)
+        if node.primitive.is_collective:
+            return [legalise_collective(self, node, operands[0])]
+        rewrite = REWRITES.get(node.primitive)
+        if node.primitive is array_ops.MATMUL:
+            options = [] if 1 in node.result.type.shape[-2:] else [False, True]
+            if self.knobs.choose("transposed", node in self._transposed, options):
+                rewrite = transposed_matmul
+        if rewrite is None or any(value.type.size == 0 for value in (*operands, *node.results)):
+            return super().rewrite(node, operands)
+        return [rewrite(self, *operands, **node.params)]
+
+    def loop(self, loop: Primitive, operands: Sequence[Value], params: Mapping[str, Any]) -> Sequence[Value]:
+        fused = fuse_loop(loop, operands, params, self.target)
+        if fused is not None:
+            return self.add(FUSED_LOOP, operands, fused)
+        params = map_subgraphs(with_one_condition(params) if loop is WHILE else params, self.rebuild_nested)
+        return self.add(
+            loop, operands, {**params, "body": with_distinct_outputs(params["body"], params.get("carries"))}
+        )
+
+    def concatenate(self, *pieces: Value, axis: int) -> Value:
+        while len(pieces) > _CONCATENATE_FAN_IN:
+            starts = range(0, len(pieces), _CONCATENATE_FAN_IN)
+            pieces = tuple(self.concatenate(*pieces[s : s + _CONCATENATE_FAN_IN], axis=axis) for s in starts)
+        return self.emit(prim.CONCATENATE, *pieces, axis=axis)
+
+    def reduce_or_contract(self, x: Value, *, op: ScalarOp, axes: tuple[int, ...]) -> Value:
+        regrouped = op is scalar.ADD and (as_product_of_sums(self, x, axes) or as_matmul(self, x, axes))
+        return regrouped or self.reduce(x, op=op, axes=axes)
+
+    def reduce(self, x: Value, *, op: ScalarOp, axes: tuple[int, ...]) -> Value:
+        """A reduction with too few results to fill the device is done in two stages."""
+        shape, dtype = x.type.shape, x.type.dtype
+        kept = without_axes(shape, axes)
+        rows, columns = dims.product(kept), dims.product(shape[axis] for axis in axes)
+        along_rows = fastest_axis(x, self.producers.get) in axes
+        if op is scalar.MUL and dtypes.is_float(dtype) and not dims.provably_le(columns, 2):
+            return product_of_floats(self, x, axes, along_rows)
+        chunk = splitting.reduction_chunk(rows, columns, along_rows, self.target)
+        chunk = self.knobs.choose("chunk", chunk, splitting.other_chunks(chunk, columns, along_rows))
+        if chunk is None:
+            return self.emit(array_ops.REDUCE, x, op=op, axes=axes)
+        others, wide = other_axes(len(shape), axes), dtypes.arithmetic(dtype)
+        order, flat = (others + axes, (rows, columns)) if along_rows else (axes + others, (columns, rows))
+        axis = int(along_rows)
+        matrix = self.reshape(self.transpose(self.cast(x, wide), order), flat)
+        chunks = self.chunked(matrix, axis, chunk, identity_of(op, wide))
+        partials = self.emit(array_ops.REDUCE, chunks, op=op, axes=(axis + 1,))
+        return self.reshape(
+            self.cast(self.emit(array_ops.REDUCE, partials, op=op, axes=(axis,)), dtype), kept
+        )
+
+    def cumulative(self, x: Value, *, op: ScalarOp, axis: int) -> Value:
+        """A long axis is scanned in chunks, each of which then takes in the total of those before it."""
+        shape, dtype = x.type.shape, x.type.dtype
+        chunk = splitting.cumulative_chunk(shape, axis, self.target)
+        if chunk is None:
+            return self.emit(array_ops.CUMULATIVE, x, op=op, axis=axis)
+        wide = splitting.running_dtype(op, dtype, self.target)
+        identity = identity_of(op, wide)
+        chunks = self.chunked(self.cast(x, wide), axis, chunk, identity)
+        count = chunks.type.shape[axis]
+        within = self.emit(array_ops.CUMULATIVE, chunks, op=op, axis=axis + 1)
+        totals = self.reshape(
+            self.sliced(within, axis + 1, chunk - 1, 1), without_axes(within.type.shape, (axis + 1,))
+        )
+        earlier = self.sliced(self.padded(totals, axis, 1, count + 1, identity), axis, 0, count)
+        offsets = self.spread(self.cumulative(earlier, op=op, axis=axis), within.type.shape, axis + 1)
+        joined = self.reshape(
+            self.emit(op, offsets, within), (*shape[:axis], count * chunk, *shape[axis + 1 :])
+        )
+        return self.cast(self.sliced(joined, axis, 0, shape[axis]), dtype)
+
+
+REWRITES: dict[Primitive, Any] = {
+    prim.CONCATENATE: Legaliser.concatenate,
+    array_ops.REDUCE: Legaliser.reduce_or_contract,
+    array_ops.CUMULATIVE: Legaliser.cumulative,
+    array_ops.MATMUL: legalise_matmul,
+    CONVOLUTION: legalise_convolution,
+    array_ops.SCATTER: legalise_scatter,
+}

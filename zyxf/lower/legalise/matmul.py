@@ -1,0 +1,143 @@
+"""Chooses how a matrix product runs: as a reduction, in plain tiles, or on the tensor cores."""
+
+from typing import Any
+
+from zyxf.graph import array_ops, dims, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.attention import swap_last_axes
+from zyxf.graph.dims import estimate
+from zyxf.graph.dtypes import DType
+from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.graph.types import ArrayType
+from zyxf.lower.analysis import splitting
+from zyxf.lower.analysis.matmul_shapes import (
+    LEAST_EXTENT,
+    TINY,
+    allows_tensor_cores,
+    is_reduction,
+    is_worth_staging,
+    may_be_reduction,
+)
+from zyxf.lower.analysis.primitives import TENSOR_MATMUL
+from zyxf.lower.legalise.cublas import on_cublas, suits_cublas
+from zyxf.lower.rewrite.inlining import TargetedInliner
+from zyxf.lower.rewrite.outer_products import matmul_terms
+from zyxf.lower.rewrite.packing import contiguous_axis, line_width, packed
+
+# For a few rows, a CPU reads this much again from its cache sooner than it would pack it.
+_CACHED_BYTES = 2**19
+# Up to this many, a tuner also tries the templates that are slow on large products.
+_SLOW_ROUTE_WORK = 2**24
+# Transposing an operand is cheap beside a product that uses each element this often.
+_REUSE_FOR_TRANSPOSING = 512
+
+
+def legalise_matmul(graph: TargetedInliner, a: Value, b: Value, *, dtype: DType, precision: str) -> Value:
+    route = _route(graph, a.type, b.type, dtype, precision)
+    if route == "reduction":
+        return _as_reduction(graph, a, b, dtype)
+    if route == "tiles":
+        return _in_tiles(graph, a, b, dtype, precision)
+    if route == "cublas":
+        return on_cublas(
+            graph, a, b, dtype, allows_tensor_cores(a.type.dtype, dtype, precision, graph.target)
+        )
+    return _on_tensor_cores(graph, a, b, dtype, staged=route == "staged")
+
+
+def _route(graph: TargetedInliner, a: ArrayType, b: ArrayType, dtype: DType, precision: str) -> str:
+    (m, k), n, batch, target = a.shape[-2:], b.shape[-1], dims.product(a.shape[:-2]), graph.target
+    is_thin = (
+        not target.is_gpu
+        and dims.provably_le(m, TINY)
+        and dims.provably_le(k * n * a.dtype.itemsize, _CACHED_BYTES)
+    )
+    suits_tensor_cores = (
+        allows_tensor_cores(a.dtype, dtype, precision, target) and estimate(k) >= LEAST_EXTENT
+    )
+    if is_thin or is_reduction(m, k, n):
+        default = "reduction"
+    elif suits_tensor_cores:
+        default = "staged" if is_worth_staging(batch, m, k, n, target) else "direct"
+    else:
+        default = "tiles"
+    narrowest = min(estimate(m), estimate(n))
+    is_small = estimate(batch * m * k * n) <= _SLOW_ROUTE_WORK * target.compute_units
+    # A tuner never brings in TF32 where the default is exact.
+    may_round = default in ("staged", "direct")
+    on_tensor_cores = suits_tensor_cores and (may_round or a.dtype != dtypes.FLOAT32)
+    is_offered = {
+        "staged": on_tensor_cores and narrowest > LEAST_EXTENT,
+        "direct": on_tensor_cores and is_small,
+        "tiles": is_small or not may_round,
+        "reduction": may_be_reduction(m, k, n),
+        "cublas": graph.has_cublas and (may_round or not suits_tensor_cores) and suits_cublas(a, b, dtype),
+    }
+    return graph.knobs.choose("template", default, filter(is_offered.get, is_offered))
+
+
+def _as_reduction(graph: TargetedInliner, a: Value, b: Value, dtype: DType) -> Value:
+    return graph.cast(
+        graph.reduce(matmul_terms(graph, a, b, dtype), op=scalar.ADD, axes=(a.type.ndim - 1,)), dtype
+    )
+
+
+def _in_tiles(graph: TargetedInliner, a: Value, b: Value, dtype: DType, precision: str) -> Value:
+    *batch, m, k = a.type.shape
+    rank, wide = len(batch), array_ops.matmul_accumulator(a.type.dtype, dtype)
+    chunk = splitting.contraction_chunk(dims.product(batch), m, k, b.type.shape[-1], graph.target)
+    if graph.target.is_gpu and isinstance(chunk, int | None):
+        chunk = graph.knobs.choose("chunk", chunk, splitting.other_chunks(chunk, k, False))
+    if chunk is None:
+        return graph.emit(array_ops.MATMUL, a, b, dtype=dtype, precision=precision)
+    left = graph.transpose(graph.chunked(a, rank + 1, chunk, 0), (*range(rank), rank + 1, rank, rank + 2))
+    right = graph.chunked(b, rank, chunk, 0)
+    partials = graph.emit(array_ops.MATMUL, left, right, dtype=wide, precision=precision)
+    return graph.cast(graph.emit(array_ops.REDUCE, partials, op=scalar.ADD, axes=(rank,)), dtype)
+
+
+def _on_tensor_cores(graph: TargetedInliner, a: Value, b: Value, dtype: DType, staged: bool) -> Value:
+    *batch, m, k = a.type.shape
+    n, target = b.type.shape[-1], graph.target
+    slabs = dims.ceil_div(k, line_width(a.type.dtype))
+    if staged:
+        a, b = _packed_operands(graph, a, b)
+        splits = splitting.staged_splits(dims.product(batch), m, slabs, n, target)
+    else:
+        splits = splitting.unstaged_splits(dims.product(batch), m, k, n, target)
+    splits = graph.knobs.choose("splits", splits, splitting.other_splits(splits, estimate(slabs) // 2))
+    params = {"shape": (splits, *batch, m, n), "depth": k, "staged": staged}
+    partials = graph.emit(TENSOR_MATMUL, a, b, dtype=dtype if splits == 1 else dtypes.FLOAT32, **params)
+    return graph.cast(graph.emit(array_ops.REDUCE, partials, op=scalar.ADD, axes=(0,)), dtype)
+
+
+def _packed_operands(graph: TargetedInliner, a: Value, b: Value) -> tuple[Value, Value]:
+    last = a.type.ndim - 1
+    axes = [contiguous_axis(x, graph.producers.get) for x in (a, b)]
+    m, n = estimate(a.type.shape[-2]), estimate(b.type.shape[-1])
+    is_wide = graph.target.matrix_unit == "wgmma" and a.type.dtype == dtypes.FLOAT32
+    # Hopper's instruction needs one float32 operand along the depth. Without, the older, slower one is used.
+    if is_wide and axes == [last - 1, last] and max(m, n) >= _REUSE_FOR_TRANSPOSING:
+        axes = [last, last] if m < n else [last - 1, last - 1]
+    return packed(graph, a, axes[0]), packed(graph, b, axes[1])
+
+
+def products_wanted_transposed(graph: Graph) -> set[Node]:
+    """The matmuls whose every user makes their rows the last axis, as the gradient of `x @ w.T` does."""
+    products = {node.result: node for node in graph.nodes if node.primitive is array_ops.MATMUL}
+    for value in graph.outputs:
+        products.pop(value, None)
+    for node in graph.nodes:
+        swaps = (
+            node.primitive is prim.TRANSPOSE and node.params["permutation"][-1] == node.result.type.ndim - 2
+        )
+        for operand in () if swaps else node.operands:
+            products.pop(operand, None)
+    return set(products.values())
+
+
+def transposed_matmul(graph: TargetedInliner, a: Value, b: Value, **params: Any) -> Value:
+    """The same product, computed with its columns as rows."""
+    swapped = legalise_matmul(graph, swap_last_axes(graph, b), swap_last_axes(graph, a), **params)
+    return swap_last_axes(graph, swapped)

@@ -1,0 +1,151 @@
+"""Scatters that may name a place more than once, done without atomics so that their bits never vary."""
+
+import math
+from collections.abc import Sequence
+
+from zyxf.graph import array_ops, dims, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.nodes import Value
+from zyxf.graph.scalar_ops import ScalarOp, identity_of
+from zyxf.graph.types import other_axes
+from zyxf.lower.analysis import splitting
+from zyxf.lower.analysis.primitives import RUN_TOTALS
+from zyxf.lower.rewrite.inlining import Inliner, TargetedInliner
+
+# Up to this many updates, a GPU applies them in order rather than sort them.
+_SERIAL_UPDATES = 64
+
+
+def legalise_scatter(
+    graph: TargetedInliner,
+    x: Value,
+    updates: Value,
+    *indices: Value,
+    op: ScalarOp | None,
+    axes: tuple[int, ...],
+    unique: bool,
+) -> Value:
+    """A scatter that is not unique applies its updates in order. A GPU first makes a large one unique."""
+    dtype = x.type.dtype
+    if selection := _as_selection(graph, x, updates, indices, op, axes):
+        return selection
+    if unique or _name_distinct_places(graph, indices):
+        return graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=True)
+    if op in (scalar.ADD, scalar.MUL):
+        x, updates = graph.cast(x, dtypes.arithmetic(dtype)), graph.cast(updates, dtypes.arithmetic(dtype))
+    unique = graph.target.is_gpu and estimate(indices[0].type.size) > _SERIAL_UPDATES
+    if unique:
+        updates, indices = _merge_repeats(graph, updates, indices, [x.type.shape[axis] for axis in axes], op)
+    return graph.cast(
+        graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=unique), dtype
+    )
+
+
+def _name_distinct_places(graph: Inliner, indices: Sequence[Value]) -> bool:
+    """Whether each axis of the indices is counted by one of them, as in `x.at[arange(n), labels]`."""
+    counted = {axis for index in indices for axis in _counted_axes(graph, index)}
+    return all(dim == 1 or axis in counted for axis, dim in enumerate(indices[0].type.shape))
+
+
+def _counted_axes(graph: Inliner, index: Value) -> list[int]:
+    """The axes along which `index` counts 0, 1, 2 and so on."""
+    spread = graph.made_by(index, prim.BROADCAST)
+    source, axes = (spread.operands[0], spread.params["axes"]) if spread else (index, range(index.type.ndim))
+    if reshape := graph.made_by(source, prim.RESHAPE):
+        source = reshape.operands[0]
+    counts = graph.made_by(source, prim.IOTA) and dims.provably_le(
+        source.type.size, dtypes.extremes(source.type.dtype)[1]
+    )
+    return [axis for axis in axes if index.type.shape[axis] != 1] if counts else []
+
+
+def _as_selection(
+    graph: Inliner,
+    x: Value,
+    updates: Value,
+    indices: Sequence[Value],
+    op: ScalarOp | None,
+    axes: Sequence[int],
+) -> Value | None:
+    """One update in each row of a constant, as in a cross-entropy's gradient, needs no array in memory."""
+    shape, index_shape = x.type.shape, indices[0].type.shape
+    if graph.uniform(x) is None:
+        return None
+    places: list[int | None] = [None] * len(index_shape)
+    chosen = []
+    for axis, index in zip(axes, indices):
+        match _counted_axes(graph, index):
+            case [counted] if places[counted] is None and index_shape[counted] == shape[axis]:
+                places[counted] = axis
+            case _:
+                chosen.append((axis, index))
+    if any(place is None and dim != 1 for place, dim in zip(places, index_shape)):
+        return None
+    is_hit = graph.full(True, dtypes.BOOL)
+    for axis, index in chosen:
+        is_short = index.type.dtype.itemsize < 4 or index.type.dtype == dtypes.INT32
+        dtype = dtypes.INT32 if is_short and dims.provably_lt(shape[axis], 2**31) else dtypes.INT64
+        position = graph.arranged(graph.emit(prim.IOTA, size=shape[axis], dtype=dtype), [axis], shape)
+        matches = graph.emit(scalar.EQ, position, graph.arranged(graph.cast(index, dtype), places, shape))
+        is_hit = graph.emit(scalar.AND, is_hit, matches)
+    spread = graph.arranged(updates, [*places, *other_axes(len(shape), tuple(axes))], shape)
+    return graph.emit(scalar.SELECT, is_hit, spread if op is None else graph.emit(op, x, spread), x)
+
+
+def _merge_repeats(
+    graph: Inliner, updates: Value, indices: Sequence[Value], sizes: Sequence[Dim], op: ScalarOp | None
+) -> tuple[Value, tuple[Value, ...]]:
+    """Sort the updates by place, and leave one for each place. The others move out of range."""
+    count, rest = indices[0].type.size, updates.type.shape[indices[0].type.ndim :]
+    key_dtype = dtypes.UINT32 if dims.provably_lt(dims.product(sizes), 2**31) else dtypes.UINT64
+
+    def number(dim: Dim) -> Value:
+        return graph.number(dim, key_dtype)
+
+    nowhere, places, inside = number(dims.product(sizes)), number(0), graph.full(True, dtypes.BOOL)
+    for index, size in zip(indices, sizes):
+        # A negative index wraps around to a huge one, so one comparison covers both ends.
+        unsigned = graph.cast(
+            graph.reshape(index, (count,)), max(key_dtype, dtypes.unsigned(index.type.dtype))
+        )
+        inside = graph.emit(
+            scalar.AND,
+            inside,
+            graph.emit(scalar.LT, unsigned, graph.cast(number(size), unsigned.type.dtype)),
+        )
+        places = graph.emit(
+            scalar.ADD, graph.emit(scalar.MUL, places, number(size)), graph.cast(unsigned, key_dtype)
+        )
+    places = graph.emit(scalar.SELECT, inside, places, nowhere)
+    order = graph.emit(array_ops.ARGSORT, places)
+    keys = graph.emit(array_ops.GATHER, places, order, axes=(0,), unique=True)
+    rows = graph.emit(
+        array_ops.GATHER,
+        graph.reshape(updates, (count, dims.product(rest))),
+        order,
+        axes=(0,),
+        unique=True,
+    )
+    # With no op the last update of a run wins; otherwise the first gets the run's total.
+    beyond = dtypes.extremes(key_dtype)[1]
+    neighbours = graph.sliced(graph.padded(keys, 0, 1, count + 2, beyond), 0, 2 if op is None else 0, count)
+    remaining = graph.emit(scalar.SELECT, graph.emit(scalar.NE, keys, neighbours), keys, nowhere)
+    merged = []
+    for size in reversed(sizes[1:]):
+        merged.append(graph.emit(scalar.REM, remaining, number(size)))
+        remaining = graph.emit(scalar.DIV, remaining, number(size))
+    totals = rows if op is None else _run_totals(graph, keys, rows, op)
+    return graph.reshape(totals, (count, *rest)), (remaining, *reversed(merged))
+
+
+def _run_totals(graph: Inliner, keys: Value, rows: Value, op: ScalarOp) -> Value:
+    chunk = splitting.power_of_two(math.isqrt(estimate(keys.type.size)))
+    identity = identity_of(op, rows.type.dtype)
+    key_chunks, row_chunks = graph.chunked(keys, 0, chunk, 0), graph.chunked(rows, 0, chunk, identity)
+    firsts = graph.broadcast_to(graph.sliced(key_chunks, 1, 0, 1), key_chunks.type.shape)
+    in_first_run = graph.spread(graph.emit(scalar.EQ, key_chunks, firsts), row_chunks.type.shape, 2)
+    counted = graph.emit(scalar.SELECT, in_first_run, row_chunks, graph.full(identity, rows.type.dtype))
+    partials = graph.emit(array_ops.REDUCE, counted, op=op, axes=(1,))
+    return graph.emit(RUN_TOTALS, keys, rows, partials, op=op, chunk=chunk)

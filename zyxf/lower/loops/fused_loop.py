@@ -1,0 +1,299 @@
+"""A loop as a single kernel: each work-item runs all the steps for one lane, with its carry in registers.
+
+Whether the lanes are independent is found by trying. The body is built for a symbolic lane, and the
+attempt fails if any element of a carry is read at another.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from zyxf.graph import array_ops, dims, dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.control import SCAN, WHILE
+from zyxf.graph.dims import Dim, Shape, estimate
+from zyxf.graph.lists import sections
+from zyxf.graph.nodes import Graph, Node, Primitive, Value, all_nodes, map_subgraphs, subgraphs
+from zyxf.graph.types import without_axes
+from zyxf.lower.analysis import access
+from zyxf.lower.analysis.access import Element
+from zyxf.lower.analysis.elemental import Body, Computation, memory_dtype
+from zyxf.lower.analysis.remat_cost import is_inlinable
+from zyxf.lower.analysis.rounding import rounded_values
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Index, Indices, Mask
+from zyxf.lower.ir.instructions import Buffer, Register
+from zyxf.lower.loops.if_conversion import Straightener
+from zyxf.lower.target import Target
+
+_MOST_CARRIED = 128
+_MOST_INSTRUCTIONS = 6000
+_MOST_TERMS = 64
+# An update that picks among the lanes makes every element ask if it is meant. Past this, a launch is quicker.
+_MOST_SEARCHED = 8192
+# Reading a carry at a computed place takes a select for each element. On a CPU's vectors, a longer chain
+# compiles for seconds, and the launches that it would save cost little.
+_MOST_PICKED_ON_CPU = 16
+
+
+class _DoesNotFit(Exception):
+    """The lanes are not independent, or one lane's work is too much for a work-item."""
+
+
+class Layout(NamedTuple):
+    """The run of an array's axes that counts the lanes. If it is empty, every lane holds the whole array."""
+
+    shape: Shape
+    start: int
+    stop: int
+
+    @property
+    def own_shape(self) -> Shape:
+        return self.shape[: self.start] + self.shape[self.stop :]
+
+    def elements(self, lane: Index) -> Iterator[Indices]:
+        size = dims.product(self.own_shape)
+        if not dims.is_fixed_within(size, _MOST_CARRIED):
+            raise _DoesNotFit
+        lanes = ix.unflatten(lane, self.shape[self.start : self.stop])
+        for position in range(dims.fixed(size)):
+            own = ix.unflatten(ix.constant(position), self.own_shape)
+            yield (*own[: self.start], *lanes, *own[self.start :])
+
+    def own_position(self, indices: Indices, lane: Index) -> Index:
+        if (
+            self.start < self.stop
+            and ix.flatten(indices[self.start : self.stop], self.shape[self.start : self.stop]) != lane
+        ):
+            raise _DoesNotFit
+        return ix.flatten(indices[: self.start] + indices[self.stop :], self.own_shape)
+
+
+class Lanes(NamedTuple):
+    size: Dim
+    # Where several runs of axes could be the lanes, whether to take the last.
+    trailing: bool
+    # The most elements of a lane's carry that a computed index may pick among.
+    most_picked: int
+
+    def layout(self, shape: Shape) -> Layout:
+        runs = [run for run in _runs(shape) if dims.product(shape[run[0] : run[1]]) == self.size != 1]
+        return Layout(shape, *(runs[-self.trailing] if runs else (0, 0)))
+
+
+def _runs(shape: Shape) -> list[tuple[int, int]]:
+    return [(start, stop) for start in range(len(shape)) for stop in range(start + 1, len(shape) + 1)]
+
+
+class _Held(NamedTuple):
+    """A lane's part of an array, in registers."""
+
+    layout: Layout
+    registers: Sequence[Register]
+
+
+Reader = Callable[[Indices, Mask], Register]
+
+
+class LaneBody(Body):
+    """A body for one lane. It also writes out small products, scatters and whole inner loops."""
+
+    def __init__(
+        self,
+        producers: Mapping[Value, Node],
+        rounded: Collection[Value],
+        buffer_of: Any,
+        lanes: Lanes,
+        lane: Index,
+        outer: "LaneBody | None" = None,
+    ) -> None:
+        super().__init__(producers, buffer_of, outer.emitter if outer else None, rounded)
+        self.lanes, self.lane, self.outer = lanes, lane, outer
+        self.held: dict[Value, _Held] = {}
+        self.readers: dict[Value, Reader] = {}
+        self.intercept = self._provided
+
+    def _provided(self, element: Element) -> Register | None:
+        if self.buffer_of is _trial_buffer and len(self.emitter.definitions) > _MOST_INSTRUCTIONS:
+            raise _DoesNotFit
+        value, indices, mask = element
+        if mask == ix.NEVER or value not in self.held:
+            return self.readers[value](indices, mask) if value in self.readers else None
+        layout, (chosen, *others) = self.held[value]
+        position = layout.own_position(indices, self.lane)
+        if position.terms and len(others) >= self.lanes.most_picked:
+            raise _DoesNotFit
+        for number, register in enumerate(others, 1):
+            here = self.emitter.holds(ix.conjoin(position - number, -position + number))
+            chosen = self.combine(scalar.SELECT, here, register, chosen)
+        return chosen
+
+    def compute(self, node: Node, indices: Indices, mask: Mask) -> Computation:
+        if node.primitive is array_ops.MATMUL:
+            return (yield from self._dot(node, indices, mask))
+        if node.primitive is array_ops.SCATTER:
+            return (yield from self._scattered(node, indices, mask))
+        return (yield from super().compute(node, indices, mask))
+
+    def _dot(self, node: Node, indices: Indices, mask: Mask) -> Computation:
+        (a, b), (*batch, row, column) = node.operands, indices
+        wide = array_ops.matmul_accumulator(a.type.dtype, node.result.type.dtype)
+        products = []
+        for k in map(ix.constant, range(dims.fixed(a.type.shape[-1]))):
+            left = yield Element(a, (*batch, row, k), mask)
+            right = yield Element(b, (*batch, k, column), mask)
+            products.append(
+                self.combine(scalar.MUL, self.emitter.cast(left, wide), self.emitter.cast(right, wide))
+            )
+        total = functools.reduce(functools.partial(self.combine, scalar.ADD), products)
+        return self.emitter.cast(total, dtypes.arithmetic(node.result.type.dtype))
+
+    def _scattered(self, node: Node, indices: Indices, mask: Mask) -> Computation:
+        (x, updates, *index_arrays), op, axes = node.operands, node.params["op"], node.params["axes"]
+        layout = self.lanes.layout(x.type.shape)
+        if (
+            any(layout.start <= axis < layout.stop for axis in axes)
+            and estimate(x.type.size) > _MOST_SEARCHED
+        ):
+            raise _DoesNotFit
+        number = yield Element(x, indices, mask)
+        for position in range(dims.fixed(index_arrays[0].type.size)):
+            update = ix.unflatten(ix.constant(position), index_arrays[0].type.shape)
+            gaps = []
+            for axis, array in zip(axes, index_arrays):
+                gap = (
+                    self.clamped_index((yield Element(array, update, mask)), -1, x.type.shape[axis])
+                    - indices[axis]
+                )
+                gaps += [gap, -gap]
+            if (lands := ix.conjoin(*gaps)) != ix.NEVER:
+                new = yield Element(updates, update + without_axes(indices, axes), mask)  # type: ignore[arg-type, operator]
+                new = new if op is None else self.combine(op, number, new)
+                number = self.combine(scalar.SELECT, self.emitter.holds(lands), new, number)
+        return number
+
+    def own_part(self, value: Value) -> list[Register]:
+        """This lane's elements of `value`, rounded as memory would round them."""
+        elements = self.lanes.layout(value.type.shape).elements(self.lane)
+        numbers = [self.at(value, indices) for indices in elements]
+        return [self.emitter.rounded(number, dtypes.storage(value.type.dtype)) for number in numbers]
+
+    def store(self, value: Value, buffer: Buffer, offset: Index = ix.ZERO) -> None:
+        """What all the lanes hold, the first stores."""
+        layout = self.lanes.layout(value.type.shape)
+        mask = ix.conjoin(-self.lane) if layout.start == layout.stop else ()
+        for indices in layout.elements(self.lane):
+            self.write(buffer, offset + ix.flatten(indices, layout.shape), self.at(value, indices), mask)
+
+    def run_loop(self, node: Node, params: Mapping[str, Any]) -> None:
+        """Emit a loop. Its final carries are then held here, and its rows are in their buffers."""
+        count = params.get("carries", len(node.results))
+        constants, initial, sequences = sections(node.operands, params["constants"], count)
+        starts = [self.own_part(value) for value in initial]
+        if sum(map(len, starts)) > _MOST_CARRIED:
+            raise _DoesNotFit
+        counter = ix.counter("step", params["length"]) if "length" in params else None
+        step = (
+            ix.ZERO
+            if counter is None
+            else -ix.of(counter) + counter.high
+            if params["reverse"]
+            else ix.of(counter)
+        )
+
+        def hold(body: LaneBody, values: Sequence[Value], registers: Sequence[Register]) -> None:
+            for value, own in zip(values, sections(registers, *map(len, starts))):
+                body.held[value] = _Held(self.lanes.layout(value.type.shape), own)
+
+        def reader(operand: Value, *row: Index) -> Reader:
+            return lambda indices, mask: self.element(Element(operand, (*row, *indices), mask))
+
+        def block(
+            graph: Graph, finish: Callable[[LaneBody], list[Register]], *carried: Register
+        ) -> list[Register]:
+            producers = {result: node for node in graph.nodes for result in node.results}
+            inner = LaneBody(producers, rounded_values(graph), self.buffer_of, self.lanes, self.lane, self)
+            fixed, carries, rows = sections(graph.inputs, len(constants), count)
+            inner.readers.update(
+                zip(fixed + rows, [*map(reader, constants), *(reader(x, step) for x in sequences)])
+            )
+            hold(inner, carries, carried)
+            with contextlib.ExitStack() as scopes:
+                for body in self._enclosing():
+                    scopes.enter_context(body.scope())
+                for nested in graph.nodes:
+                    if nested.primitive.several_results:
+                        inner.run_loop(nested, nested.params)
+                return finish(inner)
+
+        def advance(inner: LaneBody) -> list[Register]:
+            carries, rows = sections(params["body"].outputs, count)
+            for row, stack in zip(rows, node.results[count:]):
+                inner.store(row, self.buffer_of(stack), step * row.type.size)
+            return [register for value in carries for register in inner.own_part(value)]
+
+        def test(inner: LaneBody) -> list[Register]:
+            (going,) = params["condition"].outputs
+            leading = all(self.lanes.layout(value.type.shape).start == 0 for value in initial)
+            if going.type.size != 1 and (going.type.size != self.lanes.size or not leading):
+                raise _DoesNotFit
+            return inner.own_part(going)
+
+        condition = functools.partial(block, params["condition"], test) if counter is None else None
+        flat = [register for start in starts for register in start]
+        hold(
+            self,
+            node.results[:count],
+            self.emitter.loop(flat, functools.partial(block, params["body"], advance), counter, condition),
+        )
+
+    def _enclosing(self) -> list["LaneBody"]:
+        return [self, *(self.outer._enclosing() if self.outer else ())]
+
+    def run_and_store(self, node: Node) -> None:
+        self.run_loop(node, node.params)
+        for result in node.results[: node.params.get("carries", len(node.results))]:
+            self.store(result, self.buffer_of(result))
+
+
+def _trial_buffer(value: Value) -> Buffer:
+    return Buffer("trial", memory_dtype(value.type.dtype), value.type.size)
+
+
+def _terms(node: Node) -> Dim | None:
+    """How many terms one element of a node's result takes, or None if it cannot be computed alone."""
+    if node.primitive is array_ops.REDUCE:
+        return dims.product(access.reduced_shape(node))
+    if node.primitive is array_ops.MATMUL:
+        return node.operands[0].type.shape[-1]
+    if node.primitive is array_ops.SCATTER:
+        return node.operands[2].type.size
+    has_no_rows = node.primitive is SCAN and node.params["carries"] == len(node.results)
+    return 1 if is_inlinable(node.primitive) or node.primitive is WHILE or has_no_rows else None
+
+
+def fuse_loop(
+    loop: Primitive, operands: Sequence[Value], params: Mapping[str, Any], target: Target
+) -> dict[str, Any] | None:
+    """The parameters of the `FUSED_LOOP` that does the same, if there is one."""
+    params = map_subgraphs(params, lambda graph: Straightener().rebuild(graph))
+    terms = (_terms(node) for graph in subgraphs(params) for node in all_nodes(graph))
+    body = params["body"]
+    if not body.outputs or len(operands) + len(body.outputs) > target.max_buffers // 2:
+        return None
+    if not all(count is not None and dims.is_fixed_within(count, _MOST_TERMS) for count in terms):
+        return None
+    results = tuple(map(Value, loop.result_types([operand.type for operand in operands], params)))
+    node = Node(loop, tuple(operands), params, results, None)
+    largest = max((type.shape for type in body.output_types), key=lambda shape: estimate(dims.product(shape)))
+    counts = {dims.product(largest[start:stop]): None for start, stop in _runs(largest)} | {1: None}
+    most_picked = _MOST_CARRIED if target.is_gpu else _MOST_PICKED_ON_CPU
+    for count in sorted((count for count in counts if count != 0), key=lambda count: -estimate(count)):
+        for lanes in (Lanes(count, False, most_picked), Lanes(count, True, most_picked)):
+            try:
+                LaneBody({}, (), _trial_buffer, lanes, ix.of(ix.counter("lane", count))).run_and_store(node)
+            except _DoesNotFit:
+                continue
+            return {**params, "loop": loop, "lanes": lanes}
+    return None

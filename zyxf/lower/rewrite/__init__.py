@@ -1,0 +1,1 @@
+"""Rewrites from graph to graph that come before any template is chosen, and their tools."""

@@ -1,0 +1,126 @@
+"""Decides which collectives across processes travel together, and in what order.
+
+All ranks must decide alike. So this reads the graph as it was traced: after simplifying, it would depend
+on each rank's batch size and device.
+"""
+
+import dataclasses
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from zyxf.graph import dtypes
+from zyxf.graph.builder import GraphBuilder
+from zyxf.graph.collectives import Collective, needs_other_processes, summed_as
+from zyxf.graph.dims import estimate
+from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
+from zyxf.lower.analysis.remat_cost import is_inlinable
+
+# The arrays of a phase go in about this many buckets, within these sizes. Only the last has nothing to hide
+# behind, and a smaller one would take hardly less time than its latency.
+_BUCKETS = 4
+_LEAST_BYTES, _MOST_BYTES = 2**20, 2**26
+# The arrays of a scatter are joined by one kernel.
+_MOST_SCATTERED = 16
+
+
+class BucketNumber(NamedTuple):
+    """A phase's collectives need only those of earlier phases. Buckets start in the order of these."""
+
+    phase: int
+    # No other bucket of the program has it.
+    number: int
+
+
+def with_buckets(graph: Graph, counter: Iterator[int] | None = None) -> Graph:
+    """`graph`, with a "bucket" among the parameters of each collective."""
+    if not needs_other_processes(graph):
+        return graph
+    counter = counter or itertools.count()
+    flat = _Opener(counter).rebuild(graph)
+    numbers: dict[Node, BucketNumber] = {}
+    for phase, nodes in enumerate(phases(flat)):
+        collectives = [node for node in nodes if node.primitive.is_collective]
+        places = {node: place for place, node in enumerate(collectives)}
+        for bucket in sorted(_buckets(collectives), key=lambda each: places[each[-1]]):
+            numbers.update(dict.fromkeys(bucket, BucketNumber(phase, next(counter))))
+    numbered = (
+        dataclasses.replace(node, params={**node.params, "bucket": numbers[node]})
+        if node in numbers
+        else node
+        for node in flat.nodes
+    )
+    return dataclasses.replace(flat, nodes=tuple(numbered))
+
+
+class _Opener(GraphBuilder):
+    """Inlines the calls that hold collectives. The bodies of loops and branches get buckets of their own."""
+
+    def __init__(self, counter: Iterator[int]) -> None:
+        super().__init__()
+        self._with_buckets = functools.partial(with_buckets, counter=counter)
+
+    def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+        if node.primitive.is_call:
+            is_opened = needs_other_processes(node.params["body"])
+            return self.inline(node.params["body"], operands) if is_opened else super().copy(node, operands)
+        return self.add(node.primitive, operands, map_subgraphs(node.params, self._with_buckets))
+
+
+def phases(graph: Graph) -> list[list[Node]]:
+    """The nodes, with each collective as early as it can be, and its users in a later phase."""
+    feeding: set[Value] = set()
+    for node in reversed(graph.nodes):
+        if node.primitive.is_collective or (is_inlinable(node.primitive) and node.result in feeding):
+            feeding.update(node.operands)
+    # For each value, the first phase that can use it, and the place of the last real work that it needs.
+    ready: dict[Value, tuple[int, int]] = defaultdict(lambda: (0, -1))
+    found: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    after_all = 0
+    for place, node in enumerate(graph.nodes):
+        phase, time = max((ready[operand] for operand in node.operands), default=(0, -1))
+        is_collective = node.primitive.is_collective
+        # `pmean(gradients)` is written after the whole backward pass, but each gradient was ready before.
+        if not (is_collective or (is_inlinable(node.primitive) and node.result in feeding)):
+            time = place
+        if is_collective and "bucket" in node.params:
+            given = node.params["bucket"].phase
+            assert given >= phase, "A rewrite has made a collective depend on a later one."
+            phase, time = given, time if given == phase else -1
+        elif _is_observable(node):
+            # Not just after earlier effects, since a print may be on one rank only.
+            phase = after_all
+        after_all = max(after_all, phase + is_collective)
+        found[phase].append((time, place))
+        ready.update(dict.fromkeys(node.results, (phase + 1, -1) if is_collective else (phase, time)))
+    count = max(found, default=0) + 1
+    return [[graph.nodes[place] for _, place in sorted(found[phase])] for phase in range(count)]
+
+
+def _is_observable(node: Node) -> bool:
+    """It has an effect, or exchanges within it."""
+    return node.has_effect or (
+        node.primitive.several_results and any(map(needs_other_processes, subgraphs(node.params)))
+    )
+
+
+def _buckets(collectives: Sequence[Node]) -> Iterator[list[Node]]:
+    alike: dict[tuple[Any, ...], list[Node]] = defaultdict(list)
+    for node in collectives:
+        assert isinstance(node.primitive, Collective)
+        kind, dtype = node.primitive.kind(**node.params), node.operands[0].type.dtype
+        alike[kind, dtype if kind == "gather" else summed_as(dtype)].append(node)
+    for (kind, dtype), members in alike.items():
+        sizes = [estimate(node.operands[0].type.size) * dtypes.storage(dtype).itemsize for node in members]
+        limit = min(max(sum(sizes) // _BUCKETS, _LEAST_BYTES), _MOST_BYTES)
+        bucket, filled = [], 0
+        for node, size in zip(members, sizes):
+            bucket.append(node)
+            filled += size
+            if filled >= limit or (kind == "scatter" and len(bucket) == _MOST_SCATTERED):
+                yield bucket
+                bucket, filled = [], 0
+        if bucket:
+            yield bucket

@@ -1,0 +1,1 @@
+"""Puts kernels, loops and branches in order, and gives each stored value a slot."""

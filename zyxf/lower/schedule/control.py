@@ -1,0 +1,147 @@
+"""The steps of what a plan runs itself: loops, branches, callbacks, exchanges and users' kernels."""
+
+from collections.abc import Callable, Sequence
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.lists import sections
+from zyxf.graph.nodes import Node, Primitive, Value
+from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, PURE_CALLBACK
+from zyxf.graph.user_kernels import USER_KERNEL
+from zyxf.lower.analysis.primitives import FINISH_EXCHANGE, LIBRARY_MATMUL, START_EXCHANGE
+from zyxf.lower.plan.memory import storage_bytes
+from zyxf.lower.plan.steps import (
+    Branch,
+    CallHost,
+    FinishExchange,
+    HostArray,
+    Repeat,
+    RepeatWhile,
+    StartExchange,
+    Step,
+)
+from zyxf.lower.schedule.context import StepContext
+from zyxf.lower.schedule.cublas import library_steps
+from zyxf.lower.user.launches import launch_user_kernel
+
+
+def updated_operands(node: Node) -> dict[Value, Value]:
+    """The results of a step that could be made in the memory of an operand, each with that operand."""
+    if node.primitive is COND:
+        passed_on = {
+            node.operands[1 + branch.inputs.index(output)]: result
+            for branch in node.params["branches"]
+            for result, output in zip(node.results, branch.outputs)
+            if output in branch.inputs
+        }
+        return {result: operand for operand, result in passed_on.items()}
+    if node.primitive is FINISH_EXCHANGE:
+        return {node.result: node.operands[0]}
+    if node.primitive in (SCAN, WHILE):
+        carries = node.params.get("carries", len(node.results))
+        return dict(zip(node.results[:carries], node.operands[node.params["constants"] :]))
+    return {}
+
+
+def _own_slots(schedule: StepContext, node: Node, *others: int) -> tuple[int, ...]:
+    slots = [*map(schedule.slot_of, (*node.operands, *node.results)), *others]
+    return tuple(schedule.table.region(slot).slot for slot in slots)
+
+
+def _start_carries(schedule: StepContext, node: Node) -> tuple[list[int], list[Step]]:
+    pairs = [
+        (schedule.slot_of(initial), schedule.slot_of(result))
+        for result, initial in updated_operands(node).items()
+    ]
+    return [carry for _, carry in pairs], [
+        schedule.table.copy(start, carry) for start, carry in pairs if start != carry
+    ]
+
+
+def _scan(schedule: StepContext, node: Node) -> list[Step]:
+    """The body reads its rows from the sequences, and writes its own into the stacks, where they lie."""
+    body, length, counter = node.params["body"], node.params["length"], f"step{schedule.depth}"
+    constants, _, sequences = sections(node.operands, node.params["constants"], node.params["carries"])
+    carries, steps = _start_carries(schedule, node)
+    row = length - dims.named(counter) if node.params["reverse"] else dims.named(counter) - 1
+
+    def rows(stacks: Sequence[Value]) -> list[int]:
+        sizes = [storage_bytes(stack) // length for stack in stacks]
+        return [schedule.table.part(schedule.slot_of(x), row * size, size) for x, size in zip(stacks, sizes)]
+
+    inputs = [*map(schedule.slot_of, constants), *carries, *rows(sequences)]
+    inner = schedule.nested(body, inputs, carries, carries + rows(node.results[len(carries) :]))
+    return [*steps, Repeat(_own_slots(schedule, node), (inner,), counter, length)]
+
+
+def _while(schedule: StepContext, node: Node) -> list[Step]:
+    carries, steps = _start_carries(schedule, node)
+    inputs, going = (
+        [*map(schedule.slot_of, node.operands[: node.params["constants"]]), *carries],
+        schedule.table.new(1),
+    )
+    test = schedule.nested(node.params["condition"], inputs, [], [going])
+    body = schedule.nested(node.params["body"], inputs, carries, carries)
+    return [
+        *steps,
+        RepeatWhile(_own_slots(schedule, node, going), (test, body), schedule.table.region(going)),
+    ]
+
+
+def _cond(schedule: StepContext, node: Node) -> list[Step]:
+    (index, *inputs), results = (
+        map(schedule.slot_of, node.operands),
+        list(map(schedule.slot_of, node.results)),
+    )
+    branches = tuple(schedule.nested(branch, inputs, results, results) for branch in node.params["branches"])
+    return [Branch(_own_slots(schedule, node), branches, schedule.table.region(index))]
+
+
+def _callback(schedule: StepContext, node: Node) -> list[Step]:
+    def on_host(value: Value) -> HostArray:
+        return HostArray(
+            schedule.table.region(schedule.slot_of(value)), value.type.shape, dtypes.storage(value.type.dtype)
+        )
+
+    return [
+        CallHost(
+            node.params["function"], tuple(map(on_host, node.operands)), tuple(map(on_host, node.results))
+        )
+    ]
+
+
+def _start_exchange(schedule: StepContext, node: Node) -> list[Step]:
+    table, slot, params = schedule.table, schedule.slot_of(node.result), node.params
+    dtype = dtypes.storage(node.result.type.dtype)
+    copies = [
+        table.copy(schedule.slot_of(x), table.part(slot, start * dtype.itemsize, storage_bytes(x)))
+        for x, start in zip(node.operands, params["starts"], strict=True)
+    ]
+    element = "uint8" if params["kind"] == "gather" else dtype.name
+    described = params["kind"], element, params["ranks"], params["members"]
+    return [*copies, StartExchange(*described, table.region(slot), params["sent"] * dtype.itemsize)]
+
+
+def _finish_exchange(schedule: StepContext, node: Node) -> list[Step]:
+    slot = schedule.slot_of(node.result)
+    assert slot == schedule.slot_of(node.operands[0])
+    return [FinishExchange(schedule.table.region(slot))]
+
+
+def _user_kernel(schedule: StepContext, node: Node) -> list[Step]:
+    return launch_user_kernel(node, schedule.target, schedule.table, schedule.slot_of, schedule.observer)
+
+
+STEP_WRITERS: dict[Primitive, Callable[[StepContext, Node], list[Step]]] = {
+    SCAN: _scan,
+    WHILE: _while,
+    COND: _cond,
+    PURE_CALLBACK: _callback,
+    EFFECT_CALLBACK: _callback,
+    LIBRARY_MATMUL: library_steps,
+    START_EXCHANGE: _start_exchange,
+    FINISH_EXCHANGE: _finish_exchange,
+    USER_KERNEL: _user_kernel,
+    # A barrier has done its work once the groups are in order.
+    BARRIER: lambda schedule, node: [],
+}

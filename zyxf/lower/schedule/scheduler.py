@@ -1,0 +1,190 @@
+"""Fuses a legal graph, and gives each stored value a slot, and each group its steps."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from zyxf.graph import array_ops
+from zyxf.graph.dims import Dim
+from zyxf.graph.nodes import Graph, Value
+from zyxf.graph.opaque import BARRIER
+from zyxf.lower.analysis.fusions import Group, Kind
+from zyxf.lower.analysis.rounding import rounded_values
+from zyxf.lower.choices import Choices, KernelShape, Knobs, in_body
+from zyxf.lower.fusion import PLACEMENTS, fuse
+from zyxf.lower.fusion.column_reductions import fold_columns
+from zyxf.lower.fusion.concat import join_pieces
+from zyxf.lower.fusion.horizontal import bundle_maps
+from zyxf.lower.fusion.ordering import updates_last
+from zyxf.lower.kernels import has_knobs, write_kernels
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.observer import Observer
+from zyxf.lower.plan.memory import SlotTable, storage_bytes
+from zyxf.lower.plan.steps import Step
+from zyxf.lower.schedule.control import STEP_WRITERS, updated_operands
+from zyxf.lower.target import Target
+
+
+class Schedule:
+    """The groups of one graph in the order that they run, with a slot for each value that they store."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        target: Target,
+        table: SlotTable,
+        inputs: Sequence[int],
+        writable: Collection[int],
+        choices: Choices | None,
+        observer: Observer,
+        depth: int = 0,
+    ) -> None:
+        self.target, self.table, self.choices, self.depth = target, table, choices, depth
+        self.observer = observer
+        groups, reshapes, reasons = fuse(updates_last(graph), target, graph.derived.get(PLACEMENTS, {}))
+        observer.fused(reasons)
+        barriers = {
+            r: v for n in graph.nodes if n.primitive is BARRIER for r, v in zip(n.results, n.operands)
+        }
+        self._aliases = reshapes | barriers
+        # A kernel may read one of these under two names, and so at positions that its group cannot compare.
+        self._renamed = set(map(self.stored, barriers))
+        self.outputs = [self.stored(value) for value in graph.outputs]
+        self.slots = dict(zip(graph.inputs, inputs, strict=True))
+        self._writable = set(writable)
+        lasting = {*graph.inputs, *self.outputs}
+        reusable = {value for value, slot in self.slots.items() if slot in self._writable}
+        groups = join_pieces(fold_columns(groups, target), target, lasting, reusable)
+        rounded = rounded_values(graph, (value for group in groups for value in group.roots))
+        for group in groups:
+            group.rounded = dict.fromkeys(value for value in group.producers if value in rounded)
+        self.groups = bundle_maps(groups, target, lasting, reusable)
+        self._last_use: dict[Value, float] = {
+            self.stored(v): at for at, g in enumerate(self.groups) for v in g.reads
+        }
+        self._last_use.update(dict.fromkeys(self.outputs, math.inf))
+        # For each slot made here, when and for which value; and for every slot, its last occupant.
+        self._births: dict[int, tuple[int, Value]] = {}
+        self._occupants = {slot: value for value, slot in self.slots.items()}
+        self._written_at: dict[Value, int] = {}
+        self._final_copies: list[Step] = []
+        for position, group in enumerate(self.groups):
+            reused = self._updated_in_place(group, position)
+            for value in group.roots:
+                if value not in barriers:
+                    self._assign(value, position, reused.get(value))
+
+    def stored(self, value: Value) -> Value:
+        while value in self._aliases:
+            value = self._aliases[value]
+        return value
+
+    def slot_of(self, value: Value) -> int:
+        return self.table.find(self.slots[self.stored(value)])
+
+    def _assign(self, value: Value, position: int, slot: int | None) -> None:
+        if slot is None:
+            slot = self.table.new(storage_bytes(value))
+            self._births[slot] = position, value
+            self._writable.add(slot)
+        self.slots[value] = slot
+        self._occupants[slot] = value
+        self._written_at[value] = position
+
+    def _updated_in_place(self, group: Group, position: int) -> dict[Value, int]:
+        """For each result that is an update of an array which nothing else needs, that array's slot."""
+        if group.kind not in (Kind.SOLO, Kind.STEP):
+            return {}
+        (node,) = group.anchors
+        bases = (
+            {node.result: node.operands[0]} if node.primitive is array_ops.SCATTER else updated_operands(node)
+        )
+        reads = [self.stored(v) for reader in {node, *group.producers.values()} for v in reader.operands]
+        return {
+            result: self.slots[base]
+            for result, base in zip(bases, map(self.stored, bases.values()))
+            if self._last_use[base] == position
+            and self.slots[base] in self._writable
+            and reads.count(base) == 1
+        }
+
+    def _can_move(self, slot: int, destination: int) -> bool:
+        """Whether all that is written to `slot` could be written to `destination` instead."""
+        if slot not in self._births:
+            return False
+        born, first_value = self._births[slot]
+        occupant = self._occupants.get(destination)
+        if occupant is None:
+            return True
+        vacated = max(self._last_use.get(occupant, -1), self._written_at.get(occupant, -1))
+        in_place = vacated == born and occupant not in self._renamed
+        return vacated < born or (in_place and self.groups[born].can_overwrite(occupant, first_value))
+
+    def _move(self, slot: int, destination: int) -> None:
+        self.table.merge(slot, destination)
+        del self._births[slot]
+        self._occupants[destination] = self._occupants[slot]
+
+    def place_outputs(self, donated: Sequence[int]) -> list[int]:
+        """A slot of its own for each output: that of a donated input where one is free in time."""
+        spare: dict[Dim, dict[int, None]] = defaultdict(dict)
+        for slot in donated:
+            spare[self.table.nbytes[slot]][slot] = None
+        placed: dict[int, None] = {}
+        for value in self.outputs:
+            slot, candidates = self.slot_of(value), spare[storage_bytes(value)]
+            if slot in placed or slot not in self._writable:
+                home = self.table.new(storage_bytes(value))
+                self._final_copies.append(self.table.copy(slot, home))
+            elif (home := next((other for other in candidates if self._can_move(slot, other)), slot)) != slot:
+                self._move(slot, home)
+            candidates.pop(home, None)
+            placed[home] = None
+        return list(placed)
+
+    def _place_outputs_in(self, homes: Sequence[int]) -> None:
+        strays = {}
+        for value, home in zip(self.outputs, homes, strict=True):
+            if self._can_move(self.slot_of(value), home):
+                self._move(self.slot_of(value), home)
+            elif self.slot_of(value) != home:
+                strays[home] = value
+        last = []
+        for home, value in strays.items():
+            source = self.slot_of(value)
+            if source in strays:
+                # Another copy will overwrite it, as when two carries swap.
+                saved = self.table.new(storage_bytes(value))
+                self._final_copies.append(self.table.copy(source, saved))
+                source = saved
+            last.append(self.table.copy(source, home))
+        self._final_copies += last
+
+    def nested(
+        self, graph: Graph, inputs: Sequence[int], writable: Collection[int], homes: Sequence[int]
+    ) -> tuple[Step, ...]:
+        """The steps of a body, which leave its outputs in `homes`."""
+        with self.observer.stage("fusing"):
+            context = self.choices, self.observer, self.depth + 1
+            inner = Schedule(graph, self.target, self.table, inputs, writable, *context)
+            inner._place_outputs_in(homes)
+        return tuple(inner.steps())
+
+    def steps(self) -> list[Step]:
+        steps: list[Step] = []
+        for group in self.groups:
+            self.observer.wrote(group, own := self._steps_of(group))
+            steps += own
+        return steps + self._final_copies
+
+    def _steps_of(self, group: Group) -> list[Step]:
+        if group.kind is Kind.STEP:
+            with in_body(self.choices, group.anchors[0].params):
+                return STEP_WRITERS[group.anchors[0].primitive](self, group.anchors[0])
+        if group.size == 0:
+            return []
+        knobs = self._knobs(group)
+        return write_kernels(KernelWriter(group, self.target, self.table, self.slot_of, knobs, self.observer))
+
+    def _knobs(self, group: Group) -> Knobs:
+        return Knobs(self.choices.settle(KernelShape(group)) if self.choices and has_knobs(group) else ())

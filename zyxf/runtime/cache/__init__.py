@@ -1,0 +1,1 @@
+"""The disk cache, which a later process reads instead of lowering and compiling."""

@@ -1,0 +1,1 @@
+"""The CUDA back end. It starts in `device.py`."""

@@ -1,0 +1,1 @@
+"""What the CUDA and OpenCL back ends share: a device with pooled memory."""

@@ -1,0 +1,31 @@
+"""Where a plan's slots lie in the blocks of a run: its inputs, then its results, then its arenas."""
+
+from collections.abc import Mapping
+
+from zyxf.graph.dims import resolve
+from zyxf.lower.plan.steps import Plan
+from zyxf.runtime.interface.commands import Location
+
+
+def block_number(plan: Plan, slot: int) -> int:
+    home, number, _, _ = plan.slots[slot]
+    first = {"input": 0, "result": len(plan.inputs), "arena": len(plan.inputs) + len(plan.results)}
+    return first[home] + number
+
+
+class Layout:
+    """A run's handles are those of its blocks, then those of the `windows` that have been asked for."""
+
+    def __init__(self, plan: Plan, sizes: Mapping[str, int]) -> None:
+        self._plan = plan
+        self._sizes = sizes
+        self._block_count = len(plan.inputs) + len(plan.results) + len(plan.arenas)
+        # The position of each among the handles, by its block and offset.
+        self.windows: dict[Location, int] = {}
+
+    def location(self, slot: int) -> Location:
+        return block_number(self._plan, slot), resolve(self._plan.slots[slot].offset, self._sizes)
+
+    def handle_position(self, slot: int) -> int:
+        block, offset = location = self.location(slot)
+        return self.windows.setdefault(location, self._block_count + len(self.windows)) if offset else block

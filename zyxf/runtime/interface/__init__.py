@@ -1,0 +1,1 @@
+"""What every back end provides, and the rest of zyxf relies on."""

@@ -1,0 +1,1 @@
+"""The OpenCL back end. It starts in `device.py`."""

@@ -1,0 +1,1 @@
+"""What PoCL, the OpenCL driver for CPUs, needs beyond other drivers."""

@@ -1,0 +1,113 @@
+"""What happens while the profiler is on."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from zyxf.debug_flags import Topic
+from zyxf.graph.nodes import SourceLine
+from zyxf.runtime.reporting import log
+from zyxf.runtime.reporting.program import Program
+from zyxf.text import describe_seconds
+
+DRIVER_STAGE = "the driver's compiler"
+
+
+class StepRun(NamedTuple):
+    """One run of a step of a plan."""
+
+    program: Program
+    # The step's place in `walk_steps` of the plan.
+    position: int
+    sizes: Mapping[str, int]
+    # The line that called the program.
+    caller: SourceLine | None
+
+
+class Span(NamedTuple):
+    # "kernel", "copy", "compile", "program" or "annotation".
+    category: str
+    name: str
+    # A device's name, or a thread's.
+    track: str
+    # In seconds, by `time.perf_counter`.
+    start: float
+    duration: float
+    details: Mapping[str, Any]
+    run: StepRun | None = None
+
+
+class Recording(NamedTuple):
+    spans: list[Span]
+    # Gives the user's line that is running.
+    find_line: Callable[[], SourceLine | None]
+
+
+class _Compiling(threading.local):
+    # The seconds of each stage of the outermost compile so far, without those of the stages within it.
+    stages: dict[str, float] | None = None
+    within = 0.0
+
+
+# None while the profiler is off.
+recording: Recording | None = None
+_compiling = _Compiling()
+
+
+def _add(span: Span) -> None:
+    if (current := recording) is not None:
+        current.spans.append(span)
+
+
+def record_step(category: str, name: str, seconds: float, run: StepRun, compile_seconds: float = 0) -> None:
+    """A launch or a copy that has just ended. A driver may have compiled the kernel just before."""
+    start = time.perf_counter() - seconds
+    _add(Span(category, name, str(run.program.device), start, seconds, {}, run))
+    if compile_seconds:
+        details = {"stage": DRIVER_STAGE, "own seconds": compile_seconds}
+        _add(
+            Span("compile", DRIVER_STAGE, _thread_track(), start - compile_seconds, compile_seconds, details)
+        )
+
+
+def _thread_track() -> str:
+    return f"host: {threading.current_thread().name}"
+
+
+@contextlib.contextmanager
+def span(
+    category: str, name: str, track: str | None = None, details: Mapping[str, Any] | None = None
+) -> Iterator[None]:
+    start = time.perf_counter()
+    try:
+        yield
+    finally:
+        _add(
+            Span(category, name, track or _thread_track(), start, time.perf_counter() - start, details or {})
+        )
+
+
+@contextlib.contextmanager
+def compile_stage(stage: str, program: str | None = None) -> Iterator[None]:
+    """Stages nest, and each has as its "own seconds" those that none within it took."""
+    if recording is None and not log.is_on(Topic.compile):
+        yield
+        return
+    outer, outer_within, start = _compiling.stages, _compiling.within, time.perf_counter()
+    stages = _compiling.stages = {} if outer is None or program else outer
+    _compiling.within = 0.0
+    try:
+        yield
+    finally:
+        seconds = time.perf_counter() - start
+        own = seconds - _compiling.within
+        _compiling.stages, _compiling.within = outer, outer_within + seconds
+        stages[stage] = stages.get(stage, 0) + own
+        details = {"stage": stage, "own seconds": own}
+        name = f"{stage} {program}" if program else stage
+        _add(Span("compile", name, _thread_track(), start, seconds, details))
+        if stages is not outer and log.is_on(Topic.compile):
+            parts = (f"{describe_seconds(stages[each]):>9}  {each}" for each in stages if each != stage)
+            log.write(Topic.compile, f"{name}: {describe_seconds(seconds)}", parts)

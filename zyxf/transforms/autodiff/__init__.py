@@ -1,0 +1,1 @@
+"""The derivatives that users call, and those that they define."""

@@ -1,0 +1,39 @@
+"""`closure_convert`: turns what a function closes over into arguments."""
+
+from collections.abc import Callable
+from typing import Any
+
+from zyxf.core.array import Array
+from zyxf.core.tracing import Tracer, replay, to_array, trace_body
+from zyxf.graph import dtypes
+from zyxf.graph.lists import selected
+from zyxf.transforms.arguments import FlatFunction, checked_arrays, flatten_arrays, name_of, require_callable
+from zyxf.transforms.interpreters.jvp import tangent_type
+from zyxf.transforms.interpreters.partial_eval import merge
+
+
+def closure_convert(fun: Callable[..., Any], *example_args: Any) -> tuple[Callable[..., Any], list[Array]]:
+    """A function of `(*args, *hoisted)`, and `hoisted`: what `fun` closes over that may have a derivative.
+
+    A function with a custom rule can then take those arrays as arguments, and give their derivatives.
+    """
+    require_callable(fun, "closure_convert")
+    examples, structure = flatten_arrays(example_args, "closure_convert's example_args")
+    name, types = name_of(fun), [example.aval for example in examples]
+    flat = FlatFunction(fun, structure, name)
+    graph, captures = trace_body(flat, types, f"closure_convert({name})")
+    is_hoisted = [isinstance(x, Tracer) and tangent_type(x.aval).dtype is not dtypes.FLOAT0 for x in captures]
+    kept = selected(captures, [not flag for flag in is_hoisted])
+    count, total, results = len(example_args), len(example_args) + sum(is_hoisted), flat.result_structure
+
+    def converted(*args: Any) -> Any:
+        if len(args) != total:
+            raise TypeError(
+                f"The converted {name} takes {count} arguments and then {total - count} hoisted arrays, "
+                f"but got {len(args)} in all."
+            )
+        arrays = checked_arrays(args[:count], structure, types, f"{name}'s arguments", "the examples")
+        closure = merge(is_hoisted, kept, [to_array(x) for x in args[count:]])
+        return results.unflatten(replay(graph, [*closure, *arrays]))
+
+    return converted, selected(captures, is_hoisted)

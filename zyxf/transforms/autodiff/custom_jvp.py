@@ -1,0 +1,114 @@
+"""`custom_jvp`: a function with a forward derivative of its own."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.core.source import attributed_to
+from zyxf.core.tracing import apply, replay, standing_in
+from zyxf.graph.calls import CUSTOM_JVP
+from zyxf.graph.dims import Dim
+from zyxf.graph.lists import presence, present, selected, spread
+from zyxf.graph.nodes import Node
+from zyxf.transforms.arguments import flatten_arrays
+from zyxf.transforms.autodiff.custom import (
+    CustomCall,
+    CustomFunction,
+    FlatRule,
+    refuse_symbolic_zeros,
+    require_pair,
+)
+from zyxf.transforms.autodiff.derivatives import checked_tangents, finished
+from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph, vmap_flat
+from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, or_zeros, pair_up
+from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES
+
+
+class custom_jvp(CustomFunction):
+    """Give a function its own forward derivative. Reverse mode transposes it, so it must be linear.
+
+    >>> @custom_jvp
+    ... def log1p_exp(x):
+    ...     return jnp.log(1 + jnp.exp(x))
+    >>> @log1p_exp.defjvp
+    ... def rule(primals, tangents):
+    ...     return log1p_exp(*primals), tangents[0] * nn.sigmoid(primals[0])
+    """
+
+    jvp: Callable[..., Any] | None = None
+
+    def defjvp(self, jvp: Callable[..., Any], symbolic_zeros: bool = False) -> Callable[..., Any]:
+        """Set the rule: `jvp(*nondiff_args, primals, tangents)` gives `(result, its tangent)`."""
+        refuse_symbolic_zeros(symbolic_zeros)
+        self.jvp = jvp
+        return jvp
+
+    def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
+        """Set one rule for each argument: `jvp(tangent, result, *primals)` gives its part of the tangent."""
+        if self.nondiff_argnums:
+            raise TypeError("defjvps cannot be used with nondiff_argnums. Use defjvp.")
+
+        def rule(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+            result = self(*primals)
+            leaves, structure = flatten_arrays(result, "result")
+            totals = [or_zeros(None, leaf.aval) for leaf in leaves]
+            for position, (jvp, tangent) in enumerate(pair for pair in zip(jvps, tangents) if pair[0]):
+                part = flatten_arrays(jvp(tangent, result, *primals), "tangent")[0]  # type: ignore[misc]
+                totals = list(map(ops.add, totals, part)) if position else part
+            return result, structure.unflatten(totals)
+
+        self.defjvp(rule)
+
+    def rules(self) -> Sequence[Callable[..., Any]]:
+        if self.jvp is None:
+            raise AttributeError(f"{self} has no rule. Give it one with defjvp before calling it.")
+        return [self.jvp]
+
+    def flat_rule(self, call: CustomCall) -> FlatRule:
+        (jvp,) = self.rules()
+
+        def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
+            call.refuse_capture_tangents(tangents)
+            captures, arguments = call.partition(primals)
+            directions = map(finished, call.partition(tangents)[1], [x.aval for x in arguments])
+            rebuild = call.argument_structure.unflatten
+            with standing_in(call.stand_ins(captures)), attributed_to(None):
+                pair = jvp(*call.fixed, rebuild(arguments), rebuild(directions))
+                result, tangent = require_pair(pair, f"The rule of {call.name}", "tangent")
+                results = call.checked_results(result)
+                root = f"tangent from the rule of {call.name}"
+                changes = checked_tangents(
+                    tangent, call.result_structure, call.body.output_types, root, TypeError
+                )
+            return list(map(Dual, results, changes))
+
+        return rule
+
+
+def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    batched = tuple(operand.batched for operand in operands)
+    closed, _ = batch_graph(node.params["body"], batched, size, (True,) * len(node.results))
+    skipped = len(closed.captures)
+
+    def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
+        primals, tangents = primals[skipped:], tangents[skipped:]
+        nonzero = presence(tangents)
+        nonzero_results: list[bool] = []
+
+        def one_lane(*arrays: Array) -> list[Array]:
+            duals = node.params["rule"](arrays[: len(primals)], spread(arrays[len(primals) :], nonzero))
+            nonzero_results.extend(dual.tangent is not None for dual in duals)
+            return [dual.primal for dual in duals] + present([dual.tangent for dual in duals])
+
+        lanes = list(map(Lanes, [*primals, *present(tangents)], [*batched, *selected(batched, nonzero)]))
+        return pair_up([x.stacked(size) for x in vmap_flat(one_lane, lanes, size, "vmap")], nonzero_results)
+
+    arrays = [*closed.captures, *(operand.array for operand in operands)]
+    return [Lanes(result, True) for result in apply(CUSTOM_JVP, arrays, {"body": closed.graph, "rule": rule})]
+
+
+JVP_RULES[CUSTOM_JVP] = lambda node, primals, tangents: node.params["rule"](primals, tangents)
+# Applied to tangents the function is linear, so it is transposed as it is written.
+SPLIT_RULES[CUSTOM_JVP] = lambda trace, operands, params: replay(params["body"], operands)
+BATCH_RULES[CUSTOM_JVP] = _batch

@@ -1,0 +1,94 @@
+"""A linear map that is known only by its transpose. Its operands are residuals, then tangents."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from zyxf.core.array import Array
+from zyxf.core.tracing import apply, trace_body
+from zyxf.graph.calls import CUSTOM_LINEAR
+from zyxf.graph.dims import Dim
+from zyxf.graph.lists import presence, present, spread
+from zyxf.graph.nodes import Node
+from zyxf.graph.opaque import PURE_CALLBACK, Shapes
+from zyxf.graph.types import ArrayType
+from zyxf.transforms.effects.host_calls import blanks
+from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, stacked_type, vmap_flat
+from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, or_zeros
+from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, not_linear
+
+# From the residuals and the results' cotangents to those of the tangents.
+Backward = Callable[[Sequence[Array], Sequence[Array]], Sequence[Tangent]]
+
+
+def custom_linear(
+    name: str,
+    backward: Backward,
+    residuals: Sequence[Array],
+    tangents: Sequence[Array],
+    types: Sequence[ArrayType],
+) -> list[Array]:
+    """Results of these `types`. Reverse mode transposes the node away, so its body runs only in error."""
+    count = len(residuals)
+
+    def run_forward(*directions: np.ndarray, shapes: Shapes) -> list[np.ndarray]:
+        # Reverse mode does get here if an earlier rule wrote out zeros, which every linear map keeps.
+        if any(direction.any() for direction in directions):
+            raise _no_forward_mode(name)
+        return blanks(shapes, types)
+
+    def forward(*operands: Array) -> list[Array]:
+        return apply(PURE_CALLBACK, operands[count:], {"function": run_forward, "types": tuple(types)})
+
+    operands = [*residuals, *tangents]
+    body = trace_body(forward, [operand.aval for operand in operands], name).graph
+    return apply(
+        CUSTOM_LINEAR, operands, {"body": body, "of": name, "backward": backward, "residuals": count}
+    )
+
+
+def _no_forward_mode(name: str) -> TypeError:
+    return TypeError(
+        f"Forward mode (jvp, jacfwd or linearize) cannot be applied to {name}, which has only a reverse "
+        "rule. Use vjp or jacrev, or give the function a custom_jvp rule, which serves both modes."
+    )
+
+
+def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
+    raise _no_forward_mode(node.params["of"])
+
+
+def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
+    residuals = operands[: node.params["residuals"]]
+    if not all(presence(residuals)):
+        raise not_linear(node)
+    incoming = [or_zeros(cotangent, result.type) for cotangent, result in zip(cotangents, node.results)]
+    return [*[None] * len(residuals), *node.params["backward"](residuals, incoming)]
+
+
+def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    """A shared tangent is broadcast first, so that its cotangent is summed over the lanes."""
+    name, count, lane_backward = node.params["of"], node.params["residuals"], node.params["backward"]
+    batched = [residual.batched for residual in operands[:count]]
+
+    def backward(residuals: Sequence[Array], cotangents: Sequence[Array]) -> list[Tangent]:
+        nonzero: list[bool] = []
+
+        def one_lane(*arrays: Array) -> list[Array]:
+            parts = lane_backward(arrays[:count], arrays[count:])
+            nonzero.extend(presence(parts))
+            return present(parts)
+
+        lanes = [*map(Lanes, residuals, batched), *(Lanes(cotangent, True) for cotangent in cotangents)]
+        return spread([part.stacked(size) for part in vmap_flat(one_lane, lanes, size, "vmap")], nonzero)
+
+    residuals = [residual.array for residual in operands[:count]]
+    tangents = [tangent.stacked(size) for tangent in operands[count:]]
+    types = [stacked_type(result.type, size) for result in node.results]
+    return [Lanes(result, True) for result in custom_linear(name, backward, residuals, tangents, types)]
+
+
+JVP_RULES[CUSTOM_LINEAR] = _jvp
+TRANSPOSE_RULES[CUSTOM_LINEAR] = _transpose
+BATCH_RULES[CUSTOM_LINEAR] = _batch

@@ -1,0 +1,171 @@
+"""Calls from a traced function back to Python. They run in order, on the thread that called it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from zyxf.core import ops, pytree
+from zyxf.core.array import Array, is_array_like
+from zyxf.core.bounds import first_failure, is_check
+from zyxf.core.source import user_line
+from zyxf.core.tracing import apply, to_array
+from zyxf.graph import dtypes
+from zyxf.graph.dims import Dim
+from zyxf.graph.nodes import Node
+from zyxf.graph.opaque import EFFECT_CALLBACK, PURE_CALLBACK, Callback
+from zyxf.graph.types import ArrayType
+from zyxf.settings import config
+from zyxf.transforms.arguments import flatten_arrays, name_of, replacing, require_callable
+from zyxf.transforms.effects.host_calls import HostCall, lane_by_lane
+from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, stacked_type
+from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent
+from zyxf.transforms.staging.stages import abstract_type
+
+_LANE_BY_LANE = ("sequential", "sequential_unrolled")
+_VMAP_METHODS = (*_LANE_BY_LANE, "expand_dims", "broadcast_all", "legacy_vectorized")
+
+
+def pure_callback(
+    callback: Callable[..., Any],
+    result_shape_dtypes: Any,
+    *args: Any,
+    sharding: None = None,
+    vmap_method: str | None = None,
+    **kwargs: Any,
+) -> Any:
+    """`callback(*args, **kwargs)` on the host. It may be skipped, shared or repeated, so it must be pure.
+
+    `result_shape_dtypes` is a pytree of things with the shapes and dtypes of its results. `vmap_method`
+    says what vmap does: "sequential" calls it for each lane. "expand_dims" and "broadcast_all" call it once
+    with the lanes as a leading axis, which an unmapped argument gets with size 1 or with the full size.
+
+    >>> pure_callback(scipy.special.j0, x, x, vmap_method="expand_dims")
+    """
+    if vmap_method is not None and vmap_method not in _VMAP_METHODS:
+        raise ValueError(f"vmap_method must be None or one of {_VMAP_METHODS}, but is {vmap_method!r}.")
+    _refuse_sharding(sharding)
+    return _call(PURE_CALLBACK, "pure_callback", callback, result_shape_dtypes, (args, kwargs), vmap_method)
+
+
+def io_callback(
+    callback: Callable[..., Any],
+    result_shape_dtypes: Any,
+    *args: Any,
+    sharding: None = None,
+    ordered: bool = False,
+    **kwargs: Any,
+) -> Any:
+    """Like `pure_callback`, but `callback` may have effects: it runs exactly once, and in order.
+
+    Under vmap it runs for each lane, unless it is `ordered`, which forbids that.
+    """
+    _refuse_sharding(sharding)
+    vmap_method = None if ordered else "sequential"
+    return _call(EFFECT_CALLBACK, "io_callback", callback, result_shape_dtypes, (args, kwargs), vmap_method)
+
+
+def debug_callback(callback: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    """Show `callback` its arguments. Leaves that are not arrays reach it as they are."""
+    require_callable(callback, "debug.callback")
+    leaves, structure = pytree.flatten((args, kwargs))
+    places = [place for place, leaf in enumerate(leaves) if is_array_like(leaf)]
+    arrays = [to_array(leaves[place]) for place in places]
+    others = replacing(leaves, places, [None] * len(places))
+
+    def show(*contents: Array) -> None:
+        positional, keywords = structure.unflatten(replacing(others, places, contents))
+        callback(*positional, **keywords)
+
+    _call(EFFECT_CALLBACK, "debug.callback", show, None, (arrays, {}), "sequential")
+
+
+def effects_barrier() -> None:
+    """Wait for callbacks. Each has finished by the time that its caller returns, so this never waits."""
+
+
+def is_io_callback(node: Node) -> bool:
+    return node.primitive is EFFECT_CALLBACK and node.params["kind"] == "io_callback"
+
+
+def _refuse_sharding(sharding: None) -> None:
+    if sharding is not None:
+        raise NotImplementedError("A callback takes no sharding: it runs in the calling process. Pass None.")
+
+
+def _declared_type(like: Any, name: str) -> ArrayType:
+    if not hasattr(like, "shape") or not hasattr(like, "dtype"):
+        raise TypeError(f"{name} must have a shape and a dtype, but is {like!r}. Use zyxf.ShapeDtypeStruct.")
+    shape, dtype, _ = abstract_type(like)
+    if dtype != dtypes.as_dtype(like.dtype):
+        raise ValueError(f"{name} is {like.dtype}, which needs enable_x64. Declare {dtype} instead.")
+    return ArrayType(shape, dtype)
+
+
+def _call(
+    primitive: Callback,
+    kind: str,
+    callback: Callable[..., Any],
+    declared: Any,
+    arguments: tuple[Sequence[Any], dict[str, Any]],
+    vmap_method: str | None,
+) -> Any:
+    require_callable(callback, kind)
+    operands, structure = flatten_arrays(arguments, f"{kind}'s (args, kwargs)")
+    likes, result_structure = pytree.flatten(declared)
+    types = tuple(map(_declared_type, likes, pytree.leaf_names(result_structure, "result_shape_dtypes")))
+
+    def flat(*arrays: Array) -> Any:
+        args, kwargs = structure.unflatten(arrays)
+        return callback(*args, **kwargs)
+
+    name = f"{kind}({name_of(callback)}) at {user_line()}"
+    operand_dtypes, result_dtypes = (tuple(x.dtype for x in group) for group in (operands, types))
+    function = HostCall(
+        name, flat, operand_dtypes, result_structure, result_dtypes, config.read("enable_x64")
+    )
+    params = {"function": function, "types": types, "kind": kind, "vmap_method": vmap_method}
+    return result_structure.unflatten(apply(primitive, operands, params))
+
+
+def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
+    """A debug callback never gets here: it has no results, so it is simply applied to the primals."""
+    raise ValueError(
+        f"The {node.params['kind']} at {node.source} has no derivative. Give it one with custom_jvp or "
+        "custom_vjp, or apply zyxf.lax.stop_gradient to its arguments."
+    )
+
+
+def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    if is_check(node):
+        return _batch_check(node, operands[0].array, size)
+    function, method = node.params["function"], node.params["vmap_method"]
+    if method is None and is_io_callback(node):
+        raise ValueError(f"vmap cannot map the ordered io_callback at {node.source}. Pass ordered=False.")
+    if method is None:
+        raise NotImplementedError(
+            f"To be mapped, the pure_callback at {node.source} needs a vmap_method: one of {_VMAP_METHODS}."
+        )
+    types = tuple(stacked_type(type, size) for type in node.params["types"])
+    if method in _LANE_BY_LANE:
+        function = lane_by_lane(function, [x.batched for x in operands], node.params["types"])
+    arrays = [_mapped_operand(operand, method, size) for operand in operands]
+    results = apply(node.primitive, arrays, {**node.params, "function": function, "types": types})
+    return [Lanes(result, True) for result in results]
+
+
+def _batch_check(node: Node, verdicts: Array, size: Dim) -> list[Lanes]:
+    """The host hears only from the first lane that failed its bounds check."""
+    if size != 0:
+        first = first_failure(ops.ne(ops.slice_axis(verdicts, 1, 0, 1), 0))
+        apply(node.primitive, [ops.gather(verdicts, [first], (0,))], node.params)
+    return []
+
+
+def _mapped_operand(operand: Lanes, method: str, size: Dim) -> Array:
+    if method == "broadcast_all":
+        return operand.stacked(size)
+    return operand.stacked(1) if method == "expand_dims" else operand.array
+
+
+for _primitive in (PURE_CALLBACK, EFFECT_CALLBACK):
+    JVP_RULES[_primitive] = _jvp
+    BATCH_RULES[_primitive] = _batch

@@ -1,0 +1,1 @@
+"""The interpreters of graphs: forward mode, partial evaluation, transposition and batching."""

@@ -1,0 +1,217 @@
+"""`vmap`, and the batching of graphs."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from zyxf.core import ops, pytree
+from zyxf.core.array import Array, is_array_like
+from zyxf.core.source import attributed_to
+from zyxf.core.tracing import (
+    Closed,
+    FlatFunction,
+    NamedAxis,
+    interpret,
+    live,
+    reapply,
+    to_array,
+    trace_body,
+)
+from zyxf.core.uses import Varies
+from zyxf.graph.dims import Dim
+from zyxf.graph.nodes import Graph, Node, Primitive, Value
+from zyxf.graph.types import ArrayType
+from zyxf.transforms.arguments import memoised, name_of, replacing, require_callable, wraps
+from zyxf.transforms.interpreters.recording import RecordingTrace
+
+
+class Lanes(NamedTuple):
+    """An array under vmap. If it is `batched` its first axis is the mapped one; if not, all lanes share it.
+
+    Keeping that axis first costs nothing once compiled, as a transpose is only an index function.
+    """
+
+    array: Array
+    batched: bool = False
+
+    def stacked(self, size: Dim) -> Array:
+        return self.array if self.batched else ops.broadcast_to(self.array, (size, *self.array.shape))
+
+
+# A rule takes a node, its operands, at least one of which is batched, and the number of lanes.
+BatchRule = Callable[[Node, list[Lanes], Dim], Sequence[Lanes]]
+BATCH_RULES: dict[Primitive, BatchRule] = {}
+
+
+def _stepper(size: Dim) -> Callable[[Node, list[Lanes]], Sequence[Lanes]]:
+    def step(node: Node, operands: list[Lanes]) -> Sequence[Lanes]:
+        if any(operand.batched for operand in operands):
+            return BATCH_RULES[node.primitive](node, operands, size)
+        return [Lanes(result) for result in reapply(node, [operand.array for operand in operands])]
+
+    return step
+
+
+class BatchTrace(RecordingTrace[Lanes]):
+    def lower_value(self, value: Value, loses_derivative: bool) -> Array:
+        array, batched = self.meaning(value)
+        if batched:
+            raise Varies(
+                f"they differ along the axis that {self.name} maps.",
+                "If it is a setting, leave its argument unmapped with in_axes=None.",
+            )
+        return array
+
+
+def lane_type(type: ArrayType) -> ArrayType:
+    return type.with_shape(type.shape[1:])
+
+
+def stacked_type(type: ArrayType, size: Dim) -> ArrayType:
+    return type.with_shape((size, *type.shape))
+
+
+def vmap_flat(
+    function: FlatFunction,
+    arguments: Sequence[Lanes],
+    size: Dim,
+    name: str,
+    axis_name: Hashable | None = None,
+) -> list[Lanes]:
+    positions = None if axis_name is None else ops.iota((size,), 0)
+    with BatchTrace(name, Lanes, _stepper(size)) as trace:
+        if positions is not None:
+            position = trace.argument(lane_type(positions.aval), Lanes(positions, True))
+            trace.axis = NamedAxis(axis_name, size, position)
+        tracers = [trace.argument(lane_type(x.array.aval), x) if x.batched else x.array for x in arguments]
+        return trace.finish(function(*tracers))
+
+
+class BatchedGraph(NamedTuple):
+    closed: Closed
+    batched_outputs: tuple[bool, ...]
+
+
+def batch_graph(
+    graph: Graph, batched: tuple[bool, ...], size: Dim, forced: tuple[bool, ...] | None = None
+) -> BatchedGraph:
+    """`graph` over `size` lanes. Outputs that are `forced` are batched even if the lanes agree."""
+
+    def derive() -> BatchedGraph:
+        batched_outputs: list[bool] = []
+
+        def mapped(*arguments: Array) -> list[Array]:
+            results = interpret(
+                graph, dict(zip(graph.inputs, map(Lanes, arguments, batched))), _stepper(size)
+            )
+            batched_outputs.extend(r.batched or f for r, f in zip(results, forced or [False] * len(results)))
+            return [r.stacked(size) if flag else r.array for r, flag in zip(results, batched_outputs)]
+
+        types = [stacked_type(type, size) if flag else type for type, flag in zip(graph.input_types, batched)]
+        return BatchedGraph(trace_body(mapped, types, "vmap"), tuple(batched_outputs))
+
+    return memoised(graph, ("vmap", batched, size, forced), derive)
+
+
+def _checked_axis(axis: Any, rank: int, option: str, subject: Callable[[], str]) -> int:
+    if isinstance(axis, bool) or not hasattr(axis, "__index__"):
+        raise TypeError(f"vmap's {option} must hold integers or None, but got {axis!r}.")
+    if not -rank <= axis < rank:
+        raise ValueError(
+            f"vmap's {option} names axis {axis} of {subject()}, which has no such axis. "
+            "Name one that it has, or None to leave it unmapped."
+        )
+    return int(axis) % rank
+
+
+def _lane_count(sizes: dict[int, Dim], axis_size: Dim | None, describe: Callable[[int], str]) -> Dim:
+    distinct = {*sizes.values()} | ({axis_size} if axis_size is not None else set())
+    if not distinct:
+        raise ValueError("vmap needs at least one argument with a mapped axis, or an axis_size.")
+    if len(distinct) > 1:
+        examples = {size: position for position, size in reversed(sizes.items())}
+        found = [f"{size} in {describe(position)}" for size, position in reversed(examples.items())]
+        found += [f"axis_size={axis_size}"] * (axis_size is not None)
+        raise ValueError(
+            f"vmap's mapped axes must have one size, but got {'; '.join(found)}. "
+            "Use in_axes to say which axis of each argument is mapped, or None for none."
+        )
+    return distinct.pop()
+
+
+def vmap(
+    fun: Callable[..., Any],
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    axis_name: Hashable | None = None,
+    axis_size: int | None = None,
+) -> Callable[..., Any]:
+    """A function that applies `fun` to each slice along an axis of its arguments, and stacks the results.
+
+    `in_axes` and `out_axes` are integers, None for no axis, or pytrees of them that stop at or short of
+    the leaves. Keyword arguments are mapped along their first axis. Collectives such as `lax.psum` refer
+    to the mapped axis by `axis_name`.
+
+    >>> vmap(jnp.dot, in_axes=(0, None))(matrix, vector)  # matrix @ vector
+    """
+    require_callable(fun, "vmap")
+    in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+    name = f"vmap({name_of(fun)}{'' if axis_name is None else f', axis_name={axis_name!r}'})"
+
+    @wraps(fun)
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = pytree.flatten((args, kwargs))
+        axes = [*pytree.broadcast_prefix(in_axes, args, "vmap's in_axes")]
+        axes += [0] * (len(leaves) - len(axes))
+        arrays = {p: live(to_array(leaves[p])) for p, axis in enumerate(axes) if axis is not None}
+
+        def describe(position: int) -> str:
+            path = "".join(map(str, pytree.leaf_paths(structure)[position][1:]))
+            return f"argument {path} (shape {arrays[position].shape})"
+
+        stacks = {
+            p: ops.move_axis(x, _checked_axis(axes[p], x.ndim, "in_axes", lambda p=p: describe(p)), 0)  # type: ignore[misc]
+            for p, x in arrays.items()
+        }
+        size = _lane_count({p: stack.shape[0] for p, stack in stacks.items()}, axis_size, describe)
+        result = None
+
+        def flat(*tracers: Array) -> list[Array]:
+            nonlocal result
+            positional, keywords = structure.unflatten(replacing(leaves, list(stacks), tracers))
+            with attributed_to(None):
+                result = fun(*positional, **keywords)
+            return [to_array(leaf) for leaf in pytree.flatten(result)[0] if is_array_like(leaf)]
+
+        outputs = vmap_flat(flat, [Lanes(stack, True) for stack in stacks.values()], size, name, axis_name)
+        return _place_lanes(result, outputs, out_axes, size)
+
+    return mapped
+
+
+def _place_lanes(result: Any, outputs: Sequence[Lanes], out_axes: Any, size: Dim) -> Any:
+    """`result` with its arrays replaced by `outputs`, their mapped axes where `out_axes` puts them."""
+    leaves, structure = pytree.flatten(result)
+    remaining = iter(outputs)
+
+    def place(position: int, axis: Any) -> Any:
+        def describe() -> str:
+            return pytree.leaf_names(structure, "the result")[position]
+
+        leaf = leaves[position]
+        if not is_array_like(leaf):
+            if axis is not None:
+                raise TypeError(f"vmap cannot stack {describe()}, which is {type(leaf).__name__}.")
+            return leaf
+        lanes = next(remaining)
+        if axis is not None:
+            stack = lanes.stacked(size)
+            axis = _checked_axis(axis, stack.ndim, "out_axes", lambda: f"{describe()} (shape {stack.shape})")
+            return ops.move_axis(stack, 0, axis)
+        if lanes.batched:
+            raise ValueError(
+                f"vmap's out_axes is None for {describe()}, but it varies along the mapped axis."
+            )
+        return lanes.array if isinstance(leaf, Array) else leaf
+
+    axes = pytree.broadcast_prefix(out_axes, result, "vmap's out_axes")
+    return structure.unflatten([place(position, axis) for position, axis in enumerate(axes)])

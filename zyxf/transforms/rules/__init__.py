@@ -1,0 +1,1 @@
+"""How each primitive is differentiated, transposed and batched, by family."""

@@ -1,0 +1,69 @@
+"""Attention's derivative is a composite, and so is its transpose. All else goes through their bodies."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from zyxf.core.array import Array
+from zyxf.core.tracing import apply, reapply, replay, trace_body
+from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS, ATTENTION_TANGENT
+from zyxf.graph.lists import present
+from zyxf.graph.nodes import Graph, Node
+from zyxf.transforms.interpreters.batching import BATCH_RULES
+from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, or_zeros
+from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES, linearize_flat
+from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_replay
+from zyxf.transforms.rules.composites import batch_of_body, jvp_of_body
+
+_RESULTS = _DIFFERENTIATED = 3
+
+
+def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
+    if present(tangents[_DIFFERENTIATED:]):
+        return jvp_of_body(node, primals, tangents)
+    results = reapply(node, primals)
+
+    def derivative(*operands: Array) -> list[Array]:
+        changes = [*operands[-_DIFFERENTIATED:], *tangents[_DIFFERENTIATED:]]
+        output = jvp_of_body(node, list(operands[_RESULTS:-_DIFFERENTIATED]), changes)[0]
+        return [or_zeros(output.tangent, output.primal.aval)]
+
+    operands = [
+        *results,
+        *primals,
+        *(or_zeros(t, x.aval) for x, t in zip(primals[:_DIFFERENTIATED], tangents)),
+    ]
+    body = trace_body(derivative, [operand.aval for operand in operands], "jvp").graph
+    (tangent,) = apply(ATTENTION_TANGENT, operands, {"body": body, "score": node.params["score"]})
+    return [Dual(results[0], tangent), *map(Dual, results[1:])]
+
+
+def _slope(score: Graph) -> Graph:
+    """From a raw product, the extras and the score's cotangent, to the product's cotangent."""
+
+    def slope(raw: Array, *others: Array) -> list[Array]:
+        _, (linear, residuals) = linearize_flat(lambda x: replay(score, [x, *others[:-1]]), [raw], "grad")
+        return [or_zeros(transpose_replay(linear, [*residuals, None], others[-1:])[-1], raw.aval)]
+
+    return trace_body(slope, score.input_types + score.output_types, "grad").graph
+
+
+def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
+    known, linear, score = operands[:-_DIFFERENTIATED], node.params["body"], node.params["score"]
+
+    def gradients(*arguments: Array) -> Sequence[Array]:
+        parts = transpose_replay(linear, [*arguments[:-1], *[None] * _DIFFERENTIATED], arguments[-1:])
+        return list(map(or_zeros, parts[-_DIFFERENTIATED:], linear.input_types[-_DIFFERENTIATED:]))
+
+    arguments = known + present(cotangents)
+    body = trace_body(gradients, [argument.aval for argument in arguments], "transpose").graph
+    return [
+        *[None] * len(known),
+        *apply(ATTENTION_GRADIENTS, arguments, {"body": body, "score": score, "slope": _slope(score)}),
+    ]
+
+
+JVP_RULES.update({ATTENTION: _jvp, ATTENTION_TANGENT: jvp_of_body, ATTENTION_GRADIENTS: jvp_of_body})
+TRANSPOSE_RULES[ATTENTION_TANGENT] = _transpose
+for _composite in (ATTENTION, ATTENTION_GRADIENTS):
+    SPLIT_RULES[_composite] = lambda trace, operands, params: replay(params["body"], operands)
+BATCH_RULES.update(dict.fromkeys((ATTENTION, ATTENTION_TANGENT, ATTENTION_GRADIENTS), batch_of_body))

@@ -1,0 +1,103 @@
+"""How transforms pass through a checkpoint, and how reverse mode recomputes it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from zyxf.core.array import Array
+from zyxf.core.tracing import Closed, replay
+from zyxf.graph.builder import GraphBuilder
+from zyxf.graph.calls import CHECKPOINT, NAMED
+from zyxf.graph.dims import Dim
+from zyxf.graph.lists import presence, present, selected, spread
+from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes, subgraphs, used_values
+from zyxf.transforms.autodiff.checkpoint import Policy, call_checkpoint, named
+from zyxf.transforms.effects.barrier import barrier
+from zyxf.transforms.effects.callbacks import is_io_callback
+from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
+from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, jvp_graph, pair_up
+from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES, LinearTrace, Split, merge, split_graph
+from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_graph
+
+
+def _call_like(node: Node, closed: Closed, arguments: Sequence[Array]) -> list[Array]:
+    return call_checkpoint(closed, arguments, node.params["policy"], node.params["prevent_cse"])
+
+
+def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
+    closed, nonzero = jvp_graph(node.params["body"], presence(tangents))
+    return pair_up(_call_like(node, closed, primals + present(tangents)), nonzero)
+
+
+def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    closed, batched = batch_graph(node.params["body"], tuple(x.batched for x in operands), size)
+    return list(map(Lanes, _call_like(node, closed, [x.array for x in operands]), batched))
+
+
+class _Passes(NamedTuple):
+    # From the known inputs to the known outputs, then the values that are kept.
+    forward: Graph
+    # From the kept values and the unknown inputs to the unknown outputs, by way of the residuals.
+    linear: Graph
+
+
+def _passes(split: Split, policy: Policy) -> _Passes:
+    """Move the work that makes a split's residuals over to its linear part."""
+    known, count = split.known.graph, split.unknown_outputs.count(False)
+    residuals = split.residuals(known.inputs, known.outputs[count:])
+    saveable = [*known.inputs, *(v for node in known.nodes if policy.saves(node) for v in node.results)]
+    repeatable = tuple(node for node in known.nodes if not policy.saves(node))
+    again = remove_dead_nodes(Graph((), repeatable, tuple(residuals)))
+    _refuse_io(again)
+    needed = used_values(again)
+    kept = tuple(value for value in saveable if value in needed)
+
+    builder = GraphBuilder()
+    saved = [Value(value.type) for value in kept]
+    tangents = [Value(type) for type in split.linear.input_types[len(residuals) :]]
+    recomputed = builder.inline(Graph(kept, again.nodes, again.outputs), saved)
+    linear = builder.finish(saved + tangents, builder.inline(split.linear, recomputed + tangents))
+    return _Passes(remove_dead_nodes(Graph(known.inputs, known.nodes, known.outputs[:count] + kept)), linear)
+
+
+def _refuse_io(graph: Graph) -> None:
+    pending = [graph]
+    while pending:
+        for node in pending.pop().nodes:
+            if is_io_callback(node):
+                raise NotImplementedError(
+                    f"Reverse mode runs a checkpoint twice, which would repeat the io_callback at "
+                    f"{node.source}. Move it out of the checkpoint, or use debug.callback."
+                )
+            pending += [body for body in subgraphs(node.params) if body.has_effect]
+
+
+def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+    unknown = tuple(map(trace.owns, operands))
+    split = split_graph(params["body"], unknown)
+    forward, linear = _passes(split, params["policy"])
+    results = replay(forward, [*split.known.captures, *(x for x in operands if not trace.owns(x))])
+    count = split.unknown_outputs.count(False)
+    linear_operands = results[count:] + selected(operands, unknown)
+    changes = trace.record_whole(CHECKPOINT, linear_operands, {**params, "body": linear})
+    return merge(split.unknown_outputs, results[:count], changes)
+
+
+def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
+    linear = tuple(operand is None for operand in operands)
+    closed, nonzero = transpose_graph(node.params["body"], linear, presence(cotangents))
+    arguments = present(operands) + present(cotangents)
+    if node.params["prevent_cse"]:
+        # The kept values come out as strangers to the forward pass, and not before the cotangents exist.
+        arguments = barrier(arguments)
+    return spread(_call_like(node, closed, arguments), nonzero)
+
+
+JVP_RULES[CHECKPOINT] = _jvp
+SPLIT_RULES[CHECKPOINT] = _split
+TRANSPOSE_RULES[CHECKPOINT] = _transpose
+BATCH_RULES[CHECKPOINT] = _batch
+
+# A name stays with the primal.
+JVP_RULES[NAMED] = lambda node, primals, tangents: [Dual(named(primals[0], node.params["name"]), tangents[0])]
+SPLIT_RULES[NAMED] = lambda trace, operands, params: list(operands)
+BATCH_RULES[NAMED] = lambda node, operands, size: [Lanes(named(operands[0].array, node.params["name"]), True)]

@@ -1,0 +1,66 @@
+"""How transforms pass through collectives, and how the vmap that names their axis carries them out."""
+
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.core.tracing import apply, reapply
+from zyxf.graph.collectives import ALL_GATHER, ALL_REDUCE, SUM_SCATTER
+from zyxf.graph.dims import Dim
+from zyxf.graph.nodes import Node, Primitive
+from zyxf.graph.scalar_ops import ADD
+from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes
+from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent
+from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, not_linear
+
+_TRANSPOSES: dict[Primitive, Primitive] = {
+    ALL_REDUCE: ALL_REDUCE,
+    ALL_GATHER: SUM_SCATTER,
+    SUM_SCATTER: ALL_GATHER,
+}
+
+
+def _jvp(node: Node, primals: list[Array], tangents: list[Any]) -> list[Dual]:
+    if node.params.get("op", ADD) is not ADD:
+        raise NotImplementedError(
+            f"The pmax or pmin at {node.source} has no derivative. Apply zyxf.lax.stop_gradient to its "
+            "operand, or reduce the result of all_gather."
+        )
+    return [Dual(reapply(node, primals)[0], reapply(node, [tangents[0], primals[1]])[0])]
+
+
+def _transpose(node: Node, operands: list[Any], cotangents: list[Any]) -> list[Tangent]:
+    if node.params.get("op", ADD) is not ADD:
+        raise not_linear(node)
+    return [*apply(_TRANSPOSES[node.primitive], [cotangents[0], operands[1]], node.params), None]
+
+
+def _batch_reduce(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    x, position = operands
+    # Only the vmap that names the axis maps the position.
+    if position.batched:
+        total = ops.reduce(node.params["op"], x.stacked(size), (0,))
+        return [Lanes(ops.cast(total, x.array.dtype, x.array.weak_type))]
+    return [Lanes(reapply(node, [x.array, position.array])[0], True)]
+
+
+def _batch_gather(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    x, position = operands
+    if position.batched:
+        return [Lanes(x.stacked(size))]
+    return [Lanes(ops.move_axis(reapply(node, [x.array, position.array])[0], 1, 0), True)]
+
+
+def _batch_scatter(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    x, position = operands
+    if position.batched:
+        total = ops.reduce(ADD, x.stacked(size), (0,))
+        return [Lanes(ops.cast(total, x.array.dtype, x.array.weak_type), True)]
+    return [Lanes(reapply(node, [ops.move_axis(x.array, 0, 1), position.array])[0], True)]
+
+
+JVP_RULES.update(dict.fromkeys(_TRANSPOSES, _jvp))
+TRANSPOSE_RULES.update(dict.fromkeys(_TRANSPOSES, _transpose))
+BATCH_RULES[SUM_SCATTER] = _batch_scatter
+BATCH_RULES[ALL_REDUCE] = _batch_reduce
+BATCH_RULES[ALL_GATHER] = _batch_gather

@@ -1,0 +1,119 @@
+"""How transforms pass through a choice of branches."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.core.tracing import Closed, replay, trace_body
+from zyxf.graph import dtypes
+from zyxf.graph.control import COND
+from zyxf.graph.dims import Dim
+from zyxf.graph.lists import presence, present, sections, selected, spread
+from zyxf.graph.nodes import Graph, Node
+from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
+from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, jvp_graph, pair_up
+from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES, LinearTrace, merge, split_graph
+from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_graph
+from zyxf.transforms.rules.bodies import apply_cond, arguments_of, either, share_captures
+from zyxf.transforms.rules.idle_lanes import guarded, may_check
+
+
+def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
+    branches, nonzero = node.params["branches"], presence(tangents[1:])
+    in_any = either(*(jvp_graph(branch, nonzero).nonzero_outputs for branch in branches))
+    joint = [jvp_graph(branch, nonzero, in_any).closed for branch in branches]
+    return pair_up(apply_cond(primals[0], joint, primals[1:] + present(tangents)), in_any)
+
+
+def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+    """Each known branch gives its own residuals, and zeros in place of the others'."""
+    index, *arguments = operands
+    if trace.owns(index):
+        return trace.record_whole(COND, operands, params)
+    unknown = tuple(map(trace.owns, arguments))
+    in_any = either(*(split_graph(branch, unknown).unknown_outputs for branch in params["branches"]))
+    splits = [split_graph(branch, unknown, in_any) for branch in params["branches"]]
+    known, count = [x for x in arguments if not trace.owns(x)], in_any.count(False)
+    residual_types = [split.known.graph.output_types[count:] for split in splits]
+
+    def known_branch(chosen: int, *inputs: Array) -> list[Array]:
+        graph, captures = splits[chosen].known
+        results, own = sections(replay(graph, [*captures, *inputs]), count)
+        for number, types in enumerate(residual_types):
+            results += own if number == chosen else map(ops.zeros, types)
+        return results
+
+    types = [value.type for value in arguments_of(splits[0].known)]
+    branches = [
+        trace_body(functools.partial(known_branch, n), types, "linearize") for n in range(len(splits))
+    ]
+    results, *computed = sections(apply_cond(index, branches, known), count, *map(len, residual_types))
+    linear = [
+        _closed_over(split.linear, split.residuals([*split.known.captures, *known], own))
+        for split, own in zip(splits, computed)
+    ]
+    graphs, residuals = share_captures(linear)
+    linear_operands = [index, *residuals, *selected(arguments, unknown)]
+    return merge(in_any, results, trace.record_whole(COND, linear_operands, {"branches": tuple(graphs)}))
+
+
+def _closed_over(graph: Graph, leading: Sequence[Array]) -> Closed:
+    """`graph` with its first inputs given. An array that is given twice is captured once."""
+    return trace_body(
+        lambda *rest: replay(graph, [*leading, *rest]), graph.input_types[len(leading) :], "linearize"
+    )
+
+
+def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
+    index, *arguments = operands
+    linear = tuple(argument is None for argument in arguments)
+    branches = [
+        transpose_graph(b, linear, presence(cotangents), force=True).closed for b in node.params["branches"]
+    ]
+    return [None, *spread(apply_cond(index, branches, present(arguments) + present(cotangents)), linear)]
+
+
+def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    index, *arguments = operands
+    if index.batched:
+        return [
+            Lanes(result, True)
+            for result in _all_branches(node.params["branches"], index.array, arguments, size)
+        ]
+    batched = tuple(argument.batched for argument in arguments)
+    in_any = either(
+        *(batch_graph(branch, batched, size).batched_outputs for branch in node.params["branches"])
+    )
+    branches = [batch_graph(branch, batched, size, in_any).closed for branch in node.params["branches"]]
+    return list(map(Lanes, apply_cond(index.array, branches, [x.array for x in arguments]), in_any))
+
+
+def _all_branches(
+    branches: Sequence[Graph], index: Array, arguments: Sequence[Lanes], size: Dim
+) -> list[Array]:
+    """Run every branch on every lane, and keep each lane's own."""
+
+    def where(chosen: Array, x: Array, y: Array) -> Array:
+        return ops.select(ops.broadcast(chosen, x.shape, (0,)), x, y)
+
+    results: list[Array] = []
+    for number, branch in enumerate(branches):
+        chosen = ops.eq(index, number)
+        batched = tuple(x.batched or dtypes.is_inexact(x.array.dtype) for x in arguments)
+        inputs = [x.stacked(size) if flag else x.array for x, flag in zip(arguments, batched)]
+        # A branch may have no finite derivative in lanes that do not take it, so none may flow from them.
+        inputs = [where(chosen, x, ops.stop_gradient(x)) if dtypes.is_inexact(x.dtype) else x for x in inputs]
+        if may_check(branch):
+            branch, batched, inputs = guarded(branch), (True, *batched), [chosen, *inputs]
+        graph, captures = batch_graph(branch, batched, size, (True,) * len(branch.outputs)).closed
+        outputs = replay(graph, [*captures, *inputs])
+        results = [where(chosen, new, old) for new, old in zip(outputs, results)] if number else outputs
+    return results
+
+
+JVP_RULES[COND] = _jvp
+SPLIT_RULES[COND] = _split
+TRANSPOSE_RULES[COND] = _transpose
+BATCH_RULES[COND] = _batch

@@ -1,0 +1,103 @@
+"""Keeps `debug_bounds` quiet in idle lanes.
+
+Under vmap, a branch or a loop's body also runs in the lanes that do not take it, on whatever they hold.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.core.bounds import has_checks, is_check
+from zyxf.core.tracing import Closed, apply, interpret, reapply, replay, trace_body
+from zyxf.graph import dtypes
+from zyxf.graph.calls import CHECKPOINT, CUSTOM_JVP, CUSTOM_LINEAR, JIT, ROUTINE
+from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.lists import presence, present, spread
+from zyxf.graph.nodes import Graph, Node, all_nodes, map_subgraphs, subgraphs
+from zyxf.graph.types import ArrayType
+from zyxf.settings import config
+from zyxf.transforms.arguments import memoised
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, pair_up
+
+_FLAG = ArrayType((), dtypes.BOOL)
+_WITH_RULES = (CUSTOM_JVP, CUSTOM_LINEAR)
+
+
+def may_check(graph: Graph) -> bool:
+    """Whether it has checks, or custom rules that are yet to be traced and may have some."""
+    return has_checks(graph) or (
+        config.read("debug_bounds") and any(node.primitive in _WITH_RULES for node in all_nodes(graph))
+    )
+
+
+def guarded(graph: Graph) -> Graph:
+    """`graph` with a bool as its first input. Its checks pass unless that is true."""
+
+    def derive() -> tuple[Closed]:
+        def run(active: Array, *arguments: Array) -> list[Array]:
+            known = dict(zip(graph.inputs, arguments))
+            return interpret(graph, known, lambda node, operands: _step(node, operands, active))
+
+        return (trace_body(run, [_FLAG, *graph.input_types], "vmap"),)
+
+    return memoised(graph, ("guarded", config.read("debug_bounds")), derive)[0].graph
+
+
+def _step(node: Node, operands: list[Array], active: Array) -> Sequence[Array]:
+    primitive = node.primitive
+    if is_check(node):
+        return reapply(node, [ops.select(active, operands[0], 0)])
+    if primitive not in _WITH_RULES and not any(map(may_check, subgraphs(node.params))):
+        return reapply(node, operands)
+    if primitive is ROUTINE and has_checks(node.params["body"]):
+        routine = node.params["routine"].with_maps(
+            lambda function: functools.partial(_call_guarded, function)
+        )
+        return routine(active, *operands[node.params["captures"] :])
+    if primitive not in (SCAN, WHILE, COND, JIT, CHECKPOINT, *_WITH_RULES):
+        # The other calls are the library's, and their bodies have no checks.
+        return reapply(node, operands)
+    params = map_subgraphs(node.params, guarded)
+    if primitive in (SCAN, WHILE):
+        params["constants"] += 1
+    elif primitive is CUSTOM_JVP:
+        params = {"body": params["body"], "rule": _guarded_rule(params["rule"])}
+    elif primitive is CUSTOM_LINEAR:
+        params |= {"backward": _guarded_backward(params["backward"]), "residuals": params["residuals"] + 1}
+    place = int(primitive is COND)
+    return apply(primitive, [*operands[:place], active, *operands[place:]], params)
+
+
+def _call_guarded(function: Callable[..., list[Array]], active: Array, *arguments: Array) -> list[Array]:
+    graph, captures = trace_body(function, [argument.aval for argument in arguments], "vmap")
+    return replay(guarded(graph), [active, *captures, *arguments])
+
+
+def _guarded_rule(rule: Callable[..., Any]) -> Callable[..., list[Dual]]:
+    def guarded_rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
+        count, nonzero = len(primals) - 1, list[bool]()
+
+        def flat(*arrays: Array) -> list[Array]:
+            duals = rule(arrays[:count], spread(arrays[count:], presence(tangents[1:])))
+            nonzero.extend(dual.tangent is not None for dual in duals)
+            return [dual.primal for dual in duals] + present([dual.tangent for dual in duals])
+
+        return pair_up(_call_guarded(flat, *primals, *present(tangents[1:])), nonzero)
+
+    return guarded_rule
+
+
+def _guarded_backward(backward: Callable[..., Any]) -> Callable[..., list[Tangent]]:
+    def guarded_backward(residuals: Sequence[Array], cotangents: Sequence[Array]) -> list[Tangent]:
+        count, nonzero = len(residuals) - 1, list[bool]()
+
+        def flat(*arrays: Array) -> list[Array]:
+            parts = backward(arrays[:count], arrays[count:])
+            nonzero.extend(presence(parts))
+            return present(parts)
+
+        return spread(_call_guarded(flat, *residuals, *cotangents), nonzero)
+
+    return guarded_backward

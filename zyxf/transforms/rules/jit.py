@@ -1,0 +1,73 @@
+"""How transforms pass through a jitted function, so that it stays compiled."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from zyxf.core.array import Array
+from zyxf.graph.calls import JIT
+from zyxf.graph.collectives import Collective
+from zyxf.graph.dims import Dim, named
+from zyxf.graph.lists import presence, present, selected, spread
+from zyxf.graph.nodes import Graph, Node, all_nodes
+from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
+from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, jvp_graph, pair_up
+from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES, LinearTrace, merge, split_graph
+from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_graph
+from zyxf.transforms.staging.jit import call_closed
+
+
+def _options(params: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: param for name, param in params.items() if name != "body"}
+
+
+def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
+    closed, nonzero = jvp_graph(node.params["body"], presence(tangents))
+    return pair_up(call_closed(closed, primals + present(tangents), **_options(node.params)), nonzero)
+
+
+def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+    unknown = tuple(map(trace.owns, operands))
+    split = split_graph(params["body"], unknown)
+    known = [operand for operand in operands if not trace.owns(operand)]
+    results = call_closed(split.known, known, **_options(params))
+    count = split.unknown_outputs.count(False)
+    residuals = split.residuals([*split.known.captures, *known], results[count:])
+    linear = trace.record_whole(
+        JIT, residuals + selected(operands, unknown), {**params, "body": split.linear}
+    )
+    return merge(split.unknown_outputs, results[:count], linear)
+
+
+def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
+    linear = tuple(operand is None for operand in operands)
+    closed, nonzero = transpose_graph(node.params["body"], linear, presence(cotangents))
+    arguments = present(operands) + present(cotangents)
+    return spread(call_closed(closed, arguments, **_options(node.params)), nonzero)
+
+
+def _has_collective(body: Graph) -> bool:
+    return any(isinstance(node.primitive, Collective) for node in all_nodes(body))
+
+
+def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    sizes = node.params.get("sizes", ())
+    # The number of lanes is one more dynamic size, unless a collective may have been traced with it.
+    if sizes and isinstance(size, int) and not _has_collective(node.params["body"]):
+        name = f"lanes{len(sizes)}"
+        while name in dict(sizes):
+            name += "_"
+        sizes, size = (*sizes, (name, size)), named(name, None)
+    closed, batched = batch_graph(node.params["body"], tuple(x.batched for x in operands), size)
+    return list(
+        map(
+            Lanes,
+            call_closed(closed, [x.array for x in operands], sizes, node.params.get("autotune")),
+            batched,
+        )
+    )
+
+
+JVP_RULES[JIT] = _jvp
+SPLIT_RULES[JIT] = _split
+TRANSPOSE_RULES[JIT] = _transpose
+BATCH_RULES[JIT] = _batch

@@ -1,0 +1,149 @@
+"""How transforms pass through a match. Reverse mode keeps both ways; all else takes the one as written.
+
+The backward way starts again from the match's inputs. Where it is in one graph with the forward way, the
+repeated nodes are shared. Elsewhere, as in a scan, neither way's residuals are stored for the other's sake.
+"""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from zyxf.core.array import Array
+from zyxf.core.tracing import Closed, FlatFunction, apply, reapply, replay, trace_body
+from zyxf.graph.calls import CUSTOM_JVP, CUSTOM_LINEAR, ROUTINE
+from zyxf.graph.control import WHILE
+from zyxf.graph.lists import presence, present, selected, spread
+from zyxf.graph.nodes import Graph, Node, dependents, subgraphs
+from zyxf.graph.opaque import BARRIER
+from zyxf.graph.patterns.matching import MATCH, MATCH_TANGENT
+from zyxf.graph.patterns.registry import Pattern, suspended
+from zyxf.transforms.arguments import memoised
+from zyxf.transforms.interpreters.batching import BATCH_RULES
+from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, or_zeros
+from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES, LinearTrace, linearize_flat, merge
+from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, not_linear, transpose_replay
+from zyxf.transforms.rules.bodies import Flags, share_captures
+from zyxf.transforms.rules.composites import batch_of_body, jvp_of_body
+
+
+class Linearised(NamedTuple):
+    """A graph's derivative with respect to the inputs that are `varied`."""
+
+    # From the inputs to the outputs, then the residuals.
+    known: Closed
+    # From the residuals and the varied inputs' tangents to the outputs' tangents.
+    linear: Graph
+    varied: Flags
+
+    def _run(self, primals: Sequence[Array]) -> list[Array]:
+        return replay(self.known.graph, [*self.known.captures, *primals])
+
+    def results(self, *primals: Array) -> list[Array]:
+        return self._run(primals)[: len(self.linear.outputs)]
+
+    def tangents(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Array]:
+        return replay(self.linear, [*self._run(primals)[len(self.linear.outputs) :], *tangents])
+
+    def cotangents(self, primals: Sequence[Array], cotangents: Sequence[Tangent]) -> list[Array]:
+        residuals = self._run(primals)[len(self.linear.outputs) :]
+        parts = transpose_replay(self.linear, [*residuals, *[None] * sum(self.varied)], cotangents)
+        return list(map(or_zeros, parts, self.linear.input_types))[len(residuals) :]
+
+    @property
+    def nonzero_outputs(self) -> Flags:
+        reached = dependents(self.linear, self.linear.inputs[-sum(self.varied) :])
+        return tuple(output in reached for output in self.linear.outputs)
+
+
+def _linearised(graph: Graph, varied: Flags) -> Linearised:
+    def derive() -> Linearised:
+        linear_graphs = []
+
+        def known(*primals: Array) -> list[Array]:
+            fixed = selected(primals, [not flag for flag in varied])
+            results, (linear, residuals) = linearize_flat(
+                lambda *rest: replay(graph, merge(varied, fixed, rest)), selected(primals, varied), "grad"
+            )
+            linear_graphs.append(linear)
+            return [*results, *residuals]
+
+        return Linearised(trace_body(known, graph.input_types, "grad"), linear_graphs[0], varied)
+
+    with suspended():
+        return memoised(graph, ("linearised", varied), derive)
+
+
+def _is_reversible(graph: Graph) -> bool:
+    """Whether it is free of while loops, and of kernels and callbacks that no custom rule covers."""
+    for node in graph.nodes:
+        if node.primitive.several_results and node.primitive not in _HAVE_RULES:
+            bodies = [node.params["body"]] if node.primitive.is_call else list(subgraphs(node.params))
+            if node.primitive is WHILE or not bodies or not all(map(_is_reversible, bodies)):
+                return False
+    return True
+
+
+_HAVE_RULES = frozenset({CUSTOM_JVP, CUSTOM_LINEAR, ROUTINE, BARRIER})
+
+
+def derivatives_of(ways: Sequence[Graph], varied: Flags) -> list[Linearised] | None:
+    """Those of all the ways, if each has a reverse derivative."""
+    if not all(map(_is_reversible, ways)):
+        return None
+    derivatives = [_linearised(way, varied) for way in ways]
+    return derivatives if all(_is_reversible(derivative.linear) for derivative in derivatives) else None
+
+
+def _match(pattern: Pattern, ways: Sequence[FlatFunction], arguments: Sequence[Array]) -> list[Array]:
+    types = [argument.aval for argument in arguments]
+    with suspended():
+        (body, alternative), captures = share_captures([trace_body(way, types, "grad") for way in ways])
+    params = {"body": body, "alternative": alternative, "pattern": pattern, "derived": True}
+    return apply(MATCH, [*captures, *arguments], params)
+
+
+def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
+    pattern, ways = node.params["pattern"], (node.params["body"], node.params["alternative"])
+    derivatives = None if node.params["derived"] else derivatives_of(ways, presence(tangents))
+    if derivatives is None:
+        changes = [dual.tangent for dual in jvp_of_body(node, primals, tangents)]
+        return list(map(Dual, reapply(node, primals), changes))
+
+    results = _match(pattern, [derivative.results for derivative in derivatives], primals)
+    count, nonzero = len(primals), derivatives[0].nonzero_outputs
+
+    def forward(*operands: Array) -> list[Array]:
+        return selected(derivatives[0].tangents(operands[:count], operands[count:]), nonzero)
+
+    def backward(residuals: Sequence[Array], cotangents: Sequence[Tangent]) -> list[Array]:
+        def pull_back(derivative: Linearised, *operands: Array) -> list[Array]:
+            incoming: list[Any] = spread(spread(operands[count:], presence(cotangents)), nonzero)
+            return derivative.cotangents(operands[:count], incoming)
+
+        pullbacks = [functools.partial(pull_back, derivative) for derivative in derivatives]
+        return _match(pattern, pullbacks, [*residuals[-count:], *present(cotangents)])
+
+    operands = primals + present(tangents)
+    body, captures = trace_body(forward, [operand.aval for operand in operands], "jvp")
+    params = {"body": body, "backward": backward, "residuals": len(captures) + count}
+    return list(map(Dual, results, spread(apply(MATCH_TANGENT, [*captures, *operands], params), nonzero)))
+
+
+def _split_tangent(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+    if any(map(trace.owns, operands[: params["residuals"]])):
+        return replay(params["body"], operands)
+    return trace.record_whole(MATCH_TANGENT, operands, params)
+
+
+def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
+    residuals = operands[: node.params["residuals"]]
+    if not all(presence(residuals)):
+        raise not_linear(node)
+    return [*[None] * len(residuals), *node.params["backward"](residuals, cotangents)]
+
+
+JVP_RULES.update({MATCH: _jvp, MATCH_TANGENT: jvp_of_body})
+SPLIT_RULES[MATCH] = lambda trace, operands, params: replay(params["body"], operands)
+SPLIT_RULES[MATCH_TANGENT] = _split_tangent
+TRANSPOSE_RULES[MATCH_TANGENT] = _transpose
+BATCH_RULES.update(dict.fromkeys((MATCH, MATCH_TANGENT), batch_of_body))

@@ -1,0 +1,91 @@
+"""Library algorithms that transforms do not look into, since closed forms are cheaper and more accurate."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from zyxf.core import ops
+from zyxf.core.array import Array
+from zyxf.core.bounds import unchecked
+from zyxf.core.leniency import mixes_dtypes, mixes_ranks
+from zyxf.core.tracing import Closed, apply, trace_body
+from zyxf.graph.calls import ROUTINE
+from zyxf.graph.dims import Dim
+from zyxf.graph.nodes import Node
+from zyxf.graph.types import ArrayType
+from zyxf.settings import config
+from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes
+from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent
+from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, not_linear
+
+
+class Routine:
+    """A function of arrays that share any leading batch axes.
+
+    A subclass is a frozen dataclass of its options, so that equal calls are traced and compiled once.
+    """
+
+    def __call__(self, *operands: Array) -> list[Array]:
+        operands = tuple(ops.cast(x, x.dtype) for x in operands)
+        closed = _traced(self, tuple(x.aval for x in operands), config.read("enable_x64"))
+        params = {"body": closed.graph, "routine": self, "captures": len(closed.captures)}
+        return apply(ROUTINE, [*closed.captures, *operands], params)
+
+    def compute(self, *operands: Array) -> Sequence[Array]:
+        raise NotImplementedError
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> Sequence[Dual]:
+        """At least one tangent is not None."""
+        raise NotImplementedError
+
+    def transpose(self, others: Sequence[Array], cotangent: Array) -> Array | None:
+        """The cotangent of the last operand, or None if the one result is not linear in it."""
+        return None
+
+    def cotangents(self, operands: Sequence[Any], cotangents: Sequence[Tangent]) -> list[Tangent] | None:
+        """`transpose` in general: one for each operand. Those that it is linear in are given as None."""
+        if any(other is None for other in operands[:-1]) or cotangents[0] is None:
+            return None
+        last = self.transpose(operands[:-1], cotangents[0])
+        return None if last is None else [*[None] * (len(operands) - 1), last]
+
+    def with_maps(self, change: Callable[[Any], Any]) -> "Routine":
+        """For one that runs the user's functions of its operands: the same with `change` of each."""
+        raise NotImplementedError
+
+    def batch(self, operands: Sequence[Lanes], size: Dim) -> Sequence[Array]:
+        return self(*(operand.stacked(size) for operand in operands))
+
+
+@functools.lru_cache(maxsize=256)
+def _traced(routine: Routine, types: tuple[ArrayType, ...], x64: bool) -> Closed:
+    return trace_body(unchecked(mixes_ranks(mixes_dtypes(routine.compute))), types, type(routine).__name__)
+
+
+def clear_routines() -> None:
+    _traced.cache_clear()
+
+
+@mixes_ranks
+@mixes_dtypes
+def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> Sequence[Dual]:
+    skipped = node.params["captures"]
+    return node.params["routine"].jvp(primals[skipped:], tangents[skipped:])
+
+
+@mixes_ranks
+@mixes_dtypes
+def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
+    skipped = node.params["captures"]
+    if (parts := node.params["routine"].cotangents(operands[skipped:], cotangents)) is None:
+        raise not_linear(node)
+    return [*[None] * skipped, *parts]
+
+
+def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    return [Lanes(x, True) for x in node.params["routine"].batch(operands[node.params["captures"] :], size)]
+
+
+JVP_RULES[ROUTINE] = _jvp
+TRANSPOSE_RULES[ROUTINE] = _transpose
+BATCH_RULES[ROUTINE] = _batch

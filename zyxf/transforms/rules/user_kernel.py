@@ -1,0 +1,37 @@
+"""How a user's kernel is batched, and why it is not differentiated."""
+
+from typing import Any, NoReturn
+
+from zyxf.core.tracing import apply
+from zyxf.graph.dims import Dim
+from zyxf.graph.nodes import Node
+from zyxf.graph.user_kernels import USER_KERNEL, MappedAxis
+from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes
+from zyxf.transforms.interpreters.jvp import JVP_RULES
+from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES
+
+
+def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+    """The launch gets more groups, and an operand that the lanes share is not copied."""
+    mapped = (MappedAxis(size, tuple(x.batched for x in operands)), *node.params["mapped"])
+    results = apply(USER_KERNEL, [x.array for x in operands], {**node.params, "mapped": mapped})
+    return [Lanes(result, True) for result in results]
+
+
+def _jvp(node: Node, *unused: Any) -> NoReturn:
+    raise ValueError(
+        f"The kernel {node.params['signature'].name!r} at {node.source} has no derivative. Give it one with "
+        "zyxf.custom_vjp or zyxf.custom_jvp, or apply zyxf.lax.stop_gradient to its arguments."
+    )
+
+
+def _transpose(node: Node, *unused: Any) -> NoReturn:
+    raise ValueError(
+        f"The kernel {node.params['signature'].name!r} at {node.source} is applied to a tangent, and reverse "
+        "mode cannot transpose it. Use zyxf.custom_vjp, whose backward function may call any kernel."
+    )
+
+
+BATCH_RULES[USER_KERNEL] = _batch
+JVP_RULES[USER_KERNEL] = _jvp
+TRANSPOSE_RULES[USER_KERNEL] = _transpose

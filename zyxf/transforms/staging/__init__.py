@@ -1,0 +1,1 @@
+"""`jit`: tracing a function, caching its graphs, and compiling them."""

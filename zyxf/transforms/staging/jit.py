@@ -1,0 +1,326 @@
+"""`jit`: trace a function once per signature, and run it as compiled kernels."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import operator
+import types
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from zyxf.core import eager
+from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.bounds import has_checks
+from zyxf.core.nan_checks import made_nan, nan_error
+from zyxf.core.packed import PackedArray, formats_of
+from zyxf.core.tracing import (
+    ONLY_CONCRETE,
+    Closed,
+    apply,
+    is_within_body,
+    live,
+    owner,
+    replay,
+    state,
+    to_array,
+)
+from zyxf.graph import calls
+from zyxf.graph.builder import specialise
+from zyxf.graph.patterns.offers import with_offers
+from zyxf.graph.patterns.registry import active as active_patterns
+from zyxf.graph.sizing import memoised_specialisation
+from zyxf.graph.types import ArrayType
+from zyxf.runtime.discovery import default_device, devices
+from zyxf.runtime.interface.device import Device, Executable
+from zyxf.settings import call_options, config
+from zyxf.transforms.arguments import name_of, require_callable
+from zyxf.transforms.staging.dynamic_axes import DynamicAxes
+from zyxf.transforms.staging.retracing import Build, explain_build
+from zyxf.transforms.staging.selections import Selection, parameters_of
+from zyxf.transforms.staging.stages import Building, Lowered, Traced
+from zyxf.transforms.staging.trace_cache import TraceCache
+
+_READY = frozenset([ConcreteArray, PackedArray])
+_TYPE_AND_PLACE = operator.attrgetter("aval", "committed")
+_STATIC = "static_argnums or static_argnames"
+
+
+def call_closed(
+    closed: Closed, arguments: Sequence[Array], sizes: calls.Sizes = (), autotune: bool | None = None
+) -> list[Array]:
+    """Run a graph as one compiled program, or as part of the body that is being traced.
+
+    `sizes` are the values of the named sizes that are the graph's own.
+    """
+    operands = [*closed.captures, *arguments]
+    if is_within_body():
+        for trace in state.stack if autotune else ():
+            trace.wants_tuning = True
+        return replay(memoised_specialisation(closed.graph, sizes) if sizes else closed.graph, operands)
+    options = ({"sizes": sizes} if sizes else {}) | ({} if autotune is None else {"autotune": autotune})
+    return apply(calls.JIT, operands, {"body": closed.graph, **options})
+
+
+class _Shortcut(NamedTuple):
+    """What a call that passes only concrete arrays came to."""
+
+    executable: Executable
+    captures: tuple[Any, ...]
+    result_types: Sequence[ArrayType]
+    committed: Device | None
+    unflatten: Callable[[Sequence[Array]], Any]
+    sizes: dict[str, int]
+
+    def run(self, leaves: Sequence[Any]) -> Any:
+        executable, captures, result_types, committed, unflatten, sizes = self
+        return unflatten(
+            eager.run_executable(executable, (*captures, *leaves), result_types, committed, sizes)
+        )
+
+
+class Jitted:
+    """A function that runs as compiled kernels. `jit` makes one."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        static: Selection,
+        donated: Selection,
+        device: Device | None,
+        dynamic: DynamicAxes | None,
+        autotune: bool | None,
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._cache = TraceCache(function, static, dynamic, compiles=True)
+        self._static = static
+        self._donated = donated
+        self._device = device
+        self._autotune = autotune
+        self._donations: weakref.WeakKeyDictionary[Traced, frozenset[int]] = weakref.WeakKeyDictionary()
+        # All that tells this function's executables from those of another `jit` of the same function.
+        self._placement = device, donated.numbers, donated.names, autotune
+        # Has a `_Shortcut` for each signature of `__call__`.
+        self._calls = self._cache.calls
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return repr(self._cache)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not (kwargs or state.stack) and self._static.is_empty:
+            key: list[Any] = [self._placement, call_options(), active_patterns()]
+            for arg in args:
+                if type(arg) is not ConcreteArray:
+                    break
+                key += arg.aval, arg.committed
+            else:
+                shortcut = self._calls.get(signature := tuple(key))
+                return self._call(args, kwargs, signature) if shortcut is None else shortcut.run(args)
+        return self._call(args, kwargs, None)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], signature: tuple | None) -> Any:
+        """With a `signature`, it leaves a shortcut for the next call that has the same one."""
+        if config.read("disable_jit"):
+            return self._cache.function(*args, **kwargs)
+        leaves, structure, statics = self._cache.flatten(args, kwargs)
+        tracing = state.stack
+        if signature is None and not tracing and ONLY_CONCRETE.issuperset(map(type, leaves)):
+            arrays = tuple(map(_TYPE_AND_PLACE, leaves))
+            signature = self._placement, call_options(), active_patterns(), structure.spec, statics, arrays
+            if (shortcut := self._calls.get(signature)) is not None:
+                return shortcut.run(leaves)
+        elif tracing or not _READY.issuperset(map(type, leaves)):
+            leaves = [live(leaf) for leaf in self._cache.convert(leaves, structure, statics, to_array)]
+        traced, sizes, result_types = self._cache.sized(
+            structure, statics, tuple([leaf.aval for leaf in leaves])
+        )
+        graph, captures = traced.closed
+        operands: list[Any] = [*captures, *leaves]
+        if tracing and owner(operands) is not None:
+            autotune = self._autotune_of(traced)
+            return traced.unflatten_results(
+                call_closed(traced.closed, leaves, tuple(sizes.items()), autotune)
+            )
+        committed = self._device or eager.committed_device(operands)
+        # The search for a NaN needs the arguments again.
+        checks_nans = config.read("debug_nans")
+        donated = frozenset() if checks_nans else self._donated_operands(traced)
+        formats = formats_of(operands)
+        device, autotune = committed or default_device(), self._autotune_of(traced)
+        is_tuned = config.read("autotune") if autotune is None else autotune
+        build = device, donated, formats, config.read("autotune_seconds") if is_tuned else None
+        if build not in traced.builds:
+            self._note_build(traced, Build(*build))
+        executable = eager.compiled(graph, device, donated, formats, autotune)
+        results = eager.run_executable(executable, operands, result_types, committed, sizes)
+        if checks_nans:
+            if made_nan(graph, results):
+                names = self._cache.leaf_names(structure, statics)
+                raise nan_error(specialise(graph, sizes) if sizes else graph, operands, repr(self), names)
+        elif signature is not None:
+            self._calls[signature] = _Shortcut(
+                executable,
+                captures,
+                result_types,
+                committed,
+                traced.unflatten_results,
+                sizes,
+            )
+        return traced.unflatten_results(results)
+
+    def trace(self, *args: Any, **kwargs: Any) -> Traced:
+        """The graph for arguments like these. Each may be a `ShapeDtypeStruct`."""
+        return self._cache.general_trace(args, kwargs)
+
+    def lower(self, *args: Any, **kwargs: Any) -> Lowered:
+        """Prepare to compile for arguments like these, without running anything."""
+        traced = copy.copy(self.trace(*args, **kwargs))
+        traced.closed = traced.closed._replace(graph=with_offers(traced.closed.graph))
+        leaves, structure, statics = self._cache.flatten(args, kwargs)
+        retrace = functools.partial(self._cache.trace, structure, statics)
+        return Lowered(traced, self._building(traced, leaves), retrace)
+
+    def _building(self, traced: Traced, leaves: Sequence[Any]) -> Building:
+        arrays: list[Any] = [*traced.closed.captures, *leaves]
+        committed = self._device or eager.committed_device([x for x in arrays if type(x) in _READY])
+        formats = tuple(x._packing if type(x) is PackedArray else None for x in arrays)
+        donated, autotune = self._donated_operands(traced), self._autotune_of(traced)
+        return Building(committed, donated, formats if any(formats) else None, autotune)
+
+    def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
+        return self._cache.eval_shape(args, kwargs)
+
+    def clear_cache(self) -> None:
+        self._cache.clear()
+
+    def _note_build(self, traced: Traced, build: Build) -> None:
+        if traced.builds and config.read("log_compiles"):
+            eager.logger.warning("Compiling %s again: %s.", self, explain_build(build, traced.builds))
+        traced.builds[build] = None
+
+    def _autotune_of(self, traced: Traced) -> bool | None:
+        return True if self._autotune is None and traced.wants_tuning else self._autotune
+
+    def _donated_operands(self, traced: Traced) -> frozenset[int]:
+        if self._donated.is_empty:
+            return frozenset()
+        if traced not in self._donations:
+            self._donations[traced] = self._find_donated_operands(traced)
+        return self._donations[traced]
+
+    def _find_donated_operands(self, traced: Traced) -> frozenset[int]:
+        # A check that raises would leave them half overwritten.
+        if has_checks(traced.closed.graph):
+            return frozenset()
+        return frozenset(
+            operand
+            for operand, place in enumerate(traced.places, len(traced.closed.captures))
+            if (
+                self._donated.has_position(place, traced.positional_count)
+                if isinstance(place, int)
+                else place in self._donated.names
+            )
+        )
+
+
+class PreparedCall(NamedTuple):
+    """What a call would run, for the tools that show it."""
+
+    function: Callable[..., Any]
+    traced: Traced
+    executable: Executable
+    # Those of the traced arguments, as they were given.
+    leaves: list[Any]
+    sizes: dict[str, int]
+
+
+def prepare_call(jitted: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any]) -> PreparedCall:
+    """Compile, and run nothing. Unlike `lower`, it takes the graph that these very sizes would get."""
+    cache = jitted._cache
+    traced, sizes, _ = cache.sized_for(args, kwargs)
+    leaves = cache.flatten(args, kwargs)[0]
+    committed, donated, formats, autotune = jitted._building(traced, leaves)
+    executable = eager.compiled(
+        traced.closed.graph, committed or default_device(), donated, formats, autotune
+    )
+    return PreparedCall(cache.function, traced, executable, leaves, sizes)
+
+
+def jit(
+    fun: Callable[..., Any] | None = None,
+    /,
+    *,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Iterable[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
+    dynamic_axes: Sequence[Any] | None = None,
+    autotune: bool | None = None,
+    keep_unused: bool = False,
+    device: Device | None = None,
+    backend: str | None = None,
+    inline: bool = False,
+) -> Any:
+    """Compile a function of arrays. It is traced once for each combination of shapes, dtypes and statics.
+
+    Static arguments are hashable Python values that the function may branch on. A donated argument's
+    memory may be reused for a result, and the argument cannot be used again. What `keep_unused` and
+    `inline` ask for always holds: a program takes all its arguments, and a jit within a jit is inlined.
+
+    `dynamic_axes` names the axes whose size may change with no new trace or compilation. It has an entry
+    for each argument: None, a dict such as `{0: "batch"}` for all its arrays, or a pytree of those.
+
+    With `autotune`, the first call times other kernels and keeps the fastest, for about `autotune_seconds`.
+    Later processes reuse the choices. If it is None, the option `autotune` decides.
+
+    >>> @jit(static_argnames="power")
+    ... def norm(x, power):
+    ...     return (x**power).sum() ** (1 / power)
+    """
+    if device is not None and backend is not None:
+        raise ValueError("jit takes a device or a backend, but not both.")
+    if autotune not in (None, False, True):
+        raise TypeError(
+            f"autotune must be True, False or None, but is {autotune!r}. Set its time with autotune_seconds."
+        )
+
+    def decorate(function: Callable[..., Any]) -> Jitted:
+        require_callable(function, "jit")
+        static = Selection(function, static_argnums, static_argnames, _STATIC)
+        donated = Selection(function, donate_argnums, donate_argnames, "donate_argnums or donate_argnames")
+        if both := (static.numbers & donated.numbers) | (static.names & donated.names):
+            raise ValueError(f"An argument cannot be both static and donated, as {set(both)} is.")
+        dynamic = None
+        if dynamic_axes is not None:
+            dynamic = DynamicAxes(dynamic_axes, parameters_of(function), name_of(function))
+        return Jitted(
+            function, static, donated, devices(backend)[0] if backend else device, dynamic, autotune
+        )
+
+    return decorate if fun is None else decorate(fun)
+
+
+def _traced_afresh(function: Callable[..., Any], static_argnums: Any = None) -> TraceCache:
+    require_callable(function, "jit")
+    return TraceCache(function, Selection(function, static_argnums, None, _STATIC), None, compiles=False)
+
+
+def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """The `ShapeDtypeStruct`s of `fun(*args, **kwargs)`, found without computing anything."""
+    return _traced_afresh(fun).eval_shape(args, kwargs)
+
+
+def make_jaxpr(
+    fun: Callable[..., Any], static_argnums: int | Sequence[int] = (), *, return_shape: bool = False
+) -> Callable[..., Any]:
+    """A function that gives `fun`'s graph, which prints as text, for example arguments."""
+
+    def traced_graph(*args: Any, **kwargs: Any) -> Any:
+        traced = _traced_afresh(fun, static_argnums).general_trace(args, kwargs)
+        return (traced, traced.out_info) if return_shape else traced
+
+    return traced_graph

@@ -1,0 +1,20 @@
+"""`load_compiled`, apart from what it loads with, so that importing it is quick."""
+
+import os
+from pathlib import Path
+
+from zyxf.runtime.interface.device import Device
+from zyxf.transforms.staging.stages import Compiled
+
+
+def load_compiled(path: str | os.PathLike[str], device: Device | None = None) -> Compiled:
+    """The program that `Compiled.save` wrote, built for `device` or the default one. Nothing is traced.
+
+    The file holds kernels that will be run, so trust it as you would a shared library.
+    """
+    # Imported late, so that `import zyxf` stays quick.
+    from zyxf.transforms.staging.loaded import Loaded
+
+    if device is not None and not isinstance(device, Device):
+        raise TypeError(f"load_compiled's device must be one of zyxf.devices(), but is {device!r}.")
+    return Loaded(Path(path), device)

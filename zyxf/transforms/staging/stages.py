@@ -1,0 +1,227 @@
+"""The stages of a jitted function: traced, lowered, compiled."""
+
+import operator
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from zyxf.core import eager, pytree
+from zyxf.core.array import ConcreteArray, is_array_like, type_of
+from zyxf.core.nan_checks import made_nan, nan_error
+from zyxf.core.packed import Formats, formats_of
+from zyxf.core.pytree import PyTreeDef
+from zyxf.core.shardings import EmptyMesh, NamedSharding, PartitionSpec, Sharding
+from zyxf.core.tracing import Closed
+from zyxf.graph import dtypes
+from zyxf.graph.builder import specialise
+from zyxf.graph.dims import Dim, SymbolicDim, resolve_within, solve_sizes
+from zyxf.graph.printer import format_graph
+from zyxf.graph.sizing import conditions, first_unmet
+from zyxf.graph.types import ArrayType
+from zyxf.runtime.discovery import default_device
+from zyxf.runtime.interface.device import Device, MemoryAnalysis
+from zyxf.settings import config
+from zyxf.transforms.arguments import flatten_arrays
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class ShapeDtypeStruct:
+    """Stands for an array where only its shape and dtype matter."""
+
+    shape: tuple[Any, ...]
+    dtype: Any
+    sharding: Sharding | None
+    weak_type: bool
+
+    def __init__(
+        self, shape: Sequence[Dim], dtype: Any, *, sharding: Sharding | None = None, weak_type: bool = False
+    ) -> None:
+        if sharding is not None and not isinstance(sharding, NamedSharding):
+            raise NotImplementedError(
+                f"ShapeDtypeStruct cannot hold the sharding {sharding!r}. Choose a device with jit's device."
+            )
+        object.__setattr__(self, "sharding", sharding)
+        if dtype is None:
+            raise ValueError("ShapeDtypeStruct needs a dtype, but got None.")
+        object.__setattr__(self, "shape", tuple(shape))
+        object.__setattr__(self, "dtype", dtypes.as_dtype(dtype))
+        object.__setattr__(self, "weak_type", weak_type)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        return ArrayType(self.shape, self.dtype).size
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object: the shape has rank 0.")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return (
+            f"ShapeDtypeStruct(shape={self.shape}, dtype={self.dtype}{', weak_type=True' * self.weak_type})"
+        )
+
+
+def abstract_type(x: Any) -> ArrayType:
+    """The type of an array, a number, or anything with a shape and a dtype."""
+    if is_array_like(x) or not (hasattr(x, "shape") and hasattr(x, "dtype")):
+        return type_of(x)
+    shape = tuple(dim if isinstance(dim, SymbolicDim) else operator.index(dim) for dim in x.shape)
+    return ArrayType(shape, dtypes.canonical(x.dtype), getattr(x, "weak_type", False))
+
+
+class _ShardedType(ArrayType):
+    __slots__ = ()
+
+    @property
+    def sharding(self) -> NamedSharding:
+        return NamedSharding(EmptyMesh(), PartitionSpec(*[None] * self.ndim))
+
+
+def typeof(x: Any) -> Any:
+    """The `shape`, `dtype`, `weak_type` and `sharding` of an array, traced or not, or of a number."""
+    return _ShardedType(*abstract_type(x))
+
+
+class Traced:
+    """A function's graph for one signature. It prints as text."""
+
+    # Whether it calls a function that was jitted with `autotune=True`.
+    wants_tuning = False
+
+    def __init__(
+        self,
+        closed: Closed,
+        argument_structure: PyTreeDef,
+        result_structure: PyTreeDef,
+        places: Sequence[int | str],
+        positional_count: int,
+    ) -> None:
+        self.closed = closed
+        self.argument_structure = argument_structure
+        self.result_structure = result_structure
+        self.unflatten_results = result_structure.unflattener()
+        self.result_types = closed.graph.output_types
+        # For each traced leaf, the position or keyword of its argument.
+        self.places = places
+        self.positional_count = positional_count
+        # Each `Build` that calls have compiled it for, in order.
+        self.builds: dict[Any, None] = {}
+
+    @property
+    def out_info(self) -> Any:
+        structs = [ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in self.result_types]
+        return self.result_structure.unflatten(structs)
+
+    def __repr__(self) -> str:
+        return format_graph(self.closed.graph)
+
+
+# Traces the same function for other types of its traced leaves.
+Retrace = Callable[[tuple[ArrayType, ...]], Traced]
+
+
+class Building(NamedTuple):
+    """How a graph is compiled."""
+
+    committed: Device | None
+    donated: frozenset[int]
+    formats: Formats | None
+    autotune: bool | None
+
+
+class Lowered:
+    """A traced function with its device chosen."""
+
+    def __init__(self, traced: Traced, building: Building, retrace: Retrace) -> None:
+        self._traced = traced
+        self._building = building
+        self._retrace = retrace
+
+    def as_text(self) -> str:
+        """The graph."""
+        return repr(self._traced)
+
+    def compile(self) -> "Compiled":
+        return Compiled(self._traced, self._building, self._retrace)
+
+
+class Compiled:
+    """A compiled function. Call it with the arguments that were not static."""
+
+    def __init__(self, traced: Traced, building: Building, retrace: Retrace) -> None:
+        self._traced = traced
+        self._at_shapes = lambda types: Compiled(retrace(types), building, retrace)
+        self._committed, donated, self._formats, self._autotune = building
+        device = self._committed or default_device()
+        self._executable = eager.compiled(traced.closed.graph, device, donated, self._formats, self._autotune)
+
+    @property
+    def tuning(self) -> Any:
+        """What the tuner picked, which prints as a list, or None if it was not tuned."""
+        return self._executable.tuning
+
+    @property
+    def kernels(self) -> Sequence[Any]:
+        """The kernels in launch order, each with a `name` and a `source`. The numpy device has none."""
+        return self._executable.kernels
+
+    def memory_analysis(self) -> MemoryAnalysis | None:
+        """The device memory that a call takes, or None on the numpy device."""
+        return self._executable.memory_analysis()
+
+    def as_text(self) -> str:
+        """The source of each distinct kernel."""
+        return "\n".join(dict.fromkeys(kernel.source for kernel in self.kernels))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `load_compiled` can run without the function. Closed-over arrays go into it."""
+        from zyxf.transforms.saved import files, program
+
+        files.write(Path(path), program.program_of(self._traced, self._executable, self._formats, Path(path)))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        traced = self._traced
+        arrays, structure = flatten_arrays((args, kwargs), "(args, kwargs)")
+        if structure != traced.argument_structure:
+            raise TypeError(
+                f"This function was compiled for (args, kwargs) like {traced.argument_structure}, "
+                f"but got {structure}. Leave static arguments out."
+            )
+        operands: list[Any] = [*traced.closed.captures, *arrays]
+        if not all(isinstance(operand, ConcreteArray) for operand in operands):
+            raise TypeError(
+                "A compiled function cannot be transformed. Transform the jitted function instead."
+            )
+        expected = traced.closed.graph.input_types[len(traced.closed.captures) :]
+        for position, (array, type) in enumerate(zip(arrays, expected)):
+            if array.dtype != type.dtype:
+                name = pytree.leaf_names(structure, "(args, kwargs)")[position]
+                raise TypeError(f"This function was compiled for {type} at {name}, but got {array.aval}.")
+        if (formats := formats_of(operands)) != self._formats:
+            ours, theirs = (list(filter(None, given or ())) for given in (self._formats, formats))
+            raise TypeError(
+                f"This function was compiled for quantised arrays of formats {ours}, but got {theirs}, "
+                "or got them in other places."
+            )
+        sizes = solve_sizes((type.shape for type in expected), (array.shape for array in arrays))
+        if sizes and first_unmet(conditions(traced.closed.graph), sizes) is not None:
+            return self._at_shapes(resolve_within(tuple(expected), sizes))(*args, **kwargs)
+        types = [type.with_shape(resolve_within(type.shape, sizes)) for type in traced.result_types]
+        checks_nans, executable, graph = config.read("debug_nans"), self._executable, traced.closed.graph
+        if checks_nans and executable.donated:
+            # The search for a NaN needs the arguments again.
+            executable = eager.compiled(graph, executable.device, frozenset(), self._formats, self._autotune)
+        results = eager.run_executable(executable, operands, types, self._committed, sizes)
+        if checks_nans and made_nan(graph, results):
+            names = pytree.leaf_names(structure, "(args, kwargs)")
+            raise nan_error(
+                specialise(graph, sizes) if sizes else graph, operands, "a compiled function", names
+            )
+        return traced.unflatten_results(results)
