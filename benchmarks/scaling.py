@@ -22,7 +22,7 @@ import zyxf
 from benchmarks.inputs import Setting, draw_sets
 from benchmarks.workloads import WORKLOADS
 from zyxf import distributed, lax
-from zyxf.lower.plan.steps import StartExchange
+from zyxf.lower.plan.steps import StartCollective
 
 STEPS = ("gpt_step", "convnet_step", "lstm_step", "mlp_step")
 _ROUNDS = 5
@@ -57,7 +57,7 @@ def _time_step(name: str, framework: Any, is_split: bool) -> dict[str, Any]:
 
     seconds_each(3)
     count = distributed.broadcast(int(_SECONDS / seconds_each(3)) + 1)
-    buckets = [each.sent_bytes for each in step._executable.plan.steps if isinstance(each, StartExchange)]
+    buckets = [each.sent_bytes for each in step._executable.plan.steps if isinstance(each, StartCollective)]
     return {"seconds": seconds_each(count), "buckets": buckets}
 
 

@@ -12,7 +12,7 @@ from tests.check import faulty
 from tests.marks import needs_kernels
 from zyxf.__main__ import main
 from zyxf.check import report, worker
-from zyxf.check.program import Program, WrongResult, compare
+from zyxf.check.program import CheckProgram, WrongResult, compare
 
 
 @pytest.fixture
@@ -77,6 +77,6 @@ def test_numpy_does_not_pass_for_having_no_kernels(command, capsys, host):
     "function", [lambda x: x + 1e-3, lambda x: x * np.nan, lambda x: x[:1], lambda x: x.astype(np.float16)]
 )
 def test_other_values_shapes_and_dtypes_are_all_wrong(function):
-    program = Program(function, [np.ones(3, np.float32)], 1e-4, meaning=lambda x: x)
+    program = CheckProgram(function, [np.ones(3, np.float32)], 1e-4, meaning=lambda x: x)
     with pytest.raises(WrongResult, match="should be"):
         compare(program, zyxf.devices("numpy")[0])

@@ -164,7 +164,7 @@ def test_a_users_text_cannot_leave_a_comment_or_steer_a_terminal(capsys, tmp_pat
 def test_nothing_is_worked_out_while_it_is_off(monkeypatch):
     for name in ("reporting.log.write", "reporting.describing.describe", "execution.runner.WatchingBinder"):
         monkeypatch.setattr(f"zyxf.runtime.{name}", pytest.fail)
-    monkeypatch.setattr("zyxf.lower.explain.report.account_of", pytest.fail)
+    monkeypatch.setattr("zyxf.lower.explain.report.report_of", pytest.fail)
     with debug.flags():
         assert zyxf.jit(lambda x: jnp.tanh(x))(np.zeros((512, 256), np.float32)).sum() == 0
 

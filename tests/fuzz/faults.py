@@ -6,7 +6,7 @@ from unittest import mock
 from zyxf.graph import array_ops, dims
 from zyxf.lower.analysis import access, fusions, rounding
 from zyxf.lower.egraph import orders
-from zyxf.lower.fusion.legality import Draft
+from zyxf.lower.fusion.legality import FusionState
 from zyxf.lower.ir import index as ix
 from zyxf.lower.legalise import contractions
 from zyxf.lower.loops.sinking import Sinking
@@ -21,7 +21,7 @@ def reduction_joins_any_rows():
             return False
         return draft.along_rows(reduction)
 
-    return mock.patch.object(Draft, "splits", splits)
+    return mock.patch.object(FusionState, "splits", splits)
 
 
 def overwrites_what_it_reads():
@@ -30,7 +30,7 @@ def overwrites_what_it_reads():
     def can_overwrite(group, operand, root):
         return group.kind is fusions.Kind.MAP and operand.type.matches(root.type)
 
-    return mock.patch.object(fusions.Group, "can_overwrite", can_overwrite)
+    return mock.patch.object(fusions.Fusion, "can_overwrite", can_overwrite)
 
 
 def pad_forgets_its_gaps():

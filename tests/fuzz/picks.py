@@ -14,9 +14,9 @@ class _RandomChoices(Choices):
         super().__init__({}, has_cublas)
         self.seed, self.numbers = seed, {}
 
-    def settle(self, question):
+    def settle(self, task):
         # Not the key itself, which changes when a class is renamed or moved.
-        number = self.numbers.setdefault(key_of(question), len(self.numbers))
+        number = self.numbers.setdefault(key_of(task), len(self.numbers))
         return ((_SEED, f"{self.seed} {number}"),)
 
 

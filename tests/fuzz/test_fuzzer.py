@@ -108,14 +108,14 @@ def test_shrinking_keeps_only_the_step_that_fails():
     culprit = program.steps[3].seed
 
     @dataclasses.dataclass
-    class Verdict:
+    class ProbeResult:
         program: object
 
         @functools.cached_property
         def fault(self):
             return "wrong" if any(step.seed == culprit for step in self.program.steps) else None
 
-    smallest = shrink(Verdict(program), Verdict, seconds=60).program
+    smallest = shrink(ProbeResult(program), ProbeResult, seconds=60).program
     assert [step.seed for step in smallest.steps] == [culprit] and len(smallest.outputs) == 1
 
 

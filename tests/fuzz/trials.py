@@ -91,7 +91,7 @@ class Trial:
         load = device.load if launchers is None else lambda kernels: [launchers[k.name] for k in kernels]
         # That would compile the kernels again, in processes of their own.
         with self._stage("running"), mock.patch.object(device, "before_first_run", lambda plan: None):
-            program = runtime.Program("a random program", device, self.plan)
+            program = runtime.CompiledProgram("a random program", device, self.plan)
             # Only here: a replay on CUDA loads kernels of its own.
             with mock.patch.object(device, "load", load):
                 runner = PlanRunner(device, program, self.donated, CompileProgress())

@@ -42,7 +42,7 @@ def test_the_first_of_two_halves_goes_in_the_low_bits():
 
 
 class WithTensorCores(Interpreter):
-    """Does `mma.sync` by the tables of fragments in the PTX manual, for m16n8k16 and TF32's m16n8k8."""
+    """Does `mma.sync` by the tables of snippets in the PTX manual, for m16n8k16 and TF32's m16n8k8."""
 
     steps = 0
 

@@ -12,7 +12,7 @@ from zyxf import lax
 from zyxf.graph import scalar_ops
 from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS
 from zyxf.graph.builder import GraphBuilder
-from zyxf.graph.equivalence import EITHER, by_way
+from zyxf.graph.equivalence import EITHER, by_alternative
 from zyxf.graph.evaluator import evaluate
 from zyxf.graph.nodes import all_nodes, map_subgraphs
 from zyxf.graph.patterns import registry
@@ -95,20 +95,20 @@ def offered(function, *args):
     return with_offers(graph), [np.asarray(x) for x in (*captures, *zyxf.tree.leaves(args))]
 
 
-def ways(function, *args):
+def alternatives(function, *args):
     nodes = all_nodes(offered(function, *args)[0])
-    return [node.params["ways"][1] for node in nodes if node.primitive is EITHER]
+    return [node.params["alternatives"][1] for node in nodes if node.primitive is EITHER]
 
 
 class Choosing(GraphBuilder):
-    def __init__(self, way):
+    def __init__(self, alternative):
         super().__init__()
-        self.way = way
+        self.alternative = alternative
 
     def copy(self, node, operands):
         if node.primitive is EITHER:
-            return by_way(operands, node.params["ways"])[self.way]
-        params = map_subgraphs(node.params, lambda body: Choosing(self.way).rebuild(body))
+            return by_alternative(operands, node.params["alternatives"])[self.alternative]
+        params = map_subgraphs(node.params, lambda body: Choosing(self.alternative).rebuild(body))
         return self.add(node.primitive, operands, params)
 
 
@@ -117,13 +117,13 @@ def kernels(graph):
     return sorted("backward" if len(node.operands) == 4 else "forward" for node in functions)
 
 
-def check_both_ways(function, *args):
+def check_both_alternatives(function, *args):
     """Returns the graph that takes every offer."""
     with registry.suspended():
         expected = zyxf.tree.leaves(zyxf.jit(function)(*args))
     graph, arrays = offered(function, *args)
-    for way in (0, 1):
-        chosen = Choosing(way).rebuild(graph)
+    for alternative in (0, 1):
+        chosen = Choosing(alternative).rebuild(graph)
         for actual, wanted in zip(evaluate(chosen, arrays), expected, strict=True):
             np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-5)
     return chosen
@@ -165,18 +165,20 @@ PLACES = {
 @pytest.mark.parametrize("place", PLACES)
 def test_a_pattern_is_found_and_differentiated(place, norm):
     function = PLACES[place]
-    assert ways(function, X, W) == ["fused_norm"]
-    assert kernels(check_both_ways(function, X, W)) == ["forward"]
+    assert alternatives(function, X, W) == ["fused_norm"]
+    assert kernels(check_both_alternatives(function, X, W)) == ["forward"]
     gradient = zyxf.value_and_grad(lambda x, w: jnp.sin(function(x, w)).sum(), (0, 1))
-    assert kernels(check_both_ways(gradient, X, W)).count("backward") == 1
+    assert kernels(check_both_alternatives(gradient, X, W)).count("backward") == 1
 
 
 def test_a_pattern_is_found_in_a_while_loop(norm):
     def repeated(x, w):
         return lax.while_loop(lambda s: s[0] < 2, lambda s: (s[0] + 1, rms_norm(s[1], w)), (0, x))[1]
 
-    assert kernels(check_both_ways(repeated, X, W)) == ["forward"]
-    assert kernels(check_both_ways(lambda x, w: zyxf.jvp(repeated, (x, w), (x, w)), X, W)) == ["forward"]
+    assert kernels(check_both_alternatives(repeated, X, W)) == ["forward"]
+    assert kernels(check_both_alternatives(lambda x, w: zyxf.jvp(repeated, (x, w), (x, w)), X, W)) == [
+        "forward"
+    ]
 
 
 SQUARE = draw(8, 8)
@@ -197,8 +199,8 @@ NEAR_MISSES = {
 
 @pytest.mark.parametrize("miss", NEAR_MISSES)
 def test_near_misses_do_not_match(miss, norm):
-    assert ways(rms_norm, SQUARE, W) == ["fused_norm"]
-    assert ways(NEAR_MISSES[miss], SQUARE, W) == []
+    assert alternatives(rms_norm, SQUARE, W) == ["fused_norm"]
+    assert alternatives(NEAR_MISSES[miss], SQUARE, W) == []
 
 
 def test_other_dtypes_match_and_a_number_can_be_an_argument():
@@ -206,9 +208,9 @@ def test_other_dtypes_match_and_a_number_can_be_an_argument():
         return x / jnp.sqrt(jnp.mean(x**2, -1, keepdims=True) + eps) * w
 
     with register(rms_norm, by_division, (X, W, 1e-5)):
-        assert ways(rms_norm, X.astype(jnp.bfloat16), W) == ["by_division"]
-        assert ways(lambda x, w: rms_norm(x, w, 0.5), X, W) == ["by_division"]
-        check_both_ways(lambda x, w: rms_norm(x, w, 0.5), X, W)
+        assert alternatives(rms_norm, X.astype(jnp.bfloat16), W) == ["by_division"]
+        assert alternatives(lambda x, w: rms_norm(x, w, 0.5), X, W) == ["by_division"]
+        check_both_alternatives(lambda x, w: rms_norm(x, w, 0.5), X, W)
 
 
 def loss(x, w):
@@ -217,7 +219,7 @@ def loss(x, w):
 
 def test_a_gradient_runs_the_forward_kernel_once(norm):
     for argnums in (0, 1, (0, 1)):
-        chosen = check_both_ways(zyxf.value_and_grad(loss, argnums), X, W)
+        chosen = check_both_alternatives(zyxf.value_and_grad(loss, argnums), X, W)
         assert kernels(chosen) == ["backward", "forward"]
         assert scalar_ops.RSQRT not in {node.primitive for node in all_nodes(chosen)}
 
@@ -249,7 +251,7 @@ def test_transforms_keep_their_results(transform, implementation):
     function = TRANSFORMS[transform]
     expected = function(X, W)
     with register(rms_norm, implementation, like(X, W), where=row_weights):
-        used = kernels(check_both_ways(function, X, W))
+        used = kernels(check_both_alternatives(function, X, W))
         assert implementation is fused_norm or "backward" not in used
         for actual, wanted in zip(*map(zyxf.tree.leaves, (function(X, W), expected)), strict=True):
             np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-5)
@@ -257,7 +259,7 @@ def test_transforms_keep_their_results(transform, implementation):
 
 def test_a_forward_only_kernel_is_offered_under_grad():
     with register(rms_norm, forward_only, (X, W)):
-        assert kernels(check_both_ways(zyxf.value_and_grad(loss), X, W)) == ["forward"]
+        assert kernels(check_both_alternatives(zyxf.value_and_grad(loss), X, W)) == ["forward"]
 
 
 def test_another_custom_rule_with_the_same_body_keeps_its_derivative():
@@ -271,9 +273,9 @@ def test_another_custom_rule_with_the_same_body_keeps_its_derivative():
         return jnp.where(x > 0, x * w, 0)
 
     with register(lambda x, w: zyxf.nn.relu(x) * w, gated, (X, W)):
-        assert ways(lambda x, w: leaky_backwards(x) * w, X, W) == ["gated"]
-        assert ways(zyxf.grad(lambda x, w: (zyxf.nn.relu(x) * w).sum()), X, W) == ["gated"]
-        check_both_ways(zyxf.grad(lambda x, w: (leaky_backwards(x) * w).sum()), X, W)
+        assert alternatives(lambda x, w: leaky_backwards(x) * w, X, W) == ["gated"]
+        assert alternatives(zyxf.grad(lambda x, w: (zyxf.nn.relu(x) * w).sum()), X, W) == ["gated"]
+        check_both_alternatives(zyxf.grad(lambda x, w: (leaky_backwards(x) * w).sum()), X, W)
 
 
 def test_several_results():
@@ -291,7 +293,10 @@ def test_several_results():
     with register(add_and_norm, fused, (X, X + 1, W)):
         (either,) = (node for node in offered(block, X, W)[0].nodes if node.primitive is EITHER)
         assert len(either.results) == 2
-        assert kernels(check_both_ways(zyxf.value_and_grad(block, (0, 1)), X, W)) == ["backward", "forward"]
+        assert kernels(check_both_alternatives(zyxf.value_and_grad(block, (0, 1)), X, W)) == [
+            "backward",
+            "forward",
+        ]
 
 
 def test_results_with_inputs_of_their_own():
@@ -303,9 +308,9 @@ def test_results_with_inputs_of_their_own():
 
     a, b = draw(8, 2), draw(8, 4)
     with register(lambda x, a, b: (x @ a, x @ b), joined, (X, a, b)):
-        assert ways(projections, X, a, b) == ["joined"]
-        assert ways(lambda x, a: x @ a, X, a) == []
-        check_both_ways(zyxf.value_and_grad(projections, (0, 1, 2)), X, a, b)
+        assert alternatives(projections, X, a, b) == ["joined"]
+        assert alternatives(lambda x, a: x @ a, X, a) == []
+        check_both_alternatives(zyxf.value_and_grad(projections, (0, 1, 2)), X, a, b)
 
 
 def test_patterns_within_patterns_are_all_offered(norm):
@@ -313,8 +318,8 @@ def test_patterns_within_patterns_are_all_offered(norm):
         return 1 / jnp.sqrt(x)
 
     with register(lax.rsqrt, reciprocal_root, (X**2,)), register(rms_norm, forward_only, (X, W)):
-        assert sorted(ways(rms_norm, X, W)) == ["forward_only", "fused_norm", "reciprocal_root"]
-        check_both_ways(zyxf.value_and_grad(loss), X, W)
+        assert sorted(alternatives(rms_norm, X, W)) == ["forward_only", "fused_norm", "reciprocal_root"]
+        check_both_alternatives(zyxf.value_and_grad(loss), X, W)
 
 
 def test_an_implementation_may_contain_its_pattern():
@@ -322,9 +327,9 @@ def test_an_implementation_may_contain_its_pattern():
         return lax.map(lambda row: rms_norm(row, w), x.reshape(-1, w.size)).reshape(x.shape)
 
     with register(rms_norm, by_rows, (X, W)):
-        assert ways(rms_norm, X, W) == ["by_rows"]
-        assert ways(zyxf.grad(loss), X, W) == ["by_rows"] * 2
-        check_both_ways(zyxf.grad(loss), X, W)
+        assert alternatives(rms_norm, X, W) == ["by_rows"]
+        assert alternatives(zyxf.grad(loss), X, W) == ["by_rows"] * 2
+        check_both_alternatives(zyxf.grad(loss), X, W)
 
 
 def test_attention_keeps_its_fused_gradient():
@@ -340,11 +345,11 @@ def test_attention_keeps_its_fused_gradient():
     gradient = zyxf.value_and_grad(lambda *qkv: attention(*qkv).sum(), (0, 1, 2))
     arrays = [draw(4, 8, seed=seed) for seed in range(3)]
     with register(zyxf.nn.softmax, unshifted, (X,)):
-        assert ways(attention, *arrays) == ["unshifted"]
-        assert ways(gradient, *arrays) == []
+        assert alternatives(attention, *arrays) == ["unshifted"]
+        assert alternatives(gradient, *arrays) == []
     with register(attention, other_attention, arrays):
-        assert ways(gradient, *arrays) == ["other_attention"] * 2
-        check_both_ways(gradient, *arrays)
+        assert alternatives(gradient, *arrays) == ["other_attention"] * 2
+        check_both_alternatives(gradient, *arrays)
         written = [node.primitive for node in Choosing(0).rebuild(offered(gradient, *arrays)[0]).nodes]
         assert ATTENTION in written and ATTENTION_GRADIENTS in written
 
@@ -365,7 +370,8 @@ def test_registering_and_removing_reach_jitted_functions():
 
     def counts():
         return [
-            f.lower(X, W).as_text().count("ways=('as written', 'fused_norm')") for f in (forward, gradient)
+            f.lower(X, W).as_text().count("alternatives=('as written', 'fused_norm')")
+            for f in (forward, gradient)
         ]
 
     assert counts() == [0, 0]
@@ -411,7 +417,7 @@ def test_a_long_program_is_matched_without_recursion(norm):
             x = rms_norm(x, w)
         return x
 
-    assert len(ways(deep, X, W)) == 1100
+    assert len(alternatives(deep, X, W)) == 1100
 
 
 def printing(x, w):
@@ -461,7 +467,7 @@ def test_bad_examples_are_refused():
 def test_an_implementation_that_fails_at_a_match_names_its_registration():
     with register(rms_norm, lambda x, w: rms_norm(x, w).reshape(3, 8), (X, W)):
         with pytest.raises(TypeError, match=r"returns float32\[3,8\], but its pattern") as raised:
-            ways(rms_norm, X[None], W)
+            alternatives(rms_norm, X[None], W)
         assert "test_patterns.py" in raised.value.__notes__[0] and "`where`" in raised.value.__notes__[0]
 
 

@@ -1,9 +1,9 @@
 """The programs of `python -m zyxf check` that are small enough for a simulated GPU."""
 
 from zyxf.check.catalogue import SMALL as PROGRAMS
-from zyxf.check.program import Program, compare, whole
+from zyxf.check.program import CheckProgram, compare, whole
 
-__all__ = ["PROGRAMS", "Program", "check_program", "whole"]
+__all__ = ["PROGRAMS", "CheckProgram", "check_program", "whole"]
 
 
 def check_program(name, device, programs=PROGRAMS):

@@ -10,17 +10,17 @@ from tests.lower.harness import graph_of, plan_of
 from zyxf import lax
 from zyxf.graph.evaluator import evaluate
 from zyxf.lower.attempts import attempt
-from zyxf.lower.choices import Choices, KernelShape
+from zyxf.lower.choices import Choices, KernelTask
 from zyxf.lower.pipeline import lower
 
 
 def test_a_tuner_is_offered_no_vector_longer_than_the_array():
     choices = Choices({})
     lower(graph_of(jnp.flip, np.ones(2, np.float16)), H100, (), choices)
-    (question,) = [question for question in choices.asked.values() if isinstance(question, KernelShape)]
-    widths = attempt(question, (), H100, False).offered["width"]
+    (task,) = [task for task in choices.asked.values() if isinstance(task, KernelTask)]
+    widths = attempt(task, (), H100, False).offered["width"]
     assert widths == ["1", "2"]
-    assert all(attempt(question, (("width", width),), H100, False).plan.kernels for width in widths)
+    assert all(attempt(task, (("width", width),), H100, False).plan.kernels for width in widths)
 
 
 @pytest.mark.parametrize("target", [CPU, H100], ids=["cpu", "cuda"])

@@ -9,7 +9,7 @@ import numpy as np
 from tests.devices import VENDOR_GPUS
 from tests.kernel import programs as users
 from tests.lower import gpu_programs
-from tests.lower.gpu_programs import Program, check_program
+from tests.lower.gpu_programs import CheckProgram, check_program
 from tests.lower.kernels import wild_indices
 from zyxf.lower.plan import arenas
 from zyxf.runtime.discovery import survey
@@ -17,11 +17,11 @@ from zyxf.runtime.opencl.device import OpenCLDevice
 
 PROGRAMS = {
     **gpu_programs.PROGRAMS,
-    "users' barriers": Program(users.cooperating, users.COOPERATING, 1e-5),
-    "users' products": Program(users.products, users.PRODUCTS),
-    "users' indices": Program(users.indexing, users.INDEXING),
-    "wild indices": Program(wild_indices.everything, wild_indices.arguments(np.int32)),
-    "wild 64-bit indices": Program(wild_indices.reads, wild_indices.arguments(np.int64)),
+    "users' barriers": CheckProgram(users.cooperating, users.COOPERATING, 1e-5),
+    "users' products": CheckProgram(users.products, users.PRODUCTS),
+    "users' indices": CheckProgram(users.indexing, users.INDEXING),
+    "wild indices": CheckProgram(wild_indices.everything, wild_indices.arguments(np.int32)),
+    "wild 64-bit indices": CheckProgram(wild_indices.reads, wild_indices.arguments(np.int64)),
 }
 # The program, a pattern in its source, and what replaces that.
 FAULTS = {

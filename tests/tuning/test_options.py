@@ -65,19 +65,19 @@ ON_TENSOR_CORES = {
 }
 
 
-def variants(question, target, has_cublas):
+def variants(task, target, has_cublas):
     """The default's plan, then that of each single change, by its settings."""
-    default = attempt(question, (), target, has_cublas)
+    default = attempt(task, (), target, has_cublas)
     changes = [((knob, label),) for knob, labels in default.offered.items() for label in labels[1:]]
-    plans = {change: attempt(question, change, target, has_cublas).plan for change in changes}
+    plans = {change: attempt(task, change, target, has_cublas).plan for change in changes}
     for change in [change for change in changes if change == (("copy_engine", "False"),)]:
-        offered = attempt(question, change, target, has_cublas).offered
+        offered = attempt(task, change, target, has_cublas).offered
         further = [(*change, (knob, label)) for knob in ("tile", "stages") for label in offered[knob][1:]]
-        plans |= {settings: attempt(question, settings, target, has_cublas).plan for settings in further}
+        plans |= {settings: attempt(task, settings, target, has_cublas).plan for settings in further}
     return default.plan, plans
 
 
-def questions(function, arguments, target, has_cublas):
+def tasks(function, arguments, target, has_cublas):
     choices = Choices({}, has_cublas)
     lower(graph_of(function, *arguments), target, (), choices)
     return choices.asked.values()
@@ -85,15 +85,15 @@ def questions(function, arguments, target, has_cublas):
 
 def check_options(device, function, arguments):
     bench, has_cublas, wrong, count = Bench(device, {}), device.cublas_version is not None, [], 0
-    for question in questions(function, arguments, device.target, has_cublas):
-        default, plans = variants(question, device.target, has_cublas)
+    for task in tasks(function, arguments, device.target, has_cublas):
+        default, plans = variants(task, device.target, has_cublas)
         bench.require(kernel for plan in (default, *plans.values()) for kernel in plan.kernels)
-        space = Workspace(bench, as_graph(question), Spread(is_signed=function is not attention_gradient))
+        space = Workspace(bench, as_graph(task), Spread(is_signed=function is not attention_gradient))
         expected = space.outputs_of(default)
         for settings, plan in plans.items():
             agreement, count = space.agreement(space.outputs_of(plan), expected), count + 1
             wrong += (
-                [] if agreement.agrees and agreement.finite == 1 else [(title(question), settings, agreement)]
+                [] if agreement.agrees and agreement.finite == 1 else [(title(task), settings, agreement)]
             )
     assert count and not wrong
 
@@ -113,8 +113,8 @@ def test_options_on_tensor_cores(function, arguments):
         with zyxf.default_matmul_precision("default"):
             return check_options(device, function, arguments)
     for target in (H100, NVIDIA_OPENCL):
-        for question in questions(function, arguments, target, target is H100):
-            for plan in variants(question, target, target is H100)[1].values():
+        for task in tasks(function, arguments, target, target is H100):
+            for plan in variants(task, target, target is H100)[1].values():
                 assert not shortfalls(needs_of(plan, target), target)
 
 
@@ -125,7 +125,7 @@ def test_a_long_body_is_not_offered_an_unrolling_that_is_slow_to_compile():
                 x = x * x + 1
             return x.sum(1)
 
-        asked = questions(total, like((300, columns)), H100, False)
+        asked = tasks(total, like((300, columns)), H100, False)
         return {int(n) for q in asked for n in attempt(q, (), H100, False).offered.get("unroll", ())}
 
     assert [max(unrollings(steps)) for steps in (1, 25, 100)] == [16, 4, 2]

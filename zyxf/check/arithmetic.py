@@ -7,7 +7,7 @@ import numpy as np
 
 import zyxf.numpy as jnp
 from zyxf import Array, lax
-from zyxf.check.program import Program, whole
+from zyxf.check.program import CheckProgram, whole
 
 _OF_FRACTIONS = (
     *(lax.exp, lax.expm1, lax.log1p, lax.logistic, lax.erf, lax.erfc, lax.erf_inv, lax.cbrt, lax.sign),
@@ -47,11 +47,13 @@ def activations(x: Array) -> Any:
 
 _SIZE = 203
 PROGRAMS = {
-    "float32": Program(functions, whole((_SIZE,), (_SIZE,)), 1e-5),
-    "integers": Program(integers, [whole((2, _SIZE), dtype=t)[0] for t in (np.int8, np.uint16, np.int32)]),
-    "narrow floats": Program(
+    "float32": CheckProgram(functions, whole((_SIZE,), (_SIZE,)), 1e-5),
+    "integers": CheckProgram(
+        integers, [whole((2, _SIZE), dtype=t)[0] for t in (np.int8, np.uint16, np.int32)]
+    ),
+    "narrow floats": CheckProgram(
         narrow_floats, [whole((_SIZE,), dtype=t)[0] for t in (np.float32, *_NARROW_FLOATS)]
     ),
-    "bfloat16": Program(activations, whole((_SIZE,), dtype=ml_dtypes.bfloat16), 2**-7),
+    "bfloat16": CheckProgram(activations, whole((_SIZE,), dtype=ml_dtypes.bfloat16), 2**-7),
 }
-FLOAT64 = {"float64": Program(functions, whole((_SIZE,), (_SIZE,), dtype=np.float64), 1e-12)}
+FLOAT64 = {"float64": CheckProgram(functions, whole((_SIZE,), (_SIZE,), dtype=np.float64), 1e-12)}

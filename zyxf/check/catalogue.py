@@ -1,14 +1,14 @@
 """Which programs a device is checked on."""
 
 from zyxf.check import arithmetic, large, skeletons, user_kernels
-from zyxf.check.program import Program
+from zyxf.check.program import CheckProgram
 from zyxf.lower.target import Target
 
 # Any device can run these, and they are small enough for a simulator.
 SMALL = {**skeletons.PROGRAMS, **arithmetic.PROGRAMS, **user_kernels.PROGRAMS}
 
 
-def programs_for(target: Target) -> dict[str, Program]:
+def programs_for(target: Target) -> dict[str, CheckProgram]:
     """Between them they use every template that `target` can."""
     return {
         **SMALL,

@@ -8,7 +8,7 @@ import numpy as np
 
 import zyxf.numpy as jnp
 from zyxf import Array, lax, nn
-from zyxf.check.program import Program, whole
+from zyxf.check.program import CheckProgram, whole
 from zyxf.check.skeletons import attention
 
 
@@ -21,23 +21,23 @@ def convolution(x: Array, kernel: Array) -> Array:
     return lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
-def _products(m: int, k: int, n: int, dtype: Any, precision: str = "default") -> Program:
-    return Program(products, whole((m, k), (k, n), (k, m), dtype=dtype), precision=precision)
+def _products(m: int, k: int, n: int, dtype: Any, precision: str = "default") -> CheckProgram:
+    return CheckProgram(products, whole((m, k), (k, n), (k, m), dtype=dtype), precision=precision)
 
 
-def _attention(width: int, dtype: Any, tolerance: float) -> Program:
+def _attention(width: int, dtype: Any, tolerance: float) -> CheckProgram:
     q, k, v, cotangent = whole(*[(1, 333, 2, width)] * 4, dtype=dtype)
-    return Program(attention, [q, k, (v / 8).astype(dtype), cotangent], tolerance, "default")
+    return CheckProgram(attention, [q, k, (v / 8).astype(dtype), cotangent], tolerance, "default")
 
 
-def for_any_device() -> dict[str, Program]:
+def for_any_device() -> dict[str, CheckProgram]:
     return {
-        "large map and sums": Program(lambda x: (x * 2 + 1, x.sum(1), x.sum(0)), whole((2052, 2052))),
+        "large map and sums": CheckProgram(lambda x: (x * 2 + 1, x.sum(1), x.sum(0)), whole((2052, 2052))),
         "large matmul": _products(2056, 264, 2072, np.float32, "highest"),
     }
 
 
-def for_tensor_cores() -> dict[str, Program]:
+def for_tensor_cores() -> dict[str, CheckProgram]:
     bfloat16 = ml_dtypes.bfloat16
     image_and_kernel = whole((8, 31, 33, 64), (3, 3, 64, 136), dtype=bfloat16)
     return {
@@ -45,7 +45,7 @@ def for_tensor_cores() -> dict[str, Program]:
         "small float16 matmul": _products(70, 100, 90, np.float16),
         "large TF32 matmul": _products(2056, 520, 2072, np.float32),
         "large bfloat16 matmul": _products(2056, 520, 2072, bfloat16),
-        "bfloat16 convolution": Program(convolution, image_and_kernel, precision="default"),
+        "bfloat16 convolution": CheckProgram(convolution, image_and_kernel, precision="default"),
         "TF32 attention": _attention(64, np.float32, 0.004),
         "bfloat16 attention": _attention(64, bfloat16, 0.02),
         "wide float16 attention": _attention(128, np.float16, 0.004),

@@ -13,7 +13,7 @@ from zyxf.lower.plan.steps import Kernel
 from zyxf.runtime.interface.device import Device
 
 
-class Program(NamedTuple):
+class CheckProgram(NamedTuple):
     function: Callable[..., Any]
     arguments: Sequence[np.ndarray]
     # Relative to each expected value, plus the same share of 1. Whole numbers are exact in any order.
@@ -43,7 +43,7 @@ def whole(*shapes: tuple[int, ...], dtype: Any = np.float32) -> list[np.ndarray]
     return [random.integers(-9, 10, shape, np.int8).astype(dtype) for shape in shapes]
 
 
-def compare(program: Program, device: Device, calls: int = 1) -> Sequence[Kernel]:
+def compare(program: CheckProgram, device: Device, calls: int = 1) -> Sequence[Kernel]:
     """Runs `program` as kernels, and returns them. Raises WrongResult if they disagree with the evaluator."""
     arguments = program.arguments
     with program.settings():

@@ -8,7 +8,7 @@ import numpy as np
 import zyxf
 import zyxf.numpy as jnp
 from zyxf import Array, lax, nn
-from zyxf.check.program import Program, whole
+from zyxf.check.program import CheckProgram, whole
 
 
 def maps(x: Array, y: Array, half: Array) -> Any:
@@ -57,23 +57,23 @@ def choices(square: Array) -> Any:
 
 
 PROGRAMS = {
-    "map": Program(lambda x, row: x[:, ::-1] * row + 1, whole((37, 61), (61,))),
-    "map_bundle": Program(maps, [*whole((9, 31), (1031,)), *whole((77,), dtype=np.float16)]),
-    "transpose": Program(lambda x, y: x.T + y, whole((67, 131), (131, 67))),
-    "reduce": Program(reductions, whole((33, 77), (3, 4099), (1031, 12))),
-    "split reduce": Program(lambda x: x.sum(), whole((300007,))),
-    "softmax": Program(lambda x: (nn.softmax(x), x.var(0)), whole((21, 300)), 1e-5),
+    "map": CheckProgram(lambda x, row: x[:, ::-1] * row + 1, whole((37, 61), (61,))),
+    "map_bundle": CheckProgram(maps, [*whole((9, 31), (1031,)), *whole((77,), dtype=np.float16)]),
+    "transpose": CheckProgram(lambda x, y: x.T + y, whole((67, 131), (131, 67))),
+    "reduce": CheckProgram(reductions, whole((33, 77), (3, 4099), (1031, 12))),
+    "split reduce": CheckProgram(lambda x: x.sum(), whole((300007,))),
+    "softmax": CheckProgram(lambda x: (nn.softmax(x), x.var(0)), whole((21, 300)), 1e-5),
     # With few compute units, one kernel does both.
-    "rows and columns": Program(lambda x: (x.sum(1), x.max(0)), whole((421, 641))),
-    "matmul": Program(products, whole((67, 35), (35, 69), (35, 67), (69, 35))),
-    "wide matmul": Program(lambda a, b: a @ b, whole((260, 20), (20, 516))),
-    "deep matmul": Program(lambda a, b: a @ b, whole((20, 1031), (1031, 12))),
-    "attention": Program(attention, whole(*[(1, 70, 1, 20)] * 4), 1e-5),
-    "wide attention": Program(attention, whole(*[(1, 64, 1, 128)] * 4), 1e-5),
-    "cumulative": Program(lambda x, y: (jnp.cumsum(x, 1), lax.cummax(y, 0)), whole((2, 2500), (9, 300))),
-    "sort": Program(lambda x, y: (jnp.argsort(x), jnp.sort(y)), whole((1, 4500), (5, 33))),
-    "scatter": Program(scatters, [*whole((7, 9), (300, 9)), *whole((300,), dtype=np.int32)]),
-    "convolution": Program(convolution, whole((2, 9, 11, 8), (3, 3, 8, 20))),
-    "loops": Program(loops, whole((12, 301), (40, 40))),
-    "choices": Program(choices, whole((24, 24))),
+    "rows and columns": CheckProgram(lambda x: (x.sum(1), x.max(0)), whole((421, 641))),
+    "matmul": CheckProgram(products, whole((67, 35), (35, 69), (35, 67), (69, 35))),
+    "wide matmul": CheckProgram(lambda a, b: a @ b, whole((260, 20), (20, 516))),
+    "deep matmul": CheckProgram(lambda a, b: a @ b, whole((20, 1031), (1031, 12))),
+    "attention": CheckProgram(attention, whole(*[(1, 70, 1, 20)] * 4), 1e-5),
+    "wide attention": CheckProgram(attention, whole(*[(1, 64, 1, 128)] * 4), 1e-5),
+    "cumulative": CheckProgram(lambda x, y: (jnp.cumsum(x, 1), lax.cummax(y, 0)), whole((2, 2500), (9, 300))),
+    "sort": CheckProgram(lambda x, y: (jnp.argsort(x), jnp.sort(y)), whole((1, 4500), (5, 33))),
+    "scatter": CheckProgram(scatters, [*whole((7, 9), (300, 9)), *whole((300,), dtype=np.int32)]),
+    "convolution": CheckProgram(convolution, whole((2, 9, 11, 8), (3, 3, 8, 20))),
+    "loops": CheckProgram(loops, whole((12, 301), (40, 40))),
+    "choices": CheckProgram(choices, whole((24, 24))),
 }

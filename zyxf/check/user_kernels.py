@@ -8,7 +8,7 @@ import numpy as np
 import zyxf
 import zyxf.numpy as jnp
 from zyxf import Array, kernel
-from zyxf.check.program import Program, whole
+from zyxf.check.program import CheckProgram, whole
 
 
 @kernel.define(results=lambda a, b: zyxf.ShapeDtypeStruct((16, 24), np.float32), groups=1, group_size=32)
@@ -42,7 +42,7 @@ def without_kernels(a: Array, b: Array) -> Array:
 
 
 PROGRAMS = {
-    "users' kernels": Program(
+    "users' kernels": CheckProgram(
         with_kernels, whole((16, 32), (32, 24), dtype=ml_dtypes.bfloat16), meaning=without_kernels
     )
 }

@@ -33,7 +33,7 @@ def from_dlpack(x: Any, device: Device | SingleDeviceSharding | None, copy: bool
     kind, number = map(int, x.__dlpack_device__())
     if kind not in _ON_THE_HOST + _ON_CUDA:
         return _through_the_host(x, kind, device, copy)
-    options = {"stream": _cuda_device(number).exchange.stream} if kind in _ON_CUDA else {}
+    options = {"stream": _cuda_device(number).interop.stream} if kind in _ON_CUDA else {}
     try:
         capsule = x.__dlpack__(max_version=dlpack.VERSION, **options)
     except TypeError:
@@ -78,9 +78,9 @@ def from_cuda(x: Any, copy: bool | None) -> Array:
         raise ValueError("The CUDA array interface forbids stream 0, which could mean either default stream.")
     device = _cuda_device(0)
     if math.prod(shape):
-        device = _cuda_device(device.exchange.holder_of(address))
+        device = _cuda_device(device.interop.holder_of(address))
     if interface.get("stream") is not None:
-        device.exchange.order(interface["stream"], device.exchange.stream)
+        device.interop.order(interface["stream"], device.interop.stream)
     memory = Memory(address, shape, interface.get("strides"), dtype, (dlpack.CUDA, device.id), x)
     return _adopt(memory, None, copy)
 
@@ -133,7 +133,7 @@ def _from_cuda_memory(memory: Memory, copy: bool | None) -> Any:
     is_dense = all(size == 1 or step == usual for size, step, usual in zip(shape, steps, dense))
     reaches = [step * (size - 1) for size, step in zip(shape, steps)]
     before, span = -sum(min(reach, 0) for reach in reaches), 1 + sum(map(abs, reaches))
-    buffer = device.exchange.borrow(memory.address - before * itemsize, span * itemsize, memory.owner)
+    buffer = device.interop.borrow(memory.address - before * itemsize, span * itemsize, memory.owner)
     is_aligned = buffer.block.handle % _ALIGNMENT == 0
     if not (is_dense and is_aligned):
         _allow_copy(copy, "its address is not aligned" if is_dense else "it is not contiguous, row by row")

@@ -176,7 +176,7 @@ def _compile(
     start = time.perf_counter()
     graph.derived.setdefault(NAME, name)
     # This can happen during a trace, and the templates that compare dimensions are not zyxf's Python.
-    with timeline.compile_stage("compiling", name), dims.strict_comparisons(False):
+    with timeline.compile_phase("compiling", name), dims.strict_comparisons(False):
         if budget is None or device.backend == "numpy":
             executable = device.compile(graph, donated)
         else:

@@ -81,9 +81,9 @@ def _cuda_memory(array: ConcreteArray, stream: int | None, is_copy: bool) -> dlp
         )
     device: Any = array.device
     buffer = array._buffer_on(device)
-    loan = device.exchange.lend(device.duplicate(buffer) if is_copy else buffer)
+    loan = device.interop.lend(device.duplicate(buffer) if is_copy else buffer)
     if stream != _NO_STREAM:
-        device.exchange.order(device.exchange.stream, stream or _LEGACY_STREAM)
+        device.interop.order(device.interop.stream, stream or _LEGACY_STREAM)
     return dlpack.Memory(loan.buffer.block.handle, array.shape, None, array.dtype, dlpack_device(array), loan)
 
 
@@ -98,7 +98,7 @@ def cuda_array_interface(self: ConcreteArray) -> dict[str, Any]:
         raise AttributeError(f"__cuda_array_interface__ has no type for {self._packing}.")
     buffer = self._buffer_on(device)
     if getattr(_loans.get(id(self)), "buffer", None) is not buffer:
-        _loans[id(self)] = device.exchange.lend(buffer)
+        _loans[id(self)] = device.interop.lend(buffer)
         weakref.finalize(self, _loans.pop, id(self), None)
     # PyTorch neither waits for a stream that is named here, nor takes memory that is marked read-only.
     device.synchronize()

@@ -9,7 +9,7 @@ from zyxf.core.array import Array, scalar
 from zyxf.core.tracing import apply, to_array
 from zyxf.graph import array_ops, complex_ops, dtypes, scalar_ops
 from zyxf.graph import primitives as prim
-from zyxf.graph.convolution import CONVOLUTION, Sweep
+from zyxf.graph.convolution import CONVOLUTION, WindowGeometry
 from zyxf.graph.dims import Dim, Shape, SymbolicDim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Primitive
@@ -188,9 +188,11 @@ def matmul(a: Array, b: Array, dtype: DType, precision: str) -> Array:
     return _apply(array_ops.MATMUL, a, b, dtype=dtype, precision=precision)
 
 
-def convolve(x: Array, kernel: Array, shape: Shape, sweep: Sweep, dtype: DType, precision: str) -> Array:
+def convolve(
+    x: Array, kernel: Array, shape: Shape, geometry: WindowGeometry, dtype: DType, precision: str
+) -> Array:
     """[groups, batch, *space, in] by [groups, *taps, in, out], giving [groups, batch, *shape, out]."""
-    return _apply(CONVOLUTION, x, kernel, shape=shape, dtype=dtype, precision=precision, **sweep._asdict())
+    return _apply(CONVOLUTION, x, kernel, shape=shape, dtype=dtype, precision=precision, **geometry._asdict())
 
 
 def gather(x: Array, indices: Sequence[Array], axes: Iterable[int], unique: bool = False) -> Array:

@@ -65,8 +65,8 @@ def shutdown() -> None:
     """Wait for the other ranks, and unbind the axis. Exit does this too."""
     if (joined := world.current) is not None:
         # In a `finally`, waiting would hold back the exception that is to end the job.
-        if joined.courier is not None and sys.exception() is None:
-            joined.courier.close()
+        if joined.thread is not None and sys.exception() is None:
+            joined.thread.close()
         world.current, Device.process_index = None, 0
         # They may hold this axis's size.
         clear_traces()

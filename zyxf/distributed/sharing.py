@@ -32,7 +32,7 @@ def broadcast(tree: Any, root: int = 0) -> Any:
     leaves, structure = pytree.flatten(tree)
     names = pytree.leaf_names(structure, "tree")
     arrays = [_contents(leaf, name) for leaf, name in zip(leaves, names)]
-    if joined.courier is None:
+    if joined.thread is None:
         return tree
     from zyxf.runtime.mpi.on_host import together
 
@@ -48,7 +48,7 @@ def broadcast(tree: Any, root: int = 0) -> Any:
     together(
         "distributed.broadcast",
         members or ["broadcast of nothing"],
-        lambda courier: [courier.broadcast(x, root) for x in arrays],
+        lambda thread: [thread.broadcast(x, root) for x in arrays],
     )
     return tree if joined.rank == root else structure.unflatten(list(map(_like, leaves, arrays)))
 
@@ -107,7 +107,7 @@ def shard(batch: Any, axis: int = 0) -> Any:
 
 def barrier() -> None:
     """Wait until every rank has called it, as before reading a file that rank 0 wrote."""
-    if _joined("barrier").courier is not None:
+    if _joined("barrier").thread is not None:
         from zyxf.runtime.mpi.on_host import together
 
-        together("distributed.barrier", ["barrier"], lambda courier: None)
+        together("distributed.barrier", ["barrier"], lambda thread: None)

@@ -31,7 +31,7 @@ class ProcessAxis(NamedTuple):
     place: tuple[int, ...] = ()
 
 
-def exchanged_shape(kind: Kind, shape: tuple[Any, ...], ranks: int) -> tuple[Any, ...]:
+def collective_shape(kind: Kind, shape: tuple[Any, ...], ranks: int) -> tuple[Any, ...]:
     """The shape that each rank gets back for an array of `shape`."""
     return {"sum": shape, "gather": (ranks, *shape), "scatter": shape[1:]}[kind]
 

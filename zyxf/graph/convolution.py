@@ -19,10 +19,10 @@ from zyxf.graph.evaluator import evaluate
 from zyxf.graph.nodes import Primitive, Value
 from zyxf.graph.types import ArrayType
 
-__all__ = ["CONVOLUTION", "Sweep", "decompose", "patches", "span"]
+__all__ = ["CONVOLUTION", "WindowGeometry", "decompose", "patches", "span"]
 
 
-class Sweep(NamedTuple):
+class WindowGeometry(NamedTuple):
     """How a kernel moves over its input, with one entry for each spatial axis.
 
     For result `o`, tap `w` meets the input `i` that solves
@@ -46,13 +46,13 @@ def span(count: Dim, step: int) -> Dim:
 class Convolution(Primitive):
     """[groups, batch, *space, in] by [groups, *taps, in, out], giving [groups, batch, *shape, out].
 
-    The kernel is not flipped. Besides a matmul's parameters it has `shape`, and the fields of a `Sweep`.
+    The kernel is not flipped. Besides a matmul's parameters it has `shape` and a `WindowGeometry`'s fields.
     """
 
     def infer(
-        self, x: ArrayType, kernel: ArrayType, *, shape: Shape, dtype: DType, precision: str, **sweep: Any
+        self, x: ArrayType, kernel: ArrayType, *, shape: Shape, dtype: DType, precision: str, **geometry: Any
     ) -> ArrayType:
-        ranks = {x.ndim - 3, kernel.ndim - 3, len(shape), *map(len, Sweep(**sweep))}
+        ranks = {x.ndim - 3, kernel.ndim - 3, len(shape), *map(len, WindowGeometry(**geometry))}
         self.require(len(ranks) == 1, f"Give {len(shape)} spatial axes throughout", x, kernel)
         rows = x.with_shape((*x.shape[:2], x.shape[-1]))
         weights = kernel.with_shape((kernel.shape[0], *kernel.shape[-2:]))
@@ -75,7 +75,7 @@ def decompose(
     shape: Shape,
     dtype: DType,
     precision: str,
-    **sweep: Any,
+    **geometry: Any,
 ) -> Value:
     """A convolution as one `matmul`, whose left operand is a view with a window of `x` in each row."""
     groups, *taps, inputs, outputs = kernel.type.shape
@@ -83,39 +83,39 @@ def decompose(
     result_shape = (groups, batch, *shape, outputs)
     if depth == 0 or product(result_shape) == 0:
         return graph.full(0, dtype, result_shape)
-    windows = patches(graph, x, shape, tuple(taps), Sweep(**sweep))
+    windows = patches(graph, x, shape, tuple(taps), WindowGeometry(**geometry))
     rows = graph.reshape(windows, (groups, batch * product(shape), depth))
     weights = graph.reshape(kernel, (groups, depth, outputs))
     return graph.reshape(matmul(rows, weights, dtype=dtype, precision=precision), result_shape)
 
 
-def patches(graph: GraphBuilder, x: Value, shape: Shape, taps: Shape, sweep: Sweep) -> Value:
+def patches(graph: GraphBuilder, x: Value, shape: Shape, taps: Shape, geometry: WindowGeometry) -> Value:
     """[groups, batch, *shape, *taps, in]"""
     groups, batch, *_, inputs = x.type.shape
     reach = tuple(
         span(count, stride) + span(size, dilation) - 1
-        for count, stride, size, dilation in zip(shape, sweep.strides, taps, sweep.kernel_dilations)
+        for count, stride, size, dilation in zip(shape, geometry.strides, taps, geometry.kernel_dilations)
     )
     windows = graph.emit(
         prim.WINDOWS,
-        _laid_out(graph, x, reach, sweep),
+        _laid_out(graph, x, reach, geometry),
         shape=(groups, batch, *shape, inputs, *taps),
         axes=tuple(range(2, 2 + len(shape))),
-        strides=(1, 1, *sweep.strides, 1),
-        dilations=sweep.kernel_dilations,
+        strides=(1, 1, *geometry.strides, 1),
+        dilations=geometry.kernel_dilations,
     )
     channel = x.type.ndim - 1
     return graph.transpose(windows, (*range(channel), *range(channel + 1, windows.type.ndim), channel))
 
 
-def _laid_out(graph: GraphBuilder, x: Value, reach: Shape, sweep: Sweep) -> Value:
+def _laid_out(graph: GraphBuilder, x: Value, reach: Shape, geometry: WindowGeometry) -> Value:
     """`x`, dilated and moved by its offsets, among as many zeros as fill `reach`."""
     groups, batch, *space, inputs = x.type.shape
-    before = [dims.maximum(offset, 0) for offset in sweep.offsets]
-    cropped = [start - offset for start, offset in zip(before, sweep.offsets)]
+    before = [dims.maximum(offset, 0) for offset in geometry.offsets]
+    cropped = [start - offset for start, offset in zip(before, geometry.offsets)]
     extents = [
         dims.maximum(start + span(size, dilation), cut + needed)
-        for start, size, dilation, cut, needed in zip(before, space, sweep.input_dilations, cropped, reach)
+        for start, size, dilation, cut, needed in zip(before, space, geometry.input_dilations, cropped, reach)
     ]
     padded = graph.emit(
         prim.PAD,
@@ -123,7 +123,7 @@ def _laid_out(graph: GraphBuilder, x: Value, reach: Shape, sweep: Sweep) -> Valu
         graph.full(0, x.type.dtype),
         starts=(0, 0, *before, 0),
         shape=(groups, batch, *extents, inputs),
-        strides=(1, 1, *sweep.input_dilations, 1),
+        strides=(1, 1, *geometry.input_dilations, 1),
     )
     shape = (groups, batch, *reach, inputs)
     return graph.emit(prim.SLICE, padded, starts=(0, 0, *cropped, 0), shape=shape, strides=(1,) * len(shape))

@@ -11,26 +11,28 @@ from zyxf.graph.types import ArrayType
 T = TypeVar("T")
 
 
-def by_way(operands: Sequence[T], ways: Sequence[str]) -> list[tuple[T, ...]]:
-    count = len(operands) // len(ways)
+def by_alternative(operands: Sequence[T], alternatives: Sequence[str]) -> list[tuple[T, ...]]:
+    count = len(operands) // len(alternatives)
     return [tuple(operands[start : start + count]) for start in range(0, len(operands), count)]
 
 
 class Either(Primitive):
-    """Its operands are its results as each of the named `ways` computes them. The first is the meaning."""
+    """Its operands are its results as each of the `alternatives` gives them. The first is the meaning."""
 
     several_results = True
 
-    def infer(self, *operands: ArrayType, ways: tuple[str, ...]) -> Sequence[ArrayType]:
-        first, *others = by_way(operands, ways)
+    def infer(self, *operands: ArrayType, alternatives: tuple[str, ...]) -> Sequence[ArrayType]:
+        first, *others = by_alternative(operands, alternatives)
         alike = all(
             len(other) == len(first) and all(map(ArrayType.matches, other, first)) for other in others
         )
-        self.require(alike and len(others) == len(ways) - 1, "The ways must have equal types", *operands)
+        self.require(
+            alike and len(others) == len(alternatives) - 1, "The ways must have equal types", *operands
+        )
         return first
 
-    def evaluate(self, *operands: np.ndarray, ways: tuple[str, ...]) -> Sequence[np.ndarray]:
-        return by_way(operands, ways)[0]
+    def evaluate(self, *operands: np.ndarray, alternatives: tuple[str, ...]) -> Sequence[np.ndarray]:
+        return by_alternative(operands, alternatives)[0]
 
 
 # It is made only once a program is about to be compiled, so no transform meets it.

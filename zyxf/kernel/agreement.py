@@ -22,13 +22,13 @@ def check_agreement(meaning: Graph, alternative: Graph, examples: Sequence[Array
     cotangents = [_cotangent(type, seed) for seed, type in enumerate(meaning.output_types)]
     labels = [f"result {number}" for number in range(len(meaning.outputs))]
 
-    def both_ways(*arguments: Array) -> list[Array]:
+    def both_alternatives(*arguments: Array) -> list[Array]:
         compared = [replay(meaning, arguments), replay(alternative, arguments)]
         for arrays, derivative in zip(compared, derivatives or ()):
             arrays += derivative.results(*arguments) + derivative.cotangents(arguments, cotangents)
         return compared[0] + compared[1]
 
-    program = trace_body(both_ways, meaning.input_types, "register")
+    program = trace_body(both_alternatives, meaning.input_types, "register")
     if examples is None:
         return
     if derivatives:

@@ -17,7 +17,7 @@ from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.ir.passes import prune
 from zyxf.lower.user.code import BuiltCode, parameter_names
-from zyxf.lower.user.placing import Program
+from zyxf.lower.user.placing import UserProgram
 
 
 def define(*, results: Any, groups: Any, group_size: Any = 128) -> Callable[[Callable[..., None]], Kernel]:
@@ -65,11 +65,11 @@ class _BuiltKernel(Kernel):
             recorder.scope.facts = ix.NEVER
         if self._function(Builder(recorder, signature.grid), *refs, **parameters) is not None:
             raise recorder.error("its function returned a value. Store into the results instead.")
-        fragment = prune(recorder.finish())
-        stored = {step.buffer for step in ir.walk(fragment) if isinstance(step, ir.Store)}
+        snippet = prune(recorder.finish())
+        stored = {step.buffer for step in ir.walk(snippet) if isinstance(step, ir.Store)}
         for name, buffer in zip(self._names[count:], buffers[count:]):
             if buffer.size != 0 and (buffer not in stored or product(signature.grid) == 0):
                 raise recorder.error(f"nothing is stored in its result {name}.")
         return BuiltCode.of(
-            Program(buffers, tuple(recorder.arrays), recorder.groups, recorder.item, fragment)
+            UserProgram(buffers, tuple(recorder.arrays), recorder.groups, recorder.item, snippet)
         )

@@ -39,7 +39,9 @@ class Accumulator:
     """A float32 matrix that is spread over the registers of a group. It starts as zeros."""
 
     def __init__(self, recorder: Recorder, shape: tuple[int, ...]) -> None:
-        layout = matrices.Layout.of(shape[0], shape[1], recorder.group_size) if len(shape) == 2 else None
+        layout = (
+            matrices.FragmentLayout.of(shape[0], shape[1], recorder.group_size) if len(shape) == 2 else None
+        )
         if layout is None:
             raise recorder.error(
                 f"a group of {recorder.group_size} cannot hold an accumulator of shape {shape}. Each 32 "

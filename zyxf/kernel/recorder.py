@@ -16,7 +16,7 @@ from zyxf.lower.ir.bounds import counterexample, unproven
 from zyxf.lower.ir.divergence import divergent_collective
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.index import Index, Mask, Variable
-from zyxf.lower.ir.instructions import Buffer, Fragment, Register
+from zyxf.lower.ir.instructions import Buffer, Register, Snippet
 from zyxf.lower.ir.verifier import InvalidKernel, verify
 
 # Beyond this a GPU spills to memory, and a CPU's driver can overflow its stack.
@@ -33,7 +33,7 @@ class Scope:
     free: tuple[Variable, ...]
     # Whether it runs wherever the facts hold, whatever the data.
     is_certain: bool
-    body: Fragment = ()
+    body: Snippet = ()
 
 
 class Term(NamedTuple):
@@ -93,7 +93,7 @@ class Recorder:
         self.scopes.append(scope := Scope((*outer.facts, *facts), free, outer.is_certain and is_certain))
         with self.emitter.nested():
             yield scope
-            scope.body = self.emitter.fragment
+            scope.body = self.emitter.snippet
         self._close(scope)
 
     def _close(self, scope: Scope) -> None:
@@ -135,14 +135,14 @@ class Recorder:
         self._collectives[id(instruction)] = f"at {user_line()}: {name}"
         self.emitter.add(instruction)
 
-    def finish(self) -> Fragment:
+    def finish(self) -> Snippet:
         self._close(self.scopes[0])
-        fragment = self.emitter.fragment
-        verify(fragment, (*self.groups, self.item))
-        if (found := divergent_collective(fragment, self.item)) is not None:
+        snippet = self.emitter.snippet
+        verify(snippet, (*self.groups, self.item))
+        if (found := divergent_collective(snippet, self.item)) is not None:
             raise InvalidKernel(
                 f"In the kernel {self.name!r} {self._collectives[id(found)]} must be reached by every "
                 "work-item of a group, but is in a branch or a loop that depends on k.item. Move it out, or "
                 "give the loop the same steps for all, with k.when inside it."
             )
-        return fragment
+        return snippet

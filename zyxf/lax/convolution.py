@@ -7,7 +7,7 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dims, dtypes
-from zyxf.graph.convolution import Sweep, span
+from zyxf.graph.convolution import WindowGeometry, span
 from zyxf.graph.dims import Dim, Shape, provably_lt
 from zyxf.graph.dtypes import DType
 from zyxf.graph.types import inverse_permutation
@@ -48,7 +48,7 @@ def conv_general_dilated(
     numbers = layouts(_NAME, lhs.shape, rhs.shape, dimension_numbers)
     _check_channels(lhs, rhs, numbers, feature_group_count, batch_group_count)
     space, taps = _sizes(lhs, numbers.lhs_spec[2:]), _sizes(rhs, numbers.rhs_spec[2:])
-    shape, sweep = _sweep(space, taps, window_strides, padding, lhs_dilation, rhs_dilation)
+    shape, geometry = _geometry(space, taps, window_strides, padding, lhs_dilation, rhs_dilation)
 
     dtype = _result_dtype(lhs, preferred_element_type)
     operand_dtype, sum_dtype = working_dtypes(lhs.dtype, rhs.dtype, dtype)
@@ -59,7 +59,7 @@ def conv_general_dilated(
 
     groups, last = feature_group_count * batch_group_count, x.ndim - 1
     x, kernel = _grouped(x, 0 if batch_group_count > 1 else last, groups), _grouped(kernel, last, groups)
-    grouped = ops.convolve(x, kernel, shape, sweep, sum_dtype, precision_name(precision))
+    grouped = ops.convolve(x, kernel, shape, geometry, sum_dtype, precision_name(precision))
     result = ops.reshape(ops.move_axis(grouped, 0, last), (x.shape[1], *shape, rhs.shape[outputs]))
     result = ops.transpose(result, inverse_permutation(_channels_last(numbers.out_spec)))
     return ops.cast(result, dtype, lhs.weak_type and rhs.weak_type)
@@ -110,9 +110,9 @@ def _check_channels(
     )
 
 
-def _sweep(
+def _geometry(
     space: Shape, taps: Shape, strides: Any, padding: Any, lhs_dilation: Any, rhs_dilation: Any
-) -> tuple[Shape, Sweep]:
+) -> tuple[Shape, WindowGeometry]:
     """The result's spatial shape, and how the kernel moves."""
     strides = as_steps(_NAME, "window_strides", strides, space)
     lhs_dilation = as_steps(_NAME, "lhs_dilation", lhs_dilation, space)
@@ -130,7 +130,7 @@ def _sweep(
         raise ValueError(f"[{_NAME}] Padding {pairs} crops more than all of the spatial shape {lengths}.")
     offsets = tuple(before for before, _ in pairs)
     shape = tuple(map(window_count, lengths, pairs, widths, strides))
-    return shape, Sweep(strides, offsets, lhs_dilation, rhs_dilation)
+    return shape, WindowGeometry(strides, offsets, lhs_dilation, rhs_dilation)
 
 
 def _result_dtype(x: Array, preferred: Any) -> DType:

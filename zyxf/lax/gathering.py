@@ -13,8 +13,8 @@ from zyxf.lax.index_types import with_every_bit
 from zyxf.lax.indexed_windows import (
     GatherDimensionNumbers,
     GatherScatterMode,
-    Layout,
     ScatterDimensionNumbers,
+    WindowLayout,
     Windows,
 )
 from zyxf.lax.operands import as_operand, as_shape, of_one_dtype
@@ -43,7 +43,7 @@ def gather(
     x, indices = as_operand("gather", operand), as_operand("gather", with_every_bit(start_indices), "iu")
     is_filled = mode is None and fill_value is not None
     mode = GatherScatterMode.from_any("promise_in_bounds" if mode is None else mode)
-    layout = Layout("gather", x.shape, indices, dimension_numbers)
+    layout = WindowLayout("gather", x.shape, indices, dimension_numbers)
     layout.require(x.ndim > 0, "The operand needs an axis")
     windows, clip = Windows(layout, as_shape("gather", slice_sizes)), mode is GatherScatterMode.CLIP
     if not is_filled:
@@ -70,7 +70,7 @@ def _scatter(name: str, op: ScalarOp | None, summary: str) -> Callable[..., Arra
     ) -> Array:
         x, values = of_one_dtype(name, [operand, updates])
         clip = GatherScatterMode.from_any(mode) is GatherScatterMode.CLIP
-        layout = Layout(
+        layout = WindowLayout(
             name, x.shape, as_operand(name, with_every_bit(scatter_indices), "iu"), dimension_numbers
         )
         layout.require(x.ndim > 0, "The operand needs an axis")

@@ -57,7 +57,7 @@ _MODES = {
 }
 
 
-class Layout:
+class WindowLayout:
     """Checked dimension numbers. The `window_axes` of the operand lie at `places` in the result."""
 
     def __init__(self, name: str, shape: Shape, indices: Array, numbers: Sequence[Sequence[int]]) -> None:
@@ -97,7 +97,7 @@ class Layout:
 class Windows:
     """One window of `sizes` for each start, as the operands of the gather and scatter primitives."""
 
-    def __init__(self, layout: Layout, sizes: Shape) -> None:
+    def __init__(self, layout: WindowLayout, sizes: Shape) -> None:
         shape = layout.shape
         layout.require(
             len(sizes) == len(shape)

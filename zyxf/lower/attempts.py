@@ -1,13 +1,13 @@
-"""Lowers what one question is about, alone and with given settings, so that a tuner can run it."""
+"""Lowers what one task is about, alone and with given settings, so that a tuner can run it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes
-from zyxf.lower.analysis.fusions import Group
-from zyxf.lower.choices import HowToLower, KernelShape, Knobs, Question, WhichWays
+from zyxf.lower.analysis.fusions import Fusion
+from zyxf.lower.choices import ExtractionTask, KernelTask, Knobs, LoweringTask, TuningTask
 from zyxf.lower.egraph.estimates import graph_seconds, group_seconds
-from zyxf.lower.egraph.extraction import cheapest_by_estimate, chosen_ways, taking
+from zyxf.lower.egraph.extraction import cheapest_by_estimate, chosen_alternatives, taking
 from zyxf.lower.kernels import write_kernels
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.legalise.legaliser import Legaliser
@@ -24,42 +24,42 @@ class Attempt(NamedTuple):
     offered: dict[str, list[str]]
 
 
-def attempt(question: Question, settings: Settings, target: Target, has_cublas: bool) -> Attempt:
+def attempt(task: TuningTask, settings: Settings, target: Target, has_cublas: bool) -> Attempt:
     knobs = Knobs(settings)
-    if isinstance(question, WhichWays):
-        plan = lower(_taken(question.region, target, knobs), target)
-    elif isinstance(question, HowToLower):
-        legaliser = Legaliser(target, None, has_cublas, dict.fromkeys(question.subjects, knobs))
-        plan = lower_legal(legaliser.legalise(question.region), target)
+    if isinstance(task, ExtractionTask):
+        plan = lower(_taken(task.region, target, knobs), target)
+    elif isinstance(task, LoweringTask):
+        legaliser = Legaliser(target, None, has_cublas, dict.fromkeys(task.subjects, knobs))
+        plan = lower_legal(legaliser.legalise(task.region), target)
     else:
-        plan = _alone(question.group, target, knobs)
+        plan = _alone(task.fusion, target, knobs)
     return Attempt(plan, knobs.offered)
 
 
-def as_graph(question: Question) -> Graph:
+def as_graph(task: TuningTask) -> Graph:
     """The inputs and outputs of each of its attempts, and the nodes that they may compute."""
-    if not isinstance(question, KernelShape):
-        return question.region
-    group = question.group
-    nodes: dict[Node, None] = dict.fromkeys([*reversed(group.producers.values()), *group.anchors])
-    return Graph(tuple(group.reads), tuple(nodes), tuple(group.roots))
+    if not isinstance(task, KernelTask):
+        return task.region
+    fusion = task.fusion
+    nodes: dict[Node, None] = dict.fromkeys([*reversed(fusion.producers.values()), *fusion.anchors])
+    return Graph(tuple(fusion.reads), tuple(nodes), tuple(fusion.roots))
 
 
-def estimated_seconds(question: Question, target: Target) -> float:
-    if isinstance(question, KernelShape):
-        return group_seconds(question.group, target)
-    is_plain = isinstance(question, HowToLower)
-    region = question.region if is_plain else Inliner().rebuild(_taken(question.region, target, Knobs()))
+def estimated_seconds(task: TuningTask, target: Target) -> float:
+    if isinstance(task, KernelTask):
+        return group_seconds(task.fusion, target)
+    is_plain = isinstance(task, LoweringTask)
+    region = task.region if is_plain else Inliner().rebuild(_taken(task.region, target, Knobs()))
     return graph_seconds(region, target)
 
 
-def title(question: Question) -> str:
+def title(task: TuningTask) -> str:
     """Its main operation, its result, and the user's line."""
-    graph = as_graph(question)
-    subjects: Sequence[Value] = question.subjects if isinstance(question, HowToLower) else ()
+    graph = as_graph(task)
+    subjects: Sequence[Value] = task.subjects if isinstance(task, LoweringTask) else ()
     nodes = [node for node in all_nodes(graph) if node.results and node.results[0] in subjects]
-    if isinstance(question, KernelShape):
-        nodes = question.group.anchors
+    if isinstance(task, KernelTask):
+        nodes = task.fusion.anchors
     node = (nodes or graph.nodes)[-1]
     where = f" at {node.source}" if node.source else ""
     return f"{node.primitive} {node.results[0].type}{where}"
@@ -68,12 +68,12 @@ def title(question: Question) -> str:
 def _taken(region: Graph, target: Target, knobs: Knobs) -> Graph:
     if "estimated ways" not in region.derived:
         region.derived["estimated ways"] = cheapest_by_estimate(region, target)
-    return taking(region, chosen_ways(region, region.derived["estimated ways"], knobs))
+    return taking(region, chosen_alternatives(region, region.derived["estimated ways"], knobs))
 
 
-def _alone(group: Group, target: Target, knobs: Knobs) -> Plan:
-    table = SlotTable([storage_bytes(value) for value in group.reads])
-    outputs = [table.new(storage_bytes(value)) for value in group.roots]
-    slots = dict(zip([*group.reads, *group.roots], range(len(table.nbytes))))
-    steps = write_kernels(KernelWriter(group, target, table, slots.__getitem__, knobs))
+def _alone(fusion: Fusion, target: Target, knobs: Knobs) -> Plan:
+    table = SlotTable([storage_bytes(value) for value in fusion.reads])
+    outputs = [table.new(storage_bytes(value)) for value in fusion.roots]
+    slots = dict(zip([*fusion.reads, *fusion.roots], range(len(table.nbytes))))
+    steps = write_kernels(KernelWriter(fusion, target, table, slots.__getitem__, knobs))
     return plan_memory(steps, table, outputs, target.has_pointers)

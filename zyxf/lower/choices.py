@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from zyxf.graph.digest import loose_digest
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Graph, Value
-from zyxf.lower.analysis.fusions import Group
+from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.plan.steps import Picks, Settings
 
 T = TypeVar("T")
@@ -33,38 +33,38 @@ class Knobs:
         return labelled.get(self._settings.get(name, ""), default)
 
 
-class WhichWays(NamedTuple):
+class ExtractionTask(NamedTuple):
     """Which way to compute each class of a region. Its knobs are the classes, by number."""
 
     region: Graph
 
 
-class HowToLower(NamedTuple):
+class LoweringTask(NamedTuple):
     """Which template or library computes some values of a region, and whether they are stored."""
 
     region: Graph
     subjects: tuple[Value, ...]
 
 
-class KernelShape(NamedTuple):
-    """The tiles, stages, widths and group size of one group's kernel."""
+class KernelTask(NamedTuple):
+    """The tiles, stages, widths and group size of one fusion's kernel."""
 
-    group: Group
-
-
-Question: TypeAlias = WhichWays | HowToLower | KernelShape
+    fusion: Fusion
 
 
-def key_of(question: Question) -> str:
-    """Equal for equal questions, in any process."""
-    return loose_digest((type(question).__name__, *_structure(question)))[:24]
+TuningTask: TypeAlias = ExtractionTask | LoweringTask | KernelTask
 
 
-def _structure(question: Question) -> tuple[Any, ...]:
-    if isinstance(question, KernelShape):
-        return (question.group.structure(),)
-    region = question.region
-    return region.inputs, region.nodes, region.outputs, *question[1:]
+def key_of(task: TuningTask) -> str:
+    """Equal for equal tasks, in any process."""
+    return loose_digest((type(task).__name__, *_structure(task)))[:24]
+
+
+def _structure(task: TuningTask) -> tuple[Any, ...]:
+    if isinstance(task, KernelTask):
+        return (task.fusion.structure(),)
+    region = task.region
+    return region.inputs, region.nodes, region.outputs, *task[1:]
 
 
 class Choices:
@@ -73,8 +73,8 @@ class Choices:
     def __init__(self, picks: Picks, has_cublas: bool = False) -> None:
         self.picks = picks
         self.has_cublas = has_cublas
-        self.asked: dict[str, Question] = {}
-        # How often a run of the program computes what each question is about.
+        self.asked: dict[str, TuningTask] = {}
+        # How often a run of the program computes what each task is about.
         self.counts: Counter[str] = Counter()
         self._trips = 1
 
@@ -83,15 +83,15 @@ class Choices:
         """For a tuned program. Only a device that has cuBLAS has picks that name it."""
         return Choices(picks, has_cublas=True) if picks else None
 
-    def settle(self, question: Question) -> Settings:
-        key = key_of(question)
-        self.asked.setdefault(key, question)
+    def settle(self, task: TuningTask) -> Settings:
+        key = key_of(task)
+        self.asked.setdefault(key, task)
         self.counts[key] += self._trips
         return self.picks.get(key, ())
 
     @contextlib.contextmanager
     def repeated(self, trips: int) -> Iterator[None]:
-        """For the questions of a loop's body."""
+        """For the tasks of a loop's body."""
         outer, self._trips = self._trips, self._trips * trips
         try:
             yield

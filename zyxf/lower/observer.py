@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from zyxf.graph.nodes import Graph, Value
-    from zyxf.lower.analysis.fusions import Group
+    from zyxf.lower.analysis.fusions import Fusion
     from zyxf.lower.ir.index import Variable
-    from zyxf.lower.ir.instructions import Fragment
+    from zyxf.lower.ir.instructions import Snippet
     from zyxf.lower.plan.steps import Launch, Step
 
 
@@ -33,14 +33,14 @@ class Observer:
     def rendered(
         self,
         kernel: str,
-        fragments: Sequence[Fragment],
+        snippets: Sequence[Snippet],
         counters: Sequence[Variable],
         context: Mapping[str, Any],
     ) -> None:
-        """The fragments that went into a kernel, and its template's variables and arguments."""
+        """The snippets that went into a kernel, and its template's variables and arguments."""
 
-    def wrote(self, group: Group, steps: Sequence[Step]) -> None:
-        """The steps that compute a group."""
+    def wrote(self, fusion: Fusion, steps: Sequence[Step]) -> None:
+        """The steps that compute a fusion."""
 
     def merged(self, steps: Sequence[Step], launch: Launch) -> None:
         """One launch that takes the place of several steps."""

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 from zyxf import tree
 from zyxf.core import pytree
 from zyxf.nn import module_layout
-from zyxf.nn.module_layout import HasLayout, Layout, Role, are_flags_for, is_module, role_of
+from zyxf.nn.module_layout import HasLayout, ModuleLayout, Role, are_flags_for, is_module, role_of
 from zyxf.nn.module_printing import describe
 
 Tree = TypeVar("Tree")
@@ -95,7 +95,7 @@ class Module(HasLayout):
                 roles[name] = _role(self, fields[name], value)
         changed = object.__new__(type(self))
         vars(changed).update({name: vars(self)[name] for name in fields}, **changes)
-        vars(changed)["_layout"] = Layout.of({name: roles[name] for name in fields})
+        vars(changed)["_layout"] = ModuleLayout.of({name: roles[name] for name in fields})
         return changed
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -122,7 +122,7 @@ def _freeze(module: Module) -> None:
     fields, values = dataclasses.fields(module), vars(module)
     if unset := [declared.name for declared in fields if declared.name not in values]:
         raise TypeError(f"{type(module).__name__}.__init__ must set every field, but did not set {unset}.")
-    values["_layout"] = Layout.of({f.name: _role(module, f, values[f.name]) for f in fields})
+    values["_layout"] = ModuleLayout.of({f.name: _role(module, f, values[f.name]) for f in fields})
 
 
 def _freezing(cls: type[Module], init: Callable[..., None]) -> Callable[..., None]:

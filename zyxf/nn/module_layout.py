@@ -21,7 +21,7 @@ from zyxf.tree_util import keystr
 class HasLayout:
     """What this file needs of a module. One that is inside another has sorted its own fields already."""
 
-    _layout: "Layout"
+    _layout: "ModuleLayout"
 
 
 @register_static
@@ -43,7 +43,7 @@ class Constant:
 Role = Constant | frozenset[KeyPath]
 
 
-class Layout(NamedTuple):
+class ModuleLayout(NamedTuple):
     """A module's static data."""
 
     children: tuple[str, ...]
@@ -52,7 +52,7 @@ class Layout(NamedTuple):
     mixed: tuple[tuple[str, frozenset[KeyPath]], ...]
 
     @classmethod
-    def of(cls, roles: Mapping[str, Role]) -> "Layout":
+    def of(cls, roles: Mapping[str, Role]) -> "ModuleLayout":
         children = {name: role for name, role in roles.items() if isinstance(role, frozenset)}
         constants = tuple((name, role) for name, role in roles.items() if isinstance(role, Constant))
         return cls(tuple(children), constants, tuple(item for item in children.items() if item[1]))
@@ -167,7 +167,7 @@ def _unwrapped(child: Any) -> Any:
     )
 
 
-def split(module: HasLayout) -> tuple[list[Any], Layout, tuple[GetAttrKey, ...]]:
+def split(module: HasLayout) -> tuple[list[Any], ModuleLayout, tuple[GetAttrKey, ...]]:
     values = vars(module)
     if (layout := values.get("_layout")) is None:
         raise TypeError(f"This {type(module).__name__} is not a pytree until its __init__ has returned.")
@@ -176,7 +176,7 @@ def split(module: HasLayout) -> tuple[list[Any], Layout, tuple[GetAttrKey, ...]]
     return [values[name] for name in layout.children], layout, _keys(layout.children)
 
 
-def rebuild(cls: type, layout: Layout, children: Any) -> Any:
+def rebuild(cls: type, layout: ModuleLayout, children: Any) -> Any:
     module: HasLayout = object.__new__(cls)
     values = vars(module)
     values.update(zip(layout.children, children), _layout=layout)

@@ -29,7 +29,7 @@ def measured(spans: Sequence[Span]) -> list[Measure]:
 def _facts(run: StepRun) -> tuple[Sequence[SourceLine], int | None, int | None]:
     """A kernel that has no lines of its own, as that of an operation outside jit, has its caller's."""
     caller = [run.caller] if run.caller else []
-    if (account := run.program.account) is None:
+    if (report := run.program.report) is None:
         return caller, None, None
-    work = account.works[run.position]
-    return work.lines or caller, *work.cost(account.plan, run.sizes)
+    work = report.works[run.position]
+    return work.lines or caller, *work.cost(report.plan, run.sizes)

@@ -17,7 +17,7 @@ from zyxf.lower.egraph.eclasses import classes_of, resolved
 from zyxf.lower.plan.steps import Kernel, Plan
 from zyxf.runtime.driver.device import DriverDevice, PooledBuffer
 from zyxf.runtime.execution.actions import Action, Binder, run_all
-from zyxf.runtime.execution.blocks import Layout
+from zyxf.runtime.execution.blocks import BlockLayout
 from zyxf.runtime.execution.runner import recurring_binder
 from zyxf.runtime.interface.commands import Launcher
 from zyxf.tuning import samples
@@ -156,7 +156,7 @@ class Trial:
 
     def _bind(self, inputs: Sequence[PooledBuffer], copies: int) -> tuple[list[Action], list[Any]]:
         bench, device = self._bench, self._bench.device
-        layout = Layout(self._plan, bench.sizes)
+        layout = BlockLayout(self._plan, bench.sizes)
         binder = recurring_binder(device) or Binder
         actions = binder(device, bench.launchers, layout, bench.sizes).bind_plan(self._plan.steps * copies)
         handles = [buffer.block.handle for buffer in (*inputs, *self._written)]

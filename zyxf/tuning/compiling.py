@@ -37,7 +37,7 @@ def _tuning(graph: Graph, device: DriverDevice, donated: frozenset[int], seconds
 
         if log.is_on(Topic.autotune):
             log.write(Topic.autotune, f"tuning {name} on {device} for up to {seconds:g} s")
-        with timeline.compile_stage("tuning"):
+        with timeline.compile_phase("tuning"):
             tuning = records.keep(key, tune(graph, device, seconds))
     if log.is_on(Topic.autotune):
         heading, *picks = str(tuning).splitlines()

@@ -1,4 +1,4 @@
-"""The search for one question's fastest settings. It changes a knob at a time, starting from the default."""
+"""The search for one task's fastest settings. It changes a knob at a time, starting from the default."""
 
 import itertools
 import time
@@ -10,7 +10,7 @@ from zyxf.debug_flags import Topic
 from zyxf.errors import DeviceError
 from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.attempts import Attempt, as_graph, attempt, estimated_seconds, title
-from zyxf.lower.choices import HowToLower, Question, WhichWays
+from zyxf.lower.choices import ExtractionTask, LoweringTask, TuningTask
 from zyxf.lower.plan.steps import Launch, Plan, Settings, walk_steps
 from zyxf.runtime.reporting import log
 from zyxf.text import describe_seconds
@@ -40,13 +40,13 @@ class Candidate(NamedTuple):
 
 
 class Search:
-    def __init__(self, question: Question, count: int, bench: Bench, has_cublas: bool) -> None:
-        """A run of the program computes what `question` is about `count` times."""
-        self.question, self._count, self._bench, self._has_cublas = question, count, bench, has_cublas
-        self.graph = as_graph(question)
-        self.seconds = estimated_seconds(question, bench.device.target)
-        is_boundary = isinstance(question, HowToLower) and all(
-            is_inlinable(node.primitive) for node in self.graph.nodes if node.results[0] in question.subjects
+    def __init__(self, task: TuningTask, count: int, bench: Bench, has_cublas: bool) -> None:
+        """A run of the program computes what `task` is about `count` times."""
+        self.task, self._count, self._bench, self._has_cublas = task, count, bench, has_cublas
+        self.graph = as_graph(task)
+        self.seconds = estimated_seconds(task, bench.device.target)
+        is_boundary = isinstance(task, LoweringTask) and all(
+            is_inlinable(node.primitive) for node in self.graph.nodes if node.results[0] in task.subjects
         )
         self._promise = _BOUNDARY_PROMISE if is_boundary else 1.0
         self.speedup = 1.0
@@ -79,7 +79,7 @@ class Search:
 
     def _candidate(self, change: Change) -> Candidate:
         wanted = tuple(sorted((dict(self.best.settings if self.best else ()) | dict(change)).items()))
-        made = attempt(self.question, wanted, self._bench.device.target, self._has_cublas)
+        made = attempt(self.task, wanted, self._bench.device.target, self._has_cublas)
         settings = tuple((knob, label) for knob, label in wanted if label in made.offered.get(knob, ())[1:])
         return Candidate(change, settings, made)
 
@@ -88,7 +88,7 @@ class Search:
         self._seen.add(_work_of(best.attempt.plan))
         by_knob = [[((knob, label),) for label in labels] for knob, labels in offered.items()]
         changes = [change for turn in itertools.zip_longest(*by_knob) for change in turn if change]
-        if isinstance(self.question, WhichWays):
+        if isinstance(self.task, ExtractionTask):
             changes = [*_joint_changes(offered), *changes]
         held = {(knob, dict(best.settings).get(knob, labels[0])) for knob, labels in offered.items()}
         hopeful = [c for c in changes if not held.issuperset(c) and self._ratios.get(c, 1) < _HOPELESS_RATIO]
@@ -98,7 +98,7 @@ class Search:
         """Settings that give plans which it has not met."""
         if self.best is None:
             first = self._candidate(())
-            if isinstance(self.question, WhichWays):
+            if isinstance(self.task, ExtractionTask):
                 # The reference is what the user wrote, even if the estimate prefers another way.
                 first = self._candidate(_joint_changes(first.attempt.offered)[0])
             self._reference = first.attempt.plan
@@ -123,7 +123,7 @@ class Search:
             if space is not None:
                 return self._judge(space, self.best, candidates, deadline)
         except MemoryError:
-            warnings.warn(f"There is no memory to tune {title(self.question)}.", TuningWarning, stacklevel=1)
+            warnings.warn(f"There is no memory to tune {title(self.task)}.", TuningWarning, stacklevel=1)
         self._pending, self._waiting = [], 0
 
     def _workspace(self) -> Workspace | None:
@@ -133,7 +133,7 @@ class Search:
         assert self._reference is not None
         has_words = reads_words(self.graph)
         # A user's kernel might round its inputs, which coarse ones would hide.
-        is_coarse, shares = not isinstance(self.question, WhichWays), {}
+        is_coarse, shares = not isinstance(self.task, ExtractionTask), {}
         for is_signed, scale in _SPREADS:
             spread = Spread(is_signed, scale, is_coarse, has_words)
             space = Workspace(self._bench, self.graph, spread)
@@ -181,7 +181,7 @@ class Search:
     def _log(self, candidate: Candidate, outcome: str) -> None:
         if log.is_on(Topic.autotune):
             settings = ", ".join(map("=".join, candidate.change))
-            log.write(Topic.autotune, f"{title(self.question)}: {settings}: {outcome}")
+            log.write(Topic.autotune, f"{title(self.task)}: {settings}: {outcome}")
 
     def _seconds(self, space: Workspace, candidate: Candidate, runs: int) -> float | None:
         """None if the driver refuses it, as it may a kernel with too many registers."""
@@ -209,11 +209,9 @@ class Search:
         self.rejected += 1
         self._log(candidate, "rejected, since its results differ")
         self._ratios[candidate.change] = _HOPELESS_RATIO
-        if isinstance(self.question, WhichWays):
-            ways = ", ".join(label for _, label in candidate.change)
-            message = (
-                f"For {title(self.question)}, the way {ways} gives other results than the code as written."
-            )
+        if isinstance(self.task, ExtractionTask):
+            alternatives = ", ".join(label for _, label in candidate.change)
+            message = f"For {title(self.task)}, {alternatives} gives other results than the code as written."
             warnings.warn(f"{message} The tuned program does not use it.", TuningWarning, stacklevel=1)
         return False
 
@@ -228,8 +226,8 @@ def _work_of(plan: Plan) -> tuple[object, ...]:
 
 def _joint_changes(offered: dict[str, list[str]]) -> list[Change]:
     """Every class to its first way, then to its second, since shared work is saved only if all leave it."""
-    ways = {knob: sorted(labels) for knob, labels in offered.items()}
+    alternatives = {knob: sorted(labels) for knob, labels in offered.items()}
     return [
-        tuple((knob, labels[min(way, len(labels) - 1)]) for knob, labels in ways.items())
-        for way in range(max(map(len, ways.values())))
+        tuple((knob, labels[min(alternative, len(labels) - 1)]) for knob, labels in alternatives.items())
+        for alternative in range(max(map(len, alternatives.values())))
     ]

@@ -1,4 +1,4 @@
-"""Shares a time budget among a program's questions, and checks the outcome on the whole program."""
+"""Shares a time budget among a program's tasks, and checks the outcome on the whole program."""
 
 import time
 import warnings
@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from zyxf.graph.nodes import Graph
 from zyxf.graph.sizing import conditions, first_unmet, graph_sizes
 from zyxf.lower.attempts import estimated_seconds, title
-from zyxf.lower.choices import Choices, HowToLower, KernelShape, WhichWays
+from zyxf.lower.choices import Choices, ExtractionTask, KernelTask, LoweringTask
 from zyxf.lower.egraph.estimates import LAUNCH_SECONDS
 from zyxf.lower.pipeline import lower
 from zyxf.lower.plan.steps import Plan
@@ -20,8 +20,8 @@ from zyxf.tuning.records import Pick, Tuning
 from zyxf.tuning.samples import Spread, byte_count, reads_words
 from zyxf.tuning.search import Candidate, Search, TuningWarning
 
-# Each kind of question depends on the answers to those before. It may take this share of the time left.
-_STAGES = ((WhichWays, 0.4), (HowToLower, 0.45), (KernelShape, 1.0))
+# Each kind of task depends on the answers to those before. It may take this share of the time left.
+_STAGES = ((ExtractionTask, 0.4), (LoweringTask, 0.45), (KernelTask, 1.0))
 _CANDIDATES_IN_A_TURN = 6
 # A part that is estimated to take hardly more than its launch has nothing to gain.
 _LEAST_SECONDS = 1.002 * LAUNCH_SECONDS
@@ -76,7 +76,7 @@ class _Tuner:
             searches = self._open(choices, kind)
             deadline = time.monotonic() + share * (end - time.monotonic())
             # An estimate of a user's kernel can be far out, so a slow compile must not cost it its timing.
-            self._search(searches, deadline, end if kind is WhichWays else deadline)
+            self._search(searches, deadline, end if kind is ExtractionTask else deadline)
         picks, speedup = self._confirmed(self._picks(), choices)
         everything = self._searches.values()
         return Tuning(
@@ -95,20 +95,20 @@ class _Tuner:
 
     def _open(self, choices: Choices, kind: type) -> list[Search]:
         opened = {
-            key: Search(question, choices.counts[key], self._bench, self._has_cublas)
-            for key, question in choices.asked.items()
-            if isinstance(question, kind)
+            key: Search(task, choices.counts[key], self._bench, self._has_cublas)
+            for key, task in choices.asked.items()
+            if isinstance(task, kind)
         }
         worthwhile = {key: search for key, search in opened.items() if self._is_worthwhile(search)}
         self._searches.update(worthwhile)
         return list(worthwhile.values())
 
     def _is_worthwhile(self, search: Search) -> bool:
-        has_ways = isinstance(search.question, WhichWays)
+        has_alternatives = isinstance(search.task, ExtractionTask)
         if not can_run_on_samples(search.graph):
-            if has_ways:
+            if has_alternatives:
                 message = (
-                    f"The way to compute {title(search.question)} is picked by estimate. One of them loops "
+                    f"The way to compute {title(search.task)} is picked by estimate. One of them loops "
                     "on its data or is a template that takes integers, so it is not run on made-up inputs."
                 )
                 warnings.warn(message, TuningWarning, stacklevel=1)
@@ -116,7 +116,7 @@ class _Tuner:
         if self._is_too_long(search.seconds):
             self._is_any_too_long = True
             return False
-        return has_ways or search.seconds >= _LEAST_SECONDS
+        return has_alternatives or search.seconds >= _LEAST_SECONDS
 
     def _is_too_long(self, seconds: float) -> bool:
         return _LEAST_RUNS * seconds > self._seconds
@@ -127,7 +127,7 @@ class _Tuner:
             choices.counts[key]
             * (self._searches[key].seconds if key in self._searches else estimated_seconds(q, self._target))
             for key, q in choices.asked.items()
-            if isinstance(q, KernelShape)
+            if isinstance(q, KernelTask)
         )
 
     def _search(self, searches: list[Search], deadline: float, timing_deadline: float) -> None:
@@ -155,7 +155,7 @@ class _Tuner:
 
     def _picks(self) -> tuple[Pick, ...]:
         return tuple(
-            Pick(key, title(search.question), search.best.settings, search.speedup)
+            Pick(key, title(search.task), search.best.settings, search.speedup)
             for key, search in self._searches.items()
             if search.best and search.best.settings and search.is_measured
         )
@@ -170,11 +170,9 @@ class _Tuner:
         needed = tuple(
             pick
             for pick in picks
-            if isinstance((search := self._searches[pick.key]).question, WhichWays) and search.rejected
+            if isinstance((search := self._searches[pick.key]).task, ExtractionTask) and search.rejected
         )
-        milder = tuple(
-            pick for pick in picks if not isinstance(self._searches[pick.key].question, HowToLower)
-        )
+        milder = tuple(pick for pick in picks if not isinstance(self._searches[pick.key].task, LoweringTask))
         try:
             space = self._whole_workspace()
             default = self._trial(space, needed)

@@ -123,22 +123,23 @@ covered("debug/test_bounds.py", "debug_bounds")
 covered("debug/test_log_compiles.py", "log_compiles")
 covered("debug/test_nans.py", "debug_nans")
 covered("io/test_saving.py", "io.load io.metadata io.save")
-covered("transforms/test_saved_programs.py", "load_compiled")
+covered("transforms/saved/test_programs.py", "load_compiled")
 covered("lax/test_arrays.py", "default_matmul_precision")
 covered("lax/test_control_flow.py", "disable_jit make_jaxpr")
 covered("runtime/test_discovery.py", "default_backend device_count devices local_device_count local_devices")
 covered("runtime/test_discovery.py", "process_count process_index")
-covered("runtime/test_memory.py", "clear_caches stages.Compiled stages.Lowered stages.Traced")
+covered("runtime/driver/test_memory.py", "clear_caches stages.Compiled stages.Lowered stages.Traced")
 covered("test_compat.py", "compat.install")
 covered(
-    "transforms/test_checkpoint.py", "ad_checkpoint.checkpoint_name checkpoint experimental.io_callback remat"
+    "transforms/autodiff/test_checkpoint.py",
+    "ad_checkpoint.checkpoint_name checkpoint experimental.io_callback remat",
 )
-covered("transforms/test_custom_jvp.py", "custom_jvp")
-covered("transforms/test_custom_vjp.py", "custom_gradient custom_vjp")
-covered("transforms/test_derivatives.py", "grad jvp value_and_grad vjp")
-covered("transforms/test_jacobians.py", "hessian jacfwd jacobian jacrev linear_transpose linearize")
-covered("transforms/test_jit.py", "ShapeDtypeStruct jit")
-covered("transforms/test_vmap.py", "vmap")
+covered("transforms/autodiff/test_custom_jvp.py", "custom_jvp")
+covered("transforms/autodiff/test_custom_vjp.py", "custom_gradient custom_vjp")
+covered("transforms/autodiff/test_derivatives.py", "grad jvp value_and_grad vjp")
+covered("transforms/autodiff/test_jacobians.py", "hessian jacfwd jacobian jacrev linear_transpose linearize")
+covered("transforms/staging/test_jit.py", "ShapeDtypeStruct jit")
+covered("transforms/interpreters/test_vmap.py", "vmap")
 TABLE.module("errors").covered(
     "transforms/test_errors.py",
     "ConcretizationTypeError TracerArrayConversionError TracerBoolConversionError "

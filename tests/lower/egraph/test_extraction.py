@@ -16,7 +16,7 @@ from zyxf.graph.equivalence import EITHER
 from zyxf.graph.evaluator import evaluate
 from zyxf.graph.nodes import all_nodes
 from zyxf.lower.attempts import attempt
-from zyxf.lower.choices import Choices, HowToLower
+from zyxf.lower.choices import Choices, LoweringTask
 from zyxf.lower.egraph.extraction import extract
 from zyxf.lower.pipeline import lower
 from zyxf.lower.plan.serialise import plan_from_json, plan_to_json
@@ -26,8 +26,10 @@ def like(*shapes, dtype=np.float32):
     return [zyxf.ShapeDtypeStruct(shape, dtype) for shape in shapes]
 
 
-def either(*ways):
-    return apply(EITHER, list(ways), {"ways": tuple(f"way {n}" for n in range(len(ways)))})[0]
+def either(*alternatives):
+    return apply(
+        EITHER, list(alternatives), {"alternatives": tuple(f"way {n}" for n in range(len(alternatives)))}
+    )[0]
 
 
 def extracted(function, *args, target=CPU):
@@ -147,9 +149,9 @@ def lowered_with(function, arguments, target, setting):
     default = lower(graph, target, (), asking)
     picks = {
         key: (setting,)
-        for key, question in asking.asked.items()
-        if isinstance(question, HowToLower)
-        and setting[1] in attempt(question, (), target, True).offered.get(setting[0], ())
+        for key, task in asking.asked.items()
+        if isinstance(task, LoweringTask)
+        and setting[1] in attempt(task, (), target, True).offered.get(setting[0], ())
     }
     return default, lower(graph, target, (), Choices(picks, has_cublas=True))
 

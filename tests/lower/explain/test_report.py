@@ -15,7 +15,7 @@ from tests.lower.harness import graph_of
 from zyxf import lax
 from zyxf.lower.explain import listings
 from zyxf.lower.explain.costs import Cost, summed
-from zyxf.lower.explain.report import account_of
+from zyxf.lower.explain.report import report_of
 from zyxf.lower.pipeline import lower
 from zyxf.lower.plan.steps import Launch, walk_steps
 
@@ -26,12 +26,12 @@ def floats(*shape, dtype=np.float32):
     return zyxf.ShapeDtypeStruct(shape, dtype)
 
 
-def account(function, *args, target=H100, donated=()):
-    return account_of(graph_of(function, *args), target, donated, None)
+def report(function, *args, target=H100, donated=()):
+    return report_of(graph_of(function, *args), target, donated, None)
 
 
 def cost(function, *args, **options):
-    made = account(function, *args, **options)
+    made = report(function, *args, **options)
     return summed(work.cost(made.plan, {}) for work in made.works if isinstance(work.step, Launch))
 
 
@@ -40,7 +40,7 @@ def cost(function, *args, **options):
 def test_it_is_of_the_same_plan_and_each_kernel_has_lines_and_ir(name, target):
     program = WORKLOADS[name](zyxf, Setting(target.is_gpu, False))
     args = zyxf.tree.map(lambda x: floats(*x.shape, dtype=getattr(x, "dtype", np.int32)), program.inputs)
-    made = account(program.function, *args, target=target)
+    made = report(program.function, *args, target=target)
     assert made.plan == lower(graph_of(program.function, *args), target)
     assert [work.step for work in made.works] == list(walk_steps(made.plan.steps))
     assert all(work.lines and listings.ir_text(work) for work in made.works if isinstance(work.step, Launch))
@@ -51,7 +51,7 @@ def test_equal_kernels_keep_their_own_lines():
         first = jnp.sin(x @ w)
         return jnp.sin(first @ w)
 
-    made = account(twice, floats(512, 512), floats(512, 512))
+    made = report(twice, floats(512, 512), floats(512, 512))
     one, other = made.works
     assert one.step.kernel == other.step.kernel
     assert (one.lines, other.lines) == ([source_line(twice, "first =")], [source_line(twice, "return")])
@@ -78,22 +78,18 @@ def test_a_sort_outweighs_the_arithmetic_that_is_fused_into_it():
         shifted = x * 2 + 1
         return jnp.argsort(shifted)
 
-    assert {work.lines[0] for work in account(ranks, floats(8, 4096)).works} == {
-        source_line(ranks, "argsort")
-    }
+    assert {work.lines[0] for work in report(ranks, floats(8, 4096)).works} == {source_line(ranks, "argsort")}
 
 
 def test_attention_counts_its_two_products():
     q = floats(2, 256, 4, 64, dtype=jnp.bfloat16)
-    made = account(zyxf.nn.dot_product_attention, q, q, q)
+    made = report(zyxf.nn.dot_product_attention, q, q, q)
     (work,) = (work for work in made.works if work.step.kernel.name.startswith("attention"))
     assert work.cost(made.plan, {}) == Cost(pytest.approx(4 * 2 * q.size, 0.05), 2 * 2 * 8 * 256 * 256 * 64)
 
 
 def test_a_merged_launch_counts_each_step_of_its_loop():
-    made = account(
-        lambda x: lax.fori_loop(0, 7, lambda _, x: jnp.sort(x) * x.sum(), x), floats(8), target=CPU
-    )
+    made = report(lambda x: lax.fori_loop(0, 7, lambda _, x: jnp.sort(x) * x.sum(), x), floats(8), target=CPU)
     (work,) = made.works
     assert len(work.parts) > 1 and work.cost(made.plan, {}).flops == 7 * 16
 
@@ -111,14 +107,14 @@ def test_a_merged_launch_counts_each_step_of_its_loop():
 def test_each_stored_value_has_its_reason(function, reason):
     assert reason in [
         each
-        for work in account(function, floats(1024, 1024)).works
+        for work in report(function, floats(1024, 1024)).works
         for part in work.parts
         for each in part.stores.values()
     ]
 
 
 def test_the_ir_is_indented_by_loop_with_types_scopes_and_ranges():
-    (work,) = account(lambda x: lax.scan(lambda c, row: (c + row, None), x[0], x)[0], floats(50, 4096)).works
+    (work,) = report(lambda x: lax.scan(lambda c, row: (c + row, None), x[0], x)[0], floats(50, 4096)).works
     lines = listings.ir_text(work).splitlines()
     assert "  global in0: float32[204800]" in lines
     outer, loop, load = (

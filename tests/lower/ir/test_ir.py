@@ -7,7 +7,7 @@ from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.ir.passes import hoist, prune, substitute
-from zyxf.lower.ir.printer import format_fragment
+from zyxf.lower.ir.printer import format_snippet
 from zyxf.lower.ir.vectorise import vectorise
 from zyxf.lower.ir.verifier import InvalidKernel, verify
 
@@ -21,15 +21,15 @@ def scaled(offset=0):
     emitter = Emitter()
     factor = emitter.compute(scalar.EXP, emitter.load(SCALE, ix.of(ROW)))
     emitter.store(OUT, POSITION, emitter.compute(scalar.MUL, emitter.load(X, POSITION + offset), factor))
-    return emitter.fragment
+    return emitter.snippet
 
 
-def lanes(fragment, kind):
-    return [i.result.type.lanes for i in fragment if isinstance(i, kind)]
+def lanes(snippet, kind):
+    return [i.result.type.lanes for i in snippet if isinstance(i, kind)]
 
 
 def test_printer():
-    assert format_fragment(scaled()).splitlines() == [
+    assert format_snippet(scaled()).splitlines() == [
         "%0: float32 = load global scale[row] (0..7 of 8)",
         "%1: float32 = exp %0",
         "%2: float32 = load global x[row * 16 + vector * 4 + lane] (0..127 of 129)",
@@ -46,7 +46,7 @@ def test_constants_fold_and_only_loads_of_unchanging_memory_are_shared():
     )
     assert emitter.load(X, POSITION) is emitter.load(X, POSITION)
     assert emitter.load(OUT, POSITION) is not emitter.load(OUT, POSITION)
-    assert prune(emitter.fragment) == ()
+    assert prune(emitter.snippet) == ()
 
 
 def test_rounding_to_16_bits_is_never_folded_away():
@@ -60,8 +60,8 @@ def test_rounding_to_16_bits_is_never_folded_away():
 def test_substitution_removes_a_mask_that_it_decides():
     emitter = Emitter()
     emitter.store(OUT, POSITION, emitter.load(X, POSITION), ix.below(ix.of(ROW), 4))
-    assert substitute(emitter.fragment, {ROW: ix.constant(1)})[-1].mask == ()
-    assert substitute(emitter.fragment, {ROW: ix.constant(5)}) == ()
+    assert substitute(emitter.snippet, {ROW: ix.constant(1)})[-1].mask == ()
+    assert substitute(emitter.snippet, {ROW: ix.constant(5)}) == ()
 
 
 def test_hoisting_takes_what_the_loop_does_not_change():
@@ -71,9 +71,9 @@ def test_hoisting_takes_what_the_loop_does_not_change():
 
 
 def test_a_cpu_computes_on_vectors_whatever_their_alignment():
-    fragment = vectorise(scaled(offset=1), LANE, vector_arithmetic=True)
-    verify(fragment, [ROW, VECTOR])
-    assert (lanes(fragment, ir.Load), lanes(fragment, ir.Compute)) == ([1, 4], [1, 4])
+    snippet = vectorise(scaled(offset=1), LANE, vector_arithmetic=True)
+    verify(snippet, [ROW, VECTOR])
+    assert (lanes(snippet, ir.Load), lanes(snippet, ir.Compute)) == ([1, 4], [1, 4])
 
 
 def test_a_gpu_unrolls_arithmetic_and_loads_only_aligned_vectors():
@@ -100,4 +100,4 @@ def test_the_verifier_rejects(fault, complaint):
     emitter = Emitter()
     fault(emitter, emitter.load(X, POSITION))
     with pytest.raises(InvalidKernel, match=complaint):
-        verify(emitter.fragment, [ROW, VECTOR, LANE])
+        verify(emitter.snippet, [ROW, VECTOR, LANE])

@@ -12,9 +12,9 @@ from tests.lower.harness import graph_of, plan_of
 from zyxf import lax
 from zyxf.graph.digest import graph_digest
 from zyxf.lower.explain.listings import schedule_lines
-from zyxf.lower.explain.report import account_of
+from zyxf.lower.explain.report import report_of
 from zyxf.lower.plan.serialise import plan_from_json, plan_to_json
-from zyxf.lower.plan.steps import FinishExchange, Launch, Repeat, StartExchange, walk_steps
+from zyxf.lower.plan.steps import FinishCollective, Launch, Repeat, StartCollective, walk_steps
 from zyxf.runtime.process import world
 from zyxf.tuning.bench import can_run_on_samples
 
@@ -42,7 +42,7 @@ def leaf_by_leaf(weights, x):
 
 
 def starts_of(plan):
-    return [step for step in walk_steps(plan.steps) if isinstance(step, StartExchange)]
+    return [step for step in walk_steps(plan.steps) if isinstance(step, StartCollective)]
 
 
 @pytest.mark.parametrize("target", [H100, CPU], ids=["gpu", "cpu"])
@@ -50,7 +50,7 @@ def starts_of(plan):
 def test_gradients_go_in_a_few_buckets_while_the_backward_pass_goes_on(step, target):
     plan = plan_of(step, WEIGHTS, X, target=target)
     assert [(len(start.members), start.sent_bytes) for start in starts_of(plan)] == [(3, 3 * 2**22)] * 4
-    letters = {StartExchange: "S", FinishExchange: "F"}
+    letters = {StartCollective: "S", FinishCollective: "F"}
     order = "".join(
         "m"
         if isinstance(each, Launch) and ("matmul" in each.kernel.name or "tensor" in each.kernel.name)
@@ -99,9 +99,9 @@ def test_a_collective_stays_in_its_loop_and_its_branch():
         ).steps
         if isinstance(step, Repeat)
     ]
-    assert any(isinstance(step, StartExchange) for step in loop.bodies[0])
+    assert any(isinstance(step, StartCollective) for step in loop.bodies[0])
     plan = plan_of(lambda x: lax.cond(x > 0, lambda: lax.psum(x, "r"), lambda: x), np.float32(1))
-    assert starts_of(plan) and not any(isinstance(step, StartExchange) for step in plan.steps)
+    assert starts_of(plan) and not any(isinstance(step, StartCollective) for step in plan.steps)
 
 
 def test_ranks_trace_one_graph_which_a_tuner_never_runs(monkeypatch):
@@ -114,5 +114,5 @@ def test_ranks_trace_one_graph_which_a_tuner_never_runs(monkeypatch):
 
 
 def test_the_schedule_shows_each_exchange():
-    lines = list(schedule_lines(account_of(graph_of(whole_tree, WEIGHTS, X), H100, (), None).works))
+    lines = list(schedule_lines(report_of(graph_of(whole_tree, WEIGHTS, X), H100, (), None).works))
     assert lines.count("start a sum across 4 ranks: 3 arrays, 12.0 MiB") == 4

@@ -110,11 +110,11 @@ def use_everything(device):
         transit = device.lend(Bucket(2**20, 0, 64, 32, 32), False)
         for step in (transit.wait, transit.send_back, transit.join, device.release_memory):
             step()
-    exchange = device.exchange
-    exchange.order(exchange.stream, 1)
-    exchange.holder_of(2**20)
-    exchange.lend(device.new_buffer(4))
-    exchange.borrow(2**20, 4, None)
-    exchange.settle()
+    interop = device.interop
+    interop.order(interop.stream, 1)
+    interop.holder_of(2**20)
+    interop.lend(device.new_buffer(4))
+    interop.borrow(2**20, 4, None)
+    interop.settle()
     del function, held, transit
     zyxf.clear_caches()

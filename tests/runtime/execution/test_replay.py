@@ -14,10 +14,10 @@ from tests.devices import gpu_shaped
 from zyxf import lax
 from zyxf.graph.dims import named
 from zyxf.runtime.execution import replay, runner, segments
-from zyxf.runtime.interface.commands import ChoiceCommand, CopyCommand, Recording
+from zyxf.runtime.interface.commands import ConditionalCommand, CopyCommand, GraphExec
 
 
-class ListRecording(Recording):
+class ListRecording(GraphExec):
     """Keeps the handles that it is given, as a CUDA graph does, so that replay runs without a GPU."""
 
     def __init__(self, device, commands, handles):
@@ -37,7 +37,7 @@ class ListRecording(Recording):
             position += 1
             if isinstance(command, CopyCommand):
                 self.device.copy(*places, command.nbytes)
-            elif isinstance(command, ChoiceCommand):
+            elif isinstance(command, ConditionalCommand):
                 starts = np.cumsum([position, *command.lengths])
                 while command.repeats and self.read(*places, np.bool_):
                     self.run(*starts)

@@ -16,7 +16,7 @@ from zyxf.runtime.cache import store
 from zyxf.runtime.discovery import survey
 from zyxf.runtime.opencl import probe_results
 from zyxf.runtime.opencl.drivers import Driver
-from zyxf.runtime.opencl.probe_results import Verdict, verdict_on
+from zyxf.runtime.opencl.probe_results import ProbeResult, probe_result
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the fake drivers are Linux libraries")
 COMPUTE = "import zyxf; print(zyxf.devices()[0].backend, zyxf.jit(lambda x: x + 1)(1))"
@@ -69,32 +69,32 @@ def test_a_driver_whose_builds_fail(python, pocl_alone):
 
 
 def test_a_compiler_that_does_not_know_the_cpu(fake_driver):
-    verdict = verdict_on(fake_driver("""fputs("error: unknown target CPU 'generic'", stderr); abort();"""))
+    verdict = probe_result(fake_driver("""fputs("error: unknown target CPU 'generic'", stderr); abort();"""))
     assert not verdict.is_safe and "does not know this CPU" in verdict.faults[0]
 
 
 def test_a_library_that_is_missing(tmp_path):
     survey("opencl")
-    verdict = verdict_on(Driver(str(tmp_path / "libgone.so")))
+    verdict = probe_result(Driver(str(tmp_path / "libgone.so")))
     assert not verdict.is_safe and "No such file" in verdict.faults[0]
 
 
 def test_a_library_with_no_platform(fake_driver):
-    verdict = verdict_on(fake_driver(""))
+    verdict = probe_result(fake_driver(""))
     assert verdict.is_safe and verdict.is_idle and verdict.faults[0].endswith("lists no platform.")
 
 
 @pytest.mark.slow
 def test_a_driver_that_hangs(fake_driver, monkeypatch):
     monkeypatch.setattr(probe_results, "PROBE_SECONDS", 5)
-    verdict = verdict_on(fake_driver("pause();"))
+    verdict = probe_result(fake_driver("pause();"))
     assert not verdict.is_safe and "stopped answering while loading" in verdict.faults[0]
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL", "SIGSEGV"])
 def test_a_probe_that_is_stopped_from_outside_leaves_no_verdict(fake_driver, tmp_path, name):
     with zyxf.config.override("cache_dir", tmp_path / "cache"):
-        verdict = verdict_on(fake_driver(f"signal({name}, SIG_DFL); raise({name});"))
+        verdict = probe_result(fake_driver(f"signal({name}, SIG_DFL); raise({name});"))
     is_crash = name == "SIGSEGV"
     assert not verdict.is_safe and ("crashed" if is_crash else "stopped from outside") in verdict.faults[0]
     assert len(list(tmp_path.glob("cache/*.verdict"))) == is_crash
@@ -105,10 +105,10 @@ import os, signal, sys
 # So that only this process and its children are signalled.
 os.setsid()
 from zyxf.runtime.opencl.drivers import Driver
-from zyxf.runtime.opencl.probe_results import verdict_on
+from zyxf.runtime.opencl.probe_results import probe_result
 
 signal.signal(signal.SIGINT, signal.default_int_handler if sys.argv[2:] else lambda *arguments: None)
-print(verdict_on(Driver(sys.argv[1])).faults[0])
+print(probe_result(Driver(sys.argv[1])).faults[0])
 """
 
 
@@ -135,11 +135,13 @@ def test_verdicts_are_kept_until_the_driver_changes_or_a_fault_is_old(tmp_path, 
 
     def probe(driver):
         probes.append(driver)
-        return Verdict(not faults, [], faults, False, time.time() - age), False
+        return ProbeResult(not faults, [], faults, False, time.time() - age), False
 
     def probes_after_asking_twice():
         probes.clear()
-        assert verdict_on(Driver(str(library))).faults == verdict_on(Driver(str(library))).faults == faults
+        assert (
+            probe_result(Driver(str(library))).faults == probe_result(Driver(str(library))).faults == faults
+        )
         return len(probes)
 
     monkeypatch.setattr(probe_results, "_probe", probe)
@@ -154,5 +156,5 @@ def test_verdicts_are_kept_until_the_driver_changes_or_a_fault_is_old(tmp_path, 
 
 def test_the_committed_verdict_still_loads():
     entry = Path(__file__).with_name("driver_entry_version_1.verdict").read_bytes()
-    expected = Verdict(True, ["GPU 1"], ["It cannot run a kernel."], False, 1.5e9)
-    assert Verdict.from_json(store.decode(entry, store.VERDICT)) == expected
+    expected = ProbeResult(True, ["GPU 1"], ["It cannot run a kernel."], False, 1.5e9)
+    assert ProbeResult.from_json(store.decode(entry, store.VERDICT)) == expected

@@ -17,7 +17,7 @@ from zyxf.graph.user_kernels import UserKernel
 from zyxf.test_util import check_grads
 from zyxf.transforms.interpreters.batching import BATCH_RULES
 from zyxf.transforms.interpreters.jvp import JVP_RULES
-from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES
+from zyxf.transforms.interpreters.partial_eval import PARTIAL_EVAL_RULES
 from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES
 
 UNARY = """abs neg sign floor ceil round sqrt rsqrt cbrt exp expm1 log log1p logistic sin cos tan asin acos
@@ -141,7 +141,7 @@ def test_linear_primitives_transpose_and_nested_ones_split():
     for primitive in PRIMITIVES.values():
         if primitive.several_results and not isinstance(primitive, Callback | UserKernel):
             # Three are linear throughout, and splitting takes five others out of a linear part.
-            assert primitive in SPLIT_RULES or primitive in (
+            assert primitive in PARTIAL_EVAL_RULES or primitive in (
                 calls.CUSTOM_LINEAR,
                 calls.ROUTINE,
                 ATTENTION_TANGENT,

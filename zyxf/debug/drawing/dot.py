@@ -23,11 +23,11 @@ _STORED_STYLE = 'fillcolor="#ffe3a8", color="#b87400", penwidth=2'
 
 def dot_text(subject: Subject) -> str:
     device = subject.executable.device
-    if subject.account is None:
+    if subject.report is None:
         diagram = evaluated_diagram(subject, subject.stages[-1])
         summary = "no kernels, and every value is stored"
     else:
-        diagram = fused_diagram(subject, Outline(subject.account))
+        diagram = fused_diagram(subject, Outline(subject.report))
         summary = counted(len(subject.executable.kernels), "kernel")
     lines = [
         f'graph [label={_quoted(subject.name, f"on {device}: {summary}")}, labelloc=t, fontname="Helvetica", '

@@ -14,8 +14,8 @@ from zyxf.lower.plan.steps import Copy, Nested
 
 
 def fused_diagram(subject: Subject, outline: Outline) -> Diagram:
-    assert subject.account is not None
-    diagram, graph = Diagram("kernels"), subject.account.fused
+    assert subject.report is not None
+    diagram, graph = Diagram("kernels"), subject.report.fused
     scope = _Scope(diagram, graph, add_inputs(diagram, subject, graph))
     add_results(diagram, subject, graph, scope.draw(outline.top, None))
     return diagram

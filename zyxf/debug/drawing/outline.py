@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from zyxf.lower.explain.report import Account
+from zyxf.lower.explain.report import LoweringReport
 from zyxf.lower.explain.work import Work
 from zyxf.lower.plan.steps import Nested
 
@@ -23,10 +23,10 @@ class Entry:
 
 
 class Outline:
-    def __init__(self, account: Account) -> None:
+    def __init__(self, report: LoweringReport) -> None:
         # Each comes before those within it.
         self.entries: list[Entry] = []
-        self.top = self._all(account.works, None)
+        self.top = self._all(report.works, None)
 
     def _all(self, works: Sequence[Work], launch: Entry | None) -> list[Entry]:
         waiting = enumerate(works)

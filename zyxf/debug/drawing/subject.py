@@ -10,7 +10,7 @@ from zyxf.core.array import ConcreteArray, is_array_like
 from zyxf.core.tracing import live, to_array
 from zyxf.graph.dims import size_names
 from zyxf.lower.explain.costs import Sizes
-from zyxf.lower.explain.report import Account, Stage
+from zyxf.lower.explain.report import LoweringReport, Stage
 from zyxf.runtime.execution.runner import PlanRunner
 from zyxf.runtime.host import HostExecutable
 from zyxf.runtime.interface.device import Executable
@@ -25,7 +25,7 @@ class Subject:
     name: str
     executable: Executable
     # None on the numpy device.
-    account: Account | None
+    report: LoweringReport | None
     stages: Sequence[Stage]
     input_names: Sequence[str]
     result_names: Sequence[str]
@@ -44,7 +44,7 @@ def subject_of(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tool: str)
     function, traced, executable, leaves, sizes = prepare_call(jitted, args, kwargs)
 
     if isinstance(executable, HostExecutable):
-        account = None
+        report = None
         stages: Sequence[Stage] = [
             Stage("traced", traced.closed.graph),
             Stage("simplified", executable.graph),
@@ -52,9 +52,9 @@ def subject_of(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tool: str)
     else:
         assert isinstance(executable, PlanRunner)
         executable = executable.serving(sizes) if sizes else executable
-        account = executable.program.account
-        assert account is not None
-        stages = account.stages
+        report = executable.program.report
+        assert report is not None
+        stages = report.stages
     operands = [*traced.closed.captures, *(live(to_array(x)) if is_array_like(x) else x for x in leaves)]
     named = {
         name for type in traced.closed.graph.input_types for dim in type.shape for name in size_names(dim)
@@ -62,7 +62,7 @@ def subject_of(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tool: str)
     return Subject(
         str(name_of(function)),
         executable,
-        account,
+        report,
         stages,
         _input_names(function, traced),
         pytree.leaf_names(traced.result_structure, "result"),

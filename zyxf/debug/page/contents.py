@@ -12,8 +12,8 @@ from zyxf.debug.page.liveness import live_bytes, reserved_bytes
 from zyxf.debug.page.roofs import roofs_of
 from zyxf.debug.page.timing import Times, time_once, time_warm
 from zyxf.lower.explain.listings import commented_source, ir_text, refusal_lines, step_name
-from zyxf.lower.explain.report import Account
-from zyxf.lower.plan.steps import CallHost, Copy, FinishExchange, Launch, Nested, StartExchange
+from zyxf.lower.explain.report import LoweringReport
+from zyxf.lower.plan.steps import CallHost, Copy, FinishCollective, Launch, Nested, StartCollective
 from zyxf.runtime.execution.runner import PlanRunner
 from zyxf.text import counted, printable, short_path, source_text
 
@@ -38,7 +38,7 @@ class _Writer:
 
     def contents(self) -> dict[str, Any]:
         subject, device = self._subject, self._subject.executable.device
-        rest = self._evaluated() if subject.account is None else self._compiled(subject.account)
+        rest = self._evaluated() if subject.report is None else self._compiled(subject.report)
         lines: list[Any] = list(self._lines)
         return {
             "name": printable(subject.name),
@@ -62,8 +62,8 @@ class _Writer:
             "memory": None,
         }
 
-    def _compiled(self, account: Account) -> dict[str, Any]:
-        subject, runner, outline = self._subject, self._subject.executable, Outline(account)
+    def _compiled(self, report: LoweringReport) -> dict[str, Any]:
+        subject, runner, outline = self._subject, self._subject.executable, Outline(report)
         assert isinstance(runner, PlanRunner)
         times, note = self._measure(runner)
         notes = [note if runner.kernels else "There are no kernels: this function has nothing to compute."]
@@ -77,11 +77,11 @@ class _Writer:
             "notes": list(map(printable, notes)),
             "isTimed": times is not None,
             "stages": list(map(self._diagram, [*diagrams, fused_diagram(subject, outline)])),
-            "steps": [self._step(entry, account, times) for entry in outline.entries],
+            "steps": [self._step(entry, report, times) for entry in outline.entries],
             "roofs": roofs_of(runner.device)._asdict() if runner.kernels else None,
             "memory": {
-                "live": [live._asdict() for live in live_bytes(account.plan, outline, subject.sizes)],
-                "reserved": reserved_bytes(account.plan, subject.sizes),
+                "live": [live._asdict() for live in live_bytes(report.plan, outline, subject.sizes)],
+                "reserved": reserved_bytes(report.plan, subject.sizes),
             },
         }
 
@@ -129,16 +129,16 @@ class _Writer:
             ],
         }
 
-    def _step(self, entry: Entry, account: Account, times: Times | None) -> dict[str, Any]:
+    def _step(self, entry: Entry, report: LoweringReport, times: Times | None) -> dict[str, Any]:
         work, step = entry.work, entry.work.step
-        cost = work.cost(account.plan, self._subject.sizes)
+        cost = work.cost(report.plan, self._subject.sizes)
         timed = times.steps.get(entry.position) if times and entry.position is not None else None
         kinds = {
             Launch: "kernel",
             Copy: "copy",
             CallHost: "callback",
-            StartExchange: "exchange",
-            FinishExchange: "exchange",
+            StartCollective: "exchange",
+            FinishCollective: "exchange",
             Nested: "control",
         }
         described = {

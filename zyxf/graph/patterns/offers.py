@@ -63,7 +63,7 @@ class _Offerer(GraphBuilder):
             return written
         self.source = node.source
         other = self._unsearched(node.params["alternative"], operands)
-        return self.add(EITHER, written + other, {"ways": (AS_WRITTEN, node.params["pattern"].name)})
+        return self.add(EITHER, written + other, {"alternatives": (AS_WRITTEN, node.params["pattern"].name)})
 
     def _unsearched(self, graph: Graph, arguments: Sequence[Value]) -> list[Value]:
         """An implementation is inlined as it is, since it may contain its own pattern."""

@@ -40,11 +40,11 @@ def memory_dtype(dtype: DType) -> np.dtype:
 
 
 def accumulator_dtype(dtype: DType) -> np.dtype:
-    """The format of a value that a template holds for a fragment."""
+    """The format of a value that a template holds for a snippet."""
     return memory_dtype(dtypes.arithmetic(dtype))
 
 
-class Body:
+class ElementalEmitter:
     """Emits elements on demand, each once. A register holds its value's `dtypes.arithmetic` format."""
 
     def __init__(

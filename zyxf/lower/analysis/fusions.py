@@ -1,4 +1,4 @@
-"""A group: the nodes that become one kernel, and the space that its work-items range over."""
+"""A fusion: the nodes that become one kernel, and the space that its work-items range over."""
 
 import enum
 import heapq
@@ -16,11 +16,11 @@ from zyxf.lower.target import Target
 
 # Compilers slow down more than linearly on long kernels.
 MOST_COST = 3000
-# No kernel depends on these. Every other attribute of a group is part of its structure.
+# No kernel depends on these. Every other attribute of a fusion is part of its structure.
 _FUSION_ONLY = frozenset(["order", "priority", "reason", "layouts"])
 
 
-class _GroupDescriber(Describer):
+class _FusionDescriber(Describer):
     def __init__(self) -> None:
         super().__init__()
         self._variables: dict[Variable, int] = {}
@@ -49,7 +49,7 @@ class Kind(enum.Enum):
     BUNDLE = "bundle"
 
 
-class Fold(NamedTuple):
+class ColumnReduction(NamedTuple):
     """A reduction down the columns of `terms`. `shares` is its result with an axis for the teams in front."""
 
     op: ScalarOp
@@ -57,10 +57,10 @@ class Fold(NamedTuple):
     shares: Value
 
 
-class Folding(NamedTuple):
+class ColumnFusion(NamedTuple):
     """Each `chunk` of rows has totals of its own. A team takes `turns` rows of one chunk."""
 
-    folds: tuple[Fold, ...]
+    folds: tuple[ColumnReduction, ...]
     chunk: Dim
     turns: int
 
@@ -69,7 +69,7 @@ class Folding(NamedTuple):
         return self.folds[0].shares.type.shape[0]
 
 
-class Group:
+class Fusion:
     def __init__(self, kind: Kind, size: Dim, order: int, reason: str) -> None:
         self.kind = kind
         # Groups are made from the outputs backwards, so one with a higher order may run earlier.
@@ -96,18 +96,18 @@ class Group:
         # Where it would like to run: the place in the graph of its anchor, or of its last value.
         self.priority = 0
 
-        # A group that reduces has rows, and columns that are combined.
+        # A fusion that reduces has rows, and columns that are combined.
         self.rows: Dim = size
         self.columns: Dim = 1
         self.row, self.column = ix.of(self.point), ix.ZERO
         self.along_rows = True
-        self.folding: Folding | None = None
+        self.column_fusion: ColumnFusion | None = None
         self._column_variable: Variable | None = None
 
     @property
     def shares(self) -> list[Value]:
         """The roots that are written once for several rows."""
-        return [fold.shares for fold in self.folding.folds] if self.folding else []
+        return [fold.shares for fold in self.column_fusion.folds] if self.column_fusion else []
 
     def add_columns(self, columns: Dim, along_rows: bool) -> None:
         """Make each point a row of `columns`."""
@@ -122,15 +122,15 @@ class Group:
         self.layouts.add((rows, self.row))
 
     def bindings(self, row: Index, column: Index) -> dict[Variable, Index]:
-        """This group's variables at a row and a column."""
+        """This fusion's variables at a row and a column."""
         if self._column_variable is None:
             return {self.point: row * self.columns + column}
         return {self.point: row, self._column_variable: column}
 
     def structure(self, *others: Any) -> str:
-        """Equal for groups that get equal kernels. It raises `Indescribable` if that cannot be told."""
+        """Equal for fusions that get equal kernels. It raises `Indescribable` if that cannot be told."""
         attributes = {name: value for name, value in vars(self).items() if name not in _FUSION_ONLY}
-        return _GroupDescriber().describe((attributes, *others))
+        return _FusionDescriber().describe((attributes, *others))
 
     def can_overwrite(self, operand: Value, root: Value) -> bool:
         """Whether `root` may take the memory of `operand`: only its writer reads each element."""
@@ -147,8 +147,8 @@ class Group:
         return ix.flatten(indices, operand.type.shape) == self.roots[root]
 
 
-class Bundle(Group):
-    def __init__(self, parts: Sequence[Group]) -> None:
+class HorizontalFusion(Fusion):
+    def __init__(self, parts: Sequence[Fusion]) -> None:
         super().__init__(Kind.BUNDLE, sum(part.size for part in parts), parts[-1].order, parts[-1].reason)
         self.parts = parts
         for part in reversed(parts):
@@ -163,30 +163,30 @@ class Bundle(Group):
         return len(readers) == 1 and root in readers[0].roots and readers[0].can_overwrite(operand, root)
 
 
-def fit_one_kernel(groups: Sequence[Group], target: Target) -> bool:
+def fit_one_kernel(fusions: Sequence[Fusion], target: Target) -> bool:
     """Whether one kernel has room for the buffers and the code of all these."""
-    buffers = {value for group in groups for value in (*group.reads, *group.roots)}
-    return len(buffers) <= target.max_buffers and sum(group.cost for group in groups) <= MOST_COST
+    buffers = {value for fusion in fusions for value in (*fusion.reads, *fusion.roots)}
+    return len(buffers) <= target.max_buffers and sum(fusion.cost for fusion in fusions) <= MOST_COST
 
 
-def run_order(groups: Sequence[Group], writers: Mapping[Value, Group]) -> list[Group]:
-    """An order in which each group follows those that it reads from, and effects keep their own.
+def run_order(fusions: Sequence[Fusion], writers: Mapping[Value, Fusion]) -> list[Fusion]:
+    """An order in which each fusion follows those that it reads from, and effects keep their own.
 
     Among those that are ready, the graph's order decides, so that a matmul whose epilogue came much later
     does not keep its operands alive until then.
     """
-    needs = {group: {writers[value] for value in group.reads if value in writers} for group in groups}
-    effects = [group for group in reversed(groups) if any(node.has_effect for node in group.anchors)]
+    needs = {fusion: {writers[value] for value in fusion.reads if value in writers} for fusion in fusions}
+    effects = [fusion for fusion in reversed(fusions) if any(node.has_effect for node in fusion.anchors)]
     for earlier, later in itertools.pairwise(effects):
         needs[later].add(earlier)
-    followers: dict[Group, list[Group]] = {group: [] for group in groups}
-    for group, needed in needs.items():
+    followers: dict[Fusion, list[Fusion]] = {fusion: [] for fusion in fusions}
+    for fusion, needed in needs.items():
         for earlier in needed:
-            followers[earlier].append(group)
-    ready = sorted((group.priority, group.order) for group in groups if not needs[group])
+            followers[earlier].append(fusion)
+    ready = sorted((fusion.priority, fusion.order) for fusion in fusions if not needs[fusion])
     ordered = []
     while ready:
-        ordered.append(groups[heapq.heappop(ready)[1]])
+        ordered.append(fusions[heapq.heappop(ready)[1]])
         for follower in followers[ordered[-1]]:
             needs[follower].remove(ordered[-1])
             if not needs[follower]:

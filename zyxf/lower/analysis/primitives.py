@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from zyxf.graph import array_ops
-from zyxf.graph.collectives import Kind, exchanged_shape
+from zyxf.graph.collectives import Kind, collective_shape
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Node, Primitive
@@ -109,16 +109,16 @@ class FusedLoop(Primitive):
 FUSED_LOOP = FusedLoop("fused_loop", internal=True)
 
 
-class Exchange(Primitive):
+class LoweredCollective(Primitive):
     """One array's collective, in the dtype that travels. It is gone once the buckets are made."""
 
     is_collective = True
 
     def infer(self, x: ArrayType, *, kind: Kind, ranks: int, **others: Any) -> ArrayType:
-        return x.with_shape(exchanged_shape(kind, x.shape, ranks))
+        return x.with_shape(collective_shape(kind, x.shape, ranks))
 
 
-class StartExchange(Primitive):
+class StartCollective(Primitive):
     """Copies its operands to `starts` in a flat bucket of `size`, and sends the first `sent` elements.
 
     A sum comes back in their place, and any other result after them.
@@ -130,7 +130,7 @@ class StartExchange(Primitive):
         return [ArrayType((size,), operands[0].dtype)]
 
 
-class FinishExchange(Primitive):
+class FinishCollective(Primitive):
     """The same bucket, once its results are in it."""
 
     several_results = has_effect = True
@@ -139,10 +139,10 @@ class FinishExchange(Primitive):
         return [bucket]
 
 
-EXCHANGE = Exchange("exchange", internal=True)
+LOWERED_COLLECTIVE = LoweredCollective("exchange", internal=True)
 
 
-START_EXCHANGE = StartExchange("start_exchange", internal=True)
+START_COLLECTIVE = StartCollective("start_collective", internal=True)
 
 
-FINISH_EXCHANGE = FinishExchange("finish_exchange", internal=True)
+FINISH_COLLECTIVE = FinishCollective("finish_collective", internal=True)

@@ -30,7 +30,7 @@ _MOVING_OR_MAKING = prim.VIEWS | {
 }
 
 
-class Recipe(NamedTuple):
+class RematCost(NamedTuple):
     # The arrays in memory that it starts from. An ordered set, cut short if it grows long.
     leaves: dict[Value, None]
     # The nodes that compute, or None if there are too many to be worth repeating.
@@ -66,14 +66,14 @@ def is_inlinable(primitive: Primitive) -> bool:
     return is_elementwise(primitive) or primitive in _MOVING_OR_MAKING or primitive is CHECKED_SUM
 
 
-def find_recipes(graph: Graph, stored: Collection[Value], target: Target) -> dict[Value, Recipe]:
+def find_remat_costs(graph: Graph, stored: Collection[Value], target: Target) -> dict[Value, RematCost]:
     """A recipe for each value. One that is `stored`, or likely to be, is a leaf of those that use it."""
     users = Counter(operand for node in graph.nodes for operand in set(node.operands))
-    recipes: dict[Value, Recipe] = {}
-    as_ingredient: dict[Value, Recipe] = {}
+    remat_costs: dict[Value, RematCost] = {}
+    as_ingredient: dict[Value, RematCost] = {}
 
-    def ingredient(value: Value) -> Recipe:
-        return as_ingredient.get(value) or Recipe({value: None}, frozenset())
+    def ingredient(value: Value) -> RematCost:
+        return as_ingredient.get(value) or RematCost({value: None}, frozenset())
 
     for node in graph.nodes:
         leaves: dict[Value, None] = {}
@@ -83,10 +83,10 @@ def find_recipes(graph: Graph, stored: Collection[Value], target: Target) -> dic
             steps = None if steps is None or part.steps is None else steps | part.steps
         if not is_inlinable(node.primitive) or len(leaves) > _MOST_LEAVES or len(steps or ()) > _MOST_STEPS:
             leaves, steps = dict.fromkeys(list(leaves)[-_MOST_LEAVES:]), None
-        recipe = Recipe(leaves, steps)
-        recipes.update(dict.fromkeys(node.results, recipe))
+        remat = RematCost(leaves, steps)
+        remat_costs.update(dict.fromkeys(node.results, remat))
         if is_inlinable(node.primitive):
-            shared = users[node.result] > 1 and not recipe.is_worth_repeating(node.result, target)
+            shared = users[node.result] > 1 and not remat.is_worth_repeating(node.result, target)
             if not (shared or (node.result in stored and leaves)):
-                as_ingredient[node.result] = recipe
-    return recipes
+                as_ingredient[node.result] = remat
+    return remat_costs

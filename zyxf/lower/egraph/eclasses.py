@@ -5,7 +5,7 @@ import heapq
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from zyxf.graph.equivalence import EITHER, by_way
+from zyxf.graph.equivalence import EITHER, by_alternative
 from zyxf.graph.nodes import Graph, Node, Value, dependents, remove_dead_nodes
 
 
@@ -26,8 +26,8 @@ def stand_ins(graph: Graph, taken: Mapping[Node, int]) -> dict[Value, Value]:
     chosen: dict[Value, Value] = {}
     for node in graph.nodes:
         if node in taken:
-            way = by_way(node.operands, node.params["ways"])[taken[node]]
-            chosen.update(zip(node.results, (chosen.get(value, value) for value in way)))
+            alternative = by_alternative(node.operands, node.params["alternatives"])[taken[node]]
+            chosen.update(zip(node.results, (chosen.get(value, value) for value in alternative)))
     return chosen
 
 
@@ -82,7 +82,7 @@ def _needs(
     graph: Graph, node: Node, places: Mapping[Value, int], certain: set[int]
 ) -> tuple[set[int], set[int]]:
     """The places of the nodes that only some ways of a class need, and of the last that they all need."""
-    ways = by_way(node.operands, node.params["ways"])
+    alternatives = by_alternative(node.operands, node.params["alternatives"])
     needers: dict[int, set[int]] = {}
     pending: list[int] = []
 
@@ -92,12 +92,12 @@ def _needs(
                 heapq.heappush(pending, -place)
             needers.setdefault(place, set()).update(numbers)
 
-    for number, way in enumerate(ways):
-        need(way, {number})
+    for number, alternative in enumerate(alternatives):
+        need(alternative, {number})
     partial, common = set(), set()
     while pending:
         place = -heapq.heappop(pending)
-        if place in certain or len(needers[place]) == len(ways):
+        if place in certain or len(needers[place]) == len(alternatives):
             common.add(place)
         else:
             partial.add(place)

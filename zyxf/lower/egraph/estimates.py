@@ -7,7 +7,7 @@ from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.equivalence import EITHER
 from zyxf.graph.nodes import Graph, Node, subgraphs
 from zyxf.graph.opaque import BARRIER
-from zyxf.lower.analysis.fusions import Group
+from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores
 from zyxf.lower.analysis.primitives import TENSOR_MATMUL
 from zyxf.lower.choices import trips_of
@@ -24,19 +24,19 @@ _TENSOR_SPEEDUP = 12
 
 def graph_seconds(graph: Graph, target: Target) -> float:
     """For a flat graph with no classes."""
-    return sum(group_seconds(group, target) for group in fuse(graph, target).groups)
+    return sum(group_seconds(fusion, target) for fusion in fuse(graph, target).fusions)
 
 
-def group_seconds(group: Group, target: Target) -> float:
+def group_seconds(fusion: Fusion, target: Target) -> float:
     """A user's kernel is taken to cost only its launch and the bytes of its operands and results."""
-    if any(node.primitive in (BARRIER, EITHER) for node in group.anchors):
+    if any(node.primitive in (BARRIER, EITHER) for node in fusion.anchors):
         return 0
-    points = estimate(group.rows * group.columns)
-    nbytes = sum(estimate(value.type.nbytes) for value in (*group.reads, *group.roots))
-    instructions = points * group.cost + sum(_multiplications(node, target) for node in group.anchors)
+    points = estimate(fusion.rows * fusion.columns)
+    nbytes = sum(estimate(value.type.nbytes) for value in (*fusion.reads, *fusion.roots))
+    instructions = points * fusion.cost + sum(_multiplications(node, target) for node in fusion.anchors)
     rate = _GPU_INSTRUCTIONS if target.is_gpu else _CPU_INSTRUCTIONS * target.vector_width
     own = LAUNCH_SECONDS + (nbytes / _BYTES + instructions / rate) / target.compute_units
-    return own + sum(_body_seconds(node, target) for node in group.anchors)
+    return own + sum(_body_seconds(node, target) for node in fusion.anchors)
 
 
 def depth_of(product: Node) -> Dim:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 from zyxf.graph.attention import recognise_attention
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
-from zyxf.lower.choices import Choices, Knobs, WhichWays, in_body, key_of
+from zyxf.lower.choices import Choices, ExtractionTask, Knobs, in_body, key_of
 from zyxf.lower.egraph.eclasses import Component, classes_of, components, resolved, stand_ins
 from zyxf.lower.egraph.estimates import graph_seconds
 from zyxf.lower.egraph.orders import with_other_orders
@@ -56,7 +56,7 @@ def _grown(graph: Graph, ratio: float) -> Graph | None:
 class _Extractor:
     def __init__(self, target: Target, choices: Choices | None, observer: Observer) -> None:
         self._target, self._choices, self._observer = target, choices, observer
-        # The layers of a model ask the same questions.
+        # The layers of a model ask the same tasks.
         self._estimated: dict[str, list[int]] = {}
 
     def extract(self, graph: Graph) -> Graph:
@@ -75,7 +75,7 @@ class _Extractor:
         taken: dict[Node, int] = {}
         for component in components(graph):
             inside, outputs = _bounds(component, sketch, users)
-            taken.update(zip(component.classes, self._ways(cutter.cut(inside, outputs)), strict=True))
+            taken.update(zip(component.classes, self._alternatives(cutter.cut(inside, outputs)), strict=True))
         return resolved(graph, taken)
 
     def _with_bodies_extracted(self, node: Node) -> Node:
@@ -84,14 +84,14 @@ class _Extractor:
         with in_body(self._choices, node.params):
             return dataclasses.replace(node, params=map_subgraphs(node.params, self.extract))
 
-    def _ways(self, region: Graph) -> list[int]:
-        question = WhichWays(region)
-        if (key := key_of(question)) not in self._estimated:
+    def _alternatives(self, region: Graph) -> list[int]:
+        task = ExtractionTask(region)
+        if (key := key_of(task)) not in self._estimated:
             self._estimated[key] = cheapest_by_estimate(region, self._target)
-        settings = () if self._choices is None else self._choices.settle(question)
-        ways = chosen_ways(region, self._estimated[key], Knobs(settings))
-        self._observer.chose(region, ways, self._estimated[key])
-        return ways
+        settings = () if self._choices is None else self._choices.settle(task)
+        alternatives = chosen_alternatives(region, self._estimated[key], Knobs(settings))
+        self._observer.chose(region, alternatives, self._estimated[key])
+        return alternatives
 
 
 def _without_classes_in_attention(graph: Graph) -> Graph:
@@ -110,48 +110,51 @@ def _bounds(
 ) -> tuple[list[Value], list[Value]]:
     """The values of a component's region: its ways, and all that fuses with them. Then the outputs."""
     optional = {value for node in component.optional for value in node.results}
-    groups = {group for value in optional for group in sketch.computers[value]}
+    fusions = {fusion for value in optional for fusion in sketch.computers[value]}
     results = [value for node in component.classes for value in node.results]
-    inside = {*optional, *results, *(value for group in groups for value in values_of(group))}
+    inside = {*optional, *results, *(value for fusion in fusions for value in values_of(fusion))}
     outputs = [v for v in results if any(not user or inside.isdisjoint(user.results) for user in users[v])]
-    escaping = sorted(sketch.escaping(groups), key=sketch.time_of)
+    escaping = sorted(sketch.escaping(fusions), key=sketch.time_of)
     return list(inside), [*outputs, *(value for value in escaping if value not in optional)]
 
 
-def chosen_ways(region: Graph, defaults: Sequence[int], knobs: Knobs) -> list[int]:
+def chosen_alternatives(region: Graph, defaults: Sequence[int], knobs: Knobs) -> list[int]:
     """The number of a way for each of a region's classes. An option is that number with the way's name."""
-    ways = []
+    alternatives = []
     for number, (node, default) in enumerate(zip(classes_of(region), defaults, strict=True)):
-        labels = [f"{way}: {name}" for way, name in enumerate(node.params["ways"])]
-        ways.append(labels.index(knobs.choose(f"class {number}", labels[default], labels)))
-    return ways
+        labels = [f"{alternative}: {name}" for alternative, name in enumerate(node.params["alternatives"])]
+        alternatives.append(labels.index(knobs.choose(f"class {number}", labels[default], labels)))
+    return alternatives
 
 
-def taking(region: Graph, ways: Sequence[int]) -> Graph:
-    return resolved(region, dict(zip(classes_of(region), ways, strict=True)))
+def taking(region: Graph, alternatives: Sequence[int]) -> Graph:
+    return resolved(region, dict(zip(classes_of(region), alternatives, strict=True)))
 
 
-def estimated_seconds_taking(region: Graph, ways: Sequence[int], target: Target) -> float:
-    return graph_seconds(Inliner().rebuild(taking(region, ways)), target)
+def estimated_seconds_taking(region: Graph, alternatives: Sequence[int], target: Target) -> float:
+    return graph_seconds(Inliner().rebuild(taking(region, alternatives)), target)
 
 
 def cheapest_by_estimate(region: Graph, target: Target) -> list[int]:
-    counts = [len(node.params["ways"]) for node in classes_of(region)]
+    counts = [len(node.params["alternatives"]) for node in classes_of(region)]
     costs: dict[tuple[int, ...], float] = {}
 
-    def cost(ways: tuple[int, ...]) -> float:
-        if ways not in costs:
-            costs[ways] = estimated_seconds_taking(region, ways, target)
-        return costs[ways]
+    def cost(alternatives: tuple[int, ...]) -> float:
+        if alternatives not in costs:
+            costs[alternatives] = estimated_seconds_taking(region, alternatives, target)
+        return costs[alternatives]
 
     if math.prod(counts) <= _MOST_COMBINATIONS:
         return list(min(itertools.product(*map(range, counts)), key=cost))
     # Shared work is saved only when all its users leave it, so that is tried before any single change.
-    best = min((tuple(min(way, count - 1) for count in counts) for way in range(max(counts))), key=cost)
+    best = min(
+        (tuple(min(alternative, count - 1) for count in counts) for alternative in range(max(counts))),
+        key=cost,
+    )
     for change in itertools.islice(_single_changes(counts), _MOST_COMBINATIONS):
         best = min(best, (*best[: change[0]], change[1], *best[change[0] + 1 :]), key=cost)
     return list(best)
 
 
 def _single_changes(counts: Sequence[int]) -> Iterator[tuple[int, int]]:
-    return ((number, way) for number, count in enumerate(counts) for way in range(count))
+    return ((number, alternative) for number, count in enumerate(counts) for alternative in range(count))

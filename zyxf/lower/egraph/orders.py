@@ -59,7 +59,7 @@ class _Chains:
         builder = GraphBuilder()
         builder.source = last.source
         written = Value(last.result.type)
-        ways = {"as written": written}
+        alternatives = {"as written": written}
         batch = estimate(product(last.result.type.shape[:-2]))
         # A product that others use too may have to be computed anyway, so it is also tried as a factor.
         for name, opens_shared in (("regrouped", False), ("regrouped throughout", True)):
@@ -69,10 +69,16 @@ class _Chains:
             pays = batch * least * least_ratio <= work and work - batch * least >= _LEAST_SAVING
             if pays:
                 value = _multiplied(builder, factors, splits, (0, len(factors) - 1))
-                ways.update({} if value in ways.values() else {name: value})
-        if len(ways) == 1:
+                alternatives.update({} if value in alternatives.values() else {name: value})
+        if len(alternatives) == 1:
             return []
-        either = Node(EITHER, tuple(ways.values()), {"ways": tuple(ways)}, last.results, last.source)
+        either = Node(
+            EITHER,
+            tuple(alternatives.values()),
+            {"alternatives": tuple(alternatives)},
+            last.results,
+            last.source,
+        )
         return [dataclasses.replace(last, results=(written,)), *builder.nodes, either]
 
     def _factors(self, last: Node, opens_shared: bool) -> tuple[list[_Factor], list[Node]]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from zyxf.graph import primitives as prim
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.graph.opaque import BARRIER
-from zyxf.lower.analysis.fusions import Group
+from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.egraph.eclasses import with_operands
 from zyxf.lower.fusion import fuse
 from zyxf.lower.target import Target
@@ -17,35 +17,35 @@ class Sketch:
 
     def __init__(self, graph: Graph, target: Target) -> None:
         self.graph = graph
-        self.groups, self._stored_as, _ = fuse(graph, target)
-        self._order = {group: place for place, group in enumerate(self.groups)}
-        self.writers = {value: group for group in self.groups for value in group.roots}
-        self.computers: dict[Value, list[Group]] = defaultdict(list)
-        self.readers: dict[Value, list[Group]] = defaultdict(list)
-        for group in self.groups:
-            for value in values_of(group):
-                self.computers[value].append(group)
-            for value in group.reads:
-                self.readers[value].append(group)
+        self.fusions, self._stored_as, _ = fuse(graph, target)
+        self._order = {fusion: place for place, fusion in enumerate(self.fusions)}
+        self.writers = {value: fusion for fusion in self.fusions for value in fusion.roots}
+        self.computers: dict[Value, list[Fusion]] = defaultdict(list)
+        self.readers: dict[Value, list[Fusion]] = defaultdict(list)
+        for fusion in self.fusions:
+            for value in values_of(fusion):
+                self.computers[value].append(fusion)
+            for value in fusion.reads:
+                self.readers[value].append(fusion)
         self.outputs = {self._stored_as.get(value, value) for value in graph.outputs}
 
-    def escaping(self, groups: Collection[Group]) -> list[Value]:
-        """What these groups store for others."""
+    def escaping(self, fusions: Collection[Fusion]) -> list[Value]:
+        """What these fusions store for others."""
         return [
             value
-            for group in groups
-            for value in group.roots
-            if value in self.outputs or any(reader not in groups for reader in self.readers[value])
+            for fusion in fusions
+            for value in fusion.roots
+            if value in self.outputs or any(reader not in fusions for reader in self.readers[value])
         ]
 
     def time_of(self, value: Value) -> int:
-        """The place of the group that stores it, or -1."""
+        """The place of the fusion that stores it, or -1."""
         writer = self.writers.get(self._stored_as.get(value, value))
         return -1 if writer is None else self._order[writer]
 
 
-def values_of(group: Group) -> list[Value]:
-    return list(dict.fromkeys([*group.producers, *group.roots]))
+def values_of(fusion: Fusion) -> list[Value]:
+    return list(dict.fromkeys([*fusion.producers, *fusion.roots]))
 
 
 class Cutter:

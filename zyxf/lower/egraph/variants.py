@@ -7,10 +7,10 @@ from zyxf.graph.attention import Composite
 from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.dims import estimate, product
 from zyxf.graph.nodes import Graph, Node, Value
-from zyxf.lower.analysis.fusions import Group, Kind
+from zyxf.lower.analysis.fusions import Fusion, Kind
 from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores, is_worth_staging
 from zyxf.lower.analysis.remat_cost import cost_of, is_inlinable
-from zyxf.lower.choices import Choices, HowToLower, Knobs
+from zyxf.lower.choices import Choices, Knobs, LoweringTask
 from zyxf.lower.egraph.estimates import depth_of
 from zyxf.lower.egraph.regions import Cutter, Sketch, values_of
 from zyxf.lower.fusion import RECOMPUTED, STORED
@@ -43,24 +43,24 @@ def knobs_by_value(graph: Graph, target: Target, choices: Choices) -> dict[Value
     sketch = Sketch(graph, target)
     cutter = Cutter(graph, sketch, {})
     knobs: dict[Value, Knobs] = {}
-    for subjects, groups in (*_anchors(sketch), *_boundaries(sketch, target)):
+    for subjects, fusions in (*_anchors(sketch), *_boundaries(sketch, target)):
         region = cutter.cut(
-            (value for group in groups for value in values_of(group)), sketch.escaping(groups)
+            (value for fusion in fusions for value in values_of(fusion)), sketch.escaping(fusions)
         )
-        if settings := choices.settle(HowToLower(region, subjects)):
+        if settings := choices.settle(LoweringTask(region, subjects)):
             knobs.update(dict.fromkeys(subjects, Knobs(settings)))
     return knobs
 
 
-def _anchors(sketch: Sketch) -> Iterator[tuple[tuple[Value, ...], list[Group]]]:
+def _anchors(sketch: Sketch) -> Iterator[tuple[tuple[Value, ...], list[Fusion]]]:
     """The reductions of one kernel are one subject, since they stay together only if they are cut alike."""
-    for group in sketch.groups:
-        kinds = [node.primitive for node in group.anchors]
+    for fusion in sketch.fusions:
+        kinds = [node.primitive for node in fusion.anchors]
         if kinds and (kinds[0] in (MATMUL, CONVOLUTION, REDUCE) or isinstance(kinds[0], Composite)):
-            yield tuple(node.results[0] for node in group.anchors), [group]
+            yield tuple(node.results[0] for node in fusion.anchors), [fusion]
 
 
-def _boundaries(sketch: Sketch, target: Target) -> Iterator[tuple[tuple[Value, ...], list[Group]]]:
+def _boundaries(sketch: Sketch, target: Target) -> Iterator[tuple[tuple[Value, ...], list[Fusion]]]:
     """Elementwise values that are stored for other kernels, or are the last that several kernels repeat."""
     repeated_later: set[Value] = set()
     for node in reversed(sketch.graph.nodes):
@@ -71,13 +71,13 @@ def _boundaries(sketch: Sketch, target: Target) -> Iterator[tuple[tuple[Value, .
         is_last_repeated = len(computers) > 1 and value not in repeated_later
         if len(computers) > 1 and (cost_of(node) or value in repeated_later):
             repeated_later.update(node.operands)
-        groups = list(dict.fromkeys([*computers, *readers]))
-        can_move = all(group.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL) for group in groups)
+        fusions = list(dict.fromkeys([*computers, *readers]))
+        can_move = all(fusion.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL) for fusion in fusions)
         is_stored = bool(readers) and value not in sketch.outputs
         # A prologue would keep a large product's operand from being copied asynchronously.
-        is_stored &= not any(_is_staged(anchor, target) for group in readers for anchor in group.anchors)
-        if cost_of(node) and can_move and len(groups) <= _MOST_GROUPS and (is_stored or is_last_repeated):
-            yield (value,), groups
+        is_stored &= not any(_is_staged(anchor, target) for fusion in readers for anchor in fusion.anchors)
+        if cost_of(node) and can_move and len(fusions) <= _MOST_GROUPS and (is_stored or is_last_repeated):
+            yield (value,), fusions
 
 
 def _is_staged(node: Node, target: Target) -> bool:

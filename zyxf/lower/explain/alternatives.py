@@ -9,7 +9,7 @@ from zyxf.lower.egraph.extraction import estimated_seconds_taking
 from zyxf.lower.target import Target
 
 
-class WayChoice(NamedTuple):
+class Extracted(NamedTuple):
     """One class. An estimate is of its whole region, with the other classes as they were taken."""
 
     node: Node
@@ -20,15 +20,19 @@ class WayChoice(NamedTuple):
     is_measured: bool
 
 
-def way_choices(
-    region: Graph, ways: Sequence[int], estimated: Sequence[int], target: Target
-) -> list[WayChoice]:
+def extracted_classes(
+    region: Graph, alternatives: Sequence[int], estimated: Sequence[int], target: Target
+) -> list[Extracted]:
     choices = []
     for number, node in enumerate(classes_of(region)):
         seconds = [
-            estimated_seconds_taking(region, (*ways[:number], way, *ways[number + 1 :]), target)
-            for way in range(len(node.params["ways"]))
+            estimated_seconds_taking(
+                region, (*alternatives[:number], alternative, *alternatives[number + 1 :]), target
+            )
+            for alternative in range(len(node.params["alternatives"]))
         ]
-        taken = ways[number]
-        choices.append(WayChoice(node, node.params["ways"], seconds, taken, taken != estimated[number]))
+        taken = alternatives[number]
+        choices.append(
+            Extracted(node, node.params["alternatives"], seconds, taken, taken != estimated[number])
+        )
     return choices

@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from zyxf.graph.nodes import Node, SourceLine
-from zyxf.lower.explain.alternatives import WayChoice
+from zyxf.lower.explain.alternatives import Extracted
 from zyxf.lower.explain.work import Part, Work
 from zyxf.lower.ir.printer import format_kernel
 from zyxf.lower.plan.steps import (
     Branch,
     CallHost,
     Copy,
-    FinishExchange,
+    FinishCollective,
     Launch,
     Repeat,
     RepeatWhile,
-    StartExchange,
+    StartCollective,
     Step,
 )
 from zyxf.text import comment, counted, describe_bytes, describe_line, describe_seconds, short_path
@@ -34,12 +34,12 @@ def step_name(step: Step) -> str:
             return f"copy of {describe_bytes(step.source.nbytes)}"
         case CallHost():
             return "callback on the host"
-        case StartExchange():
+        case StartCollective():
             arrays = counted(len(step.members), "array")
             return (
                 f"start a {step.kind} across {step.ranks} ranks: {arrays}, {describe_bytes(step.sent_bytes)}"
             )
-        case FinishExchange():
+        case FinishCollective():
             return f"wait for the exchange of {describe_bytes(step.bucket.nbytes)}"
         case Repeat():
             return f"loop of {counted(step.count, 'step')}"
@@ -89,11 +89,11 @@ def refusal_lines(part: Part) -> Iterator[str]:
 def ir_text(work: Work) -> str:
     """Empty for what has no IR: a copy, a library's kernel, or a user's template."""
     kernels = {
-        each.step.kernel.name: each.fragments
+        each.step.kernel.name: each.snippets
         for each in (work, *work.merged)
-        if isinstance(each.step, Launch) and each.fragments
+        if isinstance(each.step, Launch) and each.snippets
     }
-    return "\n".join(format_kernel(name, fragments) for name, fragments in kernels.items())
+    return "\n".join(format_kernel(name, snippets) for name, snippets in kernels.items())
 
 
 def commented_source(work: Work) -> str:
@@ -102,10 +102,12 @@ def commented_source(work: Work) -> str:
     return "\n".join([*(comment(describe_line(*line)) for line in work.lines), work.step.kernel.source])
 
 
-def choice_lines(choices: Sequence[WayChoice]) -> Iterator[str]:
+def choice_lines(choices: Sequence[Extracted]) -> Iterator[str]:
     for node, names, seconds, taken, is_measured in choices:
         place = f" for {describe_line(*node.source)}" if node.source else ""
         yield f"{', '.join(str(result.type) for result in node.results)}{place}"
-        for way, (name, estimate) in enumerate(zip(names, seconds)):
-            verdict = f", picked by {'measurement' if is_measured else 'estimate'}" if way == taken else ""
+        for alternative, (name, estimate) in enumerate(zip(names, seconds)):
+            verdict = (
+                f", picked by {'measurement' if is_measured else 'estimate'}" if alternative == taken else ""
+            )
             yield f"  {'*' if verdict else ' '} {name}: about {describe_seconds(estimate)}{verdict}"

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from zyxf.graph.nodes import Graph, Node, SourceLine, Value, map_subgraphs, subgraphs
-from zyxf.lower.analysis.fusions import Group
+from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.choices import Choices
-from zyxf.lower.explain.alternatives import WayChoice, way_choices
+from zyxf.lower.explain.alternatives import Extracted, extracted_classes
 from zyxf.lower.explain.work import Part, Work
 from zyxf.lower.ir.index import Variable
-from zyxf.lower.ir.instructions import Fragment
-from zyxf.lower.ir.printer import NamedFragment
+from zyxf.lower.ir.instructions import Snippet
+from zyxf.lower.ir.printer import NamedSnippet
 from zyxf.lower.observer import Observer
 from zyxf.lower.pipeline import lower
 from zyxf.lower.plan.steps import Launch, Nested, Picks, Plan, Step
@@ -28,22 +28,22 @@ class _Origin(SourceLine):
 
 
 @dataclasses.dataclass(frozen=True)
-class Account:
+class LoweringReport:
     plan: Plan
     # From the traced graph to the one that is fused. A pass that changed nothing is left out.
     stages: Sequence[Stage]
     # The last pass's, whose nodes are those of the works.
     fused: Graph
-    choices: Sequence[WayChoice]
+    choices: Sequence[Extracted]
     # One for each of `walk_steps(plan.steps)`.
     works: Sequence[Work]
 
 
-def account_of(graph: Graph, target: Target, donated: Collection[int], picks: Picks | None) -> Account:
+def report_of(graph: Graph, target: Target, donated: Collection[int], picks: Picks | None) -> LoweringReport:
     traced = _with_origins(graph)
     recorder = _Recorder(traced, target)
     plan = lower(traced, target, donated, Choices.of(picks), recorder)
-    return Account(
+    return LoweringReport(
         plan, recorder.stages, recorder.latest, recorder.choices, list(recorder.works(plan.steps, 0))
     )
 
@@ -60,10 +60,10 @@ class _Recorder(Observer):
     def __init__(self, traced: Graph, target: Target) -> None:
         self.stages = [Stage("traced", traced)]
         self.latest = traced
-        self.choices: list[WayChoice] = []
+        self.choices: list[Extracted] = []
         self._target = target
         self._reasons: dict[Value, str] = {}
-        self._fragments: dict[str, list[NamedFragment]] = {}
+        self._snippets: dict[str, list[NamedSnippet]] = {}
         # Equal steps can come from different lines, so each is known by identity, and kept alive.
         self._parts: dict[int, tuple[object, Part]] = {}
         self._merged: dict[int, tuple[Step, Sequence[Step]]] = {}
@@ -73,8 +73,8 @@ class _Recorder(Observer):
         if _outline(graph) != _outline(self.stages[-1].graph):
             self.stages.append(Stage(stage, graph))
 
-    def chose(self, region: Graph, ways: Sequence[int], estimated: Sequence[int]) -> None:
-        self.choices += way_choices(region, ways, estimated, self._target)
+    def chose(self, region: Graph, alternatives: Sequence[int], estimated: Sequence[int]) -> None:
+        self.choices += extracted_classes(region, alternatives, estimated, self._target)
 
     def fused(self, reasons: Mapping[Value, str]) -> None:
         self._reasons.update(reasons)
@@ -82,20 +82,20 @@ class _Recorder(Observer):
     def rendered(
         self,
         kernel: str,
-        fragments: Sequence[Fragment],
+        snippets: Sequence[Snippet],
         counters: Sequence[Variable],
         context: Mapping[str, Any],
     ) -> None:
-        # A template may be given a fragment in pieces, so it is known by its last instruction.
+        # A template may be given a snippet in pieces, so it is known by its last instruction.
         names = {id(item): name for name, value in context.items() for item in _within(value)}
-        self._fragments[kernel] = [
-            NamedFragment(names.get(id(each[-1]), "fragment"), each, tuple(counters))
-            for each in fragments
+        self._snippets[kernel] = [
+            NamedSnippet(names.get(id(each[-1]), "snippet"), each, tuple(counters))
+            for each in snippets
             if each
         ]
 
-    def wrote(self, group: Group, steps: Sequence[Step]) -> None:
-        part = Part.of(group, self._reasons, sum(isinstance(step, Launch) for step in steps))
+    def wrote(self, fusion: Fusion, steps: Sequence[Step]) -> None:
+        part = Part.of(fusion, self._reasons, sum(isinstance(step, Launch) for step in steps))
         self._parts.update({id(_mark(step)): (_mark(step), part) for step in steps})
 
     def merged(self, steps: Sequence[Step], launch: Launch) -> None:
@@ -105,8 +105,8 @@ class _Recorder(Observer):
         for step in steps:
             _, part = self._parts.get(id(_mark(step)), (None, None))
             _, within = self._merged.get(id(step), (None, ()))
-            fragments = self._fragments.get(step.kernel.name, []) if isinstance(step, Launch) else []
-            yield Work(step, depth, part, fragments, tuple(self.works(within, 0)))
+            snippets = self._snippets.get(step.kernel.name, []) if isinstance(step, Launch) else []
+            yield Work(step, depth, part, snippets, tuple(self.works(within, 0)))
             for body in step.bodies if isinstance(step, Nested) else ():
                 yield from self.works(body, depth + 1)
 
@@ -117,7 +117,7 @@ def _mark(step: Step) -> object:
 
 
 def _within(value: Any) -> Iterator[Any]:
-    """A template's argument, and what it holds, down to the instructions of fragments."""
+    """A template's argument, and what it holds, down to the instructions of snippets."""
     yield value
     for item in (
         value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from zyxf.graph.nodes import Node, SourceLine, Value, all_nodes, subgraphs
 from zyxf.graph.primitives import VIEWS
-from zyxf.lower.analysis.fusions import Group, Kind
+from zyxf.lower.analysis.fusions import Fusion, Kind
 from zyxf.lower.explain.costs import Cost, Sizes, effort, kernel_cost, number, summed
-from zyxf.lower.ir.printer import NamedFragment
+from zyxf.lower.ir.printer import NamedSnippet
 from zyxf.lower.plan.steps import Copy, Launch, Nested, Plan, Repeat, Step
 
 
@@ -29,10 +29,10 @@ class Part:
     has_steps_within: bool
 
     @staticmethod
-    def of(group: Group, reasons: Mapping[Value, str], launches: int) -> Part:
-        nodes = _in_order([*reversed(group.producers.values()), *reversed(group.anchors)])
-        stores = {value: reasons.get(value, group.reason) for value in group.roots}
-        return Part(nodes, list(group.reads), stores, launches, group.kind is Kind.STEP)
+    def of(fusion: Fusion, reasons: Mapping[Value, str], launches: int) -> Part:
+        nodes = _in_order([*reversed(fusion.producers.values()), *reversed(fusion.anchors)])
+        stores = {value: reasons.get(value, fusion.reason) for value in fusion.roots}
+        return Part(nodes, list(fusion.reads), stores, launches, fusion.kind is Kind.STEP)
 
     @property
     def all_nodes(self) -> Iterator[Node]:
@@ -50,7 +50,7 @@ class Work:
     depth: int
     # None for a copy of a result, and for a launch that is several steps merged.
     own: Part | None
-    fragments: Sequence[NamedFragment]
+    snippets: Sequence[NamedSnippet]
     # The steps, at every depth, that a CPU does in this one launch.
     merged: Sequence[Work]
 

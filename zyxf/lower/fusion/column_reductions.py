@@ -15,8 +15,8 @@ from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes
 from zyxf.graph.scalar_ops import identity_of
 from zyxf.graph.types import ArrayType
 from zyxf.lower.analysis import access
-from zyxf.lower.analysis.elemental import Body, memory_dtype
-from zyxf.lower.analysis.fusions import Fold, Folding, Group, Kind, fit_one_kernel
+from zyxf.lower.analysis.elemental import ElementalEmitter, memory_dtype
+from zyxf.lower.analysis.fusions import ColumnFusion, ColumnReduction, Fusion, Kind, fit_one_kernel
 from zyxf.lower.analysis.splitting import power_of_two
 from zyxf.lower.fusion import fuse
 from zyxf.lower.ir import index as ix
@@ -39,14 +39,14 @@ _MOST_TURNS = 64
 _LEAST_SAVING = 4
 
 
-def folding_team(columns: int, target: Target) -> int:
+def column_fusion_threads(columns: int, target: Target) -> int:
     return min(
         power_of_two(max(columns // _GPU_ELEMENTS_PER_ITEM, 32)), target.max_group_size, RESIDENT_ITEMS
     )
 
 
-def fold_columns(groups: Sequence[Group], target: Target) -> list[Group]:
-    ordered = list(groups)
+def fuse_column_reductions(fusions: Sequence[Fusion], target: Target) -> list[Fusion]:
+    ordered = list(fusions)
     # From the end, since a fold may add groups.
     for place in reversed(range(len(ordered))):
         sums = ordered[place]
@@ -59,7 +59,7 @@ def fold_columns(groups: Sequence[Group], target: Target) -> list[Group]:
     return ordered
 
 
-def _folded(ordered: Sequence[Group], at_rows: int, at_sums: int, target: Target) -> list[Group] | None:
+def _folded(ordered: Sequence[Fusion], at_rows: int, at_sums: int, target: Target) -> list[Fusion] | None:
     """The groups from the first of the two to the last, with one folded into the other."""
     rows, sums = ordered[at_rows], ordered[at_sums]
     terms = _terms(rows, sums)
@@ -73,31 +73,31 @@ def _folded(ordered: Sequence[Group], at_rows: int, at_sums: int, target: Target
         return None
     if at_rows < at_sums:
         before, after = [rows, *between], []
-        if any(value in group.roots for group in between for value in loads):
+        if any(value in fusion.roots for fusion in between for value in loads):
             return None
     else:
         after = _waiting_for(sums, [*between, rows])
-        before = [group for group in (*between, rows) if group not in after]
-        if rows in after or any(group.kind is Kind.STEP for group in after):
+        before = [fusion for fusion in (*between, rows) if fusion not in after]
+        if rows in after or any(fusion.kind is Kind.STEP for fusion in after):
             return None
     shares = dims.ceil_div(sums.columns, turns)
     folds = tuple(
-        Fold(
+        ColumnReduction(
             node.params["op"],
             term,
             Value(ArrayType((shares, *node.result.type.shape), dtypes.arithmetic(term.type.dtype))),
         )
         for node, term in zip(sums.anchors, terms)
     )
-    finishing = fuse(_adding_shares(sums, folds), target).groups
-    _absorb(rows, Folding(folds, sums.columns, turns), steps, loads)
+    finishing = fuse(_adding_shares(sums, folds), target).fusions
+    _absorb(rows, ColumnFusion(folds, sums.columns, turns), steps, loads)
     return [*before, *finishing, *after]
 
 
-def _terms(rows: Group, sums: Group) -> list[Value] | None:
+def _terms(rows: Fusion, sums: Fusion) -> list[Value] | None:
     """For each of its sums, the matrix of the size of `rows` whose chunks of rows it adds up."""
     columns = rows.columns
-    is_candidate = rows.kind is Kind.REDUCE and rows.along_rows and rows.folding is None
+    is_candidate = rows.kind is Kind.REDUCE and rows.along_rows and rows.column_fusion is None
     if not (is_candidate and isinstance(columns, int) and columns >= _LEAST_COLUMNS):
         return None
     chunks = dims.ceil_div(rows.rows, sums.columns)
@@ -118,7 +118,7 @@ def _terms(rows: Group, sums: Group) -> list[Value] | None:
     return terms
 
 
-def _unpadded(term: Value, reduction: Node, sums: Group) -> Value | None:
+def _unpadded(term: Value, reduction: Node, sums: Fusion) -> Value | None:
     """The matrix that `term` is, if it only has further rows which change no total."""
     reshape = sums.producers.get(term)
     pad = sums.producers.get(reshape.operands[0]) if reshape and reshape.primitive is prim.RESHAPE else None
@@ -136,7 +136,7 @@ def _unpadded(term: Value, reduction: Node, sums: Group) -> Value | None:
     )
 
 
-def _steps_of(terms: Sequence[Value], sums: Group) -> dict[Value, Node] | None:
+def _steps_of(terms: Sequence[Value], sums: Fusion) -> dict[Value, Node] | None:
     """What computes the terms, from last to first. None if one of them needs a column's total."""
     needed, steps = set(terms), {}
     for value, node in sums.producers.items():
@@ -146,7 +146,7 @@ def _steps_of(terms: Sequence[Value], sums: Group) -> dict[Value, Node] | None:
     return None if any(node.result in steps for node in sums.anchors) else steps
 
 
-def _loads(terms: Sequence[Value], steps: dict[Value, Node], rows: Group) -> dict[Value, bool] | None:
+def _loads(terms: Sequence[Value], steps: dict[Value, Node], rows: Fusion) -> dict[Value, bool] | None:
     """What the terms read, and for each, whether `rows` has that very element at hand. None if they cannot
     be computed there: it has only its own row of what it makes."""
     values: dict[Buffer, Value] = {}
@@ -156,12 +156,12 @@ def _loads(terms: Sequence[Value], steps: dict[Value, Node], rows: Group) -> dic
         return buffer
 
     row, column = ix.of(ix.counter("row", rows.rows)), ix.of(ix.counter("column", rows.columns))
-    body, bindings = Body(steps, buffer_of), rows.bindings(row, column)
+    body, bindings = ElementalEmitter(steps, buffer_of), rows.bindings(row, column)
     for term in terms:
         body.at_position(term, row * rows.columns + column)
     own = {v: ix.flatten(at, v.type.shape) for v, at in rows.reads.items() if at is not None} | rows.roots
     loads: dict[Value, bool] = {}
-    for load in walk(body.emitter.fragment):
+    for load in walk(body.emitter.snippet):
         if isinstance(load, ir.Load):
             value = values[load.buffer]
             is_own = value in own and own[value].substitute(bindings) == load.index
@@ -171,12 +171,12 @@ def _loads(terms: Sequence[Value], steps: dict[Value, Node], rows: Group) -> dic
     return None if is_elsewhere or not rows.reads.keys().isdisjoint(steps) else loads
 
 
-def _turns(rows: Group, sums: Group, at_hand: Sequence[Value], target: Target) -> int | None:
-    """The rows that one team takes, if folding pays."""
+def _turns(rows: Fusion, sums: Fusion, at_hand: Sequence[Value], target: Target) -> int | None:
+    """The rows that one team takes, if column_fusion pays."""
     count, columns = estimate(rows.rows), estimate(rows.columns)
     widths = [dtypes.arithmetic(node.result.type.dtype).itemsize for node in sums.anchors]
     if target.is_gpu:
-        team = folding_team(columns, target)
+        team = column_fusion_threads(columns, target)
         fits = columns * max(sum(widths) // 4, 2) <= _GPU_TOTALS_FOR_AN_ITEM * team
         teams = target.compute_units * RESIDENT_ITEMS // team
     else:
@@ -189,16 +189,16 @@ def _turns(rows: Group, sums: Group, at_hand: Sequence[Value], target: Target) -
     return turns if fits and turns * saved >= _LEAST_SAVING * 2 * sum(widths) else None
 
 
-def _waiting_for(sums: Group, later: Sequence[Group]) -> list[Group]:
+def _waiting_for(sums: Fusion, later: Sequence[Fusion]) -> list[Fusion]:
     made, waiting = set(sums.roots), []
-    for group in later:
-        if not made.isdisjoint(group.reads):
-            waiting.append(group)
-            made.update(group.roots)
+    for fusion in later:
+        if not made.isdisjoint(fusion.reads):
+            waiting.append(fusion)
+            made.update(fusion.roots)
     return waiting
 
 
-def _adding_shares(sums: Group, folds: Sequence[Fold]) -> Graph:
+def _adding_shares(sums: Fusion, folds: Sequence[ColumnReduction]) -> Graph:
     """What `sums` computes, with its totals taken from the shares."""
     nodes, by_anchor = [], dict(zip(sums.anchors, folds))
     for node in reversed(sums.producers.values()):
@@ -215,8 +215,10 @@ def _adding_shares(sums: Group, folds: Sequence[Fold]) -> Graph:
     return remove_dead_nodes(Graph(inputs, tuple(nodes), tuple(sums.roots)))
 
 
-def _absorb(rows: Group, folding: Folding, steps: dict[Value, Node], loads: dict[Value, bool]) -> None:
-    rows.folding = folding
+def _absorb(
+    rows: Fusion, column_fusion: ColumnFusion, steps: dict[Value, Node], loads: dict[Value, bool]
+) -> None:
+    rows.column_fusion = column_fusion
     rows.producers = {v: node for v, node in steps.items() if v not in rows.producers} | rows.producers
     rows.reads.update({v: None for v, is_own in loads.items() if not is_own})
-    rows.roots.update({fold.shares: ix.ZERO for fold in folding.folds})
+    rows.roots.update({fold.shares: ix.ZERO for fold in column_fusion.folds})

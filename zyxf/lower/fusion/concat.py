@@ -11,7 +11,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.nodes import Value
 from zyxf.graph.simplify import is_elementwise
 from zyxf.lower.analysis import access
-from zyxf.lower.analysis.fusions import Group, Kind, fit_one_kernel
+from zyxf.lower.analysis.fusions import Fusion, Kind, fit_one_kernel
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index
 from zyxf.lower.target import Target
@@ -21,13 +21,13 @@ _MOST_PIECES = 8
 _LEAST_RUN = 16
 
 
-def join_pieces(
-    groups: Sequence[Group], target: Target, lasting: Collection[Value], writable: Collection[Value]
-) -> list[Group]:
+def eliminate_concats(
+    fusions: Sequence[Fusion], target: Target, lasting: Collection[Value], writable: Collection[Value]
+) -> list[Fusion]:
     """`lasting` are the inputs and outputs, and `writable` the inputs whose memory an output may take."""
-    readers = Counter(value for group in groups for value in group.reads)
-    ordered = list(groups[:1])
-    for joiner in groups[1:]:
+    readers = Counter(value for fusion in fusions for value in fusion.reads)
+    ordered = list(fusions[:1])
+    for joiner in fusions[1:]:
         maker = ordered[-1]
         positions = _positions(maker, joiner) if _can_merge(maker, joiner, writable) else []
         if positions and fit_one_kernel([maker, *[joiner] * len(positions)], target):
@@ -40,7 +40,7 @@ def join_pieces(
     return ordered
 
 
-def _can_merge(maker: Group, joiner: Group, writable: Collection[Value]) -> bool:
+def _can_merge(maker: Fusion, joiner: Fusion, writable: Collection[Value]) -> bool:
     if maker.kind is not Kind.MAP or joiner.kind is not Kind.MAP or maker.pieces:
         return False
     # Apart, the joined array could take this one's memory.
@@ -51,7 +51,7 @@ def _can_merge(maker: Group, joiner: Group, writable: Collection[Value]) -> bool
     return not any(value in maker.producers or value in joiner.producers for value in loaded)
 
 
-def _positions(maker: Group, joiner: Group) -> list[Index]:
+def _positions(maker: Fusion, joiner: Fusion) -> list[Index]:
     """The points of `joiner` that one point of `maker` has all the pieces for, if those cover it."""
     node = next((n for n in joiner.producers.values() if n.primitive in (prim.PAD, prim.CONCATENATE)), None)
     if node is None or node.result.type.size != joiner.size or node.operands[0].type.size != maker.size:
@@ -67,7 +67,7 @@ def _positions(maker: Group, joiner: Group) -> list[Index]:
     return positions if all(_lines_up(maker, joiner, position) for position in positions) else []
 
 
-def _lines_up(maker: Group, joiner: Group, position: Index) -> bool:
+def _lines_up(maker: Fusion, joiner: Fusion, position: Index) -> bool:
     """Whether `joiner`, at this point, needs of `maker` only the elements that its own point computes."""
     pending = [(value, ix.unflatten(position, value.type.shape)) for value in joiner.roots]
     seen = set(pending)
@@ -92,7 +92,7 @@ def _lines_up(maker: Group, joiner: Group, position: Index) -> bool:
     return not maker.roots.keys().isdisjoint(joiner.reads)
 
 
-def _merge(maker: Group, joiner: Group, positions: list[Index]) -> None:
+def _merge(maker: Fusion, joiner: Fusion, positions: list[Index]) -> None:
     maker.reads.update({value: None for value in joiner.reads if value not in maker.roots})
     maker.producers = joiner.producers | maker.producers
     maker.cost += joiner.cost * len(positions)

@@ -1,6 +1,6 @@
 """Bundles small maps that do not depend on each other into one launch, whatever their sizes.
 
-A small map waits for others, until a group needs its results or waiting would cost memory.
+A small map waits for others, until a fusion needs its results or waiting would cost memory.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Value
-from zyxf.lower.analysis.fusions import Bundle, Group, Kind, fit_one_kernel
+from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion, Kind, fit_one_kernel
 from zyxf.lower.plan.memory import storage_bytes
 from zyxf.lower.target import Target
 
@@ -22,38 +22,38 @@ _HELD_FRACTION = 1 / 64
 _HELD_BYTES = 2**16
 
 
-def bundle_maps(
-    groups: Sequence[Group], target: Target, lasting: Collection[Value], writable: Collection[Value]
-) -> list[Group]:
+def fuse_horizontally(
+    fusions: Sequence[Fusion], target: Target, lasting: Collection[Value], writable: Collection[Value]
+) -> list[Fusion]:
     """`lasting` are the inputs and outputs, and `writable` the inputs whose memory an output may take."""
     allowance = max(_HELD_BYTES, _HELD_FRACTION * _total_bytes(lasting))
-    ordered: list[Group] = []
+    ordered: list[Fusion] = []
     waiting = _Waiting(lasting, writable)
-    for group in groups:
-        is_part = _is_small_map(group)
+    for fusion in fusions:
+        is_part = _is_small_map(fusion)
         if waiting.parts and (
-            waiting.must_precede(group)
-            or waiting.extra_bytes(group, is_part) > allowance
-            or (is_part and not waiting.has_room(group, target))
+            waiting.must_precede(fusion)
+            or waiting.extra_bytes(fusion, is_part) > allowance
+            or (is_part and not waiting.has_room(fusion, target))
         ):
             ordered += waiting.as_groups()
             waiting = _Waiting(lasting, writable)
         if is_part:
-            waiting.add(group)
+            waiting.add(fusion)
         elif waiting.parts:
-            waiting.passed.append(group)
+            waiting.passed.append(fusion)
         else:
-            ordered.append(group)
+            ordered.append(fusion)
     return ordered + waiting.as_groups()
 
 
-def _is_small_map(group: Group) -> bool:
+def _is_small_map(fusion: Fusion) -> bool:
     orders = [
-        node.params["permutation"] for node in group.producers.values() if node.primitive is prim.TRANSPOSE
+        node.params["permutation"] for node in fusion.producers.values() if node.primitive is prim.TRANSPOSE
     ]
     transposes = any(order[-1] != len(order) - 1 for order in orders)
     largest = _LARGEST_TRANSPOSITION if transposes else _LARGEST_PART
-    return group.kind is Kind.MAP and isinstance(group.size, int) and 0 < group.size <= largest
+    return fusion.kind is Kind.MAP and isinstance(fusion.size, int) and 0 < fusion.size <= largest
 
 
 def _total_bytes(values: Iterable[Value]) -> int:
@@ -62,46 +62,46 @@ def _total_bytes(values: Iterable[Value]) -> int:
 
 class _Waiting:
     def __init__(self, lasting: Collection[Value], writable: Collection[Value]) -> None:
-        self.parts: list[Group] = []
-        # The other groups that have come since the first part, and how many came before the last.
-        self.passed: list[Group] = []
+        self.parts: list[Fusion] = []
+        # The other fusions that have come since the first part, and how many came before the last.
+        self.passed: list[Fusion] = []
         self._earlier = 0
         self._lasting, self._writable = lasting, writable
         self._reads: set[Value] = set()
         self._roots: set[Value] = set()
         self._writable_sizes: set[Dim] = set()
 
-    def add(self, group: Group) -> None:
-        self.parts.append(group)
+    def add(self, fusion: Fusion) -> None:
+        self.parts.append(fusion)
         self._earlier = len(self.passed)
-        self._reads.update(group.reads)
-        self._roots.update(group.roots)
-        self._writable_sizes.update(storage_bytes(value) for value in group.reads if value in self._writable)
+        self._reads.update(fusion.reads)
+        self._roots.update(fusion.roots)
+        self._writable_sizes.update(storage_bytes(value) for value in fusion.reads if value in self._writable)
 
-    def as_groups(self) -> list[Group]:
+    def as_groups(self) -> list[Fusion]:
         """The bundle runs where its last part would have."""
-        together = [Bundle(self.parts)] if len(self.parts) > 1 else self.parts
+        together = [HorizontalFusion(self.parts)] if len(self.parts) > 1 else self.parts
         return [*self.passed[: self._earlier], *together, *self.passed[self._earlier :]]
 
-    def has_room(self, group: Group, target: Target) -> bool:
-        return len(self.parts) < _MOST_PARTS and fit_one_kernel([*self.parts, group], target)
+    def has_room(self, fusion: Fusion, target: Target) -> bool:
+        return len(self.parts) < _MOST_PARTS and fit_one_kernel([*self.parts, fusion], target)
 
-    def must_precede(self, group: Group) -> bool:
-        """Whether `group` reads a part's result, or may want to overwrite what a part reads."""
-        if group.kind is Kind.STEP or not self._roots.isdisjoint(group.reads):
+    def must_precede(self, fusion: Fusion) -> bool:
+        """Whether `fusion` reads a part's result, or may want to overwrite what a part reads."""
+        if fusion.kind is Kind.STEP or not self._roots.isdisjoint(fusion.reads):
             return True
-        if group.kind is Kind.SOLO and not self._reads.isdisjoint(group.reads):
+        if fusion.kind is Kind.SOLO and not self._reads.isdisjoint(fusion.reads):
             return True
-        sizes = set(map(storage_bytes, group.roots))
-        own = [value for value in group.reads if value in self._writable and storage_bytes(value) in sizes]
+        sizes = set(map(storage_bytes, fusion.roots))
+        own = [value for value in fusion.reads if value in self._writable and storage_bytes(value) in sizes]
         homeless = sizes.difference(map(storage_bytes, own))
         return not (self._reads.isdisjoint(own) and self._writable_sizes.isdisjoint(homeless))
 
-    def extra_bytes(self, group: Group, is_part: bool) -> int:
-        """A bound on how much the peak of memory rises if the parts wait for `group`."""
+    def extra_bytes(self, fusion: Fusion, is_part: bool) -> int:
+        """A bound on how much the peak of memory rises if the parts wait for `fusion`."""
         held = self._temporary_bytes(self._reads)
         # Results that last have their memory from the start, so they could not have reused any.
-        return min(held, self._temporary_bytes([*self._roots, *group.roots])) if is_part else held
+        return min(held, self._temporary_bytes([*self._roots, *fusion.roots])) if is_part else held
 
     def _temporary_bytes(self, values: Iterable[Value]) -> int:
         return _total_bytes(value for value in values if value not in self._lasting)

@@ -1,4 +1,4 @@
-"""The groups that fusion has made so far, and what may legally join them."""
+"""The fusions made so far, and what may legally join them."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
@@ -8,9 +8,9 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.analysis import access
-from zyxf.lower.analysis.fusions import MOST_COST, Group, Kind
+from zyxf.lower.analysis.fusions import MOST_COST, Fusion, Kind
 from zyxf.lower.analysis.primitives import COPY
-from zyxf.lower.analysis.remat_cost import cost_of, find_recipes, is_inlinable
+from zyxf.lower.analysis.remat_cost import cost_of, find_remat_costs, is_inlinable
 from zyxf.lower.fusion.uses import Use, Uses, needed_in_memory, operand_elements, operand_use
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index, Indices
@@ -22,7 +22,7 @@ PLACEMENTS = "placements"
 STORED, RECOMPUTED = "stored", "recomputed"
 
 
-class Draft:
+class FusionState:
     def __init__(self, graph: Graph, target: Target, placements: Mapping[Value, str]) -> None:
         self.graph = graph
         self.target = target
@@ -35,48 +35,48 @@ class Draft:
         self.reasons = dict.fromkeys(self.apart, "the tuner found that faster")
         self.reasons |= {self.stored_as.get(value, value): reason for value, reason in needed.items()}
         self.stored = set(self.reasons)
-        self.recipes = find_recipes(graph, self.stored, target)
-        self.groups: list[Group] = []
-        self.writers: dict[Value, Group] = {}
+        self.remat_costs = find_remat_costs(graph, self.stored, target)
+        self.fusions: list[Fusion] = []
+        self.writers: dict[Value, Fusion] = {}
         self.uses: dict[Value, Uses] = defaultdict(dict)
-        # The first group to run that must find a value in memory, whatever its indices.
-        self.deadlines: dict[Value, Group] = {}
-        # The group that would like to update a value in place.
-        self.overwriters: dict[Value, Group] = {}
-        self.siblings: dict[tuple[Hashable, Value | None], Group] = {}
+        # The first fusion to run that must find a value in memory, whatever its indices.
+        self.deadlines: dict[Value, Fusion] = {}
+        # The fusion that would like to update a value in place.
+        self.overwriters: dict[Value, Fusion] = {}
+        self.siblings: dict[tuple[Hashable, Value | None], Fusion] = {}
         # The place in the graph of the node that is being fused.
         self.place = 0
 
     # Legality.
 
-    def first_user(self, value: Value) -> tuple[Group, Indices] | None:
-        """The first group to use `value`, if it could compute it too: it needs it at one form of indices."""
+    def first_user(self, value: Value) -> tuple[Fusion, Indices] | None:
+        """The first fusion to use `value`, if it could compute it too: it needs it at one form of indices."""
         uses = self.uses[value]
         if not uses:
             return None
-        group = max(uses, key=lambda user: user.order)
+        fusion = max(uses, key=lambda user: user.order)
         deadline = self.deadlines.get(value)
-        if len(uses[group]) > 1 or group.kind is Kind.SOLO or (deadline and deadline.order >= group.order):
+        if len(uses[fusion]) > 1 or fusion.kind is Kind.SOLO or (deadline and deadline.order >= fusion.order):
             return None
-        ((indices, use),) = uses[group].items()
-        return None if use.is_prologue or use.copies > 1 else (group, indices)
+        ((indices, use),) = uses[fusion].items()
+        return None if use.is_prologue or use.copies > 1 else (fusion, indices)
 
-    def runs_before_users(self, group: Group, value: Value) -> bool:
+    def runs_before_users(self, fusion: Fusion, value: Value) -> bool:
         deadline = self.deadlines.get(value)
         return all(
-            user.order < group.order for user in [*self.uses[value], *([deadline] if deadline else [])]
+            user.order < fusion.order for user in [*self.uses[value], *([deadline] if deadline else [])]
         )
 
-    def has_room(self, group: Group, node: Node) -> bool:
-        if node.primitive is array_ops.REDUCE and len(group.anchors) >= _MOST_REDUCTIONS:
+    def has_room(self, fusion: Fusion, node: Node) -> bool:
+        if node.primitive is array_ops.REDUCE and len(fusion.anchors) >= _MOST_REDUCTIONS:
             return False
-        buffers = len(group.reads) + len(group.roots) + len(node.operands)
-        return buffers <= self.target.max_buffers and group.cost + cost_of(node) <= MOST_COST
+        buffers = len(fusion.reads) + len(fusion.roots) + len(node.operands)
+        return buffers <= self.target.max_buffers and fusion.cost + cost_of(node) <= MOST_COST
 
-    def splits(self, group: Group, reduction: Node, position: Index) -> bool:
+    def splits(self, fusion: Fusion, reduction: Node, position: Index) -> bool:
         rows, columns = reduction.result.type.size, dims.product(access.reduced_shape(reduction))
-        fits = group.kind is Kind.MAP and group.size == rows * columns
-        return fits and position == ix.of(group.point) // columns and self.along_rows(reduction)
+        fits = fusion.kind is Kind.MAP and fusion.size == rows * columns
+        return fits and position == ix.of(fusion.point) // columns and self.along_rows(reduction)
 
     def along_rows(self, reduction: Node) -> bool:
         def inlined(value: Value) -> Node | None:
@@ -86,62 +86,62 @@ class Draft:
 
     # Bookkeeping.
 
-    def new_group(self, kind: Kind, node: Node, reason: str, size: Dim | None = None) -> Group:
+    def new_fusion(self, kind: Kind, node: Node, reason: str, size: Dim | None = None) -> Fusion:
         size = node.result.type.size if size is None else size
-        self.groups.append(Group(kind, size, len(self.groups), reason))
-        self.groups[-1].priority = self.place
-        return self.groups[-1]
+        self.fusions.append(Fusion(kind, size, len(self.fusions), reason))
+        self.fusions[-1].priority = self.place
+        return self.fusions[-1]
 
-    def store(self, group: Group, node: Node, indices: Indices) -> None:
-        self.compute(group, node, {indices: Use(estimate(node.result.type.size))})
-        self.write(group, node.result, indices)
+    def store(self, fusion: Fusion, node: Node, indices: Indices) -> None:
+        self.compute(fusion, node, {indices: Use(estimate(node.result.type.size))})
+        self.write(fusion, node.result, indices)
 
-    def write(self, group: Group, value: Value, indices: Indices) -> None:
-        group.roots[value] = ix.flatten(indices, value.type.shape)
-        self.writers[value] = group
+    def write(self, fusion: Fusion, value: Value, indices: Indices) -> None:
+        fusion.roots[value] = ix.flatten(indices, value.type.shape)
+        self.writers[value] = fusion
 
-    def anchor(self, group: Group, node: Node, indices: Indices) -> None:
+    def anchor(self, fusion: Fusion, node: Node, indices: Indices) -> None:
         value = node.result
-        group.anchors.append(node)
-        group.priority = self.place
-        group.producers[value] = node
-        group.reads.pop(value, None)
-        if value in self.stored or self.uses[value].keys() != {group}:
-            self.write(group, value, indices)
-            is_first = len(group.roots) == len(group.anchors) == 1
-            self.reasons.setdefault(value, group.reason if is_first else "a later kernel uses it")
+        fusion.anchors.append(node)
+        fusion.priority = self.place
+        fusion.producers[value] = node
+        fusion.reads.pop(value, None)
+        if value in self.stored or self.uses[value].keys() != {fusion}:
+            self.write(fusion, value, indices)
+            is_first = len(fusion.roots) == len(fusion.anchors) == 1
+            self.reasons.setdefault(value, fusion.reason if is_first else "a later kernel uses it")
 
-    def several_results(self, group: Group, node: Node) -> None:
-        group.anchors.append(node)
-        group.roots.update(dict.fromkeys(node.results, ix.ZERO))
-        self.writers.update(dict.fromkeys(node.results, group))
+    def several_results(self, fusion: Fusion, node: Node) -> None:
+        fusion.anchors.append(node)
+        fusion.roots.update(dict.fromkeys(node.results, ix.ZERO))
+        self.writers.update(dict.fromkeys(node.results, fusion))
 
-    def compute(self, group: Group, node: Node, forms: dict[Indices, Use]) -> None:
-        group.producers[node.result] = node
+    def compute(self, fusion: Fusion, node: Node, forms: dict[Indices, Use]) -> None:
+        fusion.producers[node.result] = node
         # A scatter may compute its updates from the very array that it must also find in memory.
-        in_memory = (value for anchor in group.anchors for value in needed_in_memory(anchor))
+        in_memory = (value for anchor in fusion.anchors for value in needed_in_memory(anchor))
         if all(self.stored_as.get(value, value) is not node.result for value in in_memory):
-            group.reads.pop(node.result, None)
+            fusion.reads.pop(node.result, None)
         for indices, use in forms.items():
-            group.cost += cost_of(node) * use.copies
+            fusion.cost += cost_of(node) * use.copies
             if node.primitive is array_ops.REDUCE:
                 columns = estimate(dims.product(access.reduced_shape(node)))
                 use = use._replace(evaluations=use.evaluations * columns, copies=use.copies * columns)
             elif node.primitive is prim.WINDOWS:
                 use = use._replace(is_windowed=True)
             for operand, operand_indices, _ in operand_elements(node, indices):
-                self.need(group, operand, operand_indices, operand_use(use, node, operand))
+                self.need(fusion, operand, operand_indices, operand_use(use, node, operand))
 
-    def need(self, group: Group, value: Value, indices: Indices, use: Use) -> None:
-        forms = self.uses[value].setdefault(group, {})
+    def need(self, fusion: Fusion, value: Value, indices: Indices, use: Use) -> None:
+        forms = self.uses[value].setdefault(fusion, {})
         forms[indices] = max(use, forms.get(indices, use))
-        group.reads[value] = indices if len(forms) == 1 else None
+        fusion.reads[value] = indices if len(forms) == 1 else None
 
-    def need_in_memory(self, group: Group, values: Iterable[Value]) -> None:
+    def need_in_memory(self, fusion: Fusion, values: Iterable[Value]) -> None:
         for value in values:
             stored = self.stored_as.get(value, value)
-            self.deadlines[stored] = group
-            group.reads[stored] = None
+            self.deadlines[stored] = fusion
+            fusion.reads[stored] = None
 
 
 def _with_own_steps(graph: Graph, values: list[Value]) -> set[Value]:

@@ -5,10 +5,10 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.quantised import DEQUANTISE
-from zyxf.lower.analysis.fusions import Group, Kind
+from zyxf.lower.analysis.fusions import Fusion, Kind
 from zyxf.lower.analysis.primitives import COPY
 from zyxf.lower.analysis.remat_cost import is_inlinable
-from zyxf.lower.fusion.legality import Draft
+from zyxf.lower.fusion.legality import FusionState
 from zyxf.lower.fusion.uses import PRODUCTS, Use
 from zyxf.lower.ir import index as ix
 from zyxf.lower.rewrite.packing import pads_with_zeros
@@ -24,119 +24,119 @@ _TINY_OPERAND = 2**14
 _SMALL_KERNEL = 2**18
 
 
-def refusal(draft: Draft, node: Node) -> str | None:
-    """Why `node` should not be computed in every group that uses it. It may give the result a deadline."""
-    value, recipe = node.result, draft.recipes[node.result]
-    if node.primitive is prim.RESHAPE or (not recipe.leaves and recipe.cost == 0):
+def refusal(state: FusionState, node: Node) -> str | None:
+    """Why `node` should not be computed in every fusion that uses it. It may give the result a deadline."""
+    value, remat = node.result, state.remat_costs[node.result]
+    if node.primitive is prim.RESHAPE or (not remat.leaves and remat.cost == 0):
         return None
-    if value in draft.stored:
-        return draft.reasons[value]
-    uses = [use for forms in draft.uses[value].values() for use in forms.values()]
-    if overwriter := _delayed_overwriter(draft, node):
-        draft.deadlines[value] = overwriter
+    if value in state.stored:
+        return state.reasons[value]
+    uses = [use for forms in state.uses[value].values() for use in forms.values()]
+    if overwriter := _delayed_overwriter(state, node):
+        state.deadlines[value] = overwriter
         return "its operand is updated in place before it is used"
     if node.primitive in prim.VIEWS or node.primitive is DEQUANTISE:
         return None
-    if not all(draft.has_room(group, node) for group in draft.uses[value]):
+    if not all(state.has_room(fusion, node) for fusion in state.uses[value]):
         return "the kernel that uses it is full"
-    if value in draft.recomputed and sum(use.copies for use in uses) <= _MOST_COPIES:
+    if value in state.recomputed and sum(use.copies for use in uses) <= _MOST_COPIES:
         return None
     if any(use.is_prologue for use in uses):
-        return None if _suits_prologue(draft, node, uses) else "a matmul would compute it many times"
-    if any(sum(use.copies for use in forms.values()) > _MOST_COPIES for forms in draft.uses[value].values()):
+        return None if _suits_prologue(state, node, uses) else "a matmul would compute it many times"
+    if any(sum(use.copies for use in forms.values()) > _MOST_COPIES for forms in state.uses[value].values()):
         return "it is needed at too many indices"
     evaluations = sum(use.evaluations for use in uses)
     if len(uses) == 1 and evaluations <= max(estimate(value.type.size), _NEGLIGIBLE_EVALUATIONS):
         return None
-    if len(uses) == 1 and _is_row_statistic(draft, node):
+    if len(uses) == 1 and _is_row_statistic(state, node):
         return None
-    if len(uses) <= _MOST_COPIES and evaluations <= estimate(value.type.size) and len(draft.uses[value]) == 1:
+    if len(uses) <= _MOST_COPIES and evaluations <= estimate(value.type.size) and len(state.uses[value]) == 1:
         return None
-    return None if recipe.is_worth_repeating(value, draft.target) else "computing it again would cost more"
+    return None if remat.is_worth_repeating(value, state.target) else "computing it again would cost more"
 
 
-def _suits_prologue(draft: Draft, node: Node, uses: list[Use]) -> bool:
+def _suits_prologue(state: FusionState, node: Node, uses: list[Use]) -> bool:
     if node.primitive is COPY:
         return False
-    if pads_with_zeros(node, draft.producers.get) and all(u.is_staged and u.is_windowed for u in uses):
+    if pads_with_zeros(node, state.producers.get) and all(u.is_staged and u.is_windowed for u in uses):
         return True
-    if not draft.target.is_gpu and any(use.is_windowed for use in uses):
+    if not state.target.is_gpu and any(use.is_windowed for use in uses):
         # A CPU reads the windows of a stored array in place, but would have to pack any others.
         return False
-    recipe = draft.recipes[node.result]
+    remat = state.remat_costs[node.result]
     # One that is far larger than its sources is dearer to store.
-    sources = sum(estimate(leaf.type.size) for leaf in recipe.leaves)
+    sources = sum(estimate(leaf.type.size) for leaf in remat.leaves)
     is_expansion = 2 * sources < estimate(node.result.type.size)
     is_small = all(use.evaluations <= _SMALL_MATMUL and not use.is_staged for use in uses)
     # Beside so few elements, a launch costs more than a dozen steps for each, in a kernel or two.
     is_tiny = is_small and estimate(node.result.type.size) <= _TINY_OPERAND
-    is_tiny = is_tiny and len(draft.uses[node.result]) <= 2
-    return recipe.cost <= (16 if is_tiny else 4) and (is_expansion or is_small)
+    is_tiny = is_tiny and len(state.uses[node.result]) <= 2
+    return remat.cost <= (16 if is_tiny else 4) and (is_expansion or is_small)
 
 
-def _delayed_overwriter(draft: Draft, node: Node) -> Group | None:
+def _delayed_overwriter(state: FusionState, node: Node) -> Fusion | None:
     """The update that would have to copy a whole array, if this part of it were read any later."""
     if not node.operands or estimate(node.result.type.size) >= estimate(node.operands[0].type.size):
         return None
-    overwriter = draft.overwriters.get(draft.stored_as.get(node.operands[0], node.operands[0]))
+    overwriter = state.overwriters.get(state.stored_as.get(node.operands[0], node.operands[0]))
     return (
         overwriter
-        if overwriter and any(g.order <= overwriter.order for g in draft.uses[node.result])
+        if overwriter and any(g.order <= overwriter.order for g in state.uses[node.result])
         else None
     )
 
 
-def _is_row_statistic(draft: Draft, node: Node) -> bool:
+def _is_row_statistic(state: FusionState, node: Node) -> bool:
     """Whether its one user would compute it once a row, beside a reduction that it depends on."""
     value = node.result
-    ((group, forms),) = draft.uses[value].items()
+    ((fusion, forms),) = state.uses[value].items()
     position = ix.flatten(next(iter(forms)), value.type.shape)
-    if group.kind is Kind.REDUCE:
-        return position == group.row and value.type.size == group.rows
+    if fusion.kind is Kind.REDUCE:
+        return position == fusion.row and value.type.size == fusion.rows
     makers = [node]
     # A statistic with several users, such as a norm, is a leaf of theirs, so its own leaves count too.
     for _ in range(_MOST_STATISTICS):
-        leaves = {leaf for maker in makers for leaf in draft.recipes[maker.result].leaves}
+        leaves = {leaf for maker in makers for leaf in state.remat_costs[maker.result].leaves}
         makers = [
-            draft.producers[x] for x in leaves if x in draft.producers and x.type.size == value.type.size
+            state.producers[x] for x in leaves if x in state.producers and x.type.size == value.type.size
         ]
-        if any(r.primitive is array_ops.REDUCE and draft.splits(group, r, position) for r in makers):
+        if any(r.primitive is array_ops.REDUCE and state.splits(fusion, r, position) for r in makers):
             return True
         makers = [maker for maker in makers if is_inlinable(maker.primitive)]
     return False
 
 
-def summaries(draft: Draft) -> set[Node]:
+def summaries(state: FusionState) -> set[Node]:
     """The column reductions and the gathers of arrays that a row reduction reads, or a matmul makes.
 
     Left until last, they let rows' statistics join the kernel that holds those rows, and let what they
     sum be a matmul's epilogue.
     """
-    reductions = [node for node in draft.graph.nodes if node.primitive is array_ops.REDUCE]
-    by_rows = set(filter(draft.along_rows, reductions))
-    read = {leaf for node in by_rows for leaf in _large_leaves(draft, node)}
-    products = {node.result for node in draft.graph.nodes if node.primitive in PRODUCTS}
+    reductions = [node for node in state.graph.nodes if node.primitive is array_ops.REDUCE]
+    by_rows = set(filter(state.along_rows, reductions))
+    read = {leaf for node in by_rows for leaf in _large_leaves(state, node)}
+    products = {node.result for node in state.graph.nodes if node.primitive in PRODUCTS}
     read.update(
-        products, (v for v, recipe in draft.recipes.items() if not products.isdisjoint(recipe.leaves))
+        products, (v for v, remat in state.remat_costs.items() if not products.isdisjoint(remat.leaves))
     )
-    gathers = [node for node in draft.graph.nodes if node.primitive is array_ops.GATHER]
+    gathers = [node for node in state.graph.nodes if node.primitive is array_ops.GATHER]
     others = [
         node for node in reductions + gathers if node not in by_rows and node.operands[0] not in products
     ]
-    return {node for node in others if not read.isdisjoint(_large_leaves(draft, node))}
+    return {node for node in others if not read.isdisjoint(_large_leaves(state, node))}
 
 
-def _large_leaves(draft: Draft, node: Node) -> list[Value]:
+def _large_leaves(state: FusionState, node: Node) -> list[Value]:
     size = estimate(node.operands[0].type.size)
-    leaves = draft.recipes[node.result].leaves if size > _SMALL_KERNEL else ()
+    leaves = state.remat_costs[node.result].leaves if size > _SMALL_KERNEL else ()
     return [leaf for leaf in leaves if 2 * estimate(leaf.type.size) > size]
 
 
-def affinities(draft: Draft, node: Node) -> list[Value | None]:
+def affinities(state: FusionState, node: Node) -> list[Value | None]:
     """The large arrays that `node` reads. None stands for any other small node, to save a launch."""
     size = max(estimate(value.type.size) for value in (node.result, *node.operands))
-    leaves = [leaf for leaf in draft.recipes[node.result].leaves if 2 * estimate(leaf.type.size) > size]
-    makers = [draft.producers[leaf].primitive for leaf in leaves if leaf in draft.producers]
+    leaves = [leaf for leaf in state.remat_costs[node.result].leaves if 2 * estimate(leaf.type.size) > size]
+    makers = [state.producers[leaf].primitive for leaf in leaves if leaf in state.producers]
     # A kernel has room for one matmul, so a likely epilogue is left a kernel of its own.
     is_epilogue = not PRODUCTS.isdisjoint(makers)
     return [*leaves, None] if size <= _SMALL_KERNEL and not is_epilogue else [*leaves]

@@ -10,7 +10,7 @@ from zyxf.graph.nodes import Node, Value
 from zyxf.graph.quantised import DEQUANTISE
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.access import Element
-from zyxf.lower.analysis.fusions import Group
+from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.analysis.primitives import (
     ATTENTION_PASS,
     CHECKED_SUM,
@@ -27,7 +27,7 @@ PRODUCTS = frozenset({array_ops.MATMUL, TENSOR_MATMUL, CONVOLUTION})
 
 
 class Use(NamedTuple):
-    """How a group needs a value at one form of indices."""
+    """How a fusion needs a value at one form of indices."""
 
     # How often the kernel would compute an element there.
     evaluations: int
@@ -40,7 +40,7 @@ class Use(NamedTuple):
     is_windowed: bool = False
 
 
-Uses = dict[Group, dict[Indices, Use]]
+Uses = dict[Fusion, dict[Indices, Use]]
 
 
 def needed_in_memory(node: Node) -> tuple[Value, ...]:

@@ -1,1 +1,1 @@
-"""The kernel IR: typed SSA fragments that templates place in a skeleton, and the passes over them."""
+"""The kernel IR: typed SSA snippets that templates place in a skeleton, and the passes over them."""

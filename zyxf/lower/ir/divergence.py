@@ -4,25 +4,25 @@ from collections.abc import Iterator
 
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.index import Variable
-from zyxf.lower.ir.instructions import Buffer, Fragment, Instruction, Register
+from zyxf.lower.ir.instructions import Buffer, Instruction, Register, Snippet
 
 
-def divergent_collective(fragment: Fragment, item: Variable) -> Instruction | None:
+def divergent_collective(snippet: Snippet, item: Variable) -> Instruction | None:
     """The first one under a condition that is computed from `item`, the work-item's number."""
     varying: set[Register | Variable | Buffer] = {item}
     while True:
         # A loop can carry a difference back to an earlier instruction.
         known = len(varying)
-        found = list(_spread(fragment, varying, diverged=False))
+        found = list(_spread(snippet, varying, diverged=False))
         if found or len(varying) == known:
             return found[0] if found else None
 
 
 def _spread(
-    fragment: Fragment, varying: set[Register | Variable | Buffer], diverged: bool
+    snippet: Snippet, varying: set[Register | Variable | Buffer], diverged: bool
 ) -> Iterator[Instruction]:
     """Adds to `varying` what may differ between work-items, and yields the collectives that diverge."""
-    for instruction in fragment:
+    for instruction in snippet:
         variables = [variable for index in instruction.indices for variable in index.variables]
         differs = not varying.isdisjoint([*instruction.reads, *variables])
         match instruction:

@@ -1,4 +1,4 @@
-"""Builds fragments, folding and sharing instructions as they are added."""
+"""Builds snippets, folding and sharing instructions as they are added."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +16,7 @@ from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.index import Index, Mask, Variable
-from zyxf.lower.ir.instructions import Block, Buffer, Fragment, Instruction, Register, Type
+from zyxf.lower.ir.instructions import Block, Buffer, Instruction, Register, Snippet, Type
 
 BlockBuilder = Callable[..., Sequence[Register]]
 
@@ -28,7 +28,7 @@ class Emitter:
         self._shared: dict[Any, Any] = {}
 
     @property
-    def fragment(self) -> Fragment:
+    def snippet(self) -> Snippet:
         return tuple(self._instructions)
 
     def _define(
@@ -162,7 +162,7 @@ class Emitter:
 
     @contextlib.contextmanager
     def nested(self) -> Iterator[None]:
-        """Within this, `fragment` is that of a new block."""
+        """Within this, `snippet` is that of a new block."""
         outer, count = self._instructions, len(self._shared)
         self._instructions = []
         yield
@@ -173,7 +173,7 @@ class Emitter:
     def _block(self, build: BlockBuilder, *arguments: Register) -> Block:
         with self.nested():
             yields = tuple(build(*arguments))
-            return Block(self.fragment, yields)
+            return Block(self.snippet, yields)
 
     def branch(self, condition: Register, then: BlockBuilder, otherwise: BlockBuilder) -> Sequence[Register]:
         if (decided := self.known(condition)) is not None:

@@ -65,13 +65,13 @@ class Instruction:
         return ()
 
 
-Fragment: TypeAlias = tuple[Instruction, ...]
+Snippet: TypeAlias = tuple[Instruction, ...]
 
 
 class Block(NamedTuple):
     """Nested instructions, and the registers that they hand back."""
 
-    body: Fragment
+    body: Snippet
     yields: tuple[Register, ...]
 
 
@@ -252,14 +252,14 @@ def has_effect(instruction: Instruction) -> bool:
     return isinstance(instruction, Store | Collective) and not instruction.results
 
 
-def usual(fragment: Fragment) -> Fragment:
-    """What heuristics should judge a fragment by."""
-    return tuple(step for step in fragment if not (isinstance(step, Loop) and step.is_rare))
+def usual(snippet: Snippet) -> Snippet:
+    """What heuristics should judge a snippet by."""
+    return tuple(step for step in snippet if not (isinstance(step, Loop) and step.is_rare))
 
 
-def walk(fragment: Fragment) -> Iterator[Instruction]:
+def walk(snippet: Snippet) -> Iterator[Instruction]:
     """The instructions at every depth."""
-    for instruction in fragment:
+    for instruction in snippet:
         yield instruction
         for block in instruction.blocks:
             yield from walk(block.body)

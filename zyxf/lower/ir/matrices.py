@@ -28,7 +28,7 @@ def step_depth(dtype: np.dtype) -> int:
     return 32 // dtype.itemsize
 
 
-class Layout(NamedTuple):
+class FragmentLayout(NamedTuple):
     """Warps lie in a grid over the sums, and each has a block of `down` by `across` tiles."""
 
     warps_across: int
@@ -36,11 +36,13 @@ class Layout(NamedTuple):
     across: int
 
     @staticmethod
-    def of(rows: int, columns: int, group_size: int) -> "Layout | None":
+    def of(rows: int, columns: int, group_size: int) -> "FragmentLayout | None":
         """The one that loads least, or None if the warps cannot share the sums evenly."""
         warps = group_size // WARP
         layouts = [
-            Layout(beside, rows // (TILE_ROWS * (warps // beside)), columns // (TILE_COLUMNS * beside))
+            FragmentLayout(
+                beside, rows // (TILE_ROWS * (warps // beside)), columns // (TILE_COLUMNS * beside)
+            )
             for beside in range(1, warps + 1)
             if group_size % (WARP * beside) == 0
             and rows % (TILE_ROWS * (warps // beside)) == 0
@@ -70,7 +72,7 @@ def expand(
     emitter: Emitter, product: ir.MultiplyAccumulate, item: Index, group_size: int, has_tensor_cores: bool
 ) -> None:
     (rows, depth), dtype = product.left.shape, product.left.buffer.dtype
-    layout = Layout.of(rows, product.right.shape[1], group_size)
+    layout = FragmentLayout.of(rows, product.right.shape[1], group_size)
     assert layout is not None
     uses_cores = has_tensor_cores and (dtype != dtypes.FLOAT32 or product.allows_tf32)
     write, stride = (_tensor_step, step_depth(dtype)) if uses_cores else (_plain_step, 1)
@@ -88,7 +90,7 @@ def _at(tile: Tile, row: Index, column: Index) -> Index:
 
 
 def _plain_step(
-    emitter: Emitter, product: ir.MultiplyAccumulate, layout: Layout, item: Index, depth: Index
+    emitter: Emitter, product: ir.MultiplyAccumulate, layout: FragmentLayout, item: Index, depth: Index
 ) -> None:
     def widened(tile: Tile, row: Index, column: Index) -> Register:
         return emitter.cast(emitter.load(tile.buffer, _at(tile, row, column)), dtypes.FLOAT32)
@@ -104,7 +106,7 @@ def _plain_step(
 
 
 def _tensor_step(
-    emitter: Emitter, product: ir.MultiplyAccumulate, layout: Layout, item: Index, depth: Index
+    emitter: Emitter, product: ir.MultiplyAccumulate, layout: FragmentLayout, item: Index, depth: Index
 ) -> None:
     """Four work-items hold a line of each operand: a word each of its first 16 bytes, and of its last."""
     left, right, dtype = product.left, product.right, product.left.buffer.dtype

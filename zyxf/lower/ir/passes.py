@@ -1,4 +1,4 @@
-"""Passes over fragments. Each that rebuilds one does so through an `Emitter`, which folds and shares."""
+"""Passes over snippets. Each that rebuilds one does so through an `Emitter`, which folds and shares."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -7,11 +7,11 @@ from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.index import Index, Mask, Variable
-from zyxf.lower.ir.instructions import Block, Fragment, Instruction, Register, walk
+from zyxf.lower.ir.instructions import Block, Instruction, Register, Snippet, walk
 
 
 class Copier:
-    """Emits a fragment again, with index variables replaced."""
+    """Emits a snippet again, with index variables replaced."""
 
     def __init__(self, emitter: Emitter, bindings: Mapping[Variable, Index]) -> None:
         self.emitter = emitter
@@ -24,8 +24,8 @@ class Copier:
     def mask(self, mask: Mask) -> Mask:
         return ix.conjoin(*map(self.index, mask))
 
-    def copy(self, fragment: Fragment) -> None:
-        for instruction in fragment:
+    def copy(self, snippet: Snippet) -> None:
+        for instruction in snippet:
             operands = [self.registers[register] for register in instruction.reads]
             self.registers.update(zip(instruction.results, self.emit(instruction, operands)))
 
@@ -67,20 +67,20 @@ class Copier:
         return []
 
 
-def substitute(fragment: Fragment, bindings: Mapping[Variable, Index]) -> Fragment:
+def substitute(snippet: Snippet, bindings: Mapping[Variable, Index]) -> Snippet:
     copier = Copier(Emitter(), bindings)
-    copier.copy(fragment)
-    return prune(copier.emitter.fragment)
+    copier.copy(snippet)
+    return prune(copier.emitter.snippet)
 
 
-def prune(fragment: Fragment) -> Fragment:
-    """`fragment` without the instructions that no store needs."""
-    return _prune(fragment, set())
+def prune(snippet: Snippet) -> Snippet:
+    """`snippet` without the instructions that no store needs."""
+    return _prune(snippet, set())
 
 
-def _prune(fragment: Fragment, needed: set[Register | Variable]) -> Fragment:
+def _prune(snippet: Snippet, needed: set[Register | Variable]) -> Snippet:
     kept = []
-    for instruction in reversed(fragment):
+    for instruction in reversed(snippet):
         stores = any(map(ir.has_effect, walk((instruction,))))
         if stores or not needed.isdisjoint(_defined(instruction)):
             blocks = {
@@ -104,12 +104,12 @@ def _used(instruction: Instruction) -> list[Register | Variable]:
     return [*instruction.reads, *(variable for index in instruction.indices for variable in index.variables)]
 
 
-def hoist(fragment: Fragment, *changing: Register | Variable) -> tuple[Fragment, Fragment]:
+def hoist(snippet: Snippet, *changing: Register | Variable) -> tuple[Snippet, Snippet]:
     """What can run once before a loop in which these change, and what must run inside it."""
-    written = {instruction.buffer for instruction in walk(fragment) if isinstance(instruction, ir.Store)}
+    written = {instruction.buffer for instruction in walk(snippet) if isinstance(instruction, ir.Store)}
     varying = set(changing)
     before, inside = [], []
-    for instruction in fragment:
+    for instruction in snippet:
         touches_written = isinstance(instruction, ir.Load | ir.Store) and instruction.buffer in written
         if touches_written or instruction.blocks or not varying.isdisjoint(_used(instruction)):
             varying.update(_defined(instruction))
@@ -119,10 +119,10 @@ def hoist(fragment: Fragment, *changing: Register | Variable) -> tuple[Fragment,
     return tuple(before), tuple(inside)
 
 
-def hoist_from_loops(fragment: Fragment) -> Fragment:
-    """`fragment` with what is the same at every step of one of its own loops before that loop."""
+def hoist_from_loops(snippet: Snippet) -> Snippet:
+    """`snippet` with what is the same at every step of one of its own loops before that loop."""
     result: list[Instruction] = []
-    for instruction in fragment:
+    for instruction in snippet:
         if isinstance(instruction, ir.Loop):
             counters = [instruction.counter] if instruction.counter else []
             before, inside = hoist(hoist_from_loops(instruction.body.body), *instruction.carried, *counters)
@@ -132,7 +132,7 @@ def hoist_from_loops(fragment: Fragment) -> Fragment:
     return tuple(result)
 
 
-def is_repeatable(fragment: Fragment) -> bool:
-    """Whether running `fragment` twice does the same as once: it loads nothing that it may have stored."""
-    written = {instruction.buffer for instruction in walk(fragment) if isinstance(instruction, ir.Store)}
-    return not any(isinstance(load, ir.Load) and load.buffer in written for load in walk(fragment))
+def is_repeatable(snippet: Snippet) -> bool:
+    """Whether running `snippet` twice does the same as once: it loads nothing that it may have stored."""
+    written = {instruction.buffer for instruction in walk(snippet) if isinstance(instruction, ir.Store)}
+    return not any(isinstance(load, ir.Load) and load.buffer in written for load in walk(snippet))

@@ -1,4 +1,4 @@
-"""A fragment, or all of a kernel's, as text."""
+"""A snippet, or all of a kernel's, as text."""
 
 import dataclasses
 import itertools
@@ -8,34 +8,34 @@ from typing import Any, NamedTuple, cast
 
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.index import Variable
-from zyxf.lower.ir.instructions import Fragment, Instruction, Register
+from zyxf.lower.ir.instructions import Instruction, Register, Snippet
 
 
-class NamedFragment(NamedTuple):
+class NamedSnippet(NamedTuple):
     # What the template knows it as.
     name: str
-    fragment: Fragment
+    snippet: Snippet
     # The template's variables.
     counters: Sequence[Variable]
 
 
-def format_fragment(fragment: Fragment) -> str:
+def format_snippet(snippet: Snippet) -> str:
     numbers = itertools.count()
-    return "\n".join(_lines(fragment, defaultdict(lambda: f"%{next(numbers)}")))
+    return "\n".join(_lines(snippet, defaultdict(lambda: f"%{next(numbers)}")))
 
 
-def format_kernel(name: str, fragments: Sequence[NamedFragment]) -> str:
-    """Its buffers, and each named fragment within the counters that the template runs it for."""
-    instructions = [instruction for named in fragments for instruction in ir.walk(named.fragment)]
+def format_kernel(name: str, snippets: Sequence[NamedSnippet]) -> str:
+    """Its buffers, and each named snippet within the counters that the template runs it for."""
+    instructions = [instruction for named in snippets for instruction in ir.walk(named.snippet)]
     buffers = dict.fromkeys(buffer for instruction in instructions for buffer in _buffers_of(instruction))
     ordered = sorted(buffers, key=lambda buffer: (buffer.scope, buffer.name))
     declared = (f"  {b.scope} {b.name}: {b.dtype.name}[{b.size}]" for b in ordered)
     lines = list(dict.fromkeys(declared))
-    for label, fragment, variables in fragments:
-        counters = _free_variables(fragment, variables)
+    for label, snippet, variables in snippets:
+        counters = _free_variables(snippet, variables)
         lines.append(f"  {label}:")
         lines += [f"{'  ' * depth}for {v.name} in {v.low}..{v.high}" for depth, v in enumerate(counters, 2)]
-        lines += ["  " * (2 + len(counters)) + line for line in format_fragment(fragment).splitlines()]
+        lines += ["  " * (2 + len(counters)) + line for line in format_snippet(snippet).splitlines()]
     return "\n".join([f"kernel {name}", *lines])
 
 
@@ -46,15 +46,15 @@ def _buffers_of(instruction: Instruction) -> Iterator[ir.Buffer]:
             yield part.buffer if isinstance(part, ir.Tile) else part
 
 
-def _free_variables(fragment: Fragment, counters: Sequence[Variable]) -> list[Variable]:
-    instructions = list(ir.walk(fragment))
+def _free_variables(snippet: Snippet, counters: Sequence[Variable]) -> list[Variable]:
+    instructions = list(ir.walk(snippet))
     bound = {getattr(each, "variable", None) or getattr(each, "counter", None) for each in instructions}
     used = {variable for each in instructions for index in each.indices for variable in index.variables}
     return [counter for counter in counters if counter in used - bound]
 
 
-def _lines(fragment: Fragment, names: dict[Register, str]) -> Iterator[str]:
-    for instruction in fragment:
+def _lines(snippet: Snippet, names: dict[Register, str]) -> Iterator[str]:
+    for instruction in snippet:
         results = ", ".join(f"{names[result]}: {result.type}" for result in instruction.results)
         words = [_describe(instruction), *(names[register] for register in instruction.reads)]
         if mask := getattr(instruction, "mask", ()):

@@ -1,4 +1,4 @@
-"""Turns a fragment for one element into one for several consecutive elements."""
+"""Turns a snippet for one element into one for several consecutive elements."""
 
 from collections.abc import Sequence
 
@@ -8,21 +8,21 @@ from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.index import Index, Mask, Variable
-from zyxf.lower.ir.instructions import Block, Fragment, Instruction, Register
+from zyxf.lower.ir.instructions import Block, Instruction, Register, Snippet
 from zyxf.lower.ir.passes import Copier, prune
 
 
-def vectorise(fragment: Fragment, lane: Variable, vector_arithmetic: bool) -> Fragment:
-    """One fragment that does the work of `fragment` for every value of `lane`.
+def vectorise(snippet: Snippet, lane: Variable, vector_arithmetic: bool) -> Snippet:
+    """One snippet that does the work of `snippet` for every value of `lane`.
 
     With `vector_arithmetic`, as on a CPU, it computes on vectors. Without, only aligned accesses to
     device memory become vectors, and the arithmetic is unrolled lane by lane.
     """
     if lane.high == 0:
-        return prune(fragment)
+        return prune(snippet)
     vectoriser = _Vectoriser(lane, vector_arithmetic)
-    vectoriser.rewrite(fragment)
-    return prune(vectoriser.emitter.fragment)
+    vectoriser.rewrite(snippet)
+    return prune(vectoriser.emitter.snippet)
 
 
 class _Vectoriser:
@@ -48,8 +48,8 @@ class _Vectoriser:
         form = self.forms[register]
         return form[0] if form[0].type.lanes > 1 else self.emitter.pack(form, self.width)
 
-    def rewrite(self, fragment: Fragment) -> None:
-        for instruction in fragment:
+    def rewrite(self, snippet: Snippet) -> None:
+        for instruction in snippet:
             if isinstance(instruction, ir.Loop):
                 (self._loop if self.vector_arithmetic else self._loop_for_each_lane)(instruction)
             else:

@@ -1,4 +1,4 @@
-"""Checks that a fragment is well formed, before a driver's compiler can misread it."""
+"""Checks that a snippet is well formed, before a driver's compiler can misread it."""
 
 from collections.abc import Iterable
 
@@ -9,31 +9,31 @@ from zyxf.graph.dims import provably_le, provably_lt
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.index import Variable
-from zyxf.lower.ir.instructions import Fragment, Instruction, Register, Type
-from zyxf.lower.ir.printer import format_fragment
+from zyxf.lower.ir.instructions import Instruction, Register, Snippet, Type
+from zyxf.lower.ir.printer import format_snippet
 
 
 class InvalidKernel(Exception):
     """A kernel breaks a rule of the IR, as an access that is out of bounds does."""
 
 
-def verify(fragment: Fragment, variables: Iterable[Variable]) -> None:
-    """`variables` are those that the template defines around the fragment."""
-    _verify(fragment, (), set(variables))
+def verify(snippet: Snippet, variables: Iterable[Variable]) -> None:
+    """`variables` are those that the template defines around the snippet."""
+    _verify(snippet, (), set(variables))
 
 
-def _verify(fragment: Fragment, yields: tuple[Register, ...], outer: set[Register | Variable]) -> None:
+def _verify(snippet: Snippet, yields: tuple[Register, ...], outer: set[Register | Variable]) -> None:
     defined = set(outer)
-    for instruction in fragment:
+    for instruction in snippet:
         complaint = _scope_complaint(instruction, defined) or _type_complaint(instruction)
         if complaint:
-            raise InvalidKernel(f"{complaint}:\n{format_fragment((instruction,))}")
+            raise InvalidKernel(f"{complaint}:\n{format_snippet((instruction,))}")
         for block in instruction.blocks:
             own = {*instruction.carried, instruction.counter} if isinstance(instruction, ir.Loop) else set()
             _verify(block.body, block.yields, defined | own)  # type: ignore[arg-type]
         defined.update((instruction.variable,) if isinstance(instruction, ir.Bind) else instruction.results)
     if not defined.issuperset(yields):
-        raise InvalidKernel(f"A block yields a register that is not defined:\n{format_fragment(fragment)}")
+        raise InvalidKernel(f"A block yields a register that is not defined:\n{format_snippet(snippet)}")
 
 
 def _scope_complaint(instruction: Instruction, defined: set[Register | Variable]) -> str | None:

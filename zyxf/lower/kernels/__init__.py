@@ -1,13 +1,13 @@
-"""For each kind of group: choose a template and its shape, and build the fragments that fill it."""
+"""For each kind of group: choose a template and its shape, and build the snippets that fill it."""
 
 from zyxf.graph import array_ops
-from zyxf.lower.analysis.fusions import Bundle, Group, Kind
+from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion, Kind
 from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, RUN_TOTALS, TENSOR_MATMUL
 from zyxf.lower.kernels.attention import write_attention
 from zyxf.lower.kernels.cpu_reductions import write_cpu_reduction
 from zyxf.lower.kernels.cumulative import write_cumulative
 from zyxf.lower.kernels.fused_loop import write_loop
-from zyxf.lower.kernels.maps import write_bundle, write_map
+from zyxf.lower.kernels.maps import write_horizontal, write_map
 from zyxf.lower.kernels.matmul import write_matmul
 from zyxf.lower.kernels.nvidia.tensor_matmul import write_tensor_matmul
 from zyxf.lower.kernels.panels import write_panels
@@ -31,10 +31,10 @@ WRITERS = {
 }
 
 
-def has_knobs(group: Group) -> bool:
+def has_knobs(fusion: Fusion) -> bool:
     """Its kernel must also be safe on any data, since a tuner runs it alone. Attention trusts its tables."""
-    is_loop = group.kind is Kind.SOLO and group.anchors[0].primitive is FUSED_LOOP
-    return is_loop or group.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL)
+    is_loop = fusion.kind is Kind.SOLO and fusion.anchors[0].primitive is FUSED_LOOP
+    return is_loop or fusion.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL)
 
 
 def write_kernels(writer: KernelWriter) -> list[Step]:
@@ -42,11 +42,11 @@ def write_kernels(writer: KernelWriter) -> list[Step]:
 
 
 def _write_afresh(writer: KernelWriter) -> list[Step]:
-    group = writer.group
-    if isinstance(group, Bundle):
-        return write_bundle(writer, group)
-    if not writer.target.is_gpu and group.kind is Kind.MATMUL:
+    fusion = writer.fusion
+    if isinstance(fusion, HorizontalFusion):
+        return write_horizontal(writer, fusion)
+    if not writer.target.is_gpu and fusion.kind is Kind.MATMUL:
         return write_panels(writer)
-    if not writer.target.is_gpu and group.kind is Kind.REDUCE:
+    if not writer.target.is_gpu and fusion.kind is Kind.REDUCE:
         return write_cpu_reduction(writer)
-    return write_map(writer) if group.kind is Kind.MAP else WRITERS[group.anchors[0].primitive](writer)
+    return write_map(writer) if fusion.kind is Kind.MAP else WRITERS[fusion.anchors[0].primitive](writer)

@@ -7,12 +7,12 @@ from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.nodes import Graph, Value
-from zyxf.lower.analysis.elemental import Body
+from zyxf.lower.analysis.elemental import ElementalEmitter
 from zyxf.lower.analysis.primitives import tables_of
 from zyxf.lower.analysis.rounding import before_steps
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Indices
-from zyxf.lower.ir.instructions import Buffer, Fragment, Register
+from zyxf.lower.ir.instructions import Buffer, Register, Snippet
 from zyxf.lower.kernels.nvidia.k_tiles import PTX_TYPES, Source, source_of
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.legalise.attention import PORTABLE_GROUP, STREAMED_TOKENS
@@ -20,7 +20,7 @@ from zyxf.lower.plan.steps import Step
 
 
 def write_attention(writer: KernelWriter) -> list[Step]:
-    (node,) = writer.group.anchors
+    (node,) = writer.fusion.anchors
     role, tables = node.params["role"], node.operands[: tables_of(node)]
     cotangents = node.operands[len(tables) : 2 * len(tables) - 1]
     q, k, v, *extras = node.operands[len(tables) + len(cotangents) :]
@@ -31,7 +31,7 @@ def write_attention(writer: KernelWriter) -> list[Step]:
     batch = ix.unflatten(batch_index, tuple(batch_shape))
     place = (*batch, writer.index("query", queries), writer.index("key", keys))
 
-    def functions(is_clear: bool) -> dict[str, Fragment]:
+    def functions(is_clear: bool) -> dict[str, Snippet]:
         known = dict([node.params["condition"]] if is_clear else [])
         names = [name for name in ("score", "slope") if name in node.params]
         return {
@@ -41,7 +41,7 @@ def write_attention(writer: KernelWriter) -> list[Step]:
 
     own_tokens = keys if role == "keys" else queries
 
-    def storing(number: int) -> Fragment:
+    def storing(number: int) -> Snippet:
         """Writes two neighbouring features of a result, or one number for a query."""
         result, body = node.results[number], writer.body()
         features = result.type.shape[-1] if result.type.ndim == q.type.ndim else 1
@@ -50,7 +50,7 @@ def write_attention(writer: KernelWriter) -> list[Step]:
         position = (batch_index * own_tokens + writer.index("token", own_tokens)) * features + feature
         finished = body.read(Buffer("finished", dtypes.FLOAT32, 2, "register"), ix.of(lane), dtypes.FLOAT32)
         body.write(writer.buffer_of(result), position, finished)
-        return writer.finish(body.emitter.fragment, lane)
+        return writer.finish(body.emitter.snippet, lane)
 
     own, matrices = node.params["own"], dict(zip(("q", "k", "v", "cotangent"), (q, k, v, *cotangents)))
     tiles = dims.ceil_div(own_tokens, own)
@@ -92,7 +92,7 @@ def _as_floats(writer: KernelWriter, value: Value, batch: Indices) -> Source:
     body, lane = writer.body(), ix.counter("lane", 4)
     feature = body.at(value, (*batch, ix.of(line), ix.of(vector) * 4 + ix.of(lane)))
     body.write(Buffer("fetched", dtypes.FLOAT32, 4, "register"), ix.of(lane), feature)
-    return Source(line, vector, writer.finish(body.emitter.fragment, lane), None)
+    return Source(line, vector, writer.finish(body.emitter.snippet, lane), None)
 
 
 class _ScoreFunction:
@@ -115,12 +115,12 @@ class _ScoreFunction:
         self.known = {others[number]: value for number, value in known.items()}
         self.outer = writer.body()
         producers = {result: node for node in graph.nodes for result in node.results}
-        self.inner = Body(producers, writer.buffer_of, self.outer.emitter, before_steps(graph))
+        self.inner = ElementalEmitter(producers, writer.buffer_of, self.outer.emitter, before_steps(graph))
         self.inner.intercept = lambda element: self._given(element.value) or self._quicker(element.value)
 
-    def write(self) -> Fragment:
+    def write(self) -> Snippet:
         self.inner.write(_scalar(self.name), ix.ZERO, self.inner.at(self.graph.outputs[0], ()))
-        return self.writer.finish(self.inner.emitter.fragment)
+        return self.writer.finish(self.inner.emitter.snippet)
 
     def _given(self, value: Value) -> Register | None:
         if value in self.held:

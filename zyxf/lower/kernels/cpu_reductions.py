@@ -8,10 +8,10 @@ from zyxf.graph.nodes import Node
 from zyxf.lower.analysis.remat_cost import cost_of
 from zyxf.lower.analysis.splitting import CPU_LEAST_ROW_BLOCK, cpu_widths, power_of_two
 from zyxf.lower.ir import index as ix
-from zyxf.lower.ir.instructions import Fragment, Load
+from zyxf.lower.ir.instructions import Load, Snippet
 from zyxf.lower.ir.passes import hoist
 from zyxf.lower.kernels.maps import is_brief
-from zyxf.lower.kernels.row_passes import BLOCK, Keeping, Point, Stages, arrays_of, decodes, folding_of
+from zyxf.lower.kernels.row_passes import BLOCK, Keeping, Point, Stages, arrays_of, column_fusion_of, decodes
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
 
@@ -25,8 +25,8 @@ _STREAMED_BYTES = 2**21
 
 
 def write_cpu_reduction(writer: KernelWriter) -> list[Step]:
-    is_long = estimate(writer.group.columns) >= 2 * writer.target.vector_width
-    return [_cpu_rows(writer) if writer.group.along_rows and is_long else _cpu_columns(writer)]
+    is_long = estimate(writer.fusion.columns) >= 2 * writer.target.vector_width
+    return [_cpu_rows(writer) if writer.fusion.along_rows and is_long else _cpu_columns(writer)]
 
 
 def _is_dear(node: Node | None) -> bool:
@@ -35,7 +35,7 @@ def _is_dear(node: Node | None) -> bool:
 
 def _cpu_rows(writer: KernelWriter) -> Step:
     """A work-item takes whole rows, with a vector running along each."""
-    rows, columns, width = writer.group.rows, writer.group.columns, writer.target.vector_width
+    rows, columns, width = writer.fusion.rows, writer.fusion.columns, writer.target.vector_width
     if width < 16 and estimate(columns) >= 16 * width:
         # Each step waits for the last one's total, so two vectors at a time keep more of a core busy.
         width *= 2
@@ -50,29 +50,31 @@ def _cpu_rows(writer: KernelWriter) -> Step:
     if dims.is_fixed_within(columns, _KEPT_ELEMENTS) and writer.choose("keeps", True, [False]):
         keeping = Keeping(column, dims.fixed(columns), _KEPT_ELEMENTS // dims.fixed(columns), _is_dear)
     stages = Stages(writer, width)
-    if writer.group.folding:
+    if writer.fusion.column_fusion:
         stages.keep_columns(dims.fixed(columns))
     point = Point(row, column, ix.of(lane), ix.ZERO, column)
     points: list[tuple[Point, ix.Variable | None]] = [(point, lane)]
-    passes = [hoist(writer.finish(fragment, lane), vector) for fragment in stages.passes(point, keeping)]
+    passes = [hoist(writer.finish(snippet, lane), vector) for snippet in stages.passes(point, keeping)]
     tails = None
     if columns % width != 0:
         column = writer.index("column", columns)
         points.append((leftover := Point(row, column, ix.ZERO, ix.ZERO, column), None))
-        tails = [writer.finish(fragment) for fragment in stages.passes(leftover)]
+        tails = [writer.finish(snippet) for snippet in stages.passes(leftover)]
     block_rows = max(_ITEM_ELEMENTS // estimate(columns), 1)
     block_rows = writer.choose("block_rows", block_rows, [max(block_rows // 4, 1), 8 * block_rows])
     shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows}
-    shape["is_small"] = is_brief(writer.group)
+    shape["is_small"] = is_brief(writer.fusion)
     context = {"passes": passes, "tails": tails, "conclusion": writer.finish(stages.conclusion(point))}
-    folding = folding_of(writer, stages, points)
-    groups = folding["teams"] if folding else dims.ceil_div(rows, block_rows)
-    return writer.launch("reduce_rows", groups, 1, **shape, **context, **arrays_of(stages), folding=folding)
+    column_fusion = column_fusion_of(writer, stages, points)
+    groups = column_fusion["teams"] if column_fusion else dims.ceil_div(rows, block_rows)
+    return writer.launch(
+        "reduce_rows", groups, 1, **shape, **context, **arrays_of(stages), column_fusion=column_fusion
+    )
 
 
 def _cpu_columns(writer: KernelWriter) -> Step:
     """A work-item takes a block of rows, with a vector running across them."""
-    rows, columns = writer.group.rows, writer.group.columns
+    rows, columns = writer.fusion.rows, writer.fusion.columns
     width = writer.target.vector_width if estimate(rows) >= writer.target.vector_width else 1
     if decodes(writer) and 1 < width < 16 and dims.divides(2 * width, rows):
         # Two vectors share the scalar work on their block's scales.
@@ -83,7 +85,7 @@ def _cpu_columns(writer: KernelWriter) -> Step:
     blocks = dims.round_up(dims.ceil_div(estimate(rows), _ROW_BLOCK), writer.target.compute_units)
     share = estimate(dims.round_up(dims.ceil_div(estimate(rows), blocks), 2 * width))
     block_rows = min(max(share, CPU_LEAST_ROW_BLOCK), _ROW_BLOCK, power_of_two(estimate(rows)))
-    block_rows = 32 * width if writer.group.along_rows else min(block_rows, _contiguous_rows(writer, width))
+    block_rows = 32 * width if writer.fusion.along_rows else min(block_rows, _contiguous_rows(writer, width))
     # One block for each core reads the longest runs, and one block in all reads memory in order.
     shares = (dims.ceil_div(estimate(rows), count) for count in (1, writer.target.compute_units))
     others = [estimate(dims.round_up(other, width)) for other in (block_rows // 2, *shares)]
@@ -91,26 +93,24 @@ def _cpu_columns(writer: KernelWriter) -> Step:
     column, lane = writer.index("column", columns), ix.counter("lane", width)
     stages = Stages(writer, block_rows)
 
-    def fragments(row: ix.Index, slot: ix.Index, lane: ix.Variable | None) -> list[Any]:
+    def snippets(row: ix.Index, slot: ix.Index, lane: ix.Variable | None) -> list[Any]:
         point = Point(row, column, slot, slot)
-        return [
-            writer.finish(fragment, lane) for fragment in (*stages.passes(point), stages.conclusion(point))
-        ]
+        return [writer.finish(snippet, lane) for snippet in (*stages.passes(point), stages.conclusion(point))]
 
     row, slot = writer.index("vector", rows // width), writer.index("slot", block_rows // width)
-    mains = fragments(row * width + ix.of(lane), slot * width + ix.of(lane), lane)
+    mains = snippets(row * width + ix.of(lane), slot * width + ix.of(lane), lane)
     tails = (
-        fragments(writer.index("row", rows), writer.index("slot", block_rows), None)
+        snippets(writer.index("row", rows), writer.index("slot", block_rows), None)
         if rows % width != 0
         else None
     )
     shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows}
-    shape["is_small"] = is_brief(writer.group)
+    shape["is_small"] = is_brief(writer.fusion)
     groups = dims.ceil_div(rows, block_rows)
     # Short steps wait on memory, so several are taken together, and their loads overlap.
     is_streaming = not shape["is_small"] and (sum(map(len, mains)) <= _SHORT_STEP or decodes(writer))
-    abreast = _STEPS_ABREAST // (1 + decodes(writer)) if is_streaming and not writer.group.along_rows else 1
-    abreast = writer.choose("abreast", abreast, [] if writer.group.along_rows else [1, 2, 4, 8])
+    abreast = _STEPS_ABREAST // (1 + decodes(writer)) if is_streaming and not writer.fusion.along_rows else 1
+    abreast = writer.choose("abreast", abreast, [] if writer.fusion.along_rows else [1, 2, 4, 8])
     steps = {"abreast": abreast, "runs": dims.ceil_div(columns, abreast), "mains": mains, "tails": tails}
     # Mesa's compiler ends the process at a prefetch.
     can_prefetch = abreast > 1 and not decodes(writer) and not writer.target.is_rusticl
@@ -123,11 +123,13 @@ def _cpu_columns(writer: KernelWriter) -> Step:
 
 def _contiguous_rows(writer: KernelWriter, width: int) -> int:
     """How many rows lie together in the largest array, as one head's features do, in whole vectors."""
-    group = writer.group
-    row, column = ix.counter("row", group.rows), ix.counter("column", group.columns)
-    fragment = Stages(writer, 1).passes(Point(ix.of(row), ix.of(column), ix.ZERO, ix.ZERO))[0]
+    fusion = writer.fusion
+    row, column = ix.counter("row", fusion.rows), ix.counter("column", fusion.columns)
+    snippet = Stages(writer, 1).passes(Point(ix.of(row), ix.of(column), ix.ZERO, ix.ZERO))[0]
     loads = [
-        load for load in fragment if isinstance(load, Load) and load.buffer.size == group.rows * group.columns
+        load
+        for load in snippet
+        if isinstance(load, Load) and load.buffer.size == fusion.rows * fusion.columns
     ]
     runs = [
         atom.divisor
@@ -138,11 +140,11 @@ def _contiguous_rows(writer: KernelWriter, width: int) -> int:
     return min((run for run in runs if run % width == 0 and run >= 4 * width), default=_ROW_BLOCK)
 
 
-def _streams(fragment: Fragment, column: ix.Index, abreast: int) -> list[tuple[Load, Dim]]:
+def _streams(snippet: Snippet, column: ix.Index, abreast: int) -> list[tuple[Load, Dim]]:
     """The loads from large arrays, each with its distance to the next steps. The hardware does not foresee
     that, since a block ends before a row of the array does."""
-    loads = [load for load in fragment if isinstance(load, Load) and not load.mask]
-    # An index that is read from memory is not known outside the fragment.
+    loads = [load for load in snippet if isinstance(load, Load) and not load.mask]
+    # An index that is read from memory is not known outside the snippet.
     loads = [x for x in loads if {variable.name for variable in x.index.variables} <= {"vector", "column"}]
     large = [x for x in loads if estimate(x.buffer.size) * x.buffer.dtype.itemsize >= _STREAMED_BYTES]
     strides = [(load, load.index.stride(variable)) for load in large for variable in column.variables]

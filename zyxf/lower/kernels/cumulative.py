@@ -17,7 +17,7 @@ _BLOCK = 64
 
 
 def write_cumulative(writer: KernelWriter) -> list[Step]:
-    (node,), target = writer.group.anchors, writer.target
+    (node,), target = writer.fusion.anchors, writer.target
     (x,), op, axis = node.operands, node.params["op"], node.params["axis"]
     shape, dtype = x.type.shape, running_dtype(op, x.type.dtype, target)
     outer, length, inner = dims.product(shape[:axis]), shape[axis], dims.product(shape[axis + 1 :])
@@ -41,8 +41,8 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
         total = giving.combine(op, giving.read(earlier, slot, dtype), total)
     giving.write(writer.buffer_of(node.result), position, total)
     context = {
-        "take": writer.finish(taking.emitter.fragment),
-        "give": writer.finish(giving.emitter.fragment),
+        "take": writer.finish(taking.emitter.snippet),
+        "give": writer.finish(giving.emitter.snippet),
         "op": op.name,
         "dtype": running.dtype,
         "identity": identity_of(op, dtype),

@@ -9,12 +9,12 @@ from zyxf.lower.plan.steps import Step
 
 
 def write_loop(writer: KernelWriter) -> list[Step]:
-    group = writer.group
-    (node,) = group.anchors
+    fusion = writer.fusion
+    (node,) = fusion.anchors
     if all(result.type.size == 0 for result in node.results):
         return []
     body = LaneBody(
-        group.producers, group.rounded, writer.buffer_of, node.params["lanes"], ix.of(group.point)
+        fusion.producers, fusion.rounded, writer.buffer_of, node.params["lanes"], ix.of(fusion.point)
     )
     body.run_and_store(node)
-    return launch_map(writer, hoist_from_loops(body.emitter.fragment), group.point)
+    return launch_map(writer, hoist_from_loops(body.emitter.snippet), fusion.point)

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim, estimate
-from zyxf.lower.analysis.elemental import Body
-from zyxf.lower.analysis.fusions import Bundle, Group
+from zyxf.lower.analysis.elemental import ElementalEmitter
+from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion
 from zyxf.lower.analysis.splitting import cpu_widths, powers_of_two
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.index import Div, Index, Mask, Mod, Variable
-from zyxf.lower.ir.instructions import Fragment, walk
+from zyxf.lower.ir.instructions import Snippet, walk
 from zyxf.lower.ir.passes import Copier, hoist, prune, substitute
 from zyxf.lower.kernels.transposes import find_transposition, launch_tiles
 from zyxf.lower.kernels.writer import KernelWriter
@@ -21,7 +21,7 @@ from zyxf.lower.plan.steps import Step
 
 VECTOR_BYTES = 16
 # Past this many instructions there is enough arithmetic to hide the latency of scalar loads.
-_LONG_FRAGMENT = 200
+_LONG_SNIPPET = 200
 _CPU_ITEM_INSTRUCTIONS = 2**17
 # Fewer than this take less time than waking another core, so one work-item does them all.
 _CPU_LAUNCH_INSTRUCTIONS = 2**19
@@ -37,11 +37,11 @@ class _Part(NamedTuple):
 
 
 def write_map(writer: KernelWriter) -> list[Step]:
-    return launch_map(writer, _fragment(writer, writer.group), writer.group.point)
+    return launch_map(writer, _snippet(writer, writer.fusion), writer.fusion.point)
 
 
-def write_bundle(writer: KernelWriter, bundle: Bundle) -> list[Step]:
-    parts = [_shaped(writer, _fragment(writer, group), group.point) for group in bundle.parts]
+def write_horizontal(writer: KernelWriter, bundle: HorizontalFusion) -> list[Step]:
+    parts = [_shaped(writer, _snippet(writer, fusion), fusion.point) for fusion in bundle.parts]
     # Only a loop asks for smaller work-groups, and no part has one.
     (group_size,) = {part.group_size for part in parts}
     bounds = list(itertools.accumulate((dims.fixed(part.groups) for part in parts), initial=0))
@@ -51,49 +51,47 @@ def write_bundle(writer: KernelWriter, bundle: Bundle) -> list[Step]:
     ]
 
 
-def is_brief(*groups: Group) -> bool:
+def is_brief(*groups: Fusion) -> bool:
     """Whether one core of a CPU would finish these maps or reductions before another had woken."""
-    work = sum(group.rows * group.columns * (group.cost + len(group.reads) + 2) for group in groups)
+    work = sum(fusion.rows * fusion.columns * (fusion.cost + len(fusion.reads) + 2) for fusion in groups)
     return dims.provably_le(work, _CPU_LAUNCH_INSTRUCTIONS)
 
 
-def _fragment(writer: KernelWriter, group: Group) -> Fragment:
+def _snippet(writer: KernelWriter, fusion: Fusion) -> Snippet:
     """Every load comes before any store, so that a root may overwrite what it is computed from."""
-    body = Body(group.producers, writer.buffer_of, rounded=group.rounded)
-    stores = [(value, at) for value, only in group.roots.items() for at in group.pieces.get(value, [only])]
+    body = ElementalEmitter(fusion.producers, writer.buffer_of, rounded=fusion.rounded)
+    stores = [(value, at) for value, only in fusion.roots.items() for at in fusion.pieces.get(value, [only])]
     numbers = [body.at_position(value, position) for value, position in stores]
     for (value, position), number in zip(stores, numbers):
         body.write(writer.buffer_of(value), position, number)
-    return body.emitter.fragment
+    return body.emitter.snippet
 
 
-def launch_map(writer: KernelWriter, fragment: Fragment, point: Variable) -> list[Step]:
-    """Run `fragment` for every value of `point`, in any order."""
-    transposition = find_transposition(fragment, point)
-    if transposition is not None and (tiled := launch_tiles(writer, fragment, point, transposition)):
+def launch_map(writer: KernelWriter, snippet: Snippet, point: Variable) -> list[Step]:
+    """Run `snippet` for every value of `point`, in any order."""
+    transposition = find_transposition(snippet, point)
+    if transposition is not None and (tiled := launch_tiles(writer, snippet, point, transposition)):
         return [tiled]
-    return [_launch(writer, _shaped(writer, fragment, point))]
+    return [_launch(writer, _shaped(writer, snippet, point))]
 
 
 def _launch(writer: KernelWriter, part: _Part) -> Step:
     return writer.launch(part.skeleton, part.groups, part.group_size, part=part.context, first_item=0)
 
 
-def _shaped(writer: KernelWriter, fragment: Fragment, point: Variable) -> _Part:
+def _shaped(writer: KernelWriter, snippet: Snippet, point: Variable) -> _Part:
     size, target = point.high + 1, writer.target
     if not target.is_gpu:
-        return _in_rows(writer, fragment, point, _row_length(fragment, point, target.vector_width), False)
+        return _in_rows(writer, snippet, point, _row_length(snippet, point, target.vector_width), False)
     fills_device = estimate(size) >= 4 * target.group_size * target.compute_units
-    has_loop = any(instruction.blocks for instruction in ir.usual(fragment))
-    width = (
-        gpu_vector_width(fragment) if fills_device and len(fragment) < _LONG_FRAGMENT and not has_loop else 1
-    )
-    widest = min(gpu_vector_width(fragment), estimate(size))
+    has_loop = any(instruction.blocks for instruction in ir.usual(snippet))
+    width = gpu_vector_width(snippet) if fills_device and len(snippet) < _LONG_SNIPPET and not has_loop else 1
+    widest = min(gpu_vector_width(snippet), estimate(size))
     width = writer.choose("width", width, [] if has_loop else powers_of_two(1, widest))
     vectors, leftover = size // width, size % width
     lane = ix.counter("lane", width)
-    main = substitute(fragment, {point: writer.index("vector", vectors) * width + ix.of(lane)})
-    tail = substitute(fragment, {point: writer.index("element", size)}) if leftover != 0 else ()
+    main = substitute(snippet, {point: writer.index("vector", vectors) * width + ix.of(lane)})
+    tail = substitute(snippet, {point: writer.index("element", size)}) if leftover != 0 else ()
     # A loop takes long, so its few work-items are spread over as many compute units as they can fill.
     group_size = (
         min(target.group_size, 32 if target.has_ptx else 64)
@@ -112,34 +110,32 @@ def _shaped(writer: KernelWriter, fragment: Fragment, point: Variable) -> _Part:
     return _Part("map", groups, group_size, context)
 
 
-def _accesses(fragment: Fragment) -> list[ir.Load | ir.Store]:
+def _accesses(snippet: Snippet) -> list[ir.Load | ir.Store]:
     return [
-        i
-        for i in walk(ir.usual(fragment))
-        if isinstance(i, ir.Load | ir.Store) and i.buffer.scope == "global"
+        i for i in walk(ir.usual(snippet)) if isinstance(i, ir.Load | ir.Store) and i.buffer.scope == "global"
     ]
 
 
-def gpu_vector_width(fragment: Fragment) -> int:
-    widest = max((access.buffer.dtype.itemsize for access in _accesses(fragment)), default=4)
+def gpu_vector_width(snippet: Snippet) -> int:
+    widest = max((access.buffer.dtype.itemsize for access in _accesses(snippet)), default=4)
     return min(VECTOR_BYTES // widest, 8)
 
 
-def _row_length(fragment: Fragment, point: Variable, width: int) -> Dim:
+def _row_length(snippet: Snippet, point: Variable, width: int) -> Dim:
     """Like `_affine_extent`, but rows that are not whole vectors join if they stay affine, as those of an
     image's channels do when it is padded."""
     size = point.high + 1
-    columns = _affine_extent(fragment, point, 1)
+    columns = _affine_extent(snippet, point, 1)
     if isinstance(size, int) and columns % width != 0:
-        indices = [index for instruction in walk(fragment) for index in instruction.indices]
+        indices = [index for instruction in walk(snippet) for index in instruction.indices]
         periods = {period for index in indices for period in _periods(index, point)}
         for length in sorted((p for p in periods if p > estimate(columns) and size % p == 0), reverse=True):
             column = ix.counter("column", length)
             position = ix.of(ix.counter("row", size // length)) * length + ix.of(column)
-            joined = _with_linear_masks(fragment, {point: position})
+            joined = _with_linear_masks(snippet, {point: position})
             if length >= width and all(x.stride(column) is not None for i in walk(joined) for x in i.indices):
                 return length
-    return _affine_extent(fragment, point, width)
+    return _affine_extent(snippet, point, width)
 
 
 def _periods(index: Index, point: Variable) -> Iterator[int]:
@@ -166,16 +162,16 @@ class _MaskLineariser(Copier):
         return condition
 
 
-def _with_linear_masks(fragment: Fragment, bindings: dict[Variable, Index]) -> Fragment:
+def _with_linear_masks(snippet: Snippet, bindings: dict[Variable, Index]) -> Snippet:
     copier = _MaskLineariser(Emitter(), bindings)
-    copier.copy(fragment)
-    return prune(copier.emitter.fragment)
+    copier.copy(snippet)
+    return prune(copier.emitter.snippet)
 
 
-def _affine_extent(fragment: Fragment, point: Variable, least: int) -> Dim:
+def _affine_extent(snippet: Snippet, point: Variable, least: int) -> Dim:
     """The longest run of points along which every index is affine, unless that is shorter than `least`."""
     columns = size = point.high + 1
-    atoms = {atom: None for i in walk(fragment) for index in i.indices for atom in index.atoms()}
+    atoms = {atom: None for i in walk(snippet) for index in i.indices for atom in index.atoms()}
     for atom in atoms:
         divides_point = isinstance(atom, Div | Mod) and atom.numerator.terms.get(point) == 1
         if divides_point and dims.divides(atom.divisor, columns):  # type: ignore[union-attr]
@@ -185,20 +181,20 @@ def _affine_extent(fragment: Fragment, point: Variable, least: int) -> Dim:
 
 def launch_rows(
     writer: KernelWriter,
-    fragment: Fragment,
+    snippet: Snippet,
     point: Variable,
     columns: Dim,
     ordered: bool = False,
 ) -> Step:
     """Each work-item takes a block of rows and columns. If the rows are `ordered`, it takes them all."""
-    return _launch(writer, _in_rows(writer, fragment, point, columns, ordered))
+    return _launch(writer, _in_rows(writer, snippet, point, columns, ordered))
 
 
-def _in_rows(writer: KernelWriter, fragment: Fragment, point: Variable, columns: Dim, ordered: bool) -> _Part:
+def _in_rows(writer: KernelWriter, snippet: Snippet, point: Variable, columns: Dim, ordered: bool) -> _Part:
     target, rows = writer.target, (point.high + 1) // columns
     width = target.vector_width if estimate(columns) >= target.vector_width else 1
     if (
-        any(isinstance(i, ir.Loop) for i in ir.usual(fragment))
+        any(isinstance(i, ir.Loop) for i in ir.usual(snippet))
         and 1 < width < 16
         and estimate(columns) >= 8 * width
     ):
@@ -206,7 +202,7 @@ def _in_rows(writer: KernelWriter, fragment: Fragment, point: Variable, columns:
         width *= 2
     if width > 1:
         width = writer.choose("width", width, cpu_widths(target, estimate(columns)))
-    work = sum(len(i.body.body) * 64 if isinstance(i, ir.Loop) else 1 for i in ir.usual(fragment))
+    work = sum(len(i.body.body) * 64 if isinstance(i, ir.Loop) else 1 for i in ir.usual(snippet))
     is_small = work * estimate(point.high + 1) <= _CPU_LAUNCH_INSTRUCTIONS
     instructions = _CPU_LAUNCH_INSTRUCTIONS if is_small else _CPU_ITEM_INSTRUCTIONS
     if not (is_small or target.is_gpu):
@@ -217,15 +213,15 @@ def _in_rows(writer: KernelWriter, fragment: Fragment, point: Variable, columns:
     row, lane = writer.index("row", rows), ix.counter("lane", width)
     vector = writer.counter("vector", columns // width)
     at = substitute if target.is_gpu else _with_linear_masks
-    main = at(fragment, {point: row * columns + ix.of(vector) * width + ix.of(lane)})
+    main = at(snippet, {point: row * columns + ix.of(vector) * width + ix.of(lane)})
     before, main = hoist(writer.finish(main, lane), vector)
-    tail: Fragment = ()
+    tail: Snippet = ()
     if columns % width != 0:
-        tail = writer.finish(at(fragment, {point: row * columns + writer.index("column", columns)}))
+        tail = writer.finish(at(snippet, {point: row * columns + writer.index("column", columns)}))
     blocks_across = dims.ceil_div(columns, block_columns)
     items = dims.ceil_div(rows, block_rows) * blocks_across
     shape = {"rows": rows, "columns": columns, "block_rows": block_rows, "block_columns": block_columns}
     context = {"item_count": items, "blocks_across": blocks_across, "width": width, **shape}
     groups = dims.ceil_div(items, target.group_size)
-    fragments = {"before": before, "main": main, "tail": tail}
-    return _Part("map_rows", groups, target.group_size, context | fragments)
+    snippets = {"before": before, "main": main, "tail": tail}
+    return _Part("map_rows", groups, target.group_size, context | snippets)

@@ -9,7 +9,7 @@ from zyxf.graph.dims import Dim, estimate
 from zyxf.lower.analysis.access import Element, fastest_axis
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index, Variable
-from zyxf.lower.ir.instructions import Buffer, Fragment, Register
+from zyxf.lower.ir.instructions import Buffer, Register, Snippet
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
 
@@ -58,11 +58,11 @@ _OTHER_TILES = (
 
 
 class Product:
-    """The fragments of one matmul, at indices that a template chooses."""
+    """The snippets of one matmul, at indices that a template chooses."""
 
     def __init__(self, writer: KernelWriter) -> None:
         self.writer = writer
-        (self.node,) = writer.group.anchors
+        (self.node,) = writer.fusion.anchors
         self.a, self.b = self.node.operands
         *batch_shape, self.m, self.n = self.node.result.type.shape
         self.k = self.node.params.get("depth", self.a.type.shape[-1])
@@ -81,7 +81,7 @@ class Product:
 
     def is_contiguous_in_k(self, operand: int) -> bool:
         value = self.node.operands[operand]
-        return fastest_axis(value, self.writer.group.producers.get) == value.type.ndim - 1 - operand
+        return fastest_axis(value, self.writer.fusion.producers.get) == value.type.ndim - 1 - operand
 
     def place_of_vector(self, extent: Dim, along_k: bool, lane: Variable) -> tuple[Index, Index]:
         """An operand's row or column, and its depth. The template's `outer` or `inner` counts vectors."""
@@ -99,19 +99,19 @@ class Product:
         slot: Index,
         lane: Variable | None,
         is_rounded: bool = False,
-    ) -> Fragment:
+    ) -> Snippet:
         """Unless `is_rounded`, a 16-bit float that is computed on the way keeps a float32's bits."""
         body, value = self.writer.body(), self.node.operands[operand]
         number = body.at(value, (*self.batch_indices, *((k, outer) if operand else (outer, k))))
         if is_rounded:
             number = body.emitter.rounded(number, dtypes.storage(value.type.dtype))
         body.write(into, slot, body.emitter.cast(number, self.wide))
-        return self.writer.finish(body.emitter.fragment, lane)
+        return self.writer.finish(body.emitter.snippet, lane)
 
     def epilogue(
         self, row: Index, column: Index, sums: Buffer, slot: Index, lane: Variable | None
-    ) -> Fragment:
-        body, group = self.writer.body(), self.writer.group
+    ) -> Snippet:
+        body, fusion = self.writer.body(), self.writer.fusion
 
         def intercept(element: Element) -> Register | None:
             return (
@@ -119,9 +119,9 @@ class Product:
             )
 
         body.intercept = intercept
-        bindings = {group.point: (self.batch * self.m + row) * self.n + column}
-        self.writer.store_roots(body, {value: at.substitute(bindings) for value, at in group.roots.items()})
-        return self.writer.finish(body.emitter.fragment, lane)
+        bindings = {fusion.point: (self.batch * self.m + row) * self.n + column}
+        self.writer.store_roots(body, {value: at.substitute(bindings) for value, at in fusion.roots.items()})
+        return self.writer.finish(body.emitter.snippet, lane)
 
     @property
     def shape(self) -> dict[str, Any]:
@@ -172,7 +172,7 @@ def _loader(product: Product, operand: int, tile: Tile) -> dict[str, Any]:
     outer, k = product.place_of_vector(extent, along_k, lane)
     fetched = Buffer(f"fetched_{name}", product.dtype, share, "register")
     slot = writer.index("part", share // width) * width + ix.of(lane)
-    fragment = product.load(operand, outer, k, fetched, slot, lane)
+    snippet = product.load(operand, outer, k, fetched, slot, lane)
     return {
         "name": name,
         "extent": extent,
@@ -180,7 +180,7 @@ def _loader(product: Product, operand: int, tile: Tile) -> dict[str, Any]:
         "along_k": along_k,
         "width": width,
         "parts": share // width,
-        "fetch": fragment,
+        "fetch": snippet,
     }
 
 

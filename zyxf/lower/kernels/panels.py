@@ -8,7 +8,7 @@ from zyxf.graph.dims import Dim, estimate
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.index import Div, Index, Mod, Variable
-from zyxf.lower.ir.instructions import Buffer, Fragment
+from zyxf.lower.ir.instructions import Buffer, Snippet
 from zyxf.lower.ir.passes import is_repeatable
 from zyxf.lower.kernels.matmul import CHAIN, Product
 from zyxf.lower.kernels.writer import KernelWriter
@@ -86,7 +86,7 @@ def write_panels(writer: KernelWriter) -> list[Step]:
 def _work(product: Product) -> Dim:
     """The multiplications that take as long as the whole kernel, in which packing and storing count too."""
     m, n, k = product.m, product.n, product.k
-    return product.batches * n * ((m + 4) * k + m * 4 * (product.writer.group.cost + 2))
+    return product.batches * n * ((m + 4) * k + m * 4 * (product.writer.fusion.cost + 2))
 
 
 def _padded_time(product: Product, width: int, rows: int, vectors: int) -> float:
@@ -176,15 +176,15 @@ def _blocks(product: Product, depth: int, strip_rows: int, panel_columns: int) -
 
 def _pack_left(
     product: Product, depth: int, strip_rows: int, width: int, across_rows: bool
-) -> list[tuple[int, Fragment]]:
-    """Fragments that copy a strip of rows in its own layout: by vectors, then by elements if any are left."""
+) -> list[tuple[int, Snippet]]:
+    """Snippets that copy a strip of rows in its own layout: by vectors, then by elements if any are left."""
     writer = product.writer
     strip = Buffer("strip", product.dtype, depth * strip_rows, "register")
     extent, span = (product.m, strip_rows) if across_rows else (product.k, depth)
     line = writer.index("inner", product.k) if across_rows else writer.index("row", product.m)
     start = writer.index("line", strip.size // span) * span
 
-    def copy(lanes: int) -> tuple[int, Fragment]:
+    def copy(lanes: int) -> tuple[int, Snippet]:
         lane = ix.counter("lane", lanes)
         along = writer.index("vector", extent // lanes) * lanes + ix.of(lane)
         slot = start + writer.index("slot", span // lanes) * lanes + ix.of(lane)
@@ -204,7 +204,7 @@ def _transposes(product: Product) -> bool:
 
 
 def _columns(product: Product, blocks: _Blocks, sum_rows: int, width: int) -> dict[str, Any]:
-    """The fragments that pack the right operand and that store the results, for a vector of columns each.
+    """The snippets that pack the right operand and that store the results, for a vector of columns each.
 
     If the columns are not whole vectors, the last vector overlaps the one before it. Where that would
     repeat an update in place, or the size is not known, the last columns go one at a time instead.
@@ -214,7 +214,7 @@ def _columns(product: Product, blocks: _Blocks, sum_rows: int, width: int) -> di
     sums = Buffer("sums", product.dtype, sum_rows * blocks.columns, "register")
     row, inner, lane = writer.index("row", product.m), writer.index("inner", k), ix.counter("lane", width)
 
-    def fragments(column: Index, lanes: int) -> dict[str, Fragment]:
+    def snippets(column: Index, lanes: int) -> dict[str, Snippet]:
         own, offset = (lane, ix.of(lane)) if lanes > 1 else (None, ix.ZERO)
         packed, summed = (writer.index("place", array.size - lanes + 1) + offset for array in (panel, sums))
         return {
@@ -224,12 +224,12 @@ def _columns(product: Product, blocks: _Blocks, sum_rows: int, width: int) -> di
 
     whole = tail = square = None
     if isinstance(n, int) and n > width and n % width:
-        whole = fragments(writer.index("column", n - width + 1), width)
+        whole = snippets(writer.index("column", n - width + 1), width)
     overlaps = whole is not None and is_repeatable(whole["epilogue"])
     if not overlaps and not dims.provably_lt(n, width):
-        whole = fragments(writer.index("vector", n // width) * width, width)
+        whole = snippets(writer.index("vector", n // width) * width, width)
     if not overlaps and n % width != 0:
-        tail = fragments(writer.index("column", n), 1)
+        tail = snippets(writer.index("column", n), 1)
     if _transposes(product) and (blocks.depth % width == 0 or dims.provably_le(k, blocks.depth)):
         lines = Buffer("square", product.dtype, width * width, "register")
         along = writer.index("vector", k // width) * width + ix.of(lane)

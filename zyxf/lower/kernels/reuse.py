@@ -18,8 +18,8 @@ _written: weakref.WeakKeyDictionary[SlotTable, dict[str, list[Launch]]] = weakre
 
 def write_once(writer: KernelWriter, write: Callable[[KernelWriter], list[Step]]) -> list[Step]:
     """The steps that `write` gives, without calling it if the same lowering has met such a group."""
-    group, table = writer.group, writer.table
-    if group.kind not in _KINDS:
+    fusion, table = writer.fusion, writer.table
+    if fusion.kind not in _KINDS:
         return write(writer)
     try:
         structure, positions = _structure(writer)
@@ -29,7 +29,7 @@ def write_once(writer: KernelWriter, write: Callable[[KernelWriter], list[Step]]
     if structure in known:
         slots = list(positions)
         return [
-            dataclasses.replace(launch, slots=tuple(slots[at] for at in launch.slots), reason=group.reason)
+            dataclasses.replace(launch, slots=tuple(slots[at] for at in launch.slots), reason=fusion.reason)
             for launch in known[structure]
         ]
     slot_count = len(table.nbytes)
@@ -38,7 +38,7 @@ def write_once(writer: KernelWriter, write: Callable[[KernelWriter], list[Step]]
     launches = [
         dataclasses.replace(step, slots=tuple(positions[slot] for slot in step.slots))
         for step in steps
-        if type(step) is Launch and step.reason == group.reason and positions.keys() >= set(step.slots)
+        if type(step) is Launch and step.reason == fusion.reason and positions.keys() >= set(step.slots)
     ]
     if len(launches) == len(steps) and len(table.nbytes) == slot_count:
         known[structure] = launches
@@ -47,13 +47,13 @@ def write_once(writer: KernelWriter, write: Callable[[KernelWriter], list[Step]]
 
 def _structure(writer: KernelWriter) -> tuple[str, dict[int, int]]:
     """All that a group's kernels depend on, and a position for each slot that they may be passed."""
-    group = writer.group
+    fusion = writer.fusion
     numbers: dict[int, int] = {}
     positions: dict[int, int] = {}
     places = []
     # A kernel depends on which of its values share memory, and on where each lies in a larger array.
-    for slot in map(writer.slot_of, (*group.roots, *group.reads)):
+    for slot in map(writer.slot_of, (*fusion.roots, *fusion.reads)):
         whole, offset, nbytes = writer.table.region(slot)
         sharing = numbers.setdefault(slot, len(numbers)), positions.setdefault(whole, len(positions))
         places.append((*sharing, offset, nbytes))
-    return group.structure(places), positions
+    return fusion.structure(places), positions

@@ -1,4 +1,4 @@
-"""The fragments of a kernel that reduces: one stage for each pass that it makes over a row."""
+"""The snippets of a kernel that reduces: one stage for each pass that it makes over a row."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -14,10 +14,10 @@ from zyxf.graph.quantised import DEQUANTISE
 from zyxf.graph.scalar_ops import identity_of
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.access import Element
-from zyxf.lower.analysis.elemental import Body, accumulator_dtype
+from zyxf.lower.analysis.elemental import ElementalEmitter, accumulator_dtype
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index
-from zyxf.lower.ir.instructions import Buffer, Fragment, Register
+from zyxf.lower.ir.instructions import Buffer, Register, Snippet
 from zyxf.lower.kernels.writer import KernelWriter
 
 # Sums are taken in blocks of this many steps, so that their error grows far slower than their length.
@@ -36,7 +36,7 @@ class Accumulator(NamedTuple):
 
 
 class Point(NamedTuple):
-    """Where a fragment works, and which element of the template's own arrays goes with that."""
+    """Where a snippet works, and which element of the template's own arrays goes with that."""
 
     row: Index
     column: Index
@@ -63,22 +63,22 @@ class Keeping(NamedTuple):
 class Stages:
     def __init__(self, writer: KernelWriter, width: int) -> None:
         self.writer = writer
-        group = self.group = writer.group
+        fusion = self.fusion = writer.fusion
         # How many passes must finish before each value is known.
         passes: dict[Value, int] = defaultdict(int)
-        for value, node in reversed(group.producers.items()):
+        for value, node in reversed(fusion.producers.items()):
             passes[value] = max((passes[operand] for operand in node.operands), default=0) + (
-                node in group.anchors
+                node in fusion.anchors
             )
-        roots = [value for value in group.roots if value not in group.shares]
-        self.row_roots = [value for value in roots if value.type.size == group.rows]
-        self.full_roots = [value for value in roots if value.type.size != group.rows]
-        self.folds = group.folding.folds if group.folding else ()
+        roots = [value for value in fusion.roots if value not in fusion.shares]
+        self.row_roots = [value for value in roots if value.type.size == fusion.rows]
+        self.full_roots = [value for value in roots if value.type.size != fusion.rows]
+        self.folds = fusion.column_fusion.folds if fusion.column_fusion else ()
         last = [*self.full_roots, *(fold.terms for fold in self.folds)]
-        count = max([passes[node.result] for node in group.anchors] + [passes[v] + 1 for v in last])
+        count = max([passes[node.result] for node in fusion.anchors] + [passes[v] + 1 for v in last])
         self.stages = [Stage() for _ in range(count)]
         self.accumulators: dict[Value, Accumulator] = {}
-        for number, node in enumerate(reversed(group.anchors)):
+        for number, node in enumerate(reversed(fusion.anchors)):
             op, dtype = node.params["op"], accumulator_dtype(node.result.type.dtype)
             identity = identity_of(op, dtypes.arithmetic(node.result.type.dtype))
             arrays = [Buffer(f"{name}{number}", dtype, width, "register") for name in Accumulator._fields[3:]]
@@ -95,7 +95,9 @@ class Stages:
             totals = Buffer(f"column_totals{number}", accumulator_dtype(shares.type.dtype), count, "register")
             self.column_totals.append((totals, identity_of(op, shares.type.dtype)))
 
-    def _body(self, total: Index, recall: Callable[[Body, Element], Register | None]) -> Body:
+    def _body(
+        self, total: Index, recall: Callable[[ElementalEmitter, Element], Register | None]
+    ) -> ElementalEmitter:
         body = self.writer.body()
 
         def intercept(element: Element) -> Register | None:
@@ -110,31 +112,31 @@ class Stages:
         return body
 
     def _positions(self, roots: list[Value], point: Point) -> dict[Value, Index]:
-        bindings = self.group.bindings(point.row, point.column)
-        return {value: self.group.roots[value].substitute(bindings) for value in roots}
+        bindings = self.fusion.bindings(point.row, point.column)
+        return {value: self.fusion.roots[value].substitute(bindings) for value in roots}
 
-    def passes(self, point: Point, keeping: Keeping | None = None) -> list[Fragment]:
+    def passes(self, point: Point, keeping: Keeping | None = None) -> list[Snippet]:
         """For each stage, the work at one element."""
         bodies, kept = self._passes(point, keeping, [])
         # What takes registers anyway is loaded first. A later pass may branch, as a division does, and so
         # would wait for each load in turn.
-        loads = [element for element in kept if element.value not in self.group.producers]
+        loads = [element for element in kept if element.value not in self.fusion.producers]
         if any(element not in bodies[0].computed for element in loads):
             bodies, kept = self._passes(point, keeping, loads)
         self.kept += kept.values()
-        return [body.emitter.fragment for body in bodies]
+        return [body.emitter.snippet for body in bodies]
 
     def _passes(
         self, point: Point, keeping: Keeping | None, early_loads: list[Element]
-    ) -> tuple[list[Body], dict[Element, Buffer]]:
-        bodies: list[Body] = []
+    ) -> tuple[list[ElementalEmitter], dict[Element, Buffer]]:
+        bodies: list[ElementalEmitter] = []
         kept: dict[Element, Buffer] = {}
 
-        def recall(body: Body, element: Element) -> Register | None:
+        def recall(body: ElementalEmitter, element: Element) -> Register | None:
             if (
                 keeping is None
                 or element.mask
-                or not keeping.is_worthwhile(self.group.producers.get(element.value))
+                or not keeping.is_worthwhile(self.fusion.producers.get(element.value))
             ):
                 return None
             varies = any(not index.variables.isdisjoint(point.column.variables) for index in element.indices)
@@ -161,31 +163,31 @@ class Stages:
                     accumulator.partial, point.partial, body.combine(node.params["op"], so_far, number)
                 )
         for fold, (totals, _) in zip(self.folds, self.column_totals):
-            term = body.at_position(fold.terms, point.row * self.group.columns + point.column)
+            term = body.at_position(fold.terms, point.row * self.fusion.columns + point.column)
             so_far = body.read(totals, point.column_total, fold.shares.type.dtype)
             body.write(totals, point.column_total, body.combine(fold.op, so_far, term))
         self.writer.store_roots(bodies[-1], self._positions(self.full_roots, point))
         return bodies, kept
 
-    def sharing(self, point: Point, place: Index) -> Fragment:
+    def sharing(self, point: Point, place: Index) -> Snippet:
         """Stores a team's total of one column. `place` counts teams by their share, then by their chunk."""
         body = self.writer.body()
         for fold, (totals, _) in zip(self.folds, self.column_totals):
             total = body.read(totals, point.column_total, fold.shares.type.dtype)
-            body.write(self.writer.buffer_of(fold.shares), place * self.group.columns + point.column, total)
-        return body.emitter.fragment
+            body.write(self.writer.buffer_of(fold.shares), place * self.fusion.columns + point.column, total)
+        return body.emitter.snippet
 
-    def conclusion(self, point: Point) -> Fragment:
+    def conclusion(self, point: Point) -> Snippet:
         """The work for one row, once all its totals are known."""
         body = self._body(point.total, lambda body, element: None)
         self.writer.store_roots(body, self._positions(self.row_roots, point._replace(column=ix.ZERO)))
-        return body.emitter.fragment
+        return body.emitter.snippet
 
 
 def decodes(writer: KernelWriter) -> bool:
     """Whether it reads a whole quantised array, and so is bound by instructions and not by memory."""
-    size = estimate(writer.group.rows * writer.group.columns)
-    decoded = [value for value, node in writer.group.producers.items() if node.primitive is DEQUANTISE]
+    size = estimate(writer.fusion.rows * writer.fusion.columns)
+    decoded = [value for value, node in writer.fusion.producers.items() if node.primitive is DEQUANTISE]
     return any(size // 2 < estimate(value.type.size) < 2 * size for value in decoded)
 
 
@@ -198,17 +200,22 @@ def arrays_of(stages: Stages) -> dict[str, Any]:
     }
 
 
-def folding_of(
+def column_fusion_of(
     writer: KernelWriter, stages: Stages, points: list[tuple[Point, ix.Variable | None]]
 ) -> dict[str, Any] | None:
     """What a template needs to sum down the columns too. It stores the totals at each of the `points`."""
-    folding = writer.group.folding
-    if folding is None:
+    column_fusion = writer.fusion.column_fusion
+    if column_fusion is None:
         return None
-    chunks, shares = dims.ceil_div(writer.group.rows, folding.chunk), folding.teams_in_a_chunk
+    chunks, shares = dims.ceil_div(writer.fusion.rows, column_fusion.chunk), column_fusion.teams_in_a_chunk
     place = writer.index("place", shares * chunks)
     return {
-        **{"chunk": folding.chunk, "turns": folding.turns, "chunks": chunks, "teams": shares * chunks},
+        **{
+            "chunk": column_fusion.chunk,
+            "turns": column_fusion.turns,
+            "chunks": chunks,
+            "teams": shares * chunks,
+        },
         "totals": stages.column_totals,
         "stores": [writer.finish(stages.sharing(point, place), lane) for point, lane in points],
     }

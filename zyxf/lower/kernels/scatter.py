@@ -5,14 +5,14 @@ from zyxf.graph.scalar_ops import identity_of
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.elemental import accumulator_dtype
 from zyxf.lower.ir import index as ix
-from zyxf.lower.ir.instructions import Buffer, Fragment
+from zyxf.lower.ir.instructions import Buffer, Snippet
 from zyxf.lower.kernels.maps import launch_map, launch_rows
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
 
 
 def write_scatter(writer: KernelWriter) -> list[Step]:
-    (node,) = writer.group.anchors
+    (node,) = writer.fusion.anchors
     x, updates, *index_arrays = node.operands
     op, axes, leading = node.params["op"], node.params["axes"], index_arrays[0].type.ndim
     point = ix.counter("update", updates.type.size)
@@ -34,22 +34,22 @@ def write_scatter(writer: KernelWriter) -> list[Step]:
     if inside == ix.NEVER:
         return steps
     if node.params["unique"]:
-        return steps + launch_map(writer, body.emitter.fragment, point)
+        return steps + launch_map(writer, body.emitter.snippet, point)
     columns = updates.type.size // index_arrays[0].type.size
-    return [*steps, launch_rows(writer, body.emitter.fragment, point, columns, ordered=True)]
+    return [*steps, launch_rows(writer, body.emitter.snippet, point, columns, ordered=True)]
 
 
 def write_run_totals(writer: KernelWriter) -> list[Step]:
-    (node,), target = writer.group.anchors, writer.target
+    (node,), target = writer.fusion.anchors, writer.target
     keys, values, partials = node.operands
     (count, width), dtype, op = values.type.shape, values.type.dtype, node.params["op"]
     total, column = Buffer("total", accumulator_dtype(dtype), 1, "register"), writer.index("column", width)
 
-    def adding(source: int, variable: str) -> Fragment:
+    def adding(source: int, variable: str) -> Snippet:
         body, array = writer.body(), node.operands[source]
         number = body.at(array, (writer.index(variable, array.type.shape[0]), column))
         body.write(total, ix.ZERO, body.combine(op, body.read(total, ix.ZERO, dtype), number))
-        return writer.finish(body.emitter.fragment)
+        return writer.finish(body.emitter.snippet)
 
     body = writer.body()
     body.write(
@@ -60,7 +60,7 @@ def write_run_totals(writer: KernelWriter) -> list[Step]:
     context = {
         "add_value": adding(1, "position"),
         "add_partial": adding(2, "chunk"),
-        "store": writer.finish(body.emitter.fragment),
+        "store": writer.finish(body.emitter.snippet),
         "keys": writer.buffer_of(keys),
         "dtype": total.dtype,
         "identity": identity_of(op, dtypes.arithmetic(dtype)),

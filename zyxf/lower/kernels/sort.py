@@ -18,7 +18,7 @@ _RUN_LENGTH = "merged_run"
 
 
 def write_argsort(writer: KernelWriter) -> list[Step]:
-    (node,), target = writer.group.anchors, writer.target
+    (node,), target = writer.fusion.anchors, writer.target
     (keys,) = node.operands
     size, length, dtype = keys.type.size, keys.type.shape[-1], dtypes.storage(keys.type.dtype)
     rows = size // length
@@ -53,7 +53,7 @@ def write_argsort(writer: KernelWriter) -> list[Step]:
         "runs": rows * runs_in_row,
     }
     context |= {
-        "load_key": writer.finish(body.emitter.fragment),
+        "load_key": writer.finish(body.emitter.snippet),
         "keeps_keys": bool(merges),
         **arrays(len(merges), "out_", True),
     }

@@ -9,7 +9,7 @@ from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.index import Div, Index, Mod, Variable
-from zyxf.lower.ir.instructions import Buffer, Fragment, Instruction, Register, walk
+from zyxf.lower.ir.instructions import Buffer, Instruction, Register, Snippet, walk
 from zyxf.lower.ir.passes import Copier, substitute
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
@@ -27,9 +27,9 @@ class _Transposition(NamedTuple):
     columns: Dim
 
 
-def find_transposition(fragment: Fragment, point: Variable) -> _Transposition | None:
+def find_transposition(snippet: Snippet, point: Variable) -> _Transposition | None:
     size = point.high + 1
-    for load in walk(ir.usual(fragment)):
+    for load in walk(ir.usual(snippet)):
         if (
             not isinstance(load, ir.Load)
             or load.index.variables != {point}
@@ -74,7 +74,7 @@ class _TileReader(Copier):
 
 
 def launch_tiles(
-    writer: KernelWriter, fragment: Fragment, point: Variable, shape: _Transposition
+    writer: KernelWriter, snippet: Snippet, point: Variable, shape: _Transposition
 ) -> Step | None:
     """Loads that run down the columns go through local memory, so that both sides of it are coalesced."""
     rows, middle, columns = shape
@@ -85,12 +85,10 @@ def launch_tiles(
         writer.counter("column", columns),
     )
     outer = ix.of(plane) // middle * rows + ix.of(row)
-    fragment = substitute(
-        fragment, {point: (outer * middle + ix.of(plane) % middle) * columns + ix.of(column)}
-    )
+    snippet = substitute(snippet, {point: (outer * middle + ix.of(plane) % middle) * columns + ix.of(column)})
     loads = [
         load
-        for load in fragment
+        for load in snippet
         if isinstance(load, ir.Load) and not load.mask and load.index.variables <= {plane, row, column}
         if load.index.stride(row) == 1 and load.index.stride(column) not in (0, 1)
     ]
@@ -107,7 +105,7 @@ def launch_tiles(
     staging, reader = Emitter(), _TileReader(tiles, position)
     for load, buffer in tiles.items():
         staging.store(buffer, position, staging.load(load.buffer, load.index))
-    reader.copy(fragment)
+    reader.copy(snippet)
     down, across = dims.ceil_div(rows, tile), dims.ceil_div(columns, tile)
     context: dict[str, Any] = {
         "rows": rows,
@@ -119,36 +117,36 @@ def launch_tiles(
     }
     groups = planes * down * across
     if target.is_gpu:
-        stage, compute = writer.finish(staging.fragment), writer.finish(reader.emitter.fragment)
+        stage, compute = writer.finish(staging.snippet), writer.finish(reader.emitter.snippet)
         return writer.launch("transpose", groups, target.group_size, stage=stage, compute=compute, **context)
     width = target.vector_width
     is_whole = dims.divides(width, rows) and dims.divides(width, columns)
     context |= {"width": width, "pitch": _pitch(tile, target)}
     context["squares"] = [(buffer, _square_line(writer, load, row)) for load, buffer in tiles.items()]
-    copying = None if is_whole else writer.finish(staging.fragment)
-    computing = _in_vectors(writer, reader.emitter.fragment, columns, column, tile_column)
+    copying = None if is_whole else writer.finish(staging.snippet)
+    computing = _in_vectors(writer, reader.emitter.snippet, columns, column, tile_column)
     return writer.launch("transpose_blocks", groups, 1, stage=copying, compute=computing, **context)
 
 
-def _square_line(writer: KernelWriter, load: ir.Load, row: Variable) -> Fragment:
+def _square_line(writer: KernelWriter, load: ir.Load, row: Variable) -> Snippet:
     """Loads the vector that starts at `row` into one line of a square."""
     width, emitter = writer.target.vector_width, Emitter()
     lane, square = ix.counter("lane", width), Buffer("square", load.buffer.dtype, width * width, "register")
     number = emitter.load(load.buffer, load.index.substitute({row: ix.of(row) + ix.of(lane)}))
     emitter.store(square, writer.index("line", width) * width + ix.of(lane), number)
-    return writer.finish(emitter.fragment, lane)
+    return writer.finish(emitter.snippet, lane)
 
 
 def _in_vectors(
-    writer: KernelWriter, fragment: Fragment, extent: Dim, *along: Variable
-) -> list[tuple[int, Fragment]]:
-    """`fragment` for a vector that starts at the variables, then for one element if any are left over."""
+    writer: KernelWriter, snippet: Snippet, extent: Dim, *along: Variable
+) -> list[tuple[int, Snippet]]:
+    """`snippet` for a vector that starts at the variables, then for one element if any are left over."""
     width = writer.target.vector_width
     lane = ix.counter("lane", width)
     vector = writer.finish(
-        substitute(fragment, {variable: ix.of(variable) + ix.of(lane) for variable in along}), lane
+        substitute(snippet, {variable: ix.of(variable) + ix.of(lane) for variable in along}), lane
     )
-    return [(width, vector)] + ([] if dims.divides(width, extent) else [(1, writer.finish(fragment))])
+    return [(width, vector)] + ([] if dims.divides(width, extent) else [(1, writer.finish(snippet))])
 
 
 def _pitch(tile: int, target: Target) -> int:

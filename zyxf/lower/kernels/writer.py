@@ -1,4 +1,4 @@
-"""What every kernel needs: its buffers, its fragments checked, and its template rendered into a launch."""
+"""What every kernel needs: its buffers, its snippets checked, and its template rendered into a launch."""
 
 import dataclasses
 import hashlib
@@ -11,12 +11,12 @@ from zyxf.graph import dims
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp
-from zyxf.lower.analysis.elemental import Body, memory_dtype
-from zyxf.lower.analysis.fusions import Group
+from zyxf.lower.analysis.elemental import ElementalEmitter, memory_dtype
+from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.choices import Knobs
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index, Variable, lifted_numerator
-from zyxf.lower.ir.instructions import Buffer, Fragment, walk
+from zyxf.lower.ir.instructions import Buffer, Snippet, walk
 from zyxf.lower.ir.vectorise import vectorise
 from zyxf.lower.ir.verifier import verify
 from zyxf.lower.observer import UNOBSERVED, Observer
@@ -34,23 +34,23 @@ class KernelWriter:
 
     def __init__(
         self,
-        group: Group,
+        fusion: Fusion,
         target: Target,
         table: SlotTable,
         slot_of: Callable[[Value], int],
         knobs: Knobs,
         observer: Observer = UNOBSERVED,
     ) -> None:
-        self.group = group
+        self.fusion = fusion
         self.target = target
         self.slot_of = slot_of
         self.table = table
         self.choose = knobs.choose
-        self._written = [slot_of(value) for value in group.roots]
+        self._written = [slot_of(value) for value in fusion.roots]
         self._buffers: dict[int, Buffer] = {}
         self._slots: dict[Buffer, int] = {}
         self._variables: list[Variable] = []
-        self._fragments: list[Fragment] = []
+        self._snippets: list[Snippet] = []
         self._observer = observer
 
     def buffer_of(self, value: Value) -> Buffer:
@@ -82,21 +82,21 @@ class KernelWriter:
     def index(self, name: str, extent: Dim) -> Index:
         return ix.of(self.counter(name, extent))
 
-    def body(self) -> Body:
+    def body(self) -> ElementalEmitter:
         """For what the group computes. The templates compute its anchors."""
-        return Body(self.group.producers, self.buffer_of, rounded=self.group.rounded)
+        return ElementalEmitter(self.fusion.producers, self.buffer_of, rounded=self.fusion.rounded)
 
-    def store_roots(self, body: Body, roots: Mapping[Value, Index]) -> None:
+    def store_roots(self, body: ElementalEmitter, roots: Mapping[Value, Index]) -> None:
         """Every load comes before any store, so that a root may overwrite what it is computed from."""
         numbers = [body.at_position(value, position) for value, position in roots.items()]
         for (value, position), number in zip(roots.items(), numbers):
             body.write(self.buffer_of(value), position, number)
 
-    def finish(self, fragment: Fragment, lane: Variable | None = None) -> Fragment:
-        """`fragment`, vectorised over `lane` and verified."""
-        finished = vectorise(fragment, lane or ix.counter("lane", 1), not self.target.is_gpu)
+    def finish(self, snippet: Snippet, lane: Variable | None = None) -> Snippet:
+        """`snippet`, vectorised over `lane` and verified."""
+        finished = vectorise(snippet, lane or ix.counter("lane", 1), not self.target.is_gpu)
         verify(finished, self._variables)
-        self._fragments.append(finished)
+        self._snippets.append(finished)
         return finished
 
     def launch(
@@ -163,18 +163,18 @@ class KernelWriter:
         sizes = tuple(statements.sizes)
         counts = group_size, len(buffers), len(sizes), dynamic_local_bytes
         kernel = Kernel(name, preamble, reindent(definition), *counts, maps)
-        self._observer.rendered(name, self._fragments, self._variables, context)
+        self._observer.rendered(name, self._snippets, self._variables, context)
         slots = tuple(self._slots[buffer] for buffer in buffers)
-        return Launch(kernel, slots, sizes, groups, self.group.reason, _greatest(narrow))
+        return Launch(kernel, slots, sizes, groups, self.fusion.reason, _greatest(narrow))
 
     def _notable_ops(self) -> list[str]:
-        ops = [n.params.get("op") or n.primitive for n in reversed(self.group.producers.values())]
+        ops = [n.params.get("op") or n.primitive for n in reversed(self.fusion.producers.values())]
         distinct = [op for op in dict.fromkeys(ops) if isinstance(op, ScalarOp)]
         return [op.name for op in sorted(distinct, key=lambda op: -op.cost)[:_OPS_IN_A_NAME]]
 
     def _extents(self, work_items: Dim) -> list[Dim]:
         """Bounds on all that the kernel's index arithmetic can make."""
-        indices = {index for f in self._fragments for instruction in walk(f) for index in instruction.indices}
+        indices = {index for f in self._snippets for instruction in walk(f) for index in instruction.indices}
         extents = [work_items, *(b.size for b in self._slots), *(v.high for v in self._variables)]
         return [*extents, *(bound for index in indices for bound in _magnitudes(index))]
 

@@ -10,7 +10,7 @@ from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.collectives import Collective, ProcessAxis, summed_as
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Node, Value
-from zyxf.lower.analysis.primitives import EXCHANGE, FINISH_EXCHANGE, START_EXCHANGE
+from zyxf.lower.analysis.primitives import FINISH_COLLECTIVE, LOWERED_COLLECTIVE, START_COLLECTIVE
 from zyxf.lower.plan.steps import Member
 from zyxf.lower.rewrite.bucketing import BucketNumber, phases
 from zyxf.lower.rewrite.inlining import TargetedInliner
@@ -32,27 +32,27 @@ def legalise_collective(graph: TargetedInliner, node: Node, x: Value) -> Value:
     )
     params = {"kind": kind, "ranks": axis.size, "member": member, "bucket": node.params["bucket"]}
     if kind != "gather":
-        return graph.cast(graph.emit(EXCHANGE, graph.cast(x, summed_as(dtype)), **params), dtype)
-    stack = graph.emit(EXCHANGE, x, **params)
+        return graph.cast(graph.emit(LOWERED_COLLECTIVE, graph.cast(x, summed_as(dtype)), **params), dtype)
+    stack = graph.emit(LOWERED_COLLECTIVE, x, **params)
     return graph.reduce(stack, op=node.params["op"], axes=(0,)) if "op" in node.params else stack
 
 
 def in_buckets(graph: Graph) -> Graph:
     """`graph`, with the same values, in an order that starts each exchange early and finishes it late."""
-    if not any(node.primitive is EXCHANGE for node in graph.nodes):
+    if not any(node.primitive is LOWERED_COLLECTIVE for node in graph.nodes):
         return graph
     written = {node: place for place, node in enumerate(graph.nodes)}
     nodes: list[Node] = []
     for phase in phases(graph):
         buckets: dict[tuple[BucketNumber, str], list[Node]] = defaultdict(list)
         for node in phase:
-            if node.primitive is EXCHANGE:
+            if node.primitive is LOWERED_COLLECTIVE:
                 buckets[node.params["bucket"], str(node.operands[0].type.dtype)].append(node)
         waiting = deque(members for _, members in sorted(buckets.items()))
         ready: set[Node] = set()
         finishing: list[Node] = []
         for node in phase:
-            (ready.add if node.primitive is EXCHANGE else nodes.append)(node)
+            (ready.add if node.primitive is LOWERED_COLLECTIVE else nodes.append)(node)
             while waiting and waiting[0][-1] in ready:
                 before, after = _bucket_nodes(sorted(waiting.popleft(), key=written.__getitem__))
                 nodes += before
@@ -81,10 +81,10 @@ def _bucket_nodes(members: Sequence[Node]) -> tuple[list[Node], list[Node]]:
     params = {"kind": kind, "ranks": ranks, "sent": sent, "size": first + senders * total}
     described = tuple(node.params["member"] for node in members)
     (bucket,) = builder.add(
-        START_EXCHANGE, operands, {**params, "starts": tuple(starts[: len(operands)]), "members": described}
+        START_COLLECTIVE, operands, {**params, "starts": tuple(starts[: len(operands)]), "members": described}
     )
     started = len(builder.nodes)
-    (bucket,) = builder.add(FINISH_EXCHANGE, [bucket], {})
+    (bucket,) = builder.add(FINISH_COLLECTIVE, [bucket], {})
     received = builder.emit(prim.SLICE, bucket, starts=(first,), shape=(senders * total,), strides=(1,))
     received = builder.reshape(received, (senders, total))
     for node, start, count in zip(members, starts, counts):

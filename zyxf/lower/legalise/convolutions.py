@@ -8,7 +8,7 @@ from typing import Any
 from zyxf.graph import dims
 from zyxf.graph import primitives as prim
 from zyxf.graph.attention import swap_last_axes
-from zyxf.graph.convolution import Sweep, decompose, patches
+from zyxf.graph.convolution import WindowGeometry, decompose, patches
 from zyxf.graph.dims import Shape, estimate, product
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Value
@@ -33,22 +33,22 @@ def legalise_convolution(
     precision: str,
     **steps: Any,
 ) -> Value:
-    convolution, sweep = _Convolution(graph, dtype, precision), Sweep(**steps)
+    convolution, geometry = _Convolution(graph, dtype, precision), WindowGeometry(**steps)
     if product(kernel.type.shape[1:-1]) == 0:
-        return convolution.windowed(x, kernel, shape, sweep)
+        return convolution.windowed(x, kernel, shape, geometry)
     if estimate(product(kernel.type.shape[1:-2])) > estimate(product(shape)):
-        return convolution.exchanged(x, kernel, shape, sweep)
-    has_phases = _has_phases(x, kernel, shape, sweep, graph.target.compute_units)
-    if graph.knobs.choose("by_phases", has_phases, [False, _has_phases(x, kernel, shape, sweep, 0)]):
-        return convolution.by_phases(x, kernel, shape, sweep)
-    return convolution.windowed(x, kernel, shape, sweep)
+        return convolution.exchanged(x, kernel, shape, geometry)
+    has_phases = _has_phases(x, kernel, shape, geometry, graph.target.compute_units)
+    if graph.knobs.choose("by_phases", has_phases, [False, _has_phases(x, kernel, shape, geometry, 0)]):
+        return convolution.by_phases(x, kernel, shape, geometry)
+    return convolution.windowed(x, kernel, shape, geometry)
 
 
-def _has_phases(x: Value, kernel: Value, shape: Shape, sweep: Sweep, units: int) -> bool:
-    is_plain = all(step == 1 for step in (*sweep.strides, *sweep.kernel_dilations))
-    is_known = all(isinstance(dim, int) for dim in (*sweep.offsets, *kernel.type.shape[1:-2]))
+def _has_phases(x: Value, kernel: Value, shape: Shape, geometry: WindowGeometry, units: int) -> bool:
+    is_plain = all(step == 1 for step in (*geometry.strides, *geometry.kernel_dilations))
+    is_known = all(isinstance(dim, int) for dim in (*geometry.offsets, *kernel.type.shape[1:-2]))
     is_large = estimate(x.type.shape[1] * product(shape) * kernel.type.size) >= _WORK_FOR_PHASES * units
-    return is_plain and is_known and is_large and 1 < math.prod(sweep.input_dilations) <= _MOST_PHASES
+    return is_plain and is_known and is_large and 1 < math.prod(geometry.input_dilations) <= _MOST_PHASES
 
 
 class _Convolution:
@@ -64,14 +64,14 @@ class _Convolution:
         pads = self.graph.knobs.choose("pads_channels", staged, [False] * staged)
         return packed(self.graph, x, x.type.ndim - 1) if pads else x
 
-    def windowed(self, x: Value, kernel: Value, shape: Shape, sweep: Sweep) -> Value:
+    def windowed(self, x: Value, kernel: Value, shape: Shape, geometry: WindowGeometry) -> Value:
         depth, outputs = product(kernel.type.shape[1:-1]), kernel.type.shape[-1]
         x = self._in_vectors(x, x.type.shape[1] * product(shape), depth, outputs)
         kernel = self.graph.padded(kernel, kernel.type.ndim - 2, 0, x.type.shape[-1], 0)
-        params = {"shape": shape, "dtype": self.dtype, "precision": self.precision, **sweep._asdict()}
+        params = {"shape": shape, "dtype": self.dtype, "precision": self.precision, **geometry._asdict()}
         return decompose(self.graph, self.matmul, x, kernel, **params)
 
-    def exchanged(self, x: Value, kernel: Value, shape: Shape, sweep: Sweep) -> Value:
+    def exchanged(self, x: Value, kernel: Value, shape: Shape, geometry: WindowGeometry) -> Value:
         """A kernel's gradient has many taps and few results. With those roles, and those of the batch and
         the channels, exchanged again, its left operand is the forward pass's windows, transposed."""
         graph, last = self.graph, x.type.ndim - 1
@@ -83,8 +83,8 @@ class _Convolution:
             images = graph.emit(COPY, images)
         images = self._in_vectors(images, batch * product(shape), depth, outputs)
         channels = images.type.shape[-1]
-        sweep = sweep._replace(strides=sweep.kernel_dilations, kernel_dilations=sweep.strides)
-        windows = patches(graph, images, tuple(taps), shape, sweep)
+        geometry = geometry._replace(strides=geometry.kernel_dilations, kernel_dilations=geometry.strides)
+        windows = patches(graph, images, tuple(taps), shape, geometry)
         left = swap_last_axes(graph, graph.reshape(windows, (groups, depth, product(shape) * channels)))
         right = graph.transpose(kernel, (0, last - 1, *range(1, last - 1), last))
         sums = self.matmul(
@@ -93,14 +93,14 @@ class _Convolution:
         sums = graph.sliced(graph.reshape(sums, (groups, *shape, channels, outputs)), last - 1, 0, batch)
         return graph.transpose(sums, (0, last - 1, *range(1, last - 1), last))
 
-    def by_phases(self, x: Value, kernel: Value, shape: Shape, sweep: Sweep) -> Value:
+    def by_phases(self, x: Value, kernel: Value, shape: Shape, geometry: WindowGeometry) -> Value:
         """Over a dilated input, each residue of the result's position meets only every so many taps. It
         gets a convolution with those alone, which multiplies no zeros."""
-        graph, steps, rank = self.graph, sweep.input_dilations, len(shape)
+        graph, steps, rank = self.graph, geometry.input_dilations, len(shape)
         counts = tuple(dims.ceil_div(dim, step) for dim, step in zip(shape, steps))
         leading, outputs = x.type.shape[:2], kernel.type.shape[-1]
         phases = [
-            graph.reshape(self._phase(x, kernel, counts, sweep, residues), (*leading, *counts, 1, outputs))
+            graph.reshape(self._phase(x, kernel, counts, geometry, residues), (*leading, *counts, 1, outputs))
             for residues in itertools.product(*map(range, steps))
         ]
         joined = graph.emit(prim.CONCATENATE, *phases, axis=rank + 2)
@@ -116,10 +116,13 @@ class _Convolution:
         return result
 
     def _phase(
-        self, x: Value, kernel: Value, counts: Shape, sweep: Sweep, residues: tuple[int, ...]
+        self, x: Value, kernel: Value, counts: Shape, geometry: WindowGeometry, residues: tuple[int, ...]
     ) -> Value:
         groups, *taps, inputs, outputs = kernel.type.shape
-        steps, shifts = sweep.input_dilations, [offset - r for offset, r in zip(sweep.offsets, residues)]
+        steps, shifts = (
+            geometry.input_dilations,
+            [offset - r for offset, r in zip(geometry.offsets, residues)],
+        )
         firsts = [shift % step for shift, step in zip(shifts, steps)]
         met = [dims.ceil_div(size - first, step) for size, first, step in zip(taps, firsts, steps)]
         if 0 in met:
@@ -127,4 +130,6 @@ class _Convolution:
         window = {"starts": (0, *firsts, 0, 0), "strides": (1, *steps, 1, 1)}
         part = self.graph.emit(prim.SLICE, kernel, shape=(groups, *met, inputs, outputs), **window)
         offsets = tuple(shift // step for shift, step in zip(shifts, steps))
-        return self.windowed(x, part, counts, sweep._replace(offsets=offsets, input_dilations=sweep.strides))
+        return self.windowed(
+            x, part, counts, geometry._replace(offsets=offsets, input_dilations=geometry.strides)
+        )

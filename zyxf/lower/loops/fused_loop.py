@@ -18,13 +18,13 @@ from zyxf.graph.nodes import Graph, Node, Primitive, Value, all_nodes, map_subgr
 from zyxf.graph.types import without_axes
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.access import Element
-from zyxf.lower.analysis.elemental import Body, Computation, memory_dtype
+from zyxf.lower.analysis.elemental import Computation, ElementalEmitter, memory_dtype
 from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.analysis.rounding import rounded_values
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index, Indices, Mask
 from zyxf.lower.ir.instructions import Buffer, Register
-from zyxf.lower.loops.if_conversion import Straightener
+from zyxf.lower.loops.if_conversion import IfConverter
 from zyxf.lower.target import Target
 
 _MOST_CARRIED = 128
@@ -41,7 +41,7 @@ class _DoesNotFit(Exception):
     """The lanes are not independent, or one lane's work is too much for a work-item."""
 
 
-class Layout(NamedTuple):
+class LoopLayout(NamedTuple):
     """The run of an array's axes that counts the lanes. If it is empty, every lane holds the whole array."""
 
     shape: Shape
@@ -77,9 +77,9 @@ class Lanes(NamedTuple):
     # The most elements of a lane's carry that a computed index may pick among.
     most_picked: int
 
-    def layout(self, shape: Shape) -> Layout:
+    def layout(self, shape: Shape) -> LoopLayout:
         runs = [run for run in _runs(shape) if dims.product(shape[run[0] : run[1]]) == self.size != 1]
-        return Layout(shape, *(runs[-self.trailing] if runs else (0, 0)))
+        return LoopLayout(shape, *(runs[-self.trailing] if runs else (0, 0)))
 
 
 def _runs(shape: Shape) -> list[tuple[int, int]]:
@@ -89,14 +89,14 @@ def _runs(shape: Shape) -> list[tuple[int, int]]:
 class _Held(NamedTuple):
     """A lane's part of an array, in registers."""
 
-    layout: Layout
+    layout: LoopLayout
     registers: Sequence[Register]
 
 
 Reader = Callable[[Indices, Mask], Register]
 
 
-class LaneBody(Body):
+class LaneBody(ElementalEmitter):
     """A body for one lane. It also writes out small products, scatters and whole inner loops."""
 
     def __init__(
@@ -277,7 +277,7 @@ def fuse_loop(
     loop: Primitive, operands: Sequence[Value], params: Mapping[str, Any], target: Target
 ) -> dict[str, Any] | None:
     """The parameters of the `FUSED_LOOP` that does the same, if there is one."""
-    params = map_subgraphs(params, lambda graph: Straightener().rebuild(graph))
+    params = map_subgraphs(params, lambda graph: IfConverter().rebuild(graph))
     terms = (_terms(node) for graph in subgraphs(params) for node in all_nodes(graph))
     body = params["body"]
     if not body.outputs or len(operands) + len(body.outputs) > target.max_buffers // 2:

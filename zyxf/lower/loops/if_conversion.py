@@ -13,7 +13,7 @@ from zyxf.lower.rewrite.inlining import Inliner, can_speculate
 _MOST_WRITTEN_OUT = 16
 
 
-class Straightener(Inliner):
+class IfConverter(Inliner):
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         params = node.params
         if node.primitive is BARRIER:

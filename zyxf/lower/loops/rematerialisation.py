@@ -58,9 +58,9 @@ class Recomputer(Inliner):
             return operands, params
         sources = {v: Value(v.type) for v in borrowed} | {v: r for v, r in known.items() if v not in cheap}
         steps = tuple(node for node in earlier.nodes if not cheap.isdisjoint(node.results))
-        recipe = remove_dead_nodes(Graph(tuple(sources), steps, tuple(wanted)))
+        remat = remove_dead_nodes(Graph(tuple(sources), steps, tuple(wanted)))
         inner = Inliner()
-        repeated = dict(zip(map(known.get, wanted), inner.inline(recipe, list(sources.values()))))
+        repeated = dict(zip(map(known.get, wanted), inner.inline(remat, list(sources.values()))))
         outputs = inner.inline(body, [repeated.get(value, value) for value in body.inputs])
         inputs = [*constants, *(sources[value] for value in borrowed), *carries, *rows]
         changes = {"body": inner.finish(inputs, outputs), "constants": len(constants) + len(borrowed)}
@@ -80,13 +80,13 @@ def _cheap_values(
     body: Graph, rows: Mapping[Value, Value], constants: Mapping[Value, Value], limit: int
 ) -> set[Value]:
     """What a few elementwise steps make from the `constants`, and from `rows` that are not cheap too."""
-    recipes: dict[Value, frozenset[Node]] = dict.fromkeys([*rows, *constants], frozenset())
+    remat_costs: dict[Value, frozenset[Node]] = dict.fromkeys([*rows, *constants], frozenset())
     cheap = set()
     for node in body.nodes:
-        if _is_repeatable(node) and all(operand in recipes for operand in node.operands):
-            steps = frozenset({node}).union(*(recipes[operand] for operand in node.operands))
+        if _is_repeatable(node) and all(operand in remat_costs for operand in node.operands):
+            steps = frozenset({node}).union(*(remat_costs[operand] for operand in node.operands))
             if len(steps) <= _MOST_STEPS and sum(map(cost_of, steps)) <= limit:
-                recipes[node.result] = steps
+                remat_costs[node.result] = steps
                 cheap.add(node.result)
     return cheap
 

@@ -24,22 +24,22 @@ class Lifetime(NamedTuple):
     last: int
 
 
-class Layout(NamedTuple):
+class ArenaLayout(NamedTuple):
     # By each temporary's number.
     slots: dict[int, Slot]
     arenas: tuple[Dim, ...]
 
 
-def place(temporaries: dict[int, Lifetime], packs: bool) -> Layout:
+def place(temporaries: dict[int, Lifetime], packs: bool) -> ArenaLayout:
     """If it `packs`, those of known size share the first arena by offset. Others take whole arenas."""
     step = ALIGNMENT if packs else 1
     lives = {
         number: life._replace(nbytes=_rounded(life.nbytes, step)) for number, life in temporaries.items()
     }
     # Neither way is always the tighter.
-    layouts = _in_order(lives, packs, Layout({}, (0,) if packs else ())), _largest_first(lives, packs)
+    layouts = _in_order(lives, packs, ArenaLayout({}, (0,) if packs else ())), _largest_first(lives, packs)
     slots, arenas = min(layouts, key=lambda layout: sum(map(estimate, layout.arenas)))
-    return Layout(slots, arenas if any(size != 0 for size in arenas) else ())
+    return ArenaLayout(slots, arenas if any(size != 0 for size in arenas) else ())
 
 
 def lodge_in_results(temporaries: dict[int, Lifetime], results: list[Lifetime]) -> dict[int, Slot]:
@@ -65,7 +65,7 @@ def _rounded(nbytes: Dim, step: int) -> Dim:
     return dims.round_up(max(nbytes, 1), step) if isinstance(nbytes, int) else nbytes
 
 
-def _in_order(lives: dict[int, Lifetime], packs: bool, placed: Layout) -> Layout:
+def _in_order(lives: dict[int, Lifetime], packs: bool, placed: ArenaLayout) -> ArenaLayout:
     """Adds the temporaries to those that are `placed`, in memory of their own, as the steps come to them."""
     allocator, slots = _Allocator(packs, placed.arenas), dict(placed.slots)
     events = [(life.first, False, number) for number, life in lives.items()]
@@ -75,10 +75,10 @@ def _in_order(lives: dict[int, Lifetime], packs: bool, placed: Layout) -> Layout
             allocator.release(slots[number])
         else:
             slots[number] = allocator.take(lives[number].nbytes)
-    return Layout(slots, allocator.arenas)
+    return ArenaLayout(slots, allocator.arenas)
 
 
-def _largest_first(lives: dict[int, Lifetime], packs: bool) -> Layout:
+def _largest_first(lives: dict[int, Lifetime], packs: bool) -> ArenaLayout:
     """This way a small temporary cannot split the gap that a large one will need."""
     sizes = {number: life.nbytes for number, life in lives.items() if isinstance(life.nbytes, int)}
     slots: dict[int, Slot] = {}
@@ -100,7 +100,7 @@ def _largest_first(lives: dict[int, Lifetime], packs: bool) -> Layout:
             arenas.append(sizes[number])
         slots[number] = Slot("arena", *((0, start) if packs else (start, 0)), sizes[number])
     others = {number: life for number, life in lives.items() if number not in slots}
-    return _in_order(others, packs, Layout(slots, tuple(arenas)))
+    return _in_order(others, packs, ArenaLayout(slots, tuple(arenas)))
 
 
 class _Arena:

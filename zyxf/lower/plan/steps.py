@@ -17,7 +17,7 @@ NARROW_INDEX_LIMIT = 2**30
 
 # The name of each knob that is not at its default, with its option's label, in order of name.
 Settings: TypeAlias = tuple[tuple[str, str], ...]
-# What a tuner tells lowering: the settings for each question, by its key.
+# What a tuner tells lowering: the settings for each task, by its key.
 Picks: TypeAlias = Mapping[str, Settings]
 
 
@@ -167,7 +167,7 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True)
-class StartExchange:
+class StartCollective:
     """Sends the start of a bucket to the other ranks. A sum comes back there, and other results after it."""
 
     kind: Literal["sum", "gather", "scatter"]
@@ -184,7 +184,7 @@ class StartExchange:
 
 
 @dataclass(frozen=True)
-class FinishExchange:
+class FinishCollective:
     """Waits for that result. No step between the two touches the bucket."""
 
     bucket: Region
@@ -224,7 +224,9 @@ class Branch(Nested):
     index: Region
 
 
-Step: TypeAlias = Launch | Copy | CallHost | StartExchange | FinishExchange | Repeat | RepeatWhile | Branch
+Step: TypeAlias = (
+    Launch | Copy | CallHost | StartCollective | FinishCollective | Repeat | RepeatWhile | Branch
+)
 
 
 @dataclass(frozen=True)
@@ -247,7 +249,7 @@ class Plan:
     @property
     def ranks(self) -> int:
         """The processes that must run it together."""
-        return next((step.ranks for step in walk_steps(self.steps) if isinstance(step, StartExchange)), 1)
+        return next((step.ranks for step in walk_steps(self.steps) if isinstance(step, StartCollective)), 1)
 
     @property
     def narrow_extents(self) -> list[Dim]:

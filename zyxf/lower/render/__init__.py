@@ -1,1 +1,1 @@
-"""From fragments and a template to the source of a kernel."""
+"""From snippets and a template to the source of a kernel."""

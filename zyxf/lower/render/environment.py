@@ -11,7 +11,7 @@ _FOLDERS = ("frame", "any", "gpu", "cpu", "nvidia", "user")
 
 
 def reindent(source: str) -> str:
-    """Indent by braces, so that templates and fragments need not know how deeply they are nested."""
+    """Indent by braces, so that templates and snippets need not know how deeply they are nested."""
     lines: list[str] = []
     depth = 0
     for line in map(str.strip, source.splitlines()):

@@ -1,4 +1,4 @@
-"""Fragments as C statements."""
+"""Snippets as C statements."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.index import Index, Mask, Variable
-from zyxf.lower.ir.instructions import Block, Buffer, Fragment, Instruction, Register, Type
+from zyxf.lower.ir.instructions import Block, Buffer, Instruction, Register, Snippet, Type
 from zyxf.lower.render.compiler_bugs import Hiding, is_hidden_on_a_cpu
 from zyxf.lower.render.environment import template
 from zyxf.lower.render.expressions import Expressions
@@ -16,7 +16,7 @@ from zyxf.lower.target import Target
 
 
 class Statements(Expressions):
-    """Spells the fragments of one kernel, and collects the buffers and sizes that it must be passed."""
+    """Spells the snippets of one kernel, and collects the buffers and sizes that it must be passed."""
 
     def __init__(self, target: Target, wide_indices: bool, narrow_sizes: Collection[str] = ()) -> None:
         """`narrow_sizes` are computed with in 32 bits."""
@@ -82,8 +82,8 @@ class Statements(Expressions):
         """The first element of an access, in place."""
         return f"{self.array(access.buffer)}[{self._index(access.index)}]"
 
-    def code(self, fragment: Fragment) -> str:
-        return "\n".join(line for instruction in fragment for line in self._lines(instruction))
+    def code(self, snippet: Snippet) -> str:
+        return "\n".join(line for instruction in snippet for line in self._lines(instruction))
 
     def _name(self, item: Register | Variable) -> str:
         self._count += 1

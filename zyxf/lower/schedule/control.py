@@ -8,16 +8,16 @@ from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Node, Primitive, Value
 from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, PURE_CALLBACK
 from zyxf.graph.user_kernels import USER_KERNEL
-from zyxf.lower.analysis.primitives import FINISH_EXCHANGE, LIBRARY_MATMUL, START_EXCHANGE
+from zyxf.lower.analysis.primitives import FINISH_COLLECTIVE, LIBRARY_MATMUL, START_COLLECTIVE
 from zyxf.lower.plan.memory import storage_bytes
 from zyxf.lower.plan.steps import (
     Branch,
     CallHost,
-    FinishExchange,
+    FinishCollective,
     HostArray,
     Repeat,
     RepeatWhile,
-    StartExchange,
+    StartCollective,
     Step,
 )
 from zyxf.lower.schedule.context import StepContext
@@ -35,7 +35,7 @@ def updated_operands(node: Node) -> dict[Value, Value]:
             if output in branch.inputs
         }
         return {result: operand for operand, result in passed_on.items()}
-    if node.primitive is FINISH_EXCHANGE:
+    if node.primitive is FINISH_COLLECTIVE:
         return {node.result: node.operands[0]}
     if node.primitive in (SCAN, WHILE):
         carries = node.params.get("carries", len(node.results))
@@ -110,7 +110,7 @@ def _callback(schedule: StepContext, node: Node) -> list[Step]:
     ]
 
 
-def _start_exchange(schedule: StepContext, node: Node) -> list[Step]:
+def _start_collective(schedule: StepContext, node: Node) -> list[Step]:
     table, slot, params = schedule.table, schedule.slot_of(node.result), node.params
     dtype = dtypes.storage(node.result.type.dtype)
     copies = [
@@ -119,13 +119,13 @@ def _start_exchange(schedule: StepContext, node: Node) -> list[Step]:
     ]
     element = "uint8" if params["kind"] == "gather" else dtype.name
     described = params["kind"], element, params["ranks"], params["members"]
-    return [*copies, StartExchange(*described, table.region(slot), params["sent"] * dtype.itemsize)]
+    return [*copies, StartCollective(*described, table.region(slot), params["sent"] * dtype.itemsize)]
 
 
-def _finish_exchange(schedule: StepContext, node: Node) -> list[Step]:
+def _finish_collective(schedule: StepContext, node: Node) -> list[Step]:
     slot = schedule.slot_of(node.result)
     assert slot == schedule.slot_of(node.operands[0])
-    return [FinishExchange(schedule.table.region(slot))]
+    return [FinishCollective(schedule.table.region(slot))]
 
 
 def _user_kernel(schedule: StepContext, node: Node) -> list[Step]:
@@ -139,9 +139,9 @@ STEP_WRITERS: dict[Primitive, Callable[[StepContext, Node], list[Step]]] = {
     PURE_CALLBACK: _callback,
     EFFECT_CALLBACK: _callback,
     LIBRARY_MATMUL: library_steps,
-    START_EXCHANGE: _start_exchange,
-    FINISH_EXCHANGE: _finish_exchange,
+    START_COLLECTIVE: _start_collective,
+    FINISH_COLLECTIVE: _finish_collective,
     USER_KERNEL: _user_kernel,
-    # A barrier has done its work once the groups are in order.
+    # A barrier has done its work once the fusions are in order.
     BARRIER: lambda schedule, node: [],
 }

@@ -1,4 +1,4 @@
-"""Fuses a legal graph, and gives each stored value a slot, and each group its steps."""
+"""Fuses a legal graph, and gives each stored value a slot, and each fusion its steps."""
 
 import math
 from collections import defaultdict
@@ -8,13 +8,13 @@ from zyxf.graph import array_ops
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Value
 from zyxf.graph.opaque import BARRIER
-from zyxf.lower.analysis.fusions import Group, Kind
+from zyxf.lower.analysis.fusions import Fusion, Kind
 from zyxf.lower.analysis.rounding import rounded_values
-from zyxf.lower.choices import Choices, KernelShape, Knobs, in_body
+from zyxf.lower.choices import Choices, KernelTask, Knobs, in_body
 from zyxf.lower.fusion import PLACEMENTS, fuse
-from zyxf.lower.fusion.column_reductions import fold_columns
-from zyxf.lower.fusion.concat import join_pieces
-from zyxf.lower.fusion.horizontal import bundle_maps
+from zyxf.lower.fusion.column_reductions import fuse_column_reductions
+from zyxf.lower.fusion.concat import eliminate_concats
+from zyxf.lower.fusion.horizontal import fuse_horizontally
 from zyxf.lower.fusion.ordering import updates_last
 from zyxf.lower.kernels import has_knobs, write_kernels
 from zyxf.lower.kernels.writer import KernelWriter
@@ -26,7 +26,7 @@ from zyxf.lower.target import Target
 
 
 class Schedule:
-    """The groups of one graph in the order that they run, with a slot for each value that they store."""
+    """The fusions of one graph in the order that they run, with a slot for each value that they store."""
 
     def __init__(
         self,
@@ -41,26 +41,26 @@ class Schedule:
     ) -> None:
         self.target, self.table, self.choices, self.depth = target, table, choices, depth
         self.observer = observer
-        groups, reshapes, reasons = fuse(updates_last(graph), target, graph.derived.get(PLACEMENTS, {}))
+        fusions, reshapes, reasons = fuse(updates_last(graph), target, graph.derived.get(PLACEMENTS, {}))
         observer.fused(reasons)
         barriers = {
             r: v for n in graph.nodes if n.primitive is BARRIER for r, v in zip(n.results, n.operands)
         }
         self._aliases = reshapes | barriers
-        # A kernel may read one of these under two names, and so at positions that its group cannot compare.
+        # A kernel may read one of these under two names, and so at positions that its fusion cannot compare.
         self._renamed = set(map(self.stored, barriers))
         self.outputs = [self.stored(value) for value in graph.outputs]
         self.slots = dict(zip(graph.inputs, inputs, strict=True))
         self._writable = set(writable)
         lasting = {*graph.inputs, *self.outputs}
         reusable = {value for value, slot in self.slots.items() if slot in self._writable}
-        groups = join_pieces(fold_columns(groups, target), target, lasting, reusable)
-        rounded = rounded_values(graph, (value for group in groups for value in group.roots))
-        for group in groups:
-            group.rounded = dict.fromkeys(value for value in group.producers if value in rounded)
-        self.groups = bundle_maps(groups, target, lasting, reusable)
+        fusions = eliminate_concats(fuse_column_reductions(fusions, target), target, lasting, reusable)
+        rounded = rounded_values(graph, (value for fusion in fusions for value in fusion.roots))
+        for fusion in fusions:
+            fusion.rounded = dict.fromkeys(value for value in fusion.producers if value in rounded)
+        self.fusions = fuse_horizontally(fusions, target, lasting, reusable)
         self._last_use: dict[Value, float] = {
-            self.stored(v): at for at, g in enumerate(self.groups) for v in g.reads
+            self.stored(v): at for at, g in enumerate(self.fusions) for v in g.reads
         }
         self._last_use.update(dict.fromkeys(self.outputs, math.inf))
         # For each slot made here, when and for which value; and for every slot, its last occupant.
@@ -68,9 +68,9 @@ class Schedule:
         self._occupants = {slot: value for value, slot in self.slots.items()}
         self._written_at: dict[Value, int] = {}
         self._final_copies: list[Step] = []
-        for position, group in enumerate(self.groups):
-            reused = self._updated_in_place(group, position)
-            for value in group.roots:
+        for position, fusion in enumerate(self.fusions):
+            reused = self._updated_in_place(fusion, position)
+            for value in fusion.roots:
                 if value not in barriers:
                     self._assign(value, position, reused.get(value))
 
@@ -91,15 +91,15 @@ class Schedule:
         self._occupants[slot] = value
         self._written_at[value] = position
 
-    def _updated_in_place(self, group: Group, position: int) -> dict[Value, int]:
+    def _updated_in_place(self, fusion: Fusion, position: int) -> dict[Value, int]:
         """For each result that is an update of an array which nothing else needs, that array's slot."""
-        if group.kind not in (Kind.SOLO, Kind.STEP):
+        if fusion.kind not in (Kind.SOLO, Kind.STEP):
             return {}
-        (node,) = group.anchors
+        (node,) = fusion.anchors
         bases = (
             {node.result: node.operands[0]} if node.primitive is array_ops.SCATTER else updated_operands(node)
         )
-        reads = [self.stored(v) for reader in {node, *group.producers.values()} for v in reader.operands]
+        reads = [self.stored(v) for reader in {node, *fusion.producers.values()} for v in reader.operands]
         return {
             result: self.slots[base]
             for result, base in zip(bases, map(self.stored, bases.values()))
@@ -118,7 +118,7 @@ class Schedule:
             return True
         vacated = max(self._last_use.get(occupant, -1), self._written_at.get(occupant, -1))
         in_place = vacated == born and occupant not in self._renamed
-        return vacated < born or (in_place and self.groups[born].can_overwrite(occupant, first_value))
+        return vacated < born or (in_place and self.fusions[born].can_overwrite(occupant, first_value))
 
     def _move(self, slot: int, destination: int) -> None:
         self.table.merge(slot, destination)
@@ -172,19 +172,21 @@ class Schedule:
 
     def steps(self) -> list[Step]:
         steps: list[Step] = []
-        for group in self.groups:
-            self.observer.wrote(group, own := self._steps_of(group))
+        for fusion in self.fusions:
+            self.observer.wrote(fusion, own := self._steps_of(fusion))
             steps += own
         return steps + self._final_copies
 
-    def _steps_of(self, group: Group) -> list[Step]:
-        if group.kind is Kind.STEP:
-            with in_body(self.choices, group.anchors[0].params):
-                return STEP_WRITERS[group.anchors[0].primitive](self, group.anchors[0])
-        if group.size == 0:
+    def _steps_of(self, fusion: Fusion) -> list[Step]:
+        if fusion.kind is Kind.STEP:
+            with in_body(self.choices, fusion.anchors[0].params):
+                return STEP_WRITERS[fusion.anchors[0].primitive](self, fusion.anchors[0])
+        if fusion.size == 0:
             return []
-        knobs = self._knobs(group)
-        return write_kernels(KernelWriter(group, self.target, self.table, self.slot_of, knobs, self.observer))
+        knobs = self._knobs(fusion)
+        return write_kernels(
+            KernelWriter(fusion, self.target, self.table, self.slot_of, knobs, self.observer)
+        )
 
-    def _knobs(self, group: Group) -> Knobs:
-        return Knobs(self.choices.settle(KernelShape(group)) if self.choices and has_knobs(group) else ())
+    def _knobs(self, fusion: Fusion) -> Knobs:
+        return Knobs(self.choices.settle(KernelTask(fusion)) if self.choices and has_knobs(fusion) else ())

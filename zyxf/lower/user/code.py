@@ -15,7 +15,7 @@ from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.frozen import freeze, thaw
 from zyxf.lower.ir.instructions import Buffer, Loop, walk
 from zyxf.lower.user.interpreter import Interpreter, unwritten
-from zyxf.lower.user.placing import Program, place, whole_grid
+from zyxf.lower.user.placing import UserProgram, place, whole_grid
 
 _LONGEST_NAME = 40
 
@@ -33,20 +33,20 @@ def parameter_names(names: Sequence[str], operands: int) -> list[str]:
 
 
 class BuiltCode(NamedTuple):
-    """A `Program` from the builder."""
+    """A `UserProgram` from the builder."""
 
     frozen: tuple[Any, ...]
 
     @staticmethod
-    def of(program: Program) -> "BuiltCode":
+    def of(program: UserProgram) -> "BuiltCode":
         return BuiltCode(freeze(tuple(program)))
 
     @property
-    def program(self) -> Program:
-        return Program(*thaw(self.frozen))
+    def program(self) -> UserProgram:
+        return UserProgram(*thaw(self.frozen))
 
     def is_safe_on_any_data(self, signature: Signature, is_offered: bool) -> bool:
-        return not any(isinstance(step, Loop) and step.condition for step in walk(self.program.fragment))
+        return not any(isinstance(step, Loop) and step.condition for step in walk(self.program.snippet))
 
     def evaluate(
         self, operands: Sequence[np.ndarray], signature: Signature, mapped: tuple[MappedAxis, ...]
@@ -62,9 +62,9 @@ class BuiltCode(NamedTuple):
         groups: Any = math.prod(whole_grid(signature, mapped))
         if groups:
             group, item = ix.counter("group", groups), ix.counter("item", signature.group_size)
-            fragment = place(program, signature, mapped, buffers, ix.of(group), ix.of(item), None)
+            snippet = place(program, signature, mapped, buffers, ix.of(group), ix.of(item), None)
             interpreter = Interpreter(dict(zip(buffers, flat)), program.arrays, signature.group_size)
-            interpreter.launch(fragment, group, item, groups)
+            interpreter.launch(snippet, group, item, groups)
         return results
 
     def __repr__(self) -> str:

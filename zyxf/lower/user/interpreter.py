@@ -12,7 +12,7 @@ from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.bounds import value_of
 from zyxf.lower.ir.index import Mask, Variable
-from zyxf.lower.ir.instructions import Buffer, Fragment, Instruction
+from zyxf.lower.ir.instructions import Buffer, Instruction, Snippet
 
 _ITEMS_AT_ONCE = 2**15
 
@@ -35,7 +35,7 @@ class Interpreter:
         # Where each work-item's copy of a buffer starts.
         self._starts: dict[Buffer, np.ndarray] = {}
 
-    def launch(self, fragment: Fragment, group: Variable, item: Variable, groups: int) -> None:
+    def launch(self, snippet: Snippet, group: Variable, item: Variable, groups: int) -> None:
         at_once = max(_ITEMS_AT_ONCE // self.group_size, 1)
         for first in range(0, groups, at_once):
             items = np.arange(min(at_once, groups - first) * self.group_size)
@@ -44,10 +44,10 @@ class Interpreter:
                 owners = items // self.group_size if buffer.scope == "local" else items
                 self._starts[buffer] = owners * int(buffer.size)
                 self.memory[buffer] = unwritten((owners[-1] + 1) * buffer.size, buffer.dtype)
-            self.run(fragment, np.ones(len(items), bool))
+            self.run(snippet, np.ones(len(items), bool))
 
-    def run(self, fragment: Fragment, active: np.ndarray) -> None:
-        for instruction in fragment if active.any() else ():
+    def run(self, snippet: Snippet, active: np.ndarray) -> None:
+        for instruction in snippet if active.any() else ():
             operands = [self.values[register] for register in instruction.reads]
             outcome = self.execute(instruction, operands, active)
             for result in instruction.results:

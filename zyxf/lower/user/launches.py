@@ -10,7 +10,7 @@ from zyxf.graph import dims
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.user_kernels import Signature
 from zyxf.lower.analysis.elemental import memory_dtype
-from zyxf.lower.analysis.fusions import Group, Kind
+from zyxf.lower.analysis.fusions import Fusion, Kind
 from zyxf.lower.choices import Knobs
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Buffer
@@ -21,7 +21,7 @@ from zyxf.lower.plan.memory import SlotTable
 from zyxf.lower.plan.steps import Launch, Step
 from zyxf.lower.target import Target
 from zyxf.lower.user.code import BuiltCode, TemplateCode, identifier, parameter_names
-from zyxf.lower.user.placing import Program, locate, place, whole_grid
+from zyxf.lower.user.placing import UserProgram, locate, place, whole_grid
 from zyxf.lower.user.rendering import Rendering
 
 _MOST_GROUPS = 2**31 - 1
@@ -55,7 +55,7 @@ class _UserWriter(KernelWriter):
         self.signature: Signature = node.params["signature"]
         self.groups = dims.product(whole_grid(self.signature, self.mapped))
         reason = f"{self.signature.name} is a user's kernel"
-        super().__init__(Group(Kind.STEP, 1, 0, reason), target, table, slot_of, Knobs(), observer)
+        super().__init__(Fusion(Kind.STEP, 1, 0, reason), target, table, slot_of, Knobs(), observer)
 
     def require(self, needed: int, most: int, what: str) -> None:
         if needed > most:
@@ -63,19 +63,19 @@ class _UserWriter(KernelWriter):
                 f"The kernel {self.signature.name!r} has {needed:,} {what}, but this device allows {most:,}."
             )
 
-    def built(self, program: Program) -> Launch:
+    def built(self, program: UserProgram) -> Launch:
         local = [array for array in program.arrays if array.scope == "local"]
         local_bytes = sum(dims.round_up(array.size * array.dtype.itemsize, 16) for array in local)
         self.require(int(local_bytes), self.target.local_memory_bytes, "bytes of local memory")
         buffers = self._parameters([buffer.name for buffer in program.parameters])
         group, item = self.index("group", self.groups), self.index("item", self.signature.group_size)
-        fragment = place(program, self.signature, self.mapped, buffers, group, item, self.target)
-        verify(fragment, self._variables)
+        snippet = place(program, self.signature, self.mapped, buffers, group, item, self.target)
+        verify(snippet, self._variables)
         # These decide how wide the indices are.
-        self._fragments.append(fragment)
-        self._variables += [x.counter for x in ir.walk(fragment) if isinstance(x, ir.Loop) and x.counter]
+        self._snippets.append(snippet)
+        self._variables += [x.counter for x in ir.walk(snippet) if isinstance(x, ir.Loop) and x.counter]
         group_size = self.signature.group_size
-        return self.launch("user", self.groups, group_size, arrays=program.arrays, fragment=fragment)
+        return self.launch("user", self.groups, group_size, arrays=program.arrays, snippet=snippet)
 
     def templated(self, code: TemplateCode) -> Launch:
         buffers = self._parameters(parameter_names(code.names, len(self.node.operands)))

@@ -11,12 +11,12 @@ from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir import matrices
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.index import Index, Indices, Variable
-from zyxf.lower.ir.instructions import Buffer, Fragment, Instruction, Register, Tile
+from zyxf.lower.ir.instructions import Buffer, Instruction, Register, Snippet, Tile
 from zyxf.lower.ir.passes import Copier, prune
 from zyxf.lower.target import Target
 
 
-class Program(NamedTuple):
+class UserProgram(NamedTuple):
     # The operands, then the results.
     parameters: tuple[Buffer, ...]
     # Those in local memory and in registers.
@@ -24,7 +24,7 @@ class Program(NamedTuple):
     # One for each axis of the grid.
     groups: tuple[Variable, ...]
     item: Variable
-    fragment: Fragment
+    snippet: Snippet
 
 
 def whole_grid(signature: Signature, mapped: Sequence[MappedAxis]) -> Shape:
@@ -43,21 +43,21 @@ def locate(group: Index, signature: Signature, mapped: Sequence[MappedAxis]) -> 
 
 
 def place(
-    program: Program,
+    program: UserProgram,
     signature: Signature,
     mapped: Sequence[MappedAxis],
     buffers: Sequence[Buffer],
     group: Index,
     item: Index,
     target: Target | None,
-) -> Fragment:
-    """The fragment over these `buffers`, which have the mapped axes. With no `target`, it is for NumPy."""
+) -> Snippet:
+    """The snippet over these `buffers`, which have the mapped axes. With no `target`, it is for NumPy."""
     coordinates, starts = locate(group, signature, mapped)
     bindings = {**dict(zip(program.groups, coordinates)), program.item: item}
     homes = dict(zip(program.parameters, zip(buffers, starts)))
     placer = _Placer(bindings, homes, item, signature.group_size, target)
-    placer.copy(program.fragment)
-    return prune(placer.emitter.fragment)
+    placer.copy(program.snippet)
+    return prune(placer.emitter.snippet)
 
 
 class _Placer(Copier):

@@ -24,36 +24,36 @@ from zyxf.runtime.cache import store
 from zyxf.runtime.interface.device import Device
 from zyxf.runtime.process.gc_pause import rare_collections
 from zyxf.runtime.reporting import timeline
-from zyxf.runtime.reporting.program import Program
+from zyxf.runtime.reporting.program import CompiledProgram
 from zyxf.settings import config, enable_x64
 
 if TYPE_CHECKING:
-    from zyxf.lower.explain.report import Account
+    from zyxf.lower.explain.report import LoweringReport
 
 
-class _StageTimer(Observer):
+class _PhaseTimer(Observer):
     def stage(self, name: str) -> contextlib.AbstractContextManager[None]:
-        return timeline.compile_stage(name)
+        return timeline.compile_phase(name)
 
 
 def cached_program(
     graph: Graph, device: Device, target: Target, donated: frozenset[int], picks: Picks | None
-) -> Program:
+) -> CompiledProgram:
     # Without its memo, which will hold the executable, and so would make a cycle.
     bare, has_x64 = dataclasses.replace(graph), config.read("enable_x64")
 
-    def lower_again() -> "Account":
-        from zyxf.lower.explain.report import account_of
+    def lower_again() -> "LoweringReport":
+        from zyxf.lower.explain.report import report_of
 
         with enable_x64(has_x64), dims.strict_comparisons(False), rare_collections():
-            return account_of(bare, target, donated, picks)
+            return report_of(bare, target, donated, picks)
 
     name = graph.derived.get(NAME, "a graph")
-    return Program(name, device, cached_plan(graph, target, donated, picks), lower_again)
+    return CompiledProgram(name, device, cached_plan(graph, target, donated, picks), lower_again)
 
 
 def cached_plan(graph: Graph, target: Target, donated: frozenset[int], picks: Picks | None = None) -> Plan:
-    with timeline.compile_stage("the cache of plans"):
+    with timeline.compile_phase("the cache of plans"):
         key = plan_key(graph, target, donated)
         if key is not None and picks:
             key += (repr(sorted(picks.items())),)
@@ -61,12 +61,12 @@ def cached_plan(graph: Graph, target: Target, donated: frozenset[int], picks: Pi
             with contextlib.suppress(ValueError):
                 return plan_from_json(text)
 
-    with timeline.compile_stage("importing the compiler"):
+    with timeline.compile_phase("importing the compiler"):
         from zyxf.lower.choices import Choices
         from zyxf.lower.pipeline import lower
 
-    plan = lower(graph, target, donated, Choices.of(picks), _StageTimer())
-    with timeline.compile_stage("the cache of plans"):
+    plan = lower(graph, target, donated, Choices.of(picks), _PhaseTimer())
+    with timeline.compile_phase("the cache of plans"):
         # Modules and templates are loaded as they are needed, so an edit may have reached this plan.
         if key is not None and not _edited_since_import():
             store.save(key, plan_to_json(plan).encode(), store.PLAN)

@@ -12,17 +12,17 @@ from zyxf.lower.plan.steps import Kernel, program_source
 from zyxf.lower.target import Target
 from zyxf.runtime.cuda import cublas, nvrtc  # Early: nvrtc gives the remedy for a missing package.
 from zyxf.runtime.cuda.graph import CudaGraph
-from zyxf.runtime.cuda.interop import Exchange
+from zyxf.runtime.cuda.interop import Interop
 from zyxf.runtime.cuda.launch import BINDINGS, CudaLauncher, Module, is_known_to_driver
-from zyxf.runtime.cuda.staging import CudaStaging, CudaTransit
+from zyxf.runtime.cuda.staging import CudaStaging, CudaStagingBuffer
 from zyxf.runtime.cuda.timing import DELAY_KERNEL, time_on_stream
 from zyxf.runtime.cuda.versions import OLDEST_CUDA, architecture_for, needs_cuda_12, preload_cuda_12, release
 from zyxf.runtime.driver.device import Place
 from zyxf.runtime.driver.pool import Block
 from zyxf.runtime.execution.device import PlanDevice
-from zyxf.runtime.interface.commands import Command, Launcher, Recording
+from zyxf.runtime.interface.commands import Command, GraphExec, Launcher
 from zyxf.runtime.interface.device import Device, DriverWarning
-from zyxf.runtime.interface.staging import Bucket, Transit
+from zyxf.runtime.interface.staging import Bucket, StagingBuffer
 from zyxf.runtime.process import lifetime  # Early: nvrtc gives the remedy for a missing package.
 from zyxf.runtime.process.compile_units import divide_into_units, usable_cores
 
@@ -103,9 +103,9 @@ class CudaDevice(PlanDevice):
         return driver.Stream()
 
     @functools.cached_property
-    def exchange(self) -> Exchange:
+    def interop(self) -> Interop:
         with self.active:
-            return vars(self).get("exchange") or Exchange(self, self.stream.handle)
+            return vars(self).get("interop") or Interop(self, self.stream.handle)
 
     def drain(self) -> None:
         if "stream" in vars(self):
@@ -115,8 +115,8 @@ class CudaDevice(PlanDevice):
         self._primary.pop_strays()
 
     def _settle_exchange(self) -> None:
-        if "exchange" in vars(self):
-            self.exchange.settle()
+        if "interop" in vars(self):
+            self.interop.settle()
 
     def allocate(self, nbytes: int) -> Block:
         self._settle_exchange()
@@ -144,8 +144,8 @@ class CudaDevice(PlanDevice):
     def _staging(self) -> CudaStaging:
         return CudaStaging(self.stream.handle, self.memory_bytes // 4)
 
-    def lend(self, bucket: Bucket, takes_cuda_memory: bool) -> Transit:
-        return CudaTransit(self._staging, bucket, takes_cuda_memory)
+    def lend(self, bucket: Bucket, takes_cuda_memory: bool) -> StagingBuffer:
+        return CudaStagingBuffer(self._staging, bucket, takes_cuda_memory)
 
     def synchronize(self) -> None:
         if "stream" in vars(self):
@@ -154,7 +154,7 @@ class CudaDevice(PlanDevice):
                 self._settle_exchange()
 
     def release_memory(self) -> None:
-        if "exchange" in vars(self):
+        if "interop" in vars(self):
             self.synchronize()
         if "_staging" in vars(self):
             with self.active:
@@ -200,7 +200,7 @@ class CudaDevice(PlanDevice):
             self._own_launchers[kernel.name] = cast(CudaLauncher, self.load([kernel])[0])
         return self._own_launchers[kernel.name]
 
-    def _record(self, commands: Sequence[Command], handles: Sequence[int]) -> Recording:
+    def _record(self, commands: Sequence[Command], handles: Sequence[int]) -> GraphExec:
         graph = functools.partial(CudaGraph, commands, handles, self.stream.handle, self._own_launcher)
         return self.pool.with_room(graph)
 

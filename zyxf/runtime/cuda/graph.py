@@ -11,7 +11,7 @@ from cuda.bindings import driver
 
 from zyxf.lower.plan.steps import Kernel
 from zyxf.runtime.cuda.launch import BINDINGS, CudaLauncher, checked, free_with
-from zyxf.runtime.interface.commands import ChoiceCommand, Command, CopyCommand, Recording
+from zyxf.runtime.interface.commands import Command, ConditionalCommand, CopyCommand, GraphExec
 
 # The driver checks a copy node against its allocations, which the pool may free. A kernel takes bare numbers.
 COPY_KERNEL = Kernel(
@@ -53,7 +53,7 @@ extern "C" __global__ void choose_body(const char* flag, long long condition, lo
 )
 
 
-class CudaGraph(Recording):
+class CudaGraph(GraphExec):
     def __init__(
         self,
         commands: Sequence[Command],
@@ -88,7 +88,7 @@ class CudaGraph(Recording):
         last: list[Any] = []
         while position < end:
             command = self._commands[position]
-            if isinstance(command, ChoiceCommand):
+            if isinstance(command, ConditionalCommand):
                 last = self._add_choice(graph, last, position, command, handles)
                 position += sum(command.lengths)
             else:
@@ -104,7 +104,7 @@ class CudaGraph(Recording):
         return [node]
 
     def _add_choice(
-        self, graph: Any, after: list[Any], position: int, choice: ChoiceCommand, handles: Sequence[int]
+        self, graph: Any, after: list[Any], position: int, choice: ConditionalCommand, handles: Sequence[int]
     ) -> list[Any]:
         context, kinds = checked(driver.cuCtxGetCurrent()), driver.CUgraphConditionalNodeType
         self._conditions[position] = checked(driver.cuGraphConditionalHandleCreate(graph, context, 0, 0))
@@ -133,7 +133,7 @@ class CudaGraph(Recording):
         if isinstance(command, CopyCommand):
             groups = -(-command.nbytes // _COPY_BYTES_PER_GROUP)
             return self._launcher_of(COPY_KERNEL).node(groups, addresses, [command.nbytes])
-        if isinstance(command, ChoiceCommand):
+        if isinstance(command, ConditionalCommand):
             condition = ctypes.c_int64(int(self._conditions[position])).value
             return self._launcher_of(CHOICE_KERNEL).node(1, addresses, [condition, command.repeats])
         return cast(CudaLauncher, command.launcher).node(command.groups, addresses, command.sizes)

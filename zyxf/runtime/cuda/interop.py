@@ -13,9 +13,9 @@ from zyxf.runtime.driver.pool import Block
 class Loan:
     """Held by whoever uses a buffer from outside. Their work may still be queued when they let go."""
 
-    def __init__(self, exchange: "Exchange", buffer: PooledBuffer) -> None:
+    def __init__(self, interop: "Interop", buffer: PooledBuffer) -> None:
         buffer.shared = True
-        self._exchange = exchange
+        self._exchange = interop
         self.buffer = buffer
 
     def __del__(self) -> None:
@@ -25,15 +25,15 @@ class Loan:
 class _ForeignBuffer(PooledBuffer):
     """Another library's memory, which kernels only read. It never enters the pool."""
 
-    __slots__ = ("exchange",)
-    exchange: "Exchange"
+    __slots__ = ("interop",)
+    interop: "Interop"
 
     def __del__(self) -> None:
-        if not self.exchange.is_idle():
-            self.exchange.dropped.append(self.block.owner)
+        if not self.interop.is_idle():
+            self.interop.dropped.append(self.block.owner)
 
 
-class Exchange:
+class Interop:
     """Finalisers can run in any thread, so they only leave things here for `settle`."""
 
     def __init__(self, device: DriverDevice, stream: int) -> None:
@@ -71,7 +71,7 @@ class Exchange:
     def borrow(self, address: int, nbytes: int, owner: Any) -> PooledBuffer:
         self.settle()
         buffer = _ForeignBuffer(self._device, Block(nbytes, address, owner), home=[])
-        buffer.exchange, buffer.shared = self, True
+        buffer.interop, buffer.shared = self, True
         return buffer
 
     def settle(self) -> None:

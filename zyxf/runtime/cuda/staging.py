@@ -6,7 +6,7 @@ from cuda.bindings import driver
 
 from zyxf.runtime.cuda.launch import checked, free_with
 from zyxf.runtime.driver.pool import Block, Pool, size_class
-from zyxf.runtime.interface.staging import Bucket, Transit
+from zyxf.runtime.interface.staging import Bucket, StagingBuffer
 
 _EVENT_FLAGS = int(driver.CUevent_flags.CU_EVENT_BLOCKING_SYNC) | int(
     driver.CUevent_flags.CU_EVENT_DISABLE_TIMING
@@ -47,7 +47,7 @@ def _mark(stream: Any) -> _Owner:
     return event
 
 
-class CudaTransit(Transit):
+class CudaStagingBuffer(StagingBuffer):
     def __init__(self, staging: CudaStaging, bucket: Bucket, is_direct: bool) -> None:
         self._staging, self._bucket = staging, bucket
         self.address = self._on_device = bucket.handle + bucket.offset

@@ -20,7 +20,7 @@ from zyxf.lower.target import Target
 from zyxf.runtime.driver.pool import Block, Pool, size_class
 from zyxf.runtime.interface.commands import Launcher, Recorder
 from zyxf.runtime.interface.device import Buffer, Device, Executable
-from zyxf.runtime.interface.staging import Bucket, Transit
+from zyxf.runtime.interface.staging import Bucket, StagingBuffer
 from zyxf.runtime.process import daemons, lifetime
 from zyxf.runtime.reporting import log
 from zyxf.text import describe_bytes
@@ -193,7 +193,7 @@ class DriverDevice(Device):
         """The reverse of `fetch`. The array is free again when this returns."""
 
     @abstractmethod
-    def lend(self, bucket: Bucket, takes_cuda_memory: bool) -> Transit:
+    def lend(self, bucket: Bucket, takes_cuda_memory: bool) -> StagingBuffer:
         """For MPI, once the work before is done."""
 
     @abstractmethod

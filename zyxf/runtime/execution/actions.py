@@ -10,25 +10,25 @@ from zyxf.graph import dims, dtypes
 from zyxf.lower.plan.steps import (
     CallHost,
     Copy,
-    FinishExchange,
+    FinishCollective,
     HostArray,
     Launch,
     Region,
     Repeat,
     RepeatWhile,
-    StartExchange,
+    StartCollective,
     Step,
 )
 from zyxf.runtime.driver.device import DriverDevice, Place
 from zyxf.runtime.execution import collectives as exchanges
-from zyxf.runtime.execution.blocks import Layout
+from zyxf.runtime.execution.blocks import BlockLayout
 from zyxf.runtime.interface.commands import Launcher
 from zyxf.runtime.mpi import sessions
 from zyxf.runtime.process import daemons
 
 # The named sizes, and the counters of the loops that are running.
 Sizes = dict[str, int]
-# Takes a run's handles, in the order of its `Layout`.
+# Takes a run's handles, in the order of its `BlockLayout`.
 Action = Callable[[list[Any], Sizes], None]
 
 
@@ -41,7 +41,7 @@ class Binder:
     """Works out once, for given sizes, all that does not change from run to run."""
 
     def __init__(
-        self, device: DriverDevice, launchers: Mapping[str, Launcher], layout: Layout, sizes: Sizes
+        self, device: DriverDevice, launchers: Mapping[str, Launcher], layout: BlockLayout, sizes: Sizes
     ) -> None:
         self.device = device
         self.launchers = launchers
@@ -68,9 +68,9 @@ class Binder:
             return self._copy(step, dims.resolve(step.source.nbytes, self.sizes))
         if isinstance(step, CallHost):
             return self._call_host(step)
-        if isinstance(step, StartExchange):
+        if isinstance(step, StartCollective):
             return exchanges.start_action(step, self.device, self._placer(step.bucket), self.sizes)
-        if isinstance(step, FinishExchange):
+        if isinstance(step, FinishCollective):
             return exchanges.finish_action(step)
         bodies = [self.bind(body) for body in step.bodies]
         if isinstance(step, Repeat):

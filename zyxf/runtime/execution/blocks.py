@@ -13,7 +13,7 @@ def block_number(plan: Plan, slot: int) -> int:
     return first[home] + number
 
 
-class Layout:
+class BlockLayout:
     """A run's handles are those of its blocks, then those of the `windows` that have been asked for."""
 
     def __init__(self, plan: Plan, sizes: Mapping[str, int]) -> None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from zyxf.runtime.interface.commands import Command, Recorder, Recording
+from zyxf.runtime.interface.commands import Command, GraphExec, Recorder
 
 # In a real loop, inputs rotate and the last result is still held, so a few sets of addresses recur.
 MOST_RECORDINGS = 8
@@ -32,7 +32,7 @@ class Replay:
         # Commands updated since the last recording was made.
         self._updated = 0
         # By their addresses, the least recently used first.
-        self._recordings: dict[tuple[Any, ...], Recording] = {}
+        self._recordings: dict[tuple[Any, ...], GraphExec] = {}
 
     def __call__(self, handles: list[Any], sizes: Mapping[str, int]) -> None:
         addresses = self._addresses_in(handles)
@@ -40,7 +40,7 @@ class Replay:
         self._recordings[addresses] = recording
         recording.launch()
 
-    def _recording_for(self, addresses: tuple[Any, ...], handles: list[Any]) -> Recording:
+    def _recording_for(self, addresses: tuple[Any, ...], handles: list[Any]) -> GraphExec:
         # Another recording is made only once updates have cost as much as it will.
         is_due = self._updated >= RECORDING_COST * len(self._commands)
         if not self._recordings or (is_due and len(self._recordings) < self._capacity):

@@ -13,7 +13,7 @@ from zyxf.runtime.discovery import show_device
 from zyxf.runtime.driver.device import DriverDevice, PooledBuffer
 from zyxf.runtime.execution import collectives as exchanges
 from zyxf.runtime.execution.actions import Action, Binder, Sizes, run_all
-from zyxf.runtime.execution.blocks import Layout, block_number
+from zyxf.runtime.execution.blocks import BlockLayout, block_number
 from zyxf.runtime.execution.replay import Replay
 from zyxf.runtime.execution.segments import ReplayBinder
 from zyxf.runtime.execution.watching import Timing, WatchingBinder, show_program
@@ -21,7 +21,7 @@ from zyxf.runtime.interface.device import PART_WAY, Buffer, Executable, MemoryAn
 from zyxf.runtime.mpi import sessions
 from zyxf.runtime.process import lifetime
 from zyxf.runtime.reporting import log, timeline
-from zyxf.runtime.reporting.program import Program
+from zyxf.runtime.reporting.program import CompiledProgram
 from zyxf.runtime.reporting.progress import CompileProgress, has_terminal
 
 MOST_BINDINGS = 256
@@ -54,7 +54,11 @@ class PlanRunner(Executable):
     for_huge_sizes: Callable[[], Any] | None = None
 
     def __init__(
-        self, device: DriverDevice, program: Program, donated: frozenset[int], progress: CompileProgress
+        self,
+        device: DriverDevice,
+        program: CompiledProgram,
+        donated: frozenset[int],
+        progress: CompileProgress,
     ) -> None:
         self.device = device
         lifetime.watch_holder(self)
@@ -65,7 +69,7 @@ class PlanRunner(Executable):
         distinct = list({kernel.name: kernel for kernel in self.kernels}.values())
         # Before the driver's compiler, which may refuse what is shown.
         show_program(program)
-        with progress.stage("compiling kernels"), timeline.compile_stage(timeline.DRIVER_STAGE):
+        with progress.stage("compiling kernels"), timeline.compile_phase(timeline.DRIVER_STAGE):
             launchers = device.load(distinct) if distinct else []
         self._launchers = {kernel.name: launcher for kernel, launcher in zip(distinct, launchers)}
         self._first_launchers = self._launchers
@@ -136,7 +140,7 @@ class PlanRunner(Executable):
     def _run_with_other_ranks(
         self, actions: list[Action], listing: list[str], memory: object, handles: list[Any], sizes: Sizes
     ) -> None:
-        with sessions.session(sessions.courier_for(self._ranks), self.program.name, listing, memory):
+        with sessions.session(sessions.communication_thread(self._ranks), self.program.name, listing, memory):
             run_all(actions, handles, sizes)
 
     def serving(self, sizes: Mapping[str, int]) -> "PlanRunner":
@@ -187,7 +191,7 @@ class PlanRunner(Executable):
         return binding
 
     def _bind(self, sizes: dict[str, int], make_binder: Callable[..., Binder]) -> _Binding:
-        plan, layout = self.plan, Layout(self.plan, sizes)
+        plan, layout = self.plan, BlockLayout(self.plan, sizes)
         launchers = self._first_launchers if make_binder is Binder else self._launchers
         actions = make_binder(self.device, launchers, layout, sizes).bind_plan(plan.steps)
         if self.device.end_run is not None:

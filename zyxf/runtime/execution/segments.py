@@ -1,4 +1,4 @@
-"""Finds the stretches of a plan that can be recorded, and writes them out as commands."""
+"""Finds the segments of a plan that can be recorded, and writes them out as commands."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,19 +9,19 @@ from zyxf.lower.plan.steps import (
     Branch,
     CallHost,
     Copy,
-    FinishExchange,
+    FinishCollective,
     Launch,
     Region,
     Repeat,
     RepeatWhile,
-    StartExchange,
+    StartCollective,
     Step,
 )
 from zyxf.runtime.execution.actions import Action, Binder
 from zyxf.runtime.execution.replay import Replay
 from zyxf.runtime.interface.commands import (
-    ChoiceCommand,
     Command,
+    ConditionalCommand,
     CopyCommand,
     LaunchCommand,
     Location,
@@ -44,7 +44,7 @@ def _command_count(step: Step, sizes: Mapping[str, int], known: frozenset[str]) 
     if isinstance(step, Copy):
         names = dims.size_names(step.source.offset) | dims.size_names(step.destination.offset)
         return 1 if names <= known else None
-    if isinstance(step, CallHost | StartExchange | FinishExchange):
+    if isinstance(step, CallHost | StartCollective | FinishCollective):
         return None
     if not isinstance(step, Repeat):
         flag, bodies = _flag_and_bodies(step)
@@ -67,7 +67,7 @@ def _flag_and_bodies(
 
 
 class ReplayBinder(Binder):
-    """Binds each stretch of steps that needs nothing from the host as one replay, at any depth."""
+    """Binds each segment of steps that needs nothing from the host as one replay, at any depth."""
 
     def __init__(self, record: Recorder, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -76,12 +76,12 @@ class ReplayBinder(Binder):
     def bind(self, steps: Sequence[Step]) -> list[Action]:
         actions: list[Action] = []
         for recordable, group in itertools.groupby(steps, self._is_recordable):
-            stretch = list(group)
-            commands = list(self._commands(stretch, self.sizes)) if recordable else []
-            if len(commands) >= FEWEST_COMMANDS or any(isinstance(c, ChoiceCommand) for c in commands):
+            segment = list(group)
+            commands = list(self._commands(segment, self.sizes)) if recordable else []
+            if len(commands) >= FEWEST_COMMANDS or any(isinstance(c, ConditionalCommand) for c in commands):
                 actions.append(Replay(self._record, commands))
             else:
-                actions += super().bind(stretch)
+                actions += super().bind(segment)
         return actions
 
     def _is_recordable(self, step: Step) -> bool:
@@ -96,7 +96,7 @@ class ReplayBinder(Binder):
                 repeats, (flag, choices) = isinstance(step, RepeatWhile), _flag_and_bodies(step)
                 bodies = [list(self._commands(body, sizes)) for body in choices]
                 yield from self._commands(step.bodies[0] if repeats else (), sizes)
-                yield ChoiceCommand((self._location(flag, sizes),), repeats, tuple(map(len, bodies)))
+                yield ConditionalCommand((self._location(flag, sizes),), repeats, tuple(map(len, bodies)))
                 yield from itertools.chain.from_iterable(bodies)
             elif isinstance(step, Copy) and (nbytes := dims.resolve(step.source.nbytes, sizes)):
                 ends = self._location(step.source, sizes), self._location(step.destination, sizes)

@@ -11,11 +11,11 @@ from zyxf.lower.plan.steps import CallHost, Copy, Launch, Step, walk_steps
 from zyxf.runtime.driver.device import Place
 from zyxf.runtime.execution.actions import Action, Binder, Sizes
 from zyxf.runtime.reporting import log
-from zyxf.runtime.reporting.program import Program
+from zyxf.runtime.reporting.program import CompiledProgram
 from zyxf.text import counted, describe_bytes
 
 
-def show_program(program: Program) -> None:
+def show_program(program: CompiledProgram) -> None:
     """Under each topic that is on and has not shown it yet."""
     for topic in PROGRAM_TOPICS:
         if log.is_due(topic, program):

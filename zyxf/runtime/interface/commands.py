@@ -23,7 +23,7 @@ class CopyCommand(NamedTuple):
     nbytes: int
 
 
-class ChoiceCommand(NamedTuple):
+class ConditionalCommand(NamedTuple):
     """The device chooses among the commands that follow, which are bodies of these `lengths`.
 
     If it `repeats`, it runs its one body while a byte is true. Otherwise an int32 numbers the body to run.
@@ -34,10 +34,10 @@ class ChoiceCommand(NamedTuple):
     lengths: tuple[int, ...]
 
 
-Command: TypeAlias = LaunchCommand | CopyCommand | ChoiceCommand
+Command: TypeAlias = LaunchCommand | CopyCommand | ConditionalCommand
 
 
-class Recording(ABC):
+class GraphExec(ABC):
     """Commands with their addresses filled in, which a driver queues in one call. It holds no memory."""
 
     @abstractmethod
@@ -49,4 +49,4 @@ class Recording(ABC):
 
 
 # Takes the commands, and the handle of each block.
-Recorder = Callable[[Sequence[Command], Sequence[Any]], Recording]
+Recorder = Callable[[Sequence[Command], Sequence[Any]], GraphExec]

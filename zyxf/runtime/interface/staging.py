@@ -13,7 +13,7 @@ class Bucket(NamedTuple):
     received: int
 
 
-class Transit(ABC):
+class StagingBuffer(ABC):
     """It is made where the work that fills the bucket has been queued. Only that thread calls `join`."""
 
     # Where MPI finds the bucket's first byte.

@@ -35,7 +35,7 @@ def takes_cuda_memory() -> bool:
     return query is not None and query() == 1
 
 
-class Courier:
+class CommunicationThread:
     """Apart from `submit` and `close`, its methods are for the jobs that it runs."""
 
     def __init__(self, communicator: Any, shares_core: bool) -> None:

@@ -36,16 +36,18 @@ def join(axis_name: Hashable) -> world.World:
         raise DeviceError(
             "zyxf calls MPI from a thread of its own. Leave mpi4py.rc.thread_level as 'multiple'."
         )
-    from zyxf.runtime.mpi.communication import Courier
+    from zyxf.runtime.mpi.communication import CommunicationThread
 
     on_this_host = everyone.Split_type(mpi.COMM_TYPE_SHARED)
     _share_cores(on_this_host)
     _choose_device(on_this_host.rank)
     on_this_host.Free()
     # A communicator of its own, so that a user's MPI calls cannot be taken for its.
-    courier = Courier(everyone.Dup(), all(everyone.allgather(discovery.default_backend() == "cpu")))
-    atexit.register(courier.close)
-    return world.World(axis_name, everyone.rank, everyone.size, courier)
+    thread = CommunicationThread(
+        everyone.Dup(), all(everyone.allgather(discovery.default_backend() == "cpu"))
+    )
+    atexit.register(thread.close)
+    return world.World(axis_name, everyone.rank, everyone.size, thread)
 
 
 def _import_mpi() -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from zyxf.graph import dtypes
-from zyxf.graph.collectives import Collective, Kind, describe, exchanged_shape, needs_other_processes
+from zyxf.graph.collectives import Collective, Kind, collective_shape, describe, needs_other_processes
 from zyxf.graph.nodes import Graph, all_nodes
 from zyxf.runtime.mpi import sessions
 from zyxf.runtime.process import world
@@ -20,26 +20,26 @@ def _world() -> world.World:
 
 
 def together(name: str, members: Sequence[str], work: Callable[[Any], Any]) -> Any:
-    """`work(courier)`, once every rank has come to a call with the same `members`."""
-    courier = sessions.courier_for(_world().size)
-    return sessions.Session(courier, name, members).submit(members, (), lambda: work(courier)).result()
+    """`work(thread)`, once every rank has come to a call with the same `members`."""
+    thread = sessions.communication_thread(_world().size)
+    return sessions.Session(thread, name, members).submit(members, (), lambda: work(thread)).result()
 
 
 def exchange(kind: Kind, description: str, x: np.ndarray, place: tuple[int, ...] = ()) -> np.ndarray:
     ranks = _world().size
-    shape = exchanged_shape(kind, x.shape, ranks)
+    shape = collective_shape(kind, x.shape, ranks)
     if ranks == 1:
         return x.reshape(shape)
     arrays = np.ascontiguousarray(x), np.empty(shape, x.dtype)
 
-    def work(courier: Any) -> np.ndarray:
+    def work(thread: Any) -> np.ndarray:
         if x.size:
-            courier.exchange(kind, x.dtype, *((array.ctypes.data, array.nbytes) for array in arrays))
+            thread.exchange(kind, x.dtype, *((array.ctypes.data, array.nbytes) for array in arrays))
         return arrays[1]
 
     if (current := sessions.running.session) is None:
         return together("an operation outside jit", [description], work)
-    return current.submit([description], [place], lambda: work(current.courier)).result()
+    return current.submit([description], [place], lambda: work(current.thread)).result()
 
 
 def session_of(graph: Graph, name: str) -> contextlib.AbstractContextManager[Any]:
@@ -52,7 +52,7 @@ def session_of(graph: Graph, name: str) -> contextlib.AbstractContextManager[Any
         if isinstance(node.primitive, Collective)
         for x in [node.operands[0].type]
     ]
-    return sessions.session(sessions.courier_for(_world().size), name, listing)
+    return sessions.session(sessions.communication_thread(_world().size), name, listing)
 
 
 def on_any_rank(flag: bool, purpose: str) -> bool:
@@ -64,7 +64,7 @@ def from_rank_zero(make: Callable[[], bytes], purpose: str) -> bytes:
     own = np.frombuffer(make() if _world().rank == 0 else b"", np.uint8)
     contents = np.zeros(exchange("sum", purpose, np.array([own.size]))[0], np.uint8)
     contents[: own.size] = own
-    together(purpose, [purpose], lambda courier: courier.broadcast(contents, 0))
+    together(purpose, [purpose], lambda thread: thread.broadcast(contents, 0))
     return contents.tobytes()
 
 

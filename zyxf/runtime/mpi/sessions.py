@@ -10,13 +10,13 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, cast
 
 from zyxf.debug_flags import Topic
-from zyxf.runtime.interface.staging import Transit
+from zyxf.runtime.interface.staging import StagingBuffer
 from zyxf.runtime.mpi.agreement import Intent
 from zyxf.runtime.process import world
 from zyxf.runtime.reporting import log, timeline
 
 if TYPE_CHECKING:
-    from zyxf.runtime.mpi.communication import Courier
+    from zyxf.runtime.mpi.communication import CommunicationThread
 
 
 class _Running(threading.local):
@@ -26,24 +26,24 @@ class _Running(threading.local):
 running = _Running()
 
 
-def courier_for(ranks: int) -> Courier:
+def communication_thread(ranks: int) -> CommunicationThread:
     current = world.current
-    if current is None or current.courier is None or current.size != ranks:
+    if current is None or current.thread is None or current.size != ranks:
         state = "has not joined a job" if current is None else f"is one of {current.size}"
         raise RuntimeError(
             f"This program has collectives across {ranks} processes, but this process {state}."
         )
-    return cast("Courier", current.courier)
+    return cast("CommunicationThread", current.thread)
 
 
 class Session:
-    def __init__(self, courier: Courier, program: str, listing: Sequence[str]) -> None:
-        self.courier = courier
+    def __init__(self, thread: CommunicationThread, program: str, listing: Sequence[str]) -> None:
+        self.thread = thread
         self._program, self._listing = program, tuple(listing)
         self._count = 0
         self._failure: Exception | None = None
         # By the slot of each bucket that is under way.
-        self._pending: dict[int, tuple[Future[Any], Transit]] = {}
+        self._pending: dict[int, tuple[Future[Any], StagingBuffer]] = {}
 
     def submit(
         self,
@@ -56,8 +56,8 @@ class Session:
         intent = Intent(self._program, self._listing, tuple(members), tuple(places), self._count)
         self._count += 1
         if log.is_on(Topic.kmd):
-            log.write(Topic.kmd, f"exchange among {self.courier.ranks} ranks", members)
-        return self.courier.submit(functools.partial(self._do, intent, work, ready))
+            log.write(Topic.kmd, f"exchange among {self.thread.ranks} ranks", members)
+        return self.thread.submit(functools.partial(self._do, intent, work, ready))
 
     def _do(self, intent: Intent, work: Callable[[], Any], ready: Callable[[], None] | None) -> Any:
         # All ranks fail at the same exchange, and so all leave out the same ones after it.
@@ -67,10 +67,10 @@ class Session:
             if ready is not None:
                 ready()
             if timeline.recording is None:
-                self.courier.agree(intent)
+                self.thread.agree(intent)
                 return work()
             with timeline.span("collective", "waiting for the other ranks"):
-                self.courier.agree(intent)
+                self.thread.agree(intent)
             with timeline.span("collective", "exchange", details={"arrays": ", ".join(intent.members)}):
                 return work()
         except Exception as error:
@@ -82,40 +82,40 @@ class Session:
         slot: int,
         members: Sequence[str],
         places: Sequence[object],
-        transit: Transit,
+        staged: StagingBuffer,
         work: Callable[[int], None],
     ) -> None:
         """`work` takes the address of the bucket."""
 
         def exchange() -> None:
-            work(transit.address)
-            transit.send_back()
+            work(staged.address)
+            staged.send_back()
 
         # Ranks agree only when all have their data, so none spins within MPI for another's kernels.
-        self._pending[slot] = self.submit(members, places, exchange, transit.wait), transit
+        self._pending[slot] = self.submit(members, places, exchange, staged.wait), staged
 
     def finish(self, slot: int) -> None:
-        future, transit = self._pending[slot]
+        future, staged = self._pending[slot]
         future.result()
         del self._pending[slot]
-        transit.join()
+        staged.join()
 
     def abandon(self, memory: object) -> None:
         """Keeps a failed run's `memory` from being used again until its exchanges have ended."""
-        transits = [transit for _, transit in self._pending.values()]
-        self.courier.submit(functools.partial(_settle, transits, memory))
+        staged_buffers = [staged for _, staged in self._pending.values()]
+        self.thread.submit(functools.partial(_settle, staged_buffers, memory))
 
 
-def _settle(transits: Sequence[Transit], memory: object) -> None:
-    for transit in transits:
-        transit.settle()
+def _settle(staged_buffers: Sequence[StagingBuffer], memory: object) -> None:
+    for staged in staged_buffers:
+        staged.settle()
 
 
 @contextlib.contextmanager
 def session(
-    courier: Courier, program: str, listing: Sequence[str], memory: object = None
+    thread: CommunicationThread, program: str, listing: Sequence[str], memory: object = None
 ) -> Iterator[Session]:
-    outer, running.session = running.session, Session(courier, program, listing)
+    outer, running.session = running.session, Session(thread, program, listing)
     own = running.session
     try:
         yield own

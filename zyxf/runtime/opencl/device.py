@@ -18,11 +18,11 @@ from zyxf.runtime.driver.pool import Block
 from zyxf.runtime.execution.device import PlanDevice
 from zyxf.runtime.interface.commands import Launcher
 from zyxf.runtime.interface.device import Buffer, Device, DriverWarning
-from zyxf.runtime.interface.staging import Bucket, Transit
+from zyxf.runtime.interface.staging import Bucket, StagingBuffer
 from zyxf.runtime.opencl.drivers import installed_drivers, loading
 from zyxf.runtime.opencl.pocl.cpu import is_bundled
 from zyxf.runtime.opencl.pocl.signals import shielded
-from zyxf.runtime.opencl.probe_results import verdict_on
+from zyxf.runtime.opencl.probe_results import probe_result
 from zyxf.runtime.opencl.signals import allow_division_by_zero, keeping_handlers
 from zyxf.runtime.process.aligned import FEWEST_SHARED_BYTES, PAGE, aligned_bytes
 from zyxf.runtime.process.environment import exporting
@@ -40,7 +40,7 @@ except ImportError as error:
 from zyxf.runtime.opencl.compiler import Compiler, in_workspace, is_pocl, major_version
 from zyxf.runtime.opencl.launch import KernelBinder, Memory, OpenCLLauncher, Pacer
 from zyxf.runtime.opencl.llvmpipe import LoopWatch, is_llvmpipe, watched
-from zyxf.runtime.opencl.staging import MappedTransit, OpenCLStaging, PinnedTransit
+from zyxf.runtime.opencl.staging import MappedStagingBuffer, OpenCLStaging, PinnedStagingBuffer
 from zyxf.runtime.opencl.timing import seconds_of
 
 T = TypeVar("T")
@@ -242,8 +242,10 @@ class OpenCLDevice(PlanDevice):
     def _staging(self) -> OpenCLStaging:
         return OpenCLStaging(self.queue, self.memory_bytes // 4)
 
-    def lend(self, bucket: Bucket, takes_cuda_memory: bool) -> Transit:
-        return (MappedTransit if self.shares_host_memory else PinnedTransit)(self._staging, bucket)
+    def lend(self, bucket: Bucket, takes_cuda_memory: bool) -> StagingBuffer:
+        return (MappedStagingBuffer if self.shares_host_memory else PinnedStagingBuffer)(
+            self._staging, bucket
+        )
 
     def synchronize(self) -> None:
         with self.active:
@@ -299,7 +301,7 @@ def _preference(handle: Any) -> tuple[bool, bool]:
 
 def find_devices() -> list[Device]:
     remedy = "Install your GPU's OpenCL driver, or for the CPU, PoCL (Debian's pocl-opencl-icd)."
-    verdicts = {driver: verdict_on(driver) for driver in installed_drivers()}
+    verdicts = {driver: probe_result(driver) for driver in installed_drivers()}
     safe = [driver for driver, verdict in verdicts.items() if verdict.is_safe]
     failed = {name for driver in safe for name in verdicts[driver].failed_devices}
     handles = []

@@ -173,11 +173,11 @@ class KernelBinder(Binder):
     def bind(self, steps: Sequence[Step]) -> list[Action]:
         actions: list[Action] = []
         for are_launches, group in itertools.groupby(super().bind(steps), lambda a: type(a) is _Launches):
-            stretch: list[Any] = list(group)
+            segment: list[Any] = list(group)
             if are_launches:
-                launches = (one for some in stretch for one in some.launches)
-                stretch = [_Launches(stretch[0].queue, stretch[0].pacer, launches)]
-            actions += stretch
+                launches = (one for some in segment for one in some.launches)
+                segment = [_Launches(segment[0].queue, segment[0].pacer, launches)]
+            actions += segment
         return actions
 
     def _launch(self, step: Launch) -> Action | None:

@@ -29,7 +29,7 @@ _OUTSIDE_SIGNALS = [getattr(signal, name, None) for name in ("SIGINT", "SIGTERM"
 _STOPPED = "was stopped from outside"
 
 
-class Verdict(NamedTuple):
+class ProbeResult(NamedTuple):
     # Whether this process may load the driver.
     is_safe: bool
     # The names of the devices that must not be used.
@@ -45,8 +45,8 @@ class Verdict(NamedTuple):
         return json.dumps(self._asdict()).encode()
 
     @staticmethod
-    def from_json(text: bytes) -> "Verdict":
-        return Verdict(**json.loads(text))
+    def from_json(text: bytes) -> "ProbeResult":
+        return ProbeResult(**json.loads(text))
 
 
 def doubt_faults() -> None:
@@ -55,10 +55,10 @@ def doubt_faults() -> None:
     _fault_seconds = 0
 
 
-def verdict_on(driver: Driver) -> Verdict:
+def probe_result(driver: Driver) -> ProbeResult:
     key = _identity(driver)
     if (text := store.load(key, store.VERDICT)) is not None:
-        verdict = Verdict.from_json(text)
+        verdict = ProbeResult.from_json(text)
         if not verdict.faults or 0 <= time.time() - verdict.made_at < _fault_seconds:
             return verdict
     verdict, was_stopped = _probe(driver)
@@ -96,7 +96,7 @@ def _processor() -> str:
     return platform.machine()
 
 
-def _probe(driver: Driver) -> tuple[Verdict, bool]:
+def _probe(driver: Driver) -> tuple[ProbeResult, bool]:
     """Also says whether the probe was stopped from outside, which tells nothing of the driver."""
     # With its usual cache, PoCL could pass without compiling anything.
     with selecting([driver]) as variables, tempfile.TemporaryDirectory(prefix="zyxf-probe-") as scratch:
@@ -143,13 +143,13 @@ def _ending(status: int, complaints: bytes) -> str:
     return f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
 
 
-def _judge(driver: Driver, output: str, complaints: str, ending: str) -> Verdict:
+def _judge(driver: Driver, output: str, complaints: str, ending: str) -> ProbeResult:
     lines = [json.loads(line[7:]) for line in output.splitlines() if line.startswith("probe: ")]
     facts = {name: fact for line in lines for name, fact in line.items()}
 
-    def verdict(is_safe: bool, *faults: str, is_idle: bool = False) -> Verdict:
+    def verdict(is_safe: bool, *faults: str, is_idle: bool = False) -> ProbeResult:
         failed = [line["fails"] for line in lines if "fails" in line]
-        return Verdict(is_safe, failed, [*faults], is_idle, time.time())
+        return ProbeResult(is_safe, failed, [*faults], is_idle, time.time())
 
     def cause(error: str = "") -> str:
         text = f"{error}\n{complaints}"

@@ -6,9 +6,9 @@ import numpy as np
 import pyopencl as cl
 
 from zyxf.runtime.driver.pool import Block, Pool, size_class
-from zyxf.runtime.interface.staging import Bucket, Transit
+from zyxf.runtime.interface.staging import Bucket, StagingBuffer
 
-_BOTH_WAYS = cl.map_flags.READ | cl.map_flags.WRITE
+_BOTH_ALTERNATIVES = cl.map_flags.READ | cl.map_flags.WRITE
 
 
 class OpenCLStaging:
@@ -23,11 +23,11 @@ class OpenCLStaging:
     def _pinned(self, nbytes: int) -> Block:
         """OpenCL has no call that pins memory. Drivers pin that of such a buffer."""
         buffer = cl.Buffer(self.queue.context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
-        contents, _ = cl.enqueue_map_buffer(self.inward, buffer, _BOTH_WAYS, 0, nbytes, np.uint8)
+        contents, _ = cl.enqueue_map_buffer(self.inward, buffer, _BOTH_ALTERNATIVES, 0, nbytes, np.uint8)
         return Block(nbytes, contents, buffer)
 
 
-class _OpenCLTransit(Transit):
+class _OpenCLStagingBuffer(StagingBuffer):
     def __init__(self, staging: OpenCLStaging, contents: np.ndarray, event: Any) -> None:
         self._staging, self._contents, self._last = staging, contents, event
         self.address = contents.ctypes.data
@@ -42,13 +42,13 @@ class _OpenCLTransit(Transit):
         self.wait()
 
 
-class MappedTransit(_OpenCLTransit):
+class MappedStagingBuffer(_OpenCLStagingBuffer):
     """On a CPU, mapping copies nothing."""
 
     def __init__(self, staging: OpenCLStaging, bucket: Bucket) -> None:
         region = bucket.offset, bucket.nbytes, np.uint8
         contents, event = cl.enqueue_map_buffer(
-            staging.queue, bucket.handle, _BOTH_WAYS, *region, is_blocking=False
+            staging.queue, bucket.handle, _BOTH_ALTERNATIVES, *region, is_blocking=False
         )
         super().__init__(staging, contents, event)
         self._mapping = contents.base
@@ -66,7 +66,7 @@ class MappedTransit(_OpenCLTransit):
             self.wait()
 
 
-class PinnedTransit(_OpenCLTransit):
+class PinnedStagingBuffer(_OpenCLStagingBuffer):
     def __init__(self, staging: OpenCLStaging, bucket: Bucket) -> None:
         self._bucket, self._pinned = bucket, staging.pool.take(size_class(bucket.nbytes))
         contents, filled = self._pinned.handle[: bucket.nbytes], [cl.enqueue_marker(staging.queue)]

@@ -15,7 +15,7 @@ class World(NamedTuple):
     rank: int
     size: int
     # None if this is the only process.
-    courier: Connection | None
+    thread: Connection | None
 
 
 # None unless `distributed.initialize` has been called.

@@ -4,33 +4,33 @@ from collections.abc import Iterator
 
 from zyxf.debug_flags import Topic
 from zyxf.lower.explain import listings
-from zyxf.lower.explain.report import Account
+from zyxf.lower.explain.report import LoweringReport
 from zyxf.lower.plan.steps import Launch, Plan
 from zyxf.runtime.reporting import log
-from zyxf.runtime.reporting.program import Program
+from zyxf.runtime.reporting.program import CompiledProgram
 from zyxf.text import counted, describe_bytes
 
 
-def describe(program: Program, topic: Topic) -> None:
+def describe(program: CompiledProgram, topic: Topic) -> None:
     plan, title = program.plan, f"{program.name} on {program.device}"
     if topic is Topic.memory:
         log.write(topic, f"plan of {title}", _memory_lines(plan))
-    elif (account := program.account) is None:
+    elif (report := program.report) is None:
         log.write(topic, f"{title} has no graph, only these kernels", _bare_lines(plan, topic))
     elif topic is Topic.egraph:
-        count = len(account.choices)
+        count = len(report.choices)
         found = f"{counted(count, 'value')} with alternatives" if count else "no value has alternatives"
-        log.write(topic, f"{title}: {found}", listings.choice_lines(account.choices))
+        log.write(topic, f"{title}: {found}", listings.choice_lines(report.choices))
     elif topic is Topic.sched:
         heading = f"{title}: {counted(len(plan.kernels), 'kernel')}"
-        log.write(topic, heading, listings.schedule_lines(account.works))
+        log.write(topic, heading, listings.schedule_lines(report.works))
     else:
-        _describe_kernels(account, topic, title)
+        _describe_kernels(report, topic, title)
 
 
-def _describe_kernels(account: Account, topic: Topic, title: str) -> None:
+def _describe_kernels(report: LoweringReport, topic: Topic, title: str) -> None:
     seen = set()
-    for work in account.works:
+    for work in report.works:
         if isinstance(work.step, Launch) and (name := work.step.kernel.name) not in seen:
             seen.add(name)
             text = listings.commented_source(work) if topic is Topic.asm else listings.ir_text(work)

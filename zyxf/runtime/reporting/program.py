@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from zyxf.lower.plan.steps import Plan
 
 if TYPE_CHECKING:
-    from zyxf.lower.explain.report import Account
+    from zyxf.lower.explain.report import LoweringReport
     from zyxf.runtime.interface.device import Device
 
 
-class Program:
+class CompiledProgram:
     def __init__(
-        self, name: str, device: Device, plan: Plan, lower_again: Callable[[], Account] | None = None
+        self, name: str, device: Device, plan: Plan, lower_again: Callable[[], LoweringReport] | None = None
     ) -> None:
         self.name = name
         self.device = device
@@ -23,14 +23,14 @@ class Program:
         self._lower_again = lower_again
 
     @functools.cached_property
-    def account(self) -> Account | None:
+    def report(self) -> LoweringReport | None:
         """None for a program from a file, which has no graph."""
         if self._lower_again is None:
             return None
-        account = self._lower_again()
-        if [kernel.name for kernel in account.plan.kernels] != [kernel.name for kernel in self.plan.kernels]:
+        report = self._lower_again()
+        if [kernel.name for kernel in report.plan.kernels] != [kernel.name for kernel in self.plan.kernels]:
             raise RuntimeError(
                 f"{self.name} now lowers to other kernels than it was compiled to. "
                 "If zyxf's files have changed, restart Python."
             )
-        return account
+        return report

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from zyxf.debug_flags import Topic
 from zyxf.graph.nodes import SourceLine
 from zyxf.runtime.reporting import log
-from zyxf.runtime.reporting.program import Program
+from zyxf.runtime.reporting.program import CompiledProgram
 from zyxf.text import describe_seconds
 
 DRIVER_STAGE = "the driver's compiler"
@@ -18,7 +18,7 @@ DRIVER_STAGE = "the driver's compiler"
 class StepRun(NamedTuple):
     """One run of a step of a plan."""
 
-    program: Program
+    program: CompiledProgram
     # The step's place in `walk_steps` of the plan.
     position: int
     sizes: Mapping[str, int]
@@ -90,7 +90,7 @@ def span(
 
 
 @contextlib.contextmanager
-def compile_stage(stage: str, program: str | None = None) -> Iterator[None]:
+def compile_phase(stage: str, program: str | None = None) -> Iterator[None]:
     """Stages nest, and each has as its "own seconds" those that none within it took."""
     if recording is None and not log.is_on(Topic.compile):
         yield

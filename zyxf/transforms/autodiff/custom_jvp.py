@@ -22,7 +22,7 @@ from zyxf.transforms.autodiff.custom import (
 from zyxf.transforms.autodiff.derivatives import checked_tangents, finished
 from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph, vmap_flat
 from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, or_zeros, pair_up
-from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES
+from zyxf.transforms.interpreters.partial_eval import PARTIAL_EVAL_RULES
 
 
 class custom_jvp(CustomFunction):
@@ -110,5 +110,5 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
 
 JVP_RULES[CUSTOM_JVP] = lambda node, primals, tangents: node.params["rule"](primals, tangents)
 # Applied to tangents the function is linear, so it is transposed as it is written.
-SPLIT_RULES[CUSTOM_JVP] = lambda trace, operands, params: replay(params["body"], operands)
+PARTIAL_EVAL_RULES[CUSTOM_JVP] = lambda trace, operands, params: replay(params["body"], operands)
 BATCH_RULES[CUSTOM_JVP] = _batch

@@ -12,7 +12,7 @@ from zyxf.graph.opaque import BARRIER
 from zyxf.transforms.arguments import flatten_arrays
 from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes
 from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent
-from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES, LinearTrace, merge
+from zyxf.transforms.interpreters.partial_eval import PARTIAL_EVAL_RULES, LinearTrace, merge
 from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES
 
 
@@ -45,6 +45,6 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
 
 
 JVP_RULES[BARRIER] = _jvp
-SPLIT_RULES[BARRIER] = _split
+PARTIAL_EVAL_RULES[BARRIER] = _split
 TRANSPOSE_RULES[BARRIER] = lambda node, operands, cotangents: _tangent_barrier(cotangents)
 BATCH_RULES[BARRIER] = _batch

@@ -21,8 +21,8 @@ from zyxf.transforms.arguments import memoised
 from zyxf.transforms.interpreters.jvp import Dual, jvp_flat, or_zeros, tangent_type
 
 # A rule runs the known part of a node with a nested graph, and records the rest in the trace.
-SplitRule = Callable[["LinearTrace", Sequence[Array], Mapping[str, Any]], list[Array]]
-SPLIT_RULES: dict[Primitive, SplitRule] = {}
+PartialEvalRule = Callable[["LinearTrace", Sequence[Array], Mapping[str, Any]], list[Array]]
+PARTIAL_EVAL_RULES: dict[Primitive, PartialEvalRule] = {}
 
 
 _FREE_TO_REDO = frozenset({prim.CONSTANT, prim.IOTA, prim.BROADCAST, prim.RESHAPE, prim.TRANSPOSE})
@@ -35,8 +35,8 @@ class LinearTrace(Trace):
     def record(
         self, primitive: Primitive, operands: Sequence[Array], params: Mapping[str, Any]
     ) -> list[Array]:
-        if primitive in SPLIT_RULES:
-            return SPLIT_RULES[primitive](self, operands, params)
+        if primitive in PARTIAL_EVAL_RULES:
+            return PARTIAL_EVAL_RULES[primitive](self, operands, params)
         return self.record_whole(primitive, operands, params)
 
     def record_whole(
@@ -86,7 +86,9 @@ class Split(NamedTuple):
         return [next(remaining) if position is None else operands[position] for position in self.forwarded]
 
 
-def split_graph(graph: Graph, unknown: tuple[bool, ...], forced: tuple[bool, ...] | None = None) -> Split:
+def partial_eval_graph(
+    graph: Graph, unknown: tuple[bool, ...], forced: tuple[bool, ...] | None = None
+) -> Split:
     """Split `graph`. Outputs that are `forced` come from the linear part even if they are known."""
 
     def derive() -> Split:

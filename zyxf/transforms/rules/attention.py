@@ -10,7 +10,7 @@ from zyxf.graph.lists import present
 from zyxf.graph.nodes import Graph, Node
 from zyxf.transforms.interpreters.batching import BATCH_RULES
 from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, or_zeros
-from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES, linearize_flat
+from zyxf.transforms.interpreters.partial_eval import PARTIAL_EVAL_RULES, linearize_flat
 from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_replay
 from zyxf.transforms.rules.composites import batch_of_body, jvp_of_body
 
@@ -65,5 +65,5 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
 JVP_RULES.update({ATTENTION: _jvp, ATTENTION_TANGENT: jvp_of_body, ATTENTION_GRADIENTS: jvp_of_body})
 TRANSPOSE_RULES[ATTENTION_TANGENT] = _transpose
 for _composite in (ATTENTION, ATTENTION_GRADIENTS):
-    SPLIT_RULES[_composite] = lambda trace, operands, params: replay(params["body"], operands)
+    PARTIAL_EVAL_RULES[_composite] = lambda trace, operands, params: replay(params["body"], operands)
 BATCH_RULES.update(dict.fromkeys((ATTENTION, ATTENTION_TANGENT, ATTENTION_GRADIENTS), batch_of_body))

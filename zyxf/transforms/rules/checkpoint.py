@@ -15,7 +15,13 @@ from zyxf.transforms.effects.barrier import barrier
 from zyxf.transforms.effects.callbacks import is_io_callback
 from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
 from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, jvp_graph, pair_up
-from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES, LinearTrace, Split, merge, split_graph
+from zyxf.transforms.interpreters.partial_eval import (
+    PARTIAL_EVAL_RULES,
+    LinearTrace,
+    Split,
+    merge,
+    partial_eval_graph,
+)
 from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_graph
 
 
@@ -73,7 +79,7 @@ def _refuse_io(graph: Graph) -> None:
 
 def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
     unknown = tuple(map(trace.owns, operands))
-    split = split_graph(params["body"], unknown)
+    split = partial_eval_graph(params["body"], unknown)
     forward, linear = _passes(split, params["policy"])
     results = replay(forward, [*split.known.captures, *(x for x in operands if not trace.owns(x))])
     count = split.unknown_outputs.count(False)
@@ -93,11 +99,11 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
 
 
 JVP_RULES[CHECKPOINT] = _jvp
-SPLIT_RULES[CHECKPOINT] = _split
+PARTIAL_EVAL_RULES[CHECKPOINT] = _split
 TRANSPOSE_RULES[CHECKPOINT] = _transpose
 BATCH_RULES[CHECKPOINT] = _batch
 
 # A name stays with the primal.
 JVP_RULES[NAMED] = lambda node, primals, tangents: [Dual(named(primals[0], node.params["name"]), tangents[0])]
-SPLIT_RULES[NAMED] = lambda trace, operands, params: list(operands)
+PARTIAL_EVAL_RULES[NAMED] = lambda trace, operands, params: list(operands)
 BATCH_RULES[NAMED] = lambda node, operands, size: [Lanes(named(operands[0].array, node.params["name"]), True)]

@@ -14,7 +14,12 @@ from zyxf.graph.lists import presence, present, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node
 from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
 from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, jvp_graph, pair_up
-from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES, LinearTrace, merge, split_graph
+from zyxf.transforms.interpreters.partial_eval import (
+    PARTIAL_EVAL_RULES,
+    LinearTrace,
+    merge,
+    partial_eval_graph,
+)
 from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_graph
 from zyxf.transforms.rules.bodies import apply_cond, arguments_of, either, share_captures
 from zyxf.transforms.rules.idle_lanes import guarded, may_check
@@ -33,8 +38,8 @@ def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, A
     if trace.owns(index):
         return trace.record_whole(COND, operands, params)
     unknown = tuple(map(trace.owns, arguments))
-    in_any = either(*(split_graph(branch, unknown).unknown_outputs for branch in params["branches"]))
-    splits = [split_graph(branch, unknown, in_any) for branch in params["branches"]]
+    in_any = either(*(partial_eval_graph(branch, unknown).unknown_outputs for branch in params["branches"]))
+    splits = [partial_eval_graph(branch, unknown, in_any) for branch in params["branches"]]
     known, count = [x for x in arguments if not trace.owns(x)], in_any.count(False)
     residual_types = [split.known.graph.output_types[count:] for split in splits]
 
@@ -114,6 +119,6 @@ def _all_branches(
 
 
 JVP_RULES[COND] = _jvp
-SPLIT_RULES[COND] = _split
+PARTIAL_EVAL_RULES[COND] = _split
 TRANSPOSE_RULES[COND] = _transpose
 BATCH_RULES[COND] = _batch

@@ -11,7 +11,12 @@ from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, all_nodes
 from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
 from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, jvp_graph, pair_up
-from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES, LinearTrace, merge, split_graph
+from zyxf.transforms.interpreters.partial_eval import (
+    PARTIAL_EVAL_RULES,
+    LinearTrace,
+    merge,
+    partial_eval_graph,
+)
 from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_graph
 from zyxf.transforms.staging.jit import call_closed
 
@@ -27,7 +32,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
 
 def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
     unknown = tuple(map(trace.owns, operands))
-    split = split_graph(params["body"], unknown)
+    split = partial_eval_graph(params["body"], unknown)
     known = [operand for operand in operands if not trace.owns(operand)]
     results = call_closed(split.known, known, **_options(params))
     count = split.unknown_outputs.count(False)
@@ -68,6 +73,6 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
 
 
 JVP_RULES[JIT] = _jvp
-SPLIT_RULES[JIT] = _split
+PARTIAL_EVAL_RULES[JIT] = _split
 TRANSPOSE_RULES[JIT] = _transpose
 BATCH_RULES[JIT] = _batch

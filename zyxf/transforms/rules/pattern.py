@@ -20,7 +20,7 @@ from zyxf.graph.patterns.registry import Pattern, suspended
 from zyxf.transforms.arguments import memoised
 from zyxf.transforms.interpreters.batching import BATCH_RULES
 from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, or_zeros
-from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES, LinearTrace, linearize_flat, merge
+from zyxf.transforms.interpreters.partial_eval import PARTIAL_EVAL_RULES, LinearTrace, linearize_flat, merge
 from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, not_linear, transpose_replay
 from zyxf.transforms.rules.bodies import Flags, share_captures
 from zyxf.transforms.rules.composites import batch_of_body, jvp_of_body
@@ -86,25 +86,27 @@ def _is_reversible(graph: Graph) -> bool:
 _HAVE_RULES = frozenset({CUSTOM_JVP, CUSTOM_LINEAR, ROUTINE, BARRIER})
 
 
-def derivatives_of(ways: Sequence[Graph], varied: Flags) -> list[Linearised] | None:
+def derivatives_of(alternatives: Sequence[Graph], varied: Flags) -> list[Linearised] | None:
     """Those of all the ways, if each has a reverse derivative."""
-    if not all(map(_is_reversible, ways)):
+    if not all(map(_is_reversible, alternatives)):
         return None
-    derivatives = [_linearised(way, varied) for way in ways]
+    derivatives = [_linearised(alternative, varied) for alternative in alternatives]
     return derivatives if all(_is_reversible(derivative.linear) for derivative in derivatives) else None
 
 
-def _match(pattern: Pattern, ways: Sequence[FlatFunction], arguments: Sequence[Array]) -> list[Array]:
+def _match(pattern: Pattern, alternatives: Sequence[FlatFunction], arguments: Sequence[Array]) -> list[Array]:
     types = [argument.aval for argument in arguments]
     with suspended():
-        (body, alternative), captures = share_captures([trace_body(way, types, "grad") for way in ways])
+        (body, alternative), captures = share_captures(
+            [trace_body(alternative, types, "grad") for alternative in alternatives]
+        )
     params = {"body": body, "alternative": alternative, "pattern": pattern, "derived": True}
     return apply(MATCH, [*captures, *arguments], params)
 
 
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
-    pattern, ways = node.params["pattern"], (node.params["body"], node.params["alternative"])
-    derivatives = None if node.params["derived"] else derivatives_of(ways, presence(tangents))
+    pattern, alternatives = node.params["pattern"], (node.params["body"], node.params["alternative"])
+    derivatives = None if node.params["derived"] else derivatives_of(alternatives, presence(tangents))
     if derivatives is None:
         changes = [dual.tangent for dual in jvp_of_body(node, primals, tangents)]
         return list(map(Dual, reapply(node, primals), changes))
@@ -143,7 +145,7 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
 
 
 JVP_RULES.update({MATCH: _jvp, MATCH_TANGENT: jvp_of_body})
-SPLIT_RULES[MATCH] = lambda trace, operands, params: replay(params["body"], operands)
-SPLIT_RULES[MATCH_TANGENT] = _split_tangent
+PARTIAL_EVAL_RULES[MATCH] = lambda trace, operands, params: replay(params["body"], operands)
+PARTIAL_EVAL_RULES[MATCH_TANGENT] = _split_tangent
 TRANSPOSE_RULES[MATCH_TANGENT] = _transpose
 BATCH_RULES.update(dict.fromkeys((MATCH, MATCH_TANGENT), batch_of_body))

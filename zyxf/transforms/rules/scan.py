@@ -12,7 +12,13 @@ from zyxf.graph.lists import presence, present, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node, Value, dependents, remove_dead_nodes
 from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
 from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, add_tangents, jvp_graph, or_zeros
-from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES, LinearTrace, Split, merge, split_graph
+from zyxf.transforms.interpreters.partial_eval import (
+    PARTIAL_EVAL_RULES,
+    LinearTrace,
+    Split,
+    merge,
+    partial_eval_graph,
+)
 from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_replay
 from zyxf.transforms.rules.bodies import Flags, apply_scan, arguments_of, fixed_point, joined, rewired
 
@@ -70,7 +76,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
 
 def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
     scan = _Scan(params)
-    split, unknown = scan.settle(split_graph, [trace.owns(x) for x in operands], "unknown_outputs")
+    split, unknown = scan.settle(partial_eval_graph, [trace.owns(x) for x in operands], "unknown_outputs")
     by_kind = list(zip(scan.operands(operands), scan.operands(unknown)))
     known = [selected(arrays, [not flag for flag in flags]) for arrays, flags in by_kind]
     known_results, fixed, varying = _run_known_part(scan, split, *known)
@@ -172,6 +178,6 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
 
 
 JVP_RULES[SCAN] = _jvp
-SPLIT_RULES[SCAN] = _split
+PARTIAL_EVAL_RULES[SCAN] = _split
 TRANSPOSE_RULES[SCAN] = _transpose
 BATCH_RULES[SCAN] = _batch

@@ -12,7 +12,12 @@ from zyxf.graph.lists import presence, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node, Value, dependents, remove_dead_nodes
 from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
 from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, jvp_graph, or_zeros
-from zyxf.transforms.interpreters.partial_eval import SPLIT_RULES, LinearTrace, merge, split_graph
+from zyxf.transforms.interpreters.partial_eval import (
+    PARTIAL_EVAL_RULES,
+    LinearTrace,
+    merge,
+    partial_eval_graph,
+)
 from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES
 from zyxf.transforms.rules.bodies import Flags, apply_while, arguments_of, fixed_point, joined, rewired
 from zyxf.transforms.rules.idle_lanes import guarded, may_check
@@ -45,13 +50,18 @@ def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, A
     """With no bound on its steps nothing can be stacked, so the linear part runs the whole loop again."""
     condition, body, count = params["condition"], params["body"], params["constants"]
     fixed, start = sections([trace.owns(operand) for operand in operands], count)
-    carried = fixed_point(start, lambda flags: split_graph(body, joined(fixed, flags), flags).unknown_outputs)
+    carried = fixed_point(
+        start, lambda flags: partial_eval_graph(body, joined(fixed, flags), flags).unknown_outputs
+    )
     unknown = joined(fixed, carried)
     is_known = [not flag for flag in unknown]
     if condition.outputs[0] in dependents(condition, selected(condition.inputs, unknown), effects=False):
         return trace.record_whole(WHILE, operands, params)
 
-    test, step = split_graph(condition, unknown).known, split_graph(body, unknown, carried).known
+    test, step = (
+        partial_eval_graph(condition, unknown).known,
+        partial_eval_graph(body, unknown, carried).known,
+    )
     constants, carries = sections(selected(operands, is_known), fixed.count(False))
     test = rewired(test, arguments_of(test), test.graph.outputs[:1])
     step = rewired(step, arguments_of(step), step.graph.outputs[: len(carries)])
@@ -118,6 +128,6 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
 
 
 JVP_RULES[WHILE] = _jvp
-SPLIT_RULES[WHILE] = _split
+PARTIAL_EVAL_RULES[WHILE] = _split
 TRANSPOSE_RULES[WHILE] = _transpose
 BATCH_RULES[WHILE] = _batch

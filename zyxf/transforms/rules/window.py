@@ -8,7 +8,7 @@ from zyxf.core.array import Array
 from zyxf.core.tracing import reapply
 from zyxf.graph import dims
 from zyxf.graph import primitives as prim
-from zyxf.graph.convolution import CONVOLUTION, Sweep, span
+from zyxf.graph.convolution import CONVOLUTION, WindowGeometry, span
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
 from zyxf.graph.types import other_axes
@@ -58,26 +58,28 @@ def _transpose_windows(node: Node, operands: Sequence[Any], cotangents: Sequence
 
 
 def _transpose_convolution(node: Node, operands: Sequence[Any], cotangents: Sequence[Any]) -> list[Tangent]:
-    """Input, tap and result are tied by one equation (see `Sweep`). Each transpose solves it for another."""
+    """`WindowGeometry`'s equation ties input, tap and result. Each transpose solves it for another."""
     (x, kernel), (ct,) = operands, cotangents
     if x is None and kernel is None:
         raise not_linear(node)
     x_type, kernel_type = (operand.type for operand in node.operands)
     taps, last = kernel_type.shape[1:-2], ct.ndim - 1
-    sweep = Sweep(*(node.params[field] for field in Sweep._fields))
+    geometry = WindowGeometry(*(node.params[field] for field in WindowGeometry._fields))
     dtype, precision = x_type.dtype, node.params["precision"]
     common = max(ct.dtype, dtype, key=lambda candidate: candidate.itemsize)
     ct, known = ops.cast(ct, common), ops.cast(kernel if x is None else x, common)
     if x is None:
         mirrored = ops.swap_last_axes(ops.flip(known, range(1, last - 1)))
-        overhangs = ((size - 1) * dilation for size, dilation in zip(taps, sweep.kernel_dilations))
-        offsets = tuple(overhang - offset for overhang, offset in zip(overhangs, sweep.offsets))
-        sweep = sweep._replace(strides=sweep.input_dilations, input_dilations=sweep.strides, offsets=offsets)
-        return [ops.convolve(ct, mirrored, x_type.shape[2:-1], sweep, dtype, precision), None]
+        overhangs = ((size - 1) * dilation for size, dilation in zip(taps, geometry.kernel_dilations))
+        offsets = tuple(overhang - offset for overhang, offset in zip(overhangs, geometry.offsets))
+        geometry = geometry._replace(
+            strides=geometry.input_dilations, input_dilations=geometry.strides, offsets=offsets
+        )
+        return [ops.convolve(ct, mirrored, x_type.shape[2:-1], geometry, dtype, precision), None]
     # The cotangent is the kernel now, and the batch is summed over as the channels were.
     by_channel = ops.transpose(known, (0, last, *range(2, last), 1))
-    sweep = sweep._replace(strides=sweep.kernel_dilations, kernel_dilations=sweep.strides)
-    summed = ops.convolve(by_channel, ops.move_axis(ct, 1, last - 1), taps, sweep, dtype, precision)
+    geometry = geometry._replace(strides=geometry.kernel_dilations, kernel_dilations=geometry.strides)
+    summed = ops.convolve(by_channel, ops.move_axis(ct, 1, last - 1), taps, geometry, dtype, precision)
     return [None, ops.move_axis(summed, 1, last - 1)]
 
 

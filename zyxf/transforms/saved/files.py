@@ -24,7 +24,7 @@ from zyxf.io.sources import Sources, reading
 from zyxf.lower.plan.serialise import plan_from_json, plan_to_json
 from zyxf.runtime.reporting.progress import counting
 from zyxf.transforms.saved.needs import Needs
-from zyxf.transforms.saved.program import Program
+from zyxf.transforms.saved.program import SavedProgram
 from zyxf.transforms.saved.structures import Level
 
 VERSION = 1
@@ -33,7 +33,7 @@ _DTYPES = {dtype.name: dtype for dtype in (*dtypes.NUMERIC, dtypes.KEY)} | {"flo
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
-def write(path: Path, program: Program) -> None:
+def write(path: Path, program: SavedProgram) -> None:
     document = {
         "needs": program.needs._asdict(),
         "constants": [_type_json(_stored_type(constant)) for constant in program.constants],
@@ -73,12 +73,12 @@ def _array_entry(array: ConcreteArray) -> Entry:
     return Entry((nbytes,), dtypes.UINT8, lambda: np.ascontiguousarray(fetch()).reshape(-1).view(np.uint8))
 
 
-def read(path: Path) -> Program:
+def read(path: Path) -> SavedProgram:
     with reading() as sources:
         return _read(sources, path)
 
 
-def _read(sources: Sources, path: Path) -> Program:
+def _read(sources: Sources, path: Path) -> SavedProgram:
     file = sources.open(path)
     if not formats.is_safetensors(head := file.read(0, 256)):
         raise formats.unrecognised(head, "a program that Compiled.save wrote")
@@ -101,7 +101,7 @@ def _read(sources: Sources, path: Path) -> Program:
         raise ValueError(f"It is damaged: it is not laid out as a program ({error!r:.200}).") from None
 
 
-def _program(document: dict[str, Any], parts: dict[str, np.ndarray]) -> Program:
+def _program(document: dict[str, Any], parts: dict[str, np.ndarray]) -> SavedProgram:
     for name, layout in document["packed_layouts"].items():
         if name not in FORMATS or layout != _packed_layout(name):
             raise ValueError(f"It takes {name} arrays as another version of zyxf stored them. Save it again.")
@@ -110,7 +110,7 @@ def _program(document: dict[str, Any], parts: dict[str, np.ndarray]) -> Program:
         shape: Any = type.shape
         contents = parts[f"constant.{number}"].view(dtypes.storage(type.dtype)).reshape(shape)
         constants.append(ConcreteArray(type, contents))
-    return Program(
+    return SavedProgram(
         plan_from_json(parts["plan"].tobytes()),
         Needs(**document["needs"]),
         constants,

@@ -16,7 +16,7 @@ from zyxf.transforms.saved.needs import Needs, needs_of
 from zyxf.transforms.saved.structures import Level, level_of, nodes, twins
 
 
-class Program(NamedTuple):
+class SavedProgram(NamedTuple):
     """The plan's inputs are the constants and then the arguments."""
 
     plan: Plan
@@ -46,7 +46,7 @@ class TracedFunction(Protocol):
 
 def program_of(
     traced: TracedFunction, executable: Executable, formats: Formats | None, path: Path
-) -> Program:
+) -> SavedProgram:
     if not isinstance(executable, PlanRunner):
         raise ValueError(
             f"Cannot save {path}: The function was compiled for the numpy device, which has no kernels. "
@@ -73,7 +73,7 @@ def program_of(
     if any(capture.is_deleted() for capture in captures):
         raise RuntimeError(f"Cannot save {path}: An array that the function closed over has been deleted.")
     types = list(traced.closed.graph.input_types[len(captures) :])
-    return Program(
+    return SavedProgram(
         executable.plan,
         needs_of(executable.plan, executable.device.target),
         list(captures),

@@ -23,7 +23,7 @@ from zyxf.runtime.discovery import default_device
 from zyxf.runtime.driver.device import DriverDevice
 from zyxf.runtime.execution.runner import PlanRunner
 from zyxf.runtime.interface.device import Device
-from zyxf.runtime.reporting.program import Program
+from zyxf.runtime.reporting.program import CompiledProgram
 from zyxf.runtime.reporting.progress import CompileProgress
 from zyxf.settings import config, enable_x64
 from zyxf.transforms.saved import files
@@ -45,7 +45,7 @@ class Loaded(Compiled):
         self._committed = device
         chosen = _suitable(device or default_device(), program.needs, path)
         try:
-            named = Program(path.name, chosen, program.plan)
+            named = CompiledProgram(path.name, chosen, program.plan)
             self._executable = PlanRunner(chosen, named, program.donated, CompileProgress())
         except DeviceError as error:
             raise DeviceError(f"Cannot load {path}: {error}") from None

@@ -185,7 +185,7 @@ class TraceCache:
         places = _leaf_places(structure, statics)
         with (
             rare_collections(),
-            timeline.compile_stage("tracing", repr(self)),
+            timeline.compile_phase("tracing", repr(self)),
             BodyTrace(repr(self), has_static_argnums=True) as trace,
         ):
             tracers = [trace.new_input(type) for type in input_types]

@@ -13,7 +13,7 @@ const MOST_ROWS_SKIPPED = 5;
 // Cells get an `x`, of the centre, and a `y`. A link that is not far gets the cells that it passes, as `way`.
 function arrange(cells, links) {
   const rows = assignRows(cells, links);
-  addWays(rows, links, cells.length > CROWDED);
+  addAlternatives(rows, links, cells.length > CROWDED);
   orderRows(rows);
   placeAcross(rows);
   const all = rows.flat();
@@ -56,7 +56,7 @@ function assignRows(cells, links) {
 }
 
 // An arrow takes a thin cell in each row that it passes. Those that leave one place share them.
-function addWays(rows, links, isCrowded) {
+function addAlternatives(rows, links, isCrowded) {
   const join = (upper, leaves, lower, arrives) => {
     upper.below.push({ other: lower, shift: arrives - leaves });
     lower.above.push({ other: upper, shift: leaves - arrives });

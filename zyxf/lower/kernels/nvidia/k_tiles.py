@@ -11,7 +11,7 @@ from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.index import Indices, Variable
-from zyxf.lower.ir.instructions import Buffer, Fragment
+from zyxf.lower.ir.instructions import Buffer, Snippet
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.rewrite.packing import copy_width, is_one_vector, locate
 
@@ -24,7 +24,7 @@ class Source(NamedTuple):
     line: Variable
     vector: Variable
     # Computes one vector. If that is only an aligned load, it is `plain`, and is copied asynchronously.
-    fetch: Fragment
+    fetch: Snippet
     plain: ir.Load | None
     is_windowed: bool = False
 
@@ -48,12 +48,16 @@ def source_of(writer: KernelWriter, value: Value, batch: Indices, along_last: bo
     element = Element(value, (*batch, *place), ix.below(along, length))
     fetched = Buffer("fetched", dtypes.storage(value.type.dtype), width, "register")
 
-    stored, is_windowed = locate(element, writer.group.producers.get)
-    if stored.value not in writer.group.producers and is_one_vector(stored, lane) and stored.mask != ix.NEVER:
+    stored, is_windowed = locate(element, writer.fusion.producers.get)
+    if (
+        stored.value not in writer.fusion.producers
+        and is_one_vector(stored, lane)
+        and stored.mask != ix.NEVER
+    ):
         buffer, emitter = writer.buffer_of(stored.value), Emitter()
         position = ix.flatten(stored.indices, stored.value.type.shape)
         emitter.store(fetched, ix.of(lane), emitter.load(buffer, position, stored.mask))
-        load, *_ = fetch = writer.finish(emitter.fragment, lane)
+        load, *_ = fetch = writer.finish(emitter.snippet, lane)
         if isinstance(load, ir.Load) and load.result.type.lanes == width:
             return Source(line, vector, fetch, load, is_windowed)
 
@@ -61,4 +65,4 @@ def source_of(writer: KernelWriter, value: Value, batch: Indices, along_last: bo
     zero = body.emitter.constant(0, dtypes.FLOAT32)
     number = body.combine(scalar.SELECT, body.emitter.holds(element.mask), body.element(element), zero)
     body.write(fetched, ix.of(lane), number)
-    return Source(line, vector, writer.finish(body.emitter.fragment, lane), None)
+    return Source(line, vector, writer.finish(body.emitter.snippet, lane), None)

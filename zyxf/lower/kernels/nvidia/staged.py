@@ -32,7 +32,7 @@ class StagedProduct(Product):
         self.slabs = dims.ceil_div(self.k, self.slab_depth)
 
     def _operand(self, number: int) -> Operand:
-        value, producer = self.node.operands[number], self.writer.group.producers.get
+        value, producer = self.node.operands[number], self.writer.fusion.producers.get
         last = value.type.ndim - 1
         whole = [axis for axis in (last, last - 1) if lies_in_vectors(value, axis, producer)]
         along_k = whole[0] == last - number if whole else self.is_contiguous_in_k(number)
@@ -40,7 +40,7 @@ class StagedProduct(Product):
 
     def context(self) -> dict[str, Any]:
         writer = self.writer
-        widest = max(dtypes.storage(root.type.dtype).itemsize for root in writer.group.roots)
+        widest = max(dtypes.storage(root.type.dtype).itemsize for root in writer.fusion.roots)
         width = next(w for w in (8, 4, 2, 1) if w * widest <= VECTOR_BYTES and dims.divides(w, self.n))
         lane, has_many_tiles = ix.counter("lane", width), estimate(self.m * self.n) >= _BANDED_SUMS
         column = writer.index("vector", self.n // width) * width + ix.of(lane)

@@ -45,7 +45,7 @@ _DEPTH_FOR_WIDEST = 512
 
 
 def write_tensor_matmul(writer: KernelWriter) -> list[Step]:
-    if not writer.group.anchors[0].params["staged"]:
+    if not writer.fusion.anchors[0].params["staged"]:
         return [write_direct(Product(writer))]
     product = StagedProduct(writer)
     return [write_pipeline(product) or _write_slabs(product)]

@@ -55,7 +55,7 @@ def _counts(product: StagedProduct, tile: Tile) -> tuple[Dim, Dim]:
 
 def _cycles(product: StagedProduct, tile: Tile) -> float:
     """An estimate of the time on the busiest compute unit, fitted to an H100."""
-    target, group = product.writer.target, product.writer.group
+    target, fusion = product.writer.target, product.writer.fusion
     tiles = estimate(product.batches * math.prod(_counts(product, tile)))
     rounds = -(-tiles // target.compute_units)
     lines = tile.rows + tile.columns
@@ -66,10 +66,10 @@ def _cycles(product: StagedProduct, tile: Tile) -> float:
     products = -(-estimate(product.slabs) // product.splits) * max(slab, lines * 2.85)
     traffic = sum(
         value.type.dtype.itemsize
-        for value in (*group.reads, *group.roots)
+        for value in (*fusion.reads, *fusion.roots)
         if value.type.size == product.node.result.type.size
     )
-    epilogue = 500 + tile.rows * tile.columns * (group.cost + 8 * traffic) / 128
+    epilogue = 500 + tile.rows * tile.columns * (fusion.cost + 8 * traffic) / 128
     if tile.alternates:
         return rounds * max(products, (products + 1.5 * epilogue) / 2) + 1.5 * epilogue
     return rounds * (products + epilogue)
