@@ -1,4 +1,4 @@
-"""Turns runs of `benchmarks.accuracy` into the tables of docs/accuracy.md."""
+"""Turns runs of `benchmarks.accuracy` into the tables of docs/reference/accuracy.md."""
 
 import math
 from collections.abc import Iterable, Sequence

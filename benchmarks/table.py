@@ -1,4 +1,4 @@
-"""The Markdown table of docs/performance.md."""
+"""The Markdown table of docs/reference/performance.md."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

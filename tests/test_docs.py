@@ -26,29 +26,29 @@ def test_the_examples_print_what_they_say(capsys):
     names = {}
     exec(example("README.md"), names)
     assert f"# {capsys.readouterr().out}" in example("README.md")
-    exec(example("docs/devices.md"), names)
+    exec(example("docs/guide/devices.md"), names)
     assert "temp_size_in_bytes" in capsys.readouterr().out or not names["compiled"].kernels
-    exec(example("docs/interop.md"), {})
-    assert f"# {capsys.readouterr().out}" in example("docs/interop.md")
-    exec(example("docs/models.md"), {})
-    assert f"# {capsys.readouterr().out}" in example("docs/models.md")
-    exec(example("docs/files.md"), {})
+    exec(example("docs/guide/interop.md"), {})
+    assert f"# {capsys.readouterr().out}" in example("docs/guide/interop.md")
+    exec(example("docs/guide/models.md"), {})
+    assert f"# {capsys.readouterr().out}" in example("docs/guide/models.md")
+    exec(example("docs/guide/files.md"), {})
     assert capsys.readouterr().out == "['key', 'layers.0.w', 'step']\n[[3. 3.]]\n"
-    exec(example("docs/checks.md"), {})
+    exec(example("docs/guide/checks.md"), {})
     assert "`log(float32[2])` at <string>:6 made it" in capsys.readouterr().out
-    exec(example("docs/shapes.md"), {})
-    exec(example("docs/distributed.md") + "distributed.shutdown()", {})
-    assert f"# {capsys.readouterr().out}" in example("docs/distributed.md")
+    exec(example("docs/guide/shapes.md"), {})
+    exec(example("docs/guide/distributed.md") + "distributed.shutdown()", {})
+    assert f"# {capsys.readouterr().out}" in example("docs/guide/distributed.md")
     with zyxf.config.override("autotune_seconds", 3):
-        exec(example("docs/tuning.md").replace("zyxf.config.update", ""), {})
+        exec(example("docs/guide/tuning.md").replace("zyxf.config.update", ""), {})
     assert re.match(r"\d+ picks from|None", capsys.readouterr().out)
-    exec(example("docs/loops.md"), names)
+    exec(example("docs/guide/loops.md"), names)
     assert capsys.readouterr().out == ("1\n" if names["compiled"].kernels else "0\n")
 
 
 def test_the_page_on_debugging_goes_from_each_symptom_to_its_fix(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    Path("cluster.py").write_text("\n\n".join(examples("docs/debugging.md")))
+    Path("cluster.py").write_text("\n\n".join(examples("docs/guide/debugging.md")))
     names = runpy.run_path("cluster.py")
     out, err = capsys.readouterr()
     assert "cluster.py:34 made it.\n    lengths = jnp.sqrt((offsets**2).sum(1))\n" in out
@@ -64,7 +64,7 @@ def test_the_page_on_debugging_goes_from_each_symptom_to_its_fix(tmp_path, monke
 
 @pytest.mark.slow
 def test_the_page_on_kernels_passes_its_own_assertions():
-    blocks = examples("docs/kernels.md")
+    blocks = examples("docs/guide/kernels.md")
     assert blocks and all("assert " in block for block in blocks)
     exec("\n".join(blocks), {})
 
@@ -72,6 +72,6 @@ def test_the_page_on_kernels_passes_its_own_assertions():
 @pytest.mark.slow
 def test_the_new_primitive_of_the_architecture_works():
     """In another process, since a primitive stays registered."""
-    code = example("docs/architecture.md")
+    code = example("docs/internals/architecture.md")
     printed = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT)
     assert f"# {printed}" in code

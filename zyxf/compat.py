@@ -45,7 +45,7 @@ def install() -> None:
 
 
 def _lacking(name: str) -> str:
-    return f"`jax` is zyxf here, and zyxf has no {name}. Its docs/jax.md lists what it has and lacks."
+    return f"`jax` is zyxf here, and zyxf has no {name}. Its docs/reference/jax.md lists what it has."
 
 
 class _Alias(ModuleType):

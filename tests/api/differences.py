@@ -1,4 +1,7 @@
-"""Where zyxf does not give JAX's result. Each entry is in docs/jax.md, and excuses as little as it can."""
+"""Where zyxf does not give JAX's result.
+
+Each entry is in docs/reference/differences.md, and excuses as little as it can.
+"""
 
 import fnmatch
 import re

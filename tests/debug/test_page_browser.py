@@ -223,7 +223,7 @@ def test_a_gpt_step_at_a_gpus_size_stays_usable(browser, tmp_path):
 
 
 def test_the_documented_example(browser, tmp_path, monkeypatch):
-    text = (Path(__file__).parents[2] / "docs/visualize.md").read_text()
+    text = (Path(__file__).parents[2] / "docs/guide/visualize.md").read_text()
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], {})
     assert (tmp_path / "layer.dot").read_text(encoding="utf-8").startswith("digraph")

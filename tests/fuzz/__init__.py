@@ -1,1 +1,1 @@
-"""The differential fuzzer. See docs/fuzzing.md."""
+"""The differential fuzzer. See docs/internals/fuzzing.md."""

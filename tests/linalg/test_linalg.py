@@ -163,7 +163,7 @@ def test_empty_matrices(shape):
 
 
 def test_scipys_hints_are_documented_and_change_nothing(host):
-    page = (Path(__file__).parents[2] / "docs/jax.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/jax.md").read_text()
     documented = page.partition("## Arguments that change nothing")[2].partition("\n## ")[0]
     hints = {"overwrite_a": True, "overwrite_b": True, "check_finite": False}
     hints |= {"lwork": 64, "turbo": False, "debug": True}
