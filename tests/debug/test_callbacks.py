@@ -151,3 +151,24 @@ def sine(x, **options):
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("method", ["sequential", "expand_dims", "broadcast_all"])
+@pytest.mark.parametrize("depth", [0, 1, 2])
+def test_a_callback_has_results_of_a_symbolic_size(method, depth):
+    def negated(x):
+        return zyxf.pure_callback(np.negative, x, x, vmap_method=method)
+
+    for _ in range(depth):
+        negated = zyxf.vmap(negated, -1, -1)
+    jitted = zyxf.jit(negated, dynamic_axes=({0: "n"},))
+    for n in (3, 5):
+        x = np.arange(2 * n, dtype=np.float32).reshape(n, 2)
+        np.testing.assert_array_equal(jitted(x), -x)
+
+
+def test_a_callback_is_held_to_the_size_of_this_call():
+    jitted = zyxf.jit(lambda x: zyxf.pure_callback(lambda x: x[:3], x, x), dynamic_axes=({0: "n"},))
+    assert jitted(np.ones(3, np.float32)).tolist() == [1, 1, 1]
+    with pytest.raises(RuntimeError, match=r"\[3\] for result, but result_shape_dtypes says \w+\[5\]"):
+        jitted(np.ones(5, np.float32))

@@ -1,7 +1,7 @@
 """Which tests run on another driver."""
 
 _QUICK = [
-    "tests/lower/render/test_narrow_integers.py",
+    "tests/lower/render/compiler_bugs/test_narrow_integers.py",
     "tests/runtime/opencl/test_other_drivers.py",
     "tests/runtime/execution/test_replay.py",
     "tests/runtime/opencl/test_signal_handlers.py",

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.branches import Watched
+from tests.branch_coverage import Watched
 from zyxf.graph import dims
 
 N, M = dims.named("n"), dims.named("m")

@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 
 import zyxf
-from tests.lower.gpu_programs import whole
 from zyxf import kernel
+from zyxf.check.program import whole
 
 Like = zyxf.ShapeDtypeStruct
 

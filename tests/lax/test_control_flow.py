@@ -10,6 +10,7 @@ import zyxf
 import zyxf.numpy as jnp
 from tests.support import assert_trees_close, check, sample
 from zyxf import lax
+from zyxf.errors import ConcretizationTypeError
 
 
 def scans(m, x, w, **options):
@@ -231,3 +232,29 @@ ERRORS = [
 def test_errors_name_the_path_and_both_types(call, error, message):
     with zyxf.config.override("device", "numpy"), pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("more", [0, 4], ids=["maybe-no-block", "at-least-one"])
+def test_a_scan_of_a_symbolic_length_takes_a_count_to_unroll(reverse, more):
+    def totals(x):
+        x = jnp.pad(x, (0, more), constant_values=1)
+        return lax.scan(lambda total, y: (2 * total + y, total), 0.0, x, reverse=reverse, unroll=3)
+
+    jitted = zyxf.jit(lambda x: (*totals(x), zyxf.grad(lambda x: totals(x)[0])(x)), dynamic_axes=({0: "n"},))
+    for n in (5, 1, 2, 3, 7):
+        x, order = np.arange(n, dtype=np.float32), slice(None, None, -1 if reverse else 1)
+        running = [0.0]
+        for y in [*x, *[1] * more][order]:
+            running.append(2 * running[-1] + y)
+        final, stack, gradient = jitted(x)
+        assert final == running[-1] and stack.tolist() == running[:-1][order]
+        assert gradient.tolist() == [2.0**power for power in range(n + more)][::-1][order][:n]
+
+
+def test_a_loop_of_a_symbolic_length_cannot_be_written_out():
+    def doubled(x):
+        return lax.fori_loop(0, x.shape[0], lambda _, y: 2 * y, x, unroll=True)
+
+    with pytest.raises(ConcretizationTypeError, match="their number, n, is known only at run time"):
+        zyxf.jit(doubled, dynamic_axes=({0: "n"},))(np.ones(3, np.float32))

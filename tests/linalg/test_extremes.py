@@ -293,3 +293,9 @@ def test_a_norm_and_its_gradient_are_one_kernel(target):
     rows = zyxf.ShapeDtypeStruct((4096, 512), np.float32)
     for f in lambda x: x / la.norm(x, axis=1, keepdims=True), zyxf.grad(lambda x: la.norm(x, axis=1).sum()):
         assert len(plan_of(f, rows, target=target).kernels) == 1
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_singular_value_overflows_without_a_warning():
+    x = np.full((1, 2), np.finfo(np.float32).max)
+    assert zyxf.jit(jnp.linalg.svdvals)(x).tolist() == [np.inf]

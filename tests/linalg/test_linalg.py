@@ -8,8 +8,9 @@ import pytest
 import scipy.linalg
 
 import zyxf
+import zyxf.numpy as jnp
 import zyxf.scipy
-from tests.devices import CPU
+from tests.devices import CPU, kernel_devices
 from tests.lower.harness import plan_of
 from tests.support import assert_close, assert_trees_close, check, check_unjitted, sample
 from zyxf.test_util import check_grads
@@ -204,3 +205,17 @@ def test_the_largest_magnitude_has_jaxs_slope_at_zero():
         return slope(x[0], np.inf), slope(x, np.inf), slope(x, 1)
 
     check_unjitted(slopes, np.zeros((2, 3), np.float32))
+
+
+def _spectra(x):
+    a = x[:, None, None] * jnp.diag(jnp.array([1.0, 2.0]))
+    return jnp.linalg.eigvalsh(a), jnp.linalg.svd(a)[1][:, ::-1], zyxf.vmap(jnp.linalg.eigvals)(a)
+
+
+def test_lapack_takes_a_symbolic_number_of_matrices():
+    for device in kernel_devices():
+        jitted = zyxf.jit(_spectra, dynamic_axes=({0: "n"},), device=device)
+        for n in (3, 1, 8):
+            x = np.arange(1, n + 1, dtype=np.float32)
+            for values in jitted(x):
+                np.testing.assert_allclose(values, np.outer(x, [1, 2]), rtol=1e-6)

@@ -9,13 +9,14 @@ import pytest
 import zyxf
 import zyxf.numpy as jnp
 from tests.devices import H100, HAS_NVRTC, kernel_devices
-from tests.lower.harness import compile_cuda
-from tests.lower.kernels.test_tensor_cores import close_in_16_bits, device_with, whole_numbers
+from tests.lower.harness import compile_cuda, graph_of
+from tests.lower.kernels.nvidia.test_tensor_cores import close_in_16_bits, device_with, whole_numbers
 from tests.nn.attentions import ATTENTIONS, attention_arguments
 from tests.quantised import quantised
 from tests.support import assert_close, sample
 from zyxf import lax, nn
 from zyxf.graph import dims
+from zyxf.graph.evaluator import evaluate
 from zyxf.graph.sizing import with_typical_sizes
 from zyxf.lower.pipeline import lower
 from zyxf.lower.plan.serialise import plan_from_json, plan_to_json
@@ -157,3 +158,27 @@ def test_quantised_weights_beside_a_symbolic_batch():
         assert_close(product(w, sample((size, 64))), sample((size, 64)) @ decoded.T, 1e-4)
     with pytest.raises(ValueError, match="quantised array cannot have a dynamic axis"):
         zyxf.jit(lambda w: w.sum(), dynamic_axes=(ROWS,))(w)
+
+
+def _pad_of_a_transposed_reshape(x):
+    rows = x[::3]
+    rows = rows[rows.shape[0] // 3 : -1]
+    return jnp.pad(rows.T.reshape(rows.shape), ((1, 0), (1, 8)), constant_values=-2)
+
+
+def _roll_of_a_reshaped_slice(x):
+    part = x[:, x.shape[1] // 3 :: 3].reshape(-1, 2, 21)
+    rolled = jnp.concatenate([part[..., 16:], part[..., :16]], 2)
+    return jnp.concatenate([rolled, jnp.ones_like(part[:, :1])], 1)
+
+
+@pytest.mark.parametrize(
+    ("function", "axis"), [(_pad_of_a_transposed_reshape, 0), (_roll_of_a_reshaped_slice, 1)]
+)
+def test_a_shifted_index_is_divided_by_a_size_that_is_itself_a_quotient(function, axis):
+    for device in kernel_devices():
+        jitted = zyxf.jit(function, dynamic_axes=({axis: "n"},), device=device)
+        for n in (8, 13, 40):
+            shape = (42, n) if axis else (n, 42)
+            x = np.arange(42 * n, dtype=np.float32).reshape(shape)
+            np.testing.assert_array_equal(jitted(x), evaluate(graph_of(function, x), [x])[0])

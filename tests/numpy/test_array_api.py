@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 
@@ -168,3 +169,20 @@ def test_scipy_computes_on_these_arrays():
         [sys.executable, "-c", SCIPY_PROGRAM], env=environment, capture_output=True, text=True
     )
     assert run.returncode == 0, run.stderr
+
+
+def test_the_namespace_describes_itself_as_jax_does():
+    x = xp.ones(2)
+    assert x.__array_namespace__(api_version=xp.__array_api_version__) is xp
+    assert x.to_device(x.device).device is x.device
+    ours, theirs = xp.__array_namespace_info__(), jax.numpy.__array_namespace_info__()
+    assert ours.capabilities() == theirs.capabilities()
+    assert ours.default_dtypes() == theirs.default_dtypes()
+    assert ours.dtypes() == theirs.dtypes()
+    for kind in "bool", "integral", "real floating", "numeric", ("unsigned integer", np.dtype("float32")):
+        for dtype in map(np.dtype, ["bool", "int8", "uint32", "bfloat16", "float32"]):
+            assert xp.isdtype(dtype, kind) == jax.numpy.isdtype(dtype, kind)
+
+
+def test_cumulative_prod_widens_integers_as_the_standard_asks():
+    assert xp.cumulative_prod(xp.full(2, 100, "int8")).tolist() == [100, 10000]

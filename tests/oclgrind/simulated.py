@@ -8,15 +8,15 @@ import numpy as np
 
 from tests.devices import VENDOR_GPUS
 from tests.kernel import programs as users
-from tests.lower import gpu_programs
-from tests.lower.gpu_programs import CheckProgram, check_program
 from tests.lower.kernels import wild_indices
+from zyxf.check.catalogue import SMALL
+from zyxf.check.program import CheckProgram, compare
 from zyxf.lower.plan import arenas
 from zyxf.runtime.discovery import survey
 from zyxf.runtime.opencl.device import OpenCLDevice
 
 PROGRAMS = {
-    **gpu_programs.PROGRAMS,
+    **SMALL,
     "users' barriers": CheckProgram(users.cooperating, users.COOPERATING, 1e-5),
     "users' products": CheckProgram(users.products, users.PRODUCTS),
     "users' indices": CheckProgram(users.indexing, users.INDEXING),
@@ -50,7 +50,7 @@ def main(vendor, fault):
         names, device.fault = FAULTS[fault][:1], FAULTS[fault][1:]
     for name in names:
         start = time.perf_counter()
-        kernels = check_program(name, device, PROGRAMS)
+        kernels = compare(PROGRAMS[name], device)
         print(f"{vendor}, {name}: {len(kernels)} kernels, {time.perf_counter() - start:.1f} s", flush=True)
     if fault == "none":
         wild_indices.check_embeddings(device, np.int32)

@@ -1,6 +1,6 @@
 """Importing this fills the table."""
 
 from tests.api.rows import TABLE
-from tests.api.table import arrays, elementwise, kernel, lax, linalg, models, nn, others, scipy
+from tests.api.table import arrays, elementwise, kernel, lax, linalg, models, nn, non_arrays, scipy
 
-__all__ = ["TABLE", "arrays", "elementwise", "kernel", "lax", "linalg", "models", "nn", "others", "scipy"]
+__all__ = ["TABLE", "arrays", "elementwise", "kernel", "lax", "linalg", "models", "nn", "non_arrays", "scipy"]

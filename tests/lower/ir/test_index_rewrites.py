@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 
-from tests.branches import Watched
+from tests.branch_coverage import Watched
 from zyxf.graph import dims
 from zyxf.lower.ir import index
 

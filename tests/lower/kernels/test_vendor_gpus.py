@@ -6,7 +6,8 @@ import pyopencl as cl
 import pytest
 
 from tests.devices import VENDOR_GPUS, gpu_shaped
-from tests.lower.gpu_programs import PROGRAMS, check_program
+from zyxf.check.catalogue import SMALL
+from zyxf.check.program import compare
 from zyxf.lower.plan.steps import program_source
 from zyxf.runtime.opencl.device import OpenCLDevice
 
@@ -26,14 +27,14 @@ def local_bytes(device, kernels):
 CASES = [
     pytest.param(vendor, name, marks=[] if (vendor, name) == ("Mali", "transpose") else pytest.mark.slow)
     for vendor in VENDOR_GPUS
-    for name in PROGRAMS
+    for name in SMALL
 ]
 
 
 @pytest.mark.parametrize("vendor, name", CASES)
 def test_results_and_limits(vendor, name):
     device, target = device_like(vendor), VENDOR_GPUS[vendor]
-    kernels = check_program(name, device)
+    kernels = compare(SMALL[name], device)
     for kernel, local in zip(kernels, local_bytes(device, kernels)):
         assert kernel.group_size <= target.max_group_size, kernel.name
         assert 8 * (kernel.buffer_count + kernel.size_count) <= target.argument_bytes, kernel.name

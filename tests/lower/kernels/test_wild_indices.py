@@ -6,11 +6,11 @@ import pytest
 import zyxf
 import zyxf.numpy as jnp
 from tests.devices import kernel_devices
-from tests.lower.gpu_programs import CheckProgram, check_program
 from tests.lower.harness import check_kernels
 from tests.lower.kernels import wild_indices
 from tests.lower.kernels.wild_indices import ROWS, arguments, wild
 from zyxf import lax
+from zyxf.check.program import CheckProgram, compare
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -25,7 +25,7 @@ def x64():
 def test_the_default_device_agrees_with_the_evaluator():
     """The run under oclgrind does the same for a GPU's kernels."""
     program = CheckProgram(wild_indices.everything, arguments(np.int64))
-    check_program("wild", zyxf.devices()[0], {"wild": program})
+    compare(program, zyxf.devices()[0])
     wild_indices.check_embeddings(zyxf.devices()[0], np.int64)
 
 

@@ -4,9 +4,9 @@ import numpy as np
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.lower.gpu_programs import whole
 from tests.quantised import quantised
 from zyxf import kernel, lax
+from zyxf.check.program import whole
 
 ROWS, COLUMNS = 7, 12
 

@@ -398,3 +398,11 @@ def test_gradients_of_checkpoints_and_substeps_stay_in_kernels(wrap):
 
     assert all(isinstance(s, Launch) for s in plan_of(zyxf.grad(loss, (0, 1)), f32(1000, 2), f32(2)).steps)
     check_kernels(zyxf.grad(loss, (0, 1)), sample((19, 2)), np.float32([0.9, 0.3]))
+
+
+@pytest.mark.parametrize("target", [CPU, H100], ids=["cpu", "cuda"])
+def test_a_loop_whose_results_are_all_empty_has_no_kernel(target):
+    def doubled(x):
+        return lax.fori_loop(0, 3, lambda _, y: y * 2, x)
+
+    assert not plan_of(doubled, np.ones(0, np.float32), target=target).kernels

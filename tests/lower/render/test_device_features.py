@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 
 import zyxf
 from tests.devices import SMALL_GPU, gpu_shaped
-from tests.lower.gpu_programs import whole
 from tests.lower.harness import assert_same_bits, plan_of
+from zyxf.check.program import whole
 from zyxf.runtime.opencl.device import OpenCLDevice
 
 

@@ -168,3 +168,11 @@ def test_custom_gradient_keeps_what_its_closure_holds():
         return loss(x, x), m.vmap(m.grad(loss, (0, 1)))(x, x + 1)
 
     check(program, sample(4))
+
+
+def test_zeros_of_a_symbolic_size_pass_forwards_through_a_custom_vjp():
+    double = zyxf.custom_vjp(lambda x: 2 * x)
+    double.defvjp(lambda x: (2 * x, None), lambda _, cotangent: (2 * cotangent,))
+    jitted = zyxf.jit(lambda x: x + zyxf.jvp(double, (x,), (jnp.zeros_like(x),))[1], dynamic_axes=({0: "n"},))
+    for n in (3, 5):
+        assert jitted(np.ones(n, np.float32)).tolist() == [1] * n

@@ -64,7 +64,7 @@ array.facts("__array__ tolist tobytes weak_type", "f(jnp.eye(2, dtype='int8')), 
 array.facts("__contains__", "1 in jnp.arange(3), 7 in jnp.arange(3)")
 array.facts("__setitem__", "raised(f, jnp.ones(2), 0, 1)")
 array.facts("block_until_ready", "f(jnp.arange(3)).tolist()")
-array.covered("numpy/test_less_common.py", "__array_namespace__ to_device")
+array.covered("numpy/test_array_api.py", "__array_namespace__ to_device")
 array.covered("core/test_scopes.py", "devices sharding")
 array.covered("api/test_names.py", "aval")
 

@@ -244,20 +244,3 @@ def test_einsum_path():
     path, _ = jnp.einsum_path("ij,jk,kl", *operands)
     assert path == [(1, 2), (0, 1)]
     assert jnp.einsum("ij,jk,kl", *operands, optimize=path).tolist() == [[12], [12]]
-
-
-def test_cumulative_prod_widens_integers_as_the_standard_asks():
-    assert jnp.cumulative_prod(jnp.full(2, 100, "int8")).tolist() == [100, 10000]
-
-
-def test_array_api():
-    x = jnp.ones(2)
-    assert x.__array_namespace__(api_version=jnp.__array_api_version__) is jnp
-    assert x.to_device(x.device).device is x.device
-    ours, theirs = jnp.__array_namespace_info__(), jax.numpy.__array_namespace_info__()
-    assert ours.capabilities() == theirs.capabilities()
-    assert ours.default_dtypes() == theirs.default_dtypes()
-    assert ours.dtypes() == theirs.dtypes()
-    for kind in "bool", "integral", "real floating", "numeric", ("unsigned integer", np.dtype("float32")):
-        for dtype in map(np.dtype, ["bool", "int8", "uint32", "bfloat16", "float32"]):
-            assert jnp.isdtype(dtype, kind) == jax.numpy.isdtype(dtype, kind)

@@ -26,7 +26,7 @@ def message_of(mistake):
 MISTAKES = [
     (lambda: jit(lambda x: np.exp(x))(X), r"jnp\.exp\(x\)", BRANCHING + "|table"),
     (lambda: vmap(lambda x: np.exp(x))(X), r"jnp\.exp\(x\)", BRANCHING),
-    (lambda: jit(lambda x: np.linalg.norm(x))(X), r"test_advice\.py.*zyxf\.numpy", BRANCHING),
+    (lambda: jit(lambda x: np.linalg.norm(x))(X), r"test_error_messages\.py.*zyxf\.numpy", BRANCHING),
     (lambda: jit(lambda i: TABLE[i])(1), r"jnp\.asarray\(table\)", BRANCHING),
     (lambda: jit(lambda x: x.item())(1.0), "Return the array", BRANCHING),
     (lambda: jit(lambda x: x.tolist())(X), "Return the array", BRANCHING),

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.devices import kernel_devices
-from tests.lower.render.chains import FILLING_COPIES, wrong_chains
+from tests.lower.render.compiler_bugs.chains import FILLING_COPIES, wrong_chains
 from tests.marks import needs_kernels
 
 _BATCH = 24
