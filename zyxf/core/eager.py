@@ -1,5 +1,6 @@
 """Runs primitives and compiled graphs on concrete arrays."""
 
+import dataclasses
 import functools
 import logging
 import math
@@ -18,7 +19,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.dims import Dim
 from zyxf.graph.evaluator import evaluate_primitive
-from zyxf.graph.nodes import NAME, Graph, Primitive, Value, structure_key, subgraphs
+from zyxf.graph.nodes import Graph, Primitive, Value, structure_key, subgraphs
 from zyxf.graph.opaque import BARRIER
 from zyxf.graph.patterns import registry
 from zyxf.graph.patterns.offers import with_offers, without_offers
@@ -155,7 +156,7 @@ def compiled(
     executable = graph.derived.get((device, donated, budget))
     if executable is None:
         executable = graph.derived[device, donated, budget] = _compile(
-            with_typical_sizes(graph), device, graph.derived.get(NAME, "a graph"), donated, budget
+            with_typical_sizes(graph), device, donated, budget
         )
     return executable
 
@@ -168,15 +169,13 @@ def _for_device(graph: Graph, device: Device) -> Graph:
 def _compile(
     graph: Graph,
     device: Device,
-    name: str,
     donated: frozenset[int] = frozenset(),
     budget: float | None = None,
 ) -> Executable:
     """With a `budget` of seconds, it is tuned, unless the device has no kernels to choose among."""
     start = time.perf_counter()
-    graph.derived.setdefault(NAME, name)
     # This can happen during a trace, and the templates that compare dimensions are not zyxf's Python.
-    with timeline.compile_phase("compiling", name), dims.strict_comparisons(False):
+    with timeline.compile_phase("compiling", graph.name), dims.strict_comparisons(False):
         if budget is None or device.backend == "numpy":
             executable = device.compile(graph, donated)
         else:
@@ -186,7 +185,7 @@ def _compile(
             executable = compile_tuned(graph, cast(Any, device), donated, budget)
     if config.read("log_compiles"):
         seconds = time.perf_counter() - start
-        logger.warning("Finished the compilation of %s for %s in %.3f s.", name, device, seconds)
+        logger.warning("Finished the compilation of %s for %s in %.3f s.", graph.name, device, seconds)
     return executable
 
 
@@ -247,7 +246,8 @@ def _one_node_graph(
 ) -> Graph:
     builder = GraphBuilder()
     inputs = [Value(type) for type in types]
-    return builder.finish(inputs, builder.add(primitive, inputs, dict(params)))
+    graph = builder.finish(inputs, builder.add(primitive, inputs, dict(params)))
+    return dataclasses.replace(graph, name=primitive.name)
 
 
 class _LoneNode:
@@ -267,9 +267,7 @@ class _LoneNode:
 @functools.lru_cache(maxsize=256)
 def _compile_node(lone: _LoneNode, device: Device, formats: Formats | None) -> Executable:
     graph = _for_device(_one_node_graph(*lone.node), device)
-    return _compile(
-        graph if formats is None else with_packed_inputs(graph, formats), device, lone.node[0].name
-    )
+    return _compile(graph if formats is None else with_packed_inputs(graph, formats), device)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -307,7 +305,7 @@ def _compile_one_op(
     device: Device,
 ) -> Executable:
     """`magnitudes` only keys the cache, since named sizes compare equal whatever is typical of them."""
-    return _compile(_one_node_graph(primitive, types, params), device, primitive.name)
+    return _compile(_one_node_graph(primitive, types, params), device)
 
 
 def clear_kernels() -> None:

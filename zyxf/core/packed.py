@@ -11,7 +11,7 @@ import numpy as np
 from zyxf.core.array import ConcreteArray
 from zyxf.graph import dtypes
 from zyxf.graph.evaluator import evaluate_primitive
-from zyxf.graph.nodes import NAME, Graph
+from zyxf.graph.nodes import Graph
 from zyxf.graph.quantised import DEQUANTISE, FORMATS, Format, with_packed_inputs
 from zyxf.graph.repacking import blocks_to_words, words_to_blocks
 from zyxf.graph.types import ArrayType
@@ -107,6 +107,5 @@ def taking_words(graph: Graph, formats: Formats, donated: frozenset[int]) -> tup
     known = graph.derived.get((formats, donated))
     if known is None:
         packed = with_packed_inputs(graph, formats)
-        packed.derived[NAME] = graph.derived.get(NAME, "a graph")
         known = graph.derived[formats, donated] = packed, frozenset(at for at in donated if not formats[at])
     return known

@@ -101,4 +101,6 @@ def specialise(graph: Graph, sizes: Mapping[str, Dim]) -> Graph:
         if provably_lt(value, 0):
             raise ValueError(f"This graph was traced for sizes with {assumed} >= 0, but got {dict(sizes)}.")
     undecided = tuple(value for value in assumptions if not isinstance(value, int))
-    return dataclasses.replace(_Specialiser(sizes).rebuild(graph, types), assumptions=undecided)
+    return dataclasses.replace(
+        _Specialiser(sizes).rebuild(graph, types), assumptions=undecided, name=graph.name
+    )

@@ -5,15 +5,13 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from zyxf.graph.dims import Dim
 from zyxf.graph.types import ArrayType
 
 PRIMITIVES: dict[str, Primitive] = {}
-# The key, in a graph's memo, of what logs and profiles call it.
-NAME = "name"
 
 
 class Primitive:
@@ -105,6 +103,10 @@ class Graph:
     outputs: tuple[Value, ...]
     # Dimensions that tracing took not to be negative. They count only on the graph of a whole program.
     assumptions: tuple[Dim, ...] = ()
+    # What logs and profiles call a whole program.
+    name: str = "a graph"
+    # In a legal graph, the values that a tuner wants "stored" or "recomputed".
+    placements: Mapping[Value, str] = field(default_factory=dict)
 
     @property
     def input_types(self) -> list[ArrayType]:

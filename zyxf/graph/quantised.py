@@ -134,4 +134,4 @@ def with_packed_inputs(graph: Graph, formats: Sequence[str | None]) -> Graph:
             value if name is None else builder.emit(DEQUANTISE, value, format=FORMATS[name], shape=type.shape)
         )
     packed = builder.finish(inputs, builder.inline(graph, arguments))
-    return Graph(packed.inputs, packed.nodes, packed.outputs, graph.assumptions)
+    return Graph(packed.inputs, packed.nodes, packed.outputs, graph.assumptions, graph.name)

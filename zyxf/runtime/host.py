@@ -9,7 +9,7 @@ import numpy as np
 from zyxf.debug_flags import PROGRAM_TOPICS, Flags, Topic
 from zyxf.graph.builder import specialise
 from zyxf.graph.evaluator import evaluate
-from zyxf.graph.nodes import NAME, Graph
+from zyxf.graph.nodes import Graph
 from zyxf.graph.printer import format_graph
 from zyxf.graph.simplify import simplify
 from zyxf.graph.sizing import conditions, require_met
@@ -38,7 +38,7 @@ class HostExecutable(Executable):
         self.donated = donated
         self.graph = simplify(graph)
         self._conditions = conditions(graph)
-        self._name = graph.derived.get(NAME, "a graph")
+        self._name = graph.name
 
     def memory_analysis(self) -> None:
         """NumPy allocates as it goes, so nothing is known in advance."""

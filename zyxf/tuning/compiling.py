@@ -3,7 +3,7 @@
 from zyxf.debug_flags import Topic
 from zyxf.graph.collectives import needs_other_processes
 from zyxf.graph.digest import Describer, loose_digest
-from zyxf.graph.nodes import NAME, Graph
+from zyxf.graph.nodes import Graph
 from zyxf.runtime.cache.plans import compiler_digest
 from zyxf.runtime.driver.device import DriverDevice
 from zyxf.runtime.interface.device import Executable
@@ -30,7 +30,7 @@ def _tuning(graph: Graph, device: DriverDevice, donated: frozenset[int], seconds
     setting = device.device_kind, device.driver_version, device.cublas_version, device.target, seconds
     key = compiler_digest() or "", loose_digest(graph), Describer().describe((*setting, *sorted(donated)))
     tuning = records.recall(key)
-    is_recalled, name = tuning is not None, graph.derived.get(NAME, "a graph")
+    is_recalled, name = tuning is not None, graph.name
     if tuning is None:
         # Imported late, since a program that has been tuned needs no lowering.
         from zyxf.tuning.tuner import tune

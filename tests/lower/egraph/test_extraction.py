@@ -166,6 +166,14 @@ def test_a_tuner_can_move_a_fusion_boundary():
     assert (len(default.kernels), len(fused.kernels)) == (2, 1)
 
 
+def test_a_placement_reaches_the_body_of_a_loop():
+    def program(x, w):
+        return lax.fori_loop(0, 3, lambda _, x: jnp.tanh(x @ w), x)
+
+    default, stored = lowered_with(program, like((256, 256), (256, 256)), H100, ("placement", "stored"))
+    assert len(stored.kernels) == len(default.kernels) + 1
+
+
 def test_cublas_reads_operands_where_they_lie():
     def program(w, xs):
         return lax.map(lambda x: jnp.tanh(lax.optimization_barrier(x) @ w.T), xs)

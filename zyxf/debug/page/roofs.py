@@ -1,5 +1,6 @@
 """Measures a device's roofs: the rates of a large copy, and of large matrix products."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from zyxf.graph import array_ops, dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.dtypes import DType
-from zyxf.graph.nodes import NAME, Primitive, Value
+from zyxf.graph.nodes import Primitive, Value
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.driver.device import DriverDevice
 from zyxf.runtime.execution.runner import PlanRunner
@@ -64,7 +65,7 @@ def _product_rate(device: DriverDevice, dtype: DType, precision: str) -> float:
 def _seconds(device: DriverDevice, primitive: Primitive, types: list[ArrayType], **params: Any) -> float:
     builder, inputs = GraphBuilder(), [Value(type) for type in types]
     graph = builder.finish(inputs, builder.add(primitive, inputs, params))
-    graph.derived[NAME] = f"the roofline's {primitive}"
+    graph = dataclasses.replace(graph, name=f"the roofline's {primitive}")
     runner = eager.compiled(graph, device, autotune=False)
     assert isinstance(runner, PlanRunner)
     # A GPU multiplies zeros faster, since they draw less power.

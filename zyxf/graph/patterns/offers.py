@@ -8,7 +8,7 @@ from zyxf.graph import calls
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.control import COND, SCAN, WHILE
 from zyxf.graph.equivalence import EITHER
-from zyxf.graph.nodes import NAME, Graph, Node, Value, map_subgraphs, subgraphs
+from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
 from zyxf.graph.patterns.matching import MATCH, MATCH_TANGENT, recognise_patterns
 from zyxf.graph.patterns.registry import Pattern, active
 
@@ -32,8 +32,9 @@ def _offered(graph: Graph, patterns: tuple[Pattern, ...]) -> Graph:
     if ("offered", patterns) not in graph.derived:
         matched, offered = recognise_patterns(graph, patterns, for_derivatives=False), graph
         if any(_changes(node, patterns) for node in matched.nodes):
-            offered = dataclasses.replace(_Offerer(patterns).rebuild(matched), assumptions=graph.assumptions)
-            offered.derived.update({AS_WRITTEN: graph, NAME: graph.derived.get(NAME, "a graph")})
+            rebuilt = _Offerer(patterns).rebuild(matched)
+            offered = dataclasses.replace(rebuilt, assumptions=graph.assumptions, name=graph.name)
+            offered.derived[AS_WRITTEN] = graph
         graph.derived["offered", patterns] = offered
     return graph.derived["offered", patterns]
 

@@ -17,8 +17,7 @@ from zyxf.lower.ir.index import Index, Indices
 from zyxf.lower.target import Target
 
 _MOST_REDUCTIONS = 8
-# The key, in a legal graph's memo, of the values that a tuner wants stored or recomputed.
-PLACEMENTS = "placements"
+# The placements that a tuner can give a value.
 STORED, RECOMPUTED = "stored", "recomputed"
 
 

@@ -1,5 +1,6 @@
 """Rewrites a graph into nodes that each suit one kernel template on the target."""
 
+import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -17,7 +18,6 @@ from zyxf.lower.analysis.access import fastest_axis
 from zyxf.lower.analysis.primitives import FUSED_LOOP
 from zyxf.lower.choices import Choices, Knobs, in_body
 from zyxf.lower.egraph.variants import Flattener, knobs_by_value, placements_of
-from zyxf.lower.fusion import PLACEMENTS
 from zyxf.lower.legalise.attention import lower_attention
 from zyxf.lower.legalise.collectives import in_buckets, legalise_collective
 from zyxf.lower.legalise.contractions import as_matmul, as_product_of_sums
@@ -61,9 +61,7 @@ class Legaliser(TargetedInliner):
 
     def legalise(self, graph: Graph) -> Graph:
         self._transposed = products_wanted_transposed(graph)
-        legal = in_buckets(self.rebuild(graph))
-        legal.derived[PLACEMENTS] = self._placements
-        return legal
+        return dataclasses.replace(in_buckets(self.rebuild(graph)), placements=self._placements)
 
     def rebuild_nested(self, graph: Graph) -> Graph:
         return legalise(graph, self.target, self._choices)

@@ -1,5 +1,6 @@
 """Prepares the graphs of a loop that a plan runs step by step."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -51,4 +52,4 @@ def with_distinct_outputs(body: Graph, carries: int | None) -> Graph:
             row = copy.result
         taken.add(reshaped.get(row, row))
         outputs.append(row)
-    return Graph(body.inputs, (*first, *body.nodes, *last), tuple(outputs))
+    return dataclasses.replace(body, nodes=(*first, *body.nodes, *last), outputs=tuple(outputs))

@@ -11,7 +11,7 @@ from zyxf.graph.opaque import BARRIER
 from zyxf.lower.analysis.fusions import Fusion, Kind
 from zyxf.lower.analysis.rounding import rounded_values
 from zyxf.lower.choices import Choices, KernelTask, Knobs, in_body
-from zyxf.lower.fusion import PLACEMENTS, fuse
+from zyxf.lower.fusion import fuse
 from zyxf.lower.fusion.column_reductions import fuse_column_reductions
 from zyxf.lower.fusion.concat import eliminate_concats
 from zyxf.lower.fusion.horizontal import fuse_horizontally
@@ -41,7 +41,7 @@ class Schedule:
     ) -> None:
         self.target, self.table, self.choices, self.depth = target, table, choices, depth
         self.observer = observer
-        fusions, reshapes, reasons = fuse(updates_last(graph), target, graph.derived.get(PLACEMENTS, {}))
+        fusions, reshapes, reasons = fuse(updates_last(graph), target, graph.placements)
         observer.fused(reasons)
         barriers = {
             r: v for n in graph.nodes if n.primitive is BARRIER for r, v in zip(n.results, n.operands)

@@ -14,7 +14,7 @@ import numpy as np
 
 from zyxf.graph import IMPORTED_AT_NS, dims
 from zyxf.graph.digest import Describer, Indescribable, graph_digest
-from zyxf.graph.nodes import NAME, Graph
+from zyxf.graph.nodes import Graph
 from zyxf.lower.observer import Observer
 from zyxf.lower.plan.serialise import plan_from_json, plan_to_json
 from zyxf.lower.plan.steps import Picks, Plan
@@ -48,8 +48,7 @@ def cached_program(
         with enable_x64(has_x64), dims.strict_comparisons(False), rare_collections():
             return report_of(bare, target, donated, picks)
 
-    name = graph.derived.get(NAME, "a graph")
-    return CompiledProgram(name, device, cached_plan(graph, target, donated, picks), lower_again)
+    return CompiledProgram(graph.name, device, cached_plan(graph, target, donated, picks), lower_again)
 
 
 def cached_plan(graph: Graph, target: Target, donated: frozenset[int], picks: Picks | None = None) -> Plan:

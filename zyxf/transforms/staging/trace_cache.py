@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import types
 import weakref
@@ -18,7 +19,6 @@ from zyxf.core.tracing import (
     named_axes,
 )
 from zyxf.graph.dims import resolve_within, strict_comparisons
-from zyxf.graph.nodes import NAME
 from zyxf.graph.patterns.registry import active as active_patterns
 from zyxf.graph.sizing import conditions, first_unmet
 from zyxf.graph.types import ArrayType
@@ -192,7 +192,7 @@ class TraceCache:
             trace.input_names.update(zip(trace.inputs, self._argument_names(places)))
             with strict_comparisons():
                 closed = trace.close(flat(*tracers))
-        closed.graph.derived[NAME] = repr(self)
+        closed = closed._replace(graph=dataclasses.replace(closed.graph, name=repr(self)))
         count = len(structure.children()[0].children()) + sum(isinstance(p, int) for p, _, _ in statics)
         traced = Traced(closed, structure, flat.result_structure, places, count)
         traced.wants_tuning = trace.wants_tuning
