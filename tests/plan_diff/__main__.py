@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import itertools
 import os
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from tests.plan_diff.listing import without_names
+from tests.plan_diff.machine_code import ARCHITECTURES, compiled_listing
 
 ROOT = Path(__file__).parents[2]
 OUTPUT = ROOT / "build" / "plan-diff"
@@ -52,18 +54,40 @@ def differences(before, after, ignores_names):
     return found
 
 
+def compiled_differences(before, after):
+    """For each CUDA plan whose steps or machine code differ, the lines that do, with their kernels' names."""
+    found = {}
+    for path in sorted(path for path in after.iterdir() if path.suffix in ARCHITECTURES):
+        texts = [file.read_text() if file.exists() else "" for file in (before / path.name, path)]
+        if texts[0] == texts[1]:
+            continue
+        old, new = (compiled_listing(text, ARCHITECTURES[path.suffix]).splitlines() for text in texts)
+        changed = [
+            f"-{was}\n+{now}\n"
+            for was, now in itertools.zip_longest(old, new, fillvalue="")
+            if was.split("//")[0] != now.split("//")[0]
+        ]
+        if changed:
+            found[path.name] = "".join([f"{path.name}\n", *changed])
+    return found
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.plan_diff", description=__doc__)
     parser.add_argument("parts", nargs="*", help="only plans whose names hold one of these, such as .h100")
     parser.add_argument("--base", default="HEAD", help="the commit to compare with")
     parser.add_argument("--ignore-names", action="store_true", help="ignore comments and kernels' names")
+    parser.add_argument("--compiled", action="store_true", help="compare CUDA plans by their machine code")
     options = parser.parse_args()
     before, after = _plans_at(options.base, options.parts), OUTPUT / "after"
     _lower_corpus(ROOT, after, options.parts)
-    count = len(list(after.iterdir()))
+    count = sum(not options.compiled or path.suffix in ARCHITECTURES for path in after.iterdir())
     if not count:
-        sys.exit(f"No plan's name holds {' or '.join(options.parts)}.")
-    found = differences(before, after, options.ignore_names)
+        sys.exit(f"No {'CUDA ' * options.compiled}plan's name holds {' or '.join(options.parts)}.")
+    if options.compiled:
+        found = compiled_differences(before, after)
+    else:
+        found = differences(before, after, options.ignore_names)
     report = OUTPUT / "plans.diff"
     report.write_text("".join(found.values()))
     print(*found, f"{len(found)} of {count} plans differ" + (f": see {report}" if found else ""), sep="\n")
