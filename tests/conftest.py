@@ -5,6 +5,8 @@ from unittest import mock
 
 import pytest
 
+pytest_plugins = ["tests.only_compiled"]
+
 # JAX is the oracle. It stays on the CPU, so that it leaves the GPU and its memory to zyxf.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 

@@ -8,9 +8,9 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.devices import H100, HAS_NVRTC, kernel_devices
+from tests.devices import H100, kernel_devices
 from tests.lower.harness import compile_cuda, graph_of
-from tests.lower.kernels.nvidia.test_tensor_cores import close_in_16_bits, device_with, whole_numbers
+from tests.lower.kernels.nvidia.tensor_cores import close_in_16_bits, compile_only, device_with, whole_numbers
 from tests.nn.attentions import ATTENTIONS, attention_arguments
 from tests.quantised import quantised
 from tests.support import assert_close, sample
@@ -20,7 +20,7 @@ from zyxf.graph.evaluator import evaluate
 from zyxf.graph.sizing import with_typical_sizes
 from zyxf.lower.pipeline import lower
 from zyxf.lower.plan.serialise import plan_from_json, plan_to_json
-from zyxf.lower.plan.steps import Launch, program_source
+from zyxf.lower.plan.steps import Launch
 from zyxf.runtime.execution import runner
 
 ROWS = {0: "n"}
@@ -48,10 +48,8 @@ def check_on_hopper(function, axes, argument_sets, compare):
         plan = lower(symbolic_graph(function, axes, *argument_sets[0]), H100)
         if device.backend == "cuda" and device.target.matrix_unit == "wgmma":
             check_at([device, device_with("wgmma")], function, axes, argument_sets, compare)
-        elif HAS_NVRTC:
-            from zyxf.runtime.cuda.nvrtc import compile_cubin
-
-            assert compile_cubin(program_source(plan.kernels), "sm_90a")
+        else:
+            compile_only(plan.kernels, "wgmma")
     return plan
 
 
@@ -70,17 +68,25 @@ def test_each_template_at_small_and_ragged_sizes():
     compile_cuda(symbolic_graph(program, (ROWS, None), *sets[0]))
 
 
+def attention_and_gradients(q, k, v, cotangent):
+    output, pull_back = zyxf.vjp(functools.partial(ATTENTIONS["causal"], zyxf), q, k, v)
+    return output, *pull_back(cotangent)
+
+
+BATCH_AND_LENGTH = ({0: "batch", 1: "length"},) * 4
+
+
 @pytest.mark.slow
 def test_attention_at_any_batch_and_length():
-    def program(q, k, v, cotangent):
-        output, pull_back = zyxf.vjp(functools.partial(ATTENTIONS["causal"], zyxf), q, k, v)
-        return output, *pull_back(cotangent)
-
-    axes = ({0: "batch", 1: "length"},) * 4
     sets = [attention_arguments(n, n, 16, np.float32) for n in (2, 1, 150)]
-    check_at(kernel_devices(), program, axes, sets, functools.partial(assert_close, tolerance=1e-4))
+    compare = functools.partial(assert_close, tolerance=1e-4)
+    check_at(kernel_devices(), attention_and_gradients, BATCH_AND_LENGTH, sets, compare)
+
+
+@pytest.mark.slow
+def test_attention_on_tensor_cores_at_any_batch_and_length():
     sets = [attention_arguments(n, n, 64, jnp.bfloat16) for n in (5, 128, 333)]
-    plan = check_on_hopper(program, axes, sets, close_in_16_bits)
+    plan = check_on_hopper(attention_and_gradients, BATCH_AND_LENGTH, sets, close_in_16_bits)
     assert sum(kernel.name.startswith("attention") for kernel in plan.kernels) == 3
 
 

@@ -109,13 +109,19 @@ def test_options(function, arguments):
 @pytest.mark.parametrize(("function", "arguments"), ON_TENSOR_CORES.values(), ids=ON_TENSOR_CORES)
 def test_options_on_tensor_cores(function, arguments):
     device = zyxf.devices()[0]
-    if device.backend != "numpy" and device.target.matrix_unit is not None:
-        with zyxf.default_matmul_precision("default"):
-            return check_options(device, function, arguments)
-    for target in (H100, NVIDIA_OPENCL):
-        for task in tasks(function, arguments, target, target is H100):
-            for plan in variants(task, target, target is H100)[1].values():
-                assert not shortfalls(needs_of(plan, target), target)
+    if device.backend == "numpy" or device.target.matrix_unit is None:
+        pytest.skip("It needs tensor cores.")
+    with zyxf.default_matmul_precision("default"):
+        check_options(device, function, arguments)
+
+
+@pytest.mark.parametrize(("function", "arguments"), ON_TENSOR_CORES.values(), ids=ON_TENSOR_CORES)
+def test_options_for_tensor_cores_stay_within_the_targets_limits(function, arguments):
+    with zyxf.default_matmul_precision("default"):
+        for target in (H100, NVIDIA_OPENCL):
+            for task in tasks(function, arguments, target, target is H100):
+                for plan in variants(task, target, target is H100)[1].values():
+                    assert not shortfalls(needs_of(plan, target), target)
 
 
 def test_a_long_body_is_not_offered_an_unrolling_that_is_slow_to_compile():

@@ -1,4 +1,4 @@
-"""Products on the tensor cores. With no NVIDIA GPU, they are only compiled."""
+"""Products on the tensor cores. With no NVIDIA GPU, those that would run them end as "only compiled"."""
 
 import dataclasses
 import functools
@@ -8,8 +8,9 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.devices import H100, HAS_NVRTC
+from tests.devices import H100
 from tests.lower.harness import graph_of, plan_of
+from tests.lower.kernels.nvidia.tensor_cores import close_in_16_bits, compile_only, device_with, whole_numbers
 from tests.nn.attentions import ATTENTIONS, attention_arguments
 from tests.support import sample
 from zyxf import lax, nn
@@ -18,16 +19,6 @@ from zyxf.graph.nodes import Graph, remove_dead_nodes
 from zyxf.lower.analysis.primitives import ATTENTION_PASS
 from zyxf.lower.kernels.nvidia import tensor_pipeline
 from zyxf.lower.legalise.legaliser import legalise
-from zyxf.lower.plan.steps import program_source
-
-
-@functools.cache
-def device_with(unit):
-    """The GPU with another matrix instruction, and so few units that modest sizes get large tiles."""
-    default = zyxf.devices()[0]
-    device = type(default)(*([default.id] if default.backend == "cuda" else [default.handle, default.id]))
-    device.target = dataclasses.replace(device.target, matrix_unit=unit, compute_units=2)
-    return device
 
 
 @pytest.fixture(autouse=True)
@@ -47,18 +38,12 @@ def check_on_tensor_cores(unit, program, *args, compare):
         expected = zyxf.jit(program, backend="numpy")(*args)
         for actual, wanted in zip(zyxf.jit(program, device=device_with(unit))(*args), expected, strict=True):
             compare(np.asarray(actual).astype(np.float32), np.asarray(wanted).astype(np.float32))
-    elif HAS_NVRTC:
-        from zyxf.runtime.cuda.nvrtc import compile_cubin
-
-        assert compile_cubin(program_source(kernels), "sm_90a" if unit == "wgmma" else "sm_80")
+    else:
+        compile_only(kernels, unit)
     return kernels
 
 
 check_products = functools.partial(check_on_tensor_cores, compare=np.testing.assert_array_equal)
-
-
-def whole_numbers(shape, dtype, seed):
-    return sample(shape, np.int8, seed).astype(dtype)
 
 
 SLOW = pytest.mark.slow
@@ -176,13 +161,6 @@ def test_sizes_that_divide_no_tile_are_packed_for_asynchronous_copies():
     x, w = (zyxf.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in ((1031, 769), (769, 50257)))
     *packing, product = plan_of(jnp.matmul, x, w).kernels
     assert len(packing) == 2 and len(product.tensor_maps) == 2
-
-
-def close_in_16_bits(actual, wanted):
-    np.testing.assert_array_equal(np.isnan(actual), np.isnan(wanted))
-    actual, wanted = np.nan_to_num(actual), np.nan_to_num(wanted)
-    assert np.linalg.norm(actual - wanted) <= 0.015 * np.linalg.norm(wanted)
-    assert np.abs(actual - wanted).max() <= 0.05 * np.abs(wanted).max()
 
 
 ATTENTION_CASES = [
