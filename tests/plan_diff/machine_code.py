@@ -1,4 +1,4 @@
-"""A CUDA plan's listing with a digest of each kernel's machine code in place of the source. It needs no GPU."""
+"""A CUDA plan with a digest of each kernel's machine code in place of its source. It needs no GPU."""
 
 import hashlib
 import itertools
