@@ -299,3 +299,9 @@ def test_a_norm_and_its_gradient_are_one_kernel(target):
 def test_a_singular_value_overflows_without_a_warning():
     x = np.full((1, 2), np.finfo(np.float32).max)
     assert zyxf.jit(jnp.linalg.svdvals)(x).tolist() == [np.inf]
+
+
+@pytest.mark.parametrize("time", [1e3, 1e7, 1e20])
+def test_the_exponential_of_a_markov_chain_at_a_long_time(host, time):
+    found = zyxf.scipy.linalg.expm(np.float32(time) * np.float32([[-1, 1], [2, -2]]))
+    np.testing.assert_allclose(found, [[2 / 3, 1 / 3]] * 2, rtol=1e-5)

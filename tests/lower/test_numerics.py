@@ -174,3 +174,32 @@ def test_a_tuners_reduction_does_not_part_products_that_cancel(random, monkeypat
     exact = np.einsum("sbi,sbj->ij", *np.float64([xs, xs])) - np.einsum("sbi,sbj->ij", *np.float64([ys, ys]))
     for found in jitted(total, xs, ys):
         assert error(found, exact) < 8 * error(as_written(total, xs, ys), exact)
+
+
+@pytest.mark.parametrize("segments", [2, 10**6], ids=["dense", "sparse"])
+def test_many_updates_of_one_place_are_summed_accurately(segments):
+    def total(values, places):
+        return zyxf.ops.segment_sum(values, places, segments)[0]
+
+    for found in jitted(total, np.full(100_000, 0.1, np.float32), np.zeros(100_000, np.int32)):
+        assert error(found, 100_000 * np.float64(np.float32(0.1))) < 1e-5
+
+
+def test_the_evaluator_sums_a_long_reversed_contraction_accurately():
+    x = np.full(100_000, 0.1, np.float32)
+    found = as_written(lambda x: jnp.convolve(x, jnp.ones_like(x), "valid"), x)
+    assert error(found, np.float64(x).sum()) < 1e-6
+
+
+def test_a_narrow_value_is_rounded_before_the_edge_of_a_domain():
+    def program(x):
+        return jnp.sqrt(1 - x * 10), jnp.arccos(x * 10), jnp.log(1 - x * 10)
+
+    for found in jitted(program, np.asarray([0.1], jnp.bfloat16)):
+        assert np.float32(found).ravel().tolist() == [0, 0, -np.inf]
+
+
+def test_a_narrow_value_is_rounded_on_its_way_through_a_scatter_to_a_step():
+    x = np.float16([0.1, 0.2, 0.3, 0.9])
+    for found in jitted(lambda x, i: jnp.floor(x.at[i].set(x * 10 - 1)), x, np.arange(4)):
+        assert found.tolist() == [0, 1, 2, 8]

@@ -184,3 +184,9 @@ def test_the_count_does_not_wrap_around(host):
 def test_mistakes_are_explained(mistake, error, message, host):
     with pytest.raises(error, match=message):
         mistake()
+
+
+def test_gradients_whose_squares_overflow_are_clipped():
+    clip, gradients = zyxf.optim.clip_by_global_norm(1.0), [np.float32([3e19]), np.float32([4e19])]
+    clipped, _ = clip.update(gradients, clip.init(gradients))
+    np.testing.assert_allclose(clipped, [[0.6], [0.8]], rtol=1e-6)

@@ -206,3 +206,17 @@ def test_narrow_initialisers_have_the_right_moments(host):
     np.testing.assert_allclose(weights.std(), 1e-4, 0.02)
     weights = np.float64(initializers.lecun_uniform()(key, (1000, 1000), "bfloat16"))
     assert abs(weights.mean()) < 4 * weights.std() / 1000
+
+
+@pytest.mark.parametrize("logit", [-1e9, 1e7, 3e38])
+def test_equal_logits_of_any_size_are_equally_likely(host, logit):
+    logits = np.float32([logit, logit, -np.inf, logit, logit])
+    with_replacement = random.categorical(KEY, logits, shape=(COUNT,))
+    without = random.categorical(KEY, np.tile(logits, (COUNT, 1)), shape=(1, COUNT), replace=False)
+    for draws in (with_replacement, without[0]):
+        np.testing.assert_allclose(np.bincount(draws) / COUNT, [0.25, 0.25, 0, 0.25, 0.25], atol=0.015)
+
+
+def test_weights_whose_total_overflows(host):
+    draws = random.choice(KEY, 2, (COUNT,), p=np.float32([1e38, 3e38]))
+    assert abs(draws.mean() - 0.75) < 0.015

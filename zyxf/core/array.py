@@ -87,7 +87,7 @@ class Array:
         return self._numbers(use).item()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        contents = self._numbers(uses.NUMPY_OF_INDEX if dtypes.is_integer(self.dtype) else uses.NUMPY).view()
+        contents = self._numbers(uses.NUMPY_BY_KIND.get(dtypes.kind(self.dtype), uses.NUMPY)).view()
         contents.flags.writeable = False
         return np.array(contents, dtype, copy=copy)
 

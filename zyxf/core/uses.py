@@ -54,9 +54,11 @@ NUMPY = Use(
     suits_static=False,
 )
 # NumPy asks for an index as it asks for a function's operand.
-NUMPY_OF_INDEX = NUMPY._replace(
-    remedy=f"If it indexes a NumPy array, write jnp.asarray(table)[index]. If not: {NUMPY.remedy}"
-)
+_AS_INDEX = f"If it indexes a NumPy array, write jnp.asarray(table)[index]. If not: {NUMPY.remedy}"
+_AS_MASK = f"If it masks a NumPy array, write jnp.where(mask, table, 0). If not: {NUMPY.remedy}"
+NUMPY_BY_KIND = {
+    kind: NUMPY._replace(remedy=remedy) for kind, remedy in zip("iub", (_AS_INDEX, _AS_INDEX, _AS_MASK))
+}
 CONDITION = Use(
     "A Python condition",
     errors.TracerBoolConversionError,

@@ -24,6 +24,8 @@ _COMBINERS: dict[ScalarOp, np.ufunc] = {
     scalar.XOR: np.bitwise_xor,
 }
 
+_LONG_CONTRACTION = 2048
+
 
 def _accumulator(op: ScalarOp, dtype: np.dtype) -> np.dtype:
     """NumPy adds pairwise along one axis only, so sums get float64 to be accurate along all."""
@@ -75,6 +77,9 @@ class Matmul(Primitive):
 
     def evaluate(self, a: np.ndarray, b: np.ndarray, *, dtype: np.dtype, precision: str) -> np.ndarray:
         wide = matmul_accumulator(a.dtype, dtype)
+        if a.shape[-1] > _LONG_CONTRACTION and wide.kind in "fc":
+            # Where the strides do not suit BLAS, NumPy adds the terms one at a time.
+            wide = np.promote_types(wide, np.float64)
         return np.matmul(a.astype(wide, copy=False), b.astype(wide, copy=False)).astype(dtype, copy=False)
 
 

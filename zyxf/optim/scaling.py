@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 from zyxf import numpy as jnp
 from zyxf import tree
 from zyxf.core.array import Array, is_array_like
-from zyxf.lax.squares import squared_magnitude
 from zyxf.optim.combining import masked
 from zyxf.optim.protocol import (
     GradientTransformation,
@@ -102,7 +101,9 @@ def clip(max_delta: ArrayLike) -> GradientTransformation:
 
 
 def _wide_norm(updates: Updates) -> Array:
-    return jnp.sqrt(sum(jnp.sum(squared_magnitude(widened(x))) for x in tree.leaves(updates)))
+    """Gradients that have exploded are those that need clipping, so their squares may not overflow."""
+    norms = [jnp.linalg.vector_norm(widened(jnp.asarray(x))) for x in tree.leaves(updates)]
+    return jnp.linalg.vector_norm(jnp.stack(norms or [0.0]))
 
 
 def global_norm(updates: Updates) -> Array:

@@ -8,6 +8,7 @@ from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.float_ranges import scale_along, widened
 from zyxf.core.tracing import assume_le
 from zyxf.graph import dims, dtypes
 from zyxf.graph.types import without_axes
@@ -24,6 +25,7 @@ from zyxf.typing import ArrayLike
 # Sorting by random words leaves ties in order, so it is repeated until about size**3 keys are possible.
 # These are the longest axes that 0, 1 and 2 rounds serve.
 _MOST_SHUFFLED = [int((2**32 - 1) ** (rounds / 3)) for rounds in range(3)]
+_LARGE_LOGIT = 1024
 
 
 def _shuffled_positions(key: Array, shape: tuple[Any, ...], axis: int) -> Array:
@@ -67,6 +69,12 @@ def permutation(
     return jnp.take(array, _shuffled_positions(key, (array.shape[axis],), 0), axis, mode="clip")
 
 
+def _near_zero(logits: Array, axis: int) -> Array:
+    """Beside large logits, the noise would round away. Small ones stay as they are, to give JAX's draws."""
+    peak = jnp.max(logits, axis, keepdims=True, initial=-math.inf)
+    return logits - jnp.where(jnp.isfinite(peak) & (abs(peak) > _LARGE_LOGIT), peak, 0)
+
+
 def categorical(
     key: ArrayLike,
     logits: ArrayLike,
@@ -90,15 +98,16 @@ def categorical(
     categories = logits.shape[axis]
     sizes = sample_shape(name, shape, **{"the logits' other axes": without_axes(logits.shape, (axis,))})
     leading = len(sizes) - (logits.ndim - 1)
+    wide = _near_zero(widened(logits), axis)
     if replace:
         place = leading + axis
         noise = gumbel_noise(name, key, (*sizes[:place], categories, *sizes[place:]), logits.dtype, mode)
-        return jnp.argmax(ops.add(noise, ops.cast(logits, noise.dtype)), place)
+        return jnp.argmax(ops.add(noise, ops.cast(wide, noise.dtype)), place)
     draws: Any = dims.product(sizes[:leading])
     if not assume_le(draws, categories):
         raise ValueError(f"[categorical] Cannot draw {draws} of {categories} categories with replace=False.")
     noise = gumbel_noise(name, key, logits.shape, logits.dtype, mode)
-    scores = noise + ops.cast(logits, noise.dtype)
+    scores = noise + ops.cast(wide, noise.dtype)
     best = lax.top_k(jnp.moveaxis(scores, axis, -1), draws)[1]
     return ops.reshape(jnp.moveaxis(best, -1, 0), sizes)
 
@@ -144,7 +153,7 @@ def _chosen_positions(
     dtype, weights = weights.dtype, ops.cast(weights, dtypes.arithmetic(weights.dtype))
     if replace:
         # Sums that are taken in parallel round apart, and so could give a zero weight a share.
-        totals = lax.cummax(jnp.where(weights == 0, 0, jnp.cumsum(weights)))
+        totals = lax.cummax(jnp.where(weights == 0, 0, jnp.cumsum(weights / scale_along(weights, (0,)))))
         return jnp.searchsorted(totals, totals[-1] * (1 - unit_interval(key, shape, dtype)))
     scores = gumbel_noise("choice", key, (count,), dtype, mode) + jnp.log(weights)
     return ops.reshape(lax.top_k(scores, draws)[1], shape)

@@ -13,6 +13,21 @@ from zyxf.lower.analysis.primitives import COPY
 from zyxf.lower.analysis.remat_cost import is_inlinable
 
 _STEPS = frozenset({scalar.FLOOR, scalar.CEIL, scalar.RINT, scalar.SIGN, scalar.REM, prim.BITCAST})
+# Just past the edge of its domain, each of these steps to NaN.
+_PARTIAL = frozenset(
+    {
+        scalar.SQRT,
+        scalar.RSQRT,
+        scalar.POW,
+        scalar.LOG,
+        scalar.LOG1P,
+        scalar.ASIN,
+        scalar.ACOS,
+        scalar.ACOSH,
+        scalar.ATANH,
+        scalar.ERFINV,
+    }
+)
 _PICKING = frozenset({scalar.SELECT, scalar.MAX, scalar.MIN, scalar.NEG, scalar.ABS, array_ops.GATHER, COPY})
 
 
@@ -56,13 +71,15 @@ def _has_step(node: Node) -> bool:
     if op is prim.CAST:
         result = node.result.type.dtype
         return not dtypes.is_float(result) or result.itemsize == 1 < source.itemsize
-    return op in _STEPS or (isinstance(op, ScalarOp) and op.compares)
+    return op in _STEPS or op in _PARTIAL or (isinstance(op, ScalarOp) and op.compares)
 
 
 def _is_reproducible(node: Node) -> bool:
     """Whether its result follows from its operands' bits, whatever the order of a kernel's work."""
     if node.primitive in (array_ops.REDUCE, array_ops.CUMULATIVE):
         return node.params["op"] in (scalar.MAX, scalar.MIN)
+    if node.primitive is array_ops.SCATTER:
+        return True
     return is_inlinable(node.primitive)
 
 

@@ -16,6 +16,9 @@ from zyxf.lower.rewrite.inlining import Inliner, TargetedInliner
 
 # Up to this many updates, a GPU applies them in order rather than sort them.
 _SERIAL_UPDATES = 64
+# Up to this many terms may be added in turn in float32.
+_CHAIN = 256
+_DENSE_RATIO = 4
 
 
 def legalise_scatter(
@@ -27,15 +30,23 @@ def legalise_scatter(
     axes: tuple[int, ...],
     unique: bool,
 ) -> Value:
-    """A scatter that is not unique applies its updates in order. A GPU first makes a large one unique."""
+    """A scatter that is not unique applies its updates in order. A large one may first be made unique."""
     dtype = x.type.dtype
     if selection := _as_selection(graph, x, updates, indices, op, axes):
         return selection
     if unique or _name_distinct_places(graph, indices):
         return graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=True)
-    if op in (scalar.ADD, scalar.MUL):
-        x, updates = graph.cast(x, dtypes.arithmetic(dtype)), graph.cast(updates, dtypes.arithmetic(dtype))
-    unique = graph.target.is_gpu and estimate(indices[0].type.size) > _SERIAL_UPDATES
+    wide = dtypes.arithmetic(dtype) if op in (scalar.ADD, scalar.MUL) else dtype
+    count = indices[0].type.size
+    unique = graph.target.is_gpu and estimate(count) > _SERIAL_UPDATES
+    if op is scalar.ADD and wide == dtypes.FLOAT32 and not (unique or dims.provably_le(count, _CHAIN)):
+        # A million equal terms would be 1% off. Float64 costs by the array's size, and sorting by theirs.
+        is_dense = estimate(x.type.size) <= _DENSE_RATIO * estimate(updates.type.size)
+        if graph.target.has_float64 and is_dense:
+            wide = dtypes.FLOAT64
+        else:
+            unique = True
+    x, updates = graph.cast(x, wide), graph.cast(updates, wide)
     if unique:
         updates, indices = _merge_repeats(graph, updates, indices, [x.type.shape[axis] for axis in axes], op)
     return graph.cast(

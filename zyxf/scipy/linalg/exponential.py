@@ -46,8 +46,12 @@ def _halvings(a: Array, reach: float) -> Array:
     return jnp.log2(norm / reach) + bits.astype(norm.dtype)
 
 
-def _exponential(a: Array, upper_triangular: bool = False) -> Array:
-    """The diagonal is also kept less 1. Otherwise the slow modes of a stiff matrix would round to 1."""
+def _exponential(a: Array, upper_triangular: bool = False, may_settle: bool = False) -> Array:
+    """The diagonal is also kept less 1. Otherwise the slow modes of a stiff matrix would round to 1.
+
+    If it `may_settle`, a matrix that is its own square, but for rounding, is squared no more, since that
+    would only double the error. A Markov chain's comes to that. Its derivative goes on growing.
+    """
     if 0 in a.shape:
         return a
     degree, reach = _APPROXIMANTS[dtypes.real_part(a.dtype).itemsize]
@@ -63,7 +67,12 @@ def _exponential(a: Array, upper_triangular: bool = False) -> Array:
         diagonal, excess = diagonal * diagonal + returning, excess * (diagonal + 1) + returning
         near = abs(excess) < 0.5
         squared = rest, jnp.where(near, excess + 1, diagonal), jnp.where(near, excess, diagonal - 1)
-        return tuple(jnp.where(i < squarings, new, old) for new, old in zip(squared, parts))
+        goes_on = i < squarings
+        if may_settle:
+            noise = jnp.minimum(jnp.exp2(i.astype(halvings.dtype)) * (4 * jnp.finfo(a.dtype).eps), 2**-6)
+            for_each = [abs(new - old) <= noise * abs(old) for new, old in zip(squared, parts)]
+            goes_on &= ~jnp.all(for_each[0] & for_each[1] & for_each[2], (-2, -1), keepdims=True)
+        return tuple(jnp.where(goes_on, new, old) for new, old in zip(squared, parts))
 
     start = _pade_minus_one(shifted(a, -squarings), degree, upper_triangular)
     excess = mat.diagonal(start)[..., None]
@@ -101,7 +110,7 @@ class _Exponential(Routine):
     upper_triangular: bool
 
     def compute(self, *operands: Array) -> list[Array]:
-        return [_exponential(operands[0], self.upper_triangular)]
+        return [_exponential(operands[0], self.upper_triangular, may_settle=True)]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         return [Dual(*self(*primals), *_Frechet()(*primals, *tangents))]
