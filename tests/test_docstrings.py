@@ -40,9 +40,6 @@ MOST_USED = {
 
 # What is defined in these modules is not checked yet.
 TO_DO = (
-    # Arrays.
-    *("zyxf.numpy", "zyxf.scipy", "zyxf.random"),
-    #
     # Transforms.
     *("zyxf.transforms", "zyxf.graph", "zyxf.core"),
     #

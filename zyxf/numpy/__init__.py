@@ -1,4 +1,15 @@
-"""NumPy's functions on `Array`, with the signatures and dtype rules of `jax.numpy`."""
+"""NumPy's functions on `Array`, with the signatures and dtype rules of `jax.numpy`.
+
+Arrays are immutable: write `x = x.at[i].set(y)` for `x[i] = y`, and leave `out` unset. Most functions take
+arrays and numbers but not lists, which `array` converts.
+
+The default dtypes are float32 and int32, and 64-bit dtypes are narrowed to them, unless `enable_x64` is on. A
+Python number is weakly typed: it takes the dtype of the array that it meets, if that is of its kind.
+
+An index out of range does not raise: `x[i]` clamps it, and an update skips it. Under `jit` every shape must
+be known while tracing, so a function whose result's size depends on the data, such as `nonzero`, needs
+`size`.
+"""
 
 from numpy import (
     array_repr,

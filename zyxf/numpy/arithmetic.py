@@ -33,18 +33,29 @@ from zyxf.numpy.promotion import (
 # Any base but 0, 1 and -1 overflows 64 bits before the exponent needs more bits than this.
 _EXPONENT_BITS = 6
 
-add = binary("add", scalar.ADD, on_bool=scalar.OR)
-subtract = binary("subtract", scalar.SUB)
-true_divide = binary("true_divide", scalar.DIV, promote_inexact)
-maximum = binary("maximum", scalar.MAX)
-minimum = binary("minimum", scalar.MIN)
-negative = unary("negative", scalar.NEG)
-sign = unary("sign", scalar.SIGN)
+add = binary(
+    "add", scalar.ADD, on_bool=scalar.OR, doc="`x1 + x2`, elementwise. For bools it is their logical or."
+)
+subtract = binary("subtract", scalar.SUB, doc="`x1 - x2`, elementwise.")
+true_divide = binary(
+    "true_divide",
+    scalar.DIV,
+    promote_inexact,
+    doc="`x1 / x2`, elementwise. Integers are converted to floats first.",
+)
+maximum = binary("maximum", scalar.MAX, doc="The greater of each pair of elements, or NaN if either is NaN.")
+minimum = binary("minimum", scalar.MIN, doc="The lesser of each pair of elements, or NaN if either is NaN.")
+negative = unary("negative", scalar.NEG, doc="`-x`, elementwise.")
+sign = unary(
+    "sign",
+    scalar.SIGN,
+    doc="-1, 0 or 1 as each element is negative, zero or positive; `x / abs(x)` if complex.",
+)
 
 
 @with_shortcuts
 def multiply(x1: Any, x2: Any, /) -> Array:
-    """The product. A bool is a mask: False makes 0 of infinity and NaN too."""
+    """`x1 * x2`, elementwise. A bool operand acts as a mask: False times infinity or NaN is 0."""
     x, y = operands("multiply", x1, x2)
     if dtypes.is_inexact(x.dtype):
         for mask, values in (x1, y), (x2, x):
@@ -54,27 +65,31 @@ def multiply(x1: Any, x2: Any, /) -> Array:
 
 
 def positive(x: Any, /) -> Array:
+    """`+x`: the same values, as an array."""
     return as_array("positive", x)
 
 
 @with_shortcuts
 def absolute(x: Any, /) -> Array:
+    """The absolute value of each element. That of a complex number is its real magnitude."""
     x = as_array("absolute", x)
     return x if dtypes.kind(x.dtype) in "bu" else ops.absolute(x)
 
 
 def fabs(x: Any, /) -> Array:
-    """The absolute value, as a float."""
+    """The absolute value of each element, as a float even for integers."""
     return absolute(*promote_inexact("fabs", x))
 
 
 @with_shortcuts
 def square(x: Any, /) -> Array:
+    """`x * x`, elementwise."""
     (x,) = promote_numeric("square", x)
     return ops.mul(x, x)
 
 
 def reciprocal(x: Any, /) -> Array:
+    """`1 / x`, elementwise. Unlike in NumPy, integers are converted to floats first."""
     return ops.div(1, *promote_inexact("reciprocal", x))
 
 
@@ -90,13 +105,13 @@ def _overshoots(left_over: Array, divisor: Array) -> Array:
 
 
 def fmod(x1: Any, x2: Any, /) -> Array:
-    """The remainder with the sign of the dividend."""
+    """The remainder of `x1 / x2` with the sign of `x1`, as in C. `remainder` has the sign of `x2`."""
     return _truncated_remainder(*operands("fmod", x1, x2, promote_numeric))
 
 
 @with_shortcuts
 def remainder(x1: Any, x2: Any, /) -> Array:
-    """The remainder with the sign of the divisor."""
+    """`x1 % x2`, elementwise: the remainder with the sign of `x2`, as in Python."""
     x, y = operands("remainder", x1, x2, promote_numeric)
     left_over = _truncated_remainder(x, y)
     if dtypes.kind(x.dtype) == "u":
@@ -106,6 +121,7 @@ def remainder(x1: Any, x2: Any, /) -> Array:
 
 @with_shortcuts
 def floor_divide(x1: Any, x2: Any, /) -> Array:
+    """`x1 // x2`, elementwise: the quotient, rounded down."""
     x, y = operands("floor_divide", x1, x2, promote_numeric)
     if dtypes.kind(x.dtype) == "u":
         return ops.div(x, y)
@@ -126,6 +142,7 @@ def _floor_divide(x: Array, y: Array) -> Array:
 
 
 def divmod(x1: Any, x2: Any, /) -> tuple[Array, Array]:
+    """The pair `(x1 // x2, x1 % x2)`, elementwise."""
     x, y = operands("divmod", x1, x2, promote_numeric)
     return floor_divide(x, y), remainder(x, y)
 
@@ -151,7 +168,7 @@ def _known_power(x: Any, exponent: int) -> Array:
 
 
 def power(x1: Any, x2: Any, /) -> Array:
-    """`x1 ** x2`. A known integer exponent becomes multiplications."""
+    """`x1 ** x2`, elementwise. An integer scalar exponent that is not traced becomes multiplications."""
     if _is_known_integer(x2):
         return _known_power(x1, operator.index(x2))
     if dtypes.is_inexact(common_type("power", x1)[0]) and dtypes.is_integer(common_type("power", x2)[0]):
@@ -167,7 +184,20 @@ def power(x1: Any, x2: Any, /) -> Array:
 
 @with_shortcuts
 def clip(arr: Any, /, min: Any = None, max: Any = None) -> Array:
-    """`arr` limited to the range from `min` to `max`, either of which may be None."""
+    """Limit each element to a range.
+
+    Args:
+        arr: The values, which must not be complex.
+        min: The lower bound, which broadcasts with `arr`, or None for no bound.
+        max: The upper bound, likewise. Where it is below `min`, it wins.
+
+    Returns:
+        `minimum(max, maximum(min, arr))`.
+
+    Example:
+        >>> jnp.clip(jnp.array([-2, 1, 7]), 0, 5)
+        Array([0, 1, 5], dtype=int32)
+    """
     if any(map(iscomplexobj, (arr, min, max))):
         raise ValueError("[clip] Complex numbers have no range. Clip the real and imaginary parts.")
     if min is not None:
@@ -176,7 +206,7 @@ def clip(arr: Any, /, min: Any = None, max: Any = None) -> Array:
 
 
 def signbit(x: Any, /) -> Array:
-    """Where the sign bit is set, which includes -0."""
+    """Whether each element's sign bit is set, as it is for negative numbers and -0.0."""
     x = as_array("signbit", x)
     if dtypes.is_float(x.dtype):
         x = ops.bitcast(x, dtypes.signed(x.dtype))
@@ -197,22 +227,24 @@ def _to_whole(op: ScalarOp, x: Any) -> Array:
 
 @with_shortcuts
 def floor(x: Any, /) -> Array:
+    """Round each element down to a whole number, in the same dtype."""
     return _to_whole(scalar.FLOOR, x)
 
 
 @with_shortcuts
 def ceil(x: Any, /) -> Array:
+    """Round each element up to a whole number, in the same dtype."""
     return _to_whole(scalar.CEIL, x)
 
 
 def trunc(x: Any) -> Array:
-    """Round towards zero."""
+    """Round each element towards zero, in the same dtype."""
     x = as_array("trunc", x)
     return x if dtypes.kind(x.dtype) in "biu" else ops.select(ops.lt(x, 0), ceil(x), floor(x))
 
 
 def rint(x: Any, /) -> Array:
-    """The nearest whole number, as a float. Ties go to the even one."""
+    """Round each element to the nearest whole number, as a float. Ties go to the even one."""
     x = as_array("rint", x)
     if dtypes.is_complex(x.dtype):
         return round(x)
@@ -221,7 +253,20 @@ def rint(x: Any, /) -> Array:
 
 @with_shortcuts
 def round(a: Any, decimals: int = 0, out: None = None) -> Array:
-    """Round to a number of decimal places. Ties go to the even neighbour."""
+    """Round each element to a number of decimal places. Ties go to the even neighbour.
+
+    Args:
+        a: The values.
+        decimals: The places to keep. A negative number rounds to tens, hundreds and so on, and needs floats.
+        out: Must be None, since arrays are immutable.
+
+    Returns:
+        An array of the same shape and dtype.
+
+    Example:
+        >>> jnp.round(jnp.array([0.5, 1.5, 2.7]))
+        Array([0., 2., 3.], dtype=float32)
+    """
     refuse_out("round", out)
     x, places = as_array("round", a), operator.index(decimals)
     if dtypes.is_integer(x.dtype):
@@ -266,21 +311,24 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
 
 
 def real(val: Any, /) -> Array:
+    """The real part of each element. An array that is not complex is returned as it is."""
     x = as_array("real", val)
     return ops.real(x) if dtypes.is_complex(x.dtype) else x
 
 
 def imag(val: Any, /) -> Array:
+    """The imaginary part of each element, which is 0 for an array that is not complex."""
     x = as_array("imag", val)
     return ops.imag(x) if dtypes.is_complex(x.dtype) else ops.zeros(x.aval)
 
 
 def conjugate(x: Any, /) -> Array:
+    """The complex conjugate of each element: its imaginary part is negated."""
     return ops.conjugate(as_array("conjugate", x))
 
 
 def angle(z: Any, deg: bool = False) -> Array:
-    """The argument of a complex number, from -pi to pi, or in degrees."""
+    """The phase of each complex number, in radians from -pi to pi, or in degrees with `deg`."""
     x = as_array("angle", z)
     if not dtypes.is_complex(x.dtype) and not (dtypes.is_float(x.dtype) and x.ndim):
         x = ops.cast(x, x.dtype if dtypes.is_float(x.dtype) else default_float())

@@ -28,12 +28,15 @@ def _assembled(blocks: Any) -> tuple[Array, int]:
 
 
 def block(arrays: Any) -> Array:
-    """Join nested lists of arrays: the innermost along the last axis, and so on outwards."""
+    """Assemble an array from nested lists of blocks, such as `[[a, b], [c, d]]`.
+
+    The innermost lists are joined along the last axis, the next along the axis before it, and so on.
+    """
     return _assembled(arrays)[0]
 
 
 def rot90(m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
-    """Turn by `k` right angles, from the first of `axes` towards the second."""
+    """Rotate an array by `k` right angles, from the first of `axes` towards the second."""
     x = as_array("rot90", m)
     if len(axes) != 2:
         raise ValueError(f"[rot90] Expected two axes, but got {axes}.")
@@ -44,7 +47,7 @@ def rot90(m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
 
 
 def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
-    """Move `axis` to lie before the axis `start`."""
+    """Move `axis` to lie before the axis that is now at `start`. `moveaxis` is easier to use."""
     x = as_array("rollaxis", a)
     axis = normalize_axis(axis, x, "rollaxis")
     start = start if start == x.ndim else normalize_axis(start, x, "rollaxis")
@@ -52,5 +55,6 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
 
 
 def diagflat(v: Any, k: int = 0) -> Array:
+    """The square matrix with the flattened `v` on diagonal `k`, and zeros elsewhere."""
     x = as_array("diagflat", v)
     return diag(x.astype(x.dtype).ravel(), k)

@@ -47,6 +47,7 @@ class NamespaceInfo:
     """What this namespace supports. The answers are the same on every device."""
 
     def capabilities(self) -> dict[str, Any]:
+        """Which optional features of the Array API can be relied on, even under `jit`."""
         # Shapes that depend on data work only outside `jit`.
         return {"boolean indexing": False, "data-dependent shapes": False, "max dimensions": 64}
 
@@ -54,9 +55,11 @@ class NamespaceInfo:
         """None, since an array that names no device goes where it is needed."""
 
     def devices(self) -> list[Device | None]:
+        """The values that a `device` argument may have: None, and each device."""
         return [None, *devices()]
 
     def default_dtypes(self, *, device: Device | None = None) -> dict[str, Any]:
+        """The default dtype of each kind, which depends on `enable_x64`."""
         return {
             "real floating": default_float(),
             "complex floating": dtypes.complex_of(default_float()),
@@ -65,17 +68,20 @@ class NamespaceInfo:
         }
 
     def dtypes(self, *, device: Device | None = None, kind: Any = None) -> dict[str, Any]:
+        """The standard's dtypes that are available, by name: all of them, or those of `kind`."""
         kind = tuple(_KINDS) if kind is None else kind
         return {d.name: d for d in _STANDARD_DTYPES if dtypes.canonical(d) == d and isdtype(d, kind)}
 
 
 def namespace(self: Array, /, *, api_version: str | None = None) -> ModuleType:
+    """The module of Array API functions for this array, which is `zyxf.numpy`."""
     if api_version not in (None, VERSION):
         raise ValueError(f"zyxf.numpy follows version {VERSION} of the Array API, but got {api_version!r}.")
     return sys.modules["zyxf.numpy"]
 
 
 def to_device(self: Array, device: Device | None, /, *, stream: None = None) -> Array:
+    """The array committed to `device`, or as it is for None. `stream` is not supported."""
     if stream is not None:
         raise NotImplementedError("[to_device] `stream` is not supported.")
     return on_device(self, device)
@@ -106,10 +112,18 @@ def _cumulative(
 def cumulative_sum(
     x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Array:
+    """The running sum along `axis`, which only a vector may omit. `include_initial` puts a 0 first.
+
+    Unlike `cumsum`, it widens narrow integers to the default width.
+    """
     return _cumulative("cumulative_sum", reductions.cumsum, 0, x, axis, dtype, include_initial)
 
 
 def cumulative_prod(
     x: Any, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Array:
+    """The running product along `axis`, which only a vector may omit. `include_initial` puts a 1 first.
+
+    Unlike `cumprod`, it widens narrow integers to the default width.
+    """
     return _cumulative("cumulative_prod", reductions.cumprod, 1, x, axis, dtype, include_initial)

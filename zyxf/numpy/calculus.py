@@ -22,7 +22,23 @@ from zyxf.numpy.shapes import moveaxis
 
 @unchecked
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Array:
-    """The line through the points `(xp, fp)`, at `x`. `left` and `right` are values or "extrapolate"."""
+    """Interpolate linearly between known points.
+
+    Args:
+        x: Where to evaluate, in any shape.
+        xp: The points' positions, as an increasing vector.
+        fp: The points' values, as a vector of the same size.
+        left: The value before the first point, by default `fp[0]`. "extrapolate" continues the first segment.
+        right: The same after the last point.
+        period: If given, positions wrap around with this period, and `left` and `right` are not used.
+
+    Returns:
+        Floats in the shape of `x`.
+
+    Example:
+        >>> jnp.interp(jnp.array([0.5, 3.0]), jnp.array([0.0, 2.0]), jnp.array([10.0, 30.0]))
+        Array([15., 30.], dtype=float32)
+    """
     (x, xp), (fp,) = promote_inexact("interp", x, xp), promote_inexact("interp", fp)
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(
@@ -86,7 +102,12 @@ def _slope(f: Array, spacing: Array, axis: int) -> Array:
 
 
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int | None = None) -> Any:
-    """Central differences along each axis, and one-sided ones at the ends. `varargs` give the spacing."""
+    """Estimate the slope of sampled values by central differences, and by one-sided ones at the ends.
+
+    `varargs` give the spacing of the samples: one step for all axes, or a step or a vector of coordinates for
+    each. The result is a list with an array for each of `axis` (by default all), or the array itself if there
+    is one. Only `edge_order=1` is supported. To differentiate a function, use `zyxf.grad`.
+    """
     if edge_order not in (None, 1):
         raise NotImplementedError(f"[gradient] Only edge_order=1 is supported, but got {edge_order}.")
     f, *spacings = promote_inexact("gradient", f, *varargs)
@@ -104,7 +125,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int | None = N
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
-    """The integral of samples taken at `x`, or `dx` apart, by the trapezoidal rule."""
+    """Integrate the samples `y` along `axis` by the trapezoidal rule. They lie at `x`, or else `dx` apart."""
     if x is None:
         (y,), steps = promote_inexact("trapezoid", y), as_array("trapezoid", dx)
         dtype = result_type(y, steps)
@@ -116,7 +137,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
 
 
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
-    """The differences of the flattened array, between optional extra elements."""
+    """The differences of neighbours in the flattened array, after `to_begin` and before `to_end`."""
     steps = diff(as_array("ediff1d", ary).ravel())
     if to_begin is None and to_end is None:
         return steps
@@ -126,7 +147,10 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Array:
 
 
 def unwrap(p: Any, discont: Any = None, axis: int = -1, period: Any = 2 * math.pi) -> Array:
-    """Undo jumps of more than `discont` by adding whole periods."""
+    """Remove the jumps from a sequence of phases along `axis`, by adding multiples of `period`.
+
+    A jump is a step of more than `discont` and more than half a period.
+    """
     given, _ = promote_numeric("unwrap", p, period)
     x, period = promote_numeric("unwrap", widened(given), widened(as_array("unwrap", period)))
     x, half = moveaxis(x, axis, -1), period // 2 if dtypes.is_integer(x.dtype) else period / 2

@@ -19,7 +19,7 @@ from zyxf.numpy.shapes import broadcast_arrays
 
 
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
-    """For each element, the choice of the first condition that holds."""
+    """For each element, the value in `choicelist` of the first true condition, or else `default`."""
     if not len(condlist):
         raise ValueError("[select] Give at least one condition.")
     if len(condlist) != len(choicelist):
@@ -33,7 +33,10 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 
 
 def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Array:
-    """For each element, the choice that `a` numbers."""
+    """For each position `p`, the element `choices[a[p]][p]`. All the arrays broadcast together.
+
+    An index out of range raises by default, which needs its value: under `jit`, give `mode` "wrap" or "clip".
+    """
     refuse_out("choose", out)
     index, *options = broadcast_arrays(in_range("choose", a, len(choices), mode), *choices)
     stacked = stack(options)
@@ -41,7 +44,12 @@ def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Array
 
 
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:
-    """For each element, the function or constant of the last condition that holds. One more is a default."""
+    """Evaluate a function that is defined in pieces, in the shape and dtype of `x`.
+
+    Each element gets the function or constant in `funclist` of the last condition in `condlist` that holds.
+    Where none does, it gets an extra last entry of `funclist`, or 0. The functions are traced on scalars, and
+    are also passed `args` and `kw`.
+    """
     x, conditions = as_array("piecewise", x), asarray(condlist, dtypes.BOOL)
     conditions = conditions[None] if not conditions.ndim else conditions
     count = len(conditions)

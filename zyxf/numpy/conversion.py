@@ -79,7 +79,27 @@ def array(
     device: Device | None = None,
     out_sharding: None = None,
 ) -> Array:
-    """An array from an array, a number, or nested lists of them."""
+    """Make an array from numbers, nested lists, or an array of zyxf's or another library's.
+
+    Args:
+        object: The contents. A NumPy array is always copied.
+        dtype: By default that of the contents, with 64 bits narrowed to 32 unless `enable_x64` is on.
+        copy: If true, the result outlives the donation or deletion of `object`.
+        order: Only "K" or None, since the compiler chooses layouts.
+        ndmin: The least rank. Axes of size 1 are added in front to reach it.
+        device: The device to commit the result to.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An `Array`.
+
+    Example:
+        >>> jnp.array([[1, 2], [3, 4]])
+        Array([[1, 2],
+               [3, 4]], dtype=int32)
+        >>> jnp.array(np.ones(2))
+        Array([1., 1.], dtype=float32)
+    """
     require_unset("array", out_sharding=out_sharding)
     if order not in (None, "K"):
         raise NotImplementedError(
@@ -103,7 +123,24 @@ def asarray(
     device: Device | None = None,
     out_sharding: None = None,
 ) -> Array:
-    """Like `array`, but an array that needs no conversion is returned as it is."""
+    """Convert a value to an array. An `Array` that needs no conversion is returned as it is.
+
+    Args:
+        a: A number, nested lists, or an array of zyxf's or another library's.
+        dtype: By default that of the contents, with 64 bits narrowed to 32 unless `enable_x64` is on.
+        order: Only "K" or None, since the compiler chooses layouts.
+        copy: True always gives a new array. False raises for a list or a NumPy array, which must be copied.
+        device: The device to commit the result to.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An `Array`.
+
+    Example:
+        >>> x = jnp.asarray([1.0, 2.0])
+        >>> jnp.asarray(x) is x
+        True
+    """
     require_unset("asarray", out_sharding=out_sharding)
     if copy is False and not (isinstance(a, Array) or borrowing.is_on_cuda(a)):
         raise ValueError(f"[asarray] Converting a {type(a).__name__} needs a copy. Leave out copy=False.")
@@ -111,7 +148,10 @@ def asarray(
 
 
 def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = None) -> Array:
-    """An array on the memory of another library's, which must not be written to while this is in use."""
+    """Import another library's array through DLPack, sharing its memory where possible.
+
+    That memory must not be written to while the result is in use. `copy=True` asks for a copy instead.
+    """
     return borrowing.from_dlpack(x, device, copy)
 
 
@@ -122,13 +162,28 @@ def copy(a: Any, order: str | None = None) -> Array:
 
 @with_shortcuts
 def astype(x: Any, dtype: Any, /, *, copy: bool = False, device: Device | None = None) -> Array:
-    """`x` converted to `dtype`. Floats saturate when they become integers, and NaN becomes 0."""
+    """Convert the elements to another dtype.
+
+    Args:
+        x: The array.
+        dtype: The new dtype. Floats that become integers are rounded towards zero and saturate, and NaN
+            becomes 0.
+        copy: If true, the result is a new array even if `x` has that dtype already.
+        device: The device to commit the result to.
+
+    Returns:
+        An array of the same shape.
+
+    Example:
+        >>> jnp.astype(jnp.array([1.9, -1.9, 300.0]), jnp.int8)
+        Array([  1,  -1, 127], dtype=int8)
+    """
     result = ops.cast(as_array("astype", x), dtype_or(dtype, default_float()))
     return place(result, device) if copy and result is x else on_device(result, device)
 
 
 def view(x: Array, dtype: Any = None, type: None = None) -> Array:
-    """The bytes of `x` read as `dtype`. The last axis grows or shrinks to hold them."""
+    """Reinterpret the array's bytes as `dtype`. The last axis grows or shrinks to hold them."""
     if isinstance(dtype, int | tuple):
         raise TypeError("[view] It reads the bytes as another dtype. For another shape, use reshape.")
     if type is not None:
@@ -160,10 +215,12 @@ def view(x: Array, dtype: Any = None, type: None = None) -> Array:
 
 
 def shape(a: Any) -> tuple[Any, ...]:
+    """The size of each axis of an array, a number or nested lists, as a tuple."""
     return a.shape if hasattr(a, "shape") else np.shape(a)
 
 
 def ndim(a: Any) -> int:
+    """The number of axes of an array, a number or nested lists."""
     return len(shape(a))
 
 
@@ -179,8 +236,10 @@ def isscalar(element: Any) -> bool:
 
 
 def iscomplexobj(x: Any) -> bool:
+    """Whether `x` has a complex dtype, whatever its values."""
     return dtypes.is_complex(x.dtype) if isinstance(x, Array) else bool(np.iscomplexobj(x))
 
 
 def isrealobj(x: Any) -> bool:
+    """Whether `x` has a dtype that is not complex, whatever its values."""
     return not iscomplexobj(x)

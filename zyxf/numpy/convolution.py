@@ -81,6 +81,24 @@ def _of_symbolic_length(
 def convolve(
     a: Any, v: Any, mode: str = "full", *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:
+    """The discrete convolution of two vectors.
+
+    Args:
+        a: A vector, of `n` elements.
+        v: Another, of `m` elements.
+        mode: "full" gives all `n + m - 1` overlaps, "same" the middle `max(n, m)`, and "valid" the complete
+            ones.
+        precision: On recent NVIDIA GPUs float32 is multiplied as TF32 by default. "highest" keeps all its
+            bits.
+        preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
+
+    Returns:
+        A vector, of floats even for integers, unlike in NumPy.
+
+    Example:
+        >>> jnp.convolve(jnp.array([1, 2, 3]), jnp.array([1, 1]))
+        Array([1., 3., 5., 3.], dtype=float32)
+    """
     x, y = _vectors("convolve", a, v)
     if not isinstance(x.size * y.size, int):
         return _of_symbolic_length("convolve", x, y, mode, precision, preferred_element_type)
@@ -91,6 +109,10 @@ def convolve(
 def correlate(
     a: Any, v: Any, mode: str = "valid", *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:
+    """The cross-correlation of two vectors: `sum(a[j + k] * conj(v[j]))` over `j`, for each shift `k`.
+
+    `mode` is as in `convolve`, but "valid" by default. Integers are converted to floats.
+    """
     x, y = _vectors("correlate", a, v)
     if not isinstance(x.size * y.size, int):
         late = dims.minimum(dims.maximum(y.size - x.size, 0), 1)

@@ -53,6 +53,22 @@ def _filled_like(name: str, a: Any, value: Any, dtype: Any, shape: Any, device: 
 def full(
     shape: Any, fill_value: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: None = None
 ) -> Array:
+    """An array with one value everywhere.
+
+    Args:
+        shape: A size, or a sequence of sizes. They cannot be traced.
+        fill_value: A number, or an array that broadcasts to `shape`.
+        dtype: By default that of `fill_value`.
+        device: The device to commit the result to.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array of that shape.
+
+    Example:
+        >>> jnp.full(3, 7, jnp.int8)
+        Array([7, 7, 7], dtype=int8)
+    """
     require_unset("full", out_sharding=out_sharding)
     own, weak = common_type("full", fill_value)
     return _filled("full", shape, fill_value, dtype_or(dtype, own), device, weak and dtype is None)
@@ -60,18 +76,49 @@ def full(
 
 @with_shortcuts
 def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: None = None) -> Array:
+    """An array filled with 0.
+
+    Args:
+        shape: A size, or a sequence of sizes. They cannot be traced.
+        dtype: By default float32, or float64 with `enable_x64`.
+        device: The device to commit the result to.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array of that shape and dtype.
+
+    Example:
+        >>> jnp.zeros((2, 3))
+        Array([[0., 0., 0.],
+               [0., 0., 0.]], dtype=float32)
+    """
     require_unset("zeros", out_sharding=out_sharding)
     return _filled("zeros", shape, 0, dtype_or(dtype, default_float()), device)
 
 
 @with_shortcuts
 def ones(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: None = None) -> Array:
+    """An array filled with 1.
+
+    Args:
+        shape: A size, or a sequence of sizes. They cannot be traced.
+        dtype: By default float32, or float64 with `enable_x64`.
+        device: The device to commit the result to.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array of that shape and dtype.
+
+    Example:
+        >>> jnp.ones(3, jnp.int32)
+        Array([1, 1, 1], dtype=int32)
+    """
     require_unset("ones", out_sharding=out_sharding)
     return _filled("ones", shape, 1, dtype_or(dtype, default_float()), device)
 
 
 def empty(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: None = None) -> Array:
-    """Zeros: memory is never left uninitialised."""
+    """An array of the given shape, filled with 0: unlike in NumPy, memory is never left uninitialised."""
     require_unset("empty", out_sharding=out_sharding)
     return _filled("empty", shape, 0, dtype_or(dtype, default_float()), device)
 
@@ -85,6 +132,23 @@ def full_like(
     device: Device | None = None,
     out_sharding: None = None,
 ) -> Array:
+    """An array with one value everywhere, in the shape and dtype of another.
+
+    Args:
+        a: The array whose shape and dtype to take.
+        fill_value: A number, or an array that broadcasts to the shape. It is converted to the dtype.
+        dtype: A dtype to use instead.
+        shape: A shape to use instead.
+        device: The device to commit the result to. By default the one that `a` is committed to, if any.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        The filled array.
+
+    Example:
+        >>> jnp.full_like(jnp.arange(3), 7)
+        Array([7, 7, 7], dtype=int32)
+    """
     require_unset("full_like", out_sharding=out_sharding)
     return _filled_like("full_like", a, fill_value, dtype, shape, device)
 
@@ -92,6 +156,22 @@ def full_like(
 def zeros_like(
     a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None, out_sharding: None = None
 ) -> Array:
+    """An array filled with 0, in the shape and dtype of another.
+
+    Args:
+        a: The array whose shape and dtype to take.
+        dtype: A dtype to use instead.
+        shape: A shape to use instead.
+        device: The device to commit the result to. By default the one that `a` is committed to, if any.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        The array of zeros.
+
+    Example:
+        >>> jnp.zeros_like(jnp.arange(3))
+        Array([0, 0, 0], dtype=int32)
+    """
     require_unset("zeros_like", out_sharding=out_sharding)
     return _filled_like("zeros_like", a, 0, dtype, shape, device)
 
@@ -99,6 +179,22 @@ def zeros_like(
 def ones_like(
     a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None, out_sharding: None = None
 ) -> Array:
+    """An array filled with 1, in the shape and dtype of another.
+
+    Args:
+        a: The array whose shape and dtype to take.
+        dtype: A dtype to use instead.
+        shape: A shape to use instead.
+        device: The device to commit the result to. By default the one that `a` is committed to, if any.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        The array of ones.
+
+    Example:
+        >>> jnp.ones_like(jnp.arange(3), jnp.float32)
+        Array([1., 1., 1.], dtype=float32)
+    """
     require_unset("ones_like", out_sharding=out_sharding)
     return _filled_like("ones_like", a, 1, dtype, shape, device)
 
@@ -106,7 +202,7 @@ def ones_like(
 def empty_like(
     prototype: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None
 ) -> Array:
-    """Zeros: memory is never left uninitialised."""
+    """Zeros in the shape and dtype of `prototype`: unlike in NumPy, memory is never left uninitialised."""
     return _filled_like("empty_like", prototype, 0, dtype, shape, device)
 
 
@@ -134,7 +230,27 @@ def arange(
     device: Device | None = None,
     out_sharding: None = None,
 ) -> Array:
-    """Values from `start` up to but not including `stop`, `step` apart. All three must be known."""
+    """Evenly spaced values from `start` up to, but not including, `stop`.
+
+    The bounds and the step set the result's size, so they cannot be traced.
+
+    Args:
+        start: The first value. Given alone, it is `stop`, and the values start at 0.
+        stop: The end, which is left out.
+        step: The spacing, by default 1. For a fraction, `linspace` makes the count independent of rounding.
+        dtype: By default int32 if the arguments are Python integers, and float32 if one is a float.
+        device: The device to commit the result to.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        A vector.
+
+    Example:
+        >>> jnp.arange(4)
+        Array([0, 1, 2, 3], dtype=int32)
+        >>> jnp.arange(1, 2, 0.25)
+        Array([1.  , 1.25, 1.5 , 1.75], dtype=float32)
+    """
     require_unset("arange", out_sharding=out_sharding)
     given = [bound for bound in (start, stop, step) if bound is not None]
     dtype = dtype_or(dtype, common_type("arange", *given)[0])
@@ -169,7 +285,25 @@ def linspace(
     *,
     device: Device | None = None,
 ) -> Any:
-    """`num` evenly spaced values along a new axis, and with `retstep` their spacing too."""
+    """A given number of evenly spaced values from `start` to `stop`.
+
+    Args:
+        start: The first value, or an array of them.
+        stop: The last value, or an array that broadcasts with `start`.
+        num: How many values. It cannot be traced.
+        endpoint: If false, the values end one step before `stop`.
+        retstep: Whether to return the spacing too.
+        dtype: By default a float. For an integer dtype the values are rounded down.
+        axis: Where the new axis goes, if `start` or `stop` is an array.
+        device: The device to commit the result to.
+
+    Returns:
+        The values, or with `retstep` the pair `(values, spacing)`.
+
+    Example:
+        >>> jnp.linspace(0, 1, 5)
+        Array([0.  , 0.25, 0.5 , 0.75, 1.  ], dtype=float32)
+    """
     (count,) = as_shape("linspace", (num,), ValueError)
     dtype = dtype_or(dtype, inexact_dtype(common_type("linspace", start, stop)[0]))
     wide = dtypes.arithmetic(inexact_dtype(dtype))
@@ -204,7 +338,22 @@ def _grid_shape(shape: dims.Shape, axis: int, sparse: bool) -> dims.Shape:
 
 
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Sequence[Array]:
-    """Coordinate arrays over the grid that these vectors span. "xy" swaps the first two axes."""
+    """The coordinates of every point of the grid that some vectors span.
+
+    Args:
+        *xi: A vector of coordinates for each axis.
+        copy: Must be true, since arrays have no views.
+        sparse: If true, each result has size 1 along the other vectors' axes, and is left to broadcast.
+        indexing: With "ij", vector `i` runs along axis `i`. "xy" swaps the first two axes, as for an image.
+
+    Returns:
+        A list with an array for each vector.
+
+    Example:
+        >>> x, y = jnp.meshgrid(jnp.arange(3), jnp.arange(2))
+        >>> x.tolist(), y.tolist()
+        ([[0, 1, 2], [0, 1, 2]], [[0, 0, 0], [1, 1, 1]])
+    """
     vectors = [as_array("meshgrid", x) for x in xi]
     if not copy:
         raise ValueError("[meshgrid] Arrays are immutable and have no views. Leave out copy=False.")

@@ -26,23 +26,54 @@ def _rows_and_columns(name: str, shape: Shape, k: Any) -> tuple[Array, Array]:
 
 
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None, *, device: Device | None = None) -> Array:
-    """A matrix with ones on diagonal `k`, and zeros elsewhere."""
+    """A matrix with ones on one diagonal, and zeros elsewhere.
+
+    Args:
+        N: The number of rows.
+        M: The number of columns, by default `N`.
+        k: The diagonal: 0 is the main one, positive ones are above it, and negative ones below.
+        dtype: By default float32, or float64 with `enable_x64`.
+        device: The device to commit the result to.
+
+    Returns:
+        An array of shape `(N, M)`.
+
+    Example:
+        >>> jnp.eye(2, 3, k=1)
+        Array([[0., 1., 0.],
+               [0., 0., 1.]], dtype=float32)
+    """
     rows, columns = _rows_and_columns("eye", as_shape("eye", (N, N if M is None else M), ValueError), k)
     return on_device(ops.cast(ops.eq(rows, columns), dtype_or(dtype, default_float())), device)
 
 
 def identity(n: Any, dtype: Any = None) -> Array:
+    """The `n` by `n` matrix with ones on its main diagonal and zeros elsewhere, by default of floats."""
     return eye(n, dtype=dtype)
 
 
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Array:
-    """A matrix with ones on and below diagonal `k`, and zeros above it."""
+    """An `N` by `M` matrix with ones on and below diagonal `k`, and zeros above it."""
     rows, columns = _rows_and_columns("tri", as_shape("tri", (N, N if M is None else M)), k)
     return ops.cast(ops.le(columns, rows), dtype_or(dtype, dtypes.FLOAT32))
 
 
 def tril(m: Any, k: Any = 0) -> Array:
-    """Zero what is above diagonal `k` of the last two axes."""
+    """The lower triangle of matrices: the elements above diagonal `k` become 0.
+
+    Args:
+        m: An array whose last two axes are the matrices.
+        k: The diagonal: 0 is the main one, positive ones are above it, and negative ones below.
+
+    Returns:
+        An array of the same shape and dtype.
+
+    Example:
+        >>> jnp.tril(jnp.ones((3, 3), jnp.int32))
+        Array([[1, 0, 0],
+               [1, 1, 0],
+               [1, 1, 1]], dtype=int32)
+    """
     x = as_array("tril", m)
     require_rank("tril", x, 2)
     rows, columns = _rows_and_columns("tril", x.shape[-2:], k)
@@ -50,7 +81,21 @@ def tril(m: Any, k: Any = 0) -> Array:
 
 
 def triu(m: Any, k: Any = 0) -> Array:
-    """Zero what is below diagonal `k` of the last two axes."""
+    """The upper triangle of matrices: the elements below diagonal `k` become 0.
+
+    Args:
+        m: An array whose last two axes are the matrices.
+        k: The diagonal: 0 is the main one, positive ones are above it, and negative ones below.
+
+    Returns:
+        An array of the same shape and dtype.
+
+    Example:
+        >>> jnp.triu(jnp.ones((3, 3), jnp.int32), 1)
+        Array([[0, 1, 1],
+               [0, 0, 1],
+               [0, 0, 0]], dtype=int32)
+    """
     x = as_array("triu", m)
     require_rank("triu", x, 2)
     rows, columns = _rows_and_columns("triu", x.shape[-2:], k)
@@ -86,20 +131,35 @@ def _diagonal(name: str, a: Any, offset: Any, axis1: int, axis2: int) -> Array:
 
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    """A diagonal of two axes, as the last axis."""
+    """The elements at `i` along `axis1` and `i + offset` along `axis2`, as a last axis that replaces both."""
     return _diagonal("diagonal", a, offset, axis1, axis2)
 
 
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None
 ) -> Array:
-    """The sum of a diagonal."""
+    """The sum of the elements at `i` along `axis1` and `i + offset` along `axis2`, over every `i`."""
     refuse_out("trace", out)
     return reductions.sum(_diagonal("trace", a, offset, axis1, axis2), -1, dtype)
 
 
 def diag(v: Any, k: int = 0) -> Array:
-    """Diagonal `k` of a matrix, or the matrix that has a vector as diagonal `k`."""
+    """Take a diagonal out of a matrix, or make a matrix with a vector on its diagonal.
+
+    Args:
+        v: A matrix or a vector.
+        k: The diagonal: 0 is the main one, positive ones are above it, and negative ones below.
+
+    Returns:
+        For a matrix, the diagonal as a vector. For a vector, a square matrix with zeros elsewhere.
+
+    Example:
+        >>> jnp.diag(jnp.array([1, 2]))
+        Array([[1, 0],
+               [0, 2]], dtype=int32)
+        >>> jnp.diag(jnp.array([[1, 2], [3, 4]]))
+        Array([1, 4], dtype=int32)
+    """
     x, offset = as_array("diag", v), as_dim("diag", k)
     if x.ndim == 2:
         return diagonal(x, k)

@@ -31,7 +31,7 @@ def _leading(name: str, a: Any, axis: int | None) -> Array:
 
 
 def resize(a: Any, new_shape: Any) -> Array:
-    """The elements, repeated or cut short to fill a shape."""
+    """Fill `new_shape` with the flattened elements of `a`, repeated or cut short as needed."""
     x, shape = as_array("resize", a).ravel(), as_shape("resize", new_shape, ValueError)
     if not x.size:
         return zeros(shape, x.dtype)
@@ -49,7 +49,10 @@ def compress(
     fill_value: Any = 0,
     out: None = None,
 ) -> Array:
-    """The slices along `axis` for which `condition` holds, cut or padded to `size`."""
+    """The slices along `axis`, or the flattened elements, for which the vector `condition` is true.
+
+    Under `jit`, give `size`: the result is cut to that length, or padded with `fill_value`.
+    """
     refuse_out("compress", out)
     x, mask = _leading("compress", a, axis), convert("compress", condition, dtypes.BOOL)
     if mask.ndim != 1 or (len(mask) > len(x) and mask[len(x) :].any()):
@@ -60,11 +63,19 @@ def compress(
 
 
 def extract(condition: Any, arr: Any, *, size: Any = None, fill_value: Any = 0) -> Array:
+    """The elements of `arr` where `condition` is true, as a vector. Both are flattened first.
+
+    Under `jit`, give `size`: the result is cut to that length, or padded with `fill_value`.
+    """
     return compress(as_array("extract", condition).ravel(), arr, size=size, fill_value=fill_value)
 
 
 def delete(arr: Any, obj: Any, axis: int | None = None, *, assume_unique_indices: bool = False) -> Array:
-    """The array without the slices at `obj`. Traced positions need `assume_unique_indices`."""
+    """The array without the slices along `axis` at `obj`: an index, a slice, indices or a mask.
+
+    With no axis the array is flattened first. Traced indices need `assume_unique_indices`, since repeats
+    would change the result's size.
+    """
     x = _leading("delete", arr, axis)
     if isinstance(obj, Array) and assume_unique_indices and dtypes.is_integer(obj.dtype):
         kept: Any = flatnonzero(ones(len(x), bool).at[obj].set(False), size=len(x) - obj.size)
@@ -74,7 +85,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None, *, assume_unique_indices
 
 
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
-    """The array with `values` put before the positions `obj`."""
+    """The array with `values` put before the positions `obj` along `axis`, or along the flattened array."""
     x = _leading("insert", arr, axis)
     before = arange(*obj.indices(len(x))) if isinstance(obj, slice) else asarray(obj)
     if before.ndim > 1 or (before.size and not dtypes.is_integer(before.dtype)):
@@ -95,7 +106,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
 
 
 def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Array:
-    """The array without the zeros at the front ("f") and the back ("b"). It cannot be traced."""
+    """The array without its leading ("f" in `trim`) and trailing ("b") zeros. `filt` cannot be traced."""
     x = as_array("trim_zeros", filt)
     if trim.lower() not in ("f", "b", "fb", "bf"):
         raise ValueError(f"[trim_zeros] trim must be 'f', 'b' or 'fb', but got {trim!r}.")
@@ -108,7 +119,10 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Array:
 
 
 def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Array:
-    """The array with `vals`, repeated as needed, where `mask` holds."""
+    """A copy of `arr` in which the elements where `mask` is true are `vals` in turn, repeated as needed.
+
+    Arrays are immutable, so pass `inplace=False`.
+    """
     refuse_inplace("place", inplace)
     x, mask = as_array("place", arr), convert("place", mask, dtypes.BOOL)
     values = convert("place", vals, x.dtype).ravel()
@@ -121,7 +135,11 @@ def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Array:
 
 
 def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = True) -> Array:
-    """The array with `v`, repeated as needed, at the flat positions `ind`."""
+    """A copy of `a` with `v`, repeated as needed, at the positions `ind` of the flattened array.
+
+    Arrays are immutable, so pass `inplace=False`. A position out of range is skipped, unless `mode` is "clip"
+    or "wrap".
+    """
     refuse_inplace("put", inplace)
     x, positions, values = as_array("put", a), as_array("put", ind).ravel(), as_array("put", v)
     if mode == "raise":
@@ -137,7 +155,10 @@ def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = Tr
 def put_along_axis(
     arr: Any, indices: Any, values: Any, axis: int | None, inplace: bool = True, *, mode: str | None = None
 ) -> Array:
-    """The array with `values` where `take_along_axis` would read."""
+    """A copy of `arr` with `values` at the places that `take_along_axis(arr, indices, axis)` reads.
+
+    Arrays are immutable, so pass `inplace=False`. An index out of range is skipped, unless `mode` is "clip".
+    """
     name = "put_along_axis"
     refuse_inplace(name, inplace)
     arr, indices = as_array(name, arr), as_array(name, indices)
@@ -150,7 +171,10 @@ def put_along_axis(
 
 
 def fill_diagonal(a: Any, val: Any, wrap: bool = False, *, inplace: bool = True) -> Array:
-    """The array with `val`, repeated as needed, on its main diagonal."""
+    """A copy of `a` with `val`, repeated as needed, on its main diagonal.
+
+    Arrays are immutable, so pass `inplace=False`. `wrap` is not supported.
+    """
     refuse_inplace("fill_diagonal", inplace)
     x, values = as_array("fill_diagonal", a), as_array("fill_diagonal", val)
     require_rank("fill_diagonal", x, 2)

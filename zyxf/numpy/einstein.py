@@ -114,11 +114,31 @@ def einsum(
     preferred_element_type: Any = None,
     out_sharding: None = None,
 ) -> Array:
-    """Multiply operands whose axes are labelled, and sum over the labels that the output lacks.
+    """Multiply arrays whose axes are labelled, and sum over the labels that the output lacks.
 
-    `optimize` names a strategy of opt_einsum, or is a contraction path.
+    Args:
+        subscripts: A letter for each axis of each operand and of the output, as in "ij,jk->ik". "..." stands
+            for axes that broadcast. Without "->", the output has the labels that appear once, in alphabetical
+            order.
+        *operands: The arrays. Instead of a string, each may be followed by a list of integer labels, as in
+            `einsum(a, [0, 1], b, [1, 2], [0, 2])`.
+        out: Must be None, since arrays are immutable.
+        optimize: How to order the contractions: a strategy of opt_einsum, or a path from `einsum_path`.
+        precision: On recent NVIDIA GPUs float32 is multiplied as TF32 by default. "highest" keeps all its
+            bits.
+        preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
 
-    >>> einsum("...qd,...kd->...qk", queries, keys)
+    Returns:
+        An array with an axis for each label of the output.
+
+    Example:
+        >>> a = jnp.array([[1, 2], [3, 4]])
+        >>> jnp.einsum("ij,jk->ik", a, a)
+        Array([[ 7, 10],
+               [15, 22]], dtype=int32)
+        >>> jnp.einsum("...ii", a)
+        Array(5, dtype=int32)
     """
     require_unset("einsum", out_sharding=out_sharding)
     refuse_out("einsum", out)
@@ -147,7 +167,7 @@ def einsum(
 
 
 def einsum_path(subscripts: Any, /, *operands: Any, optimize: Any = "auto") -> tuple[list[Any], Any]:
-    """A contraction path for `einsum`'s `optimize`, and a printable account of its cost."""
+    """The order of contractions to pass as `einsum`'s `optimize`, and a printable report of its cost."""
     import opt_einsum
 
     strategy = "optimal" if optimize is True else optimize

@@ -48,22 +48,24 @@ def check_rank_promotion(name: str, x: Array, y: Array) -> None:
         warn_user(message)
 
 
-def _named(name: str, function: Function) -> Function:
+def _named(name: str, doc: str, function: Function) -> Function:
     function.__name__ = function.__qualname__ = name
-    function.__module__ = "zyxf.numpy"
+    function.__module__, function.__doc__ = "zyxf.numpy", doc
     return with_shortcuts(function)
 
 
-def unary(name: str, op: ScalarOp, promoter: Promoter = promote) -> Unary:
+def unary(name: str, op: ScalarOp, promoter: Promoter = promote, *, doc: str) -> Unary:
     def function(x: Any, /) -> Array:
         return ops.elementwise(op, *promoter(name, x))
 
-    return _named(name, function)
+    return _named(name, doc, function)
 
 
-def binary(name: str, op: ScalarOp, promoter: Promoter = promote, on_bool: ScalarOp | None = None) -> Binary:
+def binary(
+    name: str, op: ScalarOp, promoter: Promoter = promote, on_bool: ScalarOp | None = None, *, doc: str
+) -> Binary:
     def function(x1: Any, x2: Any, /) -> Array:
         x, y = operands(name, x1, x2, promoter)
         return ops.elementwise(on_bool if on_bool and x.dtype is dtypes.BOOL else op, x, y)
 
-    return _named(name, function)
+    return _named(name, doc, function)

@@ -113,56 +113,140 @@ def _two(name: str, axes: Sequence[int]) -> Sequence[int]:
 
 
 def fft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
-    """The transform along one axis."""
+    """The discrete Fourier transform along one axis, of any length.
+
+    Args:
+        a: The signal. Integers are converted to floats.
+        n: The length of the transform. The input is cut to it, or padded with zeros.
+        axis: The axis to transform.
+        norm: Which direction divides by the length: "backward" (the default) or "forward". With "ortho", both
+            divide by its square root.
+
+    Returns:
+        The complex spectrum, with the zero frequency first. `fftfreq` gives the frequency of each element.
+
+    Example:
+        >>> abs(jnp.fft.fft(jnp.array([1.0, 0.0, -1.0, 0.0]))).round(3)
+        Array([0., 2., 0., 2.], dtype=float32)
+    """
     return _along_one("fft", a, n, axis, norm, inverse=False, real=False)
 
 
 def fft2(a: Any, s: Sizes = None, axes: Sequence[int] = (-2, -1), norm: str | None = None) -> Array:
+    """The discrete Fourier transform along two axes, by default the last two.
+
+    Args:
+        a: The signal. Integers are converted to floats.
+        s: The length along each of `axes`. The input is cut to it, or padded with zeros.
+        axes: The two axes to transform.
+        norm: Which direction divides by the length: "backward" (the default) or "forward". With "ortho", both
+            divide by its square root.
+
+    Returns:
+        The complex spectrum, with the zero frequency first along both axes.
+
+    Example:
+        >>> abs(jnp.fft.fft2(jnp.ones((2, 2)))).round(3)
+        Array([[4., 0.],
+               [0., 0.]], dtype=float32)
+    """
     return _transform("fft2", a, s, _two("fft2", axes), norm, inverse=False, real=False)
 
 
 def fftn(a: Any, s: Sizes = None, axes: Sizes = None, norm: str | None = None) -> Array:
-    """The transform along several axes, by default all."""
+    """The discrete Fourier transform along `axes`: by default all, or the last `len(s)`."""
     return _transform("fftn", a, s, axes, norm, inverse=False, real=False)
 
 
 def ifft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
-    """The inverse of `fft`."""
+    """The inverse discrete Fourier transform along one axis.
+
+    Args:
+        a: The spectrum, in the order that `fft` gives.
+        n: The length of the transform. The input is cut to it, or padded with zeros.
+        axis: The axis to transform.
+        norm: Which direction divides by the length: "backward" (the default) or "forward". With "ortho", both
+            divide by its square root.
+
+    Returns:
+        The complex signal.
+
+    Example:
+        >>> spectrum = jnp.fft.fft(jnp.array([1.0, 2.0, 3.0]))
+        >>> jnp.fft.ifft(spectrum).real.round(3)
+        Array([1., 2., 3.], dtype=float32)
+    """
     return _along_one("ifft", a, n, axis, norm, inverse=True, real=False)
 
 
 def ifft2(a: Any, s: Sizes = None, axes: Sequence[int] = (-2, -1), norm: str | None = None) -> Array:
+    """The inverse discrete Fourier transform along two axes, by default the last two."""
     return _transform("ifft2", a, s, _two("ifft2", axes), norm, inverse=True, real=False)
 
 
 def ifftn(a: Any, s: Sizes = None, axes: Sizes = None, norm: str | None = None) -> Array:
+    """The inverse discrete Fourier transform along `axes`: by default all, or the last `len(s)`."""
     return _transform("ifftn", a, s, axes, norm, inverse=True, real=False)
 
 
 def rfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
-    """The `n // 2 + 1` frequencies of a real signal that are not negative."""
+    """The discrete Fourier transform of a real signal, without the redundant negative frequencies.
+
+    Args:
+        a: The real signal. 16-bit floats are not supported.
+        n: The length of the transform. The input is cut to it, or padded with zeros.
+        axis: The axis to transform.
+        norm: Which direction divides by the length: "backward" (the default) or "forward". With "ortho", both
+            divide by its square root.
+
+    Returns:
+        The complex spectrum, of `n // 2 + 1` elements along `axis`. `rfftfreq` gives their frequencies.
+
+    Example:
+        >>> abs(jnp.fft.rfft(jnp.array([1.0, 0.0, -1.0, 0.0]))).round(3)
+        Array([0., 2., 0.], dtype=float32)
+    """
     return _along_one("rfft", a, n, axis, norm, inverse=False, real=True)
 
 
 def rfft2(a: Any, s: Sizes = None, axes: Sequence[int] = (-2, -1), norm: str | None = None) -> Array:
+    """The Fourier transform of a real array along two axes. The second has no negative frequencies."""
     return _transform("rfft2", a, s, _two("rfft2", axes), norm, inverse=False, real=True)
 
 
 def rfftn(a: Any, s: Sizes = None, axes: Sizes = None, norm: str | None = None) -> Array:
-    """`rfft` along the last of `axes`, and `fft` along the others."""
+    """The Fourier transform of a real array along `axes`. The last of them has no negative frequencies."""
     return _transform("rfftn", a, s, axes, norm, inverse=False, real=True)
 
 
 def irfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
-    """The inverse of `rfft`. `n` is the length of the result, by default even."""
+    """The real signal that has a given half spectrum: the inverse of `rfft`.
+
+    Args:
+        a: The spectrum at the `m` frequencies that are not negative.
+        n: The length of the signal, by default `2 * (m - 1)`. So an odd length must be given.
+        axis: The axis to transform.
+        norm: Which direction divides by the length: "backward" (the default) or "forward". With "ortho", both
+            divide by its square root.
+
+    Returns:
+        The real signal.
+
+    Example:
+        >>> spectrum = jnp.fft.rfft(jnp.array([1.0, 2.0, 3.0]))
+        >>> jnp.fft.irfft(spectrum, 3).round(3)
+        Array([1., 2., 3.], dtype=float32)
+    """
     return _along_one("irfft", a, n, axis, norm, inverse=True, real=True)
 
 
 def irfft2(a: Any, s: Sizes = None, axes: Sequence[int] = (-2, -1), norm: str | None = None) -> Array:
+    """The real array whose `rfft2` is `a`. `s` gives its lengths, and is needed if the last is odd."""
     return _transform("irfft2", a, s, _two("irfft2", axes), norm, inverse=True, real=True)
 
 
 def irfftn(a: Any, s: Sizes = None, axes: Sizes = None, norm: str | None = None) -> Array:
+    """The real array whose `rfftn` is `a`. `s` gives its lengths, and is needed if the last is odd."""
     return _transform("irfftn", a, s, axes, norm, inverse=True, real=True)
 
 
@@ -171,14 +255,14 @@ def _opposite(norm: str | None) -> str | None:
 
 
 def hfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
-    """The real spectrum of a Hermitian signal, of which `a` is the first half."""
+    """The real Fourier transform of a signal with Hermitian symmetry, of which `a` is the first half."""
     return _along_one(
         "hfft", ops.conjugate(as_array("hfft", a)), n, axis, _opposite(norm), inverse=True, real=True
     )
 
 
 def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
-    """The inverse of `hfft`."""
+    """The first half of the Hermitian signal whose real spectrum is `a`: the inverse of `hfft`."""
     return ops.conjugate(_along_one("ihfft", a, n, axis, _opposite(norm), inverse=False, real=True))
 
 
@@ -193,7 +277,21 @@ def _frequencies(name: str, n: Any, d: Any, dtype: Any, half: bool) -> Array:
 
 
 def fftfreq(n: int, d: Any = 1.0, *, dtype: Any = None, device: Device | None = None) -> Array:
-    """The frequency of each result of `fft`, for `n` samples that are `d` apart."""
+    """The frequency of each element of the result of `fft`.
+
+    Args:
+        n: The number of samples.
+        d: The spacing of the samples.
+        dtype: By default float32, or float64 with `enable_x64`.
+        device: The device to commit the result to.
+
+    Returns:
+        `n` frequencies in cycles per unit of `d`: zero, the positive ones, and then the negative ones.
+
+    Example:
+        >>> jnp.fft.fftfreq(4, 0.5)
+        Array([ 0. ,  0.5, -1. , -0.5], dtype=float32)
+    """
     return on_device(_frequencies("fftfreq", n, d, dtype, half=False), device)
 
 
@@ -210,10 +308,10 @@ def _shifted(name: str, x: Any, axes: Any, direction: int) -> Array:
 
 
 def fftshift(x: Any, axes: int | Sizes = None) -> Array:
-    """Move the zero frequency to the middle."""
+    """Roll a spectrum along `axes`, by default all, so that the zero frequency is in the middle."""
     return _shifted("fftshift", x, axes, 1)
 
 
 def ifftshift(x: Any, axes: int | Sizes = None) -> Array:
-    """The inverse of `fftshift`."""
+    """Roll a centred spectrum so that the zero frequency is first again: the inverse of `fftshift`."""
     return _shifted("ifftshift", x, axes, -1)

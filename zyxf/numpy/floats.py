@@ -26,11 +26,12 @@ def _real(name: str, x: Any) -> Array:
 
 
 def nextafter(x: Any, y: Any, /) -> Array:
+    """The float that follows each element of `x` in the direction of `y`."""
     return lax.nextafter(*broadcast_arrays(*operands("nextafter", x, y, promote_inexact)))
 
 
 def spacing(x: Any, /) -> Array:
-    """The step from `x` to the next number away from zero."""
+    """The signed step from each element to the next float away from zero."""
     x = _real("spacing", x)
     return ops.cast(nextafter(x, copysign(math.inf, x)) - x, x.dtype)
 
@@ -61,7 +62,10 @@ def ldexp(x1: Any, x2: Any, /) -> Array:
 
 
 def frexp(x: Any, /) -> tuple[Array, Array]:
-    """A fraction of magnitude from 0.5 up to 1, and the power of two that scales it to `x`."""
+    """Split floats into `(m, e)` with `x == m * 2**e` and `0.5 <= abs(m) < 1`.
+
+    Zero, infinity and NaN give themselves, and an exponent of 0.
+    """
     x = _real("frexp", x)
     wide = lax.stop_gradient(abs(x)).astype(dtypes.arithmetic(x.dtype))
     info = finfo(wide.dtype)
@@ -73,30 +77,31 @@ def frexp(x: Any, /) -> tuple[Array, Array]:
 
 
 def modf(x: Any, /, out: None = None) -> tuple[Array, Array]:
-    """The fractional and the whole part."""
+    """Split each element into `(fractional part, whole part)`, both floats with the element's sign."""
     refuse_out("modf", out)
     x = _real("modf", x)
     return x - trunc(x), trunc(x)
 
 
 def float_power(x: Any, y: Any, /) -> Array:
+    """`x ** y`, elementwise, with integers converted to floats. Unlike in NumPy, float32 stays float32."""
     return power(*promote_inexact("float_power", x, y))
 
 
 def fmax(x1: Any, x2: Any) -> Array:
-    """The maximum, passing over NaN."""
+    """The greater of each pair of elements. If just one is NaN, it is the other."""
     x, y = operands("fmax", x1, x2)
     return where((x > y) | isnan(y), x, y)
 
 
 def fmin(x1: Any, x2: Any) -> Array:
-    """The minimum, passing over NaN."""
+    """The lesser of each pair of elements. If just one is NaN, it is the other."""
     x, y = operands("fmin", x1, x2)
     return where((x < y) | isnan(y), x, y)
 
 
 def heaviside(x1: Any, x2: Any, /) -> Array:
-    """0 below zero, 1 above it, and `x2` at it."""
+    """The step function: 0 where `x1` is negative, 1 where it is positive, and `x2` where it is zero."""
     x, at_zero = operands("heaviside", x1, x2, promote_for_formula)
     return where(x < 0, 0, where(x > 0, 1, where(isnan(x), x, at_zero)))
 
@@ -113,7 +118,7 @@ def logaddexp2(x1: Any, x2: Any, /) -> Array:
 
 
 def sinc(x: Any, /) -> Array:
-    """`sin(pi x) / (pi x)`, and 1 at 0."""
+    """`sin(pi * x) / (pi * x)`, elementwise, and 1 at 0."""
     (given,) = promote_for_formula("sinc", x)
     x = widened(given)
     # Near 0 the quotient's derivatives cancel badly, so its series stands in.
@@ -131,9 +136,10 @@ def sinc(x: Any, /) -> Array:
 
 
 def iscomplex(x: Any) -> Array:
-    """Whether each imaginary part is not zero."""
+    """Whether each element has a non-zero imaginary part. `iscomplexobj` tests the dtype."""
     return as_array("iscomplex", x).imag != 0
 
 
 def isreal(x: Any) -> Array:
+    """Whether each element's imaginary part is zero. `isrealobj` tests the dtype."""
     return as_array("isreal", x).imag == 0

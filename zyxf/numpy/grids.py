@@ -31,7 +31,7 @@ def logspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Array:
-    """`base` to the power of evenly spaced exponents."""
+    """`num` values from `base**start` to `base**stop`, with evenly spaced exponents."""
     start, stop, dtype = _ends("logspace", start, stop, dtype)
     exponents = linspace(start, stop, num, endpoint, axis=axis)
     return (widened(as_array("logspace", base)) ** exponents).astype(dtype)
@@ -40,7 +40,7 @@ def logspace(
 def geomspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
 ) -> Array:
-    """Numbers from `start` to `stop`, each a constant multiple of the one before."""
+    """`num` values from `start` to `stop`, each a constant multiple of the one before."""
     start, stop, dtype = _ends("geomspace", start, stop, dtype)
     start, stop = broadcast_arrays(start, stop)
     direction = sign(start)
@@ -63,7 +63,17 @@ def _range(key: Any) -> Array:
 
 
 class Grid:
-    """Index it with slices for the coordinates of a grid."""
+    """The coordinates of a grid, written as slices: `mgrid[0:2, 0:3]` or `ogrid[0:2, 0:3]`.
+
+    `mgrid` stacks the full coordinate arrays. `ogrid` gives a list of arrays that broadcast to them. An
+    imaginary step, as in `0:1:5j`, is a number of points, and then the stop is included.
+
+    Example:
+        >>> jnp.mgrid[0:2, 0:3].shape
+        (2, 2, 3)
+        >>> [x.shape for x in jnp.ogrid[0:2, 0:3]]
+        [(2, 1), (1, 3)]
+    """
 
     def __init__(self, sparse: bool) -> None:
         self._sparse = sparse
@@ -78,10 +88,17 @@ class Grid:
 
 
 class Joiner:
-    """Index it with arrays, numbers and slices to join them.
+    """Joins the arrays, numbers and slices that index it: `r_` along the first axis, `c_` as columns.
 
-    A first string "axis,rank,place" gives the axis to join on, the least rank, and where the axes of an
-    entry of lower rank go. "r" and "c" make a vector a row or a column.
+    A first string "axis,rank,place" gives the axis to join on, the least rank, and where the axes of an entry
+    of lower rank go. "r" and "c" make a vector a row or a column.
+
+    Example:
+        >>> jnp.r_[0:3, 7]
+        Array([0, 1, 2, 7], dtype=int32)
+        >>> jnp.c_[0:2, 5:7]
+        Array([[0, 5],
+               [1, 6]], dtype=int32)
     """
 
     def __init__(self, *defaults: int) -> None:

@@ -29,7 +29,22 @@ def _weights(name: str, weights: Any, shape: tuple[int, ...]) -> Array:
 def bincount(
     x: Any, weights: Any = None, minlength: int = 0, *, length: Any = None, out_sharding: None = None
 ) -> Array:
-    """How often each integer occurs. Negative ones count as 0, and those from `length` on are dropped."""
+    """Count how often each integer from 0 up occurs in a vector.
+
+    Args:
+        x: The integers. Unlike in NumPy, negative ones count as 0.
+        weights: What each element adds to its bin, by default 1.
+        minlength: The least number of bins, if `length` is not given.
+        length: The exact number of bins, which `jit` needs. Integers beyond them are dropped.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        A vector of counts, by default of size `max(x) + 1`.
+
+    Example:
+        >>> jnp.bincount(jnp.array([0, 2, 2, 9]), length=4)
+        Array([1, 0, 2, 0], dtype=int32)
+    """
     require_unset("bincount", out_sharding=out_sharding)
     x = as_array("bincount", x)
     if dtypes.kind(x.dtype) not in "biu":
@@ -42,7 +57,10 @@ def bincount(
 
 
 def digitize(x: Any, bins: Any, right: bool = False, *, method: str | None = None) -> Array:
-    """The bin of each value, given edges that rise or fall."""
+    """The index `i` of each value's bin, with `bins[i - 1] <= x < bins[i]` for rising edges.
+
+    The edges may also fall. With `right`, a bin holds its greater edge instead of its lesser one.
+    """
     bins, side = as_array("digitize", bins), "left" if right else "right"
     if bins.ndim != 1:
         raise ValueError(f"[digitize] `bins` must be a vector, but has shape {bins.shape}.")
@@ -92,7 +110,25 @@ def _counts(columns: list[Array], edges: list[Array], weights: Array, density: A
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool | None = None
 ) -> tuple[Array, Array]:
-    """The count or total weight in each bin, and the bins' edges."""
+    """Count the values that fall in each of a row of bins.
+
+    Args:
+        a: The values, which are flattened.
+        bins: A number of equal bins, or a rising vector of edges. NumPy's rules, such as "auto", are not
+            supported.
+        range: The `(lower, upper)` limits of equal bins, by default the extremes of `a`. Values outside are
+            dropped.
+        weights: What each value adds to its bin, by default 1.
+        density: Whether to scale the result so that its integral is 1.
+
+    Returns:
+        `(counts, edges)`. Unlike in NumPy, the counts are floats. Only the last bin holds its upper edge.
+
+    Example:
+        >>> counts, edges = jnp.histogram(jnp.array([0, 1, 1, 4]), bins=2)
+        >>> counts.tolist(), edges.tolist()
+        ([3.0, 1.0], [0.0, 2.0, 4.0])
+    """
     x = as_array("histogram", a)
     weights = ones(x.shape, x.dtype) if weights is None else _weights("histogram", weights, x.shape)
     x, weights = promote_inexact("histogram", x, weights)
@@ -103,7 +139,10 @@ def histogram(
 def histogramdd(
     sample: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool | None = None
 ) -> tuple[Array, list[Array]]:
-    """The histogram of the points in the rows of `sample`."""
+    """Count the points in the rows of `sample` in a grid of bins, as `(counts, list of each axis's edges)`.
+
+    `bins` and `range` have an entry like `histogram`'s for each coordinate, or `bins` is one number for all.
+    """
     if weights is None:
         (sample,) = promote_inexact("histogramdd", sample)
     else:
@@ -122,6 +161,10 @@ def histogramdd(
 def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, weights: Any = None, density: bool | None = None
 ) -> tuple[Array, Array, Array]:
+    """Count the points `(x[i], y[i])` in a grid of bins, as `(counts, x_edges, y_edges)`.
+
+    `bins` is a number or a vector of edges for both coordinates, or a pair with one for each.
+    """
     if is_sequence(bins) and len(bins) != 2:
         bins = [bins, bins]
     counts, (x_edges, y_edges) = histogramdd(stack([x, y], 1), bins, range, weights, density)

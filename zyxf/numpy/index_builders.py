@@ -23,7 +23,10 @@ from zyxf.numpy.shapes import atleast_1d, broadcast_arrays
 
 
 def indices(dimensions: Any, dtype: Any = None, sparse: bool = False) -> Any:
-    """For each axis of a grid, every element's position along it."""
+    """For each axis of a grid of shape `dimensions`, every element's index along it.
+
+    The arrays are stacked, or with `sparse` are a tuple of arrays that broadcast together.
+    """
     shape, dtype = as_shape("indices", dimensions), dtype_or(dtype, default_int())
     if sparse:
         return tuple(meshgrid(*[arange(size, dtype=dtype) for size in shape], sparse=True, indexing="ij"))
@@ -31,7 +34,7 @@ def indices(dimensions: Any, dtype: Any = None, sparse: bool = False) -> Any:
 
 
 def ix_(*args: Any) -> tuple[Array, ...]:
-    """Index vectors, reshaped to select every combination of their entries."""
+    """Reshape index vectors so that `x[ix_(rows, columns)]` selects every combination of their entries."""
     vectors = [as_array("ix_", x) for x in args]
     if any(x.ndim != 1 or x.dtype == dtypes.BOOL for x in vectors):
         raise ValueError(f"[ix_] Expected vectors of positions, but got {[str(x.aval) for x in vectors]}.")
@@ -48,10 +51,12 @@ def _triangle(name: str, find: Callable[..., Any], n: int, k: int, m: int | None
 
 
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, Array]:
+    """The `(rows, columns)` of the elements on and below diagonal `k` of an `n` by `m` matrix."""
     return _triangle("tril_indices", np.tril_indices, n, k, m)
 
 
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, Array]:
+    """The `(rows, columns)` of the elements on and above diagonal `k` of an `n` by `m` matrix."""
     return _triangle("triu_indices", np.triu_indices, n, k, m)
 
 
@@ -62,21 +67,25 @@ def _matrix_shape(name: str, arr: Any) -> tuple[int, ...]:
 
 
 def tril_indices_from(arr: Any, k: int = 0) -> tuple[Array, Array]:
+    """The `(rows, columns)` of the elements on and below diagonal `k` of the matrix `arr`."""
     rows, columns = _matrix_shape("tril_indices_from", arr)
     return tril_indices(rows, k, columns)
 
 
 def triu_indices_from(arr: Any, k: int = 0) -> tuple[Array, Array]:
+    """The `(rows, columns)` of the elements on and above diagonal `k` of the matrix `arr`."""
     rows, columns = _matrix_shape("triu_indices_from", arr)
     return triu_indices(rows, k, columns)
 
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
+    """The index that selects the main diagonal of an array with `ndim` axes of size `n`."""
     as_shape("diag_indices", (n, ndim), ValueError)
     return (arange(n),) * ndim
 
 
 def diag_indices_from(arr: Any) -> tuple[Array, ...]:
+    """The index that selects the main diagonal of `arr`, whose axes must all have one size."""
     shape = as_array("diag_indices_from", arr).shape
     if len(shape) < 2 or len(set(shape)) > 1:
         raise ValueError(f"[diag_indices_from] Expected two or more axes of one size, but got shape {shape}.")
@@ -86,21 +95,29 @@ def diag_indices_from(arr: Any) -> tuple[Array, ...]:
 def mask_indices(
     n: int, mask_func: Callable[..., Array], k: int = 0, *, size: Any = None
 ) -> tuple[Array, ...]:
+    """The `(rows, columns)` of an `n` by `n` matrix that `mask_func(matrix, k)`, such as `triu`, keeps.
+
+    If the mask is traced, give `size`, as for `nonzero`.
+    """
     return nonzero(mask_func(ones((n, n)), k), size=size)
 
 
 def flatnonzero(a: Any, *, size: Any = None, fill_value: Any = None) -> Array:
+    """The positions of the non-zero elements of the flattened array. `jit` needs `size`, as in `nonzero`."""
     return nonzero(as_array("flatnonzero", a).ravel(), size=size, fill_value=fill_value)[0]
 
 
 def argwhere(a: Any, *, size: Any = None, fill_value: Any = None) -> Array:
-    """A row of coordinates for each non-zero element."""
+    """A matrix with a row of coordinates for each non-zero element. `jit` needs `size`, as in `nonzero`."""
     x = as_array("argwhere", a)
     return stack(nonzero(atleast_1d(x), size=size, fill_value=fill_value), 1)[:, : x.ndim]
 
 
 def unravel_index(indices: Any, shape: Any) -> tuple[Array, ...]:
-    """Flat positions as coordinates. Negative ones count from the end, and those outside are clamped."""
+    """Convert positions in a flattened array of `shape` to a tuple with the coordinates along each axis.
+
+    Unlike in NumPy, negative positions count from the end, and those out of range are clamped.
+    """
     rest, coordinates = as_array("unravel_index", indices), []
     sizes = list(shape) if np.iterable(shape) else [shape]
     if dtypes.is_integer(rest.dtype) and not any(isinstance(size, Array) for size in sizes):
@@ -138,7 +155,11 @@ def in_range(name: str, index: Any, size: Any, mode: str) -> Array:
 def ravel_multi_index(
     multi_index: Any, dims: Any, mode: str = "raise", order: str = "C", *, dtype: Any = None
 ) -> Array:
-    """Coordinates as flat positions."""
+    """Convert a tuple of coordinates in an array of shape `dims` to positions in the flattened array.
+
+    A coordinate out of range raises by default, which needs its value: under `jit`, give `mode` "wrap",
+    "clip" or "ignore".
+    """
     name = "ravel_multi_index"
     sizes = [as_dim(name, size) for size in dims]
     dtype = dtype_or(dtype, common_type(name, 0, *multi_index)[0])

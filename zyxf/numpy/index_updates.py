@@ -86,11 +86,16 @@ def _ones(x: Array) -> Array:
 
 
 class IndexedArray:
-    """Some elements of an array. Updates leave the array as it is, and return a new one.
+    """`x.at[index]`: the chosen elements of an array. Each update returns a new array, and leaves `x` alone.
 
-    `mode` says what happens out of range. By default reads clamp and updates are dropped; "clip" clamps
-    both; "fill" and "drop" read `fill_value` and drop updates. `unique_indices` promises that no element
-    is selected twice, which makes updates faster. `indices_are_sorted` is a promise that nothing needs.
+    Every method takes these keywords. `mode` says what an index out of range does: by default a read clamps
+    it and an update skips it; "clip" clamps for both; "fill" and "drop" read `fill_value` and skip updates.
+    `unique_indices` promises that no element is selected twice, which makes updates faster. With
+    `wrap_negative_indices=False`, a negative index is out of range instead of counting from the end.
+    `indices_are_sorted` changes nothing.
+
+    An update's `values` broadcast to the shape of `x[index]`. Unlike in NumPy, an element that is selected
+    several times is combined with each of its values.
     """
 
     __slots__ = ("array", "index")
@@ -112,7 +117,28 @@ class IndexedArray:
         out_sharding: None = None,
         wrap_negative_indices: bool = True,
     ) -> Array:
-        """`x[index]`."""
+        """Read `x[index]`, with a choice of what an index out of range gives.
+
+        Args:
+            indices_are_sorted: Changes nothing.
+            unique_indices: A promise that no element is selected twice, which makes the gradient faster.
+            mode: By default, and with "clip", such an index is clamped. "fill" and "drop" give `fill_value`.
+            fill_value: By default NaN for floats, the least value for signed integers, and the greatest for
+                unsigned ones.
+            out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+            wrap_negative_indices: If false, a negative index is out of range instead of counting from the
+                end.
+
+        Returns:
+            The selected elements.
+
+        Example:
+            >>> x, index = jnp.array([10, 20, 30]), jnp.array([0, 5])
+            >>> x.at[index].get()
+            Array([10, 30], dtype=int32)
+            >>> x.at[index].get(mode="fill", fill_value=-1)
+            Array([10, -1], dtype=int32)
+        """
         require_unset("at[].get", out_sharding=out_sharding)
         selection = parse_index(self.array.shape, self.index)
         if is_unhandled(mode, fill_value):
@@ -120,19 +146,45 @@ class IndexedArray:
         mode = parse_mode("at[].get", mode, "promise_in_bounds")
         return read(self.array, selection, mode, fill_value, unique_indices, wrap_negative_indices)
 
-    set = _update_method("set", "`x[index] = values`.", lambda x, scatter: scatter(None, x))
-    add = _update_method("add", "`x[index] += values`.", lambda x, scatter: scatter(scalar.ADD, x))
-    subtract = _update_method("subtract", "`x[index] -= values`.", lambda x, scatter: scatter(scalar.SUB, x))
-    multiply = _update_method("multiply", "`x[index] *= values`.", lambda x, scatter: scatter(scalar.MUL, x))
+    set = _update_method(
+        "set",
+        "A copy of `x` with `values` at `index`. Where an index repeats, one of its values stays.",
+        lambda x, scatter: scatter(None, x),
+    )
+    add = _update_method(
+        "add", "A copy of `x` with `values` added at `index`.", lambda x, scatter: scatter(scalar.ADD, x)
+    )
+    subtract = _update_method(
+        "subtract",
+        "A copy of `x` with `values` subtracted at `index`.",
+        lambda x, scatter: scatter(scalar.SUB, x),
+    )
+    multiply = _update_method(
+        "multiply",
+        "A copy of `x` with the elements at `index` multiplied by `values`.",
+        lambda x, scatter: scatter(scalar.MUL, x),
+    )
     mul = multiply
     divide = _update_method(
-        "divide", "`x[index] /= values`.", lambda x, scatter: x / scatter(scalar.MUL, _ones(x))
+        "divide",
+        "A copy of `x` with the elements at `index` divided by `values`. Integers become floats.",
+        lambda x, scatter: x / scatter(scalar.MUL, _ones(x)),
     )
     power = _update_method(
-        "power", "`x[index] **= values`.", lambda x, scatter: x ** scatter(scalar.MUL, _ones(x))
+        "power",
+        "A copy of `x` with the elements at `index` raised to the powers `values`.",
+        lambda x, scatter: x ** scatter(scalar.MUL, _ones(x)),
     )
-    min = _update_method("min", "Keep the lesser value.", lambda x, scatter: scatter(scalar.MIN, x))
-    max = _update_method("max", "Keep the greater value.", lambda x, scatter: scatter(scalar.MAX, x))
+    min = _update_method(
+        "min",
+        "A copy of `x` that has the lesser of each element at `index` and its value in `values`.",
+        lambda x, scatter: scatter(scalar.MIN, x),
+    )
+    max = _update_method(
+        "max",
+        "A copy of `x` that has the greater of each element at `index` and its value in `values`.",
+        lambda x, scatter: scatter(scalar.MAX, x),
+    )
 
     def apply(
         self,
@@ -143,7 +195,10 @@ class IndexedArray:
         mode: str | None = None,
         wrap_negative_indices: bool = True,
     ) -> Array:
-        """Apply a function of a scalar to each element, as many times as it is selected."""
+        """A copy of the array with `func`, a function of a scalar, applied to each selected element.
+
+        It is applied as many times as the element is selected, so traced index arrays need `unique_indices`.
+        """
         x, selection = self.array, parse_index(self.array.shape, self.index)
         if is_unhandled(mode):
             check_selection("at[].apply", selection, wrap_negative_indices)
@@ -187,7 +242,19 @@ def _most(repeats: Array) -> int:
 
 
 class IndexHelper:
-    """`x.at`. Index it to choose the elements to read or update."""
+    """`x.at`: index it, and call a method, to read elements or to get a copy with them updated.
+
+    `x.at[index].set(y)` takes the place of `x[index] = y`. The other methods are `get`, `add`, `subtract`,
+    `multiply`, `divide`, `power`, `min`, `max` and `apply`. By default an update skips an index out of range,
+    and a read clamps it. Unlike in NumPy, an index that repeats is updated each time.
+
+    Example:
+        >>> x = jnp.zeros(3, jnp.int32)
+        >>> x.at[1].set(5)
+        Array([0, 5, 0], dtype=int32)
+        >>> x.at[jnp.array([0, 0, 2, 9])].add(1)
+        Array([2, 0, 1], dtype=int32)
+    """
 
     __slots__ = ("array",)
 

@@ -30,7 +30,11 @@ __all__ = ["IndexHelper", "getitem", "take", "take_along_axis"]
 
 @with_shortcuts
 def getitem(x: Array, index: Any) -> Array:
-    """`x[index]`, by NumPy's rules, except that positions out of range are clamped."""
+    """`x[index]`, by NumPy's rules, except that positions out of range are clamped.
+
+    The bounds of a slice and a bool mask set the result's shape, so they cannot be traced. A list is not an
+    index: convert it with `array`.
+    """
     selection = parse_index(x.shape, index)
     check_selection("index", selection)
     return read(x, selection)
@@ -47,7 +51,27 @@ def take(
     indices_are_sorted: bool = False,
     fill_value: Any = None,
 ) -> Array:
-    """The elements at `indices` along `axis`. Out of range they "fill" by default, or "clip" or "wrap"."""
+    """Pick the slices at some indices along one axis.
+
+    Args:
+        a: The array.
+        indices: Integers, in any shape. Negative ones count from the end, except in mode "clip".
+        axis: The axis to pick along. By default the array is flattened first.
+        out: Must be None, since arrays are immutable.
+        mode: What an index out of range does. "fill", the default, gives `fill_value` where NumPy would
+            raise. "clip" clamps it, and "wrap" takes it modulo the size.
+        unique_indices: A promise that no index repeats, which makes the gradient faster.
+        indices_are_sorted: Changes nothing.
+        fill_value: By default NaN for floats, the least value for signed integers, and the greatest for
+            unsigned ones.
+
+    Returns:
+        An array in which the axes of `indices` replace `axis`.
+
+    Example:
+        >>> jnp.take(jnp.array([10.0, 20.0, 30.0]), jnp.array([2, 0, 5]))
+        Array([30., 10., nan], dtype=float32)
+    """
     require_unset("take", out=out)
     x, index = as_array("take", a), as_array("take", with_every_bit(indices))
     if mode not in (None, "fill", "clip", "wrap"):
@@ -84,7 +108,28 @@ def take_along_axis(
     *,
     wrap_negative_indices: bool | None = None,
 ) -> Array:
-    """Pick from each row along `axis` at that row's own indices. The other axes broadcast."""
+    """Pick from each row along an axis at that row's own indices, such as those from `argsort`.
+
+    Args:
+        arr: The array.
+        indices: Integers, of the same rank as `arr`. The axes other than `axis` broadcast with it.
+        axis: The axis to pick along. None flattens `arr` first.
+        mode: What an index out of range does. "fill", the default, gives `fill_value` where NumPy would
+            raise. "clip" clamps it, and "promise_in_bounds" promises that there is none.
+        fill_value: By default NaN for floats, the least value for signed integers, and the greatest for
+            unsigned ones.
+        wrap_negative_indices: Whether negative indices count from the end. By default they do, except with
+            "promise_in_bounds".
+
+    Returns:
+        An array with the size of `indices` along `axis`.
+
+    Example:
+        >>> scores, labels = jnp.array([[1, 2, 3], [4, 5, 6]]), jnp.array([2, 0])
+        >>> jnp.take_along_axis(scores, labels[:, None], axis=1)
+        Array([[3],
+               [4]], dtype=int32)
+    """
     name = "take_along_axis"
     x, index = as_array(name, arr), as_array(name, with_every_bit(indices))
     if not dtypes.is_integer(index.dtype):

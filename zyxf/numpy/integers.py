@@ -15,7 +15,7 @@ from zyxf.numpy.shapes import broadcast_arrays, moveaxis
 
 
 def bitwise_count(x: Any, /) -> Array:
-    """The number of ones in the absolute value."""
+    """The number of 1 bits in the absolute value of each integer, as uint8."""
     return lax.population_count(absolute(*promote_numeric("bitwise_count", x))).astype(dtypes.UINT8)
 
 
@@ -27,6 +27,8 @@ def _magnitudes(name: str, x1: Any, x2: Any) -> tuple[Array, ...]:
 
 
 def gcd(x1: Any, x2: Any) -> Array:
+    """The greatest common divisor of each pair of integers."""
+
     def euclid(pair: tuple[Array, Array]) -> tuple[Array, Array]:
         x, y = pair
         return where(y == 0, x, y), x % where(y == 0, 1, y)
@@ -35,6 +37,7 @@ def gcd(x1: Any, x2: Any) -> Array:
 
 
 def lcm(x1: Any, x2: Any) -> Array:
+    """The least common multiple of each pair of integers."""
     x, y = _magnitudes("lcm", x1, x2)
     divisor = gcd(x, y)
     return x * (y // where(divisor == 0, 1, divisor))
@@ -52,7 +55,7 @@ def _pad_last(x: Array, count: int) -> Array:
 
 @mixes_ranks
 def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
-    """Pack whether each element is non-zero, eight to a byte."""
+    """Pack bits into uint8, eight to a byte, along `axis` or the flattened array. Non-zero counts as 1."""
     x = as_array("packbits", a)
     if dtypes.kind(x.dtype) not in "biu":
         raise TypeError(f"[packbits] Expected bools or integers, but got {x.aval}.")
@@ -64,7 +67,10 @@ def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
 
 @mixes_ranks
 def unpackbits(a: Any, axis: int | None = None, count: int | None = None, bitorder: str = "big") -> Array:
-    """The bits of bytes, cut or padded to `count`."""
+    """Expand each uint8 into eight 0s and 1s, along `axis` or the flattened array.
+
+    `count` cuts that axis of the result, or pads it with zeros.
+    """
     x = as_array("unpackbits", a)
     if x.dtype != dtypes.UINT8:
         raise TypeError(f"[unpackbits] Expected uint8, but got {x.aval}.")

@@ -10,7 +10,7 @@ from zyxf.numpy.conversion import asarray
 
 
 def load(file: Any, *args: Any, **kwargs: Any) -> Any:
-    """`numpy.load`. A single array of numbers comes back as an `Array`, and anything else as it is."""
+    """Read a file with `numpy.load`. One array of numbers becomes an `Array`; the rest is left as it is."""
     loaded = np.load(file, *args, **kwargs)
     if not isinstance(loaded, np.ndarray):
         return loaded
@@ -21,10 +21,12 @@ def load(file: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def frombuffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0) -> Array:
+    """A vector of `count` values of `dtype`, by default all, copied from bytes from `offset` on."""
     return asarray(np.frombuffer(buffer, dtype, count, offset))
 
 
 def fromstring(string: str, dtype: Any = float, count: int = -1, *, sep: str) -> Array:
+    """A vector of `count` numbers, by default all, parsed from text in which `sep` separates them."""
     return asarray(np.fromstring(string, dtype, count, sep=sep))
 
 
@@ -35,10 +37,10 @@ def _refuse(name: str) -> NoReturn:
 
 
 def fromfile(*args: Any, **kwargs: Any) -> NoReturn:
-    """Raises, as JAX's does."""
+    """Not supported, since `jit` would read the file only once. Use `asarray(numpy.fromfile(...))`."""
     _refuse("fromfile")
 
 
 def fromiter(*args: Any, **kwargs: Any) -> NoReturn:
-    """Raises, as JAX's does."""
+    """Not supported, since `jit` would consume the iterator only once. Use `asarray(numpy.fromiter(...))`."""
     _refuse("fromiter")

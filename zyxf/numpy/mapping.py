@@ -49,9 +49,24 @@ def _check_results(result: Any, cores: list[Core], sizes: dict[str, int]) -> Non
 def vectorize(
     pyfunc: Callable[..., Any], *, excluded: Collection[Any] = frozenset(), signature: str | None = None
 ) -> Callable[..., Any]:
-    """Make a function broadcast over leading axes. `signature` names the axes that it takes whole.
+    """Make a function of scalars, or of a few last axes, broadcast over all the other axes.
 
-    The arguments whose positions or names are in `excluded` are passed on as they are.
+    It is built on `vmap`, so unlike NumPy's it is not a Python loop, and the function must be traceable.
+
+    Args:
+        pyfunc: The function.
+        excluded: The positions or names of arguments to pass on as they are. Every keyword argument must be
+            listed.
+        signature: The last axes that the function takes and returns whole, as in "(m,n),(n)->(m)". By default
+            none.
+
+    Returns:
+        The function that broadcasts.
+
+    Example:
+        >>> dot = jnp.vectorize(jnp.dot, signature="(n),(n)->()")
+        >>> dot(jnp.array([[1, 2], [3, 4]]), jnp.array([1, 1]))
+        Array([3, 7], dtype=int32)
     """
     if not all(isinstance(key, str) or (isinstance(key, int) and key >= 0) for key in excluded):
         raise ValueError(f"[vectorize] `excluded` takes names and positions from 0, but got {excluded}.")
@@ -94,7 +109,7 @@ def vectorize(
 
 
 def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any) -> Array:
-    """Apply a function to each vector along `axis`. The axes of its result take that axis's place."""
+    """Apply a traceable function to each vector along `axis`. The axes of its result replace that axis."""
     x = as_array("apply_along_axis", arr)
     axis = normalize_axis(axis, x, "apply_along_axis")
 
@@ -110,7 +125,7 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any
 
 
 def apply_over_axes(func: Callable[..., Array], a: Any, axes: Any) -> Array:
-    """Apply a reduction along each of `axes` in turn, keeping the rank."""
+    """Apply a reduction `func(array, axis)` along each of `axes` in turn. They stay, with size 1."""
     x = as_array("apply_over_axes", a)
     for axis in axes:
         result = func(x, axis)
@@ -121,7 +136,11 @@ def apply_over_axes(func: Callable[..., Array], a: Any, axes: Any) -> Array:
 
 
 def fromfunction(function: Callable[..., Any], shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:
-    """The array of `function(i, j, ...)` at each position."""
+    """The array of `shape` whose element at `(i, j, ...)` is `function(i, j, ...)`.
+
+    The function is traced on scalars of `dtype` and mapped with `vmap`, where NumPy passes whole index
+    arrays.
+    """
     sizes = as_shape("fromfunction", shape)
     mapped: Callable[..., Any] = functools.partial(function, **kwargs)
     for axis in reversed(range(len(sizes))):

@@ -105,11 +105,12 @@ def _round(self: Array, ndigits: int | None = None) -> Array:
 
 
 def _astype(self: Array, dtype: Any, copy: bool = False, device: Any = None) -> Array:
+    """The array converted to `dtype`. Floats that become integers saturate, and NaN becomes 0."""
     return conversion.astype(self, dtype, copy=copy, device=device)
 
 
 def _reshape(self: Array, *shape: Any, order: str = "C") -> Array:
-    """The same elements in a new shape, given as one sequence or as separate sizes."""
+    """The same elements in a new shape, given as one sequence or as separate sizes. One may be -1."""
     return shapes.reshape(self, shape[0] if len(shape) == 1 else shape, order)
 
 
@@ -129,6 +130,7 @@ def _contains(self: Array, value: Any) -> bool:
 
 
 def _compress(self: Array, condition: Any, axis: int | None = None, **options: Any) -> Array:
+    """The slices along `axis` for which the vector `condition` is true. See `zyxf.numpy.compress`."""
     return editing.compress(condition, self, axis, **options)
 
 
@@ -152,7 +154,7 @@ _MEMBERS: dict[str, Any] = {
     "__pos__": arithmetic.positive,
     "__round__": _round,
     "__setitem__": _refuse_assignment,
-    "T": property(shapes.transpose),
+    "T": property(shapes.transpose, doc="The array with its axes in reverse order."),
     "at": property(indexing.IndexHelper),
     "imag": property(arithmetic.imag),
     "mT": property(shapes.matrix_transpose),

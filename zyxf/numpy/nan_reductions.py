@@ -38,6 +38,7 @@ def nansum(
     initial: Any = None,
     where: Any = None,
 ) -> Array:
+    """The sum along `axis`, with NaN counted as 0. The arguments are those of `sum`."""
     return reductions.sum(_without_nan("nansum", a, 0), axis, dtype, out, keepdims, initial, where)
 
 
@@ -50,6 +51,7 @@ def nanprod(
     initial: Any = None,
     where: Any = None,
 ) -> Array:
+    """The product along `axis`, with NaN counted as 1. The arguments are those of `prod`."""
     return reductions.prod(_without_nan("nanprod", a, 1), axis, dtype, out, keepdims, initial, where)
 
 
@@ -74,12 +76,14 @@ def _extreme(
 def nanmax(
     a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
 ) -> Array:
+    """The greatest element along `axis` that is not NaN, or NaN if all are. The arguments are `max`'s."""
     return _extreme("nanmax", reductions.max, -math.inf, a, axis, out, keepdims, initial, where)
 
 
 def nanmin(
     a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
 ) -> Array:
+    """The least element along `axis` that is not NaN, or NaN if all are. The arguments are `min`'s."""
     return _extreme("nanmin", reductions.min, math.inf, a, axis, out, keepdims, initial, where)
 
 
@@ -91,26 +95,29 @@ def _position(
 
 
 def nanargmax(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
-    """The position of the first maximum, or -1 if every element is NaN."""
+    """The position of the first maximum along `axis`, ignoring NaN. It is -1 if every element is NaN."""
     return _position("nanargmax", searching.argmax, -math.inf, a, axis, out, keepdims)
 
 
 def nanargmin(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
-    """The position of the first minimum, or -1 if every element is NaN."""
+    """The position of the first minimum along `axis`, ignoring NaN. It is -1 if every element is NaN."""
     return _position("nanargmin", searching.argmin, math.inf, a, axis, out, keepdims)
 
 
 def nancumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    """The running sum along `axis` or the flattened array, with NaN counted as 0."""
     return reductions.cumsum(_without_nan("nancumsum", a, 0), axis, dtype, out)
 
 
 def nancumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    """The running product along `axis` or the flattened array, with NaN counted as 1."""
     return reductions.cumprod(_without_nan("nancumprod", a, 1), axis, dtype, out)
 
 
 def nanmean(
     a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False, where: Any = None
 ) -> Array:
+    """The mean along `axis` of the elements that are not NaN. The arguments are those of `mean`."""
     x, mask = _counted("nanmean", a, where)
     return reductions.mean(x, axis, dtype, out, keepdims, where=mask)
 
@@ -125,6 +132,7 @@ def nanvar(
     where: Any = None,
     mean: Any = None,
 ) -> Array:
+    """The variance along `axis` of the elements that are not NaN. The arguments are as in `var`."""
     x, mask = _counted("nanvar", a, where)
     return reductions.var(x, axis, dtype, out, ddof, keepdims, where=mask, mean=mean)
 
@@ -139,5 +147,6 @@ def nanstd(
     where: Any = None,
     mean: Any = None,
 ) -> Array:
+    """The standard deviation along `axis` of the elements that are not NaN. The arguments are as in `std`."""
     x, mask = _counted("nanstd", a, where)
     return reductions.std(x, axis, dtype, out, ddof, keepdims, where=mask, mean=mean)

@@ -15,7 +15,7 @@ from zyxf.numpy.searching import argsort, sort
 
 @unchecked
 def lexsort(keys: Any, axis: int = -1) -> Array:
-    """The positions that sort by the last key, with ties settled by the keys before it."""
+    """The indices along `axis` that sort by the last of `keys`, with ties settled by the keys before it."""
     keys = [as_array("lexsort", key) for key in keys]
     if not keys:
         raise TypeError("[lexsort] Give at least one key.")
@@ -38,12 +38,15 @@ def _partitioned(name: str, a: Any, kth: int, axis: int) -> Array:
 
 
 def partition(a: Any, kth: int, axis: int = -1) -> Array:
-    """The `kth` least element in its sorted place, after the lesser ones. Here, a full sort."""
+    """Reorder `axis` so that element `kth` is in its sorted place, with no greater one before it.
+
+    It is computed as a full sort. For the few greatest elements, see `lax.top_k`.
+    """
     return sort(_partitioned("partition", a, kth, axis), axis)
 
 
 def argpartition(a: Any, kth: int, axis: int = -1) -> Array:
-    """The positions that `partition` takes its elements from."""
+    """The indices along `axis` that put element `kth` in its sorted place. It is computed as a full sort."""
     return argsort(_partitioned("argpartition", a, kth, axis), axis)
 
 

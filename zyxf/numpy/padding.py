@@ -140,7 +140,28 @@ def _pad_axis(x: Array, axis: int, extend: Extension, widths: Pair, options: Pai
 
 
 def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Array:
-    """Extend each axis by (before, after) elements, which `mode` chooses as it does in NumPy."""
+    """Add elements before and after each axis.
+
+    Args:
+        array: The array.
+        pad_width: How many: one number, a `(before, after)` pair, or a pair for each axis. They cannot be
+            traced or negative.
+        mode: What they are. "constant" gives one value, by default 0, and "empty" zeros. "edge" repeats the
+            end, and "wrap" continues from the other end. "reflect" mirrors about the end element, and
+            "symmetric" repeats it too. "linear_ramp" runs from the end to a value. "maximum", "minimum",
+            "mean" and "median" give that statistic of the row.
+        **kwargs: The mode's option: `constant_values` for "constant", `end_values` for "linear_ramp",
+            `reflect_type` ("even" or "odd") for the mirrors, and `stat_length` for the statistics.
+
+    Returns:
+        The larger array, in the same dtype.
+
+    Example:
+        >>> jnp.pad(jnp.array([1, 2, 3]), (1, 2))
+        Array([0, 1, 2, 3, 0, 0], dtype=int32)
+        >>> jnp.pad(jnp.array([1, 2, 3]), 2, mode="reflect")
+        Array([3, 2, 1, 2, 3, 2, 1], dtype=int32)
+    """
     x = as_array("pad", array)
     if mode not in _MODES:
         raise NotImplementedError(f"[pad] mode must be one of {', '.join(_MODES)}, but got {mode!r}.")

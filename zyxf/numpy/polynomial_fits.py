@@ -15,7 +15,10 @@ from zyxf.numpy.promotion import promote_inexact
 
 
 def roots(p: Any, *, strip_zeros: bool = True) -> Array:
-    """The complex roots. Under `jit`, pass `strip_zeros=False`: each leading zero then gives a NaN."""
+    """The complex roots of the polynomial with coefficients `p`, highest power first.
+
+    Under `jit`, pass `strip_zeros=False`: each leading zero of `p` then gives a NaN.
+    """
     p = jnp.atleast_1d(*promote_inexact("roots", p))
     if p.ndim != 1:
         raise ValueError(f"[roots] Expected a vector of coefficients, but got shape {p.shape}.")
@@ -101,9 +104,11 @@ def _degrees(deg: int) -> Array:
 def polyfit(
     x: Any, y: Any, deg: int, rcond: float | None = None, full: bool = False, w: Any = None, cov: Any = False
 ) -> Any:
-    """The polynomial of degree `deg` with the least squared error, for `y` or each of its columns.
+    """The coefficients, highest power first, of the least-squares fit of degree `deg` to the points `(x, y)`.
 
-    `full` adds the residuals, rank, singular values and `rcond`. Otherwise `cov` adds the covariance.
+    Each column of a matrix `y` gets its own fit. `w` multiplies each point's error, and `rcond` is as in
+    `linalg.lstsq`. `full` also returns the residuals, rank, singular values and `rcond`. Otherwise `cov` also
+    returns the coefficients' covariance, which is scaled by the residuals unless it is "unscaled".
     """
     x, y, weights = promote_inexact("polyfit", x, y, 1 if w is None else w)
     if deg < 0:

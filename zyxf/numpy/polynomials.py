@@ -15,7 +15,10 @@ from zyxf.numpy.shapes import broadcast_to
 
 
 def polyval(p: Any, x: Any, *, unroll: int = 16) -> Array:
-    """The polynomial's value at `x`, by Horner's rule. Up to `unroll` coefficients need no loop."""
+    """The value at `x` of the polynomial with coefficients `p`, highest power first.
+
+    It uses Horner's rule. More than `unroll` coefficients make a loop, unrolled that many times.
+    """
     p, x = promote("polyval", p, x)
     require_rank("polyval", p, 1)
     given, p, x = x, widened(p), widened(x)
@@ -35,23 +38,32 @@ def _aligned(name: str, a1: Any, a2: Any) -> list[Array]:
 
 
 def polyadd(a1: Any, a2: Any) -> Array:
+    """The sum of two polynomials, each given as coefficients with the highest power first."""
     p, q = _aligned("polyadd", a1, a2)
     return p + q
 
 
 def polysub(a1: Any, a2: Any) -> Array:
+    """The polynomial `a1` minus `a2`, each given as coefficients with the highest power first."""
     p, q = _aligned("polysub", a1, a2)
     return p - q
 
 
 def polymul(a1: Any, a2: Any, *, trim_leading_zeros: bool = False) -> Array:
+    """The product of two polynomials, each given as coefficients with the highest power first.
+
+    Unlike in NumPy, leading zeros stay, unless `trim_leading_zeros` is set, which cannot be traced.
+    """
     pair = [trim_zeros(p, "f") if trim_leading_zeros else p for p in promote_inexact("polymul", a1, a2)]
     p, q = [p if p.size else zeros(1, p.dtype) for p in pair]
     return convolve(p, q)
 
 
 def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array, Array]:
-    """The quotient and the remainder, which is as long as `u` unless it is trimmed."""
+    """The quotient and remainder of the polynomial `u` over `v`, as coefficients, highest power first.
+
+    The remainder is as long as `u`, unless `trim_leading_zeros` is set, which cannot be traced.
+    """
     u, v = promote_inexact("polydiv", u, v)
     rest, v, quotient = widened(u), widened(v), []
     for start in range(len(rest) - len(v) + 1):
@@ -62,6 +74,7 @@ def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array,
 
 
 def polyder(p: Any, m: int = 1) -> Array:
+    """The `m`th derivative of a polynomial, as coefficients with the highest power first."""
     (p,) = promote_inexact("polyder", p)
     if m < 0:
         raise ValueError(f"[polyder] The order cannot be negative, but got {m}. See polyint.")
@@ -71,7 +84,7 @@ def polyder(p: Any, m: int = 1) -> Array:
 
 
 def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
-    """The `m`th antiderivative, with the constants of integration `k`."""
+    """The `m`th antiderivative of a polynomial, highest power first, with integration constants `k`."""
     p, k = promote_inexact("polyint", p, 0 if k is None else k)
     if k.ndim > 1 or k.size not in (1, m):
         raise ValueError(f"[polyint] Expected 1 or {m} constants, but got shape {k.shape}.")
@@ -81,7 +94,7 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
 
 
 def poly(seq_of_zeros: Any) -> Array:
-    """The monic polynomial with these roots."""
+    """The coefficients, highest power first, of the monic polynomial with this vector of roots."""
     (roots,) = promote_inexact("poly", seq_of_zeros)
     if roots.ndim > 1:
         raise NotImplementedError(f"[poly] Expected a vector of roots, but got shape {roots.shape}.")
@@ -93,7 +106,10 @@ def poly(seq_of_zeros: Any) -> Array:
 
 
 def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:
-    """The matrix whose columns are `N` powers of the vector `x`."""
+    """The Vandermonde matrix, whose columns are the vector `x` to the powers `N - 1` down to 0.
+
+    `N` is `len(x)` by default, and `increasing` reverses the columns.
+    """
     (x,) = promote_numeric("vander", x)
     if x.ndim != 1:
         raise ValueError(f"[vander] Expected a vector, but got shape {x.shape}.")

@@ -36,7 +36,25 @@ def _summing(
 def dot(
     a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: None = None
 ) -> Array:
-    """Sum the last axis of `a` against the second to last of `b`, or its only one. Scalars multiply."""
+    """Multiply and sum the last axis of `a` with the second to last axis of `b`, or with its only one.
+
+    For vectors and matrices this is `a @ b`. Leading axes do not broadcast, as they do in `matmul`.
+
+    Args:
+        a: An array. If it or `b` is a scalar, the two are just multiplied.
+        b: Another array.
+        precision: On recent NVIDIA GPUs float32 is multiplied as TF32 by default. "highest" keeps all its
+            bits.
+        preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array with the other axes of `a`, followed by the other axes of `b`.
+
+    Example:
+        >>> jnp.dot(jnp.array([1, 2, 3]), jnp.array([4, 5, 6]))
+        Array(32, dtype=int32)
+    """
     require_unset("dot", out_sharding=out_sharding)
     a, b = promote("dot", a, b)
     axes = ([a.ndim - 1], [max(b.ndim - 2, 0)]) if a.ndim and b.ndim else ([], [])
@@ -44,21 +62,35 @@ def dot(
 
 
 def inner(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
-    """Sum the last axes against each other. Scalars multiply."""
+    """Multiply and sum the last axes of `a` and `b`. The other axes of both stay. Scalars multiply."""
     a, b = promote("inner", a, b)
     axes = ([a.ndim - 1], [b.ndim - 1]) if a.ndim and b.ndim else ([], [])
     return _summing("inner", a, b, *axes, precision, preferred_element_type)
 
 
 def vdot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
-    """The dot product of the flattened arrays."""
+    """`sum(conj(a) * b)` of the flattened arrays, as a scalar."""
     a, b = map(ravel, promote("vdot", a, b))
     return _summing("vdot", ops.conjugate(a), b, [0], [0], precision, preferred_element_type)
 
 
 @with_shortcuts
 def outer(a: Any, b: Any, out: None = None) -> Array:
-    """The matrix of all products of the flattened arrays."""
+    """Multiply every element of one array by every element of another.
+
+    Args:
+        a: An array, which is flattened.
+        b: Another, likewise.
+        out: Must be None, since arrays are immutable.
+
+    Returns:
+        The matrix of `a[i] * b[j]`.
+
+    Example:
+        >>> jnp.outer(jnp.array([1, 2]), jnp.array([1, 10, 100]))
+        Array([[  1,  10, 100],
+               [  2,  20, 200]], dtype=int32)
+    """
     refuse_out("outer", out)
     a, b = promote("outer", a, b)
     return multiply(reshape(a, (a.size, 1)), reshape(b, (1, b.size)))
@@ -73,7 +105,25 @@ def tensordot(
     preferred_element_type: Any = None,
     out_sharding: Any = None,
 ) -> Array:
-    """Sum a pair of axis lists against each other, or the last `axes` of `a` against the first of `b`."""
+    """Multiply two arrays and sum over chosen pairs of their axes.
+
+    Args:
+        a: An array.
+        b: Another array.
+        axes: A pair `(axes of a, axes of b)`, or a number `n` for the last `n` axes of `a` and the first `n`
+            of `b`.
+        precision: On recent NVIDIA GPUs float32 is multiplied as TF32 by default. "highest" keeps all its
+            bits.
+        preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array with the other axes of `a`, followed by the other axes of `b`.
+
+    Example:
+        >>> jnp.tensordot(jnp.ones((2, 3, 4)), jnp.ones((3, 5)), axes=([1], [0])).shape
+        (2, 4, 5)
+    """
     require_unset("tensordot", out_sharding=out_sharding)
     a, b = promote("tensordot", a, b)
     if not is_sequence(axes):
@@ -106,7 +156,25 @@ def _stacked_product(
 def matmul(
     a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: None = None
 ) -> Array:
-    """The matrix product of the last two axes. Other axes broadcast, and either side may be a vector."""
+    """`a @ b`: multiply the matrices in the last two axes. The axes before them broadcast.
+
+    Args:
+        a: An array of shape `(..., m, k)`, or a vector of size `k`.
+        b: An array of shape `(..., k, n)`, or a vector of size `k`.
+        precision: On recent NVIDIA GPUs float32 is multiplied as TF32 by default. "highest" keeps all its
+            bits.
+        preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array of shape `(..., m, n)`, without the axis that a vector lacks.
+
+    Example:
+        >>> jnp.matmul(jnp.array([[1, 2], [3, 4]]), jnp.array([1, 10]))
+        Array([21, 43], dtype=int32)
+        >>> (jnp.ones((8, 2, 3)) @ jnp.ones((3, 5))).shape
+        (8, 2, 5)
+    """
     require_unset("matmul", out_sharding=out_sharding)
     a, b = promote("matmul", a, b)
     require_rank("matmul", a, 1)
@@ -121,7 +189,7 @@ def matmul(
 def vecdot(
     x1: Any, x2: Any, /, *, axis: int = -1, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:
-    """The dot product along `axis`. Other axes broadcast."""
+    """`sum(conj(x1) * x2)` along `axis`: the dot products of vectors. The other axes broadcast."""
     a, b = (moveaxis(x, normalize_axis(axis, x, "vecdot"), -1) for x in promote("vecdot", x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"[vecdot] Axis {axis} must have one size, but has {a.shape[-1]} and {b.shape[-1]}.")

@@ -110,7 +110,7 @@ def issubdtype(arg1: Any, arg2: Any) -> bool:
 
 
 def promote_types(a: Any, b: Any) -> Any:
-    """The least dtype that both promote to. A 64-bit argument is not narrowed, even without `enable_x64`."""
+    """The least dtype that two dtypes promote to. 64 bits are not narrowed, even without `enable_x64`."""
     if all(dtypes.real_part(described(x)[0]).itemsize < 8 for x in (a, b)):
         return result_type(a, b)
     with enable_x64():

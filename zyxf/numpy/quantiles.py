@@ -124,7 +124,27 @@ def quantile(
     *,
     weights: Any = None,
 ) -> Array:
-    """The value below which a share `q` of the elements lie. The axis of `q` comes first."""
+    """The value below which a given fraction of the elements lie.
+
+    Args:
+        a: The array.
+        q: The fraction, from 0 to 1, or a vector of them.
+        axis: The axis or axes to reduce, by default all.
+        out: Must be None, since arrays are immutable.
+        overwrite_input: Must be false, since arrays are immutable.
+        method: What to give between two elements: "linear", "lower", "higher", "midpoint", "nearest" or
+            "inverted_cdf".
+        keepdims: Whether the reduced axes stay, with size 1.
+        weights: A weight for each element, or for each position along `axis`. They need the method
+            "inverted_cdf".
+
+    Returns:
+        Floats, with the axis of `q` first. A NaN among the elements gives NaN.
+
+    Example:
+        >>> jnp.quantile(jnp.array([0, 10, 20]), jnp.array([0.25, 1.0]))
+        Array([ 5., 20.], dtype=float32)
+    """
     return _quantile("quantile", a, q, axis, out, overwrite_input, method, keepdims, weights)
 
 
@@ -139,6 +159,7 @@ def nanquantile(
     *,
     weights: Any = None,
 ) -> Array:
+    """The value below which a fraction `q` of the elements lie, ignoring NaN. See `quantile`."""
     return _quantile("nanquantile", a, q, axis, out, overwrite_input, method, keepdims, weights)
 
 
@@ -154,7 +175,7 @@ def percentile(
     weights: Any = None,
     out_sharding: None = None,
 ) -> Array:
-    """`quantile`, with `q` from 0 to 100."""
+    """The value below which `q` percent of the elements lie. It is `quantile` with `q` from 0 to 100."""
     require_unset("percentile", out_sharding=out_sharding)
     q = widened(as_array("percentile", q)) / 100
     return _quantile("percentile", a, q, axis, out, overwrite_input, method, keepdims, weights)
@@ -171,6 +192,7 @@ def nanpercentile(
     *,
     weights: Any = None,
 ) -> Array:
+    """The value below which `q` percent of the elements lie, ignoring NaN. See `quantile`."""
     q = widened(as_array("nanpercentile", q)) / 100
     return _quantile("nanpercentile", a, q, axis, out, overwrite_input, method, keepdims, weights)
 
@@ -178,10 +200,27 @@ def nanpercentile(
 def median(
     a: Any, axis: Any = None, out: None = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> Array:
+    """The middle element in sorted order, or the mean of the middle two.
+
+    Args:
+        a: The array.
+        axis: The axis or axes to reduce, by default all.
+        out: Must be None, since arrays are immutable.
+        overwrite_input: Must be false, since arrays are immutable.
+        keepdims: Whether the reduced axes stay, with size 1.
+
+    Returns:
+        Floats. A NaN among the elements gives NaN.
+
+    Example:
+        >>> jnp.median(jnp.array([7, 1, 2, 4]))
+        Array(3., dtype=float32)
+    """
     return _quantile("median", a, 0.5, axis, out, overwrite_input, "midpoint", keepdims)
 
 
 def nanmedian(
     a: Any, axis: Any = None, out: None = None, overwrite_input: bool = False, keepdims: bool = False
 ) -> Array:
+    """The middle value along `axis` of the elements that are not NaN. See `median`."""
     return _quantile("nanmedian", a, 0.5, axis, out, overwrite_input, "midpoint", keepdims)

@@ -21,16 +21,31 @@ from zyxf.numpy.shapes import ravel
 
 
 def flip(m: Any, axis: Any = None) -> Array:
-    """Reverse the given axes, or all of them."""
+    """Reverse the order of the elements along some axes.
+
+    Args:
+        m: The array.
+        axis: The axis or axes to reverse, by default all.
+
+    Returns:
+        An array of the same shape.
+
+    Example:
+        >>> jnp.flip(jnp.array([[1, 2], [3, 4]]), axis=1)
+        Array([[2, 1],
+               [4, 3]], dtype=int32)
+    """
     x = as_array("flip", m)
     return ops.flip(x, normalize_axes(axis, x, "flip"))
 
 
 def flipud(m: Any) -> Array:
+    """Reverse the first axis, which turns a matrix upside down."""
     return flip(as_array("flipud", m), 0)
 
 
 def fliplr(m: Any) -> Array:
+    """Reverse the second axis, which mirrors a matrix from left to right."""
     return flip(as_array("fliplr", m), 1)
 
 
@@ -56,7 +71,20 @@ def _roll_axis(x: Array, shift: Any, axis: int) -> Array:
 
 
 def roll(a: Any, shift: Any, axis: Any = None) -> Array:
-    """Shift elements along axes, wrapping around. With no axis, shift the flattened array."""
+    """Shift elements along axes. Those that leave one end come back in at the other.
+
+    Args:
+        a: The array.
+        shift: How many places towards the end, or a sequence with a number for each axis. It may be traced.
+        axis: The axis or axes. By default the elements shift in flattened order.
+
+    Returns:
+        An array of the same shape.
+
+    Example:
+        >>> jnp.roll(jnp.arange(5), 2)
+        Array([3, 4, 0, 1, 2], dtype=int32)
+    """
     x = as_array("roll", a)
     if axis is None:
         return ops.reshape(roll(ravel(x), shift, 0), x.shape)
@@ -73,7 +101,21 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
 
 
 def tile(A: Any, reps: Any) -> Array:
-    """Repeat the whole array, `reps` times along each of the last axes."""
+    """Repeat a whole array along each axis.
+
+    Args:
+        A: The array.
+        reps: The number of copies along each of the last axes. If it has more entries than `A` has axes, new
+            axes are added in front.
+
+    Returns:
+        An array whose sizes are those of `A` times `reps`.
+
+    Example:
+        >>> jnp.tile(jnp.array([1, 2]), (2, 2))
+        Array([[1, 2, 1, 2],
+               [1, 2, 1, 2]], dtype=int32)
+    """
     x, counts = as_array("tile", A), as_shape("tile", reps)
     rank = max(x.ndim, len(counts))
     pairs = list(zip((1,) * (rank - len(counts)) + counts, (1,) * (rank - x.ndim) + x.shape))
@@ -108,7 +150,25 @@ def repeat(
     total_repeat_length: Any = None,
     out_sharding: None = None,
 ) -> Array:
-    """Repeat each element. `total_repeat_length` cuts the result, or pads it with the last element."""
+    """Repeat each element, with its copies next to it.
+
+    Args:
+        a: The array.
+        repeats: One count for all, or an array with a count for each position along `axis`.
+        axis: The axis to repeat along. By default the array is flattened first.
+        total_repeat_length: The size of the result along `axis`, which is needed if `repeats` is traced. The
+            result is cut to it, or padded with the last element.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array whose size along `axis` is the sum of the counts.
+
+    Example:
+        >>> jnp.repeat(jnp.array([1, 2]), 2)
+        Array([1, 1, 2, 2], dtype=int32)
+        >>> jnp.repeat(jnp.array([1, 2]), jnp.array([3, 1]))
+        Array([1, 1, 1, 2], dtype=int32)
+    """
     require_unset("repeat", out_sharding=out_sharding)
     x = as_array("repeat", a)
     x, axis = (ravel(x), 0) if axis is None else (x, normalize_axis(axis, x, "repeat"))
@@ -132,7 +192,22 @@ def repeat(
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
-    """The differences between neighbours along an axis, taken `n` times."""
+    """The differences between neighbours along an axis: `a[i + 1] - a[i]`.
+
+    Args:
+        a: The array. For bools, a difference is whether the two differ.
+        n: How many times to take differences.
+        axis: The axis to take them along.
+        prepend: A scalar or an array to join before `a` first.
+        append: A scalar or an array to join after it.
+
+    Returns:
+        An array that is `n` shorter along `axis` than the joined one.
+
+    Example:
+        >>> jnp.diff(jnp.array([1, 4, 9, 16]))
+        Array([3, 5, 7], dtype=int32)
+    """
     x, n = as_array("diff", a), operator.index(n)
     if n < 0:
         raise ValueError(f"[diff] The order cannot be negative, but got {n}.")

@@ -74,6 +74,29 @@ def sum(
     where: Any = None,
     promote_integers: bool = True,
 ) -> Array:
+    """Add up the elements along some axes.
+
+    Args:
+        a: The array.
+        axis: The axis or axes to reduce, by default all.
+        dtype: The dtype of the result, to which the elements are converted first.
+        out: Must be None, since arrays are immutable.
+        keepdims: Whether the reduced axes stay, with size 1.
+        initial: A scalar to add to each sum.
+        where: A bool array that broadcasts to the shape of `a`. Only the elements where it is true count.
+        promote_integers: Whether narrow integers are widened to the default width (32 bits, or 64 with
+            `enable_x64`), if there is no `dtype`.
+
+    Returns:
+        The sums. Bools are counted, as integers.
+
+    Example:
+        >>> x = jnp.array([[1, 2], [3, 4]])
+        >>> jnp.sum(x)
+        Array(10, dtype=int32)
+        >>> jnp.sum(x, axis=1)
+        Array([3, 7], dtype=int32)
+    """
     x, axes = _operand("sum", a, axis, out)
     x = ops.cast(x, dtype_or(dtype, _total_dtype(x.dtype, promote_integers)))
     return _reduce("sum", scalar.ADD, x, axes, keepdims, where, initial)
@@ -90,6 +113,26 @@ def prod(
     where: Any = None,
     promote_integers: bool = True,
 ) -> Array:
+    """Multiply together the elements along some axes.
+
+    Args:
+        a: The array.
+        axis: The axis or axes to reduce, by default all.
+        dtype: The dtype of the result, to which the elements are converted first.
+        out: Must be None, since arrays are immutable.
+        keepdims: Whether the reduced axes stay, with size 1.
+        initial: A scalar to multiply each product by.
+        where: A bool array that broadcasts to the shape of `a`. Only the elements where it is true count.
+        promote_integers: Whether narrow integers are widened to the default width (32 bits, or 64 with
+            `enable_x64`), if there is no `dtype`.
+
+    Returns:
+        The products. That of no elements is 1.
+
+    Example:
+        >>> jnp.prod(jnp.array([[1, 2], [3, 4]]), axis=1)
+        Array([ 2, 12], dtype=int32)
+    """
     x, axes = _operand("prod", a, axis, out)
     x = ops.cast(x, dtype_or(dtype, _total_dtype(x.dtype, promote_integers)))
     return _reduce("prod", scalar.MUL, x, axes, keepdims, where, initial)
@@ -108,6 +151,23 @@ def _extreme(op: ScalarOp, a: Any, axis: Any, out: None, keepdims: bool, initial
 def max(
     a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
 ) -> Array:
+    """The greatest element along some axes. `maximum` compares two arrays instead.
+
+    Args:
+        a: The array.
+        axis: The axis or axes to reduce, by default all.
+        out: Must be None, since arrays are immutable.
+        keepdims: Whether the reduced axes stay, with size 1.
+        initial: A scalar that counts as one more element. It is needed with `where`, or if an axis is empty.
+        where: A bool array that broadcasts to the shape of `a`. Only the elements where it is true count.
+
+    Returns:
+        The maxima, in the dtype of `a`. A NaN among the elements gives NaN.
+
+    Example:
+        >>> jnp.max(jnp.array([[1, 5], [3, 4]]), axis=1)
+        Array([5, 4], dtype=int32)
+    """
     return _extreme(scalar.MAX, a, axis, out, keepdims, initial, where)
 
 
@@ -115,28 +175,78 @@ def max(
 def min(
     a: Any, axis: Any = None, out: None = None, keepdims: bool = False, initial: Any = None, where: Any = None
 ) -> Array:
+    """The least element along some axes. `minimum` compares two arrays instead.
+
+    Args:
+        a: The array.
+        axis: The axis or axes to reduce, by default all.
+        out: Must be None, since arrays are immutable.
+        keepdims: Whether the reduced axes stay, with size 1.
+        initial: A scalar that counts as one more element. It is needed with `where`, or if an axis is empty.
+        where: A bool array that broadcasts to the shape of `a`. Only the elements where it is true count.
+
+    Returns:
+        The minima, in the dtype of `a`. A NaN among the elements gives NaN.
+
+    Example:
+        >>> jnp.min(jnp.array([[1, 5], [3, 4]]), axis=1)
+        Array([1, 3], dtype=int32)
+    """
     return _extreme(scalar.MIN, a, axis, out, keepdims, initial, where)
 
 
 def ptp(a: Any, axis: Any = None, out: None = None, keepdims: bool = False) -> Array:
-    """The range of the values: their maximum less their minimum."""
+    """The range of the values along `axis`, by default all axes: their maximum minus their minimum."""
     x, axes = _operand("ptp", a, axis, out)
     return ops.sub(max(x, axes, keepdims=keepdims), min(x, axes, keepdims=keepdims))
 
 
 @with_shortcuts
 def all(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None) -> Array:
+    """Whether every element along some axes is true or non-zero.
+
+    Args:
+        a: The array.
+        axis: The axis or axes to reduce, by default all.
+        out: Must be None, since arrays are immutable.
+        keepdims: Whether the reduced axes stay, with size 1.
+        where: A bool array that broadcasts to the shape of `a`. Only the elements where it is true count.
+
+    Returns:
+        A bool array. It is true if there are no elements.
+
+    Example:
+        >>> jnp.all(jnp.array([[1, 0], [1, 1]]), axis=1)
+        Array([False,  True], dtype=bool)
+    """
     x, axes = _operand("all", a, axis, out)
     return _reduce("all", scalar.AND, ops.cast(x, dtypes.BOOL), axes, keepdims, where)
 
 
 @with_shortcuts
 def any(a: Any, axis: Any = None, out: None = None, keepdims: bool = False, *, where: Any = None) -> Array:
+    """Whether at least one element along some axes is true or non-zero.
+
+    Args:
+        a: The array.
+        axis: The axis or axes to reduce, by default all.
+        out: Must be None, since arrays are immutable.
+        keepdims: Whether the reduced axes stay, with size 1.
+        where: A bool array that broadcasts to the shape of `a`. Only the elements where it is true count.
+
+    Returns:
+        A bool array. It is false if there are no elements.
+
+    Example:
+        >>> jnp.any(jnp.array([[1, 0], [0, 0]]), axis=1)
+        Array([ True, False], dtype=bool)
+    """
     x, axes = _operand("any", a, axis, out)
     return _reduce("any", scalar.OR, ops.cast(x, dtypes.BOOL), axes, keepdims, where)
 
 
 def count_nonzero(a: Any, axis: Any = None, keepdims: bool = False) -> Array:
+    """The number of elements that are true or non-zero along `axis`, by default all axes."""
     x, axes = _operand("count_nonzero", a, axis, None)
     return sum(ops.cast(x, dtypes.BOOL), axes, keepdims=keepdims)
 
@@ -166,6 +276,23 @@ def mean(
     *,
     where: Any = None,
 ) -> Array:
+    """The average of the elements along some axes.
+
+    Args:
+        a: The array.
+        axis: The axis or axes to reduce, by default all.
+        dtype: The dtype of the result. By default that of `a`, or a float for integers and bools.
+        out: Must be None, since arrays are immutable.
+        keepdims: Whether the reduced axes stay, with size 1.
+        where: A bool array that broadcasts to the shape of `a`. Only the elements where it is true count.
+
+    Returns:
+        The means. 16-bit floats are summed in float32, and rounded once.
+
+    Example:
+        >>> jnp.mean(jnp.array([[1, 2], [3, 4]]), axis=0)
+        Array([2., 3.], dtype=float32)
+    """
     x, axes = _operand("mean", a, axis, out)
     dtype = dtype_or(dtype, inexact_dtype(x.dtype))
     return ops.cast(_average("mean", ops.cast(x, dtypes.arithmetic(dtype)), axes, keepdims, where), dtype)
@@ -216,7 +343,27 @@ def var(
     mean: Any = None,
     correction: Any = None,
 ) -> Array:
-    """The summed squared deviation from the mean, over the count less `ddof`."""
+    """The variance along some axes: the mean squared distance of the elements from their mean.
+
+    Args:
+        a: The array.
+        axis: The axis or axes to reduce, by default all.
+        dtype: The floating-point dtype of the result.
+        out: Must be None, since arrays are immutable.
+        ddof: What to subtract from the count before dividing by it. 1 gives the unbiased variance of a
+            sample.
+        keepdims: Whether the reduced axes stay, with size 1.
+        where: A bool array that broadcasts to the shape of `a`. Only the elements where it is true count.
+        mean: The mean, if it is known already, in the shape that `keepdims=True` gives.
+        correction: The Array API's name for `ddof`. Give only one of the two.
+
+    Returns:
+        Real floats, which are NaN where the count is not above `ddof`.
+
+    Example:
+        >>> jnp.var(jnp.array([1, 3, 5, 7]))
+        Array(5., dtype=float32)
+    """
     x, axes = _operand("var", a, axis, out)
     dtype, ddof = (
         dtype_or(dtype, dtypes.real_part(inexact_dtype(x.dtype))),
@@ -240,7 +387,27 @@ def std(
     mean: Any = None,
     correction: Any = None,
 ) -> Array:
-    """The square root of `var`, even where that would overflow or underflow."""
+    """The standard deviation along some axes: the square root of the variance.
+
+    Args:
+        a: The array.
+        axis: The axis or axes to reduce, by default all.
+        dtype: The floating-point dtype of the result.
+        out: Must be None, since arrays are immutable.
+        ddof: What to subtract from the count before dividing by it. 1 gives the unbiased variance of a
+            sample.
+        keepdims: Whether the reduced axes stay, with size 1.
+        where: A bool array that broadcasts to the shape of `a`. Only the elements where it is true count.
+        mean: The mean, if it is known already, in the shape that `keepdims=True` gives.
+        correction: The Array API's name for `ddof`. Give only one of the two.
+
+    Returns:
+        Real floats, which are accurate even where the variance itself would overflow or underflow.
+
+    Example:
+        >>> jnp.std(jnp.array([1, 5])).round(3)
+        Array(2., dtype=float32)
+    """
     x, axes = _operand("std", a, axis, out)
     dtype, ddof = (
         dtype_or(dtype, dtypes.real_part(inexact_dtype(x.dtype))),
@@ -263,8 +430,40 @@ def _accumulate(name: str, op: ScalarOp, a: Any, axis: int | None, dtype: Any, o
 
 @with_shortcuts
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    """The running sum along an axis.
+
+    Args:
+        a: The array.
+        axis: The axis to run along. By default the array is flattened first.
+        dtype: The dtype of the result. By default that of `a`, so unlike in NumPy narrow integers are not
+            widened. Bools become integers.
+        out: Must be None, since arrays are immutable.
+
+    Returns:
+        An array whose element `i` along `axis` is the sum of the elements up to and including `i`.
+
+    Example:
+        >>> jnp.cumsum(jnp.array([1, 2, 3, 4]))
+        Array([ 1,  3,  6, 10], dtype=int32)
+    """
     return _accumulate("cumsum", scalar.ADD, a, axis, dtype, out)
 
 
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    """The running product along an axis.
+
+    Args:
+        a: The array.
+        axis: The axis to run along. By default the array is flattened first.
+        dtype: The dtype of the result. By default that of `a`, so unlike in NumPy narrow integers are not
+            widened. Bools become integers.
+        out: Must be None, since arrays are immutable.
+
+    Returns:
+        An array whose element `i` along `axis` is the product of the elements up to and including `i`.
+
+    Example:
+        >>> jnp.cumprod(jnp.array([1, 2, 3, 4]))
+        Array([ 1,  2,  6, 24], dtype=int32)
+    """
     return _accumulate("cumprod", scalar.MUL, a, axis, dtype, out)

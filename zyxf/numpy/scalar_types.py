@@ -31,24 +31,35 @@ class ScalarType(type):
         return isinstance(instance, cls.dtype.type)
 
 
-def _scalar_type(dtype: np.dtype) -> ScalarType:
-    return ScalarType(dtype.name, (), {"dtype": dtype, "__module__": "zyxf.numpy"})
+def _scalar_type(dtype: np.dtype, *, doc: str) -> ScalarType:
+    return ScalarType(dtype.name, (), {"dtype": dtype, "__module__": "zyxf.numpy", "__doc__": doc})
 
 
-bool_ = _scalar_type(dtypes.BOOL)
-int8 = _scalar_type(dtypes.INT8)
-int16 = _scalar_type(dtypes.INT16)
-int32 = _scalar_type(dtypes.INT32)
-int64 = _scalar_type(dtypes.INT64)
-uint8 = _scalar_type(dtypes.UINT8)
-uint16 = _scalar_type(dtypes.UINT16)
-uint32 = _scalar_type(dtypes.UINT32)
-uint64 = _scalar_type(dtypes.UINT64)
-bfloat16 = _scalar_type(dtypes.BFLOAT16)
-float16 = _scalar_type(dtypes.FLOAT16)
-float32 = _scalar_type(dtypes.FLOAT32)
-float64 = _scalar_type(dtypes.FLOAT64)
-float8_e4m3fn = _scalar_type(dtypes.FLOAT8_E4M3FN)
-float8_e5m2 = _scalar_type(dtypes.FLOAT8_E5M2)
-complex64 = _scalar_type(dtypes.COMPLEX64)
-complex128 = _scalar_type(dtypes.COMPLEX128)
+bool_ = _scalar_type(dtypes.BOOL, doc="The dtype of True and False.")
+int8 = _scalar_type(dtypes.INT8, doc="The dtype of 8-bit signed integers.")
+int16 = _scalar_type(dtypes.INT16, doc="The dtype of 16-bit signed integers.")
+int32 = _scalar_type(dtypes.INT32, doc="The dtype of 32-bit signed integers.")
+int64 = _scalar_type(dtypes.INT64, doc="The dtype of 64-bit signed integers. It needs `enable_x64`.")
+uint8 = _scalar_type(dtypes.UINT8, doc="The dtype of 8-bit unsigned integers.")
+uint16 = _scalar_type(dtypes.UINT16, doc="The dtype of 16-bit unsigned integers.")
+uint32 = _scalar_type(dtypes.UINT32, doc="The dtype of 32-bit unsigned integers.")
+uint64 = _scalar_type(dtypes.UINT64, doc="The dtype of 64-bit unsigned integers. It needs `enable_x64`.")
+bfloat16 = _scalar_type(
+    dtypes.BFLOAT16, doc="The dtype of 16-bit floats with float32's range: 8 exponent and 7 fraction bits."
+)
+float16 = _scalar_type(dtypes.FLOAT16, doc="The dtype of IEEE half-precision floats, which reach 65504.")
+float32 = _scalar_type(dtypes.FLOAT32, doc="The dtype of IEEE single-precision floats.")
+float64 = _scalar_type(
+    dtypes.FLOAT64, doc="The dtype of IEEE double-precision floats. It needs `enable_x64`."
+)
+float8_e4m3fn = _scalar_type(
+    dtypes.FLOAT8_E4M3FN,
+    doc="The dtype of 8-bit floats with 4 exponent and 3 fraction bits, and no infinity.",
+)
+float8_e5m2 = _scalar_type(
+    dtypes.FLOAT8_E5M2, doc="The dtype of 8-bit floats with 5 exponent and 2 fraction bits."
+)
+complex64 = _scalar_type(dtypes.COMPLEX64, doc="The dtype of complex numbers with float32 parts.")
+complex128 = _scalar_type(
+    dtypes.COMPLEX128, doc="The dtype of complex numbers with float64 parts. It needs `enable_x64`."
+)

@@ -42,13 +42,41 @@ def _position_of(
 
 @with_shortcuts
 def argmax(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
-    """The position of the first maximum, or of the first NaN."""
+    """The position of the greatest element along an axis.
+
+    Args:
+        a: The array.
+        axis: The axis to search. By default the position is in the flattened array.
+        out: Must be None, since arrays are immutable.
+        keepdims: Whether the reduced axes stay, with size 1.
+
+    Returns:
+        Integers. A tie gives the first position. If there is a NaN, the position is that of the first NaN.
+
+    Example:
+        >>> jnp.argmax(jnp.array([[1, 9, 9], [7, 2, 3]]), axis=1)
+        Array([1, 0], dtype=int32)
+    """
     return _position_of("argmax", lax.argmax, a, axis, out, keepdims)
 
 
 @with_shortcuts
 def argmin(a: Any, axis: int | None = None, out: None = None, keepdims: bool | None = None) -> Array:
-    """The position of the first minimum, or of the first NaN."""
+    """The position of the least element along an axis.
+
+    Args:
+        a: The array.
+        axis: The axis to search. By default the position is in the flattened array.
+        out: Must be None, since arrays are immutable.
+        keepdims: Whether the reduced axes stay, with size 1.
+
+    Returns:
+        Integers. A tie gives the first position. If there is a NaN, the position is that of the first NaN.
+
+    Example:
+        >>> jnp.argmin(jnp.array([[1, 9, 1], [7, 2, 3]]), axis=1)
+        Array([0, 1], dtype=int32)
+    """
     return _position_of("argmin", lax.argmin, a, axis, out, keepdims)
 
 
@@ -69,7 +97,23 @@ def sort(
     stable: bool = True,
     descending: bool = False,
 ) -> Array:
-    """The elements in order along `axis`. NaN counts as the greatest."""
+    """The elements in order along an axis. NaN counts as the greatest.
+
+    Args:
+        a: The array.
+        axis: The axis to sort. None flattens the array first.
+        kind: Must be None.
+        order: Must be None.
+        stable: Changes nothing: every sort is stable.
+        descending: Whether the greatest comes first.
+
+    Returns:
+        A new array. Unlike in NumPy, the method `x.sort()` returns one too, and leaves `x` as it is.
+
+    Example:
+        >>> jnp.sort(jnp.array([3, 1, 2]))
+        Array([1, 2, 3], dtype=int32)
+    """
     _refuse_numpy_options("sort", kind, order)
     x, axis = _along("sort", a, axis)
     return ops.flip(lax.sort(x, axis, stable), [axis] if descending else [])
@@ -86,7 +130,24 @@ def argsort(
     descending: bool = False,
     dtype: Any = None,
 ) -> Array:
-    """The positions that put the elements in order. Equal elements keep theirs."""
+    """The indices that would sort an array along an axis. NaN counts as the greatest.
+
+    Args:
+        a: The array.
+        axis: The axis to sort. None flattens the array first.
+        kind: Must be None.
+        order: Must be None.
+        stable: Changes nothing: every sort is stable.
+        descending: Whether the greatest comes first.
+        dtype: The integer dtype of the result.
+
+    Returns:
+        Indices for `take_along_axis`. Equal elements keep their order, even with `descending`.
+
+    Example:
+        >>> jnp.argsort(jnp.array([30, 10, 20]))
+        Array([1, 2, 0], dtype=int32)
+    """
     _refuse_numpy_options("argsort", kind, order)
     x, axis = _along("argsort", a, axis)
     dtype, size = dtype_or(dtype, default_int()), x.shape[axis]
@@ -105,7 +166,23 @@ def _precedes(element: Array, value: Array, side: str) -> Array:
 
 
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None, *, method: str = "scan") -> Array:
-    """Where to insert each of `v` to keep the vector `a` in order. Only speed depends on `method`."""
+    """The positions at which to insert values so that a sorted vector stays sorted.
+
+    Args:
+        a: The vector, in rising order.
+        v: The values, in any shape.
+        side: Whether a value goes to the "left" or the "right" of the elements that equal it.
+        sorter: The indices that sort `a`, if it is not sorted itself.
+        method: "compare_all" compares with every element. "scan", "scan_unrolled" and "sort" all bisect. Only
+            speed depends on it.
+
+    Returns:
+        Integers from 0 to `len(a)`, in the shape of `v`.
+
+    Example:
+        >>> jnp.searchsorted(jnp.array([10, 20, 30]), jnp.array([5, 20, 35]))
+        Array([0, 1, 3], dtype=int32)
+    """
     if side not in ("left", "right"):
         raise ValueError(f"[searchsorted] side must be 'left' or 'right', but got {side!r}.")
     if method not in _SEARCH_METHODS:
@@ -137,7 +214,23 @@ def _known_count(count: Array) -> Dim:
 
 
 def nonzero(a: Any, *, size: Any = None, fill_value: Any = None) -> tuple[Array, ...]:
-    """For each axis, the positions of the non-zero elements, cut or padded to `size`."""
+    """The indices of the elements that are true or non-zero.
+
+    Args:
+        a: An array of at least one axis.
+        size: How many indices to return: they are cut or padded to it. It is needed if `a` is traced, as
+            under `jit`, and cannot be traced itself.
+        fill_value: What to pad with, by default 0, or a tuple with a value for each axis.
+
+    Returns:
+        A tuple with a vector of indices for each axis, in row-major order.
+
+    Example:
+        >>> jnp.nonzero(jnp.array([0, 7, 0, 8]))
+        (Array([1, 3], dtype=int32),)
+        >>> zyxf.jit(lambda x: jnp.nonzero(x, size=3, fill_value=-1))(jnp.array([0, 7, 0, 8]))
+        (Array([ 1,  3, -1], dtype=int32),)
+    """
     mask, dtype = convert("nonzero", a, dtypes.BOOL), default_int()
     require_rank("nonzero", mask, 1)
     fills = fill_value if isinstance(fill_value, tuple) else (fill_value,) * mask.ndim

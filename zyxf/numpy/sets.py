@@ -24,6 +24,8 @@ _FEW = 64
 
 
 class UniqueAllResult(NamedTuple):
+    """The distinct values, the first position of each, each element's index among them, and their counts."""
+
     values: Array
     indices: Array
     inverse_indices: Array
@@ -31,11 +33,15 @@ class UniqueAllResult(NamedTuple):
 
 
 class UniqueCountsResult(NamedTuple):
+    """The distinct values, and how often each occurs."""
+
     values: Array
     counts: Array
 
 
 class UniqueInverseResult(NamedTuple):
+    """The distinct values, and each element's index among them."""
+
     values: Array
     inverse_indices: Array
 
@@ -72,7 +78,29 @@ def unique(
     fill_value: Any = None,
     sorted: bool = True,
 ) -> Any:
-    """The distinct elements, or slices along `axis`, in order. `sorted=False` allows any order."""
+    """The distinct elements of an array, in sorted order.
+
+    Args:
+        ar: The array.
+        return_index: Whether to return the first position of each value too.
+        return_inverse: Whether to return each element's index among the values too.
+        return_counts: Whether to return how often each value occurs too.
+        axis: If given, whole slices along this axis are compared. By default the array is flattened.
+        equal_nan: Whether all NaNs count as one value.
+        size: How many values to return: they are cut or padded to it. It is needed if `ar` is traced, as
+            under `jit`.
+        fill_value: What to pad with, by default the least value.
+        sorted: Changes nothing: the result is always sorted.
+
+    Returns:
+        The values, or a tuple of them and the extras that were asked for, in the order above.
+
+    Example:
+        >>> jnp.unique(jnp.array([3, 1, 3]), return_counts=True)
+        (Array([1, 3], dtype=int32), Array([1, 2], dtype=int32))
+        >>> jnp.unique(jnp.array([3, 1, 3]), size=3, fill_value=-1)
+        Array([ 1,  3, -1], dtype=int32)
+    """
     ar = as_array("unique", ar)
     x = ar.ravel() if axis is None else moveaxis(ar, axis, 0)
     order, starts = _runs(x, equal_nan)
@@ -90,22 +118,32 @@ def unique(
 
 
 def unique_all(x: Any, /, *, size: Any = None, fill_value: Any = None) -> UniqueAllResult:
+    """The sorted distinct elements, with their first positions, inverse indices and counts.
+
+    Each NaN is distinct. `jit` needs `size`, as in `unique`.
+    """
     return UniqueAllResult(*unique(x, True, True, True, equal_nan=False, size=size, fill_value=fill_value))
 
 
 def unique_counts(x: Any, /, *, size: Any = None, fill_value: Any = None) -> UniqueCountsResult:
+    """The sorted distinct elements and their counts. Each NaN is distinct, and `jit` needs `size`."""
     return UniqueCountsResult(
         *unique(x, return_counts=True, equal_nan=False, size=size, fill_value=fill_value)
     )
 
 
 def unique_inverse(x: Any, /, *, size: Any = None, fill_value: Any = None) -> UniqueInverseResult:
+    """The sorted distinct elements, and the index among them of each element of `x`.
+
+    Each NaN is distinct. `jit` needs `size`, as in `unique`.
+    """
     return UniqueInverseResult(
         *unique(x, return_inverse=True, equal_nan=False, size=size, fill_value=fill_value)
     )
 
 
 def unique_values(x: Any, /, *, size: Any = None, fill_value: Any = None) -> Array:
+    """The sorted distinct elements. Each NaN is distinct, and `jit` needs `size`, as in `unique`."""
     return unique(x, equal_nan=False, size=size, fill_value=fill_value)
 
 
@@ -119,7 +157,7 @@ def isin(
     *,
     method: str = "auto",
 ) -> Array:
-    """Whether each element is among `test_elements`. Only speed depends on `method`."""
+    """Whether each element is among `test_elements`, or with `invert` is not. `method` affects only speed."""
     if method not in _MEMBERSHIP_METHODS:
         raise ValueError(f"[isin] method must be one of {_MEMBERSHIP_METHODS}, but got {method!r}.")
     x, candidates = promote("isin", element, test_elements)
@@ -143,6 +181,7 @@ def _least_padded(name: str, x: Array, mask: Array, size: Any, fill_value: Any) 
 
 
 def union1d(ar1: Any, ar2: Any, *, size: Any = None, fill_value: Any = None) -> Array:
+    """The sorted distinct elements that are in either array. `jit` needs `size`, as in `unique`."""
     return unique(concatenate(_vectors("union1d", ar1, ar2)), size=size, fill_value=fill_value)
 
 
@@ -150,7 +189,10 @@ def union1d(ar1: Any, ar2: Any, *, size: Any = None, fill_value: Any = None) -> 
 def setdiff1d(
     ar1: Any, ar2: Any, assume_unique: bool = False, *, size: Any = None, fill_value: Any = None
 ) -> Array:
-    """The distinct elements of `ar1` that `ar2` lacks. With `assume_unique` they keep their order."""
+    """The sorted distinct elements of `ar1` that `ar2` lacks. With `assume_unique` they keep their order.
+
+    Under `jit`, give `size`: the result is cut to it, or padded with `fill_value`, by default 0.
+    """
     x = as_array("setdiff1d", ar1).ravel()
     order, starts = (arange(len(x)), True) if assume_unique else _runs(x)
     mask = isin(x[order], ar2, invert=True) & starts
@@ -162,7 +204,7 @@ def setdiff1d(
 def setxor1d(
     ar1: Any, ar2: Any, assume_unique: bool = False, *, size: Any = None, fill_value: Any = None
 ) -> Array:
-    """The distinct elements that are in just one of the arrays."""
+    """The sorted distinct elements that are in just one of the arrays. `jit` needs `size`, as in `unique`."""
     x, y = _vectors("setxor1d", ar1, ar2)
     (x_order, x_starts), (y_order, y_starts) = _runs(x, not assume_unique), _runs(y, not assume_unique)
     x, y = x[x_order], y[y_order]
@@ -182,7 +224,10 @@ def intersect1d(
     size: Any = None,
     fill_value: Any = None,
 ) -> Any:
-    """The distinct elements in both arrays, and with `return_indices` their first positions in each."""
+    """The sorted distinct elements that are in both arrays. `jit` needs `size`, as in `unique`.
+
+    With `return_indices` the result is `(values, first positions in ar1, first positions in ar2)`.
+    """
     name = "intersect1d"
     x, y = _vectors(name, ar1, ar2)
     order, starts = _runs(x)

@@ -31,7 +31,22 @@ def aligned_weights(name: str, weights: Any, x: Array, axes: tuple[int, ...]) ->
 def average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, keepdims: bool = False
 ) -> Any:
-    """The weighted mean, and with `returned` the sum of the weights too."""
+    """The weighted mean along some axes.
+
+    Args:
+        a: The array.
+        axis: The axis or axes to reduce, by default all.
+        weights: An array in the shape of `a`, or of its `axis` alone. By default the weights are equal.
+        returned: Whether to return the sum of the weights too.
+        keepdims: Whether the reduced axes stay, with size 1.
+
+    Returns:
+        The means, or with `returned` the pair `(means, sums of weights)`.
+
+    Example:
+        >>> jnp.average(jnp.array([0.0, 4.0]), weights=jnp.array([1.0, 3.0])).round(3)
+        Array(3., dtype=float32)
+    """
     axes = normalize_axes(axis, as_array("average", a), "average")
     if weights is None:
         (x,) = promote_inexact("average", a)
@@ -81,7 +96,11 @@ def cov(
     aweights: Any = None,
     dtype: Any = None,
 ) -> Array:
-    """The covariance matrix of the variables in the rows, or without `rowvar` the columns, of `m` and `y`."""
+    """The covariance matrix of the variables in the rows of `m` and `y`, or without `rowvar` their columns.
+
+    It divides by the number of observations minus `ddof`, which is 1 by default, or 0 with `bias`. `fweights`
+    says how many times each observation was made, and `aweights` how much each counts.
+    """
     samples = _samples(m, y, rowvar, dtype)
     if fweights is not None and as_array("cov", fweights).dtype.kind not in "iu":
         raise TypeError("[cov] fweights are counts, so they must be integers. See aweights.")
@@ -97,7 +116,7 @@ def cov(
 
 @mixes_ranks
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, dtype: Any = None) -> Array:
-    """Pearson's correlation of each pair of variables."""
+    """Pearson's correlation of each pair of the rows of `x` and `y`, or without `rowvar` the columns."""
     samples = _samples(x, y, rowvar, dtype)
     # The variables' scales cancel, and their squares could overflow.
     covariance = cov(widened(samples) / scale_along(widened(samples), (1,)))

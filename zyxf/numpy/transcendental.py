@@ -15,28 +15,34 @@ from zyxf.numpy.elementwise import binary, operands, unary
 from zyxf.numpy.promotion import promote_for_formula, promote_inexact
 from zyxf.transforms.autodiff.custom_jvp import custom_jvp
 
-sqrt = unary("sqrt", scalar.SQRT, promote_inexact)
-cbrt = unary("cbrt", scalar.CBRT, promote_inexact)
-exp = unary("exp", scalar.EXP, promote_inexact)
-expm1 = unary("expm1", scalar.EXPM1, promote_inexact)
-log = unary("log", scalar.LOG, promote_inexact)
-log1p = unary("log1p", scalar.LOG1P, promote_inexact)
-sin = unary("sin", scalar.SIN, promote_inexact)
-cos = unary("cos", scalar.COS, promote_inexact)
-tan = unary("tan", scalar.TAN, promote_inexact)
-arcsin = unary("arcsin", scalar.ASIN, promote_inexact)
-arccos = unary("arccos", scalar.ACOS, promote_inexact)
-arctan = unary("arctan", scalar.ATAN, promote_inexact)
-arctan2 = binary("arctan2", scalar.ATAN2, promote_inexact)
-sinh = unary("sinh", scalar.SINH, promote_inexact)
-cosh = unary("cosh", scalar.COSH, promote_inexact)
-tanh = unary("tanh", scalar.TANH, promote_inexact)
-arcsinh = unary("arcsinh", scalar.ASINH, promote_inexact)
-arccosh = unary("arccosh", scalar.ACOSH, promote_inexact)
-arctanh = unary("arctanh", scalar.ATANH, promote_inexact)
+sqrt = unary("sqrt", scalar.SQRT, promote_inexact, doc="The square root of each element.")
+cbrt = unary("cbrt", scalar.CBRT, promote_inexact, doc="The real cube root of each element.")
+exp = unary("exp", scalar.EXP, promote_inexact, doc="`e ** x`, elementwise.")
+expm1 = unary("expm1", scalar.EXPM1, promote_inexact, doc="`exp(x) - 1`, accurate for `x` near 0.")
+log = unary("log", scalar.LOG, promote_inexact, doc="The natural logarithm of each element.")
+log1p = unary("log1p", scalar.LOG1P, promote_inexact, doc="`log(1 + x)`, accurate for `x` near 0.")
+sin = unary("sin", scalar.SIN, promote_inexact, doc="The sine of each angle, given in radians.")
+cos = unary("cos", scalar.COS, promote_inexact, doc="The cosine of each angle, given in radians.")
+tan = unary("tan", scalar.TAN, promote_inexact, doc="The tangent of each angle, given in radians.")
+arcsin = unary("arcsin", scalar.ASIN, promote_inexact, doc="The inverse sine, from -pi/2 to pi/2.")
+arccos = unary("arccos", scalar.ACOS, promote_inexact, doc="The inverse cosine, from 0 to pi.")
+arctan = unary("arctan", scalar.ATAN, promote_inexact, doc="The inverse tangent, from -pi/2 to pi/2.")
+arctan2 = binary(
+    "arctan2",
+    scalar.ATAN2,
+    promote_inexact,
+    doc="The angle from -pi to pi of the point whose y coordinate is `x1` and x coordinate `x2`.",
+)
+sinh = unary("sinh", scalar.SINH, promote_inexact, doc="The hyperbolic sine of each element.")
+cosh = unary("cosh", scalar.COSH, promote_inexact, doc="The hyperbolic cosine of each element.")
+tanh = unary("tanh", scalar.TANH, promote_inexact, doc="The hyperbolic tangent of each element.")
+arcsinh = unary("arcsinh", scalar.ASINH, promote_inexact, doc="The inverse hyperbolic sine.")
+arccosh = unary("arccosh", scalar.ACOSH, promote_inexact, doc="The inverse hyperbolic cosine.")
+arctanh = unary("arctanh", scalar.ATANH, promote_inexact, doc="The inverse hyperbolic tangent.")
 
 
 def exp2(x: Any, /) -> Array:
+    """`2 ** x`, elementwise, as floats."""
     return ops.elementwise(scalar.POW, 2, *promote_inexact("exp2", x))
 
 
@@ -49,18 +55,22 @@ def _log_in_base(name: str, x: Any, base: int) -> Array:
 
 
 def log2(x: Any, /) -> Array:
+    """The base-2 logarithm of each element."""
     return _log_in_base("log2", x, 2)
 
 
 def log10(x: Any, /) -> Array:
+    """The base-10 logarithm of each element."""
     return _log_in_base("log10", x, 10)
 
 
 def deg2rad(x: Any, /) -> Array:
+    """Convert angles from degrees to radians."""
     return ops.mul(*promote_for_formula("deg2rad", x), math.pi / 180)
 
 
 def rad2deg(x: Any, /) -> Array:
+    """Convert angles from radians to degrees."""
     return ops.mul(*promote_for_formula("rad2deg", x), 180 / math.pi)
 
 

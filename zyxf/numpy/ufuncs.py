@@ -22,9 +22,15 @@ Method = Callable[..., Array] | None
 
 
 class ufunc:
-    """A function of `nin` scalars that broadcasts. Make one with `frompyfunc`.
+    """An elementwise function that also has the methods `reduce`, `accumulate`, `reduceat`, `outer` and `at`.
 
-    Each method is a loop over the elements, unless a faster one is given under its name.
+    `add`, `multiply`, `maximum` and a few others are ufuncs, and `frompyfunc` makes one. Unlike in NumPy,
+    most elementwise functions, such as `sin`, are plain functions. Each method is a loop over the elements,
+    unless the constructor is given a faster one under its name.
+
+    Example:
+        >>> jnp.maximum.accumulate(jnp.array([1, 3, 2]))
+        Array([1, 3, 3], dtype=int32)
     """
 
     # Whether a loop may keep a 16-bit total in float32. A user's function sees the dtype that it was given.
@@ -94,7 +100,7 @@ class ufunc:
         initial: Any = None,
         where: Any = None,
     ) -> Array:
-        """Combine the elements along `axis`, from the first to the last."""
+        """Fold the function over the elements along `axis`, starting from `initial` or the identity."""
         name = self._binary_method("reduce", out)
         x = as_array(name, a)
         if self._reduce:
@@ -120,7 +126,7 @@ class ufunc:
         return narrowed(expand_dims(total, axes) if keepdims else total, rows)
 
     def accumulate(self, a: Any, axis: int = 0, dtype: Any = None, out: None = None) -> Array:
-        """Every partial result of `reduce`."""
+        """Fold the function along `axis`, and keep each partial result, as `cumsum` does for `add`."""
         name = self._binary_method("accumulate", out)
         if axis is None:
             raise ValueError(f"[{name}] Give one axis.")
@@ -134,7 +140,10 @@ class ufunc:
         return moveaxis(rows, 0, axis)
 
     def reduceat(self, a: Any, indices: Any, axis: int = 0, dtype: Any = None, out: None = None) -> Array:
-        """Reduce from each of `indices` up to the next. Where the next is no greater, take one element."""
+        """Fold the function over each slice along `axis` from one of `indices` up to the next, or to the end.
+
+        Where the next index is no greater, the result is the one element at the index.
+        """
         name = self._binary_method("reduceat", out)
         if self._reduceat:
             return self._reduceat(a, indices, axis=axis, dtype=dtype)
@@ -151,13 +160,16 @@ class ufunc:
         return moveaxis(narrowed(totals, rows), 0, axis)
 
     def outer(self, A: Any, B: Any, /) -> Array:
-        """The function of every pair of elements."""
+        """The function of each element of `A` with each of `B`, in an array of shape `A.shape + B.shape`."""
         name = self._binary_method("outer")
         x, y = as_array(name, A), as_array(name, B)
         return self._call(x.reshape(x.shape + (1,) * y.ndim), y.reshape((1,) * x.ndim + y.shape))
 
     def at(self, a: Any, indices: Any, b: Any = None, /, *, inplace: bool = True) -> Array:
-        """The array with the function applied at `indices`, as many times as each is selected."""
+        """A copy of `a` with the function applied at `indices`, as many times as each is selected.
+
+        `b` is the second operand, if there is one. Arrays are immutable, so pass `inplace=False`.
+        """
         name = f"{self.__name__}.at"
         refuse_inplace(name, inplace)
         x, others = as_array(name, a), [] if b is None else [as_array(name, b)]
@@ -176,7 +188,10 @@ class ufunc:
 
 
 def frompyfunc(func: Callable[..., Any], /, nin: int, nout: int, *, identity: Any = None) -> ufunc:
-    """A ufunc from a function of scalars that can be traced."""
+    """Make a `ufunc` from a traceable function of `nin` scalars that has `nout` results.
+
+    `identity` is the value that its `reduce` starts from.
+    """
     return ufunc(func, nin, nout, identity=identity)
 
 

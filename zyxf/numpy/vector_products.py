@@ -15,7 +15,11 @@ from zyxf.numpy.shapes import moveaxis
 def cross(
     a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Array:
-    """The cross product. A vector of two elements has 0 as its third, and two such give a scalar."""
+    """The cross product of vectors of 3 or 2 elements, along `axisa` of `a` and `axisb` of `b`.
+
+    The results lie along `axisc`, and `axis` sets all three. A missing third element counts as 0, and two
+    vectors of 2 elements give only the third element of their product.
+    """
     if axis is not None:
         axisa = axisb = axisc = axis
     x, y = promote("cross", a, b)
@@ -29,7 +33,7 @@ def cross(
 
 
 def kron(a: Any, b: Any) -> Array:
-    """Blocks of `b`, each scaled by an element of `a`."""
+    """The Kronecker product: a block for each element of `a`, which is that element times `b`."""
     x, y = promote("kron", a, b)
     x, y = array(x, ndmin=y.ndim), array(y, ndmin=x.ndim)
     blocks = x.reshape([n for size in x.shape for n in (size, 1)]) * y.reshape(
@@ -39,6 +43,7 @@ def kron(a: Any, b: Any) -> Array:
 
 
 def matvec(x1: Any, x2: Any, /) -> Array:
+    """Multiply matrices `(..., m, n)` by vectors `(..., n)`, to give `(..., m)`. Leading axes broadcast."""
     matrix, vector = promote("matvec", x1, x2)
     require_rank("matvec", matrix, 2)
     require_rank("matvec", vector, 1)
@@ -46,7 +51,7 @@ def matvec(x1: Any, x2: Any, /) -> Array:
 
 
 def vecmat(x1: Any, x2: Any, /) -> Array:
-    """The conjugate of each vector, times its matrix."""
+    """Multiply conjugated vectors `(..., m)` by matrices `(..., m, n)`. Leading axes broadcast."""
     vector, matrix = promote("vecmat", x1, x2)
     require_rank("vecmat", vector, 1)
     require_rank("vecmat", matrix, 2)

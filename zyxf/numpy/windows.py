@@ -23,18 +23,22 @@ def _window(name: str, make: Callable[[Any], np.ndarray], size: int) -> Array:
 
 
 def bartlett(M: int) -> Array:
+    """The triangular window of `M` points, which is 0 at both ends."""
     return _window("bartlett", np.bartlett, M)
 
 
 def blackman(M: int) -> Array:
+    """Blackman's window of `M` points: `0.42 - 0.5 * cos(t) + 0.08 * cos(2 * t)` for `t` from 0 to 2 pi."""
     return _window("blackman", np.blackman, M)
 
 
 def hamming(M: int) -> Array:
+    """Hamming's window of `M` points: `0.54 - 0.46 * cos(t)` for `t` from 0 to 2 pi."""
     return _window("hamming", np.hamming, M)
 
 
 def hanning(M: int) -> Array:
+    """Hann's window of `M` points: `0.5 - 0.5 * cos(t)` for `t` from 0 to 2 pi."""
     return _window("hanning", np.hanning, M)
 
 

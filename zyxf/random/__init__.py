@@ -1,7 +1,14 @@
 """Random numbers from explicit keys. The same key gives the same bits as it does in JAX.
 
->>> key, subkey = random.split(random.key(0))
->>> noise = random.normal(subkey, (3, 4))
+There is no hidden state: a sampler is a pure function of its key, so `split` a key for each use. A sampler's
+`shape` is that of its result, and cannot be traced. The distribution's parameters broadcast to it, and where
+it is None they decide it. `gamma`, `poisson`, `binomial` and the samplers built on them have JAX's
+distributions, but not its values.
+
+Example:
+    >>> key, subkey = random.split(random.key(0))
+    >>> random.normal(subkey, (3, 4)).shape
+    (3, 4)
 """
 
 from zyxf.random.continuous import (

@@ -102,7 +102,23 @@ def uniform(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """Uniform in [minval, maxval)."""
+    """Sample floats evenly from `minval` up to, but not including, `maxval`.
+
+    Args:
+        key: One random key. The same key always gives the same sample.
+        shape: The shape of the result, by default a scalar.
+        dtype: A floating-point dtype: by default float32, or float64 with `enable_x64`.
+        minval: The lower bound, which broadcasts to `shape`.
+        maxval: The upper bound, likewise.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array of that shape and dtype.
+
+    Example:
+        >>> random.uniform(random.key(0), (3,)).round(2)
+        Array([0.95, 0.98, 0.33], dtype=float32)
+    """
     require_unset("uniform", out_sharding=out_sharding)
     key, sizes, chosen = _checked("uniform", key, shape, dtype)
     low, high = (convert("uniform", bound, chosen) for bound in (minval, maxval))
@@ -138,7 +154,24 @@ def standard_exponential(key: Array, shape: Shape, dtype: DType) -> Array:
 def normal(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
 ) -> Array:
-    """Normal with mean 0 and variance 1, of which each part of a complex sample has half."""
+    """Sample the standard normal distribution, with mean 0 and variance 1.
+
+    For another, use `mean + std * normal(key, shape)`.
+
+    Args:
+        key: One random key. The same key always gives the same sample.
+        shape: The shape of the result, by default a scalar.
+        dtype: By default float32, or float64 with `enable_x64`. Each part of a complex sample has variance
+            1/2.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array of that shape and dtype.
+
+    Example:
+        >>> random.normal(random.key(0), (3,)).round(2)
+        Array([ 1.62,  2.03, -0.43], dtype=float32)
+    """
     require_unset("normal", out_sharding=out_sharding)
     dtype = dtype_or(dtype, default_float())
     if dtypes.is_complex(dtype):
@@ -174,7 +207,23 @@ def truncated_normal(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """The standard normal, restricted to the open interval (lower, upper)."""
+    """Sample the standard normal distribution, restricted to lie strictly between two bounds.
+
+    Args:
+        key: One random key. The same key always gives the same sample.
+        lower: The lower bound.
+        upper: The upper bound.
+        shape: The shape of the result. By default the one that the parameters broadcast to.
+        dtype: A floating-point dtype: by default float32, or float64 with `enable_x64`.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array of that shape and dtype. It is not rescaled, so its variance is below 1.
+
+    Example:
+        >>> random.truncated_normal(random.key(0), -1, 1, (3,)).round(2)
+        Array([ 0.86,  0.94, -0.29], dtype=float32)
+    """
     require_unset("truncated_normal", out_sharding=out_sharding)
     name = "truncated_normal"
     low, high = (convert(name, bound, float_dtype(name, dtype)) for bound in (lower, upper))
@@ -196,7 +245,7 @@ def lognormal(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """The exponential of a normal with mean 0 and standard deviation `sigma`."""
+    """Sample the log-normal distribution: `exp` of a normal with mean 0 and standard deviation `sigma`."""
     require_unset("lognormal", out_sharding=out_sharding)
     scale = convert("lognormal", sigma, float_dtype("lognormal", dtype))
     sizes = sample_shape("lognormal", shape, sigma=scale)
@@ -207,7 +256,21 @@ def lognormal(
 def exponential(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
 ) -> Array:
-    """Exponential with mean 1."""
+    """Sample the exponential distribution with mean 1. Divide the sample by a rate for another.
+
+    Args:
+        key: One random key. The same key always gives the same sample.
+        shape: The shape of the result, by default a scalar.
+        dtype: A floating-point dtype: by default float32, or float64 with `enable_x64`.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array of that shape and dtype, with no negative element.
+
+    Example:
+        >>> random.exponential(random.key(0), (3,)).round(2)
+        Array([2.95, 3.84, 0.4 ], dtype=float32)
+    """
     require_unset("exponential", out_sharding=out_sharding)
     key, sizes, chosen = _checked("exponential", key, shape, dtype)
     return ops.cast(standard_exponential(key, sizes, chosen), chosen)
@@ -216,7 +279,7 @@ def exponential(
 def laplace(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
 ) -> Array:
-    """The density `exp(-abs(x)) / 2`."""
+    """Sample the standard Laplace distribution, whose density is `exp(-abs(x)) / 2`."""
     require_unset("laplace", out_sharding=out_sharding)
     key, sizes, chosen = _checked("laplace", key, shape, dtype)
     u = _signed_interval(key, sizes, chosen)
@@ -226,7 +289,7 @@ def laplace(
 def logistic(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
 ) -> Array:
-    """The distribution whose distribution function is the sigmoid."""
+    """Sample the standard logistic distribution, whose distribution function is `1 / (1 + exp(-x))`."""
     require_unset("logistic", out_sharding=out_sharding)
     key, sizes, chosen = _checked("logistic", key, shape, dtype)
     u = open_interval(key, sizes, chosen)
@@ -236,7 +299,7 @@ def logistic(
 def cauchy(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
 ) -> Array:
-    """The density `1 / (pi * (1 + x**2))`."""
+    """Sample the standard Cauchy distribution, whose density is `1 / (pi * (1 + x**2))`."""
     require_unset("cauchy", out_sharding=out_sharding)
     key, sizes, chosen = _checked("cauchy", key, shape, dtype)
     u = unit_interval(key, sizes, chosen)
@@ -253,7 +316,10 @@ def gumbel(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """The density `exp(-x - exp(-x))`. The modes "high" and "highest" spend twice the bits on its tails."""
+    """Sample the standard Gumbel distribution, whose density is `exp(-x - exp(-x))`.
+
+    `mode` is "low" by default. "high" and "highest" draw twice the bits, to reach further into the tails.
+    """
     require_unset("gumbel", out_sharding=out_sharding)
     key, sizes, chosen = _checked("gumbel", key, shape, dtype)
     return ops.cast(gumbel_noise("gumbel", key, sizes, chosen, mode), chosen)

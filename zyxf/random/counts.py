@@ -94,7 +94,23 @@ def poisson(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """The number of events, of which `lam` are expected. A negative or NaN `lam` gives -1."""
+    """Sample the Poisson distribution: the number of events, of which `lam` are expected.
+
+    Args:
+        key: One random key. The same key always gives the same sample.
+        lam: The mean. A negative or NaN one gives -1.
+        shape: The shape of the result. By default the one that the parameters broadcast to.
+        dtype: An integer dtype: by default int32, or int64 with `enable_x64`.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array of counts.
+
+    Example:
+        >>> counts = random.poisson(random.key(0), 4.0, (1000,))
+        >>> round(float(counts.mean()))
+        4
+    """
     require_unset("poisson", out_sharding=out_sharding)
     key, chosen = single_key("poisson", key), integer_dtype("poisson", dtype)
     [lam] = parameters_of("poisson", shape, default_float(), lam=lam)
@@ -122,7 +138,10 @@ def binomial(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """The number of successes in `n` trials, as a float. Invalid parameters give NaN."""
+    """Sample the number of successes in `n` trials that each succeed with probability `p`.
+
+    The counts are floats, and invalid parameters give NaN.
+    """
     key, chosen = single_key("binomial", key), float_dtype("binomial", dtype)
     n, p = parameters_of("binomial", shape, dtypes.arithmetic(chosen), n=n, p=p)
     return ops.cast(_binomial(key, n, p, 1 - p)[0], chosen)
@@ -137,7 +156,11 @@ def multinomial(
     dtype: DTypeLike | None = None,
     unroll: int | bool = 1,
 ) -> Array:
-    """How many of `n` trials fall in each category of the last axis of `p`, which `shape` includes."""
+    """Sample how many of `n` trials fall in each category, given probabilities along the last axis of `p`.
+
+    `shape` includes that axis. The counts are floats by default. `unroll` is for the `scan` over the
+    categories.
+    """
     key = single_key("multinomial", key)
     n, p = promote_inexact("multinomial", n, p)
     if not p.ndim:

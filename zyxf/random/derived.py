@@ -23,7 +23,7 @@ def weibull_min(
     shape: Sequence[int] = (),
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """The distribution function `1 - exp(-(x / scale)**concentration)`."""
+    """Sample the Weibull distribution, with the CDF `1 - exp(-(x / scale)**concentration)`."""
     key, chosen = single_key("weibull_min", key), float_dtype("weibull_min", dtype)
     scale, concentration = (
         convert("weibull_min", x, dtypes.arithmetic(chosen)) for x in (scale, concentration)
@@ -40,7 +40,7 @@ def pareto(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """The density `b / x**(b + 1)`, from 1 on."""
+    """Sample the Pareto distribution, whose density is `b / x**(b + 1)` for `x` from 1 on."""
     require_unset("pareto", out_sharding=out_sharding)
     key, chosen = single_key("pareto", key), float_dtype("pareto", dtype)
     [b] = parameters_of("pareto", shape, dtypes.arithmetic(chosen), b=b)
@@ -55,7 +55,7 @@ def rayleigh(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """The length of a normal vector in two dimensions."""
+    """Sample the Rayleigh distribution: the length of a 2D normal vector of standard deviation `scale`."""
     require_unset("rayleigh", out_sharding=out_sharding)
     key, chosen = single_key("rayleigh", key), float_dtype("rayleigh", dtype)
     [scale] = parameters_of("rayleigh", shape, dtypes.arithmetic(chosen), scale=scale)
@@ -65,7 +65,7 @@ def rayleigh(
 def maxwell(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
 ) -> Array:
-    """The length of a standard normal vector in three dimensions."""
+    """Sample the Maxwell distribution: the length of a standard normal vector in three dimensions."""
     require_unset("maxwell", out_sharding=out_sharding)
     key, chosen = single_key("maxwell", key), float_dtype("maxwell", dtype)
     sizes: Any = as_shape("maxwell", shape)
@@ -79,7 +79,11 @@ def double_sided_maxwell(
     shape: Sequence[int] = (),
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """`maxwell` with a random sign. The parameters' shape follows `shape`, or is doubled if that is empty."""
+    """Sample `loc + scale * x`, where `x` has the Maxwell distribution and a random sign.
+
+    The result's shape is `shape` followed by the parameters' shape. If `shape` is empty, it is the
+    parameters' shape twice.
+    """
     key, chosen = single_key("double_sided_maxwell", key), float_dtype("double_sided_maxwell", dtype)
     loc, scale = parameters_of("double_sided_maxwell", None, chosen, loc=loc, scale=scale)
     sizes: Any = (*(as_shape("double_sided_maxwell", shape) or loc.shape), *loc.shape)
@@ -97,7 +101,7 @@ def triangular(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """A density that rises linearly from `left` to `mode`, and falls to `right`."""
+    """Sample the triangular distribution, whose density rises from `left` to `mode` and falls to `right`."""
     require_unset("triangular", out_sharding=out_sharding)
     key, chosen = single_key("triangular", key), float_dtype("triangular", dtype)
     left, mode, right = parameters_of(
@@ -118,7 +122,10 @@ def wald(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """The inverse Gaussian distribution of shape 1 (Michael, Schucany and Haas, 1976)."""
+    """Sample the Wald, or inverse Gaussian, distribution with this `mean` and a shape parameter of 1.
+
+    The method is that of Michael, Schucany and Haas (1976).
+    """
     require_unset("wald", out_sharding=out_sharding)
     key, chosen = single_key("wald", key), float_dtype("wald", dtype)
     [mean] = parameters_of("wald", shape, dtypes.arithmetic(chosen), mean=mean)
@@ -137,7 +144,7 @@ def geometric(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """The number of trials up to and including the first success."""
+    """Sample the number of trials up to and including the first success, which has probability `p`."""
     require_unset("geometric", out_sharding=out_sharding)
     key, chosen = single_key("geometric", key), integer_dtype("geometric", dtype)
     [p] = promote_inexact("geometric", p)

@@ -25,7 +25,7 @@ _RARE = 2.0**-13
 def bits(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
 ) -> Array:
-    """Uniform over all the values of an unsigned dtype."""
+    """Sample random bits: every value of an unsigned integer dtype, by default uint32, is equally likely."""
     require_unset("bits", out_sharding=out_sharding)
     chosen = dtype_or(dtype, dtypes.unsigned(default_int()))
     if dtypes.kind(chosen) != "u":
@@ -41,7 +41,22 @@ def bernoulli(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """True with probability `p`. The mode "high" draws twice the bits."""
+    """Sample bools that are true with probability `p`.
+
+    Args:
+        key: One random key. The same key always gives the same sample.
+        p: The probability, as a float or an array of floats.
+        shape: The shape of the result, by default that of `p`.
+        mode: "low", or "high" to draw twice the bits, which resolves `p` more finely.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        A bool array.
+
+    Example:
+        >>> random.bernoulli(random.key(0), 0.5, (4,))
+        Array([False, False,  True,  True], dtype=bool)
+    """
     require_unset("bernoulli", out_sharding=out_sharding)
     require_mode("bernoulli", mode, ("low", "high"))
     may_be_rare = not (isinstance(p, numbers.Real) and float(p) >= _RARE)
@@ -65,7 +80,7 @@ def bernoulli(
 def rademacher(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
 ) -> Array:
-    """-1 or 1, with equal probability."""
+    """Sample -1 or 1 with equal probability, by default as integers."""
     require_unset("rademacher", out_sharding=out_sharding)
     heads = unit_interval(single_key("rademacher", key), as_shape("rademacher", shape), default_float()) < 0.5
     return ops.select(heads, ops.full((), 1, dtype_or(dtype, default_int())), -1)
@@ -80,7 +95,24 @@ def randint(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """Integers in [minval, maxval), as far as the dtype reaches. An empty range gives `minval`."""
+    """Sample integers evenly from `minval` up to, but not including, `maxval`.
+
+    Args:
+        key: One random key. The same key always gives the same sample.
+        shape: The shape of the result. Unlike in NumPy, it comes before the bounds.
+        minval: The least value, which broadcasts to `shape`.
+        maxval: One more than the greatest value, likewise. An empty range gives `minval`.
+        dtype: An integer dtype: by default int32, or int64 with `enable_x64`. The range is cut to what it
+            holds.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array of that shape and dtype.
+
+    Example:
+        >>> random.randint(random.key(0), (5,), 0, 10)
+        Array([9, 0, 2, 3, 1], dtype=int32)
+    """
     require_unset("randint", out_sharding=out_sharding)
     chosen = dtype_or(dtype, default_int())
     if not dtypes.is_integer(chosen):

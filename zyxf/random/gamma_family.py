@@ -91,7 +91,23 @@ def gamma(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """The density `x**(a - 1) * exp(-x) / gamma(a)`. It is differentiable in `a`."""
+    """Sample the gamma distribution of scale 1, whose density is proportional to `x**(a - 1) * exp(-x)`.
+
+    Args:
+        key: One random key. The same key always gives the same sample.
+        a: The positive shape parameter, which is also the mean. The sample is differentiable in it.
+        shape: The shape of the result. By default the one that the parameters broadcast to.
+        dtype: A floating-point dtype: by default float32, or float64 with `enable_x64`.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array of that shape and dtype. Multiply it by a scale for another gamma distribution.
+
+    Example:
+        >>> sample = random.gamma(random.key(0), 3.0, (1000,))
+        >>> round(float(sample.mean()))
+        3
+    """
     require_unset("gamma", out_sharding=out_sharding)
     key, chosen = single_key("gamma", key), float_dtype("gamma", dtype)
     [a] = parameters_of("gamma", shape, dtypes.arithmetic(chosen), a=a)
@@ -106,7 +122,7 @@ def loggamma(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """The logarithm of `gamma`, which does not underflow for a small `a`."""
+    """Sample the logarithm of a gamma variable of shape `a`. Unlike `gamma`, it does not underflow."""
     require_unset("loggamma", out_sharding=out_sharding)
     key, chosen = single_key("loggamma", key), float_dtype("loggamma", dtype)
     [a] = parameters_of("loggamma", shape, dtypes.arithmetic(chosen), a=a)
@@ -121,7 +137,7 @@ def chisquare(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """The sum of `df` squared standard normals."""
+    """Sample the chi-squared distribution: the sum of `df` squared standard normals."""
     require_unset("chisquare", out_sharding=out_sharding)
     key, chosen = single_key("chisquare", key), float_dtype("chisquare", dtype)
     [df] = parameters_of("chisquare", shape, dtypes.arithmetic(chosen), df=df)
@@ -137,7 +153,7 @@ def beta(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """A density proportional to `x**(a - 1) * (1 - x)**(b - 1)`."""
+    """Sample the beta distribution on 0 to 1, of density proportional to `x**(a - 1) * (1 - x)**(b - 1)`."""
     require_unset("beta", out_sharding=out_sharding)
     key, chosen = single_key("beta", key), float_dtype("beta", dtype)
     a, b = parameters_of("beta", shape, dtypes.arithmetic(chosen), a=a, b=b)
@@ -155,7 +171,7 @@ def f(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """The ratio of two chi-squared samples, each over its degrees of freedom."""
+    """Sample the F distribution: a ratio of two chi-squared variables, each over its degrees of freedom."""
     require_unset("f", out_sharding=out_sharding)
     key, chosen = single_key("f", key), float_dtype("f", dtype)
     dfnum, dfden = parameters_of("f", shape, dtypes.arithmetic(chosen), dfnum=dfnum, dfden=dfden)
@@ -171,7 +187,7 @@ def t(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """Student's t distribution."""
+    """Sample Student's t distribution with `df` degrees of freedom."""
     require_unset("t", out_sharding=out_sharding)
     key, chosen = single_key("t", key), float_dtype("t", dtype)
     [df] = parameters_of("t", shape, dtypes.arithmetic(chosen), df=df)
@@ -187,7 +203,10 @@ def dirichlet(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """Proportions that sum to 1 along a last axis, which `shape` leaves out."""
+    """Sample the Dirichlet distribution: proportions that sum to 1, with the concentrations `alpha`.
+
+    The categories are the last axis of `alpha` and of the result. `shape` leaves that axis out.
+    """
     require_unset("dirichlet", out_sharding=out_sharding)
     key, chosen = single_key("dirichlet", key), float_dtype("dirichlet", dtype)
     alpha = convert("dirichlet", alpha, dtypes.arithmetic(chosen))
@@ -214,7 +233,7 @@ def generalized_normal(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """A density proportional to `exp(-abs(x)**p)`."""
+    """Sample the generalised normal distribution, whose density is proportional to `exp(-abs(x)**p)`."""
     require_unset("generalized_normal", out_sharding=out_sharding)
     key, chosen = single_key("generalized_normal", key), float_dtype("generalized_normal", dtype)
     [p] = parameters_of("generalized_normal", shape, dtypes.arithmetic(chosen), p=p)
@@ -231,7 +250,10 @@ def ball(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """Uniform in the unit ball of the `p`-norm, along a last axis of size `d` (Barthe et al., 2005)."""
+    """Sample points evenly from the unit ball of the `p`-norm in `d` dimensions, in shape `(*shape, d)`.
+
+    The method is that of Barthe et al. (2005).
+    """
     require_unset("ball", out_sharding=out_sharding)
     key, chosen = single_key("ball", key), float_dtype("ball", dtype)
     sizes: Any = as_shape("ball", shape)

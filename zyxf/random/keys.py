@@ -40,13 +40,30 @@ def _from_seed(name: str, seed: ArrayLike) -> Array:
 
 
 def key(seed: ArrayLike, *, impl: str | None = None, dtype: DTypeLike | None = None) -> Array:
-    """A typed key from an integer seed."""
+    """Make a random key from an integer seed.
+
+    Args:
+        seed: One integer, which may be traced. Without `enable_x64`, only its low 32 bits count.
+        impl: The generator. There is only "threefry2x32".
+        dtype: The generator's key dtype, as another way to name it.
+
+    Returns:
+        An array of shape `()` and dtype `key<fry>`, for a sampler, `split` or `fold_in`.
+
+    Example:
+        >>> key = random.key(0)
+        >>> bool(random.uniform(key) == random.uniform(key))
+        True
+    """
     _require_threefry("key", impl, dtype)
     return _from_seed("key", seed)
 
 
 def PRNGKey(seed: ArrayLike, *, impl: str | None = None) -> Array:
-    """A raw key from an integer seed."""
+    """Make a raw random key, a uint32 array of shape `(2,)`, from an integer seed.
+
+    It gives the same samples as `key(seed)`, whose own dtype guards against arithmetic on it.
+    """
     _require_threefry("PRNGKey", impl, None)
     return key_data(_from_seed("PRNGKey", seed))
 
@@ -87,7 +104,7 @@ def single_key(name: str, key: ArrayLike) -> Array:
 
 
 def key_data(keys: ArrayLike) -> Array:
-    """The two uint32 words of each key, along a new last axis."""
+    """The contents of random keys as plain numbers: two uint32 words for each, along a new last axis."""
     array = _as_keys("key_data", keys)
     return _raw(threefry.split_words(array)) if array.dtype is KEY else array
 
@@ -95,7 +112,7 @@ def key_data(keys: ArrayLike) -> Array:
 def wrap_key_data(
     key_bits_array: ArrayLike, *, impl: str | None = None, dtype: DTypeLike | None = None
 ) -> Array:
-    """The typed keys whose `key_data` this is."""
+    """Make typed random keys from uint32 words with a last axis of size 2: the inverse of `key_data`."""
     _require_threefry("wrap_key_data", impl, dtype)
     data = _as_keys("wrap_key_data", key_bits_array)
     if data.dtype is KEY:
@@ -104,7 +121,7 @@ def wrap_key_data(
 
 
 def clone(key: ArrayLike) -> Array:
-    """The same key. It tells the reader that using a key twice is deliberate."""
+    """Return the key as it is. It tells the reader that using a key twice is deliberate."""
     return _as_keys("clone", key)
 
 
@@ -113,12 +130,39 @@ def _like(original: Any, words: threefry.Words) -> Array:
 
 
 def split(key: ArrayLike, num: int | Sequence[int] = 2) -> Array:
-    """`num` new, independent keys. `num` may also be a shape."""
+    """Derive several new, independent random keys from one.
+
+    Args:
+        key: One key. Do not also sample with it.
+        num: How many keys, or a shape of them. It cannot be traced.
+
+    Returns:
+        An array of keys, to unpack, index or `vmap` over. They are raw if `key` is.
+
+    Example:
+        >>> key, subkey = random.split(random.key(0))
+        >>> keys = random.split(subkey, 4)
+        >>> zyxf.vmap(random.normal)(keys).shape
+        (4,)
+    """
     return _like(key, threefry.hash_positions(single_key("split", key), as_shape("split", num)))
 
 
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
-    """A new key for each value of the 32-bit integer `data`, such as a step number."""
+    """Derive a new random key from a key and an integer, such as a step number.
+
+    Args:
+        key: One key.
+        data: A 32-bit integer scalar, which may be traced. Each value gives an independent key.
+
+    Returns:
+        One key, which is raw if `key` is.
+
+    Example:
+        >>> key = random.key(0)
+        >>> [int(random.randint(random.fold_in(key, step), (), 0, 100)) for step in range(3)]
+        [91, 22, 59]
+    """
     typed = single_key("fold_in", key)
     if isinstance(data, int) and not 0 <= data < 2**32:
         raise OverflowError(f"[fold_in] The Python integer {data} does not fit in uint32.")

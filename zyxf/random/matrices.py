@@ -27,7 +27,26 @@ def multivariate_normal(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """Normal vectors along a last axis, which `shape` leaves out. Only "cholesky" needs a definite `cov`."""
+    """Sample vectors from the normal distribution with a given mean and covariance.
+
+    Args:
+        key: One random key. The same key always gives the same sample.
+        mean: Vectors of shape `(..., n)`.
+        cov: Matrices of shape `(..., n, n)`.
+        shape: The shape of the result without its last axis. By default the one that the leading axes
+            broadcast to.
+        dtype: The floating-point dtype of the noise, by default that of the parameters.
+        method: How to factorise `cov`. "cholesky" needs it positive definite. "eigh" and "svd" allow a
+            singular one.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array of shape `(*shape, n)`.
+
+    Example:
+        >>> random.multivariate_normal(random.key(0), jnp.zeros(2), jnp.eye(2), (5,)).shape
+        (5, 2)
+    """
     require_unset("multivariate_normal", out_sharding=out_sharding)
     key = single_key("multivariate_normal", key)
     name = "multivariate_normal"
@@ -63,7 +82,10 @@ def orthogonal(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """Uniform over the `n` by `m` matrices whose rows or columns are orthonormal."""
+    """Sample evenly from the `n` by `m` matrices, by default square, with orthonormal rows or columns.
+
+    `shape` gives the axes before those two.
+    """
     require_unset("orthogonal", out_sharding=out_sharding)
     key, chosen = single_key("orthogonal", key), float_dtype("orthogonal", dtype)
     rows, columns = n, n if m is None else m

@@ -56,7 +56,23 @@ def _count(name: str, x: Any) -> Any:
 def permutation(
     key: ArrayLike, x: ArrayLike, axis: int = 0, independent: bool = False, *, out_sharding: None = None
 ) -> Array:
-    """`x` shuffled along `axis`, each line on its own if `independent`. An integer stands for `arange(x)`."""
+    """Shuffle an array along an axis, or the integers below a number.
+
+    Args:
+        key: One random key. The same key always gives the same sample.
+        x: The array, or an integer that stands for `arange(x)` and cannot be traced.
+        axis: The axis to shuffle.
+        independent: Whether each vector along `axis` gets an order of its own. By default whole slices move
+            together.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        The shuffled array.
+
+    Example:
+        >>> random.permutation(random.key(1), 5)
+        Array([3, 2, 0, 1, 4], dtype=int32)
+    """
     require_unset("permutation", out_sharding=out_sharding)
     key, array = single_key("permutation", key), as_array("permutation", x)
     axis = normalize_axis(axis, array.shape or (1,), "permutation")
@@ -85,9 +101,25 @@ def categorical(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """Indices along `axis`, with the probabilities `softmax(logits, axis)`.
+    """Sample the indices of categories, with the probabilities `softmax(logits, axis)`.
 
-    `shape` ends with the shape of the other axes, and may ask for several draws in front of it.
+    Args:
+        key: One random key. The same key always gives the same sample.
+        logits: Log-probabilities as floats, which need not be normalised. `-inf` rules a category out.
+        axis: The axis of the categories.
+        shape: The shape of the result, by default that of the other axes of `logits`. Axes in front of those
+            ask for several draws.
+        replace: Whether those draws may repeat a category.
+        mode: The precision of the Gumbel noise, as in `gumbel`.
+        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+
+    Returns:
+        An array of integers.
+
+    Example:
+        >>> logits = jnp.array([0.0, 1.0, -jnp.inf])
+        >>> random.categorical(random.key(1), logits, shape=(6,))
+        Array([1, 1, 0, 0, 1, 1], dtype=int32)
     """
     require_unset("categorical", out_sharding=out_sharding)
     name = "categorical"
@@ -121,7 +153,24 @@ def choice(
     axis: int = 0,
     mode: str | None = None,
 ) -> Array:
-    """Elements of `a` along `axis`, equally likely or weighted by `p`. An integer stands for `arange(a)`."""
+    """Sample elements of an array, or integers below a number.
+
+    Args:
+        key: One random key. The same key always gives the same sample.
+        a: The array, or an integer that stands for `arange(a)` and cannot be traced.
+        shape: The shape of the draws, as a sequence. By default there is one.
+        replace: Whether an element may be drawn more than once.
+        p: A vector with a weight for each element, which need not sum to 1. By default they are equal.
+        axis: The axis of `a` to draw along.
+        mode: With `p` and without `replace`, the precision of the Gumbel noise, as in `gumbel`.
+
+    Returns:
+        An array in which `shape` replaces `axis`.
+
+    Example:
+        >>> random.choice(random.key(2), jnp.array([10, 20, 30, 40]), (2,), replace=False)
+        Array([30, 20], dtype=int32)
+    """
     if not isinstance(shape, Sequence):
         raise TypeError(f"[choice] The shape must be a sequence, such as ({shape},), but got {shape!r}.")
     key, array, sizes = single_key("choice", key), as_array("choice", a), as_shape("choice", shape)

@@ -45,20 +45,24 @@ def _transform(name: str, x: Any, type: int, s: Sizes, axes: Sizes, norm: str | 
 
 
 def dct(x: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
-    """`2 * sum(x[j] * cos(pi * k * (2 * j + 1) / (2 * n)))` for each `k`. "ortho" makes it orthogonal."""
+    """The discrete cosine transform along `axis`. Only type 2 is supported.
+
+    Element `k` is `2 * sum(x[j] * cos(pi * k * (2 * j + 1) / (2 * n)))` over `j`. `n` cuts the signal or pads
+    it with zeros, and `norm="ortho"` scales the transform to be orthogonal.
+    """
     return _transform("dct", x, type, None if n is None else [n], [axis], norm, inverse=False)
 
 
 def idct(x: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
-    """The inverse of `dct`."""
+    """The inverse discrete cosine transform along `axis`. It undoes a `dct` with the same `norm`."""
     return _transform("idct", x, type, None if n is None else [n], [axis], norm, inverse=True)
 
 
 def dctn(x: Any, type: int = 2, s: Sizes = None, axes: Sizes = None, norm: str | None = None) -> Array:
-    """`dct` along several axes, by default all."""
+    """The discrete cosine transform along `axes`: by default all, or the last `len(s)`. See `dct`."""
     return _transform("dctn", x, type, s, axes, norm, inverse=False)
 
 
 def idctn(x: Any, type: int = 2, s: Sizes = None, axes: Sizes = None, norm: str | None = None) -> Array:
-    """The inverse of `dctn`."""
+    """The inverse discrete cosine transform along `axes`. It undoes a `dctn` with the same `norm`."""
     return _transform("idctn", x, type, s, axes, norm, inverse=True)

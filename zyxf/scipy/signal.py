@@ -19,11 +19,17 @@ def _operands(name: str, in1: Any, in2: Any, method: str) -> list[Array]:
 
 
 def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto", precision: Any = None) -> Array:
+    """The convolution of two arrays of one rank along every axis, as floats.
+
+    `mode` "full" gives every overlap, "same" the middle in the shape of `in1`, and "valid" only the complete
+    overlaps. It is always computed directly: `method="fft"` is not supported.
+    """
     x, y = _operands("convolve", in1, in2, method)
     return convolved("convolve", x, y, mode, precision)
 
 
 def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto", precision: Any = None) -> Array:
+    """The cross-correlation of two arrays of one rank: `convolve` with `in2` reversed and conjugated."""
     x, y = _operands("correlate", in1, in2, method)
     return convolved("correlate", x, flip(y).conj(), mode, precision)
 
@@ -40,6 +46,7 @@ def _matrices(name: str, in1: Any, in2: Any, boundary: str, fillvalue: Any) -> l
 def convolve2d(
     in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0, precision: Any = None
 ) -> Array:
+    """The convolution of two matrices, with the modes of `convolve`. The boundary can only be zeros."""
     x, y = _matrices("convolve2d", in1, in2, boundary, fillvalue)
     return convolved("convolve2d", x, y, mode, precision)
 
@@ -47,5 +54,6 @@ def convolve2d(
 def correlate2d(
     in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0, precision: Any = None
 ) -> Array:
+    """The cross-correlation of two matrices, with the modes of `convolve`. The boundary can only be zeros."""
     x, y = _matrices("correlate2d", in1, in2, boundary, fillvalue)
     return convolved("correlate2d", x, flip(y).conj(), mode, precision, late=True)

@@ -28,6 +28,8 @@ _FACTORS = 64
 
 
 class SlogdetResult(NamedTuple):
+    """A determinant, as `sign * exp(logabsdet)`."""
+
     sign: Array
     logabsdet: Array
 
@@ -249,7 +251,18 @@ class _Determinant(Routine):
 
 
 def det(a: Any) -> Array:
-    """The determinant."""
+    """The determinant of square matrices.
+
+    Args:
+        a: Matrices of shape `(..., n, n)`. Integers are converted to floats.
+
+    Returns:
+        An array of shape `(...)`. Where it would overflow or underflow, use `slogdet`.
+
+    Example:
+        >>> jnp.linalg.det(jnp.array([[1.0, 2.0], [3.0, 4.0]])).round(3)
+        Array(-2., dtype=float32)
+    """
     [a] = promote_inexact("det", a)
     mat.require_matrices("det", a, square=True)
     if a.shape[-1] in (2, 3):
@@ -276,7 +289,20 @@ class _LogDeterminant(Routine):
 
 
 def slogdet(a: Any, *, method: str | None = None) -> SlogdetResult:
-    """The determinant's sign and the logarithm of its size, which does not overflow."""
+    """The sign of the determinant and the logarithm of its absolute value, which does not overflow.
+
+    Args:
+        a: Matrices of shape `(..., n, n)`.
+        method: The factorisation to use: "lu", the default, or "qr".
+
+    Returns:
+        The named pair `(sign, logabsdet)`. A singular matrix gives 0 and `-inf`.
+
+    Example:
+        >>> sign, logabsdet = jnp.linalg.slogdet(jnp.array([[1.0, 2.0], [3.0, 4.0]]))
+        >>> float(sign), round(float(logabsdet), 3)
+        (-1.0, 0.693)
+    """
     if method not in (None, "lu", "qr"):
         raise ValueError(f"[slogdet] The method must be 'lu' or 'qr', but got {method!r}.")
     return SlogdetResult(*_LogDeterminant(method == "qr")(inexact_matrices("slogdet", a, square=True)))

@@ -35,7 +35,10 @@ def _one_of(name: str, rtol: Any, other_name: str, other: Any) -> Any:
 
 @mixes_ranks
 def matrix_rank(M: Any, rtol: Any = None, *, hermitian: bool = False, tol: Any = None) -> Array:
-    """The number of singular values above `rtol` times the largest, or above `tol`."""
+    """The rank of matrices: how many singular values are above `rtol` times the largest, or above `tol`.
+
+    By default `rtol` is the dtype's epsilon times the longer axis, counted up to 1024.
+    """
     [a] = promote_inexact("matrix_rank", M)
     limit = _one_of("matrix_rank", rtol, "tol", tol)
     if a.ndim < 2:
@@ -124,7 +127,23 @@ def _pseudoinverse(a: Array, factors: _Factors) -> Array:
 
 @mixes_ranks
 def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None) -> Array:
-    """The pseudoinverse. Singular values of at most `rtol` times the largest count as zero."""
+    """The Moore-Penrose pseudoinverse of matrices, which need not be square or of full rank.
+
+    Args:
+        a: Matrices of shape `(..., m, n)`.
+        rtol: Singular values of at most this times the largest count as zero. By default it is 10 times the
+            dtype's epsilon times the longer axis, counted up to 1024.
+        hermitian: A promise that `a` is symmetric or Hermitian, so that `eigh` can be used.
+        rcond: Another name for `rtol`. Give only one of the two.
+
+    Returns:
+        Matrices of shape `(..., n, m)`.
+
+    Example:
+        >>> jnp.linalg.pinv(jnp.array([[3.0, 4.0]])).round(3)
+        Array([[0.12],
+               [0.16]], dtype=float32)
+    """
     a, rtol = inexact_matrices("pinv", a, square=hermitian), _one_of("pinv", rtol, "rcond", rcond)
     rtol = 10 * default_cutoff(max(mat.sizes(a)), a.dtype) if rtol is None else rtol
     rtol = jnp.asarray(rtol, jnp.finfo(a.dtype).dtype)
@@ -151,9 +170,24 @@ def _shortest_jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Arra
 def lstsq(
     a: Any, b: Any, rcond: Any = None, *, numpy_resid: bool = False
 ) -> tuple[Array, Array, Array, Array]:
-    """The shortest `x` that minimises `norm(a @ x - b)`, the squared residuals, rank and singular values.
+    """The least-squares solution of `a @ x = b`. Of several, it is the one of least norm.
 
-    With `numpy_resid` the residuals are empty unless `a` is tall and of full rank, which jit cannot know.
+    Args:
+        a: One matrix, of shape `(m, n)`.
+        b: A vector of size `m`, or a matrix with a right-hand side in each column.
+        rcond: Singular values below this times the largest count as zero. By default it is the dtype's
+            epsilon times the longer axis, counted up to 1024.
+        numpy_resid: If true, the residuals are empty unless `a` is tall and of full rank, as in NumPy. `jit`
+            cannot know the rank.
+
+    Returns:
+        `(x, residuals, rank, singular values)`, where the residuals are each column's sum of squared errors.
+
+    Example:
+        >>> a = jnp.array([[1.0, 0.0], [1.0, 1.0], [1.0, 2.0]])
+        >>> x, *_ = jnp.linalg.lstsq(a, jnp.array([1.0, 3.0, 5.0]))
+        >>> x.round(3)
+        Array([1., 2.], dtype=float32)
     """
     a, b = promote_inexact("lstsq", a, b)
     if a.ndim != 2 or b.ndim not in (1, 2):

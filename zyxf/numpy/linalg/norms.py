@@ -184,7 +184,25 @@ def _operand(name: str, x: Any) -> Array:
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
-    """A vector norm over one axis, or a matrix norm over two. By default, the 2-norm of all the elements."""
+    """The norm of vectors along one axis, or of matrices along two.
+
+    Args:
+        x: The array. Integers are converted to floats.
+        ord: For vectors, any number `p` for the p-norm, by default 2: `inf` gives the greatest magnitude, and
+            0 the count of non-zeros. For matrices, "fro" (the default), "nuc", or plus or minus 1, 2 or
+            `inf`.
+        axis: One axis or a pair. By default all: `x` must then be a vector or a matrix, unless `ord` is None
+            too, which gives the 2-norm of all the elements.
+        keepdims: Whether the reduced axes stay, with size 1.
+
+    Returns:
+        Real floats. Squares out of range do not spoil the 2-norm, and its gradient at a zero vector is 0.
+
+    Example:
+        >>> x = jnp.array([[3.0, 4.0], [6.0, 8.0]])
+        >>> jnp.linalg.norm(x, axis=1).round(3)
+        Array([ 5., 10.], dtype=float32)
+    """
     x = _operand("norm", x)
     axes = normalize_axes(axis, x, "norm")
     if len(axes) == 1 or (axis is None and ord is None):
@@ -195,13 +213,13 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
-    """The norm of the elements along any number of axes."""
+    """The `ord`-norm of the elements along any number of axes, by default all, taken as one vector."""
     x = _operand("vector_norm", x)
     return _vector_norm("vector_norm", x, ord, normalize_axes(axis, x, "vector_norm"), keepdims)
 
 
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
-    """The norm of the matrices in the last two axes."""
+    """The norm of the matrices in the last two axes. `ord` is as in `norm`."""
     x = _operand("matrix_norm", x)
     mat.require_matrices("matrix_norm", x)
     return _matrix_norm("matrix_norm", x, ord, (x.ndim - 2, x.ndim - 1), keepdims)

@@ -24,10 +24,12 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
 
 
 def matmul(x1: Any, x2: Any, /, *, precision: Any = None, preferred_element_type: Any = None) -> Array:
+    """`x1 @ x2`: multiply the matrices in the last two axes. See `zyxf.numpy.matmul`."""
     return jnp.matmul(x1, x2, precision=precision, preferred_element_type=preferred_element_type)
 
 
 def outer(x1: Any, x2: Any, /) -> Array:
+    """The matrix of `x1[i] * x2[j]`. Unlike `zyxf.numpy.outer`, it takes only vectors."""
     a, b = promote("outer", x1, x2)
     if a.ndim != 1 or b.ndim != 1:
         raise ValueError(f"[outer] Expected two vectors, but got shapes {a.shape} and {b.shape}.")
@@ -35,12 +37,12 @@ def outer(x1: Any, x2: Any, /) -> Array:
 
 
 def diagonal(x: Any, /, *, offset: int = 0) -> Array:
-    """The diagonal of the last two axes."""
+    """The elements `x[..., i, i + offset]`: a diagonal of each matrix in the last two axes."""
     return jnp.diagonal(x, offset, -2, -1)
 
 
 def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
-    """The sum of the diagonal of the last two axes."""
+    """The sum of `x[..., i, i + offset]` over `i`: that of a diagonal of each matrix in the last two axes."""
     return jnp.trace(x, offset, -2, -1, dtype)
 
 
@@ -54,12 +56,13 @@ def tensordot(
     preferred_element_type: Any = None,
     out_sharding: None = None,
 ) -> Array:
+    """Multiply two arrays and sum over chosen pairs of their axes. See `zyxf.numpy.tensordot`."""
     require_unset("tensordot", out_sharding=out_sharding)
     return jnp.tensordot(x1, x2, axes, precision=precision, preferred_element_type=preferred_element_type)
 
 
 def multi_dot(arrays: Sequence[Any], *, precision: Any = None) -> Array:
-    """The product of matrices, in the cheapest order. The first and the last may be vectors."""
+    """Multiply a chain of matrices, grouped for the least work. The first and last may be vectors."""
     factors = [as_array("multi_dot", x) for x in arrays]
     if (
         len(factors) < 2

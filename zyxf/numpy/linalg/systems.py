@@ -48,19 +48,44 @@ def _equilibrated_solve(a: Array, b: Array) -> Array:
 
 
 def solve(a: Any, b: Any) -> Array:
-    """The `x` with `a @ x = b`. `b` is one vector, or matrices whose batch axes broadcast with `a`."""
+    """Solve the linear system `a @ x = b`, by LU factorisation with pivoting.
+
+    Args:
+        a: Matrices of shape `(..., n, n)`.
+        b: One vector of size `n`, or matrices of shape `(..., n, k)` whose leading axes broadcast with those
+            of `a`. Give a stack of vectors as `b[..., None]`.
+
+    Returns:
+        `x`. For a singular matrix it has infinities or NaN, where NumPy would raise.
+
+    Example:
+        >>> jnp.linalg.solve(jnp.array([[2.0, 1.0], [1.0, 3.0]]), jnp.array([4.0, 7.0])).round(3)
+        Array([1., 2.], dtype=float32)
+    """
     a, b = promote_inexact("solve", a, b)
     return solve_broadcast("solve", _equilibrated_solve, mat.as_matrices("solve", a), b, b.ndim == 1)
 
 
 def inv(a: Any) -> Array:
-    """The inverse. That of a singular matrix has infinities or NaNs."""
+    """The inverse of square matrices. To multiply by it, `solve` is faster and more accurate.
+
+    Args:
+        a: Matrices of shape `(..., n, n)`.
+
+    Returns:
+        Matrices of the same shape. For a singular one they have infinities or NaN, where NumPy would raise.
+
+    Example:
+        >>> jnp.linalg.inv(jnp.array([[2.0, 1.0], [1.0, 1.0]])).round(3)
+        Array([[ 1., -1.],
+               [-1.,  2.]], dtype=float32)
+    """
     a = inexact_matrices("inv", a, square=True)
     return _equilibrated_solve(a, mat.identity(a, *mat.sizes(a)))
 
 
 def matrix_power(a: Any, n: int) -> Array:
-    """`a` times itself `n` times, by repeated squaring. A negative `n` inverts it first."""
+    """Square matrices to the integer power `n`, which cannot be traced. A negative `n` inverts them first."""
     a = as_array("matrix_power", a)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise TypeError(f"[matrix_power] Expected matrices of shape [..., n, n], but got shape {a.shape}.")
@@ -77,7 +102,10 @@ def matrix_power(a: Any, n: int) -> Array:
 
 
 def tensorinv(a: Any, ind: int = 2) -> Array:
-    """The inverse of `a` as a map from its axes after the first `ind` to those first ones."""
+    """The inverse of `a` for `tensordot(inverse, a, ind)`.
+
+    `a` is read as a square matrix whose rows are its first `ind` axes. In the result those axes come last.
+    """
     a = as_array("tensorinv", a)
     outer, inner = a.shape[:ind], a.shape[ind:]
     if ind <= 0 or math.prod(outer) != math.prod(inner):

@@ -12,19 +12,30 @@ from zyxf.numpy.linalg.systems import inexact_matrices
 
 
 def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    """The upper Cholesky factor, or the `lower`. Only that triangle of `a` is read."""
+    """The upper triangular `u` with `u.conj().mT @ u = a`, or with `lower` its conjugate transpose.
+
+    Only that triangle of `a` is read. If `a` is not positive definite the result has NaN, where SciPy would
+    raise.
+    """
     return jnp.linalg.cholesky(a, upper=not lower, symmetrize_input=False)
 
 
 def cho_factor(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Array, bool]:
-    """The first argument of `cho_solve`."""
+    """The Cholesky factorisation of positive definite matrices, as `(factor, lower)` for `cho_solve`.
+
+    Example:
+        >>> from zyxf.scipy.linalg import cho_factor, cho_solve
+        >>> factors = cho_factor(jnp.array([[2.0, 1.0], [1.0, 3.0]]))
+        >>> cho_solve(factors, jnp.array([4.0, 7.0])).round(3)
+        Array([1., 2.], dtype=float32)
+    """
     return cholesky(a, lower), lower
 
 
 def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, Array]:
-    """The packed factors and the pivots, which are the first argument of `lu_solve`."""
+    """The LU factorisation with row pivoting, as `(l and u in one matrix, pivots)` for `lu_solve`."""
     packed, pivots, _ = linalg.lu(inexact_matrices("lu_factor", a))
     return packed, pivots
 
@@ -32,7 +43,10 @@ def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> t
 def lu(
     a: Any, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[Array, ...]:
-    """`(p, l, u)` with `p @ l @ u = a`, or `(p @ l, u)` with `permute_l`."""
+    """Factorise matrices as `p @ l @ u`: a permutation, a unit lower triangle and an upper triangle.
+
+    The result is `(p, l, u)`, or `(p @ l, u)` with `permute_l`.
+    """
     packed, _, order = linalg.lu(inexact_matrices("lu", a))
     m, n = mat.sizes(packed)
     k = min(m, n)
@@ -49,7 +63,11 @@ def qr(
     pivoting: bool = False,
     check_finite: bool = True,
 ) -> tuple[Array, ...]:
-    """`(q, r)` in the modes "full" and "economic", and `(r,)` in the mode "r"."""
+    """Factorise matrices as `q @ r`, where `q` has orthonormal columns and `r` is upper triangular.
+
+    The result is `(q, r)`, with a square `q` in mode "full", and with no more columns than `a` in mode
+    "economic". In mode "r" it is `(r,)`. `pivoting` is not supported.
+    """
     if mode not in ("full", "economic", "r"):
         raise ValueError(f"[qr] The mode must be 'full', 'economic' or 'r', but got {mode!r}.")
     q, r = linalg.qr(inexact_matrices("qr", a), pivoting=pivoting, full_matrices=mode != "economic")
@@ -68,7 +86,11 @@ def eigh(
     type: int = 1,
     check_finite: bool = True,
 ) -> Any:
-    """The ascending eigenvalues of Hermitian matrices, and the eigenvectors as columns."""
+    """The rising eigenvalues of symmetric or Hermitian matrices, and the eigenvectors as columns.
+
+    `eigvals_only` leaves out the vectors. The generalised problem (`b` and `type`) and a subset (`eigvals`)
+    are not supported.
+    """
     require_unset("eigh", b=b, eigvals=eigvals, type=None if type == 1 else type)
     v, w = linalg.eigh(inexact_matrices("eigh", a), lower=lower)
     return w if eigvals_only else (w, v)
@@ -82,6 +104,10 @@ def svd(
     check_finite: bool = True,
     lapack_driver: str = "gesdd",
 ) -> Any:
-    """`(u, s, vh)` with `(u * s) @ vh = a`, or only `s` without `compute_uv`."""
+    """The singular value decomposition `(u, s, vh)`, or only `s` without `compute_uv`.
+
+    `s` is in falling order. Without `full_matrices`, `u @ diag(s) @ vh` is `a`; with it, `u` and `vh` are
+    square.
+    """
     require_unset("svd", lapack_driver=None if lapack_driver == "gesdd" else lapack_driver)
     return linalg.svd(inexact_matrices("svd", a), full_matrices=full_matrices, compute_uv=compute_uv)

@@ -117,7 +117,11 @@ class _Exponential(Routine):
 
 
 def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int | None = None) -> Array:
-    """The exponential of matrices. If `max_squarings` is given, it is NaN where the norm needs more."""
+    """The matrix exponential of square matrices: the sum of their powers `A^k / k!`.
+
+    `upper_triangular` is a promise that saves work. If `max_squarings` is given, the result is NaN where the
+    norm is so large that it needs more squarings.
+    """
     a = inexact_matrices("expm", A, square=True)
     [result] = _Exponential(bool(upper_triangular))(a)
     if max_squarings is None:

@@ -10,7 +10,7 @@ from zyxf.numpy.promotion import promote
 
 
 def block_diag(*arrs: Any) -> Array:
-    """The arrays along the diagonal, and zeros elsewhere. A vector counts as a row."""
+    """A matrix with the given matrices along its diagonal, and zeros elsewhere. A vector counts as a row."""
     blocks = [jnp.atleast_2d(x) for x in promote("block_diag", *arrs)] if arrs else [jnp.zeros((1, 0))]
     if any(block.ndim > 2 for block in blocks):
         raise ValueError(

@@ -37,7 +37,26 @@ def solve_triangular(
     debug: Any = None,
     check_finite: bool = True,
 ) -> Array:
-    """The `x` with `a @ x = b`. With `trans` 1 or 2 the matrix is the transpose or the adjoint of `a`."""
+    """Solve `a @ x = b` for triangular matrices, by substitution.
+
+    Args:
+        a: Matrices of shape `(..., n, n)`. Only one triangle is read.
+        b: Vectors of shape `(..., n)`, or matrices of shape `(..., n, k)`.
+        trans: 1 or "T" solves with the transpose of `a` instead, and 2 or "C" with its conjugate transpose.
+        lower: Whether to read the lower triangle instead of the upper one.
+        unit_diagonal: Whether to take the diagonal to be ones.
+        overwrite_b: Changes nothing.
+        debug: Changes nothing.
+        check_finite: Changes nothing.
+
+    Returns:
+        `x`, with the last axes of `b`.
+
+    Example:
+        >>> from zyxf.scipy.linalg import solve_triangular
+        >>> solve_triangular(jnp.array([[2.0, 0.0], [1.0, 1.0]]), jnp.array([2.0, 3.0]), lower=True).round(3)
+        Array([1., 2.], dtype=float32)
+    """
     transpose, conjugate = _transposition("solve_triangular", trans)
 
     def solver(a: Array, b: Array) -> Array:
@@ -57,7 +76,7 @@ def solve_triangular(
 def cho_solve(
     c_and_lower: tuple[Any, bool], b: Any, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
-    """Solve the system that `cho_factor` factorised."""
+    """Solve `a @ x = b` for a positive definite `a`, given the result of `cho_factor(a)`."""
     factor, lower = c_and_lower
 
     def solver(c: Array, b: Array) -> Array:
@@ -71,7 +90,10 @@ def cho_solve(
 def lu_solve(
     lu_and_piv: tuple[Any, Any], b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
-    """Solve the system that `lu_factor` factorised, or with `trans` 1 or 2 its transpose or adjoint."""
+    """Solve `a @ x = b`, given the result of `lu_factor(a)`.
+
+    With `trans` 1 the matrix is the transpose of `a`, and with 2 its conjugate transpose.
+    """
     transpose, conjugate = _transposition("lu_solve", trans)
     packed, pivots = (as_array("lu_solve", x) for x in lu_and_piv)
     if pivots.shape != packed.shape[:-1]:
@@ -97,7 +119,11 @@ def solve(
     check_finite: bool = True,
     assume_a: str = "gen",
 ) -> Array:
-    """The `x` with `a @ x = b`. `assume_a="pos"` uses Cholesky on the upper triangle, or on the `lower`."""
+    """Solve the linear system `a @ x = b`, with the shapes of `zyxf.numpy.linalg.solve`.
+
+    `assume_a="pos"` promises a positive definite `a`, and uses the Cholesky factorisation of its upper
+    triangle, or of the `lower` one. "gen", "sym" and "her" all use LU on the whole matrix.
+    """
     if assume_a not in ("gen", "sym", "her", "pos"):
         raise ValueError(f"[solve] assume_a must be 'gen', 'sym', 'her' or 'pos', but got {assume_a!r}.")
     if assume_a != "pos":
@@ -107,8 +133,10 @@ def solve(
 
 
 def inv(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    """The inverse of square matrices. A singular one gives infinities or NaN, where SciPy would raise."""
     return jnp.linalg.inv(a)
 
 
 def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    """The determinant of the square matrices in the last two axes."""
     return jnp.linalg.det(a)

@@ -147,10 +147,27 @@ def _solve(
 def cg(
     A: Any, b: Any, x0: Any = None, *, tol: Any = 1e-5, atol: Any = 0.0, maxiter: Any = None, M: Any = None
 ) -> tuple[Any, None]:
-    """`(x, None)` with `A(x) = b`, by conjugate gradients. `A` is a positive definite matrix or function.
+    """Solve `A @ x = b` by conjugate gradients, for a symmetric or Hermitian positive definite `A`.
 
-    It stops once the residual's norm is within `tol` of `b`'s or within `atol`, or after `maxiter` steps,
-    and does not say which. `M` approximates the inverse of `A`. Derivatives solve the system again.
+    Derivatives solve the system again, instead of going through the iterations.
+
+    Args:
+        A: A matrix, or a linear function that multiplies by it.
+        b: The right-hand side: an array, or a pytree of arrays.
+        x0: A first guess in the structure of `b`, by default zeros.
+        tol: It stops once the residual's norm is at most `tol * norm(b)`.
+        atol: It also stops once that norm is at most this.
+        maxiter: The most iterations, by default 10 times the size of `b`.
+        M: A preconditioner: a matrix or function that approximates the inverse of `A`.
+
+    Returns:
+        `(x, None)`. Unlike SciPy's, it does not say whether it converged.
+
+    Example:
+        >>> from zyxf.scipy.sparse.linalg import cg
+        >>> x, _ = cg(jnp.array([[2.0, 1.0], [1.0, 3.0]]), jnp.array([4.0, 7.0]))
+        >>> x.round(3)
+        Array([1., 2.], dtype=float32)
     """
     return _solve("cg", _conjugate_gradients, A, b, x0, tol, atol, maxiter, M)
 
@@ -158,5 +175,5 @@ def cg(
 def bicgstab(
     A: Any, b: Any, x0: Any = None, *, tol: Any = 1e-5, atol: Any = 0.0, maxiter: Any = None, M: Any = None
 ) -> tuple[Any, None]:
-    """Like `cg`, for any invertible `A`, by stabilised biconjugate gradients."""
+    """Solve `A @ x = b` for any invertible `A`, by stabilised biconjugate gradients. See `cg`."""
     return _solve("bicgstab", _stabilised, A, b, x0, tol, atol, maxiter, M)

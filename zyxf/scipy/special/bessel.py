@@ -32,20 +32,20 @@ def _i1(x: Array) -> Array:
 
 
 def i0(x: ArrayLike) -> Array:
-    """The modified Bessel function of order 0."""
+    """The modified Bessel function of the first kind and order 0."""
     return promoted("i0", _i0, x)
 
 
 def i1(x: ArrayLike) -> Array:
-    """The modified Bessel function of order 1."""
+    """The modified Bessel function of the first kind and order 1."""
     return promoted("i1", _i1, x)
 
 
 def i0e(x: ArrayLike) -> Array:
-    """`exp(-abs(x)) * i0(x)`."""
+    """The scaled modified Bessel function `exp(-abs(x)) * i0(x)`, which does not overflow."""
     return promoted("i0e", scaled_i0, x)
 
 
 def i1e(x: ArrayLike) -> Array:
-    """`exp(-abs(x)) * i1(x)`."""
+    """The scaled modified Bessel function `exp(-abs(x)) * i1(x)`, which does not overflow."""
     return promoted("i1e", scaled_i1, x)

@@ -20,22 +20,22 @@ Axes = int | Sequence[int] | None
 
 
 def erf(x: ArrayLike) -> Array:
-    """The error function."""
+    """The error function: the integral of `2 / sqrt(pi) * exp(-t**2)` from 0 to `x`."""
     return ops.elementwise(scalar_ops.ERF, *promote_inexact("erf", x))
 
 
 def erfc(x: ArrayLike) -> Array:
-    """`1 - erf(x)`, accurate where that is tiny."""
+    """The complementary error function, `1 - erf(x)`, accurate where that is tiny."""
     return ops.elementwise(scalar_ops.ERFC, *promote_inexact("erfc", x))
 
 
 def erfinv(x: ArrayLike) -> Array:
-    """The inverse of `erf`."""
+    """The inverse of the error function `erf`, for `x` from -1 to 1."""
     return ops.elementwise(scalar_ops.ERFINV, *promote_inexact("erfinv", x))
 
 
 def ndtr(x: ArrayLike) -> Array:
-    """The distribution function of the standard normal."""
+    """The probability that a standard normal variable is at most `x`."""
     return strong(promoted("ndtr", lambda x: 0.5 * erfc(x * -math.sqrt(0.5)), x))
 
 
@@ -55,7 +55,7 @@ _logit.defjvps(lambda tangent, _, x: tangent / (x * (1 - x)))
 
 
 def logit(x: ArrayLike) -> Array:
-    """The inverse of `expit`, `log(x / (1 - x))`."""
+    """The log-odds of a probability, `log(x / (1 - x))`: the inverse of `expit`."""
     return promoted("logit", _logit, *promote_for_formula("logit", x), kinds="fc")
 
 
@@ -67,9 +67,23 @@ def logsumexp(
     return_sign: bool = False,
     where: ArrayLike | None = None,
 ) -> Any:
-    """`log(sum(b * exp(a), axis, where=where))`, without overflow.
+    """`log(sum(b * exp(a)))` along some axes, without overflow in the exponentials.
 
-    A negative sum gives NaN, unless `return_sign` asks for the pair `(log(abs(sum)), sign(sum))`.
+    Args:
+        a: The exponents.
+        axis: The axis or axes to sum, by default all.
+        b: A weight for each term, which broadcasts with `a`. By default 1.
+        keepdims: Whether the summed axes stay, with size 1.
+        return_sign: Whether to return the sum's sign too. Without it, a negative sum gives NaN.
+        where: A bool array. Only the terms where it is true count.
+
+    Returns:
+        The logarithm, or with `return_sign` the pair `(log(abs(sum)), sign(sum))`.
+
+    Example:
+        >>> from zyxf.scipy.special import logsumexp
+        >>> round(float(logsumexp(jnp.array([1000.0, 1000.0]))), 2)
+        1000.69
     """
     given, *weights = promote_inexact("logsumexp", a, *([] if b is None else [b]))
     a = widened(given) if where is None else jnp.where(where, widened(given), -math.inf)

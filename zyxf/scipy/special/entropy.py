@@ -28,7 +28,7 @@ def _entr(x: Array) -> Array:
 
 
 def entr(x: ArrayLike) -> Array:
-    """`-x * log(x)`, or -inf for a negative `x`."""
+    """A term of the entropy, `-x * log(x)`. It is 0 at 0, and `-inf` for a negative `x`."""
     return promoted("entr", _entr, x)
 
 
@@ -51,12 +51,12 @@ def _kl_div(p: Array, q: Array) -> Array:
 
 
 def rel_entr(p: ArrayLike, q: ArrayLike) -> Array:
-    """`p * log(p / q)`, or inf outside its domain."""
+    """A term of the relative entropy, `p * log(p / q)`. It is 0 where `p` is, and `inf` off its domain."""
     function = functools.partial(_on_domain, _rel_entr, lambda p, q: jnp.zeros_like(p))
     return promoted("rel_entr", function, *promote_for_formula("rel_entr", p, q))
 
 
 def kl_div(p: ArrayLike, q: ArrayLike) -> Array:
-    """`rel_entr(p, q) - p + q`."""
+    """A term of the generalised Kullback-Leibler divergence, `p * log(p / q) - p + q`. See `rel_entr`."""
     function = functools.partial(_on_domain, _kl_div, lambda p, q: q - p)
     return promoted("kl_div", function, *promote_for_formula("kl_div", p, q))

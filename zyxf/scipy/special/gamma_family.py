@@ -16,7 +16,7 @@ from zyxf.typing import ArrayLike
 
 
 def gammaln(x: ArrayLike) -> Array:
-    """`log(abs(gamma(x)))`."""
+    """The logarithm of the absolute value of the gamma function, which does not overflow as `gamma` does."""
     return promoted("gammaln", log_gamma, x)
 
 
@@ -28,7 +28,7 @@ def _sign(x: Array) -> Array:
 
 
 def gammasgn(x: ArrayLike) -> Array:
-    """The sign of `gamma(x)`."""
+    """The sign of the gamma function, which `gammaln` drops. It is NaN at the negative integers."""
     return strong(promoted("gammasgn", _sign, x))
 
 
@@ -60,14 +60,14 @@ def _factorial(n: Array) -> Array:
 
 
 def factorial(n: ArrayLike, exact: bool = False) -> Array:
-    """`gamma(n + 1)`, or 0 for a negative `n`."""
+    """`n!` as a float, computed as `gamma(n + 1)`, or 0 for a negative `n`. `exact` is not supported."""
     if exact:
         raise NotImplementedError("[factorial] exact=True is not supported. Use math.factorial.")
     return promoted("factorial", _factorial, n)
 
 
 def digamma(x: ArrayLike) -> Array:
-    """The derivative of `gammaln`. It is NaN at the poles."""
+    """The derivative of the logarithm of the gamma function. It is NaN at the poles."""
     return promoted("digamma", psi, x)
 
 
@@ -80,7 +80,7 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
 
 
 def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
-    """The Hurwitz zeta function: the sum of `(q + k)**-x` over k from 0."""
+    """The Hurwitz zeta function: the sum of `(q + k)**-x` over `k` from 0. `q` must be given."""
     if q is None:
         raise NotImplementedError("[zeta] Give q. For x > 1, zeta(x, 1) is Riemann's zeta function.")
     return promoted("zeta", hurwitz, x, q)
@@ -101,7 +101,7 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
 
 
 def betaln(a: ArrayLike, b: ArrayLike) -> Array:
-    """`log(abs(beta(a, b)))`."""
+    """The logarithm of the absolute value of the beta function, `log(abs(beta(a, b)))`."""
     return promoted("betaln", log_beta, a, b)
 
 
@@ -111,20 +111,20 @@ def _beta(a: Array, b: Array) -> Array:
 
 
 def beta(a: ArrayLike, b: ArrayLike) -> Array:
-    """`gamma(a) * gamma(b) / gamma(a + b)`."""
+    """The beta function, `gamma(a) * gamma(b) / gamma(a + b)`."""
     return strong(promoted("beta", _beta, a, b))
 
 
 def gammainc(a: ArrayLike, x: ArrayLike) -> Array:
-    """The regularised lower incomplete gamma function."""
+    """The regularised lower incomplete gamma function: the gamma distribution's probability up to `x`."""
     return promoted("gammainc", LOWER_GAMMA.probability, a, x)
 
 
 def gammaincc(a: ArrayLike, x: ArrayLike) -> Array:
-    """`1 - gammainc(a, x)`, accurate where that is tiny."""
+    """The regularised upper incomplete gamma function, `1 - gammainc(a, x)`, accurate where that is tiny."""
     return promoted("gammaincc", UPPER_GAMMA.probability, a, x)
 
 
 def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> Array:
-    """The regularised incomplete beta function."""
+    """The regularised incomplete beta function: the beta distribution's probability up to `x`."""
     return promoted("betainc", LOWER_BETA.probability, a, b, x)

@@ -35,7 +35,10 @@ def _log_ndtr(order: int) -> Function:
 
 
 def log_ndtr(x: ArrayLike, series_order: int = 3) -> Array:
-    """`log(ndtr(x))`. Where `ndtr` underflows, it sums `series_order` terms of an asymptotic series."""
+    """The logarithm of the standard normal distribution function, accurate far into both tails.
+
+    Where `ndtr` itself underflows, it sums `series_order` terms of an asymptotic series.
+    """
     if not isinstance(series_order, int):
         raise TypeError(f"[log_ndtr] series_order must be a Python integer, but got {series_order!r}.")
     if not 0 <= series_order <= 30:
@@ -58,5 +61,5 @@ def _ndtri(p: Array) -> Array:
 
 
 def ndtri(p: ArrayLike) -> Array:
-    """The inverse of `ndtr`."""
+    """The standard normal quantile: the `x` for which `ndtr(x)` is `p`."""
     return strong(promoted("ndtri", _ndtri, p))

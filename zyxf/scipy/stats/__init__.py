@@ -1,4 +1,14 @@
-"""Probability distributions."""
+"""Probability distributions: a module for each, with functions such as `logpdf`, `cdf` and `ppf`.
+
+The arguments broadcast together. `loc` shifts a distribution and `scale` stretches it, so that
+`(x - loc) / scale` has the standard form. Unlike in SciPy, there are no frozen distributions and no `rvs`:
+sample with `zyxf.random`.
+
+Example:
+    >>> from zyxf.scipy.stats import norm
+    >>> norm.cdf(jnp.array([1.0, 3.0]), loc=1, scale=2).round(3)
+    Array([0.5  , 0.841], dtype=float32)
+"""
 
 from zyxf.scipy.stats import (
     bernoulli,

@@ -28,20 +28,20 @@ def _ppf(q: Array, p: Array) -> Array:
 
 
 def logpmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    """The logarithm of the probability of `k`."""
+    """The log-probability that a Bernoulli variable, 1 with probability `p`, equals `k`."""
     return evaluate("bernoulli.logpmf", _logpmf, k, p, loc)
 
 
 def pmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    """The probability of `k`."""
+    """The probability that a Bernoulli variable, 1 with probability `p`, equals `k`."""
     return evaluate("bernoulli.pmf", exp_of(_logpmf), k, p, loc)
 
 
 def cdf(k: ArrayLike, p: ArrayLike) -> Array:
-    """The probability of a value up to `k`."""
+    """The probability that a Bernoulli variable, 1 with probability `p`, is at most `k`."""
     return evaluate("bernoulli.cdf", _cdf, k, p)
 
 
 def ppf(q: ArrayLike, p: ArrayLike) -> Array:
-    """The inverse of `cdf`."""
+    """The quantile `q` of a Bernoulli variable, 1 with probability `p`: the inverse of `cdf`."""
     return evaluate("bernoulli.ppf", _ppf, q, p, weak="never")

@@ -30,30 +30,39 @@ def _located(tail: Function) -> Function:
 
 
 def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The logarithm of the density."""
+    """The log-density at `x` of a beta variable of shapes `a` and `b`."""
     return evaluate("beta.logpdf", _logpdf, x, a, b, loc, scale)
 
 
 def pdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The density."""
+    """The density at `x` of a beta variable of shapes `a` and `b`."""
     return evaluate("beta.pdf", exp_of(_logpdf), x, a, b, loc, scale)
 
 
 def cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The probability of a value up to `x`."""
+    """The probability that a beta variable of shapes `a` and `b` is at most `x`."""
     return evaluate("beta.cdf", _located(LOWER_BETA.probability), x, a, b, loc, scale)
 
 
 def sf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`1 - cdf(x)`, accurate where that is tiny."""
+    """The probability that a beta variable of shapes `a` and `b` exceeds `x`.
+
+    It is accurate even where `1 - cdf(x)` would round to 0.
+    """
     return evaluate("beta.sf", _located(UPPER_BETA.probability), x, a, b, loc, scale)
 
 
 def logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a beta variable of shapes `a` and `b` is at most `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("beta.logcdf", _located(LOWER_BETA.logarithm), x, a, b, loc, scale)
 
 
 def logsf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a beta variable of shapes `a` and `b` exceeds `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("beta.logsf", _located(UPPER_BETA.logarithm), x, a, b, loc, scale)

@@ -19,10 +19,10 @@ def _logpmf(k: Array, n: Array, p: Array, loc: Array) -> Array:
 
 
 def logpmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    """The logarithm of the probability of `k`."""
+    """The log-probability of `k` successes in `n` trials that each succeed with probability `p`."""
     return evaluate("binom.logpmf", _logpmf, k, n, p, loc, weak="always")
 
 
 def pmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    """The probability of `k`."""
+    """The probability of `k` successes in `n` trials that each succeed with probability `p`."""
     return evaluate("binom.pmf", exp_of(_logpmf), k, n, p, loc, weak="always")

@@ -46,40 +46,49 @@ def _quantile(q: Array) -> Array:
 
 
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The logarithm of the density."""
+    """The log-density at `x` of a Cauchy variable."""
     return evaluate("cauchy.logpdf", _logpdf, x, loc, scale)
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The density."""
+    """The density at `x` of a Cauchy variable."""
     return evaluate("cauchy.pdf", exp_of(_logpdf), x, loc, scale)
 
 
 def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The probability of a value up to `x`."""
+    """The probability that a Cauchy variable is at most `x`."""
     return evaluate("cauchy.cdf", _located(_below, 1), x, loc, scale)
 
 
 def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`1 - cdf(x)`, accurate where that is tiny."""
+    """The probability that a Cauchy variable exceeds `x`.
+
+    It is accurate even where `1 - cdf(x)` would round to 0.
+    """
     return evaluate("cauchy.sf", _located(_below, -1), x, loc, scale)
 
 
 def logcdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a Cauchy variable is at most `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("cauchy.logcdf", _located(_log_below, 1), x, loc, scale)
 
 
 def logsf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a Cauchy variable exceeds `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("cauchy.logsf", _located(_log_below, -1), x, loc, scale)
 
 
 def ppf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The inverse of `cdf`."""
+    """The quantile: the value that a Cauchy variable is at most with probability `q`."""
     return evaluate("cauchy.ppf", lambda q, loc, scale: loc + scale * _quantile(q), q, loc, scale)
 
 
 def isf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The inverse of `sf`."""
+    """The value that a Cauchy variable exceeds with probability `q`: the inverse of `sf`."""
     return evaluate("cauchy.isf", lambda q, loc, scale: loc - scale * _quantile(q), q, loc, scale)

@@ -15,30 +15,39 @@ def _as_gamma(formula: Function) -> Function:
 
 
 def logpdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The logarithm of the density."""
+    """The log-density at `x` of a chi-squared variable with `df` degrees of freedom."""
     return evaluate("chi2.logpdf", _as_gamma(log_density), x, df, loc, scale)
 
 
 def pdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The density."""
+    """The density at `x` of a chi-squared variable with `df` degrees of freedom."""
     return evaluate("chi2.pdf", _as_gamma(exp_of(log_density)), x, df, loc, scale)
 
 
 def cdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The probability of a value up to `x`."""
+    """The probability that a chi-squared variable with `df` degrees of freedom is at most `x`."""
     return evaluate("chi2.cdf", _as_gamma(located(LOWER_GAMMA.probability, False)), x, df, loc, scale)
 
 
 def sf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`1 - cdf(x)`, accurate where that is tiny."""
+    """The probability that a chi-squared variable with `df` degrees of freedom exceeds `x`.
+
+    It is accurate even where `1 - cdf(x)` would round to 0.
+    """
     return evaluate("chi2.sf", _as_gamma(located(UPPER_GAMMA.probability, True)), x, df, loc, scale)
 
 
 def logcdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a chi-squared variable with `df` degrees of freedom is at most `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("chi2.logcdf", _as_gamma(located(LOWER_GAMMA.logarithm, False)), x, df, loc, scale)
 
 
 def logsf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a chi-squared variable with `df` degrees of freedom exceeds `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("chi2.logsf", _as_gamma(located(UPPER_GAMMA.logarithm, True)), x, df, loc, scale)

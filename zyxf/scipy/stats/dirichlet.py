@@ -44,10 +44,13 @@ def _formula(x: ArrayLike) -> Function:
 
 
 def logpdf(x: ArrayLike, alpha: ArrayLike) -> Array:
-    """The logarithm of the density."""
+    """The log-density at `x` of the Dirichlet distribution with the vector of concentrations `alpha`.
+
+    The categories are the first axis of `x`, which may leave out the last of them.
+    """
     return evaluate("dirichlet.logpdf", _formula(x), x, alpha, weak="never")
 
 
 def pdf(x: ArrayLike, alpha: ArrayLike) -> Array:
-    """The density."""
+    """The density at `x` of the Dirichlet distribution with concentrations `alpha`. See `logpdf`."""
     return evaluate("dirichlet.pdf", exp_of(_formula(x)), x, alpha, weak="never")

@@ -26,39 +26,48 @@ def _ppf(q: Array, loc: Array, scale: Array) -> Array:
 
 
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The logarithm of the density."""
+    """The log-density at `x` of an exponential variable that starts at `loc`, with rate `1 / scale`."""
     return evaluate("expon.logpdf", _logpdf, x, loc, scale, weak="always")
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The density."""
+    """The density at `x` of an exponential variable that starts at `loc`, with rate `1 / scale`."""
     return evaluate("expon.pdf", exp_of(_logpdf), x, loc, scale, weak="always")
 
 
 def logsf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that an exponential variable exceeds `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("expon.logsf", _logsf, x, loc, scale, weak="always")
 
 
 def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`1 - cdf(x)`, accurate where that is tiny."""
+    """The probability that an exponential variable exceeds `x`.
+
+    It is accurate even where `1 - cdf(x)` would round to 0.
+    """
     return evaluate("expon.sf", exp_of(_logsf), x, loc, scale, weak="always")
 
 
 def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The probability of a value up to `x`."""
+    """The probability that an exponential variable is at most `x`."""
     return evaluate(
         "expon.cdf", lambda *operands: complement(_logsf(*operands)), x, loc, scale, weak="always"
     )
 
 
 def logcdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that an exponential variable is at most `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate(
         "expon.logcdf", lambda *operands: log_complement(_logsf(*operands)), x, loc, scale, weak="always"
     )
 
 
 def ppf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The inverse of `cdf`."""
+    """The quantile: the value that an exponential variable is at most with probability `q`."""
     return evaluate("expon.ppf", _ppf, q, loc, scale, weak="always")

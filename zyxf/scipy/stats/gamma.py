@@ -28,30 +28,39 @@ def located(tail: Function, upper: bool) -> Function:
 
 
 def logpdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The logarithm of the density."""
+    """The log-density at `x` of a gamma variable of shape `a`."""
     return evaluate("gamma.logpdf", log_density, x, a, loc, scale)
 
 
 def pdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The density."""
+    """The density at `x` of a gamma variable of shape `a`."""
     return evaluate("gamma.pdf", exp_of(log_density), x, a, loc, scale)
 
 
 def cdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The probability of a value up to `x`."""
+    """The probability that a gamma variable of shape `a` is at most `x`."""
     return evaluate("gamma.cdf", located(LOWER_GAMMA.probability, False), x, a, loc, scale)
 
 
 def sf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`1 - cdf(x)`, accurate where that is tiny."""
+    """The probability that a gamma variable of shape `a` exceeds `x`.
+
+    It is accurate even where `1 - cdf(x)` would round to 0.
+    """
     return evaluate("gamma.sf", located(UPPER_GAMMA.probability, True), x, a, loc, scale, weak="always")
 
 
 def logcdf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a gamma variable of shape `a` is at most `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("gamma.logcdf", located(LOWER_GAMMA.logarithm, False), x, a, loc, scale)
 
 
 def logsf(x: ArrayLike, a: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a gamma variable of shape `a` exceeds `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("gamma.logsf", located(UPPER_GAMMA.logarithm, True), x, a, loc, scale, weak="always")

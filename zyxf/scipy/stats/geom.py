@@ -17,10 +17,10 @@ def _logpmf(k: Array, p: Array, loc: Array) -> Array:
 
 
 def logpmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    """The logarithm of the probability of `k`."""
+    """The log-probability that trial `k` is the first success, if each succeeds with probability `p`."""
     return evaluate("geom.logpmf", _logpmf, k, p, loc)
 
 
 def pmf(k: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    """The probability of `k`."""
+    """The probability that trial `k` is the first success, if each succeeds with probability `p`."""
     return evaluate("geom.pmf", exp_of(_logpmf), k, p, loc)

@@ -21,15 +21,15 @@ def _cdf(x: Array, loc: Array, scale: Array) -> Array:
 
 
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The logarithm of the density."""
+    """The log-density at `x` of a Laplace variable."""
     return evaluate("laplace.logpdf", _logpdf, x, loc, scale)
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The density."""
+    """The density at `x` of a Laplace variable."""
     return evaluate("laplace.pdf", exp_of(_logpdf), x, loc, scale)
 
 
 def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The probability of a value up to `x`."""
+    """The probability that a Laplace variable is at most `x`."""
     return evaluate("laplace.cdf", _cdf, x, loc, scale)

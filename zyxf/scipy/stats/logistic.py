@@ -26,34 +26,37 @@ def _logpdf(x: Array, loc: Array, scale: Array) -> Array:
 
 
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The logarithm of the density."""
+    """The log-density at `x` of a logistic variable."""
     return evaluate("logistic.logpdf", _logpdf, x, loc, scale)
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The density."""
+    """The density at `x` of a logistic variable."""
     return evaluate("logistic.pdf", exp_of(_logpdf), x, loc, scale)
 
 
 def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The probability of a value up to `x`."""
+    """The probability that a logistic variable is at most `x`."""
     return evaluate(
         "logistic.cdf", lambda x, loc, scale: _below((x - loc) / scale), x, loc, scale, weak="always"
     )
 
 
 def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`1 - cdf(x)`, accurate where that is tiny."""
+    """The probability that a logistic variable exceeds `x`.
+
+    It is accurate even where `1 - cdf(x)` would round to 0.
+    """
     return evaluate(
         "logistic.sf", lambda x, loc, scale: _below((loc - x) / scale), x, loc, scale, weak="always"
     )
 
 
 def ppf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The inverse of `cdf`."""
+    """The quantile: the value that a logistic variable is at most with probability `x`."""
     return evaluate("logistic.ppf", lambda q, loc, scale: loc + scale * special.logit(q), x, loc, scale)
 
 
 def isf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The inverse of `sf`."""
+    """The value that a logistic variable exceeds with probability `x`: the inverse of `sf`."""
     return evaluate("logistic.isf", lambda q, loc, scale: loc - scale * special.logit(q), x, loc, scale)

@@ -42,10 +42,10 @@ def _evaluate(name: str, finish: Function, x: ArrayLike, n: ArrayLike, p: ArrayL
 
 
 def logpmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
-    """The logarithm of the probability of the counts `x`."""
+    """The log-probability of integer counts `x` in `n` trials, with probabilities `p` on the last axis."""
     return _evaluate("multinomial.logpmf", lambda logarithm: logarithm, x, n, p)
 
 
 def pmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
-    """The probability of the counts `x`."""
+    """The probability of integer counts `x` in `n` trials, with probabilities `p` on the last axis."""
     return _evaluate("multinomial.pmf", jnp.exp, x, n, p)

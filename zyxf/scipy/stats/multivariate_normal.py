@@ -31,11 +31,15 @@ def _logpdf(x: Array, mean: Array, cov: Array) -> Array:
 
 
 def logpdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike, allow_singular: None = None) -> Array:
-    """The logarithm of the density."""
+    """The log-density of the normal distribution with `mean` and covariance `cov`, at vectors `x`.
+
+    `x` and `mean` have shape `(..., n)`. `cov` is positive definite, of shape `(..., n, n)`, or is one
+    variance. `allow_singular` is not supported.
+    """
     require_unset("multivariate_normal.logpdf", allow_singular=allow_singular)
     return evaluate("multivariate_normal.logpdf", _logpdf, x, mean, cov)
 
 
 def pdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike) -> Array:
-    """The density."""
+    """The density of the normal distribution with `mean` and covariance `cov`, at `x`. See `logpdf`."""
     return evaluate("multivariate_normal.pdf", exp_of(_logpdf), x, mean, cov)

@@ -18,10 +18,10 @@ def _logpmf(k: Array, n: Array, p: Array, loc: Array) -> Array:
 
 
 def logpmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    """The logarithm of the probability of `k`."""
+    """The log-probability of `k` failures before success `n`, if a trial succeeds with probability `p`."""
     return evaluate("nbinom.logpmf", _logpmf, k, n, p, loc)
 
 
 def pmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:
-    """The probability of `k`."""
+    """The probability of `k` failures before success `n`, if a trial succeeds with probability `p`."""
     return evaluate("nbinom.pmf", exp_of(_logpmf), k, n, p, loc)

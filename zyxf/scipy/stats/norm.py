@@ -26,44 +26,53 @@ def _above(tail: Function) -> Function:
 
 
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The logarithm of the density."""
+    """The log-density at `x` of a normal variable with mean `loc` and standard deviation `scale`."""
     return evaluate("norm.logpdf", _logpdf, x, loc, scale)
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The density."""
+    """The density at `x` of a normal variable with mean `loc` and standard deviation `scale`."""
     return evaluate("norm.pdf", exp_of(_logpdf), x, loc, scale)
 
 
 def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The probability of a value up to `x`."""
+    """The probability that a normal variable is at most `x`."""
     return evaluate("norm.cdf", _below(special.ndtr), x, loc, scale, weak="never")
 
 
 def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`1 - cdf(x)`, accurate where that is tiny."""
+    """The probability that a normal variable exceeds `x`.
+
+    It is accurate even where `1 - cdf(x)` would round to 0.
+    """
     return evaluate("norm.sf", _above(special.ndtr), x, loc, scale, weak="never")
 
 
 def logcdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a normal variable is at most `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("norm.logcdf", _below(special.log_ndtr), x, loc, scale, weak="never")
 
 
 def logsf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a normal variable exceeds `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("norm.logsf", _above(special.log_ndtr), x, loc, scale, weak="never")
 
 
 def ppf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The inverse of `cdf`."""
+    """The quantile: the value that a normal variable is at most with probability `q`."""
     return evaluate(
         "norm.ppf", lambda q, loc, scale: loc + scale * special.ndtri(q), q, loc, scale, weak="never"
     )
 
 
 def isf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The inverse of `sf`."""
+    """The value that a normal variable exceeds with probability `q`: the inverse of `sf`."""
     return evaluate(
         "norm.isf", lambda q, loc, scale: loc - scale * special.ndtri(q), q, loc, scale, weak="never"
     )

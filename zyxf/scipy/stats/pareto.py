@@ -31,37 +31,46 @@ def _ppf(q: Array, b: Array, loc: Array, scale: Array) -> Array:
 
 
 def logpdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The logarithm of the density."""
+    """The log-density at `x` of a Pareto variable of shape `b`."""
     return evaluate("pareto.logpdf", _logpdf, x, b, loc, scale)
 
 
 def pdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The density."""
+    """The density at `x` of a Pareto variable of shape `b`."""
     return evaluate("pareto.pdf", exp_of(_logpdf), x, b, loc, scale)
 
 
 def logsf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a Pareto variable of shape `b` exceeds `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("pareto.logsf", _logsf, x, b, loc, scale)
 
 
 def sf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`1 - cdf(x)`, accurate where that is tiny."""
+    """The probability that a Pareto variable of shape `b` exceeds `x`.
+
+    It is accurate even where `1 - cdf(x)` would round to 0.
+    """
     return evaluate("pareto.sf", exp_of(_logsf), x, b, loc, scale)
 
 
 def cdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The probability of a value up to `x`."""
+    """The probability that a Pareto variable of shape `b` is at most `x`."""
     return evaluate("pareto.cdf", lambda *operands: complement(_logsf(*operands)), x, b, loc, scale)
 
 
 def logcdf(x: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a Pareto variable of shape `b` is at most `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate(
         "pareto.logcdf", lambda *operands: log_complement(_logsf(*operands)), x, b, loc, scale, weak="always"
     )
 
 
 def ppf(q: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The inverse of `cdf`."""
+    """The quantile: the value that a Pareto variable of shape `b` is at most with probability `q`."""
     return evaluate("pareto.ppf", _ppf, q, b, loc, scale)

@@ -23,15 +23,15 @@ def _cdf(k: Array, mu: Array, loc: Array) -> Array:
 
 
 def logpmf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
-    """The logarithm of the probability of `k`."""
+    """The log-probability that a Poisson variable of mean `mu` equals `k`."""
     return evaluate("poisson.logpmf", _logpmf, k, mu, loc, weak="always")
 
 
 def pmf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
-    """The probability of `k`."""
+    """The probability that a Poisson variable of mean `mu` equals `k`."""
     return evaluate("poisson.pmf", exp_of(_logpmf), k, mu, loc, weak="always")
 
 
 def cdf(k: ArrayLike, mu: ArrayLike, loc: ArrayLike = 0) -> Array:
-    """The probability of a value up to `k`."""
+    """The probability that a Poisson variable of mean `mu` is at most `k`."""
     return evaluate("poisson.cdf", _cdf, k, mu, loc)

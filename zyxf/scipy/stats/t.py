@@ -47,10 +47,10 @@ def _logpdf(x: Array, df: Array, loc: Array, scale: Array) -> Array:
 
 
 def logpdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The logarithm of the density."""
+    """The log-density at `x` of a Student's t variable with `df` degrees of freedom."""
     return evaluate("t.logpdf", _logpdf, x, df, loc, scale)
 
 
 def pdf(x: ArrayLike, df: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The density."""
+    """The density at `x` of a Student's t variable with `df` degrees of freedom."""
     return evaluate("t.pdf", exp_of(_logpdf), x, df, loc, scale)

@@ -41,30 +41,39 @@ def _logsf(x: Array, a: Array, b: Array, loc: Array, scale: Array) -> Array:
 
 
 def logpdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The logarithm of the density."""
+    """The log-density at `x` of a normal variable cut off `a` and `b` standard deviations from `loc`."""
     return evaluate("truncnorm.logpdf", _logpdf, x, a, b, loc, scale, weak="never")
 
 
 def pdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The density."""
+    """The density at `x` of a normal variable cut off `a` and `b` standard deviations from `loc`."""
     return evaluate("truncnorm.pdf", exp_of(_logpdf), x, a, b, loc, scale, weak="never")
 
 
 def logcdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(cdf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a truncated normal variable is at most `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("truncnorm.logcdf", _logcdf, x, a, b, loc, scale, weak="never")
 
 
 def logsf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`log(sf(x))`, accurate where that probability rounds to 0 or 1."""
+    """The log-probability that a truncated normal variable exceeds `x`.
+
+    It is accurate even where the probability rounds to 0 or 1.
+    """
     return evaluate("truncnorm.logsf", _logsf, x, a, b, loc, scale, weak="never")
 
 
 def cdf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The probability of a value up to `x`."""
+    """The probability that a truncated normal variable is at most `x`."""
     return evaluate("truncnorm.cdf", exp_of(_logcdf), x, a, b, loc, scale, weak="never")
 
 
 def sf(x: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """`1 - cdf(x)`, accurate where that is tiny."""
+    """The probability that a truncated normal variable exceeds `x`.
+
+    It is accurate even where `1 - cdf(x)` would round to 0.
+    """
     return evaluate("truncnorm.sf", exp_of(_logsf), x, a, b, loc, scale, weak="never")

@@ -25,20 +25,20 @@ def _ppf(q: Array, loc: Array, scale: Array) -> Array:
 
 
 def logpdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The logarithm of the density."""
+    """The log-density at `x` of a uniform variable from `loc` to `loc + scale`."""
     return evaluate("uniform.logpdf", _logpdf, x, loc, scale, weak="always")
 
 
 def pdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The density."""
+    """The density at `x` of a uniform variable from `loc` to `loc + scale`."""
     return evaluate("uniform.pdf", exp_of(_logpdf), x, loc, scale, weak="always")
 
 
 def cdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The probability of a value up to `x`."""
+    """The probability that a uniform variable from `loc` to `loc + scale` is at most `x`."""
     return evaluate("uniform.cdf", _cdf, x, loc, scale, weak="never")
 
 
 def ppf(q: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
-    """The inverse of `cdf`."""
+    """The quantile `q` of a uniform variable from `loc` to `loc + scale`: the inverse of `cdf`."""
     return evaluate("uniform.ppf", _ppf, q, loc, scale, weak="always")
