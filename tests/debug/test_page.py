@@ -47,13 +47,13 @@ def test_each_kernel_has_its_lines_ir_source_and_time(tmp_path):
 @needs_kernels
 def test_every_stage_is_grouped_by_kernel():
     data = contents(visualize(drawn.layer, *drawn.LAYER_ARGUMENTS))
-    assert data["stages"][0]["name"] == "traced" and data["stages"][-1]["name"] == "kernels"
-    for stage in data["stages"]:
-        homes = {data["texts"][op[1]]: op[3] for op in stage["ops"] if data["texts"][op[0]] == "op"}
+    assert data["phases"][0]["name"] == "traced" and data["phases"][-1]["name"] == "kernels"
+    for phase in data["phases"]:
+        homes = {data["texts"][op[1]]: op[3] for op in phase["ops"] if data["texts"][op[0]] == "op"}
         assert None not in homes.values()
         product = next(box for label, box in homes.items() if "matmul" in label)
-        assert "matmul" in stage["boxes"][product]["label"] or "tensor" in stage["boxes"][product]["label"]
-        assert "exp" in stage["boxes"][homes["exp"]]["label"]
+        assert "matmul" in phase["boxes"][product]["label"] or "tensor" in phase["boxes"][product]["label"]
+        assert "exp" in phase["boxes"][homes["exp"]]["label"]
 
 
 @needs_kernels
@@ -125,7 +125,7 @@ def test_the_numpy_device_has_graphs_and_no_kernels(host, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     page = visualize(drawn.layer, *drawn.LAYER_ARGUMENTS)
     data = contents(page)
-    assert [stage["name"] for stage in data["stages"]] == ["traced", "simplified"]
+    assert [phase["name"] for phase in data["phases"]] == ["traced", "simplified"]
     assert not data["steps"] and data["notes"][0].startswith("There are no kernels")
     assert page.path is None and not list(tmp_path.iterdir())
 

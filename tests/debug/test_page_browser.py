@@ -61,9 +61,9 @@ def view(tab):
 
 
 def tour(tab):
-    """Shows each stage, open and closed."""
-    for stage in tab.locator("#stages button").all():
-        stage.click()
+    """Shows each phase, open and closed."""
+    for phase in tab.locator("#phases button").all():
+        phase.click()
         for button in ("#collapse", "#expand"):
             tab.click(button)
             assert tab.evaluate(FLAWS) == []
@@ -218,7 +218,7 @@ def test_a_gpt_step_at_a_gpus_size_stays_usable(browser, tmp_path):
         tab.locator(ROWS).nth(250).click()
         box, canvas = (tab.locator(name).bounding_box() for name in ("#graph .item.chosen", "#canvas"))
         assert title(tab) == steps[250]["name"] and 0 < box["y"] - canvas["y"] < canvas["height"]
-        tab.locator("#stages button").first.click()
+        tab.locator("#phases button").first.click()
         assert tab.evaluate(FLAWS) == []
 
 

@@ -88,13 +88,13 @@ def test_compile_time_is_split_into_stages_that_add_up(tmp_path, monkeypatch):
         zyxf.jit(lambda x: lax.scan(lambda c, _: (jnp.sort(c), None), x, length=2)[0]).lower(
             sample(8)
         ).compile()
-    stages = profile.compile_seconds
-    assert {"tracing", "fusing", "writing kernels", "planning memory", "the driver's compiler"} <= set(stages)
+    phases = profile.compile_seconds
+    assert {"tracing", "fusing", "writing kernels", "planning memory", "the driver's compiler"} <= set(phases)
     outermost = [
         e for e in events_in(tmp_path) if e["name"].startswith(("tracing jit(<l", "compiling jit(<l"))
     ]
-    assert min(stages.values()) >= 0
-    assert sum(stages.values()) * 1e6 == pytest.approx(sum(event["dur"] for event in outermost))
+    assert min(phases.values()) >= 0
+    assert sum(phases.values()) * 1e6 == pytest.approx(sum(event["dur"] for event in outermost))
 
 
 @needs_kernels

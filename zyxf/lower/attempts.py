@@ -6,7 +6,7 @@ from typing import NamedTuple
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes
 from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.choices import ExtractionTask, KernelTask, Knobs, LoweringTask, TuningTask
-from zyxf.lower.egraph.estimates import graph_seconds, group_seconds
+from zyxf.lower.egraph.estimates import fusion_seconds, graph_seconds
 from zyxf.lower.egraph.extraction import cheapest_by_estimate, chosen_alternatives, taking
 from zyxf.lower.kernels import write_kernels
 from zyxf.lower.kernels.writer import KernelWriter
@@ -47,7 +47,7 @@ def as_graph(task: TuningTask) -> Graph:
 
 def estimated_seconds(task: TuningTask, target: Target) -> float:
     if isinstance(task, KernelTask):
-        return group_seconds(task.fusion, target)
+        return fusion_seconds(task.fusion, target)
     is_plain = isinstance(task, LoweringTask)
     region = task.region if is_plain else Inliner().rebuild(_taken(task.region, target, Knobs()))
     return graph_seconds(region, target)
@@ -66,9 +66,9 @@ def title(task: TuningTask) -> str:
 
 
 def _taken(region: Graph, target: Target, knobs: Knobs) -> Graph:
-    if "estimated ways" not in region.derived:
-        region.derived["estimated ways"] = cheapest_by_estimate(region, target)
-    return taking(region, chosen_alternatives(region, region.derived["estimated ways"], knobs))
+    if "estimated alternatives" not in region.derived:
+        region.derived["estimated alternatives"] = cheapest_by_estimate(region, target)
+    return taking(region, chosen_alternatives(region, region.derived["estimated alternatives"], knobs))
 
 
 def _alone(fusion: Fusion, target: Target, knobs: Knobs) -> Plan:

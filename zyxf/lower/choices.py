@@ -34,7 +34,7 @@ class Knobs:
 
 
 class ExtractionTask(NamedTuple):
-    """Which way to compute each class of a region. Its knobs are the classes, by number."""
+    """Which alternative to compute each e-class of a region. Its knobs are the e-classes, by number."""
 
     region: Graph
 

@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 class Observer:
     """This one takes no notice. No observer changes a plan."""
 
-    def stage(self, name: str) -> contextlib.AbstractContextManager[None]:
+    def phase(self, name: str) -> contextlib.AbstractContextManager[None]:
         """Around each pass. Those of a loop's body are within "writing kernels"."""
         return contextlib.nullcontext()
 
-    def rewrote(self, stage: str, graph: Graph) -> None:
+    def rewrote(self, phase: str, graph: Graph) -> None:
         """The whole program, after a pass."""
 
     def chose(self, region: Graph, ways: Sequence[int], estimated: Sequence[int]) -> None:

@@ -37,7 +37,7 @@ def lower(
     }
     rewritten = graph
     for name, rewrite in passes.items():
-        with observer.stage(name):
+        with observer.phase(name):
             rewritten = rewrite(rewritten)
         observer.rewrote(name, rewritten)
     plan = lower_legal(rewritten, target, donated, choices, observer)
@@ -52,12 +52,12 @@ def lower_legal(
     observer: Observer = UNOBSERVED,
 ) -> Plan:
     table = SlotTable([storage_bytes(value) for value in graph.inputs])
-    with observer.stage("fusing"):
+    with observer.phase("fusing"):
         schedule = Schedule(graph, target, table, range(len(graph.inputs)), donated, choices, observer)
         outputs = schedule.place_outputs(sorted(donated))
-    with observer.stage("writing kernels"):
+    with observer.phase("writing kernels"):
         steps = schedule.steps()
-    with observer.stage("planning memory"):
+    with observer.phase("planning memory"):
         plan = plan_memory(steps, table, outputs, target.has_pointers)
-    with observer.stage("writing kernels"):
+    with observer.phase("writing kernels"):
         return plan if target.is_gpu else merge_small_steps(plan, target, observer)

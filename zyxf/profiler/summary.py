@@ -1,4 +1,4 @@
-"""Totals a recording by kernel and by stage of compiling."""
+"""Totals a recording by kernel and by phase of compiling."""
 
 import dataclasses
 from collections import defaultdict
@@ -42,19 +42,19 @@ class Profile:
 
     def add(self, measures: Sequence[Measure]) -> None:
         calls: dict[tuple[str, tuple[SourceLine, ...]], list[Measure]] = defaultdict(list)
-        stages: dict[str, float] = defaultdict(float)
+        phases: dict[str, float] = defaultdict(float)
         for measure in measures:
             span = measure.span
             if span.category == "compile":
-                stage = span.details["stage"]
-                stages["the rest" if stage == "compiling" else stage] += span.details["own seconds"]
+                phase = span.details["phase"]
+                phases["the rest" if phase == "compiling" else phase] += span.details["own seconds"]
             elif span.category == "program":
                 calls[f"{span.name} of {span.details['program']}", ()].append(measure)
             elif span.run is not None:
                 calls[span.name, tuple(measure.lines)].append(measure)
         totals = (_total(name, lines, each) for (name, lines), each in calls.items())
         self.kernels = sorted(totals, key=lambda total: -total.seconds)
-        self.compile_seconds = dict(sorted(stages.items(), key=lambda stage: -stage[1]))
+        self.compile_seconds = dict(sorted(phases.items(), key=lambda phase: -phase[1]))
 
     def __str__(self) -> str:
         return "\n".join(
@@ -81,8 +81,8 @@ class Profile:
     def _compile_lines(self) -> Iterator[str]:
         if total := sum(self.compile_seconds.values()):
             yield f"Compiling: {describe_seconds(total)}"
-            for stage, seconds in self.compile_seconds.items():
-                yield f"  {describe_seconds(seconds):>8}  {seconds / total:4.0%}  {stage}"
+            for phase, seconds in self.compile_seconds.items():
+                yield f"  {describe_seconds(seconds):>8}  {seconds / total:4.0%}  {phase}"
 
 
 def _total(name: str, lines: Sequence[SourceLine], calls: Sequence[Measure]) -> KernelTotal:

@@ -13,7 +13,7 @@ from zyxf.graph.dims import resolve
 from zyxf.graph.nodes import Graph, Node, subgraphs
 from zyxf.graph.opaque import Callback
 from zyxf.graph.user_kernels import USER_KERNEL
-from zyxf.lower.egraph.eclasses import classes_of, resolved
+from zyxf.lower.egraph.eclasses import eclasses_of, resolved
 from zyxf.lower.plan.steps import Kernel, Plan
 from zyxf.runtime.driver.device import DriverDevice, PooledBuffer
 from zyxf.runtime.execution.actions import Action, Binder, run_all
@@ -33,7 +33,7 @@ _MOST_RECORDED_LAUNCHES = 2048
 
 def can_run_on_samples(graph: Graph, is_offered: bool = False) -> bool:
     """It needs no Python and no other rank, and on any inputs it ends and stays within its arrays."""
-    classes = classes_of(graph)
+    classes = eclasses_of(graph)
     as_written = resolved(graph, dict.fromkeys(classes, 0)) if classes else graph
     written = {value for node in as_written.nodes for value in node.results}
     return all(_can_run(node, is_offered or written.isdisjoint(node.results)) for node in graph.nodes)

@@ -99,7 +99,7 @@ class Search:
         if self.best is None:
             first = self._candidate(())
             if isinstance(self.task, ExtractionTask):
-                # The reference is what the user wrote, even if the estimate prefers another way.
+                # The reference is what the user wrote, even if the estimate prefers another alternative.
                 first = self._candidate(_joint_changes(first.attempt.offered)[0])
             self._reference = first.attempt.plan
             self._hold(first)
@@ -225,7 +225,7 @@ def _work_of(plan: Plan) -> tuple[object, ...]:
 
 
 def _joint_changes(offered: dict[str, list[str]]) -> list[Change]:
-    """Every class to its first way, then to its second, since shared work is saved only if all leave it."""
+    """All e-classes change alternative together, since shared work is saved only if all leave it."""
     alternatives = {knob: sorted(labels) for knob, labels in offered.items()}
     return [
         tuple((knob, labels[min(alternative, len(labels) - 1)]) for knob, labels in alternatives.items())

@@ -21,7 +21,7 @@ from zyxf.tuning.samples import Spread, byte_count, reads_words
 from zyxf.tuning.search import Candidate, Search, TuningWarning
 
 # Each kind of task depends on the answers to those before. It may take this share of the time left.
-_STAGES = ((ExtractionTask, 0.4), (LoweringTask, 0.45), (KernelTask, 1.0))
+_PHASES = ((ExtractionTask, 0.4), (LoweringTask, 0.45), (KernelTask, 1.0))
 _CANDIDATES_IN_A_TURN = 6
 # A part that is estimated to take hardly more than its launch has nothing to gain.
 _LEAST_SECONDS = 1.002 * LAUNCH_SECONDS
@@ -70,7 +70,7 @@ class _Tuner:
         )
         end = self._start + self._seconds - min(kept_back, self._seconds / 3)
         lowered_with: Sequence[Pick] = ()
-        for kind, share in _STAGES:
+        for kind, share in _PHASES:
             if (picks := self._picks()) != lowered_with and time.monotonic() < end:
                 choices, lowered_with = self._lowered(picks)[1], picks
             searches = self._open(choices, kind)
@@ -166,7 +166,7 @@ class _Tuner:
             return picks, 1.0
         if not can_run_on_samples(self._graph) or self._is_too_long(self._seconds_for_a_run(choices)):
             return picks, None
-        # These keep out a way that gave wrong results, so they stay whatever the time.
+        # These keep out an alternative that gave wrong results, so they stay whatever the time.
         needed = tuple(
             pick
             for pick in picks

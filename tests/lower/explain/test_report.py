@@ -56,7 +56,7 @@ def test_equal_kernels_keep_their_own_lines():
     assert one.step.kernel == other.step.kernel
     assert (one.lines, other.lines) == ([source_line(twice, "first =")], [source_line(twice, "return")])
     homes = {id(node.source): work for work in made.works for part in work.parts for node in part.all_nodes}
-    assert [homes[id(node.source)] for node in made.stages[0].graph.nodes] == [one, one, other, other]
+    assert [homes[id(node.source)] for node in made.phases[0].graph.nodes] == [one, one, other, other]
 
 
 @both_targets

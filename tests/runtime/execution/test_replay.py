@@ -61,9 +61,9 @@ class Recordings:
         self.record = device.recorder or (lambda *arguments: ListRecording(device, *arguments))
 
     def __call__(self, commands, handles):
-        self.alive.add(recording := self.record(commands, handles))
+        self.alive.add(graph_exec := self.record(commands, handles))
         self.lengths.append(len(commands))
-        return recording
+        return graph_exec
 
 
 @pytest.fixture
@@ -149,7 +149,7 @@ def fresh_jit(function, **options):
 )
 def test_held_results_of_rotating_inputs(recordings, function):
     jitted, arrays = fresh_jit(function), [zyxf.device_put(draw(seed)) for seed in range(5)]
-    pairs = [(call % 5, call % 3) for call in range(3 * replay.MOST_RECORDINGS)]
+    pairs = [(call % 5, call % 3) for call in range(3 * replay.MOST_GRAPH_EXECS)]
     results = [jitted(arrays[i], arrays[j]) for i, j in pairs]
     for result, (i, j) in zip(results, pairs):
         assert_gives(result, function, draw(i), draw(j))
@@ -169,7 +169,7 @@ def test_new_contents_at_the_same_addresses(recordings):
     jitted = fresh_jit(mix)
     for seed in range(30):
         assert_array_equal(jitted(draw(seed), draw(seed + 1)), mix(draw(seed), draw(seed + 1)))
-    assert 0 < len(recordings.lengths) <= replay.MOST_RECORDINGS
+    assert 0 < len(recordings.lengths) <= replay.MOST_GRAPH_EXECS
 
 
 def test_addresses_that_recur_stop_costing_updates():
@@ -196,7 +196,7 @@ def test_addresses_that_recur_stop_costing_updates():
     assert updates_for([0, 0, 1]) == [[0, 1, 2, 3], [1, 2]]
     updates_for([*range(6)] * 50)
     assert updates_for(range(6)) == []
-    assert updates_for(range(1000)).count([0, 1, 2, 3]) == replay.MOST_RECORDINGS - 6
+    assert updates_for(range(1000)).count([0, 1, 2, 3]) == replay.MOST_GRAPH_EXECS - 6
 
 
 def test_donated_state_beside_held_copies(recordings):

@@ -69,34 +69,34 @@ def test_a_driver_whose_builds_fail(python, pocl_alone):
 
 
 def test_a_compiler_that_does_not_know_the_cpu(fake_driver):
-    verdict = probe_result(fake_driver("""fputs("error: unknown target CPU 'generic'", stderr); abort();"""))
-    assert not verdict.is_safe and "does not know this CPU" in verdict.faults[0]
+    result = probe_result(fake_driver("""fputs("error: unknown target CPU 'generic'", stderr); abort();"""))
+    assert not result.is_safe and "does not know this CPU" in result.faults[0]
 
 
 def test_a_library_that_is_missing(tmp_path):
     survey("opencl")
-    verdict = probe_result(Driver(str(tmp_path / "libgone.so")))
-    assert not verdict.is_safe and "No such file" in verdict.faults[0]
+    result = probe_result(Driver(str(tmp_path / "libgone.so")))
+    assert not result.is_safe and "No such file" in result.faults[0]
 
 
 def test_a_library_with_no_platform(fake_driver):
-    verdict = probe_result(fake_driver(""))
-    assert verdict.is_safe and verdict.is_idle and verdict.faults[0].endswith("lists no platform.")
+    result = probe_result(fake_driver(""))
+    assert result.is_safe and result.is_idle and result.faults[0].endswith("lists no platform.")
 
 
 @pytest.mark.slow
 def test_a_driver_that_hangs(fake_driver, monkeypatch):
     monkeypatch.setattr(probe_results, "PROBE_SECONDS", 5)
-    verdict = probe_result(fake_driver("pause();"))
-    assert not verdict.is_safe and "stopped answering while loading" in verdict.faults[0]
+    result = probe_result(fake_driver("pause();"))
+    assert not result.is_safe and "stopped answering while loading" in result.faults[0]
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL", "SIGSEGV"])
 def test_a_probe_that_is_stopped_from_outside_leaves_no_verdict(fake_driver, tmp_path, name):
     with zyxf.config.override("cache_dir", tmp_path / "cache"):
-        verdict = probe_result(fake_driver(f"signal({name}, SIG_DFL); raise({name});"))
+        result = probe_result(fake_driver(f"signal({name}, SIG_DFL); raise({name});"))
     is_crash = name == "SIGSEGV"
-    assert not verdict.is_safe and ("crashed" if is_crash else "stopped from outside") in verdict.faults[0]
+    assert not result.is_safe and ("crashed" if is_crash else "stopped from outside") in result.faults[0]
     assert len(list(tmp_path.glob("cache/*.verdict"))) == is_crash
 
 
@@ -157,4 +157,4 @@ def test_verdicts_are_kept_until_the_driver_changes_or_a_fault_is_old(tmp_path, 
 def test_the_committed_verdict_still_loads():
     entry = Path(__file__).with_name("driver_entry_version_1.verdict").read_bytes()
     expected = ProbeResult(True, ["GPU 1"], ["It cannot run a kernel."], False, 1.5e9)
-    assert ProbeResult.from_json(store.decode(entry, store.VERDICT)) == expected
+    assert ProbeResult.from_json(store.decode(entry, store.PROBE_RESULT)) == expected

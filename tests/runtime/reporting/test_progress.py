@@ -58,7 +58,7 @@ def test_nothing_is_shown_off_a_terminal_or_for_a_short_compile(show, is_termina
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
 def test_an_interrupted_stage_is_cleared(show, error):
     screen = show(Screen())
-    with pytest.raises(error), progress.CompileProgress().stage("working"):
+    with pytest.raises(error), progress.CompileProgress().phase("working"):
         raise error
     assert "working" in screen.getvalue() and screen.last_line == ""
     assert not any("_paint" in thread.name for thread in threading.enumerate())

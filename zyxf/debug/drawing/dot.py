@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from zyxf.debug.drawing.diagram import Diagram, Op
 from zyxf.debug.drawing.fused import fused_diagram
 from zyxf.debug.drawing.outline import Outline
-from zyxf.debug.drawing.stages import evaluated_diagram
+from zyxf.debug.drawing.phases import evaluated_diagram
 from zyxf.debug.drawing.subject import Subject
 from zyxf.text import counted, printable
 
@@ -24,7 +24,7 @@ _STORED_STYLE = 'fillcolor="#ffe3a8", color="#b87400", penwidth=2'
 def dot_text(subject: Subject) -> str:
     device = subject.executable.device
     if subject.report is None:
-        diagram = evaluated_diagram(subject, subject.stages[-1])
+        diagram = evaluated_diagram(subject, subject.phases[-1])
         summary = "no kernels, and every value is stored"
     else:
         diagram = fused_diagram(subject, Outline(subject.report))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from zyxf.debug.drawing.diagram import Diagram, Op, Origin, Origins, body_label
 from zyxf.debug.drawing.outline import Entry, Outline
-from zyxf.debug.drawing.stages import add_inputs, add_results
+from zyxf.debug.drawing.phases import add_inputs, add_results
 from zyxf.debug.drawing.subject import Subject
 from zyxf.graph import primitives as prim
 from zyxf.graph.nodes import Graph, Node, Value

@@ -12,7 +12,7 @@ from zyxf.lower.plan.steps import Nested
 class Entry:
     work: Work
     number: int
-    # Its place among the account's works. A step within a merged launch has none.
+    # Its place among the report's works. A step within a merged launch has none.
     position: int | None
     # The merged launch that it is within.
     launch: "Entry | None"

@@ -10,7 +10,7 @@ from zyxf.core.array import ConcreteArray, is_array_like
 from zyxf.core.tracing import live, to_array
 from zyxf.graph.dims import size_names
 from zyxf.lower.explain.costs import Sizes
-from zyxf.lower.explain.report import LoweringReport, Stage
+from zyxf.lower.explain.report import LoweringReport, Phase
 from zyxf.runtime.execution.runner import PlanRunner
 from zyxf.runtime.host import HostExecutable
 from zyxf.runtime.interface.device import Executable
@@ -26,7 +26,7 @@ class Subject:
     executable: Executable
     # None on the numpy device.
     report: LoweringReport | None
-    stages: Sequence[Stage]
+    phases: Sequence[Phase]
     input_names: Sequence[str]
     result_names: Sequence[str]
     # What a run takes, or None if only the type of one is known.
@@ -45,16 +45,16 @@ def subject_of(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tool: str)
 
     if isinstance(executable, HostExecutable):
         report = None
-        stages: Sequence[Stage] = [
-            Stage("traced", traced.closed.graph),
-            Stage("simplified", executable.graph),
+        phases: Sequence[Phase] = [
+            Phase("traced", traced.closed.graph),
+            Phase("simplified", executable.graph),
         ]
     else:
         assert isinstance(executable, PlanRunner)
         executable = executable.serving(sizes) if sizes else executable
         report = executable.program.report
         assert report is not None
-        stages = report.stages
+        phases = report.phases
     operands = [*traced.closed.captures, *(live(to_array(x)) if is_array_like(x) else x for x in leaves)]
     named = {
         name for type in traced.closed.graph.input_types for dim in type.shape for name in size_names(dim)
@@ -63,7 +63,7 @@ def subject_of(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tool: str)
         str(name_of(function)),
         executable,
         report,
-        stages,
+        phases,
         _input_names(function, traced),
         pytree.leaf_names(traced.result_structure, "result"),
         operands if all(isinstance(operand, ConcreteArray) for operand in operands) else None,

@@ -6,7 +6,7 @@ from typing import Any
 from zyxf.debug.drawing.diagram import Diagram
 from zyxf.debug.drawing.fused import fused_diagram
 from zyxf.debug.drawing.outline import Entry, Outline
-from zyxf.debug.drawing.stages import Destinations, evaluated_diagram, stage_diagram
+from zyxf.debug.drawing.phases import Destinations, evaluated_diagram, phase_diagram
 from zyxf.debug.drawing.subject import Subject
 from zyxf.debug.page.liveness import live_bytes, reserved_bytes
 from zyxf.debug.page.roofs import roofs_of
@@ -56,7 +56,7 @@ class _Writer:
         return {
             "notes": ["There are no kernels: the numpy device evaluates the graph one operation at a time."],
             "isTimed": False,
-            "stages": [self._diagram(evaluated_diagram(subject, stage)) for stage in subject.stages],
+            "phases": [self._diagram(evaluated_diagram(subject, phase)) for phase in subject.phases],
             "steps": [],
             "roofs": None,
             "memory": None,
@@ -72,11 +72,11 @@ class _Writer:
         elif subject.sizes:
             notes.append(f"At {', '.join(f'{name} = {size}' for name, size in subject.sizes.items())}.")
         destinations = Destinations(outline)
-        diagrams = [stage_diagram(subject, stage, destinations) for stage in subject.stages]
+        diagrams = [phase_diagram(subject, phase, destinations) for phase in subject.phases]
         return {
             "notes": list(map(printable, notes)),
             "isTimed": times is not None,
-            "stages": list(map(self._diagram, [*diagrams, fused_diagram(subject, outline)])),
+            "phases": list(map(self._diagram, [*diagrams, fused_diagram(subject, outline)])),
             "steps": [self._step(entry, report, times) for entry in outline.entries],
             "roofs": roofs_of(runner.device)._asdict() if runner.kernels else None,
             "memory": {
@@ -94,7 +94,7 @@ class _Writer:
             subject.sizes or {},
         )
         # Ranks must agree on the number of runs.
-        if subject.stages[0].graph.has_effect or runner.plan.ranks > 1:
+        if subject.phases[0].graph.has_effect or runner.plan.ranks > 1:
             cause = "has effects" if runner.plan.ranks == 1 else "runs with other ranks"
             return time_once(
                 runner, buffers, sizes

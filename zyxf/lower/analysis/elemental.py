@@ -1,4 +1,4 @@
-"""Turns the nodes that were fused into a kernel into IR, one element at a time."""
+"""The elemental emitter: turns the nodes of a fusion into IR, one element at a time."""
 
 import contextlib
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping

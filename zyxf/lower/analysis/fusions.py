@@ -46,7 +46,7 @@ class Kind(enum.Enum):
     # A node that a plan runs itself, such as a loop.
     STEP = "step"
     # Maps that do not depend on each other, each with its own range of work-groups.
-    BUNDLE = "bundle"
+    HORIZONTAL = "horizontal"
 
 
 class ColumnReduction(NamedTuple):
@@ -72,7 +72,7 @@ class ColumnFusion(NamedTuple):
 class Fusion:
     def __init__(self, kind: Kind, size: Dim, order: int, reason: str) -> None:
         self.kind = kind
-        # Groups are made from the outputs backwards, so one with a higher order may run earlier.
+        # Fusions are made from the outputs backwards, so one with a higher order may run earlier.
         self.order = order
         # Why its last value could not be computed where it is used.
         self.reason = reason
@@ -149,7 +149,7 @@ class Fusion:
 
 class HorizontalFusion(Fusion):
     def __init__(self, parts: Sequence[Fusion]) -> None:
-        super().__init__(Kind.BUNDLE, sum(part.size for part in parts), parts[-1].order, parts[-1].reason)
+        super().__init__(Kind.HORIZONTAL, sum(part.size for part in parts), parts[-1].order, parts[-1].reason)
         self.parts = parts
         for part in reversed(parts):
             self.producers.update(part.producers)

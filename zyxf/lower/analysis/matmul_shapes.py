@@ -24,7 +24,7 @@ def allows_tensor_cores(operand: DType, result: DType, precision: str, target: T
 
 
 def is_reduction(m: dims.Dim, k: dims.Dim, n: dims.Dim) -> bool:
-    """Whether no tile would be reused, so that the product is bound by memory."""
+    """Whether no tile would be reused, so that the matmul is bound by memory."""
     return 1 in (m, n) or dims.provably_le(k, TINY) or dims.provably_le(m * n, TINY * TINY)
 
 
@@ -33,12 +33,12 @@ def may_be_reduction(m: dims.Dim, k: dims.Dim, n: dims.Dim) -> bool:
     return min(map(estimate, (m, k, n))) <= LEAST_EXTENT
 
 
-def precision_as_written(product: Node) -> str:
-    """For a larger product that does this one's work: it may use TF32 only if this one would have."""
-    a, b = (operand.type for operand in product.operands)
+def precision_as_written(matmul: Node) -> str:
+    """For a larger matmul that does this one's work: it may use TF32 only if this one would have."""
+    a, b = (operand.type for operand in matmul.operands)
     (m, k), n = a.shape[-2:], b.shape[-1]
     is_exact = is_reduction(m, k, n) or estimate(k) < LEAST_EXTENT
-    return "highest" if is_exact and a.dtype == dtypes.FLOAT32 else product.params["precision"]
+    return "highest" if is_exact and a.dtype == dtypes.FLOAT32 else matmul.params["precision"]
 
 
 def is_worth_staging(batch: dims.Dim, m: dims.Dim, k: dims.Dim, n: dims.Dim, target: Target) -> bool:

@@ -28,7 +28,7 @@ CHECKED_SUM = CheckedSum("checked_sum", internal=True)
 
 
 class TensorMatmul(Primitive):
-    """A product on the tensor cores, whose result has `shape`: [splits, *batch, m, n].
+    """A matmul on the tensor cores, whose result has `shape`: [splits, *batch, m, n].
 
     Each split sums its own share of `depth`. The operands may go on past `shape` and `depth`, with zeros.
     If it is `staged` they pass through shared memory, and otherwise go straight to registers.
@@ -42,7 +42,7 @@ TENSOR_MATMUL = TensorMatmul("tensor_matmul", internal=True)
 
 
 class LibraryMatmul(Primitive):
-    """Each operand is in memory as it is given, and is `transposed` or not before the product."""
+    """Each operand is in memory as it is given, and is `transposed` or not before the matmul."""
 
     several_results = True
 
@@ -98,11 +98,13 @@ RUN_TOTALS = RunTotals("run_totals", internal=True)
 
 
 class FusedLoop(Primitive):
-    """A scan or a while `loop`, with its own parameters, whose `lanes` are independent."""
+    """A scan or a while `loop`, with its own parameters, whose `instances` are independent."""
 
     several_results = True
 
-    def infer(self, *operands: ArrayType, loop: Primitive, lanes: object, **params: Any) -> list[ArrayType]:
+    def infer(
+        self, *operands: ArrayType, loop: Primitive, instances: object, **params: Any
+    ) -> list[ArrayType]:
         return loop.infer(*operands, **params)
 
 
@@ -139,7 +141,7 @@ class FinishCollective(Primitive):
         return [bucket]
 
 
-LOWERED_COLLECTIVE = LoweredCollective("exchange", internal=True)
+LOWERED_COLLECTIVE = LoweredCollective("lowered_collective", internal=True)
 
 
 START_COLLECTIVE = StartCollective("start_collective", internal=True)

@@ -1,4 +1,4 @@
-"""What it would take to compute a value again instead of storing it."""
+"""The cost of rematerialising a value: of computing it again instead of storing it."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -67,7 +67,7 @@ def is_inlinable(primitive: Primitive) -> bool:
 
 
 def find_remat_costs(graph: Graph, stored: Collection[Value], target: Target) -> dict[Value, RematCost]:
-    """A recipe for each value. One that is `stored`, or likely to be, is a leaf of those that use it."""
+    """One for each value. One that is `stored`, or likely to be, is a leaf of those that use it."""
     users = Counter(operand for node in graph.nodes for operand in set(node.operands))
     remat_costs: dict[Value, RematCost] = {}
     as_ingredient: dict[Value, RematCost] = {}

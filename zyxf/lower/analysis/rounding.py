@@ -50,7 +50,7 @@ def rounded_values(graph: Graph, stored: Iterable[Value] = ()) -> set[Value]:
 
 
 def before_steps(graph: Graph) -> set[Value]:
-    """The narrow floats that a step function is computed from, back to the nearest sums and products.
+    """The narrow floats that a step function is computed from, back to the nearest sums and matmuls.
 
     Half an ulp in any of them can change its result by a whole step, as in `floor(x / scale * 127)`.
     """

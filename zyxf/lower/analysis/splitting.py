@@ -13,7 +13,7 @@ _CPU_ITEM_SUMS = 2**11
 _CPU_LEAST_EXACT_CHUNK = 256
 # A CPU reads runs of this many elements about as fast as longer ones.
 CPU_LEAST_ROW_BLOCK = 256
-# A tuner leaves a longer sum in two stages, for its accuracy.
+# A tuner leaves a longer sum in two kernels, for its accuracy.
 _LONGEST_WHOLE = 2**14
 
 
@@ -66,7 +66,7 @@ def other_chunks(chunk: int | None, length: Dim, along_rows: bool) -> list[int |
     return [*whole, *(other for other in others if 16 <= other <= estimate(length) // 2)]
 
 
-def other_splits(splits: int, most: int) -> list[int]:
+def other_split_k(splits: int, most: int) -> list[int]:
     others = {splits // 4, splits // 2, splits + 1, 3 * splits // 2, 2 * splits, 4 * splits, 8 * splits}
     return sorted(other for other in others if 1 <= other <= most)
 
@@ -116,14 +116,14 @@ def _cpu_contraction_chunk(sums: int, k: Dim, target: Target) -> Dim | None:
     return -(-k // (exact or count)) if exact or k > _CPU_CONTRACTION else None
 
 
-def staged_splits(batch: Dim, m: Dim, slabs: Dim, n: Dim, target: Target) -> int:
-    """The shares of a contraction of `slabs` steps on the tensor cores. A compute unit can hold several
+def staged_split_k(batch: Dim, m: Dim, k_tiles: Dim, n: Dim, target: Target) -> int:
+    """Split-K for a contraction of `k_tiles` steps on the tensor cores. A compute unit can hold several
     groups with narrow tiles, which it needs to hide their loads."""
     tiles = estimate(batch * dims.ceil_div(m, 128) * dims.ceil_div(n, 128))
     resident = 2 if target.matrix_unit == "mma" or estimate(n) <= 128 else 1
-    return max(min(resident * target.compute_units // tiles, estimate(slabs) // 16), 1)
+    return max(min(resident * target.compute_units // tiles, estimate(k_tiles) // 16), 1)
 
 
-def unstaged_splits(batch: Dim, m: Dim, k: Dim, n: Dim, target: Target) -> int:
+def unstaged_split_k(batch: Dim, m: Dim, k: Dim, n: Dim, target: Target) -> int:
     tiles = estimate(batch * dims.ceil_div(m, 16) * dims.ceil_div(n, 16))
     return max(min(2 * target.compute_units // tiles, estimate(k) // 1024), 1) if estimate(k) > 4096 else 1

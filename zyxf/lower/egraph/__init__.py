@@ -1,1 +1,1 @@
-"""The e-graph of implementations: equal ways to compute a value, and the choice of the cheapest program."""
+"""The e-graph: alternatives that compute the same value, and the extraction of the cheapest program."""

@@ -1,4 +1,4 @@
-"""The classes of an e-graph, which is a graph whose `EITHER` nodes join equal values."""
+"""The e-classes of an e-graph, which is a graph whose `EITHER` nodes join equal values."""
 
 import dataclasses
 import heapq
@@ -10,19 +10,19 @@ from zyxf.graph.nodes import Graph, Node, Value, dependents, remove_dead_nodes
 
 
 class Component(NamedTuple):
-    """Classes whose ways share work with each other, and with no other class's."""
+    """E-classes whose alternatives share work with each other, and with no other e-class's."""
 
     classes: list[Node]
-    # The nodes that run, or not, according to the ways that are taken.
+    # The nodes that run, or not, according to the alternatives that are taken.
     optional: set[Node]
 
 
-def classes_of(graph: Graph) -> list[Node]:
+def eclasses_of(graph: Graph) -> list[Node]:
     return [node for node in graph.nodes if node.primitive is EITHER]
 
 
 def stand_ins(graph: Graph, taken: Mapping[Node, int]) -> dict[Value, Value]:
-    """For each result of a class in `taken`, the value that the way with that number computes."""
+    """For each result of an e-class in `taken`, the value that the alternative with that number computes."""
     chosen: dict[Value, Value] = {}
     for node in graph.nodes:
         if node in taken:
@@ -38,7 +38,7 @@ def with_operands(node: Node, replacements: Mapping[Value, Value]) -> Node:
 
 
 def resolved(graph: Graph, taken: Mapping[Node, int]) -> Graph:
-    """`graph` with only the way that is `taken` for each of those classes. Its values stay."""
+    """`graph` with only the alternative that is `taken` for each of those e-classes. Its values stay."""
     chosen = stand_ins(graph, taken)
     nodes = tuple(with_operands(node, chosen) for node in graph.nodes if node not in taken)
     return remove_dead_nodes(Graph(graph.inputs, nodes, tuple(chosen.get(v, v) for v in graph.outputs)))
@@ -56,7 +56,7 @@ def components(graph: Graph) -> list[Component]:
             certain.add(place)
             certain.update(places[value] for value in node.operands if value in places)
 
-    # Classes with an optional node in common get one leader. What needs no input is no work to share.
+    # E-classes with an optional node in common get one leader. What needs no input is no work to share.
     leaders: dict[int, int] = {}
 
     def leader(place: int) -> int:
@@ -81,7 +81,7 @@ def components(graph: Graph) -> list[Component]:
 def _needs(
     graph: Graph, node: Node, places: Mapping[Value, int], certain: set[int]
 ) -> tuple[set[int], set[int]]:
-    """The places of the nodes that only some ways of a class need, and of the last that they all need."""
+    """The places of the nodes that only some alternatives need, and of the last that they all need."""
     alternatives = by_alternative(node.operands, node.params["alternatives"])
     needers: dict[int, set[int]] = {}
     pending: list[int] = []

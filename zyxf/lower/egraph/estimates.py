@@ -23,11 +23,11 @@ _TENSOR_SPEEDUP = 12
 
 
 def graph_seconds(graph: Graph, target: Target) -> float:
-    """For a flat graph with no classes."""
-    return sum(group_seconds(fusion, target) for fusion in fuse(graph, target).fusions)
+    """For a flat graph with no e-classes."""
+    return sum(fusion_seconds(fusion, target) for fusion in fuse(graph, target).fusions)
 
 
-def group_seconds(fusion: Fusion, target: Target) -> float:
+def fusion_seconds(fusion: Fusion, target: Target) -> float:
     """A user's kernel is taken to cost only its launch and the bytes of its operands and results."""
     if any(node.primitive in (BARRIER, EITHER) for node in fusion.anchors):
         return 0
@@ -56,7 +56,9 @@ def _multiplications(node: Node, target: Target) -> float:
 
 def _body_seconds(node: Node, target: Target) -> float:
     if "lanes" in node.params:
-        steps = trips_of(node.params) * len(node.params["body"].nodes) * estimate(node.params["lanes"].size)
+        steps = (
+            trips_of(node.params) * len(node.params["body"].nodes) * estimate(node.params["instances"].size)
+        )
         return steps / (_GPU_INSTRUCTIONS if target.is_gpu else _CPU_INSTRUCTIONS) / target.compute_units
     bodies = [node.params["body"]] if "body" in node.params else subgraphs(node.params)
     return trips_of(node.params) * sum(graph_seconds(Inliner().rebuild(body), target) for body in bodies)

@@ -1,6 +1,6 @@
-"""Takes one way of each class, so that the whole program is cheapest.
+"""Takes one alternative of each e-class, so that the whole program is cheapest.
 
-Classes that share no work are chosen apart. Those that do are costed together, on a graph in which what
+E-classes that share no work are chosen apart. Those that do are costed together, on a graph in which what
 they share appears once.
 """
 
@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from zyxf.graph.attention import recognise_attention
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
 from zyxf.lower.choices import Choices, ExtractionTask, Knobs, in_body, key_of
-from zyxf.lower.egraph.eclasses import Component, classes_of, components, resolved, stand_ins
+from zyxf.lower.egraph.eclasses import Component, components, eclasses_of, resolved, stand_ins
 from zyxf.lower.egraph.estimates import graph_seconds
 from zyxf.lower.egraph.orders import with_other_orders
 from zyxf.lower.egraph.regions import Cutter, Sketch, values_of
@@ -21,7 +21,7 @@ from zyxf.lower.observer import UNOBSERVED, Observer
 from zyxf.lower.rewrite.inlining import Inliner
 from zyxf.lower.target import Target
 
-# By estimate alone, a chain of products is regrouped only for a large gain. A tuner can try smaller ones.
+# By estimate alone, a chain of matmuls is regrouped only for a large gain. A tuner can try smaller ones.
 _ESTIMATED_RATIO, _MEASURED_RATIO = 4, 1.25
 _MOST_COMBINATIONS = 32
 
@@ -29,13 +29,13 @@ _MOST_COMBINATIONS = 32
 def extract(
     graph: Graph, target: Target, choices: Choices | None = None, observer: Observer = UNOBSERVED
 ) -> Graph:
-    """`graph` with no class at any depth. One that has no alternatives is returned as it is."""
+    """`graph` with no e-class at any depth. One that has no alternatives is returned as it is."""
     grown = _grown(graph, _ESTIMATED_RATIO if choices is None else _MEASURED_RATIO)
     return graph if grown is None else _Extractor(target, choices, observer).extract(Inliner().rebuild(grown))
 
 
 def _grown(graph: Graph, ratio: float) -> Graph | None:
-    """`graph` with other contraction orders. None if it has no class even so."""
+    """`graph` with other contraction orders. None if it has no e-class even so."""
     bodies = {
         body: grown
         for node in graph.nodes
@@ -50,7 +50,7 @@ def _grown(graph: Graph, ratio: float) -> Graph | None:
         )
         graph = dataclasses.replace(graph, nodes=tuple(nodes))
     graph = with_other_orders(graph, ratio)
-    return graph if bodies or classes_of(graph) else None
+    return graph if bodies or eclasses_of(graph) else None
 
 
 class _Extractor:
@@ -62,8 +62,8 @@ class _Extractor:
     def extract(self, graph: Graph) -> Graph:
         graph = dataclasses.replace(graph, nodes=tuple(map(self._with_bodies_extracted, graph.nodes)))
         if self._target.is_gpu:
-            graph = _without_classes_in_attention(graph)
-        as_written = dict.fromkeys(classes_of(graph), 0)
+            graph = _without_eclasses_in_attention(graph)
+        as_written = dict.fromkeys(eclasses_of(graph), 0)
         if not as_written:
             return graph
         sketch = Sketch(resolved(graph, as_written), self._target)
@@ -94,9 +94,9 @@ class _Extractor:
         return alternatives
 
 
-def _without_classes_in_attention(graph: Graph) -> Graph:
-    """Another way to compute a part of attention, such as its softmax, would have to store the scores."""
-    as_written = dict.fromkeys(classes_of(graph), 0)
+def _without_eclasses_in_attention(graph: Graph) -> Graph:
+    """An alternative for a part of attention, such as its softmax, would have to store the scores."""
+    as_written = dict.fromkeys(eclasses_of(graph), 0)
     plain = resolved(graph, as_written) if as_written else graph
     if not as_written or (fused := recognise_attention(plain)) is plain:
         return graph
@@ -108,7 +108,7 @@ def _without_classes_in_attention(graph: Graph) -> Graph:
 def _bounds(
     component: Component, sketch: Sketch, users: dict[Value, list[Node | None]]
 ) -> tuple[list[Value], list[Value]]:
-    """The values of a component's region: its ways, and all that fuses with them. Then the outputs."""
+    """The values of a component's alternatives and of all that fuses with them. Then the outputs."""
     optional = {value for node in component.optional for value in node.results}
     fusions = {fusion for value in optional for fusion in sketch.computers[value]}
     results = [value for node in component.classes for value in node.results]
@@ -119,16 +119,16 @@ def _bounds(
 
 
 def chosen_alternatives(region: Graph, defaults: Sequence[int], knobs: Knobs) -> list[int]:
-    """The number of a way for each of a region's classes. An option is that number with the way's name."""
+    """The number of the alternative that each e-class takes. An option is that number and its name."""
     alternatives = []
-    for number, (node, default) in enumerate(zip(classes_of(region), defaults, strict=True)):
+    for number, (node, default) in enumerate(zip(eclasses_of(region), defaults, strict=True)):
         labels = [f"{alternative}: {name}" for alternative, name in enumerate(node.params["alternatives"])]
         alternatives.append(labels.index(knobs.choose(f"class {number}", labels[default], labels)))
     return alternatives
 
 
 def taking(region: Graph, alternatives: Sequence[int]) -> Graph:
-    return resolved(region, dict(zip(classes_of(region), alternatives, strict=True)))
+    return resolved(region, dict(zip(eclasses_of(region), alternatives, strict=True)))
 
 
 def estimated_seconds_taking(region: Graph, alternatives: Sequence[int], target: Target) -> float:
@@ -136,7 +136,7 @@ def estimated_seconds_taking(region: Graph, alternatives: Sequence[int], target:
 
 
 def cheapest_by_estimate(region: Graph, target: Target) -> list[int]:
-    counts = [len(node.params["alternatives"]) for node in classes_of(region)]
+    counts = [len(node.params["alternatives"]) for node in eclasses_of(region)]
     costs: dict[tuple[int, ...], float] = {}
 
     def cost(alternatives: tuple[int, ...]) -> float:

@@ -1,4 +1,4 @@
-"""Adds to a chain of integer matrix products the order that multiplies least."""
+"""Adds to a chain of integer matmuls the order that multiplies least."""
 
 import dataclasses
 import itertools
@@ -30,12 +30,12 @@ class _Factor(NamedTuple):
 
 
 def with_other_orders(graph: Graph, least_ratio: float) -> Graph:
-    """`graph` with a class for each product that another order gives in `least_ratio` times less work."""
+    """`graph` with an e-class for each matmul that another order gives in `least_ratio` times less work."""
     products = [node for node in graph.nodes if _is_regroupable(node)]
     if len(products) < 2:
         return graph
     chains = _Chains(graph)
-    replacements = {node: new for node in products if (new := chains.as_class(node, least_ratio))}
+    replacements = {node: new for node in products if (new := chains.as_eclass(node, least_ratio))}
     if not replacements:
         return graph
     nodes = tuple(new for node in graph.nodes for new in replacements.get(node, (node,)))
@@ -54,14 +54,14 @@ class _Chains:
         self._producers = {result: node for node in graph.nodes for result in node.results}
         self._users = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.operands)])
 
-    def as_class(self, last: Node, least_ratio: float) -> list[Node]:
+    def as_eclass(self, last: Node, least_ratio: float) -> list[Node]:
         """The nodes that take the place of `last`, or none."""
         builder = GraphBuilder()
         builder.source = last.source
         written = Value(last.result.type)
         alternatives = {"as written": written}
         batch = estimate(product(last.result.type.shape[:-2]))
-        # A product that others use too may have to be computed anyway, so it is also tried as a factor.
+        # A matmul that others use too may have to be computed anyway, so it is also tried as a factor.
         for name, opens_shared in (("regrouped", False), ("regrouped throughout", True)):
             factors, opened = self._factors(last, opens_shared)
             work = sum(estimate(n.result.type.size * n.operands[0].type.shape[-1]) for n in opened)
@@ -82,10 +82,10 @@ class _Chains:
         return [dataclasses.replace(last, results=(written,)), *builder.nodes, either]
 
     def _factors(self, last: Node, opens_shared: bool) -> tuple[list[_Factor], list[Node]]:
-        """The factors of a product from left to right, and the products that join them as written."""
+        """The factors of a matmul from left to right, and the matmuls that join them as written."""
         factors, opened, position = [_Factor(x, False) for x in last.operands], [last], 0
         while position < len(factors) < _MOST_FACTORS:
-            found = self._product_behind(factors[position], opens_shared)
+            found = self._matmul_behind(factors[position], opens_shared)
             if found is None:
                 position += 1
                 continue
@@ -95,7 +95,7 @@ class _Chains:
             factors[position : position + 1] = parts[:: -1 if is_transposed else 1]
         return factors, opened
 
-    def _product_behind(self, factor: _Factor, opens_shared: bool) -> tuple[Node, bool] | None:
+    def _matmul_behind(self, factor: _Factor, opens_shared: bool) -> tuple[Node, bool] | None:
         """Looks through transposes of the matrix, and through reshapes that undo each other."""
         value, is_transposed = factor
         shape = value.type.shape

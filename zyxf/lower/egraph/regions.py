@@ -50,7 +50,7 @@ def values_of(fusion: Fusion) -> list[Value]:
 
 class Cutter:
     def __init__(self, graph: Graph, sketch: Sketch, stand_ins: Mapping[Value, Value]) -> None:
-        """`sketch` is of `graph` with the `stand_ins` in place of its classes' results."""
+        """`sketch` is of `graph` with the `stand_ins` in place of its e-classes' results."""
         self._nodes, self._sketch, self._stand_ins = graph.nodes, sketch, stand_ins
         self._places = {result: place for place, node in enumerate(graph.nodes) for result in node.results}
         self._varying = set(graph.inputs)
@@ -59,7 +59,7 @@ class Cutter:
                 self._varying.update(node.results)
 
     def cut(self, inside: Iterable[Value], outputs: Sequence[Value]) -> Graph:
-        """The nodes that make the `inside` values. A class that is not among them has its stand-in.
+        """The nodes that make the `inside` values. A e-class that is not among them has its stand-in.
 
         The views of its inputs come too, and what needs no input, such as a causal mask.
         """

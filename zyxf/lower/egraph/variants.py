@@ -20,7 +20,7 @@ from zyxf.lower.target import Target
 
 # Whether a smaller value is stored makes no difference that could be measured.
 _LEAST_ELEMENTS = 2**12
-_MOST_GROUPS = 4
+_MOST_FUSIONS = 4
 
 
 class Flattener(Inliner):
@@ -74,9 +74,9 @@ def _boundaries(sketch: Sketch, target: Target) -> Iterator[tuple[tuple[Value, .
         fusions = list(dict.fromkeys([*computers, *readers]))
         can_move = all(fusion.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL) for fusion in fusions)
         is_stored = bool(readers) and value not in sketch.outputs
-        # A prologue would keep a large product's operand from being copied asynchronously.
+        # A prologue would keep a large matmul's operand from being copied asynchronously.
         is_stored &= not any(_is_staged(anchor, target) for fusion in readers for anchor in fusion.anchors)
-        if cost_of(node) and can_move and len(fusions) <= _MOST_GROUPS and (is_stored or is_last_repeated):
+        if cost_of(node) and can_move and len(fusions) <= _MOST_FUSIONS and (is_stored or is_last_repeated):
             yield (value,), fusions
 
 

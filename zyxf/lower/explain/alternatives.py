@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from zyxf.graph.nodes import Graph, Node
-from zyxf.lower.egraph.eclasses import classes_of
+from zyxf.lower.egraph.eclasses import eclasses_of
 from zyxf.lower.egraph.extraction import estimated_seconds_taking
 from zyxf.lower.target import Target
 
 
 class Extracted(NamedTuple):
-    """One class. An estimate is of its whole region, with the other classes as they were taken."""
+    """One e-class. An estimate is of its whole region, with the other e-classes as they were taken."""
 
     node: Node
     names: Sequence[str]
@@ -20,11 +20,11 @@ class Extracted(NamedTuple):
     is_measured: bool
 
 
-def extracted_classes(
+def extracted_eclasses(
     region: Graph, alternatives: Sequence[int], estimated: Sequence[int], target: Target
 ) -> list[Extracted]:
     choices = []
-    for number, node in enumerate(classes_of(region)):
+    for number, node in enumerate(eclasses_of(region)):
         seconds = [
             estimated_seconds_taking(
                 region, (*alternatives[:number], alternative, *alternatives[number + 1 :]), target

@@ -24,8 +24,8 @@ Sizes: TypeAlias = Mapping[str, int] | None
 
 # Each element of their results is one of an operand's.
 _PICKING = prim.VIEWS | {array_ops.GATHER}
-# How many products of each pass of attention sum over the keys' features, and how many over the values'.
-_ATTENTION_PRODUCTS = {"output": (1, 1), "queries": (2, 1), "keys": (2, 2)}
+# How many matmuls of each pass of attention sum over the keys' features, and how many over the values'.
+_ATTENTION_MATMULS = {"output": (1, 1), "queries": (2, 1), "keys": (2, 2)}
 
 
 class Cost(NamedTuple):
@@ -125,8 +125,8 @@ def _nested_operations(node: Node, sizes: Sizes) -> int | None:
 
 
 def _attention_operations(node: Node) -> Dim:
-    """The products alone, with the tiles that a mask lets it skip."""
+    """The matmuls alone, with the tiles that a mask lets it skip."""
     first = tables_of(node) + (node.params["role"] != "output")
     q, k, v = (operand.type.shape for operand in node.operands[first : first + 3])
-    over_keys, over_values = _ATTENTION_PRODUCTS[node.params["role"]]
+    over_keys, over_values = _ATTENTION_MATMULS[node.params["role"]]
     return 2 * dims.product(q[:-1]) * k[-2] * (over_keys * k[-1] + over_values * v[-1])

@@ -1,4 +1,4 @@
-"""An account as lines of text."""
+"""A lowering report as lines of text."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from zyxf.graph.nodes import Graph, Node, SourceLine, Value, map_subgraphs, subgraphs
 from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.choices import Choices
-from zyxf.lower.explain.alternatives import Extracted, extracted_classes
+from zyxf.lower.explain.alternatives import Extracted, extracted_eclasses
 from zyxf.lower.explain.work import Part, Work
 from zyxf.lower.ir.index import Variable
 from zyxf.lower.ir.instructions import Snippet
@@ -18,7 +18,7 @@ from zyxf.lower.plan.steps import Launch, Nested, Picks, Plan, Step
 from zyxf.lower.target import Target
 
 
-class Stage(NamedTuple):
+class Phase(NamedTuple):
     name: str
     graph: Graph
 
@@ -31,7 +31,7 @@ class _Origin(SourceLine):
 class LoweringReport:
     plan: Plan
     # From the traced graph to the one that is fused. A pass that changed nothing is left out.
-    stages: Sequence[Stage]
+    phases: Sequence[Phase]
     # The last pass's, whose nodes are those of the works.
     fused: Graph
     choices: Sequence[Extracted]
@@ -44,7 +44,7 @@ def report_of(graph: Graph, target: Target, donated: Collection[int], picks: Pic
     recorder = _Recorder(traced, target)
     plan = lower(traced, target, donated, Choices.of(picks), recorder)
     return LoweringReport(
-        plan, recorder.stages, recorder.latest, recorder.choices, list(recorder.works(plan.steps, 0))
+        plan, recorder.phases, recorder.latest, recorder.choices, list(recorder.works(plan.steps, 0))
     )
 
 
@@ -58,7 +58,7 @@ def _with_origins(graph: Graph) -> Graph:
 
 class _Recorder(Observer):
     def __init__(self, traced: Graph, target: Target) -> None:
-        self.stages = [Stage("traced", traced)]
+        self.phases = [Phase("traced", traced)]
         self.latest = traced
         self.choices: list[Extracted] = []
         self._target = target
@@ -68,13 +68,13 @@ class _Recorder(Observer):
         self._parts: dict[int, tuple[object, Part]] = {}
         self._merged: dict[int, tuple[Step, Sequence[Step]]] = {}
 
-    def rewrote(self, stage: str, graph: Graph) -> None:
+    def rewrote(self, phase: str, graph: Graph) -> None:
         self.latest = graph
-        if _outline(graph) != _outline(self.stages[-1].graph):
-            self.stages.append(Stage(stage, graph))
+        if _outline(graph) != _outline(self.phases[-1].graph):
+            self.phases.append(Phase(phase, graph))
 
     def chose(self, region: Graph, alternatives: Sequence[int], estimated: Sequence[int]) -> None:
-        self.choices += extracted_classes(region, alternatives, estimated, self._target)
+        self.choices += extracted_eclasses(region, alternatives, estimated, self._target)
 
     def fused(self, reasons: Mapping[Value, str]) -> None:
         self._reasons.update(reasons)

@@ -85,7 +85,7 @@ class Work:
 
 
 def _in_order(nodes: Sequence[Node]) -> list[Node]:
-    """Each after those that it uses. In a bundle of maps, a node that two of them share can come late."""
+    """Each after those that it uses. In a horizontal fusion, a node that two of them share can come late."""
     makers = {result: node for node in nodes for result in node.results}
     ordered: dict[Node, None] = {}
     waiting = list(reversed(nodes))

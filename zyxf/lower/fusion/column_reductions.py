@@ -47,7 +47,7 @@ def column_fusion_threads(columns: int, target: Target) -> int:
 
 def fuse_column_reductions(fusions: Sequence[Fusion], target: Target) -> list[Fusion]:
     ordered = list(fusions)
-    # From the end, since a fold may add groups.
+    # From the end, since each may add fusions.
     for place in reversed(range(len(ordered))):
         sums = ordered[place]
         if sums.kind is not Kind.REDUCE or sums.along_rows or sums.size != sums.rows:
@@ -60,7 +60,7 @@ def fuse_column_reductions(fusions: Sequence[Fusion], target: Target) -> list[Fu
 
 
 def _folded(ordered: Sequence[Fusion], at_rows: int, at_sums: int, target: Target) -> list[Fusion] | None:
-    """The groups from the first of the two to the last, with one folded into the other."""
+    """The fusions from the first of the two to the last, with one fused into the other."""
     rows, sums = ordered[at_rows], ordered[at_sums]
     terms = _terms(rows, sums)
     if terms is None or not fit_one_kernel([rows, sums], target):
@@ -172,7 +172,7 @@ def _loads(terms: Sequence[Value], steps: dict[Value, Node], rows: Fusion) -> di
 
 
 def _turns(rows: Fusion, sums: Fusion, at_hand: Sequence[Value], target: Target) -> int | None:
-    """The rows that one team takes, if column_fusion pays."""
+    """The rows that one team takes, if the fusion pays."""
     count, columns = estimate(rows.rows), estimate(rows.columns)
     widths = [dtypes.arithmetic(node.result.type.dtype).itemsize for node in sums.anchors]
     if target.is_gpu:

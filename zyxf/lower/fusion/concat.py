@@ -1,4 +1,4 @@
-"""Lets the map that computes the pieces of an array write them where they lie in it.
+"""Concat elimination: the map that computes the pieces of an array writes them where they lie in it.
 
 Joining them, by a concatenation or by a sum of pads as in the gradient of a split, then takes no kernel.
 """

@@ -1,4 +1,4 @@
-"""Bundles small maps that do not depend on each other into one launch, whatever their sizes.
+"""Horizontal fusion: small maps that do not depend on each other share one launch, whatever their sizes.
 
 A small map waits for others, until a fusion needs its results or waiting would cost memory.
 """
@@ -79,7 +79,7 @@ class _Waiting:
         self._writable_sizes.update(storage_bytes(value) for value in fusion.reads if value in self._writable)
 
     def as_groups(self) -> list[Fusion]:
-        """The bundle runs where its last part would have."""
+        """The fusion runs where its last part would have."""
         together = [HorizontalFusion(self.parts)] if len(self.parts) > 1 else self.parts
         return [*self.passed[: self._earlier], *together, *self.passed[self._earlier :]]
 

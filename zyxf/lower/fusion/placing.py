@@ -18,7 +18,7 @@ from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.fusion import profit
 from zyxf.lower.fusion.legality import FusionState
 from zyxf.lower.fusion.ordering import summaries_last
-from zyxf.lower.fusion.uses import PRODUCTS, Use, anywhere, needed_in_memory
+from zyxf.lower.fusion.uses import MATMULS, Use, anywhere, needed_in_memory
 from zyxf.lower.ir import index as ix
 from zyxf.lower.target import Target
 
@@ -50,7 +50,7 @@ def fuse(graph: Graph, target: Target, placements: Mapping[Value, str] | None = 
             _elementwise(state, node)
         elif node.primitive is array_ops.REDUCE:
             _reduction(state, node)
-        elif node.primitive in PRODUCTS:
+        elif node.primitive in MATMULS:
             _matmul(state, node)
         else:
             _solo(state, node)
@@ -139,14 +139,14 @@ def _solo(state: FusionState, node: Node) -> None:
 
 
 def _fused_loop(state: FusionState, node: Node) -> None:
-    lanes = node.params["lanes"]
-    fusion = state.new_fusion(Kind.SOLO, node, "a loop has a kernel of its own", lanes.size)
+    instances = node.params["instances"]
+    fusion = state.new_fusion(Kind.SOLO, node, "a loop has a kernel of its own", instances.size)
     state.several_results(fusion, node)
     for number, operand in enumerate(node.operands):
         is_constant = number < node.params["constants"]
         is_sequence = number >= node.params["constants"] + node.params.get("carries", len(node.results))
-        copies = estimate(dims.product(lanes.layout(operand.type.shape[is_sequence:]).own_shape))
-        evaluations = max(estimate(operand.type.size), estimate(lanes.size) * is_constant)
+        copies = estimate(dims.product(instances.layout(operand.type.shape[is_sequence:]).own_shape))
+        evaluations = max(estimate(operand.type.size), estimate(instances.size) * is_constant)
         state.need(fusion, operand, anywhere(operand), Use(evaluations, copies))
 
 

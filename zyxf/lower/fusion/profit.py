@@ -9,7 +9,7 @@ from zyxf.lower.analysis.fusions import Fusion, Kind
 from zyxf.lower.analysis.primitives import COPY
 from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.fusion.legality import FusionState
-from zyxf.lower.fusion.uses import PRODUCTS, Use
+from zyxf.lower.fusion.uses import MATMULS, Use
 from zyxf.lower.ir import index as ix
 from zyxf.lower.rewrite.packing import pads_with_zeros
 
@@ -115,13 +115,13 @@ def summaries(state: FusionState) -> set[Node]:
     reductions = [node for node in state.graph.nodes if node.primitive is array_ops.REDUCE]
     by_rows = set(filter(state.along_rows, reductions))
     read = {leaf for node in by_rows for leaf in _large_leaves(state, node)}
-    products = {node.result for node in state.graph.nodes if node.primitive in PRODUCTS}
+    matmuls = {node.result for node in state.graph.nodes if node.primitive in MATMULS}
     read.update(
-        products, (v for v, remat in state.remat_costs.items() if not products.isdisjoint(remat.leaves))
+        matmuls, (v for v, remat in state.remat_costs.items() if not matmuls.isdisjoint(remat.leaves))
     )
     gathers = [node for node in state.graph.nodes if node.primitive is array_ops.GATHER]
     others = [
-        node for node in reductions + gathers if node not in by_rows and node.operands[0] not in products
+        node for node in reductions + gathers if node not in by_rows and node.operands[0] not in matmuls
     ]
     return {node for node in others if not read.isdisjoint(_large_leaves(state, node))}
 
@@ -138,5 +138,5 @@ def affinities(state: FusionState, node: Node) -> list[Value | None]:
     leaves = [leaf for leaf in state.remat_costs[node.result].leaves if 2 * estimate(leaf.type.size) > size]
     makers = [state.producers[leaf].primitive for leaf in leaves if leaf in state.producers]
     # A kernel has room for one matmul, so a likely epilogue is left a kernel of its own.
-    is_epilogue = not PRODUCTS.isdisjoint(makers)
+    is_epilogue = not MATMULS.isdisjoint(makers)
     return [*leaves, None] if size <= _SMALL_KERNEL and not is_epilogue else [*leaves]

@@ -23,7 +23,7 @@ from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Indices
 
 # A convolution is met only in the sketch of a graph that is not yet legal.
-PRODUCTS = frozenset({array_ops.MATMUL, TENSOR_MATMUL, CONVOLUTION})
+MATMULS = frozenset({array_ops.MATMUL, TENSOR_MATMUL, CONVOLUTION})
 
 
 class Use(NamedTuple):

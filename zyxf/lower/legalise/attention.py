@@ -1,4 +1,4 @@
-"""Attention as kernels that never store the scores, on a GPU."""
+"""Lowers attention to flash attention on a GPU: kernels with an online softmax, which store no scores."""
 
 import math
 from collections.abc import Sequence
@@ -155,7 +155,7 @@ def _template(q: ArrayType, v: ArrayType, node: Node, target: Target) -> str | N
         role = "output" if is_forward else "keys"
         if Staging.of(q, v, role, OWN_TOKENS[role], target):
             return "attention"
-        # Separate products on the tensor cores beat fused ones without, while their scores fit in memory.
+        # Separate matmuls on the tensor cores beat fused ones without, while their scores fit in memory.
         if 32 * estimate(dims.product(q.shape[:-1]) * v.shape[-2]) < target.largest_allocation:
             return None
     has_room = target.max_group_size >= PORTABLE_GROUP and target.local_memory_bytes >= _PORTABLE_LOCAL_BYTES

@@ -11,7 +11,7 @@ from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import ArrayType
 from zyxf.lower.rewrite.inlining import Inliner
 
-# A masked score at or below this weighs nothing beside any that a product gives.
+# A masked score at or below this weighs nothing beside any that a matmul gives.
 _NEGLIGIBLE_SCORE = -9e8
 _SCALINGS = (scalar.MUL, scalar.DIV, scalar.TANH)
 

@@ -38,7 +38,7 @@ def legalise_collective(graph: TargetedInliner, node: Node, x: Value) -> Value:
 
 
 def in_buckets(graph: Graph) -> Graph:
-    """`graph`, with the same values, in an order that starts each exchange early and finishes it late."""
+    """`graph`, with the same values, in an order that starts each collective early and finishes it late."""
     if not any(node.primitive is LOWERED_COLLECTIVE for node in graph.nodes):
         return graph
     written = {node: place for place, node in enumerate(graph.nodes)}
@@ -62,7 +62,7 @@ def in_buckets(graph: Graph) -> Graph:
 
 
 def _bucket_nodes(members: Sequence[Node]) -> tuple[list[Node], list[Node]]:
-    """Those that start a bucket's exchange, and those that finish it and give each member its result."""
+    """Those that start a bucket's collective, and those that finish it and give each member its result."""
     builder = GraphBuilder()
     builder.source = members[0].source
     kind, ranks = members[0].params["kind"], members[0].params["ranks"]

@@ -1,4 +1,4 @@
-"""Chooses the matrix products that a convolution becomes."""
+"""Lowers a convolution to matmuls by implicit im2col: the windows are an index, and are never stored."""
 
 import functools
 import itertools

@@ -1,4 +1,4 @@
-"""A matrix product that cuBLAS computes. Only a tuner picks one, since its speed must be measured."""
+"""A matmul that cuBLAS computes. Only a tuner picks one, since its speed must be measured."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ from zyxf.lower.legalise.convolutions import legalise_convolution
 from zyxf.lower.legalise.long_products import product_of_floats
 from zyxf.lower.legalise.matmul import (
     legalise_matmul,
-    products_wanted_transposed,
+    matmuls_wanted_transposed,
     transposed_matmul,
 )
 from zyxf.lower.legalise.scatter import legalise_scatter
@@ -60,7 +60,7 @@ class Legaliser(TargetedInliner):
         self._placements: dict[Value, str] = {}
 
     def legalise(self, graph: Graph) -> Graph:
-        self._transposed = products_wanted_transposed(graph)
+        self._transposed = matmuls_wanted_transposed(graph)
         return dataclasses.replace(in_buckets(self.rebuild(graph)), placements=self._placements)
 
     def rebuild_nested(self, graph: Graph) -> Graph:
@@ -113,7 +113,7 @@ class Legaliser(TargetedInliner):
         return regrouped or self.reduce(x, op=op, axes=axes)
 
     def reduce(self, x: Value, *, op: ScalarOp, axes: tuple[int, ...]) -> Value:
-        """A reduction with too few results to fill the device is done in two stages."""
+        """A reduction with too few results to fill the device is done in two kernels."""
         shape, dtype = x.type.shape, x.type.dtype
         kept = without_axes(shape, axes)
         rows, columns = dims.product(kept), dims.product(shape[axis] for axis in axes)

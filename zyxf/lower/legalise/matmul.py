@@ -1,4 +1,4 @@
-"""Chooses how a matrix product runs: as a reduction, in plain tiles, or on the tensor cores."""
+"""Chooses how a matmul runs: as a reduction, in plain tiles, or on the tensor cores."""
 
 from typing import Any
 
@@ -27,9 +27,9 @@ from zyxf.lower.rewrite.packing import contiguous_axis, line_width, packed
 
 # For a few rows, a CPU reads this much again from its cache sooner than it would pack it.
 _CACHED_BYTES = 2**19
-# Up to this many, a tuner also tries the templates that are slow on large products.
+# Up to this many, a tuner also tries the templates that are slow on large matmuls.
 _SLOW_ROUTE_WORK = 2**24
-# Transposing an operand is cheap beside a product that uses each element this often.
+# Transposing an operand is cheap beside a matmul that uses each element this often.
 _REUSE_FOR_TRANSPOSING = 512
 
 
@@ -100,13 +100,13 @@ def _in_tiles(graph: TargetedInliner, a: Value, b: Value, dtype: DType, precisio
 def _on_tensor_cores(graph: TargetedInliner, a: Value, b: Value, dtype: DType, staged: bool) -> Value:
     *batch, m, k = a.type.shape
     n, target = b.type.shape[-1], graph.target
-    slabs = dims.ceil_div(k, line_width(a.type.dtype))
+    k_tiles = dims.ceil_div(k, line_width(a.type.dtype))
     if staged:
         a, b = _packed_operands(graph, a, b)
-        splits = splitting.staged_splits(dims.product(batch), m, slabs, n, target)
+        splits = splitting.staged_split_k(dims.product(batch), m, k_tiles, n, target)
     else:
-        splits = splitting.unstaged_splits(dims.product(batch), m, k, n, target)
-    splits = graph.knobs.choose("splits", splits, splitting.other_splits(splits, estimate(slabs) // 2))
+        splits = splitting.unstaged_split_k(dims.product(batch), m, k, n, target)
+    splits = graph.knobs.choose("splits", splits, splitting.other_split_k(splits, estimate(k_tiles) // 2))
     params = {"shape": (splits, *batch, m, n), "depth": k, "staged": staged}
     partials = graph.emit(TENSOR_MATMUL, a, b, dtype=dtype if splits == 1 else dtypes.FLOAT32, **params)
     return graph.cast(graph.emit(array_ops.REDUCE, partials, op=scalar.ADD, axes=(0,)), dtype)
@@ -123,7 +123,7 @@ def _packed_operands(graph: TargetedInliner, a: Value, b: Value) -> tuple[Value,
     return packed(graph, a, axes[0]), packed(graph, b, axes[1])
 
 
-def products_wanted_transposed(graph: Graph) -> set[Node]:
+def matmuls_wanted_transposed(graph: Graph) -> set[Node]:
     """The matmuls whose every user makes their rows the last axis, as the gradient of `x @ w.T` does."""
     products = {node.result: node for node in graph.nodes if node.primitive is array_ops.MATMUL}
     for value in graph.outputs:
@@ -138,6 +138,6 @@ def products_wanted_transposed(graph: Graph) -> set[Node]:
 
 
 def transposed_matmul(graph: TargetedInliner, a: Value, b: Value, **params: Any) -> Value:
-    """The same product, computed with its columns as rows."""
+    """The same matmul, computed with its columns as rows."""
     swapped = legalise_matmul(graph, swap_last_axes(graph, b), swap_last_axes(graph, a), **params)
     return swap_last_axes(graph, swapped)

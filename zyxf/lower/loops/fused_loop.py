@@ -1,6 +1,6 @@
-"""A loop as a single kernel: each work-item runs all the steps for one lane, with its carry in registers.
+"""A loop as a single kernel: each work-item runs all the steps for one instance, with its carry in registers.
 
-Whether the lanes are independent is found by trying. The body is built for a symbolic lane, and the
+Whether the instances are independent is found by trying. The body is built for a symbolic instance, and the
 attempt fails if any element of a carry is read at another.
 """
 
@@ -30,7 +30,7 @@ from zyxf.lower.target import Target
 _MOST_CARRIED = 128
 _MOST_INSTRUCTIONS = 6000
 _MOST_TERMS = 64
-# An update that picks among the lanes makes every element ask if it is meant. Past this, a launch is quicker.
+# An update that picks among the instances tests every element. Past this many, a launch is quicker.
 _MOST_SEARCHED = 8192
 # Reading a carry at a computed place takes a select for each element. On a CPU's vectors, a longer chain
 # compiles for seconds, and the launches that it would save cost little.
@@ -38,11 +38,11 @@ _MOST_PICKED_ON_CPU = 16
 
 
 class _DoesNotFit(Exception):
-    """The lanes are not independent, or one lane's work is too much for a work-item."""
+    """The instances are not independent, or one instance's work is too much for a work-item."""
 
 
 class LoopLayout(NamedTuple):
-    """The run of an array's axes that counts the lanes. If it is empty, every lane holds the whole array."""
+    """The run of an array's axes that counts the instances. If it is empty, each holds the whole array."""
 
     shape: Shape
     start: int
@@ -52,29 +52,29 @@ class LoopLayout(NamedTuple):
     def own_shape(self) -> Shape:
         return self.shape[: self.start] + self.shape[self.stop :]
 
-    def elements(self, lane: Index) -> Iterator[Indices]:
+    def elements(self, instance: Index) -> Iterator[Indices]:
         size = dims.product(self.own_shape)
         if not dims.is_fixed_within(size, _MOST_CARRIED):
             raise _DoesNotFit
-        lanes = ix.unflatten(lane, self.shape[self.start : self.stop])
+        instances = ix.unflatten(instance, self.shape[self.start : self.stop])
         for position in range(dims.fixed(size)):
             own = ix.unflatten(ix.constant(position), self.own_shape)
-            yield (*own[: self.start], *lanes, *own[self.start :])
+            yield (*own[: self.start], *instances, *own[self.start :])
 
-    def own_position(self, indices: Indices, lane: Index) -> Index:
+    def own_position(self, indices: Indices, instance: Index) -> Index:
         if (
             self.start < self.stop
-            and ix.flatten(indices[self.start : self.stop], self.shape[self.start : self.stop]) != lane
+            and ix.flatten(indices[self.start : self.stop], self.shape[self.start : self.stop]) != instance
         ):
             raise _DoesNotFit
         return ix.flatten(indices[: self.start] + indices[self.stop :], self.own_shape)
 
 
-class Lanes(NamedTuple):
+class Instances(NamedTuple):
     size: Dim
-    # Where several runs of axes could be the lanes, whether to take the last.
+    # Where several runs of axes could be the instances, whether to take the last.
     trailing: bool
-    # The most elements of a lane's carry that a computed index may pick among.
+    # The most elements of an instance's carry that a computed index may pick among.
     most_picked: int
 
     def layout(self, shape: Shape) -> LoopLayout:
@@ -87,7 +87,7 @@ def _runs(shape: Shape) -> list[tuple[int, int]]:
 
 
 class _Held(NamedTuple):
-    """A lane's part of an array, in registers."""
+    """An instance's part of an array, in registers."""
 
     layout: LoopLayout
     registers: Sequence[Register]
@@ -96,20 +96,20 @@ class _Held(NamedTuple):
 Reader = Callable[[Indices, Mask], Register]
 
 
-class LaneBody(ElementalEmitter):
-    """A body for one lane. It also writes out small products, scatters and whole inner loops."""
+class InstanceEmitter(ElementalEmitter):
+    """A body for one instance. It also writes out small matmuls, scatters and whole inner loops."""
 
     def __init__(
         self,
         producers: Mapping[Value, Node],
         rounded: Collection[Value],
         buffer_of: Any,
-        lanes: Lanes,
-        lane: Index,
-        outer: "LaneBody | None" = None,
+        instances: Instances,
+        instance: Index,
+        outer: "InstanceEmitter | None" = None,
     ) -> None:
         super().__init__(producers, buffer_of, outer.emitter if outer else None, rounded)
-        self.lanes, self.lane, self.outer = lanes, lane, outer
+        self.instances, self.instance, self.outer = instances, instance, outer
         self.held: dict[Value, _Held] = {}
         self.readers: dict[Value, Reader] = {}
         self.intercept = self._provided
@@ -121,8 +121,8 @@ class LaneBody(ElementalEmitter):
         if mask == ix.NEVER or value not in self.held:
             return self.readers[value](indices, mask) if value in self.readers else None
         layout, (chosen, *others) = self.held[value]
-        position = layout.own_position(indices, self.lane)
-        if position.terms and len(others) >= self.lanes.most_picked:
+        position = layout.own_position(indices, self.instance)
+        if position.terms and len(others) >= self.instances.most_picked:
             raise _DoesNotFit
         for number, register in enumerate(others, 1):
             here = self.emitter.holds(ix.conjoin(position - number, -position + number))
@@ -151,7 +151,7 @@ class LaneBody(ElementalEmitter):
 
     def _scattered(self, node: Node, indices: Indices, mask: Mask) -> Computation:
         (x, updates, *index_arrays), op, axes = node.operands, node.params["op"], node.params["axes"]
-        layout = self.lanes.layout(x.type.shape)
+        layout = self.instances.layout(x.type.shape)
         if (
             any(layout.start <= axis < layout.stop for axis in axes)
             and estimate(x.type.size) > _MOST_SEARCHED
@@ -174,16 +174,16 @@ class LaneBody(ElementalEmitter):
         return number
 
     def own_part(self, value: Value) -> list[Register]:
-        """This lane's elements of `value`, rounded as memory would round them."""
-        elements = self.lanes.layout(value.type.shape).elements(self.lane)
+        """This instance's elements of `value`, rounded as memory would round them."""
+        elements = self.instances.layout(value.type.shape).elements(self.instance)
         numbers = [self.at(value, indices) for indices in elements]
         return [self.emitter.rounded(number, dtypes.storage(value.type.dtype)) for number in numbers]
 
     def store(self, value: Value, buffer: Buffer, offset: Index = ix.ZERO) -> None:
-        """What all the lanes hold, the first stores."""
-        layout = self.lanes.layout(value.type.shape)
-        mask = ix.conjoin(-self.lane) if layout.start == layout.stop else ()
-        for indices in layout.elements(self.lane):
+        """Stores a value. If every instance holds the same one, only the first stores it."""
+        layout = self.instances.layout(value.type.shape)
+        mask = ix.conjoin(-self.instance) if layout.start == layout.stop else ()
+        for indices in layout.elements(self.instance):
             self.write(buffer, offset + ix.flatten(indices, layout.shape), self.at(value, indices), mask)
 
     def run_loop(self, node: Node, params: Mapping[str, Any]) -> None:
@@ -202,18 +202,20 @@ class LaneBody(ElementalEmitter):
             else ix.of(counter)
         )
 
-        def hold(body: LaneBody, values: Sequence[Value], registers: Sequence[Register]) -> None:
+        def hold(body: InstanceEmitter, values: Sequence[Value], registers: Sequence[Register]) -> None:
             for value, own in zip(values, sections(registers, *map(len, starts))):
-                body.held[value] = _Held(self.lanes.layout(value.type.shape), own)
+                body.held[value] = _Held(self.instances.layout(value.type.shape), own)
 
         def reader(operand: Value, *row: Index) -> Reader:
             return lambda indices, mask: self.element(Element(operand, (*row, *indices), mask))
 
         def block(
-            graph: Graph, finish: Callable[[LaneBody], list[Register]], *carried: Register
+            graph: Graph, finish: Callable[[InstanceEmitter], list[Register]], *carried: Register
         ) -> list[Register]:
             producers = {result: node for node in graph.nodes for result in node.results}
-            inner = LaneBody(producers, rounded_values(graph), self.buffer_of, self.lanes, self.lane, self)
+            inner = InstanceEmitter(
+                producers, rounded_values(graph), self.buffer_of, self.instances, self.instance, self
+            )
             fixed, carries, rows = sections(graph.inputs, len(constants), count)
             inner.readers.update(
                 zip(fixed + rows, [*map(reader, constants), *(reader(x, step) for x in sequences)])
@@ -227,16 +229,16 @@ class LaneBody(ElementalEmitter):
                         inner.run_loop(nested, nested.params)
                 return finish(inner)
 
-        def advance(inner: LaneBody) -> list[Register]:
+        def advance(inner: InstanceEmitter) -> list[Register]:
             carries, rows = sections(params["body"].outputs, count)
             for row, stack in zip(rows, node.results[count:]):
                 inner.store(row, self.buffer_of(stack), step * row.type.size)
             return [register for value in carries for register in inner.own_part(value)]
 
-        def test(inner: LaneBody) -> list[Register]:
+        def test(inner: InstanceEmitter) -> list[Register]:
             (going,) = params["condition"].outputs
-            leading = all(self.lanes.layout(value.type.shape).start == 0 for value in initial)
-            if going.type.size != 1 and (going.type.size != self.lanes.size or not leading):
+            leading = all(self.instances.layout(value.type.shape).start == 0 for value in initial)
+            if going.type.size != 1 and (going.type.size != self.instances.size or not leading):
                 raise _DoesNotFit
             return inner.own_part(going)
 
@@ -248,7 +250,7 @@ class LaneBody(ElementalEmitter):
             self.emitter.loop(flat, functools.partial(block, params["body"], advance), counter, condition),
         )
 
-    def _enclosing(self) -> list["LaneBody"]:
+    def _enclosing(self) -> list["InstanceEmitter"]:
         return [self, *(self.outer._enclosing() if self.outer else ())]
 
     def run_and_store(self, node: Node) -> None:
@@ -290,10 +292,12 @@ def fuse_loop(
     counts = {dims.product(largest[start:stop]): None for start, stop in _runs(largest)} | {1: None}
     most_picked = _MOST_CARRIED if target.is_gpu else _MOST_PICKED_ON_CPU
     for count in sorted((count for count in counts if count != 0), key=lambda count: -estimate(count)):
-        for lanes in (Lanes(count, False, most_picked), Lanes(count, True, most_picked)):
+        for instances in (Instances(count, False, most_picked), Instances(count, True, most_picked)):
             try:
-                LaneBody({}, (), _trial_buffer, lanes, ix.of(ix.counter("lane", count))).run_and_store(node)
+                InstanceEmitter(
+                    {}, (), _trial_buffer, instances, ix.of(ix.counter("lane", count))
+                ).run_and_store(node)
             except _DoesNotFit:
                 continue
-            return {**params, "loop": loop, "lanes": lanes}
+            return {**params, "loop": loop, "instances": instances}
     return None

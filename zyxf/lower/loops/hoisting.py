@@ -1,4 +1,4 @@
-"""Moves work that does not depend on a loop's carry to before the loop."""
+"""Loop-invariant code motion (LICM): moves work that does not depend on the carry to before the loop."""
 
 import functools
 from collections.abc import Sequence
@@ -74,7 +74,7 @@ class Invariants:
 
 
 class Projections(Invariants):
-    """Also takes products of a scan's rows with constants out, as one large product for all the steps."""
+    """Also takes matmuls of a scan's rows with constants out, as one large matmul for all the steps."""
 
     def __init__(
         self,
@@ -154,15 +154,13 @@ class Projections(Invariants):
         weights = outer.transpose(self.outside[a], (1, 0)) if flips else self.outside[b]
         steps, height, depth = rows.type.shape
         params = {**node.params, "precision": precision_as_written(node)}
-        product = outer.emit(
-            array_ops.MATMUL, outer.reshape(rows, (steps * height, depth)), weights, **params
-        )
+        matmul = outer.emit(array_ops.MATMUL, outer.reshape(rows, (steps * height, depth)), weights, **params)
         return outer.transpose(
-            outer.reshape(product, (steps, height, weights.type.shape[1])), (0, 2, 1) if flips else (0, 1, 2)
+            outer.reshape(matmul, (steps, height, weights.type.shape[1])), (0, 2, 1) if flips else (0, 1, 2)
         )
 
 
-class ProductSplitter(Inliner):
+class MatmulSplitter(Inliner):
     """Writes concatenate([x, h]) @ w as x @ w1 + h @ w2, where w is constant and only h is carried."""
 
     def __init__(self, body: Graph, constants: int, carries: int) -> None:
@@ -173,7 +171,7 @@ class ProductSplitter(Inliner):
 
     def _pieces(self, node: Node) -> Sequence[Value]:
         """The arrays that a matmul's left operand joins along its depth, if splitting there would help."""
-        # A 16-bit product would be rounded once more for each piece.
+        # A 16-bit matmul would be rounded once more for each piece.
         if (
             node.primitive is not array_ops.MATMUL
             or node.operands[1] in self._varying
@@ -195,17 +193,17 @@ class ProductSplitter(Inliner):
             return self.add(node.primitive, operands, node.params)
         a, w = operands
         whole = self.reshape(a, (*pieces[0].type.shape[:-1], a.type.shape[-1]))
-        products = []
+        matmuls = []
         start: Dim = 0
         for piece in pieces:
             depth = piece.type.shape[-1]
             part = self.reshape(
                 self.sliced(whole, whole.type.ndim - 1, start, depth), (*a.type.shape[:-1], depth)
             )
-            products.append(
+            matmuls.append(
                 self.emit(
                     array_ops.MATMUL, part, self.sliced(w, w.type.ndim - 2, start, depth), **node.params
                 )
             )
             start += depth
-        return [functools.reduce(functools.partial(self.emit, scalar.ADD), products)]
+        return [functools.reduce(functools.partial(self.emit, scalar.ADD), matmuls)]

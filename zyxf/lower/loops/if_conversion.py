@@ -1,4 +1,4 @@
-"""Turns a loop's body into code that one work-item can run, as far as that is cheap."""
+"""If-conversion and unrolling: turns a loop's body into straight code that one work-item can run."""
 
 from collections.abc import Sequence
 

@@ -12,7 +12,7 @@ from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import BARRIER
 from zyxf.lower.analysis.remat_cost import is_inlinable
-from zyxf.lower.loops.hoisting import Invariants, ProductSplitter, Projections
+from zyxf.lower.loops.hoisting import Invariants, MatmulSplitter, Projections
 from zyxf.lower.loops.pruning import prune
 from zyxf.lower.loops.rematerialisation import Recomputer
 from zyxf.lower.loops.sinking import Sinking
@@ -103,7 +103,7 @@ class _Mover(Inliner):
         stacked_bytes = sum(
             estimate(type.nbytes * length) for type in body.input_types[constants + carries :] + row_types
         )
-        body = ProductSplitter(body, constants, carries).rebuild(body)
+        body = MatmulSplitter(body, constants, carries).rebuild(body)
         # A barrier comes from a checkpoint, whose whole purpose is to stack less.
         is_frugal = any(node.primitive is BARRIER for node in body.nodes)
         hoisted = Projections(self, body, fixed, sequences, length, None if is_frugal else stacked_bytes)

@@ -1,4 +1,4 @@
-"""Lets a scan compute cheap rows from others that it reads, so that an earlier scan need not stack them."""
+"""Rematerialisation: a scan computes cheap rows again, so that an earlier scan need not stack them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

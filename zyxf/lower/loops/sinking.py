@@ -1,11 +1,11 @@
 """Moves work that only feeds a scan's totals or rows to after the loop.
 
-A total is often a sum over the steps of linear maps of sums over lanes, or of matrix products, as a
-gradient's is. Summing over the steps first leaves a body whose lanes are independent, and one large product.
+A total is often a sum over the steps of linear maps of sums over lanes, or of matmuls, as a
+gradient's is. Summing over the steps first leaves a body whose lanes are independent, and one large matmul.
 
 But a step's sum may cancel, as `x.sum() - baseline` does, and separate totals of its terms would lose the
 difference. So they are kept in float64. Where that is no wider, the terms are stacked, and each step's sum
-is taken after the loop as it was written. A sum of products becomes one product, step after step.
+is taken after the loop as it was written. A sum of matmuls becomes one matmul, step after step.
 """
 
 from collections import Counter
@@ -25,7 +25,7 @@ from zyxf.lower.loops.summands import LikeSum, disjoint_sums, is_linear_cast, li
 _PLACING = frozenset({scalar.NEG, prim.PAD, prim.CONCATENATE, *prim.VIEWS})
 # The largest array that is carried whole in order to be summed only once.
 _LARGEST_TOTAL = 2**22
-# A product with so few rows or columns may run as a reduction, which would mix up the steps' terms.
+# A matmul with so few rows or columns may run as a reduction, which would mix up the steps' terms.
 _THIN = 4
 
 
@@ -38,10 +38,10 @@ class Sinking:
         """`widened` are the dtypes whose totals are kept in float64."""
         self.body, self.hoisted, self._widened = body, hoisted, widened
         self._never_negative = never_negative(body)
-        # What is linear in a broad product, which would be slow to take in float64.
+        # What is linear in a broad matmul, which would be slow to take in float64.
         self._from_products: set[Value] = set()
         self._disjoint = disjoint_sums(body, self._is_zero)
-        self._products = like_sums(body, self._is_broad_product, self._is_zero)
+        self._products = like_sums(body, self._is_broad_matmul, self._is_zero)
         self._scatters = like_sums(body, self._is_sparse, self._is_zero)
         self.producers = {result: node for node in body.nodes for result in node.results}
         uses = Counter([*body.outputs, *(operand for node in body.nodes for operand in node.operands)])
@@ -53,17 +53,15 @@ class Sinking:
             if carry in addition.operands and uses[carry] == uses[output] == 1
         }
         rows = dict(enumerate(body.outputs[len(carries) :], len(carries)))
-        products = {n: row for n, row in rows.items() if self._is_projection(self._beneath_views(row))}
-        others = tuple(
-            v for n, v in enumerate(body.outputs) if n not in self.increments and n not in products
-        )
+        matmuls = {n: row for n, row in rows.items() if self._is_projection(self._beneath_views(row))}
+        others = tuple(v for n, v in enumerate(body.outputs) if n not in self.increments and n not in matmuls)
         self._needed = used_values(remove_dead_nodes(Graph(body.inputs, body.nodes, others)))
         # Values that the new body stacks as extra rows, and values that it sums in extra carries.
         self.to_stack: dict[Value, None] = {}
         self.to_total: list[Value] = []
         # Sums, and the steps after them, that are done for all the steps at once.
         self._late: set[Value] = set()
-        self.late_rows = {n: row for n, row in products.items() if self._can_defer(self._beneath_views(row))}
+        self.late_rows = {n: row for n, row in matmuls.items() if self._can_defer(self._beneath_views(row))}
         self._plan_totals()
 
     def _beneath_views(self, value: Value) -> Value:
@@ -82,9 +80,9 @@ class Sinking:
         )
         return is_product and self.hoisted.is_stackable(node)  # type: ignore[arg-type]
 
-    def _can_defer(self, product: Value) -> bool:
+    def _can_defer(self, matmul: Value) -> bool:
         """Whether a matmul can wait until its operands are stacked. If so, they will be."""
-        return product not in self._needed and self._can_stack(self.producers[product].operands)
+        return matmul not in self._needed and self._can_stack(self.producers[matmul].operands)
 
     def _can_stack(self, values: Iterable[Value]) -> bool:
         """If so, they will be."""
@@ -150,12 +148,12 @@ class Sinking:
             return node.operands[:1] if is_linear else ()
         return node.operands if op in (scalar.ADD, scalar.SUB, *_PLACING) or is_linear_cast(node) else ()
 
-    def _is_varying_product(self, node: Node) -> bool:
+    def _is_varying_matmul(self, node: Node) -> bool:
         varying = all(operand not in self.hoisted.outside for operand in node.operands)
         return node.primitive is array_ops.MATMUL and node.result.type.ndim == 2 and varying
 
-    def _is_broad_product(self, node: Node) -> bool:
-        return self._is_varying_product(node) and min(map(estimate, node.result.type.shape)) > _THIN
+    def _is_broad_matmul(self, node: Node) -> bool:
+        return self._is_varying_matmul(node) and min(map(estimate, node.result.type.shape)) > _THIN
 
     def _is_sparse(self, node: Node) -> bool:
         """Whether it adds a few elements into zeros, as the gradient of indexing does."""
@@ -167,7 +165,7 @@ class Sinking:
         return not loses and self._is_zero(node.operands[0])
 
     def _find_gains(self) -> set[Value]:
-        """The values that are linear in a sum, a product or a scatter which the steps could do without."""
+        """The values that are linear in a sum, a matmul or a scatter which the steps could do without."""
         gains: set[Value] = set()
         for node in self.body.nodes:
             if (
@@ -180,12 +178,12 @@ class Sinking:
             reduces = bool(operands) and node.primitive is array_ops.REDUCE
             if (
                 reduces
-                or self._is_varying_product(node)
+                or self._is_varying_matmul(node)
                 or self._is_sparse(node)
                 or not gains.isdisjoint(operands)
             ):
                 gains.add(node.result)
-            if self._is_broad_product(node) or not self._from_products.isdisjoint(operands):
+            if self._is_broad_matmul(node) or not self._from_products.isdisjoint(operands):
                 self._from_products.add(node.result)
         return gains
 
@@ -198,10 +196,10 @@ class Sinking:
             value = node.results[0] if node.results else None
             if value is None or value not in wanted or value not in gains or value in self._scatters:
                 continue
-            if products := self._products.get(value):
-                parts = [product for product, _ in products.summands]
-                is_free = all(product.result in gains for product in parts)
-                if is_free and self._can_stack(x for product in parts for x in product.operands):
+            if matmuls := self._products.get(value):
+                parts = [matmul for matmul, _ in matmuls.summands]
+                is_free = all(matmul.result in gains for matmul in parts)
+                if is_free and self._can_stack(x for matmul in parts for x in matmul.operands):
                     self._after.append(node)
                     del wanted[value]
             elif self._commutes(node):
@@ -254,8 +252,8 @@ class Sinking:
             wide = outer.cast(hoisted.outside[value], self.total_dtype(value))
             sums[value] = outer.emit(scalar.MUL, wide, outer.number(hoisted.length, wide.type.dtype))
         for node in reversed(self._after):
-            products = self._products.get(node.result)
-            sums[node.result] = self._product_over_steps(products) if products else self._linear(node, sums)
+            matmuls = self._products.get(node.result)
+            sums[node.result] = self._matmul_over_steps(matmuls) if matmuls else self._linear(node, sums)
         finished = {
             number: outer.cast(sums[value], value.type.dtype) for number, value in self.increments.items()
         }
@@ -273,31 +271,31 @@ class Sinking:
             else outer.emit(node.primitive, *operands, **node.params)
         )
 
-    def _product_over_steps(self, products: LikeSum) -> Value:
-        """Its depth runs through one step's products before the next's, so what cancels stays together."""
+    def _matmul_over_steps(self, matmuls: LikeSum) -> Value:
+        """Its depth runs through one step's matmuls before the next's, so what cancels stays together."""
         outer, lefts, rights = self.hoisted.outer, [], []
-        for product, is_negated in products.summands:
-            a, b = map(self.hoisted.stack_of, product.operands)
+        for matmul, is_negated in matmuls.summands:
+            a, b = map(self.hoisted.stack_of, matmul.operands)
             lefts.append(outer.transpose(outer.emit(scalar.NEG, a) if is_negated else a, (1, 0, 2)))
             rights.append(b)
         (height, steps, _), width, dtype = lefts[0].type.shape, b.type.shape[2], b.type.dtype
         depth = sum(right.type.shape[1] for right in rights)
         if len(lefts) > 1 and may_be_reduction(height, steps * depth, width):
-            # With an odd number of terms to a step, no partial sum takes one product's and not another's.
+            # With an odd number of terms to a step, no partial sum takes one matmul's and not another's.
             lefts.append(outer.full(0, dtype, (height, steps, 1 - depth % 2)))
             rights.append(outer.full(0, dtype, (steps, 1 - depth % 2, width)))
             depth += 1 - depth % 2
         left = outer.emit(prim.CONCATENATE, *lefts, axis=2)
         right = outer.emit(prim.CONCATENATE, *rights, axis=1)
-        precisions = {precision_as_written(product) for product, _ in products.summands}
+        precisions = {precision_as_written(matmul) for matmul, _ in matmuls.summands}
         total = outer.emit(
             array_ops.MATMUL,
             outer.reshape(left, (height, steps * depth)),
             outer.reshape(right, (steps * depth, width)),
-            dtype=dtypes.arithmetic(product.result.type.dtype),
-            precision="highest" if "highest" in precisions else product.params["precision"],
+            dtype=dtypes.arithmetic(matmul.result.type.dtype),
+            precision="highest" if "highest" in precisions else matmul.params["precision"],
         )
-        for wrapper in products.wrappers:
+        for wrapper in matmuls.wrappers:
             zeros = {fill: outer.full(0, fill.type.dtype) for fill in wrapper.operands[1:]}
             total = self._linear(wrapper, {wrapper.operands[0]: total, **zeros})
         return total

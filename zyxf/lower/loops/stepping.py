@@ -13,7 +13,7 @@ from zyxf.lower.rewrite.inlining import Inliner
 
 
 def with_one_condition(params: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A while loop over lanes as one that goes on while any lane does, and leaves the others as they are."""
+    """A batched while loop as one that goes on while any instance does, and leaves the others unchanged."""
     condition, body = params["condition"], params["body"]
     axes = tuple(range(condition.output_types[0].ndim))
     if not axes:

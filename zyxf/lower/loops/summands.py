@@ -17,7 +17,7 @@ _SIGNED = (scalar.ADD, scalar.SUB, scalar.NEG)
 
 
 class LikeSum(NamedTuple):
-    """A signed sum of matrix products, or of scatters, that all pass through equal `wrappers`."""
+    """A signed sum of matmuls, or of scatters, that all pass through equal `wrappers`."""
 
     # Each with whether it is subtracted.
     summands: tuple[tuple[Node, bool], ...]

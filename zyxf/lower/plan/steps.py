@@ -43,7 +43,7 @@ class TensorMap(NamedTuple):
 
 
 class Gemm(NamedTuple):
-    """A batch of matrix products for cuBLAS. Its three buffers are the operands and the result, by rows."""
+    """A batch of matmuls for cuBLAS. Its three buffers are the operands and the result, by rows."""
 
     batches: int
     m: int

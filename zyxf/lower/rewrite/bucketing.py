@@ -100,7 +100,7 @@ def phases(graph: Graph) -> list[list[Node]]:
 
 
 def _is_observable(node: Node) -> bool:
-    """It has an effect, or exchanges within it."""
+    """It has an effect, or collectives within it."""
     return node.has_effect or (
         node.primitive.several_results and any(map(needs_other_processes, subgraphs(node.params)))
     )

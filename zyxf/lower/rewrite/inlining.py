@@ -85,7 +85,7 @@ class TargetedInliner(Inliner):
     # Those of the node that is being rewritten.
     knobs: Knobs
     has_cublas: bool
-    # Takes a reduction's operand and parameters, and adds it in as many stages as suit the target.
+    # Takes a reduction's operand and parameters, and adds it in as many kernels as suit the target.
     reduce: Callable[..., Value]
 
 

@@ -1,4 +1,4 @@
-"""The steps of what a plan runs itself: loops, branches, callbacks, exchanges and users' kernels."""
+"""The steps of what a plan runs itself: loops, branches, callbacks, collectives and users' kernels."""
 
 from collections.abc import Callable, Sequence
 

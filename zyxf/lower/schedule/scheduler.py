@@ -164,7 +164,7 @@ class Schedule:
         self, graph: Graph, inputs: Sequence[int], writable: Collection[int], homes: Sequence[int]
     ) -> tuple[Step, ...]:
         """The steps of a body, which leave its outputs in `homes`."""
-        with self.observer.stage("fusing"):
+        with self.observer.phase("fusing"):
             context = self.choices, self.observer, self.depth + 1
             inner = Schedule(graph, self.target, self.table, inputs, writable, *context)
             inner._place_outputs_in(homes)

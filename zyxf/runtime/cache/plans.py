@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 class _PhaseTimer(Observer):
-    def stage(self, name: str) -> contextlib.AbstractContextManager[None]:
+    def phase(self, name: str) -> contextlib.AbstractContextManager[None]:
         return timeline.compile_phase(name)
 
 

@@ -1,4 +1,4 @@
-"""The disk cache of compiled programs, of plans, of tuning choices, and of verdicts on drivers."""
+"""The disk cache of compiled programs, of plans, of tuning choices, and of drivers' probe results."""
 
 import contextlib
 import errno
@@ -28,7 +28,7 @@ class EntryKind(NamedTuple):
 
 PROGRAM = EntryKind(b"zyxf compiled program 1\n", ".bin")
 PLAN = EntryKind(b"zyxf plan 1\n", ".plan")
-VERDICT = EntryKind(b"zyxf driver verdict 1\n", ".verdict")
+PROBE_RESULT = EntryKind(b"zyxf driver verdict 1\n", ".verdict")
 TUNING = EntryKind(b"zyxf tuning 1\n", ".tuning")
 POCL = EntryKind(b"zyxf pocl folder 1\n", ".pocl")
 _DIGEST_BYTES = 32

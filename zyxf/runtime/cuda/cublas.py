@@ -84,7 +84,7 @@ def open_handle(stream: int) -> ctypes.c_void_p:
 
 
 class GemmLauncher:
-    """cuBLAS reads matrices by columns, so it is asked for the transposed product, with `b` first."""
+    """cuBLAS reads matrices by columns, so it is asked for the transposed matmul, with `b` first."""
 
     def __init__(self, handle: ctypes.c_void_p, gemm: Gemm) -> None:
         self._handle, self._gemm = handle, gemm

@@ -144,7 +144,7 @@ class CudaDevice(PlanDevice):
     def _staging(self) -> CudaStaging:
         return CudaStaging(self.stream.handle, self.memory_bytes // 4)
 
-    def lend(self, bucket: Bucket, takes_cuda_memory: bool) -> StagingBuffer:
+    def staging_buffer_for(self, bucket: Bucket, takes_cuda_memory: bool) -> StagingBuffer:
         return CudaStagingBuffer(self._staging, bucket, takes_cuda_memory)
 
     def synchronize(self) -> None:

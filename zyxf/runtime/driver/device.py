@@ -193,7 +193,7 @@ class DriverDevice(Device):
         """The reverse of `fetch`. The array is free again when this returns."""
 
     @abstractmethod
-    def lend(self, bucket: Bucket, takes_cuda_memory: bool) -> StagingBuffer:
+    def staging_buffer_for(self, bucket: Bucket, takes_cuda_memory: bool) -> StagingBuffer:
         """For MPI, once the work before is done."""
 
     @abstractmethod

@@ -20,7 +20,7 @@ from zyxf.lower.plan.steps import (
     Step,
 )
 from zyxf.runtime.driver.device import DriverDevice, Place
-from zyxf.runtime.execution import collectives as exchanges
+from zyxf.runtime.execution import collectives
 from zyxf.runtime.execution.blocks import BlockLayout
 from zyxf.runtime.interface.commands import Launcher
 from zyxf.runtime.mpi import sessions
@@ -69,9 +69,9 @@ class Binder:
         if isinstance(step, CallHost):
             return self._call_host(step)
         if isinstance(step, StartCollective):
-            return exchanges.start_action(step, self.device, self._placer(step.bucket), self.sizes)
+            return collectives.start_action(step, self.device, self._placer(step.bucket), self.sizes)
         if isinstance(step, FinishCollective):
-            return exchanges.finish_action(step)
+            return collectives.finish_action(step)
         bodies = [self.bind(body) for body in step.bodies]
         if isinstance(step, Repeat):
             return self._repeat(step.counter, dims.resolve(step.count, self.sizes), *bodies)
@@ -146,7 +146,7 @@ class Binder:
 
         def call(handles: list[Any], sizes: Sizes) -> None:
             work = partial(step.function, *(fetch(handles, sizes) for fetch in arguments), shapes=shapes)
-            # Ranks must start their exchanges in one order, so no other thread's may come between.
+            # Ranks must start their collectives in one order, so no other thread's may come between.
             results = work() if sessions.running.session else self.device.while_unlocked(work)
             for contents, (place, dtype) in zip(results, destinations, strict=True):
                 if contents.size:

@@ -1,4 +1,4 @@
-"""The actions of a plan's exchanges."""
+"""The actions of a plan's collectives."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -40,7 +40,13 @@ def start_action(
             thread.exchange(step.kind, dtype, *spans)
 
         bucket = Bucket(*place(handles, running), nbytes, sent, received)
-        session.start(step.bucket.slot, members, places, device.lend(bucket, thread.takes_cuda_memory), work)
+        session.start(
+            step.bucket.slot,
+            members,
+            places,
+            device.staging_buffer_for(bucket, thread.takes_cuda_memory),
+            work,
+        )
 
     return start
 

@@ -21,7 +21,7 @@ class PlanDevice(DriverDevice):
 
         progress = CompileProgress()
         target = dataclasses.replace(self.target, serves_huge_sizes=True) if huge else self.target
-        with rare_collections(), progress.stage("writing kernels"):
+        with rare_collections(), progress.phase("writing kernels"):
             program = cached_program(graph, self, target, donated, picks)
         runner = PlanRunner(self, program, donated, progress)
         if program.plan.narrow_extents:

@@ -11,7 +11,7 @@ from zyxf.graph.sizing import require_met
 from zyxf.lower.plan.steps import NARROW_INDEX_LIMIT, CallHost, Copy, walk_steps
 from zyxf.runtime.discovery import show_device
 from zyxf.runtime.driver.device import DriverDevice, PooledBuffer
-from zyxf.runtime.execution import collectives as exchanges
+from zyxf.runtime.execution import collectives
 from zyxf.runtime.execution.actions import Action, Binder, Sizes, run_all
 from zyxf.runtime.execution.blocks import BlockLayout, block_number
 from zyxf.runtime.execution.replay import Replay
@@ -25,7 +25,7 @@ from zyxf.runtime.reporting.program import CompiledProgram
 from zyxf.runtime.reporting.progress import CompileProgress, has_terminal
 
 MOST_BINDINGS = 256
-# Recordings and bound kernels take memory, so only the first sizes that recur get them.
+# Graph execs and bound kernels take memory, so only the first sizes that recur get them.
 MOST_REPLAYED_BINDINGS = 16
 
 _Key = tuple[tuple[str, int], ...]
@@ -69,7 +69,7 @@ class PlanRunner(Executable):
         distinct = list({kernel.name: kernel for kernel in self.kernels}.values())
         # Before the driver's compiler, which may refuse what is shown.
         show_program(program)
-        with progress.stage("compiling kernels"), timeline.compile_phase(timeline.DRIVER_STAGE):
+        with progress.phase("compiling kernels"), timeline.compile_phase(timeline.DRIVER_PHASE):
             launchers = device.load(distinct) if distinct else []
         self._launchers = {kernel.name: launcher for kernel, launcher in zip(distinct, launchers)}
         self._first_launchers = self._launchers
@@ -130,7 +130,7 @@ class PlanRunner(Executable):
                 for action in actions:
                     action(handles, running)
             except Exception as error:
-                # A recording that there is no room for has launched nothing.
+                # A graph exec that there is no room for has launched nothing.
                 is_unrecorded = isinstance(error, MemoryError) and type(action) is Replay
                 if self.donated and not (is_unrecorded and action is actions[0]):
                     error.add_note(PART_WAY)
@@ -201,5 +201,5 @@ class PlanRunner(Executable):
             for purpose, blocks in (("A result", plan.results), ("An intermediate value", plan.arenas))
             for nbytes in blocks
         ]
-        listing = exchanges.listing(plan.steps, sizes) if self._ranks > 1 else []
+        listing = collectives.listing(plan.steps, sizes) if self._ranks > 1 else []
         return _Binding(actions, allocations, list(layout.windows), listing)

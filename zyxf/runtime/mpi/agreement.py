@@ -1,4 +1,4 @@
-"""What ranks compare before each exchange, and how they are told of a difference."""
+"""What ranks compare before each collective, and how they are told of a difference."""
 
 import functools
 import hashlib
@@ -14,12 +14,12 @@ class Intent(NamedTuple):
     """What one rank is about to do."""
 
     program: str
-    # All the collectives of the program, and those of this exchange.
+    # All the collectives of the program, and those of this collective.
     listing: tuple[str, ...]
     members: tuple[str, ...]
     # Where the members were written, which tells apart those of equal types.
     places: tuple[object, ...] = ()
-    # How many exchanges this run has started before.
+    # How many collectives this run has started before.
     earlier: int = 0
 
     @property

@@ -1,4 +1,4 @@
-"""The one thread that calls MPI. It does exchanges in order, while the device goes on with kernels."""
+"""The one thread that calls MPI. It does collectives in order, while the device goes on with kernels."""
 
 import ctypes
 import os
@@ -44,7 +44,7 @@ class CommunicationThread:
         self.ranks: int = communicator.size
         self.takes_cuda_memory = takes_cuda_memory() and not shares_core
         self._communicator = communicator
-        # Why no exchange can succeed any more.
+        # Why no collective can succeed any more.
         self._broken: str | None = None
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
         self._pid = os.getpid()

@@ -1,4 +1,4 @@
-"""The exchanges of one run of a program."""
+"""The collectives of one run of a program."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Session:
         return self.thread.submit(functools.partial(self._do, intent, work, ready))
 
     def _do(self, intent: Intent, work: Callable[[], Any], ready: Callable[[], None] | None) -> Any:
-        # All ranks fail at the same exchange, and so all leave out the same ones after it.
+        # All ranks fail at the same collective, and so all leave out the same ones after it.
         if self._failure is not None:
             raise self._failure
         try:
@@ -101,7 +101,7 @@ class Session:
         staged.join()
 
     def abandon(self, memory: object) -> None:
-        """Keeps a failed run's `memory` from being used again until its exchanges have ended."""
+        """Keeps a failed run's `memory` from being used again until its collectives have ended."""
         staged_buffers = [staged for _, staged in self._pending.values()]
         self.thread.submit(functools.partial(_settle, staged_buffers, memory))
 

@@ -242,7 +242,7 @@ class OpenCLDevice(PlanDevice):
     def _staging(self) -> OpenCLStaging:
         return OpenCLStaging(self.queue, self.memory_bytes // 4)
 
-    def lend(self, bucket: Bucket, takes_cuda_memory: bool) -> StagingBuffer:
+    def staging_buffer_for(self, bucket: Bucket, takes_cuda_memory: bool) -> StagingBuffer:
         return (MappedStagingBuffer if self.shares_host_memory else PinnedStagingBuffer)(
             self._staging, bucket
         )
@@ -301,26 +301,26 @@ def _preference(handle: Any) -> tuple[bool, bool]:
 
 def find_devices() -> list[Device]:
     remedy = "Install your GPU's OpenCL driver, or for the CPU, PoCL (Debian's pocl-opencl-icd)."
-    verdicts = {driver: probe_result(driver) for driver in installed_drivers()}
-    safe = [driver for driver, verdict in verdicts.items() if verdict.is_safe]
-    failed = {name for driver in safe for name in verdicts[driver].failed_devices}
+    results = {driver: probe_result(driver) for driver in installed_drivers()}
+    safe = [driver for driver, result in results.items() if result.is_safe]
+    failed = {name for driver in safe for name in results[driver].failed_devices}
     handles = []
     if safe:
         # Where it can be, the loader is left to find the drivers itself.
-        as_probed = len(safe) == len(verdicts) and "OCL_ICD_FILENAMES" not in os.environ
+        as_probed = len(safe) == len(results) and "OCL_ICD_FILENAMES" not in os.environ
         with loading(only=None if as_probed else safe):
             handles = [handle for handle in _loaded_devices() if handle.name not in failed]
     if not handles:
-        faults = [fault for verdict in verdicts.values() for fault in verdict.faults]
+        faults = [fault for result in results.values() for fault in result.faults]
         raise DeviceError(" ".join([*(faults or ["no OpenCL driver lists a device."]), remedy]))
-    for verdict in verdicts.values():
-        for fault in () if verdict.is_idle else verdict.faults:
+    for result in results.values():
+        for fault in () if result.is_idle else result.faults:
             warnings.warn(f"{fault} `python -m zyxf devices` tries it again.", DriverWarning, stacklevel=1)
     return [OpenCLDevice(handle, id) for id, handle in enumerate(sorted(handles, key=_preference))]
 
 
 def _loaded_devices() -> list[Any]:
-    """A loader with no platform, or a platform with no device, raises. The verdicts say which it was."""
+    """A loader with no platform, or a platform with no device, raises. The probe results say which it was."""
     handles = []
     with contextlib.suppress(cl.Error), _pinning_threads(), in_workspace():
         for platform in _starting(cl.get_platforms):

@@ -1,4 +1,4 @@
-"""Judges each OpenCL driver by probing it in another process, and keeps the verdict on disk."""
+"""Judges each OpenCL driver by probing it in another process, and keeps the probe result on disk."""
 
 import contextlib
 import glob
@@ -57,14 +57,14 @@ def doubt_faults() -> None:
 
 def probe_result(driver: Driver) -> ProbeResult:
     key = _identity(driver)
-    if (text := store.load(key, store.VERDICT)) is not None:
-        verdict = ProbeResult.from_json(text)
-        if not verdict.faults or 0 <= time.time() - verdict.made_at < _fault_seconds:
-            return verdict
-    verdict, was_stopped = _probe(driver)
+    if (text := store.load(key, store.PROBE_RESULT)) is not None:
+        result = ProbeResult.from_json(text)
+        if not result.faults or 0 <= time.time() - result.made_at < _fault_seconds:
+            return result
+    result, was_stopped = _probe(driver)
     if not was_stopped:
-        store.save(key, verdict.to_json(), store.VERDICT)
-    return verdict
+        store.save(key, result.to_json(), store.PROBE_RESULT)
+    return result
 
 
 def _identity(driver: Driver) -> tuple[str, ...]:
@@ -110,8 +110,8 @@ def _probe(driver: Driver) -> tuple[ProbeResult, bool]:
             output, complaints, ending = late.stdout or b"", late.stderr or b"", "stopped answering"
         except OSError as error:
             output, complaints, ending = b"", str(error).encode(), "did not start"
-    verdict = _judge(driver, output.decode(errors="replace"), complaints.decode(errors="replace"), ending)
-    return verdict, ending == _STOPPED
+    result = _judge(driver, output.decode(errors="replace"), complaints.decode(errors="replace"), ending)
+    return result, ending == _STOPPED
 
 
 def _run_apart(command: list[str], environment: dict[str, str]) -> tuple[bytes, bytes, int]:
@@ -147,7 +147,7 @@ def _judge(driver: Driver, output: str, complaints: str, ending: str) -> ProbeRe
     lines = [json.loads(line[7:]) for line in output.splitlines() if line.startswith("probe: ")]
     facts = {name: fact for line in lines for name, fact in line.items()}
 
-    def verdict(is_safe: bool, *faults: str, is_idle: bool = False) -> ProbeResult:
+    def result(is_safe: bool, *faults: str, is_idle: bool = False) -> ProbeResult:
         failed = [line["fails"] for line in lines if "fails" in line]
         return ProbeResult(is_safe, failed, [*faults], is_idle, time.time())
 
@@ -161,17 +161,17 @@ def _judge(driver: Driver, output: str, complaints: str, ending: str) -> ProbeRe
 
     if not lines:
         # This is no fault of the driver's. An embedded Python may have no interpreter to start.
-        return verdict(True, f"{driver} is used untested, since Python {ending}. {cause()}")
+        return result(True, f"{driver} is used untested, since Python {ending}. {cause()}")
     if "finished" not in facts:
-        return verdict(False, f"{driver} is passed over: it {ending} while {facts['step']}. {cause()}")
+        return result(False, f"{driver} is passed over: it {ending} while {facts['step']}. {cause()}")
     if "unloadable" in facts:
-        return verdict(False, f"{driver} is passed over: it cannot be loaded ({facts['unloadable']}).")
+        return result(False, f"{driver} is passed over: it cannot be loaded ({facts['unloadable']}).")
     if "works" not in facts and "fails" not in facts:
         missing = "device" if "platform" in facts else "platform"
-        return verdict(True, f"{driver} lists no {missing}.", is_idle=True)
+        return result(True, f"{driver} lists no {missing}.", is_idle=True)
     faults = [
         f"{driver} is passed over for {line['fails'].strip()}: it cannot run a kernel. {cause(line['error'])}"
         for line in lines
         if "fails" in line
     ]
-    return verdict("works" in facts, *faults)
+    return result("works" in facts, *faults)

@@ -26,13 +26,13 @@ def has_terminal() -> bool:
 
 
 class CompileProgress:
-    """The stages of one compile. Their times add up, and nothing is on the screen between them."""
+    """The phases of one compile. Their times add up, and nothing is on the screen between them."""
 
     def __init__(self) -> None:
         self._seconds = 0.0
 
     @contextlib.contextmanager
-    def stage(self, description: str, done: int = 0, total: int | None = None) -> Iterator[None]:
+    def phase(self, description: str, done: int = 0, total: int | None = None) -> Iterator[None]:
         if not has_terminal():
             yield
             return
@@ -62,7 +62,7 @@ class CompileProgress:
                 if name in launched:
                     return launchers[name](groups, handles, sizes)
                 wait()  # Earlier work is no part of the compile.
-                with self.stage("compiling kernels", len(launched), len(launchers)):
+                with self.phase("compiling kernels", len(launched), len(launchers)):
                     launchers[name](groups, handles, sizes)
                     wait()
                 launched.add(name)

@@ -12,7 +12,7 @@ from zyxf.runtime.reporting import log
 from zyxf.runtime.reporting.program import CompiledProgram
 from zyxf.text import describe_seconds
 
-DRIVER_STAGE = "the driver's compiler"
+DRIVER_PHASE = "the driver's compiler"
 
 
 class StepRun(NamedTuple):
@@ -46,8 +46,8 @@ class Recording(NamedTuple):
 
 
 class _Compiling(threading.local):
-    # The seconds of each stage of the outermost compile so far, without those of the stages within it.
-    stages: dict[str, float] | None = None
+    # The seconds of each phase of the outermost compile so far, without those of the phases within it.
+    phases: dict[str, float] | None = None
     within = 0.0
 
 
@@ -66,9 +66,9 @@ def record_step(category: str, name: str, seconds: float, run: StepRun, compile_
     start = time.perf_counter() - seconds
     _add(Span(category, name, str(run.program.device), start, seconds, {}, run))
     if compile_seconds:
-        details = {"stage": DRIVER_STAGE, "own seconds": compile_seconds}
+        details = {"phase": DRIVER_PHASE, "own seconds": compile_seconds}
         _add(
-            Span("compile", DRIVER_STAGE, _thread_track(), start - compile_seconds, compile_seconds, details)
+            Span("compile", DRIVER_PHASE, _thread_track(), start - compile_seconds, compile_seconds, details)
         )
 
 
@@ -90,24 +90,24 @@ def span(
 
 
 @contextlib.contextmanager
-def compile_phase(stage: str, program: str | None = None) -> Iterator[None]:
-    """Stages nest, and each has as its "own seconds" those that none within it took."""
+def compile_phase(phase: str, program: str | None = None) -> Iterator[None]:
+    """Phases nest, and each has as its "own seconds" those that none within it took."""
     if recording is None and not log.is_on(Topic.compile):
         yield
         return
-    outer, outer_within, start = _compiling.stages, _compiling.within, time.perf_counter()
-    stages = _compiling.stages = {} if outer is None or program else outer
+    outer, outer_within, start = _compiling.phases, _compiling.within, time.perf_counter()
+    phases = _compiling.phases = {} if outer is None or program else outer
     _compiling.within = 0.0
     try:
         yield
     finally:
         seconds = time.perf_counter() - start
         own = seconds - _compiling.within
-        _compiling.stages, _compiling.within = outer, outer_within + seconds
-        stages[stage] = stages.get(stage, 0) + own
-        details = {"stage": stage, "own seconds": own}
-        name = f"{stage} {program}" if program else stage
+        _compiling.phases, _compiling.within = outer, outer_within + seconds
+        phases[phase] = phases.get(phase, 0) + own
+        details = {"phase": phase, "own seconds": own}
+        name = f"{phase} {program}" if program else phase
         _add(Span("compile", name, _thread_track(), start, seconds, details))
-        if stages is not outer and log.is_on(Topic.compile):
-            parts = (f"{describe_seconds(stages[each]):>9}  {each}" for each in stages if each != stage)
+        if phases is not outer and log.is_on(Topic.compile):
+            parts = (f"{describe_seconds(phases[each]):>9}  {each}" for each in phases if each != phase)
             log.write(Topic.compile, f"{name}: {describe_seconds(seconds)}", parts)

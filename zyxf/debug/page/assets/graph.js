@@ -1,12 +1,12 @@
-// Draws a stage, and opens and closes its boxes.
+// Draws a phase, and opens and closes its boxes.
 
-// A stage opens as many levels of boxes as keep it to about this many items.
+// A phase opens as many levels of boxes as keep it to about this many items.
 const MOST_SHOWN_AT_FIRST = 60;
 const STUB = 13;
 
-function openAtFirst(stage) {
-  let shown = stage.root.children.length;
-  let level = stage.root.children.filter((item) => item.children);
+function openAtFirst(phase) {
+  let shown = phase.root.children.length;
+  let level = phase.root.children.filter((item) => item.children);
   while (level.length) {
     // If not all of them fit, those that only hold other boxes go first.
     const added = (boxes) => sum(boxes.map((box) => box.children.length));
@@ -51,7 +51,7 @@ class GraphView {
     this.scene = svg("g");
     this.viewport = new Viewport(show(byId("graph"), this.scene), this.scene);
     this.query = "";
-    for (const stage of stages) openAtFirst(stage);
+    for (const phase of phases) openAtFirst(phase);
     byId("graph").addEventListener("click", (event) => this.onClick(event));
     byId("graph").addEventListener("dblclick", (event) => this.onDoubleClick(event));
     onKeys(byId("graph"), {
@@ -61,8 +61,8 @@ class GraphView {
     choice.listeners.push((isInView) => (isInView ? this.mark() : this.revealChoice()));
   }
 
-  showStage(stage) {
-    this.stage = stage;
+  showPhase(phase) {
+    this.phase = phase;
     this.draw();
     this.goToStart();
     if (choice.step) this.revealChoice();
@@ -73,7 +73,7 @@ class GraphView {
     const { size } = this.layout;
     const scale = this.viewport.scaleToFit(size);
     if (scale >= READABLE_SCALE * 0.8) return this.fit();
-    const cells = this.stage.root.children.map((item) => this.layout.cell(item));
+    const cells = this.phase.root.children.map((item) => this.layout.cell(item));
     const first = cells.filter((cell) => cell.top <= byId("graph").clientHeight / READABLE_SCALE);
     const left = smallest(first.map((cell) => cell.left));
     const width = largest(first.map((cell) => cell.left + cell.width)) - left;
@@ -85,7 +85,7 @@ class GraphView {
   }
 
   openAll(isOpen) {
-    for (const box of this.stage.boxes) box.isOpen = isOpen;
+    for (const box of this.phase.boxes) box.isOpen = isOpen;
     this.draw();
     this.goToStart();
   }
@@ -119,10 +119,10 @@ class GraphView {
   }
 
   draw() {
-    this.layout = new Layout(this.stage);
+    this.layout = new Layout(this.phase);
     this.items = new Map();
-    show(this.scene, this.drawWithin(this.stage.root));
-    if (!this.stage.ops.length)
+    show(this.scene, this.drawWithin(this.phase.root));
+    if (!this.phase.ops.length)
       this.scene.append(svg("text", { "text-anchor": "middle" }, "The graph is empty."));
     this.mark();
   }
@@ -192,13 +192,13 @@ class GraphView {
     ];
   }
 
-  // Null if it was chosen in another stage.
+  // Null if it was chosen in another phase.
   chosenOp() {
-    return choice.op && this.stage.ops[choice.op.number] === choice.op ? choice.op : null;
+    return choice.op && this.phase.ops[choice.op.number] === choice.op ? choice.op : null;
   }
 
   chosenBoxes() {
-    return this.stage.boxes.filter((box) => box.steps.includes(choice.step));
+    return this.phase.boxes.filter((box) => box.steps.includes(choice.step));
   }
 
   revealChoice() {
@@ -222,7 +222,7 @@ class GraphView {
 
   mark() {
     const { query } = this;
-    this.matches = query ? this.stage.ops.filter((op) => opMatches(op, query)) : [];
+    this.matches = query ? this.phase.ops.filter((op) => opMatches(op, query)) : [];
     const found = new Set(this.matches.map(shownAs));
     const chosen = this.chosenOp() ? [shownAs(choice.op)] : this.chosenBoxes();
     for (const [element, item] of this.items) {

@@ -33,7 +33,7 @@ function arrange(cells, links) {
   };
 }
 
-// Grouping an early stage by kernel can make cycles. The arrows that go against `order` close them.
+// Grouping an early phase by kernel can make cycles. The arrows that go against `order` close them.
 function assignRows(cells, links) {
   const sorted = [...cells].sort((a, b) => a.order - b.order);
   for (const cell of cells) Object.assign(cell, { row: 0, sources: [], targets: [], above: [], below: [] });

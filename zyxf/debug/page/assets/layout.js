@@ -1,4 +1,4 @@
-// Lays out a stage: each open box by itself, from the inside out. Arrows cross its border at ports.
+// Lays out a phase: each open box by itself, from the inside out. Arrows cross its border at ports.
 
 const CHARACTER = 6.65;
 const LINE = 14;
@@ -43,17 +43,17 @@ function shownAs(op) {
 }
 
 class Layout {
-  constructor(stage) {
+  constructor(phase) {
     // For each item that is shown, its place within its parent.
     this.cells = new Map();
     // For each open box, its ports by the item that their arrows come from, and its links.
     this.levels = new Map();
-    for (const op of stage.ops) {
+    for (const op of phase.ops) {
       const target = shownAs(op);
       for (const source of op.operands.map(shownAs)) if (source !== target) this.connect(source, target);
     }
-    this.size = this.arrangeWithin(stage.root);
-    this.locate(stage.root, 0, 0);
+    this.size = this.arrangeWithin(phase.root);
+    this.locate(phase.root, 0, 0);
   }
 
   cell(item) {

@@ -50,16 +50,16 @@ function start() {
   showHeading();
   const graph = new GraphView();
   const search = connectSearch(graph, new ListView());
-  const showStage = (stage) => {
-    tabs.forEach((tab, at) => tab.setAttribute("aria-pressed", stages[at] === stage));
-    graph.showStage(stage);
+  const showPhase = (phase) => {
+    tabs.forEach((tab, at) => tab.setAttribute("aria-pressed", phases[at] === phase));
+    graph.showPhase(phase);
     search();
   };
-  const tabs = stages.map((stage) =>
-    html("button", { click: () => showStage(stage), title: counted(stage.ops.length, "op") }, stage.name),
+  const tabs = phases.map((phase) =>
+    html("button", { click: () => showPhase(phase), title: counted(phase.ops.length, "op") }, phase.name),
   );
   show(
-    byId("stages"),
+    byId("phases"),
     tabs.map((tab, at) => [at && "›", tab]),
   );
   const actions = {
@@ -75,7 +75,7 @@ function start() {
   showDetails();
   showRoofline();
   showMemory();
-  showStage(stages.at(-1));
+  showPhase(phases.at(-1));
   // A notebook may make the page before it has any room.
   if (!byId("canvas").clientWidth) {
     const watcher = new ResizeObserver(() => {

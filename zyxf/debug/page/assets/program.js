@@ -15,7 +15,7 @@ const kernels = steps.filter((step) => step.kind === "kernel" && !step.within);
 const totalSeconds = sum(steps.map((step) => step.seconds ?? 0));
 const longestSeconds = largest(steps.map((step) => step.seconds ?? 0));
 
-function linkStage({ name, boxes, ops: rows }) {
+function linkPhase({ name, boxes, ops: rows }) {
   const root = { children: [], parent: null, depth: 0, steps: [], isOpen: true };
   for (const box of boxes) {
     box.parent = boxes[box.parent] ?? root;
@@ -54,9 +54,9 @@ function linkStage({ name, boxes, ops: rows }) {
   return { name, root, ops, boxes: boxes.filter((box) => box.ops.length) };
 }
 
-const stages = program.stages.map(linkStage);
+const phases = program.phases.map(linkPhase);
 
-for (const box of stages.at(-1).boxes) {
+for (const box of phases.at(-1).boxes) {
   for (const step of box.steps) for (const op of box.ops) step.operations.add(op.label);
 }
 

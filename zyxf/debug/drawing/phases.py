@@ -1,4 +1,4 @@
-"""Draws the graph of one stage, with each node in the box of the kernel that it went into."""
+"""Draws the graph of one phase, with each node in the box of the kernel that it went into."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,18 +7,18 @@ from zyxf.debug.drawing.diagram import Diagram, Origin, Origins, body_label, con
 from zyxf.debug.drawing.outline import Entry, Outline
 from zyxf.debug.drawing.subject import Subject
 from zyxf.graph.nodes import Graph, Node, Value, subgraphs
-from zyxf.lower.explain.report import Stage
+from zyxf.lower.explain.report import Phase
 from zyxf.lower.plan.steps import Copy, Nested
 
 _EVALUATED = "NumPy evaluates one operation at a time"
 
 
-def evaluated_diagram(subject: Subject, stage: Stage) -> Diagram:
+def evaluated_diagram(subject: Subject, phase: Phase) -> Diagram:
     """For the numpy device, which has no kernels and stores every value that it computes."""
-    diagram = Diagram(stage.name)
-    stored = _EVALUATED if stage is subject.stages[-1] else None
-    outputs = diagram.add_graph(stage.graph, add_inputs(diagram, subject, stage.graph), None, stored)
-    add_results(diagram, subject, stage.graph, outputs)
+    diagram = Diagram(phase.name)
+    stored = _EVALUATED if phase is subject.phases[-1] else None
+    outputs = diagram.add_graph(phase.graph, add_inputs(diagram, subject, phase.graph), None, stored)
+    add_results(diagram, subject, phase.graph, outputs)
     return diagram
 
 
@@ -33,7 +33,7 @@ def add_results(diagram: Diagram, subject: Subject, graph: Graph, outputs: Itera
 
 
 class Destinations:
-    """Which step each node of any stage went into."""
+    """Which step each node of any phase went into."""
 
     def __init__(self, outline: Outline) -> None:
         self._by_origin: dict[int, list[tuple[Entry, Node, bool]]] = defaultdict(list)
@@ -56,11 +56,11 @@ class Destinations:
         return best[0] if best else None
 
 
-def stage_diagram(subject: Subject, stage: Stage, destinations: Destinations) -> Diagram:
-    diagram = Diagram(stage.name)
-    inputs = add_inputs(diagram, subject, stage.graph)
-    outputs = _Grouper(diagram, destinations).draw(stage.graph, inputs, None, ())
-    add_results(diagram, subject, stage.graph, outputs)
+def phase_diagram(subject: Subject, phase: Phase, destinations: Destinations) -> Diagram:
+    diagram = Diagram(phase.name)
+    inputs = add_inputs(diagram, subject, phase.graph)
+    outputs = _Grouper(diagram, destinations).draw(phase.graph, inputs, None, ())
+    add_results(diagram, subject, phase.graph, outputs)
     return diagram
 
 
