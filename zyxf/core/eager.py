@@ -19,7 +19,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.dims import Dim
 from zyxf.graph.evaluator import evaluate_primitive
-from zyxf.graph.nodes import Graph, Primitive, Value, structure_key, subgraphs
+from zyxf.graph.nodes import Graph, Primitive, Value, structure_key
 from zyxf.graph.opaque import BARRIER
 from zyxf.graph.patterns import registry
 from zyxf.graph.patterns.offers import with_offers, without_offers
@@ -87,8 +87,8 @@ def _run_primitive(
             body, sizes = memoised_specialisation(body, params["sizes"]), {}
         executable = compiled(body, device, formats=formats_of(operands), autotune=params.get("autotune"))
         return run_executable(executable, operands, types, committed, sizes)
-    is_control_flow = primitive.several_results and (primitive is USER_KERNEL or any(subgraphs(params)))
-    is_for_host = device.shares_host_memory or primitive.several_results or primitive.is_collective
+    is_control_flow = primitive.has_subgraphs or primitive is USER_KERNEL
+    is_for_host = device.shares_host_memory or primitive.is_step or primitive.is_collective
     runs_kernels = is_control_flow or not is_for_host
     if runs_kernels and (formats := formats_of(operands)):
         executable = _compile_node(_LoneNode(primitive, operand_types, params), device, formats)

@@ -23,6 +23,7 @@ class Composite(Call):
     """A call that stays whole until lowering, where a target may do better than its `body`."""
 
     is_call = False
+    is_step = True
 
 
 # From q, k and v, each [*batch, tokens, features], and the extras: the output, then each row's greatest

@@ -16,7 +16,7 @@ Sizes = tuple[tuple[str, int], ...]
 class Call(Primitive):
     """Run `body` on the operands. The kinds of call differ only in how transforms treat them."""
 
-    several_results = True
+    several_results = has_subgraphs = True
     is_call = True
 
     def infer(self, *operands: ArrayType, body: Graph, **annotations: Any) -> list[ArrayType]:

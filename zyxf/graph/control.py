@@ -16,7 +16,7 @@ from zyxf.graph.types import ArrayType
 class Scan(Primitive):
     """`body` takes the constants, the carries and a row of each sequence, and gives new carries and rows."""
 
-    several_results = True
+    several_results = has_subgraphs = is_step = True
 
     def infer(
         self,
@@ -60,7 +60,7 @@ class While(Primitive):
     A lane whose condition fails keeps its carry, and the loop ends when all have failed.
     """
 
-    several_results = True
+    several_results = has_subgraphs = is_step = True
 
     def infer(
         self, *operands: ArrayType, condition: Graph, body: Graph, constants: int, names: tuple[str, ...]
@@ -88,7 +88,7 @@ class While(Primitive):
 class Cond(Primitive):
     """Runs the branch that an int32, which is in range, picks. All take the other operands."""
 
-    several_results = True
+    several_results = has_subgraphs = is_step = True
 
     def infer(self, index: ArrayType, *operands: ArrayType, branches: tuple[Graph, ...]) -> list[ArrayType]:
         self.require(index.matches(ArrayType((), dtypes.INT32)), "The index must be an int32 scalar", index)

@@ -19,7 +19,8 @@ def by_alternative(operands: Sequence[T], alternatives: Sequence[str]) -> list[t
 class Either(Primitive):
     """Its operands are its results as each of the `alternatives` gives them. The first is the meaning."""
 
-    several_results = True
+    # An estimate of a graph that still has one takes it as a step that costs nothing.
+    several_results = is_step = True
 
     def infer(self, *operands: ArrayType, alternatives: tuple[str, ...]) -> Sequence[ArrayType]:
         first, *others = by_alternative(operands, alternatives)

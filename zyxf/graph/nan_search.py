@@ -69,7 +69,7 @@ class _Search:
         literals: dict[Value, Node] = {}
         for node in graph.nodes:
             operands = [known[value] for value in node.operands]
-            if node.primitive.several_results:
+            if node.primitive.has_subgraphs or node.primitive.is_step:
                 pairs = zip(node.operands, operands)
                 operands = [self.blamed(x.contents, node) if value in literals else x for value, x in pairs]
             if node.primitive is prim.CONSTANT or (

@@ -21,8 +21,14 @@ class Primitive:
     or a sequence of them if `several_results` is set.
     """
 
+    # Whether `infer` and `evaluate` return a sequence, of any length. It says nothing else.
     several_results = False
+    # Whether its parameters hold graphs.
+    has_subgraphs = False
+    # Whether it must run even if no result is used, and in order with other effects.
     has_effect = False
+    # Whether fusion leaves it as a step of the plan, whose operands and results are all in memory.
+    is_step = False
     # Whether it only runs its `body` once, as far as its results go.
     is_call = False
     # Whether it combines the members of a named axis.
@@ -163,9 +169,9 @@ def map_subgraphs(params: Mapping[str, Any], change: Any) -> dict[str, Any]:
 
 
 def has_effect(primitive: Primitive, params: Mapping[str, Any]) -> bool:
-    if not primitive.several_results:
-        return False
-    return primitive.has_effect or any(graph.has_effect for graph in subgraphs(params))
+    if primitive.has_subgraphs:
+        return any(graph.has_effect for graph in subgraphs(params))
+    return primitive.has_effect
 
 
 def remove_dead_nodes(graph: Graph) -> Graph:
@@ -212,5 +218,5 @@ def all_nodes(graph: Graph) -> Iterator[Node]:
     """The nodes at every depth."""
     for node in graph.nodes:
         yield node
-        for body in subgraphs(node.params) if node.primitive.several_results else ():
+        for body in subgraphs(node.params) if node.primitive.has_subgraphs else ():
             yield from all_nodes(body)

@@ -17,7 +17,7 @@ Shapes: TypeAlias = Sequence[tuple[int, ...]]
 class Callback(Primitive):
     """Run Python on the host. `function` must return exactly the `types`."""
 
-    several_results = True
+    several_results = is_step = True
 
     def __init__(self, name: str, has_effect: bool) -> None:
         super().__init__(name)
@@ -35,7 +35,7 @@ class Callback(Primitive):
 class Barrier(Primitive):
     """Returns its operands. Nothing is shared or fused across it, and its results are ready together."""
 
-    several_results = True
+    several_results = is_step = True
 
     def infer(self, *operands: ArrayType) -> Sequence[ArrayType]:
         return operands

@@ -36,13 +36,13 @@ class Simplifier(GraphBuilder, KnowsProducers):
     """A builder that simplifies each node as it is added. Operands are simplified already."""
 
     def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
-        params = map_subgraphs(node.params, simplify) if node.primitive.several_results else node.params
+        params = map_subgraphs(node.params, simplify) if node.primitive.has_subgraphs else node.params
         return self.add(node.primitive, operands, params)
 
     def add(
         self, primitive: Primitive, operands: Sequence[Value], params: Mapping[str, Any]
     ) -> Sequence[Value]:
-        if primitive.several_results or primitive is prim.CONSTANT:
+        if primitive.several_results or primitive.is_step or primitive is prim.CONSTANT:
             return super().add(primitive, operands, params)
         (result,) = primitive.result_types([operand.type for operand in operands], params)
         if isinstance(primitive, ScalarOp):

@@ -44,7 +44,7 @@ class Code(Protocol):
 class UserKernel(Primitive):
     """One launch of `code`, on operands and results that are all in memory. `mapped` is outermost first."""
 
-    several_results = True
+    several_results = is_step = True
 
     def infer(
         self, *operands: ArrayType, signature: Signature, code: Code, mapped: tuple[MappedAxis, ...]

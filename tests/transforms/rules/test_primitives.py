@@ -9,7 +9,7 @@ import zyxf
 from tests.support import JAX_IS_REFERENCE, assert_close, check, sample
 from zyxf.graph import array_ops, calls, primitives
 from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS, ATTENTION_TANGENT
-from zyxf.graph.nodes import PRIMITIVES, subgraphs
+from zyxf.graph.nodes import PRIMITIVES, all_nodes, subgraphs
 from zyxf.graph.opaque import Callback
 from zyxf.graph.patterns.matching import MATCH
 from zyxf.graph.scalar_ops import ScalarOp
@@ -65,6 +65,12 @@ def test_every_primitive_has_its_rules():
         )
         if not yields_no_floats and primitive is not array_ops.ARGSORT:
             assert primitive in JVP_RULES, f"{primitive} has no jvp rule"
+
+
+def test_a_primitive_says_whether_it_holds_graphs():
+    graph = zyxf.make_jaxpr(lambda *args: [f(*args) for f in differentiable_functions().values()])(X, Y)
+    for node in all_nodes(graph.closed.graph):
+        assert node.primitive.has_subgraphs == any(subgraphs(node.params)), node.primitive
 
 
 def named_sine(x):

@@ -29,7 +29,7 @@ class Numbering(Simplifier):
         return known
 
     def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
-        if not node.primitive.several_results:
+        if not (node.primitive.has_subgraphs or node.primitive.is_step):
             return self.add(node.primitive, operands, node.params)
         fresh = [Value(result.type) for result in node.results]
         if node.has_effect:

@@ -44,10 +44,10 @@ TENSOR_MATMUL = TensorMatmul("tensor_matmul", internal=True)
 class LibraryMatmul(Primitive):
     """Each operand is in memory as it is given, and is `transposed` or not before the matmul."""
 
-    several_results = True
+    is_step = True
 
-    def infer(self, *operands: ArrayType, shape: Shape, dtype: DType, **others: Any) -> list[ArrayType]:
-        return [ArrayType(shape, dtype)]
+    def infer(self, *operands: ArrayType, shape: Shape, dtype: DType, **others: Any) -> ArrayType:
+        return ArrayType(shape, dtype)
 
 
 LIBRARY_MATMUL = LibraryMatmul("library_matmul", internal=True)
@@ -60,7 +60,7 @@ class AttentionPass(Primitive):
     the cotangent; then q, k, v and the extras. `condition` is the extra that a clear tile need not read.
     """
 
-    several_results = True
+    several_results = has_subgraphs = True
 
     def infer(self, *operands: ArrayType, types: tuple[ArrayType, ...], **others: Any) -> Sequence[ArrayType]:
         return types
@@ -100,7 +100,7 @@ RUN_TOTALS = RunTotals("run_totals", internal=True)
 class FusedLoop(Primitive):
     """A scan or a while `loop`, with its own parameters, whose `instances` are independent."""
 
-    several_results = True
+    several_results = has_subgraphs = True
 
     def infer(
         self, *operands: ArrayType, loop: Primitive, instances: object, **params: Any
@@ -126,19 +126,19 @@ class StartCollective(Primitive):
     A sum comes back in their place, and any other result after them.
     """
 
-    several_results = has_effect = True
+    is_step = has_effect = True
 
-    def infer(self, *operands: ArrayType, size: Dim, **others: Any) -> list[ArrayType]:
-        return [ArrayType((size,), operands[0].dtype)]
+    def infer(self, *operands: ArrayType, size: Dim, **others: Any) -> ArrayType:
+        return ArrayType((size,), operands[0].dtype)
 
 
 class FinishCollective(Primitive):
     """The same bucket, once its results are in it."""
 
-    several_results = has_effect = True
+    is_step = has_effect = True
 
-    def infer(self, bucket: ArrayType) -> list[ArrayType]:
-        return [bucket]
+    def infer(self, bucket: ArrayType) -> ArrayType:
+        return bucket
 
 
 LOWERED_COLLECTIVE = LoweredCollective("lowered_collective", internal=True)

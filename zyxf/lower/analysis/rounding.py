@@ -64,7 +64,7 @@ def before_steps(graph: Graph) -> set[Value]:
 def _has_step(node: Node) -> bool:
     """Whether it, or a node of its bodies, is a step function of floats."""
     op = node.primitive
-    if op.several_results:
+    if op.has_subgraphs:
         return any(_has_step(inner) for body in subgraphs(node.params) for inner in body.nodes)
     if not node.operands or not dtypes.is_float(source := node.operands[-1].type.dtype):
         return False

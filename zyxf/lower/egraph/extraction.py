@@ -39,7 +39,7 @@ def _grown(graph: Graph, ratio: float) -> Graph | None:
     bodies = {
         body: grown
         for node in graph.nodes
-        if node.primitive.several_results
+        if node.primitive.has_subgraphs
         for body in subgraphs(node.params)
         if (grown := _grown(body, ratio)) is not None
     }

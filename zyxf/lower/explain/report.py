@@ -50,7 +50,7 @@ def report_of(graph: Graph, target: Target, donated: Collection[int], picks: Pic
 
 def _with_origins(graph: Graph) -> Graph:
     def marked(node: Node) -> Node:
-        params = map_subgraphs(node.params, _with_origins) if node.primitive.several_results else node.params
+        params = map_subgraphs(node.params, _with_origins) if node.primitive.has_subgraphs else node.params
         return dataclasses.replace(node, params=params, source=node.source and _Origin(*node.source))
 
     return dataclasses.replace(graph, nodes=tuple(map(marked, graph.nodes)))

@@ -110,7 +110,7 @@ class FusionState:
             is_first = len(fusion.roots) == len(fusion.anchors) == 1
             self.reasons.setdefault(value, fusion.reason if is_first else "a later kernel uses it")
 
-    def several_results(self, fusion: Fusion, node: Node) -> None:
+    def anchor_whole(self, fusion: Fusion, node: Node) -> None:
         fusion.anchors.append(node)
         fusion.roots.update(dict.fromkeys(node.results, ix.ZERO))
         self.writers.update(dict.fromkeys(node.results, fusion))

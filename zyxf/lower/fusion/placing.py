@@ -44,7 +44,7 @@ def fuse(graph: Graph, target: Target, placements: Mapping[Value, str] | None = 
             _fused_loop(state, node)
         elif node.primitive is ATTENTION_PASS:
             _attention(state, node)
-        elif node.primitive.several_results:
+        elif node.primitive.is_step:
             _step(state, node)
         elif is_inlinable(node.primitive):
             _elementwise(state, node)
@@ -141,7 +141,7 @@ def _solo(state: FusionState, node: Node) -> None:
 def _fused_loop(state: FusionState, node: Node) -> None:
     instances = node.params["instances"]
     fusion = state.new_fusion(Kind.SOLO, node, "a loop has a kernel of its own", instances.size)
-    state.several_results(fusion, node)
+    state.anchor_whole(fusion, node)
     for number, operand in enumerate(node.operands):
         is_constant = number < node.params["constants"]
         is_sequence = number >= node.params["constants"] + node.params.get("carries", len(node.results))
@@ -152,7 +152,7 @@ def _fused_loop(state: FusionState, node: Node) -> None:
 
 def _attention(state: FusionState, node: Node) -> None:
     fusion = state.new_fusion(Kind.SOLO, node, "attention has kernels of its own", 1)
-    state.several_results(fusion, node)
+    state.anchor_whole(fusion, node)
     tables = needed_in_memory(node)
     state.need_in_memory(fusion, tables)
     extras = len(node.params["score"].inputs) - 1
@@ -164,7 +164,7 @@ def _attention(state: FusionState, node: Node) -> None:
 
 def _step(state: FusionState, node: Node) -> None:
     fusion = state.new_fusion(Kind.STEP, node, f"{node.primitive} is a step of the plan", 1)
-    state.several_results(fusion, node)
+    state.anchor_whole(fusion, node)
     state.need_in_memory(fusion, node.operands)
 
 

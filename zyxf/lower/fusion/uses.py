@@ -14,7 +14,6 @@ from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.analysis.primitives import (
     ATTENTION_PASS,
     CHECKED_SUM,
-    FUSED_LOOP,
     RUN_TOTALS,
     TENSOR_MATMUL,
     tables_of,
@@ -47,7 +46,7 @@ def needed_in_memory(node: Node) -> tuple[Value, ...]:
     """The leading operands that a node cannot compute for itself."""
     if node.primitive is ATTENTION_PASS:
         return node.operands[: tables_of(node)]
-    if node.primitive.several_results and node.primitive is not FUSED_LOOP:
+    if node.primitive.is_step:
         return node.operands
     return node.operands[:1] if node.primitive in (array_ops.SCATTER, RUN_TOTALS) else ()
 

@@ -225,7 +225,7 @@ class InstanceEmitter(ElementalEmitter):
                 for body in self._enclosing():
                     scopes.enter_context(body.scope())
                 for nested in graph.nodes:
-                    if nested.primitive.several_results:
+                    if nested.primitive.has_subgraphs:
                         inner.run_loop(nested, nested.params)
                 return finish(inner)
 

@@ -51,7 +51,7 @@ class Invariants:
         ):
             return self.keep(node)
         # The loop may never run, so only what is harmless can run before it.
-        if node.primitive.several_results and not can_speculate([Graph((), (node,), ())]):
+        if node.primitive.is_step and not can_speculate([Graph((), (node,), ())]):
             return self.keep(node)
         results = self.outer.add(node.primitive, [self.outside[v] for v in node.operands], node.params)
         self.outside.update(zip(node.results, results))

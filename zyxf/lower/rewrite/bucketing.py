@@ -102,7 +102,7 @@ def phases(graph: Graph) -> list[list[Node]]:
 def _is_observable(node: Node) -> bool:
     """It has an effect, or collectives within it."""
     return node.has_effect or (
-        node.primitive.several_results and any(map(needs_other_processes, subgraphs(node.params)))
+        node.primitive.has_subgraphs and any(map(needs_other_processes, subgraphs(node.params)))
     )
 
 

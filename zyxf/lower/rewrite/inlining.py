@@ -29,7 +29,7 @@ class Inliner(Simplifier):
         return self.rewrite(node, operands)
 
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
-        if not node.primitive.several_results:
+        if not node.primitive.has_subgraphs:
             return self.add(node.primitive, operands, node.params)
         return self.add(node.primitive, operands, map_subgraphs(node.params, self.rebuild_nested))
 

@@ -76,7 +76,7 @@ def _linearised(graph: Graph, varied: Flags) -> Linearised:
 def _is_reversible(graph: Graph) -> bool:
     """Whether it is free of while loops, and of kernels and callbacks that no custom rule covers."""
     for node in graph.nodes:
-        if node.primitive.several_results and node.primitive not in _HAVE_RULES:
+        if (node.primitive.has_subgraphs or node.primitive.is_step) and node.primitive not in _HAVE_RULES:
             bodies = [node.params["body"]] if node.primitive.is_call else list(subgraphs(node.params))
             if node.primitive is WHILE or not bodies or not all(map(_is_reversible, bodies)):
                 return False
