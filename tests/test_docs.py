@@ -70,8 +70,8 @@ def test_the_page_on_kernels_passes_its_own_assertions():
 
 
 @pytest.mark.slow
-def test_the_new_primitive_of_the_architecture_works():
+def test_the_new_primitive_of_the_walk_through_works():
     """In another process, since a primitive stays registered."""
-    code = example("docs/internals/architecture.md")
+    code = example("CONTRIBUTING.md")
     printed = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT)
     assert f"# {printed}" in code
