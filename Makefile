@@ -9,6 +9,7 @@
 #   make test-optax          optax's own tests, with `import jax` meaning zyxf; ARGS=--quick runs a part
 #   make fuzz [SECONDS=60] [DEVICE=..] [ARGS=..]  random programs as kernels, against the evaluator
 #   make plan-diff [ARGS=..] how the plans and kernels of the working tree differ from HEAD's
+#   make docs                build the site, with the API reference, in build/docs
 #   make lint                ruff, mypy and import-linter
 #   make benchmark [ARGS=..] time zyxf beside JAX, or with ARGS="--peer torch" beside PyTorch
 #   make benchmark-report ARGS=..  turn the JSON files of runs into the table and the chart
@@ -25,7 +26,7 @@ ON_DEVICE := $(if $(DEVICE),ZYXF_DEVICE=$(DEVICE))
 CUDA := $(if $(shell PATH="$$PATH:/usr/lib/wsl/lib"; nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
 
 .NOTPARALLEL:
-.PHONY: demo test test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-optax fuzz plan-diff lint benchmark benchmark-report
+.PHONY: demo test test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-optax fuzz plan-diff docs lint benchmark benchmark-report
 
 demo: .venv/has-examples $(CUDA)
 	@$(ON_DEVICE) $(BIN)/python examples/digits.py
@@ -61,6 +62,9 @@ fuzz: .venv/has-dev $(CUDA)
 plan-diff: .venv/has-dev
 	$(BIN)/python -m tests.plan_diff $(ARGS)
 
+docs: .venv/has-docs
+	$(BIN)/python docs/site/build.py
+
 lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -78,7 +82,7 @@ $(BIN)/pip:
 		{ echo "zyxf needs Python 3.11 or later. Name one: make PYTHON=/path/to/python" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 
-.venv/has-examples .venv/has-dev: .venv/has-%: pyproject.toml | $(BIN)/pip
+.venv/has-examples .venv/has-docs .venv/has-dev: .venv/has-%: pyproject.toml | $(BIN)/pip
 	$(INSTALL) '.[$*]'
 	@touch $@
 

@@ -1,0 +1,67 @@
+"""The API reference: one page for each public module, from its `__all__`."""
+
+import inspect
+from collections.abc import Iterator
+from types import ModuleType
+
+from sphinx.ext.napoleon.docstring import GoogleDocstring
+
+# What a class inherits from these is Python's to document.
+STANDARD_BASES = "object, tuple, int, str, Enum, BaseException"
+
+
+def public_modules(module: ModuleType) -> Iterator[ModuleType]:
+    """The module, and every module that its `__all__` leads to."""
+    yield module
+    for name in module.__all__:
+        if inspect.ismodule(member := getattr(module, name)):
+            yield from public_modules(member)
+
+
+def pages(modules: list[ModuleType]) -> dict[str, str]:
+    """Each module's page, in reStructuredText, by the module's name."""
+    indexed: set[type] = set()
+    return {module.__name__: page(module, indexed) for module in modules}
+
+
+def page(module: ModuleType, indexed: set[type]) -> str:
+    """A table of the module's names, and then each one's docstring."""
+    members = {name: getattr(module, name) for name in sorted(module.__all__, key=str.lower)}
+    submodules = [member.__name__ for member in members.values() if inspect.ismodule(member)]
+    members = {name: member for name, member in members.items() if not inspect.ismodule(member)}
+    ours = [name for name, member in members.items() if is_ours(member) and callable(member)]
+
+    parts = [f"{module.__name__}\n{'=' * len(module.__name__)}", f".. automodule:: {module.__name__}"]
+    # The site's own index lists the top level's modules.
+    if submodules and "." in module.__name__:
+        parts.append(directive("toctree::", [":maxdepth: 1"], submodules))
+    if ours:
+        parts.append(directive("autosummary::", [":nosignatures:"], ours))
+    parts += [entry(name, member, indexed) for name, member in members.items()]
+    return "\n\n".join(parts) + "\n"
+
+
+def entry(name: str, member: object, indexed: set[type]) -> str:
+    if not is_ours(member):
+        # Another library's docstring is not ours to print.
+        shown = f"{member.__module__}.{member.__qualname__}" if type(member) is type else repr(member)
+        return directive(f"py:data:: {name}", [], [f"Is ``{shown}``."])
+    if inspect.isclass(member):
+        options = [":members:", ":undoc-members:", f":inherited-members: {STANDARD_BASES}"]
+        # Two modules may export a class, but the index can hold it only once.
+        if member in indexed:
+            options.append(":no-index:")
+        indexed.add(member)
+        return directive(f"autoclass:: {name}", [*options, ":special-members: __call__"], [])
+    if callable(member):
+        return directive(f"autofunction:: {name}", [], [])
+    # Autodoc would pass over an object's docstring if that is its class's.
+    return directive(f"py:data:: {name}", [], str(GoogleDocstring(inspect.getdoc(member) or "")).splitlines())
+
+
+def is_ours(member: object) -> bool:
+    return getattr(member, "__module__", "").partition(".")[0] == "zyxf"
+
+
+def directive(head: str, options: list[str], body: list[str]) -> str:
+    return "\n".join([f".. {head}", *(f"   {line}".rstrip() for line in [*options, "", *body])])
