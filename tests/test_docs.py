@@ -1,4 +1,4 @@
-"""The examples in the documentation run as they are written."""
+"""The documentation's examples run and print what they say, and its links resolve."""
 
 import re
 import runpy
@@ -11,48 +11,164 @@ import pytest
 import zyxf
 
 ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
+NUMBER = re.compile(r"\d+(?:\.\d+)?")
+
+
+def blocks(page, language):
+    found = FENCED.findall((ROOT / page).read_text(encoding="utf-8"))
+    return [text for its_language, text in found if its_language == language]
 
 
 def examples(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return blocks(page, "python")
 
 
 def example(page):
     return examples(page)[0]
 
 
-@pytest.mark.slow
-def test_the_examples_print_what_they_say(capsys):
-    names = {}
-    exec(example("README.md"), names)
-    assert f"# {capsys.readouterr().out}" in example("README.md")
-    exec(example("docs/guide/devices.md"), names)
-    assert "temp_size_in_bytes" in capsys.readouterr().out or not names["compiled"].kernels
-    exec(example("docs/guide/interop.md"), {})
-    assert f"# {capsys.readouterr().out}" in example("docs/guide/interop.md")
-    exec(example("docs/guide/models.md"), {})
-    assert f"# {capsys.readouterr().out}" in example("docs/guide/models.md")
-    exec(example("docs/guide/files.md"), {})
-    assert capsys.readouterr().out == "['key', 'layers.0.w', 'step']\n[[3. 3.]]\n"
-    exec(example("docs/guide/checks.md"), {})
-    assert "`log(float32[2])` at <string>:6 made it" in capsys.readouterr().out
-    exec(example("docs/guide/shapes.md"), {})
-    exec(example("docs/guide/distributed.md") + "distributed.shutdown()", {})
-    assert f"# {capsys.readouterr().out}" in example("docs/guide/distributed.md")
-    with zyxf.config.override("autotune_seconds", 3):
-        exec(example("docs/guide/tuning.md").replace("zyxf.config.update", ""), {})
-    assert re.match(r"\d+ picks from|None", capsys.readouterr().out)
-    exec(example("docs/guide/loops.md"), names)
-    assert capsys.readouterr().out == ("1\n" if names["compiled"].kernels else "0\n")
-
-
-def test_the_page_on_debugging_goes_from_each_symptom_to_its_fix(tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a page's examples as one script, in an empty folder, and returns its globals."""
     monkeypatch.chdir(tmp_path)
-    Path("cluster.py").write_text("\n\n".join(examples("docs/guide/debugging.md")))
-    names = runpy.run_path("cluster.py")
+
+    def run(page, script="example.py"):
+        Path(script).write_text("\n\n".join(examples(page)), encoding="utf-8")
+        return runpy.run_path(script)
+
+    return run
+
+
+def has_kernels():
+    return zyxf.devices()[0].backend != "numpy"
+
+
+def links(text):
+    prose = re.sub(r"`[^`]*`", "", FENCED.sub("", text))
+    return [link for link in re.findall(r"\]\(([^)\s]+)\)", prose) if "://" not in link]
+
+
+def anchors(page):
+    """As a code host names headings."""
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", page.read_text(encoding="utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def target(page, link):
+    path, _, anchor = link.partition("#")
+    return (page.parent / path).resolve() if path else page, anchor
+
+
+def broken_links(page):
+    def resolves(path, anchor):
+        return path.exists() and (not anchor or anchor in anchors(path))
+
+    return [link for link in links(page.read_text(encoding="utf-8")) if not resolves(*target(page, link))]
+
+
+def test_every_link_resolves():
+    assert {str(page): broken for page in PAGES if (broken := broken_links(page))} == {}
+
+
+def test_a_missing_page_or_heading_is_a_broken_link(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# A `title`\n[a](#a-title) [b](page.md#other) [c](other.md) `[d](code)`\n")
+    assert broken_links(page) == ["page.md#other", "other.md"]
+
+
+def test_the_readme_links_every_page_for_users():
+    readme = ROOT / "README.md"
+    linked = {target(readme, link)[0] for link in links(readme.read_text(encoding="utf-8"))}
+    assert {page.resolve() for page in PAGES if page.parent.name in ("guide", "reference")} <= linked
+
+
+@pytest.mark.slow
+def test_the_tutorial_learns_and_prints_what_it_says(run, capsys):
+    page = "docs/guide/tutorial.md"
+    names = run(page, "tutorial.py")
+    out = capsys.readouterr().out
+    *results, profile = blocks(page, "text")
+    said = "".join(results)
+    printed = out[: len(said)]
+    assert NUMBER.sub("#", printed) == NUMBER.sub("#", said)
+    figures = [[float(number) for number in NUMBER.findall(text)] for text in (printed, said)]
+    assert figures[0] == pytest.approx(figures[1], abs=0.015)
+
+    accuracy, model = names["accuracy"], names["model"]
+    assert accuracy(names["fresh"]) < 0.6 and accuracy(model) > 0.98
+    assert zyxf.tree.all(zyxf.tree.map(zyxf.numpy.array_equal, names["restored"]["model"], model))
+
+    if has_kernels():
+        assert profile.splitlines()[1].split() in [line.split() for line in out.splitlines()]
+        assert any(
+            "matmul" in k.name and k.line.file.endswith("tutorial.py") for k in names["profile"].kernels
+        )
+        assert list(Path("profiles").rglob("perfetto_trace.json.gz"))
+        (kernel,) = names["compiled"].kernels
+        if not zyxf.devices()[0].target.is_gpu:
+            assert_is_excerpt(*blocks(page, "c"), kernel.source)
+
+
+def assert_is_excerpt(excerpt, text):
+    """Apart from numbers and digests, which depend on the machine."""
+
+    def lines(text):
+        return {NUMBER.sub("#", re.sub(r"_[0-9a-f]{8}", "", line)).strip() for line in text.splitlines()}
+
+    assert lines(excerpt) - {"...", ""} <= lines(text)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/guide/devices.md",
+        "docs/guide/files.md",
+        "docs/guide/interop.md",
+        pytest.param("docs/guide/models.md", marks=pytest.mark.slow),
+    ],
+)
+def test_an_example_prints_what_its_comments_say(page, run, capsys):
+    run(page)
+    said = re.findall(r"print\(.*\)  # (.*)", "".join(examples(page)))
+    assert said and capsys.readouterr().out.splitlines() == said
+
+
+def test_the_page_on_checks_finds_each_fault(run, capsys):
+    run("docs/guide/checks.md")
+    out = capsys.readouterr().out
+    assert "`log(float32[2])` at example.py:6 made it" in out
+    assert "[index] Index 7 is out of bounds for axis 0 with size 5, at example.py:13." in out
+
+
+def test_the_page_on_loops_gets_one_kernel(run, capsys):
+    run("docs/guide/loops.md")
+    assert capsys.readouterr().out == ("1\n" if has_kernels() else "0\n")
+
+
+@pytest.mark.slow
+def test_the_page_on_processes_runs_as_one_rank(run, capsys):
+    try:
+        run("docs/guide/distributed.md")
+    finally:
+        zyxf.distributed.shutdown()
+    assert f"# {capsys.readouterr().out}" in example("docs/guide/distributed.md")
+
+
+@pytest.mark.slow
+def test_the_page_on_tuning_prints_its_picks(run, capsys):
+    run("docs/guide/tuning.md")
+    assert re.match(r"\d+ picks from" if has_kernels() else "None", capsys.readouterr().out)
+
+
+def test_the_page_on_debugging_goes_from_each_symptom_to_its_fix(run, capsys):
+    names = run("docs/guide/debugging.md", "cluster.py")
     out, err = capsys.readouterr()
     assert "cluster.py:34 made it.\n    lengths = jnp.sqrt((offsets**2).sum(1))\n" in out
-    if zyxf.devices()[0].backend != "numpy":
+    if has_kernels():
+        assert "temp_size_in_bytes" in out
         assert (
             "from argsort at cluster.py:11; not fused further, since argsort has a kernel of its own" in err
         )
@@ -63,10 +179,10 @@ def test_the_page_on_debugging_goes_from_each_symptom_to_its_fix(tmp_path, monke
 
 
 @pytest.mark.slow
-def test_the_page_on_kernels_passes_its_own_assertions():
-    blocks = examples("docs/guide/kernels.md")
-    assert blocks and all("assert " in block for block in blocks)
-    exec("\n".join(blocks), {})
+@pytest.mark.parametrize("page", ["docs/guide/kernels.md", "docs/guide/shapes.md"])
+def test_an_example_passes_its_own_assertions(page, run):
+    assert examples(page) and all("assert " in block for block in examples(page))
+    run(page)
 
 
 @pytest.mark.slow
