@@ -25,14 +25,28 @@ MOST_USED = {
     "zyxf.io": "load save",
     "zyxf.lax": """
         scan while_loop fori_loop cond switch map associative_scan stop_gradient dynamic_slice
-        dynamic_update_slice conv_general_dilated top_k
+        dynamic_slice_in_dim dynamic_index_in_dim dynamic_update_slice dynamic_update_slice_in_dim
+        conv conv_general_dilated conv_transpose reduce reduce_window dot_general gather pad select sort top_k
+        psum pmean custom_root custom_linear_solve
     """,
-    "zyxf.nn": "Linear Conv relu softmax dot_product_attention",
+    "zyxf.nn": """
+        Module Module.replace field inference_mode Linear Embedding Conv Dropout BatchNorm LayerNorm RMSNorm
+        GroupNorm MultiHeadAttention GRUCell LSTMCell dot_product_attention relu relu6 leaky_relu elu selu
+        celu gelu sigmoid silu glu softplus log_sigmoid mish softmax log_softmax one_hot standardize
+    """,
+    "zyxf.nn.initializers": """
+        zeros ones constant uniform normal truncated_normal variance_scaling orthogonal glorot_normal
+        glorot_uniform he_normal he_uniform lecun_normal lecun_uniform
+    """,
     "zyxf.numpy": """
         array asarray zeros ones arange linspace reshape transpose concatenate stack where sum mean max
         argmax matmul einsum
     """,
-    "zyxf.optim": "sgd adam adamw chain apply_updates",
+    "zyxf.optim": """
+        GradientTransformation sgd adam adamw rmsprop apply_updates chain masked partition selective_transform
+        clip_by_global_norm constant_schedule linear_schedule polynomial_schedule exponential_decay
+        cosine_decay_schedule warmup_cosine_decay_schedule piecewise_constant_schedule join_schedules
+    """,
     "zyxf.profiler": "trace",
     "zyxf.random": "key split normal uniform",
     "zyxf.tree": "map flatten unflatten leaves",
@@ -44,7 +58,7 @@ TO_DO = (
     *("zyxf.transforms", "zyxf.graph", "zyxf.core"),
     #
     # The rest.
-    *("zyxf.lax", "zyxf.nn", "zyxf.optim", "zyxf.io", "zyxf.kernel", "zyxf.debug", "zyxf.profiler"),
+    *("zyxf.io", "zyxf.kernel", "zyxf.debug", "zyxf.profiler"),
     *("zyxf.distributed", "zyxf.dlpack", "zyxf.dtypes", "zyxf.image", "zyxf.tree", "zyxf.runtime"),
     *("zyxf.ops", "zyxf.test_util", "zyxf.compat", "zyxf.flatten_util", "zyxf.settings"),
 )

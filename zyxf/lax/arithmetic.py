@@ -53,7 +53,7 @@ def _whole_power(base: Array, exponent: Array) -> Array:
 
 
 def integer_pow(x: Any, y: int) -> Array:
-    """`x` to a fixed integer power, by repeated squaring."""
+    """Raise each element to the power `y`, an integer known while tracing, by repeated squaring."""
     x, exponent = as_operand("integer_pow", x, "iufc"), as_dim("integer_pow", y)
     if not isinstance(exponent, int):
         return pow(x, exponent)
@@ -97,21 +97,24 @@ _negative_power.defjvp(_reciprocal_power_jvp)
 
 
 def square(x: Any) -> Array:
+    """`x * x`, elementwise."""
     x = as_operand("square", x, "iufc")
     return ops.mul(x, x)
 
 
 def reciprocal(x: Any) -> Array:
+    """`1 / x`, elementwise, for floats or complex numbers."""
     return ops.div(1, as_operand("reciprocal", x, "fc"))
 
 
 def exp2(x: Any, *, accuracy: None = None) -> Array:
+    """`2 ** x`, elementwise."""
     require_unset("exp2", accuracy=accuracy)
     return ops.elementwise(scalar.POW, 2, as_operand("exp2", x, "fc"))
 
 
 def round(x: Any, rounding_method: RoundingMethod = RoundingMethod.AWAY_FROM_ZERO) -> Array:
-    """The nearest whole number."""
+    """Round each float to the nearest whole number. `rounding_method` says which way a half goes."""
     x = as_operand("round", x, "f")
     if RoundingMethod(rounding_method) is RoundingMethod.TO_NEAREST_EVEN:
         return ops.elementwise(scalar.RINT, x)
@@ -123,4 +126,5 @@ def round(x: Any, rounding_method: RoundingMethod = RoundingMethod.AWAY_FROM_ZER
 
 
 def is_finite(x: Any) -> Array:
+    """Whether each float is neither infinite nor NaN."""
     return ops.lt(ops.elementwise(scalar.ABS, as_operand("is_finite", x, "f")), math.inf)

@@ -26,19 +26,19 @@ def _shift_right_as(view: DType, x: Array, count: Array) -> Array:
 
 
 def shift_right_logical(x: Any, y: Any) -> Array:
-    """Shift right, filling with zeros."""
+    """Shift the bits of each integer in `x` right by `y` places, filling with zeros."""
     x, y = operand_pair("shift_right_logical", x, y, "iu")
     return _shift_right_as(dtypes.unsigned(x.dtype), x, y)
 
 
 def shift_right_arithmetic(x: Any, y: Any) -> Array:
-    """Shift right, filling with the top bit."""
+    """Shift the bits of each integer in `x` right by `y` places, filling with copies of the top bit."""
     x, y = operand_pair("shift_right_arithmetic", x, y, "iu")
     return _shift_right_as(dtypes.signed(x.dtype), x, y)
 
 
 def population_count(x: Any) -> Array:
-    """The number of bits that are set."""
+    """The number of bits that are set in each integer."""
     x = as_operand("population_count", x, "iu")
     width = 8 * x.itemsize
     counts, field = _viewed(x, dtypes.unsigned(x.dtype)), 1
@@ -50,7 +50,7 @@ def population_count(x: Any) -> Array:
 
 
 def clz(x: Any) -> Array:
-    """The number of zero bits above the highest one that is set."""
+    """The number of leading zero bits in each integer: those above its highest set bit."""
     x = as_operand("clz", x, "iu")
     smeared, distance = x, 1
     while distance < 8 * x.itemsize:
@@ -85,7 +85,11 @@ def _next_float_jvp(primals: Any, tangents: Any) -> NoReturn:
 
 
 def bitcast_convert_type(operand: Any, new_dtype: Any) -> Array:
-    """The same bits as another dtype. A narrower one adds a last axis, and a wider one consumes it."""
+    """Read the bits of each element as another dtype, without converting its value.
+
+    A narrower dtype adds a last axis, with the least significant part first. A wider one consumes such an
+    axis.
+    """
     x = as_operand("bitcast_convert_type", operand, "biuf")
     dtype = requested_dtype("bitcast_convert_type", new_dtype)
     if x.dtype == dtype:

@@ -67,9 +67,26 @@ def cond(
     *operands: Any,
     operand: Any = _NO_OPERAND,
 ) -> Any:
-    """`true_fun(*operands)` if `pred`, else `false_fun(*operands)`. Both must return the same types.
+    """Call one of two functions, chosen by a value that may be traced.
 
-    Under vmap, if `pred` differs among the lanes, both run and each lane keeps its own result.
+    Both functions are traced, but only the chosen one runs. Under `vmap`, if `pred` is batched, both run and
+    each batch element keeps its own result.
+
+    Args:
+        pred: A scalar bool, or a number, which counts as true unless it is 0.
+        true_fun: Called with the operands if `pred` is true.
+        false_fun: Called with them otherwise. It must return the same structure, shapes and dtypes as
+            `true_fun`.
+        *operands: Pytrees of arrays. The functions may also close over arrays.
+        operand: A single operand by keyword, in place of `operands`.
+
+    Returns:
+        The result of the chosen function.
+
+    Example:
+        >>> halve_or_grow = lambda n: lax.cond(n % 2 == 0, lambda n: n // 2, lambda n: 3 * n + 1, n)
+        >>> print(zyxf.jit(halve_or_grow)(7))
+        22
     """
     test = to_array(pred)
     if test.shape or test.dtype not in dtypes.NUMERIC:
@@ -85,7 +102,24 @@ def cond(
 def switch(
     index: Any, branches: Sequence[Callable[..., Any]], *operands: Any, operand: Any = _NO_OPERAND
 ) -> Any:
-    """`branches[index](*operands)`, with `index` clamped into range."""
+    """Call one of several functions, chosen by an index that may be traced.
+
+    All the branches are traced, but only the chosen one runs. Under `vmap`, if `index` is batched, all run
+    and each batch element keeps its own result.
+
+    Args:
+        index: An integer scalar. One that is out of range is clamped to the first or the last branch.
+        branches: Functions of the operands, which all return the same structure, shapes and dtypes.
+        *operands: Pytrees of arrays. The branches may also close over arrays.
+        operand: A single operand by keyword, in place of `operands`.
+
+    Returns:
+        The result of `branches[index](*operands)`.
+
+    Example:
+        >>> print(lax.switch(1, [jnp.negative, jnp.square, jnp.abs], 3.0))
+        9.0
+    """
     number, labelled = to_array(index), {f"branch {n}": branch for n, branch in enumerate(branches)}
     if number.shape or not dtypes.is_integer(number.dtype):
         raise TypeError(f"switch's index must be an integer of rank 0, but is {number.aval}.")

@@ -66,7 +66,7 @@ def _gathered(x: Array, axis: NamedAxis) -> Array:
 
 
 def _reduce_number(number: Any, op: ScalarOp, axes: list[NamedAxis]) -> Any:
-    """Lanes share a Python number, but each process has its own. It keeps its 64 bits."""
+    """A Python number is the same across a vmap's batch, but not across processes. It keeps 64 bits."""
     for axis in axes:
         if isinstance(axis.name, ProcessAxis) and axis.size > 1:
             with enable_x64():
@@ -81,13 +81,13 @@ def _all_reduce(name: str, op: ScalarOp, x: Any, axis_name: Hashable, groups: No
     require_unset(name, axis_index_groups=groups)
     axes = _axes(name, axis_name)
     has_processes = any(isinstance(axis.name, ProcessAxis) and axis.size > 1 for axis in axes)
-    exchanges_later = has_processes and owner([]) is not None
-    if exchanges_later and op is scalar.ADD and type(x) is int and x == 1:
+    is_deferred = has_processes and owner([]) is not None
+    if is_deferred and op is scalar.ADD and type(x) is int and x == 1:
         return axis_size(axis_name)
 
     def reduce(leaf: Any) -> Any:
         # It stays a Python number, as `psum(1, name)` is a common way to ask for the size.
-        if type(leaf) in (int, float) and not exchanges_later:
+        if type(leaf) in (int, float) and not is_deferred:
             return _reduce_number(leaf, op, axes)
         array = as_operand(name, leaf)
         is_bool = array.dtype == dtypes.BOOL
@@ -104,15 +104,38 @@ def _all_reduce(name: str, op: ScalarOp, x: Any, axis_name: Hashable, groups: No
 
 
 def psum(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
-    """The sum of a pytree over the members of a named axis.
+    """Sum a value over a named axis: the batch of a `vmap`, or the processes of a distributed job.
 
-    >>> vmap(lambda x: x / psum(x, "i"), axis_name="i")(weights)  # weights / weights.sum()
+    Args:
+        x: A pytree of arrays or numbers. Bools are counted.
+        axis_name: A name that was given to `vmap` or `distributed.initialize`, or a tuple of names.
+        axis_index_groups: Not supported, so it must be None.
+
+    Returns:
+        A pytree like `x`. Every member of the axis gets the same sum.
+
+    Example:
+        >>> print(zyxf.vmap(lambda x: x / lax.psum(x, "i"), axis_name="i")(jnp.array([1.0, 3.0])))
+        [0.25 0.75]
     """
     return _all_reduce("psum", scalar.ADD, x, axis_name, axis_index_groups)
 
 
 def pmean(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
-    """The mean of a pytree over the members of a named axis."""
+    """Average a value over a named axis, as data-parallel training does with its gradients.
+
+    Args:
+        x: A pytree of arrays or numbers.
+        axis_name: A name that was given to `vmap` or `distributed.initialize`, or a tuple of names.
+        axis_index_groups: Not supported, so it must be None.
+
+    Returns:
+        A pytree like `x`. Every member of the axis gets the same mean.
+
+    Example:
+        >>> print(zyxf.vmap(lambda x: x - lax.pmean(x, "i"), axis_name="i")(jnp.array([1.0, 3.0])))
+        [-1.  1.]
+    """
     totals = _all_reduce("pmean", scalar.ADD, x, axis_name, axis_index_groups)
     return pytree.map_leaves(lambda total: total / axis_size(axis_name), totals)
 
@@ -130,7 +153,10 @@ def pmin(x: Any, axis_name: Hashable, *, axis_index_groups: None = None) -> Any:
 def all_gather(
     x: Any, axis_name: Hashable, *, axis_index_groups: None = None, axis: int = 0, tiled: bool = False
 ) -> Any:
-    """Every member's pytree, stacked along a new `axis`, or if `tiled`, joined along an existing one."""
+    """Give every member of a named axis the values of all the members, for each array in a pytree.
+
+    They are stacked along a new `axis`, or if `tiled`, concatenated along an existing one.
+    """
     require_unset("all_gather", axis_index_groups=axis_index_groups)
     members = _axes("all_gather", axis_name)
 
@@ -160,9 +186,10 @@ def psum_scatter(
     axis_index_groups: None = None,
     tiled: bool = False,
 ) -> Any:
-    """This member's slice, along `scatter_dimension`, of the sum of a pytree over a named axis.
+    """Sum a pytree over a named axis, and give each member one slice of the sum.
 
-    That dimension has an element for each member and is removed, or if `tiled`, has an equal run for each.
+    The axis `scatter_dimension` has one position for each member, and is removed. If `tiled`, its size is any
+    multiple of the number of members, and each gets an equal part of it.
     """
     require_unset("psum_scatter", axis_index_groups=axis_index_groups)
     members, count = _axes("psum_scatter", axis_name), axis_size(axis_name)

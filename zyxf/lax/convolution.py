@@ -35,13 +35,41 @@ def conv_general_dilated(
     preferred_element_type: Any = None,
     out_sharding: None = None,
 ) -> Array:
-    """Slide the kernel `rhs`, unflipped, over the input `lhs`, summing over taps and input channels.
+    """Convolve a batch of inputs with a kernel, over any number of spatial axes and in any layout.
 
-    `padding` is a scheme of `padtype_to_pads`, or (before, after) pairs, which crop if they are negative.
-    A dilation spaces an operand's elements apart. `dimension_numbers` is as in `conv_dimension_numbers`.
-    With groups, each run of output channels sees only its own run of the input's channels, or of its batch.
+    The kernel is not flipped, so this is the cross-correlation that neural networks use. Each output is a sum
+    over the kernel's positions and the input channels.
 
-    >>> conv_general_dilated(images, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    Args:
+        lhs: The input, by default `[batch, in_channels, *space]`.
+        rhs: The kernel, with the input's dtype and rank, by default `[out_channels, in_channels, *window]`.
+        window_strides: The step between windows along each spatial axis.
+        padding: "VALID", "SAME" or "SAME_LOWER", as in `padtype_to_pads`, or a `(before, after)` pair of
+            counts of zeros for each spatial axis. A negative count crops.
+        lhs_dilation: The spacing of the input's elements along each spatial axis, with zeros between, as in a
+            transposed convolution. Above 1, `padding` must be pairs.
+        rhs_dilation: The spacing of the kernel's elements, as in a dilated convolution.
+        dimension_numbers: The layouts of the input, the kernel and the result, such as
+            `("NHWC", "HWIO", "NHWC")`. See `conv_dimension_numbers`.
+        feature_group_count: Splits the input and the output channels into this many groups, which are
+            convolved separately. The kernel has the input channels of one group.
+        batch_group_count: Splits the batch and the output channels in the same way, so the result's batch is
+            that many times smaller. One of the two counts must be 1.
+        precision: A `Precision`, or its name. None takes `default_matmul_precision`.
+        preferred_element_type: The result's dtype, if it is to be wider than the operands'.
+        out_sharding: None, or a `NamedSharding`, which has no effect.
+
+    Returns:
+        The result, by default `[batch, out_channels, *space]`.
+
+    Example:
+        >>> signal, kernel = jnp.array([[[1.0, 2.0, 4.0, 8.0]]]), jnp.array([[[-1.0, 1.0]]])
+        >>> print(lax.conv_general_dilated(signal, kernel, (1,), "VALID"))
+        [[[1. 2. 4.]]]
+        >>> images, kernel = jnp.ones((2, 8, 8, 3)), jnp.ones((3, 3, 3, 16))
+        >>> layouts = ("NHWC", "HWIO", "NHWC")
+        >>> lax.conv_general_dilated(images, kernel, (2, 2), "SAME", dimension_numbers=layouts).shape
+        (2, 4, 4, 16)
     """
     require_unset(_NAME, out_sharding=out_sharding)
     lhs, rhs = of_one_dtype(_NAME, (lhs, rhs), "biufc")
@@ -155,7 +183,23 @@ def conv(
     precision: Any = None,
     preferred_element_type: Any = None,
 ) -> Array:
-    """`conv_general_dilated` of [batch, in, *space] by [out, in, *taps], with no dilation."""
+    """Convolve a batch of inputs with an unflipped kernel: the common case of `conv_general_dilated`.
+
+    Args:
+        lhs: The input, `[batch, in_channels, *space]`.
+        rhs: The kernel, `[out_channels, in_channels, *window]`, with the same dtype.
+        window_strides: The step between windows along each spatial axis.
+        padding: "VALID" for none, or "SAME" for enough zeros to give `ceil(size / stride)` outputs.
+        precision: A `Precision`, or its name. None takes `default_matmul_precision`.
+        preferred_element_type: The result's dtype, if it is to be wider than the operands'.
+
+    Returns:
+        The result, `[batch, out_channels, *space]`.
+
+    Example:
+        >>> print(lax.conv(jnp.array([[[1.0, 2.0, 3.0]]]), jnp.ones((1, 1, 3)), (1,), "SAME"))
+        [[[3. 6. 5.]]]
+    """
     return conv_with_general_padding(
         lhs, rhs, window_strides, padding, None, None, precision, preferred_element_type
     )
@@ -171,7 +215,10 @@ def conv_with_general_padding(
     precision: Any = None,
     preferred_element_type: Any = None,
 ) -> Array:
-    """`conv_general_dilated` of [batch, in, *space] by [out, in, *taps]."""
+    """Convolve an input `[batch, in, *space]` with a kernel `[out, in, *window]`, padded and dilated.
+
+    It is `conv_general_dilated` with the default layouts and no groups.
+    """
     numerics = {"precision": precision, "preferred_element_type": preferred_element_type}
     return conv_general_dilated(lhs, rhs, window_strides, padding, lhs_dilation, rhs_dilation, **numerics)
 
@@ -188,11 +235,28 @@ def conv_transpose(
     preferred_element_type: Any = None,
     use_consistent_padding: bool = False,
 ) -> Array:
-    """A convolution that enlarges its input. By default, [batch, *space, in] by [*taps, in, out].
+    """A transposed convolution, which enlarges its input where a strided one would shrink it.
 
-    "SAME" and "VALID" name the padding of the forward convolution whose shapes this one reverses. Pairs do
-    too if `use_consistent_padding` is set; otherwise they pad the enlarged input. `transpose_kernel` flips
-    the kernel and swaps its channels, which gives that convolution's gradient with respect to its input.
+    Args:
+        lhs: The input, by default `[batch, *space, in_channels]`.
+        rhs: The kernel, by default `[*window, in_channels, out_channels]`.
+        strides: The factor by which each spatial axis grows.
+        padding: "SAME" or "VALID", the padding of the forward convolution whose shapes this one reverses. Or
+            a `(before, after)` pair for each spatial axis, which pads the enlarged input.
+        rhs_dilation: The spacing of the kernel's elements along each spatial axis.
+        dimension_numbers: The layouts of the input, the kernel and the result. See `conv_dimension_numbers`.
+        transpose_kernel: Whether to flip the kernel and swap its channel axes. That gives the gradient of the
+            forward convolution with respect to its input.
+        precision: A `Precision`, or its name. None takes `default_matmul_precision`.
+        preferred_element_type: The result's dtype, if it is to be wider than the operands'.
+        use_consistent_padding: Whether pairs, like the names, describe the forward convolution's padding.
+
+    Returns:
+        The result, by default `[batch, *space, out_channels]`.
+
+    Example:
+        >>> lax.conv_transpose(jnp.ones((1, 4, 4, 8)), jnp.ones((3, 3, 8, 2)), (2, 2), "SAME").shape
+        (1, 8, 8, 2)
     """
     name = "conv_transpose"
     lhs, rhs = of_one_dtype(name, (lhs, rhs), "biufc")

@@ -9,9 +9,12 @@ _ROLES = ("NC", "OI", "NC")
 
 
 class ConvDimensionNumbers(NamedTuple):
-    """Each spec lists two axes and then the spatial ones.
+    """Which axis is which in the operands and the result of a convolution.
 
-    The two are the batch and the channels, or for the kernel (`rhs_spec`) its output and input channels.
+    Args:
+        lhs_spec: The input's batch axis, its channel axis, and then its spatial axes.
+        rhs_spec: The kernel's output channel axis, its input channel axis, and then its spatial axes.
+        out_spec: The result's batch axis, its channel axis, and then its spatial axes.
     """
 
     lhs_spec: Sequence[int]
@@ -22,9 +25,11 @@ class ConvDimensionNumbers(NamedTuple):
 def conv_dimension_numbers(
     lhs_shape: Sequence[Any], rhs_shape: Sequence[Any], dimension_numbers: Any
 ) -> ConvDimensionNumbers:
-    """The axes that layouts such as `("NHWC", "HWIO", "NHWC")` name. None is `("NCHW", "OIHW", "NCHW")`.
+    """Turn layouts such as `("NHWC", "HWIO", "NHWC")` into `ConvDimensionNumbers`.
 
-    Any letters may name the spatial axes. Strides, padding and dilations follow their order in the kernel.
+    The strings describe the input, the kernel and the result. N is the batch and C the channels; O and I are
+    the kernel's output and input channels. Any other letters may name the spatial axes, and strides, padding
+    and dilations follow their order in the kernel. None stands for `("NCHW", "OIHW", "NCHW")`, at any rank.
     """
     return layouts("conv_dimension_numbers", tuple(lhs_shape), tuple(rhs_shape), dimension_numbers)
 

@@ -15,7 +15,7 @@ from zyxf.lax.operands import as_operand, as_shape, requested_dtype, require_uns
 
 
 def convert_element_type(operand: Any, new_dtype: Any) -> Array:
-    """The values as another dtype. Floats saturate into integers, and NaN becomes 0."""
+    """Convert each element to `new_dtype`. Floats saturate into integers, and NaN becomes 0."""
     return _convert("convert_element_type", operand, requested_dtype("convert_element_type", new_dtype))
 
 
@@ -41,6 +41,7 @@ def _filled(name: str, shape: Shape, fill: Array) -> Array:
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, sharding: None = None) -> Array:
+    """An array of `shape` in which every element is the scalar `fill_value`."""
     require_unset("full", sharding=sharding)
     if dtype is None:
         fill = as_operand("full", fill_value)
@@ -60,12 +61,12 @@ def full_like(x: Any, fill_value: Any, dtype: Any = None, shape: Any = None, sha
 
 
 def iota(dtype: Any, size: Dim) -> Array:
-    """0, 1, ..., size - 1."""
+    """The vector `[0, 1, ..., size - 1]`, in `dtype`."""
     return _positions("iota", dtype, (size,), 0)
 
 
 def broadcasted_iota(dtype: Any, shape: Any, dimension: int, *, out_sharding: None = None) -> Array:
-    """Each element's position along `dimension`."""
+    """An array of `shape` in which each element is its own index along the axis `dimension`."""
     require_unset("broadcasted_iota", out_sharding=out_sharding)
     return _positions("broadcasted_iota", dtype, shape, dimension)
 

@@ -98,9 +98,24 @@ def dynamic_slice(
     *,
     allow_negative_indices: bool | Sequence[bool] = True,
 ) -> Array:
-    """The block of shape `slice_sizes` at `start_indices`, which may be traced.
+    """Read a block of a fixed shape from a position that may be traced.
 
-    A negative start counts from the end. A block that would stick out is moved until it fits.
+    A negative start counts from the end. A block that would reach outside the array is moved until it fits.
+
+    Args:
+        operand: The array to read.
+        start_indices: An integer scalar for each axis, as a sequence or a vector.
+        slice_sizes: The block's size along each axis, known while tracing.
+        allow_negative_indices: False, for all axes or for each, promises that no start is negative, and saves
+            the test for one.
+
+    Returns:
+        An array of shape `slice_sizes`.
+
+    Example:
+        >>> x = jnp.arange(6)
+        >>> print(lax.dynamic_slice(x, [1], [3]), lax.dynamic_slice(x, [5], [3]))
+        [1 2 3] [3 4 5]
     """
     x = as_operand("dynamic_slice", operand)
     return _read("dynamic_slice", x, start_indices, slice_sizes, allow_negative_indices)
@@ -109,7 +124,23 @@ def dynamic_slice(
 def dynamic_slice_in_dim(
     operand: Any, start_index: Any, slice_size: Any, axis: int = 0, *, allow_negative_indices: bool = True
 ) -> Array:
-    """`dynamic_slice` along one axis."""
+    """Read a fixed number of positions along one axis, from a start that may be traced.
+
+    Args:
+        operand: The array to read.
+        start_index: An integer scalar. As in `dynamic_slice`, it is moved until the slice fits.
+        slice_size: The number of positions, known while tracing.
+        axis: The axis to slice. The others are taken whole.
+        allow_negative_indices: False promises that the start is not negative.
+
+    Returns:
+        An array like `operand`, with size `slice_size` along `axis`.
+
+    Example:
+        >>> print(lax.dynamic_slice_in_dim(jnp.arange(8).reshape(2, 4), 1, 2, axis=1))
+        [[1 2]
+         [5 6]]
+    """
     name = "dynamic_slice_in_dim"
     x = as_operand(name, operand)
     return _read_along(
@@ -120,7 +151,22 @@ def dynamic_slice_in_dim(
 def dynamic_index_in_dim(
     operand: Any, index: Any, axis: int = 0, keepdims: bool = True, *, allow_negative_indices: bool = True
 ) -> Array:
-    """The elements at one position along `axis`. The position may be traced, and is clamped into range."""
+    """Read one position along an axis. The position may be traced.
+
+    Args:
+        operand: The array to read.
+        index: An integer scalar. A negative one counts from the end, and one out of range is clamped.
+        axis: The axis to index.
+        keepdims: Whether that axis stays, with size 1.
+        allow_negative_indices: False promises that the index is not negative.
+
+    Returns:
+        The slice of `operand` at that position.
+
+    Example:
+        >>> print(lax.dynamic_index_in_dim(jnp.arange(6).reshape(3, 2), -1, keepdims=False))
+        [4 5]
+    """
     name = "dynamic_index_in_dim"
     x = as_operand(name, operand)
     axis = normalize_axis(axis, x, name)
@@ -131,7 +177,24 @@ def dynamic_index_in_dim(
 def dynamic_update_slice(
     operand: Any, update: Any, start_indices: Any, *, allow_negative_indices: bool | Sequence[bool] = True
 ) -> Array:
-    """`operand` with `update` in place of the block that `dynamic_slice` would read."""
+    """Replace a block of an array, at a position that may be traced.
+
+    A negative start counts from the end. A block that would reach outside the array is moved until it fits.
+
+    Args:
+        operand: The array to start from. It is not changed.
+        update: The new block, with the rank and dtype of `operand`.
+        start_indices: An integer scalar for each axis, as a sequence or a vector.
+        allow_negative_indices: False, for all axes or for each, promises that no start is negative, and saves
+            the test for one.
+
+    Returns:
+        A copy of `operand` that holds `update` at that position.
+
+    Example:
+        >>> print(lax.dynamic_update_slice(jnp.zeros(5), jnp.ones(2), [1]))
+        [0. 1. 1. 0. 0.]
+    """
     x, update = of_one_dtype("dynamic_update_slice", (operand, update))
     return _write("dynamic_update_slice", x, update, start_indices, allow_negative_indices)
 
@@ -139,7 +202,23 @@ def dynamic_update_slice(
 def dynamic_update_slice_in_dim(
     operand: Any, update: Any, start_index: Any, axis: int, *, allow_negative_indices: bool = True
 ) -> Array:
-    """`dynamic_update_slice` from `start_index` along one axis, and from 0 along the others."""
+    """Replace a range of positions along one axis, from a start that may be traced.
+
+    Args:
+        operand: The array to start from. It is not changed.
+        update: The new block, with the rank and dtype of `operand`. Along the other axes it starts at 0.
+        start_index: An integer scalar. As in `dynamic_update_slice`, it is moved until the block fits.
+        axis: The axis that `start_index` counts along.
+        allow_negative_indices: False promises that the start is not negative.
+
+    Returns:
+        A copy of `operand` that holds `update` at that position.
+
+    Example:
+        >>> print(lax.dynamic_update_slice_in_dim(jnp.zeros((2, 3)), jnp.ones((2, 1)), 2, axis=1))
+        [[0. 0. 1.]
+         [0. 0. 1.]]
+    """
     name = "dynamic_update_slice_in_dim"
     x, update = of_one_dtype(name, (operand, update))
     starts = replaced([0] * x.ndim, normalize_axis(axis, x, name), start_index)
@@ -149,7 +228,10 @@ def dynamic_update_slice_in_dim(
 def dynamic_update_index_in_dim(
     operand: Any, update: Any, index: Any, axis: int, *, allow_negative_indices: bool = True
 ) -> Array:
-    """`dynamic_update_slice_in_dim`, for an update that may lack `axis`."""
+    """Replace the slice at one position along `axis`. The position may be traced.
+
+    It is `dynamic_update_slice_in_dim`, except that `update` may lack that axis.
+    """
     name = "dynamic_update_index_in_dim"
     x, update = of_one_dtype(name, (operand, update))
     axis = normalize_axis(axis, x, name)

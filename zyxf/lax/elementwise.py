@@ -12,20 +12,20 @@ from zyxf.lax.operands import as_operand, of_one_dtype, require_one_rank, requir
 Function = TypeVar("Function", bound=Callable[..., Array])
 
 
-def _named(function: Function, name: str, summary: str | None) -> Function:
+def _named(function: Function, name: str, summary: str) -> Function:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = summary
     return function
 
 
-def _unary(name: str, op: ScalarOp, summary: str | None = None) -> Callable[[Any], Array]:
+def _unary(name: str, op: ScalarOp, summary: str) -> Callable[[Any], Array]:
     def function(x: Any) -> Array:
         return ops.elementwise(op, as_operand(name, x, op.kinds))
 
     return _named(function, name, summary)
 
 
-def _approximated(name: str, op: ScalarOp, summary: str | None = None) -> Callable[..., Array]:
+def _approximated(name: str, op: ScalarOp, summary: str) -> Callable[..., Array]:
     """A unary function whose accuracy JAX lets the caller choose."""
 
     def function(x: Any, *, accuracy: None = None) -> Array:
@@ -41,74 +41,75 @@ def operand_pair(name: str, x: Any, y: Any, kinds: str) -> tuple[Array, Array]:
     return x, y
 
 
-def _binary(name: str, op: ScalarOp, summary: str | None = None) -> Callable[[Any, Any], Array]:
+def _binary(name: str, op: ScalarOp, summary: str) -> Callable[[Any, Any], Array]:
     def function(x: Any, y: Any) -> Array:
         return ops.elementwise(op, *operand_pair(name, x, y, op.kinds))
 
     return _named(function, name, summary)
 
 
-def _inequality(name: str, op: ScalarOp, swapped: bool = False) -> Callable[[Any, Any], Array]:
-    """Unlike NumPy's comparisons, it takes no complex numbers."""
+def _inequality(name: str, op: ScalarOp, summary: str, swapped: bool = False) -> Callable[[Any, Any], Array]:
+    """An ordering comparison. Unlike NumPy's, it takes no complex numbers."""
 
     def function(x: Any, y: Any) -> Array:
         x, y = operand_pair(name, x, y, "biuf")
         return ops.elementwise(op, y, x) if swapped else ops.elementwise(op, x, y)
 
-    return _named(function, name, None)
+    return _named(function, name, summary)
 
 
-add = _binary("add", scalar.ADD)
-sub = _binary("sub", scalar.SUB)
-mul = _binary("mul", scalar.MUL)
-div = _binary("div", scalar.DIV, "The quotient. Integers round towards zero.")
-rem = _binary("rem", scalar.REM, "The remainder, with the sign of `x`.")
-atan2 = _binary("atan2", scalar.ATAN2, "The angle whose sine and cosine are in the ratio of `x` to `y`.")
-max = _binary("max", scalar.MAX, "The greater of each pair. NaN wins.")
-min = _binary("min", scalar.MIN, "The lesser of each pair. NaN wins.")
+add = _binary("add", scalar.ADD, "`x + y`, elementwise.")
+sub = _binary("sub", scalar.SUB, "`x - y`, elementwise.")
+mul = _binary("mul", scalar.MUL, "`x * y`, elementwise.")
+div = _binary("div", scalar.DIV, "`x / y`, elementwise. A quotient of integers is rounded towards zero.")
+rem = _binary("rem", scalar.REM, "The remainder of `x / y`, elementwise, with the sign of `x`.")
+atan2 = _binary("atan2", scalar.ATAN2, "The arc tangent of `x / y`, in the quadrant of the point `(y, x)`.")
+max = _binary("max", scalar.MAX, "The greater of `x` and `y`, elementwise, or NaN if either is NaN.")
+min = _binary("min", scalar.MIN, "The lesser of `x` and `y`, elementwise, or NaN if either is NaN.")
 
-eq = _binary("eq", scalar.EQ)
-ne = _binary("ne", scalar.NE)
-lt = _inequality("lt", scalar.LT)
-le = _inequality("le", scalar.LE)
-gt = _inequality("gt", scalar.LT, swapped=True)
-ge = _inequality("ge", scalar.LE, swapped=True)
+eq = _binary("eq", scalar.EQ, "Whether `x == y`, elementwise.")
+ne = _binary("ne", scalar.NE, "Whether `x != y`, elementwise.")
+lt = _inequality("lt", scalar.LT, "Whether `x < y`, elementwise.")
+le = _inequality("le", scalar.LE, "Whether `x <= y`, elementwise.")
+gt = _inequality("gt", scalar.LT, "Whether `x > y`, elementwise.", swapped=True)
+ge = _inequality("ge", scalar.LE, "Whether `x >= y`, elementwise.", swapped=True)
 
-bitwise_and = _binary("bitwise_and", scalar.AND)
-bitwise_or = _binary("bitwise_or", scalar.OR)
-bitwise_xor = _binary("bitwise_xor", scalar.XOR)
-bitwise_not = _unary("bitwise_not", scalar.NOT)
-shift_left = _binary("shift_left", scalar.SHIFT_LEFT)
+bitwise_and = _binary("bitwise_and", scalar.AND, "`x & y`, elementwise, for integers or bools.")
+bitwise_or = _binary("bitwise_or", scalar.OR, "`x | y`, elementwise, for integers or bools.")
+bitwise_xor = _binary("bitwise_xor", scalar.XOR, "`x ^ y`, elementwise, for integers or bools.")
+bitwise_not = _unary("bitwise_not", scalar.NOT, "Flip every bit of each integer, or negate each bool.")
+shift_left = _binary("shift_left", scalar.SHIFT_LEFT, "Shift the bits of each integer in `x` left by `y`.")
 
-neg = _unary("neg", scalar.NEG)
-sign = _unary("sign", scalar.SIGN, "-1 or 1. Zeros and NaN stay as they are.")
-floor = _unary("floor", scalar.FLOOR)
-ceil = _unary("ceil", scalar.CEIL)
+neg = _unary("neg", scalar.NEG, "`-x`, elementwise.")
+sign = _unary("sign", scalar.SIGN, "-1 for each negative element, 1 for each positive. Zeros and NaN stay.")
+floor = _unary("floor", scalar.FLOOR, "Round each float down to a whole number.")
+ceil = _unary("ceil", scalar.CEIL, "Round each float up to a whole number.")
 
-sqrt = _approximated("sqrt", scalar.SQRT)
-rsqrt = _approximated("rsqrt", scalar.RSQRT, "1 / sqrt(x).")
-cbrt = _approximated("cbrt", scalar.CBRT)
-exp = _approximated("exp", scalar.EXP)
-expm1 = _approximated("expm1", scalar.EXPM1, "exp(x) - 1, accurate near 0.")
-log = _approximated("log", scalar.LOG)
-log1p = _approximated("log1p", scalar.LOG1P, "log(1 + x), accurate near 0.")
-logistic = _approximated("logistic", scalar.SIGMOID, "1 / (1 + exp(-x)).")
-sin = _approximated("sin", scalar.SIN)
-cos = _approximated("cos", scalar.COS)
-tan = _approximated("tan", scalar.TAN)
-tanh = _approximated("tanh", scalar.TANH)
-asin = _unary("asin", scalar.ASIN)
-acos = _unary("acos", scalar.ACOS)
-atan = _unary("atan", scalar.ATAN)
-sinh = _unary("sinh", scalar.SINH)
-cosh = _unary("cosh", scalar.COSH)
-asinh = _unary("asinh", scalar.ASINH)
-acosh = _unary("acosh", scalar.ACOSH)
-atanh = _unary("atanh", scalar.ATANH)
-erf = _unary("erf", scalar.ERF)
-erfc = _unary("erfc", scalar.ERFC, "1 - erf(x), accurate for large x.")
-erf_inv = _unary("erf_inv", scalar.ERFINV)
+sqrt = _approximated("sqrt", scalar.SQRT, "The square root of each element.")
+rsqrt = _approximated("rsqrt", scalar.RSQRT, "`1 / sqrt(x)`, elementwise.")
+cbrt = _approximated("cbrt", scalar.CBRT, "The real cube root of each element.")
+exp = _approximated("exp", scalar.EXP, "e to the power of each element.")
+expm1 = _approximated("expm1", scalar.EXPM1, "`exp(x) - 1`, elementwise, accurate near 0.")
+log = _approximated("log", scalar.LOG, "The natural logarithm of each element.")
+log1p = _approximated("log1p", scalar.LOG1P, "`log(1 + x)`, elementwise, accurate near 0.")
+logistic = _approximated("logistic", scalar.SIGMOID, "The sigmoid `1 / (1 + exp(-x))`, elementwise.")
+sin = _approximated("sin", scalar.SIN, "The sine of each angle, given in radians.")
+cos = _approximated("cos", scalar.COS, "The cosine of each angle, given in radians.")
+tan = _approximated("tan", scalar.TAN, "The tangent of each angle, given in radians.")
+tanh = _approximated("tanh", scalar.TANH, "The hyperbolic tangent of each element.")
+asin = _unary("asin", scalar.ASIN, "The arc sine of each element, in radians.")
+acos = _unary("acos", scalar.ACOS, "The arc cosine of each element, in radians.")
+atan = _unary("atan", scalar.ATAN, "The arc tangent of each element, in radians.")
+sinh = _unary("sinh", scalar.SINH, "The hyperbolic sine of each element.")
+cosh = _unary("cosh", scalar.COSH, "The hyperbolic cosine of each element.")
+asinh = _unary("asinh", scalar.ASINH, "The inverse hyperbolic sine of each element.")
+acosh = _unary("acosh", scalar.ACOSH, "The inverse hyperbolic cosine of each element.")
+atanh = _unary("atanh", scalar.ATANH, "The inverse hyperbolic tangent of each element.")
+erf = _unary("erf", scalar.ERF, "The error function of each element.")
+erfc = _unary("erfc", scalar.ERFC, "`1 - erf(x)`, elementwise, accurate for large `x`.")
+erf_inv = _unary("erf_inv", scalar.ERFINV, "The inverse error function of each element, from -1 to 1.")
 
 
 def abs(x: Any) -> Array:
+    """The absolute value of each element. That of a complex number is real."""
     return ops.absolute(as_operand("abs", x, "ifc"))

@@ -1,4 +1,4 @@
-"""Reductions by a computation of the user's."""
+"""Reductions by a function that the user gives."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -52,8 +52,8 @@ class Fold:
     def combine(self, left: Sequence[Array], right: Sequence[Array]) -> list[Array]:
         """The computation on each element of arrays of one shape."""
         shape, size = left[0].shape, left[0].size
-        lanes = [Lanes(ops.reshape(x, (size,)), True) for x in (*left, *right)]
-        combined = vmap_flat(self._combine_scalars, lanes, size, self.name)
+        batched = [Lanes(ops.reshape(x, (size,)), True) for x in (*left, *right)]
+        combined = vmap_flat(self._combine_scalars, batched, size, self.name)
         return [ops.reshape(total.stacked(size), shape) for total in combined]
 
     def as_reducible(self) -> ScalarOp | None:
@@ -82,9 +82,21 @@ def reduce(
     dimensions: Sequence[int],
     out_sharding: None = None,
 ) -> Any:
-    """Fold an associative `computation` over some axes, from `init_values`. Both may be pytrees.
+    """Reduce over some axes with an associative function of two scalars.
 
-    >>> reduce(x, 0.0, lambda a, b: jnp.hypot(a, b), (0,))
+    Args:
+        operands: An array, or a pytree of arrays of one shape.
+        init_values: The scalar to start from for each operand, with its dtype.
+        computation: Combines two scalars, or two pytrees of them. It need not commute.
+        dimensions: The axes to reduce.
+        out_sharding: None, or a `NamedSharding`, which has no effect.
+
+    Returns:
+        A pytree like `operands`, without those axes.
+
+    Example:
+        >>> print(lax.reduce(jnp.array([[1, 2], [4, 8]]), 0, lax.bitwise_or, (1,)))
+        [ 3 12]
     """
     require_unset("reduce", out_sharding=out_sharding)
     fold = Fold("reduce", operands, init_values, computation)

@@ -17,6 +17,8 @@ from zyxf.transforms.rules.routines import Routine
 
 
 class FftType(enum.IntEnum):
+    """Which transform `fft` computes: forward or inverse (I), of a complex or a real (R) signal."""
+
     FFT = 0
     IFFT = 1
     RFFT = 2
@@ -84,7 +86,12 @@ def split_factor(factor: float) -> tuple[float, float]:
 
 
 def fft(x: Any, fft_type: FftType | str, fft_lengths: Sequence[int]) -> Array:
-    """Transform the last axes, whose sizes as a signal are `fft_lengths`. An inverse divides by them."""
+    """The discrete Fourier transform over the last `len(fft_lengths)` axes.
+
+    `fft_type` is an `FftType` or its name. `fft_lengths` is the signal's shape along those axes. A real
+    signal's spectrum has only `n // 2 + 1` frequencies along the last. An inverse divides by the signal's
+    size.
+    """
     if isinstance(fft_type, str) and fft_type.upper() not in FftType.__members__:
         raise ValueError(f"[fft] The type must be one of {list(FftType.__members__)}, but got {fft_type!r}.")
     kind = FftType[fft_type.upper()] if isinstance(fft_type, str) else FftType(fft_type)

@@ -1,4 +1,4 @@
-"""The discrete Fourier transform in n log n, as products with small matrices.
+"""The discrete Fourier transform in n log n, as matmuls with small matrices.
 
 A signal is a real array `[2, n, count]`: its real and imaginary parts, its length, and how many there are.
 Every constant is computed in float64 and rounded once.
@@ -28,7 +28,7 @@ def _constant(values: np.ndarray, like: Array) -> Array:
 
 
 def _scaled(z: Array, factors: np.ndarray) -> Array:
-    """Times complex `factors`, which lack the first and last axes of `z`."""
+    """`z` times complex `factors`, which lack its first and last axes."""
     real, imaginary = (_constant(part[..., None], z) for part in (factors.real, factors.imag))
     signs = _constant(np.reshape([-1, 1], (2, *[1] * (z.ndim - 1))), z)
     return ops.add(ops.mul(z, real), ops.mul(ops.mul(ops.flip(z, [0]), signs), imaginary))
@@ -72,7 +72,7 @@ def _bluestein(z: Array, n: int) -> Array:
 
 
 def transform(z: Array, inverse: bool = False) -> Array:
-    """Neither direction divides by the length."""
+    """The forward or inverse transform of a signal. Neither divides by the length."""
     if inverse:
         # Swapping the real and imaginary parts, before and after, reverses the direction.
         return ops.flip(transform(ops.flip(z, [0])), [0])

@@ -36,9 +36,28 @@ def gather(
     mode: str | GatherScatterMode | None = None,
     fill_value: Any = None,
 ) -> Array:
-    """A window of `slice_sizes` at each start, which is a row of `start_indices`. Indexing is simpler.
+    """Read a window of `operand` at each of many starts. Indexing, as in `x[i]`, is simpler where it will do.
 
-    A window out of range is moved into range, or with `mode="fill"` is all `fill_value`.
+    Args:
+        operand: The array to read.
+        start_indices: Integers. The last axis holds the coordinates of one start.
+        dimension_numbers: Which axes the coordinates index, and where the windows' axes go in the result.
+        slice_sizes: The window's size along each axis of `operand`.
+        unique_indices: Promises that no two starts are equal, which can make the gradient faster.
+        indices_are_sorted: Has no effect.
+        mode: A `GatherScatterMode` or its name. A window out of range is moved into range, unless this is
+            "fill".
+        fill_value: What "fill" gives for such a window. The default is NaN, the least signed integer, the
+            greatest unsigned one, or True.
+
+    Returns:
+        The windows. Their axes are at `offset_dims`, and the others are the leading axes of `start_indices`.
+
+    Example:
+        >>> rows = lax.GatherDimensionNumbers((1,), collapsed_slice_dims=(0,), start_index_map=(0,))
+        >>> print(lax.gather(jnp.arange(6).reshape(3, 2), jnp.array([[2], [0]]), rows, (1, 2)))
+        [[4 5]
+         [0 1]]
     """
     x, indices = as_operand("gather", operand), as_operand("gather", with_every_bit(start_indices), "iu")
     is_filled = mode is None and fill_value is not None
@@ -91,20 +110,30 @@ def _scatter(name: str, op: ScalarOp | None, summary: str) -> Callable[..., Arra
         return ops.scatter(combine, x, values, [first, *others], windows.axes, unique_indices and not clip)
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f'{summary} A window out of range is dropped, or with `mode="clip"` moved into range.'
+    function.__doc__ = f"""{summary}
+
+    The last axis of `scatter_indices` holds the start of a window, and `updates` holds a window for each
+    start, laid out as `dimension_numbers` says. A window out of range is dropped, or with `mode="clip"` moved
+    into range. `x.at[i]` is simpler where it will do.
+    """
     return function
 
 
-scatter = _scatter("scatter", None, "Set windows of the operand.")
-scatter_add = _scatter("scatter_add", scalar.ADD, "Add to windows of the operand.")
-scatter_sub = _scatter("scatter_sub", scalar.SUB, "Subtract from windows of the operand.")
-scatter_mul = _scatter("scatter_mul", scalar.MUL, "Multiply windows of the operand.")
-scatter_min = _scatter("scatter_min", scalar.MIN, "Keep the lesser of each element and its updates.")
-scatter_max = _scatter("scatter_max", scalar.MAX, "Keep the greater of each element and its updates.")
+scatter = _scatter("scatter", None, "A copy of `operand` with windows replaced by `updates`.")
+scatter_add = _scatter("scatter_add", scalar.ADD, "A copy of `operand` with `updates` added to windows.")
+scatter_sub = _scatter("scatter_sub", scalar.SUB, "A copy of `operand` with `updates` taken from windows.")
+scatter_mul = _scatter("scatter_mul", scalar.MUL, "A copy of `operand` with windows times `updates`.")
+scatter_min = _scatter("scatter_min", scalar.MIN, "The least of each element of `operand` and its `updates`.")
+scatter_max = _scatter(
+    "scatter_max", scalar.MAX, "The greatest of each element of `operand` and its `updates`."
+)
 
 
 def index_take(src: Any, idxs: Sequence[Any], axes: Sequence[int]) -> Array:
-    """Pick along each of `axes` at one vector of `idxs`, which wrap around. The picks lead in the result."""
+    """Index several axes at once: element `i` of the result is `src` at `idxs[k][i]` along each `axes[k]`.
+
+    The index vectors have one length, and wrap around. The axes that are not indexed follow in the result.
+    """
     x, vectors = as_operand("index_take", src), [as_operand("index_take", index, "iu") for index in idxs]
     shapes = [vector.shape for vector in vectors]
     if len(vectors) != len(axes) or len(set(shapes)) != 1 or len(shapes[0]) != 1:

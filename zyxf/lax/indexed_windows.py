@@ -15,7 +15,15 @@ from zyxf.lax.index_types import position_dtype
 
 
 class GatherDimensionNumbers(NamedTuple):
-    """The result's axes within a window, the operand's axes that it drops, and those that are indexed."""
+    """How `gather` relates the axes of its operand, its indices and its result.
+
+    Args:
+        offset_dims: The result's axes that run within a window, in ascending order.
+        collapsed_slice_dims: The operand's axes along which a window has size 1, and which the result drops.
+        start_index_map: The operand's axis for each coordinate of a start.
+        operand_batching_dims: The operand's batch axes, along which each position has starts of its own.
+        start_indices_batching_dims: The matching axes of the indices.
+    """
 
     offset_dims: tuple[int, ...]
     collapsed_slice_dims: tuple[int, ...]
@@ -25,7 +33,15 @@ class GatherDimensionNumbers(NamedTuple):
 
 
 class ScatterDimensionNumbers(NamedTuple):
-    """The same as `GatherDimensionNumbers`, with the updates in place of the result."""
+    """How `scatter` and its variants relate the axes of the operand, the indices and the updates.
+
+    Args:
+        update_window_dims: The updates' axes that run within a window, in ascending order.
+        inserted_window_dims: The operand's axes along which a window has size 1, and which the updates lack.
+        scatter_dims_to_operand_dims: The operand's axis for each coordinate of a start.
+        operand_batching_dims: The operand's batch axes, along which each position has starts of its own.
+        scatter_indices_batching_dims: The matching axes of the indices.
+    """
 
     update_window_dims: tuple[int, ...]
     inserted_window_dims: tuple[int, ...]
@@ -35,7 +51,11 @@ class ScatterDimensionNumbers(NamedTuple):
 
 
 class GatherScatterMode(enum.Enum):
-    """What happens to a window that is not wholly in range."""
+    """What `gather` and `scatter` do with a window that is not wholly in range.
+
+    `CLIP` moves it into range. `FILL_OR_DROP` reads it as a fill value, and does not write it.
+    `PROMISE_IN_BOUNDS` says that there is no such window, which `debug_bounds` checks.
+    """
 
     CLIP = enum.auto()
     FILL_OR_DROP = enum.auto()
@@ -43,6 +63,7 @@ class GatherScatterMode(enum.Enum):
 
     @staticmethod
     def from_any(mode: Any) -> "GatherScatterMode":
+        """The mode for "clip", "fill", "drop" or "promise_in_bounds". None is `FILL_OR_DROP`."""
         if isinstance(mode, GatherScatterMode):
             return mode
         if mode not in _MODES:

@@ -25,7 +25,7 @@ Map = Callable[..., Sequence[Array]]
 class _Solve(Routine):
     """Its operands are those of a `Map`. Its results are the solution's leaves, and then any others."""
 
-    # Of the vector's leaves.
+    # The types of the vector's leaves.
     types: tuple[ArrayType, ...]
     product: Map
     solve: Map
@@ -70,11 +70,11 @@ class _Solve(Routine):
         batched = [*(x.batched for x in constants), *[True] * self.leaves]
 
         def mapped(function: Map) -> Map:
-            def over_lanes(*arrays: Array) -> list[Array]:
+            def over_batch(*arrays: Array) -> list[Array]:
                 results = vmap_flat(function, list(map(Lanes, arrays, batched)), size, "vmap")
                 return [x.stacked(size) for x in results]
 
-            return over_lanes
+            return over_batch
 
         stacks = [x.stacked(size) for x in vector]
         solve = replace(self.with_maps(mapped), types=tuple(x.aval for x in stacks))
@@ -93,11 +93,29 @@ def custom_linear_solve(
     symmetric: bool = False,
     has_aux: bool = False,
 ) -> Any:
-    """`solve(matvec, b)`, the `x` for which the linear `matvec(x)` is `b`.
+    """Solve a linear system with your own solver, and differentiate the solution by solving again.
 
-    Derivatives, with respect to `b` and what `matvec` closes over, call the solvers and do not go through
-    them. Reverse mode needs `transpose_solve(vecmat, b)`, unless `matvec` is `symmetric`. With `has_aux`,
-    each solver returns `x` and something else, whose derivative is zero.
+    Derivatives are with respect to `b` and to what `matvec` closes over. They call the solvers, and do not go
+    through their steps.
+
+    Args:
+        matvec: The linear function to invert.
+        b: The right-hand side, a pytree of arrays.
+        solve: `solve(matvec, b)` returns the solution.
+        transpose_solve: `transpose_solve(vecmat, b)` solves the transposed system. Reverse mode needs it,
+            unless the system is symmetric.
+        symmetric: Promises that `matvec` is its own transpose.
+        has_aux: Whether each solver returns a pair of the solution and something else, whose derivative is
+            zero.
+
+    Returns:
+        The `x` for which `matvec(x)` is `b`, or `(x, aux)`.
+
+    Example:
+        >>> def quotient(a):
+        ...     return lax.custom_linear_solve(lambda x: a * x, 8.0, lambda _, b: b / a, symmetric=True)
+        >>> print(quotient(2.0), zyxf.grad(quotient)(2.0))
+        4.0 -2.0
     """
     name = "custom_linear_solve"
     for function in (matvec, solve, transpose_solve or solve):

@@ -211,11 +211,29 @@ def scan(
     reverse: bool = False,
     unroll: int | bool = 1,
 ) -> tuple[Any, Any]:
-    """Run `carry, y = f(carry, x)` along the first axis of `xs`. Returns the last carry and the stacked ys.
+    """Loop over the first axis of some arrays, carrying a state from step to step.
 
-    `unroll` writes that many steps out in each turn of the loop; True writes out all of them.
+    Each step is `carry, y = f(carry, x)`. `f` is traced, not run for each step, so compile time does not grow
+    with the length. The loop can be differentiated in both modes.
 
-    >>> scan(lambda total, x: (total + x, total), 0.0, jnp.arange(4.0))  # 6, [0, 0, 1, 3]
+    Args:
+        f: Takes the carry and one slice of `xs`, and returns `(carry, y)`. The new carry must have the
+            structure, shapes and dtypes of the old one.
+        init: The first carry, a pytree of arrays. A Python number takes the dtype that `f` promotes it to.
+        xs: A pytree of arrays whose first axes have one length. If it is None, `f` gets None at each step.
+        length: The number of steps. It is needed only if `xs` holds no array.
+        reverse: Whether to go from the last slice to the first. Each `y` is still stored at its slice's
+            position.
+        unroll: How many steps are written out in each iteration of the compiled loop. True or 0 writes out
+            all of them.
+
+    Returns:
+        The last carry, and the `y` of every step stacked along a new first axis.
+
+    Example:
+        >>> total, before = lax.scan(lambda total, x: (total + x, total), 0.0, jnp.arange(4.0))
+        >>> print(total, before)
+        6.0 [0. 0. 1. 3.]
     """
     return _scan(f, init, xs, length, bool(reverse), unroll, "scan")
 
@@ -242,7 +260,24 @@ def _while(test: Callable[[Any], Any], step: Callable[[Any], Any], initial: Any,
 
 
 def while_loop(cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any) -> Any:
-    """Run `value = body_fun(value)` for as long as `cond_fun(value)`. It has no reverse-mode derivative."""
+    """Repeat `value = body_fun(value)` for as long as `cond_fun(value)` is true.
+
+    Unlike in Python's `while`, the condition may depend on traced values. The loop has a forward-mode
+    derivative only: for `grad`, use `scan`, or `fori_loop` with fixed bounds. Under `vmap`, each batch
+    element keeps its value from the moment that its own condition is false.
+
+    Args:
+        cond_fun: Takes the value, and returns a scalar bool.
+        body_fun: Takes the value, and returns the next one, with the same structure, shapes and dtypes.
+        init_val: The first value, a pytree of arrays.
+
+    Returns:
+        The first value for which `cond_fun` is false.
+
+    Example:
+        >>> print(lax.while_loop(lambda n: n < 100, lambda n: 2 * n, 1))
+        128
+    """
     require_callable(cond_fun, "while_loop")
     require_callable(body_fun, "while_loop")
     return _while(cond_fun, body_fun, init_val, "while_loop")
@@ -256,9 +291,25 @@ def fori_loop(
     *,
     unroll: int | bool | None = None,
 ) -> Any:
-    """Run `value = body_fun(i, value)` for `i` in `range(lower, upper)`. With known bounds it is a scan.
+    """Run `value = body_fun(i, value)` for each `i` in `range(lower, upper)`.
 
-    In messages, its carry is the pair `(i, value)`.
+    If both bounds are known while tracing, this is a `scan`. If one is traced, it is a `while_loop`, and so
+    has no reverse-mode derivative. Error messages call the pair `(i, value)` the carry.
+
+    Args:
+        lower: The first `i`, an integer scalar.
+        upper: One more than the last `i`.
+        body_fun: Takes `i` and the value, and returns the next value, with the same structure, shapes and
+            dtypes.
+        init_val: The first value, a pytree of arrays.
+        unroll: As for `scan`. It needs bounds that are known while tracing.
+
+    Returns:
+        The value after the last step, or `init_val` if the range is empty.
+
+    Example:
+        >>> print(lax.fori_loop(1, 6, lambda i, factorial: i * factorial, 1))
+        120
     """
     require_callable(body_fun, "fori_loop")
     first, end = type_of(lower), type_of(upper)
@@ -294,7 +345,24 @@ def fori_loop(
 
 
 def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
-    """`f` of each row of `xs` in turn, stacked. With a `batch_size`, that many rows at a time, by vmap."""
+    """Apply `f` to each slice along the first axis of `xs`, in a loop, and stack the results.
+
+    The result is that of `vmap(f)(xs)`, but the intermediate values of only one slice, or one batch of
+    slices, are in memory at a time.
+
+    Args:
+        f: Takes one slice of `xs`, and returns a pytree of arrays.
+        xs: A pytree of arrays whose first axes have one length.
+        batch_size: If it is given, each step applies `vmap(f)` to this many slices. It need not divide the
+            length, and 0 means all of them.
+
+    Returns:
+        The results of `f`, stacked along a new first axis.
+
+    Example:
+        >>> print(lax.map(jnp.sum, jnp.arange(6).reshape(3, 2)))
+        [1 5 9]
+    """
     require_callable(f, "map")
     if batch_size is None:
         return _scan(lambda _, x: ((), f(x)), (), xs, None, False, 1, "map")[1]
@@ -318,7 +386,23 @@ def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> A
 
 
 def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0) -> Any:
-    """The running totals of `elems` along `axis`, in logarithmic depth. `fn` combines many pairs at once."""
+    """The running totals of an associative operation, computed in parallel in logarithmic depth.
+
+    Args:
+        fn: Combines two pytrees like `elems`, the earlier elements first. It is given many elements at once,
+            along `axis`, and must combine them position by position. It need not commute.
+        elems: A pytree of arrays that have one length along `axis`.
+        reverse: Whether to start from the last element. The first argument of `fn` is then the later one.
+        axis: The axis to scan along.
+
+    Returns:
+        A pytree like `elems`, in which position `i` combines the elements from the start up to and including
+        `i`.
+
+    Example:
+        >>> print(lax.associative_scan(jnp.maximum, jnp.array([2, 1, 4, 3])))
+        [2 2 4 4]
+    """
     require_callable(fn, "associative_scan")
     arrays, structure = flatten_arrays(elems, "elems")
     if not arrays:

@@ -73,12 +73,28 @@ def reduce_window(
     base_dilation: Sequence[int] | None = None,
     window_dilation: Sequence[int] | None = None,
 ) -> Any:
-    """Fold `computation` over each sliding window, from `init_value`. Padding and holes are skipped.
+    """Reduce each sliding window of an array to one element, as max pooling and sum pooling do.
 
-    `operand` and `init_value` may be pytrees of one structure. A maximum's or a minimum's gradient goes
-    to the first winner in each window.
+    Padding, and the holes that dilation makes, are skipped. The gradient of a maximum or a minimum goes to
+    the first element that attains it in each window.
 
-    >>> max_pooled = reduce_window(images, -jnp.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+    Args:
+        operand: An array, or a pytree of arrays of one shape.
+        init_value: The scalar that each window starts from, such as `-jnp.inf` for a maximum, or a pytree of
+            them.
+        computation: Combines two scalars, or two pytrees of them, as `lax.max` and `lax.add` do.
+        window_dimensions: The window's size along every axis, with 1 for the batch and the channels.
+        window_strides: The step between windows along every axis. None means 1.
+        padding: "VALID", "SAME", "SAME_LOWER", or a `(before, after)` pair for every axis.
+        base_dilation: The spacing of the operand's elements along every axis.
+        window_dilation: The spacing of the window's elements along every axis.
+
+    Returns:
+        A pytree like `operand`, with one element for each window.
+
+    Example:
+        >>> print(lax.reduce_window(jnp.array([1.0, 5.0, 4.0, 2.0]), -jnp.inf, lax.max, (2,), (2,)))
+        [5. 4.]
     """
     fold = Fold(_NAME, operand, init_value, computation)
     first, op = fold.operands[0], fold.as_reducible()
@@ -119,7 +135,7 @@ def _extreme(op: ScalarOp, axes: tuple[int, ...], windows: Array) -> Array:
 
 @_extreme.defjvp
 def _first_winner(op: ScalarOp, axes: tuple[int, ...], primals: Any, tangents: Any) -> tuple[Array, Array]:
-    """A plain reduction would share the tangent among ties."""
+    """The tangent of each window's first extreme. A plain reduction would share it among ties."""
     (windows,), (tangent,) = primals, tangents
     extreme = _extreme(op, axes, windows)
     window = windows.shape[extreme.ndim :]

@@ -19,7 +19,10 @@ DotDimensionNumbers = tuple[tuple[Sequence[int], Sequence[int]], tuple[Sequence[
 
 
 class Precision(enum.Enum):
-    """How much of float32's precision a matrix product may trade for speed. HIGHEST trades none."""
+    """How much of float32's precision a matmul or a convolution may trade for speed.
+
+    `DEFAULT` and `HIGH` let tensor cores round the operands to TF32. `HIGHEST` trades none.
+    """
 
     DEFAULT = 0
     HIGH = 1
@@ -42,7 +45,7 @@ class Precision(enum.Enum):
 
 
 def precision_name(precision: Any) -> str:
-    """Of a pair, one for each operand, the higher serves both."""
+    """The name of the precision to use. Of a pair, one for each operand, the higher serves both."""
     if precision is None:
         precision = config.read("default_matmul_precision")
     pair = precision if isinstance(precision, tuple | list) and len(precision) == 2 else (precision,)
@@ -50,7 +53,7 @@ def precision_name(precision: Any) -> str:
 
 
 def _rank(dtype: DType) -> tuple[int, ...]:
-    """Of two operands' dtypes, a product has the one that ranks higher."""
+    """Orders dtypes: a matmul has the dtype of the operand that ranks higher."""
     kind = dtypes.kind(dtype)
     return kind == "c", kind == "f", dtype.itemsize, "buifc".index(kind), dtype == dtypes.BFLOAT16
 
@@ -112,9 +115,24 @@ def dot_general(
     *,
     out_sharding: None = None,
 ) -> Array:
-    """Contract `((lhs_contracting, rhs_contracting), (lhs_batch, rhs_batch))`.
+    """Multiply two arrays and sum over chosen pairs of axes, separately along other pairs of batch axes.
 
-    The result has the batch axes, then the other axes of `lhs`, then those of `rhs`.
+    Args:
+        lhs: The left operand.
+        rhs: The right operand.
+        dimension_numbers: `((lhs_contracting, rhs_contracting), (lhs_batch, rhs_batch))`, four sequences of
+            axes, counted from 0. Paired axes have equal sizes.
+        precision: A `Precision`, or its name. None takes `default_matmul_precision`.
+        preferred_element_type: The result's dtype, such as float32 for bfloat16 operands.
+        out_sharding: None, or a `NamedSharding`, which has no effect.
+
+    Returns:
+        An array with the batch axes, then the remaining axes of `lhs`, then those of `rhs`.
+
+    Example:
+        >>> queries, keys = jnp.ones((8, 5, 16)), jnp.ones((8, 7, 16))
+        >>> lax.dot_general(queries, keys, (((2,), (2,)), ((0,), (0,)))).shape
+        (8, 5, 7)
     """
     require_unset("dot_general", out_sharding=out_sharding)
     lhs, rhs = as_operand("dot_general", lhs, "biufc"), as_operand("dot_general", rhs, "biufc")
@@ -152,7 +170,7 @@ def dot(
     preferred_element_type: Any = None,
     out_sharding: None = None,
 ) -> Array:
-    """The product of vectors or matrices, or `dot_general` if `dimension_numbers` is given."""
+    """`lhs @ rhs` for vectors or matrices, or `dot_general` if `dimension_numbers` is given."""
     lhs, rhs = as_operand("dot", lhs), as_operand("dot", rhs)
     if dimension_numbers is None:
         if lhs.ndim not in (1, 2) or rhs.ndim not in (1, 2):
@@ -166,7 +184,7 @@ def dot(
 
 
 def batch_matmul(lhs: Any, rhs: Any, precision: Any = None) -> Array:
-    """[*batch, m, k] by [*batch, k, n]."""
+    """Multiply matrices `[*batch, m, k]` by `[*batch, k, n]`, whose batch axes must be equal."""
     lhs, rhs = as_operand("batch_matmul", lhs), as_operand("batch_matmul", rhs)
     if not lhs.ndim == rhs.ndim >= 2:
         raise ValueError(

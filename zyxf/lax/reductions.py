@@ -23,37 +23,44 @@ def _reduce(name: str, op: ScalarOp, operand: Any, axes: Sequence[int]) -> Array
 
 
 def reduce_sum(operand: Any, axes: Sequence[int], *, out_sharding: None = None) -> Array:
+    """The sum of the elements over `axes`, in the operand's dtype."""
     require_unset("reduce_sum", out_sharding=out_sharding)
     return _reduce("reduce_sum", scalar.ADD, operand, axes)
 
 
 def reduce_prod(operand: Any, axes: Sequence[int]) -> Array:
+    """The product of the elements over `axes`, in the operand's dtype."""
     return _reduce("reduce_prod", scalar.MUL, operand, axes)
 
 
 def reduce_max(operand: Any, axes: Sequence[int]) -> Array:
+    """The greatest element over `axes`, or NaN if there is one."""
     return _reduce("reduce_max", scalar.MAX, operand, axes)
 
 
 def reduce_min(operand: Any, axes: Sequence[int]) -> Array:
+    """The least element over `axes`, or NaN if there is one."""
     return _reduce("reduce_min", scalar.MIN, operand, axes)
 
 
 def _reduce_bits(name: str, op: ScalarOp, operand: Any, axes: Sequence[int]) -> Array:
-    """In JAX these alone are never weak."""
+    """As in JAX, a bitwise reduction is never weakly typed."""
     result = _reduce(name, op, operand, axes)
     return ops.cast(result, result.dtype)
 
 
 def reduce_and(operand: Any, axes: Sequence[int]) -> Array:
+    """The bitwise AND of integers or bools over `axes`."""
     return _reduce_bits("reduce_and", scalar.AND, operand, axes)
 
 
 def reduce_or(operand: Any, axes: Sequence[int]) -> Array:
+    """The bitwise OR of integers or bools over `axes`."""
     return _reduce_bits("reduce_or", scalar.OR, operand, axes)
 
 
 def reduce_xor(operand: Any, axes: Sequence[int]) -> Array:
+    """The bitwise exclusive OR of integers or bools over `axes`."""
     return _reduce_bits("reduce_xor", scalar.XOR, operand, axes)
 
 
@@ -63,18 +70,22 @@ def _cumulative(name: str, op: ScalarOp, operand: Any, axis: int, reverse: bool)
 
 
 def cumsum(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    """The running sum along `axis`, including each element itself. `reverse` starts from the end."""
     return _cumulative("cumsum", scalar.ADD, operand, axis, reverse)
 
 
 def cumprod(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    """The running product along `axis`, including each element itself. `reverse` starts from the end."""
     return _cumulative("cumprod", scalar.MUL, operand, axis, reverse)
 
 
 def cummax(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    """The running maximum along `axis`, including each element itself. `reverse` starts from the end."""
     return _cumulative("cummax", scalar.MAX, operand, axis, reverse)
 
 
 def cummin(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
+    """The running minimum along `axis`, including each element itself. `reverse` starts from the end."""
     return _cumulative("cummin", scalar.MIN, operand, axis, reverse)
 
 
@@ -104,10 +115,10 @@ def _first_extreme(name: str, op: ScalarOp, operand: Any, axis: int, index_dtype
 
 
 def argmax(operand: Any, axis: int, index_dtype: Any) -> Array:
-    """The position of the first NaN, or else of the first greatest element."""
+    """The position along `axis` of the first greatest element, or of the first NaN, as `index_dtype`."""
     return _first_extreme("argmax", scalar.MAX, operand, axis, index_dtype)
 
 
 def argmin(operand: Any, axis: int, index_dtype: Any) -> Array:
-    """The position of the first NaN, or else of the first least element."""
+    """The position along `axis` of the first least element, or of the first NaN, as `index_dtype`."""
     return _first_extreme("argmin", scalar.MIN, operand, axis, index_dtype)

@@ -29,10 +29,28 @@ def custom_root(
     tangent_solve: Callable[[Callable[[Any], Any], Any], Any],
     has_aux: bool = False,
 ) -> Any:
-    """`solve(f, initial_guess)`, a root of `f`, with derivatives with respect to what `f` closes over.
+    """Find a root with your own solver, and differentiate it by the implicit function theorem.
 
-    `tangent_solve(g, y)` must return the `x` for which the linear `g(x)` is `y`: for scalars, `y / g(1.0)`.
-    With `has_aux`, `solve` returns the root and something else, whose derivative is zero.
+    Derivatives are with respect to what `f` closes over, and do not go through the solver's steps.
+
+    Args:
+        f: The function that is to be zero. It returns the structure, shapes and dtypes that it takes.
+        initial_guess: A pytree of arrays for the solver to start from.
+        solve: `solve(f, initial_guess)` returns the root.
+        tangent_solve: `tangent_solve(g, y)` returns the `x` for which the linear `g(x)` is `y`. For scalars,
+            that is `y / g(1.0)`.
+        has_aux: Whether `solve` returns a pair of the root and something else, whose derivative is zero.
+
+    Returns:
+        The root, or `(root, aux)`.
+
+    Example:
+        >>> def newton(f, x):
+        ...     return lax.fori_loop(0, 8, lambda _, x: x - f(x) / zyxf.grad(f)(x), x)
+        >>> def sqrt(a):
+        ...     return lax.custom_root(lambda x: x * x - a, 1.0, newton, lambda g, y: y / g(1.0))
+        >>> print(f"{sqrt(4.0):.3f} {zyxf.grad(sqrt)(4.0):.3f}")
+        2.000 0.250
     """
     guesses, structure = flatten_arrays(initial_guess, "custom_root's initial_guess")
     types = [guess.aval for guess in guesses]

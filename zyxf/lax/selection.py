@@ -10,12 +10,29 @@ from zyxf.lax.operands import as_operand, of_one_dtype, require_one_shape
 
 
 def select(pred: Any, on_true: Any, on_false: Any) -> Array:
-    """`on_true` where `pred` holds, else `on_false`. `pred` is a scalar or has their shape."""
+    """Choose each element from one of two arrays. Unlike `numpy.where`, it does not broadcast or promote.
+
+    Args:
+        pred: Bools, either a scalar or of the arrays' shape.
+        on_true: The values to take where `pred` is true.
+        on_false: The values to take elsewhere, with the same shape and dtype.
+
+    Returns:
+        An array with the shape and dtype of `on_true`.
+
+    Example:
+        >>> print(lax.select(jnp.array([True, False]), jnp.array([1, 2]), jnp.array([10, 20])))
+        [ 1 20]
+    """
     return _select("select", pred, (on_false, on_true))
 
 
 def select_n(which: Any, *cases: Any) -> Array:
-    """Each element from the case that `which` numbers there, clamped into range."""
+    """Take each element from the array in `cases` whose number `which` holds at that position.
+
+    The cases have one shape and dtype. `which` is a scalar or has that shape, and is clamped into range. It
+    may be bool if there are at most two cases.
+    """
     if not cases:
         raise ValueError("[select_n] Give at least one case.")
     return _select("select_n", which, cases)
@@ -36,7 +53,10 @@ def _select(name: str, which: Any, choices: tuple[Any, ...]) -> Array:
 
 
 def clamp(min: Any, x: Any, max: Any) -> Array:
-    """`x` limited to a range. Exactly at a limit, no operand has a slope."""
+    """Limit each element of `x` to the range from `min` to `max`, which are scalars or have its shape.
+
+    Where `x` equals a limit, the derivative with respect to every operand is 0.
+    """
     low, x, high = of_one_dtype("clamp", (min, x, max), "biuf")
     require_one_shape("clamp", [x, *(limit for limit in (low, high) if limit.ndim)])
     clamped = ops.minimum(ops.maximum(x, low), high)
@@ -50,5 +70,16 @@ def clamp(min: Any, x: Any, max: Any) -> Array:
 
 
 def stop_gradient(x: Any) -> Any:
-    """The same pytree, as a constant to every derivative."""
+    """Pass a value through unchanged, but have every derivative treat it as a constant.
+
+    Args:
+        x: A pytree of arrays.
+
+    Returns:
+        A pytree with the same values.
+
+    Example:
+        >>> print(zyxf.grad(lambda x: x * lax.stop_gradient(x))(3.0))
+        3.0
+    """
     return pytree.map_leaves(lambda leaf: ops.stop_gradient(as_operand("stop_gradient", leaf)), x)

@@ -23,14 +23,14 @@ def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
 
 
 def broadcast(operand: Any, sizes: Sequence[Any], *, out_sharding: None = None) -> Array:
-    """Repeat the operand along new leading axes."""
+    """Repeat the operand along new leading axes, which have these `sizes`."""
     require_unset("broadcast", out_sharding=out_sharding)
     x = as_operand("broadcast", operand)
     return ops.broadcast_to(x, (*as_shape("broadcast", sizes), *x.shape))
 
 
 def broadcast_to_rank(x: Any, rank: int) -> Array:
-    """Add leading axes of size 1."""
+    """Add leading axes of size 1 until `x` has `rank` axes."""
     x = as_operand("broadcast_to_rank", x)
     return broadcast(x, (1,) * (rank - x.ndim))
 
@@ -53,14 +53,14 @@ def broadcast_in_dim(
 def reshape(
     operand: Any, new_sizes: Any, dimensions: Sequence[int] | None = None, *, out_sharding: None = None
 ) -> Array:
-    """The same elements in another shape, read with the axes in the order `dimensions`."""
+    """The same elements in the shape `new_sizes`. If `dimensions` is given, it transposes them first."""
     require_unset("reshape", out_sharding=out_sharding)
     x = as_operand("reshape", operand)
     return ops.reshape(x if dimensions is None else transpose(x, dimensions), as_shape("reshape", new_sizes))
 
 
 def collapse(operand: Any, start_dimension: int, stop_dimension: int | None = None) -> Array:
-    """Merge a range of axes into one."""
+    """Merge the axes from `start_dimension` up to, but not including, `stop_dimension` into one."""
     x = as_operand("collapse", operand)
     start, stop, _ = slice(start_dimension, stop_dimension).indices(x.ndim)
     if stop < start:
@@ -69,7 +69,7 @@ def collapse(operand: Any, start_dimension: int, stop_dimension: int | None = No
 
 
 def transpose(operand: Any, permutation: Any) -> Array:
-    """Axis `i` of the result is axis `permutation[i]` of the operand."""
+    """Permute the axes: axis `i` of the result is axis `permutation[i]` of the operand."""
     x = as_operand("transpose", operand)
     return ops.transpose(x, normalize_axes(tuple(permutation), x, "transpose"))
 
@@ -81,7 +81,7 @@ def rev(operand: Any, dimensions: Sequence[int]) -> Array:
 
 
 def squeeze(array: Any, dimensions: Sequence[int]) -> Array:
-    """Remove axes of size 1."""
+    """Remove the axes `dimensions`, which must have size 1."""
     x = as_operand("squeeze", array)
     axes = normalize_axes(tuple(dimensions), x, "squeeze")
     if any(x.shape[axis] != 1 for axis in axes):

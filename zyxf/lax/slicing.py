@@ -43,7 +43,7 @@ def _from_start(name: str, position: Any, size: Dim) -> Dim:
 
 
 def slice_in_dim(operand: Any, start_index: Any, limit_index: Any, stride: int = 1, axis: int = 0) -> Array:
-    """`slice` along one axis. A bound may be None, or count from the end."""
+    """`operand[start_index:limit_index:stride]` along `axis`. A bound may be None, or count from the end."""
     x = as_operand("slice_in_dim", operand)
     axis = normalize_axis(axis, x, "slice_in_dim")
     starts: list[Dim] = [0] * x.ndim
@@ -57,7 +57,7 @@ def slice_in_dim(operand: Any, start_index: Any, limit_index: Any, stride: int =
 
 
 def index_in_dim(operand: Any, index: Any, axis: int = 0, keepdims: bool = True) -> Array:
-    """The elements at one position along `axis`."""
+    """The slice at one position along `axis`, known while tracing. With `keepdims` that axis stays."""
     x = as_operand("index_in_dim", operand)
     axis = normalize_axis(axis, x, "index_in_dim")
     position = _from_start("index_in_dim", index, x.shape[axis])
@@ -68,7 +68,7 @@ def index_in_dim(operand: Any, index: Any, axis: int = 0, keepdims: bool = True)
 
 
 def split(operand: Any, sizes: Sequence[Any], axis: int = 0) -> list[Array]:
-    """Consecutive pieces of these sizes along `axis`."""
+    """Cut an array along `axis` into a list of consecutive pieces, whose `sizes` add up to that axis's."""
     x, sizes = as_operand("split", operand), as_shape("split", sizes)
     axis = normalize_axis(axis, x, "split")
     if sum(sizes) != x.shape[axis]:
@@ -87,7 +87,21 @@ def concatenate(operands: Any, dimension: int) -> Array:
 
 
 def pad(operand: Any, padding_value: Any, padding_config: Sequence[Sequence[Any]]) -> Array:
-    """Pad each axis by (before, after, between) elements. Negative padding at an end crops it."""
+    """Add copies of a scalar around and between the elements of an array.
+
+    Args:
+        operand: The array to pad.
+        padding_value: A scalar of the same dtype.
+        padding_config: For each axis, how many to add `(before, after, between)` its elements. A negative
+            count at an end crops it.
+
+    Returns:
+        The padded array.
+
+    Example:
+        >>> print(lax.pad(jnp.array([1, 2, 3]), 0, [(2, 0, 1)]))
+        [0 0 1 0 2 0 3]
+    """
     x, fill = of_one_dtype("pad", (operand, padding_value))
     config: list[Any] = [tuple(as_dim("pad", width) for width in widths) for widths in padding_config]
     if fill.shape:

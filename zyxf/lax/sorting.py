@@ -53,7 +53,22 @@ def stable_order(x: Array, axis: int, descending: bool = False) -> Array:
 
 
 def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: int = 1) -> Any:
-    """Sort an array, or several by the first `num_keys` of them. The sort is always stable."""
+    """Sort an array in ascending order, or reorder several arrays together. NaNs come last.
+
+    Args:
+        operand: An array, or a tuple or list of arrays of one shape.
+        dimension: The axis to sort along.
+        is_stable: Has no effect, since equal keys always keep their order.
+        num_keys: How many of the leading arrays are keys. Each later key breaks the ties of those before it.
+
+    Returns:
+        The sorted array, or a tuple of all the arrays in the keys' order.
+
+    Example:
+        >>> keys, values = lax.sort((jnp.array([3, 1, 2]), jnp.array([30, 10, 20])))
+        >>> print(keys, values)
+        [1 2 3] [10 20 30]
+    """
     several = isinstance(operand, tuple | list)
     arrays = [as_operand("sort", x) for x in (operand if several else [operand])]
     if not arrays:
@@ -77,7 +92,22 @@ def sort_key_val(keys: Any, values: Any, dimension: int = -1, is_stable: bool = 
 
 
 def top_k(operand: Any, k: int, *, axis: int = -1) -> list[Array]:
-    """The `k` greatest values along `axis`, greatest first, and their positions."""
+    """The `k` greatest elements along an axis, and their positions.
+
+    Args:
+        operand: An array of real numbers or bools.
+        k: How many to take, known while tracing.
+        axis: The axis to search.
+
+    Returns:
+        The values, greatest first, and their int32 positions. Both have size `k` along `axis`. Of equal
+        values, the earlier comes first.
+
+    Example:
+        >>> values, positions = lax.top_k(jnp.array([3, 9, 1, 7]), 2)
+        >>> print(values, positions)
+        [9 7] [1 3]
+    """
     x, count = as_operand("top_k", operand, "biuf"), as_dim("top_k", k)
     axis = normalize_axis(axis, x, "top_k")
     if provably_lt(count, 0) or provably_lt(x.shape[axis], count):

@@ -64,10 +64,10 @@ def _named_padding(name: str, scheme: str, shape: Shape, window: Shape, strides:
 def padtype_to_pads(
     in_shape: Sequence[Any], window_shape: Sequence[Any], window_strides: Sequence[int], padding: str
 ) -> Padding:
-    """The (before, after) padding of each axis that a scheme stands for.
+    """The `(before, after)` padding of each axis that "VALID", "SAME" or "SAME_LOWER" stands for.
 
-    "VALID" adds none. "SAME" adds the least that gives `ceil(size / stride)` windows, with any odd
-    element after; "SAME_LOWER" puts that one before.
+    "VALID" adds none. "SAME" adds the least that gives `ceil(size / stride)` windows, with any odd element
+    after; "SAME_LOWER" puts that one before.
     """
     name = "padtype_to_pads"
     shape = as_shape(name, in_shape)

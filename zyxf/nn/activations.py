@@ -37,38 +37,109 @@ _relu6.defjvps(lambda tangent, result, _: ops.select((result > 0) & (result < 6)
 
 
 def relu(x: ArrayLike) -> Array:
-    """`max(x, 0)`, with slope 0 at 0."""
+    """The rectified linear unit, `max(x, 0)`. Its slope at 0 is 0.
+
+    Args:
+        x: An array or a number.
+
+    Returns:
+        An array like `x`, with 0 in place of each negative element.
+
+    Example:
+        >>> print(nn.relu(jnp.array([-2.0, 0.0, 3.0])))
+        [0. 0. 3.]
+    """
     return _relu(as_array("relu", x))
 
 
 def relu6(x: ArrayLike) -> Array:
-    """`clip(x, 0, 6)`, with slope 0 at both corners."""
+    """`relu` capped at 6, which is `clip(x, 0, 6)`. Its slope at both corners is 0.
+
+    Args:
+        x: An array or a number.
+
+    Returns:
+        Floats from 0 to 6, in the shape of `x`.
+
+    Example:
+        >>> print(nn.relu6(jnp.array([-2.0, 3.0, 9.0])))
+        [0. 3. 6.]
+    """
     return _relu6(as_array("relu6", x))
 
 
 def identity(x: ArrayLike) -> Array:
+    """Return `x` unchanged, as an array: the activation of a layer that has none."""
     return as_array("identity", x)
 
 
 def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Array:
+    """`relu` with a small slope below 0, so that negative inputs still have a gradient.
+
+    Args:
+        x: An array or a number.
+        negative_slope: The slope below 0.
+
+    Returns:
+        `x` where it is 0 or more, and `x * negative_slope` elsewhere.
+
+    Example:
+        >>> print(nn.leaky_relu(jnp.array([-2.0, 3.0]), 0.25))
+        [-0.5  3. ]
+    """
     x = as_array("leaky_relu", x)
     return jnp.where(x >= 0, x, x * negative_slope)
 
 
 def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
-    """`x` above 0, and `alpha * (exp(x) - 1)` elsewhere."""
+    """The exponential linear unit, which follows `x` above 0 and levels off smoothly below.
+
+    Args:
+        x: An array or a number.
+        alpha: Very negative inputs tend to `-alpha`.
+
+    Returns:
+        `x` above 0, and `alpha * (exp(x) - 1)` elsewhere.
+
+    Example:
+        >>> print(f"{nn.elu(-1.0):.3f} {nn.elu(2.0):.3f}")
+        -0.632 2.000
+    """
     x = as_array("elu", x)
     # An overflow in the unused branch would make the gradient NaN.
     return jnp.where(x > 0, x, jnp.expm1(jnp.where(x > 0, 0.0, x)) * alpha)
 
 
 def selu(x: ArrayLike) -> Array:
-    """`elu`, scaled so that a deep network normalises itself."""
+    """The scaled `elu`, whose constants keep a mean of 0 and a variance of 1 from layer to layer.
+
+    Args:
+        x: An array or a number.
+
+    Returns:
+        About `1.0507 * elu(x, 1.6733)`.
+
+    Example:
+        >>> print(f"{nn.selu(-1.0):.3f} {nn.selu(1.0):.3f}")
+        -1.111 1.051
+    """
     return _SELU_SCALE * elu(as_array("selu", x), _SELU_ALPHA)
 
 
 def celu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
-    """`x` above 0, and `alpha * (exp(x / alpha) - 1)` elsewhere, so that the slope is continuous."""
+    """A variant of `elu` whose slope is continuous at 0 for every `alpha`.
+
+    Args:
+        x: An array or a number.
+        alpha: Very negative inputs tend to `-alpha`. It must not be 0.
+
+    Returns:
+        `x` above 0, and `alpha * (exp(x / alpha) - 1)` elsewhere.
+
+    Example:
+        >>> print(f"{nn.celu(-1.0, alpha=2.0):.3f}")
+        -0.787
+    """
     x = as_array("celu", x)
     return jnp.maximum(x, 0.0) + jnp.expm1(jnp.minimum(x, 0.0) / alpha) * alpha
 
@@ -89,7 +160,19 @@ _gelu_gate.defjvps(_gelu_gate_tangent)
 
 
 def gelu(x: ArrayLike, approximate: bool = True) -> Array:
-    """`x` times the normal distribution function at `x`, by default approximated with `tanh`."""
+    """The Gaussian error linear unit: `x` times the standard normal's distribution function at `x`.
+
+    Args:
+        x: An array or a number.
+        approximate: Whether to use the usual approximation by `tanh`, and not the exact form with `erf`.
+
+    Returns:
+        Floats in the shape of `x`.
+
+    Example:
+        >>> print(f"{nn.gelu(1.0):.4f} {nn.gelu(1.0, approximate=False):.4f}")
+        0.8412 0.8413
+    """
     [x] = promote_inexact("gelu", x)
     x = ops.cast(x, x.dtype, weak=False)
     if not approximate:
@@ -107,18 +190,52 @@ def _floating(name: str, x: ArrayLike) -> Array:
 
 
 def sigmoid(x: ArrayLike) -> Array:
-    """`1 / (1 + exp(-x))`."""
+    """The logistic function, `1 / (1 + exp(-x))`, which turns a logit into a probability.
+
+    Args:
+        x: Floats or complex numbers. Integers are refused.
+
+    Returns:
+        An array like `x`, from 0 to 1 where `x` is real.
+
+    Example:
+        >>> print(f"{nn.sigmoid(0.0):.3f} {nn.sigmoid(2.0):.3f}")
+        0.500 0.881
+    """
     return expit(_floating("sigmoid", x))
 
 
 def silu(x: ArrayLike) -> Array:
-    """`x * sigmoid(x)`."""
+    """The sigmoid linear unit, also called swish: a smooth relative of `relu`.
+
+    Args:
+        x: Floats or complex numbers. Integers are refused.
+
+    Returns:
+        `x * sigmoid(x)`.
+
+    Example:
+        >>> print(f"{nn.silu(-1.0):.3f} {nn.silu(1.0):.3f}")
+        -0.269 0.731
+    """
     x = _floating("silu", x)
     return x * expit(x)
 
 
 def glu(x: ArrayLike, axis: int = -1) -> Array:
-    """The first half of `axis`, gated by the sigmoid of the second half."""
+    """The gated linear unit: the first half of an axis, times the sigmoid of the second half.
+
+    Args:
+        x: Floats or complex numbers.
+        axis: The axis to split, which must have an even size.
+
+    Returns:
+        An array like `x`, with half the size along `axis`.
+
+    Example:
+        >>> nn.glu(jnp.ones((8, 6))).shape
+        (8, 3)
+    """
     x = _floating("glu", x)
     axis = normalize_axis(axis, x, "glu")
     if x.shape[axis] % 2:
@@ -128,12 +245,34 @@ def glu(x: ArrayLike, axis: int = -1) -> Array:
 
 
 def softplus(x: ArrayLike) -> Array:
-    """`log(1 + exp(x))`."""
+    """A smooth `relu`, often used to keep a parameter positive.
+
+    Args:
+        x: An array or a number.
+
+    Returns:
+        `log(1 + exp(x))`, computed without overflow.
+
+    Example:
+        >>> print(f"{nn.softplus(0.0):.3f} {nn.softplus(100.0):.3f}")
+        0.693 100.000
+    """
     return jnp.logaddexp(as_array("softplus", x), 0)
 
 
 def log_sigmoid(x: ArrayLike) -> Array:
-    """`log(sigmoid(x))`, accurate where the sigmoid would round to 0 or 1."""
+    """The logarithm of `sigmoid`, accurate even where the sigmoid would round to 0 or 1.
+
+    Args:
+        x: An array or a number.
+
+    Returns:
+        `-softplus(-x)`.
+
+    Example:
+        >>> print(f"{nn.log_sigmoid(0.0):.3f} {nn.log_sigmoid(-200.0):.3f}")
+        -0.693 -200.000
+    """
     return -softplus(-promote_inexact("log_sigmoid", x)[0])
 
 
@@ -151,13 +290,24 @@ def log1mexp(x: ArrayLike) -> Array:
 
 
 def mish(x: ArrayLike) -> Array:
-    """`x * tanh(softplus(x))`."""
+    """A smooth activation that dips just below 0 for negative inputs, as `silu` does.
+
+    Args:
+        x: An array or a number.
+
+    Returns:
+        `x * tanh(softplus(x))`.
+
+    Example:
+        >>> print(f"{nn.mish(-1.0):.3f} {nn.mish(1.0):.3f}")
+        -0.303 0.865
+    """
     x = as_array("mish", x)
     return x * jnp.tanh(softplus(x))
 
 
 def squareplus(x: ArrayLike, b: ArrayLike = 4) -> Array:
-    """`(x + sqrt(x**2 + b)) / 2`."""
+    """`(x + sqrt(x**2 + b)) / 2`: a smooth `relu` with no exponential. A larger `b` is smoother."""
     given = as_array("squareplus", x)
     given, b = promote_inexact("squareplus", given.astype(int) if given.dtype == dtypes.BOOL else given, b)
     if dtypes.is_complex(given.dtype):
@@ -185,7 +335,7 @@ def sparse_sigmoid(x: ArrayLike) -> Array:
 
 
 def soft_sign(x: ArrayLike) -> Array:
-    """`x / (abs(x) + 1)`."""
+    """`x / (abs(x) + 1)`, which runs from -1 to 1 as `tanh` does, but levels off more slowly."""
     given = as_array("soft_sign", x)
     [x] = promote_inexact("soft_sign", given)
     x = ops.cast(x, x.dtype, x.weak_type or given.dtype == dtypes.BOOL)
@@ -197,18 +347,18 @@ def soft_sign(x: ArrayLike) -> Array:
 
 
 def hard_tanh(x: ArrayLike) -> Array:
-    """`clip(x, -1, 1)`, with slope 1 at both corners."""
+    """A piecewise linear `tanh`: `clip(x, -1, 1)`, with slope 1 at both corners."""
     x = as_array("hard_tanh", x)
     return jnp.where(x > 1, 1, jnp.where(x < -1, -1, x))
 
 
 def hard_sigmoid(x: ArrayLike) -> Array:
-    """`relu6(x + 3) / 6`."""
+    """A piecewise linear `sigmoid`, `relu6(x + 3) / 6`, which rises from 0 at -3 to 1 at 3."""
     return relu6(as_array("hard_sigmoid", x) + 3.0) / 6.0
 
 
 def hard_silu(x: ArrayLike) -> Array:
-    """`x * hard_sigmoid(x)`."""
+    """`x * hard_sigmoid(x)`: a cheaper `silu`, also called hard swish."""
     x = as_array("hard_silu", x)
     return x * hard_sigmoid(x)
 

@@ -57,10 +57,35 @@ def dot_product_attention(
     implementation: str | None = None,
     return_residual: bool = False,
 ) -> Any:
-    """`softmax(query @ key.T * scale + bias) @ value` for each head, over the keys that are not masked.
+    """Scaled dot-product attention: `softmax(query @ key.T * scale + bias) @ value` for each head.
 
-    Operands are [batch, tokens, heads, features], or the same with no batch. Keys and values may have fewer
-    heads, each shared by a group of queries'. `bias` and `mask` broadcast to [batch, heads, queries, keys].
+    A query attends to the keys that all of `mask`, `is_causal`, the lengths and the window allow.
+
+    Args:
+        query: `[batch, queries, heads, features]`. All three operands may lack the batch axis.
+        key: `[batch, keys, key_heads, features]`, in the query's dtype. If there are fewer key heads, each
+            serves an equal run of query heads, as in grouped-query attention.
+        value: An array with the shape and dtype of `key`.
+        bias: Added to the scores. It broadcasts to `[batch, heads, queries, keys]`.
+        mask: Bools that broadcast in the same way, and are true where a query may attend to a key.
+        scale: The factor of the scores. None is `1 / sqrt(features)`.
+        is_causal: Whether query `i` is kept from the keys after key `i`.
+        query_seq_lengths: For each sequence of the batch, how many queries are not padding. The others give
+            zeros.
+        key_value_seq_lengths: For each sequence, how many keys are not padding.
+        local_window_size: How many keys `(before, after)` its own position a query may attend to, or one
+            number for both.
+        implementation: None or "xla", which mean the same.
+        return_residual: Whether also to return the `logsumexp` of each query's scores, which has no gradient.
+
+    Returns:
+        An array in the shape of `query`. With `return_residual`, a pair of that and a
+        `[batch, queries, heads]` array.
+
+    Example:
+        >>> query, key = jnp.ones((2, 10, 4, 16)), jnp.ones((2, 10, 2, 16))
+        >>> nn.dot_product_attention(query, key, key, is_causal=True).shape
+        (2, 10, 4, 16)
     """
     if implementation not in (None, "xla"):
         raise _fail(f"There is no implementation {implementation!r}. Leave it out.")

@@ -17,22 +17,37 @@ from zyxf.typing import ArrayLike, DTypeLike
 
 
 class RunningStatistics(NamedTuple):
-    """What a `BatchNorm` has seen of each channel. `optim.apply_updates` refuses to change them."""
+    """The running `mean` and `variance` of each channel, which a `BatchNorm` takes and returns.
+
+    They are not parameters, so `optim.apply_updates` refuses to change them.
+    """
 
     mean: Array
     variance: Array
 
 
 class BatchNorm(Module):
-    """Mean 0 and variance 1 for each channel, the last axis, over all other axes and over `axis_name`.
+    """Batch normalisation: mean 0 and variance 1 for each channel, then a learned scale and shift.
 
-    A call takes the running statistics and returns the next. Training uses the batch's own, and keeps the
-    share `momentum` of the running ones. Inference uses the running ones, and returns them unchanged.
+    The channels are the last axis, and the statistics are over all the others. The running statistics are not
+    part of the layer: each call takes them and returns the next.
 
-    >>> layer = nn.BatchNorm(16)
-    >>> statistics = layer.init_statistics()
-    >>> y, statistics = layer(jnp.ones((8, 16)), statistics)
-    >>> y, _ = layer(jnp.ones(16), statistics, inference=True)
+    Args:
+        input_size: The number of channels.
+        axis_name: A named axis, of `vmap` or of a distributed job, that the batch also extends over.
+        eps: Added to the variance, to avoid dividing by 0.
+        channelwise_affine: Whether to have the scale `weight` and the shift `bias`.
+        momentum: The share of the running statistics that each training step keeps.
+        inference: Whether calls use the running statistics by default. See `inference_mode`.
+        dtype: The parameters' dtype. None is the default float.
+
+    Example:
+        >>> layer = nn.BatchNorm(2, momentum=0.5)
+        >>> statistics = layer.init_statistics()
+        >>> y, statistics = layer(jnp.array([[1.0, 10.0], [3.0, 30.0]]), statistics)
+        >>> print(statistics.mean)
+        [ 1. 10.]
+        >>> y, _ = layer(jnp.ones(2), statistics, inference=True)
     """
 
     weight: Array | None
@@ -63,13 +78,21 @@ class BatchNorm(Module):
         self.momentum, self.inference = momentum, inference
 
     def init_statistics(self) -> RunningStatistics:
-        """Means of 0 and variances of 1, in float32 or wider: 16 bits would lose each step's small change."""
+        """The running statistics to start from: means of 0 and variances of 1.
+
+        They are float32 or wider, since 16 bits would lose each step's small change.
+        """
         dtype = dtypes.arithmetic(parameter_dtype("BatchNorm", getattr(self.weight, "dtype", None)))
         return RunningStatistics(jnp.zeros(self.input_size, dtype), jnp.ones(self.input_size, dtype))
 
     def __call__(
         self, x: ArrayLike, statistics: RunningStatistics, *, inference: bool | None = None
     ) -> tuple[Array, RunningStatistics]:
+        """Normalise `x`, which is `[..., input_size]`, and return it with the next running statistics.
+
+        Training uses the batch's own statistics. Inference uses the running ones, and returns them unchanged.
+        `inference` overrides the layer's setting for this call.
+        """
         x = float_input("BatchNorm", x, (self.input_size,))
         self._check(statistics)
         wide, running = widened(x), lax.stop_gradient(statistics)

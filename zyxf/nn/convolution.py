@@ -37,14 +37,30 @@ def _steps(name: str, value: Any, rank: int) -> tuple[int, ...]:
 
 
 class Conv(Module):
-    """A convolution over 1 to 3 axes, from [..., *space, in_channels] to [..., *space, out_channels].
+    """A convolutional layer over 1 to 3 spatial axes, with the channels last.
 
-    `padding` is "SAME", "SAME_LOWER", "VALID", a number of zeros, or for each axis a number or a pair.
-    `weight` is [out_channels, in_channels / groups, *kernel_size], as in PyTorch's checkpoints.
+    It maps `[..., *space, in_channels]` to `[..., *space, out_channels]`. Its `weight` is
+    `[out_channels, in_channels / groups, *kernel_size]`, as in PyTorch's checkpoints.
 
-    >>> layer = nn.Conv(2, 3, 16, kernel_size=3, stride=2, padding="SAME", key=random.key(0))
-    >>> layer(jnp.ones((8, 32, 32, 3))).shape
-    (8, 16, 16, 16)
+    Args:
+        num_spatial_dims: 1 for sequences, 2 for images, or 3 for volumes.
+        in_channels: The size of the input's last axis.
+        out_channels: The size of the output's last axis.
+        kernel_size: The window's size: one number, or one for each spatial axis.
+        stride: The step between windows, given in the same way.
+        padding: "SAME", "SAME_LOWER", "VALID", a number of zeros for every side, or for each spatial axis a
+            number or a `(before, after)` pair.
+        dilation: The spacing of the kernel's elements: one number, or one for each spatial axis.
+        groups: Splits the channels into this many groups, which are convolved separately. With `in_channels`
+            groups the convolution is depthwise.
+        use_bias: Whether to add a `bias` to each output channel.
+        dtype: The parameters' dtype. None is the default float.
+        key: The random key that the parameters are drawn with.
+
+    Example:
+        >>> layer = nn.Conv(2, 3, 16, kernel_size=3, stride=2, padding="SAME", key=random.key(0))
+        >>> layer(jnp.ones((8, 32, 32, 3))).shape
+        (8, 16, 16, 16)
     """
 
     weight: Array
@@ -99,6 +115,7 @@ class Conv(Module):
         )
 
     def __call__(self, x: ArrayLike) -> Array:
+        """Convolve `x`, which is `[..., *space, in_channels]`, in its own floating-point dtype."""
         x, rank = float_input("Conv", x), len(self.stride)
         axes_of_weight = ("out_channels", "in_channels / groups", *["size"] * rank)
         require_weight("Conv", self.weight, self.bias, *axes_of_weight)

@@ -9,12 +9,18 @@ from zyxf.typing import ArrayLike
 
 
 class Dropout(Module):
-    """Zero each element with probability `p`, and scale the others to keep the mean. Inference does neither.
+    """A layer that zeroes random elements in training, and scales the others up to keep the mean.
 
-    >>> layer = nn.Dropout(0.1)
-    >>> y = layer(jnp.ones(4), key=random.key(0))
-    >>> layer(jnp.ones(2), inference=True).tolist()
-    [1.0, 1.0]
+    Args:
+        p: The probability of zeroing each element.
+        inference: Whether calls return their input unchanged by default. See `inference_mode`.
+
+    Example:
+        >>> layer = nn.Dropout(0.5)
+        >>> sorted(set(layer(jnp.ones(100), key=random.key(0)).tolist()))
+        [0.0, 2.0]
+        >>> print(layer(jnp.ones(2), inference=True))
+        [1. 1.]
     """
 
     p: float
@@ -26,6 +32,7 @@ class Dropout(Module):
         self.p, self.inference = float(p), inference
 
     def __call__(self, x: ArrayLike, *, key: Array | None = None, inference: bool | None = None) -> Array:
+        """Drop elements of `x`. Training needs a fresh `key`; `inference` overrides the layer's setting."""
         x = float_input("Dropout", x)
         if self.p == 0 or (self.inference if inference is None else inference):
             return x

@@ -1,6 +1,6 @@
 """Initial values for parameters. An initializer is a function `(key, shape, dtype=None) -> Array`.
 
->>> weights = initializers.he_normal()(key, (784, 128))
+`zeros` and `ones` are initializers. The other functions here return one.
 """
 
 import math
@@ -86,6 +86,8 @@ def _in_disc(key: Array, shape: Sequence[int], variance: Array, distribution: st
 
 @runtime_checkable
 class Initializer(Protocol):
+    """The type of a function `(key, shape, dtype=None)` that returns a parameter's initial value."""
+
     def __call__(
         self, key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: None = None
     ) -> Array: ...
@@ -104,6 +106,21 @@ def _initializer(sample: Sampler, default_dtype: DTypeLike | None) -> Initialize
 def zeros(
     key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: None = None
 ) -> Array:
+    """The initializer that fills a parameter with zeros. Pass it as it is, without calling it.
+
+    Args:
+        key: Ignored.
+        shape: The parameter's shape.
+        dtype: Its dtype. None is the default float.
+        out_sharding: None, or a `NamedSharding`, which has no effect.
+
+    Returns:
+        An array of zeros.
+
+    Example:
+        >>> print(nn.initializers.zeros(random.key(0), (3,)))
+        [0. 0. 0.]
+    """
     require_unset("zeros", out_sharding=out_sharding)
     return jnp.zeros(shape, dtype)
 
@@ -111,22 +128,77 @@ def zeros(
 def ones(
     key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: None = None
 ) -> Array:
+    """The initializer that fills a parameter with ones. Pass it as it is, without calling it.
+
+    Args:
+        key: Ignored.
+        shape: The parameter's shape.
+        dtype: Its dtype. None is the default float.
+        out_sharding: None, or a `NamedSharding`, which has no effect.
+
+    Returns:
+        An array of ones.
+
+    Example:
+        >>> print(nn.initializers.ones(random.key(0), (3,)))
+        [1. 1. 1.]
+    """
     require_unset("ones", out_sharding=out_sharding)
     return jnp.ones(shape, dtype)
 
 
 def constant(value: ArrayLike, dtype: DTypeLike | None = None) -> Initializer:
+    """Make an initializer that fills a parameter with one value.
+
+    Args:
+        value: A number, or an array that broadcasts to the parameter's shape.
+        dtype: The dtype for calls that name none. None is the default float.
+
+    Returns:
+        An initializer, `(key, shape, dtype=None) -> Array`.
+
+    Example:
+        >>> print(nn.initializers.constant(0.5)(random.key(0), (3,)))
+        [0.5 0.5 0.5]
+    """
     return _initializer(lambda key, shape, dtype: jnp.full(shape, value, dtype), dtype)
 
 
 def uniform(scale: ArrayLike = 0.01, dtype: DTypeLike | None = None) -> Initializer:
-    """Uniform in [0, scale)."""
+    """Make an initializer that draws uniformly from 0 up to `scale`. The values are not centred on 0.
+
+    Args:
+        scale: The upper end of the range.
+        dtype: The dtype for calls that name none. None is the default float.
+
+    Returns:
+        An initializer, `(key, shape, dtype=None) -> Array`.
+
+    Example:
+        >>> weights = nn.initializers.uniform(2.0)(random.key(0), (100, 100))
+        >>> print(f"{weights.min():.1f} to {weights.max():.1f}")
+        0.0 to 2.0
+    """
     return _initializer(
         lambda key, shape, dtype: random.uniform(key, shape, dtype) * jnp.array(scale, dtype), dtype
     )
 
 
 def normal(stddev: ArrayLike = 0.01, dtype: DTypeLike | None = None) -> Initializer:
+    """Make an initializer that draws from a normal distribution with mean 0.
+
+    Args:
+        stddev: The standard deviation.
+        dtype: The dtype for calls that name none. None is the default float.
+
+    Returns:
+        An initializer, `(key, shape, dtype=None) -> Array`.
+
+    Example:
+        >>> weights = nn.initializers.normal(0.02)(random.key(0), (100, 100))
+        >>> print(f"{weights.std():.3f}")
+        0.020
+    """
     return _initializer(
         lambda key, shape, dtype: random.normal(key, shape, dtype) * jnp.array(stddev, dtype), dtype
     )
@@ -135,7 +207,22 @@ def normal(stddev: ArrayLike = 0.01, dtype: DTypeLike | None = None) -> Initiali
 def truncated_normal(
     stddev: ArrayLike = 0.01, dtype: DTypeLike | None = None, lower: ArrayLike = -2.0, upper: ArrayLike = 2.0
 ) -> Initializer:
-    """A standard normal, cut off at `lower` and `upper`, and then multiplied by `stddev`."""
+    """Make an initializer that draws from a normal distribution with its tails cut off.
+
+    Args:
+        stddev: The standard deviation before the cut. That of the values is smaller.
+        dtype: The dtype for calls that name none. None is the default float.
+        lower: The lower cut, in standard deviations.
+        upper: The upper cut, in standard deviations.
+
+    Returns:
+        An initializer, `(key, shape, dtype=None) -> Array`.
+
+    Example:
+        >>> weights = nn.initializers.truncated_normal(0.5)(random.key(0), (100, 100))
+        >>> print(f"{weights.min():.1f} to {weights.max():.1f}")
+        -1.0 to 1.0
+    """
 
     def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:
         return random.truncated_normal(key, lower, upper, shape, dtype) * jnp.array(stddev, dtype)
@@ -168,7 +255,29 @@ def variance_scaling(
     batch_axis: Axes = (),
     dtype: DTypeLike | None = None,
 ) -> Initializer:
-    """Values with mean 0 and variance `scale / fan`, where `mode` says which fan."""
+    """Make an initializer whose values have mean 0 and variance `scale / fan`.
+
+    The fan-in is the number of inputs that feed each output, and the fan-out is the reverse. Axes that are
+    not named below are a convolution's window, and multiply both.
+
+    Args:
+        scale: The variance times the fan.
+        mode: Which fan: "fan_in", "fan_out", their mean "fan_avg", or their geometric mean "fan_geo_avg".
+        distribution: "normal", "uniform", or "truncated_normal", which is cut at two standard deviations and
+            then widened to keep the variance.
+        in_axis: The weight's input axis, or axes.
+        out_axis: Its output axis, or axes.
+        batch_axis: Axes that count towards neither fan, such as one that stacks layers.
+        dtype: The dtype for calls that name none. None is the default float.
+
+    Returns:
+        An initializer, `(key, shape, dtype=None) -> Array`.
+
+    Example:
+        >>> weights = nn.initializers.variance_scaling(1.0, "fan_in", "normal")(random.key(0), (100, 400))
+        >>> print(f"{weights.var():.3f}")
+        0.010
+    """
     for label, choice, table in (("mode", mode, _FANS), ("distribution", distribution, _DISTRIBUTIONS)):
         if choice not in table:
             raise ValueError(
@@ -188,7 +297,21 @@ def variance_scaling(
 
 
 def orthogonal(scale: ArrayLike = 1.0, column_axis: int = -1, dtype: DTypeLike | None = None) -> Initializer:
-    """Random orthonormal rows or columns, times `scale`. The other axes are its rows."""
+    """Make an initializer of random matrices with orthonormal columns, or rows if those are fewer.
+
+    Args:
+        scale: A factor for the whole matrix.
+        column_axis: The axis of the columns. All the other axes together are the rows.
+        dtype: The dtype for calls that name none. None is the default float.
+
+    Returns:
+        An initializer, `(key, shape, dtype=None) -> Array`.
+
+    Example:
+        >>> q = np.asarray(nn.initializers.orthogonal()(random.key(0), (4, 2)))
+        >>> np.allclose(q.T @ q, np.eye(2), atol=1e-5)
+        True
+    """
 
     def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:
         if len(shape) < 2:
@@ -208,7 +331,10 @@ def orthogonal(scale: ArrayLike = 1.0, column_axis: int = -1, dtype: DTypeLike |
 def delta_orthogonal(
     scale: ArrayLike = 1.0, column_axis: int = -1, dtype: DTypeLike | None = None
 ) -> Initializer:
-    """A convolution's filter `[*window, in, out]` that is `orthogonal` at its centre and zero elsewhere."""
+    """Make an initializer of convolution kernels that are `orthogonal` at the centre and 0 elsewhere.
+
+    The shape is `[*window, in, out]`, with 1 to 3 window axes and no more inputs than outputs.
+    """
 
     def sample(key: Array, shape: Sequence[int], dtype: Any) -> Array:
         if len(shape) not in (3, 4, 5) or shape[-1] < shape[-2]:
@@ -222,20 +348,42 @@ def delta_orthogonal(
     return _initializer(sample, dtype)
 
 
-def _preset(name: str, scale: float, mode: str, distribution: str) -> Callable[..., Initializer]:
+def _preset(name: str, scale: float, mode: str, distribution: str, title: str) -> Callable[..., Initializer]:
     def preset(
         in_axis: Axes = -2, out_axis: Axes = -1, batch_axis: Axes = (), dtype: DTypeLike | None = None
     ) -> Initializer:
         return variance_scaling(scale, mode, distribution, in_axis, out_axis, batch_axis, dtype)
 
     preset.__name__ = preset.__qualname__ = name
-    preset.__doc__ = f"`variance_scaling({scale}, {mode!r}, {distribution!r})`."
+    preset.__doc__ = f"""Make {title}.
+
+    It is `variance_scaling({scale}, "{mode}", "{distribution}")`. The default axes suit a weight
+    `[..., inputs, outputs]`. For that of an `nn.Linear`, pass `in_axis=-1, out_axis=-2`.
+
+    Args:
+        in_axis: The weight's input axis, or axes.
+        out_axis: Its output axis, or axes.
+        batch_axis: Axes that count towards neither fan, such as one that stacks layers.
+        dtype: The dtype for calls that name none. None is the default float.
+
+    Returns:
+        An initializer, `(key, shape, dtype=None) -> Array`.
+
+    Example:
+        >>> weights = nn.initializers.{name}()(random.key(0), (100, 100))
+        >>> print(round(float(weights.var()), 3))
+        {scale / 100}
+    """
     return preset
 
 
-glorot_normal = xavier_normal = _preset("glorot_normal", 1.0, "fan_avg", "truncated_normal")
-glorot_uniform = xavier_uniform = _preset("glorot_uniform", 1.0, "fan_avg", "uniform")
-he_normal = kaiming_normal = _preset("he_normal", 2.0, "fan_in", "truncated_normal")
-he_uniform = kaiming_uniform = _preset("he_uniform", 2.0, "fan_in", "uniform")
-lecun_normal = _preset("lecun_normal", 1.0, "fan_in", "truncated_normal")
-lecun_uniform = _preset("lecun_uniform", 1.0, "fan_in", "uniform")
+_GLOROT = "Glorot's (Xavier's) initializer, whose variance is `2 / (fan_in + fan_out)`"
+_HE = "He's (Kaiming's) initializer, whose variance of `2 / fan_in` suits `relu`"
+_LECUN = "LeCun's initializer, whose variance is `1 / fan_in`"
+
+glorot_normal = xavier_normal = _preset("glorot_normal", 1.0, "fan_avg", "truncated_normal", _GLOROT)
+glorot_uniform = xavier_uniform = _preset("glorot_uniform", 1.0, "fan_avg", "uniform", _GLOROT)
+he_normal = kaiming_normal = _preset("he_normal", 2.0, "fan_in", "truncated_normal", _HE)
+he_uniform = kaiming_uniform = _preset("he_uniform", 2.0, "fan_in", "uniform", _HE)
+lecun_normal = _preset("lecun_normal", 1.0, "fan_in", "truncated_normal", _LECUN)
+lecun_uniform = _preset("lecun_uniform", 1.0, "fan_in", "uniform", _LECUN)

@@ -18,11 +18,22 @@ def affine(x: Array, weight: Array, bias: Array | None) -> Array:
 
 
 class Linear(Module):
-    """`x @ weight.T + bias`, from [..., in_features] to [..., out_features].
+    """A fully connected layer, `x @ weight.T + bias`, over the last axis of its input.
 
-    >>> layer = nn.Linear(4, 2, key=random.key(0))
-    >>> layer(jnp.ones((8, 4))).shape
-    (8, 2)
+    `weight` is `[out_features, in_features]`. It and `bias` start uniform within `1 / sqrt(in_features)` of
+    0.
+
+    Args:
+        in_features: The size of the input's last axis.
+        out_features: The size of the output's last axis.
+        use_bias: Whether to have a `bias`.
+        dtype: The parameters' dtype. None is the default float.
+        key: The random key that the parameters are drawn with.
+
+    Example:
+        >>> layer = nn.Linear(4, 2, key=random.key(0))
+        >>> layer(jnp.ones((8, 4))).shape
+        (8, 2)
     """
 
     weight: Array
@@ -43,17 +54,26 @@ class Linear(Module):
         self.bias = uniform_parameter(bias_key, (out_features,), in_features, dtype) if use_bias else None
 
     def __call__(self, x: ArrayLike) -> Array:
+        """Map `[..., in_features]` to `[..., out_features]`, in the floating-point dtype of `x`."""
         return affine(matrix_input("Linear", x, self.weight, self.bias), self.weight, self.bias)
 
 
 class Embedding(Module):
-    """A row of `weight` for each integer. An index past the table gives NaN, and a negative one counts back.
+    """A table of vectors, such as one for each token, that is looked up by integers.
 
-    Give the sizes and a key for standard normal rows, or give the `weight`.
+    Give the two sizes and a `key`, for rows drawn from the standard normal, or give the `weight`.
 
-    >>> layer = nn.Embedding(100, 16, key=random.key(0))
-    >>> layer(jnp.array([[3, 1, 4]])).shape
-    (1, 3, 16)
+    Args:
+        num_embeddings: The number of rows.
+        embedding_size: The length of each row.
+        weight: An existing table, `[num_embeddings, embedding_size]`.
+        dtype: The table's dtype. None is that of `weight`, or else the default float.
+        key: The random key that the rows are drawn with.
+
+    Example:
+        >>> layer = nn.Embedding(100, 16, key=random.key(0))
+        >>> layer(jnp.array([[3, 1, 4]])).shape
+        (1, 3, 16)
     """
 
     weight: Array
@@ -84,6 +104,7 @@ class Embedding(Module):
         self.weight = table
 
     def __call__(self, x: ArrayLike) -> Array:
+        """The row for each integer in `x`. One past the table gives NaN, and a negative one counts back."""
         indices = jnp.asarray(x)
         if not dtypes.is_integer(indices.dtype):
             raise TypeError(f"[Embedding] The input must be integers, but is {indices.aval}.")

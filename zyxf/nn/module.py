@@ -16,9 +16,22 @@ Tree = TypeVar("Tree")
 
 
 def field(*, static: bool | None = None, **kwargs: Any) -> Any:
-    """A `dataclasses.field` of a `Module`.
+    """Declare a field of a `Module`, and say whether it is static.
 
-    If `static` is True it may hold no array. If False, whatever it holds is leaves, Python numbers too.
+    Args:
+        static: If True, the field is part of the module's structure, and may hold no array. If False, all
+            that it holds is leaves, Python numbers too. If None, its arrays are leaves and the rest is
+            static.
+        **kwargs: As for `dataclasses.field`, such as `default`.
+
+    Returns:
+        The field, to be assigned in the class's body.
+
+    Example:
+        >>> class Scale(nn.Module):
+        ...     factor: float = nn.field(static=False, default=2.0)
+        >>> zyxf.tree.leaves(Scale())
+        [2.0]
     """
     metadata = kwargs.pop("metadata", None) or {}
     return dataclasses.field(
@@ -28,20 +41,25 @@ def field(*, static: bool | None = None, **kwargs: Any) -> Any:
 
 @dataclass_transform(eq_default=False, field_specifiers=(field, dataclasses.field))
 class Module(HasLayout):
-    """A subclass is a frozen dataclass and a pytree. Its arrays are the leaves; all else is static.
+    """The base class of layers and models. A subclass is a frozen dataclass and a pytree of its arrays.
 
-    Declare the fields, and set them in an `__init__` if the dataclass's will not do. Functions, strings and
-    Python numbers become part of the structure, so `grad` passes over them and `jit` traces for each value.
-    Modules compare and hash by identity.
+    Declare the fields in the class's body. Pass them to the generated `__init__`, or write one that sets them
+    all. A module can then be passed to `jit`, `grad`, `vmap`, an optimiser or `io.save` as it is.
 
-    >>> class Perceptron(nn.Module):
-    ...     layer: nn.Linear
-    ...     activation: Callable = nn.relu
-    ...
-    ...     def __call__(self, x):
-    ...         return self.activation(self.layer(x))
-    >>> model = Perceptron(nn.Linear(4, 2, key=random.key(0)))
-    >>> gradients = zyxf.grad(lambda model: model(jnp.ones(4)).sum())(model)
+    Functions, strings and Python numbers in its fields are static: `grad` passes over them, and `jit` traces
+    again for each value. Modules compare and hash by identity.
+
+    Example:
+        >>> from collections.abc import Callable
+        >>> class Perceptron(nn.Module):
+        ...     layer: nn.Linear
+        ...     activation: Callable = nn.relu
+        ...
+        ...     def __call__(self, x):
+        ...         return self.activation(self.layer(x))
+        >>> model = Perceptron(nn.Linear(4, 2, key=random.key(0)))
+        >>> zyxf.grad(lambda model: model(jnp.ones(4)).sum())(model)
+        Perceptron(layer=Linear(weight=float32[2,4], bias=float32[2]), activation=relu)
     """
 
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
@@ -79,9 +97,18 @@ class Module(HasLayout):
         )
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some fields changed. It does not call `__init__`.
+        """Copy the module with some fields changed, without calling `__init__`.
 
-        >>> layer.replace(weight=loaded["head.weight"], bias=None)
+        Args:
+            **changes: The new values, by field name.
+
+        Returns:
+            A module of the same class. The original is unchanged.
+
+        Example:
+            >>> layer = nn.Linear(2, 1, key=random.key(0))
+            >>> print(layer.replace(weight=jnp.array([[1.0, 10.0]]), bias=None)(jnp.array([3.0, 4.0])))
+            [43.]
         """
         fields = {field.name: field for field in dataclasses.fields(self)}
         if unknown := sorted(changes.keys() - fields.keys()):
@@ -140,9 +167,20 @@ def _freezing(cls: type[Module], init: Callable[..., None]) -> Callable[..., Non
 
 
 def inference_mode(model: Tree, value: bool = True) -> Tree:
-    """A copy of a pytree in which each module that has an `inference` field has it set to `value`.
+    """Switch a model between training and inference.
 
-    >>> logits = nn.inference_mode(model)(x)  # No dropout, and BatchNorm uses its running statistics.
+    In inference, `Dropout` does nothing and `BatchNorm` uses its running statistics.
+
+    Args:
+        model: A module, or any pytree that holds some.
+        value: True for inference, and False for training.
+
+    Returns:
+        A copy in which every module that has an `inference` field has it set to `value`.
+
+    Example:
+        >>> nn.inference_mode([nn.Dropout(0.1)])
+        [Dropout(p=0.1, inference=True)]
     """
 
     def switch(node: Any) -> Any:

@@ -31,15 +31,28 @@ def _batched_mask(mask: ArrayLike, batch: Shape, scores: Shape) -> Array:
 
 
 class MultiHeadAttention(Module):
-    """Attention from [..., queries, query_size] to [..., keys, key_size], between linear projections.
+    """An attention layer: linear projections into heads, `dot_product_attention`, and a projection out.
 
-    With `num_key_heads`, each key and value head serves a run of query heads. `head_size` defaults to
-    `query_size / num_heads`, `value_size` to `key_size`, and the other sizes to `query_size`.
+    It maps `[..., queries, query_size]` to `[..., queries, output_size]`.
 
-    >>> layer = nn.MultiHeadAttention(4, 32, num_key_heads=2, key=random.key(0))
-    >>> x, memory = jnp.ones((8, 10, 32)), jnp.ones((8, 6, 32))
-    >>> layer(x, is_causal=True).shape, layer(x, memory).shape
-    ((8, 10, 32), (8, 10, 32))
+    Args:
+        num_heads: The number of query heads.
+        query_size: The size of the query's last axis.
+        key_size: That of the key's. None is `query_size`.
+        value_size: That of the value's. None is `key_size`.
+        output_size: That of the output's. None is `query_size`.
+        head_size: The number of features in each head. None is `query_size / num_heads`.
+        num_key_heads: The number of key and value heads, which must divide `num_heads`. Fewer than the
+            default, `num_heads`, give grouped-query attention.
+        use_bias: Whether the four projections have biases.
+        dtype: The parameters' dtype. None is the default float.
+        key: The random key that the parameters are drawn with.
+
+    Example:
+        >>> layer = nn.MultiHeadAttention(4, 32, num_key_heads=2, key=random.key(0))
+        >>> x, memory = jnp.ones((8, 10, 32)), jnp.ones((8, 6, 32))
+        >>> layer(x, is_causal=True).shape, layer(x, memory).shape
+        ((8, 10, 32), (8, 10, 32))
     """
 
     query_proj: Linear
@@ -95,9 +108,18 @@ class MultiHeadAttention(Module):
         *,
         is_causal: bool = False,
     ) -> Array:
-        """`key_` defaults to `query`, and `value` to `key_`. A query sees the keys where `mask` is true.
+        """Attend from each query to the keys.
 
-        With `is_causal`, query `i` sees no key after key `i`.
+        Args:
+            query: `[..., queries, query_size]`.
+            key_: `[..., keys, key_size]`. None is `query`, for self-attention.
+            value: `[..., keys, value_size]`. None is `key_`.
+            mask: Bools that are true where a query may attend to a key. It broadcasts to `[queries, keys]`,
+                or has every axis of `[..., heads, queries, keys]`, with size 1 where it is shared.
+            is_causal: Whether query `i` is kept from the keys after key `i`.
+
+        Returns:
+            An array `[..., queries, output_size]`.
         """
         q = float_input(_NAME, query, name="query")
         k = q if key_ is None else float_input(_NAME, key_, name="key").astype(q.dtype)

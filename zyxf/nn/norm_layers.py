@@ -49,23 +49,40 @@ class _OverLastAxes(Module):
 
 
 class LayerNorm(_OverLastAxes):
-    """Mean 0 and variance 1 over the last axes, which have `shape`; then times `weight`, plus `bias`.
+    """Layer normalisation: mean 0 and variance 1 over the last axes, then a learned scale and shift.
 
-    >>> nn.LayerNorm(2, eps=0.0)(jnp.array([1.0, 5.0])).tolist()
-    [-1.0, 1.0]
+    Args:
+        shape: The size of the last axis, or the sizes of the last several.
+        eps: Added to the variance, to avoid dividing by 0.
+        use_weight: Whether to have the scale `weight`, which starts as ones.
+        use_bias: Whether to have the shift `bias`, which starts as zeros.
+        dtype: The parameters' dtype. None is the default float.
+
+    Example:
+        >>> [round(y, 3) for y in nn.LayerNorm(2)(jnp.array([1.0, 5.0])).tolist()]
+        [-1.0, 1.0]
     """
 
     def __call__(self, x: ArrayLike) -> Array:
+        """Normalise `x`, which is `[..., *shape]`, in float32 or wider, and return it in its own dtype."""
         x = float_input("LayerNorm", x, self.shape)
         normal = standardize(widened(x), self._axes, epsilon=self.eps, algorithm="stable")
         return rescaled(normal, self.weight, self.bias, x)
 
 
 class RMSNorm(_OverLastAxes):
-    """A mean square of 1 over the last axes, which have `shape`; then times `weight`. No bias by default.
+    """Root-mean-square normalisation over the last axes, then a learned scale. No mean is subtracted.
 
-    >>> nn.RMSNorm(2, eps=0.0)(jnp.array([-4.0, 4.0])).tolist()
-    [-1.0, 1.0]
+    Args:
+        shape: The size of the last axis, or the sizes of the last several.
+        eps: Added to the mean square, to avoid dividing by 0.
+        use_weight: Whether to have the scale `weight`, which starts as ones.
+        use_bias: Whether to have a shift `bias`, which starts as zeros.
+        dtype: The parameters' dtype. None is the default float.
+
+    Example:
+        >>> [round(y, 3) for y in nn.RMSNorm(2)(jnp.array([1.0, 7.0])).tolist()]
+        [0.2, 1.4]
     """
 
     def __init__(
@@ -79,6 +96,7 @@ class RMSNorm(_OverLastAxes):
         super().__init__(shape, eps, use_weight, use_bias, dtype)
 
     def __call__(self, x: ArrayLike) -> Array:
+        """Normalise `x`, which is `[..., *shape]`, in float32 or wider, and return it in its own dtype."""
         x = float_input("RMSNorm", x, self.shape)
         wide = widened(x)
         normal = wide * lax.rsqrt(jnp.mean(jnp.square(wide), self._axes, keepdims=True) + self.eps)
@@ -86,13 +104,20 @@ class RMSNorm(_OverLastAxes):
 
 
 class GroupNorm(Module):
-    """Mean 0 and variance 1 over the space and each group of channels of [..., *space, channels].
+    """Group normalisation: mean 0 and variance 1 over the spatial axes and each group of channels.
 
-    Nothing in a shape tells batch axes from spatial ones, so `num_spatial_dims` must be given.
+    Args:
+        groups: The number of groups, which must divide `channels`.
+        channels: The size of the input's last axis.
+        eps: Added to the variance, to avoid dividing by 0.
+        channelwise_affine: Whether each channel then has a learned scale `weight` and shift `bias`.
+        dtype: The parameters' dtype. None is the default float.
+        num_spatial_dims: How many axes before the channels are spatial. Any before those are the batch.
 
-    >>> layer = nn.GroupNorm(4, 16, num_spatial_dims=2)
-    >>> layer(jnp.ones((8, 5, 5, 16))).shape
-    (8, 5, 5, 16)
+    Example:
+        >>> layer = nn.GroupNorm(4, 16, num_spatial_dims=2)
+        >>> layer(jnp.ones((8, 5, 5, 16))).shape
+        (8, 5, 5, 16)
     """
 
     weight: Array | None
@@ -123,6 +148,7 @@ class GroupNorm(Module):
         self.groups, self.channels, self.num_spatial_dims, self.eps = groups, channels, num_spatial_dims, eps
 
     def __call__(self, x: ArrayLike) -> Array:
+        """Normalise `x`, which is `[..., *space, channels]`, and return it in its own dtype."""
         x, rank = float_input("GroupNorm", x, (self.channels,)), self.num_spatial_dims
         if x.ndim <= rank:
             raise ValueError(

@@ -19,12 +19,39 @@ from zyxf.typing import ArrayLike, DTypeLike
 
 
 def softmax(x: ArrayLike, axis: Axes = -1, where: ArrayLike | None = None) -> Array:
-    """`exp(x)`, scaled to sum to 1 along `axis`. Elements that `where` leaves out get 0."""
+    """Turn scores into probabilities: `exp(x)`, scaled to sum to 1. Large scores do not overflow.
+
+    Args:
+        x: The scores, or logits.
+        axis: The axis, or the axes, over which the result sums to 1.
+        where: Bools that broadcast to `x`. Elements where it is false take no part, and get 0.
+
+    Returns:
+        The probabilities, in the shape of `x`.
+
+    Example:
+        >>> print([round(p, 3) for p in nn.softmax(jnp.array([1.0, 2.0, 3.0])).tolist()])
+        [0.09, 0.245, 0.665]
+    """
     return masked_softmax(x, axis, where)
 
 
 def log_softmax(x: ArrayLike, axis: Axes = -1, where: ArrayLike | None = None) -> Array:
-    """`log(softmax(x))`, accurate where the probability would round to 0."""
+    """Turn scores into log-probabilities, accurately even where `softmax` would round to 0.
+
+    Args:
+        x: The scores, or logits.
+        axis: The axis, or the axes, over which the probabilities sum to 1.
+        where: Bools that broadcast to `x`. Elements where it is false take no part, and get `-inf`.
+
+    Returns:
+        `x - logsumexp(x, axis, keepdims=True)`.
+
+    Example:
+        >>> logits, label = jnp.array([1.0, 2.0, 3.0]), 2
+        >>> print(f"cross-entropy {-nn.log_softmax(logits)[label]:.3f}")
+        cross-entropy 0.408
+    """
     return masked_log_softmax(x, axis, where)
 
 
@@ -40,7 +67,22 @@ def logmeanexp(
 def one_hot(
     x: ArrayLike | Sequence[int], num_classes: int, *, dtype: DTypeLike | None = None, axis: int = -1
 ) -> Array:
-    """1 at position `x` of a new axis, and 0 elsewhere. A label that is out of range gives only zeros."""
+    """Encode each label as a vector that is 1 at that position and 0 elsewhere.
+
+    Args:
+        x: Integer labels. One that is negative, or too large, gives only zeros.
+        num_classes: The length of the vectors, known while tracing.
+        dtype: The result's dtype. None is the default float.
+        axis: Where the new axis goes in the result.
+
+    Returns:
+        An array with the axes of `x`, and one more of size `num_classes`.
+
+    Example:
+        >>> print(nn.one_hot(jnp.array([2, 0]), 3))
+        [[0. 0. 1.]
+         [1. 0. 0.]]
+    """
     labels = jnp.asarray(x)
     if dtypes.kind(labels.dtype) not in "iuf":
         raise TypeError(
@@ -67,10 +109,24 @@ def standardize(
     *,
     algorithm: str = "fast",
 ) -> Array:
-    """`(x - mean) / sqrt(variance + epsilon)`. A statistic that is not given is taken along `axis`.
+    """Shift and scale to mean 0 and variance 1.
 
-    `algorithm` matters only with a given `mean`. The "fast" variance is then the mean square less the square
-    of that, and the "stable" one is the mean squared distance from it.
+    Args:
+        x: An array.
+        axis: The axis, or the axes, over which a statistic that is not given is computed.
+        mean: The mean to subtract, in place of that of `x`.
+        variance: The variance to use, in place of that of `x`.
+        epsilon: Added to the variance, to avoid dividing by 0.
+        where: Bools that choose which elements count towards the statistics.
+        algorithm: Matters only if `mean` is given and `variance` is not. The variance is then
+            `mean(x**2) - mean**2` for "fast", and the mean of `(x - mean)**2` for "stable".
+
+    Returns:
+        `(x - mean) / sqrt(variance + epsilon)`.
+
+    Example:
+        >>> print([round(z, 3) for z in nn.standardize(jnp.array([1.0, 5.0])).tolist()])
+        [-1.0, 1.0]
     """
     if algorithm not in ("fast", "stable"):
         raise ValueError(f"[standardize] The algorithm must be 'fast' or 'stable', but got {algorithm!r}.")

@@ -54,12 +54,22 @@ class _Cell(Module):
 
 
 class GRUCell(_Cell):
-    """A gated recurrent unit: from an input [..., input_size] and a state [..., hidden_size], the next state.
+    """One step of a gated recurrent unit. Run it over a sequence with `lax.scan`.
 
-    The rows of the weights are the reset gate, the update gate and the candidate.
+    As in PyTorch, the rows of the weights are the reset gate, the update gate and the candidate.
 
-    >>> cell = nn.GRUCell(4, 16, key=random.key(0))
-    >>> last, _ = lax.scan(lambda h, x: (cell(x, h), None), jnp.zeros((8, 16)), jnp.ones((20, 8, 4)))
+    Args:
+        input_size: The size of the input's last axis.
+        hidden_size: The size of the state's last axis.
+        use_bias: Whether the gates have biases.
+        dtype: The parameters' dtype. None is the default float.
+        key: The random key that the parameters are drawn with.
+
+    Example:
+        >>> cell = nn.GRUCell(4, 16, key=random.key(0))
+        >>> last, _ = lax.scan(lambda h, x: (cell(x, h), None), jnp.zeros((8, 16)), jnp.ones((20, 8, 4)))
+        >>> last.shape
+        (8, 16)
     """
 
     # The state's share of the candidate's bias, which the reset gate scales.
@@ -80,6 +90,7 @@ class GRUCell(_Cell):
         self.bias_n = uniform_parameter(bias_key, (hidden_size,), hidden_size, dtype) if use_bias else None
 
     def __call__(self, input: ArrayLike, hidden: ArrayLike) -> Array:
+        """The next state, from an input `[..., input_size]` and a state `[..., hidden_size]`."""
         x, h = self._checked(3, input, hidden)
         x_reset, x_update, x_new = jnp.split(affine(x, self.weight_ih, self.bias), 3, -1)
         h_reset, h_update, h_new = jnp.split(affine(h, self.weight_hh, None), 3, -1)
@@ -90,12 +101,23 @@ class GRUCell(_Cell):
 
 
 class LSTMCell(_Cell):
-    """Long short-term memory: the next `(h, c)`, each [..., hidden_size], for an input [..., input_size].
+    """One step of a long short-term memory. Run it over a sequence with `lax.scan`.
 
-    The rows of the weights are the input gate, the forget gate, the candidate and the output gate.
+    As in PyTorch, the rows of the weights are the input gate, the forget gate, the candidate and the output
+    gate.
 
-    >>> cell = nn.LSTMCell(4, 16, key=random.key(0))
-    >>> h, c = cell(jnp.ones((8, 4)), (jnp.zeros((8, 16)), jnp.zeros((8, 16))))
+    Args:
+        input_size: The size of the input's last axis.
+        hidden_size: The size of the last axis of each of the two states, `h` and `c`.
+        use_bias: Whether the gates have biases.
+        dtype: The parameters' dtype. None is the default float.
+        key: The random key that the parameters are drawn with.
+
+    Example:
+        >>> cell = nn.LSTMCell(4, 16, key=random.key(0))
+        >>> h, c = cell(jnp.ones((8, 4)), (jnp.zeros((8, 16)), jnp.zeros((8, 16))))
+        >>> h.shape, c.shape
+        ((8, 16), (8, 16))
     """
 
     def __init__(
@@ -110,6 +132,7 @@ class LSTMCell(_Cell):
         self._draw(4, input_size, hidden_size, use_bias, dtype, key)
 
     def __call__(self, input: ArrayLike, hidden: tuple[ArrayLike, ArrayLike]) -> tuple[Array, Array]:
+        """The next `(h, c)`, from an input `[..., input_size]` and such a pair, each `[..., hidden_size]`."""
         if not isinstance(hidden, tuple | list) or len(hidden) != 2:
             raise TypeError(f"[LSTMCell] The state must be a pair (h, c), but got {hidden!r:.80}.")
         x, h, c = self._checked(4, input, *hidden)

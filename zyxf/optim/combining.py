@@ -22,7 +22,20 @@ class PartitionState(NamedTuple):
 
 
 def chain(*args: GradientTransformation) -> GradientTransformation:
-    """Apply the transformations in order. The state is a tuple of theirs."""
+    """Join transformations into one, in which each passes its updates to the next.
+
+    Args:
+        *args: The transformations, in order. The optimiser usually comes last.
+
+    Returns:
+        A `GradientTransformation` whose state is a tuple of theirs.
+
+    Example:
+        >>> optimizer = zyxf.optim.chain(zyxf.optim.clip(1.0), zyxf.optim.sgd(0.5))
+        >>> updates, state = optimizer.update(jnp.array([0.5, 80.0]), optimizer.init(jnp.zeros(2)))
+        >>> print(updates)
+        [-0.25 -0.5 ]
+    """
     for link in args:
         if not (hasattr(link, "init") and hasattr(link, "update")):
             raise TypeError(f"[chain] Each argument needs `init` and `update`, but got {link!r:.80}.")
@@ -56,10 +69,24 @@ def _selected(mask: Any, values: Any) -> Any:
 
 
 def masked(inner: GradientTransformation, mask: Any) -> GradientTransformation:
-    """Apply `inner` where `mask` is true. Other updates pass unchanged: to freeze, see `selective_transform`.
+    """Apply a transformation to only some of the parameters.
 
-    `mask` is a tree of bools that has the parameters' structure or stops short of it, or a function of the
-    parameters that returns one.
+    The other updates pass through unchanged, so this does not freeze them: `selective_transform` does.
+
+    Args:
+        inner: The transformation.
+        mask: A pytree of bools with the parameters' structure, in which one bool may stand for a whole
+            subtree. Or a function of the parameters that returns one.
+
+    Returns:
+        A `GradientTransformation`, with `init` and `update`.
+
+    Example:
+        >>> doubling = zyxf.optim.masked(zyxf.optim.scale(2.0), {"w": True, "b": False})
+        >>> ones = {"w": jnp.ones(1), "b": jnp.ones(1)}
+        >>> updates, state = doubling.update(ones, doubling.init(ones))
+        >>> print(updates["w"], updates["b"])
+        [2.] [1.]
     """
 
     def init(params: Params) -> MaskedState:
@@ -77,7 +104,24 @@ def masked(inner: GradientTransformation, mask: Any) -> GradientTransformation:
 
 
 def partition(transforms: Mapping[Any, GradientTransformation], param_labels: Any) -> GradientTransformation:
-    """Give each parameter the transformation that its label names. `param_labels` is shaped like a mask."""
+    """Use a different transformation for each part of the parameters. `multi_transform` is the same.
+
+    Args:
+        transforms: A transformation for each label.
+        param_labels: A pytree of labels with the parameters' structure, in which one label may stand for a
+            whole subtree. Or a function of the parameters that returns one.
+
+    Returns:
+        A `GradientTransformation`, with `init` and `update`.
+
+    Example:
+        >>> rates = {"fast": zyxf.optim.sgd(1.0), "slow": zyxf.optim.sgd(0.25)}
+        >>> optimizer = zyxf.optim.partition(rates, {"head": "fast", "body": "slow"})
+        >>> ones = {"head": jnp.ones(1), "body": jnp.ones(1)}
+        >>> updates, state = optimizer.update(ones, optimizer.init(ones))
+        >>> print(updates["head"], updates["body"])
+        [-1.] [-0.25]
+    """
 
     def parts(values: Any) -> dict[Hashable, GradientTransformation]:
         labels = _resolved(param_labels, values)
@@ -104,12 +148,28 @@ def partition(transforms: Mapping[Any, GradientTransformation], param_labels: An
 
 
 def set_to_zero() -> GradientTransformation:
-    """Make every update zero."""
+    """A transformation that makes every update zero, and so freezes its parameters."""
     return stateless(lambda updates, params: tree.map(jnp.zeros_like, updates))
 
 
 def selective_transform(optimizer: GradientTransformation, *, freeze_mask: Any) -> GradientTransformation:
-    """Freeze the parameters where `freeze_mask` is true, and give the others to `optimizer`."""
+    """Freeze some parameters, and train the others.
+
+    Args:
+        optimizer: The optimiser of those that are trained. It keeps no state for the frozen ones.
+        freeze_mask: A mask, as for `masked`, that is true where a parameter is frozen.
+
+    Returns:
+        A `GradientTransformation`, with `init` and `update`.
+
+    Example:
+        >>> frozen = {"body": True, "head": False}
+        >>> optimizer = zyxf.optim.selective_transform(zyxf.optim.sgd(0.5), freeze_mask=frozen)
+        >>> ones = {"head": jnp.ones(1), "body": jnp.ones(1)}
+        >>> updates, state = optimizer.update(ones, optimizer.init(ones))
+        >>> print(updates["head"], updates["body"])
+        [-0.5] [0.]
+    """
 
     def labels(values: Any) -> Any:
         return tree.map(lambda frozen: "freeze" if frozen else "train", _resolved(freeze_mask, values))

@@ -59,7 +59,11 @@ def _narrowed(steps: Updates, gradients: Updates, averages: Any) -> Updates:
 def trace(
     decay: float, nesterov: bool = False, accumulator_dtype: DTypeLike | None = None
 ) -> GradientTransformation:
-    """Momentum: `trace = gradient + decay * trace` is the update. Nesterov's looks one step further."""
+    """Momentum: replace each update with the running sum `trace = gradient + decay * trace`.
+
+    With `nesterov`, the update is `gradient + decay * trace`, for the new sum. `accumulator_dtype` is the
+    dtype that the sum is stored in.
+    """
 
     @checks_order
     def update(updates: Updates, state: TraceState, params: Params = None) -> tuple[Updates, TraceState]:
@@ -84,7 +88,11 @@ def scale_by_adam(
     *,
     nesterov: bool = False,
 ) -> GradientTransformation:
-    """`mu / (sqrt(nu + eps_root) + eps)`, for unbiased averages of the gradient and of its square."""
+    """The step of `adam` without its learning rate and its minus sign. It takes the same arguments.
+
+    Each update becomes `mu / (sqrt(nu + eps_root) + eps)`, where `mu` and `nu` are the running averages of
+    the gradient and of its square, corrected for having started at 0.
+    """
 
     def init(params: Params) -> ScaleByAdamState:
         return ScaleByAdamState(first_count(), filled_like(params, 0, mu_dtype), filled_like(params))

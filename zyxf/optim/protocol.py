@@ -20,7 +20,22 @@ ScalarOrSchedule = float | Array | Schedule
 
 
 class GradientTransformation(NamedTuple):
-    """Two pure functions: `state = init(params)`, and `updates, state = update(gradients, state, params)`."""
+    """An optimiser, or one step of one: a pair of pure functions that turn gradients into updates.
+
+    Args:
+        init: `state = init(params)` makes the first state.
+        update: `updates, state = update(gradients, state, params)` takes one step. `params` may be left out,
+            unless there is weight decay. Add the updates with `apply_updates`.
+
+    Example:
+        >>> signs = zyxf.optim.GradientTransformation(
+        ...     init=lambda params: zyxf.optim.EmptyState(),
+        ...     update=lambda gradients, state, params=None: (zyxf.tree.map(jnp.sign, gradients), state),
+        ... )
+        >>> optimizer, params = zyxf.optim.chain(signs, zyxf.optim.sgd(0.5)), jnp.zeros(2)
+        >>> print(optimizer.update(jnp.array([3.0, -9.0]), optimizer.init(params))[0])
+        [-0.5  0.5]
+    """
 
     init: Callable[[Params], OptState]
     update: Callable[..., tuple[Updates, OptState]]
@@ -39,7 +54,7 @@ def _is_state(value: Any) -> bool:
 
 
 def checks_order(update: Callable[..., Any]) -> Callable[..., tuple[Updates, OptState]]:
-    """All three arguments are pytrees, so a swap would fail far from its cause, or not at all."""
+    """Makes `update` refuse swapped arguments, which would fail far from their cause, or not at all."""
 
     @functools.wraps(update)
     def checked(updates: Updates, state: OptState, params: Params = None) -> tuple[Updates, OptState]:
@@ -66,7 +81,20 @@ def stateless(function: Callable[[Updates, Params], Updates]) -> GradientTransfo
 
 
 def apply_updates(params: Params, updates: Updates) -> Params:
-    """`params + updates`, leaf by leaf, in the dtypes of `params`."""
+    """Add an optimiser's updates to the parameters.
+
+    Args:
+        params: A pytree of arrays, such as a model.
+        updates: A pytree of the same structure: the first result of an optimiser's `update`.
+
+    Returns:
+        The new parameters, `params + updates` leaf by leaf, each in its old dtype.
+
+    Example:
+        >>> params = zyxf.optim.apply_updates({"w": jnp.array([1.0, 2.0])}, {"w": jnp.array([-0.5, 0.5])})
+        >>> print(params["w"])
+        [0.5 2.5]
+    """
     if _is_state(updates) and not _is_state(params):
         raise TypeError(
             "[apply_updates] The updates hold the optimiser's state. "
@@ -89,12 +117,12 @@ def first_count() -> Array:
 
 
 def next_count(count: Array) -> Array:
-    """It stops at the largest int32, since a negative count would restart every schedule."""
+    """`count + 1`, stopping at the largest int32, since a negative count would restart every schedule."""
     return jnp.minimum(count, jnp.iinfo(jnp.int32).max - 1) + 1
 
 
 def filled_like(params: Params, value: float = 0, dtype: DTypeLike | None = None) -> Any:
-    """Never weakly typed, so that the first state has the types of every later one."""
+    """Arrays of `value` like `params`. None is weak, so the first state has the types of later ones."""
     return tree.map(
         lambda p: jnp.full(jnp.shape(p), value, jnp.result_type(p) if dtype is None else dtype), params
     )

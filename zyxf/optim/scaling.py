@@ -42,24 +42,28 @@ def _scheduled(schedule: Schedule, at: Any) -> GradientTransformation:
 
 
 def identity() -> GradientTransformation:
-    """Leave the updates as they are."""
+    """A transformation that leaves the updates as they are."""
     return stateless(lambda updates, params: updates)
 
 
 def scale(step_size: ArrayLike) -> GradientTransformation:
-    """Multiply the updates by `step_size`."""
+    """A transformation that multiplies the updates by `step_size`."""
     return stateless(lambda updates, params: _times(step_size, updates))
 
 
 def scale_by_schedule(step_size_fn: Schedule) -> GradientTransformation:
-    """Multiply the updates by `step_size_fn(step)`. The first step is 0."""
+    """A transformation that multiplies the updates by `step_size_fn(step)`, counting steps from 0."""
     return _scheduled(step_size_fn, scale)
 
 
 def scale_by_learning_rate(
     learning_rate: ScalarOrSchedule | None = None, *, flip_sign: bool = True
 ) -> GradientTransformation:
-    """Multiply by minus the rate, so that adding the updates descends. None leaves them as they are."""
+    """A transformation that multiplies the updates by minus the rate, so that adding them descends.
+
+    The rate is a number or a schedule, and None leaves the updates as they are. Without `flip_sign` there is
+    no minus.
+    """
     if learning_rate is None:
         return identity()
     sign = -1 if flip_sign else 1
@@ -74,7 +78,10 @@ def scale_by_learning_rate(
 
 
 def add_decayed_weights(weight_decay: ScalarOrSchedule = 0.0, mask: Any = None) -> GradientTransformation:
-    """Add `weight_decay * params`, for the parameters that `mask` selects as in `masked`."""
+    """A transformation that adds `weight_decay * params` to the updates.
+
+    `weight_decay` is a number or a schedule. `mask` chooses the parameters, as for `masked`.
+    """
     if mask is not None:
         return masked(add_decayed_weights(weight_decay), mask)
     if callable(weight_decay):
@@ -92,7 +99,7 @@ def add_decayed_weights(weight_decay: ScalarOrSchedule = 0.0, mask: Any = None) 
 
 
 def clip(max_delta: ArrayLike) -> GradientTransformation:
-    """Limit each element to between `-max_delta` and `max_delta`."""
+    """A transformation that limits each element of the updates to between `-max_delta` and `max_delta`."""
 
     def limit(x: Array) -> Array:
         return jnp.clip(x, jnp.negative(max_delta), max_delta).astype(jnp.result_type(x))
@@ -107,12 +114,25 @@ def _wide_norm(updates: Updates) -> Array:
 
 
 def global_norm(updates: Updates) -> Array:
-    """The Euclidean norm of all the leaves together."""
+    """The Euclidean norm of all the elements of a pytree together, as a scalar."""
     return _wide_norm(updates).astype(jnp.finfo(jnp.result_type(0.0, *tree.leaves(updates))).dtype)
 
 
 def clip_by_global_norm(max_norm: ArrayLike) -> GradientTransformation:
-    """Shrink all the updates by one factor, so that their `global_norm` is at most `max_norm`."""
+    """Gradient clipping: shrink all the updates by one factor when their joint norm is too large.
+
+    Args:
+        max_norm: The largest `global_norm` that is let through unchanged.
+
+    Returns:
+        A `GradientTransformation`, to `chain` before an optimiser.
+
+    Example:
+        >>> clipping, gradients = zyxf.optim.clip_by_global_norm(1.0), [jnp.array(3.0), jnp.array(4.0)]
+        >>> (a, b), state = clipping.update(gradients, clipping.init(gradients))
+        >>> print(f"{a:.2f} {b:.2f}")
+        0.60 0.80
+    """
 
     def shrink(updates: Updates, params: Params) -> Updates:
         norm = _wide_norm(updates)

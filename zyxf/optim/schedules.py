@@ -9,16 +9,42 @@ from zyxf.optim.protocol import Schedule
 
 
 def constant_schedule(value: float) -> Schedule:
-    """`value` at every step."""
+    """A schedule that never changes.
+
+    Args:
+        value: Its value at every step.
+
+    Returns:
+        A function from the step, counted from 0, to the value.
+
+    Example:
+        >>> zyxf.optim.constant_schedule(0.1)(1000)
+        0.1
+    """
     return lambda count: value
 
 
 def polynomial_schedule(
     init_value: float, end_value: float, power: float, transition_steps: int, transition_begin: int = 0
 ) -> Schedule:
-    """From `init_value` to `end_value`, as the share of the transition that is left, raised to `power`.
+    """A schedule that moves from one value to another along a power curve, and then stays there.
 
-    With no steps to take it stays at `init_value`.
+    It is `end_value + (init_value - end_value) * left**power`, where `left` falls evenly from 1 to 0.
+
+    Args:
+        init_value: The value until the transition begins.
+        end_value: The value once it has ended.
+        power: The exponent. 1 gives a straight line.
+        transition_steps: How many steps it takes. With 0 or fewer, the value stays at `init_value`.
+        transition_begin: The step at which it begins.
+
+    Returns:
+        A function from the step, counted from 0, to the value.
+
+    Example:
+        >>> schedule = zyxf.optim.polynomial_schedule(1.0, 0.0, power=2, transition_steps=10)
+        >>> [round(float(schedule(step)), 3) for step in (0, 5, 10)]
+        [1.0, 0.25, 0.0]
     """
     if transition_steps <= 0:
         return constant_schedule(init_value)
@@ -36,7 +62,22 @@ def polynomial_schedule(
 def linear_schedule(
     init_value: float, end_value: float, transition_steps: int, transition_begin: int = 0
 ) -> Schedule:
-    """A straight line from `init_value` at `transition_begin` to `end_value`, `transition_steps` later."""
+    """A schedule that moves from one value to another in a straight line, and then stays there.
+
+    Args:
+        init_value: The value until the transition begins.
+        end_value: The value once it has ended.
+        transition_steps: How many steps it takes. With 0 or fewer, the value stays at `init_value`.
+        transition_begin: The step at which it begins.
+
+    Returns:
+        A function from the step, counted from 0, to the value.
+
+    Example:
+        >>> schedule = zyxf.optim.linear_schedule(0.0, 1.0, transition_steps=100)
+        >>> [round(float(schedule(step)), 3) for step in (0, 25, 100, 200)]
+        [0.0, 0.25, 1.0, 1.0]
+    """
     return polynomial_schedule(init_value, end_value, 1, transition_steps, transition_begin)
 
 
@@ -48,9 +89,23 @@ def exponential_decay(
     staircase: bool = False,
     end_value: float | None = None,
 ) -> Schedule:
-    """Multiplied by `decay_rate` every `transition_steps`, smoothly or in stairs, as far as `end_value`.
+    """A schedule that is multiplied by `decay_rate` over every `transition_steps` steps.
 
-    With no steps to take, or a rate of 0, it stays at `init_value`.
+    Args:
+        init_value: The value until the decay begins.
+        transition_steps: The steps that one factor takes. With 0 or fewer, the value stays at `init_value`.
+        decay_rate: The factor. With 0, too, the value stays at `init_value`.
+        transition_begin: The step at which the decay begins.
+        staircase: Whether each factor is applied at once, at the end of its steps, and not smoothly.
+        end_value: A limit that the value does not pass.
+
+    Returns:
+        A function from the step, counted from 0, to the value.
+
+    Example:
+        >>> schedule = zyxf.optim.exponential_decay(1.0, transition_steps=10, decay_rate=0.5, end_value=0.2)
+        >>> [round(float(schedule(step)), 3) for step in (0, 10, 20, 30)]
+        [1.0, 0.5, 0.25, 0.2]
     """
     if transition_steps <= 0 or decay_rate == 0:
         return constant_schedule(init_value)
@@ -70,7 +125,22 @@ def exponential_decay(
 def cosine_decay_schedule(
     init_value: float, decay_steps: int, alpha: float = 0.0, exponent: float = 1.0
 ) -> Schedule:
-    """Half a cosine wave, raised to `exponent`, from `init_value` down to `alpha * init_value`."""
+    """A schedule that falls along half a cosine wave, and then stays at its lowest value.
+
+    Args:
+        init_value: The value at step 0.
+        decay_steps: How many steps the fall takes.
+        alpha: The lowest value, as a share of `init_value`.
+        exponent: A power that the wave, which runs from 1 to 0, is raised to.
+
+    Returns:
+        A function from the step, counted from 0, to the value.
+
+    Example:
+        >>> schedule = zyxf.optim.cosine_decay_schedule(1.0, decay_steps=100, alpha=0.1)
+        >>> [round(float(schedule(step)), 3) for step in (0, 50, 100)]
+        [1.0, 0.55, 0.1]
+    """
     if decay_steps <= 0:
         raise ValueError(f"[cosine_decay_schedule] decay_steps must be positive, but is {decay_steps}.")
 
@@ -90,7 +160,25 @@ def warmup_cosine_decay_schedule(
     end_value: float = 0.0,
     exponent: float = 1.0,
 ) -> Schedule:
-    """A line up to `peak_value`, then a cosine down to `end_value`. `decay_steps` includes the warm-up."""
+    """A schedule that rises in a straight line, and then falls along half a cosine wave.
+
+    Args:
+        init_value: The value at step 0.
+        peak_value: The value at the end of the warm-up.
+        warmup_steps: How many steps the rise takes.
+        decay_steps: The step at which the fall ends. It includes the warm-up.
+        end_value: The value from then on.
+        exponent: A power that the wave, which runs from 1 to 0, is raised to.
+
+    Returns:
+        A function from the step, counted from 0, to the value.
+
+    Example:
+        >>> schedule = zyxf.optim.warmup_cosine_decay_schedule(0.0, 1.0, warmup_steps=10, decay_steps=110)
+        >>> [round(float(schedule(step)), 3) for step in (0, 5, 10, 60, 110)]
+        [0.0, 0.5, 1.0, 0.5, 0.0]
+        >>> optimizer = zyxf.optim.adamw(schedule)
+    """
     if decay_steps <= warmup_steps:
         raise ValueError(
             "[warmup_cosine_decay_schedule] decay_steps includes the warm-up, so it must exceed "
@@ -105,7 +193,20 @@ def warmup_cosine_decay_schedule(
 def piecewise_constant_schedule(
     init_value: float, boundaries_and_scales: Mapping[int, float] | None = None
 ) -> Schedule:
-    """`init_value`, times the scale of each boundary that the step has reached."""
+    """A schedule that is multiplied by a factor at each of some steps, and is constant in between.
+
+    Args:
+        init_value: The value before the first of them.
+        boundaries_and_scales: For each such step, the factor that applies from it on. The factors accumulate.
+
+    Returns:
+        A function from the step, counted from 0, to the value.
+
+    Example:
+        >>> schedule = zyxf.optim.piecewise_constant_schedule(1.0, {10: 0.5, 20: 0.1})
+        >>> [round(float(schedule(step)), 3) for step in (9, 10, 20)]
+        [1.0, 0.5, 0.05]
+    """
     changes = sorted((boundaries_and_scales or {}).items())
     if any(scale < 0 for _, scale in changes):
         raise ValueError(f"[piecewise_constant_schedule] No scale may be negative, but got {dict(changes)}.")
@@ -117,7 +218,21 @@ def piecewise_constant_schedule(
 
 
 def join_schedules(schedules: Sequence[Schedule], boundaries: Sequence[int]) -> Schedule:
-    """Change to the next schedule at each boundary. Each counts its steps from its own start."""
+    """A schedule that follows several others in turn. Each counts its steps from its own start.
+
+    Args:
+        schedules: The schedules, in order.
+        boundaries: The step at which each one after the first takes over.
+
+    Returns:
+        A function from the step, counted from 0, to the value.
+
+    Example:
+        >>> rise, fall = zyxf.optim.linear_schedule(0.0, 1.0, 10), zyxf.optim.linear_schedule(1.0, 0.0, 100)
+        >>> schedule = zyxf.optim.join_schedules([rise, fall], [10])
+        >>> [round(float(schedule(step)), 3) for step in (5, 10, 35)]
+        [0.5, 1.0, 0.75]
+    """
     if len(schedules) != len(boundaries) + 1:
         raise ValueError(
             "[join_schedules] There must be one boundary between each two schedules, "

@@ -1,4 +1,4 @@
-"""Loops over a matrix. Columns are eliminated within a narrow panel, and products update the rest."""
+"""Loops over a matrix. Columns are eliminated within a narrow panel, and matmuls update the rest."""
 
 import math
 from collections.abc import Callable

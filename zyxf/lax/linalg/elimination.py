@@ -97,9 +97,10 @@ class _LU(Routine):
 
 
 def lu(x: Any) -> list[Array]:
-    """`[packed, pivots, permutation]`, where `x[permutation] = l @ u`.
+    """The LU factorisation of each matrix, with partial pivoting: `x[permutation] = l @ u`.
 
-    `packed` holds `u`, and below it `l` without its unit diagonal. Step `i` swapped rows `i` and `pivots[i]`.
+    Returns `[packed, pivots, permutation]`. `packed` holds `u`, and below it `l` without its unit diagonal.
+    Step `i` swapped rows `i` and `pivots[i]`.
     """
     return _LU()(mat.as_matrices("lu", x))
 
@@ -119,7 +120,7 @@ class _Permutation(Routine):
 
 
 def lu_pivots_to_permutation(pivots: Any, permutation_size: int) -> Array:
-    """The order of rows that the swaps of `lu` lead to."""
+    """Turn the row swaps that `lu` returns as `pivots` into a permutation of `permutation_size` rows."""
     name = "lu_pivots_to_permutation"
     pivots, size = as_operand(name, pivots, "i"), as_dim(name, permutation_size)
     if (

@@ -136,7 +136,11 @@ class _QR(Routine):
 def qr(
     x: Any, *, pivoting: bool = False, full_matrices: bool = True, use_magma: None = None
 ) -> tuple[Array, Array]:
-    """A `q` with orthonormal columns and an upper triangular `r`, with `q @ r = x`."""
+    """The QR factorisation `(q, r)` of each matrix: `q @ r = x`, with orthonormal columns in `q`.
+
+    `r` is upper triangular. For an [m, n] matrix, `q` has `m` columns, or `min(m, n)` without
+    `full_matrices`. Pivoting is not supported.
+    """
     require_unset("qr", pivoting=pivoting or None, use_magma=use_magma or None)
     q, r = _QR(bool(full_matrices))(mat.as_matrices("qr", x))
     return q, r
@@ -155,7 +159,10 @@ def _checked_reflections(name: str, a: Any, taus: Any) -> tuple[Array, Array]:
 
 
 def householder_product(a: Any, taus: Any) -> Array:
-    """The first columns of the product of the reflections below the diagonal of `a`, with scales `taus`."""
+    """Multiply Householder reflections together, and return the first columns, in the shape of `a`.
+
+    As in LAPACK's QR, the reflections' vectors lie below the diagonal of `a`, and `taus` holds their scales.
+    """
     a, taus = _checked_reflections("householder_product", a, taus)
     m, n = mat.sizes(a)
     if m < n:
@@ -166,7 +173,11 @@ def householder_product(a: Any, taus: Any) -> Array:
 
 
 def ormqr(a: Any, taus: Any, c: Any, *, left: bool = True, transpose: bool = False) -> Array:
-    """`q @ c` or `c @ q`, where `q` is the product of reflections, or with `transpose` its adjoint."""
+    """Multiply `c` by the product `q` of Householder reflections, without forming `q`.
+
+    The result is `q @ c` if `left`, and otherwise `c @ q`. `transpose` takes the adjoint of `q`. `a` and
+    `taus` are as for `householder_product`.
+    """
     a, taus = _checked_reflections("ormqr", a, taus)
     a, c = of_one_dtype("ormqr", (a, mat.as_matrices("ormqr", c)))
     if c.shape[:-2] != a.shape[:-2] or c.shape[-2 if left else -1] != a.shape[-2]:

@@ -101,18 +101,18 @@ def on_diagonal(x: Array) -> Array:
 
 
 def diagonal(x: Array) -> Array:
-    """Of square matrices."""
+    """The diagonal of each square matrix."""
     return ops.sum(only(on_diagonal(x), x), [x.ndim - 1])
 
 
 def identity(like: Array, m: Dim, n: Dim) -> Array:
-    """With the batch axes and dtype of `like`."""
+    """Identity matrices of `m` rows and `n` columns, with the batch axes and dtype of `like`."""
     ones = ops.cast(ops.eq(ops.iota((m, 1), 0), ops.iota((1, n), 1)), like.dtype)
     return ops.broadcast_to(ones, (*like.shape[:-2], m, n))
 
 
 def resized(x: Array, m: Dim, n: Dim) -> Array:
-    """Cut, or padded with zeros, to `m` rows and `n` columns."""
+    """`x` cut, or padded with zeros, to `m` rows and `n` columns."""
     for axis, size in ((x.ndim - 2, m), (x.ndim - 1, n)):
         x = ops.slice_axis(x, axis, 0, size) if provably_lt(size, x.shape[axis]) else x
     shape = (*x.shape[:-2], m, n)

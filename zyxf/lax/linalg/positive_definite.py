@@ -59,7 +59,11 @@ class _Cholesky(Routine):
 
 
 def cholesky(x: Any, *, symmetrize_input: bool = True) -> Array:
-    """The lower triangular `l` with `l @ l.conj().T = x`. It is NaN unless `x` is positive definite."""
+    """The Cholesky factor of each matrix: the lower triangular `l` with `l @ l.conj().T = x`.
+
+    Its lower triangle is NaN unless `x` is positive definite. `symmetrize_input` first averages `x` with its
+    adjoint.
+    """
     return mat.tril(_Cholesky()(mat.as_hermitian("cholesky", x, symmetrize_input))[0])
 
 

@@ -49,7 +49,11 @@ def eigh(
     subset_by_index: tuple[int, int] | None = None,
     implementation: None = None,
 ) -> tuple[Array, Array]:
-    """The eigenvectors, as columns, and then the eigenvalues of Hermitian matrices. They always ascend."""
+    """The `(eigenvectors, eigenvalues)` of each symmetric or Hermitian matrix, in that order.
+
+    The vectors are columns, and the values always ascend. `symmetrize_input` first averages `x` with its
+    adjoint; without it, only the triangle that `lower` names is read. LAPACK computes them on the host.
+    """
     require_unset("eigh", implementation=implementation)
     x = mat.as_hermitian("eigh", x, symmetrize_input)
     _require_whole("eigh", subset_by_index, mat.sizes(x)[0])
@@ -116,7 +120,11 @@ def svd(
     subset_by_index: tuple[int, int] | None = None,
     algorithm: None = None,
 ) -> Any:
-    """`(u, s, vh)` with `(u * s) @ vh = x` and `s` descending, or only `s` without `compute_uv`."""
+    """The singular value decomposition `(u, s, vh)` of each matrix, or only `s` without `compute_uv`.
+
+    `s` descends. With `full_matrices`, `u` and `vh` are square; without it, `(u * s) @ vh = x`. LAPACK
+    computes them on the host.
+    """
     require_unset("svd", algorithm=algorithm)
     x = mat.as_matrices("svd", x)
     _require_whole("svd", subset_by_index, min(mat.sizes(x)))
@@ -176,7 +184,11 @@ def eig(
     implementation: None = None,
     use_magma: None = None,
 ) -> list[Array]:
-    """The complex eigenvalues, then the left and the right eigenvectors that were asked for, as columns."""
+    """The complex eigenvalues of each square matrix, then the left and right eigenvectors asked for.
+
+    The vectors are columns. The right ones have a derivative only with `enable_eigvec_derivs`, which promises
+    that the eigenvalues are distinct. LAPACK computes them on the host.
+    """
     require_unset("eig", implementation=implementation, use_magma=use_magma or None)
     options = map(bool, (compute_left_eigenvectors, compute_right_eigenvectors, enable_eigvec_derivs))
     return _Eig(*options)(mat.as_matrices("eig", x, square=True))

@@ -33,7 +33,7 @@ class LinearSystem(Routine):
     def batch(self, operands: Sequence[Lanes], size: Dim) -> Sequence[Array]:
         if any(operand.batched for operand in operands[:-1]):
             return super().batch(operands, size)
-        # Lanes that share a matrix are more columns of one system.
+        # Batch elements that share a matrix are more columns of one system.
         b = operands[-1].array
         b = ops.move_axis(b, 0, b.ndim - 2)
         wide = ops.reshape(b, (*b.shape[:-2], size * b.shape[-1]))
@@ -105,7 +105,11 @@ def triangular_solve(
     conjugate_a: bool = False,
     unit_diagonal: bool = False,
 ) -> Array:
-    """The `x` with `a @ x = b` if `left_side`, or else `x @ a = b`. The other triangle of `a` is not read."""
+    """Solve `a @ x = b` if `left_side`, and otherwise `x @ a = b`, for a triangular `a`.
+
+    Only the triangle that `lower` names is read, and with `unit_diagonal` the diagonal is taken to be ones.
+    `transpose_a` and `conjugate_a` then apply to that triangular matrix.
+    """
     a, b = of_one_dtype("triangular_solve", (a, b), "fc")
     mat.require_matrices("triangular_solve", a, square=True)
     shapes, dtype, is_vector = f"{a.shape} and {b.shape}", b.dtype, b.ndim == a.ndim - 1

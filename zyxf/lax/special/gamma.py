@@ -182,12 +182,12 @@ def psi_derivative(m: Array, x: Array) -> Array:
 
 
 def lgamma(x: Any) -> Array:
-    """`log(abs(gamma(x)))`."""
+    """The logarithm of the magnitude of the gamma function, elementwise."""
     return strict("lgamma", log_gamma, x)
 
 
 def digamma(x: Any) -> Array:
-    """The derivative of `lgamma`. It is NaN at the poles."""
+    """The digamma function, which is the derivative of `lgamma`. It is NaN at the poles."""
     return strict("digamma", psi, x)
 
 

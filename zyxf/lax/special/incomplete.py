@@ -198,15 +198,15 @@ UPPER_BETA = _tail("upper_beta", _nearer_beta, _beta_density, 3, upper=True)
 
 
 def igamma(a: Any, x: Any) -> Array:
-    """The probability that a gamma variable of shape `a` is below `x`."""
+    """The regularised lower incomplete gamma function: the gamma distribution's CDF, for shape `a`."""
     return strict("igamma", LOWER_GAMMA.probability, a, x)
 
 
 def igammac(a: Any, x: Any) -> Array:
-    """`1 - igamma(a, x)`, accurate where that is tiny."""
+    """The regularised upper incomplete gamma function, `1 - igamma(a, x)`, accurate where it is tiny."""
     return strict("igammac", UPPER_GAMMA.probability, a, x)
 
 
 def betainc(a: Any, b: Any, x: Any) -> Array:
-    """The probability that a beta variable of shapes `a` and `b` is below `x`."""
+    """The regularised incomplete beta function: the beta distribution's CDF, for shapes `a` and `b`."""
     return strict("betainc", LOWER_BETA.probability, a, b, x)
