@@ -3,6 +3,7 @@
 Sphinx's indexes and the API's pages are made here, so that the repository holds only plain Markdown.
 """
 
+import re
 import shutil
 import sys
 import tempfile
@@ -61,6 +62,15 @@ def adapt_links(app: Sphinx, tree: nodes.document) -> None:
             link.replace_self(link.children)
 
 
+def allow_suffixes(
+    app: Sphinx, kind: str, name: str, member: object, options: object, lines: list[str]
+) -> None:
+    """Lets a docstring put letters straight after a code span, where reST needs an escaped space."""
+    lines[:] = [
+        re.sub(r"(`[^`]+`)(\w?)", lambda m: f"{m[1]}\\ {m[2]}" if m[2] else m[1], line) for line in lines
+    ]
+
+
 def main() -> int:
     shutil.rmtree(OUTPUT, ignore_errors=True)
     with tempfile.TemporaryDirectory() as scratch:
@@ -70,6 +80,7 @@ def main() -> int:
             source, HERE, OUTPUT, Path(scratch, "doctrees"), "html", status=None, warningiserror=True
         )
         app.connect("doctree-read", adapt_links)
+        app.connect("autodoc-process-docstring", allow_suffixes)
         app.build()
     if not app.statuscode:
         print(f"Open {OUTPUT / 'index.html'}")
