@@ -14,14 +14,14 @@ from zyxf.runtime.opencl import compiler
 from zyxf.runtime.opencl.pocl import cpu
 
 def misname_then_correct(device):
-    pocl_cpu.set_model(device, sys.argv[1])
-    return pocl_cpu.correct_cpu(device)
+    cpu.set_model(device, sys.argv[1])
+    return cpu.correct_cpu(device)
 
-opencl_compiler.correct_cpu = misname_then_correct
+compiler.correct_cpu = misname_then_correct
 x = np.random.default_rng().normal(size=4096).astype(np.float32)
 # A new constant, so that no cache holds the program.
 np.testing.assert_allclose(zyxf.jit(lambda y: zyxf.numpy.arctan(y * x[0]))(x), np.arctan(x * x[0]), 1e-5)
-print(pocl_cpu.is_bundled(zyxf.devices()[0].handle))
+print(cpu.is_bundled(zyxf.devices()[0].handle))
 """
 
 
