@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-pytest_plugins = ["tests.only_compiled"]
+pytest_plugins = ["tests.only_compiled", "tests.overheads"]
 
 # JAX is the oracle. It stays on the CPU, so that it leaves the GPU and its memory to zyxf.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")

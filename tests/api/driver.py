@@ -12,15 +12,9 @@ import zyxf
 from tests.api.cases import cases_of, outcome, rotating
 from tests.api.differences import NAN_IN_JAX, NAN_IN_ZYXF, is_excused
 from tests.api.operands import Variant, data
+from tests.overheads import QUICK_XLA
 from tests.support import JAX_IS_REFERENCE, TOLERANCES
 
-# The oracle runs each program a few times on tiny arrays. These make its compiles several times shorter.
-QUICK_COMPILE = {
-    "xla_backend_optimization_level": 0,
-    "xla_llvm_disable_expensive_passes": True,
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_cpu_parallel_codegen_split_count": 1,
-}
 FURTHER_KERNEL_CASES = 1
 
 
@@ -86,7 +80,7 @@ def oracle(cases):
 def _compiler_options():
     """XLA's options come and go between versions."""
     known = {}
-    for name, value in QUICK_COMPILE.items():
+    for name, value in QUICK_XLA.items():
         with contextlib.suppress(jax.errors.JaxRuntimeError):
             jax.jit(lambda x: x, compiler_options={name: value})(0)
             known[name] = value

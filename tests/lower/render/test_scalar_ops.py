@@ -9,7 +9,7 @@ import zyxf
 import zyxf.numpy as jnp
 from tests.devices import lacks_float64
 from tests.lower.harness import assert_same_bits, check_kernels
-from tests.support import BINARY_OPS, DTYPES, FLOATS, TOLERANCES
+from tests.support import BINARY_OPS, DTYPES, FLOATS, INTEGERS, TOLERANCES
 from zyxf.core import ops
 from zyxf.graph import dtypes
 from zyxf.graph.nodes import PRIMITIVES
@@ -18,6 +18,12 @@ from zyxf.graph.scalar_ops import ScalarOp
 EXACT = {*BINARY_OPS, "neg", "abs", "sign", "floor", "ceil", "rint", "sqrt", "not", "select"}
 EXACT -= {"pow", "atan2"}
 OPS = [op for op in PRIMITIVES.values() if isinstance(op, ScalarOp) and op.name != "stop_gradient"]
+# Some devices lack float64, and then still test the rest.
+SETS_OF_DTYPES = pytest.mark.parametrize(
+    "chosen",
+    [[np.bool_, *INTEGERS], [dtype for dtype in FLOATS if dtype != np.float64], [np.float64]],
+    ids=["integers", "floats", "float64"],
+)
 
 
 @pytest.fixture(autouse=True)
@@ -72,9 +78,19 @@ def applying(chosen):
     return program
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_exact_ops(dtype):
-    check_kernels(applying([op for op in OPS if op.name in EXACT]), *pairs(dtype), compare=assert_same_bits)
+def check_each_dtype(chosen, case, compare=assert_same_bits):
+    """`case(dtype)` gives a function and its arguments. A compile is the cost, so all share a program."""
+    cases = {np.dtype(dtype).name: case(dtype) for dtype in chosen}
+
+    def program(arguments):
+        return {name: function(*arguments[name]) for name, (function, _) in cases.items()}
+
+    check_kernels(program, {name: arguments for name, (_, arguments) in cases.items()}, compare=compare)
+
+
+@SETS_OF_DTYPES
+def test_exact_ops(chosen):
+    check_each_dtype(chosen, lambda dtype: (applying([op for op in OPS if op.name in EXACT]), pairs(dtype)))
 
 
 def relatively_close(actual, expected, tolerance, label):
@@ -132,8 +148,7 @@ def test_the_functions_that_are_written_here_are_within_a_few_ulps():
     )
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_casts(dtype):
+def every_cast(dtype):
     others = [other for other in DTYPES if other != np.float64 or not lacks_float64()]
 
     def program(x):
@@ -145,11 +160,15 @@ def test_casts(dtype):
             other.name: ops.bitcast(x[1:9], other) for other in alike if not dtypes.is_float(other)
         }
 
-    check_kernels(program, awkward(dtype), compare=assert_same_bits)
+    return program, (awkward(dtype),)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_literals_in_source_are_exact(dtype):
+@SETS_OF_DTYPES
+def test_casts(chosen):
+    check_each_dtype(chosen, every_cast)
+
+
+def choice_of_literals(dtype):
     numbers = awkward(dtype)
     if dtype in FLOATS:
         limits = zyxf.numpy.finfo(dtype)
@@ -169,7 +188,12 @@ def test_literals_in_source_are_exact(dtype):
             chosen = ops.select(ops.eq(position, place), ops.full((), number, numbers.dtype), chosen)
         return chosen
 
-    check_kernels(program, np.arange(len(numbers)), compare=assert_same_bits)
+    return program, (np.arange(len(numbers)),)
+
+
+@SETS_OF_DTYPES
+def test_literals_in_source_are_exact(chosen):
+    check_each_dtype(chosen, choice_of_literals)
 
 
 def test_a_product_is_rounded_before_it_is_added():
