@@ -3,8 +3,6 @@
 A chunk is named after its first and last rows. To run some rows alone:
 
     ZYXF_TEST_ROWS="numpy.sum lax.pad" pytest tests/api -k chosen
-
-With `ZYXF_TEST_THIRD` set to 0, 1 or 2, only every third chunk runs.
 """
 
 import os
@@ -19,8 +17,6 @@ from tests.api.table import TABLE
 
 NAMES = list(TABLE.calls)
 CHUNKS = [NAMES[start : start + 20] for start in range(0, len(NAMES), 20)]
-if third := os.environ.get("ZYXF_TEST_THIRD"):
-    CHUNKS = CHUNKS[int(third) % 3 :: 3]
 
 
 def check_rows(names):
