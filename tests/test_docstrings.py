@@ -21,8 +21,12 @@ MOST_USED = {
         jit grad value_and_grad vmap jvp vjp jacfwd jacrev hessian checkpoint custom_jvp custom_vjp
         eval_shape device_put device_get
     """,
-    "zyxf.debug": "print",
-    "zyxf.io": "load save",
+    "zyxf.debug": "print callback flags to_dot visualize",
+    "zyxf.distributed": "initialize",
+    "zyxf.flatten_util": "ravel_pytree",
+    "zyxf.image": "resize",
+    "zyxf.io": "load metadata save",
+    "zyxf.kernel": "define from_template register",
     "zyxf.lax": """
         scan while_loop fori_loop cond switch map associative_scan stop_gradient dynamic_slice
         dynamic_slice_in_dim dynamic_index_in_dim dynamic_update_slice dynamic_update_slice_in_dim
@@ -42,6 +46,7 @@ MOST_USED = {
         array asarray zeros ones arange linspace reshape transpose concatenate stack where sum mean max
         argmax matmul einsum
     """,
+    "zyxf.ops": "segment_sum segment_prod segment_max segment_min",
     "zyxf.optim": """
         GradientTransformation sgd adam adamw rmsprop apply_updates chain masked partition selective_transform
         clip_by_global_norm constant_schedule linear_schedule polynomial_schedule exponential_decay
@@ -49,18 +54,14 @@ MOST_USED = {
     """,
     "zyxf.profiler": "trace",
     "zyxf.random": "key split normal uniform",
-    "zyxf.tree": "map flatten unflatten leaves",
+    "zyxf.test_util": "check_grads",
+    "zyxf.tree": "map map_with_path flatten unflatten leaves structure reduce transpose",
 }
 
 # What is defined in these modules is not checked yet.
 TO_DO = (
     # Transforms.
     *("zyxf.transforms", "zyxf.graph", "zyxf.core"),
-    #
-    # The rest.
-    *("zyxf.io", "zyxf.kernel", "zyxf.debug", "zyxf.profiler"),
-    *("zyxf.distributed", "zyxf.dlpack", "zyxf.dtypes", "zyxf.image", "zyxf.tree", "zyxf.runtime"),
-    *("zyxf.ops", "zyxf.test_util", "zyxf.compat", "zyxf.flatten_util", "zyxf.settings"),
 )
 
 

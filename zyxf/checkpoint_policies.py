@@ -29,14 +29,14 @@ dots_with_no_batch_dims_saveable = checkpoint_dots_with_no_batch_dims = Policy(
 
 
 def save_only_these_names(*names: str) -> Policy:
-    """Keep the values that `checkpoint_name` gave one of these names."""
+    """A `checkpoint` policy that keeps only the values that `checkpoint_name` gave one of these names."""
     return Policy(
         f"save_only_these_names{names}", lambda node: node.primitive is NAMED and node.params["name"] in names
     )
 
 
 def save_any_names_but_these(*names: str) -> Policy:
-    """Keep the values that `checkpoint_name` gave any other name."""
+    """A `checkpoint` policy that keeps only the values that `checkpoint_name` gave some other name."""
     return Policy(
         f"save_any_names_but_these{names}",
         lambda node: node.primitive is NAMED and node.params["name"] not in names,
@@ -44,13 +44,13 @@ def save_any_names_but_these(*names: str) -> Policy:
 
 
 def save_anything_except_these_names(*names: str) -> Policy:
-    """Keep every value but those that `checkpoint_name` gave one of these names."""
+    """A `checkpoint` policy that keeps every value but those that `checkpoint_name` gave these names."""
     only = save_only_these_names(*names)
     return Policy(f"save_anything_except_these_names{names}", lambda node: not only.saves(node))
 
 
 def save_from_both_policies(policy_1: Policy, policy_2: Policy) -> Policy:
-    """Keep what either policy keeps."""
+    """A `checkpoint` policy that keeps a value if either of two policies does."""
     if not isinstance(policy_1, Policy) or not isinstance(policy_2, Policy):
         raise TypeError(f"Expected two of zyxf.checkpoint_policies, but got {policy_1!r} and {policy_2!r}.")
     return Policy(f"{policy_1} or {policy_2}", lambda node: policy_1.saves(node) or policy_2.saves(node))

@@ -28,10 +28,12 @@ _SHARED_OPTIONS = (
 
 
 def install() -> None:
-    """From now on `jax` and its submodules import as zyxf's, whether or not JAX is installed.
+    """Make `jax` and its submodules import as zyxf's from now on, whether or not JAX is installed.
 
-    >>> zyxf.compat.install()
-    >>> import optax
+    Call it before anything imports `jax`, or it raises::
+
+        zyxf.compat.install()
+        import optax
     """
     if "jax" in sys.modules and not isinstance(sys.modules["jax"], _Alias):
         raise RuntimeError(

@@ -11,12 +11,25 @@ __all__ = ["from_dlpack", "is_supported_dtype"]
 
 
 def from_dlpack(external_array: Any, device: Device | None = None, copy: bool | None = None) -> Array:
-    """An array on the memory of another library's, which must not be written to while this is in use.
+    """Import another library's array, such as a PyTorch tensor, sharing its memory where that is possible.
 
-    >>> zyxf.dlpack.from_dlpack(torch.ones(3, device="cuda"))
+    Memory that is shared must not be written to while the result is in use.
+
+    Args:
+        external_array: Anything with `__dlpack__` and `__dlpack_device__`.
+        device: Where to put the result. None leaves it where it is.
+        copy: True always copies, False raises where a copy is needed, and None copies only then.
+
+    Returns:
+        An array with the same contents.
+
+    Example:
+        >>> print(zyxf.dlpack.from_dlpack(np.arange(3, dtype=np.int32)))
+        [0 1 2]
     """
     return borrowing.from_dlpack(external_array, device, copy)
 
 
 def is_supported_dtype(dtype: Any) -> bool:
+    """Whether arrays of `dtype` can be exchanged by DLPack: bools and numbers can, and random keys cannot."""
     return dtypes.as_dtype(dtype) in dtypes.NUMERIC

@@ -33,7 +33,7 @@ _WEAK_TYPES = {int: dtypes.INT64, float: dtypes.FLOAT64, complex: dtypes.COMPLEX
 
 
 class TypePromotionError(ValueError):
-    """Strict promotion met operands of different dtypes."""
+    """Operands had different dtypes, while `numpy_dtype_promotion` was "strict"."""
 
 
 def _scalar_type(description: Any) -> type:

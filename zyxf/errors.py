@@ -14,15 +14,22 @@ __all__ = [
 
 
 class ConcretizationTypeError(TypeError):
-    """Python needed the contents of a value that is only being traced."""
+    """Python needed the contents of a value that is only being traced, as under `jit`.
+
+    Shapes, for example, must be known while tracing. Make the argument static, or compute it from other
+    shapes.
+    """
 
 
 class TracerBoolConversionError(ConcretizationTypeError):
-    """A traced value was used in `if`, `while`, `and`, `or` or `not`."""
+    """A traced value was used in `if`, `while`, `and`, `or` or `not`.
+
+    Use `numpy.where`, `lax.cond` or `lax.while_loop`, or make the argument static.
+    """
 
 
 class TracerArrayConversionError(TypeError):
-    """A traced value was passed to NumPy."""
+    """A traced value was passed to NumPy, which needs its contents. Use `zyxf.numpy` instead."""
 
 
 class TracerIntegerConversionError(TypeError):
@@ -30,15 +37,18 @@ class TracerIntegerConversionError(TypeError):
 
 
 class NonConcreteBooleanIndexError(IndexError):
-    """A traced mask was used as an index, so the result's shape is unknown."""
+    """A traced mask was used as an index, so the result's shape is unknown. Use `numpy.where` instead."""
 
 
 class UnexpectedTracerError(TypeError):
-    """A traced value was used after the transform that made it had returned."""
+    """A traced value was used after the transform that made it had returned.
+
+    It was stored somewhere outside the function, such as in a global. Return it instead.
+    """
 
 
 class JaxRuntimeError(RuntimeError):
-    """JAX's name for a failure to compile or run a program."""
+    """A program could not be compiled or run. The base of `DeviceError` and `CollectiveError`."""
 
 
 class CollectiveError(JaxRuntimeError):

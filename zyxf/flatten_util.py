@@ -43,7 +43,20 @@ class _Unravel:
 
 
 def ravel_pytree(pytree: Any) -> tuple[Array, Callable[[ArrayLike], Any]]:
-    """The leaves joined into a vector of their common dtype, and the function that undoes it."""
+    """Join all the arrays of a pytree into one vector.
+
+    Args:
+        pytree: A pytree of arrays and numbers.
+
+    Returns:
+        The vector, in the leaves' common dtype, and a function that turns such a vector back into a pytree
+        with the original shapes.
+
+    Example:
+        >>> vector, unravel = zyxf.flatten_util.ravel_pytree({"b": jnp.zeros(1), "w": jnp.ones((1, 2))})
+        >>> print(vector, unravel(2 * vector)["w"])
+        [0. 1. 1.] [[2. 2.]]
+    """
     leaves, structure = flatten(pytree)
     arrays = [to_array(leaf) for leaf in leaves]
     if not arrays:

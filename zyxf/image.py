@@ -17,6 +17,8 @@ __all__ = ["ResizeMethod", "resize", "scale_and_translate"]
 
 
 class ResizeMethod(enum.Enum):
+    """How `resize` interpolates: the nearest pixel, linearly, by Lanczos of radius 3 or 5, or cubically."""
+
     NEAREST = 0
     LINEAR = 1
     LANCZOS3 = 2
@@ -25,6 +27,7 @@ class ResizeMethod(enum.Enum):
 
     @staticmethod
     def from_string(s: str) -> "ResizeMethod":
+        """The method with this name in lower case, or with another such as "bilinear" or "bicubic"."""
         if s not in _SPELLINGS:
             raise ValueError(f"Unknown resize method {s!r}. Name one of: {', '.join(_SPELLINGS)}.")
         return _SPELLINGS[s]
@@ -92,9 +95,21 @@ def resize(
     antialias: bool = True,
     precision: Any = Precision.HIGHEST,
 ) -> Array:
-    """`image` at another `shape`. With `antialias`, shrinking by any method but "nearest" blurs first.
+    """Resample an image, or an array of any rank, to another shape.
 
-    >>> resize(images, (batch, 224, 224, 3), "bilinear")
+    Args:
+        image: The array.
+        shape: The new size of every axis. Those that keep their size, such as the channels, are left alone.
+        method: "nearest", "linear", "cubic", "lanczos3", "lanczos5", or a `ResizeMethod`.
+        antialias: Whether to blur an axis as it shrinks. "nearest" never does.
+        precision: That of the matmuls that interpolate, as a `lax.Precision` or its name.
+
+    Returns:
+        An array of `shape`. Integers become floats, unless the method is "nearest".
+
+    Example:
+        >>> print(zyxf.image.resize(jnp.array([0.0, 4.0]), (4,), "linear"))
+        [0. 1. 3. 4.]
     """
     image = as_array("resize", image)
     method = _checked("resize", image, shape, method)
@@ -120,7 +135,12 @@ def scale_and_translate(
     antialias: bool = True,
     precision: Any = Precision.HIGHEST,
 ) -> Array:
-    """Move each point p along `spatial_dims` to `p * scale + translation`. What lies outside is 0."""
+    """Zoom and shift an image: each point `p` moves to `p * scale + translation`, in an array of `shape`.
+
+    `scale` and `translation` have a value for each axis in `spatial_dims`, and may be traced. Pixel `i`
+    covers the interval from `i` to `i + 1`, and what the image does not cover is 0. The other arguments are
+    as for `resize`, but the method cannot be "nearest".
+    """
     name = "scale_and_translate"
     (image,), (scale, translation) = promote_inexact(name, image), promote_inexact(name, scale, translation)
     method, axes = _checked(name, image, shape, method), normalize_axes(tuple(spatial_dims), image, name)

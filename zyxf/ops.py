@@ -16,7 +16,7 @@ from zyxf.numpy.promotion import as_array
 __all__ = ["segment_max", "segment_min", "segment_prod", "segment_sum"]
 
 
-def _segment_reduction(kind: str, op: ScalarOp, update: str) -> Callable[..., Array]:
+def _segment_reduction(kind: str, op: ScalarOp, update: str, noun: str, example: str) -> Callable[..., Array]:
     name = f"segment_{kind}"
 
     def function(
@@ -61,14 +61,29 @@ def _segment_reduction(kind: str, op: ScalarOp, update: str) -> Callable[..., Ar
         return totals[0] if buckets == 1 else ops.reduce(op, totals, [0])
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"""The {kind} of the rows with each label. Labels out of range are dropped.
+    function.__doc__ = f"""The {noun} of each segment: of all the rows of `data` that have the same label.
 
-    Under `jit`, give `num_segments`. With `bucket_size`, runs of that many rows are reduced apart first.
+    Args:
+        data: An array.
+        segment_ids: An integer label for each row, in the shape of the leading axes of `data`.
+        num_segments: The number of labels. None is one more than the greatest, which `jit` cannot know.
+        indices_are_sorted: Promises that the labels ascend.
+        unique_indices: Promises that no label occurs twice.
+        bucket_size: If it is given, runs of this many rows are reduced separately first.
+        mode: What a label out of range does, as for `x.at[i]`. By default its row is dropped.
+        out_sharding: None, or a `NamedSharding`, which has no effect.
+
+    Returns:
+        An array with a row for each segment. An empty segment gets the reduction's identity.
+
+    Example:
+        >>> print(zyxf.ops.{name}(jnp.array([2, 3, 4]), jnp.array([0, 1, 0]), num_segments=2))
+        {example}
     """
     return function
 
 
-segment_sum = _segment_reduction("sum", scalar_ops.ADD, "add")
-segment_prod = _segment_reduction("prod", scalar_ops.MUL, "multiply")
-segment_max = _segment_reduction("max", scalar_ops.MAX, "max")
-segment_min = _segment_reduction("min", scalar_ops.MIN, "min")
+segment_sum = _segment_reduction("sum", scalar_ops.ADD, "add", "sum", "[6 3]")
+segment_prod = _segment_reduction("prod", scalar_ops.MUL, "multiply", "product", "[8 3]")
+segment_max = _segment_reduction("max", scalar_ops.MAX, "max", "maximum", "[4 3]")
+segment_min = _segment_reduction("min", scalar_ops.MIN, "min", "minimum", "[2 3]")

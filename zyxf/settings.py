@@ -105,7 +105,15 @@ class _Overrides(threading.local):
 
 
 class Config:
-    """The options. Each reads `ZYXF_<OPTION>` at import, and answers to JAX's `jax_<option>` too."""
+    """The type of `zyxf.config`, which holds the options. Read one as an attribute.
+
+    Each starts from the environment variable `ZYXF_<OPTION>`, and also answers to JAX's name, `jax_<option>`.
+
+    Example:
+        >>> with zyxf.config.override("log_compiles", True):
+        ...     zyxf.config.log_compiles
+        True
+    """
 
     __slots__ = ("_overrides", "_snapshot", "_values")
 
@@ -174,40 +182,89 @@ def call_options() -> tuple[object, ...]:
 
 
 def enable_x64(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
-    """Allow, or forbid, 64-bit dtypes in a block."""
+    """A context manager that allows 64-bit dtypes in a block. Otherwise they are narrowed to 32 bits.
+
+    Like every such block it holds in this thread only. `config.update("enable_x64", True)` holds for all.
+
+    Args:
+        enabled: False forbids them instead.
+
+    Example:
+        >>> with zyxf.enable_x64():
+        ...     print(jnp.arange(3).dtype)
+        int64
+    """
     return config.override("enable_x64", enabled)
 
 
 def disable_jit(disable: bool = True) -> contextlib.AbstractContextManager[None]:
-    """Run jitted functions, loops and branches as plain Python in a block, so that they can be debugged."""
+    """A context manager in which jitted functions, loops and branches run as plain Python, for debugging.
+
+    Args:
+        disable: False compiles them again instead.
+
+    Example:
+        >>> with zyxf.disable_jit():
+        ...     print(zyxf.jit(lambda x: x if x > 0 else -x)(jnp.array(-2)))
+        2
+    """
     return config.override("disable_jit", disable)
 
 
 def debug_nans(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
-    """In a block, raise FloatingPointError, naming the line that made it, when a result has a NaN."""
+    """A context manager in which a NaN in a result raises FloatingPointError, naming the line that made it.
+
+    Args:
+        enabled: False turns the check off instead.
+
+    Example:
+        >>> with zyxf.debug_nans():
+        ...     jnp.log(-1.0)
+        Traceback (most recent call last):
+        FloatingPointError: ...
+    """
     return config.override("debug_nans", enabled)
 
 
 def debug_bounds(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
-    """In a block, raise IndexError, naming the index and its line, where one would be clamped or dropped."""
+    """A context manager in which an index out of range raises IndexError, naming the index and its line.
+
+    Otherwise such an index is clamped, or its update is dropped.
+
+    Args:
+        enabled: False turns the check off instead.
+
+    Example:
+        >>> with zyxf.debug_bounds():
+        ...     jnp.arange(3)[jnp.array(5)]
+        Traceback (most recent call last):
+        IndexError: ...
+    """
     return config.override("debug_bounds", enabled)
 
 
 def log_compiles(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
-    """In a block, log each compile, and why a jitted function was traced, to the logger "zyxf"."""
+    """A context manager that logs each compile, and the reason for each trace, to the logger "zyxf"."""
     return config.override("log_compiles", enabled)
 
 
 def default_matmul_precision(precision: str | None) -> contextlib.AbstractContextManager[None]:
-    """Set the precision of the matrix products in a block that name none."""
+    """A context manager that sets the precision of the matmuls and convolutions that name none.
+
+    "highest" keeps full float32. "default" and "high" let tensor cores round the operands to TF32.
+    """
     return config.override("default_matmul_precision", precision)
 
 
 def numpy_dtype_promotion(mode: str) -> contextlib.AbstractContextManager[None]:
-    """With "strict", only weak values such as Python numbers are promoted in a block. Or "standard"."""
+    """A context manager that sets whether `zyxf.numpy` may mix dtypes.
+
+    With "standard" it promotes them. With "strict" it promotes only weak values, such as Python numbers, and
+    raises `TypePromotionError` for the others.
+    """
     return config.override("numpy_dtype_promotion", mode)
 
 
 def numpy_rank_promotion(mode: str) -> contextlib.AbstractContextManager[None]:
-    """Whether to "allow", "warn" or "raise" in a block when elementwise operands differ in rank."""
+    """A context manager that sets whether to "allow", "warn" or "raise" when broadcasting adds axes."""
     return config.override("numpy_rank_promotion", mode)

@@ -148,12 +148,21 @@ def check_grads(
     rtol: float | None = None,
     eps: float | None = None,
 ) -> None:
-    """Raise AssertionError unless the derivatives of `f` at `args` agree with finite differences.
+    """Raise AssertionError unless the derivatives of a function agree with finite differences.
 
-    Every sequence of `modes` up to the length `order` is checked along one random direction. `eps` is the
-    step. The tolerances default to what suits the dtype, and are multiplied by each array's size.
+    Every sequence of `modes` up to the length `order` is checked, along one random direction.
 
-    >>> check_grads(jnp.tanh, (0.5,), order=2)
+    Args:
+        f: The function.
+        args: The point to check at: its positional arguments, which are pytrees of floats.
+        order: The highest derivative to check, from 1.
+        modes: "fwd" for `jvp`, "rev" for `vjp`, or both.
+        atol: The absolute tolerance. None suits the dtype. It is multiplied by each array's size.
+        rtol: The relative tolerance, in the same way.
+        eps: The step of the differences. None tries a short one, and then one that suits the dtype.
+
+    Example:
+        >>> zyxf.test_util.check_grads(jnp.tanh, (0.5,), order=2)
     """
     modes = (modes,) if isinstance(modes, str) else modes
     if order < 1 or not modes or not set(modes) <= {"fwd", "rev"}:

@@ -16,11 +16,25 @@ def callback(
     partitioned: bool = False,
     **kwargs: Any,
 ) -> Any:
-    """Call `callback(*args, **kwargs)` on the contents of traced arrays, each time that they are computed.
+    """Call a Python function on the contents of traced arrays, each time that they are computed.
 
-    Under derivatives it sees the primal values, and under vmap each lane in turn. What `ordered` and
-    `partitioned` ask for always holds: callbacks keep their order, and an array is on one device.
-    Given only those options, this returns a function that takes the rest.
+    Under a derivative it sees the primal values, and under `vmap` each batch element in turn.
+
+    Args:
+        callback: Called as `callback(*args, **kwargs)`. Its result is ignored.
+        *args: Pytrees. Their arrays are passed with their contents, and other leaves as they are.
+        ordered: Has no effect, since callbacks always keep their order.
+        partitioned: Has no effect, since an array is whole on one device.
+        **kwargs: More pytrees.
+
+    Returns:
+        None. Given only the options, it returns a function that takes the rest.
+
+    Example:
+        >>> seen = []
+        >>> zyxf.jit(lambda x: zyxf.debug.callback(lambda y: seen.append(int(y)), x + 1))(2)
+        >>> seen
+        [3]
     """
     if callback is None:
         return _awaiting_the_rest(_callback, args, kwargs)
@@ -39,9 +53,30 @@ def print(
     skip_format_check: bool = False,
     **kwargs: Any,
 ) -> Any:
-    """Print `fmt.format(*args, **kwargs)` with the contents of traced arrays, as `callback` would.
+    """Print the contents of traced arrays, each time that they are computed.
 
-    >>> zyxf.debug.print("step {}: loss {loss:.3f}", step, loss=loss)
+    Python's own `print` runs once, while tracing, when there are no contents. Under a derivative this prints
+    the primal values, and under `vmap` each batch element in turn.
+
+    Args:
+        fmt: A string for `str.format`. It must not be an f-string, which would be filled in while tracing.
+        *args: The values of its numbered fields.
+        ordered: Has no effect, since prints always keep their order.
+        partitioned: Has no effect, since an array is whole on one device.
+        skip_format_check: Whether to skip checking, while tracing, that the fields and the values match.
+        **kwargs: The values of its named fields.
+
+    Returns:
+        None. Given only the options, it returns a function that takes the rest.
+
+    Example:
+        >>> @zyxf.jit
+        ... def loss(x):
+        ...     total = (x * x).sum()
+        ...     zyxf.debug.print("x is {}, and the loss {total:.1f}", x, total=total)
+        ...     return total
+        >>> value = loss(jnp.array([1.0, 2.0]))
+        x is [1. 2.], and the loss 5.0
     """
     if fmt is None:
         return _awaiting_the_rest(functools.partial(print, skip_format_check=skip_format_check), args, kwargs)

@@ -8,12 +8,15 @@ from zyxf.settings import config
 
 
 def flags(*topics: str | int | Iterable[str]) -> contextlib.AbstractContextManager[None]:
-    """In a block, in this thread, log these topics to stderr, in place of those that `ZYXF_DEBUG` names.
+    """A context manager that logs topics to stderr, in this thread, in place of those in `ZYXF_DEBUG`.
 
-    Each is a name, several with commas between, or the sum of their numbers: dev 1, egraph 2, sched 4, ir 8,
-    asm 16, kmd 32, memory 64, compile 128, autotune 256. With none, the block is silent.
+    Args:
+        *topics: Each is a name, several with commas between, or the sum of their numbers: dev 1, egraph 2,
+            sched 4, ir 8, asm 16, kmd 32, memory 64, compile 128, autotune 256. With none, the block is
+            silent.
 
-    >>> with zyxf.debug.flags("sched", "asm"):
-    ...     step(parameters, batch)
+    Example:
+        >>> with zyxf.debug.flags("sched", "asm"):
+        ...     y = zyxf.jit(jnp.sin)(jnp.ones(4))
     """
     return config.override("debug", parse_flags([parse_flags(topic) for topic in topics]))

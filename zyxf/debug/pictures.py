@@ -9,7 +9,12 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Page:
-    """What `visualize` made. As the last value of a notebook's cell, it shows itself."""
+    """The HTML page that `visualize` made. As the last value of a notebook's cell, it shows itself.
+
+    Args:
+        path: The file that it was written to, if any.
+        html: Its text.
+    """
 
     path: Path | None
     html: str = field(repr=False)
@@ -25,11 +30,19 @@ class Page:
 
 
 def to_dot(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
-    """Graphviz text for what `f(*args, **kwargs)` compiles to: a box for each kernel, stored values filled.
+    """Draw what a function compiles to, for Graphviz: a box for each kernel, with stored values filled.
 
-    Nothing is run, so an argument may be a `ShapeDtypeStruct`.
+    Args:
+        f: The function. It is not run.
+        *args: Its arguments. A `ShapeDtypeStruct` may stand for an array.
+        **kwargs: Its keyword arguments.
 
-    >>> text = to_dot(lambda x: (x * x).sum(), zyxf.numpy.ones(8))
+    Returns:
+        Text in the DOT language.
+
+    Example:
+        >>> zyxf.debug.to_dot(lambda x: (x * x).sum(), jnp.ones(8)).startswith("digraph")
+        True
     """
     from zyxf.debug.drawing.dot import dot_text
     from zyxf.debug.drawing.subject import subject_of
@@ -40,12 +53,23 @@ def to_dot(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
 def visualize(
     f: Callable[..., Any], /, *args: Any, path: str | os.PathLike[str] | None = None, **kwargs: Any
 ) -> Page:
-    """An offline HTML page on `f(*args, **kwargs)`: its graphs, its kernels, their times and its memory.
+    """Make an offline HTML page that shows a function's graphs, its kernels, their times and its memory.
 
-    It is written to `path`, if there is one. To time the kernels, `f` is run a few times, or once if it has
-    effects. No argument is donated. If one is a `ShapeDtypeStruct`, nothing is timed.
+    To time the kernels, `f` is run a few times, or once if it has effects. No argument is donated.
 
-    >>> page = visualize(lambda x: (x * x).sum(), zyxf.numpy.ones(8), path="squares.html")
+    Args:
+        f: The function.
+        *args: Its arguments. If one is a `ShapeDtypeStruct`, nothing is timed.
+        path: A file to write the page to.
+        **kwargs: Its keyword arguments.
+
+    Returns:
+        A `Page`, which shows itself in a notebook.
+
+    Example:
+        >>> page = zyxf.debug.visualize(lambda x: (x * x).sum(), jnp.ones(8), path="squares.html")
+        >>> page.path.name
+        'squares.html'
     """
     from zyxf.debug.drawing.subject import subject_of
     from zyxf.debug.page.contents import contents_of

@@ -24,13 +24,26 @@ def initialize(
     *,
     coordinator_address: None = None,
 ) -> None:
-    """Join the processes that `mpiexec` started, as the axis `axis_name`. With no launcher it has one member.
+    """Join the processes that `mpiexec` started into one job, which collectives see as a named axis.
 
-    Each rank gets a GPU by its rank on its host. From now on, an uncaught exception ends the whole job.
-    `num_processes` and `process_id`, if they are given, must be what the launcher made them.
+    With no launcher, the job has one process. Each rank gets a GPU by its rank on its host. From now on, an
+    uncaught exception ends the whole job.
 
-    >>> zyxf.distributed.initialize(axis_name="ranks")
-    >>> gradients = lax.pmean(gradients, "ranks")
+    Args:
+        axis_name: The name to give to collectives such as `lax.pmean`.
+        num_processes: If it is given, it is checked against the launcher's number of processes.
+        process_id: If it is given, it is checked against this process's rank.
+        local_device_ids: Not supported. Choose a rank's device with `ZYXF_DEVICE`.
+        coordinator_address: Not supported, since the ranks come from MPI.
+
+    Example:
+        >>> zyxf.distributed.initialize(axis_name="ranks")
+        >>> params = zyxf.distributed.broadcast(jnp.zeros(()))
+        >>> batch = zyxf.distributed.shard(jnp.array([1.0, 3.0]))
+        >>> gradient = zyxf.grad(lambda w: jnp.mean((batch - w) ** 2))(params)
+        >>> print(lax.pmean(gradient, "ranks"))
+        -4.0
+        >>> zyxf.distributed.shutdown()
     """
     # JAX takes an address first.
     if coordinator_address is not None or (isinstance(axis_name, str) and ":" in axis_name):
@@ -58,11 +71,12 @@ def initialize(
 
 
 def is_initialized() -> bool:
+    """Whether this process is in a job: `initialize` has been called, and `shutdown` has not since."""
     return world.current is not None
 
 
 def shutdown() -> None:
-    """Wait for the other ranks, and unbind the axis. Exit does this too."""
+    """Leave the job, after waiting for the other ranks. Its axis name is then unbound. Exit does this too."""
     if (joined := world.current) is not None:
         # In a `finally`, waiting would hold back the exception that is to end the job.
         if joined.thread is not None and sys.exception() is None:

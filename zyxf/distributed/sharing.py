@@ -20,11 +20,14 @@ def _joined(name: str) -> world.World:
 
 
 def broadcast(tree: Any, root: int = 0) -> Any:
-    """Rank `root`'s pytree, on every rank. Each passes one with the same structure, shapes and dtypes.
+    """Copy a pytree from one rank to all, so that they start with the same parameters. Call it outside `jit`.
 
-    Arrays, NumPy arrays and Python numbers each come back as what they were. Call it outside `jit`.
+    Args:
+        tree: On every rank, a pytree with the same structure, shapes and dtypes.
+        root: The rank whose values are sent.
 
-    >>> parameters = zyxf.distributed.broadcast(parameters)
+    Returns:
+        The root's pytree. Arrays, NumPy arrays and Python numbers each come back as what they were.
     """
     joined = _joined("broadcast")
     if not 0 <= operator.index(root) < joined.size:
@@ -77,11 +80,16 @@ def _like(leaf: Any, contents: np.ndarray) -> Any:
 
 
 def shard(batch: Any, axis: int = 0) -> Any:
-    """This rank's equal part of each array in a pytree, along `axis`. Rank 0 gets the first.
+    """Take this rank's equal part of a batch that every rank holds. Rank 0 gets the first.
 
-    It works within `jit` too, and within a `vmap` that has the axis's name.
+    It works within `jit` too, and within a `vmap` that has the job's axis name.
 
-    >>> images, labels = zyxf.distributed.shard((images, labels))
+    Args:
+        batch: A pytree of arrays.
+        axis: The axis to split. Its size must be a multiple of the number of ranks.
+
+    Returns:
+        A pytree of this rank's slices.
     """
     name = _joined("shard").axis_name
     size, index = lax.axis_size(name), lax.axis_index(name)

@@ -1,4 +1,4 @@
-"""What JAX keeps under this name."""
+"""The functions of `jax.experimental` that zyxf has."""
 
 from zyxf.transforms.effects.callbacks import io_callback
 

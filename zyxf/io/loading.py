@@ -31,18 +31,49 @@ def _file(path: str | os.PathLike[str]) -> Path:
 
 
 def metadata(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """A GGUF file's values, as numbers, booleans, strings and lists; or another file's strings."""
+    """Read the metadata of a file that `load` can read, without reading its arrays.
+
+    Args:
+        path: A safetensors, GGUF or npz file, a shard index, or a model's folder.
+
+    Returns:
+        A dict. A GGUF file's values are numbers, bools, strings and lists, and the other formats' are
+        strings.
+
+    Example:
+        >>> zyxf.io.save("state.safetensors", {"w": jnp.ones(2)}, metadata={"epoch": "3"})
+        >>> zyxf.io.metadata("state.safetensors")
+        {'epoch': '3'}
+    """
     file = _file(path)
     with prefixing_errors(f"Cannot load {file}"), reading() as sources:
         return formats.read(sources, file).metadata
 
 
 def load(path: str | os.PathLike[str], *, like: Any = ..., mmap: bool = False) -> Any:
-    """The arrays of a safetensors, GGUF or npz file, or of a shard index or a model's folder, by name.
+    """Read the arrays of a checkpoint or of a model's weights. Nothing is ever unpickled.
 
-    With `like`, a pytree of arrays, numbers or `ShapeDtypeStruct`s, the result has that structure, and each
-    leaf must match. The arrays own their bytes. With `mmap=True` they are views of the file instead, which
-    are read only as they are used; nothing may then write to that file.
+    Unless `enable_x64` is on, 64-bit arrays are narrowed to 32 bits. If that rounds a value, it warns, or
+    with `like` raises.
+
+    Args:
+        path: A safetensors, GGUF or npz file, a shard index, or a model's folder. A file's format is told by
+            its contents.
+        like: A pytree of arrays, numbers or `ShapeDtypeStruct` objects, whose structure the result is to
+            have. Its names, shapes and dtypes must match the file's.
+        mmap: Whether the arrays are views of the file, which are read only as they are used. Nothing may then
+            write to that file. Otherwise they own their bytes.
+
+    Returns:
+        A dict of the arrays by name, or a pytree like `like`.
+
+    Example:
+        >>> model = nn.Linear(4, 2, key=random.key(0))
+        >>> zyxf.io.save("model.safetensors", model)
+        >>> sorted(zyxf.io.load("model.safetensors"))
+        ['bias', 'weight']
+        >>> zyxf.io.load("model.safetensors", like=model)
+        Linear(weight=float32[2,4], bias=float32[2])
     """
     file = _file(path)
     with prefixing_errors(f"Cannot load {file}"), reading(mmap) as sources:

@@ -16,10 +16,23 @@ from zyxf.io.names import tensor_names
 
 
 def save(path: str | os.PathLike[str], tree: Any, *, metadata: Mapping[str, str] | None = None) -> None:
-    """Write a pytree of arrays and numbers to a file. `load(path, like=tree)` restores it.
+    """Write a pytree of arrays and numbers to a file. `load(path, like=tree)` restores every bit of it.
 
-    The format is npz if that is the suffix, and otherwise safetensors. A leaf's name is its path, such as
-    `layers.0.weight`. If the save fails or is killed, an earlier file at `path` stays whole.
+    If the save fails or is killed, an earlier file at `path` stays whole.
+
+    Args:
+        path: The file. The format is npz if that is the suffix, and otherwise safetensors. The suffix of
+            another format, such as `.pt`, is refused.
+        tree: The pytree, such as a model with its optimiser's state. Each leaf is stored under its path, such
+            as `layers.0.weight`. Static data is not stored.
+        metadata: Strings to store beside the arrays, which `zyxf.io.metadata` reads.
+
+    Example:
+        >>> state = {"layers": [jnp.arange(3.0)], "step": 7}
+        >>> zyxf.io.save("state.safetensors", state)
+        >>> restored = zyxf.io.load("state.safetensors", like=state)
+        >>> print(restored["layers"][0], restored["step"])
+        [0. 1. 2.] 7
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"save takes the path first and then the tree, but got {type(path).__name__} first.")

@@ -26,17 +26,28 @@ from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Buffer, Register, Type
 
 
-def _function(op: ScalarOp, arity: int = 1) -> Callable[..., Value]:
+def _function(op: ScalarOp, summary: str, arity: int = 1) -> Callable[..., Value]:
     def method(self: "Builder", *operands: Any) -> Value:
         if len(operands) != arity:
             raise self._recorder.error(f"{op.name} takes {arity} operands, but got {len(operands)}.")
         return lanewise(self._recorder, op, *operands)
 
+    method.__doc__ = summary
     return method
 
 
 class Builder:
-    """A kernel's function describes one work-item, which is number `item` in the group at `group`."""
+    """The first argument of a function under `define`, with which it describes what one work-item does.
+
+    Python's `if` and `for` run once, as the kernel is built. `when`, `range`, `spread` and `loop_while` run
+    on the device. The mathematical functions take scalars or vectors.
+
+    Attributes:
+        item: This work-item's number within its work-group.
+        group: This work-group's number, or a tuple of numbers if the grid has several axes.
+        groups: The number of work-groups, or the grid's shape.
+        group_size: The number of work-items in each work-group.
+    """
 
     def __init__(self, recorder: Recorder, grid: Shape) -> None:
         self._recorder = recorder
@@ -51,7 +62,7 @@ class Builder:
         self.group_size = recorder.group_size
 
     def variable(self, initial: Any, dtype: Any = None) -> Variable:
-        """A scalar or a vector that loops and branches can change."""
+        """Make a scalar or a vector that the device's loops and branches can change, with `+=` or `set`."""
         recorder, shape = self._recorder, initial.shape if isinstance(initial, Value) else ()
         lanes = lanes_of(recorder, initial)
         dtype = arithmetic.common_dtype(*lanes) if dtype is None else element_dtype(dtype)
@@ -62,6 +73,7 @@ class Builder:
         return variable
 
     def vector(self, *lanes: Any) -> Value:
+        """Join scalars, or shorter vectors, into one vector of their common dtype."""
         recorder = self._recorder
         scalars = [x for lane in lanes for x in lanes_of(recorder, lane)]
         if not scalars:
@@ -70,11 +82,14 @@ class Builder:
         return Value(recorder, [arithmetic.convert(recorder, x, dtype) for x in scalars], (len(scalars),))
 
     def local(self, shape: Any, dtype: Any = np.float32) -> Ref:
-        """An array that the group shares. Its elements are undefined until they are stored."""
+        """Make an array in local (shared) memory, one for each work-group. It starts undefined."""
         return self._array("a local array", shape, dtype, "local")
 
     def registers(self, shape: Any, dtype: Any = np.float32, fill: Any = 0) -> Ref:
-        """An array of this work-item's own. Index it with Python's ints, or a GPU moves it to memory."""
+        """Make an array private to this work-item, with `fill` in every element.
+
+        Index it with Python's ints, or a GPU moves it from registers to memory.
+        """
         array = self._array("an array of registers", shape, dtype, "register")
         for index in np.ndindex(*map(int, array.shape)):
             array[index] = fill
@@ -98,7 +113,10 @@ class Builder:
         return PythonBlock(self._recorder, is_loop=True).iterating(steps)
 
     def spread(self, shape: Any) -> Iterator[Any]:
-        """A loop in which the group shares out an extent's indices, or a shape's tuples of them."""
+        """A loop on the device in which the work-items of a group share out the indices below a size.
+
+        Given a shape, it yields tuples of indices.
+        """
         if not isinstance(shape, tuple | list):
             return self.range(self.item, shape, self.group_size)
 
@@ -130,9 +148,11 @@ class Builder:
         return self._reduce(scalar.ADD, x, "k.group_sum")
 
     def group_max(self, x: Any) -> Value:
+        """The maximum of a scalar, or of every lane of a vector, over the group. Every work-item gets it."""
         return self._reduce(scalar.MAX, x, "k.group_max")
 
     def group_min(self, x: Any) -> Value:
+        """The minimum of a scalar, or of every lane of a vector, over the group. Every work-item gets it."""
         return self._reduce(scalar.MIN, x, "k.group_min")
 
     def _reduce(self, op: ScalarOp, x: Any, name: str) -> Value:
@@ -148,24 +168,51 @@ class Builder:
         return Value(recorder, [arithmetic.from_register(recorder, total)])
 
     def accumulator(self, shape: tuple[int, int]) -> Accumulator:
-        """Float32 zeros for `mma` to add to. Iterating gives this work-item's (row, column, variable)s."""
+        """Make a float32 matrix of zeros, held in the group's registers, for `mma` to add to.
+
+        Iterating over it gives `(row, column, variable)` for each element that this work-item holds.
+        """
         return Accumulator(self._recorder, self._fixed(shape, "an accumulator"))
 
     def mma(self, sums: Accumulator, left: Any, right: Any, *, tf32: bool = False) -> None:
-        """The group adds `left @ right` to `sums`. Tensor cores take float32 only if `tf32` may round it."""
+        """Add the matmul `left @ right` to the accumulator `sums`. The whole group must call it.
+
+        It uses tensor cores where there are any, but for float32 only if `tf32` lets them round the operands.
+        """
         if not isinstance(sums, Accumulator):
             raise self._recorder.error(f"k.mma adds to a k.accumulator, but got {sums!r}.")
         left, right = (x[:, :] if isinstance(x, Ref) and x.ndim == 2 else x for x in (left, right))
         sums.add_product(left, right, bool(tf32))
 
     def where(self, condition: Any, x: Any, y: Any) -> Value:
+        """`x` where `condition` holds and `y` elsewhere, for scalars or for each lane of vectors."""
         return lanewise(self._recorder, arithmetic.select, condition, x, y)
 
-    maximum, minimum, atan2 = (_function(op, 2) for op in (scalar.MAX, scalar.MIN, scalar.ATAN2))
-    sqrt, rsqrt, cbrt = map(_function, (scalar.SQRT, scalar.RSQRT, scalar.CBRT))
-    exp, expm1, log, log1p = map(_function, (scalar.EXP, scalar.EXPM1, scalar.LOG, scalar.LOG1P))
-    sin, cos, tan = map(_function, (scalar.SIN, scalar.COS, scalar.TAN))
-    asin, acos, atan = map(_function, (scalar.ASIN, scalar.ACOS, scalar.ATAN))
-    sinh, cosh, tanh = map(_function, (scalar.SINH, scalar.COSH, scalar.TANH))
-    sigmoid, erf, erfc = map(_function, (scalar.SIGMOID, scalar.ERF, scalar.ERFC))
-    floor, ceil, rint, sign = map(_function, (scalar.FLOOR, scalar.CEIL, scalar.RINT, scalar.SIGN))
+    maximum = _function(scalar.MAX, "The greater of two values, or NaN if either is NaN.", arity=2)
+    minimum = _function(scalar.MIN, "The lesser of two values, or NaN if either is NaN.", arity=2)
+    atan2 = _function(
+        scalar.ATAN2, "Given `y` and `x`, the angle of the point `(x, y)`, in radians.", arity=2
+    )
+    sqrt = _function(scalar.SQRT, "The square root of a value.")
+    rsqrt = _function(scalar.RSQRT, "The reciprocal of a value's square root.")
+    cbrt = _function(scalar.CBRT, "The real cube root of a value.")
+    exp = _function(scalar.EXP, "e to the power of a value.")
+    expm1 = _function(scalar.EXPM1, "`exp(x) - 1`, accurate near 0.")
+    log = _function(scalar.LOG, "The natural logarithm of a value.")
+    log1p = _function(scalar.LOG1P, "`log(1 + x)`, accurate near 0.")
+    sin = _function(scalar.SIN, "The sine of an angle in radians.")
+    cos = _function(scalar.COS, "The cosine of an angle in radians.")
+    tan = _function(scalar.TAN, "The tangent of an angle in radians.")
+    asin = _function(scalar.ASIN, "The arc sine of a value, in radians.")
+    acos = _function(scalar.ACOS, "The arc cosine of a value, in radians.")
+    atan = _function(scalar.ATAN, "The arc tangent of a value, in radians.")
+    sinh = _function(scalar.SINH, "The hyperbolic sine of a value.")
+    cosh = _function(scalar.COSH, "The hyperbolic cosine of a value.")
+    tanh = _function(scalar.TANH, "The hyperbolic tangent of a value.")
+    sigmoid = _function(scalar.SIGMOID, "The logistic function, `1 / (1 + exp(-x))`.")
+    erf = _function(scalar.ERF, "The error function of a value.")
+    erfc = _function(scalar.ERFC, "`1 - erf(x)`, accurate for large `x`.")
+    floor = _function(scalar.FLOOR, "A float rounded down to a whole number.")
+    ceil = _function(scalar.CEIL, "A float rounded up to a whole number.")
+    rint = _function(scalar.RINT, "A float rounded to the nearest whole number, with ties to the even one.")
+    sign = _function(scalar.SIGN, "-1 for a negative value, and 1 for a positive one. Zeros and NaN stay.")

@@ -29,8 +29,9 @@ def exact_key(value: Any) -> Any:
 
 
 class Kernel(abc.ABC):
-    """Call it with arrays by position, and with static parameters by keyword.
+    """A kernel of your own, as `define` and `from_template` return it: a function of arrays.
 
+    Call it with arrays by position, and with static parameters by keyword, alone or under `jit` and `vmap`.
     It is built once for each set of argument types and parameters.
     """
 

@@ -21,16 +21,29 @@ from zyxf.lower.user.placing import UserProgram
 
 
 def define(*, results: Any, groups: Any, group_size: Any = 128) -> Callable[[Callable[..., None]], Kernel]:
-    """Makes a kernel of a function that takes a `Builder`, the arguments, and then the results to fill.
+    """A decorator that turns a Python function into a kernel for every device.
 
-    The function's keyword-only parameters are static. `results` has a shape and a dtype, or is a tuple of
-    such; `groups` is a count or a shape. Any of the three may be a function of the arguments' types, and of
-    the static parameters that it names.
+    The function describes one work-item. It takes a `Builder`, the arguments, the results to fill, and after
+    a `*` any static parameters. It runs once for each set of types and parameters, to record the kernel.
 
-    >>> @kernel.define(results=lambda x: x, groups=1)
-    ... def scaled(k, x, y, *, factor=2):
-    ...     for i in k.spread(x.size):
-    ...         y[i] = x[i] * factor
+    Each of the three options may also be a function of the arguments' types, and of the static parameters
+    that it names.
+
+    Args:
+        results: Something with the result's `shape` and `dtype`, or a tuple of such for several results.
+        groups: How many work-groups to launch, as a count or a shape.
+        group_size: The number of work-items in each group.
+
+    Returns:
+        A decorator that makes a `Kernel`.
+
+    Example:
+        >>> @zyxf.kernel.define(results=lambda x: x, groups=1)
+        ... def scaled(k, x, y, *, factor=2):
+        ...     for i in k.spread(x.size):
+        ...         y[i] = x[i] * factor
+        >>> print(scaled(jnp.arange(3.0), factor=10))
+        [ 0. 10. 20.]
     """
     return lambda function: _BuiltKernel(function, results, groups, group_size)
 

@@ -50,15 +50,31 @@ class Registration:
 def register(
     pattern: Function, implementation: Function, example_args: Sequence[Any], where: Function | None = None
 ) -> Registration:
-    """Let compiled programs use `implementation` wherever they take the steps that `pattern` takes.
+    """Offer your own implementation of a function, wherever a compiled program takes that function's steps.
 
-    Both are pure functions of the same arrays. `example_args` shows the steps, and a match may have other
-    shapes, ranks and dtypes: `where` gets a `ShapeDtypeStruct` for each array, and says whether
-    `implementation` takes them. If the examples are arrays, and not `ShapeDtypeStruct`s, the two functions
-    are run on them and must agree within rounding. So must their gradients, if both have one.
+    Args:
+        pattern: A pure function of arrays, whose steps are to be looked for.
+        implementation: A pure function of the same arrays that gives the same result, such as a kernel.
+        example_args: Arguments that show the steps. A match may have other shapes, ranks and dtypes. If these
+            are arrays, and not `ShapeDtypeStruct` objects, both functions are run on them and must agree
+            within rounding. So must their gradients, if both have one.
+        where: Takes a `ShapeDtypeStruct` for each array of a match, and says whether `implementation` accepts
+            them.
 
-    >>> with register(rms_norm, fused_norm, (x, weight), where=lambda x, weight: weight.ndim == 1):
-    ...     jit(model)(parameters, tokens)
+    Returns:
+        An object whose `remove()` withdraws the implementation. As a context manager, it does so at the end
+        of the block.
+
+    Example:
+        >>> def gate(x):
+        ...     return x * jnp.tanh(x)
+        >>> @zyxf.kernel.define(results=lambda x: x, groups=1)
+        ... def gate_kernel(k, x, y):
+        ...     for i in k.spread(x.size):
+        ...         y[i] = x[i] * k.tanh(x[i])
+        >>> with zyxf.kernel.register(gate, gate_kernel, (jnp.arange(4.0),), where=lambda x: x.ndim == 1):
+        ...     print(f"{zyxf.jit(lambda x: (x * jnp.tanh(x)).sum())(jnp.ones(2)):.3f}")
+        1.523
     """
     for function in (pattern, implementation, *([] if where is None else [where])):
         require_callable(function, "register")

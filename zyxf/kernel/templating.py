@@ -25,15 +25,30 @@ def from_template(
     parameters: Mapping[str, Any] | None = None,
     functions: str | Mapping[str, str] = "",
 ) -> Kernel:
-    """A kernel whose statements are the Jinja template `source`. zyxf writes the signature around them.
+    """Make a kernel from CUDA or OpenCL statements, given as a Jinja template.
 
-    `source` is one text for both back ends, or a dict with the keys "cuda", "opencl" or both. So is
-    `functions`, which goes before the kernel. `arrays` names the arguments and then the results, and
-    `parameters` gives each static parameter its default. The rest are as for `define`.
+    zyxf writes the signature around them. Nothing checks their accesses, and the numpy device cannot run
+    them.
 
-    >>> double = kernel.from_template(
-    ...     "double", "{{ y }}[{{ group }}] = 2 * {{ x }}[{{ group }}];",
-    ...     arrays=["x", "y"], results=lambda x: x, groups=lambda x: x.size, group_size=1)
+    Args:
+        name: The kernel's name, for messages and profiles.
+        source: The statements: one text for both back ends, or a dict with the keys "cuda", "opencl" or both.
+        arrays: The names that the template gives to the arguments, and then to the results.
+        results: As for `define`.
+        groups: As for `define`.
+        group_size: As for `define`.
+        parameters: The default of each static parameter, by name.
+        functions: A second template, in the same form as `source`, that goes before the kernel.
+
+    Returns:
+        A `Kernel`.
+
+    Example:
+        >>> double = zyxf.kernel.from_template(
+        ...     "double", "{{ y }}[{{ group }}] = 2 * {{ x }}[{{ group }}];",
+        ...     arrays=["x", "y"], results=lambda x: x, groups=lambda x: x.size, group_size=1)
+        >>> zyxf.eval_shape(double, jnp.ones(4)).shape
+        (4,)
     """
     bodies, helpers = _by_dialect(source, "source"), _by_dialect(functions, "functions")
     if isinstance(functions, Mapping) and not helpers.keys() <= bodies.keys():

@@ -9,7 +9,7 @@ from zyxf.transforms.arguments import name_of
 
 
 class TraceAnnotation:
-    """Names a block in the trace. The keywords are shown beside it."""
+    """A context manager that names a block in the profiler's trace. The keywords are shown beside it."""
 
     def __init__(self, name: str, **details: Any) -> None:
         self._new_span = functools.partial(timeline.span, "annotation", name, details=details)
@@ -30,7 +30,7 @@ class StepTraceAnnotation(TraceAnnotation):
 def annotate_function(
     func: Callable[..., Any], name: str | None = None, **details: Any
 ) -> Callable[..., Any]:
-    """`func`, with each call named in the trace."""
+    """Wrap `func` so that each call is named in the profiler's trace, by `name` or else by its own."""
 
     @functools.wraps(func)
     def annotated(*args: Any, **kwargs: Any) -> Any:

@@ -24,10 +24,9 @@ def start_trace(
     create_perfetto_trace: bool = False,
     profiler_options: None = None,
 ) -> Profile:
-    """Record until `stop_trace`, which fills in the profile that this returns.
+    """Start the profiler, where a `with trace(...)` block does not fit. It takes the same arguments.
 
-    Meanwhile the host waits for each kernel, so the program is slower. What `create_perfetto_trace` asks for
-    always holds: that is the trace's one format.
+    It returns a `Profile`, which `stop_trace` fills in.
     """
     if create_perfetto_link or profiler_options is not None:
         raise NotImplementedError(
@@ -47,7 +46,7 @@ def start_trace(
 
 
 def stop_trace() -> None:
-    """Print the table, and write `<log_dir>/plugins/profile/<time>/perfetto_trace.json.gz`."""
+    """Stop the profiler, print its table, and write its trace under the `log_dir` of `start_trace`."""
     with _lock:
         if not _running or timeline.recording is None:
             raise RuntimeError("The profiler is not recording. Call start_trace first.")
@@ -65,11 +64,28 @@ def trace(
     create_perfetto_trace: bool = False,
     profiler_options: None = None,
 ) -> Iterator[Profile]:
-    """Record a block, as `start_trace` and `stop_trace` would.
+    """Profile a block: time each kernel on its device, and each compile.
 
-    >>> with zyxf.profiler.trace("profiles") as profile:
-    ...     step(parameters, batch)
-    >>> profile.kernels[0].line
+    At the end it prints a table, and writes `<log_dir>/plugins/profile/<time>/perfetto_trace.json.gz`, which
+    Perfetto opens. Meanwhile the host waits for each kernel, so the program is slower.
+
+    Args:
+        log_dir: The folder to write in. It is made if it is missing.
+        create_perfetto_link: Not supported, so it must be False.
+        create_perfetto_trace: Has no effect, since that is the trace's one format.
+        profiler_options: Not supported, so it must be None.
+
+    Yields:
+        A `Profile`, which is filled in when the block ends.
+
+    Example:
+        >>> step = zyxf.jit(lambda x: jnp.tanh(x).sum())
+        >>> with zyxf.profiler.trace("profiles") as profile:
+        ...     y = step(jnp.ones(100))
+        Kernels: ...
+        Trace: .../perfetto_trace.json.gz
+        >>> profile.kernels[0].calls
+        1
     """
     profile = start_trace(log_dir, create_perfetto_link, create_perfetto_trace, profiler_options)
     try:

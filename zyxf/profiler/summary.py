@@ -32,15 +32,21 @@ class KernelTotal(NamedTuple):
 
 @dataclasses.dataclass
 class Profile:
-    """What was recorded, once the profiler has stopped. It prints as a table."""
+    """What the profiler recorded, once it has stopped. It prints as a table.
 
-    # Of the trace.
+    Args:
+        path: The trace's file.
+        kernels: A total for each kernel, the slowest first. Each has its `name`, `calls`, `seconds`,
+            `nbytes`, `flops`, and the Python `line` that gave it the most work.
+        compile_seconds: The time of each phase of compiling, the slowest first.
+    """
+
     path: Path
-    # Both have the slowest first.
     kernels: list[KernelTotal] = dataclasses.field(default_factory=list)
     compile_seconds: dict[str, float] = dataclasses.field(default_factory=dict)
 
     def add(self, measures: Sequence[Measure]) -> None:
+        """Fill in the totals from a recording's measurements. `stop_trace` calls it."""
         calls: dict[tuple[str, tuple[SourceLine, ...]], list[Measure]] = defaultdict(list)
         phases: dict[str, float] = defaultdict(float)
         for measure in measures:

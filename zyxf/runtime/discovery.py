@@ -111,9 +111,18 @@ def show_device(device: Device) -> None:
 
 
 def devices(backend: str | None = None) -> list[Device]:
-    """The devices of a back end ("cuda", "opencl", "numpy") or of a platform ("gpu", "cpu").
+    """List the devices that zyxf can compute on.
 
-    With no argument, those of the default device's back end. The default device comes first.
+    Args:
+        backend: A back end ("cuda", "opencl" or "numpy") or a platform ("gpu" or "cpu"). None is the default
+            device's back end, with that device first.
+
+    Returns:
+        A list of `Device` objects. If there would be none, it raises `DeviceError` with the reason.
+
+    Example:
+        >>> [str(device) for device in zyxf.devices("numpy")]
+        ['numpy:0']
     """
     if backend in ("cpu", "gpu"):
         for name in dict.fromkeys([default_device().backend, *BACKENDS]):
@@ -137,12 +146,12 @@ def local_devices(process_index: int | None = None, backend: str | None = None) 
 
 
 def device_count(backend: str | None = None) -> int:
-    """The length of `devices(backend)`."""
+    """The number of devices that `devices(backend)` lists."""
     return len(devices(backend))
 
 
 def local_device_count(backend: str | None = None) -> int:
-    """The length of `local_devices(backend=backend)`."""
+    """The number of devices that this process can see. It equals `device_count(backend)`."""
     return len(local_devices(backend=backend))
 
 
@@ -153,7 +162,7 @@ def process_count(backend: str | None = None) -> int:
 
 
 def process_index(backend: str | None = None) -> int:
-    """This process's rank in that job, or else 0."""
+    """This process's rank in the job that `distributed.initialize` joined, or else 0."""
     return world.current.rank if process_count(backend) > 1 and world.current else 0
 
 

@@ -60,7 +60,11 @@ class Executable(ABC):
 
 
 class Device(ABC):
-    """Something that computes. `backend` is "cuda", "opencl" or "numpy"; `platform` is "gpu" or "cpu"."""
+    """A GPU, a CPU, or the NumPy evaluator: a place where arrays lie and programs run.
+
+    `zyxf.devices()` lists them. `backend` is "cuda", "opencl" or "numpy", `platform` is "gpu" or "cpu", `id`
+    is the number within the back end, and `device_kind` is the hardware's name.
+    """
 
     backend: str
     platform: str
@@ -77,13 +81,15 @@ class Device(ABC):
 
     @abstractmethod
     def upload(self, contents: np.ndarray) -> Buffer:
-        """A buffer with these contents, which the caller will never change."""
+        """Copy host data into a buffer on this device. The caller must never change `contents` afterwards."""
 
     @abstractmethod
-    def duplicate(self, buffer: Any) -> Buffer: ...
+    def duplicate(self, buffer: Any) -> Buffer:
+        """A new buffer on this device with the contents of `buffer`."""
 
     @abstractmethod
-    def compile(self, graph: Graph, donated: frozenset[int]) -> Executable: ...
+    def compile(self, graph: Graph, donated: frozenset[int]) -> Executable:
+        """Make a graph ready to run here. A run may overwrite the inputs at the positions `donated`."""
 
     @abstractmethod
     def synchronize(self) -> None:
@@ -94,7 +100,7 @@ class Device(ABC):
         """Give back the pooled memory that no array is using."""
 
     def facts(self) -> list[str]:
-        """Its driver and its limits, for a log."""
+        """Lines that describe this device's driver and its limits, for a log."""
         return []
 
     def __str__(self) -> str:
