@@ -1,6 +1,7 @@
 """The API reference: one page for each public module, from its `__all__`."""
 
 import inspect
+import sys
 from collections.abc import Iterator
 from types import ModuleType
 
@@ -20,11 +21,11 @@ def public_modules(module: ModuleType) -> Iterator[ModuleType]:
 
 def pages(modules: list[ModuleType]) -> dict[str, str]:
     """Each module's page, in reStructuredText, by the module's name."""
-    indexed: set[type] = set()
+    indexed: set[tuple[str, type]] = set()
     return {module.__name__: page(module, indexed) for module in modules}
 
 
-def page(module: ModuleType, indexed: set[type]) -> str:
+def page(module: ModuleType, indexed: set[tuple[str, type]]) -> str:
     """A table of the module's names, and then each one's docstring."""
     members = {name: getattr(module, name) for name in sorted(module.__all__, key=str.lower)}
     submodules = [member.__name__ for member in members.values() if inspect.ismodule(member)]
@@ -41,17 +42,19 @@ def page(module: ModuleType, indexed: set[type]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def entry(name: str, member: object, indexed: set[type]) -> str:
+def entry(name: str, member: object, indexed: set[tuple[str, type]]) -> str:
     if not is_ours(member):
         # Another library's docstring is not ours to print.
-        shown = f"{member.__module__}.{member.__qualname__}" if type(member) is type else repr(member)
+        package = package_of(member)
+        has_that_name = getattr(sys.modules.get(package), name, ...) is member
+        shown = f"{package}.{name}" if has_that_name else repr(member)
         return directive(f"py:data:: {name}", [], [f"Is ``{shown}``."])
     if inspect.isclass(member):
         options = [":members:", ":undoc-members:", f":inherited-members: {STANDARD_BASES}"]
         # Two modules may export a class, but the index can hold it only once.
-        if member in indexed:
+        if (name, member) in indexed:
             options.append(":no-index:")
-        indexed.add(member)
+        indexed.add((name, member))
         return directive(f"autoclass:: {name}", [*options, ":special-members: __call__"], [])
     if callable(member):
         return directive(f"autofunction:: {name}", [], [])
@@ -59,8 +62,12 @@ def entry(name: str, member: object, indexed: set[type]) -> str:
     return directive(f"py:data:: {name}", [], str(GoogleDocstring(inspect.getdoc(member) or "")).splitlines())
 
 
+def package_of(member: object) -> str:
+    return (getattr(member, "__module__", None) or "").partition(".")[0]
+
+
 def is_ours(member: object) -> bool:
-    return getattr(member, "__module__", "").partition(".")[0] == "zyxf"
+    return package_of(member) == "zyxf"
 
 
 def directive(head: str, options: list[str], body: list[str]) -> str:
