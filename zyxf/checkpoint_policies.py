@@ -4,8 +4,8 @@ A policy chooses among the checkpoint's own operations. It does not look inside 
 """
 
 from zyxf.graph.array_ops import MATMUL
-from zyxf.graph.calls import NAMED
-from zyxf.transforms.autodiff.checkpoint import NOTHING_SAVEABLE, Policy
+from zyxf.graph.calls import NAMED, Policy
+from zyxf.transforms.autodiff.checkpoint import NOTHING_SAVEABLE
 
 __all__ = [
     "checkpoint_dots",
@@ -31,7 +31,8 @@ dots_with_no_batch_dims_saveable = checkpoint_dots_with_no_batch_dims = Policy(
 def save_only_these_names(*names: str) -> Policy:
     """A `checkpoint` policy that keeps only the values that `checkpoint_name` gave one of these names."""
     return Policy(
-        f"save_only_these_names{names}", lambda node: node.primitive is NAMED and node.params["name"] in names
+        f"save_only_these_names{names}",
+        lambda node: node.primitive is NAMED and NAMED.params(node)["name"] in names,
     )
 
 
@@ -39,7 +40,7 @@ def save_any_names_but_these(*names: str) -> Policy:
     """A `checkpoint` policy that keeps only the values that `checkpoint_name` gave some other name."""
     return Policy(
         f"save_any_names_but_these{names}",
-        lambda node: node.primitive is NAMED and node.params["name"] not in names,
+        lambda node: node.primitive is NAMED and NAMED.params(node)["name"] not in names,
     )
 
 

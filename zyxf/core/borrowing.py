@@ -157,4 +157,6 @@ def _strided(span: Array, first: int, shape: tuple[int, ...], steps: list[int]) 
             index = ops.add(index, ops.mul(ops.iota(shape, axis, dtypes.INT64), step))
         return [ops.gather(elements, [index], (0,))]
 
-    return apply(calls.JIT, [span], {"body": trace_body(pick, [span.aval], "from_dlpack").graph})[0]
+    return apply(calls.JIT, [span], calls.JitParams(body=trace_body(pick, [span.aval], "from_dlpack").graph))[
+        0
+    ]

@@ -18,7 +18,7 @@ from zyxf.core.tracing import apply, to_array
 from zyxf.graph import dims, dtypes, scalar_ops
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Node, SourceLine, all_nodes
-from zyxf.graph.opaque import EFFECT_CALLBACK, Shapes
+from zyxf.graph.opaque import EFFECT_CALLBACK, CallbackParams, Shapes
 from zyxf.settings import config
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -88,7 +88,9 @@ def check_index(
             ops.gather(ops.reshape(signed, (array.size,)), [first], (0,)),
         )
     verdict = [ops.full((1,), part, signed.dtype) for part in (failed, signed, size, width)]
-    apply(EFFECT_CALLBACK, [ops.concatenate(verdict, 0)], {"function": report, "types": (), "kind": _KIND})
+    apply(
+        EFFECT_CALLBACK, [ops.concatenate(verdict, 0)], CallbackParams(function=report, types=(), kind=_KIND)
+    )
 
 
 def _as_array(index: int) -> Array:
@@ -122,7 +124,7 @@ def first_failure(failed: Array) -> Array:
 
 
 def is_check(node: Node) -> bool:
-    return node.primitive is EFFECT_CALLBACK and node.params["kind"] == _KIND
+    return node.primitive is EFFECT_CALLBACK and EFFECT_CALLBACK.params(node).get("kind") == _KIND
 
 
 def has_checks(graph: Graph) -> bool:

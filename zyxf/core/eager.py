@@ -82,10 +82,11 @@ def _run_primitive(
     committed = committed_device(operands)
     device = committed or default_device()
     if primitive is calls.JIT:
-        body, sizes = params["body"], dict(params.get("sizes", ()))
+        jit = cast(calls.JitParams, params)
+        body, sizes = jit["body"], dict(jit.get("sizes", ()))
         if sizes and first_unmet(conditions(body), sizes) is not None:
-            body, sizes = memoised_specialisation(body, params["sizes"]), {}
-        executable = compiled(body, device, formats=formats_of(operands), autotune=params.get("autotune"))
+            body, sizes = memoised_specialisation(body, jit["sizes"]), {}
+        executable = compiled(body, device, formats=formats_of(operands), autotune=jit.get("autotune"))
         return run_executable(executable, operands, types, committed, sizes)
     is_control_flow = primitive.has_subgraphs or primitive is USER_KERNEL
     is_for_host = device.shares_host_memory or primitive.is_step or primitive.is_collective

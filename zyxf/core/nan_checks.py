@@ -80,5 +80,6 @@ def routine_name(routine: object) -> str:
 def _described(node: Node) -> str:
     name, operands = node.primitive.label(**node.params), node.operands
     if node.primitive is ROUTINE:
-        name, operands = routine_name(node.params["routine"]), operands[node.params["captures"] :]
+        params = ROUTINE.params(node)
+        name, operands = routine_name(params["routine"]), operands[params["captures"] :]
     return f"{name}({', '.join(str(operand.type) for operand in operands)})"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.collectives import ProcessAxis
 from zyxf.graph.dims import REMEDY, Dim, SymbolicDim, provably_le, provably_lt
-from zyxf.graph.nodes import Graph, Node, Primitive, Value, used_values
+from zyxf.graph.nodes import Graph, Node, P, Primitive, Value, used_values
 from zyxf.graph.primitives import Literal
 from zyxf.graph.sizing import graph_sizes, memoised_specialisation
 from zyxf.graph.types import ArrayType
@@ -281,35 +281,43 @@ def owner(operands: Sequence[Array]) -> Trace | None:
     return trace
 
 
-def apply(primitive: Primitive, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+def apply(primitive: Primitive[P], operands: Sequence[Array], params: P) -> list[Array]:
     """Record the primitive, or run it now if no trace owns it."""
     if state.stack or not ONLY_CONCRETE.issuperset(map(type, operands)):
         operands = [live(operand) for operand in operands]
         if (trace := owner(operands)) is not None:
-            if primitive is calls.JIT and "sizes" in params and trace.body is not None:
+            if primitive is calls.JIT and trace.body is not None and params.get("sizes"):
                 # The names mean nothing to the program that this call becomes a part of.
-                params = {"body": memoised_specialisation(params["body"], params["sizes"])}
+                return trace.record(primitive, operands, {"body": _sized_body(cast(calls.JitParams, params))})
             return trace.record(primitive, operands, params)
-    if primitive is calls.ROUTINE:
-        name = routine_name(params["routine"])
-        return as_one_operation(name, lambda *arrays: replay(params["body"], arrays), *operands)
     if isinstance(primitive, calls.Call):
-        if primitive is not calls.JIT:
-            return replay(params["body"], operands)
-        if config.read("debug_nans"):
-            return _run_checking_nans(operands, params)
+        return _run_call(primitive, operands, params)
     return eager.run_primitive(primitive, operands, params)  # type: ignore[arg-type]
 
 
-def _run_checking_nans(operands: Sequence[Any], params: Mapping[str, Any]) -> list[Array]:
+def _run_call(primitive: calls.Call, operands: Sequence[Any], params: Any) -> list[Array]:
+    if primitive is calls.ROUTINE:
+        name = routine_name(params["routine"])
+        return as_one_operation(name, lambda *arrays: replay(params["body"], arrays), *operands)
+    if primitive is not calls.JIT:
+        return replay(params["body"], operands)
+    if config.read("debug_nans"):
+        return _run_checking_nans(operands, params)
+    return eager.run_primitive(primitive, operands, params)
+
+
+def _sized_body(params: calls.JitParams) -> Graph:
+    """A jitted function's body, with the sizes of this call in place of their names."""
+    sizes = params.get("sizes")
+    return memoised_specialisation(params["body"], sizes) if sizes else params["body"]
+
+
+def _run_checking_nans(operands: Sequence[Any], params: calls.JitParams) -> list[Array]:
     """A jitted function under a transform. Unlike an operation, it may not pass on an operand's NaN."""
     with config.override("debug_nans", False):
         results = eager.run_primitive(calls.JIT, operands, params)
     if made_nan(params["body"], results):
-        body = (
-            memoised_specialisation(params["body"], params["sizes"]) if "sizes" in params else params["body"]
-        )
-        raise nan_error(body, operands, "a jitted function under a transform")
+        raise nan_error(_sized_body(params), operands, "a jitted function under a transform")
     return results
 
 
@@ -369,5 +377,5 @@ def to_array(x: Any) -> Array:
             )
         return scalar(x, dtype, weak)
     if isinstance(x, SymbolicDim):
-        return apply(prim.DIMENSION, (), {"dim": x, "dtype": python_scalar_type(0).dtype})[0]
+        return apply(prim.DIMENSION, (), prim.DimensionParams(dim=x, dtype=python_scalar_type(0).dtype))[0]
     raise not_an_array(x)

@@ -1,7 +1,7 @@
 """The primitives whose results combine, or choose among, many elements."""
 
 import functools
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Shape
 from zyxf.graph.dtypes import DType
-from zyxf.graph.nodes import Primitive
+from zyxf.graph.nodes import Node, Primitive
 from zyxf.graph.primitives import require_axes, require_countable
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import ArrayType, other_axes, without_axes
@@ -34,7 +34,21 @@ def _accumulator(op: ScalarOp, dtype: np.dtype) -> np.dtype:
     return dtypes.FLOAT64 if op is scalar.ADD and dtypes.is_float(dtype) else dtypes.arithmetic(dtype)
 
 
-class Reduce(Primitive):
+class Combining:
+    """Marks a primitive that combines elements by the scalar op in its parameter `op`."""
+
+
+def combiner_of(node: Node) -> ScalarOp | None:
+    """The op of a reduction, a scatter or the like. None for any other node, and for a scatter that sets."""
+    return cast("ScalarOp | None", node.params["op"]) if isinstance(node.primitive, Combining) else None
+
+
+class ReduceParams(TypedDict):
+    op: ScalarOp
+    axes: tuple[int, ...]
+
+
+class Reduce(Primitive[ReduceParams], Combining):
     def infer(self, x: ArrayType, *, op: ScalarOp, axes: tuple[int, ...]) -> ArrayType:
         require_axes(self, x, axes)
         op.infer(x, x)
@@ -52,7 +66,12 @@ class Reduce(Primitive):
         return total.astype(x.dtype)
 
 
-class Cumulative(Primitive):
+class CumulativeParams(TypedDict):
+    op: ScalarOp
+    axis: int
+
+
+class Cumulative(Primitive[CumulativeParams], Combining):
     """The inclusive running reduction along an axis."""
 
     def infer(self, x: ArrayType, *, op: ScalarOp, axis: int) -> ArrayType:
@@ -64,7 +83,13 @@ class Cumulative(Primitive):
         return _COMBINERS[op].accumulate(x.astype(wide), axis, wide).astype(x.dtype)
 
 
-class Matmul(Primitive):
+class MatmulParams(TypedDict):
+    dtype: DType
+    # "default", "high" or "highest".
+    precision: str
+
+
+class Matmul(Primitive[MatmulParams]):
     """[*batch, m, k] by [*batch, k, n], accumulated widely and rounded once to `dtype`."""
 
     def infer(self, a: ArrayType, b: ArrayType, *, dtype: DType, precision: str) -> ArrayType:
@@ -106,7 +131,12 @@ def _axes_first(x: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     return x.transpose(*axes, *other_axes(x.ndim, axes))
 
 
-class Gather(Primitive):
+class GatherParams(TypedDict):
+    axes: tuple[int, ...]
+    unique: bool
+
+
+class Gather(Primitive[GatherParams]):
     """Pick from `axes` at the indices, clamped into range. Their shape leads; the other axes follow."""
 
     def infer(self, x: ArrayType, *indices: ArrayType, axes: tuple[int, ...], unique: bool) -> ArrayType:
@@ -122,7 +152,11 @@ class Gather(Primitive):
         return leading[tuple(map(_clamp, indices, leading.shape))]
 
 
-class Scatter(Primitive):
+class ScatterParams(GatherParams):
+    op: ScalarOp | None
+
+
+class Scatter(Primitive[ScatterParams], Combining):
     """Combine updates into the places that a gather would read, skipping those out of range.
 
     With no `op` the last update to a place wins. `unique` promises that no place is named twice.

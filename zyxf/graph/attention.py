@@ -6,20 +6,26 @@ graph `score`, of the raw product and of `extras` such as a mask, which all have
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, NotRequired
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.array_ops import MATMUL, REDUCE
 from zyxf.graph.builder import GraphBuilder
-from zyxf.graph.calls import Call
+from zyxf.graph.calls import Call, CallParams
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.nodes import Graph, KnowsProducers, Node, Primitive, Value, remove_dead_nodes
 from zyxf.graph.scalar_ops import ScalarOp
 
 
-class Composite(Call):
+class AttentionParams(CallParams):
+    score: Graph
+    # Only `ATTENTION_GRADIENTS` has it.
+    slope: NotRequired[Graph]
+
+
+class Composite(Call[AttentionParams]):
     """A call that stays whole until lowering, where a target may do better than its `body`."""
 
     is_call = False
@@ -66,7 +72,7 @@ def recognise_attention(graph: Graph) -> Graph:
 
 def _keeps_rows(node: Node) -> bool:
     if node.primitive is prim.TRANSPOSE:
-        return node.params["permutation"][-1] == node.result.type.ndim - 1
+        return prim.TRANSPOSE.params(node)["permutation"][-1] == node.result.type.ndim - 1
     return node.primitive is prim.RESHAPE and node.result.type.shape[-1:] == node.operands[0].type.shape[-1:]
 
 
@@ -122,7 +128,7 @@ class _Matcher(KnowsProducers):
         shape, broadcast = of.type.shape, self.made_by(spread, prim.BROADCAST)
         if broadcast is None:
             return False
-        sizes = dict(zip(broadcast.params["axes"], broadcast.operands[0].type.shape))
+        sizes = dict(zip(prim.BROADCAST.params(broadcast)["axes"], broadcast.operands[0].type.shape))
         if tuple(sizes.get(axis, 1) for axis in range(len(shape))) != (*shape[:-1], 1):
             return False
         total = self.made_by(self._beneath(broadcast.operands[0], prim.RESHAPE, scalar.STOP_GRADIENT), REDUCE)
@@ -164,7 +170,9 @@ def _keeps_batches(match: _Match, weighted_sum: Node) -> bool:
             axes = _digits_by_axis(digits, view.operands[0].type.shape[:-1])
             if axes is None:
                 return False
-            digits = [digit for axis in view.params["permutation"][:-1] for digit in axes[axis]]
+            digits = [
+                digit for axis in prim.TRANSPOSE.params(view)["permutation"][:-1] for digit in axes[axis]
+            ]
     rows = dims.product(before[:-1])
     for step, count in digits:
         if rows != before[-2] and count != 1:
@@ -207,7 +215,7 @@ def _replacement(weighted_sum: Node, match: _Match) -> Sequence[Node]:
         for view in views:
             reshapes = view.primitive is prim.RESHAPE
             x = (
-                graph.reshape(x, (*view.params["shape"][:-1], x.type.shape[-1]))
+                graph.reshape(x, (*prim.RESHAPE.params(view)["shape"][:-1], x.type.shape[-1]))
                 if reshapes
                 else graph.emit(view.primitive, x, **view.params)
             )

@@ -7,7 +7,7 @@ from typing import Any
 from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim, Shape, provably_lt, resolve_within
 from zyxf.graph.dtypes import DType
-from zyxf.graph.nodes import Graph, Node, Primitive, SourceLine, Value, map_subgraphs, remove_dead_nodes
+from zyxf.graph.nodes import Graph, Node, P, Primitive, SourceLine, Value, map_subgraphs, remove_dead_nodes
 from zyxf.graph.primitives import Literal
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import ArrayType
@@ -21,9 +21,7 @@ class GraphBuilder:
         self.source: SourceLine | None = None
         self._shared: dict[Any, Node] = {}
 
-    def add(
-        self, primitive: Primitive, operands: Sequence[Value], params: Mapping[str, Any]
-    ) -> Sequence[Value]:
+    def add(self, primitive: Primitive[P], operands: Sequence[Value], params: P) -> Sequence[Value]:
         """The results of `primitive`, from a new node or an equal earlier one."""
         types = primitive.result_types([operand.type for operand in operands], params)
         if isinstance(primitive, ScalarOp):

@@ -1,19 +1,28 @@
 """The primitives that run a nested graph once."""
 
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NotRequired, TypedDict, TypeVar
 
 import numpy as np
 
 from zyxf.graph.builder import specialise
 from zyxf.graph.dims import resolve_within
 from zyxf.graph.evaluator import evaluate
-from zyxf.graph.nodes import Graph, Primitive
+from zyxf.graph.nodes import Graph, Node, Primitive
 from zyxf.graph.types import ArrayType
 
 Sizes = tuple[tuple[str, int], ...]
 
 
-class Call(Primitive):
+class CallParams(TypedDict):
+    body: Graph
+
+
+C = TypeVar("C", bound=CallParams)
+
+
+class Call(Primitive[C]):
     """Run `body` on the operands. The kinds of call differ only in how transforms treat them."""
 
     several_results = has_subgraphs = True
@@ -27,7 +36,12 @@ class Call(Primitive):
         return evaluate(body, operands)
 
 
-class Jit(Call):
+class JitParams(CallParams):
+    sizes: NotRequired[Sizes]
+    autotune: NotRequired[bool]
+
+
+class Jit(Call[JitParams]):
     """Its `body` may have named sizes, if `sizes` pairs each name with its value in this call."""
 
     def infer(self, *operands: ArrayType, body: Graph, sizes: Sizes = (), **others: Any) -> list[ArrayType]:
@@ -49,15 +63,66 @@ def require_inputs(primitive: Primitive, body: Graph, operands: tuple[ArrayType,
         primitive.require(False, f"The body takes {expected}", *operands)
 
 
+def body_of(call: Node) -> Graph:
+    params: CallParams = Call.params(call)
+    return params["body"]
+
+
+class CustomJvpParams(CallParams):
+    # From the operands and their tangents to a `Dual` for each result.
+    rule: Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
+    # The user's function. Calls that have the same one have the same derivative, though not the same `rule`.
+    function: NotRequired[Hashable]
+
+
+class TransposableParams(CallParams):
+    # How many of the leading operands are residuals. The others are tangents.
+    residuals: int
+    # From the residuals and the results' cotangents to the cotangents of the tangents.
+    backward: Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
+
+
+class CustomLinearParams(TransposableParams):
+    # The name of the function whose derivative this is.
+    of: str
+
+
+class RoutineParams(CallParams):
+    # A `Routine`, which transforms define.
+    routine: Hashable
+    # How many of the leading operands `body` closed over.
+    captures: int
+
+
+@dataclass(frozen=True, repr=False)
+class Policy:
+    """Says which nodes' results a checkpoint may keep. `zyxf.checkpoint_policies` has them."""
+
+    name: str
+    saves: Callable[[Node], bool]
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class CheckpointParams(CallParams):
+    policy: Policy
+    prevent_cse: bool
+
+
+class NamedParams(CallParams):
+    name: str
+
+
 # A jitted function inside a transform that is not itself under jit. It stays one compiled program.
 JIT = Jit("jit")
-# A function with a forward derivative of its own, given by the parameter `rule`.
-CUSTOM_JVP = Call("custom_jvp")
-# A linear map that cannot be run, only transposed, by the parameter `backward`.
-CUSTOM_LINEAR = Call("custom_linear")
-# A library algorithm, such as a factorisation, whose `routine` has closed-form rules.
-ROUTINE = Call("routine")
+# A function with a forward derivative of its own.
+CUSTOM_JVP: Call[CustomJvpParams] = Call("custom_jvp")
+# A linear map that cannot be run, only transposed.
+CUSTOM_LINEAR: Call[CustomLinearParams] = Call("custom_linear")
+# A library algorithm, such as a factorisation, that has closed-form rules.
+ROUTINE: Call[RoutineParams] = Call("routine")
 # A function that reverse mode runs again, instead of keeping what its `policy` does not save.
-CHECKPOINT = Call("checkpoint")
+CHECKPOINT: Call[CheckpointParams] = Call("checkpoint")
 # The identity, with a `name` that such a policy can pick.
-NAMED = Call("named")
+NAMED: Call[NamedParams] = Call("named")

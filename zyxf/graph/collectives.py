@@ -6,14 +6,15 @@ No vmap maps the position of a `ProcessAxis`, so those nodes stay, and the proce
 """
 
 from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
 from zyxf.graph import array_ops, dtypes
+from zyxf.graph.array_ops import Combining
 from zyxf.graph.dims import Dim
 from zyxf.graph.dtypes import DType
-from zyxf.graph.nodes import Graph, Primitive, all_nodes
+from zyxf.graph.nodes import Graph, Node, Primitive, all_nodes
 from zyxf.graph.scalar_ops import ADD, ScalarOp
 from zyxf.graph.types import ArrayType
 from zyxf.text import describe_array
@@ -42,7 +43,28 @@ def summed_as(dtype: DType) -> np.dtype:
     return dtypes.storage(dtypes.INT32 if wide.itemsize < 4 else wide)
 
 
-class Collective(Primitive):
+class BucketNumber(NamedTuple):
+    """A phase's collectives need only those of earlier phases. Buckets start in the order of these."""
+
+    phase: int
+    # No other bucket of the program has it.
+    number: int
+
+
+class CollectiveParams(TypedDict):
+    axis_name: Hashable
+    # Lowering adds it: collectives with the same one are sent together.
+    bucket: NotRequired[BucketNumber]
+
+
+C = TypeVar("C", bound=CollectiveParams)
+
+
+def collective_params(node: Node) -> CollectiveParams:
+    return Collective.params(node)
+
+
+class Collective(Primitive[C]):
     is_collective = True
     # Set by the runtime. It takes the kind, a description, this process's array, and the place.
     exchange: ClassVar[Callable[[Kind, str, np.ndarray, tuple[int, ...]], np.ndarray]]
@@ -59,13 +81,17 @@ class Collective(Primitive):
             wide = x if dtypes.is_complex(x.dtype) else x.astype(summed_as(x.dtype), copy=False)
             return Collective.exchange(kind, described, wide, axis_name.place).astype(x.dtype, copy=False)
         stack = Collective.exchange(kind, described, x, axis_name.place)
-        return array_ops.REDUCE.evaluate(stack, op=params["op"], axes=(0,)) if "op" in params else stack
+        return array_ops.REDUCE.evaluate(stack, op=params["op"], axes=(0,)) if self is ALL_REDUCE else stack
 
     def kind(self, **params: Any) -> Kind:
         raise NotImplementedError
 
 
-class AllReduce(Collective):
+class AllReduceParams(CollectiveParams):
+    op: ScalarOp
+
+
+class AllReduce(Collective[AllReduceParams], Combining):
     """Every member gets the reduction by `op` of all their values."""
 
     def infer(self, x: ArrayType, position: ArrayType, *, op: ScalarOp, **others: Any) -> ArrayType:
@@ -80,7 +106,12 @@ class AllReduce(Collective):
         return "sum" if params["op"] is ADD else "gather"
 
 
-class AllGather(Collective):
+class SizedCollectiveParams(CollectiveParams):
+    # The number of members.
+    size: Dim
+
+
+class AllGather(Collective[SizedCollectiveParams]):
     """Every member gets all their values, stacked along a new first axis."""
 
     def infer(self, x: ArrayType, position: ArrayType, *, size: Dim, **others: Any) -> ArrayType:
@@ -90,7 +121,7 @@ class AllGather(Collective):
         return "gather"
 
 
-class SumScatter(Collective):
+class SumScatter(Collective[SizedCollectiveParams]):
     """Each member gets the slice at its position, along the first axis, of the sum of all their values."""
 
     def infer(self, x: ArrayType, position: ArrayType, *, size: Dim, **others: Any) -> ArrayType:
@@ -115,6 +146,8 @@ def describe(label: str, dtype: str, shape: tuple[Any, ...]) -> str:
 
 def needs_other_processes(graph: Graph) -> bool:
     if "needs other processes" not in graph.derived:
-        axes = (node.params["axis_name"] for node in all_nodes(graph) if node.primitive.is_collective)
+        axes = (
+            collective_params(node)["axis_name"] for node in all_nodes(graph) if node.primitive.is_collective
+        )
         graph.derived["needs other processes"] = any(isinstance(a, ProcessAxis) and a.size > 1 for a in axes)
     return graph.derived["needs other processes"]

@@ -1,6 +1,6 @@
 """The primitives that run nested graphs many times, or only one of them."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -9,11 +9,23 @@ from zyxf.graph.calls import require_inputs
 from zyxf.graph.dims import Dim
 from zyxf.graph.evaluator import evaluate
 from zyxf.graph.lists import sections
-from zyxf.graph.nodes import Graph, Primitive
+from zyxf.graph.nodes import Graph, Node, Primitive
 from zyxf.graph.types import ArrayType
 
 
-class Scan(Primitive):
+class LoopParams(TypedDict):
+    body: Graph
+    # How many of the leading operands every step reads unchanged.
+    constants: int
+
+
+class ScanParams(LoopParams):
+    length: Dim
+    reverse: bool
+    carries: int
+
+
+class Scan(Primitive[ScanParams]):
     """`body` takes the constants, the carries and a row of each sequence, and gives new carries and rows."""
 
     several_results = has_subgraphs = is_step = True
@@ -53,7 +65,12 @@ class Scan(Primitive):
         return carry + stacks
 
 
-class While(Primitive):
+class WhileParams(LoopParams):
+    condition: Graph
+    names: tuple[str, ...]
+
+
+class While(Primitive[WhileParams]):
     """`condition` and `body` both take the constants and the carries. `names` are the carries' in messages.
 
     A condition that is not a scalar has one element for each lane, along the leading axes of every carry.
@@ -85,7 +102,11 @@ class While(Primitive):
         return carry
 
 
-class Cond(Primitive):
+class CondParams(TypedDict):
+    branches: tuple[Graph, ...]
+
+
+class Cond(Primitive[CondParams]):
     """Runs the branch that an int32, which is in range, picks. All take the other operands."""
 
     several_results = has_subgraphs = is_step = True
@@ -106,3 +127,13 @@ class Cond(Primitive):
 SCAN = Scan("scan")
 WHILE = While("while")
 COND = Cond("cond")
+
+
+def loop_params(loop: Node) -> LoopParams:
+    """What a scan and a while loop both have."""
+    return SCAN.params(loop) if loop.primitive is SCAN else WHILE.params(loop)
+
+
+def carry_count(loop: Node) -> int:
+    """How many of a loop's results are carries. The others are a scan's stacked rows."""
+    return SCAN.params(loop)["carries"] if loop.primitive is SCAN else len(loop.results)

@@ -11,15 +11,13 @@ import numpy as np
 
 from zyxf.graph import dims
 from zyxf.graph import primitives as prim
-from zyxf.graph.array_ops import MATMUL
+from zyxf.graph.array_ops import MATMUL, MatmulParams
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.dims import Dim, Shape, product
 from zyxf.graph.dtypes import DType
 from zyxf.graph.evaluator import evaluate
-from zyxf.graph.nodes import Primitive, Value
+from zyxf.graph.nodes import Node, Primitive, Value
 from zyxf.graph.types import ArrayType
-
-__all__ = ["CONVOLUTION", "WindowGeometry", "decompose", "patches", "span"]
 
 
 class WindowGeometry(NamedTuple):
@@ -43,10 +41,20 @@ def span(count: Dim, step: int) -> Dim:
     return 0 if count == 0 else (count - 1) * step + 1
 
 
-class Convolution(Primitive):
+class ConvolutionParams(MatmulParams):
+    """The result's spatial `shape`, and the fields of a `WindowGeometry`."""
+
+    shape: Shape
+    strides: tuple[int, ...]
+    offsets: Shape
+    input_dilations: tuple[int, ...]
+    kernel_dilations: tuple[int, ...]
+
+
+class Convolution(Primitive[ConvolutionParams]):
     """[groups, batch, *space, in] by [groups, *taps, in, out], giving [groups, batch, *shape, out].
 
-    The kernel is not flipped. Besides a matmul's parameters it has `shape` and a `WindowGeometry`'s fields.
+    The kernel is not flipped.
     """
 
     def infer(
@@ -64,6 +72,22 @@ class Convolution(Primitive):
         inputs = [Value(ArrayType(array.shape, array.dtype)) for array in (x, kernel)]
         result = decompose(graph, functools.partial(graph.emit, MATMUL), *inputs, **params)
         return evaluate(graph.finish(inputs, [result]), [x, kernel])[0]
+
+
+def geometry_of(node: Node) -> WindowGeometry:
+    params = CONVOLUTION.params(node)
+    dilations = params["input_dilations"], params["kernel_dilations"]
+    return WindowGeometry(params["strides"], params["offsets"], *dilations)
+
+
+def contraction_params(node: Node) -> MatmulParams:
+    """The dtype and the precision of a matmul or a convolution."""
+    return CONVOLUTION.params(node) if node.primitive is CONVOLUTION else MATMUL.params(node)
+
+
+def precision_of(node: Node) -> str | None:
+    """None unless it is a matmul or a convolution."""
+    return contraction_params(node)["precision"] if node.primitive in (MATMUL, CONVOLUTION) else None
 
 
 def decompose(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from zyxf.graph import dtypes
-from zyxf.graph.nodes import Graph, Node, Primitive, Value
+from zyxf.graph.nodes import Graph, Node, Primitive, Value, computing_params
 from zyxf.graph.types import ArrayType
 
 # Their reprs are exact, and differ from each other's.
@@ -80,9 +80,8 @@ class Describer:
         return f"{name}:{self.describe(value.type)}"
 
     def _node(self, node: Node) -> str:
-        # The rules and policies of a call matter only to transforms.
-        names = ["body"] if node.primitive.is_call else sorted(node.params)
-        params = ",".join([f"{name}={self.describe(node.params[name])}" for name in names])
+        computing = computing_params(node)
+        params = ",".join([f"{name}={self.describe(computing[name])}" for name in sorted(computing)])
         primitive = self.describe_other(node.primitive)
         return f"{primitive}[{params}]{self.describe(node.operands)}{self.describe(node.results)}"
 

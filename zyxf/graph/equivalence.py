@@ -1,7 +1,7 @@
 """The primitive that says that several values are equal, and leaves lowering to compute one of them."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import TypedDict, TypeVar
 
 import numpy as np
 
@@ -16,7 +16,11 @@ def by_alternative(operands: Sequence[T], alternatives: Sequence[str]) -> list[t
     return [tuple(operands[start : start + count]) for start in range(0, len(operands), count)]
 
 
-class Either(Primitive):
+class EitherParams(TypedDict):
+    alternatives: tuple[str, ...]
+
+
+class Either(Primitive[EitherParams]):
     """Its operands are its results as each of the `alternatives` gives them. The first is the meaning."""
 
     # An estimate of a graph that still has one takes it as a step that costs nothing.

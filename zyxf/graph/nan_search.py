@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zyxf.graph import array_ops, calls, dtypes
+from zyxf.graph import array_ops, calls, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.builder import specialise
 from zyxf.graph.control import COND, SCAN, WHILE
@@ -89,29 +89,30 @@ class _Search:
         return evaluate_primitive(node.primitive, [x.contents for x in operands], node.params)
 
     def _step(self, node: Node, operands: list[_Tracked]) -> list[_Tracked]:
-        primitive, params = node.primitive, node.params
+        primitive = node.primitive
         if primitive is EFFECT_CALLBACK and not node.results:
             return []  # It has printed once already.
         if primitive is BARRIER:
             return operands
-        if primitive is SCAN and params["length"]:
+        if primitive is SCAN and SCAN.params(node)["length"]:
             return self._scan(node, operands)
         if primitive is WHILE:
             return self._while(node, operands)
         if primitive is COND:
-            return self.run(params["branches"][int(operands[0].contents)], operands[1:])
+            return self.run(COND.params(node)["branches"][int(operands[0].contents)], operands[1:])
         # A routine's body is shared by all its calls, so its nodes have the first one's line.
         if isinstance(primitive, calls.Call) and primitive is not calls.ROUTINE:
-            sizes = dict(params.get("sizes", ()))
-            return self.run(specialise(params["body"], sizes) if sizes else params["body"], operands)
+            body = calls.body_of(node)
+            sizes = dict(calls.JIT.params(node).get("sizes", ())) if primitive is calls.JIT else {}
+            return self.run(specialise(body, sizes) if sizes else body, operands)
         results, inherited = self._evaluate(node, operands), _inherited(node, operands)
         return [self.blamed(result, node, inherited) for result in results]
 
     def _scan(self, node: Node, operands: list[_Tracked]) -> list[_Tracked]:
-        params = node.params
+        params = SCAN.params(node)
         fixed, carry, sequences = sections(operands, params["constants"], params["carries"])
         steps, order = [], -1 if params["reverse"] else 1
-        for step in range(params["length"])[::order]:
+        for step in range(dims.fixed(params["length"]))[::order]:
             outputs = self.run(params["body"], fixed + carry + [x.row(step) for x in sequences])
             carry, rows = sections(outputs, len(carry))
             steps.append(rows)
@@ -121,9 +122,9 @@ class _Search:
         ]
 
     def _while(self, node: Node, operands: list[_Tracked]) -> list[_Tracked]:
-        fixed, carry = sections(operands, node.params["constants"])
-        while (going := self.run(node.params["condition"], fixed + carry)[0].contents).any():
-            stepped = self.run(node.params["body"], fixed + carry)
+        fixed, carry = sections(operands, WHILE.params(node)["constants"])
+        while (going := self.run(WHILE.params(node)["condition"], fixed + carry)[0].contents).any():
+            stepped = self.run(WHILE.params(node)["body"], fixed + carry)
             carry = [_by_lane(going, new, old) for new, old in zip(stepped, carry)] if going.ndim else stepped
         return carry
 
@@ -144,7 +145,7 @@ def _inherited(node: Node, operands: list[_Tracked]) -> Any:
     if isinstance(primitive, ScalarOp) or primitive is prim.CAST:
         return np.minimum.reduce(np.broadcast_arrays(*(x.blames() for x in operands)))
     if primitive is array_ops.REDUCE:
-        return operands[0].blames().min(params["axes"], initial=_NOBODY)
+        return operands[0].blames().min(array_ops.REDUCE.params(node)["axes"], initial=_NOBODY)
     if primitive is array_ops.MATMUL:
         rows, columns = (
             x.blames().min(a, keepdims=True, initial=_NOBODY) for x, a in zip(operands, (-1, -2))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from zyxf.graph.dims import Dim
 from zyxf.graph.types import ArrayType
@@ -14,11 +14,17 @@ from zyxf.graph.types import ArrayType
 PRIMITIVES: dict[str, Primitive] = {}
 
 
-class Primitive:
+# A node's parameters, by name. Each primitive that has any declares them in a TypedDict.
+Params: TypeAlias = Mapping[str, object]
+P = TypeVar("P", bound=Params)
+
+
+class Primitive(Generic[P]):
     """An operation: `infer` is its type rule, and `evaluate` defines what it means.
 
     Both take the operands by position and the parameters by keyword, and return one result,
-    or a sequence of them if `several_results` is set.
+    or a sequence of them if `several_results` is set. `P` is the record of the parameters, so mypy checks
+    them where a node is made and where `params` reads them.
     """
 
     # Whether `infer` and `evaluate` return a sequence, of any length. It says nothing else.
@@ -42,7 +48,13 @@ class Primitive:
         if not internal:
             PRIMITIVES[name] = self
 
-    def result_types(self, operands: list[ArrayType], params: Mapping[str, Any]) -> tuple[ArrayType, ...]:
+    @classmethod
+    def params(cls, node: Node) -> P:
+        """The parameters of a node of this class of primitive, with their types: `SCAN.params(node)`."""
+        assert isinstance(node.primitive, cls), f"A {node.primitive} node is not a {cls.__name__}."
+        return node.params  # type: ignore[return-value]
+
+    def result_types(self, operands: list[ArrayType], params: Params) -> tuple[ArrayType, ...]:
         inferred = self.infer(*operands, **params)
         return tuple(inferred) if self.several_results else (inferred,)
 
@@ -50,7 +62,7 @@ class Primitive:
         """What users call it."""
         return self.name
 
-    def is_shareable(self, params: Mapping[str, Any]) -> bool:
+    def is_shareable(self, params: Params) -> bool:
         """Whether equal nodes may be one. Collectives that are equal in one process may not be in another."""
         return not (self.is_collective or has_effect(self, params))
 
@@ -86,7 +98,8 @@ class Value:
 class Node:
     primitive: Primitive
     operands: tuple[Value, ...]
-    params: Mapping[str, Any]
+    # For code that treats all primitives alike. Read one by name through its primitive's `params`.
+    params: Params
     results: tuple[Value, ...]
     source: SourceLine | None
 
@@ -152,23 +165,23 @@ class KnowsProducers:
         return node if node is not None and node.primitive is primitive else None
 
 
-def subgraphs(params: Mapping[str, Any]) -> Iterator[Graph]:
+def subgraphs(params: Params) -> Iterator[Graph]:
     for param in params.values():
         for item in param if type(param) is tuple else (param,):
             if isinstance(item, Graph):
                 yield item
 
 
-def map_subgraphs(params: Mapping[str, Any], change: Any) -> dict[str, Any]:
+def map_subgraphs(params: P, change: Callable[[Graph], Any]) -> P:
     def visit(param: Any) -> Any:
         if type(param) is tuple:
             return tuple(map(visit, param))
         return change(param) if isinstance(param, Graph) else param
 
-    return {name: visit(param) for name, param in params.items()}
+    return {name: visit(param) for name, param in params.items()}  # type: ignore[return-value]
 
 
-def has_effect(primitive: Primitive, params: Mapping[str, Any]) -> bool:
+def has_effect(primitive: Primitive, params: Params) -> bool:
     if primitive.has_subgraphs:
         return any(graph.has_effect for graph in subgraphs(params))
     return primitive.has_effect
@@ -198,15 +211,19 @@ def dependents(graph: Graph, sources: Iterable[Value], effects: bool = True) -> 
     return reached
 
 
-def structure_key(params: Mapping[str, Any]) -> tuple[Any, ...]:
+def computing_params(node: Node) -> Params:
+    """The parameters that decide the node's results. Rules and policies matter only to transforms."""
+    return {"body": node.params["body"]} if node.primitive.is_call else node.params
+
+
+def structure_key(params: Params) -> tuple[Any, ...]:
     """Equal for parameters that make a primitive compute the same, even if their graphs were traced apart."""
 
     def graph_key(graph: Graph) -> tuple[Any, ...]:
         numbers = {value: number for number, value in enumerate(graph.inputs)}
         nodes = []
         for node in graph.nodes:
-            # The rules and policies of a call matter only to transforms.
-            params = {"body": node.params["body"]} if node.primitive.is_call else node.params
+            params = computing_params(node)
             nodes.append((node.primitive, structure_key(params), *(numbers[v] for v in node.operands)))
             numbers.update(zip(node.results, itertools.count(len(numbers))))
         return tuple(graph.input_types), tuple(nodes), tuple(numbers[output] for output in graph.outputs)

@@ -1,7 +1,7 @@
 """The primitives that the compiler may not look through."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NotRequired, TypeAlias, TypedDict
 
 import numpy as np
 
@@ -14,7 +14,15 @@ HostFunction = Callable[..., Sequence[np.ndarray]]
 Shapes: TypeAlias = Sequence[tuple[int, ...]]
 
 
-class Callback(Primitive):
+class CallbackParams(TypedDict):
+    function: HostFunction
+    types: tuple[ArrayType, ...]
+    # What messages call it, such as "io_callback".
+    kind: NotRequired[str]
+    vmap_method: NotRequired[str | None]
+
+
+class Callback(Primitive[CallbackParams]):
     """Run Python on the host. `function` must return exactly the `types`."""
 
     several_results = is_step = True

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -32,7 +32,12 @@ class Literal:
         return str(self.value)
 
 
-class Constant(Primitive):
+class ConstantParams(TypedDict):
+    literal: Literal
+    weak: bool
+
+
+class Constant(Primitive[ConstantParams]):
     def infer(self, *, literal: Literal, weak: bool) -> ArrayType:
         return ArrayType((), literal.dtype, weak)
 
@@ -40,7 +45,12 @@ class Constant(Primitive):
         return literal.value
 
 
-class Dimension(Primitive):
+class DimensionParams(TypedDict):
+    dim: Dim
+    dtype: DType
+
+
+class Dimension(Primitive[DimensionParams]):
     """A symbolic dimension as a weak integer."""
 
     def infer(self, *, dim: Dim, dtype: DType) -> ArrayType:
@@ -63,7 +73,12 @@ def require_countable(name: str, size: Dim, dtype: DType) -> None:
         )
 
 
-class Iota(Primitive):
+class IotaParams(TypedDict):
+    size: Dim
+    dtype: DType
+
+
+class Iota(Primitive[IotaParams]):
     """0, 1, ..., size - 1."""
 
     def infer(self, *, size: Dim, dtype: DType) -> ArrayType:
@@ -76,7 +91,12 @@ class Iota(Primitive):
         return np.arange(size).astype(dtype)
 
 
-class Cast(Primitive):
+class CastParams(TypedDict):
+    dtype: DType
+    weak: bool
+
+
+class Cast(Primitive[CastParams]):
     """Convert values. To an integer it saturates, and NaN becomes 0. A real dtype drops an imaginary part."""
 
     def infer(self, x: ArrayType, *, dtype: DType, weak: bool) -> ArrayType:
@@ -101,7 +121,11 @@ class Cast(Primitive):
         return x.astype(dtypes.arithmetic(dtype)).astype(target, copy=False)
 
 
-class Bitcast(Primitive):
+class BitcastParams(TypedDict):
+    dtype: DType
+
+
+class Bitcast(Primitive[BitcastParams]):
     """Read the same bits as another dtype of the same width."""
 
     def infer(self, x: ArrayType, *, dtype: DType) -> ArrayType:
@@ -115,7 +139,11 @@ class Bitcast(Primitive):
         return x.view(dtypes.storage(dtype))
 
 
-class Reshape(Primitive):
+class ReshapeParams(TypedDict):
+    shape: Shape
+
+
+class Reshape(Primitive[ReshapeParams]):
     def infer(self, x: ArrayType, *, shape: Shape) -> ArrayType:
         if product(shape) != x.size or any(provably_lt(dim, 0) for dim in shape):
             raise TypeError(
@@ -128,7 +156,11 @@ class Reshape(Primitive):
         return x.reshape(shape)
 
 
-class Transpose(Primitive):
+class TransposeParams(TypedDict):
+    permutation: tuple[int, ...]
+
+
+class Transpose(Primitive[TransposeParams]):
     def infer(self, x: ArrayType, *, permutation: tuple[int, ...]) -> ArrayType:
         self.require(sorted(permutation) == [*range(x.ndim)], f"{permutation} must name each axis once", x)
         return x.with_shape(tuple(x.shape[axis] for axis in permutation))
@@ -137,7 +169,12 @@ class Transpose(Primitive):
         return x.transpose(permutation)
 
 
-class Broadcast(Primitive):
+class BroadcastParams(TypedDict):
+    shape: Shape
+    axes: tuple[int, ...]
+
+
+class Broadcast(Primitive[BroadcastParams]):
     """Repeat the operand to fill `shape`. Its axes become `axes`, which increase."""
 
     def infer(self, x: ArrayType, *, shape: Shape, axes: tuple[int, ...]) -> ArrayType:
@@ -159,7 +196,13 @@ class Broadcast(Primitive):
         return np.broadcast_to(x.reshape([sizes.get(axis, 1) for axis in range(len(shape))]), shape)
 
 
-class Slice(Primitive):
+class SliceParams(TypedDict):
+    starts: Shape
+    shape: Shape
+    strides: tuple[int, ...]
+
+
+class Slice(Primitive[SliceParams]):
     """Along each axis, `shape` elements from `starts`, `strides` apart."""
 
     def infer(self, x: ArrayType, *, starts: Shape, shape: Shape, strides: tuple[int, ...]) -> ArrayType:
@@ -174,7 +217,7 @@ class Slice(Primitive):
         return x[_ranges(starts, shape, strides)]
 
 
-class Pad(Primitive):
+class Pad(Primitive[SliceParams]):
     """The inverse of a slice: the operand lands at `starts`, `strides` apart, in an array of `fill`."""
 
     def infer(
@@ -195,7 +238,14 @@ def _ranges(starts: Any, shape: Any, strides: Any) -> tuple[slice, ...]:
     return tuple(slice(start, start + size * step, step) for start, size, step in zip(starts, shape, strides))
 
 
-class Windows(Primitive):
+class WindowsParams(TypedDict):
+    shape: Shape
+    axes: tuple[int, ...]
+    strides: tuple[int, ...]
+    dilations: tuple[int, ...]
+
+
+class Windows(Primitive[WindowsParams]):
     """A strided slice whose elements are windows, each of which has a trailing axis for each of `axes`.
 
     Along such an axis, position `w` of window `o` is the operand's `o * stride + w * dilation`.
@@ -217,7 +267,11 @@ class Windows(Primitive):
         return np.lib.stride_tricks.as_strided(as_bytes, shape, steps, writeable=False).view(x.dtype)
 
 
-class Flip(Primitive):
+class FlipParams(TypedDict):
+    axes: tuple[int, ...]
+
+
+class Flip(Primitive[FlipParams]):
     def infer(self, x: ArrayType, *, axes: tuple[int, ...]) -> ArrayType:
         require_axes(self, x, axes)
         return x
@@ -226,7 +280,11 @@ class Flip(Primitive):
         return np.flip(x, axes)
 
 
-class Concatenate(Primitive):
+class ConcatenateParams(TypedDict):
+    axis: int
+
+
+class Concatenate(Primitive[ConcatenateParams]):
     def infer(self, *pieces: ArrayType, axis: int) -> ArrayType:
         first = pieces[0]
         require_axes(self, first, (axis,))
@@ -262,7 +320,7 @@ FLIP = Flip("flip")
 CONCATENATE = Concatenate("concatenate")
 
 # Each element of these is one element of the only operand.
-VIEWS = frozenset({RESHAPE, TRANSPOSE, BROADCAST, SLICE, WINDOWS, FLIP})
+VIEWS: frozenset[Primitive] = frozenset({RESHAPE, TRANSPOSE, BROADCAST, SLICE, WINDOWS, FLIP})
 
 
 def with_leading_axis(primitive: Primitive, params: Mapping[str, Any], size: Dim) -> dict[str, Any]:

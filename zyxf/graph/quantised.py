@@ -7,7 +7,7 @@ Scales are widened to float32, since converting them would take a CPU longer tha
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -89,7 +89,12 @@ def items_of(packed: np.ndarray, bits: int, run: int) -> np.ndarray:
     return np.stack([runs >> shift & 2**bits - 1 for shift in range(0, 8, bits)], 1).reshape(-1)
 
 
-class Dequantise(Primitive):
+class DequantiseParams(TypedDict):
+    format: Format
+    shape: tuple[int, ...]
+
+
+class Dequantise(Primitive[DequantiseParams]):
     """The float32 array that repacked words stand for. Lowering computes it wherever it is read."""
 
     def infer(self, words: ArrayType, *, format: Format, shape: tuple[int, ...]) -> ArrayType:

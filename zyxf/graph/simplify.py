@@ -59,7 +59,7 @@ class Simplifier(GraphBuilder, KnowsProducers):
         if spread := self.made_by(value, prim.BROADCAST):
             value = spread.operands[0]
         constant = self.made_by(value, prim.CONSTANT)
-        return None if constant is None else constant.params["literal"].value
+        return None if constant is None else prim.CONSTANT.params(constant)["literal"].value
 
     def is_all(self, value: Value, number: float) -> bool:
         """Whether every element is `number`. A floating-point zero must have its sign, too."""
@@ -94,12 +94,17 @@ class Simplifier(GraphBuilder, KnowsProducers):
         if len(spreads) < len(operands):
             return None
         shape = operands[0].type.shape
-        axes = tuple(sorted({axis for node in spreads for axis in node.params["axes"]}))
+        axes = tuple(sorted({axis for node in spreads for axis in prim.BROADCAST.params(node)["axes"]}))
         if len(axes) == len(shape):
             return None
         core = tuple(shape[axis] for axis in axes)
         narrow = [
-            self.emit(prim.BROADCAST, *n.operands, shape=core, axes=tuple(map(axes.index, n.params["axes"])))
+            self.emit(
+                prim.BROADCAST,
+                *n.operands,
+                shape=core,
+                axes=tuple(map(axes.index, prim.BROADCAST.params(n)["axes"])),
+            )
             for n in spreads
         ]
         return self.emit(prim.BROADCAST, self.emit(primitive, *narrow, **params), shape=shape, axes=axes)
@@ -204,7 +209,9 @@ def _transpose(graph: Simplifier, x: Value, *, permutation: tuple[int, ...]) -> 
     if moved == sorted(moved):
         return graph.reshape(x, tuple(x.type.shape[axis] for axis in permutation))
     if inner := graph.made_by(x, prim.TRANSPOSE):
-        return graph.transpose(inner.operands[0], (inner.params["permutation"][a] for a in permutation))
+        return graph.transpose(
+            inner.operands[0], (prim.TRANSPOSE.params(inner)["permutation"][a] for a in permutation)
+        )
     return None
 
 
@@ -214,7 +221,7 @@ def _broadcast(graph: Simplifier, x: Value, *, shape: Shape, axes: tuple[int, ..
     if x.type.shape == shape:
         return x
     if inner := graph.made_by(x, prim.BROADCAST):
-        through = tuple(axes[axis] for axis in inner.params["axes"])
+        through = tuple(axes[axis] for axis in prim.BROADCAST.params(inner)["axes"])
         return graph.emit(prim.BROADCAST, *inner.operands, shape=shape, axes=through)
     if 1 in x.type.shape:
         kept = tuple(axis for axis, dim in zip(axes, x.type.shape) if dim != 1)
@@ -230,12 +237,12 @@ def _slice(graph: Simplifier, x: Value, *, starts: Shape, shape: Shape, strides:
     if x.type.shape == shape:
         return x
     if inner := graph.made_by(x, prim.SLICE):
-        steps = inner.params["strides"]
-        starts = tuple(a + b * step for a, b, step in zip(inner.params["starts"], starts, steps))
+        steps = prim.SLICE.params(inner)["strides"]
+        starts = tuple(a + b * step for a, b, step in zip(prim.SLICE.params(inner)["starts"], starts, steps))
         strides = tuple(a * b for a, b in zip(steps, strides))
         return graph.emit(prim.SLICE, *inner.operands, starts=starts, shape=shape, strides=strides)
     if joined := graph.made_by(x, prim.CONCATENATE):
-        axis = joined.params["axis"]
+        axis = prim.CONCATENATE.params(joined)["axis"]
         first: Dim = starts[axis]
         for piece in joined.operands:
             last = first + (shape[axis] - 1) * strides[axis]
@@ -259,7 +266,9 @@ def _pad(graph: Simplifier, x: Value, fill: Value, *, shape: Shape, **placement:
 @_rule(prim.FLIP)
 def _flip(graph: Simplifier, x: Value, *, axes: tuple[int, ...]) -> Value | None:
     if inner := graph.made_by(x, prim.FLIP):
-        return graph.emit(prim.FLIP, *inner.operands, axes=tuple(sorted({*axes} ^ {*inner.params["axes"]})))
+        return graph.emit(
+            prim.FLIP, *inner.operands, axes=tuple(sorted({*axes} ^ {*prim.FLIP.params(inner)["axes"]}))
+        )
     return x if all(x.type.shape[axis] == 1 for axis in axes) else None
 
 

@@ -7,6 +7,7 @@ from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.array_ops import ARGSORT
 from zyxf.graph.builder import specialise
+from zyxf.graph.control import SCAN
 from zyxf.graph.dims import Dim, Quotient, Shape, SymbolicDim
 from zyxf.graph.nodes import Graph, Node, all_nodes
 
@@ -38,26 +39,29 @@ def conditions(graph: Graph) -> tuple[Dim, ...]:
 
 
 def _node_conditions(node: Node) -> Iterator[Dim]:
-    primitive, params = node.primitive, node.params
+    primitive = node.primitive
     if primitive is prim.DIMENSION:
-        least, greatest = dtypes.extremes(params["dtype"])
-        yield from (params["dim"] - least, greatest - params["dim"])
+        least, greatest = dtypes.extremes(prim.DIMENSION.params(node)["dtype"])
+        dim = prim.DIMENSION.params(node)["dim"]
+        yield from (dim - least, greatest - dim)
     elif primitive in (prim.IOTA, ARGSORT):
         if most := prim.most_positions(node.result.type.dtype):
             yield most - node.result.type.shape[-1]
-    elif "length" in params:
-        yield params["length"] - 1
+    elif primitive is SCAN:
+        yield SCAN.params(node)["length"] - 1
     elif primitive in (prim.SLICE, prim.PAD, prim.WINDOWS):
         whole, part = node.operands[0].type.shape, node.result.type.shape
         if primitive is prim.PAD:
             whole, part = part, whole
         if primitive is prim.WINDOWS:
-            taps = zip(params["axes"], part[len(whole) :], params["dilations"])
+            windows = prim.WINDOWS.params(node)
+            taps = zip(windows["axes"], part[len(whole) :], windows["dilations"])
             reach = {axis: (size - 1) * step for axis, size, step in taps}
-            starts = tuple(reach.get(axis, 0) for axis in range(len(whole)))
+            starts, strides = tuple(reach.get(axis, 0) for axis in range(len(whole))), windows["strides"]
         else:
-            starts = params["starts"]
-        for dim, start, size, stride in zip(whole, starts, part, params["strides"]):
+            params = (prim.PAD if primitive is prim.PAD else prim.SLICE).params(node)
+            starts, strides = params["starts"], params["strides"]
+        for dim, start, size, stride in zip(whole, starts, part, strides):
             if size != 0:
                 yield from (start, dim - 1 - start - (size - 1) * stride)
 

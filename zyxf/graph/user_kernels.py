@@ -1,7 +1,7 @@
 """The primitive that launches a user's kernel."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypedDict
 
 import numpy as np
 
@@ -41,7 +41,13 @@ class Code(Protocol):
     ) -> list[np.ndarray]: ...
 
 
-class UserKernel(Primitive):
+class UserKernelParams(TypedDict):
+    signature: Signature
+    code: Code
+    mapped: tuple[MappedAxis, ...]
+
+
+class UserKernel(Primitive[UserKernelParams]):
     """One launch of `code`, on operands and results that are all in memory. `mapped` is outermost first."""
 
     several_results = is_step = True

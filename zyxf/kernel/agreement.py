@@ -9,6 +9,7 @@ from zyxf.core.array import Array, from_numpy
 from zyxf.core.tracing import replay, trace_body
 from zyxf.core.uses import Use
 from zyxf.graph import dtypes
+from zyxf.graph.convolution import precision_of
 from zyxf.graph.nodes import Graph, all_nodes
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.rules.pattern import derivatives_of
@@ -58,7 +59,7 @@ def _tolerance(meaning: Graph) -> float:
     used = {type.dtype for type in meaning.input_types}
     for node in all_nodes(meaning):
         used.update(result.type.dtype for result in node.results)
-        if node.params.get("precision", "highest") != "highest" and node.result.type.dtype == dtypes.FLOAT32:
+        if precision_of(node) not in (None, "highest") and node.result.type.dtype == dtypes.FLOAT32:
             # Tensor cores may round the factors to TF32, which has float16's digits.
             used.add(dtypes.FLOAT16)
     ones = [

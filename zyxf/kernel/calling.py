@@ -14,7 +14,7 @@ from zyxf.core.tracing import apply, to_array
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Shape, SymbolicDim
 from zyxf.graph.types import ArrayType
-from zyxf.graph.user_kernels import USER_KERNEL, Code, Signature
+from zyxf.graph.user_kernels import USER_KERNEL, Code, Signature, UserKernelParams
 from zyxf.settings import config
 from zyxf.transforms.staging.stages import ShapeDtypeStruct, abstract_type
 
@@ -102,7 +102,7 @@ class Kernel(abc.ABC):
 
     def _build(
         self, types: tuple[ArrayType, ...], chosen: tuple[tuple[str, Any], ...], key: Any
-    ) -> tuple[dict[str, Any], bool]:
+    ) -> tuple[UserKernelParams, bool]:
         """The node's parameters, and whether it returns a tuple. `key` is the rest of what they depend on."""
         name, parameters = self.__name__, dict(chosen)
         with attributed_to(None), dims.strict_comparisons():

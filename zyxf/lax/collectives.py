@@ -13,7 +13,14 @@ from zyxf.core.array import scalar as scalar_array
 from zyxf.core.tracing import NamedAxis, apply, named_axes, owner, to_array
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.collectives import ALL_GATHER, ALL_REDUCE, SUM_SCATTER, ProcessAxis
+from zyxf.graph.collectives import (
+    ALL_GATHER,
+    ALL_REDUCE,
+    SUM_SCATTER,
+    AllReduceParams,
+    ProcessAxis,
+    SizedCollectiveParams,
+)
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lax.operands import as_dim, as_operand, require_unset
 from zyxf.runtime.process import world
@@ -62,7 +69,9 @@ def _position(axis: NamedAxis) -> Array:
 
 
 def _gathered(x: Array, axis: NamedAxis) -> Array:
-    return apply(ALL_GATHER, [x, axis.position], {"size": axis.size, "axis_name": axis.name})[0]
+    return apply(ALL_GATHER, [x, axis.position], SizedCollectiveParams(size=axis.size, axis_name=axis.name))[
+        0
+    ]
 
 
 def _reduce_number(number: Any, op: ScalarOp, axes: list[NamedAxis]) -> Any:
@@ -71,7 +80,7 @@ def _reduce_number(number: Any, op: ScalarOp, axes: list[NamedAxis]) -> Any:
         if isinstance(axis.name, ProcessAxis) and axis.size > 1:
             with enable_x64():
                 operands = [to_array(number), axis.position]
-                number = apply(ALL_REDUCE, operands, {"op": op, "axis_name": axis.name})[0].item()
+                number = apply(ALL_REDUCE, operands, AllReduceParams(op=op, axis_name=axis.name))[0].item()
         elif op is scalar.ADD:
             number = number * axis.size
     return number
@@ -97,7 +106,9 @@ def _all_reduce(name: str, op: ScalarOp, x: Any, axis_name: Hashable, groups: No
                 # Lowering takes the parts of a complex collective apart, which only a sum allows.
                 array = ops.reduce(op, _gathered(array, axis), (0,))
             else:
-                (array,) = apply(ALL_REDUCE, [array, axis.position], {"op": op, "axis_name": axis.name})
+                (array,) = apply(
+                    ALL_REDUCE, [array, axis.position], AllReduceParams(op=op, axis_name=axis.name)
+                )
         return ops.cast(array, dtypes.BOOL) if is_bool and op is not scalar.ADD else array
 
     return pytree.map_leaves(reduce, x)
@@ -211,8 +222,10 @@ def psum_scatter(
         array = ops.move_axis(ops.reshape(array, (*shape[:place], count, run, *shape[place + 1 :])), place, 0)
         array = ops.reshape(array, (*(member.size for member in members), *array.shape[1:]))
         for member in members:
-            params = {"size": member.size, "axis_name": member.name}
-            (array,) = apply(SUM_SCATTER, [array, member.position], params)
+            operands = [array, member.position]
+            (array,) = apply(
+                SUM_SCATTER, operands, SizedCollectiveParams(size=member.size, axis_name=member.name)
+            )
         return array if tiled else ops.reshape(array, (*shape[:place], *shape[place + 1 :]))
 
     return pytree.map_leaves(scatter, x)

@@ -2,13 +2,15 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from zyxf.graph.control import SCAN, WHILE
 from zyxf.graph.digest import loose_digest
 from zyxf.graph.dims import estimate
-from zyxf.graph.nodes import Graph, Value
+from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.analysis.fusions import Fusion
+from zyxf.lower.analysis.primitives import unfused
 from zyxf.lower.plan.steps import Picks, Settings
 
 T = TypeVar("T")
@@ -99,11 +101,14 @@ class Choices:
             self._trips = outer
 
 
-def in_body(choices: Choices | None, params: Mapping[str, Any]) -> contextlib.AbstractContextManager[None]:
-    """Around the lowering of the nested graphs of a node with these parameters."""
-    return contextlib.nullcontext() if choices is None else choices.repeated(trips_of(params))
+def in_body(choices: Choices | None, node: Node) -> contextlib.AbstractContextManager[None]:
+    """Around the lowering of a node's nested graphs."""
+    return contextlib.nullcontext() if choices is None else choices.repeated(trips_of(node))
 
 
-def trips_of(params: Mapping[str, Any]) -> int:
-    """A guess, for a `while_loop`."""
-    return estimate(params["length"]) if "length" in params else 16 if "condition" in params else 1
+def trips_of(node: Node) -> int:
+    """How often a node runs its nested graphs. For a while loop it is a guess."""
+    loop = unfused(node)
+    if loop.primitive is SCAN:
+        return estimate(SCAN.params(loop)["length"])
+    return 16 if loop.primitive is WHILE else 1

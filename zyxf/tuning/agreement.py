@@ -10,7 +10,7 @@ from zyxf.graph import dims, dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.array_ops import MATMUL, REDUCE
 from zyxf.graph.builder import GraphBuilder
-from zyxf.graph.convolution import CONVOLUTION
+from zyxf.graph.convolution import CONVOLUTION, precision_of
 from zyxf.graph.dims import Dim
 from zyxf.graph.evaluator import evaluate
 from zyxf.graph.nodes import Graph, Value, all_nodes
@@ -46,7 +46,7 @@ def tolerance(graph: Graph, target: Target) -> float:
             errors.append(float(info.eps) * (_WIDE_ERROR if info.bits >= 32 else _NARROW_ERROR))
     for node in nodes:
         if node.primitive in (MATMUL, CONVOLUTION, TENSOR_MATMUL):
-            operand, precision = node.operands[0].type.dtype, node.params.get("precision", "default")
+            operand, precision = node.operands[0].type.dtype, precision_of(node) or "default"
             if operand == dtypes.FLOAT32 and allows_tensor_cores(operand, operand, precision, target):
                 errors.append(_TF32_EPSILON * _NARROW_ERROR)
     return max(errors)

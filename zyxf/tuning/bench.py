@@ -13,6 +13,7 @@ from zyxf.graph.dims import resolve
 from zyxf.graph.nodes import Graph, Node, subgraphs
 from zyxf.graph.opaque import Callback
 from zyxf.graph.user_kernels import USER_KERNEL
+from zyxf.lower.analysis.primitives import unfused
 from zyxf.lower.egraph.eclasses import eclasses_of, resolved
 from zyxf.lower.plan.steps import Kernel, Plan
 from zyxf.runtime.driver.device import DriverDevice, PooledBuffer
@@ -41,10 +42,11 @@ def can_run_on_samples(graph: Graph, is_offered: bool = False) -> bool:
 
 def _can_run(node: Node, is_offered: bool) -> bool:
     if node.primitive is USER_KERNEL:
-        return node.params["code"].is_safe_on_any_data(node.params["signature"], is_offered)
+        params = USER_KERNEL.params(node)
+        return params["code"].is_safe_on_any_data(params["signature"], is_offered)
     if node.primitive.is_collective:
         return False
-    if isinstance(node.primitive, Callback) or WHILE in (node.primitive, node.params.get("loop")):
+    if isinstance(node.primitive, Callback) or unfused(node).primitive is WHILE:
         return False
     return all(can_run_on_samples(body, is_offered) for body in subgraphs(node.params))
 

@@ -8,8 +8,10 @@ from typing import Literal, TypeAlias
 
 from zyxf.debug.drawing.outline import Entry
 from zyxf.graph import primitives as prim
-from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.calls import NAMED
+from zyxf.graph.control import COND, SCAN, WHILE, carry_count, loop_params
 from zyxf.graph.nodes import Graph, Node, SourceLine, Value, subgraphs
+from zyxf.lower.analysis.primitives import unfused
 from zyxf.lower.explain.listings import op_name, step_name
 
 # Where a value comes from: the number of an op, or the text of a constant, which is written where it is used.
@@ -73,7 +75,7 @@ class Diagram:
     ) -> int:
         label = op_name(node)
         if node.primitive is prim.CONSTANT:
-            label += f" {node.params['literal']}"
+            label += f" {prim.CONSTANT.params(node)['literal']}"
         elif any(isinstance(operand, str) for operand in operands) and len(operands) <= 4:
             label += f"({', '.join(each if isinstance(each, str) else '·' for each in operands)})"
         types = [str(result.type) for result in node.results]
@@ -146,13 +148,15 @@ def has_bodies(node: Node) -> bool:
 
 def constant_text(node: Node, operands: Sequence[Origin | None]) -> str | None:
     if node.primitive is prim.CONSTANT:
-        return str(node.params["literal"])
+        return str(prim.CONSTANT.params(node)["literal"])
     return operands[0] if node.primitive is prim.BROADCAST and isinstance(operands[0], str) else None
 
 
 def body_label(node: Node) -> str:
-    length, name = node.params.get("length"), node.params.get("name")
-    return op_name(node) + f" {name}" * isinstance(name, str) + f" of length {length}" * (length is not None)
+    if node.primitive is NAMED:
+        return f"{op_name(node)} {NAMED.params(node)['name']}"
+    loop = unfused(node)
+    return op_name(node) + (f" of length {SCAN.params(loop)['length']}" if loop.primitive is SCAN else "")
 
 
 def _bodies(node: Node) -> Iterator[tuple[str, Graph]]:
@@ -169,8 +173,7 @@ def _bodies(node: Node) -> Iterator[tuple[str, Graph]]:
 def _roles(node: Node, body: Graph) -> list[str]:
     if node.primitive not in (SCAN, WHILE):
         return [f"operand {number}" for number in range(len(body.inputs))]
-    constants = node.params["constants"]
-    carries = node.params.get("carries", len(body.inputs) - constants)
+    constants, carries = loop_params(node)["constants"], carry_count(node)
     counts = {"invariant": constants, "carry": carries, "row": len(body.inputs) - constants - carries}
     return [f"{role} {number}" for role, count in counts.items() for number in range(count)]
 

@@ -8,19 +8,26 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from zyxf.graph.attention import recognise_attention
-from zyxf.graph.calls import Call
+from zyxf.graph.calls import Call, CallParams, TransposableParams
 from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes
 from zyxf.graph.patterns.numbering import Numbering
 from zyxf.graph.patterns.registry import Pattern
 from zyxf.graph.patterns.skeleton import Wiring
 from zyxf.graph.types import ArrayType
 
+
+class MatchParams(CallParams):
+    alternative: Graph
+    pattern: Pattern
+    derived: bool
+
+
 # Its `body` is the program's own steps, and `alternative` is what `pattern` offers for them. Being a call, it
 # runs only its body until compilation makes it an `either`. If it is `derived` it is part of a derivative,
 # and only its body may be differentiated again.
-MATCH = Call("match")
+MATCH: Call[MatchParams] = Call("match")
 # From a match's `residuals`, and tangents, to its results' tangents. `backward` makes its transpose a match.
-MATCH_TANGENT = Call("match_tangent")
+MATCH_TANGENT: Call[TransposableParams] = Call("match_tangent")
 
 _MOST_TRIALS = 64
 
@@ -57,7 +64,7 @@ def recognise_patterns(graph: Graph, patterns: Sequence[Pattern], for_derivative
         for place in places.get(position, ()):
             others = [pattern for pattern in patterns if pattern is not place.pattern]
             body = recognise_patterns(finder.body_of(place), others, for_derivatives)
-            params = {
+            params: MatchParams = {
                 "body": recognise_attention(body) if for_derivatives else body,
                 "alternative": place.alternative,
                 "pattern": place.pattern,

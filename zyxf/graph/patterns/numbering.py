@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zyxf.graph.calls import CUSTOM_JVP
-from zyxf.graph.nodes import Graph, Node, Primitive, Value, all_nodes, structure_key
+from zyxf.graph.nodes import Graph, Node, Primitive, Value, all_nodes, computing_params, structure_key
 from zyxf.graph.patterns.skeleton import COMMUTATIVE
 from zyxf.graph.simplify import Simplifier
 
@@ -34,7 +34,7 @@ class Numbering(Simplifier):
         fresh = [Value(result.type) for result in node.results]
         if node.has_effect:
             return fresh
-        params = {"body": node.params["body"]} if node.primitive.is_call else node.params
+        params = computing_params(node)
         rules = _rules(node) if self._for_derivatives else ()
         return self._nested.setdefault((node.primitive, structure_key(params), rules, *operands), fresh)
 
@@ -51,4 +51,4 @@ class Numbering(Simplifier):
 def _rules(node: Node) -> tuple[object, ...]:
     """What tells the custom rules in a node from all others."""
     calls = (inner for inner in all_nodes(Graph((), (node,), ())) if inner.primitive is CUSTOM_JVP)
-    return tuple(call.params.get("function") or call.params["rule"] for call in calls)
+    return tuple(params.get("function") or params["rule"] for params in map(CUSTOM_JVP.params, calls))

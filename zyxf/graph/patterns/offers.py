@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from zyxf.graph import calls
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.control import COND, SCAN, WHILE
-from zyxf.graph.equivalence import EITHER
+from zyxf.graph.equivalence import EITHER, EitherParams
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
 from zyxf.graph.patterns.matching import MATCH, MATCH_TANGENT, recognise_patterns
 from zyxf.graph.patterns.registry import Pattern, active
@@ -58,13 +58,17 @@ class _Offerer(GraphBuilder):
             return self.add(node.primitive, operands, map_subgraphs(node.params, offer))
         if node.primitive not in (MATCH, MATCH_TANGENT):
             return super().copy(node, operands)
-        written = self.inline(node.params["body"], operands)
+        written = self.inline(calls.body_of(node), operands)
         # A pullback can outlive the registration that it was made under.
-        if node.params.get("pattern") not in self._patterns:
+        if node.primitive is MATCH_TANGENT or MATCH.params(node)["pattern"] not in self._patterns:
             return written
         self.source = node.source
-        other = self._unsearched(node.params["alternative"], operands)
-        return self.add(EITHER, written + other, {"alternatives": (AS_WRITTEN, node.params["pattern"].name)})
+        other = self._unsearched(MATCH.params(node)["alternative"], operands)
+        return self.add(
+            EITHER,
+            written + other,
+            EitherParams(alternatives=(AS_WRITTEN, MATCH.params(node)["pattern"].name)),
+        )
 
     def _unsearched(self, graph: Graph, arguments: Sequence[Value]) -> list[Value]:
         """An implementation is inlined as it is, since it may contain its own pattern."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.array_ops import combiner_of
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, dependents
 
 COMMUTATIVE = frozenset(
@@ -154,4 +155,4 @@ class Skeleton:
 
 
 def _outline(node: Node, result: Value) -> tuple[object, ...]:
-    return node.primitive, len(node.operands), node.results.index(result), node.params.get("op")
+    return node.primitive, len(node.operands), node.results.index(result), combiner_of(node)

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from zyxf.graph import dims
 from zyxf.graph import primitives as prim
+from zyxf.graph.array_ops import REDUCE
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.simplify import is_elementwise
 from zyxf.graph.types import inverse_permutation, other_axes
 from zyxf.lower.analysis.decoding import word_positions
+from zyxf.lower.analysis.primitives import CHECKED_SUM
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index, Indices, Mask, Mod, Variable
 
@@ -30,29 +32,33 @@ def moves_elements(node: Node) -> bool:
 
 def sources(node: Node, indices: Indices) -> list[Element]:
     """For a movement op, the candidates for an element: it is the first one whose mask holds."""
-    x, params = node.operands[0], node.params
+    x = node.operands[0]
     match node.primitive:
         case prim.RESHAPE:
-            return [Element(x, reshaped(indices, params["shape"], x.type.shape))]
+            return [Element(x, reshaped(indices, node.result.type.shape, x.type.shape))]
         case prim.TRANSPOSE:
-            return [Element(x, tuple(indices[axis] for axis in inverse_permutation(params["permutation"])))]
+            order = inverse_permutation(prim.TRANSPOSE.params(node)["permutation"])
+            return [Element(x, tuple(indices[axis] for axis in order))]
         case prim.BROADCAST:
-            kept = zip(params["axes"], x.type.shape)
+            kept = zip(prim.BROADCAST.params(node)["axes"], x.type.shape)
             return [Element(x, tuple(ix.ZERO if dim == 1 else indices[axis] for axis, dim in kept))]
         case prim.SLICE:
-            ranges = zip(indices, params["starts"], params["strides"])
+            cut = prim.SLICE.params(node)
+            ranges = zip(indices, cut["starts"], cut["strides"])
             return [Element(x, tuple(index * stride + start for index, start, stride in ranges))]
         case prim.WINDOWS:
+            params = prim.WINDOWS.params(node)
             read = [index * stride for index, stride in zip(indices, params["strides"])]
             for axis, tap, dilation in zip(params["axes"], indices[x.type.ndim :], params["dilations"]):
                 read[axis] += tap * dilation
             return [Element(x, tuple(read))]
         case prim.FLIP:
-            axes = enumerate(zip(indices, x.type.shape))
-            return [Element(x, tuple(-i + (dim - 1) if a in params["axes"] else i for a, (i, dim) in axes))]
+            flipped, axes = prim.FLIP.params(node)["axes"], enumerate(zip(indices, x.type.shape))
+            return [Element(x, tuple(-i + (dim - 1) if a in flipped else i for a, (i, dim) in axes))]
         case prim.PAD:
-            return [_padded(x, indices, params["starts"], params["strides"]), Element(node.operands[1], ())]
-    return _pieces(node.operands, indices, params["axis"])
+            pad = prim.PAD.params(node)
+            return [_padded(x, indices, pad["starts"], pad["strides"]), Element(node.operands[1], ())]
+    return _pieces(node.operands, indices, prim.CONCATENATE.params(node)["axis"])
 
 
 def word_elements(node: Node, indices: Indices) -> list[Element]:
@@ -102,14 +108,19 @@ def placed(axes: Sequence[int], chosen: Sequence[Index], others: Sequence[Index]
     return tuple(by_axis[axis] for axis in range(rank))
 
 
+def reduced_axes(node: Node) -> tuple[int, ...]:
+    """Those of a reduction or a checked sum."""
+    return CHECKED_SUM.params(node)["axes"] if node.primitive is CHECKED_SUM else REDUCE.params(node)["axes"]
+
+
 def reduced_shape(node: Node) -> Shape:
-    return tuple(node.operands[0].type.shape[axis] for axis in node.params["axes"])
+    return tuple(node.operands[0].type.shape[axis] for axis in reduced_axes(node))
 
 
 def summand(node: Node, indices: Indices, column: Index) -> Element:
     """The element at position `column` among those that a reduction combines into `indices`."""
     along = ix.unflatten(column, reduced_shape(node))
-    return Element(node.operands[0], placed(node.params["axes"], along, indices))
+    return Element(node.operands[0], placed(reduced_axes(node), along, indices))
 
 
 def fastest_axis(value: Value, producer: Callable[[Value], Node | None]) -> int:

@@ -7,7 +7,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import fixed
 from zyxf.graph.nodes import Node
-from zyxf.graph.quantised import Field, Format
+from zyxf.graph.quantised import DEQUANTISE, Field
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.index import Index, Indices
@@ -15,8 +15,8 @@ from zyxf.lower.ir.instructions import Register
 
 
 def _items(node: Node, indices: Indices) -> list[tuple[Field, Index]]:
-    position = ix.flatten(indices, node.params["shape"])
-    fields = node.params["format"].layout(fixed(node.result.type.size))[0]
+    position = ix.flatten(indices, DEQUANTISE.params(node)["shape"])
+    fields = DEQUANTISE.params(node)["format"].layout(fixed(node.result.type.size))[0]
     return [(field, position // field.served) for field in fields]
 
 
@@ -26,7 +26,7 @@ def word_positions(node: Node, indices: Indices) -> list[Index]:
 
 
 def decode(emitter: Emitter, node: Node, indices: Indices, words: Sequence[Register]) -> Register:
-    format: Format = node.params["format"]
+    format = DEQUANTISE.params(node)["format"]
 
     def apply(op: scalar.ScalarOp, x: Register, number: Index | int) -> Register:
         return emitter.compute(op, x, emitter.position(ix.ZERO + number, dtypes.INT32))

@@ -152,7 +152,7 @@ class ElementalEmitter:
 
     def _gather(self, node: Node, indices: Indices, mask: Mask) -> Computation:
         x, *index_arrays = node.operands
-        axes, leading = node.params["axes"], index_arrays[0].type.ndim
+        axes, leading = array_ops.GATHER.params(node)["axes"], index_arrays[0].type.ndim
         picks = []
         for axis, index_array in zip(axes, index_arrays):
             number = yield Element(index_array, indices[:leading], mask)
@@ -160,10 +160,10 @@ class ElementalEmitter:
         return (yield Element(x, access.placed(axes, picks, indices[leading:]), mask))
 
     def _short_reduction(self, node: Node, indices: Indices, mask: Mask) -> Computation:
-        total = None
+        op, total = array_ops.REDUCE.params(node)["op"], None
         for column in range(dims.fixed(dims.product(access.reduced_shape(node)))):
             number = yield access.summand(node, indices, ix.constant(column))._replace(mask=mask)
-            total = number if total is None else self.combine(node.params["op"], total, number)
+            total = number if total is None else self.combine(op, total, number)
         assert total is not None
         return total
 
@@ -205,9 +205,11 @@ class ElementalEmitter:
         emitter, op = self.emitter, node.primitive
         storage, wide = dtypes.storage(node.result.type.dtype), dtypes.arithmetic(node.result.type.dtype)
         if op is prim.CONSTANT:
-            return emitter.constant(node.params["literal"].value.astype(wide), wide)
+            return emitter.constant(prim.CONSTANT.params(node)["literal"].value.astype(wide), wide)
         if op is prim.IOTA or op is prim.DIMENSION:
-            return emitter.position(indices[0] if indices else ix.constant(node.params["dim"]), storage)
+            return emitter.position(
+                indices[0] if indices else ix.constant(prim.DIMENSION.params(node)["dim"]), storage
+            )
         if isinstance(op, ScalarOp) and not op.compares:
             return self.combine(_ROUGH.get(op, op) if storage == dtypes.BFLOAT16 else op, *operands)
         # Comparisons and casts see a 16-bit float as it would be stored, whether or not it was.

@@ -1,6 +1,7 @@
 """What a matmul's shape and dtypes allow: a reduction, tensor cores, staging through shared memory."""
 
 from zyxf.graph import dims, dtypes
+from zyxf.graph.array_ops import MATMUL
 from zyxf.graph.dims import estimate
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Node
@@ -38,7 +39,7 @@ def precision_as_written(matmul: Node) -> str:
     a, b = (operand.type for operand in matmul.operands)
     (m, k), n = a.shape[-2:], b.shape[-1]
     is_exact = is_reduction(m, k, n) or estimate(k) < LEAST_EXTENT
-    return "highest" if is_exact and a.dtype == dtypes.FLOAT32 else matmul.params["precision"]
+    return "highest" if is_exact and a.dtype == dtypes.FLOAT32 else MATMUL.params(matmul)["precision"]
 
 
 def is_worth_staging(batch: dims.Dim, m: dims.Dim, k: dims.Dim, n: dims.Dim, target: Target) -> bool:

@@ -1,23 +1,31 @@
 """The lowered dialect: the primitives that only lowering makes. No transform has a rule for them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from zyxf.graph import array_ops
-from zyxf.graph.collectives import Kind, collective_shape
+from zyxf.graph.array_ops import Combining
+from zyxf.graph.collectives import BucketNumber, Kind, collective_shape
+from zyxf.graph.control import LoopParams
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.dtypes import DType
-from zyxf.graph.nodes import Node, Primitive
+from zyxf.graph.nodes import Graph, Node, Primitive
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import ArrayType
+from zyxf.lower.analysis.instances import Instances
+from zyxf.lower.plan.steps import Member
 
 # Makes a second value of the same contents, which can then be stored in a second place, or another layout.
 COPY = ScalarOp("copy", "biufk0", lambda x: x, internal=True)
 
 
-class CheckedSum(Primitive):
+class CheckedSumParams(TypedDict):
+    axes: tuple[int, ...]
+
+
+class CheckedSum(Primitive[CheckedSumParams]):
     """`quick` where that is finite. Elsewhere the sum of `terms` along `axes`, taken only then."""
 
     def infer(self, terms: ArrayType, quick: ArrayType, *, axes: tuple[int, ...]) -> ArrayType:
@@ -27,7 +35,14 @@ class CheckedSum(Primitive):
 CHECKED_SUM = CheckedSum("checked_sum", internal=True)
 
 
-class TensorMatmul(Primitive):
+class TensorMatmulParams(TypedDict):
+    shape: Shape
+    dtype: DType
+    depth: Dim
+    staged: bool
+
+
+class TensorMatmul(Primitive[TensorMatmulParams]):
     """A matmul on the tensor cores, whose result has `shape`: [splits, *batch, m, n].
 
     Each split sums its own share of `depth`. The operands may go on past `shape` and `depth`, with zeros.
@@ -41,7 +56,15 @@ class TensorMatmul(Primitive):
 TENSOR_MATMUL = TensorMatmul("tensor_matmul", internal=True)
 
 
-class LibraryMatmul(Primitive):
+class LibraryMatmulParams(TypedDict):
+    shape: Shape
+    dtype: DType
+    transposed: tuple[bool, bool]
+    # Whether float32 operands may be rounded to TF32.
+    may_round: bool
+
+
+class LibraryMatmul(Primitive[LibraryMatmulParams]):
     """Each operand is in memory as it is given, and is `transposed` or not before the matmul."""
 
     is_step = True
@@ -53,7 +76,22 @@ class LibraryMatmul(Primitive):
 LIBRARY_MATMUL = LibraryMatmul("library_matmul", internal=True)
 
 
-class AttentionPass(Primitive):
+class AttentionPassParams(TypedDict):
+    role: str
+    template: str
+    types: tuple[ArrayType, ...]
+    score: Graph
+    slope: NotRequired[Graph]
+    # The mask's number among the extras, and the value that lets a score through.
+    condition: tuple[int, bool] | None
+    # The tokens that a group keeps.
+    own: int
+    # Only the template for tensor cores has these. `Staging` is in legalise/attention.py.
+    staging: NotRequired[Any]
+    resident_groups: NotRequired[int | None]
+
+
+class AttentionPass(Primitive[AttentionPassParams]):
     """One kernel: the `role` is "output", "queries" or "keys", which also gives the values' gradient.
 
     Its operands are each own tile's ranges of streamed tiles; for a gradient, each query's statistics, and
@@ -71,10 +109,15 @@ ATTENTION_PASS = AttentionPass("attention_pass", internal=True)
 
 def tables_of(node: Node) -> int:
     """How many of a pass's leading operands its template reads from memory itself."""
-    return 1 if node.params["role"] == "output" else 2
+    return 1 if ATTENTION_PASS.params(node)["role"] == "output" else 2
 
 
-class RunTotals(Primitive):
+class RunTotalsParams(TypedDict):
+    op: ScalarOp
+    chunk: int
+
+
+class RunTotals(Primitive[RunTotalsParams], Combining):
     """For sorted keys [n] and values [n, r]: at the start of each run of equal keys, that run's total.
 
     `partials` holds the total of the first run in each `chunk` of positions, so that no work-item takes
@@ -97,7 +140,14 @@ class RunTotals(Primitive):
 RUN_TOTALS = RunTotals("run_totals", internal=True)
 
 
-class FusedLoop(Primitive):
+class FusedLoopParams(LoopParams):
+    """It also has all the parameters of its `loop`, which are read through `unfused`."""
+
+    loop: Primitive
+    instances: Instances
+
+
+class FusedLoop(Primitive[FusedLoopParams]):
     """A scan or a while `loop`, with its own parameters, whose `instances` are independent."""
 
     several_results = has_subgraphs = True
@@ -111,7 +161,21 @@ class FusedLoop(Primitive):
 FUSED_LOOP = FusedLoop("fused_loop", internal=True)
 
 
-class LoweredCollective(Primitive):
+def unfused(node: Node) -> Node:
+    """The scan or the while loop that a fused loop stands for. Any other node is returned as it is."""
+    if node.primitive is not FUSED_LOOP:
+        return node
+    return Node(FUSED_LOOP.params(node)["loop"], node.operands, node.params, node.results, node.source)
+
+
+class LoweredCollectiveParams(TypedDict):
+    kind: Kind
+    ranks: int
+    member: Member
+    bucket: BucketNumber
+
+
+class LoweredCollective(Primitive[LoweredCollectiveParams]):
     """One array's collective, in the dtype that travels. It is gone once the buckets are made."""
 
     is_collective = True
@@ -120,7 +184,16 @@ class LoweredCollective(Primitive):
         return x.with_shape(collective_shape(kind, x.shape, ranks))
 
 
-class StartCollective(Primitive):
+class StartCollectiveParams(TypedDict):
+    kind: Kind
+    ranks: int
+    size: Dim
+    sent: Dim
+    starts: Shape
+    members: tuple[Member, ...]
+
+
+class StartCollective(Primitive[StartCollectiveParams]):
     """Copies its operands to `starts` in a flat bucket of `size`, and sends the first `sent` elements.
 
     A sum comes back in their place, and any other result after them.

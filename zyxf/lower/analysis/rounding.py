@@ -77,7 +77,7 @@ def _has_step(node: Node) -> bool:
 def _is_reproducible(node: Node) -> bool:
     """Whether its result follows from its operands' bits, whatever the order of a kernel's work."""
     if node.primitive in (array_ops.REDUCE, array_ops.CUMULATIVE):
-        return node.params["op"] in (scalar.MAX, scalar.MIN)
+        return array_ops.combiner_of(node) in (scalar.MAX, scalar.MIN)
     if node.primitive is array_ops.SCATTER:
         return True
     return is_inlinable(node.primitive)

@@ -21,12 +21,17 @@ def eclasses_of(graph: Graph) -> list[Node]:
     return [node for node in graph.nodes if node.primitive is EITHER]
 
 
+def names_of(eclass: Node) -> tuple[str, ...]:
+    """The names of its alternatives."""
+    return EITHER.params(eclass)["alternatives"]
+
+
 def stand_ins(graph: Graph, taken: Mapping[Node, int]) -> dict[Value, Value]:
     """For each result of an e-class in `taken`, the value that the alternative with that number computes."""
     chosen: dict[Value, Value] = {}
     for node in graph.nodes:
         if node in taken:
-            alternative = by_alternative(node.operands, node.params["alternatives"])[taken[node]]
+            alternative = by_alternative(node.operands, names_of(node))[taken[node]]
             chosen.update(zip(node.results, (chosen.get(value, value) for value in alternative)))
     return chosen
 
@@ -82,7 +87,7 @@ def _needs(
     graph: Graph, node: Node, places: Mapping[Value, int], certain: set[int]
 ) -> tuple[set[int], set[int]]:
     """The places of the nodes that only some alternatives need, and of the last that they all need."""
-    alternatives = by_alternative(node.operands, node.params["alternatives"])
+    alternatives = by_alternative(node.operands, names_of(node))
     needers: dict[int, set[int]] = {}
     pending: list[int] = []
 

@@ -1,15 +1,19 @@
 """Rough times, from the launches, the bytes and the arithmetic of the kernels that a graph fuses into."""
 
+from collections.abc import Iterable
+
 from zyxf.graph import dims
 from zyxf.graph.array_ops import MATMUL
-from zyxf.graph.convolution import CONVOLUTION
+from zyxf.graph.calls import Call, body_of
+from zyxf.graph.control import WHILE
+from zyxf.graph.convolution import CONVOLUTION, precision_of
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.equivalence import EITHER
 from zyxf.graph.nodes import Graph, Node, subgraphs
 from zyxf.graph.opaque import BARRIER
 from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores
-from zyxf.lower.analysis.primitives import TENSOR_MATMUL
+from zyxf.lower.analysis.primitives import FUSED_LOOP, TENSOR_MATMUL
 from zyxf.lower.choices import trips_of
 from zyxf.lower.fusion import fuse
 from zyxf.lower.rewrite.inlining import Inliner
@@ -50,15 +54,21 @@ def _multiplications(node: Node, target: Target) -> float:
         return 0
     a, depth = node.operands[0].type, depth_of(node)
     shape = node.result.type.shape[node.primitive is TENSOR_MATMUL :]
-    is_quick = allows_tensor_cores(a.dtype, node.result.type.dtype, node.params.get("precision", ""), target)
+    is_quick = allows_tensor_cores(a.dtype, node.result.type.dtype, precision_of(node) or "", target)
     return estimate(dims.product(shape) * depth) / (_TENSOR_SPEEDUP if is_quick else 1)
 
 
+def _costed_bodies(node: Node) -> Iterable[Graph]:
+    """A loop's condition is not counted, and a composite's other graphs repeat its body."""
+    if node.primitive is WHILE:
+        return [WHILE.params(node)["body"]]
+    return [body_of(node)] if isinstance(node.primitive, Call) else subgraphs(node.params)
+
+
 def _body_seconds(node: Node, target: Target) -> float:
-    if "lanes" in node.params:
-        steps = (
-            trips_of(node.params) * len(node.params["body"].nodes) * estimate(node.params["instances"].size)
-        )
+    if node.primitive is FUSED_LOOP:
+        params = FUSED_LOOP.params(node)
+        steps = trips_of(node) * len(params["body"].nodes) * estimate(params["instances"].size)
         return steps / (_GPU_INSTRUCTIONS if target.is_gpu else _CPU_INSTRUCTIONS) / target.compute_units
-    bodies = [node.params["body"]] if "body" in node.params else subgraphs(node.params)
-    return trips_of(node.params) * sum(graph_seconds(Inliner().rebuild(body), target) for body in bodies)
+    bodies = _costed_bodies(node)
+    return trips_of(node) * sum(graph_seconds(Inliner().rebuild(body), target) for body in bodies)

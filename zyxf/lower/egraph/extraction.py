@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from zyxf.graph.attention import recognise_attention
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
 from zyxf.lower.choices import Choices, ExtractionTask, Knobs, in_body, key_of
-from zyxf.lower.egraph.eclasses import Component, components, eclasses_of, resolved, stand_ins
+from zyxf.lower.egraph.eclasses import Component, components, eclasses_of, names_of, resolved, stand_ins
 from zyxf.lower.egraph.estimates import graph_seconds
 from zyxf.lower.egraph.orders import with_other_orders
 from zyxf.lower.egraph.regions import Cutter, Sketch, values_of
@@ -81,7 +81,7 @@ class _Extractor:
     def _with_bodies_extracted(self, node: Node) -> Node:
         if not any(subgraphs(node.params)):
             return node
-        with in_body(self._choices, node.params):
+        with in_body(self._choices, node):
             return dataclasses.replace(node, params=map_subgraphs(node.params, self.extract))
 
     def _alternatives(self, region: Graph) -> list[int]:
@@ -122,7 +122,7 @@ def chosen_alternatives(region: Graph, defaults: Sequence[int], knobs: Knobs) ->
     """The number of the alternative that each e-class takes. An option is that number and its name."""
     alternatives = []
     for number, (node, default) in enumerate(zip(eclasses_of(region), defaults, strict=True)):
-        labels = [f"{alternative}: {name}" for alternative, name in enumerate(node.params["alternatives"])]
+        labels = [f"{alternative}: {name}" for alternative, name in enumerate(names_of(node))]
         alternatives.append(labels.index(knobs.choose(f"class {number}", labels[default], labels)))
     return alternatives
 
@@ -136,7 +136,7 @@ def estimated_seconds_taking(region: Graph, alternatives: Sequence[int], target:
 
 
 def cheapest_by_estimate(region: Graph, target: Target) -> list[int]:
-    counts = [len(node.params["alternatives"]) for node in eclasses_of(region)]
+    counts = [len(names_of(node)) for node in eclasses_of(region)]
     costs: dict[tuple[int, ...], float] = {}
 
     def cost(alternatives: tuple[int, ...]) -> float:

@@ -105,7 +105,11 @@ class _Chains:
                 return node, is_transposed
             rank = len(shape)
             swap = (*range(rank - 2), rank - 1, rank - 2)
-            if is_whole and node.primitive is prim.TRANSPOSE and node.params["permutation"] == swap:
+            if (
+                is_whole
+                and node.primitive is prim.TRANSPOSE
+                and prim.TRANSPOSE.params(node)["permutation"] == swap
+            ):
                 shape, is_transposed = node.operands[0].type.shape, not is_transposed
             elif node.primitive is not prim.RESHAPE:
                 break

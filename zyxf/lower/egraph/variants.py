@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from zyxf.graph.array_ops import MATMUL, REDUCE
 from zyxf.graph.attention import Composite
-from zyxf.graph.convolution import CONVOLUTION
+from zyxf.graph.convolution import CONVOLUTION, contraction_params
 from zyxf.graph.dims import estimate, product
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.analysis.fusions import Fusion, Kind
@@ -29,7 +29,7 @@ class Flattener(Inliner):
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         if node.primitive is not MATMUL or operands[0].type.shape[-1] != 1 or node.result.type.size == 0:
             return super().rewrite(node, operands)
-        return [outer_product(self, operands[0], operands[1], node.params["dtype"])]
+        return [outer_product(self, operands[0], operands[1], MATMUL.params(node)["dtype"])]
 
 
 def placements_of(node: Node) -> list[str]:
@@ -85,4 +85,6 @@ def _is_staged(node: Node, target: Target) -> bool:
         return False
     a, result, depth = node.operands[0].type, node.result.type, depth_of(node)
     is_large = is_worth_staging(1, product(result.shape[:-1]), depth, result.shape[-1], target)
-    return is_large and allows_tensor_cores(a.dtype, result.dtype, node.params["precision"], target)
+    return is_large and allows_tensor_cores(
+        a.dtype, result.dtype, contraction_params(node)["precision"], target
+    )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from zyxf.graph.nodes import Graph, Node
-from zyxf.lower.egraph.eclasses import eclasses_of
+from zyxf.lower.egraph.eclasses import eclasses_of, names_of
 from zyxf.lower.egraph.extraction import estimated_seconds_taking
 from zyxf.lower.target import Target
 
@@ -29,10 +29,8 @@ def extracted_eclasses(
             estimated_seconds_taking(
                 region, (*alternatives[:number], alternative, *alternatives[number + 1 :]), target
             )
-            for alternative in range(len(node.params["alternatives"]))
+            for alternative in range(len(names_of(node)))
         ]
         taken = alternatives[number]
-        choices.append(
-            Extracted(node, node.params["alternatives"], seconds, taken, taken != estimated[number])
-        )
+        choices.append(Extracted(node, names_of(node), seconds, taken, taken != estimated[number]))
     return choices

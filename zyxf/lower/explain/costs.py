@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.control import SCAN, WHILE
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node, Value, subgraphs
 from zyxf.graph.simplify import is_elementwise
@@ -17,6 +18,7 @@ from zyxf.lower.analysis.primitives import (
     RUN_TOTALS,
     TENSOR_MATMUL,
     tables_of,
+    unfused,
 )
 
 # The values of a run's named sizes. None stands for those that its kernels were planned for.
@@ -63,7 +65,7 @@ def kernel_cost(
         elif node.primitive is array_ops.SCATTER:
             # It updates its first operand in place.
             written[node.result] = min(amounts[:2])
-            amounts[0] = written[node.result] if node.params["op"] else 0
+            amounts[0] = written[node.result] if array_ops.SCATTER.params(node)["op"] else 0
         for operand, amount in zip(node.operands, amounts):
             needed[operand] = min(needed.get(operand, 0) + amount, size(operand))
         flops.append(Cost(0, done))
@@ -85,7 +87,7 @@ def operations(node: Node, sizes: Sizes) -> int | None:
 
 def effort(node: Node) -> int:
     """A rough measure that ranks the nodes of one kernel. Unlike `operations`, it counts integers too."""
-    if "constants" in node.params:
+    if unfused(node).primitive in (SCAN, WHILE):
         # A loop's work belongs to the lines of its body.
         return 0
     whole = node.operands[:1] if node.primitive in (array_ops.REDUCE, array_ops.ARGSORT) else ()
@@ -102,22 +104,22 @@ def _plain_operations(node: Node) -> Dim:
     if primitive is array_ops.MATMUL:
         return 2 * result.size * first.shape[-1]
     if primitive is TENSOR_MATMUL:
-        return 2 * dims.product(result.shape[1:]) * node.params["depth"]
+        return 2 * dims.product(result.shape[1:]) * TENSOR_MATMUL.params(node)["depth"]
     if primitive is LIBRARY_MATMUL:
-        return 2 * result.size * first.shape[-2 if node.params["transposed"][0] else -1]
+        return 2 * result.size * first.shape[-2 if LIBRARY_MATMUL.params(node)["transposed"][0] else -1]
     if primitive in (array_ops.REDUCE, array_ops.CUMULATIVE, RUN_TOTALS):
         return first.size
     if primitive is array_ops.SCATTER:
-        return node.operands[1].type.size if node.params["op"] else 0
+        return node.operands[1].type.size if array_ops.SCATTER.params(node)["op"] else 0
     return result.size if isinstance(primitive, scalar.ScalarOp) and primitive is not scalar.SELECT else 0
 
 
 def _loop_operations(node: Node, sizes: Sizes) -> int | None:
-    if "length" not in node.params:
+    if (loop := unfused(node)).primitive is not SCAN:
         return None
     inner = (each for body in subgraphs(node.params) for each in body.nodes)
     step = summed(Cost(0, _nested_operations(each, sizes)) for each in inner).flops
-    return step and step * number(node.params["length"], sizes)
+    return step and step * number(SCAN.params(loop)["length"], sizes)
 
 
 def _nested_operations(node: Node, sizes: Sizes) -> int | None:
@@ -126,7 +128,7 @@ def _nested_operations(node: Node, sizes: Sizes) -> int | None:
 
 def _attention_operations(node: Node) -> Dim:
     """The matmuls alone, with the tiles that a mask lets it skip."""
-    first = tables_of(node) + (node.params["role"] != "output")
+    first = tables_of(node) + (ATTENTION_PASS.params(node)["role"] != "output")
     q, k, v = (operand.type.shape for operand in node.operands[first : first + 3])
-    over_keys, over_values = _ATTENTION_MATMULS[node.params["role"]]
+    over_keys, over_values = _ATTENTION_MATMULS[ATTENTION_PASS.params(node)["role"]]
     return 2 * dims.product(q[:-1]) * k[-2] * (over_keys * k[-1] + over_values * v[-1])

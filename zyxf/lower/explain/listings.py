@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from zyxf.graph.array_ops import combiner_of
 from zyxf.graph.nodes import Node, SourceLine
 from zyxf.lower.explain.alternatives import Extracted
 from zyxf.lower.explain.work import Part, Work
@@ -22,7 +23,7 @@ from zyxf.text import comment, counted, describe_bytes, describe_line, describe_
 
 
 def op_name(node: Node) -> str:
-    op = node.params.get("op")
+    op = combiner_of(node)
     return f"{node.primitive} {op}" if op else str(node.primitive)
 
 

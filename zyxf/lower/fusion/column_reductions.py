@@ -83,7 +83,7 @@ def _folded(ordered: Sequence[Fusion], at_rows: int, at_sums: int, target: Targe
     shares = dims.ceil_div(sums.columns, turns)
     folds = tuple(
         ColumnReduction(
-            node.params["op"],
+            REDUCE.params(node)["op"],
             term,
             Value(ArrayType((shares, *node.result.type.shape), dtypes.arithmetic(term.type.dtype))),
         )
@@ -125,11 +125,13 @@ def _unpadded(term: Value, reduction: Node, sums: Fusion) -> Value | None:
     if pad is None or pad.primitive is not prim.PAD:
         return None
     matrix, fill = pad.operands[0], sums.producers.get(pad.operands[1])
-    is_at_start = not any(start != 0 for start in pad.params["starts"]) and set(pad.params["strides"]) == {1}
+    placed = prim.PAD.params(pad)
+    is_at_start = not any(start != 0 for start in placed["starts"]) and set(placed["strides"]) == {1}
     is_identity = (
         fill is not None
         and fill.primitive is prim.CONSTANT
-        and fill.params["literal"].value == identity_of(reduction.params["op"], matrix.type.dtype)
+        and prim.CONSTANT.params(fill)["literal"].value
+        == identity_of(REDUCE.params(reduction)["op"], matrix.type.dtype)
     )
     return (
         matrix if is_at_start and is_identity and matrix.type.shape[1:] == pad.result.type.shape[1:] else None
@@ -207,7 +209,7 @@ def _adding_shares(sums: Fusion, folds: Sequence[ColumnReduction]) -> Graph:
             continue
         builder = GraphBuilder()
         builder.source = node.source
-        total = builder.emit(REDUCE, by_anchor[node].shares, op=node.params["op"], axes=(0,))
+        total = builder.emit(REDUCE, by_anchor[node].shares, op=REDUCE.params(node)["op"], axes=(0,))
         if total.type.dtype != node.result.type.dtype:
             builder.cast(total, node.result.type.dtype)
         nodes += [*builder.nodes[:-1], dataclasses.replace(builder.nodes[-1], results=node.results)]

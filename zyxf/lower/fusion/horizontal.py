@@ -49,7 +49,9 @@ def fuse_horizontally(
 
 def _is_small_map(fusion: Fusion) -> bool:
     orders = [
-        node.params["permutation"] for node in fusion.producers.values() if node.primitive is prim.TRANSPOSE
+        prim.TRANSPOSE.params(node)["permutation"]
+        for node in fusion.producers.values()
+        if node.primitive is prim.TRANSPOSE
     ]
     transposes = any(order[-1] != len(order) - 1 for order in orders)
     largest = _LARGEST_TRANSPOSITION if transposes else _LARGEST_PART

@@ -81,7 +81,7 @@ class FusionState:
         def inlined(value: Value) -> Node | None:
             return None if value in self.stored else self.producers.get(value)
 
-        return access.fastest_axis(reduction.operands[0], inlined) in reduction.params["axes"]
+        return access.fastest_axis(reduction.operands[0], inlined) in access.reduced_axes(reduction)
 
     # Bookkeeping.
 

@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from zyxf.graph import array_ops, dims
+from zyxf.graph.control import carry_count
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.fusions import Fusion, Kind, run_order
-from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP
+from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, TENSOR_MATMUL, unfused
 from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.fusion import profit
 from zyxf.lower.fusion.legality import FusionState
@@ -121,7 +122,11 @@ def _matmul(state: FusionState, node: Node) -> None:
     fusion.kind = Kind.MATMUL
     state.anchor(fusion, node, indices)
     work = estimate(value.type.size * node.operands[0].type.shape[-1])
-    use = Use(work, is_prologue=True, is_staged=node.params.get("staged", False))
+    use = Use(
+        work,
+        is_prologue=True,
+        is_staged=node.primitive is TENSOR_MATMUL and TENSOR_MATMUL.params(node)["staged"],
+    )
     for operand in node.operands:
         state.need(fusion, operand, anywhere(operand), use)
 
@@ -139,12 +144,12 @@ def _solo(state: FusionState, node: Node) -> None:
 
 
 def _fused_loop(state: FusionState, node: Node) -> None:
-    instances = node.params["instances"]
+    instances = FUSED_LOOP.params(node)["instances"]
     fusion = state.new_fusion(Kind.SOLO, node, "a loop has a kernel of its own", instances.size)
     state.anchor_whole(fusion, node)
     for number, operand in enumerate(node.operands):
-        is_constant = number < node.params["constants"]
-        is_sequence = number >= node.params["constants"] + node.params.get("carries", len(node.results))
+        is_constant = number < FUSED_LOOP.params(node)["constants"]
+        is_sequence = number >= FUSED_LOOP.params(node)["constants"] + carry_count(unfused(node))
         copies = estimate(dims.product(instances.layout(operand.type.shape[is_sequence:]).own_shape))
         evaluations = max(estimate(operand.type.size), estimate(instances.size) * is_constant)
         state.need(fusion, operand, anywhere(operand), Use(evaluations, copies))
@@ -155,7 +160,7 @@ def _attention(state: FusionState, node: Node) -> None:
     state.anchor_whole(fusion, node)
     tables = needed_in_memory(node)
     state.need_in_memory(fusion, tables)
-    extras = len(node.params["score"].inputs) - 1
+    extras = len(ATTENTION_PASS.params(node)["score"].inputs) - 1
     for number, operand in enumerate(node.operands[len(tables) :], len(tables)):
         is_matrix = number < len(node.operands) - extras
         use = Use(estimate(operand.type.size), is_prologue=is_matrix, is_staged=is_matrix)

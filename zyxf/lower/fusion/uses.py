@@ -75,7 +75,7 @@ def operand_elements(node: Node, indices: Indices) -> list[Element]:
         return [access.summand(node, indices, column), *(Element(x, indices) for x in node.operands[1:])]
     if node.primitive is array_ops.GATHER:
         x, *index_arrays = node.operands
-        axes, leading = node.params["axes"], index_arrays[0].type.ndim
+        axes, leading = array_ops.GATHER.params(node)["axes"], index_arrays[0].type.ndim
         picked = access.placed(axes, [anywhere(x)[axis] for axis in axes], indices[leading:])
         return [Element(x, picked), *(Element(array, indices[:leading]) for array in index_arrays)]
     return [Element(operand, indices) for operand in node.operands]

@@ -8,7 +8,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.nodes import Graph, Value
 from zyxf.lower.analysis.elemental import ElementalEmitter
-from zyxf.lower.analysis.primitives import tables_of
+from zyxf.lower.analysis.primitives import ATTENTION_PASS, tables_of
 from zyxf.lower.analysis.rounding import before_steps
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Indices
@@ -21,7 +21,8 @@ from zyxf.lower.plan.steps import Step
 
 def write_attention(writer: KernelWriter) -> list[Step]:
     (node,) = writer.fusion.anchors
-    role, tables = node.params["role"], node.operands[: tables_of(node)]
+    params = ATTENTION_PASS.params(node)
+    role, tables = params["role"], node.operands[: tables_of(node)]
     cotangents = node.operands[len(tables) : 2 * len(tables) - 1]
     q, k, v, *extras = node.operands[len(tables) + len(cotangents) :]
     *batch_shape, queries, key_features = q.type.shape
@@ -32,11 +33,12 @@ def write_attention(writer: KernelWriter) -> list[Step]:
     place = (*batch, writer.index("query", queries), writer.index("key", keys))
 
     def functions(is_clear: bool) -> dict[str, Snippet]:
-        known = dict([node.params["condition"]] if is_clear else [])
-        names = [name for name in ("score", "slope") if name in node.params]
+        known = dict([params["condition"]] if is_clear and params["condition"] else [])
+        graphs = {"score": params["score"], "slope": params.get("slope")}
         return {
-            name: _ScoreFunction(writer, node.params[name], name, extras, place, known).write()
-            for name in names
+            name: _ScoreFunction(writer, graph, name, extras, place, known).write()
+            for name, graph in graphs.items()
+            if graph is not None
         }
 
     own_tokens = keys if role == "keys" else queries
@@ -52,29 +54,29 @@ def write_attention(writer: KernelWriter) -> list[Step]:
         body.write(writer.buffer_of(result), position, finished)
         return writer.finish(body.emitter.snippet, lane)
 
-    own, matrices = node.params["own"], dict(zip(("q", "k", "v", "cotangent"), (q, k, v, *cotangents)))
+    own, matrices = params["own"], dict(zip(("q", "k", "v", "cotangent"), (q, k, v, *cotangents)))
     tiles = dims.ceil_div(own_tokens, own)
     sizes = {"queries": queries, "keys": keys, "key_features": key_features, "value_features": value_features}
     context: dict[str, Any] = {
         "role": role,
         "table_rows": dims.round_up(queries, STREAMED_TOKENS),
         "tables": [writer.buffer_of(table) for table in tables],
-        "variants": [functions(True), functions(False)] if node.params["condition"] else [functions(False)],
+        "variants": [functions(True), functions(False)] if params["condition"] else [functions(False)],
         "stores": [storing(number) for number in range(len(node.results))],
         **{"shape": sizes, "tiles": tiles, "own": own, "streamed": STREAMED_TOKENS},
     }
-    if node.params["template"] == "attention_portable":
+    if params["template"] == "attention_portable":
         sources = {name: _as_floats(writer, value, batch) for name, value in matrices.items()}
         context |= {"sources": sources, "needs_registers": True}
         return [writer.launch("attention_portable", batches * tiles, PORTABLE_GROUP, **context)]
-    staging, element = node.params["staging"], dtypes.storage(v.type.dtype)
+    staging, element = params["staging"], dtypes.storage(v.type.dtype)
     context |= {
         "unit": "mma" if element == dtypes.FLOAT32 else writer.target.matrix_unit,
         "element_dtype": element,
         "operand_type": PTX_TYPES[element],
         "sources": {name: source_of(writer, value, batch, True) for name, value in matrices.items()},
         "staging": staging,
-        "resident_groups": node.params["resident_groups"],
+        "resident_groups": params["resident_groups"],
     }
     return [
         writer.launch(

@@ -1,6 +1,7 @@
 """Kernels for running totals along an axis."""
 
 from zyxf.graph import dims, dtypes
+from zyxf.graph.array_ops import CUMULATIVE
 from zyxf.graph.dims import estimate
 from zyxf.graph.scalar_ops import ADD, identity_of
 from zyxf.lower.analysis.elemental import accumulator_dtype
@@ -18,7 +19,7 @@ _BLOCK = 64
 
 def write_cumulative(writer: KernelWriter) -> list[Step]:
     (node,), target = writer.fusion.anchors, writer.target
-    (x,), op, axis = node.operands, node.params["op"], node.params["axis"]
+    (x,), op, axis = node.operands, CUMULATIVE.params(node)["op"], CUMULATIVE.params(node)["axis"]
     shape, dtype = x.type.shape, running_dtype(op, x.type.dtype, target)
     outer, length, inner = dims.product(shape[:axis]), shape[axis], dims.product(shape[axis + 1 :])
     block = 1 if target.is_gpu else min(_CPU_LINES, estimate(inner))

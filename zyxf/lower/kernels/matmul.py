@@ -7,6 +7,7 @@ import numpy as np
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph.dims import Dim, estimate
 from zyxf.lower.analysis.access import Element, fastest_axis
+from zyxf.lower.analysis.primitives import TENSOR_MATMUL
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index, Variable
 from zyxf.lower.ir.instructions import Buffer, Register, Snippet
@@ -65,7 +66,8 @@ class Product:
         (self.node,) = writer.fusion.anchors
         self.a, self.b = self.node.operands
         *batch_shape, self.m, self.n = self.node.result.type.shape
-        self.k = self.node.params.get("depth", self.a.type.shape[-1])
+        is_padded = self.node.primitive is TENSOR_MATMUL
+        self.k = TENSOR_MATMUL.params(self.node)["depth"] if is_padded else self.a.type.shape[-1]
         self.batches = dims.product(batch_shape)
         self.batch = writer.index("batch", self.batches)
         leading = ix.unflatten(self.batch, tuple(batch_shape))

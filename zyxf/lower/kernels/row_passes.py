@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zyxf.graph import dims, dtypes
+from zyxf.graph.array_ops import REDUCE
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.quantised import DEQUANTISE
@@ -79,7 +80,7 @@ class Stages:
         self.stages = [Stage() for _ in range(count)]
         self.accumulators: dict[Value, Accumulator] = {}
         for number, node in enumerate(reversed(fusion.anchors)):
-            op, dtype = node.params["op"], accumulator_dtype(node.result.type.dtype)
+            op, dtype = REDUCE.params(node)["op"], accumulator_dtype(node.result.type.dtype)
             identity = identity_of(op, dtypes.arithmetic(node.result.type.dtype))
             arrays = [Buffer(f"{name}{number}", dtype, width, "register") for name in Accumulator._fields[3:]]
             self.accumulators[node.result] = Accumulator(op.name, dtype, identity, *arrays)
@@ -160,7 +161,9 @@ class Stages:
                 number = body.element(access.summand(node, indices, point.column))
                 so_far = body.read(accumulator.partial, point.partial, node.result.type.dtype)
                 body.write(
-                    accumulator.partial, point.partial, body.combine(node.params["op"], so_far, number)
+                    accumulator.partial,
+                    point.partial,
+                    body.combine(REDUCE.params(node)["op"], so_far, number),
                 )
         for fold, (totals, _) in zip(self.folds, self.column_totals):
             term = body.at_position(fold.terms, point.row * self.fusion.columns + point.column)

@@ -1,9 +1,11 @@
 """Kernels that update some places of an array."""
 
 from zyxf.graph import dtypes
+from zyxf.graph.array_ops import SCATTER
 from zyxf.graph.scalar_ops import identity_of
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.elemental import accumulator_dtype
+from zyxf.lower.analysis.primitives import RUN_TOTALS
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer, Snippet
 from zyxf.lower.kernels.maps import launch_map, launch_rows
@@ -14,7 +16,7 @@ from zyxf.lower.plan.steps import Step
 def write_scatter(writer: KernelWriter) -> list[Step]:
     (node,) = writer.fusion.anchors
     x, updates, *index_arrays = node.operands
-    op, axes, leading = node.params["op"], node.params["axes"], index_arrays[0].type.ndim
+    op, axes, leading = SCATTER.params(node)["op"], SCATTER.params(node)["axes"], index_arrays[0].type.ndim
     point = ix.counter("update", updates.type.size)
     indices = ix.unflatten(ix.of(point), updates.type.shape)
 
@@ -33,7 +35,7 @@ def write_scatter(writer: KernelWriter) -> list[Step]:
     steps: list[Step] = [] if source == destination else [writer.table.copy(source, destination)]
     if inside == ix.NEVER:
         return steps
-    if node.params["unique"]:
+    if SCATTER.params(node)["unique"]:
         return steps + launch_map(writer, body.emitter.snippet, point)
     columns = updates.type.size // index_arrays[0].type.size
     return [*steps, launch_rows(writer, body.emitter.snippet, point, columns, ordered=True)]
@@ -42,7 +44,7 @@ def write_scatter(writer: KernelWriter) -> list[Step]:
 def write_run_totals(writer: KernelWriter) -> list[Step]:
     (node,), target = writer.fusion.anchors, writer.target
     keys, values, partials = node.operands
-    (count, width), dtype, op = values.type.shape, values.type.dtype, node.params["op"]
+    (count, width), dtype, op = values.type.shape, values.type.dtype, RUN_TOTALS.params(node)["op"]
     total, column = Buffer("total", accumulator_dtype(dtype), 1, "register"), writer.index("column", width)
 
     def adding(source: int, variable: str) -> Snippet:
@@ -67,7 +69,7 @@ def write_run_totals(writer: KernelWriter) -> list[Step]:
         "shape": {
             "count": count,
             "width": width,
-            "chunk": node.params["chunk"],
+            "chunk": RUN_TOTALS.params(node)["chunk"],
             "chunks": partials.type.shape[0],
         },
     }

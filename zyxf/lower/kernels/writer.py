@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from zyxf.graph import dims
+from zyxf.graph.array_ops import combiner_of
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp
@@ -168,7 +169,7 @@ class KernelWriter:
         return Launch(kernel, slots, sizes, groups, self.fusion.reason, _greatest(narrow))
 
     def _notable_ops(self) -> list[str]:
-        ops = [n.params.get("op") or n.primitive for n in reversed(self.fusion.producers.values())]
+        ops = [combiner_of(n) or n.primitive for n in reversed(self.fusion.producers.values())]
         distinct = [op for op in dict.fromkeys(ops) if isinstance(op, ScalarOp)]
         return [op.name for op in sorted(distinct, key=lambda op: -op.cost)[:_OPS_IN_A_NAME]]
 

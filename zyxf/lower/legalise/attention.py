@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS
+from zyxf.graph.calls import body_of
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Node, Value, all_nodes
 from zyxf.graph.types import ArrayType
 from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores, precision_as_written
-from zyxf.lower.analysis.primitives import ATTENTION_PASS
+from zyxf.lower.analysis.primitives import ATTENTION_PASS, AttentionPassParams
 from zyxf.lower.analysis.splitting import power_of_two
 from zyxf.lower.legalise.attention_masks import live_scores, tile_ranges
 from zyxf.lower.rewrite.inlining import Inliner, TargetedInliner
@@ -68,12 +69,11 @@ def lower_attention(graph: TargetedInliner, node: Node, operands: Sequence[Value
         else None
     )
     if template is None:
-        return graph.inline(node.params["body"], operands)
-    params: dict[str, Any] = {
-        name: Inliner().rebuild(body) for name, body in node.params.items() if name != "body"
-    }
-    live = live_scores(graph, params["score"], extras)
-    params["condition"] = live and live.condition
+        return graph.inline(body_of(node), operands)
+    composite = ATTENTION.params(node)
+    score = Inliner().rebuild(composite["score"])
+    graphs = {"score": score} | ({} if is_forward else {"slope": Inliner().rebuild(composite["slope"])})
+    live = live_scores(graph, score, extras)
 
     def whole_vectors(x: Value) -> Value:
         return packed(graph, x, x.type.ndim - 1)
@@ -94,17 +94,15 @@ def lower_attention(graph: TargetedInliner, node: Node, operands: Sequence[Value
             *map(whole_vectors, (q, k, v)),
             *extras,
         ]
-        results = graph.add(
-            ATTENTION_PASS,
-            inputs,
-            {
-                **params,
-                "template": template,
-                **shape,
-                "role": role,
-                "types": (*types, *(x.type for x in statistics)),
-            },
-        )
+        params = {
+            **graphs,
+            "condition": live and live.condition,
+            "template": template,
+            **shape,
+            "role": role,
+            "types": (*types, *(x.type for x in statistics)),
+        }
+        results = graph.add(ATTENTION_PASS, inputs, cast(AttentionPassParams, params))
         return [graph.sliced(x, x.type.ndim - 1, 0, w) for x, w in zip(results, widths)] + [
             *results[len(widths) :]
         ]
@@ -140,7 +138,7 @@ def _shape(graph: TargetedInliner, k: ArrayType, v: ArrayType, role: str) -> dic
 
 def _template(q: ArrayType, v: ArrayType, node: Node, target: Target) -> str | None:
     """None if the plain matmuls and softmax must serve, or would be faster."""
-    score, is_forward = node.params["score"], node.primitive is ATTENTION
+    score, is_forward = ATTENTION.params(node)["score"], node.primitive is ATTENTION
     if not (
         target.is_gpu
         and all(dims.is_fixed_within(x.shape[-1], _WIDEST_HEAD) for x in (q, v))
@@ -149,7 +147,7 @@ def _template(q: ArrayType, v: ArrayType, node: Node, target: Target) -> str | N
         and min(estimate(q.shape[-2]), estimate(v.shape[-2])) >= _FEWEST_TOKENS
     ):
         return None
-    products = (n for n in all_nodes(node.params["body"]) if n.primitive is array_ops.MATMUL)
+    products = (n for n in all_nodes(body_of(node)) if n.primitive is array_ops.MATMUL)
     precisions = set(map(precision_as_written, products))
     if all(allows_tensor_cores(v.dtype, v.dtype, precision, target) for precision in precisions):
         role = "output" if is_forward else "keys"

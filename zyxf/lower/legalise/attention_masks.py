@@ -44,12 +44,11 @@ def live_scores(graph: Inliner, score: Graph, extras: Sequence[Value]) -> Live |
         return None
     mask = given[condition]
     rank, spread = mask.type.ndim, graph.made_by(mask, prim.BROADCAST)
-    axes = tuple(sorted({*(spread.params["axes"] if spread else range(rank)), rank - 2, rank - 1}))
+    varying = prim.BROADCAST.params(spread)["axes"] if spread else range(rank)
+    axes = tuple(sorted({*varying, rank - 2, rank - 1}))
     if spread is not None:
         shape = tuple(mask.type.shape[axis] for axis in axes)
-        mask = graph.emit(
-            prim.BROADCAST, *spread.operands, shape=shape, axes=tuple(map(axes.index, spread.params["axes"]))
-        )
+        mask = graph.emit(prim.BROADCAST, *spread.operands, shape=shape, axes=tuple(map(axes.index, varying)))
     visible, last = graph.emit(scalar.NOT, mask) if if_set in given else mask, len(axes) - 1
     # A query that sees no key spreads its weight over all of them, or is NaN throughout.
     blind = graph.emit(scalar.NOT, graph.emit(array_ops.REDUCE, visible, op=scalar.OR, axes=(last,)))

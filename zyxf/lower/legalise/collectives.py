@@ -6,13 +6,19 @@ from collections.abc import Sequence
 
 from zyxf.graph import dims
 from zyxf.graph import primitives as prim
+from zyxf.graph.array_ops import combiner_of
 from zyxf.graph.builder import GraphBuilder
-from zyxf.graph.collectives import Collective, ProcessAxis, summed_as
+from zyxf.graph.collectives import BucketNumber, Collective, ProcessAxis, collective_params, summed_as
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Node, Value
-from zyxf.lower.analysis.primitives import FINISH_COLLECTIVE, LOWERED_COLLECTIVE, START_COLLECTIVE
+from zyxf.lower.analysis.primitives import (
+    FINISH_COLLECTIVE,
+    LOWERED_COLLECTIVE,
+    START_COLLECTIVE,
+    StartCollectiveParams,
+)
 from zyxf.lower.plan.steps import Member
-from zyxf.lower.rewrite.bucketing import BucketNumber, phases
+from zyxf.lower.rewrite.bucketing import phases
 from zyxf.lower.rewrite.inlining import TargetedInliner
 
 # Each array starts at a multiple of this many elements, so that kernels can load it in vectors.
@@ -20,21 +26,26 @@ _ALIGNMENT = 16
 
 
 def legalise_collective(graph: TargetedInliner, node: Node, x: Value) -> Value:
-    collective, (dtype, shape), axis = node.primitive, (x.type.dtype, x.type.shape), node.params["axis_name"]
+    collective, (dtype, shape), axis = (
+        node.primitive,
+        (x.type.dtype, x.type.shape),
+        collective_params(node)["axis_name"],
+    )
     assert isinstance(collective, Collective) and isinstance(axis, ProcessAxis)
     if axis.size == 1 or x.type.size == 0:
         result = node.result.type
         return graph.reshape(x, result.shape) if x.type.size != 0 else graph.full(0, dtype, result.shape)
-    place = (node.params["bucket"].number, *axis.place)
+    bucket = collective_params(node)["bucket"]
+    place = (bucket.number, *axis.place)
     kind, member = (
         collective.kind(**node.params),
         Member(collective.label(**node.params), str(dtype), shape, place),
     )
-    params = {"kind": kind, "ranks": axis.size, "member": member, "bucket": node.params["bucket"]}
+    params = {"kind": kind, "ranks": axis.size, "member": member, "bucket": bucket}
     if kind != "gather":
         return graph.cast(graph.emit(LOWERED_COLLECTIVE, graph.cast(x, summed_as(dtype)), **params), dtype)
     stack = graph.emit(LOWERED_COLLECTIVE, x, **params)
-    return graph.reduce(stack, op=node.params["op"], axes=(0,)) if "op" in node.params else stack
+    return graph.reduce(stack, op=op, axes=(0,)) if (op := combiner_of(node)) else stack
 
 
 def in_buckets(graph: Graph) -> Graph:
@@ -47,7 +58,9 @@ def in_buckets(graph: Graph) -> Graph:
         buckets: dict[tuple[BucketNumber, str], list[Node]] = defaultdict(list)
         for node in phase:
             if node.primitive is LOWERED_COLLECTIVE:
-                buckets[node.params["bucket"], str(node.operands[0].type.dtype)].append(node)
+                buckets[LOWERED_COLLECTIVE.params(node)["bucket"], str(node.operands[0].type.dtype)].append(
+                    node
+                )
         waiting = deque(members for _, members in sorted(buckets.items()))
         ready: set[Node] = set()
         finishing: list[Node] = []
@@ -65,7 +78,10 @@ def _bucket_nodes(members: Sequence[Node]) -> tuple[list[Node], list[Node]]:
     """Those that start a bucket's collective, and those that finish it and give each member its result."""
     builder = GraphBuilder()
     builder.source = members[0].source
-    kind, ranks = members[0].params["kind"], members[0].params["ranks"]
+    kind, ranks = (
+        LOWERED_COLLECTIVE.params(members[0])["kind"],
+        LOWERED_COLLECTIVE.params(members[0])["ranks"],
+    )
     operands = [node.operands[0] for node in members]
     # The elements of each member, and where they start, in what one rank sends to or gets from another.
     counts = [x.type.size // ranks if kind == "scatter" else x.type.size for x in operands]
@@ -78,11 +94,15 @@ def _bucket_nodes(members: Sequence[Node]) -> tuple[list[Node], list[Node]]:
         operands = [builder.emit(prim.CONCATENATE, *rows, axis=1)] if len(rows) > 1 else operands
     sent, senders = total * (ranks if kind == "scatter" else 1), ranks if kind == "gather" else 1
     first = 0 if kind == "sum" else sent
-    params = {"kind": kind, "ranks": ranks, "sent": sent, "size": first + senders * total}
-    described = tuple(node.params["member"] for node in members)
-    (bucket,) = builder.add(
-        START_COLLECTIVE, operands, {**params, "starts": tuple(starts[: len(operands)]), "members": described}
-    )
+    params: StartCollectiveParams = {
+        "kind": kind,
+        "ranks": ranks,
+        "sent": sent,
+        "size": first + senders * total,
+        "starts": tuple(starts[: len(operands)]),
+        "members": tuple(LOWERED_COLLECTIVE.params(node)["member"] for node in members),
+    }
+    (bucket,) = builder.add(START_COLLECTIVE, operands, params)
     started = len(builder.nodes)
     (bucket,) = builder.add(FINISH_COLLECTIVE, [bucket], {})
     received = builder.emit(prim.SLICE, bucket, starts=(first,), shape=(senders * total,), strides=(1,))

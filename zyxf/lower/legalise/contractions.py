@@ -148,9 +148,12 @@ def _parts(graph: TargetedInliner, factor: _Factor) -> list[_Factor]:
     if node.primitive in (scalar.MUL, scalar.DIV) and not factor.divides:
         return [_Factor(x, places), _Factor(y, places, divides=node.primitive is scalar.DIV)]
     if node.primitive is prim.BROADCAST:
-        inner = [None if dim == 1 else places[axis] for axis, dim in zip(node.params["axes"], x.type.shape)]
+        inner = [
+            None if dim == 1 else places[axis]
+            for axis, dim in zip(prim.BROADCAST.params(node)["axes"], x.type.shape)
+        ]
     elif node.primitive is prim.TRANSPOSE:
-        inner = [places[axis] for axis in inverse_permutation(node.params["permutation"])]
+        inner = [places[axis] for axis in inverse_permutation(prim.TRANSPOSE.params(node)["permutation"])]
     elif node.primitive is prim.RESHAPE and _squeezed(x.type.shape) == _squeezed(node.result.type.shape):
         remaining = (place for place in places if place is not None)
         inner = [None if dim == 1 else next(remaining) for dim in x.type.shape]

@@ -8,7 +8,7 @@ from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.attention import Composite, recognise_attention
-from zyxf.graph.control import SCAN, WHILE
+from zyxf.graph.control import SCAN, WHILE, carry_count, loop_params
 from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, map_subgraphs
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
@@ -78,8 +78,8 @@ class Legaliser(TargetedInliner):
 
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         if node.primitive in (SCAN, WHILE):
-            with in_body(self._choices, node.params):
-                return self.loop(node.primitive, operands, node.params)
+            with in_body(self._choices, node):
+                return self.loop(node, operands)
         if isinstance(node.primitive, Composite):
             return lower_attention(self, node, operands)
         if node.primitive.is_collective:
@@ -93,14 +93,14 @@ class Legaliser(TargetedInliner):
             return super().rewrite(node, operands)
         return [rewrite(self, *operands, **node.params)]
 
-    def loop(self, loop: Primitive, operands: Sequence[Value], params: Mapping[str, Any]) -> Sequence[Value]:
-        fused = fuse_loop(loop, operands, params, self.target)
+    def loop(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+        fused = fuse_loop(node, operands, self.target)
         if fused is not None:
             return self.add(FUSED_LOOP, operands, fused)
-        params = map_subgraphs(with_one_condition(params) if loop is WHILE else params, self.rebuild_nested)
-        return self.add(
-            loop, operands, {**params, "body": with_distinct_outputs(params["body"], params.get("carries"))}
-        )
+        params = with_one_condition(WHILE.params(node)) if node.primitive is WHILE else loop_params(node)
+        params = map_subgraphs(params, self.rebuild_nested)
+        body = with_distinct_outputs(params["body"], carry_count(node))
+        return self.add(node.primitive, operands, {**params, "body": body})
 
     def concatenate(self, *pieces: Value, axis: int) -> Value:
         while len(pieces) > _CONCATENATE_FAN_IN:

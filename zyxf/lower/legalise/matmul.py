@@ -130,7 +130,8 @@ def matmuls_wanted_transposed(graph: Graph) -> set[Node]:
         products.pop(value, None)
     for node in graph.nodes:
         swaps = (
-            node.primitive is prim.TRANSPOSE and node.params["permutation"][-1] == node.result.type.ndim - 2
+            node.primitive is prim.TRANSPOSE
+            and prim.TRANSPOSE.params(node)["permutation"][-1] == node.result.type.ndim - 2
         )
         for operand in () if swaps else node.operands:
             products.pop(operand, None)

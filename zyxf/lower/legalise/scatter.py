@@ -63,7 +63,11 @@ def _name_distinct_places(graph: Inliner, indices: Sequence[Value]) -> bool:
 def _counted_axes(graph: Inliner, index: Value) -> list[int]:
     """The axes along which `index` counts 0, 1, 2 and so on."""
     spread = graph.made_by(index, prim.BROADCAST)
-    source, axes = (spread.operands[0], spread.params["axes"]) if spread else (index, range(index.type.ndim))
+    source, axes = (
+        (spread.operands[0], prim.BROADCAST.params(spread)["axes"])
+        if spread
+        else (index, range(index.type.ndim))
+    )
     if reshape := graph.made_by(source, prim.RESHAPE):
         source = reshape.operands[0]
     counts = graph.made_by(source, prim.IOTA) and dims.provably_le(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from zyxf.graph import primitives as prim
-from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.control import COND, SCAN, WHILE, loop_params
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs
 from zyxf.graph.quantised import DEQUANTISE
 from zyxf.lower.rewrite.inlining import Inliner
@@ -24,7 +24,7 @@ class _Sinker(Inliner):
         # A branch's index is no input of its bodies.
         skipped = int(node.primitive is COND)
         given = operands[skipped:]
-        constants = node.params.get("constants", len(given))
+        constants = len(given) if node.primitive is COND else loop_params(node)["constants"]
         chains = [self._chain(value) if place < constants else [] for place, value in enumerate(given)]
 
         def decoding(body: Graph) -> Graph:

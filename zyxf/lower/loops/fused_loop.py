@@ -6,19 +6,21 @@ attempt fails if any element of a carry is read at another.
 
 import contextlib
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.control import SCAN, WHILE
-from zyxf.graph.dims import Dim, Shape, estimate
+from zyxf.graph.control import SCAN, WHILE, carry_count, loop_params
+from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.lists import sections
-from zyxf.graph.nodes import Graph, Node, Primitive, Value, all_nodes, map_subgraphs, subgraphs
+from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs, subgraphs
 from zyxf.graph.types import without_axes
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.access import Element
 from zyxf.lower.analysis.elemental import Computation, ElementalEmitter, memory_dtype
+from zyxf.lower.analysis.instances import MOST_CARRIED, DoesNotFit, Instances, LoopLayout, axis_runs
+from zyxf.lower.analysis.primitives import FusedLoopParams, unfused
 from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.analysis.rounding import rounded_values
 from zyxf.lower.ir import index as ix
@@ -27,7 +29,6 @@ from zyxf.lower.ir.instructions import Buffer, Register
 from zyxf.lower.loops.if_conversion import IfConverter
 from zyxf.lower.target import Target
 
-_MOST_CARRIED = 128
 _MOST_INSTRUCTIONS = 6000
 _MOST_TERMS = 64
 # An update that picks among the instances tests every element. Past this many, a launch is quicker.
@@ -35,55 +36,6 @@ _MOST_SEARCHED = 8192
 # Reading a carry at a computed place takes a select for each element. On a CPU's vectors, a longer chain
 # compiles for seconds, and the launches that it would save cost little.
 _MOST_PICKED_ON_CPU = 16
-
-
-class _DoesNotFit(Exception):
-    """The instances are not independent, or one instance's work is too much for a work-item."""
-
-
-class LoopLayout(NamedTuple):
-    """The run of an array's axes that counts the instances. If it is empty, each holds the whole array."""
-
-    shape: Shape
-    start: int
-    stop: int
-
-    @property
-    def own_shape(self) -> Shape:
-        return self.shape[: self.start] + self.shape[self.stop :]
-
-    def elements(self, instance: Index) -> Iterator[Indices]:
-        size = dims.product(self.own_shape)
-        if not dims.is_fixed_within(size, _MOST_CARRIED):
-            raise _DoesNotFit
-        instances = ix.unflatten(instance, self.shape[self.start : self.stop])
-        for position in range(dims.fixed(size)):
-            own = ix.unflatten(ix.constant(position), self.own_shape)
-            yield (*own[: self.start], *instances, *own[self.start :])
-
-    def own_position(self, indices: Indices, instance: Index) -> Index:
-        if (
-            self.start < self.stop
-            and ix.flatten(indices[self.start : self.stop], self.shape[self.start : self.stop]) != instance
-        ):
-            raise _DoesNotFit
-        return ix.flatten(indices[: self.start] + indices[self.stop :], self.own_shape)
-
-
-class Instances(NamedTuple):
-    size: Dim
-    # Where several runs of axes could be the instances, whether to take the last.
-    trailing: bool
-    # The most elements of an instance's carry that a computed index may pick among.
-    most_picked: int
-
-    def layout(self, shape: Shape) -> LoopLayout:
-        runs = [run for run in _runs(shape) if dims.product(shape[run[0] : run[1]]) == self.size != 1]
-        return LoopLayout(shape, *(runs[-self.trailing] if runs else (0, 0)))
-
-
-def _runs(shape: Shape) -> list[tuple[int, int]]:
-    return [(start, stop) for start in range(len(shape)) for stop in range(start + 1, len(shape) + 1)]
 
 
 class _Held(NamedTuple):
@@ -116,14 +68,14 @@ class InstanceEmitter(ElementalEmitter):
 
     def _provided(self, element: Element) -> Register | None:
         if self.buffer_of is _trial_buffer and len(self.emitter.definitions) > _MOST_INSTRUCTIONS:
-            raise _DoesNotFit
+            raise DoesNotFit
         value, indices, mask = element
         if mask == ix.NEVER or value not in self.held:
             return self.readers[value](indices, mask) if value in self.readers else None
         layout, (chosen, *others) = self.held[value]
         position = layout.own_position(indices, self.instance)
         if position.terms and len(others) >= self.instances.most_picked:
-            raise _DoesNotFit
+            raise DoesNotFit
         for number, register in enumerate(others, 1):
             here = self.emitter.holds(ix.conjoin(position - number, -position + number))
             chosen = self.combine(scalar.SELECT, here, register, chosen)
@@ -150,13 +102,17 @@ class InstanceEmitter(ElementalEmitter):
         return self.emitter.cast(total, dtypes.arithmetic(node.result.type.dtype))
 
     def _scattered(self, node: Node, indices: Indices, mask: Mask) -> Computation:
-        (x, updates, *index_arrays), op, axes = node.operands, node.params["op"], node.params["axes"]
+        (x, updates, *index_arrays), op, axes = (
+            node.operands,
+            array_ops.SCATTER.params(node)["op"],
+            array_ops.SCATTER.params(node)["axes"],
+        )
         layout = self.instances.layout(x.type.shape)
         if (
             any(layout.start <= axis < layout.stop for axis in axes)
             and estimate(x.type.size) > _MOST_SEARCHED
         ):
-            raise _DoesNotFit
+            raise DoesNotFit
         number = yield Element(x, indices, mask)
         for position in range(dims.fixed(index_arrays[0].type.size)):
             update = ix.unflatten(ix.constant(position), index_arrays[0].type.shape)
@@ -186,21 +142,17 @@ class InstanceEmitter(ElementalEmitter):
         for indices in layout.elements(self.instance):
             self.write(buffer, offset + ix.flatten(indices, layout.shape), self.at(value, indices), mask)
 
-    def run_loop(self, node: Node, params: Mapping[str, Any]) -> None:
+    def run_loop(self, node: Node) -> None:
         """Emit a loop. Its final carries are then held here, and its rows are in their buffers."""
-        count = params.get("carries", len(node.results))
+        params, count = loop_params(node), carry_count(node)
         constants, initial, sequences = sections(node.operands, params["constants"], count)
         starts = [self.own_part(value) for value in initial]
-        if sum(map(len, starts)) > _MOST_CARRIED:
-            raise _DoesNotFit
-        counter = ix.counter("step", params["length"]) if "length" in params else None
-        step = (
-            ix.ZERO
-            if counter is None
-            else -ix.of(counter) + counter.high
-            if params["reverse"]
-            else ix.of(counter)
-        )
+        if sum(map(len, starts)) > MOST_CARRIED:
+            raise DoesNotFit
+        counter, step = None, ix.ZERO
+        if node.primitive is SCAN:
+            counter = ix.counter("step", SCAN.params(node)["length"])
+            step = -ix.of(counter) + counter.high if SCAN.params(node)["reverse"] else ix.of(counter)
 
         def hold(body: InstanceEmitter, values: Sequence[Value], registers: Sequence[Register]) -> None:
             for value, own in zip(values, sections(registers, *map(len, starts))):
@@ -226,7 +178,7 @@ class InstanceEmitter(ElementalEmitter):
                     scopes.enter_context(body.scope())
                 for nested in graph.nodes:
                     if nested.primitive.has_subgraphs:
-                        inner.run_loop(nested, nested.params)
+                        inner.run_loop(nested)
                 return finish(inner)
 
         def advance(inner: InstanceEmitter) -> list[Register]:
@@ -236,13 +188,15 @@ class InstanceEmitter(ElementalEmitter):
             return [register for value in carries for register in inner.own_part(value)]
 
         def test(inner: InstanceEmitter) -> list[Register]:
-            (going,) = params["condition"].outputs
+            (going,) = WHILE.params(node)["condition"].outputs
             leading = all(self.instances.layout(value.type.shape).start == 0 for value in initial)
             if going.type.size != 1 and (going.type.size != self.instances.size or not leading):
-                raise _DoesNotFit
+                raise DoesNotFit
             return inner.own_part(going)
 
-        condition = functools.partial(block, params["condition"], test) if counter is None else None
+        condition = (
+            functools.partial(block, WHILE.params(node)["condition"], test) if counter is None else None
+        )
         flat = [register for start in starts for register in start]
         hold(
             self,
@@ -254,8 +208,9 @@ class InstanceEmitter(ElementalEmitter):
         return [self, *(self.outer._enclosing() if self.outer else ())]
 
     def run_and_store(self, node: Node) -> None:
-        self.run_loop(node, node.params)
-        for result in node.results[: node.params.get("carries", len(node.results))]:
+        loop = unfused(node)
+        self.run_loop(loop)
+        for result in node.results[: carry_count(loop)]:
             self.store(result, self.buffer_of(result))
 
 
@@ -271,33 +226,31 @@ def _terms(node: Node) -> Dim | None:
         return node.operands[0].type.shape[-1]
     if node.primitive is array_ops.SCATTER:
         return node.operands[2].type.size
-    has_no_rows = node.primitive is SCAN and node.params["carries"] == len(node.results)
+    has_no_rows = node.primitive is SCAN and SCAN.params(node)["carries"] == len(node.results)
     return 1 if is_inlinable(node.primitive) or node.primitive is WHILE or has_no_rows else None
 
 
-def fuse_loop(
-    loop: Primitive, operands: Sequence[Value], params: Mapping[str, Any], target: Target
-) -> dict[str, Any] | None:
+def fuse_loop(loop: Node, operands: Sequence[Value], target: Target) -> FusedLoopParams | None:
     """The parameters of the `FUSED_LOOP` that does the same, if there is one."""
-    params = map_subgraphs(params, lambda graph: IfConverter().rebuild(graph))
+    params = map_subgraphs(loop_params(loop), lambda graph: IfConverter().rebuild(graph))
     terms = (_terms(node) for graph in subgraphs(params) for node in all_nodes(graph))
     body = params["body"]
     if not body.outputs or len(operands) + len(body.outputs) > target.max_buffers // 2:
         return None
     if not all(count is not None and dims.is_fixed_within(count, _MOST_TERMS) for count in terms):
         return None
-    results = tuple(map(Value, loop.result_types([operand.type for operand in operands], params)))
-    node = Node(loop, tuple(operands), params, results, None)
+    results = tuple(map(Value, loop.primitive.result_types([operand.type for operand in operands], params)))
+    node = Node(loop.primitive, tuple(operands), params, results, None)
     largest = max((type.shape for type in body.output_types), key=lambda shape: estimate(dims.product(shape)))
-    counts = {dims.product(largest[start:stop]): None for start, stop in _runs(largest)} | {1: None}
-    most_picked = _MOST_CARRIED if target.is_gpu else _MOST_PICKED_ON_CPU
+    counts = {dims.product(largest[start:stop]): None for start, stop in axis_runs(largest)} | {1: None}
+    most_picked = MOST_CARRIED if target.is_gpu else _MOST_PICKED_ON_CPU
     for count in sorted((count for count in counts if count != 0), key=lambda count: -estimate(count)):
         for instances in (Instances(count, False, most_picked), Instances(count, True, most_picked)):
             try:
                 InstanceEmitter(
                     {}, (), _trial_buffer, instances, ix.of(ix.counter("lane", count))
                 ).run_and_store(node)
-            except _DoesNotFit:
+            except DoesNotFit:
                 continue
-            return {**params, "loop": loop, "instances": instances}
+            return {**params, "loop": loop.primitive, "instances": instances}
     return None

@@ -141,7 +141,11 @@ class Projections(Invariants):
         if node.primitive is array_ops.GATHER:
             indices = map(self.stack_of, node.operands[1:])
             return outer.emit(
-                array_ops.GATHER, self.outside[first], *indices, axes=node.params["axes"], unique=False
+                array_ops.GATHER,
+                self.outside[first],
+                *indices,
+                axes=array_ops.GATHER.params(node)["axes"],
+                unique=False,
             )
         if node.primitive is not array_ops.MATMUL:
             params = prim.with_leading_axis(node.primitive, node.params, self.length)
@@ -183,7 +187,10 @@ class MatmulSplitter(Inliner):
             joined = self._originals.get(joined.operands[0])
         if joined is None or joined.primitive is not prim.CONCATENATE:
             return ()
-        along_depth = joined.result.type.shape[joined.params["axis"] :] == node.operands[0].type.shape[-1:]
+        along_depth = (
+            joined.result.type.shape[prim.CONCATENATE.params(joined)["axis"] :]
+            == node.operands[0].type.shape[-1:]
+        )
         is_mixed = len({piece in self._carried for piece in joined.operands}) == 2
         return joined.operands if along_depth and is_mixed else ()
 

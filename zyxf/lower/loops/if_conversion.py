@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from zyxf.graph import dims
 from zyxf.graph import primitives as prim
-from zyxf.graph.control import COND, SCAN
-from zyxf.graph.dims import is_fixed_within
+from zyxf.graph.control import COND, SCAN, carry_count
+from zyxf.graph.dims import Dim, is_fixed_within
 from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes
 from zyxf.graph.opaque import BARRIER
@@ -15,18 +16,15 @@ _MOST_WRITTEN_OUT = 16
 
 class IfConverter(Inliner):
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
-        params = node.params
         if node.primitive is BARRIER:
             # Within one kernel there is no earlier pass to be merged with.
             return operands
-        if (
-            node.primitive is COND
-            and can_speculate(params["branches"])
-            and all(map(_is_short, params["branches"]))
-        ):
-            return self.speculate(params["branches"], *operands)
-        if node.primitive is SCAN and params["carries"] < len(node.results) and _has_few_steps(node):
-            return self._written_out(operands, **params)
+        if node.primitive is COND:
+            branches = COND.params(node)["branches"]
+            if can_speculate(branches) and all(map(_is_short, branches)):
+                return self.speculate(branches, *operands)
+        if node.primitive is SCAN and carry_count(node) < len(node.results) and _has_few_steps(node):
+            return self._written_out(operands, **SCAN.params(node))
         return super().rewrite(node, operands)
 
     def _written_out(
@@ -34,14 +32,14 @@ class IfConverter(Inliner):
         operands: Sequence[Value],
         *,
         body: Graph,
-        length: int,
+        length: Dim,
         reverse: bool,
         constants: int,
         carries: int,
     ) -> list[Value]:
         """An inner scan's rows, such as the residuals of its gradient, then stay in registers."""
         fixed, carry, sequences = sections(operands, constants, carries)
-        steps, rows = range(length), {}
+        steps, rows = range(dims.fixed(length)), {}
         for step in reversed(steps) if reverse else steps:
             inputs = [self.reshape(self.sliced(x, 0, step, 1), x.type.shape[1:]) for x in sequences]
             carry, outputs = sections(self.inline(body, fixed + carry + inputs), carries)
@@ -52,7 +50,7 @@ class IfConverter(Inliner):
 
 
 def _has_few_steps(scan: Node) -> bool:
-    return is_fixed_within(scan.params["length"], _MOST_WRITTEN_OUT)
+    return is_fixed_within(SCAN.params(scan)["length"], _MOST_WRITTEN_OUT)
 
 
 def _is_short(branch: Graph) -> bool:

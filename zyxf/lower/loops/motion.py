@@ -5,7 +5,7 @@ from typing import Any
 
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.control import COND, SCAN, WHILE, ScanParams
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.dtypes import DType
 from zyxf.graph.lists import sections
@@ -61,11 +61,11 @@ class _Mover(Inliner):
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         if node.primitive not in (SCAN, WHILE, COND):
             return self.add(node.primitive, operands, node.params)
-        params = map_subgraphs(node.params, self.rebuild_nested)
         if node.primitive is SCAN:
-            return self._scan(operands, **params)
+            return self._scan(operands, **map_subgraphs(SCAN.params(node), self.rebuild_nested))
         if node.primitive is WHILE:
-            return self._while(operands, **params)
+            return self._while(operands, **map_subgraphs(WHILE.params(node), self.rebuild_nested))
+        params = map_subgraphs(COND.params(node), self.rebuild_nested)
         if can_speculate(params["branches"]) and _is_small(params["branches"]):
             return self.speculate(params["branches"], *operands)
         return self.add(COND, operands, params)
@@ -83,7 +83,12 @@ class _Mover(Inliner):
         return self.add(
             WHILE,
             [*fixed.values(), *operands[constants:]],
-            {**graphs, "constants": len(fixed), "names": names},
+            {
+                "condition": graphs["condition"],
+                "body": graphs["body"],
+                "constants": len(fixed),
+                "names": names,
+            },
         )
 
     def _scan(
@@ -121,7 +126,8 @@ class _Mover(Inliner):
         ]
         outputs = [*new_carries, *map(sinking.add_to_total, sinking.to_total, totals), *rows]
         outputs += [hoisted.inside[value] for value in sinking.to_stack]
-        params = {
+        params: ScanParams = {
+            "body": hoisted.inner.finish(inputs, outputs),
             "length": length,
             "reverse": reverse,
             "constants": len(hoisted.constants),
@@ -129,7 +135,7 @@ class _Mover(Inliner):
         }
         operands = [*hoisted.constants.values(), *initial, *zeros, *hoisted.sequences.values()]
         # The loop still makes the results that are replaced here, until pruning finds them unused.
-        scanned = self.add(SCAN, operands, {"body": hoisted.inner.finish(inputs, outputs), **params})
+        scanned = self.add(SCAN, operands, params)
         final, sums, stacks, extra_stacks = sections(scanned, carries, len(totals), len(rows))
         results = final + stacks
         for number, value in sinking.finish(sums, extra_stacks).items():

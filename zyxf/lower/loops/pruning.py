@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.control import COND, SCAN, WHILE, carry_count, loop_params
 from zyxf.graph.lists import sections, selected
 from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes, used_values
 
@@ -37,7 +37,7 @@ def _inputs_used(*graphs: Graph) -> list[bool]:
 
 
 def _prune_branches(node: Node, wanted: list[bool]) -> Node:
-    branches = [prune(_with_outputs(branch, wanted)) for branch in node.params["branches"]]
+    branches = [prune(_with_outputs(branch, wanted)) for branch in COND.params(node)["branches"]]
     needed = _inputs_used(*branches)
     params = {"branches": tuple(_with_inputs(branch, needed) for branch in branches)}
     operands, results = tuple(selected(node.operands, [True, *needed])), tuple(selected(node.results, wanted))
@@ -45,9 +45,9 @@ def _prune_branches(node: Node, wanted: list[bool]) -> Node:
 
 
 def _prune_loop(node: Node, wanted: list[bool]) -> Node:
-    params = dict(node.params)
-    constants, carries = params["constants"], params.get("carries", len(node.results))
-    tests = [prune(params["condition"])] if node.primitive is WHILE else []
+    params = loop_params(node)
+    constants, carries = params["constants"], carry_count(node)
+    tests = [prune(WHILE.params(node)["condition"])] if node.primitive is WHILE else []
     carried, rows = sections(wanted, carries)
     while True:
         used = _inputs_used(remove_dead_nodes(_with_outputs(params["body"], carried + rows)), *tests)
@@ -58,13 +58,13 @@ def _prune_loop(node: Node, wanted: list[bool]) -> Node:
     body = prune(_with_outputs(params["body"], carried + rows))
     fixed, _, sequences = sections(_inputs_used(body, *tests), constants, carries)
     needed = fixed + carried + sequences
-    params |= {"body": _with_inputs(body, needed), "constants": sum(fixed)}
+    changes: dict[str, object] = {"body": _with_inputs(body, needed), "constants": sum(fixed)}
     if tests:
-        params |= {
+        changes |= {
             "condition": _with_inputs(tests[0], needed),
-            "names": tuple(selected(params["names"], carried)),
+            "names": tuple(selected(WHILE.params(node)["names"], carried)),
         }
     else:
-        params["carries"] = sum(carried)
+        changes["carries"] = sum(carried)
     operands, results = tuple(selected(node.operands, needed)), tuple(selected(node.results, carried + rows))
-    return dataclasses.replace(node, operands=operands, params=params, results=results)
+    return dataclasses.replace(node, operands=operands, params={**params, **changes}, results=results)

@@ -1,11 +1,10 @@
 """Rematerialisation: a scan computes cheap rows again, so that an earlier scan need not stack them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
-from zyxf.graph.control import SCAN
+from zyxf.graph.control import SCAN, ScanParams
 from zyxf.graph.dims import estimate
 from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, remove_dead_nodes
@@ -30,18 +29,22 @@ class Recomputer(Inliner):
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         if node.primitive is not SCAN:
             return super().rewrite(node, operands)
-        params = map_subgraphs(node.params, self.rebuild_nested)
+        params = map_subgraphs(SCAN.params(node), self.rebuild_nested)
         sequences = operands[params["constants"] + params["carries"] :]
         for maker in dict.fromkeys(map(self.producers.get, sequences)):
-            if maker is not None and maker.primitive is SCAN and maker.params["length"] == params["length"]:
+            if (
+                maker is not None
+                and maker.primitive is SCAN
+                and SCAN.params(maker)["length"] == params["length"]
+            ):
                 operands, params = self._recomputing(maker, operands, params)
         return self.add(SCAN, operands, params)
 
     def _recomputing(
-        self, maker: Node, operands: Sequence[Value], params: dict[str, Any]
-    ) -> tuple[Sequence[Value], dict[str, Any]]:
+        self, maker: Node, operands: Sequence[Value], params: ScanParams
+    ) -> tuple[Sequence[Value], ScanParams]:
         """A scan's operands and parameters, once it repeats what is cheap in the body of `maker`."""
-        body, earlier = params["body"], maker.params["body"]
+        body, earlier = params["body"], SCAN.params(maker)["body"]
         fixed, initial, sequences = sections(operands, params["constants"], params["carries"])
         constants, carries, rows = sections(body.inputs, params["constants"], params["carries"])
         stacks, row_of = _stacks(maker), dict(zip(sequences, rows))
@@ -49,7 +52,7 @@ class Recomputer(Inliner):
         largest = max((estimate(value.type.size) for value in known), default=0)
         borrowed = {
             value: operand
-            for value, operand in zip(earlier.inputs, maker.operands[: maker.params["constants"]])
+            for value, operand in zip(earlier.inputs, maker.operands[: SCAN.params(maker)["constants"]])
             if estimate(value.type.size) <= largest and value not in known
         }
         cheap = _cheap_values(earlier, known, borrowed, self.target.recompute_limit)
@@ -63,14 +66,18 @@ class Recomputer(Inliner):
         repeated = dict(zip(map(known.get, wanted), inner.inline(remat, list(sources.values()))))
         outputs = inner.inline(body, [repeated.get(value, value) for value in body.inputs])
         inputs = [*constants, *(sources[value] for value in borrowed), *carries, *rows]
-        changes = {"body": inner.finish(inputs, outputs), "constants": len(constants) + len(borrowed)}
-        return [*fixed, *borrowed.values(), *initial, *sequences], params | changes
+        params = {
+            **params,
+            "body": inner.finish(inputs, outputs),
+            "constants": len(constants) + len(borrowed),
+        }
+        return [*fixed, *borrowed.values(), *initial, *sequences], params
 
 
 def _stacks(scan: Node) -> dict[Value, Value]:
     """The arrays that a scan reads or writes a row of at each step, each with that row in its body."""
-    body, carries = scan.params["body"], scan.params["carries"]
-    first = scan.params["constants"] + carries
+    body, carries = SCAN.params(scan)["body"], SCAN.params(scan)["carries"]
+    first = SCAN.params(scan)["constants"] + carries
     return dict(
         zip(scan.operands[first:] + scan.results[carries:], body.inputs[first:] + body.outputs[carries:])
     )

@@ -22,7 +22,7 @@ def never_negative(graph: Graph) -> set[Value]:
 def _is_never_negative(node: Node, found: set[Value]) -> bool:
     op, operands = node.primitive, node.operands
     if op is prim.CONSTANT:
-        return bool(node.params["literal"].value >= 0)
+        return bool(prim.CONSTANT.params(node)["literal"].value >= 0)
     if op is prim.CAST:
         return operands[0] in found or operands[0].type.dtype == dtypes.BOOL
     if op is scalar.MAX:

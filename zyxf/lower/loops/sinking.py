@@ -139,7 +139,7 @@ class Sinking:
         outside, op = self.hoisted.outside, node.primitive
         if op is array_ops.REDUCE:
             small = estimate(node.operands[0].type.size) <= _LARGEST_TOTAL
-            return node.operands if small and node.params["op"] is scalar.ADD else ()
+            return node.operands if small and array_ops.combiner_of(node) is scalar.ADD else ()
         if op is scalar.MUL:
             varying = [v for v in node.operands if v not in outside]
             return varying if len(varying) == 1 else ()
@@ -157,10 +157,10 @@ class Sinking:
 
     def _is_sparse(self, node: Node) -> bool:
         """Whether it adds a few elements into zeros, as the gradient of indexing does."""
-        if node.primitive is not array_ops.SCATTER or node.params["op"] is not scalar.ADD:
+        if node.primitive is not array_ops.SCATTER or array_ops.combiner_of(node) is not scalar.ADD:
             return False
         # Added one by one to a large total, small floats are lost that a step's own sum would have kept.
-        repeats = not node.params["unique"] and node.operands[2].type.size != 1
+        repeats = not array_ops.SCATTER.params(node)["unique"] and node.operands[2].type.size != 1
         loses = repeats and dtypes.is_float(node.result.type.dtype) and not self._is_widened(node.result)
         return not loses and self._is_zero(node.operands[0])
 
@@ -293,7 +293,7 @@ class Sinking:
             outer.reshape(left, (height, steps * depth)),
             outer.reshape(right, (steps * depth, width)),
             dtype=dtypes.arithmetic(matmul.result.type.dtype),
-            precision="highest" if "highest" in precisions else matmul.params["precision"],
+            precision="highest" if "highest" in precisions else array_ops.MATMUL.params(matmul)["precision"],
         )
         for wrapper in matmuls.wrappers:
             zeros = {fill: outer.full(0, fill.type.dtype) for fill in wrapper.operands[1:]}

@@ -1,18 +1,17 @@
 """Prepares the graphs of a loop that a plan runs step by step."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
 
 from zyxf.graph import array_ops
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.control import WhileParams
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.analysis.primitives import COPY
 from zyxf.lower.rewrite.inlining import Inliner
 
 
-def with_one_condition(params: Mapping[str, Any]) -> Mapping[str, Any]:
+def with_one_condition(params: WhileParams) -> WhileParams:
     """A batched while loop as one that goes on while any instance does, and leaves the others unchanged."""
     condition, body = params["condition"], params["body"]
     axes = tuple(range(condition.output_types[0].ndim))
@@ -34,7 +33,7 @@ def with_one_condition(params: Mapping[str, Any]) -> Mapping[str, Any]:
     }
 
 
-def with_distinct_outputs(body: Graph, carries: int | None) -> Graph:
+def with_distinct_outputs(body: Graph, carries: int) -> Graph:
     """Each row of a scan as a value of its own, so that the kernel which computes it stores it twice.
 
     Otherwise a row that is also a carry, or an input, would take a copy at every step.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from zyxf.graph import array_ops, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.convolution import precision_of
 from zyxf.graph.dims import Dim, provably_le
 from zyxf.graph.nodes import Graph, Node, Value
 
@@ -27,7 +28,7 @@ class LikeSum(NamedTuple):
     @property
     def form(self) -> list[Any]:
         first = self.summands[0][0]
-        precision = first.params.get("precision")
+        precision = precision_of(first)
         kind = first.primitive, first.operands[0].type.dtype, first.result.type, precision
         return [kind, *((node.primitive, node.params) for node in self.wrappers)]
 
@@ -79,7 +80,8 @@ def disjoint_sums(body: Graph, is_zero: Callable[[Value], bool]) -> set[Value]:
     boxes: dict[Value, list[_Box]] = {}
     for node in body.nodes:
         if node.primitive is prim.PAD and is_zero(node.operands[1]):
-            axes = zip(node.params["starts"], node.params["strides"], node.operands[0].type.shape)
+            pad = prim.PAD.params(node)
+            axes = zip(pad["starts"], pad["strides"], node.operands[0].type.shape)
             boxes[node.result] = [[(start, start + (dim - 1) * stride) for start, stride, dim in axes]]
         elif node.primitive is scalar.ADD and all(operand in boxes for operand in node.operands):
             left, right = (boxes[operand] for operand in node.operands)

@@ -9,13 +9,21 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from zyxf.graph import dtypes
 from zyxf.graph.builder import GraphBuilder
-from zyxf.graph.collectives import Collective, needs_other_processes, summed_as
+from zyxf.graph.calls import body_of
+from zyxf.graph.collectives import (
+    BucketNumber,
+    Collective,
+    collective_params,
+    needs_other_processes,
+    summed_as,
+)
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
+from zyxf.lower.analysis.primitives import LOWERED_COLLECTIVE
 from zyxf.lower.analysis.remat_cost import is_inlinable
 
 # The arrays of a phase go in about this many buckets, within these sizes. Only the last has nothing to hide
@@ -24,14 +32,6 @@ _BUCKETS = 4
 _LEAST_BYTES, _MOST_BYTES = 2**20, 2**26
 # The arrays of a scatter are joined by one kernel.
 _MOST_SCATTERED = 16
-
-
-class BucketNumber(NamedTuple):
-    """A phase's collectives need only those of earlier phases. Buckets start in the order of these."""
-
-    phase: int
-    # No other bucket of the program has it.
-    number: int
 
 
 def with_buckets(graph: Graph, counter: Iterator[int] | None = None) -> Graph:
@@ -64,8 +64,8 @@ class _Opener(GraphBuilder):
 
     def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         if node.primitive.is_call:
-            is_opened = needs_other_processes(node.params["body"])
-            return self.inline(node.params["body"], operands) if is_opened else super().copy(node, operands)
+            is_opened = needs_other_processes(body_of(node))
+            return self.inline(body_of(node), operands) if is_opened else super().copy(node, operands)
         return self.add(node.primitive, operands, map_subgraphs(node.params, self._with_buckets))
 
 
@@ -85,8 +85,8 @@ def phases(graph: Graph) -> list[list[Node]]:
         # `pmean(gradients)` is written after the whole backward pass, but each gradient was ready before.
         if not (is_collective or (is_inlinable(node.primitive) and node.result in feeding)):
             time = place
-        if is_collective and "bucket" in node.params:
-            given = node.params["bucket"].phase
+        if is_collective and (bucket := _bucket_of(node)) is not None:
+            given = bucket.phase
             assert given >= phase, "A rewrite has made a collective depend on a later one."
             phase, time = given, time if given == phase else -1
         elif _is_observable(node):
@@ -97,6 +97,13 @@ def phases(graph: Graph) -> list[list[Node]]:
         ready.update(dict.fromkeys(node.results, (phase + 1, -1) if is_collective else (phase, time)))
     count = max(found, default=0) + 1
     return [[graph.nodes[place] for _, place in sorted(found[phase])] for phase in range(count)]
+
+
+def _bucket_of(collective: Node) -> BucketNumber | None:
+    """None until `with_buckets` has numbered it."""
+    if collective.primitive is LOWERED_COLLECTIVE:
+        return LOWERED_COLLECTIVE.params(collective)["bucket"]
+    return collective_params(collective).get("bucket")
 
 
 def _is_observable(node: Node) -> bool:

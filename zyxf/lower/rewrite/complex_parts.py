@@ -7,15 +7,15 @@ with one more axis of size 2, which has the same bytes.
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from zyxf.graph import array_ops, complex_ops, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.control import SCAN, WHILE
-from zyxf.graph.convolution import CONVOLUTION
+from zyxf.graph.array_ops import ScatterParams
+from zyxf.graph.control import SCAN, WHILE, ScanParams
+from zyxf.graph.convolution import CONVOLUTION, contraction_params
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import Callback, HostFunction, Shapes
 from zyxf.graph.types import ArrayType, other_axes, without_axes
@@ -83,10 +83,9 @@ class _Splitter(Inliner):
     def _step(self, node: Node, operands: list[Parts]) -> list[Parts]:
         params = map_subgraphs(node.params, lambda body: _Splitter().split(body))
         if isinstance(node.primitive, Callback):
-            params |= {
-                "function": _on_pairs(params["function"], node),
-                "types": tuple(map(_as_pairs, params["types"])),
-            }
+            callback = Callback.params(node)
+            types = tuple(map(_as_pairs, callback["types"]))
+            params = {**params, "function": _on_pairs(callback["function"], node), "types": types}
         results = self.add(node.primitive, list(map(self._joined, operands)), params)
         return [self._apart(new, old.type) for new, old in zip(results, node.results)]
 
@@ -98,7 +97,7 @@ class _Splitter(Inliner):
         if not _is_complex(result) and all(len(parts) == 1 for parts in operands):
             return (self.emit(primitive, *(parts[0] for parts in operands), **params),)
         if primitive is prim.CONSTANT:
-            z = params["literal"].value
+            z = prim.CONSTANT.params(node)["literal"].value
             return tuple(self.full(part, dtypes.real_part(result.dtype)) for part in (z.real, z.imag))
         if primitive is prim.CAST:
             return self._cast(operands[0], result)
@@ -112,11 +111,11 @@ class _Splitter(Inliner):
             return _values(FUNCTIONS[primitive](*map(self._pair, operands)))
         if primitive in (scalar.LT, scalar.LE):
             return (ordered(primitive, *map(self._pair, operands)).value,)
-        if params.get("op") in (scalar.MAX, scalar.MIN):
+        if array_ops.combiner_of(node) in (scalar.MAX, scalar.MIN):
             return self._extreme(node, operands)
         if primitive in (array_ops.MATMUL, CONVOLUTION):
             return self._bilinear(node, *operands)
-        if params.get("op") is scalar.MUL:
+        if array_ops.combiner_of(node) is scalar.MUL:
             return self._product(node, operands)
         # What is left moves, adds or compares each part alone.
         each = tuple(self.emit(primitive, *(x[part % len(x)] for x in operands), **params) for part in (0, 1))
@@ -131,32 +130,39 @@ class _Splitter(Inliner):
         return (*converted, self.full(0, converted[0].type.dtype, result.shape))[:2]
 
     def _bilinear(self, node: Node, a: Parts, b: Parts) -> Parts:
-        params = {**node.params, "dtype": dtypes.real_part(node.params["dtype"])}
+        params = {**node.params, "dtype": dtypes.real_part(contraction_params(node)["dtype"])}
         (rr, ri), (ir, ii) = ([self.emit(node.primitive, x, y, **params) for y in b] for x in a)
         return self.emit(scalar.SUB, rr, ii), self.emit(scalar.ADD, ri, ir)
 
     def _extreme(self, node: Node, operands: list[Parts]) -> Parts:
         """Finds the best real part, and then the best imaginary part of those that have it. NaN wins."""
-        primitive, params, op = node.primitive, node.params, node.params["op"]
+        primitive, params, op = node.primitive, node.params, array_ops.combiner_of(node)
+        assert op is not None
         z = _spread_nan(self._pair(operands[0]))
         if primitive is array_ops.CUMULATIVE:
-            return self._running(functools.partial(_better, op), _values(z), params["axis"])
+            return self._running(
+                functools.partial(_better, op), _values(z), array_ops.CUMULATIVE.params(node)["axis"]
+            )
         if primitive is array_ops.REDUCE:
             best, shape = self.emit(primitive, z.re.value, **params), z.re.value.type.shape
-            everywhere = Real(self, self.arranged(best, other_axes(len(shape), params["axes"]), shape))
+            everywhere = Real(
+                self,
+                self.arranged(best, other_axes(len(shape), array_ops.REDUCE.params(node)["axes"]), shape),
+            )
             return best, self.emit(primitive, _contender(op, z, everywhere).value, **params)
         w, places = _spread_nan(self._pair(operands[1])), [index for (index,) in operands[2:]]
         best = self.emit(primitive, z.re.value, w.re.value, *places, **params)
-        met = self.emit(array_ops.GATHER, best, *places, axes=params["axes"], unique=params["unique"])
+        scatter = array_ops.SCATTER.params(node)
+        met = self.emit(array_ops.GATHER, best, *places, axes=scatter["axes"], unique=scatter["unique"])
         old, new = _contender(op, z, Real(self, best)), _contender(op, w, Real(self, met))
         return best, self.emit(primitive, old.value, new.value, *places, **params)
 
     def _product(self, node: Node, operands: list[Parts]) -> Parts:
         if node.primitive is array_ops.SCATTER:
-            return self._scatter_product(node.params, *operands)
+            return self._scatter_product(array_ops.SCATTER.params(node), *operands)
         if node.primitive is array_ops.CUMULATIVE:
-            return self._running(multiply, operands[0], node.params["axis"])
-        shape, axes = node.operands[0].type.shape, node.params["axes"]
+            return self._running(multiply, operands[0], array_ops.CUMULATIVE.params(node)["axis"])
+        shape, axes = node.operands[0].type.shape, array_ops.REDUCE.params(node)["axes"]
         kept, length = without_axes(shape, axes), dims.product(shape[axis] for axis in axes)
         order = other_axes(len(shape), axes) + axes
         rows = tuple(self.reshape(self.transpose(part, order), (*kept, length)) for part in operands[0])
@@ -199,7 +205,7 @@ class _Splitter(Inliner):
             self.add(WHILE, initial, {"condition": condition, "body": body, "constants": 0, "names": names})
         )[1:]
 
-    def _scatter_product(self, params: Any, x: Parts, updates: Parts, *indices: Parts) -> Parts:
+    def _scatter_product(self, params: ScatterParams, x: Parts, updates: Parts, *indices: Parts) -> Parts:
         places = [index for (index,) in indices]
         if not params["unique"] and places[0].type.size != 1:
             return self._scatter_product_in_turn(params, x, [*updates, *places])
@@ -211,15 +217,16 @@ class _Splitter(Inliner):
             self.emit(array_ops.SCATTER, *pair, *places, **{**params, "op": None}) for pair in zip(x, new)
         )
 
-    def _scatter_product_in_turn(self, params: Any, x: Parts, sequences: list[Value]) -> Parts:
+    def _scatter_product_in_turn(self, params: ScatterParams, x: Parts, sequences: list[Value]) -> Parts:
         """`sequences` holds the updates' parts, and then the indices."""
         count, rank = sequences[-1].type.size, sequences[-1].type.ndim
         rows = [self.reshape(value, (count, *value.type.shape[rank:])) for value in sequences]
         inputs = [Value(v.type) for v in x] + [Value(v.type.with_shape(v.type.shape[1:])) for v in rows]
         step, (real, imaginary, *row) = _Splitter(), inputs
         updated = step._scatter_product(params, (real, imaginary), tuple(row[:2]), *((i,) for i in row[2:]))
-        loop = {"length": count, "reverse": False, "constants": 0, "carries": 2}
-        return tuple(self.add(SCAN, [*x, *rows], {"body": step.finish(inputs, updated), **loop}))
+        body = step.finish(inputs, updated)
+        loop: ScanParams = {"body": body, "length": count, "reverse": False, "constants": 0, "carries": 2}
+        return tuple(self.add(SCAN, [*x, *rows], loop))
 
 
 def _spread_nan(z: Pair) -> Pair:

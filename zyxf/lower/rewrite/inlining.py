@@ -6,6 +6,7 @@ from typing import Any
 from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.calls import body_of
 from zyxf.graph.control import WHILE
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.dtypes import DType
@@ -23,7 +24,7 @@ class Inliner(Simplifier):
 
     def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         if node.primitive.is_call:
-            return self.inline(node.params["body"], operands)
+            return self.inline(body_of(node), operands)
         if node.primitive is scalar.STOP_GRADIENT:
             return operands
         return self.rewrite(node, operands)

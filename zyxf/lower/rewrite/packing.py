@@ -52,7 +52,7 @@ def pads_with_zeros(node: Node, producer: Producers) -> bool:
     fill = producer(node.operands[1]) if node.primitive is prim.PAD else None
     if fill is None or fill.primitive is not prim.CONSTANT:
         return False
-    return not any(fill.params["literal"].value.tobytes())
+    return not any(prim.CONSTANT.params(fill)["literal"].value.tobytes())
 
 
 def is_one_vector(element: Element, lane: Variable) -> bool:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from zyxf.graph import dims, dtypes
-from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.control import COND, SCAN, WHILE, carry_count, loop_params
 from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Node, Primitive, Value
-from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, PURE_CALLBACK
+from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, PURE_CALLBACK, Callback
 from zyxf.graph.user_kernels import USER_KERNEL
 from zyxf.lower.analysis.primitives import FINISH_COLLECTIVE, LIBRARY_MATMUL, START_COLLECTIVE
 from zyxf.lower.plan.memory import storage_bytes
@@ -30,7 +30,7 @@ def updated_operands(node: Node) -> dict[Value, Value]:
     if node.primitive is COND:
         passed_on = {
             node.operands[1 + branch.inputs.index(output)]: result
-            for branch in node.params["branches"]
+            for branch in COND.params(node)["branches"]
             for result, output in zip(node.results, branch.outputs)
             if output in branch.inputs
         }
@@ -38,8 +38,7 @@ def updated_operands(node: Node) -> dict[Value, Value]:
     if node.primitive is FINISH_COLLECTIVE:
         return {node.result: node.operands[0]}
     if node.primitive in (SCAN, WHILE):
-        carries = node.params.get("carries", len(node.results))
-        return dict(zip(node.results[:carries], node.operands[node.params["constants"] :]))
+        return dict(zip(node.results[: carry_count(node)], node.operands[loop_params(node)["constants"] :]))
     return {}
 
 
@@ -60,10 +59,11 @@ def _start_carries(schedule: StepContext, node: Node) -> tuple[list[int], list[S
 
 def _scan(schedule: StepContext, node: Node) -> list[Step]:
     """The body reads its rows from the sequences, and writes its own into the stacks, where they lie."""
-    body, length, counter = node.params["body"], node.params["length"], f"step{schedule.depth}"
-    constants, _, sequences = sections(node.operands, node.params["constants"], node.params["carries"])
+    params = SCAN.params(node)
+    body, length, counter = params["body"], params["length"], f"step{schedule.depth}"
+    constants, _, sequences = sections(node.operands, params["constants"], params["carries"])
     carries, steps = _start_carries(schedule, node)
-    row = length - dims.named(counter) if node.params["reverse"] else dims.named(counter) - 1
+    row = length - dims.named(counter) if params["reverse"] else dims.named(counter) - 1
 
     def rows(stacks: Sequence[Value]) -> list[int]:
         sizes = [storage_bytes(stack) // length for stack in stacks]
@@ -75,13 +75,14 @@ def _scan(schedule: StepContext, node: Node) -> list[Step]:
 
 
 def _while(schedule: StepContext, node: Node) -> list[Step]:
+    params = WHILE.params(node)
     carries, steps = _start_carries(schedule, node)
     inputs, going = (
-        [*map(schedule.slot_of, node.operands[: node.params["constants"]]), *carries],
+        [*map(schedule.slot_of, node.operands[: params["constants"]]), *carries],
         schedule.table.new(1),
     )
-    test = schedule.nested(node.params["condition"], inputs, [], [going])
-    body = schedule.nested(node.params["body"], inputs, carries, carries)
+    test = schedule.nested(params["condition"], inputs, [], [going])
+    body = schedule.nested(params["body"], inputs, carries, carries)
     return [
         *steps,
         RepeatWhile(_own_slots(schedule, node, going), (test, body), schedule.table.region(going)),
@@ -93,7 +94,9 @@ def _cond(schedule: StepContext, node: Node) -> list[Step]:
         map(schedule.slot_of, node.operands),
         list(map(schedule.slot_of, node.results)),
     )
-    branches = tuple(schedule.nested(branch, inputs, results, results) for branch in node.params["branches"])
+    branches = tuple(
+        schedule.nested(branch, inputs, results, results) for branch in COND.params(node)["branches"]
+    )
     return [Branch(_own_slots(schedule, node), branches, schedule.table.region(index))]
 
 
@@ -105,13 +108,15 @@ def _callback(schedule: StepContext, node: Node) -> list[Step]:
 
     return [
         CallHost(
-            node.params["function"], tuple(map(on_host, node.operands)), tuple(map(on_host, node.results))
+            Callback.params(node)["function"],
+            tuple(map(on_host, node.operands)),
+            tuple(map(on_host, node.results)),
         )
     ]
 
 
 def _start_collective(schedule: StepContext, node: Node) -> list[Step]:
-    table, slot, params = schedule.table, schedule.slot_of(node.result), node.params
+    table, slot, params = schedule.table, schedule.slot_of(node.result), START_COLLECTIVE.params(node)
     dtype = dtypes.storage(node.result.type.dtype)
     copies = [
         table.copy(schedule.slot_of(x), table.part(slot, start * dtype.itemsize, storage_bytes(x)))

@@ -179,7 +179,7 @@ class Schedule:
 
     def _steps_of(self, fusion: Fusion) -> list[Step]:
         if fusion.kind is Kind.STEP:
-            with in_body(self.choices, fusion.anchors[0].params):
+            with in_body(self.choices, fusion.anchors[0]):
                 return STEP_WRITERS[fusion.anchors[0].primitive](self, fusion.anchors[0])
         if fusion.size == 0:
             return []

@@ -8,7 +8,7 @@ import jinja2
 from zyxf.errors import DeviceError
 from zyxf.graph import dims
 from zyxf.graph.nodes import Node, Value
-from zyxf.graph.user_kernels import Signature
+from zyxf.graph.user_kernels import USER_KERNEL, Signature
 from zyxf.lower.analysis.elemental import memory_dtype
 from zyxf.lower.analysis.fusions import Fusion, Kind
 from zyxf.lower.choices import Knobs
@@ -30,12 +30,13 @@ _MOST_GROUPS = 2**31 - 1
 def launch_user_kernel(
     node: Node, target: Target, table: SlotTable, slot_of: Callable[[Value], int], observer: Observer
 ) -> list[Step]:
-    writer, code = _UserWriter(node, target, table, slot_of, observer), node.params["code"]
+    writer, code = _UserWriter(node, target, table, slot_of, observer), USER_KERNEL.params(node)["code"]
     if writer.groups == 0 or all(result.type.size == 0 for result in node.results):
         return []
     writer.require(writer.signature.group_size, target.max_group_size, "work-items in a group")
     writer.require(len(node.operands) + len(node.results), target.max_buffers, "arguments and results")
     writer.require(dims.bounds(writer.groups)[0], _MOST_GROUPS, "groups")
+    assert isinstance(code, BuiltCode | TemplateCode)
     return [writer.built(code.program) if isinstance(code, BuiltCode) else writer.templated(code)]
 
 
@@ -51,8 +52,8 @@ class _UserWriter(KernelWriter):
         slot_of: Callable[[Value], int],
         observer: Observer,
     ) -> None:
-        self.node, self.mapped = node, node.params["mapped"]
-        self.signature: Signature = node.params["signature"]
+        self.node, self.mapped = node, USER_KERNEL.params(node)["mapped"]
+        self.signature: Signature = USER_KERNEL.params(node)["signature"]
         self.groups = dims.product(whole_grid(self.signature, self.mapped))
         reason = f"{self.signature.name} is a user's kernel"
         super().__init__(Fusion(Kind.STEP, 1, 0, reason), target, table, slot_of, Knobs(), observer)

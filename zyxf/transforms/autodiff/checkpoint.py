@@ -2,13 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, apply, trace_body
-from zyxf.graph.calls import CHECKPOINT, NAMED
-from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.graph.calls import CHECKPOINT, NAMED, CheckpointParams, NamedParams, Policy
+from zyxf.graph.nodes import Graph, Value
 from zyxf.transforms.arguments import (
     FlatFunction,
     as_tuple,
@@ -18,25 +17,13 @@ from zyxf.transforms.arguments import (
     wraps,
 )
 
-
-@dataclass(frozen=True, repr=False)
-class Policy:
-    """Says which nodes' results a checkpoint may keep. `zyxf.checkpoint_policies` has them."""
-
-    name: str
-    saves: Callable[[Node], bool]
-
-    def __repr__(self) -> str:
-        return self.name
-
-
 NOTHING_SAVEABLE = Policy("nothing_saveable", lambda node: False)
 
 
 def call_checkpoint(
     closed: Closed, arguments: Sequence[Array], policy: Policy, prevent_cse: bool
 ) -> list[Array]:
-    params = {"body": closed.graph, "policy": policy, "prevent_cse": prevent_cse}
+    params: CheckpointParams = {"body": closed.graph, "policy": policy, "prevent_cse": prevent_cse}
     return apply(CHECKPOINT, [*closed.captures, *arguments], params)
 
 
@@ -115,4 +102,4 @@ def checkpoint_name(x: Any, name: str) -> Any:
 
 def named(array: Array, name: str) -> Array:
     value = Value(array.aval)
-    return apply(NAMED, [array], {"body": Graph((value,), (), (value,)), "name": name})[0]
+    return apply(NAMED, [array], NamedParams(body=Graph((value,), (), (value,)), name=name))[0]

@@ -10,7 +10,7 @@ from zyxf.core import ops, pytree
 from zyxf.core.array import Array
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.tracing import BodyTrace, Tracer, apply, is_live, live, state
-from zyxf.graph.calls import CUSTOM_JVP
+from zyxf.graph.calls import CUSTOM_JVP, CustomJvpParams
 from zyxf.graph.nodes import Graph, Value, used_values
 from zyxf.transforms.arguments import (
     FlatFunction,
@@ -94,7 +94,7 @@ class CustomFunction:
         if not state.stack:
             return self.fun(*args, **kwargs)
         call, operands = self._trace(self._positional(args, kwargs), rules)
-        params: dict[str, Any] = {"body": call.body, "rule": self.flat_rule(call)}
+        params: CustomJvpParams = {"body": call.body, "rule": self.flat_rule(call)}
         if not call.fixed:
             # Each call has its own flat rule. This tells a pattern that two have the same derivative.
             params["function"] = self

@@ -7,7 +7,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.source import attributed_to
 from zyxf.core.tracing import apply, replay, standing_in
-from zyxf.graph.calls import CUSTOM_JVP
+from zyxf.graph.calls import CUSTOM_JVP, CustomJvpParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Node
@@ -88,7 +88,7 @@ class custom_jvp(CustomFunction):
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     batched = tuple(operand.batched for operand in operands)
-    closed, _ = batch_graph(node.params["body"], batched, size, (True,) * len(node.results))
+    closed, _ = batch_graph(CUSTOM_JVP.params(node)["body"], batched, size, (True,) * len(node.results))
     skipped = len(closed.captures)
 
     def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
@@ -97,7 +97,9 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
         nonzero_results: list[bool] = []
 
         def one_lane(*arrays: Array) -> list[Array]:
-            duals = node.params["rule"](arrays[: len(primals)], spread(arrays[len(primals) :], nonzero))
+            duals = CUSTOM_JVP.params(node)["rule"](
+                arrays[: len(primals)], spread(arrays[len(primals) :], nonzero)
+            )
             nonzero_results.extend(dual.tangent is not None for dual in duals)
             return [dual.primal for dual in duals] + present([dual.tangent for dual in duals])
 
@@ -105,10 +107,13 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
         return pair_up([x.stacked(size) for x in vmap_flat(one_lane, lanes, size, "vmap")], nonzero_results)
 
     arrays = [*closed.captures, *(operand.array for operand in operands)]
-    return [Lanes(result, True) for result in apply(CUSTOM_JVP, arrays, {"body": closed.graph, "rule": rule})]
+    return [
+        Lanes(result, True)
+        for result in apply(CUSTOM_JVP, arrays, CustomJvpParams(body=closed.graph, rule=rule))
+    ]
 
 
-JVP_RULES[CUSTOM_JVP] = lambda node, primals, tangents: node.params["rule"](primals, tangents)
+JVP_RULES[CUSTOM_JVP] = lambda node, primals, tangents: CUSTOM_JVP.params(node)["rule"](primals, tangents)
 # Applied to tangents the function is linear, so it is transposed as it is written.
 PARTIAL_EVAL_RULES[CUSTOM_JVP] = lambda trace, operands, params: replay(params["body"], operands)
 BATCH_RULES[CUSTOM_JVP] = _batch

@@ -7,11 +7,11 @@ import numpy as np
 
 from zyxf.core.array import Array
 from zyxf.core.tracing import apply, trace_body
-from zyxf.graph.calls import CUSTOM_LINEAR
+from zyxf.graph.calls import CUSTOM_LINEAR, CustomLinearParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, spread
 from zyxf.graph.nodes import Node
-from zyxf.graph.opaque import PURE_CALLBACK, Shapes
+from zyxf.graph.opaque import PURE_CALLBACK, CallbackParams, Shapes
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.effects.host_calls import blanks
 from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, stacked_type, vmap_flat
@@ -39,12 +39,14 @@ def custom_linear(
         return blanks(shapes, types)
 
     def forward(*operands: Array) -> list[Array]:
-        return apply(PURE_CALLBACK, operands[count:], {"function": run_forward, "types": tuple(types)})
+        return apply(
+            PURE_CALLBACK, operands[count:], CallbackParams(function=run_forward, types=tuple(types))
+        )
 
     operands = [*residuals, *tangents]
     body = trace_body(forward, [operand.aval for operand in operands], name).graph
     return apply(
-        CUSTOM_LINEAR, operands, {"body": body, "of": name, "backward": backward, "residuals": count}
+        CUSTOM_LINEAR, operands, CustomLinearParams(body=body, of=name, backward=backward, residuals=count)
     )
 
 
@@ -56,20 +58,24 @@ def _no_forward_mode(name: str) -> TypeError:
 
 
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
-    raise _no_forward_mode(node.params["of"])
+    raise _no_forward_mode(CUSTOM_LINEAR.params(node)["of"])
 
 
 def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
-    residuals = operands[: node.params["residuals"]]
+    residuals = operands[: CUSTOM_LINEAR.params(node)["residuals"]]
     if not all(presence(residuals)):
         raise not_linear(node)
     incoming = [or_zeros(cotangent, result.type) for cotangent, result in zip(cotangents, node.results)]
-    return [*[None] * len(residuals), *node.params["backward"](residuals, incoming)]
+    return [*[None] * len(residuals), *CUSTOM_LINEAR.params(node)["backward"](residuals, incoming)]
 
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     """A shared tangent is broadcast first, so that its cotangent is summed over the lanes."""
-    name, count, lane_backward = node.params["of"], node.params["residuals"], node.params["backward"]
+    name, count, lane_backward = (
+        CUSTOM_LINEAR.params(node)["of"],
+        CUSTOM_LINEAR.params(node)["residuals"],
+        CUSTOM_LINEAR.params(node)["backward"],
+    )
     batched = [residual.batched for residual in operands[:count]]
 
     def backward(residuals: Sequence[Array], cotangents: Sequence[Array]) -> list[Tangent]:

@@ -11,7 +11,7 @@ from zyxf.core.tracing import apply, to_array
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
-from zyxf.graph.opaque import EFFECT_CALLBACK, PURE_CALLBACK, Callback
+from zyxf.graph.opaque import EFFECT_CALLBACK, PURE_CALLBACK, Callback, CallbackParams
 from zyxf.graph.types import ArrayType
 from zyxf.settings import config
 from zyxf.transforms.arguments import flatten_arrays, name_of, replacing, require_callable
@@ -83,7 +83,7 @@ def effects_barrier() -> None:
 
 
 def is_io_callback(node: Node) -> bool:
-    return node.primitive is EFFECT_CALLBACK and node.params["kind"] == "io_callback"
+    return node.primitive is EFFECT_CALLBACK and Callback.params(node).get("kind") == "io_callback"
 
 
 def _refuse_sharding(sharding: None) -> None:
@@ -122,14 +122,15 @@ def _call(
     function = HostCall(
         name, flat, operand_dtypes, result_structure, result_dtypes, config.read("enable_x64")
     )
-    params = {"function": function, "types": types, "kind": kind, "vmap_method": vmap_method}
+    params: CallbackParams = {"function": function, "types": types, "kind": kind, "vmap_method": vmap_method}
     return result_structure.unflatten(apply(primitive, operands, params))
 
 
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
     """A debug callback never gets here: it has no results, so it is simply applied to the primals."""
+    kind = Callback.params(node)["kind"]
     raise ValueError(
-        f"The {node.params['kind']} at {node.source} has no derivative. Give it one with custom_jvp or "
+        f"The {kind} at {node.source} has no derivative. Give it one with custom_jvp or "
         "custom_vjp, or apply zyxf.lax.stop_gradient to its arguments."
     )
 
@@ -137,16 +138,17 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     if is_check(node):
         return _batch_check(node, operands[0].array, size)
-    function, method = node.params["function"], node.params["vmap_method"]
+    params = Callback.params(node)
+    function, method = params["function"], params["vmap_method"]
     if method is None and is_io_callback(node):
         raise ValueError(f"vmap cannot map the ordered io_callback at {node.source}. Pass ordered=False.")
     if method is None:
         raise NotImplementedError(
             f"To be mapped, the pure_callback at {node.source} needs a vmap_method: one of {_VMAP_METHODS}."
         )
-    types = tuple(stacked_type(type, size) for type in node.params["types"])
+    types = tuple(stacked_type(type, size) for type in params["types"])
     if method in _LANE_BY_LANE:
-        function = lane_by_lane(function, [x.batched for x in operands], node.params["types"])
+        function = lane_by_lane(function, [x.batched for x in operands], params["types"])
     arrays = [_mapped_operand(operand, method, size) for operand in operands]
     results = apply(node.primitive, arrays, {**node.params, "function": function, "types": types})
     return [Lanes(result, True) for result in results]

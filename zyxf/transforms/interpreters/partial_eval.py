@@ -21,7 +21,7 @@ from zyxf.transforms.arguments import memoised
 from zyxf.transforms.interpreters.jvp import Dual, jvp_flat, or_zeros, tangent_type
 
 # A rule runs the known part of a node with a nested graph, and records the rest in the trace.
-PartialEvalRule = Callable[["LinearTrace", Sequence[Array], Mapping[str, Any]], list[Array]]
+PartialEvalRule = Callable[["LinearTrace", Sequence[Array], Any], list[Array]]
 PARTIAL_EVAL_RULES: dict[Primitive, PartialEvalRule] = {}
 
 

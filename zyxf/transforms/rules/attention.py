@@ -5,7 +5,8 @@ from typing import Any
 
 from zyxf.core.array import Array
 from zyxf.core.tracing import apply, reapply, replay, trace_body
-from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS, ATTENTION_TANGENT
+from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS, ATTENTION_TANGENT, AttentionParams
+from zyxf.graph.calls import body_of
 from zyxf.graph.lists import present
 from zyxf.graph.nodes import Graph, Node
 from zyxf.transforms.interpreters.batching import BATCH_RULES
@@ -33,7 +34,9 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
         *(or_zeros(t, x.aval) for x, t in zip(primals[:_DIFFERENTIATED], tangents)),
     ]
     body = trace_body(derivative, [operand.aval for operand in operands], "jvp").graph
-    (tangent,) = apply(ATTENTION_TANGENT, operands, {"body": body, "score": node.params["score"]})
+    (tangent,) = apply(
+        ATTENTION_TANGENT, operands, AttentionParams(body=body, score=ATTENTION.params(node)["score"])
+    )
     return [Dual(results[0], tangent), *map(Dual, results[1:])]
 
 
@@ -48,7 +51,7 @@ def _slope(score: Graph) -> Graph:
 
 
 def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
-    known, linear, score = operands[:-_DIFFERENTIATED], node.params["body"], node.params["score"]
+    known, linear, score = operands[:-_DIFFERENTIATED], body_of(node), ATTENTION.params(node)["score"]
 
     def gradients(*arguments: Array) -> Sequence[Array]:
         parts = transpose_replay(linear, [*arguments[:-1], *[None] * _DIFFERENTIATED], arguments[-1:])
@@ -58,7 +61,7 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     body = trace_body(gradients, [argument.aval for argument in arguments], "transpose").graph
     return [
         *[None] * len(known),
-        *apply(ATTENTION_GRADIENTS, arguments, {"body": body, "score": score, "slope": _slope(score)}),
+        *apply(ATTENTION_GRADIENTS, arguments, AttentionParams(body=body, score=score, slope=_slope(score))),
     ]
 
 

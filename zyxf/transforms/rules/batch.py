@@ -73,7 +73,7 @@ def _with_lane_index(indices: Sequence[Lanes], size: Dim) -> list[Array]:
 
 @_batching_of(array_ops.GATHER)
 def _gather(node: Node, size: Dim, x: Lanes, *indices: Lanes) -> Array:
-    axes, unique = node.params["axes"], node.params["unique"]
+    axes, unique = array_ops.GATHER.params(node)["axes"], array_ops.GATHER.params(node)["unique"]
     if not x.batched:
         return ops.gather(x.array, [index.stacked(size) for index in indices], axes)
     if any(index.batched for index in indices):
@@ -84,7 +84,8 @@ def _gather(node: Node, size: Dim, x: Lanes, *indices: Lanes) -> Array:
 
 @_batching_of(array_ops.SCATTER)
 def _scatter(node: Node, size: Dim, x: Lanes, updates: Lanes, *indices: Lanes) -> Array:
-    op, axes, unique = node.params["op"], _shifted(node.params["axes"]), node.params["unique"]
+    params = array_ops.SCATTER.params(node)
+    op, axes, unique = params["op"], _shifted(params["axes"]), params["unique"]
     base, values = x.stacked(size), updates.stacked(size)
     if any(index.batched for index in indices):
         return ops.scatter(op, base, values, _with_lane_index(indices, size), (0, *axes), unique)

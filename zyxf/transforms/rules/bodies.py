@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, Tracer, apply
-from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.control import COND, SCAN, WHILE, CondParams, ScanParams, WhileParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Value, remove_dead_nodes
@@ -69,7 +69,7 @@ def apply_scan(
 ) -> list[list[Array]]:
     """The final carries, and the stacked rows."""
     fixed = [*body.captures, *constants]
-    params = {
+    params: ScanParams = {
         "body": body.graph,
         "length": length,
         "reverse": reverse,
@@ -87,7 +87,7 @@ def apply_while(
     names: Iterable[str],
 ) -> list[Array]:
     (test, step), captures = share_captures([condition, body])
-    params = {
+    params: WhileParams = {
         "condition": test,
         "body": step,
         "constants": len(captures) + len(constants),
@@ -98,4 +98,4 @@ def apply_while(
 
 def apply_cond(index: Array, branches: Sequence[Closed], operands: Sequence[Array]) -> list[Array]:
     graphs, captures = share_captures(branches)
-    return apply(COND, [index, *captures, *operands], {"branches": tuple(graphs)})
+    return apply(COND, [index, *captures, *operands], CondParams(branches=tuple(graphs)))

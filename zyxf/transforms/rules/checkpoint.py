@@ -1,16 +1,16 @@
 """How transforms pass through a checkpoint, and how reverse mode recomputes it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, replay
 from zyxf.graph.builder import GraphBuilder
-from zyxf.graph.calls import CHECKPOINT, NAMED
+from zyxf.graph.calls import CHECKPOINT, NAMED, CheckpointParams, Policy
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes, subgraphs, used_values
-from zyxf.transforms.autodiff.checkpoint import Policy, call_checkpoint, named
+from zyxf.transforms.autodiff.checkpoint import call_checkpoint, named
 from zyxf.transforms.effects.barrier import barrier
 from zyxf.transforms.effects.callbacks import is_io_callback
 from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
@@ -26,16 +26,18 @@ from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_gr
 
 
 def _call_like(node: Node, closed: Closed, arguments: Sequence[Array]) -> list[Array]:
-    return call_checkpoint(closed, arguments, node.params["policy"], node.params["prevent_cse"])
+    return call_checkpoint(
+        closed, arguments, CHECKPOINT.params(node)["policy"], CHECKPOINT.params(node)["prevent_cse"]
+    )
 
 
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
-    closed, nonzero = jvp_graph(node.params["body"], presence(tangents))
+    closed, nonzero = jvp_graph(CHECKPOINT.params(node)["body"], presence(tangents))
     return pair_up(_call_like(node, closed, primals + present(tangents)), nonzero)
 
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
-    closed, batched = batch_graph(node.params["body"], tuple(x.batched for x in operands), size)
+    closed, batched = batch_graph(CHECKPOINT.params(node)["body"], tuple(x.batched for x in operands), size)
     return list(map(Lanes, _call_like(node, closed, [x.array for x in operands]), batched))
 
 
@@ -77,7 +79,7 @@ def _refuse_io(graph: Graph) -> None:
             pending += [body for body in subgraphs(node.params) if body.has_effect]
 
 
-def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+def _split(trace: LinearTrace, operands: Sequence[Array], params: CheckpointParams) -> list[Array]:
     unknown = tuple(map(trace.owns, operands))
     split = partial_eval_graph(params["body"], unknown)
     forward, linear = _passes(split, params["policy"])
@@ -90,9 +92,9 @@ def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, A
 
 def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
     linear = tuple(operand is None for operand in operands)
-    closed, nonzero = transpose_graph(node.params["body"], linear, presence(cotangents))
+    closed, nonzero = transpose_graph(CHECKPOINT.params(node)["body"], linear, presence(cotangents))
     arguments = present(operands) + present(cotangents)
-    if node.params["prevent_cse"]:
+    if CHECKPOINT.params(node)["prevent_cse"]:
         # The kept values come out as strangers to the forward pass, and not before the cotangents exist.
         arguments = barrier(arguments)
     return spread(_call_like(node, closed, arguments), nonzero)
@@ -104,6 +106,10 @@ TRANSPOSE_RULES[CHECKPOINT] = _transpose
 BATCH_RULES[CHECKPOINT] = _batch
 
 # A name stays with the primal.
-JVP_RULES[NAMED] = lambda node, primals, tangents: [Dual(named(primals[0], node.params["name"]), tangents[0])]
+JVP_RULES[NAMED] = lambda node, primals, tangents: [
+    Dual(named(primals[0], NAMED.params(node)["name"]), tangents[0])
+]
 PARTIAL_EVAL_RULES[NAMED] = lambda trace, operands, params: list(operands)
-BATCH_RULES[NAMED] = lambda node, operands, size: [Lanes(named(operands[0].array, node.params["name"]), True)]
+BATCH_RULES[NAMED] = lambda node, operands, size: [
+    Lanes(named(operands[0].array, NAMED.params(node)["name"]), True)
+]

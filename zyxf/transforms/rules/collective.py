@@ -5,6 +5,7 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.tracing import apply, reapply
+from zyxf.graph.array_ops import combiner_of
 from zyxf.graph.collectives import ALL_GATHER, ALL_REDUCE, SUM_SCATTER
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node, Primitive
@@ -21,7 +22,7 @@ _TRANSPOSES: dict[Primitive, Primitive] = {
 
 
 def _jvp(node: Node, primals: list[Array], tangents: list[Any]) -> list[Dual]:
-    if node.params.get("op", ADD) is not ADD:
+    if combiner_of(node) not in (None, ADD):
         raise NotImplementedError(
             f"The pmax or pmin at {node.source} has no derivative. Apply zyxf.lax.stop_gradient to its "
             "operand, or reduce the result of all_gather."
@@ -30,7 +31,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Any]) -> list[Dual]:
 
 
 def _transpose(node: Node, operands: list[Any], cotangents: list[Any]) -> list[Tangent]:
-    if node.params.get("op", ADD) is not ADD:
+    if combiner_of(node) not in (None, ADD):
         raise not_linear(node)
     return [*apply(_TRANSPOSES[node.primitive], [cotangents[0], operands[1]], node.params), None]
 
@@ -39,7 +40,7 @@ def _batch_reduce(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     x, position = operands
     # Only the vmap that names the axis maps the position.
     if position.batched:
-        total = ops.reduce(node.params["op"], x.stacked(size), (0,))
+        total = ops.reduce(ALL_REDUCE.params(node)["op"], x.stacked(size), (0,))
         return [Lanes(ops.cast(total, x.array.dtype, x.array.weak_type))]
     return [Lanes(reapply(node, [x.array, position.array])[0], True)]
 

@@ -2,6 +2,7 @@
 
 from zyxf.core.array import Array
 from zyxf.core.tracing import replay
+from zyxf.graph.calls import body_of
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
 from zyxf.transforms.interpreters.batching import Lanes, batch_graph
@@ -9,9 +10,9 @@ from zyxf.transforms.interpreters.jvp import Dual, Tangent, jvp_nodes
 
 
 def jvp_of_body(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
-    return jvp_nodes(node.params["body"], list(map(Dual, primals, tangents)))
+    return jvp_nodes(body_of(node), list(map(Dual, primals, tangents)))
 
 
 def batch_of_body(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
-    (graph, captures), batched = batch_graph(node.params["body"], tuple(x.batched for x in operands), size)
+    (graph, captures), batched = batch_graph(body_of(node), tuple(x.batched for x in operands), size)
     return list(map(Lanes, replay(graph, [*captures, *(x.array for x in operands)]), batched))

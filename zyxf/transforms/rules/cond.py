@@ -1,14 +1,14 @@
 """How transforms pass through a choice of branches."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, replay, trace_body
 from zyxf.graph import dtypes
-from zyxf.graph.control import COND
+from zyxf.graph.control import COND, CondParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node
@@ -26,13 +26,13 @@ from zyxf.transforms.rules.idle_lanes import guarded, may_check
 
 
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
-    branches, nonzero = node.params["branches"], presence(tangents[1:])
+    branches, nonzero = COND.params(node)["branches"], presence(tangents[1:])
     in_any = either(*(jvp_graph(branch, nonzero).nonzero_outputs for branch in branches))
     joint = [jvp_graph(branch, nonzero, in_any).closed for branch in branches]
     return pair_up(apply_cond(primals[0], joint, primals[1:] + present(tangents)), in_any)
 
 
-def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+def _split(trace: LinearTrace, operands: Sequence[Array], params: CondParams) -> list[Array]:
     """Each known branch gives its own residuals, and zeros in place of the others'."""
     index, *arguments = operands
     if trace.owns(index):
@@ -75,7 +75,8 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     index, *arguments = operands
     linear = tuple(argument is None for argument in arguments)
     branches = [
-        transpose_graph(b, linear, presence(cotangents), force=True).closed for b in node.params["branches"]
+        transpose_graph(b, linear, presence(cotangents), force=True).closed
+        for b in COND.params(node)["branches"]
     ]
     return [None, *spread(apply_cond(index, branches, present(arguments) + present(cotangents)), linear)]
 
@@ -85,13 +86,13 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     if index.batched:
         return [
             Lanes(result, True)
-            for result in _all_branches(node.params["branches"], index.array, arguments, size)
+            for result in _all_branches(COND.params(node)["branches"], index.array, arguments, size)
         ]
     batched = tuple(argument.batched for argument in arguments)
     in_any = either(
-        *(batch_graph(branch, batched, size).batched_outputs for branch in node.params["branches"])
+        *(batch_graph(branch, batched, size).batched_outputs for branch in COND.params(node)["branches"])
     )
-    branches = [batch_graph(branch, batched, size, in_any).closed for branch in node.params["branches"]]
+    branches = [batch_graph(branch, batched, size, in_any).closed for branch in COND.params(node)["branches"]]
     return list(map(Lanes, apply_cond(index.array, branches, [x.array for x in arguments]), in_any))
 
 

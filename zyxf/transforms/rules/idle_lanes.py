@@ -13,13 +13,14 @@ from zyxf.core.bounds import has_checks, is_check
 from zyxf.core.tracing import Closed, apply, interpret, reapply, replay, trace_body
 from zyxf.graph import dtypes
 from zyxf.graph.calls import CHECKPOINT, CUSTOM_JVP, CUSTOM_LINEAR, JIT, ROUTINE
-from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.control import COND, SCAN, WHILE, loop_params
 from zyxf.graph.lists import presence, present, spread
 from zyxf.graph.nodes import Graph, Node, all_nodes, map_subgraphs, subgraphs
 from zyxf.graph.types import ArrayType
 from zyxf.settings import config
 from zyxf.transforms.arguments import memoised
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, pair_up
+from zyxf.transforms.rules.routines import routine_of
 
 _FLAG = ArrayType((), dtypes.BOOL)
 _WITH_RULES = (CUSTOM_JVP, CUSTOM_LINEAR)
@@ -51,23 +52,22 @@ def _step(node: Node, operands: list[Array], active: Array) -> Sequence[Array]:
         return reapply(node, [ops.select(active, operands[0], 0)])
     if primitive not in _WITH_RULES and not any(map(may_check, subgraphs(node.params))):
         return reapply(node, operands)
-    if primitive is ROUTINE and has_checks(node.params["body"]):
-        routine = node.params["routine"].with_maps(
-            lambda function: functools.partial(_call_guarded, function)
-        )
-        return routine(active, *operands[node.params["captures"] :])
+    if primitive is ROUTINE and has_checks(ROUTINE.params(node)["body"]):
+        routine = routine_of(node).with_maps(lambda function: functools.partial(_call_guarded, function))
+        return routine(active, *operands[ROUTINE.params(node)["captures"] :])
     if primitive not in (SCAN, WHILE, COND, JIT, CHECKPOINT, *_WITH_RULES):
         # The other calls are the library's, and their bodies have no checks.
         return reapply(node, operands)
-    params = map_subgraphs(node.params, guarded)
+    params = {**map_subgraphs(node.params, guarded)}
     if primitive in (SCAN, WHILE):
-        params["constants"] += 1
+        params["constants"] = loop_params(node)["constants"] + 1
     elif primitive is CUSTOM_JVP:
-        params = {"body": params["body"], "rule": _guarded_rule(params["rule"])}
+        params = {"body": params["body"], "rule": _guarded_rule(CUSTOM_JVP.params(node)["rule"])}
     elif primitive is CUSTOM_LINEAR:
-        params |= {"backward": _guarded_backward(params["backward"]), "residuals": params["residuals"] + 1}
+        linear = CUSTOM_LINEAR.params(node)
+        params |= {"backward": _guarded_backward(linear["backward"]), "residuals": linear["residuals"] + 1}
     place = int(primitive is COND)
-    return apply(primitive, [*operands[:place], active, *operands[place:]], params)
+    return apply(node.primitive, [*operands[:place], active, *operands[place:]], params)
 
 
 def _call_guarded(function: Callable[..., list[Array]], active: Array, *arguments: Array) -> list[Array]:

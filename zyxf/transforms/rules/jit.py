@@ -1,10 +1,11 @@
 """How transforms pass through a jitted function, so that it stays compiled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from zyxf.core.array import Array
-from zyxf.graph.calls import JIT
+from zyxf.core.tracing import Closed
+from zyxf.graph.calls import JIT, JitParams
 from zyxf.graph.collectives import Collective
 from zyxf.graph.dims import Dim, named
 from zyxf.graph.lists import presence, present, selected, spread
@@ -21,20 +22,21 @@ from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_gr
 from zyxf.transforms.staging.jit import call_closed
 
 
-def _options(params: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: param for name, param in params.items() if name != "body"}
+def _call_like(params: JitParams, closed: Closed, arguments: Sequence[Array]) -> list[Array]:
+    """Call another graph with the same sizes and options."""
+    return call_closed(closed, arguments, params.get("sizes", ()), params.get("autotune"))
 
 
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
-    closed, nonzero = jvp_graph(node.params["body"], presence(tangents))
-    return pair_up(call_closed(closed, primals + present(tangents), **_options(node.params)), nonzero)
+    closed, nonzero = jvp_graph(JIT.params(node)["body"], presence(tangents))
+    return pair_up(_call_like(JIT.params(node), closed, primals + present(tangents)), nonzero)
 
 
-def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+def _split(trace: LinearTrace, operands: Sequence[Array], params: JitParams) -> list[Array]:
     unknown = tuple(map(trace.owns, operands))
     split = partial_eval_graph(params["body"], unknown)
     known = [operand for operand in operands if not trace.owns(operand)]
-    results = call_closed(split.known, known, **_options(params))
+    results = _call_like(params, split.known, known)
     count = split.unknown_outputs.count(False)
     residuals = split.residuals([*split.known.captures, *known], results[count:])
     linear = trace.record_whole(
@@ -45,9 +47,9 @@ def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, A
 
 def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
     linear = tuple(operand is None for operand in operands)
-    closed, nonzero = transpose_graph(node.params["body"], linear, presence(cotangents))
+    closed, nonzero = transpose_graph(JIT.params(node)["body"], linear, presence(cotangents))
     arguments = present(operands) + present(cotangents)
-    return spread(call_closed(closed, arguments, **_options(node.params)), nonzero)
+    return spread(_call_like(JIT.params(node), closed, arguments), nonzero)
 
 
 def _has_collective(body: Graph) -> bool:
@@ -55,18 +57,18 @@ def _has_collective(body: Graph) -> bool:
 
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
-    sizes = node.params.get("sizes", ())
+    sizes = JIT.params(node).get("sizes", ())
     # The number of lanes is one more dynamic size, unless a collective may have been traced with it.
-    if sizes and isinstance(size, int) and not _has_collective(node.params["body"]):
+    if sizes and isinstance(size, int) and not _has_collective(JIT.params(node)["body"]):
         name = f"lanes{len(sizes)}"
         while name in dict(sizes):
             name += "_"
         sizes, size = (*sizes, (name, size)), named(name, None)
-    closed, batched = batch_graph(node.params["body"], tuple(x.batched for x in operands), size)
+    closed, batched = batch_graph(JIT.params(node)["body"], tuple(x.batched for x in operands), size)
     return list(
         map(
             Lanes,
-            call_closed(closed, [x.array for x in operands], sizes, node.params.get("autotune")),
+            call_closed(closed, [x.array for x in operands], sizes, JIT.params(node).get("autotune")),
             batched,
         )
     )

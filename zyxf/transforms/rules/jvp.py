@@ -62,7 +62,8 @@ def _bilinear(node: Node, result: Array, primals: list[Array], tangents: list[Ta
 
 @_tangent_of(array_ops.REDUCE)
 def _reduce(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
-    op, axes = node.params["op"], node.params["axes"]
+    params = array_ops.REDUCE.params(node)
+    op, axes = params["op"], params["axes"]
     x, dx = primals[0], or_zeros(tangents[0], primals[0].aval)
     if op is scalar.ADD:
         return ops.sum(dx, axes)
@@ -90,7 +91,8 @@ def _product_tangent(x: Array, dx: Array, kept: tuple[int, ...], axes: tuple[int
 
 @_tangent_of(array_ops.CUMULATIVE)
 def _cumulative(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
-    op, axis = node.params["op"], node.params["axis"]
+    params = array_ops.CUMULATIVE.params(node)
+    op, axis = params["op"], params["axis"]
     if op is scalar.ADD:
         return _linear(node, result, primals, tangents)
 
@@ -103,7 +105,8 @@ def _cumulative(node: Node, result: Array, primals: list[Array], tangents: list[
 
 @_tangent_of(array_ops.SCATTER)
 def _scatter(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
-    op, axes, unique = node.params["op"], node.params["axes"], node.params["unique"]
+    params = array_ops.SCATTER.params(node)
+    op, axes, unique = params["op"], params["axes"], params["unique"]
     if op is None or op is scalar.ADD:
         return _linear(node, result, primals, tangents)
     (x, updates, *indices), (dx, dupdates) = primals, tangents[:2]

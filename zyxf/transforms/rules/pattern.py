@@ -5,17 +5,17 @@ repeated nodes are shared. Elsewhere, as in a scan, neither way's residuals are 
 """
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, FlatFunction, apply, reapply, replay, trace_body
-from zyxf.graph.calls import CUSTOM_JVP, CUSTOM_LINEAR, ROUTINE
+from zyxf.graph.calls import CUSTOM_JVP, CUSTOM_LINEAR, ROUTINE, TransposableParams, body_of
 from zyxf.graph.control import WHILE
 from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, dependents, subgraphs
 from zyxf.graph.opaque import BARRIER
-from zyxf.graph.patterns.matching import MATCH, MATCH_TANGENT
+from zyxf.graph.patterns.matching import MATCH, MATCH_TANGENT, MatchParams
 from zyxf.graph.patterns.registry import Pattern, suspended
 from zyxf.transforms.arguments import memoised
 from zyxf.transforms.interpreters.batching import BATCH_RULES
@@ -77,7 +77,7 @@ def _is_reversible(graph: Graph) -> bool:
     """Whether it is free of while loops, and of kernels and callbacks that no custom rule covers."""
     for node in graph.nodes:
         if (node.primitive.has_subgraphs or node.primitive.is_step) and node.primitive not in _HAVE_RULES:
-            bodies = [node.params["body"]] if node.primitive.is_call else list(subgraphs(node.params))
+            bodies = [body_of(node)] if node.primitive.is_call else list(subgraphs(node.params))
             if node.primitive is WHILE or not bodies or not all(map(_is_reversible, bodies)):
                 return False
     return True
@@ -100,13 +100,14 @@ def _match(pattern: Pattern, alternatives: Sequence[FlatFunction], arguments: Se
         (body, alternative), captures = share_captures(
             [trace_body(alternative, types, "grad") for alternative in alternatives]
         )
-    params = {"body": body, "alternative": alternative, "pattern": pattern, "derived": True}
+    params: MatchParams = {"body": body, "alternative": alternative, "pattern": pattern, "derived": True}
     return apply(MATCH, [*captures, *arguments], params)
 
 
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
-    pattern, alternatives = node.params["pattern"], (node.params["body"], node.params["alternative"])
-    derivatives = None if node.params["derived"] else derivatives_of(alternatives, presence(tangents))
+    match = MATCH.params(node)
+    pattern, alternatives = match["pattern"], (match["body"], match["alternative"])
+    derivatives = None if match["derived"] else derivatives_of(alternatives, presence(tangents))
     if derivatives is None:
         changes = [dual.tangent for dual in jvp_of_body(node, primals, tangents)]
         return list(map(Dual, reapply(node, primals), changes))
@@ -127,21 +128,21 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
 
     operands = primals + present(tangents)
     body, captures = trace_body(forward, [operand.aval for operand in operands], "jvp")
-    params = {"body": body, "backward": backward, "residuals": len(captures) + count}
+    params: TransposableParams = {"body": body, "backward": backward, "residuals": len(captures) + count}
     return list(map(Dual, results, spread(apply(MATCH_TANGENT, [*captures, *operands], params), nonzero)))
 
 
-def _split_tangent(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+def _split_tangent(trace: LinearTrace, operands: Sequence[Array], params: TransposableParams) -> list[Array]:
     if any(map(trace.owns, operands[: params["residuals"]])):
         return replay(params["body"], operands)
     return trace.record_whole(MATCH_TANGENT, operands, params)
 
 
 def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
-    residuals = operands[: node.params["residuals"]]
+    residuals = operands[: MATCH_TANGENT.params(node)["residuals"]]
     if not all(presence(residuals)):
         raise not_linear(node)
-    return [*[None] * len(residuals), *node.params["backward"](residuals, cotangents)]
+    return [*[None] * len(residuals), *MATCH_TANGENT.params(node)["backward"](residuals, cotangents)]
 
 
 JVP_RULES.update({MATCH: _jvp, MATCH_TANGENT: jvp_of_body})

@@ -9,7 +9,7 @@ from zyxf.core.array import Array
 from zyxf.core.bounds import unchecked
 from zyxf.core.leniency import mixes_dtypes, mixes_ranks
 from zyxf.core.tracing import Closed, apply, trace_body
-from zyxf.graph.calls import ROUTINE
+from zyxf.graph.calls import ROUTINE, RoutineParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
 from zyxf.graph.types import ArrayType
@@ -28,7 +28,7 @@ class Routine:
     def __call__(self, *operands: Array) -> list[Array]:
         operands = tuple(ops.cast(x, x.dtype) for x in operands)
         closed = _traced(self, tuple(x.aval for x in operands), config.read("enable_x64"))
-        params = {"body": closed.graph, "routine": self, "captures": len(closed.captures)}
+        params: RoutineParams = {"body": closed.graph, "routine": self, "captures": len(closed.captures)}
         return apply(ROUTINE, [*closed.captures, *operands], params)
 
     def compute(self, *operands: Array) -> Sequence[Array]:
@@ -62,6 +62,12 @@ def _traced(routine: Routine, types: tuple[ArrayType, ...], x64: bool) -> Closed
     return trace_body(unchecked(mixes_ranks(mixes_dtypes(routine.compute))), types, type(routine).__name__)
 
 
+def routine_of(node: Node) -> Routine:
+    routine = ROUTINE.params(node)["routine"]
+    assert isinstance(routine, Routine)
+    return routine
+
+
 def clear_routines() -> None:
     _traced.cache_clear()
 
@@ -69,21 +75,23 @@ def clear_routines() -> None:
 @mixes_ranks
 @mixes_dtypes
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> Sequence[Dual]:
-    skipped = node.params["captures"]
-    return node.params["routine"].jvp(primals[skipped:], tangents[skipped:])
+    skipped = ROUTINE.params(node)["captures"]
+    return routine_of(node).jvp(primals[skipped:], tangents[skipped:])
 
 
 @mixes_ranks
 @mixes_dtypes
 def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
-    skipped = node.params["captures"]
-    if (parts := node.params["routine"].cotangents(operands[skipped:], cotangents)) is None:
+    skipped = ROUTINE.params(node)["captures"]
+    if (parts := routine_of(node).cotangents(operands[skipped:], cotangents)) is None:
         raise not_linear(node)
     return [*[None] * skipped, *parts]
 
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
-    return [Lanes(x, True) for x in node.params["routine"].batch(operands[node.params["captures"] :], size)]
+    return [
+        Lanes(x, True) for x in routine_of(node).batch(operands[ROUTINE.params(node)["captures"] :], size)
+    ]
 
 
 JVP_RULES[ROUTINE] = _jvp

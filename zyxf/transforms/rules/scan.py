@@ -1,12 +1,12 @@
 """How transforms pass through a scan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, replay, trace_body
-from zyxf.graph.control import SCAN
+from zyxf.graph.control import SCAN, ScanParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node, Value, dependents, remove_dead_nodes
@@ -26,8 +26,8 @@ from zyxf.transforms.rules.bodies import Flags, apply_scan, arguments_of, fixed_
 class _Scan:
     """The parameters of a scan, and how its operands and results divide."""
 
-    def __init__(self, params: Mapping[str, Any]) -> None:
-        self.body: Graph = params["body"]
+    def __init__(self, params: ScanParams) -> None:
+        self.body = params["body"]
         self.constants, self.carries = params["constants"], params["carries"]
         self.length, self.reverse = params["length"], params["reverse"]
 
@@ -56,7 +56,7 @@ class _Scan:
 
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
     """One loop carries the primals and the tangents together."""
-    scan = _Scan(node.params)
+    scan = _Scan(SCAN.params(node))
     (closed, nonzero_outputs), nonzero = scan.settle(jvp_graph, presence(tangents), "nonzero_outputs")
     counts = [sum(flags) for flags in scan.operands(nonzero)]
 
@@ -74,7 +74,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     return list(map(Dual, results, spread(final[scan.carries :] + stacks[rows:], nonzero_outputs)))
 
 
-def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+def _split(trace: LinearTrace, operands: Sequence[Array], params: ScanParams) -> list[Array]:
     scan = _Scan(params)
     split, unknown = scan.settle(partial_eval_graph, [trace.owns(x) for x in operands], "unknown_outputs")
     by_kind = list(zip(scan.operands(operands), scan.operands(unknown)))
@@ -85,7 +85,7 @@ def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, A
     residuals, *others = sections(split.linear.inputs, len(split.forwarded), len(constants) + len(carries))
     inputs = joined([residuals[r] for r in fixed], others[0], [residuals[r] for r in varying], others[1])
     body = Graph(inputs, split.linear.nodes, split.linear.outputs)
-    linear_params = {
+    linear_params: ScanParams = {
         **params,
         "body": body,
         "constants": len(fixed) + len(constants),
@@ -124,7 +124,7 @@ def _run_known_part(
 
 def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
     """A scan the other way, which also carries the totals for the linear constants."""
-    scan = _Scan(node.params)
+    scan = _Scan(SCAN.params(node))
     constants, _, sequences = scan.operands(operands)
     constant_types, carry_types, row_types = scan.operands(scan.body.input_types)
     final, stacks = sections(cotangents, scan.carries)
@@ -159,7 +159,7 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
 
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
-    scan = _Scan(node.params)
+    scan = _Scan(SCAN.params(node))
 
     def derive(body: Graph, batched: Flags, forced: Flags) -> Any:
         return batch_graph(body, batched, size, forced)

@@ -33,7 +33,7 @@ _transpose_of(scalar.NEG)(lambda node, ct, x: [ops.neg(ct)])
 _transpose_of(scalar.STOP_GRADIENT)(lambda node, ct, x: [ct])
 _transpose_of(prim.CAST)(lambda node, ct, x: [ops.cast(ct, *node.operands[0].type[1:])])
 _transpose_of(prim.RESHAPE)(lambda node, ct, x: [ops.reshape(ct, node.operands[0].type.shape)])
-_transpose_of(prim.FLIP)(lambda node, ct, x: [ops.flip(ct, node.params["axes"])])
+_transpose_of(prim.FLIP)(lambda node, ct, x: [ops.flip(ct, prim.FLIP.params(node)["axes"])])
 
 
 @_transpose_of(scalar.MUL)
@@ -63,24 +63,28 @@ def _select(node: Node, ct: Array, condition: Any, x: Any, y: Any) -> list[Tange
 
 @_transpose_of(prim.TRANSPOSE)
 def _transpose(node: Node, ct: Array, x: None) -> list[Tangent]:
-    return [ops.transpose(ct, inverse_permutation(node.params["permutation"]))]
+    return [ops.transpose(ct, inverse_permutation(prim.TRANSPOSE.params(node)["permutation"]))]
 
 
 @_transpose_of(prim.BROADCAST)
 def _broadcast(node: Node, ct: Array, x: None) -> list[Tangent]:
     shape = node.operands[0].type.shape
-    kept = tuple(axis for axis, dim in zip(node.params["axes"], shape) if dim == ct.shape[axis])
+    kept = tuple(
+        axis for axis, dim in zip(prim.BROADCAST.params(node)["axes"], shape) if dim == ct.shape[axis]
+    )
     return [ops.reshape(ops.sum(ct, other_axes(ct.ndim, kept)), shape)]
 
 
 @_transpose_of(prim.SLICE)
 def _slice(node: Node, ct: Array, x: None) -> list[Tangent]:
-    return [ops.pad(ct, 0, node.params["starts"], node.operands[0].type.shape, node.params["strides"])]
+    params = prim.SLICE.params(node)
+    return [ops.pad(ct, 0, params["starts"], node.operands[0].type.shape, params["strides"])]
 
 
 @_transpose_of(prim.PAD)
 def _pad(node: Node, ct: Array, x: Any, fill: Any) -> list[Tangent]:
-    starts, strides, inner = node.params["starts"], node.params["strides"], node.operands[0].type.shape
+    params = prim.PAD.params(node)
+    starts, strides, inner = params["starts"], params["strides"], node.operands[0].type.shape
     fill_cotangent = None
     if fill is None:
         is_fill = ops.pad(ops.full(inner, False, dtypes.BOOL), True, starts, ct.shape, strides)
@@ -90,7 +94,7 @@ def _pad(node: Node, ct: Array, x: Any, fill: Any) -> list[Tangent]:
 
 @_transpose_of(prim.CONCATENATE)
 def _concatenate(node: Node, ct: Array, *pieces: Any) -> list[Tangent]:
-    axis = node.params["axis"]
+    axis = prim.CONCATENATE.params(node)["axis"]
     start: Dim = 0
     parts: list[Tangent] = []
     for piece, operand in zip(pieces, node.operands):
@@ -101,24 +105,24 @@ def _concatenate(node: Node, ct: Array, *pieces: Any) -> list[Tangent]:
 
 @_transpose_of(array_ops.REDUCE)
 def _reduce(node: Node, ct: Array, x: None) -> list[Tangent]:
-    if node.params["op"] is not scalar.ADD:
+    if array_ops.combiner_of(node) is not scalar.ADD:
         raise not_linear(node)
     shape = node.operands[0].type.shape
-    return [ops.broadcast(ct, shape, other_axes(len(shape), node.params["axes"]))]
+    return [ops.broadcast(ct, shape, other_axes(len(shape), array_ops.REDUCE.params(node)["axes"]))]
 
 
 @_transpose_of(array_ops.CUMULATIVE)
 def _cumulative(node: Node, ct: Array, x: None) -> list[Tangent]:
-    if node.params["op"] is not scalar.ADD:
+    if array_ops.combiner_of(node) is not scalar.ADD:
         raise not_linear(node)
-    return [ops.cumulative(scalar.ADD, ct, node.params["axis"], reverse=True)]
+    return [ops.cumulative(scalar.ADD, ct, array_ops.CUMULATIVE.params(node)["axis"], reverse=True)]
 
 
 @_transpose_of(array_ops.MATMUL)
 def _matmul(node: Node, ct: Array, a: Any, b: Any) -> list[Tangent]:
     if a is None and b is None:
         raise not_linear(node)
-    dtype, precision = node.operands[0].type.dtype, node.params["precision"]
+    dtype, precision = node.operands[0].type.dtype, array_ops.MATMUL.params(node)["precision"]
     common = max(ct.dtype, dtype, key=lambda candidate: candidate.itemsize)
     ct, other = ops.cast(ct, common), ops.swap_last_axes(ops.cast(b if a is None else a, common))
     if a is None:
@@ -128,12 +132,15 @@ def _matmul(node: Node, ct: Array, a: Any, b: Any) -> list[Tangent]:
 
 @_transpose_of(array_ops.GATHER)
 def _gather(node: Node, ct: Array, x: None, *indices: Array) -> list[Sparse]:
-    return [Sparse(lambda total: ops.scatter(scalar.ADD, total, ct, indices, **node.params))]
+    return [
+        Sparse(lambda total: ops.scatter(scalar.ADD, total, ct, indices, **array_ops.GATHER.params(node)))
+    ]
 
 
 @_transpose_of(array_ops.SCATTER)
 def _scatter(node: Node, ct: Array, x: Any, updates: Any, *indices: Array) -> list[Tangent]:
-    op, axes, unique = node.params["op"], node.params["axes"], node.params["unique"]
+    params = array_ops.SCATTER.params(node)
+    op, axes, unique = params["op"], params["axes"], params["unique"]
     if op not in (None, scalar.ADD):
         raise not_linear(node)
     updates_type = node.operands[1].type

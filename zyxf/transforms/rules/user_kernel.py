@@ -13,21 +13,26 @@ from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     """The launch gets more groups, and an operand that the lanes share is not copied."""
-    mapped = (MappedAxis(size, tuple(x.batched for x in operands)), *node.params["mapped"])
-    results = apply(USER_KERNEL, [x.array for x in operands], {**node.params, "mapped": mapped})
+    params = USER_KERNEL.params(node).copy()
+    params["mapped"] = (MappedAxis(size, tuple(x.batched for x in operands)), *params["mapped"])
+    results = apply(USER_KERNEL, [x.array for x in operands], params)
     return [Lanes(result, True) for result in results]
+
+
+def _name(node: Node) -> str:
+    return USER_KERNEL.params(node)["signature"].name
 
 
 def _jvp(node: Node, *unused: Any) -> NoReturn:
     raise ValueError(
-        f"The kernel {node.params['signature'].name!r} at {node.source} has no derivative. Give it one with "
+        f"The kernel {_name(node)!r} at {node.source} has no derivative. Give it one with "
         "zyxf.custom_vjp or zyxf.custom_jvp, or apply zyxf.lax.stop_gradient to its arguments."
     )
 
 
 def _transpose(node: Node, *unused: Any) -> NoReturn:
     raise ValueError(
-        f"The kernel {node.params['signature'].name!r} at {node.source} is applied to a tangent, and reverse "
+        f"The kernel {_name(node)!r} at {node.source} is applied to a tangent, and reverse "
         "mode cannot transpose it. Use zyxf.custom_vjp, whose backward function may call any kernel."
     )
 

@@ -1,12 +1,12 @@
 """How transforms pass through a while loop."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, replay, trace_body
-from zyxf.graph.control import WHILE
+from zyxf.graph.control import WHILE, WhileParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node, Value, dependents, remove_dead_nodes
@@ -24,9 +24,8 @@ from zyxf.transforms.rules.idle_lanes import guarded, may_check
 
 
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
-    condition, body, count, names = (
-        node.params[name] for name in ("condition", "body", "constants", "names")
-    )
+    params = WHILE.params(node)
+    condition, body, count, names = params["condition"], params["body"], params["constants"], params["names"]
     fixed, start = sections(presence(tangents), count)
     carried = fixed_point(start, lambda flags: jvp_graph(body, joined(fixed, flags), flags).nonzero_outputs)
     nonzero = joined(fixed, carried)
@@ -46,7 +45,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     return list(map(Dual, results, spread(results[len(carried) :], carried)))
 
 
-def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+def _split(trace: LinearTrace, operands: Sequence[Array], params: WhileParams) -> list[Array]:
     """With no bound on its steps nothing can be stacked, so the linear part runs the whole loop again."""
     condition, body, count = params["condition"], params["body"], params["constants"]
     fixed, start = sections([trace.owns(operand) for operand in operands], count)
@@ -66,7 +65,7 @@ def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, A
     test = rewired(test, arguments_of(test), test.graph.outputs[:1])
     step = rewired(step, arguments_of(step), step.graph.outputs[: len(carries)])
     known = apply_while(test, step, constants, carries, selected(params["names"], is_known[count:]))
-    quiet = {name: _without_reports(params[name]) for name in ("condition", "body")}
+    quiet = {"condition": _without_reports(condition), "body": _without_reports(body)}
     return merge(carried, known, selected(trace.record_whole(WHILE, operands, {**params, **quiet}), carried))
 
 
@@ -78,7 +77,7 @@ def _without_reports(graph: Graph) -> Graph:
 
 
 def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
-    reached = selected(list(zip(node.params["names"], node.results)), presence(cotangents))
+    reached = selected(list(zip(WHILE.params(node)["names"], node.results)), presence(cotangents))
     carries = ", ".join(f"{name} ({result.type})" for name, result in reached)
     raise ValueError(
         f"Reverse-mode differentiation cannot go through {carries} of the while_loop, or the fori_loop with "
@@ -97,7 +96,8 @@ def _checked_while_going(condition: Graph, body: Graph) -> Graph:
 
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
-    condition, body, count = node.params["condition"], node.params["body"], node.params["constants"]
+    params = WHILE.params(node)
+    condition, body, count = params["condition"], params["body"], params["constants"]
     fixed, start = sections([operand.batched for operand in operands], count)
     has_lanes = condition.output_types[0].ndim > 0
 
@@ -117,7 +117,7 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
         body = _checked_while_going(condition, body)
     arrays = [x.stacked(size) if flag else x.array for x, flag in zip(operands, joined(fixed, carried))]
     results = apply_while(
-        test(carried).closed, step(carried).closed, arrays[:count], arrays[count:], node.params["names"]
+        test(carried).closed, step(carried).closed, arrays[:count], arrays[count:], params["names"]
     )
     return [
         Lanes(ops.reshape(ops.slice_axis(x, 0, 0, 1), x.shape[1:]))

@@ -8,7 +8,7 @@ from zyxf.core.array import Array
 from zyxf.core.tracing import reapply
 from zyxf.graph import dims
 from zyxf.graph import primitives as prim
-from zyxf.graph.convolution import CONVOLUTION, WindowGeometry, span
+from zyxf.graph.convolution import CONVOLUTION, geometry_of, span
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
 from zyxf.graph.types import other_axes
@@ -44,10 +44,11 @@ def _overlap_add(rows: Array, row_step: int, column_step: int, length: Dim) -> A
 
 def _transpose_windows(node: Node, operands: Sequence[Any], cotangents: Sequence[Any]) -> list[Tangent]:
     (ct,), x = cotangents, node.operands[0].type
-    axes, strides = node.params["axes"], node.params["strides"]
+    params = prim.WINDOWS.params(node)
+    axes, strides = params["axes"], params["strides"]
     if ct.size == 0:
         return [None]
-    for axis, dilation in reversed(list(zip(axes, node.params["dilations"]))):
+    for axis, dilation in reversed(list(zip(axes, params["dilations"]))):
         last = ct.ndim - 2
         added = _overlap_add(ops.move_axis(ct, axis, last), strides[axis], dilation, x.shape[axis])
         ct = ops.move_axis(added, last, axis)
@@ -64,8 +65,8 @@ def _transpose_convolution(node: Node, operands: Sequence[Any], cotangents: Sequ
         raise not_linear(node)
     x_type, kernel_type = (operand.type for operand in node.operands)
     taps, last = kernel_type.shape[1:-2], ct.ndim - 1
-    geometry = WindowGeometry(*(node.params[field] for field in WindowGeometry._fields))
-    dtype, precision = x_type.dtype, node.params["precision"]
+    geometry = geometry_of(node)
+    dtype, precision = x_type.dtype, CONVOLUTION.params(node)["precision"]
     common = max(ct.dtype, dtype, key=lambda candidate: candidate.itemsize)
     ct, known = ops.cast(ct, common), ops.cast(kernel if x is None else x, common)
     if x is None:

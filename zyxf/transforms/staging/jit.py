@@ -59,8 +59,12 @@ def call_closed(
         for trace in state.stack if autotune else ():
             trace.wants_tuning = True
         return replay(memoised_specialisation(closed.graph, sizes) if sizes else closed.graph, operands)
-    options = ({"sizes": sizes} if sizes else {}) | ({} if autotune is None else {"autotune": autotune})
-    return apply(calls.JIT, operands, {"body": closed.graph, **options})
+    params: calls.JitParams = {"body": closed.graph}
+    if sizes:
+        params["sizes"] = sizes
+    if autotune is not None:
+        params["autotune"] = autotune
+    return apply(calls.JIT, operands, params)
 
 
 class _Shortcut(NamedTuple):

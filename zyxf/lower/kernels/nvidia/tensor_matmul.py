@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from zyxf.graph import dims
 from zyxf.graph.dims import estimate
+from zyxf.lower.analysis.primitives import TENSOR_MATMUL
 from zyxf.lower.kernels.matmul import Product
 from zyxf.lower.kernels.nvidia.staged import SWIZZLE_ALIGNMENT, StagedProduct
 from zyxf.lower.kernels.nvidia.tensor_direct import write_direct
@@ -45,7 +46,7 @@ _DEPTH_FOR_WIDEST = 512
 
 
 def write_tensor_matmul(writer: KernelWriter) -> list[Step]:
-    if not writer.fusion.anchors[0].params["staged"]:
+    if not TENSOR_MATMUL.params(writer.fusion.anchors[0])["staged"]:
         return [write_direct(Product(writer))]
     product = StagedProduct(writer)
     return [write_pipeline(product) or _write_slabs(product)]
