@@ -7,6 +7,7 @@ import pytest
 
 import zyxf
 from tests.support import JAX_IS_REFERENCE, assert_close, check, sample
+from zyxf.core import ops
 from zyxf.graph import array_ops, calls, primitives
 from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS, ATTENTION_TANGENT
 from zyxf.graph.nodes import PRIMITIVES, all_nodes, subgraphs
@@ -65,6 +66,23 @@ def test_every_primitive_has_its_rules():
         )
         if not yields_no_floats and primitive is not array_ops.ARGSORT:
             assert primitive in JVP_RULES, f"{primitive} has no jvp rule"
+
+
+def test_a_missing_rule_is_named(host):
+    twice = ScalarOp("twice", "f", lambda x: 2 * x, internal=True)
+
+    def f(x):
+        return ops.elementwise(twice, x)
+
+    with pytest.raises(NotImplementedError, match="`twice` has no jvp rule"):
+        zyxf.grad(f)(1.0)
+    with pytest.raises(NotImplementedError, match="`twice` has no batch rule"):
+        zyxf.vmap(f)(POINTS)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(JVP_RULES, twice, JVP_RULES[primitives.RESHAPE])
+        assert zyxf.jvp(f, (1.0,), (3.0,))[1] == 6
+        with pytest.raises(TypeError, match=r"transpose `twice` .* has no transpose rule"):
+            zyxf.grad(f)(1.0)
 
 
 def test_a_primitive_says_whether_it_holds_graphs():
@@ -136,7 +154,7 @@ def test_the_sweeps_reach_every_differentiable_primitive():
     }
 
 
-def test_linear_primitives_transpose_and_nested_ones_split():
+def test_linear_primitives_transpose_and_nested_ones_have_partial_evaluation():
     for f in differentiable_functions().values():
         linear = zyxf.eval_shape(lambda *args, f=f: zyxf.linearize(f, *args)[1], X, Y).graph
         tangents = set(linear.inputs[-2:])
@@ -146,14 +164,14 @@ def test_linear_primitives_transpose_and_nested_ones_split():
                 assert node.primitive in TRANSPOSE_RULES, f"{node.primitive} has no transpose rule"
     for primitive in PRIMITIVES.values():
         if primitive.several_results and not isinstance(primitive, Callback | UserKernel):
-            # Three are linear throughout, and splitting takes five others out of a linear part.
+            # Three are linear throughout, and partial evaluation takes five others out of a linear part.
             assert primitive in PARTIAL_EVAL_RULES or primitive in (
                 calls.CUSTOM_LINEAR,
                 calls.ROUTINE,
                 ATTENTION_TANGENT,
-            ), f"{primitive} has no split rule"
-            splits_away = primitive in (calls.CUSTOM_JVP, calls.NAMED, ATTENTION, ATTENTION_GRADIENTS, MATCH)
-            assert primitive in TRANSPOSE_RULES or splits_away, f"{primitive} has no transpose rule"
+            ), f"{primitive} has no partial-evaluation rule"
+            is_inlined = primitive in (calls.CUSTOM_JVP, calls.NAMED, ATTENTION, ATTENTION_GRADIENTS, MATCH)
+            assert primitive in TRANSPOSE_RULES or is_inlined, f"{primitive} has no transpose rule"
 
 
 @pytest.mark.parametrize("name", differentiable_functions())

@@ -6,7 +6,7 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.source import attributed_to
-from zyxf.core.tracing import apply, replay, standing_in
+from zyxf.core.tracing import apply, standing_in
 from zyxf.graph.calls import CUSTOM_JVP, CustomJvpParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, selected, spread
@@ -20,9 +20,10 @@ from zyxf.transforms.autodiff.custom import (
     require_pair,
 )
 from zyxf.transforms.autodiff.derivatives import checked_tangents, finished
-from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph, vmap_flat
-from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, or_zeros, pair_up
-from zyxf.transforms.interpreters.partial_eval import PARTIAL_EVAL_RULES
+from zyxf.transforms.interpreters.batching import Lanes, batch_graph, vmap_flat
+from zyxf.transforms.interpreters.define import define_rules
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, or_zeros, pair_up
+from zyxf.transforms.interpreters.partial_eval import inline_body
 
 
 class custom_jvp(CustomFunction):
@@ -113,7 +114,10 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     ]
 
 
-JVP_RULES[CUSTOM_JVP] = lambda node, primals, tangents: CUSTOM_JVP.params(node)["rule"](primals, tangents)
-# Applied to tangents the function is linear, so it is transposed as it is written.
-PARTIAL_EVAL_RULES[CUSTOM_JVP] = lambda trace, operands, params: replay(params["body"], operands)
-BATCH_RULES[CUSTOM_JVP] = _batch
+define_rules(
+    CUSTOM_JVP,
+    jvp=lambda node, primals, tangents: CUSTOM_JVP.params(node)["rule"](primals, tangents),
+    # Applied to tangents the function is linear, so it is transposed as it is written.
+    partial_eval=inline_body,
+    batch=_batch,
+)

@@ -14,9 +14,10 @@ from zyxf.graph.nodes import Node
 from zyxf.graph.opaque import PURE_CALLBACK, CallbackParams, Shapes
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.effects.host_calls import blanks
-from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, stacked_type, vmap_flat
-from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, or_zeros
-from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, not_linear
+from zyxf.transforms.interpreters.batching import Lanes, stacked_type, vmap_flat
+from zyxf.transforms.interpreters.define import define_rules
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, or_zeros
+from zyxf.transforms.interpreters.transpose import not_linear
 
 # From the residuals and the results' cotangents to those of the tangents.
 Backward = Callable[[Sequence[Array], Sequence[Array]], Sequence[Tangent]]
@@ -71,11 +72,8 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     """A shared tangent is broadcast first, so that its cotangent is summed over the lanes."""
-    name, count, lane_backward = (
-        CUSTOM_LINEAR.params(node)["of"],
-        CUSTOM_LINEAR.params(node)["residuals"],
-        CUSTOM_LINEAR.params(node)["backward"],
-    )
+    params = CUSTOM_LINEAR.params(node)
+    name, count, lane_backward = params["of"], params["residuals"], params["backward"]
     batched = [residual.batched for residual in operands[:count]]
 
     def backward(residuals: Sequence[Array], cotangents: Sequence[Array]) -> list[Tangent]:
@@ -95,6 +93,4 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     return [Lanes(result, True) for result in custom_linear(name, backward, residuals, tangents, types)]
 
 
-JVP_RULES[CUSTOM_LINEAR] = _jvp
-TRANSPOSE_RULES[CUSTOM_LINEAR] = _transpose
-BATCH_RULES[CUSTOM_LINEAR] = _batch
+define_rules(CUSTOM_LINEAR, jvp=_jvp, transpose=_transpose, batch=_batch)

@@ -10,10 +10,10 @@ from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Node
 from zyxf.graph.opaque import BARRIER
 from zyxf.transforms.arguments import flatten_arrays
-from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes
-from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent
-from zyxf.transforms.interpreters.partial_eval import PARTIAL_EVAL_RULES, LinearTrace, merge
-from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES
+from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.define import define_rules
+from zyxf.transforms.interpreters.jvp import Dual, Tangent
+from zyxf.transforms.interpreters.partial_eval import LinearTrace, merge
 
 
 def optimization_barrier(operand: Any, /) -> Any:
@@ -34,7 +34,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     return list(map(Dual, barrier(primals), _tangent_barrier(tangents)))
 
 
-def _split(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
+def _partial_eval(trace: LinearTrace, operands: Sequence[Array], params: Mapping[str, Any]) -> list[Array]:
     unknown = list(map(trace.owns, operands))
     known = barrier([operand for operand in operands if not trace.owns(operand)])
     return merge(unknown, known, trace.record_whole(BARRIER, selected(operands, unknown), params))
@@ -44,7 +44,10 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     return list(map(Lanes, barrier([x.array for x in operands]), [x.batched for x in operands]))
 
 
-JVP_RULES[BARRIER] = _jvp
-PARTIAL_EVAL_RULES[BARRIER] = _split
-TRANSPOSE_RULES[BARRIER] = lambda node, operands, cotangents: _tangent_barrier(cotangents)
-BATCH_RULES[BARRIER] = _batch
+define_rules(
+    BARRIER,
+    jvp=_jvp,
+    partial_eval=_partial_eval,
+    transpose=lambda node, operands, cotangents: _tangent_barrier(cotangents),
+    batch=_batch,
+)

@@ -16,8 +16,9 @@ from zyxf.graph.types import ArrayType
 from zyxf.settings import config
 from zyxf.transforms.arguments import flatten_arrays, name_of, replacing, require_callable
 from zyxf.transforms.effects.host_calls import HostCall, lane_by_lane
-from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, stacked_type
-from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent
+from zyxf.transforms.interpreters.batching import Lanes, stacked_type
+from zyxf.transforms.interpreters.define import define_rules
+from zyxf.transforms.interpreters.jvp import Dual, Tangent
 from zyxf.transforms.staging.stages import abstract_type
 
 _LANE_BY_LANE = ("sequential", "sequential_unrolled")
@@ -168,6 +169,4 @@ def _mapped_operand(operand: Lanes, method: str, size: Dim) -> Array:
     return operand.stacked(1) if method == "expand_dims" else operand.array
 
 
-for _primitive in (PURE_CALLBACK, EFFECT_CALLBACK):
-    JVP_RULES[_primitive] = _jvp
-    BATCH_RULES[_primitive] = _batch
+define_rules(PURE_CALLBACK, EFFECT_CALLBACK, jvp=_jvp, batch=_batch)

@@ -18,10 +18,11 @@ from zyxf.core.tracing import (
 )
 from zyxf.core.uses import Varies
 from zyxf.graph.dims import Dim
-from zyxf.graph.nodes import Graph, Node, Primitive, Value
+from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.arguments import memoised, name_of, replacing, require_callable, wraps
 from zyxf.transforms.interpreters.recording import RecordingTrace
+from zyxf.transforms.interpreters.rule_table import RuleTable
 
 
 class Lanes(NamedTuple):
@@ -39,7 +40,7 @@ class Lanes(NamedTuple):
 
 # A rule takes a node, its operands, at least one of which is batched, and the number of lanes.
 BatchRule = Callable[[Node, list[Lanes], Dim], Sequence[Lanes]]
-BATCH_RULES: dict[Primitive, BatchRule] = {}
+BATCH_RULES: RuleTable[BatchRule] = RuleTable("batch")
 
 
 def _stepper(size: Dim) -> Callable[[Node, list[Lanes]], Sequence[Lanes]]:

@@ -10,13 +10,14 @@ from zyxf.core.uses import NotConcrete
 from zyxf.graph import dtypes
 from zyxf.graph.attention import recognise_attention
 from zyxf.graph.lists import presence, present, selected, spread
-from zyxf.graph.nodes import Graph, Node, Primitive, Value
+from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.graph.patterns import registry
 from zyxf.graph.patterns.matching import recognise_patterns
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.arguments import memoised
 from zyxf.transforms.interpreters.enclosing import recognise_within
 from zyxf.transforms.interpreters.recording import RecordingTrace
+from zyxf.transforms.interpreters.rule_table import RuleTable
 
 # None is a tangent, or a cotangent, that is known to be zero.
 Tangent = Array | None
@@ -29,7 +30,7 @@ class Dual(NamedTuple):
 
 # A rule takes a node, its primal operands and their tangents, at least one of which is not None.
 JvpRule = Callable[[Node, list[Array], list[Tangent]], Sequence[Dual]]
-JVP_RULES: dict[Primitive, JvpRule] = {}
+JVP_RULES: RuleTable[JvpRule] = RuleTable("jvp")
 
 
 def tangent_type(type: ArrayType) -> ArrayType:

@@ -15,6 +15,7 @@ from zyxf.core.tracing import (
 from zyxf.core.uses import NotConcrete
 from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
+from zyxf.graph.calls import CallParams
 from zyxf.graph.lists import selected
 from zyxf.graph.nodes import Graph, Primitive, Value
 from zyxf.transforms.arguments import memoised
@@ -23,7 +24,6 @@ from zyxf.transforms.interpreters.jvp import Dual, jvp_flat, or_zeros, tangent_t
 # A rule runs the known part of a node with a nested graph, and records the rest in the trace.
 PartialEvalRule = Callable[["LinearTrace", Sequence[Array], Any], list[Array]]
 PARTIAL_EVAL_RULES: dict[Primitive, PartialEvalRule] = {}
-
 
 _FREE_TO_REDO = frozenset({prim.CONSTANT, prim.IOTA, prim.BROADCAST, prim.RESHAPE, prim.TRANSPOSE})
 _REDO_DEPTH = 4
@@ -58,6 +58,11 @@ class LinearTrace(Trace):
             f"it is a tangent under {self.name}, which is traced once for all values. "
             "A derivative rule must be linear in its tangents, so it cannot branch on them."
         )
+
+
+def inline_body(trace: LinearTrace, operands: Sequence[Array], params: CallParams) -> list[Array]:
+    """The partial-evaluation rule of a call whose `body` is to be split and transposed as it is written."""
+    return replay(params["body"], operands)
 
 
 def linearize_flat(function: FlatFunction, primals: Sequence[Array], name: str) -> tuple[list[Array], Closed]:

@@ -26,8 +26,6 @@ class Sparse(NamedTuple):
 
 # A rule takes a node, its operands (None for the linear ones) and its results' cotangents.
 TransposeRule = Callable[[Node, list[Any], list[Any]], Sequence[Tangent | Sparse]]
-
-
 TRANSPOSE_RULES: dict[Primitive, TransposeRule] = {}
 
 
@@ -65,16 +63,16 @@ def transpose_replay(
         incoming = [total(result) for result in node.results]
         if present(incoming):
             if node.primitive not in TRANSPOSE_RULES:
-                raise not_linear(node)
+                raise not_linear(node, "it is not linear there, as it has no transpose rule")
             with attributed_to(node.source):
                 operands = [known.get(operand) for operand in node.operands]
                 accumulate(node.operands, TRANSPOSE_RULES[node.primitive](node, operands, incoming))
     return [total(value) for value in graph.inputs]
 
 
-def not_linear(node: Node) -> TypeError:
+def not_linear(node: Node, reason: str = "it is not linear there") -> TypeError:
     return TypeError(
-        f"Reverse mode must transpose `{node.primitive}` at {node.source}, but it is not linear there. "
+        f"Reverse mode must transpose `{node.primitive}` at {node.source}, but {reason}. "
         "A derivative rule must be linear in its tangents."
     )
 

@@ -9,10 +9,10 @@ from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS, ATTENTION_TANGE
 from zyxf.graph.calls import body_of
 from zyxf.graph.lists import present
 from zyxf.graph.nodes import Graph, Node
-from zyxf.transforms.interpreters.batching import BATCH_RULES
-from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, or_zeros
-from zyxf.transforms.interpreters.partial_eval import PARTIAL_EVAL_RULES, linearize_flat
-from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_replay
+from zyxf.transforms.interpreters.define import define_rules
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, or_zeros
+from zyxf.transforms.interpreters.partial_eval import inline_body, linearize_flat
+from zyxf.transforms.interpreters.transpose import transpose_replay
 from zyxf.transforms.rules.composites import batch_of_body, jvp_of_body
 
 _RESULTS = _DIFFERENTIATED = 3
@@ -65,8 +65,6 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     ]
 
 
-JVP_RULES.update({ATTENTION: _jvp, ATTENTION_TANGENT: jvp_of_body, ATTENTION_GRADIENTS: jvp_of_body})
-TRANSPOSE_RULES[ATTENTION_TANGENT] = _transpose
-for _composite in (ATTENTION, ATTENTION_GRADIENTS):
-    PARTIAL_EVAL_RULES[_composite] = lambda trace, operands, params: replay(params["body"], operands)
-BATCH_RULES.update(dict.fromkeys((ATTENTION, ATTENTION_TANGENT, ATTENTION_GRADIENTS), batch_of_body))
+define_rules(ATTENTION, jvp=_jvp, partial_eval=inline_body, batch=batch_of_body)
+define_rules(ATTENTION_TANGENT, jvp=jvp_of_body, transpose=_transpose, batch=batch_of_body)
+define_rules(ATTENTION_GRADIENTS, jvp=jvp_of_body, partial_eval=inline_body, batch=batch_of_body)

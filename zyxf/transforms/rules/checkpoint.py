@@ -13,16 +13,16 @@ from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes, subgraphs, u
 from zyxf.transforms.autodiff.checkpoint import call_checkpoint, named
 from zyxf.transforms.effects.barrier import barrier
 from zyxf.transforms.effects.callbacks import is_io_callback
-from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
-from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, jvp_graph, pair_up
+from zyxf.transforms.interpreters.batching import Lanes, batch_graph
+from zyxf.transforms.interpreters.define import define_rules
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, jvp_graph, pair_up
 from zyxf.transforms.interpreters.partial_eval import (
-    PARTIAL_EVAL_RULES,
     LinearTrace,
     Split,
     merge,
     partial_eval_graph,
 )
-from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_graph
+from zyxf.transforms.interpreters.transpose import transpose_graph
 
 
 def _call_like(node: Node, closed: Closed, arguments: Sequence[Array]) -> list[Array]:
@@ -79,7 +79,7 @@ def _refuse_io(graph: Graph) -> None:
             pending += [body for body in subgraphs(node.params) if body.has_effect]
 
 
-def _split(trace: LinearTrace, operands: Sequence[Array], params: CheckpointParams) -> list[Array]:
+def _partial_eval(trace: LinearTrace, operands: Sequence[Array], params: CheckpointParams) -> list[Array]:
     unknown = tuple(map(trace.owns, operands))
     split = partial_eval_graph(params["body"], unknown)
     forward, linear = _passes(split, params["policy"])
@@ -100,16 +100,17 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     return spread(_call_like(node, closed, arguments), nonzero)
 
 
-JVP_RULES[CHECKPOINT] = _jvp
-PARTIAL_EVAL_RULES[CHECKPOINT] = _split
-TRANSPOSE_RULES[CHECKPOINT] = _transpose
-BATCH_RULES[CHECKPOINT] = _batch
+define_rules(CHECKPOINT, jvp=_jvp, partial_eval=_partial_eval, transpose=_transpose, batch=_batch)
 
-# A name stays with the primal.
-JVP_RULES[NAMED] = lambda node, primals, tangents: [
-    Dual(named(primals[0], NAMED.params(node)["name"]), tangents[0])
-]
-PARTIAL_EVAL_RULES[NAMED] = lambda trace, operands, params: list(operands)
-BATCH_RULES[NAMED] = lambda node, operands, size: [
-    Lanes(named(operands[0].array, NAMED.params(node)["name"]), True)
-]
+
+def _named_like(node: Node, array: Array) -> Array:
+    return named(array, NAMED.params(node)["name"])
+
+
+define_rules(
+    NAMED,
+    # The name stays with the primal.
+    jvp=lambda node, primals, tangents: [Dual(_named_like(node, primals[0]), tangents[0])],
+    partial_eval=lambda trace, operands, params: list(operands),
+    batch=lambda node, operands, size: [Lanes(_named_like(node, operands[0].array), True)],
+)

@@ -10,9 +10,10 @@ from zyxf.graph.collectives import ALL_GATHER, ALL_REDUCE, SUM_SCATTER
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node, Primitive
 from zyxf.graph.scalar_ops import ADD
-from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes
-from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent
-from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, not_linear
+from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.define import define_rules
+from zyxf.transforms.interpreters.jvp import Dual, Tangent
+from zyxf.transforms.interpreters.transpose import not_linear
 
 _TRANSPOSES: dict[Primitive, Primitive] = {
     ALL_REDUCE: ALL_REDUCE,
@@ -60,8 +61,6 @@ def _batch_scatter(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     return [Lanes(reapply(node, [ops.move_axis(x.array, 0, 1), position.array])[0], True)]
 
 
-JVP_RULES.update(dict.fromkeys(_TRANSPOSES, _jvp))
-TRANSPOSE_RULES.update(dict.fromkeys(_TRANSPOSES, _transpose))
-BATCH_RULES[SUM_SCATTER] = _batch_scatter
-BATCH_RULES[ALL_REDUCE] = _batch_reduce
-BATCH_RULES[ALL_GATHER] = _batch_gather
+define_rules(ALL_REDUCE, jvp=_jvp, transpose=_transpose, batch=_batch_reduce)
+define_rules(ALL_GATHER, jvp=_jvp, transpose=_transpose, batch=_batch_gather)
+define_rules(SUM_SCATTER, jvp=_jvp, transpose=_transpose, batch=_batch_scatter)

@@ -12,15 +12,15 @@ from zyxf.graph.control import COND, CondParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node
-from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
-from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, jvp_graph, pair_up
+from zyxf.transforms.interpreters.batching import Lanes, batch_graph
+from zyxf.transforms.interpreters.define import define_rules
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, jvp_graph, pair_up
 from zyxf.transforms.interpreters.partial_eval import (
-    PARTIAL_EVAL_RULES,
     LinearTrace,
     merge,
     partial_eval_graph,
 )
-from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_graph
+from zyxf.transforms.interpreters.transpose import transpose_graph
 from zyxf.transforms.rules.bodies import apply_cond, arguments_of, either, share_captures
 from zyxf.transforms.rules.idle_lanes import guarded, may_check
 
@@ -32,7 +32,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     return pair_up(apply_cond(primals[0], joint, primals[1:] + present(tangents)), in_any)
 
 
-def _split(trace: LinearTrace, operands: Sequence[Array], params: CondParams) -> list[Array]:
+def _partial_eval(trace: LinearTrace, operands: Sequence[Array], params: CondParams) -> list[Array]:
     """Each known branch gives its own residuals, and zeros in place of the others'."""
     index, *arguments = operands
     if trace.owns(index):
@@ -119,7 +119,4 @@ def _all_branches(
     return results
 
 
-JVP_RULES[COND] = _jvp
-PARTIAL_EVAL_RULES[COND] = _split
-TRANSPOSE_RULES[COND] = _transpose
-BATCH_RULES[COND] = _batch
+define_rules(COND, jvp=_jvp, partial_eval=_partial_eval, transpose=_transpose, batch=_batch)

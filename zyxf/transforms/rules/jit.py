@@ -10,15 +10,15 @@ from zyxf.graph.collectives import Collective
 from zyxf.graph.dims import Dim, named
 from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, all_nodes
-from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
-from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, jvp_graph, pair_up
+from zyxf.transforms.interpreters.batching import Lanes, batch_graph
+from zyxf.transforms.interpreters.define import define_rules
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, jvp_graph, pair_up
 from zyxf.transforms.interpreters.partial_eval import (
-    PARTIAL_EVAL_RULES,
     LinearTrace,
     merge,
     partial_eval_graph,
 )
-from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_graph
+from zyxf.transforms.interpreters.transpose import transpose_graph
 from zyxf.transforms.staging.jit import call_closed
 
 
@@ -32,7 +32,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     return pair_up(_call_like(JIT.params(node), closed, primals + present(tangents)), nonzero)
 
 
-def _split(trace: LinearTrace, operands: Sequence[Array], params: JitParams) -> list[Array]:
+def _partial_eval(trace: LinearTrace, operands: Sequence[Array], params: JitParams) -> list[Array]:
     unknown = tuple(map(trace.owns, operands))
     split = partial_eval_graph(params["body"], unknown)
     known = [operand for operand in operands if not trace.owns(operand)]
@@ -74,7 +74,4 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     )
 
 
-JVP_RULES[JIT] = _jvp
-PARTIAL_EVAL_RULES[JIT] = _split
-TRANSPOSE_RULES[JIT] = _transpose
-BATCH_RULES[JIT] = _batch
+define_rules(JIT, jvp=_jvp, partial_eval=_partial_eval, transpose=_transpose, batch=_batch)

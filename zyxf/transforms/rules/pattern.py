@@ -18,10 +18,15 @@ from zyxf.graph.opaque import BARRIER
 from zyxf.graph.patterns.matching import MATCH, MATCH_TANGENT, MatchParams
 from zyxf.graph.patterns.registry import Pattern, suspended
 from zyxf.transforms.arguments import memoised
-from zyxf.transforms.interpreters.batching import BATCH_RULES
-from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, or_zeros
-from zyxf.transforms.interpreters.partial_eval import PARTIAL_EVAL_RULES, LinearTrace, linearize_flat, merge
-from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, not_linear, transpose_replay
+from zyxf.transforms.interpreters.define import define_rules
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, or_zeros
+from zyxf.transforms.interpreters.partial_eval import (
+    LinearTrace,
+    inline_body,
+    linearize_flat,
+    merge,
+)
+from zyxf.transforms.interpreters.transpose import not_linear, transpose_replay
 from zyxf.transforms.rules.bodies import Flags, share_captures
 from zyxf.transforms.rules.composites import batch_of_body, jvp_of_body
 
@@ -132,7 +137,9 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     return list(map(Dual, results, spread(apply(MATCH_TANGENT, [*captures, *operands], params), nonzero)))
 
 
-def _split_tangent(trace: LinearTrace, operands: Sequence[Array], params: TransposableParams) -> list[Array]:
+def _partial_eval_tangent(
+    trace: LinearTrace, operands: Sequence[Array], params: TransposableParams
+) -> list[Array]:
     if any(map(trace.owns, operands[: params["residuals"]])):
         return replay(params["body"], operands)
     return trace.record_whole(MATCH_TANGENT, operands, params)
@@ -145,8 +152,11 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     return [*[None] * len(residuals), *MATCH_TANGENT.params(node)["backward"](residuals, cotangents)]
 
 
-JVP_RULES.update({MATCH: _jvp, MATCH_TANGENT: jvp_of_body})
-PARTIAL_EVAL_RULES[MATCH] = lambda trace, operands, params: replay(params["body"], operands)
-PARTIAL_EVAL_RULES[MATCH_TANGENT] = _split_tangent
-TRANSPOSE_RULES[MATCH_TANGENT] = _transpose
-BATCH_RULES.update(dict.fromkeys((MATCH, MATCH_TANGENT), batch_of_body))
+define_rules(MATCH, jvp=_jvp, partial_eval=inline_body, batch=batch_of_body)
+define_rules(
+    MATCH_TANGENT,
+    jvp=jvp_of_body,
+    partial_eval=_partial_eval_tangent,
+    transpose=_transpose,
+    batch=batch_of_body,
+)

@@ -14,9 +14,10 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
 from zyxf.graph.types import ArrayType
 from zyxf.settings import config
-from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes
-from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent
-from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, not_linear
+from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.define import define_rules
+from zyxf.transforms.interpreters.jvp import Dual, Tangent
+from zyxf.transforms.interpreters.transpose import not_linear
 
 
 class Routine:
@@ -94,6 +95,4 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     ]
 
 
-JVP_RULES[ROUTINE] = _jvp
-TRANSPOSE_RULES[ROUTINE] = _transpose
-BATCH_RULES[ROUTINE] = _batch
+define_rules(ROUTINE, jvp=_jvp, transpose=_transpose, batch=_batch)

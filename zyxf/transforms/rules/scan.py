@@ -10,16 +10,16 @@ from zyxf.graph.control import SCAN, ScanParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node, Value, dependents, remove_dead_nodes
-from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
-from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, add_tangents, jvp_graph, or_zeros
+from zyxf.transforms.interpreters.batching import Lanes, batch_graph
+from zyxf.transforms.interpreters.define import define_rules
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents, jvp_graph, or_zeros
 from zyxf.transforms.interpreters.partial_eval import (
-    PARTIAL_EVAL_RULES,
     LinearTrace,
     Split,
     merge,
     partial_eval_graph,
 )
-from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES, transpose_replay
+from zyxf.transforms.interpreters.transpose import transpose_replay
 from zyxf.transforms.rules.bodies import Flags, apply_scan, arguments_of, fixed_point, joined, rewired
 
 
@@ -74,7 +74,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     return list(map(Dual, results, spread(final[scan.carries :] + stacks[rows:], nonzero_outputs)))
 
 
-def _split(trace: LinearTrace, operands: Sequence[Array], params: ScanParams) -> list[Array]:
+def _partial_eval(trace: LinearTrace, operands: Sequence[Array], params: ScanParams) -> list[Array]:
     scan = _Scan(params)
     split, unknown = scan.settle(partial_eval_graph, [trace.owns(x) for x in operands], "unknown_outputs")
     by_kind = list(zip(scan.operands(operands), scan.operands(unknown)))
@@ -177,7 +177,4 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     return list(map(Lanes, final + swapped(stacks, batched_results[scan.carries :]), batched_results))
 
 
-JVP_RULES[SCAN] = _jvp
-PARTIAL_EVAL_RULES[SCAN] = _split
-TRANSPOSE_RULES[SCAN] = _transpose
-BATCH_RULES[SCAN] = _batch
+define_rules(SCAN, jvp=_jvp, partial_eval=_partial_eval, transpose=_transpose, batch=_batch)

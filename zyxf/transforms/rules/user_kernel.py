@@ -6,9 +6,8 @@ from zyxf.core.tracing import apply
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
 from zyxf.graph.user_kernels import USER_KERNEL, MappedAxis
-from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes
-from zyxf.transforms.interpreters.jvp import JVP_RULES
-from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES
+from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.define import define_rules
 
 
 def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
@@ -37,6 +36,4 @@ def _transpose(node: Node, *unused: Any) -> NoReturn:
     )
 
 
-BATCH_RULES[USER_KERNEL] = _batch
-JVP_RULES[USER_KERNEL] = _jvp
-TRANSPOSE_RULES[USER_KERNEL] = _transpose
+define_rules(USER_KERNEL, jvp=_jvp, transpose=_transpose, batch=_batch)

@@ -10,15 +10,14 @@ from zyxf.graph.control import WHILE, WhileParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node, Value, dependents, remove_dead_nodes
-from zyxf.transforms.interpreters.batching import BATCH_RULES, Lanes, batch_graph
-from zyxf.transforms.interpreters.jvp import JVP_RULES, Dual, Tangent, jvp_graph, or_zeros
+from zyxf.transforms.interpreters.batching import Lanes, batch_graph
+from zyxf.transforms.interpreters.define import define_rules
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, jvp_graph, or_zeros
 from zyxf.transforms.interpreters.partial_eval import (
-    PARTIAL_EVAL_RULES,
     LinearTrace,
     merge,
     partial_eval_graph,
 )
-from zyxf.transforms.interpreters.transpose import TRANSPOSE_RULES
 from zyxf.transforms.rules.bodies import Flags, apply_while, arguments_of, fixed_point, joined, rewired
 from zyxf.transforms.rules.idle_lanes import guarded, may_check
 
@@ -45,7 +44,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     return list(map(Dual, results, spread(results[len(carried) :], carried)))
 
 
-def _split(trace: LinearTrace, operands: Sequence[Array], params: WhileParams) -> list[Array]:
+def _partial_eval(trace: LinearTrace, operands: Sequence[Array], params: WhileParams) -> list[Array]:
     """With no bound on its steps nothing can be stacked, so the linear part runs the whole loop again."""
     condition, body, count = params["condition"], params["body"], params["constants"]
     fixed, start = sections([trace.owns(operand) for operand in operands], count)
@@ -127,7 +126,4 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
     ]
 
 
-JVP_RULES[WHILE] = _jvp
-PARTIAL_EVAL_RULES[WHILE] = _split
-TRANSPOSE_RULES[WHILE] = _transpose
-BATCH_RULES[WHILE] = _batch
+define_rules(WHILE, jvp=_jvp, partial_eval=_partial_eval, transpose=_transpose, batch=_batch)
