@@ -15,6 +15,8 @@ from zyxf.runtime.process.daemons import stop_if_exiting
 NAMESPACE = "zyxf"
 IsLeaf = Callable[[Any], bool] | None
 KeyPath = tuple[Any, ...]
+# The classes that are containers, apart from named tuples.
+node_types: set[type] = {tuple, list, dict, type(None), OrderedDict, defaultdict}
 
 
 @dataclass(frozen=True)
@@ -155,6 +157,7 @@ def register(
         # Giving a namedtuple a rule of its own is deliberate.
         warnings.filterwarnings("ignore", "PyTree type .* is a subclass of `collections.namedtuple`")
         optree.register_pytree_node(node_type, split, rebuild, namespace=NAMESPACE)
+    node_types.add(node_type)
 
 
 def _key(entry: optree.PyTreeEntry) -> Any:

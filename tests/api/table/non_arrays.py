@@ -129,7 +129,7 @@ covered("lax/test_control_flow.py", "disable_jit make_jaxpr")
 covered("runtime/test_discovery.py", "default_backend device_count devices local_device_count local_devices")
 covered("runtime/test_discovery.py", "process_count process_index")
 covered("runtime/driver/test_memory.py", "clear_caches stages.Compiled stages.Lowered stages.Traced")
-covered("test_compat.py", "compat.install")
+covered("compat/test_running.py", "compat.install")
 covered(
     "transforms/autodiff/test_checkpoint.py",
     "ad_checkpoint.checkpoint_name checkpoint experimental.io_callback remat",

@@ -24,10 +24,10 @@ assert jax.numpy is jnp and jnp.sin is zyxf.numpy.sin and norm.pdf is zyxf.scipy
 assert jax.core.Tracer is zyxf.core.Tracer and jax.P is PartitionSpec and "sin" in dir(jnp)
 assert jax.__version_info__[:2] == (0, 10) and jax.__version__.startswith("0.10.")
 assert zyxf.__version__ != jax.__version__ and zyxf.numpy.__name__ == "zyxf.numpy"
-assert jnp.ones(1).dtype == "float64" and not hasattr(jax, "pmap")
+assert jnp.ones(1).dtype == "float64"
 assert not any(name.startswith("jaxlib") for name in sys.modules)
 zyxf.compat.install()
-for lacking in ["jax.pmap", "jnp.absent", "from jax import pmap", "import jax._src.core", "import jax.nn.x"]:
+for lacking in ["jax.graph", "jnp.absent", "from jax import lower", "import jax.core.ops", "import jax.nn.x"]:
     try:
         exec(lacking)
     except (AttributeError, ImportError) as error:
@@ -37,7 +37,7 @@ sys.exit(3)
 
 
 def run(*arguments):
-    command, root = [sys.executable, "-m", "zyxf", "run", *map(str, arguments)], Path(__file__).parents[1]
+    command, root = [sys.executable, "-m", "zyxf", "run", *map(str, arguments)], Path(__file__).parents[2]
     environment = {**os.environ, "ZYXF_DEVICE": "numpy"}
     return subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
 

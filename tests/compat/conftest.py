@@ -1,0 +1,25 @@
+import logging
+import sys
+
+import pytest
+
+import zyxf
+
+
+@pytest.fixture
+def jax(monkeypatch):
+    """The alias, for one test. The real JAX is put back afterwards."""
+
+    def take_out():
+        names = [name for name in sys.modules if name.partition(".")[0] in ("jax", "jaxlib")]
+        return {name: sys.modules.pop(name) for name in names}
+
+    real = take_out()
+    monkeypatch.setattr(sys, "meta_path", sys.meta_path.copy())
+    monkeypatch.setattr(logging.getLogger("zyxf"), "parent", logging.getLogger("zyxf").parent)
+    try:
+        zyxf.compat.install()
+        yield __import__("jax")
+    finally:
+        take_out()
+        sys.modules.update(real)

@@ -1,0 +1,116 @@
+"""The modules and names that exist only under the alias."""
+
+import dataclasses
+import importlib
+import sys
+from pathlib import Path
+
+import jax as real_jax
+import numpy as np
+import pytest
+from jax.experimental import multihost_utils as real_multihost_utils
+
+import zyxf
+from zyxf.compat import export, multihost_utils
+from zyxf.compat.stand_ins import LackingHook
+from zyxf.compat.table import INTERNAL, TABLE
+
+
+def test_every_entry_is_found(jax):
+    for module, entries in TABLE.items():
+        alias = importlib.import_module(module)
+        for name in {*entries, *alias.__all__} - {"*"}:
+            if not isinstance(entries.get(name), LackingHook):
+                assert hasattr(alias, name) and name in dir(alias), f"{module}.{name}"
+
+
+def test_each_part_of_zyxf_is_public_or_hidden(jax):
+    parts = {path.stem for path in Path(zyxf.__file__).parent.iterdir() if not path.name.startswith("_")}
+    assert parts >= INTERNAL
+    assert [name for name in INTERNAL if hasattr(jax, name)] == ["core"]
+    assert not hasattr(jax.core, "tracing") and jax.core.Tracer is zyxf.core.Tracer
+
+
+def test_a_stand_in_serves_as_a_library_loads_and_raises_when_used(jax):
+    from jax.experimental import hijax, sparse
+    from jax.experimental.pallas.ops.tpu import splash_attention
+
+    @dataclasses.dataclass
+    class Derived(sparse.BCOO):
+        size: int
+
+    assert not isinstance(jax.numpy.ones(2), sparse.BCOO | jax.Ref[int])
+    assert dataclasses.fields(Derived)[0].default is dataclasses.MISSING
+    for use, feature in [
+        (lambda: sparse.BCOO.fromdense(np.eye(2)), "sparse arrays"),
+        (lambda: Derived(1), "sparse arrays"),
+        (sparse.sparsify(abs), "sparse arrays"),
+        (splash_attention.make, "Pallas"),
+        (hijax.HiPrimitive("new").bind, "user-defined array types"),
+        (lambda: hasattr(jax._src.compiler, "backend_compile_and_load"), "XLA compiler"),
+    ]:
+        with pytest.raises(NotImplementedError, match=f"cannot be used: .* zyxf has no {feature}"):
+            use()
+
+
+def test_listeners_hear_events_of_their_kind_until_removed(jax):
+    heard = []
+    jax.monitoring.register_scalar_listener(lambda *values, **labels: heard.append((values, labels)))
+    jax.monitoring.record_scalar("/loss", 2, run="a")
+    jax.monitoring.record_event("/other")
+    jax.monitoring.clear_event_listeners()
+    jax.monitoring.record_scalar("/loss", 3)
+    assert heard == [(("/loss", 2), {"run": "a"})]
+
+
+def test_a_registered_file_is_not_the_users(jax):
+    frames = jax._src.traceback_util
+    assert frames.include_frame(sys._getframe()) and not frames.include_filename(zyxf.__file__)
+    frames.register_exclusion(__file__)
+    assert not frames.include_frame(sys._getframe())
+    frames._exclude_paths.remove(__file__)
+
+
+def test_the_private_view_of_pytrees(jax):
+    class Box:
+        pass
+
+    trees = jax._src.tree_util
+    assert dict in trees._registry and Box not in trees._registry
+    with pytest.raises(ValueError, match="Box is a leaf"):
+        trees.flatten_one_level(Box())
+    zyxf.tree_util.register_pytree_node(Box, lambda box: ([[1], None], "data"), lambda *_: Box())
+    assert Box in trees._registry and trees.flatten_one_level(Box()) == ([[1], None], "data")
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("broadcast_one_to_all", {}), ("process_allgather", {}), ("process_allgather", {"tiled": True})],
+)
+def test_one_process_exchanges_with_itself_as_in_jax(name, options):
+    tree = {"matrix": np.ones((2, 3), np.float32), "scalar": np.int32(3)}
+    ours, theirs = (getattr(each, name)(tree, **options) for each in (multihost_utils, real_multihost_utils))
+    for key in tree:
+        np.testing.assert_array_equal(ours[key], theirs[key], strict=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "like"),
+    [("(n)", None), ("a, 2*b, 3", None), ("b, _, ...", (None, 4, 5, 6)), (None, (2, 3)), ("", None)],
+)
+def test_symbolic_shapes_are_jaxs(text, like):
+    ours, theirs = (each.symbolic_shape(text, like=like) for each in (export, real_jax.export))
+    assert [str(size).replace(" ", "") for size in ours] == list(map(str, theirs))
+    assert list(map(export.is_symbolic_dim, ours)) == list(map(real_jax.export.is_symbolic_dim, theirs))
+
+
+def test_a_symbolic_shape_keeps_its_bound_and_infers_shapes():
+    (n,) = export.symbolic_shape("n", constraints=["n >= 2"])
+    assert n > 1
+    result = zyxf.eval_shape(lambda x: x.reshape(-1), zyxf.ShapeDtypeStruct((n, 3), "float32"))
+    assert result.shape == (3 * n,)
+    with pytest.raises(NotImplementedError, match="constraints on sizes"):
+        export.symbolic_shape("a, b", constraints=["a >= b"])
+    for text in ("a +", "a / 2", "a, _"):
+        with pytest.raises(ValueError, match=r"not a s|placeholder"):
+            export.symbolic_shape(text)

@@ -1,0 +1,101 @@
+"""The modules and names that exist only while `jax` means zyxf.
+
+An entry is a reference, "module:name", which is imported at its first use, or else a stand-in. Under the key
+"*", a module supplies all of its `__all__`, and a stand-in answers for every name and submodule. Where zyxf
+has a public module of the same name, the entries are added to its names. Parent packages are implied.
+"""
+
+from zyxf.compat.stand_ins import Lacking, LackingDecorator, LackingHook
+
+Entry = str | Lacking
+
+# These parts of zyxf are not JAX's API, and do not show under its name.
+INTERNAL = frozenset(
+    {"caches", "check", "compat", "core", "debug_flags", "graph", "install_cuda", "lower", "runtime"}
+    | {"settings", "text", "transforms", "tuning"}
+)
+
+_VERSION: dict[str, Entry] = {
+    "__version__": "zyxf.compat.version:__version__",
+    "__version_info__": "zyxf.compat.version:__version_info__",
+}
+_REFS = Lacking("mutable array references")
+_HIJAX = Lacking("user-defined array types (hijax)")
+_EXPORT = Lacking("export to StableHLO")
+_USER_DTYPES = Lacking("user-defined dtypes")
+
+TABLE: dict[str, dict[str, Entry]] = {
+    "jax": {
+        **_VERSION,
+        "Ref": _REFS,
+        "freeze": _REFS,
+        "new_ref": _REFS,
+    },
+    "jax.core": {
+        "Tracer": "zyxf.core.tracing:Tracer",
+        "ensure_compile_time_eval": "zyxf:ensure_compile_time_eval",
+        "max_dim": "zyxf.graph.dims:maximum",
+        "min_dim": "zyxf.graph.dims:minimum",
+        "pytype_aval_mappings": "zyxf.compat.private:pytype_aval_mappings",
+    },
+    "jax.experimental": {
+        "cur_qdd": _HIJAX,
+    },
+    "jax.experimental.array_serialization": {"*": Lacking("serialisation of arrays across hosts")},
+    "jax.experimental.colocated_python": {"*": Lacking("colocated Python")},
+    "jax.experimental.custom_partitioning": {"*": Lacking("custom partitioning")},
+    "jax.experimental.hijax": {
+        "*": _HIJAX,
+        "HiPrimitive": "zyxf.compat.hijax:HiPrimitive",
+        "aval_method": LackingDecorator(_HIJAX.feature),
+        "aval_property": LackingDecorator(_HIJAX.feature),
+        "control_flow_allowed_effects": "zyxf.compat.hijax:control_flow_allowed_effects",
+        "register_hitype": LackingDecorator(_HIJAX.feature),
+    },
+    "jax.experimental.jax2tf": {"*": Lacking("conversion to TensorFlow")},
+    "jax.experimental.multihost_utils": {"*": "zyxf.compat.multihost_utils"},
+    "jax.experimental.pallas": {"*": Lacking("Pallas (zyxf.kernel writes kernels)")},
+    "jax.experimental.sparse": {
+        "*": Lacking("sparse arrays"),
+        "sparsify": LackingDecorator("sparse arrays"),
+    },
+    "jax.export": {
+        "*": _EXPORT,
+        "is_symbolic_dim": "zyxf.compat.export:is_symbolic_dim",
+        "symbolic_shape": "zyxf.compat.export:symbolic_shape",
+    },
+    "jax.extend.ifrt_programs": {"*": Lacking("IFRT programs")},
+    "jax.ffi": {"*": Lacking("foreign function interface")},
+    "jax.interpreters.xla": {
+        "canonicalize_dtype_handlers": "zyxf.compat.private:canonicalize_dtype_handlers",
+    },
+    "jax.lib": _VERSION,
+    "jax.monitoring": {"*": "zyxf.compat.monitoring"},
+    "jax.ref": {"*": _REFS},
+    "jax.version": _VERSION,
+    # JAX's private modules.
+    "jax._src.compiler": {"backend_compile_and_load": LackingHook("XLA compiler to intercept")},
+    "jax._src.core": {
+        "Tracer": "zyxf.core.tracing:Tracer",
+    },
+    "jax._src.dispatch": {},
+    "jax._src.distributed": {"global_state": "zyxf.compat.private:global_state"},
+    "jax._src.dtypes": {
+        "*": "zyxf.dtypes",
+        "DType": "numpy:dtype",
+        "ExtendedDType": _USER_DTYPES,
+    },
+    "jax._src.flatten_util": {"*": "zyxf.flatten_util"},
+    "jax._src.state.types": {"AbstractRef": _REFS},
+    "jax._src.traceback_util": {"*": "zyxf.compat.traceback_util"},
+    "jax._src.tree_util": {
+        "*": "zyxf.tree_util",
+        "_registry": "zyxf.core.pytree:node_types",
+        "flatten_one_level": "zyxf.compat.private:flatten_one_level",
+    },
+    "jax._src.typing": {"*": "zyxf.typing", "Array": "zyxf:Array"},
+    "jax._src.xla_bridge": {"_backends": "zyxf.compat.private:started_platforms"},
+    "jaxlib": _VERSION,
+    "jaxlib.version": _VERSION,
+    "jaxlib.xla_client": {"Device": "zyxf:Device"},
+}
