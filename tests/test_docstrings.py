@@ -58,12 +58,6 @@ MOST_USED = {
     "zyxf.tree": "map map_with_path flatten unflatten leaves structure reduce transpose",
 }
 
-# What is defined in these modules is not checked yet.
-TO_DO = (
-    # Transforms.
-    *("zyxf.transforms", "zyxf.graph", "zyxf.core"),
-)
-
 
 def is_ours(value):
     """False for a type alias, and for what another package defines and zyxf only exports."""
@@ -99,11 +93,6 @@ def methods(name, kind):
 
 
 PUBLIC = dict(public_callables(zyxf))
-
-
-def is_written(name):
-    module = getattr(PUBLIC.get(name), "__module__", "")
-    return not (module.startswith(TO_DO) or name.startswith(TO_DO))
 
 
 def own_docstring(value):
@@ -155,13 +144,13 @@ def gaps(value):
 
 
 def test_every_public_callable_has_a_docstring_of_its_own():
-    missing = [name for name, value in PUBLIC.items() if is_written(name) and not own_docstring(value)]
+    missing = [name for name, value in PUBLIC.items() if not own_docstring(value)]
     assert not missing, " ".join(missing)
 
 
 def test_the_most_used_have_arguments_result_and_example():
     names = [f"{module}.{name}" for module, listed in MOST_USED.items() for name in listed.split()]
-    faults = [f"{name} lacks {gap}" for name in names if is_written(name) for gap in gaps(PUBLIC[name])]
+    faults = [f"{name} lacks {gap}" for name in names for gap in gaps(PUBLIC[name])]
     assert not faults, "\n".join(faults)
 
 
@@ -224,7 +213,7 @@ def docstrings_with_examples():
             module = importlib.import_module(".".join(parts).removesuffix(".__init__"))
             for found in doctest.DocTestFinder().find(module):
                 names.setdefault(inspect.cleandoc(found.docstring), found.name)
-    return {name: text for text, name in names.items() if ">>> " in text and is_written(name)}
+    return {name: text for text, name in names.items() if ">>> " in text}
 
 
 EXAMPLES = docstrings_with_examples()

@@ -22,10 +22,19 @@ from zyxf.runtime.interface.device import Buffer, Device
 from zyxf.runtime.process.aligned import private_copy
 
 
+# `zyxf.numpy.methods` attaches its operators and NumPy methods.
 class Array:
-    """An immutable n-dimensional array, concrete or traced. Make one with `zyxf.numpy.array`.
+    """An immutable n-dimensional array. It is concrete, or within a transform it may be traced.
 
-    Its operators and NumPy methods are attached in `zyxf.numpy.methods`.
+    Make one with `zyxf.numpy.array` or the like. It has NumPy's operators and methods. Instead of assigning
+    to elements, use `x.at[index].set(value)`, which returns a new array.
+
+    Example:
+        >>> x = jnp.arange(3)
+        >>> isinstance(x, zyxf.Array), x.shape
+        (True, (3,))
+        >>> x.at[0].set(7) * 2
+        Array([14,  2,  4], dtype=int32)
     """
 
     __slots__ = ("__weakref__", "aval")
@@ -38,30 +47,37 @@ class Array:
 
     @property
     def shape(self) -> tuple[Any, ...]:
+        """The size of each axis."""
         return self.aval.shape
 
     @property
     def dtype(self) -> Any:
+        """The type of the elements."""
         return self.aval.dtype
 
     @property
     def weak_type(self) -> bool:
+        """Whether it promotes as a Python number does, by taking the dtype of the other operand."""
         return self.aval.weak_type
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.aval.shape)
 
     @property
     def size(self) -> Any:
+        """The number of elements."""
         return self.aval.size
 
     @property
     def itemsize(self) -> int:
+        """The bytes in one element."""
         return self.aval.dtype.itemsize
 
     @property
     def nbytes(self) -> Dim:
+        """The bytes in all the elements."""
         return self.aval.nbytes
 
     def __len__(self) -> int:
@@ -123,23 +139,28 @@ class Array:
         return format(self._scalar(uses.FORMAT), specification)
 
     def item(self, *index: Any) -> Any:
+        """One element as a Python number: the only one, or that at `index`. The array must be concrete."""
         return self._numbers(uses.ITEM).item(*index)
 
     def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers. The array must be concrete."""
         return self._numbers(uses.TOLIST).tolist()
 
     def tobytes(self, order: Any = "C") -> bytes:
+        """The raw bytes of the elements, by rows, or by columns if `order` is "F". It must be concrete."""
         return self._numbers(uses.TOBYTES).tobytes(order)
 
     def devices(self) -> set[Device]:
+        """The set of the one device that holds the array. A traced array raises."""
         raise errors.ConcretizationTypeError(f"A traced {self.aval} is on no device, so it has no devices().")
 
     @property
     def sharding(self) -> SingleDeviceSharding:
+        """The `SingleDeviceSharding` of the device that holds the array. A traced array raises."""
         raise AttributeError(f"A traced {self.aval} has no sharding. Use zyxf.typeof(x).sharding.")
 
     def block_until_ready(self) -> Array:
-        """Wait until the contents have been computed."""
+        """Wait until the contents have been computed, and return the array."""
         return self
 
     if TYPE_CHECKING:

@@ -45,7 +45,25 @@ def place(array: Array, device: Device | SingleDeviceSharding | None) -> Array:
 
 
 def device_put(x: Any, device: Any = None) -> Any:
-    """Copy a pytree of arrays to a device, or a pytree of devices. Work on an array runs where it was put."""
+    """Copy arrays to a device.
+
+    An array that is put on a named device is committed to it: work on it runs there, and mixing it with an
+    array that is committed elsewhere raises.
+
+    Args:
+        x: An array, a NumPy array, a number, or a pytree of those.
+        device: One of `zyxf.devices()`, or a pytree of them that stops at or short of the leaves of `x`. With
+            None, a committed array stays where it is, and any other goes to the default device uncommitted.
+
+    Returns:
+        A pytree like `x`, of arrays.
+
+    Example:
+        >>> device = zyxf.devices()[0]
+        >>> x = zyxf.device_put(np.arange(3), device)
+        >>> print(x, x.devices() == {device})
+        [0 1 2] True
+    """
     leaves, structure = pytree.flatten(x)
     targets = pytree.broadcast_prefix(device, x, "device_put's device")
     moving = counting(
@@ -55,7 +73,18 @@ def device_put(x: Any, device: Any = None) -> Any:
 
 
 def device_get(x: Any) -> Any:
-    """A pytree with each array replaced by a NumPy array. Random keys stay as they are."""
+    """Copy arrays to the host, waiting until they have been computed.
+
+    Args:
+        x: An array, or a pytree that holds some.
+
+    Returns:
+        A pytree like `x`, with a NumPy array for each array. Random keys and other leaves stay as they are.
+
+    Example:
+        >>> zyxf.device_get({"loss": jnp.array([0.5]), "name": "run"})
+        {'loss': array([0.5], dtype=float32), 'name': 'run'}
+    """
 
     def fetch(leaf: Any) -> Any:
         return np.asarray(leaf) if isinstance(leaf, Array) and leaf.dtype is not dtypes.KEY else leaf
@@ -64,7 +93,16 @@ def device_get(x: Any) -> Any:
 
 
 def block_until_ready(x: Any) -> Any:
-    """Wait until every array in a pytree has been computed, and return the pytree."""
+    """Wait until every array in a pytree has been computed.
+
+    Calls return before the device has finished, so use this when you time them.
+
+    Args:
+        x: An array, or a pytree that holds some.
+
+    Returns:
+        `x` itself.
+    """
     for leaf in pytree.flatten(x)[0]:
         if isinstance(leaf, Array):
             leaf.block_until_ready()
@@ -72,7 +110,15 @@ def block_until_ready(x: Any) -> Any:
 
 
 def default_device(device: Device | str | None) -> contextlib.AbstractContextManager[None]:
-    """In a block, run work on uncommitted arrays on a device, or on the first of a platform or back end."""
+    """Choose, for a `with` block, the device on which work on uncommitted arrays runs.
+
+    Args:
+        device: One of `zyxf.devices()`; a platform or a back end, such as "cpu", for the first of its
+            devices; or None for the process's default.
+
+    Returns:
+        A context manager.
+    """
     if isinstance(device, str):
         device = discovery.devices(device)[0]
     if device is not None and not isinstance(device, Device):

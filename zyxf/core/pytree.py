@@ -21,6 +21,8 @@ node_types: set[type] = {tuple, list, dict, type(None), OrderedDict, defaultdict
 
 @dataclass(frozen=True)
 class SequenceKey:
+    """A step of a path into a pytree: the position `idx` in a list or a tuple."""
+
     idx: int
 
     def __str__(self) -> str:
@@ -29,6 +31,8 @@ class SequenceKey:
 
 @dataclass(frozen=True)
 class DictKey:
+    """A step of a path into a pytree: the `key` of a dict."""
+
     key: Hashable
 
     def __str__(self) -> str:
@@ -37,6 +41,8 @@ class DictKey:
 
 @dataclass(frozen=True)
 class GetAttrKey:
+    """A step of a path into a pytree: the field `name` of a named tuple or a dataclass."""
+
     name: str
 
     def __str__(self) -> str:
@@ -45,6 +51,8 @@ class GetAttrKey:
 
 @dataclass(frozen=True)
 class FlattenedIndexKey:
+    """A step of a path into a pytree: the number of a child, in a container that gives no keys."""
+
     key: int
 
     def __str__(self) -> str:
@@ -91,13 +99,16 @@ class PyTreeDef:
 
     @property
     def num_leaves(self) -> int:
+        """How many leaves the tree has."""
         return self.spec.num_leaves
 
     @property
     def num_nodes(self) -> int:
+        """How many containers and leaves the tree has."""
         return self.spec.num_nodes
 
     def children(self) -> list[PyTreeDef]:
+        """The structures of the root's children. A leaf has none."""
         return [PyTreeDef(child) for child in self.spec.children()]
 
     def node_data(self) -> tuple[type, Any] | None:
@@ -105,6 +116,7 @@ class PyTreeDef:
         return self.spec.walk([None] * self.num_leaves, lambda type, data, _: (type, _node_data(type, data)))
 
     def unflatten(self, leaves: Iterable[Any]) -> Any:
+        """Build a pytree of this structure from its leaves, in order."""
         stop_if_exiting()
         return self.spec.traverse(leaves, _with_sorted_keys)
 
@@ -121,6 +133,7 @@ class PyTreeDef:
         return self.spec.flatten_up_to(tree)
 
     def compose(self, inner: PyTreeDef) -> PyTreeDef:
+        """This structure with `inner` in place of every leaf."""
         return PyTreeDef(self.spec.compose(inner.spec))
 
     def graft(self, subtrees: Iterable[PyTreeDef]) -> PyTreeDef:
@@ -129,6 +142,7 @@ class PyTreeDef:
         return PyTreeDef(self.spec.transform(None, lambda _: next(remaining).spec))
 
     def format(self, leaves: Iterable[str]) -> str:
+        """The structure as text, with these strings for its leaves."""
         return self.spec.walk(leaves, _format_node)
 
     def __repr__(self) -> str:

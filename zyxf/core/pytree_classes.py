@@ -19,8 +19,26 @@ def register_pytree_node(
     unflatten_func: Unflatten,
     flatten_with_keys_func: Flatten | None = None,
 ) -> None:
-    """Make a class a container. `flatten_func(node)` gives `(children, static data)`, and
-    `unflatten_func(static data, children)` builds the node again.
+    """Make a class a pytree container, so that transforms look inside its instances for arrays.
+
+    Args:
+        nodetype: The class.
+        flatten_func: Takes an instance, and returns `(children, static)`. The children are pytrees. `static`
+            is all else, and must be hashable, since `jit` traces again when it changes.
+        unflatten_func: Takes `(static, children)`, and builds an instance. The children may be tracers or any
+            other objects, so it should not check or convert them.
+        flatten_with_keys_func: If given, it is used instead of `flatten_func`, as in
+            `register_pytree_with_keys`.
+
+    Example:
+        >>> class Scaled:
+        ...     def __init__(self, values, unit):
+        ...         self.values, self.unit = values, unit
+        >>> zyxf.tree_util.register_pytree_node(
+        ...     Scaled, lambda x: ([x.values], x.unit), lambda unit, children: Scaled(*children, unit)
+        ... )
+        >>> vars(zyxf.tree.map(lambda x: 2 * x, Scaled(21, "m")))
+        {'values': 42, 'unit': 'm'}
     """
     if flatten_with_keys_func is not None:
         return register_pytree_with_keys(nodetype, flatten_with_keys_func, unflatten_func)
@@ -35,9 +53,14 @@ def register_pytree_node(
 def register_pytree_with_keys(
     nodetype: type, flatten_with_keys: Flatten, unflatten_func: Unflatten, flatten_func: Flatten | None = None
 ) -> None:
-    """Like `register_pytree_node`, but each child is a pair `(key, child)`, which names it in paths.
+    """Make a class a pytree container whose children have names in paths and in error messages.
 
-    `flatten_func` must give the same children, so there is never a need to call it.
+    Args:
+        nodetype: The class.
+        flatten_with_keys: Takes an instance, and returns `(pairs, static)`. Each pair is a key, such as a
+            `GetAttrKey`, and a child. `static` must be hashable.
+        unflatten_func: Takes `(static, children)`, and builds an instance.
+        flatten_func: Never called, since it must give the same children.
     """
 
     def split(node: Any) -> tuple[Iterable[Any], Hashable, Iterable[Any]]:
@@ -83,9 +106,29 @@ def register_dataclass(
     meta_fields: Sequence[str] | None = None,
     drop_fields: Sequence[str] = (),
 ) -> Class:
-    """Make a dataclass a container of its `data_fields`, with its `meta_fields` as static data.
+    """Make a dataclass a pytree container. It can be used as a decorator.
 
-    If neither is given, the static fields are those declared with `field(metadata={"static": True})`.
+    Give both lists of fields or neither. With neither, the static fields are those that are declared with
+    `field(metadata={"static": True})`.
+
+    Args:
+        nodetype: The class.
+        data_fields: The fields that are its children.
+        meta_fields: The fields that are static data. They must be hashable.
+        drop_fields: Fields to leave out. A rebuilt instance gets their defaults.
+
+    Returns:
+        The class.
+
+    Example:
+        >>> import dataclasses
+        >>> @zyxf.tree_util.register_dataclass
+        ... @dataclasses.dataclass
+        ... class Layer:
+        ...     weight: float
+        ...     name: str = dataclasses.field(metadata={"static": True})
+        >>> zyxf.tree.map(lambda x: 2 * x, Layer(1.5, "dense"))
+        Layer(weight=3.0, name='dense')
     """
     name = f"register_dataclass({nodetype.__name__})"
     fields = (

@@ -42,7 +42,7 @@ state = _State()
 
 
 class Tracer(Array):
-    """A value of the graph that a trace is recording."""
+    """Stands for an array while a transform traces a function. It has a shape and a dtype, but no data."""
 
     __slots__ = ("_recorder", "_value")
 

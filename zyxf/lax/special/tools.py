@@ -64,10 +64,10 @@ def bernoulli(n: int) -> Fraction:
 class _WithSlopes(custom_jvp):
     slopes: Sequence[Function]
 
-    def rules(self) -> Sequence[Function]:
+    def _rules(self) -> Sequence[Function]:
         return self.slopes
 
-    def flat_rule(self, call: CustomCall) -> FlatRule:
+    def _flat_rule(self, call: CustomCall) -> FlatRule:
         def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
             arguments, directions = call.partition(primals)[1], call.partition(tangents)[1]
             name = self.fun.__name__.strip("_")

@@ -35,14 +35,27 @@ def checkpoint(
     static_argnums: int | Sequence[int] = (),
     static_argnames: str | Iterable[str] = (),
 ) -> Any:
-    """Trade time for memory: reverse mode keeps only the inputs of `fun`, and runs it again when needed.
+    """Trade time for memory: reverse mode keeps only a function's inputs, and runs it again when needed.
 
-    A `policy` from `zyxf.checkpoint_policies` keeps more. `prevent_cse=False` lets the compiler merge the
-    two runs again, which it cannot do anyway in the body of a scan. Static arguments are not traced.
+    This is rematerialisation. It changes no value, and nothing outside reverse mode.
 
-    >>> @checkpoint
-    ... def block(x, w):
-    ...     return x + jnp.tanh(x @ w) @ w.T
+    Args:
+        fun: The function. Leave it out to get a decorator with the other options.
+        prevent_cse: Whether to stop the compiler from merging the two runs again. False is safe, and can be
+            faster, in the body of a scan, where they cannot be merged anyway.
+        policy: One of `zyxf.checkpoint_policies`, which says what to keep besides the inputs.
+        static_argnums: The positions of arguments that are passed as Python values, and not traced.
+        static_argnames: The same, by name.
+
+    Returns:
+        A function with the same arguments and results.
+
+    Example:
+        >>> @zyxf.checkpoint
+        ... def block(x, w):
+        ...     return (x + jnp.tanh(x @ w) @ w.T).sum()
+        >>> print(zyxf.grad(block)(jnp.zeros(2), jnp.eye(2)))
+        [2. 2.]
     """
     if not isinstance(policy, Policy | None):
         raise TypeError(
@@ -95,7 +108,15 @@ def _static_places(
 
 
 def checkpoint_name(x: Any, name: str) -> Any:
-    """The same pytree, under a name that a policy such as `save_only_these_names` can pick."""
+    """Name a value within a `checkpoint`, so that a policy such as `save_only_these_names` can pick it.
+
+    Args:
+        x: An array, or a pytree of them.
+        name: The name that the policy will look for.
+
+    Returns:
+        `x`, unchanged.
+    """
     arrays, structure = flatten_arrays(x, "checkpoint_name's x")
     return structure.unflatten(named(array, name) for array in arrays)
 

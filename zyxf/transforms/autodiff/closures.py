@@ -13,9 +13,27 @@ from zyxf.transforms.interpreters.partial_eval import merge
 
 
 def closure_convert(fun: Callable[..., Any], *example_args: Any) -> tuple[Callable[..., Any], list[Array]]:
-    """A function of `(*args, *hoisted)`, and `hoisted`: what `fun` closes over that may have a derivative.
+    """Turn the traced arrays that a function closes over into explicit arguments.
 
-    A function with a custom rule can then take those arrays as arguments, and give their derivatives.
+    A custom rule gives derivatives only for arguments. So convert a function before you pass it to a
+    `custom_vjp` or a `custom_jvp`, and pass the hoisted arrays beside it.
+
+    Args:
+        fun: The function.
+        *example_args: Arguments with the shapes and dtypes that it will be called with.
+
+    Returns:
+        `(converted, hoisted)`, where `converted(*args, *hoisted)` is `fun(*args)`. `hoisted` lists the
+        closed-over arrays that may have a derivative.
+
+    Example:
+        >>> def outer(scale):
+        ...     converted, hoisted = zyxf.closure_convert(lambda x: scale * x, 1.0)
+        ...     print(len(hoisted))
+        ...     return converted(3.0, *hoisted)
+        >>> print(zyxf.grad(outer)(2.0))
+        1
+        3.0
     """
     require_callable(fun, "closure_convert")
     examples, structure = flatten_arrays(example_args, "closure_convert's example_args")

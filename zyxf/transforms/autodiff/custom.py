@@ -90,22 +90,22 @@ class CustomFunction:
         return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        rules = self.rules()
+        rules = self._rules()
         if not state.stack:
             return self.fun(*args, **kwargs)
         call, operands = self._trace(self._positional(args, kwargs), rules)
-        params: CustomJvpParams = {"body": call.body, "rule": self.flat_rule(call)}
+        params: CustomJvpParams = {"body": call.body, "rule": self._flat_rule(call)}
         if not call.fixed:
             # Each call has its own flat rule. This tells a pattern that two have the same derivative.
             params["function"] = self
         results = apply(CUSTOM_JVP, operands, params)
         return call.result_structure.unflatten(results)
 
-    def rules(self) -> Sequence[Callable[..., Any]]:
+    def _rules(self) -> Sequence[Callable[..., Any]]:
         """The user's rules. Raises if they have not been given."""
         raise NotImplementedError
 
-    def flat_rule(self, call: CustomCall) -> FlatRule:
+    def _flat_rule(self, call: CustomCall) -> FlatRule:
         raise NotImplementedError
 
     def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:

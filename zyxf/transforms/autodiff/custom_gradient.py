@@ -12,11 +12,21 @@ from zyxf.transforms.interpreters.jvp import tangent_type
 
 
 def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
-    """`fun` returns its result, and a function from that result's cotangent to those of its arguments.
+    """Define a function and its reverse derivative in one body. It is a short form of `custom_vjp`.
 
-    >>> @custom_gradient
-    ... def square(x):
-    ...     return x * x, lambda cotangent: (2 * x * cotangent,)
+    Args:
+        fun: Returns `(result, backward)`, where `backward` takes the result's cotangent and returns one for
+            each argument. It may close over intermediate values.
+
+    Returns:
+        A function that returns only the result, and that reverse mode differentiates by `backward`.
+
+    Example:
+        >>> @zyxf.custom_gradient
+        ... def round_straight_through(x):
+        ...     return jnp.round(x), lambda cotangent: (cotangent,)
+        >>> print(*zyxf.value_and_grad(round_straight_through)(2.25))
+        2.0 1.0
     """
     require_callable(fun, "custom_gradient")
     name = f"custom_gradient({name_of(fun)})"

@@ -27,26 +27,50 @@ from zyxf.transforms.interpreters.partial_eval import inline_body
 
 
 class custom_jvp(CustomFunction):
-    """Give a function its own forward derivative. Reverse mode transposes it, so it must be linear.
+    """Give a function a forward derivative of your own, which `defjvp` then sets.
 
-    >>> @custom_jvp
-    ... def log1p_exp(x):
-    ...     return jnp.log(1 + jnp.exp(x))
-    >>> @log1p_exp.defjvp
-    ... def rule(primals, tangents):
-    ...     return log1p_exp(*primals), tangents[0] * nn.sigmoid(primals[0])
+    Reverse mode transposes the rule, so it serves both modes, and must be linear in its tangents.
+
+    Args:
+        fun: The function.
+        nondiff_argnums: The positions of arguments that are not differentiated, such as functions and
+            settings. The rule gets them first.
+        nondiff_argnames: The same, by name.
+
+    Example:
+        >>> @zyxf.custom_jvp
+        ... def log1p_exp(x):
+        ...     return jnp.log(1 + jnp.exp(x))
+        >>> @log1p_exp.defjvp
+        ... def rule(primals, tangents):
+        ...     return log1p_exp(*primals), tangents[0] * nn.sigmoid(primals[0])
+        >>> print(zyxf.grad(log1p_exp)(100.0))  # Without the rule it is NaN.
+        1.0
     """
 
     jvp: Callable[..., Any] | None = None
 
     def defjvp(self, jvp: Callable[..., Any], symbolic_zeros: bool = False) -> Callable[..., Any]:
-        """Set the rule: `jvp(*nondiff_args, primals, tangents)` gives `(result, its tangent)`."""
+        """Set the rule.
+
+        Args:
+            jvp: Called as `jvp(*nondiff_args, primals, tangents)`, with two tuples that have an item for each
+                other argument. It returns `(result, tangent)`.
+            symbolic_zeros: Only False is supported: a zero tangent comes as an array of zeros.
+
+        Returns:
+            `jvp`, so that this can be a decorator.
+        """
         refuse_symbolic_zeros(symbolic_zeros)
         self.jvp = jvp
         return jvp
 
     def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
-        """Set one rule for each argument: `jvp(tangent, result, *primals)` gives its part of the tangent."""
+        """Set the rule as one part for each argument. The result's tangent is the sum of the parts.
+
+        Args:
+            *jvps: Each is called as `jvp(tangent, result, *primals)`. None stands for a derivative of zero.
+        """
         if self.nondiff_argnums:
             raise TypeError("defjvps cannot be used with nondiff_argnums. Use defjvp.")
 
@@ -61,13 +85,13 @@ class custom_jvp(CustomFunction):
 
         self.defjvp(rule)
 
-    def rules(self) -> Sequence[Callable[..., Any]]:
+    def _rules(self) -> Sequence[Callable[..., Any]]:
         if self.jvp is None:
             raise AttributeError(f"{self} has no rule. Give it one with defjvp before calling it.")
         return [self.jvp]
 
-    def flat_rule(self, call: CustomCall) -> FlatRule:
-        (jvp,) = self.rules()
+    def _flat_rule(self, call: CustomCall) -> FlatRule:
+        (jvp,) = self._rules()
 
         def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
             call.refuse_capture_tangents(tangents)

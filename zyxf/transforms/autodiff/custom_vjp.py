@@ -29,15 +29,26 @@ from zyxf.transforms.interpreters.partial_eval import merge
 
 
 class custom_vjp(CustomFunction):
-    """Give a function its own reverse derivative. It then has no forward one.
+    """Give a function a reverse derivative of your own, which `defvjp` then sets.
 
-    >>> @custom_vjp
-    ... def clip_gradient(limit, x):
-    ...     return x
-    >>> clip_gradient.defvjp(
-    ...     lambda limit, x: (x, limit),
-    ...     lambda limit, cotangent: (None, jnp.clip(cotangent, -limit, limit)),
-    ... )
+    Forward mode, such as `jvp` and `jacfwd`, then raises on it. `custom_jvp` serves both modes.
+
+    Args:
+        fun: The function.
+        nondiff_argnums: The positions of arguments that are not differentiated, such as functions and
+            settings. The backward rule gets them first.
+        nondiff_argnames: The same, by name.
+
+    Example:
+        >>> @zyxf.custom_vjp
+        ... def clip_gradient(limit, x):
+        ...     return x
+        >>> clip_gradient.defvjp(
+        ...     lambda limit, x: (x, limit),
+        ...     lambda limit, cotangent: (None, jnp.clip(cotangent, -limit, limit)),
+        ... )
+        >>> print(zyxf.grad(lambda x: 100 * clip_gradient(0.5, x))(3.0))
+        0.5
     """
 
     fwd: Callable[..., Any] | None = None
@@ -50,22 +61,26 @@ class custom_vjp(CustomFunction):
         symbolic_zeros: bool = False,
         optimize_remat: bool = False,
     ) -> None:
-        """Set the rules. `fwd(*args)` gives `(result, residuals)`.
+        """Set the forward and the backward rule.
 
-        `bwd(*nondiff_args, residuals, cotangent)` gives a tuple with a cotangent for each other argument,
-        in which None stands for zeros. What `optimize_remat` asks for always holds: a residual that
-        nothing uses is not computed.
+        Args:
+            fwd: Takes the function's arguments, and returns `(result, residuals)`. The residuals are any
+                pytree.
+            bwd: Called as `bwd(*nondiff_args, residuals, cotangent)`. It returns a tuple with a cotangent for
+                each other argument, in which None stands for zeros.
+            symbolic_zeros: Only False is supported: a zero cotangent comes as an array of zeros.
+            optimize_remat: Has no effect, since a residual that nothing uses is never computed.
         """
         refuse_symbolic_zeros(symbolic_zeros)
         self.fwd, self.bwd = fwd, bwd
 
-    def rules(self) -> Sequence[Callable[..., Any]]:
+    def _rules(self) -> Sequence[Callable[..., Any]]:
         if self.fwd is None or self.bwd is None:
             raise AttributeError(f"{self} has no rules. Give it some with defvjp before calling it.")
         return [self.fwd, self.bwd]
 
-    def flat_rule(self, call: CustomCall) -> FlatRule:
-        fwd, bwd = self.rules()
+    def _flat_rule(self, call: CustomCall) -> FlatRule:
+        fwd, bwd = self._rules()
 
         def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
             call.refuse_capture_tangents(tangents)

@@ -91,9 +91,23 @@ def checked_tangents(
 def jvp(
     fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> Any:
-    """`fun(*primals)`, and its derivative in the direction `tangents`.
+    """Evaluate a function and its derivative in one direction, in forward mode.
 
-    >>> jvp(lambda x: x**2, (3.0,), (1.0,))  # (9.0, 6.0)
+    Args:
+        fun: The function. Its arguments and its result may be pytrees of arrays.
+        primals: A tuple of the arguments at which to evaluate it.
+        tangents: The direction: a tuple with the structure, shapes and dtypes of `primals`. The tangent of an
+            integer has the dtype `float0`.
+        has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+
+    Returns:
+        `(result, tangent)`, where `tangent` is the Jacobian times `tangents`. With `has_aux`, `aux` comes
+        third.
+
+    Example:
+        >>> value, slope = zyxf.jvp(lambda x: x**2, (3.0,), (1.0,))
+        >>> print(value, slope)
+        9.0 6.0
     """
     require_callable(fun, "jvp")
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
@@ -171,10 +185,24 @@ def linearized(
 
 
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
-    """`fun(*primals)`, and a function from the result's cotangents to those of the arguments.
+    """Evaluate a function, and get a second one that multiplies by its transposed Jacobian there.
 
-    >>> result, pull_back = vjp(lambda x: x**2, 3.0)
-    >>> pull_back(1.0)  # (6.0,)
+    This is reverse mode for any result, not only a scalar. The second function holds the intermediate values
+    that it needs. It can be called many times, and is a pytree, so it can pass through `jit`.
+
+    Args:
+        fun: The function. Its arguments and its result may be pytrees of arrays.
+        *primals: The arguments at which to evaluate it.
+        has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+
+    Returns:
+        `(result, pull_back)`, and then `aux` if there is one. `pull_back` takes a cotangent that is shaped
+        like the result, and returns a tuple with a cotangent for each of `primals`.
+
+    Example:
+        >>> result, pull_back = zyxf.vjp(lambda x: x**2, jnp.array([1.0, 3.0]))
+        >>> pull_back(jnp.array([1.0, 10.0]))
+        (Array([ 2., 60.], dtype=float32),)
     """
     return linearized(Pullback, fun, primals, has_aux, "vjp")
 
@@ -244,7 +272,27 @@ def value_and_grad(
     holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Callable[..., Any]:
-    """Like `grad`, but the function returns `(fun's result, the gradient)`."""
+    """Make a function that gives a scalar function's value and its gradient, from one evaluation.
+
+    Args:
+        fun: A function that returns a floating-point scalar.
+        argnums: The position of the argument to differentiate by, or a sequence of positions. Each such
+            argument may be a pytree.
+        has_aux: Whether `fun` returns `(scalar, aux)`, where `aux` is not differentiated.
+        holomorphic: Promises that `fun` is a holomorphic function from complex to complex.
+        allow_int: Whether to accept integer arguments. Their derivatives have the empty dtype `float0`.
+
+    Returns:
+        A function with the arguments of `fun`. It returns `(value, gradient)`, or with `has_aux`
+        `((value, aux), gradient)`. The gradient is as in `grad`.
+
+    Example:
+        >>> def loss(w, x):
+        ...     return ((w * x) ** 2).sum()
+        >>> value, gradient = zyxf.value_and_grad(loss)(jnp.array([1.0, 2.0]), 3.0)
+        >>> print(value, gradient)
+        45.0 [18. 36.]
+    """
     require_callable(fun, "grad")
 
     @wraps(fun)
@@ -273,11 +321,28 @@ def grad(
     holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Callable[..., Any]:
-    """A function that gives the gradient of a scalar function with respect to the arguments `argnums`.
+    """Make a function that gives the gradient of a scalar function, in reverse mode.
 
-    With `has_aux`, `fun` returns `(scalar, aux)` and the new function `(gradient, aux)`.
+    Args:
+        fun: A function that returns a floating-point scalar.
+        argnums: The position of the argument to differentiate by, or a sequence of positions. Each such
+            argument may be a pytree.
+        has_aux: Whether `fun` returns `(scalar, aux)`, where `aux` is not differentiated.
+        holomorphic: Promises that `fun` is a holomorphic function from complex to complex.
+        allow_int: Whether to accept integer arguments. Their derivatives have the empty dtype `float0`.
 
-    >>> grad(lambda x: x**2)(3.0)  # 6.0
+    Returns:
+        A function with the arguments of `fun`. It returns a gradient shaped like the argument at `argnums`,
+        or a tuple of them if that is a sequence. With `has_aux` it returns `(gradient, aux)`.
+
+    Example:
+        >>> def loss(params, x):
+        ...     return (params["w"] * x + params["b"]) ** 2
+        >>> gradient = zyxf.grad(loss)({"w": 2.0, "b": 1.0}, 3.0)
+        >>> print(gradient["w"], gradient["b"])
+        42.0 14.0
+        >>> print(zyxf.grad(zyxf.grad(lambda x: x**3))(2.0))
+        12.0
     """
     both = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int)
 

@@ -59,11 +59,24 @@ def jacfwd(
     has_aux: bool = False,
     holomorphic: bool = False,
 ) -> Callable[..., Any]:
-    """A function that gives the Jacobian of `fun`, a column at a time. Best for few inputs.
+    """Make a function that gives a Jacobian, in forward mode. Its cost grows with the number of inputs.
 
-    Each block has the axes of a result, then those of an argument.
+    Args:
+        fun: The function. Its result may be a pytree of arrays.
+        argnums: The position of the argument to differentiate by, or a sequence of positions. Each such
+            argument may be a pytree.
+        has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+        holomorphic: Promises that `fun` is a holomorphic function from complex to complex.
 
-    >>> jacfwd(lambda x: x**2)(jnp.array([1.0, 2.0]))  # [[2, 0], [0, 4]]
+    Returns:
+        A function with the arguments of `fun`. It returns a pytree like the result, each leaf of which is a
+        pytree like the differentiated arguments. Each array has the axes of a result, then those of an
+        argument. With `has_aux` it returns `(jacobian, aux)`.
+
+    Example:
+        >>> zyxf.jacfwd(lambda x: x**2)(jnp.array([1.0, 2.0]))
+        Array([[2., 0.],
+               [0., 4.]], dtype=float32)
     """
     require_callable(fun, "jacfwd")
 
@@ -98,7 +111,25 @@ def jacrev(
     holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Callable[..., Any]:
-    """Like `jacfwd`, but a row at a time. Best for few outputs."""
+    """Make a function that gives a Jacobian, in reverse mode. Its cost grows with the number of outputs.
+
+    Args:
+        fun: The function. Its result may be a pytree of arrays.
+        argnums: The position of the argument to differentiate by, or a sequence of positions. Each such
+            argument may be a pytree.
+        has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+        holomorphic: Promises that `fun` is a holomorphic function from complex to complex.
+        allow_int: Whether to accept integer arguments. Their derivatives have the empty dtype `float0`.
+
+    Returns:
+        A function with the arguments of `fun`, whose result is laid out as in `jacfwd`: each array has the
+        axes of a result, then those of an argument.
+
+    Example:
+        >>> zyxf.jacrev(lambda x: jnp.stack([x.sum(), x[0] * x[2]]))(jnp.array([1.0, 2.0, 3.0]))
+        Array([[1., 1., 1.],
+               [3., 0., 1.]], dtype=float32)
+    """
     require_callable(fun, "jacrev")
 
     @wraps(fun)
@@ -136,9 +167,24 @@ def hessian(
     has_aux: bool = False,
     holomorphic: bool = False,
 ) -> Callable[..., Any]:
-    """A function that gives the second derivatives of `fun`: the axes of a result, then of two arguments.
+    """Make a function that gives all second derivatives, by forward mode over reverse mode.
 
-    >>> hessian(lambda x: (x**3).sum())(jnp.array([1.0, 2.0]))  # [[6, 0], [0, 12]]
+    Args:
+        fun: The function. Its result may be a pytree of arrays.
+        argnums: The position of the argument to differentiate by, or a sequence of positions. Each such
+            argument may be a pytree.
+        has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+        holomorphic: Promises that `fun` is a holomorphic function from complex to complex.
+
+    Returns:
+        A function with the arguments of `fun`. Each array that it returns has the axes of a result, then
+        those of two arguments, and pytrees nest in the same order. With `has_aux` it returns `(hessian,
+        aux)`.
+
+    Example:
+        >>> zyxf.hessian(lambda x: (x**3).sum())(jnp.array([1.0, 2.0]))
+        Array([[ 6.,  0.],
+               [ 0., 12.]], dtype=float32)
     """
     require_callable(fun, "hessian")
     return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)

@@ -23,10 +23,24 @@ class Pushforward(LinearMap):
 
 
 def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
-    """`fun(*primals)`, and a function that does what `jvp` does there without running `fun` again.
+    """Evaluate a function, and get its linear approximation there.
 
-    >>> result, push_forward = linearize(lambda x: x**2, 3.0)
-    >>> push_forward(1.0)  # 6.0
+    That does what `jvp` does, for any number of directions, without running `fun` again. In return it holds
+    the intermediate values, as `vjp` does.
+
+    Args:
+        fun: The function. Its arguments and its result may be pytrees of arrays.
+        *primals: The arguments at which to evaluate it.
+        has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+
+    Returns:
+        `(result, push_forward)`, and then `aux` if there is one. `push_forward` takes a tangent for each of
+        `primals`, and returns the result's tangent.
+
+    Example:
+        >>> result, push_forward = zyxf.linearize(lambda x: x**2, 3.0)
+        >>> print(result, push_forward(1.0), push_forward(0.5))
+        9.0 6.0 3.0
     """
     return linearized(Pushforward, fun, primals, has_aux, "linearize")
 
@@ -41,9 +55,18 @@ class Transposed(LinearMap):
 
 
 def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[..., Any]:
-    """The transpose of a linear function. Only the shapes and dtypes of `primals` matter.
+    """Transpose a linear function, without evaluating it.
 
-    >>> linear_transpose(lambda x, y: x - 2 * y, 0.0, 0.0)(1.0)  # (1.0, -2.0)
+    Args:
+        fun: A function that is linear in all its arguments together.
+        *primals: Arguments with the right shapes and dtypes. Their values are not used.
+
+    Returns:
+        A function that takes a pytree like the result of `fun`, and returns a tuple like `primals`.
+
+    Example:
+        >>> print(*zyxf.linear_transpose(lambda x, y: x - 2 * y, 0.0, 0.0)(1.0))
+        1.0 -2.0
     """
     require_callable(fun, "linear_transpose")
     leaves, structure = pytree.flatten(primals)

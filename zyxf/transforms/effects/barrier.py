@@ -17,7 +17,10 @@ from zyxf.transforms.interpreters.partial_eval import LinearTrace, merge
 
 
 def optimization_barrier(operand: Any, /) -> Any:
-    """The same pytree. No work is shared or fused across it, and no leaf is used until all are ready."""
+    """Return a pytree unchanged, but let the compiler share or fuse no work across this point.
+
+    No leaf is used until all of them are ready.
+    """
     arrays, structure = flatten_arrays(operand, "optimization_barrier's operand")
     return structure.unflatten(barrier(arrays))
 

@@ -33,13 +33,30 @@ def pure_callback(
     vmap_method: str | None = None,
     **kwargs: Any,
 ) -> Any:
-    """`callback(*args, **kwargs)` on the host. It may be skipped, shared or repeated, so it must be pure.
+    """Call a pure Python function on the host, from code that may be traced.
 
-    `result_shape_dtypes` is a pytree of things with the shapes and dtypes of its results. `vmap_method`
-    says what vmap does: "sequential" calls it for each lane. "expand_dims" and "broadcast_all" call it once
-    with the lanes as a leading axis, which an unmapped argument gets with size 1 or with the full size.
+    The call may be skipped, shared or repeated, so it must have no effects. It has no derivative, unless you
+    give it one with `custom_jvp` or `custom_vjp`.
 
-    >>> pure_callback(scipy.special.j0, x, x, vmap_method="expand_dims")
+    Args:
+        callback: The function. It gets concrete arrays.
+        result_shape_dtypes: A pytree like its result, whose leaves have the right `shape` and `dtype`.
+        *args: Its arguments, which may be pytrees of arrays.
+        sharding: Only None is supported.
+        vmap_method: What `vmap` does. "sequential" calls it for each batch element. "expand_dims" and
+            "broadcast_all" call it once with the batch as a leading axis, which an unmapped argument gets
+            with size 1 or with the full size. With None, `vmap` raises.
+        **kwargs: Its keyword arguments.
+
+    Returns:
+        The result of `callback`, as arrays.
+
+    Example:
+        >>> @zyxf.jit
+        ... def median(x):
+        ...     return zyxf.pure_callback(np.median, zyxf.ShapeDtypeStruct((), x.dtype), x)
+        >>> print(median(jnp.array([9.0, 1.0, 4.0])))
+        4.0
     """
     if vmap_method is not None and vmap_method not in _VMAP_METHODS:
         raise ValueError(f"vmap_method must be None or one of {_VMAP_METHODS}, but is {vmap_method!r}.")
@@ -55,9 +72,28 @@ def io_callback(
     ordered: bool = False,
     **kwargs: Any,
 ) -> Any:
-    """Like `pure_callback`, but `callback` may have effects: it runs exactly once, and in order.
+    """Call a Python function that has effects, from code that may be traced. It runs once, and in order.
 
-    Under vmap it runs for each lane, unless it is `ordered`, which forbids that.
+    Args:
+        callback: The function. It gets concrete arrays.
+        result_shape_dtypes: A pytree like its result, whose leaves have the right `shape` and `dtype`.
+        *args: Its arguments, which may be pytrees of arrays.
+        sharding: Only None is supported.
+        ordered: Whether `vmap` must raise. Otherwise it makes a call for each batch element.
+        **kwargs: Its keyword arguments.
+
+    Returns:
+        The result of `callback`, as arrays.
+
+    Example:
+        >>> log = []
+        >>> @zyxf.jit
+        ... def step(x):
+        ...     zyxf.experimental.io_callback(lambda total: log.append(int(total)), None, x.sum())
+        ...     return x + 1
+        >>> x = step(step(jnp.array([1, 2])))
+        >>> log
+        [3, 5]
     """
     _refuse_sharding(sharding)
     vmap_method = None if ordered else "sequential"

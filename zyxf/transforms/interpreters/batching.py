@@ -146,13 +146,27 @@ def vmap(
     axis_name: Hashable | None = None,
     axis_size: int | None = None,
 ) -> Callable[..., Any]:
-    """A function that applies `fun` to each slice along an axis of its arguments, and stacks the results.
+    """Make a function that applies another to each slice along an axis, and stacks the results.
 
-    `in_axes` and `out_axes` are integers, None for no axis, or pytrees of them that stop at or short of
-    the leaves. Keyword arguments are mapped along their first axis. Collectives such as `lax.psum` refer
-    to the mapped axis by `axis_name`.
+    There is no loop: each operation within is replaced by one over the whole batch.
 
-    >>> vmap(jnp.dot, in_axes=(0, None))(matrix, vector)  # matrix @ vector
+    Args:
+        fun: A function of one batch element.
+        in_axes: The axis to map in each positional argument, or None for an argument that all elements share.
+            It is one value for all, or a tuple with an entry for each, which may be a pytree that stops at or
+            short of the argument's leaves. Keyword arguments are mapped along their first axis.
+        out_axes: Where the mapped axis goes in each result, in the same form. None is for a result that is
+            the same for all elements.
+        axis_name: A name by which collectives, such as `lax.psum`, can refer to the mapped axis.
+        axis_size: The size of the mapped axis. It is needed only if no argument is mapped.
+
+    Returns:
+        A function with the arguments of `fun`, in which the mapped arrays have one more axis.
+
+    Example:
+        >>> matrix, vector = jnp.array([[1, 2], [3, 4], [5, 6]]), jnp.array([10, 1])
+        >>> zyxf.vmap(jnp.dot, in_axes=(0, None))(matrix, vector)
+        Array([12, 34, 56], dtype=int32)
     """
     require_callable(fun, "vmap")
     in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes

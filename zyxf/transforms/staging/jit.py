@@ -196,9 +196,11 @@ class Jitted:
         return Building(committed, donated, formats if any(formats) else None, autotune)
 
     def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
+        """The `ShapeDtypeStruct`s of the results for arguments like these. Nothing is computed."""
         return self._cache.eval_shape(args, kwargs)
 
     def clear_cache(self) -> None:
+        """Forget this function's traces and compiled programs, so that the next call traces it again."""
         self._cache.clear()
 
     def _note_build(self, traced: Traced, build: Build) -> None:
@@ -269,21 +271,45 @@ def jit(
     backend: str | None = None,
     inline: bool = False,
 ) -> Any:
-    """Compile a function of arrays. It is traced once for each combination of shapes, dtypes and statics.
+    """Compile a function of arrays to fused kernels.
 
-    Static arguments are hashable Python values that the function may branch on. A donated argument's
-    memory may be reused for a result, and the argument cannot be used again. What `keep_unused` and
-    `inline` ask for always holds: a program takes all its arguments, and a jit within a jit is inlined.
+    The function is traced, with stand-ins for its arrays, once for each combination of shapes, dtypes and
+    static arguments. Later calls run only the kernels, so Python's side effects happen only while it is
+    traced, and it cannot branch on an array's contents: use `lax.cond` or `where`.
 
-    `dynamic_axes` names the axes whose size may change with no new trace or compilation. It has an entry
-    for each argument: None, a dict such as `{0: "batch"}` for all its arrays, or a pytree of those.
+    Args:
+        fun: The function. Its arguments and results may be pytrees of arrays. Leave it out to get a decorator
+            with the other options.
+        static_argnums: The positions of arguments that are hashable Python values, which the function may
+            branch on or use as shapes. Each new value compiles again.
+        static_argnames: The same, by name.
+        donate_argnums: The positions of arguments whose memory may be reused for a result. They cannot be
+            used after the call.
+        donate_argnames: The same, by name.
+        dynamic_axes: The axes whose size may change with no new trace or compilation. It has an entry for
+            each argument: None, a dict such as `{0: "batch"}` for all its arrays, or a pytree of those.
+        autotune: Whether the first call times other kernels and keeps the fastest, for about
+            `autotune_seconds`. Later processes reuse the picks. If it is None, the option `autotune` decides.
+        keep_unused: Has no effect, since a program always takes all its arguments.
+        device: The device to run on. By default it is that of the committed arguments, or else the default
+            one.
+        backend: Run on the first device of this platform or back end. It cannot be given with `device`.
+        inline: Has no effect, since a jit within a jit is always inlined.
 
-    With `autotune`, the first call times other kernels and keeps the fastest, for about `autotune_seconds`.
-    Later processes reuse the choices. If it is None, the option `autotune` decides.
+    Returns:
+        A function with the arguments of `fun`. It also has the methods `trace`, `lower`, `eval_shape` and
+        `clear_cache`.
 
-    >>> @jit(static_argnames="power")
-    ... def norm(x, power):
-    ...     return (x**power).sum() ** (1 / power)
+    Example:
+        >>> @zyxf.jit(static_argnames="power")
+        ... def total(x, power):
+        ...     print("tracing")
+        ...     return (x**power).sum()
+        >>> print(total(jnp.array([3.0, 4.0]), power=2))
+        tracing
+        25.0
+        >>> print(total(jnp.array([1.0, 2.0]), power=2))
+        5.0
     """
     if device is not None and backend is not None:
         raise ValueError("jit takes a device or a backend, but not both.")
@@ -314,14 +340,45 @@ def _traced_afresh(function: Callable[..., Any], static_argnums: Any = None) -> 
 
 
 def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """The `ShapeDtypeStruct`s of `fun(*args, **kwargs)`, found without computing anything."""
+    """Find the shapes and dtypes of a function's results by tracing it, without computing anything.
+
+    Args:
+        fun: The function.
+        *args: Its arguments. A `ShapeDtypeStruct` can stand for any array.
+        **kwargs: Its keyword arguments, likewise.
+
+    Returns:
+        The result of `fun`, with a `ShapeDtypeStruct` in place of each array.
+
+    Example:
+        >>> huge = zyxf.ShapeDtypeStruct((100_000, 50_000), jnp.float32)
+        >>> zyxf.eval_shape(lambda x: x.T @ x, huge)
+        ShapeDtypeStruct(shape=(50000, 50000), dtype=float32)
+    """
     return _traced_afresh(fun).eval_shape(args, kwargs)
 
 
 def make_jaxpr(
     fun: Callable[..., Any], static_argnums: int | Sequence[int] = (), *, return_shape: bool = False
 ) -> Callable[..., Any]:
-    """A function that gives `fun`'s graph, which prints as text, for example arguments."""
+    """Make a function that traces another and returns its graph, to be read. The text is not JAX's.
+
+    Args:
+        fun: The function.
+        static_argnums: The positions of arguments that are passed as Python values, and not traced.
+        return_shape: Whether to return the results' `ShapeDtypeStruct`s too.
+
+    Returns:
+        A function of example arguments, of which only the shapes and dtypes matter. It returns a
+        `stages.Traced`, which prints as the graph, or with `return_shape` a pair of that and the shapes.
+
+    Example:
+        >>> zyxf.make_jaxpr(lambda x: jnp.sin(x) * x)(jnp.ones(3))
+        graph(v0: float32[3]):
+          v1: float32[3] = sin(v0)
+          v2: float32[3] = mul(v1, v0)
+          return v2
+    """
 
     def traced_graph(*args: Any, **kwargs: Any) -> Any:
         traced = _traced_afresh(fun, static_argnums).general_trace(args, kwargs)

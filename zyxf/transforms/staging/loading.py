@@ -8,9 +8,16 @@ from zyxf.transforms.staging.stages import Compiled
 
 
 def load_compiled(path: str | os.PathLike[str], device: Device | None = None) -> Compiled:
-    """The program that `Compiled.save` wrote, built for `device` or the default one. Nothing is traced.
+    """Load a program that `Compiled.save` wrote. Neither its Python source nor tracing is needed.
 
     The file holds kernels that will be run, so trust it as you would a shared library.
+
+    Args:
+        path: The file.
+        device: The device to build it for, or None for the default one.
+
+    Returns:
+        A `stages.Compiled`, to be called with the arguments that were not static.
     """
     # Imported late, so that `import zyxf` stays quick.
     from zyxf.transforms.staging.loaded import Loaded

@@ -25,7 +25,7 @@ def named_scope(name: str) -> Iterator[None]:
 
 
 def named_call(fun: Callable[..., Any], *, name: str | None = None) -> Callable[..., Any]:
-    """`fun`, run within a `named_scope`."""
+    """Wrap a function so that it runs within `named_scope(name)`. By default that is its own name."""
     require_callable(fun, "named_call")
 
     @wraps(fun)

@@ -28,7 +28,18 @@ from zyxf.transforms.arguments import flatten_arrays
 
 @dataclass(frozen=True, init=False, repr=False)
 class ShapeDtypeStruct:
-    """Stands for an array where only its shape and dtype matter."""
+    """A shape and a dtype with no data. It stands for an array in `eval_shape`, `lower` and callbacks.
+
+    Args:
+        shape: The size of each axis.
+        dtype: The type of the elements.
+        sharding: None, or the `NamedSharding` that `typeof` gives.
+        weak_type: Whether it promotes as a Python number does.
+
+    Example:
+        >>> zyxf.ShapeDtypeStruct((2, 3), jnp.int8).size
+        6
+    """
 
     shape: tuple[Any, ...]
     dtype: Any
@@ -90,7 +101,10 @@ def typeof(x: Any) -> Any:
 
 
 class Traced:
-    """A function's graph for one signature. It prints as text."""
+    """The first stage of a jitted function: its graph for one signature. It prints as text.
+
+    `jit(f).trace(*args)` and `make_jaxpr` return one.
+    """
 
     # Whether it calls a function that was jitted with `autotune=True`.
     wants_tuning = False
@@ -116,6 +130,7 @@ class Traced:
 
     @property
     def out_info(self) -> Any:
+        """The function's result, with a `ShapeDtypeStruct` in place of each array."""
         structs = [ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in self.result_types]
         return self.result_structure.unflatten(structs)
 
@@ -137,7 +152,10 @@ class Building(NamedTuple):
 
 
 class Lowered:
-    """A traced function with its device chosen."""
+    """The second stage of a jitted function: traced, with its device chosen, and not yet compiled.
+
+    `jit(f).lower(*args)` returns one.
+    """
 
     def __init__(self, traced: Traced, building: Building, retrace: Retrace) -> None:
         self._traced = traced
@@ -145,15 +163,26 @@ class Lowered:
         self._retrace = retrace
 
     def as_text(self) -> str:
-        """The graph."""
+        """The graph, as `make_jaxpr` prints it."""
         return repr(self._traced)
 
     def compile(self) -> "Compiled":
+        """Generate and build the kernels now, without running them, and return the `Compiled` function."""
         return Compiled(self._traced, self._building, self._retrace)
 
 
 class Compiled:
-    """A compiled function. Call it with the arguments that were not static."""
+    """The last stage of a jitted function: kernels for one signature, ready to run.
+
+    Call it with the arguments that were not static. It raises on other shapes or dtypes, and cannot be
+    transformed.
+
+    Example:
+        >>> x = jnp.array([1.0, 2.0])
+        >>> compiled = zyxf.jit(lambda x: 2 * x).lower(x).compile()
+        >>> print(compiled(x))
+        [2. 4.]
+    """
 
     def __init__(self, traced: Traced, building: Building, retrace: Retrace) -> None:
         self._traced = traced
@@ -181,7 +210,11 @@ class Compiled:
         return "\n".join(dict.fromkeys(kernel.source for kernel in self.kernels))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file that `load_compiled` can run without the function. Closed-over arrays go into it."""
+        """Write a file that `load_compiled` can run without the function. Closed-over arrays go into it.
+
+        Args:
+            path: The file to write.
+        """
         from zyxf.transforms.saved import files, program
 
         files.write(Path(path), program.program_of(self._traced, self._executable, self._formats, Path(path)))
