@@ -155,6 +155,11 @@ class Graph:
         return {}
 
 
+def producers_of(nodes: Iterable[Node]) -> dict[Value, Node]:
+    """The node that makes each result."""
+    return {result: node for node in nodes for result in node.results}
+
+
 class KnowsProducers:
     """A base for what keeps the node that made each value."""
 

@@ -1,1 +1,1 @@
-"""Finds the places in a graph that compute a registered pattern, and offers its implementation there."""
+"""Finds the places in a graph that compute attention or a registered pattern."""

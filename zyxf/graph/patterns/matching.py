@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from zyxf.graph.attention import recognise_attention
 from zyxf.graph.calls import Call, CallParams, TransposableParams
 from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes
+from zyxf.graph.patterns.attention import recognise_attention
 from zyxf.graph.patterns.numbering import Numbering
 from zyxf.graph.patterns.registry import Pattern
 from zyxf.graph.patterns.skeleton import Wiring

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.array_ops import combiner_of
-from zyxf.graph.nodes import Graph, Node, Primitive, Value, dependents
+from zyxf.graph.nodes import Graph, Node, Primitive, Value, dependents, producers_of
 
 COMMUTATIVE = frozenset(
     {scalar.ADD, scalar.MUL, scalar.MAX, scalar.MIN, scalar.AND, scalar.OR, scalar.XOR, scalar.EQ, scalar.NE}
@@ -25,7 +25,7 @@ class Wiring:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.producers = {result: node for node in graph.nodes for result in node.results}
+        self.producers = producers_of(graph.nodes)
         self._cores: dict[Value, Value] = {}
         self.made_by: dict[Primitive, list[Value]] = defaultdict(list)
         for node in graph.nodes:

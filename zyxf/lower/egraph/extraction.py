@@ -10,8 +10,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from zyxf.graph.attention import recognise_attention
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
+from zyxf.graph.patterns.attention import recognise_attention
 from zyxf.lower.choices import Choices, ExtractionTask, Knobs, in_body, key_of
 from zyxf.lower.egraph.eclasses import Component, components, eclasses_of, names_of, resolved, stand_ins
 from zyxf.lower.egraph.estimates import graph_seconds

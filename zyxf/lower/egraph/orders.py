@@ -13,7 +13,7 @@ from zyxf.graph.attention import swap_last_axes
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.dims import estimate, product
 from zyxf.graph.equivalence import EITHER
-from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.graph.nodes import Graph, Node, Value, producers_of
 
 _MOST_FACTORS = 8
 # A smaller saving would not repay the time that choosing takes.
@@ -51,7 +51,7 @@ def _is_regroupable(node: Node) -> bool:
 
 class _Chains:
     def __init__(self, graph: Graph) -> None:
-        self._producers = {result: node for node in graph.nodes for result in node.results}
+        self._producers = producers_of(graph.nodes)
         self._users = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.operands)])
 
     def as_eclass(self, last: Node, least_ratio: float) -> list[Node]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from zyxf.graph.array_ops import combiner_of
-from zyxf.graph.nodes import Node, SourceLine
+from zyxf.graph.nodes import Node, SourceLine, producers_of
 from zyxf.lower.explain.alternatives import Extracted
 from zyxf.lower.explain.work import Part, Work
 from zyxf.lower.ir.printer import format_kernel
@@ -79,7 +79,7 @@ def _part_lines(part: Part, lines: Sequence[SourceLine]) -> Iterator[str]:
 
 
 def refusal_lines(part: Part) -> Iterator[str]:
-    makers = {result: node for node in part.nodes for result in node.results}
+    makers = producers_of(part.nodes)
     for value, reason in part.stores.items():
         node = makers.get(value)
         place = f" at {short_path(node.source.file)}:{node.source.line}" if node and node.source else ""

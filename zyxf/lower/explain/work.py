@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from zyxf.graph.nodes import Node, SourceLine, Value, all_nodes, subgraphs
+from zyxf.graph.nodes import Node, SourceLine, Value, all_nodes, producers_of, subgraphs
 from zyxf.graph.primitives import VIEWS
 from zyxf.lower.analysis.fusions import Fusion, Kind
 from zyxf.lower.explain.costs import Cost, Sizes, effort, kernel_cost, number, summed
@@ -86,7 +86,7 @@ class Work:
 
 def _in_order(nodes: Sequence[Node]) -> list[Node]:
     """Each after those that it uses. In a horizontal fusion, a node that two of them share can come late."""
-    makers = {result: node for node in nodes for result in node.results}
+    makers = producers_of(nodes)
     ordered: dict[Node, None] = {}
     waiting = list(reversed(nodes))
     while waiting:

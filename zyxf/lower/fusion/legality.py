@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from zyxf.graph import array_ops, dims
 from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim, estimate
-from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.graph.nodes import Graph, Node, Value, producers_of
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.fusions import MOST_COST, Fusion, Kind
 from zyxf.lower.analysis.primitives import COPY
@@ -25,7 +25,7 @@ class FusionState:
     def __init__(self, graph: Graph, target: Target, placements: Mapping[Value, str]) -> None:
         self.graph = graph
         self.target = target
-        self.producers = {result: node for node in graph.nodes for result in node.results}
+        self.producers = producers_of(graph.nodes)
         self.stored_as = {n.result: n.operands[0] for n in graph.nodes if n.primitive is prim.RESHAPE}
         needed = {v: f"{n.primitive} needs it in memory" for n in graph.nodes for v in needed_in_memory(n)}
         needed |= dict.fromkeys(graph.outputs, "it is a result")

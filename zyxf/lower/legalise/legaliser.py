@@ -7,10 +7,11 @@ from typing import Any
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.attention import Composite, recognise_attention
+from zyxf.graph.attention import Composite
 from zyxf.graph.control import SCAN, WHILE, carry_count, loop_params
 from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, map_subgraphs
+from zyxf.graph.patterns.attention import recognise_attention
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import other_axes, without_axes
 from zyxf.lower.analysis import splitting

@@ -14,7 +14,7 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.control import SCAN, WHILE, carry_count, loop_params
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.lists import sections
-from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs, subgraphs
+from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs, producers_of, subgraphs
 from zyxf.graph.types import without_axes
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.access import Element
@@ -164,7 +164,7 @@ class InstanceEmitter(ElementalEmitter):
         def block(
             graph: Graph, finish: Callable[[InstanceEmitter], list[Register]], *carried: Register
         ) -> list[Register]:
-            producers = {result: node for node in graph.nodes for result in node.results}
+            producers = producers_of(graph.nodes)
             inner = InstanceEmitter(
                 producers, rounded_values(graph), self.buffer_of, self.instances, self.instance, self
             )

@@ -7,7 +7,7 @@ from zyxf.graph import array_ops
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim, estimate
-from zyxf.graph.nodes import Graph, Node, Value, dependents
+from zyxf.graph.nodes import Graph, Node, Value, dependents, producers_of
 from zyxf.graph.opaque import BARRIER, Callback
 from zyxf.graph.simplify import is_elementwise
 from zyxf.lower.analysis.matmul_shapes import precision_as_written
@@ -171,7 +171,7 @@ class MatmulSplitter(Inliner):
         super().__init__()
         self._carried = dependents(body, body.inputs[constants : constants + carries])
         self._varying = dependents(body, body.inputs[constants:])
-        self._originals = {result: node for node in body.nodes for result in node.results}
+        self._originals = producers_of(body.nodes)
 
     def _pieces(self, node: Node) -> Sequence[Value]:
         """The arrays that a matmul's left operand joins along its depth, if splitting there would help."""

@@ -16,7 +16,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import estimate
 from zyxf.graph.dtypes import DType
-from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes, used_values
+from zyxf.graph.nodes import Graph, Node, Value, producers_of, remove_dead_nodes, used_values
 from zyxf.lower.analysis.matmul_shapes import may_be_reduction, precision_as_written
 from zyxf.lower.loops.hoisting import STACKING_VIEWS, Projections
 from zyxf.lower.loops.signs import never_negative
@@ -43,7 +43,7 @@ class Sinking:
         self._disjoint = disjoint_sums(body, self._is_zero)
         self._products = like_sums(body, self._is_broad_matmul, self._is_zero)
         self._scatters = like_sums(body, self._is_sparse, self._is_zero)
-        self.producers = {result: node for node in body.nodes for result in node.results}
+        self.producers = producers_of(body.nodes)
         uses = Counter([*body.outputs, *(operand for node in body.nodes for operand in node.operands)])
         # For each carry that is only added to, its number and what is added.
         self.increments = {

@@ -8,10 +8,10 @@ from zyxf.core.array import Array
 from zyxf.core.tracing import Closed, FlatFunction, interpret, reapply, trace_body
 from zyxf.core.uses import NotConcrete
 from zyxf.graph import dtypes
-from zyxf.graph.attention import recognise_attention
 from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.graph.patterns import registry
+from zyxf.graph.patterns.attention import recognise_attention
 from zyxf.graph.patterns.matching import recognise_patterns
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.arguments import memoised
