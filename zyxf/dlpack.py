@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from zyxf.core import borrowing
+from zyxf.core import dlpack_import
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.runtime.interface.device import Device
@@ -27,7 +27,7 @@ def from_dlpack(external_array: Any, device: Device | None = None, copy: bool | 
         >>> print(zyxf.dlpack.from_dlpack(np.arange(3, dtype=np.int32)))
         [0 1 2]
     """
-    return borrowing.from_dlpack(external_array, device, copy)
+    return dlpack_import.from_dlpack(external_array, device, copy)
 
 
 def is_supported_dtype(dtype: Any) -> bool:

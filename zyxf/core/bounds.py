@@ -1,6 +1,6 @@
 """The option `debug_bounds`: a check that runs before an index is clamped, and raises if it would be.
 
-The device finds the first offender, and the host reads a verdict of four integers: whether the check failed,
+The device finds the first offender, and the host reads an outcome of four integers: whether the check failed,
 the index, the size and the width. A check is an effect, so it keeps its order and stays in its branch.
 """
 
@@ -44,8 +44,8 @@ class _Report:
     def name(self) -> str:
         return f"the check of debug_bounds at {self.line}"
 
-    def __call__(self, verdict: np.ndarray, shapes: Shapes) -> list[np.ndarray]:
-        failed, index, size, width = verdict
+    def __call__(self, outcome: np.ndarray, shapes: Shapes) -> list[np.ndarray]:
+        failed, index, size, width = outcome
         if not failed:
             return []
         offender = int(index.astype(self.dtype)) if self.given is None else self.given
@@ -87,9 +87,9 @@ def check_index(
             ops.lt(first, array.size),
             ops.gather(ops.reshape(signed, (array.size,)), [first], (0,)),
         )
-    verdict = [ops.full((1,), part, signed.dtype) for part in (failed, signed, size, width)]
+    outcome = [ops.full((1,), part, signed.dtype) for part in (failed, signed, size, width)]
     apply(
-        EFFECT_CALLBACK, [ops.concatenate(verdict, 0)], CallbackParams(function=report, types=(), kind=_KIND)
+        EFFECT_CALLBACK, [ops.concatenate(outcome, 0)], CallbackParams(function=report, types=(), kind=_KIND)
     )
 
 
@@ -117,7 +117,7 @@ def _is_known_to_fit(index: Any, size: Dim, wraps: bool, width: Dim) -> bool:
 
 
 def first_failure(failed: Array) -> Array:
-    """The flat position of the first that has `failed`, or else one past the end, which a gather clamps."""
+    """The flat position of the first true element, or else one past the end, which a gather clamps."""
     count = failed.size
     places = ops.select(ops.reshape(failed, (count,)), ops.iota((count,), 0), count)
     return ops.reduce(scalar_ops.MIN, places, (0,))
@@ -134,7 +134,7 @@ def has_checks(graph: Graph) -> bool:
 
 
 def unchecked(function: Function) -> Function:
-    """For a function that makes its own indices, and calls none of the user's."""
+    """Turn off bounds checks within a function that makes its own indices, and calls none of the user's."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

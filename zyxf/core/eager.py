@@ -163,7 +163,7 @@ def compiled(
 
 
 def _for_device(graph: Graph, device: Device) -> Graph:
-    """The numpy device would compute every way of an `either`, so it is offered no implementations."""
+    """The numpy device would compute every alternative of an `either`, so it is offered none."""
     return without_offers(graph) if device.backend == "numpy" else with_offers(graph)
 
 
@@ -252,7 +252,7 @@ def _one_node_graph(
 
 
 class _LoneNode:
-    """A loop or a branch is traced afresh at each call, so a node is known again by its structure."""
+    """The cache key of one node. Loops and branches are traced afresh at each call, so it is structural."""
 
     def __init__(self, primitive: Primitive, types: tuple[ArrayType, ...], params: Mapping[str, Any]) -> None:
         self.node = primitive, types, tuple(params.items())

@@ -1,4 +1,4 @@
-"""The options that restrict promotion judge the user's operands, and not the steps of a library formula."""
+"""Exempts the steps of a library formula from the options that restrict promotion of the user's operands."""
 
 import functools
 from collections.abc import Callable
@@ -21,10 +21,10 @@ def _relaxing(option: str, lenient: str, function: Function) -> Function:
 
 
 def mixes_ranks(function: Function) -> Function:
-    """For a function that broadcasts across ranks by design, and calls none of the user's."""
+    """Allow rank promotion within a function that needs it, and calls none of the user's."""
     return _relaxing("numpy_rank_promotion", "allow", function)
 
 
 def mixes_dtypes(function: Function) -> Function:
-    """For a function that combines dtypes by design, and calls none of the user's."""
+    """Allow dtype promotion within a function that needs it, and calls none of the user's."""
     return _relaxing("numpy_dtype_promotion", "standard", function)

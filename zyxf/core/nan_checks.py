@@ -20,7 +20,7 @@ def any_nan(arrays: Sequence[Any]) -> bool:
 
 
 def made_nan(graph: Graph, results: Sequence[Any]) -> bool:
-    """If ranks ran `graph` together, a NaN on one counts on all, since only together can they search."""
+    """Whether a result has a NaN: on any rank, if ranks ran `graph` together, since all must search."""
     if world.current is None or not needs_other_processes(graph):
         return any_nan(results)
     from zyxf.runtime.mpi.on_host import on_any_rank

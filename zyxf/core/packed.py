@@ -48,7 +48,7 @@ class PackedArray(ConcreteArray):
 
     @property
     def nbytes(self) -> Any:
-        """As it is stored."""
+        """The bytes that it takes when packed, not as float32."""
         return self._format.stored_type(self.shape).nbytes
 
     def _words(self) -> np.ndarray:
@@ -97,7 +97,7 @@ def _unpickle(name: str, shape: tuple[int, ...], words: np.ndarray) -> PackedArr
 
 
 def formats_of(operands: Sequence[Any]) -> Formats | None:
-    """None if no operand is packed."""
+    """The quantisation format of each operand, or None if no operand is quantised."""
     formats = tuple(map(_packing_of, operands))
     return formats if any(formats) else None
 

@@ -1,4 +1,4 @@
-"""Remembers the NumPy calls that an un-jitted function comes to on small arrays, and makes just those.
+"""Speeds up un-jitted functions on small arrays, by tracing them and then making only their NumPy calls.
 
 Promoting, checking and inferring cost ten times what NumPy does, and depend only on the arguments' types.
 """
@@ -66,7 +66,7 @@ _known: dict[tuple, int | _Shortcut | None] = {}
 
 
 def with_shortcuts(function: Function) -> Function:
-    """For a function that returns one array, and treats a concrete array as it treats a traced one."""
+    """Add shortcuts to a function that returns one array, and treats concrete and traced arrays alike."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Finds the user's line that zyxf is working for."""
+"""Finds the line of the user's code that a node or an error belongs to."""
 
 import contextlib
 import os

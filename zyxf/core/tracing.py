@@ -87,7 +87,7 @@ class NamedAxis(NamedTuple):
 
 
 def named_axes() -> list[NamedAxis]:
-    """Those that the live traces bind, outermost first."""
+    """The named axes that the live traces bind, outermost first."""
     return [trace.axis for trace in state.stack if trace.axis is not None]
 
 
@@ -101,7 +101,7 @@ class Trace:
     axis: NamedAxis | None = None
     # Whether it has inlined a function that was jitted with `autotune=True`.
     wants_tuning = False
-    # How many across processes it has recorded, with the traces within it, if it is the outermost.
+    # In the outermost trace: how many collectives across processes it and those within it have recorded.
     collectives = 0
 
     def __init__(self, name: str) -> None:

@@ -14,7 +14,7 @@ class NotConcrete(Exception):
 
 
 class Varies(NotConcrete):
-    """One trace stands for many values. What to do depends on the use, so the message says only why."""
+    """The contents differ by call or by batch element. The message says why, and the use adds a remedy."""
 
     def __init__(self, reason: str, to_make_static: str = "") -> None:
         super().__init__(reason)

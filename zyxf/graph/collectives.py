@@ -2,7 +2,7 @@
 
 The second operand is each member's position along the axis. It ties the node to the vmap that bound the
 name, through any nesting of jits, loops and branches, and that vmap replaces the node before anything runs.
-No vmap maps the position of a `ProcessAxis`, so those nodes stay, and the processes exchange their arrays.
+No vmap maps the position of a `ProcessAxis`, so those nodes stay, and run across the processes.
 """
 
 from collections.abc import Callable, Hashable
@@ -66,8 +66,9 @@ def collective_params(node: Node) -> CollectiveParams:
 
 class Collective(Primitive[C]):
     is_collective = True
-    # Set by the runtime. It takes the kind, a description, this process's array, and the place.
-    exchange: ClassVar[Callable[[Kind, str, np.ndarray, tuple[int, ...]], np.ndarray]]
+    # Runs one across processes, given its kind, a description, this process's array and its place. The
+    # runtime sets it.
+    communicate: ClassVar[Callable[[Kind, str, np.ndarray, tuple[int, ...]], np.ndarray]]
 
     def evaluate(
         self, x: np.ndarray, position: np.ndarray, *, axis_name: Hashable, **params: Any
@@ -79,8 +80,8 @@ class Collective(Primitive[C]):
         kind, described = self.kind(**params), describe(self.label(**params), x.dtype.name, x.shape)
         if kind != "gather":
             wide = x if dtypes.is_complex(x.dtype) else x.astype(summed_as(x.dtype), copy=False)
-            return Collective.exchange(kind, described, wide, axis_name.place).astype(x.dtype, copy=False)
-        stack = Collective.exchange(kind, described, x, axis_name.place)
+            return Collective.communicate(kind, described, wide, axis_name.place).astype(x.dtype, copy=False)
+        stack = Collective.communicate(kind, described, x, axis_name.place)
         return array_ops.REDUCE.evaluate(stack, op=params["op"], axes=(0,)) if self is ALL_REDUCE else stack
 
     def kind(self, **params: Any) -> Kind:

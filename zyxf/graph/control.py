@@ -73,8 +73,8 @@ class WhileParams(LoopParams):
 class While(Primitive[WhileParams]):
     """`condition` and `body` both take the constants and the carries. `names` are the carries' in messages.
 
-    A condition that is not a scalar has one element for each lane, along the leading axes of every carry.
-    A lane whose condition fails keeps its carry, and the loop ends when all have failed.
+    Under vmap the condition may have a value for each batch element, along the leading axes of every carry.
+    An element whose condition fails keeps its carry, and the loop ends when all have failed.
     """
 
     several_results = has_subgraphs = is_step = True
@@ -86,8 +86,12 @@ class While(Primitive[WhileParams]):
         require_inputs(self, body, operands)
         (test,), initial, final = condition.output_types, operands[constants:], body.output_types
         self.require(all(map(ArrayType.matches, initial, final)), f"The carry becomes {final}", *initial)
-        by_lane = test.dtype == dtypes.BOOL and all(x.shape[: test.ndim] == test.shape for x in initial)
-        self.require(by_lane, f"The condition, {test}, must be bool and lead every carry's shape", *initial)
+        is_per_element = test.dtype == dtypes.BOOL and all(
+            x.shape[: test.ndim] == test.shape for x in initial
+        )
+        self.require(
+            is_per_element, f"The condition, {test}, must be bool and lead every carry's shape", *initial
+        )
         return final
 
     def evaluate(

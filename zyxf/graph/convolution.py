@@ -114,7 +114,7 @@ def decompose(
 
 
 def patches(graph: GraphBuilder, x: Value, shape: Shape, taps: Shape, geometry: WindowGeometry) -> Value:
-    """[groups, batch, *shape, *taps, in]"""
+    """The im2col view of `x`, of shape [groups, batch, *shape, *taps, in]."""
     groups, batch, *_, inputs = x.type.shape
     reach = tuple(
         span(count, stride) + span(size, dilation) - 1

@@ -173,7 +173,7 @@ class SymbolicDim:
 
     @functools.cached_property
     def _text(self) -> str:
-        """Kept, since every sum sorts its terms by their text."""
+        """The dimension as text. It is cached, since every sum sorts its terms by it."""
         return spell(self, str)
 
 
@@ -420,7 +420,7 @@ def estimate(dim: Dim) -> int:
 
 
 def fixed(dim: Dim) -> int:
-    """`dim`, where a result depends on its value. The caller has ruled out a symbolic one."""
+    """`dim` as an int, for code that needs its value. The caller has ruled out a symbolic one."""
     if not isinstance(dim, int):
         raise AssertionError(f"The size {dim} is known only at run time, but was taken for a fixed one.")
     return dim

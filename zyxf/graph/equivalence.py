@@ -21,7 +21,7 @@ class EitherParams(TypedDict):
 
 
 class Either(Primitive[EitherParams]):
-    """Its operands are its results as each of the `alternatives` gives them. The first is the meaning."""
+    """An e-class. Its operands are its results by each of the `alternatives`. It evaluates to the first."""
 
     # An estimate of a graph that still has one takes it as a step that costs nothing.
     several_results = is_step = True
@@ -32,7 +32,9 @@ class Either(Primitive[EitherParams]):
             len(other) == len(first) and all(map(ArrayType.matches, other, first)) for other in others
         )
         self.require(
-            alike and len(others) == len(alternatives) - 1, "The ways must have equal types", *operands
+            alike and len(others) == len(alternatives) - 1,
+            "The alternatives must have equal types",
+            *operands,
         )
         return first
 

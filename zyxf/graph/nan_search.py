@@ -56,7 +56,7 @@ class _Search:
         self.makers: list[Node | Value] = []
 
     def blamed(self, contents: np.ndarray, maker: Node | Value, inherited: Any = _NOBODY) -> _Tracked:
-        """Each NaN is `maker`'s, unless it has `inherited` another's blame."""
+        """Track `contents`, blaming `maker` for each NaN that has not `inherited` an earlier maker."""
         if not has_nan(contents):
             return _Tracked(contents, None)
         self.makers.append(maker)
@@ -125,11 +125,13 @@ class _Search:
         fixed, carry = sections(operands, WHILE.params(node)["constants"])
         while (going := self.run(WHILE.params(node)["condition"], fixed + carry)[0].contents).any():
             stepped = self.run(WHILE.params(node)["body"], fixed + carry)
-            carry = [_by_lane(going, new, old) for new, old in zip(stepped, carry)] if going.ndim else stepped
+            carry = (
+                [_per_element(going, new, old) for new, old in zip(stepped, carry)] if going.ndim else stepped
+            )
         return carry
 
 
-def _by_lane(going: np.ndarray, new: _Tracked, old: _Tracked) -> _Tracked:
+def _per_element(going: np.ndarray, new: _Tracked, old: _Tracked) -> _Tracked:
     pairs = (new.contents, old.contents), (new.blames(), old.blames())
     return _Tracked(*(np.where(going.T, x.T, y.T).T for x, y in pairs))
 

@@ -59,7 +59,7 @@ class Primitive(Generic[P]):
         return tuple(inferred) if self.several_results else (inferred,)
 
     def label(self, **params: Any) -> str:
-        """What users call it."""
+        """The name that messages use, which is the one that users know."""
         return self.name
 
     def is_shareable(self, params: Params) -> bool:
@@ -161,7 +161,7 @@ def producers_of(nodes: Iterable[Node]) -> dict[Value, Node]:
 
 
 class KnowsProducers:
-    """A base for what keeps the node that made each value."""
+    """A base for passes that look up the node that made a value."""
 
     producers: dict[Value, Node]
 

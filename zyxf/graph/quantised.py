@@ -84,7 +84,7 @@ FORMATS = {
 
 
 def items_of(packed: np.ndarray, bits: int, run: int) -> np.ndarray:
-    """A byte for each item."""
+    """Unpack items of a few bits, into a byte each."""
     runs = packed.reshape(-1, run)
     return np.stack([runs >> shift & 2**bits - 1 for shift in range(0, 8, bits)], 1).reshape(-1)
 

@@ -1,4 +1,4 @@
-"""What a graph says about its named sizes: at which it holds, and which to plan for."""
+"""The conditions that a graph puts on its named sizes, and the typical sizes to plan it for."""
 
 import bisect
 from collections.abc import Iterable, Iterator, Mapping

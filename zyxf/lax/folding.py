@@ -12,7 +12,7 @@ from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import ArrayType, other_axes
 from zyxf.lax.axes import normalize_axes
 from zyxf.lax.operands import as_operand, require_one_shape, require_unset
-from zyxf.transforms.interpreters.batching import Lanes, vmap_flat
+from zyxf.transforms.interpreters.batching import MaybeBatched, vmap_flat
 
 _REDUCIBLE = (scalar.ADD, scalar.MUL, scalar.MAX, scalar.MIN, scalar.AND, scalar.OR, scalar.XOR)
 
@@ -52,7 +52,7 @@ class Fold:
     def combine(self, left: Sequence[Array], right: Sequence[Array]) -> list[Array]:
         """The computation on each element of arrays of one shape."""
         shape, size = left[0].shape, left[0].size
-        batched = [Lanes(ops.reshape(x, (size,)), True) for x in (*left, *right)]
+        batched = [MaybeBatched(ops.reshape(x, (size,)), True) for x in (*left, *right)]
         combined = vmap_flat(self._combine_scalars, batched, size, self.name)
         return [ops.reshape(total.stacked(size), shape) for total in combined]
 

@@ -13,7 +13,7 @@ from zyxf.graph.nodes import Graph
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.arguments import checked_arrays, flatten_arrays, require_callable
 from zyxf.transforms.autodiff.linear_maps import linear_transpose
-from zyxf.transforms.interpreters.batching import Lanes, vmap_flat
+from zyxf.transforms.interpreters.batching import MaybeBatched, vmap_flat
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents, jvp_flat, or_zeros
 from zyxf.transforms.rules.routines import Routine
 
@@ -65,13 +65,13 @@ class _Solve(Routine):
         transposed = self.transposed and (change(self.transposed[0]), change(self.transposed[1]))
         return replace(self, product=change(self.product), solve=change(self.solve), transposed=transposed)
 
-    def batch(self, operands: Sequence[Lanes], size: Dim) -> Sequence[Array]:
+    def batch(self, operands: Sequence[MaybeBatched], size: Dim) -> Sequence[Array]:
         constants, vector = operands[: -self.leaves], operands[-self.leaves :]
         batched = [*(x.batched for x in constants), *[True] * self.leaves]
 
         def mapped(function: Map) -> Map:
             def over_batch(*arrays: Array) -> list[Array]:
-                results = vmap_flat(function, list(map(Lanes, arrays, batched)), size, "vmap")
+                results = vmap_flat(function, list(map(MaybeBatched, arrays, batched)), size, "vmap")
                 return [x.stacked(size) for x in results]
 
             return over_batch

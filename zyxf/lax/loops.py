@@ -20,7 +20,7 @@ from zyxf.lax.axes import normalize_axis
 from zyxf.lax.operands import as_dim
 from zyxf.settings import config
 from zyxf.transforms.arguments import flatten_arrays, name_of, require_callable
-from zyxf.transforms.interpreters.batching import lane_type, vmap
+from zyxf.transforms.interpreters.batching import element_type, vmap
 from zyxf.transforms.interpreters.partial_eval import merge
 from zyxf.transforms.rules.bodies import apply_scan, apply_while, arguments_of, rewired
 
@@ -137,7 +137,7 @@ def _scan_in_blocks(
         ops.reshape(ops.slice_axis(x, 0, first, blocks * block), (blocks, block, *x.shape[1:]))
         for x in sequences
     ]
-    types = [array.aval for array in carry] + [lane_type(x.aval) for x in folded]
+    types = [array.aval for array in carry] + [element_type(x.aval) for x in folded]
     final, stacks = apply_scan(trace_body(several_steps, types, "scan"), [], carry, folded, blocks, reverse)
     stacks = [ops.reshape(stack, (blocks * block, *stack.shape[2:])) for stack in stacks]
     if leftover:
@@ -181,7 +181,7 @@ def _scan(
     if config.read("disable_jit") and length != 0:
         final, stacks = _written_out(step, carry.arrays, sequences, length, reverse)
         return carry.structure.unflatten(final), row_structures[-1].unflatten(stacks)
-    body = carry.trace(step, [lane_type(x.aval) for x in sequences])
+    body = carry.trace(step, [element_type(x.aval) for x in sequences])
     block = 1 if unroll is False else length if unroll is True or unroll == 0 else unroll
     if isinstance(block, SymbolicDim):
         raise ConcretizationTypeError(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from zyxf import lax
-from zyxf.core import borrowing, ops
+from zyxf.core import dlpack_import, ops
 from zyxf.core.array import Array, from_numpy, is_array_like
 from zyxf.core.placement import place
 from zyxf.core.shortcuts import with_shortcuts
@@ -105,8 +105,8 @@ def array(
         raise NotImplementedError(
             f"[array] The compiler chooses layouts, so order={order!r} is not supported."
         )
-    if not isinstance(object, _FAMILIAR) and borrowing.is_on_cuda(object):
-        object, copy = borrowing.from_cuda(object, copy), None
+    if not isinstance(object, _FAMILIAR) and dlpack_import.is_on_cuda(object):
+        object, copy = dlpack_import.from_cuda(object, copy), None
     result = _from_object(object, None if dtype is None else dtype_or(dtype, default_float()))
     if ndmin > result.ndim:
         result = ops.reshape(result, (1,) * (ndmin - result.ndim) + result.shape)
@@ -142,7 +142,7 @@ def asarray(
         True
     """
     require_unset("asarray", out_sharding=out_sharding)
-    if copy is False and not (isinstance(a, Array) or borrowing.is_on_cuda(a)):
+    if copy is False and not (isinstance(a, Array) or dlpack_import.is_on_cuda(a)):
         raise ValueError(f"[asarray] Converting a {type(a).__name__} needs a copy. Leave out copy=False.")
     return array(a, dtype, copy=copy, order=order, device=device)
 
@@ -152,7 +152,7 @@ def from_dlpack(x: Any, /, *, device: Device | None = None, copy: bool | None = 
 
     That memory must not be written to while the result is in use. `copy=True` asks for a copy instead.
     """
-    return borrowing.from_dlpack(x, device, copy)
+    return dlpack_import.from_dlpack(x, device, copy)
 
 
 def copy(a: Any, order: str | None = None) -> Array:

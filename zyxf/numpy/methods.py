@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from zyxf.core import lending, ops
+from zyxf.core import dlpack_export, ops
 from zyxf.core.array import Array, ConcreteArray, is_array_like
 from zyxf.core.tracing import to_array
 from zyxf.graph.dims import SymbolicDim, product
@@ -210,9 +210,9 @@ _SIZE_OPERATORS = [
     *(f"__{name}__" for name in ("lt", "le", "gt", "ge")),
 ]
 _CONCRETE_MEMBERS: dict[str, Any] = {
-    "__cuda_array_interface__": property(lending.cuda_array_interface),
-    "__dlpack__": lending.export_dlpack,
-    "__dlpack_device__": lending.dlpack_device,
+    "__cuda_array_interface__": property(dlpack_export.cuda_array_interface),
+    "__dlpack__": dlpack_export.export_dlpack,
+    "__dlpack_device__": dlpack_export.dlpack_device,
 }
 
 

@@ -95,7 +95,7 @@ class _Matcher(KnowsProducers):
         return match if alike and not is_empty and _keeps_batches(match, weighted_sum) else None
 
     def _softmax_operand(self, weights: Value) -> Value | None:
-        """The `x` for which `weights` is `exp(x - max(x)) / sum(exp(x - max(x)))` along rows, if there is one."""
+        """The `x` of which `weights` is the softmax along rows, with the maximum subtracted, or None."""
         quotient = self.made_by(weights, scalar.DIV)
         power = quotient and self.made_by(quotient.operands[0], scalar.EXP)
         shifted = power and self.made_by(power.operands[0], scalar.SUB)

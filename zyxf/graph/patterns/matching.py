@@ -1,4 +1,4 @@
-"""Replaces each place that computes a pattern with one node, which holds both ways to compute it."""
+"""Replaces each place that computes a pattern with one node, which holds both alternatives."""
 
 import dataclasses
 import functools
@@ -22,9 +22,9 @@ class MatchParams(CallParams):
     derived: bool
 
 
-# Its `body` is the program's own steps, and `alternative` is what `pattern` offers for them. Being a call, it
-# runs only its body until compilation makes it an `either`. If it is `derived` it is part of a derivative,
-# and only its body may be differentiated again.
+# A match's `body` is the program's own steps, and `alternative` is what `pattern` offers for them. Being a
+# call, it runs only its body until compilation makes it an `either`. If it is `derived` it is part of a
+# derivative, and only its body may be differentiated again.
 MATCH: Call[MatchParams] = Call("match")
 # From a match's `residuals`, and tangents, to its results' tangents. `backward` makes its transpose a match.
 MATCH_TANGENT: Call[TransposableParams] = Call("match_tangent")
@@ -149,7 +149,7 @@ class _Finder:
 
 
 def _likeliest_first(choices: list[list[Value]], examples: Sequence[ArrayType]) -> list[tuple[Value, ...]]:
-    """Inputs with their examples' ranks and dtypes come first, and then those taken before any view."""
+    """Candidate inputs: first those with the examples' ranks and dtypes, then those before any view."""
 
     def unlikeness(value: Value, example: ArrayType) -> int:
         return (value.type.ndim != example.ndim) + (value.type.dtype != example.dtype)

@@ -49,6 +49,6 @@ class Numbering(Simplifier):
 
 
 def _rules(node: Node) -> tuple[object, ...]:
-    """What tells the custom rules in a node from all others."""
+    """The identities of the custom rules within a node."""
     calls = (inner for inner in all_nodes(Graph((), (node,), ())) if inner.primitive is CUSTOM_JVP)
     return tuple(params.get("function") or params["rule"] for params in map(CUSTOM_JVP.params, calls))

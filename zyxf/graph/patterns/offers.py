@@ -24,7 +24,7 @@ def with_offers(graph: Graph) -> Graph:
 
 
 def without_offers(graph: Graph) -> Graph:
-    """What `with_offers` was given."""
+    """The graph that `with_offers` made this one from, or itself."""
     return graph.derived.get(AS_WRITTEN, graph)
 
 
@@ -46,7 +46,7 @@ def _changes(node: Node, patterns: tuple[Pattern, ...]) -> bool:
 
 
 class _Offerer(GraphBuilder):
-    """One builder takes every way, so a forward kernel that the backward way repeats is a single node."""
+    """Inlines all alternatives together, so a forward kernel that a backward pass repeats is shared."""
 
     def __init__(self, patterns: tuple[Pattern, ...]) -> None:
         super().__init__()

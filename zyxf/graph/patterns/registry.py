@@ -13,7 +13,7 @@ Types = tuple[ArrayType, ...]
 
 
 class Pattern(Protocol):
-    """`name` is that of the way that it offers."""
+    """A computation to look for, and an alternative to offer for it, which is called `name`."""
 
     name: str
     skeleton: Skeleton
@@ -22,7 +22,7 @@ class Pattern(Protocol):
         """What must be computed from inputs of these types, if the pattern takes them."""
 
     def alternative(self, types: Types) -> Graph | None:
-        """The other way to compute that, if there is one."""
+        """The graph to offer for inputs of these types, if there is one."""
 
 
 class _Thread(threading.local):

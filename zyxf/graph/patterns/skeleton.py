@@ -15,7 +15,7 @@ COMMUTATIVE = frozenset(
 )
 # These come and go with the shapes and dtypes that a function is traced at.
 _INCIDENTAL = frozenset({prim.BROADCAST, prim.RESHAPE, prim.TRANSPOSE, prim.CAST})
-_MOST_GUISES = 8
+_MOST_VARIANTS = 8
 # The search from one node gives up after this many steps for each node of the pattern.
 _EFFORT = 64
 
@@ -37,10 +37,10 @@ class Wiring:
     def core(self, value: Value) -> Value:
         return self._cores.get(value, value)
 
-    def guises(self, value: Value) -> list[Value]:
-        """`value`, and those between it and its core."""
+    def variants(self, value: Value) -> list[Value]:
+        """`value`, and each value that views and casts made it from, back to its core."""
         chain = [value]
-        while chain[-1] in self._cores and len(chain) < _MOST_GUISES:
+        while chain[-1] in self._cores and len(chain) < _MOST_VARIANTS:
             chain.append(self.producers[chain[-1]].operands[0])
         return chain
 
@@ -55,7 +55,7 @@ class Wiring:
 
 
 class _Branch(NamedTuple):
-    """A search that is under way."""
+    """A partial match, in the backtracking search."""
 
     # Values of the pattern, each with the value of the program that it must be like.
     pending: list[tuple[Value, Value]]
@@ -104,7 +104,7 @@ class Skeleton:
         return path[::-1]
 
     def proposals(self, program: Wiring) -> Iterator[Iterator[list[list[Value]]]]:
-        """For each place where the pattern may be, the ways to lay it there: the choices for each input."""
+        """For each place where the pattern may be, its embeddings there: the candidates for each input."""
         for start in program.made_by.get(self._wiring.producers[self._anchor].primitive, ()):
             yield self._search(program, start)
 
@@ -142,8 +142,8 @@ class Skeleton:
             return []
         ours, theirs = self._wiring.producers.get(wanted), program.producers.get(core)
         if ours is None:
-            guises = program.guises(given)
-            branch.choices[wanted] = [v for v in branch.choices.get(wanted, guises) if v in guises]
+            variants = program.variants(given)
+            branch.choices[wanted] = [v for v in branch.choices.get(wanted, variants) if v in variants]
         elif is_new:
             if theirs is None or _outline(ours, wanted) != _outline(theirs, core):
                 return []

@@ -12,7 +12,7 @@ from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import of_one_dtype
-from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents
 from zyxf.transforms.rules.routines import Routine
 
@@ -30,7 +30,7 @@ class LinearSystem(Routine):
         change = add_tangents(tangents[-1], moved)
         return [Dual(x, None if change is None else self(*primals[:-1], change)[0])]
 
-    def batch(self, operands: Sequence[Lanes], size: Dim) -> Sequence[Array]:
+    def batch(self, operands: Sequence[MaybeBatched], size: Dim) -> Sequence[Array]:
         if any(operand.batched for operand in operands[:-1]):
             return super().batch(operands, size)
         # Batch elements that share a matrix are more columns of one system.

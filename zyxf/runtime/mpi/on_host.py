@@ -68,4 +68,4 @@ def from_rank_zero(make: Callable[[], bytes], purpose: str) -> bytes:
     return contents.tobytes()
 
 
-Collective.exchange = exchange
+Collective.communicate = exchange

@@ -20,7 +20,7 @@ from zyxf.transforms.autodiff.custom import (
     require_pair,
 )
 from zyxf.transforms.autodiff.derivatives import checked_tangents, finished
-from zyxf.transforms.interpreters.batching import Lanes, batch_graph, vmap_flat
+from zyxf.transforms.interpreters.batching import MaybeBatched, batch_graph, vmap_flat
 from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, or_zeros, pair_up
 from zyxf.transforms.interpreters.partial_eval import inline_body
@@ -111,7 +111,7 @@ class custom_jvp(CustomFunction):
         return rule
 
 
-def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     batched = tuple(operand.batched for operand in operands)
     closed, _ = batch_graph(CUSTOM_JVP.params(node)["body"], batched, size, (True,) * len(node.results))
     skipped = len(closed.captures)
@@ -121,19 +121,23 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
         nonzero = presence(tangents)
         nonzero_results: list[bool] = []
 
-        def one_lane(*arrays: Array) -> list[Array]:
+        def one_element(*arrays: Array) -> list[Array]:
             duals = CUSTOM_JVP.params(node)["rule"](
                 arrays[: len(primals)], spread(arrays[len(primals) :], nonzero)
             )
             nonzero_results.extend(dual.tangent is not None for dual in duals)
             return [dual.primal for dual in duals] + present([dual.tangent for dual in duals])
 
-        lanes = list(map(Lanes, [*primals, *present(tangents)], [*batched, *selected(batched, nonzero)]))
-        return pair_up([x.stacked(size) for x in vmap_flat(one_lane, lanes, size, "vmap")], nonzero_results)
+        values = list(
+            map(MaybeBatched, [*primals, *present(tangents)], [*batched, *selected(batched, nonzero)])
+        )
+        return pair_up(
+            [x.stacked(size) for x in vmap_flat(one_element, values, size, "vmap")], nonzero_results
+        )
 
     arrays = [*closed.captures, *(operand.array for operand in operands)]
     return [
-        Lanes(result, True)
+        MaybeBatched(result, True)
         for result in apply(CUSTOM_JVP, arrays, CustomJvpParams(body=closed.graph, rule=rule))
     ]
 

@@ -14,7 +14,7 @@ from zyxf.graph.nodes import Node
 from zyxf.graph.opaque import PURE_CALLBACK, CallbackParams, Shapes
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.effects.host_calls import blanks
-from zyxf.transforms.interpreters.batching import Lanes, stacked_type, vmap_flat
+from zyxf.transforms.interpreters.batching import MaybeBatched, stacked_type, vmap_flat
 from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, or_zeros
 from zyxf.transforms.interpreters.transpose import not_linear
@@ -70,27 +70,32 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     return [*[None] * len(residuals), *CUSTOM_LINEAR.params(node)["backward"](residuals, incoming)]
 
 
-def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
-    """A shared tangent is broadcast first, so that its cotangent is summed over the lanes."""
+def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
+    """A shared tangent is broadcast first, so that its cotangent is summed over the batch."""
     params = CUSTOM_LINEAR.params(node)
-    name, count, lane_backward = params["of"], params["residuals"], params["backward"]
+    name, count, element_backward = params["of"], params["residuals"], params["backward"]
     batched = [residual.batched for residual in operands[:count]]
 
     def backward(residuals: Sequence[Array], cotangents: Sequence[Array]) -> list[Tangent]:
         nonzero: list[bool] = []
 
-        def one_lane(*arrays: Array) -> list[Array]:
-            parts = lane_backward(arrays[:count], arrays[count:])
+        def one_element(*arrays: Array) -> list[Array]:
+            parts = element_backward(arrays[:count], arrays[count:])
             nonzero.extend(presence(parts))
             return present(parts)
 
-        lanes = [*map(Lanes, residuals, batched), *(Lanes(cotangent, True) for cotangent in cotangents)]
-        return spread([part.stacked(size) for part in vmap_flat(one_lane, lanes, size, "vmap")], nonzero)
+        values = [
+            *map(MaybeBatched, residuals, batched),
+            *(MaybeBatched(cotangent, True) for cotangent in cotangents),
+        ]
+        return spread([part.stacked(size) for part in vmap_flat(one_element, values, size, "vmap")], nonzero)
 
     residuals = [residual.array for residual in operands[:count]]
     tangents = [tangent.stacked(size) for tangent in operands[count:]]
     types = [stacked_type(result.type, size) for result in node.results]
-    return [Lanes(result, True) for result in custom_linear(name, backward, residuals, tangents, types)]
+    return [
+        MaybeBatched(result, True) for result in custom_linear(name, backward, residuals, tangents, types)
+    ]
 
 
 define_rules(CUSTOM_LINEAR, jvp=_jvp, transpose=_transpose, batch=_batch)

@@ -10,7 +10,7 @@ from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Node
 from zyxf.graph.opaque import BARRIER
 from zyxf.transforms.arguments import flatten_arrays
-from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent
 from zyxf.transforms.interpreters.partial_eval import LinearTrace, merge
@@ -43,8 +43,8 @@ def _partial_eval(trace: LinearTrace, operands: Sequence[Array], params: Mapping
     return merge(unknown, known, trace.record_whole(BARRIER, selected(operands, unknown), params))
 
 
-def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
-    return list(map(Lanes, barrier([x.array for x in operands]), [x.batched for x in operands]))
+def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
+    return list(map(MaybeBatched, barrier([x.array for x in operands]), [x.batched for x in operands]))
 
 
 define_rules(

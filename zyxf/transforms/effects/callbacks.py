@@ -15,14 +15,14 @@ from zyxf.graph.opaque import EFFECT_CALLBACK, PURE_CALLBACK, Callback, Callback
 from zyxf.graph.types import ArrayType
 from zyxf.settings import config
 from zyxf.transforms.arguments import flatten_arrays, name_of, replacing, require_callable
-from zyxf.transforms.effects.host_calls import HostCall, lane_by_lane
-from zyxf.transforms.interpreters.batching import Lanes, stacked_type
+from zyxf.transforms.effects.host_calls import HostCall, element_by_element
+from zyxf.transforms.interpreters.batching import MaybeBatched, stacked_type
 from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent
 from zyxf.transforms.staging.stages import abstract_type
 
-_LANE_BY_LANE = ("sequential", "sequential_unrolled")
-_VMAP_METHODS = (*_LANE_BY_LANE, "expand_dims", "broadcast_all", "legacy_vectorized")
+_SEQUENTIAL = ("sequential", "sequential_unrolled")
+_VMAP_METHODS = (*_SEQUENTIAL, "expand_dims", "broadcast_all", "legacy_vectorized")
 
 
 def pure_callback(
@@ -172,7 +172,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     )
 
 
-def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     if is_check(node):
         return _batch_check(node, operands[0].array, size)
     params = Callback.params(node)
@@ -184,22 +184,22 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
             f"To be mapped, the pure_callback at {node.source} needs a vmap_method: one of {_VMAP_METHODS}."
         )
     types = tuple(stacked_type(type, size) for type in params["types"])
-    if method in _LANE_BY_LANE:
-        function = lane_by_lane(function, [x.batched for x in operands], params["types"])
+    if method in _SEQUENTIAL:
+        function = element_by_element(function, [x.batched for x in operands], params["types"])
     arrays = [_mapped_operand(operand, method, size) for operand in operands]
     results = apply(node.primitive, arrays, {**node.params, "function": function, "types": types})
-    return [Lanes(result, True) for result in results]
+    return [MaybeBatched(result, True) for result in results]
 
 
-def _batch_check(node: Node, verdicts: Array, size: Dim) -> list[Lanes]:
-    """The host hears only from the first lane that failed its bounds check."""
+def _batch_check(node: Node, outcomes: Array, size: Dim) -> list[MaybeBatched]:
+    """The host hears only from the first batch element that failed its bounds check."""
     if size != 0:
-        first = first_failure(ops.ne(ops.slice_axis(verdicts, 1, 0, 1), 0))
-        apply(node.primitive, [ops.gather(verdicts, [first], (0,))], node.params)
+        first = first_failure(ops.ne(ops.slice_axis(outcomes, 1, 0, 1), 0))
+        apply(node.primitive, [ops.gather(outcomes, [first], (0,))], node.params)
     return []
 
 
-def _mapped_operand(operand: Lanes, method: str, size: Dim) -> Array:
+def _mapped_operand(operand: MaybeBatched, method: str, size: Dim) -> Array:
     if method == "broadcast_all":
         return operand.stacked(size)
     return operand.stacked(1) if method == "expand_dims" else operand.array

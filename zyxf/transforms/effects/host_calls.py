@@ -63,16 +63,18 @@ def blanks(shapes: Shapes, types: Sequence[ArrayType]) -> list[np.ndarray]:
     return [np.zeros(shape, dtypes.storage(type.dtype)) for shape, type in zip(shapes, types, strict=True)]
 
 
-def lane_by_lane(function: HostFunction, batched: Sequence[bool], types: Sequence[ArrayType]) -> HostFunction:
+def element_by_element(
+    function: HostFunction, batched: Sequence[bool], types: Sequence[ArrayType]
+) -> HostFunction:
     """`function`, whose results have these `types`, on each slice of the operands that are `batched`."""
 
     def mapped(*operands: np.ndarray, shapes: Shapes) -> list[np.ndarray]:
         size = len(operands[batched.index(True)])
-        stacks, lane_shapes = blanks(shapes, types), [shape[1:] for shape in shapes]
-        for lane in range(size):
-            slices = (x[lane, ...] if flag else x for x, flag in zip(operands, batched))
-            for stack, result in zip(stacks, function(*slices, shapes=lane_shapes), strict=True):
-                stack[lane] = result
+        stacks, element_shapes = blanks(shapes, types), [shape[1:] for shape in shapes]
+        for element in range(size):
+            slices = (x[element, ...] if flag else x for x, flag in zip(operands, batched))
+            for stack, result in zip(stacks, function(*slices, shapes=element_shapes), strict=True):
+                stack[element] = result
         return stacks
 
     return mapped

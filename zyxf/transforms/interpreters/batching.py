@@ -25,8 +25,8 @@ from zyxf.transforms.interpreters.recording import RecordingTrace
 from zyxf.transforms.interpreters.rule_table import RuleTable
 
 
-class Lanes(NamedTuple):
-    """An array under vmap. If it is `batched` its first axis is the mapped one; if not, all lanes share it.
+class MaybeBatched(NamedTuple):
+    """An array under vmap. If it is `batched` its first axis is the mapped one. If not, all share it.
 
     Keeping that axis first costs nothing once compiled, as a transpose is only an index function.
     """
@@ -38,21 +38,21 @@ class Lanes(NamedTuple):
         return self.array if self.batched else ops.broadcast_to(self.array, (size, *self.array.shape))
 
 
-# A rule takes a node, its operands, at least one of which is batched, and the number of lanes.
-BatchRule = Callable[[Node, list[Lanes], Dim], Sequence[Lanes]]
+# A rule takes a node, its operands, at least one of which is batched, and the batch size.
+BatchRule = Callable[[Node, list[MaybeBatched], Dim], Sequence[MaybeBatched]]
 BATCH_RULES: RuleTable[BatchRule] = RuleTable("batch")
 
 
-def _stepper(size: Dim) -> Callable[[Node, list[Lanes]], Sequence[Lanes]]:
-    def step(node: Node, operands: list[Lanes]) -> Sequence[Lanes]:
+def _stepper(size: Dim) -> Callable[[Node, list[MaybeBatched]], Sequence[MaybeBatched]]:
+    def step(node: Node, operands: list[MaybeBatched]) -> Sequence[MaybeBatched]:
         if any(operand.batched for operand in operands):
             return BATCH_RULES[node.primitive](node, operands, size)
-        return [Lanes(result) for result in reapply(node, [operand.array for operand in operands])]
+        return [MaybeBatched(result) for result in reapply(node, [operand.array for operand in operands])]
 
     return step
 
 
-class BatchTrace(RecordingTrace[Lanes]):
+class BatchTrace(RecordingTrace[MaybeBatched]):
     def lower_value(self, value: Value, loses_derivative: bool) -> Array:
         array, batched = self.meaning(value)
         if batched:
@@ -63,7 +63,7 @@ class BatchTrace(RecordingTrace[Lanes]):
         return array
 
 
-def lane_type(type: ArrayType) -> ArrayType:
+def element_type(type: ArrayType) -> ArrayType:
     return type.with_shape(type.shape[1:])
 
 
@@ -73,17 +73,17 @@ def stacked_type(type: ArrayType, size: Dim) -> ArrayType:
 
 def vmap_flat(
     function: FlatFunction,
-    arguments: Sequence[Lanes],
+    arguments: Sequence[MaybeBatched],
     size: Dim,
     name: str,
     axis_name: Hashable | None = None,
-) -> list[Lanes]:
+) -> list[MaybeBatched]:
     positions = None if axis_name is None else ops.iota((size,), 0)
-    with BatchTrace(name, Lanes, _stepper(size)) as trace:
+    with BatchTrace(name, MaybeBatched, _stepper(size)) as trace:
         if positions is not None:
-            position = trace.argument(lane_type(positions.aval), Lanes(positions, True))
+            position = trace.argument(element_type(positions.aval), MaybeBatched(positions, True))
             trace.axis = NamedAxis(axis_name, size, position)
-        tracers = [trace.argument(lane_type(x.array.aval), x) if x.batched else x.array for x in arguments]
+        tracers = [trace.argument(element_type(x.array.aval), x) if x.batched else x.array for x in arguments]
         return trace.finish(function(*tracers))
 
 
@@ -95,14 +95,14 @@ class BatchedGraph(NamedTuple):
 def batch_graph(
     graph: Graph, batched: tuple[bool, ...], size: Dim, forced: tuple[bool, ...] | None = None
 ) -> BatchedGraph:
-    """`graph` over `size` lanes. Outputs that are `forced` are batched even if the lanes agree."""
+    """`graph` over a batch of `size`. Outputs that are `forced` are batched even if all elements agree."""
 
     def derive() -> BatchedGraph:
         batched_outputs: list[bool] = []
 
         def mapped(*arguments: Array) -> list[Array]:
             results = interpret(
-                graph, dict(zip(graph.inputs, map(Lanes, arguments, batched))), _stepper(size)
+                graph, dict(zip(graph.inputs, map(MaybeBatched, arguments, batched))), _stepper(size)
             )
             batched_outputs.extend(r.batched or f for r, f in zip(results, forced or [False] * len(results)))
             return [r.stacked(size) if flag else r.array for r, flag in zip(results, batched_outputs)]
@@ -124,7 +124,7 @@ def _checked_axis(axis: Any, rank: int, option: str, subject: Callable[[], str])
     return int(axis) % rank
 
 
-def _lane_count(sizes: dict[int, Dim], axis_size: Dim | None, describe: Callable[[int], str]) -> Dim:
+def _batch_size(sizes: dict[int, Dim], axis_size: Dim | None, describe: Callable[[int], str]) -> Dim:
     distinct = {*sizes.values()} | ({axis_size} if axis_size is not None else set())
     if not distinct:
         raise ValueError("vmap needs at least one argument with a mapped axis, or an axis_size.")
@@ -187,7 +187,7 @@ def vmap(
             p: ops.move_axis(x, _checked_axis(axes[p], x.ndim, "in_axes", lambda p=p: describe(p)), 0)  # type: ignore[misc]
             for p, x in arrays.items()
         }
-        size = _lane_count({p: stack.shape[0] for p, stack in stacks.items()}, axis_size, describe)
+        size = _batch_size({p: stack.shape[0] for p, stack in stacks.items()}, axis_size, describe)
         result = None
 
         def flat(*tracers: Array) -> list[Array]:
@@ -197,13 +197,15 @@ def vmap(
                 result = fun(*positional, **keywords)
             return [to_array(leaf) for leaf in pytree.flatten(result)[0] if is_array_like(leaf)]
 
-        outputs = vmap_flat(flat, [Lanes(stack, True) for stack in stacks.values()], size, name, axis_name)
-        return _place_lanes(result, outputs, out_axes, size)
+        outputs = vmap_flat(
+            flat, [MaybeBatched(stack, True) for stack in stacks.values()], size, name, axis_name
+        )
+        return _place_batch_axes(result, outputs, out_axes, size)
 
     return mapped
 
 
-def _place_lanes(result: Any, outputs: Sequence[Lanes], out_axes: Any, size: Dim) -> Any:
+def _place_batch_axes(result: Any, outputs: Sequence[MaybeBatched], out_axes: Any, size: Dim) -> Any:
     """`result` with its arrays replaced by `outputs`, their mapped axes where `out_axes` puts them."""
     leaves, structure = pytree.flatten(result)
     remaining = iter(outputs)
@@ -217,16 +219,16 @@ def _place_lanes(result: Any, outputs: Sequence[Lanes], out_axes: Any, size: Dim
             if axis is not None:
                 raise TypeError(f"vmap cannot stack {describe()}, which is {type(leaf).__name__}.")
             return leaf
-        lanes = next(remaining)
+        output = next(remaining)
         if axis is not None:
-            stack = lanes.stacked(size)
+            stack = output.stacked(size)
             axis = _checked_axis(axis, stack.ndim, "out_axes", lambda: f"{describe()} (shape {stack.shape})")
             return ops.move_axis(stack, 0, axis)
-        if lanes.batched:
+        if output.batched:
             raise ValueError(
                 f"vmap's out_axes is None for {describe()}, but it varies along the mapped axis."
             )
-        return lanes.array if isinstance(leaf, Array) else leaf
+        return output.array if isinstance(leaf, Array) else leaf
 
     axes = pytree.broadcast_prefix(out_axes, result, "vmap's out_axes")
     return structure.unflatten([place(position, axis) for position, axis in enumerate(axes)])

@@ -59,8 +59,8 @@ class JvpTrace(RecordingTrace[Dual]):
     def prepare(self, graph: Graph) -> Graph:
         if self.body is None:
             return graph
-        graph, borrowed = recognise_within(self.body, graph, self.captures)
-        self._meanings.update({tracer._value: Dual(tracer) for tracer in borrowed})
+        graph, outer_tracers = recognise_within(self.body, graph, self.captures)
+        self._meanings.update({tracer._value: Dual(tracer) for tracer in outer_tracers})
         return recognise_attention(graph)
 
     def lower_value(self, value: Value, loses_derivative: bool) -> Array:

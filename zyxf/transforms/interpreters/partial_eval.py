@@ -1,4 +1,4 @@
-"""Partial evaluation, the first half of reverse mode: splits the linear part off a computation."""
+"""Partial evaluation, the first half of reverse mode: separates a computation's linear part from the rest."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -45,7 +45,7 @@ class LinearTrace(Trace):
         return super().record(primitive, operands, params)
 
     def value_of(self, array: Array, depth: int = 0) -> Value:
-        """A residual is taken before any broadcast, where it is smallest."""
+        """Repeats cheap nodes such as broadcasts in the linear part, so that residuals stay small."""
         if isinstance(array, Tracer) and isinstance(array._recorder, BodyTrace) and depth < _REDO_DEPTH:
             node = array._recorder.builder.producers.get(array._value)
             if node is not None and node.primitive in _FREE_TO_REDO:
@@ -61,7 +61,7 @@ class LinearTrace(Trace):
 
 
 def inline_body(trace: LinearTrace, operands: Sequence[Array], params: CallParams) -> list[Array]:
-    """The partial-evaluation rule of a call whose `body` is to be split and transposed as it is written."""
+    """The partial-evaluation rule of a call whose `body` is differentiated as it is written."""
     return replay(params["body"], operands)
 
 
@@ -75,7 +75,7 @@ def linearize_flat(function: FlatFunction, primals: Sequence[Array], name: str) 
     return [dual.primal for dual in duals], linear
 
 
-class Split(NamedTuple):
+class PartialEval(NamedTuple):
     """A graph in two parts: one that needs only the known inputs, and one that needs the others too."""
 
     # From the known inputs to the known outputs, then the residuals that it computes.
@@ -93,10 +93,10 @@ class Split(NamedTuple):
 
 def partial_eval_graph(
     graph: Graph, unknown: tuple[bool, ...], forced: tuple[bool, ...] | None = None
-) -> Split:
-    """Split `graph`. Outputs that are `forced` come from the linear part even if they are known."""
+) -> PartialEval:
+    """Partially evaluate `graph`. Outputs that are `forced` come from the linear part even if known."""
 
-    def derive() -> Split:
+    def derive() -> PartialEval:
         with BodyTrace("linearize") as body:
             with LinearTrace("linearize") as trace:
                 inputs = [(trace if u else body).new_input(t) for t, u in zip(graph.input_types, unknown)]
@@ -109,9 +109,9 @@ def partial_eval_graph(
         residuals = whole.outputs[len(known_outputs) :]
         computed = [value for value in residuals if value not in positions]
         known = Graph(whole.inputs, whole.nodes, (*whole.outputs[: len(known_outputs)], *computed))
-        return Split(Closed(known, captures), linear.graph, flags, tuple(map(positions.get, residuals)))
+        return PartialEval(Closed(known, captures), linear.graph, flags, tuple(map(positions.get, residuals)))
 
-    return memoised(graph, ("split", unknown, forced), derive)
+    return memoised(graph, ("partial eval", unknown, forced), derive)
 
 
 def merge(flags: Sequence[bool], where_unset: Sequence[Any], where_set: Sequence[Any]) -> list[Any]:

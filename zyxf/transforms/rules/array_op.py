@@ -8,7 +8,7 @@ from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node, Primitive
-from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents, or_zeros
 from zyxf.transforms.interpreters.transpose import Sparse
@@ -38,7 +38,7 @@ def define_array_op(
         *primitives,
         jvp=tangent and jvp_rule,
         transpose=transpose and (lambda node, operands, cotangents: transpose(node, *cotangents, *operands)),
-        batch=lambda node, operands, size: [Lanes(batch(node, size, *operands), True)],
+        batch=lambda node, operands, size: [MaybeBatched(batch(node, size, *operands), True)],
     )
 
 
@@ -56,7 +56,7 @@ def bilinear_tangent(node: Node, result: Array, primals: list[Array], tangents: 
     )
 
 
-def batch_with_leading_axis(node: Node, size: Dim, *operands: Lanes) -> Array:
+def batch_with_leading_axis(node: Node, size: Dim, *operands: MaybeBatched) -> Array:
     """The same primitive, told to leave one more axis alone."""
     params = prim.with_leading_axis(node.primitive, node.params, size)
     return apply(node.primitive, [operand.stacked(size) for operand in operands], params)[0]

@@ -41,7 +41,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
 
 
 def _slope(score: Graph) -> Graph:
-    """From a raw product, the extras and the score's cotangent, to the product's cotangent."""
+    """From an element of q @ k.T, the extras and the score's cotangent, to that element's cotangent."""
 
     def slope(raw: Array, *others: Array) -> list[Array]:
         _, (linear, residuals) = linearize_flat(lambda x: replay(score, [x, *others[:-1]]), [raw], "grad")

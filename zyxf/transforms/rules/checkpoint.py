@@ -13,12 +13,12 @@ from zyxf.graph.nodes import Graph, Node, Value, remove_dead_nodes, subgraphs, u
 from zyxf.transforms.autodiff.checkpoint import call_checkpoint, named
 from zyxf.transforms.effects.barrier import barrier
 from zyxf.transforms.effects.callbacks import is_io_callback
-from zyxf.transforms.interpreters.batching import Lanes, batch_graph
+from zyxf.transforms.interpreters.batching import MaybeBatched, batch_graph
 from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, jvp_graph, pair_up
 from zyxf.transforms.interpreters.partial_eval import (
     LinearTrace,
-    Split,
+    PartialEval,
     merge,
     partial_eval_graph,
 )
@@ -36,9 +36,9 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     return pair_up(_call_like(node, closed, primals + present(tangents)), nonzero)
 
 
-def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     closed, batched = batch_graph(CHECKPOINT.params(node)["body"], tuple(x.batched for x in operands), size)
-    return list(map(Lanes, _call_like(node, closed, [x.array for x in operands]), batched))
+    return list(map(MaybeBatched, _call_like(node, closed, [x.array for x in operands]), batched))
 
 
 class _Passes(NamedTuple):
@@ -48,10 +48,10 @@ class _Passes(NamedTuple):
     linear: Graph
 
 
-def _passes(split: Split, policy: Policy) -> _Passes:
-    """Move the work that makes a split's residuals over to its linear part."""
-    known, count = split.known.graph, split.unknown_outputs.count(False)
-    residuals = split.residuals(known.inputs, known.outputs[count:])
+def _passes(parts: PartialEval, policy: Policy) -> _Passes:
+    """Rematerialisation: move the work that makes the residuals from the known part to the linear part."""
+    known, count = parts.known.graph, parts.unknown_outputs.count(False)
+    residuals = parts.residuals(known.inputs, known.outputs[count:])
     saveable = [*known.inputs, *(v for node in known.nodes if policy.saves(node) for v in node.results)]
     repeatable = tuple(node for node in known.nodes if not policy.saves(node))
     again = remove_dead_nodes(Graph((), repeatable, tuple(residuals)))
@@ -61,9 +61,9 @@ def _passes(split: Split, policy: Policy) -> _Passes:
 
     builder = GraphBuilder()
     saved = [Value(value.type) for value in kept]
-    tangents = [Value(type) for type in split.linear.input_types[len(residuals) :]]
+    tangents = [Value(type) for type in parts.linear.input_types[len(residuals) :]]
     recomputed = builder.inline(Graph(kept, again.nodes, again.outputs), saved)
-    linear = builder.finish(saved + tangents, builder.inline(split.linear, recomputed + tangents))
+    linear = builder.finish(saved + tangents, builder.inline(parts.linear, recomputed + tangents))
     return _Passes(remove_dead_nodes(Graph(known.inputs, known.nodes, known.outputs[:count] + kept)), linear)
 
 
@@ -81,13 +81,13 @@ def _refuse_io(graph: Graph) -> None:
 
 def _partial_eval(trace: LinearTrace, operands: Sequence[Array], params: CheckpointParams) -> list[Array]:
     unknown = tuple(map(trace.owns, operands))
-    split = partial_eval_graph(params["body"], unknown)
-    forward, linear = _passes(split, params["policy"])
-    results = replay(forward, [*split.known.captures, *(x for x in operands if not trace.owns(x))])
-    count = split.unknown_outputs.count(False)
+    parts = partial_eval_graph(params["body"], unknown)
+    forward, linear = _passes(parts, params["policy"])
+    results = replay(forward, [*parts.known.captures, *(x for x in operands if not trace.owns(x))])
+    count = parts.unknown_outputs.count(False)
     linear_operands = results[count:] + selected(operands, unknown)
     changes = trace.record_whole(CHECKPOINT, linear_operands, {**params, "body": linear})
-    return merge(split.unknown_outputs, results[:count], changes)
+    return merge(parts.unknown_outputs, results[:count], changes)
 
 
 def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
@@ -95,7 +95,7 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     closed, nonzero = transpose_graph(CHECKPOINT.params(node)["body"], linear, presence(cotangents))
     arguments = present(operands) + present(cotangents)
     if CHECKPOINT.params(node)["prevent_cse"]:
-        # The kept values come out as strangers to the forward pass, and not before the cotangents exist.
+        # It keeps the second run from being merged with the first, or from starting too early.
         arguments = barrier(arguments)
     return spread(_call_like(node, closed, arguments), nonzero)
 
@@ -112,5 +112,5 @@ define_rules(
     # The name stays with the primal.
     jvp=lambda node, primals, tangents: [Dual(_named_like(node, primals[0]), tangents[0])],
     partial_eval=lambda trace, operands, params: list(operands),
-    batch=lambda node, operands, size: [Lanes(_named_like(node, operands[0].array), True)],
+    batch=lambda node, operands, size: [MaybeBatched(_named_like(node, operands[0].array), True)],
 )

@@ -10,7 +10,7 @@ from zyxf.graph.collectives import ALL_GATHER, ALL_REDUCE, SUM_SCATTER
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node, Primitive
 from zyxf.graph.scalar_ops import ADD
-from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent
 from zyxf.transforms.interpreters.transpose import not_linear
@@ -37,28 +37,28 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Any]) -> list[T
     return [*apply(_TRANSPOSES[node.primitive], [cotangents[0], operands[1]], node.params), None]
 
 
-def _batch_reduce(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+def _batch_reduce(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     x, position = operands
     # Only the vmap that names the axis maps the position.
     if position.batched:
         total = ops.reduce(ALL_REDUCE.params(node)["op"], x.stacked(size), (0,))
-        return [Lanes(ops.cast(total, x.array.dtype, x.array.weak_type))]
-    return [Lanes(reapply(node, [x.array, position.array])[0], True)]
+        return [MaybeBatched(ops.cast(total, x.array.dtype, x.array.weak_type))]
+    return [MaybeBatched(reapply(node, [x.array, position.array])[0], True)]
 
 
-def _batch_gather(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+def _batch_gather(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     x, position = operands
     if position.batched:
-        return [Lanes(x.stacked(size))]
-    return [Lanes(ops.move_axis(reapply(node, [x.array, position.array])[0], 1, 0), True)]
+        return [MaybeBatched(x.stacked(size))]
+    return [MaybeBatched(ops.move_axis(reapply(node, [x.array, position.array])[0], 1, 0), True)]
 
 
-def _batch_scatter(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+def _batch_scatter(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     x, position = operands
     if position.batched:
         total = ops.reduce(ADD, x.stacked(size), (0,))
-        return [Lanes(ops.cast(total, x.array.dtype, x.array.weak_type), True)]
-    return [Lanes(reapply(node, [ops.move_axis(x.array, 0, 1), position.array])[0], True)]
+        return [MaybeBatched(ops.cast(total, x.array.dtype, x.array.weak_type), True)]
+    return [MaybeBatched(reapply(node, [ops.move_axis(x.array, 0, 1), position.array])[0], True)]
 
 
 define_rules(ALL_REDUCE, jvp=_jvp, transpose=_transpose, batch=_batch_reduce)

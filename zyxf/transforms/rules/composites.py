@@ -5,7 +5,7 @@ from zyxf.core.tracing import replay
 from zyxf.graph.calls import body_of
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
-from zyxf.transforms.interpreters.batching import Lanes, batch_graph
+from zyxf.transforms.interpreters.batching import MaybeBatched, batch_graph
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, jvp_nodes
 
 
@@ -13,6 +13,6 @@ def jvp_of_body(node: Node, primals: list[Array], tangents: list[Tangent]) -> li
     return jvp_nodes(body_of(node), list(map(Dual, primals, tangents)))
 
 
-def batch_of_body(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+def batch_of_body(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     (graph, captures), batched = batch_graph(body_of(node), tuple(x.batched for x in operands), size)
-    return list(map(Lanes, replay(graph, [*captures, *(x.array for x in operands)]), batched))
+    return list(map(MaybeBatched, replay(graph, [*captures, *(x.array for x in operands)]), batched))

@@ -12,7 +12,7 @@ from zyxf.graph.control import COND, CondParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node
-from zyxf.transforms.interpreters.batching import Lanes, batch_graph
+from zyxf.transforms.interpreters.batching import MaybeBatched, batch_graph
 from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, jvp_graph, pair_up
 from zyxf.transforms.interpreters.partial_eval import (
@@ -22,7 +22,7 @@ from zyxf.transforms.interpreters.partial_eval import (
 )
 from zyxf.transforms.interpreters.transpose import transpose_graph
 from zyxf.transforms.rules.bodies import apply_cond, arguments_of, either, share_captures
-from zyxf.transforms.rules.idle_lanes import guarded, may_check
+from zyxf.transforms.rules.inactive_elements import guarded, may_check
 
 
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
@@ -39,25 +39,25 @@ def _partial_eval(trace: LinearTrace, operands: Sequence[Array], params: CondPar
         return trace.record_whole(COND, operands, params)
     unknown = tuple(map(trace.owns, arguments))
     in_any = either(*(partial_eval_graph(branch, unknown).unknown_outputs for branch in params["branches"]))
-    splits = [partial_eval_graph(branch, unknown, in_any) for branch in params["branches"]]
+    branch_parts = [partial_eval_graph(branch, unknown, in_any) for branch in params["branches"]]
     known, count = [x for x in arguments if not trace.owns(x)], in_any.count(False)
-    residual_types = [split.known.graph.output_types[count:] for split in splits]
+    residual_types = [parts.known.graph.output_types[count:] for parts in branch_parts]
 
     def known_branch(chosen: int, *inputs: Array) -> list[Array]:
-        graph, captures = splits[chosen].known
+        graph, captures = branch_parts[chosen].known
         results, own = sections(replay(graph, [*captures, *inputs]), count)
         for number, types in enumerate(residual_types):
             results += own if number == chosen else map(ops.zeros, types)
         return results
 
-    types = [value.type for value in arguments_of(splits[0].known)]
+    types = [value.type for value in arguments_of(branch_parts[0].known)]
     branches = [
-        trace_body(functools.partial(known_branch, n), types, "linearize") for n in range(len(splits))
+        trace_body(functools.partial(known_branch, n), types, "linearize") for n in range(len(branch_parts))
     ]
     results, *computed = sections(apply_cond(index, branches, known), count, *map(len, residual_types))
     linear = [
-        _closed_over(split.linear, split.residuals([*split.known.captures, *known], own))
-        for split, own in zip(splits, computed)
+        _closed_over(parts.linear, parts.residuals([*parts.known.captures, *known], own))
+        for parts, own in zip(branch_parts, computed)
     ]
     graphs, residuals = share_captures(linear)
     linear_operands = [index, *residuals, *selected(arguments, unknown)]
@@ -81,11 +81,11 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     return [None, *spread(apply_cond(index, branches, present(arguments) + present(cotangents)), linear)]
 
 
-def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     index, *arguments = operands
     if index.batched:
         return [
-            Lanes(result, True)
+            MaybeBatched(result, True)
             for result in _all_branches(COND.params(node)["branches"], index.array, arguments, size)
         ]
     batched = tuple(argument.batched for argument in arguments)
@@ -93,13 +93,13 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
         *(batch_graph(branch, batched, size).batched_outputs for branch in COND.params(node)["branches"])
     )
     branches = [batch_graph(branch, batched, size, in_any).closed for branch in COND.params(node)["branches"]]
-    return list(map(Lanes, apply_cond(index.array, branches, [x.array for x in arguments]), in_any))
+    return list(map(MaybeBatched, apply_cond(index.array, branches, [x.array for x in arguments]), in_any))
 
 
 def _all_branches(
-    branches: Sequence[Graph], index: Array, arguments: Sequence[Lanes], size: Dim
+    branches: Sequence[Graph], index: Array, arguments: Sequence[MaybeBatched], size: Dim
 ) -> list[Array]:
-    """Run every branch on every lane, and keep each lane's own."""
+    """Run every branch on the whole batch, and keep for each element the results of its own."""
 
     def where(chosen: Array, x: Array, y: Array) -> Array:
         return ops.select(ops.broadcast(chosen, x.shape, (0,)), x, y)
@@ -109,7 +109,7 @@ def _all_branches(
         chosen = ops.eq(index, number)
         batched = tuple(x.batched or dtypes.is_inexact(x.array.dtype) for x in arguments)
         inputs = [x.stacked(size) if flag else x.array for x, flag in zip(arguments, batched)]
-        # A branch may have no finite derivative in lanes that do not take it, so none may flow from them.
+        # A branch may have no finite derivative for elements that do not take it, so none may flow from them.
         inputs = [where(chosen, x, ops.stop_gradient(x)) if dtypes.is_inexact(x.dtype) else x for x in inputs]
         if may_check(branch):
             branch, batched, inputs = guarded(branch), (True, *batched), [chosen, *inputs]

@@ -8,7 +8,7 @@ from zyxf.core.tracing import reapply
 from zyxf.graph.convolution import CONVOLUTION, geometry_of
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
-from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.jvp import Tangent
 from zyxf.transforms.interpreters.transpose import not_linear
 from zyxf.transforms.rules.array_op import bilinear_tangent, define_array_op
@@ -39,18 +39,18 @@ def _transpose(node: Node, ct: Array, x: Any, kernel: Any) -> list[Tangent]:
     return [None, ops.move_axis(summed, 1, last - 1)]
 
 
-def _merge_lanes(stack: Array, axis: int) -> Array:
-    """The lanes laid end to end along what is `axis` within each."""
+def _merge_batch(stack: Array, axis: int) -> Array:
+    """Concatenate the batch elements along their own `axis`."""
     size, *shape = stack.shape
     return ops.reshape(ops.move_axis(stack, 0, axis), (*shape[:axis], size * shape[axis], *shape[axis + 1 :]))
 
 
-def _batch(node: Node, size: Dim, x: Lanes, kernel: Lanes) -> Array:
-    """The lanes become more groups, more examples or more output channels of one convolution."""
+def _batch(node: Node, size: Dim, x: MaybeBatched, kernel: MaybeBatched) -> Array:
+    """The batch becomes more groups, more examples or more output channels of one convolution."""
     shape = node.result.type.shape
     axis = 0 if x.batched and kernel.batched else 1 if x.batched else len(shape) - 1
     (merged,) = reapply(
-        node, [_merge_lanes(array, axis) if batched else array for array, batched in (x, kernel)]
+        node, [_merge_batch(array, axis) if batched else array for array, batched in (x, kernel)]
     )
     return ops.move_axis(ops.reshape(merged, (*shape[:axis], size, *shape[axis:])), axis, 0)
 

@@ -15,7 +15,7 @@ from zyxf.graph import scalar_ops as s
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import PRIMITIVES, Node
 from zyxf.graph.scalar_ops import ScalarOp
-from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.jvp import Tangent, add_tangents
 from zyxf.transforms.interpreters.transpose import not_linear
 from zyxf.transforms.rules.array_op import CotangentRule, define_array_op, linear_tangent
@@ -36,7 +36,7 @@ def define_scalar_op(op: ScalarOp, *partials: Partial | None, transpose: Cotange
     define_array_op(op, tangent=tangent, transpose=transpose, batch=_batch)
 
 
-def _batch(node: Node, size: Dim, *operands: Lanes) -> Array:
+def _batch(node: Node, size: Dim, *operands: MaybeBatched) -> Array:
     return reapply(node, [operand.array for operand in operands])[0]
 
 

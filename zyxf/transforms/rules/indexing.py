@@ -11,7 +11,7 @@ from zyxf.graph import array_ops, dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim, product
 from zyxf.graph.nodes import Node
-from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents, jvp_flat, or_zeros
 from zyxf.transforms.interpreters.transpose import Sparse, not_linear
 from zyxf.transforms.rules.array_op import batch_with_leading_axis, define_array_op, linear_tangent
@@ -21,7 +21,7 @@ def _shifted(axes: Sequence[int]) -> tuple[int, ...]:
     return tuple(axis + 1 for axis in axes)
 
 
-def _with_lane_index(indices: Sequence[Lanes], size: Dim) -> list[Array]:
+def _with_batch_index(indices: Sequence[MaybeBatched], size: Dim) -> list[Array]:
     stacks = [index.stacked(size) for index in indices]
     return [ops.iota(stacks[0].shape, 0), *stacks]
 
@@ -32,13 +32,13 @@ def _transpose_gather(node: Node, ct: Array, x: None, *indices: Array) -> list[S
     ]
 
 
-def _batch_gather(node: Node, size: Dim, x: Lanes, *indices: Lanes) -> Array:
+def _batch_gather(node: Node, size: Dim, x: MaybeBatched, *indices: MaybeBatched) -> Array:
     params = array_ops.GATHER.params(node)
     axes, unique = params["axes"], params["unique"]
     if not x.batched:
         return ops.gather(x.array, [index.stacked(size) for index in indices], axes)
     if any(index.batched for index in indices):
-        return ops.gather(x.array, _with_lane_index(indices, size), (0, *_shifted(axes)), unique)
+        return ops.gather(x.array, _with_batch_index(indices, size), (0, *_shifted(axes)), unique)
     picked = ops.gather(x.array, [index.array for index in indices], _shifted(axes), unique)
     return ops.move_axis(picked, indices[0].array.ndim, 0)
 
@@ -129,12 +129,14 @@ def _is_last_update(indices: Sequence[Array], sizes: Sequence[Dim]) -> Array:
     return ops.eq(ops.gather(last, indices, axes), order)
 
 
-def _batch_scatter(node: Node, size: Dim, x: Lanes, updates: Lanes, *indices: Lanes) -> Array:
+def _batch_scatter(
+    node: Node, size: Dim, x: MaybeBatched, updates: MaybeBatched, *indices: MaybeBatched
+) -> Array:
     params = array_ops.SCATTER.params(node)
     op, axes, unique = params["op"], _shifted(params["axes"]), params["unique"]
     base, values = x.stacked(size), updates.stacked(size)
     if any(index.batched for index in indices):
-        return ops.scatter(op, base, values, _with_lane_index(indices, size), (0, *axes), unique)
+        return ops.scatter(op, base, values, _with_batch_index(indices, size), (0, *axes), unique)
     values = ops.move_axis(values, 0, indices[0].array.ndim)
     return ops.scatter(op, base, values, [index.array for index in indices], axes, unique)
 

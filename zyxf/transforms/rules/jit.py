@@ -10,7 +10,7 @@ from zyxf.graph.collectives import Collective
 from zyxf.graph.dims import Dim, named
 from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, all_nodes
-from zyxf.transforms.interpreters.batching import Lanes, batch_graph
+from zyxf.transforms.interpreters.batching import MaybeBatched, batch_graph
 from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, jvp_graph, pair_up
 from zyxf.transforms.interpreters.partial_eval import (
@@ -34,15 +34,15 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
 
 def _partial_eval(trace: LinearTrace, operands: Sequence[Array], params: JitParams) -> list[Array]:
     unknown = tuple(map(trace.owns, operands))
-    split = partial_eval_graph(params["body"], unknown)
+    parts = partial_eval_graph(params["body"], unknown)
     known = [operand for operand in operands if not trace.owns(operand)]
-    results = _call_like(params, split.known, known)
-    count = split.unknown_outputs.count(False)
-    residuals = split.residuals([*split.known.captures, *known], results[count:])
+    results = _call_like(params, parts.known, known)
+    count = parts.unknown_outputs.count(False)
+    residuals = parts.residuals([*parts.known.captures, *known], results[count:])
     linear = trace.record_whole(
-        JIT, residuals + selected(operands, unknown), {**params, "body": split.linear}
+        JIT, residuals + selected(operands, unknown), {**params, "body": parts.linear}
     )
-    return merge(split.unknown_outputs, results[:count], linear)
+    return merge(parts.unknown_outputs, results[:count], linear)
 
 
 def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
@@ -56,18 +56,18 @@ def _has_collective(body: Graph) -> bool:
     return any(isinstance(node.primitive, Collective) for node in all_nodes(body))
 
 
-def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     sizes = JIT.params(node).get("sizes", ())
-    # The number of lanes is one more dynamic size, unless a collective may have been traced with it.
+    # The batch size is one more dynamic size, unless a collective may have been traced with it.
     if sizes and isinstance(size, int) and not _has_collective(JIT.params(node)["body"]):
-        name = f"lanes{len(sizes)}"
+        name = f"mapped{len(sizes)}"
         while name in dict(sizes):
             name += "_"
         sizes, size = (*sizes, (name, size)), named(name, None)
     closed, batched = batch_graph(JIT.params(node)["body"], tuple(x.batched for x in operands), size)
     return list(
         map(
-            Lanes,
+            MaybeBatched,
             call_closed(closed, [x.array for x in operands], sizes, JIT.params(node).get("autotune")),
             batched,
         )

@@ -8,7 +8,7 @@ from zyxf.core.tracing import reapply
 from zyxf.graph import array_ops
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
-from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.jvp import Tangent
 from zyxf.transforms.interpreters.transpose import not_linear
 from zyxf.transforms.rules.array_op import bilinear_tangent, define_array_op
@@ -25,8 +25,8 @@ def _transpose(node: Node, ct: Array, a: Any, b: Any) -> list[Tangent]:
     return [None, ops.matmul(other, ct, dtype, precision)]
 
 
-def _batch(node: Node, size: Dim, a: Lanes, b: Lanes) -> Array:
-    """A shared operand is not repeated: the lanes become more rows, or more columns, of one product."""
+def _batch(node: Node, size: Dim, a: MaybeBatched, b: MaybeBatched) -> Array:
+    """A shared operand is not repeated: the batch becomes more rows, or more columns, of one matmul."""
     if a.batched and b.batched:
         return reapply(node, [a.array, b.array])[0]
     *batch, m, n = node.result.type.shape

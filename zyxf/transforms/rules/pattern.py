@@ -1,7 +1,7 @@
-"""How transforms pass through a match. Reverse mode keeps both ways; all else takes the one as written.
+"""How transforms pass through a match. Reverse mode keeps both alternatives, and others the written one.
 
-The backward way starts again from the match's inputs. Where it is in one graph with the forward way, the
-repeated nodes are shared. Elsewhere, as in a scan, neither way's residuals are stored for the other's sake.
+Each alternative's backward pass starts again from the match's inputs. In one graph with the forward pass, the
+repeated nodes are shared. Elsewhere, as in a scan, no residuals are stored for an alternative that may lose.
 """
 
 import functools
@@ -92,7 +92,7 @@ _HAVE_RULES = frozenset({CUSTOM_JVP, CUSTOM_LINEAR, ROUTINE, BARRIER})
 
 
 def derivatives_of(alternatives: Sequence[Graph], varied: Flags) -> list[Linearised] | None:
-    """Those of all the ways, if each has a reverse derivative."""
+    """The derivative of each alternative, or None unless all have a reverse derivative."""
     if not all(map(_is_reversible, alternatives)):
         return None
     derivatives = [_linearised(alternative, varied) for alternative in alternatives]

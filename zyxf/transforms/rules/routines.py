@@ -14,7 +14,7 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
 from zyxf.graph.types import ArrayType
 from zyxf.settings import config
-from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent
 from zyxf.transforms.interpreters.transpose import not_linear
@@ -36,7 +36,7 @@ class Routine:
         raise NotImplementedError
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Any]) -> Sequence[Dual]:
-        """At least one tangent is not None."""
+        """The results and their tangents. At least one of `tangents` is not None."""
         raise NotImplementedError
 
     def transpose(self, others: Sequence[Array], cotangent: Array) -> Array | None:
@@ -44,17 +44,17 @@ class Routine:
         return None
 
     def cotangents(self, operands: Sequence[Any], cotangents: Sequence[Tangent]) -> list[Tangent] | None:
-        """`transpose` in general: one for each operand. Those that it is linear in are given as None."""
+        """The general form of `transpose`: a cotangent for each operand. The linear operands come as None."""
         if any(other is None for other in operands[:-1]) or cotangents[0] is None:
             return None
         last = self.transpose(operands[:-1], cotangents[0])
         return None if last is None else [*[None] * (len(operands) - 1), last]
 
     def with_maps(self, change: Callable[[Any], Any]) -> "Routine":
-        """For one that runs the user's functions of its operands: the same with `change` of each."""
+        """A copy with `change` applied to each of the user's functions that this routine runs."""
         raise NotImplementedError
 
-    def batch(self, operands: Sequence[Lanes], size: Dim) -> Sequence[Array]:
+    def batch(self, operands: Sequence[MaybeBatched], size: Dim) -> Sequence[Array]:
         return self(*(operand.stacked(size) for operand in operands))
 
 
@@ -89,9 +89,10 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     return [*[None] * skipped, *parts]
 
 
-def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     return [
-        Lanes(x, True) for x in routine_of(node).batch(operands[ROUTINE.params(node)["captures"] :], size)
+        MaybeBatched(x, True)
+        for x in routine_of(node).batch(operands[ROUTINE.params(node)["captures"] :], size)
     ]
 
 

@@ -10,12 +10,12 @@ from zyxf.graph.control import SCAN, ScanParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node, Value, dependents, remove_dead_nodes
-from zyxf.transforms.interpreters.batching import Lanes, batch_graph
+from zyxf.transforms.interpreters.batching import MaybeBatched, batch_graph
 from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents, jvp_graph, or_zeros
 from zyxf.transforms.interpreters.partial_eval import (
     LinearTrace,
-    Split,
+    PartialEval,
     merge,
     partial_eval_graph,
 )
@@ -40,8 +40,8 @@ class _Scan:
     def operands(self, items: Sequence[Any]) -> list[list[Any]]:
         return sections(items, self.constants, self.carries)
 
-    def settle(self, derive: Any, flags: Sequence[bool], outputs_field: str) -> tuple[Any, Flags]:
-        """`derive(body, flags, forced)` once the flagged carries stop growing, and those flags."""
+    def to_fixed_point(self, derive: Any, flags: Sequence[bool], outputs_field: str) -> tuple[Any, Flags]:
+        """The result of `derive(body, flags, forced)` once it flags no more carries, and the flags."""
         constants, carries, sequences = self.operands(flags)
         rows = (False,) * (len(self.body.outputs) - self.carries)
 
@@ -57,7 +57,7 @@ class _Scan:
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
     """One loop carries the primals and the tangents together."""
     scan = _Scan(SCAN.params(node))
-    (closed, nonzero_outputs), nonzero = scan.settle(jvp_graph, presence(tangents), "nonzero_outputs")
+    (closed, nonzero_outputs), nonzero = scan.to_fixed_point(jvp_graph, presence(tangents), "nonzero_outputs")
     counts = [sum(flags) for flags in scan.operands(nonzero)]
 
     def paired(items: Sequence[Any]) -> list[list[Any]]:
@@ -76,15 +76,17 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
 
 def _partial_eval(trace: LinearTrace, operands: Sequence[Array], params: ScanParams) -> list[Array]:
     scan = _Scan(params)
-    split, unknown = scan.settle(partial_eval_graph, [trace.owns(x) for x in operands], "unknown_outputs")
+    parts, unknown = scan.to_fixed_point(
+        partial_eval_graph, [trace.owns(x) for x in operands], "unknown_outputs"
+    )
     by_kind = list(zip(scan.operands(operands), scan.operands(unknown)))
     known = [selected(arrays, [not flag for flag in flags]) for arrays, flags in by_kind]
-    known_results, fixed, varying = _run_known_part(scan, split, *known)
+    known_results, fixed, varying = _run_known_part(scan, parts, *known)
 
     constants, carries, sequences = (selected(arrays, flags) for arrays, flags in by_kind)
-    residuals, *others = sections(split.linear.inputs, len(split.forwarded), len(constants) + len(carries))
+    residuals, *others = sections(parts.linear.inputs, len(parts.forwarded), len(constants) + len(carries))
     inputs = joined([residuals[r] for r in fixed], others[0], [residuals[r] for r in varying], others[1])
-    body = Graph(inputs, split.linear.nodes, split.linear.outputs)
+    body = Graph(inputs, parts.linear.nodes, parts.linear.outputs)
     linear_params: ScanParams = {
         **params,
         "body": body,
@@ -93,18 +95,18 @@ def _partial_eval(trace: LinearTrace, operands: Sequence[Array], params: ScanPar
     }
     linear_operands = [*fixed.values(), *constants, *carries, *varying.values(), *sequences]
     return merge(
-        split.unknown_outputs, known_results, trace.record_whole(SCAN, linear_operands, linear_params)
+        parts.unknown_outputs, known_results, trace.record_whole(SCAN, linear_operands, linear_params)
     )
 
 
 def _run_known_part(
-    scan: _Scan, split: Split, constants: list[Array], carries: list[Array], sequences: list[Array]
+    scan: _Scan, parts: PartialEval, constants: list[Array], carries: list[Array], sequences: list[Array]
 ) -> tuple[list[Array], dict[int, Array], dict[int, Array]]:
-    """Its results; then by number, the residuals that all steps share and those with a row for each step."""
-    graph, constants = split.known.graph, [*split.known.captures, *constants]
+    """Returns the known results, the residuals that all steps share, and the stacked ones, by number."""
+    graph, constants = parts.known.graph, [*parts.known.captures, *constants]
     constant_inputs, carry_inputs, row_inputs = sections(graph.inputs, len(constants), len(carries))
-    outputs, computed = sections(graph.outputs, split.unknown_outputs.count(False))
-    residuals: list[Value] = split.residuals(graph.inputs, computed)
+    outputs, computed = sections(graph.outputs, parts.unknown_outputs.count(False))
+    residuals: list[Value] = parts.residuals(graph.inputs, computed)
     changing = dependents(graph, carry_inputs + row_inputs)
 
     shared = {number: value for number, value in enumerate(residuals) if value not in changing}
@@ -123,7 +125,7 @@ def _run_known_part(
 
 
 def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> list[Tangent]:
-    """A scan the other way, which also carries the totals for the linear constants."""
+    """A scan in the opposite direction, which also carries the totals for the linear constants."""
     scan = _Scan(SCAN.params(node))
     constants, _, sequences = scan.operands(operands)
     constant_types, carry_types, row_types = scan.operands(scan.body.input_types)
@@ -158,13 +160,15 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     return [*spread(totals, is_summed), *carry, *spread(rows, nonzero_rows)]
 
 
-def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     scan = _Scan(SCAN.params(node))
 
     def derive(body: Graph, batched: Flags, forced: Flags) -> Any:
         return batch_graph(body, batched, size, forced)
 
-    (body, batched_results), batched = scan.settle(derive, [x.batched for x in operands], "batched_outputs")
+    (body, batched_results), batched = scan.to_fixed_point(
+        derive, [x.batched for x in operands], "batched_outputs"
+    )
     constants, carries, sequences = scan.operands(
         [x.stacked(size) if b else x.array for x, b in zip(operands, batched)]
     )
@@ -174,7 +178,7 @@ def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
 
     sequences = swapped(sequences, scan.operands(batched)[2])
     final, stacks = scan.apply(body, constants, carries, sequences)
-    return list(map(Lanes, final + swapped(stacks, batched_results[scan.carries :]), batched_results))
+    return list(map(MaybeBatched, final + swapped(stacks, batched_results[scan.carries :]), batched_results))
 
 
 define_rules(SCAN, jvp=_jvp, partial_eval=_partial_eval, transpose=_transpose, batch=_batch)

@@ -9,7 +9,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node, Primitive
 from zyxf.graph.types import inverse_permutation, other_axes
-from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.jvp import Tangent
 from zyxf.transforms.rules.array_op import (
     BatchedRule,
@@ -57,7 +57,7 @@ def _transpose_pad(node: Node, ct: Array, x: Any, fill: Any) -> list[Tangent]:
     return [ops.slice(ct, starts, inner, strides), fill_cotangent]
 
 
-def _batch_pad(node: Node, size: Dim, x: Lanes, fill: Lanes) -> Array:
+def _batch_pad(node: Node, size: Dim, x: MaybeBatched, fill: MaybeBatched) -> Array:
     params, stack = prim.with_leading_axis(node.primitive, node.params, size), x.stacked(size)
     if not fill.batched:
         return ops.pad(stack, fill.array, **params)

@@ -6,16 +6,16 @@ from zyxf.core.tracing import apply
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
 from zyxf.graph.user_kernels import USER_KERNEL, MappedAxis
-from zyxf.transforms.interpreters.batching import Lanes
+from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.define import define_rules
 
 
-def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
-    """The launch gets more groups, and an operand that the lanes share is not copied."""
+def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
+    """The launch gets more groups, and an operand that the batch shares is not copied."""
     params = USER_KERNEL.params(node).copy()
     params["mapped"] = (MappedAxis(size, tuple(x.batched for x in operands)), *params["mapped"])
     results = apply(USER_KERNEL, [x.array for x in operands], params)
-    return [Lanes(result, True) for result in results]
+    return [MaybeBatched(result, True) for result in results]
 
 
 def _name(node: Node) -> str:

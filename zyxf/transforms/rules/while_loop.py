@@ -10,7 +10,7 @@ from zyxf.graph.control import WHILE, WhileParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, sections, selected, spread
 from zyxf.graph.nodes import Graph, Node, Value, dependents, remove_dead_nodes
-from zyxf.transforms.interpreters.batching import Lanes, batch_graph
+from zyxf.transforms.interpreters.batching import MaybeBatched, batch_graph
 from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, jvp_graph, or_zeros
 from zyxf.transforms.interpreters.partial_eval import (
@@ -19,7 +19,7 @@ from zyxf.transforms.interpreters.partial_eval import (
     partial_eval_graph,
 )
 from zyxf.transforms.rules.bodies import Flags, apply_while, arguments_of, fixed_point, joined, rewired
-from zyxf.transforms.rules.idle_lanes import guarded, may_check
+from zyxf.transforms.rules.inactive_elements import guarded, may_check
 
 
 def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
@@ -86,7 +86,7 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
 
 
 def _checked_while_going(condition: Graph, body: Graph) -> Graph:
-    """`body`, whose bounds checks pass in a lane that has stopped."""
+    """`body`, whose bounds checks pass for a batch element that has stopped."""
 
     def step(*arguments: Array) -> list[Array]:
         return replay(guarded(body), [*replay(_without_reports(condition), arguments), *arguments])
@@ -94,34 +94,34 @@ def _checked_while_going(condition: Graph, body: Graph) -> Graph:
     return trace_body(step, body.input_types, "vmap").graph
 
 
-def _batch(node: Node, operands: list[Lanes], size: Dim) -> list[Lanes]:
+def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     params = WHILE.params(node)
     condition, body, count = params["condition"], params["body"], params["constants"]
     fixed, start = sections([operand.batched for operand in operands], count)
-    has_lanes = condition.output_types[0].ndim > 0
+    is_per_element = condition.output_types[0].ndim > 0
 
-    def test(carried: Flags, is_forced: bool = has_lanes) -> Any:
+    def test(carried: Flags, is_forced: bool = is_per_element) -> Any:
         return batch_graph(condition, joined(fixed, carried), size, (is_forced,))
 
     def step(carried: Flags) -> Any:
         return batch_graph(body, joined(fixed, carried), size, carried)
 
-    # Lanes that stop at different steps differ in every carry.
+    # Elements that stop at different steps differ in every carry.
     varying = fixed_point(
         start, lambda flags: [test(flags, False).batched_outputs[0] or b for b in step(flags).batched_outputs]
     )
-    # A condition's lanes lead the shape of every carry, so with those, all get the new axis.
-    carried = tuple(has_lanes or flag for flag in varying)
-    if not has_lanes and test(carried).batched_outputs[0] and may_check(body):
+    # If an inner vmap has batched the condition, its axes lead every carry, so all get the new axis.
+    carried = tuple(is_per_element or flag for flag in varying)
+    if not is_per_element and test(carried).batched_outputs[0] and may_check(body):
         body = _checked_while_going(condition, body)
     arrays = [x.stacked(size) if flag else x.array for x, flag in zip(operands, joined(fixed, carried))]
     results = apply_while(
         test(carried).closed, step(carried).closed, arrays[:count], arrays[count:], params["names"]
     )
     return [
-        Lanes(ops.reshape(ops.slice_axis(x, 0, 0, 1), x.shape[1:]))
+        MaybeBatched(ops.reshape(ops.slice_axis(x, 0, 0, 1), x.shape[1:]))
         if is_stacked and not varies and size != 0
-        else Lanes(x, is_stacked)
+        else MaybeBatched(x, is_stacked)
         for x, is_stacked, varies in zip(results, carried, varying)
     ]
 

@@ -40,7 +40,7 @@ class Needs(NamedTuple):
 
 
 def local_bytes(kernel: Kernel) -> int:
-    """Templates declare local memory in their own text, so only the source knows."""
+    """The local memory that a kernel declares. It is read from the source, since templates write it."""
     return sum(
         _ITEM_BYTES.get(item.split()[-1], 4) * math.prod(map(int, re.findall(r"\d+", extents)))
         for item, extents in _LOCAL_ARRAY.findall(kernel.definition)

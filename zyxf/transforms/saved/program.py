@@ -17,7 +17,7 @@ from zyxf.transforms.saved.structures import Level, level_of, nodes, twins
 
 
 class SavedProgram(NamedTuple):
-    """The plan's inputs are the constants and then the arguments."""
+    """A plan with all else that a call needs. The plan's inputs are the constants, then the arguments."""
 
     plan: Plan
     needs: Needs

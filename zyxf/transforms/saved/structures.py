@@ -21,7 +21,7 @@ _MAPPINGS: dict[str, type] = {"dict": dict, "OrderedDict": OrderedDict}
 
 
 class Level(NamedTuple):
-    """One node, without what is below it. A structure is its levels, each before its children's."""
+    """One container or leaf, without its children. A structure is a list of these, parents first."""
 
     # "leaf", "None", "class", or the name of a built-in container.
     kind: str
@@ -114,7 +114,7 @@ def level_of(node: PyTreeDef) -> Level:
 
 
 def _text(static: Any, is_attribute: bool = False) -> str:
-    """What is the same in every process: no address, and no order that depends on a hash."""
+    """A description that is the same in every process: no address, and no order that depends on a hash."""
     inner = functools.partial(_text, is_attribute=is_attribute)
     if isinstance(static, tuple | list):
         return f"({', '.join(map(inner, static))})"

@@ -68,7 +68,7 @@ def call_closed(
 
 
 class _Shortcut(NamedTuple):
-    """What a call that passes only concrete arrays came to."""
+    """All that is needed to repeat a call that passed only concrete arrays."""
 
     executable: Executable
     captures: tuple[Any, ...]

@@ -1,4 +1,4 @@
-"""`load_compiled`, apart from what it loads with, so that importing it is quick."""
+"""`load_compiled`. It imports the loader only when called, so that `import zyxf` stays quick."""
 
 import os
 from pathlib import Path

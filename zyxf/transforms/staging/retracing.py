@@ -57,7 +57,7 @@ def is_remade(function: Any) -> bool:
 
 
 def _code_of(function: Any) -> Iterator[Any]:
-    """That of the function and of all that it wraps, as `grad(f)` and a partial do."""
+    """The code of a function and of all that it wraps, as `grad(f)` and a partial do."""
     while function is not None:
         if isinstance(function, functools.partial):
             yield functools.partial

@@ -1,4 +1,4 @@
-"""Shows an array's memory to other libraries, through DLPack or the CUDA array interface."""
+"""Exports an array's memory to other libraries, through DLPack or the CUDA array interface."""
 
 import weakref
 from typing import Any

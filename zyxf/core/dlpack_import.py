@@ -1,4 +1,4 @@
-"""Makes arrays of other libraries' memory, through DLPack or the CUDA array interface."""
+"""Imports other libraries' memory as arrays, through DLPack or the CUDA array interface."""
 
 import math
 from typing import Any

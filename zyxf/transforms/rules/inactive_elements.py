@@ -1,6 +1,6 @@
-"""Keeps `debug_bounds` quiet in idle lanes.
+"""Keeps `debug_bounds` quiet for inactive batch elements.
 
-Under vmap, a branch or a loop's body also runs in the lanes that do not take it, on whatever they hold.
+Under vmap, a branch or a loop's body also runs for the elements that do not take it, on whatever they hold.
 """
 
 import functools
