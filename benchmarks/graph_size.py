@@ -15,7 +15,7 @@ from zyxf.runtime.process.gc_pause import rare_collections
 # Lowering needs no driver, so either can be timed on any machine.
 TARGETS = {
     "cpu": Target("opencl", False, 2, 256, 512 * 1024, 1024, 8 * 2**30, vector_width=8),
-    "gpu": Target("cuda", True, 132, 1024, 48 * 1024, 4096, 80 * 2**30),
+    "gpu": Target("cuda", True, 132, 1024, 48 * 1024, 4096, 80 * 2**30, has_ptx=True, warp_size=32),
 }
 _VECTOR, _MATRIX = (zyxf.ShapeDtypeStruct(shape, jnp.float32) for shape in [(256,), (32, 32)])
 

@@ -86,6 +86,9 @@ def _do_without_tensor_cores(device: Any) -> None:
     if device.backend == "numpy" or device.target.matrix_unit is None:
         sys.exit(f"--portable changes nothing on {device!r}, which has no tensor cores.")
     device.target = dataclasses.replace(device.target, matrix_unit=None, dynamic_local_bytes=0)
+    if device.backend == "opencl":
+        # Other vendors' OpenCL has neither.
+        device.target = dataclasses.replace(device.target, has_ptx=False, warp_size=None)
 
 
 def main(words: Sequence[str] | None = None) -> int:

@@ -5,13 +5,23 @@ import functools
 import importlib.util
 
 import zyxf
-from zyxf.lower.target import Target
+from zyxf.lower.target import MMA, WGMMA, Target
 from zyxf.runtime.discovery import survey
 
 H100 = Target(
-    "cuda", True, 132, 1024, 48 * 1024, 4096, 80 * 2**30, matrix_unit="wgmma", dynamic_local_bytes=227 * 1024
+    "cuda",
+    True,
+    132,
+    1024,
+    48 * 1024,
+    4096,
+    80 * 2**30,
+    has_ptx=True,
+    warp_size=32,
+    matrix_unit=WGMMA,
+    dynamic_local_bytes=227 * 1024,
 )
-A100 = dataclasses.replace(H100, compute_units=108, matrix_unit="mma", dynamic_local_bytes=163 * 1024)
+A100 = dataclasses.replace(H100, compute_units=108, matrix_unit=MMA, dynamic_local_bytes=163 * 1024)
 V100 = dataclasses.replace(H100, compute_units=80, matrix_unit=None, dynamic_local_bytes=96 * 1024)
 NVIDIA_OPENCL = Target(
     "opencl",
@@ -21,7 +31,9 @@ NVIDIA_OPENCL = Target(
     48 * 1024,
     4352,
     20 * 2**30,
-    matrix_unit="mma",
+    has_ptx=True,
+    warp_size=32,
+    matrix_unit=MMA,
     dynamic_local_bytes=48 * 1024 - 256,
 )
 CPU = Target("opencl", False, 2, 256, 512 * 1024, 1024, 8 * 2**30, vector_width=8)

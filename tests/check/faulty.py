@@ -21,7 +21,7 @@ class FaultyDevice(OpenCLDevice):
             time.sleep(600)
         if template.startswith("transpose"):
             kernels = [edited(kernels[0], r"(out0\[[^;]*\] = )", r"\g<1>1 + ")]
-        if template.startswith("map_bundle"):
+        if template.startswith("horizontal"):
             kernels = [edited(kernels[0], "out0", "not C")]
         return super().load(kernels)
 

@@ -12,26 +12,26 @@ from zyxf.lower.render import environment, expressions
 
 pytestmark = pytest.mark.slow
 
-EVERYWHERE = {"map_bundle", "map_rows", "cumulative_lines", "sort_merge", "user_built", "user_source"}
+EVERYWHERE = {"horizontal", "elementwise_rows", "cumulative_lines", "sort_merge", "user_built", "user_source"}
 ON_CPUS = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
 ON_GPUS = {
-    "map",
+    "elementwise",
     "transpose",
     "reduce",
-    "matmul",
-    "attention_portable",
+    "matmul_tiled",
+    "flash_attention_portable",
     "cumulative_rows",
     "sort_bitonic",
     "run_totals",
 }
-ON_TENSOR_CORES = {"tensor_direct", "tensor_matmul", "tensor_step", "attention"}
+ON_TENSOR_CORES = {"matmul_direct", "matmul_staged", "mma_step", "flash_attention"}
 KINDS = {
     "CPU": (CPU, ON_CPUS),
     "AMD": (VENDOR_GPUS["AMD"], ON_GPUS),
     "Mali": (VENDOR_GPUS["Mali"], ON_GPUS),
     "V100": (V100, ON_GPUS),
     "A100": (A100, ON_GPUS | ON_TENSOR_CORES),
-    "H100": (H100, ON_GPUS | ON_TENSOR_CORES | {"tensor_pipeline", "tensor_wgmma"}),
+    "H100": (H100, ON_GPUS | ON_TENSOR_CORES | {"matmul_tma", "wgmma"}),
     "NVIDIA's OpenCL": (NVIDIA_OPENCL, ON_GPUS | ON_TENSOR_CORES),
 }
 
@@ -69,4 +69,6 @@ def test_a_template_that_no_program_uses_is_not_counted():
 @pytest.mark.parametrize("name", ["attention", "wide attention"])
 def test_attention_is_fused_within_each_vendors_limits(vendor, name):
     kernels = lower(SMALL[name].graph(), VENDOR_GPUS[vendor]).kernels
-    assert any(kernel.name.startswith("attention_portable") for kernel in kernels)
+    assert any(
+        kernel.name.startswith("flash_attention") and "_portable_" in kernel.name for kernel in kernels
+    )

@@ -4,18 +4,28 @@ from zyxf.graph import dtypes
 from zyxf.graph.equivalence import EITHER
 from zyxf.graph.nodes import PRIMITIVES
 from zyxf.graph.quantised import DEQUANTISE
+from zyxf.lower.target import WGMMA
 
-_EVERYWHERE = {"map_rows", "cumulative_lines", "sort_merge", "user"}
+_EVERYWHERE = {"elementwise_rows", "cumulative_lines", "sort_merge", "user"}
 _CPU = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
-_GPU = {"map", "map_bundle", "transpose", "reduce", "matmul", "cumulative_rows", "sort_bitonic", "run_totals"}
-_TENSOR_CORES = {"tensor_direct", "tensor_matmul", "attention"}
+_GPU = {
+    "elementwise",
+    "horizontal",
+    "transpose",
+    "reduce",
+    "matmul_tiled",
+    "cumulative_rows",
+    "sort_bitonic",
+    "run_totals",
+}
+_TENSOR_CORES = {"matmul_direct", "matmul_staged", "flash_attention"}
 
 
 def templates_of(target):
     if not target.is_gpu:
         return _EVERYWHERE | _CPU
-    templates = _EVERYWHERE | _GPU | (_TENSOR_CORES if target.matrix_unit else {"attention_portable"})
-    return templates | ({"tensor_pipeline"} if target.matrix_unit == "wgmma" else set())
+    templates = _EVERYWHERE | _GPU | (_TENSOR_CORES if target.matrix_unit else {"flash_attention_portable"})
+    return templates | ({"matmul_tma"} if target.matrix_unit == WGMMA else set())
 
 
 def names_in(reached, category):

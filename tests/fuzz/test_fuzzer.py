@@ -23,12 +23,13 @@ from tests.fuzz.trials import Trial, compile_together, prepare
 from tests.fuzz.workers import Campaign, Setup
 from tests.lower.harness import compile_cuda, graph_of
 from tests.marks import needs_kernels
+from zyxf.lower.target import MMA
 from zyxf.runtime.execution.runner import PlanRunner
 
 EXAMPLES = int(os.environ.get("ZYXF_TEST_EXAMPLES", "25"))
 SEED = int(os.environ.get("ZYXF_TEST_SEED", "0"))
 NVIDIA_OPENCL = dataclasses.replace(
-    H100, dialect="opencl", max_group_size=256, matrix_unit="mma", dynamic_local_bytes=48 * 1024 - 256
+    H100, dialect="opencl", max_group_size=256, matrix_unit=MMA, dynamic_local_bytes=48 * 1024 - 256
 )
 
 

@@ -57,9 +57,9 @@ class Trial:
             n for n in range(len(self.graph.inputs)) if program.donates and random.random() < 0.8
         )
 
-        def noting_launch(writer, skeleton, *arguments, **context):
-            self.reached["templates", skeleton] = 1
-            return launch(writer, skeleton, *arguments, **context)
+        def noting_launch(writer, template, *arguments, **context):
+            self.reached["templates", template] = 1
+            return launch(writer, template, *arguments, **context)
 
         graph = self.offered
         if formats := formats_of(self.captures):

@@ -13,6 +13,7 @@ from tests.kernel import programs
 from tests.kernel.running import check
 from tests.lower.harness import plan_of
 from zyxf.lower.ir import instructions as ir
+from zyxf.lower.target import MMA
 from zyxf.lower.user import code, placing
 from zyxf.lower.user.interpreter import Interpreter
 
@@ -24,7 +25,9 @@ def test_products_of_tiles_and_of_slices():
     check(programs.products, programs.PRODUCTS, EXPECTED, 0)
 
 
-@pytest.mark.parametrize("target", [H100, dataclasses.replace(SMALL_GPU, matrix_unit="mma"), SMALL_GPU])
+@pytest.mark.parametrize(
+    "target", [H100, dataclasses.replace(SMALL_GPU, has_ptx=True, warp_size=32, matrix_unit=MMA), SMALL_GPU]
+)
 def test_tensor_cores_take_all_but_exact_float32(target):
     kernels = plan_of(programs.products, *programs.PRODUCTS, target=target).kernels
     sources = [kernel.definition for kernel in kernels if kernel.name.startswith("user")]

@@ -21,6 +21,7 @@ from zyxf.graph.sizing import with_typical_sizes
 from zyxf.lower.pipeline import lower
 from zyxf.lower.plan.serialise import plan_from_json, plan_to_json
 from zyxf.lower.plan.steps import Launch
+from zyxf.lower.target import WGMMA
 from zyxf.runtime.execution import runner
 
 ROWS = {0: "n"}
@@ -46,7 +47,7 @@ def check_on_hopper(function, axes, argument_sets, compare):
     device = zyxf.devices()[0]
     with zyxf.default_matmul_precision("default"):
         plan = lower(symbolic_graph(function, axes, *argument_sets[0]), H100)
-        if device.backend == "cuda" and device.target.matrix_unit == "wgmma":
+        if device.backend == "cuda" and device.target.matrix_unit == WGMMA:
             check_at([device, device_with("wgmma")], function, axes, argument_sets, compare)
         else:
             compile_only(plan.kernels, "wgmma")
@@ -87,18 +88,18 @@ def test_attention_at_any_batch_and_length():
 def test_attention_on_tensor_cores_at_any_batch_and_length():
     sets = [attention_arguments(n, n, 64, jnp.bfloat16) for n in (5, 128, 333)]
     plan = check_on_hopper(attention_and_gradients, BATCH_AND_LENGTH, sets, close_in_16_bits)
-    assert sum(kernel.name.startswith("attention") for kernel in plan.kernels) == 3
+    assert sum(kernel.name.startswith("flash_attention") for kernel in plan.kernels) == 3
 
 
 @pytest.mark.parametrize("name", ["grouped heads", "causal"])
 def test_attention_is_recognised_through_views_of_symbolic_axes(name):
     arguments = attention_arguments(40, 40, 32, jnp.bfloat16)
     graph = symbolic_graph(functools.partial(ATTENTIONS[name], zyxf), ({0: "b", 1: "n"},) * 3, *arguments[:3])
-    assert sum(kernel.name.startswith("attention") for kernel in lower(graph, H100).kernels) == 1
+    assert sum(kernel.name.startswith("flash_attention") for kernel in lower(graph, H100).kernels) == 1
 
 
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, pytest.param(np.float32, marks=pytest.mark.slow)])
-def test_the_copy_engine_takes_symbolic_rows_and_depths(dtype):
+def test_the_tma_takes_symbolic_rows_and_depths(dtype):
     def program(x, w):
         dot = functools.partial(jnp.matmul, preferred_element_type=np.float32)
         return dot(x, w), dot(x.T, x)
@@ -115,7 +116,7 @@ def test_the_copy_engine_takes_symbolic_rows_and_depths(dtype):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float32])
-def test_the_copy_engine_takes_three_symbolic_sizes(dtype):
+def test_the_tma_takes_three_symbolic_sizes(dtype):
     def program(a, b):
         return jnp.matmul(a, b, preferred_element_type=np.float32)
 

@@ -31,8 +31,8 @@ def test_a_changed_kernel_is_reported_even_where_names_are_ignored(tmp_path):
 
 def test_names_and_comments_are_ignored_only_on_request(tmp_path):
     plain = text_of(jnp.sin)
-    renamed = plain.replace("map_", "elementwise_") + "// The end\n"
-    assert "elementwise_" in found(tmp_path, plain, renamed, False)["plan.h100"]
+    renamed = plain.replace("elementwise_", "map_") + "// The end\n"
+    assert "map_" in found(tmp_path, plain, renamed, False)["plan.h100"]
     assert found(tmp_path, plain, renamed, True) == {}
 
 

@@ -14,13 +14,14 @@ from zyxf import lax
 from zyxf.lower.attempts import as_graph, attempt, title
 from zyxf.lower.choices import Choices
 from zyxf.lower.pipeline import lower
+from zyxf.lower.target import MMA
 from zyxf.transforms.saved.needs import needs_of, shortfalls
 from zyxf.tuning.bench import Bench, Workspace
 from zyxf.tuning.samples import Spread
 
 pytestmark = pytest.mark.slow
 NVIDIA_OPENCL = dataclasses.replace(
-    H100, dialect="opencl", max_group_size=256, matrix_unit="mma", dynamic_local_bytes=48 * 1024 - 256
+    H100, dialect="opencl", max_group_size=256, matrix_unit=MMA, dynamic_local_bytes=48 * 1024 - 256
 )
 BFLOAT16 = ml_dtypes.bfloat16
 
@@ -70,7 +71,7 @@ def variants(task, target, has_cublas):
     default = attempt(task, (), target, has_cublas)
     changes = [((knob, label),) for knob, labels in default.offered.items() for label in labels[1:]]
     plans = {change: attempt(task, change, target, has_cublas).plan for change in changes}
-    for change in [change for change in changes if change == (("copy_engine", "False"),)]:
+    for change in [change for change in changes if change == (("tma", "False"),)]:
         offered = attempt(task, change, target, has_cublas).offered
         further = [(*change, (knob, label)) for knob in ("tile", "stages") for label in offered[knob][1:]]
         plans |= {settings: attempt(task, settings, target, has_cublas).plan for settings in further}

@@ -114,7 +114,7 @@ def test_a_faster_kernel_that_is_wrong_loses(clock, device, monkeypatch, fault):
 
     def spoiled(kernel):
         parts = [*kernel.preamble, kernel.definition]
-        body = -2 if kernel.has_routine else -1
+        body = -2 if kernel.has_item_function else -1
         assert fault(parts[body]) != parts[body]
         parts[body] = fault(parts[body])
         return dataclasses.replace(kernel, preamble=tuple(parts[:-1]), definition=parts[-1])

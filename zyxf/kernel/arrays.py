@@ -18,7 +18,7 @@ from zyxf.kernel.subscripts import Span, condition_of, span_of
 from zyxf.kernel.values import Value, lanes_of, scalar_of, stored_form
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index, Mask
-from zyxf.lower.ir.instructions import Buffer, Register, Tile
+from zyxf.lower.ir.instructions import Buffer, MatrixView, Register
 
 _VECTOR_BYTES = 16
 _MOST_LANES = 64
@@ -90,7 +90,7 @@ class Ref:
     def _matrix(self, spans: list[Span]) -> Matrix:
         firsts, lasts = [s.first for s in spans], [s.first + ((s.length or 1) - 1) for s in spans]
         sides = [(s.length, dims.product(self.shape[at + 1 :])) for at, s in enumerate(spans) if s.length]
-        tile = Tile(self._buffer, ix.flatten(firsts, self.shape), *zip(*sides))
+        tile = MatrixView(self._buffer, ix.flatten(firsts, self.shape), *zip(*sides))
         is_inside = not (self._mask(firsts) or self._mask(lasts)) or self._recorder.is_unreachable
         return Matrix(self._name, tile, self.dtype, self._recorder.scope, is_inside)
 

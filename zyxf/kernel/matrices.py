@@ -15,7 +15,7 @@ from zyxf.kernel.values import Value, Variable
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir import matrices
-from zyxf.lower.ir.instructions import Tile
+from zyxf.lower.ir.instructions import MatrixView
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Matrix:
     """Two sliced axes of an array: an operand of `mma`."""
 
     name: str
-    tile: Tile
+    tile: MatrixView
     dtype: np.dtype
     scope: Scope
     # Whether that is proved of all its elements.
@@ -32,7 +32,7 @@ class Matrix:
     @property
     def T(self) -> Matrix:
         buffer, start, (rows, columns), (down, across) = self.tile
-        return dataclasses.replace(self, tile=Tile(buffer, start, (columns, rows), (across, down)))
+        return dataclasses.replace(self, tile=MatrixView(buffer, start, (columns, rows), (across, down)))
 
 
 class Accumulator:
@@ -88,7 +88,7 @@ class Accumulator:
                 "two slices of an array, or the .T of one."
             )
         recorder.require_visible(matrix.scope)
-        if matrix.dtype not in matrices.ELEMENTS:
+        if matrix.dtype not in matrices.PTX_TYPES:
             raise recorder.error(
                 f"k.mma takes float16, bfloat16 or float32, but {matrix.name} is {matrix.dtype}."
             )

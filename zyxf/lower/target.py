@@ -1,6 +1,35 @@
 """What lowering needs to know of a device."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class MatrixUnit(NamedTuple):
+    """A tensor core instruction, which adds `left @ right` to float32 sums that lie in registers."""
+
+    name: str
+    # The work-items that issue it together.
+    threads: int
+    # The shape of the sums. WGMMA makes any multiple of its `columns`, up to 256.
+    rows: int
+    columns: int
+    # How much of each row of the left operand it takes.
+    depth_bytes: int = 32
+    # The name of each dtype that an operand may have, with PTX's name for it.
+    operand_types: tuple[tuple[str, str], ...] = (
+        ("bfloat16", "bf16"),
+        ("float16", "f16"),
+        ("float32", "tf32"),
+    )
+    # The layout of the sums: this many neighbouring lanes share a row, each with a `run` of its columns.
+    lanes_per_row: int = 4
+    run: int = 2
+
+
+# NVIDIA's, from sm_80 on: one warp, with its operands in registers.
+MMA = MatrixUnit("mma", threads=32, rows=16, columns=8)
+# Hopper's: a warpgroup, asynchronously, with its operands in shared memory. Such a device has MMA too.
+WGMMA = MatrixUnit("wgmma", threads=128, rows=64, columns=8)
 
 
 @dataclass(frozen=True)
@@ -18,8 +47,12 @@ class Target:
     # The float32 lanes of a CPU's vector registers.
     vector_width: int = 1
     has_float64: bool = True
-    # The tensor cores' instruction: "wgmma" on Hopper, "mma" on other cards from sm_80 on.
-    matrix_unit: str | None = None
+    # Whether a kernel can hold NVIDIA's assembly.
+    has_ptx: bool = False
+    # The work-items that run in lockstep and can shuffle values among themselves, where that is known.
+    warp_size: int | None = None
+    # The best instruction of its tensor cores.
+    matrix_unit: MatrixUnit | None = None
     # The local memory for staging their operands. A CUDA kernel asks for it at its launch.
     dynamic_local_bytes: int = 0
     # Whether OpenCL converts to and from float16 in hardware, subnormals included.
@@ -30,11 +63,6 @@ class Target:
     is_rusticl: bool = False
     # Whether kernels must serve named sizes of any magnitude, at the cost of 64-bit indices on a GPU.
     serves_huge_sizes: bool = False
-
-    @property
-    def has_ptx(self) -> bool:
-        """Whether a kernel can hold NVIDIA's assembly, and rely on warps of 32."""
-        return self.dialect == "cuda" or self.matrix_unit is not None
 
     @property
     def has_pointers(self) -> bool:

@@ -140,7 +140,7 @@ def test_a_class_does_not_break_up_attention():
         return either(zyxf.nn.softmax(scores), scores * 2) @ v
 
     kernels = lower(graph_of(attention, *like(*[(4, 256, 64)] * 3)), H100).kernels
-    assert any(kernel.name.startswith("attention") for kernel in kernels)
+    assert any(kernel.name.startswith("flash_attention") for kernel in kernels)
 
 
 def lowered_with(function, arguments, target, setting):

@@ -84,7 +84,7 @@ def test_a_sort_outweighs_the_arithmetic_that_is_fused_into_it():
 def test_attention_counts_its_two_products():
     q = floats(2, 256, 4, 64, dtype=jnp.bfloat16)
     made = report(zyxf.nn.dot_product_attention, q, q, q)
-    (work,) = (work for work in made.works if work.step.kernel.name.startswith("attention"))
+    (work,) = (work for work in made.works if work.step.kernel.name.startswith("flash_attention"))
     assert work.cost(made.plan, {}) == Cost(pytest.approx(4 * 2 * q.size, 0.05), 2 * 2 * 8 * 256 * 256 * 64)
 
 

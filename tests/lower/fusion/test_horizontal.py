@@ -44,7 +44,7 @@ def test_bundled_results():
         mixed = x.astype(jnp.bfloat16)[:7] * 2, x[::3] > 0, x[:12].reshape(3, 4).T, x[jnp.arange(9) ** 2]
         return adam(*state, 3.0), mixed
 
-    assert any(name.startswith("map_bundle") for name in check_kernels(program, adam_state(), sample((99,))))
+    assert any(name.startswith("horizontal") for name in check_kernels(program, adam_state(), sample((99,))))
 
 
 def crossed(a, b, c):
@@ -78,7 +78,7 @@ def test_a_bundle_updates_carries_in_place(target):
     plan = plan_of(descend, [f32(*shape) for shape in SHAPES[1:]], f32(5), target=target)
     (body,) = next(step for step in plan.steps if isinstance(step, Repeat)).bodies
     assert not any(isinstance(step, Copy) for step in body)
-    assert len(body) == 2 and body[-1].kernel.name.startswith("map_bundle")
+    assert len(body) == 2 and body[-1].kernel.name.startswith("horizontal")
 
 
 def test_bundles_in_scans():
@@ -116,7 +116,7 @@ def test_a_waiting_map_keeps_no_large_temporary_alive(target):
 
 def test_a_map_of_symbolic_size_has_its_own_launch():
     plan = plan_of(lambda *xs: [x + 1 for x in xs], f32(3), f32(named("n")), f32(5))
-    assert sorted(kernel.name.startswith("map_bundle") for kernel in plan.kernels) == [False, True]
+    assert sorted(kernel.name.startswith("horizontal") for kernel in plan.kernels) == [False, True]
 
 
 def test_effects_keep_their_order_among_bundles():

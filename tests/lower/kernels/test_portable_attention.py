@@ -33,4 +33,7 @@ def test_output_and_gradients(name, queries, keys, width, dtype):
     arguments = attention_arguments(queries, keys, width, dtype)
     check_kernels(program, *arguments)
     kernels = plan_of(program, *arguments, target=SMALL_GPU).kernels
-    assert sum(kernel.name.startswith("attention_portable") for kernel in kernels) == 3
+    assert (
+        sum(kernel.name.startswith("flash_attention") and "_portable_" in kernel.name for kernel in kernels)
+        == 3
+    )

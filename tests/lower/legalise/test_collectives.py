@@ -52,9 +52,7 @@ def test_gradients_go_in_a_few_buckets_while_the_backward_pass_goes_on(step, tar
     assert [(len(start.members), start.sent_bytes) for start in starts_of(plan)] == [(3, 3 * 2**22)] * 4
     letters = {StartCollective: "S", FinishCollective: "F"}
     order = "".join(
-        "m"
-        if isinstance(each, Launch) and ("matmul" in each.kernel.name or "tensor" in each.kernel.name)
-        else letters.get(type(each), "")
+        "m" if isinstance(each, Launch) and "matmul" in each.kernel.name else letters.get(type(each), "")
         for each in plan.steps
     )
     first, *between, last = order.split("S")

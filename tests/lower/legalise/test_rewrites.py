@@ -19,8 +19,8 @@ def whole(*shape, seed=0):
     return sample(shape, np.int8, seed).astype(np.float32)
 
 
-def templates(plan):
-    return [kernel.name.split("_")[0] for kernel in plan.kernels]
+def has_full_precision_matmul(plan):
+    return any(kernel.name.startswith("matmul_tiled") for kernel in plan.kernels)
 
 
 SUMMED_PRODUCTS = {
@@ -41,7 +41,7 @@ OTHER_SUMS = {
 def test_a_summed_broadcast_product_is_a_matmul_at_full_precision():
     arguments = whole(96, 70), whole(96, 50, seed=1), 2 ** whole(96).clip(-2, 2)
     for name, program in (SUMMED_PRODUCTS | OTHER_SUMS).items():
-        assert ("matmul" in templates(plan_of(program, *arguments))) == (name in SUMMED_PRODUCTS), name
+        assert has_full_precision_matmul(plan_of(program, *arguments)) == (name in SUMMED_PRODUCTS), name
     programs = SUMMED_PRODUCTS | OTHER_SUMS
     check_kernels(lambda *xs: {name: f(*xs) for name, f in programs.items()}, *arguments, tolerance=0)
 
@@ -143,7 +143,8 @@ def test_a_summed_product_keeps_a_quotient_whole():
         return ((shares[:, :, None] * x[:, None, :]).sum(0),)
 
     arguments = np.full((2048, 16), 2.0**-126, np.float32), np.full((2048, 8), 1000, np.float32)
-    assert any(name.startswith("matmul") for name in check_kernels(weighted, *arguments, tolerance=0))
+    names = check_kernels(weighted, *arguments, tolerance=0)
+    assert any(name.startswith(("matmul_tiled", "matmul_panels")) for name in names)
 
 
 def test_a_long_running_sum_does_not_drift():

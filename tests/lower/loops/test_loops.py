@@ -199,7 +199,7 @@ def test_an_rnn_keeps_only_its_recurrent_products_in_the_loop(target, joined):
     gradient = zyxf.grad(functools.partial(rnn_loss, joined=joined), (0, 1))
     plan = plan_of(gradient, (f32(96, 128), f32(128, 128), f32(128)), f32(50, 32, 96), target=target)
     names = [step.kernel.name for step in inside_loops(plan) if isinstance(step, Launch)]
-    assert sum(name.startswith(("matmul", "tensor_")) for name in names) == 2
+    assert sum(name.startswith("matmul") for name in names) == 2
     assert not any(isinstance(step, RepeatWhile | Branch) for step in walk_steps(plan.steps))
 
 

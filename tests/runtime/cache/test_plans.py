@@ -100,7 +100,7 @@ def test_an_edit_to_the_compiler_is_never_served_an_old_plan(python, tmp_path):
     for folder in ("zyxf", "templates"):
         if (root / folder).is_dir():
             shutil.copytree(root / folder, copy / folder)
-    script, template = copy / "script.py", next(copy.rglob("map.j2"))
+    script, template = copy / "script.py", next(copy.rglob("elementwise.j2"))
     script.write_text(LOWER)
 
     def run(*edited_while_running):

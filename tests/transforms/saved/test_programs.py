@@ -24,6 +24,7 @@ from zyxf.errors import DeviceError
 from zyxf.graph import dims
 from zyxf.graph.quantised import FORMATS
 from zyxf.lower.pipeline import lower
+from zyxf.lower.target import MMA
 from zyxf.transforms.saved import files, needs, structures
 
 SAMPLE = Path(__file__).with_name("program_version_1.zyxf")
@@ -353,7 +354,7 @@ def test_local_memory_is_counted_as_the_driver_counts_it():
 
 def test_a_cuda_program_needs_only_the_instructions_that_it_uses():
     x = zyxf.ShapeDtypeStruct((4096, 4096), jnp.bfloat16)
-    older = dataclasses.replace(H100, matrix_unit="mma", dynamic_local_bytes=99 * 1024)
+    older = dataclasses.replace(H100, matrix_unit=MMA, dynamic_local_bytes=99 * 1024)
     square, double = (
         lower(zyxf.jit(f).trace(x).closed.graph, H100) for f in (lambda x: x @ x, lambda x: x + x)
     )

@@ -4,7 +4,7 @@ from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim, Shape, estimate
 from zyxf.graph.dtypes import DType
 from zyxf.graph.scalar_ops import MUL, ScalarOp
-from zyxf.lower.target import Target
+from zyxf.lower.target import MMA, Target
 
 # A CPU sums a contraction in blocks of a few hundred steps, and at most about this many steps in one chunk.
 _CPU_CONTRACTION = 2**17
@@ -120,7 +120,7 @@ def staged_split_k(batch: Dim, m: Dim, k_tiles: Dim, n: Dim, target: Target) -> 
     """Split-K for a contraction of `k_tiles` steps on the tensor cores. A compute unit can hold several
     groups with narrow tiles, which it needs to hide their loads."""
     tiles = estimate(batch * dims.ceil_div(m, 128) * dims.ceil_div(n, 128))
-    resident = 2 if target.matrix_unit == "mma" or estimate(n) <= 128 else 1
+    resident = 2 if target.matrix_unit == MMA or estimate(n) <= 128 else 1
     return max(min(resident * target.compute_units // tiles, estimate(k_tiles) // 16), 1)
 
 

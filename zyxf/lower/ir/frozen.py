@@ -11,7 +11,8 @@ _INSTRUCTIONS = [
     kind for kind in vars(ir).values() if isinstance(kind, type) and issubclass(kind, ir.Instruction)
 ]
 _KINDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (*_BY_IDENTITY, *_INSTRUCTIONS, Div, Mod, ir.Block, ir.Tile, ir.Type)
+    kind.__name__: kind
+    for kind in (*_BY_IDENTITY, *_INSTRUCTIONS, Div, Mod, ir.Block, ir.MatrixView, ir.Type)
 }
 
 

@@ -211,7 +211,7 @@ class GroupReduce(Collective):
     operands: tuple[Register]
 
 
-class Tile(NamedTuple):
+class MatrixView(NamedTuple):
     """A matrix within a buffer."""
 
     buffer: Buffer
@@ -222,11 +222,11 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class MultiplyAccumulate(Collective):
-    """Adds `left @ right` to `sums`, which are spread over the group as `matrices.Layout` says."""
+    """Adds `left @ right` to `sums`, which are spread over the group as `matrices.FragmentLayout` says."""
 
     sums: Buffer
-    left: Tile
-    right: Tile
+    left: MatrixView
+    right: MatrixView
     allows_tf32: bool
 
     @property
@@ -243,7 +243,8 @@ class TensorStep(Collective):
 
     sums: Buffer
     first: int
-    element: OneOf["bf16", "f16", "tf32"]
+    # PTX's name for the operands' type.
+    element: str
     operands: tuple[Register, ...]
 
 

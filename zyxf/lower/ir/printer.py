@@ -42,8 +42,8 @@ def format_kernel(name: str, snippets: Sequence[NamedSnippet]) -> str:
 def _buffers_of(instruction: Instruction) -> Iterator[ir.Buffer]:
     for field in dataclasses.fields(cast(Any, instruction)):
         part = getattr(instruction, field.name)
-        if isinstance(part, ir.Buffer | ir.Tile):
-            yield part.buffer if isinstance(part, ir.Tile) else part
+        if isinstance(part, ir.Buffer | ir.MatrixView):
+            yield part.buffer if isinstance(part, ir.MatrixView) else part
 
 
 def _free_variables(snippet: Snippet, counters: Sequence[Variable]) -> list[Variable]:

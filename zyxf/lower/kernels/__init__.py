@@ -1,20 +1,20 @@
-"""For each kind of group: choose a template and its shape, and build the snippets that fill it."""
+"""For each kind of fusion: choose a template and its shape, and build the snippets that fill it."""
 
 from zyxf.graph import array_ops
 from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion, Kind
 from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, RUN_TOTALS, TENSOR_MATMUL
-from zyxf.lower.kernels.attention import write_attention
-from zyxf.lower.kernels.cpu_reductions import write_cpu_reduction
-from zyxf.lower.kernels.cumulative import write_cumulative
-from zyxf.lower.kernels.fused_loop import write_loop
-from zyxf.lower.kernels.maps import write_horizontal, write_map
-from zyxf.lower.kernels.matmul import write_matmul
-from zyxf.lower.kernels.nvidia.tensor_matmul import write_tensor_matmul
-from zyxf.lower.kernels.panels import write_panels
-from zyxf.lower.kernels.reductions import write_reduction
+from zyxf.lower.kernels.any.cumulative import write_cumulative
+from zyxf.lower.kernels.any.elementwise import write_horizontal, write_map
+from zyxf.lower.kernels.any.fused_loop import write_loop
+from zyxf.lower.kernels.any.scatter import write_run_totals, write_scatter
+from zyxf.lower.kernels.any.sort import write_argsort
+from zyxf.lower.kernels.cpu.panels import write_panels
+from zyxf.lower.kernels.cpu.reductions import write_cpu_reduction
+from zyxf.lower.kernels.gpu.attention import write_attention
+from zyxf.lower.kernels.gpu.matmul import write_matmul
+from zyxf.lower.kernels.gpu.reductions import write_reduction
+from zyxf.lower.kernels.nvidia.matmul import write_tensor_matmul
 from zyxf.lower.kernels.reuse import write_once
-from zyxf.lower.kernels.scatter import write_run_totals, write_scatter
-from zyxf.lower.kernels.sort import write_argsort
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
 

@@ -1,4 +1,4 @@
-"""Gives a group the launches of an earlier one with its structure, as the layers of a model have."""
+"""Gives a fusion the launches of an earlier one with its structure, as the layers of a model have."""
 
 import dataclasses
 import weakref
@@ -17,7 +17,7 @@ _written: weakref.WeakKeyDictionary[SlotTable, dict[str, list[Launch]]] = weakre
 
 
 def write_once(writer: KernelWriter, write: Callable[[KernelWriter], list[Step]]) -> list[Step]:
-    """The steps that `write` gives, without calling it if the same lowering has met such a group."""
+    """The steps that `write` gives, without calling it if the same lowering has met such a fusion."""
     fusion, table = writer.fusion, writer.table
     if fusion.kind not in _KINDS:
         return write(writer)
@@ -34,7 +34,7 @@ def write_once(writer: KernelWriter, write: Callable[[KernelWriter], list[Step]]
         ]
     slot_count = len(table.nbytes)
     steps = write(writer)
-    # Copies and scratch memory are each group's own.
+    # Copies and scratch memory are each fusion's own.
     launches = [
         dataclasses.replace(step, slots=tuple(positions[slot] for slot in step.slots))
         for step in steps
@@ -46,7 +46,7 @@ def write_once(writer: KernelWriter, write: Callable[[KernelWriter], list[Step]]
 
 
 def _structure(writer: KernelWriter) -> tuple[str, dict[int, int]]:
-    """All that a group's kernels depend on, and a position for each slot that they may be passed."""
+    """All that a fusion's kernels depend on, and a position for each slot that they may be passed."""
     fusion = writer.fusion
     numbers: dict[int, int] = {}
     positions: dict[int, int] = {}

@@ -1,4 +1,4 @@
-"""The snippets of a kernel that reduces: one stage for each pass that it makes over a row."""
+"""The snippets of a kernel that reduces: one for each pass that it makes over a row."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -19,6 +19,7 @@ from zyxf.lower.analysis.elemental import ElementalEmitter, accumulator_dtype
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index
 from zyxf.lower.ir.instructions import Buffer, Register, Snippet
+from zyxf.lower.kernels.naming import reduction_name
 from zyxf.lower.kernels.writer import KernelWriter
 
 # Sums are taken in blocks of this many steps, so that their error grows far slower than their length.
@@ -47,13 +48,22 @@ class Point(NamedTuple):
 
 
 @dataclass
-class Stage:
+class RowPass:
+    """One walk along a row, and the reductions that it completes. The last may store results too."""
+
     reductions: list[Node] = field(default_factory=list)
     accumulators: list[Accumulator] = field(default_factory=list)
+    stores: bool = False
+
+    @property
+    def description(self) -> str:
+        totals = [f"the {reduction_name(a.op)} {a.total.name}" for a in self.accumulators]
+        finding = [f"find {', '.join(totals)}"] if totals else []
+        return ", and ".join(finding + ["compute the results"] * self.stores)
 
 
 class Keeping(NamedTuple):
-    """How a work-item may keep elements from one stage for the next, instead of computing them again."""
+    """How a work-item may keep elements from one pass for the next, instead of computing them again."""
 
     slot: Index
     length: int
@@ -61,7 +71,9 @@ class Keeping(NamedTuple):
     is_worthwhile: Callable[[Node | None], bool]
 
 
-class Stages:
+class RowPasses:
+    """Sorts a fusion's reductions into passes, and builds the snippets that fill a template."""
+
     def __init__(self, writer: KernelWriter, width: int) -> None:
         self.writer = writer
         fusion = self.fusion = writer.fusion
@@ -77,15 +89,16 @@ class Stages:
         self.folds = fusion.column_fusion.folds if fusion.column_fusion else ()
         last = [*self.full_roots, *(fold.terms for fold in self.folds)]
         count = max([passes[node.result] for node in fusion.anchors] + [passes[v] + 1 for v in last])
-        self.stages = [Stage() for _ in range(count)]
+        self.passes = [RowPass() for _ in range(count)]
+        self.passes[-1].stores = bool(last)
         self.accumulators: dict[Value, Accumulator] = {}
         for number, node in enumerate(reversed(fusion.anchors)):
             op, dtype = REDUCE.params(node)["op"], accumulator_dtype(node.result.type.dtype)
             identity = identity_of(op, dtypes.arithmetic(node.result.type.dtype))
             arrays = [Buffer(f"{name}{number}", dtype, width, "register") for name in Accumulator._fields[3:]]
             self.accumulators[node.result] = Accumulator(op.name, dtype, identity, *arrays)
-            self.stages[passes[node.result] - 1].reductions.append(node)
-            self.stages[passes[node.result] - 1].accumulators.append(self.accumulators[node.result])
+            self.passes[passes[node.result] - 1].reductions.append(node)
+            self.passes[passes[node.result] - 1].accumulators.append(self.accumulators[node.result])
         self.kept: list[Buffer] = []
         # For each fold, the work-item's totals of its columns, and what they start from.
         self.column_totals: list[tuple[Buffer, Any]] = []
@@ -96,44 +109,44 @@ class Stages:
             totals = Buffer(f"column_totals{number}", accumulator_dtype(shares.type.dtype), count, "register")
             self.column_totals.append((totals, identity_of(op, shares.type.dtype)))
 
-    def _body(
+    def _elemental(
         self, total: Index, recall: Callable[[ElementalEmitter, Element], Register | None]
     ) -> ElementalEmitter:
-        body = self.writer.body()
+        elemental = self.writer.elemental()
 
         def intercept(element: Element) -> Register | None:
             accumulator = self.accumulators.get(element.value)
             return (
-                recall(body, element)
+                recall(elemental, element)
                 if accumulator is None
-                else body.read(accumulator.total, total, element.value.type.dtype)
+                else elemental.read(accumulator.total, total, element.value.type.dtype)
             )
 
-        body.intercept = intercept
-        return body
+        elemental.intercept = intercept
+        return elemental
 
     def _positions(self, roots: list[Value], point: Point) -> dict[Value, Index]:
         bindings = self.fusion.bindings(point.row, point.column)
         return {value: self.fusion.roots[value].substitute(bindings) for value in roots}
 
-    def passes(self, point: Point, keeping: Keeping | None = None) -> list[Snippet]:
-        """For each stage, the work at one element."""
-        bodies, kept = self._passes(point, keeping, [])
+    def snippets(self, point: Point, keeping: Keeping | None = None) -> list[Snippet]:
+        """For each pass, the work at one element."""
+        elementals, kept = self._emitters(point, keeping, [])
         # What takes registers anyway is loaded first. A later pass may branch, as a division does, and so
         # would wait for each load in turn.
         loads = [element for element in kept if element.value not in self.fusion.producers]
-        if any(element not in bodies[0].computed for element in loads):
-            bodies, kept = self._passes(point, keeping, loads)
+        if any(element not in elementals[0].computed for element in loads):
+            elementals, kept = self._emitters(point, keeping, loads)
         self.kept += kept.values()
-        return [body.emitter.snippet for body in bodies]
+        return [elemental.emitter.snippet for elemental in elementals]
 
-    def _passes(
+    def _emitters(
         self, point: Point, keeping: Keeping | None, early_loads: list[Element]
     ) -> tuple[list[ElementalEmitter], dict[Element, Buffer]]:
-        bodies: list[ElementalEmitter] = []
+        elementals: list[ElementalEmitter] = []
         kept: dict[Element, Buffer] = {}
 
-        def recall(body: ElementalEmitter, element: Element) -> Register | None:
+        def recall(elemental: ElementalEmitter, element: Element) -> Register | None:
             if (
                 keeping is None
                 or element.mask
@@ -142,49 +155,53 @@ class Stages:
                 return None
             varies = any(not index.variables.isdisjoint(point.column.variables) for index in element.indices)
             earlier = next(
-                (other for other in bodies if other is not body and element in other.computed), None
+                (other for other in elementals if other is not elemental and element in other.computed), None
             )
             if element not in kept and varies and earlier is not None and len(kept) < keeping.most:
                 dtype = accumulator_dtype(element.value.type.dtype)
                 kept[element] = Buffer(f"kept{len(kept)}", dtype, keeping.length, "register")
                 earlier.write(kept[element], keeping.slot, earlier.computed[element])
             return (
-                body.read(kept[element], keeping.slot, element.value.type.dtype) if element in kept else None
+                elemental.read(kept[element], keeping.slot, element.value.type.dtype)
+                if element in kept
+                else None
             )
 
-        for stage in self.stages:
-            bodies.append(body := self._body(point.total, recall))
-            for element in early_loads if len(bodies) == 1 else ():
-                body.element(element)
-            for node, accumulator in zip(stage.reductions, stage.accumulators):
+        for row_pass in self.passes:
+            elementals.append(elemental := self._elemental(point.total, recall))
+            for element in early_loads if len(elementals) == 1 else ():
+                elemental.element(element)
+            for node, accumulator in zip(row_pass.reductions, row_pass.accumulators):
                 indices = ix.unflatten(point.row, node.result.type.shape)
-                number = body.element(access.summand(node, indices, point.column))
-                so_far = body.read(accumulator.partial, point.partial, node.result.type.dtype)
-                body.write(
+                number = elemental.element(access.summand(node, indices, point.column))
+                so_far = elemental.read(accumulator.partial, point.partial, node.result.type.dtype)
+                elemental.write(
                     accumulator.partial,
                     point.partial,
-                    body.combine(REDUCE.params(node)["op"], so_far, number),
+                    elemental.combine(REDUCE.params(node)["op"], so_far, number),
                 )
         for fold, (totals, _) in zip(self.folds, self.column_totals):
-            term = body.at_position(fold.terms, point.row * self.fusion.columns + point.column)
-            so_far = body.read(totals, point.column_total, fold.shares.type.dtype)
-            body.write(totals, point.column_total, body.combine(fold.op, so_far, term))
-        self.writer.store_roots(bodies[-1], self._positions(self.full_roots, point))
-        return bodies, kept
+            term = elemental.at_position(fold.terms, point.row * self.fusion.columns + point.column)
+            so_far = elemental.read(totals, point.column_total, fold.shares.type.dtype)
+            elemental.write(totals, point.column_total, elemental.combine(fold.op, so_far, term))
+        self.writer.store_roots(elementals[-1], self._positions(self.full_roots, point))
+        return elementals, kept
 
-    def sharing(self, point: Point, place: Index) -> Snippet:
-        """Stores a team's total of one column. `place` counts teams by their share, then by their chunk."""
-        body = self.writer.body()
+    def column_stores(self, point: Point, place: Index) -> Snippet:
+        """Stores one column's total over a block of rows. Neighbouring `place`s are in different chunks."""
+        elemental = self.writer.elemental()
         for fold, (totals, _) in zip(self.folds, self.column_totals):
-            total = body.read(totals, point.column_total, fold.shares.type.dtype)
-            body.write(self.writer.buffer_of(fold.shares), place * self.fusion.columns + point.column, total)
-        return body.emitter.snippet
+            total = elemental.read(totals, point.column_total, fold.shares.type.dtype)
+            elemental.write(
+                self.writer.buffer_of(fold.shares), place * self.fusion.columns + point.column, total
+            )
+        return elemental.emitter.snippet
 
     def conclusion(self, point: Point) -> Snippet:
         """The work for one row, once all its totals are known."""
-        body = self._body(point.total, lambda body, element: None)
-        self.writer.store_roots(body, self._positions(self.row_roots, point._replace(column=ix.ZERO)))
-        return body.emitter.snippet
+        elemental = self._elemental(point.total, lambda elemental, element: None)
+        self.writer.store_roots(elemental, self._positions(self.row_roots, point._replace(column=ix.ZERO)))
+        return elemental.emitter.snippet
 
 
 def decodes(writer: KernelWriter) -> bool:
@@ -194,31 +211,35 @@ def decodes(writer: KernelWriter) -> bool:
     return any(size // 2 < estimate(value.type.size) < 2 * size for value in decoded)
 
 
-def arrays_of(stages: Stages) -> dict[str, Any]:
+def pass_context(passes: RowPasses) -> dict[str, Any]:
+    """The kernel's kind, such as `row_reduce_max_sum`, and the variables that `row_passes.j2` reads."""
+    ops = dict.fromkeys(reduction_name(a.op) for each in passes.passes for a in each.accumulators)
     return {
-        "stages": stages.stages,
-        "accumulators": stages.accumulators.values(),
-        "kept": stages.kept,
+        "kind": "_".join(["row_reduce" if passes.fusion.along_rows else "column_reduce", *ops]),
+        "along_rows": passes.fusion.along_rows,
+        "passes": passes.passes,
+        "accumulators": passes.accumulators.values(),
+        "kept": passes.kept,
         "block": BLOCK,
     }
 
 
 def column_fusion_of(
-    writer: KernelWriter, stages: Stages, points: list[tuple[Point, ix.Variable | None]]
+    writer: KernelWriter, passes: RowPasses, points: list[tuple[Point, ix.Variable | None]]
 ) -> dict[str, Any] | None:
     """What a template needs to sum down the columns too. It stores the totals at each of the `points`."""
     column_fusion = writer.fusion.column_fusion
     if column_fusion is None:
         return None
-    chunks, shares = dims.ceil_div(writer.fusion.rows, column_fusion.chunk), column_fusion.teams_in_a_chunk
-    place = writer.index("place", shares * chunks)
+    chunks, per_chunk = dims.ceil_div(writer.fusion.rows, column_fusion.chunk), column_fusion.teams_in_a_chunk
+    place = writer.index("place", per_chunk * chunks)
     return {
         **{
             "chunk": column_fusion.chunk,
             "turns": column_fusion.turns,
             "chunks": chunks,
-            "teams": shares * chunks,
+            "blocks": per_chunk * chunks,
         },
-        "totals": stages.column_totals,
-        "stores": [writer.finish(stages.sharing(point, place), lane) for point, lane in points],
+        "totals": passes.column_totals,
+        "stores": [writer.finish(passes.column_stores(point, place), lane) for point, lane in points],
     }

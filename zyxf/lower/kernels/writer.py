@@ -1,17 +1,16 @@
 """What every kernel needs: its buffers, its snippets checked, and its template rendered into a launch."""
 
 import dataclasses
-import hashlib
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from zyxf.graph import dims
-from zyxf.graph.array_ops import combiner_of
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Value
-from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.types import ArrayType
 from zyxf.lower.analysis.elemental import ElementalEmitter, memory_dtype
 from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.choices import Knobs
@@ -20,18 +19,19 @@ from zyxf.lower.ir.index import Index, Variable, lifted_numerator
 from zyxf.lower.ir.instructions import Buffer, Snippet, walk
 from zyxf.lower.ir.vectorise import vectorise
 from zyxf.lower.ir.verifier import verify
+from zyxf.lower.kernels.naming import fused_ops, with_costliest_ops
 from zyxf.lower.observer import UNOBSERVED, Observer
 from zyxf.lower.plan.memory import SlotTable
-from zyxf.lower.plan.steps import NARROW_INDEX_LIMIT, Kernel, Launch, TensorMap, routine_name
-from zyxf.lower.render.environment import reindent, template
+from zyxf.lower.plan.steps import NARROW_INDEX_LIMIT, Launch, TensorMap
+from zyxf.lower.render.environment import template
+from zyxf.lower.render.frame import Frame, Parameter
+from zyxf.lower.render.layout import without_unused
 from zyxf.lower.render.statements import Statements
 from zyxf.lower.target import Target
 
-_OPS_IN_A_NAME = 3
-
 
 class KernelWriter:
-    writes_routines = True
+    writes_item_functions = True
 
     def __init__(
         self,
@@ -50,26 +50,35 @@ class KernelWriter:
         self._written = [slot_of(value) for value in fusion.roots]
         self._buffers: dict[int, Buffer] = {}
         self._slots: dict[Buffer, int] = {}
+        # For the header: each buffer's array, and what the kernel takes it for.
+        self._types: dict[Buffer, ArrayType] = {}
+        self._roles: dict[Buffer, dict[str, None]] = {}
         self._variables: list[Variable] = []
         self._snippets: list[Snippet] = []
         self._observer = observer
 
-    def buffer_of(self, value: Value) -> Buffer:
-        """Values that share a slot share a buffer, so no two pointers of a kernel ever alias."""
+    def buffer_of(self, value: Value, role: str | None = None) -> Buffer:
+        """Values that share a slot share a buffer, so no two pointers of a kernel ever alias.
+
+        The kernel's header tells the buffer's `role`, such as "left operand".
+        """
         slot = self.slot_of(value)
         if slot not in self._buffers:
             written = slot in self._written
             inputs = sum(not buffer.writable for buffer in self._buffers.values())
             name = f"out{self._written.index(slot)}" if written else f"in{inputs}"
-            self._buffers[slot] = self.parameter(
-                name, memory_dtype(value.type.dtype), value.type.size, slot, written
-            )
-        return self._buffers[slot]
+            self._buffers[slot] = self.parameter(name, value.type, slot, written)
+        buffer = self._buffers[slot]
+        if buffer.writable and value not in self.fusion.roots:
+            self._roles[buffer]["overwrites an input"] = None
+        elif role:
+            self._roles[buffer][role] = None
+        return buffer
 
-    def parameter(self, name: str, dtype: np.dtype, size: Dim, slot: int, writable: bool) -> Buffer:
-        region = self.table.region(slot)
-        buffer = Buffer(name, dtype, size, "global", writable, region.offset // dtype.itemsize)
-        self._slots[buffer] = region.slot
+    def parameter(self, name: str, type: ArrayType, slot: int, writable: bool) -> Buffer:
+        region, dtype = self.table.region(slot), memory_dtype(type.dtype)
+        buffer = Buffer(name, dtype, type.size, "global", writable, region.offset // dtype.itemsize)
+        self._slots[buffer], self._types[buffer], self._roles[buffer] = region.slot, type, {}
         return buffer
 
     def scratch(self, dtype: np.dtype, size: Dim) -> int:
@@ -83,15 +92,16 @@ class KernelWriter:
     def index(self, name: str, extent: Dim) -> Index:
         return ix.of(self.counter(name, extent))
 
-    def body(self) -> ElementalEmitter:
-        """For what the group computes. The templates compute its anchors."""
-        return ElementalEmitter(self.fusion.producers, self.buffer_of, rounded=self.fusion.rounded)
+    def elemental(self, role: str | None = None) -> ElementalEmitter:
+        """An emitter for the fusion's nodes, whose loads have this role. Templates compute the anchors."""
+        buffer_of = functools.partial(self.buffer_of, role=role)
+        return ElementalEmitter(self.fusion.producers, buffer_of, rounded=self.fusion.rounded)
 
-    def store_roots(self, body: ElementalEmitter, roots: Mapping[Value, Index]) -> None:
+    def store_roots(self, elemental: ElementalEmitter, roots: Mapping[Value, Index]) -> None:
         """Every load comes before any store, so that a root may overwrite what it is computed from."""
-        numbers = [body.at_position(value, position) for value, position in roots.items()]
+        numbers = [elemental.at_position(value, position) for value, position in roots.items()]
         for (value, position), number in zip(roots.items(), numbers):
-            body.write(self.buffer_of(value), position, number)
+            elemental.write(self.buffer_of(value), position, number)
 
     def finish(self, snippet: Snippet, lane: Variable | None = None) -> Snippet:
         """`snippet`, vectorised over `lane` and verified."""
@@ -102,18 +112,22 @@ class KernelWriter:
 
     def launch(
         self,
-        skeleton: str,
+        template_name: str,
         groups: Dim,
         group_size: int,
         *,
+        kind: Any = None,
+        names_ops: Any = True,
         dynamic_local_bytes: Any = 0,
         mapped: Any = (),
         is_small: Any = False,
         **context: Any,
     ) -> Launch:
-        """`mapped` pairs buffers with their tensor maps, which the template knows as map0, map1 and so on.
+        """Renders a template, which must set a `summary` for the header, with `context` as its variables.
 
-        On a CPU, one work-item takes in turn all the groups of a launch that `is_small`.
+        The kernel's name starts with `kind`, or else with the template's, and if it `names_ops` goes on with
+        the fusion's. `mapped` pairs buffers with their tensor maps, which the template knows as map0, map1
+        and so on. On a CPU, one work-item takes in turn all the groups of a launch that `is_small`.
         """
         extents = self._extents(groups * group_size)
         is_wide = self._needs_wide_indices(extents)
@@ -124,54 +138,52 @@ class KernelWriter:
             "group_size": group_size,
             "staging_bytes": dynamic_local_bytes,
         }
-        is_routine = not self.target.is_gpu and group_size == 1 and self.writes_routines
-        in_turn = is_routine and is_small and isinstance(groups, int) and groups > 1
-        if is_routine:
-            shared["d"] = dataclasses.replace(shared["d"], group_id="turn" if in_turn else "group")
-        body = template(skeleton).render(**shared, **context)
-        if in_turn:
-            body, groups = template("turns").render(count=groups, body=body), 1
+        has_item_function = not self.target.is_gpu and group_size == 1 and self.writes_item_functions
+        turns = max(groups, 1) if has_item_function and is_small and isinstance(groups, int) else 1
+        if has_item_function:
+            shared["d"] = dataclasses.replace(shared["d"], group_id="turn" if turns > 1 else "group")
+        rendered: Any = template(template_name).make_module({**shared, **context})
         used = dict.fromkeys([*statements.buffers, *(buffer for buffer, _ in mapped)])
         buffers = sorted(used, key=lambda buffer: buffer.writable)
-        moves = [
-            f"{buffer.name} += {statements.wide_dim(buffer.offset)};\n"
-            for buffer in buffers
-            if buffer.offset != 0
-        ]
+        parameters = tuple(self._described(buffer, statements) for buffer in buffers)
         maps = tuple(_bound(tensor_map, buffers.index(buffer), statements) for buffer, tensor_map in mapped)
+        if maps:
+            statements.define("tensor_map")
         narrow = [*([] if is_wide else extents), *map(dims.magnitude, statements.narrow_dims)]
         narrow += [extent for tensor_map in maps for extent in tensor_map.extents]
-        body = "".join([*moves, body])
-        resident_groups = context.get("resident_groups")
-        signature = (
-            body,
-            group_size,
-            resident_groups,
-            dynamic_local_bytes,
-            [(b.name, b.dtype) for b in buffers],
-            maps,
+        ops = fused_ops(self.fusion) if names_ops else {}
+        frame = Frame(
+            label=with_costliest_ops(kind or template_name, ops),
+            summary=rendered.summary,
+            body=without_unused(str(rendered)),
+            buffers=parameters,
+            sizes=tuple(statements.sizes),
+            index=statements.index_type,
+            ops=tuple(ops),
+            group_size=group_size,
+            has_item_function=has_item_function,
+            turns=turns,
+            dynamic_local_bytes=dynamic_local_bytes,
+            tensor_maps=maps,
+            resident_groups=context.get("resident_groups"),
+            needs_registers=context.get("needs_registers", False),
         )
-        digest = hashlib.sha256(repr(signature).encode())
-        name = "_".join([skeleton, *self._notable_ops(), digest.hexdigest()[:8]])
-        shared |= {"name": name, "buffers": buffers, "sizes": statements.sizes, "body": body}
-        preamble = (template("prelude").render(**shared) + "\n", *statements.helpers)
-        if is_routine:
-            routine = template("routine").make_module({**shared, "routine": routine_name(name)})
-            preamble += (reindent(str(routine)),)
-            shared["body"] = routine.invocation  # type: ignore[attr-defined]
-        hints = {"resident_groups": resident_groups, "needs_registers": context.get("needs_registers")}
-        definition = template("kernel").render(**shared, **hints, maps=maps)
-        sizes = tuple(statements.sizes)
-        counts = group_size, len(buffers), len(sizes), dynamic_local_bytes
-        kernel = Kernel(name, preamble, reindent(definition), *counts, maps)
-        self._observer.rendered(name, self._snippets, self._variables, context)
+        kernel = frame.kernel(self.target, statements.helpers)
+        self._observer.rendered(kernel.name, self._snippets, self._variables, context)
         slots = tuple(self._slots[buffer] for buffer in buffers)
-        return Launch(kernel, slots, sizes, groups, self.fusion.reason, _greatest(narrow))
+        launched = 1 if turns > 1 else groups
+        return Launch(kernel, slots, frame.sizes, launched, self.fusion.reason, _greatest(narrow))
 
-    def _notable_ops(self) -> list[str]:
-        ops = [combiner_of(n) or n.primitive for n in reversed(self.fusion.producers.values())]
-        distinct = [op for op in dict.fromkeys(ops) if isinstance(op, ScalarOp)]
-        return [op.name for op in sorted(distinct, key=lambda op: -op.cost)[:_OPS_IN_A_NAME]]
+    def _described(self, buffer: Buffer, statements: Statements) -> Parameter:
+        type, roles = self._types[buffer], ", ".join(self._roles[buffer])
+        return Parameter(
+            buffer.name,
+            statements.ctype(buffer.dtype),
+            buffer.writable,
+            type=f"{type.dtype}[{', '.join(map(str, type.shape))}]",
+            role=("output" if buffer.writable else "input") + f": {roles}" * bool(roles),
+            offset=statements.wide_dim(buffer.offset) if buffer.offset != 0 else None,
+        )
 
     def _extents(self, work_items: Dim) -> list[Dim]:
         """Bounds on all that the kernel's index arithmetic can make."""

@@ -18,7 +18,7 @@ from zyxf.lower.analysis.splitting import power_of_two
 from zyxf.lower.legalise.attention_masks import live_scores, tile_ranges
 from zyxf.lower.rewrite.inlining import Inliner, TargetedInliner
 from zyxf.lower.rewrite.packing import copy_width, line_width, packed
-from zyxf.lower.target import Target
+from zyxf.lower.target import WGMMA, Target
 
 # A group keeps some tokens of one side, and streams those of the other past them, this many at a time.
 STREAMED_TOKENS = 64
@@ -120,7 +120,7 @@ def _shape(graph: TargetedInliner, k: ArrayType, v: ArrayType, role: str) -> dic
     fitting = [own for own in (64, 128) if Staging.of(k, v, role, own, target)]
     # With wgmma, small groups overlap better, as long as several fit on a compute unit.
     is_narrow = (
-        target.matrix_unit == "wgmma" and v.dtype.itemsize == 2 and estimate(k.shape[-1] + v.shape[-1]) <= 128
+        target.matrix_unit == WGMMA and v.dtype.itemsize == 2 and estimate(k.shape[-1] + v.shape[-1]) <= 128
     )
     own = choose(f"{role}_tokens", 64 if is_narrow else OWN_TOKENS[role], fitting)
     staging = Staging.of(k, v, role, own, target)

@@ -24,6 +24,7 @@ from zyxf.lower.legalise.cublas import on_cublas, suits_cublas
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.rewrite.outer_products import matmul_terms
 from zyxf.lower.rewrite.packing import contiguous_axis, line_width, packed
+from zyxf.lower.target import WGMMA
 
 # For a few rows, a CPU reads this much again from its cache sooner than it would pack it.
 _CACHED_BYTES = 2**19
@@ -116,7 +117,7 @@ def _packed_operands(graph: TargetedInliner, a: Value, b: Value) -> tuple[Value,
     last = a.type.ndim - 1
     axes = [contiguous_axis(x, graph.producers.get) for x in (a, b)]
     m, n = estimate(a.type.shape[-2]), estimate(b.type.shape[-1])
-    is_wide = graph.target.matrix_unit == "wgmma" and a.type.dtype == dtypes.FLOAT32
+    is_wide = graph.target.matrix_unit == WGMMA and a.type.dtype == dtypes.FLOAT32
     # Hopper's instruction needs one float32 operand along the depth. Without, the older, slower one is used.
     if is_wide and axes == [last - 1, last] and max(m, n) >= _REUSE_FOR_TRANSPOSING:
         axes = [last, last] if m < n else [last - 1, last - 1]

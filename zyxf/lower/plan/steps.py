@@ -22,7 +22,7 @@ Picks: TypeAlias = Mapping[str, Settings]
 
 
 class TensorMap(NamedTuple):
-    """One of a kernel's buffers as Hopper's copy engine sees it. The contiguous axis comes first."""
+    """One of a kernel's buffers as Hopper's TMA sees it. The contiguous axis comes first."""
 
     buffer: int
     # "bf16", "f16", or "tf32", which is float32 that is rounded as it is copied.
@@ -80,12 +80,12 @@ class Kernel:
         return program_source([self])
 
     @property
-    def has_routine(self) -> bool:
+    def has_item_function(self) -> bool:
         """Whether it only calls the function that ends its preamble, as a CPU's kernels do."""
-        return bool(self.preamble) and f" {routine_name(self.name)}(" in self.preamble[-1]
+        return bool(self.preamble) and f" {item_function_name(self.name)}(" in self.preamble[-1]
 
 
-def routine_name(kernel: str) -> str:
+def item_function_name(kernel: str) -> str:
     """The function for one work-item of a kernel. It takes the item's number, then the same arguments."""
     return f"{kernel}_item"
 

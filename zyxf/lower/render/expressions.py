@@ -9,7 +9,8 @@ from zyxf.errors import DeviceError
 from zyxf.graph import dtypes
 from zyxf.lower.ir.instructions import Type
 from zyxf.lower.render.dialects import CUDA, DIALECTS
-from zyxf.lower.render.environment import reindent, template
+from zyxf.lower.render.environment import template
+from zyxf.lower.render.layout import reindent
 from zyxf.lower.target import Target
 
 _ARITHMETIC = {"add": "+", "sub": "-", "mul": "*"}
@@ -35,14 +36,32 @@ class Expressions:
     def ctype(self, type: Type | np.dtype) -> str:
         if _typed(type).dtype == dtypes.FLOAT64 and not self.target.has_float64:
             raise DeviceError("This device has no float64 arithmetic. Use float32, or another device.")
+        if self.dialect is CUDA and _typed(type).lanes > 1:
+            self.define("vector")
         return self.dialect.type_name(type)
+
+    def define(self, helper: str) -> None:
+        """Have a helper defined that is the same for all types."""
+        self.helpers[_definition(helper)] = None
 
     def number(self, value: object, type: Type | np.dtype) -> str:
         dtype, lanes = type = _typed(type)
         literal = self.dialect.literal(value, dtype)
+        if dtype in (dtypes.FLOAT32, dtypes.FLOAT64) and not np.isfinite(value := np.asarray(value, dtype)):
+            literal = self._named(value, literal)
         if self.target.is_rusticl and lanes == 1 and dtype.itemsize == 1 and dtype != dtypes.BOOL:
             return self.call("unseen", type, literal)
         return literal if lanes == 1 else self.dialect.pack(type, [literal])
+
+    def _named(self, value: np.ndarray, literal: str) -> str:
+        """A name for an infinity or the usual NaN, which C can spell only by their bits."""
+        names = {"infinity": np.inf, "minus_infinity": -np.inf, "nan": np.nan}
+        for name, known in names.items():
+            if np.asarray(known, value.dtype).tobytes() == value.tobytes():
+                macro = f"{name}_{value.dtype}".upper()
+                self.helpers[f"#define {macro} {literal}\n"] = None
+                return macro
+        return literal
 
     def apply(self, op: str, type: Type | np.dtype, *operands: str) -> str:
         """A scalar op on operands of `type`."""
@@ -156,6 +175,11 @@ class Expressions:
 
 def _typed(type: Type | np.dtype) -> Type:
     return type if isinstance(type, Type) else Type(type)
+
+
+@functools.cache
+def _definition(helper: str) -> str:
+    return reindent(template(f"helpers/{helper}").render())
 
 
 @functools.cache

@@ -1,5 +1,7 @@
 """Snippets as C statements."""
 
+import itertools
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -12,6 +14,8 @@ from zyxf.lower.ir.instructions import Block, Buffer, Instruction, Register, Sni
 from zyxf.lower.render.compiler_bugs import Hiding, is_hidden_on_a_cpu
 from zyxf.lower.render.environment import template
 from zyxf.lower.render.expressions import Expressions
+from zyxf.lower.render.folding import fold
+from zyxf.lower.render.layout import in_even_lines, optional
 from zyxf.lower.target import Target
 
 
@@ -31,11 +35,14 @@ class Statements(Expressions):
         self._hiding = Hiding()
         self._count = 0
         self._loops = 0
+        self._in_place: Collection[Register] = ()
 
     def template_context(self) -> dict[str, Any]:
         own = {
             "code": self.code,
             "dim": self.dim,
+            "fold": self.fold,
+            "let": self.let,
             "array": self.array,
             "element": self.element,
             "position": self._index,
@@ -46,7 +53,18 @@ class Statements(Expressions):
 
     def dim(self, dim: Dim) -> str:
         """A dimension as an atom."""
-        return str(dim) if isinstance(dim, int) else f"({self._sum(dim)})"
+        if isinstance(dim, int):
+            return str(dim)
+        text = self._sum(dim)
+        return f"({text})" if " " in text or text.startswith("-") else text
+
+    def fold(self, formula: str, *operands: Dim | str) -> str:
+        """Integer arithmetic on dimensions and C expressions, without trivial terms such as `* 1`."""
+        return fold(formula, *(x if isinstance(x, str) else self.dim(x) for x in operands))
+
+    def let(self, name: str, formula: str, *operands: Dim | str, type: str | None = None) -> str:
+        """A line that declares an index as a folded formula. It is dropped if nothing uses the index."""
+        return optional(name, f"const {type or self.index_type} {name} = {self.fold(formula, *operands)};")
 
     def wide_dim(self, dim: Dim) -> str:
         """A dimension as an atom of 64 bits, whatever the indices have."""
@@ -83,11 +101,51 @@ class Statements(Expressions):
         return f"{self.array(access.buffer)}[{self._index(access.index)}]"
 
     def code(self, snippet: Snippet) -> str:
-        return "\n".join(line for instruction in snippet for line in self._lines(instruction))
+        self._in_place = _loads_read_in_place(snippet) if self.target.is_gpu else ()
+        return self._statements(snippet)
 
-    def _name(self, item: Register | Variable) -> str:
+    def _statements(self, snippet: Snippet) -> str:
+        """Neighbouring statements of one kind, as the lanes of a vector give, share their lines."""
+        lines: list[str] = []
+        for kind, run in itertools.groupby(self._spelled(snippet), key=lambda statement: statement[0]):
+            texts = [text for _, text in run]
+            if kind is None:
+                lines += texts
+            elif isinstance(kind, Buffer):
+                lines += in_even_lines("", texts, " ", "")
+            else:
+                lines += in_even_lines(kind[0], texts, ", ", ";")
+        return "\n".join(lines)
+
+    def _spelled(self, snippet: Snippet) -> Iterator[tuple[Buffer | tuple[str, str] | None, str]]:
+        """Each statement with its kind: a store's buffer, or a definition's type and its name's stem."""
+        for instruction in snippet:
+            operands = [self._names[register] for register in instruction.reads]
+            match instruction:
+                case ir.Constant(result, literal):
+                    text = self.number(literal.value, result.type)
+                    self._names[result] = self._opaque(text, result, self._hiding.hides_constant(instruction))
+                case ir.Lane(result, lane) if result.type.dtype != dtypes.BOOL:
+                    self._names[result] = self.dialect.lane(operands[0], lane)
+                case ir.Load(result) if result in self._in_place:
+                    self._names[result] = self.element(instruction)
+                case ir.Store(buffer, _, mask, (value,)):
+                    guard = f"if ({self._mask(mask)}) " if mask else ""
+                    store = f"{guard}{self._place(instruction, value.type)} = {operands[0]};"
+                    yield None if mask else buffer, store
+                case ir.Bind() | ir.If() | ir.Loop() | ir.Collective():
+                    yield from ((None, line) for line in self._lines(instruction, operands))
+                case _:
+                    (result,), stem = instruction.results, _stem(instruction)
+                    expression = self._expression(instruction, operands)
+                    hides = not self.target.is_gpu and is_hidden_on_a_cpu(instruction, self._loops > 0)
+                    start = f"{'volatile' if hides else 'const'} {self.ctype(result.type)} "
+                    yield (start, stem), f"{self._name(result, stem)} = {expression}"
+
+    def _name(self, item: Register | Variable, stem: str) -> str:
+        """No template's variable, and no function of C, ends in an underscore and a number."""
         self._count += 1
-        self._names[item] = f"{item.name if isinstance(item, Variable) else 'v'}{self._count}"
+        self._names[item] = f"{stem}_{self._count}"
         return self._names[item]
 
     def _index(self, index: Index) -> str:
@@ -112,21 +170,14 @@ class Statements(Expressions):
         vector = self.ctype(type) if self.target.is_gpu else self.require("unaligned", type)
         return f"*({qualifiers}{vector}*)&{self.element(access)}"
 
-    def _lines(self, instruction: Instruction) -> Iterator[str]:
-        operands = [self._names[register] for register in instruction.reads]
+    def _lines(self, instruction: Instruction, operands: list[str]) -> Iterator[str]:
         match instruction:
-            case ir.Constant(result, literal):
-                text = self.number(literal.value, result.type)
-                self._names[result] = self._opaque(text, result, self._hiding.hides_constant(instruction))
-            case ir.Lane(result, lane) if result.type.dtype != dtypes.BOOL:
-                self._names[result] = self.dialect.lane(operands[0], lane)
             case ir.Bind(variable):
-                yield f"const {self.index_type} {self._name(variable)} = {operands[0]};"
-            case ir.Store(_, _, mask, (value,)):
-                guard = f"if ({self._mask(mask)}) " if mask else ""
-                yield f"{guard}{self._place(instruction, value.type)} = {operands[0]};"
+                yield f"const {self.index_type} {self._name(variable, variable.name)} = {operands[0]};"
             case ir.If(outcomes, _, then, otherwise):
-                yield from (f"{self.ctype(outcome.type)} {self._name(outcome)};" for outcome in outcomes)
+                yield from (
+                    f"{self.ctype(outcome.type)} {self._name(outcome, 'chosen')};" for outcome in outcomes
+                )
                 yield from (f"if ({operands[0]}) {{", *self._block(then, outcomes))
                 if otherwise.body or outcomes:
                     yield from ("} else {", *self._block(otherwise, outcomes))
@@ -134,22 +185,22 @@ class Statements(Expressions):
             case ir.Barrier():
                 yield f"{self.dialect.barrier};"
             case ir.GroupReduce(result):
-                yield self._collective("group_reduce", instruction, operands, name=self._name(result))
+                yield self._collective(
+                    "group_reduce", instruction, operands, name=self._name(result, "total")
+                )
             case ir.TensorStep():
-                yield self._collective("tensor_step", instruction, operands)
+                yield self._collective("mma_step", instruction, operands)
             case ir.Loop():
                 self._loops += 1
                 yield from self._loop(instruction, operands)
                 self._loops -= 1
             case _:
-                (result,) = instruction.results
-                expression = self._expression(instruction, operands)
-                hides = not self.target.is_gpu and is_hidden_on_a_cpu(instruction, self._loops > 0)
-                qualifier = "volatile" if hides else "const"
-                yield f"{qualifier} {self.ctype(result.type)} {self._name(result)} = {expression};"
+                raise TypeError(f"There is no spelling for {instruction}.")
 
-    def _collective(self, skeleton: str, step: Instruction, operands: list[str], **context: str) -> str:
-        return template(skeleton).render(**self.template_context(), **context, step=step, operands=operands)
+    def _collective(self, template_name: str, step: Instruction, operands: list[str], **context: str) -> str:
+        return template(template_name).render(
+            **self.template_context(), **context, step=step, operands=operands
+        )
 
     def _expression(self, instruction: Instruction, operands: list[str]) -> str:
         match instruction:
@@ -180,7 +231,7 @@ class Statements(Expressions):
 
     def _block(self, block: Block, receivers: Sequence[Register], active: str | None = None) -> Iterator[str]:
         """The block's statements, then its yields assigned all at once, in the lanes that are `active`."""
-        yield self.code(block.body)
+        yield self._statements(block.body)
         news = []
         for receiver, new in zip(receivers, block.yields):
             # A branch or a loop that yields a literal is a choice too.
@@ -188,19 +239,23 @@ class Statements(Expressions):
             if active is not None:
                 text = self.apply("select", new.type, active, text, self._names[receiver])
             if new in receivers and new is not receiver:
-                saved = self._name(Register(new.type))
+                saved = self._name(Register(new.type), "next")
                 yield f"const {self.ctype(new.type)} {saved} = {text};"
                 text = saved
             news.append(text)
         yield from (f"{self._names[r]} = {new};" for r, new in zip(receivers, news) if new != self._names[r])
 
     def _loop(self, loop: ir.Loop, initial: list[str]) -> Iterator[str]:
+        if loop.is_rare:
+            yield "// Only if that sum is not finite is it computed again, term by term."
+        elif loop.carried:
+            yield "// The loop's carry stays in registers from step to step."
         for register, start in zip(loop.carried, initial):
-            yield f"{self.ctype(register.type)} {self._name(register)} = {start};"
+            yield f"{self.ctype(register.type)} {self._name(register, 'carry')} = {start};"
         active = None
         if loop.counter is not None:
             name, low, end = (
-                self._name(loop.counter),
+                self._name(loop.counter, loop.counter.name),
                 self.dim(loop.counter.low),
                 self.dim(loop.counter.high + 1),
             )
@@ -208,8 +263,38 @@ class Statements(Expressions):
         else:
             yield "while (true) {"
         if loop.condition is not None:
-            yield self.code(loop.condition.body)
+            yield self._statements(loop.condition.body)
             (goes_on,) = loop.condition.yields
             active = self._names[goes_on] if goes_on.type.lanes > 1 else None
             yield f"if (!{self._names[goes_on] if active is None else f'any({active})'}) break;"
         yield from (*self._block(loop.body, loop.carried, active), "}")
+
+
+def _stem(instruction: Instruction) -> str:
+    """A value is named for the op that makes it, or for the array that it is loaded from."""
+    match instruction:
+        case ir.Compute(op=op):
+            return op.name
+        case ir.Load(buffer=buffer):
+            return buffer.name
+    return {ir.Position: "index", ir.Holds: "inside", ir.Pack: "packed"}.get(type(instruction), "lane")
+
+
+def _loads_read_in_place(snippet: Snippet) -> set[Register]:
+    """The loads from a template's registers that need no name, as no store precedes their last use."""
+    if any(step.blocks or isinstance(step, ir.Collective) for step in snippet):
+        return set()
+    loads: dict[Register, tuple[Buffer, int]] = {}
+    stores: Counter[Buffer] = Counter()
+    for step in snippet:
+        for register in step.reads:
+            if register in loads and loads[register][1] != stores[loads[register][0]]:
+                del loads[register]
+        match step:
+            case ir.Store(buffer):
+                stores[buffer] += 1
+            case ir.Load(result, buffer, _, ()) if buffer.scope == "register" and result.type.lanes == 1:
+                loads[result] = buffer, stores[buffer]
+    # NVRTC orders the code differently if an update at a computed place is written as one expression.
+    computed = {step.buffer for step in snippet if isinstance(step, ir.Store) and step.index.terms}
+    return {register for register, (buffer, _) in loads.items() if buffer not in computed}

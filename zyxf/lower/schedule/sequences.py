@@ -4,9 +4,8 @@ It works on a finished plan, so it changes no result and no use of memory.
 """
 
 import dataclasses
-import hashlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim
@@ -14,7 +13,6 @@ from zyxf.lower.observer import Observer
 from zyxf.lower.plan.steps import (
     Branch,
     Copy,
-    Kernel,
     Launch,
     Nested,
     Plan,
@@ -22,10 +20,11 @@ from zyxf.lower.plan.steps import (
     Repeat,
     RepeatWhile,
     Step,
-    routine_name,
+    item_function_name,
     walk_steps,
 )
-from zyxf.lower.render.environment import reindent, template
+from zyxf.lower.render.environment import template
+from zyxf.lower.render.frame import Frame, Parameter
 from zyxf.lower.render.statements import Statements
 from zyxf.lower.target import Target
 
@@ -57,7 +56,7 @@ def _merged(steps: Sequence[Step], plan: Plan, target: Target, observer: Observe
 
 def _is_small(step: Step) -> bool:
     if isinstance(step, Launch):
-        return step.groups == 1 and step.kernel.has_routine
+        return step.groups == 1 and step.kernel.has_item_function
     if isinstance(step, Copy):
         return dims.provably_le(step.source.nbytes, _LARGEST_COPY)
     return isinstance(step, Nested)
@@ -74,25 +73,71 @@ def _as_one(run: list[Step], plan: Plan, target: Target, observer: Observer) -> 
     if not kernels or (len(run) == 1 and isinstance(run[0], Launch)):
         return run
     sequence = _Sequence(plan, target)
-    body = "\n".join(sequence.lines(run))
+    context = {"steps": sequence.spelled(run), "count": len(list(walk_steps(run))), "fold": sequence.fold}
+    rendered: Any = template("sequence").make_module(context)
     slots, sizes = tuple(sequence.slots.values()), tuple(sequence.sizes)
-    name = f"sequence_{hashlib.sha256(body.encode()).hexdigest()[:8]}"
-    context = {"name": name, "routine": routine_name(name), "buffer_count": len(slots), "sizes": sizes}
-    parts: Any = template("sequence").make_module({**context, "body": body})
-    callees = dict.fromkeys(part for kernel in kernels for part in kernel.preamble)
-    preamble = (*callees, reindent(str(parts)))
-    kernel = Kernel(name, preamble, reindent(parts.definition), 1, len(slots), len(sizes))
-    launch = Launch(kernel, slots, sizes, 1, "its steps are each too small for a launch")
+    buffers = tuple(Parameter(f"buffer{at}", "void", True, may_alias=True) for at in range(len(slots)))
+    frame = Frame("sequence", rendered.summary, str(rendered), buffers, sizes, "int", has_item_function=True)
+    merged = frame.kernel(target, (part for kernel in kernels for part in kernel.preamble))
+    launch = Launch(merged, slots, sizes, 1, "its steps are each too small for a launch")
     observer.merged(run, launch)
     return [launch]
 
 
+class _Place(NamedTuple):
+    buffer: str
+    offset: str
+
+
+@dataclasses.dataclass
+class _Call:
+    kind = "call"
+    function: str
+    arguments: list[str]
+
+
+@dataclasses.dataclass
+class _Copy:
+    kind = "copy"
+    destination: _Place
+    source: _Place
+    nbytes: int | str
+
+
+@dataclasses.dataclass
+class _Scan:
+    kind = "scan"
+    counter: str
+    trips: str
+    body: list["_Statement"]
+
+
+@dataclasses.dataclass
+class _While:
+    kind = "while"
+    condition: list["_Statement"]
+    going: _Place
+    body: list["_Statement"]
+
+
+@dataclasses.dataclass
+class _Switch:
+    kind = "switch"
+    choice: _Place
+    cases: list[list["_Statement"]]
+
+
+# A step as `sequence.j2` takes it, with its buffers named and its sizes as C expressions.
+_Statement: TypeAlias = _Call | _Copy | _Scan | _While | _Switch
+
+
 class _Sequence:
-    """Spells steps as statements, and collects the buffers and the sizes that they must be passed."""
+    """Turns steps into statements, and collects the buffers and the sizes that they must be passed."""
 
     def __init__(self, plan: Plan, target: Target) -> None:
         self._plan = plan
         self._statements = Statements(target, wide_indices=True)
+        self.fold = self._statements.fold
         self._counters: set[str] = set()
         # One slot for each piece of memory, which temporaries share.
         self.slots: dict[tuple[object, ...], int] = {}
@@ -112,29 +157,25 @@ class _Sequence:
             return f"size_{dim}"
         return self._statements.dim(dim)
 
-    def _address(self, region: Region) -> str:
-        return f"((__global uchar*){self._buffer(region.slot)} + {self._dim(region.offset)})"
+    def _place(self, region: Region) -> _Place:
+        return _Place(self._buffer(region.slot), self._dim(region.offset))
 
-    def lines(self, steps: Sequence[Step]) -> Iterator[str]:
-        for step in steps:
-            if isinstance(step, Launch):
-                arguments = ["0", *map(self._buffer, step.slots), *map(self._dim, step.sizes)]
-                yield f"{routine_name(step.kernel.name)}({', '.join(arguments)});"
-            elif isinstance(step, Copy):
-                places = self._address(step.destination), self._address(step.source)
-                yield f"for (int i = 0; i < {self._dim(step.source.nbytes)}; i++) {'[i] = '.join(places)}[i];"
-            elif isinstance(step, Repeat):
-                self._counters.add(step.counter)
-                counter = self._dim(step.counter)
-                yield "#pragma nounroll"
-                yield f"for (long {counter} = 1; {counter} <= {self._dim(step.count)}; {counter}++) {{"
-                yield from (*self.lines(step.bodies[0]), "}")
-            elif isinstance(step, RepeatWhile):
-                yield from ("while (true) {", *self.lines(step.bodies[0]))
-                yield f"if (!*{self._address(step.going)}) break;"
-                yield from (*self.lines(step.bodies[1]), "}")
-            elif isinstance(step, Branch):
-                yield f"switch (*(__global int*){self._address(step.index)}) {{"
-                for number, body in enumerate(step.bodies):
-                    yield from (f"case {number}: {{", *self.lines(body), "break;", "}")
-                yield "}"
+    def spelled(self, steps: Sequence[Step]) -> list[_Statement]:
+        return list(map(self._statement, steps))
+
+    def _statement(self, step: Step) -> _Statement:
+        match step:
+            case Launch(kernel, slots, sizes):
+                arguments = [*map(self._buffer, slots), *map(self._dim, sizes)]
+                return _Call(item_function_name(kernel.name), arguments)
+            case Copy(source, destination):
+                places, nbytes = (self._place(destination), self._place(source)), source.nbytes
+                return _Copy(*places, nbytes if isinstance(nbytes, int) else self._dim(nbytes))
+            case Repeat(_, (body,), counter, count):
+                self._counters.add(counter)
+                return _Scan(self._dim(counter), self._dim(count), self.spelled(body))
+            case RepeatWhile(_, (condition, body), going):
+                return _While(self.spelled(condition), self._place(going), self.spelled(body))
+            case Branch(_, bodies, index):
+                return _Switch(self._place(index), list(map(self.spelled, bodies)))
+        raise TypeError(f"A sequence cannot hold a {type(step).__name__}.")

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jinja2
 
@@ -9,7 +10,6 @@ from zyxf.errors import DeviceError
 from zyxf.graph import dims
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.user_kernels import USER_KERNEL, Signature
-from zyxf.lower.analysis.elemental import memory_dtype
 from zyxf.lower.analysis.fusions import Fusion, Kind
 from zyxf.lower.choices import Knobs
 from zyxf.lower.ir import instructions as ir
@@ -41,8 +41,8 @@ def launch_user_kernel(
 
 
 class _UserWriter(KernelWriter):
-    # A routine could not declare local memory.
-    writes_routines = False
+    # An item function could not declare local memory.
+    writes_item_functions = False
 
     def __init__(
         self,
@@ -75,17 +75,13 @@ class _UserWriter(KernelWriter):
         # These decide how wide the indices are.
         self._snippets.append(snippet)
         self._variables += [x.counter for x in ir.walk(snippet) if isinstance(x, ir.Loop) and x.counter]
-        group_size = self.signature.group_size
-        return self.launch("user", self.groups, group_size, arrays=program.arrays, snippet=snippet)
+        return self._launch(arrays=program.arrays, snippet=snippet)
 
     def templated(self, code: TemplateCode) -> Launch:
         buffers = self._parameters(parameter_names(code.names, len(self.node.operands)))
         coordinates, starts = locate(self.index("zyxf_group", self.groups), self.signature, self.mapped)
         rendering = Rendering(code, self.signature, buffers, coordinates, bool(self.mapped))
-        launch = self.launch(
-            "user",
-            self.groups,
-            self.signature.group_size,
+        launch = self._launch(
             render_body=jinja2.pass_context(lambda context: rendering.body(context)),
             moves=lambda: [
                 (b, start) for b, start in zip(buffers, starts) if b in rendering.used and start.terms
@@ -98,9 +94,10 @@ class _UserWriter(KernelWriter):
         """Only operands can share a slot, and they are only read."""
         results = self.node.results
         return [
-            self.parameter(name, memory_dtype(x.type.dtype), x.type.size, self.slot_of(x), x in results)
+            self.parameter(name, x.type, self.slot_of(x), x in results)
             for name, x in zip(names, (*self.node.operands, *results), strict=True)
         ]
 
-    def _notable_ops(self) -> list[str]:
-        return [identifier(self.signature.name)]
+    def _launch(self, **context: Any) -> Launch:
+        name, group_size = identifier(self.signature.name), self.signature.group_size
+        return self.launch("user", self.groups, group_size, kind=f"user_{name}", kernel_name=name, **context)

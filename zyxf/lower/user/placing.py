@@ -11,7 +11,7 @@ from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir import matrices
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.index import Index, Indices, Variable
-from zyxf.lower.ir.instructions import Buffer, Instruction, Register, Snippet, Tile
+from zyxf.lower.ir.instructions import Buffer, Instruction, MatrixView, Register, Snippet
 from zyxf.lower.ir.passes import Copier, prune
 from zyxf.lower.target import Target
 
@@ -76,8 +76,8 @@ class _Placer(Copier):
         home, start = self.homes.get(buffer, (buffer, ix.ZERO))
         return home, start + self.index(index)
 
-    def _tile(self, tile: Tile) -> Tile:
-        return Tile(*self._moved(tile.buffer, tile.start), tile.shape, tile.strides)
+    def _tile(self, tile: MatrixView) -> MatrixView:
+        return MatrixView(*self._moved(tile.buffer, tile.start), tile.shape, tile.strides)
 
     def _is_whole(self, buffer: Buffer, index: Index, lanes: int) -> bool:
         """Whether one access can move all the lanes. A GPU's must be aligned."""

@@ -16,7 +16,7 @@ from zyxf.graph.user_kernels import Signature
 from zyxf.lower.ir.index import Indices
 from zyxf.lower.ir.instructions import Buffer, Type
 from zyxf.lower.ir.verifier import InvalidKernel
-from zyxf.lower.render.environment import reindent
+from zyxf.lower.render.layout import reindent
 from zyxf.lower.user.code import TemplateCode, identifier
 
 # What every template is given, beside its arrays and its static parameters.

@@ -9,7 +9,7 @@ import numpy as np
 
 from zyxf.errors import DeviceError
 from zyxf.lower.plan.steps import Kernel, program_source
-from zyxf.lower.target import Target
+from zyxf.lower.target import MMA, WGMMA, Target
 from zyxf.runtime.cuda import cublas, nvrtc  # Early: nvrtc gives the remedy for a missing package.
 from zyxf.runtime.cuda.graph import CudaGraph
 from zyxf.runtime.cuda.interop import Interop
@@ -94,7 +94,9 @@ class CudaDevice(PlanDevice):
             local_memory_bytes=handle.get_attribute(attribute.MAX_SHARED_MEMORY_PER_BLOCK),
             argument_bytes=4096,
             largest_allocation=handle.total_memory(),
-            matrix_unit="wgmma" if capability == (9, 0) else "mma" if capability >= (8, 0) else None,
+            has_ptx=True,
+            warp_size=32,
+            matrix_unit=WGMMA if capability == (9, 0) else MMA if capability >= (8, 0) else None,
             dynamic_local_bytes=handle.get_attribute(attribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
         )
 

@@ -147,7 +147,7 @@ class DriverDevice(Device):
             f"driver: {self.driver_version}",
             f"memory: {describe_bytes(self.memory_bytes)}, up to {limit} in one allocation",
             f"{target.compute_units} compute units, vectors of {target.vector_width}, "
-            f"matrix unit: {target.matrix_unit or 'none'}",
+            f"matrix unit: {target.matrix_unit.name if target.matrix_unit else 'none'}",
             f"a group: up to {target.max_group_size} work-items and "
             f"{describe_bytes(max(target.local_memory_bytes, target.dynamic_local_bytes))} of local memory",
         ]

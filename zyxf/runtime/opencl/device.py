@@ -12,7 +12,7 @@ import numpy as np
 
 from zyxf.errors import DeviceError
 from zyxf.lower.plan.steps import Kernel, Plan, program_source
-from zyxf.lower.target import Target
+from zyxf.lower.target import MMA, Target
 from zyxf.runtime.driver.device import Place, PooledBuffer
 from zyxf.runtime.driver.pool import Block
 from zyxf.runtime.execution.device import PlanDevice
@@ -94,7 +94,10 @@ def describe(device: Any) -> Target:
         largest_allocation=device.max_mem_alloc_size,
         vector_width=1 if is_gpu else min(max(device.native_vector_width_float, 4), 16),
         has_float64="cl_khr_fp64" in device.extensions,
-        matrix_unit="mma" if has_tensor_cores else None,
+        # The assembly in kernels is written for sm_80 and later.
+        has_ptx=has_tensor_cores,
+        warp_size=32 if has_tensor_cores else None,
+        matrix_unit=MMA if has_tensor_cores else None,
         # NVIDIA's compiler keeps a few bytes for itself.
         dynamic_local_bytes=device.local_mem_size - 256 if has_tensor_cores else 0,
         # A CPU's kernels have their own vector code for both.

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from zyxf.lower.plan.steps import Kernel, Plan
-from zyxf.lower.target import Target
+from zyxf.lower.target import WGMMA, Target
 
 _LOCAL_ARRAY = re.compile(r"(?:__local|__shared__) ([a-z ]+) \w+((?:\[\d+\])+)")
 _ITEM_BYTES = {"double": 8, "long": 8, "ulong": 8, "short": 2, "ushort": 2, "char": 1, "uchar": 1, "bool": 1}
@@ -58,7 +58,7 @@ def _features_of(target: Target) -> dict[str, bool]:
         "subgroups": target.has_subgroups,
         "ptx": target.has_ptx,
         "mma": target.matrix_unit is not None,
-        "wgmma": target.matrix_unit == "wgmma",
+        "wgmma": target.matrix_unit == WGMMA,
         "not rusticl": target.dialect == "opencl" and not target.is_rusticl,
     }
 

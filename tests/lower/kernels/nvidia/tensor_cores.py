@@ -11,6 +11,9 @@ from tests.devices import HAS_NVRTC
 from tests.only_compiled import note_only_compiled
 from tests.support import sample
 from zyxf.lower.plan.steps import program_source
+from zyxf.lower.target import MMA, WGMMA
+
+UNITS = {unit.name: unit for unit in (MMA, WGMMA)}
 
 
 def compile_only(kernels, unit):
@@ -28,7 +31,7 @@ def device_with(unit):
     """The GPU with another matrix instruction, and so few units that modest sizes get large tiles."""
     default = zyxf.devices()[0]
     device = type(default)(*([default.id] if default.backend == "cuda" else [default.handle, default.id]))
-    device.target = dataclasses.replace(device.target, matrix_unit=unit, compute_units=2)
+    device.target = dataclasses.replace(device.target, matrix_unit=UNITS[unit], compute_units=2)
     return device
 
 

@@ -10,14 +10,20 @@ import zyxf
 import zyxf.numpy as jnp
 from tests.devices import H100
 from tests.lower.harness import graph_of, plan_of
-from tests.lower.kernels.nvidia.tensor_cores import close_in_16_bits, compile_only, device_with, whole_numbers
+from tests.lower.kernels.nvidia.tensor_cores import (
+    UNITS,
+    close_in_16_bits,
+    compile_only,
+    device_with,
+    whole_numbers,
+)
 from tests.nn.attentions import ATTENTIONS, attention_arguments
 from tests.support import sample
 from zyxf import lax, nn
 from zyxf.graph.evaluator import evaluate
 from zyxf.graph.nodes import Graph, remove_dead_nodes
 from zyxf.lower.analysis.primitives import ATTENTION_PASS
-from zyxf.lower.kernels.nvidia import tensor_pipeline
+from zyxf.lower.kernels.nvidia import matmul_tma
 from zyxf.lower.legalise.legaliser import legalise
 
 
@@ -30,11 +36,11 @@ def allow_tf32():
 def check_on_tensor_cores(unit, program, *args, compare):
     """Compares with the evaluator where the instruction can run. Returns the kernels."""
     kernels = plan_of(
-        program, *args, target=dataclasses.replace(H100, matrix_unit=unit, compute_units=2)
+        program, *args, target=dataclasses.replace(H100, matrix_unit=UNITS[unit], compute_units=2)
     ).kernels
-    assert not any(kernel.name.startswith("matmul") for kernel in kernels)
+    assert not any(kernel.name.startswith("matmul_tiled") for kernel in kernels)
     device = zyxf.devices()[0]
-    if device.backend != "numpy" and device.target.matrix_unit in (unit, "wgmma"):
+    if device.backend != "numpy" and device.target.matrix_unit in (UNITS[unit], UNITS["wgmma"]):
         expected = zyxf.jit(program, backend="numpy")(*args)
         for actual, wanted in zip(zyxf.jit(program, device=device_with(unit))(*args), expected, strict=True):
             compare(np.asarray(actual).astype(np.float32), np.asarray(wanted).astype(np.float32))
@@ -68,7 +74,7 @@ def test_every_transposition(unit, dtype, m, k, n):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("tile", tensor_pipeline.TILES, ids=str)
+@pytest.mark.parametrize("tile", matmul_tma.TILES, ids=str)
 def test_every_tile_of_the_pipeline(tile, monkeypatch):
     """Each group goes round its ring many times, over several tiles, some of them ragged."""
 
@@ -77,13 +83,13 @@ def test_every_tile_of_the_pipeline(tile, monkeypatch):
         wide, across = a.astype(np.float32), b.reshape(328, 600)
         return dot(a, b.T), dot(a.reshape(328, 648).T, across), dot(wide, b.T), dot(wide, across)
 
-    monkeypatch.setattr(tensor_pipeline, "TILES", (tile,))
+    monkeypatch.setattr(matmul_tma, "TILES", (tile,))
     arguments = whole_numbers((648, 328), np.float16, 0), whole_numbers((600, 328), np.float16, 1)
     kernels = check_products("wgmma", program, *arguments)
     assert sum(len(kernel.tensor_maps) for kernel in kernels) == 8
 
 
-def test_the_copy_engine_follows_heads_slices_and_the_rows_of_a_scan():
+def test_the_tma_follows_heads_slices_and_the_rows_of_a_scan():
     def program(heads, stack):
         merged = heads.swapaxes(1, 2).reshape(512, 128)
         products = lax.scan(lambda x, w: (-x, x @ w[8:-8, 64:]), merged, stack)[1]
@@ -152,9 +158,9 @@ def test_a_computed_operand_is_rounded_to_its_dtype_and_a_loaded_one_is_not_agai
 
     x, identity = whole_numbers((20, 32), dtype, 0), np.eye(32, dtype=dtype)
     (kernel,) = check_products("mma", program, x, identity)
-    assert kernel.name.startswith("tensor_direct") and f"round_to_{x.dtype}" in kernel.definition
+    assert kernel.name.startswith("matmul_mma_direct") and f"round_to_{x.dtype}" in kernel.definition
     (kernel,) = plan_of(padded, x, identity).kernels
-    assert kernel.name.startswith("tensor_direct") and "round_to" not in kernel.definition
+    assert kernel.name.startswith("matmul_mma_direct") and "round_to" not in kernel.definition
 
 
 def test_sizes_that_divide_no_tile_are_packed_for_asynchronous_copies():
@@ -191,8 +197,8 @@ def test_attention(unit, dtype, name, queries, keys, width):
     dtype = np.float16 if width == 80 and dtype != np.float32 else dtype
     arguments = attention_arguments(queries, keys, width, dtype)
     kernels = check_on_tensor_cores(unit, program, *arguments, compare=close_in_16_bits)
-    assert [kernel.name.split("_")[0] for kernel in kernels if kernel.dynamic_local_bytes] == [
-        "attention"
+    assert [kernel.name.split("_")[:2] for kernel in kernels if kernel.dynamic_local_bytes] == [
+        ["flash", "attention"]
     ] * 3
 
 

@@ -15,8 +15,6 @@ from zyxf.lower.ir.instructions import Buffer, Snippet
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.rewrite.packing import copy_width, is_one_vector, locate
 
-PTX_TYPES = {dtypes.BFLOAT16: "bf16", dtypes.FLOAT16: "f16", dtypes.FLOAT32: "tf32"}
-
 
 class Source(NamedTuple):
     """A matrix as lines of vectors."""
@@ -26,6 +24,7 @@ class Source(NamedTuple):
     # Computes one vector. If that is only an aligned load, it is `plain`, and is copied asynchronously.
     fetch: Snippet
     plain: ir.Load | None
+    # Whether it is an implicit im2col, whose lines are windows of an image.
     is_windowed: bool = False
 
     @property
@@ -37,8 +36,8 @@ class Source(NamedTuple):
         return self.vector.high + 1
 
 
-def source_of(writer: KernelWriter, value: Value, batch: Indices, along_last: bool) -> Source:
-    """The lines run `along_last`, or else along the axis before it."""
+def source_of(writer: KernelWriter, value: Value, batch: Indices, along_last: bool, role: str) -> Source:
+    """The lines run `along_last`, or else along the axis before it. `role` is for the kernel's header."""
     lines, length = value.type.shape[-2:] if along_last else value.type.shape[:-3:-1]
     width = copy_width(value.type.dtype)
     line, vector = writer.counter("line", lines), writer.counter("vector", dims.ceil_div(length, width))
@@ -54,15 +53,17 @@ def source_of(writer: KernelWriter, value: Value, batch: Indices, along_last: bo
         and is_one_vector(stored, lane)
         and stored.mask != ix.NEVER
     ):
-        buffer, emitter = writer.buffer_of(stored.value), Emitter()
+        buffer, emitter = writer.buffer_of(stored.value, role), Emitter()
         position = ix.flatten(stored.indices, stored.value.type.shape)
         emitter.store(fetched, ix.of(lane), emitter.load(buffer, position, stored.mask))
         load, *_ = fetch = writer.finish(emitter.snippet, lane)
         if isinstance(load, ir.Load) and load.result.type.lanes == width:
             return Source(line, vector, fetch, load, is_windowed)
 
-    body = writer.body()
-    zero = body.emitter.constant(0, dtypes.FLOAT32)
-    number = body.combine(scalar.SELECT, body.emitter.holds(element.mask), body.element(element), zero)
-    body.write(fetched, ix.of(lane), number)
-    return Source(line, vector, writer.finish(body.emitter.snippet, lane), None)
+    elemental = writer.elemental(role)
+    zero = elemental.emitter.constant(0, dtypes.FLOAT32)
+    number = elemental.combine(
+        scalar.SELECT, elemental.emitter.holds(element.mask), elemental.element(element), zero
+    )
+    elemental.write(fetched, ix.of(lane), number)
+    return Source(line, vector, writer.finish(elemental.emitter.snippet, lane), None)

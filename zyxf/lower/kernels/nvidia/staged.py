@@ -1,4 +1,4 @@
-"""What the templates share that stage a product's operands in shared memory."""
+"""What the templates share that stage a matmul's operands in shared memory."""
 
 from typing import Any, NamedTuple
 
@@ -6,8 +6,9 @@ from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import estimate
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer
-from zyxf.lower.kernels.matmul import Product
-from zyxf.lower.kernels.nvidia.k_tiles import PTX_TYPES, Source, source_of
+from zyxf.lower.ir.matrices import PTX_TYPES
+from zyxf.lower.kernels.matmul import OPERAND_ROLES, Matmul
+from zyxf.lower.kernels.nvidia.k_tiles import Source, source_of
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.rewrite.packing import VECTOR_BYTES, copy_width, lies_in_vectors, line_width
 
@@ -21,22 +22,25 @@ class Operand(NamedTuple):
     along_k: bool
 
 
-class StagedProduct(Product):
+class StagedMatmul(Matmul):
     def __init__(self, writer: KernelWriter) -> None:
         super().__init__(writer)
         self.element = dtypes.storage(self.a.type.dtype)
         self.is_float32 = self.element == dtypes.FLOAT32
         self.operands = self._operand(0), self._operand(1)
-        # A slab is one line deep.
-        self.slab_depth = line_width(self.element)
-        self.slabs = dims.ceil_div(self.k, self.slab_depth)
+        # A K-tile is one line deep.
+        self.k_tile_depth = line_width(self.element)
+        self.k_tiles = dims.ceil_div(self.k, self.k_tile_depth)
 
     def _operand(self, number: int) -> Operand:
         value, producer = self.node.operands[number], self.writer.fusion.producers.get
         last = value.type.ndim - 1
         whole = [axis for axis in (last, last - 1) if lies_in_vectors(value, axis, producer)]
         along_k = whole[0] == last - number if whole else self.is_contiguous_in_k(number)
-        return Operand(source_of(self.writer, value, self.batch_indices, along_k != bool(number)), along_k)
+        source = source_of(
+            self.writer, value, self.batch_indices, along_k != bool(number), OPERAND_ROLES[number]
+        )
+        return Operand(source, along_k)
 
     def context(self) -> dict[str, Any]:
         writer = self.writer
@@ -50,8 +54,8 @@ class StagedProduct(Product):
             "element_dtype": self.element,
             "operand_type": PTX_TYPES[self.element],
             "copy_width": copy_width(self.element),
-            "slab_depth": self.slab_depth,
-            "slab_count": self.slabs,
+            "k_tile_depth": self.k_tile_depth,
+            "k_tile_count": self.k_tiles,
             "a": self.operands[0],
             "b": self.operands[1],
             "width": width,

@@ -1,4 +1,4 @@
-"""Describes an operand to Hopper's copy engine (TMA), where its index is one that the engine can follow."""
+"""Describes an operand to Hopper's TMA, where its index is one that a tensor map can express."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,8 @@ from zyxf.graph import dims
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Atom, Index, Mod, Variable
 from zyxf.lower.ir.instructions import Buffer
-from zyxf.lower.kernels.nvidia.k_tiles import PTX_TYPES, Source
+from zyxf.lower.ir.matrices import PTX_TYPES
+from zyxf.lower.kernels.nvidia.k_tiles import Source
 from zyxf.lower.plan.steps import TensorMap
 from zyxf.lower.rewrite.packing import LINE_BYTES, VECTOR_BYTES
 

@@ -1,0 +1,63 @@
+"""Kernels for running totals along an axis."""
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph.array_ops import CUMULATIVE
+from zyxf.graph.dims import estimate
+from zyxf.graph.scalar_ops import ADD, identity_of
+from zyxf.lower.analysis.elemental import accumulator_dtype
+from zyxf.lower.analysis.splitting import power_of_two, running_dtype
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.instructions import Buffer
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.plan.steps import Step
+
+_CPU_LINES = 256
+_SHORT_LINE = 16
+# Floats are added in blocks of this many steps, so that their error grows far slower than their length.
+_BLOCK = 64
+
+
+def write_cumulative(writer: KernelWriter) -> list[Step]:
+    (node,), target = writer.fusion.anchors, writer.target
+    (x,), op, axis = node.operands, CUMULATIVE.params(node)["op"], CUMULATIVE.params(node)["axis"]
+    shape, dtype = x.type.shape, running_dtype(op, x.type.dtype, target)
+    outer, length, inner = dims.product(shape[:axis]), shape[axis], dims.product(shape[axis + 1 :])
+    block = 1 if target.is_gpu else min(_CPU_LINES, estimate(inner))
+    running = Buffer("running", accumulator_dtype(dtype), block, "register")
+    slot = writer.index("slot", block)
+    position = (writer.index("outer", outer) * length + writer.index("step", length)) * inner + writer.index(
+        "inner", inner
+    )
+
+    taking, giving = writer.elemental(), writer.elemental()
+    number = taking.emitter.cast(taking.at(x, ix.unflatten(position, shape)), dtypes.storage(dtype))
+    taking.write(running, slot, taking.combine(op, taking.read(running, slot, dtype), number))
+    total = giving.read(running, slot, dtype)
+    is_by_rows = target.is_gpu and inner == 1 and estimate(length) > _SHORT_LINE
+    is_blocked = (
+        op is ADD and dtypes.is_float(dtype) and not (is_by_rows or dims.is_fixed_within(length, _BLOCK))
+    )
+    if is_blocked:
+        earlier = Buffer("earlier", running.dtype, block, "register")
+        total = giving.combine(op, giving.read(earlier, slot, dtype), total)
+    giving.write(writer.buffer_of(node.result), position, total)
+    context = {
+        "take": writer.finish(taking.emitter.snippet),
+        "give": writer.finish(giving.emitter.snippet),
+        "op": op.name,
+        "dtype": running.dtype,
+        "identity": identity_of(op, dtype),
+        "length": length,
+        "kind": "cumulative",
+    }
+    if is_by_rows:
+        return [
+            writer.launch(
+                "cumulative_rows", outer, min(power_of_two(estimate(length)), target.group_size), **context
+            )
+        ]
+    blocks = dims.ceil_div(inner, block)
+    groups = dims.ceil_div(outer * blocks, target.group_size)
+    shape_context = {"items": outer * blocks, "blocks": blocks, "block": block, "lines": inner}
+    context["block_steps"] = _BLOCK if is_blocked else None
+    return [writer.launch("cumulative_lines", groups, target.group_size, **shape_context, **context)]

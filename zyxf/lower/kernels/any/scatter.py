@@ -1,0 +1,86 @@
+"""Kernels that update some places of an array."""
+
+from zyxf.graph import dtypes
+from zyxf.graph.array_ops import SCATTER
+from zyxf.graph.scalar_ops import identity_of
+from zyxf.lower.analysis import access
+from zyxf.lower.analysis.elemental import accumulator_dtype
+from zyxf.lower.analysis.primitives import RUN_TOTALS
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.instructions import Buffer, Snippet
+from zyxf.lower.kernels.any.elementwise import Purpose, launch_map, launch_ordered_rows
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.plan.steps import Step
+
+
+def write_scatter(writer: KernelWriter) -> list[Step]:
+    (node,) = writer.fusion.anchors
+    x, updates, *index_arrays = node.operands
+    op, axes, leading = SCATTER.params(node)["op"], SCATTER.params(node)["axes"], index_arrays[0].type.ndim
+    point = ix.counter("update", updates.type.size)
+    indices = ix.unflatten(ix.of(point), updates.type.shape)
+
+    elemental, result = writer.elemental(), writer.buffer_of(node.result, "updated in place")
+    extents = [x.type.shape[axis] for axis in axes]
+    # An index is clamped to just outside the array, where the mask then skips it.
+    picks = [
+        elemental.clamped_index(elemental.at(a, indices[:leading]), -1, n)
+        for a, n in zip(index_arrays, extents)
+    ]
+    inside = ix.conjoin(*(condition for pick, n in zip(picks, extents) for condition in ix.below(pick, n)))
+    position = ix.flatten(access.placed(axes, picks, indices[leading:]), x.type.shape)
+    number = elemental.at(updates, indices)
+    if op is not None:
+        number = elemental.combine(op, elemental.read(result, position, x.type.dtype, inside), number)
+    elemental.write(result, position, number, inside)
+
+    source, destination = writer.slot_of(x), writer.slot_of(node.result)
+    steps: list[Step] = [] if source == destination else [writer.table.copy(source, destination)]
+    if inside == ix.NEVER:
+        return steps
+    if SCATTER.params(node)["unique"]:
+        purpose = Purpose(
+            "scatter", "Scatters updates, whose indices do not repeat, into an array.", "update"
+        )
+        return steps + launch_map(writer, elemental.emitter.snippet, point, purpose)
+    columns = updates.type.size // index_arrays[0].type.size
+    purpose = Purpose(
+        "scatter_ordered", "Scatters rows of updates in order, since their indices may repeat.", "update"
+    )
+    return [*steps, launch_ordered_rows(writer, elemental.emitter.snippet, point, columns, purpose)]
+
+
+def write_run_totals(writer: KernelWriter) -> list[Step]:
+    (node,), target = writer.fusion.anchors, writer.target
+    keys, values, partials = node.operands
+    (count, width), dtype, op = values.type.shape, values.type.dtype, RUN_TOTALS.params(node)["op"]
+    total, column = Buffer("total", accumulator_dtype(dtype), 1, "register"), writer.index("column", width)
+
+    def adding(source: int, variable: str, role: str) -> Snippet:
+        elemental, array = writer.elemental(role), node.operands[source]
+        number = elemental.at(array, (writer.index(variable, array.type.shape[0]), column))
+        elemental.write(total, ix.ZERO, elemental.combine(op, elemental.read(total, ix.ZERO, dtype), number))
+        return writer.finish(elemental.emitter.snippet)
+
+    elemental = writer.elemental()
+    elemental.write(
+        writer.buffer_of(node.result),
+        writer.index("first", count) * width + column,
+        elemental.read(total, ix.ZERO, dtype),
+    )
+    context = {
+        "add_value": adding(1, "position", "updates"),
+        "add_partial": adding(2, "chunk", "totals of chunks"),
+        "store": writer.finish(elemental.emitter.snippet),
+        "keys": writer.buffer_of(keys, "sorted keys"),
+        "dtype": total.dtype,
+        "identity": identity_of(op, dtypes.arithmetic(dtype)),
+        "shape": {
+            "count": count,
+            "width": width,
+            "chunk": RUN_TOTALS.params(node)["chunk"],
+            "chunks": partials.type.shape[0],
+        },
+    }
+    groups = (count * width + target.group_size - 1) // target.group_size
+    return [writer.launch("run_totals", groups, target.group_size, kind="scatter_run_totals", **context)]
