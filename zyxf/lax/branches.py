@@ -70,7 +70,8 @@ def cond(
     """Call one of two functions, chosen by a value that may be traced.
 
     Both functions are traced, but only the chosen one runs. Under `vmap`, if `pred` is batched, both run and
-    each batch element keeps its own result.
+    each batch element keeps its own result. `cond(pred, x, true_fun, y, false_fun)` gives each function an
+    operand of its own.
 
     Args:
         pred: A scalar bool, or a number, which counts as true unless it is 0.
@@ -88,6 +89,10 @@ def cond(
         >>> print(zyxf.jit(halve_or_grow)(7))
         22
     """
+    if len(operands) == 2 and callable(false_fun) and callable(operands[1]) and not callable(true_fun):
+        # The older form, `cond(pred, true_operand, true_fun, false_operand, false_fun)`.
+        on_true, on_false, pair = false_fun, operands[1], (true_fun, operands[0])
+        return cond(pred, lambda x, _: on_true(x), lambda _, y: on_false(y), *pair, operand=operand)
     test = to_array(pred)
     if test.shape or test.dtype not in dtypes.NUMERIC:
         raise TypeError(

@@ -11,12 +11,14 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.dtypes import DType
 from zyxf.lax.axes import normalize_axis
-from zyxf.lax.operands import as_operand, as_shape, requested_dtype, require_unset
+from zyxf.lax.operands import as_operand, as_shape, requested_dtype, require_unset, unwrapped
 
 
 def convert_element_type(operand: Any, new_dtype: Any) -> Array:
     """Convert each element to `new_dtype`. Floats saturate into integers, and NaN becomes 0."""
-    return _convert("convert_element_type", operand, requested_dtype("convert_element_type", new_dtype))
+    return _convert(
+        "convert_element_type", unwrapped(operand), requested_dtype("convert_element_type", new_dtype)
+    )
 
 
 def _convert(name: str, x: Any, dtype: DType, weak: bool = False) -> Array:

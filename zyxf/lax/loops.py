@@ -210,6 +210,7 @@ def scan(
     length: int | None = None,
     reverse: bool = False,
     unroll: int | bool = 1,
+    _split_transpose: bool = False,
 ) -> tuple[Any, Any]:
     """Loop over the first axis of some arrays, carrying a state from step to step.
 
@@ -226,6 +227,8 @@ def scan(
             position.
         unroll: How many steps are written out in each iteration of the compiled loop. True or 0 writes out
             all of them.
+        _split_transpose: A hint on how to schedule the backward loop. It changes no result, and the compiler
+            makes its own choice.
 
     Returns:
         The last carry, and the `y` of every step stacked along a new first axis.

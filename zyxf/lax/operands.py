@@ -22,6 +22,12 @@ _KIND_NAMES = {
 }
 
 
+def unwrapped(x: Any) -> Any:
+    """The array that `x` stands for, if it has the method `__jax_array__`. Otherwise `x`."""
+    convert = None if isinstance(x, type) else getattr(x, "__jax_array__", None)
+    return x if convert is None else convert()
+
+
 def as_operand(name: str, x: Any, kinds: str = ANY_KIND) -> Array:
     """`x` as an array whose dtype is of one of `kinds`."""
     if not isinstance(x, Array):

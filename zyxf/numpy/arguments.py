@@ -1,7 +1,7 @@
 """Checks the arguments that are not arrays: shapes, counts, devices and `out`."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set, Sized
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from zyxf.core.placement import place
 from zyxf.graph import types
 from zyxf.graph.dims import Dim, Shape, SymbolicDim, provably_lt
 from zyxf.runtime.interface.device import Device
+
+_NOT_SHAPES = (Array, np.ndarray, str, Set, Mapping)
 
 
 def as_dim(name: str, size: Any) -> Dim:
@@ -37,8 +39,11 @@ def is_sequence(x: Any) -> bool:
 
 
 def as_dims(name: str, sizes: Any) -> Shape:
-    """One integer or a sequence of them, as a tuple."""
-    return tuple([as_dim(name, size) for size in (sizes if is_sequence(sizes) else (sizes,))])
+    """One integer or a sequence of them, as a tuple. Other libraries' shapes need only be sized iterables."""
+    several = is_sequence(sizes) or (
+        isinstance(sizes, Sized) and isinstance(sizes, Iterable) and not isinstance(sizes, _NOT_SHAPES)
+    )
+    return tuple([as_dim(name, size) for size in (sizes if several else (sizes,))])
 
 
 def as_shape(name: str, shape: Any, error: type[Exception] = TypeError) -> Shape:

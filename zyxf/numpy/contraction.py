@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from zyxf import lax
@@ -56,6 +56,7 @@ class Contraction(NamedTuple):
     precision: Any
     dtype: DType
     weak: bool
+    dot_general: Callable[..., Array] = lax.dot_general
 
     @staticmethod
     def of(operand: Array, precision: Any, preferred: Any) -> Contraction:
@@ -66,7 +67,8 @@ class Contraction(NamedTuple):
     def product(self, a: Array, b: Array, summed: AxisPairs, batch: AxisPairs) -> Array:
         if a.dtype != b.dtype:
             a, b = ops.cast(a, self.dtype), ops.cast(b, self.dtype)
-        return lax.dot_general(a, b, (summed, batch), self.precision, self.dtype)
+        numbers = tuple((tuple(left), tuple(right)) for left, right in (summed, batch))
+        return self.dot_general(a, b, numbers, self.precision, preferred_element_type=self.dtype)
 
     def finish(self, result: Array) -> Array:
         return ops.cast(result, self.dtype, self.weak)

@@ -15,7 +15,7 @@ from zyxf.graph import dtypes
 from zyxf.graph.dims import SymbolicDim, product
 from zyxf.graph.dtypes import DType
 from zyxf.lax.axes import normalize_axes
-from zyxf.lax.operands import require_unset
+from zyxf.lax.operands import require_unset, unwrapped
 from zyxf.numpy.arguments import on_device
 from zyxf.numpy.joining import stack
 from zyxf.numpy.promotion import as_array, common_type, default_float, dtype_or
@@ -51,11 +51,11 @@ def _from_host(source: Any, dtype: DType) -> Array:
 def _from_nest(nest: Any, dtype: DType | None) -> Array:
     # Python numbers of one type promote alike, so one of each is enough.
     samples = {type(x) if isinstance(x, int | float | complex) else id(x): x for x in _leaves(nest)}.values()
-    leaves = [x if is_array_like(x) else _to_numpy(x) for x in samples]
+    leaves = [x if is_array_like(x) else _to_numpy(x) for x in map(unwrapped, samples)]
     if dtype is None:
         dtype = common_type("array", *leaves)[0] if leaves else default_float()
-    if any(isinstance(x, Array | SymbolicDim) for x in leaves):
-        return stack([_from_object(item, dtype) for item in nest])
+    if any(isinstance(x, Array | SymbolicDim) or hasattr(x, "__jax_array__") for x in samples):
+        return stack([_from_object(unwrapped(item), dtype) for item in nest])
     return _from_host(nest, dtype)
 
 
@@ -105,6 +105,7 @@ def array(
         raise NotImplementedError(
             f"[array] The compiler chooses layouts, so order={order!r} is not supported."
         )
+    object = unwrapped(object)
     if not isinstance(object, _FAMILIAR) and dlpack_import.is_on_cuda(object):
         object, copy = dlpack_import.from_cuda(object, copy), None
     result = _from_object(object, None if dtype is None else dtype_or(dtype, default_float()))
@@ -142,7 +143,7 @@ def asarray(
         True
     """
     require_unset("asarray", out_sharding=out_sharding)
-    if copy is False and not (isinstance(a, Array) or dlpack_import.is_on_cuda(a)):
+    if copy is False and not (isinstance(unwrapped(a), Array) or dlpack_import.is_on_cuda(a)):
         raise ValueError(f"[asarray] Converting a {type(a).__name__} needs a copy. Leave out copy=False.")
     return array(a, dtype, copy=copy, order=order, device=device)
 
@@ -216,6 +217,7 @@ def view(x: Array, dtype: Any = None, type: None = None) -> Array:
 
 def shape(a: Any) -> tuple[Any, ...]:
     """The size of each axis of an array, a number or nested lists, as a tuple."""
+    a = unwrapped(a)
     return a.shape if hasattr(a, "shape") else np.shape(a)
 
 
@@ -232,11 +234,13 @@ def size(a: Any, axis: Any = None) -> Any:
 
 def isscalar(element: Any) -> bool:
     """Whether `element` is a number or an array of rank 0."""
+    element = unwrapped(element)
     return element.ndim == 0 if isinstance(element, Array | np.ndarray) else np.isscalar(element)
 
 
 def iscomplexobj(x: Any) -> bool:
     """Whether `x` has a complex dtype, whatever its values."""
+    x = unwrapped(x)
     return dtypes.is_complex(x.dtype) if isinstance(x, Array) else bool(np.iscomplexobj(x))
 
 

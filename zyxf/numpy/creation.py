@@ -16,7 +16,7 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.types import ArrayType
 from zyxf.lax.axes import normalize_axis
-from zyxf.lax.operands import require_unset
+from zyxf.lax.operands import require_unset, unwrapped
 from zyxf.numpy.arguments import as_shape, common_shape, on_device
 from zyxf.numpy.promotion import (
     as_array,
@@ -37,6 +37,7 @@ def _filled(
 
 
 def _filled_like(name: str, a: Any, value: Any, dtype: Any, shape: Any, device: Device | None) -> Array:
+    a = unwrapped(a)
     if hasattr(a, "shape") and hasattr(a, "dtype"):
         like = ArrayType(a.shape, dtypes.canonical(a.dtype), getattr(a, "weak_type", False))
     else:

@@ -4,12 +4,13 @@ import functools
 import operator
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from zyxf.core.array import Array
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim
+from zyxf.lax import dot_general
 from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import refuse_out
 from zyxf.numpy.contraction import Contraction, Labels, Path, Term
@@ -112,6 +113,7 @@ def einsum(
     optimize: Any = "auto",
     precision: Any = None,
     preferred_element_type: Any = None,
+    _dot_general: Callable[..., Array] = dot_general,
     out_sharding: None = None,
 ) -> Array:
     """Multiply arrays whose axes are labelled, and sum over the labels that the output lacks.
@@ -127,6 +129,7 @@ def einsum(
         precision: On recent NVIDIA GPUs float32 is multiplied as TF32 by default. "highest" keeps all its
             bits.
         preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
+        _dot_general: What multiplies each pair of operands, in place of `lax.dot_general`.
         out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
 
     Returns:
@@ -163,7 +166,8 @@ def einsum(
         typical = tuple((label, dims.estimate(size)) for label, size in sizes.items())
         strategy = tuple(map(tuple, optimize)) if isinstance(optimize, list) else optimize
         path = _cheapest_path(tuple(term.labels for term in terms), output, typical, strategy)
-    return Contraction.of(arrays[0], precision, preferred_element_type).run(terms, output, path)
+    contraction = Contraction.of(arrays[0], precision, preferred_element_type)
+    return contraction._replace(dot_general=_dot_general).run(terms, output, path)
 
 
 def einsum_path(subscripts: Any, /, *operands: Any, optimize: Any = "auto") -> tuple[list[Any], Any]:

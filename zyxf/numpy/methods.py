@@ -9,6 +9,7 @@ from zyxf.core import dlpack_export, ops
 from zyxf.core.array import Array, ConcreteArray, is_array_like
 from zyxf.core.tracing import to_array
 from zyxf.graph.dims import SymbolicDim, product
+from zyxf.lax.operands import unwrapped
 from zyxf.numpy import (
     arithmetic,
     array_api,
@@ -60,7 +61,7 @@ _COMPARISONS: dict[str, Callable[..., Any]] = {
 
 def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable[[Array, Any], Any]:
     def method(self: Array, other: Any) -> Any:
-        if isinstance(other, Array) or is_array_like(other):
+        if isinstance(other, Array) or is_array_like(other) or is_array_like(other := unwrapped(other)):
             return function(other, self) if reflected else function(self, other)
         if type(other) in _REFUSED_OPERANDS:
             raise TypeError(

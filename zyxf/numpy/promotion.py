@@ -11,6 +11,7 @@ from zyxf.dtypes import issubdtype as is_in_category
 from zyxf.dtypes import result_type as common_dtype
 from zyxf.graph import dtypes
 from zyxf.graph.dtypes import DType
+from zyxf.lax.operands import unwrapped
 from zyxf.settings import enable_x64
 
 
@@ -20,7 +21,7 @@ def as_array(name: str, x: Any) -> Array:
 
 
 def _array_like(name: str, x: Any) -> Any:
-    if not is_array_like(x):
+    if not is_array_like(x) and not is_array_like(x := unwrapped(x)):
         remedy = " Convert it with zyxf.numpy.array." if isinstance(x, list | tuple) else ""
         raise TypeError(
             f"[{name}] Expected an array or a number, but got {type(x).__name__}: {x!r:.80}.{remedy}"

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from zyxf.core.array import Array
@@ -58,6 +59,12 @@ float8_e4m3fn = _scalar_type(
 )
 float8_e5m2 = _scalar_type(
     dtypes.FLOAT8_E5M2, doc="The dtype of 8-bit floats with 5 exponent and 2 fraction bits."
+)
+float8_e4m3fnuz = _scalar_type(
+    np.dtype(ml_dtypes.float8_e4m3fnuz), doc="AMD's variant of `float8_e4m3fn`. No array can have this dtype."
+)
+float8_e5m2fnuz = _scalar_type(
+    np.dtype(ml_dtypes.float8_e5m2fnuz), doc="AMD's variant of `float8_e5m2`. No array can have this dtype."
 )
 complex64 = _scalar_type(dtypes.COMPLEX64, doc="The dtype of complex numbers with float32 parts.")
 complex128 = _scalar_type(

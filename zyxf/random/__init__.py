@@ -45,7 +45,7 @@ from zyxf.random.gamma_family import (
     loggamma,
     t,
 )
-from zyxf.random.keys import PRNGKey, clone, fold_in, key, key_data, split, wrap_key_data
+from zyxf.random.keys import PRNGKey, clone, fold_in, key, key_data, key_dtype, key_impl, split, wrap_key_data
 from zyxf.random.matrices import multivariate_normal, orthogonal
 from zyxf.random.selection import categorical, choice, permutation
 
@@ -72,6 +72,8 @@ __all__ = [
     "gumbel",
     "key",
     "key_data",
+    "key_dtype",
+    "key_impl",
     "laplace",
     "loggamma",
     "logistic",

@@ -19,13 +19,15 @@ from zyxf.random import threefry
 from zyxf.random.arguments import as_shape
 from zyxf.typing import ArrayLike, DTypeLike
 
+_GENERATOR = "threefry2x32"
+
 
 def _require_threefry(name: str, impl: Any, dtype: Any) -> None:
     if impl is not None and dtype is not None:
         raise ValueError(f"[{name}] Give impl or dtype, but not both.")
     choice = dtype if impl is None else impl
-    if choice not in (None, "threefry2x32", KEY):
-        raise ValueError(f"[{name}] The only generator is 'threefry2x32', but got {choice!r}.")
+    if choice not in (None, _GENERATOR, KEY):
+        raise ValueError(f"[{name}] The only generator is {_GENERATOR!r}, but got {choice!r}.")
 
 
 def _from_seed(name: str, seed: ArrayLike) -> Array:
@@ -118,6 +120,18 @@ def wrap_key_data(
     if data.dtype is KEY:
         raise TypeError("[wrap_key_data] Expected uint32 key data, but these keys are typed already.")
     return _typed(data)
+
+
+def key_impl(keys: ArrayLike) -> str:
+    """The name of the generator that made these keys, as `key` and `wrap_key_data` take it for `impl`."""
+    _as_keys("key_impl", keys)
+    return _GENERATOR
+
+
+def key_dtype(impl_spec: str | None = None) -> Any:
+    """The dtype of a generator's typed keys."""
+    _require_threefry("key_dtype", impl_spec, None)
+    return KEY
 
 
 def clone(key: ArrayLike) -> Array:

@@ -15,6 +15,7 @@ facts(
     "character object_",
     "[jnp.issubdtype(np.dtype(name), f) for name in '? i1 u4 f2 c8 bfloat16 U1 O'.split()]",
 )
+facts("float8_e4m3fnuz float8_e5m2fnuz", "np.dtype(f), float(jnp.finfo(f).max)")
 facts("dtype", "f('int8'), f(jnp.bfloat16)")
 facts("ComplexWarning", "f.__name__, issubclass(f, Warning)")
 facts("ndarray", "f is jax.Array")
@@ -45,6 +46,11 @@ dtypes.facts("bfloat16 float0", "np.dtype(f)")
 dtypes.facts("canonicalize_dtype", "f('float64'), f(int), f('uint8')")
 dtypes.facts("extended prng_key", "jnp.issubdtype(jax.random.key(0).dtype, f), jnp.issubdtype('uint32', f)")
 dtypes.covered("core/test_scopes.py", "TypePromotionError")
+
+facts = TABLE.module("random").facts
+facts("key_impl", "f(k := jax.random.key(0)), f(jax.random.PRNGKey(0)), jax.random.key(1, impl=f(k)).dtype")
+facts("key_impl", "raised(f, jnp.ones(2))")
+facts("key_dtype", "f(), f('threefry2x32'), raised(f, 'other')")
 
 facts = TABLE.module("lax").facts
 facts("ConvDimensionNumbers GatherDimensionNumbers ScatterDimensionNumbers", "f._fields")
