@@ -66,4 +66,4 @@ def ravel_pytree(pytree: Any) -> tuple[Array, Callable[[ArrayLike], Any]]:
     vector = ops.concatenate(
         [ops.reshape(ops.cast(array, dtype, weak), (array.size,)) for array in arrays], 0
     )
-    return vector, _Unravel(structure, tuple(array.aval for array in arrays), dtype)
+    return vector, _Unravel(structure, tuple(array._type for array in arrays), dtype)

@@ -61,7 +61,7 @@ _FILTERS: dict[ResizeMethod, Callable[[Array], Array]] = {
 def _checked(name: str, image: Array, shape: Sequence[int], method: str | ResizeMethod) -> ResizeMethod:
     if len(shape) != image.ndim:
         raise ValueError(
-            f"[{name}] shape needs a size for each axis of {image.aval}, but got {tuple(shape)}."
+            f"[{name}] shape needs a size for each axis of {image._type}, but got {tuple(shape)}."
         )
     return method if isinstance(method, ResizeMethod) else ResizeMethod.from_string(method)
 

@@ -32,7 +32,7 @@ def _segment_reduction(kind: str, op: ScalarOp, update: str, noun: str, example:
         require_unset(name, out_sharding=out_sharding)
         x, labels = as_array(name, data), as_array(name, segment_ids)
         if not dtypes.is_integer(labels.dtype):
-            raise TypeError(f"[{name}] segment_ids must be integers, but got {labels.aval}.")
+            raise TypeError(f"[{name}] segment_ids must be integers, but got {labels._type}.")
         if labels.shape != x.shape[: labels.ndim]:
             raise ValueError(
                 f"[{name}] segment_ids of shape {labels.shape} do not label the rows of shape {x.shape}."

@@ -114,9 +114,9 @@ def test_what_cannot_be_shared_says_why(cpu):
 @pytest.mark.parametrize("twin_of", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_outlives_its_source(twin_of):
     for x in (jnp.arange(3, dtype=jnp.bfloat16), jnp.asarray(2.0), jnp.array([1j])):
-        contents, type, twin = np.array(x), x.aval, twin_of(x)
+        contents, type, twin = np.array(x), x._type, twin_of(x)
         x.delete()
-        assert twin.aval == type and (np.asarray(twin) == contents).all()
+        assert twin._type == type and (np.asarray(twin) == contents).all()
 
 
 def test_an_export_copies_only_if_it_may_and_says_so(cpu):

@@ -48,7 +48,7 @@ def on_a_cpu_with_nothing_remembered(monkeypatch):
 
 def results(ops, dtype, seed):
     arrays = ops(jnp.asarray(sample((4, 5), dtype, seed)), jnp.asarray(sample((3,), np.int32, seed)))
-    return [(array.aval, array.committed, array.tobytes()) for array in arrays]
+    return [(array._type, array.committed, array.tobytes()) for array in arrays]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16.dtype, np.int16])

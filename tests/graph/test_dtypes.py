@@ -6,6 +6,7 @@ import pytest
 
 import zyxf
 from tests.support import DTYPES
+from zyxf.core.array import type_of
 from zyxf.graph import dtypes
 
 
@@ -15,7 +16,7 @@ def test_promotion_of_every_pair(x64):
     with jax.enable_x64(x64), zyxf.enable_x64(x64):
         for pair in itertools.product(operands, repeat=2):
             expected = jax.dtypes.result_type(*pair, return_weak_type_flag=True)
-            assert dtypes.promote(*(zyxf.typeof(x)[1:] for x in pair)) == expected, pair
+            assert dtypes.promote(*(type_of(x)[1:] for x in pair)) == expected, pair
 
 
 def test_keys_promote_with_nothing_else():

@@ -49,9 +49,9 @@ def path(tmp_path):
 
 def bits(leaf):
     if isinstance(leaf, PackedArray):
-        return leaf._format.name, leaf.aval, leaf._blocks().tobytes()
+        return leaf._format.name, leaf._type, leaf._blocks().tobytes()
     if isinstance(leaf, zyxf.Array):
-        return leaf.aval, leaf._read().tobytes()
+        return leaf._type, leaf._read().tobytes()
     return type(leaf), np.asarray(leaf).dtype, np.shape(leaf), np.asarray(leaf).tobytes()
 
 
@@ -191,7 +191,7 @@ def test_every_difference_from_like_is_named(path):
 
 def test_64_bits_are_never_lost_silently(path):
     zyxf.io.save(path, {"ids": np.arange(3), "x": np.array([0.5, np.nan, np.inf])})
-    assert [str(x.aval) for x in zyxf.io.load(path).values()] == ["int32[3]", "float32[3]"]
+    assert [str(x._type) for x in zyxf.io.load(path).values()] == ["int32[3]", "float32[3]"]
     zyxf.io.save(path, {"x": np.array([0.1])})
     with pytest.warns(UserWarning, match=r"'x'.*rounded.*enable_x64"):
         assert zyxf.io.load(path)["x"] == np.float32(0.1)

@@ -9,6 +9,7 @@ import numpy as np
 
 from zyxf import errors
 from zyxf.core import uses
+from zyxf.core.avals import ShapedArray, aval_of
 from zyxf.core.shardings import SingleDeviceSharding
 from zyxf.core.source import user_line
 from zyxf.core.uses import Use
@@ -37,48 +38,53 @@ class Array:
         Array([14,  2,  4], dtype=int32)
     """
 
-    __slots__ = ("__weakref__", "aval")
+    __slots__ = ("__weakref__", "_type")
     __array_priority__ = 100
     __hash__ = None  # type: ignore[assignment]
-    aval: ArrayType
+    _type: ArrayType
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("Array cannot be made directly. Use zyxf.numpy.array or zyxf.numpy.zeros.")
 
     @property
+    def aval(self) -> ShapedArray:
+        """Its shape and dtype, as `typeof` gives them."""
+        return aval_of(self._type)
+
+    @property
     def shape(self) -> tuple[Any, ...]:
         """The size of each axis."""
-        return self.aval.shape
+        return self._type.shape
 
     @property
     def dtype(self) -> Any:
         """The type of the elements."""
-        return self.aval.dtype
+        return self._type.dtype
 
     @property
     def weak_type(self) -> bool:
         """Whether it promotes as a Python number does, by taking the dtype of the other operand."""
-        return self.aval.weak_type
+        return self._type.weak_type
 
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self.aval.shape)
+        return len(self._type.shape)
 
     @property
     def size(self) -> Any:
         """The number of elements."""
-        return self.aval.size
+        return self._type.size
 
     @property
     def itemsize(self) -> int:
         """The bytes in one element."""
-        return self.aval.dtype.itemsize
+        return self._type.dtype.itemsize
 
     @property
     def nbytes(self) -> Dim:
         """The bytes in all the elements."""
-        return self.aval.nbytes
+        return self._type.nbytes
 
     def __len__(self) -> int:
         if not self.shape:
@@ -125,7 +131,7 @@ class Array:
 
     def __index__(self) -> int:
         if not dtypes.is_integer(self.dtype):
-            raise TypeError(f"Only an integer array can be used as a Python integer, but got {self.aval}.")
+            raise TypeError(f"Only an integer array can be used as a Python integer, but got {self._type}.")
         return int(self._scalar(uses.INDEX))
 
     def __format__(self, specification: str) -> str:
@@ -152,12 +158,12 @@ class Array:
 
     def devices(self) -> set[Device]:
         """The set of the one device that holds the array. A traced array raises."""
-        raise errors.ConcretizationTypeError(f"A traced {self.aval} is on no device, so it has no devices().")
+        raise errors.ConcretizationTypeError(f"A traced {self._type} is on no device, so has no devices().")
 
     @property
     def sharding(self) -> SingleDeviceSharding:
         """The `SingleDeviceSharding` of the device that holds the array. A traced array raises."""
-        raise AttributeError(f"A traced {self.aval} has no sharding. Use zyxf.typeof(x).sharding.")
+        raise AttributeError(f"A traced {self._type} has no sharding. Use zyxf.typeof(x).sharding.")
 
     def block_until_ready(self) -> Array:
         """Wait until the contents have been computed, and return the array."""
@@ -197,7 +203,7 @@ class ConcreteArray(Array):
         buffer: Buffer | None = None,
         committed: Device | None = None,
     ) -> None:
-        self.aval = type
+        self._type = type
         self._host = host
         self._buffer = buffer
         self.committed = committed
@@ -235,7 +241,7 @@ class ConcreteArray(Array):
 
     def _live_buffer(self) -> Buffer:
         if self._buffer is None:
-            raise RuntimeError(f"This array ({self.aval}) has been deleted: {self._deleted_at}")
+            raise RuntimeError(f"This array ({self._type}) has been deleted: {self._deleted_at}")
         return self._buffer
 
     def _contents(self, use: Use) -> np.ndarray:
@@ -265,7 +271,7 @@ class ConcreteArray(Array):
 
     def __repr__(self) -> str:
         if self.is_deleted():
-            return f"Array({self.aval}, deleted)"
+            return f"Array({self._type}, deleted)"
         if self.dtype is dtypes.KEY:
             words = np.stack(np.divmod(self._read(), np.uint64(2**32)), -1)
             return f"Array({self.shape}, dtype={self.dtype}) overlaying:\n{words}"
@@ -329,7 +335,7 @@ def python_scalar_type(x: complex) -> ArrayType:
 def type_of(x: Any) -> ArrayType:
     """The type that `x` has, or would have as an array."""
     if isinstance(x, Array):
-        return x.aval
+        return x._type
     if isinstance(x, np.ndarray | np.generic):
         return ArrayType(x.shape, dtypes.canonical(x.dtype))
     if isinstance(x, int | float | complex):

@@ -104,7 +104,7 @@ def _adopt(memory: Memory, device: Device | SingleDeviceSharding | None, copy: b
         if target is None or array.committed is target:
             return array
         if on_host and isinstance(target, Device) and target.shares_host_memory:
-            return ConcreteArray(array.aval, array._read(), None, target)
+            return ConcreteArray(array._type, array._read(), None, target)
         return place(array, target)
 
 
@@ -157,6 +157,6 @@ def _strided(span: Array, first: int, shape: tuple[int, ...], steps: list[int]) 
             index = ops.add(index, ops.mul(ops.iota(shape, axis, dtypes.INT64), step))
         return [ops.gather(elements, [index], (0,))]
 
-    return apply(calls.JIT, [span], calls.JitParams(body=trace_body(pick, [span.aval], "from_dlpack").graph))[
-        0
-    ]
+    return apply(
+        calls.JIT, [span], calls.JitParams(body=trace_body(pick, [span._type], "from_dlpack").graph)
+    )[0]

@@ -66,7 +66,7 @@ def run_primitive(
         and any_nan(results)
         and not any_nan(operands)
     ):
-        graph = _one_node_graph(primitive, [operand.aval for operand in operands], tuple(params.items()))
+        graph = _one_node_graph(primitive, [operand._type for operand in operands], tuple(params.items()))
         raise nan_error(graph, operands, primitive.label(**params))
     return results
 
@@ -74,7 +74,7 @@ def run_primitive(
 def _run_primitive(
     primitive: Primitive, operands: Sequence[ConcreteArray], params: Mapping[str, Any]
 ) -> list[Array]:
-    operand_types = tuple([operand.aval for operand in operands])
+    operand_types = tuple([operand._type for operand in operands])
     if isinstance(primitive, ScalarOp):
         types = _scalar_op_types(primitive, operand_types)
     else:

@@ -36,7 +36,7 @@ def as_one_operation(name: str, function: Callable[..., Any], *operands: Array) 
         result = function(*operands)
     results = [x for x in (result if isinstance(result, list) else [result]) if isinstance(x, ConcreteArray)]
     if any_nan(results) and not any_nan(operands):
-        types = ", ".join(str(operand.aval) for operand in operands)
+        types = ", ".join(str(operand._type) for operand in operands)
         raise FloatingPointError(
             f"invalid value (nan) encountered in {name}: `{name}({types})` at {user_line()} made it."
             f"{quoted(user_line())}"

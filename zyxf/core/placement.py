@@ -38,8 +38,8 @@ def place(array: Array, device: Device | SingleDeviceSharding | None) -> Array:
         return PackedArray(array._format, array.shape, buffer, committed)
     if array._buffer is not None and array._buffer.device is target:
         array._buffer.shared = True
-        return ConcreteArray(array.aval, array._host, array._buffer, committed)
-    placed = ConcreteArray(array.aval, array._read(), None, committed)
+        return ConcreteArray(array._type, array._host, array._buffer, committed)
+    placed = ConcreteArray(array._type, array._read(), None, committed)
     placed._buffer_on(target)
     return placed
 

@@ -97,7 +97,7 @@ def _describe(arguments: Sequence[Any], key: list[Any], arrays: list[ConcreteArr
     for argument in arguments:
         kind = type(argument)
         if kind is ConcreteArray:
-            key += argument.aval, argument.committed
+            key += argument._type, argument.committed
             arrays.append(argument)
         elif kind in _PLAIN:
             key += kind, argument
@@ -137,13 +137,13 @@ def _trace(
         return None
     try:
         with BodyTrace(function.__name__) as trace:
-            tracers = iter([trace.new_input(array.aval) for array in arrays])
+            tracers = iter([trace.new_input(array._type) for array in arrays])
             positional, named = _with_tracers((args, tuple(kwargs.values())), tracers)
             graph, captures = trace.close([function(*positional, **dict(zip(kwargs, named)))])
     except (TypeError, ValueError, IndexError):
         # The same call has just worked on concrete arrays, so it needs their contents, as a mask does.
         return None
-    if captures or graph.outputs[0] in graph.inputs or graph.outputs[0].type != result.aval:
+    if captures or graph.outputs[0] in graph.inputs or graph.outputs[0].type != result._type:
         return None
     if any(node.primitive.several_results or node.result.type.size > _MOST_ELEMENTS for node in graph.nodes):
         return None

@@ -47,7 +47,7 @@ class Tracer(Array):
     __slots__ = ("_recorder", "_value")
 
     def __init__(self, trace: Trace, value: Value) -> None:
-        self.aval = value.type
+        self._type = value.type
         self._recorder = trace
         self._value = value
 
@@ -57,14 +57,14 @@ class Tracer(Array):
             while isinstance(array := live(array), Tracer):
                 array = array._recorder.lower_value(array._value, use.loses_derivative)
         except NotConcrete as reason:
-            raise use.refusal(self.aval, reason) from None
+            raise use.refusal(self._type, reason) from None
         return array._contents(use)
 
     def __deepcopy__(self, memo: object) -> Tracer:
         return self
 
     def __repr__(self) -> str:
-        return f"Traced<{self.aval}>"
+        return f"Traced<{self._type}>"
 
 
 class Closed(NamedTuple):
@@ -142,7 +142,7 @@ class Trace:
             return self.builder.emit(prim.CONSTANT, literal=literal, weak=array.weak_type)
         identity = array._value if isinstance(array, Tracer) else id(array)
         if identity not in self._captured:
-            value = self._captured[identity] = Value(array.aval)
+            value = self._captured[identity] = Value(array._type)
             self.captures[value] = array
         return self._captured[identity]
 
@@ -254,7 +254,7 @@ def live(array: Array) -> Array:
             maker = trace.builder.producers.get(array._value)
             origin = f"made at {maker.source}" if maker else "an argument"
             raise errors.UnexpectedTracerError(
-                f"A traced {array.aval} was used at {user_line()}, after it escaped from {trace.name} "
+                f"A traced {array._type} was used at {user_line()}, after it escaped from {trace.name} "
                 f"(called at {trace.began_at}), where it was {origin}. Return the value from the "
                 "function instead of storing it in a global, a list or an attribute."
             )

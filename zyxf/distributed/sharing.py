@@ -73,7 +73,7 @@ def _contents(leaf: Any, name: str) -> np.ndarray:
 
 def _like(leaf: Any, contents: np.ndarray) -> Any:
     if isinstance(leaf, ConcreteArray):
-        return ConcreteArray(leaf.aval, contents, None, leaf.committed)
+        return ConcreteArray(leaf._type, contents, None, leaf.committed)
     if isinstance(leaf, np.ndarray):
         return contents
     return contents[()] if isinstance(leaf, np.generic) else contents.item()

@@ -191,7 +191,7 @@ class _Pattern:
         except UnexpectedTracerError as error:
             raise ValueError(f"{name} closes over a traced value. {_ONLY_ARGUMENTS}") from error
         if captures:
-            raise ValueError(f"{name} closes over the array {captures[0].aval}. {_ONLY_ARGUMENTS}")
+            raise ValueError(f"{name} closes over the array {captures[0]._type}. {_ONLY_ARGUMENTS}")
         if graph.has_effect:
             raise ValueError(
                 f"{name} has an effect, such as a print or a callback. A pattern and its implementation "

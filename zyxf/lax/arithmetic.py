@@ -66,7 +66,7 @@ def integer_pow(x: Any, y: int) -> Array:
         return _by_squaring(x, exponent)
     if not dtypes.is_inexact(x.dtype):
         raise TypeError(
-            f"[integer_pow] Integers have no negative powers, but got {x.aval} to the power {y}. "
+            f"[integer_pow] Integers have no negative powers, but got {x._type} to the power {y}. "
             "Convert the base to a float."
         )
     return _negative_power(x, exponent)

@@ -95,7 +95,7 @@ def bitcast_convert_type(operand: Any, new_dtype: Any) -> Array:
     if x.dtype == dtype:
         return ops.cast(ops.stop_gradient(x), dtype)
     if dtypes.kind(x.dtype) == "b" or dtypes.kind(dtype) not in "iuf":
-        raise TypeError(f"[bitcast_convert_type] {x.aval} cannot be read as {dtype}. Convert it with astype.")
+        raise TypeError(f"[bitcast_convert_type] {x._type} cannot be read as {dtype}. Use astype to convert.")
     if x.itemsize == dtype.itemsize:
         return ops.bitcast(x, dtype)
     regroup = _split_words if x.itemsize > dtype.itemsize else _join_words

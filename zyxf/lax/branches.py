@@ -24,7 +24,7 @@ def _choose(
         return list(branches.values())[int(index)](*operands)
     arrays, structure = flatten_arrays(operands, f"{name}'s operand ")
     functions = [FlatFunction(branch, structure, label) for label, branch in branches.items()]
-    traced = [trace_body(f, [array.aval for array in arrays], f"{f.name} of {name}") for f in functions]
+    traced = [trace_body(f, [array._type for array in arrays], f"{f.name} of {name}") for f in functions]
     for function, closed in zip(functions[1:], traced[1:]):
         _require_agreement(name, functions[0], traced[0], function, closed)
     # As in JAX, the first branch decides which results are weak.
@@ -96,7 +96,7 @@ def cond(
     test = to_array(pred)
     if test.shape or test.dtype not in dtypes.NUMERIC:
         raise TypeError(
-            f"cond's predicate must be a bool or a number of rank 0, but is {test.aval}. See numpy.where."
+            f"cond's predicate must be a bool or a number of rank 0, but is {test._type}. See numpy.where."
         )
     index = ops.cast(ops.cast(test, dtypes.BOOL), dtypes.INT32)
     return _choose(
@@ -127,7 +127,7 @@ def switch(
     """
     number, labelled = to_array(index), {f"branch {n}": branch for n, branch in enumerate(branches)}
     if number.shape or not dtypes.is_integer(number.dtype):
-        raise TypeError(f"switch's index must be an integer of rank 0, but is {number.aval}.")
+        raise TypeError(f"switch's index must be an integer of rank 0, but is {number._type}.")
     if not labelled:
         raise ValueError("switch needs at least one branch.")
     check_index("switch", number, len(labelled), "branches", wraps=False)

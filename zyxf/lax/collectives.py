@@ -210,13 +210,13 @@ def psum_scatter(
         shape, dimension = array.shape, as_dim("psum_scatter", scatter_dimension)
         if not -len(shape) <= dimension < len(shape):
             raise ValueError(
-                f"[psum_scatter] scatter_dimension {dimension} is out of range for {array.aval}."
+                f"[psum_scatter] scatter_dimension {dimension} is out of range for {array._type}."
             )
         place = scatter_dimension % len(shape)
         run = shape[place] // count if tiled else 1
         if run * count != shape[place]:
             raise ValueError(
-                f"[psum_scatter] Axis {place} of {array.aval} must be {'a multiple of ' * tiled}{count}, "
+                f"[psum_scatter] Axis {place} of {array._type} must be {'a multiple of ' * tiled}{count}, "
                 f"the size of the axis {axis_name!r}."
             )
         array = ops.move_axis(ops.reshape(array, (*shape[:place], count, run, *shape[place + 1 :])), place, 0)

@@ -169,7 +169,7 @@ def _result_dtype(x: Array, preferred: Any) -> DType:
     loses_width = dtype.itemsize < x.itemsize and dtypes.is_float(dtype) == dtypes.is_float(x.dtype)
     if dtypes.kind(dtype) not in kinds or loses_width:
         raise TypeError(
-            f"[{_NAME}] preferred_element_type {dtype} cannot hold the values of {x.aval}. "
+            f"[{_NAME}] preferred_element_type {dtype} cannot hold the values of {x._type}. "
             "Convert the result with astype instead."
         )
     return dtype

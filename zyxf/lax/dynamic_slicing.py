@@ -36,7 +36,7 @@ class _Block(NamedTuple):
 def _checked_start(name: str, start: Any, allow_negative: bool) -> Array:
     index = as_operand(name, with_every_bit(start))
     if index.shape or not dtypes.is_integer(index.dtype):
-        raise TypeError(f"[{name}] Each start index must be an integer scalar, but got {index.aval}.")
+        raise TypeError(f"[{name}] Each start index must be an integer scalar, but got {index._type}.")
     if not allow_negative and isinstance(start, int) and start < 0:
         raise ValueError(f"[{name}] Start index {start} is negative, but allow_negative_indices is False.")
     return index

@@ -41,11 +41,11 @@ class Fold:
         halves = scalars[: len(types)], scalars[len(types) :]
         totals, result_structure = pytree.flatten(self._computation(*map(structure.unflatten, halves)))
         totals = [as_operand(self.name, total) for total in totals]
-        if result_structure != structure or not all(x.aval.matches(t) for x, t in zip(totals, types)):
+        if result_structure != structure or not all(x._type.matches(t) for x, t in zip(totals, types)):
             raise TypeError(
                 f"[{self.name}] The computation must return what each of its arguments is, "
                 f"{structure.unflatten(types)}, but returned "
-                f"{result_structure.unflatten([total.aval for total in totals])}."
+                f"{result_structure.unflatten([total._type for total in totals])}."
             )
         return totals
 
@@ -69,8 +69,8 @@ class Fold:
         for x, init in zip(self.operands, self.inits):
             if init.shape or init.dtype != x.dtype:
                 raise TypeError(
-                    f"[{self.name}] init_value must be a {x.dtype} scalar for an operand {x.aval}, but got "
-                    f"{init.aval}. Convert it with zyxf.numpy.asarray(init_value, operand.dtype)."
+                    f"[{self.name}] init_value must be a {x.dtype} scalar for an operand {x._type}, but got "
+                    f"{init._type}. Convert it with zyxf.numpy.asarray(init_value, operand.dtype)."
                 )
         return [ops.cast(init, init.dtype) for init in self.inits]
 

@@ -48,7 +48,7 @@ class _Solve(Routine):
         sides = [add_tangents(t, None if d is None else ops.neg(d)) for t, d in zip(tangents[count:], drifts)]
         if all(side is None for side in sides):
             return list(map(Dual, results))
-        filled = [or_zeros(side, leaf.aval) for side, leaf in zip(sides, x)]
+        filled = [or_zeros(side, leaf._type) for side, leaf in zip(sides, x)]
         return [*map(Dual, x, replace(self, keeps_aux=False)(*primals[:count], *filled)), *map(Dual, aux)]
 
     def cotangents(self, operands: Sequence[Any], cotangents: Sequence[Tangent]) -> list[Tangent] | None:
@@ -77,7 +77,7 @@ class _Solve(Routine):
             return over_batch
 
         stacks = [x.stacked(size) for x in vector]
-        solve = replace(self.with_maps(mapped), types=tuple(x.aval for x in stacks))
+        solve = replace(self.with_maps(mapped), types=tuple(x._type for x in stacks))
         return solve(*(x.array for x in constants), *stacks)
 
 
@@ -123,7 +123,7 @@ def custom_linear_solve(
     arrays, structure = flatten_arrays(b, f"{name}'s b")
     if not arrays:
         return solve(matvec, b)
-    types = tuple(x.aval._replace(weak_type=False) for x in arrays)
+    types = tuple(x._type._replace(weak_type=False) for x in arrays)
     constants: list[Array] = []
     places: dict[int, int] = {}
     aux_structures = []

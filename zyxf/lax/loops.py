@@ -50,17 +50,17 @@ class _Carry:
         """Trace `body`. A weak initial value, such as 0, takes the dtype that the body gives it."""
         while True:
             closed = trace_body(
-                body, [*(array.aval for array in self.arrays), *others], f"the body of {self.loop}"
+                body, [*(array._type for array in self.arrays), *others], f"the body of {self.loop}"
             )
             promoted = list(builtins.map(_promoted, self.arrays, closed.graph.output_types))
             if all(builtins.map(operator.is_, promoted, self.arrays)):
                 break
             self.arrays = promoted
         for name, array, new in zip(self.names, self.arrays, closed.graph.output_types):
-            if not array.aval.matches(new):
+            if not array._type.matches(new):
                 raise TypeError(
                     f"The body of {self.loop} must keep the carry's types, but {name} goes in as "
-                    f"{array.aval} and comes out as {new}. Give the initial value that shape and dtype, "
+                    f"{array._type} and comes out as {new}. Give the initial value that shape and dtype, "
                     "or convert the new one."
                 )
         return closed
@@ -137,7 +137,7 @@ def _scan_in_blocks(
         ops.reshape(ops.slice_axis(x, 0, first, blocks * block), (blocks, block, *x.shape[1:]))
         for x in sequences
     ]
-    types = [array.aval for array in carry] + [element_type(x.aval) for x in folded]
+    types = [array._type for array in carry] + [element_type(x._type) for x in folded]
     final, stacks = apply_scan(trace_body(several_steps, types, "scan"), [], carry, folded, blocks, reverse)
     stacks = [ops.reshape(stack, (blocks * block, *stack.shape[2:])) for stack in stacks]
     if leftover:
@@ -181,7 +181,7 @@ def _scan(
     if config.read("disable_jit") and length != 0:
         final, stacks = _written_out(step, carry.arrays, sequences, length, reverse)
         return carry.structure.unflatten(final), row_structures[-1].unflatten(stacks)
-    body = carry.trace(step, [element_type(x.aval) for x in sequences])
+    body = carry.trace(step, [element_type(x._type) for x in sequences])
     block = 1 if unroll is False else length if unroll is True or unroll == 0 else unroll
     if isinstance(block, SymbolicDim):
         raise ConcretizationTypeError(
@@ -252,13 +252,13 @@ def _while(test: Callable[[Any], Any], step: Callable[[Any], Any], initial: Any,
     def condition(*arrays: Array) -> list[Array]:
         going = _call(test, carry.structure.unflatten(arrays))
         leaves, structure = flatten_arrays(going, f"{loop}'s condition")
-        if structure.num_nodes != 1 or [leaf.aval[:2] for leaf in leaves] != [((), dtypes.BOOL)]:
-            got = structure.unflatten(leaf.aval for leaf in leaves)
+        if structure.num_nodes != 1 or [leaf._type[:2] for leaf in leaves] != [((), dtypes.BOOL)]:
+            got = structure.unflatten(leaf._type for leaf in leaves)
             raise TypeError(f"The condition of {loop} must be one bool of rank 0, but is {got}.")
         return leaves
 
     body = carry.trace(lambda *arrays: carry.leaves_of(_call(step, carry.structure.unflatten(arrays))))
-    tested = trace_body(condition, [array.aval for array in carry.arrays], f"the condition of {loop}")
+    tested = trace_body(condition, [array._type for array in carry.arrays], f"the condition of {loop}")
     return carry.structure.unflatten(apply_while(tested, body, [], carry.arrays, carry.names))
 
 

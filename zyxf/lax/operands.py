@@ -36,7 +36,7 @@ def as_operand(name: str, x: Any, kinds: str = ANY_KIND) -> Array:
         x = to_array(x)
     if dtypes.kind(x.dtype) not in kinds:
         accepted = " or ".join(_KIND_NAMES[kind] for kind in kinds if kind in _KIND_NAMES)
-        raise TypeError(f"[{name}] The operand must be {accepted}, but got {x.aval}. Convert it with astype.")
+        raise TypeError(f"[{name}] The operand must be {accepted}, but got {x._type}. Use astype to convert.")
     return x
 
 
@@ -44,7 +44,7 @@ def of_one_dtype(name: str, xs: Iterable[Any], kinds: str = ANY_KIND) -> list[Ar
     arrays = [as_operand(name, x, kinds) for x in xs]
     if any(array.dtype != arrays[0].dtype for array in arrays):
         raise TypeError(
-            f"[{name}] Operands need one dtype, but got {', '.join(str(array.aval) for array in arrays)}. "
+            f"[{name}] Operands need one dtype, but got {', '.join(str(array._type) for array in arrays)}. "
             "Convert them with astype, or use zyxf.numpy, which promotes dtypes."
         )
     return arrays

@@ -66,7 +66,7 @@ def _result_dtype(lhs: Array, rhs: Array, preferred: Any) -> DType:
     if dtypes.is_integer(natural) and (dtype.itemsize < natural.itemsize or dtype == dtypes.BOOL):
         raise TypeError(
             f"[dot_general] preferred_element_type {dtype} is narrower than the operands, "
-            f"{lhs.aval} and {rhs.aval}. Convert the result with astype instead."
+            f"{lhs._type} and {rhs._type}. Convert the result with astype instead."
         )
     return dtype
 

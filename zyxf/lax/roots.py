@@ -16,7 +16,7 @@ def _undifferentiated(function: Callable[[Any], Any], argument: Any) -> Any:
     """`function(argument)`, with no derivative entering it, even through what it closes over."""
     arrays, structure = flatten_arrays((argument,), "custom_root's initial_guess")
     flat = FlatFunction(function, structure, "custom_root's solve")
-    graph, captures = trace_body(flat, [array.aval for array in arrays], "custom_root")
+    graph, captures = trace_body(flat, [array._type for array in arrays], "custom_root")
     return flat.result_structure.unflatten(
         replay(graph, [ops.stop_gradient(x) for x in (*captures, *arrays)])
     )
@@ -53,7 +53,7 @@ def custom_root(
         2.000 0.250
     """
     guesses, structure = flatten_arrays(initial_guess, "custom_root's initial_guess")
-    types = [guess.aval for guess in guesses]
+    types = [guess._type for guess in guesses]
 
     def like_guess(tree: Any, function: str) -> Any:
         root = f"[custom_root] The result of {function}"

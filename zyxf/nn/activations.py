@@ -184,7 +184,7 @@ def _floating(name: str, x: ArrayLike) -> Array:
     x = as_array(name, x)
     if not dtypes.is_inexact(x.dtype):
         raise TypeError(
-            f"[{name}] Expected a floating-point or complex array, but got {x.aval}. Convert it with astype."
+            f"[{name}] Expected a floating-point or complex array, but got {x._type}. Convert it with astype."
         )
     return x
 

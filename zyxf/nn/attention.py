@@ -37,7 +37,7 @@ def _by_head(x: Array, heads: int) -> Array:
 def _lengths(lengths: ArrayLike, batch: int, name: str) -> Array:
     array = jnp.asarray(lengths)
     if array.shape != (batch,) or not jnp.issubdtype(array.dtype, jnp.integer):
-        raise _fail(f"{name} must be {batch} integers, one for each sequence, but is {array.aval}.")
+        raise _fail(f"{name} must be {batch} integers, one for each sequence, but is {array._type}.")
     return array[:, None, None, None]
 
 
@@ -109,7 +109,7 @@ def dot_product_attention(
         if extra is not None and broadcast_shapes(jnp.shape(extra), shape) != shape:
             raise _fail(f"The {name}, of shape {jnp.shape(extra)}, does not broadcast to {shape}.")
     if mask is not None and jnp.asarray(mask).dtype != bool:
-        raise _fail(f"The mask must be bool, but is {jnp.asarray(mask).aval}.", TypeError)
+        raise _fail(f"The mask must be bool, but is {jnp.asarray(mask)._type}.", TypeError)
 
     row, column = jnp.arange(queries)[:, None], jnp.arange(k.shape[1])
     conditions = [jnp.asarray(mask)] if mask is not None else []

@@ -38,7 +38,7 @@ def float_input(layer: str, x: ArrayLike, trailing: Shape = (), name: str = "inp
     """`x` as floats, which must have the shape `[..., *trailing]`. The layer works in its dtype."""
     [array] = promote_inexact(layer, x)
     if not dtypes.is_float(array.dtype):
-        raise TypeError(f"[{layer}] The {name} must be real, but is {array.aval}.")
+        raise TypeError(f"[{layer}] The {name} must be real, but is {array._type}.")
     if array.ndim < len(trailing) or array.shape[array.ndim - len(trailing) :] != trailing:
         wanted = ", ".join(map(str, trailing))
         raise ValueError(f"[{layer}] The {name} must have shape (..., {wanted}), but has {array.shape}.")

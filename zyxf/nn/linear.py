@@ -107,5 +107,5 @@ class Embedding(Module):
         """The row for each integer in `x`. One past the table gives NaN, and a negative one counts back."""
         indices = jnp.asarray(x)
         if not dtypes.is_integer(indices.dtype):
-            raise TypeError(f"[Embedding] The input must be integers, but is {indices.aval}.")
+            raise TypeError(f"[Embedding] The input must be integers, but is {indices._type}.")
         return jnp.take(self.weight, indices, axis=0)

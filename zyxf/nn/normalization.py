@@ -86,7 +86,7 @@ def one_hot(
     labels = jnp.asarray(x)
     if dtypes.kind(labels.dtype) not in "iuf":
         raise TypeError(
-            f"[one_hot] The labels must be integers, but got {labels.aval}. Convert them with astype."
+            f"[one_hot] The labels must be integers, but got {labels._type}. Convert them with astype."
         )
     classes = num_classes if isinstance(num_classes, SymbolicDim) else operator.index(num_classes)
     axis = normalize_axis(axis, (*labels.shape, classes), "one_hot")

@@ -278,7 +278,7 @@ def round(a: Any, decimals: int = 0, out: None = None) -> Array:
     if dtypes.is_complex(x.dtype):
         return ops.complex(round(ops.real(x), places), round(ops.imag(x), places))
     if not dtypes.is_float(x.dtype):
-        raise ValueError(f"[round] Expected numbers, but got {x.aval}. Convert it with astype.")
+        raise ValueError(f"[round] Expected numbers, but got {x._type}. Convert it with astype.")
     return rint(x) if places == 0 else narrowed(_round_to_places(widened(x), places), x)
 
 
@@ -319,7 +319,7 @@ def real(val: Any, /) -> Array:
 def imag(val: Any, /) -> Array:
     """The imaginary part of each element, which is 0 for an array that is not complex."""
     x = as_array("imag", val)
-    return ops.imag(x) if dtypes.is_complex(x.dtype) else ops.zeros(x.aval)
+    return ops.imag(x) if dtypes.is_complex(x.dtype) else ops.zeros(x._type)
 
 
 def conjugate(x: Any, /) -> Array:

@@ -202,7 +202,7 @@ def view(x: Array, dtype: Any = None, type: None = None) -> Array:
     if target.itemsize == x.itemsize and not x.ndim:
         return ops.reshape(view(ops.reshape(x, (1,)), target), ())
     if not x.ndim or x.shape[-1] * x.itemsize % target.itemsize != 0:
-        raise ValueError(f"[view] The last axis of {x.aval} must hold a whole number of {target} values.")
+        raise ValueError(f"[view] The last axis of {x._type} must hold a whole number of {target} values.")
     if dtypes.is_complex(x.dtype):
         pairs = stack([ops.real(x), ops.imag(x)], -1)
         return view(ops.reshape(pairs, (*x.shape[:-1], 2 * x.shape[-1])), target)

@@ -41,7 +41,7 @@ def _filled_like(name: str, a: Any, value: Any, dtype: Any, shape: Any, device: 
     if hasattr(a, "shape") and hasattr(a, "dtype"):
         like = ArrayType(a.shape, dtypes.canonical(a.dtype), getattr(a, "weak_type", False))
     else:
-        like = as_array(name, a).aval
+        like = as_array(name, a)._type
     if device is None and isinstance(a, ConcreteArray):
         device = a.committed
     weak = like.weak_type and dtype is None

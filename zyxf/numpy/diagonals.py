@@ -21,7 +21,7 @@ def _rows_and_columns(name: str, shape: Shape, k: Any) -> tuple[Array, Array]:
         return rows, columns
     offset = as_array(name, k)
     if offset.shape or not dtypes.is_integer(offset.dtype):
-        raise ValueError(f"[{name}] k must be an integer scalar, but got {offset.aval}.")
+        raise ValueError(f"[{name}] k must be an integer scalar, but got {offset._type}.")
     return ops.add(rows, ops.cast(offset, dtypes.INT32)), columns
 
 

@@ -89,7 +89,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
     x = _leading("insert", arr, axis)
     before = arange(*obj.indices(len(x))) if isinstance(obj, slice) else asarray(obj)
     if before.ndim > 1 or (before.size and not dtypes.is_integer(before.dtype)):
-        raise ValueError(f"[insert] Expected a slice, an integer or a vector of them, but got {before.aval}.")
+        raise ValueError(f"[insert] Expected a slice, an integer or a vector of them, not {before._type}.")
     if before.size:
         # With no width, the end is a place too.
         check_index("insert", before, len(x), axis or 0, width=0)

@@ -21,7 +21,7 @@ from zyxf.numpy.transcendental import logaddexp, sin
 def _real(name: str, x: Any) -> Array:
     (x,) = promote_inexact(name, x)
     if not dtypes.is_float(x.dtype):
-        raise TypeError(f"[{name}] Expected real numbers, but got {x.aval}.")
+        raise TypeError(f"[{name}] Expected real numbers, but got {x._type}.")
     return x
 
 
@@ -48,7 +48,7 @@ def ldexp(x1: Any, x2: Any, /) -> Array:
     """`x1 * 2**x2`, even where that power alone would overflow."""
     x, exponent = _real("ldexp", x1), as_array("ldexp", x2)
     if dtypes.kind(exponent.dtype) not in "biu":
-        raise ValueError(f"[ldexp] Exponents must be integers, but got {exponent.aval}.")
+        raise ValueError(f"[ldexp] Exponents must be integers, but got {exponent._type}.")
     wide = dtypes.arithmetic(x.dtype)
     limit = -finfo(wide).minexp
     # Three steps reach from the least number to the greatest. The part step is first, so only one rounds.

@@ -48,7 +48,7 @@ def bincount(
     require_unset("bincount", out_sharding=out_sharding)
     x = as_array("bincount", x)
     if dtypes.kind(x.dtype) not in "biu":
-        raise TypeError(f"[bincount] Expected integers, but got {x.aval}.")
+        raise TypeError(f"[bincount] Expected integers, but got {x._type}.")
     if x.ndim != 1:
         raise ValueError(f"[bincount] Expected a vector, but got shape {x.shape}.")
     x, weights = clip(x.astype(default_int()), 0), _weights("bincount", weights, x.shape)

@@ -37,7 +37,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
     """Reshape index vectors so that `x[ix_(rows, columns)]` selects every combination of their entries."""
     vectors = [as_array("ix_", x) for x in args]
     if any(x.ndim != 1 or x.dtype == dtypes.BOOL for x in vectors):
-        raise ValueError(f"[ix_] Expected vectors of positions, but got {[str(x.aval) for x in vectors]}.")
+        raise ValueError(f"[ix_] Expected vectors of positions, but got {[str(x._type) for x in vectors]}.")
     vectors = [x if x.size else x.astype(default_int()) for x in vectors]
     return tuple(
         x.reshape([x.size if i == axis else 1 for i in range(len(args))]) for axis, x in enumerate(vectors)
@@ -135,7 +135,7 @@ def in_range(name: str, index: Any, size: Any, mode: str) -> Array:
     """Integer positions, brought within `size` as `mode` says."""
     index = as_array(name, index)
     if not dtypes.is_integer(index.dtype):
-        raise TypeError(f"[{name}] Expected integer positions, but got {index.aval}.")
+        raise TypeError(f"[{name}] Expected integer positions, but got {index._type}.")
     index = index.astype(default_int())
     if mode in ("wrap", "clip"):
         return index % size if mode == "wrap" else clip(index, 0, size - 1)

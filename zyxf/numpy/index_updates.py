@@ -29,7 +29,7 @@ def _working_values(name: str, x: Array, values: Any, selection: Selection, comb
     dtype, _ = common_type(name, x, values)
     if dtype != x.dtype:
         warn_user(
-            f"[{name}] Values of type {as_array(name, values).aval} may not fit in {x.dtype}, which the "
+            f"[{name}] Values of type {as_array(name, values)._type} may not fit in {x.dtype}, which the "
             "result keeps. Convert one of the two with astype.",
             FutureWarning,
         )
@@ -226,7 +226,7 @@ def _map_scalars(func: Callable[[Array], Array], values: Array) -> Array:
     if mapped.ndim != 1 or mapped.dtype != values.dtype:
         raise ValueError(
             f"[at[].apply] The function must return a {values.dtype} scalar for each element, "
-            f"but returned {mapped.aval.with_shape(mapped.shape[1:])}."
+            f"but returned {mapped._type.with_shape(mapped.shape[1:])}."
         )
     return ops.cast(ops.reshape(mapped, values.shape), values.dtype, values.weak_type)
 

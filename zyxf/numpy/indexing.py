@@ -79,7 +79,7 @@ def take(
         raise error(f"[take] mode must be None, 'fill', 'clip' or 'wrap', but got {mode!r}.")
     if dtypes.kind(index.dtype) not in "biu":
         raise ValueError(
-            f"[take] The indices must be integers, but got {index.aval}. Convert them with astype."
+            f"[take] The indices must be integers, but got {index._type}. Convert them with astype."
         )
     if axis is None:
         x, axis = ops.reshape(x, (x.size,)), 0
@@ -134,7 +134,7 @@ def take_along_axis(
     x, index = as_array(name, arr), as_array(name, with_every_bit(indices))
     if not dtypes.is_integer(index.dtype):
         raise TypeError(
-            f"[{name}] The indices must be integers, but got {index.aval}. Convert them with astype."
+            f"[{name}] The indices must be integers, but got {index._type}. Convert them with astype."
         )
     if axis is None:
         x, axis = ops.reshape(x, (x.size,)), 0

@@ -58,7 +58,7 @@ def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Array:
     """Pack bits into uint8, eight to a byte, along `axis` or the flattened array. Non-zero counts as 1."""
     x = as_array("packbits", a)
     if dtypes.kind(x.dtype) not in "biu":
-        raise TypeError(f"[packbits] Expected bools or integers, but got {x.aval}.")
+        raise TypeError(f"[packbits] Expected bools or integers, but got {x._type}.")
     x = x.ravel() if axis is None else moveaxis(x, axis, -1)
     bits = _pad_last((x != 0).astype(dtypes.UINT8), -x.shape[-1] % 8)
     bits = bits.reshape(*x.shape[:-1], bits.shape[-1] // 8, 8) << _shifts("packbits", bitorder)
@@ -73,7 +73,7 @@ def unpackbits(a: Any, axis: int | None = None, count: int | None = None, bitord
     """
     x = as_array("unpackbits", a)
     if x.dtype != dtypes.UINT8:
-        raise TypeError(f"[unpackbits] Expected uint8, but got {x.aval}.")
+        raise TypeError(f"[unpackbits] Expected uint8, but got {x._type}.")
     x = x.ravel() if axis is None else moveaxis(x, axis, -1)
     size = 8 * x.shape[-1]
     bits = (x[..., None] >> _shifts("unpackbits", bitorder) & 1).reshape(*x.shape[:-1], size)

@@ -32,7 +32,7 @@ def _array_like(name: str, x: Any) -> Any:
 def common_type(name: str, *xs: Any) -> tuple[DType, bool]:
     """The dtype that arrays and numbers promote to, and whether it is weak."""
     return promote_implicitly(
-        name, *[(x.aval if isinstance(x, Array) else type_of(_array_like(name, x)))[1:] for x in xs]
+        name, *[(x._type if isinstance(x, Array) else type_of(_array_like(name, x)))[1:] for x in xs]
     )
 
 

@@ -93,7 +93,7 @@ def _quantile(
         raise NotImplementedError(f"[{name}] `weights` needs method='inverted_cdf', but got {method!r}.")
     (x,), (q,) = promote_inexact(name, a), promote_inexact(name, q)
     if not dtypes.is_float(x.dtype):
-        raise ValueError(f"[{name}] Expected real numbers, but got {x.aval}.")
+        raise ValueError(f"[{name}] Expected real numbers, but got {x._type}.")
     if q.ndim > 1:
         raise ValueError(f"[{name}] `q` must be a scalar or a vector, but has shape {q.shape}.")
     axes = normalize_axes(axis, x, name)

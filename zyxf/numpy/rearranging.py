@@ -176,7 +176,7 @@ def repeat(
         return _repeat_evenly(x, axis, *as_shape("repeat", repeats))
     counts, size = as_array("repeat", repeats), x.shape[axis]
     if counts.shape not in ((), (1,), (size,)) or dtypes.kind(counts.dtype) not in "biu":
-        raise ValueError(f"[repeat] Give one integer count, or {size} of them, but got {counts.aval}.")
+        raise ValueError(f"[repeat] Give one integer count, or {size} of them, but got {counts._type}.")
     counts = ops.broadcast_to(ops.cast(counts, dtypes.INT32), (size,))
     shape = as_shape(
         "repeat", (_known_total(counts) if total_repeat_length is None else total_repeat_length,)

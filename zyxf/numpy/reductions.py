@@ -31,7 +31,7 @@ def _operand(name: str, a: Any, axis: Any, out: None) -> tuple[Array, Axes]:
 def _mask(name: str, where: Any, x: Array) -> Array:
     mask = as_array(name, where)
     if mask.dtype != dtypes.BOOL:
-        raise ValueError(f"[{name}] `where` must be bool, but got {mask.aval}. Compare it with 0.")
+        raise ValueError(f"[{name}] `where` must be bool, but got {mask._type}. Compare it with 0.")
     if common_shape(name, mask.shape, x.shape) != x.shape:
         raise ValueError(
             f"[{name}] `where` must broadcast to the operand's shape {x.shape}, but has {mask.shape}."

@@ -55,7 +55,7 @@ def i0(x: Any) -> Array:
     """The modified Bessel function of the first kind and order 0."""
     (given,) = promote_inexact("i0", x)
     if not dtypes.is_float(given.dtype):
-        raise ValueError(f"[i0] Expected real numbers, but got {given.aval}.")
+        raise ValueError(f"[i0] Expected real numbers, but got {given._type}.")
     factor, exponent = _split_i0(given.astype(dtypes.arithmetic(given.dtype)))
     root = exp(exponent / 2)
     return ops.cast(where(isinf(given), math.inf, root * factor * root), given.dtype, given.weak_type)

@@ -62,7 +62,7 @@ def bernoulli(
     may_be_rare = not (isinstance(p, numbers.Real) and float(p) >= _RARE)
     key, p = single_key("bernoulli", key), as_array("bernoulli", p)
     if not dtypes.is_float(p.dtype):
-        raise TypeError(f"[bernoulli] The probability must be floating-point, but got {p.aval}.")
+        raise TypeError(f"[bernoulli] The probability must be floating-point, but got {p._type}.")
     sizes = sample_shape("bernoulli", shape, p=p)
     chance = ops.cast(p, dtypes.arithmetic(p.dtype))
     step = float(ml_dtypes.finfo(chance.dtype).eps)

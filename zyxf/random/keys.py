@@ -35,7 +35,7 @@ def _from_seed(name: str, seed: ArrayLike) -> Array:
     number = as_array(name, np.int64(seed) if isinstance(seed, int) else seed)
     if number.shape or not dtypes.is_integer(number.dtype):
         remedy = " Use vmap to make a key for each of several seeds." if number.shape else ""
-        raise TypeError(f"[{name}] The seed must be one integer, but got {number.aval}.{remedy}")
+        raise TypeError(f"[{name}] The seed must be one integer, but got {number._type}.{remedy}")
     if number.itemsize < 8:
         number = ops.cast(ops.cast(number, UINT32), dtypes.UINT64)
     return ops.bitcast(number, KEY)
@@ -76,7 +76,7 @@ def _as_keys(name: str, keys: Any) -> Array:
     if array is None or not (array.dtype is KEY or (array.dtype == UINT32 and array.shape[-1:] == (2,))):
         raise TypeError(
             f"[{name}] Expected a key, or uint32 key data whose last axis has size 2, but got "
-            f"{type(keys).__name__ if array is None else array.aval}. Make one with zyxf.random.key(seed)."
+            f"{type(keys).__name__ if array is None else array._type}. Make one with zyxf.random.key(seed)."
         )
     return array
 

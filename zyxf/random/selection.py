@@ -125,7 +125,7 @@ def categorical(
     name = "categorical"
     key, logits = single_key(name, key), as_array(name, logits)
     if not dtypes.is_float(logits.dtype):
-        raise ValueError(f"[categorical] The logits must be floating-point, but got {logits.aval}.")
+        raise ValueError(f"[categorical] The logits must be floating-point, but got {logits._type}.")
     axis = normalize_axis(axis, logits, name)
     categories = logits.shape[axis]
     sizes = sample_shape(name, shape, **{"the logits' other axes": without_axes(logits.shape, (axis,))})

@@ -55,12 +55,12 @@ def checked_arrays(
     if actual != structure:
         raise TypeError(
             f"{root} must be like {model}, {structure.format(map(str, types))}, "
-            f"but is {actual.format(str(array.aval) for array in arrays)}."
+            f"but is {actual.format(str(array._type) for array in arrays)}."
         )
     for position, (array, type) in enumerate(zip(arrays, types)):
-        if not array.aval.matches(type):
+        if not array._type.matches(type):
             name = pytree.leaf_names(structure, root)[position]
-            raise TypeError(f"{name} must be {type}, as in {model}, but is {array.aval}.")
+            raise TypeError(f"{name} must be {type}, as in {model}, but is {array._type}.")
     return arrays
 
 

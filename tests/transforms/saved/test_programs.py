@@ -95,7 +95,7 @@ def loaded(saved):
 
 def summary(tree):
     leaves = zyxf.tree.leaves(tree)
-    return [(x.aval, x._read().tobytes()) for x in leaves]
+    return [(x._type, x._read().tobytes()) for x in leaves]
 
 
 def test_a_program_runs_in_a_loop_at_any_size_and_keeps_the_callers_classes(saved, loaded):

@@ -129,7 +129,7 @@ def lu_pivots_to_permutation(pivots: Any, permutation_size: int) -> Array:
         or not isinstance(size, int)
         or pivots.shape[-1] > size
     ):
-        raise ValueError(f"[{name}] Expected int32 vectors of at most {size} pivots, but got {pivots.aval}.")
+        raise ValueError(f"[{name}] Expected int32 vectors of at most {size} pivots, but got {pivots._type}.")
     return _Permutation(size)(pivots)[0]
 
 
@@ -142,7 +142,7 @@ def solve_factored(packed: Array, order: Array, b: Array, transposed: bool = Fal
     packed = ops.swap_last_axes(packed)
     x = solve_left(packed, solve_left(packed, b, True), False, unit=True)
     places = [*(ops.iota(order.shape, axis) for axis in range(x.ndim - 2)), order]
-    return ops.scatter(None, ops.zeros(x.aval), x, places, range(x.ndim - 1), unique=True)
+    return ops.scatter(None, ops.zeros(x._type), x, places, range(x.ndim - 1), unique=True)
 
 
 @dataclass(frozen=True)

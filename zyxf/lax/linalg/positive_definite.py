@@ -45,7 +45,7 @@ class _Cholesky(Routine):
                 panel = panel - mat.times(factor, mat.adjoint(read(factor, -2, start, width)))
             return write(factor, -1, start, _factor_panel(panel, start, width))
 
-        factor = mat.resized(in_blocks(n, step, ops.zeros(a.aval)), n, n)
+        factor = mat.resized(in_blocks(n, step, ops.zeros(a._type)), n, n)
         positive = ops.reduce(scalar_ops.AND, mat.real(mat.diagonal(factor)) > 0, [a.ndim - 2])
         return [ops.select(positive[..., None, None], factor, math.nan)]
 

@@ -75,7 +75,7 @@ class _TriangularSolve(LinearSystem):
                 rest = rest - mat.times(mat.only(mat.columns(band) < start, band), x)
             return write(x, -2, start, _substitute(read(band, -1, start, width), rest, self.unit))
 
-        x = mat.resized(in_blocks(n, step, ops.zeros(b.aval)), n, k)
+        x = mat.resized(in_blocks(n, step, ops.zeros(b._type)), n, k)
         return [x if self.lower else ops.flip(x, [x.ndim - 2])]
 
     def matrix_tangent(self, tangent: Array) -> Array:

@@ -95,7 +95,7 @@ class _Frechet(Routine):
         (a, direction), (a_change, turn), n = primals, tangents, mat.sizes(primals[0])[0]
         change = None if turn is None else self(a, turn)[0]
         if a_change is not None:
-            zeros, bits = ops.zeros(a.aval), peak_exponent(direction, (-2, -1))
+            zeros, bits = ops.zeros(a._type), peak_exponent(direction, (-2, -1))
             doubled = jnp.block([[a, nudged(direction, -bits)], [zeros, a]])
             [whole] = self(doubled, jnp.block([[a_change, zeros], [zeros, a_change]]))
             change = add_tangents(change, nudged(whole[..., :n, n:], bits))

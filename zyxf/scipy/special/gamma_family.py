@@ -75,7 +75,7 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
     """The `n`th derivative of `digamma`."""
     order = as_array("polygamma", n)
     if not dtypes.is_integer(order.dtype):
-        raise ValueError(f"[polygamma] The order n must be an integer, but got {order.aval}.")
+        raise ValueError(f"[polygamma] The order n must be an integer, but got {order._type}.")
     return promoted("polygamma", psi_derivative, order, x)
 
 

@@ -32,7 +32,7 @@ def _logpmf(x: Array, n: Array, p: Array) -> Array:
 def _evaluate(name: str, finish: Function, x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
     x, n = (as_array(name, count) for count in (x, n))
     if not (dtypes.is_integer(x.dtype) and dtypes.is_integer(n.dtype)):
-        raise ValueError(f"[{name}] x and n must be integers, but got {x.aval} and {n.aval}.")
+        raise ValueError(f"[{name}] x and n must be integers, but got {x._type} and {n._type}.")
     possible = (x.sum(-1) == n) & (x >= 0).all(-1)
 
     def formula(*operands: Array) -> Array:

@@ -89,7 +89,7 @@ def checkpoint(
                 (traced, kwargs), f"Unless it is static, {name}'s (args, kwargs)"
             )
             flat = FlatFunction(with_statics, structure, name_of(function))
-            closed = trace_body(flat, [array.aval for array in arrays], name, has_static_argnums=True)
+            closed = trace_body(flat, [array._type for array in arrays], name, has_static_argnums=True)
             results = call_checkpoint(closed, arrays, policy or NOTHING_SAVEABLE, prevent_cse)
             return flat.result_structure.unflatten(results)
 
@@ -122,5 +122,5 @@ def checkpoint_name(x: Any, name: str) -> Any:
 
 
 def named(array: Array, name: str) -> Array:
-    value = Value(array.aval)
+    value = Value(array._type)
     return apply(NAMED, [array], NamedParams(body=Graph((value,), (), (value,)), name=name))[0]

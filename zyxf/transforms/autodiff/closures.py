@@ -8,7 +8,6 @@ from zyxf.core.tracing import Tracer, replay, to_array, trace_body
 from zyxf.graph import dtypes
 from zyxf.graph.lists import selected
 from zyxf.transforms.arguments import FlatFunction, checked_arrays, flatten_arrays, name_of, require_callable
-from zyxf.transforms.interpreters.jvp import tangent_type
 from zyxf.transforms.interpreters.partial_eval import merge
 
 
@@ -37,10 +36,10 @@ def closure_convert(fun: Callable[..., Any], *example_args: Any) -> tuple[Callab
     """
     require_callable(fun, "closure_convert")
     examples, structure = flatten_arrays(example_args, "closure_convert's example_args")
-    name, types = name_of(fun), [example.aval for example in examples]
+    name, types = name_of(fun), [example._type for example in examples]
     flat = FlatFunction(fun, structure, name)
     graph, captures = trace_body(flat, types, f"closure_convert({name})")
-    is_hoisted = [isinstance(x, Tracer) and tangent_type(x.aval).dtype is not dtypes.FLOAT0 for x in captures]
+    is_hoisted = [isinstance(x, Tracer) and dtypes.is_inexact(x.dtype) for x in captures]
     kept = selected(captures, [not flag for flag in is_hoisted])
     count, total, results = len(example_args), len(example_args) + sum(is_hoisted), flat.result_structure
 

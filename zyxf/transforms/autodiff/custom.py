@@ -131,7 +131,7 @@ class CustomFunction:
             lambda *rest: self.fun(*merge(is_fixed, rest, fixed)), structure, name_of(self.fun)
         )
         with BodyTrace(repr(self)) as trace:
-            tracers = [trace.new_input(argument.aval) for argument in arguments]
+            tracers = [trace.new_input(argument._type) for argument in arguments]
             for tracer, argument in zip(tracers, arguments):
                 trace.input_sources[tracer._value] = functools.partial(ops.stop_gradient, argument)
             outputs = [trace.value_of(result) for result in flat(*tracers)]

@@ -41,7 +41,7 @@ def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
         results, structure = flatten_arrays((result,), f"The result of {name}")
         flat = FlatFunction(backward, structure, name)
         # What the closure holds must be seen, to be kept as residuals.
-        graph, captures = trace_body(flat, [tangent_type(x.aval) for x in results], name)
+        graph, captures = trace_body(flat, [tangent_type(x._type) for x in results], name)
 
         def pull_back(kept: tuple[Array, ...], cotangent: Any) -> Any:
             arrays = flatten_arrays(cotangent, name)[0]

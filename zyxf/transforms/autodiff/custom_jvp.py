@@ -77,7 +77,7 @@ class custom_jvp(CustomFunction):
         def rule(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
             result = self(*primals)
             leaves, structure = flatten_arrays(result, "result")
-            totals = [or_zeros(None, leaf.aval) for leaf in leaves]
+            totals = [or_zeros(None, leaf._type) for leaf in leaves]
             for position, (jvp, tangent) in enumerate(pair for pair in zip(jvps, tangents) if pair[0]):
                 part = flatten_arrays(jvp(tangent, result, *primals), "tangent")[0]  # type: ignore[misc]
                 totals = list(map(ops.add, totals, part)) if position else part
@@ -96,7 +96,7 @@ class custom_jvp(CustomFunction):
         def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
             call.refuse_capture_tangents(tangents)
             captures, arguments = call.partition(primals)
-            directions = map(finished, call.partition(tangents)[1], [x.aval for x in arguments])
+            directions = map(finished, call.partition(tangents)[1], [x._type for x in arguments])
             rebuild = call.argument_structure.unflatten
             with standing_in(call.stand_ins(captures)), attributed_to(None):
                 pair = jvp(*call.fixed, rebuild(arguments), rebuild(directions))

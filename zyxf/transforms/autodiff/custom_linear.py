@@ -45,7 +45,7 @@ def custom_linear(
         )
 
     operands = [*residuals, *tangents]
-    body = trace_body(forward, [operand.aval for operand in operands], name).graph
+    body = trace_body(forward, [operand._type for operand in operands], name).graph
     return apply(
         CUSTOM_LINEAR, operands, CustomLinearParams(body=body, of=name, backward=backward, residuals=count)
     )

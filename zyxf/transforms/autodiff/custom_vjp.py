@@ -108,7 +108,7 @@ def _linearized(
     places = [place for place, leaf in enumerate(leaves) if isinstance(leaf, Array)]
     arrays = [leaves[place] for place in places]
     leaves = replacing(leaves, places, [None] * len(places))
-    types = [result.aval for result in results]
+    types = [result._type for result in results]
     is_inexact = [dtypes.is_inexact(type.dtype) for type in types]
     nonzero = presence(tangents)
     if not any(nonzero):
@@ -154,7 +154,7 @@ def _checked_cotangent(part: Any, type: ArrayType, name: str) -> Tangent:
     (array,), _ = flatten_arrays(part, name)
     if array.weak_type:
         array = ops.cast(array, type.dtype, weak=True)
-    if not array.aval.matches(type):
+    if not array._type.matches(type):
         error = ValueError if array.shape != type.shape else TypeError
-        raise error(f"{name} must be {type}, like its argument, but is {array.aval}.")
+        raise error(f"{name} must be {type}, like its argument, but is {array._type}.")
     return array

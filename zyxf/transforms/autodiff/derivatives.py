@@ -78,13 +78,13 @@ def checked_tangents(
     if actual != structure:
         raise TypeError(
             f"The {root} must have the structure {structure.format(map(str, types))}, "
-            f"but got {actual.format(str(array.aval) for array in arrays)}."
+            f"but got {actual.format(str(array._type) for array in arrays)}."
         )
     for position, (array, type) in enumerate(zip(arrays, types)):
-        if not array.aval.matches(tangent_type(type)):
+        if not array._type.matches(tangent_type(type)):
             error = error or (ValueError if array.shape != type.shape else TypeError)
             name = pytree.leaf_names(structure, root)[position]
-            raise error(f"{name} must be {tangent_type(type)}, to go with {type}, but is {array.aval}.")
+            raise error(f"{name} must be {tangent_type(type)}, to go with {type}, but is {array._type}.")
     return [None if array.dtype is dtypes.FLOAT0 else array for array in arrays]
 
 
@@ -113,13 +113,13 @@ def jvp(
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes its primals and its tangents as tuples, with one item for each argument.")
     arrays, structure = flatten_arrays(tuple(primals), "primals")
-    directions = checked_tangents(tuple(tangents), structure, [x.aval for x in arrays], "tangents")
+    directions = checked_tangents(tuple(tangents), structure, [x._type for x in arrays], "tangents")
     function = WithAux(fun, structure, has_aux)
     duals = jvp_flat(function, list(map(Dual, arrays, directions)), f"jvp({name_of(fun)})")
     results, rebuild = duals[: function.result_count], function.flat.result_structure.unflatten
     return (
         rebuild(primal for primal, _ in results),
-        rebuild(finished(tangent, primal.aval) for primal, tangent in results),
+        rebuild(finished(tangent, primal._type) for primal, tangent in results),
         *function.aux([primal for primal, _ in duals]),
     )
 
@@ -152,7 +152,7 @@ def _without_integers(cotangents: Any, types: Sequence[ArrayType]) -> Any:
     arrays, structure = flatten_arrays(cotangents, "cotangents")
     for position, (array, type) in enumerate(zip(arrays, types)):
         if array.dtype == type.dtype and not dtypes.is_inexact(type.dtype):
-            arrays[position] = or_zeros(None, array.aval)
+            arrays[position] = or_zeros(None, array._type)
     return structure.unflatten(arrays)
 
 
@@ -178,8 +178,8 @@ def linearized(
     linear = kind(
         residuals,
         Graph(graph.inputs, graph.nodes, graph.outputs[: len(results)]),
-        (structure, tuple(array.aval for array in arrays)),
-        (result_structure, tuple(result.aval for result in results)),
+        (structure, tuple(array._type for array in arrays)),
+        (result_structure, tuple(result._type for result in results)),
     )
     return result_structure.unflatten(results), linear, *function.aux(outputs)
 
@@ -226,7 +226,7 @@ def require_floats(primals: tuple[Any, ...], transform: str, remedy: str = "") -
         if not dtypes.is_inexact(array.dtype):
             name = pytree.leaf_names(structure, "differentiated argument ")[position]
             raise TypeError(
-                f"{transform} needs floating-point inputs, but {name} is {array.aval}. "
+                f"{transform} needs floating-point inputs, but {name} is {array._type}. "
                 f"Pass a float (3.0, not 3, or astype){remedy}."
             )
 
@@ -246,11 +246,11 @@ def require_holomorphy(holomorphic: bool, transform: str, inputs: Any, results: 
         for array in flatten_arrays(tree, side)[0]:
             if holomorphic and not dtypes.is_complex(array.dtype):
                 raise TypeError(
-                    f"{transform} with holomorphic=True needs complex {side}, but got {array.aval}."
+                    f"{transform} with holomorphic=True needs complex {side}, but got {array._type}."
                 )
             if not holomorphic and side == real_side and dtypes.is_complex(array.dtype):
                 raise TypeError(
-                    f"{transform} needs real {side}, but got {array.aval}. If the function is holomorphic, "
+                    f"{transform} needs real {side}, but got {array._type}. If the function is holomorphic, "
                     "pass holomorphic=True. Otherwise use jvp or vjp."
                 )
 
@@ -300,7 +300,7 @@ def value_and_grad(
         partial, primals = partially_applied(fun, argnums, args, kwargs)
         value, pull_back, *aux = pulled_back(partial, primals, has_aux, allow_int, "grad")
         if not isinstance(value, Array) or value.shape or not dtypes.is_inexact(value.dtype):
-            returned = value.aval if isinstance(value, Array) else pytree.flatten(value)[1]
+            returned = value._type if isinstance(value, Array) else pytree.flatten(value)[1]
             shape = f" (shape {value.shape})" if isinstance(value, Array) else ""
             raise TypeError(
                 f"grad needs a floating-point scalar result, but {name_of(fun)} returned {returned}{shape}. "

@@ -93,7 +93,7 @@ def jacfwd(
         outputs, result_structure = pytree.flatten(result)
         rows = [
             [
-                _block(stack, y.ndim, i, x.aval, y.aval, y.shape + x.shape)
+                _block(stack, y.ndim, i, x._type, y._type, y.shape + x.shape)
                 for x, i in zip(inputs, _starts(inputs))
             ]
             for y, stack in zip(outputs, pytree.flatten(stacks)[0])
@@ -143,7 +143,7 @@ def jacrev(
         basis, count = _basis(outputs, result_structure)
         stacks = pytree.flatten(vmap(pull_back, axis_size=count)(basis))[0]
         rows = [
-            [_block(stack, 0, i, y.aval, x.aval, y.shape + x.shape) for x, stack in zip(inputs, stacks)]
+            [_block(stack, 0, i, y._type, x._type, y.shape + x.shape) for x, stack in zip(inputs, stacks)]
             for y, i in zip(outputs, _starts(outputs))
         ]
         blocks = _nested(rows, result_structure, structure, argnums)
@@ -156,7 +156,7 @@ def _require_float_results(outputs: Sequence[Array], structure: PyTreeDef, funct
     for name, output in zip(pytree.leaf_names(structure, "result"), outputs):
         if not dtypes.is_inexact(output.dtype):
             raise TypeError(
-                f"jacrev needs floating-point results, but {function}'s {name} is {output.aval}. "
+                f"jacrev needs floating-point results, but {function}'s {name} is {output._type}. "
                 "Return it as auxiliary data with has_aux=True, or use jacfwd."
             )
 

@@ -50,10 +50,10 @@ class HostCall:
             )
         arrays: list[Array] = list(map(to_array, leaves))
         for position, (array, declared) in enumerate(zip(arrays, types)):
-            if not array.aval.matches(declared):
+            if not array._type.matches(declared):
                 path = pytree.leaf_names(self.result_structure, "result")[position]
                 raise RuntimeError(
-                    f"{self.name} returned {array.aval} for {path}, but result_shape_dtypes says {declared}."
+                    f"{self.name} returned {array._type} for {path}, but result_shape_dtypes says {declared}."
                 )
         return [array._contents(Use(self.name, RuntimeError, is_syntax=False)) for array in arrays]
 

@@ -81,9 +81,11 @@ def vmap_flat(
     positions = None if axis_name is None else ops.iota((size,), 0)
     with BatchTrace(name, MaybeBatched, _stepper(size)) as trace:
         if positions is not None:
-            position = trace.argument(element_type(positions.aval), MaybeBatched(positions, True))
+            position = trace.argument(element_type(positions._type), MaybeBatched(positions, True))
             trace.axis = NamedAxis(axis_name, size, position)
-        tracers = [trace.argument(element_type(x.array.aval), x) if x.batched else x.array for x in arguments]
+        tracers = [
+            trace.argument(element_type(x.array._type), x) if x.batched else x.array for x in arguments
+        ]
         return trace.finish(function(*tracers))
 
 

@@ -75,7 +75,7 @@ class JvpTrace(RecordingTrace[Dual]):
 
 def jvp_flat(function: FlatFunction, arguments: Sequence[Dual], name: str) -> list[Dual]:
     with JvpTrace(name, Dual, _step) as trace:
-        tracers = [d.primal if d.tangent is None else trace.argument(d.primal.aval, d) for d in arguments]
+        tracers = [d.primal if d.tangent is None else trace.argument(d.primal._type, d) for d in arguments]
         return trace.finish(function(*tracers))
 
 
@@ -106,7 +106,7 @@ def jvp_graph(graph: Graph, nonzero: tuple[bool, ...], forced: tuple[bool, ...] 
             primals, tangents = arguments[: len(nonzero)], spread(arguments[len(nonzero) :], nonzero)
             duals = jvp_replay(graph, list(map(Dual, primals, tangents)))
             flags = forced or [False] * len(duals)
-            results = [or_zeros(t, p.aval) if flag else t for (p, t), flag in zip(duals, flags)]
+            results = [or_zeros(t, p._type) if flag else t for (p, t), flag in zip(duals, flags)]
             nonzero_outputs.extend(presence(results))
             return [dual.primal for dual in duals] + present(results)
 

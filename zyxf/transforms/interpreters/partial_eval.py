@@ -68,10 +68,10 @@ def inline_body(trace: LinearTrace, operands: Sequence[Array], params: CallParam
 def linearize_flat(function: FlatFunction, primals: Sequence[Array], name: str) -> tuple[list[Array], Closed]:
     """The function's results, and the linear map from its arguments' tangents to theirs."""
     with LinearTrace(name) as trace:
-        tangents = [trace.new_input(tangent_type(primal.aval)) for primal in primals]
+        tangents = [trace.new_input(tangent_type(primal._type)) for primal in primals]
         arguments = [Dual(x, t if dtypes.is_inexact(x.dtype) else None) for x, t in zip(primals, tangents)]
         duals = jvp_flat(function, arguments, name)
-        linear = trace.close([or_zeros(tangent, primal.aval) for primal, tangent in duals])
+        linear = trace.close([or_zeros(tangent, primal._type) for primal, tangent in duals])
     return [dual.primal for dual in duals], linear
 
 

@@ -44,7 +44,7 @@ def define_array_op(
 
 def linear_tangent(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
     """For a primitive that is linear in its floating-point operands, taken together."""
-    operands = [or_zeros(t, x.aval) if dtypes.is_inexact(x.dtype) else x for x, t in zip(primals, tangents)]
+    operands = [or_zeros(t, x._type) if dtypes.is_inexact(x.dtype) else x for x, t in zip(primals, tangents)]
     return reapply(node, operands)[0]
 
 

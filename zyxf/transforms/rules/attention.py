@@ -26,14 +26,14 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     def derivative(*operands: Array) -> list[Array]:
         changes = [*operands[-_DIFFERENTIATED:], *tangents[_DIFFERENTIATED:]]
         output = jvp_of_body(node, list(operands[_RESULTS:-_DIFFERENTIATED]), changes)[0]
-        return [or_zeros(output.tangent, output.primal.aval)]
+        return [or_zeros(output.tangent, output.primal._type)]
 
     operands = [
         *results,
         *primals,
-        *(or_zeros(t, x.aval) for x, t in zip(primals[:_DIFFERENTIATED], tangents)),
+        *(or_zeros(t, x._type) for x, t in zip(primals[:_DIFFERENTIATED], tangents)),
     ]
-    body = trace_body(derivative, [operand.aval for operand in operands], "jvp").graph
+    body = trace_body(derivative, [operand._type for operand in operands], "jvp").graph
     (tangent,) = apply(
         ATTENTION_TANGENT, operands, AttentionParams(body=body, score=ATTENTION.params(node)["score"])
     )
@@ -45,7 +45,7 @@ def _slope(score: Graph) -> Graph:
 
     def slope(raw: Array, *others: Array) -> list[Array]:
         _, (linear, residuals) = linearize_flat(lambda x: replay(score, [x, *others[:-1]]), [raw], "grad")
-        return [or_zeros(transpose_replay(linear, [*residuals, None], others[-1:])[-1], raw.aval)]
+        return [or_zeros(transpose_replay(linear, [*residuals, None], others[-1:])[-1], raw._type)]
 
     return trace_body(slope, score.input_types + score.output_types, "grad").graph
 
@@ -58,7 +58,7 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
         return list(map(or_zeros, parts[-_DIFFERENTIATED:], linear.input_types[-_DIFFERENTIATED:]))
 
     arguments = known + present(cotangents)
-    body = trace_body(gradients, [argument.aval for argument in arguments], "transpose").graph
+    body = trace_body(gradients, [argument._type for argument in arguments], "transpose").graph
     return [
         *[None] * len(known),
         *apply(ATTENTION_GRADIENTS, arguments, AttentionParams(body=body, score=score, slope=_slope(score))),

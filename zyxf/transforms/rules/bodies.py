@@ -52,7 +52,7 @@ def share_captures(functions: Sequence[Closed]) -> tuple[list[Graph], list[Array
     for closed in functions:
         own = dict(zip(map(identity, closed.captures), closed.graph.inputs))
         inputs = joined(
-            (own.get(key) or Value(array.aval) for key, array in captures.items()), arguments_of(closed)
+            (own.get(key) or Value(array._type) for key, array in captures.items()), arguments_of(closed)
         )
         same = inputs == closed.graph.inputs
         graphs.append(closed.graph if same else Graph(inputs, closed.graph.nodes, closed.graph.outputs))

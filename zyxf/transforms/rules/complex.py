@@ -18,14 +18,14 @@ from zyxf.transforms.rules.array_op import batch_with_leading_axis, define_array
 
 def _modulus_tangent(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
     (z,) = primals
-    change, (cosine, sine) = or_zeros(tangents[0], z.aval), direction(ops.real(z), ops.imag(z))
+    change, (cosine, sine) = or_zeros(tangents[0], z._type), direction(ops.real(z), ops.imag(z))
     return ops.add(ops.mul(ops.real(change), cosine), ops.mul(ops.imag(change), sine))
 
 
 def _transpose(node: Node, ct: Array, *operands: Any) -> list[Tangent]:
     if node.primitive is COMPLEX:
         return [ops.real(ct), ops.neg(ops.imag(ct))]
-    zeros = ops.zeros(ct.aval)
+    zeros = ops.zeros(ct._type)
     return [ops.complex(ct, zeros) if node.primitive is REAL else ops.complex(zeros, ops.neg(ct))]
 
 

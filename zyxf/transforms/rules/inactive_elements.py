@@ -71,7 +71,7 @@ def _step(node: Node, operands: list[Array], active: Array) -> Sequence[Array]:
 
 
 def _call_guarded(function: Callable[..., list[Array]], active: Array, *arguments: Array) -> list[Array]:
-    graph, captures = trace_body(function, [argument.aval for argument in arguments], "vmap")
+    graph, captures = trace_body(function, [argument._type for argument in arguments], "vmap")
     return replay(guarded(graph), [active, *captures, *arguments])
 
 

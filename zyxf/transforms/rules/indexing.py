@@ -64,14 +64,14 @@ def _scatter_tangent(node: Node, result: Array, primals: list[Array], tangents: 
             dupdates = _tangents_of_groups(Dual(updates, dupdates), indices, [x.shape[a] for a in axes])
         return add_tangents(
             None if dx is None else ops.mul(dx, factors),
-            None if dupdates is None else ops.mul(x, summed(ops.zeros(x.aval), dupdates)),
+            None if dupdates is None else ops.mul(x, summed(ops.zeros(x._type), dupdates)),
         )
     # The tangent of a maximum or a minimum is the mean over the candidates that tie for it.
     x_won = widened(ops.cast(ops.eq(x, result), x.dtype))
     update_won = widened(ops.cast(ops.eq(updates, ops.gather(result, indices, axes)), x.dtype))
     total = summed(
-        ops.mul(widened(or_zeros(dx, x.aval)), x_won),
-        ops.mul(widened(or_zeros(dupdates, updates.aval)), update_won),
+        ops.mul(widened(or_zeros(dx, x._type)), x_won),
+        ops.mul(widened(or_zeros(dupdates, updates._type)), update_won),
     )
     return narrowed(ops.div(total, summed(x_won, update_won)), x)
 
@@ -95,7 +95,7 @@ def _tangents_of_groups(updates: Dual, indices: Sequence[Array], sizes: Sequence
         rows = widened(ops.reshape(values, (count, product(values.shape[indices[0].ndim :]))))
         names, ends = (ops.reshape(v, (count, 1)) for v in (groups, ops.eq(groups, positions)))
         _, running = prefix_scan(extended, [ops.gather(v, [order], (0,), True) for v in (names, rows)], 0)
-        unsorted = ops.scatter(scalar.ADD, ops.zeros(rows.aval), running, [order], (0,), True)
+        unsorted = ops.scatter(scalar.ADD, ops.zeros(rows._type), running, [order], (0,), True)
         return [narrowed(ops.reshape(ops.select(ends, unsorted, 0), values.shape), values)]
 
     return jvp_flat(products, [updates], "jvp")[0].tangent

@@ -100,7 +100,7 @@ def derivatives_of(alternatives: Sequence[Graph], varied: Flags) -> list[Lineari
 
 
 def _match(pattern: Pattern, alternatives: Sequence[FlatFunction], arguments: Sequence[Array]) -> list[Array]:
-    types = [argument.aval for argument in arguments]
+    types = [argument._type for argument in arguments]
     with suspended():
         (body, alternative), captures = share_captures(
             [trace_body(alternative, types, "grad") for alternative in alternatives]
@@ -132,7 +132,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
         return _match(pattern, pullbacks, [*residuals[-count:], *present(cotangents)])
 
     operands = primals + present(tangents)
-    body, captures = trace_body(forward, [operand.aval for operand in operands], "jvp")
+    body, captures = trace_body(forward, [operand._type for operand in operands], "jvp")
     params: TransposableParams = {"body": body, "backward": backward, "residuals": len(captures) + count}
     return list(map(Dual, results, spread(apply(MATCH_TANGENT, [*captures, *operands], params), nonzero)))
 

@@ -18,7 +18,7 @@ from zyxf.transforms.rules.array_op import batch_with_leading_axis, define_array
 def _reduce_tangent(node: Node, result: Array, primals: list[Array], tangents: list[Tangent]) -> Tangent:
     params = array_ops.REDUCE.params(node)
     op, axes = params["op"], params["axes"]
-    x, dx = primals[0], or_zeros(tangents[0], primals[0].aval)
+    x, dx = primals[0], or_zeros(tangents[0], primals[0]._type)
     if op is scalar.ADD:
         return ops.sum(dx, axes)
     kept = other_axes(x.ndim, axes)
@@ -34,7 +34,7 @@ def _reduce_tangent(node: Node, result: Array, primals: list[Array], tangents: l
 def _product_tangent(x: Array, dx: Array, kept: tuple[int, ...], axes: tuple[int, ...]) -> Array:
     """Each element's slope is the product before it times the product after it, so zeros are safe."""
     outer, last = tuple(x.shape[axis] for axis in kept), len(kept)
-    length = x.aval.with_shape(tuple(x.shape[axis] for axis in axes)).size
+    length = x._type.with_shape(tuple(x.shape[axis] for axis in axes)).size
     rows, tangent_rows = (ops.reshape(ops.transpose(v, kept + axes), (*outer, length)) for v in (x, dx))
     ones = ops.full((*outer, 1), 1, x.dtype)
     earlier = ops.concatenate([ones, ops.slice_axis(rows, last, 0, length - 1)], last)

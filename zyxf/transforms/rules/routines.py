@@ -28,7 +28,7 @@ class Routine:
 
     def __call__(self, *operands: Array) -> list[Array]:
         operands = tuple(ops.cast(x, x.dtype) for x in operands)
-        closed = _traced(self, tuple(x.aval for x in operands), config.read("enable_x64"))
+        closed = _traced(self, tuple(x._type for x in operands), config.read("enable_x64"))
         params: RoutineParams = {"body": closed.graph, "routine": self, "captures": len(closed.captures)}
         return apply(ROUTINE, [*closed.captures, *operands], params)
 

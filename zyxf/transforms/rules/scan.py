@@ -67,7 +67,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     rows = len(node.results) - scan.carries
     carry, row, carry_tangent, row_tangent = sections(closed.graph.outputs, scan.carries, rows, counts[1])
     body = rewired(closed, joined(*paired(arguments_of(closed))), carry + carry_tangent + row + row_tangent)
-    changes = [or_zeros(t, x.aval) for x, t, flag in zip(primals, tangents, nonzero) if flag]
+    changes = [or_zeros(t, x._type) for x, t, flag in zip(primals, tangents, nonzero) if flag]
     constants, carries, sequences = paired(primals + changes)
     final, stacks = scan.apply(body, constants, carries, sequences)
     results = final[: scan.carries] + stacks[:rows]

@@ -39,7 +39,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
     step = rewired(joint, joined(*paired(arguments_of(joint))), joint.graph.outputs)
     unused = [Value(type) for type in selected(condition.input_types, nonzero)]
     test = rewired(Closed(condition, ()), joined(*paired([*condition.inputs, *unused])), condition.outputs)
-    changes = [or_zeros(t, x.aval) for x, t, flag in zip(primals, tangents, nonzero) if flag]
+    changes = [or_zeros(t, x._type) for x, t, flag in zip(primals, tangents, nonzero) if flag]
     results = apply_while(test, step, *paired(primals + changes), [*names, *selected(names, carried)])
     return list(map(Dual, results, spread(results[len(carried) :], carried)))
 

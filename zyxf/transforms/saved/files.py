@@ -64,7 +64,7 @@ def _text_entry(text: str) -> Entry:
 
 def _stored_type(array: ConcreteArray) -> ArrayType:
     """A packed constant is kept as the words that these kernels read, whatever a later zyxf would make."""
-    return array._format.stored_type(array.shape) if isinstance(array, PackedArray) else array.aval
+    return array._format.stored_type(array.shape) if isinstance(array, PackedArray) else array._type
 
 
 def _array_entry(array: ConcreteArray) -> Entry:

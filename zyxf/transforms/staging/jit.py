@@ -43,7 +43,7 @@ from zyxf.transforms.staging.stages import Building, Lowered, Traced
 from zyxf.transforms.staging.trace_cache import TraceCache
 
 _READY = frozenset([ConcreteArray, PackedArray])
-_TYPE_AND_PLACE = operator.attrgetter("aval", "committed")
+_TYPE_AND_PLACE = operator.attrgetter("_type", "committed")
 _STATIC = "static_argnums or static_argnames"
 
 
@@ -120,7 +120,7 @@ class Jitted:
             for arg in args:
                 if type(arg) is not ConcreteArray:
                     break
-                key += arg.aval, arg.committed
+                key += arg._type, arg.committed
             else:
                 shortcut = self._calls.get(signature := tuple(key))
                 return self._call(args, kwargs, signature) if shortcut is None else shortcut.run(args)
@@ -140,7 +140,7 @@ class Jitted:
         elif tracing or not _READY.issuperset(map(type, leaves)):
             leaves = [live(leaf) for leaf in self._cache.convert(leaves, structure, statics, to_array)]
         traced, sizes, result_types = self._cache.sized(
-            structure, statics, tuple([leaf.aval for leaf in leaves])
+            structure, statics, tuple([leaf._type for leaf in leaves])
         )
         graph, captures = traced.closed
         operands: list[Any] = [*captures, *leaves]

@@ -118,7 +118,7 @@ class Loaded(Compiled):
         if isinstance(array, ConcreteArray):
             if array._packing == format and array.dtype == type.dtype and _may_fit(array.shape, type.shape):
                 return array
-            found = _described(array.aval, array._packing)
+            found = _described(array._type, array._packing)
         else:
             found = f"{leaf.__class__.__name__}: {leaf!r:.80}"
         place = _spelt(pytree.leaf_names(structure, "")[position])

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, is_array_like, type_of
+from zyxf.core.avals import ShapedArray, aval_of
 from zyxf.core.nan_checks import made_nan, nan_error
 from zyxf.core.packed import Formats, formats_of
 from zyxf.core.pytree import PyTreeDef
-from zyxf.core.shardings import EmptyMesh, NamedSharding, PartitionSpec, Sharding
+from zyxf.core.shardings import NamedSharding, Sharding
 from zyxf.core.tracing import Closed
 from zyxf.graph import dtypes
 from zyxf.graph.builder import specialise
@@ -87,17 +88,9 @@ def abstract_type(x: Any) -> ArrayType:
     return ArrayType(shape, dtypes.canonical(x.dtype), getattr(x, "weak_type", False))
 
 
-class _ShardedType(ArrayType):
-    __slots__ = ()
-
-    @property
-    def sharding(self) -> NamedSharding:
-        return NamedSharding(EmptyMesh(), PartitionSpec(*[None] * self.ndim))
-
-
-def typeof(x: Any) -> Any:
+def typeof(x: Any) -> ShapedArray:
     """The `shape`, `dtype`, `weak_type` and `sharding` of an array, traced or not, or of a number."""
-    return _ShardedType(*abstract_type(x))
+    return aval_of(abstract_type(x))
 
 
 class Traced:
@@ -236,7 +229,7 @@ class Compiled:
         for position, (array, type) in enumerate(zip(arrays, expected)):
             if array.dtype != type.dtype:
                 name = pytree.leaf_names(structure, "(args, kwargs)")[position]
-                raise TypeError(f"This function was compiled for {type} at {name}, but got {array.aval}.")
+                raise TypeError(f"This function was compiled for {type} at {name}, but got {array._type}.")
         if (formats := formats_of(operands)) != self._formats:
             ours, theirs = (list(filter(None, given or ())) for given in (self._formats, formats))
             raise TypeError(

@@ -1,0 +1,98 @@
+"""The type of an array as users see it. Inside zyxf, an `ArrayType` holds the same facts more cheaply."""
+
+import dataclasses
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from zyxf.core.shardings import EmptyMesh, NamedSharding, PartitionSpec
+from zyxf.graph import dtypes
+from zyxf.graph.dims import SymbolicDim
+from zyxf.graph.types import ArrayType
+
+
+class AbstractValue:
+    """What tracing knows of a value. `ShapedArray` is the only kind."""
+
+
+@dataclasses.dataclass(frozen=True, init=False, repr=False)
+class ShapedArray(AbstractValue):
+    """An array's shape and dtype, without its contents. `typeof(x)` and `x.aval` give one.
+
+    Args:
+        shape: Its dimensions.
+        dtype: Its dtype, which is narrowed to 32 bits unless x64 is enabled.
+        weak_type: Whether it takes the dtype of what it is combined with, as a Python number does.
+        sharding: How it is laid out over a mesh. By default it is not split.
+
+    Example:
+        >>> zyxf.typeof(jnp.ones((2, 3)))
+        ShapedArray(float32[2,3])
+    """
+
+    shape: tuple[Any, ...]
+    dtype: Any
+    weak_type: bool
+    sharding: Any
+
+    def __init__(
+        self, shape: Iterable[Any], dtype: Any, weak_type: bool = False, *, sharding: Any = None
+    ) -> None:
+        shape = tuple(dim if isinstance(dim, SymbolicDim) else operator.index(dim) for dim in shape)
+        whole = sharding or NamedSharding(EmptyMesh(), PartitionSpec(*[None] * len(shape)))
+        vars(self).update(shape=shape, dtype=dtypes.canonical(dtype), weak_type=weak_type, sharding=whole)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        return type_in(self).size
+
+    def update(self, **changes: Any) -> "ShapedArray":
+        """A copy with another `shape`, `dtype`, `weak_type` or `sharding`."""
+        sharding = None if "shape" in changes else self.sharding
+        return dataclasses.replace(self, **{"sharding": sharding, **changes})
+
+    def strip_weak_type(self) -> "ShapedArray":
+        """A copy whose dtype is not weak."""
+        return self.update(weak_type=False)
+
+    def to_tangent_aval(self) -> "ShapedArray":
+        """The type of its derivative: the same, or `float0` for integers, bools and keys."""
+        return self if dtypes.is_inexact(self.dtype) else self.update(dtype=dtypes.FLOAT0, weak_type=False)
+
+    to_ct_aval = to_tangent_aval
+
+    def str_short(self, short_dtypes: bool = False) -> str:
+        """Such as `float32[2,3]`, or with `short_dtypes` `f32[2,3]`."""
+        text = repr(ArrayType(self.shape, self.dtype))
+        for long, short in {"float": "f", "uint": "u", "int": "i", "complex": "c"}.items():
+            text = text.replace(long, short, 1) if short_dtypes else text
+        return text
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object: the shape has rank 0.")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        return repr(type_in(self))
+
+    def __repr__(self) -> str:
+        return f"ShapedArray({self.str_short()}{', weak_type=True' * self.weak_type})"
+
+
+def aval_of(type: ArrayType) -> ShapedArray:
+    """Its dtype stays as it is, even if that is wider than the options now allow."""
+    aval = ShapedArray(type.shape, dtypes.BOOL, type.weak_type)
+    vars(aval)["dtype"] = type.dtype
+    return aval
+
+
+def type_in(aval: ShapedArray) -> ArrayType:
+    return ArrayType(aval.shape, aval.dtype, aval.weak_type)
