@@ -1,7 +1,7 @@
 """`python -m benchmarks.scaling` times a training step on one rank and on several, each on a core of its own.
 
 Every rank has the workload's whole batch, so throughput is the ranks over the time of a step. With
-`--split`, the ranks share that batch instead. The ceiling is the same ranks with no exchange, which
+`--split`, the ranks share that batch instead. The ceiling is the same ranks with no collectives, which
 shows what they lose by sharing the machine.
 """
 

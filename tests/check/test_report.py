@@ -40,12 +40,12 @@ def test_a_sound_device_passes_and_its_rates_are_shown(command, capsys):
 
 @pytest.mark.slow
 def test_a_wrong_result_a_compilers_error_and_a_crash_are_reported_and_the_rest_still_run(capsys):
-    assert not report.check(["transpose", "map_bundle", "cumulative", "map"], faulty.open_device)
+    assert not report.check(["transpose", "horizontal fusion", "cumulative", "map"], faulty.open_device)
     text = capsys.readouterr().out
     assert list(verdicts(text).values()) == ["FAILED", "FAILED", "FAILED", "ok"]
     assert "is wrong in 8,777 of 8,777 elements" in text and "Its kernels: transpose_" in text
     assert "could not compile a kernel" in text and "crashed, with signal 11" in text
-    assert "1 of 4 checks passed" in text and "FAILED: transpose, map_bundle, cumulative." in text
+    assert "1 of 4 checks passed" in text and "FAILED: transpose, horizontal fusion, cumulative." in text
 
 
 @pytest.mark.slow

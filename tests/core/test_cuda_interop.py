@@ -137,7 +137,7 @@ def test_lent_memory_is_not_reused_while_the_borrower_has_work_queued():
         torch.cuda._sleep(CYCLES)
         late = tensor.clone()
         del tensor
-        # This settles the loan, so that the block is the next to be handed out.
+        # This settles the export, so that the block is the next to be handed out.
         torch.from_dlpack(ones)
         held = [plus(ones, zeros) for _ in range(2)]
         assert (late == 2).all() and (np.asarray(held) == 1).all()

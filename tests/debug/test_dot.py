@@ -76,7 +76,7 @@ def test_a_kernel_that_also_totals_columns_leads_to_the_one_that_finishes():
     program = WORKLOADS["layernorm_grad"](zyxf, Setting(gpu=False, odd=False))
     specs = [zyxf.ShapeDtypeStruct(x.shape, x.dtype) for x in program.inputs]
     drawing = Drawing(to_dot(zyxf.jit(program.function, device=gpu_shaped()), *specs))
-    assert {"x", "cotangent", "shares of column totals"} <= drawing.upstream("result[1]")
+    assert {"x", "cotangent", "partial column totals"} <= drawing.upstream("result[1]")
 
 
 def test_bodies_are_boxes():

@@ -38,13 +38,13 @@ def test_ranks_on_numpy_match_one_process():
 
 
 @pytest.mark.slow
-def test_exchanges_in_pieces_match_one_process():
+def test_collectives_in_pieces_match_one_process():
     assert output_of(3, "agreeing.py", "in-pieces", ZYXF_DEVICE="numpy").count(" of 3 agrees") == 3
 
 
 @pytest.mark.slow
 @pytest.mark.huge
-def test_exchanges_of_over_2_gib():
+def test_collectives_of_over_2_gib():
     assert output_of(2, "large.py").count("has them all") == 2
 
 

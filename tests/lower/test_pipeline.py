@@ -146,7 +146,7 @@ def test_every_primitive_has_a_lowering():
         or p in STEP_WRITERS
         or p in REWRITES
         or isinstance(p, zyxf.graph.calls.Call | complex_ops.Part | complex_ops.Complex)
-        # The vmap that names its axis replaces it, or it becomes an exchange.
+        # The vmap that names its axis replaces it, or it becomes a collective among processes.
         or p.is_collective
     ]
     assert lowered == list(PRIMITIVES.values())

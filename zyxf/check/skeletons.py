@@ -58,7 +58,7 @@ def choices(square: Array) -> Any:
 
 PROGRAMS = {
     "map": CheckProgram(lambda x, row: x[:, ::-1] * row + 1, whole((37, 61), (61,))),
-    "map_bundle": CheckProgram(maps, [*whole((9, 31), (1031,)), *whole((77,), dtype=np.float16)]),
+    "horizontal fusion": CheckProgram(maps, [*whole((9, 31), (1031,)), *whole((77,), dtype=np.float16)]),
     "transpose": CheckProgram(lambda x, y: x.T + y, whole((67, 131), (131, 67))),
     "reduce": CheckProgram(reductions, whole((33, 77), (3, 4099), (1031, 12))),
     "split reduce": CheckProgram(lambda x: x.sum(), whole((300007,))),

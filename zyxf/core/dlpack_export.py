@@ -11,7 +11,7 @@ from zyxf.runtime.interface import dlpack
 
 _LEGACY_STREAM, _NO_STREAM = 1, -1
 # By the id of a live array. The interface's users hold the array alone, which may be donated or deleted.
-_loans: dict[int, Any] = {}
+_exports: dict[int, Any] = {}
 
 
 def dlpack_device(self: ConcreteArray) -> tuple[int, int]:
@@ -81,10 +81,12 @@ def _cuda_memory(array: ConcreteArray, stream: int | None, is_copy: bool) -> dlp
         )
     device: Any = array.device
     buffer = array._buffer_on(device)
-    loan = device.interop.lend(device.duplicate(buffer) if is_copy else buffer)
+    exported = device.interop.export_buffer(device.duplicate(buffer) if is_copy else buffer)
     if stream != _NO_STREAM:
         device.interop.order(device.interop.stream, stream or _LEGACY_STREAM)
-    return dlpack.Memory(loan.buffer.block.handle, array.shape, None, array.dtype, dlpack_device(array), loan)
+    return dlpack.Memory(
+        exported.buffer.block.handle, array.shape, None, array.dtype, dlpack_device(array), exported
+    )
 
 
 def cuda_array_interface(self: ConcreteArray) -> dict[str, Any]:
@@ -97,9 +99,9 @@ def cuda_array_interface(self: ConcreteArray) -> dict[str, Any]:
     if self._packing:
         raise AttributeError(f"__cuda_array_interface__ has no type for {self._packing}.")
     buffer = self._buffer_on(device)
-    if getattr(_loans.get(id(self)), "buffer", None) is not buffer:
-        _loans[id(self)] = device.interop.lend(buffer)
-        weakref.finalize(self, _loans.pop, id(self), None)
+    if getattr(_exports.get(id(self)), "buffer", None) is not buffer:
+        _exports[id(self)] = device.interop.export_buffer(buffer)
+        weakref.finalize(self, _exports.pop, id(self), None)
     # PyTorch neither waits for a stream that is named here, nor takes memory that is marked read-only.
     device.synchronize()
     address = buffer.block.handle if self.size else 0  # type: ignore[attr-defined]

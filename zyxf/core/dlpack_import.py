@@ -133,7 +133,7 @@ def _from_cuda_memory(memory: Memory, copy: bool | None) -> Any:
     is_dense = all(size == 1 or step == usual for size, step, usual in zip(shape, steps, dense))
     reaches = [step * (size - 1) for size, step in zip(shape, steps)]
     before, span = -sum(min(reach, 0) for reach in reaches), 1 + sum(map(abs, reaches))
-    buffer = device.interop.borrow(memory.address - before * itemsize, span * itemsize, memory.owner)
+    buffer = device.interop.import_buffer(memory.address - before * itemsize, span * itemsize, memory.owner)
     is_aligned = buffer.block.handle % _ALIGNMENT == 0
     if not (is_dense and is_aligned):
         _allow_copy(copy, "its address is not aligned" if is_dense else "it is not contiguous, row by row")

@@ -24,8 +24,8 @@ class Observer:
     def rewrote(self, phase: str, graph: Graph) -> None:
         """The whole program, after a pass."""
 
-    def chose(self, region: Graph, ways: Sequence[int], estimated: Sequence[int]) -> None:
-        """The way that is taken for each class of a region, and the one that the estimates prefer."""
+    def chose(self, region: Graph, alternatives: Sequence[int], estimated: Sequence[int]) -> None:
+        """The alternative that is taken for each e-class of a region, and the one that the estimates prefer."""
 
     def fused(self, reasons: Mapping[Value, str]) -> None:
         """Why each of these values is stored."""

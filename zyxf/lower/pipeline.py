@@ -30,7 +30,7 @@ def lower(
     """A plan that computes `graph`. It may overwrite the inputs at the `donated` positions."""
     passes: dict[str, Callable[[Graph], Graph]] = {
         "bucketing collectives": with_buckets,
-        "choosing among ways": lambda graph: extract(graph, target, choices, observer),
+        "extracting from the e-graph": lambda graph: extract(graph, target, choices, observer),
         "splitting complex numbers": without_complex,
         "optimising loops": lambda graph: decode_within_bodies(optimise_control_flow(graph, target)),
         "simplifying and legalising": lambda graph: legalise(graph, target, choices),

@@ -108,7 +108,7 @@ class _Tuner:
         if not can_run_on_samples(search.graph):
             if has_alternatives:
                 message = (
-                    f"The way to compute {title(search.task)} is picked by estimate. One of them loops "
+                    f"The alternative for {title(search.task)} is picked by estimate. One of them loops "
                     "on its data or is a template that takes integers, so it is not run on made-up inputs."
                 )
                 warnings.warn(message, TuningWarning, stacklevel=1)

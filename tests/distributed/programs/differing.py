@@ -60,8 +60,8 @@ loop = zyxf.jit(lambda x, steps: lax.fori_loop(0, steps, lambda _, x: step(x), x
 refused(
     lambda: [loop(X, 2 - IS_LAST) for _ in range(2)],
     "same branches",
-    "0, 1: .*exchange 2 of",
-    "2: .*exchange 1 of",
+    "0, 1: .*collective 2 of",
+    "2: .*collective 1 of",
 )
 assert loop(X, 2).tolist() == [9] * 4
 
@@ -76,7 +76,7 @@ with zyxf.debug_nans(), pytest.raises(FloatingPointError, match="sqrt" if IS_LAS
 
 
 def interrupted(x):
-    """Its exchange is under way when the callback raises."""
+    """Its collective is under way when the callback raises."""
     return step(x), zyxf.pure_callback(lambda x: 1 // 0, x, jnp.cumsum(x))
 
 

@@ -1,4 +1,4 @@
-"""Two ranks exchange more bytes than a 32-bit count can say. Each needs about 7 GB."""
+"""Two ranks send more bytes than a 32-bit count can say. Each needs about 7 GB."""
 
 import numpy as np
 

@@ -31,7 +31,7 @@ def readers_of_first_input(plan):
 def at_any_size(monkeypatch):
     monkeypatch.setattr(column_reductions, "_LEAST_CPU_ELEMENTS", 0)
     monkeypatch.setattr(column_reductions, "_LEAST_SAVING", 1e-9)
-    monkeypatch.setattr(column_reductions, "_MOST_TURNS", 7)
+    monkeypatch.setattr(column_reductions, "_MOST_BLOCK_ROWS", 7)
 
 
 @pytest.mark.parametrize("target", [H100, CPU], ids=["cuda", "cpu"])

@@ -111,6 +111,6 @@ def test_ranks_trace_one_graph_which_a_tuner_never_runs(monkeypatch):
     assert graph_digest(traced()) == graph_digest(first) and not can_run_on_samples(first)
 
 
-def test_the_schedule_shows_each_exchange():
+def test_the_schedule_shows_each_collective():
     lines = list(schedule_lines(report_of(graph_of(whole_tree, WEIGHTS, X), H100, (), None).works))
     assert lines.count("start a sum across 4 ranks: 3 arrays, 12.0 MiB") == 4

@@ -1,6 +1,7 @@
 """Templates that use OpenCL's float16 conversions or its subgroups give the results of those that do not."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pytest
@@ -76,7 +77,7 @@ def test_sums_assume_nothing_of_a_subgroups_size_or_members(monkeypatch):
     build = OpenCLDevice.build_program
 
     def build_with_odd_subgroups(device, source):
-        source = source.replace("const int team =", "__local float offered[256]; const int team =")
+        source = re.sub(r"__local \w+ shared_total0\[", r"__local float offered[256]; \g<0>", source)
         # Under another name, so that it is built as OpenCL C 1.2.
         return build(device, (_ODD_SUBGROUPS + source).replace("sub_group", "odd_group"))
 

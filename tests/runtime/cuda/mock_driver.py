@@ -107,14 +107,14 @@ def use_everything(device):
     held = [function(*arguments) for _ in range(3)]
     with device.active:
         device.time_copy((0, 0), (0, 0), 4)
-        transit = device.lend(Bucket(2**20, 0, 64, 32, 32), False)
-        for step in (transit.wait, transit.send_back, transit.join, device.release_memory):
+        staged = device.staging_buffer_for(Bucket(2**20, 0, 64, 32, 32), False)
+        for step in (staged.wait, staged.send_back, staged.join, device.release_memory):
             step()
     interop = device.interop
     interop.order(interop.stream, 1)
     interop.holder_of(2**20)
-    interop.lend(device.new_buffer(4))
-    interop.borrow(2**20, 4, None)
+    interop.export_buffer(device.new_buffer(4))
+    interop.import_buffer(2**20, 4, None)
     interop.settle()
-    del function, held, transit
+    del function, held, staged
     zyxf.clear_caches()

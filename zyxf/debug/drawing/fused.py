@@ -67,13 +67,13 @@ class _Scope:
             origin = self._diagram.origin_of(node, operands, box, _why(node, part))
             own.update(dict.fromkeys(node.results, origin))
         # A kernel that reduces rows may also total its columns, for which the graph has no node.
-        if shares := [value for value in part.stores if value not in own]:
+        if partials := [value for value in part.stores if value not in own]:
             ops = self._diagram.ops
             used = {operand for op in ops[first:] for operand in op.operands}
             terms = [at for at in range(first, len(ops)) if at not in used and ops[at].stored is None]
-            types, why = [str(value.type) for value in shares], "another kernel combines these shares"
-            own.update(dict.fromkeys(shares, len(ops)))
-            ops.append(Op("op", "shares of column totals", types, box, terms, stored=why))
+            types, why = [str(value.type) for value in partials], "another kernel combines these"
+            own.update(dict.fromkeys(partials, len(ops)))
+            ops.append(Op("op", "partial column totals", types, box, terms, stored=why))
         self._stored.update({value: own[value] for value in part.stores})
 
     def _add_loop(self, entry: Entry, part: Part, box: int | None) -> None:

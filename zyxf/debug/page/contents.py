@@ -137,8 +137,8 @@ class _Writer:
             Launch: "kernel",
             Copy: "copy",
             CallHost: "callback",
-            StartCollective: "exchange",
-            FinishCollective: "exchange",
+            StartCollective: "collective",
+            FinishCollective: "collective",
             Nested: "control",
         }
         described = {

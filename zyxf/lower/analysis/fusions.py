@@ -50,23 +50,23 @@ class Kind(enum.Enum):
 
 
 class ColumnReduction(NamedTuple):
-    """A reduction down the columns of `terms`. `shares` is its result with an axis for the teams in front."""
+    """A reduction down the columns of `terms`. `partials` has its result for each block of rows."""
 
     op: ScalarOp
     terms: Value
-    shares: Value
+    partials: Value
 
 
 class ColumnFusion(NamedTuple):
-    """Each `chunk` of rows has totals of its own. A team takes `turns` rows of one chunk."""
+    """Each `chunk` of rows has totals of its own, and is cut into blocks of `block_rows` rows."""
 
-    folds: tuple[ColumnReduction, ...]
+    reductions: tuple[ColumnReduction, ...]
     chunk: Dim
-    turns: int
+    block_rows: int
 
     @property
-    def teams_in_a_chunk(self) -> Dim:
-        return self.folds[0].shares.type.shape[0]
+    def blocks_in_a_chunk(self) -> Dim:
+        return self.reductions[0].partials.type.shape[0]
 
 
 class Fusion:
@@ -105,9 +105,9 @@ class Fusion:
         self._column_variable: Variable | None = None
 
     @property
-    def shares(self) -> list[Value]:
+    def column_partials(self) -> list[Value]:
         """The roots that are written once for several rows."""
-        return [fold.shares for fold in self.column_fusion.folds] if self.column_fusion else []
+        return [each.partials for each in self.column_fusion.reductions] if self.column_fusion else []
 
     def add_columns(self, columns: Dim, along_rows: bool) -> None:
         """Make each point a row of `columns`."""
@@ -140,7 +140,7 @@ class Fusion:
         if (
             indices is None
             or self.kind is Kind.SOLO
-            or root in (*self.pieces, *self.shares)
+            or root in (*self.pieces, *self.column_partials)
             or not (alone and alike)
         ):
             return False

@@ -45,7 +45,7 @@ class TensorMatmulParams(TypedDict):
 class TensorMatmul(Primitive[TensorMatmulParams]):
     """A matmul on the tensor cores, whose result has `shape`: [splits, *batch, m, n].
 
-    Each split sums its own share of `depth`. The operands may go on past `shape` and `depth`, with zeros.
+    Each split sums its own part of `depth`. The operands may go on past `shape` and `depth`, with zeros.
     If it is `staged` they pass through shared memory, and otherwise go straight to registers.
     """
 

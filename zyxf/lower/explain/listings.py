@@ -41,7 +41,7 @@ def step_name(step: Step) -> str:
                 f"start a {step.kind} across {step.ranks} ranks: {arrays}, {describe_bytes(step.sent_bytes)}"
             )
         case FinishCollective():
-            return f"wait for the exchange of {describe_bytes(step.bucket.nbytes)}"
+            return f"wait for the collective of {describe_bytes(step.bucket.nbytes)}"
         case Repeat():
             return f"loop of {counted(step.count, 'step')}"
         case RepeatWhile():

@@ -1,6 +1,7 @@
 """Lets a kernel that reduces rows also sum down its columns, as a norm's gradient needs, so both read once.
 
-A team takes several rows in turn and keeps its share of each column's total. A small kernel adds the shares.
+The threads of a row take a block of rows in turn, and store a partial total for each column. A small kernel
+adds the partial totals up.
 """
 
 import dataclasses
@@ -34,8 +35,8 @@ _GPU_ELEMENTS_PER_ITEM = 16
 # So many registers are kept that a compute unit holds only this many work-items.
 RESIDENT_ITEMS = 512
 # One register adds up at most this many rows, for the sake of its accuracy.
-_MOST_TURNS = 64
-# The bytes that are no longer read must be this many times those of the shares, written and read.
+_MOST_BLOCK_ROWS = 64
+# The bytes that are no longer read must be this many times those of the partials, written and read.
 _LEAST_SAVING = 4
 
 
@@ -53,13 +54,13 @@ def fuse_column_reductions(fusions: Sequence[Fusion], target: Target) -> list[Fu
         if sums.kind is not Kind.REDUCE or sums.along_rows or sums.size != sums.rows:
             continue
         for other in range(max(place - _WINDOW, 0), min(place + _WINDOW, len(ordered))):
-            if (stretch := _folded(ordered, other, place, target)) is not None:
-                ordered[min(place, other) : max(place, other) + 1] = stretch
+            if (merged := _merged(ordered, other, place, target)) is not None:
+                ordered[min(place, other) : max(place, other) + 1] = merged
                 break
     return ordered
 
 
-def _folded(ordered: Sequence[Fusion], at_rows: int, at_sums: int, target: Target) -> list[Fusion] | None:
+def _merged(ordered: Sequence[Fusion], at_rows: int, at_sums: int, target: Target) -> list[Fusion] | None:
     """The fusions from the first of the two to the last, with one fused into the other."""
     rows, sums = ordered[at_rows], ordered[at_sums]
     terms = _terms(rows, sums)
@@ -67,9 +68,11 @@ def _folded(ordered: Sequence[Fusion], at_rows: int, at_sums: int, target: Targe
         return None
     steps = _steps_of(terms, sums)
     loads = None if steps is None else _loads(terms, steps, rows)
-    turns = loads and _turns(rows, sums, [value for value, is_own in loads.items() if is_own], target)
+    block_rows = loads and _block_rows(
+        rows, sums, [value for value, is_own in loads.items() if is_own], target
+    )
     between = ordered[min(at_rows, at_sums) + 1 : max(at_rows, at_sums)]
-    if steps is None or not loads or not turns:
+    if steps is None or not loads or not block_rows:
         return None
     if at_rows < at_sums:
         before, after = [rows, *between], []
@@ -80,17 +83,17 @@ def _folded(ordered: Sequence[Fusion], at_rows: int, at_sums: int, target: Targe
         before = [fusion for fusion in (*between, rows) if fusion not in after]
         if rows in after or any(fusion.kind is Kind.STEP for fusion in after):
             return None
-    shares = dims.ceil_div(sums.columns, turns)
-    folds = tuple(
+    blocks = dims.ceil_div(sums.columns, block_rows)
+    reductions = tuple(
         ColumnReduction(
             REDUCE.params(node)["op"],
             term,
-            Value(ArrayType((shares, *node.result.type.shape), dtypes.arithmetic(term.type.dtype))),
+            Value(ArrayType((blocks, *node.result.type.shape), dtypes.arithmetic(term.type.dtype))),
         )
         for node, term in zip(sums.anchors, terms)
     )
-    finishing = fuse(_adding_shares(sums, folds), target).fusions
-    _absorb(rows, ColumnFusion(folds, sums.columns, turns), steps, loads)
+    finishing = fuse(_adding_partials(sums, reductions), target).fusions
+    _absorb(rows, ColumnFusion(reductions, sums.columns, block_rows), steps, loads)
     return [*before, *finishing, *after]
 
 
@@ -173,22 +176,22 @@ def _loads(terms: Sequence[Value], steps: dict[Value, Node], rows: Fusion) -> di
     return None if is_elsewhere or not rows.reads.keys().isdisjoint(steps) else loads
 
 
-def _turns(rows: Fusion, sums: Fusion, at_hand: Sequence[Value], target: Target) -> int | None:
-    """The rows that one team takes, if the fusion pays."""
+def _block_rows(rows: Fusion, sums: Fusion, at_hand: Sequence[Value], target: Target) -> int | None:
+    """The rows in a block, if the fusion pays."""
     count, columns = estimate(rows.rows), estimate(rows.columns)
     widths = [dtypes.arithmetic(node.result.type.dtype).itemsize for node in sums.anchors]
     if target.is_gpu:
-        team = column_fusion_threads(columns, target)
-        fits = columns * max(sum(widths) // 4, 2) <= _GPU_TOTALS_FOR_AN_ITEM * team
-        teams = target.compute_units * RESIDENT_ITEMS // team
+        threads = column_fusion_threads(columns, target)
+        fits = columns * max(sum(widths) // 4, 2) <= _GPU_TOTALS_FOR_AN_ITEM * threads
+        busy_blocks = target.compute_units * RESIDENT_ITEMS // threads
     else:
         fits = columns * len(widths) <= _CPU_TOTALS and count * columns >= _LEAST_CPU_ELEMENTS
-        teams = 4 * target.compute_units
+        busy_blocks = 4 * target.compute_units
     chunk = estimate(sums.columns)
-    shares = max(teams // -(-count // chunk), -(-chunk // _MOST_TURNS))
-    turns = -(-chunk // shares)
+    blocks = max(busy_blocks // -(-count // chunk), -(-chunk // _MOST_BLOCK_ROWS))
+    block_rows = -(-chunk // blocks)
     saved = sum(value.type.dtype.itemsize for value in at_hand if value.type.size == rows.rows * columns)
-    return turns if fits and turns * saved >= _LEAST_SAVING * 2 * sum(widths) else None
+    return block_rows if fits and block_rows * saved >= _LEAST_SAVING * 2 * sum(widths) else None
 
 
 def _waiting_for(sums: Fusion, later: Sequence[Fusion]) -> list[Fusion]:
@@ -200,20 +203,20 @@ def _waiting_for(sums: Fusion, later: Sequence[Fusion]) -> list[Fusion]:
     return waiting
 
 
-def _adding_shares(sums: Fusion, folds: Sequence[ColumnReduction]) -> Graph:
-    """What `sums` computes, with its totals taken from the shares."""
-    nodes, by_anchor = [], dict(zip(sums.anchors, folds))
+def _adding_partials(sums: Fusion, reductions: Sequence[ColumnReduction]) -> Graph:
+    """What `sums` computes, with its totals taken from the partials."""
+    nodes, by_anchor = [], dict(zip(sums.anchors, reductions))
     for node in reversed(sums.producers.values()):
         if node not in by_anchor:
             nodes.append(node)
             continue
         builder = GraphBuilder()
         builder.source = node.source
-        total = builder.emit(REDUCE, by_anchor[node].shares, op=REDUCE.params(node)["op"], axes=(0,))
+        total = builder.emit(REDUCE, by_anchor[node].partials, op=REDUCE.params(node)["op"], axes=(0,))
         if total.type.dtype != node.result.type.dtype:
             builder.cast(total, node.result.type.dtype)
         nodes += [*builder.nodes[:-1], dataclasses.replace(builder.nodes[-1], results=node.results)]
-    inputs = (*sums.reads, *(fold.shares for fold in folds))
+    inputs = (*sums.reads, *(each.partials for each in reductions))
     return remove_dead_nodes(Graph(inputs, tuple(nodes), tuple(sums.roots)))
 
 
@@ -223,4 +226,4 @@ def _absorb(
     rows.column_fusion = column_fusion
     rows.producers = {v: node for v, node in steps.items() if v not in rows.producers} | rows.producers
     rows.reads.update({v: None for v, is_own in loads.items() if not is_own})
-    rows.roots.update({fold.shares: ix.ZERO for fold in column_fusion.folds})
+    rows.roots.update({each.partials: ix.ZERO for each in column_fusion.reductions})

@@ -83,11 +83,11 @@ class RowPasses:
             passes[value] = max((passes[operand] for operand in node.operands), default=0) + (
                 node in fusion.anchors
             )
-        roots = [value for value in fusion.roots if value not in fusion.shares]
+        roots = [value for value in fusion.roots if value not in fusion.column_partials]
         self.row_roots = [value for value in roots if value.type.size == fusion.rows]
         self.full_roots = [value for value in roots if value.type.size != fusion.rows]
-        self.folds = fusion.column_fusion.folds if fusion.column_fusion else ()
-        last = [*self.full_roots, *(fold.terms for fold in self.folds)]
+        self.column_reductions = fusion.column_fusion.reductions if fusion.column_fusion else ()
+        last = [*self.full_roots, *(reduction.terms for reduction in self.column_reductions)]
         count = max([passes[node.result] for node in fusion.anchors] + [passes[v] + 1 for v in last])
         self.passes = [RowPass() for _ in range(count)]
         self.passes[-1].stores = bool(last)
@@ -100,14 +100,16 @@ class RowPasses:
             self.passes[passes[node.result] - 1].reductions.append(node)
             self.passes[passes[node.result] - 1].accumulators.append(self.accumulators[node.result])
         self.kept: list[Buffer] = []
-        # For each fold, the work-item's totals of its columns, and what they start from.
+        # For each column reduction, the work-item's totals of its columns, and what they start from.
         self.column_totals: list[tuple[Buffer, Any]] = []
 
     def keep_columns(self, count: int) -> None:
         """Give a work-item totals for this many columns."""
-        for number, (op, _, shares) in enumerate(self.folds):
-            totals = Buffer(f"column_totals{number}", accumulator_dtype(shares.type.dtype), count, "register")
-            self.column_totals.append((totals, identity_of(op, shares.type.dtype)))
+        for number, (op, _, partials) in enumerate(self.column_reductions):
+            totals = Buffer(
+                f"column_totals{number}", accumulator_dtype(partials.type.dtype), count, "register"
+            )
+            self.column_totals.append((totals, identity_of(op, partials.type.dtype)))
 
     def _elemental(
         self, total: Index, recall: Callable[[ElementalEmitter, Element], Register | None]
@@ -180,20 +182,20 @@ class RowPasses:
                     point.partial,
                     elemental.combine(REDUCE.params(node)["op"], so_far, number),
                 )
-        for fold, (totals, _) in zip(self.folds, self.column_totals):
-            term = elemental.at_position(fold.terms, point.row * self.fusion.columns + point.column)
-            so_far = elemental.read(totals, point.column_total, fold.shares.type.dtype)
-            elemental.write(totals, point.column_total, elemental.combine(fold.op, so_far, term))
+        for reduction, (totals, _) in zip(self.column_reductions, self.column_totals):
+            term = elemental.at_position(reduction.terms, point.row * self.fusion.columns + point.column)
+            so_far = elemental.read(totals, point.column_total, reduction.partials.type.dtype)
+            elemental.write(totals, point.column_total, elemental.combine(reduction.op, so_far, term))
         self.writer.store_roots(elementals[-1], self._positions(self.full_roots, point))
         return elementals, kept
 
     def column_stores(self, point: Point, place: Index) -> Snippet:
         """Stores one column's total over a block of rows. Neighbouring `place`s are in different chunks."""
         elemental = self.writer.elemental()
-        for fold, (totals, _) in zip(self.folds, self.column_totals):
-            total = elemental.read(totals, point.column_total, fold.shares.type.dtype)
+        for reduction, (totals, _) in zip(self.column_reductions, self.column_totals):
+            total = elemental.read(totals, point.column_total, reduction.partials.type.dtype)
             elemental.write(
-                self.writer.buffer_of(fold.shares), place * self.fusion.columns + point.column, total
+                self.writer.buffer_of(reduction.partials), place * self.fusion.columns + point.column, total
             )
         return elemental.emitter.snippet
 
@@ -231,15 +233,14 @@ def column_fusion_of(
     column_fusion = writer.fusion.column_fusion
     if column_fusion is None:
         return None
-    chunks, per_chunk = dims.ceil_div(writer.fusion.rows, column_fusion.chunk), column_fusion.teams_in_a_chunk
-    place = writer.index("place", per_chunk * chunks)
+    chunks = dims.ceil_div(writer.fusion.rows, column_fusion.chunk)
+    blocks = column_fusion.blocks_in_a_chunk * chunks
+    place = writer.index("place", blocks)
     return {
-        **{
-            "chunk": column_fusion.chunk,
-            "turns": column_fusion.turns,
-            "chunks": chunks,
-            "blocks": per_chunk * chunks,
-        },
+        "chunk": column_fusion.chunk,
+        "block_rows": column_fusion.block_rows,
+        "chunks": chunks,
+        "blocks": blocks,
         "totals": passes.column_totals,
         "stores": [writer.finish(passes.column_stores(point, place), lane) for point, lane in points],
     }

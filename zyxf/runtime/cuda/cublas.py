@@ -15,7 +15,7 @@ from zyxf.runtime.cuda.versions import preload_cuda_12
 _TYPES = {"float32": 0, "tf32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_TF32 = 68, 70, 77
 _ANY_ALGORITHM = -1
-# Otherwise the shares of a split contraction may be added in 16 bits.
+# Otherwise the partial sums of a split-K may be added in 16 bits.
 _NO_REDUCED_PRECISION_REDUCTION = 16
 _ALLOCATION_FAILED = 3
 

@@ -116,12 +116,12 @@ class CudaDevice(PlanDevice):
     def close(self) -> None:
         self._primary.pop_strays()
 
-    def _settle_exchange(self) -> None:
+    def _settle_interop(self) -> None:
         if "interop" in vars(self):
             self.interop.settle()
 
     def allocate(self, nbytes: int) -> Block:
-        self._settle_exchange()
+        self._settle_interop()
         try:
             allocation = driver.mem_alloc(nbytes)
         except driver.MemoryError:
@@ -137,7 +137,7 @@ class CudaDevice(PlanDevice):
     def fetch(self, source: Place, contents: np.ndarray) -> None:
         driver.memcpy_dtoh_async(contents, sum(source), self.stream)
         self.stream.synchronize()
-        self._settle_exchange()
+        self._settle_interop()
 
     def copy(self, source: Place, destination: Place, nbytes: int) -> None:
         driver.memcpy_dtod_async(sum(destination), sum(source), nbytes, self.stream)
@@ -153,7 +153,7 @@ class CudaDevice(PlanDevice):
         if "stream" in vars(self):
             with self.active:
                 self.stream.synchronize()
-                self._settle_exchange()
+                self._settle_interop()
 
     def release_memory(self) -> None:
         if "interop" in vars(self):

@@ -10,16 +10,16 @@ from zyxf.runtime.driver.device import DriverDevice, PooledBuffer
 from zyxf.runtime.driver.pool import Block
 
 
-class Loan:
+class ExportedBuffer:
     """Held by whoever uses a buffer from outside. Their work may still be queued when they let go."""
 
     def __init__(self, interop: "Interop", buffer: PooledBuffer) -> None:
         buffer.shared = True
-        self._exchange = interop
+        self._interop = interop
         self.buffer = buffer
 
     def __del__(self) -> None:
-        self._exchange.handed_back.append(self.buffer)
+        self._interop.handed_back.append(self.buffer)
 
 
 class _ForeignBuffer(PooledBuffer):
@@ -64,11 +64,11 @@ class Interop:
         with self._device.active:
             return int(checked(driver.cuPointerGetAttribute(ordinal, address)))
 
-    def lend(self, buffer: PooledBuffer) -> Loan:
+    def export_buffer(self, buffer: PooledBuffer) -> ExportedBuffer:
         self.settle()
-        return Loan(self, buffer)
+        return ExportedBuffer(self, buffer)
 
-    def borrow(self, address: int, nbytes: int, owner: Any) -> PooledBuffer:
+    def import_buffer(self, address: int, nbytes: int, owner: Any) -> PooledBuffer:
         self.settle()
         buffer = _ForeignBuffer(self._device, Block(nbytes, address, owner), home=[])
         buffer.interop, buffer.shared = self, True
@@ -90,7 +90,7 @@ class Interop:
                 driver.cuEventDestroy(self._leaving.popleft()[0])
 
     def _wait_for_every_stream(self) -> None:
-        """A borrower may have used any stream, and may have destroyed it since."""
+        """The library that imported a buffer may have used any stream, and may have destroyed it since."""
         event = _new_event()
         try:
             checked(driver.cuCtxRecordEvent(checked(driver.cuCtxGetCurrent()), event))

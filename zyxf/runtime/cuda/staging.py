@@ -22,7 +22,7 @@ class _Owner:
 
 
 class CudaStaging:
-    """What the transits of one device share. It is made with the device's context current."""
+    """What the staging buffers of one device share. It is made with the device's context current."""
 
     def __init__(self, stream: int, idle_limit: int) -> None:
         self.context = checked(driver.cuCtxGetCurrent())

@@ -37,7 +37,7 @@ def start_action(
 
         def work(address: int) -> None:
             spans = (address, sent), (address + received, nbytes - received)
-            thread.exchange(step.kind, dtype, *spans)
+            thread.communicate(step.kind, dtype, *spans)
 
         bucket = Bucket(*place(handles, running), nbytes, sent, received)
         session.start(

@@ -51,7 +51,7 @@ def difference(intents: Sequence[Intent]) -> str:
 
         def position(intent: Intent) -> str:
             other = ", not written where rank 0's is" * (intent.places != intents[0].places)
-            return f"{_position(intent)}, exchange {intent.earlier + 1} of the call{other}"
+            return f"{_position(intent)}, collective {intent.earlier + 1} of the call{other}"
 
         return _by_rank(heading, intents, position)
 

@@ -79,7 +79,7 @@ class CommunicationThread:
             self._broken = message if LEAVING in intents else None
             raise CollectiveError(message)
 
-    def exchange(self, kind: Kind, dtype: np.dtype, sent: Span, received: Span) -> None:
+    def communicate(self, kind: Kind, dtype: np.dtype, sent: Span, received: Span) -> None:
         """For a sum, the spans may be equal."""
         element = MPI.BYTE if kind == "gather" else MPI.Datatype.fromcode(dtype.char)
         if max(sent[1], received[1]) <= PIECE_BYTES:

@@ -25,7 +25,7 @@ def together(name: str, members: Sequence[str], work: Callable[[Any], Any]) -> A
     return sessions.Session(thread, name, members).submit(members, (), lambda: work(thread)).result()
 
 
-def exchange(kind: Kind, description: str, x: np.ndarray, place: tuple[int, ...] = ()) -> np.ndarray:
+def communicate(kind: Kind, description: str, x: np.ndarray, place: tuple[int, ...] = ()) -> np.ndarray:
     ranks = _world().size
     shape = collective_shape(kind, x.shape, ranks)
     if ranks == 1:
@@ -34,7 +34,7 @@ def exchange(kind: Kind, description: str, x: np.ndarray, place: tuple[int, ...]
 
     def work(thread: Any) -> np.ndarray:
         if x.size:
-            thread.exchange(kind, x.dtype, *((array.ctypes.data, array.nbytes) for array in arrays))
+            thread.communicate(kind, x.dtype, *((array.ctypes.data, array.nbytes) for array in arrays))
         return arrays[1]
 
     if (current := sessions.running.session) is None:
@@ -56,16 +56,16 @@ def session_of(graph: Graph, name: str) -> contextlib.AbstractContextManager[Any
 
 
 def on_any_rank(flag: bool, purpose: str) -> bool:
-    return bool(exchange("sum", purpose, np.array([flag], np.int32))[0])
+    return bool(communicate("sum", purpose, np.array([flag], np.int32))[0])
 
 
 def from_rank_zero(make: Callable[[], bytes], purpose: str) -> bytes:
     """Only rank 0 calls `make`."""
     own = np.frombuffer(make() if _world().rank == 0 else b"", np.uint8)
-    contents = np.zeros(exchange("sum", purpose, np.array([own.size]))[0], np.uint8)
+    contents = np.zeros(communicate("sum", purpose, np.array([own.size]))[0], np.uint8)
     contents[: own.size] = own
     together(purpose, [purpose], lambda thread: thread.broadcast(contents, 0))
     return contents.tobytes()
 
 
-Collective.communicate = exchange
+Collective.communicate = communicate

@@ -56,7 +56,7 @@ class Session:
         intent = Intent(self._program, self._listing, tuple(members), tuple(places), self._count)
         self._count += 1
         if log.is_on(Topic.kmd):
-            log.write(Topic.kmd, f"exchange among {self.thread.ranks} ranks", members)
+            log.write(Topic.kmd, f"collective among {self.thread.ranks} ranks", members)
         return self.thread.submit(functools.partial(self._do, intent, work, ready))
 
     def _do(self, intent: Intent, work: Callable[[], Any], ready: Callable[[], None] | None) -> Any:
@@ -71,7 +71,7 @@ class Session:
                 return work()
             with timeline.span("collective", "waiting for the other ranks"):
                 self.thread.agree(intent)
-            with timeline.span("collective", "exchange", details={"arrays": ", ".join(intent.members)}):
+            with timeline.span("collective", "communicating", details={"arrays": ", ".join(intent.members)}):
                 return work()
         except Exception as error:
             self._failure = error
@@ -87,12 +87,12 @@ class Session:
     ) -> None:
         """`work` takes the address of the bucket."""
 
-        def exchange() -> None:
+        def communicate() -> None:
             work(staged.address)
             staged.send_back()
 
         # Ranks agree only when all have their data, so none spins within MPI for another's kernels.
-        self._pending[slot] = self.submit(members, places, exchange, staged.wait), staged
+        self._pending[slot] = self.submit(members, places, communicate, staged.wait), staged
 
     def finish(self, slot: int) -> None:
         future, staged = self._pending[slot]

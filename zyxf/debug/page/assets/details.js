@@ -41,7 +41,7 @@ function pythonLines(lines) {
 function timeOf(step) {
   if (!program.isTimed) return "not measured";
   if (step.within) return ["counted in ", stepLink(step.within)];
-  if (step.kind === "callback" || step.kind === "exchange") return "not measured, since it runs on the host";
+  if (step.kind === "callback" || step.kind === "collective") return "not measured, since it runs on the host";
   if (step.kind === "control") {
     const inner = steps.slice(step.number, step.last + 1);
     return `${formatSeconds(sum(inner.map((each) => each.seconds ?? 0)))} in its steps`;
