@@ -25,7 +25,7 @@ class Observer:
         """The whole program, after a pass."""
 
     def chose(self, region: Graph, alternatives: Sequence[int], estimated: Sequence[int]) -> None:
-        """The alternative that is taken for each e-class of a region, and the one that the estimates prefer."""
+        """The alternative taken for each e-class of a region, and the one that the estimates prefer."""
 
     def fused(self, reasons: Mapping[Value, str]) -> None:
         """Why each of these values is stored."""
