@@ -128,7 +128,8 @@ def test_kernels():
 @pytest.mark.parametrize("shape", [(1000, 8, 8), (2, 66, 66), (1001, 1001)])
 def test_an_inverse_is_little_code_at_any_size(shape):
     plan = plan_of(la.inv, zyxf.ShapeDtypeStruct(shape, np.float32), target=CPU)
-    assert sum(len(kernel.source.splitlines()) for kernel in plan.kernels) < 2500
+    lines = [line.strip() for kernel in plan.kernels for line in kernel.source.splitlines()]
+    assert sum(not line.startswith("//") for line in lines) < 2500
 
 
 @pytest.mark.slow

@@ -33,6 +33,7 @@ class _Expression(NamedTuple):
 def fold(formula: str, *operands: str) -> str:
     """`formula` with each `{}` filled by a C expression, which is bracketed where it must be.
 
+    >>> from zyxf.lower.render.folding import fold
     >>> fold("item / {} % {} * {}", "1", "n + 1", "32")
     'item % (n + 1) * 32'
     """
