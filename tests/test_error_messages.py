@@ -28,6 +28,7 @@ MISTAKES = [
     (lambda: vmap(lambda x: np.exp(x))(X), r"jnp\.exp\(x\)", BRANCHING),
     (lambda: jit(lambda x: np.linalg.norm(x))(X), r"test_error_messages\.py.*zyxf\.numpy", BRANCHING),
     (lambda: jit(lambda i: TABLE[i])(1), r"jnp\.asarray\(table\)", BRANCHING),
+    (lambda: jit(lambda x: TABLE[:3][x > 0])(X), r"jnp\.where\(mask, table, 0\)", BRANCHING + "|asarray"),
     (lambda: jit(lambda x: x.item())(1.0), "Return the array", BRANCHING),
     (lambda: jit(lambda x: x.tolist())(X), "Return the array", BRANCHING),
     (lambda: jit(lambda x: f"{x:.3f}")(1.0), r"debug\.print", BRANCHING),
