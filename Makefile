@@ -1,6 +1,7 @@
 # Each target first makes .venv and installs what it needs there.
 #   make demo                train the digits classifier
 #   make test [DEVICE=...]   DEVICE is cuda, opencl or numpy, with an optional :index; or gpu-shaped
+#   make test-quick          a minute of those, from every layer, for the edit loop
 #   make test-slow           the tests that `make test` leaves out
 #   make test-oclgrind       a GPU's kernels under oclgrind, which finds races and stray accesses
 #   make test-compilers      compile every GPU template for AMD, Intel and NVIDIA; ARGS=sm_75 picks GPUs
@@ -22,17 +23,30 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --ed
 PYTEST := $(BIN)/python -m pytest -n auto $(if $(DEVICE),--device $(DEVICE))
 ON_DEVICE := $(if $(DEVICE),ZYXF_DEVICE=$(DEVICE))
 
+# What `make test-quick` runs, in tests/: every layer, and few of the sweeps that compile many kernels.
+QUICK := test_*.py api/test_names.py compat core graph io optim examples/test_training.py \
+	transforms/test_errors.py transforms/interpreters transforms/rules transforms/saved transforms/staging \
+	transforms/autodiff/test_custom_jvp.py transforms/autodiff/test_custom_vjp.py transforms/autodiff/test_derivatives.py \
+	lower/test_pipeline.py lower/egraph lower/explain lower/fusion lower/ir lower/legalise lower/loops lower/plan lower/schedule \
+	lower/kernels/test_panels.py lower/kernels/test_reuse.py runtime/cache runtime/driver \
+	lax/test_arrays.py lax/test_convolution.py numpy/test_errors.py numpy/test_indexing.py numpy/test_shapes.py \
+	nn/test_layers.py nn/test_module.py random/test_keys.py scipy/test_stats.py kernel/test_builder.py \
+	debug/test_flags.py distributed/test_one_process.py
+
 # WSL2 may have nvidia-smi off the PATH.
 CUDA := $(if $(shell PATH="$$PATH:/usr/lib/wsl/lib"; nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
 
 .NOTPARALLEL:
-.PHONY: demo test test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-optax fuzz plan-diff docs lint benchmark benchmark-report
+.PHONY: demo test test-quick test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-optax fuzz plan-diff docs lint benchmark benchmark-report
 
 demo: .venv/has-examples $(CUDA)
 	@$(ON_DEVICE) $(BIN)/python examples/digits.py
 
 test: .venv/has-dev $(CUDA)
 	$(PYTEST) -m "not slow" $(ARGS)
+
+test-quick: .venv/has-dev $(CUDA)
+	$(PYTEST) -m "not slow" $(addprefix tests/,$(QUICK)) $(ARGS)
 
 test-slow: .venv/has-dev $(CUDA)
 	$(PYTEST) -m slow $(ARGS)
