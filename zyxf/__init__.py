@@ -58,6 +58,7 @@ from zyxf.settings import (
     log_compiles,
     numpy_dtype_promotion,
     numpy_rank_promotion,
+    threefry_partitionable,
 )
 from zyxf.transforms.autodiff.checkpoint import checkpoint
 from zyxf.transforms.autodiff.checkpoint import checkpoint as remat
@@ -85,6 +86,11 @@ else:
         if name == "kernel":
             return importlib.import_module("zyxf.kernel")
         raise AttributeError(f"module 'zyxf' has no attribute {name!r}", name=name)
+
+
+def load_ipython_extension(shell: object) -> None:
+    """In a notebook, `%load_ext zyxf` makes `import jax` mean zyxf."""
+    compat.install_with_children()
 
 
 __version_info__ = (0, 1, 0)
@@ -166,6 +172,7 @@ __all__ = [
     "sharding",
     "stages",
     "test_util",
+    "threefry_partitionable",
     "tree",
     "tree_util",
     "typeof",

@@ -6,7 +6,7 @@ import runpy
 import sys
 import warnings
 
-from zyxf import compat
+from zyxf.compat.children import install_with_children
 from zyxf.errors import DeviceError
 from zyxf.install_cuda import InstallError, install_cuda
 from zyxf.runtime.discovery import BACKENDS, default_device, survey
@@ -56,7 +56,7 @@ def check_device(names: list[str]) -> int:
 
 def run_script(script: str, arguments: list[str], is_module: bool) -> int:
     """As `python script` or `python -m script` would, but with `jax` meaning zyxf."""
-    compat.install()
+    install_with_children()
     sys.argv = [script, *arguments]
     if is_module:
         runpy.run_module(script, run_name="__main__", alter_sys=True)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from zyxf.debug_flags import Flags, parse_flags
+from zyxf.jax_options import JAX_OPTIONS, Fixed, Forwarded
 
 PRECISIONS = {
     "default": "default",
@@ -65,43 +66,65 @@ def _one_of(*choices: str) -> Callable[[object], object]:
 class _Option(NamedTuple):
     default: object
     parse: Callable[[object], object]
+    is_in_jax: bool = False
 
 
 _OPTIONS = {
-    "enable_x64": _Option(False, _parse_flag),
-    "default_matmul_precision": _Option(None, _parse_precision),
-    "disable_jit": _Option(False, _parse_flag),
-    "numpy_dtype_promotion": _Option("standard", _one_of("standard", "strict")),
-    "numpy_rank_promotion": _Option("allow", _one_of("allow", "warn", "raise")),
+    "enable_x64": _Option(False, _parse_flag, is_in_jax=True),
+    "default_matmul_precision": _Option(None, _parse_precision, is_in_jax=True),
+    "disable_jit": _Option(False, _parse_flag, is_in_jax=True),
+    "numpy_dtype_promotion": _Option("standard", _one_of("standard", "strict"), is_in_jax=True),
+    "numpy_rank_promotion": _Option("allow", _one_of("allow", "warn", "raise"), is_in_jax=True),
+    "threefry_partitionable": _Option(True, _parse_flag, is_in_jax=True),
     "debug": _Option(Flags(0), parse_flags),
-    "debug_nans": _Option(False, _parse_flag),
+    "debug_nans": _Option(False, _parse_flag, is_in_jax=True),
     "debug_bounds": _Option(False, _parse_flag),
-    "log_compiles": _Option(False, _parse_flag),
+    "log_compiles": _Option(False, _parse_flag, is_in_jax=True),
     "autotune": _Option(False, _parse_flag),
     "autotune_seconds": _Option(15.0, _parse_seconds),
     "device": _Option(None, _parse_text),
+    "platforms": _Option(None, _parse_text, is_in_jax=True),
     "cache_dir": _Option(None, _parse_text),
     "cache_max_bytes": _Option(2**30, _parse_bytes),
 }
+NAMES_IN_JAX = [
+    *(f"jax_{name}" for name in JAX_OPTIONS),
+    *(f"jax_{name}" for name, option in _OPTIONS.items() if option.is_in_jax),
+]
 
 
 def _option_name(name: str) -> str:
     short = name.removeprefix("jax_").removeprefix("zyxf_")
-    if short not in _OPTIONS:
-        raise AttributeError(f"Unknown config option {name!r}. The options are: {', '.join(_OPTIONS)}.")
+    if short not in _OPTIONS and short not in JAX_OPTIONS:
+        raise AttributeError(
+            f"Unknown config option {name!r}. The options are: {', '.join(_OPTIONS)}, and those of JAX's "
+            "that docs/reference/options.md describes."
+        )
     return short
 
 
 def _parse(option: str, value: object, spelled: str) -> object:
     try:
-        return _OPTIONS[option].parse(value)
+        return _OPTIONS[option].parse(value) if option in _OPTIONS else _parse_for_jax(option, value)
     except ValueError as error:
         raise ValueError(f"{spelled} cannot be {value!r}: {error}.") from None
+
+
+def _parse_for_jax(option: str, value: object) -> object:
+    meaning = JAX_OPTIONS[option]
+    if isinstance(meaning.default, bool):
+        value = _parse_flag(value)
+    elif isinstance(meaning.default, int | float) and isinstance(value, str):
+        value = type(meaning.default)(value)
+    if isinstance(meaning, Fixed) and value not in (accepted := (meaning.default, *meaning.also)):
+        raise ValueError(f"expected {' or '.join(map(repr, accepted))}, since {meaning.reason}")
+    return value
 
 
 class _Overrides(threading.local):
     def __init__(self) -> None:
         self.values: dict[str, object] = {}
+        self.jax_values: dict[str, object] = {}
 
 
 class Config:
@@ -115,7 +138,7 @@ class Config:
         True
     """
 
-    __slots__ = ("_overrides", "_snapshot", "_values")
+    __slots__ = ("_initial", "_jax_values", "_overrides", "_snapshot", "_values")
 
     def __init__(self) -> None:
         self._overrides = _Overrides()
@@ -124,36 +147,80 @@ class Config:
             variable = f"ZYXF_{name.upper()}"
             if os.environ.get(variable):
                 self._values[name] = _parse(name, os.environ[variable], variable)
+        self._initial = self._values.copy()
         self._snapshot = tuple(self._values.values())
+        # Kept only to be read back, and apart, since every jitted call has the others in its key.
+        self._jax_values = {name: meaning.default for name, meaning in JAX_OPTIONS.items()}
 
     def read(self, name: str) -> Any:
         """The value of an option in this thread."""
-        option = name if name in _OPTIONS else _option_name(name)
-        return self._overrides.values.get(option, self._values[option])
+        if name not in _OPTIONS and (name := _option_name(name)) in JAX_OPTIONS:
+            return self._overrides.jax_values.get(name, self._jax_values[name])
+        return self._overrides.values.get(name, self._values[name])
 
     def read_global(self, name: str) -> Any:
         """The value of an option outside every block that overrides it."""
-        return self._values[_option_name(name)]
+        option = _option_name(name)
+        return (self._values if option in _OPTIONS else self._jax_values)[option]
 
     def __getattr__(self, name: str) -> Any:
         return self.read(name)
 
+    @property
+    def x64_enabled(self) -> bool:
+        """The option `enable_x64`."""
+        return self.read("enable_x64")
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The value of each option that JAX has, by JAX's name for it."""
+        return {name: self.read(name) for name in NAMES_IN_JAX}
+
+    def _changes(self, name: str, value: object) -> tuple[dict[str, object], dict[str, object]]:
+        """What setting an option does to zyxf's options, and to those that only JAX has."""
+        option = _option_name(name)
+        parsed = _parse(option, value, name)
+        if option in _OPTIONS:
+            return {option: parsed}, {}
+        meaning = JAX_OPTIONS[option]
+        if not isinstance(meaning, Forwarded) or parsed == meaning.default == self.read(option):
+            return {}, {option: parsed}
+        if parsed in (None, meaning.default):
+            return {meaning.target: self._initial[meaning.target]}, {option: parsed}
+        return {meaning.target: _parse(meaning.target, meaning.convert(parsed), name)}, {option: parsed}
+
     def update(self, name: str, value: object) -> None:
         """Set an option for the whole process."""
-        option = _option_name(name)
-        self._values[option] = _parse(option, value, name)
+        own, jax_only = self._changes(name, value)
+        self._values.update(own)
+        self._jax_values.update(jax_only)
         self._snapshot = tuple(self._values.values())
 
     @contextlib.contextmanager
     def override(self, name: str, value: object) -> Iterator[None]:
         """Set an option for a block, in this thread."""
-        option = _option_name(name)
-        before = self._overrides.values
-        self._overrides.values = {**before, option: _parse(option, value, name)}
+        own, jax_only = self._changes(name, value)
+        overrides = self._overrides
+        before = overrides.values, overrides.jax_values
+        overrides.values, overrides.jax_values = before[0] | own, before[1] | jax_only
         try:
             yield
         finally:
-            self._overrides.values = before
+            overrides.values, overrides.jax_values = before
+
+    def config_with_absl(self) -> None:
+        """Make the options that JAX has flags of Abseil's, such as `--jax_enable_x64`, for `absl.app.run`."""
+        from zyxf import absl_flags
+
+        absl_flags.define(self.values, self.update)
+
+    def parse_flags_with_absl(self) -> None:
+        """As `config_with_absl`, but read those flags from the command line now."""
+        from zyxf import absl_flags
+
+        apply = absl_flags.define(self.values, self.update)
+        absl_flags.parse_own_flags()
+        apply()
 
 
 config = Config()
@@ -165,6 +232,7 @@ TRACING_OPTIONS = (
     "default_matmul_precision",
     "numpy_dtype_promotion",
     "numpy_rank_promotion",
+    "threefry_partitionable",
     "debug_bounds",
 )
 _pick_tracing_options = operator.itemgetter(*TRACING_OPTIONS)
@@ -268,3 +336,8 @@ def numpy_dtype_promotion(mode: str) -> contextlib.AbstractContextManager[None]:
 def numpy_rank_promotion(mode: str) -> contextlib.AbstractContextManager[None]:
     """A context manager that sets whether to "allow", "warn" or "raise" when broadcasting adds axes."""
     return config.override("numpy_rank_promotion", mode)
+
+
+def threefry_partitionable(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
+    """A context manager that, given False, draws the random bits that JAX drew before its version 0.5."""
+    return config.override("threefry_partitionable", enabled)

@@ -15,6 +15,8 @@ def jax(monkeypatch):
         return {name: sys.modules.pop(name) for name in names}
 
     real = take_out()
+    # It is there for the real JAX, and would choose zyxf's device for every later test.
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
     monkeypatch.setattr(sys, "meta_path", sys.meta_path.copy())
     monkeypatch.setattr(logging.getLogger("zyxf"), "parent", logging.getLogger("zyxf").parent)
     try:

@@ -156,3 +156,19 @@ print(zyxf.jit(lambda x: x + 1)(1), zyxf.devices("opencl")[0].target.compute_uni
 def test_the_bundled_driver_is_found_and_steered_after_os_environ_is_replaced(python, pocl_alone):
     done = python("-W", "error", "-c", WITH_A_PLAIN_DICT, ZYXF_DEVICE="opencl", **pocl_alone)
     assert done.stdout == "2 3\n"
+
+
+def test_jaxs_platforms_choose_the_device_unless_one_is_named(machine):
+    machine(opencl=["gpu", "cpu"])
+
+    def chosen(option, value):
+        with zyxf.config.override(option, value):
+            return str(zyxf.devices()[0])
+
+    assert chosen("jax_platform_name", "cpu") == chosen("jax_platforms", "tpu,cuda,cpu") == "opencl:1"
+    assert chosen("jax_default_device", "cpu") == "opencl:1"
+    assert chosen("jax_platforms", "gpu") == chosen("jax_platforms", "") == "opencl:0"
+    with pytest.raises(DeviceError, match="No cuda device"):
+        chosen("jax_platforms", "cuda")
+    with zyxf.config.override("device", "numpy"):
+        assert chosen("jax_platforms", "gpu") == "numpy:0"

@@ -5,25 +5,17 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import logging
-import os
 import pkgutil
 import sys
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from zyxf.compat.options import read_environment
 from zyxf.compat.stand_ins import Lacking, no_such
 from zyxf.compat.table import INTERNAL, TABLE, Entry
-from zyxf.settings import config
 
-_SHARED_OPTIONS = (
-    "enable_x64",
-    "default_matmul_precision",
-    "debug_nans",
-    "disable_jit",
-    "log_compiles",
-    "numpy_dtype_promotion",
-    "numpy_rank_promotion",
-)
+_PACKAGES = ("jax", "jaxlib")
 
 
 def install() -> None:
@@ -39,8 +31,8 @@ def install() -> None:
             "The real JAX has been imported already, so `import jax` cannot mean zyxf. Call "
             "zyxf.compat.install() before anything imports jax, or use `python -m zyxf run script.py`."
         )
-    if _IMPORTER not in sys.meta_path:
-        sys.meta_path.insert(0, _IMPORTER)
+    if IMPORTER not in sys.meta_path:
+        sys.meta_path.insert(0, IMPORTER)
     # Handlers that listen for JAX's records get zyxf's.
     logging.getLogger("zyxf").parent = logging.getLogger("jax")
 
@@ -132,7 +124,7 @@ def _original(name: str) -> ModuleType | None:
 
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
-        if name.partition(".")[0] not in ("jax", "jaxlib"):
+        if name.partition(".")[0] not in _PACKAGES:
             return None
         if _entries(name) is None and _original(name) is None:
             # Given the module's `name`, `from jax import x` would replace this message with its own.
@@ -143,13 +135,15 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return _Alias(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        if module.__name__ != "jax":
-            return
-        # Read now, as scripts set these just before they import jax.
-        for option in _SHARED_OPTIONS:
-            value = os.environ.get(f"JAX_{option.upper()}")
-            if value and not os.environ.get(f"ZYXF_{option.upper()}"):
-                config.update(f"jax_{option}", value)
+        if module.__name__ == "jax":
+            # Not sooner, as scripts set variables just before they import jax.
+            read_environment()
+
+    def find_distributions(self, context: Any = None) -> Iterator[Any]:
+        if getattr(context, "name", None) in _PACKAGES:
+            from zyxf.compat.distribution import AliasDistribution
+
+            yield AliasDistribution(context.name)
 
 
-_IMPORTER = _Importer()
+IMPORTER = _Importer()

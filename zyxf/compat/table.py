@@ -12,7 +12,7 @@ Entry = str | Lacking
 # These parts of zyxf are not JAX's API, and do not show under its name.
 INTERNAL = frozenset(
     {"caches", "check", "compat", "core", "debug_flags", "graph", "install_cuda", "lower", "runtime"}
-    | {"settings", "text", "transforms", "tuning"}
+    | {"absl_flags", "jax_options", "settings", "text", "transforms", "tuning"}
 )
 
 _VERSION: dict[str, Entry] = {
@@ -26,6 +26,7 @@ _USER_DTYPES = Lacking("user-defined dtypes")
 
 TABLE: dict[str, dict[str, Entry]] = {
     "jax": {
+        "*": "zyxf.compat.options",
         **_VERSION,
         "Ref": _REFS,
         "freeze": _REFS,
@@ -43,6 +44,7 @@ TABLE: dict[str, dict[str, Entry]] = {
     },
     "jax.experimental.array_serialization": {"*": Lacking("serialisation of arrays across hosts")},
     "jax.experimental.colocated_python": {"*": Lacking("colocated Python")},
+    "jax.experimental.compilation_cache.compilation_cache": {"*": "zyxf.compat.compilation_cache"},
     "jax.experimental.custom_partitioning": {"*": Lacking("custom partitioning")},
     "jax.experimental.hijax": {
         "*": _HIJAX,

@@ -159,7 +159,7 @@ def split(key: ArrayLike, num: int | Sequence[int] = 2) -> Array:
         >>> zyxf.vmap(random.normal)(keys).shape
         (4,)
     """
-    return _like(key, threefry.hash_positions(single_key("split", key), as_shape("split", num)))
+    return _like(key, threefry.split_key(single_key("split", key), as_shape("split", num)))
 
 
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:

@@ -10,10 +10,11 @@ import numpy as np
 from zyxf.core import eager, ops, tracing
 from zyxf.core.array import Array, ConcreteArray
 from zyxf.graph import dims, scalar_ops
-from zyxf.graph.dims import Shape
+from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.dtypes import KEY, UINT32, UINT64, DType
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.discovery import default_device
+from zyxf.settings import config
 from zyxf.transforms.staging.jit import jit
 
 Words = tuple[Array, Array]
@@ -73,7 +74,42 @@ def hash_positions(key: Array, shape: Shape) -> Words:
     return hash_counters(key, *split_words(ops.reshape(ops.iota((size,), 0, UINT64), shape)))
 
 
+def _paired_words(key: Array, count: Dim) -> Words:
+    """The two halves of JAX's older stream of `count` words, in which each hash gives a word to both."""
+    half = dims.ceil_div(count, 2)
+    first = ops.iota((half,), 0, UINT32)
+    # With an odd count, the last position has no partner, and is paired with 0.
+    second = (first + ops.full((), half, UINT32)) % ops.full((), count, UINT32)
+    return hash_counters(key, first, second)
+
+
+def _older_words(key: Array, count: Dim) -> Array:
+    return ops.slice_axis(ops.concatenate(list(_paired_words(key, count)), 0), 0, 0, count)
+
+
+def _older_bits(key: Array, size: Dim, dtype: DType) -> Array:
+    if dtype == UINT64:
+        return join_words(*_paired_words(key, 2 * size), UINT64)
+    parts = 4 // dtype.itemsize
+    words = _older_words(key, dims.ceil_div(size, parts))
+    shifts = ops.iota((words.shape[0], parts), 1, UINT32) * (8 * dtype.itemsize)
+    pieces = ops.reshape(words, (words.shape[0], 1)) >> shifts
+    return ops.cast(ops.slice_axis(ops.reshape(pieces, (words.shape[0] * parts,)), 0, 0, size), dtype)
+
+
+def split_key(key: Array, shape: Shape) -> Words:
+    """The words of a new key for each element of `shape`."""
+    if config.read("threefry_partitionable"):
+        return hash_positions(key, shape)
+    size = dims.product(shape)
+    pairs = ops.reshape(_older_words(key, 2 * size), (size, 2))
+    high, low = (ops.reshape(ops.slice_axis(pairs, 1, word, 1), shape) for word in (0, 1))
+    return high, low
+
+
 def random_bits(key: Array, shape: Shape, dtype: DType) -> Array:
     """Uniform values of an unsigned dtype."""
+    if not config.read("threefry_partitionable"):
+        return ops.reshape(_older_bits(key, dims.product(shape), dtype), shape)
     high, low = hash_positions(key, shape)
     return join_words(high, low, UINT64) if dtype == UINT64 else ops.cast(high ^ low, dtype)

@@ -21,6 +21,12 @@ BACKENDS = {
     "opencl": "zyxf.runtime.opencl.device",
     "numpy": "zyxf.runtime.host",
 }
+_PLATFORM_BACKENDS = {
+    "cpu": ("opencl", "numpy"),
+    "gpu": ("cuda", "opencl"),
+    "cuda": ("cuda",),
+    "rocm": ("opencl",),
+}
 # What NVIDIA's driver puts on Linux, in WSL2 and on Windows.
 _NVIDIA_FILES = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1", r"%SystemRoot%\System32\nvcuda.dll")
 _lock = threading.RLock()
@@ -88,13 +94,26 @@ def _best_device() -> Device:
     return device
 
 
+def _first_platform(platforms: str) -> Device:
+    """The best device of the first that has one, among JAX's names such as "cuda,cpu"."""
+    for platform in platforms.split(","):
+        kind = "gpu" if platform == "rocm" else platform
+        for backend in _PLATFORM_BACKENDS.get(platform, ()):
+            for device in survey(backend).devices:
+                if kind in (backend, device.platform):
+                    return device
+    raise DeviceError(f"No {platforms} device is available. `python -m zyxf devices` says why.")
+
+
 @functools.cache
-def _choose(name: str | None) -> Device:
-    return named_device(name) if name else _best_device()
+def _choose(name: str | None, platforms: str | None) -> Device:
+    if name:
+        return _first_platform(name) if name in ("cpu", "gpu") else named_device(name)
+    return _first_platform(platforms) if platforms else _best_device()
 
 
 def default_device() -> Device:
-    device = _choose(config.read("device"))
+    device = _choose(config.read("device"), config.read("platforms"))
     if Flags.have_been_set:
         show_device(device)
     return device

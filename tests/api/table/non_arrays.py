@@ -136,6 +136,7 @@ covered("runtime/test_discovery.py", "default_backend device_count devices local
 covered("runtime/test_discovery.py", "process_count process_index")
 covered("runtime/driver/test_memory.py", "clear_caches stages.Compiled stages.Lowered stages.Traced")
 covered("compat/test_running.py", "compat.install")
+covered("compat/test_options.py", "threefry_partitionable")
 covered(
     "transforms/autodiff/test_checkpoint.py",
     "ad_checkpoint.checkpoint_name checkpoint experimental.io_callback remat",
