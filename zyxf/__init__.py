@@ -78,13 +78,13 @@ from zyxf.transforms.staging.scopes import ensure_compile_time_eval, named_call,
 from zyxf.transforms.staging.stages import ShapeDtypeStruct, typeof
 
 if TYPE_CHECKING:
-    from zyxf import kernel
+    from zyxf import api_util, custom_derivatives, extend, interpreters, kernel
 else:
 
     def __getattr__(name: str) -> object:
-        # It brings the kernel IR with it, which a program whose plans are cached never needs.
-        if name == "kernel":
-            return importlib.import_module("zyxf.kernel")
+        # Most programs never need these, and `kernel` brings the kernel IR with it.
+        if name in ("api_util", "custom_derivatives", "extend", "interpreters", "kernel"):
+            return importlib.import_module(f"zyxf.{name}")
         raise AttributeError(f"module 'zyxf' has no attribute {name!r}", name=name)
 
 
@@ -103,6 +103,10 @@ __all__ = [
     "P",
     "ShapeDtypeStruct",
     "ad_checkpoint",
+    "api_util",
+    "custom_derivatives",
+    "extend",
+    "interpreters",
     "block_until_ready",
     "checkpoint",
     "checkpoint_policies",

@@ -4,6 +4,7 @@ import gc
 
 from zyxf.core.eager import clear_kernels
 from zyxf.runtime.discovery import found_devices
+from zyxf.transforms.external.primitive import clear_lowerings
 from zyxf.transforms.rules.routines import clear_routines
 from zyxf.transforms.staging.trace_cache import clear_traces
 
@@ -15,6 +16,7 @@ def clear_caches() -> None:
     """
     clear_traces()
     clear_routines()
+    clear_lowerings()
     clear_kernels()
     # A graph holds the arrays that it captured, and may itself be in a reference cycle.
     gc.collect()

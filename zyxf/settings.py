@@ -243,6 +243,18 @@ def tracing_options() -> tuple[object, ...]:
     return _pick_tracing_options(config._values | overrides if overrides else config._values)
 
 
+@contextlib.contextmanager
+def tracing_with(options: tuple[object, ...]) -> Iterator[None]:
+    """A block with what `tracing_options` gave earlier."""
+    before = config._overrides.values
+    if options != tracing_options():
+        config._overrides.values = before | dict(zip(TRACING_OPTIONS, options))
+    try:
+        yield
+    finally:
+        config._overrides.values = before
+
+
 def call_options() -> tuple[object, ...]:
     """Every option's value in this thread, as a key for whatever may depend on any of them."""
     overrides = config._overrides.values

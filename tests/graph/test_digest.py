@@ -46,7 +46,7 @@ FUNCTIONS = [
 
 
 def test_digests_are_equal_just_for_the_same_function():
-    first, second = ([graph_digest(zyxf.make_jaxpr(f)(X, X).closed.graph) for f in FUNCTIONS] for _ in "12")
+    first, second = ([graph_digest(zyxf.jit(f).trace(X, X).closed.graph) for f in FUNCTIONS] for _ in "12")
     assert first == second
     assert len(set(first)) == len(FUNCTIONS)
 

@@ -30,7 +30,7 @@ def test_a_type_rule_takes_only_what_its_record_declares():
 
 
 def test_parameters_are_read_only_through_their_own_primitive():
-    (node,) = zyxf.make_jaxpr(lambda x: x.max(0))(np.ones((2, 3), np.float32)).closed.graph.nodes
+    (node,) = zyxf.jit(lambda x: x.max(0)).trace(np.ones((2, 3), np.float32)).closed.graph.nodes
     assert REDUCE.params(node) == {"op": MAX, "axes": (0,)} and combiner_of(node) is MAX
     with pytest.raises(AssertionError, match="A reduce node is not a Scatter"):
         SCATTER.params(node)

@@ -21,7 +21,7 @@ SCALAR_OPS = [op for op in PRIMITIVES.values() if isinstance(op, ScalarOp) and o
 
 
 def graph_of(function, *args):
-    return zyxf.make_jaxpr(function)(*args).closed.graph
+    return zyxf.jit(function).trace(*args).closed.graph
 
 
 def names(graph):

@@ -14,6 +14,7 @@ from typing import Any
 from zyxf.compat.options import read_environment
 from zyxf.compat.stand_ins import Lacking, no_such
 from zyxf.compat.table import INTERNAL, TABLE, Entry
+from zyxf.transforms.effects.host_calls import HostCall
 
 _PACKAGES = ("jax", "jaxlib")
 
@@ -33,6 +34,7 @@ def install() -> None:
         )
     if IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, IMPORTER)
+    HostCall.quotes_errors = True
     # Handlers that listen for JAX's records get zyxf's.
     logging.getLogger("zyxf").parent = logging.getLogger("jax")
 

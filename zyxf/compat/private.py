@@ -8,6 +8,7 @@ import numpy as np
 from zyxf import dtypes, typeof
 from zyxf.core import pytree
 from zyxf.runtime.discovery import found_devices, process_count, process_index
+from zyxf.transforms.interpreters.batching import UNMAPPABLE
 
 # TensorFlow Probability copies NumPy's entries for a class of its own. zyxf does not look here, so it
 # refuses such an object as an argument, as it does any other that is not an array.
@@ -24,6 +25,11 @@ def flatten_one_level(tree: Any) -> tuple[list[Any], Any]:
     if root is None:
         raise ValueError(f"{type(tree).__name__} is a leaf, so it has no children.")
     return children, root[1]
+
+
+def register_vmappable(data_type: type, *hooks: Any) -> None:
+    """MJX calls this as it loads. Mapping such a class raises."""
+    UNMAPPABLE.add(data_type)
 
 
 class _DistributedState:

@@ -23,6 +23,16 @@ _REFS = Lacking("mutable array references")
 _HIJAX = Lacking("user-defined array types (hijax)")
 _EXPORT = Lacking("export to StableHLO")
 _USER_DTYPES = Lacking("user-defined dtypes")
+_USER_TRACES = Lacking("user-defined traces")
+_CORE: dict[str, Entry] = {
+    "Atom": "zyxf.extend.core:Atom",
+    "Effect": Lacking("user-defined effects"),
+    "Trace": _USER_TRACES,
+    "TraceTag": _USER_TRACES,
+    "get_aval": "zyxf:typeof",
+    "set_current_trace": _USER_TRACES,
+    "take_current_trace": _USER_TRACES,
+}
 
 TABLE: dict[str, dict[str, Entry]] = {
     "jax": {
@@ -33,6 +43,8 @@ TABLE: dict[str, dict[str, Entry]] = {
         "new_ref": _REFS,
     },
     "jax.core": {
+        "*": "zyxf.extend.core",
+        **_CORE,
         "Tracer": "zyxf.core.tracing:Tracer",
         "ensure_compile_time_eval": "zyxf:ensure_compile_time_eval",
         "max_dim": "zyxf.graph.dims:maximum",
@@ -66,18 +78,31 @@ TABLE: dict[str, dict[str, Entry]] = {
         "is_symbolic_dim": "zyxf.compat.export:is_symbolic_dim",
         "symbolic_shape": "zyxf.compat.export:symbolic_shape",
     },
+    "jax.extend.core": _CORE,
+    "jax.extend.source_info_util": {"register_exclusion": "zyxf.compat.traceback_util:register_exclusion"},
     "jax.extend.ifrt_programs": {"*": Lacking("IFRT programs")},
     "jax.ffi": {"*": Lacking("foreign function interface")},
+    "jax.interpreters.batching": {"register_vmappable": "zyxf.compat.private:register_vmappable"},
+    "jax.interpreters.mlir": {"*": Lacking("MLIR")},
+    "jax.interpreters.pxla": {"*": Lacking("XLA executables")},
     "jax.interpreters.xla": {
         "canonicalize_dtype_handlers": "zyxf.compat.private:canonicalize_dtype_handlers",
     },
+    "jax.lax": {"*": "zyxf.extend.core.primitives"},
     "jax.lib": _VERSION,
     "jax.monitoring": {"*": "zyxf.compat.monitoring"},
     "jax.ref": {"*": _REFS},
     "jax.version": _VERSION,
     # JAX's private modules.
     "jax._src.compiler": {"backend_compile_and_load": LackingHook("XLA compiler to intercept")},
+    "jax._src.ad_util": {
+        "*": "zyxf.interpreters.ad",
+        "SymbolicZero": "zyxf.custom_derivatives:SymbolicZero",
+        "stop_gradient_p": "zyxf.extend.core.primitives:stop_gradient_p",
+    },
     "jax._src.core": {
+        "*": "zyxf.extend.core",
+        **_CORE,
         "Tracer": "zyxf.core.tracing:Tracer",
     },
     "jax._src.dispatch": {},

@@ -44,18 +44,18 @@ state = _State()
 class Tracer(Array):
     """Stands for an array while a transform traces a function. It has a shape and a dtype, but no data."""
 
-    __slots__ = ("_recorder", "_value")
+    __slots__ = ("_trace", "_value")
 
     def __init__(self, trace: Trace, value: Value) -> None:
         self._type = value.type
-        self._recorder = trace
+        self._trace = trace
         self._value = value
 
     def _contents(self, use: Use) -> np.ndarray:
         array: Array = self
         try:
             while isinstance(array := live(array), Tracer):
-                array = array._recorder.lower_value(array._value, use.loses_derivative)
+                array = array._trace.lower_value(array._value, use.loses_derivative)
         except NotConcrete as reason:
             raise use.refusal(self._type, reason) from None
         return array._contents(use)
@@ -124,18 +124,23 @@ class Trace:
     def __exit__(self, *exception: object) -> None:
         state.stack = self.outer
 
+    @property
+    def main(self) -> Trace:
+        """Libraries compare this to tell which transform a tracer belongs to."""
+        return self
+
     def new_input(self, type: ArrayType) -> Tracer:
         self.inputs.append(Value(type))
         return Tracer(self, self.inputs[-1])
 
     def owns(self, array: object) -> bool:
-        return isinstance(array, Tracer) and array._recorder is self
+        return isinstance(array, Tracer) and array._trace is self
 
     def value_of(self, array: Array) -> Value:
         """The value that stands for `array` here. One from outside becomes a literal or a capture."""
         array = live(array)
         if isinstance(array, Tracer):
-            if array._recorder is self:
+            if array._trace is self:
                 return array._value
         elif isinstance(array, ConcreteArray) and array._host is not None and not array.shape:
             literal = Literal(array._host.tobytes(), array.dtype)
@@ -164,6 +169,10 @@ class Trace:
         captured = [value for value in self.captures if value in used]
         closed = Graph((*captured, *graph.inputs), graph.nodes, graph.outputs, tuple(self.assumptions))
         return Closed(closed, tuple(self.captures[value] for value in captured))
+
+    def stand_in(self, value: Value) -> Array | None:
+        """What may be used in place of `value` while this trace is not live."""
+        return None
 
     def lower_value(self, value: Value, loses_derivative: bool) -> Array:
         """An array from outside this trace with the same contents, or else raises `NotConcrete`."""
@@ -242,15 +251,16 @@ def standing_in(stand_ins: Mapping[Value, Array]) -> Iterator[None]:
 def is_live(array: Array) -> bool:
     if not isinstance(array, Tracer):
         return True
-    stack, trace = state.stack, array._recorder
+    stack, trace = state.stack, array._trace
     return trace.depth < len(stack) and stack[trace.depth] is trace
 
 
 def live(array: Array) -> Array:
     """`array`, or what stands in for it. Raises if it escaped from a trace that has finished."""
     while isinstance(array, Tracer) and not is_live(array):
-        if array._value not in state.stand_ins:
-            trace = array._recorder
+        trace = array._trace
+        stand_in = state.stand_ins.get(array._value)
+        if stand_in is None and (stand_in := trace.stand_in(array._value)) is None:
             maker = trace.builder.producers.get(array._value)
             origin = f"made at {maker.source}" if maker else "an argument"
             raise errors.UnexpectedTracerError(
@@ -258,7 +268,7 @@ def live(array: Array) -> Array:
                 f"(called at {trace.began_at}), where it was {origin}. Return the value from the "
                 "function instead of storing it in a global, a list or an attribute."
             )
-        array = state.stand_ins[array._value]
+        array = stand_in
     return array
 
 
@@ -276,8 +286,8 @@ def owner(operands: Sequence[Array]) -> Trace | None:
     stack = state.stack
     trace = stack[-1].body if stack else None
     for operand in operands:
-        if isinstance(operand, Tracer) and (trace is None or operand._recorder.depth > trace.depth):
-            trace = operand._recorder
+        if isinstance(operand, Tracer) and (trace is None or operand._trace.depth > trace.depth):
+            trace = operand._trace
     return trace
 
 
@@ -299,6 +309,8 @@ def _run_call(primitive: calls.Call, operands: Sequence[Any], params: Any) -> li
     if primitive is calls.ROUTINE:
         name = routine_name(params["routine"])
         return as_one_operation(name, lambda *arrays: replay(params["body"], arrays), *operands)
+    if primitive is calls.EXTERNAL:
+        return params["binding"](*operands[params["captures"] :])
     if primitive is not calls.JIT:
         return replay(params["body"], operands)
     if config.read("debug_nans"):

@@ -110,6 +110,13 @@ class CheckpointParams(CallParams):
     prevent_cse: bool
 
 
+class ExternalParams(CallParams):
+    # The user's primitive with its parameters, which applies it when called.
+    binding: Callable[..., Sequence[Any]]
+    # How many of the leading operands `body` closed over.
+    captures: int
+
+
 class NamedParams(CallParams):
     name: str
 
@@ -122,6 +129,8 @@ CUSTOM_JVP: Call[CustomJvpParams] = Call("custom_jvp")
 CUSTOM_LINEAR: Call[CustomLinearParams] = Call("custom_linear")
 # A library algorithm, such as a factorisation, that has closed-form rules.
 ROUTINE: Call[RoutineParams] = Call("routine")
+# A user's primitive, whose `body` is its lowering. Transforms call its rules, and never look inside.
+EXTERNAL: Call[ExternalParams] = Call("external")
 # A function that reverse mode runs again, instead of keeping what its `policy` does not save.
 CHECKPOINT: Call[CheckpointParams] = Call("checkpoint")
 # The identity, with a `name` that such a policy can pick.

@@ -5,11 +5,14 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from zyxf.core import pytree
-from zyxf.core.array import Array, is_array_like
+from zyxf.core.array import Array, ConcreteArray, is_array_like
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.source import attributed_to
 from zyxf.core.tracing import live, to_array
+from zyxf.graph import dtypes
 from zyxf.graph.nodes import Graph
 from zyxf.graph.patterns import registry
 from zyxf.graph.types import ArrayType
@@ -20,7 +23,8 @@ T = TypeVar("T")
 def name_of(function: Any) -> str:
     while isinstance(function, functools.partial):
         function = function.func
-    return getattr(function, "__name__", type(function).__name__)
+    name = getattr(function, "__name__", None)
+    return name if isinstance(name, str) else type(function).__name__
 
 
 def require_callable(function: Any, transform: str) -> None:
@@ -31,8 +35,12 @@ def require_callable(function: Any, transform: str) -> None:
 
 
 def wraps(function: Callable[..., Any]) -> Callable[[Any], Any]:
-    """`functools.wraps`, without copying the attributes of a callable object."""
-    return functools.wraps(function, updated=())
+    """`functools.wraps`, for any callable: an object's `__name__`, say, need not be a string."""
+    names = ("__name__", "__qualname__")
+    odd = {name for name in names if not isinstance(getattr(function, name, ""), str)}
+    if not isinstance(getattr(function, "__annotations__", {}), dict):
+        odd.add("__annotations__")
+    return functools.wraps(function, [name for name in functools.WRAPPER_ASSIGNMENTS if name not in odd])
 
 
 def flatten_arrays(tree: Any, root: str) -> tuple[list[Array], PyTreeDef]:
@@ -45,6 +53,11 @@ def flatten_arrays(tree: Any, root: str) -> tuple[list[Array], PyTreeDef]:
                 f"{name} must be an array or a number, but is {type(leaf).__name__}: {leaf!r:.80}."
             )
     return [live(to_array(leaf)) for leaf in leaves], structure
+
+
+def float0_as_numpy(x: Any) -> Any:
+    """As in JAX, users get a concrete array of float0 as NumPy's."""
+    return np.asarray(x) if isinstance(x, ConcreteArray) and x.dtype is dtypes.FLOAT0 else x
 
 
 def checked_arrays(

@@ -138,8 +138,3 @@ def test_the_rule_alone_may_capture_a_differentiated_value():
         return f(x)
 
     assert zyxf.grad(outer, (0, 1))(1.0, 3.0) == (3, 0)
-
-
-def test_symbolic_zeros_are_refused():
-    with pytest.raises(NotImplementedError, match="symbolic_zeros"):
-        zyxf.custom_jvp(abs).defjvp(abs, symbolic_zeros=True)

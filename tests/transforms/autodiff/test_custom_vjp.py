@@ -144,12 +144,10 @@ def test_a_bad_forward_rule(forward, message):
         zyxf.grad(lambda x: f(x)["y"])(np.float32(1))
 
 
-def test_missing_rules_and_symbolic_zeros():
+def test_missing_rules():
     f = zyxf.custom_vjp(jnp.sin)
     with pytest.raises(AttributeError, match="defvjp"):
         f(1.0)
-    with pytest.raises(NotImplementedError, match="symbolic_zeros"):
-        f.defvjp(abs, abs, symbolic_zeros=True)
 
 
 def test_custom_gradient_keeps_what_its_closure_holds():

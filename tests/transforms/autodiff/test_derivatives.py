@@ -136,6 +136,6 @@ def test_a_long_chain_does_not_recurse():
         return x
 
     # It is traced, not run: ten thousand launches would say nothing more.
-    graph = zyxf.make_jaxpr(zyxf.vmap(zyxf.value_and_grad(chain)))(sample(2)).closed.graph
+    graph = zyxf.jit(zyxf.vmap(zyxf.value_and_grad(chain))).trace(sample(2)).closed.graph
     values, slopes = evaluate(simplify(graph), [np.float32([1, 2])])
     assert (values.tolist(), slopes.tolist()) == ([1, 2], [1, 1])

@@ -1,17 +1,20 @@
 """What functions with their own derivative rules share: tracing the call, and the rule's closure."""
 
+import contextlib
 import functools
 import inspect
 import types
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array
 from zyxf.core.pytree import PyTreeDef
-from zyxf.core.tracing import BodyTrace, Tracer, apply, is_live, live, state
+from zyxf.core.source import attributed_to
+from zyxf.core.tracing import BodyTrace, Tracer, apply, is_live, live, owner, standing_in, state
 from zyxf.graph.calls import CUSTOM_JVP, CustomJvpParams
 from zyxf.graph.nodes import Graph, Value, used_values
+from zyxf.settings import tracing_options, tracing_with
 from zyxf.transforms.arguments import (
     FlatFunction,
     as_tuple,
@@ -20,7 +23,7 @@ from zyxf.transforms.arguments import (
     name_of,
     positions_of,
 )
-from zyxf.transforms.interpreters.jvp import Dual, Tangent
+from zyxf.transforms.interpreters.jvp import Dual, JvpTrace, Tangent
 from zyxf.transforms.interpreters.partial_eval import merge
 
 T = TypeVar("T")
@@ -42,6 +45,8 @@ class CustomCall(NamedTuple):
     # The arguments that are not differentiated, which rules take first.
     fixed: list[Any]
     is_fixed: list[bool]
+    # The tracing options of the call, which its forward rule gets too, however late it runs.
+    options: tuple[object, ...]
 
     def partition(self, operands: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
         """What goes with the captures, and the rest."""
@@ -49,6 +54,12 @@ class CustomCall(NamedTuple):
 
     def stand_ins(self, captures: Sequence[Array]) -> dict[Value, Array]:
         return {value: capture for values, capture in zip(self.aliases, captures) for value in values}
+
+    @contextlib.contextmanager
+    def resumed(self, captures: Sequence[Array]) -> Iterator[None]:
+        """A block for the forward rule, as if it ran where the function was called."""
+        with standing_in(self.stand_ins(captures)), tracing_with(self.options), attributed_to(None):
+            yield
 
     def refuse_capture_tangents(self, tangents: Sequence[Tangent]) -> None:
         """What only the rule captures may have a tangent, as the result does not depend on it."""
@@ -67,6 +78,8 @@ class CustomCall(NamedTuple):
 
 class CustomFunction:
     """A function that calls straight through, unless a trace is live and may differentiate it."""
+
+    symbolic_zeros = False
 
     def __init__(
         self,
@@ -99,6 +112,9 @@ class CustomFunction:
             # Each call has its own flat rule. This tells a pattern that two have the same derivative.
             params["function"] = self
         results = apply(CUSTOM_JVP, operands, params)
+        if isinstance(trace := owner(results), JvpTrace) and not all(map(_is_ours, [self.fun, *rules])):
+            # A user's rule runs now, so that it sees their state, and its errors reach their `try`.
+            trace.meanings(results)
         return call.result_structure.unflatten(results)
 
     def _rules(self) -> Sequence[Callable[..., Any]]:
@@ -145,8 +161,16 @@ class CustomFunction:
             aliases.get(value, []) + ([array._value] if isinstance(array, Tracer) else [])
             for value, array in trace.captures.items()
         ]
-        call = CustomCall(repr(self), body, captured, structure, flat.result_structure, fixed, is_fixed)
+        call = CustomCall(
+            repr(self), body, captured, structure, flat.result_structure, fixed, is_fixed, tracing_options()
+        )
         return call, [*trace.captures.values(), *arguments]
+
+
+def _is_ours(function: Any) -> bool:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return str(getattr(function, "__module__", "")).startswith("zyxf.")
 
 
 def _reachable_tracers(roots: Iterable[Any]) -> list[Tracer]:
@@ -191,10 +215,3 @@ def require_pair(returned: Any, rule: str, second: str) -> Sequence[Any]:
         got = pytree.flatten(returned)[1]
         raise TypeError(f"{rule} must return a pair (result, {second}), but returned {got}.")
     return returned
-
-
-def refuse_symbolic_zeros(symbolic_zeros: bool) -> None:
-    if symbolic_zeros:
-        raise NotImplementedError(
-            "symbolic_zeros=True is not supported. Leave it out: the rule then gets arrays of zeros."
-        )

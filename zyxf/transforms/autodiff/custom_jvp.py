@@ -1,12 +1,15 @@
 """`custom_jvp`: a function with a forward derivative of its own."""
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from zyxf.core import ops
+from zyxf.core import ops, pytree
 from zyxf.core.array import Array
-from zyxf.core.source import attributed_to
-from zyxf.core.tracing import apply, standing_in
+from zyxf.core.avals import type_in
+from zyxf.core.tracing import apply
+from zyxf.graph import dtypes
 from zyxf.graph.calls import CUSTOM_JVP, CustomJvpParams
 from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, selected, spread
@@ -16,11 +19,11 @@ from zyxf.transforms.autodiff.custom import (
     CustomCall,
     CustomFunction,
     FlatRule,
-    refuse_symbolic_zeros,
     require_pair,
 )
-from zyxf.transforms.autodiff.derivatives import checked_tangents, finished
-from zyxf.transforms.interpreters.batching import MaybeBatched, batch_graph, vmap_flat
+from zyxf.transforms.autodiff.derivatives import checked_tangents
+from zyxf.transforms.autodiff.zeros import SymbolicZero, shown
+from zyxf.transforms.interpreters.batching import MaybeBatched, batch_graph, element_type, vmap_flat
 from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, or_zeros, pair_up
 from zyxf.transforms.interpreters.partial_eval import inline_body
@@ -56,13 +59,13 @@ class custom_jvp(CustomFunction):
         Args:
             jvp: Called as `jvp(*nondiff_args, primals, tangents)`, with two tuples that have an item for each
                 other argument. It returns `(result, tangent)`.
-            symbolic_zeros: Only False is supported: a zero tangent comes as an array of zeros.
+            symbolic_zeros: Whether a tangent that is known to be zero comes as a
+                `custom_derivatives.SymbolicZero`, and not as an array of zeros.
 
         Returns:
             `jvp`, so that this can be a decorator.
         """
-        refuse_symbolic_zeros(symbolic_zeros)
-        self.jvp = jvp
+        self.jvp, self.symbolic_zeros = jvp, symbolic_zeros
         return jvp
 
     def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
@@ -91,29 +94,39 @@ class custom_jvp(CustomFunction):
         return [self.jvp]
 
     def _flat_rule(self, call: CustomCall) -> FlatRule:
-        (jvp,) = self._rules()
+        (jvp,), show = self._rules(), functools.partial(shown, symbolic_zeros=self.symbolic_zeros)
 
         def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
             call.refuse_capture_tangents(tangents)
             captures, arguments = call.partition(primals)
-            directions = map(finished, call.partition(tangents)[1], [x._type for x in arguments])
+            directions = map(show, call.partition(tangents)[1], [x._type for x in arguments])
             rebuild = call.argument_structure.unflatten
-            with standing_in(call.stand_ins(captures)), attributed_to(None):
+            with call.resumed(captures):
                 pair = jvp(*call.fixed, rebuild(arguments), rebuild(directions))
                 result, tangent = require_pair(pair, f"The rule of {call.name}", "tangent")
                 results = call.checked_results(result)
                 root = f"tangent from the rule of {call.name}"
-                changes = checked_tangents(
-                    tangent, call.result_structure, call.body.output_types, root, TypeError
-                )
-            return list(map(Dual, results, changes))
+                return list(map(Dual, results, _checked_changes(call, tangent, root)))
 
         return rule
 
 
+def _checked_changes(call: CustomCall, returned: Any, root: str) -> list[Tangent]:
+    leaves, structure = pytree.flatten(returned)
+    is_zero = [isinstance(leaf, SymbolicZero) for leaf in leaves]
+    # Zeros stand in for the symbolic ones while their types are checked.
+    filled = structure.unflatten(
+        ops.zeros(type_in(x.aval)) if zero else x for x, zero in zip(leaves, is_zero)
+    )
+    changes = checked_tangents(filled, call.result_structure, call.body.output_types, root, TypeError)
+    return [None if zero else change for change, zero in zip(changes, is_zero)]
+
+
 def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     batched = tuple(operand.batched for operand in operands)
-    closed, _ = batch_graph(CUSTOM_JVP.params(node)["body"], batched, size, (True,) * len(node.results))
+    # A float's tangent may vary though the float does not.
+    floats = tuple(dtypes.is_inexact(result.type.dtype) for result in node.results)
+    closed, is_batched = batch_graph(CUSTOM_JVP.params(node)["body"], batched, size, floats)
     skipped = len(closed.captures)
 
     def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
@@ -131,15 +144,30 @@ def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBat
         values = list(
             map(MaybeBatched, [*primals, *present(tangents)], [*batched, *selected(batched, nonzero)])
         )
+        results = vmap_flat(one_element, values, size, "vmap")
+        flags = itertools.chain(is_batched, itertools.repeat(True))
         return pair_up(
-            [x.stacked(size) for x in vmap_flat(one_element, values, size, "vmap")], nonzero_results
+            [x.stacked(size) if flag else _shared(x) for x, flag in zip(results, flags)], nonzero_results
         )
 
     arrays = [*closed.captures, *(operand.array for operand in operands)]
-    return [
-        MaybeBatched(result, True)
-        for result in apply(CUSTOM_JVP, arrays, CustomJvpParams(body=closed.graph, rule=rule))
-    ]
+    return list(
+        map(
+            MaybeBatched, apply(CUSTOM_JVP, arrays, CustomJvpParams(body=closed.graph, rule=rule)), is_batched
+        )
+    )
+
+
+def _shared(result: MaybeBatched) -> Array:
+    """A rule's result that the function gives all elements alike, even if the rule computes it for each."""
+    array, shape = result.array, result.array.shape[1:]
+    if not result.batched:
+        return array
+    return (
+        ops.zeros(element_type(array._type))
+        if array.shape[0] == 0
+        else ops.reshape(ops.slice_axis(array, 0, 0, 1), shape)
+    )
 
 
 define_rules(

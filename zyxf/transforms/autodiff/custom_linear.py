@@ -16,11 +16,11 @@ from zyxf.graph.types import ArrayType
 from zyxf.transforms.effects.host_calls import blanks
 from zyxf.transforms.interpreters.batching import MaybeBatched, stacked_type, vmap_flat
 from zyxf.transforms.interpreters.define import define_rules
-from zyxf.transforms.interpreters.jvp import Dual, Tangent, or_zeros
+from zyxf.transforms.interpreters.jvp import Dual, Tangent
 from zyxf.transforms.interpreters.transpose import not_linear
 
 # From the residuals and the results' cotangents to those of the tangents.
-Backward = Callable[[Sequence[Array], Sequence[Array]], Sequence[Tangent]]
+Backward = Callable[[Sequence[Array], Sequence[Tangent]], Sequence[Tangent]]
 
 
 def custom_linear(
@@ -66,8 +66,7 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     residuals = operands[: CUSTOM_LINEAR.params(node)["residuals"]]
     if not all(presence(residuals)):
         raise not_linear(node)
-    incoming = [or_zeros(cotangent, result.type) for cotangent, result in zip(cotangents, node.results)]
-    return [*[None] * len(residuals), *CUSTOM_LINEAR.params(node)["backward"](residuals, incoming)]
+    return [*[None] * len(residuals), *CUSTOM_LINEAR.params(node)["backward"](residuals, cotangents)]
 
 
 def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
@@ -76,17 +75,17 @@ def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBat
     name, count, element_backward = params["of"], params["residuals"], params["backward"]
     batched = [residual.batched for residual in operands[:count]]
 
-    def backward(residuals: Sequence[Array], cotangents: Sequence[Array]) -> list[Tangent]:
+    def backward(residuals: Sequence[Array], cotangents: Sequence[Tangent]) -> list[Tangent]:
         nonzero: list[bool] = []
 
         def one_element(*arrays: Array) -> list[Array]:
-            parts = element_backward(arrays[:count], arrays[count:])
+            parts = element_backward(arrays[:count], spread(arrays[count:], presence(cotangents)))
             nonzero.extend(presence(parts))
             return present(parts)
 
         values = [
             *map(MaybeBatched, residuals, batched),
-            *(MaybeBatched(cotangent, True) for cotangent in cotangents),
+            *(MaybeBatched(cotangent, True) for cotangent in present(cotangents)),
         ]
         return spread([part.stacked(size) for part in vmap_flat(one_element, values, size, "vmap")], nonzero)
 

@@ -19,11 +19,10 @@ from zyxf.transforms.autodiff.custom import (
     CustomCall,
     CustomFunction,
     FlatRule,
-    refuse_symbolic_zeros,
     require_pair,
 )
 from zyxf.transforms.autodiff.custom_linear import custom_linear
-from zyxf.transforms.autodiff.derivatives import finished
+from zyxf.transforms.autodiff.zeros import CustomVJPPrimal, SymbolicZero, shown
 from zyxf.transforms.interpreters.jvp import Dual, Tangent
 from zyxf.transforms.interpreters.partial_eval import merge
 
@@ -68,11 +67,11 @@ class custom_vjp(CustomFunction):
                 pytree.
             bwd: Called as `bwd(*nondiff_args, residuals, cotangent)`. It returns a tuple with a cotangent for
                 each other argument, in which None stands for zeros.
-            symbolic_zeros: Only False is supported: a zero cotangent comes as an array of zeros.
+            symbolic_zeros: Whether the rules are told what is zero. `fwd` then gets each leaf as a
+                `custom_derivatives.CustomVJPPrimal`, and `bwd` a `SymbolicZero` for a cotangent of zeros.
             optimize_remat: Has no effect, since a residual that nothing uses is never computed.
         """
-        refuse_symbolic_zeros(symbolic_zeros)
-        self.fwd, self.bwd = fwd, bwd
+        self.fwd, self.bwd, self.symbolic_zeros = fwd, bwd, symbolic_zeros
 
     def _rules(self) -> Sequence[Callable[..., Any]]:
         if self.fwd is None or self.bwd is None:
@@ -80,16 +79,18 @@ class custom_vjp(CustomFunction):
         return [self.fwd, self.bwd]
 
     def _flat_rule(self, call: CustomCall) -> FlatRule:
-        fwd, bwd = self._rules()
+        (fwd, bwd), symbolic_zeros = self._rules(), self.symbolic_zeros
 
         def rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
             call.refuse_capture_tangents(tangents)
             captures, arguments = call.partition(primals)
-            with standing_in(call.stand_ins(captures)), attributed_to(None):
-                pair = fwd(*merge(call.is_fixed, call.argument_structure.unflatten(arguments), call.fixed))
+            changes = call.partition(tangents)[1]
+            leaves = map(CustomVJPPrimal, arguments, presence(changes)) if symbolic_zeros else arguments
+            with call.resumed(captures):
+                pair = fwd(*merge(call.is_fixed, call.argument_structure.unflatten(leaves), call.fixed))
                 result, residuals = require_pair(pair, f"The forward rule of {call.name}", "residuals")
                 results = call.checked_results(result)
-                return _linearized(call, bwd, captures, results, residuals, call.partition(tangents)[1])
+                return _linearized(call, bwd, captures, results, residuals, changes, symbolic_zeros)
 
         return rule
 
@@ -101,6 +102,7 @@ def _linearized(
     results: Sequence[Array],
     residuals: Any,
     tangents: Sequence[Tangent],
+    symbolic_zeros: bool,
 ) -> list[Dual]:
     """`results`, with tangents whose transpose is `bwd`."""
     leaves, structure = pytree.flatten(residuals)
@@ -114,10 +116,11 @@ def _linearized(
     if not any(nonzero):
         return list(map(Dual, results))
 
-    def backward(saved: Sequence[Array], cotangents: Sequence[Array]) -> list[Tangent]:
+    def backward(saved: Sequence[Array], cotangents: Sequence[Tangent]) -> list[Tangent]:
         closure, kept = call.partition(saved)
         with standing_in(call.stand_ins(closure)), attributed_to(None):
-            incoming = call.result_structure.unflatten(map(finished, spread(cotangents, is_inexact), types))
+            given = zip(spread(cotangents, is_inexact), types)
+            incoming = call.result_structure.unflatten(shown(x, type, symbolic_zeros) for x, type in given)
             outgoing = bwd(*call.fixed, structure.unflatten(replacing(leaves, places, kept)), incoming)
             return selected(_checked_cotangents(call, outgoing), nonzero)
 
@@ -136,8 +139,8 @@ def _checked_cotangents(call: CustomCall, returned: Any) -> list[Tangent]:
     except ValueError:
         parts = None
     given, given_structure = pytree.flatten(returned)
-    # Only None may stand for several leaves.
-    if parts is None or not {*pytree.leaf_paths(given_structure)} <= {*pytree.leaf_paths(structure)}:
+    # Only None may stand for several leaves, though an array may for a container of one.
+    if parts is None or len(present(parts)) > len(given):
         found = (str(type_of(x)) if is_array_like(x) else type(x).__name__ for x in given)
         raise TypeError(
             f"The backward rule of {call.name} must return a tuple with a cotangent or None for each "
@@ -149,7 +152,7 @@ def _checked_cotangents(call: CustomCall, returned: Any) -> list[Tangent]:
 
 
 def _checked_cotangent(part: Any, type: ArrayType, name: str) -> Tangent:
-    if part is None or not dtypes.is_inexact(type.dtype):
+    if part is None or isinstance(part, SymbolicZero) or not dtypes.is_inexact(type.dtype):
         return None
     (array,), _ = flatten_arrays(part, name)
     if array.weak_type:

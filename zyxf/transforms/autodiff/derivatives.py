@@ -3,10 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from zyxf.core import ops, pytree
-from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.array import Array
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.tracing import Tracer
 from zyxf.graph import dtypes
@@ -15,6 +13,7 @@ from zyxf.graph.types import ArrayType
 from zyxf.transforms.arguments import (
     FlatFunction,
     flatten_arrays,
+    float0_as_numpy,
     name_of,
     positions_of,
     replacing,
@@ -62,9 +61,8 @@ class WithAux:
 
 
 def finished(tangent: Tangent, primal: ArrayType) -> Any:
-    """A tangent as users get it. As in JAX, that of an integer is a NumPy array of float0."""
-    array = or_zeros(tangent, primal)
-    return np.asarray(array) if array.dtype is dtypes.FLOAT0 and isinstance(array, ConcreteArray) else array
+    """A tangent as users get it."""
+    return float0_as_numpy(or_zeros(tangent, primal))
 
 
 def checked_tangents(

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from zyxf import errors
 from zyxf.core import pytree
 from zyxf.core.array import Array, ConcreteArray, is_array_like
 from zyxf.core.pytree import PyTreeDef
@@ -30,6 +31,8 @@ class HostCall:
     result_dtypes: tuple[DType, ...]
     # The setting when it was traced, since a compiled program may be called under another.
     x64: bool
+    # Whether the callback's error is quoted in a JaxRuntimeError, which JAX's libraries catch and search.
+    quotes_errors: ClassVar[bool] = False
 
     def __call__(self, *operands: np.ndarray, shapes: Shapes) -> list[np.ndarray]:
         # The callback may keep its arguments, whose memory the program goes on to reuse.
@@ -38,7 +41,13 @@ class HostCall:
             for operand, dtype in zip(operands, self.operand_dtypes, strict=True)
         ]
         with running_under(()), attributed_to(None), enable_x64(self.x64):
-            return self._checked(self.callback(*arrays), list(map(ArrayType, shapes, self.result_dtypes)))
+            try:
+                result = self.callback(*arrays)
+            except Exception as error:
+                if not self.quotes_errors:
+                    raise
+                raise errors.JaxRuntimeError(f"{self.name} raised {type(error).__name__}: {error}") from error
+            return self._checked(result, list(map(ArrayType, shapes, self.result_dtypes)))
 
     def _checked(self, result: Any, types: Sequence[ArrayType]) -> list[np.ndarray]:
         leaves, structure = pytree.flatten(result)

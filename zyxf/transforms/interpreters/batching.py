@@ -41,6 +41,8 @@ class MaybeBatched(NamedTuple):
 # A rule takes a node, its operands, at least one of which is batched, and the batch size.
 BatchRule = Callable[[Node, list[MaybeBatched], Dim], Sequence[MaybeBatched]]
 BATCH_RULES: RuleTable[BatchRule] = RuleTable("batch")
+# Classes for which a library asked for a way of mapping that zyxf lacks.
+UNMAPPABLE: set[type] = set()
 
 
 def _stepper(size: Dim) -> Callable[[Node, list[MaybeBatched]], Sequence[MaybeBatched]]:
@@ -53,6 +55,13 @@ def _stepper(size: Dim) -> Callable[[Node, list[MaybeBatched]], Sequence[MaybeBa
 
 
 class BatchTrace(RecordingTrace[MaybeBatched]):
+    def __init__(self, name: str, size: Dim) -> None:
+        super().__init__(name, MaybeBatched, _stepper(size))
+        self.size = size
+
+    def array_for(self, meaning: MaybeBatched) -> Array:
+        return self.argument(element_type(meaning.array._type), meaning) if meaning.batched else meaning.array
+
     def lower_value(self, value: Value, loses_derivative: bool) -> Array:
         array, batched = self.meaning(value)
         if batched:
@@ -79,14 +88,10 @@ def vmap_flat(
     axis_name: Hashable | None = None,
 ) -> list[MaybeBatched]:
     positions = None if axis_name is None else ops.iota((size,), 0)
-    with BatchTrace(name, MaybeBatched, _stepper(size)) as trace:
+    with BatchTrace(name, size) as trace:
         if positions is not None:
-            position = trace.argument(element_type(positions._type), MaybeBatched(positions, True))
-            trace.axis = NamedAxis(axis_name, size, position)
-        tracers = [
-            trace.argument(element_type(x.array._type), x) if x.batched else x.array for x in arguments
-        ]
-        return trace.finish(function(*tracers))
+            trace.axis = NamedAxis(axis_name, size, trace.array_for(MaybeBatched(positions, True)))
+        return trace.finish(function(*map(trace.array_for, arguments)))
 
 
 class BatchedGraph(NamedTuple):
@@ -141,6 +146,12 @@ def _batch_size(sizes: dict[int, Dim], axis_size: Dim | None, describe: Callable
     return distinct.pop()
 
 
+def _refuse_unmappable(node: Any) -> bool:
+    if type(node) in UNMAPPABLE:
+        raise NotImplementedError(f"vmap cannot map a {type(node).__name__}: zyxf lacks register_vmappable.")
+    return False
+
+
 def vmap(
     fun: Callable[..., Any],
     in_axes: Any = 0,
@@ -177,6 +188,8 @@ def vmap(
     @wraps(fun)
     def mapped(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = pytree.flatten((args, kwargs))
+        if UNMAPPABLE:
+            pytree.flatten((args, kwargs), _refuse_unmappable)
         axes = [*pytree.broadcast_prefix(in_axes, args, "vmap's in_axes")]
         axes += [0] * (len(leaves) - len(axes))
         arrays = {p: live(to_array(leaves[p])) for p, axis in enumerate(axes) if axis is not None}

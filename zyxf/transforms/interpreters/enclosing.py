@@ -18,7 +18,7 @@ def recognise_within(body: Trace, graph: Graph, captures: dict[Value, Array]) ->
     """`graph` with its matches, and the values of `body` that it then uses in place of `captures`."""
     if not (patterns := registry.active()):
         return graph, []
-    outer = {v: x._value for v, x in captures.items() if isinstance(x, Tracer) and x._recorder is body}
+    outer = {v: x._value for v, x in captures.items() if isinstance(x, Tracer) and x._trace is body}
 
     def renamed(values: Iterable[Value]) -> tuple[Value, ...]:
         return tuple(outer.get(value, value) for value in values)

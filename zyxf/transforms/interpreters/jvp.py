@@ -56,6 +56,9 @@ def _step(node: Node, operands: list[Dual]) -> Sequence[Dual]:
 
 
 class JvpTrace(RecordingTrace[Dual]):
+    def array_for(self, meaning: Dual) -> Array:
+        return meaning.primal if meaning.tangent is None else self.argument(meaning.primal._type, meaning)
+
     def prepare(self, graph: Graph) -> Graph:
         if self.body is None:
             return graph
@@ -75,8 +78,7 @@ class JvpTrace(RecordingTrace[Dual]):
 
 def jvp_flat(function: FlatFunction, arguments: Sequence[Dual], name: str) -> list[Dual]:
     with JvpTrace(name, Dual, _step) as trace:
-        tracers = [d.primal if d.tangent is None else trace.argument(d.primal._type, d) for d in arguments]
-        return trace.finish(function(*tracers))
+        return trace.finish(function(*map(trace.array_for, arguments)))
 
 
 def jvp_replay(graph: Graph, arguments: Sequence[Dual]) -> list[Dual]:

@@ -46,10 +46,10 @@ class LinearTrace(Trace):
 
     def value_of(self, array: Array, depth: int = 0) -> Value:
         """Repeats cheap nodes such as broadcasts in the linear part, so that residuals stay small."""
-        if isinstance(array, Tracer) and isinstance(array._recorder, BodyTrace) and depth < _REDO_DEPTH:
-            node = array._recorder.builder.producers.get(array._value)
+        if isinstance(array, Tracer) and isinstance(array._trace, BodyTrace) and depth < _REDO_DEPTH:
+            node = array._trace.builder.producers.get(array._value)
             if node is not None and node.primitive in _FREE_TO_REDO:
-                operands = [self.value_of(Tracer(array._recorder, v), depth + 1) for v in node.operands]
+                operands = [self.value_of(Tracer(array._trace, v), depth + 1) for v in node.operands]
                 return self.builder.emit(node.primitive, *operands, **node.params)
         return super().value_of(array)
 

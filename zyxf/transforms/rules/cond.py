@@ -84,16 +84,25 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
 def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     index, *arguments = operands
     if index.batched:
+        branches = COND.params(node)["branches"]
+        results = _all_branches(branches, index.array, arguments, size)
         return [
-            MaybeBatched(result, True)
-            for result in _all_branches(COND.params(node)["branches"], index.array, arguments, size)
+            MaybeBatched(result, True) if position is None else arguments[position]
+            for result, position in zip(results, _forwarded(branches))
         ]
     batched = tuple(argument.batched for argument in arguments)
     in_any = either(
         *(batch_graph(branch, batched, size).batched_outputs for branch in COND.params(node)["branches"])
     )
-    branches = [batch_graph(branch, batched, size, in_any).closed for branch in COND.params(node)["branches"]]
-    return list(map(MaybeBatched, apply_cond(index.array, branches, [x.array for x in arguments]), in_any))
+    mapped = [batch_graph(branch, batched, size, in_any).closed for branch in COND.params(node)["branches"]]
+    return list(map(MaybeBatched, apply_cond(index.array, mapped, [x.array for x in arguments]), in_any))
+
+
+def _forwarded(branches: Sequence[Graph]) -> list[int | None]:
+    """For each result, the position of the argument that every branch returns as that, if there is one."""
+    places = [{value: place for place, value in enumerate(branch.inputs)} for branch in branches]
+    sources = zip(*([own.get(value) for value in branch.outputs] for own, branch in zip(places, branches)))
+    return [found[0] if len(set(found)) == 1 else None for found in sources]
 
 
 def _all_branches(

@@ -90,14 +90,14 @@ def _guarded_rule(rule: Callable[..., Any]) -> Callable[..., list[Dual]]:
 
 
 def _guarded_backward(backward: Callable[..., Any]) -> Callable[..., list[Tangent]]:
-    def guarded_backward(residuals: Sequence[Array], cotangents: Sequence[Array]) -> list[Tangent]:
+    def guarded_backward(residuals: Sequence[Array], cotangents: Sequence[Tangent]) -> list[Tangent]:
         count, nonzero = len(residuals) - 1, list[bool]()
 
         def flat(*arrays: Array) -> list[Array]:
-            parts = backward(arrays[:count], arrays[count:])
+            parts = backward(arrays[:count], spread(arrays[count:], presence(cotangents)))
             nonzero.extend(presence(parts))
             return present(parts)
 
-        return spread(_call_guarded(flat, *residuals, *cotangents), nonzero)
+        return spread(_call_guarded(flat, *residuals, *present(cotangents)), nonzero)
 
     return guarded_backward

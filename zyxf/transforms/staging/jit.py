@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from zyxf.core import eager
+from zyxf.core import eager, ops, pytree
 from zyxf.core.array import Array, ConcreteArray
 from zyxf.core.bounds import has_checks
 from zyxf.core.nan_checks import made_nan, nan_error
@@ -35,11 +35,11 @@ from zyxf.graph.types import ArrayType
 from zyxf.runtime.discovery import default_device, devices
 from zyxf.runtime.interface.device import Device, Executable
 from zyxf.settings import call_options, config
-from zyxf.transforms.arguments import name_of, require_callable
+from zyxf.transforms.arguments import name_of, require_callable, wraps
 from zyxf.transforms.staging.dynamic_axes import DynamicAxes
 from zyxf.transforms.staging.retracing import Build, explain_build
 from zyxf.transforms.staging.selections import Selection, parameters_of
-from zyxf.transforms.staging.stages import Building, Lowered, Traced
+from zyxf.transforms.staging.stages import Building, Lowered, ShapeDtypeStruct, Traced, abstract_type
 from zyxf.transforms.staging.trace_cache import TraceCache
 
 _READY = frozenset([ConcreteArray, PackedArray])
@@ -343,7 +343,7 @@ def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Find the shapes and dtypes of a function's results by tracing it, without computing anything.
 
     Args:
-        fun: The function.
+        fun: The function. It may return a `ShapeDtypeStruct` in place of an array.
         *args: Its arguments. A `ShapeDtypeStruct` can stand for any array.
         **kwargs: Its keyword arguments, likewise.
 
@@ -355,7 +355,16 @@ def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         >>> zyxf.eval_shape(lambda x: x.T @ x, huge)
         ShapeDtypeStruct(shape=(50000, 50000), dtype=float32)
     """
-    return _traced_afresh(fun).eval_shape(args, kwargs)
+    require_callable(fun, "eval_shape")
+
+    @wraps(fun)
+    def filled(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = pytree.flatten(fun(*args, **kwargs))
+        return structure.unflatten(
+            ops.zeros(abstract_type(x)) if isinstance(x, ShapeDtypeStruct) else x for x in leaves
+        )
+
+    return _traced_afresh(filled).eval_shape(args, kwargs)
 
 
 def make_jaxpr(
@@ -369,8 +378,8 @@ def make_jaxpr(
         return_shape: Whether to return the results' `ShapeDtypeStruct`s too.
 
     Returns:
-        A function of example arguments, of which only the shapes and dtypes matter. It returns a
-        `stages.Traced`, which prints as the graph, or with `return_shape` a pair of that and the shapes.
+        A function of example arguments, of which only the shapes and dtypes matter. It returns an
+        `extend.core.ClosedJaxpr`, which prints as the graph, or with `return_shape` that and the shapes.
 
     Example:
         >>> zyxf.make_jaxpr(lambda x: jnp.sin(x) * x)(jnp.ones(3))
@@ -382,6 +391,6 @@ def make_jaxpr(
 
     def traced_graph(*args: Any, **kwargs: Any) -> Any:
         traced = _traced_afresh(fun, static_argnums).general_trace(args, kwargs)
-        return (traced, traced.out_info) if return_shape else traced
+        return (traced.jaxpr, traced.out_info) if return_shape else traced.jaxpr
 
     return traced_graph

@@ -1,5 +1,6 @@
 """The stages of a jitted function: traced, lowered, compiled."""
 
+import functools
 import operator
 import os
 from collections.abc import Callable, Sequence
@@ -24,7 +25,8 @@ from zyxf.graph.types import ArrayType
 from zyxf.runtime.discovery import default_device
 from zyxf.runtime.interface.device import Device, MemoryAnalysis
 from zyxf.settings import config
-from zyxf.transforms.arguments import flatten_arrays
+from zyxf.transforms.arguments import flatten_arrays, float0_as_numpy
+from zyxf.transforms.external.jaxprs import ClosedJaxpr, view_of
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -96,7 +98,7 @@ def typeof(x: Any) -> ShapedArray:
 class Traced:
     """The first stage of a jitted function: its graph for one signature. It prints as text.
 
-    `jit(f).trace(*args)` and `make_jaxpr` return one.
+    `jit(f).trace(*args)` returns one.
     """
 
     # Whether it calls a function that was jitted with `autotune=True`.
@@ -113,13 +115,20 @@ class Traced:
         self.closed = closed
         self.argument_structure = argument_structure
         self.result_structure = result_structure
-        self.unflatten_results = result_structure.unflattener()
         self.result_types = closed.graph.output_types
+        self.unflatten_results = rebuild = result_structure.unflattener()
+        if any(type.dtype is dtypes.FLOAT0 for type in self.result_types):
+            self.unflatten_results = lambda leaves: rebuild(list(map(float0_as_numpy, leaves)))
         # For each traced leaf, the position or keyword of its argument.
         self.places = places
         self.positional_count = positional_count
         # Each `Build` that calls have compiled it for, in order.
         self.builds: dict[Any, None] = {}
+
+    @functools.cached_property
+    def jaxpr(self) -> ClosedJaxpr:
+        """The graph, as `make_jaxpr` gives it."""
+        return view_of(self.closed)
 
     @property
     def out_info(self) -> Any:
