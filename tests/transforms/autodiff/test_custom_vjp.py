@@ -116,7 +116,6 @@ def test_forward_mode_raises(wrap):
     ("backward", "error", "message"),
     [
         (lambda g: g, TypeError, r"like \(\{'w': float32\[2\]\},\), but returned float32\[2\]"),
-        (lambda g: (g,), TypeError, r"like \(\{'w': float32\[2\]\},\), but returned \(float32\[2\],\)"),
         (lambda g: ({"w": g}, g), TypeError, "a cotangent or None for each"),
         (lambda g: ({"w": g[0]},), ValueError, r"result\[0\]\['w'\] must be float32\[2\].*float32\[\]"),
         (lambda g: ({"w": g.astype(np.float16)},), TypeError, r"\['w'\] must be float32\[2\].*float16\[2\]"),

@@ -140,7 +140,7 @@ def _checked_cotangents(call: CustomCall, returned: Any) -> list[Tangent]:
         parts = None
     given, given_structure = pytree.flatten(returned)
     # Only None may stand for several leaves, though an array may for a container of one.
-    if parts is None or len(present(parts)) > len(given):
+    if parts is None or not isinstance(returned, tuple) or len(present(parts)) > len(given):
         found = (str(type_of(x)) if is_array_like(x) else type(x).__name__ for x in given)
         raise TypeError(
             f"The backward rule of {call.name} must return a tuple with a cotangent or None for each "
