@@ -7,7 +7,7 @@
 #   make test-compilers      compile every GPU template for AMD, Intel and NVIDIA; ARGS=sm_75 picks GPUs
 #   make test-cuda-12        the CUDA back end on cuda-bindings 12, with a mock driver
 #   make test-drivers        tests on Intel's and Mesa's OpenCL; ARGS=--quick runs a part
-#   make test-optax          optax's own tests, with `import jax` meaning zyxf; ARGS=--quick runs a part
+#   make test-libraries      JAX's libraries' own tests, on zyxf; ARGS="flax --sample 300" runs a part
 #   make fuzz [SECONDS=60] [DEVICE=..] [ARGS=..]  random programs as kernels, against the evaluator
 #   make plan-diff [ARGS=..] how the plans and kernels of the working tree differ from HEAD's
 #   make docs                build the site, with the API reference, in build/docs
@@ -37,7 +37,7 @@ QUICK := test_*.py api/test_names.py compat core graph io optim examples/test_tr
 CUDA := $(if $(shell PATH="$$PATH:/usr/lib/wsl/lib"; nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
 
 .NOTPARALLEL:
-.PHONY: demo test test-quick test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-optax fuzz plan-diff docs lint benchmark benchmark-report
+.PHONY: demo test test-quick test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-libraries fuzz plan-diff docs lint benchmark benchmark-report
 
 demo: .venv/has-examples $(CUDA)
 	@$(ON_DEVICE) $(BIN)/python examples/digits.py
@@ -67,8 +67,8 @@ test-cuda-12: .venv/cuda-bindings-12.8.0 .venv/cuda-bindings-12.9.4 | .venv/has-
 test-drivers: .venv/has-dev
 	$(BIN)/python -m tests.drivers -n auto $(ARGS)
 
-test-optax: .venv/has-dev $(CUDA)
-	$(ON_DEVICE) $(BIN)/python -m tests.optax_suite $(ARGS)
+test-libraries: .venv/has-libraries $(CUDA)
+	$(ON_DEVICE) $(BIN)/python -m tests.libraries $(ARGS)
 
 fuzz: .venv/has-dev $(CUDA)
 	$(BIN)/python -m tests.fuzz $(if $(SECONDS),--seconds $(SECONDS)) $(if $(DEVICE),--device $(DEVICE)) $(ARGS)
@@ -98,6 +98,10 @@ $(BIN)/pip:
 
 .venv/has-examples .venv/has-docs .venv/has-dev: .venv/has-%: pyproject.toml | $(BIN)/pip
 	$(INSTALL) '.[$*]'
+	@touch $@
+
+.venv/has-libraries: tests/libraries/requirements.txt .venv/has-dev
+	$(INSTALL) '.[dev]' --requirement $<
 	@touch $@
 
 # A failure here is not fatal, since OpenCL may still reach the GPU. The next run tries again.

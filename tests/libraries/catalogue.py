@@ -1,0 +1,64 @@
+"""The libraries whose own tests are run, and what each needs."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+PINS = dict(
+    line.split("==")
+    for line in Path(__file__).with_name("requirements.txt").read_text().splitlines()
+    if "==" in line
+)
+
+
+@dataclass(frozen=True)
+class Library:
+    package: str
+    """Its name on PyPI."""
+    origin: str
+    """Where its tests are: "wheel", "sdist", or a git repository's address."""
+    folder: str
+    """The folder of tests, within that."""
+    required_share: float = 0.95
+    plugins: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
+    """For pytest."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Patterns of tests, and the reason for each: it reads HLO, or needs Pallas or a TPU."""
+    fragile: tuple[str, ...] = ()
+    """Patterns of tests whose failure leaves global state behind, so that the next needs a new process."""
+
+    @property
+    def version(self):
+        return PINS[self.package]
+
+
+_TYPE_CHECKS = "jaxtyping._pytest_plugin"
+_BENCHMARKS = "pytest_benchmark.plugin"
+
+
+def _from_git(name, folder="tests", plugins=(), **others):
+    address = f"https://github.com/patrick-kidger/{name}"
+    return Library(name, address, folder, plugins=(_TYPE_CHECKS, *plugins), **others)
+
+
+LIBRARIES = {
+    "optax": Library("optax", "wheel", "optax"),
+    "flax": Library("flax", "sdist", "tests", 0.97, fragile=("*/summary_test.py::*",)),
+    "equinox": _from_git("equinox", required_share=0.97),
+    "blackjax": Library(
+        "blackjax", "sdist", "tests", 0.97, plugins=(_BENCHMARKS,), arguments=("--benchmark-disable",)
+    ),
+    "diffrax": _from_git("diffrax", "test"),
+    "lineax": _from_git("lineax"),
+    "optimistix": _from_git("optimistix", plugins=(_BENCHMARKS,)),
+    # These two files download data sets, and run scripts that the sdist does not hold.
+    "numpyro": Library(
+        "numpyro",
+        "sdist",
+        "test",
+        arguments=("--ignore=test/test_examples.py", "--ignore=test/test_example_utils.py"),
+    ),
+    "chex": Library("chex", "wheel", "chex"),
+    "haiku": Library("dm-haiku", "wheel", "haiku"),
+    "distrax": Library("distrax", "wheel", "distrax"),
+}
