@@ -89,6 +89,7 @@ from zyxf.lax.gathering import (
 from zyxf.lax.indexed_windows import GatherDimensionNumbers, GatherScatterMode, ScatterDimensionNumbers
 from zyxf.lax.linear_solve import custom_linear_solve
 from zyxf.lax.loops import associative_scan, fori_loop, map, scan, while_loop
+from zyxf.lax.patches import conv_general_dilated_local, conv_general_dilated_patches
 from zyxf.lax.pooling import reduce_window
 from zyxf.lax.products import DotDimensionNumbers, Precision, batch_matmul, dot, dot_general
 from zyxf.lax.reductions import (
@@ -125,6 +126,7 @@ from zyxf.lax.slicing import concatenate, index_in_dim, pad, slice, slice_in_dim
 from zyxf.lax.sorting import sort, sort_key_val, top_k
 from zyxf.lax.special.bessel import bessel_i0e, bessel_i1e
 from zyxf.lax.special.gamma import digamma, lgamma, polygamma, zeta
+from zyxf.lax.special.gamma_slopes import igamma_grad_a, random_gamma_grad
 from zyxf.lax.special.incomplete import betainc, igamma, igammac
 from zyxf.lax.window_geometry import padtype_to_pads
 from zyxf.transforms.effects.barrier import optimization_barrier
@@ -179,6 +181,8 @@ __all__ = [
     "conv",
     "conv_dimension_numbers",
     "conv_general_dilated",
+    "conv_general_dilated_local",
+    "conv_general_dilated_patches",
     "conv_transpose",
     "conv_with_general_padding",
     "convert_element_type",
@@ -219,6 +223,7 @@ __all__ = [
     "ge",
     "gt",
     "igamma",
+    "igamma_grad_a",
     "igammac",
     "imag",
     "index_in_dim",
@@ -251,6 +256,7 @@ __all__ = [
     "pow",
     "psum",
     "psum_scatter",
+    "random_gamma_grad",
     "real",
     "reciprocal",
     "reduce",

@@ -76,12 +76,12 @@ def conv_general_dilated(
     numbers = layouts(_NAME, lhs.shape, rhs.shape, dimension_numbers)
     _check_channels(lhs, rhs, numbers, feature_group_count, batch_group_count)
     space, taps = _sizes(lhs, numbers.lhs_spec[2:]), _sizes(rhs, numbers.rhs_spec[2:])
-    shape, geometry = _geometry(space, taps, window_strides, padding, lhs_dilation, rhs_dilation)
+    shape, geometry = geometry_of(_NAME, space, taps, window_strides, padding, lhs_dilation, rhs_dilation)
 
-    dtype = _result_dtype(lhs, preferred_element_type)
+    dtype = result_dtype(_NAME, lhs, preferred_element_type)
     operand_dtype, sum_dtype = working_dtypes(lhs.dtype, rhs.dtype, dtype)
     x, kernel = (ops.cast(operand, operand_dtype, operand.weak_type) for operand in (lhs, rhs))
-    x = ops.transpose(x, _channels_last(numbers.lhs_spec))
+    x = ops.transpose(x, channels_last(numbers.lhs_spec))
     outputs, inputs, *tap_axes = numbers.rhs_spec
     kernel = ops.transpose(kernel, (*tap_axes, inputs, outputs))
 
@@ -89,7 +89,7 @@ def conv_general_dilated(
     x, kernel = _grouped(x, 0 if batch_group_count > 1 else last, groups), _grouped(kernel, last, groups)
     grouped = ops.convolve(x, kernel, shape, geometry, sum_dtype, precision_name(precision))
     result = ops.reshape(ops.move_axis(grouped, 0, last), (x.shape[1], *shape, rhs.shape[outputs]))
-    result = ops.transpose(result, inverse_permutation(_channels_last(numbers.out_spec)))
+    result = ops.transpose(result, inverse_permutation(channels_last(numbers.out_spec)))
     return ops.cast(result, dtype, lhs.weak_type and rhs.weak_type)
 
 
@@ -97,7 +97,7 @@ def _sizes(x: Array, axes: Sequence[int]) -> Shape:
     return tuple(x.shape[axis] for axis in axes)
 
 
-def _channels_last(spec: Sequence[int]) -> tuple[int, ...]:
+def channels_last(spec: Sequence[int]) -> tuple[int, ...]:
     batch, channels, *space = spec
     return (batch, *space, channels)
 
@@ -138,38 +138,38 @@ def _check_channels(
     )
 
 
-def _geometry(
-    space: Shape, taps: Shape, strides: Any, padding: Any, lhs_dilation: Any, rhs_dilation: Any
+def geometry_of(
+    name: str, space: Shape, taps: Shape, strides: Any, padding: Any, lhs_dilation: Any, rhs_dilation: Any
 ) -> tuple[Shape, WindowGeometry]:
     """The result's spatial shape, and how the kernel moves."""
-    strides = as_steps(_NAME, "window_strides", strides, space)
-    lhs_dilation = as_steps(_NAME, "lhs_dilation", lhs_dilation, space)
-    rhs_dilation = as_steps(_NAME, "rhs_dilation", rhs_dilation, space)
+    strides = as_steps(name, "window_strides", strides, space)
+    lhs_dilation = as_steps(name, "lhs_dilation", lhs_dilation, space)
+    rhs_dilation = as_steps(name, "rhs_dilation", rhs_dilation, space)
     if 0 in taps:
-        raise ValueError(f"[{_NAME}] The kernel needs a tap along each spatial axis, but they are {taps}.")
+        raise ValueError(f"[{name}] The kernel needs a tap along each spatial axis, but they are {taps}.")
     if isinstance(padding, str) and any(dilation > 1 for dilation in lhs_dilation):
         raise ValueError(
-            f"[{_NAME}] Padding {padding!r} has no meaning with lhs_dilation {lhs_dilation}. "
+            f"[{name}] Padding {padding!r} has no meaning with lhs_dilation {lhs_dilation}. "
             "Give (before, after) pairs, or use conv_transpose."
         )
     lengths, widths = tuple(map(span, space, lhs_dilation)), tuple(map(span, taps, rhs_dilation))
-    pairs = as_padding(_NAME, padding, space, widths, strides)
+    pairs = as_padding(name, padding, space, widths, strides)
     if any(provably_lt(length + sum(pair), 0) for length, pair in zip(lengths, pairs)):
-        raise ValueError(f"[{_NAME}] Padding {pairs} crops more than all of the spatial shape {lengths}.")
+        raise ValueError(f"[{name}] Padding {pairs} crops more than all of the spatial shape {lengths}.")
     offsets = tuple(before for before, _ in pairs)
     shape = tuple(map(window_count, lengths, pairs, widths, strides))
     return shape, WindowGeometry(strides, offsets, lhs_dilation, rhs_dilation)
 
 
-def _result_dtype(x: Array, preferred: Any) -> DType:
+def result_dtype(name: str, x: Array, preferred: Any) -> DType:
     if preferred is None:
         return x.dtype
-    dtype = requested_dtype(_NAME, preferred)
+    dtype = requested_dtype(name, preferred)
     kinds = {"c": "c", "f": "f", "i": "if"}.get(dtypes.kind(x.dtype), "biuf")
     loses_width = dtype.itemsize < x.itemsize and dtypes.is_float(dtype) == dtypes.is_float(x.dtype)
     if dtypes.kind(dtype) not in kinds or loses_width:
         raise TypeError(
-            f"[{_NAME}] preferred_element_type {dtype} cannot hold the values of {x._type}. "
+            f"[{name}] preferred_element_type {dtype} cannot hold the values of {x._type}. "
             "Convert the result with astype instead."
         )
     return dtype

@@ -10,11 +10,9 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.operands import require_unset
-from zyxf.lax.special.densities import log_poisson
-from zyxf.lax.special.gamma import psi
-from zyxf.lax.special.incomplete import LOWER_GAMMA
+from zyxf.lax.special.gamma_slopes import LOG_TINY, log_sample_slope
 from zyxf.lax.special.ratios import log_ratio
-from zyxf.lax.special.tools import partial_derivative, refined, with_slopes
+from zyxf.lax.special.tools import refined, with_slopes
 from zyxf.numpy.promotion import convert
 from zyxf.random.arguments import as_shape, float_dtype, parameters_of, sample_shape
 from zyxf.random.continuous import exponential, normal
@@ -30,13 +28,7 @@ def _unit(a: Array) -> Array:
 
 
 def _implicit_slope(log_x: Array, a: Array, _: Array) -> Array:
-    """How `log(x)` moves with `a` if its quantile stays fixed (Figurnov, Mohamed and Mnih, 2018)."""
-    # So near 0 the distribution function is a power of x, and x itself may underflow.
-    tiny = log_x < -40
-    x = _unit(a) * jnp.exp(jnp.where(tiny, 0, log_x))
-    slope = -partial_derivative(LOWER_GAMMA.probability, 0, 2)(a, x) / (a * jnp.exp(log_poisson(a, x)))
-    # An infinite slope would make a NaN of that of an `x` that is 0.
-    return jnp.where(tiny, jnp.minimum((psi(a + 1) - log_x) / a, jnp.finfo(a.dtype).max), slope)
+    return log_sample_slope(a, _unit(a) * jnp.exp(jnp.where(log_x < LOG_TINY, 0, log_x)), log_x)
 
 
 @with_slopes(_implicit_slope)

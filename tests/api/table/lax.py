@@ -17,6 +17,9 @@ calls("shift_left shift_right_arithmetic shift_right_logical", "f(x, y)", dtypes
 calls("erf_inv", "f(p)", tolerance=1e-4, costly=True)
 calls("lgamma digamma bessel_i0e bessel_i1e", "f(x)", tolerance=1e-4, costly=True)
 calls("igamma igammac", "f(a, b)", tolerance=1e-4, costly=True)
+calls(
+    "igamma_grad_a random_gamma_grad", "f(*lax.stop_gradient((a, b)))", tolerance=1e-4, costly=True, tame=True
+)
 calls("zeta", "f(a + 1, b)", tolerance=1e-4, costly=True, tame=True)
 calls("polygamma", "f(lax.stop_gradient(count), a)", tolerance=1e-4, costly=True, tame=True)
 calls("betainc", "f(lax.stop_gradient(a), lax.stop_gradient(b), p)", tolerance=1e-4, costly=True, tame=True)
@@ -78,6 +81,19 @@ calls("dot_general", "f(t, t2, (((2,), (1,)), ((0,), (0,))))", "f(u, v, (((), ()
 calls("batch_matmul", "f(t, t2)")
 calls("conv", "f(image, filters, (1, 2), 'SAME')", tame=True)
 calls("conv_general_dilated", "f(image, filters, (2, 1), [(1, 0), (2, 1)], (1, 2), (2, 1))", tame=True)
+calls(
+    "conv_general_dilated_patches",
+    "f(image, (2, 3), (1, 2), 'SAME')",
+    "f(image, (2, 2), (2, 1), [(1, -1), (2, 1)], (1, 2), (2, 1), ('NHWC', 'OIWH', 'CNHW'))",
+    "f(m, (), (), 'VALID', preferred_element_type='float32')",
+    tame=True,
+)
+calls(
+    "conv_general_dilated_local",
+    "f(image, jnp.tile(image, (1, 2, 1, 1)), (1, 1), 'SAME', (1, 2))",
+    "f(t2, jnp.tile(t[:, :, :3], (1, 2, 1)).T, (2,), 'SAME', (2,), None, (2,), ('NHC', 'HIO', 'CHN'))",
+    tame=True,
+)
 calls("conv_with_general_padding", "f(image, filters, (1, 1), [(0, 1), (1, 1)], None, (1, 2))", tame=True)
 calls("conv_transpose", "f(t2, filters[0].mT, (2,), 'SAME')", tame=True)
 calls("fft", "f(m, lax.FftType.RFFT, m.shape[1:])", "f(m + 1j, lax.FftType.IFFT, m.shape)", tame=True)

@@ -5,6 +5,7 @@ from zyxf.lax.linalg.householder import householder_product, ormqr, qr
 from zyxf.lax.linalg.positive_definite import cholesky
 from zyxf.lax.linalg.spectral import eig, eigh, svd
 from zyxf.lax.linalg.triangular import triangular_solve
+from zyxf.lax.linalg.tridiagonal import tridiagonal_solve
 
 __all__ = [
     "cholesky",
@@ -17,4 +18,5 @@ __all__ = [
     "qr",
     "svd",
     "triangular_solve",
+    "tridiagonal_solve",
 ]
