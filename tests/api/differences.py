@@ -102,7 +102,7 @@ DIFFERENCES = {
     "Weak arrays": _only(
         "numpy.linalg.* lax.linalg.* scipy.linalg.* lax.psum* lax.pmean lax.pmax lax.pmin numpy.setxor1d "
         "numpy.intersect1d scipy.stats.multivariate_normal.* scipy.stats.bernoulli.ppf "
-        "scipy.sparse.linalg.* lax.custom_linear_solve",
+        "scipy.sparse.linalg.* lax.custom_linear_solve scipy.signal.detrend lax.random_gamma_grad",
         WEAK,
         "weak type",
     ),
@@ -110,6 +110,10 @@ DIFFERENCES = {
         "numpy.linalg.qr", "grad of.*'complete'", "raises"
     ),
     "Attention's softmax is in float32 on both sides": _only("nn.dot_product_attention", "float64", "values"),
+    "JAX returns an empty signal three times": _only(
+        "scipy.signal.stft", "no rows|no columns", "shape", "raises"
+    ),
+    "Operands of lax need one dtype": _only("lax.random_gamma_grad", r"\w+ with float", "raises"),
     "The side of a branch cut": _only("nn.log1mexp", "complex.* kinks", "values"),
     "JAX rounds some steps to 16 bits": _only("scipy.fft.idct*", "float16", "values"),
 }

@@ -41,6 +41,7 @@ calls("lu", "f(squares)", "f(m)")
 calls("qr", "f(tall, full_matrices=False)")
 calls("householder_product", "f(tall, u)")
 calls("ormqr", "f(tall, u, square)")
+calls("tridiagonal_solve", "f(v, weights + 7, w, tall)", "f(m, abs(m) + 7, m2, t.transpose(1, 2, 0))")
 calls("lu_pivots_to_permutation", "f(i, 6)")
 calls("triangular_solve", "f(definite, m)", "f(definite, tall, left_side=True, lower=True, transpose_a=True)")
 
@@ -75,3 +76,15 @@ calls("dctn idctn", "f(m)", "f(t, axes=(0, 2), norm='ortho')")
 calls = TABLE.module("scipy.signal", tame=True).calls
 calls("convolve correlate", "f(v, u)", "f(m, m2[:2, :2], 'same')")
 calls("convolve2d correlate2d", "f(square, m)", "f(m, square, 'valid')")
+calls = TABLE.module("scipy.signal", tame=True, costly=True, dtypes="float32 int32 complex64").calls
+calls("detrend", "f(m)", "f(t, 1, 'constant')", "f(tall, 0, bp=[2])")
+calls("stft", "f(m, nperseg=4, return_onesided=False)")
+calls(
+    "stft",
+    "f(tall, 2.0, 'hamming', 3, 2, 6, 'linear', boundary='odd', axis=0)",
+    "f(v, window=jnp.arange(3.0), nperseg=None, boundary=None, padded=False)",
+    "f(tall, 1, ('kaiser', 2), 5, 2, detrend=jnp.sin, boundary='even')",
+    "f(v, nperseg=2, boundary='constant')",
+    dtypes="float32 int32",
+)
+calls("istft", "f(m)", "f(t, 2.0, 'hamming', 4, 2, None, False, False, 0, 2)[1]")

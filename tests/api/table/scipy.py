@@ -15,6 +15,18 @@ calls("betainc", "f(lax.stop_gradient(a), lax.stop_gradient(b), p)", tame=True)
 calls("multigammaln", "f(a + 1, 3)")
 calls("polygamma", "f(e, a)", tame=True)
 calls("zeta", "f(a + 1, b)", tame=True)
+# JAX's own loops do not end on some 16-bit arguments.
+calls("expi exp1", "f(a)", tame=True, dtypes="float32 int32")
+calls("expn", "f(e, a)", tame=True, dtypes="float32 int32")
+
+calls = TABLE.module("scipy.ndimage", tame=True).calls
+calls("map_coordinates", "f(m, [v, w], 1)", dtypes="float32 int32 bfloat16")
+for mode in ("constant", "nearest", "wrap", "mirror", "reflect"):
+    texts = f"f(m, [3 * v, 4 * s], 1, '{mode}', 2)", f"f(v, [4 * m], 0, '{mode}')"
+    calls("map_coordinates", *texts, dtypes="float32 int32")
+
+TABLE.module("scipy.optimize").covered("scipy/test_optimize.py", "minimize OptimizeResults")
+TABLE.module("scipy.stats").covered("scipy/test_kernel_density.py", "gaussian_kde")
 
 
 def distribution(name, functions, *texts, **options):

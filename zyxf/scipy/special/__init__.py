@@ -13,6 +13,7 @@ from zyxf.scipy.special.elementary import (
     softmax,
 )
 from zyxf.scipy.special.entropy import entr, kl_div, rel_entr, xlog1py, xlogy
+from zyxf.scipy.special.exponential_integrals import exp1, expi, expn
 from zyxf.scipy.special.gamma_family import (
     beta,
     betainc,
@@ -39,7 +40,10 @@ __all__ = [
     "erf",
     "erfc",
     "erfinv",
+    "exp1",
+    "expi",
     "expit",
+    "expn",
     "factorial",
     "gamma",
     "gammainc",

@@ -32,6 +32,7 @@ from zyxf.scipy.stats import (
     truncnorm,
     uniform,
 )
+from zyxf.scipy.stats.kernel_density import gaussian_kde
 
 __all__ = [
     "bernoulli",
@@ -42,6 +43,7 @@ __all__ = [
     "dirichlet",
     "expon",
     "gamma",
+    "gaussian_kde",
     "geom",
     "laplace",
     "logistic",

@@ -7,8 +7,6 @@ from zyxf.numpy.convolution import convolved
 from zyxf.numpy.promotion import promote_inexact
 from zyxf.numpy.rearranging import flip
 
-__all__ = ["convolve", "convolve2d", "correlate", "correlate2d"]
-
 
 def _operands(name: str, in1: Any, in2: Any, method: str) -> list[Array]:
     if method == "fft":

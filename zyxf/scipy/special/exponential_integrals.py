@@ -1,0 +1,100 @@
+"""The exponential integrals (DLMF 6.6, 6.12 and 8.19)."""
+
+import math
+
+import numpy as np
+
+from zyxf import lax
+from zyxf import numpy as jnp
+from zyxf.core.array import Array
+from zyxf.lax.special.tools import by_width, with_slopes
+from zyxf.scipy.special.arguments import promoted, strong
+from zyxf.typing import ArrayLike
+
+# Where Ei is 0, as a float32 and what that leaves.
+_ROOT, _ROOT_REST = 0.3725074231624603, -1.2381093692686445e-08
+
+
+def _counting(like: Array, first: int, count: int, step: int = 1) -> Array:
+    return first + step * lax.iota(like.dtype, count)
+
+
+def _expn_series(n: Array, x: Array) -> Array:
+    """For `x` up to 1. The term whose denominator would be 0 has the logarithm instead."""
+    log_x = jnp.log(x)
+
+    def add(state: tuple[Array, ...], k: Array) -> tuple[tuple[Array, ...], None]:
+        total, power, digamma = state
+        total = total + power * jnp.where(k == n - 1, digamma - log_x, 1 / (n - 1 - k))
+        return (total, -power * x / (k + 1), digamma + 1 / (k + 1)), None
+
+    first = jnp.zeros_like(x), jnp.ones_like(x), jnp.asarray(-np.euler_gamma, x.dtype)
+    return lax.scan(add, first, _counting(x, 0, by_width(x, 13, 21)))[0][0]
+
+
+def _expn_fraction(n: Array, x: Array) -> Array:
+    """For `x` from 1, summed from its last term."""
+    depth = by_width(x, 30, 120)
+
+    def deepen(tail: Array, k: Array) -> tuple[Array, None]:
+        return k * (n + k - 1) / (x + n + 2 * k - tail), None
+
+    return jnp.exp(-x) / (x + n - lax.scan(deepen, jnp.zeros_like(x), _counting(x, depth, depth, -1))[0])
+
+
+def _no_slope_in_order(*_: Array) -> Array:
+    raise NotImplementedError("[expn] The order n is a whole number, so there is no derivative in it.")
+
+
+def _expn_slope(_: Array, n: Array, x: Array) -> Array:
+    lowest = jnp.where(n == 0, x, 1)
+    return -_expn(jnp.where(n == 0, 0, n - 1), x) * jnp.where(n == 0, 1 + 1 / lowest, 1)
+
+
+@with_slopes(_no_slope_in_order, _expn_slope)
+def _expn(n: Array, x: Array) -> Array:
+    result = jnp.where(x > 1, _expn_fraction(n, x), _expn_series(n, x))
+    result = jnp.where(n == 0, jnp.exp(-x) / x, result)
+    result = jnp.where(x == 0, jnp.where(n > 1, 1 / (n - 1), math.inf), result)
+    return jnp.where((x >= 0) & (n >= 0) & (n == jnp.floor(n)), result, math.nan)
+
+
+def _expi_series(x: Array) -> Array:
+    """The series less its value at the root. Every term then has the sign of the result."""
+
+    def add(state: tuple[Array, ...], k: Array) -> tuple[tuple[Array, ...], None]:
+        # `quotient` becomes (x**k - root**k) / (x - root) / k!, and `power` root**k / k!.
+        total, quotient, power = state
+        quotient = (x * quotient + power) / k
+        return (total + quotient / k, quotient, power * root / k), None
+
+    root, gap = _ROOT + _ROOT_REST, x - _ROOT - _ROOT_REST
+    first = jnp.zeros_like(x), jnp.zeros_like(x), jnp.ones((), x.dtype)
+    total = lax.scan(add, first, _counting(x, 1, by_width(x, 55, 115)))[0][0]
+    return jnp.where(x > root / 2, jnp.log1p(gap / root), jnp.log(x) - math.log(root)) + gap * total
+
+
+@with_slopes(lambda _, x: jnp.exp(x / 2) / x * jnp.exp(x / 2))
+def _expi(x: Array) -> Array:
+    far = by_width(x, 20, 40)
+    orders = _counting(x, far, far, -1)
+    total, _ = lax.scan(lambda tail, k: (1 + k / x * tail, None), jnp.ones_like(x), orders)
+    # The whole exponential would overflow before the result does.
+    half = jnp.exp(x / 2)
+    large = jnp.where(x == math.inf, x, half * (total / x) * half)
+    return jnp.where(x < 0, -_expn(jnp.ones_like(x), -x), jnp.where(x > far, large, _expi_series(x)))
+
+
+def expn(n: ArrayLike, x: ArrayLike) -> Array:
+    """The integral of `exp(-x * t) / t**n` over `t` from 1 to infinity, for a whole `n` and `x >= 0`."""
+    return strong(promoted("expn", _expn, n, x))
+
+
+def exp1(x: ArrayLike) -> Array:
+    """The exponential integral E1, which is `expn(1, x)`."""
+    return strong(promoted("exp1", lambda x: _expn(jnp.ones_like(x), x), x))
+
+
+def expi(x: ArrayLike) -> Array:
+    """The exponential integral Ei: the principal value of the integral of `exp(t) / t` up to `x`."""
+    return strong(promoted("expi", _expi, x))
