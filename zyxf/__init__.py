@@ -78,12 +78,19 @@ from zyxf.transforms.staging.scopes import ensure_compile_time_eval, named_call,
 from zyxf.transforms.staging.stages import ShapeDtypeStruct, typeof
 
 if TYPE_CHECKING:
-    from zyxf import api_util, custom_derivatives, extend, interpreters, kernel
+    from zyxf import api_util, custom_derivatives, example_libraries, extend, interpreters, kernel
 else:
 
     def __getattr__(name: str) -> object:
         # Most programs never need these, and `kernel` brings the kernel IR with it.
-        if name in ("api_util", "custom_derivatives", "extend", "interpreters", "kernel"):
+        if name in (
+            "api_util",
+            "custom_derivatives",
+            "example_libraries",
+            "extend",
+            "interpreters",
+            "kernel",
+        ):
             return importlib.import_module(f"zyxf.{name}")
         raise AttributeError(f"module 'zyxf' has no attribute {name!r}", name=name)
 
@@ -137,6 +144,7 @@ __all__ = [
     "ensure_compile_time_eval",
     "errors",
     "eval_shape",
+    "example_libraries",
     "experimental",
     "flatten_util",
     "float0",

@@ -23,3 +23,17 @@ optim.covered(
     "constant_schedule linear_schedule polynomial_schedule exponential_decay cosine_decay_schedule "
     "warmup_cosine_decay_schedule piecewise_constant_schedule join_schedules",
 )
+
+TABLE.module("example_libraries.optimizers").covered(
+    "example_libraries/test_optimizers.py",
+    "JoinPoint Optimizer OptimizerState adagrad adam adamax clip_grads constant exponential_decay "
+    "inverse_time_decay l2_norm make_schedule momentum nesterov optimizer pack_optimizer_state "
+    "piecewise_constant polynomial_decay rmsprop rmsprop_momentum sgd sm3 unpack_optimizer_state",
+)
+
+TABLE.module("example_libraries.stax").covered(
+    "example_libraries/test_stax.py",
+    "AvgPool BatchNorm Conv Conv1DTranspose ConvTranspose Dense Dropout Elu Exp FanInConcat FanInSum "
+    "FanOut Flatten Gelu GeneralConv GeneralConvTranspose Identity LeakyRelu LogSoftmax MaxPool Relu Selu "
+    "Sigmoid Softmax Softplus SumPool Tanh elementwise parallel serial shape_dependent",
+)
