@@ -70,7 +70,7 @@ def _operator(operation: Operation | ScalarOp, reflected: bool = False) -> Calla
     return method
 
 
-def _both_alternatives(operation: Operation | ScalarOp) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _with_reflection(operation: Operation | ScalarOp) -> tuple[Callable[..., Any], Callable[..., Any]]:
     return _operator(operation), _operator(operation, reflected=True)
 
 
@@ -103,20 +103,20 @@ class Value:
     def __getitem__(self, lane: int) -> Value:
         return list(self)[lane]
 
-    __add__, __radd__ = _both_alternatives(scalar.ADD)
-    __sub__, __rsub__ = _both_alternatives(scalar.SUB)
-    __mul__, __rmul__ = _both_alternatives(scalar.MUL)
-    __truediv__, __rtruediv__ = _both_alternatives(arithmetic.divide)
-    __floordiv__, __rfloordiv__ = _both_alternatives(arithmetic.floor_divide)
-    __mod__, __rmod__ = _both_alternatives(arithmetic.remainder)
-    __pow__, __rpow__ = _both_alternatives(arithmetic.power)
-    __and__, __rand__ = _both_alternatives(scalar.AND)
-    __or__, __ror__ = _both_alternatives(scalar.OR)
-    __xor__, __rxor__ = _both_alternatives(scalar.XOR)
-    __lshift__, __rlshift__ = _both_alternatives(scalar.SHIFT_LEFT)
-    __rshift__, __rrshift__ = _both_alternatives(scalar.SHIFT_RIGHT)
-    __lt__, __gt__ = _both_alternatives(scalar.LT)
-    __le__, __ge__ = _both_alternatives(scalar.LE)
+    __add__, __radd__ = _with_reflection(scalar.ADD)
+    __sub__, __rsub__ = _with_reflection(scalar.SUB)
+    __mul__, __rmul__ = _with_reflection(scalar.MUL)
+    __truediv__, __rtruediv__ = _with_reflection(arithmetic.divide)
+    __floordiv__, __rfloordiv__ = _with_reflection(arithmetic.floor_divide)
+    __mod__, __rmod__ = _with_reflection(arithmetic.remainder)
+    __pow__, __rpow__ = _with_reflection(arithmetic.power)
+    __and__, __rand__ = _with_reflection(scalar.AND)
+    __or__, __ror__ = _with_reflection(scalar.OR)
+    __xor__, __rxor__ = _with_reflection(scalar.XOR)
+    __lshift__, __rlshift__ = _with_reflection(scalar.SHIFT_LEFT)
+    __rshift__, __rrshift__ = _with_reflection(scalar.SHIFT_RIGHT)
+    __lt__, __gt__ = _with_reflection(scalar.LT)
+    __le__, __ge__ = _with_reflection(scalar.LE)
     __eq__ = _operator(scalar.EQ)
     __ne__ = _operator(scalar.NE)
     __neg__ = _operator(arithmetic.negate)

@@ -87,7 +87,9 @@ def lower_attention(graph: TargetedInliner, node: Node, operands: Sequence[Value
             x.type.with_shape((*x.type.shape[:-1], dims.round_up(w, copy_width(v.type.dtype))))
             for x, w in zip(matrices, widths)
         ]
-        shape = _shape(graph, k.type, v.type, role) if template == "attention" else {"own": STREAMED_TOKENS}
+        shape = (
+            _shape(graph, k.type, v.type, role) if template == "flash_attention" else {"own": STREAMED_TOKENS}
+        )
         inputs = [
             tile_ranges(graph, live, q.type, k.type, (shape["own"], STREAMED_TOKENS), role == "keys"),
             *leading,
@@ -152,12 +154,12 @@ def _template(q: ArrayType, v: ArrayType, node: Node, target: Target) -> str | N
     if all(allows_tensor_cores(v.dtype, v.dtype, precision, target) for precision in precisions):
         role = "output" if is_forward else "keys"
         if Staging.of(q, v, role, OWN_TOKENS[role], target):
-            return "attention"
+            return "flash_attention"
         # Separate matmuls on the tensor cores beat fused ones without, while their scores fit in memory.
         if 32 * estimate(dims.product(q.shape[:-1]) * v.shape[-2]) < target.largest_allocation:
             return None
     has_room = target.max_group_size >= PORTABLE_GROUP and target.local_memory_bytes >= _PORTABLE_LOCAL_BYTES
-    return "attention_portable" if has_room else None
+    return "flash_attention_portable" if has_room else None
 
 
 def _statistics(graph: Inliner, output: Value, peak: Value, total: Value, cotangent: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Lends a part of a device's memory to another thread, for MPI, without stopping the device's queue."""
+"""Gives another thread a part of a device's memory, for MPI, without stopping the device's queue."""
 
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple

@@ -8,7 +8,7 @@ import pyopencl as cl
 from zyxf.runtime.driver.pool import Block, Pool, size_class
 from zyxf.runtime.interface.staging import Bucket, StagingBuffer
 
-_BOTH_ALTERNATIVES = cl.map_flags.READ | cl.map_flags.WRITE
+_READ_AND_WRITE = cl.map_flags.READ | cl.map_flags.WRITE
 
 
 class OpenCLStaging:
@@ -23,7 +23,7 @@ class OpenCLStaging:
     def _pinned(self, nbytes: int) -> Block:
         """OpenCL has no call that pins memory. Drivers pin that of such a buffer."""
         buffer = cl.Buffer(self.queue.context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
-        contents, _ = cl.enqueue_map_buffer(self.inward, buffer, _BOTH_ALTERNATIVES, 0, nbytes, np.uint8)
+        contents, _ = cl.enqueue_map_buffer(self.inward, buffer, _READ_AND_WRITE, 0, nbytes, np.uint8)
         return Block(nbytes, contents, buffer)
 
 
@@ -48,7 +48,7 @@ class MappedStagingBuffer(_OpenCLStagingBuffer):
     def __init__(self, staging: OpenCLStaging, bucket: Bucket) -> None:
         region = bucket.offset, bucket.nbytes, np.uint8
         contents, event = cl.enqueue_map_buffer(
-            staging.queue, bucket.handle, _BOTH_ALTERNATIVES, *region, is_blocking=False
+            staging.queue, bucket.handle, _READ_AND_WRITE, *region, is_blocking=False
         )
         super().__init__(staging, contents, event)
         self._mapping = contents.base

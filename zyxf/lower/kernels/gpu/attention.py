@@ -81,7 +81,7 @@ def write_attention(writer: KernelWriter) -> list[Step]:
         "stores": [storing(number) for number in range(len(node.results))],
         **{"shape": sizes, "tiles": tiles, "own": own, "streamed": STREAMED_TOKENS},
     }
-    if params["template"] == "attention_portable":
+    if params["template"] == "flash_attention_portable":
         sources = {
             name: _as_floats(writer, value, batch, _MATRICES[name]) for name, value in matrices.items()
         }
