@@ -1,5 +1,6 @@
-"""The documentation's examples run and print what they say, and its links resolve."""
+"""The documentation's examples run and print what they say, and its links and paths resolve."""
 
+import functools
 import re
 import runpy
 import subprocess
@@ -13,6 +14,8 @@ import zyxf
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
+FOLDERS = ("zyxf", "templates", "tests", "benchmarks", "examples", "docs")
+NOT_COMMITTED = ("build/", "script.py", "tutorial.py")
 NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -76,6 +79,34 @@ def test_a_missing_page_or_heading_is_a_broken_link(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# A `title`\n[a](#a-title) [b](page.md#other) [c](other.md) `[d](code)`\n")
     assert broken_links(page) == ["page.md#other", "other.md"]
+
+
+def missing_paths(text):
+    """The files and folders that a page names and the repository lacks. A name may start at any depth."""
+    text = re.sub(r"\]\([^)]*\)", "", text)
+    named = re.findall(r"(?<![\w./<>~*-])\w[\w./]*(?:\.py\b|\.j2\b|/(?=`))", FENCED.sub("", text))
+    named += re.findall(rf"(?<![\w./])(?:{'|'.join(FOLDERS)})/[\w./]*\w(?![\w<])", text)
+    return sorted({name for name in named if not name.startswith(NOT_COMMITTED) and not exists(name)})
+
+
+def exists(name):
+    return any(path.endswith("/" + name.rstrip("/")) for path in repository_paths())
+
+
+@functools.cache
+def repository_paths():
+    paths = [path for top in FOLDERS for path in (ROOT / top, *(ROOT / top).rglob("*"))]
+    return ["/" + path.relative_to(ROOT).as_posix() for path in paths]
+
+
+def test_every_path_that_a_page_names_exists():
+    missing = {str(page): missing_paths(page.read_text(encoding="utf-8")) for page in PAGES}
+    assert {page: names for page, names in missing.items() if names} == {}
+
+
+def test_a_moved_file_or_folder_is_a_missing_path():
+    text = "`lower/pipeline.py`, `lower/lowering.py`, `ir/`, `gone/`, `map.j2`, tests/gone and tests/lower."
+    assert missing_paths(text) == ["gone/", "lower/lowering.py", "map.j2", "tests/gone"]
 
 
 def test_the_readme_links_every_page_for_users():
@@ -164,7 +195,8 @@ def test_the_page_on_tuning_prints_its_picks(run, capsys):
 
 
 def test_the_page_on_debugging_goes_from_each_symptom_to_its_fix(run, capsys):
-    names = run("docs/guide/debugging.md", "cluster.py")
+    page = "docs/guide/debugging.md"
+    names = run(page, "cluster.py")
     out, err = capsys.readouterr()
     assert "cluster.py:34 made it.\n    lengths = jnp.sqrt((offsets**2).sum(1))\n" in out
     if has_kernels():
@@ -176,6 +208,20 @@ def test_the_page_on_debugging_goes_from_each_symptom_to_its_fix(run, capsys):
             run: {k.line.line for k in names[run].kernels if "sort" in k.name} for run in ("slow", "fast")
         }
         assert sorts == {"slow": {11}, "fast": set()}
+        if not zyxf.devices()[0].target.is_gpu:
+            assert kernel_names(*blocks(page, "")) <= kernel_names(out, err)
+
+
+def kernel_names(*texts):
+    return set(re.findall(r"(\w+)_[0-9a-f]{8}\b", "\n".join(texts)))
+
+
+def test_the_sample_of_ir_is_what_is_logged(capsys):
+    if not has_kernels() or zyxf.devices()[0].target.is_gpu:
+        pytest.skip("The sample is a CPU's kernel.")
+    with zyxf.debug.flags("ir"):
+        zyxf.jit(lambda x: zyxf.numpy.exp(x).sum(1))(zyxf.numpy.ones((1000, 64)))
+    assert_is_excerpt(*blocks("docs/reference/diagnostics.md", "text"), capsys.readouterr().err)
 
 
 @pytest.mark.slow
