@@ -86,7 +86,7 @@ def test_a_missing_rule_is_named(host):
 
 
 def test_a_primitive_says_whether_it_holds_graphs():
-    graph = zyxf.make_jaxpr(lambda *args: [f(*args) for f in differentiable_functions().values()])(X, Y)
+    graph = zyxf.jit(lambda *args: [f(*args) for f in differentiable_functions().values()]).trace(X, Y)
     for node in all_nodes(graph.closed.graph):
         assert node.primitive.has_subgraphs == any(subgraphs(node.params)), node.primitive
 
@@ -132,7 +132,7 @@ def primitives_in(graph):
 
 
 def test_the_sweeps_reach_every_differentiable_primitive():
-    graph = zyxf.make_jaxpr(lambda *args: [f(*args) for f in differentiable_functions().values()])(X, Y)
+    graph = zyxf.jit(lambda *args: [f(*args) for f in differentiable_functions().values()]).trace(X, Y)
     missed = {primitive.name for primitive in set(JVP_RULES) - primitives_in(graph.closed.graph)}
     # Each of these lacks a mode, or is inlined in a graph, and has tests of its own.
     attention = {"attention", "attention_gradients", "attention_tangent"}
@@ -142,6 +142,7 @@ def test_the_sweeps_reach_every_differentiable_primitive():
         "bitcast",
         "custom_linear",
         "effect_callback",
+        "external",
         "jit",
         "match",
         "match_tangent",
@@ -164,10 +165,11 @@ def test_linear_primitives_transpose_and_nested_ones_have_partial_evaluation():
                 assert node.primitive in TRANSPOSE_RULES, f"{node.primitive} has no transpose rule"
     for primitive in PRIMITIVES.values():
         if primitive.several_results and not isinstance(primitive, Callback | UserKernel):
-            # Three are linear throughout, and partial evaluation takes five others out of a linear part.
+            # Four are recorded whole, and partial evaluation takes five others out of a linear part.
             assert primitive in PARTIAL_EVAL_RULES or primitive in (
                 calls.CUSTOM_LINEAR,
                 calls.ROUTINE,
+                calls.EXTERNAL,
                 ATTENTION_TANGENT,
             ), f"{primitive} has no partial-evaluation rule"
             is_inlined = primitive in (calls.CUSTOM_JVP, calls.NAMED, ATTENTION, ATTENTION_GRADIENTS, MATCH)

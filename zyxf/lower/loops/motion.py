@@ -12,6 +12,7 @@ from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import BARRIER
 from zyxf.lower.analysis.remat_cost import is_inlinable
+from zyxf.lower.loops.checks import defer_checks
 from zyxf.lower.loops.hoisting import Invariants, MatmulSplitter, Projections
 from zyxf.lower.loops.pruning import prune
 from zyxf.lower.loops.rematerialisation import Recomputer
@@ -26,7 +27,8 @@ _SPECULATED_ELEMENTS = 2**20
 def optimise_control_flow(graph: Graph, target: Target) -> Graph:
     if not any(node.primitive in (SCAN, WHILE, COND) for node in all_nodes(graph)):
         return graph
-    moved = prune(_Mover(_widened(graph, target)).rebuild(prune(Inliner().rebuild(graph))))
+    hopeful = defer_checks(prune(Inliner().rebuild(graph)))
+    moved = prune(_Mover(_widened(graph, target)).rebuild(hopeful))
     return prune(Recomputer(target).rebuild(moved))
 
 
