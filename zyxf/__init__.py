@@ -34,10 +34,12 @@ from zyxf import (
 )
 from zyxf.caches import clear_caches
 from zyxf.core.array import Array
+from zyxf.core.meshes import make_mesh, set_mesh
+from zyxf.core.partition_specs import PartitionSpec as P
 from zyxf.core.placement import block_until_ready, default_device, device_get, device_put
 from zyxf.core.shardings import NamedSharding
-from zyxf.core.shardings import PartitionSpec as P
 from zyxf.dtypes import float0
+from zyxf.parallel.pmap import pmap
 from zyxf.runtime.discovery import (
     default_backend,
     device_count,
@@ -166,6 +168,7 @@ __all__ = [
     "local_devices",
     "log_compiles",
     "make_jaxpr",
+    "make_mesh",
     "named_call",
     "named_scope",
     "nn",
@@ -174,6 +177,7 @@ __all__ = [
     "optim",
     "numpy_dtype_promotion",
     "numpy_rank_promotion",
+    "pmap",
     "process_count",
     "process_index",
     "profiler",
@@ -181,6 +185,7 @@ __all__ = [
     "random",
     "remat",
     "scipy",
+    "set_mesh",
     "sharding",
     "stages",
     "test_util",

@@ -147,6 +147,8 @@ class Config:
             variable = f"ZYXF_{name.upper()}"
             if os.environ.get(variable):
                 self._values[name] = _parse(name, os.environ[variable], variable)
+        # Not an option, but a trace may depend on it as on one.
+        self._values["meshes"] = None
         self._initial = self._values.copy()
         self._snapshot = tuple(self._values.values())
         # Kept only to be read back, and apart, since every jitted call has the others in its key.
@@ -208,6 +210,13 @@ class Config:
         finally:
             overrides.values, overrides.jax_values = before
 
+    def _meshes(self) -> Any:
+        return self._overrides.values.get("meshes")
+
+    def _set_meshes(self, meshes: object) -> None:
+        others = {name: value for name, value in self._overrides.values.items() if name != "meshes"}
+        self._overrides.values = others if meshes is None else others | {"meshes": meshes}
+
     def config_with_absl(self) -> None:
         """Make the options that JAX has flags of Abseil's, such as `--jax_enable_x64`, for `absl.app.run`."""
         from zyxf import absl_flags
@@ -234,6 +243,7 @@ TRACING_OPTIONS = (
     "numpy_rank_promotion",
     "threefry_partitionable",
     "debug_bounds",
+    "meshes",
 )
 _pick_tracing_options = operator.itemgetter(*TRACING_OPTIONS)
 

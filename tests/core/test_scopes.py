@@ -90,7 +90,7 @@ def test_default_device_and_shardings():
         return zyxf.random.normal(zyxf.random.key(0), x.shape, out_sharding=zyxf.typeof(x).sharding)
 
     assert zyxf.eval_shape(noise, x).shape == (2, 3)
-    with pytest.raises(NotImplementedError, match="one device"):
+    with pytest.raises(ValueError, match="not found in mesh"):
         zyxf.NamedSharding(zyxf.typeof(x).sharding.mesh, zyxf.P("data"))
     with pytest.raises(TypeError, match="default_device takes"):
         zyxf.default_device(0)

@@ -12,7 +12,7 @@ Entry = str | Lacking
 # These parts of zyxf are not JAX's API, and do not show under its name.
 INTERNAL = frozenset(
     {"caches", "check", "compat", "core", "debug_flags", "graph", "install_cuda", "lower", "runtime"}
-    | {"absl_flags", "jax_options", "settings", "text", "transforms", "tuning"}
+    | {"absl_flags", "jax_options", "parallel", "settings", "text", "transforms", "tuning"}
 )
 
 _VERSION: dict[str, Entry] = {

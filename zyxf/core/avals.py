@@ -5,7 +5,9 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-from zyxf.core.shardings import EmptyMesh, NamedSharding, PartitionSpec
+from zyxf.core.meshes import get_abstract_mesh
+from zyxf.core.partition_specs import PartitionSpec
+from zyxf.core.shardings import NamedSharding
 from zyxf.graph import dtypes
 from zyxf.graph.dims import SymbolicDim
 from zyxf.graph.types import ArrayType
@@ -39,7 +41,7 @@ class ShapedArray(AbstractValue):
         self, shape: Iterable[Any], dtype: Any, weak_type: bool = False, *, sharding: Any = None
     ) -> None:
         shape = tuple(dim if isinstance(dim, SymbolicDim) else operator.index(dim) for dim in shape)
-        whole = sharding or NamedSharding(EmptyMesh(), PartitionSpec(*[None] * len(shape)))
+        whole = sharding or NamedSharding(get_abstract_mesh(), PartitionSpec(*[None] * len(shape)))
         vars(self).update(shape=shape, dtype=dtypes.canonical(dtype), weak_type=weak_type, sharding=whole)
 
     @property

@@ -1,84 +1,210 @@
-"""Where an array lies. It is always whole, on one device."""
+"""Shardings, which say what part of an array each device holds."""
 
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
+
+from zyxf.core.meshes import AbstractMesh, Mesh, mesh_in_force
+from zyxf.core.partition_specs import PartitionSpec, mesh_axes, padded
 from zyxf.runtime.interface.device import Device
+
+Index = tuple[slice, ...]
 
 
 class Sharding:
     """How an array is laid out over devices."""
 
-    is_fully_addressable = True
-    is_fully_replicated = True
+    is_fully_addressable = has_addressable_devices = True
+    memory_kind: str | None
+
+    @property
+    def device_set(self) -> set[Device]:
+        raise NotImplementedError
+
+    @property
+    def addressable_devices(self) -> set[Device]:
+        return self.device_set
+
+    @property
+    def num_devices(self) -> int:
+        return len(self.device_set)
+
+    @property
+    def is_fully_replicated(self) -> bool:
+        return True
 
     def shard_shape(self, global_shape: Sequence[int]) -> tuple[int, ...]:
         """The shape of the part that each device holds."""
         return tuple(global_shape)
 
+    def devices_indices_map(self, global_shape: Sequence[int]) -> dict[Device, Index]:
+        """For each device, the index of its part of an array."""
+        return dict.fromkeys(self.device_set, (slice(None),) * len(global_shape))
 
-@dataclass(frozen=True)
+    def addressable_devices_indices_map(self, global_shape: Sequence[int]) -> dict[Device, Index]:
+        """As `devices_indices_map`, for the devices of this process."""
+        return self.devices_indices_map(global_shape)
+
+    def is_equivalent_to(self, other: Sharding, ndim: int) -> bool:
+        """Whether both give each device the same part of an array of `ndim` axes."""
+        shape = (self.num_devices,) * ndim
+        return self.device_set == other.device_set and (
+            self.devices_indices_map(shape) == other.devices_indices_map(shape)
+        )
+
+    def with_memory_kind(self, kind: str) -> Self:
+        """A copy for another kind of memory. The only kind is "device"."""
+        return dataclasses.replace(self, memory_kind=kind)  # type: ignore[type-var]
+
+
+def _require_device_memory(kind: str | None) -> None:
+    if kind not in (None, "device"):
+        raise ValueError(f'The only memory_kind in zyxf is "device", but got {kind!r}.')
+
+
+@dataclass(frozen=True, repr=False)
 class SingleDeviceSharding(Sharding):
     """The whole array is on `device`."""
 
     device: Device
-    memory_kind = "device"
-    num_devices = 1
+    memory_kind: str | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.device, Device):
             raise TypeError(f"SingleDeviceSharding takes one of zyxf.devices(), but got {self.device!r}.")
+        _require_device_memory(self.memory_kind)
+        vars(self)["memory_kind"] = "device"
 
     @property
     def device_set(self) -> set[Device]:
         return {self.device}
 
-    addressable_devices = device_set
-
-
-@dataclass(frozen=True, init=False, repr=False)
-class PartitionSpec:
-    """For each axis of an array, the mesh axes that it is split over, or None."""
-
-    partitions: tuple[Any, ...]
-
-    def __init__(self, *partitions: Any) -> None:
-        object.__setattr__(self, "partitions", partitions)
-
-    def __len__(self) -> int:
-        return len(self.partitions)
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.partitions)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.partitions[index]
-
     def __repr__(self) -> str:
-        return f"P({', '.join(map(repr, self.partitions))})"
+        return f"SingleDeviceSharding(device={self.device!r}, memory_kind=device)"
 
 
-@dataclass(frozen=True)
-class EmptyMesh:
-    """The mesh of a program on one device. It has no axes to split an array over."""
-
-    axis_names = axis_sizes = axis_types = ()
-    empty = True
-    are_all_axes_explicit = are_all_axes_auto = are_all_axes_manual = False
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class NamedSharding(Sharding):
-    """A layout over a mesh. The only mesh is the empty one of `typeof(x).sharding`."""
+    """A layout over a mesh. An array can have one only if the mesh has one device, so it stays whole.
 
-    mesh: EmptyMesh
+    Args:
+        mesh: A `Mesh`, or an `AbstractMesh`.
+        spec: The mesh axes that each axis of the array is split over.
+        memory_kind: None or "device".
+    """
+
+    mesh: Mesh | AbstractMesh
     spec: PartitionSpec
+    memory_kind: str | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.mesh, Mesh | AbstractMesh):
+            raise TypeError(f"NamedSharding's mesh must be a Mesh or an AbstractMesh, but got {self.mesh!r}.")
         if not isinstance(self.spec, PartitionSpec):
             raise TypeError(f"NamedSharding's spec must be a PartitionSpec, but got {self.spec!r}.")
-        if not isinstance(self.mesh, EmptyMesh) or any(axes not in (None, ()) for axes in self.spec):
-            raise NotImplementedError(
-                f"zyxf keeps each array on one device, so it cannot lay out {self.spec} over {self.mesh!r}."
+        names = [*self._split_axes(), *self.spec.unreduced, *self.spec.reduced]
+        for name in names:
+            if name not in self.mesh.axis_names:
+                raise ValueError(
+                    f"Resource axis: {name} of {self.spec} is not found in mesh: {self.mesh.axis_names}."
+                )
+            if names.count(name) > 1:
+                raise ValueError(f"{self.spec} uses the mesh axis {name!r} more than once.")
+        _require_device_memory(self.memory_kind)
+        vars(self)["memory_kind"] = "device" if isinstance(self.mesh, Mesh) else None
+
+    def _split_axes(self) -> list[Any]:
+        return [name for partition in self.spec for name in mesh_axes(partition)]
+
+    def _grid(self) -> np.ndarray:
+        if not isinstance(self.mesh, Mesh):
+            raise ValueError(f"{self} has no devices, since its mesh is abstract.")
+        return self.mesh.devices
+
+    @property
+    def device_set(self) -> set[Device]:
+        return set(self._grid().flat)
+
+    @property
+    def num_devices(self) -> int:
+        return self.mesh.size
+
+    @property
+    def is_fully_replicated(self) -> bool:
+        return all(self.mesh.shape[name] == 1 for name in self._split_axes())
+
+    def shard_shape(self, global_shape: Sequence[int]) -> tuple[int, ...]:
+        """The shape of the part that each device holds. Raises unless the parts are equal."""
+        shape, sizes = tuple(global_shape), self.mesh.shape
+        if any(map(mesh_axes, self.spec[len(shape) :])):
+            raise ValueError(f"{self.spec} has more axes than an array of shape {shape}.")
+        counts = [math.prod(map(sizes.__getitem__, mesh_axes(p))) for p in padded(self.spec, len(shape))]
+        if any(size % count for size, count in zip(shape, counts)):
+            raise ValueError(f"{self} cannot split the shape {shape} into equal parts.")
+        return tuple(size // count for size, count in zip(shape, counts))
+
+    def devices_indices_map(self, global_shape: Sequence[int]) -> dict[Device, Index]:
+        """For each device, the index of its part of an array."""
+        part, sizes = self.shard_shape(global_shape), self.mesh.shape
+
+        def span(size: int, partition: Any, position: dict[Any, int]) -> slice:
+            number, count = 0, 1
+            for name in mesh_axes(partition):
+                number, count = number * sizes[name] + position[name], count * sizes[name]
+            return slice(number * size, (number + 1) * size) if count > 1 else slice(None)
+
+        spec = padded(self.spec, len(part))
+        return {
+            device: tuple(span(*axis, dict(zip(sizes, position))) for axis in zip(part, spec))
+            for position, device in np.ndenumerate(self._grid())
+        }
+
+    def update(self, **changes: Any) -> NamedSharding:
+        """A copy with another `mesh`, `spec` or `memory_kind`."""
+        if isinstance(changes.get("spec"), tuple | list):
+            changes["spec"] = PartitionSpec(*changes["spec"])
+        return dataclasses.replace(self, **changes)
+
+    def __repr__(self) -> str:
+        kind = f", memory_kind={self.memory_kind}" if self.memory_kind else ""
+        return f"NamedSharding(mesh={self.mesh}, spec={self.spec}{kind})"
+
+
+def as_sharding(name: str, layout: Any) -> Sharding:
+    """The sharding that an argument of the function `name` means."""
+    if isinstance(layout, PartitionSpec):
+        mesh = mesh_in_force()
+        if mesh.empty:
+            raise ValueError(
+                f"{name} needs a mesh for {layout}. Choose one with zyxf.set_mesh, or pass a NamedSharding."
             )
+        return NamedSharding(mesh, layout)
+    if not isinstance(layout, Sharding):
+        raise TypeError(f"{name} takes a Sharding or a PartitionSpec, but got {layout!r}.")
+    return layout
+
+
+def require_one_device(name: str, count: int) -> None:
+    if count > 1:
+        raise NotImplementedError(
+            f"{name} was asked to use {count} devices, but zyxf runs a program on one. "
+            "Use one device, or a process for each with zyxf.distributed."
+        )
+
+
+def device_of(name: str, sharding: Sharding, shape: Sequence[Any]) -> Device | None:
+    """The device on which `sharding` puts an array of this shape, or None if its mesh is abstract."""
+    require_one_device(name, sharding.num_devices)
+    sharding.shard_shape(shape)
+    if isinstance(sharding, NamedSharding) and (
+        sharding.mesh.empty or isinstance(sharding.mesh, AbstractMesh)
+    ):
+        return None
+    (device,) = sharding.device_set
+    return device

@@ -114,6 +114,12 @@ covered(
     "NamedSharding P closure_convert core.Tracer default_device ensure_compile_time_eval eval_shape "
     "named_call named_scope numpy_dtype_promotion numpy_rank_promotion sharding.NamedSharding typeof",
 )
+covered(
+    "parallel/test_meshes.py",
+    "make_mesh set_mesh sharding.AbstractDevice sharding.AbstractMesh sharding.AxisType sharding.Mesh "
+    "sharding.get_abstract_mesh sharding.get_mesh sharding.set_mesh sharding.use_abstract_mesh",
+)
+covered("parallel/test_pmap.py", "pmap")
 covered("debug/test_callbacks.py", "debug.callback debug.print effects_barrier pure_callback")
 covered("debug/test_profiler.py", "profiler.Profile")
 covered("debug/test_flags.py", "debug.flags")
