@@ -67,6 +67,7 @@ TABLE: dict[str, dict[str, Entry]] = {
         "register_hitype": LackingDecorator(_HIJAX.feature),
     },
     "jax.experimental.jax2tf": {"*": Lacking("conversion to TensorFlow")},
+    "jax.experimental.layout": {"*": "zyxf.core.layouts"},
     "jax.experimental.multihost_utils": {"*": "zyxf.compat.multihost_utils"},
     "jax.experimental.pallas": {"*": Lacking("Pallas (zyxf.kernel writes kernels)")},
     "jax.experimental.sparse": {
