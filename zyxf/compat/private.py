@@ -1,11 +1,12 @@
 """Small parts of JAX's internals that libraries read."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from zyxf import dtypes, typeof
+from zyxf.compat.stand_ins import refuse
 from zyxf.core import pytree
 from zyxf.runtime.discovery import found_devices, process_count, process_index
 from zyxf.transforms.interpreters.batching import UNMAPPABLE
@@ -62,3 +63,16 @@ class _StartedPlatforms(Mapping[str, Any]):
 
 global_state = _DistributedState()
 started_platforms = _StartedPlatforms()
+
+
+class ExtendedDType:
+    """Flax makes instances of a subclass as it loads. No function takes one as a dtype."""
+
+    @property
+    def dtype(self) -> NoReturn:
+        # NumPy asks for this when it is given an object as a dtype.
+        refuse(repr(self), "user-defined dtypes")
+
+
+class Effect:
+    """Flax makes an instance of a subclass as it loads. Only hijax's primitives would report it."""

@@ -22,11 +22,10 @@ _VERSION: dict[str, Entry] = {
 _REFS = Lacking("mutable array references")
 _HIJAX = Lacking("user-defined array types (hijax)")
 _EXPORT = Lacking("export to StableHLO")
-_USER_DTYPES = Lacking("user-defined dtypes")
 _USER_TRACES = Lacking("user-defined traces")
 _CORE: dict[str, Entry] = {
     "Atom": "zyxf.extend.core:Atom",
-    "Effect": Lacking("user-defined effects"),
+    "Effect": "zyxf.compat.private:Effect",
     "Trace": _USER_TRACES,
     "TraceTag": _USER_TRACES,
     "get_aval": "zyxf:typeof",
@@ -70,6 +69,7 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.experimental.layout": {"*": "zyxf.core.layouts"},
     "jax.experimental.multihost_utils": {"*": "zyxf.compat.multihost_utils"},
     "jax.experimental.pallas": {"*": Lacking("Pallas (zyxf.kernel writes kernels)")},
+    "jax.experimental.pjit": {"pjit": "zyxf:jit"},
     "jax.experimental.sparse": {
         "*": Lacking("sparse arrays"),
         "sparsify": LackingDecorator("sparse arrays"),
@@ -111,7 +111,7 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax._src.dtypes": {
         "*": "zyxf.dtypes",
         "DType": "numpy:dtype",
-        "ExtendedDType": _USER_DTYPES,
+        "ExtendedDType": "zyxf.compat.private:ExtendedDType",
     },
     "jax._src.flatten_util": {"*": "zyxf.flatten_util"},
     "jax._src.state.types": {"AbstractRef": _REFS},

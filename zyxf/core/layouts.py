@@ -35,9 +35,7 @@ class Format:
 
     def __post_init__(self) -> None:
         if not isinstance(self.layout, Layout | _Automatic | None):
-            raise TypeError(
-                f"Format's layout must be a Layout, Layout.AUTO or None, but got {self.layout!r}."
-            )
+            raise TypeError(f"Format's layout must be a Layout, Layout.AUTO or None, not {self.layout!r}.")
         if not isinstance(self.sharding, Sharding | None):
             raise TypeError(f"Format's sharding must be a Sharding or None, but got {self.sharding!r}.")
 
