@@ -7,7 +7,7 @@ import numpy as np
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.fuzz import nesting, patterns, steps, user_kernels
+from tests.fuzz import nesting, patterns, steps, user_kernels, users_rules
 from tests.fuzz.draws import FLOATS, SIZES, sample, size_of
 from zyxf import lax
 from zyxf.core.packed import PackedArray
@@ -211,6 +211,23 @@ def custom_vjp(draw, x, y):
     return zyxf.vjp(lambda x: f(x, y), x)[1](draw.fitted(y, x.shape, x.dtype))[0]
 
 
+def users_rule(draw, x, y):
+    """A user's primitive, or a rule with symbolic zeros."""
+    return users_rules.step_of(draw.choice(users_rules.FORMS[: 2 if draw.has_forward_mode else 3]))(
+        draw, x, y
+    )
+
+
+def run_time_check(draw, x, y):
+    """One that may fail, with a callback that then gives another value and does not raise."""
+    other = lax.stop_gradient(x)
+
+    def flipped():
+        return zyxf.pure_callback(np.flip, other, other, vmap_method="sequential")
+
+    return lax.cond((draw.fitted(y, x.shape, np.int32) == draw.choice([3, 77])).any(), flipped, lambda: x)
+
+
 def earlier_derivative(draw, x, y):
     """One that was made outside the program. Only thus does a jit stay a call within another."""
     if not all(isinstance(dim, int) for dim in x.shape) or draw.depth:
@@ -232,6 +249,8 @@ _NESTABLE = [
     factorise,
     solve,
     custom_vjp,
+    users_rule,
+    run_time_check,
 ]
 
 
