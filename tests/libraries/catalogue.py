@@ -22,6 +22,7 @@ class Library:
     plugins: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ()
     """For pytest."""
+    environment: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     """Patterns of tests, and the reason for each: it reads HLO, or needs Pallas or a TPU."""
     fragile: tuple[str, ...] = ()
@@ -34,6 +35,14 @@ class Library:
 
 _TYPE_CHECKS = "jaxtyping._pytest_plugin"
 _BENCHMARKS = "pytest_benchmark.plugin"
+# These need a network.
+_KERAS_ONLINE = (
+    "applications",
+    "callbacks/remote_monitor_test.py",
+    "saving/saving_lib_test.py",
+    "utils/audio_dataset_utils_test.py",
+    "utils/file_utils_test.py",
+)
 
 
 def _from_git(name, folder="tests", plugins=(), **others):
@@ -61,4 +70,13 @@ LIBRARIES = {
     "chex": Library("chex", "wheel", "chex"),
     "haiku": Library("dm-haiku", "wheel", "haiku"),
     "distrax": Library("distrax", "wheel", "distrax"),
+    "jaxtyping": _from_git("jaxtyping", "test", plugins=("pytest_asyncio.plugin",)),
+    "keras": Library(
+        "keras",
+        "https://github.com/keras-team/keras",
+        "keras/src",
+        arguments=("--import-mode=importlib", *(f"--ignore=keras/src/{path}" for path in _KERAS_ONLINE)),
+        environment={"KERAS_BACKEND": "jax"},
+    ),
+    "mjx": Library("mujoco-mjx", "wheel", "mujoco/mjx/_src"),
 }

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from tests.libraries.catalogue import Library
+from tests.libraries.sources import Missing
 
 ROOT = Path(__file__).parents[2]
 TIMED_OUT = "The test timed out."
@@ -51,7 +52,7 @@ class Runner:
         for event in events:
             if event["kind"] == "collected":
                 return event["tests"], {e["file"]: e["error"] for e in events if e["kind"] == "broken"}
-        raise RuntimeError(f"pytest could not collect the tests:\n{last_words.text}")
+        raise Missing(f"pytest could not collect the tests:\n{last_words.text}")
 
     def run(self, tests):
         by_file = collections.defaultdict(list)
@@ -128,6 +129,7 @@ class Runner:
         paths = map(os.path.abspath, filter(None, os.getenv("PYTHONPATH", "").split(os.pathsep)))
         return {
             **os.environ,
+            **self.library.environment,
             **({} if self.on_zyxf else {"JAX_PLATFORMS": "cpu"}),
             "PYTHONPATH": os.pathsep.join([str(ROOT), *paths]),
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",

@@ -37,9 +37,8 @@ def root_of_tests(library, source):
     if not (source / library.folder).is_dir():
         if library.origin != "sdist":
             raise Missing(
-                f"The tests of {library.package} are only in git. Run "
-                f"`git clone --depth 1 --branch v{library.version} {library.origin} {source}`, "
-                "or name such a checkout with --source."
+                f"The tests of {library.package} are only in git. Put the tag v{library.version} of "
+                f"{library.origin} in {source}, or name such a checkout with --source."
             )
         _unpack_sdist(library, source)
     return source
