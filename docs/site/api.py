@@ -7,9 +7,6 @@ from types import ModuleType
 
 from sphinx.ext.napoleon.docstring import GoogleDocstring
 
-# What a class inherits from these is Python's to document.
-STANDARD_BASES = "object, tuple, int, str, Enum, BaseException"
-
 
 def public_modules(module: ModuleType) -> Iterator[ModuleType]:
     """The module, and every module that its `__all__` leads to."""
@@ -50,7 +47,9 @@ def entry(name: str, member: object, indexed: set[tuple[str, type]]) -> str:
         shown = f"{package}.{name}" if has_that_name else repr(member)
         return directive(f"py:data:: {name}", [], [f"Is ``{shown}``."])
     if inspect.isclass(member):
-        options = [":members:", ":undoc-members:", f":inherited-members: {STANDARD_BASES}"]
+        # What it inherits from another library's class is that library's to document.
+        foreign_bases = ", ".join(base.__name__ for base in member.__mro__ if not is_ours(base))
+        options = [":members:", ":undoc-members:", f":inherited-members: {foreign_bases}"]
         # Two modules may export a class, but the index can hold it only once.
         if (name, member) in indexed:
             options.append(":no-index:")

@@ -71,6 +71,12 @@ def allow_suffixes(
     ]
 
 
+def drop_filler(app: Sphinx, kind: str, name: str, member: object, options: object, lines: list[str]) -> None:
+    """Leaves out what Python says of a named tuple's field, or of a `__call__`, that has no docstring."""
+    if lines and lines[0].startswith(("Alias for field number", "Call self as a function")):
+        lines.clear()
+
+
 def main() -> int:
     shutil.rmtree(OUTPUT, ignore_errors=True)
     with tempfile.TemporaryDirectory() as scratch:
@@ -81,6 +87,7 @@ def main() -> int:
         )
         app.connect("doctree-read", adapt_links)
         app.connect("autodoc-process-docstring", allow_suffixes)
+        app.connect("autodoc-process-docstring", drop_filler)
         app.build()
     if not app.statuscode:
         print(f"Open {OUTPUT / 'index.html'}")

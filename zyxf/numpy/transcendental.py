@@ -65,12 +65,12 @@ def log10(x: Any, /) -> Array:
 
 
 def deg2rad(x: Any, /) -> Array:
-    """Convert angles from degrees to radians."""
+    """Each angle in radians, given in degrees: `x * pi / 180`."""
     return ops.mul(*promote_for_formula("deg2rad", x), math.pi / 180)
 
 
 def rad2deg(x: Any, /) -> Array:
-    """Convert angles from radians to degrees."""
+    """Each angle in degrees, given in radians: `x * 180 / pi`."""
     return ops.mul(*promote_for_formula("rad2deg", x), 180 / math.pi)
 
 
