@@ -3,7 +3,7 @@
 import pytest
 
 import zyxf
-from tests.fuzz.users_rules import FORMS, nested, plain, with_vjp
+from tests.fuzz.users_rules import FORMS, mixed, nested, plain, with_vjp
 from tests.support import assert_trees_close
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def compare(form, seeds):
     for seed in seeds:
         try:
-            expected = nested(seed, plain, form is not with_vjp)
+            expected = nested(seed, mixed if form is with_vjp else plain, form is not with_vjp)
         except ValueError as error:
             assert "while_loop" in str(error)
             continue

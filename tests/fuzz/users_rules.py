@@ -47,7 +47,12 @@ def _total(terms, zero):
     return sum(products[1:], products[0]) if products else zero
 
 
-with_jvp, with_vjp = zyxf.custom_jvp(plain), zyxf.custom_vjp(plain)
+def mixed(x, y):
+    """Each result of a `custom_vjp` has a derivative if any operand does, and so has each of these."""
+    return x * y, x - y
+
+
+with_jvp, with_vjp = zyxf.custom_jvp(plain), zyxf.custom_vjp(mixed)
 
 
 def _jvp(primals, tangents):
@@ -62,10 +67,10 @@ def _forward(x, y):
 
 
 def _backward(kept, cotangents):
-    (x, y), (product, negated) = kept, cotangents
+    (x, y), (product, difference) = kept, cotangents
     return (
-        None if y is None else _total([(product, y)], None),
-        None if x is None else _total([(product, x), (negated, -1)], None),
+        None if y is None else _total([(product, y), (difference, 1)], None),
+        None if x is None else _total([(product, x), (difference, -1)], None),
     )
 
 
@@ -80,8 +85,8 @@ def step_of(form):
     def step(draw, x, y):
         x = x.astype(np.float32)
         other = draw.choice([x, draw.fitted(y, x.shape, x.dtype), jnp.full_like(x, 2)])
-        product, negated = form(*draw.sample([x, other], 2))
-        return draw.choice([product, negated, product + negated])
+        product, second = form(*draw.sample([x, other], 2))
+        return draw.choice([product, second, product + second])
 
     return step
 

@@ -16,7 +16,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs
 from zyxf.graph.nodes import Primitive as GraphPrimitive
 from zyxf.graph.printer import format_graph
-from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.scalar_ops import STOP_GRADIENT, ScalarOp
 from zyxf.transforms.external import rules
 from zyxf.transforms.external.linear_util import wrap_init
 from zyxf.transforms.external.primitive import Primitive
@@ -91,7 +91,9 @@ class Builtin(Primitive):
         return {**params, "subfuns": (wrap_init(jaxpr_as_fun(params["call_jaxpr"])),)}
 
     def _take_rule(self, table: rules.UserRules, rule: rules.Rule) -> None:
-        if table is not rules.primitive_transposes or (self._own in TRANSPOSE_RULES and self not in table):
+        # JAX has no transpose for `stop_gradient`, so libraries bring one.
+        is_open = self._own not in TRANSPOSE_RULES or self._own is STOP_GRADIENT or self in table
+        if table is not rules.primitive_transposes or not is_open:
             raise NotImplementedError(
                 f"`{self}` is zyxf's own. It can only be given a transpose that it lacks."
             )
