@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import zyxf
+from zyxf.transforms.effects.host_calls import HostCall
 
 
 @pytest.fixture
@@ -18,6 +19,7 @@ def jax(monkeypatch):
     # It is there for the real JAX, and would choose zyxf's device for every later test.
     monkeypatch.delenv("JAX_PLATFORMS", raising=False)
     monkeypatch.setattr(sys, "meta_path", sys.meta_path.copy())
+    monkeypatch.setattr(HostCall, "quotes_errors", HostCall.quotes_errors)
     monkeypatch.setattr(logging.getLogger("zyxf"), "parent", logging.getLogger("zyxf").parent)
     try:
         zyxf.compat.install()
