@@ -79,6 +79,7 @@ _OPTIONS = {
     "debug": _Option(Flags(0), parse_flags),
     "debug_nans": _Option(False, _parse_flag, is_in_jax=True),
     "debug_bounds": _Option(False, _parse_flag),
+    "debug_checks": _Option(False, _parse_flag),
     "log_compiles": _Option(False, _parse_flag, is_in_jax=True),
     "autotune": _Option(False, _parse_flag),
     "autotune_seconds": _Option(15.0, _parse_seconds),
@@ -243,6 +244,7 @@ TRACING_OPTIONS = (
     "numpy_rank_promotion",
     "threefry_partitionable",
     "debug_bounds",
+    "debug_checks",
     "meshes",
 )
 _pick_tracing_options = operator.itemgetter(*TRACING_OPTIONS)

@@ -175,6 +175,7 @@ OTHER_SIGNATURES = {
     *(f"distributed.{name}" for name in ("barrier", "broadcast", "initialize", "shard")),
     "profiler.Profile",
     "debug_bounds",
+    "experimental.checkify.Error",
     *(f"extend.core.{name}" for name in ("AbstractValue", "OpaqueTraceState", "ShapedArray", "eval_jaxpr")),
     *(f"extend.core.{name}" for name in ("Jaxpr", "JaxprEqn", "Var", "trace_state_clean")),
     "extend.linear_util.WrappedFun",

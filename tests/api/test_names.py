@@ -7,6 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 import jax
+import jax.experimental.checkify
 import jax.extend
 import numpy as np
 import pytest

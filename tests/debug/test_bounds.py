@@ -342,7 +342,7 @@ def test_a_loop_outside_jit_is_compiled_once(host, caplog):
 
 def test_only_indices_in_doubt_are_checked_and_only_with_the_option(host):
     def checks(function):
-        return str(zyxf.make_jaxpr(function)(X, 0)).count("bounds_check")
+        return str(zyxf.make_jaxpr(function)(X, 0)).count("effect_callback")
 
     assert checks(lambda x, i: x[i]) == 1
     assert unchecked(checks, lambda x, i: x[i]) == 0

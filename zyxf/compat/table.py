@@ -95,7 +95,7 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.ref": {"*": _REFS},
     "jax.version": _VERSION,
     # JAX's private modules.
-    "jax._src.checkify": {"*": Lacking("checkify")},
+    "jax._src.checkify": {"*": "zyxf.experimental.checkify"},
     "jax._src.compiler": {"backend_compile_and_load": LackingHook("XLA compiler to intercept")},
     "jax._src.ad_util": {
         "*": "zyxf.interpreters.ad",

@@ -5,7 +5,7 @@ the index, the size and the width. A check is an effect, so it keeps its order a
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
@@ -18,17 +18,17 @@ from zyxf.core.tracing import apply, to_array
 from zyxf.graph import dims, dtypes, scalar_ops
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Node, SourceLine, all_nodes
-from zyxf.graph.opaque import EFFECT_CALLBACK, CallbackParams, Shapes
+from zyxf.graph.opaque import EFFECT_CALLBACK, CallbackParams, HostFunction, Shapes
 from zyxf.settings import config
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_KIND = "bounds_check"
+_KIND = "check"
 _INT32, _INT64 = np.iinfo(np.int32), np.iinfo(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
-class _Report:
+class BoundsReport:
     """The host's half of a check."""
 
     operation: str
@@ -45,20 +45,23 @@ class _Report:
         return f"the check of debug_bounds at {self.line}"
 
     def __call__(self, outcome: np.ndarray, shapes: Shapes) -> list[np.ndarray]:
-        failed, index, size, width = outcome
-        if not failed:
-            return []
+        if outcome[0]:
+            raise IndexError(self.message(outcome))
+        return []
+
+    def message(self, outcome: np.ndarray) -> str:
+        _, index, size, width = outcome
         offender = int(index.astype(self.dtype)) if self.given is None else self.given
         subject = f"Index {offender}" if width <= 1 else f"A slice of {int(width)} from index {offender}"
         note = " A negative index does not count from the end here." * (offender < 0 and not self.wraps)
-        raise IndexError(
+        return (
             f"[{self.operation}] {subject} is out of bounds for {self.target.format(int(size))}, "
             f"at {self.line}.{note}{quoted(self.line)}"
         )
 
 
 # A loop outside jit is traced at each call, and is compiled again unless its checks are the same objects.
-_report = functools.lru_cache(maxsize=4096)(_Report)
+_report = functools.lru_cache(maxsize=4096)(BoundsReport)
 
 
 def check_index(
@@ -88,9 +91,12 @@ def check_index(
             ops.gather(ops.reshape(signed, (array.size,)), [first], (0,)),
         )
     outcome = [ops.full((1,), part, signed.dtype) for part in (failed, signed, size, width)]
-    apply(
-        EFFECT_CALLBACK, [ops.concatenate(outcome, 0)], CallbackParams(function=report, types=(), kind=_KIND)
-    )
+    emit_check(report, [ops.concatenate(outcome, 0)])
+
+
+def emit_check(report: HostFunction, operands: Sequence[Array]) -> None:
+    """A check of any kind. It has passed if the first element of the first operand, an integer, is 0."""
+    apply(EFFECT_CALLBACK, operands, CallbackParams(function=report, types=(), kind=_KIND))
 
 
 def _as_array(index: int) -> Array:

@@ -11,6 +11,7 @@ from types import FrameType
 import numpy as np
 
 from zyxf.graph.nodes import SourceLine
+from zyxf.settings import config
 from zyxf.text import source_text
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -18,6 +19,10 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NOT_THE_USERS = (_PACKAGE, contextlib.__file__, os.path.dirname(np.__file__) + os.sep)
 # How often `warn_user` has been called.
 warning_count = 0
+
+
+class _CallSite(SourceLine):
+    call: tuple[int, int]
 
 
 class _Attribution(threading.local):
@@ -32,7 +37,18 @@ def user_line() -> SourceLine | None:
     if _attribution.line is not None:
         return _attribution.line
     frame = user_frame()
-    return None if frame is None else SourceLine(frame.f_code.co_filename, frame.f_lineno)
+    if frame is None:
+        return None
+    if not config.read("debug_checks"):
+        return SourceLine(frame.f_code.co_filename, frame.f_lineno)
+    site = _CallSite(frame.f_code.co_filename, frame.f_lineno)
+    site.call = hash(frame.f_code), frame.f_lasti
+    return site
+
+
+def call_of(line: SourceLine | None) -> object:
+    """Equal for nodes that one call in the user's code made. Without `debug_checks`, a line counts as one."""
+    return line, getattr(line, "call", None)
 
 
 def user_frame() -> FrameType | None:

@@ -1,5 +1,6 @@
 """The functions of `jax.experimental` that zyxf has."""
 
+from zyxf.experimental import checkify
 from zyxf.transforms.effects.callbacks import io_callback
 
-__all__ = ["io_callback"]
+__all__ = ["checkify", "io_callback"]

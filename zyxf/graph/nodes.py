@@ -192,12 +192,12 @@ def has_effect(primitive: Primitive, params: Params) -> bool:
     return primitive.has_effect
 
 
-def remove_dead_nodes(graph: Graph) -> Graph:
-    """`graph` without the nodes that neither an output nor an effect needs."""
+def remove_dead_nodes(graph: Graph, effects: bool = True) -> Graph:
+    """`graph` without the nodes that neither an output nor, with `effects`, an effect needs."""
     live = set(graph.outputs)
     kept = []
     for node in reversed(graph.nodes):
-        if not live.isdisjoint(node.results) or node.has_effect:
+        if not live.isdisjoint(node.results) or (effects and node.has_effect):
             kept.append(node)
             live.update(node.operands)
     return Graph(graph.inputs, tuple(reversed(kept)), graph.outputs)

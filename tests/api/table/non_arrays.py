@@ -132,6 +132,11 @@ covered(
 )
 covered("distributed/programs/differing.py", "errors.CollectiveError")
 covered("debug/test_bounds.py", "debug_bounds")
+TABLE.module("experimental.checkify").covered(
+    "debug/test_checkify.py",
+    "Error ErrorCategory JaxRuntimeError all_checks automatic_checks check check_error checkify debug_check "
+    "div_checks float_checks index_checks init_error nan_checks user_checks",
+)
 covered("debug/test_log_compiles.py", "log_compiles")
 covered("debug/test_nans.py", "debug_nans")
 covered("io/test_saving.py", "io.load io.metadata io.save")

@@ -7,7 +7,7 @@ from zyxf.core import ops, pytree
 from zyxf.core.array import Array, is_array_like
 from zyxf.core.bounds import first_failure, is_check
 from zyxf.core.source import user_line
-from zyxf.core.tracing import apply, to_array
+from zyxf.core.tracing import apply, reapply, to_array
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node
@@ -174,7 +174,7 @@ def _jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual
 
 def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
     if is_check(node):
-        return _batch_check(node, operands[0].array, size)
+        return _batch_check(node, operands, size)
     params = Callback.params(node)
     function, method = params["function"], params["vmap_method"]
     if method is None and is_io_callback(node):
@@ -191,11 +191,12 @@ def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBat
     return [MaybeBatched(result, True) for result in results]
 
 
-def _batch_check(node: Node, outcomes: Array, size: Dim) -> list[MaybeBatched]:
-    """The host hears only from the first batch element that failed its bounds check."""
+def _batch_check(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
+    """The host hears only from the first batch element that failed the check."""
     if size != 0:
+        outcomes = ops.reshape(operands[0].stacked(size), (size, node.operands[0].type.size))
         first = first_failure(ops.ne(ops.slice_axis(outcomes, 1, 0, 1), 0))
-        apply(node.primitive, [ops.gather(outcomes, [first], (0,))], node.params)
+        reapply(node, [ops.gather(x.array, [first], (0,)) if x.batched else x.array for x in operands])
     return []
 
 

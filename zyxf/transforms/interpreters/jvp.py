@@ -121,3 +121,20 @@ def jvp_graph(graph: Graph, nonzero: tuple[bool, ...], forced: tuple[bool, ...] 
 def pair_up(results: Sequence[Array], nonzero: Sequence[bool]) -> list[Dual]:
     """Duals from every primal followed by the tangents that are not zero."""
     return list(map(Dual, results[: len(nonzero)], spread(results[len(nonzero) :], nonzero)))
+
+
+def called_through(
+    call: Callable[..., Sequence[Array]],
+    rule: Callable[[Sequence[Array], Sequence[Tangent]], Sequence[Dual]],
+    primals: Sequence[Array],
+    tangents: Sequence[Tangent],
+) -> list[Dual]:
+    """`rule(primals, tangents)`, by way of `call(function, *arrays)`, which takes only arrays."""
+    count, nonzero = len(primals), list[bool]()
+
+    def flat(*arrays: Array) -> list[Array]:
+        duals = rule(arrays[:count], spread(arrays[count:], presence(tangents)))
+        nonzero.extend(dual.tangent is not None for dual in duals)
+        return [dual.primal for dual in duals] + present([dual.tangent for dual in duals])
+
+    return pair_up(call(flat, *primals, *present(tangents)), nonzero)

@@ -1,4 +1,4 @@
-"""Keeps `debug_bounds` quiet for inactive batch elements.
+"""Keeps checks quiet for inactive batch elements.
 
 Under vmap, a branch or a loop's body also runs for the elements that do not take it, on whatever they hold.
 """
@@ -19,7 +19,7 @@ from zyxf.graph.nodes import Graph, Node, all_nodes, map_subgraphs, subgraphs
 from zyxf.graph.types import ArrayType
 from zyxf.settings import config
 from zyxf.transforms.arguments import memoised
-from zyxf.transforms.interpreters.jvp import Dual, Tangent, pair_up
+from zyxf.transforms.interpreters.jvp import Dual, Tangent, called_through
 from zyxf.transforms.rules.routines import routine_of
 
 _FLAG = ArrayType((), dtypes.BOOL)
@@ -29,8 +29,12 @@ _WITH_RULES = (CUSTOM_JVP, CUSTOM_LINEAR)
 def may_check(graph: Graph) -> bool:
     """Whether it has checks, or custom rules that are yet to be traced and may have some."""
     return has_checks(graph) or (
-        config.read("debug_bounds") and any(node.primitive in _WITH_RULES for node in all_nodes(graph))
+        _is_checking() and any(node.primitive in _WITH_RULES for node in all_nodes(graph))
     )
+
+
+def _is_checking() -> bool:
+    return config.read("debug_bounds") or config.read("debug_checks")
 
 
 def guarded(graph: Graph) -> Graph:
@@ -43,13 +47,13 @@ def guarded(graph: Graph) -> Graph:
 
         return (trace_body(run, [_FLAG, *graph.input_types], "vmap"),)
 
-    return memoised(graph, ("guarded", config.read("debug_bounds")), derive)[0].graph
+    return memoised(graph, ("guarded", _is_checking()), derive)[0].graph
 
 
 def _step(node: Node, operands: list[Array], active: Array) -> Sequence[Array]:
     primitive = node.primitive
     if is_check(node):
-        return reapply(node, [ops.select(active, operands[0], 0)])
+        return reapply(node, [ops.select(active, operands[0], 0), *operands[1:]])
     if primitive not in _WITH_RULES and not any(map(may_check, subgraphs(node.params))):
         return reapply(node, operands)
     if primitive is ROUTINE and has_checks(ROUTINE.params(node)["body"]):
@@ -77,14 +81,10 @@ def _call_guarded(function: Callable[..., list[Array]], active: Array, *argument
 
 def _guarded_rule(rule: Callable[..., Any]) -> Callable[..., list[Dual]]:
     def guarded_rule(primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
-        count, nonzero = len(primals) - 1, list[bool]()
+        def call(flat: Callable[..., list[Array]], *arrays: Array) -> list[Array]:
+            return _call_guarded(flat, primals[0], *arrays)
 
-        def flat(*arrays: Array) -> list[Array]:
-            duals = rule(arrays[:count], spread(arrays[count:], presence(tangents[1:])))
-            nonzero.extend(dual.tangent is not None for dual in duals)
-            return [dual.primal for dual in duals] + present([dual.tangent for dual in duals])
-
-        return pair_up(_call_guarded(flat, *primals, *present(tangents[1:])), nonzero)
+        return called_through(call, rule, primals[1:], tangents[1:])
 
     return guarded_rule
 
