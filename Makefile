@@ -13,6 +13,7 @@
 #   make docs                build the site, with the API reference, in build/docs
 #   make lint                ruff, mypy and import-linter
 #   make benchmark [ARGS=..] time zyxf beside JAX, or with ARGS="--peer torch" beside PyTorch
+#   make benchmark-libraries one job in each of JAX's libraries, checked and timed beside JAX
 #   make benchmark-report ARGS=..  turn the JSON files of runs into the table and the chart
 
 IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
@@ -37,7 +38,7 @@ QUICK := test_*.py api/test_names.py compat core graph io optim examples/test_tr
 CUDA := $(if $(shell PATH="$$PATH:/usr/lib/wsl/lib"; nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
 
 .NOTPARALLEL:
-.PHONY: demo test test-quick test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-libraries fuzz plan-diff docs lint benchmark benchmark-report
+.PHONY: demo test test-quick test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-libraries fuzz plan-diff docs lint benchmark benchmark-libraries benchmark-report
 
 demo: .venv/has-examples $(CUDA)
 	@$(ON_DEVICE) $(BIN)/python examples/digits.py
@@ -87,6 +88,9 @@ lint: .venv/has-dev
 
 benchmark: .venv/has-dev $(CUDA)
 	$(ON_DEVICE) $(BIN)/python -m benchmarks $(ARGS)
+
+benchmark-libraries: .venv/has-libraries $(CUDA)
+	$(ON_DEVICE) $(BIN)/python -m benchmarks.libraries $(ARGS)
 
 benchmark-report: .venv/has-dev
 	@$(BIN)/python -m benchmarks.publish $(ARGS)

@@ -1,0 +1,1 @@
+"""One program for each library, written for JAX. Each file has a `prepare(scale)` that returns a `Job`."""
