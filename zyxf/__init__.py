@@ -36,10 +36,18 @@ from zyxf.caches import clear_caches
 from zyxf.core.array import Array
 from zyxf.core.meshes import make_mesh, set_mesh
 from zyxf.core.partition_specs import PartitionSpec as P
-from zyxf.core.placement import block_until_ready, default_device, device_get, device_put
+from zyxf.core.placement import block_until_ready, default_device, device_get, device_put, reshard
 from zyxf.core.shardings import NamedSharding
 from zyxf.dtypes import float0
+from zyxf.parallel.assembly import (
+    device_put_replicated,
+    device_put_sharded,
+    make_array_from_callback,
+    make_array_from_process_local_data,
+    make_array_from_single_device_arrays,
+)
 from zyxf.parallel.pmap import pmap
+from zyxf.parallel.shard_map import shard_map
 from zyxf.runtime.discovery import (
     default_backend,
     device_count,
@@ -136,6 +144,8 @@ __all__ = [
     "device_count",
     "device_get",
     "device_put",
+    "device_put_replicated",
+    "device_put_sharded",
     "devices",
     "disable_jit",
     "distributed",
@@ -167,6 +177,9 @@ __all__ = [
     "local_device_count",
     "local_devices",
     "log_compiles",
+    "make_array_from_callback",
+    "make_array_from_process_local_data",
+    "make_array_from_single_device_arrays",
     "make_jaxpr",
     "make_mesh",
     "named_call",
@@ -184,8 +197,10 @@ __all__ = [
     "pure_callback",
     "random",
     "remat",
+    "reshard",
     "scipy",
     "set_mesh",
+    "shard_map",
     "sharding",
     "stages",
     "test_util",

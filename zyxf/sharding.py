@@ -11,7 +11,9 @@ from zyxf.core.meshes import (
     use_abstract_mesh,
 )
 from zyxf.core.partition_specs import PartitionSpec
+from zyxf.core.placement import reshard
 from zyxf.core.shardings import NamedSharding, Sharding, SingleDeviceSharding
+from zyxf.parallel.axis_types import auto_axes, explicit_axes
 
 __all__ = [
     "AbstractDevice",
@@ -22,8 +24,11 @@ __all__ = [
     "PartitionSpec",
     "Sharding",
     "SingleDeviceSharding",
+    "auto_axes",
+    "explicit_axes",
     "get_abstract_mesh",
     "get_mesh",
+    "reshard",
     "set_mesh",
     "use_abstract_mesh",
 ]

@@ -155,21 +155,24 @@ MISSING_PARAMETERS = {
     **dict.fromkeys(["api_util.flatten_fun", "api_util.flatten_fun_nokwargs"], "use_eq_store unk_names"),
     "extend.core.unmapped_aval": "explicit_mesh_axis",
     "interpreters.batching.bdim_at_front": "mesh_axis",
-    "device_put": "src donate may_alias",
-    "jit": "in_shardings out_shardings compiler_options",
+    "debug.visualize_sharding": "use_color scale min_width max_width color_map",
+    "jit": "compiler_options",
     "lax.all_gather": "to",
     "lax.mul": "out_dtype",
     "local_devices": "host_id",
     # Without `axis_env`, `return_shape` is at another position.
     "make_jaxpr": "axis_env return_shape",
     "tree_util.Partial": "func",
-    "vmap": "spmd_axis_name sum_match",
+    "vmap": "sum_match",
 }
 # zyxf's own names, and classes that only the framework constructs.
 OTHER_SIGNATURES = {
     "compat.install",
     "errors.DeviceError",
     "core.Tracer",
+    # JAX has withdrawn these two, which many programs still call.
+    "device_put_replicated",
+    "device_put_sharded",
     "errors.CollectiveError",
     *(f"debug.{name}" for name in ("Page", "flags", "to_dot", "visualize")),
     *(f"distributed.{name}" for name in ("barrier", "broadcast", "initialize", "shard")),

@@ -137,7 +137,7 @@ def test_dimension_numbers(layouts):
         ({"padding": [(-3, -3)]}, ValueError, "crops more than all"),
         ({"dimension_numbers": ("NWC", "WIO", "NHC")}, TypeError, "name each axis"),
         ({"preferred_element_type": np.float16}, TypeError, "cannot hold"),
-        ({"out_sharding": "x"}, NotImplementedError, "out_sharding"),
+        ({"out_sharding": "x"}, TypeError, "takes a Sharding"),
     ],
 )
 def test_errors(change, error, message):

@@ -28,3 +28,12 @@ def test_as_jax(expression, host):
 def test_more_positions_than_devices(host):
     with pytest.raises(ValueError, match="axis of size 100, but has"):
         zyxf.pmap(abs)(np.ones(100))
+
+
+def test_stacking_for_pmap():
+    host = zyxf.devices("numpy")[0]
+    tree = zyxf.device_put_replicated({"w": X[0], "n": 3}, [host])
+    assert tree["n"].tolist() == [3] and tree["w"].tolist() == X.tolist() and tree["w"].devices() == {host}
+    assert zyxf.device_put_sharded([X[0]], [host]).tolist() == X.tolist()
+    with pytest.raises(ValueError, match="one pytree for each"):
+        zyxf.device_put_sharded([X, X], [host])

@@ -107,5 +107,5 @@ def test_truncated_normal_stays_strictly_inside():
 
 
 def test_unsupported_options_raise():
-    with pytest.raises(NotImplementedError, match="out_sharding"):
+    with pytest.raises(TypeError, match="takes a Sharding"):
         zyxf.random.normal(KEY, out_sharding="x")

@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from zyxf import distributed, dtypes, process_count, process_index, tree
+from zyxf import NamedSharding, device_put, distributed, dtypes, process_count, process_index, tree
+from zyxf.sharding import Mesh
 
 __all__ = [
     "assert_equal",
     "broadcast_one_to_all",
+    "global_array_to_host_local_array",
+    "host_local_array_to_global_array",
     "process_allgather",
     "reached_preemption_sync_point",
     "sync_global_devices",
@@ -64,3 +67,11 @@ def sync_global_devices(name: str) -> None:
 def reached_preemption_sync_point(step_id: int) -> bool:
     """Never, since no service tells zyxf of a preemption."""
     return False
+
+
+def host_local_array_to_global_array(local_inputs: Any, global_mesh: Mesh, pspecs: Any) -> Any:
+    """The arrays on a mesh. It has only this process's device, so each part is the whole."""
+    return device_put(local_inputs, tree.map(lambda spec: NamedSharding(global_mesh, spec), pspecs))
+
+
+global_array_to_host_local_array = host_local_array_to_global_array

@@ -70,6 +70,7 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.experimental.multihost_utils": {"*": "zyxf.compat.multihost_utils"},
     "jax.experimental.pallas": {"*": Lacking("Pallas (zyxf.kernel writes kernels)")},
     "jax.experimental.pjit": {"pjit": "zyxf:jit"},
+    "jax.experimental.shard_map": {"*": "zyxf.compat.shard_map"},
     "jax.experimental.sparse": {
         "*": Lacking("sparse arrays"),
         "sparsify": LackingDecorator("sparse arrays"),

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from zyxf import errors
 from zyxf.core import uses
 from zyxf.core.avals import ShapedArray, aval_of
-from zyxf.core.shardings import SingleDeviceSharding
+from zyxf.core.layouts import Format, by_rows
+from zyxf.core.shardings import Index, Sharding, whole_on
 from zyxf.core.source import user_line
 from zyxf.core.uses import Use
 from zyxf.graph import dtypes
@@ -38,10 +39,12 @@ class Array:
         Array([14,  2,  4], dtype=int32)
     """
 
-    __slots__ = ("__weakref__", "_type")
+    __slots__ = ("__weakref__", "_sharding", "_type")
     __array_priority__ = 100
     __hash__ = None  # type: ignore[assignment]
     _type: ArrayType
+    # Set only if it was given one, so that other arrays cost no more to make. See `given_sharding`.
+    _sharding: Sharding
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("Array cannot be made directly. Use zyxf.numpy.array or zyxf.numpy.zeros.")
@@ -49,7 +52,7 @@ class Array:
     @property
     def aval(self) -> ShapedArray:
         """Its shape and dtype, as `typeof` gives them."""
-        return aval_of(self._type)
+        return aval_of(self._type, given_sharding(self))
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -161,8 +164,8 @@ class Array:
         raise errors.ConcretizationTypeError(f"A traced {self._type} is on no device, so has no devices().")
 
     @property
-    def sharding(self) -> SingleDeviceSharding:
-        """The `SingleDeviceSharding` of the device that holds the array. A traced array raises."""
+    def sharding(self) -> Sharding:
+        """The one that it was given, or else that it is whole on its device. A traced array raises."""
         raise AttributeError(f"A traced {self._type} has no sharding. Use zyxf.typeof(x).sharding.")
 
     def block_until_ready(self) -> Array:
@@ -184,6 +187,20 @@ class Array:
         __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __add__
         __matmul__ = __rmatmul__ = __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __add__
         __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __lt__ = __le__ = __gt__ = __ge__ = __add__
+
+
+def given_sharding(x: object) -> Sharding | None:
+    """The sharding that `device_put` or a constraint gave an array. Operations do not pass it on."""
+    return getattr(x, "_sharding", None) if isinstance(x, Array) else None
+
+
+class Shard(NamedTuple):
+    """One device's part of an array."""
+
+    device: Device
+    index: Index  # type: ignore[assignment]
+    replica_id: int
+    data: Array
 
 
 class ConcreteArray(Array):
@@ -217,8 +234,31 @@ class ConcreteArray(Array):
         return {self.device}
 
     @property
-    def sharding(self) -> SingleDeviceSharding:
-        return SingleDeviceSharding(self.device)
+    def sharding(self) -> Sharding:
+        return given_sharding(self) or whole_on(self.device, self.ndim)
+
+    is_fully_addressable = is_fully_replicated = True
+
+    @property
+    def format(self) -> Format:
+        return Format(by_rows(self.ndim), self.sharding)
+
+    @property
+    def addressable_shards(self) -> list[Shard]:
+        return [Shard(self.device, (slice(None),) * self.ndim, 0, self)]
+
+    global_shards = addressable_shards
+
+    def addressable_data(self, index: int) -> Array:
+        return self.addressable_shards[index].data
+
+    def copy_to_host_async(self) -> None:
+        """A hint that it will be read. zyxf copies it then, so that no second copy is held meanwhile."""
+        if self.is_deleted():
+            self._live_buffer()
+
+    def on_device_size_in_bytes(self) -> Dim:
+        return self.nbytes
 
     def _read(self) -> np.ndarray:
         """The contents on the host, in their storage format. They must not be written to."""

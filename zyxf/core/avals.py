@@ -7,7 +7,7 @@ from typing import Any
 
 from zyxf.core.meshes import get_abstract_mesh
 from zyxf.core.partition_specs import PartitionSpec
-from zyxf.core.shardings import NamedSharding
+from zyxf.core.shardings import NamedSharding, Sharding, in_types
 from zyxf.graph import dtypes
 from zyxf.graph.dims import SymbolicDim
 from zyxf.graph.types import ArrayType
@@ -89,9 +89,9 @@ class ShapedArray(AbstractValue):
         return f"ShapedArray({self.str_short()}{', weak_type=True' * self.weak_type})"
 
 
-def aval_of(type: ArrayType) -> ShapedArray:
+def aval_of(type: ArrayType, sharding: Sharding | None = None) -> ShapedArray:
     """Its dtype stays as it is, even if that is wider than the options now allow."""
-    aval = ShapedArray(type.shape, dtypes.BOOL, type.weak_type)
+    aval = ShapedArray(type.shape, dtypes.BOOL, type.weak_type, sharding=in_types(sharding, type.ndim))
     vars(aval)["dtype"] = type.dtype
     return aval
 

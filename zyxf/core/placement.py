@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from zyxf.core import pytree
-from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.array import Array, ConcreteArray, given_sharding
+from zyxf.core.layouts import Format, without_layout
 from zyxf.core.packed import PackedArray
-from zyxf.core.shardings import SingleDeviceSharding
-from zyxf.core.tracing import live, to_array
+from zyxf.core.partition_specs import PartitionSpec, padded
+from zyxf.core.shardings import NamedSharding, Sharding, as_sharding, device_of
+from zyxf.core.tracing import Tracer, live, state, to_array
 from zyxf.graph import dtypes
 from zyxf.runtime import discovery
 from zyxf.runtime.interface.device import Device
@@ -17,12 +19,50 @@ from zyxf.runtime.reporting.progress import counting
 from zyxf.settings import config
 
 
-def place(array: Array, device: Device | SingleDeviceSharding | None) -> Array:
-    """`array` on `device`, and committed to it. With no device it is left to follow other arrays."""
-    if isinstance(device, SingleDeviceSharding):
-        device = device.device
-    if device is not None and not isinstance(device, Device):
-        raise TypeError(f"Expected one of zyxf.devices(), but got {device!r}.")
+def place(array: Array, target: Device | Sharding | PartitionSpec | Format | None) -> Array:
+    """`array` on a device, and committed to it. With no target it is left to follow other arrays."""
+    target = without_layout(target)
+    if target is None and isinstance(array, ConcreteArray):
+        target = given_sharding(array)
+    if isinstance(target, Device | None):
+        return _moved(array, target)
+    if not isinstance(target, Sharding | PartitionSpec):
+        raise TypeError(f"Expected one of zyxf.devices() or a sharding, but got {target!r}.")
+    sharding = as_sharding("device_put", target)
+    placed = _moved(array, device_of("device_put", sharding, array.shape))
+    return _labelled(placed, sharding)
+
+
+def constrain(name: str, x: Any, target: Any) -> Array:
+    """`x` with a sharding. If it is traced, only a result of `jit` will be moved to that device."""
+    array, sharding = live(to_array(x)), as_sharding(name, without_layout(target))
+    device = device_of(name, sharding, array.shape)
+    return _labelled(_moved(array, device) if isinstance(array, ConcreteArray) else array, sharding)
+
+
+def constrain_result(array: Array, sharding: Sharding) -> Array:
+    """As `constrain`, for a result of `jit`. Outside a trace nothing else holds it, so it is not copied."""
+    if (
+        isinstance(array, ConcreteArray)
+        and not state.stack
+        and (device := device_of("jit", sharding)) in (None, array.device)
+    ):
+        array.committed = device or array.committed
+        return _labelled(array, sharding)
+    return constrain("jit", array, sharding)
+
+
+def _labelled(array: Array, sharding: Sharding) -> Array:
+    """A concrete array is changed in place."""
+    if isinstance(array, Tracer):
+        array = Tracer(array._trace, array._value)
+    elif device_of("device_put", sharding) is None:
+        return array
+    array._sharding = sharding
+    return array
+
+
+def _moved(array: Array, device: Device | None) -> Array:
     array = live(array)
     if not isinstance(array, ConcreteArray):
         if device not in (None, discovery.default_device()):
@@ -44,7 +84,9 @@ def place(array: Array, device: Device | SingleDeviceSharding | None) -> Array:
     return placed
 
 
-def device_put(x: Any, device: Any = None) -> Any:
+def device_put(
+    x: Any, device: Any = None, *, src: Any = None, donate: Any = False, may_alias: Any = None
+) -> Any:
     """Copy arrays to a device.
 
     An array that is put on a named device is committed to it: work on it runs there, and mixing it with an
@@ -52,8 +94,12 @@ def device_put(x: Any, device: Any = None) -> Any:
 
     Args:
         x: An array, a NumPy array, a number, or a pytree of those.
-        device: One of `zyxf.devices()`, or a pytree of them that stops at or short of the leaves of `x`. With
-            None, a committed array stays where it is, and any other goes to the default device uncommitted.
+        device: One of `zyxf.devices()` or a sharding, or a pytree of them that stops at or short of the
+            leaves of `x`. With None, a committed array stays where it is, and any other goes to the default
+            device uncommitted.
+        src: Has no effect, since an array knows where it is.
+        donate: Has no effect: `x` stays usable, and shares its memory with the result if it need not move.
+        may_alias: Has no effect, since memory that is shared is never overwritten.
 
     Returns:
         A pytree like `x`, of arrays.
@@ -70,6 +116,34 @@ def device_put(x: Any, device: Any = None) -> Any:
         "moving arrays", leaves, lambda leaf: leaf.nbytes if isinstance(leaf, ConcreteArray) else 0
     )
     return structure.unflatten([place(to_array(leaf), target) for leaf, target in zip(moving, targets)])
+
+
+def _each_constrained(name: str, x: Any, shardings: Any, pads: bool) -> Any:
+    def one(leaf: Any, target: Any) -> Array:
+        sharding, array = as_sharding(name, without_layout(target)), to_array(leaf)
+        if pads and isinstance(sharding, NamedSharding):
+            sharding = sharding.update(spec=padded(sharding.spec, array.ndim))
+        return constrain(name, array, sharding)
+
+    leaves, structure = pytree.flatten(x)
+    return structure.unflatten(
+        list(map(one, leaves, pytree.broadcast_prefix(shardings, x, f"{name}'s shardings")))
+    )
+
+
+def with_sharding_constraint(x: Any, shardings: Any) -> Any:
+    """Give a pytree's arrays shardings, traced or not. Their values stay the same, and no kernel is added.
+
+    Args:
+        x: An array, or a pytree of arrays.
+        shardings: A sharding or a `PartitionSpec`, or a pytree of them that stops at or short of the leaves.
+    """
+    return _each_constrained("with_sharding_constraint", x, shardings, pads=False)
+
+
+def reshard(xs: Any, out_shardings: Any) -> Any:
+    """As `lax.with_sharding_constraint`, for a mesh whose axes are explicit."""
+    return _each_constrained("reshard", xs, out_shardings, pads=True)
 
 
 def device_get(x: Any) -> Any:

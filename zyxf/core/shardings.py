@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from zyxf.core.meshes import AbstractMesh, Mesh, mesh_in_force
+from zyxf.core.meshes import AbstractMesh, Mesh, get_mesh, mesh_in_force
 from zyxf.core.partition_specs import PartitionSpec, mesh_axes, padded
 from zyxf.runtime.interface.device import Device
 
@@ -145,9 +145,9 @@ class NamedSharding(Sharding):
         if any(map(mesh_axes, self.spec[len(shape) :])):
             raise ValueError(f"{self.spec} has more axes than an array of shape {shape}.")
         counts = [math.prod(map(sizes.__getitem__, mesh_axes(p))) for p in padded(self.spec, len(shape))]
-        if any(size % count for size, count in zip(shape, counts)):
+        if any(count > 1 and size % count for size, count in zip(shape, counts)):
             raise ValueError(f"{self} cannot split the shape {shape} into equal parts.")
-        return tuple(size // count for size, count in zip(shape, counts))
+        return tuple(size // count if count > 1 else size for size, count in zip(shape, counts))
 
     def devices_indices_map(self, global_shape: Sequence[int]) -> dict[Device, Index]:
         """For each device, the index of its part of an array."""
@@ -181,7 +181,7 @@ def as_sharding(name: str, layout: Any) -> Sharding:
     if isinstance(layout, PartitionSpec):
         mesh = mesh_in_force()
         if mesh.empty:
-            raise ValueError(
+            raise RuntimeError(
                 f"{name} needs a mesh for {layout}. Choose one with zyxf.set_mesh, or pass a NamedSharding."
             )
         return NamedSharding(mesh, layout)
@@ -198,13 +198,31 @@ def require_one_device(name: str, count: int) -> None:
         )
 
 
-def device_of(name: str, sharding: Sharding, shape: Sequence[Any]) -> Device | None:
+def device_of(name: str, sharding: Sharding, shape: Sequence[Any] | None = None) -> Device | None:
     """The device on which `sharding` puts an array of this shape, or None if its mesh is abstract."""
     require_one_device(name, sharding.num_devices)
-    sharding.shard_shape(shape)
+    if shape is not None:
+        sharding.shard_shape(shape)
     if isinstance(sharding, NamedSharding) and (
         sharding.mesh.empty or isinstance(sharding.mesh, AbstractMesh)
     ):
         return None
     (device,) = sharding.device_set
     return device
+
+
+def in_types(sharding: Sharding | None, rank: int) -> NamedSharding | None:
+    """What an array's type tells of its sharding: only the explicit axes of a mesh, and no device."""
+    if not isinstance(sharding, NamedSharding):
+        return None
+    explicit = sharding.mesh.explicit_axes
+    spec = [[name for name in mesh_axes(entry) if name in explicit] for entry in padded(sharding.spec, rank)]
+    return NamedSharding(sharding.mesh.abstract_mesh, sharding.spec.update(partitions=spec[:rank]))
+
+
+def whole_on(device: Device, rank: int) -> Sharding:
+    """What an array reports if it was given no sharding: that it is whole on the current mesh or `device`."""
+    mesh = get_mesh()
+    if mesh.local_devices != [device]:
+        return SingleDeviceSharding(device)
+    return NamedSharding(mesh, padded(PartitionSpec(), rank if mesh.explicit_axes else 0))

@@ -1,5 +1,6 @@
 """The strict layer under `zyxf.numpy`: operands must agree in dtype, and in rank unless scalar."""
 
+from zyxf.core.placement import with_sharding_constraint
 from zyxf.dtypes import dtype_of as dtype
 from zyxf.lax import linalg
 from zyxf.lax.arithmetic import RoundingMethod, exp2, integer_pow, is_finite, pow, reciprocal, round, square
@@ -74,6 +75,7 @@ from zyxf.lax.elementwise import (
     tan,
     tanh,
 )
+from zyxf.lax.exchanges import all_to_all, pcast, ppermute, pshuffle, pswapaxes
 from zyxf.lax.folding import reduce
 from zyxf.lax.fourier import FftType, fft
 from zyxf.lax.gathering import (
@@ -145,6 +147,7 @@ __all__ = [
     "acosh",
     "add",
     "all_gather",
+    "all_to_all",
     "argmax",
     "argmin",
     "asin",
@@ -248,14 +251,18 @@ __all__ = [
     "optimization_barrier",
     "pad",
     "padtype_to_pads",
+    "pcast",
     "pmax",
     "pmean",
     "pmin",
     "polygamma",
     "population_count",
     "pow",
+    "ppermute",
+    "pshuffle",
     "psum",
     "psum_scatter",
+    "pswapaxes",
     "random_gamma_grad",
     "real",
     "reciprocal",
@@ -304,5 +311,6 @@ __all__ = [
     "top_k",
     "transpose",
     "while_loop",
+    "with_sharding_constraint",
     "zeta",
 ]

@@ -32,8 +32,10 @@ from zyxf.runtime.interface.device import Device
 def _filled(
     name: str, shape: Any, value: Any, dtype: DType, device: Device | None, weak: bool = False
 ) -> Array:
-    fill = on_device(convert(name, value, dtype, weak), device)
-    return ops.broadcast_to(fill, as_shape(name, shape))
+    fill = convert(name, value, dtype, weak)
+    if isinstance(device, Device | None):
+        return ops.broadcast_to(on_device(fill, device), as_shape(name, shape))
+    return on_device(ops.broadcast_to(fill, as_shape(name, shape)), device)
 
 
 def _filled_like(name: str, a: Any, value: Any, dtype: Any, shape: Any, device: Device | None) -> Array:

@@ -119,7 +119,16 @@ covered(
     "make_mesh set_mesh sharding.AbstractDevice sharding.AbstractMesh sharding.AxisType sharding.Mesh "
     "sharding.get_abstract_mesh sharding.get_mesh sharding.set_mesh sharding.use_abstract_mesh",
 )
-covered("parallel/test_pmap.py", "pmap")
+covered("parallel/test_pmap.py", "device_put_replicated device_put_sharded pmap")
+covered("parallel/test_exchanges.py", "lax.all_to_all lax.ppermute lax.pshuffle lax.pswapaxes")
+covered(
+    "parallel/test_placing.py",
+    "debug.inspect_array_sharding debug.visualize_array_sharding debug.visualize_sharding lax.pcast "
+    "experimental.mesh_utils.create_device_mesh experimental.mesh_utils.create_hybrid_device_mesh "
+    "lax.with_sharding_constraint make_array_from_callback make_array_from_process_local_data "
+    "make_array_from_single_device_arrays reshard shard_map sharding.auto_axes sharding.explicit_axes "
+    "sharding.reshard",
+)
 covered("debug/test_callbacks.py", "debug.callback debug.print effects_barrier pure_callback")
 covered("debug/test_profiler.py", "profiler.Profile")
 covered("debug/test_flags.py", "debug.flags")

@@ -158,6 +158,7 @@ def vmap(
     out_axes: Any = 0,
     axis_name: Hashable | None = None,
     axis_size: int | None = None,
+    spmd_axis_name: Hashable | None = None,
 ) -> Callable[..., Any]:
     """Make a function that applies another to each slice along an axis, and stacks the results.
 
@@ -172,6 +173,7 @@ def vmap(
             the same for all elements.
         axis_name: A name by which collectives, such as `lax.psum`, can refer to the mapped axis.
         axis_size: The size of the mapped axis. It is needed only if no argument is mapped.
+        spmd_axis_name: The mesh axes that the mapped axis is split over. On one device it has no effect.
 
     Returns:
         A function with the arguments of `fun`, in which the mapped arrays have one more axis.

@@ -36,6 +36,7 @@ from zyxf.runtime.discovery import default_device, devices
 from zyxf.runtime.interface.device import Device, Executable
 from zyxf.settings import call_options, config
 from zyxf.transforms.arguments import name_of, require_callable, wraps
+from zyxf.transforms.staging.boundary_shardings import NO_SHARDINGS, BoundaryShardings
 from zyxf.transforms.staging.dynamic_axes import DynamicAxes
 from zyxf.transforms.staging.retracing import Build, explain_build
 from zyxf.transforms.staging.selections import Selection, parameters_of
@@ -95,9 +96,10 @@ class Jitted:
         device: Device | None,
         dynamic: DynamicAxes | None,
         autotune: bool | None,
+        shardings: BoundaryShardings = NO_SHARDINGS,
     ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._cache = TraceCache(function, static, dynamic, compiles=True)
+        self._cache = TraceCache(function, static, dynamic, compiles=True, shardings=shardings)
         self._static = static
         self._donated = donated
         self._device = device
@@ -260,6 +262,8 @@ def jit(
     fun: Callable[..., Any] | None = None,
     /,
     *,
+    in_shardings: Any = None,
+    out_shardings: Any = None,
     static_argnums: int | Sequence[int] | None = None,
     static_argnames: str | Iterable[str] | None = None,
     donate_argnums: int | Sequence[int] | None = None,
@@ -280,6 +284,9 @@ def jit(
     Args:
         fun: The function. Its arguments and results may be pytrees of arrays. Leave it out to get a decorator
             with the other options.
+        in_shardings: A sharding or a `PartitionSpec` for the traced arguments, or a tuple with a pytree of
+            them for each. They can name only one device, on which the function then runs.
+        out_shardings: The same for the results, which report them as their `sharding`.
         static_argnums: The positions of arguments that are hashable Python values, which the function may
             branch on or use as shapes. Each new value compiles again.
         static_argnames: The same, by name.
@@ -317,6 +324,12 @@ def jit(
         raise TypeError(
             f"autotune must be True, False or None, but is {autotune!r}. Set its time with autotune_seconds."
         )
+    shardings = NO_SHARDINGS
+    if pytree.flatten((in_shardings, out_shardings))[0]:
+        if device is not None or backend is not None:
+            raise ValueError("jit takes shardings or else a device or a backend, but not both.")
+        shardings = BoundaryShardings(in_shardings, out_shardings)
+        device = shardings.device()
 
     def decorate(function: Callable[..., Any]) -> Jitted:
         require_callable(function, "jit")
@@ -328,7 +341,13 @@ def jit(
         if dynamic_axes is not None:
             dynamic = DynamicAxes(dynamic_axes, parameters_of(function), name_of(function))
         return Jitted(
-            function, static, donated, devices(backend)[0] if backend else device, dynamic, autotune
+            function,
+            static,
+            donated,
+            devices(backend)[0] if backend else device,
+            dynamic,
+            autotune,
+            shardings,
         )
 
     return decorate if fun is None else decorate(fun)

@@ -1,5 +1,6 @@
 """The stages of a jitted function: traced, lowered, compiled."""
 
+import dataclasses
 import functools
 import operator
 import os
@@ -9,12 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from zyxf.core import eager, pytree
-from zyxf.core.array import ConcreteArray, is_array_like, type_of
+from zyxf.core.array import ConcreteArray, given_sharding, is_array_like, type_of
 from zyxf.core.avals import ShapedArray, aval_of
+from zyxf.core.layouts import Format, without_layout
 from zyxf.core.nan_checks import made_nan, nan_error
 from zyxf.core.packed import Formats, formats_of
+from zyxf.core.placement import constrain_result
 from zyxf.core.pytree import PyTreeDef
-from zyxf.core.shardings import NamedSharding, Sharding
+from zyxf.core.shardings import NamedSharding, Sharding, as_sharding, in_types, whole_on
 from zyxf.core.tracing import Closed
 from zyxf.graph import dtypes
 from zyxf.graph.builder import specialise
@@ -36,7 +39,7 @@ class ShapeDtypeStruct:
     Args:
         shape: The size of each axis.
         dtype: The type of the elements.
-        sharding: None, or the `NamedSharding` that `typeof` gives.
+        sharding: Where the array would lie: None, a sharding, or a `PartitionSpec` over the current mesh.
         weak_type: Whether it promotes as a Python number does.
 
     Example:
@@ -50,18 +53,30 @@ class ShapeDtypeStruct:
     weak_type: bool
 
     def __init__(
-        self, shape: Sequence[Dim], dtype: Any, *, sharding: Sharding | None = None, weak_type: bool = False
+        self, shape: Sequence[Dim], dtype: Any, *, sharding: Any = None, weak_type: bool = False
     ) -> None:
-        if sharding is not None and not isinstance(sharding, NamedSharding):
-            raise NotImplementedError(
-                f"ShapeDtypeStruct cannot hold the sharding {sharding!r}. Choose a device with jit's device."
-            )
+        if (sharding := without_layout(sharding)) is not None:
+            sharding = as_sharding("ShapeDtypeStruct", sharding)
         object.__setattr__(self, "sharding", sharding)
         if dtype is None:
             raise ValueError("ShapeDtypeStruct needs a dtype, but got None.")
         object.__setattr__(self, "shape", tuple(shape))
         object.__setattr__(self, "dtype", dtypes.as_dtype(dtype))
         object.__setattr__(self, "weak_type", weak_type)
+
+    @classmethod
+    def like(cls, x: Any) -> "ShapeDtypeStruct":
+        """One that stands for the array `x`."""
+        shape, dtype, weak_type = abstract_type(x)
+        return cls(shape, dtype, sharding=getattr(x, "sharding", None), weak_type=weak_type)
+
+    def update(self, **changes: Any) -> "ShapeDtypeStruct":
+        """A copy with some of the constructor's arguments changed."""
+        return dataclasses.replace(self, **changes)
+
+    @property
+    def format(self) -> Format:
+        return Format(None, self.sharding)
 
     @property
     def ndim(self) -> int:
@@ -77,9 +92,10 @@ class ShapeDtypeStruct:
         return self.shape[0]
 
     def __repr__(self) -> str:
-        return (
-            f"ShapeDtypeStruct(shape={self.shape}, dtype={self.dtype}{', weak_type=True' * self.weak_type})"
-        )
+        details = (
+            f", sharding={self.sharding}" if self.sharding else ""
+        ) + ", weak_type=True" * self.weak_type
+        return f"ShapeDtypeStruct(shape={self.shape}, dtype={self.dtype}{details})"
 
 
 def abstract_type(x: Any) -> ArrayType:
@@ -92,7 +108,17 @@ def abstract_type(x: Any) -> ArrayType:
 
 def typeof(x: Any) -> ShapedArray:
     """The `shape`, `dtype`, `weak_type` and `sharding` of an array, traced or not, or of a number."""
-    return aval_of(abstract_type(x))
+    return aval_of(abstract_type(x), x.sharding if isinstance(x, ShapeDtypeStruct) else given_sharding(x))
+
+
+def explicit_only(sharding: Sharding | None, type: ArrayType) -> Sharding | None:
+    """What `eval_shape` tells of a result's sharding."""
+    is_explicit = isinstance(sharding, NamedSharding) and sharding.mesh.explicit_axes
+    return in_types(sharding, type.ndim) if is_explicit else None
+
+
+def _as_result(array: Any, sharding: Sharding | None) -> Any:
+    return float0_as_numpy(array if sharding is None else constrain_result(array, sharding))
 
 
 class Traced:
@@ -111,14 +137,18 @@ class Traced:
         result_structure: PyTreeDef,
         places: Sequence[int | str],
         positional_count: int,
+        argument_shardings: Sequence[Sharding | None] = (),
+        result_shardings: Sequence[Sharding | None] = (),
     ) -> None:
         self.closed = closed
         self.argument_structure = argument_structure
         self.result_structure = result_structure
         self.result_types = closed.graph.output_types
+        self.argument_shardings = argument_shardings or [None] * argument_structure.num_leaves
+        self.result_shardings = shardings = result_shardings or [None] * len(self.result_types)
         self.unflatten_results = rebuild = result_structure.unflattener()
-        if any(type.dtype is dtypes.FLOAT0 for type in self.result_types):
-            self.unflatten_results = lambda leaves: rebuild(list(map(float0_as_numpy, leaves)))
+        if any(shardings) or any(type.dtype is dtypes.FLOAT0 for type in self.result_types):
+            self.unflatten_results = lambda leaves: rebuild(list(map(_as_result, leaves, shardings)))
         # For each traced leaf, the position or keyword of its argument.
         self.places = places
         self.positional_count = positional_count
@@ -133,8 +163,16 @@ class Traced:
     @property
     def out_info(self) -> Any:
         """The function's result, with a `ShapeDtypeStruct` in place of each array."""
-        structs = [ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in self.result_types]
-        return self.result_structure.unflatten(structs)
+        return self.describe_results(self.result_types, self.result_shardings)
+
+    def describe_results(self, types: Sequence[ArrayType], shardings: Sequence[Sharding | None]) -> Any:
+        """As `out_info`, with these types and shardings."""
+        return self.result_structure.unflatten(
+            [
+                ShapeDtypeStruct(t.shape, t.dtype, sharding=s, weak_type=t.weak_type)
+                for t, s in zip(types, shardings)
+            ]
+        )
 
     def __repr__(self) -> str:
         return format_graph(self.closed.graph)
@@ -197,6 +235,19 @@ class Compiled:
     def tuning(self) -> Any:
         """What the tuner picked, which prints as a list, or None if it was not tuned."""
         return self._executable.tuning
+
+    def _shardings(self, structure: PyTreeDef, given: Sequence[Sharding | None]) -> Any:
+        return structure.unflatten([sharding or whole_on(self._executable.device, 0) for sharding in given])
+
+    @property
+    def input_shardings(self) -> Any:
+        """The sharding of each traced argument, as `(args, kwargs)`."""
+        return self._shardings(self._traced.argument_structure, self._traced.argument_shardings)
+
+    @property
+    def output_shardings(self) -> Any:
+        """The sharding of each result."""
+        return self._shardings(self._traced.result_structure, self._traced.result_shardings)
 
     @property
     def kernels(self) -> Sequence[Any]:

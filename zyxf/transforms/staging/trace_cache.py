@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from zyxf.core import eager, pytree
-from zyxf.core.array import ConcreteArray, is_array_like
+from zyxf.core.array import ConcreteArray, given_sharding, is_array_like
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.tracing import (
     ONLY_CONCRETE,
@@ -26,10 +26,11 @@ from zyxf.runtime.process.gc_pause import rare_collections
 from zyxf.runtime.reporting import timeline
 from zyxf.settings import config, tracing_options
 from zyxf.transforms.arguments import FlatFunction, name_of
+from zyxf.transforms.staging.boundary_shardings import NO_SHARDINGS, BoundaryShardings
 from zyxf.transforms.staging.dynamic_axes import DynamicAxes
 from zyxf.transforms.staging.retracing import TraceKey, explain, is_remade
 from zyxf.transforms.staging.selections import Selection, parameters_of
-from zyxf.transforms.staging.stages import ShapeDtypeStruct, Traced, abstract_type
+from zyxf.transforms.staging.stages import ShapeDtypeStruct, Traced, abstract_type, explicit_only
 
 # Kept by function, so that calling `jit(f)` again does not trace again.
 _traces: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
@@ -50,15 +51,21 @@ class TraceCache:
     """A function's graphs. Unless it `compiles` them, it shares none with another cache."""
 
     def __init__(
-        self, function: Callable[..., Any], static: Selection, dynamic: DynamicAxes | None, compiles: bool
+        self,
+        function: Callable[..., Any],
+        static: Selection,
+        dynamic: DynamicAxes | None,
+        compiles: bool,
+        shardings: BoundaryShardings = NO_SHARDINGS,
     ) -> None:
         self.function = function
         self._static = static
         self._dynamic = dynamic
         self._compiles = compiles
+        self._shardings = shardings
         # Holds a `Traced` for each key of `trace`.
         self._traces: dict[Any, Any] = {}
-        if compiles and isinstance(function, types.FunctionType):
+        if compiles and shardings is NO_SHARDINGS and isinstance(function, types.FunctionType):
             self._traces = _traces.setdefault(function, self._traces)
         # What each signature of a call came to, with `Jitted`'s shortcuts.
         # With dynamic axes there is a signature for each size, so those are kept apart, and only so many.
@@ -85,9 +92,10 @@ class TraceCache:
 
     def eval_shape(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         traced, _, result_types = self.sized_for(args, kwargs)
-        return traced.unflatten_results(
-            [ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in result_types]
-        )
+        shardings = traced.result_shardings
+        if self._shardings.results is None:
+            shardings = list(map(explicit_only, shardings, result_types))
+        return traced.describe_results(result_types, shardings)
 
     def flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], PyTreeDef, tuple]:
         """The leaves and structure of the traced arguments, and the static ones with their places."""
@@ -188,13 +196,15 @@ class TraceCache:
             timeline.compile_phase("tracing", repr(self)),
             BodyTrace(repr(self), has_static_argnums=True) as trace,
         ):
-            tracers = [trace.new_input(type) for type in input_types]
+            tracers = self._shardings.on_arguments([trace.new_input(type) for type in input_types], structure)
             trace.input_names.update(zip(trace.inputs, self._argument_names(places)))
             with strict_comparisons():
-                closed = trace.close(flat(*tracers))
+                results = self._shardings.on_results(flat(*tracers), flat.result_structure)
+                closed = trace.close(results)
         closed = closed._replace(graph=dataclasses.replace(closed.graph, name=repr(self)))
         count = len(structure.children()[0].children()) + sum(isinstance(p, int) for p, _, _ in statics)
-        traced = Traced(closed, structure, flat.result_structure, places, count)
+        given = ([*map(given_sharding, arrays)] for arrays in (tracers, results))
+        traced = Traced(closed, structure, flat.result_structure, places, count, *given)
         traced.wants_tuning = trace.wants_tuning
         # A graph that closed over another trace's values is good for this call alone.
         if all(isinstance(capture, ConcreteArray) for capture in trace.captures.values()):

@@ -1,0 +1,92 @@
+"""Collectives that move values between the members of a named axis. Each picks from an `all_gather`."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from zyxf.core import ops, pytree
+from zyxf.core.array import Array, from_numpy
+from zyxf.lax.axes import normalize_axis
+from zyxf.lax.collectives import all_gather, axis_index, axis_size
+from zyxf.lax.creation import full_like
+from zyxf.lax.dynamic_slicing import dynamic_index_in_dim, dynamic_slice_in_dim
+from zyxf.lax.operands import as_operand, require_unset
+from zyxf.lax.selection import select
+
+
+def _own(table: np.ndarray, axis_name: Hashable) -> Array:
+    return dynamic_index_in_dim(from_numpy(table), axis_index(axis_name), keepdims=False)
+
+
+def ppermute(x: Any, axis_name: Hashable, perm: Sequence[tuple[int, int]]) -> Any:
+    """Send a pytree along each `(source, destination)` pair of `perm`. A member that gets none gets zeros."""
+    size, pairs = axis_size(axis_name), np.array(perm, np.int32).reshape(-1, 2)
+    if any(len(set(ends)) < len(ends) for ends in pairs.T) or not ((pairs >= 0) & (pairs < size)).all():
+        raise ValueError(
+            f"[ppermute] Sources and destinations must be unique and below {size}, but got {perm}."
+        )
+    sources = np.full(size, -1, np.int32)
+    sources[pairs[:, 1]] = pairs[:, 0]
+    source, receives = _own(sources, axis_name), _own(sources >= 0, axis_name)
+
+    def receive(gathered: Array) -> Array:
+        received = dynamic_index_in_dim(gathered, source, keepdims=False)
+        return received if len(pairs) == size else select(receives, received, full_like(received, 0))
+
+    return pytree.map_leaves(receive, all_gather(x, axis_name))
+
+
+def pshuffle(x: Any, axis_name: Hashable, perm: Sequence[int]) -> Any:
+    """Give member `i` of a named axis the pytree of member `perm[i]`."""
+    if sorted(perm) != list(range(axis_size(axis_name))):
+        raise ValueError(f"[pshuffle] perm must be a permutation of the axis's members, but got {perm}.")
+    return ppermute(x, axis_name, [(source, member) for member, source in enumerate(perm)])
+
+
+def all_to_all(
+    x: Any,
+    axis_name: Hashable,
+    split_axis: int,
+    concat_axis: int,
+    *,
+    axis_index_groups: None = None,
+    tiled: bool = False,
+) -> Any:
+    """Send each member of a named axis its slice of `split_axis`, and stack what arrives at `concat_axis`.
+
+    If `tiled`, each gets an equal part of `split_axis`, and the parts that arrive are concatenated.
+    """
+    require_unset("all_to_all", axis_index_groups=axis_index_groups)
+    size, member = axis_size(axis_name), axis_index(axis_name)
+
+    def exchange(leaf: Any) -> Array:
+        array = as_operand("all_to_all", leaf)
+        split, concat = (normalize_axis(axis, array, "all_to_all") for axis in (split_axis, concat_axis))
+        run = array.shape[split] // size if tiled else 1
+        if run * size != array.shape[split]:
+            raise ValueError(
+                f"[all_to_all] Axis {split} of {array._type} must be {'a multiple of ' * tiled}{size}, "
+                f"the size of the axis {axis_name!r}."
+            )
+        gathered = all_gather(array, axis_name)
+        if not tiled:
+            return ops.move_axis(dynamic_index_in_dim(gathered, member, split + 1, keepdims=False), 0, concat)
+        parts = dynamic_slice_in_dim(gathered, ops.mul(member, run), run, split + 1)
+        shape = [extent * size if axis == concat else extent for axis, extent in enumerate(parts.shape[1:])]
+        return ops.reshape(ops.move_axis(parts, 0, concat), tuple(shape))
+
+    return pytree.map_leaves(exchange, x)
+
+
+def pswapaxes(x: Any, axis_name: Hashable, axis: int, *, axis_index_groups: None = None) -> Any:
+    """Swap a named axis with an axis of each array, which must have the same size."""
+    return all_to_all(x, axis_name, axis, axis, axis_index_groups=axis_index_groups)
+
+
+def pcast(x: Any, axis_name: Hashable, *, to: str) -> Any:
+    """Mark a pytree as "varying", "reduced" or "unreduced" along a `shard_map`'s axis. No value changes."""
+    if to not in ("varying", "reduced", "unreduced"):
+        raise ValueError(f'[pcast] to must be "varying", "reduced" or "unreduced", but got {to!r}.')
+    axis_size(axis_name)
+    return x
