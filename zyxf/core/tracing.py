@@ -103,6 +103,8 @@ class Trace:
     wants_tuning = False
     # In the outermost trace: how many collectives across processes it and those within it have recorded.
     collectives = 0
+    # The `named_scope`s that were entered while this was the innermost trace.
+    scopes: tuple[str, ...] = ()
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -154,7 +156,10 @@ class Trace:
     def record(
         self, primitive: Primitive, operands: Sequence[Array], params: Mapping[str, Any]
     ) -> list[Array]:
-        self.builder.source = user_line()
+        line = self.builder.source = user_line()
+        for trace in reversed(state.stack[self.depth :]):
+            if trace.scopes and line is not None:
+                line = self.builder.source = line.within("/".join(trace.scopes))
         if primitive.is_collective and isinstance(axis := params["axis_name"], ProcessAxis):
             outermost = self.outer[0] if self.outer else self
             params = {**params, "axis_name": axis._replace(place=(outermost.collectives, *axis.place))}

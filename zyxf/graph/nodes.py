@@ -81,6 +81,21 @@ class SourceLine(NamedTuple):
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
+    @property
+    def scope(self) -> str:
+        """The names of the `named_scope`s around it within its graph, joined by slashes."""
+        return ""
+
+    def within(self, scope: str) -> ScopedLine:
+        """An equal line, with `scope` around its own."""
+        line = ScopedLine(*self)
+        line.scope = "/".join(filter(None, (scope, self.scope)))
+        return line
+
+
+class ScopedLine(SourceLine):
+    scope: str = ""
+
 
 class Value:
     """A typed name for an input of a graph or a result of a node. Values compare by identity."""

@@ -21,7 +21,8 @@ def _lines(graph: Graph, names: dict[Value, str]) -> list[str]:
         arguments = [names[operand] for operand in node.operands]
         arguments += [f"{name}={param}" for name, param in node.params.items() if _is_shown(name, param)]
         assigned = f"{declare(node.results)} = " if node.results else ""
-        lines.append(f"  {assigned}{node.primitive}({', '.join(arguments)})")
+        scope = f"  # {node.source.scope}" if node.source and node.source.scope else ""
+        lines.append(f"  {assigned}{node.primitive}({', '.join(arguments)}){scope}")
         lines += [f"    {line}" for body in subgraphs(node.params) for line in _lines(body, names)]
     return [*lines, f"  return {', '.join(names[output] for output in graph.outputs)}".rstrip()]
 

@@ -13,6 +13,7 @@ class Measure(NamedTuple):
     lines: Sequence[SourceLine] = ()
     nbytes: int | None = None
     flops: int | None = None
+    scope: str = ""
 
 
 def measured(spans: Sequence[Span]) -> list[Measure]:
@@ -26,10 +27,10 @@ def measured(spans: Sequence[Span]) -> list[Measure]:
     return measures
 
 
-def _facts(run: StepRun) -> tuple[Sequence[SourceLine], int | None, int | None]:
+def _facts(run: StepRun) -> tuple[Sequence[SourceLine], int | None, int | None, str]:
     """A kernel that has no lines of its own, as that of an operation outside jit, has its caller's."""
     caller = [run.caller] if run.caller else []
     if (report := run.program.report) is None:
-        return caller, None, None
+        return caller, None, None, ""
     work = report.works[run.position]
-    return work.lines or caller, *work.cost(report.plan, run.sizes)
+    return work.lines or caller, *work.cost(report.plan, run.sizes), work.scope

@@ -24,6 +24,7 @@ class KernelTotal(NamedTuple):
     flops: int | None
     # The one with the most work first.
     lines: Sequence[SourceLine]
+    scope: str = ""
 
     @property
     def line(self) -> SourceLine | None:
@@ -37,7 +38,7 @@ class Profile:
     Args:
         path: The trace's file.
         kernels: A total for each kernel, the slowest first. Each has its `name`, `calls`, `seconds`,
-            `nbytes`, `flops`, and the Python `line` that gave it the most work.
+            `nbytes`, `flops`, and the Python `line` and the named `scope` that gave it the most work.
         compile_seconds: The time of each phase of compiling, the slowest first.
     """
 
@@ -47,7 +48,7 @@ class Profile:
 
     def add(self, measures: Sequence[Measure]) -> None:
         """Fill in the totals from a recording's measurements. `stop_trace` calls it."""
-        calls: dict[tuple[str, tuple[SourceLine, ...]], list[Measure]] = defaultdict(list)
+        calls: dict[tuple[str, tuple[SourceLine, ...], str], list[Measure]] = defaultdict(list)
         phases: dict[str, float] = defaultdict(float)
         for measure in measures:
             span = measure.span
@@ -55,10 +56,10 @@ class Profile:
                 phase = span.details["phase"]
                 phases["the rest" if phase == "compiling" else phase] += span.details["own seconds"]
             elif span.category == "program":
-                calls[f"{span.name} of {span.details['program']}", ()].append(measure)
+                calls[f"{span.name} of {span.details['program']}", (), ""].append(measure)
             elif span.run is not None:
-                calls[span.name, tuple(measure.lines)].append(measure)
-        totals = (_total(name, lines, each) for (name, lines), each in calls.items())
+                calls[span.name, tuple(measure.lines), measure.scope].append(measure)
+        totals = (_total(name, lines, each) for (name, lines, _), each in calls.items())
         self.kernels = sorted(totals, key=lambda total: -total.seconds)
         self.compile_seconds = dict(sorted(phases.items(), key=lambda phase: -phase[1]))
 
@@ -96,7 +97,9 @@ def _total(name: str, lines: Sequence[SourceLine], calls: Sequence[Measure]) -> 
         return None if None in amounts else sum(filter(None, amounts))
 
     nbytes, flops = summed([call.nbytes for call in calls]), summed([call.flops for call in calls])
-    return KernelTotal(name, len(calls), sum(call.span.duration for call in calls), nbytes, flops, lines)
+    return KernelTotal(
+        name, len(calls), sum(call.span.duration for call in calls), nbytes, flops, lines, calls[0].scope
+    )
 
 
 def _row(total: KernelTotal, all_seconds: float) -> tuple[str, ...]:
@@ -112,5 +115,7 @@ def _row(total: KernelTotal, all_seconds: float) -> tuple[str, ...]:
         line = f"{place}  {code[: max(_MOST_LINE_CHARACTERS - len(place), 20)]}..."
     if len(total.lines) > 1:
         line += f"  (+{len(total.lines) - 1})"
+    if total.scope:
+        line = f"[{total.scope}] {line}"
     time, share = describe_seconds(total.seconds), f"{total.seconds / (all_seconds or 1):.0%}"
     return time, share, str(total.calls), rate(total.nbytes), rate(total.flops), total.name, line

@@ -74,7 +74,7 @@ class HostDevice(Device):
     backend = "numpy"
     platform = "cpu"
     id = 0
-    device_kind = f"NumPy {np.__version__}"
+    device_kind = driver_version = f"NumPy {np.__version__}"
 
     def upload(self, contents: np.ndarray) -> Buffer:
         return HostBuffer(self, contents)

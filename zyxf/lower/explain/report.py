@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from zyxf.graph.nodes import Graph, Node, SourceLine, Value, map_subgraphs, subgraphs
+from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
 from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.choices import Choices
 from zyxf.lower.explain.alternatives import Extracted, extracted_eclasses
@@ -21,10 +21,6 @@ from zyxf.lower.target import Target
 class Phase(NamedTuple):
     name: str
     graph: Graph
-
-
-class _Origin(SourceLine):
-    """The line of one traced node. Passes hand it on, so its identity tells what became of that node."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,10 +44,16 @@ def report_of(graph: Graph, target: Target, donated: Collection[int], picks: Pic
     )
 
 
-def _with_origins(graph: Graph) -> Graph:
+def _with_origins(graph: Graph, scope: str = "") -> Graph:
+    """Each node gets a line of its own. Passes hand it on, so its identity tells what became of that node."""
+
     def marked(node: Node) -> Node:
-        params = map_subgraphs(node.params, _with_origins) if node.primitive.has_subgraphs else node.params
-        return dataclasses.replace(node, params=params, source=node.source and _Origin(*node.source))
+        params, source = node.params, node.source and node.source.within(scope)
+        if node.primitive.has_subgraphs:
+            params = map_subgraphs(
+                params, lambda body: _with_origins(body, source.scope if source else scope)
+            )
+        return dataclasses.replace(node, params=params, source=source)
 
     return dataclasses.replace(graph, nodes=tuple(map(marked, graph.nodes)))
 

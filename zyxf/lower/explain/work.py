@@ -69,6 +69,16 @@ class Work:
         fillers = (SourceLine(*node.source) for part in self.parts for node in part.nodes if node.source)
         return [line for line, _ in weights.most_common()] or list(dict.fromkeys(fillers))
 
+    @functools.cached_property
+    def scope(self) -> str:
+        """The `named_scope` with the most work in it, or "" if most is in none."""
+        weights: Counter[str] = Counter({"": 0})
+        for part in self.parts:
+            for node in part.all_nodes:
+                if node.source and not _is_filler(node, part):
+                    weights[node.source.scope] += effort(node)
+        return weights.most_common(1)[0][0]
+
     def cost(self, plan: Plan, sizes: Sizes) -> Cost:
         """Of one launch or copy. With no `sizes`, those that the kernels were planned for are taken."""
         if self.merged:

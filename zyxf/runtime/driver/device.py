@@ -65,7 +65,6 @@ class DriverDevice(Device):
     # A run's last action, as for a driver that must be told to begin what was queued.
     end_run: Callable[[Any, Any], Any] | None = None
     compiles_at_first_launch = False
-    driver_version: str
 
     @property
     def cublas_version(self) -> str | None:
@@ -164,8 +163,17 @@ class DriverDevice(Device):
     def close(self) -> None:
         """Python is exiting, and other threads have been stopped."""
 
+    def memory_stats(self) -> dict[str, int]:
+        pool = self.pool
+        return {
+            "bytes_in_use": pool.held_bytes - pool.idle_bytes,
+            "bytes_limit": self.memory_bytes,
+            "peak_bytes_in_use": pool.peak_bytes,
+            "pool_bytes": pool.held_bytes,
+        }
+
     def _usage(self) -> str:
-        used = self.pool.held_bytes - self.pool.idle_bytes
+        used = self.memory_stats()["bytes_in_use"]
         return f"zyxf is using {used:,} of its {self.memory_bytes:,} bytes."
 
     def out_of_memory(self, nbytes: int) -> MemoryError:

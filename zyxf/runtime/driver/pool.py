@@ -55,6 +55,8 @@ class Pool:
         # A twin of each block keeps its memory until `release`. Ctrl-C can lose a block that work still uses.
         self._twins: dict[weakref.ref[Block], Block] = {}
         self._held = 0
+        # The most that it has held.
+        self.peak_bytes = 0
 
     @property
     def held_bytes(self) -> int:
@@ -77,6 +79,7 @@ class Pool:
         block = self.with_room(lambda: self._allocate(nbytes))
         self._twins[weakref.ref(block)] = Block(block.nbytes, block.handle, block.owner)
         self._held += nbytes
+        self.peak_bytes = max(self.peak_bytes, self._held)
         return block
 
     def with_room(self, make: Callable[[], T]) -> T:

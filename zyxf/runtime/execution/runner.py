@@ -92,6 +92,12 @@ class PlanRunner(Executable):
             sum(plan.inputs), sum(slot.nbytes for slot in outputs), reused, sum(plan.arenas)
         )
 
+    def bytes_accessed(self) -> int | None:
+        from zyxf.lower.explain.totals import kernel_bytes
+
+        report = self.program.report
+        return None if report is None else kernel_bytes(report.works, report.plan)
+
     def run(
         self,
         inputs: Sequence[PooledBuffer],

@@ -54,6 +54,10 @@ class Executable(ABC):
     @abstractmethod
     def memory_analysis(self) -> MemoryAnalysis | None: ...
 
+    def bytes_accessed(self) -> int | None:
+        """What one run's kernels read and write, or None if it has no kernels to count."""
+        return None
+
     @abstractmethod
     def run(self, inputs: Sequence[Any], sizes: Mapping[str, int]) -> Sequence[Buffer]:
         """Start the work, and return the buffers that will hold the outputs."""
@@ -71,6 +75,7 @@ class Device(ABC):
     # The index among the devices of this back end.
     id: int
     device_kind: str
+    driver_version: str
     process_index = 0
     # Whether its driver was loaded by a process that this one is a fork of. If so, every use raises.
     is_inherited = False
@@ -98,6 +103,14 @@ class Device(ABC):
     @abstractmethod
     def release_memory(self) -> None:
         """Give back the pooled memory that no array is using."""
+
+    def memory_stats(self) -> dict[str, int] | None:
+        """The bytes of zyxf's memory on this device, or None on the numpy device, which keeps no count.
+
+        Arrays and programs hold "bytes_in_use". With the idle blocks that are kept for reuse, that makes
+        "pool_bytes", and "peak_bytes_in_use" is the most that this has been. The device has "bytes_limit".
+        """
+        return None
 
     def facts(self) -> list[str]:
         """Lines that describe this device's driver and its limits, for a log."""

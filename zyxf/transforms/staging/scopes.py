@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from zyxf.core.tracing import Trace
+from zyxf.core.tracing import Trace, state
 from zyxf.transforms.arguments import name_of, require_callable, wraps
 
 
@@ -18,10 +18,28 @@ def ensure_compile_time_eval() -> Iterator[None]:
 
 @contextlib.contextmanager
 def named_scope(name: str) -> Iterator[None]:
-    """Label a block or a function for its reader. Nodes are known by their source lines, not by this name."""
+    """Label the operations that a block or a function traces. Printed graphs and profiles show the name.
+
+    It changes no kernel, and so causes no compile.
+
+    Example:
+        >>> zyxf.make_jaxpr(zyxf.named_scope("layer")(jnp.sin))(1.0)
+        graph(v0: ~float32[]):
+          v1: ~float32[] = sin(v0)  # layer
+          return v1
+    """
     if not isinstance(name, str):
         raise TypeError(f"named_scope's name must be a string, but got {name!r}.")
-    yield
+    if not state.stack:
+        yield
+        return
+    trace = state.stack[-1]
+    before = trace.scopes
+    trace.scopes = (*before, name)
+    try:
+        yield
+    finally:
+        trace.scopes = before
 
 
 def named_call(fun: Callable[..., Any], *, name: str | None = None) -> Callable[..., Any]:

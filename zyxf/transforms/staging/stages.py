@@ -206,6 +206,17 @@ class Lowered:
         """The graph, as `make_jaxpr` prints it."""
         return repr(self._traced)
 
+    def cost_analysis(self) -> dict[str, float]:
+        """The "flops", "transcendentals" and "bytes accessed" of the graph as it was traced, with no fusion.
+
+        A multiply-add is two flops, and integer arithmetic is none. A `scan` counts all its steps, a while
+        loop one, and a `cond` its dearest branch.
+        """
+        from zyxf.lower.explain import totals
+
+        counts = totals.graph_totals(self._traced.closed.graph)
+        return {name: float(counts[name]) for name in (totals.FLOPS, totals.TRANSCENDENTALS, totals.BYTES)}
+
     def compile(self) -> "Compiled":
         """Generate and build the kernels now, without running them, and return the `Compiled` function."""
         return Compiled(self._traced, self._building, self._retrace)
@@ -226,6 +237,7 @@ class Compiled:
 
     def __init__(self, traced: Traced, building: Building, retrace: Retrace) -> None:
         self._traced = traced
+        self._lowered = Lowered(traced, building, retrace)
         self._at_shapes = lambda types: Compiled(retrace(types), building, retrace)
         self._committed, donated, self._formats, self._autotune = building
         device = self._committed or default_device()
@@ -253,6 +265,11 @@ class Compiled:
     def kernels(self) -> Sequence[Any]:
         """The kernels in launch order, each with a `name` and a `source`. The numpy device has none."""
         return self._executable.kernels
+
+    def cost_analysis(self) -> dict[str, float]:
+        """As `Lowered.cost_analysis`, but "bytes accessed" is what the fused kernels read and write."""
+        costs, nbytes = self._lowered.cost_analysis(), self._executable.bytes_accessed()
+        return costs if nbytes is None else costs | {"bytes accessed": float(nbytes)}
 
     def memory_analysis(self) -> MemoryAnalysis | None:
         """The device memory that a call takes, or None on the numpy device."""
