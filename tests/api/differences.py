@@ -185,6 +185,7 @@ OTHER_SIGNATURES = {
     # JAX curries these, so their signatures are not how they are called.
     *(f"extend.linear_util.transformation{end}" for end in ("", "2", "_with_aux", "_with_aux2")),
     "interpreters.ad.JVPTracer",
+    "interpreters.mlir.emit_python_callback",
     "interpreters.batching.moveaxis",
     "interpreters.partial_eval.PartialVal",
     "io.load",

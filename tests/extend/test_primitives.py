@@ -104,10 +104,25 @@ def test_a_missing_rule_is_named(use, message):
 
 def test_a_lowering_for_xla_is_refused_only_if_it_is_needed():
     p = identity(lowering=None)
-    mlir.register_lowering(p, lambda context, x: [x])
+    mlir.register_lowering(p, lambda context, x: [x.owner.result])
     assert zyxf.eval_shape(p.bind, X).shape == (3,)
-    with pytest.raises(NotImplementedError, match="lowering in MLIR"):
+    with pytest.raises(NotImplementedError, match=r"needs MLIR.*owner"):
         zyxf.jit(p.bind)(X)
+
+
+@pytest.mark.parametrize("on_host", [False, True])
+def test_a_lowering_rule_that_needs_no_mlir(on_host):
+    def rule(context, x):
+        if not on_host:
+            return mlir.lower_fun(lambda x: -x, multiple_results=False)(context, x)
+        types = context.avals_in, context.avals_out
+        return mlir.emit_python_callback(context, lambda x: (-x,), None, [x], *types, has_side_effect=False)[
+            0
+        ]
+
+    p = identity()
+    mlir.register_lowering(p, rule)
+    assert zyxf.jit(p.bind)(X).tolist() == (-X).tolist()
 
 
 def test_a_lowering_must_have_the_declared_type():

@@ -54,3 +54,22 @@ def test_under_the_alias_a_callbacks_error_is_quoted(monkeypatch):
     with pytest.raises(zyxf.errors.JaxRuntimeError, match="KeyError: 'absent'") as raised:
         f(X)
     assert isinstance(raised.value.__cause__, KeyError)
+
+
+def test_a_donated_arrays_address_goes_to_the_result():
+    x = zyxf.numpy.arange(1000.0) + 1
+    if not x.device.shares_host_memory and x.device.backend != "cuda":
+        with pytest.raises(BufferError, match="no address"):
+            x.unsafe_buffer_pointer()
+        return
+    address = x.unsafe_buffer_pointer()
+    assert (x + 1).unsafe_buffer_pointer() != address
+    is_reused = zyxf.jit(lambda x: x + 1, donate_argnums=0)(x).unsafe_buffer_pointer() == address
+    assert is_reused or zyxf.devices()[0].backend == "numpy"
+
+
+def test_xlas_compiler_options_are_refused():
+    lowered = zyxf.jit(lambda x: x + 1).lower(1)
+    assert lowered.compile(compiler_options=None)(1) == 2
+    with pytest.raises(zyxf.errors.JaxRuntimeError, match="no xla_flag"):
+        lowered.compile(compiler_options={"xla_flag": 1})

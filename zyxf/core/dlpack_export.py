@@ -89,6 +89,20 @@ def _cuda_memory(array: ConcreteArray, stream: int | None, is_copy: bool) -> dlp
     )
 
 
+def unsafe_buffer_pointer(self: ConcreteArray) -> int:
+    """The address of its memory on a CPU or a CUDA device, until it is deleted or donated."""
+    device = self.device
+    buffer: Any = self._buffer_on(device)
+    if device.backend == "cuda":
+        return buffer.block.handle
+    if not device.shares_host_memory:
+        raise BufferError(f"Memory on {device!r} has no address outside zyxf's OpenCL context.")
+    was_shared = buffer.shared
+    address = buffer.read(self.shape, dtypes.storage(self.dtype)).ctypes.data
+    buffer.shared = was_shared
+    return address
+
+
 def cuda_array_interface(self: ConcreteArray) -> dict[str, Any]:
     """This array's own memory on a CUDA device, which must not be written to."""
     device: Any = self.device

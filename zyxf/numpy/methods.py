@@ -211,6 +211,7 @@ _SIZE_OPERATORS = [
     *(f"__{name}__" for name in ("lt", "le", "gt", "ge")),
 ]
 _CONCRETE_MEMBERS: dict[str, Any] = {
+    "unsafe_buffer_pointer": dlpack_export.unsafe_buffer_pointer,
     "__cuda_array_interface__": property(dlpack_export.cuda_array_interface),
     "__dlpack__": dlpack_export.export_dlpack,
     "__dlpack_device__": dlpack_export.dlpack_device,

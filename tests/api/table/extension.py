@@ -35,7 +35,9 @@ TABLE.module("interpreters.batching").covered(
     "axis_primitive_batchers bdim_at_front defbroadcasting defvectorized fancy_primitive_batchers "
     "moveaxis not_mapped primitive_batchers",
 )
-TABLE.module("interpreters.mlir").covered("extend/test_primitives.py", "lower_fun register_lowering")
+TABLE.module("interpreters.mlir").covered(
+    "extend/test_primitives.py", "emit_python_callback lower_fun register_lowering"
+)
 TABLE.module("interpreters.partial_eval").covered(
     "extend/test_jaxprs.py", "PartialVal trace_to_jaxpr_nounits"
 )

@@ -65,6 +65,7 @@ class JaxprEqn(NamedTuple):
     primitive: Primitive
     params: dict[str, Any]
     source_info: Any
+    effects: frozenset[str]
 
 
 class Builtin(Primitive):
@@ -150,7 +151,7 @@ class Jaxpr:
 
     @property
     def effects(self) -> frozenset[str]:
-        return frozenset(["callback"] if self._graph.has_effect else [])
+        return _effects(self._graph)
 
     def __repr__(self) -> str:
         return format_graph(self._graph)
@@ -200,9 +201,12 @@ class _View:
             params = {_PARAMETERS.get(node.primitive, {}).get(name, name): x for name, x in shown.items()}
         # Another operand must give the result its shape.
         may_broadcast = isinstance(node.primitive, ScalarOp) and not self._uniform.keys() >= set(operands)
-        return JaxprEqn(
-            [self._atom(x, may_broadcast) for x in operands], results, primitive, params, node.source
-        )
+        atoms = [self._atom(x, may_broadcast) for x in operands]
+        return JaxprEqn(atoms, results, primitive, params, node.source, _effects(node))
+
+
+def _effects(of: Graph | Node) -> frozenset[str]:
+    return frozenset(["callback"] if of.has_effect else [])
 
 
 class ClosedJaxpr:

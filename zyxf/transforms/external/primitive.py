@@ -30,6 +30,23 @@ class Lowering(NamedTuple):
     function: Callable[..., Any]
     multiple_results: bool
 
+    def __call__(self, context: LoweringContext, *operands: Array, **params: Any) -> list[Any]:
+        returned = self.function(*operands, **params)
+        return list(returned) if self.multiple_results else [returned]
+
+
+class _Module:
+    def add_keepalive(self, keepalive: object) -> None:
+        """A graph holds its callbacks itself."""
+
+
+class LoweringContext(NamedTuple):
+    """The first argument of a lowering rule. The others are arrays, where JAX has MLIR's values."""
+
+    avals_in: list[ShapedArray]
+    avals_out: list[ShapedArray]
+    module_context: _Module = _Module()
+
 
 class Primitive:
     """An operation of your own, which transforms handle by the rules that you give it.
@@ -55,8 +72,8 @@ class Primitive:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        # By platform, with None for any other. A rule that is not a `Lowering` is for XLA.
-        self._lowerings: dict[str | None, object] = {}
+        # By platform, with None for any other.
+        self._lowerings: dict[str | None, rules.Rule] = {}
 
     def __repr__(self) -> str:
         return self.name
@@ -133,25 +150,35 @@ def _record(binding: Binding, operands: Sequence[Array]) -> list[Array]:
 @functools.lru_cache(maxsize=_MOST_BODIES)
 def _traced(
     primitive: Primitive,
-    lowering: object,
+    lowering: rules.Rule | None,
     params: tuple[tuple[str, type, Any], ...],
     types: tuple[ArrayType, ...],
     declared: tuple[ArrayType, ...],
     options: object,
 ) -> Closed:
-    def refuse(*operands: Any, shapes: Any) -> Any:
-        reason = "has no lowering" if lowering is None else "has a lowering in MLIR, which zyxf lacks"
-        raise NotImplementedError(
-            f"The primitive `{primitive}` {reason}, so it cannot be compiled. Give it one with "
-            "mlir.register_lowering(primitive, mlir.lower_fun(function))."
-        )
+    def refused(operands: Sequence[Array], reason: str) -> list[Array]:
+        def refuse(*operands: Any, shapes: Any) -> Any:
+            raise NotImplementedError(
+                f"The primitive `{primitive}` {reason}, so it cannot be compiled. Give it one with "
+                "mlir.register_lowering(primitive, mlir.lower_fun(function))."
+            )
+
+        # Only running it is an error: a transform may yet replace the node.
+        return apply(PURE_CALLBACK, operands, CallbackParams(function=refuse, types=declared))
 
     def body(*operands: Array) -> list[Array]:
-        if not isinstance(lowering, Lowering):
-            # Only running it is an error: a transform may yet replace the node.
-            return apply(PURE_CALLBACK, operands, CallbackParams(function=refuse, types=declared))
-        returned = lowering.function(*operands, **{name: value for name, _, value in params})
-        results = [to_array(x) for x in (returned if lowering.multiple_results else [returned])]
+        if lowering is None:
+            return refused(operands, "has no lowering")
+        context = LoweringContext(list(map(aval_of, types)), list(map(aval_of, declared)))
+        try:
+            returned = lowering(context, *operands, **{name: value for name, _, value in params})
+        except Exception as error:
+            if isinstance(lowering, Lowering):
+                raise
+            return refused(
+                operands, f"has a lowering that needs MLIR, which zyxf lacks (it raised {error!r})"
+            )
+        results = list(map(to_array, returned))
         found = [result._type for result in results]
         if len(found) != len(declared) or not all(map(_fits, found, declared)):
             raise TypeError(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from zyxf import errors
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, given_sharding, is_array_like, type_of
 from zyxf.core.avals import ShapedArray, aval_of
@@ -217,8 +218,15 @@ class Lowered:
         counts = totals.graph_totals(self._traced.closed.graph)
         return {name: float(counts[name]) for name in (totals.FLOPS, totals.TRANSCENDENTALS, totals.BYTES)}
 
-    def compile(self) -> "Compiled":
-        """Generate and build the kernels now, without running them, and return the `Compiled` function."""
+    def compile(self, compiler_options: dict[str, Any] | None = None) -> "Compiled":
+        """Generate and build the kernels now, without running them, and return the `Compiled` function.
+
+        `compiler_options` are XLA's, so any raises.
+        """
+        if compiler_options:
+            raise errors.JaxRuntimeError(
+                f"zyxf does not use XLA, so it has no {', '.join(compiler_options)}."
+            )
         return Compiled(self._traced, self._building, self._retrace)
 
 
