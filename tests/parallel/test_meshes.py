@@ -7,6 +7,7 @@ import zyxf
 jax = pytest.importorskip("jax")
 
 FACTS = [
+    "lib.devices()[0].default_memory().kind, lib.devices()[0].addressable_memories()[0].kind",
     "str(mesh), repr(mesh), mesh.shape, mesh.size, mesh.empty, mesh.shape_tuple, mesh.device_ids.shape",
     "mesh == lib.make_mesh((1, 1), ('a', 'b')), mesh == auto, len({mesh, auto, mesh.update()})",
     "mesh.explicit_axes, auto.auto_axes, auto.are_all_axes_auto, auto.are_all_axes_explicit",

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import zyxf
+import zyxf.extend.core
 
 jax = pytest.importorskip("jax")
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -25,6 +26,7 @@ AUTO = [
     "lib.jit(lambda x: x, out_shardings=on('b')).lower(X).compile().output_shardings.spec",
     "lib.jit(lambda x: x, in_shardings=on('b')).lower(X).compile().input_shardings[0][0].spec",
     "lib.jit(lambda x: x, out_shardings=on('b')).eval_shape(X).sharding.spec",
+    "lib.jit(lambda x: x.T, out_shardings=on('b')).lower(X).out_info.shape",
     "lib.eval_shape(lambda x: lax.with_sharding_constraint(x, P('a')), X).sharding",
     "lib.grad(lambda x: lib.jit(jnp.square, out_shardings=P('a'))(x).sum())(X).tolist()",
     "lib.vmap(lambda x: lax.with_sharding_constraint(x, P('b')), spmd_axis_name='a')(X).tolist()",
@@ -134,3 +136,21 @@ def test_the_picture_names_the_device(host, capsys):
     zyxf.debug.visualize_array_sharding(zyxf.numpy.array(X))
     zyxf.debug.visualize_sharding((4,), zyxf.sharding.SingleDeviceSharding(HOST))
     assert capsys.readouterr().out.splitlines()[1::3] == ["| numpy:0: (2, 3) |", "| numpy:0: (4,) |"]
+
+
+def test_shard_map_rebuilds_containers_within_its_trace(host):
+    @zyxf.tree_util.register_pytree_node_class
+    class Box:
+        def __init__(self):
+            self.made_in = zyxf.extend.core.get_opaque_trace_state()
+
+        def tree_flatten(self):
+            return (), None
+
+        tree_unflatten = classmethod(lambda cls, data, children: cls())
+
+    @zyxf.shard_map(mesh=zyxf.make_mesh((1,), ("a",)), in_specs=zyxf.P(), out_specs=zyxf.P())
+    def is_made_here(box):
+        return box.made_in == Box().made_in
+
+    assert is_made_here(Box())

@@ -1,6 +1,7 @@
 """Small parts of JAX's internals that libraries read."""
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -76,3 +77,11 @@ class ExtendedDType:
 
 class Effect:
     """Flax makes an instance of a subclass as it loads. Only hijax's primitives would report it."""
+
+
+def prefix_errors(prefix_tree: Any, full_tree: Any, is_leaf: Any = None) -> list[Callable[[str], ValueError]]:
+    """Empty if the first is a prefix of the second. Else a function from the prefix's name to an error."""
+    describe = functools.partial(pytree.misfit, pytree.flatten(prefix_tree, is_leaf)[1], full_tree)
+    if describe("", "") is None:
+        return []
+    return [lambda name: ValueError(f"The pytrees differ {describe(name, 'the values', name)}.")]

@@ -122,6 +122,7 @@ TABLE: dict[str, dict[str, Entry]] = {
         "*": "zyxf.tree_util",
         "_registry": "zyxf.core.pytree:node_types",
         "flatten_one_level": "zyxf.compat.private:flatten_one_level",
+        "prefix_errors": "zyxf.compat.private:prefix_errors",
     },
     "jax._src.typing": {"*": "zyxf.typing", "Array": "zyxf:Array"},
     "jax._src.xla_bridge": {"_backends": "zyxf.compat.private:started_platforms"},

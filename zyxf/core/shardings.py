@@ -32,6 +32,13 @@ class Sharding:
         return self.device_set
 
     @property
+    def _device_assignment(self) -> tuple[Device, ...]:
+        """Orbax reads this."""
+        return tuple(sorted(self.device_set, key=lambda device: device.id))
+
+    _addressable_device_assignment = _device_assignment
+
+    @property
     def num_devices(self) -> int:
         return len(self.device_set)
 

@@ -79,15 +79,15 @@ def shard_map(
         require_one_device("shard_map", grid.size)
         manual = dict.fromkeys(axis_names or grid.axis_names, AxisType.Manual)
         within = grid.abstract_mesh.update_axis_types(manual)
+        parts, given = pytree.flatten(args)
         if in_specs is not _INFERRED:
-            leaves, structure = pytree.flatten(args)
             shardings = _specs("in_specs", in_specs, args, grid)
-            parts = [x if s is None else constrain("shard_map", x, s) for x, s in zip(leaves, shardings)]
-            args = structure.unflatten(parts)
+            parts = [x if s is None else constrain("shard_map", x, s) for x, s in zip(parts, shardings)]
         elif not set(manual) <= set(grid.explicit_axes):
             raise TypeError(f"shard_map needs in_specs, since the axes of {grid} are not all explicit.")
         with use_abstract_mesh(within):
-            result = _with_axes(list(manual), lambda: f(*args))
+            # The containers are rebuilt within the trace, since Flax's note the one that they are made in.
+            result = _with_axes(list(manual), lambda: f(*given.unflatten(parts)))
         arrays, structure = flatten_arrays(result, f"The result of {name_of(f)}")
         shardings = _specs("out_specs", out_specs, result, grid)
         return structure.unflatten([constrain("shard_map", x, s) for x, s in zip(arrays, shardings)])

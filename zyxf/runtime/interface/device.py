@@ -63,6 +63,12 @@ class Executable(ABC):
         """Start the work, and return the buffers that will hold the outputs."""
 
 
+class MemorySpace(NamedTuple):
+    """A kind of memory in which a device's arrays can lie."""
+
+    kind: str
+
+
 class Device(ABC):
     """A GPU, a CPU, or the NumPy evaluator: a place where arrays lie and programs run.
 
@@ -103,6 +109,14 @@ class Device(ABC):
     @abstractmethod
     def release_memory(self) -> None:
         """Give back the pooled memory that no array is using."""
+
+    def default_memory(self) -> MemorySpace:
+        """Where its arrays lie. The `kind` is "device"."""
+        return MemorySpace("device")
+
+    def addressable_memories(self) -> list[MemorySpace]:
+        """Only `default_memory()`."""
+        return [self.default_memory()]
 
     def memory_stats(self) -> dict[str, int] | None:
         """The bytes of zyxf's memory on this device, or None on the numpy device, which keeps no count.

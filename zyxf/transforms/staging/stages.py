@@ -203,6 +203,11 @@ class Lowered:
         self._building = building
         self._retrace = retrace
 
+    @property
+    def out_info(self) -> Any:
+        """The function's result, with a `ShapeDtypeStruct` in place of each array."""
+        return self._traced.out_info
+
     def as_text(self) -> str:
         """The graph, as `make_jaxpr` prints it."""
         return repr(self._traced)
