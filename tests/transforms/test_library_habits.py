@@ -57,13 +57,13 @@ def test_under_the_alias_a_callbacks_error_is_quoted(monkeypatch):
 
 
 def test_a_donated_arrays_address_goes_to_the_result():
-    x = zyxf.numpy.arange(1000.0) + 1
+    x, other = (zyxf.jit(lambda x: x + 1)(zyxf.numpy.arange(1000.0)) for _ in range(2))
     if not x.device.shares_host_memory and x.device.backend != "cuda":
         with pytest.raises(BufferError, match="no address"):
             x.unsafe_buffer_pointer()
         return
     address = x.unsafe_buffer_pointer()
-    assert (x + 1).unsafe_buffer_pointer() != address
+    assert other.unsafe_buffer_pointer() != address
     is_reused = zyxf.jit(lambda x: x + 1, donate_argnums=0)(x).unsafe_buffer_pointer() == address
     assert is_reused or zyxf.devices()[0].backend == "numpy"
 

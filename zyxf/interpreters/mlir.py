@@ -37,7 +37,7 @@ def register_lowering(
 
     A lowering is always inlined, and is traced once for equal types and parameters. A rule of your own is
     called as `rule(context, *arrays, **params)`, and may return what `lower_fun(f)(context, ...)` or
-    `emit_python_callback` gives. If it needs MLIR itself, a program that uses it raises `NotImplementedError`.
+    `emit_python_callback` gives. If it needs MLIR, a program that uses it raises `NotImplementedError`.
     """
     prim._lowerings[platform] = rule
     return rule
