@@ -88,13 +88,22 @@ from zyxf.transforms.staging.scopes import ensure_compile_time_eval, named_call,
 from zyxf.transforms.staging.stages import ShapeDtypeStruct, typeof
 
 if TYPE_CHECKING:
-    from zyxf import api_util, custom_derivatives, example_libraries, extend, interpreters, kernel
+    from zyxf import (
+        api_util,
+        custom_batching,
+        custom_derivatives,
+        example_libraries,
+        extend,
+        interpreters,
+        kernel,
+    )
 else:
 
     def __getattr__(name: str) -> object:
         # Most programs never need these, and `kernel` brings the kernel IR with it.
         if name in (
             "api_util",
+            "custom_batching",
             "custom_derivatives",
             "example_libraries",
             "extend",
@@ -121,6 +130,7 @@ __all__ = [
     "ShapeDtypeStruct",
     "ad_checkpoint",
     "api_util",
+    "custom_batching",
     "custom_derivatives",
     "extend",
     "interpreters",

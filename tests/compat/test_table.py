@@ -114,3 +114,14 @@ def test_a_symbolic_shape_keeps_its_bound_and_infers_shapes():
     for text in ("a +", "a / 2", "a, _"):
         with pytest.raises(ValueError, match=r"not a s|placeholder"):
             export.symbolic_shape(text)
+
+
+def test_reshape_leaves_numpy_data_untraced(jax):
+    def kinds(m):
+        found = []
+        arrays = np.ones(4), m.numpy.ones(4)
+        m.jit(lambda: found.extend(type(m.numpy.reshape(x, (2, -1))) is np.ndarray for x in arrays))()
+        return found
+
+    assert kinds(jax) == [True, False]
+    assert jax.numpy.reshape(np.arange(4), (2, 2), "F").tolist() == [[0, 2], [1, 3]]

@@ -93,6 +93,7 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.lax": {"*": "zyxf.extend.core.primitives"},
     "jax.lib": _VERSION,
     "jax.monitoring": {"*": "zyxf.compat.monitoring"},
+    "jax.numpy": {"reshape": "zyxf.compat.numpy_results:reshape"},
     "jax.ref": {"*": _REFS},
     "jax.version": _VERSION,
     # JAX's private modules.

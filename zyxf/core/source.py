@@ -58,6 +58,10 @@ def user_frame() -> FrameType | None:
     return frame
 
 
+def is_the_users(frame: FrameType) -> bool:
+    return not frame.f_code.co_filename.startswith(_NOT_THE_USERS)
+
+
 def is_called_by_zyxf(past: tuple[str, ...]) -> bool:
     """Whether the innermost caller outside the modules `past` is a part of zyxf."""
     frame = sys._getframe(1)

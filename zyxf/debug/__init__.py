@@ -1,5 +1,6 @@
 """Shows what a function became, and the values inside it."""
 
+from zyxf.debug.breakpoints import breakpoint
 from zyxf.debug.inspection import callback, print
 from zyxf.debug.logging_flags import flags
 from zyxf.debug.pictures import Page, to_dot, visualize
@@ -7,6 +8,7 @@ from zyxf.debug.shardings import inspect_array_sharding, visualize_array_shardin
 
 __all__ = [
     "Page",
+    "breakpoint",
     "callback",
     "flags",
     "inspect_array_sharding",

@@ -146,6 +146,8 @@ TABLE.module("experimental.checkify").covered(
     "Error ErrorCategory JaxRuntimeError all_checks automatic_checks check check_error checkify debug_check "
     "div_checks float_checks index_checks init_error nan_checks user_checks",
 )
+covered("debug/test_breakpoint.py", "debug.breakpoint")
+covered("extend/test_custom_batching.py", "custom_batching.custom_vmap custom_batching.sequential_vmap")
 covered("debug/test_log_compiles.py", "log_compiles")
 covered("debug/test_nans.py", "debug_nans")
 covered("io/test_saving.py", "io.load io.metadata io.save")

@@ -106,7 +106,7 @@ class CustomFunction:
         rules = self._rules()
         if not state.stack:
             return self.fun(*args, **kwargs)
-        call, operands = self._trace(self._positional(args, kwargs), rules)
+        call, operands = self._trace(by_position(self.fun, repr(self), args, kwargs), rules)
         params: CustomJvpParams = {"body": call.body, "rule": self._flat_rule(call)}
         if not call.fixed:
             # Each call has its own flat rule. This tells a pattern that two have the same derivative.
@@ -123,17 +123,6 @@ class CustomFunction:
 
     def _flat_rule(self, call: CustomCall) -> FlatRule:
         raise NotImplementedError
-
-    def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        try:
-            signature = inspect.signature(self.fun)
-        except ValueError:
-            signature = inspect.signature(lambda *args: None)
-        bound = signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        if given := [name for name in bound.kwargs if name in kwargs]:
-            raise TypeError(f"{self} passes arguments to its rule by position, so it cannot take {given}.")
-        return bound.args
 
     def _trace(
         self, args: tuple[Any, ...], rules: Sequence[Callable[..., Any]]
@@ -165,6 +154,20 @@ class CustomFunction:
             repr(self), body, captured, structure, flat.result_structure, fixed, is_fixed, tracing_options()
         )
         return call, [*trace.captures.values(), *arguments]
+
+
+def by_position(
+    fun: Callable[..., Any], label: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, ...]:
+    try:
+        signature = inspect.signature(fun)
+    except ValueError:
+        signature = inspect.signature(lambda *args: None)
+    bound = signature.bind(*args, **kwargs)
+    bound.apply_defaults()
+    if given := [name for name in bound.kwargs if name in kwargs]:
+        raise TypeError(f"{label} passes arguments to its rule by position, so it cannot take {given}.")
+    return bound.args
 
 
 def _is_ours(function: Any) -> bool:
