@@ -231,6 +231,12 @@ def test_an_example_passes_its_own_assertions(page, run):
     run(page)
 
 
+def test_the_extensions_print_what_they_say(run, capsys):
+    page = "docs/guide/extending.md"
+    run(page)
+    assert capsys.readouterr().out.splitlines() == re.findall(r"  # (.*)", "\n".join(examples(page)))
+
+
 @pytest.mark.slow
 def test_the_new_primitive_of_the_walk_through_works():
     """In another process, since a primitive stays registered."""
