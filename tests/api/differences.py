@@ -160,8 +160,6 @@ MISSING_PARAMETERS = {
     "lax.all_gather": "to",
     "lax.mul": "out_dtype",
     "local_devices": "host_id",
-    # Without `axis_env`, `return_shape` is at another position.
-    "make_jaxpr": "axis_env return_shape",
     "tree_util.Partial": "func",
     "vmap": "sum_match",
 }

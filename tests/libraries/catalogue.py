@@ -27,10 +27,12 @@ class Library:
     """Patterns of tests, and the reason for each: it reads HLO, or needs Pallas or a TPU."""
     fragile: tuple[str, ...] = ()
     """Patterns of tests whose failure leaves global state behind, so that the next needs a new process."""
+    own_copy: str | None = None
+    """A version, if the tests lie within the package and so import their checkout's copy of it."""
 
     @property
     def version(self):
-        return PINS[self.package]
+        return self.own_copy or PINS[self.package]
 
 
 _TYPE_CHECKS = "jaxtyping._pytest_plugin"
@@ -75,7 +77,8 @@ LIBRARIES = {
         "keras",
         "https://github.com/keras-team/keras",
         "keras/src",
-        arguments=("--import-mode=importlib", *(f"--ignore=keras/src/{path}" for path in _KERAS_ONLINE)),
+        arguments=tuple(f"--ignore=keras/src/{path}" for path in _KERAS_ONLINE),
+        own_copy="3.15.1",
         environment={"KERAS_BACKEND": "jax"},
     ),
     "mjx": Library("mujoco-mjx", "wheel", "mujoco/mjx/_src"),

@@ -31,9 +31,10 @@ def installed(library):
 
 def root_of_tests(library, source):
     """The folder that holds `library.folder`. Unless the wheel has the tests, that is `source`."""
-    distribution = installed(library)
     if library.origin == "wheel":
-        return Path(distribution.locate_file(""))
+        return Path(installed(library).locate_file(""))
+    if not library.own_copy:
+        installed(library)
     if not (source / library.folder).is_dir():
         if library.origin != "sdist":
             raise Missing(

@@ -148,6 +148,12 @@ def test_eval_shape():
     assert shapes(zyxf) == shapes(jax)
 
 
+def test_make_jaxpr_takes_only_an_empty_axis_env():
+    assert zyxf.make_jaxpr(jnp.sin, (), None, True)(X)[1].shape == X.shape
+    with pytest.raises(NotImplementedError, match="axis_env"):
+        zyxf.make_jaxpr(jnp.sin, axis_env=[("i", 2)])
+
+
 def test_make_jaxpr():
     graph, shape = zyxf.make_jaxpr(lambda x, axis: jnp.sin(x).max(axis), 1, return_shape=True)(X, 0)
     assert shape == zyxf.ShapeDtypeStruct((), np.float32)

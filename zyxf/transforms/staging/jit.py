@@ -387,13 +387,17 @@ def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def make_jaxpr(
-    fun: Callable[..., Any], static_argnums: int | Sequence[int] = (), *, return_shape: bool = False
+    fun: Callable[..., Any],
+    static_argnums: int | Sequence[int] = (),
+    axis_env: Sequence[tuple[Any, int]] | None = None,
+    return_shape: bool = False,
 ) -> Callable[..., Any]:
     """Make a function that traces another and returns its graph, to be read. The text is not JAX's.
 
     Args:
         fun: The function.
         static_argnums: The positions of arguments that are passed as Python values, and not traced.
+        axis_env: It must be empty. To bind an axis's name, trace a `vmap` that has it.
         return_shape: Whether to return the results' `ShapeDtypeStruct`s too.
 
     Returns:
@@ -407,6 +411,8 @@ def make_jaxpr(
           v2: float32[3] = mul(v1, v0)
           return v2
     """
+    if axis_env:
+        raise NotImplementedError("make_jaxpr cannot bind axis_env. Trace vmap(fun, axis_name=...) instead.")
 
     def traced_graph(*args: Any, **kwargs: Any) -> Any:
         traced = _traced_afresh(fun, static_argnums).general_trace(args, kwargs)
