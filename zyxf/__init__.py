@@ -59,6 +59,7 @@ from zyxf.runtime.discovery import (
 )
 from zyxf.runtime.interface.device import Device
 from zyxf.settings import (
+    checking_leaks,
     config,
     debug_bounds,
     debug_nans,
@@ -70,6 +71,7 @@ from zyxf.settings import (
     numpy_rank_promotion,
     threefry_partitionable,
 )
+from zyxf.settings import checking_leaks as check_tracer_leaks
 from zyxf.transforms.autodiff.checkpoint import checkpoint
 from zyxf.transforms.autodiff.checkpoint import checkpoint as remat
 from zyxf.transforms.autodiff.closures import closure_convert
@@ -135,6 +137,8 @@ __all__ = [
     "extend",
     "interpreters",
     "block_until_ready",
+    "check_tracer_leaks",
+    "checking_leaks",
     "checkpoint",
     "checkpoint_policies",
     "clear_caches",

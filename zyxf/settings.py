@@ -79,6 +79,7 @@ _OPTIONS = {
     "debug": _Option(Flags(0), parse_flags),
     "debug_nans": _Option(False, _parse_flag, is_in_jax=True),
     "debug_bounds": _Option(False, _parse_flag),
+    "check_tracer_leaks": _Option(False, _parse_flag, is_in_jax=True),
     "debug_checks": _Option(False, _parse_flag),
     "log_compiles": _Option(False, _parse_flag, is_in_jax=True),
     "autotune": _Option(False, _parse_flag),
@@ -316,6 +317,24 @@ def debug_nans(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
         FloatingPointError: ...
     """
     return config.override("debug_nans", enabled)
+
+
+def checking_leaks(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
+    """A context manager in which a traced function raises as it returns, if it has stored a traced value.
+
+    It searches Python's heap at each trace, which is slow.
+
+    Args:
+        enabled: False turns the check off instead.
+
+    Example:
+        >>> seen = []
+        >>> with zyxf.checking_leaks():
+        ...     zyxf.jit(seen.append)(1.0)
+        Traceback (most recent call last):
+        zyxf.errors.UnexpectedTracerError: Leaked trace ...
+    """
+    return config.override("check_tracer_leaks", enabled)
 
 
 def debug_bounds(enabled: bool = True) -> contextlib.AbstractContextManager[None]:

@@ -26,7 +26,7 @@ class Library:
     left_out: dict[str, str] = field(default_factory=dict)
     """Patterns of tests, and the reason for each: it reads HLO, or needs Pallas or a TPU."""
     fragile: tuple[str, ...] = ()
-    """Patterns of tests whose failure leaves global state behind, so that the next needs a new process."""
+    """Patterns of tests that may leave global state behind, so that the next needs a new process."""
     own_copy: str | None = None
     """A version, if the tests lie within the package and so import their checkout's copy of it."""
 
@@ -69,7 +69,8 @@ LIBRARIES = {
         "test",
         arguments=("--ignore=test/test_examples.py", "--ignore=test/test_example_utils.py"),
     ),
-    "chex": Library("chex", "wheel", "chex"),
+    # This test runs the interpreter's exit handlers, one of which empties optree's registry.
+    "chex": Library("chex", "wheel", "chex", fragile=("*::test_uninspected_checks",)),
     "haiku": Library("dm-haiku", "wheel", "haiku"),
     "distrax": Library("distrax", "wheel", "distrax"),
     "jaxtyping": _from_git("jaxtyping", "test", plugins=("pytest_asyncio.plugin",)),

@@ -69,7 +69,7 @@ class Recorder:
         result = yield
         faulthandler.cancel_dump_traceback_later()
         self.record(kind="ended", test=key, **(self.failure or {"error": None, "text": ""}))
-        if self.failure and key in self.order["fragile"]:
+        if key in self.order["fragile"]:
             pytest.exit("The next test needs a new process.")
         return result
 

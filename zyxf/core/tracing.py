@@ -103,6 +103,8 @@ class Trace:
     wants_tuning = False
     # In the outermost trace: how many collectives across processes it and those within it have recorded.
     collectives = 0
+    # While `check_tracer_leaks` watches it, those of its tracers that may outlive the traced function.
+    exempt: list[Tracer] | None = None
     # The `named_scope`s that were entered while this was the innermost trace.
     scopes: tuple[str, ...] = ()
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array, type_of
+from zyxf.core.leaks import call_user
 from zyxf.core.prefix_scan import prefix_scan
 from zyxf.core.pytree import PyTreeDef
-from zyxf.core.source import attributed_to
 from zyxf.core.tracing import Closed, is_concrete, replay, to_array, trace_body
 from zyxf.errors import ConcretizationTypeError, TracerIntegerConversionError
 from zyxf.graph import dtypes
@@ -71,11 +71,6 @@ def _promoted(initial: Array, new: ArrayType) -> Array:
         return initial
     dtype, weak = dtypes.promote((initial.dtype, True), (new.dtype, new.weak_type))
     return initial if dtype == initial.dtype else ops.cast(initial, dtype, weak)
-
-
-def _call(function: Callable[..., Any], *args: Any) -> Any:
-    with attributed_to(None):
-        return function(*args)
 
 
 def _common_length(arrays: Sequence[Array], structure: PyTreeDef, length: Any, loop: str) -> Dim:
@@ -168,7 +163,7 @@ def _scan(
 
     def step(*arguments: Array) -> list[Array]:
         before, row = sections(arguments, len(carry.arrays))
-        pair = _call(f, carry.structure.unflatten(before), structure.unflatten(row))
+        pair = call_user(f, carry.structure.unflatten(before), structure.unflatten(row))
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(
                 f"{name_of(f)} must return a pair (carry, y) to {loop}, "
@@ -250,14 +245,14 @@ def _while(test: Callable[[Any], Any], step: Callable[[Any], Any], initial: Any,
     carry = _Carry(initial, loop)
 
     def condition(*arrays: Array) -> list[Array]:
-        going = _call(test, carry.structure.unflatten(arrays))
+        going = call_user(test, carry.structure.unflatten(arrays))
         leaves, structure = flatten_arrays(going, f"{loop}'s condition")
         if structure.num_nodes != 1 or [leaf._type[:2] for leaf in leaves] != [((), dtypes.BOOL)]:
             got = structure.unflatten(leaf._type for leaf in leaves)
             raise TypeError(f"The condition of {loop} must be one bool of rank 0, but is {got}.")
         return leaves
 
-    body = carry.trace(lambda *arrays: carry.leaves_of(_call(step, carry.structure.unflatten(arrays))))
+    body = carry.trace(lambda *arrays: carry.leaves_of(call_user(step, carry.structure.unflatten(arrays))))
     tested = trace_body(condition, [array._type for array in carry.arrays], f"the condition of {loop}")
     return carry.structure.unflatten(apply_while(tested, body, [], carry.arrays, carry.names))
 

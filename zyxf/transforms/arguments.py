@@ -9,8 +9,8 @@ import numpy as np
 
 from zyxf.core import pytree
 from zyxf.core.array import Array, ConcreteArray, is_array_like
+from zyxf.core.leaks import call_user
 from zyxf.core.pytree import PyTreeDef
-from zyxf.core.source import attributed_to
 from zyxf.core.tracing import live, to_array
 from zyxf.graph import dtypes
 from zyxf.graph.nodes import Graph
@@ -115,8 +115,7 @@ class FlatFunction:
         self.name = name
 
     def __call__(self, *leaves: Any) -> list[Array]:
-        with attributed_to(None):
-            result = self.function(*self.argument_structure.unflatten(leaves))
+        result = call_user(self.function, *self.argument_structure.unflatten(leaves))
         arrays, self.result_structure = flatten_arrays(result, f"The result of {self.name}")
         return arrays
 

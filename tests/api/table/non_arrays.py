@@ -148,6 +148,7 @@ TABLE.module("experimental.checkify").covered(
 )
 covered("debug/test_breakpoint.py", "debug.breakpoint")
 covered("extend/test_custom_batching.py", "custom_batching.custom_vmap custom_batching.sequential_vmap")
+covered("debug/test_leaks.py", "check_tracer_leaks checking_leaks")
 covered("debug/test_log_compiles.py", "log_compiles")
 covered("debug/test_nans.py", "debug_nans")
 covered("io/test_saving.py", "io.load io.metadata io.save")

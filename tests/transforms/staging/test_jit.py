@@ -1,4 +1,5 @@
 import gc
+import inspect
 import weakref
 
 import jax
@@ -194,3 +195,10 @@ def test_repeated_calls_with_containers_follow_structure_statics_options_and_del
     assert state["w"].tolist() == [3, 3, 3]
     with pytest.raises(RuntimeError, match="deleted"):
         step(before)
+
+
+def test_a_jitted_function_has_its_own_signature():
+    def f(x, *, scale=2):
+        return x * scale
+
+    assert inspect.signature(zyxf.jit(f), follow_wrapped=False) == inspect.signature(f)

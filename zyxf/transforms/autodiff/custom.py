@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array
+from zyxf.core.leaks import exempt
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.source import attributed_to
 from zyxf.core.tracing import BodyTrace, Tracer, apply, is_live, live, owner, standing_in, state
@@ -142,7 +143,8 @@ class CustomFunction:
             outputs = [trace.value_of(result) for result in flat(*tracers)]
             # The rule runs later, perhaps when the traces that it closed over have finished.
             aliases: dict[Value, list[Value]] = {}
-            for tracer in _reachable_tracers([self.fun, *rules, *fixed]):
+            exempt(reachable := _reachable_tracers([self.fun, *rules, *fixed]))
+            for tracer in reachable:
                 if is_live(tracer) or tracer._value in state.stand_ins:
                     aliases.setdefault(trace.value_of(live(tracer)), []).append(tracer._value)
         body = trace.builder.finish([*trace.captures, *trace.inputs], outputs)

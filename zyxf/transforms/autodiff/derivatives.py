@@ -5,6 +5,7 @@ from typing import Any
 
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array
+from zyxf.core.leaks import exempt
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.tracing import Tracer
 from zyxf.graph import dtypes
@@ -44,6 +45,7 @@ class WithAux:
                 f"but it returned {pytree.flatten(result)[1]}."
             )
         self._aux_leaves, self._aux_structure = pytree.flatten(result[1])
+        exempt(self._aux_leaves)
         return result[0]
 
     def __call__(self, *leaves: Array) -> list[Array]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array, is_array_like
-from zyxf.core.source import attributed_to
+from zyxf.core.leaks import call_user
 from zyxf.core.tracing import (
     Closed,
     FlatFunction,
@@ -210,8 +210,7 @@ def vmap(
         def flat(*tracers: Array) -> list[Array]:
             nonlocal result
             positional, keywords = structure.unflatten(replacing(leaves, list(stacks), tracers))
-            with attributed_to(None):
-                result = fun(*positional, **keywords)
+            result = call_user(fun, *positional, **keywords)
             return [to_array(leaf) for leaf in pytree.flatten(result)[0] if is_array_like(leaf)]
 
         outputs = vmap_flat(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import operator
 import types
 import weakref
@@ -112,6 +113,14 @@ class Jitted:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+    @property
+    def __signature__(self) -> inspect.Signature | None:
+        # Unless it may follow `__wrapped__`, `inspect` takes an object with `__get__` for a built-in.
+        try:
+            return inspect.signature(self._cache.function)
+        except ValueError:
+            return None
 
     def __repr__(self) -> str:
         return repr(self._cache)
