@@ -12,7 +12,7 @@ Example:
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from zyxf import numpy as jnp
 from zyxf import tree, tree_util
@@ -45,7 +45,9 @@ __all__ = [
     "unpack_optimizer_state",
 ]
 
-Params = State = Updates = Any
+Params: TypeAlias = Any
+State: TypeAlias = Any
+Updates: TypeAlias = Any
 Schedule = Callable[[Any], Any]
 # `init`, `update` and `get_params` for a single array.
 _ArrayRule = tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]

@@ -21,7 +21,8 @@ class Backend(NamedTuple):
     def device_count(self) -> int:
         return len(self.devices())
 
-    local_devices = devices
+    def local_devices(self) -> list[Device]:
+        return self.devices()
 
 
 def get_backend(platform: str | None = None) -> Backend:

@@ -108,7 +108,7 @@ def test_a_tangent_that_an_earlier_rule_made_of_zeros():
 
 @pytest.mark.parametrize("wrap", [lambda f: f, zyxf.jit], ids=["un-jitted", "jitted"])
 def test_forward_mode_raises(wrap):
-    with pytest.raises(TypeError, match=r"Forward mode.*custom_vjp.*custom_jvp"):
+    with pytest.raises(TypeError, match=r"custom_vjp.*forward-mode.*custom_jvp"):
         wrap(zyxf.jacfwd(odd_product(zyxf)))(1.0, 2.0)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from zyxf.experimental.checkify.outcomes import (
     slots_for,
     unbatched,
 )
-from zyxf.graph.calls import CHECKPOINT, CUSTOM_JVP, JIT, ROUTINE, body_of
+from zyxf.graph.calls import CHECKPOINT, CUSTOM_JVP, JIT, ROUTINE, CustomJvpParams, body_of
 from zyxf.graph.control import COND, SCAN, WHILE
 from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, remove_dead_nodes
@@ -42,10 +43,10 @@ class _Checked(NamedTuple):
     closed: Closed
     layout: Layout
     # How many outputs come before those.
-    count: int
+    own_outputs: int
 
     def outcome(self, outputs: Sequence[Array]) -> Outcome:
-        return list(outputs[: self.count]), Error(self.layout, outputs[self.count :])
+        return list(outputs[: self.own_outputs]), Error(self.layout, outputs[self.own_outputs :])
 
     def __call__(self, arguments: Sequence[Array]) -> Outcome:
         return self.outcome(replay(self.closed.graph, [*self.closed.captures, *arguments]))
@@ -54,13 +55,13 @@ class _Checked(NamedTuple):
         """For a graph that also runs elsewhere. No effect is repeated, and no derivative is asked for."""
         graph = self.closed.graph
         needed = remove_dead_nodes(
-            Graph(graph.inputs, graph.nodes, graph.outputs[self.count :]), effects=False
+            Graph(graph.inputs, graph.nodes, graph.outputs[self.own_outputs :]), effects=False
         )
         return Error(self.layout, replay(needed, [*self.closed.captures, *map(ops.stop_gradient, arguments)]))
 
     def results_alone(self) -> Closed:
         graph = self.closed.graph
-        needed = remove_dead_nodes(Graph(graph.inputs, graph.nodes, graph.outputs[: self.count]))
+        needed = remove_dead_nodes(Graph(graph.inputs, graph.nodes, graph.outputs[: self.own_outputs]))
         return Closed(needed, self.closed.captures)
 
 
@@ -101,7 +102,8 @@ def _checked(graph: Graph, categories: Categories) -> _Checked:
     return memoised(graph, ("checkify", categories), derive)
 
 
-class _OutOfBounds(NamedTuple):
+@dataclass(frozen=True)
+class _OutOfBounds:
     report: BoundsReport
 
     def __call__(self, outcome: Array) -> str:
@@ -180,8 +182,8 @@ def _while(node: Node, operands: list[Array], categories: Categories) -> Outcome
         return _unless_failed(so_far, first_of([condition.error_alone(constants + own), error])) + results
 
     types = _types(start) + params["body"].input_types[len(constants) :]
-    functions = (trace_body(function, types, "checkify") for function in (test, step))
-    final = apply_while(*functions, [], start + carries, [*["the error"] * len(start), *params["names"]])
+    tested, stepped = (trace_body(function, types, "checkify") for function in (test, step))
+    final = apply_while(tested, stepped, [], start + carries, [*["the error"] * len(start), *params["names"]])
     errors, results = sections(final, len(start))
     last_test = condition.error_alone(constants + results)
     return results, first_of([unbatched(Error(passed._layout, errors)), last_test])
@@ -230,7 +232,7 @@ def _custom_jvp(node: Node, operands: list[Array], categories: Categories) -> Ou
         return duals + [Dual(x, None) for x in body.error_alone(primals[skipped:])._arrays]
 
     arguments = [*body.closed.captures, *operands]
-    return body.outcome(apply(CUSTOM_JVP, arguments, {"body": body.closed.graph, "rule": rule}))
+    return body.outcome(apply(CUSTOM_JVP, arguments, CustomJvpParams(body=body.closed.graph, rule=rule)))
 
 
 def _other_call(node: Node, operands: list[Array], categories: Categories) -> Outcome:

@@ -47,8 +47,8 @@ class Expressions:
     def number(self, value: object, type: Type | np.dtype) -> str:
         dtype, lanes = type = _typed(type)
         literal = self.dialect.literal(value, dtype)
-        if dtype in (dtypes.FLOAT32, dtypes.FLOAT64) and not np.isfinite(value := np.asarray(value, dtype)):
-            literal = self._named(value, literal)
+        if dtype in (dtypes.FLOAT32, dtypes.FLOAT64) and not np.isfinite(np.asarray(value, dtype)):
+            literal = self._named(np.asarray(value, dtype), literal)
         if self.target.is_rusticl and lanes == 1 and dtype.itemsize == 1 and dtype != dtypes.BOOL:
             return self.call("unseen", type, literal)
         return literal if lanes == 1 else self.dialect.pack(type, [literal])

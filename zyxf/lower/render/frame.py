@@ -39,7 +39,7 @@ class Frame(NamedTuple):
     buffers: tuple[Parameter, ...]
     sizes: tuple[str, ...]
     # The C type of an index.
-    index: str
+    index: str  # type: ignore[assignment]
     ops: tuple[str, ...] = ()
     group_size: int = 1
     # Whether the body goes in a function of its own, which a CPU's sequences can call too.

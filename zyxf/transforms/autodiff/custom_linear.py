@@ -53,8 +53,8 @@ def custom_linear(
 
 def _no_forward_mode(name: str) -> TypeError:
     return TypeError(
-        f"Forward mode (jvp, jacfwd or linearize) cannot be applied to {name}, which has only a reverse "
-        "rule. Use vjp or jacrev, or give the function a custom_jvp rule, which serves both modes."
+        f"{name} has only a reverse rule, so zyxf can't apply forward-mode autodiff (jvp, jacfwd, linearize) "
+        "to it. Use vjp or jacrev, or give the function a custom_jvp rule, which serves both modes."
     )
 
 

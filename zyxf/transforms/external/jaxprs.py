@@ -172,11 +172,12 @@ class _View:
 
     def _note_if_uniform(self, node: Node) -> None:
         if node.primitive is prim.CONSTANT and node.result.type.dtype in dtypes.NUMERIC:
-            self._uniform[node.result] = prim.CONSTANT.evaluate(**node.params)
+            self._uniform[node.result] = prim.CONSTANT.evaluate(**prim.CONSTANT.params(node))
         elif node.primitive in (prim.BROADCAST, prim.CAST) and node.operands[0] in self._uniform:
             number = self._uniform[node.operands[0]]
-            is_cast = node.primitive is prim.CAST
-            self._uniform[node.result] = prim.CAST.evaluate(number, **node.params) if is_cast else number
+            if node.primitive is prim.CAST:
+                number = prim.CAST.evaluate(number, **prim.CAST.params(node))
+            self._uniform[node.result] = number
 
     def _variable(self, value: Value) -> Var:
         return self._variables.setdefault(value, Var(aval_of(value.type)))

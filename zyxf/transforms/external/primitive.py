@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from zyxf.core import ops
@@ -24,7 +25,8 @@ from zyxf.transforms.interpreters.jvp import JvpTrace
 _MOST_BODIES = 512
 
 
-class Lowering(NamedTuple):
+@dataclass(frozen=True)
+class Lowering:
     """A function of arrays that computes a primitive. `interpreters.mlir.lower_fun` makes one."""
 
     function: Callable[..., Any]
@@ -136,7 +138,7 @@ def _record(binding: Binding, operands: Sequence[Array]) -> list[Array]:
     )
     # 1 and 1.0 are equal, but may not trace alike.
     params = tuple((name, type(value), value) for name, value in binding.params.items())
-    key = primitive, lowering, params, types, tuple(map(type_in, avals)), tracing_options()
+    key: Any = primitive, lowering, params, types, tuple(map(type_in, avals)), tracing_options()
     try:
         hash(key)
     except TypeError:
