@@ -1,5 +1,6 @@
 """The check's programs reach every template, on each kind of device that uses it."""
 
+import dataclasses
 import functools
 from unittest import mock
 
@@ -27,6 +28,7 @@ ON_GPUS = {
 ON_TENSOR_CORES = {"matmul_direct", "matmul_staged", "mma_step", "flash_attention"}
 KINDS = {
     "CPU": (CPU, ON_CPUS),
+    "rusticl": (dataclasses.replace(VENDOR_GPUS["AMD"], is_rusticl=True), ON_GPUS),
     "AMD": (VENDOR_GPUS["AMD"], ON_GPUS),
     "Mali": (VENDOR_GPUS["Mali"], ON_GPUS),
     "V100": (V100, ON_GPUS),
