@@ -184,9 +184,44 @@ _RULES[scalar.OR] = _boolean(absorbing=True)
 
 @_rule(scalar.SELECT)
 def _select(graph: Simplifier, condition: Value, x: Value, y: Value) -> Value | None:
-    if x is y or graph.is_all(condition, True):
+    if (known := graph.uniform(condition)) is not None:
+        return x if known else y
+    if x is y:
         return x
-    return y if graph.is_all(condition, False) else None
+    for new, old, applies in ((x, y, True), (y, x, False)):
+        scatter = graph.made_by(new, array_ops.SCATTER)
+        if scatter is None or scatter.operands[0] is not old:
+            continue
+        if provably_le(4 * scatter.operands[1].type.size, old.type.size):
+            return _masked_scatter(
+                graph, condition if applies else graph.emit(scalar.NOT, condition), scatter
+            )
+    return None
+
+
+def _masked_scatter(graph: Simplifier, mask: Value, scatter: Node) -> Value | None:
+    """The scatter only where `mask` holds. Unlike a choice between whole arrays, it can work in place."""
+    (old, updates, first, *others), params = scatter.operands, array_ops.SCATTER.params(scatter)
+    axes, spread = params["axes"], graph.made_by(mask, prim.BROADCAST)
+
+    def picked(x: Value, axes: tuple[int, ...]) -> Value:
+        return graph.emit(array_ops.GATHER, x, first, *others, axes=axes, unique=False)
+
+    varying = prim.BROADCAST.params(spread)["axes"] if spread else ()
+    is_per_index = set(varying) <= set(axes) and axes == tuple(sorted(axes))
+    if spread and is_per_index and dtypes.kind(first.type.dtype) == "i":
+        shape = tuple(old.type.shape[axis] for axis in axes)
+        narrow = graph.emit(
+            prim.BROADCAST, *spread.operands, shape=shape, axes=tuple(map(axes.index, varying))
+        )
+        # An update out of range is skipped.
+        beyond = graph.full(-1, first.type.dtype)
+        index = graph.emit(scalar.SELECT, picked(narrow, tuple(range(len(axes)))), first, beyond)
+        return graph.emit(array_ops.SCATTER, old, updates, index, *others, **params)
+    if params["op"] is not None:
+        return None
+    chosen = graph.emit(scalar.SELECT, picked(mask, axes), updates, picked(old, axes))
+    return graph.emit(array_ops.SCATTER, old, chosen, first, *others, **params)
 
 
 @_rule(prim.CAST, prim.BITCAST)

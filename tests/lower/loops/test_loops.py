@@ -406,3 +406,24 @@ def test_a_loop_whose_results_are_all_empty_has_no_kernel(target):
         return lax.fori_loop(0, 3, lambda _, y: y * 2, x)
 
     assert not plan_of(doubled, np.ones(0, np.float32), target=target).kernels
+
+
+@pytest.mark.parametrize("shares_index", [False, True])
+@pytest.mark.parametrize("method", ["set", "add", "max"])
+def test_a_batched_while_loop_updates_a_large_carry_in_place(method, shares_index, unmerged):
+    def fill(start, stop, x):
+        def step(carry):
+            return carry[0] + 1, getattr(carry[1].at[3 * carry[0] if start.ndim else 7], method)(
+                carry[0] * 1.5
+            )
+
+        return lax.while_loop(lambda carry: carry[0] < stop, step, (start.sum(), x))
+
+    starts, x = np.zeros((3,) if shares_index else (3, 1), np.int32), sample((3, 3000))
+    args = starts, np.array([0, 4, 1002], np.int32), x
+    check_kernels(zyxf.vmap(fill), *args)
+    if method == "set" or not shares_index:
+        steps = walk_steps(plan_of(zyxf.vmap(fill), *args).steps)
+        (loop,) = [step for step in steps if isinstance(step, RepeatWhile)]
+        work = [step.groups * step.kernel.group_size for step in loop.bodies[1] if isinstance(step, Launch)]
+        assert max(work) < 1000
