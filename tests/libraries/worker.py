@@ -17,7 +17,8 @@ def keys(items):
     """A test's parameters are named by their reprs, which differ on JAX. Their positions do not."""
     seen = collections.Counter()
     for item in items:
-        function = item.nodeid.partition("[")[0]
+        # Abseil puts the reprs of its parameters in the function's own name.
+        function = item.nodeid.partition("[")[0].replace("<class 'zyxf.", "<class 'jax.")
         yield f"{function}#{seen[function]}" if "[" in item.nodeid else function
         seen[function] += 1
 
