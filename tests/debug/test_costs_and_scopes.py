@@ -16,6 +16,7 @@ X = np.ones((8, 8), np.float32)
     "expression",
     [
         "x @ x + x",
+        "jnp.where(x > 0, x, -x)",
         "jnp.exp(x).sum(0)",
         "lax.conv(x.reshape(1, 4, 4, 4), x.reshape(4, 4, 2, 2), (1, 1), 'VALID')",
     ],
@@ -32,7 +33,9 @@ def test_a_scan_counts_every_step_and_a_cond_its_dearest_branch():
     def step(x, _):
         return lax.cond(x[0, 0] > 0, lambda: x @ x, lambda: x + x), None
 
-    assert zyxf.jit(lambda x: lax.scan(step, x, length=5)).lower(X).cost_analysis()["flops"] == 5 * 2 * 8**3
+    assert zyxf.jit(lambda x: lax.scan(step, x, length=5)).lower(X).cost_analysis()["flops"] == 5 * (
+        2 * 8**3 + 1
+    )
 
 
 @needs_kernels

@@ -258,3 +258,32 @@ def test_a_loop_of_a_symbolic_length_cannot_be_written_out():
 
     with pytest.raises(ConcretizationTypeError, match="their number, n, is known only at run time"):
         zyxf.jit(doubled, dynamic_axes=({0: "n"},))(np.ones(3, np.float32))
+
+
+def test_an_eager_scan_traces_a_function_once_for_each_signature(host):
+    seen = []
+
+    def step(total, x):
+        seen.append(x.dtype)
+        return total + x, {"before": total}
+
+    for length in (3, 4):
+        total, rows = lax.scan(step, 0, jnp.ones(length))
+        assert total.dtype == jnp.float32 and rows["before"].tolist() == list(range(length))
+    # The first carry is promoted, which takes a second trace.
+    assert len(seen) == 2
+    assert lax.scan(step, 0, jnp.arange(3))[0] == 3 and len(seen) == 3
+    zyxf.clear_caches()
+    assert lax.scan(step, 0, jnp.arange(3))[0] == 3 and len(seen) == 4
+
+
+def test_a_carry_may_have_static_data_that_cannot_be_hashed_or_compared(host):
+    class Box:
+        pass
+
+    zyxf.tree_util.register_pytree_node(Box, lambda _: ((), [np.ones(2)]), lambda *_: Box())
+
+    def step(carry, box):
+        return carry + 1, None
+
+    assert [lax.scan(step, 0, Box(), length=2)[0] for _ in range(2)] == [2, 2]

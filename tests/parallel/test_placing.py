@@ -19,6 +19,7 @@ AUTO = [
     "lib.device_put([X, {'k': X}], [on('a'), on('b')])",
     "jnp.zeros((2, 3), device=on('b', None))",
     "jnp.ones(3)",
+    "lax.with_sharding_constraint(X, lib.NamedSharding(s.get_abstract_mesh(), P('a')))",
     "lax.with_sharding_constraint({'w': X}, P('a', 'b'))",
     "lib.jit(lambda x: (x + 1, 2 * x), out_shardings=(P('a'), on('b')))(X)",
     "lib.jit(lambda n, x: x * n, static_argnums=0, in_shardings=(P('a'),), out_shardings=P('a'))(2, X)",

@@ -8,6 +8,7 @@ import numpy as np
 from zyxf.core import pytree
 from zyxf.core.array import Array, ConcreteArray, given_sharding
 from zyxf.core.layouts import Format, without_layout
+from zyxf.core.meshes import get_mesh
 from zyxf.core.packed import PackedArray
 from zyxf.core.partition_specs import PartitionSpec, padded
 from zyxf.core.shardings import NamedSharding, Sharding, as_sharding, device_of
@@ -28,14 +29,14 @@ def place(array: Array, target: Device | Sharding | PartitionSpec | Format | Non
         return _moved(array, target)
     if not isinstance(target, Sharding | PartitionSpec):
         raise TypeError(f"Expected one of zyxf.devices() or a sharding, but got {target!r}.")
-    sharding = as_sharding("device_put", target)
+    sharding = _on_devices(as_sharding("device_put", target))
     placed = _moved(array, device_of("device_put", sharding, array.shape))
     return _labelled(placed, sharding)
 
 
 def constrain(name: str, x: Any, target: Any) -> Array:
     """`x` with a sharding. If it is traced, only a result of `jit` will be moved to that device."""
-    array, sharding = live(to_array(x)), as_sharding(name, without_layout(target))
+    array, sharding = live(to_array(x)), _on_devices(as_sharding(name, without_layout(target)))
     device = device_of(name, sharding, array.shape)
     return _labelled(_moved(array, device) if isinstance(array, ConcreteArray) else array, sharding)
 
@@ -50,6 +51,14 @@ def constrain_result(array: Array, sharding: Sharding) -> Array:
         array.committed = device or array.committed
         return _labelled(array, sharding)
     return constrain("jit", array, sharding)
+
+
+def _on_devices(sharding: Sharding) -> Sharding:
+    """The axes of the current mesh stand for that mesh."""
+    mesh = get_mesh()
+    if isinstance(sharding, NamedSharding) and not mesh.empty and sharding.mesh == mesh.abstract_mesh:
+        return sharding.update(mesh=mesh)
+    return sharding
 
 
 def _labelled(array: Array, sharding: Sharding) -> Array:

@@ -23,6 +23,7 @@ from zyxf.transforms.arguments import flatten_arrays, name_of, require_callable
 from zyxf.transforms.interpreters.batching import element_type, vmap
 from zyxf.transforms.interpreters.partial_eval import merge
 from zyxf.transforms.rules.bodies import apply_scan, apply_while, arguments_of, rewired
+from zyxf.transforms.staging.trace_cache import eager_body
 
 
 class _Carry:
@@ -64,6 +65,13 @@ class _Carry:
                     "or convert the new one."
                 )
         return closed
+
+    def promote_for(self, body: Closed) -> None:
+        """Give the arrays the types that `trace` gave others like them."""
+        self.arrays = [
+            x if x._type == value.type else ops.cast(x, value.type.dtype, value.type.weak_type)
+            for x, value in zip(self.arrays, arguments_of(body))
+        ]
 
 
 def _promoted(initial: Array, new: ArrayType) -> Array:
@@ -176,7 +184,10 @@ def _scan(
     if config.read("disable_jit") and length != 0:
         final, stacks = _written_out(step, carry.arrays, sequences, length, reverse)
         return carry.structure.unflatten(final), row_structures[-1].unflatten(stacks)
-    body = carry.trace(step, [element_type(x._type) for x in sequences])
+    row_types = tuple(element_type(x._type) for x in sequences)
+    key = loop, carry.structure, structure, tuple(x._type for x in carry.arrays), row_types
+    body, y_structure = eager_body(f, key, lambda: (carry.trace(step, row_types), row_structures[-1]))
+    carry.promote_for(body)
     block = 1 if unroll is False else length if unroll is True or unroll == 0 else unroll
     if isinstance(block, SymbolicDim):
         raise ConcretizationTypeError(
@@ -195,7 +206,7 @@ def _scan(
         )
         final, stacks = apply_scan(body, constants, changing, sequences, length, reverse)
         final = merge(unchanged, final, constants)
-    return carry.structure.unflatten(final), row_structures[-1].unflatten(stacks)
+    return carry.structure.unflatten(final), y_structure.unflatten(stacks)
 
 
 def scan(

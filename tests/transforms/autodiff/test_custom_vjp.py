@@ -173,3 +173,16 @@ def test_zeros_of_a_symbolic_size_pass_forwards_through_a_custom_vjp():
     jitted = zyxf.jit(lambda x: x + zyxf.jvp(double, (x,), (jnp.zeros_like(x),))[1], dynamic_axes=({0: "n"},))
     for n in (3, 5):
         assert jitted(np.ones(n, np.float32)).tolist() == [1] * n
+
+
+def test_a_backward_rule_runs_after_one_that_gave_none():
+    """Flax's float8 layers return their new scales as cotangents."""
+
+    def program(m, x):
+        first, second = m.custom_vjp(lambda x: x), m.custom_vjp(lambda x, y: x * y)
+        first.defvjp(lambda x: (x, None), lambda _, g: (g + 7,))
+        second.defvjp(lambda x, y: (x * y, None), lambda _, g: (None, g))
+        functions = [lambda x: second(2 * first(x), x), lambda x: m.lax.stop_gradient(first(x)) + x]
+        return [m.grad(lambda x, f=f: m.vmap(f)(x).sum())(x) for f in functions]
+
+    check(program, sample(3))

@@ -202,3 +202,11 @@ def test_a_jitted_function_has_its_own_signature():
         return x * scale
 
     assert inspect.signature(zyxf.jit(f), follow_wrapped=False) == inspect.signature(f)
+
+
+def test_numbers_and_names_together_are_not_completed_from_the_signature():
+    def wrapper(tag, x, *, scale):
+        return x * len(tag) * len(scale)
+
+    wrapper.__wrapped__ = lambda x, scale: None
+    assert zyxf.jit(wrapper, static_argnums=0, static_argnames="scale")("ab", np.ones(1), scale="abc") == 6

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from zyxf.graph import array_ops, dims, dtypes
+from zyxf.graph import array_ops, dims
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.control import COND, SCAN
 from zyxf.graph.convolution import CONVOLUTION
@@ -49,11 +49,14 @@ def _flops(node: Node) -> int:
     if node.primitive is CONVOLUTION:
         terms = dims.product(node.operands[1].type.shape[1:-1])
         return dims.estimate(2 * node.result.type.size * terms)
-    count = operations(node, None) or 0
-    if node.primitive is array_ops.REDUCE and dtypes.is_float(node.result.type.dtype):
+    if node.primitive is array_ops.MATMUL:
+        return dims.estimate(2 * node.result.type.size * node.operands[0].type.shape[-1])
+    if node.primitive is array_ops.REDUCE:
         # A sum of n terms takes n - 1 additions.
-        return max(count - dims.estimate(node.result.type.size), 0)
-    return count
+        return max(dims.estimate(node.operands[0].type.size - node.result.type.size), 0)
+    if isinstance(node.primitive, scalar.ScalarOp):
+        return dims.estimate(node.result.type.size)
+    return operations(node, None) or 0
 
 
 def kernel_bytes(works: Sequence[Work], plan: Plan) -> int:

@@ -11,6 +11,7 @@ from zyxf.core.tracing import (
     reapply,
     trace_body,
 )
+from zyxf.graph.calls import CUSTOM_LINEAR
 from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
 from zyxf.graph.types import ArrayType
@@ -59,14 +60,21 @@ def transpose_replay(
         return dense
 
     accumulate(graph.outputs, cotangents)
+    # Where a user's backward rule gave None, those before it still run, as some return state as a cotangent.
+    given_zeros: set[Value] = set()
     for node in reversed(linear_nodes):
         incoming = [total(result) for result in node.results]
-        if present(incoming):
+        is_due = not given_zeros.isdisjoint(node.results)
+        if present(incoming) or (is_due and node.primitive is CUSTOM_LINEAR):
             if node.primitive not in TRANSPOSE_RULES:
                 raise not_linear(node, "it is not linear there, as it has no transpose rule")
             with attributed_to(node.source):
                 operands = [known.get(operand) for operand in node.operands]
-                accumulate(node.operands, TRANSPOSE_RULES[node.primitive](node, operands, incoming))
+                accumulate(node.operands, parts := TRANSPOSE_RULES[node.primitive](node, operands, incoming))
+            if node.primitive is CUSTOM_LINEAR:
+                given_zeros.update(value for value, part in zip(node.operands, parts) if part is None)
+        elif is_due:
+            given_zeros.update(node.operands)
     return [total(value) for value in graph.inputs]
 
 

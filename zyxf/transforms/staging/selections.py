@@ -33,6 +33,9 @@ class Selection:
                 f"{self.option} names {unknown}, but {name_of(function)} takes "
                 f"{[parameter.name for parameter in parameters]}."
             )
+        if self.numbers and self.names:
+            # As in JAX. Flax gives both for a wrapper, whose signature is that of the function within.
+            return
         self.names |= {name for number, name in enumerate(positional) if number in self.numbers}
         self.numbers |= {number for number, name in enumerate(positional) if name in self.names}
 

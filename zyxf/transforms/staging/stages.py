@@ -215,8 +215,8 @@ class Lowered:
     def cost_analysis(self) -> dict[str, float]:
         """The "flops", "transcendentals" and "bytes accessed" of the graph as it was traced, with no fusion.
 
-        A multiply-add is two flops, and integer arithmetic is none. A `scan` counts all its steps, a while
-        loop one, and a `cond` its dearest branch.
+        A multiply-add is two flops, and a comparison or an operation on integers is one. A `scan` counts all
+        its steps, a while loop one, and a `cond` its dearest branch.
         """
         from zyxf.lower.explain import totals
 

@@ -6,8 +6,8 @@ import dataclasses
 import functools
 import types
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, given_sharding, is_array_like
@@ -17,6 +17,7 @@ from zyxf.core.tracing import (
     BodyTrace,
     is_within_body,
     named_axes,
+    state,
 )
 from zyxf.graph.dims import resolve_within, strict_comparisons
 from zyxf.graph.patterns.registry import active as active_patterns
@@ -24,7 +25,7 @@ from zyxf.graph.sizing import conditions, first_unmet
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.process.gc_pause import rare_collections
 from zyxf.runtime.reporting import timeline
-from zyxf.settings import config, tracing_options
+from zyxf.settings import call_options, config, tracing_options
 from zyxf.transforms.arguments import FlatFunction, name_of
 from zyxf.transforms.staging.boundary_shardings import NO_SHARDINGS, BoundaryShardings
 from zyxf.transforms.staging.dynamic_axes import DynamicAxes
@@ -32,8 +33,12 @@ from zyxf.transforms.staging.retracing import TraceKey, explain, is_remade
 from zyxf.transforms.staging.selections import Selection, parameters_of
 from zyxf.transforms.staging.stages import ShapeDtypeStruct, Traced, abstract_type, explicit_only
 
+T = TypeVar("T")
+
 # Kept by function, so that calling `jit(f)` again does not trace again.
 _traces: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
+# By the identity of a function, since a callable object may be unhashable.
+_bodies: dict[int, dict[Any, Any]] = {}
 # Not a WeakSet, which cannot be copied while another thread adds to it.
 _caches: set[weakref.ref[TraceCache]] = set()
 _MOST_SIGNATURES = 1024
@@ -248,8 +253,28 @@ def _leaf_places(structure: PyTreeDef, statics: tuple) -> list[int | str]:
     return places
 
 
+def eager_body(function: Callable[..., Any], signature: Hashable, trace: Callable[[], T]) -> T:
+    """`trace()`, kept as long as `function` lives. Not within a transform, whose values it may close over."""
+    if state.stack:
+        return trace()
+    key = signature, call_options(), active_patterns()
+    try:
+        if id(function) not in _bodies:
+            weakref.finalize(function, _bodies.pop, id(function), None).atexit = False
+        known = _bodies.setdefault(id(function), {})
+        if key in known:
+            return known[key]
+    except (TypeError, ValueError):
+        # It has no weak references, or a container's static data cannot be compared.
+        known = {}
+    known[key] = traced = trace()
+    return traced
+
+
 def clear_traces() -> None:
     _traces.clear()
+    for bodies in list(_bodies.values()):
+        bodies.clear()
     for reference in _caches.copy():
         if (cache := reference()) is not None:
             cache.clear()
