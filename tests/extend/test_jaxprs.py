@@ -157,6 +157,21 @@ def test_types():
     assert list(map(core.valid_jaxtype, [1, X, "a", np.array("a"), [1]])) == [True, True, False, False, False]
 
 
+def test_an_equation_has_its_line_and_scopes():
+    def f(x):
+        with zyxf.named_scope("outer"), zyxf.named_scope("inner"):
+            y = jnp.sin(x)
+        return lax.scan(lambda total, x: (total * x, None), 1.0, y)[0]
+
+    closed = zyxf.make_jaxpr(f)(X)
+    sine, *_, scan = closed.eqns
+    assert (sine.source_info.name_stack, scan.source_info.name_stack) == ("outer/inner", "")
+    assert sine.source_info.line == (__file__, f.__code__.co_firstlineno + 2)
+    assert (closed.constvars, closed.invars, closed.outvars) == ([], sine.invars, scan.outvars)
+    assert (scan.params["length"], scan.params["unroll"]) == (3, 1)
+    np.testing.assert_allclose(interpreted(closed, X)[0], np.sin(X).prod(), rtol=1e-6)
+
+
 def test_back_ends():
     device = zyxf.devices()[0]
     assert backend.get_backend().devices()[0] == device

@@ -71,7 +71,12 @@ LIBRARIES = {
     ),
     # This test runs the interpreter's exit handlers, one of which empties optree's registry.
     "chex": Library("chex", "wheel", "chex", fragile=("*::test_uninspected_checks",)),
-    "haiku": Library("dm-haiku", "wheel", "haiku"),
+    "haiku": Library(
+        "dm-haiku",
+        "wheel",
+        "haiku",
+        left_out={"*/conv_test.py::PrecisionTest::*": "HLO", "*/basic_test.py::*::test_precision*": "HLO"},
+    ),
     "distrax": Library("distrax", "wheel", "distrax"),
     "jaxtyping": _from_git("jaxtyping", "test", plugins=("pytest_asyncio.plugin",)),
     "keras": Library(

@@ -13,7 +13,7 @@ from zyxf.core.avals import ShapedArray, aval_of
 from zyxf.core.tracing import Closed, apply, replay, to_array
 from zyxf.graph import calls, control, dtypes
 from zyxf.graph import primitives as prim
-from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs
+from zyxf.graph.nodes import Graph, Node, SourceLine, Value, map_subgraphs
 from zyxf.graph.nodes import Primitive as GraphPrimitive
 from zyxf.graph.printer import format_graph
 from zyxf.graph.scalar_ops import STOP_GRADIENT, ScalarOp
@@ -30,6 +30,8 @@ _PARAMETERS: dict[GraphPrimitive, dict[str, str]] = {
     control.SCAN: {"body": "jaxpr", "constants": "num_consts", "carries": "num_carry"},
     control.WHILE: {"body": "body_jaxpr", "condition": "cond_jaxpr"},
 }
+# Parameters of JAX's that change no result, and that zyxf's nodes do not keep.
+_HINTS: dict[GraphPrimitive, dict[str, Any]] = {control.SCAN: {"unroll": 1}}
 
 
 class Var:
@@ -57,14 +59,22 @@ class Literal:
         return f"Literal({self.val})"
 
 
+class SourceInfo(NamedTuple):
+    line: SourceLine | None
+    name_stack: str
+
+
 class JaxprEqn(NamedTuple):
-    """One step of a jaxpr: `outvars = primitive.bind(*invars, **params)`, from the line `source_info`."""
+    """One step of a jaxpr: `outvars = primitive.bind(*invars, **params)`.
+
+    `source_info` has its `line`, and as `name_stack` the `named_scope`s around it, joined by slashes.
+    """
 
     invars: list[Var | Literal]
     outvars: list[Var]
     primitive: Primitive
     params: dict[str, Any]
-    source_info: Any
+    source_info: SourceInfo
     effects: frozenset[str]
 
 
@@ -79,6 +89,8 @@ class Builtin(Primitive):
     def bind(self, *args: Any, subfuns: Any = None, **params: Any) -> Any:
         own_names = {shown: name for name, shown in _PARAMETERS.get(self._own, {}).items()}
         own = {own_names.get(name, name): _as_param(value) for name, value in params.items()}
+        for name in _HINTS.get(self._own, ()):
+            own.pop(name, None)
         operands = list(map(to_array, args))
         if isinstance(self._own, ScalarOp) and (strong := [x for x in operands if not x.weak_type]):
             cast = prim.CastParams(dtype=strong[-1].dtype, weak=True)
@@ -200,10 +212,12 @@ class _View:
         else:
             shown = map_subgraphs(node.params, lambda body: ClosedJaxpr(Jaxpr(body), []))
             params = {_PARAMETERS.get(node.primitive, {}).get(name, name): x for name, x in shown.items()}
+            params |= _HINTS.get(node.primitive, {})
         # Another operand must give the result its shape.
         may_broadcast = isinstance(node.primitive, ScalarOp) and not self._uniform.keys() >= set(operands)
         atoms = [self._atom(x, may_broadcast) for x in operands]
-        return JaxprEqn(atoms, results, primitive, params, node.source, _effects(node))
+        source = SourceInfo(node.source, node.source.scope if node.source else "")
+        return JaxprEqn(atoms, results, primitive, params, source, _effects(node))
 
 
 def _effects(of: Graph | Node) -> frozenset[str]:
@@ -218,6 +232,18 @@ class ClosedJaxpr:
             raise ValueError(f"This jaxpr has {jaxpr._constants} constvars, but got {len(consts)} consts.")
         self.jaxpr = jaxpr
         self.consts = self.literals = list(consts)
+
+    @property
+    def constvars(self) -> list[Var]:
+        return self.jaxpr.constvars
+
+    @property
+    def invars(self) -> list[Var]:
+        return self.jaxpr.invars
+
+    @property
+    def outvars(self) -> list[Var | Literal]:
+        return self.jaxpr.outvars
 
     @property
     def eqns(self) -> list[JaxprEqn]:
