@@ -24,6 +24,7 @@ from zyxf import (
     optim,
     profiler,
     random,
+    ref,
     scipy,
     sharding,
     stages,
@@ -48,6 +49,7 @@ from zyxf.parallel.assembly import (
 )
 from zyxf.parallel.pmap import pmap
 from zyxf.parallel.shard_map import shard_map
+from zyxf.ref import Ref, freeze, new_ref
 from zyxf.runtime.discovery import (
     default_backend,
     device_count,
@@ -129,6 +131,7 @@ __all__ = [
     "Device",
     "NamedSharding",
     "P",
+    "Ref",
     "ShapeDtypeStruct",
     "ad_checkpoint",
     "api_util",
@@ -174,6 +177,7 @@ __all__ = [
     "experimental",
     "flatten_util",
     "float0",
+    "freeze",
     "grad",
     "hessian",
     "image",
@@ -198,6 +202,7 @@ __all__ = [
     "make_mesh",
     "named_call",
     "named_scope",
+    "new_ref",
     "nn",
     "numpy",
     "ops",
@@ -210,6 +215,7 @@ __all__ = [
     "profiler",
     "pure_callback",
     "random",
+    "ref",
     "remat",
     "reshard",
     "scipy",

@@ -156,6 +156,7 @@ MISSING_PARAMETERS = {
     "extend.core.unmapped_aval": "explicit_mesh_axis",
     "interpreters.batching.bdim_at_front": "mesh_axis",
     "debug.visualize_sharding": "use_color scale min_width max_width color_map",
+    **dict.fromkeys(["new_ref", "ref.new_ref"], "memory_space kind"),
     "jit": "compiler_options",
     "lax.all_gather": "to",
     "lax.mul": "out_dtype",
@@ -168,6 +169,9 @@ OTHER_SIGNATURES = {
     "compat.install",
     "errors.DeviceError",
     "core.Tracer",
+    "Ref",
+    "ref.AbstractRef",
+    "ref.Ref",
     # JAX has withdrawn these two, which many programs still call.
     "device_put_replicated",
     "device_put_sharded",

@@ -39,7 +39,7 @@ def test_a_stand_in_serves_as_a_library_loads_and_raises_when_used(jax):
     class Derived(sparse.BCOO):
         size: int
 
-    assert not isinstance(jax.numpy.ones(2), sparse.BCOO | jax.Ref[int])
+    assert not isinstance(jax.numpy.ones(2), sparse.BCOO | sparse.BCSR[int])
     assert dataclasses.fields(Derived)[0].default is dataclasses.MISSING
     for use, feature in [
         (lambda: sparse.BCOO.fromdense(np.eye(2)), "sparse arrays"),

@@ -19,7 +19,6 @@ _VERSION: dict[str, Entry] = {
     "__version__": "zyxf.compat.version:__version__",
     "__version_info__": "zyxf.compat.version:__version_info__",
 }
-_REFS = Lacking("mutable array references")
 _HIJAX = Lacking("user-defined array types (hijax)")
 _EXPORT = Lacking("export to StableHLO")
 _USER_TRACES = Lacking("user-defined traces")
@@ -37,9 +36,6 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax": {
         "*": "zyxf.compat.options",
         **_VERSION,
-        "Ref": _REFS,
-        "freeze": _REFS,
-        "new_ref": _REFS,
     },
     "jax.core": {
         "*": "zyxf.extend.core",
@@ -94,7 +90,6 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.lib": _VERSION,
     "jax.monitoring": {"*": "zyxf.compat.monitoring"},
     "jax.numpy": {"reshape": "zyxf.compat.numpy_results:reshape"},
-    "jax.ref": {"*": _REFS},
     "jax.version": _VERSION,
     # JAX's private modules.
     "jax._src.checkify": {"*": "zyxf.experimental.checkify"},
@@ -117,7 +112,7 @@ TABLE: dict[str, dict[str, Entry]] = {
         "ExtendedDType": "zyxf.compat.private:ExtendedDType",
     },
     "jax._src.flatten_util": {"*": "zyxf.flatten_util"},
-    "jax._src.state.types": {"AbstractRef": _REFS},
+    "jax._src.state.types": {"AbstractRef": "zyxf.ref:AbstractRef"},
     "jax._src.traceback_util": {"*": "zyxf.compat.traceback_util"},
     "jax._src.tree_util": {
         "*": "zyxf.tree_util",

@@ -119,6 +119,11 @@ covered(
     "make_mesh set_mesh sharding.AbstractDevice sharding.AbstractMesh sharding.AxisType sharding.Mesh "
     "sharding.get_abstract_mesh sharding.get_mesh sharding.set_mesh sharding.use_abstract_mesh",
 )
+covered(
+    "core/test_refs.py",
+    "Ref freeze new_ref ref.AbstractRef ref.Ref ref.addupdate ref.freeze ref.get ref.new_ref "
+    "ref.set ref.swap",
+)
 covered("parallel/test_pmap.py", "device_put_replicated device_put_sharded pmap")
 covered("parallel/test_exchanges.py", "lax.all_to_all lax.ppermute lax.pshuffle lax.pswapaxes")
 covered(

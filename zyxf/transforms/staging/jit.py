@@ -16,6 +16,7 @@ from zyxf.core.array import Array, ConcreteArray
 from zyxf.core.bounds import has_checks
 from zyxf.core.nan_checks import made_nan, nan_error
 from zyxf.core.packed import PackedArray, formats_of
+from zyxf.core.refs import Ref
 from zyxf.core.tracing import (
     ONLY_CONCRETE,
     Closed,
@@ -39,6 +40,7 @@ from zyxf.settings import call_options, config
 from zyxf.transforms.arguments import name_of, require_callable, wraps
 from zyxf.transforms.staging.boundary_shardings import NO_SHARDINGS, BoundaryShardings
 from zyxf.transforms.staging.dynamic_axes import DynamicAxes
+from zyxf.transforms.staging.ref_arguments import call_with_contents, taking_contents
 from zyxf.transforms.staging.retracing import Build, explain_build
 from zyxf.transforms.staging.selections import Selection, parameters_of
 from zyxf.transforms.staging.stages import Building, Lowered, ShapeDtypeStruct, Traced, abstract_type
@@ -149,6 +151,8 @@ class Jitted:
             if (shortcut := self._calls.get(signature)) is not None:
                 return shortcut.run(leaves)
         elif tracing or not _READY.issuperset(map(type, leaves)):
+            if Ref in map(type, leaves):
+                return call_with_contents(self._taking_contents, args, kwargs)
             leaves = [live(leaf) for leaf in self._cache.convert(leaves, structure, statics, to_array)]
         traced, sizes, result_types = self._cache.sized(
             structure, statics, tuple([leaf._type for leaf in leaves])
@@ -187,6 +191,14 @@ class Jitted:
             )
         return traced.unflatten_results(results)
 
+    @functools.cached_property
+    def _taking_contents(self) -> Jitted:
+        cache = self._cache
+        if cache._shardings is not NO_SHARDINGS or cache._dynamic is not None:
+            raise NotImplementedError(f"{self} cannot take a Ref, since it has shardings or dynamic_axes.")
+        pure = taking_contents(cache.function)
+        return Jitted(pure, self._static, self._donated, self._device, None, self._autotune)
+
     def trace(self, *args: Any, **kwargs: Any) -> Traced:
         """The graph for arguments like these. Each may be a `ShapeDtypeStruct`."""
         return self._cache.general_trace(args, kwargs)
@@ -208,11 +220,14 @@ class Jitted:
 
     def eval_shape(self, *args: Any, **kwargs: Any) -> Any:
         """The `ShapeDtypeStruct`s of the results for arguments like these. Nothing is computed."""
+        if Ref in map(type, self._cache.flatten(args, kwargs)[0]):
+            return call_with_contents(self._taking_contents.eval_shape, args, kwargs, writes=False)
         return self._cache.eval_shape(args, kwargs)
 
     def clear_cache(self) -> None:
         """Forget this function's traces and compiled programs, so that the next call traces it again."""
         self._cache.clear()
+        vars(self).pop("_taking_contents", None)
 
     def _note_build(self, traced: Traced, build: Build) -> None:
         if traced.builds and config.read("log_compiles"):
@@ -383,6 +398,9 @@ def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         >>> zyxf.eval_shape(lambda x: x.T @ x, huge)
         ShapeDtypeStruct(shape=(50000, 50000), dtype=float32)
     """
+    if Ref in map(type, pytree.flatten((args, kwargs))[0]):
+        pure = functools.partial(eval_shape, taking_contents(fun))
+        return call_with_contents(pure, args, kwargs, writes=False)
     require_callable(fun, "eval_shape")
 
     @wraps(fun)

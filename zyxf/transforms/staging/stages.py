@@ -18,6 +18,7 @@ from zyxf.core.nan_checks import made_nan, nan_error
 from zyxf.core.packed import Formats, formats_of
 from zyxf.core.placement import constrain_result
 from zyxf.core.pytree import PyTreeDef
+from zyxf.core.refs import Ref
 from zyxf.core.shardings import NamedSharding, Sharding, as_sharding, in_types, whole_on
 from zyxf.core.tracing import Closed
 from zyxf.graph import dtypes
@@ -109,6 +110,8 @@ def abstract_type(x: Any) -> ArrayType:
 
 def typeof(x: Any) -> ShapedArray:
     """The `shape`, `dtype`, `weak_type` and `sharding` of an array, traced or not, or of a number."""
+    if type(x) is Ref:
+        return x.aval
     return aval_of(abstract_type(x), x.sharding if isinstance(x, ShapeDtypeStruct) else given_sharding(x))
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, given_sharding, is_array_like
 from zyxf.core.pytree import PyTreeDef
+from zyxf.core.refs import Ref
 from zyxf.core.tracing import (
     ONLY_CONCRETE,
     BodyTrace,
@@ -131,6 +132,8 @@ class TraceCache:
         self, leaves: list[Any], structure: PyTreeDef, statics: tuple, convert: Callable[[Any], Any]
     ) -> list[Any]:
         for position, leaf in enumerate(leaves):
+            if type(leaf) is Ref:
+                raise TypeError(f"{self} cannot be traced or lowered for a Ref. Call the function instead.")
             described = convert is abstract_type and hasattr(leaf, "shape") and hasattr(leaf, "dtype")
             if not (is_array_like(leaf) or described):
                 remedy = "Only lower and eval_shape take one" if isinstance(leaf, ShapeDtypeStruct) else None

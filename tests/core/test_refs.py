@@ -1,0 +1,80 @@
+"""Mutable arrays."""
+
+import numpy as np
+import pytest
+
+import zyxf
+import zyxf.numpy as jnp
+from tests.support import check, sample
+
+
+def test_reads_and_writes_are_jaxs():
+    def program(m, x):
+        @m.jit(static_argnums=1)
+        def step(refs, amount, *, total):
+            refs["x"][1:] *= amount
+            m.ref.addupdate(total, None, refs["x"][...].sum())
+            return m.ref.swap(refs["x"], 0, refs["same"][2])
+
+        def cubed(x):
+            inner = m.new_ref(x)
+            step({"x": inner, "same": m.new_ref(x)}, 3, total=m.new_ref(x[0]))
+            return (m.ref.get(inner) ** 3).sum()
+
+        refs, total = {"x": m.new_ref(x), "same": m.new_ref(x)}, m.new_ref(x[0])
+        swapped = [step(refs, 2, total=total) for _ in range(2)]
+        m.ref.set(refs["same"], 1, x[0])
+        return swapped, refs["x"][...], refs["same"][...], m.freeze(total), m.grad(cubed)(x)
+
+    check(program, sample(3))
+
+
+def test_a_ref_from_outside_takes_only_values_that_a_transform_leaves_plain(host):
+    seen = zyxf.new_ref(jnp.zeros(()))
+
+    def noting(prepare):
+        def function(x):
+            seen[...] += prepare(x)
+            return x * x
+
+        return function
+
+    assert zyxf.grad(noting(zyxf.lax.stop_gradient))(3.0) == 6 and seen[...] == 3
+    with pytest.raises(ValueError, match="derivative would be lost"):
+        zyxf.grad(noting(jnp.sin))(3.0)
+    with pytest.raises(ValueError, match="differ along the axis"):
+        zyxf.vmap(noting(jnp.sin))(jnp.ones(2))
+    assert seen[...] == 3
+
+
+def test_a_ref_outlives_donation():
+    x = jnp.arange(4.0) + 1
+    ref, double = zyxf.new_ref(x), zyxf.jit(lambda x: 2 * x, donate_argnums=0)
+    double(x), double(ref[...]), zyxf.jit(lambda ref: 2 * ref[...], donate_argnums=0)(ref)
+    assert ref[...].tolist() == [1, 2, 3, 4]
+
+
+def test_eval_shape_writes_nothing(host):
+    ref = zyxf.new_ref(np.ones(2, np.int32))
+    assert zyxf.eval_shape(lambda ref: zyxf.ref.swap(ref, None, 5), ref).shape == (2,)
+    assert isinstance(ref, zyxf.Ref) and isinstance(zyxf.typeof(ref), zyxf.ref.AbstractRef)
+    assert (repr(ref), repr(zyxf.typeof(ref))) == ("Ref([1, 1], dtype=int32)", "Ref{int32[2]}")
+
+
+@pytest.mark.parametrize(
+    ("use", "error", "message"),
+    [
+        (lambda r: zyxf.jit(lambda: r[0])(), NotImplementedError, "closes over a Ref"),
+        (lambda r: zyxf.lax.fori_loop(0, 2, lambda i, _: r[i], 0), NotImplementedError, "closes over"),
+        (lambda r: zyxf.jit(lambda a, b: None)(r, r), ValueError, "twice"),
+        (lambda r: zyxf.jit(lambda r: r)(r), TypeError, "must be an array"),
+        (lambda r: zyxf.jit(lambda r: r[0]).lower(r), TypeError, "Call the function"),
+        (lambda r: zyxf.jit(lambda r: r[0], out_shardings=r.sharding)(r), NotImplementedError, "shardings"),
+        (lambda r: zyxf.ref.set(r, 0, 0.5), ValueError, "cannot take values of float32"),
+        (lambda r: zyxf.ref.get(r[...]), TypeError, "Expected a Ref"),
+        (lambda r: (zyxf.ref.freeze(r), r[0]), RuntimeError, "frozen"),
+    ],
+)
+def test_mistake(use, error, message, host):
+    with pytest.raises(error, match=message):
+        use(zyxf.ref.new_ref(jnp.arange(2)))
