@@ -254,3 +254,11 @@ def test_bad_arguments_are_named():
         checkify.check_error(None)
     with pytest.raises(TypeError, match="must be a set"):
         checkify.checkify(abs, "nan")
+
+
+def test_a_message_quotes_a_pytree_as_jax_does(host):
+    def message(m):
+        c, x = m.experimental.checkify, m.numpy.arange(2.0)
+        return c.checkify(lambda: c.check(x[0] > 0, "{} {!r}", {"a": x}, x[1]))()[0].get()
+
+    assert message(zyxf) == message(jax)

@@ -34,9 +34,7 @@ class _Message:
     structure: PyTreeDef
 
     def __call__(self, *values: Any) -> str:
-        args, kwargs = self.structure.unflatten(
-            [x if dtypes.kind(x.dtype) == "k" else np.asarray(x) for x in values]
-        )
+        args, kwargs = self.structure.unflatten(values)
         return f"{self.template.format(*args, **kwargs)} (`check` failed)"
 
 
