@@ -79,7 +79,15 @@ def check(name, library, options):
     jax = Reference(replace(runner, on_zyxf=False), options.sources)
     kept = {key: test for key, test in jax.tests.items() if not matches(test, library.left_out)}
     summary = options.output / f"{name}.json"
-    ours = runner.run(choose(kept, options, summary))
+    log, ours = summary.with_suffix(".log"), {}
+    chosen = choose(kept, options, summary)
+    options.output.mkdir(parents=True, exist_ok=True)
+    # Written as they come, so that a long run can be read, or stopped.
+    with log.open("w") as tracebacks:
+        for test, outcome in runner.run(chosen):
+            ours[test] = outcome
+            if outcome.error:
+                print(f"==== {kept[test]}\n{outcome.text}", file=tracebacks, flush=True)
     theirs = jax.errors([test for test, outcome in ours.items() if outcome.error])
     failures = {test: ours[test].error for test, error in theirs.items() if error is None}
     passed = len(ours) - len(theirs)
@@ -92,9 +100,7 @@ def check(name, library, options):
         "of those time out on JAX": sum(error == TIMED_OUT for error in theirs.values()),
         "files do not import on JAX": len(jax.broken_files),
     }
-    options.output.mkdir(parents=True, exist_ok=True)
     summary.write_text(json.dumps({**counts, "passed": passed, "failures": failures}, indent=1))
-    log = summary.with_suffix(".log")
     log.write_text("".join(f"==== {kept[test]}\n{ours[test].text}\n" for test in failures))
     print_by_cause(failures, kept)
     print(f"{name} {library.version}: {passed} of {passed + len(failures)} passed, {share:.1%}.", end=" ")

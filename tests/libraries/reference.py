@@ -19,7 +19,7 @@ class Reference:
 
     def errors(self, tests):
         """For each test None if it passes, or else why not."""
-        new = {t: o.error for t, o in self._runner.run([t for t in tests if t not in self._errors]).items()}
+        new = {t: o.error for t, o in self._runner.run([t for t in tests if t not in self._errors])}
         # A timeout says as much about the machine as about the test.
         self._errors |= {test: error for test, error in new.items() if error != TIMED_OUT}
         self._save()

@@ -55,6 +55,7 @@ class Runner:
         raise Missing(f"pytest could not collect the tests:\n{last_words.text}")
 
     def run(self, tests):
+        """Yields each test with its outcome, a batch at a time."""
         by_file = collections.defaultdict(list)
         for test in tests:
             by_file[file_of(test)].append(test)
@@ -63,13 +64,11 @@ class Runner:
             for some in by_file.values()
             for start in range(0, len(some), _TESTS_IN_A_PROCESS)
         ]
-        outcomes = {}
         progress = tqdm(total=len(tests), desc="zyxf" if self.on_zyxf else "JAX", disable=None, leave=False)
         with progress, ThreadPoolExecutor(self.jobs) as pool:
             for some in pool.map(self._run_batch, sorted(batches, key=len, reverse=True)):
-                outcomes |= some
+                yield from some.items()
                 progress.update(len(some))
-        return outcomes
 
     def _run_batch(self, tests):
         outcomes = {}

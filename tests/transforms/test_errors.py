@@ -102,3 +102,9 @@ def test_a_donated_array_used_again():
     for use in (step, jnp.sin, np.asarray, grad(jnp.sum), vmap(jnp.sin), lambda _: jit(lambda: x * 2)()):
         with pytest.raises(RuntimeError, match=rf"float32\[2,3\].*donated.*{HERE}.*donate_argnums"):
             use(x)
+
+
+@pytest.mark.parametrize("transform", [zyxf.jit, zyxf.vmap, lambda f: zyxf.grad(lambda x: f(x).sum() / 2)])
+def test_device_get_leaves_a_traced_array_as_it_is(transform):
+    x = np.float32([0, 1])
+    np.testing.assert_array_equal(transform(lambda x: zyxf.device_get({"x": x})["x"] ** 2)(x), x)

@@ -162,7 +162,8 @@ def device_get(x: Any) -> Any:
         x: An array, or a pytree that holds some.
 
     Returns:
-        A pytree like `x`, with a NumPy array for each array. Random keys and other leaves stay as they are.
+        A pytree like `x`, with a NumPy array for each array. Random keys, traced arrays and other leaves
+        stay as they are.
 
     Example:
         >>> zyxf.device_get({"loss": jnp.array([0.5]), "name": "run"})
@@ -170,6 +171,8 @@ def device_get(x: Any) -> Any:
     """
 
     def fetch(leaf: Any) -> Any:
+        if isinstance(leaf, Tracer):
+            return live(leaf)
         return np.asarray(leaf) if isinstance(leaf, Array) and leaf.dtype is not dtypes.KEY else leaf
 
     return pytree.map_leaves(fetch, x)
