@@ -1,6 +1,8 @@
 """The blocks that change promotion, placement and tracing, and what arrays say of where they lie."""
 
+import gc
 import itertools
+import weakref
 
 import jax
 import numpy as np
@@ -94,3 +96,15 @@ def test_default_device_and_shardings():
         zyxf.NamedSharding(zyxf.typeof(x).sharding.mesh, zyxf.P("data"))
     with pytest.raises(TypeError, match="default_device takes"):
         zyxf.default_device(0)
+
+
+def test_a_finished_trace_frees_what_it_captured_at_once(host):
+    x = jnp.ones(3)
+    gone = weakref.ref(x)
+    gc.disable()
+    try:
+        zyxf.eval_shape(lambda x=x: zyxf.nn.relu(x + 1))
+        del x
+        assert gone() is None
+    finally:
+        gc.enable()

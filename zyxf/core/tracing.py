@@ -198,6 +198,11 @@ class BodyTrace(Trace):
         self.input_sources: dict[Value, Callable[[], Array]] = {}
         self._lowered: dict[Value, Array] = {}
 
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__()
+        # In a cycle, it would keep the arrays that it captured until the collector ran.
+        self.body = None
+
     def lower_value(self, value: Value, loses_derivative: bool) -> Array:
         known = self._lowered
         pending = [value]
