@@ -127,6 +127,10 @@ class Trace:
 
     def __exit__(self, *exception: object) -> None:
         state.stack = self.outer
+        # In a cycle, it would keep the arrays that it captured until the collector ran.
+        self.exempt = None
+        if self.body is self:
+            self.body = None
 
     @property
     def main(self) -> Trace:
@@ -197,11 +201,6 @@ class BodyTrace(Trace):
         # Inputs whose contents can be had after all, because this body will run only on them.
         self.input_sources: dict[Value, Callable[[], Array]] = {}
         self._lowered: dict[Value, Array] = {}
-
-    def __exit__(self, *exception: object) -> None:
-        super().__exit__()
-        # In a cycle, it would keep the arrays that it captured until the collector ran.
-        self.body = None
 
     def lower_value(self, value: Value, loses_derivative: bool) -> Array:
         known = self._lowered
