@@ -27,7 +27,7 @@ def _segment_reduction(kind: str, op: ScalarOp, update: str, noun: str, example:
         unique_indices: bool = False,
         bucket_size: int | None = None,
         mode: str | None = None,
-        out_sharding: None = None,
+        out_sharding: Any = None,
     ) -> Array:
         require_unset(name, out_sharding=out_sharding)
         x, labels = as_array(name, data), as_array(name, segment_ids)
@@ -71,7 +71,7 @@ def _segment_reduction(kind: str, op: ScalarOp, update: str, noun: str, example:
         unique_indices: Promises that no label occurs twice.
         bucket_size: If it is given, runs of this many rows are reduced separately first.
         mode: What a label out of range does, as for `x.at[i]`. By default its row is dropped.
-        out_sharding: None, or a `NamedSharding`, which has no effect.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array with a row for each segment. An empty segment gets the reduction's identity.

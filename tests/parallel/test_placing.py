@@ -1,5 +1,6 @@
 """A program for a mesh gives JAX's values and shardings on one device."""
 
+import copy
 import importlib
 
 import numpy as np
@@ -19,6 +20,7 @@ AUTO = [
     "lib.device_put([X, {'k': X}], [on('a'), on('b')])",
     "jnp.zeros((2, 3), device=on('b', None))",
     "jnp.ones(3)",
+    "lax.full((2,), 1.0, sharding=on('a')), lax.full_like(X, 2, sharding=on('b'))",
     "lax.with_sharding_constraint(X, lib.NamedSharding(s.get_abstract_mesh(), P('a')))",
     "lax.with_sharding_constraint({'w': X}, P('a', 'b'))",
     "lib.jit(lambda x: (x + 1, 2 * x), out_shardings=(P('a'), on('b')))(X)",
@@ -94,6 +96,11 @@ def test_mistake(expression, error, host):
     for lib in (jax, zyxf):
         with pytest.raises(error):
             evaluate(lib, expression)
+
+
+def test_a_deep_copy_keeps_the_device():
+    for sharding in (zyxf.numpy.ones(2).sharding, zyxf.NamedSharding(zyxf.make_mesh((1,), ("a",)), zyxf.P())):
+        assert copy.deepcopy(sharding) == sharding
 
 
 def test_a_spec_needs_a_mesh():

@@ -210,9 +210,6 @@ class Mesh(_Axes, contextlib.ContextDecorator):
     def __exit__(self, *error: object) -> None:
         _make_current(_entered.before.pop())
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Mesh:
-        return self
-
     def __str__(self) -> str:
         return "Mesh()" if self.empty else self._describe()
 

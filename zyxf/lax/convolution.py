@@ -33,7 +33,7 @@ def conv_general_dilated(
     batch_group_count: int = 1,
     precision: Any = None,
     preferred_element_type: Any = None,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Convolve a batch of inputs with a kernel, over any number of spatial axes and in any layout.
 
@@ -57,7 +57,7 @@ def conv_general_dilated(
             that many times smaller. One of the two counts must be 1.
         precision: A `Precision`, or its name. None takes `default_matmul_precision`.
         preferred_element_type: The result's dtype, if it is to be wider than the operands'.
-        out_sharding: None, or a `NamedSharding`, which has no effect.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         The result, by default `[batch, out_channels, *space]`.

@@ -6,6 +6,7 @@ import numpy as np
 
 from zyxf.core import ops
 from zyxf.core.array import Array, from_numpy
+from zyxf.core.placement import constrain
 from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim, Shape
@@ -42,24 +43,24 @@ def _filled(name: str, shape: Shape, fill: Array) -> Array:
     return ops.broadcast_to(fill, shape)
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None, *, sharding: None = None) -> Array:
+def full(shape: Any, fill_value: Any, dtype: Any = None, *, sharding: Any = None) -> Array:
     """An array of `shape` in which every element is the scalar `fill_value`."""
-    require_unset("full", sharding=sharding)
     if dtype is None:
         fill = as_operand("full", fill_value)
     else:
         fill = _convert("full", fill_value, requested_dtype("full", dtype))
-    return _filled("full", as_shape("full", shape), fill)
+    filled = _filled("full", as_shape("full", shape), fill)
+    return filled if sharding is None else constrain("full", filled, sharding)
 
 
-def full_like(x: Any, fill_value: Any, dtype: Any = None, shape: Any = None, sharding: None = None) -> Array:
+def full_like(x: Any, fill_value: Any, dtype: Any = None, shape: Any = None, sharding: Any = None) -> Array:
     """An array of `fill_value`, with the shape and dtype of `x` unless others are given."""
-    require_unset("full_like", sharding=sharding)
     model = x if hasattr(x, "shape") and hasattr(x, "dtype") else as_operand("full_like", x)
     weak = dtype is None and getattr(model, "weak_type", False)
     dtype = dtypes.canonical(model.dtype) if dtype is None else requested_dtype("full_like", dtype)
     shape = as_shape("full_like", model.shape if shape is None else shape)
-    return _filled("full_like", shape, _convert("full_like", fill_value, dtype, weak))
+    filled = _filled("full_like", shape, _convert("full_like", fill_value, dtype, weak))
+    return filled if sharding is None else constrain("full_like", filled, sharding)
 
 
 def iota(dtype: Any, size: Dim) -> Array:
@@ -67,7 +68,7 @@ def iota(dtype: Any, size: Dim) -> Array:
     return _positions("iota", dtype, (size,), 0)
 
 
-def broadcasted_iota(dtype: Any, shape: Any, dimension: int, *, out_sharding: None = None) -> Array:
+def broadcasted_iota(dtype: Any, shape: Any, dimension: int, *, out_sharding: Any = None) -> Array:
     """An array of `shape` in which each element is its own index along the axis `dimension`."""
     require_unset("broadcasted_iota", out_sharding=out_sharding)
     return _positions("broadcasted_iota", dtype, shape, dimension)

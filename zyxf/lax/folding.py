@@ -80,7 +80,7 @@ def reduce(
     init_values: Any,
     computation: Callable[[Any, Any], Any],
     dimensions: Sequence[int],
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Any:
     """Reduce over some axes with an associative function of two scalars.
 
@@ -89,7 +89,7 @@ def reduce(
         init_values: The scalar to start from for each operand, with its dtype.
         computation: Combines two scalars, or two pytrees of them. It need not commute.
         dimensions: The axes to reduce.
-        out_sharding: None, or a `NamedSharding`, which has no effect.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         A pytree like `operands`, without those axes.

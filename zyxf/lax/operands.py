@@ -70,7 +70,7 @@ def require_one_shape(name: str, arrays: Iterable[Array]) -> None:
 def require_unset(name: str, **arguments: Any) -> None:
     """Refuse the arguments that JAX has and zyxf does not."""
     for argument, value in arguments.items():
-        if value is not None and argument in ("out_sharding", "sharding"):
+        if value is not None and argument == "out_sharding":
             # A sharding over one device leaves an array whole, as every result is.
             require_one_device(name, as_sharding(name, value).num_devices)
         elif value is not None:

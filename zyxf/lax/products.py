@@ -113,7 +113,7 @@ def dot_general(
     precision: Any = None,
     preferred_element_type: Any = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Multiply two arrays and sum over chosen pairs of axes, separately along other pairs of batch axes.
 
@@ -124,7 +124,7 @@ def dot_general(
             axes, counted from 0. Paired axes have equal sizes.
         precision: A `Precision`, or its name. None takes `default_matmul_precision`.
         preferred_element_type: The result's dtype, such as float32 for bfloat16 operands.
-        out_sharding: None, or a `NamedSharding`, which has no effect.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array with the batch axes, then the remaining axes of `lhs`, then those of `rhs`.
@@ -168,7 +168,7 @@ def dot(
     dimension_numbers: DotDimensionNumbers | None = None,
     precision: Any = None,
     preferred_element_type: Any = None,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """`lhs @ rhs` for vectors or matrices, or `dot_general` if `dimension_numbers` is given."""
     lhs, rhs = as_operand("dot", lhs), as_operand("dot", rhs)

@@ -22,7 +22,7 @@ def _reduce(name: str, op: ScalarOp, operand: Any, axes: Sequence[int]) -> Array
     return ops.reduce(op, x, normalize_axes(tuple(axes), x, name))
 
 
-def reduce_sum(operand: Any, axes: Sequence[int], *, out_sharding: None = None) -> Array:
+def reduce_sum(operand: Any, axes: Sequence[int], *, out_sharding: Any = None) -> Array:
     """The sum of the elements over `axes`, in the operand's dtype."""
     require_unset("reduce_sum", out_sharding=out_sharding)
     return _reduce("reduce_sum", scalar.ADD, operand, axes)

@@ -22,7 +22,7 @@ def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
     return common
 
 
-def broadcast(operand: Any, sizes: Sequence[Any], *, out_sharding: None = None) -> Array:
+def broadcast(operand: Any, sizes: Sequence[Any], *, out_sharding: Any = None) -> Array:
     """Repeat the operand along new leading axes, which have these `sizes`."""
     require_unset("broadcast", out_sharding=out_sharding)
     x = as_operand("broadcast", operand)
@@ -36,7 +36,7 @@ def broadcast_to_rank(x: Any, rank: int) -> Array:
 
 
 def broadcast_in_dim(
-    operand: Any, shape: Any, broadcast_dimensions: Sequence[int], *, out_sharding: None = None
+    operand: Any, shape: Any, broadcast_dimensions: Sequence[int], *, out_sharding: Any = None
 ) -> Array:
     """Repeat the operand to fill `shape`. Its axis `i` becomes axis `broadcast_dimensions[i]`."""
     require_unset("broadcast_in_dim", out_sharding=out_sharding)
@@ -51,7 +51,7 @@ def broadcast_in_dim(
 
 
 def reshape(
-    operand: Any, new_sizes: Any, dimensions: Sequence[int] | None = None, *, out_sharding: None = None
+    operand: Any, new_sizes: Any, dimensions: Sequence[int] | None = None, *, out_sharding: Any = None
 ) -> Array:
     """The same elements in the shape `new_sizes`. If `dimensions` is given, it transposes them first."""
     require_unset("reshape", out_sharding=out_sharding)

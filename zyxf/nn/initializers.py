@@ -89,13 +89,13 @@ class Initializer(Protocol):
     """The type of a function `(key, shape, dtype=None)` that returns a parameter's initial value."""
 
     def __call__(
-        self, key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: None = None
+        self, key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: Any = None
     ) -> Array: ...
 
 
 def _initializer(sample: Sampler, default_dtype: DTypeLike | None) -> Initializer:
     def init(
-        key: Array, shape: Sequence[int], dtype: DTypeLike | None = default_dtype, out_sharding: None = None
+        key: Array, shape: Sequence[int], dtype: DTypeLike | None = default_dtype, out_sharding: Any = None
     ) -> Array:
         require_unset("initializer", out_sharding=out_sharding)
         return sample(key, shape, dtype_or(dtype, default_float()))
@@ -104,7 +104,7 @@ def _initializer(sample: Sampler, default_dtype: DTypeLike | None) -> Initialize
 
 
 def zeros(
-    key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: None = None
+    key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: Any = None
 ) -> Array:
     """The initializer that fills a parameter with zeros. Pass it as it is, without calling it.
 
@@ -112,7 +112,7 @@ def zeros(
         key: Ignored.
         shape: The parameter's shape.
         dtype: Its dtype. None is the default float.
-        out_sharding: None, or a `NamedSharding`, which has no effect.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of zeros.
@@ -125,16 +125,14 @@ def zeros(
     return jnp.zeros(shape, dtype)
 
 
-def ones(
-    key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: None = None
-) -> Array:
+def ones(key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: Any = None) -> Array:
     """The initializer that fills a parameter with ones. Pass it as it is, without calling it.
 
     Args:
         key: Ignored.
         shape: The parameter's shape.
         dtype: Its dtype. None is the default float.
-        out_sharding: None, or a `NamedSharding`, which has no effect.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of ones.

@@ -77,7 +77,7 @@ def array(
     order: str | None = "K",
     ndmin: int = 0,
     device: Device | None = None,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Make an array from numbers, nested lists, or an array of zyxf's or another library's.
 
@@ -88,7 +88,7 @@ def array(
         order: Only "K" or None, since the compiler chooses layouts.
         ndmin: The least rank. Axes of size 1 are added in front to reach it.
         device: The device to commit the result to.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An `Array`.
@@ -122,7 +122,7 @@ def asarray(
     *,
     copy: bool | None = None,
     device: Device | None = None,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Convert a value to an array. An `Array` that needs no conversion is returned as it is.
 
@@ -132,7 +132,7 @@ def asarray(
         order: Only "K" or None, since the compiler chooses layouts.
         copy: True always gives a new array. False raises for a list or a NumPy array, which must be copied.
         device: The device to commit the result to.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An `Array`.

@@ -54,7 +54,7 @@ def _filled_like(name: str, a: Any, value: Any, dtype: Any, shape: Any, device: 
 
 @with_shortcuts
 def full(
-    shape: Any, fill_value: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: None = None
+    shape: Any, fill_value: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: Any = None
 ) -> Array:
     """An array with one value everywhere.
 
@@ -63,7 +63,7 @@ def full(
         fill_value: A number, or an array that broadcasts to `shape`.
         dtype: By default that of `fill_value`.
         device: The device to commit the result to.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of that shape.
@@ -78,14 +78,14 @@ def full(
 
 
 @with_shortcuts
-def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: None = None) -> Array:
+def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: Any = None) -> Array:
     """An array filled with 0.
 
     Args:
         shape: A size, or a sequence of sizes. They cannot be traced.
         dtype: By default float32, or float64 with `enable_x64`.
         device: The device to commit the result to.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of that shape and dtype.
@@ -100,14 +100,14 @@ def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sh
 
 
 @with_shortcuts
-def ones(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: None = None) -> Array:
+def ones(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: Any = None) -> Array:
     """An array filled with 1.
 
     Args:
         shape: A size, or a sequence of sizes. They cannot be traced.
         dtype: By default float32, or float64 with `enable_x64`.
         device: The device to commit the result to.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of that shape and dtype.
@@ -120,7 +120,7 @@ def ones(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sha
     return _filled("ones", shape, 1, dtype_or(dtype, default_float()), device)
 
 
-def empty(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: None = None) -> Array:
+def empty(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: Any = None) -> Array:
     """An array of the given shape, filled with 0: unlike in NumPy, memory is never left uninitialised."""
     require_unset("empty", out_sharding=out_sharding)
     return _filled("empty", shape, 0, dtype_or(dtype, default_float()), device)
@@ -133,7 +133,7 @@ def full_like(
     shape: Any = None,
     *,
     device: Device | None = None,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """An array with one value everywhere, in the shape and dtype of another.
 
@@ -143,7 +143,7 @@ def full_like(
         dtype: A dtype to use instead.
         shape: A shape to use instead.
         device: The device to commit the result to. By default the one that `a` is committed to, if any.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         The filled array.
@@ -157,7 +157,7 @@ def full_like(
 
 
 def zeros_like(
-    a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None, out_sharding: None = None
+    a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None, out_sharding: Any = None
 ) -> Array:
     """An array filled with 0, in the shape and dtype of another.
 
@@ -166,7 +166,7 @@ def zeros_like(
         dtype: A dtype to use instead.
         shape: A shape to use instead.
         device: The device to commit the result to. By default the one that `a` is committed to, if any.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         The array of zeros.
@@ -180,7 +180,7 @@ def zeros_like(
 
 
 def ones_like(
-    a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None, out_sharding: None = None
+    a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None, out_sharding: Any = None
 ) -> Array:
     """An array filled with 1, in the shape and dtype of another.
 
@@ -189,7 +189,7 @@ def ones_like(
         dtype: A dtype to use instead.
         shape: A shape to use instead.
         device: The device to commit the result to. By default the one that `a` is committed to, if any.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         The array of ones.
@@ -231,7 +231,7 @@ def arange(
     dtype: Any = None,
     *,
     device: Device | None = None,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Evenly spaced values from `start` up to, but not including, `stop`.
 
@@ -243,7 +243,7 @@ def arange(
         step: The spacing, by default 1. For a fraction, `linspace` makes the count independent of rounding.
         dtype: By default int32 if the arguments are Python integers, and float32 if one is a float.
         device: The device to commit the result to.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         A vector.

@@ -114,7 +114,7 @@ def einsum(
     precision: Any = None,
     preferred_element_type: Any = None,
     _dot_general: Callable[..., Array] = dot_general,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Multiply arrays whose axes are labelled, and sum over the labels that the output lacks.
 
@@ -130,7 +130,7 @@ def einsum(
             bits.
         preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
         _dot_general: What multiplies each pair of operands, in place of `lax.dot_general`.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array with an axis for each label of the output.

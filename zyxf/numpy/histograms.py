@@ -27,7 +27,7 @@ def _weights(name: str, weights: Any, shape: tuple[int, ...]) -> Array:
 
 
 def bincount(
-    x: Any, weights: Any = None, minlength: int = 0, *, length: Any = None, out_sharding: None = None
+    x: Any, weights: Any = None, minlength: int = 0, *, length: Any = None, out_sharding: Any = None
 ) -> Array:
     """Count how often each integer from 0 up occurs in a vector.
 
@@ -36,7 +36,7 @@ def bincount(
         weights: What each element adds to its bin, by default 1.
         minlength: The least number of bins, if `length` is not given.
         length: The exact number of bins, which `jit` needs. Integers beyond them are dropped.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         A vector of counts, by default of size `max(x) + 1`.

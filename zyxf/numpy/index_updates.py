@@ -71,7 +71,7 @@ def _update_method(
         indices_are_sorted: bool = False,
         unique_indices: bool = False,
         mode: str | None = None,
-        out_sharding: None = None,
+        out_sharding: Any = None,
         wrap_negative_indices: bool = True,
     ) -> Array:
         require_unset(name, out_sharding=out_sharding)
@@ -114,7 +114,7 @@ class IndexedArray:
         unique_indices: bool = False,
         mode: str | None = None,
         fill_value: Any = None,
-        out_sharding: None = None,
+        out_sharding: Any = None,
         wrap_negative_indices: bool = True,
     ) -> Array:
         """Read `x[index]`, with a choice of what an index out of range gives.
@@ -125,7 +125,7 @@ class IndexedArray:
             mode: By default, and with "clip", such an index is clamped. "fill" and "drop" give `fill_value`.
             fill_value: By default NaN for floats, the least value for signed integers, and the greatest for
                 unsigned ones.
-            out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+            out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
             wrap_negative_indices: If false, a negative index is out of range instead of counting from the
                 end.
 

@@ -34,7 +34,7 @@ def _summing(
 
 @with_shortcuts
 def dot(
-    a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: None = None
+    a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: Any = None
 ) -> Array:
     """Multiply and sum the last axis of `a` with the second to last axis of `b`, or with its only one.
 
@@ -46,7 +46,7 @@ def dot(
         precision: On recent NVIDIA GPUs float32 is multiplied as TF32 by default. "highest" keeps all its
             bits.
         preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array with the other axes of `a`, followed by the other axes of `b`.
@@ -115,7 +115,7 @@ def tensordot(
         precision: On recent NVIDIA GPUs float32 is multiplied as TF32 by default. "highest" keeps all its
             bits.
         preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array with the other axes of `a`, followed by the other axes of `b`.
@@ -154,7 +154,7 @@ def _stacked_product(
 
 @with_shortcuts
 def matmul(
-    a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: None = None
+    a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: Any = None
 ) -> Array:
     """`a @ b`: multiply the matrices in the last two axes. The axes before them broadcast.
 
@@ -164,7 +164,7 @@ def matmul(
         precision: On recent NVIDIA GPUs float32 is multiplied as TF32 by default. "highest" keeps all its
             bits.
         preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of shape `(..., m, n)`, without the axis that a vector lacks.

@@ -173,7 +173,7 @@ def percentile(
     keepdims: bool = False,
     *,
     weights: Any = None,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """The value below which `q` percent of the elements lie. It is `quantile` with `q` from 0 to 100."""
     require_unset("percentile", out_sharding=out_sharding)

@@ -148,7 +148,7 @@ def repeat(
     axis: int | None = None,
     *,
     total_repeat_length: Any = None,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Repeat each element, with its copies next to it.
 
@@ -158,7 +158,7 @@ def repeat(
         axis: The axis to repeat along. By default the array is flattened first.
         total_repeat_length: The size of the result along `axis`, which is needed if `repeats` is traced. The
             result is cut to it, or padded with the last element.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array whose size along `axis` is the sum of the counts.

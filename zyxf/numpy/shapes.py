@@ -32,7 +32,7 @@ def _with_inferred_size(x: Array, shape: Shape) -> Shape:
 
 @with_shortcuts
 def reshape(
-    a: Any, shape: Any, order: str = "C", *, copy: bool | None = None, out_sharding: None = None
+    a: Any, shape: Any, order: str = "C", *, copy: bool | None = None, out_sharding: Any = None
 ) -> Array:
     """The same elements in a new shape.
 
@@ -41,7 +41,7 @@ def reshape(
         shape: The new sizes, which cannot be traced. One may be -1, and is then worked out from the others.
         order: "C" takes the elements with the last axis changing fastest, and "F" with the first.
         copy: If true, the result outlives the donation or deletion of `a`.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of that shape.
@@ -64,13 +64,13 @@ def reshape(
     return result.copy() if copy else result
 
 
-def ravel(a: Any, order: str = "C", *, out_sharding: None = None) -> Array:
+def ravel(a: Any, order: str = "C", *, out_sharding: Any = None) -> Array:
     """Flatten an array into a vector.
 
     Args:
         a: The array.
         order: "C" takes the elements with the last axis changing fastest, and "F" with the first.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         A vector of all the elements.
@@ -222,13 +222,13 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
 
 
 @with_shortcuts
-def broadcast_to(array: Any, shape: Any, *, out_sharding: None = None) -> Array:
+def broadcast_to(array: Any, shape: Any, *, out_sharding: Any = None) -> Array:
     """Repeat an array along new leading axes, and along its axes of size 1, to fill a shape.
 
     Args:
         array: The array. Counting from the last axis, each size must be 1 or the one in `shape`.
         shape: The shape of the result.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of that shape.

@@ -100,7 +100,7 @@ def uniform(
     minval: ArrayLike = 0.0,
     maxval: ArrayLike = 1.0,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample floats evenly from `minval` up to, but not including, `maxval`.
 
@@ -110,7 +110,7 @@ def uniform(
         dtype: A floating-point dtype: by default float32, or float64 with `enable_x64`.
         minval: The lower bound, which broadcasts to `shape`.
         maxval: The upper bound, likewise.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of that shape and dtype.
@@ -152,7 +152,7 @@ def standard_exponential(key: Array, shape: Shape, dtype: DType) -> Array:
 
 
 def normal(
-    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
+    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample the standard normal distribution, with mean 0 and variance 1.
 
@@ -163,7 +163,7 @@ def normal(
         shape: The shape of the result, by default a scalar.
         dtype: By default float32, or float64 with `enable_x64`. Each part of a complex sample has variance
             1/2.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of that shape and dtype.
@@ -205,7 +205,7 @@ def truncated_normal(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the standard normal distribution, restricted to lie strictly between two bounds.
 
@@ -215,7 +215,7 @@ def truncated_normal(
         upper: The upper bound.
         shape: The shape of the result. By default the one that the parameters broadcast to.
         dtype: A floating-point dtype: by default float32, or float64 with `enable_x64`.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of that shape and dtype. It is not rescaled, so its variance is below 1.
@@ -243,7 +243,7 @@ def lognormal(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the log-normal distribution: `exp` of a normal with mean 0 and standard deviation `sigma`."""
     require_unset("lognormal", out_sharding=out_sharding)
@@ -254,7 +254,7 @@ def lognormal(
 
 
 def exponential(
-    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
+    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample the exponential distribution with mean 1. Divide the sample by a rate for another.
 
@@ -262,7 +262,7 @@ def exponential(
         key: One random key. The same key always gives the same sample.
         shape: The shape of the result, by default a scalar.
         dtype: A floating-point dtype: by default float32, or float64 with `enable_x64`.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of that shape and dtype, with no negative element.
@@ -277,7 +277,7 @@ def exponential(
 
 
 def laplace(
-    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
+    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample the standard Laplace distribution, whose density is `exp(-abs(x)) / 2`."""
     require_unset("laplace", out_sharding=out_sharding)
@@ -287,7 +287,7 @@ def laplace(
 
 
 def logistic(
-    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
+    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample the standard logistic distribution, whose distribution function is `1 / (1 + exp(-x))`."""
     require_unset("logistic", out_sharding=out_sharding)
@@ -297,7 +297,7 @@ def logistic(
 
 
 def cauchy(
-    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
+    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample the standard Cauchy distribution, whose density is `1 / (pi * (1 + x**2))`."""
     require_unset("cauchy", out_sharding=out_sharding)
@@ -314,7 +314,7 @@ def gumbel(
     dtype: DTypeLike | None = None,
     mode: str | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the standard Gumbel distribution, whose density is `exp(-x - exp(-x))`.
 

@@ -5,6 +5,7 @@ A small mean inverts the distribution function. A large one takes Hörmann's tra
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from zyxf import lax
 from zyxf import numpy as jnp
@@ -92,7 +93,7 @@ def poisson(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the Poisson distribution: the number of events, of which `lam` are expected.
 
@@ -101,7 +102,7 @@ def poisson(
         lam: The mean. A negative or NaN one gives -1.
         shape: The shape of the result. By default the one that the parameters broadcast to.
         dtype: An integer dtype: by default int32, or int64 with `enable_x64`.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of counts.

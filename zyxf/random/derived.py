@@ -38,7 +38,7 @@ def pareto(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the Pareto distribution, whose density is `b / x**(b + 1)` for `x` from 1 on."""
     require_unset("pareto", out_sharding=out_sharding)
@@ -53,7 +53,7 @@ def rayleigh(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the Rayleigh distribution: the length of a 2D normal vector of standard deviation `scale`."""
     require_unset("rayleigh", out_sharding=out_sharding)
@@ -63,7 +63,7 @@ def rayleigh(
 
 
 def maxwell(
-    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
+    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample the Maxwell distribution: the length of a standard normal vector in three dimensions."""
     require_unset("maxwell", out_sharding=out_sharding)
@@ -99,7 +99,7 @@ def triangular(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the triangular distribution, whose density rises from `left` to `mode` and falls to `right`."""
     require_unset("triangular", out_sharding=out_sharding)
@@ -120,7 +120,7 @@ def wald(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the Wald, or inverse Gaussian, distribution with this `mean` and a shape parameter of 1.
 
@@ -142,7 +142,7 @@ def geometric(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the number of trials up to and including the first success, which has probability `p`."""
     require_unset("geometric", out_sharding=out_sharding)

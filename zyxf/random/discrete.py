@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
+from typing import Any
 
 import ml_dtypes
 
@@ -23,7 +24,7 @@ _RARE = 2.0**-13
 
 
 def bits(
-    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
+    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample random bits: every value of an unsigned integer dtype, by default uint32, is equally likely."""
     require_unset("bits", out_sharding=out_sharding)
@@ -39,7 +40,7 @@ def bernoulli(
     shape: Sequence[int] | None = None,
     mode: str = "low",
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample bools that are true with probability `p`.
 
@@ -48,7 +49,7 @@ def bernoulli(
         p: The probability, as a float or an array of floats.
         shape: The shape of the result, by default that of `p`.
         mode: "low", or "high" to draw twice the bits, which resolves `p` more finely.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         A bool array.
@@ -78,7 +79,7 @@ def bernoulli(
 
 
 def rademacher(
-    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: None = None
+    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample -1 or 1 with equal probability, by default as integers."""
     require_unset("rademacher", out_sharding=out_sharding)
@@ -93,7 +94,7 @@ def randint(
     maxval: ArrayLike,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample integers evenly from `minval` up to, but not including, `maxval`.
 
@@ -104,7 +105,7 @@ def randint(
         maxval: One more than the greatest value, likewise. An empty range gives `minval`.
         dtype: An integer dtype: by default int32, or int64 with `enable_x64`. The range is cut to what it
             holds.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of that shape and dtype.

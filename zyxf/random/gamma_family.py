@@ -81,7 +81,7 @@ def gamma(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the gamma distribution of scale 1, whose density is proportional to `x**(a - 1) * exp(-x)`.
 
@@ -90,7 +90,7 @@ def gamma(
         a: The positive shape parameter, which is also the mean. The sample is differentiable in it.
         shape: The shape of the result. By default the one that the parameters broadcast to.
         dtype: A floating-point dtype: by default float32, or float64 with `enable_x64`.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of that shape and dtype. Multiply it by a scale for another gamma distribution.
@@ -112,7 +112,7 @@ def loggamma(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the logarithm of a gamma variable of shape `a`. Unlike `gamma`, it does not underflow."""
     require_unset("loggamma", out_sharding=out_sharding)
@@ -127,7 +127,7 @@ def chisquare(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the chi-squared distribution: the sum of `df` squared standard normals."""
     require_unset("chisquare", out_sharding=out_sharding)
@@ -143,7 +143,7 @@ def beta(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the beta distribution on 0 to 1, of density proportional to `x**(a - 1) * (1 - x)**(b - 1)`."""
     require_unset("beta", out_sharding=out_sharding)
@@ -161,7 +161,7 @@ def f(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the F distribution: a ratio of two chi-squared variables, each over its degrees of freedom."""
     require_unset("f", out_sharding=out_sharding)
@@ -177,7 +177,7 @@ def t(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample Student's t distribution with `df` degrees of freedom."""
     require_unset("t", out_sharding=out_sharding)
@@ -193,7 +193,7 @@ def dirichlet(
     shape: Sequence[int] | None = None,
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the Dirichlet distribution: proportions that sum to 1, with the concentrations `alpha`.
 
@@ -223,7 +223,7 @@ def generalized_normal(
     shape: Sequence[int] = (),
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the generalised normal distribution, whose density is proportional to `exp(-abs(x)**p)`."""
     require_unset("generalized_normal", out_sharding=out_sharding)
@@ -240,7 +240,7 @@ def ball(
     shape: Sequence[int] = (),
     dtype: DTypeLike | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample points evenly from the unit ball of the `p`-norm in `d` dimensions, in shape `(*shape, d)`.
 

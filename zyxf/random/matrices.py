@@ -25,7 +25,7 @@ def multivariate_normal(
     dtype: DTypeLike | None = None,
     method: str = "cholesky",
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample vectors from the normal distribution with a given mean and covariance.
 
@@ -38,7 +38,7 @@ def multivariate_normal(
         dtype: The floating-point dtype of the noise, by default that of the parameters.
         method: How to factorise `cov`. "cholesky" needs it positive definite. "eigh" and "svd" allow a
             singular one.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of shape `(*shape, n)`.
@@ -80,7 +80,7 @@ def orthogonal(
     dtype: DTypeLike | None = None,
     m: int | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample evenly from the `n` by `m` matrices, by default square, with orthonormal rows or columns.
 

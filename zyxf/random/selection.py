@@ -54,7 +54,7 @@ def _count(name: str, x: Any) -> Any:
 
 
 def permutation(
-    key: ArrayLike, x: ArrayLike, axis: int = 0, independent: bool = False, *, out_sharding: None = None
+    key: ArrayLike, x: ArrayLike, axis: int = 0, independent: bool = False, *, out_sharding: Any = None
 ) -> Array:
     """Shuffle an array along an axis, or the integers below a number.
 
@@ -64,7 +64,7 @@ def permutation(
         axis: The axis to shuffle.
         independent: Whether each vector along `axis` gets an order of its own. By default whole slices move
             together.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         The shuffled array.
@@ -99,7 +99,7 @@ def categorical(
     replace: bool = True,
     mode: str | None = None,
     *,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Sample the indices of categories, with the probabilities `softmax(logits, axis)`.
 
@@ -111,7 +111,7 @@ def categorical(
             ask for several draws.
         replace: Whether those draws may repeat a category.
         mode: The precision of the Gumbel noise, as in `gumbel`.
-        out_sharding: Only None or `typeof(x).sharding`, since an array is on one device.
+        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
 
     Returns:
         An array of integers.

@@ -54,7 +54,7 @@ def tensordot(
     axes: Any = 2,
     precision: Any = None,
     preferred_element_type: Any = None,
-    out_sharding: None = None,
+    out_sharding: Any = None,
 ) -> Array:
     """Multiply two arrays and sum over chosen pairs of their axes. See `zyxf.numpy.tensordot`."""
     require_unset("tensordot", out_sharding=out_sharding)

@@ -130,6 +130,9 @@ class Device(ABC):
         """Lines that describe this device's driver and its limits, for a log."""
         return []
 
+    def __deepcopy__(self, memo: object) -> Device:
+        return self
+
     def __str__(self) -> str:
         return f"{self.backend}:{self.id}"
 
