@@ -112,6 +112,10 @@ TABLE: dict[str, dict[str, Entry]] = {
         "ExtendedDType": "zyxf.compat.private:ExtendedDType",
     },
     "jax._src.flatten_util": {"*": "zyxf.flatten_util"},
+    "jax._src.interpreters.ad": {
+        "*": "zyxf.interpreters.ad",
+        "CustomVJPException": "zyxf.transforms.autodiff.custom:CaptureError",
+    },
     "jax._src.state.types": {"AbstractRef": "zyxf.ref:AbstractRef"},
     "jax._src.traceback_util": {"*": "zyxf.compat.traceback_util"},
     "jax._src.tree_util": {

@@ -193,7 +193,7 @@ def as_sharding(name: str, layout: Any) -> Sharding:
             )
         return NamedSharding(mesh, layout)
     if not isinstance(layout, Sharding):
-        raise TypeError(f"{name} takes a Sharding or a PartitionSpec, but got {layout!r}.")
+        raise TypeError(f"[{name}] It takes a Sharding or a PartitionSpec, but got {layout!r}.")
     return layout
 
 

@@ -34,6 +34,10 @@ FlatRule = Callable[[Sequence[Array], Sequence[Tangent]], list[Dual]]
 _CLOSURE_DEPTH = 6
 
 
+class CaptureError(TypeError):
+    """A function with a custom rule closes over a value that is being differentiated."""
+
+
 class CustomCall(NamedTuple):
     """One call of a function with a custom rule. Its operands are the captures, then the arguments."""
 
@@ -66,7 +70,7 @@ class CustomCall(NamedTuple):
         """What only the rule captures may have a tangent, as the result does not depend on it."""
         used = used_values(self.body)
         if any(t is not None and x in used for x, t in zip(self.body.inputs, self.partition(tangents)[0])):
-            raise TypeError(
+            raise CaptureError(
                 f"{self.name} closes over a value that is being differentiated, and its rule says nothing of "
                 "its derivative. Pass the value as an argument, or apply zyxf.lax.stop_gradient to it."
             )
