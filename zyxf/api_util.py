@@ -1,15 +1,16 @@
 """Adapts functions of pytrees to the flat ones that `interpreters.partial_eval` takes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from zyxf.core import pytree
 from zyxf.core.pytree import PyTreeDef
-from zyxf.transforms.arguments import name_of
+from zyxf.transforms.arguments import name_of, positions_of, replacing
 from zyxf.transforms.external.linear_util import Store, WrappedFun, transformation_with_aux2
 from zyxf.transforms.staging.stages import typeof as shaped_abstractify
 
 __all__ = [
+    "argnums_partial",
     "debug_info",
     "flatten_axes",
     "flatten_fun",
@@ -55,3 +56,23 @@ def flatten_axes(name: str, treedef: PyTreeDef, axis_tree: Any) -> list[Any]:
 def safe_map(f: Callable[..., Any], *iterables: Iterable[Any]) -> list[Any]:
     """`list(map(f, *iterables))`, which raises `ValueError` if their lengths differ."""
     return [f(*items) for items in zip(*iterables, strict=True)]
+
+
+def argnums_partial(
+    f: WrappedFun,
+    dyn_argnums: int | Sequence[int],
+    args: Sequence[Any],
+    require_static_args_hashable: bool = True,
+) -> tuple[WrappedFun, tuple[Any, ...]]:
+    """`f` as a function of the arguments at `dyn_argnums` alone, and those arguments."""
+    places = positions_of(dyn_argnums, len(args), "dyn_argnums")
+    if require_static_args_hashable:
+        try:
+            hash(tuple(replacing(args, places, [None] * len(places))))
+        except TypeError as error:
+            raise ValueError(f"[argnums_partial] The other arguments must be hashable: {error}.") from None
+
+    def partial(*dynamic: Any, **kwargs: Any) -> Any:
+        return f.call_wrapped(*replacing(args, places, dynamic), **kwargs)
+
+    return WrappedFun(partial, f.debug_info), tuple(args[place] for place in places)

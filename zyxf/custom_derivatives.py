@@ -1,6 +1,7 @@
 """Functions with derivative rules of their own, and what rules with `symbolic_zeros=True` are given."""
 
 from zyxf.graph.calls import CUSTOM_JVP
+from zyxf.lax.linear_call import linear_call
 from zyxf.transforms.autodiff.closures import closure_convert
 from zyxf.transforms.autodiff.custom_gradient import custom_gradient
 from zyxf.transforms.autodiff.custom_jvp import custom_jvp
@@ -21,6 +22,7 @@ __all__ = [
     "custom_jvp",
     "custom_vjp",
     "custom_vjp_primal_tree_values",
+    "linear_call",
     "zero_from_primal",
 ]
 

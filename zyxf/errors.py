@@ -4,6 +4,8 @@ __all__ = [
     "CollectiveError",
     "ConcretizationTypeError",
     "DeviceError",
+    "JAXIndexError",
+    "JAXTypeError",
     "JaxRuntimeError",
     "NonConcreteBooleanIndexError",
     "TracerArrayConversionError",
@@ -13,7 +15,15 @@ __all__ = [
 ]
 
 
-class ConcretizationTypeError(TypeError):
+class JAXTypeError(TypeError):
+    """The base of the errors of using a traced value as if it were known."""
+
+
+class JAXIndexError(IndexError):
+    """The base of the errors of indexing with a traced value."""
+
+
+class ConcretizationTypeError(JAXTypeError):
     """Python needed the contents of a value that is only being traced, as under `jit`.
 
     Shapes, for example, must be known while tracing. Make the argument static, or compute it from other
@@ -28,19 +38,19 @@ class TracerBoolConversionError(ConcretizationTypeError):
     """
 
 
-class TracerArrayConversionError(TypeError):
+class TracerArrayConversionError(JAXTypeError):
     """A traced value was passed to NumPy, which needs its contents. Use `zyxf.numpy` instead."""
 
 
-class TracerIntegerConversionError(TypeError):
+class TracerIntegerConversionError(JAXTypeError):
     """A traced value was used where Python needs an integer, such as a list index."""
 
 
-class NonConcreteBooleanIndexError(IndexError):
+class NonConcreteBooleanIndexError(JAXIndexError):
     """A traced mask was used as an index, so the result's shape is unknown. Use `numpy.where` instead."""
 
 
-class UnexpectedTracerError(TypeError):
+class UnexpectedTracerError(JAXTypeError):
     """A traced value was used after the transform that made it had returned.
 
     It was stored somewhere outside the function, such as in a global. Return it instead.

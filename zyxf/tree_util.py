@@ -25,6 +25,8 @@ __all__ = [
     "PyTreeDef",
     "SequenceKey",
     "all_leaves",
+    "flatten_one_level",
+    "flatten_one_level_with_keys",
     "keystr",
     "register_dataclass",
     "register_pytree_node",
@@ -343,3 +345,25 @@ def _bare_key(key: Any) -> Any:
 def keystr(keys: KeyPath, *, simple: bool = False, separator: str = "") -> str:
     """A path as text: `['layers'][0].bias`, or `layers/0/bias` if it is simple and separated by `/`."""
     return separator.join(str(_bare_key(key) if simple else key) for key in keys)
+
+
+def _one_level(tree: Any) -> tuple[list[Any], PyTreeDef, Any]:
+    # By count and not by identity, since a container may hold itself.
+    is_below_root = iter([False])
+    children, structure = pytree.flatten(tree, lambda _: next(is_below_root, True))
+    root = structure.node_data()
+    if root is None:
+        raise ValueError(f"{type(tree).__name__} is a leaf, so it has no children.")
+    return children, structure, tuple(root[1]) if root[0] is dict else root[1]
+
+
+def flatten_one_level(tree: Any) -> tuple[list[Any], Any]:
+    """The children of a container, and its static data."""
+    children, _, data = _one_level(tree)
+    return children, data
+
+
+def flatten_one_level_with_keys(tree: Any) -> tuple[list[tuple[Any, Any]], Any]:
+    """The `(key, child)` pairs of a container, and its static data."""
+    children, structure, data = _one_level(tree)
+    return [(key, child) for [key], child in zip(pytree.leaf_paths(structure), children)], data

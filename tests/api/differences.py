@@ -97,12 +97,17 @@ DIFFERENCES = {
     "An empty axis has no mean to pad with": _only("numpy.pad", "'mean'.*no columns", "raises"),
     "More reflectors than rows": _only("lax.linalg.ormqr", "no columns", "raises"),
     "An empty real signal, as in NumPy": _only("numpy.fft.rfft2 numpy.fft.rfftn", "no columns", "raises"),
+    "An empty operand gives an empty result, as in SciPy": _only(
+        "scipy.signal.fftconvolve", "no rows|no columns", "shape"
+    ),
+    "A grid needs two points": _only("scipy.interpolate.*", "size 1", "raises"),
     "Complex labels": _only("nn.one_hot", "complex", "raises"),
     "A power of weak operands is weak": _only("Array.__rpow__", WEAK, "weak type"),
     "Weak arrays": _only(
         "numpy.linalg.* lax.linalg.* scipy.linalg.* lax.psum* lax.pmean lax.pmax lax.pmin numpy.setxor1d "
         "numpy.intersect1d scipy.stats.multivariate_normal.* scipy.stats.bernoulli.ppf "
-        "scipy.sparse.linalg.* lax.custom_linear_solve scipy.signal.detrend lax.random_gamma_grad",
+        "scipy.sparse.linalg.* lax.custom_linear_solve scipy.signal.detrend lax.random_gamma_grad "
+        "scipy.interpolate.*",
         WEAK,
         "weak type",
     ),
@@ -147,8 +152,6 @@ def is_excused(mismatch):
 # JAX's parameters that zyxf lacks, so that giving one raises.
 MISSING_PARAMETERS = {
     **dict.fromkeys(["P", "sharding.PartitionSpec"], "unreduced reduced"),
-    **dict.fromkeys(["checkpoint", "remat"], "concrete"),
-    **dict.fromkeys(["grad", "value_and_grad", "vjp", "linear_transpose"], "reduce_axes"),
     "ShapeDtypeStruct": "manual_axis_type is_ref",
     "api_util.debug_info": "static_argnums static_argnames result_paths_thunk sourceinfo signature",
     "api_util.flatten_axes": "kws tupled_args",

@@ -1,8 +1,11 @@
 """The modules and names that exist only under the alias."""
 
 import dataclasses
+import functools
 import importlib
+import inspect
 import sys
+from collections import OrderedDict, defaultdict
 from pathlib import Path
 
 import jax as real_jax
@@ -11,8 +14,9 @@ import pytest
 from jax.experimental import multihost_utils as real_multihost_utils
 
 import zyxf
+from tests.support import JAX_IS_REFERENCE
 from zyxf.compat import export, multihost_utils
-from zyxf.compat.stand_ins import LackingHook
+from zyxf.compat.stand_ins import Lacking, LackingHook
 from zyxf.compat.table import INTERNAL, TABLE
 
 
@@ -81,6 +85,10 @@ def test_the_private_view_of_pytrees(jax):
         trees.flatten_one_level(Box())
     zyxf.tree_util.register_pytree_node(Box, lambda box: ([[1], None], "data"), lambda *_: Box())
     assert Box in trees._registry and trees.flatten_one_level(Box()) == ([[1], None], "data")
+    for node in ((1, [2]), [1], None, {"b": 1, "a": 2}, OrderedDict(b=1, a=2), defaultdict(int, b=1, a=2)):
+        rule = trees._registry[type(node)]
+        children, data = rule.to_iter(node)
+        assert data in {data} and rule.from_iter(data, children) == node
 
 
 @pytest.mark.parametrize(
@@ -125,3 +133,60 @@ def test_reshape_leaves_numpy_data_untraced(jax):
 
     assert kinds(jax) == [True, False]
     assert jax.numpy.reshape(np.arange(4), (2, 2), "F").tolist() == [[0, 2], [1, 3]]
+
+
+def test_a_function_that_zyxf_has_is_not_hidden_by_a_stand_in():
+    for name, entries in TABLE.items():
+        if name.startswith(("jax.scipy", "jax.lax")):
+            own = functools.reduce(lambda at, part: getattr(at, part, None), name.split(".")[1:], zyxf)
+            assert not [key for key in entries if hasattr(own, key)], name
+            assert own is None or not isinstance(entries.get("*"), Lacking), name
+
+
+def test_a_missing_function_imports_and_raises_when_called(jax):
+    from jax.scipy.special import wofz
+    from jax.scipy.stats import wrapcauchy
+
+    for use in (wofz, wrapcauchy.pdf):
+        with pytest.raises(NotImplementedError, match=r"zyxf has no (function wofz|distribution wrapcauchy)"):
+            use(1.0)
+
+
+def private_answers(jax):
+    core, private = jax.extend.core, jax._src
+    signature = inspect.signature(lambda a, /, b, c, *, d: None)
+    registry, seen = jax.tree_util.default_registry, []
+
+    def watch(x):
+        seen.append((list(core.unsafe_get_axis_names_DO_NOT_USE()), private.core.is_concrete(x)))
+        return x
+
+    for transform in (jax.grad, jax.jit, lambda f: lambda x: jax.vmap(f, axis_name="i")(x[None])):
+        transform(watch)(jax.numpy.float32(1))
+    return [
+        seen,
+        [private.api_util.infer_argnums_and_argnames(signature, *given) for given in SELECTIONS],
+        [private.dtypes.to_complex_dtype(np.dtype(name)) for name in ("int8", "float16", "float64")],
+        (registry.flatten_one_level(1), list(registry.flatten_one_level({"a": [1]})[0])),
+        private.interpreters.batching.is_vmappable([1]),
+        private.sharding_impls.canonicalize_sharding(jax.typeof(1.0).sharding, "map"),
+    ]
+
+
+SELECTIONS = [(None, None), ((0, 1), None), (None, ("c", "d")), (1, "c")]
+
+
+@pytest.mark.skipif(not JAX_IS_REFERENCE, reason="later versions move private names")
+def test_private_functions_answer_as_in_jax(request):
+    importlib.import_module("jax.extend")
+    expected = private_answers(real_jax)
+    assert private_answers(request.getfixturevalue("jax")) == expected
+
+
+def test_only_a_layout_by_rows_can_be_asked_for(jax):
+    from jax.experimental.layout import Layout, with_layout_constraint
+
+    x = jax.numpy.eye(2)
+    assert with_layout_constraint(x, Layout((0, 1))) is x
+    with pytest.raises(NotImplementedError, match="by rows"):
+        with_layout_constraint([x], Layout((1, 0)))

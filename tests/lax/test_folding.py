@@ -32,4 +32,4 @@ def test_reductions_of_the_users_own_match_jax():
 
 def test_a_wrong_initial_value_is_named():
     with pytest.raises(TypeError, match=r"\[reduce\] init_value must be a float32 scalar"):
-        zyxf.lax.reduce(np.ones(3, np.float32), 0, zyxf.lax.add, (0,))
+        zyxf.lax.reduce(np.ones(3, np.float32), 3, zyxf.lax.add, (0,))

@@ -1,16 +1,21 @@
 """Small parts of JAX's internals that libraries read."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol, runtime_checkable
 
 import numpy as np
 
-from zyxf import dtypes, typeof
+from zyxf import dtypes, tree_util, typeof
 from zyxf.compat.stand_ins import refuse
-from zyxf.core import pytree
+from zyxf.core import pytree, tracing
+from zyxf.core.shardings import as_sharding
+from zyxf.graph.dtypes import complex_of
+from zyxf.numpy.promotion import inexact_dtype
 from zyxf.runtime.discovery import found_devices, process_count, process_index
-from zyxf.transforms.interpreters.batching import UNMAPPABLE
+from zyxf.transforms.arguments import as_tuple
+from zyxf.transforms.interpreters.batching import UNMAPPABLE, BatchTrace
 
 # TensorFlow Probability copies NumPy's entries for a class of its own. zyxf does not look here, so it
 # refuses such an object as an argument, as it does any other that is not an array.
@@ -18,20 +23,92 @@ pytype_aval_mappings = {np.ndarray: typeof}
 canonicalize_dtype_handlers = {np.ndarray: lambda x: np.asarray(x, dtypes.canonicalize_dtype(x.dtype))}
 
 
-def flatten_one_level(tree: Any) -> tuple[list[Any], Any]:
-    """The children of a container, and its static data."""
-    # By count and not by identity, since a container may hold itself.
-    is_below_root = iter([False])
-    children, structure = pytree.flatten(tree, lambda _: next(is_below_root, True))
-    root = structure.node_data()
-    if root is None:
-        raise ValueError(f"{type(tree).__name__} is a leaf, so it has no children.")
-    return children, root[1]
+class _Registry:
+    def flatten_one_level(self, tree: Any) -> tuple[list[Any], Any] | None:
+        return None if tree_util.all_leaves([tree]) else tree_util.flatten_one_level(tree)
+
+
+class _NodeRule(NamedTuple):
+    to_iter: Callable[[Any], tuple[list[Any], Any]]
+    from_iter: Callable[[Any, Any], Any]
+
+
+class _NodeRules(Mapping[type, _NodeRule]):
+    def __getitem__(self, node_type: type) -> _NodeRule:
+        return _NodeRule(tree_util.flatten_one_level, pytree.node_types[node_type])
+
+    def __contains__(self, node_type: object) -> bool:
+        return node_type in pytree.node_types
+
+    def __iter__(self) -> Iterator[type]:
+        return iter(pytree.node_types)
+
+    def __len__(self) -> int:
+        return len(pytree.node_types)
+
+
+default_registry = _Registry()
+node_rules = _NodeRules()
+
+
+def infer_argnums_and_argnames(
+    signature: inspect.Signature, argnums: Any, argnames: Any
+) -> tuple[tuple[int, ...], tuple[str, ...]]:
+    """Both ways to name some arguments. One that is None follows from the other."""
+    numbers, names = as_tuple(argnums), as_tuple(argnames)
+    either = [
+        (n, p.name) for n, p in enumerate(signature.parameters.values()) if p.kind is p.POSITIONAL_OR_KEYWORD
+    ]
+    return (
+        tuple(n for n, name in either if name in names) if argnums is None else numbers,
+        tuple(name for n, name in either if n in numbers) if argnames is None else names,
+    )
+
+
+def to_inexact_dtype(dtype: Any) -> Any:
+    return inexact_dtype(np.dtype(dtype))
+
+
+def to_complex_dtype(dtype: Any) -> Any:
+    return complex_of(to_inexact_dtype(dtype))
+
+
+def is_concrete(x: Any) -> bool:
+    return not isinstance(x, tracing.Tracer) or tracing.is_concrete(x)
+
+
+def axis_names() -> list[Any]:
+    return [axis.name for axis in tracing.named_axes()]
+
+
+def has_named_axes() -> bool:
+    return bool(tracing.named_axes())
+
+
+def is_under_vmap() -> bool:
+    return any(isinstance(trace, BatchTrace) for trace in tracing.state.stack)
 
 
 def register_vmappable(data_type: type, *hooks: Any) -> None:
     """MJX calls this as it loads. Mapping such a class raises."""
     UNMAPPABLE.add(data_type)
+
+
+def is_vmappable(x: Any) -> bool:
+    return type(x) in UNMAPPABLE
+
+
+def canonicalize_sharding(sharding: Any, api_name: str) -> Any:
+    """None if it is over no mesh."""
+    if sharding is None or (hasattr(sharding, "mesh") and sharding.mesh.empty):
+        return None
+    return as_sharding(api_name, sharding)
+
+
+@runtime_checkable
+class SupportsDType(Protocol):
+    @property
+    def dtype(self) -> Any: ...
 
 
 class _DistributedState:

@@ -22,7 +22,19 @@ _VERSION: dict[str, Entry] = {
 _HIJAX = Lacking("user-defined array types (hijax)")
 _EXPORT = Lacking("export to StableHLO")
 _USER_TRACES = Lacking("user-defined traces")
+_NEW_JAXPRS = Lacking("jaxprs built by hand")
+_XLA_CLIENT: dict[str, Entry] = {"Device": "zyxf:Device", "XlaRuntimeError": "zyxf.errors:JaxRuntimeError"}
 _CORE: dict[str, Entry] = {
+    "DebugInfo": "zyxf.api_util:DebugInfo",
+    "Effects": "collections.abc:Set",
+    "check_jaxpr": _NEW_JAXPRS,
+    "gensym": _NEW_JAXPRS,
+    "is_concrete": "zyxf.compat.private:is_concrete",
+    "new_jaxpr_eqn": _NEW_JAXPRS,
+    "nonempty_axis_env_DO_NOT_USE": "zyxf.compat.private:has_named_axes",
+    "unsafe_am_i_under_a_jit_DO_NOT_USE": "zyxf.core.tracing:is_within_body",
+    "unsafe_am_i_under_a_vmap_DO_NOT_USE": "zyxf.compat.private:is_under_vmap",
+    "unsafe_get_axis_names_DO_NOT_USE": "zyxf.compat.private:axis_names",
     "Atom": "zyxf.extend.core:Atom",
     "Effect": "zyxf.compat.private:Effect",
     "Trace": _USER_TRACES,
@@ -31,6 +43,17 @@ _CORE: dict[str, Entry] = {
     "set_current_trace": _USER_TRACES,
     "take_current_trace": _USER_TRACES,
 }
+
+
+def _functions(names: str) -> dict[str, Entry]:
+    """Public functions that zyxf lacks. A library may import one that its user never calls."""
+    return {name: Lacking(f"function {name}") for name in names.split()}
+
+
+def _homes(public: str, private: str) -> dict[str, dict[str, Entry]]:
+    """The private modules that define a public one's names, from which libraries also import them."""
+    return {f"jax._src.{name}": {"*": public} for name in private.split()}
+
 
 TABLE: dict[str, dict[str, Entry]] = {
     "jax": {
@@ -62,6 +85,7 @@ TABLE: dict[str, dict[str, Entry]] = {
         "register_hitype": LackingDecorator(_HIJAX.feature),
     },
     "jax.experimental.jax2tf": {"*": Lacking("conversion to TensorFlow")},
+    "jax.experimental.jet": {"*": Lacking("Taylor-mode derivatives (jet)")},
     "jax.experimental.layout": {"*": "zyxf.core.layouts"},
     "jax.experimental.multihost_utils": {"*": "zyxf.compat.multihost_utils"},
     "jax.experimental.pallas": {"*": Lacking("Pallas (zyxf.kernel writes kernels)")},
@@ -86,18 +110,59 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.interpreters.xla": {
         "canonicalize_dtype_handlers": "zyxf.compat.private:canonicalize_dtype_handlers",
     },
-    "jax.lax": {"*": "zyxf.extend.core.primitives"},
+    "jax.lax": {
+        "*": "zyxf.extend.core.primitives",
+        **_functions("composite ragged_dot ragged_dot_general rng_bit_generator rng_uniform scatter_apply"),
+    },
+    "jax.lax.linalg": _functions("cholesky_update hessenberg qdwh schur symmetric_product"),
     "jax.lib": _VERSION,
     "jax.monitoring": {"*": "zyxf.compat.monitoring"},
     "jax.numpy": {"reshape": "zyxf.compat.numpy_results:reshape"},
+    "jax.scipy.cluster.vq": _functions("vq"),
+    "jax.scipy.linalg": _functions(
+        "circulant companion convolution_matrix dft eigh_tridiagonal expm_frechet fiedler fiedler_companion "
+        "funm hadamard hankel helmert hessenberg hilbert invhilbert invpascal leslie pascal polar "
+        "qr_multiply rsf2csf schur solve_sylvester sqrtm"
+    ),
+    "jax.scipy.signal": _functions("csd welch"),
+    "jax.scipy.special": _functions(
+        "bernoulli bessel_jn boxcox boxcox1p comb dawsn erfcx fresnel hyp1f1 hyp2f1 loggamma lpmn "
+        "lpmn_values owens_t poch sici spence sph_harm_y wofz"
+    ),
+    "jax.scipy.stats": _functions("mode sem"),
+    **{
+        f"jax.scipy.stats.{name}": {"*": Lacking(f"distribution {name}")}
+        for name in ("betabinom", "gennorm", "gumbel_l", "gumbel_r", "vonmises", "wrapcauchy")
+    },
+    "jax.stages": {"ArgInfo": Lacking("description of a lowered function's arguments")},
+    "jax.tree_util": {"default_registry": "zyxf.compat.private:default_registry"},
     "jax.version": _VERSION,
     # JAX's private modules.
+    **_homes("zyxf", "api"),
+    **_homes("zyxf.custom_derivatives", "custom_derivatives"),
+    **_homes("zyxf.extend.linear_util", "linear_util"),
+    **_homes("zyxf.interpreters.ad", "interpreters.ad"),
+    **_homes("zyxf.interpreters.partial_eval", "interpreters.partial_eval"),
+    **_homes("zyxf.lax", "lax.control_flow lax.convolution lax.lax lax.parallel lax.slicing"),
+    **_homes("zyxf.lax.linalg", "lax.linalg"),
+    **_homes("zyxf.nn", "nn.functions"),
+    **_homes("zyxf.nn.initializers", "nn.initializers"),
+    **_homes("zyxf.numpy", "numpy.lax_numpy numpy.reductions numpy.ufuncs"),
+    **_homes("zyxf.numpy.linalg", "numpy.linalg"),
+    **_homes("zyxf.random", "random"),
+    **_homes("zyxf.scipy.linalg", "scipy.linalg"),
+    **_homes("zyxf.scipy.special", "scipy.special"),
+    **_homes("zyxf.test_util", "public_test_util"),
     "jax._src.checkify": {"*": "zyxf.experimental.checkify"},
     "jax._src.compiler": {"backend_compile_and_load": LackingHook("XLA compiler to intercept")},
     "jax._src.ad_util": {
         "*": "zyxf.interpreters.ad",
         "SymbolicZero": "zyxf.custom_derivatives:SymbolicZero",
         "stop_gradient_p": "zyxf.extend.core.primitives:stop_gradient_p",
+    },
+    "jax._src.api_util": {
+        "*": "zyxf.api_util",
+        "infer_argnums_and_argnames": "zyxf.compat.private:infer_argnums_and_argnames",
     },
     "jax._src.core": {
         "*": "zyxf.extend.core",
@@ -110,6 +175,8 @@ TABLE: dict[str, dict[str, Entry]] = {
         "*": "zyxf.dtypes",
         "DType": "numpy:dtype",
         "ExtendedDType": "zyxf.compat.private:ExtendedDType",
+        "to_complex_dtype": "zyxf.compat.private:to_complex_dtype",
+        "to_inexact_dtype": "zyxf.compat.private:to_inexact_dtype",
     },
     "jax._src.flatten_util": {"*": "zyxf.flatten_util"},
     "jax._src.interpreters.ad": {
@@ -117,16 +184,33 @@ TABLE: dict[str, dict[str, Entry]] = {
         "CustomVJPException": "zyxf.transforms.autodiff.custom:CaptureError",
     },
     "jax._src.state.types": {"AbstractRef": "zyxf.ref:AbstractRef"},
+    "jax._src.lib": _VERSION,
+    "jax._src.lib.xla_client": _XLA_CLIENT,
+    "jax._src.interpreters.batching": {
+        "*": "zyxf.interpreters.batching",
+        "is_vmappable": "zyxf.compat.private:is_vmappable",
+    },
+    "jax._src.pjit": {"auto_axes": "zyxf.sharding:auto_axes", "pjit": "zyxf:jit"},
+    "jax._src.sharding_impls": {
+        "*": "zyxf.sharding",
+        "canonicalize_sharding": "zyxf.compat.private:canonicalize_sharding",
+    },
     "jax._src.traceback_util": {"*": "zyxf.compat.traceback_util"},
     "jax._src.tree_util": {
         "*": "zyxf.tree_util",
-        "_registry": "zyxf.core.pytree:node_types",
-        "flatten_one_level": "zyxf.compat.private:flatten_one_level",
+        "_registry": "zyxf.compat.private:node_rules",
+        "default_registry": "zyxf.compat.private:default_registry",
         "prefix_errors": "zyxf.compat.private:prefix_errors",
     },
-    "jax._src.typing": {"*": "zyxf.typing", "Array": "zyxf:Array"},
+    "jax._src.typing": {
+        "*": "zyxf.typing",
+        "Array": "zyxf:Array",
+        "DType": "numpy:dtype",
+        "SupportsDType": "zyxf.compat.private:SupportsDType",
+        "Shape": "zyxf.graph.dims:Shape",
+    },
     "jax._src.xla_bridge": {"_backends": "zyxf.compat.private:started_platforms"},
     "jaxlib": _VERSION,
     "jaxlib.version": _VERSION,
-    "jaxlib.xla_client": {"Device": "zyxf:Device"},
+    "jaxlib.xla_client": _XLA_CLIENT,
 }

@@ -4,9 +4,10 @@ import enum
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from zyxf.core import pytree
 from zyxf.core.shardings import Sharding
 
-__all__ = ["Format", "Layout"]
+__all__ = ["Format", "Layout", "with_layout_constraint"]
 
 
 class _Automatic(enum.Enum):
@@ -54,3 +55,10 @@ def without_layout(target: Any) -> Any:
     ):
         raise NotImplementedError(f"zyxf stores every array by rows, so it cannot follow {layout}.")
     return target.sharding
+
+
+def with_layout_constraint(x: Any, layouts: Any) -> Any:
+    """`x`, if each of its arrays is asked to be stored by rows."""
+    for layout in pytree.broadcast_prefix(layouts, x, "layouts"):
+        without_layout(Format(layout))
+    return x

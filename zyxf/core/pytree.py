@@ -15,8 +15,15 @@ from zyxf.runtime.process.daemons import stop_if_exiting
 NAMESPACE = "zyxf"
 IsLeaf = Callable[[Any], bool] | None
 KeyPath = tuple[Any, ...]
-# The classes that are containers, apart from named tuples.
-node_types: set[type] = {tuple, list, dict, type(None), OrderedDict, defaultdict}
+# The classes that are containers, apart from named tuples. Each is rebuilt from its static data and children.
+node_types: dict[type, Callable[[Any, Any], Any]] = {
+    tuple: lambda _, children: tuple(children),
+    list: lambda _, children: list(children),
+    dict: lambda keys, children: dict(zip(keys, children)),
+    type(None): lambda _, children: None,
+    OrderedDict: lambda keys, children: OrderedDict(zip(keys, children)),
+    defaultdict: lambda data, children: defaultdict(data[0], zip(data[1], children)),
+}
 
 
 @dataclass(frozen=True)
@@ -171,7 +178,7 @@ def register(
         # Giving a namedtuple a rule of its own is deliberate.
         warnings.filterwarnings("ignore", "PyTree type .* is a subclass of `collections.namedtuple`")
         optree.register_pytree_node(node_type, split, rebuild, namespace=NAMESPACE)
-    node_types.add(node_type)
+    node_types[node_type] = rebuild
 
 
 def _key(entry: optree.PyTreeEntry) -> Any:

@@ -9,15 +9,16 @@ from zyxf.lax.bits import (
     clz,
     nextafter,
     population_count,
+    reduce_precision,
     shift_right_arithmetic,
     shift_right_logical,
 )
-from zyxf.lax.branches import cond, switch
+from zyxf.lax.branches import cond, platform_dependent, switch
 from zyxf.lax.collectives import all_gather, axis_index, axis_size, pmax, pmean, pmin, psum, psum_scatter
 from zyxf.lax.complex_numbers import complex, conj, imag, real
 from zyxf.lax.convolution import conv, conv_general_dilated, conv_transpose, conv_with_general_padding
 from zyxf.lax.convolution_layouts import ConvDimensionNumbers, conv_dimension_numbers
-from zyxf.lax.creation import broadcasted_iota, convert_element_type, full, full_like, iota
+from zyxf.lax.creation import broadcasted_iota, convert_element_type, empty, full, full_like, iota
 from zyxf.lax.dynamic_slicing import (
     dynamic_index_in_dim,
     dynamic_slice,
@@ -115,6 +116,7 @@ from zyxf.lax.selection import clamp, select, select_n, stop_gradient
 from zyxf.lax.shapes import (
     broadcast,
     broadcast_in_dim,
+    broadcast_like,
     broadcast_shapes,
     broadcast_to_rank,
     collapse,
@@ -122,10 +124,13 @@ from zyxf.lax.shapes import (
     reshape,
     rev,
     squeeze,
+    stack,
+    tile,
     transpose,
+    unstack,
 )
 from zyxf.lax.slicing import concatenate, index_in_dim, pad, slice, slice_in_dim, split
-from zyxf.lax.sorting import sort, sort_key_val, top_k
+from zyxf.lax.sorting import approx_max_k, approx_min_k, sort, sort_key_val, top_k
 from zyxf.lax.special.bessel import bessel_i0e, bessel_i1e
 from zyxf.lax.special.gamma import digamma, lgamma, polygamma, zeta
 from zyxf.lax.special.gamma_slopes import igamma_grad_a, random_gamma_grad
@@ -313,4 +318,13 @@ __all__ = [
     "while_loop",
     "with_sharding_constraint",
     "zeta",
+    "platform_dependent",
+    "approx_max_k",
+    "approx_min_k",
+    "reduce_precision",
+    "broadcast_like",
+    "stack",
+    "tile",
+    "unstack",
+    "empty",
 ]

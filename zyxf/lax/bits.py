@@ -1,6 +1,11 @@
 """Elementwise functions of the bits that store a number."""
 
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NoReturn
+
+import ml_dtypes
 
 from zyxf.core import ops
 from zyxf.core.array import Array
@@ -10,6 +15,8 @@ from zyxf.graph.dtypes import DType
 from zyxf.lax.elementwise import operand_pair
 from zyxf.lax.operands import as_operand, requested_dtype
 from zyxf.transforms.autodiff.custom_jvp import custom_jvp
+from zyxf.transforms.interpreters.jvp import Dual
+from zyxf.transforms.rules.routines import Routine
 
 
 def _viewed(x: Array, dtype: DType, weak: bool = False) -> Array:
@@ -118,3 +125,44 @@ def _join_words(parts: Array, wide: DType) -> Array:
         )
     shifts = ops.mul(ops.iota(parts.shape, last, wide), 8 * parts.itemsize)
     return ops.reduce(scalar.OR, ops.elementwise(scalar.SHIFT_LEFT, ops.cast(parts, wide), shifts), (last,))
+
+
+def reduce_precision(operand: Any, exponent_bits: int, mantissa_bits: int) -> Array:
+    """Round floats to those of a format with fewer bits and no subnormal numbers, keeping their dtype.
+
+    Ties go to the even neighbour. A derivative is rounded in the same way.
+    """
+    x = as_operand("reduce_precision", operand, "f")
+    widths = operator.index(exponent_bits), operator.index(mantissa_bits)
+    if widths[0] < 1 or widths[1] < 0:
+        raise ValueError(
+            f"[reduce_precision] It needs an exponent bit, and no negative count, but got {widths}."
+        )
+    return ops.cast(_Rounded(*widths)(x)[0], x.dtype, x.weak_type)
+
+
+@dataclass(frozen=True)
+class _Rounded(Routine):
+    exponent_bits: int
+    mantissa_bits: int
+
+    def compute(self, *operands: Array) -> list[Array]:
+        [x] = operands
+        info, top = ml_dtypes.finfo(x.dtype), 1 << (8 * x.itemsize - 1)
+        bits = ops.bitcast(x, dtypes.unsigned(x.dtype))
+        size = ops.and_(bits, top - 1)
+        if (dropped := info.nmant - self.mantissa_bits) > 0:
+            odd = ops.and_(_shift_right(size, dropped), 1)
+            size = ops.and_(ops.add(ops.add(size, odd), (1 << dropped - 1) - 1), top - (1 << dropped))
+        if self.exponent_bits < info.nexp:
+            bias, reach = (1 << info.nexp - 1) - 1, (1 << self.exponent_bits - 1) - 1
+            exponent = _shift_right(size, info.nmant)
+            size = ops.select(ops.lt(bias + reach, exponent), top - (1 << info.nmant), size)
+            size = ops.select(ops.le(exponent, bias - reach), 0, size)
+        return [ops.select(ops.ne(x, x), x, ops.bitcast(ops.or_(size, ops.and_(bits, top)), x.dtype))]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
+        return [Dual(self(*primals)[0], self(*tangents)[0])]
+
+    def transpose(self, others: Sequence[Array], cotangent: Array) -> Array:
+        return self(cotangent)[0]

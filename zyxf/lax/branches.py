@@ -8,6 +8,7 @@ from zyxf.core.array import Array
 from zyxf.core.bounds import check_index
 from zyxf.core.tracing import Closed, is_concrete, to_array, trace_body
 from zyxf.graph import dtypes
+from zyxf.runtime.discovery import default_device
 from zyxf.settings import config
 from zyxf.transforms.arguments import FlatFunction, flatten_arrays, require_callable
 from zyxf.transforms.rules.bodies import apply_cond
@@ -134,3 +135,21 @@ def switch(
     last = min(len(labelled) - 1, dtypes.extremes(number.dtype)[1])
     clamped = ops.cast(ops.minimum(ops.maximum(number, 0), last), dtypes.INT32)
     return _choose(clamped, labelled, _operands(operands, operand, "switch"), "switch")
+
+
+def platform_dependent(
+    *args: Any, default: Callable[..., Any] | None = None, **per_platform: Callable[..., Any]
+) -> Any:
+    """Call the function that is named for the default device, such as `cpu=` or `cuda=`, or else `default`.
+
+    The choice is made while tracing. A back end's name, such as "opencl", counts before a platform's.
+    """
+    for name, function in per_platform.items():
+        require_callable(function, f"platform_dependent's {name}")
+    device = default_device()
+    chosen = per_platform.get(device.backend, per_platform.get(device.platform, default))
+    if chosen is None:
+        raise ValueError(
+            f"[platform_dependent] None of {list(per_platform)} is for {device.platform!r}. Give a default."
+        )
+    return chosen(*args)

@@ -79,3 +79,9 @@ def _positions(name: str, dtype: Any, shape: Any, axis: int) -> Array:
     if dtypes.kind(dtype) not in "iuf":
         raise TypeError(f"[{name}] The dtype must be an integer or a float, but got {dtype}.")
     return ops.iota(shape, normalize_axis(axis, shape, name), dtype)
+
+
+def empty(shape: Any, dtype: Any, *, out_sharding: None = None) -> Array:
+    """An array whose contents are not meant to be read. They are zeros."""
+    require_unset("empty", out_sharding=out_sharding)
+    return ops.full(as_shape("empty", shape), 0, requested_dtype("empty", dtype))

@@ -3,11 +3,16 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from zyxf.core import ops, pytree
-from zyxf.core.array import Array
+from zyxf.core.array import Array, ConcreteArray
 from zyxf.core.tracing import trace_body
+from zyxf.graph import dtypes
+from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import product
+from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import ArrayType, other_axes
 from zyxf.lax.axes import normalize_axes
@@ -65,6 +70,15 @@ class Fold:
         is_whole = set(node.operands) == set(graph.inputs) and node.results == graph.outputs
         return next((op for op in _REDUCIBLE if is_whole and node.primitive is op), None)
 
+    def starts_at_identity(self, op: ScalarOp) -> bool:
+        """An identity may have any dtype: -inf starts a maximum of integers, too."""
+        init, dtype = self.inits[0], self.operands[0].dtype
+        if not isinstance(init, ConcreteArray) or init.shape or dtypes.is_complex(init.dtype):
+            return False
+        (converted,) = evaluate_primitive(prim.CAST, [init._read()], {"dtype": dtype, "weak": False})
+        is_exact = np.isinf(float(init._read())) or complex(converted) == float(init._read())
+        return bool(is_exact and converted == scalar.identity_of(op, dtype))
+
     def checked_inits(self) -> list[Array]:
         for x, init in zip(self.operands, self.inits):
             if init.shape or init.dtype != x.dtype:
@@ -100,11 +114,14 @@ def reduce(
     """
     require_unset("reduce", out_sharding=out_sharding)
     fold = Fold("reduce", operands, init_values, computation)
-    first, inits = fold.operands[0], fold.checked_inits()
+    first, op = fold.operands[0], fold.as_reducible()
+    if op is not None and fold.starts_at_identity(op):
+        fold.inits = [ops.full((), scalar.identity_of(op, first.dtype), first.dtype)]
+    inits = fold.checked_inits()
     axes = tuple(sorted(normalize_axes(tuple(dimensions), first, "reduce")))
     kept = other_axes(first.ndim, axes)
     shape, count = tuple(first.shape[axis] for axis in kept), product(first.shape[axis] for axis in axes)
-    if (op := fold.as_reducible()) is not None:
+    if op is not None:
         return fold.structure.unflatten([ops.elementwise(op, inits[0], ops.reduce(op, first, axes))])
     if not isinstance(count, int):
         raise TypeError(

@@ -5,16 +5,12 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from zyxf.core import ops
-from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.array import Array
 from zyxf.graph import dtypes
-from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.convolution import span
 from zyxf.graph.dims import Shape, product
-from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.lax.folding import Fold
 from zyxf.lax.slicing import pad
@@ -101,20 +97,11 @@ def reduce_window(
     grid = _grid(first.shape, window_dimensions, window_strides, padding, base_dilation, window_dilation)
     if op is None:
         totals = _folded(fold, grid)
-    elif _is_identity(fold.inits[0], op, first):
+    elif fold.starts_at_identity(op):
         totals = [_reduced(op, first, grid)]
     else:
         totals = [ops.elementwise(op, fold.checked_inits()[0], _reduced(op, first, grid))]
     return fold.structure.unflatten(totals)
-
-
-def _is_identity(init: Array, op: ScalarOp, x: Array) -> bool:
-    """An identity may have any dtype: -inf starts a maximum of integers, too."""
-    if not isinstance(init, ConcreteArray) or init.shape or dtypes.is_complex(init.dtype):
-        return False
-    (converted,) = evaluate_primitive(prim.CAST, [init._read()], {"dtype": x.dtype, "weak": False})
-    is_exact = np.isinf(float(init._read())) or float(converted) == float(init._read())
-    return bool(is_exact and converted == identity_of(op, x.dtype))
 
 
 def _reduced(op: ScalarOp, x: Array, grid: _Grid) -> Array:

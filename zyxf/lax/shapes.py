@@ -7,8 +7,8 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import types
 from zyxf.graph.dims import product
-from zyxf.lax.axes import normalize_axes
-from zyxf.lax.operands import as_operand, as_shape, require_unset
+from zyxf.lax.axes import normalize_axes, normalize_axis
+from zyxf.lax.operands import as_operand, as_shape, of_one_dtype, require_one_shape, require_unset
 
 
 def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
@@ -102,3 +102,38 @@ def expand_dims(array: Any, dimensions: Sequence[int]) -> Array:
     for axis in sorted(normalize_axes(dimensions, (*x.shape, *[1] * len(dimensions)), "expand_dims")):
         shape.insert(axis, 1)
     return ops.reshape(x, shape)
+
+
+def broadcast_like(arr: Any, like_arr: Any) -> Array:
+    """Repeat `arr` to fill the shape of `like_arr`."""
+    x, shape = as_operand("broadcast_like", arr), as_operand("broadcast_like", like_arr).shape
+    if types.broadcast_shapes(x.shape, shape) != shape:
+        raise ValueError(f"[broadcast_like] Shape {x.shape} does not broadcast to {shape}.")
+    return ops.broadcast_to(x, shape)
+
+
+def stack(operands: Sequence[Any], axis: int = 0) -> Array:
+    """Join arrays of one shape and dtype along a new axis."""
+    if not len(operands):
+        raise ValueError("[stack] Give at least one array.")
+    arrays = of_one_dtype("stack", operands)
+    require_one_shape("stack", arrays)
+    axis = normalize_axis(axis, (*arrays[0].shape, 1), "stack")
+    return ops.concatenate([expand_dims(x, [axis]) for x in arrays], axis)
+
+
+def unstack(x: Any, axis: int = 0) -> tuple[Array, ...]:
+    """The slices along an axis, each without it."""
+    x = as_operand("unstack", x)
+    axis = normalize_axis(axis, x, "unstack")
+    return tuple(squeeze(ops.slice_axis(x, axis, place, 1), [axis]) for place in range(x.shape[axis]))
+
+
+def tile(operand: Any, reps: Sequence[Any]) -> Array:
+    """Repeat the whole operand `reps[i]` times along each axis `i`."""
+    x, counts = as_operand("tile", operand), as_shape("tile", reps)
+    if len(counts) != x.ndim:
+        raise TypeError(f"[tile] Shape {x.shape} needs a count for each axis, but got {counts}.")
+    pairs = list(zip(counts, x.shape))
+    repeated = ops.broadcast(x, [size for pair in pairs for size in pair], range(1, 2 * x.ndim, 2))
+    return ops.reshape(repeated, map(product, pairs))

@@ -114,3 +114,41 @@ def top_k(operand: Any, k: int, *, axis: int = -1) -> list[Array]:
         raise ValueError(f"[top_k] k must be from 0 to the size of axis {axis} of {x.shape}, but got {k}.")
     order = ops.slice_axis(_argsort(_total_order_keys(x), axis, descending=True), axis, 0, count)
     return [_reorder(x, order, axis), ops.cast(order, dtypes.INT32, x.weak_type)]
+
+
+def _extremes(
+    name: str, operand: Any, k: int, axis: int, recall: float, only_k: bool, greatest: bool
+) -> list[Array]:
+    x = as_operand(name, operand, "f")
+    axis = normalize_axis(axis, x, name)
+    if not 0 < recall <= 1:
+        raise ValueError(f"[{name}] recall_target must be above 0 and at most 1, but got {recall}.")
+    if provably_lt(k, 1) or provably_lt(x.shape[axis], k):
+        raise ValueError(f"[{name}] k must be from 1 to the size of axis {axis} of {x.shape}, but got {k}.")
+    order = _argsort(_total_order_keys(x), axis, greatest)
+    order = ops.slice_axis(order, axis, 0, k) if only_k else order
+    return [_reorder(x, order, axis), ops.cast(order, dtypes.INT32, x.weak_type)]
+
+
+def approx_max_k(
+    operand: Any,
+    k: int,
+    reduction_dimension: int = -1,
+    recall_target: float = 0.95,
+    reduction_input_size_override: int = -1,
+    aggregate_to_topk: bool = True,
+) -> list[Array]:
+    """`top_k` of floats. It is exact, so any recall is met. Without `aggregate_to_topk` it keeps them all."""
+    return _extremes("approx_max_k", operand, k, reduction_dimension, recall_target, aggregate_to_topk, True)
+
+
+def approx_min_k(
+    operand: Any,
+    k: int,
+    reduction_dimension: int = -1,
+    recall_target: float = 0.95,
+    reduction_input_size_override: int = -1,
+    aggregate_to_topk: bool = True,
+) -> list[Array]:
+    """The `k` least floats along an axis, least first, and their positions. See `approx_max_k`."""
+    return _extremes("approx_min_k", operand, k, reduction_dimension, recall_target, aggregate_to_topk, False)

@@ -17,16 +17,12 @@ def convolved(
 
     Where the middle falls between two places, `late` takes the second.
     """
-    _require_mode(name, mode)
+    require_mode(name, mode)
     if x.ndim != y.ndim or not x.size or not y.size:
         raise ValueError(
             f"[{name}] Expected arrays of one rank that are not empty, but got {x.shape} and {y.shape}."
         )
-    sizes = list(zip(x.shape, y.shape))
-    if mode == "valid" and not (all(n >= m for n, m in sizes) or all(n <= m for n, m in sizes)):
-        raise ValueError(
-            f"[{name}] In mode 'valid' one shape must contain the other, but got {x.shape} and {y.shape}."
-        )
+    require_containment(name, mode, list(zip(x.shape, y.shape)))
     # The smaller array is the kernel, whose size sets the work for each result.
     signal, kernel = (x, y) if x.size >= y.size else (y, x)
     padding = []
@@ -37,7 +33,15 @@ def convolved(
     return _sweep(signal, kernel, padding, precision, dtype)
 
 
-def _require_mode(name: str, mode: str) -> None:
+def require_containment(name: str, mode: str, sizes: list[tuple[int, int]]) -> None:
+    if mode == "valid" and not (all(n >= m for n, m in sizes) or all(n <= m for n, m in sizes)):
+        first, second = zip(*sizes)
+        raise ValueError(
+            f"[{name}] In mode 'valid' one shape must contain the other, but got {first} and {second}."
+        )
+
+
+def require_mode(name: str, mode: str) -> None:
     if mode not in ("full", "same", "valid"):
         raise ValueError(f"[{name}] mode must be 'full', 'same' or 'valid', but got {mode!r}.")
 
@@ -66,7 +70,7 @@ def _of_symbolic_length(
     name: str, x: Array, y: Array, mode: str, precision: Any, dtype: Any, late: dims.Dim = 0
 ) -> Array:
     """Either vector may turn out the longer, so the mode's part is cut from the full convolution."""
-    _require_mode(name, mode)
+    require_mode(name, mode)
     signal, kernel = (y, x) if isinstance(x.size, int) else (x, y)
     full = _sweep(signal, kernel, [(kernel.size - 1, kernel.size - 1)], precision, dtype)
     least, most = dims.minimum(x.size, y.size), dims.maximum(x.size, y.size)

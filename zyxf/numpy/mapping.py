@@ -42,7 +42,9 @@ def _check_results(result: Any, cores: list[Core], sizes: dict[str, int]) -> Non
     if len(results) != len(cores):
         raise TypeError(f"[vectorize] The signature has {len(cores)} results, but got {len(results)}.")
     for x, core in zip(results, cores):
-        if _batch_shape(shape := as_array("vectorize", x).shape, core, sizes):
+        # A result may be a pytree that has a shape of its own.
+        shape = x.shape if hasattr(x, "shape") else as_array("vectorize", x).shape
+        if _batch_shape(shape, core, sizes):
             raise ValueError(f"[vectorize] A result of shape {shape} has more than the core axes {core}.")
 
 

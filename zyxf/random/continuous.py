@@ -122,6 +122,11 @@ def uniform(
     require_unset("uniform", out_sharding=out_sharding)
     key, sizes, chosen = _checked("uniform", key, shape, dtype)
     low, high = (convert("uniform", bound, chosen) for bound in (minval, maxval))
+    # As in JAX, `minval` of one element gives a scalar its axes, and `maxval` may have spare axes of 1.
+    if not sizes and low.size == 1:
+        sizes = low.shape
+    while high.ndim > len(sizes) and high.shape[0] == 1:
+        high = ops.reshape(high, high.shape[1:])
     sizes = sample_shape("uniform", sizes, minval=low, maxval=high)
     u, known = _fraction(random_bits(key, sizes, _source(chosen)), chosen), _numbers(minval, maxval)
     if known == [0, 1]:

@@ -3,10 +3,34 @@
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = ["fft", "linalg", "ndimage", "optimize", "signal", "sparse", "special", "stats"]
+__all__ = [
+    "fft",
+    "integrate",
+    "interpolate",
+    "linalg",
+    "ndimage",
+    "optimize",
+    "signal",
+    "sparse",
+    "spatial",
+    "special",
+    "stats",
+]
 
 if TYPE_CHECKING:
-    from zyxf.scipy import fft, linalg, ndimage, optimize, signal, sparse, special, stats
+    from zyxf.scipy import (
+        fft,
+        integrate,
+        interpolate,
+        linalg,
+        ndimage,
+        optimize,
+        signal,
+        sparse,
+        spatial,
+        special,
+        stats,
+    )
 else:
 
     def __getattr__(name: str) -> object:

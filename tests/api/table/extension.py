@@ -41,3 +41,9 @@ TABLE.module("interpreters.mlir").covered(
 TABLE.module("interpreters.partial_eval").covered(
     "extend/test_jaxprs.py", "PartialVal trace_to_jaxpr_nounits"
 )
+TABLE.module("api_util").covered("extend/test_utilities.py", "argnums_partial")
+TABLE.module("custom_derivatives").covered("lax/test_linear_call.py", "linear_call")
+TABLE.module("extend.core").covered(
+    "extend/test_utilities.py",
+    "concrete_or_error jaxprs_in_params no_effects primal_dtype_to_tangent_dtype subjaxprs",
+)

@@ -36,6 +36,11 @@ calls("broadcasted_iota", "f('float16', (2, 3), 1)")
 calls("broadcast", "f(x, (2,))")
 calls("broadcast_in_dim", "f(u, (2, *u.shape, 4), (1,))")
 calls("broadcast_to_rank", "f(x, 3)")
+calls("broadcast_like", "f(s, m)", "f(m[:1], m)")
+calls("empty", "0 * f((2, 3), 'int8')")
+calls("stack", "f([x, x])", "f((m, m2), -1)")
+calls("unstack", "f(m)", "f(t, 1)")
+calls("tile", "f(m, (2, 3))", "f(v, (0,))")
 calls("reshape", "f(m, (m.size,))", "f(t, (6, 5), (1, 0, 2))")
 calls("collapse", "f(t, 1)", "f(t, 0, 2)")
 calls("expand_dims", "f(x, (0, -1))")
@@ -68,12 +73,20 @@ calls(
     "f(m, np.ones((), m.dtype), lax.mul, (1,))",
     "f(t, np.zeros((), t.dtype), lambda l, r: l + r + l * r, (0,))",
 )
+calls(
+    "reduce",
+    "f(im.astype('uint32'), 0, lax.bitwise_xor, (0,))",
+    "f(im, -np.inf, lax.max, (1,))",
+    dtypes="int32",
+)
 calls("argmax argmin", "f(m, 1, 'int32')", "f(t, 0, 'uint8')")
 calls("cumsum cumprod cummax cummin", "f(m)", "f(m, 1, True)")
 calls("cumlogsumexp", "f(m)", "f(m, 1, True)", dtypes="float32 float16 bfloat16 complex64")
 calls("sort", "f(m)", "f((m, m2), 0, num_keys=2)")
 calls("sort_key_val", "f(m, m2)")
 calls("top_k", "f(m, 1)", "f(t, 2, axis=1)")
+calls("approx_max_k approx_min_k", "f(m, 1)", "f(t, 2, 1)", "f(v, 2, aggregate_to_topk=False)", tame=True)
+calls("reduce_precision", "f(x, 4, 3)", "f(x, 8, 7)", "f(x, 2, 1)", "f(x, 11, 52)")
 calls("reduce_window", "f(m, np.zeros((), m.dtype), lax.add, (2, 2), (1, 2), 'SAME')")
 calls("reduce_window", "f(m, -np.inf, lax.max, (2, 3), (1, 1), 'VALID')", dtypes="float32", tame=True)
 calls("dot", "f(m, tall)", "f(v, w)")
@@ -100,6 +113,7 @@ calls("fft", "f(m, lax.FftType.RFFT, m.shape[1:])", "f(m + 1j, lax.FftType.IFFT,
 
 calls("cond", "f(i0 > 0, lambda l, r: l * r, lambda l, r: r, x, y)")
 calls("switch", "f(i0, [jnp.square, lambda _: _ * _ * _], x)")
+calls("platform_dependent", "f(x, y, tpu=jnp.add, default=jnp.multiply)")
 calls("while_loop", "f(lambda _: _[0] < 2, lambda _: (_[0] + 1, _[1] * y), (i0, x))")
 calls("fori_loop", "f(0, 3, lambda _, total: total * y, x)")
 calls(

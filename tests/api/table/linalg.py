@@ -62,6 +62,7 @@ calls("toeplitz", "f(v)", "f(v, u)", dtypes=ALL)
 
 calls = TABLE.module("scipy.sparse.linalg", **DEFAULTS | {"dtypes": "float32 complex64"}).calls
 calls("cg bicgstab", "f(definite, v, tol=1e-7)")
+calls("gmres", "f(square, v, tol=1e-6)", "f(definite, v, tol=1e-6, solve_method='incremental')[0]")
 
 calls = TABLE.module("numpy.fft", tame=True, costly=True).calls
 calls("fft ifft rfft irfft hfft ihfft", "f(m)", "f(m, 4, 0, 'ortho')")
@@ -75,6 +76,15 @@ calls("dctn idctn", "f(m)", "f(t, axes=(0, 2), norm='ortho')")
 
 calls = TABLE.module("scipy.signal", tame=True).calls
 calls("convolve correlate", "f(v, u)", "f(m, m2[:2, :2], 'same')")
+calls("convolve correlate", "f(v, u, method='fft')", dtypes="float32 complex64")
+calls(
+    "fftconvolve",
+    "f(v, u)",
+    "f(m, m2[:2, :2], 'same')",
+    "f(u, v, 'same')",
+    "f(m[:, :2], m2, 'valid', -1)",
+    dtypes="float32 int32 complex64",
+)
 calls("convolve2d correlate2d", "f(square, m)", "f(m, square, 'valid')")
 calls = TABLE.module("scipy.signal", tame=True, costly=True, dtypes="float32 int32 complex64").calls
 calls("detrend", "f(m)", "f(t, 1, 'constant')", "f(tall, 0, bp=[2])")

@@ -87,6 +87,10 @@ for prefix, facts in (("", TABLE.module("tree").facts), ("tree_", TABLE.module("
 TABLE.module("tree").covered("test_tree_util.py", "static")
 tree_util = TABLE.module("tree_util")
 tree_util.facts("DictKey FlattenedIndexKey SequenceKey", "f(1), str(f(1)), f(1) == f(1)")
+tree_util.facts(
+    "flatten_one_level flatten_one_level_with_keys",
+    "[(list(items), data) for items, data in map(f, [{'b': [1], 'a': None}, [(1, 2), 3]])], raised(f, 1)",
+)
 tree_util.facts("GetAttrKey", "f('a'), str(f('a'))")
 tree_util.facts("KeyPath", "f.__origin__")
 tree_util.facts("PyTreeDef", "isinstance(jax.tree.structure([]), f)")
@@ -192,6 +196,11 @@ facts("dlpack.is_supported_dtype", "[f(dtype) for dtype in (jnp.float32, jnp.bfl
 facts("profiler.TraceAnnotation", "(span := f('step')).__enter__() is span, span.__exit__(None, None, None)")
 facts("Device", "isinstance(jax.devices()[0], f)")
 facts("block_until_ready", "f({'a': jnp.arange(2), 'b': 1})['a'].tolist()")
+facts("errors.JAXTypeError", "issubclass(f, TypeError), issubclass(jax.errors.TracerArrayConversionError, f)")
+facts(
+    "errors.JAXIndexError",
+    "issubclass(f, IndexError), issubclass(jax.errors.NonConcreteBooleanIndexError, f)",
+)
 facts("errors.JaxRuntimeError", "issubclass(f, RuntimeError)")
 facts("errors.NonConcreteBooleanIndexError", "raised(jax.jit(lambda _: _[_ > 0]), jnp.ones(2)) == f.__name__")
 facts("sharding.Sharding sharding.SingleDeviceSharding", "isinstance(jnp.ones(1).sharding, f)")

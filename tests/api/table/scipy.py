@@ -25,6 +25,17 @@ for mode in ("constant", "nearest", "wrap", "mirror", "reflect"):
     texts = f"f(m, [3 * v, 4 * s], 1, '{mode}', 2)", f"f(v, [4 * m], 0, '{mode}')"
     calls("map_coordinates", *texts, dtypes="float32 int32")
 
+TABLE.module("scipy.integrate", tame=True).calls("trapezoid", "f(m)", "f(m, rising)")
+calls = TABLE.module("scipy.stats", dtypes="float32 int32 bool").calls
+calls("rankdata", "f(x)", *(f"f(m, '{method}', axis=0)" for method in ("min", "max", "dense", "ordinal")))
+calls = TABLE.module("scipy.interpolate", tame=True, dtypes="float32").calls
+calls(
+    "RegularGridInterpolator",
+    "f((rising, rising), square, fill_value=None)(jnp.stack([v, w], 1))",
+    "f((rising, rising), squares.T, fill_value=2.0)((rising[:, None] + 0.1, weights))",
+    "f([rising], v, 'nearest')(weights)",
+)
+TABLE.module("scipy.spatial.transform").covered("scipy/test_rotations.py", "Rotation Slerp")
 TABLE.module("scipy.optimize").covered("scipy/test_optimize.py", "minimize OptimizeResults")
 TABLE.module("scipy.stats").covered("scipy/test_kernel_density.py", "gaussian_kde")
 

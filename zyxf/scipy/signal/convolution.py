@@ -2,34 +2,67 @@
 
 from typing import Any
 
+from zyxf import numpy as jnp
+from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.numpy.convolution import convolved
+from zyxf.core.float_ranges import widened
+from zyxf.lax.axes import normalize_axes
+from zyxf.numpy.convolution import convolved, require_containment, require_mode
 from zyxf.numpy.promotion import promote_inexact
 from zyxf.numpy.rearranging import flip
+from zyxf.transforms.arguments import as_tuple
 
 
-def _operands(name: str, in1: Any, in2: Any, method: str) -> list[Array]:
-    if method == "fft":
-        raise NotImplementedError(f"[{name}] method='fft' is not supported. Use 'direct'.")
-    if method not in ("auto", "direct"):
-        raise ValueError(f"[{name}] method must be 'auto' or 'direct', but got {method!r}.")
-    return promote_inexact(name, in1, in2)
+def _by_fft(name: str, x: Array, y: Array, mode: str, axes: Any = None) -> Array:
+    require_mode(name, mode)
+    along = range(x.ndim) if axes is None else normalize_axes(as_tuple(axes), x, name)
+    if x.ndim != y.ndim or any(x.shape[n] != y.shape[n] for n in range(x.ndim) if n not in along):
+        raise ValueError(
+            f"[{name}] The shapes {x.shape} and {y.shape} may differ only along the axes that are convolved."
+        )
+    if not x.size or not y.size:
+        return jnp.zeros(0, x.dtype)
+    sizes = [(x.shape[n], y.shape[n]) for n in along]
+    require_containment(name, mode, sizes)
+    full = [n + m - 1 for n, m in sizes]
+    there, back = (jnp.fft.fftn, jnp.fft.ifftn) if jnp.iscomplexobj(x) else (jnp.fft.rfftn, jnp.fft.irfftn)
+    first, second = (there(widened(z), full, along) for z in (x, y)) if full else (x, y)
+    result = back(first * second, full, along) if full else first * second
+    for axis, (n, m), size in zip(along, sizes, full):
+        kept = {"full": size, "same": n, "valid": abs(n - m) + 1}[mode]
+        result = ops.slice_axis(result, axis, (size - kept) // 2, kept)
+    return result.astype(x.dtype)
+
+
+def fftconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> Array:
+    """`convolve` by Fourier transforms, along `axes` or all. It suits large kernels.
+
+    Each result's error is relative to the largest result.
+    """
+    x, y = promote_inexact("fftconvolve", in1, in2)
+    return _by_fft("fftconvolve", x, y, mode, axes)
+
+
+def _by_method(name: str, x: Array, y: Array, mode: str, method: str, precision: Any) -> Array:
+    if method not in ("auto", "direct", "fft"):
+        raise ValueError(f"[{name}] method must be 'auto', 'direct' or 'fft', but got {method!r}.")
+    return _by_fft(name, x, y, mode) if method == "fft" else convolved(name, x, y, mode, precision)
 
 
 def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto", precision: Any = None) -> Array:
     """The convolution of two arrays of one rank along every axis, as floats.
 
     `mode` "full" gives every overlap, "same" the middle in the shape of `in1`, and "valid" only the complete
-    overlaps. It is always computed directly: `method="fft"` is not supported.
+    overlaps. It is computed directly unless `method` is "fft".
     """
-    x, y = _operands("convolve", in1, in2, method)
-    return convolved("convolve", x, y, mode, precision)
+    x, y = promote_inexact("convolve", in1, in2)
+    return _by_method("convolve", x, y, mode, method, precision)
 
 
 def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto", precision: Any = None) -> Array:
     """The cross-correlation of two arrays of one rank: `convolve` with `in2` reversed and conjugated."""
-    x, y = _operands("correlate", in1, in2, method)
-    return convolved("correlate", x, flip(y).conj(), mode, precision)
+    x, y = promote_inexact("correlate", in1, in2)
+    return _by_method("correlate", x, flip(y).conj(), mode, method, precision)
 
 
 def _matrices(name: str, in1: Any, in2: Any, boundary: str, fillvalue: Any) -> list[Array]:

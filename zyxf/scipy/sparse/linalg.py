@@ -8,10 +8,12 @@ from zyxf import lax, tree
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import widened
+from zyxf.core.leniency import mixes_dtypes, mixes_ranks
+from zyxf.flatten_util import ravel_pytree
 from zyxf.numpy.linalg.scaling import NOTHING, exponent, nudged, or_zero, shifted
 from zyxf.transforms.staging.jit import eval_shape
 
-__all__ = ["bicgstab", "cg"]
+__all__ = ["bicgstab", "cg", "gmres"]
 
 Operator = Callable[[Any], Any]
 
@@ -96,6 +98,66 @@ def _stabilised(a: Operator, m: Operator, shadow: Any, x: Any, goal: Array, maxi
     return lax.while_loop(lambda s: (s[0] < maxiter) & (_dot(s[1], s[1]).real > goal) & s[5], step, start)[2]
 
 
+def _least_residual(operator: Operator, residual: Array, width: int, goal: Any) -> Array:
+    """The best correction in a Krylov space of up to `width` dimensions, by Arnoldi's process."""
+    product = functools.partial(jnp.matmul, precision="highest")
+    norm, unit = jnp.linalg.norm(residual), jnp.eye(width + 1, dtype=residual.dtype)
+    eps = float(jnp.finfo(residual.dtype).eps)
+
+    @mixes_dtypes
+    @mixes_ranks
+    def extend(k: Array, basis: Array, turns: Array, triangle: Array, image: Array) -> tuple[Any, ...]:
+        before, column = jnp.linalg.norm(image), jnp.zeros(width + 1, image.dtype)
+        # One pass of Gram and Schmidt loses orthogonality.
+        for _ in range(2):
+            overlaps = product(basis.conj(), image)
+            image, column = image - product(overlaps, basis), column + overlaps
+        length = jnp.linalg.norm(image)
+        is_new = length > eps * before
+        column = product(turns, column)
+        pivot = jnp.hypot(abs(column[k]), length)
+        # A singular operator may add no direction, and then the step is left out.
+        is_useful = pivot > eps * before
+        cos, sin = (x / jnp.where(is_useful, pivot, 1) for x in (column[k], length))
+        rows = cos.conj() * turns[k] + sin * turns[k + 1], cos * turns[k + 1] - sin * turns[k]
+        turns = turns.at[k].set(rows[0]).at[k + 1].set(rows[1])
+        column = jnp.where(is_useful, column.at[k].set(pivot), unit[k])
+        basis = basis.at[k + 1].set(image / jnp.where(is_new, length, 1))
+        goes_on = is_new & (abs(norm * turns[k + 1, 0]) ** 2 > goal)
+        return k + is_useful, basis, turns, triangle.at[:, k].set(column), goes_on
+
+    first = residual / jnp.where(norm == 0, 1, norm).astype(residual.dtype)
+    start = jnp.int32(0), jnp.pad(first[None], ((0, width), (0, 0))), unit, unit, True
+    count, basis, turns, triangle, _ = lax.while_loop(
+        lambda s: (s[0] < width) & s[4], lambda s: extend(s[0], s[1], s[2], s[3], operator(s[1][s[0]])), start
+    )
+    side = jnp.where(
+        jnp.arange(width + 1, dtype=count.dtype) < count, norm.astype(turns.dtype) * turns[:, 0], 0
+    )
+    return product(lax.linalg.triangular_solve(triangle, side[:, None], left_side=True)[:, 0], basis)
+
+
+def _restarted(
+    width: int, stops_early: bool, a: Operator, m: Operator, residual: Any, x: Any, goal: Array, maxiter: Any
+) -> Any:
+    """The preconditioner is on the right, so that the true residual is what falls."""
+
+    def cycle(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        count, residual, x = state
+        flat, unravel = ravel_pytree(residual)
+
+        def operator(vector: Array) -> Array:
+            return ravel_pytree(a(m(unravel(vector))))[0]
+
+        best = _least_residual(operator, flat, min(width, flat.size), goal if stops_early else 0)
+        change = m(unravel(best))
+        return count + 1, _plus(residual, -1, a(change)), _plus(x, 1, change)
+
+    return lax.while_loop(
+        lambda s: (s[0] < maxiter) & (_dot(s[1], s[1]).real > goal), cycle, (0, residual, x)
+    )[2]
+
+
 def _at_unit_scale(
     method: Callable[..., Any], a: Operator, m: Operator, b: Any, x0: Any, tol: Any, atol: Any, maxiter: Any
 ) -> Any:
@@ -177,3 +239,31 @@ def bicgstab(
 ) -> tuple[Any, None]:
     """Solve `A @ x = b` for any invertible `A`, by stabilised biconjugate gradients. See `cg`."""
     return _solve("bicgstab", _stabilised, A, b, x0, tol, atol, maxiter, M)
+
+
+def gmres(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    tol: Any = 1e-5,
+    atol: Any = 0.0,
+    restart: int = 20,
+    maxiter: Any = None,
+    M: Any = None,
+    solve_method: str = "batched",
+) -> tuple[Any, Array]:
+    """Solve `A @ x = b` for any invertible `A`, by the generalised minimal residual method. See `cg`.
+
+    It starts afresh after `restart` products, and `maxiter` counts those cycles. With `solve_method`
+    "batched" a cycle is always finished, and with "incremental" it stops at the tolerance. It returns
+    `(x, info)`, where `info` is -1 if `x` has a NaN, and else 0.
+    """
+    if solve_method not in ("batched", "incremental") or restart < 1:
+        raise ValueError(
+            "[gmres] solve_method must be 'batched' or 'incremental', and restart positive, but got "
+            f"{solve_method!r} and {restart}."
+        )
+    method = functools.partial(_restarted, restart, solve_method == "incremental")
+    x, _ = _solve("gmres", method, A, b, x0, tol, atol, maxiter, M)
+    return x, jnp.where(jnp.isnan(ravel_pytree(x)[0]).any(), -1, 0)

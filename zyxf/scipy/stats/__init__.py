@@ -33,6 +33,7 @@ from zyxf.scipy.stats import (
     uniform,
 )
 from zyxf.scipy.stats.kernel_density import gaussian_kde
+from zyxf.scipy.stats.ranks import rankdata
 
 __all__ = [
     "bernoulli",
@@ -53,6 +54,7 @@ __all__ = [
     "norm",
     "pareto",
     "poisson",
+    "rankdata",
     "t",
     "truncnorm",
     "uniform",

@@ -34,6 +34,7 @@ def checkpoint(
     policy: Policy | None = None,
     static_argnums: int | Sequence[int] = (),
     static_argnames: str | Iterable[str] = (),
+    concrete: bool = False,
 ) -> Any:
     """Trade time for memory: reverse mode keeps only a function's inputs, and runs it again when needed.
 
@@ -46,6 +47,7 @@ def checkpoint(
         policy: One of `zyxf.checkpoint_policies`, which says what to keep besides the inputs.
         static_argnums: The positions of arguments that are passed as Python values, and not traced.
         static_argnames: The same, by name.
+        concrete: Must be False.
 
     Returns:
         A function with the same arguments and results.
@@ -57,6 +59,8 @@ def checkpoint(
         >>> print(zyxf.grad(block)(jnp.zeros(2), jnp.eye(2)))
         [2. 2.]
     """
+    if concrete:
+        raise NotImplementedError("checkpoint does not support concrete=True. Use static_argnums.")
     if not isinstance(policy, Policy | None):
         raise TypeError(
             f"checkpoint's policy must be None or come from zyxf.checkpoint_policies, but is {policy!r}."

@@ -184,7 +184,16 @@ def linearized(
     return result_structure.unflatten(results), linear, *function.aux(outputs)
 
 
-def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
+def require_no_reduce_axes(reduce_axes: Sequence[Any]) -> None:
+    if reduce_axes:
+        raise NotImplementedError(
+            f"reduce_axes={reduce_axes} is not supported. Apply lax.psum to the result."
+        )
+
+
+def vjp(
+    fun: Callable[..., Any], *primals: Any, has_aux: bool = False, reduce_axes: Sequence[Any] = ()
+) -> Any:
     """Evaluate a function, and get a second one that multiplies by its transposed Jacobian there.
 
     This is reverse mode for any result, not only a scalar. The second function holds the intermediate values
@@ -194,6 +203,7 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
         fun: The function. Its arguments and its result may be pytrees of arrays.
         *primals: The arguments at which to evaluate it.
         has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+        reduce_axes: Must be empty. Use `lax.psum`.
 
     Returns:
         `(result, pull_back)`, and then `aux` if there is one. `pull_back` takes a cotangent that is shaped
@@ -204,6 +214,7 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
         >>> pull_back(jnp.array([1.0, 10.0]))
         (Array([ 2., 60.], dtype=float32),)
     """
+    require_no_reduce_axes(reduce_axes)
     return linearized(Pullback, fun, primals, has_aux, "vjp")
 
 
@@ -271,6 +282,7 @@ def value_and_grad(
     has_aux: bool = False,
     holomorphic: bool = False,
     allow_int: bool = False,
+    reduce_axes: Sequence[Any] = (),
 ) -> Callable[..., Any]:
     """Make a function that gives a scalar function's value and its gradient, from one evaluation.
 
@@ -281,6 +293,7 @@ def value_and_grad(
         has_aux: Whether `fun` returns `(scalar, aux)`, where `aux` is not differentiated.
         holomorphic: Promises that `fun` is a holomorphic function from complex to complex.
         allow_int: Whether to accept integer arguments. Their derivatives have the empty dtype `float0`.
+        reduce_axes: Must be empty. Use `lax.psum`.
 
     Returns:
         A function with the arguments of `fun`. It returns `(value, gradient)`, or with `has_aux`
@@ -293,6 +306,7 @@ def value_and_grad(
         >>> print(value, gradient)
         45.0 [18. 36.]
     """
+    require_no_reduce_axes(reduce_axes)
     require_callable(fun, "grad")
 
     @wraps(fun)
@@ -320,6 +334,7 @@ def grad(
     has_aux: bool = False,
     holomorphic: bool = False,
     allow_int: bool = False,
+    reduce_axes: Sequence[Any] = (),
 ) -> Callable[..., Any]:
     """Make a function that gives the gradient of a scalar function, in reverse mode.
 
@@ -330,6 +345,7 @@ def grad(
         has_aux: Whether `fun` returns `(scalar, aux)`, where `aux` is not differentiated.
         holomorphic: Promises that `fun` is a holomorphic function from complex to complex.
         allow_int: Whether to accept integer arguments. Their derivatives have the empty dtype `float0`.
+        reduce_axes: Must be empty. Use `lax.psum`.
 
     Returns:
         A function with the arguments of `fun`. It returns a gradient shaped like the argument at `argnums`,
@@ -344,7 +360,7 @@ def grad(
         >>> print(zyxf.grad(zyxf.grad(lambda x: x**3))(2.0))
         12.0
     """
-    both = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int)
+    both = value_and_grad(fun, argnums, has_aux, holomorphic, allow_int, reduce_axes)
 
     @wraps(fun)
     def gradient(*args: Any, **kwargs: Any) -> Any:

@@ -1,13 +1,19 @@
 """`linearize` and `linear_transpose`: the two halves of `vjp`, for use apart."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from zyxf.core import ops, pytree
 from zyxf.core.tracing import replay
 from zyxf.graph import dtypes
 from zyxf.transforms.arguments import FlatFunction, checked_arrays, name_of, require_callable
-from zyxf.transforms.autodiff.derivatives import LinearMap, checked_tangents, finished, linearized
+from zyxf.transforms.autodiff.derivatives import (
+    LinearMap,
+    checked_tangents,
+    finished,
+    linearized,
+    require_no_reduce_axes,
+)
 from zyxf.transforms.interpreters.jvp import or_zeros
 from zyxf.transforms.interpreters.partial_eval import LinearTrace
 from zyxf.transforms.interpreters.transpose import transpose_replay
@@ -54,12 +60,15 @@ class Transposed(LinearMap):
         return structure.unflatten(ops.zeros(t) if part is None else part for part, t in zip(parts, types))
 
 
-def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[..., Any]:
+def linear_transpose(
+    fun: Callable[..., Any], *primals: Any, reduce_axes: Sequence[Any] = ()
+) -> Callable[..., Any]:
     """Transpose a linear function, without evaluating it.
 
     Args:
         fun: A function that is linear in all its arguments together.
         *primals: Arguments with the right shapes and dtypes. Their values are not used.
+        reduce_axes: Must be empty. Use `lax.psum`.
 
     Returns:
         A function that takes a pytree like the result of `fun`, and returns a tuple like `primals`.
@@ -69,6 +78,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[..., An
         1.0 -2.0
     """
     require_callable(fun, "linear_transpose")
+    require_no_reduce_axes(reduce_axes)
     leaves, structure = pytree.flatten(primals)
     types = tuple(map(abstract_type, leaves))
     flat = FlatFunction(fun, structure, name_of(fun))
