@@ -65,7 +65,6 @@ JAX_OPTIONS: dict[str, Forwarded | Fixed | Inert] = {
     "log_checkpoint_residuals": Fixed(False, "zyxf does not log them"),
     "no_execution": Fixed(False, "zyxf cannot forbid it"),
     "no_tracing": Fixed(False, "zyxf cannot forbid it, but log_compiles reports each trace"),
-    "num_cpu_devices": Fixed(-1, "zyxf does not divide the CPU into several devices", (1,)),
     "raise_persistent_cache_errors": Fixed(False, "zyxf warns of them"),
     "random_seed_offset": Fixed(0, "zyxf uses each seed as it is given"),
     "thread_guard": Fixed(False, "zyxf does not watch threads"),

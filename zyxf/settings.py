@@ -50,6 +50,13 @@ def _parse_bytes(value: object) -> int:
     raise ValueError("expected a number of bytes, such as 1000000 or 2e9")
 
 
+def _parse_count(value: object) -> int:
+    with contextlib.suppress(ValueError):
+        if (count := int(str(value))) == -1 or 1 <= count <= 1024:
+            return count
+    raise ValueError("expected a number from 1 to 1024, or -1 for the default")
+
+
 def _parse_text(value: object) -> str | None:
     return None if value is None else str(value)
 
@@ -86,6 +93,7 @@ _OPTIONS = {
     "autotune_seconds": _Option(15.0, _parse_seconds),
     "device": _Option(None, _parse_text),
     "platforms": _Option(None, _parse_text, is_in_jax=True),
+    "num_cpu_devices": _Option(-1, _parse_count, is_in_jax=True),
     "cache_dir": _Option(None, _parse_text),
     "cache_max_bytes": _Option(2**30, _parse_bytes),
 }

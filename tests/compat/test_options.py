@@ -116,3 +116,17 @@ def test_the_older_random_bits_are_jaxs(is_jitted, host):
 
     for ours, theirs in zip(older(zyxf), older(real_jax), strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_several_cpu_devices_share_the_cpu():
+    """In another process, since a device cannot be taken away."""
+    code = """if True:
+        import zyxf
+        zyxf.config.update("jax_num_cpu_devices", 3)
+        first, *_, last = cpus = zyxf.devices("cpu")
+        x = zyxf.jit(lambda x: x + 1)(zyxf.device_put(zyxf.numpy.arange(3), last))
+        print(len(cpus), x.device is last, zyxf.device_put(x, first) * 2)
+    """
+    if zyxf.devices("cpu")[0].backend != "opencl":
+        pytest.skip("There is no OpenCL driver for the CPU.")
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "3 True [2 4 6]\n"

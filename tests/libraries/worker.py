@@ -85,14 +85,6 @@ def use_zyxf():
     zyxf.compat.install_with_children()
     # The tests' tolerances are those of a CPU, which has no TF32.
     zyxf.config.update("default_matmul_precision", "highest")
-    update = type(zyxf.config).update
-
-    def update_but_for_devices(config, name, value):
-        # Some suites start by asking for several CPU devices. Only the tests that use them should fail.
-        if name != "jax_num_cpu_devices":
-            update(config, name, value)
-
-    type(zyxf.config).update = update_but_for_devices
 
 
 def main():

@@ -5,7 +5,7 @@ import importlib
 import os
 import threading
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from zyxf.debug_flags import Flags, Topic
 from zyxf.errors import DeviceError
@@ -50,7 +50,16 @@ def survey(backend: str) -> Survey:
                 _surveys[backend] = Survey(importlib.import_module(BACKENDS[backend]).find_devices(), None)
             except DeviceError as error:
                 _surveys[backend] = Survey([], str(error))
+        if backend == "opencl":
+            _add_cpus(_surveys[backend].devices, config.read_global("num_cpu_devices"))
         return _surveys[backend]
+
+
+def _add_cpus(found: list[Any], count: int) -> None:
+    """Logical devices on the best CPU, until there are `count` CPU devices."""
+    cpus = [device for device in found if device.platform == "cpu"]
+    for _ in range(count - len(cpus) if cpus else 0):
+        found.append(cpus[0].twin(len(found)))
 
 
 def found_devices() -> list[Device]:

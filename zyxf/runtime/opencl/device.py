@@ -133,6 +133,10 @@ class OpenCLDevice(PlanDevice):
         elif not _starts_work_unasked(handle):
             self.end_run = lambda handles, sizes: self.queue.flush()
 
+    def twin(self, id: int) -> "OpenCLDevice":
+        """Another device on the same hardware, with a context, a queue and memory of its own."""
+        return OpenCLDevice(self.handle, id)
+
     @functools.cached_property
     def context(self) -> Any:
         # Intel's runtime does not let a queue keep its context valid.
