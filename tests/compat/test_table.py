@@ -40,15 +40,15 @@ def test_a_stand_in_serves_as_a_library_loads_and_raises_when_used(jax):
     from jax.experimental.pallas.ops.tpu import splash_attention
 
     @dataclasses.dataclass
-    class Derived(sparse.BCOO):
+    class Derived(sparse.BCSR):
         size: int
 
     assert not isinstance(jax.numpy.ones(2), sparse.BCOO | sparse.BCSR[int])
     assert dataclasses.fields(Derived)[0].default is dataclasses.MISSING
     for use, feature in [
-        (lambda: sparse.BCOO.fromdense(np.eye(2)), "sparse arrays"),
+        (lambda: sparse.BCSR.fromdense(np.eye(2)), "sparse arrays"),
         (lambda: Derived(1), "sparse arrays"),
-        (sparse.sparsify(abs), "sparse arrays"),
+        (hijax.aval_method(abs), "user-defined array types"),
         (splash_attention.make, "Pallas"),
         (hijax.HiPrimitive("new").bind, "user-defined array types"),
         (lambda: hasattr(jax._src.compiler, "backend_compile_and_load"), "XLA compiler"),

@@ -43,6 +43,15 @@ _CORE: dict[str, Entry] = {
     "set_current_trace": _USER_TRACES,
     "take_current_trace": _USER_TRACES,
 }
+_SPARSE = {
+    "bcoo": "BCOO JAXSparse",
+    "layouts": "SparseEfficiencyError SparseEfficiencyWarning bcoo_fromdense bcoo_sum_duplicates "
+    "bcoo_todense bcoo_update_layout",
+    "products": "bcoo_multiply_dense bcoo_multiply_sparse",
+    "shapes": "bcoo_broadcast_in_dim bcoo_concatenate bcoo_reduce_sum bcoo_reshape bcoo_squeeze "
+    "bcoo_transpose",
+    "sparsify": "sparsify",
+}
 
 
 def _functions(names: str) -> dict[str, Entry]:
@@ -92,8 +101,8 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.experimental.pjit": {"pjit": "zyxf:jit"},
     "jax.experimental.shard_map": {"*": "zyxf.compat.shard_map"},
     "jax.experimental.sparse": {
-        "*": Lacking("sparse arrays"),
-        "sparsify": LackingDecorator("sparse arrays"),
+        "*": Lacking("sparse arrays beyond BCOO and its common operations"),
+        **{name: f"zyxf.compat.sparse.{file}:{name}" for file in _SPARSE for name in _SPARSE[file].split()},
     },
     "jax.export": {
         "*": _EXPORT,

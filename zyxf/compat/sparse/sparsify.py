@@ -1,0 +1,147 @@
+"""Runs a function of dense arrays on sparse ones, by a rule for each primitive that keeps zeros zero."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import zyxf.numpy as jnp
+from zyxf import Array, tree
+from zyxf.compat.sparse import products, shapes
+from zyxf.compat.sparse.bcoo import BCOO
+from zyxf.compat.sparse.layouts import bcoo_todense, without_duplicates
+from zyxf.compat.stand_ins import refuse
+from zyxf.core.tracing import interpret, reapply, to_array, trace_body
+from zyxf.graph import array_ops, calls, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as op
+from zyxf.graph.nodes import Graph, Node
+from zyxf.transforms.arguments import wraps
+
+_KEEP_ZERO = {op.ABS, op.SIGN, op.FLOOR, op.CEIL, op.RINT, op.SQRT, op.CBRT, op.EXPM1, op.LOG1P}
+_KEEP_ZERO |= {op.SIN, op.TAN, op.ASIN, op.ATAN, op.SINH, op.TANH, op.ASINH, op.ATANH}
+
+
+class _Broadcast(NamedTuple):
+    """A dense broadcast that waits, since it may be far too large to store."""
+
+    node: Node
+    operand: Array
+
+
+_Operand = BCOO | _Broadcast | Array
+
+
+def _dense(x: _Operand) -> Array:
+    if isinstance(x, _Broadcast):
+        return reapply(x.node, [x.operand])[0]
+    return bcoo_todense(x) if isinstance(x, BCOO) else x
+
+
+def _scaled(node: Node, x: BCOO, factor: _Broadcast | Array) -> BCOO:
+    if isinstance(factor, _Broadcast):
+        factors = products.at_entries(x, factor.operand, prim.BROADCAST.params(factor.node)["axes"])
+    else:
+        factors = products.at_entries(x, factor, range(x.ndim))
+    return x.with_data(reapply(node, [jnp.broadcast_to(x.data, factors.shape), factors])[0])
+
+
+def _swapped(x: BCOO) -> BCOO:
+    return shapes.bcoo_transpose(x, permutation=[*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+
+
+def _matmul(node: Node, left: Any, right: Any) -> _Operand:
+    dtype = node.result.type.dtype
+    left, right = (
+        x.with_data(x.data.astype(dtype)) if isinstance(x, BCOO) else _dense(x).astype(dtype)
+        for x in (left, right)
+    )
+    if not isinstance(left, BCOO):
+        return products.times_dense(_swapped(right), left.mT).mT
+    return (products.times_sparse if isinstance(right, BCOO) else products.times_dense)(left, right)
+
+
+def _unary(node: Node, x: BCOO) -> _Operand | None:
+    params: Any = node.params
+    match node.primitive:
+        case prim.RESHAPE:
+            return shapes.bcoo_reshape(x, new_sizes=params["shape"])
+        case prim.TRANSPOSE:
+            return shapes.bcoo_transpose(x, permutation=params["permutation"])
+        case prim.BROADCAST:
+            return shapes.bcoo_broadcast_in_dim(x, shape=params["shape"], broadcast_dimensions=params["axes"])
+        case array_ops.REDUCE if params["op"] is op.ADD:
+            total = shapes.bcoo_reduce_sum(x, axes=params["axes"])
+            return total if total.ndim else bcoo_todense(total)
+    is_cast = node.primitive is prim.CAST
+    is_linear = dtypes.is_inexact(x.dtype) and dtypes.is_inexact(params["dtype"]) if is_cast else False
+    if is_linear or node.primitive in (op.NEG, op.STOP_GRADIENT):
+        return x.with_data(reapply(node, [x.data])[0])
+    if is_cast or node.primitive in _KEEP_ZERO:
+        x = without_duplicates(x)
+        return x.with_data(reapply(node, [x.data])[0])
+    return None
+
+
+def _binary(node: Node, x: Any, y: Any) -> _Operand | None:
+    are_sparse = isinstance(x, BCOO) and isinstance(y, BCOO)
+    is_bool = node.result.type.dtype == dtypes.BOOL
+    if node.primitive in (op.ADD, op.SUB) or (node.primitive is op.OR and is_bool):
+        if not are_sparse:
+            return reapply(node, [_dense(x), _dense(y)])[0]
+        y = y.with_data(-y.data) if node.primitive is op.SUB else y
+        return shapes.overlaid(x, y)
+    if node.primitive is op.MUL or (node.primitive is op.AND and is_bool):
+        if are_sparse:
+            return products.bcoo_multiply_sparse(x, y)
+        return _scaled(node, x, y) if isinstance(x, BCOO) else _scaled(node, y, x)
+    if node.primitive is op.DIV and not isinstance(y, BCOO):
+        return _scaled(node, x if dtypes.is_inexact(x.dtype) else without_duplicates(x), y)
+    return _matmul(node, x, y) if node.primitive is array_ops.MATMUL else None
+
+
+def _step(node: Node, operands: list[Any]) -> Sequence[_Operand]:
+    if not any(isinstance(x, BCOO) for x in operands):
+        arrays = list(map(_dense, operands))
+        return [_Broadcast(node, *arrays)] if node.primitive is prim.BROADCAST else reapply(node, arrays)
+    if node.primitive is calls.JIT:
+        return _run(calls.body_of(node), operands)
+    result: _Operand | None = None
+    if node.primitive is prim.CONCATENATE and all(isinstance(x, BCOO) for x in operands):
+        result = shapes.bcoo_concatenate(operands, dimension=prim.CONCATENATE.params(node)["axis"])
+    elif len(operands) <= 2 and not node.primitive.several_results:
+        result = _unary(node, *operands) if len(operands) == 1 else _binary(node, *operands)
+    if result is None:
+        refuse("sparsify", f"rule for `{node.primitive.name}` of sparse arrays (call their `todense` first)")
+    return [result]
+
+
+def _run(graph: Graph, operands: Sequence[_Operand]) -> list[_Operand]:
+    return interpret(graph, dict(zip(graph.inputs, operands, strict=True)), _step)
+
+
+def _is_sparse(x: Any) -> bool:
+    return isinstance(x, BCOO)
+
+
+def sparsify(f: Callable[..., Any], use_tracer: bool = False) -> Callable[..., Any]:
+    """Make a function that also takes BCOO arrays by position. Keyword arguments are passed as they are.
+
+    `use_tracer` picks one of JAX's two ways to do this, which give the same results.
+    """
+
+    @wraps(f)
+    def on_sparse(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = tree.flatten(args, _is_sparse)
+        operands = [x if _is_sparse(x) else to_array(x) for x in leaves]
+        structures = []
+
+        def flat(*arrays: Array) -> list[Array]:
+            results, structure_of_results = tree.flatten(f(*structure.unflatten(arrays), **kwargs))
+            structures.append(structure_of_results)
+            return list(map(to_array, results))
+
+        types = [x.data._type.with_shape(x.shape) if isinstance(x, BCOO) else x._type for x in operands]
+        graph, captures = trace_body(flat, types, "sparsify")
+        results = _run(graph, [*captures, *operands])
+        return structures[0].unflatten([x if _is_sparse(x) else _dense(x) for x in results])
+
+    return on_sparse
