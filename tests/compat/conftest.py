@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import zyxf
+from zyxf.compat.importer import ARRAY_CLASSES
 from zyxf.transforms.effects.host_calls import HostCall
 
 
@@ -21,6 +22,8 @@ def jax(monkeypatch):
     monkeypatch.setattr(sys, "meta_path", sys.meta_path.copy())
     monkeypatch.setattr(HostCall, "quotes_errors", HostCall.quotes_errors)
     monkeypatch.setattr(logging.getLogger("zyxf"), "parent", logging.getLogger("zyxf").parent)
+    for kind in ARRAY_CLASSES:
+        monkeypatch.setattr(kind, "__module__", kind.__module__)
     try:
         zyxf.compat.install()
         yield __import__("jax")

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import importlib
 import inspect
+import pickle
 import sys
 from collections import OrderedDict, defaultdict
 from pathlib import Path
@@ -159,12 +160,23 @@ def private_answers(jax):
 
     def watch(x):
         seen.append((list(core.unsafe_get_axis_names_DO_NOT_USE()), private.core.is_concrete(x)))
+        seen.append(isinstance(x, jax.interpreters.partial_eval.DynamicJaxprTracer))
         return x
 
     for transform in (jax.grad, jax.jit, lambda f: lambda x: jax.vmap(f, axis_name="i")(x[None])):
         transform(watch)(jax.numpy.float32(1))
+    with jax.sharding.Mesh(np.array(jax.devices()[:1]), "rows"):
+        seen.append(private.mesh.thread_resources.env.physical_mesh.axis_names)
+    double = core.Primitive("double")
+    double.def_impl(functools.partial(jax.interpreters.xla.apply_primitive, double))
+    double.def_abstract_eval(lambda x: jax.core.ShapedArray(x.shape, x.dtype, memory_space=x.memory_space))
+    jax.interpreters.mlir.register_lowering(double, jax.interpreters.mlir.lower_fun(lambda x: 2 * x, False))
     return [
         seen,
+        private.mesh.thread_resources.env.physical_mesh.empty,
+        float(double.bind(np.float32(4))),
+        [x.dtype for x in private.numpy.util.promote_dtypes_complex(1, np.float16(2))],
+        [x.dtype for x in private.numpy.util.promote_dtypes_inexact(1, True)],
         [private.api_util.infer_argnums_and_argnames(signature, *given) for given in SELECTIONS],
         [private.dtypes.to_complex_dtype(np.dtype(name)) for name in ("int8", "float16", "float64")],
         (registry.flatten_one_level(1), list(registry.flatten_one_level({"a": [1]})[0])),
@@ -177,6 +189,7 @@ SELECTIONS = [(None, None), ((0, 1), None), (None, ("c", "d")), (1, "c")]
 
 
 @pytest.mark.skipif(not JAX_IS_REFERENCE, reason="later versions move private names")
+@pytest.mark.filterwarnings("ignore:`with mesh")
 def test_private_functions_answer_as_in_jax(request):
     importlib.import_module("jax.extend")
     expected = private_answers(real_jax)
@@ -190,3 +203,23 @@ def test_only_a_layout_by_rows_can_be_asked_for(jax):
     assert with_layout_constraint(x, Layout((0, 1))) is x
     with pytest.raises(NotImplementedError, match="by rows"):
         with_layout_constraint([x], Layout((1, 0)))
+
+
+def test_the_class_of_jitted_functions(jax):
+    from jaxlib._jax import PjitFunction
+
+    assert isinstance(jax.jit(abs), PjitFunction)
+
+
+def test_no_type_is_in_the_hosts_memory(jax):
+    with pytest.raises(NotImplementedError, match=r"cannot be in Space\.Host"):
+        jax.core.ShapedArray((), "int32", memory_space=jax.memory.Space.Host)
+
+
+def test_a_library_that_goes_by_an_arrays_module_finds_jax(jax):
+    def sine(x):
+        assert pickle.loads(pickle.dumps(type(x))) is type(x)
+        assert type(x).__module__.startswith("jax.")
+        return jax.numpy.sin(x)
+
+    assert sine(jax.numpy.zeros(())) == 0 and jax.grad(sine)(0.0) == 1

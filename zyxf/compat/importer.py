@@ -14,9 +14,13 @@ from typing import Any
 from zyxf.compat.options import read_environment
 from zyxf.compat.stand_ins import Lacking, no_such
 from zyxf.compat.table import INTERNAL, TABLE, Entry
+from zyxf.core.array import ConcreteArray
+from zyxf.core.packed import PackedArray
+from zyxf.core.tracing import Tracer
 from zyxf.transforms.effects.host_calls import HostCall
 
 _PACKAGES = ("jax", "jaxlib")
+ARRAY_CLASSES = (ConcreteArray, PackedArray, Tracer)
 
 
 def install() -> None:
@@ -35,6 +39,9 @@ def install() -> None:
     if IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, IMPORTER)
     HostCall.quotes_errors = True
+    # autoray and opt_einsum tell an array's framework from its class's module.
+    for kind in ARRAY_CLASSES:
+        kind.__module__ = "jax._src.array"
     # Handlers that listen for JAX's records get zyxf's.
     logging.getLogger("zyxf").parent = logging.getLogger("jax")
 

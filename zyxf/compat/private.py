@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, NoReturn, Protocol, runtime_checkable
 
 import numpy as np
 
-from zyxf import dtypes, tree_util, typeof
+from zyxf import dtypes, jit, tree_util, typeof
 from zyxf.compat.stand_ins import refuse
-from zyxf.core import pytree, tracing
+from zyxf.core import meshes, pytree, tracing
 from zyxf.core.shardings import as_sharding
 from zyxf.graph.dtypes import complex_of
-from zyxf.numpy.promotion import inexact_dtype
+from zyxf.lax import ConvDimensionNumbers, Precision
+from zyxf.numpy.promotion import inexact_dtype, promote_inexact
 from zyxf.runtime.discovery import found_devices, process_count, process_index
 from zyxf.transforms.arguments import as_tuple
 from zyxf.transforms.interpreters.batching import UNMAPPABLE, BatchTrace
@@ -51,6 +52,18 @@ default_registry = _Registry()
 node_rules = _NodeRules()
 
 
+ConvGeneralDilatedDimensionNumbers = ConvDimensionNumbers | tuple[str, str, str] | None
+PrecisionLike = Precision | str | tuple[Precision, Precision] | tuple[str, str] | None
+
+
+class RaggedDotDimensionNumbers(NamedTuple):
+    """Qwix makes one as it loads. No function takes it."""
+
+    dot_dimension_numbers: Any
+    lhs_ragged_dimensions: Any
+    rhs_group_dimensions: Any
+
+
 def infer_argnums_and_argnames(
     signature: inspect.Signature, argnums: Any, argnames: Any
 ) -> tuple[tuple[int, ...], tuple[str, ...]]:
@@ -71,6 +84,43 @@ def to_inexact_dtype(dtype: Any) -> Any:
 
 def to_complex_dtype(dtype: Any) -> Any:
     return complex_of(to_inexact_dtype(dtype))
+
+
+def promote_dtypes_inexact(*args: Any) -> list[Any]:
+    return promote_inexact("promote_dtypes_inexact", *args)
+
+
+def promote_dtypes_complex(*args: Any) -> list[Any]:
+    return [x.astype(complex_of(x.dtype)) for x in promote_dtypes_inexact(*args)]
+
+
+def apply_primitive(primitive: Any, *args: Any, **params: Any) -> Any:
+    """Runs a primitive through its lowering. Libraries make this its `impl`."""
+    return jit(functools.partial(primitive.bind, **params))(*args)
+
+
+class _IsStaged(type):
+    def __instancecheck__(cls, x: object) -> bool:
+        return isinstance(x, tracing.Tracer) and isinstance(x._trace, tracing.BodyTrace)
+
+
+class DynamicJaxprTracer(metaclass=_IsStaged):
+    """`isinstance` tells whether a tracer belongs to a `jit`, a loop or a branch."""
+
+
+class _ThreadResources:
+    """`thread_resources.env.physical_mesh` is the mesh of `with mesh:`."""
+
+    @property
+    def env(self) -> "_ThreadResources":
+        return self
+
+    @property
+    def physical_mesh(self) -> meshes.Mesh:
+        return meshes.current().entered
+
+
+thread_resources = _ThreadResources()
 
 
 def is_concrete(x: Any) -> bool:

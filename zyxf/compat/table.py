@@ -23,7 +23,17 @@ _HIJAX = Lacking("user-defined array types (hijax)")
 _EXPORT = Lacking("export to StableHLO")
 _USER_TRACES = Lacking("user-defined traces")
 _NEW_JAXPRS = Lacking("jaxprs built by hand")
-_XLA_CLIENT: dict[str, Entry] = {"Device": "zyxf:Device", "XlaRuntimeError": "zyxf.errors:JaxRuntimeError"}
+_XLA_CLIENT: dict[str, Entry] = {
+    "ArrayImpl": "zyxf.core.array:ConcreteArray",
+    "Device": "zyxf:Device",
+    "PjitFunction": "zyxf.transforms.staging.jit:Jitted",
+    "XlaRuntimeError": "zyxf.errors:JaxRuntimeError",
+}
+_MESHES: dict[str, Entry] = {"thread_resources": "zyxf.compat.private:thread_resources"}
+_STAGING: dict[str, Entry] = {
+    "DynamicJaxprTrace": _USER_TRACES,
+    "DynamicJaxprTracer": "zyxf.compat.private:DynamicJaxprTracer",
+}
 _CORE: dict[str, Entry] = {
     "DebugInfo": "zyxf.api_util:DebugInfo",
     "Effects": "collections.abc:Set",
@@ -115,16 +125,23 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.ffi": {"*": Lacking("foreign function interface")},
     "jax.interpreters.batching": {"register_vmappable": "zyxf.compat.private:register_vmappable"},
     "jax.interpreters.mlir": {"*": Lacking("MLIR")},
-    "jax.interpreters.pxla": {"*": Lacking("XLA executables")},
+    "jax.interpreters.partial_eval": _STAGING,
+    "jax.interpreters.pxla": {"*": Lacking("XLA executables"), **_MESHES},
     "jax.interpreters.xla": {
+        "apply_primitive": "zyxf.compat.private:apply_primitive",
         "canonicalize_dtype_handlers": "zyxf.compat.private:canonicalize_dtype_handlers",
     },
     "jax.lax": {
         "*": "zyxf.extend.core.primitives",
-        **_functions("composite ragged_dot ragged_dot_general rng_bit_generator rng_uniform scatter_apply"),
+        "ConvGeneralDilatedDimensionNumbers": "zyxf.compat.private:ConvGeneralDilatedDimensionNumbers",
+        "PrecisionLike": "zyxf.compat.private:PrecisionLike",
+        "RaggedDotDimensionNumbers": "zyxf.compat.private:RaggedDotDimensionNumbers",
+        **_functions("composite ragged_dot ragged_dot_general rng_bit_generator rng_uniform"),
+        **_functions("scaled_dot scatter_apply"),
     },
     "jax.lax.linalg": _functions("cholesky_update hessenberg qdwh schur symmetric_product"),
     "jax.lib": _VERSION,
+    "jax.memory": {"Space": "zyxf.core.avals:Space"},
     "jax.monitoring": {"*": "zyxf.compat.monitoring"},
     "jax.numpy": {"reshape": "zyxf.compat.numpy_results:reshape"},
     "jax.scipy.cluster.vq": _functions("vq"),
@@ -151,7 +168,6 @@ TABLE: dict[str, dict[str, Entry]] = {
     **_homes("zyxf.custom_derivatives", "custom_derivatives"),
     **_homes("zyxf.extend.linear_util", "linear_util"),
     **_homes("zyxf.interpreters.ad", "interpreters.ad"),
-    **_homes("zyxf.interpreters.partial_eval", "interpreters.partial_eval"),
     **_homes("zyxf.lax", "lax.control_flow lax.convolution lax.lax lax.parallel lax.slicing"),
     **_homes("zyxf.lax.linalg", "lax.linalg"),
     **_homes("zyxf.nn", "nn.functions"),
@@ -169,6 +185,13 @@ TABLE: dict[str, dict[str, Entry]] = {
         "SymbolicZero": "zyxf.custom_derivatives:SymbolicZero",
         "stop_gradient_p": "zyxf.extend.core.primitives:stop_gradient_p",
     },
+    "jax._src.array": {
+        "ArrayImpl": "zyxf.core.array:ConcreteArray",
+        # Where pickle looks for them.
+        "ConcreteArray": "zyxf.core.array:ConcreteArray",
+        "PackedArray": "zyxf.core.packed:PackedArray",
+        "Tracer": "zyxf.core.tracing:Tracer",
+    },
     "jax._src.api_util": {
         "*": "zyxf.api_util",
         "infer_argnums_and_argnames": "zyxf.compat.private:infer_argnums_and_argnames",
@@ -178,7 +201,7 @@ TABLE: dict[str, dict[str, Entry]] = {
         **_CORE,
         "Tracer": "zyxf.core.tracing:Tracer",
     },
-    "jax._src.dispatch": {},
+    "jax._src.dispatch": {"apply_primitive": "zyxf.compat.private:apply_primitive"},
     "jax._src.distributed": {"global_state": "zyxf.compat.private:global_state"},
     "jax._src.dtypes": {
         "*": "zyxf.dtypes",
@@ -193,8 +216,15 @@ TABLE: dict[str, dict[str, Entry]] = {
         "CustomVJPException": "zyxf.transforms.autodiff.custom:CaptureError",
     },
     "jax._src.state.types": {"AbstractRef": "zyxf.ref:AbstractRef"},
+    "jax._src.interpreters.partial_eval": {"*": "zyxf.interpreters.partial_eval", **_STAGING},
     "jax._src.lib": _VERSION,
+    "jax._src.lib._jax": _XLA_CLIENT,
     "jax._src.lib.xla_client": _XLA_CLIENT,
+    "jax._src.mesh": {"*": "zyxf.sharding", **_MESHES},
+    "jax._src.numpy.util": {
+        "promote_dtypes_complex": "zyxf.compat.private:promote_dtypes_complex",
+        "promote_dtypes_inexact": "zyxf.compat.private:promote_dtypes_inexact",
+    },
     "jax._src.interpreters.batching": {
         "*": "zyxf.interpreters.batching",
         "is_vmappable": "zyxf.compat.private:is_vmappable",
@@ -220,6 +250,7 @@ TABLE: dict[str, dict[str, Entry]] = {
     },
     "jax._src.xla_bridge": {"_backends": "zyxf.compat.private:started_platforms"},
     "jaxlib": _VERSION,
+    "jaxlib._jax": _XLA_CLIENT,
     "jaxlib.version": _VERSION,
     "jaxlib.xla_client": _XLA_CLIENT,
 }

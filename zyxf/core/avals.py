@@ -1,6 +1,7 @@
 """The type of an array as users see it. Inside zyxf, an `ArrayType` holds the same facts more cheaply."""
 
 import dataclasses
+import enum
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -11,6 +12,13 @@ from zyxf.core.shardings import NamedSharding, Sharding, in_types
 from zyxf.graph import dtypes
 from zyxf.graph.dims import SymbolicDim
 from zyxf.graph.types import ArrayType
+
+
+class Space(enum.Enum):
+    """Where an array is kept. Every one is in its device's memory."""
+
+    Device = enum.auto()
+    Host = enum.auto()
 
 
 class AbstractValue:
@@ -26,6 +34,7 @@ class ShapedArray(AbstractValue):
         dtype: Its dtype, which is narrowed to 32 bits unless x64 is enabled.
         weak_type: Whether it takes the dtype of what it is combined with, as a Python number does.
         sharding: How it is laid out over a mesh. By default it is not split.
+        memory_space: Only that of another `ShapedArray`.
 
     Example:
         >>> zyxf.typeof(jnp.ones((2, 3)))
@@ -36,10 +45,19 @@ class ShapedArray(AbstractValue):
     dtype: Any
     weak_type: bool
     sharding: Any
+    memory_space = Space.Device
 
     def __init__(
-        self, shape: Iterable[Any], dtype: Any, weak_type: bool = False, *, sharding: Any = None
+        self,
+        shape: Iterable[Any],
+        dtype: Any,
+        weak_type: bool = False,
+        *,
+        sharding: Any = None,
+        memory_space: Space = Space.Device,
     ) -> None:
+        if memory_space is not Space.Device:
+            raise NotImplementedError(f"An array is in its device's memory, and cannot be in {memory_space}.")
         shape = tuple(dim if isinstance(dim, SymbolicDim) else operator.index(dim) for dim in shape)
         whole = sharding or NamedSharding(get_abstract_mesh(), PartitionSpec(*[None] * len(shape)))
         vars(self).update(shape=shape, dtype=dtypes.canonical(dtype), weak_type=weak_type, sharding=whole)
