@@ -14,6 +14,7 @@
 #   make lint                ruff, mypy and import-linter
 #   make benchmark [ARGS=..] time zyxf beside JAX, or with ARGS="--peer torch" beside PyTorch
 #   make benchmark-libraries one job in each of JAX's libraries, checked and timed beside JAX
+#   make test-samples        a first program in each of many more libraries, checked against JAX
 #   make benchmark-report ARGS=..  turn the JSON files of runs into the table and the chart
 
 IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
@@ -38,7 +39,7 @@ QUICK := test_*.py api/test_names.py compat core graph io optim examples/test_tr
 CUDA := $(if $(shell PATH="$$PATH:/usr/lib/wsl/lib"; nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
 
 .NOTPARALLEL:
-.PHONY: demo test test-quick test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-libraries fuzz plan-diff docs lint benchmark benchmark-libraries benchmark-report
+.PHONY: demo test test-quick test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-libraries test-samples fuzz plan-diff docs lint benchmark benchmark-libraries benchmark-report
 
 demo: .venv/has-examples $(CUDA)
 	@$(ON_DEVICE) $(BIN)/python examples/digits.py
@@ -70,6 +71,9 @@ test-drivers: .venv/has-dev
 
 test-libraries: .venv/has-libraries $(CUDA)
 	$(ON_DEVICE) $(BIN)/python -m tests.libraries $(ARGS)
+
+test-samples: .venv/has-samples $(CUDA)
+	$(ON_DEVICE) $(BIN)/python -m benchmarks.libraries --samples $(ARGS)
 
 fuzz: .venv/has-dev $(CUDA)
 	$(BIN)/python -m tests.fuzz $(if $(SECONDS),--seconds $(SECONDS)) $(if $(DEVICE),--device $(DEVICE)) $(ARGS)
@@ -106,6 +110,10 @@ $(BIN)/pip:
 
 .venv/has-libraries: tests/libraries/requirements.txt .venv/has-dev
 	$(INSTALL) '.[dev]' --requirement $<
+	@touch $@
+
+.venv/has-samples: benchmarks/libraries/samples/requirements.txt .venv/has-dev
+	$(INSTALL) '.[dev]' --requirement $< --constraint tests/libraries/requirements.txt
 	@touch $@
 
 # A failure here is not fatal, since OpenCL may still reach the GPU. The next run tries again.

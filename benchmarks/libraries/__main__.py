@@ -16,13 +16,15 @@ import numpy as np
 
 import zyxf
 from benchmarks.compile_caches import compile_caches
-from benchmarks.libraries import jobs
+from benchmarks.libraries import jobs, samples
 
 NAMES = [module.name for module in pkgutil.iter_modules(jobs.__path__)]
+SAMPLES = [module.name for module in pkgutil.iter_modules(samples.__path__)]
 _PACKAGES = {"haiku": "dm-haiku", "mjx": "mujoco-mjx", "orbax": "orbax-checkpoint"}
 _HEADER = """\
 | Library | Job | JAX, ms | zyxf, ms | Speed | To the first result, s: JAX, zyxf | Difference |
 |---|---|--:|--:|--:|--:|--:|"""
+_SAMPLES_HEADER = "| Library | Program | To the result, s: JAX, zyxf | Difference |\n|---|---|--:|--:|"
 
 
 class Failed(Exception):
@@ -34,12 +36,15 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("names", nargs="*", metavar="library", help=f"any of {', '.join(NAMES)}; by default all")
     add("--small", action="store_true", help="use tiny sizes, which check results but say little of speed")
+    add("--samples", action="store_true", help=f"check, and do not time, any of {', '.join(SAMPLES)}")
     add("--json", type=Path, metavar="PATH", help="write the figures here, after each job")
     add("--cache", type=Path, metavar="FOLDER", help="keep compiled programs here, instead of starting cold")
     add("--timeout", type=float, default=1800, help="the seconds that one side of a job may take")
     options = parser.parse_args(arguments)
-    if unknown := set(options.names) - set(NAMES):
-        parser.error(f"unknown library {unknown.pop()!r}. Name any of {', '.join(NAMES)}.")
+    known = SAMPLES if options.samples else NAMES
+    if unknown := set(options.names) - set(known):
+        parser.error(f"unknown library {unknown.pop()!r}. Name any of {', '.join(known)}.")
+    options.names = options.names or known
     return options
 
 
@@ -47,12 +52,15 @@ def _version(name: str) -> str:
     try:
         return importlib.metadata.version(_PACKAGES.get(name, name))
     except importlib.metadata.PackageNotFoundError:
-        raise Failed("It is not installed. Run `pip install -r tests/libraries/requirements.txt`.") from None
+        folder = "benchmarks/libraries/samples" if name in SAMPLES else "tests/libraries"
+        raise Failed(f"It is not installed. Run `pip install -r {folder}/requirements.txt`.") from None
 
 
 def _work(side: str, name: str, scale: str, gpu: bool, timeout: float) -> dict[str, Any]:
     """Each side has a process of its own, since `jax` can mean only one thing in it."""
     environment = {**os.environ, "KERAS_BACKEND": "jax", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    folders = str(Path(__file__).resolve().parents[2]), os.environ.get("PYTHONPATH")
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     if side == "JAX" and not gpu:
         environment["JAX_PLATFORMS"] = "cpu"
     python = [sys.executable, "-m", "zyxf", "run"] if side == "zyxf" else [sys.executable]
@@ -60,9 +68,8 @@ def _work(side: str, name: str, scale: str, gpu: bool, timeout: float) -> dict[s
         path = Path(scratch, "record")
         command = [*python, "-m", "benchmarks.libraries.worker", name, scale, str(path)]
         try:
-            done = subprocess.run(
-                command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, timeout=timeout
-            )
+            # Some libraries write a log where they run.
+            done = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, timeout=timeout)
         except subprocess.TimeoutExpired:
             raise Failed(f"It took over {timeout:g} seconds on {side}.") from None
         if done.returncode:
@@ -86,7 +93,7 @@ def difference(ours: dict[str, Any], theirs: dict[str, Any]) -> float:
 
 def _compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
     version, gpu = _version(name), zyxf.default_backend() == "gpu"
-    scale = "small" if options.small else "gpu" if gpu else "cpu"
+    scale = "sample" if options.samples else "small" if options.small else "gpu" if gpu else "cpu"
     with compile_caches(options.cache):
         ours, theirs = (_work(side, name, scale, gpu, options.timeout) for side in ("zyxf", "JAX"))
     times = {key: {"JAX": theirs[key], "zyxf": ours[key]} for key in ("ms_per_call", "first_call_seconds")}
@@ -95,9 +102,9 @@ def _compare(name: str, options: argparse.Namespace) -> dict[str, Any]:
 
 def _row(name: str, figures: dict[str, Any]) -> str:
     ms, first = figures["ms_per_call"], figures["first_call_seconds"]
+    speed = f"| {ms['JAX']:.4g} | {ms['zyxf']:.4g} | {ms['JAX'] / ms['zyxf']:.2f} " if ms["JAX"] else ""
     return (
-        f"| {name} {figures['version']} | {figures['job']} "
-        f"| {ms['JAX']:.4g} | {ms['zyxf']:.4g} | {ms['JAX'] / ms['zyxf']:.2f} "
+        f"| {name} {figures['version']} | {figures['job']} {speed}"
         f"| {first['JAX']:.1f}, {first['zyxf']:.1f} | {figures['difference']:.0e} |"
     )
 
@@ -105,8 +112,9 @@ def _row(name: str, figures: dict[str, Any]) -> str:
 def main(arguments: list[str] | None = None) -> str | int:
     options = _parse(arguments)
     run = {"device": zyxf.devices()[0].device_kind, "jax": importlib.metadata.version("jax"), "jobs": {}}
-    print(f"On {run['device']}, beside JAX {run['jax']}.\n\n{_HEADER}", flush=True)
-    for name in options.names or NAMES:
+    header = _SAMPLES_HEADER if options.samples else _HEADER
+    print(f"On {run['device']}, beside JAX {run['jax']}.\n\n{header}", flush=True)
+    for name in options.names:
         try:
             run["jobs"][name] = _compare(name, options)
             print(_row(name, run["jobs"][name]), flush=True)

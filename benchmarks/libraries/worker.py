@@ -19,7 +19,8 @@ _NUMBERS_COMPARED = 100_000
 
 
 def _thinned(tree: Any) -> np.ndarray:
-    numbers = np.concatenate([np.asarray(leaf, np.float64).ravel() for leaf in jax.tree.leaves(tree)])
+    leaves = [np.asarray(leaf).ravel() for leaf in jax.tree.leaves(tree)]
+    numbers = np.concatenate([x if np.iscomplexobj(x) else x.astype(np.float64) for x in leaves])
     return numbers[:: numbers.size // _NUMBERS_COMPARED | 1].copy()
 
 
@@ -38,12 +39,19 @@ def _seconds_per_call(job: Job) -> float:
     return statistics.median(_time(job, calls)[0] for _ in range(_ROUNDS))
 
 
+def _as_job(sample: Any) -> Job:
+    # A GPU would multiply in TF32, whose rounding these programs' tolerances do not allow for.
+    jax.config.update("jax_default_matmul_precision", "highest")
+    return Job(sample.__doc__, sample.run, getattr(sample, "TOLERANCE", Job.tolerance))
+
+
 def main(name: str, scale: str, path: str) -> None:
     if scale == "gpu" and jax.default_backend() != "gpu":
         sys.exit("zyxf is on a GPU but JAX is not. Install jax[cuda13], and leave JAX_PLATFORMS unset.")
-    module = importlib.import_module(f"benchmarks.libraries.jobs.{name}")
+    is_sample = scale == "sample"
+    module = importlib.import_module(f"benchmarks.libraries.{'samples' if is_sample else 'jobs'}.{name}")
     start = time.perf_counter()
-    job = module.prepare(Scale(scale))
+    job = _as_job(module) if is_sample else module.prepare(Scale(scale))
     _, results = _time(job, 1)
     first_call_seconds = time.perf_counter() - start
     results = {key: _thinned(tree) for key, tree in results.items()}
@@ -52,7 +60,7 @@ def main(name: str, scale: str, path: str) -> None:
         "tolerances": {key: job.tolerances.get(key, job.tolerance) for key in results},
         "results": results,
         "first_call_seconds": first_call_seconds,
-        "ms_per_call": 1000 * _seconds_per_call(job),
+        "ms_per_call": None if is_sample else 1000 * _seconds_per_call(job),
     }
     Path(path).write_bytes(pickle.dumps(record))
 

@@ -1,9 +1,12 @@
 """The comparison of a library's job on zyxf with the same job on JAX."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from benchmarks.libraries import __main__ as libraries
+from benchmarks.libraries import samples
 from tests.libraries.catalogue import LIBRARIES
 
 THEIRS = {"results": {"a": np.array([3.0, 4]), "b": np.ones(1)}, "tolerances": {"a": 0.2, "b": 0}}
@@ -33,3 +36,8 @@ def test_a_wrong_result_fails(record, message):
 
 def test_every_library_has_a_job():
     assert set(libraries.NAMES) >= set(LIBRARIES)
+
+
+def test_every_sample_has_a_pinned_package():
+    lines = Path(samples.__file__).with_name("requirements.txt").read_text().splitlines()
+    assert [line.partition("==")[0].replace("-", "_") for line in lines if "==" in line] == libraries.SAMPLES
