@@ -63,3 +63,9 @@ def test_bad_input_is_refused(host):
         odeint(lambda y, t: y, 1.0, np.arange(3))
     with pytest.raises(TypeError, match="only arrays"):
         odeint(lambda y, t, name: y, 1.0, TIMES, "name")
+
+
+@pytest.mark.parametrize("times", [[0.0, 0.0, -1.0], [0.0, 5.0, 1.0]])
+def test_a_time_that_goes_back_gives_nan(times, host):
+    ys = zyxf.experimental.ode.odeint(lambda y, t: -y, 1.0, np.float32(times))
+    assert np.isnan(ys).tolist() == [False, False, True]

@@ -115,7 +115,9 @@ def _solve(function: Callable[..., Any], limits: _Limits, y0: Any, times: Array,
         _, step, width = lax.while_loop(
             lambda s: (s[1].end.t < t) & (s[0] < limits.steps) & (s[2] > 0), advance, (0, *state)
         )
-        return (step, width), unravel(jnp.where(t <= step.end.t, step.at(t), math.nan))
+        return (step, width), unravel(
+            jnp.where((step.start.t <= t) & (t <= step.end.t), step.at(t), math.nan)
+        )
 
     start = _Point(times[0], flat, field(flat, times[0]))
     state = _Step(start, start, jnp.zeros_like(flat)), _first_width(field, limits, start)
