@@ -427,3 +427,43 @@ def test_a_batched_while_loop_updates_a_large_carry_in_place(method, shares_inde
         (loop,) = [step for step in steps if isinstance(step, RepeatWhile)]
         work = [step.groups * step.kernel.group_size for step in loop.bodies[1] if isinstance(step, Launch)]
         assert max(work) < 1000
+
+
+UPDATES = {
+    "one side": lambda i, x, v: lax.cond(i % 2 == 0, lambda: (x.at[i].set(v), v), lambda: (x, v + 1)),
+    "two of three": lambda i, x, v: lax.switch(
+        i % 3, [lambda: (x.at[i].add(v), x[0]), lambda: (x, v), lambda: (x.at[-i].add(2 * v), v)]
+    ),
+    "passed twice": lambda i, x, v: (lax.cond(i > 0, x, lambda x: x.at[i].set(v), x, lambda x: x), v),
+    "a slice": lambda i, x, v: lax.cond(
+        i < 2, lambda: (x, v), lambda: (lax.dynamic_update_slice(x, v[None, :9], (i, i)), v)
+    ),
+    "beside a loop": lambda i, x, v: lax.cond(
+        i > 1,
+        lambda: (x.at[i].max(v), lax.while_loop(lambda v: v[0] < i, lambda v: v + 1, v)),
+        lambda: (x, v),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", UPDATES)
+def test_a_branch_updates_a_large_carry_in_place(name, unmerged):
+    def fill(x, v):
+        # The sum keeps the loop from becoming one kernel.
+        return lax.fori_loop(0, 6, lambda i, s: UPDATES[name](i, s[0], s[1] + s[1].mean()), (x, v))
+
+    args = sample((1100, 1000)), sample(1000)
+    check_kernels(fill, *args)
+    (loop,) = [step for step in plan_of(fill, *args, target=H100).steps if isinstance(step, Repeat)]
+    steps = list(walk_steps([loop]))
+    assert not [step for step in steps if isinstance(step, Copy) and step.source.nbytes > 10**5]
+    assert max(step.groups * step.kernel.group_size for step in steps if isinstance(step, Launch)) < 10**4
+
+
+def test_branches_that_update_in_different_ways_keep_their_results():
+    def f(i, x, y):
+        first = lax.cond(i > 0, lambda: x.at[i].set(1), lambda: x.at[i].add(1))
+        return first, lax.cond(i > 0, lambda: (x.at[i].set(1), y), lambda: (y, y.at[i].set(2)))
+
+    for i in (0, 3):
+        check_kernels(f, np.int32(i), sample((1100, 1000)), sample((1100, 1000), seed=1))

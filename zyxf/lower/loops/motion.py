@@ -5,6 +5,7 @@ from typing import Any
 
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.array_ops import SCATTER
 from zyxf.graph.control import COND, SCAN, WHILE, ScanParams
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.dtypes import DType
@@ -12,6 +13,7 @@ from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import BARRIER
 from zyxf.lower.analysis.remat_cost import is_inlinable
+from zyxf.lower.loops.branch_updates import find_updates, without_updates
 from zyxf.lower.loops.checks import defer_checks
 from zyxf.lower.loops.hoisting import Invariants, MatmulSplitter, Projections
 from zyxf.lower.loops.pruning import prune
@@ -67,10 +69,20 @@ class _Mover(Inliner):
             return self._scan(operands, **map_subgraphs(SCAN.params(node), self.rebuild_nested))
         if node.primitive is WHILE:
             return self._while(operands, **map_subgraphs(WHILE.params(node), self.rebuild_nested))
-        params = map_subgraphs(COND.params(node), self.rebuild_nested)
-        if can_speculate(params["branches"]) and _is_small(params["branches"]):
-            return self.speculate(params["branches"], *operands)
-        return self.add(COND, operands, params)
+        return self._cond(operands, **map_subgraphs(COND.params(node), self.rebuild_nested))
+
+    def _cond(self, operands: Sequence[Value], *, branches: tuple[Graph, ...]) -> Sequence[Value]:
+        if can_speculate(branches) and _is_small(branches):
+            return self.speculate(branches, *operands)
+        if not (updates := find_updates(branches, operands[1:])):
+            return self.add(COND, operands, {"branches": branches})
+        counts = [len(update.model.operands) - 1 for update in updates]
+        given = self._cond(operands, branches=without_updates(branches, updates))
+        results, *parts = sections(given, len(given) - sum(counts), *counts)
+        for update, own in zip(updates, parts):
+            updated = self.emit(SCATTER, update.array, *own, **SCATTER.params(update.model))
+            results.insert(update.result, updated)
+        return results
 
     def _while(
         self, operands: Sequence[Value], *, condition: Graph, body: Graph, constants: int, names: Any
