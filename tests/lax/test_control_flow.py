@@ -1,6 +1,7 @@
 """Loops and branches against JAX, alone and under each transform."""
 
 import functools
+import itertools
 
 import jax
 import numpy as np
@@ -287,3 +288,15 @@ def test_a_carry_may_have_static_data_that_cannot_be_hashed_or_compared(host):
         return carry + 1, None
 
     assert [lax.scan(step, 0, Box(), length=2)[0] for _ in range(2)] == [2, 2]
+
+
+def test_an_unjitted_choice_among_arrays_compiles_nothing(caplog):
+    pairs = [(jnp.asarray(np.float32(n)), jnp.asarray(np.full(3, n, np.float32))) for n in range(4)]
+    with zyxf.log_compiles():
+        for index, (first, second) in enumerate(itertools.pairwise(pairs)):
+            chosen = lax.cond(index == 1, lambda x=first: x, lambda x=second: x)
+            expected = index if index == 1 else index + 1
+            assert (chosen[0].item(), chosen[1].tolist()) == (expected, 3 * [expected])
+    assert "compilation of cond" not in caplog.text
+    zyxf.jit(jnp.negative, donate_argnums=0)(chosen[1])
+    assert pairs[3][1].tolist() == [3, 3, 3]

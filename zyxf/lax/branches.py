@@ -6,8 +6,10 @@ from typing import Any
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array
 from zyxf.core.bounds import check_index
-from zyxf.core.tracing import Closed, is_concrete, to_array, trace_body
+from zyxf.core.eager import committed_device
+from zyxf.core.tracing import ONLY_CONCRETE, Closed, apply, is_concrete, replay, state, to_array, trace_body
 from zyxf.graph import dtypes
+from zyxf.graph import primitives as prim
 from zyxf.runtime.discovery import default_device
 from zyxf.settings import config
 from zyxf.transforms.arguments import FlatFunction, flatten_arrays, require_callable
@@ -29,10 +31,32 @@ def _choose(
     for function, closed in zip(functions[1:], traced[1:]):
         _require_agreement(name, functions[0], traced[0], function, closed)
     # As in JAX, the first branch decides which results are weak.
-    results = zip(apply_cond(index, traced, arrays), traced[0].graph.output_types)
+    chosen = _picked(index, traced, arrays) or apply_cond(index, traced, arrays)
+    results = zip(chosen, traced[0].graph.output_types)
     return functions[0].result_structure.unflatten(
         x if x.weak_type == first.weak_type else ops.cast(x, x.dtype, first.weak_type) for x, first in results
     )
+
+
+def _picked(index: Array, branches: Sequence[Closed], operands: Sequence[Array]) -> list[Array] | None:
+    """The results, if this runs now and no branch computes anything.
+
+    A scalar that a branch closes over is a literal in it, so each new value would compile a program.
+    """
+    arrays: list[Any] = [index, *operands, *(x for branch in branches for x in branch.captures)]
+    if (
+        state.stack
+        or any(node.primitive is not prim.CONSTANT for branch in branches for node in branch.graph.nodes)
+        or not ONLY_CONCRETE.issuperset(map(type, arrays))
+        or committed_device(arrays) is not None
+    ):
+        return None
+    graph, captures = branches[int(index)]
+    # Each is a new array, so that donating it leaves the operand alive.
+    return [
+        apply(prim.RESHAPE, [x], prim.ReshapeParams(shape=x.shape))[0]
+        for x in replay(graph, [*captures, *operands])
+    ]
 
 
 def _require_agreement(
