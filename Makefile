@@ -72,8 +72,8 @@ test-drivers: .venv/has-dev
 test-libraries: .venv/has-libraries $(CUDA)
 	$(ON_DEVICE) $(BIN)/python -m tests.libraries $(ARGS)
 
-test-samples: .venv/has-samples $(CUDA)
-	$(ON_DEVICE) $(BIN)/python -m benchmarks.libraries --samples $(ARGS)
+test-samples: .venv/samples/has-all $(CUDA)
+	$(ON_DEVICE) .venv/samples/bin/python -m benchmarks.libraries --samples $(ARGS)
 
 fuzz: .venv/has-dev $(CUDA)
 	$(BIN)/python -m tests.fuzz $(if $(SECONDS),--seconds $(SECONDS)) $(if $(DEVICE),--device $(DEVICE)) $(ARGS)
@@ -112,8 +112,13 @@ $(BIN)/pip:
 	$(INSTALL) '.[dev]' --requirement $<
 	@touch $@
 
-.venv/has-samples: benchmarks/libraries/samples/requirements.txt .venv/has-dev
-	$(INSTALL) '.[dev]' --requirement $< --constraint tests/libraries/requirements.txt
+# An environment on top of .venv, since some of these install a package named `tests`, which would hide ours.
+SITE := -c 'import site; print(site.getsitepackages()[0])'
+.venv/samples/has-all: benchmarks/libraries/samples/requirements.txt .venv/has-dev
+	$(BIN)/python -m venv .venv/samples
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" > "$$(.venv/samples/bin/python $(SITE))/base.pth"
+	.venv/samples/bin/python -m pip install --quiet --disable-pip-version-check --requirement $< \
+		--constraint tests/libraries/requirements.txt jax==0.10.2
 	@touch $@
 
 # A failure here is not fatal, since OpenCL may still reach the GPU. The next run tries again.

@@ -1,5 +1,6 @@
 """Small functions that libraries call, and arguments that they pass on."""
 
+import collections
 import dataclasses
 
 import jax
@@ -90,3 +91,22 @@ def test_a_vectorised_function_may_return_a_pytree_with_a_shape(host):
     assert doubled("()->(n)").data.tolist() == [[0, 0], [1, 1], [2, 2]]
     with pytest.raises(ValueError, match="more than the core axes"):
         doubled("()->()")
+
+
+def test_an_associative_function_may_return_another_container(host):
+    Pair = collections.namedtuple("Pair", "low high")
+    pairs = Pair(jnp.array([2, 1, 3]), jnp.array([2, 1, 3]))
+    totals = lax.associative_scan(
+        lambda a, b: (jnp.minimum(a.low, b.low), jnp.maximum(a.high, b.high)), pairs
+    )
+    assert (totals.low.tolist(), totals.high.tolist()) == ([2, 1, 1], [2, 2, 3])
+    with pytest.raises(ValueError, match="fn must return"):
+        lax.associative_scan(lambda a, b: a.low, pairs)
+
+
+def test_a_jitted_function_counts_its_traces_as_in_jax(host):
+    def counts(m):
+        function = m.jit(lambda x: x + 1)
+        return [function._cache_size() for size in (1, 1, 2, 1) if function(m.numpy.ones(size)).size]
+
+    assert counts(zyxf) == counts(jax) == [1, 1, 2, 2]

@@ -423,10 +423,13 @@ def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = 
         )
 
     def combine(left: Sequence[Array], right: Sequence[Array]) -> list[Array]:
-        return [
-            to_array(x)
-            for x in structure.flatten_up_to(fn(structure.unflatten(left), structure.unflatten(right)))
-        ]
+        # As in JAX, only the leaves count: a tuple may stand for a named one.
+        totals, found = flatten_arrays(
+            fn(structure.unflatten(left), structure.unflatten(right)), "fn's result"
+        )
+        if len(totals) != len(arrays):
+            raise ValueError(f"associative_scan's fn must return {structure}, but returned {found}.")
+        return totals
 
     flipped = (axis,) if reverse else ()
     totals = prefix_scan(combine, [ops.flip(x, flipped) for x in arrays], axis)

@@ -229,6 +229,10 @@ class Jitted:
         self._cache.clear()
         vars(self).pop("_taking_contents", None)
 
+    def _cache_size(self) -> int:
+        """Libraries read this to tell whether a call traced again."""
+        return self._cache.count()
+
     def _note_build(self, traced: Traced, build: Build) -> None:
         if traced.builds and config.read("log_compiles"):
             eager.logger.warning("Compiling %s again: %s.", self, explain_build(build, traced.builds))

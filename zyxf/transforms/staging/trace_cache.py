@@ -81,6 +81,9 @@ class TraceCache:
     def __repr__(self) -> str:
         return f"jit({name_of(self.function)})"
 
+    def count(self) -> int:
+        return sum(isinstance(entry, Traced) for entry in self._traces.values())
+
     def clear(self) -> None:
         self._traces.clear()
         self.calls.clear()
