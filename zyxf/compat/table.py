@@ -153,7 +153,7 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.scipy.signal": _functions("csd welch"),
     "jax.scipy.special": _functions(
         "bernoulli bessel_jn boxcox boxcox1p comb dawsn erfcx fresnel hyp1f1 hyp2f1 loggamma lpmn "
-        "lpmn_values owens_t poch sici spence sph_harm_y wofz"
+        "owens_t poch sici spence wofz"
     ),
     "jax.scipy.stats": _functions("mode sem"),
     **{

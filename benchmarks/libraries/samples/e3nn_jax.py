@@ -13,6 +13,7 @@ def run() -> dict:
     layer = e3nn.flax.Linear("2x0e + 2x1o")
     return {
         "product": product.array,
+        "grid": e3nn.to_s2grid(harmonics, 6, 7, quadrature="gausslegendre").grid_values,
         "norms": e3nn.norm(product).array,
         "rotated": harmonics.transform_by_angles(0.1, 0.2, 0.3).array,
         "layer": layer.apply(layer.init(jax.random.key(0), product), product).array,

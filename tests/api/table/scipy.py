@@ -36,6 +36,7 @@ calls(
     "f([rising], v, 'nearest')(weights)",
 )
 TABLE.module("scipy.spatial.transform").covered("scipy/test_rotations.py", "Rotation Slerp")
+TABLE.module("scipy.special").covered("scipy/test_legendre.py", "lpmn_values sph_harm_y")
 TABLE.module("scipy.optimize").covered("scipy/test_optimize.py", "minimize OptimizeResults")
 TABLE.module("scipy.stats").covered("scipy/test_kernel_density.py", "gaussian_kde")
 

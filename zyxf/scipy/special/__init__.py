@@ -29,6 +29,7 @@ from zyxf.scipy.special.gamma_family import (
     polygamma,
     zeta,
 )
+from zyxf.scipy.special.legendre import lpmn_values, sph_harm_y
 from zyxf.scipy.special.normal import log_ndtr, ndtri
 
 __all__ = [
@@ -59,12 +60,14 @@ __all__ = [
     "log_softmax",
     "logit",
     "logsumexp",
+    "lpmn_values",
     "multigammaln",
     "ndtr",
     "ndtri",
     "polygamma",
     "rel_entr",
     "softmax",
+    "sph_harm_y",
     "xlog1py",
     "xlogy",
     "zeta",
