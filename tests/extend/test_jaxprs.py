@@ -176,3 +176,21 @@ def test_back_ends():
     device = zyxf.devices()[0]
     assert backend.get_backend().devices()[0] == device
     assert [found.platform for found in backend.backends().values()] == [device.platform]
+
+
+@pytest.mark.parametrize("in_loop", [False, True])
+def test_each_array_that_is_closed_over_is_a_const(in_loop):
+    """A library builds one function around two states, and needs the same consts from both."""
+
+    def const_shapes(step, first, second):
+        def f(x):
+            return x * 2 + step + first * second
+
+        closed = zyxf.make_jaxpr((lambda x: zyxf.lax.fori_loop(0, 3, lambda _, x: f(x), x)) if in_loop else f)
+        return [const.shape for const in closed(jnp.ones(3)).consts]
+
+    def both(*state):
+        assert const_shapes(*state) == [(), (3,), (3,)]
+        assert const_shapes(jnp.array(0.0), jnp.zeros(3), jnp.zeros(3)) == [(), (3,), (3,)]
+
+    zyxf.jit(both)(1.0, jnp.ones(3), jnp.ones(3))

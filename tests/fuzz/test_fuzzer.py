@@ -49,10 +49,10 @@ def test_random_programs_give_the_evaluators_results():
 @pytest.mark.parametrize(
     ("target", "seeds"),
     [
-        (CPU, [10, 40, 44, 57]),
-        (SMALL_GPU, [8, 10, 17, 26, 40, 44, 163]),
-        (H100, [17, 26, 36, 44, 105, 140, 163, 237]),
-        (NVIDIA_OPENCL, [8, 17, 40, 44, 68, 105, 163]),
+        (CPU, [10, 17, 40, 44, 57]),
+        (SMALL_GPU, [8, 9, 10, 17, 26, 40, 163]),
+        (H100, [17, 19, 26, 36, 44, 105, 140, 163, 237]),
+        (NVIDIA_OPENCL, [8, 9, 17, 40, 68, 105, 163]),
     ],
     ids=["cpu", "gpu-shaped", "cuda", "nvidia-opencl"],
 )

@@ -19,7 +19,7 @@ def test_initializers():
             "uniform": init.uniform(2.0),
             "normal": init.normal(),
             "truncated": init.truncated_normal(0.5, lower=-1, upper=3),
-            "half": init.normal(1.0, "bfloat16"),
+            "half": init.uniform(1.0, "bfloat16"),
             "fan_out": init.variance_scaling(3.0, "fan_out", "normal", in_axis=(0, 1), batch_axis=2),
             "fan_geo_avg": init.variance_scaling(1.0, "fan_geo_avg", "uniform", in_axis=0, out_axis=1),
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -203,13 +204,17 @@ class Shard(NamedTuple):
     data: Array
 
 
+# Tells which of two arrays was made first.
+next_serial = itertools.count().__next__
+
+
 class ConcreteArray(Array):
     """An array with contents: on the host, on a device, or both.
 
     One that was placed on a device by name is `committed` to it. Others move to where they are needed.
     """
 
-    __slots__ = ("_buffer", "_deleted_at", "_host", "committed")
+    __slots__ = ("_buffer", "_deleted_at", "_host", "_serial", "committed")
     # The name of its format, if it is quantised.
     _packing: str | None = None
 
@@ -225,6 +230,7 @@ class ConcreteArray(Array):
         self._buffer = buffer
         self.committed = committed
         self._deleted_at: str | None = None
+        self._serial = next_serial()
 
     @property
     def device(self) -> Device:

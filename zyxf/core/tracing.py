@@ -107,6 +107,9 @@ class Trace:
     exempt: list[Tracer] | None = None
     # The `named_scope`s that were entered while this was the innermost trace.
     scopes: tuple[str, ...] = ()
+    # In a body within `make_jaxpr`, the serial at its start. Libraries compare the consts of two jaxprs, so
+    # there each array that is closed over is a capture of its own, even if it is a scalar or equals another.
+    closure_serial: int | None = None
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -146,14 +149,19 @@ class Trace:
 
     def value_of(self, array: Array) -> Value:
         """The value that stands for `array` here. One from outside becomes a literal or a capture."""
-        array = live(array)
+        array, since = live(array), self.closure_serial
         if isinstance(array, Tracer):
             if array._trace is self:
                 return array._value
-        elif isinstance(array, ConcreteArray) and array._host is not None and not array.shape:
+        elif (
+            isinstance(array, ConcreteArray)
+            and array._host is not None
+            and not array.shape
+            and (since is None or array._serial > since)
+        ):
             literal = Literal(array._host.tobytes(), array.dtype)
             return self.builder.emit(prim.CONSTANT, literal=literal, weak=array.weak_type)
-        identity = array._value if isinstance(array, Tracer) else id(array)
+        identity = array._value if isinstance(array, Tracer) and since is None else id(array)
         if identity not in self._captured:
             value = self._captured[identity] = Value(array._type)
             self.captures[value] = array
@@ -195,6 +203,7 @@ class BodyTrace(Trace):
 
     def __init__(self, name: str, has_static_argnums: bool = False) -> None:
         super().__init__(name)
+        self.closure_serial = self.body and self.body.closure_serial
         self.body = self
         self._has_static_argnums = has_static_argnums
         self.input_names: dict[Value, str] = {}

@@ -115,7 +115,7 @@ from zyxf.runtime.cache import store
 
 def fill(seed):
     for number in random.Random(seed).choices(range(100), k=300):
-        assert cache.cached((str(number),), lambda: bytes([number]) * 1000) == bytes([number]) * 1000
+        assert store.cached((str(number),), lambda: bytes([number]) * 1000) == bytes([number]) * 1000
 
 with multiprocessing.get_context("fork").Pool(8) as processes:
     processes.map(fill, range(8), chunksize=1)

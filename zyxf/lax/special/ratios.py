@@ -95,6 +95,8 @@ def _log1p_square_slope(_: Array, x: Array) -> Array:
 @with_slopes(_log1p_square_slope)
 def log1p_square(x: Array) -> Array:
     """`log(1 + x**2)`."""
+    if dtypes.is_complex(x.dtype):
+        return log1p(x * x)
     large = abs(x) > 1e15
     logarithm = log1p(select(large, abs(x), x * x))
     return select(large, 2 * logarithm, logarithm)

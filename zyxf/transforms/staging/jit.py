@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from zyxf.core import eager, ops, pytree
-from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.array import Array, ConcreteArray, next_serial
 from zyxf.core.bounds import has_checks
 from zyxf.core.nan_checks import made_nan, nan_error
 from zyxf.core.packed import PackedArray, formats_of
@@ -445,8 +445,15 @@ def make_jaxpr(
     if axis_env:
         raise NotImplementedError("make_jaxpr cannot bind axis_env. Trace vmap(fun, axis_name=...) instead.")
 
+    require_callable(fun, "make_jaxpr")
+
+    @wraps(fun)
+    def keeping_closure(*args: Any, **kwargs: Any) -> Any:
+        state.stack[-1].closure_serial = next_serial()
+        return fun(*args, **kwargs)
+
     def traced_graph(*args: Any, **kwargs: Any) -> Any:
-        traced = _traced_afresh(fun, static_argnums).general_trace(args, kwargs)
+        traced = _traced_afresh(keeping_closure, static_argnums).general_trace(args, kwargs)
         return (traced.jaxpr, traced.out_info) if return_shape else traced.jaxpr
 
     return traced_graph

@@ -44,7 +44,7 @@ MANY = """
 import sys, zyxf
 from zyxf.runtime.opencl.pocl import binaries
 
-pocl_binaries._FIRST_PROGRAMS = 1
+binaries._FIRST_PROGRAMS = 1
 device = zyxf.devices()[0]
 for number in range(int(sys.argv[1])):
     device.build_program(f"__kernel void numbered{number}() {{}}")
