@@ -1,5 +1,6 @@
 """What runs inside oclgrind: every GPU program for one vendor's limits, or one with a planted fault."""
 
+import os
 import re
 import sys
 import time
@@ -50,6 +51,8 @@ def main(vendor, fault):
         names, device.fault = FAULTS[fault][:1], FAULTS[fault][1:]
     for name in names:
         start = time.perf_counter()
+        # Its optimiser turns a signed division's choices into `llvm.abs`, which its simulator lacks.
+        os.environ["OCLGRIND_BUILD_OPTIONS"] = "-cl-opt-disable" if name == "integers" else ""
         kernels = compare(PROGRAMS[name], device)
         print(f"{vendor}, {name}: {len(kernels)} kernels, {time.perf_counter() - start:.1f} s", flush=True)
     if fault == "none":

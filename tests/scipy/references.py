@@ -157,6 +157,6 @@ def derivative(function, arguments, places):
         return function(*map(mp.mpf, arguments))
     *others, place = places
     x = mp.mpf(arguments[place])
-    step = (abs(x) or 1) * mp.mpf(10) ** (-mp.dps // 6)
+    step = (abs(x) or 1) * mp.mpf(10) ** (-mp.dps // 7)
     after, before = ([*arguments[:place], x + side * step, *arguments[place + 1 :]] for side in (1, -1))
     return (derivative(function, after, others) - derivative(function, before, others)) / (2 * step)

@@ -110,7 +110,7 @@ def columns_of(name, dtype):
 
 @functools.cache
 def exact(name, places):
-    with mp.workdps(100):
+    with mp.workdps(120):
         points = np.float32(CASES[name]).tolist()
         return np.array([float(derivative(reference(name), point, places)) for point in points])
 

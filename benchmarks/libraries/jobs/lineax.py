@@ -13,7 +13,7 @@ def screened_laplacian(u: jax.Array) -> jax.Array:
 @jax.jit
 def solve(source: jax.Array) -> dict:
     operator = lineax.FunctionLinearOperator(screened_laplacian, source, lineax.positive_semidefinite_tag)
-    return {"potential": lineax.linear_solve(operator, source, lineax.CG(rtol=1e-4, atol=1e-4)).value}
+    return {"potential": lineax.linear_solve(operator, source, lineax.CG(rtol=1e-3, atol=1e-3)).value}
 
 
 def prepare(scale: Scale) -> Job:
