@@ -11,12 +11,15 @@ def screened_laplacian(u: jax.Array) -> jax.Array:
 
 
 @jax.jit
+@jax.vmap
 def solve(source: jax.Array) -> dict:
     operator = lineax.FunctionLinearOperator(screened_laplacian, source, lineax.positive_semidefinite_tag)
-    return {"potential": lineax.linear_solve(operator, source, lineax.CG(rtol=1e-3, atol=1e-3)).value}
+    return {"potential": lineax.linear_solve(operator, source, lineax.CG(rtol=1e-4, atol=1e-4)).value}
 
 
 def prepare(scale: Scale) -> Job:
-    side = scale(8, 256, 1024)
-    source = normal(side, side)
-    return Job(f"Conjugate gradients on a screened Poisson equation, {side}x{side}", lambda: solve(source))
+    # Lineax takes a larger grid in float32 for singular, on JAX too.
+    count, side = scale((1, 8), (1, 256), (16, 256))
+    sources = normal(count, side, side)
+    description = f"Conjugate gradients on a screened Poisson equation, {count}x{side}x{side}"
+    return Job(description, lambda: solve(sources))
