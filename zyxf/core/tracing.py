@@ -203,7 +203,7 @@ class BodyTrace(Trace):
 
     def __init__(self, name: str, has_static_argnums: bool = False) -> None:
         super().__init__(name)
-        self.closure_serial = self.body and self.body.closure_serial
+        self.closure_serial = self.body.closure_serial if self.body else None
         self.body = self
         self._has_static_argnums = has_static_argnums
         self.input_names: dict[Value, str] = {}
