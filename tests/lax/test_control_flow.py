@@ -300,3 +300,17 @@ def test_an_unjitted_choice_among_arrays_compiles_nothing(caplog):
     assert "compilation of cond" not in caplog.text
     zyxf.jit(jnp.negative, donate_argnums=0)(chosen[1])
     assert pairs[3][1].tolist() == [3, 3, 3]
+
+
+def test_a_function_that_is_several_branches_is_called_once():
+    calls = []
+
+    def choose(index, x, scale):
+        def scaled(x):
+            calls.append(x)
+            return scale * x
+
+        return lax.switch(index, [scaled, jnp.negative, scaled], x)
+
+    slopes = zyxf.jit(zyxf.vmap(zyxf.grad(choose, 2), (0, None, None)))(jnp.arange(3), 2.0, 5.0)
+    assert (slopes.tolist(), len(calls)) == ([2, 0, 2], 1)

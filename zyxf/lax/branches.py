@@ -10,6 +10,7 @@ from zyxf.core.eager import committed_device
 from zyxf.core.tracing import ONLY_CONCRETE, Closed, apply, is_concrete, replay, state, to_array, trace_body
 from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
+from zyxf.graph.types import ArrayType
 from zyxf.runtime.discovery import default_device
 from zyxf.settings import config
 from zyxf.transforms.arguments import FlatFunction, flatten_arrays, require_callable
@@ -26,8 +27,7 @@ def _choose(
     if config.read("disable_jit") and is_concrete(index):
         return list(branches.values())[int(index)](*operands)
     arrays, structure = flatten_arrays(operands, f"{name}'s operand ")
-    functions = [FlatFunction(branch, structure, label) for label, branch in branches.items()]
-    traced = [trace_body(f, [array._type for array in arrays], f"{f.name} of {name}") for f in functions]
+    functions, traced = _traced(branches, structure, [array._type for array in arrays], name)
     for function, closed in zip(functions[1:], traced[1:]):
         _require_agreement(name, functions[0], traced[0], function, closed)
     # As in JAX, the first branch decides which results are weak.
@@ -36,6 +36,25 @@ def _choose(
     return functions[0].result_structure.unflatten(
         x if x.weak_type == first.weak_type else ops.cast(x, x.dtype, first.weak_type) for x, first in results
     )
+
+
+def _traced(
+    branches: dict[str, Callable[..., Any]], structure: Any, types: Sequence[ArrayType], name: str
+) -> tuple[list[FlatFunction], list[Closed]]:
+    """As in JAX, a function that is several of the branches is called once."""
+    first: dict[int, tuple[FlatFunction, Closed]] = {}
+    functions, traced = [], []
+    for label, branch in branches.items():
+        if id(branch) in first:
+            function, (graph, captures) = first[id(branch)]
+            closed = trace_body(lambda *xs: replay(graph, [*captures, *xs]), types, f"{label} of {name}")  # noqa: B023
+        else:
+            function = FlatFunction(branch, structure, label)
+            closed = trace_body(function, types, f"{label} of {name}")
+            first[id(branch)] = function, closed
+        functions.append(function)
+        traced.append(closed)
+    return functions, traced
 
 
 def _picked(index: Array, branches: Sequence[Closed], operands: Sequence[Array]) -> list[Array] | None:
