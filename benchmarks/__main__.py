@@ -1,4 +1,4 @@
-"""`python -m benchmarks [names...] [--peer torch] [--odd] [--json PATH] [--cache FOLDER]`"""
+"""`python -m benchmarks [families or names...] [--peer torch] [--odd] [--scale F] [--json PATH] ...`"""
 
 import sys
 

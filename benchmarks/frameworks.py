@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from benchmarks.inputs import Setting
-from benchmarks.workloads import WORKLOADS
+from benchmarks.suite import PROGRAMS
 
 # The ways to run one workload, by name. The fastest is reported.
 Variants = dict[str, Callable[..., Any]]
@@ -28,6 +28,8 @@ class Framework(Protocol):
 
     def variants(self, workload: str, setting: Setting) -> Variants: ...
 
+    def enable_x64(self) -> contextlib.AbstractContextManager[Any]: ...
+
     def to_device(self, arrays: Any) -> Any: ...
 
     def to_host(self, arrays: Any) -> Any: ...
@@ -40,7 +42,7 @@ class Framework(Protocol):
 class JaxLike:
     """zyxf or JAX, which share an interface and so the workloads' source."""
 
-    workloads = WORKLOADS
+    workloads = PROGRAMS
 
     def __init__(self, name: str, module: Any) -> None:
         self.name, self.version, self._module = name, module.__version__, module
@@ -48,7 +50,10 @@ class JaxLike:
         self.wait_for(module.jit(lambda x: -x)(np.zeros(3, np.float32)))
 
     def variants(self, workload: str, setting: Setting) -> Variants:
-        return {"jit": self._module.jit(WORKLOADS[workload](self._module, setting).function)}
+        return {"jit": self._module.jit(PROGRAMS[workload](self._module, setting).function)}
+
+    def enable_x64(self) -> contextlib.AbstractContextManager[Any]:
+        return self._module.enable_x64(True)
 
     def to_device(self, arrays: Any) -> Any:
         return self._module.device_put(arrays)

@@ -32,10 +32,12 @@ class Setting:
 
     gpu: bool
     odd: bool
+    scale: float = 1
 
     def sizes(self, gpu: tuple[int, ...], cpu: tuple[int, ...] | None = None) -> tuple[int, ...]:
         chosen = gpu if self.gpu or cpu is None else cpu
-        return tuple(map(_awkward, chosen)) if self.odd else chosen
+        scaled = tuple(max(1, round(size * self.scale)) for size in chosen)
+        return tuple(map(_awkward, scaled)) if self.odd else scaled
 
     @property
     def half(self) -> Any:
@@ -73,11 +75,47 @@ class Labels:
         return generator.integers(0, self.classes, self.shape, np.int32)
 
 
+class Definite:
+    """Stands for symmetric matrices with eigenvalues between 1 and about 5."""
+
+    dtype = np.float32
+
+    def __init__(self, *batch: int, size: int) -> None:
+        self.shape = (*batch, size, size)
+
+    def draw(self, generator: np.random.Generator) -> np.ndarray:
+        size = self.shape[-1]
+        root = Normal(*self.shape, scale=size**-0.5).draw(generator)
+        return root @ root.swapaxes(-1, -2) + np.eye(size, dtype=self.dtype)
+
+
+class Regular:
+    """Stands for a well-conditioned matrix whose rows are out of order, so that elimination must pivot."""
+
+    dtype = np.float32
+
+    def __init__(self, size: int) -> None:
+        self.shape = (size, size)
+
+    def draw(self, generator: np.random.Generator) -> np.ndarray:
+        size = self.shape[0]
+        matrix = Normal(size, size, scale=size**-0.5).draw(generator)
+        matrix[np.arange(size), generator.permutation(size)] += 2
+        return matrix
+
+
+def _rotated(description: Any, array: np.ndarray, shift: int) -> np.ndarray:
+    # Moving rows and columns alike keeps a matrix's eigenvalues.
+    return np.roll(array, shift, (-2, -1) if isinstance(description, Definite | Regular) else None)
+
+
 def draw_sets(inputs: tuple[Any, ...], count: int = INPUT_SETS) -> list[tuple[Any, ...]]:
     """Several sets of arguments, so that no cache holds the next. Rotating is faster than drawing."""
     generator = np.random.default_rng(0)
     descriptions, structure = tree.flatten(inputs)
     arrays = [description.draw(generator) for description in descriptions]
     with ThreadPoolExecutor() as threads:
-        rotations = [threads.map(np.roll, arrays, [shift] * len(arrays)) for shift in range(1, count)]
+        rotations = [
+            threads.map(_rotated, descriptions, arrays, [shift] * len(arrays)) for shift in range(1, count)
+        ]
     return [tree.unflatten(structure, list(leaves)) for leaves in (arrays, *rotations)]

@@ -1,9 +1,10 @@
 """Runs one workload on zyxf and a peer: do they agree, and how fast is each?"""
 
+import contextlib
 import itertools
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,8 @@ import zyxf
 from benchmarks import checks
 from benchmarks.frameworks import Framework
 from benchmarks.inputs import Setting, draw_sets
-from benchmarks.workloads import WORKLOADS
+from benchmarks.suite import PROGRAMS
+from benchmarks.workloads import Program
 
 SECONDS_PER_SIDE = 0.5
 ROUNDS = 7
@@ -88,10 +90,20 @@ def _start(fw: Framework, name: str, setting: Setting, input_sets: list[tuple[An
     return [Runner(fw, *variant, on_device) for variant in fw.variants(name, setting).items()]
 
 
+@contextlib.contextmanager
+def _types_of(program: Program, *frameworks: Framework) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for fw in frameworks if program.x64 else ():
+            stack.enter_context(fw.enable_x64())
+        yield
+
+
 def call_once(fw: Framework, name: str, setting: Setting) -> float:
     """The seconds that the first calls of a workload's variants take."""
-    input_sets = draw_sets(WORKLOADS[name](zyxf, setting).inputs, count=1)
-    return sum(runner.first_call_seconds for runner in _start(fw, name, setting, input_sets))
+    program = PROGRAMS[name](zyxf, setting)
+    with _types_of(program, fw):
+        runners = _start(fw, name, setting, draw_sets(program.inputs, count=1))
+    return sum(runner.first_call_seconds for runner in runners)
 
 
 def _alternate(runners: list[Runner]) -> None:
@@ -102,7 +114,14 @@ def _alternate(runners: list[Runner]) -> None:
 
 
 def compare(subject: Framework, peer: Framework, name: str, setting: Setting, is_cold: bool) -> Comparison:
-    program = WORKLOADS[name](zyxf, setting)
+    program = PROGRAMS[name](zyxf, setting)
+    with _types_of(program, subject, peer):
+        return _compare(subject, peer, name, program, setting, is_cold)
+
+
+def _compare(
+    subject: Framework, peer: Framework, name: str, program: Program, setting: Setting, is_cold: bool
+) -> Comparison:
     input_sets = draw_sets(program.inputs)
     (ours,) = _start(subject, name, setting, input_sets)
     our_result = subject.to_host(ours.result)

@@ -31,7 +31,7 @@ def _merge(paths: Sequence[Path]) -> dict[str, Run]:
         sys.exit(f"One table is for one device, but these runs are from: {'; '.join(sorted(machines))}.")
     merged: dict[str, Run] = {}
     for path, run in zip(paths, runs):
-        kind = run["peer"] + "".join(f" with --{option}" for option in ("odd", "portable") if run.get(option))
+        kind = run["peer"] + "".join(f" with {option}" for option in report.options(run))
         if kind not in (_PLAIN, _ODD, _PORTABLE, _TORCH, report.UNTUNED):
             sys.exit(f"The table has no column for {path}, a run against {kind}.")
         merged.setdefault(kind, run)["workloads"].update(run["workloads"])

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from benchmarks.workloads import WORKLOADS
+from benchmarks.suite import FAMILIES, PROGRAMS, SHARED
 
 Run = dict[str, Any]
 # The peer of a run of `benchmarks.tuning`.
@@ -32,6 +32,18 @@ def peer(run: Run) -> str:
     return f"{run['peer']} {run['peer_version']}"
 
 
+def options(run: Run) -> list[str]:
+    """Those that change what is measured."""
+    scale = run.get("scale", 1)
+    return [f"--{name}" for name in ("odd", "portable") if run.get(name)] + [f"--scale {scale:g}"] * (
+        scale != 1
+    )
+
+
+def _with_options(run: Run) -> str:
+    return "".join(f" with `{option}`" for option in options(run))
+
+
 def _columns(run: Run) -> list[str]:
     name = run["peer"]
     return [
@@ -51,11 +63,11 @@ def _columns(run: Run) -> list[str]:
 
 def _line(run: Run, cells: Sequence[str]) -> str:
     padded = (cell.rjust(len(title)) for cell, title in zip(cells[1:], _columns(run)[1:]))
-    return f"| {cells[0]:{max(map(len, WORKLOADS))}} | {' | '.join(padded)} |"
+    return f"| {cells[0]:{max(map(len, PROGRAMS))}} | {' | '.join(padded)} |"
 
 
 def heading(run: Run) -> str:
-    title = f"zyxf {run['version']} on {hardware(run)}, against {peer(run)}" + ", with odd sizes" * run["odd"]
+    title = f"zyxf {run['version']} on {hardware(run)}, against {peer(run)}{_with_options(run)}"
     columns = _columns(run)
     rule = ["---", *("-" * (len(column) - 1) + ":" for column in columns[1:])]
     return f"{title}\n\n{_line(run, columns)}\n{_line(run, rule)}"
@@ -89,16 +101,31 @@ def row(run: Run, name: str) -> str:
     return _line(run, cells)
 
 
+def _family_means(run: Run) -> list[str]:
+    """Nothing if one family holds every workload."""
+    speeds = {name: result["speedup"] for name, result in run["workloads"].items() if result["passed"]}
+    if any(speeds.keys() <= members.keys() for members in FAMILIES.values()):
+        return []
+    means = [
+        f"{family} {statistics.geometric_mean(speeds[name] for name in names):.2f} over {len(names)}"
+        for family, members in FAMILIES.items()
+        # A workload that two families share does not alone bring in the second.
+        if (names := speeds.keys() & members.keys()) - SHARED
+    ]
+    return [f"By family: {', '.join(means)}."] if means else []
+
+
 def summary(run: Run) -> list[str]:
     """Sentences on the workloads that passed. A total appears only if every one of them has its part."""
     passed = [result for result in run["workloads"].values() if result["passed"]]
-    options = " with `--odd`" * run["odd"] + " with `--portable`" * run.get("portable", False)
+    options = _with_options(run)
     label = run["peer"] + options
     lines = []
     if passed:
         mean = statistics.geometric_mean(result["speedup"] for result in passed)
         count = f"{len(passed)} workload" + "s" * (len(passed) > 1)
         lines.append(f"Geometric mean of the speed against {label}: {mean:.2f}, over {count}.")
+        lines += _family_means(run)
         ours, theirs = (
             [result[side]["first_call_seconds"] for result in passed] for side in ("zyxf", "peer")
         )

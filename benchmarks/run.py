@@ -18,6 +18,7 @@ from benchmarks.measure import call_once, compare
 from benchmarks.options import parse_options
 from benchmarks.peers import start_peer
 from benchmarks.warm import warm_first_calls
+from benchmarks.workloads import WORKLOADS
 
 
 def _result(
@@ -56,6 +57,7 @@ def _time_all(
         "peer": peer.name,
         "peer_version": peer.version,
         "odd": setting.odd,
+        "scale": setting.scale,
         "portable": options.portable,
         "workloads": results,
     }
@@ -75,7 +77,7 @@ def _time_all(
 
     passed = [name for name, result in results.items() if result["passed"]]
     if is_cold and passed:
-        for name, seconds in warm_first_calls(passed, setting.odd).items():
+        for name, seconds in warm_first_calls(passed, setting).items():
             results[name]["warm_first_call_seconds"] = seconds
         save()
     print("", *report.summary(run), sep="\n")
@@ -95,11 +97,11 @@ def main(words: Sequence[str] | None = None) -> int:
     """The exit status is 1 if a workload raised, disagreed with the peer, or did not repeat its bits."""
     options = parse_options(words)
     with compile_caches(options.cache):
-        setting = Setting(gpu=zyxf.default_backend() == "gpu", odd=options.odd)
+        setting = Setting(gpu=zyxf.default_backend() == "gpu", odd=options.odd, scale=options.scale)
         if options.portable:
             _do_without_tensor_cores(zyxf.devices()[0])
         peer, subject = start_peer(options.peer, setting.gpu), JaxLike("zyxf", zyxf)
-        names = list(dict.fromkeys(options.names or peer.workloads))
+        names = options.names or [name for name in WORKLOADS if name in peer.workloads]
         if missing := [name for name in names if name not in peer.workloads]:
             sys.exit(f"{peer.name} has no {', '.join(missing)}. Choose from: {', '.join(peer.workloads)}")
         if options.compile_only:

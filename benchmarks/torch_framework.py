@@ -1,5 +1,6 @@
 """PyTorch as a `Framework`."""
 
+import contextlib
 import sys
 from typing import Any
 
@@ -42,6 +43,9 @@ class Torch:
 
     def variants(self, workload: str, setting: Setting) -> Variants:
         return TORCH_WORKLOADS[workload](setting)
+
+    def enable_x64(self) -> contextlib.AbstractContextManager[Any]:
+        return contextlib.nullcontext()
 
     def to_device(self, arrays: Any) -> Any:
         return tree.map(lambda array: _to_tensor(array, self._device), arrays)

@@ -14,16 +14,17 @@ from benchmarks.measure import call_once
 from benchmarks.options import parse_options
 
 
-def warm_first_calls(names: Sequence[str], odd: bool) -> dict[str, float]:
+def warm_first_calls(names: Sequence[str], setting: Setting) -> dict[str, float]:
     """Seconds by workload. The new process finds the cache through this one's environment."""
-    command = [sys.executable, "-m", "benchmarks.warm", *names, *["--odd"] * odd]
+    sizes = [f"--scale={setting.scale}", *["--odd"] * setting.odd]
+    command = [sys.executable, "-m", "benchmarks.warm", *names, *sizes]
     printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)
     return json.loads(printed.splitlines()[-1])
 
 
 def _main() -> None:
     options = parse_options()
-    setting = Setting(gpu=zyxf.default_backend() == "gpu", odd=options.odd)
+    setting = Setting(gpu=zyxf.default_backend() == "gpu", odd=options.odd, scale=options.scale)
     subject, seconds = JaxLike("zyxf", zyxf), {}
     for name in options.names:
         seconds[name] = call_once(subject, name, setting)

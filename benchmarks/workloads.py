@@ -1,4 +1,7 @@
-"""The workloads. Each takes the framework's module, `zyxf` or `jax`, so both run the same source."""
+"""What a workload is, and those that the defaults were tuned on.
+
+Each takes the framework's module, `zyxf` or `jax`, so both run the same source.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,21 +13,29 @@ from benchmarks.inputs import Labels, Normal, Setting
 
 class Program(NamedTuple):
     function: Callable[..., Any]
-    # A `Normal` or a `Labels` for each array among the arguments.
+    # A description from `benchmarks.inputs` for each array among the arguments.
     inputs: tuple[Any, ...]
     # Whether a GPU multiplies matrices in bfloat16 or TF32 here.
     reduced_precision: bool = False
     # Whether it is an `sgd_step`.
     is_step: bool = False
+    # Whether it needs 64-bit types.
+    x64: bool = False
+    # From a result, on the host, to what must agree. The signs of eigenvectors need not, for example.
+    compared: Callable[[Any], Any] = lambda result: result
 
 
 Workload = Callable[[Any, Setting], Program]
-WORKLOADS: dict[str, Workload] = {}
 
 
-def workload(function: Workload) -> Workload:
-    WORKLOADS[function.__name__] = function
-    return function
+class Family(dict[str, Workload]):
+    def add(self, function: Workload) -> Workload:
+        self[function.__name__] = function
+        return function
+
+
+WORKLOADS = Family()
+workload = WORKLOADS.add
 
 
 def _step(fw: Any, loss: Callable[..., Any], *inputs: Any) -> Program:

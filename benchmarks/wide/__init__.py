@@ -1,0 +1,1 @@
+"""The wide suite: programs from many fields, one family to a module."""
