@@ -75,6 +75,23 @@ class Labels:
         return generator.integers(0, self.classes, self.shape, np.int32)
 
 
+class SkewedLabels(Labels):
+    """Stands for integers that follow Zipf's law, as words and items do."""
+
+    def draw(self, generator: np.random.Generator) -> np.ndarray:
+        return (self.classes ** generator.random(self.shape)).astype(np.int32) - 1
+
+
+class Filled:
+    """Stands for an array of one value."""
+
+    def __init__(self, *shape: int, value: float, dtype: Any = np.float32) -> None:
+        self.shape, self.value, self.dtype = shape, value, dtype
+
+    def draw(self, generator: np.random.Generator) -> np.ndarray:
+        return np.full(self.shape, self.value, self.dtype)
+
+
 class Definite:
     """Stands for symmetric matrices with eigenvalues between 1 and about 5."""
 

@@ -6,7 +6,8 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from benchmarks.inputs import Normal
+from benchmarks.inputs import Filled, Normal
+from zyxf import tree
 
 LEARNING_RATE = 0.1
 TIME_STEP = 0.01
@@ -22,6 +23,33 @@ def sgd_step(fw: Any, loss: Callable[..., Any]) -> Callable[..., Any]:
     return step
 
 
+def adamw_state(params: Any) -> tuple[Any, ...]:
+    """With no momentum, so that the next one shows the gradient, and with a variance that is not noise."""
+    mean, variance = (
+        tree.map(lambda p, value=value: Filled(*p.shape, value=value), params) for value in (0, 1e-4)
+    )
+    return params, mean, variance, Filled(value=100, dtype="int32")
+
+
+def adamw_step(fw: Any, loss: Callable[..., Any]) -> Callable[..., Any]:
+    """The function `(state, *batch) -> (loss, new state)`."""
+
+    def step(state: Any, *batch: Any) -> Any:
+        params, mean, variance, count = state
+        value, gradients = fw.value_and_grad(loss)(params, *batch)
+        count = count + 1
+        mean = fw.tree.map(lambda m, g: 0.9 * m + 0.1 * g, mean, gradients)
+        variance = fw.tree.map(lambda v, g: 0.95 * v + 0.05 * g * g, variance, gradients)
+
+        def updated(p: Any, m: Any, v: Any) -> Any:
+            direction = m / (1 - 0.9**count) / (fw.numpy.sqrt(v / (1 - 0.95**count)) + 1e-8)
+            return p - LEARNING_RATE * (direction + 0.1 * p)
+
+        return value, (fw.tree.map(updated, params, mean, variance), mean, variance, count)
+
+    return step
+
+
 def cross_entropy(fw: Any, logits: Any, labels: Any) -> Any:
     log_probabilities = fw.nn.log_softmax(logits.astype("float32"))
     return -fw.numpy.take_along_axis(log_probabilities, labels[..., None], axis=-1).mean()
@@ -33,6 +61,10 @@ def dense_params(inputs: int, outputs: int) -> tuple[Normal, Normal]:
 
 def dense(x: Any, weights: Any, bias: Any) -> Any:
     return x @ weights.astype(x.dtype) + bias.astype(x.dtype)
+
+
+def norm_params(width: int) -> tuple[Normal, Normal]:
+    return Normal(width, scale=0.02, mean=1), Normal(width, scale=0.02)
 
 
 def layer_norm(fw: Any, x: Any, gain: Any, bias: Any) -> Any:
@@ -123,7 +155,7 @@ def convnet_loss(fw: Any, params: Any, images: Any, labels: Any) -> Any:
 
 
 def gpt_params(layers: int, width: int, length: int, words: int) -> dict[str, Any]:
-    norm = Normal(width, scale=0.02, mean=1), Normal(width, scale=0.02)
+    norm = norm_params(width)
     block = {
         "attention_norm": norm,
         "qkv": dense_params(width, 3 * width),

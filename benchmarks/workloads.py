@@ -17,7 +17,7 @@ class Program(NamedTuple):
     inputs: tuple[Any, ...]
     # Whether a GPU multiplies matrices in bfloat16 or TF32 here.
     reduced_precision: bool = False
-    # Whether it is an `sgd_step`.
+    # Whether it returns a loss, and then a new value for its first argument.
     is_step: bool = False
     # Whether it needs 64-bit types.
     x64: bool = False
