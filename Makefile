@@ -13,6 +13,8 @@
 #   make docs                build the site, with the API reference, in build/docs
 #   make lint                ruff, mypy and import-linter
 #   make benchmark [ARGS=..] time zyxf beside JAX, or with ARGS="--peer torch" beside PyTorch
+#   make benchmark-wide [ARGS=..]   the same for the wide suite: models, linear algebra, primitives and loops
+#   make benchmark-sweep [ARGS=..]  time every array function and its gradient beside JAX, worst first
 #   make benchmark-libraries one job in each of JAX's libraries, checked and timed beside JAX
 #   make test-samples        a first program in each of many more libraries, checked against JAX
 #   make benchmark-report ARGS=..  turn the JSON files of runs into the table and the chart
@@ -39,7 +41,7 @@ QUICK := test_*.py api/test_names.py compat core graph io optim examples/test_tr
 CUDA := $(if $(shell PATH="$$PATH:/usr/lib/wsl/lib"; nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'),.venv/has-cuda)
 
 .NOTPARALLEL:
-.PHONY: demo test test-quick test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-libraries test-samples fuzz plan-diff docs lint benchmark benchmark-libraries benchmark-report
+.PHONY: demo test test-quick test-slow test-oclgrind test-compilers test-cuda-12 test-drivers test-libraries test-samples fuzz plan-diff docs lint benchmark benchmark-wide benchmark-sweep benchmark-libraries benchmark-report
 
 demo: .venv/has-examples $(CUDA)
 	@$(ON_DEVICE) $(BIN)/python examples/digits.py
@@ -92,6 +94,12 @@ lint: .venv/has-dev
 
 benchmark: .venv/has-dev $(CUDA)
 	$(ON_DEVICE) $(BIN)/python -m benchmarks $(ARGS)
+
+benchmark-wide: .venv/has-dev $(CUDA)
+	$(ON_DEVICE) $(BIN)/python -m benchmarks wide $(ARGS)
+
+benchmark-sweep: .venv/has-dev $(CUDA)
+	$(ON_DEVICE) $(BIN)/python -m tests.sweep $(ARGS)
 
 benchmark-libraries: .venv/has-libraries $(CUDA)
 	$(ON_DEVICE) $(BIN)/python -m benchmarks.libraries $(ARGS)

@@ -107,17 +107,17 @@ class Definite:
 
 
 class Regular:
-    """Stands for a well-conditioned matrix whose rows are out of order, so that elimination must pivot."""
+    """Stands for well-conditioned matrices whose rows are out of order, so that elimination must pivot."""
 
     dtype = np.float32
 
-    def __init__(self, size: int) -> None:
-        self.shape = (size, size)
+    def __init__(self, *batch: int, size: int) -> None:
+        self.shape = (*batch, size, size)
 
     def draw(self, generator: np.random.Generator) -> np.ndarray:
-        size = self.shape[0]
-        matrix = Normal(size, size, scale=size**-0.5).draw(generator)
-        matrix[np.arange(size), generator.permutation(size)] += 2
+        size = self.shape[-1]
+        matrix = Normal(*self.shape, scale=size**-0.5).draw(generator)
+        matrix[..., np.arange(size), generator.permutation(size)] += 2
         return matrix
 
 

@@ -54,7 +54,7 @@ def gaussian_process_grad(fw: Any, setting: Setting) -> Program:
 @LINALG.add
 def solve_large(fw: Any, setting: Setting) -> Program:
     (size,) = setting.sizes(gpu=(4096,), cpu=(1024,))
-    return Program(lambda a, b: fw.numpy.linalg.solve(a, b), (Regular(size), Normal(size, 8)))
+    return Program(lambda a, b: fw.numpy.linalg.solve(a, b), (Regular(size=size), Normal(size, 8)))
 
 
 @LINALG.add

@@ -28,10 +28,10 @@ def _weights(*shape: int, dtype: Any = "float32") -> Normal:
     return Normal(*shape, dtype=dtype, scale=shape[-2] ** -0.5)
 
 
-def _attention(fw: Any, setting: Setting) -> Callable[..., Any]:
-    """JAX takes its fused kernels only when asked."""
-    implementation = "cudnn" if setting.gpu and fw.__name__ == "jax" else None
-    return partial(fw.nn.dot_product_attention, implementation=implementation)
+def _attention(fw: Any, setting: Setting, q: Any, k: Any, v: Any, **options: Any) -> Any:
+    """JAX takes its fused kernels only when asked, and they refuse an odd length."""
+    is_fused = setting.gpu and fw.__name__ == "jax" and k.shape[1] % 2 == 0
+    return fw.nn.dot_product_attention(q, k, v, implementation="cudnn" if is_fused else None, **options)
 
 
 def _rms_norm(fw: Any, x: Any, gain: Any) -> Any:
@@ -81,7 +81,7 @@ def llama_step(fw: Any, setting: Setting) -> Program:
         x = params["words"][tokens].astype(setting.half)
         for layer in params["layers"]:
             q, k, v = _llama_qkv(fw, layer, x, fw.numpy.arange(length), depth)
-            x = _llama_after_attention(fw, layer, x, _attention(fw, setting)(q, k, v, is_causal=True))
+            x = _llama_after_attention(fw, layer, x, _attention(fw, setting, q, k, v, is_causal=True))
         return cross_entropy(fw, _rms_norm(fw, x, params["norm"]) @ params["head"].astype(x.dtype), targets)
 
     params = {
@@ -134,7 +134,7 @@ def bert_dropout_step(fw: Any, setting: Setting) -> Program:
 @MODELS.add
 def attention_128_grad(fw: Any, setting: Setting) -> Program:
     def output_and_gradients(q: Any, k: Any, v: Any, cotangent: Any) -> Any:
-        output, pullback = fw.vjp(partial(_attention(fw, setting), is_causal=True), q, k, v)
+        output, pullback = fw.vjp(partial(_attention, fw, setting, is_causal=True), q, k, v)
         return output, pullback(cotangent)
 
     x = Normal(*setting.sizes(gpu=(2, 8192, 16), cpu=(1, 1024, 4)), 128, dtype=setting.half)
@@ -298,7 +298,7 @@ def decode_batch(fw: Any, setting: Setting) -> Program:
                 q, k, v = _llama_qkv(fw, layer, x, position[None], depth)
                 keys = fw.lax.dynamic_update_slice_in_dim(keys, k, position, 1)
                 values = fw.lax.dynamic_update_slice_in_dim(values, v, position, 1)
-                x = _llama_after_attention(fw, layer, x, _attention(fw, setting)(q, keys, values, **lengths))
+                x = _llama_after_attention(fw, layer, x, _attention(fw, setting, q, keys, values, **lengths))
                 updated.append((keys, values))
             # The first token's input is mixed in again, so that rounding errors fade and do not compound.
             return (first + _rms_norm(fw, x, 0.5), updated), x

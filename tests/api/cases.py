@@ -35,12 +35,16 @@ class Case(NamedTuple):
 
     @property
     def is_base(self):
-        return self == Case(self.call, _base(self.call))
+        return self == Case(self.call, base_variant(self.call))
 
     @property
     def has_values(self):
         """False if only types are compared, so that JAX need not compile the case."""
-        if self.call.costly and self.variant != _base(self.call) and zlib.crc32(str(self).encode()) % 4:
+        if (
+            self.call.costly
+            and self.variant != base_variant(self.call)
+            and zlib.crc32(str(self).encode()) % 4
+        ):
             return False
         return self.variant not in PROMOTIONS
 
@@ -56,7 +60,7 @@ class Case(NamedTuple):
         return ["plain", "extreme 1"] if self.variant.dtypes[1] in ("int8", "uint8") else ["plain"]
 
 
-def _base(call):
+def base_variant(call):
     return Variant((call.dtypes.split()[0],) * 2)
 
 
@@ -67,7 +71,7 @@ def rotating(items, count, seed):
 
 
 def cases_of(call):
-    base, dtypes = _base(call), call.dtypes.split()
+    base, dtypes = base_variant(call), call.dtypes.split()
     typed = [Variant((dtype, dtype)) for dtype in dtypes[1:]]
     if "float32" in dtypes:
         typed += [Variant(("float", "float")), Variant(("float32", "float"))]

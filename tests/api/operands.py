@@ -66,11 +66,11 @@ class Operand(NamedTuple):
     dtype: str
 
 
-def operands_of(names, variant):
+def operands_of(names, variant, sizes=None):
+    sizes = sizes or SIZES.get(variant.shape, SIZES["odd"])
     found, free, starred = [], 0, 0
     for name in names:
         axes, _, dtype = OPERANDS[name]
-        sizes = SIZES.get(variant.shape, SIZES["odd"])
         shape = tuple(sizes[axis] if axis in sizes else int(axis) for axis in axes.replace("*", "kn"))
         if axes == "*" and variant.shape in ("rank 0", "broadcast"):
             shape = () if variant.shape == "rank 0" else BROADCAST[starred % 3]

@@ -17,6 +17,7 @@ REAL = ALL.removesuffix(" complex64")
 INTEGERS = "int32 bool int8 uint8 uint32"
 # JAX finds that LAPACK lacks the 16-bit floats only when it compiles.
 LAPACK = "float32 int32 complex64"
+_compile = functools.cache(compile)
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,10 @@ class Call:
         names.sort(key=lambda node: node.col_offset)
         return tuple(dict.fromkeys(node.id for node in names if node.id in OPERANDS))
 
-    @functools.cached_property
+    @property
     def code(self):
-        return compile(self.text, self.name, "eval")
+        # Not kept on the call, which must pickle.
+        return _compile(self.text, self.name, "eval")
 
 
 class Module:

@@ -1,0 +1,133 @@
+"""One call at one size, or its gradient: whether zyxf agrees with JAX, and how long each takes."""
+
+import functools
+import math
+import re
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+import zyxf
+from benchmarks.frameworks import JaxLike
+from benchmarks.measure import Runner
+from benchmarks.peers import start_peer
+from tests.api.cases import Case, base_variant
+from tests.api.differences import NAN_IN_JAX, is_excused
+from tests.api.driver import Mismatch
+from tests.support import TOLERANCES
+from tests.sweep.sizing import Sized
+from tests.sweep.values import draw, recipes
+
+TOLERANCE = 1e-3
+# A GPU multiplies float32 matrices in TF32.
+GPU_TOLERANCE = 5e-3
+ROUNDS, ROUND_SECONDS, TRIAL_SECONDS = 5, 0.002, 1
+
+
+@functools.cache
+def frameworks():
+    return JaxLike("zyxf", zyxf), start_peer("jax", zyxf.default_backend() == "gpu")
+
+
+@functools.lru_cache(32)
+def _on_device(fw, recipe):
+    return fw.to_device(draw(*recipe))
+
+
+def _is_inexact(array):
+    return jax.numpy.issubdtype(array.dtype, np.inexact)
+
+
+def cotangents_of(sized):
+    """The recipes of a gradient's further operands. Empty if there is nothing to differentiate."""
+    if not any(map(_is_inexact, sized.types)):
+        return ()
+    results = filter(_is_inexact, jax.eval_shape(sized.function(jax), *sized.types))
+    return tuple((f"cotangent {place}", "real", x.shape, x.dtype.name) for place, x in enumerate(results))
+
+
+def _gradient(module, sized):
+    function, count = sized.function(module), len(sized.operands)
+    places = [place for place, operand in enumerate(sized.types) if _is_inexact(operand)]
+
+    def gradient(*values):
+        def inexact_results(*chosen):
+            given = dict(enumerate(values[:count])) | dict(zip(places, chosen))
+            return list(filter(_is_inexact, function(*given.values())))
+
+        pull_back = module.vjp(inexact_results, *(values[place] for place in places))[1]
+        return list(pull_back(list(values[count:])))
+
+    return gradient
+
+
+def distance(ours, theirs, ignores_their_nans=False):
+    """The root mean square of each element's error, relative to its size plus the typical size."""
+    if (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):
+        return math.inf
+    differs = ours != theirs
+    if not differs.any():
+        return 0.0
+    if not _is_inexact(theirs):
+        return math.sqrt(differs.mean())
+    differs &= ~(np.isnan(theirs) & (np.isnan(ours) | ignores_their_nans))
+    ours, theirs = (x.astype(np.result_type(x.dtype, np.float32), copy=False) for x in (ours, theirs))
+    with np.errstate(all="ignore"):
+        sizes = np.abs(theirs)
+        typical = sizes.sum(where=np.isfinite(sizes), dtype=float) / sizes.size
+        errors = np.fmin(np.abs(ours - theirs) / (sizes + np.float32(typical)), 1)
+    return math.sqrt(np.square(errors).sum(where=differs, dtype=float) / sizes.size)
+
+
+class Trial(NamedTuple):
+    sized: Sized
+    size: str
+    layout: str
+    # Empty unless the gradient is what runs.
+    cotangents: tuple = ()
+
+    def description(self):
+        return {
+            "name": self.sized.call.name,
+            "call": self.sized.call.text,
+            "grad": bool(self.cotangents),
+            "size": self.size,
+            "layout": self.layout,
+            "shapes": {operand.name: operand.shape for operand in self.sized.operands},
+        }
+
+    def start(self, fw):
+        """A runner, which has made its first call."""
+        module = zyxf if fw.name == "zyxf" else jax
+        function = _gradient(module, self.sized) if self.cotangents else self.sized.function(module)
+        arguments = tuple(_on_device(fw, recipe) for recipe in (*recipes(self.sized), *self.cotangents))
+        return Runner(fw, "jit", module.jit(function), [arguments])
+
+    def is_listed(self, aspect):
+        """Whether tests/api knows of this difference from JAX."""
+        case = Case(self.sized.call, base_variant(self.sized.call), bool(self.cotangents))
+        return is_excused(Mismatch(case, "jitted", "plain", aspect, ""))
+
+    def check(self, ours, theirs):
+        """The error of the first calls, or None for a sampler that draws other values than JAX's."""
+        if not self.sized.call.values or self.is_listed("values"):
+            return {"error": None, "passed": True}
+        pairs = zip(ours.fw.to_host(ours.result), theirs.fw.to_host(theirs.result), strict=True)
+        error = max(distance(*map(np.asarray, pair), self.is_listed(NAN_IN_JAX)) for pair in pairs)
+        tolerance = GPU_TOLERANCE if zyxf.default_backend() == "gpu" else TOLERANCE
+        if narrow := re.search("b?float16", self.sized.call.text):
+            tolerance = max(tolerance, TOLERANCES[narrow[0]])
+        return {"error": error, "passed": error <= tolerance}
+
+
+def times(ours, theirs):
+    """The fastest of several alternating rounds, since noise only adds time."""
+    runners = ours, theirs
+    once = [runner.seconds_per_call(1) for runner in runners]
+    counts = [math.ceil(ROUND_SECONDS / seconds) for seconds in once]
+    for _ in range(min(ROUNDS, int(TRIAL_SECONDS / sum(once)))):
+        for runner, calls in zip(runners, counts):
+            runner.rounds.append(runner.seconds_per_call(calls))
+    our_time, their_time = (min([seconds, *runner.rounds]) for runner, seconds in zip(runners, once))
+    return {"zyxf_ms": 1000 * our_time, "jax_ms": 1000 * their_time, "speedup": their_time / our_time}
