@@ -201,9 +201,7 @@ def test_the_page_on_debugging_goes_from_each_symptom_to_its_fix(run, capsys):
     assert "cluster.py:34 made it.\n    lengths = jnp.sqrt((offsets**2).sum(1))\n" in out
     if has_kernels():
         assert "temp_size_in_bytes" in out
-        assert (
-            "from argsort at cluster.py:11; not fused further, since argsort has a kernel of its own" in err
-        )
+        assert re.search(r"from (\w+) at cluster.py:11; not fused further, since \1 has a kernel of its", err)
         sorts = {
             run: {k.line.line for k in names[run].kernels if "sort" in k.name} for run in ("slow", "fast")
         }

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.slow
 
 EVERYWHERE = {"horizontal", "elementwise_rows", "cumulative_lines", "sort_merge", "user_built", "user_source"}
 ON_CPUS = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
+ON_CPUS |= {"sort_radix", "select_insertion", "select_radix"}
 ON_GPUS = {
     "elementwise",
     "transpose",
@@ -23,6 +24,8 @@ ON_GPUS = {
     "flash_attention_portable",
     "cumulative_rows",
     "sort_bitonic",
+    "sort_radix_pass",
+    "scatter_atomic",
     "run_totals",
 }
 ON_TENSOR_CORES = {"matmul_direct", "matmul_staged", "mma_step", "flash_attention"}
@@ -63,7 +66,7 @@ def test_every_template_is_reached_on_some_device():
 
 def test_a_template_that_no_program_uses_is_not_counted():
     with mock.patch.dict(SMALL) as programs:
-        del programs["sort"], programs["scatter"]
+        del programs["sort"], programs["selection"], programs["scatter"]
         assert not {"sort_bitonic", "run_totals"} & templates_reached.__wrapped__(V100)
 
 

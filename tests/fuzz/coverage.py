@@ -8,6 +8,7 @@ from zyxf.lower.target import WGMMA
 
 _EVERYWHERE = {"elementwise_rows", "cumulative_lines", "sort_merge", "user"}
 _CPU = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
+_CPU |= {"sort_radix", "select_insertion", "select_radix"}
 _GPU = {
     "elementwise",
     "horizontal",
@@ -16,6 +17,8 @@ _GPU = {
     "matmul_tiled",
     "cumulative_rows",
     "sort_bitonic",
+    "sort_radix_pass",
+    "scatter_atomic",
     "run_totals",
 }
 _TENSOR_CORES = {"matmul_direct", "matmul_staged", "flash_attention"}

@@ -46,8 +46,8 @@ class _Oracle:
             return scalar_slack.elementwise(primitive, operands, params, value)
         if primitive in (array_ops.MATMUL, CONVOLUTION):
             return sum_slack.product(primitive, operands, params, value, self.has_tf32)
-        if primitive is array_ops.ARGSORT:
-            return unknown(value, operands[0].radius.any(-1, keepdims=True))
+        if primitive in array_ops.SORTS:
+            return unknown(value, np.any([x.radius.any(-1, keepdims=True) for x in operands], 0))
         if primitive is array_ops.SCATTER and any(index.slack is not None for index in operands[2:]):
             return unknown(value)
         if params.get("op") is not None:

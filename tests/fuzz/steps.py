@@ -321,7 +321,21 @@ def cumulative(draw, x, y):
 
 
 def sort(draw, x, y):
-    return draw.choice([jnp.sort, jnp.argsort])(x, draw.axis(x), descending=draw.chance(0.3)) if x.ndim else x
+    if not x.ndim:
+        return x
+    if draw.chance(0.15):
+        # Long rows have kernels of their own.
+        x = draw.fitted(x, draw.choice([(2, 4500), (9001,)]), x.dtype)
+    axis = draw.axis(x)
+    if not (isinstance(x.shape[axis], int) and size_of(x)) or draw.chance(0.5):
+        return draw.choice([jnp.sort, jnp.argsort])(x, axis, descending=draw.chance(0.3))
+    k = draw.randrange(min(x.shape[axis], draw.choice([3, 9, 200])))
+    selections = [
+        lambda: draw.choice(lax.top_k(x, k + 1, axis=axis)),
+        lambda: draw.choice([jnp.partition, jnp.argpartition])(x, draw.choice([k, -1 - k]), axis),
+        lambda: jnp.nanquantile(floating(draw, x), draw.choice([0, 0.25, 0.5, 1]), axis, method="lower"),
+    ]
+    return draw.choice(selections)()
 
 
 def complex_numbers(draw, x, y):

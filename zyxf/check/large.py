@@ -33,6 +33,7 @@ def _attention(width: int, dtype: Any, tolerance: float) -> CheckProgram:
 def for_any_device() -> dict[str, CheckProgram]:
     return {
         "large map and sums": CheckProgram(lambda x: (x * 2 + 1, x.sum(1), x.sum(0)), whole((2052, 2052))),
+        "large sort": CheckProgram(jnp.argsort, whole((1_100_003,))),
         "large matmul": _products(2056, 264, 2072, np.float32, "highest"),
     }
 

@@ -33,6 +33,16 @@ def scatters(x: Array, values: Array, indices: Array) -> Any:
     return x.at[indices].add(values), x.at[indices].set(values), x[indices * 1000], few
 
 
+def selections(x: Array) -> Any:
+    return lax.top_k(x, 5), jnp.median(x, 1)
+
+
+def counts(x: Array) -> Any:
+    """Tables in local memory, one for each row, and one that is too large for that."""
+    rows = zyxf.vmap(functools.partial(jnp.bincount, length=7))(x)
+    return rows, jnp.bincount(x.ravel(), length=7), jnp.zeros(20_000, x.dtype).at[x * 1001].min(-x)
+
+
 def convolution(x: Array, kernel: Array) -> Any:
     def convolve(x: Array, kernel: Array) -> Array:
         return lax.conv_general_dilated(x, kernel, (2, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
@@ -72,6 +82,10 @@ PROGRAMS = {
     "wide attention": CheckProgram(attention, whole(*[(1, 64, 1, 128)] * 4), 1e-5),
     "cumulative": CheckProgram(lambda x, y: (jnp.cumsum(x, 1), lax.cummax(y, 0)), whole((2, 2500), (9, 300))),
     "sort": CheckProgram(lambda x, y: (jnp.argsort(x), jnp.sort(y)), whole((1, 4500), (5, 33))),
+    # With few compute units, a GPU sorts these by radix.
+    "long sort": CheckProgram(jnp.sort, whole((2, 8300), dtype=np.float16)),
+    "selection": CheckProgram(selections, whole((2, 4500))),
+    "histogram": CheckProgram(counts, whole((3, 1667), dtype=np.int32)),
     "scatter": CheckProgram(scatters, [*whole((7, 9), (300, 9)), *whole((300,), dtype=np.int32)]),
     "convolution": CheckProgram(convolution, whole((2, 9, 11, 8), (3, 3, 8, 20))),
     "loops": CheckProgram(loops, whole((12, 301), (40, 40))),

@@ -231,3 +231,26 @@ def in_range(indices: Sequence[Array], sizes: Sequence[Dim]) -> Array:
 def argsort(keys: Array) -> Array:
     """The stable int32 order of unsigned keys along the last axis."""
     return _apply(array_ops.ARGSORT, keys)
+
+
+def sort(keys: Array, x: Array) -> Array:
+    """Real values in the stable order of unsigned keys along the last axis."""
+    return _apply(array_ops.SORT, keys, x)
+
+
+def partial_argsort(keys: Array, start: Dim, count: Dim) -> Array:
+    """`count` places of `argsort(keys)`, from `start` on."""
+    if all(isinstance(dim, int) for dim in (keys.shape[-1], start, count)):
+        return _apply(array_ops.PARTIAL_ARGSORT, keys, start=start, count=count)
+    return slice_axis(argsort(keys), keys.ndim - 1, start, count)
+
+
+def order_statistics(keys: Array, ranks: Array) -> Array:
+    """`argsort(keys)` at some int32 ranks for each row, clamped into range."""
+    return _apply(array_ops.ORDER_STATISTICS, keys, ranks)
+
+
+def take_along(x: Array, order: Array, axis: int) -> Array:
+    """Each line of `x` along `axis` at the positions in that line of `order`, which do not repeat."""
+    indices = [order if other == axis else iota(order.shape, other) for other in range(x.ndim)]
+    return gather(x, indices, range(x.ndim), unique=True)

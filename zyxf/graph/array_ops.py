@@ -199,16 +199,65 @@ class Scatter(Primitive[ScatterParams], Combining):
         return result.astype(x.dtype, copy=False)
 
 
+def _require_keys(primitive: Primitive, keys: ArrayType) -> None:
+    primitive.require(keys.ndim > 0 and dtypes.kind(keys.dtype) == "u", "Keys must be unsigned rows", keys)
+    require_countable(primitive.name, keys.shape[-1], dtypes.INT32)
+
+
 class Argsort(Primitive):
-    """The stable order of unsigned keys along the last axis. Other sorts encode keys and gather."""
+    """The stable order of unsigned keys along the last axis. The next three need only a part of its work."""
 
     def infer(self, keys: ArrayType) -> ArrayType:
-        self.require(keys.ndim > 0 and dtypes.kind(keys.dtype) == "u", "Keys must be unsigned rows", keys)
-        require_countable(self.name, keys.shape[-1], dtypes.INT32)
+        _require_keys(self, keys)
         return ArrayType(keys.shape, dtypes.INT32)
 
     def evaluate(self, keys: np.ndarray) -> np.ndarray:
         return np.argsort(keys, kind="stable").astype(np.int32)
+
+
+class Sort(Primitive):
+    """`x` in the stable order of `keys`."""
+
+    def infer(self, keys: ArrayType, x: ArrayType) -> ArrayType:
+        _require_keys(self, keys)
+        self.require(keys.shape == x.shape, "Keys and values need one shape", keys, x)
+        self.require(dtypes.kind(x.dtype) in "biuf", "Values must be real", x)
+        return x
+
+    def evaluate(self, keys: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(x, ARGSORT.evaluate(keys), -1)
+
+
+class PartialArgsortParams(TypedDict):
+    start: int
+    count: int
+
+
+class PartialArgsort(Primitive[PartialArgsortParams]):
+    """`count` places of the stable order, from `start` on. The rows have a fixed length."""
+
+    def infer(self, keys: ArrayType, *, start: int, count: int) -> ArrayType:
+        _require_keys(self, keys)
+        length = keys.shape[-1]
+        fits = isinstance(length, int) and 0 <= start <= start + count <= length
+        self.require(fits, f"Rows must have a fixed length, and {count} places from {start} on", keys)
+        return ArrayType((*keys.shape[:-1], count), dtypes.INT32)
+
+    def evaluate(self, keys: np.ndarray, *, start: int, count: int) -> np.ndarray:
+        return ARGSORT.evaluate(keys)[..., start : start + count].copy()
+
+
+class OrderStatistics(Primitive):
+    """The stable order at some `ranks` for each row, which are clamped into range."""
+
+    def infer(self, keys: ArrayType, ranks: ArrayType) -> ArrayType:
+        _require_keys(self, keys)
+        fits = ranks.ndim == keys.ndim and ranks.shape[:-1] == keys.shape[:-1] and keys.shape[-1] != 0
+        self.require(fits and ranks.dtype == dtypes.INT32, "Each row needs keys and int32 ranks", keys, ranks)
+        return ArrayType(ranks.shape, dtypes.INT32)
+
+    def evaluate(self, keys: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(ARGSORT.evaluate(keys), _clamp(ranks, keys.shape[-1]), -1)
 
 
 REDUCE = Reduce("reduce")
@@ -217,3 +266,8 @@ MATMUL = Matmul("matmul")
 GATHER = Gather("gather")
 SCATTER = Scatter("scatter")
 ARGSORT = Argsort("argsort")
+SORT = Sort("sort")
+PARTIAL_ARGSORT = PartialArgsort("partial_argsort")
+ORDER_STATISTICS = OrderStatistics("order_statistics")
+# Those whose first operand is rows of keys.
+SORTS = frozenset({ARGSORT, SORT, PARTIAL_ARGSORT, ORDER_STATISTICS})

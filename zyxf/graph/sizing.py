@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
-from zyxf.graph.array_ops import ARGSORT
+from zyxf.graph.array_ops import SORTS
 from zyxf.graph.builder import specialise
 from zyxf.graph.control import SCAN
 from zyxf.graph.dims import Dim, Quotient, Shape, SymbolicDim
@@ -44,9 +44,10 @@ def _node_conditions(node: Node) -> Iterator[Dim]:
         least, greatest = dtypes.extremes(prim.DIMENSION.params(node)["dtype"])
         dim = prim.DIMENSION.params(node)["dim"]
         yield from (dim - least, greatest - dim)
-    elif primitive in (prim.IOTA, ARGSORT):
-        if most := prim.most_positions(node.result.type.dtype):
-            yield most - node.result.type.shape[-1]
+    elif primitive is prim.IOTA or primitive in SORTS:
+        counted = node.operands[0].type if node.operands else node.result.type
+        if most := prim.most_positions(dtypes.INT32 if node.operands else counted.dtype):
+            yield most - counted.shape[-1]
     elif primitive is SCAN:
         yield SCAN.params(node)["length"] - 1
     elif primitive in (prim.SLICE, prim.PAD, prim.WINDOWS):

@@ -1,4 +1,4 @@
-"""Sorting: encode keys as unsigned integers in the same order, argsort those, and gather."""
+"""Sorting: encode keys as unsigned integers in the same order, and sort or select by those."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.dims import provably_lt
+from zyxf.graph.dims import Dim, provably_lt
 from zyxf.lax.axes import normalize_axis
 from zyxf.lax.complex_numbers import imag, real
 from zyxf.lax.operands import as_dim, as_operand, require_one_shape
@@ -24,23 +24,27 @@ def _total_order_keys(x: Array) -> Array:
     return ops.select(ops.lt(bits, top_bit), flipped, ops.elementwise(scalar.NOT, bits))
 
 
-def _sort_keys(x: Array) -> Array:
-    """Like the total order, but the two zeros are equal, and so are all NaNs, which come last."""
+def sort_keys(x: Array, signed_zeros: bool = False) -> Array:
+    """Like the total order, but NaNs are equal and come last. The zeros are equal unless `signed_zeros`."""
     keys = _total_order_keys(x)
     if not dtypes.is_float(x.dtype):
         return keys
     greatest = dtypes.extremes(keys.dtype)[1]
-    return ops.select(ops.ne(x, x), greatest, ops.select(ops.eq(x, 0), greatest // 2 + 1, keys))
+    keys = keys if signed_zeros else ops.select(ops.eq(x, 0), greatest // 2 + 1, keys)
+    return ops.select(ops.ne(x, x), greatest, keys)
 
 
-def _argsort(keys: Array, axis: int, descending: bool = False) -> Array:
+def _argsort(keys: Array, axis: int, descending: bool = False, count: Dim | None = None) -> Array:
+    """With a `count`, only that many of the first places."""
     keys, last = ops.elementwise(scalar.NOT, keys) if descending else keys, keys.ndim - 1
-    return ops.move_axis(ops.argsort(ops.move_axis(keys, axis, last)), last, axis)
+    rows = ops.move_axis(keys, axis, last)
+    order = ops.argsort(rows) if count is None else ops.partial_argsort(rows, 0, count)
+    return ops.move_axis(order, last, axis)
 
 
-def _reorder(x: Array, order: Array, axis: int) -> Array:
-    indices = [order if other == axis else ops.iota(order.shape, other) for other in range(x.ndim)]
-    return ops.gather(x, indices, range(x.ndim), unique=True)
+def _sorted(x: Array, axis: int) -> Array:
+    rows = ops.move_axis(x, axis, x.ndim - 1)
+    return ops.move_axis(ops.sort(sort_keys(rows), rows), x.ndim - 1, axis)
 
 
 def stable_order(x: Array, axis: int, descending: bool = False) -> Array:
@@ -48,8 +52,10 @@ def stable_order(x: Array, axis: int, descending: bool = False) -> Array:
     x = as_operand("sort", x, "biufc")
     if dtypes.is_complex(x.dtype):
         axis, order = normalize_axis(axis, x, "sort"), stable_order(imag(x), axis, descending)
-        return _reorder(order, stable_order(_reorder(real(x), order, axis), axis, descending), axis)
-    return _argsort(_sort_keys(x), normalize_axis(axis, x, "sort"), descending)
+        return ops.take_along(
+            order, stable_order(ops.take_along(real(x), order, axis), axis, descending), axis
+        )
+    return _argsort(sort_keys(x), normalize_axis(axis, x, "sort"), descending)
 
 
 def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: int = 1) -> Any:
@@ -77,12 +83,15 @@ def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: in
         raise ValueError(f"[sort] num_keys must be from 1 to {len(arrays)}, but got {num_keys}.")
     require_one_shape("sort", arrays)
     axis = normalize_axis(dimension, arrays[0], "sort")
+    if len(arrays) == 1 and dtypes.kind(arrays[0].dtype) in "biuf":
+        alone = _sorted(arrays[0], axis)
+        return (alone,) if several else alone
     # Stable passes from the least significant key to the most give the lexicographic order.
     last_key, *earlier_keys = reversed(arrays[:num_keys])
     order = stable_order(last_key, axis)
     for key in earlier_keys:
-        order = _reorder(order, stable_order(_reorder(key, order, axis), axis), axis)
-    results = tuple(_reorder(x, order, axis) for x in arrays)
+        order = ops.take_along(order, stable_order(ops.take_along(key, order, axis), axis), axis)
+    results = tuple(ops.take_along(x, order, axis) for x in arrays)
     return results if several else results[0]
 
 
@@ -112,8 +121,8 @@ def top_k(operand: Any, k: int, *, axis: int = -1) -> list[Array]:
     axis = normalize_axis(axis, x, "top_k")
     if provably_lt(count, 0) or provably_lt(x.shape[axis], count):
         raise ValueError(f"[top_k] k must be from 0 to the size of axis {axis} of {x.shape}, but got {k}.")
-    order = ops.slice_axis(_argsort(_total_order_keys(x), axis, descending=True), axis, 0, count)
-    return [_reorder(x, order, axis), ops.cast(order, dtypes.INT32, x.weak_type)]
+    order = _argsort(_total_order_keys(x), axis, True, count)
+    return [ops.take_along(x, order, axis), ops.cast(order, dtypes.INT32, x.weak_type)]
 
 
 def _extremes(
@@ -125,9 +134,8 @@ def _extremes(
         raise ValueError(f"[{name}] recall_target must be above 0 and at most 1, but got {recall}.")
     if provably_lt(k, 1) or provably_lt(x.shape[axis], k):
         raise ValueError(f"[{name}] k must be from 1 to the size of axis {axis} of {x.shape}, but got {k}.")
-    order = _argsort(_total_order_keys(x), axis, greatest)
-    order = ops.slice_axis(order, axis, 0, k) if only_k else order
-    return [_reorder(x, order, axis), ops.cast(order, dtypes.INT32, x.weak_type)]
+    order = _argsort(_total_order_keys(x), axis, greatest, as_dim(name, k) if only_k else None)
+    return [ops.take_along(x, order, axis), ops.cast(order, dtypes.INT32, x.weak_type)]
 
 
 def approx_max_k(

@@ -11,9 +11,11 @@ from zyxf.core.leniency import mixes_dtypes, mixes_ranks
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axes
 from zyxf.lax.operands import require_unset
+from zyxf.lax.sorting import sort_keys
 from zyxf.numpy.arguments import refuse_out
 from zyxf.numpy.arithmetic import clip, floor
 from zyxf.numpy.indexing import take_along_axis
+from zyxf.numpy.joining import concatenate
 from zyxf.numpy.logic import isinf, isnan, where
 from zyxf.numpy.promotion import as_array, promote_inexact
 from zyxf.numpy.shapes import broadcast_to, moveaxis
@@ -29,8 +31,14 @@ def _rows(x: Array, axes: tuple[int, ...]) -> Array:
     return x.transpose([*kept, *axes]).reshape([*(x.shape[axis] for axis in kept), length])
 
 
-def _pick(ordered: Array, position: Array, count: Array) -> Array:
-    return take_along_axis(ordered, clip(position, 0, clip(count - 1, 0)), -1)
+def _among(rank: Array, count: Array) -> Array:
+    return clip(rank, 0, clip(count - 1, 0))
+
+
+def _ranked(rows: Array, ranks: Array, count: Array) -> Array:
+    """The elements that a sort would put at `ranks`."""
+    positions = ops.order_statistics(sort_keys(rows), ops.cast(_among(ranks, count), dtypes.INT32))
+    return take_along_axis(rows, positions, -1)
 
 
 def _split_product(q: Array, count: Array) -> tuple[Array, Array]:
@@ -45,20 +53,19 @@ def _split_product(q: Array, count: Array) -> tuple[Array, Array]:
 @mixes_dtypes
 @unchecked
 def _unweighted(rows: Array, q: Array, count: Array, method: str) -> Array:
-    ordered = rows.sort()
     if method == "inverted_cdf":
         whole, share = _split_product(q, count)
-        return _pick(ordered, whole - (share == 0), count)
+        return _ranked(rows, whole - (share == 0), count)
     whole, share = _split_product(q, count - 1)
-    low, high = (widened(_pick(ordered, position, count)) for position in (whole, whole + (share > 0)))
+    if method in ("lower", "higher", "nearest"):
+        rises = share > {"lower": 1, "higher": 0, "nearest": 0.5}[method]
+        return _ranked(rows, whole + rises, count)
+    both = widened(_ranked(rows, concatenate([whole, whole + (share > 0)], -1), count))
+    low, high = both[..., : q.size], both[..., q.size :]
     if method == "linear":
         # An infinity must not meet a share of 0.
         return where(isinf(low) & (low == high), low, low * (1 - share) + high * share)
-    if method == "midpoint":
-        return where(isinf(low + high), low * 0.5 + high * 0.5, (low + high) * 0.5)
-    if method == "nearest":
-        return where(share <= 0.5, low, high)
-    return low if method == "lower" else high
+    return where(isinf(low + high), low * 0.5 + high * 0.5, (low + high) * 0.5)
 
 
 @mixes_ranks
@@ -70,7 +77,7 @@ def _weighted(rows: Array, q: Array, count: Array, weights: Array) -> Array:
     totals = take_along_axis(weights, order, -1).cumsum(-1)[..., None, :]
     # An element of no weight is no quantile, even for a `q` of 0.
     passed = ((totals < q[:, None] * totals[..., -1:]) | (totals == 0)).sum(-1)
-    return _pick(take_along_axis(rows, order, -1), passed, count)
+    return take_along_axis(rows, take_along_axis(order, _among(passed, count), -1), -1)
 
 
 def _quantile(

@@ -240,7 +240,7 @@ def nonzero(a: Any, *, size: Any = None, fill_value: Any = None) -> tuple[Array,
     hits = ops.cast(flat, dtype)
     shape = as_shape("nonzero", (_known_count(ops.sum(hits, [0])) if size is None else size,))
     slots = ops.select(flat, ops.sub(ops.cumulative(scalar.ADD, hits, 0), 1), -1)
-    found = ops.scatter(None, ops.full(shape, -1, dtype), ops.iota(flat.shape, 0, dtype), [slots], [0])
+    found = ops.scatter(None, ops.full(shape, -1, dtype), ops.iota(flat.shape, 0, dtype), [slots], [0], True)
 
     def coordinate(axis: int, fill: Any) -> Array:
         position = ops.elementwise(

@@ -33,11 +33,12 @@ def _shuffled_positions(key: Array, shape: tuple[Any, ...], axis: int) -> Array:
 
     def shuffled(key: Array, positions: Array | None) -> tuple[Array, Array]:
         key, subkey = split(key)
-        words = ops.move_axis(random_bits(subkey, shape, dtypes.UINT32), axis, len(shape) - 1)
-        order = ops.move_axis(ops.argsort(words), len(shape) - 1, axis)
-        return key, order if positions is None else jnp.take_along_axis(positions, order, axis, mode="clip")
+        words = ops.move_axis(random_bits(subkey, shape, dtypes.UINT32), axis, last)
+        if positions is None:
+            return key, ops.move_axis(ops.argsort(words), last, axis)
+        return key, ops.move_axis(ops.sort(words, ops.move_axis(positions, axis, last)), last, axis)
 
-    size, positions = shape[axis], ops.iota(shape, axis)
+    size, positions, last = shape[axis], ops.iota(shape, axis), len(shape) - 1
     if not isinstance(size, int):
         rounds = 1 + sum(dims.minimum((size - 1) // most, 1) for most in _MOST_SHUFFLED[1:])
         return lax.fori_loop(0, rounds, lambda _, state: shuffled(*state), (key, positions))[1]

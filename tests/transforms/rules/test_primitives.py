@@ -64,7 +64,7 @@ def test_every_primitive_has_its_rules():
         yields_no_floats = isinstance(primitive, ScalarOp) and (
             primitive.compares or "f" not in primitive.kinds
         )
-        if not yields_no_floats and primitive is not array_ops.ARGSORT:
+        if not yields_no_floats and primitive not in array_ops.SORTS - {array_ops.SORT}:
             assert primitive in JVP_RULES, f"{primitive} has no jvp rule"
 
 

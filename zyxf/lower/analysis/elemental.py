@@ -159,6 +159,21 @@ class ElementalEmitter:
             picks.append(self.clamped_index(number, 0, x.type.shape[axis] - 1))
         return (yield Element(x, access.placed(axes, picks, indices[leading:]), mask))
 
+    def update(self, scatter: Node, number: Index) -> tuple[Index, Mask, Register]:
+        """Of one update: its position in the scatter's result, whether that is in range, and its value."""
+        x, updates, *index_arrays = scatter.operands
+        axes, leading = array_ops.SCATTER.params(scatter)["axes"], index_arrays[0].type.ndim
+        indices, extents = ix.unflatten(number, updates.type.shape), [x.type.shape[axis] for axis in axes]
+        # An index is clamped to just outside the array, where the mask then skips it.
+        picks = [
+            self.clamped_index(self.at(a, indices[:leading]), -1, n) for a, n in zip(index_arrays, extents)
+        ]
+        inside = ix.conjoin(
+            *(condition for pick, n in zip(picks, extents) for condition in ix.below(pick, n))
+        )
+        position = ix.flatten(access.placed(axes, picks, indices[leading:]), x.type.shape)
+        return position, inside, self.at(updates, indices)
+
     def _short_reduction(self, node: Node, indices: Indices, mask: Mask) -> Computation:
         op, total = array_ops.REDUCE.params(node)["op"], None
         for column in range(dims.fixed(dims.product(access.reduced_shape(node)))):

@@ -5,7 +5,8 @@ from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
-from zyxf.graph import array_ops
+from zyxf.graph import array_ops, dtypes
+from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.array_ops import Combining
 from zyxf.graph.collectives import BucketNumber, Kind, collective_shape
 from zyxf.graph.control import LoopParams
@@ -19,6 +20,8 @@ from zyxf.lower.plan.steps import Member
 
 # Makes a second value of the same contents, which can then be stored in a second place, or another layout.
 COPY = ScalarOp("copy", "biufk0", lambda x: x, internal=True)
+POPCOUNT = ScalarOp("popcount", "u", lambda x: np.bitwise_count(x).astype(x.dtype), internal=True)
+_ATOMIC_OPS = frozenset({scalar.ADD, scalar.MIN, scalar.MAX, scalar.AND, scalar.OR, scalar.XOR})
 
 
 class CheckedSumParams(TypedDict):
@@ -112,6 +115,11 @@ def tables_of(node: Node) -> int:
     return 1 if ATTENTION_PASS.params(node)["role"] == "output" else 2
 
 
+def has_atomic(op: ScalarOp | None, dtype: DType) -> bool:
+    """Whether every GPU can apply `op` to memory atomically, with a result that no order can change."""
+    return op in _ATOMIC_OPS and dtype in (dtypes.INT32, dtypes.UINT32)
+
+
 class RunTotalsParams(TypedDict):
     op: ScalarOp
     chunk: int
@@ -138,6 +146,31 @@ class RunTotals(Primitive[RunTotalsParams], Combining):
 
 
 RUN_TOTALS = RunTotals("run_totals", internal=True)
+
+
+# A radix sort takes this many bits of its keys at a time.
+DIGIT_BITS = 8
+DIGITS = 2**DIGIT_BITS
+
+
+class RadixPassParams(TypedDict):
+    tile: int
+
+
+class RadixPass(Primitive[RadixPassParams]):
+    """Each array of 32-bit `words` [rows, n] in the stable order of `digits`, stacked.
+
+    `starts` [rows, DIGITS, tiles] has where the first element of each digit in each `tile` of a row goes.
+    """
+
+    def infer(self, starts: ArrayType, digits: ArrayType, *words: ArrayType, tile: int) -> ArrayType:
+        return words[0].with_shape((len(words), *digits.shape))
+
+    def evaluate(self, starts: np.ndarray, digits: np.ndarray, *words: np.ndarray, tile: int) -> np.ndarray:
+        return np.stack([array_ops.SORT.evaluate(digits, each) for each in words])
+
+
+RADIX_PASS = RadixPass("radix_pass", internal=True)
 
 
 class FusedLoopParams(LoopParams):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from zyxf.graph.array_ops import MATMUL, REDUCE
+from zyxf.graph.array_ops import MATMUL, REDUCE, SORTS
 from zyxf.graph.attention import Composite
 from zyxf.graph.convolution import CONVOLUTION, contraction_params
 from zyxf.graph.dims import estimate, product
@@ -56,7 +56,7 @@ def _anchors(sketch: Sketch) -> Iterator[tuple[tuple[Value, ...], list[Fusion]]]
     """The reductions of one kernel are one subject, since they stay together only if they are cut alike."""
     for fusion in sketch.fusions:
         kinds = [node.primitive for node in fusion.anchors]
-        if kinds and (kinds[0] in (MATMUL, CONVOLUTION, REDUCE) or isinstance(kinds[0], Composite)):
+        if kinds and (kinds[0] in (MATMUL, CONVOLUTION, REDUCE, *SORTS) or isinstance(kinds[0], Composite)):
             yield tuple(node.results[0] for node in fusion.anchors), [fusion]
 
 

@@ -90,9 +90,9 @@ def effort(node: Node) -> int:
     if unfused(node).primitive in (SCAN, WHILE):
         # A loop's work belongs to the lines of its body.
         return 0
-    whole = node.operands[:1] if node.primitive in (array_ops.REDUCE, array_ops.ARGSORT) else ()
+    whole = node.operands[:1] if node.primitive in (array_ops.REDUCE, *array_ops.SORTS) else ()
     elements = max((dims.estimate(value.type.size) for value in (*node.results, *whole)), default=0)
-    if node.primitive is array_ops.ARGSORT:
+    if node.primitive in (array_ops.ARGSORT, array_ops.SORT):
         return elements * dims.estimate(node.result.type.shape[-1]).bit_length()
     return max(operations(node, None) or 0, elements)
 

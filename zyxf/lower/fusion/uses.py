@@ -23,6 +23,8 @@ from zyxf.lower.ir.index import Indices
 
 # A convolution is met only in the sketch of a graph that is not yet legal.
 MATMULS = frozenset({array_ops.MATMUL, TENSOR_MATMUL, CONVOLUTION})
+# Their templates take the first operand from memory. A CPU's keys are thus computed on vectors.
+_READ_IN_PLACE = frozenset({array_ops.SCATTER, RUN_TOTALS, *(array_ops.SORTS - {array_ops.ARGSORT})})
 
 
 class Use(NamedTuple):
@@ -48,7 +50,7 @@ def needed_in_memory(node: Node) -> tuple[Value, ...]:
         return node.operands[: tables_of(node)]
     if node.primitive.is_step:
         return node.operands
-    return node.operands[:1] if node.primitive in (array_ops.SCATTER, RUN_TOTALS) else ()
+    return node.operands[:1] if node.primitive in _READ_IN_PLACE else ()
 
 
 def operand_use(use: Use, node: Node, operand: Value) -> Use:

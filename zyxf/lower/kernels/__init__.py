@@ -2,7 +2,7 @@
 
 from zyxf.graph import array_ops
 from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion, Kind
-from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, RUN_TOTALS, TENSOR_MATMUL
+from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, RADIX_PASS, RUN_TOTALS, TENSOR_MATMUL
 from zyxf.lower.kernels.any.cumulative import write_cumulative
 from zyxf.lower.kernels.any.elementwise import write_horizontal, write_map
 from zyxf.lower.kernels.any.fused_loop import write_loop
@@ -10,13 +10,17 @@ from zyxf.lower.kernels.any.scatter import write_run_totals, write_scatter
 from zyxf.lower.kernels.any.sort import write_argsort
 from zyxf.lower.kernels.cpu.panels import write_panels
 from zyxf.lower.kernels.cpu.reductions import write_cpu_reduction
+from zyxf.lower.kernels.cpu.sorting import write_insertion_select, write_radix_select, write_radix_sort
+from zyxf.lower.kernels.gpu.atomic_scatter import is_atomic_scatter, write_atomic_scatter
 from zyxf.lower.kernels.gpu.attention import write_attention
 from zyxf.lower.kernels.gpu.matmul import write_matmul
+from zyxf.lower.kernels.gpu.radix_pass import write_radix_pass
 from zyxf.lower.kernels.gpu.reductions import write_reduction
 from zyxf.lower.kernels.nvidia.matmul import write_tensor_matmul
 from zyxf.lower.kernels.reuse import write_once
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
+from zyxf.lower.target import Target
 
 WRITERS = {
     array_ops.REDUCE: write_reduction,
@@ -24,6 +28,10 @@ WRITERS = {
     array_ops.CUMULATIVE: write_cumulative,
     array_ops.SCATTER: write_scatter,
     array_ops.ARGSORT: write_argsort,
+    array_ops.SORT: write_radix_sort,
+    array_ops.PARTIAL_ARGSORT: write_insertion_select,
+    array_ops.ORDER_STATISTICS: write_radix_select,
+    RADIX_PASS: write_radix_pass,
     TENSOR_MATMUL: write_tensor_matmul,
     ATTENTION_PASS: write_attention,
     FUSED_LOOP: write_loop,
@@ -31,10 +39,10 @@ WRITERS = {
 }
 
 
-def has_knobs(fusion: Fusion) -> bool:
+def has_knobs(fusion: Fusion, target: Target) -> bool:
     """Its kernel must also be safe on any data, since a tuner runs it alone. Attention trusts its tables."""
     is_loop = fusion.kind is Kind.SOLO and fusion.anchors[0].primitive is FUSED_LOOP
-    return is_loop or fusion.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL)
+    return is_loop or is_atomic_scatter(fusion, target) or fusion.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL)
 
 
 def write_kernels(writer: KernelWriter) -> list[Step]:
@@ -49,4 +57,6 @@ def _write_afresh(writer: KernelWriter) -> list[Step]:
         return write_panels(writer)
     if not writer.target.is_gpu and fusion.kind is Kind.REDUCE:
         return write_cpu_reduction(writer)
+    if is_atomic_scatter(fusion, writer.target):
+        return write_atomic_scatter(writer)
     return write_map(writer) if fusion.kind is Kind.MAP else WRITERS[fusion.anchors[0].primitive](writer)

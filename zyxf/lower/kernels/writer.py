@@ -22,7 +22,7 @@ from zyxf.lower.ir.verifier import verify
 from zyxf.lower.kernels.naming import fused_ops, with_costliest_ops
 from zyxf.lower.observer import UNOBSERVED, Observer
 from zyxf.lower.plan.memory import SlotTable
-from zyxf.lower.plan.steps import NARROW_INDEX_LIMIT, Launch, TensorMap
+from zyxf.lower.plan.steps import NARROW_INDEX_LIMIT, Launch, Step, TensorMap
 from zyxf.lower.render.environment import template
 from zyxf.lower.render.frame import Frame, Parameter
 from zyxf.lower.render.layout import without_unused
@@ -83,6 +83,11 @@ class KernelWriter:
 
     def scratch(self, dtype: np.dtype, size: Dim) -> int:
         return self.table.new(size * dtype.itemsize)
+
+    def copy_to_result(self, x: Value, result: Value) -> list[Step]:
+        """What must run before a kernel that updates `x` as `result`: nothing, if they share a slot."""
+        source, destination = self.slot_of(x), self.slot_of(result)
+        return [] if source == destination else [self.table.copy(source, destination)]
 
     def counter(self, name: str, extent: Dim) -> Variable:
         """A variable that the template defines under this name."""

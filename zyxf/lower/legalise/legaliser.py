@@ -30,6 +30,8 @@ from zyxf.lower.legalise.matmul import (
     transposed_matmul,
 )
 from zyxf.lower.legalise.scatter import legalise_scatter
+from zyxf.lower.legalise.selection import legalise_order_statistics, legalise_partial_argsort
+from zyxf.lower.legalise.sorting import legalise_argsort, legalise_sort
 from zyxf.lower.loops.fused_loop import fuse_loop
 from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
 from zyxf.lower.rewrite.inlining import TargetedInliner
@@ -164,4 +166,8 @@ REWRITES: dict[Primitive, Any] = {
     array_ops.MATMUL: legalise_matmul,
     CONVOLUTION: legalise_convolution,
     array_ops.SCATTER: legalise_scatter,
+    array_ops.ARGSORT: legalise_argsort,
+    array_ops.SORT: legalise_sort,
+    array_ops.PARTIAL_ARGSORT: legalise_partial_argsort,
+    array_ops.ORDER_STATISTICS: legalise_order_statistics,
 }

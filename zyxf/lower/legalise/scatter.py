@@ -1,4 +1,4 @@
-"""Scatters that may name a place more than once, done without atomics so that their bits never vary."""
+"""Scatters that may name a place more than once, done so that their bits never vary."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,8 @@ from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import other_axes
 from zyxf.lower.analysis import splitting
-from zyxf.lower.analysis.primitives import RUN_TOTALS
+from zyxf.lower.analysis.primitives import RUN_TOTALS, has_atomic
+from zyxf.lower.legalise.sorting import legalise_argsort
 from zyxf.lower.rewrite.inlining import Inliner, TargetedInliner
 
 # Up to this many updates, a GPU applies them in order rather than sort them.
@@ -19,6 +20,8 @@ _SERIAL_UPDATES = 64
 # Up to this many terms may be added in turn in float32.
 _CHAIN = 256
 _DENSE_RATIO = 4
+# Filling a table of this many integers for each update costs less than sorting the updates.
+_TABLE_RATIO = 16
 
 
 def legalise_scatter(
@@ -39,6 +42,8 @@ def legalise_scatter(
     wide = dtypes.arithmetic(dtype) if op in (scalar.ADD, scalar.MUL) else dtype
     count = indices[0].type.size
     unique = graph.target.is_gpu and estimate(count) > _SERIAL_UPDATES
+    if unique and (result := _by_atomics(graph, x, updates, indices, op, axes)):
+        return result
     if op is scalar.ADD and wide == dtypes.FLOAT32 and not (unique or dims.provably_le(count, _CHAIN)):
         # A million equal terms would be 1% off. Float64 costs by the array's size, and sorting by theirs.
         is_dense = estimate(x.type.size) <= _DENSE_RATIO * estimate(updates.type.size)
@@ -52,6 +57,73 @@ def legalise_scatter(
     return graph.cast(
         graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=unique), dtype
     )
+
+
+def _by_atomics(
+    graph: Inliner,
+    x: Value,
+    updates: Value,
+    indices: Sequence[Value],
+    op: ScalarOp | None,
+    axes: tuple[int, ...],
+) -> Value | None:
+    """The scatter by way of one of 32-bit integers, whose result no order of its updates can change."""
+    dtype = x.type.dtype
+
+    def scatter(op: ScalarOp, table: Value, numbers: Value) -> Value:
+        return graph.emit(array_ops.SCATTER, table, numbers, *indices, op=op, axes=axes, unique=False)
+
+    if op is None:
+        return _last_updates(graph, x, updates, indices, axes)
+    if has_atomic(op, dtype):
+        return scatter(op, x, updates)
+    if estimate(x.type.size) > _TABLE_RATIO * estimate(updates.type.size):
+        return None
+    if dtypes.kind(dtype) in "biu" and dtype.itemsize < 4 and has_atomic(op, dtypes.INT32):
+        return graph.cast(scatter(op, *(graph.cast(each, dtypes.INT32) for each in (x, updates))), dtype)
+    if op in (scalar.MAX, scalar.MIN) and dtypes.arithmetic(dtype) == dtypes.FLOAT32:
+        best = scatter(op, *(_as_ordered_integers(graph, each, op) for each in (x, updates)))
+        return graph.cast(graph.emit(prim.BITCAST, _mirrored(graph, best), dtype=dtypes.FLOAT32), dtype)
+    step = graph.uniform(updates)
+    if op is scalar.ADD and step is not None and dims.provably_lt(indices[0].type.size, 2**31):
+        wide, ones = dtypes.arithmetic(dtype), graph.full(1, dtypes.INT32, updates.type.shape)
+        counts = scatter(op, graph.full(0, dtypes.INT32, x.type.shape), ones)
+        added = graph.with_number(scalar.MUL, graph.cast(counts, wide), step.astype(wide))
+        total = graph.cast(graph.emit(op, graph.cast(x, wide), added), dtype)
+        return graph.emit(scalar.SELECT, graph.with_number(scalar.EQ, counts, 0), x, total)
+    return None
+
+
+def _mirrored(graph: Inliner, bits: Value) -> Value:
+    """Turns a float32's bits into an int32 in the same order, and back."""
+    negative = graph.with_number(scalar.XOR, bits, 2**31 - 1)
+    return graph.emit(scalar.SELECT, graph.with_number(scalar.LT, bits, 0), negative, bits)
+
+
+def _as_ordered_integers(graph: Inliner, x: Value, op: ScalarOp) -> Value:
+    """NaN becomes the integer that `op` prefers to all others, which turns back into a NaN."""
+    ordered = _mirrored(graph, graph.emit(prim.BITCAST, graph.cast(x, dtypes.FLOAT32), dtype=dtypes.INT32))
+    winner = graph.full(dtypes.extremes(dtypes.INT32)[op is scalar.MAX], dtypes.INT32)
+    return graph.emit(scalar.SELECT, graph.emit(scalar.NE, x, x), winner, ordered)
+
+
+def _last_updates(
+    graph: Inliner, x: Value, updates: Value, indices: Sequence[Value], axes: tuple[int, ...]
+) -> Value | None:
+    """A scatter that sets: each place first learns the number of its last update, which alone is made."""
+    (first, *others), sizes = indices, tuple(x.type.shape[axis] for axis in axes)
+    count, leading = first.type.size, tuple(range(len(axes)))
+    is_dense = estimate(dims.product(sizes)) <= _TABLE_RATIO * estimate(count)
+    if not (is_dense and dims.provably_lt(count, 2**31) and dims.provably_lt(sizes[0], 2**31)):
+        return None
+    numbers, none = graph.reshape(graph.iota((count,), 0), first.type.shape), graph.full(-1, dtypes.INT32)
+    table = graph.broadcast_to(none, sizes)
+    table = graph.emit(array_ops.SCATTER, table, numbers, *indices, op=scalar.MAX, axes=leading, unique=False)
+    lasts = graph.emit(array_ops.GATHER, table, *indices, axes=leading, unique=False)
+    first = graph.emit(
+        scalar.SELECT, graph.emit(scalar.EQ, lasts, numbers), graph.cast(first, dtypes.INT32), none
+    )
+    return graph.emit(array_ops.SCATTER, x, updates, first, *others, op=None, axes=axes, unique=True)
 
 
 def _name_distinct_places(graph: Inliner, indices: Sequence[Value]) -> bool:
@@ -102,7 +174,7 @@ def _as_selection(
     for axis, index in chosen:
         is_short = index.type.dtype.itemsize < 4 or index.type.dtype == dtypes.INT32
         dtype = dtypes.INT32 if is_short and dims.provably_lt(shape[axis], 2**31) else dtypes.INT64
-        position = graph.arranged(graph.emit(prim.IOTA, size=shape[axis], dtype=dtype), [axis], shape)
+        position = graph.iota(shape, axis, dtype)
         matches = graph.emit(scalar.EQ, position, graph.arranged(graph.cast(index, dtype), places, shape))
         is_hit = graph.emit(scalar.AND, is_hit, matches)
     spread = graph.arranged(updates, [*places, *other_axes(len(shape), tuple(axes))], shape)
@@ -110,7 +182,11 @@ def _as_selection(
 
 
 def _merge_repeats(
-    graph: Inliner, updates: Value, indices: Sequence[Value], sizes: Sequence[Dim], op: ScalarOp | None
+    graph: TargetedInliner,
+    updates: Value,
+    indices: Sequence[Value],
+    sizes: Sequence[Dim],
+    op: ScalarOp | None,
 ) -> tuple[Value, tuple[Value, ...]]:
     """Sort the updates by place, and leave one for each place. The others move out of range."""
     count, rest = indices[0].type.size, updates.type.shape[indices[0].type.ndim :]
@@ -134,7 +210,7 @@ def _merge_repeats(
             scalar.ADD, graph.emit(scalar.MUL, places, number(size)), graph.cast(unsigned, key_dtype)
         )
     places = graph.emit(scalar.SELECT, inside, places, nowhere)
-    order = graph.emit(array_ops.ARGSORT, places)
+    order = legalise_argsort(graph, places)
     keys = graph.emit(array_ops.GATHER, places, order, axes=(0,), unique=True)
     rows = graph.emit(
         array_ops.GATHER,

@@ -38,6 +38,10 @@ class Dialect:
             return name
         return f"Vector<{name}, {lanes}>" if self is CUDA else f"{name}{lanes}"
 
+    def atomic(self, op: str) -> str:
+        """The function that applies a scalar op to a 32-bit integer in memory, and loses no update."""
+        return f"atomic{op.capitalize()}" if self is CUDA else f"atomic_{op}"
+
     def lane(self, vector: str, lane: int) -> str:
         return f"{vector}.lane[{lane}]" if self is CUDA else f"{vector}.s{lane:x}"
 

@@ -6,12 +6,14 @@ from typing import Any
 from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.array_ops import GATHER
 from zyxf.graph.calls import body_of
 from zyxf.graph.control import WHILE
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import Callback
+from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.simplify import Simplifier
 from zyxf.graph.types import other_axes
 from zyxf.graph.user_kernels import USER_KERNEL
@@ -53,6 +55,19 @@ class Inliner(Simplifier):
             return self.cast(self.full(dim, dtypes.INT64), dtype)
         return self.cast(self.emit(prim.DIMENSION, dim=dim, dtype=dtypes.INT64), dtype)
 
+    def with_number(self, op: ScalarOp, x: Value, number: Any) -> Value:
+        return self.emit(op, x, self.full(number, x.type.dtype))
+
+    def iota(self, shape: Shape, axis: int, dtype: DType = dtypes.INT32) -> Value:
+        counting = self.emit(prim.IOTA, size=shape[axis], dtype=dtype)
+        return self.emit(prim.BROADCAST, counting, shape=shape, axes=(axis,))
+
+    def take_along(self, x: Value, positions: Value) -> Value:
+        """Picks along the last axis of `positions`. Any later axes of `x` are taken whole."""
+        shape = positions.type.shape
+        leading = [self.iota(shape, axis) for axis in range(len(shape) - 1)]
+        return self.emit(GATHER, x, *leading, positions, axes=tuple(range(len(shape))), unique=False)
+
     def chunked(self, x: Value, axis: int, chunk: Dim, fill: Any) -> Value:
         """`x` with `axis` padded with `fill`, and split into chunks."""
         shape = x.type.shape
@@ -88,6 +103,8 @@ class TargetedInliner(Inliner):
     has_cublas: bool
     # Takes a reduction's operand and parameters, and adds it in as many kernels as suit the target.
     reduce: Callable[..., Value]
+    # The same for a cumulative op.
+    cumulative: Callable[..., Value]
 
 
 def can_speculate(branches: Sequence[Graph]) -> bool:

@@ -189,4 +189,6 @@ class Schedule:
         )
 
     def _knobs(self, fusion: Fusion) -> Knobs:
-        return Knobs(self.choices.settle(KernelTask(fusion)) if self.choices and has_knobs(fusion) else ())
+        if not (self.choices and has_knobs(fusion, self.target)):
+            return Knobs()
+        return Knobs(self.choices.settle(KernelTask(fusion)))

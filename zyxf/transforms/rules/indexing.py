@@ -1,4 +1,4 @@
-"""The rules of gather and scatter, and of argsort, which makes the indices that a sort gathers by."""
+"""The rules of gather and scatter, and of the sorts, whose derivatives gather."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim, product
 from zyxf.graph.nodes import Node
 from zyxf.transforms.interpreters.batching import MaybeBatched
+from zyxf.transforms.interpreters.define import define_rules
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents, jvp_flat, or_zeros
 from zyxf.transforms.interpreters.transpose import Sparse, not_linear
 from zyxf.transforms.rules.array_op import batch_with_leading_axis, define_array_op, linear_tangent
@@ -144,4 +145,19 @@ def _batch_scatter(
 define_array_op(
     array_ops.SCATTER, tangent=_scatter_tangent, transpose=_transpose_scatter, batch=_batch_scatter
 )
-define_array_op(array_ops.ARGSORT, batch=batch_with_leading_axis)
+
+
+def _sort_jvp(node: Node, primals: list[Array], tangents: list[Tangent]) -> list[Dual]:
+    (keys, x), tangent = primals, or_zeros(tangents[1], primals[1]._type)
+    order, last = ops.argsort(keys), keys.ndim - 1
+    return [Dual(ops.take_along(x, order, last), ops.take_along(tangent, order, last))]
+
+
+def _batch_sort(node: Node, operands: Sequence[MaybeBatched], size: Dim) -> list[MaybeBatched]:
+    return [MaybeBatched(batch_with_leading_axis(node, size, *operands), True)]
+
+
+define_rules(array_ops.SORT, jvp=_sort_jvp, batch=_batch_sort)
+define_array_op(
+    array_ops.ARGSORT, array_ops.PARTIAL_ARGSORT, array_ops.ORDER_STATISTICS, batch=batch_with_leading_axis
+)

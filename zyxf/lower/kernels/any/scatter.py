@@ -3,7 +3,6 @@
 from zyxf.graph import dtypes
 from zyxf.graph.array_ops import SCATTER
 from zyxf.graph.scalar_ops import identity_of
-from zyxf.lower.analysis import access
 from zyxf.lower.analysis.elemental import accumulator_dtype
 from zyxf.lower.analysis.primitives import RUN_TOTALS
 from zyxf.lower.ir import index as ix
@@ -16,26 +15,14 @@ from zyxf.lower.plan.steps import Step
 def write_scatter(writer: KernelWriter) -> list[Step]:
     (node,) = writer.fusion.anchors
     x, updates, *index_arrays = node.operands
-    op, axes, leading = SCATTER.params(node)["op"], SCATTER.params(node)["axes"], index_arrays[0].type.ndim
-    point = ix.counter("update", updates.type.size)
-    indices = ix.unflatten(ix.of(point), updates.type.shape)
-
+    op, point = SCATTER.params(node)["op"], ix.counter("update", updates.type.size)
     elemental, result = writer.elemental(), writer.buffer_of(node.result, "updated in place")
-    extents = [x.type.shape[axis] for axis in axes]
-    # An index is clamped to just outside the array, where the mask then skips it.
-    picks = [
-        elemental.clamped_index(elemental.at(a, indices[:leading]), -1, n)
-        for a, n in zip(index_arrays, extents)
-    ]
-    inside = ix.conjoin(*(condition for pick, n in zip(picks, extents) for condition in ix.below(pick, n)))
-    position = ix.flatten(access.placed(axes, picks, indices[leading:]), x.type.shape)
-    number = elemental.at(updates, indices)
+    position, inside, number = elemental.update(node, ix.of(point))
     if op is not None:
         number = elemental.combine(op, elemental.read(result, position, x.type.dtype, inside), number)
     elemental.write(result, position, number, inside)
 
-    source, destination = writer.slot_of(x), writer.slot_of(node.result)
-    steps: list[Step] = [] if source == destination else [writer.table.copy(source, destination)]
+    steps = writer.copy_to_result(x, node.result)
     if inside == ix.NEVER:
         return steps
     if SCATTER.params(node)["unique"]:

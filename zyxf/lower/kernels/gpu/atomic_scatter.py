@@ -1,0 +1,99 @@
+"""A GPU's scatters of integers whose places may repeat, such as histograms."""
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.array_ops import SCATTER
+from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.nodes import Node
+from zyxf.graph.scalar_ops import identity_of
+from zyxf.lower.analysis.fusions import Fusion
+from zyxf.lower.analysis.primitives import has_atomic
+from zyxf.lower.analysis.splitting import powers_of_two
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Index, Variable
+from zyxf.lower.ir.instructions import Buffer, Snippet
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.plan.steps import Step
+from zyxf.lower.target import Target
+
+_WIDTH = 4
+_GROUPS_PER_UNIT = 8
+# A group with a table takes at least this many updates for each of its entries, and in all.
+_UPDATES_PER_ENTRY, _LEAST_UPDATES = 4, 4096
+
+
+def is_atomic_scatter(fusion: Fusion, target: Target) -> bool:
+    if not (target.is_gpu and fusion.anchors and fusion.anchors[0].primitive is SCATTER):
+        return False
+    params = SCATTER.params(fusion.anchors[0])
+    return not params["unique"] and has_atomic(params["op"], fusion.anchors[0].result.type.dtype)
+
+
+def write_atomic_scatter(writer: KernelWriter) -> list[Step]:
+    (node,), target = writer.fusion.anchors, writer.target
+    x, updates = node.operands[:2]
+    op, dtype = SCATTER.params(node)["op"], dtypes.storage(x.type.dtype)
+    assert op is not None
+    result = writer.buffer_of(node.result, "updated in place")
+    batches = _batches(writer, node)
+    entries, count = x.type.size // batches, updates.type.size // batches
+    fits = dims.is_fixed_within(entries, target.local_memory_bytes // dtype.itemsize)
+    is_local = fits and writer.choose("local", 2 * estimate(entries) <= estimate(count), [False, True])
+    if not is_local:
+        batches, entries, count = 1, x.type.size, updates.type.size
+    widest = next(w for w in (_WIDTH, 2, 1) if batches == 1 or dims.divides(w, count))
+    width = writer.choose("width", widest, powers_of_two(1, widest))
+    vectors, batch, lane = count // width, writer.index("batch", batches), ix.counter("lane", width)
+    parts = dims.ceil_div(count, width * target.group_size)
+    if is_local:
+        filling = target.compute_units * writer.choose("groups_per_unit", _GROUPS_PER_UNIT, [2, 4, 16])
+        least = max(_UPDATES_PER_ENTRY * estimate(entries), _LEAST_UPDATES)
+        parts = dims.minimum(dims.ceil_div(count, least), max(filling // estimate(batches), 1))
+    places = Buffer(
+        "places", dtypes.INT32 if dims.provably_lt(entries, 2**31) else dtypes.INT64, width, "register"
+    )
+    numbers = Buffer("numbers", dtype, width, "register")
+
+    def finding(number: Index, slot: Index, lane: Variable | None = None) -> Snippet:
+        elemental = writer.elemental()
+        position, inside, value = elemental.update(node, batch * count + number)
+        emitter = elemental.emitter
+        place, nowhere = (
+            emitter.position(position - batch * entries, places.dtype),
+            emitter.constant(-1, places.dtype),
+        )
+        elemental.write(places, slot, elemental.combine(scalar.SELECT, emitter.holds(inside), place, nowhere))
+        elemental.write(numbers, slot, value)
+        return writer.finish(emitter.snippet, lane)
+
+    context = {
+        "main": finding(writer.index("vector", vectors) * width + ix.of(lane), ix.of(lane), lane),
+        "tail": finding(writer.index("element", count), ix.ZERO) if count % width != 0 else None,
+        "shape": {"entries": entries, "count": count, "vectors": vectors, "parts": parts, "width": width},
+        "result": result,
+        "place_dtype": places.dtype,
+        "op": op.name,
+        "identity": identity_of(op, dtype),
+        "is_local": is_local,
+    }
+    launch = writer.launch("scatter_atomic", batches * parts, target.group_size, **context)
+    return [*writer.copy_to_result(x, node.result), launch]
+
+
+def _batches(writer: KernelWriter, node: Node) -> Dim:
+    """The most runs that the updates can be cut into, of which each has its own run of the result."""
+    x, updates = (operand.type for operand in node.operands[:2])
+    found: Dim = 1
+    for axis in range(min(x.ndim, updates.ndim) - 1):
+        if x.shape[axis] != updates.shape[axis] or axis not in SCATTER.params(node)["axes"]:
+            break
+        index, number = (
+            node.operands[2 + SCATTER.params(node)["axes"].index(axis)],
+            ix.counter("any", updates.size),
+        )
+        elemental, indices = writer.elemental(), ix.unflatten(ix.of(number), updates.shape)
+        pick = elemental.clamped_index(elemental.at(index, indices[: index.type.ndim]), -1, x.shape[axis])
+        if pick != indices[axis]:
+            break
+        found *= x.shape[axis]
+    return found
