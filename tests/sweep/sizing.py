@@ -22,7 +22,7 @@ _FIRST_EXTENT, _GROWTH = 8, 8
 _TERMS, _STEPS = 256, 1 / 64
 # A call that unrolls a loop in Python grows until its trace is longer by this.
 _EQUATIONS = 600
-_SHAPE = re.compile(r"\((\d+,|\d+(, \d+){1,2})\)")
+_SHAPE = re.compile(r"(?<![\w)])\((\d+,|\d+(, \d+){1,2})\)")
 
 
 class Sized(NamedTuple):
@@ -86,7 +86,6 @@ def _cost(sized):
         [
             1,
             *(value.aval.size for value in jaxpr.outvars),
-            *(x.size for x in sized.types),
             *map(_elements, equations),
         ]
     )
