@@ -70,6 +70,11 @@ class Target:
         return self.dialect == "cuda"
 
     @property
+    def has_masked_loads(self) -> bool:
+        """Whether a choice between a constant and zero may become a masked load, as with AVX-512."""
+        return not self.is_gpu and self.vector_width == 16
+
+    @property
     def group_size(self) -> int:
         """The work-items in a group, where a kernel has no reason to choose."""
         return min(256, self.max_group_size) if self.is_gpu else 1
