@@ -25,6 +25,8 @@ _COMBINERS: dict[ScalarOp, np.ufunc] = {
 }
 
 _LONG_CONTRACTION = 2048
+# A product of so few floats, and its derivative, are written out factor by factor.
+FEW_FACTORS = 8
 
 
 def _accumulator(op: ScalarOp, dtype: np.dtype) -> np.dtype:

@@ -4,6 +4,7 @@ A kernel multiplies every eighth element, say, and that can overflow where the r
 So fractions are multiplied, too few at a time to underflow, and exponents are added.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,13 @@ def product_of_floats(graph: Inliner, x: Value, axes: tuple[int, ...], along_row
     rows, count = dims.product(kept), dims.product(shape[axis] for axis in axes)
     order, flat = (others + axes, (rows, count)) if along_rows else (axes + others, (count, rows))
     axis, chunk = int(along_rows), np.finfo(wide).maxexp // 2
-    fractions, exponents = _frexp(graph, graph.reshape(graph.transpose(graph.cast(x, wide), order), flat))
+    matrix = graph.reshape(graph.transpose(graph.cast(x, wide), order), flat)
+    if dims.is_fixed_within(count, array_ops.FEW_FACTORS):
+        # One after another, which gives the running product itself.
+        factors = (graph.sliced(matrix, axis, place, 1) for place in range(dims.fixed(count)))
+        product = functools.reduce(functools.partial(graph.emit, scalar.MUL), factors)
+        return graph.cast(graph.reshape(product, kept), x.type.dtype)
+    fractions, exponents = _frexp(graph, matrix)
     most = dims.bounds(count)[1]
     while most > 1:
         length = min(chunk, most)

@@ -1,12 +1,13 @@
 """The rules of reductions and of cumulative reductions."""
 
+import itertools
 from collections.abc import Sequence
 
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import narrowed, widened
 from zyxf.core.prefix_scan import prefix_scan
-from zyxf.graph import array_ops, dtypes
+from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.nodes import Node
 from zyxf.graph.types import other_axes
@@ -36,6 +37,13 @@ def _product_tangent(x: Array, dx: Array, kept: tuple[int, ...], axes: tuple[int
     outer, last = tuple(x.shape[axis] for axis in kept), len(kept)
     length = x._type.with_shape(tuple(x.shape[axis] for axis in axes)).size
     rows, tangent_rows = (ops.reshape(ops.transpose(v, kept + axes), (*outer, length)) for v in (x, dx))
+    if dims.is_fixed_within(length, array_ops.FEW_FACTORS):
+        factors = [ops.slice_axis(rows, last, place, 1) for place in range(dims.fixed(length))]
+        one = ops.full((*outer, 1), 1, x.dtype)
+        before = itertools.accumulate(factors[:-1], ops.mul, initial=one)
+        after = list(itertools.accumulate(factors[:0:-1], ops.mul, initial=one))
+        slopes = ops.concatenate(list(map(ops.mul, before, reversed(after))), last)
+        return ops.sum(ops.mul(tangent_rows, slopes), (last,))
     ones = ops.full((*outer, 1), 1, x.dtype)
     earlier = ops.concatenate([ones, ops.slice_axis(rows, last, 0, length - 1)], last)
     later = ops.concatenate([ops.slice_axis(rows, last, 1, length - 1), ones], last)
