@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from zyxf import lax
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
@@ -15,7 +17,7 @@ from zyxf.numpy.joining import stack
 from zyxf.numpy.logic import where
 from zyxf.numpy.mapping import vectorize
 from zyxf.numpy.promotion import as_array, convert, promote
-from zyxf.numpy.shapes import broadcast_arrays
+from zyxf.numpy.shapes import broadcast_arrays, broadcast_to, expand_dims
 
 
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Array:
@@ -38,8 +40,15 @@ def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Array
     An index out of range raises by default, which needs its value: under `jit`, give `mode` "wrap" or "clip".
     """
     refuse_out("choose", out)
-    index, *options = broadcast_arrays(in_range("choose", a, len(choices), mode), *choices)
-    stacked = stack(options)
+    index = in_range("choose", a, len(choices), mode)
+    if isinstance(choices, Array | np.ndarray) and len(choices):
+        # Taking a long array apart and stacking it again would cost a step for each row.
+        index, first = broadcast_arrays(index, choices[0])
+        rows = expand_dims(choices, tuple(range(1, first.ndim - choices.ndim + 2)))
+        stacked = broadcast_to(rows, (len(choices), *first.shape))
+    else:
+        index, *options = broadcast_arrays(index, *choices)
+        stacked = stack(options)
     return take_along_axis(stacked.astype(stacked.dtype), index[None], 0)[0]
 
 

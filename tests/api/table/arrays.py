@@ -74,6 +74,7 @@ for each in (numpy, array):
     each.calls("take", "f(m, i, 0)", "f(v, wild)", "f(m, wild, 1, mode='clip')", "f(v, wild, mode='wrap')")
     each.calls("compress", "f(vmask, vmask, size=2)" if each is array else "f(vmask, m, 1, size=4)")
     each.calls("choose", "f(im, [m, m2, v], mode='clip')", "f(wild, m, mode='wrap')")
+    each.calls("choose", "f(im, m, mode='clip')", "f(i, t, mode='wrap')", "f(im, u, mode='clip')")
     each.calls("sort argsort", "f(m)", "f(t, 0, descending=True)", "f(m, None)")
     each.calls("searchsorted", "f(rising, x)", "f(rising, x, 'right', method='sort')")
     each.calls("nonzero", "f(m, size=6)", "f(v, size=7, fill_value=-1)")
