@@ -66,6 +66,8 @@ class _Vectoriser:
         match instruction:
             case ir.Load() | ir.Store() if self._is_contiguous(instruction):
                 return self._access(instruction)
+            case ir.Load() if self.vector_arithmetic and (shuffled := self._shuffled(instruction)):
+                return [shuffled]
             case ir.Compute(result, op, operands) if self.vector_arithmetic:
                 return [self.emitter.compute(op, *map(self.vector_of, operands), dtype=result.type.dtype)]
             case ir.Position(result, index) if self.vector_arithmetic and self._stride(index) is not None:
@@ -121,6 +123,35 @@ class _Vectoriser:
         # Each condition is linear in the lane, so it holds throughout if it does at both ends.
         throughout = ix.conjoin(*self.copiers[0].mask(access.mask), *self.copiers[-1].mask(access.mask))
         return emitter.branch(emitter.holds(throughout), lambda: together(throughout), apart)
+
+    def _shuffled(self, load: ir.Load) -> Register | None:
+        """Lanes that lie near each other, as under a flip or a small stride, picked from a few vectors."""
+        variables = {variable for index in load.indices for variable in index.variables}
+        if load.buffer.writable or not variables & self.varying <= {self.lane}:
+            return None
+        masks = [copier.mask(load.mask) for copier in self.copiers]
+        places = {n: self.copiers[n].index(load.index) for n, mask in enumerate(masks) if mask != ix.NEVER}
+        if len({(masks[n], Index(place.terms)) for n, place in places.items()}) != 1:
+            return None
+        if not all(isinstance(place.constant, int) for place in places.values()):
+            return None
+        offsets = {n: dims.fixed(place.constant) for n, place in places.items()}
+        first, low, end = min(places), min(offsets.values()), max(offsets.values()) + 1
+        length = min(1 << (end - low).bit_length() - 1, self.width)
+        # The last vector overlaps the one before it, so that none reaches past the last lane's element.
+        starts = {n: min(x - (x - low) % length, end - length) for n, x in offsets.items()}
+        if length == 1 or 2 * len(set(starts.values())) > len(offsets):
+            return None
+        emitter, base = self.emitter, Index(places[first].terms)
+        lanes = [
+            emitter.lane(
+                emitter.load(load.buffer, base + starts[n], masks[first], length), offsets[n] - starts[n]
+            )
+            if n in places
+            else emitter.constant(0, load.buffer.dtype)
+            for n in range(self.width)
+        ]
+        return emitter.pack(lanes, self.width)
 
     def _ramp(self, index: Index, dtype: dtypes.DType) -> Register:
         emitter, storage = self.emitter, dtypes.storage(dtype)

@@ -1,10 +1,12 @@
 """Elementwise kernels, which compute each element alone: flat on a GPU, and by rows on a CPU."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from zyxf.graph import dims
+from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim, estimate
 from zyxf.lower.analysis.elemental import ElementalEmitter
 from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion
@@ -22,6 +24,9 @@ from zyxf.lower.plan.steps import Step
 VECTOR_BYTES = 16
 # Past this many instructions there is enough arithmetic to hide the latency of scalar loads.
 _LONG_SNIPPET = 200
+# A row of fewer vectors than this leaves much of itself to scalar code.
+_SHORT_ROW = 2
+_MOST_VECTORS = 15
 _CPU_ITEM_INSTRUCTIONS = 2**17
 # Fewer than this take less time than waking another core, so one work-item does them all.
 _CPU_LAUNCH_INSTRUCTIONS = 2**19
@@ -46,6 +51,13 @@ class _Part(NamedTuple):
     groups: Dim
     group_size: int
     context: dict[str, Any]
+
+
+class _Unrolling(NamedTuple):
+    """Each step along a row takes so many vectors of `width`."""
+
+    width: int
+    vectors: int
 
 
 def write_map(writer: KernelWriter) -> list[Step]:
@@ -91,7 +103,7 @@ def launch_map(
     writer: KernelWriter, snippet: Snippet, point: Variable, purpose: Purpose = _ELEMENTWISE
 ) -> list[Step]:
     """Run `snippet` for every value of `point`, in any order."""
-    transposition = find_transposition(snippet, point)
+    transposition = find_transposition(snippet, point, writer.target)
     if transposition is not None and (tiled := launch_tiles(writer, snippet, point, transposition)):
         return [tiled]
     return [_launch(writer, _shaped(writer, snippet, point), purpose)]
@@ -105,6 +117,9 @@ def _launch(writer: KernelWriter, part: _Part, purpose: Purpose) -> Step:
 def _shaped(writer: KernelWriter, snippet: Snippet, point: Variable) -> _Part:
     size, target = point.high + 1, writer.target
     if not target.is_gpu:
+        is_large = len(snippet) * estimate(size) > _CPU_LAUNCH_INSTRUCTIONS
+        if is_large and (unrolled := _unrolled_rows(snippet, point, target.vector_width)):
+            return _in_rows(writer, snippet, point, unrolled[0], False, unrolled[1])
         return _in_rows(writer, snippet, point, _row_length(snippet, point, target.vector_width), False)
     fills_device = estimate(size) >= 4 * target.group_size * target.compute_units
     has_loop = any(instruction.blocks for instruction in ir.usual(snippet))
@@ -161,6 +176,32 @@ def _row_length(snippet: Snippet, point: Variable, width: int) -> Dim:
     return _affine_extent(snippet, point, width)
 
 
+def _unrolled_rows(snippet: Snippet, point: Variable, width: int) -> tuple[int, _Unrolling] | None:
+    """For short rows, a row length and steps that each cover whole short rows.
+
+    Every element's place in its short row is then a constant, so no index is divided and no mask tested.
+    """
+    size = point.high + 1
+    if not isinstance(size, int) or any(instruction.blocks for instruction in snippet):
+        return None
+    periods = {p for instruction in snippet for index in instruction.indices for p in _periods(index, point)}
+    short = math.lcm(*(p for p in periods if size % p == 0 and p < _SHORT_ROW * width))
+    columns = min((p for p in periods if size % p == 0 and p >= _SHORT_ROW * width), default=size)
+    vectors = math.lcm(short, width) // width
+    if vectors == 1 or columns % short != 0:
+        return None
+    if (
+        vectors <= _MOST_VECTORS
+        and vectors * len(snippet) <= _LONG_SNIPPET
+        and columns >= 8 * vectors * width
+    ):
+        return columns, _Unrolling(width, vectors)
+    masked = sum(bool(access.mask) for access in _accesses(snippet))
+    arithmetic = sum(isinstance(i, ir.Compute) and i.op is not scalar.SELECT for i in snippet)
+    # Where there is little but masks, vectors gain nothing: each lane would still be loaded alone.
+    return (short, _Unrolling(1, short)) if masked > arithmetic and short < _SHORT_ROW * width else None
+
+
 def _periods(index: Index, point: Variable) -> Iterator[int]:
     """The counts of points after which a digit of `point` in `index` changes or starts again."""
     for atom in index.atoms():
@@ -209,33 +250,42 @@ def launch_ordered_rows(
     return _launch(writer, _in_rows(writer, snippet, point, columns, True), purpose)
 
 
-def _in_rows(writer: KernelWriter, snippet: Snippet, point: Variable, columns: Dim, ordered: bool) -> _Part:
-    target, rows = writer.target, (point.high + 1) // columns
-    width = target.vector_width if estimate(columns) >= target.vector_width else 1
-    if (
-        any(isinstance(i, ir.Loop) for i in ir.usual(snippet))
-        and 1 < width < 16
-        and estimate(columns) >= 8 * width
-    ):
+def _vector_width(writer: KernelWriter, snippet: Snippet, columns: int) -> int:
+    target = writer.target
+    width = target.vector_width if columns >= target.vector_width else 1
+    if any(isinstance(i, ir.Loop) for i in ir.usual(snippet)) and 1 < width < 16 and columns >= 8 * width:
         # Each step of a loop waits for the last, so two vectors at a time keep more of a core busy.
         width *= 2
-    if width > 1:
-        width = writer.choose("width", width, cpu_widths(target, estimate(columns)))
+    return writer.choose("width", width, cpu_widths(target, columns)) if width > 1 else 1
+
+
+def _in_rows(
+    writer: KernelWriter,
+    snippet: Snippet,
+    point: Variable,
+    columns: Dim,
+    ordered: bool,
+    unrolling: _Unrolling | None = None,
+) -> _Part:
+    target, rows = writer.target, (point.high + 1) // columns
+    width, vectors = unrolling or (_vector_width(writer, snippet, estimate(columns)), 1)
     work = sum(len(i.body.body) * 64 if isinstance(i, ir.Loop) else 1 for i in ir.usual(snippet))
     is_small = work * estimate(point.high + 1) <= _CPU_LAUNCH_INSTRUCTIONS
     instructions = _CPU_LAUNCH_INSTRUCTIONS if is_small else _CPU_ITEM_INSTRUCTIONS
     if not (is_small or target.is_gpu):
         instructions = writer.choose("item_instructions", instructions, [instructions // 8, instructions * 8])
-    elements = -(-instructions // (work * width)) * width if not target.is_gpu else 1
+    step = vectors * width
+    elements = -(-instructions // (work * step)) * step if not target.is_gpu else 1
     block_columns = min(elements, 256) if ordered else elements
     block_rows = rows if ordered else max(elements // estimate(columns), 1)
     row, lane = writer.index("row", rows), ix.counter("lane", width)
-    vector = writer.counter("vector", columns // width)
+    vector = writer.counter("vector", columns // step)
     at = substitute if target.is_gpu else _with_linear_masks
-    main = at(snippet, {point: row * columns + ix.of(vector) * width + ix.of(lane)})
-    before, main = hoist(writer.finish(main, lane), vector)
+    first = row * columns + ix.of(vector) * step + ix.of(lane)
+    parts = [writer.finish(at(snippet, {point: first + start}), lane) for start in range(0, step, width)]
+    before, main = hoist(tuple(itertools.chain(*parts)), vector)
     tail: Snippet = ()
-    if columns % width != 0:
+    if columns % step != 0:
         tail = writer.finish(at(snippet, {point: row * columns + writer.index("column", columns)}))
     blocks_across = dims.ceil_div(columns, block_columns)
     items = dims.ceil_div(rows, block_rows) * blocks_across
@@ -244,6 +294,7 @@ def _in_rows(writer: KernelWriter, snippet: Snippet, point: Variable, columns: D
         "item_count": items,
         "blocks_across": blocks_across,
         "width": width,
+        "step": step,
         "size": point.high + 1,
         **shape,
     }

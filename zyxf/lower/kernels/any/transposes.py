@@ -27,7 +27,7 @@ class _Transposition(NamedTuple):
     columns: Dim
 
 
-def find_transposition(snippet: Snippet, point: Variable) -> _Transposition | None:
+def find_transposition(snippet: Snippet, point: Variable, target: Target) -> _Transposition | None:
     size = point.high + 1
     for load in walk(ir.usual(snippet)):
         if (
@@ -41,6 +41,9 @@ def find_transposition(snippet: Snippet, point: Variable) -> _Transposition | No
         if columns is None or 1 not in digits:
             continue
         place, rows = digits[1]
+        if not target.is_gpu and estimate(columns) < _TILE // 2 and estimate(place) >= _TILE:
+            # A short last axis joins those before it, as when a few planes are interleaved and turned.
+            columns = place
         fills_tiles = min(estimate(rows), estimate(columns)) >= _TILE // 2
         if fills_tiles and dims.divides(columns, place) and dims.divides(place * rows, size):
             return _Transposition(rows, place // columns, columns)

@@ -1,0 +1,79 @@
+"""A CPU's kernels over rows that are shorter than a vector, and over elements that are not neighbours."""
+
+import dataclasses
+import re
+
+import numpy as np
+import pytest
+
+import zyxf
+import zyxf.numpy as jnp
+from tests.devices import CPU
+from tests.lower.harness import assert_same_bits, check_kernels, plan_of
+from tests.support import sample
+
+AVX_512 = dataclasses.replace(CPU, vector_width=16)
+ROWS = 40_003
+
+
+def source_of(function, *shapes, target=AVX_512):
+    plan = plan_of(function, *(zyxf.ShapeDtypeStruct(shape, np.float32) for shape in shapes), target=target)
+    return "\n".join(re.sub("//.*", "", kernel.source) for kernel in plan.kernels)
+
+
+def test_short_rows_keep_their_values():
+    def program(x, row):
+        return {
+            "broadcast": x * row + x[:, :1],
+            "pad": jnp.pad(x, 1),
+            "mirror": jnp.pad(x, (2, 7), "symmetric"),
+            "planes": jnp.stack([x[:, ::-1], x])[:, 1:] * row,
+        }
+
+    check_kernels(program, sample((ROWS, 5)), sample((5,), seed=1), compare=assert_same_bits)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_flipped_and_strided_loads_reach_both_ends(dtype):
+    def program(x):
+        return (
+            x[::-1],
+            x[::2],
+            x[1::3],
+            x[::-5],
+            jnp.repeat(x, 4),
+            jnp.pad(x[:96:2], 16),
+            x.reshape(-1, 7).max(1),
+        )
+
+    check_kernels(program, sample((7 * 48,), dtype), compare=assert_same_bits)
+
+
+@pytest.mark.parametrize("target", [CPU, AVX_512])
+def test_no_index_is_divided_by_a_short_rows_length(target):
+    source = source_of(lambda x, row: x * row + x[:, :1], (ROWS, 5), (5,), target=target)
+    assert not re.search(r"[/%] 5\b", source[: source.index("for (int column")])
+
+
+@pytest.mark.parametrize("step", [-1, 2, 5])
+def test_near_elements_are_loaded_as_vectors(step):
+    assert not re.search(r"[=,] in0\[", source_of(lambda x: x[::step] + 1, (1600,)))
+
+
+def test_a_turn_with_a_short_last_axis_is_tiled():
+    x = sample((3, 21, 37))
+    check_kernels(jnp.transpose, x, compare=assert_same_bits)
+    assert plan_of(jnp.transpose, x, target=CPU).kernels[0].name.startswith("transpose")
+
+
+def test_constants_are_mapped_before_a_masked_load_can_miss_them():
+    assert "MAP_CONSTANTS;" in source_of(jnp.isnan, (4096,))
+    assert "MAP_CONSTANTS" not in source_of(jnp.isnan, (4096,), target=CPU)
+
+
+def test_a_short_product_is_the_running_product_in_one_kernel():
+    x = np.float32([[1e30, 1e-30, 1e30, 1e-30, 3], [2, 0, 3, 5, 7], [2, -1, 3, 5, 7]]).repeat(40, 0)
+    np.testing.assert_array_equal(zyxf.jit(lambda x: x.prod(1))(x), np.cumprod(x, 1)[:, -1])
+    gradient = zyxf.jit(zyxf.grad(lambda x: x.prod(1).sum()))(x)
+    np.testing.assert_array_equal(gradient[40::40], [[0, 210, 0, 0, 0], [-105, 210, -70, -42, -30]])
+    assert len(plan_of(lambda x: x.prod(1), x, target=CPU).kernels) == 1
