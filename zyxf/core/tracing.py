@@ -328,7 +328,10 @@ def apply(primitive: Primitive[P], operands: Sequence[Array], params: P) -> list
 def _run_call(primitive: calls.Call, operands: Sequence[Any], params: Any) -> list[Array]:
     if primitive is calls.ROUTINE:
         name = routine_name(params["routine"])
-        return as_one_operation(name, lambda *arrays: replay(params["body"], arrays), *operands)
+        body = params["body"]
+        if params["runs_whole"]:
+            return as_one_operation(name, lambda *xs: apply(calls.JIT, xs, {"body": body}), *operands)
+        return as_one_operation(name, lambda *xs: replay(body, xs), *operands)
     if primitive is calls.EXTERNAL:
         return params["binding"](*operands[params["captures"] :])
     if primitive is not calls.JIT:

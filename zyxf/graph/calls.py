@@ -92,6 +92,8 @@ class RoutineParams(CallParams):
     routine: Hashable
     # How many of the leading operands `body` closed over.
     captures: int
+    # Whether it is compiled as one program even outside `jit`.
+    runs_whole: bool
 
 
 @dataclass(frozen=True, repr=False)

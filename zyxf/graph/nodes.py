@@ -37,6 +37,8 @@ class Primitive(Generic[P]):
     is_step = False
     # Whether it only runs its `body` once, as far as its results go.
     is_call = False
+    # The parameters that decide a call's results. Rules and policies matter only to transforms.
+    computing: tuple[str, ...] = ("body",)
     # Whether it combines the members of a named axis.
     is_collective = False
     infer: Any
@@ -232,8 +234,9 @@ def dependents(graph: Graph, sources: Iterable[Value], effects: bool = True) -> 
 
 
 def computing_params(node: Node) -> Params:
-    """The parameters that decide the node's results. Rules and policies matter only to transforms."""
-    return {"body": node.params["body"]} if node.primitive.is_call else node.params
+    """The parameters that decide the node's results."""
+    primitive = node.primitive
+    return {name: node.params[name] for name in primitive.computing} if primitive.is_call else node.params
 
 
 def structure_key(params: Params) -> tuple[Any, ...]:

@@ -15,6 +15,7 @@ from zyxf.lower.plan.memory import SlotTable, plan_memory, storage_bytes
 from zyxf.lower.plan.steps import Plan
 from zyxf.lower.rewrite.bucketing import with_buckets
 from zyxf.lower.rewrite.complex_parts import without_complex
+from zyxf.lower.rewrite.delegating import with_libraries
 from zyxf.lower.schedule.scheduler import Schedule
 from zyxf.lower.schedule.sequences import merge_small_steps
 from zyxf.lower.target import Target
@@ -30,6 +31,7 @@ def lower(
     """A plan that computes `graph`. It may overwrite the inputs at the `donated` positions."""
     passes: dict[str, Callable[[Graph], Graph]] = {
         "bucketing collectives": with_buckets,
+        "choosing libraries": lambda graph: with_libraries(graph, target),
         "extracting from the e-graph": lambda graph: extract(graph, target, choices, observer),
         "splitting complex numbers": without_complex,
         "optimising loops": lambda graph: decode_within_bodies(optimise_control_flow(graph, target)),

@@ -9,6 +9,7 @@ from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
+from zyxf.lax.linalg.lapack import LARGEST_FOR_KERNELS, delegable, lapack
 from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import as_dim, as_operand
@@ -60,8 +61,23 @@ def _factor_panel(panel: Array, start: Any, width: int, m: int, n: int) -> tuple
 
 @dataclass(frozen=True)
 class _LU(Routine):
+    runs_whole = True
+
     def compute(self, *operands: Array) -> list[Array]:
         [a] = operands
+        if 0 in a.shape:
+            return self._in_blocks(a)
+        return delegable(
+            self._in_blocks, self._by_lapack, a, suits_cpu=min(mat.sizes(a)) > LARGEST_FOR_KERNELS
+        )
+
+    def _by_lapack(self, a: Array) -> list[Array]:
+        m, n = mat.sizes(a)
+        results = [((n, m), a.dtype), ((min(m, n),), dtypes.INT32), ((m,), dtypes.INT32)]
+        packed, pivots, order = lapack("getrf", [ops.swap_last_axes(a)], results)
+        return [ops.swap_last_axes(packed), pivots, order]
+
+    def _in_blocks(self, a: Array) -> list[Array]:
         batch, (m, n) = a.shape[:-2], mat.sizes(a)
         k, size = min(m, n), padded_size(min(m, n))
         a = mat.resized(a, max(m, size), max(n, size))

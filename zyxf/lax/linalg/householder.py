@@ -10,6 +10,7 @@ from zyxf.graph import scalar_ops
 from zyxf.lax.elementwise import sqrt
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
+from zyxf.lax.linalg.lapack import LARGEST_FOR_KERNELS, delegable, lapack
 from zyxf.lax.linalg.triangular import solve_left, solve_right
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import of_one_dtype, require_unset
@@ -73,10 +74,27 @@ def _apply_reflections(a: Array, taus: Array, c: Array, adjoint: bool = False) -
     return c if 0 in c.shape else in_blocks(k, step, c, reverse=not adjoint)
 
 
+def _suits_lapack(a: Array) -> bool:
+    m, n = mat.sizes(a)
+    return m * n * min(m, n) > LARGEST_FOR_KERNELS**3
+
+
 @dataclass(frozen=True)
 class _Reflections(Routine):
+    runs_whole = True
+
     def compute(self, *operands: Array) -> list[Array]:
         [a] = operands
+        if 0 in a.shape:
+            return self._in_blocks(a)
+        return delegable(self._in_blocks, self._by_lapack, a, suits_cpu=_suits_lapack(a))
+
+    def _by_lapack(self, a: Array) -> list[Array]:
+        m, n = mat.sizes(a)
+        packed, taus = lapack("geqrf", [ops.swap_last_axes(a)], [((n, m), a.dtype), ((min(m, n),), a.dtype)])
+        return [ops.swap_last_axes(packed), taus]
+
+    def _in_blocks(self, a: Array) -> list[Array]:
         m, n = mat.sizes(a)
         k, size = min(m, n), padded_size(min(m, n))
         a = mat.resized(a, max(m, size), max(n, size))
@@ -104,12 +122,27 @@ def reflections(a: Array) -> list[Array]:
 @dataclass(frozen=True)
 class _QR(Routine):
     full: bool
+    runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
         packed, taus = reflections(*operands)
         m, n = mat.sizes(packed)
         k = m if self.full else min(m, n)
-        return [_apply_reflections(packed, taus, mat.identity(packed, m, k)), mat.triu(packed[..., :k, :])]
+
+        def by_kernels(packed: Array, taus: Array) -> list[Array]:
+            return [_apply_reflections(packed, taus, mat.identity(packed, m, k))]
+
+        def by_lapack(packed: Array, taus: Array) -> list[Array]:
+            [q] = lapack(
+                "orgqr", [ops.swap_last_axes(mat.resized(packed, m, k)), taus], [((k, m), taus.dtype)]
+            )
+            return [ops.swap_last_axes(q)]
+
+        if 0 in packed.shape:
+            [q] = by_kernels(packed, taus)
+        else:
+            [q] = delegable(by_kernels, by_lapack, packed, taus, suits_cpu=_suits_lapack(packed))
+        return [q, mat.triu(packed[..., :k, :])]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         m, n = mat.sizes(primals[0])

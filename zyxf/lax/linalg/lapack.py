@@ -1,52 +1,35 @@
-"""Runs LAPACK on the host, for the factorisations that iterate until they converge."""
+"""Lets a routine call LAPACK, always or where that is faster than its kernels."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import numpy as np
-
+from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.graph.dims import Shape
+from zyxf.core.tracing import apply, trace_body
+from zyxf.graph.dims import Shape, product
 from zyxf.graph.dtypes import DType
+from zyxf.graph.libraries import DELEGABLE, LAPACK, DelegableParams, LapackParams
 from zyxf.graph.types import ArrayType
-from zyxf.transforms.effects.callbacks import pure_callback
 
-Factorise = Callable[[np.ndarray], Sequence[np.ndarray]]
+Algorithm = Callable[..., Sequence[Array]]
 
-
-def on_host(factorise: Factorise, x: Array, results: Sequence[tuple[Shape, DType]]) -> list[Array]:
-    """`factorise`, which takes a stack, of each matrix. NaN if it is not finite or does not converge.
-
-    `results` has the shapes and dtypes for one matrix.
-    """
-    types = [ArrayType((*x.shape[:-2], *shape), dtype) for shape, dtype in results]
-
-    def run(operand: Array) -> list[np.ndarray]:
-        matrices = np.asarray(operand)
-        outputs = [np.full((*matrices.shape[:-2], *shape), np.nan, dtype) for shape, dtype in results]  # type: ignore[arg-type, type-var]
-
-        def fill(places: Any) -> bool:
-            try:
-                # NumPy works in float64, and would warn of a result that overflows as it is narrowed.
-                with np.errstate(all="ignore"):
-                    parts = factorise(matrices[places])
-            except np.linalg.LinAlgError:
-                return False
-            for output, part in zip(outputs, parts, strict=True):
-                output[places] = part
-            return True
-
-        finite = np.isfinite(matrices).all((-2, -1))
-        if finite.any() and not fill(finite):
-            for index in np.argwhere(finite):
-                fill((*index, None))
-        return outputs
-
-    return pure_callback(run, [_Declared(type) for type in types], x)
+# Up to this size a CPU's kernels beat a call, and they leave a loop around them on the device.
+LARGEST_FOR_KERNELS = 16
 
 
-class _Declared:
-    """A type as a pytree's leaf."""
+def lapack(
+    routine: str, operands: Sequence[Array], results: Sequence[tuple[Shape, DType]], **options: bool
+) -> list[Array]:
+    """One of `graph.lapack.ROUTINES`, on each matrix of the first operand. `results` are those for one."""
+    batch = operands[0].shape[:-2]
+    stacks = [ops.reshape(x, (product(batch), *x.shape[len(batch) :])) for x in operands]
+    types = tuple(ArrayType((product(batch), *shape), dtype) for shape, dtype in results)
+    signature = (*(x._type for x in stacks), *types)
+    params = LapackParams(routine=routine, options=tuple(options.items()), signature=signature, types=types)
+    return [ops.reshape(x, (*batch, *x.shape[1:])) for x in apply(LAPACK, stacks, params)]
 
-    def __init__(self, type: ArrayType) -> None:
-        self.shape, self.dtype = type.shape, type.dtype
+
+def delegable(kernels: Algorithm, library: Algorithm, *operands: Array, suits_cpu: bool) -> list[Array]:
+    """The results of `kernels`, or on a CPU that it suits, of `library`. Neither may close over an array."""
+    types = [x._type for x in operands]
+    body, other = (trace_body(algorithm, types, "a factorisation").graph for algorithm in (kernels, library))
+    return apply(DELEGABLE, operands, DelegableParams(body=body, library=other, suits_cpu=suits_cpu))

@@ -102,7 +102,8 @@ def on_diagonal(x: Array) -> Array:
 
 def diagonal(x: Array) -> Array:
     """The diagonal of each square matrix."""
-    return ops.sum(only(on_diagonal(x), x), [x.ndim - 1])
+    n = x.shape[-1]
+    return ops.slice_axis(ops.reshape(x, (*x.shape[:-2], n * n)), x.ndim - 2, 0, n, sizes(x)[0] + 1)
 
 
 def identity(like: Array, m: Dim, n: Dim) -> Array:

@@ -7,10 +7,11 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.graph import scalar_ops
+from zyxf.graph import dtypes, scalar_ops
 from zyxf.lax.elementwise import sqrt
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
+from zyxf.lax.linalg.lapack import LARGEST_FOR_KERNELS, delegable, lapack
 from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
 from zyxf.lax.loops import fori_loop
 from zyxf.transforms.interpreters.jvp import Dual
@@ -29,32 +30,45 @@ def _factor_panel(panel: Array, start: Any, width: int) -> Array:
     return fori_loop(0, width, step, panel)
 
 
+def _or_nan(factor: Array, has_failed: Array | bool = False) -> list[Array]:
+    positive = ops.reduce(scalar_ops.AND, mat.real(mat.diagonal(factor)) > 0, [factor.ndim - 2])
+    return [mat.tril(ops.select((positive > has_failed)[..., None, None], factor, math.nan))]
+
+
+def _in_blocks(a: Array) -> list[Array]:
+    n = mat.sizes(a)[0]
+    # The padding is factorised last, so its NaNs reach no other column.
+    a = mat.resized(a, padded_size(n), padded_size(n))
+
+    def step(start: Any, width: int, factor: Array) -> Array:
+        panel = read(a, -1, start, width)
+        if width < n:
+            panel = panel - mat.times(factor, mat.adjoint(read(factor, -2, start, width)))
+        return write(factor, -1, start, _factor_panel(panel, start, width))
+
+    return _or_nan(mat.resized(in_blocks(n, step, ops.zeros(a._type)), n, n))
+
+
+def _by_lapack(a: Array) -> list[Array]:
+    # OpenBLAS does not report a NaN on the diagonal.
+    factor, failures = lapack("potrf", [a], [(a.shape[-2:], a.dtype), ((), dtypes.INT32)])
+    return _or_nan(factor, failures != 0)
+
+
 @dataclass(frozen=True)
 class _Cholesky(Routine):
+    runs_whole = True
+
     def compute(self, *operands: Array) -> list[Array]:
         [a] = operands
-        n = mat.sizes(a)[0]
-        if 0 in a.shape:
-            return [a]
-        # The padding is factorised last, so its NaNs reach no other column.
-        a = mat.resized(a, padded_size(n), padded_size(n))
-
-        def step(start: Any, width: int, factor: Array) -> Array:
-            panel = read(a, -1, start, width)
-            if width < n:
-                panel = panel - mat.times(factor, mat.adjoint(read(factor, -2, start, width)))
-            return write(factor, -1, start, _factor_panel(panel, start, width))
-
-        factor = mat.resized(in_blocks(n, step, ops.zeros(a._type)), n, n)
-        positive = ops.reduce(scalar_ops.AND, mat.real(mat.diagonal(factor)) > 0, [a.ndim - 2])
-        return [ops.select(positive[..., None, None], factor, math.nan)]
+        is_large = mat.sizes(a)[0] > LARGEST_FOR_KERNELS
+        return [a] if 0 in a.shape else delegable(_in_blocks, _by_lapack, a, suits_cpu=is_large)
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         [factor] = self(*primals)
-        lower = mat.tril(factor)
-        inner = solve_left(lower, solve_right(mat.adjoint(lower), tangents[0], lower=False), lower=True)
+        inner = solve_left(factor, solve_right(mat.adjoint(factor), tangents[0], lower=False), lower=True)
         return [
-            Dual(factor, mat.times(lower, ops.select(mat.on_diagonal(inner), inner * 0.5, mat.tril(inner))))
+            Dual(factor, mat.times(factor, ops.select(mat.on_diagonal(inner), inner * 0.5, mat.tril(inner))))
         ]
 
 

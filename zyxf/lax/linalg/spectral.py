@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.elimination import solve
 from zyxf.lax.linalg.gaps import changes, over_gaps
-from zyxf.lax.linalg.lapack import on_host
+from zyxf.lax.linalg.lapack import lapack
 from zyxf.lax.operands import require_unset
 from zyxf.lax.reductions import argmax
 from zyxf.transforms.interpreters.jvp import Dual
@@ -27,12 +25,16 @@ def _require_whole(name: str, subset: Any, count: int) -> None:
 @dataclass(frozen=True)
 class _Eigh(Routine):
     lower: bool
+    runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
         [a] = operands
         n, a = a.shape[-1], mat.tril(a) if self.lower else mat.triu(a)
         results = [((n,), dtypes.real_part(a.dtype)), ((n, n), a.dtype)]
-        return on_host(lambda x: np.linalg.eigh(x, "L" if self.lower else "U"), a, results)
+        if 0 in a.shape:
+            return [ops.full((*a.shape[:-2], *shape), 0, dtype) for shape, dtype in results]
+        values, vectors = lapack("syevd", [ops.swap_last_axes(a)], results, lower=self.lower)
+        return [values, ops.swap_last_axes(vectors)]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         w, v = self(*primals)
@@ -71,16 +73,21 @@ def counterturns(s: Array, change: Array) -> Array:
 class _SVD(Routine):
     full: bool
     vectors: bool
+    runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
         [a] = operands
         m, n = mat.sizes(a)
         k = min(m, n)
-        values = (k,), dtypes.real_part(a.dtype)
-        if not self.vectors:
-            return on_host(lambda x: [np.linalg.svd(x, compute_uv=False)], a, [values])
-        u, vh = ((m, m), (n, n)) if self.full else ((m, k), (k, n))
-        return on_host(lambda x: np.linalg.svd(x, self.full), a, [(u, a.dtype), values, (vh, a.dtype)])
+        shapes = [] if not self.vectors else [(m, m), (n, n)] if self.full else [(k, m), (n, k)]
+        if 0 in a.shape:
+            values = ops.full((*a.shape[:-2], k), 0, dtypes.real_part(a.dtype))
+            vectors = [mat.identity(a, *shape) for shape in shapes]
+        else:
+            results = [((k,), dtypes.real_part(a.dtype)), *((shape, a.dtype) for shape in shapes)]
+            values, *vectors = lapack("gesdd", [ops.swap_last_axes(a)], results, full=self.full)
+        vectors = list(map(ops.swap_last_axes, vectors))
+        return [*vectors[:1], values, *vectors[1:]]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         [a], [change] = primals, tangents
@@ -137,18 +144,15 @@ class _Eig(Routine):
     left: bool
     right: bool
     vector_derivatives: bool = False
-
-    def _factorise(self, stack: np.ndarray) -> Sequence[np.ndarray]:
-        if not self.left:
-            return np.linalg.eig(stack) if self.right else [np.linalg.eigvals(stack)]
-        import scipy.linalg
-
-        return list(map(np.stack, zip(*(scipy.linalg.eig(x, left=True, right=self.right) for x in stack))))
+    runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
         [a] = operands
         n, dtype = a.shape[-1], dtypes.complex_of(a.dtype)
-        return on_host(self._factorise, a, [((n,), dtype), *[((n, n), dtype)] * (self.left + self.right)])
+        results = [((n,), dtype), *[((n, n), dtype)] * (self.left + self.right)]
+        if 0 in a.shape:
+            return [ops.full((*a.shape[:-2], *shape), 0, dtype) for shape, _ in results]
+        return lapack("geev", [a], results, left=self.left, right=self.right)
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         if (self.left or self.right) and not self.vector_derivatives:

@@ -10,6 +10,7 @@ from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
+from zyxf.lax.linalg.lapack import LARGEST_FOR_KERNELS, delegable, lapack
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import of_one_dtype
 from zyxf.transforms.interpreters.batching import MaybeBatched
@@ -19,6 +20,8 @@ from zyxf.transforms.rules.routines import Routine
 
 class LinearSystem(Routine):
     """Solves `a @ x = b`. The first operand gives `a`, and the last is `b`."""
+
+    runs_whole = True
 
     def matrix_tangent(self, tangent: Array) -> Array:
         """How `a` changes with the first operand."""
@@ -60,8 +63,14 @@ class _TriangularSolve(LinearSystem):
 
     def compute(self, *operands: Array) -> list[Array]:
         a, b = operands
-        if 0 in b.shape:
-            return [b]
+        is_large = mat.sizes(a)[0] > LARGEST_FOR_KERNELS
+        return [b] if 0 in b.shape else delegable(self._in_blocks, self._by_blas, a, b, suits_cpu=is_large)
+
+    def _by_blas(self, a: Array, b: Array) -> list[Array]:
+        form = {"lower": self.lower, "unit": self.unit, "a_t": False, "b_t": False}
+        return lapack("trsm", [a, b], [(b.shape[-2:], b.dtype)], **form)
+
+    def _in_blocks(self, a: Array, b: Array) -> list[Array]:
         if not self.lower:
             a, b = ops.flip(a, [a.ndim - 2, a.ndim - 1]), ops.flip(b, [b.ndim - 2])
         n, k = mat.sizes(a)[0], b.shape[-1]

@@ -8,6 +8,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.control import SCAN, WHILE
 from zyxf.graph.dims import Dim
+from zyxf.graph.libraries import LAPACK
 from zyxf.graph.nodes import Node, Value, subgraphs
 from zyxf.graph.simplify import is_elementwise
 from zyxf.graph.user_kernels import USER_KERNEL
@@ -31,7 +32,7 @@ _ATTENTION_MATMULS = {"output": (1, 1), "queries": (2, 1), "keys": (2, 2)}
 
 
 class Cost(NamedTuple):
-    """Each is None if only the data, or a user's kernel, could tell."""
+    """Each is None if only the data, a library or a user's kernel could tell."""
 
     nbytes: int | None
     flops: int | None
@@ -76,7 +77,7 @@ def kernel_cost(
 
 def operations(node: Node, sizes: Sizes) -> int | None:
     """A multiply-add is two, and any other function of floats, such as `exp`, is one."""
-    if node.primitive is USER_KERNEL:
+    if node.primitive in (USER_KERNEL, LAPACK):
         return None
     if node.primitive is FUSED_LOOP:
         return _loop_operations(node, sizes)

@@ -27,6 +27,7 @@ _RECORDS: tuple[type, ...] = (
     steps.Slot,
     steps.TensorMap,
     steps.Gemm,
+    steps.LapackCall,
     steps.Region,
     steps.Kernel,
     steps.Launch,

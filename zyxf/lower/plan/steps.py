@@ -58,6 +58,19 @@ class Gemm(NamedTuple):
     sizes: tuple[str, ...]
 
 
+class LapackCall(NamedTuple):
+    """One of `graph.lapack.ROUTINES`, which the host runs. Its buffers are its operands, then its results."""
+
+    routine: str
+    options: tuple[tuple[str, bool], ...]
+    operands: int
+    shapes: tuple[Shape, ...]
+    dtypes: tuple[str, ...]
+    offset_bytes: tuple[Dim, ...]
+    # The names of the kernel's sizes, on which the shapes and the offsets depend.
+    sizes: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Kernel:
     """It takes its buffers, its sizes as 64-bit integers, then its maps. Equal kernels have equal names."""
@@ -72,7 +85,7 @@ class Kernel:
     dynamic_local_bytes: int = 0
     tensor_maps: tuple[TensorMap, ...] = ()
     # With this, it is a call to a library, and its definition is only a comment.
-    library: Gemm | None = None
+    library: Gemm | LapackCall | None = None
 
     @property
     def source(self) -> str:

@@ -16,6 +16,7 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.array_ops import ScatterParams
 from zyxf.graph.control import SCAN, WHILE, ScanParams
 from zyxf.graph.convolution import CONVOLUTION, contraction_params
+from zyxf.graph.libraries import LAPACK
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import Callback, HostFunction, Shapes
 from zyxf.graph.types import ArrayType, other_axes, without_axes
@@ -58,6 +59,11 @@ def _on_pairs(function: HostFunction, node: Node) -> HostFunction:
 
 
 class _Splitter(Inliner):
+    def __init__(self) -> None:
+        super().__init__()
+        # The array of pairs that some parts were taken from, which need not be made again.
+        self._wholes: dict[Parts, Value] = {}
+
     def split(self, graph: Graph) -> Graph:
         inputs = [Value(_as_pairs(value.type)) for value in graph.inputs]
         parts = {old: self._apart(new, old.type) for old, new in zip(graph.inputs, inputs)}
@@ -72,11 +78,15 @@ class _Splitter(Inliner):
     def _apart(self, x: Value, type: ArrayType) -> Parts:
         if not _is_complex(type):
             return (x,)
-        return tuple(self.reshape(self.sliced(x, type.ndim, part, 1), type.shape) for part in (0, 1))
+        parts = tuple(self.reshape(self.sliced(x, type.ndim, part, 1), type.shape) for part in (0, 1))
+        self._wholes[parts] = x
+        return parts
 
     def _joined(self, parts: Parts) -> Value:
         if len(parts) == 1:
             return parts[0]
+        if parts in self._wholes:
+            return self._wholes[parts]
         columns = [self.reshape(part, (*part.type.shape, 1)) for part in parts]
         return self.emit(prim.CONCATENATE, *columns, axis=parts[0].type.ndim)
 
@@ -86,6 +96,8 @@ class _Splitter(Inliner):
             callback = Callback.params(node)
             types = tuple(map(_as_pairs, callback["types"]))
             params = {**params, "function": _on_pairs(callback["function"], node), "types": types}
+        elif node.primitive is LAPACK:
+            params = {**params, "types": tuple(map(_as_pairs, LAPACK.params(node)["types"]))}
         results = self.add(node.primitive, list(map(self._joined, operands)), params)
         return [self._apart(new, old.type) for new, old in zip(results, node.results)]
 
@@ -99,6 +111,8 @@ class _Splitter(Inliner):
         if primitive is prim.CONSTANT:
             z = prim.CONSTANT.params(node)["literal"].value
             return tuple(self.full(part, dtypes.real_part(result.dtype)) for part in (z.real, z.imag))
+        if primitive is prim.RESHAPE and operands[0] in self._wholes:
+            return self._apart(self.reshape(self._wholes[operands[0]], (*result.shape, 2)), result)
         if primitive is prim.CAST:
             return self._cast(operands[0], result)
         if primitive is complex_ops.COMPLEX:

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from zyxf.errors import DeviceError
-from zyxf.lower.plan.steps import Kernel, program_source
+from zyxf.lower.plan.steps import Kernel, LapackCall, program_source
 from zyxf.lower.target import MMA, WGMMA, Target
 from zyxf.runtime.cuda import cublas, nvrtc  # Early: nvrtc gives the remedy for a missing package.
 from zyxf.runtime.cuda.graph import CudaGraph
@@ -20,6 +20,7 @@ from zyxf.runtime.cuda.versions import OLDEST_CUDA, architecture_for, needs_cuda
 from zyxf.runtime.driver.device import Place
 from zyxf.runtime.driver.pool import Block
 from zyxf.runtime.execution.device import PlanDevice
+from zyxf.runtime.execution.lapack import LapackLauncher
 from zyxf.runtime.interface.commands import Command, GraphExec, Launcher
 from zyxf.runtime.interface.device import Device, DriverWarning
 from zyxf.runtime.interface.staging import Bucket, StagingBuffer
@@ -172,12 +173,14 @@ class CudaDevice(PlanDevice):
         with self.active:
             for unit, cubin in zip(units, cubins):
                 modules |= dict.fromkeys(unit, self.pool.with_room(functools.partial(Module, cubin)))
-            return [
-                CudaLauncher(modules[kernel], kernel, self.stream.handle)
-                if kernel.library is None
-                else cublas.GemmLauncher(self._cublas, kernel.library)
-                for kernel in kernels
-            ]
+            return [self._launcher(kernel, modules) for kernel in kernels]
+
+    def _launcher(self, kernel: Kernel, modules: dict[Kernel, Module]) -> Launcher:
+        if kernel.library is None:
+            return CudaLauncher(modules[kernel], kernel, self.stream.handle)
+        if isinstance(kernel.library, LapackCall):
+            return LapackLauncher(self, kernel.library)
+        return cublas.GemmLauncher(self._cublas, kernel.library)
 
     @property
     def cublas_version(self) -> str | None:

@@ -7,9 +7,9 @@ import math
 import operator
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,14 @@ from zyxf.text import describe_bytes
 # A handle, and an offset in bytes from it.
 Place = tuple[Any, int]
 T = TypeVar("T")
+
+
+class Span(NamedTuple):
+    """Bytes that the host reads, or if they are a result, fills."""
+
+    place: Place
+    nbytes: int
+    is_result: bool
 
 
 class PooledBuffer(Buffer):
@@ -126,6 +134,18 @@ class DriverDevice(Device):
         """The first `nbytes`, once they are ready."""
         self.fetch((buffer.block.handle, 0), contents := np.empty(nbytes, np.uint8))
         return contents
+
+    @contextmanager
+    def on_host(self, spans: Sequence[Span]) -> Iterator[list[np.ndarray]]:
+        """Arrays of those bytes, once the work before is done. Later work sees the results."""
+        arrays = [np.empty(span.nbytes, np.uint8) for span in spans]
+        for span, array in zip(spans, arrays):
+            if not span.is_result:
+                self.fetch(span.place, array)
+        yield arrays
+        for span, array in zip(spans, arrays):
+            if span.is_result:
+                self.send(array, span.place)
 
     def duplicate(self, buffer: PooledBuffer) -> Buffer:
         self.log_transfer("copy", buffer.block.nbytes, "within")

@@ -10,6 +10,7 @@ from zyxf.graph import dims
 from zyxf.lower.plan.steps import CallHost, Copy, Launch, Step, walk_steps
 from zyxf.runtime.driver.device import Place
 from zyxf.runtime.execution.actions import Action, Binder, Sizes
+from zyxf.runtime.execution.lapack import LapackLauncher
 from zyxf.runtime.reporting import log
 from zyxf.runtime.reporting.program import CompiledProgram
 from zyxf.text import counted, describe_bytes
@@ -57,6 +58,8 @@ class WatchingBinder(Binder):
                 )
             if self._report is None:
                 launcher(groups, handles, sizes)
+            elif isinstance(launcher, LapackLauncher):
+                self._time(step, functools.partial(launcher.seconds, handles, sizes))
             else:
                 self._time(step, functools.partial(self.device.time_launch, launcher, groups, handles, sizes))
 

@@ -5,17 +5,18 @@ import functools
 import os
 import warnings
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 from zyxf.errors import DeviceError
-from zyxf.lower.plan.steps import Kernel, Plan, program_source
+from zyxf.lower.plan.steps import Kernel, LapackCall, Plan, program_source
 from zyxf.lower.target import MMA, Target
-from zyxf.runtime.driver.device import Place, PooledBuffer
+from zyxf.runtime.driver.device import Place, PooledBuffer, Span
 from zyxf.runtime.driver.pool import Block
 from zyxf.runtime.execution.device import PlanDevice
+from zyxf.runtime.execution.lapack import LapackLauncher
 from zyxf.runtime.interface.commands import Launcher
 from zyxf.runtime.interface.device import Buffer, Device, DriverWarning
 from zyxf.runtime.interface.staging import Bucket, StagingBuffer
@@ -242,6 +243,25 @@ class OpenCLDevice(PlanDevice):
         buffer.shared = True
         return np.asarray(_HostView(buffer, nbytes))
 
+    def on_host(self, spans: Sequence[Span]) -> contextlib.AbstractContextManager[list[np.ndarray]]:  # type: ignore[override]
+        return self._mapped(spans) if self.shares_host_memory else super().on_host(spans)
+
+    @contextlib.contextmanager
+    def _mapped(self, spans: Sequence[Span]) -> Iterator[list[np.ndarray]]:
+        """On a CPU, mapping copies nothing."""
+        self._check_loops()
+        arrays = []
+        try:
+            for (handle, offset), nbytes, is_result in spans:
+                flags = cl.map_flags.WRITE if is_result else cl.map_flags.READ
+                region = offset, nbytes, np.uint8
+                arrays.append(cl.enqueue_map_buffer(self.queue, handle, flags, *region, is_blocking=False)[0])
+            self.queue.finish()
+            yield arrays
+        finally:
+            for array in arrays:
+                array.base.release(self.queue)
+
     def copy(self, source: Place, destination: Place, nbytes: int) -> None:
         _enqueue_copy(self.queue, source, destination, nbytes)
 
@@ -264,15 +284,20 @@ class OpenCLDevice(PlanDevice):
                 self._compiler.save_launched()
 
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
-        program = self.build_program(
-            program_source(map(watched, kernels) if is_llvmpipe(self.handle) else kernels)
-        )
+        own = [kernel for kernel in kernels if kernel.library is None]
+        source = program_source(map(watched, own) if is_llvmpipe(self.handle) else own)
+        program = self.build_program(source) if own else None
         # zyxf's own kernels never do.
         if is_pocl(self.handle.platform) and any(kernel.name.startswith("user_") for kernel in kernels):
             allow_division_by_zero()
         with self.active:
             watch = self._loop_watch and self._loop_watch.memory
-            return [OpenCLLauncher(self.queue, self._pacer, program, kernel, watch) for kernel in kernels]
+            return [
+                LapackLauncher(self, kernel.library)
+                if isinstance(kernel.library, LapackCall)
+                else OpenCLLauncher(self.queue, self._pacer, program, kernel, watch)
+                for kernel in kernels
+            ]
 
     @functools.cached_property
     def _timing_queue(self) -> Any:
@@ -292,7 +317,7 @@ class OpenCLDevice(PlanDevice):
         return self._compiler.program(context, source)
 
     def before_first_run(self, plan: Plan) -> None:
-        if self.compiles_at_first_launch:
+        if self.compiles_at_first_launch and any(kernel.library is None for kernel in plan.kernels):
             self._compiler.warm(plan)
 
 

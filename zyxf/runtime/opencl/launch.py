@@ -181,6 +181,8 @@ class KernelBinder(Binder):
         return actions
 
     def _launch(self, step: Launch) -> Action | None:
+        if step.kernel.library is not None:
+            return super()._launch(step)
         launcher: Any = self.launchers[step.kernel.name]
         groups, group_size = dims.resolve(step.groups, self.sizes), step.kernel.group_size
         if groups == 0:

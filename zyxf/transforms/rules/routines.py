@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from zyxf.core import ops
 from zyxf.core.array import Array
@@ -26,10 +26,18 @@ class Routine:
     A subclass is a frozen dataclass of its options, so that equal calls are traced and compiled once.
     """
 
+    # Outside `jit`, whether it is still one compiled program, and not an operation at a time.
+    runs_whole: ClassVar[bool] = False
+
     def __call__(self, *operands: Array) -> list[Array]:
         operands = tuple(ops.cast(x, x.dtype) for x in operands)
         closed = _traced(self, tuple(x._type for x in operands), config.read("enable_x64"))
-        params: RoutineParams = {"body": closed.graph, "routine": self, "captures": len(closed.captures)}
+        params: RoutineParams = {
+            "body": closed.graph,
+            "routine": self,
+            "captures": len(closed.captures),
+            "runs_whole": self.runs_whole,
+        }
         return apply(ROUTINE, [*closed.captures, *operands], params)
 
     def compute(self, *operands: Array) -> Sequence[Array]:

@@ -62,8 +62,7 @@ def program_of(
             name = getattr(step.function, "name", "a callback")
             raise ValueError(
                 f"Cannot save {path}: The function calls Python ({name}), which a file cannot hold. "
-                "Callbacks and debug.print do that, and so do the factorisations that run in LAPACK, "
-                "such as eigh and svd. Do that step outside the function."
+                "Callbacks and debug.print do that. Do that step outside the function."
             )
     captures: Any = traced.closed.captures
     if not all(isinstance(capture, ConcreteArray) for capture in captures):

@@ -30,7 +30,8 @@ def start_helpers(plan: Plan, program: dict[str, Any], folder: str) -> list[thre
 
     Returns a thread that waits for each helper.
     """
-    launches = {step.kernel.name: step for step in walk_steps(plan.steps) if isinstance(step, Launch)}
+    steps = (step for step in walk_steps(plan.steps) if isinstance(step, Launch))
+    launches = {step.kernel.name: step for step in steps if step.kernel.library is None}
     count = min(len(launches) // KERNELS_PER_PROCESS - 1, usable_cores() - 1, _MOST_HELPERS)
     blocks: list[Any] = [*plan.inputs, *plan.results, *plan.arenas]
     if count < 1 or not all(isinstance(nbytes, int) for nbytes in blocks) or not _is_new(program, folder):

@@ -1,0 +1,67 @@
+"""The primitives by which a routine uses a library. Only a routine's body has them, so they need no rules."""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+
+from zyxf.graph import lapack
+from zyxf.graph.calls import Call, CallParams
+from zyxf.graph.dtypes import storage
+from zyxf.graph.evaluator import evaluate
+from zyxf.graph.nodes import Graph, Primitive
+from zyxf.graph.types import ArrayType
+
+
+class LapackParams(TypedDict):
+    routine: str
+    options: lapack.Options
+    # The operands and then the results, as the routine sees them. The first axis of each is the stack.
+    signature: tuple[ArrayType, ...]
+    # The results' types. Once complex values are split they have pairs, unlike `signature`.
+    types: tuple[ArrayType, ...]
+
+
+class Lapack(Primitive[LapackParams]):
+    """One of `lapack.ROUTINES`."""
+
+    several_results = is_step = True
+
+    def infer(self, *operands: ArrayType, types: tuple[ArrayType, ...], **others: Any) -> Sequence[ArrayType]:
+        return types
+
+    def evaluate(
+        self,
+        *operands: np.ndarray,
+        routine: str,
+        options: lapack.Options,
+        signature: tuple[Any, ...],
+        types: tuple[Any, ...],
+    ) -> list[np.ndarray]:
+        results = [np.empty(type.shape, storage(type.dtype)) for type in types]
+        arrays = zip([*map(np.ascontiguousarray, operands), *results], signature, strict=True)
+        if results[0].size:
+            lapack.call(routine, options, [x.view(type.dtype).reshape(type.shape) for x, type in arrays])
+        return results
+
+    def label(self, **params: Any) -> str:
+        return params["routine"]
+
+
+class DelegableParams(CallParams):
+    library: Graph
+    # Whether a CPU is faster with `library`. A GPU runs `body`.
+    suits_cpu: bool
+
+
+class Delegable(Call[DelegableParams]):
+    """Work that kernels do as `body`, and that a `library` can do in their place, and defines."""
+
+    computing = ("body", "library", "suits_cpu")
+
+    def evaluate(self, *operands: np.ndarray, **params: Any) -> list[np.ndarray]:
+        return evaluate(params["library"], operands)
+
+
+LAPACK = Lapack("lapack", internal=True)
+DELEGABLE = Delegable("delegable", internal=True)
