@@ -1,5 +1,6 @@
 """Fourier transforms of the last axes."""
 
+import dataclasses
 import enum
 import math
 from collections.abc import Sequence
@@ -9,8 +10,8 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
-from zyxf.graph.dims import product
-from zyxf.lax.fourier_steps import transform
+from zyxf.graph.types import replaced
+from zyxf.lax.fourier_steps import Signal, inverse_real_transform, real_transform, transform
 from zyxf.lax.operands import as_operand, as_shape
 from zyxf.transforms.interpreters.jvp import Dual
 from zyxf.transforms.rules.routines import Routine
@@ -27,62 +28,66 @@ class FftType(enum.IntEnum):
 
 @dataclass(frozen=True)
 class _Fourier(Routine):
-    """The unscaled transform of `[..., 2, n]`, which holds real and imaginary parts."""
+    """`factor` times the unscaled transform."""
 
+    # They count from the end, so that leading axes can be added.
+    axes: tuple[int, ...]
     inverse: bool
+    factor: float
+    # If the signal is real, its length along the last of `axes`.
+    real_length: int | None
+    runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        [z] = operands
-        if 0 in z.shape:
-            return [z]
-        signals = ops.transpose(ops.reshape(z, (product(z.shape[:-2]), *z.shape[-2:])), (1, 2, 0))
-        return [ops.reshape(ops.transpose(transform(signals, self.inverse), (2, 0, 1)), z.shape)]
+        [x], n = operands, self.real_length
+        axes = [x.ndim + axis for axis in self.axes]
+        last = 0 if n is None else axes.pop()
+        # An exact part comes first, so that the sums do not overflow.
+        fraction, exponent = math.frexp(self.factor)
+        before, after = 2.0 ** (exponent - 1), 2 * fraction
+        if n is not None and not self.inverse:
+            z = real_transform(ops.mul(x, before), last)
+        else:
+            z = Signal(ops.real(x), ops.imag(x)).map(ops.mul, before)
+        for axis in axes:
+            z = transform(z, axis, self.inverse)
+        if n is not None and self.inverse:
+            return [ops.mul(inverse_real_transform(z, last, n), after)]
+        return [ops.complex(ops.mul(z.real, after), ops.mul(z.imaginary, after))]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         return [Dual(*self(*primals), *self(*tangents))]
 
     def transpose(self, others: Sequence[Array], cotangent: Array) -> Array:
-        return _Fourier(not self.inverse)(cotangent)[0]
+        if (n := self.real_length) is None:
+            return self(cotangent)[0]
+        # All frequencies but the first and the highest stand for their mirror images too.
+        places = ops.iota((n // 2 + 1, *[1] * (-1 - self.axes[-1])), 0)
+        is_paired = ops.and_(ops.ne(places, 0), ops.ne(ops.add(places, places), n))
+
+        def weighted(z: Array, weight: float) -> Array:
+            real, imaginary = ops.real(z), ops.neg(ops.imag(z))
+            return ops.complex(*(ops.select(is_paired, ops.mul(x, weight), x) for x in (real, imaginary)))
+
+        opposite = dataclasses.replace(self, inverse=not self.inverse)
+        return weighted(opposite(cotangent)[0], 2) if self.inverse else opposite(weighted(cotangent, 0.5))[0]
 
 
-def fft_along(x: Array, axis: int, inverse: bool = False) -> Array:
-    """The unscaled transform of a complex array."""
-    if not isinstance(x.shape[axis], int):
+def transform_axes(
+    x: Array, axes: Sequence[int], inverse: bool, factor: float, real_length: int | None = None
+) -> Array:
+    """`factor` times the transform. With a `real_length`, the signal is real, and the last axis is halved."""
+    if not all(isinstance(x.shape[axis], int) for axis in axes):
         raise TypeError(f"[fft] The transformed axes need fixed sizes, but got shape {x.shape}.")
-    last = x.ndim - 1
-    x = ops.move_axis(x, axis, last)
-    parts = [ops.reshape(part(x), (*x.shape[:-1], 1, x.shape[-1])) for part in (ops.real, ops.imag)]
-    [z] = _Fourier(inverse)(ops.concatenate(parts, last))
-    real, imaginary = (ops.reshape(ops.slice_axis(z, last, part, 1), x.shape) for part in (0, 1))
-    return ops.move_axis(ops.complex(real, imaginary), last, axis)
-
-
-def rfft_along(x: Array, axis: int) -> Array:
-    """The frequencies of a real array that are not negative."""
-    spectrum = fft_along(ops.cast(x, dtypes.complex_of(x.dtype)), axis)
-    return ops.slice_axis(spectrum, axis, 0, x.shape[axis] // 2 + 1) if x.shape[axis] else spectrum
-
-
-def irfft_along(x: Array, axis: int, n: int) -> Array:
-    """The unscaled real signal of length `n` whose first `n // 2 + 1` frequencies are `x`."""
-    if n > 2:
-        mirrored = ops.flip(ops.slice_axis(x, axis, 1, (n - 1) // 2), [axis])
-        x = ops.concatenate([x, ops.conjugate(mirrored)], axis)
-    return ops.real(fft_along(x, axis, inverse=True))
-
-
-def scaled(x: Array, factor: float) -> Array:
-    if factor == 1:
+    shape, dtype = x.shape, dtypes.complex_of(x.dtype)
+    if real_length is not None:
+        shape = replaced(shape, axes[-1], real_length if inverse else real_length // 2 + 1)
+        dtype = dtypes.real_part(dtype) if inverse else dtype
+    if 0 in shape:
+        return ops.full(shape, 0, dtype)
+    if not axes:
         return x
-    if dtypes.is_complex(x.dtype):
-        return ops.complex(ops.mul(ops.real(x), factor), ops.mul(ops.imag(x), factor))
-    return ops.mul(x, factor)
-
-
-def split_factor(factor: float) -> tuple[float, float]:
-    """An exact part to apply before a transform, so that its sums do not overflow, and the rest."""
-    fraction, exponent = math.frexp(factor)
-    return 2.0 ** (exponent - 1), 2 * fraction
+    return _Fourier(tuple(axis - x.ndim for axis in axes), inverse, factor, real_length)(x)[0]
 
 
 def fft(x: Any, fft_type: FftType | str, fft_lengths: Sequence[int]) -> Array:
@@ -104,7 +109,7 @@ def fft(x: Any, fft_type: FftType | str, fft_lengths: Sequence[int]) -> Array:
         raise ValueError(f"[fft] A real transform needs float32 or float64, but got {x.dtype}.")
     if not lengths:
         return x
-    first, last = x.ndim - len(lengths), x.ndim - 1
+    first = x.ndim - len(lengths)
     expected = (*lengths[:-1], lengths[-1] // 2 + 1) if kind == FftType.IRFFT else lengths
     if first < 0 or x.shape[first:] != expected or not all(isinstance(n, int) for n in lengths):
         raise ValueError(
@@ -115,12 +120,5 @@ def fft(x: Any, fft_type: FftType | str, fft_lengths: Sequence[int]) -> Array:
     sizes: Any = lengths
     if is_real and not sizes[-1]:
         raise ValueError(f"[fft] A real signal must not be empty, but fft_lengths is {lengths}.")
-    before, after = split_factor(1 / (math.prod(sizes) or 1) if inverse else 1)
-    x = scaled(x, before)
-    if kind == FftType.RFFT:
-        x = rfft_along(x, last)
-    for axis in range(first, x.ndim - is_real):
-        x = fft_along(x, axis, inverse)
-    if kind == FftType.IRFFT:
-        x = irfft_along(x, last, sizes[-1])
-    return scaled(x, after)
+    factor = 1 / (math.prod(sizes) or 1) if inverse else 1
+    return transform_axes(x, range(first, x.ndim), inverse, factor, sizes[-1] if is_real else None)

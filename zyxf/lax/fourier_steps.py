@@ -1,81 +1,122 @@
-"""The discrete Fourier transform in n log n, as matmuls with small matrices.
+"""A Fourier transform of any length along one axis, from transforms of short lines and elementwise steps.
 
-A signal is a real array `[2, n, count]`: its real and imaginary parts, its length, and how many there are.
 Every constant is computed in float64 and rounded once.
 """
+
+import math
+from typing import Any
 
 import numpy as np
 
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.core.tracing import to_array
+from zyxf.core.tracing import apply, to_array
+from zyxf.graph import dims
+from zyxf.graph.fourier import FOURIER, LINE_BYTES, FourierParams, radices, roots, twiddles
+from zyxf.graph.types import replaced
 
-# Small factors are merged into steps of up to this size.
-_RADIX = 16
-# A prime factor above this costs more as a matrix than by Bluestein's convolution.
-_LARGEST_PRIME = 61
-
-
-def _roots(powers: np.ndarray, n: int) -> np.ndarray:
-    """`exp(-2j * pi * powers / n)`, exact at the quarter turns."""
-    powers = powers % n
-    roots = np.exp(-2j * np.pi / n * powers)
-    return np.where(4 * powers % n == 0, np.round(roots), roots)
+# A long signal is cut into lines that leave room for this many in a group, since they lie across memory.
+_LINES_ACROSS = 4
 
 
-def _constant(values: np.ndarray, like: Array) -> Array:
-    return to_array(values.astype(like.dtype))
+class Signal:
+    """Complex values as two real arrays, which fuse with what makes them."""
+
+    def __init__(self, real: Array, imaginary: Array) -> None:
+        self.real, self.imaginary = real, imaginary
+
+    def map(self, function: Any, *arguments: Any) -> "Signal":
+        return Signal(function(self.real, *arguments), function(self.imaginary, *arguments))
+
+    def swapped(self) -> "Signal":
+        """Before and after a transform, this reverses its direction."""
+        return Signal(self.imaginary, self.real)
+
+    def times(self, factors: np.ndarray, axis: int) -> "Signal":
+        """Multiplied by constants, whose first axis is `axis`."""
+        x, y = self.real, self.imaginary
+        shape = (*factors.shape, *[1] * (x.ndim - axis - factors.ndim))
+        c, s = (to_array(part.astype(x.dtype).reshape(shape)) for part in (factors.real, factors.imag))
+        return Signal(ops.sub(ops.mul(x, c), ops.mul(y, s)), ops.add(ops.mul(x, s), ops.mul(y, c)))
 
 
-def _scaled(z: Array, factors: np.ndarray) -> Array:
-    """`z` times complex `factors`, which lack its first and last axes."""
-    real, imaginary = (_constant(part[..., None], z) for part in (factors.real, factors.imag))
-    signs = _constant(np.reshape([-1, 1], (2, *[1] * (z.ndim - 1))), z)
-    return ops.add(ops.mul(z, real), ops.mul(ops.mul(ops.flip(z, [0]), signs), imaginary))
-
-
-def _radices(n: int) -> list[int] | None:
-    """The sizes of the steps, or None if `n` has a large prime factor."""
-    radices = []
-    for radix in (*range(_RADIX, 1, -1), *range(_RADIX + 1, _LARGEST_PRIME + 1)):
-        while n % radix == 0:
-            radices.append(radix)
-            n //= radix
-    return radices if n == 1 else None
-
-
-def _stockham(z: Array, radices: list[int]) -> Array:
-    """Each step moves a digit of the frequency to the last axis, so the result needs no reordering."""
-    shape = z.shape
-    n: int = shape[1]
-    count = shape[2]
-    for radix in radices:
-        rest, digits = n // radix, np.arange(radix)
-        w = _roots(np.outer(digits, digits), radix)
-        matrix = _constant(np.block([[w.real, -w.imag], [w.imag, w.real]]), z)
-        z = ops.matmul(matrix, ops.reshape(z, (2 * radix, rest * count)), z.dtype, "highest")
-        if rest > 1:
-            z = _scaled(ops.reshape(z, (2, radix, rest, count)), _roots(np.outer(digits, np.arange(rest)), n))
-            z = ops.transpose(z, (0, 2, 1, 3))
-        n, count = rest, radix * count
-    return ops.reshape(z, shape)
-
-
-def _bluestein(z: Array, n: int) -> Array:
-    """The transform as a convolution with a chirp, which may be padded to a power of two."""
-    size = 1 << (2 * n - 2).bit_length()
-    chirp = _roots(np.arange(n, dtype=np.int64) ** 2, 2 * n)
-    kernel = np.concatenate([chirp, np.zeros(size - 2 * n + 1), chirp[:0:-1]]).conj()
-    padded = ops.pad(_scaled(z, chirp), 0, (0, 0, 0), (2, size, z.shape[2]), (1, 1, 1))
-    convolved = transform(_scaled(transform(padded), np.fft.fft(kernel) / size), inverse=True)
-    return _scaled(ops.slice_axis(convolved, 1, 0, n), chirp)
-
-
-def transform(z: Array, inverse: bool = False) -> Array:
-    """The forward or inverse transform of a signal. Neither divides by the length."""
+def transform(z: Signal, axis: int, inverse: bool = False) -> Signal:
+    """The forward or inverse transform. Neither divides by the length."""
     if inverse:
-        # Swapping the real and imaginary parts, before and after, reverses the direction.
-        return ops.flip(transform(ops.flip(z, [0])), [0])
-    n: int = z.shape[1]
-    radices = _radices(n)
-    return _bluestein(z, n) if radices is None else _stockham(z, radices)
+        return transform(z.swapped(), axis).swapped()
+    n, longest = dims.fixed(z.real.shape[axis]), LINE_BYTES // (2 * z.real.itemsize)
+    if n == 1:
+        return z
+    if radices(n) is None:
+        return _bluestein(z, axis, n)
+    return _of_lines(z, axis, n) if n <= longest else _in_two_steps(z, axis, n, longest // _LINES_ACROSS)
+
+
+def _of_lines(z: Signal, axis: int, n: int) -> Signal:
+    table = to_array(twiddles(n).astype(z.real.dtype))
+    [pairs] = apply(FOURIER, [z.real, z.imaginary, table], FourierParams(axis=axis))
+    return Signal(*(ops.reshape(ops.slice_axis(pairs, z.real.ndim, at, 1), z.real.shape) for at in (0, 1)))
+
+
+def _in_two_steps(z: Signal, axis: int, n: int, longest: int) -> Signal:
+    """The signal as a matrix, transformed down its columns and then along its rows."""
+    even = n ** (1 / math.ceil(math.log(n) / math.log(longest) - 1e-9))
+    rows = min((f for f in range(2, longest + 1) if n % f == 0), key=lambda f: abs(math.log(f / even)))
+    shape = z.real.shape
+    z = transform(z.map(ops.reshape, (*shape[:axis], rows, n // rows, *shape[axis + 1 :])), axis)
+    z = z.times(roots(np.outer(np.arange(rows), np.arange(n // rows)), n), axis)
+    return transform(z.map(ops.move_axis, axis, axis + 1), axis).map(ops.reshape, shape)
+
+
+def _bluestein(z: Signal, axis: int, n: int) -> Signal:
+    """The transform as a convolution with a chirp, which may be padded to a length with small factors."""
+    size = min(odd << ((2 * n - 2) // odd).bit_length() for odd in (1, 3, 5))
+    chirp = roots(np.arange(n, dtype=np.int64) ** 2, 2 * n)
+    kernel = np.concatenate([chirp, np.zeros(size - 2 * n + 1), chirp[:0:-1]]).conj()
+    rank = z.real.ndim
+    padded = z.times(chirp, axis).map(ops.pad, 0, [0] * rank, replaced(z.real.shape, axis, size), [1] * rank)
+    convolved = transform(transform(padded, axis).times(np.fft.fft(kernel) / size, axis), axis, inverse=True)
+    return convolved.map(ops.slice_axis, axis, 0, n).times(chirp, axis)
+
+
+def _untangled(z: Signal, mirrored: Signal, factors: np.ndarray, axis: int) -> Signal:
+    """With `w = conj(mirrored)`, `(z + w) + factors * (z - w)`."""
+    odd = Signal(ops.sub(z.real, mirrored.real), ops.add(z.imaginary, mirrored.imaginary)).times(
+        factors, axis
+    )
+    return Signal(
+        ops.add(ops.add(z.real, mirrored.real), odd.real),
+        ops.add(ops.sub(z.imaginary, mirrored.imaginary), odd.imaginary),
+    )
+
+
+def real_transform(x: Array, axis: int) -> Signal:
+    """The frequencies that are not negative. Even and odd samples are the parts of a signal half as long."""
+    n = dims.fixed(x.shape[axis])
+    half = n // 2
+    if n % 2:
+        return transform(Signal(x, ops.zeros(x._type)), axis).map(ops.slice_axis, axis, 0, half + 1)
+    z = transform(Signal(*(ops.slice_axis(x, axis, start, half, 2) for start in (0, 1))), axis)
+    z = z.map(lambda part: ops.concatenate([part, ops.slice_axis(part, axis, 0, 1)], axis))
+    # Halved first, so that no sum overflows unless the result does.
+    z = z.map(ops.mul, 0.5)
+    return _untangled(z, z.map(ops.flip, [axis]), -1j * roots(np.arange(half + 1), n), axis)
+
+
+def inverse_real_transform(z: Signal, axis: int, n: int) -> Array:
+    """The unscaled real signal of length `n` whose first `n // 2 + 1` frequencies are `z`."""
+    half, places = n // 2, ops.iota(z.real.shape, axis)
+    # The mean and the highest frequency are real.
+    is_real = ops.or_(ops.eq(places, 0), ops.eq(ops.add(places, places), n))
+    z = Signal(z.real, ops.select(is_real, 0, z.imaginary))
+    if n == 1:
+        return z.real
+    if n % 2:
+        rest = z.map(ops.slice_axis, axis, 1, half).map(ops.flip, [axis])
+        parts = [z.real, rest.real], [z.imaginary, ops.neg(rest.imaginary)]
+        return transform(Signal(*(ops.concatenate(part, axis) for part in parts)), axis, inverse=True).real
+    ends = (each.map(ops.slice_axis, axis, 0, half) for each in (z, z.map(ops.flip, [axis])))
+    z = transform(_untangled(next(ends), next(ends), 1j * roots(-np.arange(half), n), axis), axis, True)
+    shape = z.real.shape
+    z = z.map(ops.reshape, (*shape[: axis + 1], 1, *shape[axis + 1 :]))
+    return ops.reshape(ops.concatenate([z.real, z.imaginary], axis + 1), replaced(shape, axis, n))

@@ -14,7 +14,7 @@ from zyxf.core.array import Array
 from zyxf.core.float_ranges import widened
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axes
-from zyxf.lax.fourier import fft_along, irfft_along, rfft_along, scaled, split_factor
+from zyxf.lax.fourier import transform_axes
 from zyxf.numpy.arguments import as_dim, as_dims, is_sequence, on_device, replaced
 from zyxf.numpy.promotion import as_array, default_float, dtype_or, promote_inexact
 from zyxf.runtime.interface.device import Device
@@ -85,19 +85,17 @@ def _transform(
         )
     if real and not inverse and x.dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
         raise ValueError(f"[{name}] A real transform needs float32 or float64, but got {x.dtype}.")
-    before, after = split_factor((math.prod(lengths.values()) or 1) ** -float(powers[norm]))
-    last, n = lengths.popitem() if real else (0, 0)
-    if real and not inverse and not n:
+    factor = (math.prod(lengths.values()) or 1) ** -float(powers[norm])
+    last, n = list(lengths.items())[-1] if real else (0, None)
+    if n == 0 and not inverse:
         raise ValueError(f"[{name}] A real signal must not be empty, but got shape {x.shape}.")
-    if real and not inverse:
-        x = rfft_along(scaled(with_length(x, last, n), before), last)
-    else:
-        x = scaled(ops.cast(x, dtypes.complex_of(x.dtype)), before)
+    if n and inverse:
+        lengths[last] = n // 2 + 1
+    if inverse or not real:
+        x = ops.cast(x, dtypes.complex_of(x.dtype))
     for axis, length in lengths.items():
-        x = fft_along(with_length(x, axis, length), axis, inverse)
-    if real and inverse:
-        x = irfft_along(with_length(x, last, n // 2 + 1 if n else 0), last, n)
-    return scaled(x, after)
+        x = with_length(x, axis, length)
+    return transform_axes(x, list(lengths), inverse, factor, n)
 
 
 def _along_one(name: str, a: Any, n: Any, axis: int, norm: str | None, inverse: bool, real: bool) -> Array:

@@ -41,6 +41,8 @@ class Kind(enum.Enum):
     MAP = "map"
     REDUCE = "reduce"
     MATMUL = "matmul"
+    # A Fourier transform of lines, with what computes them, and a map that reads each line's result anywhere.
+    FOURIER = "fourier"
     # One node with a template of its own, such as a scatter or a sort, and whatever computes its operands.
     SOLO = "solo"
     # A node that a plan runs itself, such as a loop.
@@ -102,6 +104,8 @@ class Fusion:
         self.row, self.column = ix.of(self.point), ix.ZERO
         self.along_rows = True
         self.column_fusion: ColumnFusion | None = None
+        # After a Fourier transform: the points in a row that share their reads, as a number's two parts do.
+        self.interleaved = 1
         self._column_variable: Variable | None = None
 
     @property
@@ -139,7 +143,7 @@ class Fusion:
         indices = self.reads.get(operand)
         if (
             indices is None
-            or self.kind is Kind.SOLO
+            or self.kind in (Kind.SOLO, Kind.FOURIER)
             or root in (*self.pieces, *self.column_partials)
             or not (alone and alike)
         ):

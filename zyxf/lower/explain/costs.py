@@ -8,6 +8,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.control import SCAN, WHILE
 from zyxf.graph.dims import Dim
+from zyxf.graph.fourier import FOURIER
 from zyxf.graph.libraries import LAPACK
 from zyxf.graph.nodes import Node, Value, subgraphs
 from zyxf.graph.simplify import is_elementwise
@@ -108,6 +109,9 @@ def _plain_operations(node: Node) -> Dim:
         return 2 * dims.product(result.shape[1:]) * TENSOR_MATMUL.params(node)["depth"]
     if primitive is LIBRARY_MATMUL:
         return 2 * result.size * first.shape[-2 if LIBRARY_MATMUL.params(node)["transposed"][0] else -1]
+    if primitive is FOURIER:
+        # The usual count, of a transform by radix 2.
+        return 5 * first.size * (dims.fixed(first.shape[FOURIER.params(node)["axis"]]) - 1).bit_length()
     if primitive in (array_ops.REDUCE, array_ops.CUMULATIVE, RUN_TOTALS):
         return first.size
     if primitive is array_ops.SCATTER:

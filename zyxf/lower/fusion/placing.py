@@ -11,12 +11,14 @@ from typing import NamedTuple
 from zyxf.graph import array_ops, dims
 from zyxf.graph.control import carry_count
 from zyxf.graph.dims import estimate
+from zyxf.graph.fourier import FOURIER
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.fusions import Fusion, Kind, run_order
 from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, TENSOR_MATMUL, unfused
 from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.fusion import profit
+from zyxf.lower.fusion.fourier import place_fourier
 from zyxf.lower.fusion.legality import FusionState
 from zyxf.lower.fusion.ordering import summaries_last
 from zyxf.lower.fusion.uses import MATMULS, Use, anywhere, needed_in_memory
@@ -53,6 +55,8 @@ def fuse(graph: Graph, target: Target, placements: Mapping[Value, str] | None = 
             _reduction(state, node)
         elif node.primitive in MATMULS:
             _matmul(state, node)
+        elif node.primitive is FOURIER:
+            place_fourier(state, node)
         else:
             _solo(state, node)
     return FusedGraph(run_order(state.fusions, state.writers), state.stored_as, state.reasons)
@@ -193,7 +197,7 @@ def _why_apart(state: FusionState, node: Node, noun: str) -> str:
     if value in state.apart or not uses:
         return state.reasons[value]
     fusion = max(uses, key=lambda user: user.order)
-    if fusion.kind is Kind.SOLO:
+    if fusion.kind in (Kind.SOLO, Kind.FOURIER):
         return f"{fusion.anchors[0].primitive} has a kernel of its own"
     if any(use.is_prologue for use in uses[fusion].values()):
         return "a matmul would compute it many times"

@@ -1,10 +1,12 @@
 """For each kind of fusion: choose a template and its shape, and build the snippets that fill it."""
 
 from zyxf.graph import array_ops
+from zyxf.graph.fourier import FOURIER
 from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion, Kind
 from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, RADIX_PASS, RUN_TOTALS, TENSOR_MATMUL
 from zyxf.lower.kernels.any.cumulative import write_cumulative
 from zyxf.lower.kernels.any.elementwise import write_horizontal, write_map
+from zyxf.lower.kernels.any.fourier import write_fourier
 from zyxf.lower.kernels.any.fused_loop import write_loop
 from zyxf.lower.kernels.any.scatter import write_run_totals, write_scatter
 from zyxf.lower.kernels.any.sort import write_argsort
@@ -35,6 +37,7 @@ WRITERS = {
     TENSOR_MATMUL: write_tensor_matmul,
     ATTENTION_PASS: write_attention,
     FUSED_LOOP: write_loop,
+    FOURIER: write_fourier,
     RUN_TOTALS: write_run_totals,
 }
 

@@ -10,7 +10,7 @@ from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.memory import SlotTable
 from zyxf.lower.plan.steps import Launch, Step
 
-_KINDS = (Kind.MAP, Kind.REDUCE, Kind.MATMUL, Kind.SOLO)
+_KINDS = (Kind.MAP, Kind.REDUCE, Kind.MATMUL, Kind.FOURIER, Kind.SOLO)
 
 # For each lowering, known by its table: launches by structure, with positions in place of their slots.
 _written: weakref.WeakKeyDictionary[SlotTable, dict[str, list[Launch]]] = weakref.WeakKeyDictionary()

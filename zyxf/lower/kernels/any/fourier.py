@@ -1,0 +1,257 @@
+"""The kernel of a Fourier transform: Stockham's passes over lines that a group holds, between fused steps."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph.fourier import FOURIER, LINE_BYTES, radices
+from zyxf.lower.analysis.access import Element, fastest_axis
+from zyxf.lower.analysis.splitting import power_of_two
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.emitter import Emitter
+from zyxf.lower.ir.index import Index, Variable
+from zyxf.lower.ir.instructions import Buffer, Register, Snippet
+from zyxf.lower.kernels.any.butterflies import Butterflies, Complex
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.plan.steps import Step
+
+_BANKS = 32
+# The complex numbers that a GPU's group takes if its lines are short, and that each work-item takes.
+_GROUP_ELEMENTS, _ITEM_ELEMENTS = 2048, 16
+# The lines that a GPU's group takes if they lie across memory, so that it reads whole sectors.
+_LINES_ACROSS = 8
+# What one of a CPU's two buffers may take of its stack.
+_CPU_BYTES = 2**17
+# Fewer elements than this take less time than waking another core.
+_CPU_LAUNCH_ELEMENTS = 2**14
+
+
+def write_fourier(writer: KernelWriter) -> list[Step]:
+    return [(_OnGpu if writer.target.is_gpu else _OnCpu)(writer).launch()]
+
+
+class _Fourier:
+    """The signal is [outer, n, inner]. A snippet takes the line at `outer` and `inner`, held in a `slot`."""
+
+    def __init__(self, writer: KernelWriter) -> None:
+        self.writer, self.fusion = writer, writer.fusion
+        (self.node,) = writer.fusion.anchors
+        signal, self.axis = self.node.operands[0].type, FOURIER.params(self.node)["axis"]
+        self.shape, self.dtype, self.n = (
+            signal.shape,
+            dtypes.storage(signal.dtype),
+            dims.fixed(signal.shape[self.axis]),
+        )
+        self.outers, self.inners = (
+            dims.product(self.shape[: self.axis]),
+            dims.product(self.shape[self.axis + 1 :]),
+        )
+        self.lines = self.outers * self.inners
+        # How many places along a line the epilogue has.
+        self.length = dims.fixed(self.fusion.size // (self.lines * self.fusion.interleaved))
+        self.radices = radices(self.n) or ()
+        self.context = {"kind": "fft", "n": self.n, "dtype": self.dtype, "radices": self.radices}
+
+    def place(self, part: Index | int, slot: Index, position: Index) -> Index:
+        """Where the real (0) or imaginary (1) part of an element lies in a buffer."""
+        raise NotImplementedError
+
+    def load(self, buffer: Buffer, slot: Index, outer: Index, position: Index, inner: Index) -> Snippet:
+        elemental, axis = self.writer.elemental("signal"), self.axis
+        indices = (
+            *ix.unflatten(outer, self.shape[:axis]),
+            position,
+            *ix.unflatten(inner, self.shape[axis + 1 :]),
+        )
+        for part, operand in enumerate(self.node.operands[:2]):
+            elemental.write(buffer, self.place(part, slot, position), elemental.at(operand, indices))
+        return elemental.emitter.snippet
+
+    def butterfly(
+        self,
+        number: int,
+        source: Buffer,
+        slot: Index,
+        which: Index,
+        put: Callable[[int, int], tuple[Buffer, Index]],
+    ) -> Snippet:
+        """One of the pass of this `number`. `put` says where each part of each of its results goes."""
+        emitter, radix, span = Emitter(), self.radices[number], math.prod(self.radices[:number])
+        butterflies, inputs = Butterflies(emitter), []
+        for j in range(radix):
+            position = which + j * (self.n // radix)
+            z = Complex(*(emitter.load(source, self.place(part, slot, position)) for part in (0, 1)))
+            if j and span > 1:
+                table, at = (
+                    self.writer.buffer_of(self.node.operands[2], "twiddle factors"),
+                    which % span + j * span,
+                )
+                z = butterflies.times(z, Complex(emitter.load(table, at), emitter.load(table, at + self.n)))
+            inputs.append(z)
+        for j, z in enumerate(butterflies.transform(inputs)):
+            for part, register in enumerate(z):
+                emitter.store(*put(j, part), register)
+        return emitter.snippet
+
+    def destination(self, number: int, which: Index, j: int) -> Index:
+        """The position of a butterfly's result."""
+        span = math.prod(self.radices[:number])
+        return which // span * (span * self.radices[number]) + which % span + j * span
+
+    def store(self, buffer: Buffer, slot: Index, outer: Index, position: Index, inner: Index) -> Snippet:
+        elemental, count = self.writer.elemental(), self.fusion.interleaved
+
+        def transformed(element: Element) -> Register | None:
+            if element.value is not self.node.result:
+                return None
+            place = self.place(element.indices[-1], slot, element.indices[self.axis])
+            return elemental.read(
+                buffer, place, self.dtype, () if place.within(0, buffer.size - 1) else element.mask
+            )
+
+        elemental.intercept = transformed
+        first = ((outer * self.length + position) * self.inners + inner) * count
+        for part in range(count):
+            point = {self.fusion.point: first + part}
+            self.writer.store_roots(
+                elemental, {x: at.substitute(point) for x, at in self.fusion.roots.items()}
+            )
+        return elemental.emitter.snippet
+
+
+class _OnGpu(_Fourier):
+    """A pass goes through registers, so one buffer serves."""
+
+    def __init__(self, writer: KernelWriter) -> None:
+        super().__init__(writer)
+        fastest = fastest_axis(self.node.operands[0], self.fusion.producers.get)
+        self.loads_across, self.stores_across = fastest != self.axis and self.inners != 1, self.inners != 1
+        wanted = max(_GROUP_ELEMENTS // self.n, _LINES_ACROSS if self.stores_across else 1)
+        most = min(
+            wanted, LINE_BYTES // (2 * self.dtype.itemsize * self.n), 2 * dims.estimate(self.lines) - 1
+        )
+        self.slots = 1 << max(most, 1).bit_length() - 1
+        # Padding spreads a pass's strided stores, and neighbouring lines, over the banks.
+        padded = self.n + (self.n - 1) // _BANKS
+        shift = max(_BANKS // self.slots, 1)
+        padded = padded + (shift - padded) % (2 * shift) if self.slots > 1 else padded
+        self.is_padded = 2 * self.slots * padded * self.dtype.itemsize <= writer.target.local_memory_bytes
+        self.pitch = padded if self.is_padded else self.n
+
+    def place(self, part: Index | int, slot: Index, position: Index) -> Index:
+        within = position + position // _BANKS if self.is_padded else position
+        return (slot + part * self.slots) * self.pitch + within
+
+    def launch(self) -> Step:
+        writer, slots = self.writer, self.slots
+        group_size = min(max(power_of_two(slots * self.n // _ITEM_ELEMENTS), 32), writer.target.group_size)
+        lines = Buffer("lines", self.dtype, 2 * slots * self.pitch, "local")
+        slot, outer, inner = (
+            writer.index("slot", slots),
+            writer.index("outer", self.outers),
+            writer.index("inner", self.inners),
+        )
+        return writer.launch(
+            "fft_groups",
+            dims.ceil_div(self.lines, slots),
+            group_size,
+            load=writer.finish(self.load(lines, slot, outer, writer.index("position", self.n), inner)),
+            passes=[self._pass(number, lines, slot, group_size) for number in range(len(self.radices))],
+            store=writer.finish(self.store(lines, slot, outer, writer.index("place", self.length), inner)),
+            buffer=lines,
+            slots=slots,
+            count=self.lines,
+            inners=self.inners,
+            length=self.length,
+            loads_across=self.loads_across,
+            stores_across=self.stores_across,
+            **self.context,
+        )
+
+    def _pass(self, number: int, lines: Buffer, slot: Index, group_size: int) -> dict[str, Any]:
+        writer, radix = self.writer, self.radices[number]
+        turns = dims.fixed(dims.ceil_div(self.slots * self.n // radix, group_size))
+        held = Buffer("held", self.dtype, turns * radix * 2, "register")
+        first, which = writer.index("turn", turns) * (2 * radix), writer.index("butterfly", self.n // radix)
+        compute = self.butterfly(number, lines, slot, which, lambda j, part: (held, first + 2 * j + part))
+        emitter = Emitter()
+        for j in range(radix):
+            for part in (0, 1):
+                place = self.place(part, slot, self.destination(number, which, j))
+                emitter.store(lines, place, emitter.load(held, first + 2 * j + part))
+        return {
+            "radix": radix,
+            "held": held,
+            "compute": writer.finish(compute),
+            "put": writer.finish(emitter.snippet),
+        }
+
+
+class _OnCpu(_Fourier):
+    """The passes go to and fro between two buffers. A vector is of neighbouring lines, or lies along one."""
+
+    def __init__(self, writer: KernelWriter) -> None:
+        super().__init__(writer)
+        self.width = writer.target.vector_width * 4 // self.dtype.itemsize
+        # The lines that are neighbours in memory, or failing that in their order.
+        self.neighbours = self.outers if self.inners == 1 else self.inners
+        suits_along = self.inners == 1 and self.radices[0] % min(self.width, 8) == 0 and self.n >= 64
+        most = min(
+            self.width, _CPU_BYTES // (2 * self.dtype.itemsize * self.n), dims.bounds(self.neighbours)[0]
+        )
+        self.slots = (
+            1 if suits_along or not isinstance(self.neighbours, int) else 1 << int(most).bit_length() - 1
+        )
+
+    def place(self, part: Index | int, slot: Index, position: Index) -> Index:
+        return (position + part * self.n) * self.slots + slot
+
+    def launch(self) -> Step:
+        writer, slots = self.writer, self.slots
+        buffers = [Buffer(name, self.dtype, 2 * slots * self.n, "register") for name in ("even", "odd")]
+        blocks = dims.ceil_div(self.neighbours, slots)
+        groups = self.lines // self.neighbours * blocks
+        return writer.launch(
+            "fft_vectors",
+            groups,
+            1,
+            is_small=dims.provably_le(self.lines * self.n, _CPU_LAUNCH_ELEMENTS),
+            load=self._edge(self.load, buffers[0], self.n),
+            passes=[
+                self._pass(number, buffers[number % 2], buffers[1 - number % 2])
+                for number in range(len(self.radices))
+            ],
+            store=self._edge(self.store, buffers[len(self.radices) % 2], self.length),
+            buffers=buffers,
+            slots=slots,
+            neighbours=self.neighbours,
+            blocks=blocks,
+            **self.context,
+        )
+
+    def _lanes(self, along: int) -> tuple[Variable, Index, Index]:
+        """A vector's lane, with what that adds to the slot and to the position."""
+        lane = ix.counter("lane", self.slots if self.slots > 1 else along)
+        return (lane, ix.of(lane), ix.ZERO) if self.slots > 1 else (lane, ix.ZERO, ix.of(lane))
+
+    def _edge(self, build: Callable[..., Snippet], buffer: Buffer, length: int) -> dict[str, Any]:
+        """The load or the store. The last vector of a line, or of the lines, overlaps the one before it."""
+        writer, step = self.writer, 1 if self.slots > 1 else min(self.width, 1 << length.bit_length() - 1)
+        lane, slot, along = self._lanes(step)
+        line = writer.index("first", self.neighbours - self.slots + 1) + slot
+        outer, inner = (line, ix.ZERO) if self.inners == 1 else (writer.index("outer", self.outers), line)
+        snippet = build(buffer, slot, outer, writer.index("position", length - step + 1) + along, inner)
+        return {"length": length, "step": step, "snippet": writer.finish(snippet, lane)}
+
+    def _pass(self, number: int, source: Buffer, target: Buffer) -> dict[str, Any]:
+        radix, span = self.radices[number], math.prod(self.radices[:number])
+        step = 1 if self.slots > 1 else math.gcd(self.width, self.n // radix if span == 1 else span)
+        lane, slot, along = self._lanes(step)
+        which = self.writer.index("butterfly", self.n // radix // step) * step + along
+
+        def put(j: int, part: int) -> tuple[Buffer, Index]:
+            return target, self.place(part, slot, self.destination(number, which, j))
+
+        snippet = self.writer.finish(self.butterfly(number, source, slot, which, put), lane)
+        return {"radix": radix, "count": self.n // radix // step, "snippet": snippet}
