@@ -2,6 +2,9 @@
 
 Each takes its operands, then the arrays to fill, then its options. LAPACK reads by columns, so where a name
 ends in `_t` the array holds the transposes. Saved programs hold these names and options, so none may change.
+
+SciPy works in place only on a matrix that is aligned to its liking, so each result is assigned as well.
+NumPy skips that where it is the same memory.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -41,7 +44,8 @@ def potrf(a: np.ndarray, factors: np.ndarray, failures: np.ndarray) -> None:
     factorise = _lapack("potrf", a)
     factors[...] = a
     # The lower triangle by rows is the upper one by columns.
-    failures[...] = [factorise(factor, 0, 0, 1)[1] for factor in factors.mT]
+    for number, factor in enumerate(factors.mT):
+        factor[...], failures[number] = factorise(factor, 0, 0, 1)
 
 
 def getrf(a_t: np.ndarray, packed_t: np.ndarray, pivots: np.ndarray, orders: np.ndarray) -> None:
@@ -50,8 +54,8 @@ def getrf(a_t: np.ndarray, packed_t: np.ndarray, pivots: np.ndarray, orders: np.
     factorise, swap_rows = _lapack("getrf", a_t), _lapack("laswp", places)
     packed_t[...] = a_t
     for matrix, swaps, order in zip(packed_t.mT, pivots, places):
-        swaps[...] = factorise(matrix, 1)[1]
-        swap_rows(order, swaps, overwrite_a=1)
+        matrix[...], swaps[...], _ = factorise(matrix, 1)
+        order[...] = swap_rows(order, swaps, overwrite_a=1)
     orders[...] = places[..., 0]
 
 
@@ -65,11 +69,11 @@ def trsm(
     if x.shape[1 if b_t else 2] == 1:
         solve = _blas("trsv", a)
         for matrix, vector in zip(a.mT, x.reshape(len(x), -1)):
-            solve(matrix, vector, trans=not a_t, overwrite_x=1, **form)
+            vector[...] = solve(matrix, vector, trans=not a_t, overwrite_x=1, **form)
         return
     solve = _blas("trsm", a)
     for matrix, sides in zip(a.mT, x.mT):
-        solve(1, matrix, sides, side=not b_t, trans_a=a_t != b_t, overwrite_b=1, **form)
+        sides[...] = solve(1, matrix, sides, side=not b_t, trans_a=a_t != b_t, overwrite_b=1, **form)
 
 
 def _workspace(routine: Any, *operands: np.ndarray) -> int:
@@ -83,7 +87,7 @@ def geqrf(a_t: np.ndarray, packed_t: np.ndarray, taus: np.ndarray) -> None:
     packed_t[...] = a_t
     size = _workspace(factorise, packed_t[0].T)
     for matrix, scales in zip(packed_t.mT, taus):
-        scales[...] = factorise(matrix, size, 1)[1]
+        matrix[...], scales[...] = factorise(matrix, size, 1)[:2]
 
 
 def orgqr(packed_t: np.ndarray, taus: np.ndarray, q_t: np.ndarray) -> None:
@@ -92,7 +96,7 @@ def orgqr(packed_t: np.ndarray, taus: np.ndarray, q_t: np.ndarray) -> None:
     q_t[...] = packed_t
     size = _workspace(multiply, q_t[0].T, taus[0])
     for matrix, scales in zip(q_t.mT, taus):
-        multiply(matrix, scales, size, 1)
+        matrix[...] = multiply(matrix, scales, size, 1)[0]
 
 
 def syevd(a_t: np.ndarray, values: np.ndarray, vectors_t: np.ndarray, *, lower: bool) -> None:
@@ -100,7 +104,7 @@ def syevd(a_t: np.ndarray, values: np.ndarray, vectors_t: np.ndarray, *, lower: 
     factorise = _lapack("heevd" if a_t.dtype.kind == "c" else "syevd", a_t)
     vectors_t[...] = a_t
     for matrix, found in _finite_ones(vectors_t.mT, values):
-        found[...], _, failure = factorise(matrix, lower=lower, overwrite_a=1)
+        found[...], matrix[...], failure = factorise(matrix, lower=lower, overwrite_a=1)
         if failure:
             _fail(found)
     _fail(vectors_t, where=np.isnan(values[:, 0]))

@@ -50,14 +50,15 @@ class Lapack(Primitive[LapackParams]):
 
 class DelegableParams(CallParams):
     library: Graph
-    # Whether a CPU is faster with `library`. A GPU runs `body`.
-    suits_cpu: bool
+    # What it does to each matrix, for a template that knows that: "cholesky", "lu" and so on.
+    algorithm: str
+    options: lapack.Options
 
 
 class Delegable(Call[DelegableParams]):
-    """Work that kernels do as `body`, and that a `library` can do in their place, and defines."""
+    """Work on matrices that `library` defines. Lowering may use that, `body`, or a template in its place."""
 
-    computing = ("body", "library", "suits_cpu")
+    computing = ("body", "library", "algorithm", "options")
 
     def evaluate(self, *operands: np.ndarray, **params: Any) -> list[np.ndarray]:
         return evaluate(params["library"], operands)

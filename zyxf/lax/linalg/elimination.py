@@ -9,7 +9,7 @@ from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
-from zyxf.lax.linalg.lapack import LARGEST_FOR_KERNELS, delegable, lapack
+from zyxf.lax.linalg.lapack import delegable, lapack
 from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import as_dim, as_operand
@@ -64,12 +64,7 @@ class _LU(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        [a] = operands
-        if 0 in a.shape:
-            return self._in_blocks(a)
-        return delegable(
-            self._in_blocks, self._by_lapack, a, suits_cpu=min(mat.sizes(a)) > LARGEST_FOR_KERNELS
-        )
+        return delegable("lu", self._in_blocks, self._by_lapack, *operands)
 
     def _by_lapack(self, a: Array) -> list[Array]:
         m, n = mat.sizes(a)

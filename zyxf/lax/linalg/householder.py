@@ -10,7 +10,7 @@ from zyxf.graph import scalar_ops
 from zyxf.lax.elementwise import sqrt
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
-from zyxf.lax.linalg.lapack import LARGEST_FOR_KERNELS, delegable, lapack
+from zyxf.lax.linalg.lapack import delegable, lapack
 from zyxf.lax.linalg.triangular import solve_left, solve_right
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import of_one_dtype, require_unset
@@ -27,14 +27,15 @@ def _reflector(column: Array, top: Array) -> tuple[Array, Array, Array]:
     rows = mat.rows(column)
     head, tail = read(column, -2, top), mat.only(rows > top, column)
     tail_peak = _down(scalar_ops.MAX, abs(tail))
-    # Scaled, as the squares could overflow or vanish.
+    # In units of the peak, as the squares could overflow or vanish, and a subnormal length has few digits.
     peak = ops.maximum(tail_peak, abs(head))
-    length = peak * sqrt(_down(scalar_ops.ADD, (abs(mat.only(rows >= top, column)) / peak) ** 2))
+    length = sqrt(_down(scalar_ops.ADD, (abs(mat.only(rows >= top, column)) / peak) ** 2))
     is_clear = (tail_peak == 0) & (head == ops.conjugate(head)) if mat.is_complex(head) else tail_peak == 0
     # The reciprocal tells the sign of a zero.
     left = ops.cast(ops.select(1 / mat.real(head) < 0, length, -length), head.dtype)
-    vector = ops.select(rows == top, 1, mat.only(~is_clear & (rows > top), tail / (head - left)))
-    return vector, mat.only(~is_clear, (left - head) / left), ops.select(is_clear, head, left)
+    gap = head / peak - left
+    vector = ops.select(rows == top, 1, mat.only(~is_clear & (rows > top), tail / peak / gap))
+    return vector, mat.only(~is_clear, -gap / left), ops.select(is_clear, head, left * peak)
 
 
 def _factor_panel(panel: Array, start: Any, width: int) -> tuple[Array, Array]:
@@ -74,9 +75,10 @@ def _apply_reflections(a: Array, taus: Array, c: Array, adjoint: bool = False) -
     return c if 0 in c.shape else in_blocks(k, step, c, reverse=not adjoint)
 
 
-def _suits_lapack(a: Array) -> bool:
+def _geqrf(a: Array) -> list[Array]:
     m, n = mat.sizes(a)
-    return m * n * min(m, n) > LARGEST_FOR_KERNELS**3
+    packed, taus = lapack("geqrf", [ops.swap_last_axes(a)], [((n, m), a.dtype), ((min(m, n),), a.dtype)])
+    return [ops.swap_last_axes(packed), taus]
 
 
 @dataclass(frozen=True)
@@ -84,15 +86,7 @@ class _Reflections(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        [a] = operands
-        if 0 in a.shape:
-            return self._in_blocks(a)
-        return delegable(self._in_blocks, self._by_lapack, a, suits_cpu=_suits_lapack(a))
-
-    def _by_lapack(self, a: Array) -> list[Array]:
-        m, n = mat.sizes(a)
-        packed, taus = lapack("geqrf", [ops.swap_last_axes(a)], [((n, m), a.dtype), ((min(m, n),), a.dtype)])
-        return [ops.swap_last_axes(packed), taus]
+        return delegable("reflections", self._in_blocks, _geqrf, *operands)
 
     def _in_blocks(self, a: Array) -> list[Array]:
         m, n = mat.sizes(a)
@@ -125,24 +119,21 @@ class _QR(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        packed, taus = reflections(*operands)
-        m, n = mat.sizes(packed)
-        k = m if self.full else min(m, n)
+        return delegable("qr", self._in_blocks, self._by_lapack, *operands)
 
-        def by_kernels(packed: Array, taus: Array) -> list[Array]:
-            return [_apply_reflections(packed, taus, mat.identity(packed, m, k))]
+    def _width(self, a: Array) -> int:
+        m, n = mat.sizes(a)
+        return m if self.full else min(m, n)
 
-        def by_lapack(packed: Array, taus: Array) -> list[Array]:
-            [q] = lapack(
-                "orgqr", [ops.swap_last_axes(mat.resized(packed, m, k)), taus], [((k, m), taus.dtype)]
-            )
-            return [ops.swap_last_axes(q)]
-
-        if 0 in packed.shape:
-            [q] = by_kernels(packed, taus)
-        else:
-            [q] = delegable(by_kernels, by_lapack, packed, taus, suits_cpu=_suits_lapack(packed))
+    def _in_blocks(self, a: Array) -> list[Array]:
+        (packed, taus), k = reflections(a), self._width(a)
+        q = _apply_reflections(packed, taus, mat.identity(packed, a.shape[-2], k))
         return [q, mat.triu(packed[..., :k, :])]
+
+    def _by_lapack(self, a: Array) -> list[Array]:
+        (packed, taus), m, k = _geqrf(a), a.shape[-2], self._width(a)
+        [q] = lapack("orgqr", [ops.swap_last_axes(mat.resized(packed, m, k)), taus], [((k, m), a.dtype)])
+        return [ops.swap_last_axes(q), mat.triu(packed[..., :k, :])]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         m, n = mat.sizes(primals[0])

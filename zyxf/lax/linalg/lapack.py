@@ -1,4 +1,4 @@
-"""Lets a routine call LAPACK, always or where that is faster than its kernels."""
+"""Lets a routine call LAPACK: always, or where lowering finds that best."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,9 +11,6 @@ from zyxf.graph.libraries import DELEGABLE, LAPACK, DelegableParams, LapackParam
 from zyxf.graph.types import ArrayType
 
 Algorithm = Callable[..., Sequence[Array]]
-
-# Up to this size a CPU's kernels beat a call, and they leave a loop around them on the device.
-LARGEST_FOR_KERNELS = 16
 
 
 def lapack(
@@ -28,8 +25,14 @@ def lapack(
     return [ops.reshape(x, (*batch, *x.shape[1:])) for x in apply(LAPACK, stacks, params)]
 
 
-def delegable(kernels: Algorithm, library: Algorithm, *operands: Array, suits_cpu: bool) -> list[Array]:
-    """The results of `kernels`, or on a CPU that it suits, of `library`. Neither may close over an array."""
-    types = [x._type for x in operands]
-    body, other = (trace_body(algorithm, types, "a factorisation").graph for algorithm in (kernels, library))
-    return apply(DELEGABLE, operands, DelegableParams(body=body, library=other, suits_cpu=suits_cpu))
+def delegable(
+    name: str, kernels: Algorithm, library: Algorithm, *operands: Array, **options: bool
+) -> list[Array]:
+    """The results of either, or of the template of this `name`. Neither may close over an array."""
+    if any(0 in x.shape for x in operands):
+        return list(kernels(*operands))
+    graphs = {each: trace_body(each, [x._type for x in operands], name).graph for each in {kernels, library}}
+    params = DelegableParams(
+        body=graphs[kernels], library=graphs[library], algorithm=name, options=tuple(options.items())
+    )
+    return apply(DELEGABLE, operands, params)

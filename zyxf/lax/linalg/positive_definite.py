@@ -11,7 +11,7 @@ from zyxf.graph import dtypes, scalar_ops
 from zyxf.lax.elementwise import sqrt
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
-from zyxf.lax.linalg.lapack import LARGEST_FOR_KERNELS, delegable, lapack
+from zyxf.lax.linalg.lapack import delegable, lapack
 from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
 from zyxf.lax.loops import fori_loop
 from zyxf.transforms.interpreters.jvp import Dual
@@ -61,8 +61,7 @@ class _Cholesky(Routine):
 
     def compute(self, *operands: Array) -> list[Array]:
         [a] = operands
-        is_large = mat.sizes(a)[0] > LARGEST_FOR_KERNELS
-        return [a] if 0 in a.shape else delegable(_in_blocks, _by_lapack, a, suits_cpu=is_large)
+        return [a] if 0 in a.shape else delegable("cholesky", _in_blocks, _by_lapack, a)
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         [factor] = self(*primals)
@@ -78,7 +77,7 @@ def cholesky(x: Any, *, symmetrize_input: bool = True) -> Array:
     Its lower triangle is NaN unless `x` is positive definite. `symmetrize_input` first averages `x` with its
     adjoint.
     """
-    return mat.tril(_Cholesky()(mat.as_hermitian("cholesky", x, symmetrize_input))[0])
+    return _Cholesky()(mat.as_hermitian("cholesky", x, symmetrize_input))[0]
 
 
 def solve_factored(factor: Array, b: Array) -> Array:

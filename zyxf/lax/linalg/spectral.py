@@ -10,7 +10,7 @@ from zyxf.graph import dtypes
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.elimination import solve
 from zyxf.lax.linalg.gaps import changes, over_gaps
-from zyxf.lax.linalg.lapack import lapack
+from zyxf.lax.linalg.lapack import delegable, lapack
 from zyxf.lax.operands import require_unset
 from zyxf.lax.reductions import argmax
 from zyxf.transforms.interpreters.jvp import Dual
@@ -28,7 +28,9 @@ class _Eigh(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        [a] = operands
+        return delegable("eigh", self._by_lapack, self._by_lapack, *operands, lower=self.lower)
+
+    def _by_lapack(self, a: Array) -> list[Array]:
         n, a = a.shape[-1], mat.tril(a) if self.lower else mat.triu(a)
         results = [((n,), dtypes.real_part(a.dtype)), ((n, n), a.dtype)]
         if 0 in a.shape:
@@ -76,7 +78,9 @@ class _SVD(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        [a] = operands
+        return delegable("svd", self._by_lapack, self._by_lapack, *operands, full=self.full)
+
+    def _by_lapack(self, a: Array) -> list[Array]:
         m, n = mat.sizes(a)
         k = min(m, n)
         shapes = [] if not self.vectors else [(m, m), (n, n)] if self.full else [(k, m), (n, k)]

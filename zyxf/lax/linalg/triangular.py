@@ -10,7 +10,7 @@ from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
-from zyxf.lax.linalg.lapack import LARGEST_FOR_KERNELS, delegable, lapack
+from zyxf.lax.linalg.lapack import delegable, lapack
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import of_one_dtype
 from zyxf.transforms.interpreters.batching import MaybeBatched
@@ -63,8 +63,9 @@ class _TriangularSolve(LinearSystem):
 
     def compute(self, *operands: Array) -> list[Array]:
         a, b = operands
-        is_large = mat.sizes(a)[0] > LARGEST_FOR_KERNELS
-        return [b] if 0 in b.shape else delegable(self._in_blocks, self._by_blas, a, b, suits_cpu=is_large)
+        if 0 in b.shape:
+            return [b]
+        return delegable("solve", self._in_blocks, self._by_blas, a, b, lower=self.lower, unit=self.unit)
 
     def _by_blas(self, a: Array, b: Array) -> list[Array]:
         form = {"lower": self.lower, "unit": self.unit, "a_t": False, "b_t": False}

@@ -22,6 +22,7 @@ from zyxf.lower.analysis.primitives import (
     tables_of,
     unfused,
 )
+from zyxf.lower.analysis.small_matrices import SMALL_MATRICES
 
 # The values of a run's named sizes. None stands for those that its kernels were planned for.
 Sizes: TypeAlias = Mapping[str, int] | None
@@ -33,7 +34,7 @@ _ATTENTION_MATMULS = {"output": (1, 1), "queries": (2, 1), "keys": (2, 2)}
 
 
 class Cost(NamedTuple):
-    """Each is None if only the data, a library or a user's kernel could tell."""
+    """Each is None if only the data, a factorisation or a user's kernel could tell."""
 
     nbytes: int | None
     flops: int | None
@@ -78,7 +79,7 @@ def kernel_cost(
 
 def operations(node: Node, sizes: Sizes) -> int | None:
     """A multiply-add is two, and any other function of floats, such as `exp`, is one."""
-    if node.primitive in (USER_KERNEL, LAPACK):
+    if node.primitive in (USER_KERNEL, LAPACK, SMALL_MATRICES):
         return None
     if node.primitive is FUSED_LOOP:
         return _loop_operations(node, sizes)

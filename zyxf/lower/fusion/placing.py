@@ -17,6 +17,7 @@ from zyxf.lower.analysis import access
 from zyxf.lower.analysis.fusions import Fusion, Kind, run_order
 from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, TENSOR_MATMUL, unfused
 from zyxf.lower.analysis.remat_cost import is_inlinable
+from zyxf.lower.analysis.small_matrices import SMALL_MATRICES
 from zyxf.lower.fusion import profit
 from zyxf.lower.fusion.fourier import place_fourier
 from zyxf.lower.fusion.legality import FusionState
@@ -47,6 +48,8 @@ def fuse(graph: Graph, target: Target, placements: Mapping[Value, str] | None = 
             _fused_loop(state, node)
         elif node.primitive is ATTENTION_PASS:
             _attention(state, node)
+        elif node.primitive is SMALL_MATRICES:
+            _small_matrices(state, node)
         elif node.primitive.is_step:
             _step(state, node)
         elif is_inlinable(node.primitive):
@@ -169,6 +172,13 @@ def _attention(state: FusionState, node: Node) -> None:
         is_matrix = number < len(node.operands) - extras
         use = Use(estimate(operand.type.size), is_prologue=is_matrix, is_staged=is_matrix)
         state.need(fusion, operand, anywhere(operand), use)
+
+
+def _small_matrices(state: FusionState, node: Node) -> None:
+    fusion = state.new_fusion(Kind.SOLO, node, "small matrices have a kernel of their own", 1)
+    state.anchor_whole(fusion, node)
+    for operand in node.operands:
+        state.need(fusion, operand, anywhere(operand), Use(estimate(operand.type.size)))
 
 
 def _step(state: FusionState, node: Node) -> None:

@@ -4,11 +4,13 @@ from zyxf.graph import array_ops
 from zyxf.graph.fourier import FOURIER
 from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion, Kind
 from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, RADIX_PASS, RUN_TOTALS, TENSOR_MATMUL
+from zyxf.lower.analysis.small_matrices import SMALL_MATRICES
 from zyxf.lower.kernels.any.cumulative import write_cumulative
 from zyxf.lower.kernels.any.elementwise import write_horizontal, write_map
 from zyxf.lower.kernels.any.fourier import write_fourier
 from zyxf.lower.kernels.any.fused_loop import write_loop
 from zyxf.lower.kernels.any.scatter import write_run_totals, write_scatter
+from zyxf.lower.kernels.any.small_matrices import write_small_matrices
 from zyxf.lower.kernels.any.sort import write_argsort
 from zyxf.lower.kernels.cpu.panels import write_panels
 from zyxf.lower.kernels.cpu.reductions import write_cpu_reduction
@@ -38,6 +40,7 @@ WRITERS = {
     ATTENTION_PASS: write_attention,
     FUSED_LOOP: write_loop,
     FOURIER: write_fourier,
+    SMALL_MATRICES: write_small_matrices,
     RUN_TOTALS: write_run_totals,
 }
 

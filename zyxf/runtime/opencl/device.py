@@ -121,7 +121,7 @@ class OpenCLDevice(PlanDevice):
         self.platform = "gpu" if self.target.is_gpu else "cpu"
         self.device_kind = handle.name.strip()
         self.driver_version = f"{handle.platform.version} {handle.driver_version}"
-        self.compiles_at_first_launch = is_pocl(handle.platform)
+        self._is_pocl = self.compiles_at_first_launch = is_pocl(handle.platform)
         # Borrowed blocks that no array has any more, but that queued kernels may still read.
         self.returned: list[Block] = []
         # Each of these events keeps a queued copy's source alive, and waits for the copy when it is dropped.
@@ -244,7 +244,13 @@ class OpenCLDevice(PlanDevice):
         return np.asarray(_HostView(buffer, nbytes))
 
     def on_host(self, spans: Sequence[Span]) -> contextlib.AbstractContextManager[list[np.ndarray]]:  # type: ignore[override]
-        return self._mapped(spans) if self.shares_host_memory else super().on_host(spans)
+        if not self.shares_host_memory:
+            return super().on_host(spans)
+        if not self._is_pocl:
+            return self._mapped(spans)
+        # PoCL's kernels work on the host's memory itself, and each mapping would wake one of its threads.
+        self.queue.finish()
+        return contextlib.nullcontext([memory.hostbuf[at : at + nbytes] for (memory, at), nbytes, _ in spans])
 
     @contextlib.contextmanager
     def _mapped(self, spans: Sequence[Span]) -> Iterator[list[np.ndarray]]:
@@ -288,7 +294,7 @@ class OpenCLDevice(PlanDevice):
         source = program_source(map(watched, own) if is_llvmpipe(self.handle) else own)
         program = self.build_program(source) if own else None
         # zyxf's own kernels never do.
-        if is_pocl(self.handle.platform) and any(kernel.name.startswith("user_") for kernel in kernels):
+        if self._is_pocl and any(kernel.name.startswith("user_") for kernel in kernels):
             allow_division_by_zero()
         with self.active:
             watch = self._loop_watch and self._loop_watch.memory
