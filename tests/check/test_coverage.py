@@ -14,8 +14,9 @@ from zyxf.lower.render import environment, expressions
 pytestmark = pytest.mark.slow
 
 EVERYWHERE = {"horizontal", "elementwise_rows", "cumulative_lines", "sort_merge", "user_built", "user_source"}
+EVERYWHERE |= {f"matrix_{name}" for name in ("cholesky", "lu", "qr", "solve", "eigh", "svd")}
 ON_CPUS = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
-ON_CPUS |= {"sort_radix", "select_insertion", "select_radix"}
+ON_CPUS |= {"sort_radix", "select_insertion", "select_radix", "fft_vectors"}
 ON_GPUS = {
     "elementwise",
     "transpose",
@@ -27,6 +28,7 @@ ON_GPUS = {
     "sort_radix_pass",
     "scatter_atomic",
     "run_totals",
+    "fft_groups",
 }
 ON_TENSOR_CORES = {"matmul_direct", "matmul_staged", "mma_step", "flash_attention"}
 KINDS = {

@@ -7,8 +7,9 @@ from zyxf.graph.quantised import DEQUANTISE
 from zyxf.lower.target import WGMMA
 
 _EVERYWHERE = {"elementwise_rows", "cumulative_lines", "sort_merge", "user"}
+_EVERYWHERE |= {f"matrix_{name}" for name in ("cholesky", "lu", "qr", "solve", "eigh", "svd")}
 _CPU = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
-_CPU |= {"sort_radix", "select_insertion", "select_radix"}
+_CPU |= {"sort_radix", "select_insertion", "select_radix", "fft_vectors"}
 _GPU = {
     "elementwise",
     "horizontal",
@@ -20,6 +21,7 @@ _GPU = {
     "sort_radix_pass",
     "scatter_atomic",
     "run_totals",
+    "fft_groups",
 }
 _TENSOR_CORES = {"matmul_direct", "matmul_staged", "flash_attention"}
 

@@ -169,6 +169,12 @@ def _in_any_order(draw, a):
 _MATRIX_SIZES = [1, 2, 3, 4, 5, 8, 17, 33, 40]
 
 
+def _many(draw, x, like):
+    """Enough matrices for Jacobi's methods."""
+    n = min(like.shape[-1], 8) + 1
+    return draw.fitted(x, (draw.randint(64, 80), n, n), like.dtype)
+
+
 def factorise(draw, x, y):
     sizes = _MATRIX_SIZES[:5] if draw.depth else _MATRIX_SIZES
     a = _dominant(draw, x, sizes)
@@ -178,6 +184,8 @@ def factorise(draw, x, y):
         lambda: draw.choice([jnp.linalg.det, jnp.linalg.inv])(_in_any_order(draw, a[..., :8, :8])),
         lambda: draw.choice(jnp.linalg.qr(a[..., :8, : draw.randint(1, 5)])),
         lambda: draw.choice(draw.choice([jnp.linalg.eigh, jnp.linalg.svd])(a)),
+        lambda: jnp.linalg.eigh(_many(draw, x, a)).eigenvalues,
+        lambda: jnp.linalg.svd(_many(draw, x, a)[:, draw.randint(0, 1) :]).S,
     ]
     return draw.choice(forms)()
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.fuzz import scalar_slack, sum_slack
+from tests.fuzz import algorithm_slack, scalar_slack, sum_slack
 from tests.fuzz.slack import Known, after_rounding, known, unknown
 from tests.fuzz.user_kernels import meaning_of
 from zyxf.graph import array_ops, complex_ops, control, dtypes, opaque
@@ -11,6 +11,8 @@ from zyxf.graph.attention import ATTENTION_GRADIENTS
 from zyxf.graph.calls import Call
 from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.evaluator import evaluate_primitive
+from zyxf.graph.fourier import FOURIER
+from zyxf.graph.libraries import DELEGABLE
 from zyxf.graph.simplify import is_elementwise
 from zyxf.graph.user_kernels import USER_KERNEL
 
@@ -46,6 +48,8 @@ class _Oracle:
             return scalar_slack.elementwise(primitive, operands, params, value)
         if primitive in (array_ops.MATMUL, CONVOLUTION):
             return sum_slack.product(primitive, operands, params, value, self.has_tf32)
+        if primitive is FOURIER:
+            return algorithm_slack.fourier(operands, params["axis"], value)
         if primitive in array_ops.SORTS:
             return unknown(value, np.any([x.radius.any(-1, keepdims=True) for x in operands], 0))
         if primitive is array_ops.SCATTER and any(index.slack is not None for index in operands[2:]):
@@ -70,6 +74,8 @@ class _Oracle:
             return _stored(self.run(meaning, _stored(operands)))
         if isinstance(primitive, Call):
             results = self.run(params["body"], operands)
+            if primitive is DELEGABLE:
+                return algorithm_slack.factorisation(params["algorithm"], operands, results)
             if primitive is not ATTENTION_GRADIENTS:
                 return results
             extra = sum_slack.fused_attention_gradients([x.value for x in operands], params, self.has_tf32)

@@ -342,8 +342,11 @@ def complex_numbers(draw, x, y):
     x = x.astype(np.float64 if draw.has_x64 else np.float32)
     z = lax.complex(x, draw.fitted(y, x.shape, x.dtype))
     z = draw.choice([transpose, cut, flip, lambda draw, z, y: z * jnp.conj(z + 2)])(draw, z, y)
-    if z.ndim and isinstance(z.size, int) and z.size and z.shape[-1] <= 17 and draw.chance(0.5):
-        z = jnp.fft.fft(z)
+    axes = [axis for axis, size in enumerate(z.shape) if isinstance(size, int) and size > 1]
+    if axes and draw.chance(0.6):
+        fft, axis = jnp.fft, draw.choice(axes)
+        transforms = [fft.fft, fft.ifft, fft.irfft, lambda z, axis: fft.rfft(z.imag, axis=axis)]
+        z = draw.choice(transforms)(z, axis=axis)
     return draw.choice([jnp.real, jnp.imag, jnp.abs])(z.sum(0) if z.ndim and draw.chance(0.3) else z)
 
 

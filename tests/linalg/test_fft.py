@@ -1,11 +1,15 @@
+import jax
 import numpy as np
 import pytest
 import scipy.fft
 
 import zyxf
 import zyxf.scipy
+from tests.devices import CPU, H100, VENDOR_GPUS, kernel_devices
+from tests.lower.harness import compile_cuda, graph_of, plan_of
 from tests.support import assert_close, check, sample
 from zyxf.test_util import check_grads
+from zyxf.transforms.saved.needs import local_bytes
 
 fft = zyxf.numpy.fft
 
@@ -50,6 +54,69 @@ def test_kernels():
         )
 
     check(program, sample((2, 67)))
+
+
+def slow(*case):
+    return pytest.param(*case, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "axes", "dtype"),
+    [
+        ("rfftn", (3, 21, 128), (1, 2), np.float32),
+        ("irfftn", (10, 3), (0,), np.complex64),
+        slow("ifftn", (143, 19), (0,), np.complex64),
+        slow("fftn", (2, 4096), (1,), np.complex64),
+        slow("fftn", (6, 67), (1,), np.complex64),
+        slow("rfftn", (18000,), (0,), np.float32),
+        slow("rfftn", (15, 2, 6), (2, 0), np.float32),
+        slow("irfftn", (5, 12, 65), (1, 2), np.complex128),
+        slow("fftn", (2560, 2), (0,), np.complex128),
+    ],
+)
+def test_the_templates_are_as_accurate_as_their_dtype(name, shape, axes, dtype):
+    x = sample(shape, np.float64)
+    x = (x + 1j * sample(shape, np.float64, 1) if np.dtype(dtype).kind == "c" else x).astype(dtype)
+    wanted = getattr(np.fft, name)(x.astype(np.result_type(x, np.longdouble)), axes=axes)
+    function, eps = lambda x: getattr(fft, name)(x, axes=axes), np.finfo(dtype).eps
+    with zyxf.enable_x64(eps < 1e-10):
+        for device in kernel_devices():
+            error = np.asarray(zyxf.jit(function, device=device)(x)) - wanted
+            assert np.linalg.norm(error) <= 2.5 * eps * np.linalg.norm(wanted)
+        compile_cuda(graph_of(function, x))
+
+
+@pytest.mark.slow
+def test_any_number_of_lines_and_users_of_other_lines():
+    def program(m, x):
+        spectrum = m.numpy.fft.fft(x, axis=1)
+        return spectrum[::-1] * spectrum, abs(m.numpy.fft.rfft(x, axis=1)).sum(1)
+
+    for device in kernel_devices():
+        function = zyxf.jit(lambda x: program(zyxf, x), dynamic_axes=({0: "a", 2: "b"},), device=device)
+        for shape in [(3, 12, 5), (1, 12, 1), (2, 12, 300)]:
+            x = sample(shape)
+            for ours, theirs in zip(function(x), program(jax, x)):
+                assert_close(ours, theirs, 1e-4)
+
+
+@pytest.mark.parametrize("target", [CPU, H100, VENDOR_GPUS["Mali"]])
+def test_the_steps_around_a_transform_are_in_its_kernel(target):
+    def filtered(x, gains):
+        return fft.irfft(fft.rfft(x * 2) * gains) + 1
+
+    x, gains = (zyxf.ShapeDtypeStruct(shape, np.float32) for shape in [(300, 8192), (4097,)])
+    assert len(plan_of(lambda x: abs(fft.rfft(x * 2)), x, target=target).kernels) == 1
+    kernels = plan_of(filtered, x, gains, target=target).kernels
+    assert len(kernels) <= 3 and max(map(local_bytes, kernels)) <= target.local_memory_bytes
+
+
+@pytest.mark.parametrize("n", [1, 2, 5, 6])
+def test_the_derivatives_of_real_transforms(n, host):
+    x = sample((n, 3), np.float64)
+    with zyxf.enable_x64():
+        check_grads(lambda x: fft.rfftn(x, axes=(1, 0), norm="ortho"), (x,), 1)
+        check_grads(lambda z: fft.irfftn(z, (3, n), (1, 0)), (x + 1j * x[:, ::-1],), 1)
 
 
 def test_empty_signals():

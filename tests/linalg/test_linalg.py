@@ -13,6 +13,8 @@ import zyxf.scipy
 from tests.devices import CPU, kernel_devices
 from tests.lower.harness import plan_of
 from tests.support import assert_close, assert_trees_close, check, check_unjitted, sample
+from zyxf.graph.evaluator import evaluate
+from zyxf.graph.libraries import DELEGABLE
 from zyxf.test_util import check_grads
 
 la, sla = zyxf.numpy.linalg, zyxf.scipy.linalg
@@ -27,9 +29,17 @@ def gram(a):
     return a @ a.conj().swapaxes(-1, -2) + np.eye(a.shape[-2], dtype=a.dtype)
 
 
+@pytest.fixture(params=["library", "body"])
+def either_way(request, monkeypatch, host):
+    """The evaluator calls LAPACK, and then runs the steps that become general kernels."""
+    monkeypatch.setattr(
+        DELEGABLE, "evaluate", lambda *xs, **params: evaluate(params[request.param], xs), False
+    )
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.complex128])
 @pytest.mark.parametrize("shape", [(1, 1), (5, 3), (3, 5), (32, 32), (70, 70), (40, 70), (70, 40)])
-def test_factors_are_lapacks(shape, dtype, host):
+def test_factors_are_lapacks(shape, dtype, either_way):
     a = matrix(shape, dtype)
     p = gram(a)
     with zyxf.enable_x64():
@@ -149,7 +159,7 @@ def test_kernels_on_matrices_that_have_no_factors():
 
 
 @pytest.mark.parametrize("shape", [(33, 33), (50, 33), (33, 50)])
-def test_padding_is_never_a_pivot(shape, host):
+def test_padding_is_never_a_pivot(shape, either_way):
     a = sample(shape)
     a[5, 30:] = np.inf
     assert sorted(zyxf.lax.linalg.lu(a)[2].tolist()) == list(range(shape[0]))

@@ -51,6 +51,23 @@ def convolution(x: Array, kernel: Array) -> Any:
     return output, *pull_back(output % 3)
 
 
+def fourier(x: Array) -> Any:
+    spectrum = jnp.fft.rfft2(x, norm="ortho")
+    return spectrum.real, spectrum.imag
+
+
+def factorisations(a: Array) -> Any:
+    a = a / 64 + 2 * jnp.eye(a.shape[-1])
+    factor = jnp.linalg.cholesky(a)
+    return factor, lax.linalg.lu(a[:, ::-1]), jnp.linalg.qr(a), lax.linalg.triangular_solve(factor.mT, a)
+
+
+def spectra(a: Array) -> Any:
+    """Products that do not depend on the vectors' signs."""
+    (w, v), (u, s, vh) = jnp.linalg.eigh(a), jnp.linalg.svd(a)
+    return w, v * w[:, None] @ v.mT, s, u * s[:, None] @ vh
+
+
 def loops(xs: Array, square: Array) -> Any:
     lanes = lax.scan(lambda carry, x: (jnp.maximum(carry, x) - 1, carry), xs[0], xs)
     return lanes, lax.scan(lambda carry, _: (carry.T % 7 + carry.sum(0), carry[0]), square, length=3)
@@ -88,6 +105,9 @@ PROGRAMS = {
     "histogram": CheckProgram(counts, whole((3, 1667), dtype=np.int32)),
     "scatter": CheckProgram(scatters, [*whole((7, 9), (300, 9)), *whole((300,), dtype=np.int32)]),
     "convolution": CheckProgram(convolution, whole((2, 9, 11, 8), (3, 3, 8, 20))),
+    "fft": CheckProgram(fourier, whole((21, 160)), 2e-5),
+    "small matrices": CheckProgram(factorisations, whole((19, 7, 7)), 1e-5),
+    "Jacobi's rotations": CheckProgram(spectra, whole((67, 5, 5)), 1e-4),
     "loops": CheckProgram(loops, whole((12, 301), (40, 40))),
     "choices": CheckProgram(choices, whole((24, 24))),
 }

@@ -330,7 +330,9 @@ def _run_call(primitive: calls.Call, operands: Sequence[Any], params: Any) -> li
         name = routine_name(params["routine"])
         body = params["body"]
         if params["runs_whole"]:
-            return as_one_operation(name, lambda *xs: apply(calls.JIT, xs, {"body": body}), *operands)
+            return as_one_operation(
+                name, lambda *xs: apply(calls.JIT, xs, calls.JitParams(body=body)), *operands
+            )
         return as_one_operation(name, lambda *xs: replay(body, xs), *operands)
     if primitive is calls.EXTERNAL:
         return params["binding"](*operands[params["captures"] :])

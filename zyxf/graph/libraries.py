@@ -1,12 +1,13 @@
 """The primitives by which a routine uses a library. Only a routine's body has them, so they need no rules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
 
 from zyxf.graph import lapack
 from zyxf.graph.calls import Call, CallParams
+from zyxf.graph.dims import product
 from zyxf.graph.dtypes import storage
 from zyxf.graph.evaluator import evaluate
 from zyxf.graph.nodes import Graph, Primitive
@@ -20,6 +21,17 @@ class LapackParams(TypedDict):
     signature: tuple[ArrayType, ...]
     # The results' types. Once complex values are split they have pairs, unlike `signature`.
     types: tuple[ArrayType, ...]
+
+
+def lapack_params(
+    routine: str, options: Mapping[str, bool], operands: Sequence[ArrayType], results: Sequence[ArrayType]
+) -> LapackParams:
+    """The first operand has matrices, and all share its leading axes."""
+    batch = operands[0].shape[:-2]
+    stacks = tuple(x.with_shape((product(batch), *x.shape[len(batch) :])) for x in (*operands, *results))
+    return LapackParams(
+        routine=routine, options=tuple(options.items()), signature=stacks, types=tuple(results)
+    )
 
 
 class Lapack(Primitive[LapackParams]):

@@ -79,12 +79,11 @@ def transform_axes(
     """`factor` times the transform. With a `real_length`, the signal is real, and the last axis is halved."""
     if not all(isinstance(x.shape[axis], int) for axis in axes):
         raise TypeError(f"[fft] The transformed axes need fixed sizes, but got shape {x.shape}.")
-    shape, dtype = x.shape, dtypes.complex_of(x.dtype)
+    shape, is_real = x.shape, inverse and real_length is not None
     if real_length is not None:
         shape = replaced(shape, axes[-1], real_length if inverse else real_length // 2 + 1)
-        dtype = dtypes.real_part(dtype) if inverse else dtype
     if 0 in shape:
-        return ops.full(shape, 0, dtype)
+        return ops.full(shape, 0, (dtypes.real_part if is_real else dtypes.complex_of)(x.dtype))
     if not axes:
         return x
     return _Fourier(tuple(axis - x.ndim for axis in axes), inverse, factor, real_length)(x)[0]

@@ -385,12 +385,11 @@ def test_other_back_ends_are_refused(tmp_path):
     [
         lambda x: zyxf.debug.print("{}", x),
         lambda x: zyxf.pure_callback(np.sin, x, x),
-        pytest.param(jnp.linalg.eigvalsh, marks=pytest.mark.slow),
     ],
 )
 def test_steps_on_the_host_are_refused_and_the_earlier_file_stays(function, tmp_path):
     (path := tmp_path / "f").write_text("earlier")
-    with pytest.raises(ValueError, match=r"Cannot save .*f: The function calls Python.*LAPACK"):
+    with pytest.raises(ValueError, match=r"Cannot save .*f: The function calls Python"):
         zyxf.jit(function).lower(np.eye(2, dtype="f4")).compile().save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.tracing import apply, trace_body
-from zyxf.graph.dims import Shape, product
+from zyxf.graph.dims import Shape
 from zyxf.graph.dtypes import DType
-from zyxf.graph.libraries import DELEGABLE, LAPACK, DelegableParams, LapackParams
+from zyxf.graph.libraries import DELEGABLE, LAPACK, DelegableParams, lapack_params
 from zyxf.graph.types import ArrayType
 
 Algorithm = Callable[..., Sequence[Array]]
@@ -18,11 +17,8 @@ def lapack(
 ) -> list[Array]:
     """One of `graph.lapack.ROUTINES`, on each matrix of the first operand. `results` are those for one."""
     batch = operands[0].shape[:-2]
-    stacks = [ops.reshape(x, (product(batch), *x.shape[len(batch) :])) for x in operands]
-    types = tuple(ArrayType((product(batch), *shape), dtype) for shape, dtype in results)
-    signature = (*(x._type for x in stacks), *types)
-    params = LapackParams(routine=routine, options=tuple(options.items()), signature=signature, types=types)
-    return [ops.reshape(x, (*batch, *x.shape[1:])) for x in apply(LAPACK, stacks, params)]
+    types = [ArrayType((*batch, *shape), dtype) for shape, dtype in results]
+    return apply(LAPACK, operands, lapack_params(routine, options, [x._type for x in operands], types))
 
 
 def delegable(

@@ -111,8 +111,6 @@ class _Splitter(Inliner):
         if primitive is prim.CONSTANT:
             z = prim.CONSTANT.params(node)["literal"].value
             return tuple(self.full(part, dtypes.real_part(result.dtype)) for part in (z.real, z.imag))
-        if primitive is prim.RESHAPE and operands[0] in self._wholes:
-            return self._apart(self.reshape(self._wholes[operands[0]], (*result.shape, 2)), result)
         if primitive is prim.CAST:
             return self._cast(operands[0], result)
         if primitive is complex_ops.COMPLEX:

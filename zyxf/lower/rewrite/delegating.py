@@ -6,7 +6,7 @@ from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.attention import swap_last_axes
 from zyxf.graph.control import SCAN, WHILE
-from zyxf.graph.libraries import DELEGABLE, LAPACK, LapackParams
+from zyxf.graph.libraries import DELEGABLE, LAPACK, LapackParams, lapack_params
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.lower.analysis.instances import MOST_CARRIED
 from zyxf.lower.analysis.small_matrices import SMALL_MATRICES, SmallMatricesParams, teams_for
@@ -74,10 +74,6 @@ class _Delegator(Inliner):
 
     def _lies_transposed(self, x: Value) -> bool:
         """Whether reading it by columns would save a transposed copy."""
-        if reshape := self.made_by(x, prim.RESHAPE):
-            return reshape.operands[0].type.shape[-2:] == x.type.shape[-2:] and self._lies_transposed(
-                reshape.operands[0]
-            )
         transpose = self.made_by(x, prim.TRANSPOSE)
         return (
             transpose is not None and prim.TRANSPOSE.params(transpose)["permutation"][-2] == x.type.ndim - 1
@@ -87,15 +83,6 @@ class _Delegator(Inliner):
         """BLAS takes each matrix either way round."""
         a_t, b_t = self._lies_transposed(a), self._lies_transposed(b)
         a, b = (swap_last_axes(self, x) if turned else x for x, turned in ((a, a_t), (b, b_t)))
-        options = tuple({**dict(params["options"]), "a_t": a_t, "b_t": b_t}.items())
-        (x,) = self.add(
-            LAPACK,
-            [a, b],
-            {
-                "routine": "trsm",
-                "options": options,
-                "signature": (a.type, b.type, b.type),
-                "types": (b.type,),
-            },
-        )
+        options = {**dict(params["options"]), "a_t": a_t, "b_t": b_t}
+        (x,) = self.add(LAPACK, [a, b], lapack_params("trsm", options, [a.type, b.type], [b.type]))
         return swap_last_axes(self, x) if b_t else x

@@ -42,11 +42,11 @@ class Butterflies:
 
     def _of_odd_length(self, z: Sequence[Complex]) -> list[Complex]:
         """Opposite inputs have equal cosines and opposite sines, and so have opposite outputs."""
-        n, steps = len(z), np.arange(1, len(z) // 2 + 1)
+        n, steps = len(z), range(1, len(z) // 2 + 1)
         sums, gaps = ([self._each(op, z[j], z[-j]) for j in steps] for op in (ADD, SUB))
         results = [self._sum([z[0], *sums])] * n
         for k in steps:
-            w = roots(steps * k, n)
+            w = roots(np.array(steps) * k, n)
             even = self._sum([z[0], *map(self._scaled, sums, w.real)])
             odd = self._turned(self._sum(list(map(self._scaled, gaps, -w.imag))), 1, 4)
             results[k], results[-k] = self._each(ADD, even, odd), self._each(SUB, even, odd)
