@@ -23,6 +23,8 @@ from zyxf.numpy.promotion import as_array, convert
 from zyxf.numpy.rearranging import tile
 from zyxf.numpy.shapes import broadcast_to, moveaxis
 
+_MOST_RUNS = 4
+
 
 def _leading(name: str, a: Any, axis: int | None) -> Array:
     """The array with `axis` first. No axis means the flattened array."""
@@ -81,6 +83,11 @@ def delete(arr: Any, obj: Any, axis: int | None = None, *, assume_unique_indices
         kept: Any = flatnonzero(ones(len(x), bool).at[obj].set(False), size=len(x) - obj.size)
     else:
         kept = np.delete(np.arange(len(x)), obj if isinstance(obj, slice) else np.asarray(obj))
+        starts = np.flatnonzero(np.diff(kept) != 1) + 1
+        if kept.size and len(starts) < _MOST_RUNS:
+            # Slices need no array of indices, and their gradient no scatter.
+            runs = [ops.slice_axis(x, 0, int(run[0]), len(run)) for run in np.split(kept, starts)]
+            return moveaxis(ops.concatenate(runs, 0), 0, axis or 0)
     return moveaxis(x[kept], 0, axis or 0)
 
 
@@ -95,14 +102,25 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
         check_index("insert", before, len(x), axis or 0, width=0)
     values = array(as_array("insert", values), x.dtype, ndmin=x.ndim)
     values = moveaxis(values, axis or 0, 0) if before.ndim else values
-    before = broadcast_to(before, len(values)) if before.size == 1 else before
-    before = clip(where(before < 0, before + len(x), before), 0, len(x)).astype(int)
+    before = clip(where(before < 0, before + len(x), before), 0, len(x)).astype(int).ravel()
+    spread, slots = _with_one_gap(x, before, len(values)) if before.size == 1 else _with_gaps(x, before)
+    result = spread.at[slots].set(values, unique_indices=True)
+    return moveaxis(ops.cast(result, x.dtype, x.weak_type), 0, axis or 0)
+
+
+def _with_one_gap(x: Array, before: Array, count: int) -> tuple[Array, Array]:
+    """`x` with room for `count` slices at one place, and the positions of that room."""
+    room = zeros(replaced(x.shape, 0, count), x.dtype)
+    is_early = (arange(len(x) + count) < before).reshape(len(x) + count, *[1] * (x.ndim - 1))
+    return where(is_early, concatenate([x, room]), concatenate([room, x])), before + arange(count)
+
+
+def _with_gaps(x: Array, before: Array) -> tuple[Array, Array]:
+    """`x` with room for a slice at each of several places, and the positions of that room."""
     # Each new slice moves on by the number of new ones before it.
     slots, size = before + before.argsort().argsort(), len(x) + len(before)
     old_slots = flatnonzero(ones(size, bool).at[slots].set(False), size=len(x))
-    result = zeros(replaced(x.shape, 0, size), x.dtype).at[slots].set(values, unique_indices=True)
-    result = result.at[old_slots].set(x, unique_indices=True)
-    return moveaxis(ops.cast(result, x.dtype, x.weak_type), 0, axis or 0)
+    return zeros(replaced(x.shape, 0, size), x.dtype).at[old_slots].set(x, unique_indices=True), slots
 
 
 def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Array:

@@ -121,6 +121,8 @@ calls("put", "f(m, np.array([0, 7, -1]), u, inplace=False)", "f(v, i0 + 9, s, 'w
 calls("place", "f(x, mask, u, inplace=False)")
 calls("fill_diagonal", "f(m, s, inplace=False)", "f(square, u, inplace=False)")
 calls("insert", "f(v, 1, s)", "f(m, np.array([0, 2]), s, 1)", "f(m, 1, v, 0)", costly=True)
+calls("insert", "f(v, i0 - 3, u)", "f(m, np.array([5]), m2, 1)", costly=True)
+calls("delete", "f(t, np.array([3, 1]), 2)", "f(t, slice(None, None, 3))", "f(m, slice(None), 0)")
 calls("delete", "f(m, 0, 1)", "f(v, slice(1, 4, 2))", "f(v, i[:2], assume_unique_indices=True)")
 calls("extract", "f(mask, x, size=4, fill_value=1)")
 calls("argwhere flatnonzero", "f(x, size=4)", "f(m, size=17, fill_value=-1)")
