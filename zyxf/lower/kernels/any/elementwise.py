@@ -196,10 +196,14 @@ def _unrolled_rows(snippet: Snippet, point: Variable, width: int) -> tuple[int, 
         and columns >= 8 * vectors * width
     ):
         return columns, _Unrolling(width, vectors)
-    masked = sum(bool(access.mask) for access in _accesses(snippet))
-    arithmetic = sum(isinstance(i, ir.Compute) and i.op is not scalar.SELECT for i in snippet)
-    # Where there is little but masks, vectors gain nothing: each lane would still be loaded alone.
-    return (short, _Unrolling(1, short)) if masked > arithmetic and short < _SHORT_ROW * width else None
+    # Vectors gain little where most of the work is in accesses that would go lane by lane anyway.
+    apart = sum(
+        bool(access.mask) or any(period < width for period in _periods(access.index, point))
+        for access in _accesses(snippet)
+    )
+    ops = [i.op for i in snippet if isinstance(i, ir.Compute) and i.op is not scalar.SELECT]
+    work = len(_accesses(snippet)) + sum(op.cost if isinstance(op, scalar.ScalarOp) else 1 for op in ops)
+    return (short, _Unrolling(1, short)) if 2 * apart >= work and short < _SHORT_ROW * width else None
 
 
 def _periods(index: Index, point: Variable) -> Iterator[int]:
