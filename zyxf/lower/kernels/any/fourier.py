@@ -1,5 +1,6 @@
 """The kernel of a Fourier transform: Stockham's passes over lines that a group holds, between fused steps."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -209,7 +210,9 @@ class _OnCpu(_Fourier):
 
     def launch(self) -> Step:
         writer, slots = self.writer, self.slots
-        buffers = [Buffer(name, self.dtype, 2 * slots * self.n, "register") for name in ("even", "odd")]
+        # A real transform's last step reads one place too far and drops it. With room, it needs no mask.
+        buffers = [Buffer(name, self.dtype, (2 * self.n + 1) * slots, "register") for name in ("even", "odd")]
+        results = dataclasses.replace(buffers[len(self.radices) % 2], writable=False)
         blocks = dims.ceil_div(self.neighbours, slots)
         groups = self.lines // self.neighbours * blocks
         return writer.launch(
@@ -222,7 +225,7 @@ class _OnCpu(_Fourier):
                 self._pass(number, buffers[number % 2], buffers[1 - number % 2])
                 for number in range(len(self.radices))
             ],
-            store=self._edge(self.store, buffers[len(self.radices) % 2], self.length),
+            store=self._edge(self.store, results, self.length),
             buffers=buffers,
             slots=slots,
             neighbours=self.neighbours,
@@ -246,12 +249,19 @@ class _OnCpu(_Fourier):
 
     def _pass(self, number: int, source: Buffer, target: Buffer) -> dict[str, Any]:
         radix, span = self.radices[number], math.prod(self.radices[:number])
-        step = 1 if self.slots > 1 else math.gcd(self.width, self.n // radix if span == 1 else span)
+        run = span if number else math.gcd(radix, self.n // radix)
+        step = 1 if self.slots > 1 else math.gcd(self.width, run)
         lane, slot, along = self._lanes(step)
         which = self.writer.index("butterfly", self.n // radix // step) * step + along
+        # Along a line, the first pass's results lie `radix` apart, so the template turns them in squares.
+        squares = (
+            Buffer("squares", self.dtype, 2 * radix * step, "register") if number == 0 and step > 1 else None
+        )
 
         def put(j: int, part: int) -> tuple[Buffer, Index]:
+            if squares is not None:
+                return squares, along + (part * radix + j) * step
             return target, self.place(part, slot, self.destination(number, which, j))
 
         snippet = self.writer.finish(self.butterfly(number, source, slot, which, put), lane)
-        return {"radix": radix, "count": self.n // radix // step, "snippet": snippet}
+        return {"radix": radix, "step": step, "snippet": snippet, "squares": squares}
