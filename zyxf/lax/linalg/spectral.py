@@ -1,4 +1,4 @@
-"""Eigenvalues and singular values. LAPACK finds them on the host, and the device their derivatives."""
+"""Eigenvalues and singular values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ def eigh(
     """The `(eigenvectors, eigenvalues)` of each symmetric or Hermitian matrix, in that order.
 
     The vectors are columns, and the values always ascend. `symmetrize_input` first averages `x` with its
-    adjoint; without it, only the triangle that `lower` names is read. LAPACK computes them on the host.
+    adjoint; without it, only the triangle that `lower` names is read.
     """
     require_unset("eigh", implementation=implementation)
     x = mat.as_hermitian("eigh", x, symmetrize_input)
@@ -133,8 +133,7 @@ def svd(
 ) -> Any:
     """The singular value decomposition `(u, s, vh)` of each matrix, or only `s` without `compute_uv`.
 
-    `s` descends. With `full_matrices`, `u` and `vh` are square; without it, `(u * s) @ vh = x`. LAPACK
-    computes them on the host.
+    `s` descends. With `full_matrices`, `u` and `vh` are square; without it, `(u * s) @ vh = x`.
     """
     require_unset("svd", algorithm=algorithm)
     x = mat.as_matrices("svd", x)
