@@ -21,7 +21,7 @@ from zyxf.numpy.joining import concatenate
 from zyxf.numpy.logic import where
 from zyxf.numpy.promotion import as_array, convert
 from zyxf.numpy.rearranging import tile
-from zyxf.numpy.shapes import broadcast_to, moveaxis
+from zyxf.numpy.shapes import moveaxis
 
 _MOST_RUNS = 4
 

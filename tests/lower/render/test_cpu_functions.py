@@ -92,3 +92,17 @@ def test_tan_of_a_tiny_lane_beside_a_huge_one():
     tiny = np.geomspace(1e-45, 1, 4096)
     x = np.stack([tiny, np.full_like(tiny, 1e30)], 1).ravel().astype(np.float32)
     assert_within_ulps(np.asarray(zyxf.jit(zyxf.lax.tan)(x)), np.tan(x.astype(np.float64)), 4, "tan")
+
+
+@np.errstate(all="ignore")
+def test_a_remainder_is_exact():
+    generator = np.random.default_rng(0)
+    divisors = generator.integers(0, 2**32, 60000, np.uint32).view(np.float32)
+    # In order of size, so that whole vectors take the quick way. Multiples and their neighbours are hardest.
+    multiples = (divisors * np.geomspace(1, 2**31, divisors.size).round()).astype(np.float32)
+    divisors[np.isinf(multiples) | np.isnan(divisors)], multiples[~np.isfinite(multiples)] = 3, 7
+    near = [multiples, np.nextafter(multiples, np.float32(0)), multiples * np.float32(0.37)]
+    special = np.array(list(itertools.product(SPECIAL, repeat=2)), np.float32).repeat(16, 0).T
+    x, y = np.concatenate([*near, special[0], [-6]]), np.concatenate([*[divisors] * 3, special[1], [3]])
+    x, y = x.astype(np.float32), y.astype(np.float32)
+    assert_within_ulps(np.asarray(zyxf.jit(zyxf.lax.rem)(x, y)), np.fmod(x, y), 0, "rem")

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import TypeGuard
 
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
@@ -130,6 +131,31 @@ def hoist_from_loops(snippet: Snippet) -> Snippet:
             instruction = dataclasses.replace(instruction, body=Block(inside, instruction.body.yields))
         result.append(instruction)
     return tuple(result)
+
+
+def jam(snippets: Sequence[Snippet]) -> Snippet:
+    """Independent copies of one snippet, with each counted loop merged with its copies: unroll and jam."""
+    result: list[Instruction] = []
+    rests = [iter(snippet) for snippet in snippets]
+    while True:
+        loops = []
+        for rest in rests:
+            for instruction in rest:
+                if is_counted(instruction):
+                    loops.append(instruction)
+                    break
+                result.append(instruction)
+        if not loops:
+            return tuple(result)
+        for counter in dict.fromkeys(loop.counter for loop in loops):
+            parts = [(x.carried, x.operands, *x.body) for x in loops if x.counter is counter]
+            carried, operands, body, yields = (sum(fields, ()) for fields in zip(*parts))
+            result.append(ir.Loop(carried, operands, counter, None, Block(body, yields)))
+
+
+def is_counted(instruction: Instruction) -> TypeGuard[ir.Loop]:
+    """Whether it is a loop that takes the same steps in every lane."""
+    return isinstance(instruction, ir.Loop) and instruction.condition is None
 
 
 def is_repeatable(snippet: Snippet) -> bool:

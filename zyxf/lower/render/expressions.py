@@ -19,7 +19,7 @@ _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
 _LIBRARY_NAMES = {"abs": "fabs", "rem": "fmod"}
 _FLOAT_HELPERS = {"max", "min", "sign", "sigmoid"}
 # OpenCL's own are function calls on a CPU, and several times slower.
-_CPU_FLOAT32_HELPERS = {"exp", "expm1", "log", "log1p", "pow", "tanh", "sin", "cos", "erf", "erfc"}
+_CPU_FLOAT32_HELPERS = {"exp", "expm1", "log", "log1p", "pow", "rem", "tanh", "sin", "cos", "erf", "erfc"}
 # With AVX-512, PoCL's are wrong in some lanes of 8 doubles, and its fmod may never return.
 _FOUR_DOUBLES_AT_MOST = {"pow", "rem"}
 
@@ -100,7 +100,7 @@ class Expressions:
             sides = [[f"({operand}).{side}" for operand in operands] for side in ("lo", "hi")]
             return self.dialect.pack(type, [self._float_op(op, half, *side) for side in sides])
         is_ours = single and not self.target.is_gpu and op in _CPU_FLOAT32_HELPERS
-        is_ours = is_ours and (op != "pow" or self.target.has_float64)
+        is_ours = is_ours and (op not in ("pow", "rem") or self.target.has_float64)
         is_ours = is_ours or (op == "tan" and single and type.lanes > 1)
         if is_ours or op in _FLOAT_HELPERS or (op == "erfinv" and not cuda):
             return self.call(f"float_{op}", type, *operands)

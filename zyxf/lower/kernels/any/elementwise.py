@@ -16,10 +16,11 @@ from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.index import Div, Index, Mask, Mod, Variable
 from zyxf.lower.ir.instructions import Snippet, walk
-from zyxf.lower.ir.passes import Copier, hoist, prune, substitute
+from zyxf.lower.ir.passes import Copier, hoist, is_counted, jam, prune, substitute
 from zyxf.lower.kernels.any.transposes import find_transposition, launch_tiles
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
+from zyxf.lower.target import Target
 
 VECTOR_BYTES = 16
 # Past this many instructions there is enough arithmetic to hide the latency of scalar loads.
@@ -27,6 +28,8 @@ _LONG_SNIPPET = 200
 # A row of fewer vectors than this leaves much of itself to scalar code.
 _SHORT_ROW = 2
 _MOST_VECTORS = 15
+# Half of AVX2's registers.
+_MOST_CARRIED = 8
 _CPU_ITEM_INSTRUCTIONS = 2**17
 # Fewer than this take less time than waking another core, so one work-item does them all.
 _CPU_LAUNCH_INSTRUCTIONS = 2**19
@@ -263,6 +266,29 @@ def _vector_width(writer: KernelWriter, snippet: Snippet, columns: int) -> int:
     return writer.choose("width", width, cpu_widths(target, columns)) if width > 1 else 1
 
 
+def _vectors_abreast(snippet: Snippet, rows: Dim, columns: Dim, width: int, target: Target) -> int:
+    """Each step of a short loop waits for the last, so a core has time for several vectors' loops at once."""
+    loops = [instruction for instruction in ir.usual(snippet) if instruction.blocks]
+    if width == 1 or not isinstance(columns, int) or not loops or not all(map(is_counted, loops)):
+        return 1
+    steps = list(walk(snippet))
+    # The vectors would share an array in registers.
+    if any(isinstance(i, ir.Store) and i.buffer.scope != "global" for i in steps):
+        return 1
+    work = sum(
+        i.op.cost if isinstance(i, ir.Compute) and isinstance(i.op, scalar.ScalarOp) else 1 for i in steps
+    )
+    carried = max(len(loop.results) for loop in loops) * max(width // target.vector_width, 1)
+    for vectors in (4, 2):
+        step = vectors * width
+        fits = vectors * work <= _LONG_SNIPPET and vectors * carried <= _MOST_CARRIED
+        # Every core must get some, and few may be left to scalar code.
+        is_long = estimate(rows) * (columns // step) >= 2 * target.compute_units
+        if fits and is_long and 8 * (columns % step - columns % width) <= columns // width:
+            return vectors
+    return 1
+
+
 def _in_rows(
     writer: KernelWriter,
     snippet: Snippet,
@@ -272,7 +298,8 @@ def _in_rows(
     unrolling: _Unrolling | None = None,
 ) -> _Part:
     target, rows = writer.target, (point.high + 1) // columns
-    width, vectors = unrolling or (_vector_width(writer, snippet, estimate(columns)), 1)
+    width = unrolling.width if unrolling else _vector_width(writer, snippet, estimate(columns))
+    vectors = unrolling.vectors if unrolling else _vectors_abreast(snippet, rows, columns, width, target)
     work = sum(len(i.body.body) * 64 if isinstance(i, ir.Loop) else 1 for i in ir.usual(snippet))
     is_small = work * estimate(point.high + 1) <= _CPU_LAUNCH_INSTRUCTIONS
     instructions = _CPU_LAUNCH_INSTRUCTIONS if is_small else _CPU_ITEM_INSTRUCTIONS
@@ -287,7 +314,7 @@ def _in_rows(
     at = substitute if target.is_gpu else _with_linear_masks
     first = row * columns + ix.of(vector) * step + ix.of(lane)
     parts = [writer.finish(at(snippet, {point: first + start}), lane) for start in range(0, step, width)]
-    before, main = hoist(tuple(itertools.chain(*parts)), vector)
+    before, main = hoist(jam(parts), vector)
     tail: Snippet = ()
     if columns % step != 0:
         tail = writer.finish(at(snippet, {point: row * columns + writer.index("column", columns)}))

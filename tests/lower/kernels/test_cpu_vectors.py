@@ -1,4 +1,4 @@
-"""A CPU's kernels over rows that are shorter than a vector, and over elements that are not neighbours."""
+"""How a CPU fills its vectors: over short rows, flipped or strided elements, and short loops."""
 
 import dataclasses
 import re
@@ -77,3 +77,14 @@ def test_a_short_product_is_the_running_product_in_one_kernel():
     gradient = zyxf.jit(zyxf.grad(lambda x: x.prod(1).sum()))(x)
     np.testing.assert_array_equal(gradient[40::40], [[0, 210, 0, 0, 0], [-105, 210, -70, -42, -30]])
     assert len(plan_of(lambda x: x.prod(1), x, target=CPU).kernels) == 1
+
+
+def test_several_vectors_share_a_short_loop():
+    def program(x):
+        last, rows = zyxf.lax.scan(lambda carry, row: ((carry[1], carry[0] + row), carry[0]), (x[0], x[1]), x)
+        return last, rows
+
+    check_kernels(program, sample((9, 2051)), compare=assert_same_bits)
+    source = source_of(program, (9, 2048))
+    assert len(re.findall(r"float16 carry_\d+ =", source)) == 8
+    assert len(re.findall(r"for \(int \w+_\d+ =", source)) == 1
