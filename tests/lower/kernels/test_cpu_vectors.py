@@ -88,3 +88,19 @@ def test_several_vectors_share_a_short_loop():
     source = source_of(program, (9, 2048))
     assert len(re.findall(r"float16 carry_\d+ =", source)) == 8
     assert len(re.findall(r"for \(int \w+_\d+ =", source)) == 1
+
+
+def test_a_reduction_of_ragged_rows_takes_them_one_at_a_time():
+    def program(x):
+        return x[1:-1, 1:-1].sum(), (x[:, 1:] * x[0, :-1]).max()
+
+    check_kernels(program, sample((700, 203), np.int8).astype(np.float32), compare=assert_same_bits)
+    assert not re.search(r"[/%] 201\b", source_of(program, (700, 203)))
+
+
+def test_an_update_along_the_last_axis_is_stored_by_rows():
+    def program(x, start):
+        return zyxf.lax.dynamic_update_slice_in_dim(x, x[:, 3:] * 2, start.astype(int), 1)
+
+    check_kernels(program, sample((5, 35)), np.float32(2), compare=assert_same_bits)
+    assert re.search(r"float32x16\*\)&out0\[.*start.*\] =", source_of(program, (5, 35), ()))

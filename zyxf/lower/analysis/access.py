@@ -1,6 +1,6 @@
 """Movement ops as index functions: which elements of its operands a node's element needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from zyxf.graph import dims
@@ -128,23 +128,47 @@ def fastest_axis(value: Value, producer: Callable[[Value], Node | None]) -> int:
     variables = [ix.counter(f"axis{axis}", dim) for axis, dim in enumerate(value.type.shape)]
     last = max((axis for axis, dim in enumerate(value.type.shape) if dim != 1), default=0)
     best = (0, last)
-    pending = [Element(value, tuple(map(ix.of, variables)))]
-    for _ in range(_SEARCHED_NODES):
-        if not pending:
-            break
-        current, indices, _ = pending.pop(0)
-        node = producer(current)
-        if node is not None and moves_elements(node):
-            pending += sources(node, indices)
-        elif node is not None and is_elementwise(node.primitive):
-            pending += [Element(operand, indices) for operand in node.operands]
-        elif node is None or node.primitive is not prim.IOTA:
+    for (current, indices, _), is_read in _nearest_elements(
+        Element(value, tuple(map(ix.of, variables))), producer
+    ):
+        if is_read:
             position = ix.flatten(indices, current.type.shape)
             variable = _unit_variable(position)
             # An array that is repeated along the last axis is read well enough that way.
             if variable is not None and variables[last] in position.variables:
                 best = max(best, (dims.estimate(current.type.nbytes), variables.index(variable)))
     return best[1]
+
+
+def is_flat(value: Value, producer: Callable[[Value], Node | None]) -> bool:
+    """Whether its elements can be computed in order without knowing where its rows end."""
+    point = ix.counter("point", value.type.size)
+    elements = _nearest_elements(Element(value, ix.unflatten(ix.of(point), value.type.shape)), producer)
+    return all(
+        index.stride(point) is not None
+        for (source, indices, mask), _ in elements
+        for index in (ix.flatten(indices, source.type.shape), *mask)
+    )
+
+
+def _nearest_elements(
+    wanted: Element, producer: Callable[[Value], Node | None]
+) -> Iterator[tuple[Element, bool]]:
+    """The first few elements that `wanted` is computed from, each with whether it is read from memory."""
+    pending = [wanted]
+    for _ in range(_SEARCHED_NODES):
+        if not pending:
+            return
+        element = pending.pop(0)
+        node = producer(element.value)
+        if node is not None and moves_elements(node):
+            pending += sources(node, element.indices)
+        elif node is not None and is_elementwise(node.primitive):
+            pending += [Element(operand, element.indices) for operand in node.operands]
+        elif node is None or node.primitive is not prim.IOTA:
+            yield element, True
+            continue
+        yield element, False
 
 
 def _unit_variable(position: Index) -> Variable | None:

@@ -15,7 +15,7 @@ from zyxf.graph.patterns.attention import recognise_attention
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import other_axes, without_axes
 from zyxf.lower.analysis import splitting
-from zyxf.lower.analysis.access import fastest_axis
+from zyxf.lower.analysis.access import fastest_axis, is_flat
 from zyxf.lower.analysis.primitives import FUSED_LOOP
 from zyxf.lower.choices import Choices, Knobs, in_body
 from zyxf.lower.egraph.variants import Flattener, knobs_by_value, placements_of
@@ -115,6 +115,14 @@ class Legaliser(TargetedInliner):
         regrouped = op is scalar.ADD and (as_product_of_sums(self, x, axes) or as_matmul(self, x, axes))
         return regrouped or self.reduce(x, op=op, axes=axes)
 
+    def _has_ragged_rows(self, x: Value, axes: tuple[int, ...]) -> bool:
+        """Whether a CPU's vectors would straddle the rows of `x`, and so be loaded lane by lane."""
+        length, width = x.type.shape[axes[-1]], self.target.vector_width
+        if self.target.is_gpu or len(axes) == 1 or dims.estimate(length) < 4 * width:
+            return False
+        is_along = fastest_axis(x, self.producers.get) == axes[-1] == max(axes)
+        return is_along and not dims.divides(width, length) and not is_flat(x, self.producers.get)
+
     def reduce(self, x: Value, *, op: ScalarOp, axes: tuple[int, ...]) -> Value:
         """A reduction with too few results to fill the device is done in two kernels."""
         shape, dtype = x.type.shape, x.type.dtype
@@ -128,6 +136,9 @@ class Legaliser(TargetedInliner):
         if chunk is None:
             return self.emit(array_ops.REDUCE, x, op=op, axes=axes)
         others, wide = other_axes(len(shape), axes), dtypes.arithmetic(dtype)
+        if along_rows and self._has_ragged_rows(x, axes):
+            partials = self.reduce(self.cast(x, wide), op=op, axes=axes[-1:])
+            return self.cast(self.reduce(partials, op=op, axes=axes[:-1]), dtype)
         order, flat = (others + axes, (rows, columns)) if along_rows else (axes + others, (columns, rows))
         axis = int(along_rows)
         matrix = self.reshape(self.transpose(self.cast(x, wide), order), flat)

@@ -2,6 +2,7 @@
 
 from zyxf.graph import dtypes
 from zyxf.graph.array_ops import SCATTER
+from zyxf.graph.nodes import Node
 from zyxf.graph.scalar_ops import identity_of
 from zyxf.lower.analysis.elemental import accumulator_dtype
 from zyxf.lower.analysis.primitives import RUN_TOTALS
@@ -17,7 +18,7 @@ def write_scatter(writer: KernelWriter) -> list[Step]:
     x, updates, *index_arrays = node.operands
     op, point = SCATTER.params(node)["op"], ix.counter("update", updates.type.size)
     elemental, result = writer.elemental(), writer.buffer_of(node.result, "updated in place")
-    position, inside, number = elemental.update(node, ix.of(point))
+    position, inside, number = elemental.update(node, _in_order_of_places(node, ix.of(point)))
     if op is not None:
         number = elemental.combine(op, elemental.read(result, position, x.type.dtype, inside), number)
     elemental.write(result, position, number, inside)
@@ -35,6 +36,18 @@ def write_scatter(writer: KernelWriter) -> list[Step]:
         "scatter_ordered", "Scatters rows of updates in order, since their indices may repeat.", "update"
     )
     return [*steps, launch_ordered_rows(writer, elemental.emitter.snippet, point, columns, purpose)]
+
+
+def _in_order_of_places(node: Node, point: ix.Index) -> ix.Index:
+    """Which update a point takes. Updates have their indices' axes first, so those along an array's last axis
+    would else be written a whole row apart."""
+    x, updates, index_array, *_ = node.operands
+    params, shape, leading = SCATTER.params(node), updates.type.shape, index_array.type.ndim
+    if not params["unique"] or x.type.ndim - 1 not in params["axes"]:
+        return point
+    turned = ix.unflatten(point, (*shape[leading:], *shape[:leading]))
+    others = len(shape) - leading
+    return ix.flatten((*turned[others:], *turned[:others]), shape)
 
 
 def write_run_totals(writer: KernelWriter) -> list[Step]:
