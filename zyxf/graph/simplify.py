@@ -23,6 +23,10 @@ from zyxf.graph.nodes import Graph, KnowsProducers, Node, Primitive, Value, map_
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import ArrayType
 
+# A product's error grows with its factors, and past these it would be many times that of `pow`.
+_LARGEST_EXPONENT = 6
+_LARGEST_ROOT_POWER = 5
+
 
 def simplify(graph: Graph) -> Graph:
     return Simplifier().rebuild(graph)
@@ -159,7 +163,38 @@ def _divide(graph: Simplifier, x: Value, y: Value) -> Value | None:
 def _power(graph: Simplifier, x: Value, y: Value) -> Value | None:
     if graph.is_all(y, 2):
         return graph.emit(scalar.MUL, x, x)
-    return x if graph.is_all(y, 1) else None
+    dtype, constant = x.type.dtype, graph.uniform(y)
+    if graph.is_all(y, 1):
+        return x
+    if constant is None or not dtypes.is_float(dtype):
+        return None
+    exponent = float(constant)
+    if not (abs(exponent) <= _LARGEST_EXPONENT and (2 * exponent).is_integer()):
+        return None
+    wide = graph.cast(x, dtypes.arithmetic(dtype))
+    return graph.cast((_whole_power if exponent.is_integer() else _half_power)(graph, wide, exponent), dtype)
+
+
+def _whole_power(graph: Simplifier, x: Value, exponent: float) -> Value:
+    """By squaring. The reciprocal comes first, so that no step leaves the range before the result does."""
+    one = graph.full(1, x.type.dtype, x.type.shape)
+    factor, product = graph.emit(scalar.DIV, one, x) if exponent < 0 else x, one
+    for bit in f"{int(abs(exponent)):b}":
+        product = graph.emit(scalar.MUL, product, product)
+        product = graph.emit(scalar.MUL, product, factor) if bit == "1" else product
+    return product
+
+
+def _half_power(graph: Simplifier, x: Value, exponent: float) -> Value:
+    """Unlike a square root, such a power of -inf or of -0 is that of inf or of 0."""
+    infinity = graph.full(math.inf, x.type.dtype)
+    base = graph.emit(scalar.SELECT, graph.emit(scalar.EQ, x, graph.emit(scalar.NEG, infinity)), infinity, x)
+    root = graph.emit(scalar.SQRT if exponent > 0 else scalar.RSQRT, base)
+    if -_LARGEST_ROOT_POWER <= 2 * exponent < 0:
+        return graph.emit(scalar.ABS, _whole_power(graph, root, -2 * exponent))
+    return graph.emit(
+        scalar.ABS, graph.emit(scalar.MUL, _whole_power(graph, base, math.trunc(exponent)), root)
+    )
 
 
 def _cancels_itself(op: ScalarOp) -> Rule:
