@@ -59,8 +59,9 @@ def identity(draw, x, y):
         lambda: 0 - x,
         lambda: x != x,
     ]
+    power = lambda: floating(draw, x) ** (draw.randint(-5, 8) / 2)  # noqa: E731
     forms += [lambda: x + c + d, lambda: x * c * d, lambda: lax.div(x * c, c), lambda: x + lax.div(c, d)]
-    return draw.choice([*forms, lambda: x + c < x, lambda: jnp.clip(x, c, d), lambda: x**2])()
+    return draw.choice([*forms, lambda: x + c < x, lambda: jnp.clip(x, c, d), lambda: x**2, power])()
 
 
 def select(draw, x, y):
@@ -215,8 +216,20 @@ def dense(draw, x, y):
     return draw.choice([binary, select, transpose])(draw, result, x)
 
 
+def _over_pairs(draw, x, y):
+    """Reductions of what is computed for each pair of points, which lowering never stores."""
+    shapes = [(count, 3) for count in draw.choice([(384, 384), (401, 333)])]
+    a, b = (draw.fitted(source, shape, x.dtype) for source, shape in zip((x, y), shapes))
+    offsets = a[:, None] - b
+    distances = abs(offsets).sum(-1, keepdims=True)
+    terms = draw.choice([distances, jnp.where(distances < 5, offsets, 0), offsets * distances])
+    return draw.choice([jnp.sum, jnp.sum, jnp.min])(terms, draw.choice([0, 1, (0, 1), (1, 2), 2]))
+
+
 def contract(draw, x, y):
     """A sum of broadcast factors, which lowering regroups."""
+    if draw.chance(0.25):
+        return _over_pairs(draw, numeric(x), y)
     if not x.ndim or size_of(x) > 5000:
         return x
     x = numeric(x)

@@ -97,7 +97,10 @@ PROGRAMS = {
     "deep matmul": CheckProgram(lambda a, b: a @ b, whole((20, 1031), (1031, 12))),
     "attention": CheckProgram(attention, whole(*[(1, 70, 1, 20)] * 4), 1e-5),
     "wide attention": CheckProgram(attention, whole(*[(1, 64, 1, 128)] * 4), 1e-5),
-    "cumulative": CheckProgram(lambda x, y: (jnp.cumsum(x, 1), lax.cummax(y, 0)), whole((2, 2500), (9, 300))),
+    "cumulative": CheckProgram(
+        lambda x, y: (jnp.cumsum(x, 1), lax.cummax(y, 0)), whole((2, 2500), (19, 300))
+    ),
+    "compaction": CheckProgram(lambda x: jnp.nonzero(x > 5, size=15_000), whole((65_599,))),
     "sort": CheckProgram(lambda x, y: (jnp.argsort(x), jnp.sort(y)), whole((1, 4500), (5, 33))),
     # With few compute units, a GPU sorts these by radix.
     "long sort": CheckProgram(jnp.sort, whole((2, 8300), dtype=np.float16)),

@@ -108,7 +108,7 @@ def _quantile(
     if rows.shape[-1] == 0:
         raise ValueError(f"[{name}] Axes {axes} of shape {x.shape} have no elements.")
     # NaN sorts last, so the numbers of a row are its first `count` elements.
-    count = (~isnan(rows)).sum(-1, keepdims=True)
+    count = (rows == rows).sum(-1, keepdims=True)
     if weights is None:
         result = _unweighted(rows, levels, count, method)
     else:

@@ -240,12 +240,16 @@ def nonzero(a: Any, *, size: Any = None, fill_value: Any = None) -> tuple[Array,
     hits = ops.cast(flat, dtype)
     shape = as_shape("nonzero", (_known_count(ops.sum(hits, [0])) if size is None else size,))
     slots = ops.select(flat, ops.sub(ops.cumulative(scalar.ADD, hits, 0), 1), -1)
-    found = ops.scatter(None, ops.full(shape, -1, dtype), ops.iota(flat.shape, 0, dtype), [slots], [0], True)
+    fills = tuple(convert("nonzero", 0 if fill is None else fill, dtype) for fill in fills)
+    padding = ops.broadcast_to(fills[0], shape) if mask.ndim == 1 else ops.full(shape, -1, dtype)
+    found = ops.scatter(None, padding, ops.iota(flat.shape, 0, dtype), [slots], [0], unique=True)
+    if mask.ndim == 1:
+        return (found,)
 
-    def coordinate(axis: int, fill: Any) -> Array:
+    def coordinate(axis: int, fill: Array) -> Array:
         position = ops.elementwise(
             scalar.REM, ops.div(found, product(mask.shape[axis + 1 :])), mask.shape[axis]
         )
-        return ops.select(ops.lt(found, 0), convert("nonzero", 0 if fill is None else fill, dtype), position)
+        return ops.select(ops.lt(found, 0), fill, position)
 
     return tuple(coordinate(axis, fill) for axis, fill in enumerate(fills))

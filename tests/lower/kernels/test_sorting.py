@@ -98,3 +98,9 @@ def test_a_gpu_sorts_values_without_their_positions():
     plan = plan_of(jnp.sort, zyxf.ShapeDtypeStruct((2**22,), np.float32))
     passes = [kernel for kernel in plan.kernels if kernel.name.startswith("sort_radix_pass")]
     assert len(passes) == 4 and all("orders 1 array" in kernel.source for kernel in passes)
+
+
+@pytest.mark.parametrize("function", [jnp.sort, jnp.median, lambda x: lax.top_k(x, 50)])
+def test_a_gpu_stores_no_step_of_encoding_the_keys(function):
+    plan = plan_of(function, zyxf.ShapeDtypeStruct((2**22,), np.float32))
+    assert not any(f"bool[{2**22}]" in kernel.source for kernel in plan.kernels)

@@ -1,6 +1,6 @@
 """Chooses which values are stored, and which nodes share a kernel."""
 
-from zyxf.lower.fusion.legality import RECOMPUTED, STORED
+from zyxf.lower.fusion.legality import PLACES, POINTS, RECOMPUTED, STORED
 from zyxf.lower.fusion.placing import fuse
 
-__all__ = ["RECOMPUTED", "STORED", "fuse"]
+__all__ = ["PLACES", "POINTS", "RECOMPUTED", "STORED", "fuse"]

@@ -19,6 +19,13 @@ from zyxf.lower.target import Target
 _MOST_REDUCTIONS = 8
 # The placements that a tuner can give a value.
 STORED, RECOMPUTED = "stored", "recomputed"
+# Legalising gives these too, which store a value for a reason of their own.
+POINTS, PLACES = "points", "places"
+_REASONS = {
+    STORED: "the tuner found that faster",
+    POINTS: "every pair of points would compute it again",
+    PLACES: "a scatter in order would compute it without vectors",
+}
 
 
 class FusionState:
@@ -29,12 +36,14 @@ class FusionState:
         self.stored_as = {n.result: n.operands[0] for n in graph.nodes if n.primitive is prim.RESHAPE}
         needed = {v: f"{n.primitive} needs it in memory" for n in graph.nodes for v in needed_in_memory(n)}
         needed |= dict.fromkeys(graph.outputs, "it is a result")
-        self.apart = {self.stored_as.get(v, v) for v, placement in placements.items() if placement == STORED}
+        self.reasons = {self.stored_as.get(v, v): _REASONS[p] for v, p in placements.items() if p in _REASONS}
+        self.apart = set(self.reasons)
         self.recomputed = _with_own_steps(graph, [v for v in placements if placements[v] == RECOMPUTED])
-        self.reasons = dict.fromkeys(self.apart, "the tuner found that faster")
         self.reasons |= {self.stored_as.get(value, value): reason for value, reason in needed.items()}
         self.stored = set(self.reasons)
         self.remat_costs = find_remat_costs(graph, self.stored, target)
+        # The nodes that give bools to values which are computed again in each of their users.
+        self.repeated_tests: set[Node] = set()
         self.fusions: list[Fusion] = []
         self.writers: dict[Value, Fusion] = {}
         self.uses: dict[Value, Uses] = defaultdict(dict)

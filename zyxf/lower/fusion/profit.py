@@ -1,6 +1,6 @@
 """Whether a legal fusion pays."""
 
-from zyxf.graph import array_ops
+from zyxf.graph import array_ops, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Node, Value
@@ -52,7 +52,28 @@ def refusal(state: FusionState, node: Node) -> str | None:
         return None
     if len(uses) <= _MOST_COPIES and evaluations <= estimate(value.type.size) and len(state.uses[value]) == 1:
         return None
-    return None if remat.is_worth_repeating(value, state.target) else "computing it again would cost more"
+    if node in state.repeated_tests:
+        return None
+    if not remat.is_worth_repeating(value, state.target):
+        return "computing it again would cost more"
+    state.repeated_tests.update(_free_tests(state, value))
+    return None
+
+
+def _free_tests(state: FusionState, value: Value) -> list[Node]:
+    """Among the steps to `value`, those that give bools from arrays which the other steps read anyway.
+
+    Judged alone, such a bool would be stored, as it is smaller than what it is computed from.
+    """
+    remat = state.remat_costs[value]
+    tests = [step for step in remat.steps or () if step.result.type.dtype == dtypes.BOOL]
+    read, pending = set[Value](), [value] if tests else []
+    while pending:
+        if (each := pending.pop()) not in read and each.type.dtype != dtypes.BOOL:
+            read.add(each)
+            pending += () if each in remat.leaves else state.producers[each].operands
+    whole = (test for test in tests if test.result.type.size == value.type.size)
+    return [test for test in whole if read.issuperset(state.remat_costs[test.result].leaves)]
 
 
 def _suits_prologue(state: FusionState, node: Node, uses: list[Use]) -> bool:
@@ -136,6 +157,9 @@ def affinities(state: FusionState, node: Node) -> list[Value | None]:
     """The large arrays that `node` reads. None stands for any other small node, to save a launch."""
     size = max(estimate(value.type.size) for value in (node.result, *node.operands))
     leaves = [leaf for leaf in state.remat_costs[node.result].leaves if 2 * estimate(leaf.type.size) > size]
+    if node.primitive is array_ops.REDUCE and not leaves and size > _SMALL_KERNEL:
+        # Its terms are computed from small arrays, and others from the same arrays may share those steps.
+        return [*state.remat_costs[node.result].leaves]
     makers = [state.producers[leaf].primitive for leaf in leaves if leaf in state.producers]
     # A kernel has room for one matmul, so a likely epilogue is left a kernel of its own.
     is_epilogue = not MATMULS.isdisjoint(makers)

@@ -23,12 +23,14 @@ from zyxf.lower.legalise.attention import lower_attention
 from zyxf.lower.legalise.collectives import in_buckets, legalise_collective
 from zyxf.lower.legalise.contractions import as_matmul, as_product_of_sums
 from zyxf.lower.legalise.convolutions import legalise_convolution
+from zyxf.lower.legalise.cumulative import legalise_cumulative
 from zyxf.lower.legalise.long_products import product_of_floats
 from zyxf.lower.legalise.matmul import (
     legalise_matmul,
     matmuls_wanted_transposed,
     transposed_matmul,
 )
+from zyxf.lower.legalise.pairwise import reduce_pairs
 from zyxf.lower.legalise.scatter import legalise_scatter
 from zyxf.lower.legalise.selection import legalise_order_statistics, legalise_partial_argsort
 from zyxf.lower.legalise.sorting import legalise_argsort, legalise_sort
@@ -113,7 +115,10 @@ class Legaliser(TargetedInliner):
 
     def reduce_or_contract(self, x: Value, *, op: ScalarOp, axes: tuple[int, ...]) -> Value:
         regrouped = op is scalar.ADD and (as_product_of_sums(self, x, axes) or as_matmul(self, x, axes))
-        return regrouped or self.reduce(x, op=op, axes=axes)
+        return regrouped or reduce_pairs(self, x, op, axes) or self.reduce(x, op=op, axes=axes)
+
+    def place(self, value: Value, placement: str) -> None:
+        self._placements.setdefault(value, placement)
 
     def _has_ragged_rows(self, x: Value, axes: tuple[int, ...]) -> bool:
         """Whether a CPU's vectors would straddle the rows of `x`, and so be loaded lane by lane."""
@@ -149,25 +154,7 @@ class Legaliser(TargetedInliner):
         )
 
     def cumulative(self, x: Value, *, op: ScalarOp, axis: int) -> Value:
-        """A long axis is scanned in chunks, each of which then takes in the total of those before it."""
-        shape, dtype = x.type.shape, x.type.dtype
-        chunk = splitting.cumulative_chunk(shape, axis, self.target)
-        if chunk is None:
-            return self.emit(array_ops.CUMULATIVE, x, op=op, axis=axis)
-        wide = splitting.running_dtype(op, dtype, self.target)
-        identity = identity_of(op, wide)
-        chunks = self.chunked(self.cast(x, wide), axis, chunk, identity)
-        count = chunks.type.shape[axis]
-        within = self.emit(array_ops.CUMULATIVE, chunks, op=op, axis=axis + 1)
-        totals = self.reshape(
-            self.sliced(within, axis + 1, chunk - 1, 1), without_axes(within.type.shape, (axis + 1,))
-        )
-        earlier = self.sliced(self.padded(totals, axis, 1, count + 1, identity), axis, 0, count)
-        offsets = self.spread(self.cumulative(earlier, op=op, axis=axis), within.type.shape, axis + 1)
-        joined = self.reshape(
-            self.emit(op, offsets, within), (*shape[:axis], count * chunk, *shape[axis + 1 :])
-        )
-        return self.cast(self.sliced(joined, axis, 0, shape[axis]), dtype)
+        return legalise_cumulative(self, x, op, axis)
 
 
 REWRITES: dict[Primitive, Any] = {

@@ -1,5 +1,6 @@
 """Scatters that may name a place more than once, done so that their bits never vary."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -12,6 +13,8 @@ from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import other_axes
 from zyxf.lower.analysis import splitting
 from zyxf.lower.analysis.primitives import RUN_TOTALS, has_atomic
+from zyxf.lower.analysis.remat_cost import cost_of, is_inlinable
+from zyxf.lower.fusion import PLACES
 from zyxf.lower.legalise.sorting import legalise_argsort
 from zyxf.lower.rewrite.inlining import Inliner, TargetedInliner
 
@@ -22,6 +25,8 @@ _CHAIN = 256
 _DENSE_RATIO = 4
 # Filling a table of this many integers for each update costs less than sorting the updates.
 _TABLE_RATIO = 16
+# A CPU stores the indices of more updates than this, if they cost more than this many steps.
+_MANY_UPDATES, _CHEAP_INDEX = 4096, 12
 
 
 def legalise_scatter(
@@ -51,12 +56,27 @@ def legalise_scatter(
             wide = dtypes.FLOAT64
         else:
             unique = True
+    if not (unique or graph.target.is_gpu) and estimate(updates.type.size) == estimate(count) > _MANY_UPDATES:
+        # One core applies these updates one at a time, so all of them compute the places beforehand.
+        for index in filter(functools.partial(_is_dear, graph), indices):
+            graph.place(index, PLACES)
     x, updates = graph.cast(x, wide), graph.cast(updates, wide)
     if unique:
         updates, indices = _merge_repeats(graph, updates, indices, [x.type.shape[axis] for axis in axes], op)
     return graph.cast(
         graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=unique), dtype
     )
+
+
+def _is_dear(graph: Inliner, x: Value) -> bool:
+    """Whether computing an element of `x` where it is used takes more than a few steps."""
+    values, cost = [x], 0
+    for value in values:
+        node = graph.producers.get(value)
+        if node is not None and is_inlinable(node.primitive) and cost <= _CHEAP_INDEX:
+            cost += cost_of(node)
+            values += [operand for operand in dict.fromkeys(node.operands) if operand not in values]
+    return cost > _CHEAP_INDEX
 
 
 def _by_atomics(

@@ -91,9 +91,15 @@ def _by_digit(graph: TargetedInliner, digits: Value, arrays: Sequence[Value], ti
     rows, tiles, _ = counts.type.shape
     counts = graph.reshape(graph.transpose(counts, (0, 2, 1)), (rows, DIGITS * tiles))
     starts = graph.emit(scalar.SUB, graph.cumulative(counts, op=scalar.ADD, axis=1), counts)
+    starts = graph.reshape(starts, (rows, DIGITS, tiles))
+    if len(arrays) == 1 and arrays[0].type.dtype.itemsize == 4:
+        # It keeps its dtype, so that the last pass can write the program's result.
+        return [
+            graph.reshape(graph.emit(RADIX_PASS, starts, digits, as_rows(graph, arrays[0]), tile=tile), shape)
+        ]
     words = [_words(graph, as_rows(graph, x)) for x in arrays]
     flat = [word for each in words for word in each]
-    stack = graph.emit(RADIX_PASS, graph.reshape(starts, (rows, DIGITS, tiles)), digits, *flat, tile=tile)
+    stack = graph.emit(RADIX_PASS, starts, digits, *flat, tile=tile)
     moved = (graph.reshape(graph.sliced(stack, 0, number, 1), shape) for number in range(len(flat)))
     return [_joined(graph, [next(moved) for _ in each], x.type.dtype) for each, x in zip(words, arrays)]
 

@@ -105,6 +105,8 @@ class TargetedInliner(Inliner):
     reduce: Callable[..., Value]
     # The same for a cumulative op.
     cumulative: Callable[..., Value]
+    # Tells fusion to store a value, or to compute it again in each kernel that uses it.
+    place: Callable[..., None]
 
 
 def can_speculate(branches: Sequence[Graph]) -> bool:

@@ -2,7 +2,7 @@
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph.array_ops import CUMULATIVE
-from zyxf.graph.dims import estimate
+from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.scalar_ops import ADD, identity_of
 from zyxf.lower.analysis.elemental import accumulator_dtype
 from zyxf.lower.analysis.splitting import power_of_two, running_dtype
@@ -13,6 +13,7 @@ from zyxf.lower.plan.steps import Step
 
 _CPU_LINES = 256
 _SHORT_LINE = 16
+_VECTOR_BYTES = 16
 # Floats are added in blocks of this many steps, so that their error grows far slower than their length.
 _BLOCK = 64
 
@@ -22,18 +23,21 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
     (x,), op, axis = node.operands, CUMULATIVE.params(node)["op"], CUMULATIVE.params(node)["axis"]
     shape, dtype = x.type.shape, running_dtype(op, x.type.dtype, target)
     outer, length, inner = dims.product(shape[:axis]), shape[axis], dims.product(shape[axis + 1 :])
+    is_by_rows = target.is_gpu and inner == 1 and estimate(length) > _SHORT_LINE
     block = 1 if target.is_gpu else min(_CPU_LINES, estimate(inner))
-    running = Buffer("running", accumulator_dtype(dtype), block, "register")
-    slot = writer.index("slot", block)
-    position = (writer.index("outer", outer) * length + writer.index("step", length)) * inner + writer.index(
-        "inner", inner
+    width = _row_width(writer, length) if is_by_rows else 1
+    running, lane = (
+        Buffer("running", accumulator_dtype(dtype), block * width, "register"),
+        ix.counter("lane", width),
     )
+    slot = writer.index("slot", block) + ix.of(lane)
+    step = writer.index("step", length // width) * width + ix.of(lane)
+    position = (writer.index("outer", outer) * length + step) * inner + writer.index("inner", inner)
 
     taking, giving = writer.elemental(), writer.elemental()
     number = taking.emitter.cast(taking.at(x, ix.unflatten(position, shape)), dtypes.storage(dtype))
     taking.write(running, slot, taking.combine(op, taking.read(running, slot, dtype), number))
     total = giving.read(running, slot, dtype)
-    is_by_rows = target.is_gpu and inner == 1 and estimate(length) > _SHORT_LINE
     is_blocked = (
         op is ADD and dtypes.is_float(dtype) and not (is_by_rows or dims.is_fixed_within(length, _BLOCK))
     )
@@ -42,8 +46,8 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
         total = giving.combine(op, giving.read(earlier, slot, dtype), total)
     giving.write(writer.buffer_of(node.result), position, total)
     context = {
-        "take": writer.finish(taking.emitter.snippet),
-        "give": writer.finish(giving.emitter.snippet),
+        "take": writer.finish(taking.emitter.snippet, lane),
+        "give": writer.finish(giving.emitter.snippet, lane),
         "op": op.name,
         "dtype": running.dtype,
         "identity": identity_of(op, dtype),
@@ -51,13 +55,16 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
         "kind": "cumulative",
     }
     if is_by_rows:
-        return [
-            writer.launch(
-                "cumulative_rows", outer, min(power_of_two(estimate(length)), target.group_size), **context
-            )
-        ]
+        group_size = min(power_of_two(estimate(length) // width), target.group_size)
+        return [writer.launch("cumulative_rows", outer, group_size, width=width, **context)]
     blocks = dims.ceil_div(inner, block)
     groups = dims.ceil_div(outer * blocks, target.group_size)
     shape_context = {"items": outer * blocks, "blocks": blocks, "block": block, "lines": inner}
     context["block_steps"] = _BLOCK if is_blocked else None
     return [writer.launch("cumulative_lines", groups, target.group_size, **shape_context, **context)]
+
+
+def _row_width(writer: KernelWriter, length: Dim) -> int:
+    """The neighbours that a work-item totals alone, if a row is too long for one step of a group anyway."""
+    width = min(_VECTOR_BYTES // writer.fusion.anchors[0].result.type.dtype.itemsize, 4)
+    return width if estimate(length) > writer.target.group_size and dims.divides(width, length) else 1

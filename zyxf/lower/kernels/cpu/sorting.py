@@ -9,6 +9,7 @@ from zyxf.graph.array_ops import PARTIAL_ARGSORT
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.types import ArrayType
 from zyxf.lower.analysis.elemental import memory_dtype
+from zyxf.lower.analysis.primitives import DIGIT_BITS
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer, Snippet
 from zyxf.lower.kernels.writer import KernelWriter
@@ -17,8 +18,8 @@ from zyxf.lower.plan.steps import Step
 # Fewer keys than this take less time than waking another core.
 _ITEM_KEYS = 2**14
 _ITEMS_PER_UNIT = 4
-# From this length on, a row pays for the larger table of a wider digit.
-_LONG_ROW = 2**13
+# A selection's first histogram has a bin for about every 8 keys, within these powers of two.
+_LEAST_BIN_BITS, _MOST_BIN_BITS = 5, 11
 
 
 class _Rows:
@@ -31,7 +32,6 @@ class _Rows:
         self.dtype = dtypes.storage(keys.dtype)
         most = min(_ITEMS_PER_UNIT * writer.target.compute_units, max(estimate(keys.size) // _ITEM_KEYS, 1))
         self.items = dims.minimum(self.count, most)
-        self.digit_bits = 11 if estimate(self.length) >= _LONG_ROW and self.dtype.itemsize > 2 else 8
 
     def scratch(self, name: str, dtype: np.dtype, size: Dim) -> Buffer:
         """An array with `size` elements for each work-item."""
@@ -57,7 +57,6 @@ class _Rows:
             "rows": self.count,
             "length": self.length,
             "items": self.items,
-            "digit_bits": self.digit_bits,
         }
         return [writer.launch(template, self.items, 1, names_ops=False, **context)]
 
@@ -67,7 +66,9 @@ def write_radix_sort(writer: KernelWriter) -> list[Step]:
     # Two arrays of pairs of a key and a value, which C pads to the wider of the two.
     wider = max(rows.dtype, dtypes.unsigned(rows.node.result.type.dtype), key=lambda dtype: dtype.itemsize)
     pairs = rows.scratch("pairs", wider, 4 * rows.length)
-    return rows.launch("sort_radix", pairs=pairs, load_value=rows.loading("value", "column"))
+    return rows.launch(
+        "sort_radix", pairs=pairs, digit_bits=DIGIT_BITS, load_value=rows.loading("value", "column")
+    )
 
 
 def write_insertion_select(writer: KernelWriter) -> list[Step]:
@@ -78,9 +79,10 @@ def write_insertion_select(writer: KernelWriter) -> list[Step]:
 def write_radix_select(writer: KernelWriter) -> list[Step]:
     rows = _Rows(writer)
     # The last candidate is followed by one that is written and not kept.
-    context = {
+    context: dict[str, Any] = {
         "kept_keys": rows.scratch("kept_keys", rows.dtype, rows.length + 1),
         "kept_positions": rows.scratch("kept_positions", dtypes.INT32, rows.length + 1),
     }
-    count = rows.node.result.type.shape[-1]
+    count, bits = rows.node.result.type.shape[-1], (estimate(rows.length) // 8).bit_length()
+    context["bin_bits"] = min(max(bits, _LEAST_BIN_BITS), _MOST_BIN_BITS)
     return rows.launch("select_radix", count=count, load_rank=rows.loading("rank", "wanted"), **context)

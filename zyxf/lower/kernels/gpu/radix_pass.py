@@ -1,6 +1,7 @@
 """The kernel that moves elements in one pass of a GPU's radix sort."""
 
 from zyxf.graph import dtypes
+from zyxf.graph.primitives import BITCAST
 from zyxf.lower.analysis.primitives import DIGITS, RADIX_PASS
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer
@@ -17,7 +18,8 @@ def write_radix_pass(writer: KernelWriter) -> list[Step]:
 
     loading, names = writer.elemental(), [f"words{number}" for number in range(len(words))]
     for name, value in zip(["digits", *names], [digits, *words]):
-        loading.write(Buffer(name, dtypes.UINT32, steps, "register"), step, loading.at(value, (row, column)))
+        bits = loading.emitter.compute(BITCAST, loading.at(value, (row, column)), dtype=dtypes.UINT32)
+        loading.write(Buffer(name, dtypes.UINT32, steps, "register"), step, bits)
     starting = writer.elemental("where each digit starts")
     start = starting.at(starts, (row, writer.index("thread", DIGITS), writer.index("tile", tiles)))
     starting.write(Buffer("start", dtypes.INT32, 1, "register"), ix.ZERO, start)

@@ -1,0 +1,182 @@
+"""Reductions over all pairs of some points, such as forces, distances and kernel matrices.
+
+Their terms come from arrays far smaller than they are, so computing them again costs less than storing them.
+The coordinates get a reduction each, in one kernel, so that they share the work on a pair.
+"""
+
+import functools
+from collections.abc import Sequence
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.dims import estimate
+from zyxf.graph.nodes import Value
+from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.simplify import is_elementwise
+from zyxf.graph.types import without_axes
+from zyxf.lower.analysis import access
+from zyxf.lower.analysis.access import Element
+from zyxf.lower.analysis.primitives import COPY
+from zyxf.lower.analysis.remat_cost import cost_of, is_inlinable
+from zyxf.lower.fusion import POINTS, RECOMPUTED
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Index
+from zyxf.lower.rewrite.inlining import TargetedInliner
+
+_MOST_COORDINATES = 8
+_LEAST_PAIRS = 2**17
+# There are at least this many pairs for each element of an array that they come from.
+_EXPANSION = 32
+# A cheaper term is computed again anyway, and a dearer one is worth its memory.
+_LEAST_COST, _MOST_COST = 5, 400
+_MOST_ELEMENTS = 600
+
+
+def reduce_pairs(graph: TargetedInliner, x: Value, op: ScalarOp, axes: tuple[int, ...]) -> Value | None:
+    """The reduction, if it is over pairs, or over the coordinates of each pair."""
+    shape = x.type.shape
+    if estimate(x.type.size) < _LEAST_PAIRS or op is scalar.MUL:
+        return None
+    short = [
+        axis for axis, dim in enumerate(shape) if dim != 1 and dims.is_fixed_within(dim, _MOST_COORDINATES)
+    ]
+    coordinate = short[-1] if short else None
+    long = [axis for axis, dim in enumerate(shape) if dim != 1 and axis != coordinate]
+    kept, reduced = [axis for axis in long if axis not in axes], [axis for axis in long if axis in axes]
+    # A total of all pairs is first taken for each point.
+    rows, columns = (kept, reduced) if kept else (reduced[:1], reduced[1:])
+    # A GPU's work-item keeps a few points in registers, and all read the same other point at a time.
+    order = [*columns, *rows] if graph.target.is_gpu else [*rows, *columns]
+    pairs = _Pairs(graph, x, order, coordinate)
+    if len(long) < 2 or estimate(dims.product(pairs.shape)) < _LEAST_PAIRS or not pairs.explore():
+        return None
+    result_shape, combine = without_axes(shape, axes), functools.partial(graph.emit, op)
+    if not reduced:
+        # Written out, the sum has one order, and so the same bits wherever it is computed again.
+        assert coordinate is not None
+        pieces = (graph.sliced(x, coordinate, at, 1) for at in range(len(pairs.terms)))
+        return graph.reshape(functools.reduce(combine, pieces), result_shape)
+    if not _LEAST_COST <= pairs.cost() <= _MOST_COST:
+        return None
+    terms = pairs.rebuild()
+    terms = [functools.reduce(combine, terms)] if coordinate in axes else terms
+    totals = []
+    for term in terms:
+        graph.place(term, RECOMPUTED)
+        total = graph.reduce(term, op=op, axes=tuple(map(order.index, columns)))
+        totals.append(total if kept else graph.reduce(total, op=op, axes=(0,)))
+    if coordinate is None or coordinate in axes:
+        return graph.reshape(totals[0], result_shape)
+    axis = coordinate - sum(other < coordinate for other in axes)
+    piece_shape = (*result_shape[:axis], 1, *result_shape[axis + 1 :])
+    return graph.emit(prim.CONCATENATE, *(graph.reshape(total, piece_shape) for total in totals), axis=axis)
+
+
+class _Pairs:
+    """The terms at each position along the `coordinate` axis, with the other axes in `order`."""
+
+    def __init__(
+        self, graph: TargetedInliner, x: Value, order: Sequence[int], coordinate: int | None
+    ) -> None:
+        self.graph, self.shape = graph, tuple(x.type.shape[axis] for axis in order)
+        self.variables = [ix.of(ix.counter("point", dim)) for dim in self.shape]
+        indices = dict(zip(order, self.variables))
+        self.terms = [
+            Element(
+                x,
+                tuple(
+                    indices.get(axis, ix.constant(at * (axis == coordinate))) for axis in range(x.type.ndim)
+                ),
+            )
+            for at in range(1 if coordinate is None else dims.fixed(x.type.shape[coordinate]))
+        ]
+        # What each element is made from, after all of those. An element of a small array has None.
+        self.sources: dict[Element, list[Element] | None] = {}
+
+    def explore(self) -> bool:
+        """Whether the terms are a few elementwise steps on small arrays."""
+        pending, small = [*self.terms], estimate(dims.product(self.shape)) // _EXPANSION
+        for _ in range(3 * _MOST_ELEMENTS):
+            if not pending:
+                return True
+            element = pending[-1]
+            # Where a 16-bit float is rounded depends on its users, so a copy of it might differ.
+            if dtypes.is_narrow_float(element.value.type.dtype):
+                return False
+            sources = None
+            if estimate(element.value.type.size) <= small:
+                if self._places(element) is None:
+                    return False
+            elif (sources := self._made_from(element)) is None:
+                return False
+            if missing := [source for source in sources or () if source not in self.sources]:
+                pending += missing
+                continue
+            self.sources[pending.pop()] = sources
+        return False
+
+    def cost(self) -> int:
+        """That of the arithmetic on pairs. A one-hot mask has none, and is better left to fuse as it is."""
+        total, varying = 0, dict[Element, set[Index]]()
+        for element, sources in self.sources.items():
+            if element.value.type.dtype == dtypes.BOOL:
+                varying[element] = set()
+            elif sources is None:
+                varying[element] = {index for index in element.indices if index.terms}
+            else:
+                varying[element], node = (
+                    {index for source in sources for index in varying[source]},
+                    self.graph.producers[element.value],
+                )
+                is_pairwise = is_elementwise(node.primitive) and len(varying[element]) == len(self.variables)
+                total += cost_of(node) * is_pairwise
+        return total
+
+    def _made_from(self, element: Element) -> list[Element] | None:
+        node = self.graph.producers.get(element.value)
+        if node is None or node.primitive is COPY:
+            return None
+        if is_elementwise(node.primitive):
+            return [Element(operand, element.indices) for operand in node.operands]
+        if not access.moves_elements(node):
+            return None
+        first = next((each for each in access.sources(node, element.indices) if each.mask != ix.NEVER), None)
+        return [first] if first is not None and not first.mask else None
+
+    def _places(self, element: Element) -> list[int | None] | None:
+        """For each axis of a small array, the pairs' axis that it runs along, or None if it is fixed."""
+        places: list[int | None] = []
+        for index, dim in zip(element.indices, element.value.type.shape):
+            place = self.variables.index(index) if index in self.variables else None
+            if index.terms and (place is None or place in places or dim != self.shape[place]):
+                return None
+            places.append(place)
+        return places
+
+    def rebuild(self) -> list[Value]:
+        built: dict[Element, Value] = {}
+        for element, sources in self.sources.items():
+            if sources is None:
+                built[element] = self._spread(element)
+                continue
+            node, operands = self.graph.producers[element.value], [built[source] for source in sources]
+            is_view = access.moves_elements(node)
+            built[element] = (
+                operands[0] if is_view else self.graph.emit(node.primitive, *operands, **node.params)
+            )
+        return [built[term] for term in self.terms]
+
+    def _spread(self, element: Element) -> Value:
+        graph, x, places = self.graph, element.value, self._places(element)
+        assert places is not None
+        node = graph.producers.get(x)
+        for axis, (index, place) in enumerate(zip(element.indices, places)):
+            x = x if place is not None else graph.sliced(x, axis, index.constant, 1)
+        if any(place is not None for place in places) and graph.uniform(x) is None:
+            if x is not element.value and not graph.target.is_gpu:
+                # A CPU's vectors need each coordinate to lie by itself.
+                graph.place(x := graph.emit(COPY, x), POINTS)
+            elif node is not None and node.operands and is_inlinable(node.primitive):
+                graph.place(element.value, POINTS)
+        return graph.arranged(x, places, self.shape)
