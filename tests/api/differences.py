@@ -199,6 +199,7 @@ OTHER_SIGNATURES = {
     *(f"kernel.{name}" for name in kernel.__all__),
     "load_compiled",
     *(f"nn.{name}" for name in nn.__all__ if name[0].isupper() or name in ("field", "inference_mode")),
+    "nn.load_state_dict",
     *(f"optim.{name}" for name in optim.__all__),
     "stages.Compiled",
     "stages.Lowered",

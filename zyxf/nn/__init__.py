@@ -36,24 +36,32 @@ from zyxf.nn.module import Module, field, inference_mode
 from zyxf.nn.multi_head import MultiHeadAttention
 from zyxf.nn.norm_layers import GroupNorm, LayerNorm, RMSNorm
 from zyxf.nn.normalization import log_softmax, logmeanexp, one_hot, softmax, standardize
+from zyxf.nn.pooling import AdaptiveAvgPool, AvgPool, Flatten, MaxPool
 from zyxf.nn.recurrent import GRUCell, LSTMCell
+from zyxf.nn.sequential import Sequential
+from zyxf.nn.state_dict import load_state_dict
 from zyxf.numpy import tanh
 from zyxf.scipy.special import logsumexp
 
 __all__ = [
+    "AdaptiveAvgPool",
+    "AvgPool",
     "BatchNorm",
     "Conv",
     "Dropout",
     "Embedding",
+    "Flatten",
     "GRUCell",
     "GroupNorm",
     "LSTMCell",
     "LayerNorm",
     "Linear",
+    "MaxPool",
     "Module",
     "MultiHeadAttention",
     "RMSNorm",
     "RunningStatistics",
+    "Sequential",
     "celu",
     "dot_product_attention",
     "elu",
@@ -68,6 +76,7 @@ __all__ = [
     "inference_mode",
     "initializers",
     "leaky_relu",
+    "load_state_dict",
     "log1mexp",
     "log_sigmoid",
     "log_softmax",

@@ -2,14 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from zyxf import lax, random
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.graph.convolution import span
-from zyxf.graph.dims import provably_lt
-from zyxf.lax.window_geometry import as_padding
 from zyxf.nn.layer_arguments import (
     float_input,
     parameter_dtype,
@@ -19,21 +16,8 @@ from zyxf.nn.layer_arguments import (
     uniform_parameter,
 )
 from zyxf.nn.module import Module
+from zyxf.nn.window_arguments import LayerPadding, fitted_padding, layer_padding, require_rank, steps
 from zyxf.typing import ArrayLike, DTypeLike
-
-
-def _per_axis(name: str, value: Any, rank: int) -> tuple[Any, ...]:
-    values = tuple(value) if isinstance(value, Sequence) else (value,) * rank
-    if len(values) != rank:
-        raise ValueError(f"[Conv] {name} must be one value, or {rank}, one for each axis, but is {value!r}.")
-    return values
-
-
-def _steps(name: str, value: Any, rank: int) -> tuple[int, ...]:
-    steps = _per_axis(name, value, rank)
-    for step in steps:
-        require_sizes("Conv", **{name: step})
-    return tuple(map(int, steps))
 
 
 class Conv(Module):
@@ -66,7 +50,7 @@ class Conv(Module):
     weight: Array
     bias: Array | None
     stride: tuple[int, ...]
-    padding: str | tuple[tuple[Any, Any], ...]
+    padding: LayerPadding
     dilation: tuple[int, ...]
     groups: int
 
@@ -86,26 +70,18 @@ class Conv(Module):
         key: Array,
     ) -> None:
         rank = num_spatial_dims
-        if rank not in (1, 2, 3):
-            raise ValueError(
-                f"[Conv] num_spatial_dims, the first argument, must be 1, 2 or 3, but is {rank!r}."
-            )
+        require_rank("Conv", rank)
         require_sizes("Conv", in_channels=in_channels, out_channels=out_channels, groups=groups)
         if in_channels % groups or out_channels % groups:
             raise ValueError(
                 f"[Conv] The {groups} groups must divide both in_channels and out_channels, "
                 f"which are {in_channels} and {out_channels}."
             )
-        taps = _steps("kernel_size", kernel_size, rank)
-        self.stride, self.dilation = _steps("stride", stride, rank), _steps("dilation", dilation, rank)
+        taps = steps("Conv", "kernel_size", kernel_size, rank)
+        self.stride = steps("Conv", "stride", stride, rank)
+        self.dilation = steps("Conv", "dilation", dilation, rank)
         self.groups = groups
-        if isinstance(padding, str):
-            # A scheme's pairs depend on the input's size. This only checks its name.
-            as_padding("Conv", padding, taps, taps, self.stride)
-            self.padding = padding
-        else:
-            pairs = [p if isinstance(p, Sequence) else (p, p) for p in _per_axis("padding", padding, rank)]
-            self.padding = tuple(as_padding("Conv", pairs, taps, taps, self.stride))
+        self.padding = layer_padding("Conv", padding, taps, self.stride)
 
         dtype, (weight_key, bias_key) = parameter_dtype("Conv", dtype), random.split(key)
         window = (in_channels // groups, *taps)
@@ -128,12 +104,7 @@ class Conv(Module):
             )
         batch, space = x.shape[: -rank - 1], x.shape[-rank - 1 : -1]
         widths = tuple(map(span, self.weight.shape[2:], self.dilation))
-        pairs = as_padding("Conv", self.padding, space, widths, self.stride)
-        if any(provably_lt(size + sum(pair), width) for size, pair, width in zip(space, pairs, widths)):
-            raise ValueError(
-                f"[Conv] The kernel spans {widths}, which does not fit in the spatial shape {space} "
-                f"with padding {pairs}."
-            )
+        pairs = fitted_padding("Conv", self.padding, space, widths, self.stride)
         axes = "DHW"[-rank:]
         y = lax.conv_general_dilated(
             x.reshape(math.prod(batch), *space, channels),

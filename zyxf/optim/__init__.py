@@ -1,8 +1,21 @@
-"""Optimisers and schedules, with the names and the init/update protocol of optax."""
+"""Optimisers, schedules and losses, with the names and the init/update protocol of optax."""
 
+from zyxf.optim.accumulation import MultiSteps
 from zyxf.optim.combining import chain, masked, partition, selective_transform, set_to_zero
 from zyxf.optim.combining import partition as multi_transform
-from zyxf.optim.moments import scale_by_adam, trace
+from zyxf.optim.losses import (
+    cosine_similarity,
+    hinge_loss,
+    huber_loss,
+    kl_divergence,
+    l2_loss,
+    sigmoid_binary_cross_entropy,
+    smooth_labels,
+    softmax_cross_entropy,
+    softmax_cross_entropy_with_integer_labels,
+    squared_error,
+)
+from zyxf.optim.moments import ema, incremental_update, scale_by_adam, trace
 from zyxf.optim.optimizers import adam, adamw, rmsprop, sgd
 from zyxf.optim.protocol import (
     EmptyState,
@@ -37,6 +50,7 @@ from zyxf.optim.schedules import (
 __all__ = [
     "EmptyState",
     "GradientTransformation",
+    "MultiSteps",
     "OptState",
     "Params",
     "Schedule",
@@ -50,10 +64,17 @@ __all__ = [
     "clip_by_global_norm",
     "constant_schedule",
     "cosine_decay_schedule",
+    "cosine_similarity",
+    "ema",
     "exponential_decay",
     "global_norm",
+    "hinge_loss",
+    "huber_loss",
     "identity",
+    "incremental_update",
     "join_schedules",
+    "kl_divergence",
+    "l2_loss",
     "linear_schedule",
     "masked",
     "multi_transform",
@@ -68,6 +89,11 @@ __all__ = [
     "selective_transform",
     "set_to_zero",
     "sgd",
+    "sigmoid_binary_cross_entropy",
+    "smooth_labels",
+    "softmax_cross_entropy",
+    "softmax_cross_entropy_with_integer_labels",
+    "squared_error",
     "trace",
     "warmup_cosine_decay_schedule",
 ]

@@ -25,6 +25,11 @@ class TraceState(NamedTuple):
     trace: Params
 
 
+class EmaState(NamedTuple):
+    count: Array  # type: ignore[assignment]
+    ema: Params
+
+
 class ScaleByAdamState(NamedTuple):
     count: Array  # type: ignore[assignment]
     mu: Updates
@@ -138,3 +143,45 @@ def scale_by_root_mean_square(
         return _narrowed(steps, updates, state.nu), stored_like(ScaleByRmsState(count, mu, nu), state)
 
     return GradientTransformation(init, update)
+
+
+def ema(
+    decay: float, debias: bool = True, accumulator_dtype: DTypeLike | None = None
+) -> GradientTransformation:
+    """An exponential moving average of whatever its `update` is given: a model's weights, or updates.
+
+    Args:
+        decay: The share of the average that each step keeps.
+        debias: Whether to undo the pull towards the zeros that the average begins as.
+        accumulator_dtype: The dtype that it is stored in. None is float32 or wider.
+
+    Returns:
+        A `GradientTransformation`, whose `update` returns the average and the next state.
+
+    Example:
+        >>> averager = zyxf.optim.ema(0.5)
+        >>> state = averager.init(jnp.zeros(1))
+        >>> for weight in (3.0, 6.0):
+        ...     average, state = averager.update(jnp.array([weight]), state)
+        >>> print(average.round(3))
+        [5.]
+    """
+
+    def init(params: Params) -> EmaState:
+        return EmaState(first_count(), filled_like(tree.map(widened, params), 0, accumulator_dtype))
+
+    @checks_order
+    def update(updates: Updates, state: EmaState, params: Params = None) -> tuple[Updates, EmaState]:
+        count, averages = next_count(state.count), _averaged(state.ema, tree.map(widened, updates), decay)
+        shown = _unbiased(averages, decay, count) if debias else averages
+        return _narrowed(shown, updates, updates), EmaState(count, stored_like(averages, state.ema))
+
+    return GradientTransformation(init, update)
+
+
+def incremental_update(new_tensors: Params, old_tensors: Params, step_size: float) -> Params:
+    """`step_size * new + (1 - step_size) * old` for each leaf, as for a target network."""
+    averages = tree.map(
+        lambda new, old: step_size * widened(new) + (1 - step_size) * widened(old), new_tensors, old_tensors
+    )
+    return _narrowed(averages, new_tensors, old_tensors)

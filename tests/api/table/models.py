@@ -9,8 +9,15 @@ nn.covered(
     "Linear Conv Embedding LayerNorm RMSNorm GroupNorm BatchNorm RunningStatistics Dropout "
     "MultiHeadAttention GRUCell LSTMCell",
 )
+nn.covered("nn/test_porting.py", "AdaptiveAvgPool AvgPool Flatten MaxPool Sequential load_state_dict")
 
 optim = TABLE.module("optim")
+optim.covered(
+    "optim/test_training.py",
+    "MultiSteps ema incremental_update cosine_similarity hinge_loss huber_loss kl_divergence l2_loss "
+    "sigmoid_binary_cross_entropy smooth_labels softmax_cross_entropy squared_error "
+    "softmax_cross_entropy_with_integer_labels",
+)
 optim.covered(
     "optim/test_optimizers.py",
     "sgd adam adamw rmsprop apply_updates clip clip_by_global_norm global_norm add_decayed_weights identity "
