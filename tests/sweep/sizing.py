@@ -82,13 +82,7 @@ def _cost(sized):
     """The elements of its largest step, and the length of its trace."""
     jaxpr = jax.make_jaxpr(sized.function(jax))(*sized.types).jaxpr
     equations = list(_equations(jaxpr))
-    elements = max(
-        [
-            1,
-            *(value.aval.size for value in jaxpr.outvars),
-            *map(_elements, equations),
-        ]
-    )
+    elements = max([1, *(value.aval.size for value in jaxpr.outvars), *map(_elements, equations)])
     return elements, len(equations) + 16 * len(jaxpr.outvars)
 
 
@@ -97,7 +91,11 @@ def _grown(call, extents, elements):
     first_elements, first_length = _cost(_sized(call, extents(extent)))
     share = first_elements / elements
     while True:
-        cost, length = _cost(_sized(call, extents(extent * _GROWTH)))
+        cost, length = _cost(larger := _sized(call, extents(extent * _GROWTH)))
+        if cost == first_elements and extent > _FIRST_EXTENT:
+            return None
+        # An operand takes room even if only its shape is used.
+        cost = max([cost, *(operand.size for operand in larger.types)])
         next_share = max(cost / elements, (length - first_length) / _EQUATIONS)
         if next_share >= 1:
             break

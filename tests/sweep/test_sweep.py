@@ -25,6 +25,8 @@ from tests.sweep.trials import distance
         # Only one of its axes is free.
         ("numpy.cross", "long-rows", "f(tall, u)", [(16384, 3), (3,)]),
         ("numpy.linalg.inv", "short-rows", "f(squares)", [(2048, 5, 5)]),
+        # Only its operand's shape is used.
+        ("lax.axis_index", "long-rows", "jax.vmap(lambda _: f('rows'), axis_name='rows')(m)", [(64, 1024)]),
         ("numpy.eye", "long-rows", "f(256)", []),
         ("random.bits", "long-rows", "f(key(bits), (64, 1024))", [(2,)]),
     ],
