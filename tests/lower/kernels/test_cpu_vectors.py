@@ -8,6 +8,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
+import zyxf.scipy.signal
 from tests.devices import CPU
 from tests.lower.harness import assert_same_bits, check_kernels, plan_of
 from tests.support import sample
@@ -104,3 +105,36 @@ def test_an_update_along_the_last_axis_is_stored_by_rows():
 
     check_kernels(program, sample((5, 35)), np.float32(2), compare=assert_same_bits)
     assert re.search(r"float32x16\*\)&out0\[.*start.*\] =", source_of(program, (5, 35), ()))
+
+
+def test_a_filter_runs_along_its_image_in_whole_vectors():
+    def program(x, taps):
+        return zyxf.scipy.signal.convolve2d(x, taps, "same")
+
+    x, taps = (sample(shape, np.int8).astype(np.float32) for shape in ((120, 45), (5, 7)))
+    check_kernels(program, x, taps)
+    assert plan_of(program, x, taps, target=CPU).kernels[0].name.startswith("column_reduce")
+    assert not re.search(r"[/%] 45\b", plan_of(program, x, taps, target=AVX_512).kernels[0].source)
+
+
+def test_windows_over_ragged_rows_are_reduced_in_whole_vectors():
+    def program(x):
+        return zyxf.lax.reduce_window(x, -np.inf, zyxf.lax.max, (5, 5), (1, 1), "SAME")
+
+    check_kernels(program, sample((130, 45)), compare=assert_same_bits)
+    assert not re.search(r"[/%] 45\b", plan_of(program, sample((130, 45)), target=AVX_512).kernels[0].source)
+
+
+def test_a_depthwise_convolution_takes_its_channels_together():
+    def program(x, kernel):
+        layout = ("NHWC", "HWIO", "NHWC")
+        y, pullback = zyxf.vjp(
+            lambda x, k: zyxf.lax.conv_general_dilated(x, k, (1, 1), "SAME", None, None, layout, 32),
+            x,
+            kernel,
+        )
+        return y, pullback(x)
+
+    x, kernel = (sample(shape, np.int8).astype(np.float32) for shape in ((2, 6, 7, 32), (3, 5, 1, 32)))
+    check_kernels(program, x, kernel)
+    assert not re.search(r"float in0_\d+ =", source_of(program, x.shape, kernel.shape))

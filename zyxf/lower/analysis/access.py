@@ -9,11 +9,11 @@ from zyxf.graph.array_ops import REDUCE
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.simplify import is_elementwise
-from zyxf.graph.types import inverse_permutation, other_axes
+from zyxf.graph.types import inverse_permutation, other_axes, without_axes
 from zyxf.lower.analysis.decoding import word_positions
 from zyxf.lower.analysis.primitives import CHECKED_SUM
 from zyxf.lower.ir import index as ix
-from zyxf.lower.ir.index import Index, Indices, Mask, Mod, Variable
+from zyxf.lower.ir.index import Div, Index, Indices, Mask, Variable
 
 _SEARCHED_NODES = 48
 
@@ -140,15 +140,20 @@ def fastest_axis(value: Value, producer: Callable[[Value], Node | None]) -> int:
     return best[1]
 
 
-def is_flat(value: Value, producer: Callable[[Value], Node | None]) -> bool:
-    """Whether its elements can be computed in order without knowing where its rows end."""
-    point = ix.counter("point", value.type.size)
-    elements = _nearest_elements(Element(value, ix.unflatten(ix.of(point), value.type.shape)), producer)
-    return all(
-        index.stride(point) is not None
-        for (source, indices, mask), _ in elements
-        for index in (ix.flatten(indices, source.type.shape), *mask)
-    )
+def affine_run(value: Value, axes: Sequence[int], producer: Callable[[Value], Node | None]) -> Dim:
+    """With `axes` taken as one, how many steps along it go by before an index or a mask starts a new row."""
+    shape = value.type.shape
+    step = ix.counter("step", dims.product(shape[axis] for axis in axes))
+    others = [ix.of(ix.counter("any", dim)) for dim in without_axes(shape, tuple(axes))]
+    indices = placed(axes, ix.unflatten(ix.of(step), tuple(shape[axis] for axis in axes)), others)
+    runs = [
+        atom.divisor
+        for (source, at, mask), is_read in _nearest_elements(Element(value, indices), producer)
+        for index in (*mask, *([ix.flatten(at, source.type.shape)] if is_read else []))
+        for atom in index.atoms()
+        if not isinstance(atom, Variable) and atom.numerator == ix.of(step)
+    ]
+    return min(runs, key=dims.estimate, default=step.high + 1)
 
 
 def _nearest_elements(
@@ -172,7 +177,9 @@ def _nearest_elements(
 
 
 def _unit_variable(position: Index) -> Variable | None:
-    for atom, scale in position.terms.items():
-        if scale in (1, -1) and isinstance(atom, Variable | Mod):
-            return atom if isinstance(atom, Variable) else _unit_variable(atom.numerator)
-    return None
+    """Of a window's place and its tap, which both step through neighbours, the one with the longer run."""
+    units = [atom for atom, scale in position.terms.items() if scale in (1, -1) and not isinstance(atom, Div)]
+    if not units:
+        return None
+    atom = max(units, key=lambda atom: dims.estimate(atom.high))
+    return atom if isinstance(atom, Variable) else _unit_variable(atom.numerator)

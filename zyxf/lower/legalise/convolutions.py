@@ -1,26 +1,31 @@
 """Lowers a convolution to matmuls by implicit im2col: the windows are an index, and are never stored."""
 
-import functools
 import itertools
 import math
 from typing import Any
 
 from zyxf.graph import dims
 from zyxf.graph import primitives as prim
+from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.attention import swap_last_axes
 from zyxf.graph.convolution import WindowGeometry, decompose, patches
 from zyxf.graph.dims import Shape, estimate, product
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Value
+from zyxf.lower.analysis.access import fastest_axis
 from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores, is_worth_staging
 from zyxf.lower.analysis.primitives import COPY
 from zyxf.lower.legalise.matmul import legalise_matmul
+from zyxf.lower.legalise.ragged_rows import LEAST_TERMS_ACROSS
 from zyxf.lower.rewrite.inlining import TargetedInliner
+from zyxf.lower.rewrite.outer_products import matmul_terms
 from zyxf.lower.rewrite.packing import packed
 
 # Each phase is a kernel of its own, so there must be few of them and much to save.
 _MOST_PHASES = 9
 _WORK_FOR_PHASES = 2**22
+# Fewer would not fill a vector.
+_LEAST_GROUPS = 8
 
 
 def legalise_convolution(
@@ -54,7 +59,15 @@ def _has_phases(x: Value, kernel: Value, shape: Shape, geometry: WindowGeometry,
 class _Convolution:
     def __init__(self, graph: TargetedInliner, dtype: DType, precision: str) -> None:
         self.graph, self.dtype, self.precision = graph, dtype, precision
-        self.matmul = functools.partial(legalise_matmul, graph)
+
+    def matmul(self, a: Value, b: Value, **params: Any) -> Value:
+        """Where a depthwise convolution has its channels last in memory, so do its sums."""
+        graph, groups = self.graph, estimate(a.type.shape[0])
+        if b.type.shape[-1] != 1 or groups < _LEAST_GROUPS or fastest_axis(a, graph.producers.get) != 0:
+            return legalise_matmul(graph, a, b, **params)
+        terms = graph.transpose(matmul_terms(graph, a, b, self.dtype), (1, 2, 3, 0))
+        sums = graph.cast(graph.reduce(terms, op=scalar.ADD, axes=(1,)), self.dtype)
+        return graph.transpose(sums, (2, 0, 1))
 
     def _in_vectors(self, x: Value, rows: dims.Dim, depth: dims.Dim, columns: dims.Dim) -> Value:
         """`x` with channels that the tensor cores can copy, so that its windows need never be stored."""
@@ -64,8 +77,21 @@ class _Convolution:
         pads = self.graph.knobs.choose("pads_channels", staged, [False] * staged)
         return packed(self.graph, x, x.type.ndim - 1) if pads else x
 
+    def _whole_vectors(self, x: Value, kernel: Value, shape: Shape) -> int | None:
+        """A CPU filters an image along its rows. If its vectors would straddle them, a length that fits."""
+        target, width = self.graph.target, self.graph.target.vector_width
+        if target.is_gpu or len(shape) < 2 or kernel.type.shape[-1] != 1 or not isinstance(shape[-1], int):
+            return None
+        is_along = fastest_axis(x, self.graph.producers.get) == len(shape) + 1
+        is_ragged = shape[-1] % width != 0 and 2 * shape[-1] > width
+        has_many_taps = estimate(product(kernel.type.shape[1:-1])) >= LEAST_TERMS_ACROSS
+        return -(-shape[-1] // width) * width if is_along and is_ragged and has_many_taps else None
+
     def windowed(self, x: Value, kernel: Value, shape: Shape, geometry: WindowGeometry) -> Value:
         depth, outputs = product(kernel.type.shape[1:-1]), kernel.type.shape[-1]
+        if (length := self._whole_vectors(x, kernel, shape)) is not None:
+            wider = self.windowed(x, kernel, (*shape[:-1], length), geometry)
+            return self.graph.sliced(wider, len(shape) + 1, 0, shape[-1])
         x = self._in_vectors(x, x.type.shape[1] * product(shape), depth, outputs)
         kernel = self.graph.padded(kernel, kernel.type.ndim - 2, 0, x.type.shape[-1], 0)
         params = {"shape": shape, "dtype": self.dtype, "precision": self.precision, **geometry._asdict()}

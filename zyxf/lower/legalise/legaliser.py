@@ -15,7 +15,7 @@ from zyxf.graph.patterns.attention import recognise_attention
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import other_axes, without_axes
 from zyxf.lower.analysis import splitting
-from zyxf.lower.analysis.access import fastest_axis, is_flat
+from zyxf.lower.analysis.access import fastest_axis
 from zyxf.lower.analysis.primitives import FUSED_LOOP
 from zyxf.lower.choices import Choices, Knobs, in_body
 from zyxf.lower.egraph.variants import Flattener, knobs_by_value, placements_of
@@ -31,6 +31,7 @@ from zyxf.lower.legalise.matmul import (
     transposed_matmul,
 )
 from zyxf.lower.legalise.pairwise import reduce_pairs
+from zyxf.lower.legalise.ragged_rows import reduce_ragged
 from zyxf.lower.legalise.scatter import legalise_scatter
 from zyxf.lower.legalise.selection import legalise_order_statistics, legalise_partial_argsort
 from zyxf.lower.legalise.sorting import legalise_argsort, legalise_sort
@@ -120,14 +121,6 @@ class Legaliser(TargetedInliner):
     def place(self, value: Value, placement: str) -> None:
         self._placements.setdefault(value, placement)
 
-    def _has_ragged_rows(self, x: Value, axes: tuple[int, ...]) -> bool:
-        """Whether a CPU's vectors would straddle the rows of `x`, and so be loaded lane by lane."""
-        length, width = x.type.shape[axes[-1]], self.target.vector_width
-        if self.target.is_gpu or len(axes) == 1 or dims.estimate(length) < 4 * width:
-            return False
-        is_along = fastest_axis(x, self.producers.get) == axes[-1] == max(axes)
-        return is_along and not dims.divides(width, length) and not is_flat(x, self.producers.get)
-
     def reduce(self, x: Value, *, op: ScalarOp, axes: tuple[int, ...]) -> Value:
         """A reduction with too few results to fill the device is done in two kernels."""
         shape, dtype = x.type.shape, x.type.dtype
@@ -136,14 +129,13 @@ class Legaliser(TargetedInliner):
         along_rows = fastest_axis(x, self.producers.get) in axes
         if op is scalar.MUL and dtypes.is_float(dtype) and not dims.provably_le(columns, 2):
             return product_of_floats(self, x, axes, along_rows)
+        if not self.target.is_gpu and (by_runs := reduce_ragged(self, x, op, axes, along_rows)):
+            return by_runs
         chunk = splitting.reduction_chunk(rows, columns, along_rows, self.target)
         chunk = self.knobs.choose("chunk", chunk, splitting.other_chunks(chunk, columns, along_rows))
         if chunk is None:
             return self.emit(array_ops.REDUCE, x, op=op, axes=axes)
         others, wide = other_axes(len(shape), axes), dtypes.arithmetic(dtype)
-        if along_rows and self._has_ragged_rows(x, axes):
-            partials = self.reduce(self.cast(x, wide), op=op, axes=axes[-1:])
-            return self.cast(self.reduce(partials, op=op, axes=axes[:-1]), dtype)
         order, flat = (others + axes, (rows, columns)) if along_rows else (axes + others, (columns, rows))
         axis = int(along_rows)
         matrix = self.reshape(self.transpose(self.cast(x, wide), order), flat)
