@@ -2,7 +2,8 @@
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph.array_ops import MATMUL
-from zyxf.graph.dims import estimate
+from zyxf.graph.convolution import CONVOLUTION
+from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Node
 from zyxf.lower.target import Target
@@ -47,3 +48,9 @@ def is_worth_staging(batch: dims.Dim, m: dims.Dim, k: dims.Dim, n: dims.Dim, tar
     is_sparse = 2 * estimate(batch * dims.ceil_div(m, 64) * dims.ceil_div(n, 64)) < target.compute_units
     is_large = estimate(batch * m * k * n) > _UNSTAGED_WORK * target.compute_units * (2 if is_sparse else 1)
     return is_large and min(estimate(m), estimate(n)) > LEAST_EXTENT and estimate(k) >= LEAST_EXTENT
+
+
+def depth_of(product: Node) -> Dim:
+    """The terms in each sum of a matmul or a convolution."""
+    a, b = (operand.type for operand in product.operands)
+    return dims.product(b.shape[1:-1]) if product.primitive is CONVOLUTION else a.shape[-1]

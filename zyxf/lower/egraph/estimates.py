@@ -7,12 +7,12 @@ from zyxf.graph.array_ops import MATMUL
 from zyxf.graph.calls import Call, body_of
 from zyxf.graph.control import WHILE
 from zyxf.graph.convolution import CONVOLUTION, precision_of
-from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.dims import estimate
 from zyxf.graph.equivalence import EITHER
 from zyxf.graph.nodes import Graph, Node, subgraphs
 from zyxf.graph.opaque import BARRIER
 from zyxf.lower.analysis.fusions import Fusion
-from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores
+from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores, depth_of
 from zyxf.lower.analysis.primitives import FUSED_LOOP, TENSOR_MATMUL
 from zyxf.lower.choices import trips_of
 from zyxf.lower.fusion import fuse
@@ -41,12 +41,6 @@ def fusion_seconds(fusion: Fusion, target: Target) -> float:
     rate = _GPU_INSTRUCTIONS if target.is_gpu else _CPU_INSTRUCTIONS * target.vector_width
     own = LAUNCH_SECONDS + (nbytes / _BYTES + instructions / rate) / target.compute_units
     return own + sum(_body_seconds(node, target) for node in fusion.anchors)
-
-
-def depth_of(product: Node) -> Dim:
-    """The terms in each sum of a matmul or a convolution."""
-    a, b = (operand.type for operand in product.operands)
-    return dims.product(b.shape[1:-1]) if product.primitive is CONVOLUTION else a.shape[-1]
 
 
 def _multiplications(node: Node, target: Target) -> float:

@@ -8,10 +8,9 @@ from zyxf.graph.convolution import CONVOLUTION, contraction_params
 from zyxf.graph.dims import estimate, product
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.analysis.fusions import Fusion, Kind
-from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores, is_worth_staging
+from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores, depth_of, is_worth_staging
 from zyxf.lower.analysis.remat_cost import cost_of, is_inlinable
 from zyxf.lower.choices import Choices, Knobs, LoweringTask
-from zyxf.lower.egraph.estimates import depth_of
 from zyxf.lower.egraph.regions import Cutter, Sketch, values_of
 from zyxf.lower.fusion import RECOMPUTED, STORED
 from zyxf.lower.rewrite.inlining import Inliner

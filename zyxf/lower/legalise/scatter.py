@@ -16,6 +16,7 @@ from zyxf.lower.analysis.primitives import RUN_TOTALS, has_atomic
 from zyxf.lower.analysis.remat_cost import cost_of, is_inlinable
 from zyxf.lower.fusion import PLACES
 from zyxf.lower.legalise.sorting import legalise_argsort
+from zyxf.lower.legalise.window_updates import as_elementwise
 from zyxf.lower.rewrite.inlining import Inliner, TargetedInliner
 
 # Up to this many updates, a GPU applies them in order rather than sort them.
@@ -42,6 +43,8 @@ def legalise_scatter(
     dtype = x.type.dtype
     if selection := _as_selection(graph, x, updates, indices, op, axes):
         return selection
+    if elementwise := as_elementwise(graph, x, updates, indices, op, axes):
+        return elementwise
     if unique or _name_distinct_places(graph, indices):
         return graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=True)
     wide = dtypes.arithmetic(dtype) if op in (scalar.ADD, scalar.MUL) else dtype

@@ -21,7 +21,7 @@ from zyxf.lower.analysis.access import Element
 from zyxf.lower.analysis.elemental import Computation, ElementalEmitter, memory_dtype
 from zyxf.lower.analysis.instances import MOST_CARRIED, DoesNotFit, Instances, LoopLayout, axis_runs
 from zyxf.lower.analysis.primitives import FusedLoopParams, unfused
-from zyxf.lower.analysis.remat_cost import is_inlinable
+from zyxf.lower.analysis.remat_cost import cost_of, is_inlinable
 from zyxf.lower.analysis.rounding import rounded_values
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index, Indices, Mask
@@ -36,6 +36,10 @@ _MOST_SEARCHED = 8192
 # Reading a carry at a computed place takes a select for each element. On a CPU's vectors, a longer chain
 # compiles for seconds, and the launches that it would save cost little.
 _MOST_PICKED_ON_CPU = 16
+# The elements from which an op gains by vectors, and the cost of such ops that pays for calling kernels.
+_WIDE, _LEAST_WIDE_COST = 16, 192
+# A body within these is sure to fit one sequence.
+_SEQUENCE_NODES, _SEQUENCE_KERNELS = 200, 12
 
 
 class _Held(NamedTuple):
@@ -230,6 +234,23 @@ def _terms(node: Node) -> Dim | None:
     return 1 if is_inlinable(node.primitive) or node.primitive is WHILE or has_no_rows else None
 
 
+def _is_better_on_vectors(body: Graph) -> bool:
+    """A lone instance has only scalars. On a CPU, a few kernels in one sequence have vectors instead."""
+    nodes = list(all_nodes(body))
+    wide = (
+        node
+        for node in nodes
+        if isinstance(node.primitive, scalar.ScalarOp) and estimate(node.result.type.size) >= _WIDE
+    )
+    is_short = (
+        len(nodes) <= _SEQUENCE_NODES
+        and sum(not is_inlinable(n.primitive) for n in nodes) <= _SEQUENCE_KERNELS
+    )
+    return (
+        is_short and sum(cost_of(node) * estimate(node.result.type.size) for node in wide) >= _LEAST_WIDE_COST
+    )
+
+
 def fuse_loop(loop: Node, operands: Sequence[Value], target: Target) -> FusedLoopParams | None:
     """The parameters of the `FUSED_LOOP` that does the same, if there is one."""
     params = map_subgraphs(loop_params(loop), lambda graph: IfConverter().rebuild(graph))
@@ -245,6 +266,8 @@ def fuse_loop(loop: Node, operands: Sequence[Value], target: Target) -> FusedLoo
     counts = {dims.product(largest[start:stop]): None for start, stop in axis_runs(largest)} | {1: None}
     most_picked = MOST_CARRIED if target.is_gpu else _MOST_PICKED_ON_CPU
     for count in sorted((count for count in counts if count != 0), key=lambda count: -estimate(count)):
+        if count == 1 and not target.is_gpu and _is_better_on_vectors(body):
+            return None
         for instances in (Instances(count, False, most_picked), Instances(count, True, most_picked)):
             try:
                 InstanceEmitter(

@@ -12,7 +12,9 @@ from zyxf.graph.dtypes import DType
 from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import BARRIER
+from zyxf.lower.analysis.matmul_shapes import depth_of
 from zyxf.lower.analysis.remat_cost import is_inlinable
+from zyxf.lower.fusion.uses import MATMULS
 from zyxf.lower.loops.branch_updates import find_updates, without_updates
 from zyxf.lower.loops.checks import defer_checks
 from zyxf.lower.loops.hoisting import Invariants, MatmulSplitter, Projections
@@ -23,14 +25,16 @@ from zyxf.lower.rewrite.inlining import Inliner, can_speculate
 from zyxf.lower.target import Target
 
 # Choosing a branch makes the host wait for the device, which takes as long as this many elements do.
-_SPECULATED_ELEMENTS = 2**20
+_GPU_SPECULATED, _CPU_SPECULATED = 2**20, 2**17
+# The steps of a matmul or a convolution that take as long as one element of another kernel.
+_GPU_PRODUCTS, _CPU_PRODUCTS = 64, 16
 
 
 def optimise_control_flow(graph: Graph, target: Target) -> Graph:
     if not any(node.primitive in (SCAN, WHILE, COND) for node in all_nodes(graph)):
         return graph
     hopeful = defer_checks(prune(Inliner().rebuild(graph)))
-    moved = prune(_Mover(_widened(graph, target)).rebuild(hopeful))
+    moved = prune(_Mover(_widened(graph, target), target).rebuild(hopeful))
     return prune(Recomputer(target).rebuild(moved))
 
 
@@ -42,25 +46,26 @@ def _widened(graph: Graph, target: Target) -> set[DType]:
     return set(filter(dtypes.is_float, dtypes.NUMERIC)) - (own & {dtypes.FLOAT64})
 
 
-def _is_small(branches: Sequence[Graph]) -> bool:
+def _is_small(branches: Sequence[Graph], target: Target) -> bool:
     nodes = [node for branch in branches for node in branch.nodes]
     values = [*branches[0].outputs, *(v for node in nodes for v in (*node.operands, *node.results))]
     launches = sum(not is_inlinable(node.primitive) for node in nodes)
     loops = any(node.primitive is SCAN for node in nodes)
-    return (
-        not loops
-        and launches <= 8
-        and max((estimate(v.type.size) for v in values), default=0) * max(launches, 1) <= _SPECULATED_ELEMENTS
+    elements = max((estimate(v.type.size) for v in values), default=0) * max(launches, 1)
+    products = sum(
+        estimate(node.result.type.size * depth_of(node)) for node in nodes if node.primitive in MATMULS
     )
+    most, ratio = (_GPU_SPECULATED, _GPU_PRODUCTS) if target.is_gpu else (_CPU_SPECULATED, _CPU_PRODUCTS)
+    return not loops and launches <= 8 and max(elements, products // ratio) <= most
 
 
 class _Mover(Inliner):
-    def __init__(self, widened: set[DType]) -> None:
+    def __init__(self, widened: set[DType], target: Target) -> None:
         super().__init__()
-        self._widened = widened
+        self._widened, self._target = widened, target
 
     def rebuild_nested(self, graph: Graph) -> Graph:
-        return _Mover(self._widened).rebuild(graph)
+        return _Mover(self._widened, self._target).rebuild(graph)
 
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         if node.primitive not in (SCAN, WHILE, COND):
@@ -72,7 +77,7 @@ class _Mover(Inliner):
         return self._cond(operands, **map_subgraphs(COND.params(node), self.rebuild_nested))
 
     def _cond(self, operands: Sequence[Value], *, branches: tuple[Graph, ...]) -> Sequence[Value]:
-        if can_speculate(branches) and _is_small(branches):
+        if can_speculate(branches) and _is_small(branches, self._target):
             return self.speculate(branches, *operands)
         if not (updates := find_updates(branches, operands[1:])):
             return self.add(COND, operands, {"branches": branches})

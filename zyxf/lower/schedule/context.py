@@ -23,3 +23,8 @@ class StepContext(Protocol):
         self, graph: Graph, inputs: Sequence[int], writable: Collection[int], homes: Sequence[int]
     ) -> tuple[Step, ...]:
         """The steps of a body, which leave its outputs in `homes`."""
+
+    def copied(
+        self, graph: Graph, inputs: Sequence[int], writable: Collection[int], homes: Sequence[int]
+    ) -> set[int]:
+        """Those of `homes` that such steps would end by copying into."""

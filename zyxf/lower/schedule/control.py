@@ -1,9 +1,11 @@
 """The steps of what a plan runs itself: loops, branches, callbacks, collectives and users' kernels."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph.control import COND, SCAN, WHILE, carry_count, loop_params
+from zyxf.graph.dims import Dim
 from zyxf.graph.libraries import LAPACK
 from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Node, Primitive, Value
@@ -21,6 +23,7 @@ from zyxf.lower.plan.steps import (
     StartCollective,
     Step,
 )
+from zyxf.lower.schedule.alternating import Places, other_slots
 from zyxf.lower.schedule.context import StepContext
 from zyxf.lower.schedule.libraries import cublas_steps, lapack_steps
 from zyxf.lower.user.launches import launch_user_kernel
@@ -64,15 +67,34 @@ def _scan(schedule: StepContext, node: Node) -> list[Step]:
     body, length, counter = params["body"], params["length"], f"step{schedule.depth}"
     constants, _, sequences = sections(node.operands, params["constants"], params["carries"])
     carries, steps = _start_carries(schedule, node)
-    row = length - dims.named(counter) if params["reverse"] else dims.named(counter) - 1
+    fixed, stacks = list(map(schedule.slot_of, constants)), node.results[len(carries) :]
 
-    def rows(stacks: Sequence[Value]) -> list[int]:
-        sizes = [storage_bytes(stack) // length for stack in stacks]
-        return [schedule.table.part(schedule.slot_of(x), row * size, size) for x, size in zip(stacks, sizes)]
+    def places(done: Dim, before: list[int], after: list[int]) -> Places:
+        """For the step that follows `done` others, and takes the carries from `before` to `after`."""
+        row = length - 1 - done if params["reverse"] else done
 
-    inputs = [*map(schedule.slot_of, constants), *carries, *rows(sequences)]
-    inner = schedule.nested(body, inputs, carries, carries + rows(node.results[len(carries) :]))
-    return [*steps, Repeat(_own_slots(schedule, node), (inner,), counter, length)]
+        def rows(stacks: Sequence[Value]) -> list[int]:
+            sizes = [storage_bytes(stack) // length for stack in stacks]
+            return [
+                schedule.table.part(schedule.slot_of(x), row * size, size) for x, size in zip(stacks, sizes)
+            ]
+
+        return Places([*fixed, *before, *rows(sequences)], before, after + rows(stacks))
+
+    def loop(count: Dim, *turns: Places) -> Step:
+        inner = tuple(step for turn in turns for step in schedule.nested(body, *turn))
+        return Repeat(_own_slots(schedule, node), (inner,), counter, count)
+
+    done = dims.named(counter) - 1
+    others = other_slots(schedule, node, carries, functools.partial(places, done))
+    if others is None:
+        return [*steps, loop(length, places(done, carries, carries))]
+    pairs, odd = divmod(dims.fixed(length), 2)
+    steps += [loop(1, places(done, carries, carries))] if odd else []
+    return [
+        *steps,
+        loop(pairs, places(2 * done + odd, carries, others), places(2 * done + odd + 1, others, carries)),
+    ]
 
 
 def _while(schedule: StepContext, node: Node) -> list[Step]:

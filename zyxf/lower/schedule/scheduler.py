@@ -164,11 +164,22 @@ class Schedule:
         self, graph: Graph, inputs: Sequence[int], writable: Collection[int], homes: Sequence[int]
     ) -> tuple[Step, ...]:
         """The steps of a body, which leave its outputs in `homes`."""
+        return tuple(self._inner(graph, inputs, writable, homes).steps())
+
+    def copied(
+        self, graph: Graph, inputs: Sequence[int], writable: Collection[int], homes: Sequence[int]
+    ) -> set[int]:
+        inner = self._inner(graph, inputs, writable, homes)
+        return {home for value, home in zip(inner.outputs, homes) if inner.slot_of(value) != home}
+
+    def _inner(
+        self, graph: Graph, inputs: Sequence[int], writable: Collection[int], homes: Sequence[int]
+    ) -> "Schedule":
         with self.observer.phase("fusing"):
             context = self.choices, self.observer, self.depth + 1
             inner = Schedule(graph, self.target, self.table, inputs, writable, *context)
             inner._place_outputs_in(homes)
-        return tuple(inner.steps())
+        return inner
 
     def steps(self) -> list[Step]:
         steps: list[Step] = []
