@@ -23,6 +23,8 @@ from zyxf.lower.plan.steps import Step
 from zyxf.lower.target import Target
 
 VECTOR_BYTES = 16
+# The fewest lanes that are worth a vector.
+_NARROWEST = 4
 # Past this many instructions there is enough arithmetic to hide the latency of scalar loads.
 _LONG_SNIPPET = 200
 # A row of fewer vectors than this leaves much of itself to scalar code.
@@ -259,7 +261,7 @@ def launch_ordered_rows(
 
 def _vector_width(writer: KernelWriter, snippet: Snippet, columns: int) -> int:
     target = writer.target
-    width = target.vector_width if columns >= target.vector_width else 1
+    width = min(target.vector_width, 1 << columns.bit_length() - 1) if columns >= _NARROWEST else 1
     if any(isinstance(i, ir.Loop) for i in ir.usual(snippet)) and 1 < width < 16 and columns >= 8 * width:
         # Each step of a loop waits for the last, so two vectors at a time keep more of a core busy.
         width *= 2
