@@ -50,19 +50,29 @@ def _runs(x: Array, equal_nan: bool = True) -> tuple[Array, Array]:
     """The order that sorts `x` along axis 0, and where in that order each run of equal entries starts."""
     rows = x.reshape(len(x), math.prod(x.shape[1:]))
     order = lexsort(rows.T[::-1]) if rows.size else arange(len(x))
-    later, earlier = rows[order][1:], rows[order][:-1]
+    return order, _starts(x[order], equal_nan)
+
+
+def _starts(ordered: Array, equal_nan: bool) -> Array:
+    later, earlier = ordered[1:], ordered[:-1]
     same = (later == earlier) | (isnan(later) & isnan(earlier) & equal_nan)
-    return order, concatenate([ones(min(len(x), 1), bool), ~same.all(1)])
+    return concatenate([ones(min(len(ordered), 1), bool), ~same.all(tuple(range(1, same.ndim)))])
 
 
 def _chosen(name: str, x: Array, mask: Array, size: Any, fill_value: Any) -> Array:
     """The entries of `x` where `mask` holds, padded with `fill_value` or else with the first of them."""
-    size = known_size(name, mask.sum(), size)
+    (positions,) = nonzero(mask, size=known_size(name, mask.sum(), size), fill_value=-1)
+    return _taken(x, positions, positions >= 0, fill_value)
+
+
+def _taken(x: Array, positions: Array, is_found: Array, fill_value: Any) -> Array:
     if not len(x):
-        return full((size, *x.shape[1:]), 0 if fill_value is None else fill_value, x.dtype)
-    (positions,) = nonzero(mask, size=size, fill_value=-1)
-    fill = x[mask.argmax()] if fill_value is None else asarray(fill_value, x.dtype)
-    return where((positions >= 0).reshape(size, *[1] * (x.ndim - 1)), x[positions], fill)
+        return full((len(positions), *x.shape[1:]), 0 if fill_value is None else fill_value, x.dtype)
+    if fill_value is None:
+        return x[where(is_found, positions, where(is_found[:1], positions[:1], 0))]
+    return where(
+        is_found.reshape(len(positions), *[1] * (x.ndim - 1)), x[positions], asarray(fill_value, x.dtype)
+    )
 
 
 @unchecked
@@ -103,16 +113,20 @@ def unique(
     """
     ar = as_array("unique", ar)
     x = ar.ravel() if axis is None else moveaxis(ar, axis, 0)
-    order, starts = _runs(x, equal_nan)
-    values = _chosen("unique", x[order], starts, size, fill_value)
-    results = [moveaxis(values, 0, axis or 0)]
+    if x.ndim == 1 and not (return_index or return_inverse):
+        starts = _starts(ordered := x.sort(), equal_nan)
+    else:
+        order, starts = _runs(x, equal_nan)
+        ordered = x[order]
+    (bounds,) = nonzero(starts, size=known_size("unique", starts.sum(), size) + 1, fill_value=len(x))
+    firsts, is_found = bounds[:-1], bounds[:-1] < len(x)
+    results = [moveaxis(_taken(ordered, firsts, is_found, fill_value), 0, axis or 0)]
     if return_index:
-        results.append(_chosen("unique", order, starts, len(values), None))
+        results.append(_taken(order, firsts, is_found, None))
     if return_inverse:
         inverse = zeros_like(order).at[order].set(starts.cumsum() - 1, unique_indices=True)
         results.append(inverse.reshape(ar.shape) if axis is None else inverse)
     if return_counts:
-        (bounds,) = nonzero(starts, size=len(values) + 1, fill_value=len(x))
         results.append(bounds[1:] - bounds[:-1])
     return tuple(results) if len(results) > 1 else results[0]
 

@@ -51,3 +51,11 @@ def test_a_table_that_fits_is_in_local_memory(length, is_local):
     counts = zyxf.vmap(functools.partial(jnp.bincount, length=length))
     *_, kernel = plan_of(counts, zyxf.ShapeDtypeStruct((64, 2**20), np.int32)).kernels
     assert (f"__shared__ int table[{length}]" in kernel.source) == is_local
+
+
+def test_sums_of_floats_sort_only_the_digits_that_a_place_can_have():
+    def sums(places, x):
+        return jnp.zeros(256, np.float32).at[places].add(x)
+
+    names = check_kernels(sums, PLACES * 7, NUMBERS.astype(np.int8).astype(np.float32), tolerance=0)
+    assert sum(name.startswith("sort_radix_pass") for name in names) <= 2

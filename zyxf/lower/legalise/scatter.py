@@ -233,7 +233,7 @@ def _merge_repeats(
             scalar.ADD, graph.emit(scalar.MUL, places, number(size)), graph.cast(unsigned, key_dtype)
         )
     places = graph.emit(scalar.SELECT, inside, places, nowhere)
-    order = legalise_argsort(graph, places)
+    order = legalise_argsort(graph, places, dims.product(sizes))
     keys = graph.emit(array_ops.GATHER, places, order, axes=(0,), unique=True)
     rows = graph.emit(
         array_ops.GATHER,

@@ -95,7 +95,8 @@ def _first_least(graph: TargetedInliner, keys: Value) -> Value:
 def legalise_order_statistics(graph: TargetedInliner, keys: Value, ranks: Value) -> Value:
     length, count, is_gpu = keys.type.shape[-1], ranks.type.shape[-1], graph.target.is_gpu
     if is_gpu:
-        pays = estimate(length) >= _GPU_LEAST_SELECTED and estimate(count) <= _GPU_MOST_RANKS
+        is_large = estimate(keys.type.size) >= _RANK_CHUNK * graph.target.compute_units
+        pays = is_large and estimate(length) >= _GPU_LEAST_SELECTED and estimate(count) <= _GPU_MOST_RANKS
     else:
         pays = estimate(length) > _CPU_SHORT_ROW and estimate(count) <= _CPU_MOST_RANKS
     if not graph.knobs.choose("selects", pays, [False, True]):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.dims import estimate
+from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.simplify import is_elementwise
@@ -29,10 +29,12 @@ def as_rows(graph: Inliner, x: Value) -> Value:
     return graph.reshape(x, (dims.product(x.type.shape[:-1]), x.type.shape[-1]))
 
 
-def legalise_argsort(graph: TargetedInliner, keys: Value) -> Value:
+def legalise_argsort(graph: TargetedInliner, keys: Value, greatest: Dim | None = None) -> Value:
+    """If no key exceeds `greatest`, the digits above it need no pass."""
     if not _is_by_radix(graph, keys):
         return graph.emit(array_ops.ARGSORT, keys)
-    return _radix_sort(graph, keys, graph.iota(keys.type.shape, keys.type.ndim - 1))
+    bits = greatest.bit_length() if isinstance(greatest, int) else None
+    return _radix_sort(graph, keys, graph.iota(keys.type.shape, keys.type.ndim - 1), bits)
 
 
 def legalise_sort(graph: TargetedInliner, keys: Value, x: Value) -> Value:
@@ -56,14 +58,14 @@ def _radix_pays(keys: ArrayType, target: Target) -> bool:
     return length >= _CPU_LEAST_LENGTH * keys.dtype.itemsize and (has_rows or length <= 2**16)
 
 
-def _radix_sort(graph: TargetedInliner, keys: Value, x: Value) -> Value:
+def _radix_sort(graph: TargetedInliner, keys: Value, x: Value, bits: int | None = None) -> Value:
     if not graph.target.is_gpu:
         return graph.emit(array_ops.SORT, keys, x)
     tile = graph.knobs.choose("tile", _TILE, [_TILE // 2])
     # Keys that follow from the values are computed again in each pass, which halves the traffic.
     encode = _encoding(graph, keys, x)
     carried = [x] if encode else [keys, x]
-    bits = 8 * keys.type.dtype.itemsize
+    bits = bits or 8 * keys.type.dtype.itemsize
     for shift in range(0, bits, DIGIT_BITS):
         digits = digit_of(graph, encode(carried[0]) if encode else carried[0], shift, DIGIT_BITS)
         carried = _by_digit(graph, digits, carried if shift + DIGIT_BITS < bits else carried[-1:], tile)
