@@ -68,7 +68,7 @@ def test_every_template_is_reached_on_some_device():
 
 def test_a_template_that_no_program_uses_is_not_counted():
     with mock.patch.dict(SMALL) as programs:
-        del programs["sort"], programs["selection"], programs["scatter"]
+        del programs["sort"], programs["long sort"], programs["selection"], programs["scatter"]
         assert not {"sort_bitonic", "run_totals"} & templates_reached.__wrapped__(V100)
 
 

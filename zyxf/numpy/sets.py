@@ -67,11 +67,11 @@ def _chosen(name: str, x: Array, mask: Array, size: Any, fill_value: Any) -> Arr
 
 def _taken(x: Array, positions: Array, is_found: Array, fill_value: Any) -> Array:
     if not len(x):
-        return full((len(positions), *x.shape[1:]), 0 if fill_value is None else fill_value, x.dtype)
+        return full((positions.size, *x.shape[1:]), 0 if fill_value is None else fill_value, x.dtype)
     if fill_value is None:
         return x[where(is_found, positions, where(is_found[:1], positions[:1], 0))]
     return where(
-        is_found.reshape(len(positions), *[1] * (x.ndim - 1)), x[positions], asarray(fill_value, x.dtype)
+        is_found.reshape(positions.size, *[1] * (x.ndim - 1)), x[positions], asarray(fill_value, x.dtype)
     )
 
 

@@ -31,6 +31,15 @@ def test_a_short_one_fuses_with_the_steps_around_it(target):
     assert len(plan_of(lambda x: jnp.tanh((x * 2).cumsum(1)) + x, x, target=target).kernels) == 1
 
 
+def test_a_loop_with_a_short_one_is_one_kernel():
+    def loop(x):
+        return lax.fori_loop(0, 20, lambda _, y: y.cumsum(1) % 5 + x, x)
+
+    (x,) = whole((301, 6))
+    check_kernels(loop, x, tolerance=0)
+    assert len(plan_of(loop, x).steps) == 1
+
+
 def test_running_counts_and_compaction():
     def counts(x):
         return (x > 2).cumsum(1), (x < 0).cumsum(1, np.int8), jnp.nonzero(x > 7, size=5000, fill_value=-1)

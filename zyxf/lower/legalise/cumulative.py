@@ -10,9 +10,9 @@ from zyxf.graph.types import without_axes
 from zyxf.lower.analysis import splitting
 from zyxf.lower.analysis.primitives import POPCOUNT
 from zyxf.lower.rewrite.inlining import TargetedInliner
+from zyxf.lower.rewrite.short_cumulative import is_short, unrolled_cumulative
 
-_SHORT_AXIS = 16
-# Each element then reads its whole line, whose steps must be this near, or whose array this small.
+# Along a short axis each element reads its whole line. So its steps must be near, or the array small.
 _NEAR, _CACHED = 16, 2**17
 _WORD_BITS = 32
 # Fewer bools are not worth the kernel that packs them. Nor are any on a CPU, whose driver counts bits slowly.
@@ -22,25 +22,13 @@ _LEAST_PACKED, _LEAST_PACKED_ROW = 2**16, 256
 def legalise_cumulative(graph: TargetedInliner, x: Value, op: ScalarOp, axis: int) -> Value:
     shape, cast = x.type.shape, graph.made_by(x, prim.CAST)
     is_cached = estimate(dims.product(shape[axis + 1 :])) <= _NEAR or estimate(x.type.size) <= _CACHED
-    if dims.is_fixed_within(shape[axis], _SHORT_AXIS) and is_cached:
-        return _unrolled(graph, x, op, axis)
+    if is_short(shape[axis]) and is_cached:
+        return unrolled_cumulative(graph, x, op, axis)
     is_count = op is scalar.ADD and dtypes.is_integer(x.type.dtype) and axis == len(shape) - 1
     is_long = estimate(x.type.size) >= _LEAST_PACKED and estimate(shape[axis]) >= _LEAST_PACKED_ROW
     if graph.target.is_gpu and is_count and is_long and cast and cast.operands[0].type.dtype == dtypes.BOOL:
         return _running_count(graph, cast.operands[0], x.type.dtype)
     return _in_chunks(graph, x, op, axis)
-
-
-def _unrolled(graph: TargetedInliner, x: Value, op: ScalarOp, axis: int) -> Value:
-    """Each element takes in, one by one, those up to its own place."""
-    shape, wide = x.type.shape, graph.cast(x, dtypes.arithmetic(x.type.dtype))
-    total, *others = (
-        graph.broadcast_to(graph.sliced(wide, axis, at, 1), shape) for at in range(dims.fixed(shape[axis]))
-    )
-    for at, term in enumerate(others, 1):
-        is_before = graph.with_number(scalar.LT, graph.iota(shape, axis), at)
-        total = graph.emit(scalar.SELECT, is_before, total, graph.emit(op, total, term))
-    return graph.cast(total, x.type.dtype)
 
 
 def _running_count(graph: TargetedInliner, mask: Value, dtype: dtypes.DType) -> Value:

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from zyxf.graph import dims
 from zyxf.graph import primitives as prim
+from zyxf.graph.array_ops import CUMULATIVE
 from zyxf.graph.control import COND, SCAN, carry_count
 from zyxf.graph.dims import Dim, is_fixed_within
 from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes
 from zyxf.graph.opaque import BARRIER
 from zyxf.lower.rewrite.inlining import Inliner, can_speculate
+from zyxf.lower.rewrite.short_cumulative import is_short, unrolled_cumulative
 
 _MOST_WRITTEN_OUT = 16
 
@@ -25,6 +27,8 @@ class IfConverter(Inliner):
                 return self.speculate(branches, *operands)
         if node.primitive is SCAN and carry_count(node) < len(node.results) and _has_few_steps(node):
             return self._written_out(operands, **SCAN.params(node))
+        if node.primitive is CUMULATIVE and is_short(node.result.type.shape[CUMULATIVE.params(node)["axis"]]):
+            return [unrolled_cumulative(self, operands[0], **CUMULATIVE.params(node))]
         return super().rewrite(node, operands)
 
     def _written_out(
