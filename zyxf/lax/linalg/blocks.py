@@ -21,6 +21,10 @@ def _blocks(count: int) -> tuple[int, int]:
     return (1, count) if number <= 1 else (number, -(-count // (number * _VECTOR)) * _VECTOR)
 
 
+def is_one_block(count: int) -> bool:
+    return count <= _WIDEST
+
+
 def padded_size(count: int) -> int:
     """The size to pad to. A narrower last block would need a second copy of every kernel."""
     return math.prod(_blocks(count))

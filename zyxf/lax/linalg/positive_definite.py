@@ -10,7 +10,7 @@ from zyxf.core.array import Array
 from zyxf.graph import dtypes, scalar_ops
 from zyxf.lax.elementwise import sqrt
 from zyxf.lax.linalg import matrices as mat
-from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
+from zyxf.lax.linalg.blocks import in_blocks, is_one_block, padded_size, read, write
 from zyxf.lax.linalg.lapack import delegable, lapack
 from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
 from zyxf.lax.loops import fori_loop
@@ -18,16 +18,16 @@ from zyxf.transforms.interpreters.jvp import Dual
 from zyxf.transforms.rules.routines import Routine
 
 
-def _factor_panel(panel: Array, start: Any, width: int) -> Array:
-    def step(j: Array, panel: Array) -> Array:
-        column, places = read(panel, -1, j), mat.columns(panel)
-        root = sqrt(mat.real(read(column, -2, start + j)))
-        below = mat.only(mat.rows(panel) > start + j, column / root)
-        column = ops.select(mat.rows(panel) == start + j, ops.cast(root, panel.dtype), below)
-        updated = panel - column * mat.adjoint(read(column, -2, start, width))
-        return ops.select(places > j, updated, ops.select(places == j, column, panel))
+def _by_columns(a: Array) -> Array:
+    def step(j: Array, a: Array) -> Array:
+        column, places = read(a, -1, j), mat.columns(a)
+        root = sqrt(mat.real(read(column, -2, j)))
+        column = ops.select(
+            mat.rows(a) == j, ops.cast(root, a.dtype), mat.only(mat.rows(a) > j, column / root)
+        )
+        return ops.select(places > j, a - column * mat.adjoint(column), ops.select(places == j, column, a))
 
-    return fori_loop(0, width, step, panel)
+    return fori_loop(0, a.shape[-1], step, a)
 
 
 def _or_nan(factor: Array, has_failed: Array | bool = False) -> list[Array]:
@@ -37,14 +37,19 @@ def _or_nan(factor: Array, has_failed: Array | bool = False) -> list[Array]:
 
 def _in_blocks(a: Array) -> list[Array]:
     n = mat.sizes(a)[0]
-    # The padding is factorised last, so its NaNs reach no other column.
-    a = mat.resized(a, padded_size(n), padded_size(n))
+    if is_one_block(n):
+        return _or_nan(_by_columns(a))
+    size = padded_size(n)
+    a = mat.resized(a, size, size)
+    a = ops.select(mat.rows(a) < n, a, mat.identity(a, size, size))
 
     def step(start: Any, width: int, factor: Array) -> Array:
-        panel = read(a, -1, start, width)
-        if width < n:
-            panel = panel - mat.times(factor, mat.adjoint(read(factor, -2, start, width)))
-        return write(factor, -1, start, _factor_panel(panel, start, width))
+        panel = read(a, -1, start, width) - mat.times(factor, mat.adjoint(read(factor, -2, start, width)))
+        [corner] = _Cholesky()(read(panel, -2, start, width))
+        below = mat.only(
+            mat.rows(panel) >= start + width, solve_right(mat.adjoint(corner), panel, lower=False)
+        )
+        return write(factor, -1, start, write(below, -2, start, corner))
 
     return _or_nan(mat.resized(in_blocks(n, step, ops.zeros(a._type)), n, n))
 

@@ -56,7 +56,8 @@ def teams_for(operands: Sequence[ArrayType], params: SmallMatricesParams, target
     if not target.is_gpu:
         lanes = min(target.vector_width * 4 // itemsize, 2 * count - 1, _CPU_BYTES // nbytes)
         return Teams(arrays, 1, 1 << lanes.bit_length() - 1) if lanes > 0 else None
-    if nbytes + 256 > target.local_memory_bytes or members > target.group_size:
+    # Jacobi's methods also keep a flag for each work-item.
+    if nbytes + 8 * target.group_size > target.local_memory_bytes or members > target.group_size:
         return None
     spread = dims.fixed(dims.ceil_div(count, target.compute_units))
     return Teams(arrays, members, max(min(_GROUP_BYTES // nbytes, target.group_size // members, spread), 1))
