@@ -159,6 +159,7 @@ def assert_is_excerpt(excerpt, text):
         "docs/guide/files.md",
         "docs/guide/interop.md",
         pytest.param("docs/guide/models.md", marks=pytest.mark.slow),
+        pytest.param("docs/guide/sparse.md", marks=pytest.mark.slow),
     ],
 )
 def test_an_example_prints_what_its_comments_say(page, run, capsys):

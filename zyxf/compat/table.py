@@ -53,15 +53,6 @@ _CORE: dict[str, Entry] = {
     "set_current_trace": _USER_TRACES,
     "take_current_trace": _USER_TRACES,
 }
-_SPARSE = {
-    "bcoo": "BCOO JAXSparse",
-    "layouts": "SparseEfficiencyError SparseEfficiencyWarning bcoo_fromdense bcoo_sum_duplicates "
-    "bcoo_todense bcoo_update_layout",
-    "products": "bcoo_multiply_dense bcoo_multiply_sparse",
-    "shapes": "bcoo_broadcast_in_dim bcoo_concatenate bcoo_reduce_sum bcoo_reshape bcoo_squeeze "
-    "bcoo_transpose",
-    "sparsify": "sparsify",
-}
 
 
 def _functions(names: str) -> dict[str, Entry]:
@@ -110,10 +101,7 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.experimental.pallas": {"*": Lacking("Pallas (zyxf.kernel writes kernels)")},
     "jax.experimental.pjit": {"pjit": "zyxf:jit"},
     "jax.experimental.shard_map": {"*": "zyxf.compat.shard_map"},
-    "jax.experimental.sparse": {
-        "*": Lacking("sparse arrays beyond BCOO and its common operations"),
-        **{name: f"zyxf.compat.sparse.{file}:{name}" for file in _SPARSE for name in _SPARSE[file].split()},
-    },
+    "jax.experimental.sparse": {"*": Lacking("sparse arrays beyond BCOO and BCSR, or convolutions of them")},
     "jax.export": {
         "*": _EXPORT,
         "is_symbolic_dim": "zyxf.compat.export:is_symbolic_dim",

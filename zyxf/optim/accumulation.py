@@ -55,7 +55,7 @@ class MultiSteps:
             isinstance(every_k_schedule, Integral) and int(every_k_schedule) > 0
         ):
             raise ValueError(
-                f"[MultiSteps] Steps take a positive integer of calls, or a function, not {every_k_schedule!r}."
+                f"[MultiSteps] Expected a positive integer or a function, but got {every_k_schedule!r}."
             )
         self.inner_opt, self._calls, self._averages = opt, every_k_schedule, use_grad_mean
 

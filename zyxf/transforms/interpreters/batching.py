@@ -43,6 +43,9 @@ BatchRule = Callable[[Node, list[MaybeBatched], Dim], Sequence[MaybeBatched]]
 BATCH_RULES: RuleTable[BatchRule] = RuleTable("batch")
 # Classes for which a library asked for a way of mapping that zyxf lacks.
 UNMAPPABLE: set[type] = set()
+# Containers that record their shape, as sparse arrays do. From one, its leaves' mapped axis and a size, the
+# function makes one whose shape has that size at that axis. With None for the size, the shape loses the axis.
+SHAPED: dict[type, Callable[[Any, Any, Dim | None], Any]] = {}
 
 
 def _stepper(size: Dim) -> Callable[[Node, list[MaybeBatched]], Sequence[MaybeBatched]]:
@@ -152,6 +155,22 @@ def _refuse_unmappable(node: Any) -> bool:
     return False
 
 
+def _reshaped(tree: Any, axes: Sequence[Any], size: Dim | None) -> Any:
+    """`tree` with the recorded shapes changed. `axes` has the mapped axis of each leaf."""
+    nodes, structure = pytree.flatten(tree, lambda node: type(node) in SHAPED)
+    remaining = iter(axes)
+
+    def change(node: Any) -> Any:
+        if type(node) not in SHAPED:
+            next(remaining)
+            return node
+        own = {next(remaining) for _ in pytree.flatten(node)[0]}
+        # With an axis for each leaf, the caller maps the arrays within, and the shape is one element's.
+        return node if len(own) != 1 or None in own else SHAPED[type(node)](node, own.pop(), size)
+
+    return structure.unflatten(map(change, nodes)) if any(type(x) in SHAPED for x in nodes) else tree
+
+
 def vmap(
     fun: Callable[..., Any],
     in_axes: Any = 0,
@@ -194,6 +213,8 @@ def vmap(
             pytree.flatten((args, kwargs), _refuse_unmappable)
         axes = [*pytree.broadcast_prefix(in_axes, args, "vmap's in_axes")]
         axes += [0] * (len(leaves) - len(axes))
+        if SHAPED:
+            leaves, structure = pytree.flatten(_reshaped((args, kwargs), axes, None))
         arrays = {p: live(to_array(leaves[p])) for p, axis in enumerate(axes) if axis is not None}
 
         def describe(position: int) -> str:
@@ -247,4 +268,5 @@ def _place_batch_axes(result: Any, outputs: Sequence[MaybeBatched], out_axes: An
         return output.array if isinstance(leaf, Array) else leaf
 
     axes = pytree.broadcast_prefix(out_axes, result, "vmap's out_axes")
-    return structure.unflatten([place(position, axis) for position, axis in enumerate(axes)])
+    stacked = structure.unflatten([place(position, axis) for position, axis in enumerate(axes)])
+    return _reshaped(stacked, axes, size) if SHAPED else stacked

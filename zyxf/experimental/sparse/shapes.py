@@ -6,34 +6,39 @@ from typing import Any
 
 import zyxf.numpy as jnp
 from zyxf import ShapeDtypeStruct, eval_shape, lax
-from zyxf.compat.sparse.bcoo import BCOO, Entries, Shape
-from zyxf.compat.sparse.layouts import unravelled
+from zyxf.experimental.sparse.bcoo import BCOO, Entries, Shape
+from zyxf.experimental.sparse.layouts import unravelled
 from zyxf.lax.operands import require_unset
 
 
-def _shape_after(dense_operation: Any, *operands: BCOO) -> Shape:
+def shape_after(dense_operation: Any, *operands: BCOO) -> Shape:
     """The dense operation also checks the arguments."""
     return eval_shape(dense_operation, *(ShapeDtypeStruct(x.shape, x.dtype) for x in operands)).shape
 
 
 def _with_axes(mat: BCOO, axes: Sequence[int]) -> BCOO:
+    if list(axes) == list(range(mat.ndim)):
+        return mat
     entries = Entries.of(mat)
     coordinates, shape = [entries.coordinates[axis] for axis in axes], tuple(mat.shape[axis] for axis in axes)
     return entries._replace(coordinates=coordinates, shape=shape).packed()
 
 
 def bcoo_transpose(mat: BCOO, *, permutation: Sequence[int]) -> BCOO:
-    _shape_after(lambda x: lax.transpose(x, permutation), mat)
+    """As `lax.transpose`."""
+    shape_after(lambda x: lax.transpose(x, permutation), mat)
     return _with_axes(mat, permutation)
 
 
 def bcoo_reduce_sum(mat: BCOO, *, axes: Sequence[int]) -> BCOO:
-    _shape_after(lambda x: x.sum(tuple(axes)), mat)
+    """The sum over `axes`, in which entries that meet stay apart until `sum_duplicates`."""
+    shape_after(lambda x: x.sum(tuple(axes)), mat)
     return _with_axes(mat, sorted(set(range(mat.ndim)) - {axis % mat.ndim for axis in axes}))
 
 
 def bcoo_squeeze(arr: BCOO, *, dimensions: Sequence[int]) -> BCOO:
-    return bcoo_reshape(arr, new_sizes=_shape_after(lambda x: lax.squeeze(x, dimensions), arr))
+    """As `lax.squeeze`."""
+    return bcoo_reshape(arr, new_sizes=shape_after(lambda x: lax.squeeze(x, dimensions), arr))
 
 
 def _common_start(first: Shape, second: Shape) -> int:
@@ -43,10 +48,14 @@ def _common_start(first: Shape, second: Shape) -> int:
 def bcoo_reshape(
     mat: BCOO, *, new_sizes: Sequence[int], dimensions: Sequence[int] | None = None, sharding: Any = None
 ) -> BCOO:
+    """As `lax.reshape`."""
     require_unset("bcoo_reshape", sharding=sharding)
     if dimensions is not None:
         mat = bcoo_transpose(mat, permutation=dimensions)
-    shape, entries = _shape_after(lambda x: x.reshape(new_sizes), mat), Entries.of(mat)
+    shape = shape_after(lambda x: x.reshape(new_sizes), mat)
+    if shape == mat.shape:
+        return mat
+    entries = Entries.of(mat)
     # Axes that stay are left out, since a position in the whole array may not fit an index.
     before = _common_start(mat.shape, shape)
     after = _common_start(mat.shape[before:][::-1], shape[before:][::-1])
@@ -63,8 +72,9 @@ def bcoo_reshape(
 def bcoo_broadcast_in_dim(
     mat: BCOO, *, shape: Sequence[int], broadcast_dimensions: Sequence[int], sharding: Any = None
 ) -> BCOO:
+    """As `lax.broadcast_in_dim`. Each copy of an entry is stored."""
     require_unset("bcoo_broadcast_in_dim", sharding=sharding)
-    shape = _shape_after(lambda x: lax.broadcast_in_dim(x, shape, broadcast_dimensions), mat)
+    shape = shape_after(lambda x: lax.broadcast_in_dim(x, shape, broadcast_dimensions), mat)
     if shape == mat.shape and list(broadcast_dimensions) == list(range(mat.ndim)):
         return mat
     entries = Entries.of(mat)
@@ -94,7 +104,8 @@ def overlaid(*operands: BCOO) -> BCOO:
 
 
 def bcoo_concatenate(operands: Sequence[BCOO], *, dimension: int) -> BCOO:
-    shape = _shape_after(lambda *xs: lax.concatenate(xs, dimension), *operands)
+    """As `lax.concatenate`."""
+    shape = shape_after(lambda *xs: lax.concatenate(xs, dimension), *operands)
     parts, offset = [], 0
     for operand in operands:
         entries = Entries.of(operand)

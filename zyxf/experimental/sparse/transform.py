@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import zyxf.numpy as jnp
 from zyxf import Array, tree
-from zyxf.compat.sparse import products, shapes
-from zyxf.compat.sparse.bcoo import BCOO
-from zyxf.compat.sparse.layouts import bcoo_todense, without_duplicates
-from zyxf.compat.stand_ins import refuse
 from zyxf.core.tracing import interpret, reapply, to_array, trace_body
+from zyxf.experimental.sparse import indexing, products, shapes
+from zyxf.experimental.sparse.bcoo import BCOO, is_sparse
+from zyxf.experimental.sparse.bcsr import BCSR, as_bcoo
+from zyxf.experimental.sparse.layouts import bcoo_todense, without_duplicates
 from zyxf.graph import array_ops, calls, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as op
@@ -44,19 +44,13 @@ def _scaled(node: Node, x: BCOO, factor: _Broadcast | Array) -> BCOO:
     return x.with_data(reapply(node, [jnp.broadcast_to(x.data, factors.shape), factors])[0])
 
 
-def _swapped(x: BCOO) -> BCOO:
-    return shapes.bcoo_transpose(x, permutation=[*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
-
-
 def _matmul(node: Node, left: Any, right: Any) -> _Operand:
-    dtype = node.result.type.dtype
-    left, right = (
-        x.with_data(x.data.astype(dtype)) if isinstance(x, BCOO) else _dense(x).astype(dtype)
-        for x in (left, right)
+    left, right = (x if isinstance(x, BCOO) else _dense(x) for x in (left, right))
+    batch = range(left.ndim - 2)
+    numbers = (([left.ndim - 1], [left.ndim - 2]), (batch, batch))
+    return products.bcoo_dot_general(
+        left, right, dimension_numbers=numbers, preferred_element_type=node.result.type.dtype
     )
-    if not isinstance(left, BCOO):
-        return products.times_dense(_swapped(right), left.mT).mT
-    return (products.times_sparse if isinstance(right, BCOO) else products.times_dense)(left, right)
 
 
 def _unary(node: Node, x: BCOO) -> _Operand | None:
@@ -68,6 +62,11 @@ def _unary(node: Node, x: BCOO) -> _Operand | None:
             return shapes.bcoo_transpose(x, permutation=params["permutation"])
         case prim.BROADCAST:
             return shapes.bcoo_broadcast_in_dim(x, shape=params["shape"], broadcast_dimensions=params["axes"])
+        case prim.SLICE:
+            spans = zip(params["starts"], params["shape"], params["strides"])
+            return x[tuple(slice(start, start + length * step, step) for start, length, step in spans)]
+        case prim.FLIP:
+            return indexing.bcoo_rev(x, params["axes"])
         case array_ops.REDUCE if params["op"] is op.ADD:
             total = shapes.bcoo_reduce_sum(x, axes=params["axes"])
             return total if total.ndim else bcoo_todense(total)
@@ -110,7 +109,9 @@ def _step(node: Node, operands: list[Any]) -> Sequence[_Operand]:
     elif len(operands) <= 2 and not node.primitive.several_results:
         result = _unary(node, *operands) if len(operands) == 1 else _binary(node, *operands)
     if result is None:
-        refuse("sparsify", f"rule for `{node.primitive.name}` of sparse arrays (call their `todense` first)")
+        raise NotImplementedError(
+            f"sparsify has no rule for `{node.primitive.name}` of sparse arrays. Call their `todense` first."
+        )
     return [result]
 
 
@@ -118,20 +119,18 @@ def _run(graph: Graph, operands: Sequence[_Operand]) -> list[_Operand]:
     return interpret(graph, dict(zip(graph.inputs, operands, strict=True)), _step)
 
 
-def _is_sparse(x: Any) -> bool:
-    return isinstance(x, BCOO)
-
-
 def sparsify(f: Callable[..., Any], use_tracer: bool = False) -> Callable[..., Any]:
-    """Make a function that also takes BCOO arrays by position. Keyword arguments are passed as they are.
+    """Make a function that also takes sparse arrays by position. Keyword arguments are passed as they are.
 
+    A sparse result is a BCOO, unless it is a matrix and every sparse argument is a BCSR.
     `use_tracer` picks one of JAX's two ways to do this, which give the same results.
     """
 
     @wraps(f)
     def on_sparse(*args: Any, **kwargs: Any) -> Any:
-        leaves, structure = tree.flatten(args, _is_sparse)
-        operands = [x if _is_sparse(x) else to_array(x) for x in leaves]
+        leaves, structure = tree.flatten(args, is_sparse)
+        operands = [as_bcoo(x) if is_sparse(x) else to_array(x) for x in leaves]
+        compresses = not any(isinstance(x, BCOO) for x in leaves)
         structures = []
 
         def flat(*arrays: Array) -> list[Array]:
@@ -142,6 +141,12 @@ def sparsify(f: Callable[..., Any], use_tracer: bool = False) -> Callable[..., A
         types = [x.data._type.with_shape(x.shape) if isinstance(x, BCOO) else x._type for x in operands]
         graph, captures = trace_body(flat, types, "sparsify")
         results = _run(graph, [*captures, *operands])
-        return structures[0].unflatten([x if _is_sparse(x) else _dense(x) for x in results])
+
+        def finished(x: _Operand) -> Any:
+            if not isinstance(x, BCOO):
+                return _dense(x)
+            return BCSR.from_bcoo(x) if compresses and x.n_sparse == 2 else x
+
+        return structures[0].unflatten(map(finished, results))
 
     return on_sparse

@@ -7,9 +7,8 @@ from jax.experimental import sparse as reference
 
 import zyxf
 import zyxf.numpy as jnp
-from zyxf.compat.sparse import layouts, products, shapes
-from zyxf.compat.sparse.bcoo import BCOO
-from zyxf.compat.sparse.sparsify import sparsify
+from zyxf.experimental import sparse
+from zyxf.experimental.sparse import BCOO, sparsify
 
 RANDOM = np.random.default_rng(0)
 X, Y = (RANDOM.normal(size=(2, 2, 3, 4)) * (RANDOM.random((2, 2, 3, 4)) < 0.4)).astype(np.float32)
@@ -76,12 +75,12 @@ def test_sparsify_gives_the_dense_result(f, is_sparse, layout):
 
 def test_the_functions_of_one_operation():
     x, row = untidy(X), untidy(Y[:1, :1])
-    assert_means(shapes.bcoo_squeeze(row, dimensions=[0, -2]), Y[0, 0])
+    assert_means(sparse.bcoo_squeeze(row, dimensions=[0, -2]), Y[0, 0])
     assert_means(
-        shapes.bcoo_reshape(x, new_sizes=(4, 6), dimensions=(2, 0, 1)), X.transpose(2, 0, 1).reshape(4, 6)
+        sparse.bcoo_reshape(x, new_sizes=(4, 6), dimensions=(2, 0, 1)), X.transpose(2, 0, 1).reshape(4, 6)
     )
-    assert_means(products.bcoo_multiply_sparse(x, row), X * Y[:1, :1])
-    assert_means(x.with_data(products.bcoo_multiply_dense(x, DENSE[0, :, :1])), X * DENSE[0, :, :1])
+    assert_means(sparse.bcoo_multiply_sparse(x, row), X * Y[:1, :1])
+    assert_means(x.with_data(sparse.bcoo_multiply_dense(x, DENSE[0, :, :1])), X * DENSE[0, :, :1])
     assert_means(BCOO.from_scipy_sparse(scipy.sparse.csr_array(X[0])).T, X[0].T)
     assert_means(BCOO.fromdense(X > 0) + BCOO.fromdense(Y > 0), (X > 0) | (Y > 0))
     assert_means(BCOO.fromdense(0 * X) @ DENSE[0, 0], np.zeros((2, 3), np.float32))
@@ -117,7 +116,7 @@ def test_gradients_reach_the_data_and_the_dense_factor():
     of_data, of_vector = zyxf.grad(lambda data, v: (x.with_data(data) @ v).sum(), (0, 1))(x.data, DENSE[0, 0])
     assert_means(x.with_data(of_data), (X[0] != 0) * DENSE[0, 0])
     assert_means(of_vector, X[0].sum(0))
-    of_column = zyxf.grad(lambda v: products.bcoo_multiply_dense(x, v).sum())(DENSE[0, :, :1])
+    of_column = zyxf.grad(lambda v: sparse.bcoo_multiply_dense(x, v).sum())(DENSE[0, :, :1])
     assert_means(of_column, X[0].sum(1, keepdims=True))
 
 
@@ -128,10 +127,10 @@ def test_gradients_reach_the_data_and_the_dense_factor():
         (lambda x: 1 / x, NotImplementedError, "rule for `div`"),
         (lambda x: BCOO((x.data[:, 1:], x.indices), shape=x.shape), ValueError, "cannot have data of shape"),
         (lambda x: BCOO((x.data, 1.0 * x.indices), shape=x.shape), TypeError, "must be integers"),
-        (lambda x: zyxf.vmap(BCOO.todense)(x), ValueError, "Under vmap"),
+        (lambda x: zyxf.vmap(BCOO.todense, 1)(x), ValueError, "only a batch axis"),
         (lambda x: zyxf.jit(BCOO.fromdense)(X), ValueError, "Pass it as `nse`"),
         (lambda x: BCOO.fromdense(np.ones(200), index_dtype=np.int8), ValueError, "too narrow"),
-        (lambda x: x.update_layout(n_batch=2), layouts.SparseEfficiencyError, "much more memory"),
+        (lambda x: x.update_layout(n_batch=2), sparse.SparseEfficiencyError, "much more memory"),
     ],
 )
 def test_misuse_is_explained(use, error, message):
