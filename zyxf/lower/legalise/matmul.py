@@ -21,6 +21,7 @@ from zyxf.lower.analysis.matmul_shapes import (
 )
 from zyxf.lower.analysis.primitives import TENSOR_MATMUL
 from zyxf.lower.legalise.cublas import on_cublas, suits_cublas
+from zyxf.lower.legalise.pairwise import multiply_pairs
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.rewrite.outer_products import matmul_terms
 from zyxf.lower.rewrite.packing import contiguous_axis, line_width, packed
@@ -35,6 +36,8 @@ _REUSE_FOR_TRANSPOSING = 512
 
 
 def legalise_matmul(graph: TargetedInliner, a: Value, b: Value, *, dtype: DType, precision: str) -> Value:
+    if (over_pairs := multiply_pairs(graph, a, b, dtype)) is not None:
+        return over_pairs
     route = _route(graph, a.type, b.type, dtype, precision)
     if route == "reduction":
         return _as_reduction(graph, a, b, dtype)
