@@ -29,7 +29,8 @@ def _only(names, where, *aspects):
 
 DIFFERENCES = {
     "JAX's gradient is NaN where the derivative has a value or a limit, or outside the support": _only(
-        "numpy.vander numpy.polyfit scipy.special.xlog1py scipy.special.factorial scipy.stats.*",
+        "numpy.vander numpy.polyfit scipy.special.xlog1py scipy.special.factorial scipy.special.expn "
+        "scipy.stats.*",
         "grad of",
         NAN_IN_JAX,
     ),

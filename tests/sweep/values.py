@@ -21,10 +21,10 @@ def recipes(sized):
     found = []
     for operand in sized.operands:
         kind = OPERANDS[operand.name][1]
-        # An index may be for any axis, or choose among three arrays.
-        bound = (3 if re.search("select_n|choose", sized.call.name) else min(extents, default=3)) * (
-            kind in ("index", "wild")
-        )
+        # An index may be for any axis, or choose among three arrays, or be a count whose total must fit.
+        bound = (
+            3 if re.search("select_n|choose|multinomial", sized.call.name) else min(extents, default=3)
+        ) * (kind in ("index", "wild"))
         is_factor = multiplies and kind == "real" and operand.dtype == "float32"
         found.append((operand.name, "factors" if is_factor else kind, operand.shape, operand.dtype, bound))
     return found
