@@ -138,3 +138,16 @@ def test_a_depthwise_convolution_takes_its_channels_together():
     x, kernel = (sample(shape, np.int8).astype(np.float32) for shape in ((2, 6, 7, 32), (3, 5, 1, 32)))
     check_kernels(program, x, kernel)
     assert not re.search(r"float in0_\d+ =", source_of(program, x.shape, kernel.shape))
+
+
+@pytest.mark.parametrize("line", [11, 37])
+def test_columns_of_ragged_planes_are_reduced_in_overlapping_vectors(line):
+    def program(x):
+        return x.sum(1), x - x.max(1, keepdims=True)
+
+    x = sample((5, 70, line), np.int8).astype(np.float32)
+    check_kernels(program, x, compare=assert_same_bits)
+    assert not re.search(r"float in0_\d+ =", source_of(lambda x: x.sum(1), x.shape))
+    # An overlap would add twice to a total that is updated in place.
+    add = zyxf.jit(lambda total, x: total + x.sum(1), donate_argnums=0)
+    np.testing.assert_array_equal(add(jnp.asarray(x[:, 0]), x), x[:, 0] + x.sum(1))

@@ -16,7 +16,6 @@ from zyxf.lower.analysis.access import fastest_axis
 from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores, is_worth_staging
 from zyxf.lower.analysis.primitives import COPY
 from zyxf.lower.legalise.matmul import legalise_matmul
-from zyxf.lower.legalise.ragged_rows import LEAST_TERMS_ACROSS
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.rewrite.outer_products import matmul_terms
 from zyxf.lower.rewrite.packing import packed
@@ -77,21 +76,8 @@ class _Convolution:
         pads = self.graph.knobs.choose("pads_channels", staged, [False] * staged)
         return packed(self.graph, x, x.type.ndim - 1) if pads else x
 
-    def _whole_vectors(self, x: Value, kernel: Value, shape: Shape) -> int | None:
-        """A CPU filters an image along its rows. If its vectors would straddle them, a length that fits."""
-        target, width = self.graph.target, self.graph.target.vector_width
-        if target.is_gpu or len(shape) < 2 or kernel.type.shape[-1] != 1 or not isinstance(shape[-1], int):
-            return None
-        is_along = fastest_axis(x, self.graph.producers.get) == len(shape) + 1
-        is_ragged = shape[-1] % width != 0 and 2 * shape[-1] > width
-        has_many_taps = estimate(product(kernel.type.shape[1:-1])) >= LEAST_TERMS_ACROSS
-        return -(-shape[-1] // width) * width if is_along and is_ragged and has_many_taps else None
-
     def windowed(self, x: Value, kernel: Value, shape: Shape, geometry: WindowGeometry) -> Value:
         depth, outputs = product(kernel.type.shape[1:-1]), kernel.type.shape[-1]
-        if (length := self._whole_vectors(x, kernel, shape)) is not None:
-            wider = self.windowed(x, kernel, (*shape[:-1], length), geometry)
-            return self.graph.sliced(wider, len(shape) + 1, 0, shape[-1])
         x = self._in_vectors(x, x.type.shape[1] * product(shape), depth, outputs)
         kernel = self.graph.padded(kernel, kernel.type.ndim - 2, 0, x.type.shape[-1], 0)
         params = {"shape": shape, "dtype": self.dtype, "precision": self.precision, **geometry._asdict()}

@@ -129,7 +129,7 @@ class Legaliser(TargetedInliner):
         along_rows = fastest_axis(x, self.producers.get) in axes
         if op is scalar.MUL and dtypes.is_float(dtype) and not dims.provably_le(columns, 2):
             return product_of_floats(self, x, axes, along_rows)
-        if not self.target.is_gpu and (by_runs := reduce_ragged(self, x, op, axes, along_rows)):
+        if along_rows and not self.target.is_gpu and (by_runs := reduce_ragged(self, x, op, axes)):
             return by_runs
         chunk = splitting.reduction_chunk(rows, columns, along_rows, self.target)
         chunk = self.knobs.choose("chunk", chunk, splitting.other_chunks(chunk, columns, along_rows))

@@ -8,7 +8,7 @@ from zyxf.graph.nodes import Node
 from zyxf.lower.analysis.remat_cost import cost_of
 from zyxf.lower.analysis.splitting import CPU_LEAST_ROW_BLOCK, cpu_widths, power_of_two
 from zyxf.lower.ir import index as ix
-from zyxf.lower.ir.instructions import Load, Snippet
+from zyxf.lower.ir.instructions import Load, Snippet, walk
 from zyxf.lower.ir.passes import hoist
 from zyxf.lower.kernels.any.elementwise import is_brief
 from zyxf.lower.kernels.row_passes import (
@@ -98,6 +98,9 @@ def _cpu_columns(writer: KernelWriter) -> Step:
     whole = (dims.ceil_div(estimate(rows), count) for count in (1, writer.target.compute_units))
     others = [estimate(dims.round_up(other, width)) for other in (block_rows // 2, *whole)]
     block_rows = writer.choose("block_rows", block_rows, (n for n in others if 0 < n <= 4 * _ROW_BLOCK))
+    if line := _ragged_line(writer, width):
+        width = min(width, power_of_two(line) // 2)
+        block_rows = dims.fixed(dims.round_up(line, width))
     column, lane = writer.index("column", columns), ix.counter("lane", width)
     passes = RowPasses(writer, block_rows)
 
@@ -108,15 +111,20 @@ def _cpu_columns(writer: KernelWriter) -> Step:
         ]
 
     row, slot = writer.index("vector", rows // width), writer.index("slot", block_rows // width)
-    mains = snippets(row * width + ix.of(lane), slot * width + ix.of(lane), lane)
+    first = (
+        writer.index("line", rows // line) * line + writer.index("start", line - width + 1)
+        if line
+        else row * width
+    )
+    mains = snippets(first + ix.of(lane), slot * width + ix.of(lane), lane)
     tails = (
         snippets(writer.index("row", rows), writer.index("slot", block_rows), None)
-        if rows % width != 0
+        if rows % width != 0 and not line
         else None
     )
-    shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows}
+    shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows, "line": line}
     shape["is_small"] = is_brief(writer.fusion)
-    groups = dims.ceil_div(rows, block_rows)
+    groups = dims.ceil_div(rows, line or block_rows)
     # Short steps wait on memory, so several are taken together, and their loads overlap.
     is_streaming = not shape["is_small"] and (sum(map(len, mains)) <= _SHORT_STEP or decodes(writer))
     abreast = _STEPS_ABREAST // (1 + decodes(writer)) if is_streaming and not writer.fusion.along_rows else 1
@@ -131,11 +139,41 @@ def _cpu_columns(writer: KernelWriter) -> Step:
     return writer.launch("reduce_columns", groups, 1, column_fusion=None, **steps, **shape, **arrays)
 
 
+def _snippets_at(writer: KernelWriter, row: ix.Variable) -> list[Snippet]:
+    """The work at any column of a row, in each pass and then after them."""
+    point = Point(ix.of(row), ix.of(ix.counter("column", writer.fusion.columns)), ix.ZERO, ix.ZERO)
+    passes = RowPasses(writer, 1)
+    return [*passes.snippets(point), passes.conclusion(point)]
+
+
+def _ragged_line(writer: KernelWriter, width: int) -> int:
+    """How many rows lie together, if those are not whole vectors, and else 0.
+
+    A vector that may straddle two such lines is loaded lane by lane. So a block is one line, whose last
+    vector overlaps the one before it.
+    """
+    row = ix.counter("row", writer.fusion.rows)
+    snippets = _snippets_at(writer, row)
+    runs = [
+        atom.divisor
+        for step in walk(snippets[0])
+        for index in step.indices
+        for atom in index.atoms()
+        if isinstance(atom, ix.Div | ix.Mod) and atom.numerator == ix.of(row)
+    ]
+    line = min(runs, key=estimate, default=0)
+    if not isinstance(line, int) or not 4 < line <= 4 * _ROW_BLOCK or line % width == 0 or width % line == 0:
+        return 0
+    loads = (step.buffer for snippet in snippets for step in walk(snippet) if isinstance(step, Load))
+    is_in_place = any(buffer.writable and buffer.scope == "global" for buffer in loads)
+    return line if dims.divides(line, writer.fusion.rows) and not is_in_place else 0
+
+
 def _contiguous_rows(writer: KernelWriter, width: int) -> int:
     """How many rows lie together in the largest array, as one head's features do, in whole vectors."""
     fusion = writer.fusion
-    row, column = ix.counter("row", fusion.rows), ix.counter("column", fusion.columns)
-    snippet = RowPasses(writer, 1).snippets(Point(ix.of(row), ix.of(column), ix.ZERO, ix.ZERO))[0]
+    row = ix.counter("row", fusion.rows)
+    snippet = _snippets_at(writer, row)[0]
     loads = [
         load
         for load in snippet
@@ -155,7 +193,8 @@ def _streams(snippet: Snippet, column: ix.Index, abreast: int) -> list[tuple[Loa
     that, since a block ends before a row of the array does."""
     loads = [load for load in snippet if isinstance(load, Load) and not load.mask]
     # An index that is read from memory is not known outside the snippet.
-    loads = [x for x in loads if {variable.name for variable in x.index.variables} <= {"vector", "column"}]
+    known = {"vector", "line", "start", "column"}
+    loads = [x for x in loads if {variable.name for variable in x.index.variables} <= known]
     large = [x for x in loads if estimate(x.buffer.size) * x.buffer.dtype.itemsize >= _STREAMED_BYTES]
     strides = [(load, load.index.stride(variable)) for load in large for variable in column.variables]
     return [(load, stride * abreast) for load, stride in strides if stride is not None and stride != 0]
