@@ -204,8 +204,8 @@ def test_bad_input(host):
         la.solve(np.eye(2), np.ones(3))
     with pytest.raises(NotImplementedError, match="float16"):
         la.cholesky(np.eye(2, dtype=np.float16))
-    with pytest.raises(NotImplementedError, match="pivoting"):
-        sla.qr(np.eye(2), pivoting=True)
+    with pytest.raises(NotImplementedError, match="max_iterations"):
+        sla.polar(np.eye(2), max_iterations=3)
 
 
 def test_the_largest_magnitude_has_jaxs_slope_at_zero():

@@ -138,8 +138,79 @@ def geev(a: np.ndarray, values: np.ndarray, *vectors: np.ndarray, left: bool, ri
             _fail(*results)
 
 
+def geqp3(a: np.ndarray, orders: np.ndarray) -> None:
+    """The order in which QR with pivoting takes the columns."""
+    factorise = _lapack("geqp3", a)
+    size = _workspace(factorise, a[0].copy("F"))
+    for matrix, order in zip(a, orders):
+        order[...] = factorise(matrix, size)[1] - 1
+
+
+def gees(a: np.ndarray, *results: np.ndarray) -> None:
+    """Schur forms, and their vectors if there is an array for them."""
+    factorise, options = _lapack("gees", a), {"compute_v": len(results) - 1}
+    size = int(factorise(bool, np.zeros_like(a[0]), lwork=-1, **options)[-2][0].real)
+    for matrix, *found in _finite_ones(a, *results):
+        t, *_, z, _, failure = factorise(bool, matrix, lwork=max(size, 3 * len(matrix)), **options)
+        for result, part in zip(found, (t, z)):
+            result[...] = np.nan if failure else part
+
+
+def gehrd(a: np.ndarray, packed: np.ndarray, taus: np.ndarray) -> None:
+    """Hessenberg forms, above the reflections that give them."""
+    factorise, size = _lapack("gehrd", a), int(_lapack("gehrd_lwork", a)(a.shape[1])[0].real)
+    for matrix, form, scales in zip(a, packed, taus):
+        form[...], scales[...], _ = factorise(matrix, lwork=max(size, len(matrix)))
+
+
+def sytrd(a: np.ndarray, *results: np.ndarray, lower: bool) -> None:
+    """Tridiagonal forms among their reflections, then their two diagonals, and the reflections' scales."""
+    name = "hetrd" if a.dtype.kind == "c" else "sytrd"
+    factorise, size = _lapack(name, a), int(_lapack(f"{name}_lwork", a)(a.shape[1], lower)[0].real)
+    for matrix, *found in zip(a, *results):
+        for result, part in zip(found, factorise(matrix, lower, max(size, len(matrix)))):
+            result[...] = part
+
+
+def trsyl(a: np.ndarray, b: np.ndarray, c: np.ndarray, x: np.ndarray) -> None:
+    """Solves `a @ x + x @ b = c`, where `a` and `b` are Schur forms."""
+    solve = _lapack("trsyl", a)
+    for *operands, solution in zip(a, b, c, x):
+        scaled, scale, _ = solve(*operands)
+        solution[...] = scaled / scale
+
+
+def stev(bands: np.ndarray, *results: np.ndarray) -> None:
+    """The eigenvalues, and any vectors, of tridiagonal matrices whose two diagonals come as columns."""
+    from scipy.linalg import eigh_tridiagonal
+
+    for band, *found in _finite_ones(bands, *results):
+        try:
+            parts = eigh_tridiagonal(band[:, 0], band[:-1, 1], eigvals_only=len(found) == 1)
+            for result, part in zip(found, [parts] if len(found) == 1 else parts):
+                result[...] = part
+        except np.linalg.LinAlgError:
+            _fail(*found)
+
+
 ROUTINES: dict[str, Callable[..., None]] = {
-    routine.__name__: routine for routine in (potrf, getrf, trsm, geqrf, orgqr, syevd, gesdd, geev)
+    routine.__name__: routine
+    for routine in (
+        potrf,
+        getrf,
+        trsm,
+        geqrf,
+        orgqr,
+        syevd,
+        gesdd,
+        geev,
+        geqp3,
+        gees,
+        gehrd,
+        sytrd,
+        trsyl,
+        stev,
+    )
 }
 
 

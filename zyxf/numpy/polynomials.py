@@ -94,10 +94,17 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Array:
 
 
 def poly(seq_of_zeros: Any) -> Array:
-    """The coefficients, highest power first, of the monic polynomial with this vector of roots."""
+    """The coefficients, highest power first, of the monic polynomial with this vector of roots.
+
+    The roots of a square matrix are its eigenvalues, so its coefficients are complex.
+    """
     (roots,) = promote_inexact("poly", seq_of_zeros)
+    if roots.ndim == 2 and roots.shape[0] == roots.shape[1] != 0:
+        [roots] = lax.linalg.eig(roots, compute_left_eigenvectors=False, compute_right_eigenvectors=False)
     if roots.ndim > 1:
-        raise NotImplementedError(f"[poly] Expected a vector of roots, but got shape {roots.shape}.")
+        raise ValueError(
+            f"[poly] Expected a vector of roots or a square matrix, but got shape {roots.shape}."
+        )
     wide = widened(roots)
     p, zero = ones(1, wide.dtype), zeros(1, wide.dtype)
     for root in wide.ravel():

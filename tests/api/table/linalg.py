@@ -60,6 +60,29 @@ calls("expm", "f(square / 4)")
 calls("block_diag", "f(m, v, s)", dtypes=ALL)
 calls("toeplitz", "f(v)", "f(v, u)", dtypes=ALL)
 
+calls = TABLE.module("scipy.linalg", **DEFAULTS | {"dtypes": "float32 complex64"}).calls
+calls("schur", "abs(f(definite)[0])")
+calls("hessenberg", "f(square, calc_q=True)")
+calls("sqrtm", "f(definite)")
+calls("funm", "f(definite, jnp.log)")
+calls("polar", "f(tall, method='svd')")
+calls("qr_multiply", "f(tall, v, pivoting=True)")
+calls("solve_sylvester", "f(lax.stop_gradient(definite), lax.stop_gradient(definite).T, square)")
+calls("circulant companion fiedler fiedler_companion hankel", "f(m)", dtypes="float32 int32")
+calls("leslie", "f(m, v[1:])", dtypes="float32")
+calls("convolution_matrix", "f(m, 4, 'same')", dtypes="float32")
+TABLE.module("scipy.linalg").covered(
+    "linalg/test_matrix_functions.py",
+    "rsf2csf expm_frechet eigh_tridiagonal hilbert invhilbert pascal invpascal helmert hadamard dft",
+)
+calls = TABLE.module("lax.linalg", **DEFAULTS | {"dtypes": "float32 complex64"}).calls
+calls("schur", "abs(f(definite, compute_schur_vectors=False)[0])")
+calls("hessenberg", "f(square)[0]")
+calls("tridiagonal", "f(definite)")
+calls("cholesky_update", "f(jnp.triu(definite), v)", dtypes="float32")
+calls("symmetric_product", "f(tall, square, alpha=2.0, beta=0.5, symmetrize_output=True)", dtypes="float32")
+TABLE.module("lax.linalg").facts("EigImplementation EighImplementation SvdAlgorithm", "list(f)")
+
 calls = TABLE.module("scipy.sparse.linalg", **DEFAULTS | {"dtypes": "float32 complex64"}).calls
 calls("cg bicgstab", "f(definite, v, tol=1e-7)")
 calls("gmres", "f(square, v, tol=1e-6)", "f(definite, v, tol=1e-6, solve_method='incremental')[0]")

@@ -6,7 +6,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.graph import scalar_ops
+from zyxf.graph import dtypes, scalar_ops
 from zyxf.lax.elementwise import sqrt
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
@@ -157,17 +157,32 @@ class _QR(Routine):
         return [Dual(q, q_change), Dual(r, r_change)]
 
 
+@dataclass(frozen=True)
+class _PivotOrder(Routine):
+    runs_whole = True
+
+    def compute(self, *operands: Array) -> list[Array]:
+        [a] = operands
+        if 0 in a.shape:
+            return [ops.iota((*a.shape[:-2], a.shape[-1]), a.ndim - 2)]
+        return lapack("geqp3", [a], [(a.shape[-1:], dtypes.INT32)])
+
+
 def qr(
     x: Any, *, pivoting: bool = False, full_matrices: bool = True, use_magma: None = None
-) -> tuple[Array, Array]:
+) -> tuple[Array, ...]:
     """The QR factorisation `(q, r)` of each matrix: `q @ r = x`, with orthonormal columns in `q`.
 
     `r` is upper triangular. For an [m, n] matrix, `q` has `m` columns, or `min(m, n)` without
-    `full_matrices`. Pivoting is not supported.
+    `full_matrices`. With `pivoting` the result is `(q, r, p)`, where `q @ r = x[:, p]` and the diagonal of
+    `r` falls in magnitude. LAPACK chooses `p` on the host.
     """
-    require_unset("qr", pivoting=pivoting or None, use_magma=use_magma or None)
-    q, r = _QR(bool(full_matrices))(mat.as_matrices("qr", x))
-    return q, r
+    require_unset("qr", use_magma=use_magma or None)
+    x, factorise = mat.as_matrices("qr", x), _QR(bool(full_matrices))
+    if not pivoting:
+        return tuple(factorise(x))
+    [order] = _PivotOrder()(ops.stop_gradient(x))
+    return (*factorise(mat.take_rows(x.mT, order).mT), order)
 
 
 def _checked_reflections(name: str, a: Any, taus: Any) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.linalg import matrices as mat
+from zyxf.lax.linalg.algorithms import EighImplementation, EigImplementation, SvdAlgorithm, unless_lapack
 from zyxf.lax.linalg.elimination import solve
 from zyxf.lax.linalg.gaps import changes, over_gaps
 from zyxf.lax.linalg.lapack import delegable, lapack
@@ -17,9 +18,12 @@ from zyxf.transforms.interpreters.jvp import Dual
 from zyxf.transforms.rules.routines import Routine
 
 
-def _require_whole(name: str, subset: Any, count: int) -> None:
-    if subset is not None and tuple(subset) != (0, count):
-        raise NotImplementedError(f"[{name}] subset_by_index={subset} is not supported. Slice the results.")
+def _subset(name: str, subset: Any, count: int) -> slice:
+    if subset is None or tuple(subset) == (0, count):
+        return slice(None)
+    if len(subset) != 2 or not 0 <= subset[0] < subset[1] <= count:
+        raise ValueError(f"[{name}] subset_by_index needs 0 <= start < stop <= {count}, but is {subset}.")
+    return slice(*subset)
 
 
 @dataclass(frozen=True)
@@ -51,18 +55,19 @@ def eigh(
     symmetrize_input: bool = True,
     sort_eigenvalues: bool = True,
     subset_by_index: tuple[int, int] | None = None,
-    implementation: None = None,
+    implementation: EighImplementation | None = None,
 ) -> tuple[Array, Array]:
     """The `(eigenvectors, eigenvalues)` of each symmetric or Hermitian matrix, in that order.
 
     The vectors are columns, and the values always ascend. `symmetrize_input` first averages `x` with its
-    adjoint; without it, only the triangle that `lower` names is read.
+    adjoint; without it, only the triangle that `lower` names is read. All are computed, even if
+    `subset_by_index` keeps only those from `start` to before `stop`.
     """
-    require_unset("eigh", implementation=implementation)
+    require_unset("eigh", implementation=unless_lapack(implementation))
     x = mat.as_hermitian("eigh", x, symmetrize_input)
-    _require_whole("eigh", subset_by_index, mat.sizes(x)[0])
+    kept = _subset("eigh", subset_by_index, mat.sizes(x)[0])
     w, v = _Eigh(bool(lower))(x)
-    return v, w
+    return (v, w) if kept == slice(None) else (v[..., kept], w[..., kept])
 
 
 def counterturns(s: Array, change: Array) -> Array:
@@ -129,16 +134,21 @@ def svd(
     full_matrices: bool = True,
     compute_uv: bool = True,
     subset_by_index: tuple[int, int] | None = None,
-    algorithm: None = None,
+    algorithm: SvdAlgorithm | None = None,
 ) -> Any:
     """The singular value decomposition `(u, s, vh)` of each matrix, or only `s` without `compute_uv`.
 
-    `s` descends. With `full_matrices`, `u` and `vh` are square; without it, `(u * s) @ vh = x`.
+    `s` descends. With `full_matrices`, `u` and `vh` are square; without it, `(u * s) @ vh = x`. All are
+    computed, even if `subset_by_index` keeps only a range of `s`.
     """
-    require_unset("svd", algorithm=algorithm)
+    require_unset("svd", algorithm=unless_lapack(algorithm))
     x = mat.as_matrices("svd", x)
-    _require_whole("svd", subset_by_index, min(mat.sizes(x)))
+    kept = _subset("svd", subset_by_index, min(mat.sizes(x)))
     results = _SVD(bool(full_matrices), bool(compute_uv))(x)
+    if kept != slice(None):
+        if full_matrices and compute_uv:
+            raise ValueError("[svd] subset_by_index needs full_matrices=False.")
+        results = [*(part[..., kept] for part in results[:2]), *(vh[..., kept, :] for vh in results[2:])]
     return tuple(results) if compute_uv else results[0]
 
 
@@ -188,7 +198,7 @@ def eig(
     compute_left_eigenvectors: bool = True,
     compute_right_eigenvectors: bool = True,
     enable_eigvec_derivs: bool = False,
-    implementation: None = None,
+    implementation: EigImplementation | None = None,
     use_magma: None = None,
 ) -> list[Array]:
     """The complex eigenvalues of each square matrix, then the left and right eigenvectors asked for.
@@ -196,6 +206,6 @@ def eig(
     The vectors are columns. The right ones have a derivative only with `enable_eigvec_derivs`, which promises
     that the eigenvalues are distinct. LAPACK computes them on the host.
     """
-    require_unset("eig", implementation=implementation, use_magma=use_magma or None)
+    require_unset("eig", implementation=unless_lapack(implementation), use_magma=use_magma or None)
     options = map(bool, (compute_left_eigenvectors, compute_right_eigenvectors, enable_eigvec_derivs))
     return _Eig(*options)(mat.as_matrices("eig", x, square=True))

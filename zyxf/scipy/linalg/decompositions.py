@@ -9,6 +9,7 @@ from zyxf.lax import linalg
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.operands import require_unset
 from zyxf.numpy.linalg.systems import inexact_matrices
+from zyxf.numpy.promotion import promote_inexact
 
 
 def cholesky(a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True) -> Array:
@@ -66,12 +67,56 @@ def qr(
     """Factorise matrices as `q @ r`, where `q` has orthonormal columns and `r` is upper triangular.
 
     The result is `(q, r)`, with a square `q` in mode "full", and with no more columns than `a` in mode
-    "economic". In mode "r" it is `(r,)`. `pivoting` is not supported.
+    "economic". In mode "r" it is `(r,)`. `pivoting` adds an order `p` of the columns, for which
+    `q @ r = a[:, p]` and the diagonal of `r` falls in magnitude.
     """
     if mode not in ("full", "economic", "r"):
         raise ValueError(f"[qr] The mode must be 'full', 'economic' or 'r', but got {mode!r}.")
-    q, r = linalg.qr(inexact_matrices("qr", a), pivoting=pivoting, full_matrices=mode != "economic")
-    return (r,) if mode == "r" else (q, r)
+    parts = linalg.qr(inexact_matrices("qr", a), pivoting=pivoting, full_matrices=mode != "economic")
+    return parts[1:] if mode == "r" else parts
+
+
+def qr_multiply(
+    a: Any,
+    c: Any,
+    mode: str = "right",
+    pivoting: bool = False,
+    conjugate: bool = False,
+    overwrite_a: bool = False,
+    overwrite_c: bool = False,
+) -> tuple[Array, ...]:
+    """The economic `qr` of `a`, with `c @ q` in place of `q`, or `q @ c` in mode "left".
+
+    `conjugate` conjugates `q` first.
+    """
+    if mode not in ("left", "right"):
+        raise ValueError(f"[qr_multiply] The mode must be 'left' or 'right', but got {mode!r}.")
+    a, c = promote_inexact("qr_multiply", a, c)
+    q, *others = qr(a, mode="economic", pivoting=pivoting)
+    q = q.conj() if conjugate else q
+    return (jnp.matmul(*((q, c) if mode == "left" else (c, q)), precision="highest"), *others)
+
+
+def polar(
+    a: Any, side: str = "right", *, method: str = "qdwh", eps: None = None, max_iterations: None = None
+) -> tuple[Array, Array]:
+    """The polar decomposition `(u, p)`: `u @ p = a`, or `p @ u = a` if `side` is "left".
+
+    `u` has orthonormal columns or rows, and `p` is positive semidefinite. Either `method`, "qdwh" or "svd",
+    uses the SVD, so `eps` and `max_iterations` are not supported.
+    """
+    if side not in ("left", "right") or method not in ("qdwh", "svd"):
+        raise ValueError(
+            f"[polar] side must be 'left' or 'right', and method 'qdwh' or 'svd', but got "
+            f"{side!r} and {method!r}."
+        )
+    require_unset("polar", eps=eps, max_iterations=max_iterations)
+    x = inexact_matrices("polar", a)
+    left, _, right = linalg.svd(x, full_matrices=False)
+    u = mat.times(left, right)
+    return u, mat.hermitian_part(
+        mat.times(x, mat.adjoint(u)) if side == "left" else mat.times(mat.adjoint(u), x)
+    )
 
 
 def eigh(

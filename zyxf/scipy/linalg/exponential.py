@@ -15,6 +15,7 @@ from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.triangular import solve_left
 from zyxf.numpy.linalg.scaling import nudged, peak_exponent, shifted
 from zyxf.numpy.linalg.systems import inexact_matrices
+from zyxf.numpy.promotion import promote_inexact
 from zyxf.transforms.autodiff.derivatives import jvp
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents
 from zyxf.transforms.rules.routines import Routine
@@ -128,3 +129,20 @@ def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int | None = 
         return result
     halvings = _halvings(a, _COUNTED_FROM[dtypes.real_part(a.dtype).itemsize])
     return jnp.where(jnp.floor(halvings) > max_squarings, math.nan, result)
+
+
+def expm_frechet(A: Any, E: Any, *, method: str | None = None, compute_expm: bool = True) -> Any:
+    """`expm(A)` and its derivative in the direction `E`, or only that without `compute_expm`.
+
+    Either of SciPy's methods, "SPS" and "blockEnlarge", gives the derivative of the squarings.
+    """
+    if method not in (None, "SPS", "blockEnlarge"):
+        raise ValueError(f"[expm_frechet] method must be 'SPS' or 'blockEnlarge', but got {method!r}.")
+    a, e = (inexact_matrices("expm_frechet", x, square=True) for x in promote_inexact("expm_frechet", A, E))
+    if a.shape[-1] != e.shape[-1]:
+        raise ValueError(
+            f"[expm_frechet] A and E must have one size, but have shapes {a.shape} and {e.shape}."
+        )
+    a, e = jnp.broadcast_arrays(a, e)
+    [change] = _Frechet()(a, e)
+    return (expm(a), change) if compute_expm else change
