@@ -86,6 +86,8 @@ _CONTINUOUS = {
         lambda x: [log(mp.atan2(1, side * x) / mp.pi) for side in (-1, 1)],
         lambda q: -mp.cot(mp.pi * q),
     ),
+    "gumbel_r": (lambda x: -x - exp(-x), lambda x: _both(-exp(-x)), lambda q: -log(-log(q))),
+    "vonmises": (lambda x, kappa: kappa * mp.cos(x) - log(2 * mp.pi * mp.besseli(0, kappa)), None, None),
     "expon": (lambda x: -x, lambda x: _both(-x)[::-1], lambda q: -mp.log1p(-q)),
     "laplace": (lambda x: -abs(x) - log(2), lambda x: _both(-abs(x) - log(2))[:: 1 if x < 0 else -1], None),
     "logistic": (
@@ -110,6 +112,7 @@ _CONTINUOUS = {
 }
 _DISCRETE = {
     "bernoulli": lambda k, p: _binomial(k, 1 - k, p),
+    "betabinom": lambda k, n, a, b: log(mp.binomial(n, k)) + betaln(k + a, n - k + b) - betaln(a, b),
     "geom": lambda k, p: (k - 1) * mp.log1p(-p) + log(p),
     "poisson": lambda k, mu: xlogy(k, mu) - mu - lg(k + 1),
     "binom": lambda k, n, p: _binomial(k, n - k, p),
@@ -120,6 +123,11 @@ SPECIAL = {
         name: getattr(mp, name) for name in ("erf", "erfc", "erfinv", "factorial", "gamma", "beta", "digamma")
     },
     **{"betaln": betaln, "log_ndtr": log_ndtr, "ndtr": mp.ncdf, "ndtri": ndtri, "xlogy": xlogy},
+    "erfcx": lambda x: exp(x * x) * mp.erfc(x),
+    "dawsn": lambda x: x * mp.hyp1f1(1, 1.5, -x * x),
+    "spence": lambda x: mp.polylog(2, 1 - x).real,
+    "boxcox": lambda x, power: mp.powm1(x, power) / power,
+    **{"poch": mp.rf, "hyp1f1": mp.hyp1f1, "hyp2f1": mp.hyp2f1},
     "gammaln": lambda x: lg(x).real,
     "polygamma": lambda n, x: mp.psi(int(n), x),
     "zeta": mp.zeta,

@@ -42,6 +42,13 @@ POINTS = {
         ("i0 i1", both_signs(0.01, 0.3, 7.9, 8.1, 30, 90)),
         ("ndtri logit erfinv", UNIT),
         ("gammaln digamma", POSITIVE + each(-0.3, -20.25)),
+        ("erfcx", each(-5, -0.3, 1e-20, 2.9, 40, 1e4)),
+        ("dawsn", each(-5, 0.3, 2.9, 40, 1e5)),
+        ("spence", each(1e-12, 0.3, 1.001, 3.3, 1e6)),
+        ("boxcox", [(3, 1e-9), (1e-6, 2), (1.001, -3), (40, 0.3)]),
+        ("poch", [(1e8, 0.5), (0.3, 1e-6), (-3.5, 2.25), (-2.25, 6), (2.5, -4.25)]),
+        ("hyp1f1", [(0.5, 1.5, -30), (-2, 1.5, 3), (-7.5, 2, 9), (1.5, 2.25, -400)]),
+        ("hyp2f1", [(0.5, 0.5, 1, 0.999), (-2, 1.5, 3.25, 0.7), (1.5, 2, 2.75, -40)]),
         ("entr", POSITIVE),
         ("gamma factorial", each(1e-10, 0.7, 3.3, 30)),
         ("betaln", [*PAIRS, (1e-8, 1e-8), (2, 1e12), (1e15, 1e15)]),
@@ -54,6 +61,9 @@ POINTS = {
     "norm.": [(f"{DENSITY} {TAILS}", LINE), ("ppf isf", UNIT)],
     "cauchy.": [(f"{DENSITY} {TAILS}", LINE + both_signs(1e30)), ("ppf isf", UNIT[1:])],
     "logistic.": [(f"{DENSITY} cdf sf", LINE), ("ppf isf", UNIT)],
+    "gumbel_r.": [(f"{DENSITY} {TAILS}", each(-4, 0.3, 3.4, 3.6, 40, 200)), ("ppf", UNIT)],
+    "vonmises.": [("logpdf", [(1e-3, 50), (2, 0.5)])],
+    "betabinom.": [("logpmf", [(3, 10, 0.3, 2), (3e5, 1e6, 3, 5), (0, 9, 2, 40)])],
     "laplace.": [(f"{DENSITY} cdf", LINE)],
     "expon.": [(f"{DENSITY} {TAILS}", POSITIVE), ("ppf", UNIT)],
     "pareto.": [
@@ -78,10 +88,12 @@ CASES = {
     for method in methods.split()
 }
 # How many leading arguments are counts, which have no derivative.
-COUNTS = {"poisson": 1, "binom": 2, "nbinom": 1, "geom": 1, "bernoulli": 1}
+COUNTS = {"poisson": 1, "binom": 2, "betabinom": 2, "nbinom": 1, "geom": 1, "bernoulli": 1}
 # A density's second derivative is that of its logarithm plus a square, which may cancel it. The other names
 # are long programs, and share their rules with one that is checked.
-FIRST_ORDER_ONLY = r"\.p[dm]f|chi2|gammaincc|betainc|(gamma|beta|truncnorm)\.(cdf|sf|logcdf)|truncnorm\.logsf"
+FIRST_ORDER_ONLY = (
+    r"\.p[dm]f|hyp|chi2|gammaincc|betainc|(gamma|beta|truncnorm)\.(cdf|sf|logcdf)|truncnorm\.logsf"
+)
 # Relative errors of a value, a first derivative and a second.
 TOLERANCES = {"float32": (5e-5, 2e-4, 2e-3), "float64": (1e-11, 1e-9, 1e-8)}
 

@@ -10,6 +10,8 @@ PARAMETERS = {
     **dict.fromkeys(["gamma", "chi2", "t", "pareto"], (2.5, 0.5, 2)),
     **{"beta": (2, 0.7, 0.5, 2), "truncnorm": (-1, 2, 0.5, 2), "poisson": (2.5, 1)},
     **{"bernoulli": (0.3,), "geom": (0.3, 1), "binom": (5, 0.3, 1), "nbinom": (5, 0.3, 1)},
+    **{"gumbel_r": (0.5, 2), "gumbel_l": (0.5, 2), "gennorm": (1.5,), "betabinom": (5, 0.3, 2, 1)},
+    **{"vonmises": (2.5,), "wrapcauchy": (0.3,)},
 }
 
 
@@ -17,7 +19,7 @@ PARAMETERS = {
 def test_against_scipy(name, host):
     ours, theirs = getattr(stats, name), getattr(scipy.stats, name)
     points = np.arange(-1.0, 9) if "pmf" in ours.__all__ else np.linspace(-4, 9, 12)
-    for method in ours.__all__:
+    for method in sorted({*ours.__all__} - {"entropy"}):
         x = np.array([0.01, 0.4, 0.9]) if method in ("ppf", "isf") else points
         with zyxf.enable_x64():
             actual = getattr(ours, method)(host(x), *PARAMETERS[name])
@@ -36,3 +38,11 @@ def test_against_scipy(name, host):
 def test_multivariate(name, method, arguments, host):
     actual = getattr(getattr(stats, name), method)(*(host(np.array(x)) for x in arguments))
     np.testing.assert_allclose(actual, getattr(getattr(scipy.stats, name), method)(*arguments), 1e-5)
+
+
+def test_poisson_entropy(host):
+    mu = np.array([1e-6, 0.5, 14, 16, 199, 201, 900])
+    expected = scipy.special.entr(scipy.stats.poisson.pmf(np.arange(2000)[:, None], mu)).sum(0)
+    np.testing.assert_allclose(stats.poisson.entropy(host(np.float32(mu))), expected, 2e-6)
+    with zyxf.enable_x64():
+        np.testing.assert_allclose(stats.poisson.entropy(host(mu)), expected, 1e-11)

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "cluster",
     "fft",
     "integrate",
     "interpolate",
@@ -19,6 +20,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from zyxf.scipy import (
+        cluster,
         fft,
         integrate,
         interpolate,

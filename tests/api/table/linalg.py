@@ -121,3 +121,5 @@ calls(
     dtypes="float32 int32",
 )
 calls("istft", "f(m)", "f(t, 2.0, 'hamming', 4, 2, None, False, False, 0, 2)[1]")
+calls("welch", "f(m, 2.0, nperseg=4)", dtypes="float32")
+calls("csd", "f(m, m2, nperseg=3, scaling='spectrum')", dtypes="float32")

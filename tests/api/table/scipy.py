@@ -18,6 +18,14 @@ calls("zeta", "f(a + 1, b)", tame=True)
 # JAX's own loops do not end on some 16-bit arguments.
 calls("expi exp1", "f(a)", tame=True, dtypes="float32 int32")
 calls("expn", "f(e, a)", tame=True, dtypes="float32 int32")
+calls = TABLE.module("scipy.special", tolerance=1e-4, costly=True, tame=True, dtypes="float32").calls
+calls("erfcx dawsn fresnel sici", "f(x)")
+calls("spence loggamma wofz", "f(a)")
+calls("boxcox boxcox1p poch owens_t", "f(a, b)")
+calls("comb", "f(a + b, b)")
+TABLE.module("scipy.special").covered("scipy/test_accuracy.py", "bernoulli bessel_jn hyp1f1 hyp2f1")
+TABLE.module("scipy.cluster.vq", tame=True, costly=True, dtypes="float32").calls("vq", "f(m, m2)")
+TABLE.module("scipy.stats", costly=True, dtypes="float32 int32").calls("mode sem", "f(m)")
 
 calls = TABLE.module("scipy.ndimage", tame=True).calls
 calls("map_coordinates", "f(m, [v, w], 1)", dtypes="float32 int32 bfloat16")
@@ -85,3 +93,16 @@ distribution("dirichlet", "logpdf pdf", "f(weights / weights.sum(), weights)", t
 TABLE.module("scipy.stats.multivariate_normal", tolerance=1e-4, dtypes="float32 int32", tame=True).calls(
     "logpdf pdf", "f(m, v, definite)", "f(v, w, s2)", "f(s, 1.0, s2)"
 )
+for name, functions, text in [
+    ("gumbel_r", EVERY, "f(x, s, 1.5)"),
+    ("gumbel_l", EVERY, "f(x, s, 1.5)"),
+    ("gumbel_r", "ppf", "f(p, s, 1.5)"),
+    ("gumbel_l", "ppf", "f(p, s, 1.5)"),
+    ("gennorm", "logpdf pdf cdf", "f(x, 1.5)"),
+    ("vonmises", "logpdf pdf", "f(x, a)"),
+    ("wrapcauchy", "logpdf pdf", "f(a, p)"),
+    ("betabinom", "logpmf pmf", "f(e, 5, a, 2.5)"),
+    ("poisson", "entropy", "f(a)"),
+]:
+    module = TABLE.module(f"scipy.stats.{name}", tolerance=1e-4, costly=True, tame=True, dtypes="float32")
+    module.calls(functions, text)

@@ -104,19 +104,40 @@ def stft(
         >>> print(frequencies, times, spectra.shape)
         [0.   0.25 0.5 ] [0. 2. 4. 6. 8.] (3, 5)
     """
-    [signal] = promote_inexact("stft", x)
-    place = normalize_axis(axis, signal, "stft")
+    options = fs, window, nperseg, noverlap, nfft, detrend, return_onesided, boundary, padded, axis
+    return segment_spectra("stft", x, *options)[:3]
+
+
+def segment_spectra(
+    name: str,
+    x: ArrayLike,
+    fs: Any,
+    window: Any,
+    nperseg: int | None,
+    noverlap: int | None,
+    nfft: int | None,
+    detrend: bool | str | Callable[[Array], Array],
+    return_onesided: bool,
+    boundary: str | None,
+    padded: bool,
+    axis: int,
+) -> tuple[Array, Array, Array, Array]:
+    """The results of `stft`, and its window."""
+    [signal] = promote_inexact(name, x)
+    place = normalize_axis(axis, signal, name)
     signal, real = jnp.moveaxis(signal, place, -1), jnp.finfo(signal.dtype).dtype
     if boundary is not None and boundary not in _BOUNDARIES:
-        raise ValueError(f"[stft] boundary must be None or one of {list(_BOUNDARIES)}, but got {boundary!r}.")
+        raise ValueError(
+            f"[{name}] boundary must be None or one of {list(_BOUNDARIES)}, but got {boundary!r}."
+        )
     width = (256 if _is_named(window) else len(window)) if nperseg is None else operator.index(nperseg)
     if width > signal.shape[-1]:
-        complaint = f"[stft] A segment of {width} is longer than the signal, of {signal.shape[-1]}."
+        complaint = f"[{name}] A segment of {width} is longer than the signal, of {signal.shape[-1]}."
         if not _is_named(window) or not signal.shape[-1]:
             raise ValueError(complaint)
-        warnings.warn(f"{complaint} It is shortened to that.", stacklevel=2)
+        warnings.warn(f"{complaint} It is shortened to that.", stacklevel=3)
         width = signal.shape[-1]
-    hop, length = _hop_and_length("stft", width, noverlap, nfft)
+    hop, length = _hop_and_length(name, width, noverlap, nfft)
     if boundary is not None:
         signal = _padded(signal, (width // 2, width // 2), **_BOUNDARIES[boundary])
     if padded:
@@ -128,13 +149,18 @@ def stft(
     elif detrend:
         segments = trends.detrend(segments, type=str(detrend))
     if return_onesided and jnp.iscomplexobj(signal):
-        warnings.warn("[stft] A complex signal needs both sides of its spectrum.", stacklevel=2)
+        warnings.warn(f"[{name}] A complex signal needs both sides of its spectrum.", stacklevel=3)
         return_onesided = False
-    taper = _taper("stft", window, width, signal.dtype)
+    taper = _taper(name, window, width, signal.dtype)
     tapered = segments * jnp.broadcast_to(taper / taper.sum(), segments.shape)
     transform, bins = (jnp.fft.rfft, jnp.fft.rfftfreq) if return_onesided else (jnp.fft.fft, jnp.fft.fftfreq)
     times = jnp.arange(count, dtype=real) * hop + (width / 2 if boundary is None else 0)
-    return bins(length, 1 / fs, dtype=real), times / fs, jnp.moveaxis(transform(tapered, length), -1, place)
+    return (
+        bins(length, 1 / fs, dtype=real),
+        times / fs,
+        jnp.moveaxis(transform(tapered, length), -1, place),
+        taper,
+    )
 
 
 @mixes_ranks

@@ -7,7 +7,8 @@ import numpy as np
 from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.lax.special.tools import by_width, with_slopes
+from zyxf.core.leniency import mixes_dtypes
+from zyxf.lax.special.tools import by_width, polynomial, with_slopes
 from zyxf.scipy.special.arguments import promoted, strong
 from zyxf.typing import ArrayLike
 
@@ -32,6 +33,7 @@ def _expn_series(n: Array, x: Array) -> Array:
     return lax.scan(add, first, _counting(x, 0, by_width(x, 13, 21)))[0][0]
 
 
+@mixes_dtypes
 def _expn_fraction(n: Array, x: Array) -> Array:
     """For `x` from 1, summed from its last term."""
     depth = by_width(x, 30, 120)
@@ -39,7 +41,7 @@ def _expn_fraction(n: Array, x: Array) -> Array:
     def deepen(tail: Array, k: Array) -> tuple[Array, None]:
         return k * (n + k - 1) / (x + n + 2 * k - tail), None
 
-    return jnp.exp(-x) / (x + n - lax.scan(deepen, jnp.zeros_like(x), _counting(x, depth, depth, -1))[0])
+    return jnp.exp(-x) / (x + n - lax.scan(deepen, jnp.zeros_like(x), _counting(n, depth, depth, -1))[0])
 
 
 def _no_slope_in_order(*_: Array) -> Array:
@@ -98,3 +100,37 @@ def exp1(x: ArrayLike) -> Array:
 def expi(x: ArrayLike) -> Array:
     """The exponential integral Ei: the principal value of the integral of `exp(t) / t` up to `x`."""
     return strong(promoted("expi", _expi, x))
+
+
+def _wave_series(x: Array, first: int) -> Array:
+    """The integral from 0 of the terms of `sin(t) / t` or `cos(t) / t`, from that of `t**first`."""
+    terms = [(-1) ** (n // 2) / (n * math.factorial(n)) for n in range(first, by_width(x, 16, 26), 2)]
+    return x**first * polynomial(x * x, terms)
+
+
+def _wave_tail(x: Array) -> Array:
+    """`exp1(1j * abs(x))`, from 2 on."""
+    tail = _expn_fraction(jnp.ones_like(x), lax.complex(jnp.zeros_like(x), abs(x)))
+    return jnp.where(abs(x) > by_width(x, 1e37, 1e307), 0, tail)
+
+
+def _si_slope(_: Array, x: Array) -> Array:
+    # `sinc` would round a large angle.
+    is_small = abs(x) < 1
+    return jnp.where(is_small, jnp.sinc(x / math.pi), jnp.sin(x) / jnp.where(is_small, 1, x))
+
+
+@with_slopes(_si_slope)
+def _si(x: Array) -> Array:
+    return jnp.where(abs(x) < 2, _wave_series(x, 1), jnp.sign(x) * (math.pi / 2 + _wave_tail(x).imag))
+
+
+@with_slopes(lambda _, x: jnp.cos(x) / x)
+def _ci(x: Array) -> Array:
+    near = jnp.log(abs(x)) + np.euler_gamma + _wave_series(x, 2)
+    return jnp.where(x == -math.inf, math.nan, jnp.where(abs(x) < 2, near, -_wave_tail(x).real))
+
+
+def sici(x: ArrayLike) -> tuple[Array, Array]:
+    """The integral of `sin(t) / t` from 0 to `x`, and that of `cos(t) / t` from infinity to `abs(x)`."""
+    return promoted("sici", _si, x), promoted("sici", _ci, x)

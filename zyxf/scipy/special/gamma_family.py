@@ -7,8 +7,17 @@ from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.core.leniency import mixes_ranks
 from zyxf.graph import dtypes
+from zyxf.lax.special import tools
 from zyxf.lax.special.beta import log_beta
-from zyxf.lax.special.gamma import STIRLING_FROM, hurwitz, log_gamma, psi, psi_derivative, stirling_remainder
+from zyxf.lax.special.gamma import (
+    STIRLING_FROM,
+    hurwitz,
+    log_gamma,
+    log_gamma_growth,
+    psi,
+    psi_derivative,
+    stirling_remainder,
+)
 from zyxf.lax.special.incomplete import LOWER_BETA, LOWER_GAMMA, UPPER_GAMMA
 from zyxf.numpy.promotion import as_array
 from zyxf.scipy.special.arguments import promoted, strong
@@ -20,7 +29,7 @@ def gammaln(x: ArrayLike) -> Array:
     return promoted("gammaln", log_gamma, x)
 
 
-def _sign(x: Array) -> Array:
+def gamma_sign(x: Array) -> Array:
     whole = jnp.floor(x)
     negative = ((x < 0) & (whole % 2 != 0)) | ((x == 0) & jnp.signbit(x))
     undefined = jnp.isnan(x) | ((x < 0) & (x == whole))
@@ -29,7 +38,7 @@ def _sign(x: Array) -> Array:
 
 def gammasgn(x: ArrayLike) -> Array:
     """The sign of the gamma function, which `gammaln` drops. It is NaN at the negative integers."""
-    return strong(promoted("gammasgn", _sign, x))
+    return strong(promoted("gammasgn", gamma_sign, x))
 
 
 def _complex_gamma(z: Array) -> Array:
@@ -52,7 +61,7 @@ def gamma(x: ArrayLike) -> Array:
     """The gamma function, which is `(x - 1)!` for a whole number."""
     if jnp.iscomplexobj(x):
         return strong(promoted("gamma", _complex_gamma, x, kinds="c"))
-    return strong(promoted("gamma", lambda x: _sign(x) * jnp.exp(log_gamma(x)), x))
+    return strong(promoted("gamma", lambda x: gamma_sign(x) * jnp.exp(log_gamma(x)), x))
 
 
 def _factorial(n: Array) -> Array:
@@ -107,7 +116,7 @@ def betaln(a: ArrayLike, b: ArrayLike) -> Array:
 
 def _beta(a: Array, b: Array) -> Array:
     # A pole of the denominator has no sign, and makes the quotient 0.
-    return _sign(a) * _sign(b) * jnp.nan_to_num(_sign(a + b), nan=1) * jnp.exp(log_beta(a, b))
+    return gamma_sign(a) * gamma_sign(b) * jnp.nan_to_num(gamma_sign(a + b), nan=1) * jnp.exp(log_beta(a, b))
 
 
 def beta(a: ArrayLike, b: ArrayLike) -> Array:
@@ -128,3 +137,80 @@ def gammaincc(a: ArrayLike, x: ArrayLike) -> Array:
 def betainc(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> Array:
     """The regularised incomplete beta function: the beta distribution's probability up to `x`."""
     return promoted("betainc", LOWER_BETA.probability, a, b, x)
+
+
+def _complex_log_gamma(z: Array) -> Array:
+    reflected, shift = z.real < 0, math.ceil(STIRLING_FROM)
+    x = jnp.where(reflected, 1 - z, z)
+    far = x + shift
+    stirling = (x - 0.5) * jnp.log(far) - far + math.log(2 * math.pi) / 2 + stirling_remainder(far)
+    right = stirling - sum(jnp.log((x + k) / far) for k in range(shift))
+    # The logarithm of the reflection's sine, on the branch that is continuous in each half plane.
+    side = jnp.where(jnp.signbit(z.imag), -1j * math.pi, 1j * math.pi)
+    log_sine = jnp.log(-jnp.expm1(2 * side * (z - jnp.round(z.real)))) - side * (z - 0.5)
+    result = jnp.where(reflected, math.log(2 * math.pi) - log_sine - right, right)
+    return jnp.where(is_pole(z.real) & (z.imag == 0), complex(math.nan, math.nan), result)
+
+
+def loggamma(x: ArrayLike) -> Array:
+    """The principal branch of the logarithm of the gamma function. It is NaN for a negative real `x`."""
+    if jnp.iscomplexobj(x):
+        return promoted("loggamma", tools.by_forward_mode(_complex_log_gamma), x, kinds="c")
+    return promoted("loggamma", lambda x: jnp.where(x < 0, math.nan, log_gamma(x)), x)
+
+
+def is_pole(x: Array) -> Array:
+    return (x <= 0) & (x == jnp.floor(x))
+
+
+def _gamma_ratio(z: Array, m: Array) -> Array:
+    # Two negative arguments are reflected, which also cancels two poles.
+    end = z + m
+    reflected = (z <= 0) & (end <= 0)
+    lesser = jnp.where(reflected, 1 - jnp.where(m < 0, z, end), jnp.where(m < 0, end, z))
+    direction = jnp.where(m < 0, -1, jnp.ones_like(m))
+    size = jnp.exp(direction * log_gamma_growth(lesser, direction * m))
+    turns = [jnp.sin(math.pi * (x - jnp.round(x))) * (1 - 2 * (jnp.round(x) % 2)) for x in (z, end)]
+    sines = jnp.where(is_pole(z) & is_pole(end), 1 - 2 * (m % 2), turns[0] / turns[1])
+    rising = turns[0] / math.pi * jnp.exp(log_gamma(end) + log_gamma(1 - z))
+    rising = jnp.where(is_pole(z) & jnp.isnan(rising) & jnp.isfinite(end), 0, rising)
+    falling = math.pi / turns[1] * jnp.exp(-log_gamma(z) - log_gamma(1 - end))
+    result = jnp.where(z <= 0, jnp.where(reflected, size * sines, rising), jnp.where(end <= 0, falling, size))
+    return jnp.where(is_pole(end) & ~is_pole(z), math.inf, result)
+
+
+rising_factorial = tools.by_forward_mode(_gamma_ratio)
+
+
+def poch(z: ArrayLike, m: ArrayLike) -> Array:
+    """Pochhammer's rising factorial, `gamma(z + m) / gamma(z)`, even where those two overflow."""
+    return strong(promoted("poch", rising_factorial, z, m))
+
+
+def _choices(n: Array, k: Array) -> Array:
+    outside = (k < 0) | (k > n)
+    n, k = jnp.where(outside, 0, n), jnp.where(outside, 0, k)
+    count = jnp.exp(-jnp.log1p(n) - log_beta(n - k + 1, k + 1))
+    is_whole = (n == jnp.floor(n)) & (k == jnp.floor(k))
+    return jnp.where(outside, 0, tools.refined(count, jnp.where(is_whole, jnp.round(count), count)))
+
+
+def _choices_with_repetition(n: Array, k: Array) -> Array:
+    return jnp.where((k == 0) & (n == 0), 1, _choices(n + k - 1, k))
+
+
+def comb(N: ArrayLike, k: ArrayLike, *, repetition: bool = False) -> Array:
+    """The number of ways to choose `k` of `N` things, as a float. `repetition` lets one be chosen again."""
+    return strong(promoted("comb", _choices_with_repetition if repetition else _choices, N, k))
+
+
+def bernoulli(n: int) -> Array:
+    """The Bernoulli numbers from the 0th to the `n`th. The first is -1/2."""
+    if operator.index(n) < 0:
+        raise ValueError(f"[bernoulli] n must not be negative, but got {n}.")
+    largest, numbers = float(jnp.finfo(jnp.result_type(float)).max), [0.0] * (n + 1)
+    overflows = False
+    for k in [*range(min(n + 1, 2)), *range(2, n + 1, 2)]:
+        overflows = overflows or abs(tools.bernoulli(k)) > largest
+        numbers[k] = (math.inf if k % 4 else -math.inf) if overflows else float(tools.bernoulli(k))
+    return jnp.array(numbers, float)

@@ -1,14 +1,16 @@
-"""The logarithm and the inverse of the normal distribution function, accurate far into the tails."""
+"""The normal distribution function's logarithm, inverse and bivariate relative, accurate in the tails."""
 
 import functools
 import math
+
+import numpy as np
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.lax.special.normal import ROOT_TAU, hazard
 from zyxf.lax.special.tools import Function, by_width, polynomial, with_slopes
 from zyxf.scipy.special.arguments import promoted, strong
-from zyxf.scipy.special.elementary import erfinv, ndtr
+from zyxf.scipy.special.elementary import erf, erfinv, ndtr
 from zyxf.typing import ArrayLike
 
 
@@ -63,3 +65,31 @@ def _ndtri(p: Array) -> Array:
 def ndtri(p: ArrayLike) -> Array:
     """The standard normal quantile: the `x` for which `ndtr(x)` is `p`."""
     return strong(promoted("ndtri", _ndtri, p))
+
+
+def _wedge(h: Array, a: Array) -> Array:
+    """Owen's T for `a` from 0 to 1, by Gauss and Legendre's rule over the part that is not negligible."""
+    end, total = jnp.minimum(a, by_width(h, 6, 9) / h), jnp.zeros_like(h)
+    # The integrand is even, so half of a symmetric rule will do.
+    for node, weight in zip(*(x.tolist() for x in np.polynomial.legendre.leggauss(by_width(h, 20, 44)))):
+        if node > 0:
+            t = node * end
+            total = total + weight * jnp.exp(-0.5 * (h * t) ** 2) / (1 + t * t)
+    return jnp.where(h == math.inf, 0, jnp.exp(-0.5 * h * h) * end * total / (2 * math.pi))
+
+
+@with_slopes(
+    lambda _, h, a: -jnp.exp(-0.5 * h * h) * erf(a * h * math.sqrt(0.5)) / (2 * ROOT_TAU),
+    lambda _, h, a: jnp.exp(-0.5 * (h * h + (a * h) ** 2)) / (2 * math.pi * (1 + a * a)),
+)
+def _owens_t(h: Array, a: Array) -> Array:
+    h, is_wide = abs(h), abs(a) > 1
+    far = jnp.where(h == 0, 0, h * abs(a))
+    wedge = _wedge(jnp.where(is_wide, far, h), jnp.where(is_wide, 1 / abs(a), abs(a)))
+    near_tail, far_tail = ndtr(-h), ndtr(-far)
+    return jnp.sign(a) * jnp.where(is_wide, (near_tail + far_tail) / 2 - near_tail * far_tail - wedge, wedge)
+
+
+def owens_t(h: ArrayLike, a: ArrayLike) -> Array:
+    """Owen's T: the probability that two standard normal variables have `x > h` and `0 < y < a * x`."""
+    return promoted("owens_t", _owens_t, h, a)

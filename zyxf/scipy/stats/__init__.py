@@ -13,13 +13,17 @@ Example:
 from zyxf.scipy.stats import (
     bernoulli,
     beta,
+    betabinom,
     binom,
     cauchy,
     chi2,
     dirichlet,
     expon,
     gamma,
+    gennorm,
     geom,
+    gumbel_l,
+    gumbel_r,
     laplace,
     logistic,
     multinomial,
@@ -31,13 +35,17 @@ from zyxf.scipy.stats import (
     t,
     truncnorm,
     uniform,
+    vonmises,
+    wrapcauchy,
 )
 from zyxf.scipy.stats.kernel_density import gaussian_kde
 from zyxf.scipy.stats.ranks import rankdata
+from zyxf.scipy.stats.summaries import mode, sem
 
 __all__ = [
     "bernoulli",
     "beta",
+    "betabinom",
     "binom",
     "cauchy",
     "chi2",
@@ -45,9 +53,13 @@ __all__ = [
     "expon",
     "gamma",
     "gaussian_kde",
+    "gennorm",
     "geom",
+    "gumbel_l",
+    "gumbel_r",
     "laplace",
     "logistic",
+    "mode",
     "multinomial",
     "multivariate_normal",
     "nbinom",
@@ -55,7 +67,10 @@ __all__ = [
     "pareto",
     "poisson",
     "rankdata",
+    "sem",
     "t",
     "truncnorm",
     "uniform",
+    "vonmises",
+    "wrapcauchy",
 ]

@@ -1,0 +1,5 @@
+"""Clustering."""
+
+from zyxf.scipy.cluster import vq
+
+__all__ = ["vq"]

@@ -1,0 +1,94 @@
+"""The Faddeeva function, and the integrals that are its values along lines of the complex plane."""
+
+import math
+
+from zyxf import lax
+from zyxf import numpy as jnp
+from zyxf.core.array import Array
+from zyxf.graph import dtypes
+from zyxf.lax.special.normal import hazard
+from zyxf.lax.special.ratios import product_minus
+from zyxf.lax.special.tools import by_forward_mode, by_width, polynomial, with_slopes
+from zyxf.numpy.promotion import promote_inexact
+from zyxf.scipy.special.arguments import promoted, strong
+from zyxf.typing import ArrayLike
+
+_ROOT_PI = math.sqrt(math.pi)
+
+
+def _upper_half(z: Array) -> Array:
+    """The trapezoidal rule, with the residue of the pole at `z` (Al Azah and Chandler-Wilde, 2021)."""
+    count, x, y = by_width(z, 6, 12), abs(z.real), z.imag
+    step = math.sqrt(math.pi / count)
+    # Of two grids, the one whose nodes are further from the pole.
+    is_whole = (y < x) & (abs(x / step - jnp.floor(x / step) - 0.5) < 0.25)
+    total, square = jnp.zeros_like(z), z * z
+    for k in range(count):
+        whole, half = (k * step) ** 2, ((k + 0.5) * step) ** 2
+        weight = jnp.where(is_whole, math.exp(-whole) / (1 if k else 2), math.exp(-half))
+        total = total + weight.astype(z.dtype) / (square - jnp.where(is_whole, whole, half).astype(z.dtype))
+    turn = 2j * math.pi / step * z
+    residue = 2 * jnp.exp(turn - square) / (jnp.exp(turn) + jnp.where(is_whole, -1, 1).astype(z.dtype))
+    near = 2j * step / math.pi * z * total + jnp.where(y < jnp.maximum(x, math.pi / step), residue, 0)
+    far = jnp.where(jnp.isinf(x + y), 0, 1j / _ROOT_PI / z)
+    return jnp.where(x + y > by_width(z, 1e4, 1e9), far, near)
+
+
+@by_forward_mode
+def _wofz(z: Array) -> Array:
+    is_below = z.imag < 0
+    w = _upper_half(jnp.where(is_below, -z, z))
+    exponent = lax.complex((z.imag - z.real) * (z.imag + z.real), -2 * z.real * z.imag)
+    return jnp.where(is_below, 2 * jnp.exp(exponent) - w, w)
+
+
+def wofz(z: ArrayLike) -> Array:
+    """The Faddeeva function, `exp(-z**2) * erfc(-1j * z)`. Its real part is the Voigt profile's shape."""
+    [x] = promote_inexact("wofz", z)
+    return strong(promoted("wofz", _wofz, x.astype(dtypes.complex_of(dtypes.arithmetic(x.dtype))), kinds="c"))
+
+
+def erfcx(x: ArrayLike) -> Array:
+    """The scaled complementary error function, `exp(x**2) * erfc(x)`, which does not underflow."""
+    if jnp.iscomplexobj(x):
+        return promoted("erfcx", lambda z: _wofz(lax.complex(-z.imag, z.real)), x, kinds="c")
+    return promoted("erfcx", lambda x: math.sqrt(2 / math.pi) / hazard(math.sqrt(2) * x), x)
+
+
+def dawsn(x: ArrayLike) -> Array:
+    """Dawson's integral: `exp(-x**2)` times the integral of `exp(t**2)` from 0 to `x`."""
+    return promoted("dawsn", lambda x: _ROOT_PI / 2 * _wofz(lax.complex(x, jnp.zeros_like(x))).imag, x)
+
+
+def _phase(x: Array) -> Array:
+    """`pi * x**2 / 2` less whole turns, which are taken from the exact square."""
+    square = x * x
+    return math.pi / 2 * (jnp.fmod(square, 4) + jnp.fmod(product_minus(x, x, square), 4))
+
+
+def _spiral(x: Array) -> Array:
+    """Cornu's: `C + 1j * S`, for `x` from 1."""
+    scaled = _ROOT_PI / 2 * x
+    rest = jnp.exp(lax.complex(jnp.zeros_like(x), _phase(x))) * _upper_half(lax.complex(scaled, scaled))
+    return (0.5 + 0.5j) * (1 - jnp.where(x > by_width(x, 1e8, 1e17), 0, rest))
+
+
+def _fresnel_series(x: Array, first: int) -> Array:
+    powers = range(first, by_width(x, 14, 24), 2)
+    terms = [(-1) ** (n // 2) * (math.pi / 2) ** n / (math.factorial(n) * (2 * n + 1)) for n in powers]
+    return x ** (2 * first + 1) * polynomial(x**4, terms)
+
+
+@with_slopes(lambda _, x: jnp.sin(_phase(x)))
+def _fresnel_sine(x: Array) -> Array:
+    return jnp.where(abs(x) < 1, _fresnel_series(x, 1), jnp.sign(x) * _spiral(abs(x)).imag)
+
+
+@with_slopes(lambda _, x: jnp.cos(_phase(x)))
+def _fresnel_cosine(x: Array) -> Array:
+    return jnp.where(abs(x) < 1, _fresnel_series(x, 0), jnp.sign(x) * _spiral(abs(x)).real)
+
+
+def fresnel(x: ArrayLike) -> tuple[Array, Array]:
+    """Fresnel's `(S, C)`: the integrals of the sine and the cosine of `pi * t**2 / 2` from 0 to `x`."""
+    return promoted("fresnel", _fresnel_sine, x), promoted("fresnel", _fresnel_cosine, x)
