@@ -34,6 +34,7 @@ DIFFERENCES = {
         "grad of",
         NAN_IN_JAX,
     ),
+    "JAX's gradient is NaN from 1.5 to 2": _only("scipy.special.spence", "grad of", NAN_IN_JAX),
     "JAX gives NaN at an infinity where there is a limit": _only(
         "numpy.i0 numpy.trapezoid lax.igamma* scipy.special.i[01] scipy.special.beta scipy.special.betaln "
         "scipy.special.gammainc* scipy.special.kl_div scipy.stats.poisson.cdf scipy.stats.gamma.*pdf "
@@ -117,7 +118,7 @@ DIFFERENCES = {
     ),
     "Attention's softmax is in float32 on both sides": _only("nn.dot_product_attention", "float64", "values"),
     "JAX returns an empty signal three times": _only(
-        "scipy.signal.stft", "no rows|no columns", "shape", "raises"
+        "scipy.signal.stft scipy.signal.welch scipy.signal.csd", "no rows|no columns", "shape", "raises"
     ),
     "Operands of lax need one dtype": _only("lax.random_gamma_grad", r"\w+ with float", "raises"),
     "The side of a branch cut": _only("nn.log1mexp", "complex.* kinks", "values"),

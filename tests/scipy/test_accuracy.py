@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
+from mpmath import mp
 from scipy import special as reference
 
 import zyxf
@@ -51,6 +52,22 @@ CASES = {
     "expi": ([np.r_[LINE, 0.3725, 39, 41, 88.9, 92]], 3e-6, 5e-14, 1e-3),
     "exp1": ([np.r_[POSITIVE, -1]], 2e-6, 5e-15, 0),
     "expn": (grid([0, 1, 2, 3, 7, 30, 200, -1], np.r_[POSITIVE[::3], ENDS, -1]), 2e-6, 1e-14, 0),
+    "erfcx": ([LINE], 2e-5, 5e-13, 0),
+    "dawsn": ([LINE], 1e-6, 3e-15, 0),
+    "spence": ([np.r_[POSITIVE[:-2], -1]], 5e-7, 3e-15, 0),
+    "sici": ([LINE], 2e-6, 1e-14, 0.1),
+    "fresnel": ([LINE[~(abs(LINE) > 30)]], 5e-7, 1e-14, 0),
+    "owens_t": (
+        grid([0, 1e-5, -0.7, 3, 6, 12, 30, np.inf], [0, 0.1, -0.5, 1, 1.01, 100, np.inf]),
+        1e-5,
+        1e-12,
+        0,
+    ),
+    "boxcox": (grid(POSITIVE[::7], [-2, 0, 1e-9, 0.3, 1]), 3e-6, 1e-15, 0),
+    "boxcox1p": (grid(LINE[::7], [-2, 0, 1e-9, 0.3, 1]), 3e-6, 1e-15, 0),
+    "poch": (grid(*[[-20.5, -7, -2.25, -1, 0, 0.5, 1, 3.5, 12, 40]] * 2), 2e-5, 1e-13, 0),
+    "comb": (grid([0, 1, 5, 7.5, 20, 100], [-1, 0, 1, 2, 3.5, 10, 50]), 2e-5, 1e-13, 0),
+    "loggamma": ([np.r_[POSITIVE, -0.3]], 2e-6, 5e-15, 1e-3),
     "entr": ([LINE], 1e-6, 2e-15, 0),
     "xlogy": (grid([-2, 0, 3], LINE), 1e-6, 2e-15, 0),
     "xlog1py": (grid([-2, 0, 3], LINE), 1e-6, 2e-15, 0),
@@ -65,9 +82,9 @@ def test_against_scipy(name, dtype, host):
     arguments, single, double, floor = CASES[name]
     arguments = [x.astype(dtype) for x in arguments]
     with np.errstate(all="ignore"):
-        expected = getattr(reference, name)(*(x.astype(np.float64) for x in arguments)).astype(dtype)
+        expected = np.array(getattr(reference, name)(*(x.astype(np.float64) for x in arguments)), dtype)
     with zyxf.enable_x64():
-        actual = getattr(special, name)(*map(host, arguments))
+        actual = np.array(getattr(special, name)(*map(host, arguments)))
     tolerance = single if dtype == np.float32 else double
     assert actual.dtype == dtype
     np.testing.assert_allclose(actual, expected, tolerance, tolerance * floor + np.finfo(dtype).tiny)
@@ -103,6 +120,41 @@ def test_gamma_of_complex_numbers(dtype, tolerance, host):
     np.testing.assert_allclose(
         np.asarray(slope)[finite] / expected[finite], reference.psi(z[finite]), 10 * tolerance
     )
+
+
+@pytest.mark.parametrize("dtype, tolerance", [(np.complex64, 1e-5), (np.complex128, 1e-13)])
+@pytest.mark.parametrize("name", ["wofz", "erfcx", "loggamma"])
+def test_functions_of_complex_numbers(name, dtype, tolerance, host):
+    re, im = grid([-3.3, 0, 1e-3, 0.9, 2.2, 5, 7.8, 1e3, 1e12], [-3, -0.1, 1e-4, 0.5, 2, 7, 100, 1e20])
+    z = (re + 1j * im).astype(dtype)
+    with zyxf.enable_x64():
+        actual = getattr(special, name)(host(z))
+    np.testing.assert_allclose(actual, getattr(reference, name)(z.astype(np.complex128)), tolerance)
+
+
+@pytest.mark.parametrize("dtype, tolerance", [(np.float32, 1e-6), (np.float64, 3e-14)])
+def test_bessel_functions_of_whole_orders(dtype, tolerance, host):
+    x, orders = np.r_[LINE[abs(LINE) < 1e6], 39.9, 40.1].astype(dtype), np.arange(41)[:, None]
+    with zyxf.enable_x64():
+        actual = zyxf.jvp(lambda x: special.bessel_jn(x, v=40), (host(x),), (np.ones_like(x),))
+    expected = [f(orders, x.astype(np.float64)) for f in (reference.jv, reference.jvp)]
+    np.testing.assert_allclose(actual, expected, 0, tolerance)
+
+
+def test_hypergeometric_functions_at_whole_parameters_and_ends(host):
+    kummer = grid([-7, -1, 0, 2, 12], [1, 3, 3.5], [-300, -9, 0, 0.7, 30])
+    gauss = grid([-3, 0.5, 1, 4], [1, 2], [1, 2, 7], [-1e3, -0.9, 0, 0.8, 0.99])
+    with zyxf.enable_x64():
+        for f, exact, points in ((special.hyp1f1, mp.hyp1f1, kummer), (special.hyp2f1, mp.hyp2f1, gauss)):
+            expected = [float(exact(*point)) for point in np.transpose(points).tolist()]
+            np.testing.assert_allclose(f(*map(host, points)), expected, 1e-12, 1e-200)
+        at_ends = special.hyp2f1(1, 2, np.array([4, 3, -1, 4]), np.array([1, 1, 0.5, 2]))
+    np.testing.assert_allclose(at_ends, [3, np.inf, np.inf, np.inf])
+
+
+def test_bernoulli_numbers(host):
+    np.testing.assert_allclose(special.bernoulli(60), reference.bernoulli(60), 1e-7)
+    assert special.bernoulli(300)[-3:].tolist() == [np.inf, 0, -np.inf]
 
 
 def test_polygamma_and_multigammaln(host):

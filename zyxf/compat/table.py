@@ -127,27 +127,12 @@ TABLE: dict[str, dict[str, Entry]] = {
         **_functions("composite ragged_dot ragged_dot_general rng_bit_generator rng_uniform"),
         **_functions("scaled_dot scatter_apply"),
     },
-    "jax.lax.linalg": _functions("cholesky_update hessenberg qdwh schur symmetric_product"),
+    "jax.lax.linalg": _functions("qdwh"),
     "jax.lib": _VERSION,
     "jax.memory": {"Space": "zyxf.core.avals:Space"},
     "jax.monitoring": {"*": "zyxf.compat.monitoring"},
     "jax.numpy": {"reshape": "zyxf.compat.numpy_results:reshape"},
-    "jax.scipy.cluster.vq": _functions("vq"),
-    "jax.scipy.linalg": _functions(
-        "circulant companion convolution_matrix dft eigh_tridiagonal expm_frechet fiedler fiedler_companion "
-        "funm hadamard hankel helmert hessenberg hilbert invhilbert invpascal leslie pascal polar "
-        "qr_multiply rsf2csf schur solve_sylvester sqrtm"
-    ),
-    "jax.scipy.signal": _functions("csd welch"),
-    "jax.scipy.special": _functions(
-        "bernoulli bessel_jn boxcox boxcox1p comb dawsn erfcx fresnel hyp1f1 hyp2f1 loggamma lpmn "
-        "owens_t poch sici spence wofz"
-    ),
-    "jax.scipy.stats": _functions("mode sem"),
-    **{
-        f"jax.scipy.stats.{name}": {"*": Lacking(f"distribution {name}")}
-        for name in ("betabinom", "gennorm", "gumbel_l", "gumbel_r", "vonmises", "wrapcauchy")
-    },
+    "jax.scipy.special": _functions("lpmn"),
     "jax.stages": {"ArgInfo": Lacking("description of a lowered function's arguments")},
     "jax.tree_util": {"default_registry": "zyxf.compat.private:default_registry"},
     "jax.version": _VERSION,

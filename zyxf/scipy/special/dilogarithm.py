@@ -5,7 +5,7 @@ import math
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.lax.special.tools import bernoulli, by_forward_mode, by_width, polynomial
-from zyxf.scipy.special.arguments import promoted
+from zyxf.scipy.special.arguments import promoted, strong
 from zyxf.typing import ArrayLike
 
 
@@ -26,4 +26,4 @@ def _spence(x: Array) -> Array:
 
 def spence(x: ArrayLike) -> Array:
     """The dilogarithm of `1 - x`: the integral of `log(t) / (1 - t)` from 1 to `x >= 0`."""
-    return promoted("spence", _spence, x)
+    return strong(promoted("spence", _spence, x))

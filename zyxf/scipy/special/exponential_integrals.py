@@ -133,4 +133,4 @@ def _ci(x: Array) -> Array:
 
 def sici(x: ArrayLike) -> tuple[Array, Array]:
     """The integral of `sin(t) / t` from 0 to `x`, and that of `cos(t) / t` from infinity to `abs(x)`."""
-    return promoted("sici", _si, x), promoted("sici", _ci, x)
+    return strong(promoted("sici", _si, x)), strong(promoted("sici", _ci, x))

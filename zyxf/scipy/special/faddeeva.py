@@ -51,13 +51,15 @@ def wofz(z: ArrayLike) -> Array:
 def erfcx(x: ArrayLike) -> Array:
     """The scaled complementary error function, `exp(x**2) * erfc(x)`, which does not underflow."""
     if jnp.iscomplexobj(x):
-        return promoted("erfcx", lambda z: _wofz(lax.complex(-z.imag, z.real)), x, kinds="c")
-    return promoted("erfcx", lambda x: math.sqrt(2 / math.pi) / hazard(math.sqrt(2) * x), x)
+        return strong(promoted("erfcx", lambda z: _wofz(lax.complex(-z.imag, z.real)), x, kinds="c"))
+    return strong(promoted("erfcx", lambda x: math.sqrt(2 / math.pi) / hazard(math.sqrt(2) * x), x))
 
 
 def dawsn(x: ArrayLike) -> Array:
     """Dawson's integral: `exp(-x**2)` times the integral of `exp(t**2)` from 0 to `x`."""
-    return promoted("dawsn", lambda x: _ROOT_PI / 2 * _wofz(lax.complex(x, jnp.zeros_like(x))).imag, x)
+    return strong(
+        promoted("dawsn", lambda x: _ROOT_PI / 2 * _wofz(lax.complex(x, jnp.zeros_like(x))).imag, x)
+    )
 
 
 def _phase(x: Array) -> Array:
@@ -91,4 +93,4 @@ def _fresnel_cosine(x: Array) -> Array:
 
 def fresnel(x: ArrayLike) -> tuple[Array, Array]:
     """Fresnel's `(S, C)`: the integrals of the sine and the cosine of `pi * t**2 / 2` from 0 to `x`."""
-    return promoted("fresnel", _fresnel_sine, x), promoted("fresnel", _fresnel_cosine, x)
+    return strong(promoted("fresnel", _fresnel_sine, x)), strong(promoted("fresnel", _fresnel_cosine, x))

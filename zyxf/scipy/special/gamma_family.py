@@ -201,7 +201,7 @@ def _choices_with_repetition(n: Array, k: Array) -> Array:
 
 def comb(N: ArrayLike, k: ArrayLike, *, repetition: bool = False) -> Array:
     """The number of ways to choose `k` of `N` things, as a float. `repetition` lets one be chosen again."""
-    return strong(promoted("comb", _choices_with_repetition if repetition else _choices, N, k))
+    return promoted("comb", _choices_with_repetition if repetition else _choices, N, k)
 
 
 def bernoulli(n: int) -> Array:

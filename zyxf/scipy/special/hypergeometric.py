@@ -107,7 +107,7 @@ class _Equation(NamedTuple):
 def _reach(c: Array) -> Array:
     """How far the series goes, times the size of its other parameters.
 
-    For a negative `c` the other solution outgrows this one until both oscillate, so steps cannot start sooner.
+    For a negative `c` the other solution outgrows this one until both oscillate, so steps start there.
     """
     return jnp.where(c < 0, 2 + (1 - c) ** 2 / 2, 2 * jnp.maximum(c, 1))
 
@@ -140,7 +140,8 @@ def _hyp1f1(a: Array, b: Array, x: Array) -> Array:
     ends, mirrored = is_pole(a), is_pole(b - a) & ~is_pole(a)
     degree = jnp.where(ends, a, jnp.where(mirrored, b - a, 0))
     finite = _Equation(degree, None, b).polynomial(jnp.where(mirrored, -x, x))
-    finite = finite * jnp.exp(jnp.where(mirrored, x, 0))
+    half = jnp.exp(jnp.where(mirrored, x / 2, 0))
+    finite = jnp.where(half == 0, 0, finite * half * half)
     result = jnp.where(ends | mirrored, finite, _kummer(a, b, jnp.where(ends | mirrored, 0, x)))
     return jnp.where(is_pole(b) & ~(ends & (a >= b)), math.inf, result)
 
@@ -178,8 +179,11 @@ def _hyp2f1(a: Array, b: Array, c: Array, x: Array) -> Array:
     by_euler = (euler[0] > plain[0]) & (x <= 1) & ~is_pole(c)
     first, second = (jnp.where(by_euler, *pair) for pair in zip(euler, plain))
     ends = first > -math.inf
-    finite = _Equation(jnp.where(ends, first, 0), second, c).polynomial(x)
-    finite = finite * jnp.where(by_euler, 1 - x, 1) ** (c - a - b)
+    # Far to the left, Euler's polynomial would overflow and its factor vanish. Pfaff's do neither.
+    by_pfaff = by_euler & (x < -1)
+    second, point = jnp.where(by_pfaff, c - second, second), jnp.where(by_pfaff, x / (x - 1), x)
+    finite = _Equation(jnp.where(ends, first, 0), second, c).polynomial(point)
+    finite = finite * jnp.where(by_euler, 1 - x, 1) ** jnp.where(by_pfaff, -second, c - a - b)
     result = jnp.where(ends, finite, _gauss(a, b, c, jnp.where(ends, 0, x)))
     return jnp.where(is_pole(c) & (plain[0] < c), math.inf, result)
 

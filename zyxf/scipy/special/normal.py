@@ -92,4 +92,4 @@ def _owens_t(h: Array, a: Array) -> Array:
 
 def owens_t(h: ArrayLike, a: ArrayLike) -> Array:
     """Owen's T: the probability that two standard normal variables have `x > h` and `0 < y < a * x`."""
-    return promoted("owens_t", _owens_t, h, a)
+    return strong(promoted("owens_t", _owens_t, h, a))

@@ -27,9 +27,9 @@ def _logpmf(k: Array, n: Array, a: Array, b: Array, loc: Array) -> Array:
 
 def logpmf(k: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0) -> Array:
     """The log-probability that a beta-binomial variable equals `k`."""
-    return evaluate("betabinom.logpmf", _logpmf, k, n, a, b, loc, weak="always")
+    return evaluate("betabinom.logpmf", _logpmf, k, n, a, b, loc)
 
 
 def pmf(k: ArrayLike, n: ArrayLike, a: ArrayLike, b: ArrayLike, loc: ArrayLike = 0) -> Array:
     """The probability that a beta-binomial variable equals `k`."""
-    return evaluate("betabinom.pmf", exp_of(_logpmf), k, n, a, b, loc, weak="always")
+    return evaluate("betabinom.pmf", exp_of(_logpmf), k, n, a, b, loc)

@@ -62,7 +62,7 @@ def logcdf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
 
 def sf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:
     """The probability that a Gumbel variable exceeds `x`."""
-    return evaluate("gumbel_r.sf", above, x, loc, scale, weak="always")
+    return evaluate("gumbel_r.sf", above, x, loc, scale)
 
 
 def logsf(x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Array:

@@ -7,6 +7,7 @@ from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.leniency import mixes_dtypes
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy.promotion import as_array, promote_inexact
 from zyxf.typing import ArrayLike
@@ -25,6 +26,7 @@ def _require_policy(name: str, nan_policy: str, *supported: str) -> None:
         raise error(f"[{name}] nan_policy must be one of {supported}, but got {nan_policy!r}.")
 
 
+@mixes_dtypes
 def mode(
     a: ArrayLike, axis: int | None = 0, nan_policy: str = "propagate", keepdims: bool = False
 ) -> ModeResult:
@@ -33,15 +35,16 @@ def mode(
     x = jnp.atleast_1d(as_array("mode", a))
     axes = range(x.ndim) if axis is None else [normalize_axis(axis, x, "mode")]
     shape = [1 if each in axes else size for each, size in enumerate(x.shape) if keepdims or each not in axes]
-    if x.size == 0:
+    if any(x.shape[each] == 0 for each in axes):
         return ModeResult(jnp.full(shape, math.nan, float), jnp.zeros(shape, float))
     ordered = jnp.sort(x.ravel() if axis is None else jnp.moveaxis(x, axis, -1))
     last = ordered.ndim - 1
     places, before = ops.iota(ordered.shape, last), jnp.roll(ordered, 1, last)
     starts = (ordered != before) & ~(jnp.isnan(ordered) & jnp.isnan(before))
     counts = places + 1 - lax.cummax(jnp.where(starts, places, 0), last)
-    values = jnp.take_along_axis(ordered, jnp.argmax(counts, last, keepdims=True), last)
-    return ModeResult(values.reshape(shape), counts.max(last).astype(int).reshape(shape))
+    most = counts.max(last, keepdims=True)
+    values = jnp.take_along_axis(ordered, jnp.argmax(counts, last, keepdims=True) + 1 - most, last)
+    return ModeResult(values.reshape(shape), most.astype(int).reshape(shape))
 
 
 def sem(
