@@ -34,10 +34,18 @@ from zyxf import (
     typing,
 )
 from zyxf.caches import clear_caches
-from zyxf.core.array import Array
+from zyxf.core.array import Array, Shard
 from zyxf.core.meshes import make_mesh, set_mesh
 from zyxf.core.partition_specs import PartitionSpec as P
-from zyxf.core.placement import block_until_ready, default_device, device_get, device_put, reshard
+from zyxf.core.placement import (
+    block_until_ready,
+    copy_to_host_async,
+    default_device,
+    device_get,
+    device_put,
+    live_arrays,
+    reshard,
+)
 from zyxf.core.shardings import NamedSharding
 from zyxf.dtypes import float0
 from zyxf.parallel.assembly import (
@@ -58,6 +66,7 @@ from zyxf.runtime.discovery import (
     local_devices,
     process_count,
     process_index,
+    process_indices,
 )
 from zyxf.runtime.interface.device import Device
 from zyxf.settings import (
@@ -84,6 +93,7 @@ from zyxf.transforms.autodiff.derivatives import grad, jvp, value_and_grad, vjp
 from zyxf.transforms.autodiff.jacobians import hessian, jacfwd, jacrev
 from zyxf.transforms.autodiff.jacobians import jacrev as jacobian
 from zyxf.transforms.autodiff.linear_maps import linear_transpose, linearize
+from zyxf.transforms.autodiff.passes import fwd_and_bwd
 from zyxf.transforms.effects.callbacks import effects_barrier, pure_callback
 from zyxf.transforms.interpreters.batching import vmap
 from zyxf.transforms.staging.jit import eval_shape, jit, make_jaxpr
@@ -135,6 +145,7 @@ __all__ = [
     "ShapeDtypeStruct",
     "ad_checkpoint",
     "api_util",
+    "copy_to_host_async",
     "custom_batching",
     "custom_derivatives",
     "extend",
@@ -191,6 +202,7 @@ __all__ = [
     "lax",
     "linear_transpose",
     "linearize",
+    "live_arrays",
     "load_compiled",
     "local_device_count",
     "local_devices",
@@ -212,6 +224,7 @@ __all__ = [
     "pmap",
     "process_count",
     "process_index",
+    "process_indices",
     "profiler",
     "pure_callback",
     "random",
@@ -232,4 +245,6 @@ __all__ = [
     "value_and_grad",
     "vjp",
     "vmap",
+    "Shard",
+    "fwd_and_bwd",
 ]

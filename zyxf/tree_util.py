@@ -1,8 +1,8 @@
 """Pytrees: tuples, lists, dicts, None and registered classes, nested to any depth around their leaves."""
 
 import functools
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
 
 from zyxf.core import pytree
 from zyxf.core.pytree import DictKey, FlattenedIndexKey, GetAttrKey, IsLeaf, KeyPath, PyTreeDef, SequenceKey
@@ -20,6 +20,7 @@ __all__ = [
     "DictKey",
     "FlattenedIndexKey",
     "GetAttrKey",
+    "KeyEntry",
     "KeyPath",
     "Partial",
     "PyTreeDef",
@@ -50,8 +51,10 @@ __all__ = [
     "treedef_children",
     "treedef_is_leaf",
     "treedef_tuple",
+    "is_tree_node",
 ]
 
+KeyEntry = TypeVar("KeyEntry", bound=Hashable)
 _MISSING: Any = object()
 
 
@@ -266,6 +269,11 @@ def treedef_tuple(treedefs: Iterable[PyTreeDef]) -> PyTreeDef:
     """The structure of a tuple whose items have these structures."""
     children = list(treedefs)
     return tree_structure((0,) * len(children)).graft(children)
+
+
+def is_tree_node(typ: type) -> bool:
+    """Whether the instances of a class are containers, and not leaves."""
+    return typ in pytree.node_types or (issubclass(typ, tuple) and hasattr(typ, "_fields"))
 
 
 def all_leaves(iterable: Iterable[Any], is_leaf: IsLeaf = None) -> bool:

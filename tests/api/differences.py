@@ -175,6 +175,7 @@ OTHER_SIGNATURES = {
     "errors.DeviceError",
     "core.Tracer",
     "Ref",
+    "Shard",
     "ref.AbstractRef",
     "ref.Ref",
     # JAX has withdrawn these two, which many programs still call.

@@ -95,6 +95,9 @@ def test_every_update_with_repeated_indices():
         return {
             "methods": {name: getattr(x.at[index], name)(values) for name in methods},
             "apply": x.at[np.int32([0, 0, 2, 0])].apply(lambda element: 3 * element + 1),
+            "apply traced": m.jit(lambda i: m.lax.stop_gradient(x).at[i].apply(m.numpy.sin))(
+                np.int32([2, 0, 2])
+            ),
             "apply unique": x.at[index[1:]].apply(m.numpy.sin, unique_indices=True),
             "whole": [x.at[:].set(2), x.at[...].multiply(x)],
             "integers": [index.at[0].divide(2), index.at[1:].set([4, 5])],
@@ -176,7 +179,6 @@ BAD_INDEXING = [
     (lambda x: x.at[0].set(x), ValueError, r"\(3, 4, 5\) do not broadcast to \(4, 5\)"),
     (lambda x: x.at[0].get(mode="wrap"), ValueError, "mode must be"),
     (lambda x: x.at[0].apply(lambda element: element > 0), ValueError, "must return a float32 scalar"),
-    (lambda x: zyxf.jit(lambda i: x.at[i].apply(abs))(ROWS), NotImplementedError, "unique_indices=True"),
     (lambda x: jnp.take(x, ROWS, 3), ValueError, "from -3 to 2"),
     (lambda x: jnp.take(x, ROWS, mode="raise"), NotImplementedError, "mode must be"),
     (lambda x: jnp.take_along_axis(x, ROWS, 0), ValueError, r"\(3, 4, 5\) and \(3,\)"),

@@ -56,14 +56,6 @@ ConvGeneralDilatedDimensionNumbers = ConvDimensionNumbers | tuple[str, str, str]
 PrecisionLike = Precision | str | tuple[Precision, Precision] | tuple[str, str] | None
 
 
-class RaggedDotDimensionNumbers(NamedTuple):
-    """Qwix makes one as it loads. No function takes it."""
-
-    dot_dimension_numbers: Any
-    lhs_ragged_dimensions: Any
-    rhs_group_dimensions: Any
-
-
 def infer_argnums_and_argnames(
     signature: inspect.Signature, argnums: Any, argnames: Any
 ) -> tuple[tuple[int, ...], tuple[str, ...]]:

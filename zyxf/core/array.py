@@ -298,6 +298,15 @@ class ConcreteArray(Array):
             self._live_buffer().device.synchronize()
         return self
 
+    def is_ready(self) -> bool:
+        """Whether the contents have been computed. It waits until they have, so it is always True."""
+        self.block_until_ready()
+        return True
+
+    def clone(self) -> Array:
+        """A copy, which outlives this array's deletion or donation."""
+        return self.copy()
+
     def delete(self) -> None:
         """Free the contents now. Any later use raises."""
         self._discard(f"delete() was called on it at {user_line()}.")

@@ -1,6 +1,7 @@
 """Moves arrays between the host and devices."""
 
 import contextlib
+import gc
 from typing import Any
 
 import numpy as np
@@ -176,6 +177,25 @@ def device_get(x: Any) -> Any:
         return np.asarray(leaf) if isinstance(leaf, Array) and leaf.dtype is not dtypes.KEY else leaf
 
     return pytree.map_leaves(fetch, x)
+
+
+def live_arrays(platform: str | None = None) -> list[Array]:
+    """The arrays that exist and have not been deleted, on every device or on those of one platform.
+
+    It searches all of Python's objects, so it is for finding leaks, and not for a training loop.
+    """
+    wanted = None if platform is None else discovery.devices(platform)
+    # By `type`, since a proxy may run code when it is asked for its class.
+    found = [x for x in gc.get_objects() if issubclass(type(x), ConcreteArray) and not x.is_deleted()]
+    return [x for x in found if wanted is None or x.device in wanted]
+
+
+def copy_to_host_async(x: Any) -> Any:
+    """Call the method of this name, which is a hint, on each array of a pytree, and return the pytree."""
+    for leaf in pytree.flatten(x)[0]:
+        if isinstance(leaf, ConcreteArray):
+            leaf.copy_to_host_async()
+    return x
 
 
 def block_until_ready(x: Any) -> Any:

@@ -3,10 +3,12 @@
 from zyxf.core.placement import with_sharding_constraint
 from zyxf.dtypes import dtype_of as dtype
 from zyxf.lax import linalg
+from zyxf.lax.applying import scatter_apply
 from zyxf.lax.arithmetic import RoundingMethod, exp2, integer_pow, is_finite, pow, reciprocal, round, square
 from zyxf.lax.bits import (
     bitcast_convert_type,
     clz,
+    mulhi,
     nextafter,
     population_count,
     reduce_precision,
@@ -16,9 +18,24 @@ from zyxf.lax.bits import (
 from zyxf.lax.branches import cond, platform_dependent, switch
 from zyxf.lax.collectives import all_gather, axis_index, axis_size, pmax, pmean, pmin, psum, psum_scatter
 from zyxf.lax.complex_numbers import complex, conj, imag, real
+from zyxf.lax.composites import composite
 from zyxf.lax.convolution import conv, conv_general_dilated, conv_transpose, conv_with_general_padding
 from zyxf.lax.convolution_layouts import ConvDimensionNumbers, conv_dimension_numbers
-from zyxf.lax.creation import broadcasted_iota, convert_element_type, empty, full, full_like, iota
+from zyxf.lax.convolution_shapes import (
+    conv_general_permutations,
+    conv_general_shape_tuple,
+    conv_shape_tuple,
+    conv_transpose_shape_tuple,
+)
+from zyxf.lax.creation import (
+    broadcasted_iota,
+    convert_element_type,
+    empty,
+    full,
+    full_like,
+    iota,
+    shape_as_value,
+)
 from zyxf.lax.dynamic_slicing import (
     dynamic_index_in_dim,
     dynamic_slice,
@@ -93,8 +110,16 @@ from zyxf.lax.indexed_windows import GatherDimensionNumbers, GatherScatterMode, 
 from zyxf.lax.linear_solve import custom_linear_solve
 from zyxf.lax.loops import associative_scan, fori_loop, map, scan, while_loop
 from zyxf.lax.patches import conv_general_dilated_local, conv_general_dilated_patches
-from zyxf.lax.pooling import reduce_window
-from zyxf.lax.products import DotDimensionNumbers, Precision, batch_matmul, dot, dot_general
+from zyxf.lax.pooling import reduce_window, reduce_window_shape_tuple
+from zyxf.lax.products import (
+    DotAlgorithmPreset,
+    DotDimensionNumbers,
+    Precision,
+    batch_matmul,
+    dot,
+    dot_general,
+)
+from zyxf.lax.ragged import RaggedDotDimensionNumbers, ragged_dot, ragged_dot_general
 from zyxf.lax.reductions import (
     argmax,
     argmin,
@@ -140,11 +165,13 @@ from zyxf.transforms.effects.barrier import optimization_barrier
 
 __all__ = [
     "ConvDimensionNumbers",
+    "DotAlgorithmPreset",
     "DotDimensionNumbers",
+    "FftType",
     "GatherDimensionNumbers",
     "GatherScatterMode",
-    "FftType",
     "Precision",
+    "RaggedDotDimensionNumbers",
     "RoundingMethod",
     "ScatterDimensionNumbers",
     "abs",
@@ -153,6 +180,8 @@ __all__ = [
     "add",
     "all_gather",
     "all_to_all",
+    "approx_max_k",
+    "approx_min_k",
     "argmax",
     "argmin",
     "asin",
@@ -174,6 +203,7 @@ __all__ = [
     "bitwise_xor",
     "broadcast",
     "broadcast_in_dim",
+    "broadcast_like",
     "broadcast_shapes",
     "broadcast_to_rank",
     "broadcasted_iota",
@@ -183,6 +213,7 @@ __all__ = [
     "clz",
     "collapse",
     "complex",
+    "composite",
     "concatenate",
     "cond",
     "conj",
@@ -191,7 +222,11 @@ __all__ = [
     "conv_general_dilated",
     "conv_general_dilated_local",
     "conv_general_dilated_patches",
+    "conv_general_permutations",
+    "conv_general_shape_tuple",
+    "conv_shape_tuple",
     "conv_transpose",
+    "conv_transpose_shape_tuple",
     "conv_with_general_padding",
     "convert_element_type",
     "cos",
@@ -214,6 +249,7 @@ __all__ = [
     "dynamic_update_index_in_dim",
     "dynamic_update_slice",
     "dynamic_update_slice_in_dim",
+    "empty",
     "eq",
     "erf",
     "erf_inv",
@@ -250,6 +286,7 @@ __all__ = [
     "max",
     "min",
     "mul",
+    "mulhi",
     "ne",
     "neg",
     "nextafter",
@@ -257,6 +294,7 @@ __all__ = [
     "pad",
     "padtype_to_pads",
     "pcast",
+    "platform_dependent",
     "pmax",
     "pmean",
     "pmin",
@@ -268,6 +306,8 @@ __all__ = [
     "psum",
     "psum_scatter",
     "pswapaxes",
+    "ragged_dot",
+    "ragged_dot_general",
     "random_gamma_grad",
     "real",
     "reciprocal",
@@ -276,9 +316,11 @@ __all__ = [
     "reduce_max",
     "reduce_min",
     "reduce_or",
+    "reduce_precision",
     "reduce_prod",
     "reduce_sum",
     "reduce_window",
+    "reduce_window_shape_tuple",
     "reduce_xor",
     "rem",
     "reshape",
@@ -288,12 +330,14 @@ __all__ = [
     "scan",
     "scatter",
     "scatter_add",
+    "scatter_apply",
     "scatter_max",
     "scatter_min",
     "scatter_mul",
     "scatter_sub",
     "select",
     "select_n",
+    "shape_as_value",
     "shift_left",
     "shift_right_arithmetic",
     "shift_right_logical",
@@ -308,23 +352,17 @@ __all__ = [
     "sqrt",
     "square",
     "squeeze",
+    "stack",
     "stop_gradient",
     "sub",
     "switch",
     "tan",
     "tanh",
+    "tile",
     "top_k",
     "transpose",
+    "unstack",
     "while_loop",
     "with_sharding_constraint",
     "zeta",
-    "platform_dependent",
-    "approx_max_k",
-    "approx_min_k",
-    "reduce_precision",
-    "broadcast_like",
-    "stack",
-    "tile",
-    "unstack",
-    "empty",
 ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import ml_dtypes
+import numpy as np
 
 from zyxf.core import ops
 from zyxf.core.array import Array
@@ -63,6 +64,24 @@ def clz(x: Any) -> Array:
     while distance < 8 * x.itemsize:
         smeared, distance = ops.or_(smeared, _shift_right(smeared, distance)), 2 * distance
     return population_count(ops.elementwise(scalar.NOT, smeared))
+
+
+def mulhi(x: Any, y: Any, /) -> Array:
+    """The upper half of the bits of the whole product of two integers."""
+    a, b = operand_pair("mulhi", x, y, "iu")
+    unsigned, half = np.dtype(f"uint{8 * a.itemsize}"), 4 * a.itemsize
+    # By halves, since the widest integers have no wider type.
+    (a_high, a_low), (b_high, b_low) = (_halves(_viewed(each, unsigned), half) for each in (a, b))
+    carry, middle = _halves(a_high * b_low + _shift_right(a_low * b_low, half), half)
+    high = _viewed(a_high * b_high + carry + _shift_right(a_low * b_high + middle, half), a.dtype)
+    if a.dtype != unsigned:
+        high = high - ops.select(a < 0, b, 0) - ops.select(b < 0, a, 0)
+    return ops.cast(high, a.dtype, a.weak_type and b.weak_type)
+
+
+def _halves(x: Array, half: int) -> tuple[Array, Array]:
+    high = _shift_right(x, half)
+    return high, x - (high << half)
 
 
 def nextafter(x1: Any, x2: Any) -> Array:

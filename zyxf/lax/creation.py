@@ -1,5 +1,6 @@
 """Functions that make arrays, or change their dtype."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -85,3 +86,13 @@ def empty(shape: Any, dtype: Any, *, out_sharding: None = None) -> Array:
     """An array whose contents are not meant to be read. They are zeros."""
     require_unset("empty", out_sharding=out_sharding)
     return ops.full(as_shape("empty", shape), 0, requested_dtype("empty", dtype))
+
+
+def shape_as_value(shape: Sequence[Any]) -> Array:
+    """A shape, whose sizes may be symbolic, as a vector of integers."""
+    dtype = as_operand("shape_as_value", 0).dtype
+    sizes = [
+        ops.cast(as_operand("shape_as_value", size), dtype)[None]
+        for size in as_shape("shape_as_value", shape)
+    ]
+    return ops.concatenate(sizes, 0) if sizes else ops.full((0,), 0, dtype)

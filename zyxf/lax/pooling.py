@@ -150,3 +150,16 @@ def _folded(fold: Fold, grid: _Grid) -> list[Array]:
             )
             totals = [ops.select(counts, new, old) for new, old in zip(combined, totals)]
     return [ops.reshape(total, grid.counts) for total in totals]
+
+
+def reduce_window_shape_tuple(
+    operand_shape: Sequence[Any],
+    window_dimensions: Sequence[int],
+    window_strides: Sequence[int],
+    padding: str | Sequence[tuple[int, int]],
+    base_dilation: Sequence[int] | None = None,
+    window_dilation: Sequence[int] | None = None,
+) -> Shape:
+    """The shape of `reduce_window` of an operand of this shape."""
+    options = window_dimensions, window_strides, padding, base_dilation, window_dilation
+    return tuple(_grid(tuple(operand_shape), *options).counts)

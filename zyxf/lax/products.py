@@ -44,10 +44,51 @@ class Precision(enum.Enum):
         return self.name
 
 
+class DotAlgorithmPreset(enum.Enum):
+    """A `precision` that names the operands' formats and the sum's.
+
+    Those that stand for float32 or for TF32 are supported, and mean `HIGHEST` and `HIGH`. For the others,
+    convert the operands with `astype`, and give a `preferred_element_type`.
+    """
+
+    DEFAULT = enum.auto()
+    ANY_F8_ANY_F8_F32 = enum.auto()
+    ANY_F8_ANY_F8_F32_FAST_ACCUM = enum.auto()
+    ANY_F8_ANY_F8_ANY = enum.auto()
+    ANY_F8_ANY_F8_ANY_FAST_ACCUM = enum.auto()
+    F16_F16_F16 = enum.auto()
+    F16_F16_F32 = enum.auto()
+    BF16_BF16_BF16 = enum.auto()
+    BF16_BF16_F32 = enum.auto()
+    BF16_BF16_F32_X3 = enum.auto()
+    BF16_BF16_F32_X6 = enum.auto()
+    BF16_BF16_F32_X9 = enum.auto()
+    TF32_TF32_F32 = enum.auto()
+    TF32_TF32_F32_X3 = enum.auto()
+    F32_F32_F32 = enum.auto()
+    F64_F64_F64 = enum.auto()
+
+    def __repr__(self) -> str:
+        return f"DotAlgorithmPreset.{self.name}"
+
+
+_PRESETS = {"DEFAULT": "default", "TF32_TF32_F32": "high"} | dict.fromkeys(
+    ["F32_F32_F32", "TF32_TF32_F32_X3", "BF16_BF16_F32_X3", "BF16_BF16_F32_X6", "BF16_BF16_F32_X9"], "highest"
+)
+
+
 def precision_name(precision: Any) -> str:
     """The name of the precision to use. Of a pair, one for each operand, the higher serves both."""
     if precision is None:
         precision = config.read("default_matmul_precision")
+    preset = precision.name if isinstance(precision, DotAlgorithmPreset) else precision
+    if isinstance(preset, str) and preset in DotAlgorithmPreset.__members__:
+        if preset not in _PRESETS:
+            raise NotImplementedError(
+                f"The precision {preset} is not supported. Convert the operands with astype, and give a "
+                "preferred_element_type."
+            )
+        return _PRESETS[preset]
     pair = precision if isinstance(precision, tuple | list) and len(precision) == 2 else (precision,)
     return max(map(Precision, pair), key=lambda level: level.value).name.lower()
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from zyxf import errors
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.shortcuts import with_shortcuts
@@ -12,12 +11,12 @@ from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import broadcast_shapes
+from zyxf.lax.applying import map_scalars, repeatedly
 from zyxf.lax.operands import require_unset
 from zyxf.numpy.conversion import asarray
 from zyxf.numpy.index_access import check_selection, is_unhandled, parse_mode, read, write
 from zyxf.numpy.index_parsing import Selection, parse_index
 from zyxf.numpy.promotion import as_array, common_type, convert
-from zyxf.transforms.interpreters.batching import vmap
 
 # Scatters the caller's values into an array with an op, or sets them if the op is None.
 Scatter = Callable[[ScalarOp | None, Array], Array]
@@ -197,7 +196,8 @@ class IndexedArray:
     ) -> Array:
         """A copy of the array with `func`, a function of a scalar, applied to each selected element.
 
-        It is applied as many times as the element is selected, so traced index arrays need `unique_indices`.
+        It is applied as many times as the element is selected. With traced index arrays that is a loop, which
+        has no reverse derivative, unless they are `unique_indices`.
         """
         x, selection = self.array, parse_index(self.array.shape, self.index)
         if is_unhandled(mode):
@@ -212,33 +212,12 @@ class IndexedArray:
         def put(op: ScalarOp | None, target: Array, values: Array) -> Array:
             return write(op, target, selection, values, mode, unique_indices, wrap_negative_indices)
 
-        values = _map_scalars(func, get(x))
+        values = map_scalars("at[].apply", func, get(x))
         if not (unique_indices or selection.unique):
             ones = ops.full(selection.shape, 1, dtypes.INT32)
             repeats = get(put(scalar.ADD, ops.full(x.shape, 0, dtypes.INT32), ones))
-            for done in range(1, _most(repeats)):
-                values = ops.select(ops.lt(done, repeats), _map_scalars(func, values), values)
+            values = repeatedly("at[].apply", func, values, repeats - 1)
         return put(None, x, values)
-
-
-def _map_scalars(func: Callable[[Array], Array], values: Array) -> Array:
-    mapped = vmap(func)(ops.reshape(values, (values.size,)))
-    if mapped.ndim != 1 or mapped.dtype != values.dtype:
-        raise ValueError(
-            f"[at[].apply] The function must return a {values.dtype} scalar for each element, "
-            f"but returned {mapped._type.with_shape(mapped.shape[1:])}."
-        )
-    return ops.cast(ops.reshape(mapped, values.shape), values.dtype, values.weak_type)
-
-
-def _most(repeats: Array) -> int:
-    try:
-        return int(ops.reduce(scalar.MAX, repeats, range(repeats.ndim)))
-    except errors.ConcretizationTypeError:
-        raise NotImplementedError(
-            "[at[].apply] Traced index arrays may repeat any number of times. Pass unique_indices=True if "
-            "they do not repeat, or else use indices that are known while tracing."
-        ) from None
 
 
 class IndexHelper:

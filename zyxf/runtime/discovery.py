@@ -194,6 +194,11 @@ def process_index(backend: str | None = None) -> int:
     return world.current.rank if process_count(backend) > 1 and world.current else 0
 
 
+def process_indices(backend: str | None = None) -> list[int]:
+    """Every rank in the job that `distributed.initialize` joined, or else `[0]`."""
+    return list(range(process_count(backend)))
+
+
 def default_backend() -> str:
     """The default device's platform: "gpu" or "cpu"."""
     return default_device().platform

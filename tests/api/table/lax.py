@@ -135,3 +135,26 @@ calls(
     "f(lambda _: _ * _ - s2, s2, lambda *_: s2**0.5, lambda g, _: _ / g(1.0))",
     dtypes="float32",
 )
+
+rest = TABLE.module("lax")
+rest.calls("mulhi", "f(x, y)", dtypes="int32 int8 uint8 uint32")
+rest.calls("ragged_dot", "f(tall, t, jnp.array([1, 3]))", dtypes="float32 bfloat16", tame=True, costly=True)
+rest.covered("lax/test_ragged.py", "ragged_dot_general RaggedDotDimensionNumbers")
+rest.calls(
+    "scatter_apply",
+    "f(v, i[:, None] * 3, jnp.square, lax.ScatterDimensionNumbers((), (0,), (0,)), update_shape=i.shape)",
+    dtypes="float32 int32",
+    costly=True,
+)
+rest.calls("composite", "f(lambda r, *, by: r * by, 'my.scale')(x, by=2)", dtypes="float32", costly=True)
+LAYOUTS = "('NHWC', 'HWIO', 'NHWC')"
+rest.facts("conv_general_permutations", f"f({LAYOUTS})")
+for scheme in ("'SAME'", "'VALID'"):
+    rest.facts("conv_shape_tuple", f"list(map(int, f((2, 6, 8, 9), (4, 3, 3, 2), (2, 1), {scheme}, 2)))")
+    rest.facts(
+        "conv_general_shape_tuple conv_transpose_shape_tuple",
+        f"list(map(int, f((2, 8, 9, 3), (3, 2, 3, 4), (2, 3), {scheme}, {LAYOUTS})))",
+    )
+rest.facts("reduce_window_shape_tuple", "f((8, 9), (2, 3), (2, 1), ((0, 0), (1, 2)), (2, 1), (1, 2))")
+rest.facts("shape_as_value", "np.asarray(f((2, 3))), np.asarray(f(()))")
+rest.facts("DotAlgorithmPreset", "list(f)", "jnp.dot(jnp.ones(3), jnp.ones(3), precision=f.F32_F32_F32)")

@@ -230,3 +230,24 @@ calls(
     CHECKPOINTED.format("f('a')"),
 )
 calls("save_from_both_policies", CHECKPOINTED.format("f(*[jax.checkpoint_policies.dots_saveable] * 2)"))
+
+top = TABLE.module("")
+top.facts("process_indices", "f()")
+top.facts("Shard", "isinstance(jnp.ones(2).addressable_shards[0], f)")
+top.facts("copy_to_host_async", "f({'a': jnp.arange(2), 'b': 1})")
+top.facts(
+    "live_arrays",
+    "(lambda r: [r.delete() if gone else any(x is r for x in f()) for gone in (0, 1, 0)])(jnp.arange(3) + 1)",
+    "[(r.is_ready(), r.clone(), r.clone() is r) for r in [jnp.arange(2).block_until_ready()]]",
+)
+top.facts(
+    "fwd_and_bwd",
+    *(
+        f"(lambda g, h: h(g(jnp.ones(2), jnp.arange(2.0))[1], jnp.ones(2)))(*f(jnp.multiply, {argnums}))"
+        for argnums in ("0", "(1, 0)", "[1], jitted=False")
+    ),
+)
+TABLE.module("tree_util").facts("KeyEntry", "f.__name__")
+TABLE.module("tree_util").facts(
+    "is_tree_node", "[f(c) for c in (list, type(None), int, lax.ConvDimensionNumbers)]"
+)
