@@ -1,5 +1,6 @@
 """Polynomials, as vectors of coefficients with the highest power first."""
 
+from collections.abc import Callable
 from typing import Any
 
 from zyxf import lax
@@ -12,6 +13,21 @@ from zyxf.numpy.editing import trim_zeros
 from zyxf.numpy.joining import concatenate, stack
 from zyxf.numpy.promotion import promote, promote_inexact, promote_numeric
 from zyxf.numpy.shapes import broadcast_to
+
+_UNROLLED_STEPS = 8
+
+
+def _scan(
+    step: Callable[[Array, Array], tuple[Array, Array]], carry: Array, xs: Array
+) -> tuple[Array, Array]:
+    """`lax.scan`, but a few steps are written out, so that outside `jit` they compile nothing."""
+    if len(xs) > _UNROLLED_STEPS:
+        return lax.scan(step, carry, xs)
+    rows = []
+    for x in xs:
+        carry, row = step(carry, x)
+        rows.append(row)
+    return carry, stack(rows)
 
 
 def polyval(p: Any, x: Any, *, unroll: int = 16) -> Array:
@@ -65,12 +81,18 @@ def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Array,
     The remainder is as long as `u`, unless `trim_leading_zeros` is set, which cannot be traced.
     """
     u, v = promote_inexact("polydiv", u, v)
-    rest, v, quotient = widened(u), widened(v), []
-    for start in range(len(rest) - len(v) + 1):
-        quotient.append(rest[start] / v[0])
-        rest = rest.at[start : start + len(v)].subtract(quotient[-1] * v).at[start].set(0)
+    rest, v, quotient = widened(u), widened(v), zeros(1, u.dtype)
+
+    def divide(pending: Array, coefficient: Array) -> tuple[Array, Array]:
+        window = concatenate([pending, coefficient[None]])
+        term = window[0] / v[0]
+        return window[1:] - term * v[1:], term
+
+    if len(rest) >= len(v):
+        pending, quotient = _scan(divide, rest[: len(v) - 1], rest[len(v) - 1 :])
+        rest = concatenate([zeros_like(rest[: len(quotient)]), pending])
     rest = trim_zeros(narrowed(rest, u), "f") if trim_leading_zeros else narrowed(rest, u)
-    return stack(quotient, dtype=u.dtype) if quotient else zeros(1, u.dtype), rest
+    return quotient.astype(u.dtype), rest
 
 
 def polyder(p: Any, m: int = 1) -> Array:
@@ -106,9 +128,9 @@ def poly(seq_of_zeros: Any) -> Array:
             f"[poly] Expected a vector of roots or a square matrix, but got shape {roots.shape}."
         )
     wide = widened(roots)
-    p, zero = ones(1, wide.dtype), zeros(1, wide.dtype)
-    for root in wide.ravel():
-        p = concatenate([p, zero]) - root * concatenate([zero, p])
+    p, zero = concatenate([ones(1, wide.dtype), zeros(roots.size, wide.dtype)]), zeros(1, wide.dtype)
+    if roots.size:
+        p = _scan(lambda p, root: (p - root * concatenate([zero, p[:-1]]), root), p, wide.ravel())[0]
     return narrowed(p if roots.size else p[0], roots)
 
 

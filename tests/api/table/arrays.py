@@ -184,7 +184,8 @@ calls("polyval", "f(u, x)")
 calls("polyadd polysub polymul", "f(u, v)")
 calls("polydiv", "f(v, weights[:2])", tame=True, costly=True)
 calls("polyder polyint", "f(v)", "f(v, 2)")
-calls("poly", "f(v)", tame=True)
+calls("poly", "f(v)", "f(m.ravel() / 4)", tame=True)
+calls("polydiv", "f(m.ravel(), jnp.append(4, u / 4))", tame=True, costly=True)
 calls(
     "polyfit",
     "f(rising, v, 1)",
