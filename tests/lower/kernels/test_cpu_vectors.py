@@ -125,6 +125,13 @@ def test_windows_over_ragged_rows_are_reduced_in_whole_vectors():
     assert not re.search(r"[/%] 45\b", plan_of(program, sample((130, 45)), target=AVX_512).kernels[0].source)
 
 
+def test_a_diagonals_gradient_divides_no_index():
+    gradient = zyxf.grad(lambda x: (jnp.diagonal(x, 2) ** 2).sum())
+    x = sample((400, 401))
+    np.testing.assert_array_equal(zyxf.jit(gradient)(x), 2 * x * np.eye(400, 401, 2))
+    assert not re.search(r"[/%] 402\b", source_of(gradient, x.shape))
+
+
 def test_a_depthwise_convolution_takes_its_channels_together():
     def program(x, kernel):
         layout = ("NHWC", "HWIO", "NHWC")

@@ -32,7 +32,7 @@ from zyxf.lower.legalise.matmul import (
 )
 from zyxf.lower.legalise.pairwise import reduce_pairs
 from zyxf.lower.legalise.ragged_rows import reduce_ragged
-from zyxf.lower.legalise.scatter import legalise_scatter
+from zyxf.lower.legalise.scatter import legalise_pad, legalise_scatter
 from zyxf.lower.legalise.selection import legalise_order_statistics, legalise_partial_argsort
 from zyxf.lower.legalise.sorting import legalise_argsort, legalise_sort
 from zyxf.lower.loops.fused_loop import fuse_loop
@@ -151,6 +151,7 @@ class Legaliser(TargetedInliner):
 
 REWRITES: dict[Primitive, Any] = {
     prim.CONCATENATE: Legaliser.concatenate,
+    prim.PAD: legalise_pad,
     array_ops.REDUCE: Legaliser.reduce_or_contract,
     array_ops.CUMULATIVE: Legaliser.cumulative,
     array_ops.MATMUL: legalise_matmul,

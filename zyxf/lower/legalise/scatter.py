@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import primitives as prim
@@ -24,6 +25,7 @@ _SERIAL_UPDATES = 64
 # Up to this many terms may be added in turn in float32.
 _CHAIN = 256
 _DENSE_RATIO = 4
+_SPARSE_STRIDE, _SPARSE_ELEMENTS = 64, 2**17
 # Filling a table of this many integers for each update costs less than sorting the updates.
 _TABLE_RATIO = 16
 # A CPU stores the indices of more updates than this, if they cost more than this many steps.
@@ -147,6 +149,19 @@ def _last_updates(
         scalar.SELECT, graph.emit(scalar.EQ, lasts, numbers), graph.cast(first, dtypes.INT32), none
     )
     return graph.emit(array_ops.SCATTER, x, updates, first, *others, op=None, axes=axes, unique=True)
+
+
+def legalise_pad(graph: TargetedInliner, x: Value, fill: Value, **params: Any) -> Value:
+    """On a CPU, elements that lie far apart are scattered, which spares a division for each of the others."""
+    shape, (*_, start), (*_, stride) = params["shape"], (0, *params["starts"]), (1, *params["strides"])
+    is_sparse = stride >= _SPARSE_STRIDE and estimate(dims.product(shape)) >= _SPARSE_ELEMENTS
+    if graph.target.is_gpu or not is_sparse or x.type.ndim > 1 or not dims.provably_lt(shape[0], 2**31):
+        return graph.emit(prim.PAD, x, fill, **params)
+    steps = graph.with_number(scalar.MUL, graph.iota(x.type.shape, 0), stride)
+    places = graph.emit(scalar.ADD, steps, graph.number(start, dtypes.INT32))
+    return graph.emit(
+        array_ops.SCATTER, graph.broadcast_to(fill, shape), x, places, op=None, axes=(0,), unique=True
+    )
 
 
 def _name_distinct_places(graph: Inliner, indices: Sequence[Value]) -> bool:
