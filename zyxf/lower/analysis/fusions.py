@@ -113,6 +113,14 @@ class Fusion:
         """The roots that are written once for several rows."""
         return [each.partials for each in self.column_fusion.reductions] if self.column_fusion else []
 
+    @property
+    def instructions(self) -> Dim | None:
+        """A rough count of the scalar steps in a CPU's kernel, for the kinds that have one."""
+        if self.kind not in (Kind.MAP, Kind.REDUCE, Kind.MATMUL):
+            return None
+        depth = self.anchors[0].operands[0].type.shape[-1] if self.kind is Kind.MATMUL else 0
+        return self.rows * self.columns * (self.cost + len(self.reads) + 2 + depth)
+
     def add_columns(self, columns: Dim, along_rows: bool) -> None:
         """Make each point a row of `columns`."""
         self._column_variable = ix.counter("column", columns)
@@ -160,6 +168,10 @@ class HorizontalFusion(Fusion):
         for part in parts:
             self.roots.update(part.roots)
             self.reads.update(dict.fromkeys(part.reads))
+
+    @property
+    def instructions(self) -> Dim | None:
+        return sum(part.instructions or 0 for part in self.parts)
 
     def can_overwrite(self, operand: Value, root: Value) -> bool:
         """The parts run at once, so no other may read it."""

@@ -1,11 +1,12 @@
 """Fuses a legal graph, and gives each stored value a slot, and each fusion its steps."""
 
+import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from zyxf.graph import array_ops
-from zyxf.graph.dims import Dim
+from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Graph, Value
 from zyxf.graph.opaque import BARRIER
 from zyxf.lower.analysis.fusions import Fusion, Kind
@@ -20,7 +21,7 @@ from zyxf.lower.kernels import has_knobs, write_kernels
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.observer import Observer
 from zyxf.lower.plan.memory import SlotTable, storage_bytes
-from zyxf.lower.plan.steps import Step
+from zyxf.lower.plan.steps import Launch, Step
 from zyxf.lower.schedule.control import STEP_WRITERS, updated_operands
 from zyxf.lower.target import Target
 
@@ -195,9 +196,13 @@ class Schedule:
         if fusion.size == 0:
             return []
         knobs = self._knobs(fusion)
-        return write_kernels(
+        steps = write_kernels(
             KernelWriter(fusion, self.target, self.table, self.slot_of, knobs, self.observer)
         )
+        if self.target.is_gpu or not self.depth:
+            return steps
+        work = estimate(fusion.instructions or 0)
+        return [dataclasses.replace(step, work=work) if isinstance(step, Launch) else step for step in steps]
 
     def _knobs(self, fusion: Fusion) -> Knobs:
         if not (self.choices and has_knobs(fusion, self.target)):

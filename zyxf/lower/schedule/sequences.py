@@ -1,181 +1,121 @@
-"""On a CPU, merges each run of small steps into one launch, whose one work-item does them in order.
+"""On a CPU, merges each run of small steps into one launch, with the loops and branches among them.
 
-It works on a finished plan, so it changes no result and no use of memory.
+It works on a finished plan, so it changes no result.
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
 from zyxf.graph import dims
-from zyxf.graph.dims import Dim
 from zyxf.lower.observer import Observer
-from zyxf.lower.plan.steps import (
-    Branch,
-    Copy,
-    Launch,
-    Nested,
-    Plan,
-    Region,
-    Repeat,
-    RepeatWhile,
-    Step,
-    item_function_name,
-    walk_steps,
-)
-from zyxf.lower.render.environment import template
-from zyxf.lower.render.frame import Frame, Parameter
-from zyxf.lower.render.statements import Statements
+from zyxf.lower.plan.steps import Copy, Launch, Nested, Plan, Repeat, RepeatWhile, Slot, Step, walk_steps
+from zyxf.lower.schedule.sequence_kernel import Packed, write_sequence
 from zyxf.lower.target import Target
 
 _LARGEST_COPY = 2**17
-# A longer run is cut, since the compiler's time grows faster than a kernel's length.
-_MOST_STEPS = 64
+# A longer run is cut, since the compiler's time grows faster than a kernel's length. In a loop, more pays.
+_MOST_STEPS, _MOST_IN_A_LOOP = 64, 1024
+# The vector instructions that one core does in the time of a launch on several, and of a wait for the host.
+_LAUNCH_WORK, _WAIT_WORK = 2**15, 2**16
+# An outer loop with a long body comes back to the host, so that Ctrl-C can stop it: a scan after each step,
+# unless it has few, and a while loop, which must wait there, after so many.
+_FEW_STEPS, _TURNS = 16, 64
+_ALIGNMENT = 128
 
 
 def merge_small_steps(plan: Plan, target: Target, observer: Observer) -> Plan:
-    return dataclasses.replace(plan, steps=tuple(_merged(plan.steps, plan, target, observer)))
+    merger = _Merger(plan, target, observer)
+    steps = tuple(merger.merged(plan.steps, is_in_loop=False))
+    if not merger.packed_bytes:
+        return dataclasses.replace(plan, steps=steps)
+    slots = (*plan.slots, Slot("arena", len(plan.arenas), 0, merger.packed_bytes))
+    return dataclasses.replace(plan, steps=steps, slots=slots, arenas=(*plan.arenas, merger.packed_bytes))
 
 
-def _merged(steps: Sequence[Step], plan: Plan, target: Target, observer: Observer) -> Iterator[Step]:
-    run: list[Step] = []
-    for step in steps:
-        is_small = all(map(_is_small, walk_steps([step]))) and _fits([step], plan, target)
-        if not (is_small and _fits([*run, step], plan, target)):
-            yield from _as_one(run, plan, target, observer)
-            run = []
-        if is_small:
-            run.append(step)
-        elif isinstance(step, Nested):
-            bodies = tuple(tuple(_merged(body, plan, target, observer)) for body in step.bodies)
-            yield dataclasses.replace(step, bodies=bodies)
-        else:
-            yield step
-    yield from _as_one(run, plan, target, observer)
+class _Merger:
+    def __init__(self, plan: Plan, target: Target, observer: Observer) -> None:
+        self._target, self._observer = target, observer
+        self._slots = (*plan.slots, Slot("arena", len(plan.arenas), 0, 0))
+        self.packed_bytes = 0
 
+    def merged(self, steps: Sequence[Step], is_in_loop: bool) -> Iterator[Step]:
+        run: list[Step] = []
+        most = _MOST_IN_A_LOOP if is_in_loop else _MOST_STEPS
+        for step in steps:
+            is_small = self._is_small(step)
+            joins = is_small and self._fits([step], most)
+            if not (joins and self._fits([*run, step], most)):
+                yield from self._as_one(run)
+                run = []
+            if joins:
+                run.append(step)
+            elif not isinstance(step, Nested):
+                yield step
+            elif (
+                is_small
+                and not is_in_loop
+                and isinstance(step, RepeatWhile)
+                and self._fits([step], _MOST_IN_A_LOOP)
+            ):
+                yield dataclasses.replace(step, bodies=(tuple(self._as_one([step], _TURNS)), ()))
+            else:
+                repeats = isinstance(step, RepeatWhile) or (
+                    isinstance(step, Repeat) and dims.estimate(step.count) >= _FEW_STEPS
+                )
+                bodies = tuple(tuple(self.merged(body, is_in_loop or repeats)) for body in step.bodies)
+                yield dataclasses.replace(step, bodies=bodies)
+        yield from self._as_one(run)
 
-def _is_small(step: Step) -> bool:
-    if isinstance(step, Launch):
-        return step.groups == 1 and step.kernel.has_item_function
-    if isinstance(step, Copy):
-        return dims.provably_le(step.source.nbytes, _LARGEST_COPY)
-    return isinstance(step, Nested)
+    def _is_small(self, step: Step) -> bool:
+        if isinstance(step, Launch):
+            return step.groups == 1 and step.kernel.has_item_function
+        if isinstance(step, Copy):
+            return dims.provably_le(step.source.nbytes, _LARGEST_COPY)
+        if not isinstance(step, Nested):
+            return False
+        inner = [each for body in step.bodies for each in body]
+        shared = [each for each in inner if isinstance(each, Launch) and not self._is_small(each)]
+        if not all(isinstance(each, Launch) or self._is_small(each) for each in inner):
+            return False
+        if not all(
+            each.work and isinstance(each.groups, int) and each.kernel.has_item_function for each in shared
+        ):
+            return False
+        # Sharing those among the cores would bring the launches and the waits of this loop back to the host.
+        waits = sum(isinstance(each, Nested) and not isinstance(each, Repeat) for each in (step, *inner))
+        overhead = 2 * len(shared) * _LAUNCH_WORK + waits * _WAIT_WORK
+        alone = sum(each.work for each in shared) / self._target.vector_width
+        return alone * (1 - 1 / self._target.compute_units) <= overhead
 
+    def _fits(self, steps: Sequence[Step], most: int) -> bool:
+        return sum(1 for _ in walk_steps(steps)) <= most and self._offsets(steps) is not None
 
-def _fits(steps: Sequence[Step], plan: Plan, target: Target) -> bool:
-    inner = list(walk_steps(steps))
-    buffers = {plan.slots[slot][:3] for step in inner for slot in step.slots}
-    return len(inner) <= _MOST_STEPS and len(buffers) <= target.max_buffers
+    def _offsets(self, steps: Sequence[Step]) -> Mapping[int, int] | None:
+        """Where to pack the temporaries of loops and branches, if a kernel could not take every buffer."""
+        used = {slot for step in walk_steps(steps) for slot in step.slots}
+        if len({self._slots[slot][:3] for slot in used}) <= self._target.max_buffers:
+            return {}
+        outer = {self._slots[slot][:3] for step in steps for slot in step.slots}
+        inner = (slot for slot in used if self._slots[slot][:3] not in outer)
+        packed = sorted(slot for slot in inner if isinstance(self._slots[slot].nbytes, int))
+        if len({self._slots[slot][:3] for slot in used.difference(packed)}) >= self._target.max_buffers:
+            return None
+        # Those that shared memory still do.
+        sizes: dict[tuple[object, ...], int] = {}
+        for slot in map(self._slots.__getitem__, packed):
+            sizes[slot[:3]] = max(sizes.get(slot[:3], 0), dims.fixed(dims.round_up(slot.nbytes, _ALIGNMENT)))
+        starts = dict(zip(sizes, itertools.accumulate(sizes.values(), initial=0)))
+        return {slot: starts[self._slots[slot][:3]] for slot in packed}
 
-
-def _as_one(run: list[Step], plan: Plan, target: Target, observer: Observer) -> Sequence[Step]:
-    kernels = [step.kernel for step in walk_steps(run) if isinstance(step, Launch)]
-    if not kernels or (len(run) == 1 and isinstance(run[0], Launch)):
-        return run
-    sequence = _Sequence(plan, target)
-    context = {"steps": sequence.spelled(run), "count": len(list(walk_steps(run))), "fold": sequence.fold}
-    rendered: Any = template("sequence").make_module(context)
-    slots, sizes = tuple(sequence.slots.values()), tuple(sequence.sizes)
-    buffers = tuple(Parameter(f"buffer{at}", "void", True, may_alias=True) for at in range(len(slots)))
-    frame = Frame("sequence", rendered.summary, str(rendered), buffers, sizes, "int", has_item_function=True)
-    merged = frame.kernel(target, (part for kernel in kernels for part in kernel.preamble))
-    launch = Launch(merged, slots, sizes, 1, "its steps are each too small for a launch")
-    observer.merged(run, launch)
-    return [launch]
-
-
-class _Place(NamedTuple):
-    buffer: str
-    offset: str
-
-
-@dataclasses.dataclass
-class _Call:
-    kind = "call"
-    function: str
-    arguments: list[str]
-
-
-@dataclasses.dataclass
-class _Copy:
-    kind = "copy"
-    destination: _Place
-    source: _Place
-    nbytes: int | str
-
-
-@dataclasses.dataclass
-class _Scan:
-    kind = "scan"
-    counter: str
-    trips: str
-    body: list["_Statement"]
-
-
-@dataclasses.dataclass
-class _While:
-    kind = "while"
-    condition: list["_Statement"]
-    going: _Place
-    body: list["_Statement"]
-
-
-@dataclasses.dataclass
-class _Switch:
-    kind = "switch"
-    choice: _Place
-    cases: list[list["_Statement"]]
-
-
-# A step as `sequence.j2` takes it, with its buffers named and its sizes as C expressions.
-_Statement: TypeAlias = _Call | _Copy | _Scan | _While | _Switch
-
-
-class _Sequence:
-    """Turns steps into statements, and collects the buffers and the sizes that they must be passed."""
-
-    def __init__(self, plan: Plan, target: Target) -> None:
-        self._plan = plan
-        self._statements = Statements(target, wide_indices=True)
-        self.fold = self._statements.fold
-        self._counters: set[str] = set()
-        # One slot for each piece of memory, which temporaries share.
-        self.slots: dict[tuple[object, ...], int] = {}
-
-    @property
-    def sizes(self) -> list[str]:
-        return [name for name in self._statements.sizes if name not in self._counters]
-
-    def _buffer(self, slot: int) -> str:
-        memory = self._plan.slots[slot][:3]
-        self.slots.setdefault(memory, slot)
-        return f"buffer{list(self.slots).index(memory)}"
-
-    def _dim(self, dim: Dim | str) -> str:
-        if isinstance(dim, str):
-            self._statements.sizes[dim] = None
-            return f"size_{dim}"
-        return self._statements.dim(dim)
-
-    def _place(self, region: Region) -> _Place:
-        return _Place(self._buffer(region.slot), self._dim(region.offset))
-
-    def spelled(self, steps: Sequence[Step]) -> list[_Statement]:
-        return list(map(self._statement, steps))
-
-    def _statement(self, step: Step) -> _Statement:
-        match step:
-            case Launch(kernel, slots, sizes):
-                arguments = [*map(self._buffer, slots), *map(self._dim, sizes)]
-                return _Call(item_function_name(kernel.name), arguments)
-            case Copy(source, destination):
-                places, nbytes = (self._place(destination), self._place(source)), source.nbytes
-                return _Copy(*places, nbytes if isinstance(nbytes, int) else self._dim(nbytes))
-            case Repeat(_, (body,), counter, count):
-                self._counters.add(counter)
-                return _Scan(self._dim(counter), self._dim(count), self.spelled(body))
-            case RepeatWhile(_, (condition, body), going):
-                return _While(self.spelled(condition), self._place(going), self.spelled(body))
-            case Branch(_, bodies, index):
-                return _Switch(self._place(index), list(map(self.spelled, bodies)))
-        raise TypeError(f"A sequence cannot hold a {type(step).__name__}.")
+    def _as_one(self, run: list[Step], most_turns: int | None = None) -> Sequence[Step]:
+        has_kernels = any(isinstance(step, Launch) for step in walk_steps(run))
+        if not most_turns and (not has_kernels or (len(run) == 1 and isinstance(run[0], Launch))):
+            return run
+        offsets = self._offsets(run) or {}
+        ends = (start + dims.fixed(self._slots[slot].nbytes) for slot, start in offsets.items())
+        self.packed_bytes = max(self.packed_bytes, *ends, int(bool(offsets)))
+        packed = Packed(len(self._slots) - 1, offsets)
+        launch = write_sequence(run, self._slots, packed, self._target, most_turns)
+        self._observer.merged(run, launch)
+        return [launch]

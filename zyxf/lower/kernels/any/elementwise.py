@@ -90,7 +90,7 @@ def write_horizontal(writer: KernelWriter, horizontal: HorizontalFusion) -> list
 
 def is_brief(*fusions: Fusion) -> bool:
     """Whether one core of a CPU would finish these maps or reductions before another had woken."""
-    work = sum(fusion.rows * fusion.columns * (fusion.cost + len(fusion.reads) + 2) for fusion in fusions)
+    work = sum(fusion.instructions or 0 for fusion in fusions)
     return dims.provably_le(work, _CPU_LAUNCH_INSTRUCTIONS)
 
 
