@@ -1,17 +1,20 @@
 """On a CPU, small steps share a launch."""
 
 import dataclasses
+import functools
 
 import numpy as np
 import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.devices import CPU
+from tests.devices import CPU, within_reach
 from tests.lower.harness import check_kernels, plan_of
-from tests.support import sample
+from tests.marks import needs_kernels
+from tests.support import assert_trees_close, sample
 from zyxf import lax
-from zyxf.lower.plan.steps import CallHost, Launch, Repeat
+from zyxf.lower.plan.steps import CallHost, Launch, Repeat, RepeatWhile
+from zyxf.runtime.discovery import survey
 
 
 def layers(x, w):
@@ -82,3 +85,59 @@ def test_a_sequence_takes_no_more_buffers_than_a_kernel_may():
     target = dataclasses.replace(CPU, argument_bytes=256)
     kernels = plan_of(program, X, [W] * 40, target=target).kernels
     assert len(kernels) < 8 and max(kernel.buffer_count for kernel in kernels) <= target.max_buffers
+
+
+def long_step(x, w):
+    """Over 64 kernels, whose results are all needed at the end."""
+    states = [x]
+    for _ in range(36):
+        states.append(jnp.tanh(states[-1] @ w))
+        states.append(states[-1] - states[-1].mean(0))
+    return functools.reduce(lambda total, state: (total + state) @ w / 4, states[::-4])
+
+
+def counted_while(step, x, count):
+    return lax.while_loop(
+        lambda state: state[0] < count, lambda s: (s[0] + 1, step(s[1]) + s[0] / 99), (0, x)
+    )
+
+
+@pytest.mark.slow
+@needs_kernels
+@pytest.mark.parametrize("count", [0, 64, 131])
+def test_a_long_while_loop_pauses_for_the_host_and_goes_on(count):
+    from zyxf.runtime.opencl.device import OpenCLDevice
+
+    def program(x, w, count):
+        return counted_while(lambda x: long_step(x, w), x, count)
+
+    few_buffers = dataclasses.replace(within_reach(CPU), argument_bytes=256)
+    plan = plan_of(program, X, W, count, target=few_buffers)
+    (loop,) = (step for step in plan.steps if isinstance(step, RepeatWhile))
+    assert list(map(len, loop.bodies)) == [1, 0]
+    assert max(kernel.buffer_count for kernel in plan.kernels) <= few_buffers.max_buffers
+    with zyxf.config.override("device", "numpy"):
+        expected = program(X, W, count)
+    device = OpenCLDevice(survey("opencl").devices[0].handle, 99, few_buffers)
+    assert_trees_close(zyxf.jit(program, device=device)(X, W, count), expected, 1e-4)
+
+
+def test_a_scan_around_a_long_while_loop_is_one_launch_a_step():
+    def program(x, w, counts):
+        return lax.scan(lambda x, n: counted_while(lambda x: long_step(x, w), x, n)[::-1], x, counts)
+
+    plan = plan_of(program, X, W, np.arange(50, dtype=np.int32), target=CPU)
+    (loop,) = (step for step in plan.steps if isinstance(step, Repeat))
+    assert list(map(type, loop.bodies[0])) == [Launch]
+
+
+def test_a_kernel_that_is_barely_worth_sharing_stays_in_its_while_loop():
+    def program(x):
+        return lax.while_loop(lambda x: x.max() > 1, lambda x: jnp.tanh(x) + x / 2 - 1, x)
+
+    def is_on_host(x):
+        return any(isinstance(step, RepeatWhile) for step in plan_of(program, x, target=CPU).steps)
+
+    x = sample((2**15,)) * 9
+    assert not is_on_host(x) and is_on_host(sample((2**22,)))
+    check_kernels(program, x)

@@ -27,8 +27,8 @@ from zyxf.lower.rewrite.outer_products import matmul_terms
 from zyxf.lower.rewrite.packing import contiguous_axis, line_width, packed
 from zyxf.lower.target import WGMMA
 
-# For a few rows, a CPU reads this much again from its cache sooner than it would pack it.
-_CACHED_BYTES = 2**19
+# For a few rows, a CPU reads this many elements again sooner than it would pack them.
+_UNPACKED_ELEMENTS = 2**10
 # Up to this many, a tuner also tries the templates that are slow on large matmuls.
 _SLOW_ROUTE_WORK = 2**24
 # Transposing an operand is cheap beside a matmul that uses each element this often.
@@ -52,11 +52,7 @@ def legalise_matmul(graph: TargetedInliner, a: Value, b: Value, *, dtype: DType,
 
 def _route(graph: TargetedInliner, a: ArrayType, b: ArrayType, dtype: DType, precision: str) -> str:
     (m, k), n, batch, target = a.shape[-2:], b.shape[-1], dims.product(a.shape[:-2]), graph.target
-    is_thin = (
-        not target.is_gpu
-        and dims.provably_le(m, TINY)
-        and dims.provably_le(k * n * a.dtype.itemsize, _CACHED_BYTES)
-    )
+    is_thin = not target.is_gpu and dims.provably_le(m, TINY) and dims.provably_le(k * n, _UNPACKED_ELEMENTS)
     suits_tensor_cores = (
         allows_tensor_cores(a.dtype, dtype, precision, target) and estimate(k) >= LEAST_EXTENT
     )
