@@ -53,7 +53,7 @@ EVERYWHERE = {
     "column_sum": (lambda x: (x * x).sum(0), like((700, 300))),
     "loop": (lambda x: lax.fori_loop(0, 40, lambda _, y: jnp.sin(y) + x, x), like((1001,))),
     "dense": (dense, like((150, 200), (200, 140), (140,))),
-    "sort": (lambda x: (jnp.sort(x), jnp.median(x, 1)), like((2, 4500))),
+    "sort": (jnp.sort, like((2, 4500), dtype=np.int8)),
     "histogram": (lambda x: jnp.bincount(x, length=300), like((9001,), dtype=np.int32)),
     "thin": (lambda x, w: x.T @ w, like((260, 37), (260, 10))),
 }

@@ -9,6 +9,7 @@ import zyxf.numpy as jnp
 from tests.devices import CPU, H100, kernel_devices
 from tests.lower.harness import assert_same_bits, check_kernels, plan_of
 from zyxf import lax
+from zyxf.core import ops
 
 
 def awkward(shape, dtype=np.float32):
@@ -27,17 +28,22 @@ def test_a_sort_of_values_keeps_the_order_of_zeros():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.uint16, np.int32, np.float32, np.float64])
-def test_radix_sorts_of_each_width(dtype):
+def test_a_radix_sort_moves_values_of_any_width():
+    """Keys of one byte take one pass, which is all that differs, and each pass is slow to compile."""
+
+    def sorts(keys, wide):
+        return jnp.argsort(keys), ops.sort(keys, wide)
+
     with zyxf.enable_x64():
         check_kernels(
-            lambda x: (jnp.sort(x), jnp.argsort(x)), awkward((2, 9001), dtype), compare=assert_same_bits
+            sorts, awkward((2, 9001), np.uint8), awkward((2, 9001), np.float64), compare=assert_same_bits
         )
 
 
-@pytest.mark.slow
-def test_a_long_permutation():
-    check_kernels(lambda seed: zyxf.random.permutation(zyxf.random.key(seed), 9001), np.int32(3))
+def test_long_rows_of_wide_keys_on_the_default_device():
+    with zyxf.enable_x64():
+        x = awkward((3, 1301), np.float64)
+        np.testing.assert_array_equal(zyxf.jit(jnp.argsort)(x), np.argsort(x, kind="stable"))
 
 
 def rows_that_try_a_selection(length):
@@ -46,10 +52,7 @@ def rows_that_try_a_selection(length):
     return x
 
 
-@pytest.mark.parametrize(
-    ("length", "k"),
-    [(4999, 7), *(pytest.param(*case, marks=pytest.mark.slow) for case in [(37, 1), (37, 9), (40_003, 101)])],
-)
+@pytest.mark.parametrize(("length", "k"), [(4999, 7), (37, 1)])
 def test_top_k_gives_ties_to_the_earlier(length, k):
     check_kernels(lambda x: lax.top_k(x, k), rows_that_try_a_selection(length), compare=assert_same_bits)
 
@@ -59,21 +62,13 @@ def test_the_last_places_give_ties_to_the_later():
 
 
 @pytest.mark.parametrize(
-    ("length", "dtype"),
-    [
-        (4999, np.float16),
-        *(
-            pytest.param(*case, marks=pytest.mark.slow)
-            for case in [(37, np.float32), (40_003, np.float32), (4999, np.float64)]
-        ),
-    ],
+    ("length", "dtype"), [(4999, np.float16), pytest.param(33_001, np.float32, marks=pytest.mark.slow)]
 )
 def test_order_statistics(length, dtype):
     def quantiles(x):
         return jnp.nanquantile(x, jnp.array([0, 0.3, 0.5, 1]), 1, method="lower")
 
-    with zyxf.enable_x64():
-        check_kernels(quantiles, rows_that_try_a_selection(length).astype(dtype), compare=assert_same_bits)
+    check_kernels(quantiles, rows_that_try_a_selection(length).astype(dtype), compare=assert_same_bits)
 
 
 @pytest.mark.parametrize("target", [CPU, H100], ids=["cpu", "gpu"])

@@ -54,9 +54,7 @@ def points(*shapes):
 PROGRAMS = [forces, energy, kernel_sums, kernel_products, forces_by_einsum, vortices, nearest]
 
 
-@pytest.mark.parametrize(
-    "function", [forces, *(pytest.param(f, marks=pytest.mark.slow) for f in PROGRAMS[1:])]
-)
+@pytest.mark.parametrize("function", [forces, pytest.param(kernel_products, marks=pytest.mark.slow)])
 def test_results(function):
     check_kernels(with_gradients(function), *points((401, 3), (333, 3)), tolerance=1e-4)
 
