@@ -126,8 +126,8 @@ def test_windows_over_ragged_rows_are_reduced_in_whole_vectors():
 
 
 def test_a_diagonals_gradient_divides_no_index():
-    gradient = zyxf.grad(lambda x: (jnp.diagonal(x, 2) ** 2).sum())
-    x = sample((400, 401))
+    gradient = zyxf.grad(lambda x: (jnp.diagonal(x, 2, 1, 2) ** 2).sum())
+    x = sample((3, 400, 401))
     np.testing.assert_array_equal(zyxf.jit(gradient)(x), 2 * x * np.eye(400, 401, 2))
     assert not re.search(r"[/%] 402\b", source_of(gradient, x.shape))
 

@@ -155,12 +155,24 @@ def legalise_pad(graph: TargetedInliner, x: Value, fill: Value, **params: Any) -
     """On a CPU, elements that lie far apart are scattered, which spares a division for each of the others."""
     shape, (*_, start), (*_, stride) = params["shape"], (0, *params["starts"]), (1, *params["strides"])
     is_sparse = stride >= _SPARSE_STRIDE and estimate(dims.product(shape)) >= _SPARSE_ELEMENTS
-    if graph.target.is_gpu or not is_sparse or x.type.ndim > 1 or not dims.provably_lt(shape[0], 2**31):
+    if (
+        graph.target.is_gpu
+        or not is_sparse
+        or shape[:-1] != x.type.shape[:-1]
+        or not dims.provably_lt(shape[-1], 2**31)
+    ):
         return graph.emit(prim.PAD, x, fill, **params)
-    steps = graph.with_number(scalar.MUL, graph.iota(x.type.shape, 0), stride)
-    places = graph.emit(scalar.ADD, steps, graph.number(start, dtypes.INT32))
+    steps = graph.with_number(scalar.MUL, graph.iota(x.type.shape[-1:], 0), stride)
+    places, last = graph.emit(scalar.ADD, steps, graph.number(start, dtypes.INT32)), len(shape) - 1
+    updates = graph.transpose(x, (last, *range(last)))
     return graph.emit(
-        array_ops.SCATTER, graph.broadcast_to(fill, shape), x, places, op=None, axes=(0,), unique=True
+        array_ops.SCATTER,
+        graph.broadcast_to(fill, shape),
+        updates,
+        places,
+        op=None,
+        axes=(last,),
+        unique=True,
     )
 
 
