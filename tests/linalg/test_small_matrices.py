@@ -116,6 +116,7 @@ def factorisations(a, b):
         "cholesky": linalg.cholesky(definite),
         "lu": linalg.lu(a.at[..., 1].set(0)),
         "qr": linalg.qr(a, full_matrices=a.ndim > 3),
+        "raw": jnp.linalg.qr(a, "raw"),
         "lower": linalg.triangular_solve(near_identity, b, left_side=True, lower=True, unit_diagonal=True),
         "upper": linalg.triangular_solve(near_identity, b.mT),
     }

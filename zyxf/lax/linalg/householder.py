@@ -86,7 +86,7 @@ class _Reflections(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        return delegable("reflections", self._in_blocks, _geqrf, *operands)
+        return delegable("qr", self._in_blocks, _geqrf, *operands, raw=True)
 
     def _in_blocks(self, a: Array) -> list[Array]:
         m, n = mat.sizes(a)
@@ -119,7 +119,7 @@ class _QR(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        return delegable("qr", self._in_blocks, self._by_lapack, *operands)
+        return delegable("qr", self._in_blocks, self._by_lapack, *operands, raw=False)
 
     def _width(self, a: Array) -> int:
         m, n = mat.sizes(a)

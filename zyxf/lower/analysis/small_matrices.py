@@ -74,7 +74,8 @@ def _needs(sizes: Sequence[int], params: SmallMatricesParams) -> tuple[dict[str,
         # The rows' order is one more column, so that it is swapped with them.
         return {"a": (m, n + 1), "pivots": (1, min(m, n))}, min(max(m * n // 16, m), 128)
     if algorithm == "qr":
-        return {"a": (m, n), "q": (m, dims.fixed(first[-1])), "taus": (1, min(m, n))}, min(max(m, n), 64)
+        q = (0, 0) if dict(params["options"])["raw"] else (m, dims.fixed(first[-1]))
+        return {"a": (m, n), "q": q, "taus": (1, min(m, n))}, min(max(m, n), 64)
     m, n = max(m, n), min(m, n)
     # Jacobi's methods have a member for each pair of rows or columns that turn together.
     shared = {"v": (n, n), "spectrum": (1, n), "order": (1, n), "unit": (1, 1)}

@@ -56,7 +56,7 @@ class _Delegator(Inliner):
 
     def _suits_template(self, operands: Sequence[Value], params: SmallMatricesParams) -> bool:
         first, is_gpu = operands[0].type, self._target.is_gpu
-        if dtypes.is_complex(first.dtype) or params["algorithm"] == "reflections":
+        if dtypes.is_complex(first.dtype):
             return False
         if not all(isinstance(size, int) for x in operands for size in x.type.shape[-2:]):
             return False
