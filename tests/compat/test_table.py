@@ -145,11 +145,11 @@ def test_a_function_that_zyxf_has_is_not_hidden_by_a_stand_in():
 
 
 def test_a_missing_function_imports_and_raises_when_called(jax):
-    from jax.scipy.special import wofz
-    from jax.scipy.stats import wrapcauchy
+    from jax.lax.linalg import qdwh
+    from jax.scipy.special import lpmn
 
-    for use in (wofz, wrapcauchy.pdf):
-        with pytest.raises(NotImplementedError, match=r"zyxf has no (function wofz|distribution wrapcauchy)"):
+    for use in (lpmn, qdwh):
+        with pytest.raises(NotImplementedError, match=r"zyxf has no function (lpmn|qdwh)"):
             use(1.0)
 
 

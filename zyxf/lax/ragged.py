@@ -172,13 +172,13 @@ def ragged_dot_general(
         )
     if not sizes.shape[-1] or any(y.shape[axis] != sizes.shape[-1] for axis in grouped):
         raise TypeError(f"[{_NAME}] group_sizes {sizes.shape} needs a size for each group of rhs {y.shape}.")
-    shared = dict(zip([*rhs_summed, *rhs_batch, *grouped], [*summed, *batch, _GROUP]))
+    shared: dict[int, Any] = dict(zip([*rhs_summed, *rhs_batch, *grouped], [*summed, *batch, _GROUP]))
     a, b = _Named(x, list(range(x.ndim))), _Named(y, [shared.get(k, x.ndim + k) for k in range(y.ndim)])
     if any(x.shape[shared[k]] != y.shape[k] for k in (*rhs_summed, *rhs_batch)):
         raise TypeError(f"[{_NAME}] The summed and batch axes of {x.shape} and {y.shape} differ in size.")
     if x.shape[cut[0]] == 0:
         # One element that no group has gives the tiles something to read.
-        padded = [_with_one_more(each, cut[0]) for each in (a, b)]
+        padded = _with_one_more(a, cut[0]), _with_one_more(b, cut[0])
         options = precision, preferred_element_type
         result = ragged_dot_general(*padded, sizes * 0, numbers, *options)
         return result if cut[0] in summed else ops.slice_axis(result, [*batch, *free].index(cut[0]), 0, 0)

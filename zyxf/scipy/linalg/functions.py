@@ -80,17 +80,19 @@ def funm(A: Any, func: Callable[[Array], Array], disp: bool = True) -> Any:
     coupling = abs(mat.triu(t, 1))
     noise = 4 * t.shape[-1] * eps * jnp.max(abs(t), (-2, -1), keepdims=True, initial=0)
     # A row or a column with nothing off the diagonal belongs to an eigenvector, and stays so.
-    is_free = jnp.all(coupling <= noise, -1, keepdims=True) | jnp.all(coupling <= noise, -2, keepdims=True)
+    free_rows, free_columns = (jnp.all(x <= noise, -1, keepdims=True) for x in (coupling, coupling.mT))
 
     def following(f: Array, offset: Array) -> Array:
         rest = _product_diagonal(t, f, offset) - _product_diagonal(f, t, offset)
         gap = _ahead(values, offset) - values
+        is_free = free_rows | _ahead(free_columns, offset)
         return jnp.where(gap == 0, jnp.where(is_free, 0, math.nan), rest / gap)
 
     f = _by_diagonals(jnp.asarray(func(values[..., 0]), t.dtype)[..., None], following)
     result = mat.chain(z, f, mat.adjoint(z))
     if disp:
         return result
-    gaps = jnp.where(is_free | (mat.rows(t) >= mat.columns(t)), math.inf, abs(values - values.mT))
+    is_exempt = free_rows | free_columns.mT | (mat.rows(t) >= mat.columns(t))
+    gaps = jnp.where(is_exempt, math.inf, abs(values - values.mT))
     loss = jnp.max(coupling, (-2, -1), initial=0) / jnp.min(gaps, (-2, -1), initial=math.inf)
     return result, jnp.clip(eps * loss, eps, 1)

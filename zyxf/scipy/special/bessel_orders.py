@@ -77,7 +77,7 @@ def bessel_jn(z: ArrayLike, *, v: int, n_iter: int = 50) -> Array:
 
     The recurrence starts at the order `n_iter`, or higher if full precision needs that.
     """
-    x = as_operand("bessel_jn", *promote_inexact("bessel_jn", z), "f")
+    x = as_operand("bessel_jn", promote_inexact("bessel_jn", z)[0], "f")
     if operator.index(v) < 0:
         raise ValueError(f"[bessel_jn] The order v must not be negative, but got {v}.")
     wide = ops.cast(x, dtypes.arithmetic(x.dtype))

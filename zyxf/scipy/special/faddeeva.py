@@ -16,20 +16,28 @@ from zyxf.typing import ArrayLike
 _ROOT_PI = math.sqrt(math.pi)
 
 
-def _upper_half(z: Array) -> Array:
-    """The trapezoidal rule, with the residue of the pole at `z` (Al Azah and Chandler-Wilde, 2021)."""
-    count, x, y = by_width(z, 6, 12), abs(z.real), z.imag
+def _trapezoids(z: Array) -> tuple[Array, Array, float]:
+    """The trapezoidal rule for `-1j * wofz(z)`, whether its nodes are at whole steps or halves, and the step.
+
+    It lacks the residue of the pole at `z` (Al Azah and Chandler-Wilde, 2021).
+    """
+    count, x = by_width(z, 6, 12), abs(z.real)
     step = math.sqrt(math.pi / count)
-    # Of two grids, the one whose nodes are further from the pole.
-    is_whole = (y < x) & (abs(x / step - jnp.floor(x / step) - 0.5) < 0.25)
+    # Of the two grids, the one whose nodes are further from the pole.
+    is_whole = (z.imag < x) & (abs(x / step - jnp.floor(x / step) - 0.5) < 0.25)
     total, square = jnp.zeros_like(z), z * z
     for k in range(count):
         whole, half = (k * step) ** 2, ((k + 0.5) * step) ** 2
         weight = jnp.where(is_whole, math.exp(-whole) / (1 if k else 2), math.exp(-half))
         total = total + weight.astype(z.dtype) / (square - jnp.where(is_whole, whole, half).astype(z.dtype))
+    return 2 * step / math.pi * z * total, is_whole, step
+
+
+def _upper_half(z: Array) -> Array:
+    (total, is_whole, step), x, y = _trapezoids(z), abs(z.real), z.imag
     turn = 2j * math.pi / step * z
-    residue = 2 * jnp.exp(turn - square) / (jnp.exp(turn) + jnp.where(is_whole, -1, 1).astype(z.dtype))
-    near = 2j * step / math.pi * z * total + jnp.where(y < jnp.maximum(x, math.pi / step), residue, 0)
+    residue = 2 * jnp.exp(turn - z * z) / (jnp.exp(turn) + jnp.where(is_whole, -1, 1).astype(z.dtype))
+    near = 1j * total + jnp.where(y < jnp.maximum(x, math.pi / step), residue, 0)
     far = jnp.where(jnp.isinf(x + y), 0, 1j / _ROOT_PI / z)
     return jnp.where(x + y > by_width(z, 1e4, 1e9), far, near)
 
@@ -55,11 +63,18 @@ def erfcx(x: ArrayLike) -> Array:
     return strong(promoted("erfcx", lambda x: math.sqrt(2 / math.pi) / hazard(math.sqrt(2) * x), x))
 
 
+@by_forward_mode
+def _dawsn(x: Array) -> Array:
+    total, is_whole, step = _trapezoids(x)
+    # The clip keeps the tangent cheap where its factor has vanished.
+    tangent = jnp.tan(math.pi / step * jnp.clip(x, -8, 8))
+    residue = jnp.where(abs(x) < 8, jnp.exp(-x * x) * jnp.where(is_whole, -1 / tangent, tangent), 0)
+    return jnp.where(abs(x) > by_width(x, 1e4, 1e9), 0.5 / x, _ROOT_PI / 2 * (total + residue))
+
+
 def dawsn(x: ArrayLike) -> Array:
     """Dawson's integral: `exp(-x**2)` times the integral of `exp(t**2)` from 0 to `x`."""
-    return strong(
-        promoted("dawsn", lambda x: _ROOT_PI / 2 * _wofz(lax.complex(x, jnp.zeros_like(x))).imag, x)
-    )
+    return strong(promoted("dawsn", _dawsn, x))
 
 
 def _phase(x: Array) -> Array:
