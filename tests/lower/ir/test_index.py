@@ -34,3 +34,9 @@ def test_substituting_into_a_quotient_by_a_size_does_not_grow_it():
     i = ix.counter("i", dims.named("m"))
     for index in ((ix.of(i) - 9) // (dims.named("n") // 3), (ix.of(i) - 9) % (dims.named("n") // 3)):
         assert index.substitute({i: ix.of(i)}) == index
+
+
+def test_digits_rejoin_though_the_remainder_was_simplified():
+    row, column = ix.of(ix.counter("row", 160)), ix.of(ix.counter("column", 8192))
+    position = row % 80 * 8192 + column
+    assert position // 5 * 5 + position % 5 == position

@@ -263,6 +263,13 @@ def _rejoin(index: Index) -> Index:
                 continue
             if isinstance(high, Div) and low.quotient == of(high):
                 joined = low.numerator
+            elif (
+                isinstance(high, Div)
+                and high.divisor == low.divisor
+                and high.numerator % low.divisor == of(low)
+            ):
+                # The remainder may have been simplified further than the quotient could be.
+                joined = high.numerator
             elif isinstance(high, Mod) and low.quotient == high.numerator:
                 joined = low.numerator % (low.divisor * high.divisor)
                 if len(joined.terms) > 1:
