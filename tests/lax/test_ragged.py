@@ -53,3 +53,9 @@ def test_bad_arguments():
         lax.ragged_dot(X[0], Y[:, 0], np.array([3, 4]))
     with pytest.raises(TypeError, match="differ in size"):
         lax.ragged_dot(X[0].T, Y[:, 0], np.array([1, 1, 1]))
+
+
+def test_no_rows_and_a_ragged_batch_axis(host):
+    assert lax.ragged_dot(X[0, :0], Y[:, 0], np.zeros(3, int)).shape == (0, 4)
+    numbers = lax.RaggedDotDimensionNumbers((([2], [1]), ([0], [0])), [0], [])
+    np.testing.assert_array_equal(lax.ragged_dot_general(X, Y[0], np.array([1, 1]), numbers), X @ Y[0])

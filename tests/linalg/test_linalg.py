@@ -187,6 +187,7 @@ def test_scipys_hints_are_documented_and_change_nothing(host):
         ["cholesky", "cho_factor", "lu", "lu_factor", "qr", "eigh", "svd", "inv", "det"], (a,)
     )
     calls |= {"solve": (a, b), "solve_triangular": (a, b)}
+    calls |= {"hessenberg": (a,), "qr_multiply": (a, b), "rsf2csf": sla.schur(a)}
     calls |= {"cho_solve": (sla.cho_factor(a), b), "lu_solve": (sla.lu_factor(a), b)}
     for name in sla.__all__:
         function = getattr(sla, name)

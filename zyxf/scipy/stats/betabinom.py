@@ -6,12 +6,14 @@ from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.lax.special.densities import binomial_gap, log_beta_density, log_binomial
+from zyxf.lax.special.tools import by_forward_mode
 from zyxf.scipy.stats.formulas import evaluate, exp_of
 from zyxf.typing import ArrayLike
 
 __all__ = ["logpmf", "pmf"]
 
 
+@by_forward_mode
 def _logpmf(k: Array, n: Array, a: Array, b: Array, loc: Array) -> Array:
     z = k - loc
     outside = (z < 0) | (z > n) | (z != jnp.floor(z))
