@@ -1,5 +1,7 @@
 """The steps of a plan that call LAPACK."""
 
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
@@ -68,6 +70,25 @@ def test_the_rows_of_a_scan_are_used_where_they_lie_and_the_program_is_saved(tmp
         # The third call is replayed.
         for function in (compiled, loaded, loaded, loaded):
             assert_close(function(stack), np.linalg.svd(stack, compute_uv=False), 1e-5)
+
+
+def every_routine(a):
+    la, solve = zyxf.lax.linalg, zyxf.scipy.linalg.solve_triangular
+    spectra = la.eigh(a)[1], la.svd(a)[1], jnp.linalg.eigvals(a).real.max()
+    return la.cholesky(a), la.lu(a), la.qr(a), solve(a, a), spectra
+
+
+@pytest.mark.slow
+def test_a_stored_program_with_each_routine_still_runs():
+    """The file is `every_routine`, saved for a CPU. It must never be written again."""
+    if zyxf.devices()[0].backend != "opencl" or zyxf.devices()[0].platform != "cpu":
+        pytest.skip("The sample's kernels are for a CPU.")
+    a = sample((N, N)) / 32
+    a = a + a.T + 3 * np.eye(N, dtype=np.float32)
+    loaded = zyxf.load_compiled(Path(__file__).with_name("lapack_program_version_1.zyxf"))
+    with zyxf.config.override("device", "numpy"):
+        expected = every_routine(a)
+    assert_trees_close(loaded(a), expected, 1e-4)
 
 
 @needs_kernels
