@@ -61,7 +61,7 @@ def test_checks_change_no_result(option, value, names, host):
 @pytest.mark.parametrize(
     ("option", "value"), [("numpy_rank_promotion", "raise"), ("numpy_dtype_promotion", "strict")]
 )
-@pytest.mark.filterwarnings(r"ignore:\[stft\]")
+@pytest.mark.filterwarnings(r"ignore:\[(stft|welch|csd)\]")
 def test_linear_algebra_promotes_nothing_of_its_own(option, value, grad, host):
     for name in filter(re.compile(r"linalg\.|fft\.|signal\.|numpy\.(poly|roots)").search, TABLE.calls):
         for call in TABLE.calls[name]:

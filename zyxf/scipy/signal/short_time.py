@@ -1,7 +1,6 @@
 """The short-time Fourier transform and its inverse."""
 
 import operator
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +8,7 @@ from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.leniency import mixes_ranks
+from zyxf.core.source import warn_user
 from zyxf.graph.dtypes import DType
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy.promotion import promote_inexact
@@ -135,7 +135,7 @@ def segment_spectra(
         complaint = f"[{name}] A segment of {width} is longer than the signal, of {signal.shape[-1]}."
         if not _is_named(window) or not signal.shape[-1]:
             raise ValueError(complaint)
-        warnings.warn(f"{complaint} It is shortened to that.", stacklevel=3)
+        warn_user(f"{complaint} It is shortened to that.")
         width = signal.shape[-1]
     hop, length = _hop_and_length(name, width, noverlap, nfft)
     if boundary is not None:
@@ -149,7 +149,7 @@ def segment_spectra(
     elif detrend:
         segments = trends.detrend(segments, type=str(detrend))
     if return_onesided and jnp.iscomplexobj(signal):
-        warnings.warn(f"[{name}] A complex signal needs both sides of its spectrum.", stacklevel=3)
+        warn_user(f"[{name}] A complex signal needs both sides of its spectrum.")
         return_onesided = False
     taper = _taper(name, window, width, signal.dtype)
     tapered = segments * jnp.broadcast_to(taper / taper.sum(), segments.shape)
