@@ -51,7 +51,6 @@ JAX_OPTIONS: dict[str, Forwarded | Fixed | Inert] = {
     "allow_f16_reductions": Fixed(True, "zyxf cannot forbid them"),
     "array_garbage_collection_guard": Fixed(None, "zyxf does not watch the garbage collector", ("allow",)),
     "check_static_indices": Fixed(False, "zyxf has debug_bounds instead"),
-    "debug_infs": Fixed(False, "zyxf can check only for NaNs, with debug_nans"),
     "debug_key_reuse": Fixed(False, "zyxf does not track the uses of keys"),
     "default_prng_impl": Fixed("threefry2x32", "it is zyxf's only generator"),
     "dump_ir_to": Fixed("", "zyxf has ZYXF_DEBUG instead", (None,)),

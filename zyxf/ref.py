@@ -3,7 +3,7 @@
 from typing import Any
 
 from zyxf.core.array import Array
-from zyxf.core.refs import AbstractRef, Ref
+from zyxf.core.refs import AbstractRef, Ref, RefView
 from zyxf.core.tracing import to_array
 
 __all__ = ["AbstractRef", "Ref", "addupdate", "freeze", "get", "new_ref", "set", "swap"]
@@ -15,7 +15,7 @@ def new_ref(init_val: Any) -> Ref:
 
 
 def _index(ref: Ref, idx: Any) -> Any:
-    if not isinstance(ref, Ref):
+    if not isinstance(ref, Ref | RefView):
         raise TypeError(f"Expected a Ref, which zyxf.new_ref makes, but got {type(ref).__name__}.")
     return ... if idx is None else idx
 
@@ -45,6 +45,8 @@ def addupdate(ref: Ref, idx: Any, x: Any) -> None:
 
 def freeze(ref: Ref) -> Array:
     """The final contents of a `Ref`, which cannot be used afterwards."""
+    if isinstance(ref, RefView):
+        raise TypeError("Only a whole Ref can be frozen, and not a view of one.")
     contents = get(ref)
     ref._value = None
     return contents

@@ -85,6 +85,7 @@ _OPTIONS = {
     "threefry_partitionable": _Option(True, _parse_flag, is_in_jax=True),
     "debug": _Option(Flags(0), parse_flags),
     "debug_nans": _Option(False, _parse_flag, is_in_jax=True),
+    "debug_infs": _Option(False, _parse_flag, is_in_jax=True),
     "debug_bounds": _Option(False, _parse_flag),
     "check_tracer_leaks": _Option(False, _parse_flag, is_in_jax=True),
     "debug_checks": _Option(False, _parse_flag),
@@ -325,6 +326,11 @@ def debug_nans(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
         FloatingPointError: ...
     """
     return config.override("debug_nans", enabled)
+
+
+def debug_infs(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
+    """As `debug_nans`, for infinities. `enabled=False` turns the check off instead."""
+    return config.override("debug_infs", enabled)
 
 
 def checking_leaks(enabled: bool = True) -> contextlib.AbstractContextManager[None]:

@@ -187,6 +187,7 @@ OTHER_SIGNATURES = {
     "profiler.Profile",
     "debug_bounds",
     "experimental.checkify.Error",
+    "export.Exported",
     *(f"extend.core.{name}" for name in ("AbstractValue", "OpaqueTraceState", "ShapedArray", "eval_jaxpr")),
     *(f"extend.core.{name}" for name in ("Jaxpr", "JaxprEqn", "Var", "trace_state_clean")),
     "extend.linear_util.WrappedFun",

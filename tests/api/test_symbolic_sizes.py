@@ -15,7 +15,7 @@ NAME = "varying"
 # Factorisations, transforms, polynomials, sets, what makes a Python sequence, and rows with literal shapes.
 NEEDS_A_FIXED_SIZE = re.compile(
     r"linalg|fft|signal|poly|roots|unique|1d$|_indices_from|compress|extract|insert|lexsort|unstack|__iter__"
-    r"|cumlogsumexp|associative_scan|glu|numpy\.(full|broadcast_to)$|constant"
+    r"|glu|numpy\.(full|broadcast_to)$|constant"
     r"|random\.(uniform|randint|multivariate_normal)|RegularGridInterpolator"
 )
 

@@ -29,13 +29,13 @@ def test_names_and_defaults_are_jaxs():
 
 def test_a_value_is_accepted_only_if_zyxf_behaves_so(jax):
     key = settings.call_options()
-    with jax.transfer_guard("allow"), jax.debug_infs(False), jax.enable_checks(True):
+    with jax.transfer_guard("allow"), jax.enable_checks(True):
         assert jax.config.jax_transfer_guard == "allow" and jax.enable_checks.value
         assert settings.call_options() is key
     assert jax.config.values["jax_transfer_guard"] is None
     with pytest.raises(ValueError, match="jax_default_prng_impl cannot be 'rbg': expected 'threefry2x32'"):
         jax.config.update("jax_default_prng_impl", "rbg")
-    with pytest.raises(ValueError, match="jax_debug_infs cannot be"), jax.debug_infs():
+    with pytest.raises(ValueError, match="jax_transfer_guard cannot be"), jax.transfer_guard("disallow"):
         pass
 
 

@@ -16,7 +16,8 @@ from jax.experimental import multihost_utils as real_multihost_utils
 
 import zyxf
 from tests.support import JAX_IS_REFERENCE
-from zyxf.compat import export, multihost_utils
+from zyxf import export
+from zyxf.compat import multihost_utils
 from zyxf.compat.stand_ins import Lacking, LackingHook
 from zyxf.compat.table import INTERNAL, TABLE
 

@@ -47,6 +47,73 @@ def test_a_ref_from_outside_takes_only_values_that_a_transform_leaves_plain(host
     assert seen[...] == 3
 
 
+def test_loops_branches_and_calls_close_over_refs():
+    def program(m, x):
+        def total(x):
+            sums, scale = m.new_ref(x * 0), m.new_ref(x[0])
+
+            def add(i):
+                sums[i] += m.numpy.sin(x[i] * scale[...])
+
+            def step(carry, i):
+                add(i)
+                scale[...] *= x[i]
+                return carry + sums[i], sums[0]
+
+            carry, rows = m.lax.scan(step, x[1], np.arange(3))
+            m.jit(add)(0)
+            m.lax.fori_loop(0, 2, lambda i, _: add(i), None)
+            return (sums[...] * rows).sum() + carry + m.checkpoint(lambda y: y * scale[...])(x[2])
+
+        count = m.new_ref(np.int32(0))
+        m.lax.while_loop(lambda _: count[...] < 5, lambda _: m.ref.addupdate(count, None, 2), None)
+        m.lax.cond(x[0] > x[1], lambda: m.ref.set(count, None, -count[...]), lambda: None)
+        m.lax.switch(1, [lambda: None, lambda: m.ref.addupdate(count, None, 10)])
+        return m.value_and_grad(total)(x), count[...]
+
+    check(program, sample(3))
+
+
+def test_a_write_in_a_branch_is_differentiated_and_mapped(host):
+    def squared_if_positive(x):
+        ref = zyxf.new_ref(x)
+        zyxf.lax.cond(x > 0, lambda: zyxf.ref.set(ref, None, ref[...] * x), lambda: None)
+        return ref[...]
+
+    assert zyxf.vmap(zyxf.grad(squared_if_positive))(jnp.array([-3.0, 3.0])).tolist() == [1, 6]
+
+
+def test_a_jitted_function_keeps_its_trace_of_the_refs_that_it_closes_over(host):
+    refs, traces = [zyxf.new_ref(jnp.zeros(())), zyxf.new_ref(jnp.ones(()))], []
+
+    @zyxf.jit(static_argnums=0)
+    def add(times):
+        refs[0][...] += times * refs[1][...]
+        traces.append(times)
+
+    add(1), add(1), zyxf.ref.set(refs[1], None, 10.0), add(1), add(2)
+    zyxf.jit(lambda: zyxf.checkpoint(lambda: add(2))())()
+    assert zyxf.freeze(refs[0]) == 52 and traces[:2] == [1, 2]
+    refs[0] = zyxf.new_ref(jnp.zeros(()))
+    add(1)
+    assert refs[0][...] == 10
+
+
+def test_views_and_mapped_refs():
+    def program(m, x):
+        def halve(column, k):
+            column[1:] *= k
+            return column[...].sum()
+
+        ref = m.new_ref(x)
+        view = ref.at[1:].at[:, 2]
+        view[0] = x[0, 0]
+        m.ref.addupdate(ref.at[:2, 0], None, x[:2, 1])
+        return m.vmap(halve, (1, 0))(ref, x[0]), view[...], ref[...]
+
+    check(program, sample((3, 4)))
+
+
 def test_a_ref_outlives_donation():
     x = jnp.arange(4.0) + 1
     ref, double = zyxf.new_ref(x), zyxf.jit(lambda x: 2 * x, donate_argnums=0)
@@ -64,8 +131,17 @@ def test_eval_shape_writes_nothing(host):
 @pytest.mark.parametrize(
     ("use", "error", "message"),
     [
-        (lambda r: zyxf.jit(lambda: r[0])(), NotImplementedError, "closes over a Ref"),
-        (lambda r: zyxf.lax.fori_loop(0, 2, lambda i, _: r[i], 0), NotImplementedError, "closes over"),
+        (lambda r: zyxf.jit(lambda: r[0]).lower(), NotImplementedError, "closes over a Ref"),
+        (lambda r: zyxf.jit(lambda a: a[0] + r[0])(r), ValueError, "both takes"),
+        (lambda r: zyxf.vmap(lambda a: a[...] + r[0])(r), ValueError, "both takes"),
+        (lambda r: zyxf.vmap(lambda a, b: None)(r, r), ValueError, "twice"),
+        (lambda r: zyxf.jit(lambda: zyxf.make_jaxpr(lambda: r[0])())(), NotImplementedError, "closes over"),
+        (
+            lambda r: zyxf.lax.while_loop(lambda _: zyxf.ref.swap(r, 0, 1) < 0, abs, 0),
+            NotImplementedError,
+            "cannot write",
+        ),
+        (lambda r: zyxf.freeze(r.at[0]), TypeError, "whole Ref"),
         (lambda r: zyxf.jit(lambda a, b: None)(r, r), ValueError, "twice"),
         (lambda r: zyxf.jit(lambda r: r)(r), TypeError, "must be an array"),
         (lambda r: zyxf.jit(lambda r: r[0]).lower(r), TypeError, "Call the function"),

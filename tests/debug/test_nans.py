@@ -219,3 +219,20 @@ def test_formulas_make_no_nan_that_they_drop(host):
         assert zyxf.grad(stats.gamma.logcdf)(-1.0, 2.0) == zyxf.grad(stats.chi2.logcdf)(0.0, 2.0) == 0
         assert zyxf.grad(stats.beta.logcdf)(-1.0, 2.0, 3.0) == zyxf.grad(stats.beta.logsf)(2.0, 2.0, 3.0) == 0
         assert zyxf.grad(lambda x: x // 0)(1.0) == 0
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, zyxf.jit, lambda f: zyxf.vmap(zyxf.jit(f))])
+def test_infinities_are_found_by_their_own_option(transform):
+    divide, x = transform(lambda x: 2 * (1 / x)), jnp.array([1.0, 0.0])
+    divide(x)
+    with zyxf.debug_nans(False), zyxf.debug_infs():
+        assert jnp.isnan(transform(jnp.log)(x - 2)).all()
+        assert zyxf.nn.softmax(x).max() < 1
+        with pytest.raises(FloatingPointError, match=r"invalid value \(inf\).*`div\("):
+            divide(x)
+
+
+def test_a_nan_from_infinities_is_found_when_both_are_checked():
+    x = jnp.array([jnp.inf])
+    with zyxf.debug_nans(), zyxf.debug_infs(), pytest.raises(FloatingPointError, match=r"\(nan\)"):
+        x - x

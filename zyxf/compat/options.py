@@ -23,7 +23,6 @@ class _Context:
 
 allow_f16_reductions = _Context("jax_allow_f16_reductions")
 array_garbage_collection_guard = _Context("jax_array_garbage_collection_guard")
-debug_infs = _Context("jax_debug_infs")
 debug_key_reuse = _Context("jax_debug_key_reuse")
 default_prng_impl = _Context("jax_default_prng_impl")
 enable_checks = _Context("jax_enable_checks")

@@ -101,11 +101,7 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.experimental.pjit": {"pjit": "zyxf:jit"},
     "jax.experimental.shard_map": {"*": "zyxf.compat.shard_map"},
     "jax.experimental.sparse": {"*": Lacking("sparse arrays beyond BCOO and BCSR, or convolutions of them")},
-    "jax.export": {
-        "*": _EXPORT,
-        "is_symbolic_dim": "zyxf.compat.export:is_symbolic_dim",
-        "symbolic_shape": "zyxf.compat.export:symbolic_shape",
-    },
+    "jax.export": {"*": _EXPORT},
     "jax.extend.core": _CORE,
     "jax.extend.source_info_util": {"register_exclusion": "zyxf.compat.traceback_util:register_exclusion"},
     "jax.extend.ifrt_programs": {"*": Lacking("IFRT programs")},

@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from zyxf.core.array import Array, ConcreteArray, mark_donated
-from zyxf.core.nan_checks import any_nan, nan_error
+from zyxf.core.nan_checks import checks_values, fault_error, fault_in
 from zyxf.core.packed import Formats, formats_of, taking_words
 from zyxf.core.source import user_line
 from zyxf.graph import calls, dims, dtypes
@@ -60,14 +60,13 @@ def run_primitive(
     results = _run_primitive(primitive, operands, params)
     # An operation that only spells a NaN, or passes one on, may be within a function that will drop it.
     if (
-        config.read("debug_nans")
+        checks_values()
         and primitive is not prim.CONSTANT
         and not primitive.is_collective
-        and any_nan(results)
-        and not any_nan(operands)
+        and (fault := fault_in(results, operands))
     ):
         graph = _one_node_graph(primitive, [operand._type for operand in operands], tuple(params.items()))
-        raise nan_error(graph, operands, primitive.label(**params))
+        raise fault_error(fault, graph, operands, primitive.label(**params))
     return results
 
 

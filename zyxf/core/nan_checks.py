@@ -1,7 +1,10 @@
-"""What the option `debug_nans` does after each operation or jitted call."""
+"""What the options `debug_nans` and `debug_infs` do after each operation or jitted call."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from zyxf.core.array import Array, ConcreteArray
 from zyxf.core.source import quoted, user_line
@@ -14,43 +17,66 @@ from zyxf.graph.nodes import Graph, Node
 from zyxf.runtime.process import world
 from zyxf.settings import config
 
-
-def any_nan(arrays: Sequence[Any]) -> bool:
-    return any(dtypes.is_inexact(array.dtype) and has_nan(array._read()) for array in arrays)
+_TESTS: dict[str, np.ufunc] = {"nan": np.isnan, "inf": np.isinf}
 
 
-def made_nan(graph: Graph, results: Sequence[Any]) -> bool:
-    """Whether a result has a NaN: on any rank, if ranks ran `graph` together, since all must search."""
+def checks_values() -> bool:
+    return config.read("debug_nans") or config.read("debug_infs")
+
+
+@contextlib.contextmanager
+def unchecked() -> Iterator[None]:
+    with config.override("debug_nans", False), config.override("debug_infs", False):
+        yield
+
+
+def _holds(arrays: Sequence[Any], fault: str) -> bool:
+    return any(dtypes.is_inexact(x.dtype) and has_nan(x._read(), _TESTS[fault]) for x in arrays)
+
+
+def _sought() -> list[str]:
+    return [fault for fault in _TESTS if config.read(f"debug_{fault}s")]
+
+
+def fault_in(results: Sequence[Any], operands: Sequence[Any] = ()) -> str | None:
+    """The first of "nan" and "inf" that is checked for, and that the results hold but the operands do not."""
+    return next(
+        (fault for fault in _sought() if _holds(results, fault) and not _holds(operands, fault)), None
+    )
+
+
+def fault_of_run(graph: Graph, results: Sequence[Any]) -> str | None:
+    """The fault in a result: on any rank, if ranks ran `graph` together, since all must search."""
     if world.current is None or not needs_other_processes(graph):
-        return any_nan(results)
+        return fault_in(results)
     from zyxf.runtime.mpi.on_host import on_any_rank
 
-    return on_any_rank(any_nan(results), "the check of debug_nans")
+    return next((f for f in _sought() if on_any_rank(_holds(results, f), f"the check of debug_{f}s")), None)
 
 
 def as_one_operation(name: str, function: Callable[..., Any], *operands: Array) -> Any:
     """`function(*operands)`, an array or a list. Only its results are checked, as it may drop NaNs."""
-    if not (config.read("debug_nans") and all(isinstance(x, ConcreteArray) for x in operands)):
+    if not (checks_values() and all(isinstance(x, ConcreteArray) for x in operands)):
         return function(*operands)
-    with config.override("debug_nans", False):
+    with unchecked():
         result = function(*operands)
     results = [x for x in (result if isinstance(result, list) else [result]) if isinstance(x, ConcreteArray)]
-    if any_nan(results) and not any_nan(operands):
+    if fault := fault_in(results, operands):
         types = ", ".join(str(operand._type) for operand in operands)
         raise FloatingPointError(
-            f"invalid value (nan) encountered in {name}: `{name}({types})` at {user_line()} made it."
+            f"invalid value ({fault}) encountered in {name}: `{name}({types})` at {user_line()} made it."
             f"{quoted(user_line())}"
         )
     return result
 
 
-def nan_error(
-    graph: Graph, operands: Sequence[Any], name: str, labels: Sequence[str] = ()
+def fault_error(
+    fault: str, graph: Graph, operands: Sequence[Any], name: str, labels: Sequence[str] = ()
 ) -> FloatingPointError:
-    """For a graph whose results have a NaN. `labels` name its last inputs, and it closed over the others."""
-    found = f"invalid value (nan) encountered in {name}, called at {user_line()}"
+    """For a graph whose results have `fault`. `labels` name its last inputs; it closed over the rest."""
+    found = f"invalid value ({fault}) encountered in {name}, called at {user_line()}"
     try:
-        maker = maker_of_nan(graph, [operand._read() for operand in operands])
+        maker = maker_of_nan(graph, [operand._read() for operand in operands], _TESTS[fault])
     except DeviceError as error:
         return FloatingPointError(f"{found}. The search for its cause had to stop: {error}")
     if isinstance(maker, Node) and maker.primitive.is_collective:

@@ -12,13 +12,14 @@ import numpy as np
 
 from zyxf.core import eager, source
 from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.nan_checks import checks_values
 from zyxf.core.tracing import BodyTrace, state
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.nodes import Graph, Value
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.discovery import default_device
 from zyxf.runtime.interface.device import Device
-from zyxf.settings import call_options, config
+from zyxf.settings import call_options
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -131,7 +132,7 @@ def _trace(
 ) -> _Shortcut | None:
     if type(result) is not ConcreteArray or any(x.size > _MOST_ELEMENTS for x in (result, *arrays)):
         return None
-    if config.read("debug_nans") or result.committed is not eager.committed_device(arrays):
+    if checks_values() or result.committed is not eager.committed_device(arrays):
         return None
     if not (result.committed or default_device()).shares_host_memory:
         return None

@@ -12,7 +12,14 @@ import numpy as np
 from zyxf import errors
 from zyxf.core import eager, uses
 from zyxf.core.array import Array, ConcreteArray, from_numpy, not_an_array, python_scalar_type, scalar
-from zyxf.core.nan_checks import as_one_operation, made_nan, nan_error, routine_name
+from zyxf.core.nan_checks import (
+    as_one_operation,
+    checks_values,
+    fault_error,
+    fault_of_run,
+    routine_name,
+    unchecked,
+)
 from zyxf.core.source import attributed_to, user_line
 from zyxf.core.uses import NotConcrete, Use, Varies
 from zyxf.graph import calls, dtypes
@@ -24,7 +31,6 @@ from zyxf.graph.nodes import Graph, Node, P, Primitive, Value, used_values
 from zyxf.graph.primitives import Literal
 from zyxf.graph.sizing import graph_sizes, memoised_specialisation
 from zyxf.graph.types import ArrayType
-from zyxf.settings import config
 
 T = TypeVar("T")
 FlatFunction = Callable[..., Sequence[Array]]
@@ -338,7 +344,7 @@ def _run_call(primitive: calls.Call, operands: Sequence[Any], params: Any) -> li
         return params["binding"](*operands[params["captures"] :])
     if primitive is not calls.JIT:
         return replay(params["body"], operands)
-    if config.read("debug_nans"):
+    if checks_values():
         return _run_checking_nans(operands, params)
     return eager.run_primitive(primitive, operands, params)
 
@@ -351,10 +357,10 @@ def _sized_body(params: calls.JitParams) -> Graph:
 
 def _run_checking_nans(operands: Sequence[Any], params: calls.JitParams) -> list[Array]:
     """A jitted function under a transform. Unlike an operation, it may not pass on an operand's NaN."""
-    with config.override("debug_nans", False):
+    with unchecked():
         results = eager.run_primitive(calls.JIT, operands, params)
-    if made_nan(params["body"], results):
-        raise nan_error(_sized_body(params), operands, "a jitted function under a transform")
+    if fault := fault_of_run(params["body"], results):
+        raise fault_error(fault, _sized_body(params), operands, "a jitted function under a transform")
     return results
 
 

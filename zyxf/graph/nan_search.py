@@ -1,4 +1,7 @@
-"""Runs a graph with the evaluator, to find the node that first made a NaN that reached its outputs."""
+"""Runs a graph with the evaluator, to find the node that first made a NaN that reached its outputs.
+
+The same search finds an infinity, given the test for one.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -20,13 +23,15 @@ _NOBODY = np.iinfo(np.int32).max
 _MOVES = frozenset({*prim.VIEWS, prim.PAD, prim.CONCATENATE, array_ops.GATHER, SELECT})
 
 
-def has_nan(contents: np.ndarray) -> bool:
-    return dtypes.is_inexact(contents.dtype) and bool(np.isnan(contents).any())
+def has_nan(contents: np.ndarray, test: np.ufunc = np.isnan) -> bool:
+    return dtypes.is_inexact(contents.dtype) and bool(test(contents).any())
 
 
-def maker_of_nan(graph: Graph, arguments: Sequence[np.ndarray]) -> Node | Value | None:
+def maker_of_nan(
+    graph: Graph, arguments: Sequence[np.ndarray], test: np.ufunc = np.isnan
+) -> Node | Value | None:
     """The earliest input or node that an output's NaN came from. One that `where` dropped is passed over."""
-    search = _Search()
+    search = _Search(test)
     outputs = search.run(graph, [search.blamed(x, value) for value, x in zip(graph.inputs, arguments)])
     first = _earliest(outputs)
     return None if first == _NOBODY else search.makers[first]
@@ -51,16 +56,17 @@ def _earliest(arrays: Sequence[_Tracked]) -> int:
 
 
 class _Search:
-    def __init__(self) -> None:
+    def __init__(self, test: np.ufunc) -> None:
+        self._test = test
         # In the order in which they made their NaNs. A node in a loop is here for each step that did.
         self.makers: list[Node | Value] = []
 
     def blamed(self, contents: np.ndarray, maker: Node | Value, inherited: Any = _NOBODY) -> _Tracked:
         """Track `contents`, blaming `maker` for each NaN that has not `inherited` an earlier maker."""
-        if not has_nan(contents):
+        if not has_nan(contents, self._test):
             return _Tracked(contents, None)
         self.makers.append(maker)
-        blame = np.where(np.isnan(contents), np.minimum(inherited, len(self.makers) - 1), _NOBODY)
+        blame = np.where(self._test(contents), np.minimum(inherited, len(self.makers) - 1), _NOBODY)
         return _Tracked(contents, blame.astype(np.int32))
 
     def run(self, graph: Graph, arguments: Sequence[_Tracked]) -> list[_Tracked]:

@@ -5,6 +5,7 @@ from zyxf.dtypes import dtype_of as dtype
 from zyxf.lax import linalg
 from zyxf.lax.applying import scatter_apply
 from zyxf.lax.arithmetic import RoundingMethod, exp2, integer_pow, is_finite, pow, reciprocal, round, square
+from zyxf.lax.associative import associative_scan
 from zyxf.lax.bits import (
     bitcast_convert_type,
     clz,
@@ -108,7 +109,7 @@ from zyxf.lax.gathering import (
 )
 from zyxf.lax.indexed_windows import GatherDimensionNumbers, GatherScatterMode, ScatterDimensionNumbers
 from zyxf.lax.linear_solve import custom_linear_solve
-from zyxf.lax.loops import associative_scan, fori_loop, map, scan, while_loop
+from zyxf.lax.loops import fori_loop, map, scan, while_loop
 from zyxf.lax.patches import conv_general_dilated_local, conv_general_dilated_patches
 from zyxf.lax.pooling import reduce_window, reduce_window_shape_tuple
 from zyxf.lax.products import (

@@ -15,11 +15,23 @@ from zyxf.runtime.discovery import default_device
 from zyxf.settings import config
 from zyxf.transforms.arguments import FlatFunction, flatten_arrays, require_callable
 from zyxf.transforms.rules.bodies import apply_cond
+from zyxf.transforms.staging.closed_refs import sharing_refs
 
 _NO_OPERAND: Any = object()
 
 
 def _choose(
+    index: Array, branches: dict[str, Callable[..., Any]], operands: tuple[Any, ...], name: str
+) -> Any:
+    def among(*functions: Callable[..., Any]) -> Any:
+        return _choose_pure(index, dict(zip(branches, functions)), operands, name)
+
+    return sharing_refs(
+        lambda: among(*branches.values()), lambda refs: refs.around(among, *branches.values())
+    )
+
+
+def _choose_pure(
     index: Array, branches: dict[str, Callable[..., Any]], operands: tuple[Any, ...], name: str
 ) -> Any:
     for branch in branches.values():

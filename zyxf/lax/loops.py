@@ -8,7 +8,6 @@ from typing import Any
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array, type_of
 from zyxf.core.leaks import call_user
-from zyxf.core.prefix_scan import prefix_scan
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.tracing import Closed, is_concrete, replay, to_array, trace_body
 from zyxf.errors import ConcretizationTypeError, TracerIntegerConversionError
@@ -16,13 +15,13 @@ from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, SymbolicDim, provably_le
 from zyxf.graph.lists import sections, selected
 from zyxf.graph.types import ArrayType
-from zyxf.lax.axes import normalize_axis
 from zyxf.lax.operands import as_dim
 from zyxf.settings import config
 from zyxf.transforms.arguments import flatten_arrays, name_of, require_callable
 from zyxf.transforms.interpreters.batching import element_type, vmap
 from zyxf.transforms.interpreters.partial_eval import merge
 from zyxf.transforms.rules.bodies import apply_scan, apply_while, arguments_of, rewired
+from zyxf.transforms.staging.closed_refs import ClosedRefs, sharing_refs
 from zyxf.transforms.staging.trace_cache import eager_body
 
 
@@ -159,7 +158,22 @@ def _without_unchanged(body: Closed, carry: Sequence[Array]) -> tuple[Closed, li
     return rewired(body, selected(inputs, unchanged) + selected(inputs, changed) + rows, outputs), unchanged
 
 
-def _scan(
+def _scan(f: Callable[..., Any], init: Any, *others: Any) -> tuple[Any, Any]:
+    """As `_pure_scan`. The contents of the `Ref`s that `f` closes over join the carry."""
+
+    def threaded(refs: ClosedRefs) -> tuple[Any, Any]:
+        def step(carry: Any, x: Any) -> Any:
+            (state, row), contents = refs.call(f, carry[1], carry[0], x)
+            return (state, contents), row
+
+        (final, contents), rows = _pure_scan(step, (init, refs.read()), *others)
+        refs.write(contents)
+        return final, rows
+
+    return sharing_refs(lambda: _pure_scan(f, init, *others), threaded)
+
+
+def _pure_scan(
     f: Callable[..., Any], init: Any, xs: Any, length: Any, reverse: bool, unroll: Any, loop: str
 ) -> tuple[Any, Any]:
     require_callable(f, loop)
@@ -248,6 +262,23 @@ def scan(
 
 
 def _while(test: Callable[[Any], Any], step: Callable[[Any], Any], initial: Any, loop: str) -> Any:
+    def threaded(refs: ClosedRefs) -> Any:
+        def condition(carry: Any) -> Any:
+            going, after = refs.call(test, carry[1], carry[0])
+            if any(new is not old for old, new in zip(carry[1], after)):
+                raise NotImplementedError(f"The condition of {loop} can read a Ref, but cannot write to one.")
+            return going
+
+        final, contents = _pure_while(
+            condition, lambda carry: refs.call(step, carry[1], carry[0]), (initial, refs.read()), loop
+        )
+        refs.write(contents)
+        return final
+
+    return sharing_refs(lambda: _pure_while(test, step, initial, loop), threaded)
+
+
+def _pure_while(test: Callable[[Any], Any], step: Callable[[Any], Any], initial: Any, loop: str) -> Any:
     if config.read("disable_jit"):
         while is_concrete(going := to_array(test(initial))):
             if not going:
@@ -392,48 +423,3 @@ def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> A
         rest = vmap(f)(structure.unflatten(ops.slice_axis(x, 0, whole, length - whole) for x in arrays))
         results = [ops.concatenate(pair, 0) for pair in zip(results, pytree.flatten(rest)[0])]
     return result_structure.unflatten(results)
-
-
-def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0) -> Any:
-    """The running totals of an associative operation, computed in parallel in logarithmic depth.
-
-    Args:
-        fn: Combines two pytrees like `elems`, the earlier elements first. It is given many elements at once,
-            along `axis`, and must combine them position by position. It need not commute.
-        elems: A pytree of arrays that have one length along `axis`.
-        reverse: Whether to start from the last element. The first argument of `fn` is then the later one.
-        axis: The axis to scan along.
-
-    Returns:
-        A pytree like `elems`, in which position `i` combines the elements from the start up to and including
-        `i`.
-
-    Example:
-        >>> print(lax.associative_scan(jnp.maximum, jnp.array([2, 1, 4, 3])))
-        [2 2 4 4]
-    """
-    require_callable(fn, "associative_scan")
-    arrays, structure = flatten_arrays(elems, "elems")
-    if not arrays:
-        return elems
-    axis = normalize_axis(axis, arrays[0], "associative_scan")
-    if any(x.shape[axis : axis + 1] != (arrays[0].shape[axis],) for x in arrays):
-        raise ValueError(
-            f"associative_scan needs one size along axis {axis}, but got {[x.shape for x in arrays]}."
-        )
-
-    def combine(left: Sequence[Array], right: Sequence[Array]) -> list[Array]:
-        # As in JAX, only the leaves count: a tuple may stand for a named one.
-        totals, found = flatten_arrays(
-            fn(structure.unflatten(left), structure.unflatten(right)), "fn's result"
-        )
-        if len(totals) != len(arrays):
-            raise ValueError(f"associative_scan's fn must return {structure}, but returned {found}.")
-        return totals
-
-    flipped = (axis,) if reverse else ()
-    totals = prefix_scan(combine, [ops.flip(x, flipped) for x in arrays], axis)
-    # In JAX, totals that were combined are never weak.
-    return structure.unflatten(
-        ops.flip(ops.cast(x, x.dtype) if x.weak_type and x.shape[axis] > 1 else x, flipped) for x in totals
-    )

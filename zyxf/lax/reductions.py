@@ -6,12 +6,12 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import narrowed, widened
-from zyxf.core.prefix_scan import prefix_scan
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.primitives import require_countable
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import other_axes
+from zyxf.lax.associative import running_totals
 from zyxf.lax.axes import normalize_axes, normalize_axis
 from zyxf.lax.operands import as_operand, requested_dtype, require_unset
 from zyxf.lax.special.logarithms import logaddexp
@@ -94,7 +94,7 @@ def cumlogsumexp(operand: Any, axis: int = 0, reverse: bool = False) -> Array:
     x = as_operand("cumlogsumexp", operand, "fc")
     axis = normalize_axis(axis, x, "cumlogsumexp")
     flipped = (axis,) if reverse else ()
-    (totals,) = prefix_scan(lambda a, b: [logaddexp(a[0], b[0])], [ops.flip(widened(x), flipped)], axis)
+    (totals,) = running_totals(lambda a, b: [logaddexp(a[0], b[0])], [ops.flip(widened(x), flipped)], axis)
     return narrowed(ops.flip(totals, flipped), x)
 
 

@@ -159,7 +159,13 @@ covered("debug/test_breakpoint.py", "debug.breakpoint")
 covered("extend/test_custom_batching.py", "custom_batching.custom_vmap custom_batching.sequential_vmap")
 covered("debug/test_leaks.py", "check_tracer_leaks checking_leaks")
 covered("debug/test_log_compiles.py", "log_compiles")
-covered("debug/test_nans.py", "debug_nans")
+covered("debug/test_nans.py", "debug_nans debug_infs")
+covered("transforms/autodiff/test_checkpoint.py", "ad_checkpoint.print_saved_residuals")
+TABLE.module("export").covered(
+    "transforms/saved/test_export.py",
+    "Exported SymbolicScope default_export_platform deserialize export is_symbolic_dim symbolic_args_specs "
+    "symbolic_shape",
+)
 covered("io/test_saving.py", "io.load io.metadata io.save")
 covered("transforms/saved/test_programs.py", "load_compiled")
 covered("lax/test_arrays.py", "default_matmul_precision")

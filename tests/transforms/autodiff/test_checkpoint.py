@@ -1,6 +1,6 @@
 import collections
 
-import jax.ad_checkpoint  # noqa: F401
+import jax.ad_checkpoint
 import numpy as np
 import pytest
 
@@ -150,6 +150,33 @@ def test_static_arguments_and_errors():
     with pytest.raises(ValueError, match="static_argnums=2 does not fit"):
         zyxf.checkpoint(jnp.sin, static_argnums=2)(1.0)
     with pytest.raises(TypeError, match="checkpoint_policies"):
-        zyxf.checkpoint(jnp.sin, policy=lambda *_: True)
+        zyxf.checkpoint(jnp.sin, policy="dots")
     with pytest.raises(zyxf.errors.TracerBoolConversionError, match="static_argnums"):
         zyxf.checkpoint(lambda x: x if x > 0 else -x)(1.0)
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        lambda m: None,
+        lambda m: lambda prim, *avals, **params: prim.name == "sin",
+        lambda m: lambda prim, *avals, **params: params.get("name") == "a" and avals[0].shape == (2, 2),
+        lambda m: (
+            lambda *args, **params: m.checkpoint_policies.dots_with_no_batch_dims_saveable(*args, **params)
+        ),
+    ],
+)
+def test_a_policy_of_your_own_keeps_what_it_does_in_jax(policy, capsys, host):
+    def kept(m):
+        def f(x, weights):
+            return m.numpy.sin(m.numpy.sin(m.ad_checkpoint.checkpoint_name(x @ weights["w"], "a"))).sum()
+
+        m.ad_checkpoint.print_saved_residuals(
+            m.checkpoint(f, policy=policy(m)), sample((2, 3)), {"w": sample((3, 2))}
+        )
+        lines = capsys.readouterr().out.replace("dot_general", "matmul").splitlines()
+        return [line.partition(" from /")[0] for line in lines]
+
+    ours, theirs = kept(zyxf), kept(jax)
+    # JAX wraps a kept product in a `reduce_precision`.
+    assert ours == [line.replace("reduce_precision", "matmul") for line in theirs]

@@ -358,3 +358,24 @@ def test_a_shuffle_takes_more_rounds_at_larger_sizes(host):
     for size in (1625, 1626):
         x = np.arange(size, dtype=np.int32)
         assert_close(shuffle(x), jax.random.permutation(jax.random.key(1), x))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_associative_scan_takes_a_named_size(axis):
+    def total(a, b):
+        def compose(first, then):
+            return first[0] * then[0], first[1] * then[0] + then[1]
+
+        totals = zyxf.lax.associative_scan(compose, (a, b), bool(axis), axis)[1]
+        return jnp.sin(totals).sum(), totals
+
+    function = zyxf.grad(total, (0, 1), has_aux=True)
+    named = zyxf.jit(function, dynamic_axes=({axis: "n"},) * 2)
+    with zyxf.default_device(zyxf.devices("numpy")[0]):
+        for n in (1, 5, 128, 300):
+            a, b = np.tanh(sample((2, n, 2) if axis == 0 else (2, 2, n)))
+            # Its powers would overflow, if the padding were combined.
+            a[(slice(None),) * axis + (-1 + axis,)] = 8
+            for ours, fixed in zip(zyxf.tree.leaves(named(a, b)), zyxf.tree.leaves(function(a, b))):
+                assert_close(ours, fixed, 1e-4)
+    assert named._cache_size() == 1

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array, is_array_like
 from zyxf.core.leaks import call_user
+from zyxf.core.refs import Ref, lending
 from zyxf.core.tracing import (
     Closed,
     FlatFunction,
@@ -215,6 +216,10 @@ def vmap(
         axes += [0] * (len(leaves) - len(axes))
         if SHAPED:
             leaves, structure = pytree.flatten(_reshaped((args, kwargs), axes, None))
+        refs = {p: leaf for p, leaf in enumerate(leaves) if type(leaf) is Ref and axes[p] is not None}
+        if len(set(refs.values())) < len(refs):
+            raise ValueError(f"A Ref is among the arguments of {name} twice. Pass each only once.")
+        leaves = replacing(leaves, list(refs), [ref._read() for ref in refs.values()]) if refs else leaves
         arrays = {p: live(to_array(leaves[p])) for p, axis in enumerate(axes) if axis is not None}
 
         def describe(position: int) -> str:
@@ -227,17 +232,27 @@ def vmap(
         }
         size = _batch_size({p: stack.shape[0] for p, stack in stacks.items()}, axis_size, describe)
         result = None
+        written: list[int] = []
 
         def flat(*tracers: Array) -> list[Array]:
             nonlocal result
-            positional, keywords = structure.unflatten(replacing(leaves, list(stacks), tracers))
+            own = dict(zip(stacks, tracers))
+            opened = {p: Ref(own[p]) for p in refs}
+            positional, keywords = structure.unflatten(
+                replacing(leaves, list(own), list((own | opened).values()))
+            )
             result = call_user(fun, *positional, **keywords)
-            return [to_array(leaf) for leaf in pytree.flatten(result)[0] if is_array_like(leaf)]
+            written.extend(p for p, ref in opened.items() if ref._read() is not own[p])
+            returned = [to_array(leaf) for leaf in pytree.flatten(result)[0] if is_array_like(leaf)]
+            return [*(opened[p]._read() for p in written), *returned]
 
-        outputs = vmap_flat(
-            flat, [MaybeBatched(stack, True) for stack in stacks.values()], size, name, axis_name
-        )
-        return _place_batch_axes(result, outputs, out_axes, size)
+        with lending(refs.values()):
+            outputs = vmap_flat(
+                flat, [MaybeBatched(stack, True) for stack in stacks.values()], size, name, axis_name
+            )
+        for p, contents in zip(written, outputs):
+            refs[p]._write(ops.move_axis(contents.stacked(size), 0, axes[p] % refs[p].ndim))
+        return _place_batch_axes(result, outputs[len(written) :], out_axes, size)
 
     return mapped
 

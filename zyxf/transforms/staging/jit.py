@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from zyxf.core import eager, ops, pytree
 from zyxf.core.array import Array, ConcreteArray, next_serial
 from zyxf.core.bounds import has_checks
-from zyxf.core.nan_checks import made_nan, nan_error
+from zyxf.core.nan_checks import checks_values, fault_error, fault_of_run
 from zyxf.core.packed import PackedArray, formats_of
-from zyxf.core.refs import Ref
+from zyxf.core.refs import ClosesOverRef, Ref, next_ref_serial
 from zyxf.core.tracing import (
     ONLY_CONCRETE,
     Closed,
@@ -39,6 +39,7 @@ from zyxf.runtime.interface.device import Device, Executable
 from zyxf.settings import call_options, config
 from zyxf.transforms.arguments import name_of, require_callable, wraps
 from zyxf.transforms.staging.boundary_shardings import NO_SHARDINGS, BoundaryShardings
+from zyxf.transforms.staging.closed_refs import ClosedRefs, sharing_refs
 from zyxf.transforms.staging.dynamic_axes import DynamicAxes
 from zyxf.transforms.staging.ref_arguments import call_with_contents, taking_contents
 from zyxf.transforms.staging.retracing import Build, explain_build
@@ -91,6 +92,9 @@ class _Shortcut(NamedTuple):
 class Jitted:
     """A function that runs as compiled kernels. `jit` makes one."""
 
+    # False for the form that takes the contents of the `Ref`s that its function closes over.
+    _shares_refs = True
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -112,6 +116,8 @@ class Jitted:
         self._placement = device, donated.numbers, donated.names, autotune
         # Has a `_Shortcut` for each signature of `__call__`.
         self._calls = self._cache.calls
+        # The `Ref`s that it was last found to close over, and what takes their contents as an argument.
+        self._closing: tuple[Sequence[Ref], Jitted] | None = None
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -154,9 +160,19 @@ class Jitted:
             if Ref in map(type, leaves):
                 return call_with_contents(self._taking_contents, args, kwargs)
             leaves = [live(leaf) for leaf in self._cache.convert(leaves, structure, statics, to_array)]
-        traced, sizes, result_types = self._cache.sized(
-            structure, statics, tuple([leaf._type for leaf in leaves])
-        )
+        if self._closing and not all(ref._is_usable() for ref in self._closing[0]):
+            self._closing = None
+        if self._closing:
+            return self._call_closing(args, kwargs, self._closing[0])
+        start = next_ref_serial()
+        try:
+            traced, sizes, result_types = self._cache.sized(
+                structure, statics, tuple([leaf._type for leaf in leaves])
+            )
+        except ClosesOverRef as found:
+            if found.ref._serial > start or not self._shares_refs:
+                raise
+            return self._call_closing(args, kwargs, [found.ref])
         graph, captures = traced.closed
         operands: list[Any] = [*captures, *leaves]
         if tracing and owner(operands) is not None:
@@ -166,7 +182,7 @@ class Jitted:
             )
         committed = self._device or eager.committed_device(operands)
         # The search for a NaN needs the arguments again.
-        checks_nans = config.read("debug_nans")
+        checks_nans = checks_values()
         donated = frozenset() if checks_nans else self._donated_operands(traced)
         formats = formats_of(operands)
         device, autotune = committed or default_device(), self._autotune_of(traced)
@@ -177,9 +193,11 @@ class Jitted:
         executable = eager.compiled(graph, device, donated, formats, autotune)
         results = eager.run_executable(executable, operands, result_types, committed, sizes)
         if checks_nans:
-            if made_nan(graph, results):
+            if fault := fault_of_run(graph, results):
                 names = self._cache.leaf_names(structure, statics)
-                raise nan_error(specialise(graph, sizes) if sizes else graph, operands, repr(self), names)
+                raise fault_error(
+                    fault, specialise(graph, sizes) if sizes else graph, operands, repr(self), names
+                )
         elif signature is not None:
             self._calls[signature] = _Shortcut(
                 executable,
@@ -191,13 +209,35 @@ class Jitted:
             )
         return traced.unflatten_results(results)
 
+    def _with_function(self, pure: Callable[..., Any]) -> Jitted:
+        if self._cache._shardings is not NO_SHARDINGS or self._cache._dynamic is not None:
+            raise NotImplementedError(f"{self} cannot use a Ref, since it has shardings or dynamic_axes.")
+        return Jitted(pure, self._static, self._donated, self._device, None, self._autotune)
+
     @functools.cached_property
     def _taking_contents(self) -> Jitted:
-        cache = self._cache
-        if cache._shardings is not NO_SHARDINGS or cache._dynamic is not None:
-            raise NotImplementedError(f"{self} cannot take a Ref, since it has shardings or dynamic_axes.")
-        pure = taking_contents(cache.function)
-        return Jitted(pure, self._static, self._donated, self._device, None, self._autotune)
+        return self._with_function(taking_contents(self._cache.function))
+
+    def _call_closing(self, args: tuple[Any, ...], kwargs: dict[str, Any], known: Sequence[Ref]) -> Any:
+        function = self._cache.function
+
+        def threaded(closed: ClosedRefs) -> Any:
+            @wraps(function)
+            def pure(*args: Any, closed_refs: list[Array], **kwargs: Any) -> Any:
+                result, after = closed.call(function, closed_refs, *args, **kwargs)
+                return result, [None if new is old else new for old, new in zip(closed_refs, after)]
+
+            contents = closed.read()
+            if not self._closing or self._closing[0] != closed.refs:
+                self._closing = closed.refs, self._with_function(pure)
+                self._closing[1]._shares_refs = False
+            result, written = self._closing[1](*args, closed_refs=contents, **kwargs)
+            for ref, array in zip(closed.refs, written):
+                if array is not None:
+                    ref._write(array)
+            return result
+
+        return sharing_refs(lambda: self(*args, **kwargs), threaded, known)
 
     def trace(self, *args: Any, **kwargs: Any) -> Traced:
         """The graph for arguments like these. Each may be a `ShapeDtypeStruct`."""
@@ -228,6 +268,7 @@ class Jitted:
         """Forget this function's traces and compiled programs, so that the next call traces it again."""
         self._cache.clear()
         vars(self).pop("_taking_contents", None)
+        self._closing = None
 
     def _cache_size(self) -> int:
         """Libraries read this to tell whether a call traced again."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, is_array_like
-from zyxf.core.nan_checks import any_nan
+from zyxf.core.nan_checks import checks_values, fault_in
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.source import user_line
 from zyxf.core.tracing import live, to_array
@@ -84,10 +84,10 @@ class Loaded(Compiled):
             types = [type.with_shape(resolve_within(type.shape, sizes)) for type in types]
         operands = program.constants + arrays
         results = eager.run_executable(self._executable, operands, types, self._committed, sizes)
-        if config.read("debug_nans") and any_nan(results):
+        if checks_values() and (fault := fault_in(results)):
             raise FloatingPointError(
-                f"invalid value (nan) encountered in {self}, called at {user_line()}. A saved program has no "
-                "graph to search. To find the line that made it, call the jitted function."
+                f"invalid value ({fault}) encountered in {self}, called at {user_line()}. A saved program "
+                "has no graph to search. To find the line that made it, call the jitted function."
             )
         return unflatten(results)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from zyxf.core import pytree
-from zyxf.core.refs import Ref
+from zyxf.core.refs import Ref, lending
 from zyxf.transforms.arguments import wraps
 
 
@@ -62,7 +62,8 @@ def call_with_contents(
         return _Contents(ref[...])
 
     args, kwargs = _replaced(Ref, contents, args, kwargs)
-    result, written = pure(*args, **kwargs)
+    with lending(refs):
+        result, written = pure(*args, **kwargs)
     for ref, value in zip(refs, written):
         if writes and value is not None:
             ref._write(value)

@@ -14,7 +14,7 @@ from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, given_sharding, is_array_like, type_of
 from zyxf.core.avals import ShapedArray, aval_of
 from zyxf.core.layouts import Format, without_layout
-from zyxf.core.nan_checks import made_nan, nan_error
+from zyxf.core.nan_checks import checks_values, fault_error, fault_of_run
 from zyxf.core.packed import Formats, formats_of
 from zyxf.core.placement import constrain_result
 from zyxf.core.pytree import PyTreeDef
@@ -29,7 +29,6 @@ from zyxf.graph.sizing import conditions, first_unmet
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.discovery import default_device
 from zyxf.runtime.interface.device import Device, MemoryAnalysis
-from zyxf.settings import config
 from zyxf.transforms.arguments import flatten_arrays, float0_as_numpy
 from zyxf.transforms.external.jaxprs import ClosedJaxpr, view_of
 
@@ -333,14 +332,14 @@ class Compiled:
         if sizes and first_unmet(conditions(traced.closed.graph), sizes) is not None:
             return self._at_shapes(resolve_within(tuple(expected), sizes))(*args, **kwargs)
         types = [type.with_shape(resolve_within(type.shape, sizes)) for type in traced.result_types]
-        checks_nans, executable, graph = config.read("debug_nans"), self._executable, traced.closed.graph
+        checks_nans, executable, graph = checks_values(), self._executable, traced.closed.graph
         if checks_nans and executable.donated:
             # The search for a NaN needs the arguments again.
             executable = eager.compiled(graph, executable.device, frozenset(), self._formats, self._autotune)
         results = eager.run_executable(executable, operands, types, self._committed, sizes)
-        if checks_nans and made_nan(graph, results):
+        if checks_nans and (fault := fault_of_run(graph, results)):
             names = pytree.leaf_names(structure, "(args, kwargs)")
-            raise nan_error(
-                specialise(graph, sizes) if sizes else graph, operands, "a compiled function", names
+            raise fault_error(
+                fault, specialise(graph, sizes) if sizes else graph, operands, "a compiled function", names
             )
         return traced.unflatten_results(results)

@@ -1,4 +1,4 @@
-"""The symbolic shapes of `jax.export`, as zyxf's named sizes. Keras infers shapes with them."""
+"""Shapes with named sizes, from text."""
 
 import ast
 import operator
@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from zyxf.compat.stand_ins import refuse
+from zyxf.core import pytree
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim
+from zyxf.transforms.staging.stages import ShapeDtypeStruct, abstract_type
 
 _OPERATORS: dict[type, Callable[..., Dim]] = {
     ast.Add: operator.add,
@@ -25,7 +26,18 @@ _FUNCTIONS: dict[str, Callable[..., Dim]] = {
 }
 
 
+class SymbolicScope:
+    """Constraints, each of the form "name >= number", for the shapes that are made with it.
+
+    Equal names with equal bounds are one size, whatever their scopes.
+    """
+
+    def __init__(self, constraints_str: Sequence[str] = ()) -> None:
+        self._bounded = dict(map(_bounded_size, constraints_str))
+
+
 def is_symbolic_dim(p: Any) -> bool:
+    """Whether `p` is a size that depends on a name, and so is known only at run time."""
     return isinstance(p, dims.SymbolicDim)
 
 
@@ -33,13 +45,13 @@ def symbolic_shape(
     shape_spec: str | None,
     *,
     constraints: Sequence[str] = (),
-    scope: None = None,
+    scope: SymbolicScope | None = None,
     like: Sequence[int | None] | None = None,
 ) -> tuple[Dim, ...]:
     """The shape that text such as "batch, 2*n, _" spells. `like` supplies each `_`, and a final `...`."""
-    if scope is not None:
-        refuse("symbolic_shape's scope", "scopes of sizes: equal names are one size")
-    bounded = dict(map(_bounded_size, constraints))
+    if scope is not None and constraints:
+        raise ValueError("Give the constraints to the scope, or give no scope.")
+    bounded = (scope or SymbolicScope(constraints))._bounded
     text = "..." if shape_spec is None else shape_spec.strip()
     try:
         parsed = ast.parse(text or "()", mode="eval").body
@@ -62,6 +74,26 @@ def symbolic_shape(
     return tuple(shape)
 
 
+def symbolic_args_specs(
+    args: Any, shapes_specs: Any, constraints: Sequence[str] = (), scope: SymbolicScope | None = None
+) -> Any:
+    """A `ShapeDtypeStruct` for each array of `args`, with the `symbolic_shape` that its text spells.
+
+    `shapes_specs` is a pytree of texts, in which one may stand for a whole subtree. None keeps a shape.
+    """
+    leaves, structure = pytree.flatten(args)
+    if isinstance(args, tuple) and isinstance(shapes_specs, list):
+        shapes_specs = tuple(shapes_specs)
+
+    def spec(leaf: Any, text: str | None) -> ShapeDtypeStruct:
+        shape: Any = (type := abstract_type(leaf)).shape
+        return ShapeDtypeStruct(
+            symbolic_shape(text, constraints=constraints, scope=scope, like=shape), type.dtype
+        )
+
+    return structure.unflatten(map(spec, leaves, pytree.broadcast_prefix(shapes_specs, args, "shapes_specs")))
+
+
 def _known_size(like: Sequence[int | None] | None, axis: int) -> int:
     size = like[axis] if like is not None and axis < len(like) else None
     if size is None:
@@ -73,7 +105,9 @@ def _bounded_size(constraint: str) -> tuple[str, Dim]:
     """A named size is at least 1, so one that is at least n is such a size plus n - 1."""
     found = re.fullmatch(r"\s*([A-Za-z_]\w*)\s*>=\s*(\d+)\s*", constraint)
     if not found:
-        refuse(f"The constraint {constraint!r}", "constraints on sizes other than 'name >= number'")
+        raise NotImplementedError(
+            f"zyxf has no constraints on sizes but 'name >= number', and got {constraint!r}."
+        )
     name, excess = found[1], int(found[2]) - 1
     return name, dims.named(f"{name}_less_{excess}") + excess if excess > 0 else dims.named(name)
 

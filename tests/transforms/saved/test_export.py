@@ -1,0 +1,71 @@
+"""`export`, against JAX's. Its bytes are a saved program's, which have their own tests."""
+
+import jax
+import numpy as np
+import pytest
+
+import zyxf
+from tests.marks import needs_kernels
+from tests.support import assert_close, sample
+from zyxf import export
+
+W = sample((3, 2))
+
+
+def exported_by(m):
+    def layer(inputs, power, *, bias):
+        return {"y": m.numpy.tanh(inputs["x"] @ W + bias) ** power, "rest": inputs["x"][1:]}
+
+    scope = m.export.SymbolicScope(["b >= 1"])
+    inputs = m.export.symbolic_args_specs({"x": sample((4, 3))}, "b, _", scope=scope)
+    return m.export.export(m.jit(layer, static_argnums=1))(inputs, 2, bias=W[0])
+
+
+def test_an_exported_function_is_described_and_called_as_in_jax(host):
+    ours, theirs = exported_by(zyxf), exported_by(jax)
+    assert isinstance(ours, export.Exported) and export.is_symbolic_dim(ours.in_avals[0].shape[0])
+    assert ours.platforms == (export.default_export_platform(),) == theirs.platforms
+    for name in ("fun_name", "nr_devices", "in_avals", "out_avals"):
+        assert str(getattr(ours, name)).replace(" ", "") == str(getattr(theirs, name)).replace(" ", "")
+
+    def results(m, exported, x):
+        def call(x):
+            return exported.call({"x": x}, bias=W[0])
+
+        return call(x), call(x[:1]), m.jit(call)(x), m.grad(lambda x: call(x)["y"].sum())(x)
+
+    x = sample((5, 3))
+    zyxf.tree.map(assert_close, results(zyxf, ours, x), jax.device_get(results(jax, theirs, x)))
+    assert zyxf.vmap(lambda x: ours.call({"x": x}, bias=W[0]))(x[None])["y"].shape == (1, 5, 2)
+
+
+@needs_kernels
+def test_bytes_run_at_any_size():
+    exported, x = exported_by(zyxf), sample((7, 3))
+    again = export.deserialize(export.deserialize(exported.serialize()).serialize())
+    assert (again.in_avals, again.out_avals) == (exported.in_avals, exported.out_avals)
+    zyxf.tree.map(
+        assert_close, again.call({"x": x}, bias=W[0]), {"y": np.tanh(x @ W + W[0]) ** 2, "rest": x[1:]}
+    )
+
+
+@pytest.mark.parametrize(
+    ("use", "error", "message"),
+    [
+        (lambda e: e.call({"x": W}, bias=W[0]), ValueError, "was exported for"),
+        (lambda e: e.call({"x": W.T}, 2, bias=W[0]), ValueError, "was exported for"),
+        (lambda e: e.call({"x": W.T > 0}, bias=W[0]), ValueError, "but got .*bool"),
+        (lambda e: e.serialize(1), NotImplementedError, "no derivative"),
+        (lambda e: export.export(abs), ValueError, "result of jit"),
+        (lambda e: export.export(zyxf.jit(abs), platforms=["tpu"]), NotImplementedError, "tpu"),
+        (lambda e: export.deserialize(b"stablehlo"), ValueError, "Cannot load"),
+        (
+            lambda e: export.symbolic_shape("b", constraints=["b >= 2"], scope=export.SymbolicScope()),
+            ValueError,
+            "scope",
+        ),
+    ],
+)
+def test_mistake(use, error, message, host):
+    with pytest.raises(error, match=message):
+        use(exported_by(zyxf))
