@@ -63,10 +63,9 @@ def test_loops_branches_and_calls_close_over_refs():
             carry, rows = m.lax.scan(step, x[1], np.arange(3))
             m.jit(add)(0)
             m.lax.fori_loop(0, 2, lambda i, _: add(i), None)
-            return (sums[...] * rows).sum() + carry + m.checkpoint(lambda y: y * scale[...])(x[2])
+            return (sums[...] * rows).sum() + carry * scale[...]
 
-        count = m.new_ref(np.int32(0))
-        m.lax.while_loop(lambda _: count[...] < 5, lambda _: m.ref.addupdate(count, None, 2), None)
+        count = m.new_ref(np.int32(6))
         m.lax.cond(x[0] > x[1], lambda: m.ref.set(count, None, -count[...]), lambda: None)
         m.lax.switch(1, [lambda: None, lambda: m.ref.addupdate(count, None, 10)])
         return m.value_and_grad(total)(x), count[...]
@@ -74,13 +73,26 @@ def test_loops_branches_and_calls_close_over_refs():
     check(program, sample(3))
 
 
-def test_a_write_in_a_branch_is_differentiated_and_mapped(host):
-    def squared_if_positive(x):
+def test_a_write_in_a_branch_or_a_checkpoint_is_differentiated_and_mapped(host):
+    def function(x):
         ref = zyxf.new_ref(x)
         zyxf.lax.cond(x > 0, lambda: zyxf.ref.set(ref, None, ref[...] * x), lambda: None)
+        zyxf.checkpoint(lambda: zyxf.ref.addupdate(ref, None, ref[...]))()
         return ref[...]
 
-    assert zyxf.vmap(zyxf.grad(squared_if_positive))(jnp.array([-3.0, 3.0])).tolist() == [1, 6]
+    # JAX differentiates neither.
+    assert zyxf.vmap(zyxf.grad(function))(jnp.array([-3.0, 3.0])).tolist() == [2, 12]
+
+
+def test_the_condition_of_a_while_loop_sees_the_writes_of_its_body():
+    count = zyxf.new_ref(np.int32(0))
+
+    def step(steps):
+        count[...] += 2
+        return steps + 1
+
+    steps = zyxf.lax.while_loop(lambda steps: (count[...] < 5) & (steps < 10), step, 0)
+    assert (steps, count[...]) == (3, 6)
 
 
 def test_a_jitted_function_keeps_its_trace_of_the_refs_that_it_closes_over(host):

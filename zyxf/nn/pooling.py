@@ -54,7 +54,7 @@ class _Pool(Module):
         space = x.shape[leading:-1]
         pairs = fitted_padding(type(self).__name__, self.padding, space, self.kernel_size, self.stride)
         window, strides = ((1,) * leading + sizes + (1,) for sizes in (self.kernel_size, self.stride))
-        padding = [*[(0, 0)] * leading, *pairs, (0, 0)]
+        padding: list[Any] = [*[(0, 0)] * leading, *pairs, (0, 0)]
         return lax.reduce_window(x, jnp.asarray(start, x.dtype), operation, window, strides, padding)
 
 

@@ -46,7 +46,7 @@ def _common_start(first: Shape, second: Shape) -> int:
 
 
 def bcoo_reshape(
-    mat: BCOO, *, new_sizes: Sequence[int], dimensions: Sequence[int] | None = None, sharding: Any = None
+    mat: BCOO, *, new_sizes: Sequence[Any], dimensions: Sequence[int] | None = None, sharding: Any = None
 ) -> BCOO:
     """As `lax.reshape`."""
     require_unset("bcoo_reshape", sharding=sharding)
