@@ -48,6 +48,10 @@ def test_losses(loss, formula, y):
     assert_close(zyxf.grad(lambda x: loss(x, y).sum())(X), np.asarray(gradient))
 
 
+def test_epsilon_bounds_a_squared_norm():
+    assert optim.cosine_similarity(jnp.array([1.0, 0]), jnp.array([3.0, 0]), epsilon=4.0) == 0.5
+
+
 def test_impossible_classes_and_huge_logits_stay_finite():
     logits, labels = jnp.array([0.0, -np.inf, 0.0]), jnp.array([1.0, 0.0, 0.0])
     value, gradient = zyxf.value_and_grad(optim.softmax_cross_entropy)(logits, labels)

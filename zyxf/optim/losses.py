@@ -130,13 +130,13 @@ def kl_divergence(
 def cosine_similarity(
     predictions: ArrayLike, targets: ArrayLike, *, epsilon: float = 0.0, axis: Axis = -1
 ) -> Array:
-    """The cosine of the angle between vectors along `axis`. A norm under `epsilon` counts as `epsilon`."""
+    """The cosine of the angle between vectors along `axis`. Each squared norm is at least `epsilon`."""
     # Comparing all pairs by broadcasting is a common use, so `_pair` does not suit.
     x, y = (_floats("cosine_similarity", vectors) for vectors in (predictions, targets))
 
     def unit(vectors: Array) -> Array:
         squares = jnp.sum(jnp.square(vectors), axis, keepdims=True)
-        return vectors / jnp.sqrt(jnp.maximum(squares, epsilon**2))
+        return vectors / jnp.sqrt(jnp.maximum(squares, epsilon))
 
     return jnp.sum(unit(widened(x)) * unit(widened(y)), axis).astype(jnp.result_type(x, y))
 
