@@ -153,8 +153,8 @@ def _last_updates(
 
 def legalise_pad(graph: TargetedInliner, x: Value, fill: Value, **params: Any) -> Value:
     """On a CPU, elements that lie far apart are scattered, which spares a division for each of the others."""
-    shape, (*_, start), (*_, stride) = params["shape"], (0, *params["starts"]), (1, *params["strides"])
-    is_sparse = stride >= _SPARSE_STRIDE and estimate(dims.product(shape)) >= _SPARSE_ELEMENTS
+    shape, starts, strides = params["shape"], params["starts"], params["strides"]
+    is_sparse = estimate(dims.product(shape)) >= _SPARSE_ELEMENTS and strides[-1] >= _SPARSE_STRIDE
     if (
         graph.target.is_gpu
         or not is_sparse
@@ -162,8 +162,8 @@ def legalise_pad(graph: TargetedInliner, x: Value, fill: Value, **params: Any) -
         or not dims.provably_lt(shape[-1], 2**31)
     ):
         return graph.emit(prim.PAD, x, fill, **params)
-    steps = graph.with_number(scalar.MUL, graph.iota(x.type.shape[-1:], 0), stride)
-    places, last = graph.emit(scalar.ADD, steps, graph.number(start, dtypes.INT32)), len(shape) - 1
+    steps = graph.with_number(scalar.MUL, graph.iota(x.type.shape[-1:], 0), strides[-1])
+    places, last = graph.emit(scalar.ADD, steps, graph.number(starts[-1], dtypes.INT32)), len(shape) - 1
     updates = graph.transpose(x, (last, *range(last)))
     return graph.emit(
         array_ops.SCATTER,
