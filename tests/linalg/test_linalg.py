@@ -224,6 +224,14 @@ def _spectra(x):
     return jnp.linalg.eigvalsh(a), jnp.linalg.svd(a)[1][:, ::-1], zyxf.vmap(jnp.linalg.eigvals)(a)
 
 
+def test_lapack_takes_a_symbolic_number_of_right_sides():
+    a = np.tri(60, dtype=np.float32)
+    jitted = zyxf.jit(lambda b: jnp.linalg.solve(a, b.T), dynamic_axes=({0: "n"},))
+    for n in (3, 1, 8):
+        x = np.arange(60 * n, dtype=np.float32).reshape(60, n)
+        np.testing.assert_array_equal(jitted((a @ x).T), x)
+
+
 def test_lapack_takes_a_symbolic_number_of_matrices():
     for device in kernel_devices():
         jitted = zyxf.jit(_spectra, dynamic_axes=({0: "n"},), device=device)

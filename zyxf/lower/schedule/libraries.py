@@ -29,7 +29,7 @@ def lapack_steps(schedule: StepContext, node: Node) -> list[Step]:
     params, regions = LAPACK.params(node), _regions(schedule, node)
     shapes = tuple(type.shape for type in params["signature"])
     names, offsets = tuple(str(type.dtype) for type in params["signature"]), tuple(r.offset for r in regions)
-    sizes = _names([*offsets, *(shape[0] for shape in shapes)])
+    sizes = _names([*offsets, *(size for shape in shapes for size in shape)])
     call = LapackCall(params["routine"], params["options"], len(node.operands), shapes, names, offsets, sizes)
     return [_launch("LAPACK", call.routine, call, regions)]
 
