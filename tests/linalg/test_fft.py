@@ -111,6 +111,12 @@ def test_the_steps_around_a_transform_are_in_its_kernel(target):
     assert len(kernels) <= 3 and max(map(local_bytes, kernels)) <= target.local_memory_bytes
 
 
+def test_padding_leaves_a_driver_some_local_memory():
+    with zyxf.enable_x64():
+        (kernel,) = plan_of(fft.fft, zyxf.ShapeDtypeStruct((10**5, 2), np.complex128)).kernels
+    assert 0 < local_bytes(kernel) < H100.local_memory_bytes
+
+
 @pytest.mark.parametrize("n", [1, 2, 5, 6])
 def test_the_derivatives_of_real_transforms(n, host):
     x = sample((n, 3), np.float64)

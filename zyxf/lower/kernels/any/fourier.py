@@ -137,7 +137,8 @@ class _OnGpu(_Fourier):
         padded = self.n + (self.n - 1) // _BANKS
         shift = max(_BANKS // self.slots, 1)
         padded = padded + (shift - padded) % (2 * shift) if self.slots > 1 else padded
-        self.is_padded = 2 * self.slots * padded * self.dtype.itemsize <= writer.target.local_memory_bytes
+        # Not all of local memory, of which a driver may keep a little.
+        self.is_padded = 2 * self.slots * padded * self.dtype.itemsize < writer.target.local_memory_bytes
         self.pitch = padded if self.is_padded else self.n
 
     def place(self, part: Index | int, slot: Index, position: Index) -> Index:
