@@ -72,7 +72,7 @@ def test_optimization_barrier():
         (policies.save_only_these_names("first"), {(2, 4): 1}),
         (policies.save_any_names_but_these("first"), {(2, 3): 1}),
     ],
-    ids=str,
+    ids=["nothing", "dots", "these names", "other names"],
 )
 def test_what_is_kept(policy, kept):
     first, second = jnp.ones((3, 4)), jnp.ones((4, 5))
