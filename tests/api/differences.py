@@ -100,7 +100,7 @@ DIFFERENCES = {
     "More reflectors than rows": _only("lax.linalg.ormqr", "no columns", "raises"),
     "An empty real signal, as in NumPy": _only("numpy.fft.rfft2 numpy.fft.rfftn", "no columns", "raises"),
     "An empty operand gives an empty result, as in SciPy": _only(
-        "scipy.signal.fftconvolve", "no rows|no columns", "shape"
+        "scipy.signal.fftconvolve scipy.signal.convolve scipy.signal.correlate", "no rows|no columns", "shape"
     ),
     "A grid needs two points": _only("scipy.interpolate.*", "size 1", "raises"),
     "Complex labels": _only("nn.one_hot", "complex", "raises"),

@@ -26,7 +26,7 @@ def test_fails_on_both(): assert False
 def test_reads_hlo(): assert not ON_ZYXF
 """,
     "test_b.py": "import jax\ndef test_has_its_own_process(): assert not jax.config.x64_enabled",
-    "test_c.py": "import jax._src.lax.lax\ndef test_one(): pass\ndef test_two(): pass",
+    "test_c.py": "import jax._src.pallas.core\ndef test_one(): pass\ndef test_two(): pass",
     "test_d.py": "import no_such_module",
 }
 
@@ -45,7 +45,7 @@ def test_only_what_passes_on_jax_counts(tmp_path, monkeypatch, capsys):
     assert "4 of 10 passed, 40.0%. 12 collected, 1 left out, 11 run" in capsys.readouterr().out
     failures = json.loads((tmp_path / "toy.json").read_text())["failures"]
     causes = {"crashes": "status -6", "hangs": "timed out", "is_skipped": "not here", "spoils": "spoilt"}
-    causes |= dict.fromkeys(["one", "two"], "zyxf has no jax._src.lax")
+    causes |= dict.fromkeys(["one", "two"], "zyxf has no jax._src.pallas")
     assert {test.partition("::test_")[2] for test in failures} == set(causes)
     assert all(causes[test.partition("::test_")[2]] in error for test, error in failures.items()), failures
 

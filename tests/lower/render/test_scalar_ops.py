@@ -209,3 +209,14 @@ def test_comparisons_see_16_bit_values_as_they_would_be_stored():
 def test_a_saturated_tanh_has_no_gradient():
     x = np.array([-np.inf, -50, -11, 11, 50, np.inf], np.float32)
     check_kernels(zyxf.vmap(zyxf.grad(jnp.tanh)), x, tolerance=0)
+
+
+@pytest.mark.parametrize("count", [3, 64])
+def test_an_extreme_gives_a_nan_the_sign_that_it_had(count):
+    """`top_k` puts a NaN with its sign bit set last, and any other first."""
+    x, y = (
+        np.resize(np.float32([np.nan, -1.5, 2.5]), count),
+        np.resize(np.float32([-1.5, np.nan, np.nan]), count),
+    )
+    for result in zyxf.jit(lambda x, y: (zyxf.lax.min(x, y), zyxf.lax.max(x, y)))(x, y):
+        assert np.isnan(result).all() and not np.signbit(np.asarray(result)).any()
