@@ -41,9 +41,11 @@ class _Delegator(Inliner):
         return super().copy(node, operands)
 
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+        if not node.primitive.has_subgraphs:
+            return super().rewrite(node, operands)
         is_in_loop = self._is_in_loop or node.primitive in (SCAN, WHILE)
         params = map_subgraphs(node.params, lambda body: _Delegator(self._target, is_in_loop).rebuild(body))
-        return self.add(node.primitive, operands, params if node.primitive.has_subgraphs else node.params)
+        return self.add(node.primitive, operands, params)
 
     def _delegate(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         params, types = DELEGABLE.params(node), tuple(result.type for result in node.results)

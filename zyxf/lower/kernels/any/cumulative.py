@@ -8,12 +8,12 @@ from zyxf.lower.analysis.elemental import accumulator_dtype
 from zyxf.lower.analysis.splitting import power_of_two, running_dtype
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer
+from zyxf.lower.kernels.any.elementwise import VECTOR_BYTES
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
 
 _CPU_LINES = 256
 _SHORT_LINE = 16
-_VECTOR_BYTES = 16
 # Floats are added in blocks of this many steps, so that their error grows far slower than their length.
 _BLOCK = 64
 
@@ -66,5 +66,5 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
 
 def _row_width(writer: KernelWriter, length: Dim) -> int:
     """The neighbours that a work-item totals alone, if a row is too long for one step of a group anyway."""
-    width = min(_VECTOR_BYTES // writer.fusion.anchors[0].result.type.dtype.itemsize, 4)
+    width = min(VECTOR_BYTES // writer.fusion.anchors[0].result.type.dtype.itemsize, 4)
     return width if estimate(length) > writer.target.group_size and dims.divides(width, length) else 1

@@ -52,8 +52,6 @@ class _Rows:
         context |= {
             "keys": writer.buffer_of(node.operands[0], "keys"),
             "result": writer.buffer_of(node.result),
-        }
-        context |= {
             "rows": self.count,
             "length": self.length,
             "items": self.items,
