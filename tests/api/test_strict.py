@@ -55,6 +55,7 @@ def test_checks_change_no_result(option, value, names, host):
         assert_unchanged(cases_of(call)[0], option, value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "grad", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["values", "gradients"]
 )

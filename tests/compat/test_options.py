@@ -118,6 +118,7 @@ def test_the_older_random_bits_are_jaxs(is_jitted, host):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
+@pytest.mark.slow
 def test_several_cpu_devices_share_the_cpu():
     """In another process, since a device cannot be taken away."""
     code = """if True:

@@ -45,6 +45,7 @@ def run(m, name, x):
     return params, y, back(m.numpy.cos(y))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LAYERS)
 def test_layers_are_those_of_jax(name, host):
     x = sample(IMAGES[1:] if name.endswith("1 axis") else IMAGES)

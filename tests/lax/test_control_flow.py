@@ -100,6 +100,7 @@ def test_as_kernels(name):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_rules_in_every_order(name):
     def program(m):

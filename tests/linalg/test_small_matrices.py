@@ -75,6 +75,7 @@ def test_eigh_is_as_accurate_as_lapack(n, dtype):
         assert (residuals(a, v, w, np.asarray(v).mT) <= limit).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("m", "n", "full", "dtype"),
     [(3, 3, True, np.float32), (4, 9, True, np.float32)]

@@ -41,6 +41,7 @@ def negative_at_the_planned_size(x):
     return [rows.sum(1), rows.T @ rows, rows @ x[0], rows[:, None] * x]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function", [in_loops, kept_rows, empty_at_powers_of_two, negative_at_the_planned_size]
 )

@@ -176,6 +176,7 @@ def test_a_tuners_reduction_does_not_part_products_that_cancel(random, monkeypat
         assert error(found, exact) < 8 * error(as_written(total, xs, ys), exact)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("segments", [2, 10**6], ids=["dense", "sparse"])
 def test_many_updates_of_one_place_are_summed_accurately(segments):
     def total(values, places):

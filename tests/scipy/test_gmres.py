@@ -10,6 +10,7 @@ from zyxf.scipy.sparse.linalg import gmres
 MATRIX, SIDE = sample((30, 30)) + 12 * np.eye(30, dtype=np.float32), sample(30, seed=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["batched", "incremental"])
 @pytest.mark.parametrize("scale", [1, 1e-20, 1 + 1j])
 def test_restarts_reach_the_solution(method, scale):

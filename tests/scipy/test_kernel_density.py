@@ -25,6 +25,7 @@ def everything(m, data, weights, points, bandwidth):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bandwidth", [None, "silverman", 0.7, lambda kde: 4 / kde.n])
 @pytest.mark.parametrize("rows", [(), (2,)])
 def test_it_is_that_of_jax(rows, bandwidth, host):

@@ -28,6 +28,7 @@ def swing(m, solve, start, times, settings, drive):
     return (path["angle"] ** 2).sum() + path["speed"][-1].sum()
 
 
+@pytest.mark.slow
 def test_every_gradient_is_that_of_jax():
     def gradients(m, solve, length):
         def loss(start, times, gravity, drive):

@@ -32,6 +32,7 @@ def assert_means(result, expected):
     np.testing.assert_allclose(result, np.asarray(expected), atol=2e-5, rtol=1e-5, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n_batch", "n_dense"), LAYOUTS)
 def test_storage_is_as_in_jax(n_batch, n_dense):
     layout = {"n_batch": n_batch, "n_dense": n_dense}
@@ -49,6 +50,7 @@ def test_nse_cuts_or_pads(nse):
     np.testing.assert_array_equal(made.indices, reference.BCOO.fromdense(X, nse=nse).indices)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS[:3:2])
 @pytest.mark.parametrize(
     ("f", "is_sparse"),

@@ -52,6 +52,7 @@ OF_BCSR = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "text"), [("BCOO", t) for t in OF_BCOO] + [("BCSR", t) for t in OF_BCSR])
 def test_functions_under_each_transform(kind, text, host):
     def function(s, lax):

@@ -241,6 +241,7 @@ def test_a_kernel_that_outlasts_the_budget_is_not_run(clock, monkeypatch):
     assert not tuning.is_complete
 
 
+@pytest.mark.slow
 def test_symbolic_sizes_are_tuned_once_and_stay_right(clock, device):
     sizes = []
     clock.seconds = lambda plan: sizes.append(plan) or 1 / (1 + sizes.index(plan))

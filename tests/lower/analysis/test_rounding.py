@@ -30,6 +30,7 @@ GAPS = {
 }
 
 
+@pytest.mark.slow
 @NARROW
 def test_nothing_is_below_its_own_least_element(dtype):
     def gaps(x):

@@ -53,6 +53,7 @@ def test_a_table_that_fits_is_in_local_memory(length, is_local):
     assert (f"__shared__ int table[{length}]" in kernel.source) == is_local
 
 
+@pytest.mark.slow
 def test_sums_of_floats_sort_only_the_digits_that_a_place_can_have():
     def sums(places, x):
         return jnp.zeros(256, np.float32).at[places].add(x)

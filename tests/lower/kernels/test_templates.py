@@ -78,6 +78,7 @@ def test_reductions(shape):
     check_kernels(program, sample(shape), whole_numbers(shape))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int64, np.float16, bfloat16, np.float64])
 def test_reductions_of_each_width(dtype):
     def program(x):
@@ -136,6 +137,7 @@ def test_cumulative(shape):
     check_kernels(program, whole_numbers(shape))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(1, 2), (70, 5), (3, 33), (2, 2048), (2, 9973), (1, 40000)])
 def test_sorts_are_stable(shape):
     x = whole_numbers(shape)
@@ -143,6 +145,7 @@ def test_sorts_are_stable(shape):
     check_kernels(lambda x: (jnp.argsort(x), jnp.sort(x.astype(np.int8), 0), lax.top_k(x, 2)), x)
 
 
+@pytest.mark.slow
 def test_sort_of_wide_keys():
     with zyxf.enable_x64():
         check_kernels(lambda x: jnp.argsort(x, descending=True), sample((3, 5000), np.float64))
@@ -208,6 +211,7 @@ def test_matmuls(m, k, n):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.int8, np.uint32, np.int64, np.float16, bfloat16, np.float64])
 def test_batched_matmuls_of_each_width(dtype):
     with zyxf.enable_x64():

@@ -299,6 +299,7 @@ CANCELLING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_room", [True, False])
 def test_a_total_keeps_the_small_difference_of_large_terms(has_room, monkeypatch):
     if not has_room:
@@ -408,6 +409,7 @@ def test_a_loop_whose_results_are_all_empty_has_no_kernel(target):
     assert not plan_of(doubled, np.ones(0, np.float32), target=target).kernels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shares_index", [False, True])
 @pytest.mark.parametrize("method", ["set", "add", "max"])
 def test_a_batched_while_loop_updates_a_large_carry_in_place(method, shares_index, unmerged):
@@ -446,6 +448,7 @@ UPDATES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", UPDATES)
 def test_a_branch_updates_a_large_carry_in_place(name, unmerged):
     def fill(x, v):

@@ -60,6 +60,7 @@ def unused_in(code):
     return [name for name in DECLARED.findall(code) if words.count(name) == 1]
 
 
+@pytest.mark.slow
 @CASES
 def test_a_header_says_what_a_kernel_does_and_describes_each_buffer(target):
     for kernel in kernels_for(target):
@@ -81,6 +82,7 @@ def test_the_phases_of_a_kernel_have_comments(target):
             assert len(re.findall(r"// Pass \d+ of", own_text(kernel))) == int(passes[1])
 
 
+@pytest.mark.slow
 @CASES
 def test_no_residue_is_printed(target):
     found = set()

@@ -99,6 +99,7 @@ def relatively_close(actual, expected, tolerance, label):
     np.testing.assert_allclose(*wide, rtol=TOLERANCES[expected.dtype.name] / 4, atol=smallest, err_msg=label)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_rounded_ops(dtype):
     check_kernels(
@@ -106,6 +107,7 @@ def test_rounded_ops(dtype):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_no_lane_disturbs_another(dtype):
     """A driver's vector functions branch on all their lanes at once, so these mix every magnitude."""

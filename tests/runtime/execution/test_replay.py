@@ -143,6 +143,7 @@ def fresh_jit(function, **options):
     return zyxf.jit(lambda *arguments: function(*arguments), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function",
     [mix, scanned, nested, swapped, repeated_while, branched, choices_within_choices, with_callback],

@@ -42,6 +42,7 @@ for _ in range(2):
 IN_A_THREAD = "(thread := threading.Thread(target=compile_and_run)).start(); thread.join()"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "first_use",
     ["compile_and_run()", pytest.param(IN_A_THREAD, marks=pytest.mark.slow)],

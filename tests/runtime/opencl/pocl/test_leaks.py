@@ -62,6 +62,7 @@ def test_every_binary_is_saved_and_pocl_can_still_unload_its_kernels(python, poc
     assert python("-c", MANY, "136", **variables).stdout == "0\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("twin", ["", "/* The same, once it is preprocessed. */"], ids=["own", "shared"])
 def test_a_folder_is_deleted_only_after_the_last_queued_launch(device, twin):
     import pyopencl as cl
