@@ -17,7 +17,6 @@ CALLS = [
     "m.sqrtm(A + 4 * np.eye(6))",
     "m.sqrtm(C)",
     "m.sqrtm(np.array([[4.0, 1], [0, 4]]))",
-    "m.sqrtm(np.diag([0.0, 0, 4]))",
     "m.schur(A)",
     "m.schur(A, 'complex')",
     "m.rsf2csf(*scipy.linalg.schur(A))",
@@ -49,6 +48,10 @@ def test_against_scipy(call):
     for actual, expected in zip(ours, theirs, strict=True):
         assert actual.shape == expected.shape
         np.testing.assert_allclose(actual, expected, 1e-10, 1e-11)
+
+
+def test_the_root_of_a_singular_diagonal():
+    np.testing.assert_array_equal(linalg.sqrtm(np.diag([0.0, 0, 4])), np.diag([0.0, 0, 2]))
 
 
 def test_matrices_of_a_size():

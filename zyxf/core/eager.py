@@ -16,6 +16,7 @@ from zyxf.core.packed import Formats, formats_of, taking_words
 from zyxf.core.source import user_line
 from zyxf.graph import calls, dims, dtypes
 from zyxf.graph import primitives as prim
+from zyxf.graph.array_ops import PARTIAL_ARGSORT
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.dims import Dim
 from zyxf.graph.evaluator import evaluate_primitive
@@ -114,6 +115,10 @@ def _run_primitive(
         buffer = operands[0]._buffer_on(device)
         buffer.shared = True
         return [ConcreteArray(types[0], None, buffer, committed)]
+    if primitive is PARTIAL_ARGSORT:
+        # Its kernels depend on the length of the rows.
+        executable = _compile_node(_LoneNode(primitive, operand_types, params), device, None)
+        return run_executable(executable, operands, types, committed)
     executable, sizes = _one_op_kernel(primitive, operand_types, tuple(params.items()), device)
     return run_executable(executable, operands, types, committed, sizes)
 

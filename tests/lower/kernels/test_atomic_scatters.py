@@ -40,6 +40,12 @@ def test_results():
     )
 
 
+def test_fewer_updates_than_a_vector_holds():
+    check_kernels(
+        lambda i, n: n[3:7].at[i].add(n[:3]), np.int32([2, 0, 2]), NUMBERS, compare=assert_same_bits
+    )
+
+
 @pytest.mark.parametrize("name", SCATTERS)
 def test_nothing_is_sorted(name):
     names = [kernel.name for kernel in plan_of(SCATTERS[name], PLACES, NUMBERS, FLOATS).kernels]

@@ -57,6 +57,20 @@ def test_top_k_gives_ties_to_the_earlier(length, k):
     check_kernels(lambda x: lax.top_k(x, k), rows_that_try_a_selection(length), compare=assert_same_bits)
 
 
+def test_unjitted_selections_on_a_gpu():
+    x = rows_that_try_a_selection(37)[1:]
+    with zyxf.default_device(kernel_devices()[-1]):
+        np.testing.assert_array_equal(lax.top_k(x, 3)[1], np.argsort(-x, kind="stable")[:, :3])
+
+
+@pytest.mark.slow
+def test_an_unjitted_radix_sort_takes_its_length_as_an_argument():
+    with zyxf.default_device(kernel_devices()[-1]):
+        for length in (9001, 20_001):
+            x = awkward((2, length), np.uint8)
+            np.testing.assert_array_equal(jnp.argsort(x), np.argsort(x, kind="stable"))
+
+
 def test_the_last_places_give_ties_to_the_later():
     check_kernels(lambda x: jnp.argpartition(x, -6)[:, -6:], rows_that_try_a_selection(1301))
 

@@ -45,7 +45,7 @@ def legalise_sort(graph: TargetedInliner, keys: Value, x: Value) -> Value:
 
 def _is_by_radix(graph: TargetedInliner, keys: Value) -> bool:
     target = graph.target
-    if not isinstance(keys.type.shape[-1], int) or (target.is_gpu and target.max_group_size < DIGITS):
+    if not (target.max_group_size >= DIGITS if target.is_gpu else isinstance(keys.type.shape[-1], int)):
         return False
     return graph.knobs.choose("radix", _radix_pays(keys.type, target), [False, True])
 

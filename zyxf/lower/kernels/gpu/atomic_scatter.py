@@ -43,7 +43,8 @@ def write_atomic_scatter(writer: KernelWriter) -> list[Step]:
     is_local = fits and writer.choose("local", 2 * estimate(entries) <= estimate(count), [False, True])
     if not is_local:
         batches, entries, count = 1, x.type.size, updates.type.size
-    widest = next(w for w in (_WIDTH, 2, 1) if batches == 1 or dims.divides(w, count))
+    has_tail = batches == 1 and not dims.provably_lt(count, _WIDTH)
+    widest = next(w for w in (_WIDTH, 2, 1) if has_tail or dims.divides(w, count))
     width = writer.choose("width", widest, powers_of_two(1, widest))
     vectors, batch, lane = count // width, writer.index("batch", batches), ix.counter("lane", width)
     parts = dims.ceil_div(count, width * target.group_size)
