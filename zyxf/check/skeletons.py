@@ -94,6 +94,7 @@ PROGRAMS = {
     "rows and columns": CheckProgram(lambda x: (x.sum(1), x.max(0)), whole((421, 641))),
     "matmul": CheckProgram(products, whole((67, 35), (35, 69), (35, 67), (69, 35))),
     "wide matmul": CheckProgram(lambda a, b: a @ b, whole((260, 20), (20, 516))),
+    "int8 matmul": CheckProgram(lambda a, b: a @ b, whole((20, 70), (70, 36), dtype=np.int8)),
     "deep matmul": CheckProgram(lambda a, b: a @ b, whole((20, 1031), (1031, 12))),
     "attention": CheckProgram(attention, whole(*[(1, 70, 1, 20)] * 4), 1e-5),
     "wide attention": CheckProgram(attention, whole(*[(1, 64, 1, 128)] * 4), 1e-5),

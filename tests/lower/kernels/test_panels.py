@@ -30,6 +30,28 @@ def test_every_layout_of_the_operands(m, k, n):
         np.testing.assert_array_equal(product, a @ b)
 
 
+@pytest.mark.parametrize(
+    "dtype, into, m, k, n",
+    [
+        (np.int8, np.int32, 23, 2102, 37),
+        (np.uint8, np.uint32, 7, 38, 3),
+        pytest.param(np.int16, np.int32, 20, 70, 9, marks=pytest.mark.slow),
+        pytest.param(np.int8, np.uint8, 9, 66, 5, marks=pytest.mark.slow),
+        pytest.param(np.int8, np.int32, 9, 67, 20, marks=pytest.mark.slow),
+    ],
+)
+def test_narrow_integers_over_their_whole_range(dtype, into, m, k, n):
+    limits, generator = np.iinfo(dtype), np.random.default_rng(0)
+    a, b = (generator.integers(limits.min, limits.max + 1, shape).astype(dtype) for shape in ((m, k), (k, n)))
+    a[0] = b[:, 0] = limits.min or limits.max
+
+    def program(a, b, at, bt):
+        return [jnp.matmul(x, y, preferred_element_type=into) for x, y in ((a, b), (at.T, bt.T))]
+
+    for product in zyxf.jit(program)(a, b, a.T.copy(), b.T.copy()):
+        np.testing.assert_array_equal(product, (a.astype(np.int64) @ b).astype(into))
+
+
 def test_an_update_in_place_is_not_repeated_where_vectors_would_overlap():
     a, b, c = whole_numbers(20, 30), whole_numbers(30, 21, seed=1), whole_numbers(20, 21, seed=2)
 

@@ -7,6 +7,7 @@ import numpy as np
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph.dims import Dim
 from zyxf.lower.analysis.access import Element, fastest_axis
+from zyxf.lower.analysis.elemental import ElementalEmitter
 from zyxf.lower.analysis.primitives import TENSOR_MATMUL
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index, Variable
@@ -52,6 +53,10 @@ class Matmul:
             return index("outer", extent), index("inner", self.k // width) * width + ix.of(lane)
         return index("outer", extent // width) * width + ix.of(lane), index("inner", self.k)
 
+    def factor(self, elemental: ElementalEmitter, operand: int, outer: Index, k: Index) -> Register:
+        place = (k, outer) if operand else (outer, k)
+        return elemental.at(self.node.operands[operand], (*self.batch_indices, *place))
+
     def load(
         self,
         operand: int,
@@ -64,7 +69,7 @@ class Matmul:
     ) -> Snippet:
         """Unless `is_rounded`, a 16-bit float that is computed on the way keeps a float32's bits."""
         elemental, value = self.writer.elemental(OPERAND_ROLES[operand]), self.node.operands[operand]
-        number = elemental.at(value, (*self.batch_indices, *((k, outer) if operand else (outer, k))))
+        number = self.factor(elemental, operand, outer, k)
         if is_rounded:
             number = elemental.emitter.rounded(number, dtypes.storage(value.type.dtype))
         elemental.write(into, slot, elemental.emitter.cast(number, self.wide))

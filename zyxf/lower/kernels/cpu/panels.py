@@ -10,6 +10,7 @@ from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.index import Div, Index, Mod, Variable
 from zyxf.lower.ir.instructions import Buffer, Snippet
 from zyxf.lower.ir.passes import is_repeatable
+from zyxf.lower.kernels.cpu.pairs import PairedMatmul
 from zyxf.lower.kernels.matmul import CHAIN, Matmul
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
@@ -50,7 +51,7 @@ class _Blocks(NamedTuple):
 
 
 def write_panels(writer: KernelWriter) -> list[Step]:
-    matmul = Matmul(writer)
+    matmul = PairedMatmul(writer) if PairedMatmul.suits(writer.fusion.anchors[0]) else Matmul(writer)
     m, n = matmul.m, matmul.n
     width = max(writer.target.vector_width * 4 // matmul.dtype.itemsize, 2)
     while width > 2 and dims.provably_lt(n, width):
@@ -70,6 +71,7 @@ def write_panels(writer: KernelWriter) -> list[Step]:
     context = {
         "blocks": blocks,
         "is_deep": is_deep,
+        "is_paired": isinstance(matmul, PairedMatmul),
         "chain": CHAIN,
         "sum_rows": sum_rows,
         "down": down,
