@@ -98,6 +98,7 @@ PROGRAMS = {
     "deep matmul": CheckProgram(lambda a, b: a @ b, whole((20, 1031), (1031, 12))),
     "attention": CheckProgram(attention, whole(*[(1, 70, 1, 20)] * 4), 1e-5),
     "wide attention": CheckProgram(attention, whole(*[(1, 64, 1, 128)] * 4), 1e-5),
+    "long cumulative": CheckProgram(lambda x: jnp.cumsum(x, 1), whole((2, 20_004))),
     "cumulative": CheckProgram(
         lambda x, y: (jnp.cumsum(x, 1), lax.cummax(y, 0)), whole((2, 2500), (19, 300))
     ),

@@ -70,6 +70,11 @@ class Target:
         return self.dialect == "cuda"
 
     @property
+    def can_wait_for_groups(self) -> bool:
+        """Whether a group that has started goes on while another waits for it. Only NVIDIA promises that."""
+        return self.has_ptx
+
+    @property
     def has_masked_loads(self) -> bool:
         """Whether a choice between a constant and zero may become a masked load, as with AVX-512."""
         return not self.is_gpu and self.vector_width == 16

@@ -9,6 +9,7 @@ from tests.devices import CPU, H100
 from tests.lower.harness import check_kernels, plan_of
 from zyxf import lax
 from zyxf.check.program import whole
+from zyxf.lower.target import Target
 
 
 def test_short_axes():
@@ -56,3 +57,29 @@ def test_a_gpu_compacts_with_no_sort_and_no_count_for_each_element():
 
 def test_rows_of_whole_vectors():
     check_kernels(lambda x: (x.cumsum(1), lax.cummin(x.astype(np.int8), 1)), *whole((3, 1332)), tolerance=0)
+
+
+@pytest.fixture
+def waiting_groups(monkeypatch):
+    """PoCL also finishes each group that it has started."""
+    monkeypatch.setattr(Target, "can_wait_for_groups", property(lambda target: target.is_gpu))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        ((2, 2**21 + 9004), np.float32),
+        pytest.param((3, 20_001), np.int8, marks=pytest.mark.slow),
+        pytest.param((1, 2**20 + 9002), np.int64, marks=pytest.mark.slow),
+        pytest.param((2, 20_001), np.float64, marks=pytest.mark.slow),
+    ],
+)
+def test_a_single_pass(waiting_groups, shape, dtype):
+    x = np.random.default_rng(0).integers(-3, 4, shape).astype(dtype)
+    with zyxf.enable_x64():
+        check_kernels(lambda x: (lax.cumsum(x, 1), lax.cummin(x[:, ::-1] * 2, 1)), x, tolerance=0)
+
+
+def test_a_single_pass_reads_and_writes_each_element_once():
+    plan = plan_of(jnp.cumsum, zyxf.ShapeDtypeStruct((2**24,), np.float32))
+    assert [kernel.name.split("_")[0] for kernel in plan.kernels] == ["clear", "cumulative"]

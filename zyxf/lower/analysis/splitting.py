@@ -15,6 +15,8 @@ _CPU_LEAST_EXACT_CHUNK = 256
 CPU_LEAST_ROW_BLOCK = 256
 # A tuner leaves a longer sum in two kernels, for its accuracy.
 _LONGEST_WHOLE = 2**14
+# One group scans a row of this length in the time of a second launch.
+_LONGEST_ROW_OF_A_GROUP = 2**14
 
 
 def power_of_two(least: int) -> int:
@@ -77,12 +79,20 @@ def running_dtype(op: ScalarOp, dtype: DType, target: Target) -> DType:
     return dtypes.FLOAT64 if is_wide else dtypes.arithmetic(dtype)
 
 
+def is_single_pass(shape: Shape, axis: int, target: Target) -> bool:
+    """Whether several groups share each row of a cumulative op, and pass totals on within the launch."""
+    is_few = estimate(dims.product(shape[:axis])) < 4 * target.compute_units
+    is_long = dims.product(shape[axis + 1 :]) == 1 and estimate(shape[axis]) > _LONGEST_ROW_OF_A_GROUP
+    return target.can_wait_for_groups and is_few and is_long
+
+
 def cumulative_chunk(shape: Shape, axis: int, target: Target) -> int | None:
     length, lines = shape[axis], estimate(dims.product(shape) // shape[axis])
     if not target.is_gpu:
         return _chunk(length, estimate(length), 2048)
     if dims.product(shape[axis + 1 :]) == 1:
-        return _chunk(length, estimate(length), 2048) if lines < 4 * target.compute_units else None
+        is_cut = lines < 4 * target.compute_units and not target.can_wait_for_groups
+        return _chunk(length, estimate(length), 2048) if is_cut else None
     return _chunk(length, estimate(length), 64) if lines < 512 * target.compute_units else None
 
 

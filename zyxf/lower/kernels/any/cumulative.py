@@ -3,9 +3,11 @@
 from zyxf.graph import dims, dtypes
 from zyxf.graph.array_ops import CUMULATIVE
 from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.dtypes import DType
 from zyxf.graph.scalar_ops import ADD, identity_of
+from zyxf.graph.types import ArrayType
 from zyxf.lower.analysis.elemental import accumulator_dtype
-from zyxf.lower.analysis.splitting import power_of_two, running_dtype
+from zyxf.lower.analysis.splitting import is_single_pass, power_of_two, powers_of_two, running_dtype
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.kernels.any.elementwise import VECTOR_BYTES
@@ -16,6 +18,8 @@ _CPU_LINES = 256
 _SHORT_LINE = 16
 # Floats are added in blocks of this many steps, so that their error grows far slower than their length.
 _BLOCK = 64
+# The 32-bit registers in which a GPU's work-item holds its part of a tile, and the runs that they may make.
+_HELD_WORDS, _MOST_RUNS = 32, 16
 
 
 def write_cumulative(writer: KernelWriter) -> list[Step]:
@@ -24,13 +28,17 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
     shape, dtype = x.type.shape, running_dtype(op, x.type.dtype, target)
     outer, length, inner = dims.product(shape[:axis]), shape[axis], dims.product(shape[axis + 1 :])
     is_by_rows = target.is_gpu and inner == 1 and estimate(length) > _SHORT_LINE
-    block = 1 if target.is_gpu else min(_CPU_LINES, estimate(inner))
     width = _row_width(writer, length) if is_by_rows else 1
+    if is_by_rows:
+        group_size = min(power_of_two(estimate(length) // width), target.group_size)
+        block = _runs(writer, estimate(length) // width // group_size, width, dtype)
+    else:
+        block = 1 if target.is_gpu else min(_CPU_LINES, estimate(inner))
     running, lane = (
         Buffer("running", accumulator_dtype(dtype), block * width, "register"),
         ix.counter("lane", width),
     )
-    slot = writer.index("slot", block) + ix.of(lane)
+    slot = writer.index("turn" if is_by_rows else "slot", block) * width + ix.of(lane)
     step = writer.index("step", length // width) * width + ix.of(lane)
     position = (writer.index("outer", outer) * length + step) * inner + writer.index("inner", inner)
 
@@ -55,8 +63,13 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
         "kind": "cumulative",
     }
     if is_by_rows:
-        group_size = min(power_of_two(estimate(length) // width), target.group_size)
-        return [writer.launch("cumulative_rows", outer, group_size, width=width, **context)]
+        context |= {"width": width, "steps": block}
+        if not is_single_pass(shape, axis, target):
+            return [writer.launch("cumulative_rows", outer, group_size, chain=None, **context)]
+        tiles, words = dims.ceil_div(length, block * width * group_size), -(-running.dtype.itemsize // 4)
+        board, clearing = _cleared_board(writer, 1 + outer * tiles * words)
+        chain = {"board": board, "tiles": tiles, "words": words}
+        return [clearing, writer.launch("cumulative_rows", outer * tiles, group_size, chain=chain, **context)]
     blocks = dims.ceil_div(inner, block)
     groups = dims.ceil_div(outer * blocks, target.group_size)
     shape_context = {"items": outer * blocks, "blocks": blocks, "block": block, "lines": inner}
@@ -68,3 +81,17 @@ def _row_width(writer: KernelWriter, length: Dim) -> int:
     """The neighbours that a work-item totals alone, if a row is too long for one step of a group anyway."""
     width = min(VECTOR_BYTES // writer.fusion.anchors[0].result.type.dtype.itemsize, 4)
     return width if estimate(length) > writer.target.group_size and dims.divides(width, length) else 1
+
+
+def _runs(writer: KernelWriter, most: int, width: int, dtype: DType) -> int:
+    """The runs of `width` that a work-item loads at once, so that barriers and waits are few."""
+    words = width * -(-dtype.itemsize // 4)
+    runs = min(_HELD_WORDS // words, _MOST_RUNS, power_of_two(most))
+    return writer.choose("runs", runs, powers_of_two(1, runs))
+
+
+def _cleared_board(writer: KernelWriter, size: Dim) -> tuple[Buffer, Step]:
+    type, group_size = ArrayType((size,), dtypes.UINT64), writer.target.group_size
+    board = writer.parameter("board", type, writer.scratch(type.dtype, size), True)
+    groups = dims.ceil_div(size, group_size)
+    return board, writer.launch("clear", groups, group_size, names_ops=False, buffer=board)
