@@ -48,7 +48,7 @@ def transform(z: Signal, axis: int, inverse: bool = False) -> Signal:
     if n == 1:
         return z
     if radices(n) is None:
-        return _bluestein(z, axis, n)
+        return _bluestein(z, axis, n, n)
     return _of_lines(z, axis, n) if n <= longest else _in_two_steps(z, axis, n, longest // _LINES_ACROSS)
 
 
@@ -68,15 +68,15 @@ def _in_two_steps(z: Signal, axis: int, n: int, longest: int) -> Signal:
     return transform(z.map(ops.move_axis, axis, axis + 1), axis).map(ops.reshape, shape)
 
 
-def _bluestein(z: Signal, axis: int, n: int) -> Signal:
-    """The transform as a convolution with a chirp, which may be padded to a length with small factors."""
-    size = min(odd << ((2 * n - 2) // odd).bit_length() for odd in (1, 3, 5))
+def _bluestein(z: Signal, axis: int, n: int, count: int) -> Signal:
+    """The first `count` frequencies, as a convolution with a chirp, padded to a length with small factors."""
+    size = min(odd << ((n + count - 2) // odd).bit_length() for odd in (1, 3, 5, 7, 9))
     chirp = roots(np.arange(n, dtype=np.int64) ** 2, 2 * n)
-    kernel = np.concatenate([chirp, np.zeros(size - 2 * n + 1), chirp[:0:-1]]).conj()
+    kernel = np.concatenate([chirp[:count], np.zeros(size - n - count + 1), chirp[:0:-1]]).conj()
     rank = z.real.ndim
     padded = z.times(chirp, axis).map(ops.pad, 0, [0] * rank, replaced(z.real.shape, axis, size), [1] * rank)
     convolved = transform(transform(padded, axis).times(np.fft.fft(kernel) / size, axis), axis, inverse=True)
-    return convolved.map(ops.slice_axis, axis, 0, n).times(chirp, axis)
+    return convolved.map(ops.slice_axis, axis, 0, count).times(chirp[:count], axis)
 
 
 def _untangled(z: Signal, mirrored: Signal, factors: np.ndarray, axis: int) -> Signal:
@@ -94,6 +94,8 @@ def real_transform(x: Array, axis: int) -> Signal:
     """The frequencies that are not negative. Even and odd samples are the parts of a signal half as long."""
     n = dims.fixed(x.shape[axis])
     half = n // 2
+    if n % 2 and radices(n) is None:
+        return _bluestein(Signal(x, ops.zeros(x._type)), axis, n, half + 1)
     if n % 2:
         return transform(Signal(x, ops.zeros(x._type)), axis).map(ops.slice_axis, axis, 0, half + 1)
     z = transform(Signal(*(ops.slice_axis(x, axis, start, half, 2) for start in (0, 1))), axis)

@@ -85,6 +85,11 @@ class Target:
         return min(256, self.max_group_size) if self.is_gpu else 1
 
     @property
+    def free_local_bytes(self) -> int:
+        """The local memory that a kernel may fill, since a driver may keep a little for itself."""
+        return self.local_memory_bytes - 1024
+
+    @property
     def max_buffers(self) -> int:
         """The buffers that one kernel may take, leaving room for its sizes."""
         return min(self.argument_bytes // 8, 256) - 16

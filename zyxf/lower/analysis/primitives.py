@@ -123,22 +123,21 @@ def has_atomic(op: ScalarOp | None, dtype: DType) -> bool:
 class RunTotalsParams(TypedDict):
     op: ScalarOp
     chunk: int
+    is_nested: bool
 
 
 class RunTotals(Primitive[RunTotalsParams], Combining):
     """For sorted keys [n] and values [n, r]: at the start of each run of equal keys, that run's total.
 
-    `partials` holds the total of the first run in each `chunk` of positions, so that no work-item takes
-    more than about twice the square root of n steps. Elsewhere the result is the identity of `op`.
+    `partials` holds the total of the first run in each `chunk` of positions. If it `is_nested`, it holds the
+    run totals of those instead. Elsewhere than at a run's start, the result is not defined.
     """
 
-    def infer(
-        self, keys: ArrayType, values: ArrayType, partials: ArrayType, *, op: ScalarOp, chunk: int
-    ) -> ArrayType:
+    def infer(self, keys: ArrayType, values: ArrayType, partials: ArrayType, **params: Any) -> ArrayType:
         return values
 
     def evaluate(
-        self, keys: np.ndarray, values: np.ndarray, partials: np.ndarray, *, op: ScalarOp, chunk: int
+        self, keys: np.ndarray, values: np.ndarray, partials: np.ndarray, *, op: ScalarOp, **others: Any
     ) -> Any:
         starts = np.searchsorted(keys, keys)
         empty = np.full_like(values, identity_of(op, values.dtype))

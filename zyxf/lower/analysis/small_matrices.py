@@ -57,7 +57,7 @@ def teams_for(operands: Sequence[ArrayType], params: SmallMatricesParams, target
         lanes = min(target.vector_width * 4 // itemsize, 2 * count - 1, _CPU_BYTES // nbytes)
         return Teams(arrays, 1, 1 << lanes.bit_length() - 1) if lanes > 0 else None
     # Jacobi's methods also keep a flag for each work-item.
-    if nbytes + 8 * target.group_size > target.local_memory_bytes or members > target.group_size:
+    if nbytes + 4 * target.group_size > target.free_local_bytes or members > target.group_size:
         return None
     spread = dims.fixed(dims.ceil_div(count, target.compute_units))
     return Teams(arrays, members, max(min(_GROUP_BYTES // nbytes, target.group_size // members, spread), 1))

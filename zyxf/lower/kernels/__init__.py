@@ -48,6 +48,8 @@ WRITERS = {
 def has_knobs(fusion: Fusion, target: Target) -> bool:
     """Its kernel must also be safe on any data, since a tuner runs it alone. Attention trusts its tables."""
     is_loop = fusion.kind is Kind.SOLO and fusion.anchors[0].primitive is FUSED_LOOP
+    if fusion.kind is Kind.FOURIER:
+        return target.is_gpu
     return is_loop or is_atomic_scatter(fusion, target) or fusion.kind in (Kind.MAP, Kind.REDUCE, Kind.MATMUL)
 
 

@@ -172,6 +172,7 @@ class KernelWriter:
             tensor_maps=maps,
             resident_groups=context.get("resident_groups"),
             needs_registers=context.get("needs_registers", False),
+            promises_alignment=context.get("promises_alignment", False),
         )
         kernel = frame.kernel(self.target, statements.helpers)
         self._observer.rendered(kernel.name, self._snippets, self._variables, context)

@@ -30,9 +30,10 @@ from zyxf.lower.legalise.matmul import (
     matmuls_wanted_transposed,
     transposed_matmul,
 )
+from zyxf.lower.legalise.padding import legalise_pad
 from zyxf.lower.legalise.pairwise import reduce_pairs
 from zyxf.lower.legalise.ragged_rows import reduce_ragged
-from zyxf.lower.legalise.scatter import legalise_pad, legalise_scatter
+from zyxf.lower.legalise.scatter import legalise_scatter
 from zyxf.lower.legalise.selection import legalise_order_statistics, legalise_partial_argsort
 from zyxf.lower.legalise.sorting import legalise_argsort, legalise_sort
 from zyxf.lower.loops.fused_loop import fuse_loop

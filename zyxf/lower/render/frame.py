@@ -51,6 +51,8 @@ class Frame(NamedTuple):
     # CUDA is asked to leave registers for this many groups on a compute unit.
     resident_groups: int | None = None
     needs_registers: bool = False
+    # CUDA is told that the buffers are aligned, so that it can join neighbouring scalar accesses.
+    promises_alignment: bool = False
 
     def kernel(self, target: Target, definitions: Iterable[str]) -> Kernel:
         """`definitions` are those of the functions, types and constants that the body uses."""

@@ -83,10 +83,17 @@ def _by_size(size: Real, form: Callable[[float], float] = float) -> Real:
 
 
 def modulus(z: Pair) -> Real:
-    larger = z.larger_part
-    ratio = abs(z.re).apply(s.MIN, abs(z.im)) / larger.unless(larger.equals(0), 1)
+    """Far from 1, the parts are scaled by a power of two, so that the larger one's square stays in range."""
+    larger, unit = z.larger_part, z.re.limits.maxexp // 64
+    is_moderate, is_tiny = larger < 2.0 ** (30 * unit), larger < 2.0 ** (-25 * unit)
+
+    def scale(sign: int) -> Real:
+        huge = larger.filled(2.0 ** (-35 * unit * sign))
+        return huge.unless(is_moderate, 1).unless(is_tiny, 2.0 ** (50 * unit * sign))
+
+    x, y = z.times(scale(1))
     is_infinite = abs(z.re).equals(math.inf).apply(s.OR, abs(z.im).equals(math.inf))
-    return (larger * (ratio * ratio + 1).apply(s.SQRT)).unless(is_infinite, math.inf)
+    return ((x * x + y * y).apply(s.SQRT) * scale(-1)).unless(is_infinite, math.inf)
 
 
 def multiply(z: Pair, w: Pair) -> Pair:

@@ -2,13 +2,13 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph.fourier import FOURIER, LINE_BYTES, radices
 from zyxf.lower.analysis.access import Element, fastest_axis
-from zyxf.lower.analysis.splitting import power_of_two
+from zyxf.lower.analysis.splitting import power_of_two, powers_of_two
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.index import Index, Variable
@@ -17,15 +17,20 @@ from zyxf.lower.kernels.any.butterflies import Butterflies, Complex
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
 
-_BANKS = 32
+# The complex numbers of float32 that lie across the banks of local memory.
+_BANKS = 16
 # The complex numbers that a GPU's group takes if its lines are short, and that each work-item takes.
 _GROUP_ELEMENTS, _ITEM_ELEMENTS = 2048, 16
 # The lines that a GPU's group takes if they lie across memory, so that it reads whole sectors.
 _LINES_ACROSS = 8
+# With fewer groups than this for each compute unit, the time is that of one group, so groups take less.
+_BUSY_GROUPS, _IDLE_ITEM_ELEMENTS = 2, 4
 # What one of a CPU's two buffers may take of its stack.
 _CPU_BYTES = 2**17
 # Fewer elements than this take less time than waking another core.
 _CPU_LAUNCH_ELEMENTS = 2**14
+# Where each part of a butterfly's `j`th input or result lies.
+_Places = Callable[[int, int], tuple[Buffer, Index]]
 
 
 def write_fourier(writer: KernelWriter) -> list[Step]:
@@ -59,30 +64,33 @@ class _Fourier:
         raise NotImplementedError
 
     def load(self, buffer: Buffer, slot: Index, outer: Index, position: Index, inner: Index) -> Snippet:
+        places = [self.place(part, slot, position) for part in (0, 1)]
+        return self.load_to(buffer, places, outer, position, inner)
+
+    def load_to(
+        self, buffer: Buffer, places: Sequence[Index], outer: Index, position: Index, inner: Index
+    ) -> Snippet:
         elemental, axis = self.writer.elemental("signal"), self.axis
         indices = (
             *ix.unflatten(outer, self.shape[:axis]),
             position,
             *ix.unflatten(inner, self.shape[axis + 1 :]),
         )
-        for part, operand in enumerate(self.node.operands[:2]):
-            elemental.write(buffer, self.place(part, slot, position), elemental.at(operand, indices))
+        for place, operand in zip(places, self.node.operands[:2]):
+            elemental.write(buffer, place, elemental.at(operand, indices))
         return elemental.emitter.snippet
 
-    def butterfly(
-        self,
-        number: int,
-        source: Buffer,
-        slot: Index,
-        which: Index,
-        put: Callable[[int, int], tuple[Buffer, Index]],
-    ) -> Snippet:
-        """One of the pass of this `number`. `put` says where each part of each of its results goes."""
+    def inputs_in(self, source: Buffer, number: int, slot: Index, which: Index) -> _Places:
+        """Where a butterfly of the pass of this `number` finds its inputs."""
+        stride = self.n // self.radices[number]
+        return lambda j, part: (source, self.place(part, slot, which + j * stride))
+
+    def butterfly(self, number: int, which: Index, get: _Places, put: _Places) -> Snippet:
+        """One of the pass of this `number`."""
         emitter, radix, span = Emitter(), self.radices[number], math.prod(self.radices[:number])
         butterflies, inputs = Butterflies(emitter), []
         for j in range(radix):
-            position = which + j * (self.n // radix)
-            z = Complex(*(emitter.load(source, self.place(part, slot, position)) for part in (0, 1)))
+            z = Complex(*(emitter.load(*get(j, part)) for part in (0, 1)))
             if j and span > 1:
                 table, at = (
                     self.writer.buffer_of(self.node.operands[2], "twiddle factors"),
@@ -128,55 +136,77 @@ class _OnGpu(_Fourier):
         super().__init__(writer)
         fastest = fastest_axis(self.node.operands[0], self.fusion.producers.get)
         self.loads_across, self.stores_across = fastest != self.axis and self.inners != 1, self.inners != 1
+        target, lines = writer.target, dims.estimate(self.lines)
+        most = min(LINE_BYTES // (2 * self.dtype.itemsize * self.n), 2 * lines - 1)
         wanted = max(_GROUP_ELEMENTS // self.n, _LINES_ACROSS if self.stores_across else 1)
-        most = min(
-            wanted, LINE_BYTES // (2 * self.dtype.itemsize * self.n), 2 * dims.estimate(self.lines) - 1
-        )
-        self.slots = 1 << max(most, 1).bit_length() - 1
+        spread = max(lines // (_BUSY_GROUPS * target.compute_units), 1 + self.stores_across)
+        is_busy = lines >= min(wanted, most) * _BUSY_GROUPS * target.compute_units
+        options = powers_of_two(1, min(most, 4 * wanted))
+        self.slots = writer.choose("slots", powers_of_two(1, min(wanted, most, spread))[-1], options)
+        elements = self.slots * self.n
+        items = power_of_two(elements // (_ITEM_ELEMENTS if is_busy else _IDLE_ITEM_ELEMENTS))
+        sizes = powers_of_two(max(elements // (2 * _ITEM_ELEMENTS), 32), min(elements, target.max_group_size))
+        self.group_size = writer.choose("group_size", min(max(items, 32), target.group_size), sizes)
         # Padding spreads a pass's strided stores, and neighbouring lines, over the banks.
         padded = self.n + (self.n - 1) // _BANKS
         shift = max(_BANKS // self.slots, 1)
         padded = padded + (shift - padded) % (2 * shift) if self.slots > 1 else padded
-        # Not all of local memory, of which a driver may keep a little.
-        self.is_padded = 2 * self.slots * padded * self.dtype.itemsize < writer.target.local_memory_bytes
+        self.is_padded = 2 * self.slots * padded * self.dtype.itemsize <= target.free_local_bytes
         self.pitch = padded if self.is_padded else self.n
 
     def place(self, part: Index | int, slot: Index, position: Index) -> Index:
         within = position + position // _BANKS if self.is_padded else position
-        return (slot + part * self.slots) * self.pitch + within
+        return (slot * self.pitch + within) * 2 + part
 
     def launch(self) -> Step:
-        writer, slots = self.writer, self.slots
-        group_size = min(max(power_of_two(slots * self.n // _ITEM_ELEMENTS), 32), writer.target.group_size)
+        writer, slots, radix = self.writer, self.slots, self.radices[0]
         lines = Buffer("lines", self.dtype, 2 * slots * self.pitch, "local")
-        slot, outer, inner = (
-            writer.index("slot", slots),
-            writer.index("outer", self.outers),
-            writer.index("inner", self.inners),
-        )
+        slot, position = writer.index("slot", slots), writer.index("position", self.n)
+        outer, inner = writer.index("outer", self.outers), writer.index("inner", self.inners)
+        # The first pass reads memory itself, if that keeps the work-items busy and their loads together.
+        run = slots if self.loads_across else self.n // radix
+        is_direct = 2 * slots * self.n > radix * self.group_size and run >= _LINES_ACROSS // 2
+        inputs = Buffer("inputs", self.dtype, 2 * radix, "register")
+        if is_direct := writer.choose("direct", is_direct, [False, True]):
+            first = writer.index("input", radix) * 2
+            load = self.load_to(inputs, [first, first + 1], outer, position, inner)
+        else:
+            load = self.load(lines, slot, outer, position, inner)
+        passes = [
+            self._pass(number, lines, slot, inputs if is_direct and not number else None)
+            for number in range(len(self.radices))
+        ]
         return writer.launch(
             "fft_groups",
             dims.ceil_div(self.lines, slots),
-            group_size,
-            load=writer.finish(self.load(lines, slot, outer, writer.index("position", self.n), inner)),
-            passes=[self._pass(number, lines, slot, group_size) for number in range(len(self.radices))],
+            self.group_size,
+            load=writer.finish(load),
+            passes=passes,
             store=writer.finish(self.store(lines, slot, outer, writer.index("place", self.length), inner)),
             buffer=lines,
             slots=slots,
             count=self.lines,
             inners=self.inners,
             length=self.length,
+            is_direct=is_direct,
             loads_across=self.loads_across,
             stores_across=self.stores_across,
+            promises_alignment=True,
             **self.context,
         )
 
-    def _pass(self, number: int, lines: Buffer, slot: Index, group_size: int) -> dict[str, Any]:
+    def _pass(self, number: int, lines: Buffer, slot: Index, inputs: Buffer | None) -> dict[str, Any]:
+        """It reads `inputs`, or failing those, `lines`."""
         writer, radix = self.writer, self.radices[number]
-        turns = dims.fixed(dims.ceil_div(self.slots * self.n // radix, group_size))
+        turns = dims.fixed(dims.ceil_div(self.slots * self.n // radix, self.group_size))
         held = Buffer("held", self.dtype, turns * radix * 2, "register")
         first, which = writer.index("turn", turns) * (2 * radix), writer.index("butterfly", self.n // radix)
-        compute = self.butterfly(number, lines, slot, which, lambda j, part: (held, first + 2 * j + part))
+
+        def in_registers(buffer: Buffer, first: Index) -> _Places:
+            return lambda j, part: (buffer, first + 2 * j + part)
+
+        get = in_registers(inputs, ix.ZERO) if inputs else self.inputs_in(lines, number, slot, which)
+        compute = self.butterfly(number, which, get, in_registers(held, first))
         emitter = Emitter()
         for j in range(radix):
             for part in (0, 1):
@@ -264,5 +294,6 @@ class _OnCpu(_Fourier):
                 return squares, along + (part * radix + j) * step
             return target, self.place(part, slot, self.destination(number, which, j))
 
-        snippet = self.writer.finish(self.butterfly(number, source, slot, which, put), lane)
+        get = self.inputs_in(source, number, slot, which)
+        snippet = self.writer.finish(self.butterfly(number, which, get, put), lane)
         return {"radix": radix, "step": step, "snippet": snippet, "squares": squares}

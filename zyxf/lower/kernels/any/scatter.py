@@ -1,6 +1,6 @@
 """Kernels that update some places of an array."""
 
-from zyxf.graph import dtypes
+from zyxf.graph import dims, dtypes
 from zyxf.graph.array_ops import SCATTER
 from zyxf.graph.nodes import Node
 from zyxf.graph.scalar_ops import identity_of
@@ -11,6 +11,8 @@ from zyxf.lower.ir.instructions import Buffer, Snippet
 from zyxf.lower.kernels.any.elementwise import Purpose, launch_map, launch_ordered_rows
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
+
+_RUN_LANES = 4
 
 
 def write_scatter(writer: KernelWriter) -> list[Step]:
@@ -54,33 +56,37 @@ def write_run_totals(writer: KernelWriter) -> list[Step]:
     (node,), target = writer.fusion.anchors, writer.target
     keys, values, partials = node.operands
     (count, width), dtype, op = values.type.shape, values.type.dtype, RUN_TOTALS.params(node)["op"]
-    total, column = Buffer("total", accumulator_dtype(dtype), 1, "register"), writer.index("column", width)
+    lanes = _RUN_LANES if dims.divides(_RUN_LANES, width) else 1
+    total, lane = Buffer("total", accumulator_dtype(dtype), lanes, "register"), ix.counter("lane", lanes)
+    slot, column = ix.of(lane), writer.index("column", width // lanes) * lanes + ix.of(lane)
 
     def adding(source: int, variable: str, role: str) -> Snippet:
         elemental, array = writer.elemental(role), node.operands[source]
         number = elemental.at(array, (writer.index(variable, array.type.shape[0]), column))
-        elemental.write(total, ix.ZERO, elemental.combine(op, elemental.read(total, ix.ZERO, dtype), number))
-        return writer.finish(elemental.emitter.snippet)
+        elemental.write(total, slot, elemental.combine(op, elemental.read(total, slot, dtype), number))
+        return writer.finish(elemental.emitter.snippet, lane)
 
     elemental = writer.elemental()
     elemental.write(
         writer.buffer_of(node.result),
         writer.index("first", count) * width + column,
-        elemental.read(total, ix.ZERO, dtype),
+        elemental.read(total, slot, dtype),
     )
     context = {
         "add_value": adding(1, "position", "updates"),
         "add_partial": adding(2, "chunk", "totals of chunks"),
-        "store": writer.finish(elemental.emitter.snippet),
+        "store": writer.finish(elemental.emitter.snippet, lane),
+        "is_nested": RUN_TOTALS.params(node)["is_nested"],
         "keys": writer.buffer_of(keys, "sorted keys"),
         "dtype": total.dtype,
         "identity": identity_of(op, dtypes.arithmetic(dtype)),
         "shape": {
             "count": count,
             "width": width,
+            "lanes": lanes,
             "chunk": RUN_TOTALS.params(node)["chunk"],
             "chunks": partials.type.shape[0],
         },
     }
-    groups = (count * width + target.group_size - 1) // target.group_size
+    groups = dims.ceil_div(count * (width // lanes), target.group_size)
     return [writer.launch("run_totals", groups, target.group_size, kind="scatter_run_totals", **context)]

@@ -18,8 +18,6 @@ from zyxf.lower.target import Target
 
 _WIDTH = 4
 _GROUPS_PER_UNIT = 8
-# A driver may keep some local memory for itself.
-_DRIVERS_BYTES = 1024
 # A group with a table takes at least this many updates for each of its entries, and in all.
 _UPDATES_PER_ENTRY, _LEAST_UPDATES = 4, 4096
 
@@ -39,7 +37,7 @@ def write_atomic_scatter(writer: KernelWriter) -> list[Step]:
     result = writer.buffer_of(node.result, "updated in place")
     batches = _batches(writer, node)
     entries, count = x.type.size // batches, updates.type.size // batches
-    fits = dims.is_fixed_within(entries, (target.local_memory_bytes - _DRIVERS_BYTES) // dtype.itemsize)
+    fits = dims.is_fixed_within(entries, target.free_local_bytes // dtype.itemsize)
     is_local = fits and writer.choose("local", 2 * estimate(entries) <= estimate(count), [False, True])
     if not is_local:
         batches, entries, count = 1, x.type.size, updates.type.size

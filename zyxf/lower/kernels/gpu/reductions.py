@@ -95,7 +95,7 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
     row_vectors, vectors = (rows, columns // width) if fusion.along_rows else (rows // width, columns)
     totals = sum(accumulator_dtype(node.result.type.dtype).itemsize for node in fusion.anchors)
     totals *= 1 if fusion.along_rows else width
-    most = min(target.max_group_size, (target.local_memory_bytes - 1024) // totals)
+    most = min(target.max_group_size, target.free_local_bytes // totals)
     most = power_of_two(most + 1) // 2
     if length is not None:
         threads_per_row = min(length // _ELEMENTS_PER_ITEM, most)
