@@ -67,7 +67,7 @@ def _needs(sizes: Sequence[int], params: SmallMatricesParams) -> tuple[dict[str,
     """A template's arrays, and the work-items that it can keep busy."""
     (m, n, *_), algorithm, first = sizes, params["algorithm"], params["types"][0].shape
     if algorithm == "cholesky":
-        return {"a": (n, n)}, n
+        return {"a": (1, n * (n + 1) // 2)}, n
     if algorithm == "solve":
         return {"a": (n, n), "x": (n, sizes[-1])}, min(max(n * sizes[-1] // 4, n), 128)
     if algorithm == "lu":

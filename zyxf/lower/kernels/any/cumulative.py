@@ -31,7 +31,9 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
     width = _row_width(writer, length) if is_by_rows else 1
     if is_by_rows:
         group_size = min(power_of_two(estimate(length) // width), target.group_size)
-        block = _runs(writer, estimate(length) // width // group_size, width, dtype)
+        # A single pass takes small tiles if large ones would leave compute units idle.
+        sharers = -(-target.compute_units // estimate(outer)) if is_single_pass(shape, axis, target) else 1
+        block = _runs(writer, estimate(length) // (width * group_size * sharers), width, dtype)
     else:
         block = 1 if target.is_gpu else min(_CPU_LINES, estimate(inner))
     running, lane = (
