@@ -44,6 +44,9 @@ def reduction_chunk(rows: Dim, columns: Dim, along_rows: bool, target: Target) -
     results, units = estimate(rows), target.compute_units
     if results * estimate(columns) < 2**17:
         return None
+    if along_rows and target.is_gpu and 4 * results <= units and 2**15 <= estimate(columns) <= 2**17:
+        # So few groups would leave most of the GPU idle, for longer than a second kernel takes.
+        return _chunk(columns, 2 * units // results, 4096) if results * estimate(columns) >= 2**19 else None
     if along_rows and target.is_gpu:
         # Up to here one group keeps a whole row, and with it a softmax, in one kernel.
         return _chunk(columns, 8 * units // results, 8192) if estimate(columns) > 2**17 else None

@@ -94,6 +94,6 @@ def _runs(writer: KernelWriter, most: int, width: int, dtype: DType) -> int:
 
 def _cleared_board(writer: KernelWriter, size: Dim) -> tuple[Buffer, Step]:
     type, group_size = ArrayType((size,), dtypes.UINT64), writer.target.group_size
-    board = writer.parameter("board", type, writer.scratch(type.dtype, size), True)
+    board = writer.parameter("board", type, writer.scratch(dtypes.UINT64, size), True)
     groups = dims.ceil_div(size, group_size)
     return board, writer.launch("clear", groups, group_size, names_ops=False, buffer=board)
