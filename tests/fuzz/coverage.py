@@ -10,6 +10,7 @@ _EVERYWHERE = {"elementwise_rows", "cumulative_lines", "sort_merge", "user"}
 _EVERYWHERE |= {f"matrix_{name}" for name in ("cholesky", "lu", "qr", "solve", "eigh", "svd")}
 _CPU = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
 _CPU |= {"sort_radix", "select_insertion", "select_radix", "fft_vectors"}
+_CPU |= {"scatter_blocks", "scatter_links", "scatter_lists"}
 _GPU = {
     "elementwise",
     "horizontal",

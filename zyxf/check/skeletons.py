@@ -30,7 +30,8 @@ def attention(q: Array, k: Array, v: Array, cotangent: Array) -> Any:
 
 def scatters(x: Array, values: Array, indices: Array) -> Any:
     few = x.at[indices[:5]].add(values[:5])
-    return x.at[indices].add(values), x.at[indices].set(values), x[indices * 1000], few
+    wide = jnp.tile(x, 2).at[indices].add(jnp.tile(values, 2))
+    return x.at[indices].add(values), x.at[indices].set(values), x[indices * 1000], few, wide
 
 
 def selections(x: Array) -> Any:

@@ -3,7 +3,7 @@
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim, Shape, estimate
 from zyxf.graph.dtypes import DType
-from zyxf.graph.scalar_ops import MUL, ScalarOp
+from zyxf.graph.scalar_ops import ADD, MUL, ScalarOp
 from zyxf.lower.target import MMA, Target
 
 # A CPU sums a contraction in blocks of a few hundred steps, and at most about this many steps in one chunk.
@@ -13,6 +13,14 @@ _CPU_ITEM_SUMS = 2**11
 _CPU_LEAST_EXACT_CHUNK = 256
 # A CPU reads runs of this many elements about as fast as longer ones.
 CPU_LEAST_ROW_BLOCK = 256
+# A CPU's scatter of rows this long pays for a list of each place's updates.
+CPU_LEAST_LISTED_ROW = 16
+# A table of this many float64s stays in a core's own cache.
+_CPU_CACHED_ENTRIES = 2**15
+# A core applies this many updates in the time that another takes to wake.
+_CPU_ITEM_UPDATES = 2**16
+# Up to this many terms may be added in turn in float32.
+_CHAIN = 256
 # A tuner leaves a longer sum in two kernels, for its accuracy.
 _LONGEST_WHOLE = 2**14
 # One group scans a row of this length in the time of a second launch.
@@ -74,6 +82,25 @@ def other_chunks(chunk: int | None, length: Dim, along_rows: bool) -> list[int |
 def other_split_k(splits: int, most: int) -> list[int]:
     others = {splits // 4, splits // 2, splits + 1, 3 * splits // 2, 2 * splits, 4 * splits, 8 * splits}
     return sorted(other for other in others if 1 <= other <= most)
+
+
+def is_long_chain(op: ScalarOp | None, dtype: DType, count: Dim) -> bool:
+    """Whether a scatter would lose accuracy by applying so many updates to one place in turn.
+
+    A million equal terms would be 1% off.
+    """
+    return op is ADD and dtype == dtypes.FLOAT32 and not dims.provably_le(count, _CHAIN)
+
+
+def is_scattered_by_lists(batches: Dim, entries: Dim, columns: Dim) -> bool:
+    """Whether a CPU totals a long chain place by place, and not in a table of each batch's `entries`."""
+    is_large = batches == 1 or estimate(entries) > _CPU_CACHED_ENTRIES
+    return is_large and estimate(columns) >= CPU_LEAST_LISTED_ROW
+
+
+def scatter_items(updates: Dim, target: Target) -> int:
+    """How many of a CPU's work-items may share a scatter's updates."""
+    return min(4 * target.compute_units, max(estimate(updates) // _CPU_ITEM_UPDATES, 1))
 
 
 def running_dtype(op: ScalarOp, dtype: DType, target: Target) -> DType:

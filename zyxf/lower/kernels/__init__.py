@@ -14,6 +14,7 @@ from zyxf.lower.kernels.any.small_matrices import write_small_matrices
 from zyxf.lower.kernels.any.sort import write_argsort
 from zyxf.lower.kernels.cpu.panels import write_panels
 from zyxf.lower.kernels.cpu.reductions import write_cpu_reduction
+from zyxf.lower.kernels.cpu.scatter import write_cpu_scatter
 from zyxf.lower.kernels.cpu.sorting import write_insertion_select, write_radix_select, write_radix_sort
 from zyxf.lower.kernels.gpu.atomic_scatter import is_atomic_scatter, write_atomic_scatter
 from zyxf.lower.kernels.gpu.attention import write_attention
@@ -65,6 +66,8 @@ def _write_afresh(writer: KernelWriter) -> list[Step]:
         return write_panels(writer)
     if not writer.target.is_gpu and fusion.kind is Kind.REDUCE:
         return write_cpu_reduction(writer)
+    if not writer.target.is_gpu and fusion.anchors and fusion.anchors[0].primitive is array_ops.SCATTER:
+        return write_cpu_scatter(writer)
     if is_atomic_scatter(fusion, writer.target):
         return write_atomic_scatter(writer)
     return write_map(writer) if fusion.kind is Kind.MAP else WRITERS[fusion.anchors[0].primitive](writer)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from zyxf.graph import dims
-from zyxf.graph.dims import Dim
+from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.nodes import Value
 from zyxf.graph.types import ArrayType
 from zyxf.lower.analysis.elemental import ElementalEmitter, memory_dtype
@@ -83,6 +83,10 @@ class KernelWriter:
 
     def scratch(self, dtype: np.dtype, size: Dim) -> int:
         return self.table.new(size * dtype.itemsize)
+
+    def scratch_array(self, name: str, dtype: np.dtype, shape: Shape) -> Buffer:
+        type = ArrayType(shape, dtype)
+        return self.parameter(name, type, self.scratch(dtype, type.size), True)
 
     def copy_to_result(self, x: Value, result: Value) -> list[Step]:
         """What must run before a kernel that updates `x` as `result`: nothing, if they share a slot."""

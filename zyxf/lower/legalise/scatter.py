@@ -2,15 +2,22 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.dims import estimate
+from zyxf.graph.dims import Dim, Shape, estimate
 from zyxf.graph.nodes import Value
-from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import other_axes
 from zyxf.lower.analysis.remat_cost import cost_of, is_inlinable
+from zyxf.lower.analysis.splitting import (
+    CPU_LEAST_LISTED_ROW,
+    is_long_chain,
+    is_scattered_by_lists,
+    scatter_items,
+)
 from zyxf.lower.fusion import PLACES
 from zyxf.lower.legalise.atomic_scatter import by_atomics
 from zyxf.lower.legalise.sorted_scatter import by_sorting
@@ -19,11 +26,13 @@ from zyxf.lower.rewrite.inlining import Inliner, TargetedInliner
 
 # Up to this many updates, a GPU applies them in order rather than sort them.
 _SERIAL_UPDATES = 64
-# Up to this many terms may be added in turn in float32.
-_CHAIN = 256
 _DENSE_RATIO = 4
+# A core's own copy of the array pays if it gets this many updates for each element.
+_UPDATES_PER_COPY = 8
+_MOST_COPIES = 16
+_COPY_BYTES = 1024
 # A CPU stores the indices of more updates than this, if they cost more than this many steps.
-_MANY_UPDATES, _CHEAP_INDEX = 4096, 12
+_MANY_UPDATES, _CHEAP_INDEX = 4096, 40
 
 
 def legalise_scatter(
@@ -44,27 +53,126 @@ def legalise_scatter(
     if unique or _name_distinct_places(graph, indices):
         return graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=True)
     wide = dtypes.arithmetic(dtype) if op in (scalar.ADD, scalar.MUL) else dtype
+    if not graph.target.is_gpu:
+        wide_operands = graph.cast(x, wide), graph.cast(updates, wide)
+        return graph.cast(_on_a_cpu(graph, *wide_operands, indices, op, axes), dtype)
     count = indices[0].type.size
-    unique = graph.target.is_gpu and estimate(count) > _SERIAL_UPDATES
+    unique = estimate(count) > _SERIAL_UPDATES
     if unique and (result := by_atomics(graph, x, updates, indices, op, axes)):
         return result
-    if op is scalar.ADD and wide == dtypes.FLOAT32 and not (unique or dims.provably_le(count, _CHAIN)):
-        # A million equal terms would be 1% off. Float64 costs by the array's size, and sorting by theirs.
-        is_dense = estimate(x.type.size) <= _DENSE_RATIO * estimate(updates.type.size)
-        if graph.target.has_float64 and is_dense:
+    if not unique and is_long_chain(op, wide, count):
+        if graph.target.has_float64 and _is_dense(x, updates):
             wide = dtypes.FLOAT64
         else:
             unique = True
-    if not (unique or graph.target.is_gpu) and estimate(updates.type.size) == estimate(count) > _MANY_UPDATES:
-        # One core applies these updates one at a time, so all of them compute the places beforehand.
-        for index in filter(functools.partial(_is_dear, graph), indices):
-            graph.place(index, PLACES)
     x, updates = graph.cast(x, wide), graph.cast(updates, wide)
     if unique:
         return graph.cast(by_sorting(graph, x, updates, indices, op, axes), dtype)
     return graph.cast(
         graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=False), dtype
     )
+
+
+def _is_dense(x: Value, updates: Value) -> bool:
+    """Totals in float64 cost by the array's size, and sorting by that of the updates."""
+    return estimate(x.type.size) <= _DENSE_RATIO * estimate(updates.type.size)
+
+
+def _on_a_cpu(
+    graph: TargetedInliner,
+    x: Value,
+    updates: Value,
+    indices: Sequence[Value],
+    op: ScalarOp | None,
+    axes: tuple[int, ...],
+) -> Value:
+    """The cores share the leading axes that the indices count, and the kernel keeps long sums accurate."""
+    size, shape, dtype, target = estimate(updates.type.size), x.type.shape, x.type.dtype, graph.target
+    if axes[0] > 0 and axes == tuple(range(axes[0], len(shape))) and size > _MANY_UPDATES:
+        updates, indices = _row_by_row(graph, updates, indices, axes[0])
+        axes = tuple(range(len(shape)))
+    count, batches = indices[0].type.size, _batches(graph, shape, indices, axes)
+    has_rows = size >= CPU_LEAST_LISTED_ROW * estimate(count)
+    is_long = is_long_chain(op, dtype, count // batches if target.has_float64 else count)
+    if is_long and not (target.has_float64 and (has_rows or _is_dense(x, updates))):
+        return by_sorting(graph, x, updates, indices, op, axes)
+    copies = min(target.compute_units, scatter_items(size, target), _MOST_COPIES)
+    copies = min(copies, size // (_UPDATES_PER_COPY * estimate(x.type.size)))
+    is_listed = is_scattered_by_lists(copies, x.type.size, updates.type.size // count)
+    regroups = not (op is scalar.MUL and dtypes.is_float(dtype))
+    if op is not None and regroups and batches == 1 and copies > 1 and not is_listed:
+        return _in_copies(graph, x, updates, indices, op, axes, copies)
+    if batches == 1 and size == estimate(count) > _MANY_UPDATES:
+        # One core applies these updates, so all of them compute the places beforehand.
+        for index in filter(functools.partial(_is_dear, graph), indices):
+            graph.place(index, PLACES)
+    if is_long and batches == 1 and not has_rows and estimate(x.type.size) > _MANY_UPDATES:
+        # They also widen and narrow a large array, where that may fuse with the steps around it.
+        x, updates = graph.cast(x, dtypes.FLOAT64), graph.cast(updates, dtypes.FLOAT64)
+    return graph.cast(
+        graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=False), dtype
+    )
+
+
+def _row_by_row(
+    graph: Inliner, updates: Value, indices: Sequence[Value], leading: int
+) -> tuple[Value, list[Value]]:
+    """As for `x.at[:, columns]`: indices for the `leading` axes too, so that a row is updated at a time."""
+    rank = indices[0].type.ndim
+    updates = graph.transpose(updates, (*range(rank, rank + leading), *range(rank)))
+    shape = updates.type.shape
+    dtype = dtypes.INT32 if dims.provably_lt(dims.product(shape[:leading]), 2**31) else dtypes.INT64
+    counters = [graph.iota(shape, axis, dtype) for axis in range(leading)]
+    return updates, [*counters, *(graph.spread(index, shape, *range(leading)) for index in indices)]
+
+
+def _batches(graph: Inliner, shape: Shape, indices: Sequence[Value], axes: Sequence[int]) -> Dim:
+    """Into how many parts the leading axes cut the array, each with its own run of the updates."""
+    found: Dim = 1
+    for place, (axis, index) in enumerate(zip(axes, indices[:-1])):
+        if axis != place or _counted_axes(graph, index) != [axis] or index.type.shape[axis] != shape[axis]:
+            break
+        found *= shape[axis]
+    return found
+
+
+def _in_copies(
+    graph: Inliner,
+    x: Value,
+    updates: Value,
+    indices: Sequence[Value],
+    op: ScalarOp,
+    axes: Sequence[int],
+    copies: int,
+) -> Value:
+    """Each core scatters a share of the updates into a copy of its own, as for a histogram."""
+    count, rest = indices[0].type.size, updates.type.shape[indices[0].type.ndim :]
+    share, dtype = dims.ceil_div(count, copies), x.type.dtype
+    # Adding 0.0 would change -0.0.
+    neutral = -0.0 if op is scalar.ADD and dtypes.is_float(dtype) else identity_of(op, dtype)
+
+    def shared_out(array: Value, rest: Shape, fill: Any) -> Value:
+        padded = graph.padded(graph.reshape(array, (count, *rest)), 0, 0, copies * share, fill)
+        return graph.reshape(padded, (copies, share, *rest))
+
+    # Small copies lie apart, so that no two cores write to one line of the cache.
+    spacing = -(-_COPY_BYTES // estimate(x.type.nbytes))
+    parts = graph.emit(
+        array_ops.SCATTER,
+        graph.full(neutral, dtype, (copies, spacing, *x.type.shape)),
+        shared_out(updates, rest, neutral),
+        graph.iota((copies, share), 0),
+        graph.full(0, dtypes.INT32, (copies, share)),
+        *(shared_out(index, (), 0) for index in indices),
+        op=op,
+        axes=(0, 1, *(axis + 2 for axis in axes)),
+        unique=False,
+    )
+    for copy in range(copies):
+        x = graph.emit(
+            op, x, graph.reshape(graph.sliced(graph.sliced(parts, 0, copy, 1), 1, 0, 1), x.type.shape)
+        )
+    return x
 
 
 def _is_dear(graph: Inliner, x: Value) -> bool:

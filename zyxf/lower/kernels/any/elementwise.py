@@ -124,8 +124,8 @@ def _shaped(writer: KernelWriter, snippet: Snippet, point: Variable) -> _Part:
     if not target.is_gpu:
         is_large = len(snippet) * estimate(size) > _CPU_LAUNCH_INSTRUCTIONS
         if is_large and (unrolled := _unrolled_rows(snippet, point, target.vector_width)):
-            return _in_rows(writer, snippet, point, unrolled[0], False, unrolled[1])
-        return _in_rows(writer, snippet, point, _row_length(snippet, point, target.vector_width), False)
+            return _in_rows(writer, snippet, point, unrolled[0], unrolling=unrolled[1])
+        return _in_rows(writer, snippet, point, _row_length(snippet, point, target.vector_width))
     fills_device = estimate(size) >= 4 * target.group_size * target.compute_units
     has_loop = any(instruction.blocks for instruction in ir.usual(snippet))
     width = gpu_vector_width(snippet) if fills_device and len(snippet) < _LONG_SNIPPET and not has_loop else 1
@@ -253,10 +253,10 @@ def _affine_extent(snippet: Snippet, point: Variable, least: int) -> Dim:
 
 
 def launch_ordered_rows(
-    writer: KernelWriter, snippet: Snippet, point: Variable, columns: Dim, purpose: Purpose
+    writer: KernelWriter, snippet: Snippet, point: Variable, columns: Dim, run: Dim, purpose: Purpose
 ) -> Step:
-    """Each work-item takes a block of the columns, and all the rows in order."""
-    return _launch(writer, _in_rows(writer, snippet, point, columns, True), purpose)
+    """Each work-item takes a block of the columns, and whole runs of so many rows, in order."""
+    return _launch(writer, _in_rows(writer, snippet, point, columns, run), purpose)
 
 
 def _vector_width(writer: KernelWriter, snippet: Snippet, columns: int) -> int:
@@ -296,7 +296,7 @@ def _in_rows(
     snippet: Snippet,
     point: Variable,
     columns: Dim,
-    ordered: bool,
+    run: Dim | None = None,
     unrolling: _Unrolling | None = None,
 ) -> _Part:
     target, rows = writer.target, (point.high + 1) // columns
@@ -309,8 +309,10 @@ def _in_rows(
         instructions = writer.choose("item_instructions", instructions, [instructions // 8, instructions * 8])
     step = vectors * width
     elements = -(-instructions // (work * step)) * step if not target.is_gpu else 1
-    block_columns = min(elements, 256) if ordered else elements
-    block_rows = rows if ordered else max(elements // estimate(columns), 1)
+    block_columns = elements if run is None else min(elements, 256)
+    block_rows: Dim = max(elements // estimate(columns), 1)
+    if run is not None:
+        block_rows = run if run == rows else run * max(block_rows // estimate(run), 1)
     row, lane = writer.index("row", rows), ix.counter("lane", width)
     vector = writer.counter("vector", columns // step)
     at = substitute if target.is_gpu else _with_linear_masks

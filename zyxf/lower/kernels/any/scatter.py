@@ -33,11 +33,32 @@ def write_scatter(writer: KernelWriter) -> list[Step]:
             "scatter", "Scatters updates, whose indices do not repeat, into an array.", "update"
         )
         return steps + launch_map(writer, elemental.emitter.snippet, point, purpose)
+    batch_axes = 0 if writer.target.is_gpu else batch_axes_of(writer, node)
     columns = updates.type.size // index_arrays[0].type.size
+    rows = index_arrays[0].type.size // dims.product(x.type.shape[:batch_axes])
     purpose = Purpose(
         "scatter_ordered", "Scatters rows of updates in order, since their indices may repeat.", "update"
     )
-    return [*steps, launch_ordered_rows(writer, elemental.emitter.snippet, point, columns, purpose)]
+    return [*steps, launch_ordered_rows(writer, elemental.emitter.snippet, point, columns, rows, purpose)]
+
+
+def batch_axes_of(writer: KernelWriter, node: Node) -> int:
+    """How many leading axes cut the updates into runs, of which each has its own run of the result."""
+    x, updates = (operand.type for operand in node.operands[:2])
+    found = 0
+    for axis in range(min(x.ndim, updates.ndim) - 1):
+        if x.shape[axis] != updates.shape[axis] or axis not in SCATTER.params(node)["axes"]:
+            break
+        index, number = (
+            node.operands[2 + SCATTER.params(node)["axes"].index(axis)],
+            ix.counter("any", updates.size),
+        )
+        elemental, indices = writer.elemental(), ix.unflatten(ix.of(number), updates.shape)
+        pick = elemental.clamped_index(elemental.at(index, indices[: index.type.ndim]), -1, x.shape[axis])
+        if pick != indices[axis]:
+            break
+        found += 1
+    return found
 
 
 def _in_order_of_places(node: Node, point: ix.Index) -> ix.Index:

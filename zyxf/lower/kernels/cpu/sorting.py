@@ -7,7 +7,6 @@ import numpy as np
 from zyxf.graph import dims, dtypes
 from zyxf.graph.array_ops import PARTIAL_ARGSORT
 from zyxf.graph.dims import Dim, estimate
-from zyxf.graph.types import ArrayType
 from zyxf.lower.analysis.elemental import memory_dtype
 from zyxf.lower.analysis.primitives import DIGIT_BITS
 from zyxf.lower.ir import index as ix
@@ -35,8 +34,7 @@ class _Rows:
 
     def scratch(self, name: str, dtype: np.dtype, size: Dim) -> Buffer:
         """An array with `size` elements for each work-item."""
-        type = ArrayType((self.items, size), dtype)
-        return self.writer.parameter(name, type, self.writer.scratch(dtype, type.size), True)
+        return self.writer.scratch_array(name, dtype, (self.items, size))
 
     def loading(self, name: str, column: str) -> Snippet:
         """Puts an element of the second operand in the register `name`."""

@@ -3,8 +3,7 @@
 from zyxf.graph import dims, dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.array_ops import SCATTER
-from zyxf.graph.dims import Dim, estimate
-from zyxf.graph.nodes import Node
+from zyxf.graph.dims import estimate
 from zyxf.graph.scalar_ops import identity_of
 from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.analysis.primitives import has_atomic
@@ -12,6 +11,7 @@ from zyxf.lower.analysis.splitting import powers_of_two
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index, Variable
 from zyxf.lower.ir.instructions import Buffer, Snippet
+from zyxf.lower.kernels.any.scatter import batch_axes_of
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
 from zyxf.lower.target import Target
@@ -35,7 +35,7 @@ def write_atomic_scatter(writer: KernelWriter) -> list[Step]:
     op, dtype = SCATTER.params(node)["op"], dtypes.storage(x.type.dtype)
     assert op is not None
     result = writer.buffer_of(node.result, "updated in place")
-    batches = _batches(writer, node)
+    batches = dims.product(x.type.shape[: batch_axes_of(writer, node)])
     entries, count = x.type.size // batches, updates.type.size // batches
     fits = dims.is_fixed_within(entries, target.free_local_bytes // dtype.itemsize)
     is_local = fits and writer.choose("local", 2 * estimate(entries) <= estimate(count), [False, True])
@@ -79,22 +79,3 @@ def write_atomic_scatter(writer: KernelWriter) -> list[Step]:
     }
     launch = writer.launch("scatter_atomic", batches * parts, target.group_size, **context)
     return [*writer.copy_to_result(x, node.result), launch]
-
-
-def _batches(writer: KernelWriter, node: Node) -> Dim:
-    """The most runs that the updates can be cut into, of which each has its own run of the result."""
-    x, updates = (operand.type for operand in node.operands[:2])
-    found: Dim = 1
-    for axis in range(min(x.ndim, updates.ndim) - 1):
-        if x.shape[axis] != updates.shape[axis] or axis not in SCATTER.params(node)["axes"]:
-            break
-        index, number = (
-            node.operands[2 + SCATTER.params(node)["axes"].index(axis)],
-            ix.counter("any", updates.size),
-        )
-        elemental, indices = writer.elemental(), ix.unflatten(ix.of(number), updates.shape)
-        pick = elemental.clamped_index(elemental.at(index, indices[: index.type.ndim]), -1, x.shape[axis])
-        if pick != indices[axis]:
-            break
-        found *= x.shape[axis]
-    return found

@@ -1,0 +1,178 @@
+"""A CPU's scatters that may apply very many updates to one place. Sums of float32 are taken in float64."""
+
+from collections.abc import Callable
+from typing import Any
+
+from zyxf.graph import dims, dtypes
+from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.array_ops import SCATTER
+from zyxf.graph.dims import Dim, estimate
+from zyxf.graph.dtypes import DType
+from zyxf.graph.types import without_axes
+from zyxf.lower.analysis import access
+from zyxf.lower.analysis.elemental import ElementalEmitter, accumulator_dtype
+from zyxf.lower.analysis.splitting import (
+    CPU_LEAST_LISTED_ROW,
+    is_long_chain,
+    is_scattered_by_lists,
+    scatter_items,
+)
+from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Index
+from zyxf.lower.ir.instructions import Buffer, Register, Snippet
+from zyxf.lower.ir.passes import hoist
+from zyxf.lower.kernels.any.scatter import batch_axes_of, write_scatter
+from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.plan.steps import Step
+
+# The places of this many rows of updates are found at a time.
+_BLOCK_ROWS = 256
+# A list is walked once for each block of this many columns.
+_BLOCK_COLUMNS = 1024
+
+
+class _Parts:
+    """The leading `batch_axes` cut the array into parts, each with its own rows of updates.
+
+    A part has `places` where a row can go, and `entries` in all.
+    """
+
+    def __init__(self, writer: KernelWriter, batch_axes: int) -> None:
+        (self.node,), self.writer = writer.fusion.anchors, writer
+        x, self.updates, *arrays = self.node.operands
+        self.op, axes = SCATTER.params(self.node)["op"], SCATTER.params(self.node)["axes"]
+        self.dtype, self.shape = x.type.dtype, x.type.shape[batch_axes:]
+        self.arrays = {axis - batch_axes: array for axis, array in zip(axes, arrays) if axis >= batch_axes}
+        self.extents = tuple(self.shape[axis] for axis in self.arrays)
+        self.rest = without_axes(self.shape, tuple(self.arrays))
+        self.batches, self.entries = dims.product(x.type.shape[:batch_axes]), dims.product(self.shape)
+        self.places, self.columns = dims.product(self.extents), dims.product(self.rest)
+        self.rows = arrays[0].type.size // self.batches
+        fits = dims.provably_lt(self.places, 2**31) and dims.provably_lt(self.rows, 2**31)
+        self.place_dtype = dtypes.INT32 if fits else dtypes.INT64
+        self.place = writer.index("place", self.places)
+        self.result = writer.buffer_of(self.node.result, "updated in place")
+
+    def place_of(self, elemental: ElementalEmitter, row: Index) -> Register:
+        """Or -1 if it is out of range. No index is bound, so all of it runs on vectors."""
+        emitter, combine, dtype = elemental.emitter, elemental.combine, self.place_dtype
+        place, inside = emitter.constant(0, dtype), emitter.constant(True, dtypes.BOOL)
+        for array, extent in zip(self.arrays.values(), self.extents):
+            number = elemental.at_position(array, row)
+            wide = dtypes.INT64 if number.type.dtype.itemsize == 8 else dtype
+            # A negative index wraps around to a huge one, so one comparison covers both ends.
+            unsigned = emitter.cast(emitter.cast(number, wide), dtypes.unsigned(wide))
+            limit = emitter.position(ix.constant(extent), dtype)
+            is_within = combine(scalar.LT, unsigned, emitter.cast(limit, unsigned.type.dtype))
+            inside = combine(scalar.AND, inside, is_within)
+            place = combine(scalar.ADD, combine(scalar.MUL, place, limit), emitter.cast(number, dtype))
+        return combine(scalar.SELECT, inside, place, emitter.constant(-1, dtype))
+
+    def entry(self, column: Index) -> Index:
+        picks, others = ix.unflatten(self.place, self.extents), ix.unflatten(column, self.rest)
+        return ix.flatten(access.placed(tuple(self.arrays), picks, others), self.shape)
+
+    def apply(
+        self, elemental: ElementalEmitter, to: Buffer, at: Index, number: Register, dtype: DType
+    ) -> None:
+        if self.op is not None:
+            wide = elemental.emitter.cast(number, dtypes.arithmetic(dtype))
+            number = elemental.combine(self.op, elemental.read(to, at, dtype), wide)
+        elemental.write(to, at, number)
+
+    def loop(self, extent: Dim, build: Callable[[ElementalEmitter, Index], None]) -> dict[str, Any]:
+        """The snippets that `in_vectors` of the templates takes, to run `build` along `extent`."""
+        writer = self.writer
+        width = min(writer.target.vector_width, 1 << estimate(extent).bit_length() - 1)
+        lane, vector = ix.counter("lane", width), writer.counter("vector", extent // width)
+
+        def snippet(position: Index, lane: ix.Variable | None = None) -> Snippet:
+            build(elemental := writer.elemental(), position)
+            return writer.finish(elemental.emitter.snippet, lane)
+
+        before, main = hoist(snippet(ix.of(vector) * width + ix.of(lane), lane), vector)
+        tail = snippet(writer.index("element", extent)) if extent % width != 0 else None
+        return {"width": width, "before": before, "main": main, "tail": tail}
+
+
+def write_cpu_scatter(writer: KernelWriter) -> list[Step]:
+    (node,) = writer.fusion.anchors
+    if SCATTER.params(node)["unique"]:
+        return write_scatter(writer)
+    parts = _Parts(writer, batch_axes_of(writer, node))
+    widens = writer.target.has_float64 and is_long_chain(parts.op, parts.dtype, parts.rows)
+    # Wide rows can be shared among the cores by their columns, and a few rows gain nothing from blocks.
+    is_plain = estimate(parts.columns) >= CPU_LEAST_LISTED_ROW or estimate(parts.rows) <= _BLOCK_ROWS
+    if is_plain and not widens:
+        return write_scatter(writer)
+    steps = writer.copy_to_result(node.operands[0], node.result)
+    if widens and is_scattered_by_lists(parts.batches, parts.entries, parts.columns):
+        return steps + _by_lists(_Parts(writer, 0))
+    return [*steps, _in_blocks(parts, widens)]
+
+
+def _in_blocks(parts: _Parts, widens: bool) -> Step:
+    writer, rows, columns, entries = parts.writer, parts.rows, parts.columns, parts.entries
+    items = dims.minimum(parts.batches, scatter_items(parts.updates.type.size, writer.target))
+    batch, own = writer.index("batch", parts.batches), writer.index("own", items)
+    tables = writer.scratch_array("tables", dtypes.FLOAT64, (items, entries)) if widens else None
+    places = Buffer("places", parts.place_dtype, _BLOCK_ROWS, "register")
+    numbers = Buffer("numbers", accumulator_dtype(parts.dtype), _BLOCK_ROWS, "register")
+    row, slot = writer.index("row", rows), writer.index("slot", _BLOCK_ROWS)
+
+    def find(elemental: ElementalEmitter, row: Index) -> None:
+        elemental.write(places, row % _BLOCK_ROWS, parts.place_of(elemental, batch * rows + row))
+        if columns == 1:
+            number = elemental.at_position(parts.updates, batch * rows + row)
+            elemental.write(numbers, row % _BLOCK_ROWS, number)
+
+    def apply(elemental: ElementalEmitter, column: Index) -> None:
+        if columns == 1:
+            number = elemental.read(numbers, slot, parts.dtype)
+        else:
+            number = elemental.at_position(parts.updates, (batch * rows + row) * columns + column)
+        if tables is None:
+            parts.apply(elemental, parts.result, batch * entries + parts.entry(column), number, parts.dtype)
+        else:
+            parts.apply(elemental, tables, own * entries + parts.entry(column), number, dtypes.FLOAT64)
+
+    context = {"find": parts.loop(rows, find), "apply": parts.loop(columns, apply), "block": _BLOCK_ROWS}
+    arrays = {"tables": tables, "places": places, "numbers": numbers}
+    return writer.launch("scatter_blocks", items, 1, parts=parts, item_count=items, **context, **arrays)
+
+
+def _by_lists(parts: _Parts) -> list[Step]:
+    writer, rows, columns = parts.writer, parts.rows, parts.columns
+    lists = {
+        "heads": writer.scratch_array("heads", parts.place_dtype, (parts.places,)),
+        "nexts": writer.scratch_array("nexts", parts.place_dtype, (rows,)),
+        # How many places have a list, and then those places.
+        "named": writer.scratch_array("named", parts.place_dtype, (rows + 1,)),
+    }
+    block = columns if dims.is_fixed_within(columns, _BLOCK_COLUMNS) else _BLOCK_COLUMNS
+    totals, row = Buffer("totals", dtypes.FLOAT64, block, "register"), writer.index("row", rows)
+
+    def find(elemental: ElementalEmitter, row: Index) -> None:
+        elemental.write(lists["nexts"], row, parts.place_of(elemental, row))
+
+    def load(elemental: ElementalEmitter, column: Index) -> None:
+        elemental.write(
+            totals, column % block, elemental.read(parts.result, parts.entry(column), parts.dtype)
+        )
+
+    def add(elemental: ElementalEmitter, column: Index) -> None:
+        number = elemental.at_position(parts.updates, row * columns + column)
+        parts.apply(elemental, totals, column % block, number, dtypes.FLOAT64)
+
+    def store(elemental: ElementalEmitter, column: Index) -> None:
+        elemental.write(
+            parts.result, parts.entry(column), elemental.read(totals, column % block, totals.dtype)
+        )
+
+    linking = writer.launch(
+        "scatter_links", 1, 1, names_ops=False, find=parts.loop(rows, find), rows=rows, **lists
+    )
+    loops = {build.__name__: parts.loop(columns, build) for build in (load, add, store)}
+    items = scatter_items(parts.updates.type.size, writer.target)
+    shape = {"columns": columns, "block": block, "item_count": items}
+    return [linking, writer.launch("scatter_lists", items, 1, **shape, **loops, **lists)]
