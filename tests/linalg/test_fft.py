@@ -161,3 +161,15 @@ def test_a_scaled_transform_does_not_overflow_before_it_is_scaled(n, host):
     x = host(np.full(n, 1e37, np.float32))
     for result in fft.ifft(x), fft.irfft(x, n), fft.rfft(x, norm="forward"), zyxf.lax.fft(x, "IFFT", [n]):
         np.testing.assert_allclose(result / 1e37, np.arange(len(result)) == 0, atol=1e-5)
+
+
+def test_a_long_signal_has_small_tables_of_twiddle_factors(host):
+    x = sample((2, 3 * 2**17, 2))
+    wanted = np.fft.fft(x.astype(np.float64), axis=1)
+    assert np.linalg.norm(fft.fft(x, axis=1) - wanted) <= 2.5 * np.finfo(np.float32).eps * np.linalg.norm(
+        wanted
+    )
+    assert (
+        sum(table.size for table in zyxf.jit(lambda x: fft.fft(x, axis=1)).trace(x).closed[1])
+        < x.shape[1] / 4
+    )

@@ -17,6 +17,7 @@ from zyxf.graph.types import replaced
 
 # A long signal is cut into lines that leave room for this many in a group, since they lie across memory.
 _LINES_ACROSS = 4
+_LARGEST_TABLE = 2**18
 
 
 class Signal:
@@ -64,8 +65,21 @@ def _in_two_steps(z: Signal, axis: int, n: int, longest: int) -> Signal:
     rows = min((f for f in range(2, longest + 1) if n % f == 0), key=lambda f: abs(math.log(f / even)))
     shape = z.real.shape
     z = transform(z.map(ops.reshape, (*shape[:axis], rows, n // rows, *shape[axis + 1 :])), axis)
-    z = z.times(roots(np.outer(np.arange(rows), np.arange(n // rows)), n), axis)
+    z = _twiddled(z, axis, rows, n // rows)
     return transform(z.map(ops.move_axis, axis, axis + 1), axis).map(ops.reshape, shape)
+
+
+def _twiddled(z: Signal, axis: int, rows: int, columns: int) -> Signal:
+    """Each element times the root of unity whose power is its row times its column."""
+    n, shape, down = rows * columns, z.real.shape, np.arange(rows)[:, None, None]
+    if n <= _LARGEST_TABLE:
+        return z.times(roots(down[:, 0] * np.arange(columns), n), axis)
+    # Two small tables, whose product is the large one, stay in the cache.
+    fine = max(f for f in range(1, math.isqrt(columns) + 1) if columns % f == 0)
+    z = z.map(ops.reshape, (*shape[: axis + 1], columns // fine, fine, *shape[axis + 2 :]))
+    for across in np.arange(fine), np.arange(0, columns, fine)[:, None]:
+        z = z.times(roots(down * across, n), axis)
+    return z.map(ops.reshape, shape)
 
 
 def _bluestein(z: Signal, axis: int, n: int, count: int) -> Signal:

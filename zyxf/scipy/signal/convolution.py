@@ -6,11 +6,20 @@ from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import widened
+from zyxf.graph.dims import Dim
 from zyxf.lax.axes import normalize_axes
 from zyxf.numpy.convolution import convolved, require_containment, require_mode
 from zyxf.numpy.promotion import promote_inexact
 from zyxf.numpy.rearranging import flip
 from zyxf.transforms.arguments import as_tuple
+
+
+def _fast_length(least: Dim) -> Dim:
+    """An even length with small factors, which is several times faster to transform than most."""
+    # Imported late, so that `import zyxf` stays quick.
+    from scipy.fft import next_fast_len
+
+    return 2 * next_fast_len(-(-least // 2), real=True) if isinstance(least, int) and least > 1 else least
 
 
 def _by_fft(name: str, x: Array, y: Array, mode: str, axes: Any = None) -> Array:
@@ -26,8 +35,9 @@ def _by_fft(name: str, x: Array, y: Array, mode: str, axes: Any = None) -> Array
     require_containment(name, mode, sizes)
     full = [n + m - 1 for n, m in sizes]
     there, back = (jnp.fft.fftn, jnp.fft.ifftn) if jnp.iscomplexobj(x) else (jnp.fft.rfftn, jnp.fft.irfftn)
-    first, second = (there(widened(z), full, along) for z in (x, y)) if full else (x, y)
-    result = back(first * second, full, along) if full else first * second
+    padded = list(map(_fast_length, full))
+    first, second = (there(widened(z), padded, along) for z in (x, y)) if full else (x, y)
+    result = back(first * second, padded, along) if full else first * second
     for axis, (n, m), size in zip(along, sizes, full):
         kept = {"full": size, "same": n, "valid": abs(n - m) + 1}[mode]
         result = ops.slice_axis(result, axis, (size - kept) // 2, kept)
