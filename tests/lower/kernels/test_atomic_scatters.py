@@ -7,6 +7,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
+from tests.devices import kernel_devices
 from tests.lower.harness import assert_same_bits, check_kernels, plan_of
 
 RANDOM = np.random.default_rng(0)
@@ -40,6 +41,48 @@ def test_results():
     )
 
 
+def test_sums_of_floats_of_any_size():
+    scales = np.float32([1e-42, 1e-30, 1, 1e20, 1e35])
+    places, terms = abs(PLACES) % 5, np.nan_to_num(FLOATS, nan=0, posinf=0, neginf=0)
+    terms = terms * scales[places]
+    ends = [
+        [np.inf, 1],
+        [-np.inf, -np.inf],
+        [np.inf, -np.inf],
+        [np.nan, 1],
+        [3e38, 3e38],
+        [-0.0, -0.0],
+        [1, -1],
+    ]
+    places = np.concatenate([places, np.arange(5, 12).repeat(2), [99]]).astype(np.int32)
+    terms = np.concatenate([terms, np.ravel(ends), [np.nan]]).astype(np.float32)
+    wanted = np.full(13, -0.0)
+    with np.errstate(all="ignore"):
+        np.add.at(wanted, places[:-1], terms[:-1].astype(np.float64))
+        wanted = wanted.astype(np.float32)
+    add = zyxf.jit(lambda i, x: jnp.full(13, -0.0).at[i].add(x), device=kernel_devices()[-1])
+    sums = np.asarray(add(places, terms))
+    np.testing.assert_allclose(sums, wanted, 2e-7)
+    assert np.signbit(sums[-3:]).tolist() == [True, False, True]
+    assert np.asarray(add(places[::-1], terms[::-1])).tobytes() == sums.tobytes()
+
+
+@pytest.mark.slow
+def test_many_tiny_terms_count_beside_a_large_one():
+    terms = np.full(2**23, 2.0**-41, np.float32)
+    terms[0] = 1
+    add = zyxf.jit(lambda i, x: jnp.zeros(2).at[i].add(x), device=kernel_devices()[-1])
+    np.testing.assert_allclose(add(np.zeros(terms.size, np.int32), terms), [1 + 2.0**-18, 0], 2e-7)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [41, 50_001])
+def test_wide_sums_carry(size):
+    with zyxf.enable_x64():
+        wide = NUMBERS.astype(np.int64) * NUMBERS[::-1]
+        check_kernels(lambda i, n: jnp.ones(size, n.dtype).at[i].add(n), PLACES, wide)
+
+
 def test_fewer_updates_than_a_vector_holds():
     check_kernels(
         lambda i, n: n[3:7].at[i].add(n[:3]), np.int32([2, 0, 2]), NUMBERS, compare=assert_same_bits
@@ -62,7 +105,7 @@ def test_a_table_that_fits_is_in_local_memory(length, is_local):
 @pytest.mark.slow
 def test_sums_of_floats_sort_only_the_digits_that_a_place_can_have():
     def sums(places, x):
-        return jnp.zeros(256, np.float32).at[places].add(x)
+        return jnp.zeros((256, 16), np.float32).at[places].add(x[:, None])
 
     names = check_kernels(sums, PLACES * 7, NUMBERS.astype(np.int8).astype(np.float32), tolerance=0)
-    assert sum(name.startswith("sort_radix_pass") for name in names) <= 2
+    assert 1 <= sum(name.startswith("sort_radix_pass") for name in names) <= 2

@@ -117,7 +117,8 @@ def tables_of(node: Node) -> int:
 
 def has_atomic(op: ScalarOp | None, dtype: DType) -> bool:
     """Whether every GPU can apply `op` to memory atomically, with a result that no order can change."""
-    return op in _ATOMIC_OPS and dtype in (dtypes.INT32, dtypes.UINT32)
+    is_wide_sum = op is scalar.ADD and dtype in (dtypes.INT64, dtypes.UINT64)
+    return is_wide_sum or (op in _ATOMIC_OPS and dtype in (dtypes.INT32, dtypes.UINT32))
 
 
 class RunTotalsParams(TypedDict):

@@ -1,4 +1,4 @@
-"""Turns scatters into ones of 32-bit integers, which a GPU's atomics apply in any order."""
+"""Turns scatters into ones of integers, which a GPU's atomics apply in any order."""
 
 from collections.abc import Sequence
 
@@ -9,10 +9,15 @@ from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lower.analysis.primitives import has_atomic
+from zyxf.lower.legalise.fixed_point import fixed_point_sum
 from zyxf.lower.rewrite.inlining import Inliner
 
 # Filling a table of this many integers for each update costs less than sorting the updates.
 _TABLE_RATIO = 16
+# The same for the two tables of a fixed-point sum.
+_FIXED_POINT_RATIO = 4
+# Rows of this many floats share the cost of a sort, and are then summed with no atomics.
+_LEAST_SORTED_ROW = 16
 
 
 def by_atomics(
@@ -23,7 +28,7 @@ def by_atomics(
     op: ScalarOp | None,
     axes: tuple[int, ...],
 ) -> Value | None:
-    """The scatter by way of one of 32-bit integers, whose result no order of its updates can change."""
+    """The scatter by way of one of integers, whose result no order of its updates can change."""
     dtype = x.type.dtype
 
     def scatter(op: ScalarOp, table: Value, numbers: Value) -> Value:
@@ -47,6 +52,11 @@ def by_atomics(
         added = graph.with_number(scalar.MUL, graph.cast(counts, wide), step.astype(wide))
         total = graph.cast(graph.emit(op, graph.cast(x, wide), added), dtype)
         return graph.emit(scalar.SELECT, graph.with_number(scalar.EQ, counts, 0), x, total)
+    size = estimate(updates.type.size)
+    is_narrow = size < _LEAST_SORTED_ROW * estimate(indices[0].type.size)
+    is_dense = estimate(x.type.size) <= _FIXED_POINT_RATIO * size
+    if op is scalar.ADD and dtypes.arithmetic(dtype) == dtypes.FLOAT32 and is_narrow and is_dense:
+        return fixed_point_sum(graph, x, updates, indices, axes)
     return None
 
 
