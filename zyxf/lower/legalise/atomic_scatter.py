@@ -14,8 +14,8 @@ from zyxf.lower.rewrite.inlining import Inliner
 
 # Filling a table of this many integers for each update costs less than sorting the updates.
 _TABLE_RATIO = 16
-# The same for the two tables of a fixed-point sum.
-_FIXED_POINT_RATIO = 4
+# The same for the two tables of a fixed-point sum. Larger ones leave the cache, and then sorting is faster.
+_FIXED_POINT_RATIO, _MOST_FIXED_POINTS = 4, 2**22
 # Rows of this many floats share the cost of a sort, and are then summed with no atomics.
 _LEAST_SORTED_ROW = 16
 
@@ -54,7 +54,7 @@ def by_atomics(
         return graph.emit(scalar.SELECT, graph.with_number(scalar.EQ, counts, 0), x, total)
     size = estimate(updates.type.size)
     is_narrow = size < _LEAST_SORTED_ROW * estimate(indices[0].type.size)
-    is_dense = estimate(x.type.size) <= _FIXED_POINT_RATIO * size
+    is_dense = estimate(x.type.size) <= min(_FIXED_POINT_RATIO * size, _MOST_FIXED_POINTS)
     if op is scalar.ADD and dtypes.arithmetic(dtype) == dtypes.FLOAT32 and is_narrow and is_dense:
         return fixed_point_sum(graph, x, updates, indices, axes)
     return None

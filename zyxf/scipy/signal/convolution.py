@@ -6,7 +6,6 @@ from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import widened
-from zyxf.graph.dims import Dim
 from zyxf.lax.axes import normalize_axes
 from zyxf.numpy.convolution import convolved, require_containment, require_mode
 from zyxf.numpy.promotion import promote_inexact
@@ -14,7 +13,7 @@ from zyxf.numpy.rearranging import flip
 from zyxf.transforms.arguments import as_tuple
 
 
-def _fast_length(least: Dim) -> Dim:
+def _fast_length(least: Any) -> int:
     """An even length with small factors, which is several times faster to transform than most."""
     # Imported late, so that `import zyxf` stays quick.
     from scipy.fft import next_fast_len
