@@ -158,3 +158,24 @@ def test_columns_of_ragged_planes_are_reduced_in_overlapping_vectors(line):
     # An overlap would add twice to a total that is updated in place.
     add = zyxf.jit(lambda total, x: total + x.sum(1), donate_argnums=0)
     np.testing.assert_array_equal(add(jnp.asarray(x[:, 0]), x), x[:, 0] + x.sum(1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [17, 100])
+def test_a_rows_last_vector_counts_each_element_once(columns):
+    def program(x, counts):
+        shares = zyxf.nn.softmax(x)
+        return {
+            "softmax": shares,
+            "its columns": shares.sum(0),
+            "in place": zyxf.lax.fori_loop(0, 9, lambda _, x: x - x.max(1, keepdims=True) / 2 + 1, x),
+            "bytes": (counts.sum(1, dtype=np.int8), (counts | 1).prod(1), (counts > -99).all(1)),
+        }
+
+    check_kernels(program, sample((16_411, columns)), sample((37, columns), np.int8))
+
+
+def test_short_rows_are_reduced_with_no_scalar_steps():
+    source = source_of(zyxf.nn.softmax, (ROWS, 100))
+    assert source.count("slot++") == 3
+    assert "exp_float32x16(" in source and "exp_float32(" not in source

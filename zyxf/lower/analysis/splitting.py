@@ -66,7 +66,9 @@ def reduction_chunk(rows: Dim, columns: Dim, along_rows: bool, target: Target) -
         )
     if target.is_gpu:
         return _chunk(columns, 8 * units // -(-results // 128), 64)
-    return _chunk(columns, estimate(columns), 1024) if results < CPU_LEAST_ROW_BLOCK * units else None
+    chunk = _chunk(columns, estimate(columns), 1024) if results < CPU_LEAST_ROW_BLOCK * units else None
+    # One that divides the length needs no mask on its loads.
+    return chunk and next((n for n in range(chunk, chunk // 2, -8) if dims.divides(n, columns)), chunk)
 
 
 def other_chunks(chunk: int | None, length: Dim, along_rows: bool) -> list[int | None]:

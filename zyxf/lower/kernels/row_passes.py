@@ -12,12 +12,12 @@ from zyxf.graph.array_ops import REDUCE
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.quantised import DEQUANTISE
-from zyxf.graph.scalar_ops import identity_of
+from zyxf.graph.scalar_ops import SELECT, identity_of
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.access import Element
 from zyxf.lower.analysis.elemental import ElementalEmitter, accumulator_dtype
 from zyxf.lower.ir import index as ix
-from zyxf.lower.ir.index import Index
+from zyxf.lower.ir.index import Index, Mask
 from zyxf.lower.ir.instructions import Buffer, Register, Snippet
 from zyxf.lower.kernels.naming import reduction_name
 from zyxf.lower.kernels.writer import KernelWriter
@@ -27,13 +27,17 @@ BLOCK = 32
 
 
 class Accumulator(NamedTuple):
-    """A template adds up each block of steps in `partial`, those in `section`, and those in `total`."""
+    """A template adds up each block of steps in `partial`, those in `section`, and those in `total`.
+
+    One that keeps the `total` of each of several rows adds up the sections of one in `lanes`.
+    """
 
     op: str
     dtype: np.dtype
     identity: Any
     partial: Buffer
     section: Buffer
+    lanes: Buffer
     total: Buffer
 
 
@@ -45,6 +49,8 @@ class Point(NamedTuple):
     partial: Index
     total: Index
     column_total: Index = ix.ZERO
+    # Where this fails, the element has been counted already.
+    is_new: Mask = ()
 
 
 @dataclass
@@ -176,14 +182,16 @@ class RowPasses:
             for node, accumulator in zip(row_pass.reductions, row_pass.accumulators):
                 indices = ix.unflatten(point.row, node.result.type.shape)
                 number = elemental.element(access.summand(node, indices, point.column))
+                number = _once(elemental, point, number, accumulator.identity)
                 so_far = elemental.read(accumulator.partial, point.partial, node.result.type.dtype)
                 elemental.write(
                     accumulator.partial,
                     point.partial,
                     elemental.combine(REDUCE.params(node)["op"], so_far, number),
                 )
-        for reduction, (totals, _) in zip(self.column_reductions, self.column_totals):
+        for reduction, (totals, identity) in zip(self.column_reductions, self.column_totals):
             term = elemental.at_position(reduction.terms, point.row * self.fusion.columns + point.column)
+            term = _once(elemental, point, term, identity)
             so_far = elemental.read(totals, point.column_total, reduction.partials.type.dtype)
             elemental.write(totals, point.column_total, elemental.combine(reduction.op, so_far, term))
         self.writer.store_roots(elementals[-1], self._positions(self.full_roots, point))
@@ -204,6 +212,13 @@ class RowPasses:
         elemental = self._elemental(point.total, lambda elemental, element: None)
         self.writer.store_roots(elemental, self._positions(self.row_roots, point._replace(column=ix.ZERO)))
         return elemental.emitter.snippet
+
+
+def _once(elemental: ElementalEmitter, point: Point, term: Register, identity: Any) -> Register:
+    if not point.is_new:
+        return term
+    nothing = elemental.emitter.constant(identity, term.type.dtype)
+    return elemental.combine(SELECT, elemental.emitter.holds(point.is_new), term, nothing)
 
 
 def decodes(writer: KernelWriter) -> bool:

@@ -25,6 +25,7 @@ from zyxf.lower.plan.steps import Step
 
 _KEPT_ELEMENTS = 2**16
 _ITEM_ELEMENTS = 2**15
+_TILE_ELEMENTS = 2**10
 _ROW_BLOCK = 1024
 _SHORT_STEP = 40
 _STEPS_ABREAST = 8
@@ -33,7 +34,7 @@ _STREAMED_BYTES = 2**21
 
 
 def write_cpu_reduction(writer: KernelWriter) -> list[Step]:
-    is_long = estimate(writer.fusion.columns) >= 2 * writer.target.vector_width
+    is_long = estimate(writer.fusion.columns) >= min(2 * writer.target.vector_width, 16)
     return [_cpu_rows(writer) if writer.fusion.along_rows and is_long else _cpu_columns(writer)]
 
 
@@ -53,25 +54,34 @@ def _cpu_rows(writer: KernelWriter) -> Step:
         ix.counter("lane", width),
         writer.counter("vector", columns // width),
     )
-    column = ix.of(vector) * width + ix.of(lane)
-    keeping = None
+    passes, column = RowPasses(writer, width), ix.of(vector) * width + ix.of(lane)
+    # A pass waits for the last one's total, so several short rows take each pass together.
+    tile = min(width, max(_TILE_ELEMENTS // estimate(columns), 1)) if len(passes.passes) > 1 else 1
+    tile = tile if isinstance(columns, int) else 1
+    slot, keeping = writer.index("slot", tile), None
     if dims.is_fixed_within(columns, _KEPT_ELEMENTS) and writer.choose("keeps", True, [False]):
-        keeping = Keeping(column, dims.fixed(columns), _KEPT_ELEMENTS // dims.fixed(columns), _is_dear)
-    passes = RowPasses(writer, width)
+        length = max(dims.fixed(columns) // width, 1) * width
+        keeping = Keeping(slot * length + column, tile * length, _KEPT_ELEMENTS // (tile * length), _is_dear)
     if writer.fusion.column_fusion:
         passes.keep_columns(dims.fixed(columns))
-    point = Point(row, column, ix.of(lane), ix.ZERO, column)
+    point = Point(row, column, ix.of(lane), slot, column)
     points: list[tuple[Point, ix.Variable | None]] = [(point, lane)]
-    snippets = [hoist(writer.finish(snippet, lane), vector) for snippet in passes.snippets(point, keeping)]
-    tails = None
+    unfinished = passes.snippets(point, keeping)
+    snippets = [hoist(writer.finish(snippet, lane), vector) for snippet in unfinished]
+    tails, overlaps = None, dims.provably_le(width, columns) and not _is_in_place(unfinished)
     if columns % width != 0:
-        column = writer.index("column", columns)
-        points.append((leftover := Point(row, column, ix.ZERO, ix.ZERO, column), None))
-        tails = [writer.finish(snippet) for snippet in passes.snippets(leftover)]
+        if overlaps:
+            column = ix.of(lane) + (columns - width)
+            is_new = ix.conjoin(column - columns // width * width)
+            points.append((Point(row, column, ix.of(lane), slot, column, is_new), lane))
+        else:
+            column = writer.index("column", columns)
+            points.append((Point(row, column, ix.ZERO, slot, column), None))
+        tails = [writer.finish(snippet, points[-1][1]) for snippet in passes.snippets(points[-1][0])]
     block_rows = max(_ITEM_ELEMENTS // estimate(columns), 1)
     block_rows = writer.choose("block_rows", block_rows, [max(block_rows // 4, 1), 8 * block_rows])
     shape = {"rows": rows, "columns": columns, "width": width, "block_rows": block_rows}
-    shape["is_small"] = is_brief(writer.fusion)
+    shape |= {"is_small": is_brief(writer.fusion), "tile": tile, "overlaps": overlaps}
     context = {"snippets": snippets, "tails": tails, "conclusion": writer.finish(passes.conclusion(point))}
     column_fusion = column_fusion_of(writer, passes, points)
     groups = column_fusion["blocks"] if column_fusion else dims.ceil_div(rows, block_rows)
@@ -164,9 +174,13 @@ def _ragged_line(writer: KernelWriter, width: int) -> int:
     line = min(runs, key=estimate, default=0)
     if not isinstance(line, int) or not 4 < line <= 4 * _ROW_BLOCK or line % width == 0 or width % line == 0:
         return 0
+    return line if dims.divides(line, writer.fusion.rows) and not _is_in_place(snippets) else 0
+
+
+def _is_in_place(snippets: list[Snippet]) -> bool:
+    """Whether they read an array that they write, so that no element may be computed twice."""
     loads = (step.buffer for snippet in snippets for step in walk(snippet) if isinstance(step, Load))
-    is_in_place = any(buffer.writable and buffer.scope == "global" for buffer in loads)
-    return line if dims.divides(line, writer.fusion.rows) and not is_in_place else 0
+    return any(buffer.writable and buffer.scope == "global" for buffer in loads)
 
 
 def _contiguous_rows(writer: KernelWriter, width: int) -> int:
