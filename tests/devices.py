@@ -19,10 +19,15 @@ H100 = Target(
     has_ptx=True,
     warp_size=32,
     matrix_unit=WGMMA,
+    capability=(9, 0),
     dynamic_local_bytes=227 * 1024,
 )
-A100 = dataclasses.replace(H100, compute_units=108, matrix_unit=MMA, dynamic_local_bytes=163 * 1024)
-V100 = dataclasses.replace(H100, compute_units=80, matrix_unit=None, dynamic_local_bytes=96 * 1024)
+A100 = dataclasses.replace(
+    H100, compute_units=108, matrix_unit=MMA, capability=(8, 0), dynamic_local_bytes=163 * 1024
+)
+V100 = dataclasses.replace(
+    H100, compute_units=80, matrix_unit=None, capability=(7, 0), dynamic_local_bytes=96 * 1024
+)
 NVIDIA_OPENCL = Target(
     "opencl",
     True,
@@ -34,6 +39,7 @@ NVIDIA_OPENCL = Target(
     has_ptx=True,
     warp_size=32,
     matrix_unit=MMA,
+    capability=(9, 0),
     dynamic_local_bytes=48 * 1024 - 256,
 )
 CPU = Target("opencl", False, 2, 256, 512 * 1024, 1024, 8 * 2**30, vector_width=8)

@@ -204,12 +204,13 @@ def dense(draw, x, y):
         return convolve(draw, draw.fresh((4, draw.randint(9, 13), 12, 64), dtype), y)
     m, k, n = (draw.choice([24, 64, 72, 100, 128, 136, 200, 256, 264]) for _ in range(3))
     k = draw.choice([520, 1031]) if draw.chance(0.1) else k
+    others = [dtype for dtype in dtypes.NUMERIC if dtype.itemsize == 1 and dtype != dtypes.BOOL]
+    dtype = draw.choice(others + [dtypes.FLOAT64] * 4 * draw.has_x64) if draw.chance(0.4) else dtype
+    wide = np.int32 if dtypes.is_integer(dtype) else dtypes.arithmetic(dtype)
     a, b = (
         draw.fresh(s[::-1], dtype).T if draw.chance(0.3) else draw.fresh(s, dtype) for s in [(m, k), (k, n)]
     )
-    result = jnp.matmul(
-        a, b, precision=_precision(draw), preferred_element_type=draw.choice([None, np.float32])
-    )
+    result = jnp.matmul(a, b, precision=_precision(draw), preferred_element_type=draw.choice([None, wide]))
     if draw.chance(0.2):
         # A thin third factor makes another order cheaper.
         result = result @ draw.fresh((n, draw.choice([2, 17])), result.dtype)

@@ -9,6 +9,8 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.evaluator import evaluate
 
 _TF32_EPSILON = 2.0**-10
+# What the tensor cores keep of a sum of float8 products.
+_FLOAT8_SUM_EPSILON = 2.0**-13
 # From here up, a float32 rounds to TF32's infinity.
 _TF32_OVERFLOW = (2 - _TF32_EPSILON / 2) * 2.0**127
 _LEAST_NORMAL = 2.0**-126
@@ -145,7 +147,9 @@ def product(primitive, operands, params, value, has_tf32):
         lost = lost | infinite
     terms = a.value.shape[-1] if is_matmul else b.value.size // max(b.value.shape[-1], 1)
     unrounded = times(widened(a.value), widened(b.value))
-    slack = _summed(value, unrounded, mass, inherited, grain, terms, epsilon(working), _largest(working))
+    is_truncated = has_tf32 and dtype.itemsize == 1 and params["precision"] != "highest"
+    precision = _FLOAT8_SUM_EPSILON if is_truncated else epsilon(working)
+    slack = _summed(value, unrounded, mass, inherited, grain, terms, precision, _largest(working))
     return known(
         value, np.where(lost, np.inf, slack), np.where(infinite, np.inf, mass) if is_matmul else None
     )

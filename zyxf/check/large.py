@@ -10,10 +10,12 @@ import zyxf.numpy as jnp
 from zyxf import Array, lax, nn
 from zyxf.check.program import CheckProgram, whole
 from zyxf.check.skeletons import attention
+from zyxf.graph import dtypes
 
 
 def products(a: Array, b: Array, at: Array) -> Any:
-    dot = functools.partial(jnp.matmul, preferred_element_type=np.float32)
+    into = np.int32 if a.dtype == np.int8 else dtypes.arithmetic(a.dtype)
+    dot = functools.partial(jnp.matmul, preferred_element_type=into)
     return nn.relu(dot(a, b) + 1), dot(at.T, b)
 
 
@@ -46,6 +48,11 @@ def for_tensor_cores() -> dict[str, CheckProgram]:
         "small float16 matmul": _products(70, 100, 90, np.float16),
         "large TF32 matmul": _products(2056, 520, 2072, np.float32),
         "large bfloat16 matmul": _products(2056, 520, 2072, bfloat16),
+        "small int8 matmul": _products(70, 100, 90, np.int8),
+        "small float64 matmul": _products(70, 100, 90, np.float64),
+        "large int8 matmul": _products(520, 536, 528, np.int8),
+        "large float8 matmul": _products(2056, 520, 2072, ml_dtypes.float8_e4m3fn),
+        "large float64 matmul": _products(2040, 264, 2024, np.float64),
         "bfloat16 convolution": CheckProgram(convolution, image_and_kernel, precision="default"),
         "TF32 attention": _attention(64, np.float32, 0.004),
         "bfloat16 attention": _attention(64, bfloat16, 0.02),

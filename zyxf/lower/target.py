@@ -53,6 +53,8 @@ class Target:
     warp_size: int | None = None
     # The best instruction of its tensor cores.
     matrix_unit: MatrixUnit | None = None
+    # NVIDIA's compute capability, which says what else they multiply.
+    capability: tuple[int, int] = (0, 0)
     # The local memory for staging their operands. A CUDA kernel asks for it at its launch.
     dynamic_local_bytes: int = 0
     # Whether OpenCL converts to and from float16 in hardware, subnormals included.
@@ -73,6 +75,16 @@ class Target:
     def can_wait_for_groups(self) -> bool:
         """Whether a group that has started goes on while another waits for it. Only NVIDIA promises that."""
         return self.has_ptx
+
+    @property
+    def has_float8_mma(self) -> bool:
+        """Whether `mma.sync` is fast on float8. sm_90 and sm_100 have it, but only by converting."""
+        return self.matrix_unit is not None and (self.capability == (8, 9) or self.capability >= (12, 0))
+
+    @property
+    def float64_mma_rows(self) -> int:
+        """The rows of its float64 matrix instruction, or 0 where that is no faster than plain arithmetic."""
+        return {(8, 0): 8, (9, 0): 16, (10, 0): 16}.get(self.capability, 0) if self.matrix_unit else 0
 
     @property
     def has_masked_loads(self) -> bool:

@@ -46,8 +46,12 @@ def tolerance(graph: Graph, target: Target) -> float:
             errors.append(float(info.eps) * (_WIDE_ERROR if info.bits >= 32 else _NARROW_ERROR))
     for node in nodes:
         if node.primitive in (MATMUL, CONVOLUTION, TENSOR_MATMUL):
-            operand, precision = node.operands[0].type.dtype, precision_of(node) or "default"
-            if operand == dtypes.FLOAT32 and allows_tensor_cores(operand, operand, precision, target):
+            operand = node.operands[0].type.dtype
+            precision = precision_of(node) or TENSOR_MATMUL.params(node)["precision"]
+            is_float8 = dtypes.is_float(operand) and operand.itemsize == 1 and target.matrix_unit
+            if is_float8 or (
+                operand == dtypes.FLOAT32 and allows_tensor_cores(operand, operand, precision, target)
+            ):
                 errors.append(_TF32_EPSILON * _NARROW_ERROR)
     return max(errors)
 

@@ -6,7 +6,7 @@ from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Node
-from zyxf.lower.target import Target
+from zyxf.lower.target import WGMMA, Target
 
 TINY = 4
 
@@ -20,9 +20,33 @@ _UNSTAGED_WORK = 2**19
 
 
 def allows_tensor_cores(operand: DType, result: DType, precision: str, target: Target) -> bool:
+    """Whether they may multiply it as 16-bit floats or as TF32, which are all that attention takes."""
     is_narrow = operand in (dtypes.BFLOAT16, dtypes.FLOAT16)
     may_round = operand == dtypes.FLOAT32 and precision != "highest"
     return target.matrix_unit is not None and (is_narrow or may_round) and result.itemsize <= 4
+
+
+def staged_dtype(
+    operand: DType, result: DType, precision: str, target: Target, is_windowed: bool = False
+) -> DType | None:
+    """The dtype in which the tensor cores would take a large matmul's operands, or None if they would not.
+
+    The TMA cannot fetch an operand that `is_windowed`, as a convolution's is.
+    """
+    if target.matrix_unit is None:
+        return None
+    if operand == dtypes.FLOAT64:
+        return operand if target.float64_mma_rows else None
+    if result.itemsize > 4:
+        return None
+    if operand.itemsize == 1 and dtypes.is_float(operand):
+        # The float8 instructions keep about 14 bits of their sums. A float8 is exact in bfloat16.
+        is_fast = target.has_float8_mma or (target.matrix_unit == WGMMA and not is_windowed)
+        return operand if is_fast and precision != "highest" else dtypes.BFLOAT16
+    # Hopper's tensor cores multiply float64 faster than its other cores do float32.
+    is_widened = operand == dtypes.FLOAT32 and target.capability == (9, 0)
+    is_taken = operand.itemsize == 1 or is_widened or allows_tensor_cores(operand, result, precision, target)
+    return operand if is_taken else None
 
 
 def is_reduction(m: dims.Dim, k: dims.Dim, n: dims.Dim) -> bool:

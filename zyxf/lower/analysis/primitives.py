@@ -43,6 +43,8 @@ class TensorMatmulParams(TypedDict):
     dtype: DType
     depth: Dim
     staged: bool
+    # At "highest", float32 is multiplied as float64, and otherwise as TF32.
+    precision: str
 
 
 class TensorMatmul(Primitive[TensorMatmulParams]):

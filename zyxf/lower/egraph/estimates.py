@@ -12,7 +12,7 @@ from zyxf.graph.equivalence import EITHER
 from zyxf.graph.nodes import Graph, Node, subgraphs
 from zyxf.graph.opaque import BARRIER
 from zyxf.lower.analysis.fusions import Fusion
-from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores, depth_of
+from zyxf.lower.analysis.matmul_shapes import depth_of, staged_dtype
 from zyxf.lower.analysis.primitives import FUSED_LOOP, TENSOR_MATMUL
 from zyxf.lower.choices import trips_of
 from zyxf.lower.fusion import fuse
@@ -48,7 +48,10 @@ def _multiplications(node: Node, target: Target) -> float:
         return 0
     a, depth = node.operands[0].type, depth_of(node)
     shape = node.result.type.shape[node.primitive is TENSOR_MATMUL :]
-    is_quick = allows_tensor_cores(a.dtype, node.result.type.dtype, precision_of(node) or "", target)
+    precision = precision_of(node) or TENSOR_MATMUL.params(node)["precision"]
+    is_staged = staged_dtype(a.dtype, node.result.type.dtype, precision, target) is not None
+    # With sums of float64, the tensor cores are about as fast as plain float32.
+    is_quick = is_staged and a.dtype.itemsize <= (2 if precision == "highest" else 4)
     return estimate(dims.product(shape) * depth) / (_TENSOR_SPEEDUP if is_quick else 1)
 
 

@@ -8,7 +8,7 @@ from zyxf.graph.convolution import CONVOLUTION, contraction_params
 from zyxf.graph.dims import estimate, product
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.analysis.fusions import Fusion, Kind
-from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores, depth_of, is_worth_staging
+from zyxf.lower.analysis.matmul_shapes import depth_of, is_worth_staging, staged_dtype
 from zyxf.lower.analysis.remat_cost import cost_of, is_inlinable
 from zyxf.lower.choices import Choices, Knobs, LoweringTask
 from zyxf.lower.egraph.regions import Cutter, Sketch, values_of
@@ -84,6 +84,5 @@ def _is_staged(node: Node, target: Target) -> bool:
         return False
     a, result, depth = node.operands[0].type, node.result.type, depth_of(node)
     is_large = is_worth_staging(1, product(result.shape[:-1]), depth, result.shape[-1], target)
-    return is_large and allows_tensor_cores(
-        a.dtype, result.dtype, contraction_params(node)["precision"], target
-    )
+    precision = contraction_params(node)["precision"]
+    return is_large and staged_dtype(a.dtype, result.dtype, precision, target) is not None

@@ -13,9 +13,9 @@ from zyxf.graph.dims import Shape, estimate, product
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Value
 from zyxf.lower.analysis.access import fastest_axis
-from zyxf.lower.analysis.matmul_shapes import allows_tensor_cores, is_worth_staging
+from zyxf.lower.analysis.matmul_shapes import is_worth_staging, staged_dtype
 from zyxf.lower.analysis.primitives import COPY
-from zyxf.lower.legalise.matmul import legalise_matmul
+from zyxf.lower.legalise.matmul import in_staged_dtype, legalise_matmul
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.rewrite.outer_products import matmul_terms
 from zyxf.lower.rewrite.packing import packed
@@ -37,6 +37,10 @@ def legalise_convolution(
     precision: str,
     **steps: Any,
 ) -> Value:
+    # A cast of the windows would store them.
+    x, kernel = (
+        in_staged_dtype(graph, operand, dtype, precision, is_windowed=True) for operand in (x, kernel)
+    )
     convolution, geometry = _Convolution(graph, dtype, precision), WindowGeometry(**steps)
     if product(kernel.type.shape[1:-1]) == 0:
         return convolution.windowed(x, kernel, shape, geometry)
@@ -71,7 +75,7 @@ class _Convolution:
     def _in_vectors(self, x: Value, rows: dims.Dim, depth: dims.Dim, columns: dims.Dim) -> Value:
         """`x` with channels that the tensor cores can copy, so that its windows need never be stored."""
         target = self.graph.target
-        allowed = allows_tensor_cores(x.type.dtype, self.dtype, self.precision, target)
+        allowed = staged_dtype(x.type.dtype, self.dtype, self.precision, target) is not None
         staged = allowed and is_worth_staging(x.type.shape[0], rows, depth, columns, target)
         pads = self.graph.knobs.choose("pads_channels", staged, [False] * staged)
         return packed(self.graph, x, x.type.ndim - 1) if pads else x

@@ -18,6 +18,7 @@ from zyxf.lower.analysis.matmul_shapes import (
     is_reduction,
     is_worth_staging,
     may_be_reduction,
+    staged_dtype,
 )
 from zyxf.lower.analysis.primitives import TENSOR_MATMUL
 from zyxf.lower.legalise.cublas import on_cublas, suits_cublas
@@ -47,32 +48,35 @@ def legalise_matmul(graph: TargetedInliner, a: Value, b: Value, *, dtype: DType,
         return on_cublas(
             graph, a, b, dtype, allows_tensor_cores(a.type.dtype, dtype, precision, graph.target)
         )
-    return _on_tensor_cores(graph, a, b, dtype, staged=route == "staged")
+    return _on_tensor_cores(graph, a, b, dtype, precision, staged=route == "staged")
 
 
 def _route(graph: TargetedInliner, a: ArrayType, b: ArrayType, dtype: DType, precision: str) -> str:
     (m, k), n, batch, target = a.shape[-2:], b.shape[-1], dims.product(a.shape[:-2]), graph.target
     is_thin = not target.is_gpu and dims.provably_le(m, TINY) and dims.provably_le(k * n, _UNPACKED_ELEMENTS)
-    suits_tensor_cores = (
-        allows_tensor_cores(a.dtype, dtype, precision, target) and estimate(k) >= LEAST_EXTENT
+    suits_staging = (
+        staged_dtype(a.dtype, dtype, precision, target) is not None and estimate(k) >= LEAST_EXTENT
     )
+    # Only the staged template multiplies float32 as float64.
+    suits_direct = suits_staging and not (a.dtype == dtypes.FLOAT32 and precision == "highest")
     if is_thin or is_reduction(m, k, n):
         default = "reduction"
-    elif suits_tensor_cores:
-        default = "staged" if is_worth_staging(batch, m, k, n, target) else "direct"
+    elif suits_staging and is_worth_staging(batch, m, k, n, target):
+        default = "staged"
     else:
-        default = "tiles"
+        default = "direct" if suits_direct else "tiles"
     narrowest = min(estimate(m), estimate(n))
     is_small = estimate(batch * m * k * n) <= _SLOW_ROUTE_WORK * target.compute_units
     # A tuner never brings in TF32 where the default is exact.
-    may_round = default in ("staged", "direct")
-    on_tensor_cores = suits_tensor_cores and (may_round or a.dtype != dtypes.FLOAT32)
+    is_quick = suits_staging and allows_tensor_cores(a.dtype, dtype, precision, target)
+    may_round = is_quick and default in ("staged", "direct")
+    keeps_precision = may_round or not is_quick or a.dtype != dtypes.FLOAT32
     is_offered = {
-        "staged": on_tensor_cores and narrowest > LEAST_EXTENT,
-        "direct": on_tensor_cores and is_small,
+        "staged": suits_staging and keeps_precision and narrowest > LEAST_EXTENT,
+        "direct": suits_direct and keeps_precision and is_small,
         "tiles": is_small or not may_round,
         "reduction": may_be_reduction(m, k, n),
-        "cublas": graph.has_cublas and (may_round or not suits_tensor_cores) and suits_cublas(a, b, dtype),
+        "cublas": graph.has_cublas and (may_round or not is_quick) and suits_cublas(a, b, dtype),
     }
     return graph.knobs.choose("template", default, filter(is_offered.get, is_offered))
 
@@ -97,28 +101,46 @@ def _in_tiles(graph: TargetedInliner, a: Value, b: Value, dtype: DType, precisio
     return graph.cast(graph.emit(array_ops.REDUCE, partials, op=scalar.ADD, axes=(rank,)), dtype)
 
 
-def _on_tensor_cores(graph: TargetedInliner, a: Value, b: Value, dtype: DType, staged: bool) -> Value:
+def _on_tensor_cores(
+    graph: TargetedInliner, a: Value, b: Value, dtype: DType, precision: str, staged: bool
+) -> Value:
     *batch, m, k = a.type.shape
     n, target = b.type.shape[-1], graph.target
+    if staged:
+        a, b = (in_staged_dtype(graph, x, dtype, precision) for x in (a, b))
     k_tiles = dims.ceil_div(k, line_width(a.type.dtype))
     if staged:
-        a, b = _packed_operands(graph, a, b)
+        a, b = _packed_operands(graph, a, b, precision)
         splits = splitting.staged_split_k(dims.product(batch), m, k_tiles, n, target)
     else:
         splits = splitting.unstaged_split_k(dims.product(batch), m, k, n, target)
     splits = graph.knobs.choose("splits", splits, splitting.other_split_k(splits, estimate(k_tiles) // 2))
-    params = {"shape": (splits, *batch, m, n), "depth": k, "staged": staged}
-    partials = graph.emit(TENSOR_MATMUL, a, b, dtype=dtype if splits == 1 else dtypes.FLOAT32, **params)
+    params = {"shape": (splits, *batch, m, n), "depth": k, "staged": staged, "precision": precision}
+    wide = array_ops.matmul_accumulator(a.type.dtype, dtype)
+    partials = graph.emit(TENSOR_MATMUL, a, b, dtype=dtype if splits == 1 else wide, **params)
     return graph.cast(graph.emit(array_ops.REDUCE, partials, op=scalar.ADD, axes=(0,)), dtype)
 
 
-def _packed_operands(graph: TargetedInliner, a: Value, b: Value) -> tuple[Value, Value]:
+def in_staged_dtype(
+    graph: TargetedInliner, x: Value, result: DType, precision: str, is_windowed: bool = False
+) -> Value:
+    """`x`, widened if the tensor cores would take it only so. It keeps its layout in memory."""
+    dtype = staged_dtype(x.type.dtype, result, precision, graph.target, is_windowed)
+    if dtype is None or dtype == x.type.dtype:
+        return x
+    if contiguous_axis(x, graph.producers.get) == x.type.ndim - 1:
+        return graph.cast(x, dtype)
+    return swap_last_axes(graph, graph.cast(swap_last_axes(graph, x), dtype))
+
+
+def _packed_operands(graph: TargetedInliner, a: Value, b: Value, precision: str) -> tuple[Value, Value]:
     last = a.type.ndim - 1
     axes = [contiguous_axis(x, graph.producers.get) for x in (a, b)]
     m, n = estimate(a.type.shape[-2]), estimate(b.type.shape[-1])
-    is_wide = graph.target.matrix_unit == WGMMA and a.type.dtype == dtypes.FLOAT32
-    # Hopper's instruction needs one float32 operand along the depth. Without, the older, slower one is used.
-    if is_wide and axes == [last - 1, last] and max(m, n) >= _REUSE_FOR_TRANSPOSING:
+    is_tf32 = a.type.dtype == dtypes.FLOAT32 and precision != "highest"
+    # Hopper's instruction needs one such operand along the depth. Without, the older, slower one is used.
+    needs_depth = graph.target.matrix_unit == WGMMA and (is_tf32 or a.type.dtype.itemsize == 1)
+    if needs_depth and axes == [last - 1, last] and max(m, n) >= _REUSE_FOR_TRANSPOSING:
         axes = [last, last] if m < n else [last - 1, last - 1]
     return packed(graph, a, axes[0]), packed(graph, b, axes[1])
 

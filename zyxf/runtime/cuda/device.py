@@ -98,6 +98,7 @@ class CudaDevice(PlanDevice):
             has_ptx=True,
             warp_size=32,
             matrix_unit=WGMMA if capability == (9, 0) else MMA if capability >= (8, 0) else None,
+            capability=capability,
             dynamic_local_bytes=handle.get_attribute(attribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
         )
 

@@ -16,6 +16,7 @@ from zyxf.runtime.cuda.versions import release
 
 BINDINGS = release(driver.CUDA_VERSION)
 _MOST_GROUPS = 2**31 - 1
+_MAP_ELEMENTS = {"bf16": "BFLOAT16", "f16": "FLOAT16", "tf32": "TFLOAT32", "b8": "UINT8", "b64": "UINT64"}
 
 
 def failure(status: Any) -> Exception:
@@ -119,7 +120,7 @@ class CudaLauncher:
 @functools.lru_cache(maxsize=4096)
 def _encode(tensor_map: TensorMap, address: int, sizes: tuple[int, ...]) -> Any:
     tensor_map = tensor_map.at(sizes)
-    element = {"bf16": "BFLOAT16", "f16": "FLOAT16", "tf32": "TFLOAT32"}[tensor_map.element]
+    element = _MAP_ELEMENTS[tensor_map.element]
     returned = driver.cuTensorMapEncodeTiled(
         getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
         len(tensor_map.extents),

@@ -81,7 +81,12 @@ def describe(device: Any) -> Target:
     is_gpu = not device.type & cl.device_type.CPU or bool(device.type & cl.device_type.GPU)
     # Larger groups can be refused for one kernel's registers, whatever the device's own limit.
     group_size = min(device.max_work_group_size, device.max_work_item_sizes[0], 256)
-    has_tensor_cores = _is_nvidia(device) and device.compute_capability_major_nv >= 8
+    capability = (
+        (device.compute_capability_major_nv, device.compute_capability_minor_nv)
+        if _is_nvidia(device)
+        else (0, 0)
+    )
+    has_tensor_cores = capability >= (8, 0)
     extensions = device.extensions.split()
     exact_halves = cl.device_fp_config.DENORM | cl.device_fp_config.INF_NAN
     has_float16 = "cl_khr_fp16" in extensions and device.half_fp_config & exact_halves == exact_halves
@@ -99,6 +104,7 @@ def describe(device: Any) -> Target:
         has_ptx=has_tensor_cores,
         warp_size=32 if has_tensor_cores else None,
         matrix_unit=MMA if has_tensor_cores else None,
+        capability=capability,
         # NVIDIA's compiler keeps a few bytes for itself.
         dynamic_local_bytes=device.local_mem_size - 256 if has_tensor_cores else 0,
         # A CPU's kernels have their own vector code for both.

@@ -18,6 +18,8 @@ _FEATURES = {
     "ptx": (r"\basm\b", "NVIDIA's inline assembly"),
     "mma": (r"\b(mma\.sync|ldmatrix|cp\.async)", "the tensor cores of NVIDIA's sm_80 or later"),
     "wgmma": (r"\b(wgmma\.|cp\.async\.bulk)", "the wgmma instructions of NVIDIA's sm_90"),
+    "float8 mma": (r"\bmma\.sync\S*\.e[45]m", "the float8 tensor cores of NVIDIA's sm_89 or later"),
+    "float64 mma": (r"\bmma\.sync\S*\.m16\S*\.f64", "the float64 tensor cores of NVIDIA's sm_90 or later"),
     "not rusticl": (
         r"\bu?char\d*\b|\(long\)|, long\d+\)|__builtin_prefetch",
         "a compiler without the faults that kernels written for rusticl avoid",
@@ -59,6 +61,8 @@ def _features_of(target: Target) -> dict[str, bool]:
         "ptx": target.has_ptx,
         "mma": target.matrix_unit is not None,
         "wgmma": target.matrix_unit == WGMMA,
+        "float8 mma": target.capability >= (8, 9),
+        "float64 mma": target.capability >= (9, 0),
         "not rusticl": target.dialect == "opencl" and not target.is_rusticl,
     }
 

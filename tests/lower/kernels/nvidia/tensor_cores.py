@@ -16,22 +16,29 @@ from zyxf.lower.target import MMA, WGMMA
 UNITS = {unit.name: unit for unit in (MMA, WGMMA)}
 
 
-def compile_only(kernels, unit):
+def compile_only(kernels, unit, capability=(8, 0)):
     """For a machine that cannot run the matrix instruction `unit`. The test will not count as passed."""
     if not HAS_NVRTC:
         pytest.skip("It needs tensor cores to run, or NVRTC to compile.")
     from zyxf.runtime.cuda.nvrtc import compile_cubin
 
-    assert compile_cubin(program_source(kernels), "sm_90a" if unit == "wgmma" else "sm_80")
+    assert compile_cubin(
+        program_source(kernels), "sm_90a" if unit == "wgmma" else "sm_{}{}".format(*capability)
+    )
     note_only_compiled(f"an NVIDIA GPU with {unit}")
 
 
 @functools.cache
-def device_with(unit):
+def device_with(unit, capability=None):
     """The GPU with another matrix instruction, and so few units that modest sizes get large tiles."""
     default = zyxf.devices()[0]
     device = type(default)(*([default.id] if default.backend == "cuda" else [default.handle, default.id]))
-    device.target = dataclasses.replace(device.target, matrix_unit=UNITS[unit], compute_units=2)
+    device.target = dataclasses.replace(
+        device.target,
+        matrix_unit=UNITS[unit],
+        capability=capability or device.target.capability,
+        compute_units=2,
+    )
     return device
 
 

@@ -24,13 +24,12 @@ class StagedTile(NamedTuple):
 
     @property
     def pitch(self) -> int:
-        """The floats from one row of the finished tile to the next, which spreads a column over the banks."""
+        """The sums from one row of the finished tile to the next, which spreads a column over the banks."""
         return self.columns + 8
 
-    @property
-    def local_bytes(self) -> int:
+    def local_bytes(self, sum_bytes: int) -> int:
         ring = self.stages * (self.rows + self.columns) * LINE_BYTES
-        return max(ring, self.rows // self.bands * self.pitch * 4) + SWIZZLE_ALIGNMENT
+        return max(ring, self.rows // self.bands * self.pitch * sum_bytes) + SWIZZLE_ALIGNMENT
 
 
 # Largest first. A warpgroup takes 64 rows.
@@ -45,10 +44,14 @@ TILES = {
 }
 # NVIDIA's OpenCL gives a group 48 KB.
 SMALL_TILES = (StagedTile(128, 128, 1, bands=2), StagedTile(128, 64, 1), StagedTile(64, 64, 2))
+# For sums of float64. Larger tiles leave no registers for other groups, which work while one is at a barrier.
+_WIDE_TILE, _SMALL_WIDE_TILE = StagedTile(64, 64, 3), StagedTile(64, 64, 2)
 # Only a tuner picks these.
 _OTHER_TILES = (StagedTile(256, 64, 2), StagedTile(256, 128, 3), StagedTile(64, 128, 2))
 # The widest tile leaves no room for a second group to hide its epilogue, so it takes a long matmul to pay.
 _DEPTH_FOR_WIDEST = 512
+# Half of a compute unit's registers.
+_MOST_SUM_BYTES = 2**17
 
 
 def write_tensor_matmul(writer: KernelWriter) -> list[Step]:
@@ -58,8 +61,13 @@ def write_tensor_matmul(writer: KernelWriter) -> list[Step]:
     return [write_with_tma(matmul) or _write_staged(matmul)]
 
 
-def _choose_tile(matmul: Matmul, unit: str) -> StagedTile:
-    target = matmul.writer.target
+def _choose_tile(matmul: StagedMatmul, unit: str) -> StagedTile:
+    target, sum_bytes = matmul.writer.target, matmul.dtype.itemsize
+
+    def fits(tile: StagedTile) -> bool:
+        is_whole = all(map(matmul.fills_lines, matmul.operands, (tile.rows, tile.columns)))
+        has_registers = tile.rows * tile.columns * sum_bytes <= _MOST_SUM_BYTES
+        return is_whole and has_registers and tile.local_bytes(sum_bytes) <= target.dynamic_local_bytes
 
     def pays(tile: StagedTile) -> bool:
         count = matmul.batches * dims.ceil_div(matmul.m, tile.rows) * dims.ceil_div(matmul.n, tile.columns)
@@ -67,9 +75,9 @@ def _choose_tile(matmul: Matmul, unit: str) -> StagedTile:
         long_enough = tile.columns <= 128 or estimate(matmul.k) >= _DEPTH_FOR_WIDEST
         return mostly_used and long_enough and 2 * estimate(count) >= target.compute_units
 
-    tiles = TILES[unit] if target.dynamic_local_bytes >= 2**16 else SMALL_TILES
-    fitting = [tile for tile in tiles if tile.local_bytes <= target.dynamic_local_bytes]
-    others = [t for t in (*fitting, *_OTHER_TILES) if t.local_bytes <= target.dynamic_local_bytes]
+    roomy, small = ((_WIDE_TILE,), (_SMALL_WIDE_TILE,)) if sum_bytes == 8 else (TILES[unit], SMALL_TILES)
+    fitting = list(filter(fits, roomy if target.dynamic_local_bytes >= 2**16 else small))
+    others = list(filter(fits, (*fitting, *_OTHER_TILES)))
     others = [
         t
         for t in others
@@ -77,13 +85,14 @@ def _choose_tile(matmul: Matmul, unit: str) -> StagedTile:
     ]
     tile = matmul.writer.choose("tile", next(filter(pays, fitting), fitting[-1]), others)
     deeper = [tile._replace(stages=stages) for stages in (2, 3, 4, 6)]
-    stages = [other.stages for other in deeper if other.local_bytes <= target.dynamic_local_bytes]
+    stages = [other.stages for other in deeper if fits(other)]
     return tile._replace(stages=matmul.writer.choose("stages", tile.stages, stages))
 
 
 def _write_staged(matmul: StagedMatmul) -> Step:
-    # Only the TMA can round float32 on its way to wgmma, which would otherwise truncate it.
-    unit = "wgmma" if matmul.writer.target.matrix_unit == WGMMA and not matmul.is_float32 else "mma"
+    # Only the TMA can round float32 on its way to wgmma, which would otherwise truncate it. Nor does wgmma
+    # take float64, or bytes that lie across the depth.
+    unit = "wgmma" if matmul.writer.target.matrix_unit == WGMMA and matmul.element.itemsize == 2 else "mma"
     tile = _choose_tile(matmul, unit)
     down, across = dims.ceil_div(matmul.m, tile.rows), dims.ceil_div(matmul.n, tile.columns)
     return matmul.writer.launch(
@@ -91,6 +100,6 @@ def _write_staged(matmul: StagedMatmul) -> Step:
         matmul.batches * down * across,
         2 * tile.rows,
         kind=f"matmul_{unit}_staged",
-        dynamic_local_bytes=tile.local_bytes,
+        dynamic_local_bytes=tile.local_bytes(matmul.dtype.itemsize),
         **{"unit": unit, "tile": tile, "down": down, "across": across, **matmul.context()},
     )

@@ -8,6 +8,7 @@ from zyxf.lower.analysis.splitting import power_of_two, powers_of_two
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.kernels.matmul import Matmul, vector_width
+from zyxf.lower.kernels.nvidia.staged import OPERAND_TYPES
 from zyxf.lower.plan.steps import Step
 from zyxf.lower.target import MMA
 
@@ -16,6 +17,8 @@ _CHUNK = 16
 # Rows by columns, largest first.
 TILES = ((32, 32), (16, 32), (32, 16), (16, 16), (16, 8))
 _MOST_WARPS = 16
+# Shared memory holds the sums of every warp.
+_SUM_BYTES = 2**15
 
 
 def _choose_tile(matmul: Matmul) -> tuple[int, int]:
@@ -38,7 +41,7 @@ def _loader(matmul: Matmul, operand: int, span: int) -> dict[str, Any]:
     lane = ix.counter("lane", width)
     outer, k = matmul.place_of_vector(extent, along_k, lane)
     slot = writer.index("slot", 4 * count) + ix.of(lane) * (1 if along_k else 4)
-    registers = Buffer(name, dtypes.FLOAT32, 4 * count, "register")
+    registers = Buffer(name, matmul.dtype, 4 * count, "register")
     # The tensor cores would cut off the extra bits of a computed operand, which shrinks every product.
     fetch = matmul.load(operand, outer, k, registers, slot, lane, is_rounded=True)
     return {
@@ -59,12 +62,11 @@ def write_direct(matmul: Matmul) -> Step:
     # More warps than the device holds at once would only lengthen the sum of their parts.
     room = max(32 * writer.target.compute_units // estimate(groups), 2)
     most = min(_MOST_WARPS, writer.target.max_group_size // MMA.threads)
-    warps = min(power_of_two(-(-estimate(chunks) // 2)), power_of_two(room), most, 8192 // (rows * columns))
-    largest = min(
-        writer.target.max_group_size // MMA.threads, 8192 // (rows * columns), power_of_two(estimate(chunks))
-    )
+    fitting = _SUM_BYTES // (rows * columns * matmul.dtype.itemsize)
+    warps = min(power_of_two(-(-estimate(chunks) // 2)), power_of_two(room), most, fitting)
+    largest = min(writer.target.max_group_size // MMA.threads, fitting, power_of_two(estimate(chunks)))
     warps = writer.choose("warps", warps, powers_of_two(1, largest))
-    sums = Buffer("finished", dtypes.FLOAT32, 1, "register")
+    sums = Buffer("finished", matmul.dtype, 1, "register")
     row, column = writer.index("row", matmul.m), writer.index("column", matmul.n)
     return writer.launch(
         "matmul_direct",
@@ -74,6 +76,9 @@ def write_direct(matmul: Matmul) -> Step:
         loaders=[_loader(matmul, 0, rows), _loader(matmul, 1, columns)],
         epilogue=matmul.epilogue(row, column, sums, ix.ZERO, None),
         unroll=writer.choose("unroll", 4 if rows + columns <= 32 else 2, [1, 2, 4, 8]),
+        operand_type="tf32"
+        if matmul.dtype == dtypes.FLOAT32
+        else OPERAND_TYPES[dtypes.storage(matmul.a.type.dtype)],
         rounds=matmul.a.type.dtype == dtypes.FLOAT32,
         **{"rows": rows, "columns": columns, "down": down, "across": across},
         **{"warps": warps, "steps": dims.ceil_div(chunks, warps), **matmul.shape},

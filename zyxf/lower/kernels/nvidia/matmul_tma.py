@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, ceil_div, estimate, minimum
 from zyxf.lower.kernels.nvidia.staged import SWIZZLE_ALIGNMENT, Operand, StagedMatmul
 from zyxf.lower.kernels.nvidia.tensor_maps import Mapping, map_source
@@ -11,7 +12,7 @@ from zyxf.lower.rewrite.packing import LINE_BYTES
 from zyxf.lower.target import WGMMA
 
 # Each of the 8 warps that multiply passes 16 by 64 sums at a time through the epilogue's staging buffer.
-_STAGING_BYTES = 8 * 16 * 64 * 4
+_STAGED_SUMS = 8 * 16 * 64
 _BARRIER_BYTES = 128
 _MOST_STAGES = 8
 
@@ -32,8 +33,8 @@ TILES = (
     PersistentTile(128, 64, True),
     PersistentTile(64, 64, True),
 )
-
-
+# For sums of float64, which wgmma does not make. Each warp then uses mma.
+WIDE_TILE = PersistentTile(128, 128, False)
 # Only a tuner picks these.
 _OTHER_TILES = (
     PersistentTile(256, 128, False),
@@ -43,9 +44,14 @@ _OTHER_TILES = (
 )
 
 
+def _transposes(matmul: StagedMatmul) -> bool:
+    """Whether both K-tiles may lie across the depth. Otherwise only the left may, through registers."""
+    return matmul.element.itemsize in (2, 8)
+
+
 def _is_swapped(matmul: StagedMatmul) -> bool:
-    """Only the left operand of float32 may lie across the depth, so `x @ w` is computed as its transpose."""
-    return matmul.is_float32 and not matmul.operands[1].along_k
+    """Whether `x @ w` is computed as its transpose, to make `w` the left operand."""
+    return not _transposes(matmul) and not matmul.operands[1].along_k
 
 
 def _sides(matmul: StagedMatmul) -> tuple[Operand, ...]:
@@ -65,9 +71,12 @@ def _cycles(matmul: StagedMatmul, tile: PersistentTile) -> float:
     rounds = -(-tiles // target.compute_units)
     lines = tile.rows + tile.columns
     k_tile = tile.rows * tile.columns / 30
-    if matmul.is_float32 and not _sides(matmul)[0].along_k:
+    if matmul.operand_type == "tf32" and not _sides(matmul)[0].along_k:
         # A warpgroup waits for its loads into registers, and only one that shares its tile fills the gap.
         k_tile += tile.rows * (4 if tile.alternates else 1)
+    if tile.alternates and matmul.element.itemsize == 1:
+        # It waits likewise for bytes, and while it adds up each K-tile's sums of float8.
+        k_tile *= 2 if matmul.dtype == dtypes.FLOAT32 or not _sides(matmul)[0].along_k else 1
     main_loop = -(-estimate(matmul.k_tiles) // matmul.split_k) * max(k_tile, lines * 2.85)
     traffic = sum(
         value.type.dtype.itemsize
@@ -80,11 +89,21 @@ def _cycles(matmul: StagedMatmul, tile: PersistentTile) -> float:
     return rounds * (main_loop + epilogue)
 
 
+def _suits_wide_tile(matmul: StagedMatmul) -> bool:
+    """Whether it beats the other template, whose tiles are a quarter as large and so share out better."""
+    units, quarter = matmul.writer.target.compute_units, PersistentTile(64, 64, False)
+    wide, narrow = (
+        -(-estimate(matmul.batches * math.prod(_counts(matmul, tile))) // units)
+        for tile in (WIDE_TILE, quarter)
+    )
+    return 4 * wide <= 1.1 * narrow
+
+
 def _mappings(matmul: StagedMatmul, tile: PersistentTile) -> list[Mapping] | None:
     mappings = []
-    for (source, along_k), span in zip(_sides(matmul), (tile.rows, tile.columns)):
-        mapping = map_source(source, span if along_k else matmul.k_tile_depth)
-        if mapping is None:
+    for operand, span in zip(_sides(matmul), (tile.rows, tile.columns)):
+        mapping = map_source(operand.source, span if operand.along_k else matmul.k_tile_depth)
+        if mapping is None or not matmul.fills_lines(operand, span):
             return None
         mappings.append(mapping)
     return mappings
@@ -96,13 +115,26 @@ def write_with_tma(matmul: StagedMatmul) -> Step | None:
     # The TMA's coordinates have 32 bits.
     if target.matrix_unit != WGMMA or target.serves_huge_sizes:
         return None
-    if matmul.is_float32 and not _sides(matmul)[1].along_k:
+    if not (_transposes(matmul) or _sides(matmul)[1].along_k):
         return None
-    tiles = sorted(TILES, key=lambda tile: _cycles(matmul, tile))
+    is_wide = matmul.operand_type == "f64"
+    # As float64, float32 has twice the work for each K-tile, which hides the other template's barriers.
+    if is_wide and matmul.element == dtypes.FLOAT32:
+        return None
+    tiles = [WIDE_TILE] if is_wide else sorted(TILES, key=lambda tile: _cycles(matmul, tile))
     default = next((tile for tile in tiles if _mappings(matmul, tile)), None)
-    if default is None or not matmul.writer.choose("tma", True, [False]):
+    if default is None or not matmul.writer.choose(
+        "tma", not is_wide or _suits_wide_tile(matmul), [False, True]
+    ):
         return None
-    tile = matmul.writer.choose("resident_tile", default, [*tiles, *_OTHER_TILES])
+    tile = matmul.writer.choose(
+        "resident_tile",
+        default,
+        filter(
+            lambda tile: matmul.fills_lines(_sides(matmul)[0], tile.rows),
+            [] if is_wide else [*tiles, *_OTHER_TILES],
+        ),
+    )
     mappings = _mappings(matmul, tile)
     return _launch(matmul, tile, mappings) if mappings else None
 
@@ -110,25 +142,28 @@ def write_with_tma(matmul: StagedMatmul) -> Step | None:
 def _launch(matmul: StagedMatmul, tile: PersistentTile, mappings: list[Mapping]) -> Step:
     target = matmul.writer.target
     stage_bytes = (tile.rows + tile.columns) * LINE_BYTES
-    other_bytes = SWIZZLE_ALIGNMENT + _STAGING_BYTES + _BARRIER_BYTES
+    other_bytes = SWIZZLE_ALIGNMENT + _STAGED_SUMS * matmul.dtype.itemsize + _BARRIER_BYTES
     stages = min((target.dynamic_local_bytes - other_bytes) // stage_bytes, _MOST_STAGES)
     stages = matmul.writer.choose("resident_stages", stages, [n for n in (3, 4) if n < stages])
+    unit = "mma" if matmul.operand_type == "f64" else "wgmma"
     down, across = _counts(matmul, tile)
     tiles = matmul.batches * down * across
+    context = matmul.context()
     return matmul.writer.launch(
         "matmul_tma",
         minimum(tiles, target.compute_units),
         3 * WGMMA.threads,
         dynamic_local_bytes=stages * stage_bytes + other_bytes,
         mapped=[(mapping.buffer, mapping.tensor_map) for mapping in mappings],
-        kind="matmul_wgmma_tma",
+        kind=f"matmul_{unit}_tma",
+        unit=unit,
         resident_groups=1,
         mappings=mappings,
         **{"tile": tile, "tiles": tiles, "down": down, "across": across},
         **{
             "stages": stages,
             "stage_bytes": stage_bytes,
-            **matmul.context(),
+            **context,
             **dict(zip("ab", _sides(matmul))),
         },
         swapped=_is_swapped(matmul),

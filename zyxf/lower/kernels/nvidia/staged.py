@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import estimate
+from zyxf.lower.analysis.primitives import TENSOR_MATMUL
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.ir.matrices import PTX_TYPES
@@ -15,6 +16,16 @@ from zyxf.lower.rewrite.packing import VECTOR_BYTES, copy_width, lies_in_vectors
 SWIZZLE_ALIGNMENT = 1024
 # The order of the tiles matters only if there are more than run at once.
 _BANDED_SUMS = 2**22
+OPERAND_TYPES = PTX_TYPES | {
+    dtypes.as_dtype(name): spelling
+    for name, spelling in [
+        ("int8", "s8"),
+        ("uint8", "u8"),
+        ("float8_e4m3fn", "e4m3"),
+        ("float8_e5m2", "e5m2"),
+        ("float64", "f64"),
+    ]
+}
 
 
 class Operand(NamedTuple):
@@ -26,7 +37,9 @@ class StagedMatmul(Matmul):
     def __init__(self, writer: KernelWriter) -> None:
         super().__init__(writer)
         self.element = dtypes.storage(self.a.type.dtype)
-        self.is_float32 = self.element == dtypes.FLOAT32
+        if self.element == dtypes.FLOAT32 and TENSOR_MATMUL.params(self.node)["precision"] == "highest":
+            self.dtype = dtypes.FLOAT64
+        self.operand_type = OPERAND_TYPES[self.dtype if self.dtype == dtypes.FLOAT64 else self.element]
         self.operands = self._operand(0), self._operand(1)
         # A K-tile is one line deep.
         self.k_tile_depth = line_width(self.element)
@@ -42,17 +55,21 @@ class StagedMatmul(Matmul):
         )
         return Operand(source, along_k)
 
+    def fills_lines(self, operand: Operand, span: int) -> bool:
+        """Whether a K-tile of `span` rows, or columns, is whole lines."""
+        return operand.along_k or span % self.k_tile_depth == 0
+
     def context(self) -> dict[str, Any]:
         writer = self.writer
         widest = max(dtypes.storage(root.type.dtype).itemsize for root in writer.fusion.roots)
         width = next(w for w in (8, 4, 2, 1) if w * widest <= VECTOR_BYTES and dims.divides(w, self.n))
         lane, has_many_tiles = ix.counter("lane", width), estimate(self.m * self.n) >= _BANDED_SUMS
         column = writer.index("vector", self.n // width) * width + ix.of(lane)
-        sums = Buffer("finished", dtypes.FLOAT32, width, "register")
+        sums = Buffer("finished", self.dtype, width, "register")
         return {
             **self.shape,
             "element_dtype": self.element,
-            "operand_type": PTX_TYPES[self.element],
+            "operand_type": self.operand_type,
             "copy_width": copy_width(self.element),
             "k_tile_depth": self.k_tile_depth,
             "k_tile_count": self.k_tiles,

@@ -49,7 +49,7 @@ def map_source(source: Source, box_lines: int) -> Mapping | None:
     itemsize = buffer.dtype.itemsize
     tensor_map = TensorMap(
         buffer=0,
-        element=PTX_TYPES[buffer.dtype],
+        element=PTX_TYPES.get(buffer.dtype, f"b{8 * itemsize}"),
         offset_bytes=load.index.constant * itemsize,
         extents=tuple(extents),
         stride_bytes=tuple(stride * itemsize for _, _, stride in axes),
