@@ -19,7 +19,20 @@ _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}
 _LIBRARY_NAMES = {"abs": "fabs", "rem": "fmod"}
 _FLOAT_HELPERS = {"max", "min", "sign", "sigmoid"}
 # OpenCL's own are function calls on a CPU, and several times slower.
-_CPU_FLOAT32_HELPERS = {"exp", "expm1", "log", "log1p", "pow", "rem", "tanh", "sin", "cos", "erf", "erfc"}
+_CPU_FLOAT32_HELPERS = {
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "pow",
+    "rem",
+    "tanh",
+    "sin",
+    "cos",
+    "erf",
+    "erfc",
+    "rint",
+}
 # With AVX-512, PoCL's are wrong in some lanes of 8 doubles, and its fmod may never return.
 _FOUR_DOUBLES_AT_MOST = {"pow", "rem"}
 
