@@ -87,10 +87,31 @@ def conv_general_dilated(
 
     groups, last = feature_group_count * batch_group_count, x.ndim - 1
     x, kernel = _grouped(x, 0 if batch_group_count > 1 else last, groups), _grouped(kernel, last, groups)
+    kernel, geometry = _within_reach(kernel, space, shape, geometry)
     grouped = ops.convolve(x, kernel, shape, geometry, sum_dtype, precision_name(precision))
     result = ops.reshape(ops.move_axis(grouped, 0, last), (x.shape[1], *shape, rhs.shape[outputs]))
     result = ops.transpose(result, inverse_permutation(channels_last(numbers.out_spec)))
     return ops.cast(result, dtype, lhs.weak_type and rhs.weak_type)
+
+
+def _within_reach(
+    kernel: Array, space: Shape, shape: Shape, geometry: WindowGeometry
+) -> tuple[Array, WindowGeometry]:
+    """A kernel that is longer than its input, without the taps that only ever meet padding."""
+    offsets = list(geometry.offsets)
+    for axis, (stride, offset, input_step, step) in enumerate(zip(*geometry)):
+        sizes = offset, space[axis], shape[axis], kernel.shape[axis + 1]
+        if not all(isinstance(size, int) for size in sizes):
+            continue
+        offset, length, count, taps = map(dims.fixed, sizes)
+        first = max(-((stride * (count - 1) - offset) // step), 0)
+        end = min((offset + input_step * (length - 1)) // step + 1, taps)
+        if first < end and provably_lt(span(length, input_step), span(taps, step)):
+            kernel, offsets[axis] = (
+                ops.slice_axis(kernel, axis + 1, first, end - first),
+                offset - first * step,
+            )
+    return kernel, geometry._replace(offsets=tuple(offsets))
 
 
 def _sizes(x: Array, axes: Sequence[int]) -> Shape:
