@@ -12,6 +12,7 @@ import zyxf.scipy.signal
 from tests.devices import CPU
 from tests.lower.harness import assert_same_bits, check_kernels, plan_of
 from tests.support import sample
+from zyxf.check.program import whole
 
 AVX_512 = dataclasses.replace(CPU, vector_width=16)
 ROWS = 40_003
@@ -179,3 +180,19 @@ def test_short_rows_are_reduced_with_no_scalar_steps():
     source = source_of(zyxf.nn.softmax, (ROWS, 100))
     assert source.count("slot++") == 3
     assert "exp_float32x16(" in source and "exp_float32(" not in source
+
+
+@pytest.mark.slow
+def test_a_matmul_of_few_columns_is_dot_products_in_one_kernel():
+    def convolve(images, filters):
+        return zyxf.lax.conv_general_dilated(
+            images, filters, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+
+    def program(x, w, images, filters):
+        return jnp.tanh(x @ w), convolve(images, filters)
+
+    shapes = (2, 2003, 131), (2, 131, 3), (3, 23, 19, 48), (3, 3, 48, 2)
+    check_kernels(program, *whole(*shapes))
+    source = source_of(program, *shapes)
+    assert len(set(re.findall(r"void (row_reduce\w+)_item", source))) == 2 and "matmul" not in source

@@ -20,11 +20,12 @@ _MOST_REDUCTIONS = 8
 # The placements that a tuner can give a value.
 STORED, RECOMPUTED = "stored", "recomputed"
 # Legalising gives these too, which store a value for a reason of their own.
-POINTS, PLACES = "points", "places"
+POINTS, PLACES, LINES = "points", "places", "lines"
 _REASONS = {
     STORED: "the tuner found that faster",
     POINTS: "every pair of points would compute it again",
     PLACES: "a scatter in order would compute it without vectors",
+    LINES: "a dot product reads it in whole vectors",
 }
 
 

@@ -22,6 +22,7 @@ from zyxf.lower.analysis.matmul_shapes import (
 )
 from zyxf.lower.analysis.primitives import TENSOR_MATMUL
 from zyxf.lower.legalise.cublas import on_cublas, suits_cublas
+from zyxf.lower.legalise.dots import as_dots, suits_dots
 from zyxf.lower.legalise.pairwise import multiply_pairs
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.rewrite.outer_products import matmul_terms
@@ -39,9 +40,11 @@ _REUSE_FOR_TRANSPOSING = 512
 def legalise_matmul(graph: TargetedInliner, a: Value, b: Value, *, dtype: DType, precision: str) -> Value:
     if (over_pairs := multiply_pairs(graph, a, b, dtype)) is not None:
         return over_pairs
-    route = _route(graph, a.type, b.type, dtype, precision)
+    route = _route(graph, a.type, b.type, dtype, precision, suits_dots(graph, a, b))
     if route == "reduction":
         return _as_reduction(graph, a, b, dtype)
+    if route == "dots":
+        return as_dots(graph, a, b, dtype)
     if route == "tiles":
         return _in_tiles(graph, a, b, dtype, precision)
     if route == "cublas":
@@ -51,7 +54,9 @@ def legalise_matmul(graph: TargetedInliner, a: Value, b: Value, *, dtype: DType,
     return _on_tensor_cores(graph, a, b, dtype, precision, staged=route == "staged")
 
 
-def _route(graph: TargetedInliner, a: ArrayType, b: ArrayType, dtype: DType, precision: str) -> str:
+def _route(
+    graph: TargetedInliner, a: ArrayType, b: ArrayType, dtype: DType, precision: str, has_dots: bool
+) -> str:
     (m, k), n, batch, target = a.shape[-2:], b.shape[-1], dims.product(a.shape[:-2]), graph.target
     is_thin = not target.is_gpu and dims.provably_le(m, TINY) and dims.provably_le(k * n, _UNPACKED_ELEMENTS)
     suits_staging = (
@@ -64,7 +69,7 @@ def _route(graph: TargetedInliner, a: ArrayType, b: ArrayType, dtype: DType, pre
     elif suits_staging and is_worth_staging(batch, m, k, n, target):
         default = "staged"
     else:
-        default = "direct" if suits_direct else "tiles"
+        default = "direct" if suits_direct else "dots" if has_dots else "tiles"
     narrowest = min(estimate(m), estimate(n))
     is_small = estimate(batch * m * k * n) <= _SLOW_ROUTE_WORK * target.compute_units
     # A tuner never brings in TF32 where the default is exact.
@@ -75,6 +80,7 @@ def _route(graph: TargetedInliner, a: ArrayType, b: ArrayType, dtype: DType, pre
         "staged": suits_staging and keeps_precision and narrowest > LEAST_EXTENT,
         "direct": suits_direct and keeps_precision and is_small,
         "tiles": is_small or not may_round,
+        "dots": has_dots,
         "reduction": may_be_reduction(m, k, n),
         "cublas": graph.has_cublas and (may_round or not is_quick) and suits_cublas(a, b, dtype),
     }
