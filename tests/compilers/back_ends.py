@@ -106,7 +106,10 @@ def _intel_scratch(notes):
 
 
 def _nvidia(architecture, like, units, kibibytes):
-    target = dataclasses.replace(like, compute_units=units, dynamic_local_bytes=kibibytes * 1024)
+    capability = divmod(_number(r"(\d+)", architecture), 10)
+    target = dataclasses.replace(
+        like, compute_units=units, capability=capability, dynamic_local_bytes=kibibytes * 1024
+    )
     return BackEnd(target, functools.partial(_with_nvrtc, architecture))
 
 

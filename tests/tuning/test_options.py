@@ -63,6 +63,7 @@ ON_TENSOR_CORES = {
     "large_tf32": (dense, like((1100, 1032), (1032, 1000), (1000,))),
     "large_exact": (lambda x, w: jnp.matmul(x, w, precision="highest"), like((2, 1300, 300), (2, 300, 1500))),
     "batched_float16": (lambda x, w: x @ w.mT, like((3, 700, 800), (3, 704, 800), dtype=np.float16)),
+    "large_int8": (lambda x, w: x @ w, like((1100, 1040), (1040, 1008), dtype=np.int8)),
     "convolution": (convolution_gradient, like((32, 30, 30, 64), (3, 3, 64, 72), dtype=BFLOAT16)),
     "attention": (attention_gradient, like(*[(2, 300, 3, 64)] * 3, dtype=BFLOAT16)),
 }

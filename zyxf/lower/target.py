@@ -79,7 +79,9 @@ class Target:
     @property
     def has_float8_mma(self) -> bool:
         """Whether `mma.sync` is fast on float8. sm_90 and sm_100 have it, but only by converting."""
-        return self.matrix_unit is not None and (self.capability == (8, 9) or self.capability >= (12, 0))
+        # It came with CUDA 12.4, and the driver that compiles OpenCL may be older.
+        is_known = self.dialect == "cuda" and self.matrix_unit is not None
+        return is_known and (self.capability == (8, 9) or self.capability >= (12, 0))
 
     @property
     def float64_mma_rows(self) -> int:
