@@ -93,3 +93,15 @@ def test_a_profile_shows_scopes(tmp_path):
         zyxf.jit(model)(np.ones((200, 200), np.float32)).block_until_ready()
     assert "encoder/block" in {kernel.scope for kernel in profile.kernels}
     assert "[encoder/block] " in str(profile)
+
+
+@needs_kernels
+def test_each_call_of_a_library_routine_has_its_own_scope_and_line(tmp_path):
+    def twice(a):
+        first = zyxf.named_call(jnp.linalg.cholesky, name="first")(a)
+        return zyxf.named_call(jnp.linalg.cholesky, name="second")(first)
+
+    with zyxf.profiler.trace(tmp_path) as profile:
+        zyxf.jit(twice)(np.tile(np.eye(20, dtype=np.float32), (512, 1, 1)))
+    lines = {kernel.scope: kernel.line.line - twice.__code__.co_firstlineno for kernel in profile.kernels}
+    assert lines == {"first": 1, "second": 2}

@@ -68,17 +68,67 @@ def test_the_table_gives_each_kernel_its_calls_rates_and_line(tmp_path, capsys):
 
 def test_rates_are_the_totals_over_the_time(tmp_path):
     kernels = [
-        KernelTotal("copy", 4, 0.002, 10**8, None, ()),
+        KernelTotal("copy", 4, 0.002, 10**8, None, (), shapes=[(3, 4), (5,)], roof_seconds=0.0005),
         *[KernelTotal("k", 1, 1e-4, 0, 5 * 10**7, ())] * 30,
     ]
     heading, names, first, second, *_, rest, _ = map(
         str.split, str(zyxf.profiler.Profile(tmp_path, kernels)).splitlines()
     )
     assert heading == ["Kernels:", "5.00", "ms", "in", "34", "calls"]
-    assert names == ["time", "share", "calls", "GB/s", "GFLOP/s", "kernel", "Python", "line"]
-    assert first == ["2.00", "ms", "40%", "4", "50.0", "-", "copy"]
-    assert second == ["100.0", "us", "2%", "1", "0.00", "500", "k"]
-    assert rest == ["600.0", "us", "12%", "6", "-", "-", "6", "more"]
+    assert names == [
+        "time",
+        "share",
+        "calls",
+        "GB/s",
+        "GFLOP/s",
+        "roof",
+        "kernel",
+        "shapes",
+        "Python",
+        "line",
+    ]
+    assert first == ["2.00", "ms", "40%", "4", "50.0", "-", "25%", "copy", "3x4,5"]
+    assert second == ["100.0", "us", "2%", "1", "0.00", "500", "-", "k"]
+    assert rest == ["600.0", "us", "12%", "6", "-", "-", "-", "6", "more"]
+
+
+def test_layers_are_a_tree_with_the_slowest_first(tmp_path):
+    parts = [
+        ("net/a", False, 1),
+        ("net/b/x", True, 4),
+        ("net/b", False, 2),
+        ("net/c", False, 0.1),
+        ("", True, 2.9),
+    ]
+    kernels = [
+        KernelTotal("k", 1, seconds, 0, 0, (), scope, is_backward) for scope, is_backward, seconds in parts
+    ]
+    table = str(zyxf.profiler.Profile(tmp_path, kernels)).partition("Layers:\n")[2]
+    assert table.splitlines()[:-1] == [
+        "    time  share  forward  backward  scope",
+        "  7.10 s    71%   3.10 s    4.00 s  net",
+        "  6.00 s    60%   2.00 s    4.00 s    b",
+        "  4.00 s    40%        -    4.00 s      x",
+        "  1.00 s    10%   1.00 s         -    a",
+    ]
+
+
+@needs_kernels
+def test_a_modules_kernels_have_its_path_their_pass_and_their_shapes(tmp_path):
+    class Net(zyxf.nn.Module):
+        layers: list
+
+        def __call__(self, x):
+            return self.layers[1](jnp.tanh(self.layers[0](x))).var()
+
+    net = Net([zyxf.nn.Linear(n, n + 64, key=zyxf.random.key(0)) for n in (256, 320)])
+    with zyxf.profiler.trace(tmp_path) as profile:
+        zyxf.jit(zyxf.grad(Net.__call__))(net, sample((512, 256)))
+    products = [total for total in profile.kernels if total.name.startswith("matmul")]
+    found = {(total.scope, total.is_backward): total for total in products}
+    assert set(found) == {(f"Net/layers[{n}]", is_backward) for n in (0, 1) for is_backward in (False, True)}
+    assert (512, 256) in found["Net/layers[0]", False].shapes
+    assert all(total.roof_seconds > 0 for total in products)
 
 
 @needs_kernels

@@ -27,6 +27,7 @@ class _CallSite(SourceLine):
 
 class _Attribution(threading.local):
     line: SourceLine | None = None
+    is_backward = False
 
 
 _attribution = _Attribution()
@@ -34,8 +35,11 @@ _attribution = _Attribution()
 
 def user_line() -> SourceLine | None:
     """The line of the node being transformed, or else the innermost caller outside zyxf."""
-    if _attribution.line is not None:
-        return _attribution.line
+    line = _attribution.line or _calling_line()
+    return line.within("", True) if _attribution.is_backward and line else line
+
+
+def _calling_line() -> SourceLine | None:
     frame = user_frame()
     if frame is None:
         return None
@@ -93,3 +97,12 @@ def attributed_to(line: SourceLine | None) -> Iterator[None]:
         yield
     finally:
         _attribution.line = before
+
+
+@contextlib.contextmanager
+def backward_pass() -> Iterator[None]:
+    before, _attribution.is_backward = _attribution.is_backward, True
+    try:
+        yield
+    finally:
+        _attribution.is_backward = before

@@ -88,15 +88,23 @@ class SourceLine(NamedTuple):
         """The names of the `named_scope`s around it within its graph, joined by slashes."""
         return ""
 
-    def within(self, scope: str) -> ScopedLine:
+    @property
+    def is_backward(self) -> bool:
+        """Whether the node is in the backward pass of that line's gradient."""
+        return False
+
+    def within(self, scope: str, is_backward: bool = False) -> ScopedLine:
         """An equal line, with `scope` around its own."""
         line = ScopedLine(*self)
-        line.scope = "/".join(filter(None, (scope, self.scope)))
+        vars(line).update(getattr(self, "__dict__", ()))
+        line.scope = f"{scope}/{self.scope}" if scope and self.scope else scope or self.scope
+        line.is_backward = is_backward or self.is_backward
         return line
 
 
 class ScopedLine(SourceLine):
     scope: str = ""
+    is_backward: bool = False
 
 
 class Value:

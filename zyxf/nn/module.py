@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
@@ -11,6 +12,7 @@ from zyxf.core import pytree
 from zyxf.nn import module_layout
 from zyxf.nn.module_layout import HasLayout, ModuleLayout, Role, are_flags_for, is_module, role_of
 from zyxf.nn.module_printing import describe
+from zyxf.nn.module_scopes import scoped
 
 Tree = TypeVar("Tree")
 
@@ -76,6 +78,8 @@ class Module(HasLayout):
             # Among several bases, one with a generated `__init__` may come first.
             source = next(base for base in cls.__mro__ if vars(base).get("_has_own_init"))
         cls.__init__ = _freezing(cls, vars(source)["__init__"])  # type: ignore[method-assign]
+        if inspect.isfunction(call := vars(cls).get("__call__")):
+            cls.__call__ = scoped(call)  # type: ignore[method-assign]
         pytree.register(cls, module_layout.split, functools.partial(module_layout.rebuild, cls))
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -1,4 +1,4 @@
-"""Totals a recording by kernel and by phase of compiling."""
+"""Totals a recording by kernel, by layer and by phase of compiling."""
 
 import dataclasses
 from collections import defaultdict
@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zyxf.graph.nodes import SourceLine
-from zyxf.profiler.measures import Measure
+from zyxf.profiler.measures import Measure, Place
 from zyxf.text import counted, describe_line, describe_seconds, printable
 
 _MOST_ROWS = 25
 _MOST_LINE_CHARACTERS = 100
+_LEAST_LAYER_SHARE = 0.02
 
 
 class KernelTotal(NamedTuple):
@@ -25,6 +26,11 @@ class KernelTotal(NamedTuple):
     # The one with the most work first.
     lines: Sequence[SourceLine]
     scope: str = ""
+    is_backward: bool = False
+    # Those of the two largest arrays that its first call read.
+    shapes: Sequence[tuple[int, ...]] = ()
+    # The time that its bytes or its operations would take at the device's best rate.
+    roof_seconds: float | None = None
 
     @property
     def line(self) -> SourceLine | None:
@@ -38,7 +44,8 @@ class Profile:
     Args:
         path: The trace's file.
         kernels: A total for each kernel, the slowest first. Each has its `name`, `calls`, `seconds`,
-            `nbytes`, `flops`, and the Python `line` and the named `scope` that gave it the most work.
+            `nbytes`, `flops`, `shapes` and `roof_seconds`; the Python `line` and the named `scope` that gave
+            it the most work; and whether that `is_backward`.
         compile_seconds: The time of each phase of compiling, the slowest first.
     """
 
@@ -48,7 +55,7 @@ class Profile:
 
     def add(self, measures: Sequence[Measure]) -> None:
         """Fill in the totals from a recording's measurements. `stop_trace` calls it."""
-        calls: dict[tuple[str, tuple[SourceLine, ...], str], list[Measure]] = defaultdict(list)
+        calls: dict[tuple[str, Place], list[Measure]] = defaultdict(list)
         phases: dict[str, float] = defaultdict(float)
         for measure in measures:
             span = measure.span
@@ -56,17 +63,16 @@ class Profile:
                 phase = span.details["phase"]
                 phases["the rest" if phase == "compiling" else phase] += span.details["own seconds"]
             elif span.category == "program":
-                calls[f"{span.name} of {span.details['program']}", (), ""].append(measure)
+                calls[f"{span.name} of {span.details['program']}", Place()].append(measure)
             elif span.run is not None:
-                calls[span.name, tuple(measure.lines), measure.scope].append(measure)
-        totals = (_total(name, lines, each) for (name, lines, _), each in calls.items())
+                calls[span.name, measure.place].append(measure)
+        totals = (_total(name, place, each) for (name, place), each in calls.items())
         self.kernels = sorted(totals, key=lambda total: -total.seconds)
         self.compile_seconds = dict(sorted(phases.items(), key=lambda phase: -phase[1]))
 
     def __str__(self) -> str:
-        return "\n".join(
-            map(printable, [*self._kernel_lines(), *self._compile_lines(), f"Trace: {self.path}"])
-        )
+        lines = [*self._kernel_lines(), *self._layer_lines(), *self._compile_lines(), f"Trace: {self.path}"]
+        return "\n".join(map(printable, lines))
 
     def _kernel_lines(self) -> Iterator[str]:
         if not self.kernels:
@@ -78,12 +84,27 @@ class Profile:
         if rest:
             others = sum(k.calls for k in rest), sum(k.seconds for k in rest)
             shown.append(KernelTotal(f"{len(rest)} more", *others, None, None, ()))
-        heading = ("time", "share", "calls", "GB/s", "GFLOP/s", "kernel", "Python line")
-        rows = [heading, *(_row(total, seconds) for total in shown)]
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        for *figures, name, line in rows:
-            cells = [*map(str.rjust, figures, widths), name.ljust(widths[-2]), line]
-            yield f"  {'  '.join(cells)}".rstrip()
+        heading = ("time", "share", "calls", "GB/s", "GFLOP/s", "roof", "kernel", "shapes", "Python line")
+        yield from _table([heading, *(_row(total, seconds) for total in shown)], figures=6)
+
+    def _layer_lines(self) -> Iterator[str]:
+        """A tree of scopes, each with all that is within it, and the slowest of its parts first."""
+        passes: dict[tuple[str, ...], list[float]] = defaultdict(lambda: [0, 0])
+        for kernel in self.kernels:
+            path = tuple(kernel.scope.split("/")) if kernel.scope else ()
+            for depth in range(len(path) + 1):
+                passes[path[:depth]][kernel.is_backward] += kernel.seconds
+        whole = sum(passes[()])
+        shown = [path for path, times in passes.items() if path and sum(times) > _LEAST_LAYER_SHARE * whole]
+        shown.sort(key=lambda path: [(-sum(passes[path[: n + 1]]), name) for n, name in enumerate(path)])
+        rows = [("time", "share", "forward", "backward", "scope")]
+        for path in shown:
+            forward, backward = (describe_seconds(seconds) if seconds else "-" for seconds in passes[path])
+            seconds, name = sum(passes[path]), "  " * (len(path) - 1) + path[-1]
+            rows.append((describe_seconds(seconds), f"{seconds / whole:.0%}", forward, backward, name))
+        if shown:
+            yield "Layers:"
+            yield from _table(rows, figures=4)
 
     def _compile_lines(self) -> Iterator[str]:
         if total := sum(self.compile_seconds.values()):
@@ -92,14 +113,18 @@ class Profile:
                 yield f"  {describe_seconds(seconds):>8}  {seconds / total:4.0%}  {phase}"
 
 
-def _total(name: str, lines: Sequence[SourceLine], calls: Sequence[Measure]) -> KernelTotal:
-    def summed(amounts: list[int | None]) -> int | None:
-        return None if None in amounts else sum(filter(None, amounts))
+def _table(rows: Sequence[Sequence[str]], figures: int) -> Iterator[str]:
+    """So many of the first columns are aligned on the right."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        cells = [*map(str.rjust, row[:figures], widths), *map(str.ljust, row[figures:], widths[figures:])]
+        yield f"  {'  '.join(cells)}".rstrip()
 
-    nbytes, flops = summed([call.nbytes for call in calls]), summed([call.flops for call in calls])
-    return KernelTotal(
-        name, len(calls), sum(call.span.duration for call in calls), nbytes, flops, lines, calls[0].scope
-    )
+
+def _total(name: str, place: Place, calls: Sequence[Measure]) -> KernelTotal:
+    amounts = zip(*((call.span.duration, call.nbytes, call.flops, call.roof_seconds) for call in calls))
+    seconds, nbytes, flops, roof = (None if None in each else sum(each) for each in amounts)
+    return KernelTotal(name, len(calls), seconds or 0, nbytes, flops, *place, calls[0].shapes, roof)
 
 
 def _row(total: KernelTotal, all_seconds: float) -> tuple[str, ...]:
@@ -115,7 +140,19 @@ def _row(total: KernelTotal, all_seconds: float) -> tuple[str, ...]:
         line = f"{place}  {code[: max(_MOST_LINE_CHARACTERS - len(place), 20)]}..."
     if len(total.lines) > 1:
         line += f"  (+{len(total.lines) - 1})"
-    if total.scope:
-        line = f"[{total.scope}] {line}"
+    if place := ", ".join(filter(None, (total.scope, "backward" * total.is_backward))):
+        line = f"[{place}] {line}"
     time, share = describe_seconds(total.seconds), f"{total.seconds / (all_seconds or 1):.0%}"
-    return time, share, str(total.calls), rate(total.nbytes), rate(total.flops), total.name, line
+    roof = f"{total.roof_seconds / total.seconds:.0%}" if total.roof_seconds and total.seconds else "-"
+    shapes = ",".join("x".join(map(str, shape)) for shape in total.shapes if shape)
+    return (
+        time,
+        share,
+        str(total.calls),
+        rate(total.nbytes),
+        rate(total.flops),
+        roof,
+        total.name,
+        shapes,
+        line,
+    )

@@ -23,11 +23,12 @@ def write_trace(path: Path, measures: Sequence[Measure]) -> None:
 
 
 def _event(measure: Measure, track: int, origin: float) -> dict[str, Any]:
-    span, lines, nbytes, flops, scope = measure
+    span, (lines, scope, is_backward), nbytes, flops, *_ = measure
     details = {name: _plain(detail) for name, detail in span.details.items()}
     if span.run is not None:
         details |= {"program": span.run.program.name, "lines": ", ".join(map(str, lines))}
         details |= {"scope": scope} if scope else {}
+        details |= {"pass": "backward"} if is_backward else {}
         details |= {name: n for name, n in (("bytes", nbytes), ("flops", flops)) if n is not None}
     place = {"pid": 1, "tid": track, "ts": (span.start - origin) * 1e6, "dur": span.duration * 1e6}
     return {"ph": "X", "name": str(span.name), "cat": span.category, **place, "args": details}

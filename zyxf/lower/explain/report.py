@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
+from zyxf.graph.calls import ROUTINE
+from zyxf.graph.nodes import Graph, Node, SourceLine, Value, map_subgraphs, subgraphs
 from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.choices import Choices
 from zyxf.lower.explain.alternatives import Extracted, extracted_eclasses
@@ -44,15 +45,20 @@ def report_of(graph: Graph, target: Target, donated: Collection[int], picks: Pic
     )
 
 
-def _with_origins(graph: Graph, scope: str = "") -> Graph:
-    """Each node gets a line of its own. Passes hand it on, so its identity tells what became of that node."""
+def _with_origins(graph: Graph, around: SourceLine | None = None, is_shared: bool = False) -> Graph:
+    """Each node gets a line of its own. Passes hand it on, so its identity tells what became of that node.
+
+    A routine's body `is_shared` by all its calls, so its nodes take the line of the call `around` them.
+    """
 
     def marked(node: Node) -> Node:
-        params, source = node.params, node.source and node.source.within(scope)
+        params, source = node.params, around if is_shared else node.source
+        if source is not None:
+            scope = around.scope if around and not is_shared else ""
+            source = source.within(scope, around is not None and around.is_backward)
         if node.primitive.has_subgraphs:
-            params = map_subgraphs(
-                params, lambda body: _with_origins(body, source.scope if source else scope)
-            )
+            shares = is_shared or node.primitive is ROUTINE
+            params = map_subgraphs(params, lambda body: _with_origins(body, source or around, shares))
         return dataclasses.replace(node, params=params, source=source)
 
     return dataclasses.replace(graph, nodes=tuple(map(marked, graph.nodes)))

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
+from zyxf.graph.dims import estimate
+from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Node, SourceLine, Value, all_nodes, producers_of, subgraphs
 from zyxf.graph.primitives import VIEWS
+from zyxf.graph.types import ArrayType
 from zyxf.lower.analysis.fusions import Fusion, Kind
+from zyxf.lower.analysis.primitives import ATTENTION_PASS, TENSOR_MATMUL, tables_of
 from zyxf.lower.explain.costs import Cost, Sizes, effort, kernel_cost, number, summed
 from zyxf.lower.ir.printer import NamedSnippet
 from zyxf.lower.plan.steps import Copy, Launch, Nested, Plan, Repeat, Step
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,25 +66,51 @@ class Work:
         return list(dict.fromkeys(work.own for work in (self, *self.merged) if work.own))
 
     @functools.cached_property
+    def _efforts(self) -> list[tuple[SourceLine, int]]:
+        nodes = ((node, part) for part in self.parts for node in part.all_nodes)
+        return [
+            (node.source, effort(node)) for node, part in nodes if node.source and not _is_filler(node, part)
+        ]
+
+    def _ranked(self, key: Callable[[SourceLine], T]) -> list[T]:
+        """The one with the most work first."""
+        weights: Counter[T] = Counter()
+        for source, weight in self._efforts:
+            weights[key(source)] += weight
+        return [each for each, _ in weights.most_common()]
+
+    @functools.cached_property
     def lines(self) -> list[SourceLine]:
         """The one with the most work first."""
-        weights: Counter[SourceLine] = Counter()
-        for part in self.parts:
-            for node in part.all_nodes:
-                if node.source and not _is_filler(node, part):
-                    weights[SourceLine(*node.source)] += effort(node)
         fillers = (SourceLine(*node.source) for part in self.parts for node in part.nodes if node.source)
-        return [line for line, _ in weights.most_common()] or list(dict.fromkeys(fillers))
+        return self._ranked(lambda source: SourceLine(*source)) or list(dict.fromkeys(fillers))
 
     @functools.cached_property
     def scope(self) -> str:
         """The `named_scope` with the most work in it, or "" if most is in none."""
-        weights: Counter[str] = Counter({"": 0})
-        for part in self.parts:
-            for node in part.all_nodes:
-                if node.source and not _is_filler(node, part):
-                    weights[node.source.scope] += effort(node)
-        return weights.most_common(1)[0][0]
+        return next(iter(self._ranked(lambda source: source.scope)), "")
+
+    @functools.cached_property
+    def is_backward(self) -> bool:
+        """Whether most of its work is in a gradient's backward pass."""
+        return next(iter(self._ranked(lambda source: source.is_backward)), False)
+
+    @property
+    def largest_operands(self) -> list[ArrayType]:
+        """The two largest arrays that it reads, or if it reads none, that it writes."""
+        reads = dict.fromkeys(value for part in self.parts for value in part.reads)
+        values = reads or [value for part in self.parts for value in part.stores]
+        return sorted((value.type for value in values), key=lambda type: -estimate(type.size))[:2]
+
+    @property
+    def tensor_dtype(self) -> DType | None:
+        """That of the operands of its tensor cores, if it uses them."""
+        for node in (node for part in self.parts for node in part.nodes):
+            if node.primitive is TENSOR_MATMUL:
+                return node.operands[0].type.dtype
+            if node.primitive is ATTENTION_PASS and "staging" in node.params:
+                return node.operands[tables_of(node)].type.dtype
+        return None
 
     def cost(self, plan: Plan, sizes: Sizes) -> Cost:
         """Of one launch or copy. With no `sizes`, those that the kernels were planned for are taken."""

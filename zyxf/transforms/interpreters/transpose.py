@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from zyxf.core.array import Array
-from zyxf.core.source import attributed_to
+from zyxf.core.source import attributed_to, backward_pass
 from zyxf.core.tracing import (
     Closed,
     reapply,
@@ -30,6 +30,7 @@ TransposeRule = Callable[[Node, list[Any], list[Any]], Sequence[Tangent | Sparse
 TRANSPOSE_RULES: dict[Primitive, TransposeRule] = {}
 
 
+@backward_pass()
 def transpose_replay(
     graph: Graph, arguments: Sequence[Array | None], cotangents: Sequence[Tangent]
 ) -> list[Tangent]:
