@@ -15,6 +15,7 @@ pytestmark = pytest.mark.slow
 
 EVERYWHERE = {"horizontal", "elementwise_rows", "cumulative_lines", "sort_merge", "user_built", "user_source"}
 EVERYWHERE |= {f"matrix_{name}" for name in ("cholesky", "lu", "qr", "solve", "eigh", "svd")}
+EVERYWHERE |= {"convolution_direct"}
 ON_CPUS = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
 ON_CPUS |= {"sort_radix", "select_insertion", "select_radix", "fft_vectors"}
 ON_CPUS |= {"scatter_blocks", "scatter_links", "scatter_lists"}
@@ -39,7 +40,7 @@ KINDS = {
     "Mali": (VENDOR_GPUS["Mali"], ON_GPUS),
     "V100": (V100, ON_GPUS),
     "A100": (A100, ON_GPUS | ON_TENSOR_CORES),
-    "H100": (H100, ON_GPUS | ON_TENSOR_CORES | {"matmul_tma", "wgmma"}),
+    "H100": (H100, ON_GPUS | ON_TENSOR_CORES | {"matmul_tma", "wgmma", "wgmma_tf32"}),
     "NVIDIA's OpenCL": (NVIDIA_OPENCL, ON_GPUS | ON_TENSOR_CORES),
 }
 

@@ -248,6 +248,10 @@ def convolve(draw, x, y):
     x = _as_images(draw, floating(draw, x))
     groups = 2 if isinstance(x.shape[3], int) and x.shape[3] % 2 == 0 and draw.chance(0.2) else 1
     shape = (draw.randint(1, 3), draw.randint(1, 3), x.shape[3] // groups, draw.choice([2, 6, 16, 24, 64]))
+    if groups == 2 and shape[3] >= 16:
+        # Depthwise, at a size that has a kernel of its own.
+        x, groups = draw.fitted(x, (4, 13, 19, shape[3]), x.dtype), shape[3]
+        shape = (*shape[:2], 1, groups)
     strides, spread, dilation = ([draw.choice([1, 1, 2]) for _ in range(2)] for _ in range(3))
     margins = [(draw.randint(0, 2), draw.randint(0, 2)) for _ in range(2)]
     options = (strides, margins, spread, dilation, ("NHWC", "HWIO", "NHWC"), groups)

@@ -36,8 +36,8 @@ def dense(x, w, b):
 
 def convolution_gradient(x, kernel):
     layout = ("NHWC", "HWIO", "NHWC")
-    convolve = lambda x, kernel: lax.conv_general_dilated(x, kernel, (2, 2), "SAME", dimension_numbers=layout)  # noqa: E731
-    y, backward = zyxf.vjp(convolve, x, kernel)
+    options = (2, 2), "SAME", None, None, layout, x.shape[3] // kernel.shape[2]
+    y, backward = zyxf.vjp(lambda x, kernel: lax.conv_general_dilated(x, kernel, *options), x, kernel)
     return backward(y)
 
 

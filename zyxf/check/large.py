@@ -8,8 +8,8 @@ import numpy as np
 
 import zyxf.numpy as jnp
 from zyxf import Array, lax, nn
+from zyxf.check import skeletons
 from zyxf.check.program import CheckProgram, whole
-from zyxf.check.skeletons import attention
 from zyxf.graph import dtypes
 
 
@@ -29,13 +29,16 @@ def _products(m: int, k: int, n: int, dtype: Any, precision: str = "default") ->
 
 def _attention(width: int, dtype: Any, tolerance: float) -> CheckProgram:
     q, k, v, cotangent = whole(*[(1, 333, 2, width)] * 4, dtype=dtype)
-    return CheckProgram(attention, [q, k, (v / 8).astype(dtype), cotangent], tolerance, "default")
+    return CheckProgram(skeletons.attention, [q, k, (v / 8).astype(dtype), cotangent], tolerance, "default")
 
 
 def for_any_device() -> dict[str, CheckProgram]:
     return {
         "large map and sums": CheckProgram(lambda x: (x * 2 + 1, x.sum(1), x.sum(0)), whole((2052, 2052))),
         "large sort": CheckProgram(jnp.argsort, whole((1_100_003,))),
+        "large depthwise convolution": CheckProgram(
+            skeletons.convolution, whole((8, 41, 43, 40), (5, 5, 1, 40))
+        ),
         "large matmul": _products(2056, 264, 2072, np.float32, "highest"),
     }
 
@@ -54,6 +57,9 @@ def for_tensor_cores() -> dict[str, CheckProgram]:
         "large float8 matmul": _products(2056, 520, 2072, ml_dtypes.float8_e4m3fn),
         "large float64 matmul": _products(2040, 264, 2024, np.float64),
         "bfloat16 convolution": CheckProgram(convolution, image_and_kernel, precision="default"),
+        "TF32 convolution": CheckProgram(
+            skeletons.convolution, whole((8, 31, 33, 64), (3, 3, 64, 72)), precision="default"
+        ),
         "TF32 attention": _attention(64, np.float32, 0.004),
         "bfloat16 attention": _attention(64, bfloat16, 0.02),
         "wide float16 attention": _attention(128, np.float16, 0.004),

@@ -46,7 +46,8 @@ def counts(x: Array) -> Any:
 
 def convolution(x: Array, kernel: Array) -> Any:
     def convolve(x: Array, kernel: Array) -> Array:
-        return lax.conv_general_dilated(x, kernel, (2, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+        layout, groups = ("NHWC", "HWIO", "NHWC"), x.shape[3] // kernel.shape[2]
+        return lax.conv_general_dilated(x, kernel, (2, 1), "SAME", None, None, layout, groups)
 
     output, pull_back = zyxf.vjp(convolve, x, kernel)
     return output, *pull_back(output % 3)
@@ -111,6 +112,7 @@ PROGRAMS = {
     "histogram": CheckProgram(counts, whole((3, 1667), dtype=np.int32)),
     "scatter": CheckProgram(scatters, [*whole((7, 9), (300, 9)), *whole((300,), dtype=np.int32)]),
     "convolution": CheckProgram(convolution, whole((2, 9, 11, 8), (3, 3, 8, 20))),
+    "depthwise convolution": CheckProgram(convolution, whole((4, 17, 19, 16), (3, 3, 1, 16))),
     "fft": CheckProgram(fourier, whole((21, 160)), 2e-5),
     "small matrices": CheckProgram(factorisations, whole((19, 7, 7)), 1e-5),
     "Jacobi's rotations": CheckProgram(spectra, whole((67, 5, 5)), 1e-4),

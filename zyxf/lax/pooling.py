@@ -10,7 +10,7 @@ from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.convolution import span
-from zyxf.graph.dims import Shape, product
+from zyxf.graph.dims import Shape, product, provably_le
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.lax.folding import Fold
 from zyxf.lax.slicing import pad
@@ -130,7 +130,9 @@ def _first_winner(op: ScalarOp, axes: tuple[int, ...], primals: Any, tangents: A
     def to_each_tap(x: Array) -> Array:
         return ops.broadcast(x, windows.shape, range(x.ndim))
 
-    positions = ops.reshape(ops.iota((product(window),), 0), window)
+    # The backward pass reads each window's winner several times, so it takes as few bytes as it can.
+    dtype = dtypes.UINT8 if provably_le(product(window), 255) else dtypes.INT32
+    positions = ops.reshape(ops.iota((product(window),), 0, dtype), window)
     wins = ops.or_(ops.eq(windows, to_each_tap(extreme)), ops.ne(windows, windows))
     first = ops.reduce(scalar.MIN, ops.select(wins, positions, product(window)), axes)
     return extreme, ops.sum(ops.select(ops.eq(positions, to_each_tap(first)), tangent, 0), axes)

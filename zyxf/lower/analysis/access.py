@@ -16,6 +16,8 @@ from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Div, Index, Indices, Mask, Variable
 
 _SEARCHED_NODES = 48
+# An array is small beside one that has this many times its elements.
+_SMALL_SHARE = 64
 
 
 class Element(NamedTuple):
@@ -57,7 +59,7 @@ def sources(node: Node, indices: Indices) -> list[Element]:
             return [Element(x, tuple(-i + (dim - 1) if a in flipped else i for a, (i, dim) in axes))]
         case prim.PAD:
             pad = prim.PAD.params(node)
-            return [_padded(x, indices, pad["starts"], pad["strides"]), Element(node.operands[1], ())]
+            return [padded(x, indices, pad["starts"], pad["strides"]), Element(node.operands[1], ())]
     return _pieces(node.operands, indices, prim.CONCATENATE.params(node)["axis"])
 
 
@@ -66,7 +68,8 @@ def word_elements(node: Node, indices: Indices) -> list[Element]:
     return [Element(node.operands[0], (at,)) for at in word_positions(node, indices)]
 
 
-def _padded(x: Value, indices: Indices, starts: Shape, strides: Sequence[int]) -> Element:
+def padded(x: Value, indices: Indices, starts: Shape, strides: Sequence[int]) -> Element:
+    """The element of `x` at `indices` of an array that holds it from `starts` on, `strides` apart."""
     inner: list[Index] = []
     conditions: list[Index] = []
     for index, start, stride, dim in zip(indices, starts, strides, x.type.shape):
@@ -159,12 +162,18 @@ def affine_run(value: Value, axes: Sequence[int], producer: Callable[[Value], No
 def _nearest_elements(
     wanted: Element, producer: Callable[[Value], Node | None]
 ) -> Iterator[tuple[Element, bool]]:
-    """The first few elements that `wanted` is computed from, each with whether it is read from memory."""
-    pending = [wanted]
-    for _ in range(_SEARCHED_NODES):
-        if not pending:
-            return
-        element = pending.pop(0)
+    """The first few elements that `wanted` is computed from, each with whether it is read from memory.
+
+    Those of large arrays come first, so that the steps to a norm's statistics cannot use up the search.
+    """
+    pending, least = [wanted], dims.estimate(wanted.value.type.size) // _SMALL_SHARE
+    seen: set[Element] = set()
+    while pending and len(seen) < _SEARCHED_NODES:
+        large = (n for n, each in enumerate(pending) if dims.estimate(each.value.type.size) > least)
+        element = pending.pop(next(large, 0))
+        if element in seen:
+            continue
+        seen.add(element)
         node = producer(element.value)
         if node is not None and moves_elements(node):
             pending += sources(node, element.indices)

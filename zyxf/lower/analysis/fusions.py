@@ -10,6 +10,7 @@ from zyxf.graph.digest import Describer
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.lower.analysis.matmul_shapes import depth_of
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index, Indices, Variable
 from zyxf.lower.target import Target
@@ -118,7 +119,7 @@ class Fusion:
         """A rough count of the scalar steps in a CPU's kernel, for the kinds that have one."""
         if self.kind not in (Kind.MAP, Kind.REDUCE, Kind.MATMUL):
             return None
-        depth = self.anchors[0].operands[0].type.shape[-1] if self.kind is Kind.MATMUL else 0
+        depth = depth_of(self.anchors[0]) if self.kind is Kind.MATMUL else 0
         return self.rows * self.columns * (self.cost + len(self.reads) + 2 + depth)
 
     def add_columns(self, columns: Dim, along_rows: bool) -> None:

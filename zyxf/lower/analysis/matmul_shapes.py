@@ -6,6 +6,7 @@ from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Node
+from zyxf.lower.analysis.direct_convolution import DIRECT_CONVOLUTION
 from zyxf.lower.target import WGMMA, Target
 
 TINY = 4
@@ -77,4 +78,7 @@ def is_worth_staging(batch: dims.Dim, m: dims.Dim, k: dims.Dim, n: dims.Dim, tar
 def depth_of(product: Node) -> Dim:
     """The terms in each sum of a matmul or a convolution."""
     a, b = (operand.type for operand in product.operands)
+    if product.primitive is DIRECT_CONVOLUTION:
+        parts = DIRECT_CONVOLUTION.params(product)["blocking"].parts(b.shape)
+        return dims.ceil_div(dims.product(b.shape[1:-1]), parts)
     return dims.product(b.shape[1:-1]) if product.primitive is CONVOLUTION else a.shape[-1]

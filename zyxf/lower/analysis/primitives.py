@@ -45,6 +45,8 @@ class TensorMatmulParams(TypedDict):
     staged: bool
     # At "highest", float32 is multiplied as float64, and otherwise as TF32.
     precision: str
+    # Whether the right operand is in TF32 already, and lies along the depth.
+    is_rounded: bool
 
 
 class TensorMatmul(Primitive[TensorMatmulParams]):

@@ -158,11 +158,11 @@ def _cpu_contraction_chunk(sums: int, k: Dim, target: Target) -> Dim | None:
     return -(-k // (exact or count)) if exact or k > _CPU_CONTRACTION else None
 
 
-def staged_split_k(batch: Dim, m: Dim, k_tiles: Dim, n: Dim, target: Target) -> int:
+def staged_split_k(batch: Dim, m: Dim, k_tiles: Dim, n: Dim, target: Target, is_narrow: bool) -> int:
     """Split-K for a contraction of `k_tiles` steps on the tensor cores. A compute unit can hold several
-    groups with narrow tiles, which it needs to hide their loads."""
+    groups with narrow tiles, which it needs to hide their loads. If it `is_narrow`, it has no others."""
     tiles = estimate(batch * dims.ceil_div(m, 128) * dims.ceil_div(n, 128))
-    resident = 2 if target.matrix_unit == MMA or estimate(n) <= 128 else 1
+    resident = 2 if is_narrow or target.matrix_unit == MMA or estimate(n) <= 128 else 1
     return max(min(resident * target.compute_units // tiles, estimate(k_tiles) // 16), 1)
 
 

@@ -13,6 +13,8 @@ from zyxf.graph.libraries import LAPACK
 from zyxf.graph.nodes import Node, Value, subgraphs
 from zyxf.graph.simplify import is_elementwise
 from zyxf.graph.user_kernels import USER_KERNEL
+from zyxf.lower.analysis.direct_convolution import DIRECT_CONVOLUTION
+from zyxf.lower.analysis.matmul_shapes import depth_of
 from zyxf.lower.analysis.primitives import (
     ATTENTION_PASS,
     FUSED_LOOP,
@@ -106,6 +108,8 @@ def _plain_operations(node: Node) -> Dim:
         return 0
     if primitive is array_ops.MATMUL:
         return 2 * result.size * first.shape[-1]
+    if primitive is DIRECT_CONVOLUTION:
+        return 2 * result.size * depth_of(node)
     if primitive is TENSOR_MATMUL:
         return 2 * dims.product(result.shape[1:]) * TENSOR_MATMUL.params(node)["depth"]
     if primitive is LIBRARY_MATMUL:

@@ -53,6 +53,8 @@ class FusionState:
         # The fusion that would like to update a value in place.
         self.overwriters: dict[Value, Fusion] = {}
         self.siblings: dict[tuple[Hashable, Value | None], Fusion] = {}
+        # For reductions that were ordered so as to share a kernel, the first of them.
+        self.eldest: dict[Node, Node] = {}
         # The place in the graph of the node that is being fused.
         self.place = 0
 

@@ -3,12 +3,16 @@
 import heapq
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from zyxf.graph.array_ops import REDUCE, SCATTER
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.lower.analysis.access import reduced_axes
 from zyxf.lower.analysis.remat_cost import is_inlinable
+
+# How far back a reduction looks for a sibling.
+_SEARCHED_NODES = 256
 
 
 def summaries_last(nodes: Sequence[Node], summaries: Collection[Node]) -> list[Node]:
@@ -26,6 +30,50 @@ def summaries_last(nodes: Sequence[Node], summaries: Collection[Node]) -> list[N
             held.clear()
         ordered.append(node)
     return [*ordered, *held.values()]
+
+
+def siblings_together(
+    nodes: Sequence[Node], reads: Mapping[Node, Collection[Value]]
+) -> tuple[list[Node], dict[Node, Node]]:
+    """Moves each reduction in `reads` up to an earlier one of its shape that reads one of the same arrays.
+
+    Left where it is, it could follow a user of the earlier one, and then the two could not share a kernel.
+    It also gives the first of each such family, for each member.
+    """
+    ordered: list[Node] = []
+    eldest: dict[Node, Node] = {}
+    for node in nodes:
+        if node in reads and (found := _first_sibling(ordered, node, reads)):
+            place, lifted = found
+            eldest[node] = eldest.setdefault(ordered[place], ordered[place])
+            ordered[place + 1 :] = sorted([*ordered[place + 1 :], node], key=lambda each: each not in lifted)
+        else:
+            ordered.append(node)
+    return ordered, eldest
+
+
+def _first_sibling(
+    ordered: Sequence[Node], node: Node, reads: Mapping[Node, Collection[Value]]
+) -> tuple[int, set[Node]] | None:
+    """Its place, and the nodes that must move up with `node`, which are all elementwise."""
+    needed, lifted, found = set(node.operands), {node}, None
+    for place in reversed(range(max(len(ordered) - _SEARCHED_NODES, 0), len(ordered))):
+        earlier = ordered[place]
+        if not needed.isdisjoint(earlier.results):
+            if not is_inlinable(earlier.primitive):
+                break
+            needed.update(earlier.operands)
+            lifted.add(earlier)
+        elif earlier in reads and _are_siblings(earlier, node, reads):
+            found = place, set(lifted)
+    return found
+
+
+def _are_siblings(one: Node, other: Node, reads: Mapping[Node, Collection[Value]]) -> bool:
+    is_alike = one.operands[0].type.shape == other.operands[0].type.shape
+    return (
+        is_alike and reduced_axes(one) == reduced_axes(other) and not {*reads[one]}.isdisjoint(reads[other])
+    )
 
 
 def updates_last(graph: Graph) -> Graph:

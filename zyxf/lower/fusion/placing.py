@@ -15,13 +15,14 @@ from zyxf.graph.fourier import FOURIER
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.fusions import Fusion, Kind, run_order
+from zyxf.lower.analysis.matmul_shapes import depth_of
 from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, TENSOR_MATMUL, unfused
 from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.analysis.small_matrices import SMALL_MATRICES
 from zyxf.lower.fusion import profit
 from zyxf.lower.fusion.fourier import place_fourier
 from zyxf.lower.fusion.legality import FusionState
-from zyxf.lower.fusion.ordering import summaries_last
+from zyxf.lower.fusion.ordering import siblings_together, summaries_last
 from zyxf.lower.fusion.uses import MATMULS, Use, anywhere, needed_in_memory
 from zyxf.lower.ir import index as ix
 from zyxf.lower.target import Target
@@ -42,7 +43,9 @@ def fuse(graph: Graph, target: Target, placements: Mapping[Value, str] | None = 
     """`placements` overrule its judgement of what pays, but never of what is legal."""
     state = FusionState(graph, target, placements or {})
     places = {node: place for place, node in enumerate(graph.nodes)}
-    for node in reversed(summaries_last(graph.nodes, profit.summaries(state))):
+    ordered = summaries_last(graph.nodes, profit.summaries(state))
+    ordered, state.eldest = siblings_together(ordered, profit.column_reads(state))
+    for node in reversed(ordered):
         state.place = places[node]
         if node.primitive is FUSED_LOOP:
             _fused_loop(state, node)
@@ -128,7 +131,7 @@ def _matmul(state: FusionState, node: Node) -> None:
         indices = ix.unflatten(ix.of(fusion.point), value.type.shape)
     fusion.kind = Kind.MATMUL
     state.anchor(fusion, node, indices)
-    work = estimate(value.type.size * node.operands[0].type.shape[-1])
+    work = estimate(value.type.size * depth_of(node))
     use = Use(
         work,
         is_prologue=True,

@@ -22,6 +22,9 @@ _SMALL_MATMUL = 2**25
 _TINY_OPERAND = 2**14
 # A kernel over this many elements takes hardly longer than its launch.
 _SMALL_KERNEL = 2**18
+# A compute unit of a GPU takes this many steps in the time of a launch, and a few beside each load for free.
+_LAUNCH_COST, _FREE_COST = 2**19, 3
+_LEAST_REPEATS = 256
 
 
 def refusal(state: FusionState, node: Node) -> str | None:
@@ -52,12 +55,36 @@ def refusal(state: FusionState, node: Node) -> str | None:
         return None
     if len(uses) <= _MOST_COPIES and evaluations <= estimate(value.type.size) and len(state.uses[value]) == 1:
         return None
-    if node in state.repeated_tests:
+    if node in state.repeated_tests or _widens(node):
         return None
+    if _is_channel_statistic(state, value):
+        return "every element of a channel would compute it again"
     if not remat.is_worth_repeating(value, state.target):
         return "computing it again would cost more"
     state.repeated_tests.update(_free_tests(state, value))
     return None
+
+
+def _widens(node: Node) -> bool:
+    """Such a cast of a float is never stored, since its operand would take fewer bytes."""
+    if node.primitive is not prim.CAST or not dtypes.is_narrow_float(node.operands[0].type.dtype):
+        return False
+    return node.operands[0].type.dtype.itemsize < node.result.type.dtype.itemsize
+
+
+def _is_channel_statistic(state: FusionState, value: Value) -> bool:
+    """Whether a map would cycle through its few elements so often that repeats cost more than a launch."""
+    size, cost = estimate(value.type.size), state.remat_costs[value].cost
+    repeats = sum(
+        use.evaluations
+        for fusion, forms in state.uses[value].items()
+        for indices, use in forms.items()
+        # A long reduction computes it before its loop.
+        if estimate(fusion.columns) <= _MOST_COPIES and fusion.kind in (Kind.MAP, Kind.REDUCE)
+        if any(isinstance(atom, ix.Mod) for atom in ix.flatten(indices, value.type.shape).terms)
+    )
+    is_dear = cost > _FREE_COST and repeats * cost > _LAUNCH_COST * state.target.compute_units
+    return state.target.is_gpu and is_dear and repeats >= _LEAST_REPEATS * size
 
 
 def _free_tests(state: FusionState, value: Value) -> list[Node]:
@@ -147,6 +174,17 @@ def summaries(state: FusionState) -> set[Node]:
     return {node for node in others if not read.isdisjoint(_large_leaves(state, node))}
 
 
+def column_reads(state: FusionState) -> dict[Node, list[Value]]:
+    """The large arrays that each large reduction down columns reads.
+
+    One that shares an array with a row reduction is left out, since it may yet join that kernel.
+    """
+    reductions = (node for node in state.graph.nodes if node.primitive is array_ops.REDUCE)
+    reads = {node: _large_leaves(state, node) for node in reductions}
+    by_rows = {leaf for node, leaves in reads.items() if leaves and state.along_rows(node) for leaf in leaves}
+    return {node: leaves for node, leaves in reads.items() if leaves and by_rows.isdisjoint(leaves)}
+
+
 def _large_leaves(state: FusionState, node: Node) -> list[Value]:
     size = estimate(node.operands[0].type.size)
     leaves = state.remat_costs[node.result].leaves if size > _SMALL_KERNEL else ()
@@ -157,6 +195,8 @@ def affinities(state: FusionState, node: Node) -> list[Value | None]:
     """The large arrays that `node` reads. None stands for any other small node, to save a launch."""
     size = max(estimate(value.type.size) for value in (node.result, *node.operands))
     leaves = [leaf for leaf in state.remat_costs[node.result].leaves if 2 * estimate(leaf.type.size) > size]
+    if eldest := state.eldest.get(node):
+        return [eldest.result, *(leaves if eldest is node else ())]
     if node.primitive is array_ops.REDUCE and not leaves and size > _SMALL_KERNEL:
         # Its terms are computed from small arrays, and others from the same arrays may share those steps.
         return [*state.remat_costs[node.result].leaves]

@@ -10,6 +10,7 @@ from zyxf.graph.nodes import Node, Value
 from zyxf.graph.quantised import DEQUANTISE
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.access import Element
+from zyxf.lower.analysis.direct_convolution import DIRECT_CONVOLUTION
 from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.analysis.primitives import (
     ATTENTION_PASS,
@@ -22,7 +23,7 @@ from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Indices
 
 # A convolution is met only in the sketch of a graph that is not yet legal.
-MATMULS = frozenset({array_ops.MATMUL, TENSOR_MATMUL, CONVOLUTION})
+MATMULS = frozenset({array_ops.MATMUL, TENSOR_MATMUL, CONVOLUTION, DIRECT_CONVOLUTION})
 # Their templates take the first operand from memory. A CPU's keys are thus computed on vectors.
 _READ_IN_PLACE = frozenset({array_ops.SCATTER, RUN_TOTALS, *(array_ops.SORTS - {array_ops.ARGSORT})})
 

@@ -2,10 +2,12 @@
 
 from zyxf.graph import array_ops
 from zyxf.graph.fourier import FOURIER
+from zyxf.lower.analysis.direct_convolution import DIRECT_CONVOLUTION
 from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion, Kind
 from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, RADIX_PASS, RUN_TOTALS, TENSOR_MATMUL
 from zyxf.lower.analysis.small_matrices import SMALL_MATRICES
 from zyxf.lower.kernels.any.cumulative import write_cumulative
+from zyxf.lower.kernels.any.direct_convolution import write_direct_convolution
 from zyxf.lower.kernels.any.elementwise import write_horizontal, write_map
 from zyxf.lower.kernels.any.fourier import write_fourier
 from zyxf.lower.kernels.any.fused_loop import write_loop
@@ -38,6 +40,7 @@ WRITERS = {
     array_ops.ORDER_STATISTICS: write_radix_select,
     RADIX_PASS: write_radix_pass,
     TENSOR_MATMUL: write_tensor_matmul,
+    DIRECT_CONVOLUTION: write_direct_convolution,
     ATTENTION_PASS: write_attention,
     FUSED_LOOP: write_loop,
     FOURIER: write_fourier,
@@ -62,7 +65,7 @@ def _write_afresh(writer: KernelWriter) -> list[Step]:
     fusion = writer.fusion
     if isinstance(fusion, HorizontalFusion):
         return write_horizontal(writer, fusion)
-    if not writer.target.is_gpu and fusion.kind is Kind.MATMUL:
+    if not writer.target.is_gpu and fusion.anchors and fusion.anchors[0].primitive is array_ops.MATMUL:
         return write_panels(writer)
     if not writer.target.is_gpu and fusion.kind is Kind.REDUCE:
         return write_cpu_reduction(writer)

@@ -78,26 +78,28 @@ class Matmul:
     def epilogue(
         self, row: Index, column: Index, sums: Buffer, slot: Index, lane: Variable | None
     ) -> Snippet:
-        elemental, fusion = self.writer.elemental("for the epilogue"), self.writer.fusion
-
-        def intercept(element: Element) -> Register | None:
-            return (
-                elemental.read(sums, slot, element.value.type.dtype)
-                if element.value is self.node.result
-                else None
-            )
-
-        elemental.intercept = intercept
-        bindings = {fusion.point: (self.batch * self.m + row) * self.n + column}
-        self.writer.store_roots(
-            elemental, {value: at.substitute(bindings) for value, at in fusion.roots.items()}
-        )
-        return self.writer.finish(elemental.emitter.snippet, lane)
+        return epilogue_at(self.writer, (self.batch * self.m + row) * self.n + column, sums, slot, lane)
 
     @property
     def shape(self) -> dict[str, Any]:
         sizes = {"m": self.m, "n": self.n, "k": self.k, "batches": self.batches, "split_k": self.split_k}
         return {**sizes, "split": self.split, "dtype": self.dtype}
+
+
+def epilogue_at(
+    writer: KernelWriter, point: Index, sums: Buffer, slot: Index, lane: Variable | None
+) -> Snippet:
+    """Computes and stores the fusion's roots at `point`, where its anchor's result is in `sums` at `slot`."""
+    elemental, fusion = writer.elemental("for the epilogue"), writer.fusion
+
+    def intercept(element: Element) -> Register | None:
+        is_sum = element.value is fusion.anchors[0].result
+        return elemental.read(sums, slot, element.value.type.dtype) if is_sum else None
+
+    elemental.intercept = intercept
+    bindings = {fusion.point: point}
+    writer.store_roots(elemental, {value: at.substitute(bindings) for value, at in fusion.roots.items()})
+    return writer.finish(elemental.emitter.snippet, lane)
 
 
 def vector_width(extent: Dim, most: int) -> int:

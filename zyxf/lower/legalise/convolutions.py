@@ -1,4 +1,4 @@
-"""Lowers a convolution to matmuls by implicit im2col: the windows are an index, and are never stored."""
+"""Lowers a convolution that is not direct to matmuls by implicit im2col: its windows are only an index."""
 
 import itertools
 import math
@@ -15,6 +15,7 @@ from zyxf.graph.nodes import Value
 from zyxf.lower.analysis.access import fastest_axis
 from zyxf.lower.analysis.matmul_shapes import is_worth_staging, staged_dtype
 from zyxf.lower.analysis.primitives import COPY
+from zyxf.lower.legalise.direct_convolution import as_direct
 from zyxf.lower.legalise.matmul import in_staged_dtype, legalise_matmul
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.rewrite.outer_products import matmul_terms
@@ -44,6 +45,8 @@ def legalise_convolution(
     convolution, geometry = _Convolution(graph, dtype, precision), WindowGeometry(**steps)
     if product(kernel.type.shape[1:-1]) == 0:
         return convolution.windowed(x, kernel, shape, geometry)
+    if (direct := as_direct(graph, x, kernel, shape, dtype, geometry)) is not None:
+        return direct
     if estimate(product(kernel.type.shape[1:-2])) > estimate(product(shape)):
         return convolution.exchanged(x, kernel, shape, geometry)
     has_phases = _has_phases(x, kernel, shape, geometry, graph.target.compute_units)

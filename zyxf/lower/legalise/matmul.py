@@ -27,6 +27,7 @@ from zyxf.lower.legalise.pairwise import multiply_pairs
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.rewrite.outer_products import matmul_terms
 from zyxf.lower.rewrite.packing import contiguous_axis, line_width, packed
+from zyxf.lower.rewrite.tf32 import is_worth_rounding, rounded_along_depth
 from zyxf.lower.target import WGMMA
 
 # For a few rows, a CPU reads this many elements again sooner than it would pack them.
@@ -115,15 +116,19 @@ def _on_tensor_cores(
     if staged:
         a, b = (in_staged_dtype(graph, x, dtype, precision) for x in (a, b))
     k_tiles = dims.ceil_div(k, line_width(a.type.dtype))
+    is_rounded = staged and is_worth_rounding(graph, a, precision)
     if staged:
+        b = rounded_along_depth(graph, b) if is_rounded else b
         a, b = _packed_operands(graph, a, b, precision)
-        splits = splitting.staged_split_k(dims.product(batch), m, k_tiles, n, target)
+        splits = splitting.staged_split_k(dims.product(batch), m, k_tiles, n, target, is_rounded)
     else:
         splits = splitting.unstaged_split_k(dims.product(batch), m, k, n, target)
     splits = graph.knobs.choose("splits", splits, splitting.other_split_k(splits, estimate(k_tiles) // 2))
     params = {"shape": (splits, *batch, m, n), "depth": k, "staged": staged, "precision": precision}
     wide = array_ops.matmul_accumulator(a.type.dtype, dtype)
-    partials = graph.emit(TENSOR_MATMUL, a, b, dtype=dtype if splits == 1 else wide, **params)
+    partials = graph.emit(
+        TENSOR_MATMUL, a, b, dtype=dtype if splits == 1 else wide, is_rounded=is_rounded, **params
+    )
     return graph.cast(graph.emit(array_ops.REDUCE, partials, op=scalar.ADD, axes=(0,)), dtype)
 
 

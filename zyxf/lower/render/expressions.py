@@ -181,7 +181,7 @@ class Expressions:
         return name
 
     def template_context(self) -> dict[str, Any]:
-        methods = ("ctype", "number", "apply", "wrapping", "bits", "convert", "call")
+        methods = ("ctype", "number", "apply", "wrapping", "bits", "convert", "call", "require")
         shared = {"d": self.dialect, "ptx": self.target.has_ptx, "dtypes": dtypes, "Type": Type}
         return {**shared, "target": self.target, **{method: getattr(self, method) for method in methods}}
 

@@ -73,15 +73,20 @@ def lies_in_vectors(x: Value, axis: int, producer: Producers) -> bool:
     return is_one_vector(locate(Element(x, tuple(indices)), producer).element, lane)
 
 
-def contiguous_axis(x: Value, producer: Producers) -> int:
-    """Of a matrix's two axes, the one that runs along memory once all but its views are stored."""
+def views_of(producer: Producers) -> Producers:
+    """The producers that are left once all but views are stored."""
 
     def view(value: Value) -> Node | None:
         node = producer(value)
         return node if node is not None and node.primitive in prim.VIEWS else None
 
+    return view
+
+
+def contiguous_axis(x: Value, producer: Producers) -> int:
+    """Of a matrix's two axes, the one that runs along memory once all but its views are stored."""
     last = x.type.ndim - 1
-    return last - 1 if access.fastest_axis(x, view) == last - 1 else last
+    return last - 1 if access.fastest_axis(x, views_of(producer)) == last - 1 else last
 
 
 def packed(graph: Inliner, x: Value, axis: int) -> Value:

@@ -135,6 +135,19 @@ def test_convolutions_and_both_gradients(unit, layout, image, kernel, stride, dt
     check_products(unit, program, whole_numbers(image, dtype, 0), whole_numbers(kernel, dtype, 1))
 
 
+def test_a_float32_convolution_rounds_both_operands_for_wgmma():
+    def program(x, w):
+        return (lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")),)
+
+    x, w = np.full((3, 15, 14, 36), 1 + 0.75 * 2**-10, np.float32), np.zeros((3, 3, 36, 36), np.float32)
+    w[1, 1] = np.eye(36) * x[0, 0, 0]
+    kernels = plan_of(program, x, w, target=dataclasses.replace(H100, compute_units=2)).kernels
+    assert any(kernel.name.startswith("matmul_wgmma_tf32") for kernel in kernels)
+    check_on_tensor_cores(
+        "wgmma", program, x, w, compare=lambda y, _: np.testing.assert_array_equal(y, (1 + 2**-10) ** 2)
+    )
+
+
 @pytest.mark.parametrize("unit", ["wgmma", "mma"])
 def test_batches_views_prologues_and_convolutions(unit):
     def program(q, k, image, kernel):

@@ -90,16 +90,20 @@ def _choose_tile(matmul: StagedMatmul, unit: str) -> StagedTile:
 
 
 def _write_staged(matmul: StagedMatmul) -> Step:
-    # Only the TMA can round float32 on its way to wgmma, which would otherwise truncate it. Nor does wgmma
-    # take float64, or bytes that lie across the depth.
+    # wgmma would truncate float32 that threads have copied, unless it is rounded first. Nor does it take
+    # float64, or bytes that lie across the depth.
     unit = "wgmma" if matmul.writer.target.matrix_unit == WGMMA and matmul.element.itemsize == 2 else "mma"
+    is_rounded = TENSOR_MATMUL.params(matmul.node)["is_rounded"] and matmul.operands[1].along_k
     tile = _choose_tile(matmul, unit)
+    unit = "wgmma_tf32" if is_rounded else unit
     down, across = dims.ceil_div(matmul.m, tile.rows), dims.ceil_div(matmul.n, tile.columns)
     return matmul.writer.launch(
         "matmul_staged",
         matmul.batches * down * across,
         2 * tile.rows,
         kind=f"matmul_{unit}_staged",
+        # Such a group waits for each K-tile's product, so another must fill the gaps.
+        resident_groups=2 if is_rounded and tile[:2] == (128, 128) else None,
         dynamic_local_bytes=tile.local_bytes(matmul.dtype.itemsize),
         **{"unit": unit, "tile": tile, "down": down, "across": across, **matmul.context()},
     )
