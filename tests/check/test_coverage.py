@@ -17,8 +17,7 @@ EVERYWHERE = {"horizontal", "elementwise_rows", "cumulative_lines", "sort_merge"
 EVERYWHERE |= {f"matrix_{name}" for name in ("cholesky", "lu", "qr", "solve", "eigh", "svd")}
 EVERYWHERE |= {"convolution_direct"}
 ON_CPUS = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
-ON_CPUS |= {"sort_radix", "select_insertion", "select_radix", "fft_vectors"}
-ON_CPUS |= {"scatter_blocks", "scatter_links", "scatter_lists"}
+ON_CPUS |= {"sort_radix", "select_insertion", "select_radix", "scatter_blocks", "fft_vectors"}
 ON_GPUS = {
     "elementwise",
     "transpose",

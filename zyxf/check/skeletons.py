@@ -30,8 +30,8 @@ def attention(q: Array, k: Array, v: Array, cotangent: Array) -> Any:
 
 def scatters(x: Array, values: Array, indices: Array) -> Any:
     few = x.at[indices[:5]].add(values[:5])
-    wide = jnp.tile(x, 2).at[indices].add(jnp.tile(values, 2))
-    return x.at[indices].add(values), x.at[indices].set(values), x[indices * 1000], few, wide
+    sparse = jnp.tile(x, (600, 1)).at[indices // 4].add(values)[:9]
+    return x.at[indices].add(values), x.at[indices].set(values), x[indices * 1000], few, sparse
 
 
 def selections(x: Array) -> Any:

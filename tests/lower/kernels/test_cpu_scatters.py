@@ -1,4 +1,4 @@
-"""A CPU's scatters whose places repeat: in blocks, by lists, and shared among the cores."""
+"""A CPU's scatters whose places repeat: in blocks, with long sums in float64, and shared among the cores."""
 
 import dataclasses
 
@@ -15,11 +15,6 @@ from zyxf.check.program import whole
 def indices(shape, bound, dtype=np.int32):
     """A few are out of range, at each end."""
     return np.random.default_rng(1).integers(-bound - 2, bound + 2, shape).astype(dtype)
-
-
-def kinds(function, *args, target=CPU):
-    sources = "".join(kernel.source for kernel in plan_of(function, *args, target=target).kernels)
-    return {kind for kind in ("blocks", "lists", "ordered", "run_totals") if f"scatter_{kind}" in sources}
 
 
 @pytest.mark.slow
@@ -55,32 +50,30 @@ def test_cores_share_the_updates_of_a_small_array_and_keep_the_signs_of_zeros():
 
 
 @pytest.mark.slow
-def test_lists_of_rows_that_are_long_or_lie_apart():
+def test_busy_places_among_quiet_ones_in_a_large_array():
     def scatters(x, places, rows):
-        apart = x.reshape(9, 5, 211).transpose(1, 0, 2)
-        return x.at[places].add(rows), apart.at[:, places].add(rows.reshape(5, 300, 211))
+        # These have the bits of the numbers that busy places are given.
+        tiny = zyxf.lax.bitcast_convert_type(jnp.arange(40_000) % 3, np.float32)
+        return (
+            x.at[places].add(rows),
+            x.T.reshape(5, 7, -1).swapaxes(1, 2).at[:, places].add(rows.reshape(-1, 5, 7).swapaxes(0, 1)),
+            tiny.at[places].add(rows[:, 0] + 9),
+            zyxf.vmap(lambda row: jnp.tile(x[:, :2], (20, 1)).at[places].add(row[:, None]))(rows.T[:3]),
+        )
 
-    x, rows = whole((9, 1055), (300, 1055))
-    check_kernels(scatters, x, indices(300, 9), rows, tolerance=0)
+    skewed = (1200 ** np.random.default_rng(0).random(9001)).astype(np.int32) - 3
+    check_kernels(scatters, *whole((1003, 35)), skewed, *whole((9001, 35)), tolerance=0)
 
 
-@pytest.mark.parametrize("shape", [(3,), (3, 16), (5000,)])
+@pytest.mark.parametrize("shape", [(3,), (5000, 16), (50_000,)])
 def test_many_equal_terms_add_up_accurately_at_any_count(shape):
     add = zyxf.jit(lambda places: jnp.zeros(shape).at[places].add(0.1), dynamic_axes=({0: "count"},))
     for count in (100_003, 5):
         np.testing.assert_allclose(add(np.ones(count, np.int32))[1], 0.1 * count, rtol=2e-6)
 
 
-def test_only_what_needs_sorting_is_sorted():
-    def add(x, places):
-        return x.at[places].add(1.0)
-
-    def add_to_rows(x, places):
-        return zyxf.vmap(add)(x, places)
-
-    places, rows = np.zeros(1000, np.int32), zyxf.ShapeDtypeStruct((10**6, 64), np.float32)
-    assert kinds(add, rows, places) == {"lists"}
-    assert kinds(add_to_rows, rows, np.zeros((10**6, 2), np.int32)) == {"ordered"}
-    assert kinds(add, np.zeros(100, np.float32), places) == {"blocks"}
-    assert kinds(add, np.zeros(10**5, np.float32), places) == {"run_totals"}
-    assert kinds(add, rows, places, target=dataclasses.replace(CPU, has_float64=False)) == {"run_totals"}
+@pytest.mark.parametrize("has_float64", [True, False])
+def test_a_long_sum_is_sorted_only_without_float64(has_float64):
+    x, target = zyxf.ShapeDtypeStruct((10**6,), np.float32), dataclasses.replace(CPU, has_float64=has_float64)
+    plan = plan_of(lambda x, places: x.at[places].add(1.0), x, np.zeros(1000, np.int32), target=target)
+    assert any("run_totals" in kernel.source for kernel in plan.kernels) != has_float64

@@ -13,8 +13,6 @@ _CPU_ITEM_SUMS = 2**11
 _CPU_LEAST_EXACT_CHUNK = 256
 # A CPU reads runs of this many elements about as fast as longer ones.
 CPU_LEAST_ROW_BLOCK = 256
-# A CPU's scatter of rows this long pays for a list of each place's updates.
-CPU_LEAST_LISTED_ROW = 16
 # A table of this many float64s stays in a core's own cache.
 _CPU_CACHED_ENTRIES = 2**15
 # A core applies this many updates in the time that another takes to wake.
@@ -94,10 +92,9 @@ def is_long_chain(op: ScalarOp | None, dtype: DType, count: Dim) -> bool:
     return op is ADD and dtype == dtypes.FLOAT32 and not dims.provably_le(count, _CHAIN)
 
 
-def is_scattered_by_lists(batches: Dim, entries: Dim, columns: Dim) -> bool:
-    """Whether a CPU totals a long chain place by place, and not in a table of each batch's `entries`."""
-    is_large = batches == 1 or estimate(entries) > _CPU_CACHED_ENTRIES
-    return is_large and estimate(columns) >= CPU_LEAST_LISTED_ROW
+def suits_float64_table(entries: Dim, updates: Dim) -> bool:
+    """Whether a CPU widens a whole array for a long chain: it is small, or all its places are busy."""
+    return estimate(entries) <= max(_CPU_CACHED_ENTRIES, estimate(updates) // 64)
 
 
 def scatter_items(updates: Dim, target: Target) -> int:

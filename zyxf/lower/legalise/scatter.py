@@ -12,12 +12,7 @@ from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import other_axes
 from zyxf.lower.analysis.remat_cost import cost_of, is_inlinable
-from zyxf.lower.analysis.splitting import (
-    CPU_LEAST_LISTED_ROW,
-    is_long_chain,
-    is_scattered_by_lists,
-    scatter_items,
-)
+from zyxf.lower.analysis.splitting import is_long_chain, scatter_items, suits_float64_table
 from zyxf.lower.fusion import PLACES
 from zyxf.lower.legalise.atomic_scatter import by_atomics
 from zyxf.lower.legalise.sorted_scatter import by_sorting
@@ -61,7 +56,9 @@ def legalise_scatter(
     if unique and (result := by_atomics(graph, x, updates, indices, op, axes)):
         return result
     if not unique and is_long_chain(op, wide, count):
-        if graph.target.has_float64 and _is_dense(x, updates):
+        # Float64 costs by the array's size, and sorting by that of the updates.
+        is_dense = estimate(x.type.size) <= _DENSE_RATIO * estimate(updates.type.size)
+        if graph.target.has_float64 and is_dense:
             wide = dtypes.FLOAT64
         else:
             unique = True
@@ -71,11 +68,6 @@ def legalise_scatter(
     return graph.cast(
         graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=False), dtype
     )
-
-
-def _is_dense(x: Value, updates: Value) -> bool:
-    """Totals in float64 cost by the array's size, and sorting by that of the updates."""
-    return estimate(x.type.size) <= _DENSE_RATIO * estimate(updates.type.size)
 
 
 def _on_a_cpu(
@@ -92,26 +84,20 @@ def _on_a_cpu(
         updates, indices = _row_by_row(graph, updates, indices, axes[0])
         axes = tuple(range(len(shape)))
     count, batches = indices[0].type.size, _batches(graph, shape, indices, axes)
-    has_rows = size >= CPU_LEAST_LISTED_ROW * estimate(count)
-    is_long = is_long_chain(op, dtype, count // batches if target.has_float64 else count)
-    if is_long and not (target.has_float64 and (has_rows or _is_dense(x, updates))):
+    if is_long_chain(op, dtype, count) and not target.has_float64:
         return by_sorting(graph, x, updates, indices, op, axes)
     copies = min(target.compute_units, scatter_items(size, target), _MOST_COPIES)
     copies = min(copies, size // (_UPDATES_PER_COPY * estimate(x.type.size)))
-    is_listed = is_scattered_by_lists(copies, x.type.size, updates.type.size // count)
     regroups = not (op is scalar.MUL and dtypes.is_float(dtype))
-    if op is not None and regroups and batches == 1 and copies > 1 and not is_listed:
+    # The kernel shares wide rows among the cores by their places.
+    is_cheap = size == estimate(count) or suits_float64_table(x.type.size, size // max(copies, 1))
+    if op is not None and regroups and batches == 1 and copies > 1 and is_cheap:
         return _in_copies(graph, x, updates, indices, op, axes, copies)
     if batches == 1 and size == estimate(count) > _MANY_UPDATES:
         # One core applies these updates, so all of them compute the places beforehand.
         for index in filter(functools.partial(_is_dear, graph), indices):
             graph.place(index, PLACES)
-    if is_long and batches == 1 and not has_rows and estimate(x.type.size) > _MANY_UPDATES:
-        # They also widen and narrow a large array, where that may fuse with the steps around it.
-        x, updates = graph.cast(x, dtypes.FLOAT64), graph.cast(updates, dtypes.FLOAT64)
-    return graph.cast(
-        graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=False), dtype
-    )
+    return graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=False)
 
 
 def _row_by_row(

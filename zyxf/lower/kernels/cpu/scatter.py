@@ -11,12 +11,7 @@ from zyxf.graph.dtypes import DType
 from zyxf.graph.types import without_axes
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.elemental import ElementalEmitter, accumulator_dtype
-from zyxf.lower.analysis.splitting import (
-    CPU_LEAST_LISTED_ROW,
-    is_long_chain,
-    is_scattered_by_lists,
-    scatter_items,
-)
+from zyxf.lower.analysis.splitting import is_long_chain, scatter_items, suits_float64_table
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index
 from zyxf.lower.ir.instructions import Buffer, Register, Snippet
@@ -27,8 +22,10 @@ from zyxf.lower.plan.steps import Step
 
 # The places of this many rows of updates are found at a time.
 _BLOCK_ROWS = 256
-# A list is walked once for each block of this many columns.
-_BLOCK_COLUMNS = 1024
+_WIDE_ROW = 16
+# Each core that takes a share of the places reads all the indices.
+_MOST_SHARES = 8
+_ROWS_PER_BUCKET = 64
 
 
 class _Parts:
@@ -68,20 +65,12 @@ class _Parts:
             place = combine(scalar.ADD, combine(scalar.MUL, place, limit), emitter.cast(number, dtype))
         return combine(scalar.SELECT, inside, place, emitter.constant(-1, dtype))
 
-    def entry(self, column: Index) -> Index:
+    def entry(self, part: Index, column: Index) -> Index:
         picks, others = ix.unflatten(self.place, self.extents), ix.unflatten(column, self.rest)
-        return ix.flatten(access.placed(tuple(self.arrays), picks, others), self.shape)
-
-    def apply(
-        self, elemental: ElementalEmitter, to: Buffer, at: Index, number: Register, dtype: DType
-    ) -> None:
-        if self.op is not None:
-            wide = elemental.emitter.cast(number, dtypes.arithmetic(dtype))
-            number = elemental.combine(self.op, elemental.read(to, at, dtype), wide)
-        elemental.write(to, at, number)
+        return part * self.entries + ix.flatten(access.placed(tuple(self.arrays), picks, others), self.shape)
 
     def loop(self, extent: Dim, build: Callable[[ElementalEmitter, Index], None]) -> dict[str, Any]:
-        """The snippets that `in_vectors` of the templates takes, to run `build` along `extent`."""
+        """The snippets that `in_vectors` of the template takes, to run `build` along `extent`."""
         writer = self.writer
         width = min(writer.target.vector_width, 1 << estimate(extent).bit_length() - 1)
         lane, vector = ix.counter("lane", width), writer.counter("vector", extent // width)
@@ -102,20 +91,21 @@ def write_cpu_scatter(writer: KernelWriter) -> list[Step]:
     parts = _Parts(writer, batch_axes_of(writer, node))
     widens = writer.target.has_float64 and is_long_chain(parts.op, parts.dtype, parts.rows)
     # Wide rows can be shared among the cores by their columns, and a few rows gain nothing from blocks.
-    is_plain = estimate(parts.columns) >= CPU_LEAST_LISTED_ROW or estimate(parts.rows) <= _BLOCK_ROWS
+    is_plain = estimate(parts.columns) >= _WIDE_ROW or estimate(parts.rows) <= _BLOCK_ROWS
     if is_plain and not widens:
         return write_scatter(writer)
-    steps = writer.copy_to_result(node.operands[0], node.result)
-    if widens and is_scattered_by_lists(parts.batches, parts.entries, parts.columns):
-        return steps + _by_lists(_Parts(writer, 0))
-    return [*steps, _in_blocks(parts, widens)]
+    return [*writer.copy_to_result(node.operands[0], node.result), _in_blocks(parts, widens)]
 
 
 def _in_blocks(parts: _Parts, widens: bool) -> Step:
     writer, rows, columns, entries = parts.writer, parts.rows, parts.columns, parts.entries
-    items = dims.minimum(parts.batches, scatter_items(parts.updates.type.size, writer.target))
+    has_table = widens and suits_float64_table(entries, parts.updates.type.size // parts.batches)
+    most, shares = scatter_items(parts.updates.type.size, writer.target), 1
+    if parts.batches == 1 and estimate(columns) >= _WIDE_ROW and not has_table:
+        shares = min(most, writer.target.compute_units, _MOST_SHARES)
+    items = dims.minimum(parts.batches, most) * shares
     batch, own = writer.index("batch", parts.batches), writer.index("own", items)
-    tables = writer.scratch_array("tables", dtypes.FLOAT64, (items, entries)) if widens else None
+    table = writer.scratch_array("tables", dtypes.FLOAT64, (items, entries)) if has_table else None
     places = Buffer("places", parts.place_dtype, _BLOCK_ROWS, "register")
     numbers = Buffer("numbers", accumulator_dtype(parts.dtype), _BLOCK_ROWS, "register")
     row, slot = writer.index("row", rows), writer.index("slot", _BLOCK_ROWS)
@@ -126,53 +116,65 @@ def _in_blocks(parts: _Parts, widens: bool) -> Step:
             number = elemental.at_position(parts.updates, batch * rows + row)
             elemental.write(numbers, row % _BLOCK_ROWS, number)
 
-    def apply(elemental: ElementalEmitter, column: Index) -> None:
-        if columns == 1:
-            number = elemental.read(numbers, slot, parts.dtype)
-        else:
-            number = elemental.at_position(parts.updates, (batch * rows + row) * columns + column)
-        if tables is None:
-            parts.apply(elemental, parts.result, batch * entries + parts.entry(column), number, parts.dtype)
-        else:
-            parts.apply(elemental, tables, own * entries + parts.entry(column), number, dtypes.FLOAT64)
+    def applying(to: Buffer, dtype: DType, position: Callable[[Index], Index]) -> dict[str, Any]:
+        def apply(elemental: ElementalEmitter, column: Index) -> None:
+            if columns == 1:
+                number = elemental.read(numbers, slot, parts.dtype)
+            else:
+                number = elemental.at_position(parts.updates, (batch * rows + row) * columns + column)
+            if parts.op is not None:
+                wide = elemental.emitter.cast(number, dtypes.arithmetic(dtype))
+                number = elemental.combine(parts.op, elemental.read(to, position(column), dtype), wide)
+            elemental.write(to, position(column), number)
 
-    context = {"find": parts.loop(rows, find), "apply": parts.loop(columns, apply), "block": _BLOCK_ROWS}
-    arrays = {"tables": tables, "places": places, "numbers": numbers}
-    return writer.launch("scatter_blocks", items, 1, parts=parts, item_count=items, **context, **arrays)
+        return parts.loop(columns, apply)
+
+    if table:
+        apply = applying(table, dtypes.FLOAT64, lambda column: parts.entry(own, column))
+    else:
+        apply = applying(parts.result, parts.dtype, lambda column: parts.entry(batch, column))
+    tally = _tally(parts, items, batch, own, applying) if widens and not table else None
+    shape = {"parts": parts, "item_count": items, "shares": shares, "block": _BLOCK_ROWS}
+    arrays = {"table": table, "tally": tally, "places": places, "numbers": numbers}
+    return writer.launch(
+        "scatter_blocks", items, 1, find=parts.loop(rows, find), apply=apply, **shape, **arrays
+    )
 
 
-def _by_lists(parts: _Parts) -> list[Step]:
-    writer, rows, columns = parts.writer, parts.rows, parts.columns
-    lists = {
-        "heads": writer.scratch_array("heads", parts.place_dtype, (parts.places,)),
-        "nexts": writer.scratch_array("nexts", parts.place_dtype, (rows,)),
-        # How many places have a list, and then those places.
-        "named": writer.scratch_array("named", parts.place_dtype, (rows + 1,)),
-    }
-    block = columns if dims.is_fixed_within(columns, _BLOCK_COLUMNS) else _BLOCK_COLUMNS
-    totals, row = Buffer("totals", dtypes.FLOAT64, block, "register"), writer.index("row", rows)
+def _tally(
+    parts: _Parts, items: Dim, batch: Index, own: Index, applying: Callable[..., dict[str, Any]]
+) -> dict[str, Any]:
+    """A place takes its first 255 updates in float32. After those it is busy, and has totals in float64.
 
-    def find(elemental: ElementalEmitter, row: Index) -> None:
-        elemental.write(lists["nexts"], row, parts.place_of(elemental, row))
+    Where counting for each place would cost as much as the updates, places share counts by a hash of so many
+    `bits`. That can only make them busy sooner.
+    """
+    writer, columns = parts.writer, parts.columns
+    is_exact = estimate(columns) >= 4 and estimate(parts.places) <= estimate(parts.rows * columns)
+    bits = None if is_exact else min(max(estimate(parts.rows) // _ROWS_PER_BUCKET, 256).bit_length(), 24)
+    buckets = dims.round_up(parts.places, 64) if bits is None else 2**bits
+    capacity = dims.ceil_div(parts.rows, 256) if is_exact else parts.rows
+    totals = writer.scratch_array("totals", dtypes.FLOAT64, (items, capacity, columns))
+    start = (own * capacity + writer.index("busy", capacity)) * columns
 
     def load(elemental: ElementalEmitter, column: Index) -> None:
         elemental.write(
-            totals, column % block, elemental.read(parts.result, parts.entry(column), parts.dtype)
+            totals, start + column, elemental.read(parts.result, parts.entry(batch, column), parts.dtype)
         )
-
-    def add(elemental: ElementalEmitter, column: Index) -> None:
-        number = elemental.at_position(parts.updates, row * columns + column)
-        parts.apply(elemental, totals, column % block, number, dtypes.FLOAT64)
 
     def store(elemental: ElementalEmitter, column: Index) -> None:
         elemental.write(
-            parts.result, parts.entry(column), elemental.read(totals, column % block, totals.dtype)
+            parts.result, parts.entry(batch, column), elemental.read(totals, start + column, totals.dtype)
         )
 
-    linking = writer.launch(
-        "scatter_links", 1, 1, names_ops=False, find=parts.loop(rows, find), rows=rows, **lists
-    )
-    loops = {build.__name__: parts.loop(columns, build) for build in (load, add, store)}
-    items = scatter_items(parts.updates.type.size, writer.target)
-    shape = {"columns": columns, "block": block, "item_count": items}
-    return [linking, writer.launch("scatter_lists", items, 1, **shape, **loops, **lists)]
+    return {
+        "bits": bits,
+        "buckets": buckets,
+        "capacity": capacity,
+        "counts": writer.scratch_array("counts", dtypes.UINT8, (items, buckets)),
+        "busy": writer.scratch_array("busy_places", parts.place_dtype, (items, capacity)),
+        "first": parts.entry(batch, ix.ZERO),
+        "load": parts.loop(columns, load),
+        "add": applying(totals, dtypes.FLOAT64, lambda column: start + column),
+        "store": parts.loop(columns, store),
+    }
