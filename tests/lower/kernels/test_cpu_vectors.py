@@ -196,3 +196,18 @@ def test_a_matmul_of_few_columns_is_dot_products_in_one_kernel():
     check_kernels(program, *whole(*shapes))
     source = source_of(program, *shapes)
     assert len(set(re.findall(r"void (row_reduce\w+)_item", source))) == 2 and "matmul" not in source
+
+
+def test_coordinates_are_reduced_along_their_points():
+    def program(points):
+        return points - points.max(1, keepdims=True), points.var(1), points.argmin(1)
+
+    check_kernels(program, sample((5, 67, 3)))
+    assert "% 3" not in source_of(lambda points: points.sum(1), (4096, 67, 3))
+
+
+def test_a_long_step_with_many_masks_is_unrolled_over_short_rows():
+    def slopes(x):
+        return zyxf.grad(lambda x: (jnp.gradient(x, axis=1) * jnp.gradient(x, axis=0)).sum())(x)
+
+    assert "% 5" not in source_of(slopes, (ROWS, 5))

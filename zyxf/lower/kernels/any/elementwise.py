@@ -195,17 +195,15 @@ def _unrolled_rows(snippet: Snippet, point: Variable, width: int) -> tuple[int, 
     vectors = math.lcm(short, width) // width
     if vectors == 1 or columns % short != 0:
         return None
-    if (
-        vectors <= _MOST_VECTORS
-        and vectors * len(snippet) <= _LONG_SNIPPET
-        and columns >= 8 * vectors * width
-    ):
-        return columns, _Unrolling(width, vectors)
-    # Vectors gain little where most of the work is in accesses that would go lane by lane anyway.
     apart = sum(
         bool(access.mask) or any(period < width for period in _periods(access.index, point))
         for access in _accesses(snippet)
     )
+    # Without unrolling, those accesses would be written out for each lane.
+    is_short = vectors * len(snippet) <= _LONG_SNIPPET + 2 * width * apart
+    if vectors <= _MOST_VECTORS and is_short and columns >= 8 * vectors * width:
+        return columns, _Unrolling(width, vectors)
+    # Vectors gain little where most of the work is in accesses that would go lane by lane anyway.
     ops = [i.op for i in snippet if isinstance(i, ir.Compute) and i.op is not scalar.SELECT]
     work = len(_accesses(snippet)) + sum(op.cost if isinstance(op, scalar.ScalarOp) else 1 for op in ops)
     return (short, _Unrolling(1, short)) if 2 * apart >= work and short < _SHORT_ROW * width else None

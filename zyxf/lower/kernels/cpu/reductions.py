@@ -8,7 +8,7 @@ from zyxf.graph.nodes import Node
 from zyxf.lower.analysis.remat_cost import cost_of
 from zyxf.lower.analysis.splitting import CPU_LEAST_ROW_BLOCK, cpu_widths, power_of_two
 from zyxf.lower.ir import index as ix
-from zyxf.lower.ir.instructions import Load, Snippet, walk
+from zyxf.lower.ir.instructions import Load, Snippet, Store, walk
 from zyxf.lower.ir.passes import hoist
 from zyxf.lower.kernels.any.elementwise import is_brief
 from zyxf.lower.kernels.row_passes import (
@@ -27,6 +27,7 @@ _KEPT_ELEMENTS = 2**16
 _ITEM_ELEMENTS = 2**15
 _TILE_ELEMENTS = 2**10
 _ROW_BLOCK = 1024
+_MOST_INTERLEAVED = 5
 _SHORT_STEP = 40
 _STEPS_ABREAST = 8
 # A smaller array is likely to be in a cache already.
@@ -35,7 +36,24 @@ _STREAMED_BYTES = 2**21
 
 def write_cpu_reduction(writer: KernelWriter) -> list[Step]:
     is_long = estimate(writer.fusion.columns) >= min(2 * writer.target.vector_width, 16)
-    return [_cpu_rows(writer) if writer.fusion.along_rows and is_long else _cpu_columns(writer)]
+    along_rows = is_long and (writer.fusion.along_rows or _is_interleaved(writer))
+    return [_cpu_rows(writer) if along_rows else _cpu_columns(writer)]
+
+
+def _is_interleaved(writer: KernelWriter) -> bool:
+    """Whether so few rows lie together, as a point's coordinates do, that a row's own elements are near."""
+    row = ix.counter("row", writer.fusion.rows)
+    steps = (step for snippet in _snippets_at(writer, row) for step in walk(snippet))
+    interleaved = False
+    for access in (x for x in steps if isinstance(x, Load | Store) and x.buffer.scope == "global"):
+        for variable in access.index.variables - {row}:
+            stride = access.index.stride(variable) if variable.name == "column" else None
+            if not isinstance(stride, int) or abs(stride) > (
+                _MOST_INTERLEAVED if isinstance(access, Load) else 1
+            ):
+                return False
+            interleaved |= abs(stride) > 1 and row in access.index.variables
+    return interleaved
 
 
 def _is_dear(node: Node | None) -> bool:
