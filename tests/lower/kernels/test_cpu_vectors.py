@@ -203,11 +203,13 @@ def test_coordinates_are_reduced_along_their_points():
         return points - points.max(1, keepdims=True), points.var(1), points.argmin(1)
 
     check_kernels(program, sample((5, 67, 3)))
-    assert "% 3" not in source_of(lambda points: points.sum(1), (4096, 67, 3))
+    assert "float in0" not in source_of(lambda points: points.sum(1), (4096, 67, 3))
 
 
 def test_a_long_step_with_many_masks_is_unrolled_over_short_rows():
-    def slopes(x):
-        return zyxf.grad(lambda x: (jnp.gradient(x, axis=1) * jnp.gradient(x, axis=0)).sum())(x)
+    def pull_back(x):
+        return zyxf.vjp(lambda x: jnp.gradient(x, axis=1) + jnp.gradient(x, axis=0), x)[1](x)
 
-    assert "% 5" not in source_of(slopes, (ROWS, 5))
+    assert "80 elements at a time" in " ".join(
+        plan_of(pull_back, np.zeros((ROWS, 5), np.float32), target=AVX_512).kernels[0].source.split()
+    )
