@@ -25,7 +25,7 @@ _REASONS = {
     STORED: "the tuner found that faster",
     POINTS: "every pair of points would compute it again",
     PLACES: "a scatter in order would compute it without vectors",
-    LINES: "a dot product reads it in whole vectors",
+    LINES: "a product reads it in whole vectors",
 }
 
 

@@ -143,6 +143,11 @@ class _Vectoriser:
         if length == 1 or 2 * len(set(starts.values())) > len(offsets):
             return None
         emitter, base = self.emitter, Index(places[first].terms)
+        # Whole vectors from the base serve the neighbouring columns too, where the array reaches that far.
+        shared = {n: x - x % length for n, x in offsets.items()}
+        is_inside = all((base + x).within(0, load.buffer.size - length) for x in set(shared.values()))
+        if is_inside and len(set(shared.values())) <= len(set(starts.values())):
+            starts = shared
         lanes = [
             emitter.lane(
                 emitter.load(load.buffer, base + starts[n], masks[first], length), offsets[n] - starts[n]

@@ -36,11 +36,16 @@ def suits_dots(graph: TargetedInliner, a: Value, b: Value) -> bool:
     return run == k or dims.divides(width, run)
 
 
+def in_lines(graph: TargetedInliner, x: Value) -> Value:
+    """A stored copy, which is contiguous along its last axis."""
+    graph.place(copy := graph.emit(COPY, x), LINES)
+    return copy
+
+
 def as_dots(graph: TargetedInliner, a: Value, b: Value, dtype: DType) -> Value:
     """One reduction for each column. They share a kernel, which reads `a` once."""
     shape, depth, wide = a.type.shape, a.type.ndim - 1, matmul_accumulator(a.type.dtype, dtype)
-    lines, left = graph.emit(COPY, swap_last_axes(graph, graph.cast(b, wide))), graph.cast(a, wide)
-    graph.place(lines, LINES)
+    lines, left = in_lines(graph, swap_last_axes(graph, graph.cast(b, wide))), graph.cast(a, wide)
     columns = []
     for column in range(dims.fixed(b.type.shape[-1])):
         line = graph.reshape(graph.sliced(lines, depth - 1, column, 1), (*shape[:-2], shape[-1]))

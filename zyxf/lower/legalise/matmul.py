@@ -11,6 +11,7 @@ from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.graph.types import ArrayType
 from zyxf.lower.analysis import splitting
+from zyxf.lower.analysis.access import fastest_axis
 from zyxf.lower.analysis.matmul_shapes import (
     LEAST_EXTENT,
     TINY,
@@ -22,7 +23,7 @@ from zyxf.lower.analysis.matmul_shapes import (
 )
 from zyxf.lower.analysis.primitives import TENSOR_MATMUL
 from zyxf.lower.legalise.cublas import on_cublas, suits_cublas
-from zyxf.lower.legalise.dots import as_dots, suits_dots
+from zyxf.lower.legalise.dots import as_dots, in_lines, suits_dots
 from zyxf.lower.legalise.pairwise import multiply_pairs
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.rewrite.outer_products import matmul_terms
@@ -32,6 +33,8 @@ from zyxf.lower.target import WGMMA
 
 # For a few rows, a CPU reads this many elements again sooner than it would pack them.
 _UNPACKED_ELEMENTS = 2**10
+# A CPU turns a shallow right operand once, if so many rows would each pick from it.
+_REUSED = 128
 # Up to this many, a tuner also tries the templates that are slow on large matmuls.
 _SLOW_ROUTE_WORK = 2**24
 # Transposing an operand is cheap beside a matmul that uses each element this often.
@@ -89,6 +92,12 @@ def _route(
 
 
 def _as_reduction(graph: TargetedInliner, a: Value, b: Value, dtype: DType) -> Value:
+    (m, k), n = a.type.shape[-2:], b.type.shape[-1]
+    is_reused = (
+        not graph.target.is_gpu and dims.provably_le(k, TINY) and min(map(estimate, (m, n))) >= _REUSED
+    )
+    if is_reused and fastest_axis(b, graph.producers.get) != b.type.ndim - 1:
+        b = in_lines(graph, b)
     return graph.cast(
         graph.reduce(matmul_terms(graph, a, b, dtype), op=scalar.ADD, axes=(a.type.ndim - 1,)), dtype
     )
