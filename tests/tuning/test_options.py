@@ -36,9 +36,13 @@ def dense(x, w, b):
 
 def convolution_gradient(x, kernel):
     layout = ("NHWC", "HWIO", "NHWC")
-    options = (2, 2), "SAME", None, None, layout, x.shape[3] // kernel.shape[2]
+    options = (2, 2), "SAME", None, None, layout
     y, backward = zyxf.vjp(lambda x, kernel: lax.conv_general_dilated(x, kernel, *options), x, kernel)
     return backward(y)
+
+
+def depthwise(x, kernel):
+    return lax.conv_general_dilated(x, kernel, (1,), "SAME", None, None, ("NWC", "WIO", "NWC"), x.shape[2])
 
 
 def attention_gradient(q, k, v):
@@ -55,6 +59,7 @@ EVERYWHERE = {
     "dense": (dense, like((150, 200), (200, 140), (140,))),
     "sort": (jnp.sort, like((2, 4500), dtype=np.int8)),
     "histogram": (lambda x: jnp.bincount(x, length=300), like((9001,), dtype=np.int32)),
+    "depthwise": (depthwise, like((3, 47, 16), (37, 1, 16))),
     "thin": (lambda x, w: x.T @ w, like((260, 37), (260, 10))),
 }
 ON_TENSOR_CORES = {

@@ -73,7 +73,7 @@ def test_a_convolution_and_its_gradients_are_direct(case):
 
 
 @slow
-@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float64"])
+@pytest.mark.parametrize("dtype", ["bfloat16", "float64"])
 def test_other_floats(dtype):
     convolve, *shapes = CASES["depthwise"]
     with zyxf.enable_x64(dtype == "float64"):

@@ -24,7 +24,7 @@ _MOST_INPUTS = 32
 _LONGEST_RUN = 8
 # Results or taps that are further apart than this share too few pixels to be held together.
 _WIDEST_STEP = 2
-_GPU_LANES, _LEAST_CPU_LANES = 4, 8
+_GPU_LANES, _LEAST_CPU_LANES, _MOST_LANES = 4, 8, 16
 # The terms that one register may add up, for the sum's accuracy.
 _LONGEST_CHAIN = 1024
 # A shorter part would spend more on storing its sums than on finding them.
@@ -72,7 +72,8 @@ def _blocking(
     is_apart = fastest != 0 and access.affine_run(x, (0, fastest), views) != groups * x.type.shape[fastest]
     channels = groups * outputs if channels_last else outputs
     widest = _GPU_LANES if target.is_gpu else target.vector_width
-    fitting = [width for width in splitting.powers_of_two(1, 2 * widest) if dims.divides(width, channels)]
+    widths = splitting.powers_of_two(1, min(2 * widest, _MOST_LANES))
+    fitting = [width for width in widths if dims.divides(width, channels)]
     has_vectors = channels_last and outputs == 1 and fitting[-1] >= min(_LEAST_CPU_LANES, widest)
     if (channels_last and is_apart) or not (target.is_gpu or has_vectors):
         return None
