@@ -26,6 +26,7 @@ def recipes(sized):
             3 if re.search("select_n|choose|multinomial", sized.call.name) else min(extents, default=3)
         ) * (kind in ("index", "wild"))
         is_factor = multiplies and kind == "real" and operand.dtype == "float32"
+        kind = "distinct" if bound and "unique_indices=True" in sized.call.text else kind
         found.append((operand.name, "factors" if is_factor else kind, operand.shape, operand.dtype, bound))
     return found
 
@@ -42,6 +43,10 @@ def draw(name, kind, shape, dtype, bound=0):
         values = random.choice(np.float32([-1, 1]), shape)
         if shape:
             values.flat[random.integers(0, values.size, 8)] = [0.5, 2] * 4
+    elif kind == "distinct":
+        # Repeats would break the call's promise. A fifth of them are out of range, or more if they must be.
+        count = int(np.prod(shape))
+        values = random.permutation(max(bound + bound // 4, count))[:count].reshape(shape)
     elif kind == "rising":
         values = np.linspace(-3, 3, shape[0])
     elif kind in ("index", "wild", "count"):
