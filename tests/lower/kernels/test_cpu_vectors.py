@@ -213,3 +213,19 @@ def test_a_long_step_with_many_masks_is_unrolled_over_short_rows():
     assert "80 elements at a time" in " ".join(
         plan_of(pull_back, np.zeros((ROWS, 5), np.float32), target=AVX_512).kernels[0].source.split()
     )
+
+
+def test_a_window_of_each_row_is_stored_by_rows():
+    def pull_back(x, columns):
+        def update(x, y):
+            return zyxf.lax.dynamic_update_slice_in_dim(x, y[:, 3:], columns[0], 1)
+
+        return zyxf.vjp(update, x, x)[1](x)
+
+    def program(x, columns):
+        return pull_back(x, columns), x.reshape(5, 7, -1)[..., columns]
+
+    arguments = sample((35, 203)), np.arange(160, dtype=np.int32) * 7 % 250 + 2
+    check_kernels(program, *arguments, compare=assert_same_bits)
+    sources = "".join(kernel.source for kernel in plan_of(pull_back, *arguments, target=AVX_512).kernels)
+    assert "float32[35, 200]" in sources and "float32[200, 35]" not in sources

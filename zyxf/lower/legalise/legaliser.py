@@ -24,6 +24,7 @@ from zyxf.lower.legalise.collectives import in_buckets, legalise_collective
 from zyxf.lower.legalise.contractions import as_matmul, as_product_of_sums
 from zyxf.lower.legalise.convolutions import legalise_convolution
 from zyxf.lower.legalise.cumulative import legalise_cumulative
+from zyxf.lower.legalise.last_axes import legalise_gather
 from zyxf.lower.legalise.long_products import product_of_floats
 from zyxf.lower.legalise.matmul import (
     legalise_matmul,
@@ -157,6 +158,7 @@ REWRITES: dict[Primitive, Any] = {
     array_ops.CUMULATIVE: Legaliser.cumulative,
     array_ops.MATMUL: legalise_matmul,
     CONVOLUTION: legalise_convolution,
+    array_ops.GATHER: legalise_gather,
     array_ops.SCATTER: legalise_scatter,
     array_ops.ARGSORT: legalise_argsort,
     array_ops.SORT: legalise_sort,

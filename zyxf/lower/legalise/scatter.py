@@ -15,6 +15,7 @@ from zyxf.lower.analysis.remat_cost import cost_of, is_inlinable
 from zyxf.lower.analysis.splitting import is_long_chain, scatter_items, suits_float64_table
 from zyxf.lower.fusion import PLACES
 from zyxf.lower.legalise.atomic_scatter import by_atomics
+from zyxf.lower.legalise.last_axes import picks_within_rows, with_row_indices
 from zyxf.lower.legalise.sorted_scatter import by_sorting
 from zyxf.lower.legalise.window_updates import as_elementwise
 from zyxf.lower.rewrite.inlining import Inliner, TargetedInliner
@@ -80,9 +81,10 @@ def _on_a_cpu(
 ) -> Value:
     """The cores share the leading axes that the indices count, and the kernel keeps long sums accurate."""
     size, shape, dtype, target = estimate(updates.type.size), x.type.shape, x.type.dtype, graph.target
-    if axes[0] > 0 and axes == tuple(range(axes[0], len(shape))) and size > _MANY_UPDATES:
-        updates, indices = _row_by_row(graph, updates, indices, axes[0])
-        axes = tuple(range(len(shape)))
+    if picks_within_rows(x, indices, axes):
+        rank = indices[0].type.ndim
+        updates = graph.transpose(updates, (*range(rank, updates.type.ndim), *range(rank)))
+        indices, axes = with_row_indices(graph, shape[: axes[0]], indices), tuple(range(len(shape)))
     count, batches = indices[0].type.size, _batches(graph, shape, indices, axes)
     if is_long_chain(op, dtype, count) and not target.has_float64:
         return by_sorting(graph, x, updates, indices, op, axes)
@@ -98,18 +100,6 @@ def _on_a_cpu(
         for index in filter(functools.partial(_is_dear, graph), indices):
             graph.place(index, PLACES)
     return graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=False)
-
-
-def _row_by_row(
-    graph: Inliner, updates: Value, indices: Sequence[Value], leading: int
-) -> tuple[Value, list[Value]]:
-    """As for `x.at[:, columns]`: indices for the `leading` axes too, so that a row is updated at a time."""
-    rank = indices[0].type.ndim
-    updates = graph.transpose(updates, (*range(rank, rank + leading), *range(rank)))
-    shape = updates.type.shape
-    dtype = dtypes.INT32 if dims.provably_lt(dims.product(shape[:leading]), 2**31) else dtypes.INT64
-    counters = [graph.iota(shape, axis, dtype) for axis in range(leading)]
-    return updates, [*counters, *(graph.spread(index, shape, *range(leading)) for index in indices)]
 
 
 def _batches(graph: Inliner, shape: Shape, indices: Sequence[Value], axes: Sequence[int]) -> Dim:
