@@ -62,8 +62,9 @@ def test_near_elements_are_loaded_as_vectors(step):
     assert not re.search(r"[=,] in0\[", source_of(lambda x: x[::step] + 1, (1600,)))
 
 
-def test_a_turn_with_a_short_last_axis_is_tiled():
-    x = sample((3, 21, 37))
+@pytest.mark.parametrize("shape", [(3, 21, 37), (37, 21, 3)])
+def test_a_turn_with_a_short_first_or_last_axis_is_tiled(shape):
+    x = sample(shape)
     check_kernels(jnp.transpose, x, compare=assert_same_bits)
     assert plan_of(jnp.transpose, x, target=CPU).kernels[0].name.startswith("transpose")
 
