@@ -19,6 +19,10 @@ def products(a: Array, b: Array, at: Array) -> Any:
     return nn.relu(dot(a, b) + 1), dot(at.T, b)
 
 
+def update(a: Array, b: Array, x: Array, y: Array) -> Array:
+    return x + y * jnp.matmul(a, b, preferred_element_type=np.float32)
+
+
 def convolution(x: Array, kernel: Array) -> Array:
     return lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
@@ -45,6 +49,7 @@ def for_any_device() -> dict[str, CheckProgram]:
 
 def for_tensor_cores() -> dict[str, CheckProgram]:
     bfloat16 = ml_dtypes.bfloat16
+    factors = whole((1000, 264), (264, 520), dtype=bfloat16)
     image_and_kernel = whole((8, 31, 33, 64), (3, 3, 64, 136), dtype=bfloat16)
     return {
         "small TF32 matmul": _products(70, 100, 90, np.float32),
@@ -56,6 +61,7 @@ def for_tensor_cores() -> dict[str, CheckProgram]:
         "large int8 matmul": _products(520, 536, 528, np.int8),
         "large float8 matmul": _products(2056, 520, 2072, ml_dtypes.float8_e4m3fn),
         "large float64 matmul": _products(2040, 264, 2024, np.float64),
+        "matmul with an update": CheckProgram(update, [*factors, *whole((1000, 520), (1000, 520))]),
         "bfloat16 convolution": CheckProgram(convolution, image_and_kernel, precision="default"),
         "TF32 convolution": CheckProgram(
             skeletons.convolution, whole((8, 31, 33, 64), (3, 3, 64, 72)), precision="default"

@@ -89,6 +89,25 @@ def test_every_tile_of_the_pipeline(tile, monkeypatch):
     assert sum(len(kernel.tensor_maps) for kernel in kernels) == 8
 
 
+@pytest.mark.parametrize(
+    "dtype, n",
+    [
+        (np.float16, 264),
+        *(pytest.param(*case, marks=SLOW) for case in [(np.float16, 301), (np.float32, 266)]),
+    ],
+)
+def test_an_epilogue_that_reads_several_arrays_loads_them_early(dtype, n):
+    def program(x, w, first, second, narrow, places):
+        product = jnp.matmul(x, w, preferred_element_type=np.float32)
+        return first + product * narrow, second - product + places[0][narrow.astype(np.int32)]
+
+    shapes = (300, 136), (136, n), (300, n), (300, n), (300, n), (1, 20)
+    kinds = dtype, dtype, np.float32, np.float32, np.float16, np.float32
+    arguments = (whole_numbers(*pair, seed) for seed, pair in enumerate(zip(shapes, kinds)))
+    product = check_products("wgmma", program, *arguments)[-1]
+    assert product.tensor_maps and "early2" in product.definition and "early3" not in product.definition
+
+
 def test_the_tma_follows_heads_slices_and_the_rows_of_a_scan():
     def program(heads, stack):
         merged = heads.swapaxes(1, 2).reshape(512, 128)

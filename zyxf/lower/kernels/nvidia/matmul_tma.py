@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, ceil_div, estimate, minimum
+from zyxf.lower.kernels.nvidia.early_loads import with_early_loads
 from zyxf.lower.kernels.nvidia.staged import SWIZZLE_ALIGNMENT, Operand, StagedMatmul
 from zyxf.lower.kernels.nvidia.tensor_maps import Mapping, map_source
 from zyxf.lower.plan.steps import Step
@@ -149,6 +150,7 @@ def _launch(matmul: StagedMatmul, tile: PersistentTile, mappings: list[Mapping])
     down, across = _counts(matmul, tile)
     tiles = matmul.batches * down * across
     context = matmul.context()
+    context |= with_early_loads(context["epilogue"])
     return matmul.writer.launch(
         "matmul_tma",
         minimum(tiles, target.compute_units),
