@@ -213,6 +213,10 @@ class Statements(Expressions):
                 else:
                     expression = self.apply(op.name, source, *operands)
                 return self._opaque(expression, result, self._hiding.hides_result(instruction))
+            case ir.Load(result, _, _, mask) if mask and self._is_packed_in_words(result.type):
+                return self.call(
+                    "masked_load", result.type, self._mask(mask), f"&{self.element(instruction)}"
+                )
             case ir.Load(result, _, _, mask):
                 place = self._place(instruction, result.type)
                 return f"{self._mask(mask)} ? {place} : {self.number(0, result.type)}" if mask else place
@@ -225,6 +229,9 @@ class Statements(Expressions):
             case ir.Lane(_, lane):
                 return f"{self.dialect.lane(operands[0], lane)} != 0"
         raise TypeError(f"There is no spelling for {instruction}.")
+
+    def _is_packed_in_words(self, type: Type) -> bool:
+        return self.target.dialect == "cuda" and type.dtype.itemsize < 4 <= type.dtype.itemsize * type.lanes
 
     def _opaque(self, text: str, register: Register, is_hidden: bool) -> str:
         return self.call("opaque", register.type, text) if is_hidden and self.target.is_gpu else text
