@@ -18,7 +18,10 @@ from zyxf.lower.plan.steps import Launch, Step
 
 _ELEMENTS_PER_ITEM = 16
 _ELEMENTS_IN_FLIGHT = 8
-_ROWS_ABREAST = 32
+_ROWS_ABREAST, _LEAST_ABREAST = 32, 8
+# Down columns: the groups that a compute unit should get, and the steps that each thread must be left.
+_ROUNDS, _FEW_STEPS = 4, 8
+_MOST_TOTALS, _LEAN_WIDTH = 16, 4
 _CACHED_ELEMENTS = 2**15
 _KEPT_REGISTERS = 64
 _KEPT_LENGTHS = (256, 1024, 4096, 16384)
@@ -60,6 +63,36 @@ def _filling_width(writer: KernelWriter, widest: int) -> int:
     )
 
 
+def _lean_width(writer: KernelWriter, widest: int) -> int:
+    """A narrower vector of rows, if each lane needs many registers: for its totals, or to keep its window."""
+    is_heavy = widest * len(writer.fusion.anchors) > _MOST_TOTALS or _keeps_windows(writer)
+    return (
+        min(widest, _LEAN_WIDTH) if is_heavy and not (writer.fusion.along_rows or decodes(writer)) else widest
+    )
+
+
+def _keeps_windows(writer: KernelWriter) -> bool:
+    """Whether it goes several times down short columns, as max pooling does to find each window's winner."""
+    fusion = writer.fusion
+    is_short = not fusion.along_rows and dims.is_fixed_within(fusion.columns, _KEPT_REGISTERS // _LEAN_WIDTH)
+    return is_short and len(RowPasses(writer, 1).passes) > 1
+
+
+def _fewer_abreast(writer: KernelWriter, abreast: int, size: int, width: int, is_narrow: bool) -> int:
+    """Long columns go fewer to a group of `size`, until there are groups enough to share out evenly."""
+    fusion, units = writer.fusion, writer.target.compute_units
+    # Those of a large array must still fill a line of the cache, as so many of the widest vectors do.
+    least = _LEAST_ABREAST * (1 if is_narrow else _gpu_width(writer, VECTOR_BYTES) // width)
+    groups, steps = (units, _FEW_STEPS // 2) if is_narrow else (_ROUNDS * units, _FEW_STEPS)
+    while (
+        abreast > least
+        and estimate(fusion.rows) < groups * abreast * width
+        and estimate(fusion.columns) * abreast >= 2 * steps * size
+    ):
+        abreast //= 2
+    return abreast
+
+
 def _has_rows_to_keep(writer: KernelWriter) -> bool:
     """Whether it goes several times along rows whose length is known only at run time."""
     fusion = writer.fusion
@@ -91,7 +124,11 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
     abreast = _ROWS_ABREAST // 2 if decodes(writer) else _ROWS_ABREAST
     # With too few rows to give every compute unit a group, the time is that of a work-item's loads in turn.
     is_narrow = not fusion.along_rows and estimate(rows) < abreast * width * target.compute_units // 2
-    width = writer.choose("width", 1 if is_narrow else _filling_width(writer, width), powers_of_two(1, width))
+    width = writer.choose(
+        "width",
+        1 if is_narrow else _lean_width(writer, _filling_width(writer, width)),
+        powers_of_two(1, width),
+    )
     row_vectors, vectors = (rows, columns // width) if fusion.along_rows else (rows // width, columns)
     totals = sum(accumulator_dtype(node.result.type.dtype).itemsize for node in fusion.anchors)
     totals *= 1 if fusion.along_rows else width
@@ -130,10 +167,10 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
         if estimate(rows * columns) <= _CACHED_ELEMENTS:
             # More groups leave each work-item fewer loads to wait for, and the cache hides their strides.
             rows_per_group = min(rows_per_group, power_of_two(max(4 * most // estimate(columns), 1)))
-        threads_per_row = min(
-            power_of_two(estimate(columns) // 4),
-            (most if is_narrow else min(target.group_size, most)) // rows_per_group,
-        )
+        size = most if is_narrow else min(target.group_size, most)
+        if not decodes(writer):
+            rows_per_group = _fewer_abreast(writer, rows_per_group, size, width, is_narrow)
+        threads_per_row = min(power_of_two(estimate(columns) // 4), size // rows_per_group)
     if length is None and not fusion.column_fusion:
         threads_per_row, rows_per_group = _tuned_shape(
             writer, threads_per_row, rows_per_group, estimate(vectors), estimate(row_vectors), most
@@ -148,7 +185,9 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
         point = Point(row * width + ix.of(lane), vector, ix.of(lane), ix.of(lane))
     streams = width * (1 if fusion.along_rows else len(fusion.anchors))
     unrolled = isinstance(steps, int) and (
-        steps * streams <= _KEPT_REGISTERS // 2 or bool(fusion.column_fusion)
+        steps * streams <= _KEPT_REGISTERS // 2
+        or bool(fusion.column_fusion)
+        or (_keeps_windows(writer) and width <= _LEAN_WIDTH)
     )
     keeping, passes = None, RowPasses(writer, width)
     if unrolled:
