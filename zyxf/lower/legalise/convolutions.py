@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from zyxf.graph import dims
 from zyxf.graph import primitives as prim
@@ -19,13 +19,15 @@ from zyxf.lower.legalise.direct_convolution import as_direct
 from zyxf.lower.legalise.matmul import in_staged_dtype, legalise_matmul
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.rewrite.outer_products import matmul_terms
-from zyxf.lower.rewrite.packing import packed
+from zyxf.lower.rewrite.packing import copy_width, packed
 
 # Each phase is a kernel of its own, so there must be few of them and much to save.
 _MOST_PHASES = 9
 _WORK_FOR_PHASES = 2**22
 # Fewer would not fill a vector.
 _LEAST_GROUPS = 8
+# Joining a row of taps takes a larger copy, so it must leave at most this share of the padded depth.
+_MOST_JOINED_SHARE = 0.5
 
 
 def legalise_convolution(
@@ -62,6 +64,29 @@ def _has_phases(x: Value, kernel: Value, shape: Shape, geometry: WindowGeometry,
     return is_plain and is_known and is_large and 1 < math.prod(geometry.input_dilations) <= _MOST_PHASES
 
 
+class _Windows(NamedTuple):
+    """What `patches` takes."""
+
+    images: Value
+    shape: Shape
+    taps: Shape
+    geometry: WindowGeometry
+
+    def with_rows_joined(self, graph: TargetedInliner) -> "_Windows":
+        """The same, with the taps along the last axis as more channels, so that few channels fill vectors."""
+        groups, batch, *space, channels = self.images.type.shape
+        others = len(space) - 1
+        still = WindowGeometry(*((step,) * len(space) for step in (1, 0, 1, 1)))
+
+        def spliced(leading: WindowGeometry, last: WindowGeometry) -> WindowGeometry:
+            return WindowGeometry._make((*a[:-1], b[-1]) for a, b in zip(leading, last))
+
+        shape, taps = (*space[:-1], self.shape[-1]), (*[1] * others, self.taps[-1])
+        rows = patches(graph, self.images, shape, taps, spliced(still, self.geometry))
+        images = graph.reshape(rows, (groups, batch, *shape, self.taps[-1] * channels))
+        return _Windows(images, self.shape, (*self.taps[:-1], 1), spliced(self.geometry, still))
+
+
 class _Convolution:
     def __init__(self, graph: TargetedInliner, dtype: DType, precision: str) -> None:
         self.graph, self.dtype, self.precision = graph, dtype, precision
@@ -75,20 +100,31 @@ class _Convolution:
         sums = graph.cast(graph.reduce(terms, op=scalar.ADD, axes=(1,)), self.dtype)
         return graph.transpose(sums, (2, 0, 1))
 
-    def _in_vectors(self, x: Value, rows: dims.Dim, depth: dims.Dim, columns: dims.Dim) -> Value:
-        """`x` with channels that the tensor cores can copy, so that its windows need never be stored."""
-        target = self.graph.target
-        allowed = staged_dtype(x.type.dtype, self.dtype, self.precision, target) is not None
-        staged = allowed and is_worth_staging(x.type.shape[0], rows, depth, columns, target)
-        pads = self.graph.knobs.choose("pads_channels", staged, [False] * staged)
-        return packed(self.graph, x, x.type.ndim - 1) if pads else x
+    def _in_vectors(self, windows: _Windows, outputs: dims.Dim, is_transposed: bool = False) -> _Windows:
+        """With channels that the tensor cores can copy, so that the windows need never be stored."""
+        graph, (x, shape, taps, _) = self.graph, windows
+        groups, batch, *_, channels = x.type.shape
+        rows, depth = batch * product(shape), product(taps) * channels
+        rows, depth = (depth, rows) if is_transposed else (rows, depth)
+        allowed = staged_dtype(x.type.dtype, self.dtype, self.precision, graph.target) is not None
+        staged = allowed and is_worth_staging(groups, rows, depth, outputs, graph.target)
+        if not graph.knobs.choose("pads_channels", staged, [False] * staged):
+            return windows
+        width, across = copy_width(x.type.dtype), estimate(product(taps[-1:]))
+        apart, joined = (dims.round_up(estimate(channels) * count, width) for count in (1, across))
+        share = estimate(joined) / estimate(apart * across)
+        if graph.knobs.choose("joins_taps", share <= _MOST_JOINED_SHARE, [False, share < 1]):
+            windows = windows.with_rows_joined(graph)
+        return windows._replace(images=packed(graph, windows.images, x.type.ndim - 1))
 
     def windowed(self, x: Value, kernel: Value, shape: Shape, geometry: WindowGeometry) -> Value:
-        depth, outputs = product(kernel.type.shape[1:-1]), kernel.type.shape[-1]
-        x = self._in_vectors(x, x.type.shape[1] * product(shape), depth, outputs)
-        kernel = self.graph.padded(kernel, kernel.type.ndim - 2, 0, x.type.shape[-1], 0)
+        graph, (groups, *taps, _, outputs) = self.graph, kernel.type.shape
+        x, _, new_taps, geometry = self._in_vectors(_Windows(x, shape, tuple(taps), geometry), outputs)
+        if new_taps != tuple(taps):
+            kernel = graph.reshape(kernel, (groups, *new_taps, product(kernel.type.shape[-3:-1]), outputs))
+        kernel = graph.padded(kernel, kernel.type.ndim - 2, 0, x.type.shape[-1], 0)
         params = {"shape": shape, "dtype": self.dtype, "precision": self.precision, **geometry._asdict()}
-        return decompose(self.graph, self.matmul, x, kernel, **params)
+        return decompose(graph, self.matmul, x, kernel, **params)
 
     def exchanged(self, x: Value, kernel: Value, shape: Shape, geometry: WindowGeometry) -> Value:
         """A kernel's gradient has many taps and few results. With those roles, and those of the batch and
@@ -100,16 +136,21 @@ class _Convolution:
         if not graph.target.is_gpu:
             # Padding them again takes little time, and keeping the forward pass's would take much memory.
             images = graph.emit(COPY, images)
-        images = self._in_vectors(images, batch * product(shape), depth, outputs)
-        channels = images.type.shape[-1]
         geometry = geometry._replace(strides=geometry.kernel_dilations, kernel_dilations=geometry.strides)
-        windows = patches(graph, images, tuple(taps), shape, geometry)
-        left = swap_last_axes(graph, graph.reshape(windows, (groups, depth, product(shape) * channels)))
+        windows = self._in_vectors(
+            _Windows(images, tuple(taps), shape, geometry), outputs, is_transposed=True
+        )
+        window = (*windows.taps, windows.images.type.shape[-1])
+        left = swap_last_axes(
+            graph, graph.reshape(patches(graph, *windows), (groups, depth, product(window)))
+        )
         right = graph.transpose(kernel, (0, last - 1, *range(1, last - 1), last))
         sums = self.matmul(
             left, graph.reshape(right, (groups, depth, outputs)), dtype=self.dtype, precision=self.precision
         )
-        sums = graph.sliced(graph.reshape(sums, (groups, *shape, channels, outputs)), last - 1, 0, batch)
+        unpadded = batch if windows.taps == shape else batch * shape[-1]
+        sums = graph.sliced(graph.reshape(sums, (groups, *window, outputs)), last - 1, 0, unpadded)
+        sums = graph.reshape(sums, (groups, *shape, batch, outputs))
         return graph.transpose(sums, (0, last - 1, *range(1, last - 1), last))
 
     def by_phases(self, x: Value, kernel: Value, shape: Shape, geometry: WindowGeometry) -> Value:

@@ -142,6 +142,7 @@ def test_float32_is_rounded_to_the_nearest_tf32_unless_the_precision_is_highest(
     [
         (("NHWC", "HWIO", "NHWC"), (5, 17, 19, 24), (3, 3, 24, 40), 2, jnp.bfloat16),
         pytest.param(("NHWC", "HWIO", "NHWC"), (4, 32, 32, 3), (3, 3, 3, 64), 1, np.float16, marks=SLOW),
+        pytest.param(("NHWC", "HWIO", "NHWC"), (4, 33, 39, 3), (7, 7, 3, 64), 2, jnp.bfloat16, marks=SLOW),
         pytest.param(("NCHW", "OIHW", "NCHW"), (3, 37, 20, 21), (41, 37, 4, 3), 2, np.float32, marks=SLOW),
     ],
 )
