@@ -16,6 +16,14 @@ from pathlib import Path
 
 # Built against the oldest CUDA that zyxf supports, pycuda loads on that driver and on every later one.
 _HEADERS = ("nvidia-cuda-runtime-cu12==12.8.*", "nvidia-cuda-profiler-api-cu12")
+_LIBRARIES_OF_12 = ("nvidia-cublas-cu12>=12.8", "nvidia-cusolver-cu12>=11.7.2")
+# Looking for GPUs picks the NVRTC that suits them.
+_EXIT_WITH_RELEASE = """
+from zyxf.runtime import discovery
+from zyxf.runtime.cuda import nvrtc
+discovery.survey("cuda")
+raise SystemExit(nvrtc.release()[0])
+"""
 _ELSEWHERE = "Or take conda-forge's build, with `conda install -c conda-forge pycuda`, and run this again."
 
 
@@ -33,7 +41,11 @@ def install_cuda() -> None:
     # Other libraries of a CUDA 12 stack load the newest NVRTC that they find.
     if any(importlib.metadata.distributions(name="nvidia-cuda-nvrtc-cu12")):
         requirements = [each for each in requirements if not re.match(r"nvidia-cuda-nvrtc[<>]", each)]
-    _run(_pip("install", *requirements))
+    # These take a gigabyte, so only those of one CUDA release are installed.
+    libraries = [each for each in requirements if each.startswith(("nvidia-cublas", "nvidia-cusolver"))]
+    _run(_pip("install", *(each for each in requirements if each not in libraries)))
+    is_12 = subprocess.run([sys.executable, "-c", _EXIT_WITH_RELEASE], capture_output=True).returncode == 12
+    _run(_pip("install", *(_LIBRARIES_OF_12 if is_12 else libraries)))
     print("The `cuda` extra is installed. `python -m zyxf check` tests it on your GPU.")
 
 

@@ -30,6 +30,8 @@ ON_GPUS = {
     "scatter_atomic",
     "run_totals",
     "fft_groups",
+    "panel_lu",
+    "panel_qr",
 }
 ON_TENSOR_CORES = {"matmul_direct", "matmul_staged", "mma_step", "flash_attention"}
 KINDS = {

@@ -22,6 +22,8 @@ _GPU = {
     "scatter_atomic",
     "run_totals",
     "fft_groups",
+    "panel_lu",
+    "panel_qr",
 }
 _TENSOR_CORES = {"matmul_direct", "matmul_staged", "flash_attention"}
 

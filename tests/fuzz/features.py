@@ -175,6 +175,15 @@ def _many(draw, x, like):
     return draw.fitted(x, (draw.randint(64, 80), n, n), like.dtype)
 
 
+def _tall(draw, x, square):
+    """Too tall for local memory, so that a GPU factorises it as a panel."""
+    top = square[..., :8, :8]
+    rest = draw.fitted(
+        x, (*top.shape[:-2], 13000 // top.shape[-1] + draw.randint(0, 9), top.shape[-1]), top.dtype
+    )
+    return jnp.concatenate([top, jnp.clip(jnp.nan_to_num(rest), -1, 1) / 64], -2)
+
+
 def factorise(draw, x, y):
     sizes = _MATRIX_SIZES[:5] if draw.depth else _MATRIX_SIZES
     a = _dominant(draw, x, sizes)
@@ -183,6 +192,7 @@ def factorise(draw, x, y):
         lambda: draw.choice(lax.linalg.lu(_in_any_order(draw, a)[..., draw.randint(0, 1) :, :])),
         lambda: draw.choice([jnp.linalg.det, jnp.linalg.inv])(_in_any_order(draw, a[..., :8, :8])),
         lambda: draw.choice(jnp.linalg.qr(a[..., :8, : draw.randint(1, 5)])),
+        lambda: draw.choice(draw.choice([lax.linalg.lu, jnp.linalg.qr])(_tall(draw, x, a))),
         lambda: draw.choice(draw.choice([jnp.linalg.eigh, jnp.linalg.svd])(a)),
         lambda: jnp.linalg.eigh(_many(draw, x, a)).eigenvalues,
         lambda: jnp.linalg.svd(_many(draw, x, a)[:, draw.randint(0, 1) :]).S,

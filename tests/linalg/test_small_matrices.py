@@ -5,7 +5,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.devices import CPU, H100, kernel_devices, lacks_float64
+from tests.devices import CPU, H100, NVIDIA_OPENCL, kernel_devices, lacks_float64
 from tests.lower.harness import check_kernels, compile_cuda, graph_of, plan_of
 from tests.support import assert_close, sample
 from zyxf.lax import linalg
@@ -161,7 +161,7 @@ def test_who_does_the_work():
     assert chosen(linalg.cholesky, 2048, 64, 64, target=H100) == {"matrix_cholesky"}
     assert chosen(linalg.svd, 1000, 3, 3, target=CPU) == {"matrix_svd"}
     assert "lapack_potrf" in chosen(linalg.cholesky, 200, 200, target=CPU)
-    assert "lapack_potrf" not in chosen(linalg.cholesky, 200, 200, target=H100)
+    assert "lapack_potrf" not in chosen(linalg.cholesky, 200, 200, target=NVIDIA_OPENCL)
     # A few matrices keep LAPACK's signs, unless that would bring a GPU's loop back to the host.
     assert "lapack_syevd" in chosen(linalg.eigh, 4, 4, target=H100)
     assert "matrix_eigh" in chosen(repeated(lambda a: linalg.eigh(a)[0]), 4, 4, target=H100)

@@ -36,7 +36,7 @@ def compiled_listing(text, architecture):
 
     def described(line):
         launch = _LAUNCH.search(line)
-        if launch is None or launch[1].startswith("cublas"):
+        if launch is None or launch[1].startswith(("cublas", "cusolver", "lapack")):
             return without_names(line)
         size, code = sections[f".text.{launch[1]}"]
         shared, _ = sections.get(f".nv.shared.{launch[1]}", (0, b""))

@@ -64,6 +64,11 @@ def factorisations(a: Array) -> Any:
     return factor, lax.linalg.lu(a[:, ::-1]), jnp.linalg.qr(a), lax.linalg.triangular_solve(factor.mT, a)
 
 
+def panels(a: Array) -> Any:
+    a = a / 64 + 2 * jnp.eye(*a.shape[1:])
+    return lax.linalg.lu(a[:, ::-1]), jnp.linalg.qr(a, "raw")
+
+
 def spectra(a: Array) -> Any:
     """Products that do not depend on the vectors' signs."""
     (w, v), (u, s, vh) = jnp.linalg.eigh(a), jnp.linalg.svd(a)
@@ -115,6 +120,7 @@ PROGRAMS = {
     "depthwise convolution": CheckProgram(convolution, whole((4, 17, 19, 16), (3, 3, 1, 16))),
     "fft": CheckProgram(fourier, whole((21, 160)), 2e-5),
     "small matrices": CheckProgram(factorisations, whole((19, 7, 7)), 1e-5),
+    "panels": CheckProgram(panels, whole((2, 301, 40)), 1e-5),
     "Jacobi's rotations": CheckProgram(spectra, whole((67, 5, 5)), 1e-4),
     "loops": CheckProgram(loops, whole((12, 301), (40, 40))),
     "choices": CheckProgram(choices, whole((24, 24))),

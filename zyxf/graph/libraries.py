@@ -34,13 +34,20 @@ def lapack_params(
     )
 
 
-class Lapack(Primitive[LapackParams]):
-    """One of `lapack.ROUTINES`."""
+class LibraryRoutine(Primitive[LapackParams]):
+    """A library's routine, on each matrix of a stack."""
 
     several_results = is_step = True
 
     def infer(self, *operands: ArrayType, types: tuple[ArrayType, ...], **others: Any) -> Sequence[ArrayType]:
         return types
+
+    def label(self, **params: Any) -> str:
+        return params["routine"]
+
+
+class Lapack(LibraryRoutine):
+    """One of `lapack.ROUTINES`."""
 
     def evaluate(
         self,
@@ -56,25 +63,25 @@ class Lapack(Primitive[LapackParams]):
             lapack.call(routine, options, [x.view(type.dtype).reshape(type.shape) for x, type in arrays])
         return results
 
-    def label(self, **params: Any) -> str:
-        return params["routine"]
-
 
 class DelegableParams(CallParams):
     library: Graph
+    cusolver: Graph
     # What it does to each matrix, for a template that knows that: "cholesky", "lu" and so on.
     algorithm: str
     options: lapack.Options
 
 
 class Delegable(Call[DelegableParams]):
-    """Work on matrices that `library` defines. Lowering may use that, `body`, or a template in its place."""
+    """Work on matrices that `library` defines. Lowering may use any of its graphs, or a template."""
 
-    computing = ("body", "library", "algorithm", "options")
+    computing = ("body", "library", "cusolver", "algorithm", "options")
 
     def evaluate(self, *operands: np.ndarray, **params: Any) -> list[np.ndarray]:
         return evaluate(params["library"], operands)
 
 
 LAPACK = Lapack("lapack", internal=True)
+# One of `runtime.cuda.routines.ROUTINES`. It stands in a delegable call's `cusolver`, which only CUDA runs.
+CUSOLVER = LibraryRoutine("cusolver", internal=True)
 DELEGABLE = Delegable("delegable", internal=True)

@@ -89,6 +89,11 @@ class Target:
         return {(8, 0): 8, (9, 0): 16, (10, 0): 16}.get(self.capability, 0) if self.matrix_unit else 0
 
     @property
+    def has_cusolver(self) -> bool:
+        """Whether a plan may call cuSOLVER, and cuBLAS for triangular matrices."""
+        return self.dialect == "cuda"
+
+    @property
     def has_masked_loads(self) -> bool:
         """Whether a choice between a constant and zero may become a masked load, as with AVX-512."""
         return not self.is_gpu and self.vector_width == 16

@@ -4,8 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.graph import dtypes
 from zyxf.lax.dynamic_slicing import dynamic_slice_in_dim, dynamic_update_slice_in_dim
+from zyxf.lax.linalg.lapack import Algorithm, delegable
 from zyxf.lax.loops import fori_loop
 
 T = TypeVar("T")
@@ -40,6 +43,12 @@ def in_blocks(count: int, step: Callable[[Any, int, T], T], carry: T, reverse: b
     if not count:
         return carry
     return fori_loop(0, number, block, carry) if number > 1 else block(0, carry)
+
+
+def factor_panel(name: str, algorithm: Algorithm, panel: Array, start: Any) -> list[Array]:
+    """`algorithm(panel, start)`, or a GPU's template of this `name`."""
+    start = ops.full((), start, dtypes.INT32) if isinstance(start, int) else ops.cast(start, dtypes.INT32)
+    return delegable(name, algorithm, algorithm, algorithm, panel, start)
 
 
 def read(x: Array, axis: int, start: Any, width: int = 1) -> Array:

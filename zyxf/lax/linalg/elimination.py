@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
+from zyxf.lax.linalg import cusolver
 from zyxf.lax.linalg import matrices as mat
-from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
+from zyxf.lax.linalg.blocks import factor_panel, in_blocks, padded_size, read, write
 from zyxf.lax.linalg.lapack import delegable, lapack
 from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
-from zyxf.lax.loops import fori_loop
+from zyxf.lax.loops import fori_loop, scan
 from zyxf.lax.operands import as_dim, as_operand
 from zyxf.lax.reductions import argmax
 from zyxf.transforms.interpreters.jvp import Dual
@@ -33,7 +35,19 @@ def _unpermuted(batch: Sequence[Any], size: Any) -> Array:
     return ops.iota((*batch, size, 1), len(batch))
 
 
-def _factor_panel(panel: Array, start: Any, width: int, m: int, n: int) -> tuple[Array, Array, Array]:
+def _order_after(pivots: Array, size: Any) -> Array:
+    """The rows' order after their swaps. Each place follows them back alone, so the loop is one kernel."""
+
+    def undo(rows: Array, swap: tuple[Array, Array]) -> tuple[Array, None]:
+        first, second = swap[0], swap[1][..., None]
+        return ops.select(rows == first, second, ops.select(rows == second, first, rows)), None
+
+    places = _unpermuted(pivots.shape[:-1], size)[..., 0]
+    swaps = ops.iota(pivots.shape[-1:], 0), ops.move_axis(pivots, pivots.ndim - 1, 0)
+    return places if 0 in pivots.shape else scan(undo, places, swaps, reverse=True)[0]
+
+
+def _factor_panel(panel: Array, start: Array, m: int, n: int) -> tuple[Array, Array, Array]:
     """The panel's factors, its pivots as a row, and the rows' new order as a column.
 
     Beyond `m` rows and `n` columns is padding, which causes no swap.
@@ -54,7 +68,7 @@ def _factor_panel(panel: Array, start: Any, width: int, m: int, n: int) -> tuple
         pivots = ops.select(places == j, best, pivots)
         return ops.select(rows > top, below, panel), pivots, _swap_rows(order, top, best)
 
-    batch = panel.shape[:-2]
+    batch, width = panel.shape[:-2], panel.shape[-1]
     pivots = ops.full((*batch, 1, width), 0, dtypes.INT32)
     return fori_loop(0, width, step, (panel, pivots, _unpermuted(batch, panel.shape[-2])))
 
@@ -64,7 +78,13 @@ class _LU(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        return delegable("lu", self._in_blocks, self._by_lapack, *operands)
+        return delegable("lu", self._in_blocks, self._by_lapack, self._by_cusolver, *operands)
+
+    def _by_cusolver(self, a: Array) -> list[Array]:
+        if not cusolver.suits_lu(a):
+            return self._in_blocks(a)
+        packed, pivots = cusolver.lu(a)
+        return [packed, pivots, _order_after(pivots, a.shape[-2])]
 
     def _by_lapack(self, a: Array) -> list[Array]:
         m, n = mat.sizes(a)
@@ -76,17 +96,20 @@ class _LU(Routine):
         batch, (m, n) = a.shape[:-2], mat.sizes(a)
         k, size = min(m, n), padded_size(min(m, n))
         a = mat.resized(a, max(m, size), max(n, size))
+        by_columns = partial(_factor_panel, m=m, n=n)
 
         def step(start: Any, width: int, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             a, pivots, order = carry
-            panel, chosen, moves = _factor_panel(read(a, -1, start, width), start, width, m, n)
+            panel, chosen, moves = factor_panel("panel_lu", by_columns, read(a, -1, start, width), start)
             if width == n:
                 return panel, chosen, moves
-            a = write(mat.take_rows(a, moves[..., 0]), -1, start, panel)
             right, below = mat.columns(a) >= start + width, mat.rows(a) >= start + width
-            band = read(a, -2, start, width)
+            band = mat.take_rows(a, read(moves, -2, start, width)[..., 0])
             band = ops.select(right, solve_left(read(panel, -2, start, width), band, True, unit=True), band)
-            a = write(ops.select(right & below, a - mat.times(panel, band), a), -2, start, band)
+            # The rows are swapped as they are updated, in one pass over the matrix.
+            a = mat.take_rows(a, moves[..., 0])
+            a = ops.select(right & below, a - mat.times(panel, band), a)
+            a = write(write(a, -2, start, band), -1, start, panel)
             return a, write(pivots, -1, start, chosen), mat.take_rows(order, moves[..., 0])
 
         carry = a, ops.full((*batch, 1, size), 0, dtypes.INT32), _unpermuted(batch, max(m, size))
@@ -121,13 +144,7 @@ class _Permutation(Routine):
     size: int
 
     def compute(self, *operands: Array) -> list[Array]:
-        [pivots] = operands
-        order = _unpermuted(pivots.shape[:-1], self.size)
-
-        def step(j: Array, order: Array) -> Array:
-            return _swap_rows(order, j, read(pivots, -1, j)[..., None])
-
-        return [(order if 0 in pivots.shape else fori_loop(0, pivots.shape[-1], step, order))[..., 0]]
+        return [_order_after(operands[0], self.size)]
 
 
 def lu_pivots_to_permutation(pivots: Any, permutation_size: int) -> Array:

@@ -8,14 +8,17 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes, scalar_ops
 from zyxf.lax.elementwise import sqrt
+from zyxf.lax.linalg import cusolver
 from zyxf.lax.linalg import matrices as mat
-from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
-from zyxf.lax.linalg.lapack import delegable, lapack
+from zyxf.lax.linalg.blocks import factor_panel, in_blocks, padded_size, read, write
+from zyxf.lax.linalg.lapack import Algorithm, delegable, lapack
 from zyxf.lax.linalg.triangular import solve_left, solve_right
 from zyxf.lax.loops import fori_loop
 from zyxf.lax.operands import of_one_dtype, require_unset
 from zyxf.transforms.interpreters.jvp import Dual
 from zyxf.transforms.rules.routines import Routine
+
+_TERMS = 16
 
 
 def _down(op: scalar_ops.ScalarOp, x: Array) -> Array:
@@ -38,7 +41,7 @@ def _reflector(column: Array, top: Array) -> tuple[Array, Array, Array]:
     return vector, mat.only(~is_clear, -gap / left), ops.select(is_clear, head, left * peak)
 
 
-def _factor_panel(panel: Array, start: Any, width: int) -> tuple[Array, Array]:
+def _factor_panel(panel: Array, start: Array) -> tuple[Array, Array]:
     def step(j: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         panel, taus = carry
         rows, places, top = mat.rows(panel), mat.columns(panel), start + j
@@ -50,7 +53,17 @@ def _factor_panel(panel: Array, start: Any, width: int) -> tuple[Array, Array]:
         panel = ops.select(rows >= top, ops.select(places > j, reflected, done), panel)
         return panel, ops.select(places == j, tau, taus)
 
+    width = panel.shape[-1]
     return fori_loop(0, width, step, (panel, ops.full((*panel.shape[:-2], 1, width), 0, panel.dtype)))
+
+
+def _overlaps(v: Array) -> Array:
+    """`adjoint(v) @ v`, in short sums. A singular matrix can give equal terms, whose roundings add up."""
+    m, n = mat.sizes(v)
+    count = -(-m // _TERMS)
+    v = ops.reshape(mat.resized(v, count * _TERMS, n), (*v.shape[:-2], count, _TERMS, n)) if count > 2 else v
+    products = mat.times(mat.adjoint(v), v)
+    return ops.sum(products, [v.ndim - 3]) if count > 2 else products
 
 
 def _reflect(panel: Array, taus: Array, start: Any, c: Array, adjoint: bool) -> Array:
@@ -59,7 +72,7 @@ def _reflect(panel: Array, taus: Array, start: Any, c: Array, adjoint: bool) -> 
     v = ops.select(depth == start, 1, mat.only(depth > start, panel))
     scales = ops.swap_last_axes(ops.conjugate(taus) if adjoint else taus)
     # Each reflection sees what those before it did, which is a triangular system.
-    overlaps = scales * mat.times(mat.adjoint(v), v)
+    overlaps = scales * _overlaps(v)
     return c - mat.times(v, solve_left(overlaps, scales * mat.times(mat.adjoint(v), c), adjoint, unit=True))
 
 
@@ -86,7 +99,10 @@ class _Reflections(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        return delegable("qr", self._in_blocks, _geqrf, *operands, raw=True)
+        return delegable("qr", self._in_blocks, _geqrf, self._by_cusolver, *operands, raw=True)
+
+    def _by_cusolver(self, a: Array) -> list[Array]:
+        return cusolver.reflections(a) if cusolver.suits_qr(a) else self._in_blocks(a)
 
     def _in_blocks(self, a: Array) -> list[Array]:
         m, n = mat.sizes(a)
@@ -95,7 +111,7 @@ class _Reflections(Routine):
 
         def step(start: Any, width: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             a, taus = carry
-            panel, scales = _factor_panel(read(a, -1, start, width), start, width)
+            panel, scales = factor_panel("panel_qr", _factor_panel, read(a, -1, start, width), start)
             if width < n:
                 a = ops.select(mat.columns(a) >= start + width, _reflect(panel, scales, start, a, True), a)
             return write(a, -1, start, panel), write(taus, -1, start, scales)
@@ -119,7 +135,7 @@ class _QR(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        return delegable("qr", self._in_blocks, self._by_lapack, *operands, raw=False)
+        return delegable("qr", self._in_blocks, self._by_lapack, self._by_cusolver, *operands, raw=False)
 
     def _width(self, a: Array) -> int:
         m, n = mat.sizes(a)
@@ -131,8 +147,18 @@ class _QR(Routine):
         return [q, mat.triu(packed[..., :k, :])]
 
     def _by_lapack(self, a: Array) -> list[Array]:
-        (packed, taus), m, k = _geqrf(a), a.shape[-2], self._width(a)
-        [q] = lapack("orgqr", [ops.swap_last_axes(mat.resized(packed, m, k)), taus], [((k, m), a.dtype)])
+        return self._unpacked(lapack, *_geqrf(a))
+
+    def _by_cusolver(self, a: Array) -> list[Array]:
+        if not cusolver.suits_qr(a):
+            return self._in_blocks(a)
+        return self._unpacked(cusolver.call, *cusolver.reflections(a))
+
+    def _unpacked(self, library: Algorithm, packed: Array, taus: Array) -> list[Array]:
+        m, k = packed.shape[-2], self._width(packed)
+        [q] = library(
+            "orgqr", [ops.swap_last_axes(mat.resized(packed, m, k)), taus], [((k, m), packed.dtype)]
+        )
         return [ops.swap_last_axes(q), mat.triu(packed[..., :k, :])]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:

@@ -9,10 +9,11 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes, scalar_ops
 from zyxf.lax.elementwise import sqrt
+from zyxf.lax.linalg import cusolver
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, is_one_block, padded_size, read, write
 from zyxf.lax.linalg.lapack import delegable, lapack
-from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
+from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right, triangle_times
 from zyxf.lax.loops import fori_loop
 from zyxf.transforms.interpreters.jvp import Dual
 from zyxf.transforms.rules.routines import Routine
@@ -60,20 +61,23 @@ def _by_lapack(a: Array) -> list[Array]:
     return _or_nan(factor, failures != 0)
 
 
+def _by_cusolver(a: Array) -> list[Array]:
+    return _or_nan(*cusolver.cholesky(a))
+
+
 @dataclass(frozen=True)
 class _Cholesky(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
         [a] = operands
-        return [a] if 0 in a.shape else delegable("cholesky", _in_blocks, _by_lapack, a)
+        return [a] if 0 in a.shape else delegable("cholesky", _in_blocks, _by_lapack, _by_cusolver, a)
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         [factor] = self(*primals)
         inner = solve_left(factor, solve_right(mat.adjoint(factor), tangents[0], lower=False), lower=True)
-        return [
-            Dual(factor, mat.times(factor, ops.select(mat.on_diagonal(inner), inner * 0.5, mat.tril(inner))))
-        ]
+        half = ops.select(mat.on_diagonal(inner), inner * 0.5, mat.tril(inner))
+        return [Dual(factor, triangle_times(factor, half, lower=True))]
 
 
 def cholesky(x: Any, *, symmetrize_input: bool = True) -> Array:

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
+from zyxf.lax.linalg import cusolver
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.algorithms import EighImplementation, EigImplementation, SvdAlgorithm, unless_lapack
 from zyxf.lax.linalg.elimination import solve
 from zyxf.lax.linalg.gaps import changes, over_gaps
+from zyxf.lax.linalg.householder import qr
 from zyxf.lax.linalg.lapack import delegable, lapack
 from zyxf.lax.operands import require_unset
 from zyxf.lax.reductions import argmax
@@ -32,7 +35,8 @@ class _Eigh(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        return delegable("eigh", self._by_lapack, self._by_lapack, *operands, lower=self.lower)
+        by_cusolver = partial(cusolver.eigh, lower=self.lower)
+        return delegable("eigh", self._by_lapack, self._by_lapack, by_cusolver, *operands, lower=self.lower)
 
     def _by_lapack(self, a: Array) -> list[Array]:
         n, a = a.shape[-1], mat.tril(a) if self.lower else mat.triu(a)
@@ -83,7 +87,12 @@ class _SVD(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        return delegable("svd", self._by_lapack, self._by_lapack, *operands, full=self.full)
+        return delegable(
+            "svd", self._by_lapack, self._by_lapack, self._by_cusolver, *operands, full=self.full
+        )
+
+    def _by_cusolver(self, a: Array) -> list[Array]:
+        return cusolver.svd(a, qr, self.full, self.vectors) if cusolver.suits_svd(a) else self._by_lapack(a)
 
     def _by_lapack(self, a: Array) -> list[Array]:
         m, n = mat.sizes(a)
@@ -160,7 +169,13 @@ class _Eig(Routine):
     runs_whole = True
 
     def compute(self, *operands: Array) -> list[Array]:
-        [a] = operands
+        # cuSOLVER finds no left vectors.
+        if self.left or not cusolver.suits_eig(*operands):
+            return self._by_lapack(*operands)
+        by_cusolver = partial(cusolver.eig, vectors=self.right)
+        return delegable("eig", self._by_lapack, self._by_lapack, by_cusolver, *operands)
+
+    def _by_lapack(self, a: Array) -> list[Array]:
         n, dtype = a.shape[-1], dtypes.complex_of(a.dtype)
         results = [((n,), dtype), *[((n, n), dtype)] * (self.left + self.right)]
         if 0 in a.shape:
@@ -204,7 +219,8 @@ def eig(
     """The complex eigenvalues of each square matrix, then the left and right eigenvectors asked for.
 
     The vectors are columns. The right ones have a derivative only with `enable_eigvec_derivs`, which promises
-    that the eigenvalues are distinct. LAPACK computes them on the host.
+    that the eigenvalues are distinct. LAPACK computes them on the host, unless CUDA has large matrices and
+    no left vectors are asked for.
     """
     require_unset("eig", implementation=unless_lapack(implementation), use_magma=use_magma or None)
     options = map(bool, (compute_left_eigenvectors, compute_right_eigenvectors, enable_eigvec_derivs))

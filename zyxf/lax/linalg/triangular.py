@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim
+from zyxf.lax.linalg import cusolver
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import in_blocks, padded_size, read, write
 from zyxf.lax.linalg.lapack import delegable, lapack
@@ -65,7 +67,8 @@ class _TriangularSolve(LinearSystem):
         a, b = operands
         if 0 in b.shape:
             return [b]
-        return delegable("solve", self._in_blocks, self._by_blas, a, b, lower=self.lower, unit=self.unit)
+        ways = self._in_blocks, self._by_blas, partial(cusolver.solve, lower=self.lower, unit=self.unit)
+        return delegable("solve", *ways, a, b, lower=self.lower, unit=self.unit)
 
     def _by_blas(self, a: Array, b: Array) -> list[Array]:
         form = {"lower": self.lower, "unit": self.unit, "a_t": False, "b_t": False}
@@ -81,9 +84,10 @@ class _TriangularSolve(LinearSystem):
 
         def step(start: Any, width: int, x: Array) -> Array:
             band, rest = read(a, -2, start, width), read(b, -2, start, width)
-            if width < n:
-                rest = rest - mat.times(mat.only(mat.columns(band) < start, band), x)
-            return write(x, -2, start, _substitute(read(band, -1, start, width), rest, self.unit))
+            if width == n:
+                return _substitute(band, rest, self.unit)
+            rest = rest - mat.times(mat.only(mat.columns(band) < start, band), x)
+            return write(x, -2, start, solve_left(read(band, -1, start, width), rest, True, self.unit))
 
         x = mat.resized(in_blocks(n, step, ops.zeros(b._type)), n, k)
         return [x if self.lower else ops.flip(x, [x.ndim - 2])]
@@ -103,6 +107,34 @@ def solve_left(a: Array, b: Array, lower: bool, unit: bool = False) -> Array:
 def solve_right(a: Array, b: Array, lower: bool, unit: bool = False) -> Array:
     """`b @ inv(a)`, reading one triangle of `a`."""
     return ops.swap_last_axes(solve_left(ops.swap_last_axes(a), ops.swap_last_axes(b), not lower, unit))
+
+
+@dataclass(frozen=True)
+class _TriangularProduct(Routine):
+    lower: bool
+
+    def compute(self, *operands: Array) -> list[Array]:
+        by_cublas = partial(cusolver.multiply, lower=self.lower)
+        return delegable("product", self._in_full, self._in_full, by_cublas, *operands)
+
+    def _in_full(self, a: Array, b: Array) -> list[Array]:
+        return [mat.times(a, b)]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
+        (a, b), (a_change, b_change) = primals, tangents
+        parts = (
+            None if a_change is None else mat.times(a_change, b),
+            None if b_change is None else self(a, b_change)[0],
+        )
+        return [Dual(self(a, b)[0], add_tangents(*parts))]
+
+    def transpose(self, others: Sequence[Array], cotangent: Array) -> Array:
+        return triangle_times(ops.swap_last_axes(others[0]), cotangent, not self.lower)
+
+
+def triangle_times(a: Array, b: Array, lower: bool) -> Array:
+    """`a @ b`, where `a` is zero outside one triangle. A library can skip that half of the work."""
+    return _TriangularProduct(lower)(a, b)[0] if cusolver.is_worth_skipping_zeros(a) else mat.times(a, b)
 
 
 def triangular_solve(

@@ -9,12 +9,13 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.control import SCAN, WHILE
 from zyxf.graph.dims import Dim
 from zyxf.graph.fourier import FOURIER
-from zyxf.graph.libraries import LAPACK
+from zyxf.graph.libraries import CUSOLVER, LAPACK
 from zyxf.graph.nodes import Node, Value, subgraphs
 from zyxf.graph.simplify import is_elementwise
 from zyxf.graph.user_kernels import USER_KERNEL
 from zyxf.lower.analysis.direct_convolution import DIRECT_CONVOLUTION
 from zyxf.lower.analysis.matmul_shapes import depth_of
+from zyxf.lower.analysis.panels import TALL_PANELS
 from zyxf.lower.analysis.primitives import (
     ATTENTION_PASS,
     FUSED_LOOP,
@@ -81,7 +82,7 @@ def kernel_cost(
 
 def operations(node: Node, sizes: Sizes) -> int | None:
     """A multiply-add is two, and any other function of floats, such as `exp`, is one."""
-    if node.primitive in (USER_KERNEL, LAPACK, SMALL_MATRICES):
+    if node.primitive in (USER_KERNEL, LAPACK, CUSOLVER, SMALL_MATRICES, TALL_PANELS):
         return None
     if node.primitive is FUSED_LOOP:
         return _loop_operations(node, sizes)

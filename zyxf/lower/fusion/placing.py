@@ -16,6 +16,7 @@ from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.fusions import Fusion, Kind, run_order
 from zyxf.lower.analysis.matmul_shapes import depth_of
+from zyxf.lower.analysis.panels import TALL_PANELS
 from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, TENSOR_MATMUL, unfused
 from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.analysis.small_matrices import SMALL_MATRICES
@@ -51,7 +52,7 @@ def fuse(graph: Graph, target: Target, placements: Mapping[Value, str] | None = 
             _fused_loop(state, node)
         elif node.primitive is ATTENTION_PASS:
             _attention(state, node)
-        elif node.primitive is SMALL_MATRICES:
+        elif node.primitive in (SMALL_MATRICES, TALL_PANELS):
             _small_matrices(state, node)
         elif node.primitive.is_step:
             _step(state, node)
@@ -180,7 +181,8 @@ def _attention(state: FusionState, node: Node) -> None:
 def _small_matrices(state: FusionState, node: Node) -> None:
     fusion = state.new_fusion(Kind.SOLO, node, "small matrices have a kernel of their own", 1)
     state.anchor_whole(fusion, node)
-    for operand in node.operands:
+    state.need_in_memory(fusion, in_memory := needed_in_memory(node))
+    for operand in node.operands[len(in_memory) :]:
         state.need(fusion, operand, anywhere(operand), Use(estimate(operand.type.size)))
 
 

@@ -12,6 +12,7 @@ from zyxf.lower.analysis import access
 from zyxf.lower.analysis.access import Element
 from zyxf.lower.analysis.direct_convolution import DIRECT_CONVOLUTION
 from zyxf.lower.analysis.fusions import Fusion
+from zyxf.lower.analysis.panels import TALL_PANELS
 from zyxf.lower.analysis.primitives import (
     ATTENTION_PASS,
     CHECKED_SUM,
@@ -49,7 +50,8 @@ def needed_in_memory(node: Node) -> tuple[Value, ...]:
     """The leading operands that a node cannot compute for itself."""
     if node.primitive is ATTENTION_PASS:
         return node.operands[: tables_of(node)]
-    if node.primitive.is_step:
+    # One group would be slow to compute a whole panel.
+    if node.primitive.is_step or node.primitive is TALL_PANELS:
         return node.operands
     return node.operands[:1] if node.primitive in _READ_IN_PLACE else ()
 

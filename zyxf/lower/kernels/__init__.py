@@ -4,6 +4,7 @@ from zyxf.graph import array_ops
 from zyxf.graph.fourier import FOURIER
 from zyxf.lower.analysis.direct_convolution import DIRECT_CONVOLUTION
 from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion, Kind
+from zyxf.lower.analysis.panels import TALL_PANELS
 from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, RADIX_PASS, RUN_TOTALS, TENSOR_MATMUL
 from zyxf.lower.analysis.small_matrices import SMALL_MATRICES
 from zyxf.lower.kernels.any.cumulative import write_cumulative
@@ -23,6 +24,7 @@ from zyxf.lower.kernels.gpu.attention import write_attention
 from zyxf.lower.kernels.gpu.matmul import write_matmul
 from zyxf.lower.kernels.gpu.radix_pass import write_radix_pass
 from zyxf.lower.kernels.gpu.reductions import write_reduction
+from zyxf.lower.kernels.gpu.tall_panels import write_tall_panels
 from zyxf.lower.kernels.nvidia.matmul import write_tensor_matmul
 from zyxf.lower.kernels.reuse import write_once
 from zyxf.lower.kernels.writer import KernelWriter
@@ -45,6 +47,7 @@ WRITERS = {
     FUSED_LOOP: write_loop,
     FOURIER: write_fourier,
     SMALL_MATRICES: write_small_matrices,
+    TALL_PANELS: write_tall_panels,
     RUN_TOTALS: write_run_totals,
 }
 

@@ -28,6 +28,7 @@ _RECORDS: tuple[type, ...] = (
     steps.TensorMap,
     steps.Gemm,
     steps.LapackCall,
+    steps.CusolverCall,
     steps.Region,
     steps.Kernel,
     steps.Launch,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -69,6 +69,16 @@ class LapackCall(NamedTuple):
     offset_bytes: tuple[Dim, ...]
     # The names of the kernel's sizes, on which the shapes and the offsets depend.
     sizes: tuple[str, ...]
+
+    def layouts(self, values: Sequence[int]) -> list[tuple[int, tuple[int, ...], np.dtype]]:
+        """Each buffer's offset, shape and dtype, at these values of its `sizes`."""
+        places: Any = self.offset_bytes, self.shapes
+        offsets, shapes = resolve_within(places, dict(zip(self.sizes, values))) if values else places
+        return list(zip(offsets, shapes, map(np.dtype, self.dtypes)))
+
+
+class CusolverCall(LapackCall):
+    """One of `runtime.cuda.routines.ROUTINES`, which cuSOLVER or cuBLAS queues on the device."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.array_ops import ScatterParams
 from zyxf.graph.control import SCAN, WHILE, ScanParams
 from zyxf.graph.convolution import CONVOLUTION, contraction_params
-from zyxf.graph.libraries import LAPACK
+from zyxf.graph.libraries import LibraryRoutine
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
 from zyxf.graph.opaque import Callback, HostFunction, Shapes
 from zyxf.graph.types import ArrayType, other_axes, without_axes
@@ -96,8 +96,8 @@ class _Splitter(Inliner):
             callback = Callback.params(node)
             types = tuple(map(_as_pairs, callback["types"]))
             params = {**params, "function": _on_pairs(callback["function"], node), "types": types}
-        elif node.primitive is LAPACK:
-            params = {**params, "types": tuple(map(_as_pairs, LAPACK.params(node)["types"]))}
+        elif isinstance(node.primitive, LibraryRoutine):
+            params = {**params, "types": tuple(map(_as_pairs, LibraryRoutine.params(node)["types"]))}
         results = self.add(node.primitive, list(map(self._joined, operands)), params)
         return [self._apart(new, old.type) for new, old in zip(results, node.results)]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from zyxf.graph import dims, dtypes
 from zyxf.graph.control import COND, SCAN, WHILE, carry_count, loop_params
 from zyxf.graph.dims import Dim
-from zyxf.graph.libraries import LAPACK
+from zyxf.graph.libraries import CUSOLVER, LAPACK
 from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Node, Primitive, Value
 from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, PURE_CALLBACK, Callback
@@ -25,7 +25,7 @@ from zyxf.lower.plan.steps import (
 )
 from zyxf.lower.schedule.alternating import Places, other_slots
 from zyxf.lower.schedule.context import StepContext
-from zyxf.lower.schedule.libraries import cublas_steps, lapack_steps
+from zyxf.lower.schedule.libraries import cublas_steps, routine_steps
 from zyxf.lower.user.launches import launch_user_kernel
 
 
@@ -167,7 +167,8 @@ STEP_WRITERS: dict[Primitive, Callable[[StepContext, Node], list[Step]]] = {
     PURE_CALLBACK: _callback,
     EFFECT_CALLBACK: _callback,
     LIBRARY_MATMUL: cublas_steps,
-    LAPACK: lapack_steps,
+    LAPACK: routine_steps,
+    CUSOLVER: routine_steps,
     START_COLLECTIVE: _start_collective,
     FINISH_COLLECTIVE: _finish_collective,
     USER_KERNEL: _user_kernel,

@@ -1,14 +1,14 @@
-"""The launches that call a library: cuBLAS for a matmul, or LAPACK."""
+"""The launches that call a library: cuBLAS for a matmul, cuSOLVER, or LAPACK."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim
-from zyxf.graph.libraries import LAPACK
+from zyxf.graph.libraries import CUSOLVER, LibraryRoutine
 from zyxf.graph.nodes import Node
 from zyxf.lower.analysis.primitives import LIBRARY_MATMUL
-from zyxf.lower.plan.steps import Gemm, Kernel, LapackCall, Launch, Region, Step
+from zyxf.lower.plan.steps import CusolverCall, Gemm, Kernel, LapackCall, Launch, Region, Step
 from zyxf.lower.schedule.context import StepContext
 
 
@@ -25,13 +25,14 @@ def cublas_steps(schedule: StepContext, node: Node) -> list[Step]:
     return [_launch("cuBLAS", "gemm", gemm, regions)]
 
 
-def lapack_steps(schedule: StepContext, node: Node) -> list[Step]:
-    params, regions = LAPACK.params(node), _regions(schedule, node)
+def routine_steps(schedule: StepContext, node: Node) -> list[Step]:
+    params, regions = LibraryRoutine.params(node), _regions(schedule, node)
     shapes = tuple(type.shape for type in params["signature"])
     names, offsets = tuple(str(type.dtype) for type in params["signature"]), tuple(r.offset for r in regions)
     sizes = _names([*offsets, *(size for shape in shapes for size in shape)])
-    call = LapackCall(params["routine"], params["options"], len(node.operands), shapes, names, offsets, sizes)
-    return [_launch("LAPACK", call.routine, call, regions)]
+    library, record = ("cuSOLVER", CusolverCall) if node.primitive is CUSOLVER else ("LAPACK", LapackCall)
+    call = record(params["routine"], params["options"], len(node.operands), shapes, names, offsets, sizes)
+    return [_launch(library, call.routine, call, regions)]
 
 
 def _regions(schedule: StepContext, node: Node) -> list[Region]:

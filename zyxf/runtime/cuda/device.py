@@ -8,12 +8,13 @@ from typing import Any, cast
 import numpy as np
 
 from zyxf.errors import DeviceError
-from zyxf.lower.plan.steps import Kernel, LapackCall, program_source
+from zyxf.lower.plan.steps import CusolverCall, Kernel, LapackCall, program_source
 from zyxf.lower.target import MMA, WGMMA, Target
-from zyxf.runtime.cuda import cublas, nvrtc  # Early: nvrtc gives the remedy for a missing package.
+from zyxf.runtime.cuda import libraries, nvrtc  # Early: nvrtc gives the remedy for a missing package.
 from zyxf.runtime.cuda.graph import CudaGraph
 from zyxf.runtime.cuda.interop import Interop
 from zyxf.runtime.cuda.launch import BINDINGS, CudaLauncher, Module, is_known_to_driver
+from zyxf.runtime.cuda.routines import GemmLauncher, RoutineLauncher
 from zyxf.runtime.cuda.staging import CudaStaging, CudaStagingBuffer
 from zyxf.runtime.cuda.timing import DELAY_KERNEL, time_on_stream
 from zyxf.runtime.cuda.versions import OLDEST_CUDA, architecture_for, needs_cuda_12, preload_cuda_12, release
@@ -179,17 +180,19 @@ class CudaDevice(PlanDevice):
     def _launcher(self, kernel: Kernel, modules: dict[Kernel, Module]) -> Launcher:
         if kernel.library is None:
             return CudaLauncher(modules[kernel], kernel, self.stream.handle)
+        if isinstance(kernel.library, CusolverCall):
+            return RoutineLauncher(self._libraries, kernel.library)
         if isinstance(kernel.library, LapackCall):
             return LapackLauncher(self, kernel.library)
-        return cublas.GemmLauncher(self._cublas, kernel.library)
+        return GemmLauncher(self._libraries, kernel.library)
 
     @property
     def cublas_version(self) -> str | None:
-        return cublas.version()
+        return libraries.cublas_version()
 
     @functools.cached_property
-    def _cublas(self) -> Any:
-        return self.pool.with_room(lambda: cublas.open_handle(self.stream.handle))
+    def _libraries(self) -> libraries.Libraries:
+        return libraries.Libraries(self, self.stream.handle, self._own_launcher)
 
     def time_launch(self, launcher: Any, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> float:
         return self._time(functools.partial(launcher, groups, handles, sizes))

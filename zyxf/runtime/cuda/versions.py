@@ -14,6 +14,9 @@ _OLDEST_GPU_OF_13 = (7, 5)
 _WHEELS = {
     "nvrtc": ("nvidia-cuda-nvrtc-cu12", "libnvrtc.so.12", "nvrtc64_120_0.dll"),
     "cublas": ("nvidia-cublas-cu12", "libcublas.so.12", "cublas64_12.dll"),
+    "nvJitLink": ("nvidia-nvjitlink-cu12", "libnvJitLink.so.12", "nvJitLink_120_0.dll"),
+    "cusparse": ("nvidia-cusparse-cu12", "libcusparse.so.12", "cusparse64_12.dll"),
+    "cusolver": ("nvidia-cusolver-cu12", "libcusolver.so.11", "cusolver64_11.dll"),
 }
 
 

@@ -5,11 +5,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from zyxf.errors import DeviceError
 from zyxf.graph import lapack
-from zyxf.graph.dims import resolve_within
 from zyxf.lower.plan.steps import LapackCall
 from zyxf.runtime.driver.device import DriverDevice, Span
 
@@ -19,23 +16,17 @@ class LapackLauncher:
         if call.routine not in lapack.ROUTINES:
             raise DeviceError(f"This program calls LAPACK's {call.routine}, which needs a later zyxf.")
         self._device, self._call = device, call
-        self._dtypes = list(map(np.dtype, call.dtypes))
 
     def __call__(self, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> None:
         call = self._call
-        offsets, shapes = call.offset_bytes, call.shapes
-        if sizes:
-            offsets, shapes = resolve_within((offsets, shapes), dict(zip(call.sizes, sizes)))
-        layouts: list[tuple[Any, ...]] = list(zip(handles, offsets, shapes, self._dtypes))
+        layouts = call.layouts(sizes)
         spans = [
             Span((handle, offset), math.prod(shape) * dtype.itemsize, is_result=at >= call.operands)
-            for at, (handle, offset, shape, dtype) in enumerate(layouts)
+            for at, (handle, (offset, shape, dtype)) in enumerate(zip(handles, layouts))
         ]
         if spans[0].nbytes:
             with self._device.on_host(spans) as contents:
-                arrays = [
-                    raw.view(dtype).reshape(shape) for raw, (*_, shape, dtype) in zip(contents, layouts)
-                ]
+                arrays = [raw.view(dtype).reshape(shape) for raw, (_, shape, dtype) in zip(contents, layouts)]
                 lapack.call(call.routine, call.options, arrays)
 
     def seconds(self, handles: Sequence[Any], sizes: Sequence[int]) -> float:
