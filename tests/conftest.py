@@ -55,6 +55,15 @@ def no_cached_plans_for_patched_code(request):
 
 
 @pytest.fixture
+def stepped_loops(monkeypatch):
+    """No group runs a whole loop, so that small programs show how a plan runs its own."""
+    from zyxf.lower.legalise import legaliser
+    from zyxf.lower.loops.groups.choosing import Verdict
+
+    monkeypatch.setattr(legaliser, "choose_level", lambda *arguments: Verdict(None, ""))
+
+
+@pytest.fixture
 def host():
     """`device_put`, with NumPy as the default device: for sweeps whose loops are not worth a compile each."""
     import zyxf

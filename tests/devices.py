@@ -61,6 +61,7 @@ def within_reach(target):
         target,
         has_float64=target.has_float64 and real.has_float64,
         is_rusticl=real.is_rusticl,
+        nests_barriers=real.nests_barriers,
         local_memory_bytes=min(target.local_memory_bytes, real.local_memory_bytes),
     )
 

@@ -32,6 +32,8 @@ ON_GPUS = {
     "fft_groups",
     "panel_lu",
     "panel_qr",
+    "group_loop",
+    "group_progress",
 }
 ON_TENSOR_CORES = {"matmul_direct", "matmul_staged", "mma_step", "flash_attention"}
 KINDS = {

@@ -79,6 +79,7 @@ def test_a_kernel_that_also_totals_columns_leads_to_the_one_that_finishes():
     assert {"x", "cotangent", "partial column totals"} <= drawing.upstream("result[1]")
 
 
+@pytest.mark.usefixtures("stepped_loops")
 def test_bodies_are_boxes():
     drawing = Drawing(to_dot(drawn.loops, *drawn.LOOP_ARGUMENTS))
     wanted = {"scan of length 4", "while", "condition", "body", "cond", "branch 0", "branch 1"}

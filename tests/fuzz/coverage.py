@@ -24,6 +24,8 @@ _GPU = {
     "fft_groups",
     "panel_lu",
     "panel_qr",
+    "group_loop",
+    "group_progress",
 }
 _TENSOR_CORES = {"matmul_direct", "matmul_staged", "flash_attention"}
 

@@ -27,7 +27,7 @@ def take_step(step, draw, x, y):
 
 
 def steps_for(draw, is_differentiated=False):
-    barred = [loop_while] * is_differentiated + [forward] * (not draw.has_forward_mode)
+    barred = [loop_while, stop_lanes] * is_differentiated + [forward] * (not draw.has_forward_mode)
     return [step for step in NESTING if step not in barred]
 
 
@@ -92,6 +92,55 @@ def loop_while(draw, x, y):
     return lax.while_loop(lambda c: c[0] < trips, lambda c: (c[0] + 1, f(c[1], y)), (0, x))[1]
 
 
+def _coupled(draw, is_differentiated=False):
+    """A body that one work-item cannot run, since each element of a long vector needs all the others."""
+    f, op = body_of(draw, is_differentiated), draw.choice([jnp.sum, jnp.max, jnp.min])
+    return lambda x, y: f(x, op(x).astype(x.dtype) + y)
+
+
+def _in_lanes(draw, x, y):
+    shape = draw.choice([1, 2, 3, 6, 8]), draw.choice([65, 96, 128, 131, 300])
+    return draw.fitted(x, shape, x.dtype), draw.fitted(y, shape, x.dtype)
+
+
+def scan_lanes(draw, x, y):
+    """Each group takes some lanes. A constant that they share may get a gradient from all."""
+    is_differentiated = draw.chance(0.4)
+    (x, y), f = (
+        _in_lanes(draw, steps.floating(draw, x) if is_differentiated else x, y),
+        _coupled(draw, is_differentiated),
+    )
+    axis, length, reverse = draw.choice([0, 0, 1]), draw.choice([2, 3, 5]), draw.chance(0.3)
+
+    def run(shared):
+        def lane(x):
+            return lax.scan(
+                lambda c, row: (f(c, shared), f(row, c)), x, jnp.stack([x] * length), reverse=reverse
+            )
+
+        final, stack = zyxf.vmap(lane, axis)(x.T if axis else x)
+        return jnp.concatenate([final[:, None], stack], 1)
+
+    if not is_differentiated:
+        return run(y[0])
+    result, pull_back = zyxf.vjp(run, y[0])
+    return pull_back(draw.fitted(x, result.shape, result.dtype))[0]
+
+
+def stop_lanes(draw, x, y):
+    """Each lane takes its own count of steps, in the outer loop or in an inner one."""
+    (x, y), f, is_inner = _in_lanes(draw, x, y), _coupled(draw), draw.chance(0.5)
+    trips = jnp.arange(x.shape[0]) * draw.randint(1, 3) % 4
+
+    def lane(x, y, trips):
+        def repeated(x):
+            return lax.while_loop(lambda c: c[0] < trips, lambda c: (c[0] + 1, f(c[1], y)), (0, x))[1]
+
+        return lax.scan(lambda c, _: (repeated(c),) * 2, x, length=2)[1] if is_inner else repeated(x)
+
+    return zyxf.vmap(lane)(x, y, trips)
+
+
 def branch(draw, x, y):
     return lax.switch(_count(draw, x, 2), [body_of(draw), body_of(draw), lambda x, y: x], x, y)
 
@@ -132,13 +181,13 @@ def call(draw, x, y):
 
 NESTING = [
     scan,
-    scan,
+    scan_lanes,
     accumulate,
     update_rows,
     loop_while,
     branch,
     mapped,
-    mapped,
+    stop_lanes,
     forward,
     backward,
     backward,

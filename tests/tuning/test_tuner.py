@@ -221,6 +221,7 @@ def test_a_way_that_cannot_be_measured_is_reported(clock):
         assert tuned(pattern, X).tuning.measurements == 0
 
 
+@pytest.mark.usefixtures("stepped_loops")
 def test_a_program_that_outlasts_the_budget_is_tuned_only_in_parts(clock, device, monkeypatch):
     def program(x):
         return lax.fori_loop(0, 10**9, lambda _, y: jnp.tanh(y[::-1]) * 3, x)

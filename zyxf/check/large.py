@@ -27,6 +27,11 @@ def convolution(x: Array, kernel: Array) -> Array:
     return lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
+def exchanges(x: Array, matrix: Array) -> Array:
+    """Too much for one group, and every row needs the others, so on CUDA groups wait for each other."""
+    return lax.fori_loop(0, 30, lambda _, x: (x @ matrix + x.max(0) + x.sum(0) + x[::-1]) % 7, x)
+
+
 def _products(m: int, k: int, n: int, dtype: Any, precision: str = "default") -> CheckProgram:
     return CheckProgram(products, whole((m, k), (k, n), (k, m), dtype=dtype), precision=precision)
 
@@ -66,6 +71,7 @@ def for_tensor_cores() -> dict[str, CheckProgram]:
         "TF32 convolution": CheckProgram(
             skeletons.convolution, whole((8, 31, 33, 64), (3, 3, 64, 72)), precision="default"
         ),
+        "exchanges": CheckProgram(exchanges, whole((96, 120), (120, 120))),
         "TF32 attention": _attention(64, np.float32, 0.004),
         "bfloat16 attention": _attention(64, bfloat16, 0.02),
         "wide float16 attention": _attention(128, np.float16, 0.004),

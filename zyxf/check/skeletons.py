@@ -87,7 +87,26 @@ def choices(square: Array) -> Any:
         branches = [lambda x: x.T + 2, lambda x: x + x.max(0) % 2 + 1, lambda x: x[::-1] + 3]
         return lax.switch(x.sum().astype(np.int32) % 3, branches, x)
 
-    return lax.while_loop(lambda x: x.min() < 0, step, square)
+    def stepped(x: Array) -> Array:
+        """No group can run a cumulative product, so the plan makes this loop's choices."""
+        return step(x) + jnp.cumprod(jnp.where(x < 0, -1.0, 1.0), 1) * (x < 0)
+
+    return [lax.while_loop(lambda x: x.min() < 0, body, square) for body in (step, stepped)]
+
+
+def lanes(states: Array, matrix: Array, limits: Array) -> Any:
+    """Lanes that stop at different steps, and lanes that add to one table."""
+
+    def repeat(x: Array, limit: Array) -> Any:
+        return lax.while_loop(lambda c: c[0] < limit, lambda c: (c[0] + 1, (c[1] @ matrix) % 7), (0, x))
+
+    def count(carry: Any, _: None) -> Any:
+        x, table = carry
+        return (x[:, ::-1] + 1, table.at[x.sum(1).astype(np.int32) % 5].add(x.astype(np.int32))), None
+
+    return zyxf.vmap(repeat)(states, limits % 4), lax.scan(
+        count, (states, matrix[:5].astype(np.int32)), length=3
+    )
 
 
 PROGRAMS = {
@@ -123,5 +142,6 @@ PROGRAMS = {
     "panels": CheckProgram(panels, whole((2, 301, 40)), 1e-5),
     "Jacobi's rotations": CheckProgram(spectra, whole((67, 5, 5)), 1e-4),
     "loops": CheckProgram(loops, whole((12, 301), (40, 40))),
+    "lanes": CheckProgram(lanes, whole((6, 70), (70, 70), (6,))),
     "choices": CheckProgram(choices, whole((24, 24))),
 }

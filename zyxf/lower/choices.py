@@ -14,6 +14,8 @@ from zyxf.lower.analysis.primitives import unfused
 from zyxf.lower.plan.steps import Picks, Settings
 
 T = TypeVar("T")
+# The steps that a while loop is taken to have.
+WHILE_TRIPS = 16
 
 
 def _label(option: Any) -> str:
@@ -111,4 +113,4 @@ def trips_of(node: Node) -> int:
     loop = unfused(node)
     if loop.primitive is SCAN:
         return estimate(SCAN.params(loop)["length"])
-    return 16 if loop.primitive is WHILE else 1
+    return WHILE_TRIPS if loop.primitive is WHILE else 1

@@ -63,6 +63,8 @@ class Target:
     has_subgroups: bool = False
     # Whether Mesa's compiler builds the kernels. They then avoid what it gets wrong.
     is_rusticl: bool = False
+    # Whether its compiler is right with barriers in nested loops and branches. PoCL's, for a CPU, is not.
+    nests_barriers: bool = True
     # Whether kernels must serve named sizes of any magnitude, at the cost of 64-bit indices on a GPU.
     serves_huge_sizes: bool = False
 
@@ -91,6 +93,11 @@ class Target:
     @property
     def has_cusolver(self) -> bool:
         """Whether a plan may call cuSOLVER, and cuBLAS for triangular matrices."""
+        return self.dialect == "cuda"
+
+    @property
+    def has_cooperative_launch(self) -> bool:
+        """Whether a launch can promise that all its groups run at once."""
         return self.dialect == "cuda"
 
     @property

@@ -20,8 +20,8 @@ TARGETS = pytest.mark.parametrize("target", [H100, CPU], ids=["cuda", "cpu"])
 
 
 @pytest.fixture
-def unmerged(monkeypatch):
-    """A CPU's plans as they are before small loops disappear into one launch."""
+def unmerged(monkeypatch, stepped_loops):
+    """Plans as they would be if neither a CPU's sequences nor a GPU's groups ran whole loops."""
     monkeypatch.setattr(pipeline, "merge_small_steps", lambda plan, *others: plan)
 
 
@@ -110,6 +110,7 @@ def heat(u):
     return lax.scan(lambda u, _: (u + 0.2 * (jnp.roll(u, 1) + jnp.roll(u, -1) - 2 * u), u), u, length=7)
 
 
+@pytest.mark.usefixtures("unmerged")
 def test_lanes_that_read_their_neighbours_are_not_fused():
     assert any(isinstance(step, Repeat) for step in plan_of(heat, f32(1001)).steps)
 
@@ -125,7 +126,7 @@ def test_a_cpu_does_not_pick_among_many_registers(target, size, fused):
 
 
 @pytest.mark.slow
-def test_loops_and_branches_as_steps():
+def test_loops_and_branches_as_steps(stepped_loops):
     def program(u, big):
         def swap(c, row):
             return (c[1], jnp.roll(c[0], 1) + row), (c[0], jnp.argsort(row), row)

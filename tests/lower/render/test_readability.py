@@ -68,7 +68,9 @@ def test_a_header_says_what_a_kernel_does_and_describes_each_buffer(target):
         header, signature = re.match(r"((?://.*\n)*)(?s:.*?)void \w+\((.*)\) \{", own_text(kernel)).groups()
         assert re.match(r"// [A-Z]\w* .{20}", header), kernel.name
         described = re.findall(r"(?m)^//   (\w+) +\w+\[.*\] +(?:input|output)", header)
-        assert described == re.findall(r"restrict_* (\w+)", signature), kernel.name
+        assert described == re.findall(r"\* (?:_*restrict_* )?(\w+)", signature) * (
+            not kernel.name.startswith("sequence")
+        ), kernel.name
         assert len(described) == kernel.buffer_count or kernel.name.startswith("sequence")
 
 

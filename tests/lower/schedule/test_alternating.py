@@ -11,6 +11,8 @@ from zyxf.lower.plan.steps import Branch, Copy, Launch, Repeat, walk_steps
 
 GRID = np.random.default_rng(0).integers(-9, 9, (131, 133), np.int32)
 
+pytestmark = pytest.mark.usefixtures("stepped_loops")
+
 
 def neighbours(u):
     return u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]

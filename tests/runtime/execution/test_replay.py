@@ -16,6 +16,8 @@ from zyxf.graph.dims import named
 from zyxf.runtime.execution import replay, runner, segments
 from zyxf.runtime.interface.commands import ConditionalCommand, CopyCommand, GraphExec
 
+pytestmark = pytest.mark.usefixtures("stepped_loops")
+
 
 class ListRecording(GraphExec):
     """Keeps the handles that it is given, as a CUDA graph does, so that replay runs without a GPU."""

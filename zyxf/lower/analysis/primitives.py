@@ -9,7 +9,7 @@ from zyxf.graph import array_ops, dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.array_ops import Combining
 from zyxf.graph.collectives import BucketNumber, Kind, collective_shape
-from zyxf.graph.control import LoopParams
+from zyxf.graph.control import SCAN, WHILE, LoopParams, loop_params
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Graph, Node, Primitive
@@ -20,6 +20,7 @@ from zyxf.lower.plan.steps import Member
 
 # Makes a second value of the same contents, which can then be stored in a second place, or another layout.
 COPY = ScalarOp("copy", "biufk0", lambda x: x, internal=True)
+FMA = ScalarOp("fma", "f", lambda x, y, z: x * y + z, internal=True)
 POPCOUNT = ScalarOp("popcount", "u", lambda x: np.bitwise_count(x).astype(x.dtype), internal=True)
 _ATOMIC_OPS = frozenset({scalar.ADD, scalar.MIN, scalar.MAX, scalar.AND, scalar.OR, scalar.XOR})
 
@@ -198,11 +199,73 @@ class FusedLoop(Primitive[FusedLoopParams]):
 FUSED_LOOP = FusedLoop("fused_loop", internal=True)
 
 
+class GroupLoopParams(LoopParams):
+    """It also has all the parameters of its `loop`, whose graphs are those of one group's tile of lanes."""
+
+    loop: Primitive
+    # Those of a tile's operands, and of the whole results.
+    tile_types: tuple[ArrayType, ...]
+    types: tuple[ArrayType, ...]
+    # Each operand, and then each result, is dealt to the groups in runs of so many elements. With None,
+    # every group has all of it.
+    runs: tuple[Dim | None, ...]
+    groups: Dim
+    group_size: int
+    resident_groups: int
+    # How long it is estimated to take, and why it has this level.
+    seconds: float
+    reason: str
+
+
+class GroupLoop(Primitive[GroupLoopParams]):
+    """A scan or a while `loop`, of which each group runs every step for its own lanes."""
+
+    several_results = has_subgraphs = True
+
+    def infer(self, *operands: ArrayType, types: tuple[ArrayType, ...], **others: Any) -> Sequence[ArrayType]:
+        return types
+
+
+GROUP_LOOP = GroupLoop("group_loop", internal=True)
+
+
+class GroupNumber(Primitive):
+    """In a group loop's graphs, which group is running them."""
+
+    def infer(self) -> ArrayType:
+        return ArrayType((), dtypes.INT32)
+
+
+GROUP_NUMBER = GroupNumber("group_number", internal=True)
+
+
+class Exchange(Primitive):
+    """In a group loop, the operand of each of the `groups`, stacked. They all wait for each other."""
+
+    def infer(self, x: ArrayType, *, groups: int) -> ArrayType:
+        return x.with_shape((groups, *x.shape))
+
+
+EXCHANGE = Exchange("exchange", internal=True)
+
+
+# In the `derived` of a legal loop's body: why the plan runs its steps.
+WHY_STEPPED = "why stepped"
+
+
+def why_this_level(node: Node) -> str:
+    """For a GPU's loop that no work-item could run. Otherwise it is empty."""
+    if node.primitive is GROUP_LOOP:
+        return GROUP_LOOP.params(node)["reason"]
+    return loop_params(node)["body"].derived.get(WHY_STEPPED, "") if node.primitive in (SCAN, WHILE) else ""
+
+
 def unfused(node: Node) -> Node:
-    """The scan or the while loop that a fused loop stands for. Any other node is returned as it is."""
-    if node.primitive is not FUSED_LOOP:
+    """The scan or the while loop that a resident loop stands for. Any other node is returned as it is."""
+    if node.primitive not in (FUSED_LOOP, GROUP_LOOP):
         return node
-    return Node(FUSED_LOOP.params(node)["loop"], node.operands, node.params, node.results, node.source)
+    params = FUSED_LOOP.params(node) if node.primitive is FUSED_LOOP else GROUP_LOOP.params(node)
+    return Node(params["loop"], node.operands, node.params, node.results, node.source)
 
 
 class LoweredCollectiveParams(TypedDict):

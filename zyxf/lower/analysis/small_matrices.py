@@ -1,11 +1,11 @@
 """Batches of small matrices: the primitive for their templates, and how those share out a device."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from zyxf.graph import dims
 from zyxf.graph.lapack import Options
-from zyxf.graph.nodes import Primitive
+from zyxf.graph.nodes import Graph, Primitive
 from zyxf.graph.types import ArrayType
 from zyxf.lower.target import Target
 
@@ -19,6 +19,8 @@ class SmallMatricesParams(TypedDict):
     algorithm: str
     options: Options
     types: tuple[ArrayType, ...]
+    # The same as general ops, for a loop that runs in one kernel.
+    body: NotRequired[Graph]
 
 
 class SmallMatrices(Primitive[SmallMatricesParams]):

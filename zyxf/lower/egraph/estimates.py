@@ -13,7 +13,7 @@ from zyxf.graph.nodes import Graph, Node, subgraphs
 from zyxf.graph.opaque import BARRIER
 from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.analysis.matmul_shapes import depth_of, staged_dtype
-from zyxf.lower.analysis.primitives import FUSED_LOOP, TENSOR_MATMUL
+from zyxf.lower.analysis.primitives import FUSED_LOOP, GROUP_LOOP, TENSOR_MATMUL
 from zyxf.lower.choices import trips_of
 from zyxf.lower.fusion import fuse
 from zyxf.lower.rewrite.inlining import Inliner
@@ -67,5 +67,7 @@ def _body_seconds(node: Node, target: Target) -> float:
         params = FUSED_LOOP.params(node)
         steps = trips_of(node) * len(params["body"].nodes) * estimate(params["instances"].size)
         return steps / (_GPU_INSTRUCTIONS if target.is_gpu else _CPU_INSTRUCTIONS) / target.compute_units
+    if node.primitive is GROUP_LOOP:
+        return GROUP_LOOP.params(node)["seconds"]
     bodies = _costed_bodies(node)
     return trips_of(node) * sum(graph_seconds(Inliner().rebuild(body), target) for body in bodies)

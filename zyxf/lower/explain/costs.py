@@ -19,6 +19,7 @@ from zyxf.lower.analysis.panels import TALL_PANELS
 from zyxf.lower.analysis.primitives import (
     ATTENTION_PASS,
     FUSED_LOOP,
+    GROUP_LOOP,
     LIBRARY_MATMUL,
     RUN_TOTALS,
     TENSOR_MATMUL,
@@ -86,6 +87,9 @@ def operations(node: Node, sizes: Sizes) -> int | None:
         return None
     if node.primitive is FUSED_LOOP:
         return _loop_operations(node, sizes)
+    if node.primitive is GROUP_LOOP:
+        each = _loop_operations(node, sizes)
+        return each and each * number(GROUP_LOOP.params(node)["groups"], sizes)
     if node.primitive is ATTENTION_PASS:
         return number(_attention_operations(node), sizes)
     return number(_plain_operations(node), sizes) if node.operands and node.results else 0

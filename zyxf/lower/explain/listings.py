@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from zyxf.graph.array_ops import combiner_of
 from zyxf.graph.nodes import Node, SourceLine, producers_of
+from zyxf.lower.analysis.primitives import why_this_level
 from zyxf.lower.explain.alternatives import Extracted
 from zyxf.lower.explain.work import Part, Work
 from zyxf.lower.ir.printer import format_kernel
@@ -72,6 +73,8 @@ def schedule_lines(works: Sequence[Work]) -> Iterator[str]:
 
 def _part_lines(part: Part, lines: Sequence[SourceLine]) -> Iterator[str]:
     yield from (f"for       {describe_line(*line)}" for line in lines)
+    level = "steps" if part.has_steps_within else "resident"
+    yield from (f"level     {level}, since {reason}" for reason in map(why_this_level, part.nodes) if reason)
     ops = Counter(op_name(node) for node in part.all_nodes if node.operands)
     if ops and not part.has_steps_within:
         yield f"computes  {', '.join(name + f' x{count}' * (count > 1) for name, count in ops.items())}"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from zyxf.graph.calls import ROUTINE
 from zyxf.graph.nodes import Graph, Node, SourceLine, Value, map_subgraphs, subgraphs
 from zyxf.lower.analysis.fusions import Fusion
+from zyxf.lower.analysis.primitives import GROUP_LOOP
 from zyxf.lower.choices import Choices
 from zyxf.lower.explain.alternatives import Extracted, extracted_eclasses
 from zyxf.lower.explain.work import Part, Work
@@ -15,7 +16,7 @@ from zyxf.lower.ir.instructions import Snippet
 from zyxf.lower.ir.printer import NamedSnippet
 from zyxf.lower.observer import Observer
 from zyxf.lower.pipeline import lower
-from zyxf.lower.plan.steps import Launch, Nested, Picks, Plan, Step
+from zyxf.lower.plan.steps import Launch, Nested, Picks, Plan, Step, walk_steps
 from zyxf.lower.target import Target
 
 
@@ -103,6 +104,13 @@ class _Recorder(Observer):
         ]
 
     def wrote(self, fusion: Fusion, steps: Sequence[Step]) -> None:
+        if fusion.anchors and fusion.anchors[0].primitive is GROUP_LOOP:
+            # The others only keep track of its pauses.
+            steps = [
+                x
+                for x in walk_steps(steps)
+                if isinstance(x, Launch) and x.kernel.name.startswith("group_loop")
+            ]
         part = Part.of(fusion, self._reasons, sum(isinstance(step, Launch) for step in steps))
         self._parts.update({id(_mark(step)): (_mark(step), part) for step in steps})
 

@@ -17,7 +17,7 @@ from zyxf.lower.analysis import access
 from zyxf.lower.analysis.fusions import Fusion, Kind, run_order
 from zyxf.lower.analysis.matmul_shapes import depth_of
 from zyxf.lower.analysis.panels import TALL_PANELS
-from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, TENSOR_MATMUL, unfused
+from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, GROUP_LOOP, TENSOR_MATMUL, unfused
 from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.analysis.small_matrices import SMALL_MATRICES
 from zyxf.lower.fusion import profit
@@ -50,6 +50,8 @@ def fuse(graph: Graph, target: Target, placements: Mapping[Value, str] | None = 
         state.place = places[node]
         if node.primitive is FUSED_LOOP:
             _fused_loop(state, node)
+        elif node.primitive is GROUP_LOOP:
+            _group_loop(state, node)
         elif node.primitive is ATTENTION_PASS:
             _attention(state, node)
         elif node.primitive in (SMALL_MATRICES, TALL_PANELS):
@@ -164,6 +166,12 @@ def _fused_loop(state: FusionState, node: Node) -> None:
         copies = estimate(dims.product(instances.layout(operand.type.shape[is_sequence:]).own_shape))
         evaluations = max(estimate(operand.type.size), estimate(instances.size) * is_constant)
         state.need(fusion, operand, anywhere(operand), Use(evaluations, copies))
+
+
+def _group_loop(state: FusionState, node: Node) -> None:
+    fusion = state.new_fusion(Kind.SOLO, node, "a loop has a kernel of its own", 1)
+    state.anchor_whole(fusion, node)
+    state.need_in_memory(fusion, node.operands)
 
 
 def _attention(state: FusionState, node: Node) -> None:

@@ -16,6 +16,7 @@ from zyxf.lower.analysis.panels import TALL_PANELS
 from zyxf.lower.analysis.primitives import (
     ATTENTION_PASS,
     CHECKED_SUM,
+    GROUP_LOOP,
     RUN_TOTALS,
     TENSOR_MATMUL,
     tables_of,
@@ -51,7 +52,7 @@ def needed_in_memory(node: Node) -> tuple[Value, ...]:
     if node.primitive is ATTENTION_PASS:
         return node.operands[: tables_of(node)]
     # One group would be slow to compute a whole panel.
-    if node.primitive.is_step or node.primitive is TALL_PANELS:
+    if node.primitive.is_step or node.primitive in (TALL_PANELS, GROUP_LOOP):
         return node.operands
     return node.operands[:1] if node.primitive in _READ_IN_PLACE else ()
 

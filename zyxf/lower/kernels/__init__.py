@@ -5,7 +5,14 @@ from zyxf.graph.fourier import FOURIER
 from zyxf.lower.analysis.direct_convolution import DIRECT_CONVOLUTION
 from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion, Kind
 from zyxf.lower.analysis.panels import TALL_PANELS
-from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, RADIX_PASS, RUN_TOTALS, TENSOR_MATMUL
+from zyxf.lower.analysis.primitives import (
+    ATTENTION_PASS,
+    FUSED_LOOP,
+    GROUP_LOOP,
+    RADIX_PASS,
+    RUN_TOTALS,
+    TENSOR_MATMUL,
+)
 from zyxf.lower.analysis.small_matrices import SMALL_MATRICES
 from zyxf.lower.kernels.any.cumulative import write_cumulative
 from zyxf.lower.kernels.any.direct_convolution import write_direct_convolution
@@ -21,6 +28,7 @@ from zyxf.lower.kernels.cpu.scatter import write_cpu_scatter
 from zyxf.lower.kernels.cpu.sorting import write_insertion_select, write_radix_select, write_radix_sort
 from zyxf.lower.kernels.gpu.atomic_scatter import is_atomic_scatter, write_atomic_scatter
 from zyxf.lower.kernels.gpu.attention import write_attention
+from zyxf.lower.kernels.gpu.group_loops.kernel import write_group_loop
 from zyxf.lower.kernels.gpu.matmul import write_matmul
 from zyxf.lower.kernels.gpu.radix_pass import write_radix_pass
 from zyxf.lower.kernels.gpu.reductions import write_reduction
@@ -45,6 +53,7 @@ WRITERS = {
     DIRECT_CONVOLUTION: write_direct_convolution,
     ATTENTION_PASS: write_attention,
     FUSED_LOOP: write_loop,
+    GROUP_LOOP: write_group_loop,
     FOURIER: write_fourier,
     SMALL_MATRICES: write_small_matrices,
     TALL_PANELS: write_tall_panels,

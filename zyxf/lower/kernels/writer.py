@@ -41,7 +41,10 @@ class KernelWriter:
         slot_of: Callable[[Value], int],
         knobs: Knobs,
         observer: Observer = UNOBSERVED,
+        is_nested: bool = False,
     ) -> None:
+        """One that `is_nested` is in a loop or a branch that the plan runs."""
+        self.is_nested = is_nested
         self.fusion = fusion
         self.target = target
         self.slot_of = slot_of
@@ -53,6 +56,7 @@ class KernelWriter:
         # For the header: each buffer's array, and what the kernel takes it for.
         self._types: dict[Buffer, ArrayType] = {}
         self._roles: dict[Buffer, dict[str, None]] = {}
+        self._shared: set[Buffer] = set()
         self._variables: list[Variable] = []
         self._snippets: list[Snippet] = []
         self._observer = observer
@@ -75,9 +79,13 @@ class KernelWriter:
             self._roles[buffer][role] = None
         return buffer
 
-    def parameter(self, name: str, type: ArrayType, slot: int, writable: bool) -> Buffer:
+    def parameter(
+        self, name: str, type: ArrayType, slot: int, writable: bool, is_shared: bool = False
+    ) -> Buffer:
+        """One that `is_shared` is read by work-items after others have written it, so is not `restrict`."""
         region, dtype = self.table.region(slot), memory_dtype(type.dtype)
         buffer = Buffer(name, dtype, type.size, "global", writable, region.offset // dtype.itemsize)
+        self._shared.update([buffer] * is_shared)
         self._slots[buffer], self._types[buffer], self._roles[buffer] = region.slot, type, {}
         return buffer
 
@@ -177,6 +185,7 @@ class KernelWriter:
             resident_groups=context.get("resident_groups"),
             needs_registers=context.get("needs_registers", False),
             promises_alignment=context.get("promises_alignment", False),
+            is_cooperative=context.get("is_cooperative", False),
         )
         kernel = frame.kernel(self.target, statements.helpers)
         self._observer.rendered(kernel.name, self._snippets, self._variables, context)
@@ -193,6 +202,7 @@ class KernelWriter:
             type=f"{type.dtype}[{', '.join(map(str, type.shape))}]",
             role=("output" if buffer.writable else "input") + f": {roles}" * bool(roles),
             offset=statements.wide_dim(buffer.offset) if buffer.offset != 0 else None,
+            may_alias=buffer in self._shared,
         )
 
     def _extents(self, work_items: Dim) -> list[Dim]:

@@ -16,7 +16,7 @@ from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import other_axes, without_axes
 from zyxf.lower.analysis import splitting
 from zyxf.lower.analysis.access import fastest_axis
-from zyxf.lower.analysis.primitives import FUSED_LOOP
+from zyxf.lower.analysis.primitives import FUSED_LOOP, WHY_STEPPED
 from zyxf.lower.choices import Choices, Knobs, in_body
 from zyxf.lower.egraph.variants import Flattener, knobs_by_value, placements_of
 from zyxf.lower.legalise.attention import lower_attention
@@ -38,6 +38,7 @@ from zyxf.lower.legalise.scatter import legalise_scatter
 from zyxf.lower.legalise.selection import legalise_order_statistics, legalise_partial_argsort
 from zyxf.lower.legalise.sorting import legalise_argsort, legalise_sort
 from zyxf.lower.loops.fused_loop import fuse_loop
+from zyxf.lower.loops.groups.choosing import add_group_loop, choose_level
 from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.target import Target
@@ -105,9 +106,13 @@ class Legaliser(TargetedInliner):
         fused = fuse_loop(node, operands, self.target)
         if fused is not None:
             return self.add(FUSED_LOOP, operands, fused)
+        verdict = choose_level(node, self.target)
+        if verdict.residence:
+            return add_group_loop(self, node, operands, verdict)
         params = with_one_condition(WHILE.params(node)) if node.primitive is WHILE else loop_params(node)
         params = map_subgraphs(params, self.rebuild_nested)
         body = with_distinct_outputs(params["body"], carry_count(node))
+        body.derived[WHY_STEPPED] = verdict.reason
         return self.add(node.primitive, operands, {**params, "body": body})
 
     def concatenate(self, *pieces: Value, axis: int) -> Value:

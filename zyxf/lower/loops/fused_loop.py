@@ -6,7 +6,7 @@ attempt fails if any element of a carry is read at another.
 
 import contextlib
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from zyxf.graph import array_ops, dims, dtypes
@@ -234,6 +234,11 @@ def _terms(node: Node) -> Dim | None:
     return 1 if is_inlinable(node.primitive) or node.primitive is WHILE or has_no_rows else None
 
 
+def has_short_nodes(nodes: Iterable[Node], most: int = _MOST_TERMS) -> bool:
+    """Whether one work-item could compute any element of theirs."""
+    return all(count is not None and dims.is_fixed_within(count, most) for count in map(_terms, nodes))
+
+
 def _is_better_on_vectors(body: Graph) -> bool:
     """A lone instance has only scalars. On a CPU, a few kernels in one sequence have vectors instead."""
     nodes = list(all_nodes(body))
@@ -254,11 +259,10 @@ def _is_better_on_vectors(body: Graph) -> bool:
 def fuse_loop(loop: Node, operands: Sequence[Value], target: Target) -> FusedLoopParams | None:
     """The parameters of the `FUSED_LOOP` that does the same, if there is one."""
     params = map_subgraphs(loop_params(loop), lambda graph: IfConverter().rebuild(graph))
-    terms = (_terms(node) for graph in subgraphs(params) for node in all_nodes(graph))
     body = params["body"]
     if not body.outputs or len(operands) + len(body.outputs) > target.max_buffers // 2:
         return None
-    if not all(count is not None and dims.is_fixed_within(count, _MOST_TERMS) for count in terms):
+    if not has_short_nodes(node for graph in subgraphs(params) for node in all_nodes(graph)):
         return None
     results = tuple(map(Value, loop.primitive.result_types([operand.type for operand in operands], params)))
     node = Node(loop.primitive, tuple(operands), params, results, None)

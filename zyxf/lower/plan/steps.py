@@ -96,6 +96,8 @@ class Kernel:
     tensor_maps: tuple[TensorMap, ...] = ()
     # With this, it is a call to a library, and its definition is only a comment.
     library: Gemm | LapackCall | None = None
+    # Whether its groups wait for each other, so that all must run at once.
+    is_cooperative: bool = False
 
     @property
     def source(self) -> str:
@@ -240,6 +242,8 @@ class RepeatWhile(Nested):
     """Runs its first body, and for as long as that leaves a true byte in `going`, its second."""
 
     going: Region
+    # Whether the host must read that byte itself, so that it can be interrupted.
+    is_on_host: bool = False
 
 
 @dataclass(frozen=True)

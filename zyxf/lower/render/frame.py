@@ -53,6 +53,7 @@ class Frame(NamedTuple):
     needs_registers: bool = False
     # CUDA is told that the buffers are aligned, so that it can join neighbouring scalar accesses.
     promises_alignment: bool = False
+    is_cooperative: bool = False
 
     def kernel(self, target: Target, definitions: Iterable[str]) -> Kernel:
         """`definitions` are those of the functions, types and constants that the body uses."""
@@ -65,7 +66,10 @@ class Frame(NamedTuple):
         if self.has_item_function:
             preamble[reindent(parts.function_definition)] = None
         counts = self.group_size, len(self.buffers), len(self.sizes), self.dynamic_local_bytes
-        return Kernel(name, tuple(preamble), reindent(parts.kernel_definition), *counts, self.tensor_maps)
+        definition = reindent(parts.kernel_definition)
+        return Kernel(
+            name, tuple(preamble), definition, *counts, self.tensor_maps, is_cooperative=self.is_cooperative
+        )
 
 
 @functools.cache

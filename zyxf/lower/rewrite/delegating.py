@@ -62,6 +62,8 @@ class _Delegator(Inliner):
         if params["algorithm"] == "solve" and (x := self._in_bundles(small, *operands)):
             return [x]
         if self._suits_template(operands, small):
+            if self._is_in_loop and self._target.is_gpu and params["algorithm"] not in ("eigh", "svd"):
+                small["body"] = params["body"]
             return self.add(SMALL_MATRICES, operands, small)
         m, n = map(dims.fixed, operands[0].type.shape[-2:])
         is_large = m * n * min(m, n) > _LARGEST_FOR_KERNELS**3

@@ -197,7 +197,7 @@ class Schedule:
             return []
         knobs = self._knobs(fusion)
         steps = write_kernels(
-            KernelWriter(fusion, self.target, self.table, self.slot_of, knobs, self.observer)
+            KernelWriter(fusion, self.target, self.table, self.slot_of, knobs, self.observer, self.depth > 0)
         )
         if self.target.is_gpu or not self.depth:
             return steps

@@ -67,6 +67,9 @@ class CudaLauncher:
         self._stream = driver.CUstream(stream)
         self._function = checked(driver.cuModuleGetFunction(module.handle, kernel.name.encode()))
         self._group_size = kernel.group_size
+        # The driver starts a cooperative kernel only once all its groups can run, or else refuses it.
+        self._launch = driver.cuLaunchCooperativeKernel if kernel.is_cooperative else driver.cuLaunchKernel
+        self._extra = () if kernel.is_cooperative else (0,)
         self._shared_bytes = kernel.dynamic_local_bytes
         if self._shared_bytes:
             limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -90,11 +93,11 @@ class CudaLauncher:
 
     def __call__(self, groups: int, handles: Sequence[int], sizes: Sequence[int]) -> None:
         self._set_arguments(groups, handles, sizes)
-        (status,) = driver.cuLaunchKernel(
+        (status,) = self._launch(
             self._function,
             groups, 1, 1,
             self._group_size, 1, 1,
-            self._shared_bytes, self._stream, self._address, 0,
+            self._shared_bytes, self._stream, self._address, *self._extra,
         )  # fmt: skip
         if status:
             raise failure(status)

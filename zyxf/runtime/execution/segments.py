@@ -40,11 +40,14 @@ def _command_count(step: Step, sizes: Mapping[str, int], known: frozenset[str]) 
     """At most how many commands a step writes out to. None if it needs the host, or an unknown counter."""
     if isinstance(step, Launch):
         is_known = all(isinstance(size, int) or size in known for size in step.sizes)
-        return 1 if is_known and step.kernel.library is None else None
+        # Where processes share a GPU through MPS, a conditional node cannot hold a cooperative kernel.
+        return 1 if is_known and step.kernel.library is None and not step.kernel.is_cooperative else None
     if isinstance(step, Copy):
         names = dims.size_names(step.source.offset) | dims.size_names(step.destination.offset)
         return 1 if names <= known else None
     if isinstance(step, CallHost | StartCollective | FinishCollective):
+        return None
+    if isinstance(step, RepeatWhile) and step.is_on_host:
         return None
     if not isinstance(step, Repeat):
         flag, bodies = _flag_and_bodies(step)

@@ -111,6 +111,7 @@ def describe(device: Any) -> Target:
         has_float16=is_gpu and has_float16,
         has_subgroups=is_gpu and "cl_khr_subgroups" in extensions and major_version(device) >= 2,
         is_rusticl=device.platform.name == "rusticl",
+        nests_barriers=is_gpu or not is_pocl(device.platform),
     )
 
 

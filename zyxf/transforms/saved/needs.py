@@ -4,7 +4,8 @@ import math
 import re
 from typing import NamedTuple
 
-from zyxf.lower.plan.steps import Kernel, Plan
+from zyxf.graph import dims
+from zyxf.lower.plan.steps import Kernel, Launch, Plan, walk_steps
 from zyxf.lower.target import WGMMA, Target
 
 _LOCAL_ARRAY = re.compile(r"(?:__local|__shared__) ([a-z ]+) \w+((?:\[\d+\])+)")
@@ -39,6 +40,7 @@ class Needs(NamedTuple):
     # Of the blocks whose sizes are fixed. The others are checked by each call.
     allocation_bytes: int
     features: list[str]
+    cooperating_groups: int = 0
 
 
 def local_bytes(kernel: Kernel) -> int:
@@ -72,6 +74,7 @@ def needs_of(plan: Plan, target: Target) -> Needs:
     parts = {part for kernel in kernels for part in (*kernel.preamble, kernel.definition)}
     code = re.sub(r"//.*", "", "\n".join(parts))
     present = _features_of(target)
+    launches = [step for step in walk_steps(plan.steps) if isinstance(step, Launch)]
     return Needs(
         target.dialect,
         target.is_gpu,
@@ -81,6 +84,7 @@ def needs_of(plan: Plan, target: Target) -> Needs:
         max(map(_argument_bytes, kernels), default=0),
         max((n for n in plan.inputs + plan.results + plan.arenas if isinstance(n, int)), default=0),
         [name for name, (pattern, _) in _FEATURES.items() if present[name] and re.search(pattern, code)],
+        max((dims.fixed(step.groups) for step in launches if step.kernel.is_cooperative), default=0),
     )
 
 
@@ -92,6 +96,7 @@ def shortfalls(needs: Needs, target: Target) -> list[str]:
         (needs.dynamic_local_bytes, target.dynamic_local_bytes, "bytes of dynamic local memory"),
         (needs.argument_bytes, target.argument_bytes, "bytes of kernel arguments"),
         (needs.allocation_bytes, target.largest_allocation, "bytes in one allocation"),
+        (needs.cooperating_groups, target.compute_units, "groups that run at once"),
     ]
     present = _features_of(target)
     return [

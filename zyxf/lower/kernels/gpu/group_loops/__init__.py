@@ -1,0 +1,1 @@
+"""The kernel of a group-level loop."""
