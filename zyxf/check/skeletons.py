@@ -139,7 +139,7 @@ PROGRAMS = {
     "depthwise convolution": CheckProgram(convolution, whole((4, 17, 19, 16), (3, 3, 1, 16))),
     "fft": CheckProgram(fourier, whole((21, 160)), 2e-5),
     "small matrices": CheckProgram(factorisations, whole((19, 7, 7)), 1e-5),
-    "panels": CheckProgram(panels, whole((2, 301, 40)), 1e-5),
+    "panels": CheckProgram(panels, whole((2, 421, 40)), 1e-5),
     "Jacobi's rotations": CheckProgram(spectra, whole((67, 5, 5)), 1e-4),
     "loops": CheckProgram(loops, whole((12, 301), (40, 40))),
     "lanes": CheckProgram(lanes, whole((6, 70), (70, 70), (6,))),
