@@ -7,7 +7,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.devices import kernel_devices
+from tests.devices import SMALL_GPU, kernel_devices
 from tests.lower.harness import assert_same_bits, check_kernels, plan_of
 
 RANDOM = np.random.default_rng(0)
@@ -107,5 +107,7 @@ def test_sums_of_floats_sort_only_the_digits_that_a_place_can_have():
     def sums(places, x):
         return jnp.zeros((256, 16), np.float32).at[places].add(x[:, None])
 
-    names = check_kernels(sums, PLACES * 7, NUMBERS.astype(np.int8).astype(np.float32), tolerance=0)
-    assert 1 <= sum(name.startswith("sort_radix_pass") for name in names) <= 2
+    arguments = PLACES * 7, NUMBERS.astype(np.int8).astype(np.float32)
+    check_kernels(sums, *arguments, tolerance=0)
+    kernels = plan_of(sums, *arguments, target=SMALL_GPU).kernels
+    assert sum(kernel.name.startswith("sort_radix_pass") for kernel in kernels) == 2

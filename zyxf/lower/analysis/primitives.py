@@ -239,7 +239,11 @@ class GroupNumber(Primitive):
 GROUP_NUMBER = GroupNumber("group_number", internal=True)
 
 
-class Exchange(Primitive):
+class ExchangeParams(TypedDict):
+    groups: int
+
+
+class Exchange(Primitive[ExchangeParams]):
     """In a group loop, the operand of each of the `groups`, stacked. They all wait for each other."""
 
     def infer(self, x: ArrayType, *, groups: int) -> ArrayType:
