@@ -34,6 +34,9 @@ def templates_of(target):
     if not target.is_gpu:
         return _EVERYWHERE | _CPU
     templates = _EVERYWHERE | _GPU | (_TENSOR_CORES if target.matrix_unit else {"flash_attention_portable"})
+    if target.has_cusolver:
+        # There they take only batches of matrices that are larger than the fuzzer draws.
+        templates -= {"panel_lu", "panel_qr"}
     return templates | ({"matmul_tma"} if target.matrix_unit == WGMMA else set())
 
 

@@ -45,14 +45,18 @@ def test_random_programs_give_the_evaluators_results():
             assert trial.fault is None, f"seed {trial.program.seed} on {device}: {trial.report()}"
 
 
+# These reach a GPU's factorisations and direct convolutions.
+RARE = [98, 191, 696, 823, 3336]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "seeds"),
     [
-        (CPU, [1, 9, 15, 17, 57, 75, 76, 155, 157, 177, 190, 210, 1158]),
-        (SMALL_GPU, [1, 9, 10, 11, 15, 40, 57, 65, 75, 124, 155, 177, 1158]),
-        (H100, [1, 10, 15, 19, 36, 57, 65, 124, 140, 155, 177, 237, 1158]),
-        (NVIDIA_OPENCL, [1, 9, 10, 11, 15, 40, 57, 65, 68, 75, 105, 124, 155, 177, 1158]),
+        (CPU, [1, 9, 15, 17, 24, 57, 75, 76, 98, 155, 157, 177, 190, 210, 823, 1158, 1661]),
+        (SMALL_GPU, [1, 9, 10, 11, 15, 40, 57, 65, 75, 124, 155, 177, 1158, *RARE]),
+        (H100, [1, 10, 15, 19, 36, 57, 65, 124, 140, 155, 177, 237, 1158, *RARE]),
+        (NVIDIA_OPENCL, [1, 9, 10, 11, 15, 40, 57, 65, 68, 75, 105, 124, 155, 177, 1158, *RARE]),
     ],
     ids=["cpu", "gpu-shaped", "cuda", "nvidia-opencl"],
 )
