@@ -8,7 +8,7 @@ from zyxf.lower.analysis import access, fusions, rounding
 from zyxf.lower.egraph import orders
 from zyxf.lower.fusion.legality import FusionState
 from zyxf.lower.ir import index as ix
-from zyxf.lower.legalise import contractions
+from zyxf.lower.legalise.products import contractions
 from zyxf.lower.loops.sinking import Sinking
 
 

@@ -169,7 +169,7 @@ def test_a_tuners_reduction_does_not_part_products_that_cancel(random, monkeypat
     def total(xs, ys):
         return scanned_total(lambda x, y: product(x.T, x) - product(y.T, y), xs, ys)
 
-    monkeypatch.setattr("zyxf.lower.legalise.matmul._route", lambda *_: "reduction")
+    monkeypatch.setattr("zyxf.lower.legalise.products.matmul._route", lambda *_: "reduction")
     xs, ys = (rows[:, :4] for rows in nearly_equal_rows(random))
     exact = np.einsum("sbi,sbj->ij", *np.float64([xs, xs])) - np.einsum("sbi,sbj->ij", *np.float64([ys, ys]))
     for found in jitted(total, xs, ys):

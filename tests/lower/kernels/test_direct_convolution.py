@@ -9,7 +9,7 @@ from tests.devices import CPU, H100, SMALL_GPU, kernel_devices
 from tests.lower.harness import check_kernels, plan_of
 from tests.support import assert_close
 from zyxf import lax
-from zyxf.lower.legalise import direct_convolution
+from zyxf.lower.legalise.products import direct_convolution
 
 NHWC, NCHW = ("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")
 slow = pytest.mark.slow

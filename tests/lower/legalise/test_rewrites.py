@@ -12,7 +12,7 @@ from tests.lower.harness import assert_same_bits, check_kernels, plan_of
 from tests.lower.test_pipeline import TARGETS, f32, layer_norm
 from tests.support import sample
 from zyxf import lax, nn
-from zyxf.lower.legalise import convolutions
+from zyxf.lower.legalise.products import convolutions
 
 
 def whole(*shape, seed=0):

@@ -21,20 +21,20 @@ from zyxf.lower.choices import Choices, Knobs, in_body
 from zyxf.lower.egraph.variants import Flattener, knobs_by_value, placements_of
 from zyxf.lower.legalise.attention import lower_attention
 from zyxf.lower.legalise.collectives import in_buckets, legalise_collective
-from zyxf.lower.legalise.contractions import as_matmul, as_product_of_sums
-from zyxf.lower.legalise.convolutions import legalise_convolution
 from zyxf.lower.legalise.cumulative import legalise_cumulative
-from zyxf.lower.legalise.last_axes import legalise_gather
+from zyxf.lower.legalise.indexing.last_axes import legalise_gather
+from zyxf.lower.legalise.indexing.padding import legalise_pad
+from zyxf.lower.legalise.indexing.scatter import legalise_scatter
 from zyxf.lower.legalise.long_products import product_of_floats
-from zyxf.lower.legalise.matmul import (
+from zyxf.lower.legalise.products.contractions import as_matmul, as_product_of_sums
+from zyxf.lower.legalise.products.convolutions import legalise_convolution
+from zyxf.lower.legalise.products.matmul import (
     legalise_matmul,
     matmuls_wanted_transposed,
     transposed_matmul,
 )
-from zyxf.lower.legalise.padding import legalise_pad
-from zyxf.lower.legalise.pairwise import reduce_pairs
+from zyxf.lower.legalise.products.pairwise import reduce_pairs
 from zyxf.lower.legalise.ragged_rows import reduce_ragged
-from zyxf.lower.legalise.scatter import legalise_scatter
 from zyxf.lower.legalise.selection import legalise_order_statistics, legalise_partial_argsort
 from zyxf.lower.legalise.sorting import legalise_argsort, legalise_sort
 from zyxf.lower.loops.fused_loop import fuse_loop

@@ -18,7 +18,7 @@ from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import inverse_permutation, without_axes
 from zyxf.lower.analysis.primitives import CHECKED_SUM
-from zyxf.lower.legalise.matmul import legalise_matmul
+from zyxf.lower.legalise.products.matmul import legalise_matmul
 from zyxf.lower.rewrite.inlining import TargetedInliner
 
 _MOST_STEPS = 32

@@ -22,9 +22,9 @@ from zyxf.lower.analysis.matmul_shapes import (
     staged_dtype,
 )
 from zyxf.lower.analysis.primitives import TENSOR_MATMUL
-from zyxf.lower.legalise.cublas import on_cublas, suits_cublas
-from zyxf.lower.legalise.dots import as_dots, in_lines, suits_dots
-from zyxf.lower.legalise.pairwise import multiply_pairs
+from zyxf.lower.legalise.products.cublas import on_cublas, suits_cublas
+from zyxf.lower.legalise.products.dots import as_dots, in_lines, suits_dots
+from zyxf.lower.legalise.products.pairwise import multiply_pairs
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.rewrite.outer_products import matmul_terms
 from zyxf.lower.rewrite.packing import contiguous_axis, line_width, packed

@@ -15,8 +15,8 @@ from zyxf.graph.nodes import Value
 from zyxf.lower.analysis.access import fastest_axis
 from zyxf.lower.analysis.matmul_shapes import is_worth_staging, staged_dtype
 from zyxf.lower.analysis.primitives import COPY
-from zyxf.lower.legalise.direct_convolution import as_direct
-from zyxf.lower.legalise.matmul import in_staged_dtype, legalise_matmul
+from zyxf.lower.legalise.products.direct_convolution import as_direct
+from zyxf.lower.legalise.products.matmul import in_staged_dtype, legalise_matmul
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.rewrite.outer_products import matmul_terms
 from zyxf.lower.rewrite.packing import copy_width, packed

@@ -14,10 +14,10 @@ from zyxf.graph.types import other_axes
 from zyxf.lower.analysis.remat_cost import cost_of, is_inlinable
 from zyxf.lower.analysis.splitting import is_long_chain, scatter_items, suits_float64_table
 from zyxf.lower.fusion import PLACES
-from zyxf.lower.legalise.atomic_scatter import by_atomics
-from zyxf.lower.legalise.last_axes import picks_within_rows, with_row_indices
-from zyxf.lower.legalise.sorted_scatter import by_sorting
-from zyxf.lower.legalise.window_updates import as_elementwise
+from zyxf.lower.legalise.indexing.atomic_scatter import by_atomics
+from zyxf.lower.legalise.indexing.last_axes import picks_within_rows, with_row_indices
+from zyxf.lower.legalise.indexing.sorted_scatter import by_sorting
+from zyxf.lower.legalise.indexing.window_updates import as_elementwise
 from zyxf.lower.rewrite.inlining import Inliner, TargetedInliner
 
 # Up to this many updates, a GPU applies them in order rather than sort them.

@@ -9,7 +9,7 @@ from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lower.analysis.primitives import has_atomic
-from zyxf.lower.legalise.fixed_point import fixed_point_sum
+from zyxf.lower.legalise.indexing.fixed_point import fixed_point_sum
 from zyxf.lower.rewrite.inlining import Inliner
 
 # Filling a table of this many integers for each update costs less than sorting the updates.

@@ -1,0 +1,1 @@
+"""Scatters, and the other ops that put elements in chosen places."""

@@ -1,0 +1,1 @@
+"""Matmuls and convolutions, and the sums that are found to be such."""
