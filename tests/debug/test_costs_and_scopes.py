@@ -78,6 +78,10 @@ def test_transforms_keep_each_name_once():
     assert ("cos", "out/in") in scopes_in(slope, X[0])
 
 
+def test_a_lowered_program_shows_its_scopes():
+    assert "# sin" in zyxf.jit(zyxf.named_call(jnp.sin)).lower(X).as_text(debug_info=True)
+
+
 def test_a_scope_changes_no_digest():
     plain, named = (zyxf.jit(f).trace(X).closed.graph for f in (jnp.sin, zyxf.named_call(jnp.sin)))
     assert named.nodes[0].source.scope == "sin" and graph_digest(plain) == graph_digest(named)

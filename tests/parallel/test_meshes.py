@@ -62,3 +62,16 @@ def test_a_trace_depends_on_the_current_mesh(lib, host):
         with s.use_abstract_mesh(s.AbstractMesh((1,), ("c",))):
             assert s.get_abstract_mesh().axis_names == ("c",)
     assert count_axes(x) == 0 and s.get_mesh().empty
+
+
+def test_eval_shape_keeps_a_jitted_functions_shardings():
+    mesh = zyxf.make_mesh((1,), ("d",), axis_types=(zyxf.sharding.AxisType.Auto,))
+    sharding = zyxf.NamedSharding(mesh, zyxf.P("d"))
+    assert zyxf.eval_shape(zyxf.jit(lambda: zyxf.numpy.ones(2), out_shardings=sharding)).sharding == sharding
+
+
+def test_a_device_has_one_kind_of_memory():
+    device = zyxf.devices()[0]
+    assert device.memory("device") == device.default_memory()
+    with pytest.raises(ValueError, match="no 'pinned_host' memory"):
+        device.memory("pinned_host")

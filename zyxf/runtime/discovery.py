@@ -111,7 +111,8 @@ def _first_platform(platforms: str) -> Device:
             for device in survey(backend).devices:
                 if kind in (backend, device.platform):
                     return device
-    raise DeviceError(f"No {platforms} device is available. `python -m zyxf devices` says why.")
+    reason = "zyxf has no back end for TPUs" if platforms == "tpu" else "`python -m zyxf devices` says why"
+    raise DeviceError(f"No {platforms} device is available. {reason}.")
 
 
 @functools.cache

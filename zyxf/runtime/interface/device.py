@@ -118,6 +118,12 @@ class Device(ABC):
         """Only `default_memory()`."""
         return [self.default_memory()]
 
+    def memory(self, kind: str) -> MemorySpace:
+        """Its memory of this kind, which must be "device"."""
+        if kind != self.default_memory().kind:
+            raise ValueError(f"{self} has no {kind!r} memory. zyxf keeps arrays only in 'device' memory.")
+        return self.default_memory()
+
     def memory_stats(self) -> dict[str, int] | None:
         """The bytes of zyxf's memory on this device, or None on the numpy device, which keeps no count.
 

@@ -447,6 +447,8 @@ def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         pure = functools.partial(eval_shape, taking_contents(fun))
         return call_with_contents(pure, args, kwargs, writes=False)
     require_callable(fun, "eval_shape")
+    if isinstance(fun, Jitted):
+        return fun.eval_shape(*args, **kwargs)
 
     @wraps(fun)
     def filled(*args: Any, **kwargs: Any) -> Any:

@@ -210,8 +210,8 @@ class Lowered:
         """The function's result, with a `ShapeDtypeStruct` in place of each array."""
         return self._traced.out_info
 
-    def as_text(self) -> str:
-        """The graph, as `make_jaxpr` prints it."""
+    def as_text(self, *, debug_info: bool = False) -> str:
+        """The graph, as `make_jaxpr` prints it. It shows named scopes with or without `debug_info`."""
         return repr(self._traced)
 
     def cost_analysis(self) -> dict[str, float]:
