@@ -17,7 +17,7 @@ _Function = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_uint64] * 6)
 _Lookup = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(_Function), ctypes.c_int)
 _INVALID_VALUE = 1
 _ATTRIBUTES = {
-    "MULTIPROCESSOR_COUNT": 2,
+    "MULTIPROCESSOR_COUNT": 132,
     "MAX_THREADS_PER_BLOCK": 1024,
     "MAX_SHARED_MEMORY_PER_BLOCK": 48 * 1024,
     "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 227 * 1024,
@@ -93,18 +93,20 @@ class MockDriver:
 
 
 def use_everything(device):
-    """Launches, replays, updates a graph, times a kernel, and shares memory with another library and MPI."""
+    """Launches, plainly and cooperatively, replays, updates a graph, times a kernel, and shares memory."""
     import numpy as np
 
     import zyxf
+    from zyxf.check.large import exchanges
     from zyxf.check.program import whole
     from zyxf.check.skeletons import PROGRAMS
     from zyxf.runtime.interface.staging import Bucket
 
     choices = PROGRAMS["choices"]
     function = zyxf.jit(lambda x, a: (choices.function(x), a @ a), device=device)
-    arguments = *choices.arguments, *whole((512, 512), dtype=np.float16)
+    arguments = *choices.arguments, *whole((2048, 2048), dtype=np.float16)
     held = [function(*arguments) for _ in range(3)]
+    zyxf.jit(exchanges, device=device)(*whole((96, 120), (120, 120)))
     with device.active:
         device.time_copy((0, 0), (0, 0), 4)
         staged = device.staging_buffer_for(Bucket(2**20, 0, 64, 32, 32), False)
