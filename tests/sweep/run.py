@@ -1,6 +1,7 @@
 """Times every call of tests/api's table beside JAX, and prints the worst first."""
 
 import argparse
+import contextlib
 import fnmatch
 import functools
 import json
@@ -20,8 +21,8 @@ from tests.sweep.sizing import LAYOUTS, as_in_the_table, sized_call
 from tests.sweep.trials import Trial, cotangents_of, frameworks, times
 
 ELEMENTS = {"small": {"cpu": 2**12, "gpu": 2**12}, "large": {"cpu": 2**20, "gpu": 2**24}}
-# So many calls for each job are compiled together, and then timed while the jobs rest.
-_BATCH = 4
+# Several jobs compile at once, but only the one that holds this runs anything.
+_turn = contextlib.nullcontext()
 
 
 def _matches(name, patterns):
@@ -37,7 +38,7 @@ def parse_options(words=None):
     add("--layout", choices=LAYOUTS, help="only this layout")
     add("--only", choices=("value", "grad"), help="only the functions, or only their gradients")
     add("--first-calls", action="store_true", help="only the first call in each name's row")
-    add("--jobs", type=int, default=1, metavar="COUNT", help="compile and check in this many processes")
+    add("--jobs", type=int, default=1, metavar="COUNT", help="compile in this many processes")
     add("--cache", type=Path, metavar="FOLDER", help="keep compiled programs here")
     add("--json", type=Path, metavar="PATH", help="also write the results here, as they come")
     add("--worst", type=int, default=40, metavar="COUNT", help="how many rows to print")
@@ -80,57 +81,55 @@ def trials_of(call, options):
     return trials
 
 
-def _checked(options, chosen):
-    """Each trial of a call, with its result. A lone job times it too."""
+def _result(trial):
+    result, runners = trial.description(), []
     subject, peer = frameworks()
+    try:
+        runners.append(theirs := trial.start(peer, _turn))
+        ours = trial.start(subject, _turn)
+        result |= trial.check(ours, theirs)
+        with _turn:
+            return result | times(ours, theirs)
+    except Exception as error:
+        if not runners:
+            return result | {"refused": report.describe(error)}
+        return result | {"passed": trial.is_listed("raises"), "failure": report.describe(error)}
+
+
+def results_of(options, chosen):
     name, place = chosen
-    outcomes = []
+    # Before JAX traces anything, which would take most of a GPU's memory.
+    frameworks()
     with warnings.catch_warnings(action="ignore"):
-        for trial in trials_of(TABLE.calls[name][place], options):
-            result = trial.description()
-            try:
-                theirs = trial.start(peer)
-            except Exception as error:
-                outcomes.append((trial, result | {"refused": report.describe(error)}))
-                continue
-            try:
-                ours = trial.start(subject)
-                result |= trial.check(ours, theirs) | (times(ours, theirs) if options.jobs == 1 else {})
-            except Exception as error:
-                result |= {"passed": trial.is_listed("raises"), "failure": report.describe(error)}
-            outcomes.append((trial, result))
+        results = [_result(trial) for trial in trials_of(TABLE.calls[name][place], options)]
     jax.clear_caches()
-    return outcomes
+    return results
 
 
-def _batches(options, calls):
-    """For each batch of calls, the results of each call."""
-    check = functools.partial(_checked, options)
+def take_turns_by(lock):
+    global _turn
+    _turn = lock
+
+
+def _results(options, calls):
+    work = functools.partial(results_of, options)
     if options.jobs == 1:
-        yield from ([[result for _, result in check(call)]] for call in calls)
+        yield from map(work, calls)
         return
     # The jobs find the compile caches through the environment. A fork would share this process's drivers.
-    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as jobs:
-        for start in range(0, len(calls), _BATCH * options.jobs):
-            batch = list(jobs.map(check, calls[start : start + _BATCH * options.jobs]))
-            with warnings.catch_warnings(action="ignore"):
-                for trial, result in (outcome for outcomes in batch for outcome in outcomes):
-                    if "error" in result:
-                        result |= times(*map(trial.start, frameworks()))
-            jax.clear_caches()
-            yield [[result for _, result in outcomes] for outcomes in batch]
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(options.jobs, context, take_turns_by, (context.Lock(),)) as jobs:
+        yield from jobs.map(work, calls)
 
 
 def sweep(options):
     """The run, as it is written to JSON."""
-    device, calls, done = zyxf.devices()[0], chosen_calls(options), 0
+    device, calls = zyxf.devices()[0], chosen_calls(options)
     run = {"hardware": device.device_kind, "backend": device.backend, "version": zyxf.__version__}
     run |= {"jax_version": jax.__version__, "results": [], "untimed": []}
-    for batch in _batches(options, calls):
-        for (name, place), results in zip(calls[done:], batch):
-            run["results"] += results
-            run["untimed"] += [f"{name}: {TABLE.calls[name][place].text}"] * (not results)
-        done += len(batch)
+    for done, ((name, place), results) in enumerate(zip(calls, _results(options, calls), strict=True), 1):
+        run["results"] += results
+        run["untimed"] += [f"{name}: {TABLE.calls[name][place].text}"] * (not results)
         if options.json:
             options.json.write_text(json.dumps(run) + "\n")
         print(f"\r{done} of {len(calls)} calls", end="\n" * (done == len(calls)), file=sys.stderr, flush=True)
@@ -140,7 +139,7 @@ def sweep(options):
 def main(words=None):
     """The exit status is 1 if zyxf raised or disagreed with JAX."""
     options = parse_options(words)
-    with compile_caches(options.cache, is_shared=options.jobs > 1):
+    with compile_caches(options.cache):
         run = sweep(options)
     print(report.text(run, options.worst))
     return int(not all(result.get("passed", True) for result in run["results"]))

@@ -100,7 +100,7 @@ def test_a_wrong_gradient_fails(sweep, monkeypatch):
 
 
 @pytest.mark.slow
-def test_jobs_compile_and_check_what_the_first_process_times(monkeypatch, tmp_path):
+def test_jobs_give_their_results_in_the_tables_order(monkeypatch, tmp_path):
     monkeypatch.setenv("ZYXF_DEVICE", "numpy")
     words = f"numpy.hypot lax.neg --size small --layout long-rows --jobs 2 --json {tmp_path}/run.json".split()
     subprocess.run([sys.executable, "-m", "tests.sweep", *words], cwd=Path(__file__).parents[2], check=True)

@@ -32,7 +32,7 @@ def frameworks():
     return JaxLike("zyxf", zyxf), start_peer("jax", zyxf.default_backend() == "gpu")
 
 
-@functools.lru_cache(32)
+@functools.lru_cache(12)
 def _on_device(fw, recipe):
     return fw.to_device(draw(*recipe))
 
@@ -99,12 +99,15 @@ class Trial(NamedTuple):
             "shapes": {operand.name: operand.shape for operand in self.sized.operands},
         }
 
-    def start(self, fw):
-        """A runner, which has made its first call."""
+    def start(self, fw, turn):
+        """A runner, which has made its first call while it held the lock `turn`."""
         module = zyxf if fw.name == "zyxf" else jax
         function = _gradient(module, self.sized) if self.cotangents else self.sized.function(module)
         arguments = tuple(_on_device(fw, recipe) for recipe in (*recipes(self.sized), *self.cotangents))
-        return Runner(fw, "jit", module.jit(function), [arguments])
+        jitted = module.jit(function)
+        jitted.lower(*arguments).compile()
+        with turn:
+            return Runner(fw, "jit", jitted, [arguments])
 
     def is_listed(self, aspect):
         """Whether tests/api knows of this difference from JAX."""
