@@ -74,6 +74,13 @@ def _with_sorted_keys(node: Any) -> Any:
     return defaultdict(node.default_factory, items) if isinstance(node, defaultdict) else dict(items)
 
 
+def _with_sorted_entries(node: optree.PyTreeSpec) -> optree.PyTreeSpec:
+    if node.type is not dict and node.type is not defaultdict:
+        return node
+    stand_in = _with_sorted_keys(node.unflatten(range(node.num_leaves)))
+    return optree.tree_structure(stand_in, namespace=NAMESPACE)
+
+
 def _node_data(node_type: type, data: Any) -> Any:
     """What optree keeps of a node besides its children, in JAX's form."""
     if node_type is OrderedDict:
@@ -128,11 +135,8 @@ class PyTreeDef:
         return self.spec.traverse(leaves, _with_sorted_keys)
 
     def unflattener(self) -> Callable[[Iterable[Any]], Any]:
-        """`unflatten` for repeated use. Where there is no dict to sort, it calls no Python for a node."""
-        has_dict = self.spec.walk(
-            [False] * self.num_leaves, lambda type, _, below: type in (dict, defaultdict) or any(below)
-        )
-        return self.unflatten if has_dict else self.spec.unflatten
+        """`unflatten` for repeated use. The dicts' keys are sorted once, so it calls no Python for them."""
+        return self.spec.transform(_with_sorted_entries).unflatten
 
     def flatten_up_to(self, tree: Any) -> list[Any]:
         """The subtrees of `tree` that stand where this structure has leaves."""

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import warnings
+from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
@@ -47,6 +48,10 @@ class Compiler:
         build = functools.partial(self._load_or_build, context, source, key)
         with lifetime.compiling():
             return self._workspace.build(key, build) if self._workspace else build()
+
+    def folder_of(self, source: str) -> Path | None:
+        """Where PoCL keeps the libraries of a program that has been built, if that is known."""
+        return self._workspace and self._workspace.folder_of(self._key_of(source))
 
     def save_launched(self) -> None:
         """Call it once the device has been waited for."""

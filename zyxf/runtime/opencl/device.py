@@ -6,6 +6,7 @@ import os
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,6 +23,7 @@ from zyxf.runtime.interface.device import Buffer, Device, DriverWarning
 from zyxf.runtime.interface.staging import Bucket, StagingBuffer
 from zyxf.runtime.opencl.drivers import installed_drivers, loading
 from zyxf.runtime.opencl.pocl.cpu import is_bundled
+from zyxf.runtime.opencl.pocl.group_functions import GroupFunction, has_group_functions, needs_no_driver
 from zyxf.runtime.opencl.pocl.signals import shielded
 from zyxf.runtime.opencl.probe_results import probe_result
 from zyxf.runtime.opencl.signals import allow_division_by_zero, keeping_handlers
@@ -39,7 +41,8 @@ except ImportError as error:
     ) from None
 
 from zyxf.runtime.opencl.compiler import Compiler, in_workspace, is_pocl, major_version
-from zyxf.runtime.opencl.launch import KernelBinder, Memory, OpenCLLauncher, Pacer
+from zyxf.runtime.opencl.inline import InliningBinder
+from zyxf.runtime.opencl.launch import KernelBinder, Memory, OpenCLLauncher, Pacer, host_bytes
 from zyxf.runtime.opencl.llvmpipe import LoopWatch, is_llvmpipe, watched
 from zyxf.runtime.opencl.staging import MappedStagingBuffer, OpenCLStaging, PinnedStagingBuffer
 from zyxf.runtime.opencl.timing import seconds_of
@@ -58,7 +61,7 @@ class _HostView:
 
     def __init__(self, buffer: PooledBuffer, nbytes: int) -> None:
         self.buffer = buffer
-        address = buffer.block.owner.ctypes.data
+        address = buffer.block.handle.address
         self.__array_interface__ = {
             "version": 3,
             "shape": (nbytes,),
@@ -117,7 +120,6 @@ def describe(device: Any) -> Target:
 
 class OpenCLDevice(PlanDevice):
     backend = "opencl"
-    recurring_binder = KernelBinder
 
     def __init__(self, handle: Any, id: int, target: Target | None = None) -> None:
         """A `target` other than the device's own makes it run kernels that are shaped for another."""
@@ -133,7 +135,11 @@ class OpenCLDevice(PlanDevice):
         self.returned: list[Block] = []
         # Each of these events keeps a queued copy's source alive, and waits for the copy when it is dropped.
         self._uploads: deque[Any] = deque(maxlen=_QUEUED_UPLOADS)
-        self._pacer = Pacer()
+        self.pacer = Pacer()
+        # PoCL's kernels work on the host's memory itself, and any command would wake one of its threads.
+        self._is_in_place = self._is_pocl and self.shares_host_memory
+        self._runs_inline = self._is_in_place and has_group_functions(handle.platform)
+        self.recurring_binder = InliningBinder if self._runs_inline else KernelBinder
         self._compiler = Compiler(handle, self.target.is_gpu, repr(self))
         self._alignment = handle.mem_base_addr_align // 8
         if is_llvmpipe(handle):
@@ -224,28 +230,37 @@ class OpenCLDevice(PlanDevice):
         super().release_memory()
 
     def send(self, contents: np.ndarray, destination: Place) -> None:
-        cl.enqueue_copy(self.queue, destination[0], contents, dst_offset=destination[1])
+        if self._is_in_place:
+            self.queue.finish()
+            host_bytes(destination, contents.nbytes)[:] = contents
+        else:
+            cl.enqueue_copy(self.queue, destination[0], contents, dst_offset=destination[1])
 
     def fetch(self, source: Place, contents: np.ndarray) -> None:
         # A callback, or the test of a loop, reads in the middle of a run.
         self._check_loops()
-        cl.enqueue_copy(self.queue, contents, source[0], src_offset=source[1])
+        if self._is_in_place:
+            self.queue.finish()
+            contents[:] = host_bytes(source, contents.nbytes)
+        else:
+            cl.enqueue_copy(self.queue, contents, source[0], src_offset=source[1])
 
     def write(self, buffer: PooledBuffer, contents: np.ndarray) -> None:
         # A large copy is waited for, so that its source need not stay alive beside it.
-        if contents.nbytes > 2**20:
+        if contents.nbytes > 2**20 or (self._is_in_place and not self.pacer.is_behind()):
             return super().write(buffer, contents)
         self._uploads.append(cl.enqueue_copy(self.queue, buffer.block.handle, contents, is_blocking=False))
 
     def download(self, buffer: PooledBuffer, nbytes: int) -> np.ndarray:
         if not self.shares_host_memory:
             return super().download(buffer, nbytes)
-        # Mapping is what makes the host's memory current.
-        mapped, _ = cl.enqueue_map_buffer(
-            self.queue, buffer.block.handle, cl.map_flags.READ, 0, nbytes, np.uint8
-        )
+        if self._is_in_place:
+            self.queue.finish()
+        else:
+            # Mapping is what makes the host's memory current.
+            region = cl.map_flags.READ, 0, nbytes, np.uint8
+            cl.enqueue_map_buffer(self.queue, buffer.block.handle, *region)[0].base.release(self.queue)
         self._free_returned()
-        mapped.base.release(self.queue)
         self._compiler.save_launched()
         buffer.shared = True
         return np.asarray(_HostView(buffer, nbytes))
@@ -253,11 +268,10 @@ class OpenCLDevice(PlanDevice):
     def on_host(self, spans: Sequence[Span]) -> contextlib.AbstractContextManager[list[np.ndarray]]:  # type: ignore[override]
         if not self.shares_host_memory:
             return super().on_host(spans)
-        if not self._is_pocl:
+        if not self._is_in_place:
             return self._mapped(spans)
-        # PoCL's kernels work on the host's memory itself, and each mapping would wake one of its threads.
         self.queue.finish()
-        return contextlib.nullcontext([memory.hostbuf[at : at + nbytes] for (memory, at), nbytes, _ in spans])
+        return contextlib.nullcontext([host_bytes(place, nbytes) for place, nbytes, _ in spans])
 
     @contextlib.contextmanager
     def _mapped(self, spans: Sequence[Span]) -> Iterator[list[np.ndarray]]:
@@ -303,14 +317,18 @@ class OpenCLDevice(PlanDevice):
         # zyxf's own kernels never do.
         if self._is_pocl and any(kernel.name.startswith("user_") for kernel in kernels):
             allow_division_by_zero()
+        folder = self._compiler.folder_of(source) if self._runs_inline else None
         with self.active:
-            watch = self._loop_watch and self._loop_watch.memory
-            return [
-                LapackLauncher(self, kernel.library)
-                if isinstance(kernel.library, LapackCall)
-                else OpenCLLauncher(self.queue, self._pacer, program, kernel, watch)
-                for kernel in kernels
-            ]
+            return [self._launcher(kernel, program, folder) for kernel in kernels]
+
+    def _launcher(self, kernel: Kernel, program: Any, folder: Path | None) -> Launcher:
+        if isinstance(kernel.library, LapackCall):
+            return LapackLauncher(self, kernel.library)
+        watch = self._loop_watch and self._loop_watch.memory
+        launcher = OpenCLLauncher(self.queue, self.pacer, program, kernel, watch)
+        if folder and needs_no_driver(kernel):
+            launcher.group_function = GroupFunction(folder, kernel)
+        return launcher
 
     @functools.cached_property
     def _timing_queue(self) -> Any:

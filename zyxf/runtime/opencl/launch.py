@@ -1,5 +1,6 @@
 """Launches OpenCL kernels: directly, or through kernel objects that keep their arguments between runs."""
 
+import functools
 import itertools
 import linecache
 import struct
@@ -7,12 +8,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyopencl as cl
 
 from zyxf.errors import DeviceError
 from zyxf.graph import dims
 from zyxf.lower.plan.steps import CallHost, Kernel, Launch, Step
+from zyxf.runtime.driver.device import Place
 from zyxf.runtime.execution.actions import Action, Binder, Sizes
+from zyxf.runtime.opencl.pocl.group_functions import GroupFunction
 from zyxf.runtime.process import daemons
 
 _pack_size = struct.Struct("q").pack
@@ -22,6 +26,7 @@ _set_bytes = cl.Kernel._set_arg_buf
 _serials = itertools.count()
 # Waiting four times as often slowed the smallest calls by a fifth.
 _PACE = 256
+_COMPLETE = cl.command_execution_status.COMPLETE
 _MEMORY_REFUSALS = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
 _GROUP_REFUSALS = (
     cl.status_code.INVALID_WORK_GROUP_SIZE,
@@ -36,6 +41,16 @@ class Memory(cl.Buffer):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.serial = next(_serials)
+
+    @functools.cached_property
+    def address(self) -> int:
+        """Of the host's memory that it was made from."""
+        return self.hostbuf.ctypes.data
+
+
+def host_bytes(place: Place, nbytes: int) -> np.ndarray:
+    memory, offset = place
+    return memory.hostbuf[offset : offset + nbytes]
 
 
 def _new_kernel(program: Any, name: str) -> Any:
@@ -58,6 +73,15 @@ class Pacer:
         # Gives 0 when `keep_up` is due.
         self.turns = itertools.cycle(range(_PACE))
         self._earlier: Any = None
+        # The event of the last launch that may take long.
+        self.latest: Any = None
+
+    def is_behind(self) -> bool:
+        """Whether a wait for the queue may take long."""
+        if self.latest is not None and self.latest.command_execution_status > _COMPLETE:
+            return True
+        self.latest = None
+        return False
 
     def keep_up(self, latest: Any) -> None:
         """Wait for the launch of the time before, so that the device still has work."""
@@ -69,6 +93,9 @@ class Pacer:
 
 class OpenCLLauncher:
     """Sets every argument at each launch, on a kernel object that all the steps of a plan share."""
+
+    # Set if the host can call the kernel itself.
+    group_function: GroupFunction | None = None
 
     def __init__(self, queue: Any, pacer: Pacer, program: Any, kernel: Kernel, watch: Any) -> None:
         """`watch` is None, or the memory of a `LoopWatch`."""
@@ -95,6 +122,7 @@ class OpenCLLauncher:
             event = _enqueue(queue or self.queue, shared, (groups * group_size,), (group_size,))
         except cl.Error as error:
             raise _refusal(error, self.queue, shared, group_size) from None
+        self.pacer.latest = event
         if not next(self.pacer.turns):
             self.pacer.keep_up(event)
         return event
@@ -138,6 +166,7 @@ class _Launches:
                 event = _enqueue(queue, kernel, global_size, local_size)
         except cl.Error as error:
             raise _refusal(error, queue, kernel, local_size[0]) from None
+        self.pacer.latest = event
         if not next(self.pacer.turns):
             self.pacer.keep_up(event)
 

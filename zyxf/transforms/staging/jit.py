@@ -11,6 +11,8 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from zyxf.core import eager, ops, pytree
 from zyxf.core.array import Array, ConcreteArray, next_serial
 from zyxf.core.bounds import has_checks
@@ -48,6 +50,8 @@ from zyxf.transforms.staging.stages import Building, Lowered, ShapeDtypeStruct, 
 from zyxf.transforms.staging.trace_cache import TraceCache
 
 _READY = frozenset([ConcreteArray, PackedArray])
+# `to_array` makes a concrete array of each of these.
+_PLAIN = frozenset([ConcreteArray, np.ndarray, np.float32, np.float64, np.int32, np.int64, bool, int, float])
 _TYPE_AND_PLACE = operator.attrgetter("_type", "committed")
 _STATIC = "static_argnums or static_argnames"
 
@@ -84,9 +88,8 @@ class _Shortcut(NamedTuple):
 
     def run(self, leaves: Sequence[Any]) -> Any:
         executable, captures, result_types, committed, unflatten, sizes = self
-        return unflatten(
-            eager.run_executable(executable, (*captures, *leaves), result_types, committed, sizes)
-        )
+        operands = (*captures, *leaves) if captures else leaves
+        return unflatten(eager.run_executable(executable, operands, result_types, committed, sizes))
 
 
 class Jitted:
@@ -151,13 +154,24 @@ class Jitted:
             return self._cache.function(*args, **kwargs)
         leaves, structure, statics = self._cache.flatten(args, kwargs)
         tracing = state.stack
-        if signature is None and not tracing and ONLY_CONCRETE.issuperset(map(type, leaves)):
-            arrays = tuple(map(_TYPE_AND_PLACE, leaves))
-            signature = self._placement, call_options(), active_patterns(), structure.spec, statics, arrays
-            if (shortcut := self._calls.get(signature)) is not None:
-                return shortcut.run(leaves)
-        elif tracing or not _READY.issuperset(map(type, leaves)):
-            if Ref in map(type, leaves):
+        kinds = set(map(type, leaves))
+        if not tracing and kinds <= _PLAIN:
+            if kinds != ONLY_CONCRETE:
+                leaves = list(map(to_array, leaves))
+            if signature is None:
+                arrays = tuple(map(_TYPE_AND_PLACE, leaves))
+                signature = (
+                    self._placement,
+                    call_options(),
+                    active_patterns(),
+                    structure.spec,
+                    statics,
+                    arrays,
+                )
+                if (shortcut := self._calls.get(signature)) is not None:
+                    return shortcut.run(leaves)
+        elif tracing or not kinds <= _READY:
+            if Ref in kinds:
                 return call_with_contents(self._taking_contents, args, kwargs)
             leaves = [live(leaf) for leaf in self._cache.convert(leaves, structure, statics, to_array)]
         if self._closing and not all(ref._is_usable() for ref in self._closing[0]):

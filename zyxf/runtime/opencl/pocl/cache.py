@@ -79,6 +79,11 @@ class Workspace:
             self._programs.move_to_end(name)
         return built
 
+    def folder_of(self, key: tuple[str, ...]) -> Path | None:
+        """It lasts while anything refers to the program."""
+        program = self._programs.get(_name(key))
+        return program and self.path / program.folder
+
     def note_launch(self, key: tuple[str, ...]) -> bool:
         """Returns whether its kernels have been compiled before."""
         program = self._programs.get(name := _name(key))
