@@ -51,7 +51,7 @@ class Compiler:
 
     def folder_of(self, source: str) -> Path | None:
         """Where PoCL keeps the libraries of a program that has been built, if that is known."""
-        return self._workspace and self._workspace.folder_of(self._key_of(source))
+        return self._workspace.folder_of(self._key_of(source)) if self._workspace else None
 
     def save_launched(self) -> None:
         """Call it once the device has been waited for."""

@@ -82,7 +82,7 @@ class Workspace:
     def folder_of(self, key: tuple[str, ...]) -> Path | None:
         """It lasts while anything refers to the program."""
         program = self._programs.get(_name(key))
-        return program and self.path / program.folder
+        return self.path / program.folder if program else None
 
     def note_launch(self, key: tuple[str, ...]) -> bool:
         """Returns whether its kernels have been compiled before."""
