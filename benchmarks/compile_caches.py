@@ -25,10 +25,15 @@ def _environment(folder: Path, is_kept: bool) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def compile_caches(kept: Path | None) -> Iterator[None]:
-    """Use the folder `kept`, or else start cold. Enter it before importing a peer or opening a device."""
+def compile_caches(kept: Path | None, is_shared: bool = False) -> Iterator[None]:
+    """Use the folder `kept`, or else start cold. Enter it before importing a peer or opening a device.
+
+    `is_shared` lets the processes of one run use each other's programs even then.
+    """
     with tempfile.TemporaryDirectory(prefix="zyxf-benchmarks-", ignore_cleanup_errors=True) as empty:
-        os.environ.update(_environment((kept or Path(empty)).resolve(), is_kept=kept is not None))
+        os.environ.update(
+            _environment((kept or Path(empty)).resolve(), is_kept=is_shared or kept is not None)
+        )
         # Unless this is set, zyxf keeps what PoCL compiles.
         os.environ.pop("POCL_CACHE_DIR", None)
         # zyxf read its own variable when it was imported.

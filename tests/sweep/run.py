@@ -21,7 +21,7 @@ from tests.sweep.sizing import LAYOUTS, as_in_the_table, sized_call
 from tests.sweep.trials import Trial, cotangents_of, frameworks, times
 
 ELEMENTS = {"small": {"cpu": 2**12, "gpu": 2**12}, "large": {"cpu": 2**20, "gpu": 2**24}}
-# Several jobs compile at once, but only the one that holds this runs anything.
+# Several jobs make inputs and check results at once, but only the one that holds this runs a program.
 _turn = contextlib.nullcontext()
 
 
@@ -38,7 +38,7 @@ def parse_options(words=None):
     add("--layout", choices=LAYOUTS, help="only this layout")
     add("--only", choices=("value", "grad"), help="only the functions, or only their gradients")
     add("--first-calls", action="store_true", help="only the first call in each name's row")
-    add("--jobs", type=int, default=1, metavar="COUNT", help="compile in this many processes")
+    add("--jobs", type=int, default=1, metavar="COUNT", help="compile and check in this many processes")
     add("--cache", type=Path, metavar="FOLDER", help="keep compiled programs here")
     add("--json", type=Path, metavar="PATH", help="also write the results here, as they come")
     add("--worst", type=int, default=40, metavar="COUNT", help="how many rows to print")
@@ -82,26 +82,34 @@ def trials_of(call, options):
 
 
 def _result(trial):
-    result, runners = trial.description(), []
+    result = trial.description()
     subject, peer = frameworks()
     try:
-        runners.append(theirs := trial.start(peer, _turn))
+        theirs = trial.start(peer, _turn)
+    except Exception as error:
+        return result | {"refused": report.describe(error)}
+    try:
         ours = trial.start(subject, _turn)
         result |= trial.check(ours, theirs)
         with _turn:
             return result | times(ours, theirs)
     except Exception as error:
-        if not runners:
-            return result | {"refused": report.describe(error)}
         return result | {"passed": trial.is_listed("raises"), "failure": report.describe(error)}
 
 
-def results_of(options, chosen):
+def _compile(trial):
+    # The pass that runs it reports what fails.
+    with contextlib.suppress(Exception):
+        for fw in reversed(frameworks()):
+            trial.compiled(fw)
+
+
+def _for_each_trial(work, options, chosen):
     name, place = chosen
     # Before JAX traces anything, which would take most of a GPU's memory.
     frameworks()
     with warnings.catch_warnings(action="ignore"):
-        results = [_result(trial) for trial in trials_of(TABLE.calls[name][place], options)]
+        results = [work(trial) for trial in trials_of(TABLE.calls[name][place], options)]
     jax.clear_caches()
     return results
 
@@ -111,8 +119,8 @@ def take_turns_by(lock):
     _turn = lock
 
 
-def _results(options, calls):
-    work = functools.partial(results_of, options)
+def _in_jobs(work, options, calls):
+    work = functools.partial(_for_each_trial, work, options)
     if options.jobs == 1:
         yield from map(work, calls)
         return
@@ -120,6 +128,13 @@ def _results(options, calls):
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(options.jobs, context, take_turns_by, (context.Lock(),)) as jobs:
         yield from jobs.map(work, calls)
+
+
+def _results(options, calls):
+    if options.jobs > 1:
+        # Apart from any timing, since compilers fill the cores, and JAX's tunes on the GPU.
+        list(_in_jobs(_compile, options, calls))
+    return _in_jobs(_result, options, calls)
 
 
 def sweep(options):
@@ -139,7 +154,7 @@ def sweep(options):
 def main(words=None):
     """The exit status is 1 if zyxf raised or disagreed with JAX."""
     options = parse_options(words)
-    with compile_caches(options.cache):
+    with compile_caches(options.cache, is_shared=options.jobs > 1):
         run = sweep(options)
     print(report.text(run, options.worst))
     return int(not all(result.get("passed", True) for result in run["results"]))

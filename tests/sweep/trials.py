@@ -15,6 +15,7 @@ from benchmarks.peers import start_peer
 from tests.api.cases import Case, base_variant
 from tests.api.differences import NAN_IN_JAX, is_excused
 from tests.api.driver import Mismatch
+from tests.api.operands import numpy_dtype
 from tests.support import TOLERANCES
 from tests.sweep.sizing import Sized
 from tests.sweep.values import draw, recipes
@@ -25,6 +26,8 @@ GPU_TOLERANCE = 5e-3
 ROUNDS, ROUND_SECONDS, TRIAL_SECONDS = 5, 0.002, 1
 # A speed under this gets more rounds, so that noise does not put it among the worst.
 DOUBTED, MOST_ROUNDS = 0.7, 40
+# JAX 0.11 does not fill an empty array, and rounding changes a large tridiagonal form wholly.
+UNCOMPARED = {"numpy.empty", "numpy.empty_like", "lax.empty", "lax.linalg.tridiagonal"}
 
 
 @functools.cache
@@ -99,13 +102,22 @@ class Trial(NamedTuple):
             "shapes": {operand.name: operand.shape for operand in self.sized.operands},
         }
 
+    @property
+    def _recipes(self):
+        return (*recipes(self.sized), *self.cotangents)
+
+    def compiled(self, fw):
+        """The jitted function, after compiling it for its operands' types."""
+        module = zyxf if fw.name == "zyxf" else jax
+        jitted = module.jit(_gradient(module, self.sized) if self.cotangents else self.sized.function(module))
+        types = (module.ShapeDtypeStruct(recipe[2], numpy_dtype(recipe[3])) for recipe in self._recipes)
+        jitted.lower(*types).compile()
+        return jitted
+
     def start(self, fw, turn):
         """A runner, which has made its first call while it held the lock `turn`."""
-        module = zyxf if fw.name == "zyxf" else jax
-        function = _gradient(module, self.sized) if self.cotangents else self.sized.function(module)
-        arguments = tuple(_on_device(fw, recipe) for recipe in (*recipes(self.sized), *self.cotangents))
-        jitted = module.jit(function)
-        jitted.lower(*arguments).compile()
+        jitted, arguments = self.compiled(fw), tuple(_on_device(fw, recipe) for recipe in self._recipes)
+        fw.wait_for(arguments)
         with turn:
             return Runner(fw, "jit", jitted, [arguments])
 
@@ -116,7 +128,7 @@ class Trial(NamedTuple):
 
     def check(self, ours, theirs):
         """The error of the first calls, or None for a sampler that draws other values than JAX's."""
-        if not self.sized.call.values or self.is_listed("values"):
+        if not self.sized.call.values or self.is_listed("values") or self.sized.call.name in UNCOMPARED:
             return {"error": None, "passed": True}
         pairs = zip(ours.fw.to_host(ours.result), theirs.fw.to_host(theirs.result), strict=True)
         error = max(distance(*map(np.asarray, pair), self.is_listed(NAN_IN_JAX)) for pair in pairs)
@@ -129,11 +141,11 @@ class Trial(NamedTuple):
 def times(ours, theirs):
     """The fastest of several alternating rounds, since noise only adds time."""
     once = [runner.seconds_per_call(1) for runner in (ours, theirs)]
-    counts = [math.ceil(ROUND_SECONDS / seconds) for seconds in once]
     our_time, their_time = once
     for done in range(min(MOST_ROUNDS, int(TRIAL_SECONDS / sum(once)))):
         if done >= ROUNDS and their_time > DOUBTED * our_time:
             break
-        our_time = min(our_time, ours.seconds_per_call(counts[0]))
-        their_time = min(their_time, theirs.seconds_per_call(counts[1]))
+        # A lone call's time is mostly the wait for its end, so each round's length comes from the last's.
+        our_time = min(our_time, ours.seconds_per_call(math.ceil(ROUND_SECONDS / our_time)))
+        their_time = min(their_time, theirs.seconds_per_call(math.ceil(ROUND_SECONDS / their_time)))
     return {"zyxf_ms": 1000 * our_time, "jax_ms": 1000 * their_time, "speedup": their_time / our_time}
