@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 
 EVERYWHERE = {"horizontal", "elementwise_rows", "cumulative_lines", "sort_merge", "user_built", "user_source"}
 EVERYWHERE |= {f"matrix_{name}" for name in ("cholesky", "lu", "qr", "solve", "eigh", "svd")}
-EVERYWHERE |= {"convolution_direct"}
+EVERYWHERE |= {"segment_sum", "convolution_direct"}
 ON_CPUS = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
 ON_CPUS |= {"sort_radix", "select_insertion", "select_radix", "scatter_blocks", "fft_vectors"}
 ON_GPUS = {

@@ -8,6 +8,7 @@ from zyxf.lower.target import WGMMA
 
 _EVERYWHERE = {"elementwise_rows", "cumulative_lines", "sort_merge", "user", "convolution_direct"}
 _EVERYWHERE |= {f"matrix_{name}" for name in ("cholesky", "lu", "qr", "solve", "eigh", "svd")}
+_EVERYWHERE |= {"segment_sum"}
 _CPU = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
 _CPU |= {"sort_radix", "select_insertion", "select_radix", "scatter_blocks", "fft_vectors"}
 _GPU = {

@@ -13,6 +13,7 @@ from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.fourier import FOURIER
 from zyxf.graph.libraries import DELEGABLE
+from zyxf.graph.scalar_ops import ADD
 from zyxf.graph.simplify import is_elementwise
 from zyxf.graph.user_kernels import USER_KERNEL
 
@@ -54,6 +55,10 @@ class _Oracle:
             return unknown(value, np.any([x.radius.any(-1, keepdims=True) for x in operands], 0))
         if primitive is array_ops.SCATTER and any(index.slack is not None for index in operands[2:]):
             return unknown(value)
+        if primitive is array_ops.SEGMENT_SUM:
+            zeros, rows = map(Known, primitive.as_scatter(*(x.value for x in operands)))
+            params = {"op": ADD, "axes": (0,), "unique": False}
+            return sum_slack.combined(array_ops.SCATTER, [zeros, operands[1], rows], params, value)
         if params.get("op") is not None:
             return sum_slack.combined(primitive, operands, params, value)
         return _moved(primitive, operands, params, value)

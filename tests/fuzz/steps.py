@@ -6,6 +6,7 @@ import zyxf
 import zyxf.numpy as jnp
 from tests.fuzz.draws import FLOATS, SIZES, size_of
 from zyxf import lax, nn
+from zyxf.core import ops
 from zyxf.core.tracing import apply
 from zyxf.graph import dtypes
 from zyxf.graph.nodes import PRIMITIVES
@@ -320,6 +321,14 @@ def scatter(draw, x, y):
     return update(old + 1 if draw.chance(0.4) else draw.fitted(y, old.shape, x.dtype))
 
 
+def segments(draw, x, y):
+    if not x.ndim or not size_of(x):
+        return x
+    reach = x.shape[0] + 2 if isinstance(x.shape[0], int) else 70
+    bounds = sorted(draw.randint(-2, reach) for _ in range(draw.choice([2, 3, 9])))
+    return ops.segment_sum(jnp.asarray(bounds), numeric(x))
+
+
 def window(draw, x, y):
     """Reads or updates a slice whose start is data."""
     if not x.ndim or not size_of(x):
@@ -403,4 +412,5 @@ VIEWS = [
 SUMS = [reduce] * 4 + [normalise] * 3 + [matmul] * 3 + [contract, cumulative]
 INDEXING = [gather, gather, scatter, scatter, window, window, sort]
 RARE = [dense, dense, convolve, pool, attend, bitcast, complex_numbers, random_bits, barrier, callback]
+RARE += [segments]
 PLAIN = (ELEMENTWISE + VIEWS + SUMS + INDEXING) * 3 + RARE

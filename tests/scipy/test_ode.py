@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 
 import zyxf
+from tests.devices import CPU, H100
+from tests.lower.harness import plan_of
 from tests.support import assert_close
 from zyxf import numpy as jnp
 from zyxf.experimental.ode import odeint
+from zyxf.lower.plan.steps import Launch
 
 TIMES = np.array([0, 0.3, 0.3, 1.1, 4], np.float32)
 
@@ -70,3 +73,22 @@ def test_bad_input_is_refused(host):
 def test_a_time_that_goes_back_gives_nan(times, host):
     ys = zyxf.experimental.ode.odeint(lambda y, t: -y, 1.0, np.float32(times))
     assert np.isnan(ys).tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("target", [H100, CPU], ids=["H100", "CPU"])
+def test_one_kernel_takes_every_step_of_a_batch_of_small_systems(target):
+    """The others choose the first step's width, and put the batch axis first in the result."""
+
+    def lorenz(state, t, rho):
+        x, y, z = state
+        return jnp.stack([10 * (y - x), x * (rho - z) - y, x * y - 8 / 3 * z])
+
+    solve = zyxf.vmap(lambda start, times, rho: odeint(lorenz, start, times, rho), (0, None, 0))
+    arguments = (
+        np.ones((8192, 3), np.float32),
+        np.linspace(0, 1, 20, dtype=np.float32),
+        np.ones(8192, np.float32),
+    )
+    plan = plan_of(solve, *arguments, target=target)
+    assert {type(step) for step in plan.steps} == {Launch} and len(plan.steps) <= 7
+    assert sum(kernel.name.startswith("scan_loop") for kernel in plan.kernels) == 1

@@ -9,6 +9,7 @@ import zyxf
 import zyxf.numpy as jnp
 from zyxf import Array, lax, nn
 from zyxf.check.program import CheckProgram, whole
+from zyxf.core import ops
 
 
 def maps(x: Array, y: Array, half: Array) -> Any:
@@ -32,6 +33,11 @@ def scatters(x: Array, values: Array, indices: Array) -> Any:
     few = x.at[indices[:5]].add(values[:5])
     sparse = jnp.tile(x, (600, 1)).at[indices // 4].add(values)[:9]
     return x.at[indices].add(values), x.at[indices].set(values), x[indices * 1000], few, sparse
+
+
+def segments(terms: Array, lengths: Array) -> Any:
+    bounds = jnp.cumsum(lengths.astype(np.int32) ** 4 // 16)
+    return ops.segment_sum(bounds, terms), ops.segment_sum(bounds, terms[:, 0])
 
 
 def selections(x: Array) -> Any:
@@ -135,6 +141,7 @@ PROGRAMS = {
     "selection": CheckProgram(selections, whole((2, 4500))),
     "histogram": CheckProgram(counts, whole((3, 1667), dtype=np.int32)),
     "scatter": CheckProgram(scatters, [*whole((7, 9), (300, 9)), *whole((300,), dtype=np.int32)]),
+    "segment sum": CheckProgram(segments, whole((2100, 20), (19,))),
     "convolution": CheckProgram(convolution, whole((2, 9, 11, 8), (3, 3, 8, 20))),
     "depthwise convolution": CheckProgram(convolution, whole((4, 17, 19, 16), (3, 3, 1, 16))),
     "fft": CheckProgram(fourier, whole((21, 160)), 2e-5),

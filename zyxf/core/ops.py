@@ -215,6 +215,22 @@ def scatter(
     return _apply(array_ops.SCATTER, x, updates, *indices, op=op, axes=tuple(axes), unique=unique)
 
 
+def segment_sum(bounds: Array, terms: Array) -> Array:
+    """The sum of the rows of `terms` from each bound up to the next, which must be no less."""
+    if terms.size == 0 or bounds.size == 1:
+        return full((bounds.size - 1, *terms.shape[1:]), 0, terms.dtype)
+    fits = bounds.dtype.itemsize < 4 or bounds.dtype == dtypes.INT32
+    return _apply(array_ops.SEGMENT_SUM, cast(bounds, dtypes.INT32 if fits else dtypes.INT64), terms)
+
+
+def count_reached(bounds: Array, size: Dim) -> Array:
+    """For each position below `size`, how many of the `bounds` are no greater."""
+    ones, places = full(bounds.shape, 1, dtypes.INT32), elementwise(scalar_ops.MAX, bounds, 0)
+    return cumulative(
+        scalar_ops.ADD, scatter(scalar_ops.ADD, full((size,), 0, dtypes.INT32), ones, [places], (0,)), 0
+    )
+
+
 def in_range(indices: Sequence[Array], sizes: Sequence[Dim]) -> Array:
     """Where every index is within its size."""
 

@@ -201,6 +201,28 @@ class Scatter(Primitive[ScatterParams], Combining):
         return result.astype(x.dtype, copy=False)
 
 
+class SegmentSum(Primitive):
+    """Row `i` is the sum of `terms[bounds[i] : bounds[i + 1]]`, with the bounds clamped into range.
+
+    They must not decrease. If they do, the sums mean nothing.
+    """
+
+    def infer(self, bounds: ArrayType, terms: ArrayType) -> ArrayType:
+        are_bounds = bounds.ndim == 1 and bounds.size != 0 and bounds.dtype in (dtypes.INT32, dtypes.INT64)
+        self.require(are_bounds, "The bounds must be a vector of int32 or int64", bounds)
+        self.require(terms.ndim > 0, "The terms need an axis to sum along", terms)
+        return scalar.ADD.infer(terms, terms).with_shape((bounds.size - 1, *terms.shape[1:]))
+
+    def evaluate(self, bounds: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        zeros, rows = self.as_scatter(bounds, terms)
+        return SCATTER.evaluate(zeros, terms, rows, op=scalar.ADD, axes=(0,), unique=False)
+
+    def as_scatter(self, bounds: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The array that the terms are added to, and the row of each."""
+        rows = np.searchsorted(bounds, np.arange(len(terms)), "right") - 1
+        return np.zeros((len(bounds) - 1, *terms.shape[1:]), terms.dtype), rows
+
+
 def _require_keys(primitive: Primitive, keys: ArrayType) -> None:
     primitive.require(keys.ndim > 0 and dtypes.kind(keys.dtype) == "u", "Keys must be unsigned rows", keys)
     require_countable(primitive.name, keys.shape[-1], dtypes.INT32)
@@ -267,6 +289,7 @@ CUMULATIVE = Cumulative("cumulative")
 MATMUL = Matmul("matmul")
 GATHER = Gather("gather")
 SCATTER = Scatter("scatter")
+SEGMENT_SUM = SegmentSum("segment_sum")
 ARGSORT = Argsort("argsort")
 SORT = Sort("sort")
 PARTIAL_ARGSORT = PartialArgsort("partial_argsort")

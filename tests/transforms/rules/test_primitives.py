@@ -110,6 +110,7 @@ def differentiable_functions():
         "cond": lambda x, y: lax.cond(x[0, 0] > x[2, 0], lambda: x @ y, lambda: lax.sqrt(x)),
         "convolution": lambda x, y: lax.conv(x[None], y.reshape(2, 4, 2)[:, 1:], (2,), "SAME"),
         "windows": lambda x, y: lax.reduce_window(x * y[1:], -np.inf, lax.max, (2, 2), (1, 2), "SAME"),
+        "segment_sum": lambda x, y: zyxf.core.ops.segment_sum(zyxf.numpy.array([-1, 1, 1, 3]), y) * x,
         "barrier": lambda x, y: lax.mul(*lax.optimization_barrier((x, y[1:]))),
         "checkpoint": zyxf.checkpoint(lambda x, y: named_sine(x @ y)),
         "complex": lambda x, y: (

@@ -160,6 +160,8 @@ class BCOO(SparseArray):
     """
 
     _ARRAYS = ("data", "indices")
+    # The `indptr` of the BCSR that it stands for within one operation.
+    _row_bounds: Array | None = None
 
     nse = property(lambda self: self.indices.shape[-2])
     n_batch = property(lambda self: self.indices.ndim - 2)

@@ -10,6 +10,7 @@ import numpy as np
 
 import zyxf.numpy as jnp
 from zyxf import Array, vmap
+from zyxf.core import ops
 from zyxf.experimental.sparse import layouts, products, shapes
 from zyxf.experimental.sparse.bcoo import BCOO, Shape, SparseArray, as_indices, in_range, masked
 
@@ -57,9 +58,7 @@ class BCSR(SparseArray):
         self.parts()
 
         def rows_of(ends: Array) -> Array:
-            return jnp.cumsum(
-                jnp.zeros(self.nse, jnp.promote_types(ends.dtype, jnp.int32)).at[ends].add(1, mode="drop")
-            )
+            return ops.count_reached(ends, self.nse).astype(jnp.promote_types(ends.dtype, jnp.int32))
 
         indices = jnp.stack(jnp.broadcast_arrays(_by_rows(rows_of, self.indptr[..., 1:]), self.indices), -1)
         flags = {"indices_sorted": self.indices_sorted, "unique_indices": self.unique_indices}
@@ -136,7 +135,11 @@ def bcsr_extract(indices: Any, indptr: Any, mat: Any) -> Array:
 
 
 def as_bcoo(x: Any) -> Any:
-    return x.to_bcoo() if isinstance(x, BCSR) else x
+    if not isinstance(x, BCSR):
+        return x
+    made = x.to_bcoo()
+    made._row_bounds = x.indptr if x.ndim == 2 else None
+    return made
 
 
 def bcsr_dot_general(

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from zyxf import jit
 from zyxf.experimental.sparse import bcsr, indexing, layouts
 from zyxf.experimental.sparse.bcoo import BCOO, SparseArray
 from zyxf.experimental.sparse.transform import sparsify
@@ -26,9 +27,11 @@ _SHARED: dict[str, Any] = {
 for _name in ("astype", "reshape", "sum", "transpose", "__abs__", "__neg__", "__pos__"):
     _SHARED[_name] = _like_dense(_name)
 for _name in ("add", "sub", "mul", "truediv", "matmul"):
-    _operation = getattr(operator, _name)
-    _SHARED[f"__{_name}__"] = lambda x, y, f=_operation: sparsify(f)(x, y)
-    _SHARED[f"__r{_name}__"] = lambda x, y, f=_operation: sparsify(f)(y, x)
+    _operation = sparsify(getattr(operator, _name))
+    # Op by op, a product would store all its terms.
+    _operation = jit(_operation) if _name == "matmul" else _operation
+    _SHARED[f"__{_name}__"] = lambda x, y, f=_operation: f(x, y)
+    _SHARED[f"__r{_name}__"] = lambda x, y, f=_operation: f(y, x)
 
 _METHODS: dict[type, dict[str, Any]] = {
     SparseArray: _SHARED,

@@ -1,14 +1,20 @@
 """Products with a sparse factor. A place that it does not store is 0, whatever the other factor has there."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
 import zyxf.numpy as jnp
-from zyxf import Array, ShapeDtypeStruct, eval_shape, lax
+from zyxf import Array, ShapeDtypeStruct, checkpoint, eval_shape, lax
+from zyxf.core import ops
 from zyxf.experimental.sparse.bcoo import BCOO, Entries, Shape, in_range, masked
 from zyxf.experimental.sparse.layouts import sorted_entries, without_duplicates
 from zyxf.experimental.sparse.shapes import bcoo_broadcast_in_dim, in_one_layout, overlaid
 from zyxf.graph import dtypes
+from zyxf.graph.dims import estimate
+
+# A product of fewer is a scatter, which a loop can run without leaving its kernel.
+_MANY_ENTRIES = 2**13
 
 
 def at_entries(mat: BCOO, dense: Array, axes: Sequence[int]) -> Array:
@@ -77,21 +83,68 @@ class _Roles(NamedTuple):
         ]
 
 
-def _times_dense(left: BCOO, ours: _Roles, right: Array, theirs: _Roles) -> Array:
-    """The result's axes are the batch, the free ones of `left`, and those of `right`."""
-    entries = Entries.of(left)
-    right = right.transpose([*theirs.batch, *theirs.summed, *theirs.free])
-    found = right.at[tuple(entries.coordinates[axis] for axis in ours.batch + ours.summed)].get(mode="clip")
-    found = jnp.broadcast_to(found, (len(entries.values), *right.shape[right.ndim - len(theirs.free) :]))
+def _terms(entries: Entries, right: Array, picked: Sequence[int]) -> Array:
+    """Each entry times the part of `right` whose leading axes are at its `picked` coordinates."""
+    found = right.at[tuple(entries.coordinates[axis] for axis in picked)].get(
+        mode="clip", wrap_negative_indices=False
+    )
+    found = jnp.broadcast_to(found, (len(entries.values), *right.shape[len(picked) :]))
     values = jnp.expand_dims(entries.values, tuple(range(1, found.ndim)))
     # Both are masked, or a NaN at the padding would reach the other's gradient.
-    terms = masked(values, entries.is_stored) * masked(found, entries.is_stored)
-    kept = ours.batch + ours.free
-    coordinates, shape = (
-        [entries.coordinates[axis] for axis in kept],
-        tuple(left.shape[axis] for axis in kept),
+    return masked(values, entries.is_stored) * masked(found, entries.is_stored)
+
+
+def _by_compressed_rows(left: BCOO, bounds: Array, right: Array) -> Array:
+    """A BCSR's product, which never needs the row of each entry."""
+    (columns,), is_stored = in_range(left.indices[:, 1:], left.shape[1:])
+    is_stored &= jnp.arange(left.nse) < bounds[-1]
+    return ops.segment_sum(bounds, _terms(Entries(left.data, [columns], is_stored, ()), right, [0]))
+
+
+def _times_dense(left: BCOO, ours: _Roles, right: Array, theirs: _Roles, bounds: Array | None) -> Array:
+    """The result's axes are the batch, the free ones of `left`, and those of `right`."""
+    right = right.transpose([*theirs.batch, *theirs.summed, *theirs.free])
+    is_large = estimate(left.data.size) >= _MANY_ENTRIES and right.dtype != bool
+    if is_large and bounds is not None and ours == ([], [1], [0]):
+        return _by_compressed_rows(left, bounds, right)
+    picked, kept = ours.batch + ours.summed, ours.batch + ours.free
+    shape = tuple(left.shape[axis] for axis in kept)
+
+    def scattered(left: BCOO, right: Array) -> Array:
+        entries = Entries.of(left)
+        coordinates = [entries.coordinates[axis] for axis in kept]
+        return Entries(_terms(entries, right, picked), coordinates, entries.is_stored, shape).dense()
+
+    rows = math.prod(shape)
+    if not (is_large and isinstance(rows, int) and 1 < rows <= estimate(left.data.size) < 2**31):
+        return scattered(left, right)
+
+    def rows_of(left: BCOO) -> Array:
+        entries = Entries.of(left)
+        flat = sum(
+            entries.coordinates[axis] * math.prod(shape[place + 1 :]) for place, axis in enumerate(kept)
+        )
+        return jnp.where(entries.is_stored, flat, rows)
+
+    def by_rows(left: BCOO, right: Array) -> Array:
+        sums = ops.segment_sum(starts, _terms(Entries.of(left), right, picked))
+        return sums.reshape(*shape, *sums.shape[1:])
+
+    # Most matrices are stored row by row, whether or not they promise it. A loop hoists these two steps.
+    is_sorted = ((keys := rows_of(left))[:-1] <= keys[1:]).all()
+    starts = lax.cond(
+        is_sorted, lambda: _bounds_of(rows_of(left), rows), lambda: jnp.zeros(rows + 1, jnp.int32)
     )
-    return Entries(terms, coordinates, entries.is_stored, shape).dense()
+    # Without checkpoints, a gradient would store both factors of every term.
+    return lax.cond(is_sorted, checkpoint(by_rows), checkpoint(scattered), left, right)
+
+
+def _bounds_of(keys: Array, count: int) -> Array:
+    """How many of the sorted `keys` are below each of 0 to `count`. Each run of them notes where it ends."""
+    ends = jnp.arange(1, len(keys) + 1, dtype=jnp.int32)
+    is_last = keys != lax.pad(keys, jnp.array(-1, keys.dtype), [(-1, 1, 0)])
+    places = jnp.where(is_last, keys + 1, -1)
+    return lax.cummax(ops.scatter(None, jnp.zeros(count + 1, jnp.int32), ends, [places], (0,), unique=True))
 
 
 def _times_sparse(left: BCOO, ours: _Roles, right: BCOO, theirs: _Roles, shape: Shape) -> BCOO:
@@ -136,9 +189,10 @@ def bcoo_dot_general(
     if isinstance(left, BCOO) and isinstance(right, BCOO):
         pairs = _times_sparse(left, ours, right, theirs, result.shape)
         return pairs.with_data(pairs.data.astype(result.dtype))
+    bounds = next(x._row_bounds for x in factors if isinstance(x, BCOO))
     if isinstance(left, BCOO):
-        return _times_dense(left, ours, cast(Array, right), theirs).astype(result.dtype)
-    swapped, start = _times_dense(cast(BCOO, right), theirs, left, ours), len(ours.batch)
+        return _times_dense(left, ours, cast(Array, right), theirs, bounds).astype(result.dtype)
+    swapped, start = _times_dense(cast(BCOO, right), theirs, left, ours, bounds), len(ours.batch)
     middle = start + len(theirs.free)
     return swapped.transpose([*range(start), *range(middle, result.ndim), *range(start, middle)]).astype(
         result.dtype

@@ -124,6 +124,8 @@ def _plain_operations(node: Node) -> Dim:
         return 5 * first.size * (dims.fixed(first.shape[FOURIER.params(node)["axis"]]) - 1).bit_length()
     if primitive in (array_ops.REDUCE, array_ops.CUMULATIVE, RUN_TOTALS):
         return first.size
+    if primitive is array_ops.SEGMENT_SUM:
+        return node.operands[1].type.size
     if primitive is array_ops.SCATTER:
         return node.operands[1].type.size if array_ops.SCATTER.params(node)["op"] else 0
     return result.size if isinstance(primitive, scalar.ScalarOp) and primitive is not scalar.SELECT else 0

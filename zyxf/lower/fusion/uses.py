@@ -27,7 +27,9 @@ from zyxf.lower.ir.index import Indices
 # A convolution is met only in the sketch of a graph that is not yet legal.
 MATMULS = frozenset({array_ops.MATMUL, TENSOR_MATMUL, CONVOLUTION, DIRECT_CONVOLUTION})
 # Their templates take the first operand from memory. A CPU's keys are thus computed on vectors.
-_READ_IN_PLACE = frozenset({array_ops.SCATTER, RUN_TOTALS, *(array_ops.SORTS - {array_ops.ARGSORT})})
+_READ_IN_PLACE = frozenset(
+    {array_ops.SCATTER, array_ops.SEGMENT_SUM, RUN_TOTALS, *(array_ops.SORTS - {array_ops.ARGSORT})}
+)
 
 
 class Use(NamedTuple):

@@ -20,6 +20,7 @@ from zyxf.lower.kernels.any.elementwise import write_horizontal, write_map
 from zyxf.lower.kernels.any.fourier import write_fourier
 from zyxf.lower.kernels.any.fused_loop import write_loop
 from zyxf.lower.kernels.any.scatter import write_run_totals, write_scatter
+from zyxf.lower.kernels.any.segment_sum import write_segment_sum
 from zyxf.lower.kernels.any.small_matrices import write_small_matrices
 from zyxf.lower.kernels.any.sort import write_argsort
 from zyxf.lower.kernels.cpu.panels import write_panels
@@ -44,6 +45,7 @@ WRITERS = {
     array_ops.MATMUL: write_matmul,
     array_ops.CUMULATIVE: write_cumulative,
     array_ops.SCATTER: write_scatter,
+    array_ops.SEGMENT_SUM: write_segment_sum,
     array_ops.ARGSORT: write_argsort,
     array_ops.SORT: write_radix_sort,
     array_ops.PARTIAL_ARGSORT: write_insertion_select,

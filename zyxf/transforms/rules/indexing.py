@@ -9,7 +9,7 @@ from zyxf.core.float_ranges import narrowed, widened
 from zyxf.core.prefix_scan import prefix_scan
 from zyxf.graph import array_ops, dtypes
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.dims import Dim, product
+from zyxf.graph.dims import Dim, estimate, product
 from zyxf.graph.nodes import Node
 from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.define import define_rules
@@ -144,6 +144,32 @@ def _batch_scatter(
 
 define_array_op(
     array_ops.SCATTER, tangent=_scatter_tangent, transpose=_transpose_scatter, batch=_batch_scatter
+)
+
+
+def _transpose_segment_sum(node: Node, ct: Array, bounds: Array, terms: None) -> list[Tangent]:
+    shape = node.operands[1].type.shape
+    rows = ops.sub(ops.count_reached(bounds, shape[0]), 1)
+    is_summed = ops.broadcast(ops.in_range([rows], ct.shape[:1]), shape, (0,))
+    return [None, ops.select(is_summed, ops.gather(ct, [rows], (0,)), 0)]
+
+
+def _batch_segment_sum(node: Node, size: Dim, bounds: MaybeBatched, terms: MaybeBatched) -> Array:
+    if not bounds.batched:
+        return ops.move_axis(ops.segment_sum(bounds.array, ops.move_axis(terms.array, 0, 1)), 1, 0)
+    # The batch is laid end to end, and the segments between its elements are dropped.
+    (count, *rest), segments = node.operands[1].type.shape, node.result.type.shape[0]
+    dtype = bounds.array.dtype if estimate(size * count) < 2**31 else dtypes.INT64
+    length = ops.full((), count, dtype)
+    own = ops.elementwise(scalar.MIN, ops.elementwise(scalar.MAX, ops.cast(bounds.array, dtype), 0), length)
+    joined = ops.add(own, ops.mul(ops.cast(ops.iota(own.shape, 0), dtype), length))
+    flat = ops.concatenate([ops.reshape(joined, (joined.size,)), ops.full((1,), size * count, dtype)], 0)
+    sums = ops.segment_sum(flat, ops.reshape(terms.stacked(size), (size * count, *rest)))
+    return ops.slice_axis(ops.reshape(sums, (size, segments + 1, *rest)), 1, 0, segments)
+
+
+define_array_op(
+    array_ops.SEGMENT_SUM, tangent=linear_tangent, transpose=_transpose_segment_sum, batch=_batch_segment_sum
 )
 
 
