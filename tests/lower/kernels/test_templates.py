@@ -288,3 +288,8 @@ def test_rows_of_any_length_meet_exactly_one_kernel(multiple):
         for x in (sample((3, length)) for length in lengths if length % multiple == 0):
             assert_close(compiled(x), x / np.abs(x).max(1, keepdims=True) + 1)
     compile_cuda(graph_of(normalised, shape))
+
+
+def test_a_quarter_turn_is_tiled():
+    names = check_kernels(lambda x: jnp.rot90(x) + jnp.rot90(x, 3), sample((37, 50), np.float32))
+    assert all(name.startswith("transpose") for name in names)

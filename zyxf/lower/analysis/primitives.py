@@ -13,6 +13,7 @@ from zyxf.graph.control import SCAN, WHILE, LoopParams, loop_params
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Graph, Node, Primitive
+from zyxf.graph.primitives import Concatenate
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.graph.types import ArrayType
 from zyxf.lower.analysis.instances import Instances
@@ -82,6 +83,15 @@ class LibraryMatmul(Primitive[LibraryMatmulParams]):
 
 
 LIBRARY_MATMUL = LibraryMatmul("library_matmul", internal=True)
+
+
+class Join(Concatenate):
+    """A concatenation whose pieces are each one run of its memory. They are stored, and copied in."""
+
+    is_step = True
+
+
+JOIN = Join("join", internal=True)
 
 
 class AttentionPassParams(TypedDict):

@@ -25,6 +25,7 @@ from zyxf.lower.legalise.cumulative import legalise_cumulative
 from zyxf.lower.legalise.indexing.last_axes import legalise_gather
 from zyxf.lower.legalise.indexing.padding import legalise_pad
 from zyxf.lower.legalise.indexing.scatter import legalise_scatter
+from zyxf.lower.legalise.joins import legalise_concatenate, with_pads_joined
 from zyxf.lower.legalise.long_products import product_of_floats
 from zyxf.lower.legalise.products.contractions import as_matmul, as_product_of_sums
 from zyxf.lower.legalise.products.convolutions import legalise_convolution
@@ -43,11 +44,9 @@ from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.target import Target
 
-_CONCATENATE_FAN_IN = 16
-
 
 def legalise(graph: Graph, target: Target, choices: Choices | None = None) -> Graph:
-    graph = recognise_attention(graph) if target.is_gpu else graph
+    graph = with_pads_joined(recognise_attention(graph) if target.is_gpu else graph)
     if choices is None:
         return Legaliser(target, None, False, {}).legalise(graph)
     flat = Flattener().rebuild(graph)
@@ -115,12 +114,6 @@ class Legaliser(TargetedInliner):
         body.derived[WHY_STEPPED] = verdict.reason
         return self.add(node.primitive, operands, {**params, "body": body})
 
-    def concatenate(self, *pieces: Value, axis: int) -> Value:
-        while len(pieces) > _CONCATENATE_FAN_IN:
-            starts = range(0, len(pieces), _CONCATENATE_FAN_IN)
-            pieces = tuple(self.concatenate(*pieces[s : s + _CONCATENATE_FAN_IN], axis=axis) for s in starts)
-        return self.emit(prim.CONCATENATE, *pieces, axis=axis)
-
     def reduce_or_contract(self, x: Value, *, op: ScalarOp, axes: tuple[int, ...]) -> Value:
         regrouped = op is scalar.ADD and (as_product_of_sums(self, x, axes) or as_matmul(self, x, axes))
         return regrouped or reduce_pairs(self, x, op, axes) or self.reduce(x, op=op, axes=axes)
@@ -157,7 +150,7 @@ class Legaliser(TargetedInliner):
 
 
 REWRITES: dict[Primitive, Any] = {
-    prim.CONCATENATE: Legaliser.concatenate,
+    prim.CONCATENATE: legalise_concatenate,
     prim.PAD: legalise_pad,
     array_ops.REDUCE: Legaliser.reduce_or_contract,
     array_ops.CUMULATIVE: Legaliser.cumulative,

@@ -1,7 +1,8 @@
 """The steps of what a plan runs itself: loops, branches, callbacks, collectives and users' kernels."""
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph.control import COND, SCAN, WHILE, carry_count, loop_params
@@ -11,7 +12,7 @@ from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Node, Primitive, Value
 from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, PURE_CALLBACK, Callback
 from zyxf.graph.user_kernels import USER_KERNEL
-from zyxf.lower.analysis.primitives import FINISH_COLLECTIVE, LIBRARY_MATMUL, START_COLLECTIVE
+from zyxf.lower.analysis.primitives import FINISH_COLLECTIVE, JOIN, LIBRARY_MATMUL, START_COLLECTIVE
 from zyxf.lower.plan.memory import storage_bytes
 from zyxf.lower.plan.steps import (
     Branch,
@@ -138,13 +139,24 @@ def _callback(schedule: StepContext, node: Node) -> list[Step]:
     ]
 
 
+def _copied_in(schedule: StepContext, node: Node, starts: Iterable[Dim]) -> list[Step]:
+    """Copies each operand into the result, from that element on."""
+    table, slot = schedule.table, schedule.slot_of(node.result)
+    itemsize = dtypes.storage(node.result.type.dtype).itemsize
+    return [
+        table.copy(schedule.slot_of(x), table.part(slot, start * itemsize, storage_bytes(x)))
+        for x, start in zip(node.operands, starts, strict=True)
+    ]
+
+
+def _join(schedule: StepContext, node: Node) -> list[Step]:
+    sizes = (x.type.size for x in node.operands[:-1])
+    return _copied_in(schedule, node, itertools.accumulate(sizes, initial=0))
+
+
 def _start_collective(schedule: StepContext, node: Node) -> list[Step]:
     table, slot, params = schedule.table, schedule.slot_of(node.result), START_COLLECTIVE.params(node)
-    dtype = dtypes.storage(node.result.type.dtype)
-    copies = [
-        table.copy(schedule.slot_of(x), table.part(slot, start * dtype.itemsize, storage_bytes(x)))
-        for x, start in zip(node.operands, params["starts"], strict=True)
-    ]
+    dtype, copies = dtypes.storage(node.result.type.dtype), _copied_in(schedule, node, params["starts"])
     element = "uint8" if params["kind"] == "gather" else dtype.name
     described = params["kind"], element, params["ranks"], params["members"]
     return [*copies, StartCollective(*described, table.region(slot), params["sent"] * dtype.itemsize)]
@@ -166,6 +178,7 @@ STEP_WRITERS: dict[Primitive, Callable[[StepContext, Node], list[Step]]] = {
     COND: _cond,
     PURE_CALLBACK: _callback,
     EFFECT_CALLBACK: _callback,
+    JOIN: _join,
     LIBRARY_MATMUL: cublas_steps,
     LAPACK: routine_steps,
     CUSOLVER: routine_steps,

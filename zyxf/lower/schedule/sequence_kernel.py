@@ -1,10 +1,11 @@
 """A sequence: one kernel whose one work-item does several steps of a CPU's plan in order."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from zyxf.graph.dims import Dim, fixed
+from zyxf.graph.dtypes import UINT8
 from zyxf.lower.plan.steps import (
     Branch,
     Copy,
@@ -39,13 +40,14 @@ def write_sequence(
     if most_turns:
         assert isinstance(steps[0], _While)
         steps[0].most_turns = most_turns
-    context = {"steps": steps, "count": len(inner), "fold": sequence.fold}
+    context = {"steps": steps, "count": len(inner), "fold": sequence.fold, "copier": sequence.copier}
     rendered: Any = template("sequence").make_module(context)
     taken, sizes = tuple(sequence.slots.values()), tuple(sequence.sizes)
     buffers = tuple(Parameter(f"buffer{at}", "void", True, may_alias=True) for at in range(len(taken)))
     frame = Frame("sequence", rendered.summary, str(rendered), buffers, sizes, "int", has_item_function=True)
     parts = (part for step in inner if isinstance(step, Launch) for part in step.kernel.preamble)
-    return Launch(frame.kernel(target, parts), taken, sizes, 1, "its steps are each too small for a launch")
+    kernel = frame.kernel(target, [*parts, *sequence.helpers])
+    return Launch(kernel, taken, sizes, 1, "its steps are each too small for a launch")
 
 
 class _Place(NamedTuple):
@@ -111,6 +113,13 @@ class _Sequence:
     @property
     def sizes(self) -> list[str]:
         return [name for name in self._statements.sizes if name not in self._counters]
+
+    @property
+    def helpers(self) -> Iterable[str]:
+        return self._statements.helpers
+
+    def copier(self) -> str:
+        return self._statements.require("copy_bytes", UINT8)
 
     def _buffer(self, slot: int) -> str:
         if slot in self._packed.offsets:

@@ -110,7 +110,8 @@ class _Merger:
 
     def _as_one(self, run: list[Step], most_turns: int | None = None) -> Sequence[Step]:
         has_kernels = any(isinstance(step, Launch) for step in walk_steps(run))
-        if not most_turns and (not has_kernels or (len(run) == 1 and isinstance(run[0], Launch))):
+        is_few = len(run) == 1 and isinstance(run[0], Launch) if has_kernels else len(run) <= _FEW_STEPS
+        if is_few and not most_turns:
             return run
         offsets = self._offsets(run) or {}
         ends = (start + dims.fixed(self._slots[slot].nbytes) for slot, start in offsets.items())

@@ -53,9 +53,9 @@ def find_transposition(snippet: Snippet, point: Variable, target: Target) -> _Tr
     return None
 
 
-def _near_strides(target: Target) -> range:
+def _near_strides(target: Target) -> tuple[int, ...]:
     """A CPU also picks a tile's lines from among a few others, such as an image's other channels."""
-    return range(1, 2 if target.is_gpu else 5)
+    return (1, -1) if target.is_gpu else (1, 2, 3, 4, -1)
 
 
 def _digit(atom: ix.Atom, point: Variable) -> tuple[Dim, Dim] | None:
