@@ -6,6 +6,7 @@ from zyxf.core import dlpack_import
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.runtime.interface.device import Device
+from zyxf.runtime.interface.dlpack import DTYPES
 
 __all__ = ["from_dlpack", "is_supported_dtype"]
 
@@ -31,5 +32,5 @@ def from_dlpack(external_array: Any, device: Device | None = None, copy: bool | 
 
 
 def is_supported_dtype(dtype: Any) -> bool:
-    """Whether arrays of `dtype` can be exchanged by DLPack: bools and numbers can, and random keys cannot."""
-    return dtypes.as_dtype(dtype) in dtypes.NUMERIC
+    """Whether arrays of `dtype` can be exchanged by DLPack: all can but keys and sub-byte integers."""
+    return dtypes.as_dtype(dtype) in DTYPES

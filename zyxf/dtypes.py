@@ -30,6 +30,11 @@ iinfo = ml_dtypes.iinfo
 
 # As dtypes, Python's number types stand for weak values.
 _WEAK_TYPES = {int: dtypes.INT64, float: dtypes.FLOAT64, complex: dtypes.COMPLEX128}
+# NumPy puts these in none.
+_CATEGORIES = {
+    dtype.type: {"f": np.floating, "i": np.signedinteger, "u": np.unsignedinteger}[dtypes.kind(dtype)]
+    for dtype in (dtypes.BFLOAT16, *dtypes.FLOAT8, *dtypes.SUB_BYTE)
+}
 
 
 class TypePromotionError(ValueError):
@@ -47,13 +52,7 @@ def _scalar_type(description: Any) -> type:
 def issubdtype(a: Any, b: Any) -> bool:
     """Whether `a` is the dtype `b`, or in the category `b`. Unlike in NumPy, bfloat16 is `floating`."""
     member, category = _scalar_type(a), _scalar_type(b)
-    if member in (bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2) and category in (
-        np.floating,
-        np.inexact,
-        np.number,
-    ):
-        return True
-    return issubclass(member, category)
+    return issubclass(member, category) or issubclass(_CATEGORIES.get(member, member), category)
 
 
 def canonicalize_dtype(dtype: Any, allow_extended_dtype: bool = False) -> Any:

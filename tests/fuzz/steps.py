@@ -223,7 +223,7 @@ def _over_pairs(draw, x, y):
     shapes = [(count, 3) for count in draw.choice([(384, 384), (401, 333)])]
     a, b = (draw.fitted(source, shape, x.dtype) for source, shape in zip((x, y), shapes))
     offsets = a[:, None] - b
-    distances = abs(offsets).sum(-1, keepdims=True)
+    distances = abs(offsets).sum(-1, x.dtype if dtypes.is_sub_byte(x.dtype) else None, keepdims=True)
     terms = draw.choice([distances, jnp.where(distances < 5, offsets, 0), offsets * distances])
     return draw.choice([jnp.sum, jnp.sum, jnp.min])(terms, draw.choice([0, 1, (0, 1), (1, 2), 2]))
 

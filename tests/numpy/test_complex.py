@@ -16,7 +16,12 @@ from zyxf.test_util import check_grads
 
 FUNCTIONS = """sqrt exp expm1 log log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh
     arctanh sign abs angle conj reciprocal square log2 isfinite isnan""".split()  # noqa: SIM905
-FLOAT8 = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
+FLOAT8 = [
+    ml_dtypes.float8_e4m3fn,
+    ml_dtypes.float8_e5m2,
+    ml_dtypes.float8_e4m3fnuz,
+    ml_dtypes.float8_e5m2fnuz,
+]
 
 
 def draw(*shape, seed=0):
@@ -180,7 +185,7 @@ def test_promotion_is_jaxs():
     for x64 in (False, True):
         with zyxf.enable_x64(x64), jax.enable_x64(x64):
             assert program(zyxf) == program(jax)
-    with pytest.raises(ValueError, match="float8 never promotes"):
+    with pytest.raises(ValueError, match="never promote"):
         jnp.ones(2, FLOAT8[0]) + jnp.ones(2)
 
 

@@ -87,10 +87,3 @@ def test_einsum_multiplies_with_the_function_that_it_is_given(host):
     x = jnp.arange(6.0).reshape(2, 3)
     np.testing.assert_array_equal(jnp.einsum("ij,kj", x, x, _dot_general=doubled), 2 * x @ x.T)
     assert calls == [((((1,), (1,)), ((), ())), None, jnp.float32)]
-
-
-@pytest.mark.parametrize("dtype", [jnp.float8_e4m3fnuz, jnp.float8_e5m2fnuz])
-def test_a_dtype_that_is_only_named_makes_no_array(dtype, host):
-    for make in (dtype, lambda x: jnp.zeros(x, dtype), lambda x: jnp.ones(x).astype(dtype)):
-        with pytest.raises(TypeError, match=r"does not support dtype float8_e.m.fnuz"):
-            make(1)

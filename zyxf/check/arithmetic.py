@@ -8,6 +8,7 @@ import numpy as np
 import zyxf.numpy as jnp
 from zyxf import Array, lax
 from zyxf.check.program import CheckProgram, whole
+from zyxf.graph import dtypes
 
 _OF_FRACTIONS = (
     *(lax.exp, lax.expm1, lax.log1p, lax.logistic, lax.erf, lax.erfc, lax.erf_inv, lax.cbrt, lax.sign),
@@ -16,7 +17,7 @@ _OF_FRACTIONS = (
 )
 _OF_POSITIVES = (lax.log, lax.sqrt, lax.rsqrt, lax.acosh, lax.floor, lax.ceil, jnp.rint)
 _OF_PAIRS = (lax.div, lax.rem, lax.max, lax.min)
-_NARROW_FLOATS = (np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2)
+_NARROW_FLOATS = (np.float16, ml_dtypes.bfloat16, *dtypes.FLOAT8)
 
 
 def functions(x: Array, y: Array) -> Any:

@@ -354,7 +354,7 @@ def _unpickle(contents: np.ndarray, dtype: DType, weak: bool) -> Array:
 def scalar(value: Any, dtype: DType, weak: bool = False) -> Array:
     """A Python or NumPy number as an array of rank 0. Integers wrap around into `dtype`."""
     storage = dtypes.storage(dtype)
-    if type(value) is int and storage.kind in "iu":
+    if type(value) is int and dtypes.is_integer(storage):
         contents = np.asarray(value % 2**64, np.uint64).astype(storage)
     elif type(value) is float and storage is dtypes.FLOAT32 and 1e-30 < abs(value) < 1e30:
         contents = np.array(value, storage)

@@ -30,7 +30,7 @@ def export_dlpack(
     copy: bool | None = None,
 ) -> Any:
     """A DLPack capsule of this array's own memory, which must not be written to."""
-    if self.dtype not in dtypes.NUMERIC:
+    if self.dtype not in dlpack.DTYPES:
         raise BufferError(f"DLPack has no type for {self.dtype}.")
     own = dlpack_device(self)
     if self._packing:

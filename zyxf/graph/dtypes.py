@@ -42,6 +42,16 @@ UINT8, UINT16, UINT32, UINT64 = (np.dtype(f"uint{bits}") for bits in (8, 16, 32,
 FLOAT16, FLOAT32, FLOAT64 = (np.dtype(f"float{bits}") for bits in (16, 32, 64))
 BFLOAT16: np.dtype = np.dtype(ml_dtypes.bfloat16)
 FLOAT8_E4M3FN, FLOAT8_E5M2 = np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2)
+# They have no infinity and no -0, whose bits are their one NaN.
+FNUZ = FLOAT8_E4M3FNUZ, FLOAT8_E5M2FNUZ = (
+    np.dtype(ml_dtypes.float8_e4m3fnuz),
+    np.dtype(ml_dtypes.float8_e5m2fnuz),
+)
+FLOAT8 = (FLOAT8_E4M3FN, FLOAT8_E5M2, *FNUZ)
+# Each element takes the low bits of a byte.
+SUB_BYTE = INT2, INT4, UINT2, UINT4 = tuple(
+    np.dtype(getattr(ml_dtypes, name)) for name in ("int2", "int4", "uint2", "uint4")
+)
 COMPLEX64, COMPLEX128 = np.dtype("complex64"), np.dtype("complex128")
 # The tangent of an integer: it holds no information.
 FLOAT0: np.dtype = np.dtype([("float0", "V")])
@@ -50,15 +60,17 @@ KEY = ExtendedDType("key<fry>", prng_key, UINT64)
 
 _KINDS: dict[DType, str] = {
     BOOL: "b",
-    **dict.fromkeys((INT8, INT16, INT32, INT64), "i"),
-    **dict.fromkeys((UINT8, UINT16, UINT32, UINT64), "u"),
-    **dict.fromkeys((FLOAT16, BFLOAT16, FLOAT32, FLOAT64, FLOAT8_E4M3FN, FLOAT8_E5M2), "f"),
+    **dict.fromkeys((INT2, INT4, INT8, INT16, INT32, INT64), "i"),
+    **dict.fromkeys((UINT2, UINT4, UINT8, UINT16, UINT32, UINT64), "u"),
+    **dict.fromkeys((FLOAT16, BFLOAT16, FLOAT32, FLOAT64, *FLOAT8), "f"),
     **dict.fromkeys((COMPLEX64, COMPLEX128), "c"),
     FLOAT0: "0",
     KEY: "k",
 }
 NUMERIC = tuple(dtype for dtype, letter in _KINDS.items() if letter in "biufc")
 _NARROWED: dict[DType, DType] = {INT64: INT32, UINT64: UINT32, FLOAT64: FLOAT32, COMPLEX128: COMPLEX64}
+_BYTES: dict[DType, np.dtype] = {INT2: INT8, INT4: INT8, UINT2: UINT8, UINT4: UINT8}
+_FEW_BITS: dict[DType, int] = {INT2: 2, INT4: 4, UINT2: 2, UINT4: 4}
 _INTERNED = {dtype: dtype for dtype in _KINDS}
 
 
@@ -128,36 +140,45 @@ def is_narrow_float(dtype: DType) -> bool:
 
 def arithmetic(dtype: DType) -> np.dtype:
     """The format that `dtype` is computed in."""
-    return FLOAT32 if is_narrow_float(dtype) else storage(dtype)
+    return FLOAT32 if is_narrow_float(dtype) else storage(_BYTES.get(dtype, dtype))
+
+
+def is_sub_byte(dtype: DType) -> bool:
+    return dtype in _FEW_BITS
+
+
+def bits(dtype: DType) -> int:
+    return _FEW_BITS.get(dtype) or 8 * dtype.itemsize
 
 
 def unsigned(dtype: DType) -> np.dtype:
-    return np.dtype(f"uint{8 * dtype.itemsize}")
+    return np.dtype(f"uint{bits(dtype)}")
 
 
 def signed(dtype: DType) -> np.dtype:
-    return np.dtype(f"int{8 * dtype.itemsize}")
+    return np.dtype(f"int{bits(dtype)}")
 
 
 @functools.cache
 def extremes(dtype: DType) -> tuple[Any, Any]:
     """The least and the greatest value of `dtype`."""
-    if dtype == FLOAT8_E4M3FN:
-        return -448.0, 448.0
+    if dtype in (FLOAT8_E4M3FN, *FNUZ):
+        greatest = float(ml_dtypes.finfo(storage(dtype)).max)
+        return -greatest, greatest
     if is_complex(dtype):
         return complex(-np.inf, -np.inf), complex(np.inf, np.inf)
     if is_inexact(dtype):
         return -np.inf, np.inf
     if kind(dtype) == "b":
         return False, True
-    limits = np.iinfo(storage(dtype))
+    limits = ml_dtypes.iinfo(storage(dtype))
     return limits.min, limits.max
 
 
 # The promotion lattice, as what each member promotes to directly. Python's types stand for weak values.
 _PROMOTES_TO: dict[Any, tuple[Any, ...]] = {
     "bool": (int,),
-    int: ("uint8", "int8"),
+    int: ("uint8", "int8", *map(str, SUB_BYTE)),
     "uint8": ("uint16", "int16"),
     "uint16": ("uint32", "int32"),
     "uint32": ("uint64", "int64"),
@@ -166,9 +187,8 @@ _PROMOTES_TO: dict[Any, tuple[Any, ...]] = {
     "int16": ("int32",),
     "int32": ("int64",),
     "int64": (float,),
-    float: ("bfloat16", "float16", "float8_e4m3fn", "float8_e5m2", complex),
-    "float8_e4m3fn": (),
-    "float8_e5m2": (),
+    float: ("bfloat16", "float16", *map(str, FLOAT8), complex),
+    **dict.fromkeys(map(str, (*SUB_BYTE, *FLOAT8)), ()),
     "bfloat16": ("float32",),
     "float16": ("float32",),
     "float32": ("float64", "complex64"),
@@ -200,7 +220,7 @@ def _join(operands: tuple[tuple[DType, bool], ...]) -> tuple[DType, bool]:
     if not common:
         names = " and ".join(str(dtype) for dtype, _ in operands)
         raise ValueError(
-            f"{names} have no common dtype, since float8 never promotes. Convert it with astype."
+            f"{names} have no common dtype, since float8 and sub-byte integers never promote. Use astype."
         )
     least = next(member for member in common if _above(member) == common)
     return as_dtype(least), all_weak or least in (int, float, complex)

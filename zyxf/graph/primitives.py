@@ -114,10 +114,11 @@ class Cast(Primitive[CastParams]):
         if dtypes.is_float(x.dtype) and dtypes.is_integer(dtype):
             least, greatest = dtypes.extremes(dtype)
             if x.size and float(least) <= x.min() and x.max() < float(greatest + 1):
-                return x.astype(target)
+                return x.astype(dtypes.arithmetic(dtype)).astype(target, copy=False)
             too_large = x >= float(greatest + 1)
             inside = np.where(too_large | np.isnan(x), 0, np.maximum(x, float(least)))
-            return np.where(too_large, target.type(greatest), inside.astype(target))
+            wide = dtypes.arithmetic(dtype)
+            return np.where(too_large, wide.type(greatest), inside.astype(wide)).astype(target, copy=False)
         return x.astype(dtypes.arithmetic(dtype)).astype(target, copy=False)
 
 
@@ -129,7 +130,7 @@ class Bitcast(Primitive[BitcastParams]):
     """Read the same bits as another dtype of the same width."""
 
     def infer(self, x: ArrayType, *, dtype: DType) -> ArrayType:
-        self.require(x.dtype.itemsize == dtype.itemsize, f"The operand must be as wide as {dtype}", x)
+        self.require(dtypes.bits(x.dtype) == dtypes.bits(dtype), f"The operand must be as wide as {dtype}", x)
         self.require(dtypes.BOOL not in (x.dtype, dtype), "bool has no defined bits (use astype)", x)
         is_complex = dtypes.is_complex(x.dtype) or dtypes.is_complex(dtype)
         self.require(not is_complex, "Complex numbers have no single word (use their parts)", x)

@@ -19,6 +19,8 @@ from zyxf.io.contents import Contents, Entry, Tensor, parse_json
 
 KEY = "zyxf"
 VERSION = 1
+# Some releases of safetensors have no name for these.
+_AS_BYTES = {dtype.name: dtype for dtype in (*dtypes.FNUZ, *dtypes.SUB_BYTE)}
 
 
 def stored(leaf: Any, keeps_complex: bool) -> tuple[Entry, list[str]]:
@@ -44,6 +46,8 @@ def stored(leaf: Any, keeps_complex: bool) -> tuple[Entry, list[str]]:
         part = dtypes.storage(dtypes.real_part(dtype))
         pairs = Entry((*shape, 2), part, lambda: np.ascontiguousarray(fetch(), dtype).view(part))
         return pairs, ["complex", *note]
+    if dtype.name in _AS_BYTES:
+        return Entry(shape, dtypes.UINT8, lambda: fetch().view(np.uint8)), [dtype.name, *note]
     return Entry(shape, dtype, fetch), note
 
 
@@ -105,6 +109,8 @@ def _restored(name: str, tensor: Tensor, word: str) -> Tensor:
     if word == "complex" and dtype in (dtypes.FLOAT32, dtypes.FLOAT64) and shape[-1:] == (2,):
         whole = dtypes.complex_of(dtype)
         return Tensor(ArrayType(shape[:-1], whole), lambda: fetch().view(whole)[..., 0])
+    if word in _AS_BYTES and dtype == dtypes.UINT8:
+        return Tensor(ArrayType(shape, _AS_BYTES[word]), lambda: fetch().view(_AS_BYTES[word]))
     format = FORMATS.get(word)
     if format and dtype == dtypes.UINT8 and shape and shape[-1] % format.block_bytes == 0:
         shape = (*shape[:-1], shape[-1] // format.block_bytes * format.block)

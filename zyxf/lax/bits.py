@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import ml_dtypes
-import numpy as np
 
 from zyxf.core import ops
 from zyxf.core.array import Array
@@ -48,7 +47,7 @@ def shift_right_arithmetic(x: Any, y: Any) -> Array:
 def population_count(x: Any) -> Array:
     """The number of bits that are set in each integer."""
     x = as_operand("population_count", x, "iu")
-    width = 8 * x.itemsize
+    width = dtypes.bits(x.dtype)
     counts, field = _viewed(x, dtypes.unsigned(x.dtype)), 1
     while field < width:
         alternate_fields = (2**width - 1) // (2**field + 1)
@@ -61,7 +60,7 @@ def clz(x: Any) -> Array:
     """The number of leading zero bits in each integer: those above its highest set bit."""
     x = as_operand("clz", x, "iu")
     smeared, distance = x, 1
-    while distance < 8 * x.itemsize:
+    while distance < dtypes.bits(x.dtype):
         smeared, distance = ops.or_(smeared, _shift_right(smeared, distance)), 2 * distance
     return population_count(ops.elementwise(scalar.NOT, smeared))
 
@@ -69,7 +68,7 @@ def clz(x: Any) -> Array:
 def mulhi(x: Any, y: Any, /) -> Array:
     """The upper half of the bits of the whole product of two integers."""
     a, b = operand_pair("mulhi", x, y, "iu")
-    unsigned, half = np.dtype(f"uint{8 * a.itemsize}"), 4 * a.itemsize
+    unsigned, half = dtypes.unsigned(a.dtype), dtypes.bits(a.dtype) // 2
     # By halves, since the widest integers have no wider type.
     (a_high, a_low), (b_high, b_low) = (_halves(_viewed(each, unsigned), half) for each in (a, b))
     carry, middle = _halves(a_high * b_low + _shift_right(a_low * b_low, half), half)
@@ -100,6 +99,7 @@ def _next_float(x: Array, target: Array) -> Array:
     outwards = ops.and_(same_sign, ops.lt(magnitude, target_magnitude))
     moved = ops.select(outwards, ops.add(bits, 1), ops.sub(bits, 1))
     moved = ops.select(ops.eq(magnitude, 0), ops.or_(ops.and_(target_bits, least), 1), moved)
+    moved = ops.select(ops.eq(moved, least), 0, moved) if x.dtype in dtypes.FNUZ else moved
     arrived = ops.or_(ops.eq(bits, target_bits), ops.eq(ops.or_(magnitude, target_magnitude), 0))
     result = _viewed(ops.select(arrived, target_bits, moved), x.dtype, x.weak_type and target.weak_type)
     return ops.select(ops.or_(ops.ne(x, x), ops.ne(target, target)), float("nan"), result)
@@ -122,27 +122,27 @@ def bitcast_convert_type(operand: Any, new_dtype: Any) -> Array:
         return ops.cast(ops.stop_gradient(x), dtype)
     if dtypes.kind(x.dtype) == "b" or dtypes.kind(dtype) not in "iuf":
         raise TypeError(f"[bitcast_convert_type] {x._type} cannot be read as {dtype}. Use astype to convert.")
-    if x.itemsize == dtype.itemsize:
+    if dtypes.bits(x.dtype) == dtypes.bits(dtype):
         return ops.bitcast(x, dtype)
-    regroup = _split_words if x.itemsize > dtype.itemsize else _join_words
+    regroup = _split_words if dtypes.bits(x.dtype) > dtypes.bits(dtype) else _join_words
     return _viewed(regroup(_viewed(x, dtypes.unsigned(x.dtype)), dtypes.unsigned(dtype)), dtype)
 
 
 def _split_words(words: Array, narrow: DType) -> Array:
     """The parts of each word, least significant first."""
-    shape = (*words.shape, words.itemsize // narrow.itemsize)
-    shifts = ops.mul(ops.iota(shape, words.ndim, words.dtype), 8 * narrow.itemsize)
+    shape = (*words.shape, dtypes.bits(words.dtype) // dtypes.bits(narrow))
+    shifts = ops.mul(ops.iota(shape, words.ndim, words.dtype), dtypes.bits(narrow))
     return ops.cast(_shift_right(ops.broadcast(words, shape, range(words.ndim)), shifts), narrow)
 
 
 def _join_words(parts: Array, wide: DType) -> Array:
-    count, last = wide.itemsize // parts.itemsize, parts.ndim - 1
+    count, last = dtypes.bits(wide) // dtypes.bits(parts.dtype), parts.ndim - 1
     if parts.shape[-1:] != (count,):
         raise ValueError(
-            f"[bitcast_convert_type] {count} elements make one of {8 * wide.itemsize} bits, so the last "
+            f"[bitcast_convert_type] {count} elements make one of {dtypes.bits(wide)} bits, so the last "
             f"axis must have size {count}, but got shape {parts.shape}. Reshape the operand first."
         )
-    shifts = ops.mul(ops.iota(parts.shape, last, wide), 8 * parts.itemsize)
+    shifts = ops.mul(ops.iota(parts.shape, last, wide), dtypes.bits(parts.dtype))
     return ops.reduce(scalar.OR, ops.elementwise(scalar.SHIFT_LEFT, ops.cast(parts, wide), shifts), (last,))
 
 
@@ -157,7 +157,8 @@ def reduce_precision(operand: Any, exponent_bits: int, mantissa_bits: int) -> Ar
         raise ValueError(
             f"[reduce_precision] It needs an exponent bit, and no negative count, but got {widths}."
         )
-    return ops.cast(_Rounded(*widths)(x)[0], x.dtype, x.weak_type)
+    regular = ops.cast(x, dtypes.FLOAT32) if x.dtype in dtypes.FNUZ else x
+    return ops.cast(_Rounded(*widths)(regular)[0], x.dtype, x.weak_type)
 
 
 @dataclass(frozen=True)

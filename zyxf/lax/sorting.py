@@ -14,6 +14,10 @@ from zyxf.lax.operands import as_dim, as_operand, require_one_shape
 
 def _total_order_keys(x: Array) -> Array:
     """Unsigned integers that order floats as -NaN, -inf, ..., -0, 0, ..., inf, NaN."""
+    if x.dtype in dtypes.FNUZ:
+        # Their NaN has the bits of a -0.
+        x = ops.select(ops.ne(x, x), float("nan"), ops.cast(x, dtypes.BFLOAT16))
+    x = ops.cast(x, dtypes.arithmetic(x.dtype)) if dtypes.is_sub_byte(x.dtype) else x
     unsigned, top_bit = dtypes.unsigned(x.dtype), 1 << (8 * x.itemsize - 1)
     if dtypes.kind(x.dtype) in "bu":
         return ops.cast(x, unsigned)

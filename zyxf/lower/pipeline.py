@@ -16,6 +16,7 @@ from zyxf.lower.plan.steps import Plan
 from zyxf.lower.rewrite.bucketing import with_buckets
 from zyxf.lower.rewrite.complex_parts import without_complex
 from zyxf.lower.rewrite.delegating import with_libraries
+from zyxf.lower.rewrite.sub_bytes import without_sub_bytes
 from zyxf.lower.schedule.scheduler import Schedule
 from zyxf.lower.schedule.sequences import merge_small_steps
 from zyxf.lower.target import Target
@@ -30,6 +31,7 @@ def lower(
 ) -> Plan:
     """A plan that computes `graph`. It may overwrite the inputs at the `donated` positions."""
     passes: dict[str, Callable[[Graph], Graph]] = {
+        "widening sub-byte integers": without_sub_bytes,
         "bucketing collectives": with_buckets,
         "choosing libraries": lambda graph: with_libraries(graph, target),
         "extracting from the e-graph": lambda graph: extract(graph, target, choices, observer),

@@ -196,12 +196,13 @@ def view(x: Array, dtype: Any = None, type: None = None) -> Array:
         return ops.cast(view(x, dtypes.UINT8), target)
     if x.dtype == dtypes.BOOL:
         return view(ops.cast(x, dtypes.UINT8), target)
+    old, new = dtypes.bits(x.dtype), dtypes.bits(target)
     is_complex = dtypes.is_complex(x.dtype) or dtypes.is_complex(target)
-    if target.itemsize == x.itemsize and not is_complex:
+    if new == old and not is_complex:
         return ops.bitcast(x, target)
-    if target.itemsize == x.itemsize and not x.ndim:
+    if new == old and not x.ndim:
         return ops.reshape(view(ops.reshape(x, (1,)), target), ())
-    if not x.ndim or x.shape[-1] * x.itemsize % target.itemsize != 0:
+    if not x.ndim or x.shape[-1] * old % new != 0:
         raise ValueError(f"[view] The last axis of {x._type} must hold a whole number of {target} values.")
     if dtypes.is_complex(x.dtype):
         pairs = stack([ops.real(x), ops.imag(x)], -1)
@@ -209,9 +210,9 @@ def view(x: Array, dtype: Any = None, type: None = None) -> Array:
     if is_complex:
         parts = view(x, dtypes.real_part(target))
         return ops.complex(*(ops.slice_axis(parts, x.ndim - 1, at, parts.shape[-1] // 2, 2) for at in (0, 1)))
-    shape = (*x.shape[:-1], x.shape[-1] * x.itemsize // target.itemsize)
-    if target.itemsize > x.itemsize:
-        x = ops.reshape(x, (*shape, target.itemsize // x.itemsize))
+    shape = (*x.shape[:-1], x.shape[-1] * old // new)
+    if new > old:
+        x = ops.reshape(x, (*shape, new // old))
     return ops.reshape(lax.bitcast_convert_type(x, target), shape)
 
 

@@ -55,6 +55,11 @@ def nanprod(
     return reductions.prod(_without_nan("nanprod", a, 1), axis, dtype, out, keepdims, initial, where)
 
 
+def _losing(name: str, x: Array, loser: float) -> Array:
+    """Some formats have no infinity."""
+    return _without_nan(name, x, dtypes.extremes(x.dtype)[loser > 0] if dtypes.is_float(x.dtype) else loser)
+
+
 def _extreme(
     name: str,
     reduce: Callable[..., Array],
@@ -67,7 +72,7 @@ def _extreme(
     where: Any,
 ) -> Array:
     x = as_array(name, a)
-    result = reduce(_without_nan(name, x, loser), axis, out, keepdims, initial, where)
+    result = reduce(_losing(name, x, loser), axis, out, keepdims, initial, where)
     if initial is not None or not _may_be_nan(x):
         return result
     return ops.select(reductions.all(isnan(x), axis, keepdims=keepdims), math.nan, result)
@@ -90,7 +95,7 @@ def nanmin(
 def _position(
     name: str, find: Callable[..., Array], loser: float, a: Any, axis: Any, out: None, keepdims: Any
 ) -> Array:
-    position = find(_without_nan(name, a, loser), axis, out, keepdims)
+    position = find(_losing(name, as_array(name, a), loser), axis, out, keepdims)
     return ops.select(reductions.all(isnan(a), axis, keepdims=bool(keepdims)), -1, position)
 
 

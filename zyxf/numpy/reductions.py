@@ -304,7 +304,9 @@ def _deviations(name: str, x: Array, axes: Axes, dtype: DType, where: Any, cente
         raise ValueError(
             f"[{name}] `dtype` must be floating-point, but got {dtype}. Convert the result instead."
         )
-    wide = dtypes.promote((dtypes.arithmetic(dtype), False), (inexact_dtype(x.dtype), False))[0]
+    wide = dtypes.promote(
+        (dtypes.arithmetic(dtype), False), (dtypes.arithmetic(inexact_dtype(x.dtype)), False)
+    )[0]
     if center is None and dtypes.is_integer(x.dtype) and x.itemsize >= 4:
         # Large integers lose their differences as floats.
         x = ops.cast(ops.sub(x, _reduce(name, scalar.MIN, x, axes, True, where)), dtypes.unsigned(x.dtype))

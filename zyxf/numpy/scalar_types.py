@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from zyxf.core.array import Array
@@ -37,10 +36,14 @@ def _scalar_type(dtype: np.dtype, *, doc: str) -> ScalarType:
 
 
 bool_ = _scalar_type(dtypes.BOOL, doc="The dtype of True and False.")
+int2 = _scalar_type(dtypes.INT2, doc="The dtype of 2-bit signed integers. Each takes a byte.")
+int4 = _scalar_type(dtypes.INT4, doc="The dtype of 4-bit signed integers. Each takes a byte.")
 int8 = _scalar_type(dtypes.INT8, doc="The dtype of 8-bit signed integers.")
 int16 = _scalar_type(dtypes.INT16, doc="The dtype of 16-bit signed integers.")
 int32 = _scalar_type(dtypes.INT32, doc="The dtype of 32-bit signed integers.")
 int64 = _scalar_type(dtypes.INT64, doc="The dtype of 64-bit signed integers. It needs `enable_x64`.")
+uint2 = _scalar_type(dtypes.UINT2, doc="The dtype of 2-bit unsigned integers. Each takes a byte.")
+uint4 = _scalar_type(dtypes.UINT4, doc="The dtype of 4-bit unsigned integers. Each takes a byte.")
 uint8 = _scalar_type(dtypes.UINT8, doc="The dtype of 8-bit unsigned integers.")
 uint16 = _scalar_type(dtypes.UINT16, doc="The dtype of 16-bit unsigned integers.")
 uint32 = _scalar_type(dtypes.UINT32, doc="The dtype of 32-bit unsigned integers.")
@@ -61,10 +64,10 @@ float8_e5m2 = _scalar_type(
     dtypes.FLOAT8_E5M2, doc="The dtype of 8-bit floats with 5 exponent and 2 fraction bits."
 )
 float8_e4m3fnuz = _scalar_type(
-    np.dtype(ml_dtypes.float8_e4m3fnuz), doc="AMD's variant of `float8_e4m3fn`. No array can have this dtype."
+    dtypes.FLOAT8_E4M3FNUZ, doc="AMD's variant of `float8_e4m3fn`, which has no -0 and reaches 240."
 )
 float8_e5m2fnuz = _scalar_type(
-    np.dtype(ml_dtypes.float8_e5m2fnuz), doc="AMD's variant of `float8_e5m2`. No array can have this dtype."
+    dtypes.FLOAT8_E5M2FNUZ, doc="AMD's variant of `float8_e5m2`, which has no -0 and no infinity."
 )
 complex64 = _scalar_type(dtypes.COMPLEX64, doc="The dtype of complex numbers with float32 parts.")
 complex128 = _scalar_type(

@@ -31,7 +31,9 @@ def bits(
     chosen = dtype_or(dtype, dtypes.unsigned(default_int()))
     if dtypes.kind(chosen) != "u":
         raise ValueError(f"[bits] The dtype must be an unsigned integer, but got {chosen}.")
-    return random_bits(single_key("bits", key), as_shape("bits", shape), chosen)
+    return ops.cast(
+        random_bits(single_key("bits", key), as_shape("bits", shape), dtypes.arithmetic(chosen)), chosen
+    )
 
 
 def bernoulli(

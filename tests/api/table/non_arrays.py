@@ -6,7 +6,8 @@ facts = TABLE.module("numpy").facts
 facts("e euler_gamma inf nan pi newaxis", "f")
 facts(
     "bool bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 int_ uint float_ complex_ single double "
-    "csingle cdouble float8_e4m3fn float8_e5m2 bfloat16 float16 float32 float64 complex64 complex128",
+    "csingle cdouble float8_e4m3fn float8_e5m2 bfloat16 float16 float32 float64 complex64 complex128 "
+    "float8_e4m3fnuz float8_e5m2fnuz int2 int4 uint2 uint4",
     "np.dtype(f), f.dtype",
     "f(1).dtype, f(1).weak_type, f([1, 0]).tolist()",
 )
@@ -15,7 +16,6 @@ facts(
     "character object_",
     "[jnp.issubdtype(np.dtype(name), f) for name in '? i1 u4 f2 c8 bfloat16 U1 O'.split()]",
 )
-facts("float8_e4m3fnuz float8_e5m2fnuz", "np.dtype(f), float(jnp.finfo(f).max)")
 facts("dtype", "f('int8'), f(jnp.bfloat16)")
 facts("ComplexWarning", "f.__name__, issubclass(f, Warning)")
 facts("ndarray", "f is jax.Array")

@@ -43,7 +43,9 @@ def staged_dtype(
     if operand.itemsize == 1 and dtypes.is_float(operand):
         # The float8 instructions keep about 14 bits of their sums. A float8 is exact in bfloat16.
         is_fast = target.has_float8_mma or (target.matrix_unit == WGMMA and not is_windowed)
-        return operand if is_fast and precision != "highest" else dtypes.BFLOAT16
+        return (
+            operand if is_fast and precision != "highest" and operand not in dtypes.FNUZ else dtypes.BFLOAT16
+        )
     # Hopper's tensor cores multiply float64 faster than its other cores do float32.
     is_widened = operand == dtypes.FLOAT32 and target.capability == (9, 0)
     is_taken = operand.itemsize == 1 or is_widened or allows_tensor_cores(operand, result, precision, target)

@@ -16,7 +16,15 @@ CPU, CUDA, PINNED, OPENCL, MANAGED = 1, 2, 3, 4, 13
 VERSION = (1, 1)
 _READ_ONLY, _IS_COPIED = 1, 2
 _CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}
-_NAMED_CODES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
+_NAMED_CODES = {
+    "bfloat16": 4,
+    "float8_e4m3fn": 10,
+    "float8_e4m3fnuz": 11,
+    "float8_e5m2": 12,
+    "float8_e5m2fnuz": 13,
+}
+# DLPack packs several integers of under 8 bits into a byte.
+DTYPES = tuple(dtype for dtype in dtypes.NUMERIC if not dtypes.is_sub_byte(dtype))
 
 _name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -129,7 +137,7 @@ def consume(capsule: Any) -> Memory:
     device, code = (tensor.device_type, tensor.device_id), tensor.code
     matches: list[Any] = [
         d
-        for d in dtypes.NUMERIC
+        for d in DTYPES
         if (_code(dtypes.storage(d)), 8 * d.itemsize, 1) == (code, tensor.bits, tensor.lanes)
     ]
     if not matches:
