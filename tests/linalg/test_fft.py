@@ -151,11 +151,6 @@ def test_bad_input():
         fft.fft(np.ones(4), norm="both")
 
 
-def test_a_symbolic_length_is_refused_as_such():
-    with pytest.raises(ValueError, match=r"fixed length, but got \[n\]"):
-        zyxf.jit(zyxf.numpy.fft.rfft, dynamic_axes=({0: "n"},))(np.ones(8, np.float32))
-
-
 @pytest.mark.parametrize("n", [1009, 1024])
 def test_a_scaled_transform_does_not_overflow_before_it_is_scaled(n, host):
     x = host(np.full(n, 1e37, np.float32))

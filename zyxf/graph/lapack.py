@@ -193,6 +193,13 @@ def stev(bands: np.ndarray, *results: np.ndarray) -> None:
             _fail(*found)
 
 
+def fft(signal: np.ndarray, spectrum: np.ndarray, *, inverse: bool) -> None:
+    """SciPy's unscaled transform of each complex row, for a length that no kernel was compiled for."""
+    import scipy.fft
+
+    spectrum[...] = scipy.fft.ifft(signal, norm="forward") if inverse else scipy.fft.fft(signal)
+
+
 ROUTINES: dict[str, Callable[..., None]] = {
     routine.__name__: routine
     for routine in (
@@ -210,6 +217,7 @@ ROUTINES: dict[str, Callable[..., None]] = {
         sytrd,
         trsyl,
         stev,
+        fft,
     )
 }
 

@@ -10,8 +10,10 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
+from zyxf.graph.dims import Dim, SymbolicDim, maximum
 from zyxf.graph.types import replaced
 from zyxf.lax.fourier_steps import Signal, inverse_real_transform, real_transform, transform
+from zyxf.lax.linalg.lapack import lapack
 from zyxf.lax.operands import as_operand, as_shape
 from zyxf.transforms.interpreters.jvp import Dual
 from zyxf.transforms.rules.routines import Routine
@@ -61,9 +63,7 @@ class _Fourier(Routine):
     def transpose(self, others: Sequence[Array], cotangent: Array) -> Array:
         if (n := self.real_length) is None:
             return self(cotangent)[0]
-        # All frequencies but the first and the highest stand for their mirror images too.
-        places = ops.iota((n // 2 + 1, *[1] * (-1 - self.axes[-1])), 0)
-        is_paired = ops.and_(ops.ne(places, 0), ops.ne(ops.add(places, places), n))
+        is_paired = _is_paired(n, self.axes[-1])
 
         def weighted(z: Array, weight: float) -> Array:
             real, imaginary = ops.real(z), ops.neg(ops.imag(z))
@@ -73,12 +73,48 @@ class _Fourier(Routine):
         return weighted(opposite(cotangent)[0], 2) if self.inverse else opposite(weighted(cotangent, 0.5))[0]
 
 
+@dataclass(frozen=True)
+class _OnHost(Routine):
+    """The unscaled transform along a last axis whose size is named."""
+
+    inverse: bool
+
+    def compute(self, *operands: Array) -> list[Array]:
+        [z] = operands
+        [rows] = lapack("fft", [z[..., None, :]], [((1, z.shape[-1]), z.dtype)], inverse=self.inverse)
+        return [rows[..., 0, :]]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
+        return [Dual(*self(*primals), *self(*tangents))]
+
+    def transpose(self, others: Sequence[Array], cotangent: Array) -> Array:
+        return self(cotangent)[0]
+
+
+def _with_named_sizes(x: Array, axes: Sequence[int], inverse: bool, n: Dim | None) -> Array:
+    """An unscaled transform, as complex ones along each axis in turn. `n` is a real signal's length."""
+    z, last = ops.cast(x, dtypes.complex_of(x.dtype)), axes[-1]
+    if n is not None and inverse:
+        z = ops.select(_is_paired(n, last - z.ndim), z + z, z)
+        z = ops.pad(z, 0, [0] * z.ndim, replaced(z.shape, last, n), [1] * z.ndim)
+    for axis in axes:
+        if isinstance(z.shape[axis], int):
+            z = transform_axes(z, [axis], inverse, 1)
+        else:
+            z = ops.move_axis(_OnHost(inverse)(ops.move_axis(z, axis, z.ndim - 1))[0], z.ndim - 1, axis)
+    return z if n is None else ops.real(z) if inverse else ops.slice_axis(z, last, 0, n // 2 + 1)
+
+
+def _is_paired(n: Dim, axis: int) -> Array:
+    """All frequencies but the first and the highest stand for their mirror images too. `axis` is negative."""
+    places = ops.iota((n // 2 + 1, *[1] * (-1 - axis)), 0)
+    return ops.and_(ops.ne(places, 0), ops.ne(ops.add(places, places), n))
+
+
 def transform_axes(
-    x: Array, axes: Sequence[int], inverse: bool, factor: float, real_length: int | None = None
+    x: Array, axes: Sequence[int], inverse: bool, factor: Any, real_length: Any = None
 ) -> Array:
     """`factor` times the transform. With a `real_length`, the signal is real, and the last axis is halved."""
-    if not all(isinstance(x.shape[axis], int) for axis in axes):
-        raise TypeError(f"[fft] The transformed axes need fixed sizes, but got shape {x.shape}.")
     shape, is_real = x.shape, inverse and real_length is not None
     if real_length is not None:
         shape = replaced(shape, axes[-1], real_length if inverse else real_length // 2 + 1)
@@ -86,6 +122,8 @@ def transform_axes(
         return ops.full(shape, 0, (dtypes.real_part if is_real else dtypes.complex_of)(x.dtype))
     if not axes:
         return x
+    if any(isinstance(n, SymbolicDim) for n in (real_length, *(x.shape[axis] for axis in axes))):
+        return _with_named_sizes(x * factor, axes, inverse, real_length)
     return _Fourier(tuple(axis - x.ndim for axis in axes), inverse, factor, real_length)(x)[0]
 
 
@@ -110,14 +148,14 @@ def fft(x: Any, fft_type: FftType | str, fft_lengths: Sequence[int]) -> Array:
         return x
     first = x.ndim - len(lengths)
     expected = (*lengths[:-1], lengths[-1] // 2 + 1) if kind == FftType.IRFFT else lengths
-    if first < 0 or x.shape[first:] != expected or not all(isinstance(n, int) for n in lengths):
+    if first < 0 or x.shape[first:] != expected:
         raise ValueError(
-            f"[fft] fft_lengths {lengths} must be integers, and the shape must end in {expected}, "
-            f"but is {x.shape}."
+            f"[fft] For fft_lengths {lengths}, the shape must end in {expected}, but is {x.shape}."
         )
     inverse, is_real = kind in (FftType.IFFT, FftType.IRFFT), kind in (FftType.RFFT, FftType.IRFFT)
     sizes: Any = lengths
-    if is_real and not sizes[-1]:
+    if is_real and sizes[-1] == 0:
         raise ValueError(f"[fft] A real signal must not be empty, but fft_lengths is {lengths}.")
-    factor = 1 / (math.prod(sizes) or 1) if inverse else 1
+    count: Any = maximum(math.prod(sizes), 1)
+    factor = 1 / count if inverse else 1
     return transform_axes(x, range(first, x.ndim), inverse, factor, sizes[-1] if is_real else None)

@@ -12,7 +12,9 @@ from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import widened
+from zyxf.core.tracing import assume_le
 from zyxf.graph import dtypes
+from zyxf.graph.dims import Dim, maximum, minimum, provably_le
 from zyxf.lax.axes import normalize_axes
 from zyxf.lax.fourier import transform_axes
 from zyxf.numpy.arguments import as_dim, as_dims, is_sequence, on_device, replaced
@@ -43,9 +45,11 @@ __all__ = [
 Sizes = Sequence[int] | None
 
 
-def with_length(x: Array, axis: int, n: int) -> Array:
-    if x.shape[axis] >= n:
+def with_length(x: Array, axis: int, n: Dim) -> Array:
+    if provably_le(n, x.shape[axis]):
         return ops.slice_axis(x, axis, 0, n)
+    if not provably_le(x.shape[axis], n):
+        x = ops.slice_axis(x, axis, 0, minimum(n, x.shape[axis]))
     return ops.pad(x, 0, [0] * x.ndim, replaced(x.shape, axis, n), [1] * x.ndim)
 
 
@@ -61,12 +65,8 @@ def axes_and_lengths(
         lengths[-1] = 2 * (lengths[-1] - 1) if lengths[-1] != 0 else 0
     if len(lengths) != len(chosen):
         raise ValueError(f"[{name}] s and axes must have one length, but got {s} and {axes}.")
-    if not all(isinstance(n, int) for n in lengths):
-        raise ValueError(
-            f"[{name}] A signal needs a fixed length, but got {lengths}. Leave the axis out of dynamic_axes."
-        )
     least = 0 if may_be_empty and s is None else 1
-    if not all(n >= least for n in lengths):
+    if not all(assume_le(least, n) for n in lengths):
         raise ValueError(f"[{name}] A signal's length must be a positive integer, but got {lengths}.")
     return dict(zip(chosen, lengths))
 
@@ -85,11 +85,13 @@ def _transform(
         )
     if real and not inverse and x.dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
         raise ValueError(f"[{name}] A real transform needs float32 or float64, but got {x.dtype}.")
-    factor = (math.prod(lengths.values()) or 1) ** -float(powers[norm])
+    count: Any = maximum(math.prod(lengths.values()), 1)
+    factor = count ** -float(powers[norm])
     last, n = list(lengths.items())[-1] if real else (0, None)
-    if n == 0 and not inverse:
+    is_empty = n is not None and provably_le(n, 0)
+    if is_empty and not inverse:
         raise ValueError(f"[{name}] A real signal must not be empty, but got shape {x.shape}.")
-    if n and inverse:
+    if n is not None and inverse and not is_empty:
         lengths[last] = n // 2 + 1
     if inverse or not real:
         x = ops.cast(x, dtypes.complex_of(x.dtype))

@@ -20,16 +20,19 @@ __all__ = ["dct", "dctn", "idct", "idctn"]
 def _along_last(x: Array, n: int, ortho: bool, inverse: bool) -> Array:
     if dtypes.is_complex(x.dtype):
         return ops.complex(*(_along_last(part(x), n, ortho, inverse) for part in (ops.real, ops.imag)))
-    k = np.arange(n)
-    order = np.concatenate([k[::2], k[1::2][::-1]])
-    factors = 2 * np.exp(-0.5j * np.pi * k / n)
+    # The tables of a fixed length are constants, computed in float64.
+    xp: Any = np if isinstance(n, int) else jnp
+    k = xp.arange(n)
+    # The even places come first, and then the odd ones backwards.
+    order = xp.where(2 * k < n, 2 * k, 2 * (n - k) - 1)
+    factors = 2 * xp.exp(-0.5j * np.pi * k / n)
     if ortho:
-        factors /= np.sqrt(np.where(k == 0, 4 * n, 2 * n))
+        factors /= xp.sqrt(xp.where(k == 0, 4.0, 2.0) * n)
     dtype = dtypes.complex_of(x.dtype)
     if not inverse:
         return jnp.real(jnp.fft.fft(x[..., order]) * factors.astype(dtype))
-    spectrum = x * (np.where(k == 0, 1, 2) / factors).astype(dtype)
-    return jnp.real(jnp.fft.ifft(spectrum))[..., np.argsort(order)]
+    spectrum = x * (xp.where(k == 0, 1, 2) / factors).astype(dtype)
+    return jnp.real(jnp.fft.ifft(spectrum))[..., xp.where(k % 2 == 0, k // 2, n - 1 - k // 2)]
 
 
 def _transform(name: str, x: Any, type: int, s: Sizes, axes: Sizes, norm: str | None, inverse: bool) -> Array:

@@ -38,17 +38,21 @@ def _count(a: Array) -> int:
     return dims.estimate(dims.product(a.shape[:-2]))
 
 
+def _typical(a: Array) -> tuple[int, int]:
+    return dims.estimate(a.shape[-2]), dims.estimate(a.shape[-1])
+
+
 def _is_single(a: Array) -> bool:
     return dtypes.real_part(a.dtype) == dtypes.FLOAT32
 
 
 def _is_long(algorithm: str, a: Array, fewest: int = 2) -> bool:
     kind = "complex" if algorithm in ("lu", "qr") and mat.is_complex(a) else algorithm
-    return _count(a) >= max(max(mat.sizes(a)) // _ROWS_FOR_EACH_MATRIX[kind] + 1, fewest)
+    return mat.is_fixed(a) and _count(a) >= max(max(mat.sizes(a)) // _ROWS_FOR_EACH_MATRIX[kind] + 1, fewest)
 
 
 def _is_batched_lu(a: Array) -> bool:
-    m, n = mat.sizes(a)
+    m, n = _typical(a)
     return m == n and (n <= _LARGEST_BATCHED_LU or mat.is_complex(a)) and _is_long("lu", a)
 
 
@@ -62,11 +66,12 @@ def suits_qr(a: Array) -> bool:
 
 
 def suits_svd(a: Array) -> bool:
-    return _is_single(a) or _count(a) == 1 or min(mat.sizes(a)) >= _LEAST_FOR_SVDS
+    is_oriented = not (mat.may_be_tall(a) and mat.may_be_wide(a))
+    return is_oriented and (_is_single(a) or _count(a) == 1 or min(_typical(a)) >= _LEAST_FOR_SVDS)
 
 
 def is_worth_skipping_zeros(a: Array) -> bool:
-    return mat.sizes(a)[0] >= _LARGE
+    return _typical(a)[0] >= _LARGE
 
 
 def suits_eig(a: Array) -> bool:
@@ -116,9 +121,9 @@ def cholesky(a: Array) -> tuple[Array, Array]:
 
 def lu(a: Array) -> tuple[Array, Array]:
     """The packed factors, and the pivots."""
-    m, n = mat.sizes(a)
+    m, n = a.shape[-2:]
     batched = _is_batched_lu(a)
-    results = [((n, m), a.dtype), ((min(m, n),), dtypes.INT32 if batched else dtypes.INT64), _STATUS]
+    results = [((n, m), a.dtype), ((mat.shorter(a),), dtypes.INT32 if batched else dtypes.INT64), _STATUS]
     packed, pivots, _ = call("getrf", [ops.swap_last_axes(a)], results, batched=batched)
     # They count from 1, and a column of NaN may give any number.
     pivots = ops.maximum(ops.cast(pivots, dtypes.INT32) - 1, ops.iota(pivots.shape, pivots.ndim - 1))
@@ -133,7 +138,7 @@ def _triangular(routine: str, a: Array, b: Array, a_t: bool, b_t: bool, **option
 
 
 def solve(a: Array, b: Array, lower: bool, unit: bool) -> list[Array]:
-    n, sides, batched = mat.sizes(a)[0], dims.estimate(b.shape[-1]), _is_long("solve", a)
+    n, sides, batched = _typical(a)[0], dims.estimate(b.shape[-1]), _is_long("solve", a)
     is_large = n >= _LARGE and sides > 1 and not batched
     if not is_large or sides > n // _ROWS_FOR_EACH_SIDE:
         return [_triangular("trsm", a, b, is_large, False, lower=lower, unit=unit, batched=batched)]
@@ -151,8 +156,8 @@ def multiply(a: Array, b: Array, lower: bool) -> list[Array]:
 
 def reflections(a: Array) -> list[Array]:
     """A column's scale changes only that column of `r`."""
-    (m, n), units = mat.sizes(a), _unit(_peak(a, -2))
-    results = [((n, m), a.dtype), ((min(m, n),), a.dtype)]
+    (m, n), units = a.shape[-2:], _unit(_peak(a, -2))
+    results = [((n, m), a.dtype), ((mat.shorter(a),), a.dtype)]
     scaled = ops.swap_last_axes(_scaled(a, 1 / units))
     packed, taus = call("geqrf", [scaled], results)
     factors = ops.select(mat.rows(a) <= mat.columns(a), units, 1)
@@ -174,8 +179,8 @@ def eigh(a: Array, lower: bool) -> list[Array]:
 
 def svd(a: Array, qr: Algorithm, full: bool, vectors: bool) -> list[Array]:
     """cuSOLVER's faster methods, by Jacobi's rotations and by polar factors, are far less accurate."""
-    m, n = mat.sizes(a)
-    if m < n:
+    m, n = a.shape[-2:]
+    if mat.may_be_wide(a):
         found = svd(mat.adjoint(a), qr, full, vectors)
         return [mat.adjoint(found[2]), found[1], mat.adjoint(found[0])] if vectors else found
     guard = _Guard(a)

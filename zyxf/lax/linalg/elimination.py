@@ -7,6 +7,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.tracing import assume_le
 from zyxf.graph import dtypes
 from zyxf.lax.linalg import cusolver
 from zyxf.lax.linalg import matrices as mat
@@ -87,8 +88,8 @@ class _LU(Routine):
         return [packed, pivots, _order_after(pivots, a.shape[-2])]
 
     def _by_lapack(self, a: Array) -> list[Array]:
-        m, n = mat.sizes(a)
-        results = [((n, m), a.dtype), ((min(m, n),), dtypes.INT32), ((m,), dtypes.INT32)]
+        m, n = a.shape[-2:]
+        results = [((n, m), a.dtype), ((mat.shorter(a),), dtypes.INT32), ((m,), dtypes.INT32)]
         packed, pivots, order = lapack("getrf", [ops.swap_last_axes(a)], results)
         return [ops.swap_last_axes(packed), pivots, order]
 
@@ -118,7 +119,7 @@ class _LU(Routine):
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         packed, pivots, order = self(*primals)
-        m, n = mat.sizes(packed)
+        m, n = packed.shape[-2:]
         # Both factors are made square.
         lower = mat.resized(mat.tril(packed, -1), m, m) + mat.identity(packed, m, m)
         upper = mat.resized(mat.triu(packed), n, n)
@@ -151,14 +152,9 @@ def lu_pivots_to_permutation(pivots: Any, permutation_size: int) -> Array:
     """Turn the row swaps that `lu` returns as `pivots` into a permutation of `permutation_size` rows."""
     name = "lu_pivots_to_permutation"
     pivots, size = as_operand(name, pivots, "i"), as_dim(name, permutation_size)
-    if (
-        pivots.dtype != dtypes.INT32
-        or not pivots.ndim
-        or not isinstance(size, int)
-        or pivots.shape[-1] > size
-    ):
+    if pivots.dtype != dtypes.INT32 or not pivots.ndim or not assume_le(pivots.shape[-1], size):
         raise ValueError(f"[{name}] Expected int32 vectors of at most {size} pivots, but got {pivots._type}.")
-    return _Permutation(size)(pivots)[0]
+    return _Permutation(size)(pivots)[0] if isinstance(size, int) else _order_after(pivots, size)
 
 
 def solve_factored(packed: Array, order: Array, b: Array, transposed: bool = False) -> Array:

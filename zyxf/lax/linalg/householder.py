@@ -7,6 +7,7 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes, scalar_ops
+from zyxf.graph.dims import Dim
 from zyxf.lax.elementwise import sqrt
 from zyxf.lax.linalg import cusolver
 from zyxf.lax.linalg import matrices as mat
@@ -89,8 +90,8 @@ def _apply_reflections(a: Array, taus: Array, c: Array, adjoint: bool = False) -
 
 
 def _geqrf(a: Array) -> list[Array]:
-    m, n = mat.sizes(a)
-    packed, taus = lapack("geqrf", [ops.swap_last_axes(a)], [((n, m), a.dtype), ((min(m, n),), a.dtype)])
+    m, n = a.shape[-2:]
+    packed, taus = lapack("geqrf", [ops.swap_last_axes(a)], [((n, m), a.dtype), ((mat.shorter(a),), a.dtype)])
     return [ops.swap_last_axes(packed), taus]
 
 
@@ -137,9 +138,8 @@ class _QR(Routine):
     def compute(self, *operands: Array) -> list[Array]:
         return delegable("qr", self._in_blocks, self._by_lapack, self._by_cusolver, *operands, raw=False)
 
-    def _width(self, a: Array) -> int:
-        m, n = mat.sizes(a)
-        return m if self.full else min(m, n)
+    def _width(self, a: Array) -> Dim:
+        return a.shape[-2] if self.full else mat.shorter(a)
 
     def _in_blocks(self, a: Array) -> list[Array]:
         (packed, taus), k = reflections(a), self._width(a)
@@ -162,15 +162,15 @@ class _QR(Routine):
         return [ops.swap_last_axes(q), mat.triu(packed[..., :k, :])]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
-        m, n = mat.sizes(primals[0])
-        if self.full and m > n:
+        is_square = not mat.may_be_tall(primals[0])
+        if self.full and not is_square:
             raise NotImplementedError(
                 "[qr] The full factors of a tall matrix are not unique, so they have no derivative. "
                 "Ask for the reduced ones."
             )
-        (q, r), k = self(*primals), min(m, n)
+        (q, r), k = self(*primals), mat.shorter(primals[0])
         divisor = r[..., :k]
-        if k == m and not mat.is_complex(r):
+        if is_square and not mat.is_complex(r):
             # The last column of a square `q` follows from the others, so its pivot may be zero.
             divisor = ops.select(mat.rows(divisor) == k - 1, mat.identity(r, k, k), divisor)
         scaled = solve_right(divisor, tangents[0][..., :k], lower=False)
@@ -179,7 +179,7 @@ class _QR(Routine):
         if mat.is_complex(q):
             turn = turn + mat.only(mat.on_diagonal(inner), mat.imaginary_part(inner))
         r_change = mat.triu(mat.times(mat.adjoint(q), tangents[0]) - mat.times(turn, r))
-        q_change = mat.times(q, turn) if k == m else scaled + mat.times(q, turn - inner)
+        q_change = mat.times(q, turn) if is_square else scaled + mat.times(q, turn - inner)
         return [Dual(q, q_change), Dual(r, r_change)]
 
 

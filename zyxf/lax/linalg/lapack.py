@@ -9,6 +9,7 @@ from zyxf.graph.dims import Shape
 from zyxf.graph.dtypes import DType
 from zyxf.graph.libraries import DELEGABLE, LAPACK, DelegableParams, LibraryRoutine, lapack_params
 from zyxf.graph.types import ArrayType
+from zyxf.lax.linalg.matrices import is_fixed
 
 Algorithm = Callable[..., Sequence[Array]]
 
@@ -35,6 +36,8 @@ def delegable(
     """The results of any of the three, or of the template of this `name`. None may close over an array."""
     if any(0 in x.shape for x in operands):
         return list(kernels(*operands))
+    # The general kernels work in blocks, which they count.
+    kernels = kernels if is_fixed(operands[0]) else library
     ways, types = (kernels, library, cusolver), [x._type for x in operands]
     graphs = {way: trace_body(way, types, name).graph for way in dict.fromkeys(ways)}
     params = DelegableParams(

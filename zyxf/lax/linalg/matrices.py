@@ -4,8 +4,8 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.graph import dtypes
-from zyxf.graph.dims import Dim, provably_lt
+from zyxf.graph import dims, dtypes
+from zyxf.graph.dims import Dim
 from zyxf.lax.operands import as_operand
 
 
@@ -38,11 +38,27 @@ def require_matrices(name: str, x: Array, square: bool = False) -> None:
 
 
 def sizes(x: Array) -> tuple[int, int]:
-    """The numbers of rows and columns."""
+    """The numbers of rows and columns, for an algorithm that needs them fixed."""
     m, n = x.shape[-2:]
     if not (isinstance(m, int) and isinstance(n, int)):
-        raise TypeError(f"Linear algebra needs matrices of a fixed size, but got shape {x.shape}.")
+        raise TypeError(f"This needs matrices of a fixed size, but got shape {x.shape}.")
     return m, n
+
+
+def is_fixed(x: Array) -> bool:
+    return all(isinstance(size, int) for size in x.shape[-2:])
+
+
+def shorter(x: Array) -> Dim:
+    return dims.minimum(*x.shape[-2:])
+
+
+def may_be_tall(x: Array) -> bool:
+    return not dims.provably_le(*x.shape[-2:])
+
+
+def may_be_wide(x: Array) -> bool:
+    return not dims.provably_le(x.shape[-1], x.shape[-2])
 
 
 def is_complex(x: Array) -> bool:
@@ -103,7 +119,10 @@ def on_diagonal(x: Array) -> Array:
 def diagonal(x: Array) -> Array:
     """The diagonal of each square matrix."""
     n = x.shape[-1]
-    return ops.slice_axis(ops.reshape(x, (*x.shape[:-2], n * n)), x.ndim - 2, 0, n, sizes(x)[0] + 1)
+    if not isinstance(n, int):
+        picked = ops.gather(x, [ops.iota((n,), 0)] * 2, (x.ndim - 2, x.ndim - 1), unique=True)
+        return ops.move_axis(picked, 0, picked.ndim - 1)
+    return ops.slice_axis(ops.reshape(x, (*x.shape[:-2], n * n)), x.ndim - 2, 0, n, n + 1)
 
 
 def identity(like: Array, m: Dim, n: Dim) -> Array:
@@ -115,7 +134,8 @@ def identity(like: Array, m: Dim, n: Dim) -> Array:
 def resized(x: Array, m: Dim, n: Dim) -> Array:
     """`x` cut, or padded with zeros, to `m` rows and `n` columns."""
     for axis, size in ((x.ndim - 2, m), (x.ndim - 1, n)):
-        x = ops.slice_axis(x, axis, 0, size) if provably_lt(size, x.shape[axis]) else x
+        kept = dims.minimum(size, x.shape[axis])
+        x = x if dims.provably_le(x.shape[axis], size) else ops.slice_axis(x, axis, 0, kept)
     shape = (*x.shape[:-2], m, n)
     return x if x.shape == shape else ops.pad(x, 0, [0] * x.ndim, shape, [1] * x.ndim)
 

@@ -28,7 +28,7 @@ class _Schur(_Reduction):
 
     def compute(self, *operands: Array) -> list[Array]:
         [a], count = operands, 1 + self.vectors
-        return [a] * count if 0 in a.shape else lapack("gees", [a], [(mat.sizes(a), a.dtype)] * count)
+        return [a] * count if 0 in a.shape else lapack("gees", [a], [(a.shape[-2:], a.dtype)] * count)
 
 
 def schur(

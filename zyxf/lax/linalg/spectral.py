@@ -21,7 +21,7 @@ from zyxf.transforms.interpreters.jvp import Dual
 from zyxf.transforms.rules.routines import Routine
 
 
-def _subset(name: str, subset: Any, count: int) -> slice:
+def _subset(name: str, subset: Any, count: Any) -> slice:
     if subset is None or tuple(subset) == (0, count):
         return slice(None)
     if len(subset) != 2 or not 0 <= subset[0] < subset[1] <= count:
@@ -69,7 +69,7 @@ def eigh(
     """
     require_unset("eigh", implementation=unless_lapack(implementation))
     x = mat.as_hermitian("eigh", x, symmetrize_input)
-    kept = _subset("eigh", subset_by_index, mat.sizes(x)[0])
+    kept = _subset("eigh", subset_by_index, x.shape[-1])
     w, v = _Eigh(bool(lower))(x)
     return (v, w) if kept == slice(None) else (v[..., kept], w[..., kept])
 
@@ -95,8 +95,7 @@ class _SVD(Routine):
         return cusolver.svd(a, qr, self.full, self.vectors) if cusolver.suits_svd(a) else self._by_lapack(a)
 
     def _by_lapack(self, a: Array) -> list[Array]:
-        m, n = mat.sizes(a)
-        k = min(m, n)
+        (m, n), k = a.shape[-2:], mat.shorter(a)
         shapes = [] if not self.vectors else [(m, m), (n, n)] if self.full else [(k, m), (n, k)]
         if 0 in a.shape:
             values = ops.full((*a.shape[:-2], k), 0, dtypes.real_part(a.dtype))
@@ -109,8 +108,7 @@ class _SVD(Routine):
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         [a], [change] = primals, tangents
-        m, n = mat.sizes(a)
-        if self.vectors and self.full and m != n:
+        if self.vectors and self.full and (mat.may_be_tall(a) or mat.may_be_wide(a)):
             raise NotImplementedError(
                 "[svd] The full factors of a matrix that is not square are not unique, so they have no "
                 "derivative. Pass full_matrices=False."
@@ -128,9 +126,9 @@ class _SVD(Routine):
         # The phase of a complex pair is given to `u`.
         phases = mat.only(mat.on_diagonal(apart), apart)
         u_change, v_change = mat.times(u, together + apart + phases), mat.times(v, together - apart + phases)
-        if m > n:
+        if mat.may_be_tall(a):
             u_change = u_change + (mat.times(change, v) - mat.times(u, inner)) * inverse
-        if n > m:
+        if mat.may_be_wide(a):
             v_change = (
                 v_change + (mat.times(mat.adjoint(change), u) - mat.times(v, mat.adjoint(inner))) * inverse
             )
@@ -152,7 +150,7 @@ def svd(
     """
     require_unset("svd", algorithm=unless_lapack(algorithm))
     x = mat.as_matrices("svd", x)
-    kept = _subset("svd", subset_by_index, min(mat.sizes(x)))
+    kept = _subset("svd", subset_by_index, mat.shorter(x))
     results = _SVD(bool(full_matrices), bool(compute_uv))(x)
     if kept != slice(None):
         if full_matrices and compute_uv:

@@ -57,6 +57,8 @@ class _Delegator(Inliner):
     def _delegate(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         params, types = DELEGABLE.params(node), tuple(result.type for result in node.results)
         small = SmallMatricesParams(algorithm=params["algorithm"], options=params["options"], types=types)
+        if not all(isinstance(size, int) for size in operands[0].type.shape[-2:]):
+            return self.inline(params["cusolver" if self._target.has_cusolver else "library"], operands)
         if params["algorithm"] in PANEL_ALGORITHMS:
             return self._by_strips(small, *operands) or self.inline(params["body"], operands)
         if params["algorithm"] == "solve" and (x := self._in_bundles(small, *operands)):

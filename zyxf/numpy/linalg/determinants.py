@@ -11,7 +11,9 @@ from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import widened
+from zyxf.core.tracing import assume_le
 from zyxf.graph import dtypes
+from zyxf.graph.dims import Dim, ceil_div, provably_le
 from zyxf.lax.linalg import elimination, lu
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.householder import reflections
@@ -50,13 +52,30 @@ def _product(x: Array) -> _Wide:
     """Along the last axis."""
     fractions, bits = _split(x)
     total = jnp.sum(or_zero(bits), -1, dtypes.INT32)
-    if (count := mat.sizes(x[..., None, :])[1]) == 1:
+    if not isinstance(count := x.shape[-1], int):
+        return _running_product(fractions, total)
+    if count == 1:
         return _Wide(fractions[..., 0], total)
     groups = -(-count // _FACTORS) or 1
     width = -(-count // groups)
-    padded = jnp.pad(fractions, [*[(0, 0)] * (x.ndim - 1), (0, groups * width - count)], constant_values=1)
-    rest = _product(jnp.prod(padded.reshape(*x.shape[:-1], groups, width), -1))
+    rest = _product(_group_products(fractions, groups, width))
     return _Wide(rest.fraction, rest.bits + total)
+
+
+def _group_products(x: Array, groups: Dim, width: int) -> Array:
+    padded = jnp.pad(x, [*[(0, 0)] * (x.ndim - 1), (0, groups * width - x.shape[-1])], constant_values=1)
+    return jnp.prod(padded.reshape(*x.shape[:-1], groups, width), -1)
+
+
+def _running_product(fractions: Array, bits: Array) -> _Wide:
+    """For a named size, which gives no number of rounds."""
+
+    def step(total: _Wide, factor: Array) -> tuple[_Wide, None]:
+        fraction, more = _split(total.fraction * factor)
+        return _Wide(fraction, total.bits + or_zero(more)), None
+
+    factors = _group_products(fractions, ceil_div(fractions.shape[-1], _FACTORS), _FACTORS)
+    return lax.scan(step, _Wide(jnp.ones_like(factors[..., 0]), bits), jnp.moveaxis(factors, -1, 0))[0]
 
 
 def _minor(a: _Wide, b: _Wide, c: _Wide, d: _Wide) -> _Wide:
@@ -147,7 +166,7 @@ class _CompletePivots(Routine):
 
     def compute(self, *operands: Array) -> list[Array]:
         a, scales = operands
-        n = mat.sizes(a)[0]
+        n = a.shape[-1]
 
         def step(turn: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             a, rows, columns = carry
@@ -192,7 +211,7 @@ def _cofactors(a: Array) -> Array:
     Complete pivoting leaves the three least pivots in a Schur complement, whose cofactors need no division.
     If the block before it is singular too, all of those are zero.
     """
-    k, exponents = mat.sizes(a)[0] - 3, exponent(a)
+    k, exponents = a.shape[-1] - 3, exponent(a)
     of_rows = or_zero(jnp.max(exponents, -1, keepdims=True))
     scales = of_rows + or_zero(jnp.max(exponents - of_rows, -2, keepdims=True))
     a = shifted(a, -scales)
@@ -230,7 +249,7 @@ class _Cofactors(Routine):
         shifts = row_shifts(a)
         packed, pivots, order = lu(nudged(a, shifts))
         fraction, bits = _from_factors(packed, pivots)
-        inverse = elimination.solve_factored(packed, order, mat.identity(a, *mat.sizes(a)), False)
+        inverse = elimination.solve_factored(packed, order, mat.identity(a, *a.shape[-2:]), False)
         bits = bits[..., None, None] + shifts - jnp.sum(shifts, -2, dtypes.INT32, keepdims=True)
         product = shifted(fraction[..., None, None] * inverse.mT, bits)
         return [lax.cond(jnp.all(jnp.isfinite(product)), lambda: product, lambda: _cofactors(a))]
@@ -246,7 +265,7 @@ class _Determinant(Routine):
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         [a], [change] = primals, tangents
-        terms = _Cofactors()(a)[0] * change if mat.sizes(a)[0] > 1 else change
+        terms = _Cofactors()(a)[0] * change if not provably_le(a.shape[-1], 1) else change
         return [Dual(self(a)[0], jnp.sum(terms, (-2, -1)))]
 
 
@@ -265,7 +284,7 @@ def det(a: Any) -> Array:
     """
     [a] = promote_inexact("det", a)
     mat.require_matrices("det", a, square=True)
-    if a.shape[-1] in (2, 3):
+    if not assume_le(4, a.shape[-1]) and a.shape[-1] > 1:
         return ops.cast(_small_determinant(ops.cast(a, widened(a).dtype)), a.dtype, a.weak_type)
     return _Determinant()(mat.as_matrices("det", a))[0]
 

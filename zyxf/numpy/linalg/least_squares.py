@@ -8,6 +8,8 @@ from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.leniency import mixes_ranks
+from zyxf.core.tracing import assume_le
+from zyxf.graph.dims import Dim, estimate, maximum, minimum
 from zyxf.lax.linalg import matrices as mat
 from zyxf.numpy.linalg.decompositions import svd
 from zyxf.numpy.linalg.scaling import exponent, nudged, or_zero
@@ -22,9 +24,10 @@ from zyxf.transforms.rules.routines import Routine
 _LONGEST = 1024
 
 
-def default_cutoff(length: int, dtype: Any) -> float:
+def default_cutoff(length: Dim, dtype: Any) -> Any:
     """The singular value, relative to the largest, that rounding alone could explain."""
-    return min(length, _LONGEST) * float(jnp.finfo(dtype).eps)
+    counted: Any = minimum(length, _LONGEST)
+    return counted * float(jnp.finfo(dtype).eps)
 
 
 def _one_of(name: str, rtol: Any, other_name: str, other: Any) -> Any:
@@ -44,7 +47,9 @@ def matrix_rank(M: Any, rtol: Any = None, *, hermitian: bool = False, tol: Any =
     if a.ndim < 2:
         return jnp.any(a != 0).astype(jnp.int32)
     s = svd(a, compute_uv=False, hermitian=hermitian)
-    limit = jnp.asarray(default_cutoff(max(mat.sizes(a)), s.dtype) if limit is None else limit)[..., None]
+    limit = jnp.asarray(default_cutoff(maximum(*a.shape[-2:]), s.dtype) if limit is None else limit)[
+        ..., None
+    ]
     return jnp.sum(s > (limit * s[..., :1] if tol is None else limit), -1)
 
 
@@ -120,9 +125,16 @@ def _parts_jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
     return (p, d), (p_change, d_change - mat.times(d, mat.adjoint(right)))
 
 
+def _is_wide(a: Array) -> bool:
+    """Where named sizes leave that open, the trace assumes the likelier answer."""
+    m, n = a.shape[-2:]
+    return not assume_le(n, m) if estimate(n) <= estimate(m) else assume_le(m, n)
+
+
 def _pseudoinverse(a: Array, factors: _Factors) -> Array:
-    m, n = mat.sizes(a)
-    return _parts(a, factors)[0] if m >= n else mat.adjoint(_parts(mat.adjoint(a), factors.of_adjoint())[0])
+    if _is_wide(a):
+        return mat.adjoint(_parts(mat.adjoint(a), factors.of_adjoint())[0])
+    return _parts(a, factors)[0]
 
 
 @mixes_ranks
@@ -145,7 +157,7 @@ def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None
                [0.16]], dtype=float32)
     """
     a, rtol = inexact_matrices("pinv", a, square=hermitian), _one_of("pinv", rtol, "rcond", rcond)
-    rtol = 10 * default_cutoff(max(mat.sizes(a)), a.dtype) if rtol is None else rtol
+    rtol = 10 * default_cutoff(maximum(*a.shape[-2:]), a.dtype) if rtol is None else rtol
     rtol = jnp.asarray(rtol, jnp.finfo(a.dtype).dtype)
     a = jnp.broadcast_to(a, (*jnp.broadcast_shapes(a.shape[:-2], rtol.shape), *a.shape[-2:]))
     a = mat.hermitian_part(a) if hermitian else a
@@ -196,9 +208,11 @@ def lstsq(
         )
     if a.shape[0] != b.shape[0]:
         raise ValueError(f"[lstsq] Shapes {a.shape} and {b.shape} must have the same number of rows.")
-    (m, n), eps, targets = mat.sizes(a), jnp.finfo(a.dtype).eps, b[:, None] if b.ndim == 1 else b
+    (m, n), eps, targets = a.shape, jnp.finfo(a.dtype).eps, b[:, None] if b.ndim == 1 else b
+    # The derivative needs that assumption, and may be taken after the trace has ended.
+    _is_wide(a)
     u, s, vh = svd(a, full_matrices=False)
-    rcond = default_cutoff(max(m, n), a.dtype) if rcond is None else jnp.where(rcond < 0, eps, rcond)
+    rcond = default_cutoff(maximum(m, n), a.dtype) if rcond is None else jnp.where(rcond < 0, eps, rcond)
     kept = (s > 0) & (s >= jnp.asarray(rcond, s.dtype) * s[:1])
     scaled, factors, bits = _centred(a, u, s, vh, kept)
     x = nudged(_shortest(scaled, factors, targets), bits)

@@ -95,11 +95,11 @@ def _polar(a: Array, u: Array, s: Array, vh: Array) -> Array:
 def _polar_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
     (_, u, s, vh), change = primals, tangents[0]
     across, down = mat.times(change, mat.adjoint(vh)), mat.times(mat.adjoint(u), change)
-    inner, (m, n) = mat.times(mat.adjoint(u), across), mat.sizes(change)
+    inner = mat.times(mat.adjoint(u), across)
     total = mat.chain(u, 2 * counterturns(s, inner), vh)
-    if m > n:
+    if mat.may_be_tall(change):
         total = total + mat.times((across - mat.times(u, inner)) / s[..., None, :], vh)
-    if n > m:
+    if mat.may_be_wide(change):
         total = total + mat.times(u, (down - mat.times(inner, vh)) / s[..., None])
     return _polar(*primals), total
 

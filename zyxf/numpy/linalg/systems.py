@@ -81,7 +81,7 @@ def inv(a: Any) -> Array:
                [-1.,  2.]], dtype=float32)
     """
     a = inexact_matrices("inv", a, square=True)
-    return _equilibrated_solve(a, mat.identity(a, *mat.sizes(a)))
+    return _equilibrated_solve(a, mat.identity(a, *a.shape[-2:]))
 
 
 def matrix_power(a: Any, n: int) -> Array:
@@ -93,7 +93,7 @@ def matrix_power(a: Any, n: int) -> Array:
         raise TypeError(f"[matrix_power] The exponent must be an integer, but got {n!r}.")
     n = operator.index(n)
     if n == 0:
-        return mat.identity(a, *mat.sizes(a))
+        return mat.identity(a, *a.shape[-2:])
     result = base = inv(a) if n < 0 else a
     for bit in f"{abs(n):b}"[1:]:
         result = jnp.matmul(result, result, precision="highest")

@@ -49,8 +49,7 @@ def lu(
     The result is `(p, l, u)`, or `(p @ l, u)` with `permute_l`.
     """
     packed, _, order = linalg.lu(inexact_matrices("lu", a))
-    m, n = mat.sizes(packed)
-    k = min(m, n)
+    m, k = packed.shape[-2], mat.shorter(packed)
     p = ops.cast(mat.rows(packed) == order[..., None, :], packed.dtype)
     lower, upper = mat.tril(packed[..., :k], -1) + mat.identity(packed, m, k), mat.triu(packed[..., :k, :])
     return (mat.times(p, lower), upper) if permute_l else (mat.real(p), lower, upper)

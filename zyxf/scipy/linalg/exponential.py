@@ -29,7 +29,7 @@ _COUNTED_FROM = {4: 3.92, 8: 5.37}
 
 def _pade_minus_one(a: Array, degree: int, upper_triangular: bool) -> Array:
     weights = [math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
-    power, square = mat.identity(a, *mat.sizes(a)), mat.times(a, a)
+    power, square = mat.identity(a, *a.shape[-2:]), mat.times(a, a)
     even, odd = weights[0] * power, weights[1] * power
     for k in range(2, degree, 2):
         power = square if k == 2 else mat.times(power, square)
@@ -93,7 +93,7 @@ class _Frechet(Routine):
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Tangent]) -> list[Dual]:
         """It is a corner of the exponential of `[[a, direction], [0, a]]`."""
-        (a, direction), (a_change, turn), n = primals, tangents, mat.sizes(primals[0])[0]
+        (a, direction), (a_change, turn), n = primals, tangents, primals[0].shape[-1]
         change = None if turn is None else self(a, turn)[0]
         if a_change is not None:
             zeros, bits = ops.zeros(a._type), peak_exponent(direction, (-2, -1))

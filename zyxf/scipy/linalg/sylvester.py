@@ -35,7 +35,7 @@ class Sylvester(Routine):
         if 0 in c.shape:
             return [c]
         (r, u), (s, v) = lax.linalg.schur(a), lax.linalg.schur(b)
-        [y] = lapack("trsyl", [r, s, mat.chain(mat.adjoint(u), c, v)], [(mat.sizes(c), c.dtype)])
+        [y] = lapack("trsyl", [r, s, mat.chain(mat.adjoint(u), c, v)], [(c.shape[-2:], c.dtype)])
         sums = abs(_eigenvalues(r)[..., :, None] + _eigenvalues(s)[..., None, :])
         is_regular = jnp.all(sums > self.tol, (-2, -1), keepdims=True)
         return [jnp.where(is_regular, mat.chain(u, y, mat.adjoint(v)), math.nan)]

@@ -103,7 +103,7 @@ def lu_solve(
 
     def solver(packed: Array, b: Array) -> Array:
         packed = mat.as_matrices("lu_solve", ops.conjugate(packed) if conjugate else packed)
-        order = linalg.lu_pivots_to_permutation(pivots, mat.sizes(packed)[0])
+        order = linalg.lu_pivots_to_permutation(pivots, packed.shape[-2])
         return elimination.solve_factored(packed, ops.broadcast_to(order, packed.shape[:-1]), b, transpose)
 
     return _solve_with("lu_solve", solver, packed, b)

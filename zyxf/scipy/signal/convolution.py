@@ -6,6 +6,7 @@ from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import widened
+from zyxf.graph.dims import maximum
 from zyxf.lax.axes import normalize_axes
 from zyxf.numpy.convolution import convolved, require_containment, require_mode
 from zyxf.numpy.promotion import promote_inexact
@@ -38,7 +39,7 @@ def _by_fft(name: str, x: Array, y: Array, mode: str, axes: Any = None) -> Array
     first, second = (there(widened(z), padded, along) for z in (x, y)) if full else (x, y)
     result = back(first * second, padded, along) if full else first * second
     for axis, (n, m), size in zip(along, sizes, full):
-        kept = {"full": size, "same": n, "valid": abs(n - m) + 1}[mode]
+        kept = {"full": size, "same": n, "valid": maximum(n - m, m - n) + 1}[mode]
         result = ops.slice_axis(result, axis, (size - kept) // 2, kept)
     return result.astype(x.dtype)
 
