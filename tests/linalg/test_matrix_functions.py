@@ -117,3 +117,17 @@ def test_subsets_and_the_polynomial_of_a_matrix():
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+@pytest.mark.parametrize(("side", "left"), [(6, True), (70, False)])
+@pytest.mark.parametrize("power", [-0.8, 0.8])
+def test_eigenvalues_of_a_huge_or_tiny_matrix(dtype, side, left, power):
+    a, scale = RANDOM.normal(size=(side, side)).astype(dtype), float(np.finfo(dtype).max) ** power
+    values = lax.linalg.eig(a * scale, compute_left_eigenvectors=left)[0]
+    expected = np.sort(abs(np.linalg.eigvals(a)))
+    np.testing.assert_allclose(np.sort(abs(np.asarray(values) / scale)), expected, atol=1e-4)
+
+
+def test_the_derivative_of_a_pivoted_qr():
+    check_grads(lambda a: linalg.qr(a, mode="economic", pivoting=True)[:2], (A[:, :4],), 2)

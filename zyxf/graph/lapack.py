@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 Options = tuple[tuple[str, bool], ...]
+_SMALL_SIDE = 64
 
 
 def _lapack(name: str, like: np.ndarray) -> Any:
@@ -126,9 +127,15 @@ def geev(a: np.ndarray, values: np.ndarray, *vectors: np.ndarray, left: bool, ri
     import scipy.linalg
 
     def factorise(x: np.ndarray) -> Sequence[np.ndarray]:
-        if left:
-            return scipy.linalg.eig(x, left=True, right=right)
-        return np.linalg.eig(x) if right else [np.linalg.eigvals(x)]
+        # NumPy widens to float64, which takes twice as long, but its call costs less.
+        if not left and len(x) <= _SMALL_SIDE:
+            return np.linalg.eig(x) if right else [np.linalg.eigvals(x)]
+        # SciPy's LAPACK scales a huge or a tiny matrix, and does not scale its eigenvalues back.
+        parts = x.view(x.real.dtype)
+        exponent = np.frexp(np.abs(parts).max())[1]
+        found = scipy.linalg.eig(np.ldexp(parts, -exponent).view(x.dtype), left=left, right=right)
+        scaled, *sides = found if vectors else [found]
+        return [np.ldexp(scaled.view(parts.dtype), exponent).view(scaled.dtype), *sides]
 
     for matrix, *results in _finite_ones(a, values, *vectors):
         try:
@@ -138,12 +145,14 @@ def geev(a: np.ndarray, values: np.ndarray, *vectors: np.ndarray, left: bool, ri
             _fail(*results)
 
 
-def geqp3(a: np.ndarray, orders: np.ndarray) -> None:
-    """The order in which QR with pivoting takes the columns."""
+def geqp3(a: np.ndarray, *results: np.ndarray) -> None:
+    """The order in which QR with pivoting takes the columns. Any further results are as `geqrf`'s."""
     factorise = _lapack("geqp3", a)
     size = _workspace(factorise, a[0].copy("F"))
-    for matrix, order in zip(a, orders):
-        order[...] = factorise(matrix, size)[1] - 1
+    for matrix, *found in zip(a, *results):
+        packed, order, taus, *_ = factorise(matrix, size)
+        for result, part in zip(found, (order - 1, packed.T, taus)):
+            result[...] = part
 
 
 def gees(a: np.ndarray, *results: np.ndarray) -> None:

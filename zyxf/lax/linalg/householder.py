@@ -162,36 +162,43 @@ class _QR(Routine):
         return [ops.swap_last_axes(q), mat.triu(packed[..., :k, :])]
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
-        is_square = not mat.may_be_tall(primals[0])
+        return self._changes(self(*primals), tangents[0])
+
+    def _changes(self, factors: Sequence[Array], tangent: Array) -> list[Dual]:
+        is_square = not mat.may_be_tall(tangent)
         if self.full and not is_square:
             raise NotImplementedError(
                 "[qr] The full factors of a tall matrix are not unique, so they have no derivative. "
                 "Ask for the reduced ones."
             )
-        (q, r), k = self(*primals), mat.shorter(primals[0])
+        (q, r), k = factors, mat.shorter(tangent)
         divisor = r[..., :k]
         if is_square and not mat.is_complex(r):
             # The last column of a square `q` follows from the others, so its pivot may be zero.
             divisor = ops.select(mat.rows(divisor) == k - 1, mat.identity(r, k, k), divisor)
-        scaled = solve_right(divisor, tangents[0][..., :k], lower=False)
+        scaled = solve_right(divisor, tangent[..., :k], lower=False)
         inner = mat.times(mat.adjoint(q), scaled)
         turn = mat.tril(inner, -1) - mat.adjoint(mat.tril(inner, -1))
         if mat.is_complex(q):
             turn = turn + mat.only(mat.on_diagonal(inner), mat.imaginary_part(inner))
-        r_change = mat.triu(mat.times(mat.adjoint(q), tangents[0]) - mat.times(turn, r))
+        r_change = mat.triu(mat.times(mat.adjoint(q), tangent) - mat.times(turn, r))
         q_change = mat.times(q, turn) if is_square else scaled + mat.times(q, turn - inner)
         return [Dual(q, q_change), Dual(r, r_change)]
 
 
 @dataclass(frozen=True)
-class _PivotOrder(Routine):
-    runs_whole = True
-
+class _PivotedQR(_QR):
     def compute(self, *operands: Array) -> list[Array]:
-        [a] = operands
+        [a], (m, n) = operands, operands[0].shape[-2:]
         if 0 in a.shape:
-            return [ops.iota((*a.shape[:-2], a.shape[-1]), a.ndim - 2)]
-        return lapack("geqp3", [a], [(a.shape[-1:], dtypes.INT32)])
+            return [*self._in_blocks(a), ops.iota((*a.shape[:-2], n), a.ndim - 2)]
+        results = [((n,), dtypes.INT32), ((n, m), a.dtype), ((mat.shorter(a),), a.dtype)]
+        order, packed, taus = lapack("geqp3", [a], results)
+        return [*self._unpacked(lapack, ops.swap_last_axes(packed), taus), order]
+
+    def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
+        *factors, order = self(*primals)
+        return [*self._changes(factors, mat.take_rows(tangents[0].mT, order).mT), Dual(order)]
 
 
 def qr(
@@ -201,14 +208,10 @@ def qr(
 
     `r` is upper triangular. For an [m, n] matrix, `q` has `m` columns, or `min(m, n)` without
     `full_matrices`. With `pivoting` the result is `(q, r, p)`, where `q @ r = x[:, p]` and the diagonal of
-    `r` falls in magnitude. LAPACK chooses `p` on the host.
+    `r` falls in magnitude. LAPACK then factorises it, on the host.
     """
     require_unset("qr", use_magma=use_magma or None)
-    x, factorise = mat.as_matrices("qr", x), _QR(bool(full_matrices))
-    if not pivoting:
-        return tuple(factorise(x))
-    [order] = _PivotOrder()(ops.stop_gradient(x))
-    return (*factorise(mat.take_rows(x.mT, order).mT), order)
+    return tuple((_PivotedQR if pivoting else _QR)(bool(full_matrices))(mat.as_matrices("qr", x)))
 
 
 def _checked_reflections(name: str, a: Any, taus: Any) -> tuple[Array, Array]:

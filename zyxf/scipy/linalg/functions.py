@@ -21,21 +21,34 @@ def _ahead(column: Array, offset: Array) -> Array:
     return jnp.roll(column, -offset, -2)
 
 
-def _product_diagonal(a: Array, b: Array, offset: Array) -> Array:
-    """Element `[i, i + offset]` of `a @ b`, in row `i` of a column."""
-    return jnp.sum(a * _ahead(b.mT, offset), -1, keepdims=True)
+def _product_diagonal(a: Array, b_t: Array, offset: Array) -> Array:
+    """Element `[i, i + offset]` of `a @ b_t.mT`, in row `i` of a column."""
+    return jnp.sum(a * _ahead(b_t, offset), -1, keepdims=True)
 
 
-def _by_diagonals(values: Array, following: Callable[[Array, Array], Array]) -> Array:
-    """The upper triangle whose diagonal is the column `values`, and then each `following(so_far, offset)`."""
-    n = values.shape[-2]
-    offsets = jnp.arange(n) - jnp.arange(n)[:, None]
+def _by_diagonals(values: Array, following: Callable[[Array, Array, Array], Array]) -> Array:
+    """The upper triangle whose diagonal is the column `values`, and then each that is `following`.
 
-    def step(offset: Array, known: Array) -> Array:
-        return jnp.where(offsets == offset, following(known, offset), known)
+    That takes the triangle so far, its transpose, and an offset. With both, every sum runs along rows.
+    """
+    rows = jnp.arange(n := values.shape[-2])
 
-    first = jnp.where(offsets == 0, values, 0)
-    return first if 0 in first.shape else lax.fori_loop(1, n, step, first)
+    # The real and imaginary parts are carried apart, so that each is updated in place.
+    def step(offset: Array, both: list[list[Array]]) -> list[list[Array]]:
+        known, known_t = (lax.complex(*parts) for parts in both)
+        new, columns = following(known, known_t, offset)[..., 0], rows + offset
+        return [
+            [
+                x.at[..., i, j].set(y, mode="drop", unique_indices=True)
+                for x, y in zip(parts, (new.real, new.imag))
+            ]
+            for parts, (i, j) in zip(both, [(rows, columns), (columns, rows)])
+        ]
+
+    first = jnp.where(rows == rows[:, None], values, 0)
+    if 0 in first.shape:
+        return first
+    return lax.complex(*lax.fori_loop(1, n, step, [[first.real, first.imag]] * 2)[0])
 
 
 @dataclass(frozen=True)
@@ -44,10 +57,12 @@ class _SquareRoot(Routine):
 
     def compute(self, *operands: Array) -> list[Array]:
         t, z = lax.linalg.schur(operands[0])
-        roots, identity = jnp.sqrt(mat.diagonal(t))[..., None], mat.identity(t, *mat.sizes(t))
+        roots, rows = jnp.sqrt(mat.diagonal(t))[..., None], jnp.arange(t.shape[-1])
 
-        def following(u: Array, offset: Array) -> Array:
-            rest = _product_diagonal(identity, t, offset) - _product_diagonal(u, u, offset)
+        def following(u: Array, u_t: Array, offset: Array) -> Array:
+            rest = t.at[..., rows, rows + offset].get(mode="clip")[..., None] - _product_diagonal(
+                u, u_t, offset
+            )
             return jnp.where(rest == 0, 0, rest / (roots + _ahead(roots, offset)))
 
         return [mat.chain(z, _by_diagonals(roots, following), mat.adjoint(z))]
@@ -82,8 +97,11 @@ def funm(A: Any, func: Callable[[Array], Array], disp: bool = True) -> Any:
     # A row or a column with nothing off the diagonal belongs to an eigenvector, and stays so.
     free_rows, free_columns = (jnp.all(x <= noise, -1, keepdims=True) for x in (coupling, coupling.mT))
 
-    def following(f: Array, offset: Array) -> Array:
-        rest = _product_diagonal(t, f, offset) - _product_diagonal(f, t, offset)
+    # Stored, or every step would read it across its rows.
+    t_t = lax.optimization_barrier(t.mT)
+
+    def following(f: Array, f_t: Array, offset: Array) -> Array:
+        rest = _product_diagonal(t, f_t, offset) - _product_diagonal(f, t_t, offset)
         gap = _ahead(values, offset) - values
         is_free = free_rows | _ahead(free_columns, offset)
         return jnp.where(gap == 0, jnp.where(is_free, 0, math.nan), rest / gap)
