@@ -151,3 +151,12 @@ BAD_CALLS = [
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("widths", [[(1, 2, 1), (0, 1, 0)], [(0, 0, 3), (-1, 2, 2)], [(-4, 1, 1), (2, 0, 0)]])
+def test_the_gradient_of_a_padding_value_sums_the_padding(widths):
+    x = np.zeros((3, 4), np.float32)
+    is_padding = np.asarray(lax.pad(x, 1.0, widths))
+    weights = np.arange(is_padding.size, dtype=np.float32).reshape(is_padding.shape)
+    gradient = zyxf.grad(lambda fill: (lax.pad(x, fill, widths) * weights).sum())(1.0)
+    assert gradient == (is_padding * weights).sum()

@@ -1,5 +1,7 @@
 """Attaches operators and methods to `Array`, and array arithmetic to symbolic sizes. Nothing else does."""
 
+import functools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -138,8 +140,9 @@ def _compress(self: Array, condition: Any, axis: int | None = None, **options: A
 def _byteswap(self: Array) -> Array:
     """The array with the bytes of each real number in the opposite order."""
     width = self.real.itemsize
-    raw = self.ravel().view("uint8").reshape(self.nbytes // width, width)
-    return raw[:, ::-1].ravel().view(self.dtype).reshape(self.shape)
+    words = self.ravel().view(f"uint{8 * width}")
+    moved = (((words >> 8 * byte) & 255) << 8 * (width - 1 - byte) for byte in range(width))
+    return functools.reduce(operator.or_, moved).view(self.dtype).reshape(self.shape)
 
 
 _MEMBERS: dict[str, Any] = {

@@ -9,6 +9,7 @@ import numpy as np
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
+from zyxf.lax.special.tools import by_forward_mode
 from zyxf.numpy.arguments import as_dim
 from zyxf.numpy.arithmetic import absolute
 from zyxf.numpy.conversion import asarray
@@ -56,9 +57,14 @@ def i0(x: Any) -> Array:
     (given,) = promote_inexact("i0", x)
     if not dtypes.is_float(given.dtype):
         raise ValueError(f"[i0] Expected real numbers, but got {given._type}.")
-    factor, exponent = _split_i0(given.astype(dtypes.arithmetic(given.dtype)))
+    return ops.cast(_i0(given.astype(dtypes.arithmetic(given.dtype))), given.dtype, given.weak_type)
+
+
+@by_forward_mode
+def _i0(x: Array) -> Array:
+    factor, exponent = _split_i0(x)
     root = exp(exponent / 2)
-    return ops.cast(where(isinf(given), math.inf, root * factor * root), given.dtype, given.weak_type)
+    return where(isinf(x), math.inf, root * factor * root)
 
 
 def _split_i0(x: Array) -> tuple[Array, Array]:
@@ -71,5 +77,5 @@ def _split_i0(x: Array) -> tuple[Array, Array]:
     far: Any = 1
     for k in range(terms, 0, -1):
         near = 1 + near * (small * small) * (0.25 / k**2)
-        far = 1 + far / large * ((2 * k - 1) ** 2 / (8 * k))
+        far = 1 + far * (1 / large) * ((2 * k - 1) ** 2 / (8 * k))
     return where(x < switch, near, far / sqrt(2 * math.pi * large)), where(x < switch, 0, x)

@@ -230,3 +230,11 @@ def test_a_window_of_each_row_is_stored_by_rows():
     check_kernels(program, *arguments, compare=assert_same_bits)
     sources = "".join(kernel.source for kernel in plan_of(pull_back, *arguments, target=AVX_512).kernels)
     assert "float32[35, 200]" in sources and "float32[200, 35]" not in sources
+
+
+def test_small_outer_products_take_overlapping_vectors():
+    def outer(x):
+        return x[:, :, None] * x[:, None, :]
+
+    assert "% 5" not in source_of(outer, (ROWS, 5))
+    check_kernels(outer, sample((ROWS, 5)), compare=assert_same_bits)

@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 
 import zyxf
 import zyxf.numpy as jnp
+from tests.lower.harness import plan_of
 from zyxf import lax
 from zyxf.runtime.discovery import survey
 from zyxf.runtime.opencl import inline, launch
@@ -66,6 +67,14 @@ def test_a_short_call_needs_no_driver_and_spares_earlier_results(queued):
     for n, (product, same, total) in enumerate(results):
         assert_array_equal([product, same], [(X + n) * n, X + n])
         assert total == (X + 2 * n).sum()
+
+
+def test_every_group_of_a_brief_launch_runs(device, queued):
+    jitted = warmed(lambda x: x + 1, x := np.arange(2**18, dtype=np.int32))
+    assert plan_of(jitted, x, target=device.target).steps[0].groups > 1
+    queued.clear()
+    assert_array_equal(jitted(2 * x), 2 * x + 1)
+    assert not queued
 
 
 def test_named_sizes_are_passed(queued):

@@ -142,7 +142,7 @@ class Launch:
     reason: str
     # Its 32-bit arithmetic is right while these stay below `NARROW_INDEX_LIMIT`.
     narrow_extents: tuple[Dim, ...] = ()
-    # In a CPU's loop, about how many scalar instructions all its groups take. 0 is unknown.
+    # On a CPU, about how many scalar instructions all its groups take. 0 is unknown.
     work: int = 0
 
 

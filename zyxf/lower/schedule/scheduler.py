@@ -199,7 +199,7 @@ class Schedule:
         steps = write_kernels(
             KernelWriter(fusion, self.target, self.table, self.slot_of, knobs, self.observer, self.depth > 0)
         )
-        if self.target.is_gpu or not self.depth:
+        if self.target.is_gpu:
             return steps
         work = estimate(fusion.instructions or 0)
         return [dataclasses.replace(step, work=work) if isinstance(step, Launch) else step for step in steps]

@@ -70,6 +70,8 @@ class DriverDevice(Device):
     recorder: Recorder | None = None
     # Failing that, what binds a plan that is run again, if the driver has better than direct launches.
     recurring_binder: Callable[..., Any] | None = None
+    # What binds it instead, where it is a whole call and not a part that a tuner times.
+    whole_call_binder: Callable[..., Any] | None = None
     # A run's last action, as for a driver that must be told to begin what was queued.
     end_run: Callable[[Any, Any], Any] | None = None
     compiles_at_first_launch = False

@@ -26,6 +26,9 @@ class BlockLayout:
     def location(self, slot: int) -> Location:
         return block_number(self._plan, slot), resolve(self._plan.slots[slot].offset, self._sizes)
 
+    def nbytes(self, slot: int) -> int:
+        return resolve(self._plan.slots[slot].nbytes, self._sizes)
+
     def handle_position(self, slot: int) -> int:
         block, offset = location = self.location(slot)
         return self.windows.setdefault(location, self._block_count + len(self.windows)) if offset else block

@@ -183,7 +183,8 @@ class PlanRunner(Executable):
 
     def _binding(self, key: _Key) -> _Binding:
         """The first run at given sizes launches directly, since it may be the only one."""
-        binding, recurring = self._direct.get(key), recurring_binder(self.device)
+        binding = self._direct.get(key)
+        recurring = self.device.whole_call_binder or recurring_binder(self.device)
         if binding is None:
             if not self._direct:
                 self.device.before_first_run(self.plan)

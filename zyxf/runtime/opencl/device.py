@@ -120,6 +120,7 @@ def describe(device: Any) -> Target:
 
 class OpenCLDevice(PlanDevice):
     backend = "opencl"
+    recurring_binder = KernelBinder
 
     def __init__(self, handle: Any, id: int, target: Target | None = None) -> None:
         """A `target` other than the device's own makes it run kernels that are shaped for another."""
@@ -139,7 +140,7 @@ class OpenCLDevice(PlanDevice):
         # PoCL's kernels work on the host's memory itself, and any command would wake one of its threads.
         self._is_in_place = self._is_pocl and self.shares_host_memory
         self._runs_inline = self._is_in_place and has_group_functions(handle.platform)
-        self.recurring_binder = InliningBinder if self._runs_inline else KernelBinder
+        self.whole_call_binder = InliningBinder if self._runs_inline else None
         self._compiler = Compiler(handle, self.target.is_gpu, repr(self))
         self._alignment = handle.mem_base_addr_align // 8
         if is_llvmpipe(handle):

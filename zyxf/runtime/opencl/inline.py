@@ -17,16 +17,18 @@ from zyxf.runtime.opencl.launch import KernelBinder, OpenCLLauncher, Pacer, host
 
 # For each such time that a run keeps its caller waiting, a later run is queued.
 _SHORT_SECONDS = 250e-6
+# The vector instructions that one core does while others are woken, if its arrays fit in these bytes.
+_WAKING_WORK, _CACHED_BYTES = 2**16, 3 * 2**20
 _LEAST_NORMAL = sys.float_info.min
 _MAIN_THREAD = threading.main_thread().ident
 
 
 class InliningBinder(KernelBinder):
-    """A plan that has work for only one core is bound twice: to be queued, and to run inline."""
+    """A plan that one core would soon finish is bound twice: to be queued, and to run inline."""
 
     def bind_plan(self, steps: Sequence[Step]) -> list[Action]:
         queued, every = super().bind_plan(steps), list(walk_steps(steps))
-        if not steps or not all(map(self._can_run_inline, every)):
+        if not steps or not all(map(self._can_run_inline, every)) or not self._suits_one_core(steps):
             return queued
         device: Any = self.device
         inline = _InlineBinder(device, self.launchers, self.layout, self.sizes).bind(steps)
@@ -37,9 +39,23 @@ class InliningBinder(KernelBinder):
         if not isinstance(step, Launch):
             return isinstance(step, Copy | CallHost | Nested)
         launcher = self.launchers[step.kernel.name]
-        return not isinstance(launcher, OpenCLLauncher) or (
-            launcher.group_function is not None and dims.resolve(step.groups, self.sizes) <= 1
-        )
+        return not isinstance(launcher, OpenCLLauncher) or launcher.group_function is not None
+
+    def _suits_one_core(self, steps: Sequence[Step]) -> bool:
+        """Whether sharing its launches among the cores would save less time than it takes to wake them."""
+        launches = (step for step in walk_steps(steps) if isinstance(step, Launch))
+        shared = [step for step in launches if dims.resolve(step.groups, self.sizes) > 1]
+        if not shared:
+            return True
+        if self.sizes or any(isinstance(step, Nested) for step in steps):
+            return False
+        if not all(
+            step.work and sum(map(self.layout.nbytes, step.slots)) <= _CACHED_BYTES for step in shared
+        ):
+            return False
+        target = self.device.target
+        saved = sum(step.work for step in shared) / target.vector_width * (1 - 1 / target.compute_units)
+        return saved <= (len(shared) + 1) * _WAKING_WORK
 
 
 def _waits_for_queue(step: Step) -> bool:

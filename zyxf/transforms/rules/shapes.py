@@ -1,14 +1,16 @@
 """The rules of the primitives that only move elements. All are linear."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
-from zyxf.graph.dims import Dim
+from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.nodes import Node, Primitive
-from zyxf.graph.types import inverse_permutation, other_axes
+from zyxf.graph.types import inverse_permutation, other_axes, replaced
 from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.jvp import Tangent
 from zyxf.transforms.rules.array_op import (
@@ -50,11 +52,27 @@ def _transpose_concatenate(node: Node, ct: Array, *pieces: Any) -> list[Tangent]
 def _transpose_pad(node: Node, ct: Array, x: Any, fill: Any) -> list[Tangent]:
     params = prim.PAD.params(node)
     starts, strides, inner = params["starts"], params["strides"], node.operands[0].type.shape
-    fill_cotangent = None
-    if fill is None:
-        is_fill = ops.pad(ops.full(inner, False, dtypes.BOOL), True, starts, ct.shape, strides)
-        fill_cotangent = ops.sum(ops.select(is_fill, ct, 0), range(ct.ndim))
+    fill_cotangent = _sum_of_padding(ct, starts, inner, strides) if fill is None else None
     return [ops.slice(ct, starts, inner, strides), fill_cotangent]
+
+
+def _sum_of_padding(x: Array, starts: Shape, inner: Shape, strides: Sequence[int]) -> Array:
+    """A mask for interior padding would take divisions, so that padding is sliced out instead."""
+    sums = []
+    for axis, (start, count, stride) in enumerate(zip(starts, inner, strides)):
+        if stride > 1 and isinstance(count, int) and count > 1:
+            end = start + (count - 1) * stride + 1
+            strips = ops.slice_axis(x, axis, start, end - 1 - start)
+            strips = ops.reshape(strips, (*x.shape[:axis], count - 1, stride, *x.shape[axis + 1 :]))
+            edges = ops.slice_axis(x, axis, 0, start), ops.slice_axis(x, axis, end, x.shape[axis] - end)
+            sums += [
+                ops.sum(part, range(part.ndim))
+                for part in (ops.slice_axis(strips, axis + 1, 1, stride - 1), *edges)
+            ]
+            x = ops.slice_axis(x, axis, start, count, stride)
+            starts, strides = replaced(starts, axis, 0), replaced(strides, axis, 1)
+    is_fill = ops.pad(ops.full(inner, False, dtypes.BOOL), True, starts, x.shape, strides)
+    return functools.reduce(ops.add, sums, ops.sum(ops.select(is_fill, x, 0), range(x.ndim)))
 
 
 def _batch_pad(node: Node, size: Dim, x: MaybeBatched, fill: MaybeBatched) -> Array:

@@ -16,7 +16,7 @@ from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.index import Div, Index, Mask, Mod, Variable
 from zyxf.lower.ir.instructions import Snippet, walk
-from zyxf.lower.ir.passes import Copier, hoist, is_counted, jam, prune, substitute
+from zyxf.lower.ir.passes import Copier, hoist, is_counted, is_repeatable, jam, prune, substitute
 from zyxf.lower.kernels.any.transposes import find_transposition, launch_tiles
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
@@ -59,10 +59,10 @@ class _Part(NamedTuple):
 
 
 class _Unrolling(NamedTuple):
-    """Each step along a row takes so many vectors of `width`."""
+    """Each step along a row takes so many elements, in vectors of `width`. The last two may overlap."""
 
     width: int
-    vectors: int
+    step: int
 
 
 def write_map(writer: KernelWriter) -> list[Step]:
@@ -202,7 +202,9 @@ def _unrolled_rows(snippet: Snippet, point: Variable, width: int) -> tuple[int, 
     # Without unrolling, those accesses would be written out for each lane.
     is_short = vectors * len(snippet) <= _LONG_SNIPPET + 2 * width * apart
     if vectors <= _MOST_VECTORS and is_short and columns >= 8 * vectors * width:
-        return columns, _Unrolling(width, vectors)
+        return columns, _Unrolling(width, vectors * width)
+    if width < short < _SHORT_ROW * width and is_repeatable(snippet):
+        return columns, _Unrolling(width, short)
     # Vectors gain little where most of the work is in accesses that would go lane by lane anyway.
     ops = [i.op for i in snippet if isinstance(i, ir.Compute) and i.op is not scalar.SELECT]
     work = len(_accesses(snippet)) + sum(op.cost if isinstance(op, scalar.ScalarOp) else 1 for op in ops)
@@ -299,13 +301,12 @@ def _in_rows(
 ) -> _Part:
     target, rows = writer.target, (point.high + 1) // columns
     width = unrolling.width if unrolling else _vector_width(writer, snippet, estimate(columns))
-    vectors = unrolling.vectors if unrolling else _vectors_abreast(snippet, rows, columns, width, target)
+    step = unrolling.step if unrolling else width * _vectors_abreast(snippet, rows, columns, width, target)
     work = sum(len(i.body.body) * 64 if isinstance(i, ir.Loop) else 1 for i in ir.usual(snippet))
     is_small = work * estimate(point.high + 1) <= _CPU_LAUNCH_INSTRUCTIONS
     instructions = _CPU_LAUNCH_INSTRUCTIONS if is_small else _CPU_ITEM_INSTRUCTIONS
     if not (is_small or target.is_gpu):
         instructions = writer.choose("item_instructions", instructions, [instructions // 8, instructions * 8])
-    step = vectors * width
     elements = -(-instructions // (work * step)) * step if not target.is_gpu else 1
     block_columns = elements if run is None else min(elements, 256)
     block_rows: Dim = max(elements // estimate(columns), 1)
@@ -315,7 +316,8 @@ def _in_rows(
     vector = writer.counter("vector", columns // step)
     at = substitute if target.is_gpu else _with_linear_masks
     first = row * columns + ix.of(vector) * step + ix.of(lane)
-    parts = [writer.finish(at(snippet, {point: first + start}), lane) for start in range(0, step, width)]
+    starts = (min(start, step - width) for start in range(0, step, width))
+    parts = [writer.finish(at(snippet, {point: first + start}), lane) for start in starts]
     before, main = hoist(jam(parts), vector)
     tail: Snippet = ()
     if columns % step != 0:

@@ -19,13 +19,13 @@ from zyxf.lower.plan.steps import Kernel
 _KNOWN_VERSIONS = re.compile(r"PoCL [3-7]\.")
 # Each library takes several of the mappings that a process may have.
 _MOST_LOADED = 2048
-# The counts of groups, the offsets and the group's sizes. The rest is for `printf`.
+# No kernel reads these: the counts of groups, the offsets and the group's sizes. The rest is for `printf`.
 _GRID = (ctypes.c_size_t * 32)(1, 1, 1, 0, 0, 0, 1, 1, 1)
 _FIRST = ctypes.c_size_t(0)
 
 
 class GroupFunction:
-    """A `Launcher` of one group, which has ended when it returns."""
+    """A `Launcher` whose groups have ended when it returns."""
 
     # Until a library is loaded, it does nothing.
     unload: Callable[[], Any] = tuple
@@ -35,7 +35,7 @@ class GroupFunction:
     def __init__(self, folder: Path, kernel: Kernel) -> None:
         """`folder` is the program's, in PoCL's cache."""
         self._folder, self._name = folder, kernel.name
-        # Once it is loaded, this runs it on `arguments`: the buffers' addresses, and then the sizes.
+        # Once it is loaded, this runs one group on `arguments`: the buffers' addresses, and then the sizes.
         self.run: Any = None
         count = kernel.buffer_count + kernel.size_count
         self.arguments = (ctypes.c_int64 * count)()
@@ -50,13 +50,18 @@ class GroupFunction:
                 self.unload = functools.partial(_ctypes.dlclose, library._handle)
                 function = library[f"_pocl_kernel_{self._name}_workgroup"]
                 self.run = functools.partial(function, self._addresses, _GRID, _FIRST, _FIRST, _FIRST)
+                # This keeps the GIL. Given up after every group, it could take long to get back.
+                self._run_briefly = ctypes.cast(function, ctypes.PYFUNCTYPE(None))
                 _loaded.add(self)
                 break
         return self.run is not None
 
     def __call__(self, groups: int, handles: Sequence[Any], sizes: Sequence[int]) -> None:
         self.arguments[:] = [*(handle.address for handle in handles), *sizes]
-        self.run()
+        if groups == 1:
+            return self.run()
+        for group in map(ctypes.c_size_t, range(groups)):
+            self._run_briefly(self._addresses, _GRID, group, _FIRST, _FIRST)
 
 
 _loaded: weakref.WeakSet[GroupFunction] = weakref.WeakSet()
