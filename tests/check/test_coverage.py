@@ -37,7 +37,7 @@ ON_GPUS = {
 }
 ON_TENSOR_CORES = {"matmul_direct", "matmul_staged", "mma_step", "flash_attention"}
 KINDS = {
-    "CPU": (CPU, ON_CPUS),
+    "CPU": (dataclasses.replace(CPU, has_bfloat16_dot=True), ON_CPUS),
     "rusticl": (dataclasses.replace(VENDOR_GPUS["AMD"], is_rusticl=True), ON_GPUS),
     "AMD": (VENDOR_GPUS["AMD"], ON_GPUS),
     "Mali": (VENDOR_GPUS["Mali"], ON_GPUS),

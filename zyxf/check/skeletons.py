@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 import zyxf
@@ -127,6 +128,10 @@ PROGRAMS = {
     "matmul": CheckProgram(products, whole((67, 35), (35, 69), (35, 67), (69, 35))),
     "wide matmul": CheckProgram(lambda a, b: a @ b, whole((260, 20), (20, 516))),
     "int8 matmul": CheckProgram(lambda a, b: a @ b, whole((20, 70), (70, 36), dtype=np.int8)),
+    "float8 matmul": CheckProgram(
+        lambda a, b: jnp.matmul(a, b, preferred_element_type=np.float32),
+        whole((20, 70), (70, 36), dtype=ml_dtypes.float8_e4m3fn),
+    ),
     "deep matmul": CheckProgram(lambda a, b: a @ b, whole((20, 1031), (1031, 12))),
     "attention": CheckProgram(attention, whole(*[(1, 70, 1, 20)] * 4), 1e-5),
     "wide attention": CheckProgram(attention, whole(*[(1, 64, 1, 128)] * 4), 1e-5),

@@ -59,6 +59,8 @@ class Target:
     dynamic_local_bytes: int = 0
     # Whether OpenCL converts to and from float16 in hardware, subnormals included.
     has_float16: bool = False
+    # Whether a CPU multiplies two pairs of bfloat16s in the time of one pair of float32s.
+    has_bfloat16_dot: bool = False
     # Whether OpenCL has `sub_group_reduce_add`. Nothing is known of a subgroup's size or of its members.
     has_subgroups: bool = False
     # Whether Mesa's compiler builds the kernels. They then avoid what it gets wrong.

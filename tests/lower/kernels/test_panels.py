@@ -1,6 +1,7 @@
 """A CPU's matrix products, at the sizes where its blocks, strips and tiles end."""
 
 import dataclasses
+import functools
 import re
 
 import numpy as np
@@ -12,6 +13,7 @@ from tests.devices import CPU, kernel_devices
 from tests.lower.harness import plan_of
 from tests.support import sample
 from zyxf import lax
+from zyxf.graph import dtypes
 
 
 def whole_numbers(*shape, seed=0):
@@ -50,6 +52,17 @@ def test_narrow_integers_over_their_whole_range(dtype, into, m, k, n):
 
     for product in zyxf.jit(program)(a, b, a.T.copy(), b.T.copy()):
         np.testing.assert_array_equal(product, (a.astype(np.int64) @ b).astype(into))
+
+
+@pytest.mark.parametrize("dtype", dtypes.FLOAT8, ids=str)
+def test_every_product_of_float8s_is_exact(dtype):
+    values = np.arange(256, dtype=np.uint8).view(dtype)
+    product = zyxf.jit(functools.partial(jnp.matmul, preferred_element_type=np.float32, precision="highest"))
+    for step in (3, 20):
+        a, b = np.zeros((256, 34), dtype), np.zeros((34, 256), dtype)
+        a[:, step] = b[step] = values
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_array_equal(product(a, b), np.outer(*[values.astype(np.float32)] * 2))
 
 
 def test_an_update_in_place_is_not_repeated_where_vectors_would_overlap():

@@ -14,7 +14,7 @@ from zyxf.lower.plan.steps import Plan, program_source
 from zyxf.runtime.cache import store
 from zyxf.runtime.opencl.pocl.binaries import Binaries
 from zyxf.runtime.opencl.pocl.cache import Workspace
-from zyxf.runtime.opencl.pocl.cpu import correct_cpu
+from zyxf.runtime.opencl.pocl.cpu import correct_cpu, has_bfloat16_dot
 from zyxf.runtime.opencl.pocl.warming import start_helpers
 from zyxf.runtime.opencl.signals import keeping_handlers
 from zyxf.runtime.process import lifetime
@@ -40,6 +40,9 @@ class Compiler:
         if model := correct_cpu(handle):
             # No kernel reads it. It keeps apart the cached programs of CPUs that PoCL gives one name.
             self._options.append(f"-DCOMPILED_FOR={model}")
+        if has_bfloat16_dot(handle):
+            # A saved program may run on another CPU, so its source has a way without it.
+            self._options.append("-DHAS_BFLOAT16_DOT")
         if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 

@@ -22,7 +22,7 @@ from zyxf.runtime.interface.commands import Launcher
 from zyxf.runtime.interface.device import Buffer, Device, DriverWarning
 from zyxf.runtime.interface.staging import Bucket, StagingBuffer
 from zyxf.runtime.opencl.drivers import installed_drivers, loading
-from zyxf.runtime.opencl.pocl.cpu import is_bundled
+from zyxf.runtime.opencl.pocl.cpu import has_bfloat16_dot, is_bundled
 from zyxf.runtime.opencl.pocl.group_functions import GroupFunction, has_group_functions, needs_no_driver
 from zyxf.runtime.opencl.pocl.signals import shielded
 from zyxf.runtime.opencl.probe_results import probe_result
@@ -112,6 +112,7 @@ def describe(device: Any) -> Target:
         dynamic_local_bytes=device.local_mem_size - 256 if has_tensor_cores else 0,
         # A CPU's kernels have their own vector code for both.
         has_float16=is_gpu and has_float16,
+        has_bfloat16_dot=not is_gpu and has_bfloat16_dot(device),
         has_subgroups=is_gpu and "cl_khr_subgroups" in extensions and major_version(device) >= 2,
         is_rusticl=device.platform.name == "rusticl",
         nests_barriers=is_gpu or not is_pocl(device.platform),

@@ -51,7 +51,7 @@ class _Blocks(NamedTuple):
 
 
 def write_panels(writer: KernelWriter) -> list[Step]:
-    matmul = PairedMatmul(writer) if PairedMatmul.suits(writer.fusion.anchors[0]) else Matmul(writer)
+    matmul = (PairedMatmul if PairedMatmul.suits(writer.fusion.anchors[0], writer.target) else Matmul)(writer)
     m, n = matmul.m, matmul.n
     width = max(writer.target.vector_width * 4 // matmul.dtype.itemsize, 2)
     while width > 2 and dims.provably_lt(n, width):

@@ -37,6 +37,12 @@ def correct_cpu(device: Any) -> str | None:
     return fitting
 
 
+def has_bfloat16_dot(device: Any) -> bool:
+    """Only AMD's CPUs have SSE4a. Intel's have the instruction too, but gain nothing by it."""
+    is_on_host = "PoCL" in device.platform.version and device.native_vector_width_float == 16
+    return is_on_host and _features() >= {"avx512_bf16", "sse4a"}
+
+
 def fitting_model(name: str, has_avx512: bool, features: Set[str]) -> str:
     if name != "generic" and (name in _WITH_AVX512) == has_avx512:
         return name
