@@ -199,7 +199,7 @@ def main() -> None:
     alphabet, text = np.unique(code_points, return_inverse=True)
     training, held_out = np.split(text.astype(np.int32), [-(len(text) // PARTS)])
     distributed.initialize(axis_name=RANKS)
-    device, rank, ranks = zyxf.devices()[0], zyxf.process_index(), zyxf.process_count()
+    device, rank, ranks = zyxf.local_devices()[0], zyxf.process_index(), zyxf.process_count()
     if options.batch_size % ranks:
         parser.error(f"--batch-size must be a multiple of the {ranks} ranks")
     if rank == 0:

@@ -6,9 +6,9 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array, scalar
 from zyxf.core.bounds import check_index, unchecked
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes, scalar_ops
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
-from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import known_size
 from zyxf.numpy.creation import arange, full
 from zyxf.numpy.promotion import as_array
@@ -19,6 +19,7 @@ __all__ = ["segment_max", "segment_min", "segment_prod", "segment_sum"]
 def _segment_reduction(kind: str, op: ScalarOp, update: str, noun: str, example: str) -> Callable[..., Array]:
     name = f"segment_{kind}"
 
+    @with_out_sharding
     def function(
         data: Any,
         segment_ids: Any,
@@ -29,7 +30,6 @@ def _segment_reduction(kind: str, op: ScalarOp, update: str, noun: str, example:
         mode: str | None = None,
         out_sharding: Any = None,
     ) -> Array:
-        require_unset(name, out_sharding=out_sharding)
         x, labels = as_array(name, data), as_array(name, segment_ids)
         if not dtypes.is_integer(labels.dtype):
             raise TypeError(f"[{name}] segment_ids must be integers, but got {labels._type}.")
@@ -71,7 +71,7 @@ def _segment_reduction(kind: str, op: ScalarOp, update: str, noun: str, example:
         unique_indices: Promises that no label occurs twice.
         bucket_size: If it is given, runs of this many rows are reduced separately first.
         mode: What a label out of range does, as for `x.at[i]`. By default its row is dropped.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array with a row for each segment. An empty segment gets the reduction's identity.

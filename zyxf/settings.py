@@ -95,6 +95,7 @@ _OPTIONS = {
     "device": _Option(None, _parse_text),
     "platforms": _Option(None, _parse_text, is_in_jax=True),
     "num_cpu_devices": _Option(-1, _parse_count, is_in_jax=True),
+    "num_gpu_devices": _Option(-1, _parse_count),
     "cache_dir": _Option(None, _parse_text),
     "cache_max_bytes": _Option(2**30, _parse_bytes),
 }

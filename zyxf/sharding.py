@@ -1,4 +1,4 @@
-"""Meshes and shardings, which describe where an array lies. In zyxf it is always whole, on one device."""
+"""Meshes and shardings, which describe where an array lies."""
 
 from zyxf.core.meshes import (
     AbstractDevice,

@@ -43,6 +43,15 @@ def test_collectives_in_pieces_match_one_process():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("variables", [{}, {"ZYXF_DEVICE": "numpy"}])
+def test_a_mesh_spans_two_processes_of_two_devices(variables, tmp_path):
+    printed = output_of(
+        2, "spanning.py", tmp_path, ZYXF_NUM_CPU_DEVICES="2", ZYXF_NUM_GPU_DEVICES="2", **variables
+    )
+    assert printed.count("is part of the mesh") == 2
+
+
+@pytest.mark.slow
 @pytest.mark.huge
 def test_collectives_of_over_2_gib():
     assert output_of(2, "large.py").count("has them all") == 2

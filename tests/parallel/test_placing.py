@@ -108,21 +108,6 @@ def test_a_spec_needs_a_mesh():
         zyxf.lax.with_sharding_constraint(X, zyxf.P("a"))
 
 
-@pytest.mark.parametrize(
-    "use",
-    [
-        lambda wide: zyxf.device_put(X, wide),
-        lambda wide: zyxf.jit(abs, out_shardings=wide),
-        lambda wide: zyxf.numpy.zeros(2, out_sharding=wide),
-        lambda wide: zyxf.shard_map(abs, mesh=wide.mesh, in_specs=wide.spec, out_specs=wide.spec)(X),
-    ],
-)
-def test_several_devices_are_refused(use, host):
-    wide = zyxf.NamedSharding(zyxf.sharding.Mesh([HOST, HOST], "a"), zyxf.P("a"))
-    with pytest.raises(NotImplementedError, match="asked to use 2 devices"):
-        use(wide)
-
-
 def test_shardings_add_no_node_and_leave_the_argument_alone(host):
     rows = zyxf.NamedSharding(zyxf.make_mesh((1,), ("a",)), zyxf.P("a"))
     same, x = zyxf.jit(lambda x: x, in_shardings=rows, out_shardings=rows), zyxf.numpy.array(X)

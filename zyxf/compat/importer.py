@@ -16,11 +16,13 @@ from zyxf.compat.stand_ins import Lacking, no_such
 from zyxf.compat.table import INTERNAL, TABLE, Entry
 from zyxf.core.array import ConcreteArray
 from zyxf.core.packed import PackedArray
+from zyxf.core.sharded import ShardedArray
 from zyxf.core.tracing import Tracer
+from zyxf.runtime import discovery
 from zyxf.transforms.effects.host_calls import HostCall
 
 _PACKAGES = ("jax", "jaxlib")
-ARRAY_CLASSES = (ConcreteArray, PackedArray, Tracer)
+ARRAY_CLASSES = (ConcreteArray, PackedArray, ShardedArray, Tracer)
 
 
 def install() -> None:
@@ -38,7 +40,7 @@ def install() -> None:
         )
     if IMPORTER not in sys.meta_path:
         sys.meta_path.insert(0, IMPORTER)
-    HostCall.quotes_errors = True
+    HostCall.quotes_errors = discovery.reads_xla_flags = True
     # autoray and opt_einsum tell an array's framework from its class's module.
     for kind in ARRAY_CLASSES:
         kind.__module__ = "jax._src.array"

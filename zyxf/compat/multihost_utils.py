@@ -4,7 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from zyxf import NamedSharding, device_put, distributed, dtypes, process_count, process_index, tree
+from zyxf import (
+    Array,
+    NamedSharding,
+    P,
+    device_put,
+    distributed,
+    dtypes,
+    make_array_from_process_local_data,
+    make_array_from_single_device_arrays,
+    process_count,
+    process_index,
+    tree,
+)
 from zyxf.sharding import Mesh
 
 __all__ = [
@@ -40,14 +52,22 @@ def broadcast_one_to_all(in_tree: Any, is_source: bool | None = None) -> Any:
 
 
 def process_allgather(in_tree: Any, tiled: bool = False) -> Any:
-    """Every rank's leaves, stacked on a new first axis, or with `tiled` joined along their first."""
+    """Every rank's leaves, stacked on a new first axis, or with `tiled` joined along their first.
+
+    An array on a mesh of several processes is gathered whole.
+    """
 
     def join(*parts: np.ndarray) -> np.ndarray:
         if tiled and len(parts) == 1:
             return parts[0]
         return np.concatenate(parts) if tiled and parts[0].ndim else np.stack(parts)
 
-    return tree.map(join, *_from_each_rank(in_tree))
+    def gathered(x: Any) -> np.ndarray:
+        if isinstance(x, Array) and not x.is_fully_addressable:
+            return np.asarray(device_put(x, x.sharding.update(spec=P())))  # type: ignore[attr-defined]
+        return join(*_from_each_rank(x))
+
+    return tree.map(gathered, in_tree)
 
 
 def assert_equal(in_tree: Any, fail_message: str = "") -> None:
@@ -70,8 +90,21 @@ def reached_preemption_sync_point(step_id: int) -> bool:
 
 
 def host_local_array_to_global_array(local_inputs: Any, global_mesh: Mesh, pspecs: Any) -> Any:
-    """The arrays on a mesh. It has only this process's device, so each part is the whole."""
-    return device_put(local_inputs, tree.map(lambda spec: NamedSharding(global_mesh, spec), pspecs))
+    """Arrays on a mesh, from this process's share of each."""
+    shardings = tree.map(lambda spec: NamedSharding(global_mesh, spec), pspecs)
+    return make_array_from_process_local_data(shardings, local_inputs)
 
 
-global_array_to_host_local_array = host_local_array_to_global_array
+def global_array_to_host_local_array(global_inputs: Any, global_mesh: Mesh, pspecs: Any) -> Any:
+    """The reverse. They are on the block of the mesh that has this process's devices."""
+
+    def own_share(x: Any) -> Any:
+        sharding = x.sharding.update(mesh=global_mesh.local_mesh)
+        parts, unit = [shard.data for shard in x.addressable_shards], (sharding.num_devices,) * x.ndim
+        shape = [
+            size * n // share for size, n, share in zip(parts[0].shape, unit, sharding.shard_shape(unit))
+        ]
+        return make_array_from_single_device_arrays(shape, sharding, parts)
+
+    shardings = tree.map(lambda spec: NamedSharding(global_mesh, spec), pspecs)
+    return tree.map(own_share, device_put(global_inputs, shardings))

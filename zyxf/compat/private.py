@@ -120,11 +120,12 @@ def is_concrete(x: Any) -> bool:
 
 
 def axis_names() -> list[Any]:
-    return [axis.name for axis in tracing.named_axes()]
+    manual = meshes.current().manual
+    return [name for name, *_ in (*(manual.axes if manual else ()), *tracing.named_axes())]
 
 
 def has_named_axes() -> bool:
-    return bool(tracing.named_axes())
+    return bool(axis_names())
 
 
 def is_under_vmap() -> bool:

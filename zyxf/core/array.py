@@ -12,7 +12,7 @@ from zyxf import errors
 from zyxf.core import uses
 from zyxf.core.avals import ShapedArray, aval_of
 from zyxf.core.layouts import Format, by_rows
-from zyxf.core.shardings import Index, Sharding, whole_on
+from zyxf.core.shardings import Index, Sharding, is_spread, whole_on
 from zyxf.core.source import user_line
 from zyxf.core.uses import Use
 from zyxf.graph import dtypes
@@ -161,7 +161,7 @@ class Array:
         return self._numbers(uses.TOBYTES).tobytes(order)
 
     def devices(self) -> set[Device]:
-        """The set of the one device that holds the array. A traced array raises."""
+        """The set of the devices that hold the array. A traced array raises."""
         raise errors.ConcretizationTypeError(f"A traced {self._type} is on no device, so has no devices().")
 
     @property
@@ -191,7 +191,7 @@ class Array:
 
 
 def given_sharding(x: object) -> Sharding | None:
-    """The sharding that `device_put` or a constraint gave an array. Operations do not pass it on."""
+    """The sharding that `device_put` or a constraint gave an array, as it was spelled."""
     return getattr(x, "_sharding", None) if isinstance(x, Array) else None
 
 
@@ -241,7 +241,7 @@ class ConcreteArray(Array):
 
     @property
     def sharding(self) -> Sharding:
-        return given_sharding(self) or whole_on(self.device, self.ndim)
+        return given_sharding(self) or whole_on(self.device, self.ndim, self.committed is not None)
 
     is_fully_addressable = is_fully_replicated = True
 
@@ -251,6 +251,9 @@ class ConcreteArray(Array):
 
     @property
     def addressable_shards(self) -> list[Shard]:
+        if self.committed is None and is_spread(sharding := self.sharding):
+            # Under `set_mesh` it counts as being on every device, and is copied to them as it is needed.
+            return self.to_device(sharding).addressable_shards
         return [Shard(self.device, (slice(None),) * self.ndim, 0, self)]
 
     global_shards = addressable_shards

@@ -4,13 +4,14 @@ import dataclasses
 import enum
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from zyxf.core.meshes import get_abstract_mesh
-from zyxf.core.partition_specs import PartitionSpec
-from zyxf.core.shardings import NamedSharding, Sharding, in_types
+from zyxf.core.partition_specs import PartitionSpec, mesh_axes, padded
+from zyxf.core.shardings import NamedSharding, Sharding, in_types, is_spread, sharding_in
 from zyxf.graph import dtypes
 from zyxf.graph.dims import SymbolicDim
+from zyxf.graph.splits import MeshType
 from zyxf.graph.types import ArrayType
 
 
@@ -23,6 +24,12 @@ class Space(enum.Enum):
 
 class AbstractValue:
     """What tracing knows of a value. `ShapedArray` is the only kind."""
+
+
+class ManualAxisType(NamedTuple):
+    """The axes of a `shard_map` along which a value may differ between devices."""
+
+    varying: frozenset[Any] = frozenset()
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
@@ -46,6 +53,7 @@ class ShapedArray(AbstractValue):
     weak_type: bool
     sharding: Any
     memory_space = Space.Device
+    manual_axis_type = ManualAxisType()
 
     def __init__(
         self,
@@ -87,10 +95,26 @@ class ShapedArray(AbstractValue):
 
     def str_short(self, short_dtypes: bool = False) -> str:
         """Such as `float32[2,3]`, or with `short_dtypes` `f32[2,3]`."""
-        text = repr(ArrayType(self.shape, self.dtype))
+        text = self._with_axes(repr(ArrayType(self.shape, self.dtype)))
         for long, short in {"float": "f", "uint": "u", "int": "i", "complex": "c"}.items():
             text = text.replace(long, short, 1) if short_dtypes else text
         return text
+
+    def _with_axes(self, text: str) -> str:
+        """Such as `float32[8@x,4]{V:y}`, which is split over x, and varies along y."""
+
+        def listed(names: Iterable[Any]) -> str:
+            texts = list(map(str, names))
+            return texts[0] if len(texts) == 1 else f"({','.join(texts)})"
+
+        spec = padded(getattr(self.sharding, "spec", PartitionSpec()), self.ndim)
+        if any(axes := list(map(mesh_axes, spec))):
+            sizes = (
+                f"{size}@{listed(names)}" if names else str(size) for size, names in zip(self.shape, axes)
+            )
+            text = f"{text[: text.index('[')]}[{','.join(sizes)}]"
+        varying = sorted(self.manual_axis_type.varying, key=str)
+        return f"{text}{{V:{listed(varying)}}}" if varying else text
 
     def __len__(self) -> int:
         if not self.shape:
@@ -101,7 +125,7 @@ class ShapedArray(AbstractValue):
         return True
 
     def __str__(self) -> str:
-        return repr(type_in(self))
+        return self._with_axes(repr(type_in(self)))
 
     def __repr__(self) -> str:
         return f"ShapedArray({self.str_short()}{', weak_type=True' * self.weak_type})"
@@ -109,8 +133,17 @@ class ShapedArray(AbstractValue):
 
 def aval_of(type: ArrayType, sharding: Sharding | None = None) -> ShapedArray:
     """Its dtype stays as it is, even if that is wider than the options now allow."""
+    varying: frozenset[Any] = frozenset()
+    if isinstance(type, MeshType):
+        mesh, here = type.mesh, get_abstract_mesh()
+        varying = frozenset(
+            name for name in mesh.axis_names if not type.varying.isdisjoint(mesh._factors_of([name]))
+        )
+        sharding = sharding if is_spread(sharding) else sharding_in(type)
+        if here.shape_tuple == mesh.shape_tuple:
+            sharding = NamedSharding(here, sharding.spec)
     aval = ShapedArray(type.shape, dtypes.BOOL, type.weak_type, sharding=in_types(sharding, type.ndim))
-    vars(aval)["dtype"] = type.dtype
+    vars(aval).update(dtype=type.dtype, manual_axis_type=ManualAxisType(varying))
     return aval
 
 

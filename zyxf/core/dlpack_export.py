@@ -18,7 +18,7 @@ def dlpack_device(self: ConcreteArray) -> tuple[int, int]:
     device = self.device
     if device.shares_host_memory:
         return dlpack.CPU, 0
-    return dlpack.CUDA if device.backend == "cuda" else dlpack.OPENCL, device.id
+    return dlpack.CUDA if device.backend == "cuda" else dlpack.OPENCL, (device.original or device).id
 
 
 def export_dlpack(

@@ -66,7 +66,7 @@ def run_primitive(
         and not primitive.is_collective
         and (fault := fault_in(results, operands))
     ):
-        graph = _one_node_graph(primitive, [operand._type for operand in operands], tuple(params.items()))
+        graph = one_node_graph(primitive, [operand._type for operand in operands], tuple(params.items()))
         raise fault_error(fault, graph, operands, primitive.label(**params))
     return results
 
@@ -92,10 +92,10 @@ def _run_primitive(
     is_for_host = device.shares_host_memory or primitive.is_step or primitive.is_collective
     runs_kernels = is_control_flow or not is_for_host
     if runs_kernels and (formats := formats_of(operands)):
-        executable = _compile_node(_LoneNode(primitive, operand_types, params), device, formats)
+        executable = _compile_node(LoneNode(primitive, operand_types, params), device, formats)
         return run_executable(executable, operands, types, committed)
     if is_control_flow:
-        executable = _compile_node(_LoneNode(primitive, operand_types, params), device, None)
+        executable = _compile_node(LoneNode(primitive, operand_types, params), device, None)
         return run_executable(executable, operands, types, committed)
     if primitive is BARRIER:
         return list(operands)
@@ -117,7 +117,7 @@ def _run_primitive(
         return [ConcreteArray(types[0], None, buffer, committed)]
     if primitive is PARTIAL_ARGSORT:
         # Its kernels depend on the length of the rows.
-        executable = _compile_node(_LoneNode(primitive, operand_types, params), device, None)
+        executable = _compile_node(LoneNode(primitive, operand_types, params), device, None)
         return run_executable(executable, operands, types, committed)
     executable, sizes = _one_op_kernel(primitive, operand_types, tuple(params.items()), device)
     return run_executable(executable, operands, types, committed, sizes)
@@ -246,7 +246,7 @@ def _run_donating(
     return results
 
 
-def _one_node_graph(
+def one_node_graph(
     primitive: Primitive, types: Sequence[ArrayType], params: Sequence[tuple[str, Any]]
 ) -> Graph:
     builder = GraphBuilder()
@@ -255,7 +255,7 @@ def _one_node_graph(
     return dataclasses.replace(graph, name=primitive.name)
 
 
-class _LoneNode:
+class LoneNode:
     """The cache key of one node. Loops and branches are traced afresh at each call, so it is structural."""
 
     def __init__(self, primitive: Primitive, types: tuple[ArrayType, ...], params: Mapping[str, Any]) -> None:
@@ -266,12 +266,12 @@ class _LoneNode:
         return hash(self._key)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _LoneNode) and self._key == other._key
+        return isinstance(other, LoneNode) and self._key == other._key
 
 
 @functools.lru_cache(maxsize=256)
-def _compile_node(lone: _LoneNode, device: Device, formats: Formats | None) -> Executable:
-    graph = _for_device(_one_node_graph(*lone.node), device)
+def _compile_node(lone: LoneNode, device: Device, formats: Formats | None) -> Executable:
+    graph = _for_device(one_node_graph(*lone.node), device)
     return _compile(graph if formats is None else with_packed_inputs(graph, formats), device)
 
 
@@ -310,7 +310,7 @@ def _compile_one_op(
     device: Device,
 ) -> Executable:
     """`magnitudes` only keys the cache, since named sizes compare equal whatever is typical of them."""
-    return _compile(_one_node_graph(primitive, types, params), device)
+    return _compile(one_node_graph(primitive, types, params), device)
 
 
 def clear_kernels() -> None:

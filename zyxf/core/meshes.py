@@ -5,14 +5,16 @@ from __future__ import annotations
 import collections
 import contextlib
 import enum
+import functools
 import math
 import operator
 import threading
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from zyxf.graph.splits import Factor, Factors, are_apart, axis_factors
 from zyxf.runtime import discovery
 from zyxf.runtime.interface.device import Device
 from zyxf.settings import config
@@ -35,6 +37,12 @@ class AbstractDevice(NamedTuple):
     device_kind: str
     num_cores: int | None
     platform: str | None = None
+
+
+@functools.cache
+def _explicit_factors(sizes: tuple[int, ...], types: tuple[AxisType, ...]) -> Factors:
+    axes = (factors for factors, kind in zip(axis_factors(sizes), types) if kind is AxisType.Explicit)
+    return frozenset().union(*axes)
 
 
 class _Axes:
@@ -98,6 +106,13 @@ class _Axes:
     are_all_axes_explicit = property(lambda self: set(self.axis_types) == {AxisType.Explicit})
     are_all_axes_manual = property(lambda self: set(self.axis_types) == {AxisType.Manual})
 
+    def _factors_of(self, names: Iterable[Any]) -> tuple[Factor, ...]:
+        factors = axis_factors(self.axis_sizes)
+        return tuple(factor for name in names for factor in factors[self.axis_names.index(name)])
+
+    _factors = property(lambda self: self._factors_of(self.axis_names))
+    _explicit_factors = property(lambda self: _explicit_factors(self.axis_sizes, self.axis_types))
+
     def _describe(self) -> str:
         sizes = ", ".join(f"{name!r}: {size}" for name, size in self.shape_tuple)
         return f"{type(self).__name__}({sizes or '()'}, axis_types={self.axis_types})"
@@ -147,7 +162,7 @@ class AbstractMesh(_Axes):
 
 
 class Mesh(_Axes, contextlib.ContextDecorator):
-    """A grid of devices with named axes. Arrays can be put only on a mesh of one device.
+    """A grid of devices with named axes.
 
     In a `with` block of it, a `PartitionSpec` can stand for a sharding.
 
@@ -162,6 +177,7 @@ class Mesh(_Axes, contextlib.ContextDecorator):
     """
 
     devices: np.ndarray
+    _hash: int
 
     def __init__(
         self,
@@ -174,17 +190,28 @@ class Mesh(_Axes, contextlib.ContextDecorator):
         super().__init__(grid.shape, axis_names, axis_types, devices=grid)
         if grid.shape and not all(isinstance(device, Device) for device in grid.flat):
             raise TypeError(f"A Mesh is made of zyxf.devices(), but got {devices!r}.")
+        if len(set(grid.flat)) < grid.size:
+            raise ValueError(f"A Mesh cannot have a device twice, but got {devices!r}.")
+        vars(self)["_hash"] = hash(self._key())
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def _can_meet(self, other: Mesh) -> bool:
+        """Whether one program can use both."""
+        is_nested = all(a == b or are_apart(*a, *b) for a in self._factors for b in other._factors)
+        return is_nested and list(self.devices.flat) == list(other.devices.flat)
 
     def _key(self) -> tuple[Any, ...]:
         return *super()._key(), *self.devices.flat
 
     @property
     def local_devices(self) -> list[Device]:
-        return [device for device in self.devices.flat if device is not None]
+        return [device for device in self.devices.flat if device is not None and device.is_addressable]
 
     @property
     def device_ids(self) -> np.ndarray:
-        return np.reshape([device.id for device in self.local_devices], self.axis_sizes)
+        return np.reshape([device.id for device in self.devices.flat if device is not None], self.axis_sizes)
 
     @property
     def abstract_mesh(self) -> AbstractMesh:
@@ -193,9 +220,18 @@ class Mesh(_Axes, contextlib.ContextDecorator):
 
     @property
     def local_mesh(self) -> Mesh:
-        return self
+        """The smallest block of the mesh that has this process's devices, which must fill it."""
+        if not self.is_multi_process:
+            return self
+        places = np.nonzero(np.vectorize(operator.attrgetter("is_addressable"))(self.devices))
+        block = self.update(devices=self.devices[np.ix_(*map(np.unique, places))])
+        if block.is_multi_process:
+            raise ValueError(f"This process's devices do not form a block of {self}.")
+        return block
 
-    is_multi_process = False
+    @functools.cached_property
+    def is_multi_process(self) -> bool:
+        return not self.empty and len(self.local_devices) < self.size
 
     def update(self, devices: Any = None, axis_names: Any = None, axis_types: Any = None) -> Mesh:
         """A copy with some of the constructor's arguments changed."""
@@ -222,12 +258,23 @@ NO_MESH = Mesh(np.empty((), object), ())
 NO_ABSTRACT_MESH = AbstractMesh((), ())
 
 
+class Manual(NamedTuple):
+    """What the `shard_map`s around the running code have bound."""
+
+    # That of those with several devices, if any, as it is outside them.
+    mesh: Mesh | AbstractMesh
+    axes: tuple[tuple[Any, tuple[Factor, ...]], ...]
+    # Those for which `check_vma` is off.
+    unchecked: Factors
+
+
 class Current(NamedTuple):
-    """The meshes of `set_mesh`, of `use_abstract_mesh` and of `with mesh:`."""
+    """The meshes of `set_mesh`, of `use_abstract_mesh`, of `with mesh:` and of `shard_map`."""
 
     concrete: Mesh = NO_MESH
     abstract: AbstractMesh = NO_ABSTRACT_MESH
     entered: Mesh = NO_MESH
+    manual: Manual | None = None
 
 
 class _Entered(threading.local):
@@ -249,10 +296,26 @@ def _make_current(meshes: Current) -> None:
 
 def mesh_in_force() -> Mesh | AbstractMesh:
     """The mesh that a bare `PartitionSpec` refers to. It is empty if there is none."""
-    concrete, abstract, entered = current()
+    concrete, abstract, entered, manual = current()
     if abstract.empty:
         return entered
-    return concrete if concrete.shape_tuple == abstract.shape_tuple else abstract
+    if manual is not None and manual.mesh.shape_tuple == abstract.shape_tuple:
+        return manual.mesh
+    if concrete.shape_tuple != abstract.shape_tuple:
+        return abstract
+    # Within `explicit_axes`, types must be able to record the splits.
+    is_retyped = not abstract._explicit_factors <= concrete._explicit_factors
+    return concrete.update(axis_types=abstract.axis_types) if is_retyped else concrete
+
+
+@contextlib.contextmanager
+def using_meshes(meshes: Current) -> Iterator[None]:
+    before = current()
+    _make_current(meshes)
+    try:
+        yield
+    finally:
+        _make_current(before)
 
 
 def get_mesh() -> Mesh:
@@ -296,12 +359,8 @@ def use_abstract_mesh(mesh: AbstractMesh) -> Iterator[None]:
     """A context manager in which `get_abstract_mesh` gives `mesh`."""
     if not isinstance(mesh, AbstractMesh):
         raise ValueError(f"use_abstract_mesh takes an AbstractMesh, but got {mesh!r}.")
-    before = current()
-    _make_current(before._replace(abstract=mesh))
-    try:
+    with using_meshes(current()._replace(abstract=mesh)):
         yield
-    finally:
-        _make_current(before)
 
 
 def device_grid(shape: Sequence[int], devices: Sequence[Device] | None, may_leave_out: bool) -> np.ndarray:

@@ -1,29 +1,39 @@
 """Moves arrays between the host and devices."""
 
 import contextlib
+import functools
 import gc
-from typing import Any
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from zyxf.core import pytree
 from zyxf.core.array import Array, ConcreteArray, given_sharding
 from zyxf.core.layouts import Format, without_layout
-from zyxf.core.meshes import get_mesh
+from zyxf.core.meshes import Mesh, current, get_mesh
 from zyxf.core.packed import PackedArray
 from zyxf.core.partition_specs import PartitionSpec, padded
-from zyxf.core.shardings import NamedSharding, Sharding, as_sharding, device_of
-from zyxf.core.tracing import Tracer, live, state, to_array
+from zyxf.core.sharded import ShardedArray, parts_of, placement_for
+from zyxf.core.shardings import NamedSharding, Sharding, as_sharding, device_of, is_spread, split_by
+from zyxf.core.tracing import Tracer, apply, live, state, to_array
 from zyxf.graph import dtypes
+from zyxf.graph.mesh_ops import CONSTRAIN, ConstrainParams
+from zyxf.graph.splits import MeshType, factors_of, plain, varying_in
 from zyxf.runtime import discovery
 from zyxf.runtime.interface.device import Device
 from zyxf.runtime.reporting.progress import counting
 from zyxf.settings import config
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 
 def place(array: Array, target: Device | Sharding | PartitionSpec | Format | None) -> Array:
     """`array` on a device, and committed to it. With no target it is left to follow other arrays."""
     target = without_layout(target)
+    if target is None and isinstance(array, ShardedArray):
+        return array._alias()
     if target is None and isinstance(array, ConcreteArray):
         target = given_sharding(array)
     if isinstance(target, Device | None):
@@ -31,27 +41,86 @@ def place(array: Array, target: Device | Sharding | PartitionSpec | Format | Non
     if not isinstance(target, Sharding | PartitionSpec):
         raise TypeError(f"Expected one of zyxf.devices() or a sharding, but got {target!r}.")
     sharding = _on_devices(as_sharding("device_put", target))
-    placed = _moved(array, device_of("device_put", sharding, array.shape))
-    return _labelled(placed, sharding)
+    if is_spread(sharding):
+        return _on_mesh(live(array), sharding)
+    return _labelled(_moved(array, device_of(sharding, array.shape)), sharding)
 
 
 def constrain(name: str, x: Any, target: Any) -> Array:
-    """`x` with a sharding. If it is traced, only a result of `jit` will be moved to that device."""
+    """`x` with a sharding. If that has one device and `x` is traced, only a result of `jit` moves there."""
     array, sharding = live(to_array(x)), _on_devices(as_sharding(name, without_layout(target)))
-    device = device_of(name, sharding, array.shape)
+    if is_spread(sharding):
+        return _on_mesh(array, sharding)
+    device = device_of(sharding, array.shape)
     return _labelled(_moved(array, device) if isinstance(array, ConcreteArray) else array, sharding)
 
 
 def constrain_result(array: Array, sharding: Sharding) -> Array:
     """As `constrain`, for a result of `jit`. Outside a trace nothing else holds it, so it is not copied."""
+    if is_spread(sharding):
+        # The graph has the constraint, so this only spells the result's sharding as the user did.
+        return _labelled(array, sharding)
     if (
         isinstance(array, ConcreteArray)
-        and not state.stack
-        and (device := device_of("jit", sharding)) in (None, array.device)
+        and not (state.stack or isinstance(array, ShardedArray))
+        and (device := device_of(sharding)) in (None, array.device)
     ):
         array.committed = device or array.committed
         return _labelled(array, sharding)
     return constrain("jit", array, sharding)
+
+
+def is_on_mesh(x: object) -> bool:
+    """Whether it is known to be on several devices."""
+    return MeshType.is_in_use and (
+        type(x) is ShardedArray or (isinstance(x, Array) and type(x._type) is MeshType)
+    )
+
+
+def placed_like(x: Array, model: Array) -> Array:
+    """A new array, on a mesh as `model` is. With another shape it is whole on each device."""
+    if isinstance(model, ShardedArray) and not varying_in(model._type):
+        spec = model.sharding.spec if x.shape == model.shape else PartitionSpec()
+        return _on_mesh(x, NamedSharding(model.sharding.mesh, PartitionSpec(*spec)))
+    from zyxf.core.mesh_dispatch import like
+
+    return like(x, model._type._replace(shape=x.shape))
+
+
+def with_out_sharding(function: Function) -> Function:
+    """Gives the function's result the sharding in its argument `out_sharding`."""
+    positional = function.__code__.co_varnames[: function.__code__.co_argcount]
+    position = positional.index("out_sharding") if "out_sharding" in positional else sys.maxsize
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        target = args[position] if len(args) > position else kwargs.pop("out_sharding", None)
+        result = function(*args, **kwargs)
+        return result if target is None else _each_constrained(call.__name__, result, target, pads=True)
+
+    return cast(Function, call)
+
+
+def _on_mesh(array: Array, sharding: NamedSharding) -> Array:
+    mesh, spec, splits = sharding.mesh, sharding.spec, split_by(sharding, array.shape)
+    manual = current().manual
+    if manual and (bound := [name for name, own in manual.axes if not factors_of(splits).isdisjoint(own)]):
+        raise ValueError(f"{spec} splits an array over {bound[0]!r}, which is manual within this shard_map.")
+    if spec.reduced or spec.unreduced:
+        if spec.reduced or state.stack or not isinstance(array, ConcreteArray) or not isinstance(mesh, Mesh):
+            raise NotImplementedError(
+                f"{spec} is not supported: only device_put can make an unreduced array."
+            )
+        placement = placement_for(sharding, array.shape)
+        return _labelled(ShardedArray(array._type, placement, parts_of(array, placement)), sharding)
+    free = tuple(
+        axis for axis, entry in enumerate(spec[: array.ndim]) if entry is PartitionSpec.UNCONSTRAINED
+    )
+    (placed,) = apply(CONSTRAIN, [array], ConstrainParams(mesh=mesh, splits=splits, open=free))
+    return placed if free else _labelled(placed, sharding)
+
+
+ShardedArray.reshard = _on_mesh  # type: ignore[assignment]
 
 
 def _on_devices(sharding: Sharding) -> Sharding:
@@ -66,7 +135,9 @@ def _labelled(array: Array, sharding: Sharding) -> Array:
     """A concrete array is changed in place."""
     if isinstance(array, Tracer):
         array = Tracer(array._trace, array._value)
-    elif device_of("device_put", sharding) is None:
+    elif isinstance(array, ShardedArray):
+        return array._spelled(sharding)
+    elif device_of(sharding) is None:
         return array
     array._sharding = sharding
     return array
@@ -80,6 +151,10 @@ def _moved(array: Array, device: Device | None) -> Array:
                 f"A traced array cannot be moved to {device}. Move it before the call, with zyxf.device_put."
             )
         return array
+    if isinstance(array, ShardedArray):
+        if device is None:
+            return array._alias()
+        array = ConcreteArray(plain(array._type), array._read())
     committed = device or array.committed
     target = committed or discovery.default_device()
     if isinstance(array, PackedArray):
@@ -142,7 +217,7 @@ def _each_constrained(name: str, x: Any, shardings: Any, pads: bool) -> Any:
 
 
 def with_sharding_constraint(x: Any, shardings: Any) -> Any:
-    """Give a pytree's arrays shardings, traced or not. Their values stay the same, and no kernel is added.
+    """Give a pytree's arrays shardings, traced or not. Their values stay the same.
 
     Args:
         x: An array, or a pytree of arrays.
@@ -187,7 +262,7 @@ def live_arrays(platform: str | None = None) -> list[Array]:
     wanted = None if platform is None else discovery.devices(platform)
     # By `type`, since a proxy may run code when it is asked for its class.
     found = [x for x in gc.get_objects() if issubclass(type(x), ConcreteArray) and not x.is_deleted()]
-    return [x for x in found if wanted is None or x.device in wanted]
+    return [x for x in found if wanted is None or not x.devices().isdisjoint(wanted)]
 
 
 def copy_to_host_async(x: Any) -> Any:
@@ -226,7 +301,7 @@ def default_device(device: Device | str | None) -> contextlib.AbstractContextMan
         A context manager.
     """
     if isinstance(device, str):
-        device = discovery.devices(device)[0]
+        device = discovery.local_devices(backend=device)[0]
     if device is not None and not isinstance(device, Device):
         raise TypeError(
             f'default_device takes one of zyxf.devices(), "cpu", "gpu" or None, but got {device!r}.'

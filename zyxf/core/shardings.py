@@ -6,12 +6,13 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 
 from zyxf.core.meshes import AbstractMesh, Mesh, get_mesh, mesh_in_force
 from zyxf.core.partition_specs import PartitionSpec, mesh_axes, padded
+from zyxf.graph.splits import NONE, Factors, MeshType, Splits, along, factors_of, leading
 from zyxf.runtime.interface.device import Device
 
 Index = tuple[slice, ...]
@@ -20,7 +21,6 @@ Index = tuple[slice, ...]
 class Sharding:
     """How an array is laid out over devices."""
 
-    is_fully_addressable = has_addressable_devices = True
     memory_kind: str | None
 
     @property
@@ -29,14 +29,24 @@ class Sharding:
 
     @property
     def addressable_devices(self) -> set[Device]:
-        return self.device_set
+        return {device for device in self.device_set if device.is_addressable}
+
+    @property
+    def is_fully_addressable(self) -> bool:
+        return self.addressable_devices == self.device_set
+
+    @property
+    def has_addressable_devices(self) -> bool:
+        return bool(self.addressable_devices)
 
     @property
     def _device_assignment(self) -> tuple[Device, ...]:
         """Orbax reads this."""
         return tuple(sorted(self.device_set, key=lambda device: device.id))
 
-    _addressable_device_assignment = _device_assignment
+    @property
+    def _addressable_device_assignment(self) -> tuple[Device, ...]:
+        return tuple(device for device in self._device_assignment if device.is_addressable)
 
     @property
     def num_devices(self) -> int:
@@ -56,7 +66,7 @@ class Sharding:
 
     def addressable_devices_indices_map(self, global_shape: Sequence[int]) -> dict[Device, Index]:
         """As `devices_indices_map`, for the devices of this process."""
-        return self.devices_indices_map(global_shape)
+        return {d: index for d, index in self.devices_indices_map(global_shape).items() if d.is_addressable}
 
     def is_equivalent_to(self, other: Sharding, ndim: int) -> bool:
         """Whether both give each device the same part of an array of `ndim` axes."""
@@ -98,7 +108,7 @@ class SingleDeviceSharding(Sharding):
 
 @dataclass(frozen=True, repr=False)
 class NamedSharding(Sharding):
-    """A layout over a mesh. An array can have one only if the mesh has one device, so it stays whole.
+    """A layout over a mesh.
 
     Args:
         mesh: A `Mesh`, or an `AbstractMesh`.
@@ -139,6 +149,10 @@ class NamedSharding(Sharding):
         return set(self._grid().flat)
 
     @property
+    def _device_assignment(self) -> tuple[Device, ...]:
+        return tuple(self._grid().flat)
+
+    @property
     def num_devices(self) -> int:
         return self.mesh.size
 
@@ -152,8 +166,13 @@ class NamedSharding(Sharding):
         if any(map(mesh_axes, self.spec[len(shape) :])):
             raise ValueError(f"{self.spec} has more axes than an array of shape {shape}.")
         counts = [math.prod(map(sizes.__getitem__, mesh_axes(p))) for p in padded(self.spec, len(shape))]
+        if any(count > 1 and not isinstance(size, int | np.integer) for size, count in zip(shape, counts)):
+            raise NotImplementedError(f"{self.spec} cannot split a dynamic axis of the shape {shape}.")
         if any(count > 1 and size % count for size, count in zip(shape, counts)):
-            raise ValueError(f"{self} cannot split the shape {shape} into equal parts.")
+            raise ValueError(
+                f"{self} cannot split the shape {shape} into equal parts: its sizes should be divisible by "
+                f"{tuple(counts[: len(shape)])}. Pad the array, or split another axis."
+            )
         return tuple(size // count if count > 1 else size for size, count in zip(shape, counts))
 
     def devices_indices_map(self, global_shape: Sequence[int]) -> dict[Device, Index]:
@@ -197,21 +216,50 @@ def as_sharding(name: str, layout: Any) -> Sharding:
     return layout
 
 
-def require_one_device(name: str, count: int) -> None:
-    if count > 1:
-        raise NotImplementedError(
-            f"{name} was asked to use {count} devices, but zyxf runs a program on one. "
-            "Use one device, or a process for each with zyxf.distributed."
-        )
+def is_spread(sharding: object) -> TypeGuard[NamedSharding]:
+    """Whether it has several devices. From the first that has, tracing looks out for such arrays."""
+    if isinstance(sharding, NamedSharding) and sharding.mesh.size > 1:
+        MeshType.is_in_use = True
+        return True
+    return False
 
 
-def device_of(name: str, sharding: Sharding, shape: Sequence[Any] | None = None) -> Device | None:
-    """The device on which `sharding` puts an array of this shape, or None if its mesh is abstract."""
-    require_one_device(name, sharding.num_devices)
+def split_by(sharding: NamedSharding, shape: Sequence[Any]) -> Splits:
+    """Raises unless the parts are equal. An empty axis is never split."""
+    sharding.shard_shape(shape)
+    axes = enumerate(zip(sharding.spec, shape))
+    return NONE.union(
+        *(leading(sharding.mesh._factors_of(mesh_axes(p)), dim, n) for dim, (p, n) in axes if n != 0)
+    )
+
+
+def unreduced_by(sharding: NamedSharding) -> Factors:
+    return frozenset(sharding.mesh._factors_of(sharding.spec.unreduced))
+
+
+def nearest_spec(mesh: Mesh | AbstractMesh, splits: Splits, shape: Sequence[Any]) -> PartitionSpec:
+    """The one that splits each axis over the same axes of the mesh, if not into the same parts."""
+    owners = {factor: name for name in mesh.axis_names for factor in mesh._factors_of([name])}
+    entries = []
+    for dim in range(len(shape)):
+        cuts = along(splits, dim)
+        names = dict.fromkeys(owners[split.factor] for split in cuts)
+        entries.append([name for name in names if factors_of(cuts).issuperset(mesh._factors_of([name]))])
+    while entries and not entries[-1] and not mesh.explicit_axes:
+        entries.pop()
+    return PartitionSpec(*entries)
+
+
+def sharding_in(type: MeshType) -> NamedSharding:
+    return NamedSharding(type.mesh, nearest_spec(type.mesh, type.splits, type.shape))
+
+
+def device_of(sharding: Sharding, shape: Sequence[Any] | None = None) -> Device | None:
+    """The device on which `sharding` puts an array of this shape, or None if it has none, or several."""
     if shape is not None:
         sharding.shard_shape(shape)
     if isinstance(sharding, NamedSharding) and (
-        sharding.mesh.empty or isinstance(sharding.mesh, AbstractMesh)
+        sharding.mesh.size != 1 or isinstance(sharding.mesh, AbstractMesh)
     ):
         return None
     (device,) = sharding.device_set
@@ -227,9 +275,9 @@ def in_types(sharding: Sharding | None, rank: int) -> NamedSharding | None:
     return NamedSharding(sharding.mesh.abstract_mesh, sharding.spec.update(partitions=spec[:rank]))
 
 
-def whole_on(device: Device, rank: int) -> Sharding:
+def whole_on(device: Device, rank: int, is_committed: bool = True) -> Sharding:
     """What an array reports if it was given no sharding: that it is whole on the current mesh or `device`."""
     mesh = get_mesh()
-    if mesh.local_devices != [device]:
+    if ((mesh.size == 1 or is_committed) and mesh.local_devices != [device]) or mesh.empty:
         return SingleDeviceSharding(device)
     return NamedSharding(mesh, padded(PartitionSpec(), rank if mesh.explicit_axes else 0))

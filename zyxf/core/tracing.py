@@ -30,6 +30,7 @@ from zyxf.graph.dims import REMEDY, Dim, SymbolicDim, provably_le, provably_lt
 from zyxf.graph.nodes import Graph, Node, P, Primitive, Value, used_values
 from zyxf.graph.primitives import Literal
 from zyxf.graph.sizing import graph_sizes, memoised_specialisation
+from zyxf.graph.splits import MeshType
 from zyxf.graph.types import ArrayType
 
 T = TypeVar("T")
@@ -319,6 +320,12 @@ def owner(operands: Sequence[Array]) -> Trace | None:
 
 def apply(primitive: Primitive[P], operands: Sequence[Array], params: P) -> list[Array]:
     """Record the primitive, or run it now if no trace owns it."""
+    if MeshType.is_in_use:
+        # Imported late, since most programs have no mesh.
+        from zyxf.core.mesh_dispatch import dispatch
+
+        if (results := dispatch(primitive, operands, params)) is not None:
+            return results
     if state.stack or not ONLY_CONCRETE.issuperset(map(type, operands)):
         operands = [live(operand) for operand in operands]
         if (trace := owner(operands)) is not None:

@@ -55,8 +55,8 @@ def initialize(
         raise TypeError(f"axis_name must be one hashable name, but is {axis_name!r}.")
     if world.current is not None:
         raise RuntimeError(f"initialize has been called already, for the axis {world.current.axis_name!r}.")
-    # Imported late, so that `import zyxf` stays quick. The first also lets the evaluator run collectives.
-    from zyxf.runtime.mpi import joining, on_host  # noqa: F401
+    # Imported late, so that `import zyxf` stays quick.
+    from zyxf.runtime.mpi import joining
 
     joined = world.current = joining.join(axis_name)
     Device.process_index = joined.rank

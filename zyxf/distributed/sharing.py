@@ -9,6 +9,7 @@ from zyxf import lax
 from zyxf.core import pytree
 from zyxf.core.array import Array, ConcreteArray
 from zyxf.core.packed import PackedArray
+from zyxf.core.sharded import ShardedArray
 from zyxf.runtime.process import world
 from zyxf.text import describe_array
 
@@ -59,6 +60,10 @@ def broadcast(tree: Any, root: int = 0) -> Any:
 def _contents(leaf: Any, name: str) -> np.ndarray:
     if isinstance(leaf, PackedArray):
         raise TypeError(f"broadcast cannot send {name}, which is quantised. Load it on every rank instead.")
+    if isinstance(leaf, ShardedArray):
+        raise TypeError(
+            f"broadcast cannot send {name}, which is on a mesh. Send it first, and then put it there."
+        )
     if isinstance(leaf, ConcreteArray):
         return leaf._read()
     if isinstance(leaf, Array):

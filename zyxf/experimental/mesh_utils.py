@@ -1,5 +1,6 @@
 """Arranges devices as the array that a `Mesh` takes."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,10 +31,13 @@ def create_hybrid_device_mesh(
     should_sort_granules_by_key: bool = True,
     allow_split_physical_axes: bool = False,
 ) -> np.ndarray:
-    """As `create_device_mesh`. The mesh between hosts, `dcn_mesh_shape`, must be all ones."""
-    if tuple(dcn_mesh_shape) != (1,) * len(mesh_shape):
-        raise ValueError(
-            f"The devices are on one host, so dcn_mesh_shape must be {(1,) * len(mesh_shape)}, "
-            f"but got {dcn_mesh_shape}."
-        )
-    return create_device_mesh(mesh_shape, devices)
+    """A mesh in which `dcn_mesh_shape` arranges the processes, and `mesh_shape` the devices of each."""
+    if len(mesh_shape) != len(dcn_mesh_shape):
+        raise ValueError(f"The shapes {mesh_shape} and {dcn_mesh_shape} must have the same number of axes.")
+    grid, rank = create_device_mesh((*dcn_mesh_shape, *mesh_shape), devices), len(mesh_shape)
+    blocks = grid.reshape(math.prod(dcn_mesh_shape), -1)
+    owners = [{device.process_index for device in block} for block in blocks]
+    if len(blocks) > 1 and sum(map(len, owners)) != len(set().union(*owners)):
+        raise ValueError(f"No process can be in two places of dcn_mesh_shape, but it is {dcn_mesh_shape}.")
+    paired = grid.transpose([axis + side for axis in range(rank) for side in (0, rank)])
+    return paired.reshape(np.multiply(dcn_mesh_shape, mesh_shape))

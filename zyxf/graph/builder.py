@@ -10,6 +10,7 @@ from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Graph, Node, P, Primitive, SourceLine, Value, map_subgraphs, remove_dead_nodes
 from zyxf.graph.primitives import Literal
 from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.splits import MeshType
 from zyxf.graph.types import ArrayType
 
 
@@ -30,6 +31,11 @@ class GraphBuilder:
         node = self._shared.get(key)
         if node is None:
             node = Node(primitive, tuple(operands), params, tuple(map(Value, types)), self.source)
+            if MeshType.is_in_use:
+                # Imported late, since most programs have no mesh.
+                from zyxf.graph.partition.choosing import give_mesh_types
+
+                give_mesh_types(node, self.producers)
             self.nodes.append(node)
             self.producers.update(dict.fromkeys(node.results, node))
             if primitive.is_shareable(params):

@@ -2,10 +2,11 @@
 
 The second operand is each member's position along the axis. It ties the node to the vmap that bound the
 name, through any nesting of jits, loops and branches, and that vmap replaces the node before anything runs.
-No vmap maps the position of a `ProcessAxis`, so those nodes stay, and run across the processes.
+No vmap maps the position of a `ProcessAxis`, so those nodes stay, and run across the processes. Those
+of a `MeshAxis` stay too, until partitioning puts `DeviceGroups` in its place.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, ClassVar, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
@@ -16,11 +17,15 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Graph, Node, Primitive, all_nodes
 from zyxf.graph.scalar_ops import ADD, ScalarOp
+from zyxf.graph.splits import Factor, count_of
 from zyxf.graph.types import ArrayType
 from zyxf.text import describe_array
 
-# What processes can do with their arrays. "scatter" sums, and gives each rank its own slice of the total.
-Kind: TypeAlias = Literal["sum", "gather", "scatter"]
+# What members can do with their arrays. "scatter" sums, and gives each its own slice of the total. "exchange"
+# gives each its own slice of every other's, and "permute" the whole of one other's.
+Kind: TypeAlias = Literal["sum", "gather", "scatter", "exchange", "permute"]
+SUMS: tuple[Kind, ...] = ("sum", "scatter")
+Groups: TypeAlias = tuple[tuple[int, ...], ...]
 
 
 class ProcessAxis(NamedTuple):
@@ -32,9 +37,55 @@ class ProcessAxis(NamedTuple):
     place: tuple[int, ...] = ()
 
 
+class MeshAxis(NamedTuple):
+    """Stands for the names of some manual axes of a mesh of several devices."""
+
+    mesh: Any
+    factors: tuple[Factor, ...]
+    # The members that combine with each other, if not all do.
+    subgroups: Groups = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.subgroups[0]) if self.subgroups else count_of(self.factors)
+
+
+class DeviceGroups(NamedTuple):
+    """In one device's graph: the devices that combine with each other, by their numbers in the mesh."""
+
+    groups: Groups
+
+    @property
+    def size(self) -> int:
+        return len(self.groups[0])
+
+
+class Route(NamedTuple):
+    """Who takes part in a collective. With no `groups`, it is every process."""
+
+    groups: Groups = ()
+    # For "permute": the member of its group that each hears from, or -1 if it gets zeros.
+    sources: tuple[int, ...] = ()
+
+
+class Transfer(NamedTuple):
+    """A collective that is about to run, of one array or of a bucket of them."""
+
+    kind: Kind
+    dtype: np.dtype
+    route: Route
+    # What each array is, and where it was written. All who take part must agree on these.
+    members: tuple[str, ...]
+    places: tuple[object, ...] = ()
+
+
+def route_of(params: Mapping[str, Any]) -> Route:
+    return Route(getattr(params["axis_name"], "groups", ()), params.get("sources", ()))
+
+
 def collective_shape(kind: Kind, shape: tuple[Any, ...], ranks: int) -> tuple[Any, ...]:
     """The shape that each rank gets back for an array of `shape`."""
-    return {"sum": shape, "gather": (ranks, *shape), "scatter": shape[1:]}[kind]
+    return {"gather": (ranks, *shape), "scatter": shape[1:]}.get(kind, shape)
 
 
 def summed_as(dtype: DType) -> np.dtype:
@@ -66,23 +117,22 @@ def collective_params(node: Node) -> CollectiveParams:
 
 class Collective(Primitive[C]):
     is_collective = True
-    # Runs one across processes, given its kind, a description, this process's array and its place. The
-    # runtime sets it.
-    communicate: ClassVar[Callable[[Kind, str, np.ndarray, tuple[int, ...]], np.ndarray]]
+    # Runs one, given this member's array and the shape of what it gets back. The runtime sets it.
+    communicate: ClassVar[Callable[[Transfer, np.ndarray, tuple[int, ...]], np.ndarray]]
 
-    def evaluate(
-        self, x: np.ndarray, position: np.ndarray, *, axis_name: Hashable, **params: Any
-    ) -> np.ndarray:
-        if not isinstance(axis_name, ProcessAxis):
-            raise NameError(
-                f"[{self.name}] It cannot run outside the vmap that names the axis {axis_name!r}."
-            )
+    def evaluate(self, x: np.ndarray, position: np.ndarray, **params: Any) -> np.ndarray:
+        axis = params["axis_name"]
+        if not isinstance(axis, ProcessAxis | DeviceGroups):
+            raise NameError(f"[{self.name}] It cannot run outside the vmap that names the axis {axis!r}.")
         kind, described = self.kind(**params), describe(self.label(**params), x.dtype.name, x.shape)
-        if kind != "gather":
-            wide = x if dtypes.is_complex(x.dtype) else x.astype(summed_as(x.dtype), copy=False)
-            return Collective.communicate(kind, described, wide, axis_name.place).astype(x.dtype, copy=False)
-        stack = Collective.communicate(kind, described, x, axis_name.place)
-        return array_ops.REDUCE.evaluate(stack, op=params["op"], axes=(0,)) if self is ALL_REDUCE else stack
+        is_widened = kind in SUMS and not dtypes.is_complex(x.dtype)
+        sent = x.astype(summed_as(x.dtype), copy=False) if is_widened else x
+        transfer = Transfer(kind, sent.dtype, route_of(params), (described,), (getattr(axis, "place", ()),))
+        shape = collective_shape(kind, x.shape, axis.size)
+        result = sent.reshape(shape) if axis.size == 1 else Collective.communicate(transfer, sent, shape)
+        if self is ALL_REDUCE and kind == "gather":
+            return array_ops.REDUCE.evaluate(result, op=params["op"], axes=(0,))
+        return result.astype(x.dtype, copy=False)
 
     def kind(self, **params: Any) -> Kind:
         raise NotImplementedError
@@ -136,19 +186,57 @@ class SumScatter(Collective[SizedCollectiveParams]):
         return "scatter"
 
 
+class AllToAll(Collective[SizedCollectiveParams]):
+    """Row `j` of member `i` becomes row `i` of member `j`."""
+
+    def infer(self, x: ArrayType, position: ArrayType, *, size: Dim, **others: Any) -> ArrayType:
+        self.require(x.shape[:1] == (size,), f"The first axis must have a row for each of {size} members", x)
+        return x
+
+    def kind(self, **params: Any) -> Kind:
+        return "exchange"
+
+
+class PermuteParams(SizedCollectiveParams):
+    # As in a `Route`.
+    sources: tuple[int, ...]
+
+
+class Permute(Collective[PermuteParams]):
+    def infer(self, x: ArrayType, position: ArrayType, **others: Any) -> ArrayType:
+        return x
+
+    def kind(self, **params: Any) -> Kind:
+        return "permute"
+
+
 ALL_REDUCE = AllReduce("all_reduce")
 ALL_GATHER = AllGather("all_gather")
 SUM_SCATTER = SumScatter("psum_scatter")
+# Only meshes have these. Over any other axis they are picked from a gather.
+ALL_TO_ALL = AllToAll("all_to_all", internal=True)
+PERMUTE = Permute("ppermute", internal=True)
 
 
 def describe(label: str, dtype: str, shape: tuple[Any, ...]) -> str:
     return f"{label} of {describe_array(dtype, shape)}"
 
 
-def needs_other_processes(graph: Graph) -> bool:
-    if "needs other processes" not in graph.derived:
+def _peers(graph: Graph) -> set[type]:
+    if "peers" not in graph.derived:
         axes = (
             collective_params(node)["axis_name"] for node in all_nodes(graph) if node.primitive.is_collective
         )
-        graph.derived["needs other processes"] = any(isinstance(a, ProcessAxis) and a.size > 1 for a in axes)
-    return graph.derived["needs other processes"]
+        graph.derived["peers"] = {
+            type(axis) for axis in axes if isinstance(axis, ProcessAxis | DeviceGroups) and axis.size > 1
+        }
+    return graph.derived["peers"]
+
+
+def needs_other_processes(graph: Graph) -> bool:
+    return ProcessAxis in _peers(graph)
+
+
+def communicates(graph: Graph) -> bool:
+    """Whether it has collectives with other processes, or with other devices of a mesh."""
+    return bool(_peers(graph))

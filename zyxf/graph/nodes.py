@@ -45,7 +45,7 @@ class Primitive(Generic[P]):
     evaluate: Any
 
     def __init__(self, name: str, internal: bool = False) -> None:
-        """An `internal` primitive is made by lowering alone, so no transform ever meets it."""
+        """An `internal` primitive is made by lowering alone, or only for a mesh, so no table lists it."""
         self.name = name
         if not internal:
             PRIMITIVES[name] = self

@@ -6,13 +6,14 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dims, dtypes
 from zyxf.graph.convolution import WindowGeometry, span
 from zyxf.graph.dims import Dim, Shape, provably_lt
 from zyxf.graph.dtypes import DType
 from zyxf.graph.types import inverse_permutation
 from zyxf.lax.convolution_layouts import ConvDimensionNumbers, layouts
-from zyxf.lax.operands import of_one_dtype, requested_dtype, require_unset
+from zyxf.lax.operands import of_one_dtype, requested_dtype
 from zyxf.lax.products import precision_name, working_dtypes
 from zyxf.lax.window_geometry import Padding, as_padding, as_steps, window_count
 
@@ -21,6 +22,7 @@ __all__ = ["conv", "conv_general_dilated", "conv_transpose", "conv_with_general_
 _NAME = "conv_general_dilated"
 
 
+@with_out_sharding
 def conv_general_dilated(
     lhs: Any,
     rhs: Any,
@@ -57,7 +59,7 @@ def conv_general_dilated(
             that many times smaller. One of the two counts must be 1.
         precision: A `Precision`, or its name. None takes `default_matmul_precision`.
         preferred_element_type: The result's dtype, if it is to be wider than the operands'.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         The result, by default `[batch, out_channels, *space]`.
@@ -71,7 +73,6 @@ def conv_general_dilated(
         >>> lax.conv_general_dilated(images, kernel, (2, 2), "SAME", dimension_numbers=layouts).shape
         (2, 4, 4, 16)
     """
-    require_unset(_NAME, out_sharding=out_sharding)
     lhs, rhs = of_one_dtype(_NAME, (lhs, rhs), "biufc")
     numbers = layouts(_NAME, lhs.shape, rhs.shape, dimension_numbers)
     _check_channels(lhs, rhs, numbers, feature_group_count, batch_group_count)

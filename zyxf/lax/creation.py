@@ -7,13 +7,13 @@ import numpy as np
 
 from zyxf.core import ops
 from zyxf.core.array import Array, from_numpy
-from zyxf.core.placement import constrain
+from zyxf.core.placement import constrain, is_on_mesh, placed_like, with_out_sharding
 from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.dtypes import DType
 from zyxf.lax.axes import normalize_axis
-from zyxf.lax.operands import as_operand, as_shape, requested_dtype, require_unset, unwrapped
+from zyxf.lax.operands import as_operand, as_shape, requested_dtype, unwrapped
 
 
 def convert_element_type(operand: Any, new_dtype: Any) -> Array:
@@ -61,6 +61,8 @@ def full_like(x: Any, fill_value: Any, dtype: Any = None, shape: Any = None, sha
     dtype = dtypes.canonical(model.dtype) if dtype is None else requested_dtype("full_like", dtype)
     shape = as_shape("full_like", model.shape if shape is None else shape)
     filled = _filled("full_like", shape, _convert("full_like", fill_value, dtype, weak))
+    if sharding is None and is_on_mesh(model):
+        return placed_like(filled, model)
     return filled if sharding is None else constrain("full_like", filled, sharding)
 
 
@@ -69,9 +71,9 @@ def iota(dtype: Any, size: Dim) -> Array:
     return _positions("iota", dtype, (size,), 0)
 
 
+@with_out_sharding
 def broadcasted_iota(dtype: Any, shape: Any, dimension: int, *, out_sharding: Any = None) -> Array:
     """An array of `shape` in which each element is its own index along the axis `dimension`."""
-    require_unset("broadcasted_iota", out_sharding=out_sharding)
     return _positions("broadcasted_iota", dtype, shape, dimension)
 
 
@@ -82,9 +84,9 @@ def _positions(name: str, dtype: Any, shape: Any, axis: int) -> Array:
     return ops.iota(shape, normalize_axis(axis, shape, name), dtype)
 
 
-def empty(shape: Any, dtype: Any, *, out_sharding: None = None) -> Array:
+@with_out_sharding
+def empty(shape: Any, dtype: Any, *, out_sharding: Any = None) -> Array:
     """An array whose contents are not meant to be read. They are zeros."""
-    require_unset("empty", out_sharding=out_sharding)
     return ops.full(as_shape("empty", shape), 0, requested_dtype("empty", dtype))
 
 

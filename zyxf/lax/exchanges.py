@@ -1,5 +1,9 @@
-"""Collectives that move values between the members of a named axis. Each picks from an `all_gather`."""
+"""Collectives that move values between the members of a named axis.
 
+Over any axis but a mesh's, each picks from an `all_gather`.
+"""
+
+import functools
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -7,16 +11,23 @@ import numpy as np
 
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array, from_numpy
+from zyxf.core.manual import vary
+from zyxf.core.tracing import NamedAxis, apply
+from zyxf.graph.collectives import ALL_TO_ALL, PERMUTE, MeshAxis, PermuteParams, SizedCollectiveParams
 from zyxf.lax.axes import normalize_axis
-from zyxf.lax.collectives import all_gather, axis_index, axis_size
+from zyxf.lax.collectives import all_gather, axes_named, axis_index, axis_size
 from zyxf.lax.creation import full_like
-from zyxf.lax.dynamic_slicing import dynamic_index_in_dim, dynamic_slice_in_dim
-from zyxf.lax.operands import as_operand, require_unset
+from zyxf.lax.dynamic_slicing import dynamic_index_in_dim
+from zyxf.lax.operands import as_operand
 from zyxf.lax.selection import select
 
 
 def _own(table: np.ndarray, axis_name: Hashable) -> Array:
     return dynamic_index_in_dim(from_numpy(table), axis_index(axis_name), keepdims=False)
+
+
+def _mesh_axis(axes: list[NamedAxis]) -> NamedAxis | None:
+    return axes[0] if len(axes) == 1 and isinstance(axes[0].name, MeshAxis) else None
 
 
 def ppermute(x: Any, axis_name: Hashable, perm: Sequence[tuple[int, int]]) -> Any:
@@ -28,6 +39,11 @@ def ppermute(x: Any, axis_name: Hashable, perm: Sequence[tuple[int, int]]) -> An
         )
     sources = np.full(size, -1, np.int32)
     sources[pairs[:, 1]] = pairs[:, 0]
+    if axis := _mesh_axis(axes_named("ppermute", axis_name)):
+        params = PermuteParams(axis_name=axis.name, size=size, sources=tuple(sources.tolist()))
+        return pytree.map_leaves(
+            lambda x: apply(PERMUTE, [as_operand("ppermute", x), axis.position], params)[0], x
+        )
     source, receives = _own(sources, axis_name), _own(sources >= 0, axis_name)
 
     def receive(gathered: Array) -> Array:
@@ -50,36 +66,45 @@ def all_to_all(
     split_axis: int,
     concat_axis: int,
     *,
-    axis_index_groups: None = None,
+    axis_index_groups: Any = None,
     tiled: bool = False,
 ) -> Any:
     """Send each member of a named axis its slice of `split_axis`, and stack what arrives at `concat_axis`.
 
     If `tiled`, each gets an equal part of `split_axis`, and the parts that arrive are concatenated.
     """
-    require_unset("all_to_all", axis_index_groups=axis_index_groups)
-    size, member = axis_size(axis_name), axis_index(axis_name)
+    axis = _mesh_axis(axes_named("all_to_all", axis_name, axis_index_groups))
+    size: Any = axis.size if axis else axis_size(axis_name)
 
     def exchange(leaf: Any) -> Array:
         array = as_operand("all_to_all", leaf)
-        split, concat = (normalize_axis(axis, array, "all_to_all") for axis in (split_axis, concat_axis))
+        split, concat = (normalize_axis(each, array, "all_to_all") for each in (split_axis, concat_axis))
         run = array.shape[split] // size if tiled else 1
         if run * size != array.shape[split]:
             raise ValueError(
                 f"[all_to_all] Axis {split} of {array._type} must be {'a multiple of ' * tiled}{size}, "
                 f"the size of the axis {axis_name!r}."
             )
-        gathered = all_gather(array, axis_name)
-        if not tiled:
-            return ops.move_axis(dynamic_index_in_dim(gathered, member, split + 1, keepdims=False), 0, concat)
-        parts = dynamic_slice_in_dim(gathered, ops.mul(member, run), run, split + 1)
-        shape = [extent * size if axis == concat else extent for axis, extent in enumerate(parts.shape[1:])]
-        return ops.reshape(ops.move_axis(parts, 0, concat), tuple(shape))
+        before, after = array.shape[:split], array.shape[split + 1 :]
+        rows = ops.move_axis(ops.reshape(array, (*before, size, *[run] * tiled, *after)), split, 0)
+        if axis:
+            (rows,) = apply(
+                ALL_TO_ALL, [rows, axis.position], SizedCollectiveParams(axis_name=axis.name, size=size)
+            )
+        else:
+            rows = dynamic_index_in_dim(all_gather(rows, axis_name), axis_index(axis_name), 1, keepdims=False)
+        moved = ops.move_axis(rows, 0, concat)
+        joined = (
+            (*moved.shape[:concat], size * moved.shape[concat + 1], *moved.shape[concat + 2 :])
+            if tiled
+            else None
+        )
+        return moved if joined is None else ops.reshape(moved, joined)
 
     return pytree.map_leaves(exchange, x)
 
 
-def pswapaxes(x: Any, axis_name: Hashable, axis: int, *, axis_index_groups: None = None) -> Any:
+def pswapaxes(x: Any, axis_name: Hashable, axis: int, *, axis_index_groups: Any = None) -> Any:
     """Swap a named axis with an axis of each array, which must have the same size."""
     return all_to_all(x, axis_name, axis, axis, axis_index_groups=axis_index_groups)
 
@@ -88,5 +113,13 @@ def pcast(x: Any, axis_name: Hashable, *, to: str) -> Any:
     """Mark a pytree as "varying", "reduced" or "unreduced" along a `shard_map`'s axis. No value changes."""
     if to not in ("varying", "reduced", "unreduced"):
         raise ValueError(f'[pcast] to must be "varying", "reduced" or "unreduced", but got {to!r}.')
-    axis_size(axis_name)
+    for axis in axes_named("pcast", axis_name):
+        if isinstance(own := axis.name, MeshAxis):
+            if to != "varying":
+                raise NotImplementedError(f'[pcast] On several devices, to must be "varying", but is {to!r}.')
+            x = pytree.map_leaves(functools.partial(_varied, own), x)
     return x
+
+
+def _varied(axis: MeshAxis, x: Any) -> Array:
+    return vary(as_operand("pcast", x), axis.mesh, axis.factors)

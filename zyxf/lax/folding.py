@@ -7,6 +7,7 @@ import numpy as np
 
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.placement import with_out_sharding
 from zyxf.core.tracing import trace_body
 from zyxf.graph import dtypes
 from zyxf.graph import primitives as prim
@@ -16,7 +17,7 @@ from zyxf.graph.evaluator import evaluate_primitive
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import ArrayType, other_axes
 from zyxf.lax.axes import normalize_axes
-from zyxf.lax.operands import as_operand, require_one_shape, require_unset
+from zyxf.lax.operands import as_operand, require_one_shape
 from zyxf.transforms.interpreters.batching import MaybeBatched, vmap_flat
 
 _REDUCIBLE = (scalar.ADD, scalar.MUL, scalar.MAX, scalar.MIN, scalar.AND, scalar.OR, scalar.XOR)
@@ -89,6 +90,7 @@ class Fold:
         return [ops.cast(init, init.dtype) for init in self.inits]
 
 
+@with_out_sharding
 def reduce(
     operands: Any,
     init_values: Any,
@@ -103,7 +105,7 @@ def reduce(
         init_values: The scalar to start from for each operand, with its dtype.
         computation: Combines two scalars, or two pytrees of them. It need not commute.
         dimensions: The axes to reduce.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         A pytree like `operands`, without those axes.
@@ -112,7 +114,6 @@ def reduce(
         >>> print(lax.reduce(jnp.array([[1, 2], [4, 8]]), 0, lax.bitwise_or, (1,)))
         [ 3 12]
     """
-    require_unset("reduce", out_sharding=out_sharding)
     fold = Fold("reduce", operands, init_values, computation)
     first, op = fold.operands[0], fold.as_reducible()
     if op is not None and fold.starts_at_identity(op):

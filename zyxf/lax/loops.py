@@ -8,12 +8,14 @@ from typing import Any
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array, type_of
 from zyxf.core.leaks import call_user
+from zyxf.core.manual import vary
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.tracing import Closed, is_concrete, replay, to_array, trace_body
 from zyxf.errors import ConcretizationTypeError, TracerIntegerConversionError
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, SymbolicDim, provably_le
 from zyxf.graph.lists import sections, selected
+from zyxf.graph.splits import MeshType
 from zyxf.graph.types import ArrayType
 from zyxf.lax.operands import as_dim
 from zyxf.settings import config
@@ -74,6 +76,8 @@ class _Carry:
 
 
 def _promoted(initial: Array, new: ArrayType) -> Array:
+    if isinstance(new, MeshType):
+        initial = vary(initial, new.mesh, new.varying)
     if not initial.weak_type or initial.dtype == new.dtype or new.dtype not in dtypes.NUMERIC:
         return initial
     dtype, weak = dtypes.promote((initial.dtype, True), (new.dtype, new.weak_type))

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from zyxf.core.array import Array, is_array_like, not_an_array
-from zyxf.core.shardings import as_sharding, require_one_device
 from zyxf.core.source import warn_user
 from zyxf.core.tracing import to_array
 from zyxf.graph import dtypes
@@ -70,10 +69,7 @@ def require_one_shape(name: str, arrays: Iterable[Array]) -> None:
 def require_unset(name: str, **arguments: Any) -> None:
     """Refuse the arguments that JAX has and zyxf does not."""
     for argument, value in arguments.items():
-        if value is not None and argument == "out_sharding":
-            # A sharding over one device leaves an array whole, as every result is.
-            require_one_device(name, as_sharding(name, value).num_devices)
-        elif value is not None:
+        if value is not None:
             raise NotImplementedError(f"[{name}] {argument}={value!r} is not supported. Leave it out.")
 
 

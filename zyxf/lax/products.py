@@ -6,12 +6,13 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes
 from zyxf.graph.array_ops import matmul_accumulator
 from zyxf.graph.dims import Shape, product
 from zyxf.graph.dtypes import DType
 from zyxf.graph.types import other_axes
-from zyxf.lax.operands import as_operand, requested_dtype, require_unset
+from zyxf.lax.operands import as_operand, requested_dtype
 from zyxf.settings import PRECISIONS, config
 
 Axes = tuple[int, ...]
@@ -147,6 +148,7 @@ def _checked_axes(lhs: Array, rhs: Array, numbers: DotDimensionNumbers) -> tuple
     return lhs_summed, rhs_summed, lhs_batch, rhs_batch
 
 
+@with_out_sharding
 def dot_general(
     lhs: Any,
     rhs: Any,
@@ -165,7 +167,7 @@ def dot_general(
             axes, counted from 0. Paired axes have equal sizes.
         precision: A `Precision`, or its name. None takes `default_matmul_precision`.
         preferred_element_type: The result's dtype, such as float32 for bfloat16 operands.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array with the batch axes, then the remaining axes of `lhs`, then those of `rhs`.
@@ -175,7 +177,6 @@ def dot_general(
         >>> lax.dot_general(queries, keys, (((2,), (2,)), ((0,), (0,)))).shape
         (8, 5, 7)
     """
-    require_unset("dot_general", out_sharding=out_sharding)
     lhs, rhs = as_operand("dot_general", lhs, "biufc"), as_operand("dot_general", rhs, "biufc")
     lhs_summed, rhs_summed, lhs_batch, rhs_batch = _checked_axes(lhs, rhs, dimension_numbers)
     lhs_free = other_axes(lhs.ndim, lhs_summed + lhs_batch)
@@ -202,6 +203,7 @@ def dot_general(
     return ops.cast(result, dtype, weak)
 
 
+@with_out_sharding
 def dot(
     lhs: Any,
     rhs: Any,
@@ -220,7 +222,6 @@ def dot(
                 "Give dimension_numbers, or use zyxf.numpy.matmul."
             )
         dimension_numbers = (((lhs.ndim - 1,), (0,)), ((), ()))
-    require_unset("dot", out_sharding=out_sharding)
     return dot_general(lhs, rhs, dimension_numbers, precision, preferred_element_type)
 
 

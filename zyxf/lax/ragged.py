@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes, scalar_ops
 from zyxf.graph.dims import ceil_div
 from zyxf.lax.operands import as_operand, require_unset
@@ -128,6 +129,7 @@ def _mapped(
     return _Named(ops.sum(stacked, [0]), names) if name in summed else _Named(stacked, [name, *names])
 
 
+@with_out_sharding
 def ragged_dot_general(
     lhs: Any,
     rhs: Any,
@@ -145,7 +147,7 @@ def ragged_dot_general(
     `group_sizes` is a vector, or has one for each place along the batch axes and then along the axes of the
     ragged one's kind that come before it. `group_offset` is not supported.
     """
-    require_unset(_NAME, group_offset=group_offset, out_sharding=out_sharding)
+    require_unset(_NAME, group_offset=group_offset)
     x, y = as_operand(_NAME, lhs, "biufc"), as_operand(_NAME, rhs, "biufc")
     sizes, numbers = as_operand(_NAME, group_sizes, "iu"), ragged_dot_dimension_numbers
     (summed, rhs_summed), (batch, rhs_batch) = (map(list, pair) for pair in numbers.dot_dimension_numbers)

@@ -6,6 +6,7 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import narrowed, widened
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.primitives import require_countable
@@ -13,7 +14,7 @@ from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import other_axes
 from zyxf.lax.associative import running_totals
 from zyxf.lax.axes import normalize_axes, normalize_axis
-from zyxf.lax.operands import as_operand, requested_dtype, require_unset
+from zyxf.lax.operands import as_operand, requested_dtype
 from zyxf.lax.special.logarithms import logaddexp
 
 
@@ -22,9 +23,9 @@ def _reduce(name: str, op: ScalarOp, operand: Any, axes: Sequence[int]) -> Array
     return ops.reduce(op, x, normalize_axes(tuple(axes), x, name))
 
 
+@with_out_sharding
 def reduce_sum(operand: Any, axes: Sequence[int], *, out_sharding: Any = None) -> Array:
     """The sum of the elements over `axes`, in the operand's dtype."""
-    require_unset("reduce_sum", out_sharding=out_sharding)
     return _reduce("reduce_sum", scalar.ADD, operand, axes)
 
 

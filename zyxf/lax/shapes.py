@@ -5,10 +5,11 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import types
 from zyxf.graph.dims import product
 from zyxf.lax.axes import normalize_axes, normalize_axis
-from zyxf.lax.operands import as_operand, as_shape, of_one_dtype, require_one_shape, require_unset
+from zyxf.lax.operands import as_operand, as_shape, of_one_dtype, require_one_shape
 
 
 def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
@@ -22,9 +23,9 @@ def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
     return common
 
 
+@with_out_sharding
 def broadcast(operand: Any, sizes: Sequence[Any], *, out_sharding: Any = None) -> Array:
     """Repeat the operand along new leading axes, which have these `sizes`."""
-    require_unset("broadcast", out_sharding=out_sharding)
     x = as_operand("broadcast", operand)
     return ops.broadcast_to(x, (*as_shape("broadcast", sizes), *x.shape))
 
@@ -35,11 +36,11 @@ def broadcast_to_rank(x: Any, rank: int) -> Array:
     return broadcast(x, (1,) * (rank - x.ndim))
 
 
+@with_out_sharding
 def broadcast_in_dim(
     operand: Any, shape: Any, broadcast_dimensions: Sequence[int], *, out_sharding: Any = None
 ) -> Array:
     """Repeat the operand to fill `shape`. Its axis `i` becomes axis `broadcast_dimensions[i]`."""
-    require_unset("broadcast_in_dim", out_sharding=out_sharding)
     x, shape = as_operand("broadcast_in_dim", operand), as_shape("broadcast_in_dim", shape)
     axes = normalize_axes(tuple(broadcast_dimensions), shape, "broadcast_in_dim")
     if len(axes) != x.ndim or any(size not in (1, shape[axis]) for size, axis in zip(x.shape, axes)):
@@ -50,11 +51,11 @@ def broadcast_in_dim(
     return ops.broadcast(ops.transpose(x, types.inverse_permutation(axes)), shape, sorted(axes))
 
 
+@with_out_sharding
 def reshape(
     operand: Any, new_sizes: Any, dimensions: Sequence[int] | None = None, *, out_sharding: Any = None
 ) -> Array:
     """The same elements in the shape `new_sizes`. If `dimensions` is given, it transposes them first."""
-    require_unset("reshape", out_sharding=out_sharding)
     x = as_operand("reshape", operand)
     return ops.reshape(x if dimensions is None else transpose(x, dimensions), as_shape("reshape", new_sizes))
 

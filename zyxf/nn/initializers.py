@@ -11,9 +11,9 @@ from zyxf import numpy as jnp
 from zyxf import random
 from zyxf.core.array import Array
 from zyxf.core.leniency import mixes_dtypes
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
-from zyxf.lax.operands import require_unset
 from zyxf.numpy.promotion import default_float, dtype_or
 from zyxf.typing import ArrayLike, DTypeLike
 
@@ -94,15 +94,16 @@ class Initializer(Protocol):
 
 
 def _initializer(sample: Sampler, default_dtype: DTypeLike | None) -> Initializer:
+    @with_out_sharding
     def init(
         key: Array, shape: Sequence[int], dtype: DTypeLike | None = default_dtype, out_sharding: Any = None
     ) -> Array:
-        require_unset("initializer", out_sharding=out_sharding)
         return sample(key, shape, dtype_or(dtype, default_float()))
 
     return init
 
 
+@with_out_sharding
 def zeros(
     key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: Any = None
 ) -> Array:
@@ -112,7 +113,7 @@ def zeros(
         key: Ignored.
         shape: The parameter's shape.
         dtype: Its dtype. None is the default float.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of zeros.
@@ -121,10 +122,10 @@ def zeros(
         >>> print(nn.initializers.zeros(random.key(0), (3,)))
         [0. 0. 0.]
     """
-    require_unset("zeros", out_sharding=out_sharding)
     return jnp.zeros(shape, dtype)
 
 
+@with_out_sharding
 def ones(key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_sharding: Any = None) -> Array:
     """The initializer that fills a parameter with ones. Pass it as it is, without calling it.
 
@@ -132,7 +133,7 @@ def ones(key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_s
         key: Ignored.
         shape: The parameter's shape.
         dtype: Its dtype. None is the default float.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of ones.
@@ -141,7 +142,6 @@ def ones(key: Array, shape: Sequence[int], dtype: DTypeLike | None = None, out_s
         >>> print(nn.initializers.ones(random.key(0), (3,)))
         [1. 1. 1.]
     """
-    require_unset("ones", out_sharding=out_sharding)
     return jnp.ones(shape, dtype)
 
 

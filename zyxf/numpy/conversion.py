@@ -8,14 +8,14 @@ import numpy as np
 from zyxf import lax
 from zyxf.core import dlpack_import, ops
 from zyxf.core.array import Array, from_numpy, is_array_like
-from zyxf.core.placement import place
+from zyxf.core.placement import place, with_out_sharding
 from zyxf.core.shortcuts import with_shortcuts
 from zyxf.core.tracing import to_array
 from zyxf.graph import dtypes
 from zyxf.graph.dims import SymbolicDim, product
 from zyxf.graph.dtypes import DType
 from zyxf.lax.axes import normalize_axes
-from zyxf.lax.operands import require_unset, unwrapped
+from zyxf.lax.operands import unwrapped
 from zyxf.numpy.arguments import on_device
 from zyxf.numpy.joining import stack
 from zyxf.numpy.promotion import as_array, common_type, default_float, dtype_or
@@ -69,6 +69,7 @@ def _from_object(source: Any, dtype: DType | None) -> Array:
     return to_array(source) if dtype is None else _from_host(source, dtype)
 
 
+@with_out_sharding
 def array(
     object: Any,
     dtype: Any = None,
@@ -88,7 +89,7 @@ def array(
         order: Only "K" or None, since the compiler chooses layouts.
         ndmin: The least rank. Axes of size 1 are added in front to reach it.
         device: The device to commit the result to.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An `Array`.
@@ -100,7 +101,6 @@ def array(
         >>> jnp.array(np.ones(2))
         Array([1., 1.], dtype=float32)
     """
-    require_unset("array", out_sharding=out_sharding)
     if order not in (None, "K"):
         raise NotImplementedError(
             f"[array] The compiler chooses layouts, so order={order!r} is not supported."
@@ -115,6 +115,7 @@ def array(
     return place(result, device) if copy and result is object else on_device(result, device)
 
 
+@with_out_sharding
 def asarray(
     a: Any,
     dtype: Any = None,
@@ -132,7 +133,7 @@ def asarray(
         order: Only "K" or None, since the compiler chooses layouts.
         copy: True always gives a new array. False raises for a list or a NumPy array, which must be copied.
         device: The device to commit the result to.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An `Array`.
@@ -142,7 +143,6 @@ def asarray(
         >>> jnp.asarray(x) is x
         True
     """
-    require_unset("asarray", out_sharding=out_sharding)
     if copy is False and not (isinstance(unwrapped(a), Array) or dlpack_import.is_on_cuda(a)):
         raise ValueError(f"[asarray] Converting a {type(a).__name__} needs a copy. Leave out copy=False.")
     return array(a, dtype, copy=copy, order=order, device=device)

@@ -8,6 +8,7 @@ import numpy as np
 
 from zyxf.core import ops
 from zyxf.core.array import Array, ConcreteArray, type_of
+from zyxf.core.placement import is_on_mesh, placed_like, with_out_sharding
 from zyxf.core.shortcuts import with_shortcuts
 from zyxf.core.tracing import assume_le, to_array
 from zyxf.graph import dims, dtypes
@@ -16,7 +17,7 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.dtypes import DType
 from zyxf.graph.types import ArrayType
 from zyxf.lax.axes import normalize_axis
-from zyxf.lax.operands import require_unset, unwrapped
+from zyxf.lax.operands import unwrapped
 from zyxf.numpy.arguments import as_shape, common_shape, on_device
 from zyxf.numpy.promotion import (
     as_array,
@@ -44,6 +45,8 @@ def _filled_like(name: str, a: Any, value: Any, dtype: Any, shape: Any, device: 
         like = ArrayType(a.shape, dtypes.canonical(a.dtype), getattr(a, "weak_type", False))
     else:
         like = as_array(name, a)._type
+    if device is None and is_on_mesh(a):
+        return placed_like(_filled_like(name, like, value, dtype, shape, None), a)
     if device is None and isinstance(a, ConcreteArray):
         device = a.committed
     weak = like.weak_type and dtype is None
@@ -52,6 +55,7 @@ def _filled_like(name: str, a: Any, value: Any, dtype: Any, shape: Any, device: 
     )
 
 
+@with_out_sharding
 @with_shortcuts
 def full(
     shape: Any, fill_value: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: Any = None
@@ -63,7 +67,7 @@ def full(
         fill_value: A number, or an array that broadcasts to `shape`.
         dtype: By default that of `fill_value`.
         device: The device to commit the result to.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of that shape.
@@ -72,11 +76,11 @@ def full(
         >>> jnp.full(3, 7, jnp.int8)
         Array([7, 7, 7], dtype=int8)
     """
-    require_unset("full", out_sharding=out_sharding)
     own, weak = common_type("full", fill_value)
     return _filled("full", shape, fill_value, dtype_or(dtype, own), device, weak and dtype is None)
 
 
+@with_out_sharding
 @with_shortcuts
 def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: Any = None) -> Array:
     """An array filled with 0.
@@ -85,7 +89,7 @@ def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sh
         shape: A size, or a sequence of sizes. They cannot be traced.
         dtype: By default float32, or float64 with `enable_x64`.
         device: The device to commit the result to.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of that shape and dtype.
@@ -95,10 +99,10 @@ def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sh
         Array([[0., 0., 0.],
                [0., 0., 0.]], dtype=float32)
     """
-    require_unset("zeros", out_sharding=out_sharding)
     return _filled("zeros", shape, 0, dtype_or(dtype, default_float()), device)
 
 
+@with_out_sharding
 @with_shortcuts
 def ones(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: Any = None) -> Array:
     """An array filled with 1.
@@ -107,7 +111,7 @@ def ones(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sha
         shape: A size, or a sequence of sizes. They cannot be traced.
         dtype: By default float32, or float64 with `enable_x64`.
         device: The device to commit the result to.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of that shape and dtype.
@@ -116,16 +120,16 @@ def ones(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sha
         >>> jnp.ones(3, jnp.int32)
         Array([1, 1, 1], dtype=int32)
     """
-    require_unset("ones", out_sharding=out_sharding)
     return _filled("ones", shape, 1, dtype_or(dtype, default_float()), device)
 
 
+@with_out_sharding
 def empty(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: Any = None) -> Array:
     """An array of the given shape, filled with 0: unlike in NumPy, memory is never left uninitialised."""
-    require_unset("empty", out_sharding=out_sharding)
     return _filled("empty", shape, 0, dtype_or(dtype, default_float()), device)
 
 
+@with_out_sharding
 def full_like(
     a: Any,
     fill_value: Any,
@@ -143,7 +147,7 @@ def full_like(
         dtype: A dtype to use instead.
         shape: A shape to use instead.
         device: The device to commit the result to. By default the one that `a` is committed to, if any.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         The filled array.
@@ -152,10 +156,10 @@ def full_like(
         >>> jnp.full_like(jnp.arange(3), 7)
         Array([7, 7, 7], dtype=int32)
     """
-    require_unset("full_like", out_sharding=out_sharding)
     return _filled_like("full_like", a, fill_value, dtype, shape, device)
 
 
+@with_out_sharding
 def zeros_like(
     a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None, out_sharding: Any = None
 ) -> Array:
@@ -166,7 +170,7 @@ def zeros_like(
         dtype: A dtype to use instead.
         shape: A shape to use instead.
         device: The device to commit the result to. By default the one that `a` is committed to, if any.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         The array of zeros.
@@ -175,10 +179,10 @@ def zeros_like(
         >>> jnp.zeros_like(jnp.arange(3))
         Array([0, 0, 0], dtype=int32)
     """
-    require_unset("zeros_like", out_sharding=out_sharding)
     return _filled_like("zeros_like", a, 0, dtype, shape, device)
 
 
+@with_out_sharding
 def ones_like(
     a: Any, dtype: Any = None, shape: Any = None, *, device: Device | None = None, out_sharding: Any = None
 ) -> Array:
@@ -189,7 +193,7 @@ def ones_like(
         dtype: A dtype to use instead.
         shape: A shape to use instead.
         device: The device to commit the result to. By default the one that `a` is committed to, if any.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         The array of ones.
@@ -198,7 +202,6 @@ def ones_like(
         >>> jnp.ones_like(jnp.arange(3), jnp.float32)
         Array([1., 1., 1.], dtype=float32)
     """
-    require_unset("ones_like", out_sharding=out_sharding)
     return _filled_like("ones_like", a, 1, dtype, shape, device)
 
 
@@ -224,6 +227,7 @@ def _step_count(span: Any, step: Any) -> Dim:
     return dims.ceil_div(span, step) if assume_le(0, span) else 0
 
 
+@with_out_sharding
 def arange(
     start: Any,
     stop: Any = None,
@@ -243,7 +247,7 @@ def arange(
         step: The spacing, by default 1. For a fraction, `linspace` makes the count independent of rounding.
         dtype: By default int32 if the arguments are Python integers, and float32 if one is a float.
         device: The device to commit the result to.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         A vector.
@@ -254,7 +258,6 @@ def arange(
         >>> jnp.arange(1, 2, 0.25)
         Array([1.  , 1.25, 1.5 , 1.75], dtype=float32)
     """
-    require_unset("arange", out_sharding=out_sharding)
     given = [bound for bound in (start, stop, step) if bound is not None]
     dtype = dtype_or(dtype, common_type("arange", *given)[0])
     start, stop = (0, start) if stop is None else (start, stop)

@@ -8,10 +8,10 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dims
 from zyxf.graph.dims import Dim
 from zyxf.lax import dot_general
-from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import refuse_out
 from zyxf.numpy.contraction import Contraction, Labels, Path, Term
 from zyxf.numpy.promotion import promote
@@ -105,6 +105,7 @@ def _cheapest_path(
     ]
 
 
+@with_out_sharding
 def einsum(
     subscripts: Any,
     /,
@@ -130,7 +131,7 @@ def einsum(
             bits.
         preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
         _dot_general: What multiplies each pair of operands, in place of `lax.dot_general`.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array with an axis for each label of the output.
@@ -143,7 +144,6 @@ def einsum(
         >>> jnp.einsum("...ii", a)
         Array(5, dtype=int32)
     """
-    require_unset("einsum", out_sharding=out_sharding)
     refuse_out("einsum", out)
     if isinstance(subscripts, str):
         inputs, written = _parse(subscripts)

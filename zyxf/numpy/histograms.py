@@ -6,8 +6,8 @@ from typing import Any
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import narrowed, widened
 from zyxf.core.leniency import mixes_dtypes, mixes_ranks
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes
-from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import as_dim, is_sequence, known_size
 from zyxf.numpy.arithmetic import clip
 from zyxf.numpy.conversion import asarray
@@ -26,6 +26,7 @@ def _weights(name: str, weights: Any, shape: tuple[int, ...]) -> Array:
     return weights
 
 
+@with_out_sharding
 def bincount(
     x: Any, weights: Any = None, minlength: int = 0, *, length: Any = None, out_sharding: Any = None
 ) -> Array:
@@ -36,7 +37,7 @@ def bincount(
         weights: What each element adds to its bin, by default 1.
         minlength: The least number of bins, if `length` is not given.
         length: The exact number of bins, which `jit` needs. Integers beyond them are dropped.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         A vector of counts, by default of size `max(x) + 1`.
@@ -45,7 +46,6 @@ def bincount(
         >>> jnp.bincount(jnp.array([0, 2, 2, 9]), length=4)
         Array([1, 0, 2, 0], dtype=int32)
     """
-    require_unset("bincount", out_sharding=out_sharding)
     x = as_array("bincount", x)
     if dtypes.kind(x.dtype) not in "biu":
         raise TypeError(f"[bincount] Expected integers, but got {x._type}.")

@@ -5,6 +5,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.core.shortcuts import with_shortcuts
 from zyxf.core.source import warn_user
 from zyxf.graph import dtypes
@@ -12,7 +13,6 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.types import broadcast_shapes
 from zyxf.lax.applying import map_scalars, repeatedly
-from zyxf.lax.operands import require_unset
 from zyxf.numpy.conversion import asarray
 from zyxf.numpy.index_access import check_selection, is_unhandled, parse_mode, read, write
 from zyxf.numpy.index_parsing import Selection, parse_index
@@ -63,6 +63,7 @@ def _update_method(
 
         return update(array, scatter)
 
+    @with_out_sharding
     def function(
         self: "IndexedArray",
         values: Any,
@@ -73,7 +74,6 @@ def _update_method(
         out_sharding: Any = None,
         wrap_negative_indices: bool = True,
     ) -> Array:
-        require_unset(name, out_sharding=out_sharding)
         return updated(self.array, self.index, values, mode, unique_indices, wrap_negative_indices)
 
     function.__name__, function.__qualname__, function.__doc__ = method, f"IndexedArray.{method}", summary
@@ -106,6 +106,7 @@ class IndexedArray:
     def __repr__(self) -> str:
         return f"{self.array!r}.at[{self.index!r}]"
 
+    @with_out_sharding
     def get(
         self,
         *,
@@ -124,7 +125,7 @@ class IndexedArray:
             mode: By default, and with "clip", such an index is clamped. "fill" and "drop" give `fill_value`.
             fill_value: By default NaN for floats, the least value for signed integers, and the greatest for
                 unsigned ones.
-            out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+            out_sharding: A sharding or a `PartitionSpec` for the result.
             wrap_negative_indices: If false, a negative index is out of range instead of counting from the
                 end.
 
@@ -138,7 +139,6 @@ class IndexedArray:
             >>> x.at[index].get(mode="fill", fill_value=-1)
             Array([10, -1], dtype=int32)
         """
-        require_unset("at[].get", out_sharding=out_sharding)
         selection = parse_index(self.array.shape, self.index)
         if is_unhandled(mode, fill_value):
             check_selection("at[].get", selection, wrap_negative_indices)

@@ -6,9 +6,9 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.core.shortcuts import with_shortcuts
 from zyxf.lax.axes import normalize_axis
-from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import common_shape, is_sequence, refuse_out, require_rank
 from zyxf.numpy.arithmetic import multiply
 from zyxf.numpy.contraction import Contraction, Term
@@ -32,6 +32,7 @@ def _summing(
     return contraction.finish(contraction.product(a, b, (a_axes, b_axes), ((), ())))
 
 
+@with_out_sharding
 @with_shortcuts
 def dot(
     a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: Any = None
@@ -46,7 +47,7 @@ def dot(
         precision: On recent NVIDIA GPUs float32 is multiplied as TF32 by default. "highest" keeps all its
             bits.
         preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array with the other axes of `a`, followed by the other axes of `b`.
@@ -55,7 +56,6 @@ def dot(
         >>> jnp.dot(jnp.array([1, 2, 3]), jnp.array([4, 5, 6]))
         Array(32, dtype=int32)
     """
-    require_unset("dot", out_sharding=out_sharding)
     a, b = promote("dot", a, b)
     axes = ([a.ndim - 1], [max(b.ndim - 2, 0)]) if a.ndim and b.ndim else ([], [])
     return _summing("dot", a, b, *axes, precision, preferred_element_type)
@@ -96,6 +96,7 @@ def outer(a: Any, b: Any, out: None = None) -> Array:
     return multiply(reshape(a, (a.size, 1)), reshape(b, (1, b.size)))
 
 
+@with_out_sharding
 def tensordot(
     a: Any,
     b: Any,
@@ -115,7 +116,7 @@ def tensordot(
         precision: On recent NVIDIA GPUs float32 is multiplied as TF32 by default. "highest" keeps all its
             bits.
         preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array with the other axes of `a`, followed by the other axes of `b`.
@@ -124,7 +125,6 @@ def tensordot(
         >>> jnp.tensordot(jnp.ones((2, 3, 4)), jnp.ones((3, 5)), axes=([1], [0])).shape
         (2, 4, 5)
     """
-    require_unset("tensordot", out_sharding=out_sharding)
     a, b = promote("tensordot", a, b)
     if not is_sequence(axes):
         count = operator.index(axes)
@@ -152,6 +152,7 @@ def _stacked_product(
     return contraction.run(terms, (*range(-rank, 0), *(a_core + b_core).replace("k", "")), [(0, 1)])
 
 
+@with_out_sharding
 @with_shortcuts
 def matmul(
     a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: Any = None
@@ -164,7 +165,7 @@ def matmul(
         precision: On recent NVIDIA GPUs float32 is multiplied as TF32 by default. "highest" keeps all its
             bits.
         preferred_element_type: The dtype of the result, such as float32 for bfloat16 operands.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of shape `(..., m, n)`, without the axis that a vector lacks.
@@ -175,7 +176,6 @@ def matmul(
         >>> (jnp.ones((8, 2, 3)) @ jnp.ones((3, 5))).shape
         (8, 2, 5)
     """
-    require_unset("matmul", out_sharding=out_sharding)
     a, b = promote("matmul", a, b)
     require_rank("matmul", a, 1)
     require_rank("matmul", b, 1)

@@ -8,9 +8,9 @@ from zyxf.core.array import Array
 from zyxf.core.bounds import unchecked
 from zyxf.core.float_ranges import widened
 from zyxf.core.leniency import mixes_dtypes, mixes_ranks
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axes
-from zyxf.lax.operands import require_unset
 from zyxf.lax.sorting import sort_keys
 from zyxf.numpy.arguments import refuse_out
 from zyxf.numpy.arithmetic import clip, floor
@@ -170,6 +170,7 @@ def nanquantile(
     return _quantile("nanquantile", a, q, axis, out, overwrite_input, method, keepdims, weights)
 
 
+@with_out_sharding
 def percentile(
     a: Any,
     q: Any,
@@ -183,7 +184,6 @@ def percentile(
     out_sharding: Any = None,
 ) -> Array:
     """The value below which `q` percent of the elements lie. It is `quantile` with `q` from 0 to 100."""
-    require_unset("percentile", out_sharding=out_sharding)
     q = widened(as_array("percentile", q)) / 100
     return _quantile("percentile", a, q, axis, out, overwrite_input, method, keepdims, weights)
 

@@ -8,11 +8,11 @@ import numpy as np
 from zyxf import errors
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim, SymbolicDim
 from zyxf.lax.axes import normalize_axes, normalize_axis
-from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import as_shape, is_sequence, replaced, require_rank
 from zyxf.numpy.arithmetic import remainder
 from zyxf.numpy.joining import concatenate
@@ -142,6 +142,7 @@ def _known_total(counts: Array) -> int:
     return sum(known)
 
 
+@with_out_sharding
 def repeat(
     a: Any,
     repeats: Any,
@@ -158,7 +159,7 @@ def repeat(
         axis: The axis to repeat along. By default the array is flattened first.
         total_repeat_length: The size of the result along `axis`, which is needed if `repeats` is traced. The
             result is cut to it, or padded with the last element.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array whose size along `axis` is the sum of the counts.
@@ -169,7 +170,6 @@ def repeat(
         >>> jnp.repeat(jnp.array([1, 2]), jnp.array([3, 1]))
         Array([1, 1, 1, 2], dtype=int32)
     """
-    require_unset("repeat", out_sharding=out_sharding)
     x = as_array("repeat", a)
     x, axis = (ravel(x), 0) if axis is None else (x, normalize_axis(axis, x, "repeat"))
     if total_repeat_length is None and isinstance(repeats, int | np.integer | SymbolicDim):

@@ -5,12 +5,12 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.core.shortcuts import with_shortcuts
 from zyxf.core.tracing import assume_le
 from zyxf.graph.dims import Shape, exact_quotient, product
 from zyxf.graph.types import without_axes
 from zyxf.lax.axes import normalize_axes, normalize_axis
-from zyxf.lax.operands import require_unset
 from zyxf.numpy.arguments import as_dims, as_shape, common_shape, is_sequence, replaced, require_rank
 from zyxf.numpy.promotion import as_array
 
@@ -30,6 +30,7 @@ def _with_inferred_size(x: Array, shape: Shape) -> Shape:
     return replaced(shape, axis, size)
 
 
+@with_out_sharding
 @with_shortcuts
 def reshape(
     a: Any, shape: Any, order: str = "C", *, copy: bool | None = None, out_sharding: Any = None
@@ -41,7 +42,7 @@ def reshape(
         shape: The new sizes, which cannot be traced. One may be -1, and is then worked out from the others.
         order: "C" takes the elements with the last axis changing fastest, and "F" with the first.
         copy: If true, the result outlives the donation or deletion of `a`.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of that shape.
@@ -51,7 +52,6 @@ def reshape(
         Array([[0, 1, 2],
                [3, 4, 5]], dtype=int32)
     """
-    require_unset("reshape", out_sharding=out_sharding)
     x = as_array("reshape", a)
     sizes = _with_inferred_size(x, as_dims("reshape", shape))
     if order == "C":
@@ -64,13 +64,14 @@ def reshape(
     return result.copy() if copy else result
 
 
+@with_out_sharding
 def ravel(a: Any, order: str = "C", *, out_sharding: Any = None) -> Array:
     """Flatten an array into a vector.
 
     Args:
         a: The array.
         order: "C" takes the elements with the last axis changing fastest, and "F" with the first.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         A vector of all the elements.
@@ -79,7 +80,6 @@ def ravel(a: Any, order: str = "C", *, out_sharding: Any = None) -> Array:
         >>> jnp.ravel(jnp.array([[1, 2], [3, 4]]))
         Array([1, 2, 3, 4], dtype=int32)
     """
-    require_unset("ravel", out_sharding=out_sharding)
     x = as_array("ravel", a)
     return reshape(x, (x.size,), order)
 
@@ -221,6 +221,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     return ops.transpose(x, [moved[axis] if axis in moved else next(staying) for axis in range(x.ndim)])
 
 
+@with_out_sharding
 @with_shortcuts
 def broadcast_to(array: Any, shape: Any, *, out_sharding: Any = None) -> Array:
     """Repeat an array along new leading axes, and along its axes of size 1, to fill a shape.
@@ -228,7 +229,7 @@ def broadcast_to(array: Any, shape: Any, *, out_sharding: Any = None) -> Array:
     Args:
         array: The array. Counting from the last axis, each size must be 1 or the one in `shape`.
         shape: The shape of the result.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of that shape.
@@ -238,7 +239,6 @@ def broadcast_to(array: Any, shape: Any, *, out_sharding: Any = None) -> Array:
         Array([[1, 2, 3],
                [1, 2, 3]], dtype=int32)
     """
-    require_unset("broadcast_to", out_sharding=out_sharding)
     return ops.broadcast_to(as_array("broadcast_to", array), as_shape("broadcast_to", shape))
 
 

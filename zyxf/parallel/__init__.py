@@ -1,1 +1,1 @@
-"""Programs that are written for several devices, run on one."""
+"""Programs for several devices: `shard_map`, `pmap`, and arrays from their parts."""

@@ -14,11 +14,11 @@ from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Shape
 from zyxf.graph.dtypes import DType
 from zyxf.graph.scalar_ops import ADD, ERF, ERFINV, MUL, SHIFT_RIGHT, SUB, ScalarOp
-from zyxf.lax.operands import require_unset
 from zyxf.lax.special.normal import tail_quantile
 from zyxf.lax.special.tools import by_width, refined
 from zyxf.numpy.promotion import convert, default_float, dtype_or
@@ -93,6 +93,7 @@ def _checked(name: str, key: ArrayLike, shape: Any, dtype: Any) -> tuple[Array, 
     return single_key(name, key), as_shape(name, shape), float_dtype(name, dtype)
 
 
+@with_out_sharding
 def uniform(
     key: ArrayLike,
     shape: Sequence[int] = (),
@@ -110,7 +111,7 @@ def uniform(
         dtype: A floating-point dtype: by default float32, or float64 with `enable_x64`.
         minval: The lower bound, which broadcasts to `shape`.
         maxval: The upper bound, likewise.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of that shape and dtype.
@@ -119,7 +120,6 @@ def uniform(
         >>> random.uniform(random.key(0), (3,)).round(2)
         Array([0.95, 0.98, 0.33], dtype=float32)
     """
-    require_unset("uniform", out_sharding=out_sharding)
     key, sizes, chosen = _checked("uniform", key, shape, dtype)
     low, high = (convert("uniform", bound, chosen) for bound in (minval, maxval))
     # As in JAX, `minval` of one element gives a scalar its axes, and `maxval` may have spare axes of 1.
@@ -156,6 +156,7 @@ def standard_exponential(key: Array, shape: Shape, dtype: DType) -> Array:
     return -jnp.log1p(-unit_interval(key, shape, dtype))
 
 
+@with_out_sharding
 def normal(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
@@ -168,7 +169,7 @@ def normal(
         shape: The shape of the result, by default a scalar.
         dtype: By default float32, or float64 with `enable_x64`. Each part of a complex sample has variance
             1/2.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of that shape and dtype.
@@ -177,7 +178,6 @@ def normal(
         >>> random.normal(random.key(0), (3,)).round(2)
         Array([ 1.62,  2.03, -0.43], dtype=float32)
     """
-    require_unset("normal", out_sharding=out_sharding)
     dtype = dtype_or(dtype, default_float())
     if dtypes.is_complex(dtype):
         keys = split(single_key("normal", key))
@@ -203,6 +203,7 @@ def _truncated_quantile(u: Array, low: Array, high: Array, known: list[float] | 
     return ops.select(thin, ops.select(mirrored, -far, far), sample)
 
 
+@with_out_sharding
 def truncated_normal(
     key: ArrayLike,
     lower: ArrayLike,
@@ -220,7 +221,7 @@ def truncated_normal(
         upper: The upper bound.
         shape: The shape of the result. By default the one that the parameters broadcast to.
         dtype: A floating-point dtype: by default float32, or float64 with `enable_x64`.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of that shape and dtype. It is not rescaled, so its variance is below 1.
@@ -229,7 +230,6 @@ def truncated_normal(
         >>> random.truncated_normal(random.key(0), -1, 1, (3,)).round(2)
         Array([ 0.86,  0.94, -0.29], dtype=float32)
     """
-    require_unset("truncated_normal", out_sharding=out_sharding)
     name = "truncated_normal"
     low, high = (convert(name, bound, float_dtype(name, dtype)) for bound in (lower, upper))
     sizes = sample_shape(name, shape, lower=low, upper=high)
@@ -242,6 +242,7 @@ def truncated_normal(
     return refined(sample, ops.minimum(greatest, ops.maximum(least, sample)))
 
 
+@with_out_sharding
 def lognormal(
     key: ArrayLike,
     sigma: ArrayLike = 1.0,
@@ -251,13 +252,13 @@ def lognormal(
     out_sharding: Any = None,
 ) -> Array:
     """Sample the log-normal distribution: `exp` of a normal with mean 0 and standard deviation `sigma`."""
-    require_unset("lognormal", out_sharding=out_sharding)
     scale = convert("lognormal", sigma, float_dtype("lognormal", dtype))
     sizes = sample_shape("lognormal", shape, sigma=scale)
     z = standard_normal(single_key("lognormal", key), sizes, scale.dtype)
     return ops.cast(jnp.exp(z * ops.cast(scale, z.dtype)), scale.dtype)
 
 
+@with_out_sharding
 def exponential(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
@@ -267,7 +268,7 @@ def exponential(
         key: One random key. The same key always gives the same sample.
         shape: The shape of the result, by default a scalar.
         dtype: A floating-point dtype: by default float32, or float64 with `enable_x64`.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of that shape and dtype, with no negative element.
@@ -276,36 +277,35 @@ def exponential(
         >>> random.exponential(random.key(0), (3,)).round(2)
         Array([2.95, 3.84, 0.4 ], dtype=float32)
     """
-    require_unset("exponential", out_sharding=out_sharding)
     key, sizes, chosen = _checked("exponential", key, shape, dtype)
     return ops.cast(standard_exponential(key, sizes, chosen), chosen)
 
 
+@with_out_sharding
 def laplace(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample the standard Laplace distribution, whose density is `exp(-abs(x)) / 2`."""
-    require_unset("laplace", out_sharding=out_sharding)
     key, sizes, chosen = _checked("laplace", key, shape, dtype)
     u = _signed_interval(key, sizes, chosen)
     return ops.cast(jnp.sign(u) * jnp.log1p(-abs(u)), chosen)
 
 
+@with_out_sharding
 def logistic(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample the standard logistic distribution, whose distribution function is `1 / (1 + exp(-x))`."""
-    require_unset("logistic", out_sharding=out_sharding)
     key, sizes, chosen = _checked("logistic", key, shape, dtype)
     u = open_interval(key, sizes, chosen)
     return ops.cast(jnp.log(u) - jnp.log1p(-u), chosen)
 
 
+@with_out_sharding
 def cauchy(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample the standard Cauchy distribution, whose density is `1 / (pi * (1 + x**2))`."""
-    require_unset("cauchy", out_sharding=out_sharding)
     key, sizes, chosen = _checked("cauchy", key, shape, dtype)
     u = unit_interval(key, sizes, chosen)
     step, greatest = 2 * _half_step(u), float(ml_dtypes.finfo(chosen).max)
@@ -313,6 +313,7 @@ def cauchy(
     return ops.cast(jnp.clip(x, -greatest, greatest) if greatest < 1 / step else x, chosen)
 
 
+@with_out_sharding
 def gumbel(
     key: ArrayLike,
     shape: Sequence[int] = (),
@@ -325,7 +326,6 @@ def gumbel(
 
     `mode` is "low" by default. "high" and "highest" draw twice the bits, to reach further into the tails.
     """
-    require_unset("gumbel", out_sharding=out_sharding)
     key, sizes, chosen = _checked("gumbel", key, shape, dtype)
     return ops.cast(gumbel_noise("gumbel", key, sizes, chosen, mode), chosen)
 

@@ -11,8 +11,8 @@ from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes
-from zyxf.lax.operands import require_unset
 from zyxf.lax.special.densities import log_poisson
 from zyxf.lax.special.ratios import product_minus
 from zyxf.numpy.promotion import default_float, dtype_or, promote_inexact
@@ -87,6 +87,7 @@ def _binomial(key: Array, n: Array, p: Array, q: Array) -> tuple[Array, Array]:
     return jnp.where(p > q, greater, lesser), jnp.where(p > q, lesser, greater)
 
 
+@with_out_sharding
 def poisson(
     key: ArrayLike,
     lam: ArrayLike,
@@ -102,7 +103,7 @@ def poisson(
         lam: The mean. A negative or NaN one gives -1.
         shape: The shape of the result. By default the one that the parameters broadcast to.
         dtype: An integer dtype: by default int32, or int64 with `enable_x64`.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of counts.
@@ -112,7 +113,6 @@ def poisson(
         >>> round(float(counts.mean()))
         4
     """
-    require_unset("poisson", out_sharding=out_sharding)
     key, chosen = single_key("poisson", key), integer_dtype("poisson", dtype)
     [lam] = parameters_of("poisson", shape, default_float(), lam=lam)
     lam = ops.stop_gradient(lam)

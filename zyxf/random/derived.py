@@ -6,8 +6,8 @@ from typing import Any
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes
-from zyxf.lax.operands import require_unset
 from zyxf.numpy.promotion import convert, promote_inexact
 from zyxf.random.arguments import as_shape, float_dtype, integer_dtype, parameters_of, sample_shape
 from zyxf.random.continuous import open_interval, standard_exponential, standard_normal, unit_interval
@@ -32,6 +32,7 @@ def weibull_min(
     return ops.cast(sample ** (1 / concentration) * scale, chosen)
 
 
+@with_out_sharding
 def pareto(
     key: ArrayLike,
     b: ArrayLike,
@@ -41,12 +42,12 @@ def pareto(
     out_sharding: Any = None,
 ) -> Array:
     """Sample the Pareto distribution, whose density is `b / x**(b + 1)` for `x` from 1 on."""
-    require_unset("pareto", out_sharding=out_sharding)
     key, chosen = single_key("pareto", key), float_dtype("pareto", dtype)
     [b] = parameters_of("pareto", shape, dtypes.arithmetic(chosen), b=b)
     return ops.cast(jnp.exp(standard_exponential(key, b.shape, chosen) / b), chosen)
 
 
+@with_out_sharding
 def rayleigh(
     key: ArrayLike,
     scale: ArrayLike,
@@ -56,17 +57,16 @@ def rayleigh(
     out_sharding: Any = None,
 ) -> Array:
     """Sample the Rayleigh distribution: the length of a 2D normal vector of standard deviation `scale`."""
-    require_unset("rayleigh", out_sharding=out_sharding)
     key, chosen = single_key("rayleigh", key), float_dtype("rayleigh", dtype)
     [scale] = parameters_of("rayleigh", shape, dtypes.arithmetic(chosen), scale=scale)
     return ops.cast(scale * jnp.sqrt(-2 * jnp.log(open_interval(key, scale.shape, chosen))), chosen)
 
 
+@with_out_sharding
 def maxwell(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample the Maxwell distribution: the length of a standard normal vector in three dimensions."""
-    require_unset("maxwell", out_sharding=out_sharding)
     key, chosen = single_key("maxwell", key), float_dtype("maxwell", dtype)
     sizes: Any = as_shape("maxwell", shape)
     return ops.cast(jnp.sqrt(jnp.square(standard_normal(key, (*sizes, 3), chosen)).sum(-1)), chosen)
@@ -91,6 +91,7 @@ def double_sided_maxwell(
     return maxwell(first, sizes, chosen) * rademacher(second, sizes, chosen) * scale + loc
 
 
+@with_out_sharding
 def triangular(
     key: ArrayLike,
     left: ArrayLike,
@@ -102,7 +103,6 @@ def triangular(
     out_sharding: Any = None,
 ) -> Array:
     """Sample the triangular distribution, whose density rises from `left` to `mode` and falls to `right`."""
-    require_unset("triangular", out_sharding=out_sharding)
     key, chosen = single_key("triangular", key), float_dtype("triangular", dtype)
     left, mode, right = parameters_of(
         "triangular", shape, dtypes.arithmetic(chosen), left=left, mode=mode, right=right
@@ -114,6 +114,7 @@ def triangular(
     return ops.cast(jnp.where(rising, left + distance, right - distance), chosen)
 
 
+@with_out_sharding
 def wald(
     key: ArrayLike,
     mean: ArrayLike,
@@ -126,7 +127,6 @@ def wald(
 
     The method is that of Michael, Schucany and Haas (1976).
     """
-    require_unset("wald", out_sharding=out_sharding)
     key, chosen = single_key("wald", key), float_dtype("wald", dtype)
     [mean] = parameters_of("wald", shape, dtypes.arithmetic(chosen), mean=mean)
     first, second = split(key)
@@ -136,6 +136,7 @@ def wald(
     return ops.cast(jnp.where(lesser, mean / ratio, mean * ratio), chosen)
 
 
+@with_out_sharding
 def geometric(
     key: ArrayLike,
     p: ArrayLike,
@@ -145,7 +146,6 @@ def geometric(
     out_sharding: Any = None,
 ) -> Array:
     """Sample the number of trials up to and including the first success, which has probability `p`."""
-    require_unset("geometric", out_sharding=out_sharding)
     key, chosen = single_key("geometric", key), integer_dtype("geometric", dtype)
     [p] = promote_inexact("geometric", p)
     sizes: Any = sample_shape("geometric", shape, p=p)

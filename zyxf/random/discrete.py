@@ -8,10 +8,10 @@ import ml_dtypes
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes, scalar_ops
 from zyxf.graph.dims import Shape
 from zyxf.graph.dtypes import DType
-from zyxf.lax.operands import require_unset
 from zyxf.numpy.promotion import as_array, default_float, default_int, dtype_or
 from zyxf.random.arguments import as_shape, require_mode, sample_shape
 from zyxf.random.continuous import unit_from, unit_interval
@@ -23,11 +23,11 @@ from zyxf.typing import ArrayLike, DTypeLike
 _RARE = 2.0**-13
 
 
+@with_out_sharding
 def bits(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample random bits: every value of an unsigned integer dtype, by default uint32, is equally likely."""
-    require_unset("bits", out_sharding=out_sharding)
     chosen = dtype_or(dtype, dtypes.unsigned(default_int()))
     if dtypes.kind(chosen) != "u":
         raise ValueError(f"[bits] The dtype must be an unsigned integer, but got {chosen}.")
@@ -36,6 +36,7 @@ def bits(
     )
 
 
+@with_out_sharding
 def bernoulli(
     key: ArrayLike,
     p: ArrayLike = 0.5,
@@ -51,7 +52,7 @@ def bernoulli(
         p: The probability, as a float or an array of floats.
         shape: The shape of the result, by default that of `p`.
         mode: "low", or "high" to draw twice the bits, which resolves `p` more finely.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         A bool array.
@@ -60,7 +61,6 @@ def bernoulli(
         >>> random.bernoulli(random.key(0), 0.5, (4,))
         Array([False, False,  True,  True], dtype=bool)
     """
-    require_unset("bernoulli", out_sharding=out_sharding)
     require_mode("bernoulli", mode, ("low", "high"))
     may_be_rare = not (isinstance(p, numbers.Real) and float(p) >= _RARE)
     key, p = single_key("bernoulli", key), as_array("bernoulli", p)
@@ -80,15 +80,16 @@ def bernoulli(
     return ops.add(unit_from(high ^ low, p.dtype), ops.mul(ops.cast(low, chance.dtype), weight)) < chance
 
 
+@with_out_sharding
 def rademacher(
     key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None, *, out_sharding: Any = None
 ) -> Array:
     """Sample -1 or 1 with equal probability, by default as integers."""
-    require_unset("rademacher", out_sharding=out_sharding)
     heads = unit_interval(single_key("rademacher", key), as_shape("rademacher", shape), default_float()) < 0.5
     return ops.select(heads, ops.full((), 1, dtype_or(dtype, default_int())), -1)
 
 
+@with_out_sharding
 def randint(
     key: ArrayLike,
     shape: Sequence[int],
@@ -107,7 +108,7 @@ def randint(
         maxval: One more than the greatest value, likewise. An empty range gives `minval`.
         dtype: An integer dtype: by default int32, or int64 with `enable_x64`. The range is cut to what it
             holds.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of that shape and dtype.
@@ -116,7 +117,6 @@ def randint(
         >>> random.randint(random.key(0), (5,), 0, 10)
         Array([9, 0, 2, 3, 1], dtype=int32)
     """
-    require_unset("randint", out_sharding=out_sharding)
     chosen = dtype_or(dtype, default_int())
     if not dtypes.is_integer(chosen):
         raise TypeError(f"[randint] The dtype must be an integer, but got {chosen}. For floats, see uniform.")

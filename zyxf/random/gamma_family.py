@@ -8,8 +8,8 @@ from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes
-from zyxf.lax.operands import require_unset
 from zyxf.lax.special.gamma_slopes import LOG_TINY, log_sample_slope
 from zyxf.lax.special.ratios import log_ratio
 from zyxf.lax.special.tools import refined, with_slopes
@@ -75,6 +75,7 @@ def _log_mean_square(key: Array, df: Array) -> Array:
     return _log_in_units(key, a) - refined(jnp.log(a), jnp.log(jnp.minimum(a, 1)))
 
 
+@with_out_sharding
 def gamma(
     key: ArrayLike,
     a: ArrayLike,
@@ -90,7 +91,7 @@ def gamma(
         a: The positive shape parameter, which is also the mean. The sample is differentiable in it.
         shape: The shape of the result. By default the one that the parameters broadcast to.
         dtype: A floating-point dtype: by default float32, or float64 with `enable_x64`.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of that shape and dtype. Multiply it by a scale for another gamma distribution.
@@ -100,12 +101,12 @@ def gamma(
         >>> round(float(sample.mean()))
         3
     """
-    require_unset("gamma", out_sharding=out_sharding)
     key, chosen = single_key("gamma", key), float_dtype("gamma", dtype)
     [a] = parameters_of("gamma", shape, dtypes.arithmetic(chosen), a=a)
     return ops.cast(_gamma(key, a), chosen)
 
 
+@with_out_sharding
 def loggamma(
     key: ArrayLike,
     a: ArrayLike,
@@ -115,12 +116,12 @@ def loggamma(
     out_sharding: Any = None,
 ) -> Array:
     """Sample the logarithm of a gamma variable of shape `a`. Unlike `gamma`, it does not underflow."""
-    require_unset("loggamma", out_sharding=out_sharding)
     key, chosen = single_key("loggamma", key), float_dtype("loggamma", dtype)
     [a] = parameters_of("loggamma", shape, dtypes.arithmetic(chosen), a=a)
     return ops.cast(_log_gamma(key, a), chosen)
 
 
+@with_out_sharding
 def chisquare(
     key: ArrayLike,
     df: ArrayLike,
@@ -130,12 +131,12 @@ def chisquare(
     out_sharding: Any = None,
 ) -> Array:
     """Sample the chi-squared distribution: the sum of `df` squared standard normals."""
-    require_unset("chisquare", out_sharding=out_sharding)
     key, chosen = single_key("chisquare", key), float_dtype("chisquare", dtype)
     [df] = parameters_of("chisquare", shape, dtypes.arithmetic(chosen), df=df)
     return ops.cast(2 * _gamma(key, df / 2), chosen)
 
 
+@with_out_sharding
 def beta(
     key: ArrayLike,
     a: ArrayLike,
@@ -146,7 +147,6 @@ def beta(
     out_sharding: Any = None,
 ) -> Array:
     """Sample the beta distribution on 0 to 1, of density proportional to `x**(a - 1) * (1 - x)**(b - 1)`."""
-    require_unset("beta", out_sharding=out_sharding)
     key, chosen = single_key("beta", key), float_dtype("beta", dtype)
     a, b = parameters_of("beta", shape, dtypes.arithmetic(chosen), a=a, b=b)
     first, second = split(key)
@@ -154,6 +154,7 @@ def beta(
     return ops.cast(lax.logistic(log_odds), chosen)
 
 
+@with_out_sharding
 def f(
     key: ArrayLike,
     dfnum: ArrayLike,
@@ -164,13 +165,13 @@ def f(
     out_sharding: Any = None,
 ) -> Array:
     """Sample the F distribution: a ratio of two chi-squared variables, each over its degrees of freedom."""
-    require_unset("f", out_sharding=out_sharding)
     key, chosen = single_key("f", key), float_dtype("f", dtype)
     dfnum, dfden = parameters_of("f", shape, dtypes.arithmetic(chosen), dfnum=dfnum, dfden=dfden)
     first, second = split(key)
     return ops.cast(jnp.exp(_log_mean_square(first, dfnum) - _log_mean_square(second, dfden)), chosen)
 
 
+@with_out_sharding
 def t(
     key: ArrayLike,
     df: ArrayLike,
@@ -180,13 +181,13 @@ def t(
     out_sharding: Any = None,
 ) -> Array:
     """Sample Student's t distribution with `df` degrees of freedom."""
-    require_unset("t", out_sharding=out_sharding)
     key, chosen = single_key("t", key), float_dtype("t", dtype)
     [df] = parameters_of("t", shape, dtypes.arithmetic(chosen), df=df)
     first, second = split(key)
     return ops.cast(normal(first, df.shape, df.dtype) * jnp.exp(-_log_mean_square(second, df) / 2), chosen)
 
 
+@with_out_sharding
 def dirichlet(
     key: ArrayLike,
     alpha: ArrayLike,
@@ -199,7 +200,6 @@ def dirichlet(
 
     The categories are the last axis of `alpha` and of the result. `shape` leaves that axis out.
     """
-    require_unset("dirichlet", out_sharding=out_sharding)
     key, chosen = single_key("dirichlet", key), float_dtype("dirichlet", dtype)
     alpha = convert("dirichlet", alpha, dtypes.arithmetic(chosen))
     if not alpha.ndim:
@@ -217,6 +217,7 @@ def _signed_power(key: Array, p: Array) -> tuple[Array, Array]:
     return _log_gamma(first, 1 / p), rademacher(second, p.shape, p.dtype)
 
 
+@with_out_sharding
 def generalized_normal(
     key: ArrayLike,
     p: ArrayLike,
@@ -226,13 +227,13 @@ def generalized_normal(
     out_sharding: Any = None,
 ) -> Array:
     """Sample the generalised normal distribution, whose density is proportional to `exp(-abs(x)**p)`."""
-    require_unset("generalized_normal", out_sharding=out_sharding)
     key, chosen = single_key("generalized_normal", key), float_dtype("generalized_normal", dtype)
     [p] = parameters_of("generalized_normal", shape, dtypes.arithmetic(chosen), p=p)
     log_power, sign = _signed_power(key, p)
     return ops.cast(jnp.exp(log_power / p) * sign, chosen)
 
 
+@with_out_sharding
 def ball(
     key: ArrayLike,
     d: int,
@@ -246,7 +247,6 @@ def ball(
 
     The method is that of Barthe et al. (2005).
     """
-    require_unset("ball", out_sharding=out_sharding)
     key, chosen = single_key("ball", key), float_dtype("ball", dtype)
     sizes: Any = as_shape("ball", shape)
     wide = dtypes.arithmetic(chosen)

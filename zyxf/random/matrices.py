@@ -7,7 +7,7 @@ from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.leniency import mixes_ranks
-from zyxf.lax.operands import require_unset
+from zyxf.core.placement import with_out_sharding
 from zyxf.numpy import linalg
 from zyxf.numpy.promotion import promote_inexact
 from zyxf.random.arguments import as_shape, float_dtype, sample_shape
@@ -16,6 +16,7 @@ from zyxf.random.keys import single_key
 from zyxf.typing import ArrayLike, DTypeLike
 
 
+@with_out_sharding
 @mixes_ranks
 def multivariate_normal(
     key: ArrayLike,
@@ -38,7 +39,7 @@ def multivariate_normal(
         dtype: The floating-point dtype of the noise, by default that of the parameters.
         method: How to factorise `cov`. "cholesky" needs it positive definite. "eigh" and "svd" allow a
             singular one.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of shape `(*shape, n)`.
@@ -47,7 +48,6 @@ def multivariate_normal(
         >>> random.multivariate_normal(random.key(0), jnp.zeros(2), jnp.eye(2), (5,)).shape
         (5, 2)
     """
-    require_unset("multivariate_normal", out_sharding=out_sharding)
     key = single_key("multivariate_normal", key)
     name = "multivariate_normal"
     if method not in ("cholesky", "eigh", "svd"):
@@ -73,6 +73,7 @@ def multivariate_normal(
     return mean + jnp.einsum("...ij,...j->...i", factor, noise, precision="highest")
 
 
+@with_out_sharding
 def orthogonal(
     key: ArrayLike,
     n: int,
@@ -86,7 +87,6 @@ def orthogonal(
 
     `shape` gives the axes before those two.
     """
-    require_unset("orthogonal", out_sharding=out_sharding)
     key, chosen = single_key("orthogonal", key), float_dtype("orthogonal", dtype)
     rows, columns = n, n if m is None else m
     sizes: Any = (*as_shape("orthogonal", shape), max(rows, columns), min(rows, columns))

@@ -9,11 +9,12 @@ from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import scale_along, widened
+from zyxf.core.placement import with_out_sharding
 from zyxf.core.tracing import assume_le
 from zyxf.graph import dims, dtypes
 from zyxf.graph.types import without_axes
 from zyxf.lax.axes import normalize_axis
-from zyxf.lax.operands import as_dim, require_unset
+from zyxf.lax.operands import as_dim
 from zyxf.numpy.promotion import as_array, default_int, promote_inexact
 from zyxf.random.arguments import as_shape, sample_shape
 from zyxf.random.continuous import gumbel_noise, unit_interval
@@ -54,6 +55,7 @@ def _count(name: str, x: Any) -> Any:
     return as_dim(name, x)
 
 
+@with_out_sharding
 def permutation(
     key: ArrayLike, x: ArrayLike, axis: int = 0, independent: bool = False, *, out_sharding: Any = None
 ) -> Array:
@@ -65,7 +67,7 @@ def permutation(
         axis: The axis to shuffle.
         independent: Whether each vector along `axis` gets an order of its own. By default whole slices move
             together.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         The shuffled array.
@@ -74,7 +76,6 @@ def permutation(
         >>> random.permutation(random.key(1), 5)
         Array([3, 2, 0, 1, 4], dtype=int32)
     """
-    require_unset("permutation", out_sharding=out_sharding)
     key, array = single_key("permutation", key), as_array("permutation", x)
     axis = normalize_axis(axis, array.shape or (1,), "permutation")
     if not array.shape:
@@ -92,6 +93,7 @@ def _near_zero(logits: Array, axis: int) -> Array:
     return logits - jnp.where(jnp.isfinite(peak) & (abs(peak) > _LARGE_LOGIT), peak, 0)
 
 
+@with_out_sharding
 def categorical(
     key: ArrayLike,
     logits: ArrayLike,
@@ -112,7 +114,7 @@ def categorical(
             ask for several draws.
         replace: Whether those draws may repeat a category.
         mode: The precision of the Gumbel noise, as in `gumbel`.
-        out_sharding: None, or a sharding or a `PartitionSpec` over one device, which changes nothing.
+        out_sharding: A sharding or a `PartitionSpec` for the result.
 
     Returns:
         An array of integers.
@@ -122,7 +124,6 @@ def categorical(
         >>> random.categorical(random.key(1), logits, shape=(6,))
         Array([1, 1, 0, 0, 1, 1], dtype=int32)
     """
-    require_unset("categorical", out_sharding=out_sharding)
     name = "categorical"
     key, logits = single_key(name, key), as_array(name, logits)
     if not dtypes.is_float(logits.dtype):

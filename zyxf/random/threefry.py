@@ -9,6 +9,7 @@ import numpy as np
 
 from zyxf.core import eager, ops, tracing
 from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.sharded import ShardedArray
 from zyxf.graph import dims, scalar_ops
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.dtypes import KEY, UINT32, UINT64, DType
@@ -52,6 +53,8 @@ _fused_rounds = jit(_rounds)
 def hash_counters(key: Array, high: Array, low: Array) -> Words:
     """Two random words for each counter. `high` is a scalar, or has the shape of `low`."""
     words: list[Any] = [*split_words(key), tracing.live(high), tracing.live(low)]
+    if any(isinstance(word, ShardedArray) for word in words):
+        return _fused_rounds(*words)
     concrete = [word for word in words if isinstance(word, ConcreteArray)]
     committed = eager.committed_device(concrete)
     # The hash is over a hundred ops. A GPU compiles them into one kernel sooner than a CPU does.

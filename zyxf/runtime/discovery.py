@@ -3,6 +3,7 @@
 import functools
 import importlib
 import os
+import re
 import threading
 import warnings
 from typing import Any, NamedTuple
@@ -29,6 +30,9 @@ _PLATFORM_BACKENDS = {
 }
 # What NVIDIA's driver puts on Linux, in WSL2 and on Windows.
 _NVIDIA_FILES = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1", r"%SystemRoot%\System32\nvcuda.dll")
+_XLA_DEVICE_COUNT = re.compile(r"--xla_force_host_platform_device_count=(\d+)")
+# The alias turns it on. They are read when a back end is first used, as in JAX.
+reads_xla_flags = False
 _lock = threading.RLock()
 lifetime.finish_before_forks(_lock)
 
@@ -50,16 +54,19 @@ def survey(backend: str) -> Survey:
                 _surveys[backend] = Survey(importlib.import_module(BACKENDS[backend]).find_devices(), None)
             except DeviceError as error:
                 _surveys[backend] = Survey([], str(error))
-        if backend == "opencl":
-            _add_cpus(_surveys[backend].devices, config.read_global("num_cpu_devices"))
+            if reads_xla_flags and (asked := _XLA_DEVICE_COUNT.findall(os.environ.get("XLA_FLAGS", ""))):
+                _add_twins(_surveys[backend].devices, "cpu", int(asked[-1]))
+        for platform in ("cpu", "gpu"):
+            _add_twins(_surveys[backend].devices, platform, config.read_global(f"num_{platform}_devices"))
         return _surveys[backend]
 
 
-def _add_cpus(found: list[Any], count: int) -> None:
-    """Logical devices on the best CPU, until there are `count` CPU devices."""
-    cpus = [device for device in found if device.platform == "cpu"]
-    for _ in range(count - len(cpus) if cpus else 0):
-        found.append(cpus[0].twin(len(found)))
+def _add_twins(found: list[Any], platform: str, count: int) -> None:
+    """Logical devices on the best of a platform, until it has `count` devices."""
+    real = [device for device in found if device.platform == platform] if count > 1 else []
+    for _ in range(count - len(real) if real else 0):
+        found.append(real[0].twin(max(device.id for device in found) + 1))
+        found[-1].original = real[0]
 
 
 def found_devices() -> list[Device]:
@@ -140,7 +147,7 @@ def show_device(device: Device) -> None:
 
 
 def devices(backend: str | None = None) -> list[Device]:
-    """List the devices that zyxf can compute on.
+    """List the devices that zyxf can compute on: after `distributed.initialize`, those of every process.
 
     Args:
         backend: A back end ("cuda", "opencl" or "numpy") or a platform ("gpu" or "cpu"). None is the default
@@ -153,6 +160,12 @@ def devices(backend: str | None = None) -> list[Device]:
         >>> [str(device) for device in zyxf.devices("numpy")]
         ['numpy:0']
     """
+    own = _visible_devices(backend)
+    everyone = world.current.devices if world.current else ()
+    return list(everyone) if any(device in everyone for device in own) else own
+
+
+def _visible_devices(backend: str | None) -> list[Device]:
     if backend in ("cpu", "gpu"):
         for name in dict.fromkeys([default_device().backend, *BACKENDS]):
             if found := [device for device in survey(name).devices if device.platform == backend]:
@@ -165,13 +178,15 @@ def devices(backend: str | None = None) -> list[Device]:
 
 
 def local_devices(process_index: int | None = None, backend: str | None = None) -> list[Device]:
-    """The devices of this process, which are all that it can see."""
-    own = world.current.rank if world.current else 0
-    if process_index not in (None, own):
+    """Those of `devices(backend)` that belong to this process, or to the one with that index."""
+    if process_index is not None and process_index not in process_indices(backend):
         raise ValueError(
-            f"Only the devices of process {own} are known here, but got process_index {process_index!r}."
+            f"There are {process_count(backend)} processes, but got process_index {process_index!r}."
         )
-    return devices(backend)
+    found = devices(backend)
+    return [
+        d for d in found if (d.is_addressable if process_index is None else d.process_index == process_index)
+    ]
 
 
 def device_count(backend: str | None = None) -> int:
@@ -180,7 +195,7 @@ def device_count(backend: str | None = None) -> int:
 
 
 def local_device_count(backend: str | None = None) -> int:
-    """The number of devices that this process can see. It equals `device_count(backend)`."""
+    """The number of devices that `local_devices(backend=backend)` lists."""
     return len(local_devices(backend=backend))
 
 

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from zyxf.debug_flags import PROGRAM_TOPICS, Flags, Topic
+from zyxf.graph import dtypes
 from zyxf.graph.builder import specialise
+from zyxf.graph.collectives import describe, needs_other_processes
 from zyxf.graph.evaluator import evaluate
-from zyxf.graph.nodes import Graph
+from zyxf.graph.nodes import Graph, all_nodes
 from zyxf.graph.printer import format_graph
 from zyxf.graph.simplify import simplify
 from zyxf.graph.sizing import conditions, require_met
 from zyxf.runtime.interface.device import Buffer, Device, Executable
 from zyxf.runtime.process import world
+from zyxf.runtime.process.communicator import of_processes, using
 from zyxf.runtime.reporting import log, timeline
 
 
@@ -55,11 +58,16 @@ class HostExecutable(Executable):
             return [HostBuffer(self.device, y) for y in evaluate(graph, [x.contents for x in inputs])]
 
     def _session(self, graph: Graph) -> contextlib.AbstractContextManager[Any]:
-        if world.current is None:
+        """Ranks compare all of a graph's collectives from the first."""
+        if world.current is None or not needs_other_processes(graph):
             return contextlib.nullcontext()
-        from zyxf.runtime.mpi.on_host import session_of
-
-        return session_of(graph, self._name)
+        listing = [
+            describe(node.primitive.label(**node.params), dtypes.storage(x.dtype).name, x.shape)
+            for node in all_nodes(graph)
+            if node.primitive.is_collective
+            for x in [node.operands[0].type]
+        ]
+        return using(of_processes(world.current.size, self._name, listing))
 
     def _show(self) -> None:
         for topic in PROGRAM_TOPICS:
@@ -75,6 +83,12 @@ class HostDevice(Device):
     platform = "cpu"
     id = 0
     device_kind = driver_version = f"NumPy {np.__version__}"
+
+    def twin(self, id: int) -> "HostDevice":
+        """Another logical device."""
+        twin = HostDevice()
+        twin.id = id
+        return twin
 
     def upload(self, contents: np.ndarray) -> Buffer:
         return HostBuffer(self, contents)

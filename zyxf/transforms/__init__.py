@@ -14,6 +14,7 @@ from zyxf.transforms.rules import (  # noqa: F401
     indexing,
     jit,
     matmul,
+    mesh,
     pattern,
     reductions,
     routines,

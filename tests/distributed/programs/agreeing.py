@@ -163,7 +163,7 @@ def check_helpers():
     assert_close(totals, [np.float32(0), np.float32(sum(range(RANKS))), np.zeros(RANKS, np.float32)])
     sized = zyxf.jit(lambda x: lax.psum(x, "r"), dynamic_axes=[{0: "n"}])
     assert [sized(np.ones(n, np.int32)).tolist() for n in (3, 40)] == [[RANKS] * 3, [RANKS] * 40]
-    assert zyxf.devices()[0].process_index == RANK and zyxf.local_devices(RANK) == zyxf.devices()
+    assert zyxf.devices()[RANK].process_index == RANK and zyxf.local_devices() == [zyxf.devices()[RANK]]
     distributed.barrier()
 
 

@@ -8,7 +8,16 @@ from zyxf.graph import dims
 from zyxf.graph import primitives as prim
 from zyxf.graph.array_ops import combiner_of
 from zyxf.graph.builder import GraphBuilder
-from zyxf.graph.collectives import BucketNumber, Collective, ProcessAxis, collective_params, summed_as
+from zyxf.graph.collectives import (
+    SUMS,
+    BucketNumber,
+    Collective,
+    DeviceGroups,
+    ProcessAxis,
+    collective_params,
+    route_of,
+    summed_as,
+)
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.analysis.primitives import (
@@ -31,18 +40,18 @@ def legalise_collective(graph: TargetedInliner, node: Node, x: Value) -> Value:
         (x.type.dtype, x.type.shape),
         collective_params(node)["axis_name"],
     )
-    assert isinstance(collective, Collective) and isinstance(axis, ProcessAxis)
+    assert isinstance(collective, Collective) and isinstance(axis, ProcessAxis | DeviceGroups)
     if axis.size == 1 or x.type.size == 0:
         result = node.result.type
         return graph.reshape(x, result.shape) if x.type.size != 0 else graph.full(0, dtype, result.shape)
     bucket = collective_params(node)["bucket"]
-    place = (bucket.number, *axis.place)
+    place = (bucket.number, *getattr(axis, "place", ()))
     kind, member = (
         collective.kind(**node.params),
-        Member(collective.label(**node.params), str(dtype), shape, place),
+        Member(collective.label(**node.params), str(dtype), shape, place, route_of(node.params)),
     )
     params = {"kind": kind, "ranks": axis.size, "member": member, "bucket": bucket}
-    if kind != "gather":
+    if kind in SUMS:
         return graph.cast(graph.emit(LOWERED_COLLECTIVE, graph.cast(x, summed_as(dtype)), **params), dtype)
     stack = graph.emit(LOWERED_COLLECTIVE, x, **params)
     return graph.reduce(stack, op=op, axes=(0,)) if (op := combiner_of(node)) else stack
@@ -84,15 +93,16 @@ def _bucket_nodes(members: Sequence[Node]) -> tuple[list[Node], list[Node]]:
     )
     operands = [node.operands[0] for node in members]
     # The elements of each member, and where they start, in what one rank sends to or gets from another.
-    counts = [x.type.size // ranks if kind == "scatter" else x.type.size for x in operands]
+    has_rows = kind in ("scatter", "exchange")
+    counts = [x.type.size // ranks if has_rows else x.type.size for x in operands]
     starts: list[Dim] = [0]
     for count in counts:
-        starts.append(starts[-1] + (count if kind == "scatter" else dims.round_up(count, _ALIGNMENT)))
+        starts.append(starts[-1] + (count if has_rows else dims.round_up(count, _ALIGNMENT)))
     total = starts.pop()
-    if kind == "scatter":
+    if has_rows:
         rows = [builder.reshape(x, (ranks, count)) for x, count in zip(operands, counts)]
         operands = [builder.emit(prim.CONCATENATE, *rows, axis=1)] if len(rows) > 1 else operands
-    sent, senders = total * (ranks if kind == "scatter" else 1), ranks if kind == "gather" else 1
+    sent, senders = total * (ranks if has_rows else 1), ranks if kind in ("gather", "exchange") else 1
     first = 0 if kind == "sum" else sent
     params: StartCollectiveParams = {
         "kind": kind,

@@ -34,6 +34,7 @@ _RECORDS: tuple[type, ...] = (
     steps.Launch,
     steps.Copy,
     steps.Member,
+    steps.Route,
     steps.StartCollective,
     steps.FinishCollective,
     steps.Repeat,

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from zyxf.graph.collectives import Kind, Route
 from zyxf.graph.dims import Dim, Shape, resolve_within
 from zyxf.graph.opaque import HostFunction
 
@@ -191,13 +192,14 @@ class Member(NamedTuple):
     shape: Shape
     # Its bucket's number, and then its place as in its `ProcessAxis`.
     place: tuple[int, ...]
+    route: Route
 
 
 @dataclass(frozen=True)
 class StartCollective:
     """Sends the start of a bucket to the other ranks. A sum comes back there, and other results after it."""
 
-    kind: Literal["sum", "gather", "scatter"]
+    kind: Kind
     # The name of the dtype that is summed.
     element: str
     ranks: int

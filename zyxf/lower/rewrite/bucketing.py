@@ -1,4 +1,4 @@
-"""Decides which collectives across processes travel together, and in what order.
+"""Decides which collectives across processes or devices travel together, and in what order.
 
 All ranks must decide alike. So this reads the graph as it was traced: after simplifying, it would depend
 on each rank's batch size and device.
@@ -15,10 +15,12 @@ from zyxf.graph import dtypes
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.calls import body_of
 from zyxf.graph.collectives import (
+    SUMS,
     BucketNumber,
     Collective,
     collective_params,
-    needs_other_processes,
+    communicates,
+    route_of,
     summed_as,
 )
 from zyxf.graph.dims import estimate
@@ -36,7 +38,7 @@ _MOST_SCATTERED = 16
 
 def with_buckets(graph: Graph, counter: Iterator[int] | None = None) -> Graph:
     """`graph`, with a "bucket" among the parameters of each collective."""
-    if not needs_other_processes(graph):
+    if not communicates(graph):
         return graph
     counter = counter or itertools.count()
     flat = _Opener(counter).rebuild(graph)
@@ -64,7 +66,7 @@ class _Opener(GraphBuilder):
 
     def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         if node.primitive.is_call:
-            is_opened = needs_other_processes(body_of(node))
+            is_opened = communicates(body_of(node))
             return self.inline(body_of(node), operands) if is_opened else super().copy(node, operands)
         return self.add(node.primitive, operands, map_subgraphs(node.params, self._with_buckets))
 
@@ -109,7 +111,7 @@ def _bucket_of(collective: Node) -> BucketNumber | None:
 def _is_observable(node: Node) -> bool:
     """It has an effect, or collectives within it."""
     return node.has_effect or (
-        node.primitive.has_subgraphs and any(map(needs_other_processes, subgraphs(node.params)))
+        node.primitive.has_subgraphs and any(map(communicates, subgraphs(node.params)))
     )
 
 
@@ -118,15 +120,15 @@ def _buckets(collectives: Sequence[Node]) -> Iterator[list[Node]]:
     for node in collectives:
         assert isinstance(node.primitive, Collective)
         kind, dtype = node.primitive.kind(**node.params), node.operands[0].type.dtype
-        alike[kind, dtype if kind == "gather" else summed_as(dtype)].append(node)
-    for (kind, dtype), members in alike.items():
+        alike[kind, summed_as(dtype) if kind in SUMS else dtype, route_of(node.params)].append(node)
+    for (kind, dtype, _), members in alike.items():
         sizes = [estimate(node.operands[0].type.size) * dtypes.storage(dtype).itemsize for node in members]
         limit = min(max(sum(sizes) // _BUCKETS, _LEAST_BYTES), _MOST_BYTES)
         bucket, filled = [], 0
         for node, size in zip(members, sizes):
             bucket.append(node)
             filled += size
-            if filled >= limit or (kind == "scatter" and len(bucket) == _MOST_SCATTERED):
+            if filled >= limit or (kind in ("scatter", "exchange") and len(bucket) == _MOST_SCATTERED):
                 yield bucket
                 bucket, filled = [], 0
         if bucket:

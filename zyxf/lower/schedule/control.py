@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 
 from zyxf.graph import dims, dtypes
+from zyxf.graph.collectives import SUMS
 from zyxf.graph.control import COND, SCAN, WHILE, carry_count, loop_params
 from zyxf.graph.dims import Dim
 from zyxf.graph.libraries import CUSOLVER, LAPACK
@@ -157,7 +158,7 @@ def _join(schedule: StepContext, node: Node) -> list[Step]:
 def _start_collective(schedule: StepContext, node: Node) -> list[Step]:
     table, slot, params = schedule.table, schedule.slot_of(node.result), START_COLLECTIVE.params(node)
     dtype, copies = dtypes.storage(node.result.type.dtype), _copied_in(schedule, node, params["starts"])
-    element = "uint8" if params["kind"] == "gather" else dtype.name
+    element = dtype.name if params["kind"] in SUMS else "uint8"
     described = params["kind"], element, params["ranks"], params["members"]
     return [*copies, StartCollective(*described, table.region(slot), params["sent"] * dtype.itemsize)]
 

@@ -7,8 +7,8 @@ from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import widened
+from zyxf.core.placement import with_out_sharding
 from zyxf.lax.axes import normalize_axis
-from zyxf.lax.operands import require_unset
 from zyxf.numpy.promotion import as_array, promote
 
 
@@ -46,6 +46,7 @@ def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Array:
     return jnp.trace(x, offset, -2, -1, dtype)
 
 
+@with_out_sharding
 def tensordot(
     x1: Any,
     x2: Any,
@@ -57,7 +58,6 @@ def tensordot(
     out_sharding: Any = None,
 ) -> Array:
     """Multiply two arrays and sum over chosen pairs of their axes. See `zyxf.numpy.tensordot`."""
-    require_unset("tensordot", out_sharding=out_sharding)
     return jnp.tensordot(x1, x2, axes, precision=precision, preferred_element_type=preferred_element_type)
 
 

@@ -76,8 +76,10 @@ class CudaDevice(PlanDevice):
     backend = "cuda"
     platform = "gpu"
 
-    def __init__(self, id: int) -> None:
-        handle = driver.Device(id)
+    def __init__(self, id: int, ordinal: int | None = None) -> None:
+        """`ordinal` is CUDA's number for the GPU, if that is not `id`."""
+        self.ordinal = id if ordinal is None else ordinal
+        handle = driver.Device(self.ordinal)
         super().__init__(handle.total_memory())
         self.active = self._primary = _ActiveContext(handle, self.lock)
         self.recorder = self._record
@@ -102,6 +104,10 @@ class CudaDevice(PlanDevice):
             capability=capability,
             dynamic_local_bytes=handle.get_attribute(attribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
         )
+
+    def twin(self, id: int) -> "CudaDevice":
+        """Another device on the same GPU, with a stream and memory of its own."""
+        return CudaDevice(id, self.ordinal)
 
     @functools.cached_property
     def stream(self) -> Any:

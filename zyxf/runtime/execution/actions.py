@@ -23,8 +23,8 @@ from zyxf.runtime.driver.device import DriverDevice, Place
 from zyxf.runtime.execution import collectives
 from zyxf.runtime.execution.blocks import BlockLayout
 from zyxf.runtime.interface.commands import Launcher
-from zyxf.runtime.mpi import sessions
 from zyxf.runtime.process import daemons
+from zyxf.runtime.process.communicator import running
 
 # The named sizes, and the counters of the loops that are running.
 Sizes = dict[str, int]
@@ -71,7 +71,7 @@ class Binder:
         if isinstance(step, StartCollective):
             return collectives.start_action(step, self.device, self._placer(step.bucket), self.sizes)
         if isinstance(step, FinishCollective):
-            return collectives.finish_action(step)
+            return collectives.finish_action(step, self.device)
         bodies = [self.bind(body) for body in step.bodies]
         if isinstance(step, Repeat):
             return self._repeat(step.counter, dims.resolve(step.count, self.sizes), *bodies)
@@ -146,8 +146,8 @@ class Binder:
 
         def call(handles: list[Any], sizes: Sizes) -> None:
             work = partial(step.function, *(fetch(handles, sizes) for fetch in arguments), shapes=shapes)
-            # Ranks must start their collectives in one order, so no other thread's may come between.
-            results = work() if sessions.running.session else self.device.while_unlocked(work)
+            others = running.communicator
+            results = others.call_back(work, self.device) if others else self.device.while_unlocked(work)
             for contents, (place, dtype) in zip(results, destinations, strict=True):
                 if contents.size:
                     raw = np.ascontiguousarray(contents, dtype).reshape(-1).view(np.uint8)

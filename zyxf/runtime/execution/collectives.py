@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from zyxf.graph import dims
-from zyxf.graph.collectives import describe
-from zyxf.lower.plan.steps import FinishCollective, StartCollective, Step, walk_steps
+from zyxf.graph.collectives import Transfer, describe
+from zyxf.lower.plan.steps import FinishCollective, Plan, StartCollective, Step, walk_steps
 from zyxf.runtime.driver.device import DriverDevice, Place
 from zyxf.runtime.interface.staging import Bucket
-from zyxf.runtime.mpi import sessions
+from zyxf.runtime.process.communicator import Communicator, of_processes, running
 
 
 def listing(steps: Sequence[Step], sizes: Mapping[str, int]) -> list[str]:
@@ -26,34 +26,32 @@ def _members(step: StartCollective, sizes: Mapping[str, int]) -> Iterator[str]:
 def start_action(
     step: StartCollective, device: DriverDevice, place: Callable[..., Place], sizes: Mapping[str, int]
 ) -> Callable[[list[Any], Any], None]:
-    members, places = list(_members(step, sizes)), [member.place for member in step.members]
+    members, places = tuple(_members(step, sizes)), tuple(member.place for member in step.members)
     nbytes, sent = dims.resolve(step.bucket.nbytes, sizes), dims.resolve(step.sent_bytes, sizes)
-    received, dtype = 0 if step.kind == "sum" else sent, np.dtype(step.element)
+    received = 0 if step.kind == "sum" else sent
+    transfer = Transfer(step.kind, np.dtype(step.element), step.members[0].route, members, places)
 
-    def start(handles: list[Any], running: Any) -> None:
-        session = sessions.running.session
-        assert session is not None
-        thread = session.thread
-
-        def work(address: int) -> None:
-            spans = (address, sent), (address + received, nbytes - received)
-            thread.communicate(step.kind, dtype, *spans)
-
-        bucket = Bucket(*place(handles, running), nbytes, sent, received)
-        session.start(
-            step.bucket.slot,
-            members,
-            places,
-            device.staging_buffer_for(bucket, thread.takes_cuda_memory),
-            work,
-        )
+    def start(handles: list[Any], loops: Any) -> None:
+        assert running.communicator is not None
+        bucket = Bucket(*place(handles, loops), nbytes, sent, received)
+        running.communicator.start(step.bucket.slot, transfer, device, bucket)
 
     return start
 
 
-def finish_action(step: FinishCollective) -> Callable[[list[Any], Any], None]:
-    def finish(handles: list[Any], running: Any) -> None:
-        assert sessions.running.session is not None
-        sessions.running.session.finish(step.bucket.slot)
+def finish_action(step: FinishCollective, device: DriverDevice) -> Callable[[list[Any], Any], None]:
+    def finish(handles: list[Any], loops: Any) -> None:
+        assert running.communicator is not None
+        running.communicator.finish(step.bucket.slot, device)
 
     return finish
+
+
+def communicator_for(plan: Plan, program: str, listing: Sequence[str]) -> Communicator:
+    """A device of a mesh has been given one. Other collectives are across the processes."""
+    first = next(step for step in walk_steps(plan.steps) if isinstance(step, StartCollective))
+    if not first.members[0].route.groups:
+        return of_processes(plan.ranks, program, listing)
+    if running.communicator is None:
+        raise RuntimeError(f"This is one device's part of {program}, which cannot run without the others.")
+    return running.communicator

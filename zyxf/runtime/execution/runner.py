@@ -18,8 +18,8 @@ from zyxf.runtime.execution.replay import Replay
 from zyxf.runtime.execution.segments import ReplayBinder
 from zyxf.runtime.execution.watching import Timing, WatchingBinder, show_program
 from zyxf.runtime.interface.device import PART_WAY, Buffer, Executable, MemoryAnalysis
-from zyxf.runtime.mpi import sessions
 from zyxf.runtime.process import lifetime
+from zyxf.runtime.process.communicator import using
 from zyxf.runtime.reporting import log, timeline
 from zyxf.runtime.reporting.program import CompiledProgram
 from zyxf.runtime.reporting.progress import CompileProgress, has_terminal
@@ -39,7 +39,7 @@ class _Binding(NamedTuple):
     allocations: list[int]
     # The block and offset of each part of an arena that the actions take a handle to.
     windows: list[tuple[int, int]]
-    # Its collectives across processes.
+    # Its collectives with other processes or devices.
     listing: list[str]
 
 
@@ -146,8 +146,13 @@ class PlanRunner(Executable):
     def _run_with_other_ranks(
         self, actions: list[Action], listing: list[str], memory: object, handles: list[Any], sizes: Sizes
     ) -> None:
-        with sessions.session(sessions.communication_thread(self._ranks), self.program.name, listing, memory):
-            run_all(actions, handles, sizes)
+        communicator = collectives.communicator_for(self.plan, self.program.name, listing)
+        try:
+            with using(communicator):
+                run_all(actions, handles, sizes)
+        except BaseException:
+            communicator.abandon(memory)
+            raise
 
     def serving(self, sizes: Mapping[str, int]) -> "PlanRunner":
         """This runner, or the one with 64-bit indices if these sizes need them."""

@@ -83,6 +83,10 @@ class Device(ABC):
     device_kind: str
     driver_version: str
     process_index = 0
+    # False for a device of another process.
+    is_addressable = True
+    # For a logical device, the one whose hardware it shares.
+    original: Device | None = None
     # Whether its driver was loaded by a process that this one is a fork of. If so, every use raises.
     is_inherited = False
 

@@ -5,7 +5,7 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeAlias
 
@@ -13,8 +13,10 @@ import numpy as np
 from mpi4py import MPI
 
 from zyxf.errors import CollectiveError
-from zyxf.graph.collectives import Kind
+from zyxf.graph.collectives import Kind, Transfer
+from zyxf.runtime.mesh.combining import Message, Post
 from zyxf.runtime.mpi.agreement import LEAVING, Intent, difference
+from zyxf.runtime.mpi.sessions import Session
 
 # MPI waits by spinning. A wait for a rank that is far behind sleeps after this long, for up to so long.
 _SPIN_SECONDS, _LONGEST_SLEEP = 5e-3, 1e-3
@@ -36,7 +38,7 @@ def takes_cuda_memory() -> bool:
 
 
 class CommunicationThread:
-    """Apart from `submit` and `close`, its methods are for the jobs that it runs."""
+    """Its methods from `agree` to `broadcast` are for the jobs that it runs."""
 
     def __init__(self, communicator: Any, shares_core: bool) -> None:
         """If it `shares_core` with kernels, it lets them run while it waits. All ranks must agree on that."""
@@ -55,6 +57,36 @@ class CommunicationThread:
             raise RuntimeError("A forked child is not a rank of the job, so it cannot run collectives.")
         self._jobs.put((job, future := Future[Any]()))
         return future
+
+    def session(self, program: str, listing: Sequence[str]) -> Session:
+        return Session(self, program, listing)
+
+    def between_devices(
+        self, program: str, listing: Sequence[str], ranks: Sequence[int]
+    ) -> Callable[..., None]:
+        if len(set(ranks)) < self.ranks:
+            raise NotImplementedError(
+                f"{program} uses the devices of the processes {sorted(set(ranks))}. A mesh must have those "
+                f"of one process, or of all {self.ranks}."
+            )
+        session = self.session(program, listing)
+
+        def post(messages: Sequence[Message]) -> None:
+            requests = []
+            for source, destination, sent, received in messages:
+                contents = received if sent is None else sent
+                assert contents is not None
+                begin = self._communicator.Irecv if sent is None else self._communicator.Isend
+                peer = ranks[source if sent is None else destination]
+                requests += [
+                    begin(_message(piece), peer) for piece in _pieces((contents.ctypes.data, contents.nbytes))
+                ]
+            _complete(requests)
+
+        def with_others(transfer: Transfer, work: Callable[[Post], None]) -> None:
+            session.submit(transfer.members, (*transfer.places, transfer.route), lambda: work(post)).result()
+
+        return with_others
 
     def _serve(self) -> None:
         while True:

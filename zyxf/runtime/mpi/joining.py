@@ -8,7 +8,9 @@ from typing import Any
 
 from zyxf.errors import DeviceError
 from zyxf.runtime import discovery
+from zyxf.runtime.interface.device import Device
 from zyxf.runtime.mpi.failing import end_job_on_error
+from zyxf.runtime.mpi.remote import RemoteDevice
 from zyxf.runtime.process import world
 from zyxf.runtime.process.compile_units import usable_cores
 from zyxf.settings import config
@@ -47,7 +49,19 @@ def join(axis_name: Hashable) -> world.World:
         everyone.Dup(), all(everyone.allgather(discovery.default_backend() == "cpu"))
     )
     atexit.register(thread.close)
-    return world.World(axis_name, everyone.rank, everyone.size, thread)
+    return world.World(axis_name, everyone.rank, everyone.size, thread, _everyones_devices(everyone))
+
+
+def _everyones_devices(everyone: Any) -> tuple[Device, ...]:
+    """A process brings its default device, and the logical ones that share it."""
+    default = discovery.default_device()
+    own = [device for device in discovery.devices() if default in (device, device.original)]
+    facts = everyone.allgather([(d.backend, d.platform, d.id, d.device_kind) for d in own])
+    by_rank = [
+        own if rank == everyone.rank else [RemoteDevice(rank, *each) for each in theirs]
+        for rank, theirs in enumerate(facts)
+    ]
+    return tuple(device for devices in by_rank for device in devices)
 
 
 def _import_mpi() -> Any:

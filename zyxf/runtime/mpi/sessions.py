@@ -2,41 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
 
 from zyxf.debug_flags import Topic
-from zyxf.runtime.interface.staging import StagingBuffer
+from zyxf.graph.collectives import Transfer
+from zyxf.runtime.interface.staging import Bucket, StagingBuffer
 from zyxf.runtime.mpi.agreement import Intent
-from zyxf.runtime.process import world
+from zyxf.runtime.process.communicator import Communicator
 from zyxf.runtime.reporting import log, timeline
 
 if TYPE_CHECKING:
     from zyxf.runtime.mpi.communication import CommunicationThread
 
-
-class _Running(threading.local):
-    session: Session | None = None
+T = TypeVar("T")
 
 
-running = _Running()
-
-
-def communication_thread(ranks: int) -> CommunicationThread:
-    current = world.current
-    if current is None or current.thread is None or current.size != ranks:
-        state = "has not joined a job" if current is None else f"is one of {current.size}"
-        raise RuntimeError(
-            f"This program has collectives across {ranks} processes, but this process {state}."
-        )
-    return cast("CommunicationThread", current.thread)
-
-
-class Session:
+class Session(Communicator):
     def __init__(self, thread: CommunicationThread, program: str, listing: Sequence[str]) -> None:
         self.thread = thread
         self._program, self._listing = program, tuple(listing)
@@ -77,24 +63,33 @@ class Session:
             self._failure = error
             raise
 
-    def start(
-        self,
-        slot: int,
-        members: Sequence[str],
-        places: Sequence[object],
-        staged: StagingBuffer,
-        work: Callable[[int], None],
-    ) -> None:
-        """`work` takes the address of the bucket."""
+    def start(self, slot: int, transfer: Transfer, device: Any, bucket: Bucket) -> None:
+        staged = device.staging_buffer_for(bucket, self.thread.takes_cuda_memory)
 
         def communicate() -> None:
-            work(staged.address)
+            spans = (
+                (staged.address, bucket.sent),
+                (staged.address + bucket.received, bucket.nbytes - bucket.received),
+            )
+            self.thread.communicate(transfer.kind, transfer.dtype, *spans)
             staged.send_back()
 
         # Ranks agree only when all have their data, so none spins within MPI for another's kernels.
-        self._pending[slot] = self.submit(members, places, communicate, staged.wait), staged
+        self._pending[slot] = self.submit(transfer.members, transfer.places, communicate, staged.wait), staged
 
-    def finish(self, slot: int) -> None:
+    def on_host(self, transfer: Transfer, sent: np.ndarray, received: np.ndarray) -> None:
+        def communicate() -> None:
+            if sent.size:
+                spans = ((array.ctypes.data, array.nbytes) for array in (sent, received))
+                self.thread.communicate(transfer.kind, transfer.dtype, *spans)
+
+        self.submit(transfer.members, transfer.places, communicate).result()
+
+    def call_back(self, work: Callable[[], T], device: Any) -> T:
+        """It keeps the device: ranks must start their collectives in one order, so no thread's may cut in."""
+        return work()
+
+    def finish(self, slot: int, device: Any) -> None:
         future, staged = self._pending[slot]
         future.result()
         del self._pending[slot]
@@ -109,18 +104,3 @@ class Session:
 def _settle(staged_buffers: Sequence[StagingBuffer], memory: object) -> None:
     for staged in staged_buffers:
         staged.settle()
-
-
-@contextlib.contextmanager
-def session(
-    thread: CommunicationThread, program: str, listing: Sequence[str], memory: object = None
-) -> Iterator[Session]:
-    outer, running.session = running.session, Session(thread, program, listing)
-    own = running.session
-    try:
-        yield own
-    except BaseException:
-        own.abandon(memory)
-        raise
-    finally:
-        running.session = outer

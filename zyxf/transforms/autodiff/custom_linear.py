@@ -41,7 +41,9 @@ def custom_linear(
 
     def forward(*operands: Array) -> list[Array]:
         return apply(
-            PURE_CALLBACK, operands[count:], CallbackParams(function=run_forward, types=tuple(types))
+            PURE_CALLBACK,
+            operands[count:],
+            CallbackParams(function=run_forward, types=tuple(types), kind="derivative"),
         )
 
     operands = [*residuals, *tangents]

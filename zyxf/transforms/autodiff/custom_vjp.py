@@ -9,6 +9,7 @@ from typing import Any
 
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array, is_array_like, type_of
+from zyxf.core.meshes import current, using_meshes
 from zyxf.core.source import attributed_to
 from zyxf.core.tracing import standing_in
 from zyxf.graph import dtypes
@@ -116,9 +117,12 @@ def _linearized(
     if not any(nonzero):
         return list(map(Dual, results))
 
+    # The rule may name the axes of a `shard_map` that has returned by the time that it runs.
+    meshes = current()
+
     def backward(saved: Sequence[Array], cotangents: Sequence[Tangent]) -> list[Tangent]:
         closure, kept = call.partition(saved)
-        with standing_in(call.stand_ins(closure)), attributed_to(None):
+        with standing_in(call.stand_ins(closure)), using_meshes(meshes), attributed_to(None):
             given = zip(spread(cotangents, is_inexact), types)
             incoming = call.result_structure.unflatten(shown(x, type, symbolic_zeros) for x, type in given)
             outgoing = bwd(*call.fixed, structure.unflatten(replacing(leaves, places, kept)), incoming)

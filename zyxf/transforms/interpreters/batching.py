@@ -193,7 +193,7 @@ def vmap(
             the same for all elements.
         axis_name: A name by which collectives, such as `lax.psum`, can refer to the mapped axis.
         axis_size: The size of the mapped axis. It is needed only if no argument is mapped.
-        spmd_axis_name: The mesh axes that the mapped axis is split over. On one device it has no effect.
+        spmd_axis_name: Has no effect: on a mesh, the mapped axis is split as the arguments are.
 
     Returns:
         A function with the arguments of `fun`, in which the mapped arrays have one more axis.

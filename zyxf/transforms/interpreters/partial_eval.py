@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from zyxf.core.array import Array
+from zyxf.core.manual import each_devices_own
 from zyxf.core.tracing import (
     BodyTrace,
     Closed,
@@ -18,6 +19,7 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.calls import CallParams
 from zyxf.graph.lists import selected
 from zyxf.graph.nodes import Graph, Primitive, Value
+from zyxf.graph.splits import MeshType
 from zyxf.transforms.arguments import memoised
 from zyxf.transforms.interpreters.jvp import Dual, jvp_flat, or_zeros, tangent_type
 
@@ -67,6 +69,7 @@ def inline_body(trace: LinearTrace, operands: Sequence[Array], params: CallParam
 
 def linearize_flat(function: FlatFunction, primals: Sequence[Array], name: str) -> tuple[list[Array], Closed]:
     """The function's results, and the linear map from its arguments' tangents to theirs."""
+    primals = each_devices_own(primals) if MeshType.is_in_use else primals
     with LinearTrace(name) as trace:
         tangents = [trace.new_input(tangent_type(primal._type)) for primal in primals]
         arguments = [Dual(x, t if dtypes.is_inexact(x.dtype) else None) for x, t in zip(primals, tangents)]

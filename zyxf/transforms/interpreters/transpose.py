@@ -14,6 +14,7 @@ from zyxf.core.tracing import (
 from zyxf.graph.calls import CUSTOM_LINEAR
 from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, Primitive, Value
+from zyxf.graph.splits import MeshType
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.arguments import memoised
 from zyxf.transforms.interpreters.jvp import Tangent, add_tangents, or_zeros
@@ -52,6 +53,10 @@ def transpose_replay(
             if isinstance(part, Sparse):
                 sparse_parts[value].append(part)
             elif part is not None and value not in known:
+                if type(part._type) is MeshType:
+                    from zyxf.core.mesh_dispatch import as_cotangent
+
+                    part = as_cotangent(part, value.type)
                 totals[value] = add_tangents(totals.get(value), part)
 
     def total(value: Value) -> Tangent:
@@ -76,7 +81,13 @@ def transpose_replay(
                 given_zeros.update(value for value, part in zip(node.operands, parts) if part is None)
         elif is_due:
             given_zeros.update(node.operands)
-    return [total(value) for value in graph.inputs]
+    results = [total(value) for value in graph.inputs]
+    if MeshType.is_in_use:
+        from zyxf.core.mesh_dispatch import like
+
+        # On explicit axes, a gradient is split as its argument is.
+        return [None if x is None else like(x, value.type) for x, value in zip(results, graph.inputs)]
+    return results
 
 
 def not_linear(node: Node, reason: str = "it is not linear there") -> TypeError:

@@ -27,7 +27,7 @@ class BoundaryShardings(NamedTuple):
                 raise TypeError(
                     f"jit's in_shardings and out_shardings must hold shardings, but got {leaf!r}."
                 )
-        named = {device_of("jit", leaf) for leaf in leaves if isinstance(leaf, Sharding)} - {None}
+        named = {device_of(leaf) for leaf in leaves if isinstance(leaf, Sharding)} - {None}
         if len(named) > 1:
             raise ValueError(f"jit's in_shardings and out_shardings name different devices: {named}.")
         return next(iter(named), None)

@@ -35,8 +35,9 @@ from zyxf.graph.builder import specialise
 from zyxf.graph.patterns.offers import with_offers
 from zyxf.graph.patterns.registry import active as active_patterns
 from zyxf.graph.sizing import memoised_specialisation
+from zyxf.graph.splits import MeshType
 from zyxf.graph.types import ArrayType
-from zyxf.runtime.discovery import default_device, devices
+from zyxf.runtime.discovery import default_device, local_devices
 from zyxf.runtime.interface.device import Device, Executable
 from zyxf.settings import call_options, config
 from zyxf.transforms.arguments import name_of, require_callable, wraps
@@ -46,7 +47,14 @@ from zyxf.transforms.staging.dynamic_axes import DynamicAxes
 from zyxf.transforms.staging.ref_arguments import call_with_contents, taking_contents
 from zyxf.transforms.staging.retracing import Build, explain_build
 from zyxf.transforms.staging.selections import Selection, parameters_of
-from zyxf.transforms.staging.stages import Building, Lowered, ShapeDtypeStruct, Traced, abstract_type
+from zyxf.transforms.staging.stages import (
+    Building,
+    Lowered,
+    ShapeDtypeStruct,
+    Traced,
+    abstract_type,
+    mesh_program,
+)
 from zyxf.transforms.staging.trace_cache import TraceCache
 
 _READY = frozenset([ConcreteArray, PackedArray])
@@ -194,6 +202,9 @@ class Jitted:
             return traced.unflatten_results(
                 call_closed(traced.closed, leaves, tuple(sizes.items()), autotune)
             )
+        if MeshType.is_in_use and (program := mesh_program(graph, operands, sizes)):
+            donated = self._donated_operands(traced)
+            return traced.unflatten_results(program.run(operands, donated, self._autotune_of(traced)))
         committed = self._device or eager.committed_device(operands)
         # The search for a NaN needs the arguments again.
         checks_nans = checks_values()
@@ -267,6 +278,8 @@ class Jitted:
 
     def _building(self, traced: Traced, leaves: Sequence[Any]) -> Building:
         arrays: list[Any] = [*traced.closed.captures, *leaves]
+        if program := mesh_program(traced.closed.graph, arrays):
+            return Building(None, self._donated_operands(traced), None, self._autotune_of(traced), program)
         committed = self._device or eager.committed_device([x for x in arrays if type(x) in _READY])
         formats = tuple(x._packing if type(x) is PackedArray else None for x in arrays)
         donated, autotune = self._donated_operands(traced), self._autotune_of(traced)
@@ -334,7 +347,12 @@ def prepare_call(jitted: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     cache = jitted._cache
     traced, sizes, _ = cache.sized_for(args, kwargs)
     leaves = cache.flatten(args, kwargs)[0]
-    committed, donated, formats, autotune = jitted._building(traced, leaves)
+    committed, donated, formats, autotune, program = jitted._building(traced, leaves)
+    if program is not None:
+        raise NotImplementedError(
+            f"{jitted} runs on several devices, which this tool cannot show. See ZYXF_DEBUG=sched, and "
+            "`lower(...).compile().collectives`."
+        )
     executable = eager.compiled(
         traced.closed.graph, committed or default_device(), donated, formats, autotune
     )
@@ -368,7 +386,7 @@ def jit(
         fun: The function. Its arguments and results may be pytrees of arrays. Leave it out to get a decorator
             with the other options.
         in_shardings: A sharding or a `PartitionSpec` for the traced arguments, or a tuple with a pytree of
-            them for each. They can name only one device, on which the function then runs.
+            them for each. The function runs on their devices.
         out_shardings: The same for the results, which report them as their `sharding`.
         static_argnums: The positions of arguments that are hashable Python values, which the function may
             branch on or use as shapes. Each new value compiles again.
@@ -427,7 +445,7 @@ def jit(
             function,
             static,
             donated,
-            devices(backend)[0] if backend else device,
+            local_devices(backend=backend)[0] if backend else device,
             dynamic,
             autotune,
             shardings,

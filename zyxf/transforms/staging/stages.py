@@ -1,5 +1,6 @@
 """The stages of a jitted function: traced, lowered, compiled."""
 
+import builtins
 import dataclasses
 import functools
 import operator
@@ -7,30 +8,47 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from zyxf import errors
 from zyxf.core import eager, pytree
 from zyxf.core.array import ConcreteArray, given_sharding, is_array_like, type_of
 from zyxf.core.avals import ShapedArray, aval_of
 from zyxf.core.layouts import Format, without_layout
+from zyxf.core.meshes import Mesh
 from zyxf.core.nan_checks import checks_values, fault_error, fault_of_run
 from zyxf.core.packed import Formats, formats_of
 from zyxf.core.placement import constrain_result
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.refs import Ref
-from zyxf.core.shardings import NamedSharding, Sharding, as_sharding, in_types, whole_on
+from zyxf.core.sharded import ShardedArray, placement_for
+from zyxf.core.shardings import (
+    NamedSharding,
+    Sharding,
+    as_sharding,
+    in_types,
+    is_spread,
+    sharding_in,
+    split_by,
+    whole_on,
+)
 from zyxf.core.tracing import Closed
 from zyxf.graph import dtypes
 from zyxf.graph.builder import specialise
 from zyxf.graph.dims import Dim, SymbolicDim, resolve_within, solve_sizes
+from zyxf.graph.mesh_ops import meshes_of
+from zyxf.graph.nodes import Graph
 from zyxf.graph.printer import format_graph
-from zyxf.graph.sizing import conditions, first_unmet
+from zyxf.graph.sizing import conditions, first_unmet, memoised_specialisation
+from zyxf.graph.splits import NONE, MeshType, on_mesh
 from zyxf.graph.types import ArrayType
 from zyxf.runtime.discovery import default_device
 from zyxf.runtime.interface.device import Device, MemoryAnalysis
 from zyxf.transforms.arguments import flatten_arrays, float0_as_numpy
 from zyxf.transforms.external.jaxprs import ClosedJaxpr, view_of
+
+if TYPE_CHECKING:
+    from zyxf.core.mesh_programs import MeshProgram
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -104,7 +122,31 @@ def abstract_type(x: Any) -> ArrayType:
     if is_array_like(x) or not (hasattr(x, "shape") and hasattr(x, "dtype")):
         return type_of(x)
     shape = tuple(dim if isinstance(dim, SymbolicDim) else operator.index(dim) for dim in x.shape)
-    return ArrayType(shape, dtypes.canonical(x.dtype), getattr(x, "weak_type", False))
+    type = ArrayType(shape, dtypes.canonical(x.dtype), getattr(x, "weak_type", False))
+    if isinstance(x, ShapeDtypeStruct) and is_spread(sharding := x.sharding):
+        return on_mesh(type, sharding.mesh, split_by(sharding, shape), NONE)
+    return type
+
+
+def mesh_program(
+    graph: Graph, operands: Sequence[Any], sizes: dict[str, int] | None = None
+) -> "MeshProgram | None":
+    """None unless the graph or an operand, which may be a `ShapeDtypeStruct`, is on several devices."""
+    if not MeshType.is_in_use:
+        return None
+    # Imported late, since most programs have no mesh.
+    from zyxf.core.mesh_programs import placement_in, program_for
+
+    def placement(x: Any) -> Any:
+        is_described = (
+            type(x) is ShapeDtypeStruct and is_spread(x.sharding) and isinstance(x.sharding.mesh, Mesh)
+        )
+        return placement_for(x.sharding, x.shape) if is_described else placement_in(x)
+
+    placements = tuple(map(placement, operands))
+    if not (any(placements) or meshes_of(graph)):
+        return None
+    return program_for(memoised_specialisation(graph, tuple(sizes.items())) if sizes else graph, placements)
 
 
 def typeof(x: Any) -> ShapedArray:
@@ -116,6 +158,7 @@ def typeof(x: Any) -> ShapedArray:
 
 def explicit_only(sharding: Sharding | None, type: ArrayType) -> Sharding | None:
     """What `eval_shape` tells of a result's sharding."""
+    sharding = sharding or (sharding_in(type) if isinstance(type, MeshType) else None)
     is_explicit = isinstance(sharding, NamedSharding) and sharding.mesh.explicit_axes
     return in_types(sharding, type.ndim) if is_explicit else None
 
@@ -192,6 +235,8 @@ class Building(NamedTuple):
     donated: frozenset[int]
     formats: Formats | None
     autotune: bool | None
+    # If it runs on several devices.
+    program: "MeshProgram | None" = None
 
 
 class Lowered:
@@ -250,11 +295,17 @@ class Compiled:
         [2. 4.]
     """
 
+    _on_mesh: "MeshProgram | None" = None
+
     def __init__(self, traced: Traced, building: Building, retrace: Retrace) -> None:
         self._traced = traced
         self._lowered = Lowered(traced, building, retrace)
         self._at_shapes = lambda types: Compiled(retrace(types), building, retrace)
-        self._committed, donated, self._formats, self._autotune = building
+        self._committed, donated, self._formats, self._autotune, self._on_mesh = building
+        if self._on_mesh is not None:
+            self._donated = donated
+            self._executable = next(iter(self._on_mesh.executables(donated, self._autotune).values()))
+            return
         device = self._committed or default_device()
         self._executable = eager.compiled(traced.closed.graph, device, donated, self._formats, self._autotune)
 
@@ -263,18 +314,30 @@ class Compiled:
         """What the tuner picked, which prints as a list, or None if it was not tuned."""
         return self._executable.tuning
 
-    def _shardings(self, structure: PyTreeDef, given: Sequence[Sharding | None]) -> Any:
-        return structure.unflatten([sharding or whole_on(self._executable.device, 0) for sharding in given])
+    @property
+    def collectives(self) -> Sequence[Any]:
+        """A mesh's collectives. Each has a `name`, an `operand`, `devices`, `times` and a `cause`."""
+        return self._on_mesh.collectives if self._on_mesh else []
+
+    def _shardings(self, structure: PyTreeDef, given: Sequence[Sharding | None], side: int) -> Any:
+        chosen = (
+            self._on_mesh.shardings[side]
+            if self._on_mesh
+            else [whole_on(self._executable.device, 0)] * len(given)
+        )
+        return structure.unflatten(
+            [own or other for own, other in zip(given, chosen[len(chosen) - len(given) :])]
+        )
 
     @property
     def input_shardings(self) -> Any:
         """The sharding of each traced argument, as `(args, kwargs)`."""
-        return self._shardings(self._traced.argument_structure, self._traced.argument_shardings)
+        return self._shardings(self._traced.argument_structure, self._traced.argument_shardings, 0)
 
     @property
     def output_shardings(self) -> Any:
         """The sharding of each result."""
-        return self._shardings(self._traced.result_structure, self._traced.result_shardings)
+        return self._shardings(self._traced.result_structure, self._traced.result_shardings, 1)
 
     @property
     def kernels(self) -> Sequence[Any]:
@@ -287,7 +350,7 @@ class Compiled:
         return costs if nbytes is None else costs | {"bytes accessed": float(nbytes)}
 
     def memory_analysis(self) -> MemoryAnalysis | None:
-        """The device memory that a call takes, or None on the numpy device."""
+        """The memory that a call takes on each device, or None on the numpy device."""
         return self._executable.memory_analysis()
 
     def as_text(self) -> str:
@@ -302,6 +365,8 @@ class Compiled:
         """
         from zyxf.transforms.saved import files, program
 
+        if self._on_mesh is not None:
+            raise NotImplementedError("A program that runs on several devices cannot be saved.")
         files.write(Path(path), program.program_of(self._traced, self._executable, self._formats, Path(path)))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -329,6 +394,12 @@ class Compiled:
                 "or got them in other places."
             )
         sizes = solve_sizes((type.shape for type in expected), (array.shape for array in arrays))
+        if self._on_mesh is not None:
+            return traced.unflatten_results(self._on_mesh.run_as_compiled(operands, self._donated))
+        if ShardedArray in map(builtins.type, operands):
+            raise ValueError(
+                "This function was compiled for one device, but got an array that is on several."
+            )
         if sizes and first_unmet(conditions(traced.closed.graph), sizes) is not None:
             return self._at_shapes(resolve_within(tuple(expected), sizes))(*args, **kwargs)
         types = [type.with_shape(resolve_within(type.shape, sizes)) for type in traced.result_types]

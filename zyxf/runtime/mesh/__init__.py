@@ -1,0 +1,1 @@
+"""Runs one program on every device of a mesh, and carries out its collectives."""
