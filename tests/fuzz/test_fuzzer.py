@@ -12,8 +12,10 @@ from unittest import mock
 import numpy as np
 import pytest
 
+import zyxf
 import zyxf.numpy as jnp
 from tests.devices import CPU, H100, SMALL_GPU, kernel_devices
+from tests.fuzz import shardings
 from tests.fuzz.coverage import names_in, templates_of
 from tests.fuzz.oracle import expected_outputs
 from tests.fuzz.programs import generate
@@ -43,6 +45,12 @@ def test_random_programs_give_the_evaluators_results():
         for trial in trials:
             trial.run(device, launchers)
             assert trial.fault is None, f"seed {trial.program.seed} on {device}: {trial.report()}"
+
+
+@pytest.mark.slow
+def test_random_shardings_give_the_evaluators_results(host):
+    tried = [shardings.trial(seed, zyxf.devices()[0]) for seed in range(SEED, SEED + 12 * EXAMPLES)]
+    assert sum(tried) > len(tried) / 2
 
 
 # These reach a GPU's factorisations and direct convolutions.
