@@ -124,6 +124,10 @@ def axis_names() -> list[Any]:
     return [name for name, *_ in (*(manual.axes if manual else ()), *tracing.named_axes())]
 
 
+def has_started() -> bool:
+    return bool(found_devices())
+
+
 def has_named_axes() -> bool:
     return bool(axis_names())
 

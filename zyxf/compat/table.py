@@ -214,7 +214,10 @@ TABLE: dict[str, dict[str, Entry]] = {
         "SupportsDType": "zyxf.compat.private:SupportsDType",
         "Shape": "zyxf.graph.dims:Shape",
     },
-    "jax._src.xla_bridge": {"_backends": "zyxf.compat.private:started_platforms"},
+    "jax._src.xla_bridge": {
+        "_backends": "zyxf.compat.private:started_platforms",
+        "backends_are_initialized": "zyxf.compat.private:has_started",
+    },
     "jaxlib": _VERSION,
     "jaxlib._jax": _XLA_CLIENT,
     "jaxlib.version": _VERSION,

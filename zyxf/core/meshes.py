@@ -231,6 +231,7 @@ class Mesh(_Axes, contextlib.ContextDecorator):
 
     @functools.cached_property
     def is_multi_process(self) -> bool:
+        """Whether some of its devices belong to other processes."""
         return not self.empty and len(self.local_devices) < self.size
 
     def update(self, devices: Any = None, axis_names: Any = None, axis_types: Any = None) -> Mesh:

@@ -5,25 +5,33 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from zyxf.debug_flags import Topic
-from zyxf.graph.collectives import Transfer
+from zyxf.graph.collectives import Kind, Transfer
 from zyxf.runtime.interface.staging import Bucket, StagingBuffer
 from zyxf.runtime.mpi.agreement import Intent
 from zyxf.runtime.process.communicator import Communicator
 from zyxf.runtime.reporting import log, timeline
 
-if TYPE_CHECKING:
-    from zyxf.runtime.mpi.communication import CommunicationThread
-
 T = TypeVar("T")
 
 
+class Thread(Protocol):
+    """What a session needs of the communication thread."""
+
+    ranks: int
+    takes_cuda_memory: bool
+
+    def submit(self, job: Callable[[], Any]) -> Future[Any]: ...
+    def agree(self, intent: Intent) -> None: ...
+    def communicate(self, kind: Kind, dtype: np.dtype, sent: Any, received: Any) -> None: ...
+
+
 class Session(Communicator):
-    def __init__(self, thread: CommunicationThread, program: str, listing: Sequence[str]) -> None:
+    def __init__(self, thread: Thread, program: str, listing: Sequence[str]) -> None:
         self.thread = thread
         self._program, self._listing = program, tuple(listing)
         self._count = 0
