@@ -48,6 +48,8 @@ from zyxf.core.placement import (
 )
 from zyxf.core.shardings import NamedSharding
 from zyxf.dtypes import float0
+from zyxf.environment import print_environment_info
+from zyxf.numpy.index_parsing import ds
 from zyxf.parallel.assembly import (
     device_put_replicated,
     device_put_sharded,
@@ -57,7 +59,7 @@ from zyxf.parallel.assembly import (
 )
 from zyxf.parallel.pmap import pmap
 from zyxf.parallel.shard_map import shard_map
-from zyxf.ref import Ref, freeze, new_ref
+from zyxf.ref import Ref, empty_ref, free_ref, freeze, new_ref
 from zyxf.runtime.discovery import (
     default_backend,
     device_count,
@@ -79,6 +81,7 @@ from zyxf.settings import (
     disable_jit,
     enable_x64,
     log_compiles,
+    no_tracing,
     numpy_dtype_promotion,
     numpy_rank_promotion,
     threefry_partitionable,
@@ -252,4 +255,9 @@ __all__ = [
     "value_and_grad",
     "vjp",
     "vmap",
+    "ds",
+    "empty_ref",
+    "free_ref",
+    "no_tracing",
+    "print_environment_info",
 ]

@@ -17,13 +17,14 @@ __all__ = ["ResizeMethod", "resize", "scale_and_translate"]
 
 
 class ResizeMethod(enum.Enum):
-    """How `resize` interpolates: the nearest pixel, linearly, by Lanczos of radius 3 or 5, or cubically."""
+    """How `resize` interpolates: the nearest pixel, linearly, by Lanczos's filters, cubically, or by area."""
 
     NEAREST = 0
     LINEAR = 1
     LANCZOS3 = 2
     LANCZOS5 = 3
     CUBIC = 4
+    AREA = 6
 
     @staticmethod
     def from_string(s: str) -> "ResizeMethod":
@@ -81,7 +82,11 @@ def _resample(
     # Pixel i covers [i, i + 1).
     centres, count = (jnp.arange(size) + 0.5 - shift) / scale, image.shape[axis]
     distances = abs(centres - (jnp.arange(count)[:, None] + 0.5))
-    weights = _FILTERS[method](distances * jnp.minimum(scale, 1) if antialias else distances)
+    if method is ResizeMethod.AREA:
+        # How much of each pixel a new one covers.
+        weights = jnp.clip((1 + 1 / scale) / 2 - distances, 0, jnp.minimum(1, 1 / scale))
+    else:
+        weights = _FILTERS[method](distances * jnp.minimum(scale, 1) if antialias else distances)
     totals = weights.sum(0)
     counts = (centres >= 0) & (centres <= count) & (abs(totals) > 1000 * float(np.finfo(np.float32).eps))
     weights = jnp.where(counts, weights / jnp.where(counts, totals, 1), 0).astype(image.dtype)
@@ -100,8 +105,8 @@ def resize(
     Args:
         image: The array.
         shape: The new size of every axis. Those that keep their size, such as the channels, are left alone.
-        method: "nearest", "linear", "cubic", "lanczos3", "lanczos5", or a `ResizeMethod`.
-        antialias: Whether to blur an axis as it shrinks. "nearest" never does.
+        method: "nearest", "linear", "cubic", "lanczos3", "lanczos5", "area", or a `ResizeMethod`.
+        antialias: Whether to blur an axis as it shrinks. "nearest" never does, and "area" always.
         precision: That of the matmuls that interpolate, as a `lax.Precision` or its name.
 
     Returns:

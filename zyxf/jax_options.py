@@ -63,7 +63,6 @@ JAX_OPTIONS: dict[str, Forwarded | Fixed | Inert] = {
     "legacy_prng_key": Fixed("allow", "zyxf always takes raw keys"),
     "log_checkpoint_residuals": Fixed(False, "zyxf does not log them"),
     "no_execution": Fixed(False, "zyxf cannot forbid it"),
-    "no_tracing": Fixed(False, "zyxf cannot forbid it, but log_compiles reports each trace"),
     "raise_persistent_cache_errors": Fixed(False, "zyxf warns of them"),
     "random_seed_offset": Fixed(0, "zyxf uses each seed as it is given"),
     "thread_guard": Fixed(False, "zyxf does not watch threads"),

@@ -2,16 +2,34 @@
 
 from typing import Any
 
+from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.refs import AbstractRef, Ref, RefView
 from zyxf.core.tracing import to_array
+from zyxf.graph import dtypes
 
-__all__ = ["AbstractRef", "Ref", "addupdate", "freeze", "get", "new_ref", "set", "swap"]
+__all__ = [
+    "AbstractRef",
+    "Ref",
+    "addupdate",
+    "empty_ref",
+    "free_ref",
+    "freeze",
+    "get",
+    "new_ref",
+    "set",
+    "swap",
+]
 
 
 def new_ref(init_val: Any) -> Ref:
     """A `Ref` that starts with the contents of an array or a number."""
     return Ref(to_array(init_val))
+
+
+def empty_ref(ty: Any) -> Ref:
+    """A `Ref` with the shape and dtype of `ty`, to be written before it is read. It starts with zeros."""
+    return Ref(ops.full(ty.shape, 0, dtypes.canonical(ty.dtype)))
 
 
 def _index(ref: Ref, idx: Any) -> Any:
@@ -50,3 +68,8 @@ def freeze(ref: Ref) -> Array:
     contents = get(ref)
     ref._value = None
     return contents
+
+
+def free_ref(ref: Ref) -> None:
+    """Drop the contents of a `Ref`, which cannot be used afterwards."""
+    freeze(ref)

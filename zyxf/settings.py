@@ -90,6 +90,7 @@ _OPTIONS = {
     "check_tracer_leaks": _Option(False, _parse_flag, is_in_jax=True),
     "debug_checks": _Option(False, _parse_flag),
     "log_compiles": _Option(False, _parse_flag, is_in_jax=True),
+    "no_tracing": _Option(False, _parse_flag, is_in_jax=True),
     "autotune": _Option(False, _parse_flag),
     "autotune_seconds": _Option(15.0, _parse_seconds),
     "device": _Option(None, _parse_text),
@@ -372,6 +373,11 @@ def debug_bounds(enabled: bool = True) -> contextlib.AbstractContextManager[None
 def log_compiles(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
     """A context manager that logs each compile, and the reason for each trace, to the logger "zyxf"."""
     return config.override("log_compiles", enabled)
+
+
+def no_tracing(enabled: bool = True) -> contextlib.AbstractContextManager[None]:
+    """A context manager in which a jitted function raises RuntimeError if it must be traced, and says why."""
+    return config.override("no_tracing", enabled)
 
 
 def default_matmul_precision(precision: str | None) -> contextlib.AbstractContextManager[None]:

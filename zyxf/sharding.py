@@ -13,6 +13,7 @@ from zyxf.core.meshes import (
 from zyxf.core.partition_specs import PartitionSpec
 from zyxf.core.placement import reshard
 from zyxf.core.shardings import NamedSharding, Sharding, SingleDeviceSharding
+from zyxf.core.shardings import SingleDeviceSharding as make_single_device_sharding
 from zyxf.parallel.axis_types import auto_axes, explicit_axes
 
 __all__ = [
@@ -31,4 +32,5 @@ __all__ = [
     "reshard",
     "set_mesh",
     "use_abstract_mesh",
+    "make_single_device_sharding",
 ]

@@ -161,13 +161,11 @@ MISSING_PARAMETERS = {
     "extend.core.unmapped_aval": "explicit_mesh_axis",
     "interpreters.batching.bdim_at_front": "mesh_axis",
     "debug.visualize_sharding": "use_color scale min_width max_width color_map",
-    **dict.fromkeys(["new_ref", "ref.new_ref"], "memory_space kind"),
+    **dict.fromkeys(["new_ref", "ref.new_ref", "empty_ref", "ref.empty_ref"], "memory_space kind"),
     "jit": "compiler_options",
     "lax.all_gather": "to",
-    "lax.mul": "out_dtype",
     "local_devices": "host_id",
     "tree_util.Partial": "func",
-    "vmap": "sum_match",
 }
 # zyxf's own names, and classes that only the framework constructs.
 OTHER_SIGNATURES = {

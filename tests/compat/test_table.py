@@ -146,11 +146,11 @@ def test_a_function_that_zyxf_has_is_not_hidden_by_a_stand_in():
 
 
 def test_a_missing_function_imports_and_raises_when_called(jax):
-    from jax.lax.linalg import qdwh
+    from jax.lax import rng_uniform
     from jax.scipy.special import lpmn
 
-    for use in (lpmn, qdwh):
-        with pytest.raises(NotImplementedError, match=r"zyxf has no function (lpmn|qdwh)"):
+    for use in (lpmn, rng_uniform):
+        with pytest.raises(NotImplementedError, match=r"zyxf has no function (lpmn|rng_uniform)"):
             use(1.0)
 
 

@@ -1,6 +1,7 @@
 import copy
 import operator
 import pickle
+import time
 
 import jax
 import numpy as np
@@ -75,3 +76,16 @@ def test_work_follows_a_committed_array():
         assert_close(result, sample(3) + 1)
     assert [y.committed for y in zyxf.device_put([1, 2], [host, None])] == [host, None]
     assert zyxf.numpy.ones(3).device is zyxf.devices()[0]
+
+
+def test_is_ready_does_not_wait():
+    if zyxf.devices()[0].backend == "numpy":
+        pytest.skip("The evaluator finishes before it returns.")
+    spin = zyxf.jit(lambda x, n: zyxf.lax.fori_loop(0, n, lambda _, x: zyxf.numpy.sin(x) + 1, x))
+    x = zyxf.numpy.ones(4096)
+    assert spin(x, 1).block_until_ready().is_ready()
+    slow = spin(x, 50_000)
+    assert not slow.is_ready()
+    while not slow.is_ready():
+        time.sleep(0.001)
+    assert slow[0] == pytest.approx(1.93456, abs=1e-4)

@@ -166,3 +166,13 @@ def test_eval_shape_writes_nothing(host):
 def test_mistake(use, error, message, host):
     with pytest.raises(error, match=message):
         use(zyxf.ref.new_ref(jnp.arange(2)))
+
+
+def test_an_empty_ref_is_written_and_then_freed(host):
+    for module in (zyxf, zyxf.ref):
+        ref = module.empty_ref(zyxf.typeof(jnp.ones(3, jnp.int8)))
+        ref[zyxf.ds(jnp.array(1), 2)] = 7
+        assert ref[1:].tolist() == [7, 7] and ref.dtype == jnp.int8
+        module.free_ref(ref)
+        with pytest.raises(RuntimeError, match="can no longer be used"):
+            ref[0]

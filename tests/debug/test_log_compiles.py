@@ -131,3 +131,12 @@ def test_a_change_of_device_is_named(caplog):
     with zyxf.log_compiles():
         double(zyxf.device_put(X, device))
     assert reasons(caplog) == [f"the device was {numpy}, and is now {device}"]
+
+
+def test_no_tracing_allows_only_what_has_been_traced(host):
+    double = zyxf.jit(lambda x: 2 * x)
+    double(1.0)
+    with zyxf.no_tracing():
+        assert double(2.0) == 4 and zyxf.numpy.sort(zyxf.numpy.arange(7))[0] == 0
+        with pytest.raises(RuntimeError, match=r"'no_tracing' is set: argument 'x' was weak float32"):
+            double(1)

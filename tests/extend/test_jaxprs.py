@@ -194,3 +194,14 @@ def test_each_array_that_is_closed_over_is_a_const(in_loop):
         assert const_shapes(jnp.array(0.0), jnp.zeros(3), jnp.zeros(3)) == [(), (3,), (3,)]
 
     zyxf.jit(both)(1.0, jnp.ones(3), jnp.ones(3))
+
+
+def test_dce_keeps_what_the_used_outputs_need(host):
+    weights = jnp.arange(3.0)
+    closed = zyxf.make_jaxpr(lambda x, y, z: (jnp.sin(x) * weights, jnp.cos(y)))(1.0, 2.0, 3.0)
+    dce = zyxf.interpreters.partial_eval.dce_jaxpr
+    pruned, kept = dce(closed.jaxpr, [True, False], [False, False, True])
+    assert kept == [True, False, True] and "cos" not in [eqn.primitive.name for eqn in pruned.eqns]
+    (result,) = zyxf.extend.core.eval_jaxpr(pruned, closed.consts, 0.5, 3.0)
+    np.testing.assert_allclose(result, np.sin(0.5) * np.arange(3), rtol=1e-6)
+    assert dce(closed.jaxpr, True)[1] == [True, True, False]

@@ -119,7 +119,7 @@ BAD_CALLS = [
     (lambda: lax.mul(X, X[0]), TypeError, r"\[mul\].*one rank.*\(2, 3\) and \(3,\)"),
     (lambda: lax.sin(1), TypeError, r"\[sin\].*floating-point.*int32"),
     (lambda: lax.exp([1.0]), TypeError, r"\[exp\].*list.*zyxf.numpy.array"),
-    (lambda: lax.exp(X, accuracy=1), NotImplementedError, "accuracy=1 is not supported"),
+    (lambda: lax.exp(X, accuracy=1), TypeError, "accuracy must be an AccuracyMode or"),
     (lambda: lax.integer_pow(2, -1), TypeError, "no negative powers"),
     (lambda: zyxf.grad(lax.nextafter)(1.0, 2.0), NotImplementedError, "no derivative"),
     (lambda: lax.select(X > 0, 1.0, 2.0), TypeError, r"\[select\].*one shape"),

@@ -172,3 +172,10 @@ def test_jaxs_platforms_choose_the_device_unless_one_is_named(machine):
         chosen("jax_platforms", "cuda")
     with zyxf.config.override("device", "numpy"):
         assert chosen("jax_platforms", "gpu") == "numpy:0"
+
+
+def test_the_environments_description_has_the_versions_and_the_devices(capsys):
+    assert zyxf.print_environment_info() is None
+    text = zyxf.print_environment_info(return_string=True)
+    assert capsys.readouterr().out == text + "\n"
+    assert f"zyxf: {zyxf.__version__}" in text and f"{zyxf.devices()[0]}: " in text

@@ -70,6 +70,14 @@ def infer_argnums_and_argnames(
     )
 
 
+def safe_zip(*sequences: Any) -> list[tuple[Any, ...]]:
+    return list(zip(*sequences, strict=True))
+
+
+def safe_map(function: Callable[..., Any], *sequences: Any) -> list[Any]:
+    return [function(*items) for items in safe_zip(*sequences)]
+
+
 def to_inexact_dtype(dtype: Any) -> Any:
     return inexact_dtype(np.dtype(dtype))
 

@@ -12,7 +12,7 @@ Entry = str | Lacking
 # These parts of zyxf are not JAX's API, and do not show under its name.
 INTERNAL = frozenset(
     {"caches", "check", "compat", "core", "debug_flags", "graph", "install_cuda", "lower", "runtime"}
-    | {"absl_flags", "jax_options", "parallel", "settings", "text", "transforms", "tuning"}
+    | {"absl_flags", "environment", "jax_options", "parallel", "settings", "text", "transforms", "tuning"}
 )
 
 _VERSION: dict[str, Entry] = {
@@ -69,6 +69,10 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax": {
         "*": "zyxf.compat.options",
         **_VERSION,
+        # JAX's former names, which it has deprecated.
+        "host_count": "zyxf:process_count",
+        "host_id": "zyxf:process_index",
+        "host_ids": "zyxf:process_indices",
     },
     "jax.core": {
         "*": "zyxf.extend.core",
@@ -100,7 +104,7 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.experimental.pallas": {"*": Lacking("Pallas (zyxf.kernel writes kernels)")},
     "jax.experimental.pjit": {"pjit": "zyxf:jit"},
     "jax.experimental.shard_map": {"*": "zyxf.compat.shard_map"},
-    "jax.experimental.sparse": {"*": Lacking("sparse arrays beyond BCOO and BCSR, or convolutions of them")},
+    "jax.experimental.sparse": {"*": Lacking("convolutions of sparse arrays")},
     "jax.export": {"*": _EXPORT},
     "jax.extend.core": _CORE,
     "jax.extend.source_info_util": {"register_exclusion": "zyxf.compat.traceback_util:register_exclusion"},
@@ -118,9 +122,8 @@ TABLE: dict[str, dict[str, Entry]] = {
         "*": "zyxf.extend.core.primitives",
         "ConvGeneralDilatedDimensionNumbers": "zyxf.compat.private:ConvGeneralDilatedDimensionNumbers",
         "PrecisionLike": "zyxf.compat.private:PrecisionLike",
-        **_functions("rng_bit_generator rng_uniform scaled_dot"),
+        **_functions("rng_uniform"),
     },
-    "jax.lax.linalg": _functions("qdwh"),
     "jax.lib": _VERSION,
     "jax.memory": {"Space": "zyxf.core.avals:Space"},
     "jax.monitoring": {"*": "zyxf.compat.monitoring"},
@@ -143,7 +146,7 @@ TABLE: dict[str, dict[str, Entry]] = {
     **_homes("zyxf.random", "random"),
     **_homes("zyxf.scipy.linalg", "scipy.linalg"),
     **_homes("zyxf.scipy.special", "scipy.special"),
-    **_homes("zyxf.test_util", "public_test_util"),
+    **_homes("zyxf.test_util", "public_test_util test_util"),
     "jax._src.checkify": {"*": "zyxf.experimental.checkify"},
     "jax._src.compiler": {"backend_compile_and_load": LackingHook("XLA compiler to intercept")},
     "jax._src.ad_util": {
@@ -214,6 +217,7 @@ TABLE: dict[str, dict[str, Entry]] = {
         "SupportsDType": "zyxf.compat.private:SupportsDType",
         "Shape": "zyxf.graph.dims:Shape",
     },
+    "jax._src.util": {"safe_map": "zyxf.compat.private:safe_map", "safe_zip": "zyxf.compat.private:safe_zip"},
     "jax._src.xla_bridge": {
         "_backends": "zyxf.compat.private:started_platforms",
         "backends_are_initialized": "zyxf.compat.private:has_started",

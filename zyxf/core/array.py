@@ -298,13 +298,17 @@ class ConcreteArray(Array):
 
     def block_until_ready(self) -> Array:
         if self._host is None:
-            self._live_buffer().device.synchronize()
+            (buffer := self._live_buffer()).device.synchronize()
+            buffer.is_written = _always
         return self
 
     def is_ready(self) -> bool:
-        """Whether the contents have been computed. It waits until they have, so it is always True."""
-        self.block_until_ready()
-        return True
+        """Whether the contents have been computed, with all that was started before this was first asked."""
+        if self._host is not None:
+            return True
+        if not hasattr(buffer := self._live_buffer(), "is_written"):
+            buffer.is_written = buffer.device.mark()
+        return buffer.is_written()
 
     def clone(self) -> Array:
         """A copy, which outlives this array's deletion or donation."""
@@ -376,6 +380,10 @@ def from_numpy(contents: np.ndarray | np.generic) -> Array:
         return ConcreteArray(ArrayType(contents.shape, dtype), np.zeros(contents.shape, bool))
     with np.errstate(all="ignore"):
         return ConcreteArray(ArrayType(contents.shape, dtype), private_copy(contents, dtypes.storage(dtype)))
+
+
+def _always() -> bool:
+    return True
 
 
 def is_array_like(x: object) -> bool:

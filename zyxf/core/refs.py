@@ -137,6 +137,10 @@ class Ref:
         """Add `x` to the elements at `idx`."""
         self._update((idx,), x, adds=True)
 
+    def unsafe_buffer_pointer(self) -> int:
+        """The address of the contents, which a write may change."""
+        return self._read().unsafe_buffer_pointer()
+
     def __len__(self) -> int:
         return len(self.aval.inner_aval)
 

@@ -1,5 +1,6 @@
 """JAX's way to save a jitted function, on zyxf's saved programs and named sizes."""
 
+from zyxf.export.classes import register_namedtuple_serialization, register_pytree_node_serialization
 from zyxf.export.exported import Exported, default_export_platform, deserialize, export
 from zyxf.export.shapes import SymbolicScope, is_symbolic_dim, symbolic_args_specs, symbolic_shape
 
@@ -12,4 +13,6 @@ __all__ = [
     "is_symbolic_dim",
     "symbolic_args_specs",
     "symbolic_shape",
+    "register_namedtuple_serialization",
+    "register_pytree_node_serialization",
 ]

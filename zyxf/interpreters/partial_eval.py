@@ -8,13 +8,13 @@ from zyxf.core.avals import ShapedArray, type_in
 from zyxf.core.tracing import to_array
 from zyxf.core.uses import NotConcrete
 from zyxf.graph.lists import selected
-from zyxf.graph.nodes import Value
+from zyxf.graph.nodes import Graph, Value
 from zyxf.transforms.external.jaxprs import Jaxpr, view_of
 from zyxf.transforms.external.linear_util import WrappedFun
 from zyxf.transforms.interpreters.partial_eval import LinearTrace
 from zyxf.transforms.staging.stages import typeof
 
-__all__ = ["PartialVal", "trace_to_jaxpr_nounits"]
+__all__ = ["PartialVal", "dce_jaxpr", "trace_to_jaxpr_nounits"]
 
 
 class PartialVal(NamedTuple):
@@ -76,10 +76,37 @@ def trace_to_jaxpr_nounits(
         results = fun.call_wrapped(
             *(x if aval is None else trace.new_input(type_in(aval)) for aval, x in pvals)
         )
-        forced = [instantiate] * len(results) if isinstance(instantiate, bool) else instantiate
+        forced = _for_each(instantiate, results)
         unknown = [trace.owns(result) or flag for result, flag in zip(results, forced, strict=True)]
         closed = view_of(trace.close(list(map(to_array, selected(results, unknown)))))
     outputs = [
         PartialVal.unknown(typeof(x)) if flag else PartialVal.known(x) for x, flag in zip(results, unknown)
     ]
     return closed.jaxpr, outputs, closed.consts
+
+
+def dce_jaxpr(
+    jaxpr: Jaxpr, used_outputs: bool | Sequence[bool], instantiate: bool | Sequence[bool] = False
+) -> tuple[Jaxpr, list[bool]]:
+    """A jaxpr with only the `used_outputs` and what they and its effects need, and which `invars` it keeps.
+
+    It also keeps those that are flagged in `instantiate`, and all its `constvars`. An equation stays whole.
+    """
+    graph, count = jaxpr._graph, len(jaxpr.constvars)
+    outputs = selected(graph.outputs, _for_each(used_outputs, graph.outputs))
+    needed = {*outputs, *graph.inputs[:count]}
+    needed.update(selected(graph.inputs[count:], _for_each(instantiate, graph.inputs[count:])))
+    nodes = []
+    for node in reversed(graph.nodes):
+        if node.has_effect or not needed.isdisjoint(node.results):
+            nodes.append(node)
+            needed.update(node.operands)
+    kept = [value in needed for value in graph.inputs]
+    pruned = Graph(tuple(selected(graph.inputs, kept)), tuple(reversed(nodes)), tuple(outputs))
+    return Jaxpr(pruned, count), kept[count:]
+
+
+def _for_each(flags: bool | Sequence[bool], items: Sequence[Any]) -> Sequence[bool]:
+    if not isinstance(flags, bool) and len(flags) != len(items):
+        raise ValueError(f"Give one bool, or one for each of {len(items)} values, but got {len(flags)}.")
+    return [flags] * len(items) if isinstance(flags, bool) else flags

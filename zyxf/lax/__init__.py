@@ -3,9 +3,11 @@
 from zyxf.core.placement import with_sharding_constraint
 from zyxf.dtypes import dtype_of as dtype
 from zyxf.lax import linalg
+from zyxf.lax.accuracy import AccuracyMode, Tolerance
 from zyxf.lax.applying import scatter_apply
 from zyxf.lax.arithmetic import RoundingMethod, exp2, integer_pow, is_finite, pow, reciprocal, round, square
 from zyxf.lax.associative import associative_scan
+from zyxf.lax.bit_generators import RandomAlgorithm, rng_bit_generator
 from zyxf.lax.bits import (
     bitcast_convert_type,
     clz,
@@ -94,7 +96,7 @@ from zyxf.lax.elementwise import (
     tan,
     tanh,
 )
-from zyxf.lax.exchanges import all_to_all, pcast, ppermute, pshuffle, pswapaxes
+from zyxf.lax.exchanges import all_to_all, pbroadcast, pcast, ppermute, pshuffle, pswapaxes
 from zyxf.lax.folding import reduce
 from zyxf.lax.fourier import FftType, fft
 from zyxf.lax.gathering import (
@@ -112,14 +114,8 @@ from zyxf.lax.linear_solve import custom_linear_solve
 from zyxf.lax.loops import fori_loop, map, scan, while_loop
 from zyxf.lax.patches import conv_general_dilated_local, conv_general_dilated_patches
 from zyxf.lax.pooling import reduce_window, reduce_window_shape_tuple
-from zyxf.lax.products import (
-    DotAlgorithmPreset,
-    DotDimensionNumbers,
-    Precision,
-    batch_matmul,
-    dot,
-    dot_general,
-)
+from zyxf.lax.precision import DotAlgorithm, DotAlgorithmPreset, Precision
+from zyxf.lax.products import DotDimensionNumbers, batch_matmul, dot, dot_general, scaled_dot
 from zyxf.lax.ragged import RaggedDotDimensionNumbers, ragged_dot, ragged_dot_general
 from zyxf.lax.reductions import (
     argmax,
@@ -366,4 +362,11 @@ __all__ = [
     "while_loop",
     "with_sharding_constraint",
     "zeta",
+    "AccuracyMode",
+    "Tolerance",
+    "RandomAlgorithm",
+    "rng_bit_generator",
+    "pbroadcast",
+    "DotAlgorithm",
+    "scaled_dot",
 ]

@@ -10,8 +10,9 @@ from zyxf.core.array import Array
 from zyxf.core.float_ranges import narrowed, widened
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
+from zyxf.lax.accuracy import with_accuracy
 from zyxf.lax.elementwise import operand_pair
-from zyxf.lax.operands import as_dim, as_operand, require_one_rank, require_unset
+from zyxf.lax.operands import as_dim, as_operand, require_one_rank
 from zyxf.transforms.autodiff.custom_jvp import custom_jvp
 
 # An exponent with more bits overflows every integer dtype, unless the base is 0, 1 or -1.
@@ -107,10 +108,11 @@ def reciprocal(x: Any) -> Array:
     return ops.div(1, as_operand("reciprocal", x, "fc"))
 
 
-def exp2(x: Any, *, accuracy: None = None) -> Array:
+def exp2(x: Any, *, accuracy: Any = None) -> Array:
     """`2 ** x`, elementwise."""
-    require_unset("exp2", accuracy=accuracy)
-    return ops.elementwise(scalar.POW, 2, as_operand("exp2", x, "fc"))
+    return with_accuracy(
+        "exp2", lambda y: ops.elementwise(scalar.POW, 2, y), as_operand("exp2", x, "fc"), accuracy
+    )
 
 
 def round(x: Any, rounding_method: RoundingMethod = RoundingMethod.AWAY_FROM_ZERO) -> Array:

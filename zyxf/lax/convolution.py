@@ -14,7 +14,8 @@ from zyxf.graph.dtypes import DType
 from zyxf.graph.types import inverse_permutation
 from zyxf.lax.convolution_layouts import ConvDimensionNumbers, layouts
 from zyxf.lax.operands import of_one_dtype, requested_dtype
-from zyxf.lax.products import precision_name, working_dtypes
+from zyxf.lax.precision import precision_name
+from zyxf.lax.products import working_dtypes
 from zyxf.lax.window_geometry import Padding, as_padding, as_steps, window_count
 
 __all__ = ["conv", "conv_general_dilated", "conv_transpose", "conv_with_general_padding"]

@@ -1,13 +1,15 @@
 """The elementwise functions that are one scalar op."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.scalar_ops import ScalarOp
-from zyxf.lax.operands import as_operand, of_one_dtype, require_one_rank, require_unset
+from zyxf.lax.accuracy import with_accuracy
+from zyxf.lax.operands import as_operand, of_one_dtype, requested_dtype, require_one_rank
 
 Function = TypeVar("Function", bound=Callable[..., Array])
 
@@ -28,9 +30,8 @@ def _unary(name: str, op: ScalarOp, summary: str) -> Callable[[Any], Array]:
 def _approximated(name: str, op: ScalarOp, summary: str) -> Callable[..., Array]:
     """A unary function whose accuracy JAX lets the caller choose."""
 
-    def function(x: Any, *, accuracy: None = None) -> Array:
-        require_unset(name, accuracy=accuracy)
-        return ops.elementwise(op, as_operand(name, x, op.kinds))
+    def function(x: Any, *, accuracy: Any = None) -> Array:
+        return with_accuracy(name, partial(ops.elementwise, op), as_operand(name, x, op.kinds), accuracy)
 
     return _named(function, name, summary)
 
@@ -60,7 +61,6 @@ def _inequality(name: str, op: ScalarOp, summary: str, swapped: bool = False) ->
 
 add = _binary("add", scalar.ADD, "`x + y`, elementwise.")
 sub = _binary("sub", scalar.SUB, "`x - y`, elementwise.")
-mul = _binary("mul", scalar.MUL, "`x * y`, elementwise.")
 div = _binary("div", scalar.DIV, "`x / y`, elementwise. A quotient of integers is rounded towards zero.")
 rem = _binary("rem", scalar.REM, "The remainder of `x / y`, elementwise, with the sign of `x`.")
 atan2 = _binary("atan2", scalar.ATAN2, "The arc tangent of `x / y`, in the quadrant of the point `(y, x)`.")
@@ -113,3 +113,11 @@ erf_inv = _unary("erf_inv", scalar.ERFINV, "The inverse error function of each e
 def abs(x: Any) -> Array:
     """The absolute value of each element. That of a complex number is real."""
     return ops.absolute(as_operand("abs", x, "ifc"))
+
+
+def mul(x: Any, y: Any, *, out_dtype: Any = None) -> Array:
+    """`x * y`, elementwise. Given an `out_dtype`, both are converted to it first."""
+    x, y = operand_pair("mul", x, y, scalar.MUL.kinds)
+    if out_dtype is not None:
+        x, y = (ops.cast(each, requested_dtype("mul", out_dtype), each.weak_type) for each in (x, y))
+    return ops.mul(x, y)

@@ -53,6 +53,13 @@ def ppermute(x: Any, axis_name: Hashable, perm: Sequence[tuple[int, int]]) -> An
     return pytree.map_leaves(receive, all_gather(x, axis_name))
 
 
+def pbroadcast(x: Any, axis_name: Hashable, source: int) -> Any:
+    """Give every member of a named axis the pytree of member `source`."""
+    if not 0 <= source < axis_size(axis_name):
+        raise ValueError(f"[pbroadcast] The axis has {axis_size(axis_name)} members, but source is {source}.")
+    return pytree.map_leaves(lambda gathered: gathered[source], all_gather(x, axis_name))
+
+
 def pshuffle(x: Any, axis_name: Hashable, perm: Sequence[int]) -> Any:
     """Give member `i` of a named axis the pytree of member `perm[i]`."""
     if sorted(perm) != list(range(axis_size(axis_name))):

@@ -63,8 +63,9 @@ def gather(
     is_filled = mode is None and fill_value is not None
     mode = GatherScatterMode.from_any("promise_in_bounds" if mode is None else mode)
     layout = WindowLayout("gather", x.shape, indices, dimension_numbers)
-    layout.require(x.ndim > 0, "The operand needs an axis")
     windows, clip = Windows(layout, as_shape("gather", slice_sizes)), mode is GatherScatterMode.CLIP
+    if not x.ndim:
+        return ops.broadcast_to(x, layout.batch)
     if not is_filled:
         windows.check(mode)
     # Windows that were moved into range may overlap, whatever was promised of their starts.
@@ -92,11 +93,12 @@ def _scatter(name: str, op: ScalarOp | None, summary: str) -> Callable[..., Arra
         layout = WindowLayout(
             name, x.shape, as_operand(name, with_every_bit(scatter_indices), "iu"), dimension_numbers
         )
-        layout.require(x.ndim > 0, "The operand needs an axis")
         layout.require(
             values.ndim == layout.rank and without_axes(values.shape, layout.places) == layout.batch,
             f"The updates, of shape {values.shape}, must hold one window for each start",
         )
+        if not x.ndim:
+            return ops.scatter(op, x[None], values, [ops.full(layout.batch, 0, dtypes.INT32)], (0,))[0]
         if x.size == 0 and values.size == 0:
             return x
         sizes = {axis: values.shape[place] for axis, place in zip(layout.window_axes, layout.places)}

@@ -11,7 +11,8 @@ from zyxf.graph.types import inverse_permutation
 from zyxf.lax.convolution import channels_last, geometry_of, result_dtype
 from zyxf.lax.convolution_layouts import ConvDimensionNumbers, layouts
 from zyxf.lax.operands import as_operand, as_shape
-from zyxf.lax.products import dot_general, precision_name
+from zyxf.lax.precision import precision_name
+from zyxf.lax.products import dot_general
 from zyxf.lax.slicing import pad
 
 __all__ = ["conv_general_dilated_local", "conv_general_dilated_patches"]

@@ -1,6 +1,5 @@
 """Tensor contractions, as transposes and reshapes around one batched matmul."""
 
-import enum
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,85 +12,11 @@ from zyxf.graph.dims import Shape, product
 from zyxf.graph.dtypes import DType
 from zyxf.graph.types import other_axes
 from zyxf.lax.operands import as_operand, requested_dtype
-from zyxf.settings import PRECISIONS, config
+from zyxf.lax.precision import algorithm_of, precision_name
+from zyxf.settings import enable_x64
 
 Axes = tuple[int, ...]
 DotDimensionNumbers = tuple[tuple[Sequence[int], Sequence[int]], tuple[Sequence[int], Sequence[int]]]
-
-
-class Precision(enum.Enum):
-    """How much of float32's precision a matmul or a convolution may trade for speed.
-
-    `DEFAULT` and `HIGH` let tensor cores round the operands to TF32. `HIGHEST` trades none.
-    """
-
-    DEFAULT = 0
-    HIGH = 1
-    HIGHEST = 2
-
-    @classmethod
-    def _missing_(cls, value: object) -> "Precision":
-        name = "default" if value is None else value
-        if not isinstance(name, str) or name not in PRECISIONS:
-            raise ValueError(
-                f"precision must be a Precision or one of {list(PRECISIONS)}, but got {value!r}."
-            )
-        return cls[PRECISIONS[name].upper()]
-
-    def __repr__(self) -> str:
-        return f"Precision.{self.name}"
-
-    def __str__(self) -> str:
-        return self.name
-
-
-class DotAlgorithmPreset(enum.Enum):
-    """A `precision` that names the operands' formats and the sum's.
-
-    Those that stand for float32 or for TF32 are supported, and mean `HIGHEST` and `HIGH`. For the others,
-    convert the operands with `astype`, and give a `preferred_element_type`.
-    """
-
-    DEFAULT = enum.auto()
-    ANY_F8_ANY_F8_F32 = enum.auto()
-    ANY_F8_ANY_F8_F32_FAST_ACCUM = enum.auto()
-    ANY_F8_ANY_F8_ANY = enum.auto()
-    ANY_F8_ANY_F8_ANY_FAST_ACCUM = enum.auto()
-    F16_F16_F16 = enum.auto()
-    F16_F16_F32 = enum.auto()
-    BF16_BF16_BF16 = enum.auto()
-    BF16_BF16_F32 = enum.auto()
-    BF16_BF16_F32_X3 = enum.auto()
-    BF16_BF16_F32_X6 = enum.auto()
-    BF16_BF16_F32_X9 = enum.auto()
-    TF32_TF32_F32 = enum.auto()
-    TF32_TF32_F32_X3 = enum.auto()
-    F32_F32_F32 = enum.auto()
-    F64_F64_F64 = enum.auto()
-
-    def __repr__(self) -> str:
-        return f"DotAlgorithmPreset.{self.name}"
-
-
-_PRESETS = {"DEFAULT": "default", "TF32_TF32_F32": "high"} | dict.fromkeys(
-    ["F32_F32_F32", "TF32_TF32_F32_X3", "BF16_BF16_F32_X3", "BF16_BF16_F32_X6", "BF16_BF16_F32_X9"], "highest"
-)
-
-
-def precision_name(precision: Any) -> str:
-    """The name of the precision to use. Of a pair, one for each operand, the higher serves both."""
-    if precision is None:
-        precision = config.read("default_matmul_precision")
-    preset = precision.name if isinstance(precision, DotAlgorithmPreset) else precision
-    if isinstance(preset, str) and preset in DotAlgorithmPreset.__members__:
-        if preset not in _PRESETS:
-            raise NotImplementedError(
-                f"The precision {preset} is not supported. Convert the operands with astype, and give a "
-                "preferred_element_type."
-            )
-        return _PRESETS[preset]
-    pair = precision if isinstance(precision, tuple | list) and len(precision) == 2 else (precision,)
-    return max(map(Precision, pair), key=lambda level: level.value).name.lower()
 
 
 def _rank(dtype: DType) -> tuple[int, ...]:
@@ -178,6 +103,13 @@ def dot_general(
         (8, 5, 7)
     """
     lhs, rhs = as_operand("dot_general", lhs, "biufc"), as_operand("dot_general", rhs, "biufc")
+    if algorithm := algorithm_of(precision, lhs.dtype, rhs.dtype):
+        dtype = _result_dtype(lhs, rhs, preferred_element_type)
+        precision = "default" if algorithm.allow_imprecise_accumulation else "highest"
+        left, right, total = map(dtypes.as_dtype, algorithm[:3])
+        with enable_x64():
+            rounded = ops.cast(lhs, left), ops.cast(rhs, right)
+            return ops.cast(dot_general(*rounded, dimension_numbers, precision, total), dtype)
     lhs_summed, rhs_summed, lhs_batch, rhs_batch = _checked_axes(lhs, rhs, dimension_numbers)
     lhs_free = other_axes(lhs.ndim, lhs_summed + lhs_batch)
     rhs_free = other_axes(rhs.ndim, rhs_summed + rhs_batch)
@@ -234,3 +166,42 @@ def batch_matmul(lhs: Any, rhs: Any, precision: Any = None) -> Array:
         )
     batch = range(lhs.ndim - 2)
     return dot_general(lhs, rhs, (((lhs.ndim - 1,), (lhs.ndim - 2,)), (batch, batch)), precision)
+
+
+def _scaled(x: Array, scales: Any, summed: Axes, dtype: DType) -> Array:
+    """`x` times its scales, of which each serves a run of elements along the `summed` axes."""
+    x = ops.cast(x, dtype)
+    if scales is None:
+        return x
+    scales = ops.cast(as_operand("scaled_dot", scales, "iuf"), dtype)
+    sizes = list(zip(x.shape, scales.shape))
+    if scales.ndim != x.ndim or any(n != m and (a not in summed or n % m) for a, (n, m) in enumerate(sizes)):
+        raise TypeError(
+            f"[scaled_dot] Scales of shape {scales.shape} must divide the contracting axes {summed} of shape "
+            f"{x.shape}, and match the others."
+        )
+    runs = tuple(size for n, m in sizes for size in (m, 1 if n == m else n // m))
+    return ops.mul(x, ops.reshape(ops.broadcast(scales, runs, range(0, len(runs), 2)), x.shape))
+
+
+def scaled_dot(
+    lhs: Any,
+    rhs: Any,
+    *,
+    lhs_scale: Any = None,
+    rhs_scale: Any = None,
+    dimension_numbers: DotDimensionNumbers | None = None,
+    preferred_element_type: Any = None,
+) -> Array:
+    """`dot_general` of operands whose blocks along the contracting axes each have a scale.
+
+    By default it multiplies matrices with any batch axes first, and gives bfloat16.
+    """
+    lhs, rhs = as_operand("scaled_dot", lhs, "iuf"), as_operand("scaled_dot", rhs, "iuf")
+    batch = range(lhs.ndim - 2)
+    numbers = dimension_numbers or (((lhs.ndim - 1,), (max(rhs.ndim - 2, 0),)), (batch, batch))
+    summed, preferred = _checked_axes(lhs, rhs, numbers), preferred_element_type
+    dtype = dtypes.BFLOAT16 if preferred is None else requested_dtype("scaled_dot", preferred)
+    return dot_general(
+        _scaled(lhs, lhs_scale, summed[0], dtype), _scaled(rhs, rhs_scale, summed[1], dtype), numbers
+    )

@@ -57,7 +57,7 @@ def clamp(min: Any, x: Any, max: Any) -> Array:
 
     Where `x` equals a limit, the derivative with respect to every operand is 0.
     """
-    low, x, high = of_one_dtype("clamp", (min, x, max), "biuf")
+    low, x, high = of_one_dtype("clamp", (min, x, max), "biufc")
     require_one_shape("clamp", [x, *(limit for limit in (low, high) if limit.ndim)])
     clamped = ops.minimum(ops.maximum(x, low), high)
     if not dtypes.is_float(x.dtype):

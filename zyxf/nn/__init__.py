@@ -38,6 +38,7 @@ from zyxf.nn.norm_layers import GroupNorm, LayerNorm, RMSNorm
 from zyxf.nn.normalization import log_softmax, logmeanexp, one_hot, softmax, standardize
 from zyxf.nn.pooling import AdaptiveAvgPool, AvgPool, Flatten, MaxPool
 from zyxf.nn.recurrent import GRUCell, LSTMCell
+from zyxf.nn.scaled_products import scaled_dot_general, scaled_matmul
 from zyxf.nn.sequential import Sequential
 from zyxf.nn.state_dict import load_state_dict
 from zyxf.numpy import tanh
@@ -98,4 +99,6 @@ __all__ = [
     "standardize",
     "swish",
     "tanh",
+    "scaled_dot_general",
+    "scaled_matmul",
 ]

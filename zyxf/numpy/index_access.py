@@ -7,6 +7,7 @@ from zyxf.core.array import Array
 from zyxf.core.bounds import check_index
 from zyxf.core.tracing import to_array
 from zyxf.graph import dims, dtypes
+from zyxf.graph.convolution import span
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lax.index_types import position_dtype
@@ -35,6 +36,9 @@ def check_selection(name: str, selection: Selection, wrap_negative: bool = True)
         for axis, pick in selection.picks.items():
             users_axis = axis - sum(added < axis for added in selection.added_axes)
             check_index(name, pick, selection.source_shape[axis], users_axis, wrap_negative)
+        for axis, start in selection.starts.items():
+            length = span(*selection.ranges[axis][1:])
+            check_index(name, start, selection.source_shape[axis], axis, wrap_negative, length)
 
 
 def widened(index: Array, size: Dim) -> Array:
@@ -84,6 +88,14 @@ def _slice(x: Array, ranges: list[Range]) -> Array:
     return ops.flip(x, [axis for axis, (_, _, step) in enumerate(ranges) if step < 0])
 
 
+def _window(selection: Selection, axis: int, wrap_negative: bool) -> tuple[Array, Array]:
+    """The positions that a `ds` spans once it is moved into range, and whether it was there already."""
+    size, length = selection.source_shape[axis], span(*selection.ranges[axis][1:])
+    start = positions(selection.starts[axis], size, wrap_negative, clip=False)
+    moved = ops.minimum(ops.maximum(start, 0), size - length)
+    return ops.add(moved, ops.iota((length,), 0, start.dtype)), ops.eq(moved, start)
+
+
 def read(
     x: Array,
     selection: Selection,
@@ -106,7 +118,12 @@ def read(
             indices[axis] = ops.broadcast_to(index, selection.picked_shape)
         else:
             ranges[axis] = Range(fixed, 1, 1)
-    x = _slice(ops.reshape(x, shape), ranges)
+    x = ops.reshape(x, shape)
+    for axis in selection.starts:
+        places, fits = _window(selection, axis, wrap_negative)
+        x = ops.move_axis(ops.gather(x, [places], (axis,), unique=True), 0, axis)
+        x = filled("index", x, fits, fill_value) if mode == "fill" else x
+    x = _slice(x, ranges)
     if not indices:
         return ops.reshape(x, selection.shape)
 
@@ -132,7 +149,9 @@ def write(
 ) -> Array:
     """Scatter `values`, which have the selection's shape and the dtype of `x`. Full axes get no index."""
     shape, picked, ranges = selection.source_shape, selection.picked_shape, selection.ranges
-    partial = [axis for axis in ranges if ranges[axis] != Range(0, shape[axis], 1)]
+    partial = [
+        axis for axis in ranges if ranges[axis] != Range(0, shape[axis], 1) or axis in selection.starts
+    ]
     index_shape = (*picked, *(ranges[axis].length for axis in partial))
     indices: dict[int, Array] = {}
     for axis, pick in selection.picks.items():
@@ -146,6 +165,10 @@ def write(
     for place, axis in enumerate(partial, len(picked)):
         start, length, step = ranges[axis]
         index = ops.add(ops.mul(ops.iota((length,), 0, position_dtype(shape[axis])), step), start)
+        if axis in selection.starts:
+            places, fits = _window(selection, axis, wrap_negative)
+            index = ops.slice_axis(places, 0, 0, length, step)
+            index = index if mode == "clip" else ops.select(fits, index, -1)
         indices[axis] = ops.broadcast(index, index_shape, (place,))
     if values.size == 0 or x.size == 0:
         return x

@@ -11,6 +11,7 @@ from zyxf.core import ops, uses
 from zyxf.core.array import Array
 from zyxf.core.tracing import assume_le
 from zyxf.graph import dims, dtypes
+from zyxf.graph.convolution import span
 from zyxf.graph.dims import Dim, Shape, SymbolicDim
 from zyxf.graph.types import broadcast_shapes
 from zyxf.lax.index_types import host_index
@@ -23,6 +24,38 @@ class Range(NamedTuple):
     step: int
 
 
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """What `ds` gives: `size` elements that are `stride` apart, from a `start` that may be traced."""
+
+    start: Any
+    size: Dim
+    stride: int = 1
+
+
+def ds(start: Any, size: Any = None, stride: int | None = None) -> slice | Slice:
+    """A slice whose start may be traced. `ds(i, n)` is `i : i + n`, `ds(n)` is `:n`, and `ds(None)` is `:`.
+
+    It is in or out of range as a whole. By default a read moves it into range, and an update skips it.
+
+    Example:
+        >>> print(zyxf.jit(lambda x, i: x[zyxf.ds(i, 2)])(jnp.arange(5), 1))
+        [1 2]
+    """
+    if start is None:
+        return slice(None)
+    start, size = (0, start) if size is None else (start, size)
+    size, stride = _slice_bound(size), 1 if stride is None else operator.index(stride)
+    if is_negative(size) or stride < 1:
+        raise ValueError(
+            f"[ds] The size cannot be negative, nor the stride below 1, but got {size} and {stride}."
+        )
+    start = asarray(start)
+    if start.ndim or not dtypes.is_integer(start.dtype):
+        raise TypeError(f"[ds] The start must be one integer, but got {start._type}.")
+    return Slice(start, size, stride)
+
+
 @dataclass
 class Selection:
     """Each axis of the source has either a range of positions or a pick, which is an integer or an array."""
@@ -32,6 +65,8 @@ class Selection:
     added_axes: tuple[int, ...] = ()
     ranges: dict[int, Range] = field(default_factory=dict)
     picks: dict[int, Dim | Array] = field(default_factory=dict)
+    # The ranges of these axes count from a start that may be traced.
+    starts: dict[int, Array] = field(default_factory=dict)
     # What the picks broadcast to, and how many ranges come before those axes in the result.
     picked_shape: Shape = ()
     picked_position: int = 0
@@ -60,6 +95,13 @@ def parse_index(shape: Shape, index: Any) -> Selection:
         elif isinstance(entry, slice):
             selection.ranges[axis] = _parse_slice(entry, sizes[axis])
             result.append(selection.ranges[axis].length)
+        elif isinstance(entry, Slice):
+            if not assume_le(span(entry.size, entry.stride), sizes[axis]):
+                raise IndexError(
+                    f"[index] {entry.size} elements do not fit along axis {axis} of shape {shape}."
+                )
+            selection.ranges[axis], selection.starts[axis] = Range(0, entry.size, entry.stride), entry.start
+            result.append(entry.size)
         elif entry is not ...:
             places.append((place, len(result), len(selection.ranges)))
             picks = [entry]
@@ -83,7 +125,7 @@ def parse_index(shape: Shape, index: Any) -> Selection:
 
 def _parse_entry(entry: Any) -> Any:
     """None, Ellipsis, a slice, an integer, an integer `Array`, or a mask as a NumPy array."""
-    if entry is None or entry is ... or isinstance(entry, slice | SymbolicDim):
+    if entry is None or entry is ... or isinstance(entry, slice | Slice | SymbolicDim):
         return entry
     if isinstance(entry, list | tuple):
         entry = _parse_sequence(entry)
@@ -141,7 +183,7 @@ def _slice_bound(bound: Any) -> Any:
     except errors.TracerIntegerConversionError as error:
         raise IndexError(
             "[index] The bounds of a slice set the result's shape, so they cannot be traced. For n elements "
-            f"from a traced start, use x[start + zyxf.numpy.arange(n)]. {error}"
+            f"from a traced start, use x[zyxf.ds(start, n)]. {error}"
         ) from None
 
 

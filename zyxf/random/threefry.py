@@ -14,14 +14,12 @@ from zyxf.graph import dims, scalar_ops
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.dtypes import KEY, UINT32, UINT64, DType
 from zyxf.graph.types import ArrayType
+from zyxf.lax.bit_generators import threefry
 from zyxf.runtime.discovery import default_device
 from zyxf.settings import config
 from zyxf.transforms.staging.jit import jit
 
 Words = tuple[Array, Array]
-
-_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
-_KEY_PARITY = 0x1BD11BDA
 
 
 def split_words(wide: Array) -> Words:
@@ -35,19 +33,7 @@ def join_words(high: Array, low: Array, dtype: DType = KEY) -> Array:
     return ops.bitcast(ops.or_(shifted, ops.cast(low, UINT64)), dtype)
 
 
-def _rounds(key_high: Any, key_low: Any, x: Any, y: Any) -> tuple[Any, Any]:
-    """The hash, on uint32 arrays of zyxf's or of NumPy's."""
-    schedule = (key_high, key_low, key_high ^ key_low ^ _KEY_PARITY)
-    x, y = x + schedule[0], y + schedule[1]
-    for group in range(1, 6):
-        for distance in _ROTATIONS[(group - 1) % 2]:
-            x = x + y
-            y = x ^ ((y << distance) | (y >> (32 - distance)))
-        x, y = x + schedule[group % 3], y + (schedule[(group + 1) % 3] + group)
-    return x, y
-
-
-_fused_rounds = jit(_rounds)
+_fused_rounds = jit(threefry)
 
 
 def hash_counters(key: Array, high: Array, low: Array) -> Words:
@@ -61,9 +47,9 @@ def hash_counters(key: Array, high: Array, low: Array) -> Words:
     if not (committed or default_device()).shares_host_memory:
         return _fused_rounds(*words)
     if tracing.owner(words) is not None:
-        return _rounds(*words)
+        return threefry(*words)
     with np.errstate(over="ignore"):
-        x, y = map(np.asarray, _rounds(*(word._read() for word in concrete)))
+        x, y = map(np.asarray, threefry(*(word._read() for word in concrete)))
     type = ArrayType(low.shape, UINT32)
     return ConcreteArray(type, x, None, committed), ConcreteArray(type, y, None, committed)
 

@@ -220,7 +220,8 @@ calls = TABLE.module("image", tame=True).calls
 calls(
     "resize",
     "f(m, (4, 2), 'linear')",
-    *(f"f(m, (2, 7), {how!r})" for how in ["nearest", "cubic", "lanczos3"]),
+    *(f"f(m, (2, 7), {how!r})" for how in ["nearest", "cubic", "lanczos3", "area"]),
 )
 calls("scale_and_translate", "f(m, (4, 4), (0, 1), jnp.array([1.5, 0.7]), jnp.array([0.2, -1]), 'linear')")
+calls("scale_and_translate", "f(m, (4, 4), (0, 1), jnp.array([1.5, 0.7]), jnp.array([0.2, -1]), 'area')")
 TABLE.module("flatten_util").calls("ravel_pytree", "f([x, {'k': y}])[0]", "f((m, v))[1](jnp.append(m2, w))")

@@ -158,3 +158,35 @@ for scheme in ("'SAME'", "'VALID'"):
 rest.facts("reduce_window_shape_tuple", "f((8, 9), (2, 3), (2, 1), ((0, 0), (1, 2)), (2, 1), (1, 2))")
 rest.facts("shape_as_value", "np.asarray(f((2, 3))), np.asarray(f(()))")
 rest.facts("DotAlgorithmPreset", "list(f)", "jnp.dot(jnp.ones(3), jnp.ones(3), precision=f.F32_F32_F32)")
+
+calls("mul", "f(x, y, out_dtype='float32')", dtypes=REAL)
+calls("exp exp2 tanh", "f(x, accuracy=lax.AccuracyMode.HIGHEST)", "f(x, accuracy=lax.Tolerance(rtol=1e-2))")
+calls("gather", "f(s, jnp.zeros((2, 0), int), lax.GatherDimensionNumbers((), (), ()), ())")
+calls("scatter_add", "f(s, jnp.zeros((*v.shape, 0), int), v, lax.ScatterDimensionNumbers((), (), ()))")
+calls(
+    "rng_bit_generator",
+    "f(jnp.tile(bits, 2), (3, 3))",
+    "f(jnp.tile(~bits, 2), (5,), 'uint8', lax.RandomAlgorithm.RNG_PHILOX)",
+    "[f(jnp.tile(~bits, 2), shape, 'uint32', lax.RandomAlgorithm(1)) for shape in [(), (3, 4), (3, 5)]]",
+)
+TABLE.module("lax").covered(
+    "lax/test_options.py", "AccuracyMode DotAlgorithm RandomAlgorithm Tolerance pbroadcast scaled_dot"
+)
+TABLE.module("nn").covered("lax/test_options.py", "scaled_matmul")
+TABLE.module("nn").calls("scaled_dot_general", "f(m, tall, (((1,), (0,)), ((), ())))", dtypes="float32")
+TABLE.module("lax.linalg").calls(
+    "qdwh",
+    "f(lax.stop_gradient(square))[:2]",
+    dtypes="float32 complex64",
+    tame=True,
+    costly=True,
+    tolerance=1e-4,
+)
+TABLE.module("").calls(
+    "ds",
+    "jnp.asarray(m)[:, f(i0, 1)]",
+    "jnp.asarray(v)[f(i0 + 2, 3)], jnp.asarray(t)[None, 1, f(1), f(-3, 2)], jnp.asarray(v)[f(0, 2, 2)]",
+    "jnp.asarray(m).at[:, f(i0, 2)].add(s), jnp.asarray(v).at[f(4, 2)].set(1)",
+    "jnp.asarray(v).at[f(4, 2)].get(mode='fill', fill_value=1)",
+    "jnp.asarray(v).at[f(4, 2)].set(1, mode='clip')",
+)

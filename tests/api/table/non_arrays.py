@@ -125,6 +125,7 @@ covered(
 )
 covered(
     "core/test_refs.py",
+    "empty_ref free_ref ref.empty_ref ref.free_ref "
     "Ref freeze new_ref ref.AbstractRef ref.Ref ref.addupdate ref.freeze ref.get ref.new_ref "
     "ref.set ref.swap",
 )
@@ -158,20 +159,20 @@ TABLE.module("experimental.checkify").covered(
 covered("debug/test_breakpoint.py", "debug.breakpoint")
 covered("extend/test_custom_batching.py", "custom_batching.custom_vmap custom_batching.sequential_vmap")
 covered("debug/test_leaks.py", "check_tracer_leaks checking_leaks")
-covered("debug/test_log_compiles.py", "log_compiles")
+covered("debug/test_log_compiles.py", "log_compiles no_tracing")
 covered("debug/test_nans.py", "debug_nans debug_infs")
 covered("transforms/autodiff/test_checkpoint.py", "ad_checkpoint.print_saved_residuals")
 TABLE.module("export").covered(
     "transforms/saved/test_export.py",
     "Exported SymbolicScope default_export_platform deserialize export is_symbolic_dim symbolic_args_specs "
-    "symbolic_shape",
+    "symbolic_shape register_namedtuple_serialization register_pytree_node_serialization",
 )
 covered("io/test_saving.py", "io.load io.metadata io.save")
 covered("transforms/saved/test_programs.py", "load_compiled")
 covered("lax/test_arrays.py", "default_matmul_precision")
 covered("lax/test_control_flow.py", "disable_jit make_jaxpr")
 covered("runtime/test_discovery.py", "default_backend device_count devices local_device_count local_devices")
-covered("runtime/test_discovery.py", "process_count process_index")
+covered("runtime/test_discovery.py", "print_environment_info process_count process_index")
 covered("runtime/driver/test_memory.py", "clear_caches stages.Compiled stages.Lowered stages.Traced")
 covered("compat/test_running.py", "compat.install")
 covered("compat/test_options.py", "threefry_partitionable")
@@ -196,7 +197,7 @@ facts("Array", "isinstance(jnp.ones(1), f), isinstance(np.ones(1), f)")
 facts("float0", "f")
 facts(
     "image.ResizeMethod",
-    "[f.from_string(name) for name in 'nearest bilinear cubic lanczos3 lanczos5'.split()]",
+    "[f.from_string(name) for name in 'nearest bilinear cubic lanczos3 lanczos5 area'.split()]",
 )
 facts("dlpack.is_supported_dtype", "[f(dtype) for dtype in (jnp.float32, jnp.bfloat16, jnp.uint8)]")
 facts("profiler.TraceAnnotation", "(span := f('step')).__enter__() is span, span.__exit__(None, None, None)")
@@ -256,4 +257,7 @@ top.facts(
 TABLE.module("tree_util").facts("KeyEntry", "f.__name__")
 TABLE.module("tree_util").facts(
     "is_tree_node", "[f(c) for c in (list, type(None), int, lax.ConvDimensionNumbers)]"
+)
+facts(
+    "sharding.make_single_device_sharding", "f(d := jax.devices()[0]) == jax.sharding.SingleDeviceSharding(d)"
 )

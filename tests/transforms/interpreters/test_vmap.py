@@ -50,3 +50,8 @@ def test_an_unmapped_argument_may_be_any_object():
     mapped = zyxf.vmap(lambda x, name: (getattr(np, name)(2.0) * x, name), (0, None), (0, None))
     values, name = mapped(np.float32([1, 2]), "square")
     assert (values.tolist(), name) == ([4, 8], "square")
+
+
+def test_sum_match_sums_a_result_that_is_not_stacked(host):
+    pair = zyxf.vmap(lambda x: (x, 1.0), out_axes=None, sum_match=True)(np.arange(4.0))
+    assert pair == (6, 1)

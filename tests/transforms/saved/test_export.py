@@ -1,5 +1,7 @@
 """`export`, against JAX's. Its bytes are a saved program's, which have their own tests."""
 
+import collections
+
 import jax
 import numpy as np
 import pytest
@@ -69,3 +71,26 @@ def test_bytes_run_at_any_size():
 def test_mistake(use, error, message, host):
     with pytest.raises(error, match=message):
         use(exported_by(zyxf))
+
+
+def test_registered_classes_come_back_as_themselves():
+    Pair = zyxf.export.register_namedtuple_serialization(
+        collections.namedtuple("Pair", "a b"), serialized_name="pair"
+    )
+
+    class Box:
+        def __init__(self, label, contents):
+            self.label, self.contents = label, contents
+
+    zyxf.tree_util.register_pytree_node(
+        Box, lambda box: ([box.contents], box.label), lambda label, xs: Box(label, *xs)
+    )
+    codec = {"serialize_auxdata": str.encode, "deserialize_auxdata": bytes.decode}
+    zyxf.export.register_pytree_node_serialization(Box, serialized_name="box", **codec)
+    exported = zyxf.export.export(zyxf.jit(lambda box: Pair(Box("new", box.contents + 1), box)))(
+        Box("old", 1.0)
+    )
+    result = zyxf.export.deserialize(exported.serialize()).call(Box("old", 2.0))
+    assert type(result) is Pair and [(box.label, box.contents) for box in result] == [("new", 3), ("old", 2)]
+    with pytest.raises(ValueError, match="Duplicate"):
+        zyxf.export.register_pytree_node_serialization(Box, serialized_name="other", **codec)

@@ -40,6 +40,8 @@ def _placed(mat: BCOO, places: Sequence[int]) -> BCOO:
 
 def getitem(mat: BCOO, index: Any) -> BCOO:
     selection = parse_index(mat.shape, index)
+    if selection.starts:
+        raise NotImplementedError("A sparse array cannot be indexed by `ds`. Use bcoo_dynamic_slice.")
     items, rest = index if isinstance(index, tuple) else (index,), mat.shape[mat.n_batch :]
     is_whole = [selection.ranges.get(axis) == Range(0, size, 1) for axis, size in enumerate(mat.shape)]
     is_short = sum(item is not None for item in items) <= mat.n_batch and not any(

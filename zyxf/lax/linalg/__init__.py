@@ -2,6 +2,7 @@
 
 from zyxf.lax.linalg.algorithms import EighImplementation, EigImplementation, SvdAlgorithm
 from zyxf.lax.linalg.elimination import lu, lu_pivots_to_permutation
+from zyxf.lax.linalg.halley import qdwh
 from zyxf.lax.linalg.householder import householder_product, ormqr, qr
 from zyxf.lax.linalg.positive_definite import cholesky
 from zyxf.lax.linalg.similarity import hessenberg, schur, tridiagonal
@@ -30,4 +31,5 @@ __all__ = [
     "triangular_solve",
     "tridiagonal",
     "tridiagonal_solve",
+    "qdwh",
 ]

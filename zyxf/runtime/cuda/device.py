@@ -164,6 +164,17 @@ class CudaDevice(PlanDevice):
                 self.stream.synchronize()
                 self._settle_interop()
 
+    def mark(self) -> Callable[[], bool]:
+        with self.active:
+            event = driver.Event()
+            event.record(self.stream)
+
+        def is_done() -> bool:
+            with self.active:
+                return bool(event.query())
+
+        return is_done
+
     def release_memory(self) -> None:
         if "interop" in vars(self):
             self.synchronize()

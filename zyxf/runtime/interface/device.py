@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,10 +22,12 @@ class DriverWarning(UserWarning):
 class Buffer(ABC):
     """The memory of one array on a device."""
 
-    __slots__ = ("device", "shared")
+    __slots__ = ("device", "is_written", "shared")
     device: Device
     # Whether a second array, or NumPy, may see this memory. If so, donation must leave it intact.
     shared: bool
+    # Only set once someone has asked.
+    is_written: Callable[[], bool]
 
     @abstractmethod
     def read(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -109,6 +111,10 @@ class Device(ABC):
     @abstractmethod
     def synchronize(self) -> None:
         """Wait for all the work that has been started."""
+
+    def mark(self) -> Callable[[], bool]:
+        """A function that tells, without waiting, whether the work that has been started by now is done."""
+        return lambda: True
 
     @abstractmethod
     def release_memory(self) -> None:

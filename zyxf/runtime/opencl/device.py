@@ -312,6 +312,13 @@ class OpenCLDevice(PlanDevice):
                 del self.returned[:count]
                 self._compiler.save_launched()
 
+    def mark(self) -> Callable[[], bool]:
+        with self.active:
+            marker = cl.enqueue_marker(self.queue)
+            self.queue.flush()
+        # A command that has failed has a status below that.
+        return lambda: marker.command_execution_status <= cl.command_execution_status.COMPLETE
+
     def load(self, kernels: Sequence[Kernel]) -> list[Launcher]:
         own = [kernel for kernel in kernels if kernel.library is None]
         source = program_source(map(watched, own) if is_llvmpipe(self.handle) else own)

@@ -179,6 +179,7 @@ def vmap(
     axis_name: Hashable | None = None,
     axis_size: int | None = None,
     spmd_axis_name: Hashable | None = None,
+    sum_match: bool = False,
 ) -> Callable[..., Any]:
     """Make a function that applies another to each slice along an axis, and stacks the results.
 
@@ -194,6 +195,7 @@ def vmap(
         axis_name: A name by which collectives, such as `lax.psum`, can refer to the mapped axis.
         axis_size: The size of the mapped axis. It is needed only if no argument is mapped.
         spmd_axis_name: Has no effect: on a mesh, the mapped axis is split as the arguments are.
+        sum_match: Whether a result that varies, but whose `out_axes` is None, is summed and not refused.
 
     Returns:
         A function with the arguments of `fun`, in which the mapped arrays have one more axis.
@@ -252,12 +254,14 @@ def vmap(
             )
         for p, contents in zip(written, outputs):
             refs[p]._write(ops.move_axis(contents.stacked(size), 0, axes[p] % refs[p].ndim))
-        return _place_batch_axes(result, outputs[len(written) :], out_axes, size)
+        return _place_batch_axes(result, outputs[len(written) :], out_axes, size, sum_match)
 
     return mapped
 
 
-def _place_batch_axes(result: Any, outputs: Sequence[MaybeBatched], out_axes: Any, size: Dim) -> Any:
+def _place_batch_axes(
+    result: Any, outputs: Sequence[MaybeBatched], out_axes: Any, size: Dim, sums: bool
+) -> Any:
     """`result` with its arrays replaced by `outputs`, their mapped axes where `out_axes` puts them."""
     leaves, structure = pytree.flatten(result)
     remaining = iter(outputs)
@@ -276,6 +280,8 @@ def _place_batch_axes(result: Any, outputs: Sequence[MaybeBatched], out_axes: An
             stack = output.stacked(size)
             axis = _checked_axis(axis, stack.ndim, "out_axes", lambda: f"{describe()} (shape {stack.shape})")
             return ops.move_axis(stack, 0, axis)
+        if output.batched and sums:
+            return ops.sum(output.array, (0,))
         if output.batched:
             raise ValueError(
                 f"vmap's out_axes is None for {describe()}, but it varies along the mapped axis."

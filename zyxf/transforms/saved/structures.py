@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import re
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from zyxf.core import pytree
@@ -86,6 +86,20 @@ pytree.register(
 )
 
 
+class Serialisation(NamedTuple):
+    """How a registered class is stored, so that a process which registers it too gets the class itself."""
+
+    name: str
+    # From its static data.
+    to_bytes: Callable[[Any], bytes]
+    # From those bytes and its children.
+    rebuild: Callable[[bytes, Sequence[Any]], Any]
+
+
+SERIALISATIONS: dict[type, Serialisation] = {}
+_AS_BYTES = "bytes "
+
+
 def nodes(structure: PyTreeDef, root: str = "") -> Iterator[tuple[str, PyTreeDef]]:
     """Each node's place, and its structure with leaves for children."""
     pending = [(root, structure)]
@@ -109,6 +123,8 @@ def level_of(node: PyTreeDef) -> Level:
     if cls in _MAPPINGS.values() and all(type(key) in (str, int) for key in static):
         return Level(cls.__name__, tuple(static))
     keys = tuple(key_word(key) for (key,) in pytree.leaf_paths(node))
+    if own := SERIALISATIONS.get(cls):
+        return Level("class", keys, own.name, _AS_BYTES + own.to_bytes(static).hex())
     # Not its module, which is `__main__` in one process and a file's name in the next.
     return Level("class", keys, cls.__name__, "" if static is None else _text(static))
 
@@ -146,6 +162,9 @@ def stand_in(level: Level) -> PyTreeDef:
         return pytree.flatten(_SEQUENCES[level.kind](blanks))[1]
     if level.kind in _MAPPINGS:
         return pytree.flatten(_MAPPINGS[level.kind](zip(level.keys, blanks)))[1]
+    for own in SERIALISATIONS.values() if level.static.startswith(_AS_BYTES) else ():
+        if own.name == level.name:
+            return pytree.flatten(own.rebuild(bytes.fromhex(level.static.removeprefix(_AS_BYTES)), blanks))[1]
     return pytree.flatten({"leaf": 0, "None": None, "class": Record(level, blanks)}[level.kind])[1]
 
 

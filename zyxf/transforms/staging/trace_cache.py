@@ -188,6 +188,9 @@ class TraceCache:
         if traced is not None:
             return traced
         remade = self._compiles and is_remade(self.function)
+        if self._compiles and config.read("no_tracing"):
+            reason = self._why_traced(TraceKey(*key), remade)
+            raise RuntimeError(f"{self} must be traced, but 'no_tracing' is set: {reason}.")
         if config.read("log_compiles"):
             eager.logger.warning("Tracing %s: %s.", self, self._why_traced(TraceKey(*key), remade))
 
