@@ -152,6 +152,17 @@ def test_hypergeometric_functions_at_whole_parameters_and_ends(host):
     np.testing.assert_allclose(at_ends, [3, np.inf, np.inf, np.inf])
 
 
+def test_hyp2f1_of_float32_with_a_negative_last_parameter(host):
+    points = np.float32(grid([-9.3, -4, 2.4], [-2.1, 6.3], [-11.27, -2.5, 3.2], [-52.4, -0.6, 0.9]))
+    expected = [float(mp.hyp2f1(*point)) for point in points.T.tolist()]
+    np.testing.assert_allclose(special.hyp2f1(*map(host, points)), expected, 5e-5)
+    point = np.float32([-9.3, -2.1, -11.27, -52.4])
+    slopes = zyxf.grad(special.hyp2f1, (0, 3))(*map(host, point))
+    with mp.workdps(40):
+        exact = [float(mp.diff(mp.hyp2f1, point.tolist(), orders)) for orders in [(1, 0, 0, 0), (0, 0, 0, 1)]]
+    np.testing.assert_allclose(slopes, exact, 5e-5)
+
+
 def test_bernoulli_numbers(host):
     np.testing.assert_allclose(special.bernoulli(60), reference.bernoulli(60), 1e-7)
     assert special.bernoulli(300)[-3:].tolist() == [np.inf, 0, -np.inf]

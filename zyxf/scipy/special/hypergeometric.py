@@ -6,15 +6,20 @@ from a recurrence instead, since the equation's other solution would swamp it.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
+from zyxf.graph.dtypes import FLOAT64
 from zyxf.lax.special.gamma import log_gamma
 from zyxf.lax.special.tools import by_width, forward_slopes, with_slopes
+from zyxf.runtime.discovery import default_device
+from zyxf.runtime.driver.device import DriverDevice
 from zyxf.scipy.special.arguments import promoted, strong
 from zyxf.scipy.special.gamma_family import gamma_sign, is_pole, rising_factorial
+from zyxf.settings import enable_x64
 from zyxf.typing import ArrayLike
 
 # A loop that is not done after so many steps gives NaN.
@@ -151,20 +156,42 @@ def hyp1f1(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> Array:
     return strong(promoted("hyp1f1", _hyp1f1, a, b, x))
 
 
+def _below_one(a: Array, b: Array, c: Array, x: Array) -> Array:
+    # Pfaff's transformation takes a negative `x` to between 0 and 1.
+    a, b, is_negative = jnp.where(a < b, a, b), jnp.where(a < b, b, a), x < 0
+    b = jnp.where(is_negative, c - b, b)
+    end, gap = jnp.where(is_negative, x / (x - 1), x), jnp.where(is_negative, 1 / (1 - x), 1 - x)
+    start = jnp.minimum(_reach(c) / ((abs(a) + 1) * (abs(b) + 1)), 0.5)
+    return _Equation(a, b, c).solve(start, end, gap) * jnp.where(is_negative, gap, 1) ** a
+
+
+def _widely_if_negative(function: Callable[..., Array], a: Array, b: Array, c: Array, x: Array) -> Array:
+    """With a negative `c` the equation's other solution can grow so fast that float32 keeps no digit."""
+    device = default_device()
+    if x.dtype == FLOAT64 or (isinstance(device, DriverDevice) and not device.target.has_float64):
+        return function(a, b, c, x)
+
+    def widely() -> Array:
+        with enable_x64():
+            return function(*(each.astype(FLOAT64) for each in (a, b, c, x))).astype(x.dtype)
+
+    # Each element is computed in one way, whatever the others are.
+    mended = lax.cond((c < 0).any(), widely, lambda: jnp.zeros_like(x))
+    return jnp.where(c < 0, mended, function(a, b, c, jnp.where(c < 0, 0, x)))
+
+
 def _gauss(a: Array, b: Array, c: Array, x: Array) -> Array:
     at_one = rising_factorial(c - a, a) / rising_factorial(c - a - b, a)
     at_one = jnp.where((x == 1) & (c - a - b > 0), at_one, math.inf)
-    # Pfaff's transformation takes a negative `x` to between 0 and 1.
-    a, b, is_negative = jnp.where(a < b, a, b), jnp.where(a < b, b, a), x < 0
-    b, inside = jnp.where(is_negative, c - b, b), jnp.where(x >= 1, 0, x)
-    end, gap = jnp.where(is_negative, x / (x - 1), inside), jnp.where(is_negative, 1 / (1 - x), 1 - inside)
-    start = jnp.minimum(_reach(c) / ((abs(a) + 1) * (abs(b) + 1)), 0.5)
-    result = _Equation(a, b, c).solve(start, end, gap) * jnp.where(is_negative, gap, 1) ** a
-    return jnp.where(x >= 1, at_one, result)
+    return jnp.where(x >= 1, at_one, _widely_if_negative(_below_one, a, b, c, jnp.where(x >= 1, 0, x)))
 
 
 def _hyp2f1_slope(_: Array, a: Array, b: Array, c: Array, x: Array) -> Array:
     return jnp.where(a * b == 0, 0, a * b / c * _hyp2f1(a + 1, b + 1, c + 1, x))
+
+
+def _polynomial(a: Array, b: Array, c: Array, x: Array) -> Array:
+    return _Equation(a, b, c).polynomial(x)
 
 
 def _ending_first(a: Array, b: Array) -> tuple[Array, Array]:
@@ -182,7 +209,7 @@ def _hyp2f1(a: Array, b: Array, c: Array, x: Array) -> Array:
     # Far to the left, Euler's polynomial would overflow and its factor vanish. Pfaff's do neither.
     by_pfaff = by_euler & (x < -1)
     second, point = jnp.where(by_pfaff, c - second, second), jnp.where(by_pfaff, x / (x - 1), x)
-    finite = _Equation(jnp.where(ends, first, 0), second, c).polynomial(point)
+    finite = _widely_if_negative(_polynomial, jnp.where(ends, first, 0), second, c, point)
     finite = finite * jnp.where(by_euler, 1 - x, 1) ** jnp.where(by_pfaff, -second, c - a - b)
     result = jnp.where(ends, finite, _gauss(a, b, c, jnp.where(ends, 0, x)))
     return jnp.where(is_pole(c) & (plain[0] < c), math.inf, result)
