@@ -42,13 +42,13 @@ def test_a_stand_in_serves_as_a_library_loads_and_raises_when_used(jax):
     from jax.experimental.pallas.ops.tpu import splash_attention
 
     @dataclasses.dataclass
-    class Derived(sparse.CSR):
+    class Derived(sparse.SparseTracer):
         size: int
 
-    assert not isinstance(jax.numpy.ones(2), sparse.BCOO | sparse.CSR[int])
+    assert not isinstance(jax.numpy.ones(2), sparse.BCOO | sparse.SparseTracer[int])
     assert dataclasses.fields(Derived)[0].default is dataclasses.MISSING
     for use, feature in [
-        (lambda: sparse.CSR.fromdense(np.eye(2)), "sparse arrays"),
+        (lambda: sparse.SparseTracer.fromdense(np.eye(2)), "sparse arrays"),
         (lambda: Derived(1), "sparse arrays"),
         (hijax.aval_method(abs), "user-defined array types"),
         (splash_attention.make, "Pallas"),

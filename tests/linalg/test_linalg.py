@@ -76,6 +76,7 @@ FUNCTIONS = {
     "eig": lambda a: signed(
         *zyxf.lax.linalg.eig(a, compute_left_eigenvectors=False, enable_eigvec_derivs=True)
     ),
+    "left eig": lambda a: signed(*zyxf.lax.linalg.eig(a, enable_eigvec_derivs=True)[:2]),
     "expm": sla.expm,
 }
 

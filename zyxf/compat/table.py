@@ -104,7 +104,7 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.experimental.pallas": {"*": Lacking("Pallas (zyxf.kernel writes kernels)")},
     "jax.experimental.pjit": {"pjit": "zyxf:jit"},
     "jax.experimental.shard_map": {"*": "zyxf.compat.shard_map"},
-    "jax.experimental.sparse": {"*": Lacking("convolutions of sparse arrays")},
+    "jax.experimental.sparse": {"*": Lacking("sparse arrays in convolutions, or sparse tracers")},
     "jax.export": {"*": _EXPORT},
     "jax.extend.core": _CORE,
     "jax.extend.source_info_util": {"register_exclusion": "zyxf.compat.traceback_util:register_exclusion"},

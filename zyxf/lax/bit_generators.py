@@ -72,6 +72,11 @@ def _by_threefry(state: Sequence[Array], shape: tuple[int, ...], axis: int) -> t
 
 
 @with_out_sharding
+def _as_bits(words: Array, shape: Any, dtype: Any, *, out_sharding: Any = None) -> Array:
+    is_wide = dtype == dtypes.UINT64
+    return bitcast_convert_type(words, dtype) if is_wide else ops.reshape(ops.cast(words, dtype), shape)
+
+
 def rng_bit_generator(
     key: Any,
     shape: Any,
@@ -104,6 +109,4 @@ def rng_bit_generator(
     after = (
         after if key.dtype == dtypes.UINT32 else bitcast_convert_type(ops.reshape(after, (2, 2)), key.dtype)
     )
-    return after, bitcast_convert_type(words, dtype) if is_wide else ops.reshape(
-        ops.cast(words, dtype), shape
-    )
+    return after, _as_bits(words, shape, dtype, out_sharding=out_sharding)

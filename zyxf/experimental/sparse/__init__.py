@@ -1,5 +1,6 @@
-"""Sparse arrays, in the formats BCOO and BCSR. Their operations are gathers and scatters."""
+"""Sparse arrays, in the formats BCOO and BCSR."""
 
+from zyxf.experimental.sparse import linalg
 from zyxf.experimental.sparse import methods as methods
 from zyxf.experimental.sparse.bcoo import BCOO, JAXSparse
 from zyxf.experimental.sparse.bcsr import (
@@ -24,6 +25,19 @@ from zyxf.experimental.sparse.layouts import (
     bcoo_sum_duplicates,
     bcoo_todense,
     bcoo_update_layout,
+)
+from zyxf.experimental.sparse.matrices import (
+    COO,
+    CSC,
+    CSR,
+    coo_fromdense,
+    coo_matmat,
+    coo_matvec,
+    coo_todense,
+    csr_fromdense,
+    csr_matmat,
+    csr_matvec,
+    csr_todense,
 )
 from zyxf.experimental.sparse.products import (
     bcoo_dot_general,
@@ -76,6 +90,18 @@ __all__ = [
     "bcsr_sum_duplicates",
     "bcsr_todense",
     "empty",
+    "COO",
+    "CSC",
+    "CSR",
+    "coo_fromdense",
+    "coo_matmat",
+    "coo_matvec",
+    "coo_todense",
+    "csr_fromdense",
+    "csr_matmat",
+    "csr_matvec",
+    "csr_todense",
+    "linalg",
     "eye",
     "grad",
     "jacfwd",

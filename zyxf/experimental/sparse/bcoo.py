@@ -21,6 +21,7 @@ class JAXSparse:
 
     # NumPy's operators then defer to these.
     __array_ufunc__ = None
+    todense: Callable[..., Array]
 
 
 class SparseArray(JAXSparse):
@@ -32,7 +33,6 @@ class SparseArray(JAXSparse):
     nse: Any
     n_batch: Any
     n_sparse: Any
-    todense: Callable[..., Array]
     __getitem__: Callable[..., BCOO]
 
     def __init_subclass__(cls) -> None:

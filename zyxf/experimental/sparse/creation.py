@@ -6,7 +6,7 @@ from typing import Any
 
 import zyxf.numpy as jnp
 from zyxf import Array, random, vmap
-from zyxf.experimental.sparse.bcoo import BCOO, SparseArray, as_indices
+from zyxf.experimental.sparse.bcoo import BCOO, JAXSparse, as_indices
 from zyxf.experimental.sparse.bcsr import BCSR
 from zyxf.experimental.sparse.layouts import (
     bcoo_sort_indices,
@@ -107,4 +107,4 @@ def random_bcoo(
 
 def todense(arr: Any) -> Array:
     """The dense form of a sparse array. A dense one is returned as it is."""
-    return arr.todense() if isinstance(arr, SparseArray) else jnp.asarray(arr)
+    return arr.todense() if isinstance(arr, JAXSparse) else jnp.asarray(arr)

@@ -1,10 +1,11 @@
 """Runs a function of dense arrays on sparse ones, by a rule for each primitive that keeps zeros zero."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import zyxf.numpy as jnp
-from zyxf import Array, tree
+from zyxf import Array, lax, tree
 from zyxf.core.tracing import interpret, reapply, to_array, trace_body
 from zyxf.experimental.sparse import indexing, products, shapes
 from zyxf.experimental.sparse.bcoo import BCOO, is_sparse
@@ -13,7 +14,10 @@ from zyxf.experimental.sparse.layouts import bcoo_todense, without_duplicates
 from zyxf.graph import array_ops, calls, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as op
+from zyxf.graph.control import COND, SCAN, WHILE, carry_count, loop_params
+from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node
+from zyxf.graph.types import other_axes
 from zyxf.transforms.arguments import wraps
 
 _KEEP_ZERO = {op.ABS, op.SIGN, op.FLOOR, op.CEIL, op.RINT, op.SQRT, op.CBRT, op.EXPM1, op.LOG1P}
@@ -103,9 +107,15 @@ def _step(node: Node, operands: list[Any]) -> Sequence[_Operand]:
         return [_Broadcast(node, *arrays)] if node.primitive is prim.BROADCAST else reapply(node, arrays)
     if node.primitive is calls.JIT:
         return _run(calls.body_of(node), operands)
+    if node.primitive in (COND, SCAN, WHILE):
+        return _control_flow(node, [x if isinstance(x, BCOO) else _dense(x) for x in operands])
     result: _Operand | None = None
     if node.primitive is prim.CONCATENATE and all(isinstance(x, BCOO) for x in operands):
         result = shapes.bcoo_concatenate(operands, dimension=prim.CONCATENATE.params(node)["axis"])
+    elif node.primitive is array_ops.GATHER and not any(isinstance(x, BCOO) for x in operands[1:]):
+        (x, *indices), axes = operands, array_ops.GATHER.params(node)["axes"]
+        leading = shapes.bcoo_transpose(x, permutation=(*axes, *other_axes(x.ndim, axes)))
+        result = leading[tuple(jnp.maximum(_dense(index), 0) for index in indices)]
     elif len(operands) <= 2 and not node.primitive.several_results:
         result = _unary(node, *operands) if len(operands) == 1 else _binary(node, *operands)
     if result is None:
@@ -113,6 +123,40 @@ def _step(node: Node, operands: list[Any]) -> Sequence[_Operand]:
             f"sparsify has no rule for `{node.primitive.name}` of sparse arrays. Call their `todense` first."
         )
     return [result]
+
+
+def _control_flow(node: Node, operands: list[Any]) -> Sequence[_Operand]:
+    """The branches must agree on which results are sparse, and on their `nse`. So must a loop's steps."""
+
+    def run(graph: Graph, *groups: Sequence[Any]) -> list[Any]:
+        return list(map(_unpromised, _run(graph, [x for group in groups for x in group])))
+
+    if node.primitive is COND:
+        branches = [partial(run, branch, operands[1:]) for branch in COND.params(node)["branches"]]
+        return lax.switch(operands[0], branches)
+    body, count = loop_params(node)["body"], carry_count(node)
+    fixed, carry, sequences = sections(operands, loop_params(node)["constants"], count)
+    carry = list(map(_unpromised, carry))
+    if node.primitive is WHILE:
+        condition = WHILE.params(node)["condition"]
+        return lax.while_loop(lambda now: run(condition, fixed, now)[0], partial(run, body, fixed), carry)
+
+    def step(now: list[Any], rows: list[Any]) -> tuple[list[Any], list[Array]]:
+        after, outputs = sections(run(body, fixed, now, rows), count)
+        return after, list(map(_dense, outputs))
+
+    length: Any = SCAN.params(node)["length"]
+    if any(isinstance(x, BCOO) for x in sequences):
+        raise NotImplementedError(
+            "sparsify cannot scan over a sparse array's rows. Index it within the loop."
+        )
+    carry, stacks = lax.scan(step, carry, sequences, length, SCAN.params(node)["reverse"])
+    return [*carry, *stacks]
+
+
+def _unpromised(x: _Operand) -> Any:
+    """Promises about the indices are part of a pytree's structure, which a loop cannot change."""
+    return BCOO((x.data, x.indices), shape=x.shape) if isinstance(x, BCOO) else _dense(x)
 
 
 def _run(graph: Graph, operands: Sequence[_Operand]) -> list[_Operand]:

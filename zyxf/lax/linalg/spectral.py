@@ -186,23 +186,22 @@ class _Eig(Routine):
                 "[eig] Eigenvectors have a derivative only if the eigenvalues are distinct. Use eigvals or "
                 "eigh, or promise that with lax.linalg.eig(x, enable_eigvec_derivs=True)."
             )
-        if self.left:
-            raise NotImplementedError(
-                "[eig] Left eigenvectors have no derivative. Pass compute_left_eigenvectors=False."
-            )
-        w, v = _Eig(False, True, vector_derivatives=True)(*primals)
-        inner = solve(v, mat.times(ops.cast(tangents[0], v.dtype), v))
-        values = Dual(w, mat.diagonal(inner))
-        if not self.right:
-            return [values]
-        change, down = mat.times(v, over_gaps(w, inner)), [v.ndim - 2]
-        # Each vector keeps a length of 1, and its largest element stays real.
-        largest = mat.rows(v) == argmax(abs(v), v.ndim - 2, dtypes.INT32)[..., None, :]
-        stretch = mat.real(ops.sum(ops.conjugate(v) * change, down))
-        twist = mat.imaginary_part(
-            ops.sum(mat.only(largest, change), down) / ops.sum(mat.only(largest, v), down)
-        )
-        return [values, Dual(v, change - v * (stretch + twist)[..., None, :])]
+        w, *lefts, v = _Eig(self.left, True, vector_derivatives=True)(*primals)
+        change = ops.cast(tangents[0], v.dtype)
+        w_change, v_change = _eigen_changes(w, v, change)
+        # The left vectors are the right ones of the adjoint.
+        sides = [Dual(u, _eigen_changes(ops.conjugate(w), u, mat.adjoint(change))[1]) for u in lefts]
+        return [Dual(w, w_change), *sides, *[Dual(v, v_change)] * self.right]
+
+
+def _eigen_changes(w: Array, v: Array, a_change: Array) -> tuple[Array, Array]:
+    inner = solve(v, mat.times(a_change, v))
+    change, down = mat.times(v, over_gaps(w, inner)), [v.ndim - 2]
+    # Each vector keeps a length of 1, and its largest element stays real.
+    largest = mat.rows(v) == argmax(abs(v), v.ndim - 2, dtypes.INT32)[..., None, :]
+    stretch = mat.real(ops.sum(ops.conjugate(v) * change, down))
+    twist = mat.imaginary_part(ops.sum(mat.only(largest, change), down) / ops.sum(mat.only(largest, v), down))
+    return mat.diagonal(inner), change - v * (stretch + twist)[..., None, :]
 
 
 def eig(
@@ -216,7 +215,7 @@ def eig(
 ) -> list[Array]:
     """The complex eigenvalues of each square matrix, then the left and right eigenvectors asked for.
 
-    The vectors are columns. The right ones have a derivative only with `enable_eigvec_derivs`, which promises
+    The vectors are columns. They have a derivative only with `enable_eigvec_derivs`, which promises
     that the eigenvalues are distinct. LAPACK computes them on the host, unless CUDA has large matrices and
     no left vectors are asked for.
     """
