@@ -18,11 +18,14 @@ EVERYWHERE |= {f"matrix_{name}" for name in ("cholesky", "lu", "qr", "solve", "e
 EVERYWHERE |= {"segment_sum", "convolution_direct"}
 ON_CPUS = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
 ON_CPUS |= {"sort_radix", "select_insertion", "select_radix", "scatter_blocks", "fft_vectors"}
+ON_CPUS |= {"matmul_thin_vectors", "attention_chunks_vectors"}
 ON_GPUS = {
     "elementwise",
     "transpose",
     "reduce",
     "matmul_tiled",
+    "matmul_thin",
+    "attention_chunks",
     "flash_attention_portable",
     "cumulative_rows",
     "sort_bitonic",

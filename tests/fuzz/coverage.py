@@ -11,12 +11,15 @@ _EVERYWHERE |= {f"matrix_{name}" for name in ("cholesky", "lu", "qr", "solve", "
 _EVERYWHERE |= {"segment_sum"}
 _CPU = {"transpose_blocks", "reduce_rows", "reduce_columns", "matmul_panels", "sort_insertion", "sequence"}
 _CPU |= {"sort_radix", "select_insertion", "select_radix", "scatter_blocks", "fft_vectors"}
+_CPU |= {"matmul_thin_vectors", "attention_chunks_vectors"}
 _GPU = {
     "elementwise",
     "horizontal",
     "transpose",
     "reduce",
     "matmul_tiled",
+    "matmul_thin",
+    "attention_chunks",
     "cumulative_rows",
     "sort_bitonic",
     "sort_radix_pass",

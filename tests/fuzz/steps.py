@@ -286,6 +286,72 @@ def attend(draw, x, y):
     return draw.choice(pull_back(draw.fresh(q.shape, dtype, is_finite=True)))
 
 
+def attend_few(draw, x, y):
+    """Operands are finite, as for `attend`."""
+    dtype, batch = draw.choice([dtypes.FLOAT32, dtypes.BFLOAT16, dtypes.FLOAT16]), draw.choice([1, 3])
+    queries, sharing, groups = draw.choice([1, 1, 2, 5]), draw.choice([1, 3, 4, 9]), draw.choice([1, 2])
+    keys, width = draw.choice([256, 257, 515, 1100]), draw.choice([4, 12, 32, 40, 64])
+    q = finite(draw.fitted(x, (batch, queries, groups * sharing, width), dtype)) / 4
+    k, v = (draw.fresh((batch, keys, groups, width), dtype, is_finite=True) for _ in range(2))
+    options = [
+        lambda: {},
+        lambda: {"key_value_seq_lengths": indices(draw, y, (batch,), keys)},
+        lambda: {"mask": abs(jnp.arange(keys) - indices(draw, y, (batch, 1, queries, 1), keys)) < 70},
+        lambda: {"bias": draw.fresh((1, 1, queries, keys), dtype, True)},
+    ]
+    return nn.dot_product_attention(q, k / 4, v, **draw.choice(options)())
+
+
+def project(draw, x, y):
+    """A few rows, perhaps normalised, times several large matrices."""
+    dtype, m = (
+        draw.choice([dtypes.FLOAT32, dtypes.BFLOAT16, dtypes.FLOAT16]),
+        draw.choice([1, 1, 1, 2, 7, 16]),
+    )
+    is_large = m > 1 and draw.chance(0.5)
+    k = draw.choice([1024, 1031, 4104] if is_large else [512, 520, 777, 1031])
+    widths = [
+        draw.choice([1024, 1028, 1035] if is_large else [128, 131, 136, 200])
+        for _ in range(draw.randint(1, 3))
+    ]
+    rows, is_turned = draw.fitted(x, (m, k), dtype), draw.chance(0.5)
+    if draw.chance(0.5):
+        wide = rows.astype(np.float32)
+        wide = wide - wide.mean(1, keepdims=True) if draw.chance(0.3) else wide
+        rows = (wide * lax.rsqrt((wide * wide).mean(1, keepdims=True) + 1)).astype(dtype)
+    stored = draw.choice([dtype, dtype, dtypes.BFLOAT16, np.int8])
+
+    def product(n):
+        matrix = draw.fresh((n, k), stored).T if is_turned else draw.fresh((k, n), stored)
+        return jnp.matmul(rows, matrix.astype(dtype), precision="highest")
+
+    if draw.chance(0.3):
+        return binary(draw, product(widths[0]), product(widths[0]))
+    return jnp.concatenate(list(map(product, widths)), 1)
+
+
+def grouped(draw, x, y):
+    dtype, groups = draw.choice([dtypes.FLOAT32, dtypes.BFLOAT16, dtypes.FLOAT16]), draw.choice([1, 3, 8])
+    m, k, n = draw.choice([5, 130, 300, 515]), *(draw.choice([17, 64, 72, 131]) for _ in range(2))
+    sizes = indices(draw, y, (groups,), m // groups)
+    operands = draw.fitted(x, (m, k), dtype), draw.fresh((groups, k, n), dtype)
+    result, pull_back = zyxf.vjp(lambda a, b: lax.ragged_dot(a, b, sizes), *operands)
+    return draw.choice([result, *pull_back(draw.fresh((m, n), dtype))])
+
+
+def associate(draw, x, y):
+    """Integers, which are exact in any grouping."""
+    shape = draw.choice([(64,), (3, 65), (131, 5), (2, 97, 16), (2200, 2)])
+    dtype, axis = draw.choice([np.int8, np.int32, np.uint32]), int(np.argmax(shape))
+    a, b = draw.fitted(x, shape, dtype), draw.fresh(shape, dtype)
+    combines = [
+        lambda p, q: (p[0] * q[0], p[1] * q[0] + q[1]),
+        lambda p, q: (p[0] + q[0], jnp.maximum(p[1], q[1])),
+        lambda p, q: (p[0] | q[0], jnp.where(q[0] != 0, q[1], p[1] + q[1])),
+    ]
+    return draw.choice(lax.associative_scan(draw.choice(combines), (a, b), draw.chance(0.4), axis))
+
+
 def indices(draw, y, shape, extent):
     """Some are negative, some out of range, and some repeated."""
     if draw.chance(0.25) and shape:
@@ -412,5 +478,5 @@ VIEWS = [
 SUMS = [reduce] * 4 + [normalise] * 3 + [matmul] * 3 + [contract, cumulative]
 INDEXING = [gather, gather, scatter, scatter, window, window, sort]
 RARE = [dense, dense, convolve, pool, attend, bitcast, complex_numbers, random_bits, barrier, callback]
-RARE += [segments]
+RARE += [segments, attend_few, project, grouped, associate]
 PLAIN = (ELEMENTWISE + VIEWS + SUMS + INDEXING) * 3 + RARE

@@ -1,5 +1,7 @@
 """Ragged products against a loop over the groups."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -59,3 +61,23 @@ def test_no_rows_and_a_ragged_batch_axis(host):
     assert lax.ragged_dot(X[0, :0], Y[:, 0], np.zeros(3, int)).shape == (0, 4)
     numbers = lax.RaggedDotDimensionNumbers((([2], [1]), ([0], [0])), [0], [])
     np.testing.assert_array_equal(lax.ragged_dot_general(X, Y[0], np.array([1, 1]), numbers), X @ Y[0])
+
+
+@pytest.mark.slow
+def test_derivatives_of_any_order():
+    sizes = np.array([2, 0, 4])
+
+    def loss(product, x, y):
+        return (product(x, y) ** 2).sum()
+
+    def derivatives(product, x, y):
+        gradients = zyxf.grad(functools.partial(loss, product), (0, 1))
+        second = zyxf.grad(lambda x, y: sum((part**2).sum() for part in gradients(x, y)), (0, 1))
+        return gradients(x, y), second(x, y), zyxf.vmap(gradients, (0, None))(X, y)
+
+    def dense(x, y):
+        return zyxf.numpy.einsum("gm,mk,gkn->mn", memberships(sizes), x, y)
+
+    grouped = functools.partial(derivatives, lambda x, y: lax.ragged_dot(x, y, sizes))
+    expected = derivatives(dense, X[0], Y[:, 0])
+    zyxf.tree.map(np.testing.assert_array_equal, zyxf.jit(grouped)(X[0], Y[:, 0]), expected)

@@ -200,3 +200,13 @@ def test_the_log_gives_each_collectives_size_and_cause(devices, capsys):
     with zyxf.config.override("debug", "sched"):
         zyxf.jit(lambda x: x.sum(0))(x)
     assert f"psum of float32[12] (48 B) among 4 devices: the reduce at {__file__}" in capsys.readouterr().err
+
+
+def test_an_associative_scan_keeps_its_batch_split(devices):
+    def program(x):
+        return lax.associative_scan(jnp.add, x, axis=1)
+
+    x = np.tile(X, 6)
+    split = zyxf.device_put(x, zyxf.NamedSharding(mesh_of(devices, a=4), P("a")))
+    assert not census(program, split)
+    assert_close(zyxf.jit(program)(split), x.cumsum(1), 1e-4)

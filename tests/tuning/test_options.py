@@ -61,8 +61,15 @@ EVERYWHERE = {
     "histogram": (lambda x: jnp.bincount(x, length=300), like((9001,), dtype=np.int32)),
     "depthwise": (depthwise, like((3, 47, 16), (37, 1, 16))),
     "thin": (lambda x, w: x.T @ w, like((260, 37), (260, 10))),
+    "one_row": (lambda x, w, v: (x @ w, x @ v.T), like((1, 1032), (1032, 136), (200, 1032))),
+    "few_rows": (lambda x, w: x @ w, like((5, 520), (520, 136))),
+    "few_queries": (zyxf.nn.dot_product_attention, like((2, 1, 4, 32), *[(2, 600, 2, 32)] * 2)),
 }
 ON_TENSOR_CORES = {
+    "few_rows": (
+        lambda x, w, v: (x @ w, x @ v.T),
+        like((13, 1032), (1032, 1024), (1030, 1032), dtype=BFLOAT16),
+    ),
     "large": (dense, like((1100, 1032), (1032, 4040), (4040,), dtype=BFLOAT16)),
     "large_transposed": (lambda x, w: x.T @ w.T, like((1032, 1104), (1000, 1032), dtype=BFLOAT16)),
     "large_tf32": (dense, like((1100, 1032), (1032, 1000), (1000,))),

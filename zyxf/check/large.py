@@ -6,6 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+import zyxf
 import zyxf.numpy as jnp
 from zyxf import Array, lax, nn
 from zyxf.check import skeletons
@@ -21,6 +22,12 @@ def products(a: Array, b: Array, at: Array) -> Any:
 
 def update(a: Array, b: Array, x: Array, y: Array) -> Array:
     return x + y * jnp.matmul(a, b, preferred_element_type=np.float32)
+
+
+def grouped(x: Array, matrices: Array, cotangent: Array) -> Any:
+    sizes = jnp.array([1, 0, 300, 128, 71])
+    product, pull_back = zyxf.vjp(lambda a, b: lax.ragged_dot(a, b, sizes), jnp.sign(x), jnp.sign(matrices))
+    return product, *pull_back(jnp.sign(cotangent))
 
 
 def convolution(x: Array, kernel: Array) -> Array:
@@ -66,6 +73,8 @@ def for_tensor_cores() -> dict[str, CheckProgram]:
         "large int8 matmul": _products(520, 536, 528, np.int8),
         "large float8 matmul": _products(2056, 520, 2072, ml_dtypes.float8_e4m3fn),
         "large float64 matmul": _products(2040, 264, 2024, np.float64),
+        "thin bfloat16 matmul": _products(11, 4104, 1032, bfloat16),
+        "grouped matmul": CheckProgram(grouped, whole((515, 72), (5, 72, 136), (515, 136), dtype=bfloat16)),
         "matmul with an update": CheckProgram(update, [*factors, *whole((1000, 520), (1000, 520))]),
         "bfloat16 convolution": CheckProgram(convolution, image_and_kernel, precision="default"),
         "TF32 convolution": CheckProgram(

@@ -30,6 +30,20 @@ def attention(q: Array, k: Array, v: Array, cotangent: Array) -> Any:
     return output, *pull_back(cotangent / 8)
 
 
+def decoding(q: Array, k: Array, v: Array) -> Array:
+    return nn.dot_product_attention(q / 8, k / 8, v, key_value_seq_lengths=jnp.array([299, 70]))
+
+
+def thin_products(x: Array, a: Array, b: Array, c: Array) -> Any:
+    """One row's products have its sum as a prologue, and two of them share an epilogue."""
+    centred = x[:1] - x[:1].sum() % 3
+    return jnp.maximum(centred @ a.T, centred @ b.T), x @ c
+
+
+def recurrence(a: Array, b: Array) -> Any:
+    return lax.associative_scan(lambda x, y: (x[0] * y[0], x[1] * y[0] + y[1]), (jnp.sign(a), b))
+
+
 def scatters(x: Array, values: Array, indices: Array) -> Any:
     few = x.at[indices[:5]].add(values[:5])
     sparse = jnp.tile(x, (600, 1)).at[indices // 4].add(values)[:9]
@@ -135,6 +149,9 @@ PROGRAMS = {
     "deep matmul": CheckProgram(lambda a, b: a @ b, whole((20, 1031), (1031, 12))),
     "attention": CheckProgram(attention, whole(*[(1, 70, 1, 20)] * 4), 1e-5),
     "wide attention": CheckProgram(attention, whole(*[(1, 64, 1, 128)] * 4), 1e-5),
+    "decoding": CheckProgram(decoding, whole((2, 1, 3, 20), *[(2, 301, 1, 20)] * 2), 1e-5),
+    "thin matmuls": CheckProgram(thin_products, whole((3, 516), (131, 516), (131, 516), (516, 131))),
+    "associative scan": CheckProgram(recurrence, whole((99, 21), (99, 21))),
     "long cumulative": CheckProgram(lambda x: jnp.cumsum(x, 1), whole((2, 20_004))),
     "cumulative": CheckProgram(
         lambda x, y: (jnp.cumsum(x, 1), lax.cummax(y, 0)), whole((2, 2500), (19, 300))

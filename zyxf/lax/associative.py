@@ -11,6 +11,7 @@ from zyxf.lax.axes import normalize_axis
 from zyxf.lax.loops import scan
 from zyxf.transforms.arguments import flatten_arrays, require_callable
 from zyxf.transforms.interpreters.batching import vmap
+from zyxf.transforms.rules.associative import scan_by_elements
 
 _BLOCK = 128
 
@@ -60,6 +61,7 @@ def running_totals(combine: Combine, arrays: Sequence[Array], axis: int) -> Sequ
 def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0) -> Any:
     """The running totals of an associative operation, computed in parallel in logarithmic depth.
 
+    Under `jit`, an elementwise `fn` may be applied in another grouping, which stores less.
     Along an axis of symbolic size, that holds within blocks of 128, whose totals are combined in turn.
 
     Args:
@@ -96,6 +98,8 @@ def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = 
             raise ValueError(f"associative_scan's fn must return {structure}, but returned {found}.")
         return totals
 
+    if (whole := scan_by_elements(combine, arrays, axis, reverse)) is not None:
+        return structure.unflatten(whole)
     flipped = (axis,) if reverse else ()
     totals = running_totals(combine, [ops.flip(x, flipped) for x in arrays], axis)
     # In JAX, totals that were combined are never weak.

@@ -1,7 +1,7 @@
 """Products in which one axis is cut into groups, of sizes that are known only at run time.
 
 Each group is padded to whole tiles of about a group's mean size. That makes at most two tiles for each group,
-so one batched matmul does the work with at most twice the arithmetic.
+so one batched matmul does the work with at most twice the arithmetic. Tensor cores need no such padding.
 """
 
 from collections.abc import Sequence
@@ -11,8 +11,12 @@ from typing import Any, NamedTuple
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.placement import with_out_sharding
+from zyxf.core.tracing import apply, trace_body
 from zyxf.graph import dtypes, scalar_ops
+from zyxf.graph.array_ops import MATMUL
 from zyxf.graph.dims import ceil_div
+from zyxf.graph.grouped import GROUPED_MATMUL, GroupedMatmulParams
+from zyxf.graph.nodes import all_nodes
 from zyxf.lax.operands import as_operand, require_unset
 from zyxf.lax.products import DotDimensionNumbers, dot_general
 from zyxf.lax.reductions import cumsum
@@ -108,12 +112,43 @@ def _grouped(a: _Named, b: _Named, sizes: Array, ragged: int, summed: list[Any],
     return flat.picked(ragged, first_tiles[owner] * width + rows - starts[owner], rows < ends[-1], ragged)
 
 
+def _grouped_matmul(a: Array, b: Array, sizes: Array, dtype: Any, precision: Any) -> Array:
+    def in_tiles(a: Array, b: Array, sizes: Array) -> list[Array]:
+        names, summed, order = ([_GROUP, 1, 2], [1], [0, 2]) if b.ndim == 3 else ([0, 2], [0], [_GROUP, 1, 2])
+        options = {"precision": precision, "preferred_element_type": dtype}
+        return [_grouped(_Named(a, [0, 1]), _Named(b, names), sizes, 0, summed, options).arranged(order)]
+
+    body = trace_body(in_tiles, [x._type for x in (a, b, sizes)], _NAME).graph
+    (matmul,) = (MATMUL.params(node) for node in all_nodes(body) if node.primitive is MATMUL)
+    params = GroupedMatmulParams(
+        body=body, dtype=body.output_types[0].dtype, precision=matmul["precision"], product=_grouped_matmul
+    )
+    return apply(GROUPED_MATMUL, (a, b, sizes), params)[0]
+
+
+def _as_one_node(
+    a: _Named, b: _Named, sizes: Array, ragged: int, summed: list[Any], options: Any
+) -> _Named | None:
+    """The product of matrices of floats, which lowering may compute with no tiles in memory."""
+    x, y, other, columns = a.array, b.array, a.others(ragged), b.others(_GROUP, *a.names)
+    shared = [ragged] if ragged in summed else [_GROUP, *other]
+    if not (x.ndim == 2 and len(columns) == len(summed) == 1 and {*b.names} == {*shared, *columns}):
+        return None
+    if x.dtype != y.dtype or not dtypes.is_float(x.dtype) or 0 in (*x.shape, *y.shape):
+        return None
+    operands = a.arranged([ragged, *other]), b.arranged([*shared, *columns]), sizes
+    result = _grouped_matmul(*operands, options["preferred_element_type"], options["precision"])
+    return _Named(result, [_GROUP, *other, *columns] if ragged in summed else [ragged, *columns])
+
+
 def _mapped(
     a: _Named, b: _Named, sizes: Array, outer: list[Any], ragged: int, summed: list[Any], options: Any
 ) -> _Named:
     """The product for sizes that vary along the `outer` axes."""
     if sizes.ndim == 1:
-        return _grouped(a, b, sizes, ragged, summed, options)
+        return _as_one_node(a, b, sizes, ragged, summed, options) or _grouped(
+            a, b, sizes, ragged, summed, options
+        )
     name, names = outer[0], list[Any]()
 
     def one(x: Array, y: Array, sizes: Array) -> Array:
@@ -185,7 +220,8 @@ def ragged_dot_general(
         result = ragged_dot_general(*padded, sizes * 0, numbers, *options)
         return result if cut[0] in summed else ops.slice_axis(result, [*batch, *free].index(cut[0]), 0, 0)
     numerics = {"precision": precision, "preferred_element_type": preferred_element_type}
-    product = _mapped(a, b, ops.cast(sizes, dtypes.INT32), outer, cut[0], summed, numerics)
+    sizes = ops.maximum(ops.cast(sizes, dtypes.INT32), 0)
+    product = _mapped(a, b, sizes, outer, cut[0], summed, numerics)
     return product.arranged([*[_GROUP] * (cut[0] in summed), *batch, *free, *(x.ndim + k for k in rhs_free)])
 
 

@@ -4,6 +4,7 @@
 from zyxf.transforms.autodiff import custom_jvp, custom_linear  # noqa: F401
 from zyxf.transforms.effects import barrier, callbacks  # noqa: F401
 from zyxf.transforms.rules import (  # noqa: F401
+    associative,
     attention,
     checkpoint,
     collective,
@@ -11,6 +12,7 @@ from zyxf.transforms.rules import (  # noqa: F401
     cond,
     convolution,
     elementwise,
+    grouped,
     indexing,
     jit,
     matmul,

@@ -9,7 +9,9 @@ import zyxf
 from tests.support import JAX_IS_REFERENCE, assert_close, check, sample
 from zyxf.core import ops
 from zyxf.graph import array_ops, calls, primitives
+from zyxf.graph.associative import ASSOCIATIVE_SCAN
 from zyxf.graph.attention import ATTENTION, ATTENTION_GRADIENTS, ATTENTION_TANGENT
+from zyxf.graph.grouped import GROUPED_MATMUL
 from zyxf.graph.nodes import PRIMITIVES, all_nodes, subgraphs
 from zyxf.graph.opaque import Callback
 from zyxf.graph.patterns.matching import MATCH
@@ -111,6 +113,9 @@ def differentiable_functions():
         "convolution": lambda x, y: lax.conv(x[None], y.reshape(2, 4, 2)[:, 1:], (2,), "SAME"),
         "windows": lambda x, y: lax.reduce_window(x * y[1:], -np.inf, lax.max, (2, 2), (1, 2), "SAME"),
         "segment_sum": lambda x, y: zyxf.core.ops.segment_sum(zyxf.numpy.array([-1, 1, 1, 3]), y) * x,
+        "grouped_matmul": lambda x, y: lax.ragged_dot(
+            x, lax.broadcast(y, (2,)) * x[:2, :1, None], np.array([1, 2])
+        ),
         "barrier": lambda x, y: lax.mul(*lax.optimization_barrier((x, y[1:]))),
         "checkpoint": zyxf.checkpoint(lambda x, y: named_sine(x @ y)),
         "complex": lambda x, y: (
@@ -140,6 +145,7 @@ def test_the_sweeps_reach_every_differentiable_primitive():
     assert missed <= {
         "all_gather",
         "all_reduce",
+        "associative_scan",
         "bitcast",
         "custom_linear",
         "effect_callback",
@@ -166,14 +172,16 @@ def test_linear_primitives_transpose_and_nested_ones_have_partial_evaluation():
                 assert node.primitive in TRANSPOSE_RULES, f"{node.primitive} has no transpose rule"
     for primitive in PRIMITIVES.values():
         if primitive.several_results and not isinstance(primitive, Callback | UserKernel):
-            # Four are recorded whole, and partial evaluation takes five others out of a linear part.
+            # Five are recorded whole, and partial evaluation takes six others out of a linear part.
             assert primitive in PARTIAL_EVAL_RULES or primitive in (
                 calls.CUSTOM_LINEAR,
                 calls.ROUTINE,
                 calls.EXTERNAL,
                 ATTENTION_TANGENT,
+                GROUPED_MATMUL,
             ), f"{primitive} has no partial-evaluation rule"
             is_inlined = primitive in (calls.CUSTOM_JVP, calls.NAMED, ATTENTION, ATTENTION_GRADIENTS, MATCH)
+            is_inlined |= primitive is ASSOCIATIVE_SCAN
             assert primitive in TRANSPOSE_RULES or is_inlined, f"{primitive} has no transpose rule"
 
 

@@ -8,6 +8,7 @@ from zyxf.graph import calls
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.collectives import DeviceGroups, collective_params
 from zyxf.graph.control import COND, SCAN, WHILE
+from zyxf.graph.grouped import GROUPED_MATMUL
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
 from zyxf.graph.partition.emission import Emitter
 from zyxf.graph.partition.propagation import Propagation
@@ -78,7 +79,9 @@ class _Flattener(GraphBuilder):
     """Inlines calls, and gives each loop and branch bodies of its own. Lowering looks for routines."""
 
     def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
-        if node.primitive.is_call and node.primitive is not calls.ROUTINE:
+        if (
+            node.primitive.is_call and node.primitive is not calls.ROUTINE
+        ) or node.primitive is GROUPED_MATMUL:
             body, sizes = calls.body_of(node), node.params.get("sizes")
             return self.inline(memoised_specialisation(body, sizes) if sizes else body, operands)  # type: ignore[arg-type]
         if node.primitive in (SCAN, WHILE, COND):

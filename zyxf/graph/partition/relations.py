@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from zyxf.graph import array_ops, complex_ops, dtypes, mesh_ops, scalar_ops
 from zyxf.graph import primitives as prim
+from zyxf.graph.associative import ASSOCIATIVE_SCAN
 from zyxf.graph.attention import Composite
 from zyxf.graph.collectives import ALL_GATHER, ALL_REDUCE, ALL_TO_ALL, PERMUTE, SUM_SCATTER
 from zyxf.graph.convolution import CONVOLUTION
@@ -214,6 +215,7 @@ _RULES: dict[Primitive, Callable[[Node, Producers], list[Labels]]] = {
     mesh_ops.CONSTRAIN: _constraint,
     **dict.fromkeys([prim.SLICE, prim.PAD, prim.WINDOWS], _resized),
     **dict.fromkeys([prim.FLIP, prim.CONCATENATE, array_ops.CUMULATIVE], _along_axis),
+    ASSOCIATIVE_SCAN: lambda node, _: _alike(node, [ASSOCIATIVE_SCAN.params(node)["axis"]]),
     **dict.fromkeys([array_ops.GATHER, array_ops.SCATTER], _indexing),
     **dict.fromkeys(array_ops.SORTS, lambda node, _: _leading_only(node, node.result.type.ndim - 1)),
     **dict.fromkeys([ALL_REDUCE, ALL_GATHER, SUM_SCATTER, ALL_TO_ALL, PERMUTE], _collective),

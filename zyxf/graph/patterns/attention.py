@@ -6,7 +6,7 @@ the rows may be reshaped between them, and sizes may be symbolic.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from zyxf.graph import dims, dtypes
@@ -35,7 +35,7 @@ class _Match(NamedTuple):
     later_views: list[Node]
 
 
-def recognise_attention(graph: Graph) -> Graph:
+def recognise_attention(graph: Graph, is_wanted: Callable[[Node], bool] | None = None) -> Graph:
     """`graph` with each attention over floats of up to 32 bits as one node. Its other values stay."""
     candidates = [
         node
@@ -46,6 +46,7 @@ def recognise_attention(graph: Graph) -> Graph:
         return graph
     matcher = _Matcher(graph)
     replacements = {node: _replacement(node, match) for node in candidates if (match := matcher.match(node))}
+    replacements = {old: new for old, new in replacements.items() if not is_wanted or is_wanted(new[-1])}
     if not replacements:
         return graph
     nodes = tuple(new for node in graph.nodes for new in replacements.get(node, (node,)))

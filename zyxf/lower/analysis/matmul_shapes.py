@@ -7,6 +7,7 @@ from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.dtypes import DType
 from zyxf.graph.nodes import Node
 from zyxf.lower.analysis.direct_convolution import DIRECT_CONVOLUTION
+from zyxf.lower.analysis.thin_matmul import THIN_MATMUL
 from zyxf.lower.target import WGMMA, Target
 
 TINY = 4
@@ -79,7 +80,9 @@ def is_worth_staging(batch: dims.Dim, m: dims.Dim, k: dims.Dim, n: dims.Dim, tar
 
 def depth_of(product: Node) -> Dim:
     """The terms in each sum of a matmul or a convolution."""
-    a, b = (operand.type for operand in product.operands)
+    if product.primitive is THIN_MATMUL:
+        return product.operands[-1].type.shape[0] // THIN_MATMUL.params(product)["splits"]
+    a, b = (operand.type for operand in product.operands[:2])
     if product.primitive is DIRECT_CONVOLUTION:
         parts = DIRECT_CONVOLUTION.params(product)["blocking"].parts(b.shape)
         return dims.ceil_div(dims.product(b.shape[1:-1]), parts)

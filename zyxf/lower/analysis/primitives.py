@@ -56,13 +56,21 @@ class TensorMatmul(Primitive[TensorMatmulParams]):
 
     Each split sums its own part of `depth`. The operands may go on past `shape` and `depth`, with zeros.
     If it is `staged` they pass through shared memory, and otherwise go straight to registers.
+    A third operand has the bounds of a grouped matmul's groups.
     """
 
-    def infer(self, a: ArrayType, b: ArrayType, *, shape: Shape, dtype: DType, **others: Any) -> ArrayType:
+    def infer(self, *operands: ArrayType, shape: Shape, dtype: DType, **others: Any) -> ArrayType:
         return ArrayType(shape, dtype)
 
 
 TENSOR_MATMUL = TensorMatmul("tensor_matmul", internal=True)
+
+
+def ragged_axis(node: Node) -> str | None:
+    """What a grouped matmul's groups cut: its "rows", if it has a matrix for each, or its "depth"."""
+    if node.primitive is not TENSOR_MATMUL or len(node.operands) == 2:
+        return None
+    return "rows" if node.operands[0].type.ndim == 2 else "depth"
 
 
 class LibraryMatmulParams(TypedDict):

@@ -4,6 +4,7 @@ from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim, Shape, estimate
 from zyxf.graph.dtypes import DType
 from zyxf.graph.scalar_ops import ADD, MUL, ScalarOp
+from zyxf.lower.analysis.thin_matmul import Reading
 from zyxf.lower.target import MMA, Target
 
 # A CPU sums a contraction in blocks of a few hundred steps, and at most about this many steps in one chunk.
@@ -23,6 +24,7 @@ _CHAIN = 256
 _LONGEST_WHOLE = 2**14
 # One group scans a row of this length in the time of a second launch.
 _LONGEST_ROW_OF_A_GROUP = 2**14
+_LEAST_SPLIT_MATRIX = 2**22
 
 
 def power_of_two(least: int) -> int:
@@ -166,3 +168,11 @@ def staged_split_k(batch: Dim, m: Dim, k_tiles: Dim, n: Dim, target: Target, is_
 def unstaged_split_k(batch: Dim, m: Dim, k: Dim, n: Dim, target: Target) -> int:
     tiles = estimate(batch * dims.ceil_div(m, 16) * dims.ceil_div(n, 16))
     return max(min(2 * target.compute_units // tiles, estimate(k) // 1024), 1) if estimate(k) > 4096 else 1
+
+
+def thin_split_k(k: int, n: int, reading: Reading, target: Target) -> int:
+    """Only a large matrix is split, as adding up the parts may take a kernel. Its tiles can then be wide."""
+    is_wide = reading.on_tensor_cores or not reading.along_depth
+    if not (target.is_gpu and is_wide) or k * n < _LEAST_SPLIT_MATRIX:
+        return 1
+    return max(min(2 * target.compute_units // -(-n // 64), k // 512), 1)

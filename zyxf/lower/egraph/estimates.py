@@ -14,6 +14,7 @@ from zyxf.graph.opaque import BARRIER
 from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.analysis.matmul_shapes import depth_of, staged_dtype
 from zyxf.lower.analysis.primitives import FUSED_LOOP, GROUP_LOOP, TENSOR_MATMUL
+from zyxf.lower.analysis.thin_matmul import THIN_MATMUL
 from zyxf.lower.choices import trips_of
 from zyxf.lower.fusion import fuse
 from zyxf.lower.rewrite.inlining import Inliner
@@ -69,5 +70,7 @@ def _body_seconds(node: Node, target: Target) -> float:
         return steps / (_GPU_INSTRUCTIONS if target.is_gpu else _CPU_INSTRUCTIONS) / target.compute_units
     if node.primitive is GROUP_LOOP:
         return GROUP_LOOP.params(node)["seconds"]
+    if node.primitive is THIN_MATMUL:
+        return 0
     bodies = _costed_bodies(node)
     return trips_of(node) * sum(graph_seconds(Inliner().rebuild(body), target) for body in bodies)

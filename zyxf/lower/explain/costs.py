@@ -23,10 +23,13 @@ from zyxf.lower.analysis.primitives import (
     LIBRARY_MATMUL,
     RUN_TOTALS,
     TENSOR_MATMUL,
+    ragged_axis,
     tables_of,
     unfused,
 )
 from zyxf.lower.analysis.small_matrices import SMALL_MATRICES
+from zyxf.lower.analysis.split_attention import SPLIT_ATTENTION
+from zyxf.lower.analysis.thin_matmul import THIN_MATMUL
 
 # The values of a run's named sizes. None stands for those that its kernels were planned for.
 Sizes: TypeAlias = Mapping[str, int] | None
@@ -113,10 +116,17 @@ def _plain_operations(node: Node) -> Dim:
         return 0
     if primitive is array_ops.MATMUL:
         return 2 * result.size * first.shape[-1]
-    if primitive is DIRECT_CONVOLUTION:
+    if primitive is SPLIT_ATTENTION:
+        k, v = (operand.type.shape for operand in node.operands[1:3])
+        return 2 * dims.product(first.shape[:-1]) * k[-2] * (k[-1] + v[-1])
+    if primitive in (DIRECT_CONVOLUTION, THIN_MATMUL):
         return 2 * result.size * depth_of(node)
     if primitive is TENSOR_MATMUL:
-        return 2 * dims.product(result.shape[1:]) * TENSOR_MATMUL.params(node)["depth"]
+        return (
+            2
+            * dims.product(result.shape[2 if ragged_axis(node) == "depth" else 1 :])
+            * TENSOR_MATMUL.params(node)["depth"]
+        )
     if primitive is LIBRARY_MATMUL:
         return 2 * result.size * first.shape[-2 if LIBRARY_MATMUL.params(node)["transposed"][0] else -1]
     if primitive is FOURIER:

@@ -6,6 +6,7 @@ A small map waits for others, until a fusion needs its results or waiting would 
 from collections.abc import Collection, Iterable, Sequence
 
 from zyxf.graph import primitives as prim
+from zyxf.graph.array_ops import SCATTER
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Value
 from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion, Kind, fit_one_kernel
@@ -16,6 +17,7 @@ from zyxf.lower.target import Target
 _LARGEST_PART = 2**20
 # A larger map that moves the last axis needs its own template, with tiles.
 _LARGEST_TRANSPOSITION = 2**12
+_LARGEST_UPDATE = 2**16
 _MOST_PARTS = 64
 # Temporaries may be held for longer up to this fraction of the inputs and outputs, or this many bytes.
 _HELD_FRACTION = 1 / 64
@@ -44,7 +46,28 @@ def fuse_horizontally(
             waiting.passed.append(fusion)
         else:
             ordered.append(fusion)
-    return ordered + waiting.as_groups()
+    return _with_updates_paired(ordered + waiting.as_groups(), target)
+
+
+def _with_updates_paired(fusions: Sequence[Fusion], target: Target) -> list[Fusion]:
+    """On a GPU, two small updates in a row share a launch too, as those of a cache's keys and values do."""
+    paired: list[Fusion] = []
+    for fusion in fusions:
+        pair = [*paired[-1:], fusion]
+        if target.is_gpu and paired and all(map(_is_small_update, pair)) and fit_one_kernel(pair, target):
+            # Neither may read what the other writes. An array that is updated is the first that it reads.
+            arrays = [{next(iter(each.reads)), *each.roots} for each in pair]
+            if arrays[0].isdisjoint(fusion.reads) and arrays[1].isdisjoint(pair[0].reads):
+                fusion = HorizontalFusion([paired.pop(), fusion])
+        paired.append(fusion)
+    return paired
+
+
+def _is_small_update(fusion: Fusion) -> bool:
+    if fusion.kind is not Kind.SOLO or (node := fusion.anchors[0]).primitive is not SCATTER:
+        return False
+    size = node.operands[1].type.size
+    return SCATTER.params(node)["unique"] and isinstance(size, int) and 0 < size <= _LARGEST_UPDATE
 
 
 def _is_small_map(fusion: Fusion) -> bool:

@@ -19,13 +19,17 @@ from zyxf.lower.analysis.matmul_shapes import depth_of
 from zyxf.lower.analysis.panels import TALL_PANELS
 from zyxf.lower.analysis.primitives import ATTENTION_PASS, FUSED_LOOP, GROUP_LOOP, TENSOR_MATMUL, unfused
 from zyxf.lower.analysis.remat_cost import is_inlinable
+from zyxf.lower.analysis.scan_chunks import SCAN_CHUNKS
 from zyxf.lower.analysis.small_matrices import SMALL_MATRICES
+from zyxf.lower.analysis.split_attention import SPLIT_ATTENTION
+from zyxf.lower.analysis.thin_matmul import THIN_MATMUL, are_twins
 from zyxf.lower.fusion import profit
 from zyxf.lower.fusion.fourier import place_fourier
 from zyxf.lower.fusion.legality import FusionState
 from zyxf.lower.fusion.ordering import siblings_together, summaries_last
 from zyxf.lower.fusion.uses import MATMULS, Use, anywhere, needed_in_memory
 from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.index import Indices
 from zyxf.lower.target import Target
 
 # A reduction of this many elements is unrolled where it is used.
@@ -54,6 +58,10 @@ def fuse(graph: Graph, target: Target, placements: Mapping[Value, str] | None = 
             _group_loop(state, node)
         elif node.primitive is ATTENTION_PASS:
             _attention(state, node)
+        elif node.primitive is SPLIT_ATTENTION:
+            _split_attention(state, node)
+        elif node.primitive is SCAN_CHUNKS:
+            _scan_chunks(state, node)
         elif node.primitive in (SMALL_MATRICES, TALL_PANELS):
             _small_matrices(state, node)
         elif node.primitive.is_step:
@@ -124,7 +132,7 @@ def _reduction(state: FusionState, node: Node) -> None:
 def _matmul(state: FusionState, node: Node) -> None:
     value = node.result
     fusion, indices = (value not in state.apart and state.first_user(value)) or (None, ())
-    fits = fusion is not None and fusion.kind is Kind.MAP and state.has_room(fusion, node)
+    fits = fusion is not None and state.has_room(fusion, node) and _takes_matmul(fusion, node, indices)
     if (
         fusion is None
         or not fits
@@ -135,13 +143,18 @@ def _matmul(state: FusionState, node: Node) -> None:
     fusion.kind = Kind.MATMUL
     state.anchor(fusion, node, indices)
     work = estimate(value.type.size * depth_of(node))
-    use = Use(
-        work,
-        is_prologue=True,
-        is_staged=node.primitive is TENSOR_MATMUL and TENSOR_MATMUL.params(node)["staged"],
-    )
-    for operand in node.operands:
+    is_staged = node.primitive is TENSOR_MATMUL and TENSOR_MATMUL.params(node)["staged"]
+    # Every group of a thin product reads all of its rows, so they are stored as a staged operand is.
+    use = Use(work, is_prologue=True, is_staged=is_staged or node.primitive is THIN_MATMUL)
+    state.need_in_memory(fusion, in_memory := needed_in_memory(node))
+    for operand in node.operands[: len(node.operands) - len(in_memory)]:
         state.need(fusion, operand, anywhere(operand), use)
+
+
+def _takes_matmul(fusion: Fusion, node: Node, indices: Indices) -> bool:
+    if fusion.kind is not Kind.MATMUL or len(fusion.anchors) > 1 or not are_twins(fusion.anchors[0], node):
+        return fusion.kind is Kind.MAP
+    return ix.flatten(indices, node.result.type.shape) == ix.of(fusion.point)
 
 
 def _solo(state: FusionState, node: Node) -> None:
@@ -184,6 +197,24 @@ def _attention(state: FusionState, node: Node) -> None:
         is_matrix = number < len(node.operands) - extras
         use = Use(estimate(operand.type.size), is_prologue=is_matrix, is_staged=is_matrix)
         state.need(fusion, operand, anywhere(operand), use)
+
+
+def _split_attention(state: FusionState, node: Node) -> None:
+    fusion = state.new_fusion(Kind.SOLO, node, "attention has kernels of its own", 1)
+    state.anchor_whole(fusion, node)
+    for operand in node.operands:
+        repeats = SPLIT_ATTENTION.params(node)["sharing"] if operand in node.operands[1:3] else 1
+        state.need(fusion, operand, anywhere(operand), Use(estimate(operand.type.size) // repeats))
+
+
+def _scan_chunks(state: FusionState, node: Node) -> None:
+    fusion = state.new_fusion(Kind.SOLO, node, "an associative scan has kernels of its own", 1)
+    state.anchor_whole(fusion, node)
+    for result in node.results:
+        if not (state.uses[result] or result in state.stored):
+            del fusion.roots[result]
+    for operand in node.operands:
+        state.need(fusion, operand, anywhere(operand), Use(estimate(operand.type.size), copies=2))
 
 
 def _small_matrices(state: FusionState, node: Node) -> None:

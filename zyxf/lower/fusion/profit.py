@@ -8,6 +8,8 @@ from zyxf.graph.quantised import DEQUANTISE
 from zyxf.lower.analysis.fusions import Fusion, Kind
 from zyxf.lower.analysis.primitives import COPY
 from zyxf.lower.analysis.remat_cost import is_inlinable
+from zyxf.lower.analysis.scan_chunks import SCAN_CHUNKS
+from zyxf.lower.analysis.thin_matmul import THIN_MATMUL, matrices_of
 from zyxf.lower.fusion.legality import FusionState
 from zyxf.lower.fusion.uses import MATMULS, Use
 from zyxf.lower.ir import index as ix
@@ -24,7 +26,7 @@ _TINY_OPERAND = 2**14
 _SMALL_KERNEL = 2**18
 # A compute unit of a GPU takes this many steps in the time of a launch, and a few beside each load for free.
 _LAUNCH_COST, _FREE_COST = 2**19, 3
-_LEAST_REPEATS = 256
+_LEAST_REPEATS, _LEAST_LINES = 256, 8
 
 
 def refusal(state: FusionState, node: Node) -> str | None:
@@ -44,11 +46,15 @@ def refusal(state: FusionState, node: Node) -> str | None:
         return "the kernel that uses it is full"
     if value in state.recomputed and sum(use.copies for use in uses) <= _MOST_COPIES:
         return None
+    if node.primitive is prim.CAST and all(_is_streamed(value, fusion) for fusion in state.uses[value]):
+        return None
     if any(use.is_prologue for use in uses):
         return None if _suits_prologue(state, node, uses) else "a matmul would compute it many times"
     if any(sum(use.copies for use in forms.values()) > _MOST_COPIES for forms in state.uses[value].values()):
         return "it is needed at too many indices"
     evaluations = sum(use.evaluations for use in uses)
+    if _is_shared_by_lines(state, value):
+        return "many lines of a scan would compute it again"
     if len(uses) == 1 and evaluations <= max(estimate(value.type.size), _NEGLIGIBLE_EVALUATIONS):
         return None
     if len(uses) == 1 and _is_row_statistic(state, node):
@@ -63,6 +69,12 @@ def refusal(state: FusionState, node: Node) -> str | None:
         return "computing it again would cost more"
     state.repeated_tests.update(_free_tests(state, value))
     return None
+
+
+def _is_streamed(value: Value, fusion: Fusion) -> bool:
+    """Whether it has the size of a thin product's matrix, of which each element is read only once."""
+    products = (node for node in fusion.anchors if node.primitive is THIN_MATMUL)
+    return any(value.type.size == matrix.type.size for node in products for matrix in matrices_of(node))
 
 
 def _widens(node: Node) -> bool:
@@ -85,6 +97,16 @@ def _is_channel_statistic(state: FusionState, value: Value) -> bool:
     )
     is_dear = cost > _FREE_COST and repeats * cost > _LAUNCH_COST * state.target.compute_units
     return state.target.is_gpu and is_dear and repeats >= _LEAST_REPEATS * size
+
+
+def _is_shared_by_lines(state: FusionState, value: Value) -> bool:
+    """Each line of a scan has its own work-item, so no compiler can share what is the same for several."""
+    scans = [
+        fusion for fusion in state.uses[value] if any(x.primitive is SCAN_CHUNKS for x in fusion.anchors)
+    ]
+    most = max((use.evaluations for scan in scans for use in state.uses[value][scan].values()), default=0)
+    is_repeated = most >= max(_LEAST_LINES * estimate(value.type.size), _SMALL_KERNEL)
+    return is_repeated and state.remat_costs[value].cost > _FREE_COST
 
 
 def _free_tests(state: FusionState, value: Value) -> list[Node]:

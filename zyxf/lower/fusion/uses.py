@@ -19,13 +19,15 @@ from zyxf.lower.analysis.primitives import (
     GROUP_LOOP,
     RUN_TOTALS,
     TENSOR_MATMUL,
+    ragged_axis,
     tables_of,
 )
+from zyxf.lower.analysis.thin_matmul import THIN_MATMUL
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Indices
 
 # A convolution is met only in the sketch of a graph that is not yet legal.
-MATMULS = frozenset({array_ops.MATMUL, TENSOR_MATMUL, CONVOLUTION, DIRECT_CONVOLUTION})
+MATMULS = frozenset({array_ops.MATMUL, TENSOR_MATMUL, THIN_MATMUL, CONVOLUTION, DIRECT_CONVOLUTION})
 # Their templates take the first operand from memory. A CPU's keys are thus computed on vectors.
 _READ_IN_PLACE = frozenset(
     {array_ops.SCATTER, array_ops.SEGMENT_SUM, RUN_TOTALS, *(array_ops.SORTS - {array_ops.ARGSORT})}
@@ -50,9 +52,11 @@ Uses = dict[Fusion, dict[Indices, Use]]
 
 
 def needed_in_memory(node: Node) -> tuple[Value, ...]:
-    """The leading operands that a node cannot compute for itself."""
+    """The operands that a node cannot compute for itself."""
     if node.primitive is ATTENTION_PASS:
         return node.operands[: tables_of(node)]
+    if ragged_axis(node):
+        return node.operands[2:]
     # One group would be slow to compute a whole panel.
     if node.primitive.is_step or node.primitive in (TALL_PANELS, GROUP_LOOP):
         return node.operands

@@ -264,3 +264,9 @@ def walk(snippet: Snippet) -> Iterator[Instruction]:
         yield instruction
         for block in instruction.blocks:
             yield from walk(block.body)
+
+
+def first_load(snippet: Snippet) -> Load | None:
+    """What to prefetch for a snippet: its first load, unless the data decides where that lies."""
+    first = next((step for step in snippet if isinstance(step, Load | Bind)), None)
+    return first if isinstance(first, Load) else None

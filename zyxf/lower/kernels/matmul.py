@@ -25,7 +25,7 @@ class Matmul:
     def __init__(self, writer: KernelWriter) -> None:
         self.writer = writer
         (self.node,) = writer.fusion.anchors
-        self.a, self.b = self.node.operands
+        self.a, self.b = self.node.operands[:2]
         *batch_shape, self.m, self.n = self.node.result.type.shape
         is_padded = self.node.primitive is TENSOR_MATMUL
         self.k = TENSOR_MATMUL.params(self.node)["depth"] if is_padded else self.a.type.shape[-1]
@@ -89,12 +89,16 @@ class Matmul:
 def epilogue_at(
     writer: KernelWriter, point: Index, sums: Buffer, slot: Index, lane: Variable | None
 ) -> Snippet:
-    """Computes and stores the fusion's roots at `point`, where its anchor's result is in `sums` at `slot`."""
+    """Computes and stores the fusion's roots at `point`. Each anchor has a part of `sums`, read at `slot`."""
     elemental, fusion = writer.elemental("for the epilogue"), writer.fusion
+    places = {
+        anchor.result: slot + number * (sums.size // len(fusion.anchors))
+        for number, anchor in enumerate(fusion.anchors)
+    }
 
     def intercept(element: Element) -> Register | None:
-        is_sum = element.value is fusion.anchors[0].result
-        return elemental.read(sums, slot, element.value.type.dtype) if is_sum else None
+        place = places.get(element.value)
+        return None if place is None else elemental.read(sums, place, element.value.type.dtype)
 
     elemental.intercept = intercept
     bindings = {fusion.point: point}

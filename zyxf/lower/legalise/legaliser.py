@@ -7,9 +7,11 @@ from typing import Any
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
+from zyxf.graph.associative import ASSOCIATIVE_SCAN
 from zyxf.graph.attention import Composite
 from zyxf.graph.control import SCAN, WHILE, carry_count, loop_params
 from zyxf.graph.convolution import CONVOLUTION
+from zyxf.graph.grouped import GROUPED_MATMUL
 from zyxf.graph.nodes import Graph, Node, Primitive, Value, map_subgraphs
 from zyxf.graph.patterns.attention import recognise_attention
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
@@ -19,6 +21,7 @@ from zyxf.lower.analysis.access import fastest_axis
 from zyxf.lower.analysis.primitives import FUSED_LOOP, WHY_STEPPED
 from zyxf.lower.choices import Choices, Knobs, in_body
 from zyxf.lower.egraph.variants import Flattener, knobs_by_value, placements_of
+from zyxf.lower.legalise.associative import lower_associative_scan
 from zyxf.lower.legalise.attention import lower_attention
 from zyxf.lower.legalise.collectives import in_buckets, legalise_collective
 from zyxf.lower.legalise.cumulative import legalise_cumulative
@@ -29,15 +32,18 @@ from zyxf.lower.legalise.joins import legalise_concatenate, with_pads_joined
 from zyxf.lower.legalise.long_products import product_of_floats
 from zyxf.lower.legalise.products.contractions import as_matmul, as_product_of_sums
 from zyxf.lower.legalise.products.convolutions import legalise_convolution
+from zyxf.lower.legalise.products.grouped import lower_grouped_matmul
 from zyxf.lower.legalise.products.matmul import (
     legalise_matmul,
     matmuls_wanted_transposed,
     transposed_matmul,
 )
 from zyxf.lower.legalise.products.pairwise import reduce_pairs
+from zyxf.lower.legalise.products.thin import with_thin_products_joined
 from zyxf.lower.legalise.ragged_rows import reduce_ragged
 from zyxf.lower.legalise.selection import legalise_order_statistics, legalise_partial_argsort
 from zyxf.lower.legalise.sorting import legalise_argsort, legalise_sort
+from zyxf.lower.legalise.split_attention import has_few_queries, split_attention
 from zyxf.lower.loops.fused_loop import fuse_loop
 from zyxf.lower.loops.groups.choosing import add_group_loop, choose_level
 from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
@@ -46,7 +52,7 @@ from zyxf.lower.target import Target
 
 
 def legalise(graph: Graph, target: Target, choices: Choices | None = None) -> Graph:
-    graph = with_pads_joined(recognise_attention(graph) if target.is_gpu else graph)
+    graph = with_pads_joined(recognise_attention(graph, None if target.is_gpu else has_few_queries))
     if choices is None:
         return Legaliser(target, None, False, {}).legalise(graph)
     flat = Flattener().rebuild(graph)
@@ -69,7 +75,8 @@ class Legaliser(TargetedInliner):
 
     def legalise(self, graph: Graph) -> Graph:
         self._transposed = matmuls_wanted_transposed(graph)
-        return dataclasses.replace(in_buckets(self.rebuild(graph)), placements=self._placements)
+        legal = dataclasses.replace(in_buckets(self.rebuild(graph)), placements=self._placements)
+        return with_thin_products_joined(legal, self.target)
 
     def rebuild_nested(self, graph: Graph) -> Graph:
         return legalise(graph, self.target, self._choices)
@@ -88,8 +95,12 @@ class Legaliser(TargetedInliner):
         if node.primitive in (SCAN, WHILE):
             with in_body(self._choices, node):
                 return self.loop(node, operands)
+        if node.primitive is ASSOCIATIVE_SCAN:
+            return lower_associative_scan(self, node, operands)
+        if node.primitive is GROUPED_MATMUL:
+            return lower_grouped_matmul(self, node, operands)
         if isinstance(node.primitive, Composite):
-            return lower_attention(self, node, operands)
+            return split_attention(self, node, operands) or lower_attention(self, node, operands)
         if node.primitive.is_collective:
             return [legalise_collective(self, node, operands[0])]
         rewrite = REWRITES.get(node.primitive)

@@ -9,7 +9,7 @@ from zyxf.graph import array_ops
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Graph, Value
 from zyxf.graph.opaque import BARRIER
-from zyxf.lower.analysis.fusions import Fusion, Kind
+from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion, Kind
 from zyxf.lower.analysis.rounding import rounded_values
 from zyxf.lower.choices import Choices, KernelTask, Knobs, in_body
 from zyxf.lower.fusion import fuse
@@ -94,13 +94,14 @@ class Schedule:
 
     def _updated_in_place(self, fusion: Fusion, position: int) -> dict[Value, int]:
         """For each result that is an update of an array which nothing else needs, that array's slot."""
-        if fusion.kind not in (Kind.SOLO, Kind.STEP):
+        parts = fusion.parts if isinstance(fusion, HorizontalFusion) else [fusion]
+        if parts[0].kind not in (Kind.SOLO, Kind.STEP):
             return {}
-        (node,) = fusion.anchors
-        bases = (
-            {node.result: node.operands[0]} if node.primitive is array_ops.SCATTER else updated_operands(node)
-        )
-        reads = [self.stored(v) for reader in {node, *fusion.producers.values()} for v in reader.operands]
+        nodes, bases = [part.anchors[0] for part in parts], dict[Value, Value]()
+        for node in nodes:
+            is_scatter = node.primitive is array_ops.SCATTER
+            bases |= {node.result: node.operands[0]} if is_scatter else updated_operands(node)
+        reads = [self.stored(v) for reader in {*nodes, *fusion.producers.values()} for v in reader.operands]
         return {
             result: self.slots[base]
             for result, base in zip(bases, map(self.stored, bases.values()))

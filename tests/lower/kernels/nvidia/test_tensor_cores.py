@@ -262,3 +262,26 @@ def test_attention_stores_nothing_that_grows_with_the_square_of_the_length():
     forward = functools.partial(ATTENTIONS["causal"], zyxf)
     for program in (forward, zyxf.grad(lambda *qkv: forward(*qkv).astype(np.float32).sum(), (0, 1, 2))):
         assert sum(plan_of(program, x, x, x).arenas) < 2**27
+
+
+@SLOW
+@pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.parametrize(
+    ("dtype", "m", "k", "n"),
+    [("bfloat16", 1024, 256, 512), ("float16", 901, 75, 131), ("float32", 901, 136, 200)],
+)
+def test_grouped_matmuls_and_their_gradients(unit, dtype, m, k, n):
+    """Groups are empty, short and long, and some rows are in none. Those rows' NaNs must reach nothing."""
+
+    def program(x, w, sizes, cotangent):
+        y, pull_back = zyxf.vjp(lambda x, w: lax.ragged_dot(x, w, sizes), x, w)
+        return nn.relu(y), *pull_back(cotangent)
+
+    sizes = np.int32([0, 1, 127, 128, 0, 0, 257, 300, 64, 3])
+    x, w, cotangent = (
+        jnp.sign(whole_numbers(shape, np.float32, seed)).astype(dtype)
+        for seed, shape in enumerate([(m, k), (len(sizes), k, n), (m, n)])
+    )
+    x, cotangent = (rows.at[sizes.sum() :].set(np.nan) for rows in (x, cotangent))
+    kernels = check_products(unit, program, x, w, sizes, cotangent)
+    assert not any("gather" in kernel.name or "scatter" in kernel.name for kernel in kernels)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from zyxf.graph import dims
@@ -70,11 +70,17 @@ def write_map(writer: KernelWriter) -> list[Step]:
 
 
 def write_horizontal(writer: KernelWriter, horizontal: HorizontalFusion) -> list[Step]:
-    parts = [_shaped(writer, _snippet(writer, fusion), fusion.point) for fusion in horizontal.parts]
+    maps = [(_snippet(writer, fusion), fusion.point) for fusion in horizontal.parts]
+    return launch_side_by_side(writer, maps, is_brief(*horizontal.parts), _ELEMENTWISE)
+
+
+def launch_side_by_side(
+    writer: KernelWriter, maps: Sequence[tuple[Snippet, Variable]], is_small: bool, purpose: Purpose
+) -> list[Step]:
+    parts = [_shaped(writer, snippet, point) for snippet, point in maps]
     # Only a loop asks for smaller work-groups, and no part has one.
     (group_size,) = {part.group_size for part in parts}
     bounds = list(itertools.accumulate((dims.fixed(part.groups) for part in parts), initial=0))
-    is_small = is_brief(*horizontal.parts)
     return [
         writer.launch(
             "horizontal",
@@ -83,7 +89,7 @@ def write_horizontal(writer: KernelWriter, horizontal: HorizontalFusion) -> list
             is_small=is_small,
             parts=parts,
             bounds=bounds,
-            purpose=_ELEMENTWISE,
+            purpose=purpose,
         )
     ]
 

@@ -4,42 +4,60 @@ from zyxf.graph import dims, dtypes
 from zyxf.graph.array_ops import SCATTER
 from zyxf.graph.nodes import Node
 from zyxf.graph.scalar_ops import identity_of
-from zyxf.lower.analysis.elemental import accumulator_dtype
+from zyxf.lower.analysis.elemental import ElementalEmitter, accumulator_dtype
+from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion
 from zyxf.lower.analysis.primitives import RUN_TOTALS
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer, Snippet
-from zyxf.lower.kernels.any.elementwise import Purpose, launch_map, launch_ordered_rows
+from zyxf.lower.kernels.any.elementwise import Purpose, launch_map, launch_ordered_rows, launch_side_by_side
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.plan.steps import Step
 
 _RUN_LANES = 4
+_UNIQUE = Purpose("scatter", "Scatters updates, whose indices do not repeat, into an array.", "update")
+
+
+def _updating(writer: KernelWriter, fusion: Fusion) -> tuple[Snippet, ix.Variable, bool]:
+    """Applies the update that the variable counts. The flag says whether any can land."""
+    (node,) = fusion.anchors
+    x, updates = node.operands[:2]
+    op, point = SCATTER.params(node)["op"], ix.counter("update", updates.type.size)
+    elemental = ElementalEmitter(fusion.producers, writer.buffer_of, rounded=fusion.rounded)
+    result = writer.buffer_of(node.result, "updated in place")
+    position, inside, number = elemental.update(node, _in_order_of_places(node, ix.of(point)))
+    if op is not None:
+        number = elemental.combine(op, elemental.read(result, position, x.type.dtype, inside), number)
+    elemental.write(result, position, number, inside)
+    return elemental.emitter.snippet, point, inside != ix.NEVER
+
+
+def write_scatters(writer: KernelWriter, horizontal: HorizontalFusion) -> list[Step]:
+    nodes = [part.anchors[0] for part in horizontal.parts]
+    copies = [step for node in nodes for step in writer.copy_to_result(node.operands[0], node.result)]
+    maps = [
+        (snippet, point)
+        for snippet, point, lands in (_updating(writer, x) for x in horizontal.parts)
+        if lands
+    ]
+    return copies + (launch_side_by_side(writer, maps, False, _UNIQUE) if maps else [])
 
 
 def write_scatter(writer: KernelWriter) -> list[Step]:
     (node,) = writer.fusion.anchors
     x, updates, *index_arrays = node.operands
-    op, point = SCATTER.params(node)["op"], ix.counter("update", updates.type.size)
-    elemental, result = writer.elemental(), writer.buffer_of(node.result, "updated in place")
-    position, inside, number = elemental.update(node, _in_order_of_places(node, ix.of(point)))
-    if op is not None:
-        number = elemental.combine(op, elemental.read(result, position, x.type.dtype, inside), number)
-    elemental.write(result, position, number, inside)
-
+    snippet, point, lands = _updating(writer, writer.fusion)
     steps = writer.copy_to_result(x, node.result)
-    if inside == ix.NEVER:
+    if not lands:
         return steps
     if SCATTER.params(node)["unique"]:
-        purpose = Purpose(
-            "scatter", "Scatters updates, whose indices do not repeat, into an array.", "update"
-        )
-        return steps + launch_map(writer, elemental.emitter.snippet, point, purpose)
+        return steps + launch_map(writer, snippet, point, _UNIQUE)
     batch_axes = 0 if writer.target.is_gpu else batch_axes_of(writer, node)
     columns = updates.type.size // index_arrays[0].type.size
     rows = index_arrays[0].type.size // dims.product(x.type.shape[:batch_axes])
     purpose = Purpose(
         "scatter_ordered", "Scatters rows of updates in order, since their indices may repeat.", "update"
     )
-    return [*steps, launch_ordered_rows(writer, elemental.emitter.snippet, point, columns, rows, purpose)]
+    return [*steps, launch_ordered_rows(writer, snippet, point, columns, rows, purpose)]
 
 
 def batch_axes_of(writer: KernelWriter, node: Node) -> int:

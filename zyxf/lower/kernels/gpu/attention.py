@@ -49,7 +49,7 @@ def write_attention(writer: KernelWriter) -> list[Step]:
         known = dict([params["condition"]] if is_clear and params["condition"] else [])
         graphs = {"score": params["score"], "slope": params.get("slope")}
         return {
-            name: _ScoreFunction(writer, graph, name, extras, place, known).write()
+            name: ScoreFunction(writer, graph, name, extras, place, known).write()
             for name, graph in graphs.items()
             if graph is not None
         }
@@ -122,7 +122,7 @@ def _as_floats(writer: KernelWriter, value: Value, batch: Indices, role: str) ->
     return Source(line, vector, writer.finish(elemental.emitter.snippet, lane), None)
 
 
-class _ScoreFunction:
+class ScoreFunction:
     """A graph at one score. It reads the template's `raw`, and a slope reads its `change` too."""
 
     def __init__(

@@ -26,6 +26,8 @@ class Source(NamedTuple):
     plain: ir.Load | None
     # Whether it is an implicit im2col, whose lines are windows of an image.
     is_windowed: bool = False
+    # Whether its lines end at the template's `group_end`.
+    is_ragged: bool = False
 
     @property
     def lines(self) -> Dim:

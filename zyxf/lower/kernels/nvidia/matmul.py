@@ -96,7 +96,7 @@ def _write_staged(matmul: StagedMatmul) -> Step:
     is_rounded = TENSOR_MATMUL.params(matmul.node)["is_rounded"] and matmul.operands[1].along_k
     tile = _choose_tile(matmul, unit)
     unit = "wgmma_tf32" if is_rounded else unit
-    down, across = dims.ceil_div(matmul.m, tile.rows), dims.ceil_div(matmul.n, tile.columns)
+    down, across = matmul.tiles_of_rows(tile.rows), dims.ceil_div(matmul.n, tile.columns)
     return matmul.writer.launch(
         "matmul_staged",
         matmul.batches * down * across,

@@ -61,8 +61,9 @@ def _sides(matmul: StagedMatmul) -> tuple[Operand, ...]:
 
 def _counts(matmul: StagedMatmul, tile: PersistentTile) -> tuple[Dim, Dim]:
     """The tiles down a matmul, and across it."""
-    rows, columns = (matmul.n, matmul.m) if _is_swapped(matmul) else (matmul.m, matmul.n)
-    return ceil_div(rows, tile.rows), ceil_div(columns, tile.columns)
+    if _is_swapped(matmul):
+        return ceil_div(matmul.n, tile.rows), matmul.tiles_of_rows(tile.columns)
+    return matmul.tiles_of_rows(tile.rows), ceil_div(matmul.n, tile.columns)
 
 
 def _cycles(matmul: StagedMatmul, tile: PersistentTile) -> float:

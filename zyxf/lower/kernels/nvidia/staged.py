@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from zyxf.graph import dims, dtypes
-from zyxf.graph.dims import estimate
-from zyxf.lower.analysis.primitives import TENSOR_MATMUL
+from zyxf.graph.dims import Dim, estimate
+from zyxf.lower.analysis.primitives import TENSOR_MATMUL, ragged_axis
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer
 from zyxf.lower.ir.matrices import PTX_TYPES
@@ -40,19 +40,32 @@ class StagedMatmul(Matmul):
         if self.element == dtypes.FLOAT32 and TENSOR_MATMUL.params(self.node)["precision"] == "highest":
             self.dtype = dtypes.FLOAT64
         self.operand_type = OPERAND_TYPES[self.dtype if self.dtype == dtypes.FLOAT64 else self.element]
+        self.ragged = ragged_axis(self.node)
+        self.groups = self.node.operands[2].type.size - 2 if self.ragged else 0
         self.operands = self._operand(0), self._operand(1)
         # A K-tile is one line deep.
         self.k_tile_depth = line_width(self.element)
         self.k_tiles = dims.ceil_div(self.k, self.k_tile_depth)
+        if self.ragged == "depth":
+            self.k_tiles = dims.ceil_div(self.k_tiles, self.groups)
+
+    def tiles_of_rows(self, rows: int) -> Dim:
+        """If the rows are ragged, each group may need a tile more, and so may the rows in none."""
+        return dims.ceil_div(self.m, rows) + (self.groups if self.ragged == "rows" else 0)
 
     def _operand(self, number: int) -> Operand:
         value, producer = self.node.operands[number], self.writer.fusion.producers.get
         last = value.type.ndim - 1
         whole = [axis for axis in (last, last - 1) if lies_in_vectors(value, axis, producer)]
         along_k = whole[0] == last - number if whole else self.is_contiguous_in_k(number)
-        source = source_of(
-            self.writer, value, self.batch_indices, along_k != bool(number), OPERAND_ROLES[number]
-        )
+        batch = self.batch_indices
+        if self.ragged == "rows" and number:
+            batch = (self.writer.index("own_group", self.groups),)
+        elif self.ragged:
+            along_k = self.ragged == "rows"
+        source = source_of(self.writer, value, batch, along_k != bool(number), OPERAND_ROLES[number])
+        if self.ragged == "depth" or (self.ragged and not number):
+            source = source._replace(is_ragged=True)
         return Operand(source, along_k)
 
     def fills_lines(self, operand: Operand, span: int) -> bool:
@@ -68,6 +81,10 @@ class StagedMatmul(Matmul):
         sums = Buffer("finished", self.dtype, width, "register")
         return {
             **self.shape,
+            "ragged": self.ragged,
+            "bounds": writer.buffer_of(self.node.operands[2], "bounds of the groups")
+            if self.ragged
+            else None,
             "element_dtype": self.element,
             "operand_type": self.operand_type,
             "copy_width": copy_width(self.element),

@@ -25,6 +25,7 @@ from zyxf.lower.analysis.primitives import TENSOR_MATMUL
 from zyxf.lower.legalise.products.cublas import on_cublas, suits_cublas
 from zyxf.lower.legalise.products.dots import as_dots, in_lines, suits_dots
 from zyxf.lower.legalise.products.pairwise import multiply_pairs
+from zyxf.lower.legalise.products.thin import reading_of, thin_matmul
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.rewrite.outer_products import matmul_terms
 from zyxf.lower.rewrite.packing import contiguous_axis, line_width, packed
@@ -44,6 +45,8 @@ _REUSE_FOR_TRANSPOSING = 512
 def legalise_matmul(graph: TargetedInliner, a: Value, b: Value, *, dtype: DType, precision: str) -> Value:
     if (over_pairs := multiply_pairs(graph, a, b, dtype)) is not None:
         return over_pairs
+    if (reading := reading_of(graph, a, b, dtype)) and graph.knobs.choose("thin", True, [False]):
+        return thin_matmul(graph, a, b, dtype, reading)
     route = _route(graph, a.type, b.type, dtype, precision, suits_dots(graph, a, b))
     if route == "reduction":
         return _as_reduction(graph, a, b, dtype)
