@@ -3,6 +3,7 @@
 import gc
 
 from zyxf.core.eager import clear_kernels
+from zyxf.core.large_calls import clear_large_calls
 from zyxf.runtime.discovery import found_devices
 from zyxf.transforms.external.primitive import clear_lowerings
 from zyxf.transforms.rules.routines import clear_routines
@@ -16,6 +17,7 @@ def clear_caches() -> None:
     """
     clear_traces()
     clear_routines()
+    clear_large_calls()
     clear_lowerings()
     clear_kernels()
     # A graph holds the arrays that it captured, and may itself be in a reference cycle.

@@ -25,7 +25,7 @@ from zyxf.graph.opaque import BARRIER
 from zyxf.graph.patterns import registry
 from zyxf.graph.patterns.offers import with_offers, without_offers
 from zyxf.graph.quantised import with_packed_inputs
-from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.scalar_ops import ERF, ERFC, ERFINV, SIGMOID, ScalarOp
 from zyxf.graph.sizing import conditions, first_unmet, memoised_specialisation, with_typical_sizes
 from zyxf.graph.types import ArrayType
 from zyxf.graph.user_kernels import USER_KERNEL
@@ -40,6 +40,9 @@ logger = logging.getLogger("zyxf")
 # The parameters that hold extents, and so become arguments of a one-op kernel.
 _EXTENT_PARAMS = ("shape", "starts", "size")
 _VECTOR_WIDTH = 4
+# From this many elements on, some kernels soon repay the time that a CPU takes to compile them.
+LARGE_SIZE = 2**18
+_SLOW_IN_NUMPY = frozenset({ERF, ERFC, ERFINV, SIGMOID, PARTIAL_ARGSORT})
 
 
 def committed_device(arrays: Sequence[ConcreteArray]) -> Device | None:
@@ -89,7 +92,10 @@ def _run_primitive(
         executable = compiled(body, device, formats=formats_of(operands), autotune=jit.get("autotune"))
         return run_executable(executable, operands, types, committed, sizes)
     is_control_flow = primitive.has_subgraphs or primitive is USER_KERNEL
-    is_for_host = device.shares_host_memory or primitive.is_step or primitive.is_collective
+    is_for_numpy = device.shares_host_memory and not (
+        primitive in _SLOW_IN_NUMPY and operands[0].size >= LARGE_SIZE and device.backend != "numpy"
+    )
+    is_for_host = is_for_numpy or primitive.is_step or primitive.is_collective
     runs_kernels = is_control_flow or not is_for_host
     if runs_kernels and (formats := formats_of(operands)):
         executable = _compile_node(LoneNode(primitive, operand_types, params), device, formats)

@@ -6,6 +6,7 @@ from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import common_scale, narrowed, widened
+from zyxf.core.large_calls import mapped
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
 from zyxf.numpy.promotion import as_array, promote_inexact
@@ -174,7 +175,10 @@ def gelu(x: ArrayLike, approximate: bool = True) -> Array:
         0.8412 0.8413
     """
     [x] = promote_inexact("gelu", x)
-    x = ops.cast(x, x.dtype, weak=False)
+    return mapped(_gelu, ops.cast(x, x.dtype, weak=False), options=(bool(approximate),))
+
+
+def _gelu(x: Array, approximate: bool) -> Array:
     if not approximate:
         return 0.5 * x * erfc(x * -math.sqrt(0.5))
     return x * (_gelu_gate.fun(x) if dtypes.is_complex(x.dtype) else _gelu_gate(x))

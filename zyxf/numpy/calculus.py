@@ -7,6 +7,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.bounds import unchecked
 from zyxf.core.float_ranges import narrowed, widened
+from zyxf.core.large_calls import mapped
 from zyxf.core.tracing import assume_le
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
@@ -60,11 +61,15 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     for outside, _, at in ends:
         # Far out the line could overflow, and put NaN in gradients.
         x = where(outside, xp[at], x)
-    after = clip(searchsorted(xp, x, "right"), 1, xp.size - 1)
-    result = _on_line(x, xp[after - 1], xp[after], fp[after - 1], fp[after])
+    result = mapped(_between_points, x, tables=(xp, fp))
     for outside, given, at in ends:
         result = where(outside, fp[at] if given is None else given, result)
     return ops.cast(result, dtype, result.weak_type) if dtypes.is_narrow_float(dtype) else result
+
+
+def _between_points(x: Array, xp: Array, fp: Array) -> Array:
+    after = clip(searchsorted(xp, x, "right"), 1, xp.size - 1)
+    return _on_line(x, xp[after - 1], xp[after], fp[after - 1], fp[after])
 
 
 def _on_line(x: Array, x0: Array, x1: Array, f0: Array, f1: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 from zyxf import errors, lax
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.large_calls import mapped
 from zyxf.core.shortcuts import with_shortcuts
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
@@ -198,7 +199,11 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None, *, meth
     if method == "compare_all" or not isinstance(size, int):
         passed = _precedes(table, ops.reshape(values, (*values.shape, 1)), side)
         return ops.sum(ops.cast(passed, dtype), [values.ndim])
-    position = ops.full(values.shape, 0, dtype)
+    return mapped(_bisected, values, tables=[table], options=(side, dtype))
+
+
+def _bisected(values: Array, table: Array, side: str, dtype: Any) -> Array:
+    position, size = ops.full(values.shape, 0, dtype), table.shape[0]
     for bit in reversed(range(size.bit_length())):
         further = ops.minimum(ops.add(position, 1 << bit), size)
         element = ops.gather(table, [ops.sub(further, 1)], [0])

@@ -7,6 +7,7 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import common_scale, direction, is_infinite, narrowed, widened
+from zyxf.core.large_calls import mapped
 from zyxf.graph import dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.lax.special import logarithms
@@ -97,4 +98,4 @@ def hypot(x1: Any, x2: Any, /) -> Array:
 
 def logaddexp(x1: Any, x2: Any, /) -> Array:
     """`log(exp(x1) + exp(x2))`, without overflow in the exponentials."""
-    return logarithms.logaddexp(*operands("logaddexp", x1, x2, promote_inexact))
+    return mapped(logarithms.logaddexp, *operands("logaddexp", x1, x2, promote_inexact))

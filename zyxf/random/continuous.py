@@ -14,6 +14,7 @@ from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.large_calls import in_one_call
 from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Shape
@@ -60,6 +61,7 @@ def unit_from(bits: Array, dtype: DType) -> Array:
     return _fraction(bits, dtypes.arithmetic(dtype))
 
 
+@in_one_call
 def unit_interval(key: Array, shape: Shape, dtype: DType) -> Array:
     return unit_from(random_bits(key, shape, dtypes.unsigned(dtypes.arithmetic(dtype))), dtype)
 
@@ -146,6 +148,7 @@ def _normal_quantile(signed_uniform: Array) -> Array:
     return _SQRT_2 * ops.elementwise(ERFINV, signed_uniform)
 
 
+@in_one_call
 def standard_normal(key: Array, shape: Shape, dtype: DType) -> Array:
     """`normal`, before it is rounded to `dtype`."""
     return _normal_quantile(_signed_interval(key, shape, dtype))

@@ -8,6 +8,7 @@ import ml_dtypes
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.large_calls import mapped
 from zyxf.core.placement import with_out_sharding
 from zyxf.graph import dtypes, scalar_ops
 from zyxf.graph.dims import Shape
@@ -74,10 +75,14 @@ def bernoulli(
         return fine * step < chance - coarse
     if not may_be_rare or chance.dtype == dtypes.FLOAT64:
         return unit_interval(key, sizes, p.dtype) < chance
-    # The hash has a word to spare, which places the sample within its step.
-    high, low = hash_positions(key, sizes)
+    return mapped(_finely_below, ops.broadcast_to(chance, sizes), key, options=(p.dtype, step))
+
+
+def _finely_below(chance: Array, key: Array, dtype: DType, step: float) -> Array:
+    """The hash has a word to spare, which places the sample within its step."""
+    high, low = hash_positions(key, chance.shape)
     weight = ops.select(chance < _RARE, ops.full((), step * 2.0**-32, chance.dtype), 0)
-    return ops.add(unit_from(high ^ low, p.dtype), ops.mul(ops.cast(low, chance.dtype), weight)) < chance
+    return ops.add(unit_from(high ^ low, dtype), ops.mul(ops.cast(low, chance.dtype), weight)) < chance
 
 
 @with_out_sharding

@@ -9,6 +9,7 @@ import numpy as np
 
 from zyxf.core import eager, ops, tracing
 from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.large_calls import in_one_call
 from zyxf.core.sharded import ShardedArray
 from zyxf.graph import dims, scalar_ops
 from zyxf.graph.dims import Dim, Shape
@@ -96,6 +97,7 @@ def split_key(key: Array, shape: Shape) -> Words:
     return high, low
 
 
+@in_one_call
 def random_bits(key: Array, shape: Shape, dtype: DType) -> Array:
     """Uniform values of an unsigned dtype."""
     if not config.read("threefry_partitionable"):

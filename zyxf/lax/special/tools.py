@@ -9,6 +9,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
+from zyxf.core.large_calls import mapped
 from zyxf.core.nan_checks import as_one_operation
 from zyxf.graph import dtypes
 from zyxf.graph.types import broadcast_shapes
@@ -30,7 +31,7 @@ def widened(name: str, function: Function, *operands: Any, kinds: str = "f") -> 
         raise TypeError(f"[{name}] The shapes {shapes} do not broadcast together.")
     dtype = arrays[0].dtype
     wide = [ops.broadcast_to(ops.cast(x, dtypes.arithmetic(dtype)), shape) for x in arrays]
-    result = as_one_operation(name, function, *wide)
+    result = as_one_operation(name, functools.partial(mapped, function), *wide)
     return ops.cast(result, dtype, all(x.weak_type for x in arrays))
 
 

@@ -34,9 +34,13 @@ def erfinv(x: ArrayLike) -> Array:
     return ops.elementwise(scalar_ops.ERFINV, *promote_inexact("erfinv", x))
 
 
+def _ndtr(x: Array) -> Array:
+    return 0.5 * erfc(x * -math.sqrt(0.5))
+
+
 def ndtr(x: ArrayLike) -> Array:
     """The probability that a standard normal variable is at most `x`."""
-    return strong(promoted("ndtr", lambda x: 0.5 * erfc(x * -math.sqrt(0.5)), x))
+    return strong(promoted("ndtr", _ndtr, x))
 
 
 def expit(x: ArrayLike) -> Array:

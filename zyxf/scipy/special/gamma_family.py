@@ -57,11 +57,15 @@ def _complex_gamma(z: Array) -> Array:
     return jnp.where(at_pole, complex(math.nan, math.nan), result)
 
 
+def _gamma(x: Array) -> Array:
+    return gamma_sign(x) * jnp.exp(log_gamma(x))
+
+
 def gamma(x: ArrayLike) -> Array:
     """The gamma function, which is `(x - 1)!` for a whole number."""
     if jnp.iscomplexobj(x):
         return strong(promoted("gamma", _complex_gamma, x, kinds="c"))
-    return strong(promoted("gamma", lambda x: gamma_sign(x) * jnp.exp(log_gamma(x)), x))
+    return strong(promoted("gamma", _gamma, x))
 
 
 def _factorial(n: Array) -> Array:

@@ -48,9 +48,9 @@ def logpdf(x: ArrayLike, alpha: ArrayLike) -> Array:
 
     The categories are the first axis of `x`, which may leave out the last of them.
     """
-    return evaluate("dirichlet.logpdf", _formula(x), x, alpha, weak="never")
+    return evaluate("dirichlet.logpdf", _formula(x), x, alpha, weak="never", of_vectors=True)
 
 
 def pdf(x: ArrayLike, alpha: ArrayLike) -> Array:
     """The density at `x` of the Dirichlet distribution with concentrations `alpha`. See `logpdf`."""
-    return evaluate("dirichlet.pdf", exp_of(_formula(x)), x, alpha, weak="never")
+    return evaluate("dirichlet.pdf", exp_of(_formula(x)), x, alpha, weak="never", of_vectors=True)

@@ -38,7 +38,7 @@ def _evaluate(name: str, finish: Function, x: ArrayLike, n: ArrayLike, p: ArrayL
     def formula(*operands: Array) -> Array:
         return finish(jnp.where(possible, _logpmf(*operands), -math.inf))
 
-    return evaluate(name, formula, x, n, p, weak="never")
+    return evaluate(name, formula, x, n, p, weak="never", of_vectors=True)
 
 
 def logpmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:

@@ -37,9 +37,9 @@ def logpdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike, allow_singular: None =
     variance. `allow_singular` is not supported.
     """
     require_unset("multivariate_normal.logpdf", allow_singular=allow_singular)
-    return evaluate("multivariate_normal.logpdf", _logpdf, x, mean, cov)
+    return evaluate("multivariate_normal.logpdf", _logpdf, x, mean, cov, of_vectors=True)
 
 
 def pdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike) -> Array:
     """The density of the normal distribution with `mean` and covariance `cov`, at `x`. See `logpdf`."""
-    return evaluate("multivariate_normal.pdf", exp_of(_logpdf), x, mean, cov)
+    return evaluate("multivariate_normal.pdf", exp_of(_logpdf), x, mean, cov, of_vectors=True)
