@@ -20,29 +20,36 @@ from zyxf.random.arguments import float_dtype, integer_dtype, parameters_of
 from zyxf.random.continuous import uniform
 from zyxf.random.keys import single_key, split
 from zyxf.random.rejection import until_accepted
+from zyxf.transforms.interpreters.batching import vmap
 from zyxf.typing import ArrayLike, DTypeLike
 
 _LARGE_MEAN = 10
 
 
-def _inverted(key: Array, first: Array, ratio: Callable[[Array], Array]) -> Array:
-    """A count whose probabilities start at `first`, and change by `ratio(k)` from k - 1 to k."""
+def _inverted(key: Array, first: Array, ratio: Callable[..., Array], *parameters: Array) -> Array:
+    """A count whose probabilities start at `first`, and change by `ratio(k, *parameters)` from k - 1 to k."""
 
     def unfinished(state: tuple[Array, Array, Array]) -> Array:
         # Rounding may leave the total short of the uniform sample, so the walk also ends with the mass.
         return (state[2] >= state[1]) & (state[1] > float(jnp.finfo(first.dtype).eps) / 8)
 
-    def body(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        count, mass, left = state
-        following = mass * ratio(count + 1)
-        moves = unfinished(state) & (following > 0)
-        return count + moves.astype(count.dtype), jnp.where(moves, following, 0), left - mass
+    # Each element walks on its own, so that all of its steps are in one kernel.
+    @vmap
+    def walk(first: Array, sample: Array, *parameters: Array) -> Array:
+        def body(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            count, mass, left = state
+            following = mass * ratio(count + 1, *parameters)
+            return count + (following > 0).astype(count.dtype), following, left - mass
 
-    start = jnp.zeros_like(first), first, uniform(key, first.shape, first.dtype)
-    return lax.while_loop(lambda state: unfinished(state).any(), body, start)[0]
+        return lax.while_loop(unfinished, body, (jnp.zeros_like(first), first, sample))[0]
+
+    operands = first, uniform(key, first.shape, first.dtype), *parameters
+    return walk(*(x.ravel() for x in operands)).reshape(first.shape)
 
 
-def _rejected(key: Array, a: Array, b: Array, centre: Array, log_bound: Callable[[Array], Array]) -> Array:
+def _rejected(
+    key: Array, wanted: Array, a: Array, b: Array, centre: Array, log_bound: Callable[[Array], Array]
+) -> Array:
     """A count's distance `k` from a whole number near its mean, so that a large count does not round it.
 
     `log_bound(k)` is the logarithm of the count's probability over the height of the hat.
@@ -54,7 +61,7 @@ def _rejected(key: Array, a: Array, b: Array, centre: Array, log_bound: Callable
         k = jnp.floor((2 * a / margin + b) * (u - 0.5) + centre)
         return k, jnp.log((1 - v) / (a / margin**2 + b)) <= log_bound(k)
 
-    return until_accepted(key, a, attempt)
+    return until_accepted(key, wanted, a.dtype, attempt)
 
 
 def _log_mass(count: Array, mean: Array, gap: Array) -> Array:
@@ -69,7 +76,7 @@ def _binomial(key: Array, n: Array, p: Array, q: Array) -> tuple[Array, Array]:
     large = (n * rare >= _LARGE_MEAN) & (n > 0) & jnp.isfinite(n)
     valid = (n >= 0) & (rare >= 0)
     first = jnp.where(valid & ~large, jnp.exp(n * jnp.log1p(-rare)), 0)
-    few = _inverted(key, first, lambda k: (n - k + 1) / k * rare / (1 - rare))
+    few = _inverted(key, first, lambda k, n, p: (n - k + 1) / k * p / (1 - p), n, rare)
 
     trials, chance = jnp.where(large, n, 100), jnp.where(large, rare, 0.5)
     mean = trials * chance
@@ -81,7 +88,8 @@ def _binomial(key: Array, n: Array, p: Array, q: Array) -> tuple[Array, Array]:
         return _log_mass(whole + k, mean, rest - k) + _log_mass(trials - whole - k, trials - mean, k - rest)
 
     log_hat = log_mass(jnp.floor(rest + chance)) + jnp.log((2.83 + 5.1 / b) * deviation)
-    many = _rejected(key, 0.0248 * b + 0.01 * chance - 0.0873, b, rest + 0.5, lambda k: log_mass(k) - log_hat)
+    a = 0.0248 * b + 0.01 * chance - 0.0873
+    many = _rejected(key, large, a, b, rest + 0.5, lambda k: log_mass(k) - log_hat)
     lesser = jnp.where(valid, jnp.where(large, whole + many, few), math.nan)
     lesser, greater = jnp.where(valid & (n == math.inf) & (rare > 0), n, lesser), n - lesser
     return jnp.where(p > q, greater, lesser), jnp.where(p > q, lesser, greater)
@@ -116,15 +124,15 @@ def poisson(
     key, chosen = single_key("poisson", key), integer_dtype("poisson", dtype)
     [lam] = parameters_of("poisson", shape, default_float(), lam=lam)
     lam = ops.stop_gradient(lam)
-    few = _inverted(key, jnp.where((lam >= 0) & (lam < _LARGE_MEAN), jnp.exp(-lam), 0), lambda k: lam / k)
+    first = jnp.where((lam >= 0) & (lam < _LARGE_MEAN), jnp.exp(-lam), 0)
+    few = _inverted(key, first, lambda k, lam: lam / k, lam)
     large = (lam >= _LARGE_MEAN) & jnp.isfinite(lam)
     mean = jnp.where(large, lam, _LARGE_MEAN)
     b = 0.931 + 2.53 * jnp.sqrt(mean)
     whole, log_hat = jnp.floor(mean), jnp.log(1.1239 + 1.1328 / (b - 3.4))
     rest = mean - whole
-    many = _rejected(
-        key, 0.02483 * b - 0.059, b, rest + 0.43, lambda k: _log_mass(whole + k, mean, rest - k) - log_hat
-    )
+    a = 0.02483 * b - 0.059
+    many = _rejected(key, large, a, b, rest + 0.43, lambda k: _log_mass(whole + k, mean, rest - k) - log_hat)
     count = jnp.where(large, whole + many, jnp.where(lam == math.inf, lam, few))
     # The integer has room for the digits that the sum rounds off.
     lost = jnp.where(large & (count < float(jnp.iinfo(chosen).max)), whole - count + many, 0)

@@ -56,7 +56,7 @@ def _log_in_units(key: Array, a: Array) -> Array:
         return 3 * jnp.log1p(w), accepted | ~((fixed > 0) & jnp.isfinite(3 * d))
 
     first, second = split(key)
-    log_x = jnp.log1p(excess / _unit(a)) + until_accepted(first, d, attempt)
+    log_x = jnp.log1p(excess / _unit(a)) + until_accepted(first, jnp.ones(d.shape, bool), d.dtype, attempt)
     log_x = log_x - jnp.where(fixed < 1, exponential(second, a.shape, a.dtype) / fixed, 0)
     return _reparameterised(a, jnp.where(fixed >= 0, log_x, math.nan))
 

@@ -101,14 +101,18 @@ def _binomial_score(wins: Array, losses: Array, p: Array, gap: Array) -> Array:
 
 
 @with_slopes(
-    lambda _, wins, losses, p, gap: _shape_slope(wins + 1, losses, log(p), gap - (1 - p)),
-    lambda _, wins, losses, p, gap: _shape_slope(losses + 1, wins, log1p(-p), -gap - p),
-    lambda _, wins, losses, p, gap: _binomial_score(wins, losses, p, gap),
+    lambda _, wins, losses, p, gap, n: _shape_slope(wins + 1, losses, log(p), gap - (1 - p)),
+    lambda _, wins, losses, p, gap, n: _shape_slope(losses + 1, wins, log1p(-p), -gap - p),
+    lambda _, wins, losses, p, gap, n: _binomial_score(wins, losses, p, gap),
 )
-def log_binomial(wins: Array, losses: Array, p: Array, gap: Array) -> Array:
-    """The logarithm of the probability of so many wins and losses. `gap` is `binomial_gap`'s."""
-    peak = poisson_peak(wins) + poisson_peak(losses) - poisson_peak(wins + losses)
+def _log_binomial(wins: Array, losses: Array, p: Array, gap: Array, n: Array) -> Array:
+    peak = poisson_peak(wins) + poisson_peak(losses) - poisson_peak(n)
     return peak - _binomial_deviance(wins, losses, p, gap)
+
+
+def log_binomial(wins: Array, losses: Array, p: Array, gap: Array, n: Array | None = None) -> Array:
+    """The logarithm of the probability of so many wins and losses. `gap` and `n` are `binomial_gap`'s."""
+    return _log_binomial(wins, losses, p, gap, ops.stop_gradient(wins + losses if n is None else n))
 
 
 @with_slopes(

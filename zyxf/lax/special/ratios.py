@@ -8,6 +8,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.ops import select
 from zyxf.graph import dtypes
+from zyxf.lax.complex_numbers import complex
 from zyxf.lax.elementwise import exp, expm1, log, log1p
 from zyxf.lax.special.tools import by_width, polynomial, refined, with_slopes
 
@@ -15,6 +16,14 @@ from zyxf.lax.special.tools import by_width, polynomial, refined, with_slopes
 def quotient(x: Array, y: Array) -> Array:
     """`x / y`, but 0 for 0 / 0: where `x` is 0, `x * log(y)` is constant in `y`."""
     return x / select((x == 0) & (y == 0), 1, y)
+
+
+def moderate_quotient(x: Array, y: Array) -> Array:
+    """`x / y` for a real `x` and a `y` whose square is in range, so that a complex one needs no scaling."""
+    if not dtypes.is_complex(y.dtype):
+        return x / y
+    ratio = x / (y.real * y.real + y.imag * y.imag)
+    return complex(ratio * y.real, -ratio * y.imag)
 
 
 @with_slopes(lambda _, x, y: log(y), lambda _, x, y: quotient(x, y))

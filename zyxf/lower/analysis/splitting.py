@@ -112,9 +112,12 @@ def running_dtype(op: ScalarOp, dtype: DType, target: Target) -> DType:
 
 def is_single_pass(shape: Shape, axis: int, target: Target) -> bool:
     """Whether several groups share each row of a cumulative op, and pass totals on within the launch."""
-    is_few = estimate(dims.product(shape[:axis])) < 4 * target.compute_units
     is_long = dims.product(shape[axis + 1 :]) == 1 and estimate(shape[axis]) > _LONGEST_ROW_OF_A_GROUP
-    return target.can_wait_for_groups and is_few and is_long
+    return target.can_wait_for_groups and _has_few_rows(shape, axis, target) and is_long
+
+
+def _has_few_rows(shape: Shape, axis: int, target: Target) -> bool:
+    return estimate(dims.product(shape[:axis])) < 4 * target.compute_units
 
 
 def cumulative_chunk(shape: Shape, axis: int, target: Target) -> int | None:
@@ -122,7 +125,7 @@ def cumulative_chunk(shape: Shape, axis: int, target: Target) -> int | None:
     if not target.is_gpu:
         return _chunk(length, estimate(length), 2048)
     if dims.product(shape[axis + 1 :]) == 1:
-        is_cut = lines < 4 * target.compute_units and not target.can_wait_for_groups
+        is_cut = _has_few_rows(shape, axis, target) and not target.can_wait_for_groups
         return _chunk(length, estimate(length), 2048) if is_cut else None
     return _chunk(length, estimate(length), 64) if lines < 512 * target.compute_units else None
 

@@ -8,6 +8,7 @@ from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.core.leniency import mixes_dtypes
+from zyxf.lax.special.ratios import moderate_quotient
 from zyxf.lax.special.tools import by_width, polynomial, with_slopes
 from zyxf.scipy.special.arguments import promoted, strong
 from zyxf.typing import ArrayLike
@@ -39,7 +40,8 @@ def _expn_fraction(n: Array, x: Array) -> Array:
     depth = by_width(x, 30, 120)
 
     def deepen(tail: Array, k: Array) -> tuple[Array, None]:
-        return k * (n + k - 1) / (x + n + 2 * k - tail), None
+        # Where a complex quotient's squares overflow, the tail is too small to matter.
+        return moderate_quotient(k * (n + k - 1), x + n + 2 * k - tail), None
 
     return jnp.exp(-x) / (x + n - lax.scan(deepen, jnp.zeros_like(x), _counting(n, depth, depth, -1))[0])
 

@@ -7,7 +7,7 @@ from zyxf import numpy as jnp
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.special.normal import hazard
-from zyxf.lax.special.ratios import product_minus
+from zyxf.lax.special.ratios import moderate_quotient, product_minus
 from zyxf.lax.special.tools import by_forward_mode, by_width, polynomial, with_slopes
 from zyxf.numpy.promotion import promote_inexact
 from zyxf.scipy.special.arguments import promoted, strong
@@ -29,7 +29,7 @@ def _trapezoids(z: Array) -> tuple[Array, Array, float]:
     for k in range(count):
         whole, half = (k * step) ** 2, ((k + 0.5) * step) ** 2
         weight = jnp.where(is_whole, math.exp(-whole) / (1 if k else 2), math.exp(-half))
-        total = total + weight.astype(z.dtype) / (square - jnp.where(is_whole, whole, half).astype(z.dtype))
+        total = total + moderate_quotient(weight, square - jnp.where(is_whole, whole, half).astype(z.dtype))
     return 2 * step / math.pi * z * total, is_whole, step
 
 

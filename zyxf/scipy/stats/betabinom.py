@@ -21,7 +21,7 @@ def _logpmf(k: Array, n: Array, a: Array, b: Array, loc: Array) -> Array:
     # By Bayes's rule, which holds at any probability. At the posterior's mean no term is large.
     eps = jnp.finfo(z.dtype).eps
     p = lax.stop_gradient(jnp.clip((z + a) / (n + a + b), eps, 1 - eps))
-    likelihood = log_binomial(z, n - z, p, binomial_gap(z, n - z, p, n))
+    likelihood = log_binomial(z, n - z, p, binomial_gap(z, n - z, p, n), n)
     mass = likelihood + log_beta_density(a, b, p) - log_beta_density(z + a, n - z + b, p)
     is_valid = (n >= 0) & (a > 0) & (b > 0) & ~jnp.isnan(k - loc)
     return jnp.where(is_valid, jnp.where(outside, -math.inf, mass), math.nan)

@@ -15,7 +15,7 @@ def _logpmf(k: Array, n: Array, p: Array, loc: Array) -> Array:
     z = k - loc
     outside = (z < 0) | (z > n)
     z = jnp.where(outside, 0, z)
-    return jnp.where(outside, -math.inf, log_binomial(z, n - z, p, binomial_gap(z, n - z, p, n)))
+    return jnp.where(outside, -math.inf, log_binomial(z, n - z, p, binomial_gap(z, n - z, p, n), n))
 
 
 def logpmf(k: ArrayLike, n: ArrayLike, p: ArrayLike, loc: ArrayLike = 0) -> Array:

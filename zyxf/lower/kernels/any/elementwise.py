@@ -13,6 +13,7 @@ from zyxf.lower.analysis.fusions import Fusion, HorizontalFusion
 from zyxf.lower.analysis.splitting import cpu_widths, powers_of_two
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir import instructions as ir
+from zyxf.lower.ir.branching import with_branches
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.index import Div, Index, Mask, Mod, Variable
 from zyxf.lower.ir.instructions import Snippet, walk
@@ -141,6 +142,9 @@ def _shaped(writer: KernelWriter, snippet: Snippet, point: Variable) -> _Part:
     lane = ix.counter("lane", width)
     main = substitute(snippet, {point: writer.index("vector", vectors) * width + ix.of(lane)})
     tail = substitute(snippet, {point: writer.index("element", size)}) if leftover != 0 else ()
+    if width == 1:
+        # A vector's lanes are better interleaved, which branches would prevent.
+        main = with_branches(main)
     # A loop takes long, so its few work-items are spread over as many compute units as they can fill.
     group_size = (
         min(target.group_size, target.warp_size or 64)

@@ -39,7 +39,7 @@ def as_direct(
 ) -> Value | None:
     """The convolution as a direct one, if that suits it."""
     (groups, batch, *_), outputs = x.type.shape, kernel.type.shape[-1]
-    is_narrow = estimate(groups) > 1 and estimate(outputs) <= LEAST_EXTENT
+    is_narrow = estimate(outputs) <= LEAST_EXTENT and (estimate(groups) > 1 or graph.target.is_gpu)
     if not (is_narrow and dtypes.is_float(x.type.dtype) and shape and 0 not in shape):
         return None
     blocking = _blocking(graph, x, kernel, shape, geometry)
