@@ -96,12 +96,10 @@ def _run_primitive(
         primitive in _SLOW_IN_NUMPY and operands[0].size >= LARGE_SIZE and device.backend != "numpy"
     )
     is_for_host = is_for_numpy or primitive.is_step or primitive.is_collective
-    runs_kernels = is_control_flow or not is_for_host
-    if runs_kernels and (formats := formats_of(operands)):
+    formats = formats_of(operands) if is_control_flow or not is_for_host else None
+    # A selection's kernels depend on the length of its rows.
+    if formats or is_control_flow or (primitive is PARTIAL_ARGSORT and not is_for_host):
         executable = _compile_node(LoneNode(primitive, operand_types, params), device, formats)
-        return run_executable(executable, operands, types, committed)
-    if is_control_flow:
-        executable = _compile_node(LoneNode(primitive, operand_types, params), device, None)
         return run_executable(executable, operands, types, committed)
     if primitive is BARRIER:
         return list(operands)
@@ -121,10 +119,6 @@ def _run_primitive(
         buffer = operands[0]._buffer_on(device)
         buffer.shared = True
         return [ConcreteArray(types[0], None, buffer, committed)]
-    if primitive is PARTIAL_ARGSORT:
-        # Its kernels depend on the length of the rows.
-        executable = _compile_node(LoneNode(primitive, operand_types, params), device, None)
-        return run_executable(executable, operands, types, committed)
     executable, sizes = _one_op_kernel(primitive, operand_types, tuple(params.items()), device)
     return run_executable(executable, operands, types, committed, sizes)
 
