@@ -46,7 +46,7 @@ KINDS = {
     "Mali": (VENDOR_GPUS["Mali"], ON_GPUS),
     "V100": (V100, ON_GPUS),
     "A100": (A100, ON_GPUS | ON_TENSOR_CORES),
-    "H100": (H100, ON_GPUS | ON_TENSOR_CORES | {"matmul_tma", "wgmma", "wgmma_tf32"}),
+    "H100": (H100, ON_GPUS | ON_TENSOR_CORES | {"matmul_tma", "flash_attention_tma", "wgmma", "wgmma_tf32"}),
     "NVIDIA's OpenCL": (NVIDIA_OPENCL, ON_GPUS | ON_TENSOR_CORES),
 }
 

@@ -41,7 +41,7 @@ def templates_of(target):
     if target.has_cusolver:
         # There they take only batches of matrices that are larger than the fuzzer draws.
         templates -= {"panel_lu", "panel_qr"}
-    return templates | ({"matmul_tma"} if target.matrix_unit == WGMMA else set())
+    return templates | ({"matmul_tma", "flash_attention_tma"} if target.matrix_unit == WGMMA else set())
 
 
 def names_in(reached, category):

@@ -269,20 +269,28 @@ def pool(draw, x, y):
 def attend(draw, x, y):
     """Operands are finite, since a kernel skips the masked tiles whose NaN the plain steps would spread."""
     dtype, heads = draw.choice([dtypes.FLOAT32, dtypes.BFLOAT16, dtypes.FLOAT16]), draw.choice([1, 2])
-    tokens, width = draw.choice([16, 33, 64, 70, 130]), draw.choice([16, 20, 32, 64])
+    tokens, width = draw.choice([16, 33, 64, 70, 130, 130, 200]), draw.choice([16, 20, 32, 64, 72])
     keys = draw.choice([tokens, tokens, 48, 129])
     q = finite(draw.fitted(x, (1, tokens, heads, width), dtype)) / 4
     k, v = (draw.fresh((1, keys, heads, width), dtype, is_finite=True) for _ in range(2))
     options = draw.choice([{}, {"is_causal": True}, {"bias": draw.fresh((1, 1, tokens, keys), dtype, True)}])
 
+    is_kept = draw.fresh((1, heads, tokens, keys), dtypes.BOOL) if draw.chance(0.25) else None
+
     def attention(q, k, v):
-        return nn.dot_product_attention(q, k, v, **options)
+        if is_kept is None:
+            return nn.dot_product_attention(q, k, v, **options)
+        scores = jnp.einsum("bqhd,bkhd->bhqk", q, k, preferred_element_type=np.float32) / 8
+        return jnp.einsum("bhqk,bkhd->bqhd", jnp.where(~is_kept, nn.softmax(scores) * 2, 0).astype(dtype), v)
 
     if draw.chance(0.55):
         return attention(q, k / 4, v)
     if draw.chance(0.2):
         return zyxf.jvp(attention, (q, k / 4, v), (q, v, k))[1]
-    pull_back = zyxf.vjp(attention, q, k / 4, v)[1]
+    if "bias" in options and draw.chance(0.5):
+        pull_back = zyxf.vjp(lambda bias: nn.dot_product_attention(q, k / 4, v, bias), options["bias"])[1]
+    else:
+        pull_back = zyxf.vjp(attention, q, k / 4, v)[1]
     return draw.choice(pull_back(draw.fresh(q.shape, dtype, is_finite=True)))
 
 

@@ -160,7 +160,7 @@ def _exceeds_tf32(x):
 
 
 def fused_attention_gradients(operands, params, has_tf32):
-    """What the kernels add to the plain steps' slack in the gradients of q, k and v.
+    """What the kernels add to the plain steps' slack in the gradients of q, k, v and the learned extras.
 
     They take each row's mean slope from the rounded output, and round the scores' cotangents.
     """
@@ -169,8 +169,10 @@ def fused_attention_gradients(operands, params, has_tf32):
     rounding = _TF32_EPSILON if has_tf32 and dtype == np.float32 else epsilon(dtype)
     raw = (q @ k.mT).astype(score.input_types[0].dtype)
     weights = np.exp(widened(evaluate(score, [raw, *extras])[0]) - peak[..., None]) / total[..., None]
-    in_mean = (abs(cotangent) * (weights @ abs(v) + abs(output))).sum(-1, keepdims=True)
-    in_scores = weights * (in_mean + abs(cotangent @ v.mT))
-    in_raw = evaluate(slope, [raw, *extras, in_scores.astype(slope.input_types[-1].dtype)])[0]
-    error = rounding / 2 * abs(widened(in_raw))
-    return error @ abs(k), error.mT @ abs(q), 0.0
+    dropout, ones = params["dropout"], np.ones(raw.shape, score.output_types[0].dtype)
+    factors = 1.0 if dropout is None else abs(widened(evaluate(dropout, [ones, *extras])[0]))
+    in_mean = (abs(cotangent) * ((weights * factors) @ abs(v) + abs(output))).sum(-1, keepdims=True)
+    in_scores = weights * (in_mean + factors * abs(cotangent @ v.mT))
+    slopes = evaluate(slope, [raw, *extras, in_scores.astype(slope.input_types[-1].dtype)])
+    error, *learned = (rounding / 2 * abs(widened(each)) for each in slopes)
+    return error @ abs(k), error.mT @ abs(q), 0.0, *learned

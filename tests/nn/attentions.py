@@ -39,6 +39,33 @@ def library(m, q, k, v):
     return m.nn.dot_product_attention(q, k[:, :, :2], v[:, :, :2], is_causal=True, **options)
 
 
+def with_dropout(m, q, k, v):
+    """As Keras has it: the keys come first, and the weights are masked again."""
+    jnp, is_token = (
+        m.numpy,
+        np.arange(k.shape[1]) < np.int32([k.shape[1] * 2 // 3, k.shape[1]])[:, None, None, None],
+    )
+    scores = m.lax.dot_general(k, q / q.shape[-1] ** 0.5, (((3,), (3,)), ((0, 2), (0, 2)))).mT
+    weights = jnp.where(is_token, m.nn.softmax(jnp.where(is_token, scores.astype(np.float32), -1e9)), 0)
+    is_kept = m.random.bernoulli(m.random.key(1), 0.75, weights.shape)
+    weights = m.lax.select(is_kept, weights / 0.75, jnp.zeros_like(weights))
+    return jnp.einsum("bhqk,bkhd->bqhd", weights.astype(v.dtype), v)
+
+
+def with_shared_dropout(m, q, k, v):
+    """As Flax has it: one multiplier for all the heads."""
+    jnp = m.numpy
+    weights = m.nn.softmax(jnp.einsum("bqhd,bkhd->bhqk", q, k).astype(np.float32) / 8).astype(v.dtype)
+    is_kept = m.random.bernoulli(m.random.key(2), 0.5, (1, 1, *weights.shape[2:]))
+    return jnp.einsum("bhqk,bkhd->bqhd", weights * (is_kept.astype(v.dtype) / 0.5), v)
+
+
+def with_learned_bias(m, q, k, v):
+    """The bias and the temperature come from the operands, so their gradients show in those."""
+    bias = (q[0, :, :, 0].T[:, :, None] * k[1, :, :, 1].T[:, None]).astype(np.float32)
+    return by_hand(lambda jnp, scores, row, column: scores * (1 + v[0, 0, 0, 0] / 64) + bias, m, q, k, v)
+
+
 ATTENTIONS = {
     "plain": functools.partial(by_hand, lambda jnp, scores, row, column: scores),
     "causal": functools.partial(
@@ -51,4 +78,7 @@ ATTENTIONS = {
     "blind rows at -inf": functools.partial(by_hand, functools.partial(with_blind_rows, -np.inf)),
     "grouped heads": grouped_heads,
     "library": library,
+    "dropout": with_dropout,
+    "shared dropout": with_shared_dropout,
+    "learned bias": with_learned_bias,
 }

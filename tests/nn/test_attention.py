@@ -56,7 +56,9 @@ NEAR_MISSES = {
     "weights that are rounded": lambda m, s, v, b: (
         m.nn.softmax(s).astype(m.numpy.bfloat16).astype(v.dtype) @ v
     ),
-    "a bias with a gradient": lambda m, s, v, b: m.nn.softmax(s + b) @ v,
+    "a factor with a gradient": lambda m, s, v, b: (m.nn.softmax(s) * b) @ v,
+    "weights that are filled in": lambda m, s, v, b: m.numpy.where(b > 0, m.nn.softmax(s), 0.5) @ v,
+    "weights that divide": lambda m, s, v, b: (0.01 / m.nn.softmax(s)) @ v,
 }
 
 

@@ -2,6 +2,7 @@
 
 It is a matmul, any elementwise steps, a softmax along the keys, and a matmul. The steps are the scalar graph
 `score`, of the first matmul's result and of `extras` such as a mask, which all have the shape of the scores.
+Steps after the softmax are the scalar graph `dropout`, of a weight and the same extras. It is linear in that.
 """
 
 from collections.abc import Sequence
@@ -18,6 +19,9 @@ from zyxf.graph.nodes import Graph, Value
 
 class AttentionParams(CallParams):
     score: Graph
+    dropout: Graph | None
+    # Only derivatives have it: the extras, by number, that are differentiated too, as a learned bias is.
+    learned: NotRequired[tuple[int, ...]]
     # Only `ATTENTION_GRADIENTS` has it.
     slope: NotRequired[Graph]
 
@@ -32,10 +36,18 @@ class Composite(Call[AttentionParams]):
 # From q, k and v, each [*batch, tokens, features], and the extras: the output, then each row's greatest
 # score and its sum of exponentials, which have no derivative.
 ATTENTION = Composite("attention")
-# From those three results, those operands, and tangents of q, k and v: the output's tangent.
+# From those three results, those operands, and tangents of q, k, v and the learned extras: the output's.
 ATTENTION_TANGENT = Composite("attention_tangent")
-# The same, but from the output's cotangent to those of q, k and v. `slope` is the transpose of `score`.
+# The same, but from the output's cotangent to theirs. `slope` is the transpose of `score`.
 ATTENTION_GRADIENTS = Composite("attention_gradients")
+
+
+def used_extras(steps: Graph | None) -> set[int]:
+    """The numbers of those that a scalar graph reads."""
+    if steps is None:
+        return set()
+    used = {operand for step in steps.nodes for operand in step.operands}
+    return {number for number, extra in enumerate(steps.inputs[1:]) if extra in used}
 
 
 def swap_last_axes(graph: GraphBuilder, x: Value) -> Value:
@@ -44,7 +56,7 @@ def swap_last_axes(graph: GraphBuilder, x: Value) -> Value:
 
 
 def decomposition(
-    operands: Sequence[Value], score: Graph, first: MatmulParams, second: MatmulParams
+    operands: Sequence[Value], score: Graph, dropout: Graph | None, first: MatmulParams, second: MatmulParams
 ) -> Graph:
     """The `body` of an attention node. `first` and `second` are the parameters of its two matmuls."""
     graph = GraphBuilder()
@@ -58,6 +70,9 @@ def decomposition(
     peak = graph.emit(REDUCE, graph.emit(scalar.STOP_GRADIENT, scores), op=scalar.MAX, axes=(last,))
     powers = graph.emit(scalar.EXP, graph.emit(scalar.SUB, scores, along_rows(peak)))
     total = graph.emit(REDUCE, powers, op=scalar.ADD, axes=(last,))
-    weights = graph.cast(graph.emit(scalar.DIV, powers, along_rows(total)), v.type.dtype)
+    weights = graph.emit(scalar.DIV, powers, along_rows(total))
+    if dropout is not None:
+        (weights,) = graph.inline(dropout, [weights, *extras])
+    weights = graph.cast(weights, v.type.dtype)
     statistics = [graph.cast(graph.emit(scalar.STOP_GRADIENT, x), dtypes.FLOAT32) for x in (peak, total)]
     return graph.finish(inputs, [graph.emit(MATMUL, weights, v, **second), *statistics])

@@ -22,6 +22,9 @@ from tests.nn.attentions import ATTENTIONS, attention_arguments
         ("blind rows at -1e9", 200, 200, 64, np.float32),
         ("grouped heads", 100, 200, 19, np.float32),
         ("library", 140, 140, 16, np.float32),
+        ("dropout", 70, 150, 16, np.float32),
+        ("shared dropout", 128, 64, 16, np.float32),
+        ("learned bias", 70, 90, 16, np.float32),
     ],
 )
 @pytest.mark.slow

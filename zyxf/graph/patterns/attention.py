@@ -1,12 +1,12 @@
 """Finds attention where it was written by hand, so that it can be lowered as flash attention.
 
-It looks for a matmul, any elementwise steps, a softmax along the keys, and a matmul. That cannot be a
-registered pattern, which is one fixed graph at fixed shapes: the steps are arbitrary and must be extracted,
-the rows may be reshaped between them, and sizes may be symbolic.
+It looks for a matmul, any elementwise steps, a softmax along the keys, any dropout, and a matmul. That
+cannot be a registered pattern, which is one fixed graph at fixed shapes: the steps are arbitrary and must be
+extracted, the rows may be reshaped between them, and sizes may be symbolic.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from zyxf.graph import dims, dtypes
@@ -18,8 +18,9 @@ from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.nodes import Graph, KnowsProducers, Node, Primitive, Value, producers_of, remove_dead_nodes
 from zyxf.graph.scalar_ops import ScalarOp
+from zyxf.graph.types import ArrayType
 
-_MOST_STEPS = 24
+_MOST_STEPS, _MOST_LATER_STEPS = 24, 10
 _FLASH_DTYPES = (dtypes.BFLOAT16, dtypes.FLOAT16, dtypes.FLOAT32)
 
 # A digit of a row's number: how many rows one step of it moves, and how many values it takes.
@@ -29,14 +30,21 @@ _Digit = tuple[Dim, Dim]
 class _Match(NamedTuple):
     # The matmul of the queries and the keys.
     first_matmul: Node
-    # From that matmul to the softmax: each node, with its operand that comes from the matmul.
+    # Its result, or the transpose of that if the keys are its left operand.
+    raw_scores: Value
+    # From there to the last matmul, but for the softmax: each node, with its operand that comes from there.
     steps: list[tuple[Node, Value]]
-    # The views of the rows after the softmax.
-    later_views: list[Node]
+    # How many of them come before the softmax.
+    softmax_at: int
 
 
-def recognise_attention(graph: Graph, is_wanted: Callable[[Node], bool] | None = None) -> Graph:
-    """`graph` with each attention over floats of up to 32 bits as one node. Its other values stay."""
+def recognise_attention(
+    graph: Graph, is_wanted: Callable[[Node], bool] | None = None, zeros: Collection[Value] = ()
+) -> Graph:
+    """`graph` with each attention over floats of up to 32 bits as one node. Its other values stay.
+
+    `zeros` are values from outside it that are known to be 0.
+    """
     candidates = [
         node
         for node in graph.nodes
@@ -44,13 +52,28 @@ def recognise_attention(graph: Graph, is_wanted: Callable[[Node], bool] | None =
     ]
     if len(candidates) < 2:
         return graph
-    matcher = _Matcher(graph)
+    matcher = _Matcher(graph, zeros)
     replacements = {node: _replacement(node, match) for node in candidates if (match := matcher.match(node))}
     replacements = {old: new for old, new in replacements.items() if not is_wanted or is_wanted(new[-1])}
     if not replacements:
         return graph
     nodes = tuple(new for node in graph.nodes for new in replacements.get(node, (node,)))
     return remove_dead_nodes(Graph(graph.inputs, nodes, graph.outputs))
+
+
+def is_zero(value: Value, producers: Mapping[Value, Node], zeros: Collection[Value] = ()) -> bool:
+    while (node := producers.get(value)) and node.primitive in (prim.BROADCAST, prim.CAST):
+        value = node.operands[0]
+    if node is None or node.primitive is not prim.CONSTANT:
+        return value in zeros
+    return not any(prim.CONSTANT.params(node)["literal"].value.tobytes())
+
+
+def _swaps_last_axes(node: Node) -> bool:
+    if node.primitive is not prim.TRANSPOSE:
+        return False
+    rank = node.result.type.ndim
+    return prim.TRANSPOSE.params(node)["permutation"] == (*range(rank - 2), rank - 1, rank - 2)
 
 
 def _keeps_rows(node: Node) -> bool:
@@ -61,13 +84,15 @@ def _keeps_rows(node: Node) -> bool:
 
 
 class _Matcher(KnowsProducers):
-    def __init__(self, graph: Graph) -> None:
-        self.producers = producers_of(graph.nodes)
+    def __init__(self, graph: Graph, zeros: Collection[Value]) -> None:
+        self.producers, self.zeros = producers_of(graph.nodes), zeros
         self.uses = Counter([*graph.outputs, *(operand for node in graph.nodes for operand in node.operands)])
         # How many elementwise steps and row views lie between a matmul and each value that is so reached.
         self.distances: dict[Value, int] = {}
         for node in graph.nodes:
-            if node.primitive is MATMUL:
+            if node.primitive is MATMUL or (
+                _swaps_last_axes(node) and self.made_by(node.operands[0], MATMUL)
+            ):
                 self.distances[node.result] = 0
             elif isinstance(node.primitive, ScalarOp) or node.primitive is prim.CAST or _keeps_rows(node):
                 reached = {operand for operand in node.operands if operand in self.distances}
@@ -75,25 +100,42 @@ class _Matcher(KnowsProducers):
                     self.distances[node.result] = distance + 1
 
     def match(self, weighted_sum: Node) -> _Match | None:
-        weights, later_views = weighted_sum.operands[0], []
-        while (
-            (node := self.producers.get(weights))
-            and self.uses[weights] == 1
-            and (_rounds_no_more(node, weighted_sum) or _keeps_rows(node))
-        ):
-            later_views += [node] if _keeps_rows(node) else []
-            weights = node.operands[0]
-        scores = self._softmax_operand(weights) if self.uses[weights] == 1 else None
-        if scores not in self.distances:
+        if (path := self._path_to_softmax(weighted_sum.operands[0], weighted_sum, _MOST_LATER_STEPS)) is None:
             return None
+        scores, later = path
         steps = []
-        while (node := self.producers[scores]).primitive is not MATMUL:
+        while self.distances[scores]:
+            node = self.producers[scores]
             scores = next(operand for operand in node.operands if operand in self.distances)
             steps.append((node, scores))
-        match = _Match(node, steps[::-1], later_views[::-1])
+        node = self.producers[self._beneath(scores, prim.TRANSPOSE)]
+        match = _Match(node, scores, steps[::-1] + later, len(steps))
         alike = node.operands[0].type.dtype == weighted_sum.operands[1].type.dtype
         is_empty = any(value.type.size == 0 for value in (*node.operands, *weighted_sum.operands))
         return match if alike and not is_empty and _keeps_batches(match, weighted_sum) else None
+
+    def _path_to_softmax(
+        self, weights: Value, weighted_sum: Node, most: int
+    ) -> tuple[Value, list[tuple[Node, Value]]] | None:
+        """The scores from which a softmax, and then up to `most` linear steps, make `weights`; and those."""
+        node = self.producers.get(weights)
+        if node is None or self.uses[weights] != 1:
+            return None
+        if (scores := self._softmax_operand(weights)) is not None:
+            return (scores, []) if scores in self.distances else None
+        for operand in self._linear_operands(node, weighted_sum) if most else ():
+            if path := self._path_to_softmax(operand, weighted_sum, most - 1):
+                return path[0], [*path[1], (node, operand)]
+        return None
+
+    def _linear_operands(self, node: Node, weighted_sum: Node) -> Sequence[Value]:
+        """Those of which the result is a multiple."""
+        if node.primitive is scalar.SELECT:
+            pairs = node.operands[1:], node.operands[:0:-1]
+            return [kept for kept, other in pairs if is_zero(other, self.producers, self.zeros)]
+        if node.primitive is scalar.DIV or _rounds_no_more(node, weighted_sum) or _keeps_rows(node):
+            return node.operands[:1]
+        return node.operands if node.primitive is scalar.MUL else ()
 
     def _softmax_operand(self, weights: Value) -> Value | None:
         """The `x` of which `weights` is the softmax along rows, with the maximum subtracted, or None."""
@@ -140,12 +182,12 @@ def _rounds_no_more(node: Node, weighted_sum: Node) -> bool:
 
 
 def _views(match: _Match, first_step: int = 0) -> list[Node]:
-    return [node for node, _ in match.steps[first_step:] if _keeps_rows(node)] + match.later_views
+    return [node for node, _ in match.steps[first_step:] if _keeps_rows(node)]
 
 
 def _keeps_batches(match: _Match, weighted_sum: Node) -> bool:
     """Whether the views move rows only within their batch, so that each row keeps its own keys."""
-    before, after = match.first_matmul.result.type.shape, weighted_sum.operands[0].type.shape
+    before, after = match.raw_scores.type.shape, weighted_sum.operands[0].type.shape
     views = _views(match)
     if not views or before[-2] != after[-2] or 0 in before:
         return not views
@@ -189,8 +231,8 @@ def _digits_by_axis(digits: Sequence[_Digit], shape: Shape) -> list[list[_Digit]
 
 
 def _replacement(weighted_sum: Node, match: _Match) -> Sequence[Node]:
-    graph, steps = GraphBuilder(), GraphBuilder()
-    graph.source = steps.source = weighted_sum.source
+    graph = GraphBuilder()
+    graph.source = weighted_sum.source
 
     def viewed(x: Value, views: Sequence[Node]) -> Value:
         for view in views:
@@ -202,25 +244,39 @@ def _replacement(weighted_sum: Node, match: _Match) -> Sequence[Node]:
             )
         return x
 
-    inputs, extras = [Value(match.first_matmul.result.type.with_shape(()))], []
-    score = inputs[0]
-    for number, (node, carried) in enumerate(match.steps):
-        if not _keeps_rows(node):
-            others = {v: Value(v.type.with_shape(())) for v in node.operands if v is not carried}
-            inputs += others.values()
-            extras += [viewed(other, _views(match, number)) for other in others]
-            score = steps.emit(node.primitive, *(others.get(v, score) for v in node.operands), **node.params)
+    # Each other operand of each step, with the scalar that stands for it.
+    scalars = {
+        (number, other): Value(other.type.with_shape(()))
+        for number, (node, carried) in enumerate(match.steps)
+        for other in node.operands
+        if other is not carried
+    }
+
+    def scalar_graph(type: ArrayType, numbers: range) -> Graph:
+        steps = GraphBuilder()
+        steps.source = weighted_sum.source
+        x = first = Value(type.with_shape(()))
+        for number in numbers:
+            if not _keeps_rows(node := match.steps[number][0]):
+                operands = (scalars.get((number, operand), x) for operand in node.operands)
+                x = steps.emit(node.primitive, *operands, **node.params)
+        return steps.finish([first, *scalars.values()], [x])
+
+    score = scalar_graph(match.raw_scores.type, range(match.softmax_at))
+    has_dropout = any(number >= match.softmax_at for number, _ in scalars)
+    later = range(match.softmax_at, len(match.steps))
+    dropout = scalar_graph(score.output_types[0], later) if has_dropout else None
+    extras = [viewed(other, _views(match, number)) for number, other in scalars]
     v = weighted_sum.operands[1]
-    q, keys = viewed(match.first_matmul.operands[0], _views(match)), match.first_matmul.operands[1]
+    q, keys = match.first_matmul.operands
+    if match.raw_scores is not match.first_matmul.result:
+        q, keys = swap_last_axes(graph, keys), swap_last_axes(graph, q)
+    q = viewed(q, _views(match))
     k = swap_last_axes(graph, graph.reshape(keys, (*v.type.shape[:-2], *keys.type.shape[-2:])))
-    operands, score_graph = (q, k, v, *extras), steps.finish(inputs, [score])
+    operands = (q, k, v, *extras)
     body = decomposition(
-        operands, score_graph, MATMUL.params(match.first_matmul), MATMUL.params(weighted_sum)
+        operands, score, dropout, MATMUL.params(match.first_matmul), MATMUL.params(weighted_sum)
     )
     results = (weighted_sum.result, *map(Value, body.output_types[1:]))
-    return [
-        *graph.nodes,
-        Node(
-            ATTENTION, operands, AttentionParams(body=body, score=score_graph), results, weighted_sum.source
-        ),
-    ]
+    params = AttentionParams(body=body, score=score, dropout=dropout)
+    return [*graph.nodes, Node(ATTENTION, operands, params, results, weighted_sum.source)]

@@ -1,7 +1,7 @@
 """The lowered dialect: the primitives that only lowering makes. No transform has a rule for them."""
 
 from collections.abc import Sequence
-from typing import Any, NotRequired, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -103,22 +103,22 @@ JOIN = Join("join", internal=True)
 
 
 class AttentionPassParams(TypedDict):
-    role: str
-    template: str
+    # "output", or else which of the "queries", "keys" and "values" it gives the gradients of.
+    makes: tuple[str, ...]
     types: tuple[ArrayType, ...]
     score: Graph
-    slope: NotRequired[Graph]
+    dropout: Graph | None
+    slope: Graph | None
     # The mask's number among the extras, and the value that lets a score through.
     condition: tuple[int, bool] | None
-    # The tokens that a group keeps.
-    own: int
-    # Only the template for tensor cores has these. `Staging` is in legalise/attention.py.
-    staging: NotRequired[Any]
-    resident_groups: NotRequired[int | None]
+    # Whether the scores that the mask lets through are only multiplied by one number for each head.
+    only_scales: bool
+    # A `Tiling` of legalise/attention/tilings.py.
+    tiling: Any
 
 
 class AttentionPass(Primitive[AttentionPassParams]):
-    """One kernel: the `role` is "output", "queries" or "keys", which also gives the values' gradient.
+    """One kernel of flash attention. That of the queries' gradient also gives the learned extras'.
 
     Its operands are each own tile's ranges of streamed tiles; for a gradient, each query's statistics, and
     the cotangent; then q, k, v and the extras. `condition` is the extra that a clear tile need not read.
@@ -135,7 +135,7 @@ ATTENTION_PASS = AttentionPass("attention_pass", internal=True)
 
 def tables_of(node: Node) -> int:
     """How many of a pass's leading operands its template reads from memory itself."""
-    return 1 if ATTENTION_PASS.params(node)["role"] == "output" else 2
+    return 1 if ATTENTION_PASS.params(node)["makes"] == ("output",) else 2
 
 
 def has_atomic(op: ScalarOp | None, dtype: DType) -> bool:

@@ -36,8 +36,6 @@ Sizes: TypeAlias = Mapping[str, int] | None
 
 # Each element of their results is one of an operand's.
 _PICKING = prim.VIEWS | {array_ops.GATHER}
-# How many matmuls of each pass of attention sum over the keys' features, and how many over the values'.
-_ATTENTION_MATMULS = {"output": (1, 1), "queries": (2, 1), "keys": (2, 2)}
 
 
 class Cost(NamedTuple):
@@ -155,7 +153,10 @@ def _nested_operations(node: Node, sizes: Sizes) -> int | None:
 
 def _attention_operations(node: Node) -> Dim:
     """The matmuls alone, with the tiles that a mask lets it skip."""
-    first = tables_of(node) + (ATTENTION_PASS.params(node)["role"] != "output")
+    makes = set(ATTENTION_PASS.params(node)["makes"])
+    first = tables_of(node) + ("output" not in makes)
     q, k, v = (operand.type.shape for operand in node.operands[first : first + 3])
-    over_keys, over_values = _ATTENTION_MATMULS[ATTENTION_PASS.params(node)["role"]]
+    # The scores, and the weights' gradients if a result needs them; then one for each result.
+    sloped = makes & {"queries", "keys"}
+    over_keys, over_values = 1 + len(sloped), bool(sloped) + len(makes - sloped)
     return 2 * dims.product(q[:-1]) * k[-2] * (over_keys * k[-1] + over_values * v[-1])

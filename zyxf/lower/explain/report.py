@@ -10,7 +10,7 @@ from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.analysis.primitives import GROUP_LOOP
 from zyxf.lower.choices import Choices
 from zyxf.lower.explain.alternatives import Extracted, extracted_eclasses
-from zyxf.lower.explain.work import Part, Work
+from zyxf.lower.explain.work import Part, Work, computes
 from zyxf.lower.ir.index import Variable
 from zyxf.lower.ir.instructions import Snippet
 from zyxf.lower.ir.printer import NamedSnippet
@@ -111,7 +111,7 @@ class _Recorder(Observer):
                 for x in walk_steps(steps)
                 if isinstance(x, Launch) and x.kernel.name.startswith("group_loop")
             ]
-        part = Part.of(fusion, self._reasons, sum(isinstance(step, Launch) for step in steps))
+        part = Part.of(fusion, self._reasons, sum(map(computes, steps)))
         self._parts.update({id(_mark(step)): (_mark(step), part) for step in steps})
 
     def merged(self, steps: Sequence[Step], launch: Launch) -> None:

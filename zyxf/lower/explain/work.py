@@ -108,7 +108,7 @@ class Work:
         for node in (node for part in self.parts for node in part.nodes):
             if node.primitive is TENSOR_MATMUL:
                 return node.operands[0].type.dtype
-            if node.primitive is ATTENTION_PASS and "staging" in node.params:
+            if node.primitive is ATTENTION_PASS and ATTENTION_PASS.params(node)["tiling"].stages:
                 return node.operands[tables_of(node)].type.dtype
         return None
 
@@ -121,10 +121,15 @@ class Work:
         if self.own is None or not isinstance(self.step, Launch):
             return Cost(None, None)
         whole = kernel_cost(self.own.nodes, self.own.reads, self.own.stores, sizes)
-        if self.own.launches > 1:
+        if self.own.launches > 1 or not computes(self.step):
             nbytes = sum(number(plan.slots[slot].nbytes, sizes) for slot in self.step.slots)
-            return Cost(nbytes, whole.flops and whole.flops // self.own.launches)
+            return Cost(nbytes, whole.flops and whole.flops // self.own.launches * computes(self.step))
         return whole
+
+
+def computes(step: Step) -> bool:
+    """Whether it is a launch that does more than clear the next one's counters."""
+    return isinstance(step, Launch) and not step.kernel.name.startswith("clear_")
 
 
 def _in_order(nodes: Sequence[Node]) -> list[Node]:

@@ -10,6 +10,7 @@ from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.analysis.access import reduced_axes
 from zyxf.lower.analysis.remat_cost import is_inlinable
+from zyxf.lower.fusion.uses import MATMULS
 
 # How far back a reduction looks for a sibling.
 _SEARCHED_NODES = 256
@@ -74,6 +75,29 @@ def _are_siblings(one: Node, other: Node, reads: Mapping[Node, Collection[Value]
     return (
         is_alike and reduced_axes(one) == reduced_axes(other) and not {*reads[one]}.isdisjoint(reads[other])
     )
+
+
+def epilogues_together(nodes: Sequence[Node]) -> list[Node]:
+    """Moves the elementwise steps that lead from one matmul to another's operand up to the first.
+
+    A gated MLP's gradient has two such operands. Left after the users of one, the other would get a kernel.
+    """
+    # For each value, the place of the last node that is not elementwise among those that lead to it.
+    latest: dict[Value, int] = {}
+    deadlines: dict[Value, int] = {}
+    for place, node in enumerate(nodes):
+        earlier = max((latest.get(operand, -1) for operand in node.operands), default=-1)
+        latest.update(dict.fromkeys(node.results, earlier if is_inlinable(node.primitive) else place))
+        for x in node.operands if node.primitive in MATMULS else ():
+            maker = nodes[latest[x]] if latest.get(x, -1) >= 0 else None
+            if maker and maker.primitive in MATMULS and maker.result.type.size == x.type.size:
+                deadlines[x] = latest[x]
+    places = {node: place for place, node in enumerate(nodes)}
+    for node in reversed(nodes):
+        if is_inlinable(node.primitive) and (due := deadlines.get(node.result, len(nodes))) < places[node]:
+            places[node] = due
+            deadlines.update({x: min(due, deadlines.get(x, due)) for x in node.operands})
+    return sorted(nodes, key=places.__getitem__)
 
 
 def updates_last(graph: Graph) -> Graph:

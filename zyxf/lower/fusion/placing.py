@@ -26,7 +26,7 @@ from zyxf.lower.analysis.thin_matmul import THIN_MATMUL, are_twins
 from zyxf.lower.fusion import profit
 from zyxf.lower.fusion.fourier import place_fourier
 from zyxf.lower.fusion.legality import FusionState
-from zyxf.lower.fusion.ordering import siblings_together, summaries_last
+from zyxf.lower.fusion.ordering import epilogues_together, siblings_together, summaries_last
 from zyxf.lower.fusion.uses import MATMULS, Use, anywhere, needed_in_memory
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Indices
@@ -48,7 +48,9 @@ def fuse(graph: Graph, target: Target, placements: Mapping[Value, str] | None = 
     """`placements` overrule its judgement of what pays, but never of what is legal."""
     state = FusionState(graph, target, placements or {})
     places = {node: place for place, node in enumerate(graph.nodes)}
-    ordered = summaries_last(graph.nodes, profit.summaries(state))
+    ordered = summaries_last(
+        epilogues_together(graph.nodes) if target.is_gpu else graph.nodes, profit.summaries(state)
+    )
     ordered, state.eldest = siblings_together(ordered, profit.column_reads(state))
     for node in reversed(ordered):
         state.place = places[node]

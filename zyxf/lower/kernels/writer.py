@@ -96,6 +96,13 @@ class KernelWriter:
         type = ArrayType(shape, dtype)
         return self.parameter(name, type, self.scratch(dtype, type.size), True)
 
+    def cleared(self, name: str, dtype: np.dtype, size: Dim) -> tuple[Buffer, Step]:
+        """A scratch array, and the launch that fills it with zeros."""
+        buffer, group_size = self.scratch_array(name, dtype, (size,)), self.target.group_size
+        return buffer, self.launch(
+            "clear", dims.ceil_div(size, group_size), group_size, names_ops=False, buffer=buffer
+        )
+
     def copy_to_result(self, x: Value, result: Value) -> list[Step]:
         """What must run before a kernel that updates `x` as `result`: nothing, if they share a slot."""
         source, destination = self.slot_of(x), self.slot_of(result)

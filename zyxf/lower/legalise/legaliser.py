@@ -22,7 +22,7 @@ from zyxf.lower.analysis.primitives import FUSED_LOOP, WHY_STEPPED
 from zyxf.lower.choices import Choices, Knobs, in_body
 from zyxf.lower.egraph.variants import Flattener, knobs_by_value, placements_of
 from zyxf.lower.legalise.associative import lower_associative_scan
-from zyxf.lower.legalise.attention import lower_attention
+from zyxf.lower.legalise.attention.passes import lower_attention
 from zyxf.lower.legalise.collectives import in_buckets, legalise_collective
 from zyxf.lower.legalise.cumulative import legalise_cumulative
 from zyxf.lower.legalise.indexing.last_axes import legalise_gather

@@ -16,7 +16,7 @@ from zyxf.lower.analysis.access import Element, fastest_axis
 from zyxf.lower.analysis.primitives import COPY
 from zyxf.lower.analysis.split_attention import SPLIT_ATTENTION, THREADS_PER_KEY, SplitAttentionParams
 from zyxf.lower.ir import index as ix
-from zyxf.lower.legalise.attention_masks import live_scores
+from zyxf.lower.legalise.attention.masks import live_scores
 from zyxf.lower.rewrite.inlining import Inliner, TargetedInliner
 from zyxf.lower.rewrite.packing import locate
 from zyxf.lower.target import Target

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.core.tracing import Closed, FlatFunction, interpret, reapply, trace_body
+from zyxf.core.tracing import Closed, FlatFunction, Tracer, interpret, reapply, trace_body
 from zyxf.core.uses import NotConcrete
 from zyxf.graph import dtypes
 from zyxf.graph.lists import presence, present, selected, spread
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.graph.patterns import registry
-from zyxf.graph.patterns.attention import recognise_attention
+from zyxf.graph.patterns.attention import is_zero, recognise_attention
 from zyxf.graph.patterns.matching import recognise_patterns
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.arguments import memoised
@@ -64,7 +64,11 @@ class JvpTrace(RecordingTrace[Dual]):
             return graph
         graph, outer_tracers = recognise_within(self.body, graph, self.captures)
         self._meanings.update({tracer._value: Dual(tracer) for tracer in outer_tracers})
-        return recognise_attention(graph)
+        outer = {
+            v: x._value for v, x in self.captures.items() if isinstance(x, Tracer) and x._trace is self.body
+        }
+        zeros = {value for value, there in outer.items() if is_zero(there, self.body.builder.producers)}
+        return recognise_attention(graph, zeros=zeros)
 
     def lower_value(self, value: Value, loses_derivative: bool) -> Array:
         primal, tangent = self.meaning(value)

@@ -8,7 +8,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.devices import H100
+from tests.devices import A100, H100
 from tests.lower.harness import graph_of, plan_of
 from tests.lower.kernels.nvidia.tensor_cores import (
     UNITS,
@@ -215,6 +215,10 @@ ATTENTION_CASES = [
         ("blind rows at -inf", (300, 300, 19)),
         ("grouped heads", (100, 200, 64)),
         ("library", (260, 260, 96)),
+        ("dropout", (256, 300, 64)),
+        ("shared dropout", (200, 256, 128)),
+        ("learned bias", (150, 140, 64)),
+        ("causal", (200, 200, 256)),
     ]
 ]
 
@@ -227,12 +231,15 @@ def test_attention(unit, dtype, name, queries, keys, width):
         output, pull_back = zyxf.vjp(functools.partial(ATTENTIONS[name], zyxf), q, k, v)
         return output, *pull_back(cotangent)
 
-    dtype = np.float16 if width == 80 and dtype != np.float32 else dtype
+    dtype = (
+        np.float16 if (width, dtype) in ((80, jnp.bfloat16), (96, jnp.bfloat16), (256, np.float32)) else dtype
+    )
     arguments = attention_arguments(queries, keys, width, dtype)
     kernels = check_on_tensor_cores(unit, program, *arguments, compare=close_in_16_bits)
-    assert [kernel.name.split("_")[:2] for kernel in kernels if kernel.dynamic_local_bytes] == [
-        ["flash", "attention"]
-    ] * 3
+    staged = [kernel.name for kernel in kernels if kernel.dynamic_local_bytes]
+    has_tma = unit == "wgmma" and min(queries, keys) >= 128
+    assert all(name.startswith("flash_attention") and ("_tma_" in name) == has_tma for name in staged)
+    assert len(staged) == (4 if width > 128 else 2 if has_tma else 3)
 
 
 @pytest.mark.parametrize(
@@ -251,7 +258,7 @@ def test_attention_skips_no_tile_that_an_earlier_mask_can_give_weight(earlier, f
         return nn.softmax(jnp.where(jnp.tri(256, dtype=bool), earlier(x @ x.T, kept), fill)) @ x
 
     arguments = sample((256, 32)), np.arange(256) >= 10
-    graph = legalise(graph_of(program, *arguments), H100)
+    graph = legalise(graph_of(program, *arguments), A100)
     (ranges,) = (node.operands[0] for node in graph.nodes if node.primitive is ATTENTION_PASS)
     (table,) = evaluate(remove_dead_nodes(Graph(graph.inputs, graph.nodes, (ranges,))), arguments)
     assert table[0, :2].tolist() == [0, tiles]

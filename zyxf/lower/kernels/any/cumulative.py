@@ -5,7 +5,6 @@ from zyxf.graph.array_ops import CUMULATIVE
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.dtypes import DType
 from zyxf.graph.scalar_ops import ADD, identity_of
-from zyxf.graph.types import ArrayType
 from zyxf.lower.analysis.elemental import accumulator_dtype
 from zyxf.lower.analysis.splitting import is_single_pass, power_of_two, powers_of_two, running_dtype
 from zyxf.lower.ir import index as ix
@@ -69,7 +68,7 @@ def write_cumulative(writer: KernelWriter) -> list[Step]:
         if not is_single_pass(shape, axis, target):
             return [writer.launch("cumulative_rows", outer, group_size, chain=None, **context)]
         tiles, words = dims.ceil_div(length, block * width * group_size), -(-running.dtype.itemsize // 4)
-        board, clearing = _cleared_board(writer, 1 + outer * tiles * words)
+        board, clearing = writer.cleared("board", dtypes.UINT64, 1 + outer * tiles * words)
         chain = {"board": board, "tiles": tiles, "words": words}
         return [clearing, writer.launch("cumulative_rows", outer * tiles, group_size, chain=chain, **context)]
     blocks = dims.ceil_div(inner, block)
@@ -90,10 +89,3 @@ def _runs(writer: KernelWriter, most: int, width: int, dtype: DType) -> int:
     words = width * -(-dtype.itemsize // 4)
     runs = min(_HELD_WORDS // words, _MOST_RUNS, power_of_two(most))
     return writer.choose("runs", runs, powers_of_two(1, runs))
-
-
-def _cleared_board(writer: KernelWriter, size: Dim) -> tuple[Buffer, Step]:
-    type, group_size = ArrayType((size,), dtypes.UINT64), writer.target.group_size
-    board = writer.parameter("board", type, writer.scratch(dtypes.UINT64, size), True)
-    groups = dims.ceil_div(size, group_size)
-    return board, writer.launch("clear", groups, group_size, names_ops=False, buffer=board)

@@ -14,7 +14,7 @@ from zyxf.lower.target import WGMMA
 
 # Each of the 8 warps that multiply passes 16 by 64 sums at a time through the epilogue's staging buffer.
 _STAGED_SUMS = 8 * 16 * 64
-_BARRIER_BYTES = 128
+_BARRIER_BYTES = 144
 _MOST_STAGES = 8
 
 
@@ -24,6 +24,8 @@ class PersistentTile(NamedTuple):
     # Whether the two warpgroups take whole tiles in turn, so that one's epilogue hides behind the other's
     # main loop. Otherwise they share each tile, which can then be twice as large.
     alternates: bool
+    # If there are any, the sums are rounded and handed to so many other warps, which run the epilogue.
+    finishers: int = 0
 
 
 TILES = (
@@ -34,6 +36,8 @@ TILES = (
     PersistentTile(128, 64, True),
     PersistentTile(64, 64, True),
 )
+# For results in the operands' own 16 bits.
+_HANDING_TILES = (PersistentTile(128, 256, False, 3), PersistentTile(128, 192, False, 7))
 # For sums of float64, which wgmma does not make. Each warp then uses mma.
 WIDE_TILE = PersistentTile(128, 128, False)
 # Only a tuner picks these.
@@ -86,6 +90,9 @@ def _cycles(matmul: StagedMatmul, tile: PersistentTile) -> float:
         if value.type.size == matmul.node.result.type.size
     )
     epilogue = 500 + tile.rows * tile.columns * (fusion.cost + 8 * traffic) / 128
+    if tile.finishers:
+        epilogue *= 7 / tile.finishers
+        return rounds * (300 + max(main_loop, epilogue)) + epilogue
     if tile.alternates:
         return rounds * max(main_loop, (main_loop + 1.5 * epilogue) / 2) + 1.5 * epilogue
     return rounds * (main_loop + epilogue)
@@ -123,7 +130,9 @@ def write_with_tma(matmul: StagedMatmul) -> Step | None:
     # As float64, float32 has twice the work for each K-tile, which hides the other template's barriers.
     if is_wide and matmul.element == dtypes.FLOAT32:
         return None
-    tiles = [WIDE_TILE] if is_wide else sorted(TILES, key=lambda tile: _cycles(matmul, tile))
+    can_hand_over = matmul.element.itemsize == 2 and matmul.node.result.type.dtype == matmul.element
+    offered = TILES + _HANDING_TILES * (can_hand_over and not matmul.ragged)
+    tiles = [WIDE_TILE] if is_wide else sorted(offered, key=lambda tile: _cycles(matmul, tile))
     default = next((tile for tile in tiles if _mappings(matmul, tile)), None)
     if default is None or not matmul.writer.choose(
         "tma", not is_wide or _suits_wide_tile(matmul), [False, True]
@@ -144,18 +153,20 @@ def write_with_tma(matmul: StagedMatmul) -> Step | None:
 def _launch(matmul: StagedMatmul, tile: PersistentTile, mappings: list[Mapping]) -> Step:
     target = matmul.writer.target
     stage_bytes = (tile.rows + tile.columns) * LINE_BYTES
-    other_bytes = SWIZZLE_ALIGNMENT + _STAGED_SUMS * matmul.dtype.itemsize + _BARRIER_BYTES
+    sum_dtype = matmul.element if tile.finishers else matmul.dtype
+    sums_bytes = (tile.rows * tile.columns if tile.finishers else _STAGED_SUMS) * sum_dtype.itemsize
+    other_bytes = SWIZZLE_ALIGNMENT + sums_bytes + _BARRIER_BYTES
     stages = min((target.dynamic_local_bytes - other_bytes) // stage_bytes, _MOST_STAGES)
     stages = matmul.writer.choose("resident_stages", stages, [n for n in (3, 4) if n < stages])
     unit = "mma" if matmul.operand_type == "f64" else "wgmma"
     down, across = _counts(matmul, tile)
     tiles = matmul.batches * down * across
-    context = matmul.context()
-    context |= with_early_loads(context["epilogue"])
+    context = matmul.context(sum_dtype)
+    context |= with_early_loads(context["epilogue"], tile.finishers > 0)
     return matmul.writer.launch(
         "matmul_tma",
         minimum(tiles, target.compute_units),
-        3 * WGMMA.threads,
+        (3 + tile.finishers // 4) * WGMMA.threads,
         dynamic_local_bytes=stages * stage_bytes + other_bytes,
         mapped=[(mapping.buffer, mapping.tensor_map) for mapping in mappings],
         kind=f"matmul_{unit}_tma",
@@ -165,6 +176,7 @@ def _launch(matmul: StagedMatmul, tile: PersistentTile, mappings: list[Mapping])
         **{"tile": tile, "tiles": tiles, "down": down, "across": across},
         **{
             "stages": stages,
+            "sums_bytes": sums_bytes,
             "stage_bytes": stage_bytes,
             **context,
             **dict(zip("ab", _sides(matmul))),

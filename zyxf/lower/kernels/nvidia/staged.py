@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim, estimate
 from zyxf.lower.analysis.primitives import TENSOR_MATMUL, ragged_axis
@@ -72,19 +74,21 @@ class StagedMatmul(Matmul):
         """Whether a K-tile of `span` rows, or columns, is whole lines."""
         return operand.along_k or span % self.k_tile_depth == 0
 
-    def context(self) -> dict[str, Any]:
+    def context(self, sum_dtype: np.dtype | None = None) -> dict[str, Any]:
+        """`sum_dtype` is that in which the epilogue gets the sums, if they are rounded."""
         writer = self.writer
         widest = max(dtypes.storage(root.type.dtype).itemsize for root in writer.fusion.roots)
         width = next(w for w in (8, 4, 2, 1) if w * widest <= VECTOR_BYTES and dims.divides(w, self.n))
         lane, has_many_tiles = ix.counter("lane", width), estimate(self.m * self.n) >= _BANDED_SUMS
         column = writer.index("vector", self.n // width) * width + ix.of(lane)
-        sums = Buffer("finished", self.dtype, width, "register")
+        sums = Buffer("finished", sum_dtype or self.dtype, width, "register")
         return {
             **self.shape,
             "ragged": self.ragged,
             "bounds": writer.buffer_of(self.node.operands[2], "bounds of the groups")
             if self.ragged
             else None,
+            "sum_dtype": sums.dtype,
             "element_dtype": self.element,
             "operand_type": self.operand_type,
             "copy_width": copy_width(self.element),

@@ -17,12 +17,11 @@ _SCALINGS = (scalar.MUL, scalar.DIV, scalar.TANH)
 
 
 class Live(NamedTuple):
-    """Where scores can matter: over queries, keys, and those of the batch's `axes` that this varies along."""
+    """Where a mask lets scores through: over queries, keys, and the batch's `axes` that it varies along."""
 
-    mask: Value
-    axes: tuple[int, ...]
-    # Where the user's mask lets them through; then its number among the extras, and its value there.
     visible: Value
+    axes: tuple[int, ...]
+    # Its number among the extras, and its value there.
     condition: tuple[int, bool]
 
 
@@ -49,11 +48,8 @@ def live_scores(graph: Inliner, score: Graph, extras: Sequence[Value]) -> Live |
     if spread is not None:
         shape = tuple(mask.type.shape[axis] for axis in axes)
         mask = graph.emit(prim.BROADCAST, *spread.operands, shape=shape, axes=tuple(map(axes.index, varying)))
-    visible, last = graph.emit(scalar.NOT, mask) if if_set in given else mask, len(axes) - 1
-    # A query that sees no key spreads its weight over all of them, or is NaN throughout.
-    blind = graph.emit(scalar.NOT, graph.emit(array_ops.REDUCE, visible, op=scalar.OR, axes=(last,)))
-    live = graph.emit(scalar.OR, visible, graph.spread(blind, visible.type.shape, last))
-    return Live(live, axes[:-2], visible, (score.inputs.index(condition) - 1, if_set not in given))
+    visible = graph.emit(scalar.NOT, mask) if if_set in given else mask
+    return Live(visible, axes[:-2], (score.inputs.index(condition) - 1, if_set not in given))
 
 
 def tile_ranges(
@@ -72,11 +68,14 @@ def tile_ranges(
         number = graph.emit(prim.IOTA, size=count, dtype=dtypes.INT32)
         one = graph.full(1, dtypes.INT32)
 
-        def summary(mask: Value, op: ScalarOp) -> list[Value]:
-            """The start, the end and the count of the tiles over which `op` of `mask` holds."""
-            fill = op is scalar.AND
-            tiles = graph.chunked(graph.chunked(mask, rank + 1, keys, fill), rank, queries, fill)
-            holds = graph.emit(array_ops.REDUCE, tiles, op=op, axes=(rank + 1, rank + 3))
+        def by_tiles(mask: Value, op: ScalarOp, axis: int, length: int) -> Value:
+            return graph.emit(
+                array_ops.REDUCE, graph.chunked(mask, axis, length, op is scalar.AND), op=op, axes=(axis + 1,)
+            )
+
+        def summary(rows: Value, op: ScalarOp) -> list[Value]:
+            """The start, the end and the count of the tiles over whose `rows` `op` holds."""
+            holds = by_tiles(rows, op, rank, queries)
             holds = graph.transpose(holds, (*range(rank), rank + owns_keys, rank + 1 - owns_keys))
             following = graph.emit(scalar.ADD, number, one)
             parts = (scalar.MIN, number, total), (scalar.MAX, following, zero), (scalar.ADD, one, zero)
@@ -87,9 +86,14 @@ def tile_ranges(
                 for fold, *pair in parts
             ]
 
-        start, end, clear = summary(live.visible, scalar.AND)
+        # Only these read the whole mask, and passes with the same tiles of keys share them.
+        every, some = (by_tiles(live.visible, op, rank + 1, keys) for op in (scalar.AND, scalar.OR))
+        # A query that sees no key spreads its weight over all of them, or is NaN throughout.
+        blind = graph.emit(scalar.NOT, graph.emit(array_ops.REDUCE, some, op=scalar.OR, axes=(rank + 1,)))
+        weighed = graph.emit(scalar.OR, some, graph.spread(blind, some.type.shape, rank + 1))
+        start, end, clear = summary(every, scalar.AND)
         is_one_run = graph.emit(scalar.EQ, graph.emit(scalar.SUB, end, start), clear)
-        ends = [*summary(live.mask, scalar.OR)[:2], start, graph.emit(scalar.SELECT, is_one_run, end, zero)]
+        ends = [*summary(weighed, scalar.OR)[:2], start, graph.emit(scalar.SELECT, is_one_run, end, zero)]
     shape = (*batch, dims.ceil_div(own.shape[-2], tile[0]), 1)
     columns = [graph.emit(prim.BROADCAST, end, shape=shape, axes=axes) for end in ends]
     return graph.emit(prim.CONCATENATE, *columns, axis=len(shape) - 1)

@@ -1,0 +1,1 @@
+"""Attention, as passes of flash attention."""
