@@ -11,7 +11,7 @@ from zyxf.lower.analysis import access
 from zyxf.lower.analysis.fusions import MOST_COST, Fusion, Kind
 from zyxf.lower.analysis.primitives import COPY
 from zyxf.lower.analysis.remat_cost import cost_of, find_remat_costs, is_inlinable
-from zyxf.lower.fusion.uses import Use, Uses, needed_in_memory, operand_elements, operand_use
+from zyxf.lower.fusion.uses import Use, Uses, makes_pairs, needed_in_memory, operand_elements, operand_use
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index, Indices
 from zyxf.lower.target import Target
@@ -140,6 +140,9 @@ class FusionState:
                 use = use._replace(evaluations=use.evaluations * columns, copies=use.copies * columns)
             elif node.primitive is prim.WINDOWS:
                 use = use._replace(is_windowed=True)
+            elif self.target.is_gpu and fusion.kind is Kind.MAP and makes_pairs(node):
+                # A work-item takes both parts of a complex number, and computes what they share once.
+                use = use._replace(evaluations=use.evaluations // 2)
             for operand, operand_indices, _ in operand_elements(node, indices):
                 self.need(fusion, operand, operand_indices, operand_use(use, node, operand))
 

@@ -73,6 +73,15 @@ def operand_use(use: Use, node: Node, operand: Value) -> Use:
     return use._replace(evaluations=min(share, use.evaluations))
 
 
+def makes_pairs(node: Node) -> bool:
+    """Whether it interleaves two arrays."""
+    return (
+        node.primitive is prim.CONCATENATE
+        and [x.type.shape[-1] for x in node.operands] == [1, 1]
+        and node.result.type.shape[-1] == 2
+    )
+
+
 def anywhere(value: Value) -> Indices:
     return tuple(ix.of(ix.counter("any", dim)) for dim in value.type.shape)
 
