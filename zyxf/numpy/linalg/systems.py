@@ -96,8 +96,8 @@ def matrix_power(a: Any, n: int) -> Array:
         return mat.identity(a, *a.shape[-2:])
     result = base = inv(a) if n < 0 else a
     for bit in f"{abs(n):b}"[1:]:
-        result = jnp.matmul(result, result, precision="highest")
-        result = jnp.matmul(result, base, precision="highest") if bit == "1" else result
+        result = jnp.matmul(result, result)
+        result = jnp.matmul(result, base) if bit == "1" else result
     return result
 
 
