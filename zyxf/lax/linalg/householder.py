@@ -19,7 +19,8 @@ from zyxf.lax.operands import of_one_dtype, require_unset
 from zyxf.transforms.interpreters.jvp import Dual
 from zyxf.transforms.rules.routines import Routine
 
-_TERMS = 16
+# A long sum is split into runs of a multiple of this many terms: up to so many for a panel, and for a matrix.
+_TERMS, _PANEL_RUNS, _MATRIX_RUNS = 4, 128, 16
 
 
 def _down(op: scalar_ops.ScalarOp, x: Array) -> Array:
@@ -58,13 +59,21 @@ def _factor_panel(panel: Array, start: Array) -> tuple[Array, Array]:
     return fori_loop(0, width, step, (panel, ops.full((*panel.shape[:-2], 1, width), 0, panel.dtype)))
 
 
-def _overlaps(v: Array) -> Array:
-    """`adjoint(v) @ v`, in short sums. A singular matrix can give equal terms, whose roundings add up."""
-    m, n = mat.sizes(v)
-    count = -(-m // _TERMS)
-    v = ops.reshape(mat.resized(v, count * _TERMS, n), (*v.shape[:-2], count, _TERMS, n)) if count > 2 else v
-    products = mat.times(mat.adjoint(v), v)
-    return ops.sum(products, [v.ndim - 3]) if count > 2 else products
+def _overlaps(v: Array, c: Array, most: int) -> Array:
+    """`adjoint(v) @ c`, in up to `most` short sums.
+
+    A singular matrix can give equal terms, whose roundings add up.
+    """
+    m = mat.sizes(v)[0]
+    terms = _TERMS * -(-m // (_TERMS * most))
+    count = -(-m // terms)
+    if m <= 2 * _TERMS:
+        return mat.times(mat.adjoint(v), c)
+    v, c = (
+        ops.reshape(mat.resized(x, count * terms, x.shape[-1]), (*x.shape[:-2], count, terms, x.shape[-1]))
+        for x in (v, c)
+    )
+    return ops.sum(mat.times(mat.adjoint(v), c), [v.ndim - 3])
 
 
 def _reflect(panel: Array, taus: Array, start: Any, c: Array, adjoint: bool) -> Array:
@@ -73,8 +82,8 @@ def _reflect(panel: Array, taus: Array, start: Any, c: Array, adjoint: bool) -> 
     v = ops.select(depth == start, 1, mat.only(depth > start, panel))
     scales = ops.swap_last_axes(ops.conjugate(taus) if adjoint else taus)
     # Each reflection sees what those before it did, which is a triangular system.
-    overlaps = scales * _overlaps(v)
-    return c - mat.times(v, solve_left(overlaps, scales * mat.times(mat.adjoint(v), c), adjoint, unit=True))
+    overlaps = scales * _overlaps(v, v, _PANEL_RUNS)
+    return c - mat.times(v, solve_left(overlaps, scales * _overlaps(v, c, _MATRIX_RUNS), adjoint, unit=True))
 
 
 def _apply_reflections(a: Array, taus: Array, c: Array, adjoint: bool = False) -> Array:
