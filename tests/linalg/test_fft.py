@@ -14,7 +14,7 @@ from zyxf.transforms.saved.needs import local_bytes
 fft = zyxf.numpy.fft
 
 
-@pytest.mark.parametrize("n", [1, 2, 7, 61, 67, 360, 4096, 10007])
+@pytest.mark.parametrize("n", [1, 2, 7, 31, 61, 67, 360, 4096, 10007, 101 * 103])
 def test_any_length_is_accurate_in_float32(n, host):
     x = sample((2, n)) + 1j * sample((2, n), seed=1)
     assert_close(fft.fft(x, norm="ortho"), np.fft.fft(x.astype(complex), norm="ortho").astype(x.dtype), 2e-6)
@@ -68,6 +68,9 @@ def slow(*case):
         slow("ifftn", (143, 19), (0,), np.complex64),
         slow("fftn", (2, 4096), (1,), np.complex64),
         slow("fftn", (6, 67), (1,), np.complex64),
+        slow("rfftn", (3, 3319), (1,), np.float32),
+        slow("fftn", (93, 5), (0,), np.complex64),
+        slow("ifftn", (4999, 2), (0,), np.complex128),
         slow("rfftn", (18000,), (0,), np.float32),
         slow("rfftn", (15, 2, 6), (2, 0), np.float32),
         slow("irfftn", (5, 12, 65), (1, 2), np.complex128),
@@ -109,6 +112,25 @@ def test_the_steps_around_a_transform_are_in_its_kernel(target):
     assert len(plan_of(lambda x: abs(fft.rfft(x * 2)), x, target=target).kernels) == 1
     kernels = plan_of(filtered, x, gains, target=target).kernels
     assert len(kernels) <= 3 and max(map(local_bytes, kernels)) <= target.local_memory_bytes
+
+
+@pytest.mark.parametrize(
+    ("name", "n", "dtype"), [("rfft", 3319, "f4"), ("fft", 8191, "c8"), ("fft", 16384, "c8")]
+)
+def test_a_line_that_a_group_has_room_for_takes_one_kernel(name, n, dtype):
+    x = zyxf.ShapeDtypeStruct((300, n), dtype)
+    (kernel,) = plan_of(getattr(fft, name), x).kernels
+    assert max(local_bytes(kernel), kernel.dynamic_local_bytes) <= H100.dynamic_local_bytes
+    kernels = plan_of(getattr(fft, name), x, target=VENDOR_GPUS["Mali"]).kernels
+    assert len(kernels) > 1 and max(map(local_bytes, kernels)) <= VENDOR_GPUS["Mali"].local_memory_bytes
+
+
+@pytest.mark.parametrize("n", [45, 93, 409, 2**19 + 2**17])
+def test_real_transforms_of_odd_and_long_signals(n, host):
+    x = sample((n, 2))
+    spectrum = np.fft.rfft(x.astype(float), axis=0, norm="ortho")
+    assert_close(fft.rfft(x, axis=0, norm="ortho"), spectrum.astype(np.complex64), 2e-6)
+    assert_close(fft.irfft(spectrum.astype(np.complex64), n, 0, "ortho"), x, 2e-6)
 
 
 def test_padding_leaves_a_driver_some_local_memory():

@@ -167,6 +167,7 @@ PROGRAMS = {
     "convolution": CheckProgram(convolution, whole((2, 9, 11, 8), (3, 3, 8, 20))),
     "depthwise convolution": CheckProgram(convolution, whole((4, 17, 19, 16), (3, 3, 1, 16))),
     "fft": CheckProgram(fourier, whole((21, 160)), 2e-5),
+    "fft of prime lengths": CheckProgram(fourier, whole((37, 41)), 2e-5),
     "small matrices": CheckProgram(factorisations, whole((19, 7, 7)), 1e-5),
     "panels": CheckProgram(panels, whole((2, 421, 40)), 1e-5),
     "Jacobi's rotations": CheckProgram(spectra, whole((67, 5, 5)), 1e-4),

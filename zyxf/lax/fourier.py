@@ -15,6 +15,7 @@ from zyxf.graph.types import replaced
 from zyxf.lax.fourier_steps import Signal, inverse_real_transform, real_transform, transform
 from zyxf.lax.linalg.lapack import lapack
 from zyxf.lax.operands import as_operand, as_shape
+from zyxf.transforms.effects.barrier import barrier
 from zyxf.transforms.interpreters.jvp import Dual
 from zyxf.transforms.rules.routines import Routine
 
@@ -49,6 +50,10 @@ class _Fourier(Routine):
         before, after = 2.0 ** (exponent - 1), 2 * fraction
         if n is not None and not self.inverse:
             z = real_transform(ops.mul(x, before), last)
+            if axes and n % 2 == 0:
+                # Its last step reads each element twice, so it belongs in the kernel that holds the line.
+                [whole] = barrier([ops.complex(z.real, z.imaginary)])
+                z = Signal(ops.real(whole), ops.imag(whole))
         else:
             z = Signal(ops.real(x), ops.imag(x)).map(ops.mul, before)
         for axis in axes:

@@ -128,8 +128,9 @@ def _plain_operations(node: Node) -> Dim:
     if primitive is LIBRARY_MATMUL:
         return 2 * result.size * first.shape[-2 if LIBRARY_MATMUL.params(node)["transposed"][0] else -1]
     if primitive is FOURIER:
-        # The usual count, of a transform by radix 2.
-        return 5 * first.size * (dims.fixed(first.shape[FOURIER.params(node)["axis"]]) - 1).bit_length()
+        # The usual count, of a transform by radix 2. A convolution has two.
+        passes = (dims.fixed(first.shape[FOURIER.params(node)["axis"]]) - 1).bit_length()
+        return 5 * first.size * passes * (len(node.operands) // 2)
     if primitive in (array_ops.REDUCE, array_ops.CUMULATIVE, RUN_TOTALS):
         return first.size
     if primitive is array_ops.SEGMENT_SUM:

@@ -21,13 +21,13 @@ from zyxf.lower.analysis.thin_matmul import THIN_MATMUL
 from zyxf.lower.kernels.any.cumulative import write_cumulative
 from zyxf.lower.kernels.any.direct_convolution import write_direct_convolution
 from zyxf.lower.kernels.any.elementwise import write_horizontal, write_map
-from zyxf.lower.kernels.any.fourier import write_fourier
 from zyxf.lower.kernels.any.fused_loop import write_loop
 from zyxf.lower.kernels.any.scan_chunks import write_scan_chunks
 from zyxf.lower.kernels.any.scatter import write_run_totals, write_scatter, write_scatters
 from zyxf.lower.kernels.any.segment_sum import write_segment_sum
 from zyxf.lower.kernels.any.small_matrices import write_small_matrices
 from zyxf.lower.kernels.any.sort import write_argsort
+from zyxf.lower.kernels.cpu.fourier import write_fourier_vectors
 from zyxf.lower.kernels.cpu.panels import write_panels
 from zyxf.lower.kernels.cpu.reductions import write_cpu_reduction
 from zyxf.lower.kernels.cpu.scatter import write_cpu_scatter
@@ -35,6 +35,7 @@ from zyxf.lower.kernels.cpu.sorting import write_insertion_select, write_radix_s
 from zyxf.lower.kernels.cpu.thin_matmul import write_cpu_thin_matmul
 from zyxf.lower.kernels.gpu.atomic_scatter import is_atomic_scatter, write_atomic_scatter
 from zyxf.lower.kernels.gpu.attention import write_attention
+from zyxf.lower.kernels.gpu.fourier import write_fourier_groups
 from zyxf.lower.kernels.gpu.group_loops.kernel import write_group_loop
 from zyxf.lower.kernels.gpu.matmul import write_matmul
 from zyxf.lower.kernels.gpu.radix_pass import write_radix_pass
@@ -67,7 +68,7 @@ WRITERS = {
     SCAN_CHUNKS: write_scan_chunks,
     FUSED_LOOP: write_loop,
     GROUP_LOOP: write_group_loop,
-    FOURIER: write_fourier,
+    FOURIER: write_fourier_groups,
     SMALL_MATRICES: write_small_matrices,
     TALL_PANELS: write_tall_panels,
     RUN_TOTALS: write_run_totals,
@@ -100,6 +101,8 @@ def _write_afresh(writer: KernelWriter) -> list[Step]:
         return write_cpu_reduction(writer)
     if not writer.target.is_gpu and fusion.anchors and fusion.anchors[0].primitive is array_ops.SCATTER:
         return write_cpu_scatter(writer)
+    if not writer.target.is_gpu and fusion.kind is Kind.FOURIER:
+        return write_fourier_vectors(writer)
     if is_atomic_scatter(fusion, writer.target):
         return write_atomic_scatter(writer)
     return write_map(writer) if fusion.kind is Kind.MAP else WRITERS[fusion.anchors[0].primitive](writer)

@@ -1,4 +1,7 @@
-"""Decides who does each factorisation: a template for small matrices, a library, or general kernels."""
+"""Decides who does each factorisation: a template for small matrices, a library, or general kernels.
+
+It also decides whether a group takes a long line of a Fourier transform.
+"""
 
 from collections.abc import Sequence
 
@@ -6,8 +9,10 @@ from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.attention import swap_last_axes
 from zyxf.graph.control import SCAN, WHILE
+from zyxf.graph.fourier import FOURIER, FOURIER_OR_STEPS
 from zyxf.graph.libraries import DELEGABLE, LibraryRoutine, lapack_params
 from zyxf.graph.nodes import Graph, Node, Value, all_nodes, map_subgraphs
+from zyxf.lower.analysis.fourier_lines import suits_one_kernel
 from zyxf.lower.analysis.instances import MOST_CARRIED
 from zyxf.lower.analysis.panels import PANEL_ALGORITHMS, TALL_PANELS, strip_for
 from zyxf.lower.analysis.small_matrices import SMALL_MATRICES, SmallMatricesParams, teams_for
@@ -20,17 +25,19 @@ _LARGEST, _LARGEST_ALONE_ON_CPU, _LARGEST_FOR_JACOBI = 96, 48, 32
 _FEWEST_FOR_JACOBI = 64
 _FEWEST_FOR_VECTORS = 4
 _BUNDLE = 32
+# With so many tridiagonal systems for each compute unit, a work-item solves each in turn.
+_BUSY_ITEMS = 256
 # An option of a triangular routine whose layout is still open.
 _BY_ROWS = ("a_t", False)
 # Up to this size general kernels beat a call, and they leave a loop around them on the device.
 _LARGEST_FOR_KERNELS = 16
 # These have no general kernels: their `body` calls LAPACK too.
 _SPECTRAL = ("eigh", "svd")
-_WITHOUT_TEMPLATES = ("eig", "product")
+_WITHOUT_TEMPLATES = ("eig", "product", "tridiagonal")
 
 
 def with_libraries(graph: Graph, target: Target) -> Graph:
-    if not any(node.primitive is DELEGABLE for node in all_nodes(graph)):
+    if not any(node.primitive in (DELEGABLE, FOURIER_OR_STEPS) for node in all_nodes(graph)):
         return graph
     return _Delegator(target, is_in_loop=False).rebuild(graph)
 
@@ -43,6 +50,8 @@ class _Delegator(Inliner):
     def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         if node.primitive is DELEGABLE:
             return self._delegate(node, operands)
+        if node.primitive is FOURIER_OR_STEPS and (parts := self._in_groups(node, operands)):
+            return parts
         if isinstance(node.primitive, LibraryRoutine) and _BY_ROWS in LibraryRoutine.params(node)["options"]:
             return [self._either_way_round(node, *operands)]
         return super().copy(node, operands)
@@ -61,6 +70,10 @@ class _Delegator(Inliner):
             return self.inline(params["cusolver" if self._target.has_cusolver else "library"], operands)
         if params["algorithm"] in PANEL_ALGORITHMS:
             return self._by_strips(small, *operands) or self.inline(params["body"], operands)
+        if params["algorithm"] == "chains":
+            *batch, _, sides = types[0].shape
+            is_idle = dims.estimate(dims.product(batch) * sides) < _BUSY_ITEMS * self._target.compute_units
+            return self.inline(params["body" if self._target.is_gpu and is_idle else "library"], operands)
         if params["algorithm"] == "solve" and (x := self._in_bundles(small, *operands)):
             return [x]
         if self._suits_template(operands, small):
@@ -76,6 +89,14 @@ class _Delegator(Inliner):
         if self._target.has_cusolver and is_large:
             return self.inline(params["cusolver"], operands)
         return self.inline(params["library" if is_large and not self._target.is_gpu else "body"], operands)
+
+    def _in_groups(self, node: Node, operands: Sequence[Value]) -> list[Value] | None:
+        params = FOURIER_OR_STEPS.params(node)
+        operands, type = operands[params["captures"] :], node.results[0].type
+        if not suits_one_kernel(type, params, len(operands) > 3, self._target):
+            return None
+        pairs = self.emit(FOURIER, *operands, axis=params["axis"], radices=params["radices"])
+        return [self.reshape(self.sliced(pairs, type.ndim, part, 1), type.shape) for part in (0, 1)]
 
     def _by_strips(self, params: SmallMatricesParams, panel: Value, start: Value) -> list[Value] | None:
         m, n = map(dims.fixed, panel.type.shape[-2:])

@@ -1,6 +1,7 @@
 """The Fourier transform of a few registers, as straight-line code."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from zyxf.graph.fourier import roots
 from zyxf.graph.scalar_ops import ADD, MUL, NEG, SUB, ScalarOp
+from zyxf.lower.analysis.primitives import FMA
 from zyxf.lower.ir.emitter import Emitter
 from zyxf.lower.ir.instructions import Register
 
@@ -18,12 +20,13 @@ class Complex(NamedTuple):
 
 
 class Butterflies:
-    def __init__(self, emitter: Emitter) -> None:
-        self._emitter, self._compute = emitter, emitter.compute
+    def __init__(self, emitter: Emitter, has_fma: bool) -> None:
+        self._emitter, self._compute, self._has_fma = emitter, emitter.compute, has_fma
 
     def times(self, z: Complex, w: Complex) -> Complex:
-        (rr, ri), (ir, ii) = ([self._compute(MUL, x, y) for y in w] for x in z)
-        return Complex(self._compute(SUB, rr, ii), self._compute(ADD, ri, ir))
+        ir, ii = (self._compute(MUL, z.imaginary, y) for y in w)
+        real = self._multiply_add(z.real, w.real, self._compute(NEG, ii))
+        return Complex(real, self._multiply_add(z.real, w.imaginary, ir))
 
     def transform(self, z: Sequence[Complex]) -> list[Complex]:
         """Cooley and Tukey's splitting, down to primes."""
@@ -33,12 +36,20 @@ class Butterflies:
             return [self._each(ADD, *z), self._each(SUB, *z)]
         if factor == n:
             return self._of_odd_length(z)
+        if math.gcd(factor, n // factor) == 1:
+            return self._of_coprime_lengths(z, factor, n // factor)
         parts = [self.transform(z[j::factor]) for j in range(factor)]
         columns = [
             self.transform([self._turned(part[k], j * k, n) for j, part in enumerate(parts)])
             for k in range(n // factor)
         ]
         return [column[j] for j in range(factor) for column in columns]
+
+    def _of_coprime_lengths(self, z: Sequence[Complex], m: int, n: int) -> list[Complex]:
+        """Good and Thomas's order, in which no roots of unity come between the two steps."""
+        rows = [self.transform([z[(i * n + j * m) % (m * n)] for j in range(n)]) for i in range(m)]
+        columns = [self.transform(column) for column in zip(*rows)]
+        return [columns[k % n][k % m] for k in range(m * n)]
 
     def _of_odd_length(self, z: Sequence[Complex]) -> list[Complex]:
         """Opposite inputs have equal cosines and opposite sines, and so have opposite outputs."""
@@ -47,8 +58,9 @@ class Butterflies:
         results = [self._sum([z[0], *sums])] * n
         for k in steps:
             w = roots(np.array(steps) * k, n)
-            even = self._sum([z[0], *map(self._scaled, sums, w.real)])
-            odd = self._turned(self._sum(list(map(self._scaled, gaps, -w.imag))), 1, 4)
+            even = self._plus_products(z[0], sums, w.real)
+            odd = self._plus_products(self._scaled(gaps[0], -w.imag[0]), gaps[1:], -w.imag[1:])
+            odd = self._turned(odd, 1, 4)
             results[k], results[-k] = self._each(ADD, even, odd), self._each(SUB, even, odd)
         return results
 
@@ -57,6 +69,17 @@ class Butterflies:
 
     def _sum(self, terms: Sequence[Complex]) -> Complex:
         return functools.reduce(functools.partial(self._each, ADD), terms)
+
+    def _multiply_add(self, x: Register, y: Register, z: Register) -> Register:
+        return (
+            self._compute(FMA, x, y, z) if self._has_fma else self._compute(ADD, self._compute(MUL, x, y), z)
+        )
+
+    def _plus_products(self, total: Complex, terms: Sequence[Complex], factors: np.ndarray) -> Complex:
+        for z, factor in zip(terms, factors):
+            constant = self._emitter.constant(factor, z.real.type.dtype)
+            total = Complex(*(self._multiply_add(x, constant, y) for x, y in zip(z, total)))
+        return total
 
     def _scaled(self, z: Complex, factor: float) -> Complex:
         constant = self._emitter.constant(factor, z.real.type.dtype)
