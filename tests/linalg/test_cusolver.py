@@ -104,6 +104,18 @@ def test_spectra_are_lapacks(device, dtype):
     )
 
 
+@pytest.mark.parametrize(("dtype", "lower", "scale"), [(np.float64, True, 1e200), (np.complex128, False, 1)])
+def test_tridiagonal_forms_are_lapacks(device, dtype, lower, scale):
+    a = matrices((2, N, N), dtype) * scale
+    a = np.where(np.eye(N), a.real, a)
+    ours, theirs, called = beside_lapack(
+        device, lambda a: linalg.tridiagonal(a, lower=lower), a, kernels=False
+    )
+    assert called == {"cusolver_sytrd"}
+    for x, y in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(x, y, 1e-7)
+
+
 @slow
 def test_residuals_are_within_four_times_lapacks(device):
     def errors(a, results):

@@ -10,7 +10,10 @@ from tests.devices import NVIDIA_OPENCL, VENDOR_GPUS, gpu_shaped
 from tests.lower.harness import check_kernels, plan_of
 from tests.marks import needs_kernels
 from tests.support import assert_trees_close, sample
+from zyxf.graph.evaluator import evaluate
+from zyxf.graph.libraries import DELEGABLE
 from zyxf.lax import linalg
+from zyxf.lax.linalg import blocks
 
 pytestmark = needs_kernels
 
@@ -39,6 +42,27 @@ def test_factors_are_lapacks(shape, dtype):
 
 
 @pytest.mark.slow
+def test_stages_of_elimination_and_wide_blocks_of_substitution(monkeypatch):
+    def program(a):
+        solves = [
+            linalg.triangular_solve(
+                a[:, :, :270] / 32, a[:, :, :3], left_side=True, lower=lower, unit_diagonal=True
+            )
+            for lower in (True, False)
+        ]
+        return linalg.lu(a), linalg.lu(a[..., :170]), solves
+
+    a = sample((2, 270, 281), np.float64)
+    monkeypatch.setattr(blocks, "_LONGEST_STAGE", 150)
+    zyxf.clear_caches()
+    with zyxf.enable_x64(), zyxf.config.override("device", "numpy"):
+        theirs = program(a)
+        monkeypatch.setattr(DELEGABLE, "evaluate", lambda *xs, body, **params: evaluate(body, xs), False)
+        assert_trees_close(program(a), theirs, 1e-10)
+    zyxf.clear_caches()
+
+
+@pytest.mark.slow
 def test_ties_zeros_extremes_and_nan():
     n = 104
     signs = np.tril(-np.ones((n, n)), -1) + np.eye(n)
@@ -56,6 +80,20 @@ def test_ties_zeros_extremes_and_nan():
     # 41 times its reciprocal is not 1.
     assert not np.triu(packed[5])[1:].any()
     assert all(np.isnan(x[-1]).any() for x in (packed, q, r)) and sorted(order[-1]) == list(range(n))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n", [64, 100])
+def test_the_residuals_of_constant_matrices_are_within_four_times_lapacks(n):
+    def errors(q, r):
+        q, r = np.asarray(q, float), np.asarray(r, float)
+        both = (q @ r - a) / a, q.mT @ q - np.eye(n)
+        return np.array([np.linalg.norm(error, axis=(1, 2)).max() for error in both])
+
+    a = np.float32([np.full((n, n), value) for value in (1, 1 / 3, 0.7, 41)])
+    with zyxf.config.override("device", "numpy"):
+        theirs = errors(*linalg.qr(a))
+    assert (errors(*zyxf.jit(linalg.qr, device=gpu_shaped())(a)) <= 4 * theirs).all()
 
 
 @pytest.mark.slow

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import zyxf
+from tests.devices import gpu_shaped
+from tests.marks import needs_kernels
 from tests.support import check, check_unjitted, sample
 from zyxf.lax.linalg import tridiagonal_solve
 
@@ -46,3 +48,33 @@ def test_perturbing_leaves_a_regular_system_alone():
 def test_shapes_must_agree():
     with pytest.raises(TypeError, match=r"\(3,\), \(3,\), \(2,\), \(3, 1\)"):
         tridiagonal_solve(sample(3), sample(3), sample(2), sample((3, 1)))
+
+
+@needs_kernels
+@pytest.mark.slow
+@pytest.mark.parametrize(("m", "dtype"), [(1000, np.float32), (515, np.complex64)])
+def test_a_gpu_solves_long_systems_in_chains_with_small_residuals(m, dtype):
+    def error(x):
+        x = np.pad(np.asarray(x, complex), [(0, 0), (1, 1), (0, 0)])
+        terms = [np.nan_to_num(band)[..., None] * x[:, at : at + m] for at, band in enumerate(bands)]
+        rows = sum(map(abs, map(np.nan_to_num, bands)))[..., None]
+        return (abs(sum(terms) - b) / rows).max((1, 2)) / abs(x).max((1, 2))
+
+    ones, random = np.ones(m), np.random.default_rng(0)
+    normal = random.normal(size=(3, m)) * (1j ** random.random((3, m)) if dtype == np.complex64 else 1)
+    systems = [
+        normal,
+        normal + np.outer([0, 9, 0], ones),
+        np.outer([-1, 2, -1], ones),
+        np.outer([1, 1e-3, 1], ones),
+        (normal + np.outer([0, 9, 0], ones)) * 10.0 ** random.integers(-12, 12, m),
+    ]
+    bands = np.stack(systems, 1).astype(dtype)
+    bands[0, :, 0] = bands[2, :, -1] = np.nan
+    b = (sample((len(systems), m, 2)) * abs(bands[1, ..., None])).astype(dtype)
+    solve = zyxf.lax.linalg.tridiagonal_solve
+    with zyxf.config.override("device", "numpy"):
+        in_turn = solve(*bands, b)
+    compiled = zyxf.jit(solve, device=gpu_shaped()).lower(*bands, b).compile()
+    assert sum("loop" in kernel.name for kernel in compiled.kernels) > 2
+    assert (error(compiled(*bands, b)) <= 4 * np.maximum(error(in_turn), np.finfo(dtype).eps)).all()

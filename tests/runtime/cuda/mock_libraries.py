@@ -103,6 +103,15 @@ class Functions:
 
     ungqr = orgqr
 
+    def sytrd(letter, uplo, n, a, lda, d, e, taus, work, size, info):
+        a, vector(letter, work, size)[:] = matrix(letter, a, lda, n, n), 0
+        parts = vector(a.real.dtype, d, n), vector(a.real.dtype, e, n - 1), vector(letter, taus, n - 1)
+        found = lapack("hetrd" if letter in "cz" else "sytrd", a, lower=not uplo)
+        for part, values in zip((a, *parts, vector("i4", info, 1)), found):
+            part[...] = values
+
+    hetrd = sytrd
+
     def xsyev_batched(job, uplo, n, dtype, a, lda, real, w, compute, info, count=1):
         stack, values = matrix(dtype, a, lda, n, n * count), vector(real, w, n * count).reshape(count, n)
         for a, found in zip(np.split(stack, count, 1), values):

@@ -16,11 +16,18 @@ T = TypeVar("T")
 _WIDEST = 32
 # Blocks are whole vectors, so that their kernels need no code for a remainder.
 _VECTOR = 8
+# Each stage has kernels of its own to compile.
+_LONGEST_STAGE = 1536
 
 
-def _blocks(count: int) -> tuple[int, int]:
+def first_stage(count: int) -> int:
+    """The columns to eliminate before going on with a smaller matrix, as each block updates all of it."""
+    return count if count <= _LONGEST_STAGE else count // (3 * _WIDEST) * _WIDEST
+
+
+def _blocks(count: int, widest: int = _WIDEST) -> tuple[int, int]:
     """How many equal blocks cover `count`, and their width."""
-    number = -(-count // _WIDEST)
+    number = -(-count // widest)
     return (1, count) if number <= 1 else (number, -(-count // (number * _VECTOR)) * _VECTOR)
 
 
@@ -28,14 +35,16 @@ def is_one_block(count: int) -> bool:
     return count <= _WIDEST
 
 
-def padded_size(count: int) -> int:
+def padded_size(count: int, widest: int = _WIDEST) -> int:
     """The size to pad to. A narrower last block would need a second copy of every kernel."""
-    return math.prod(_blocks(count))
+    return math.prod(_blocks(count, widest))
 
 
-def in_blocks(count: int, step: Callable[[Any, int, T], T], carry: T, reverse: bool = False) -> T:
+def in_blocks(
+    count: int, step: Callable[[Any, int, T], T], carry: T, reverse: bool = False, widest: int = _WIDEST
+) -> T:
     """`step(start, width, carry)` over `range(padded_size(count))`. It is traced once."""
-    number, width = _blocks(count)
+    number, width = _blocks(count, widest)
 
     def block(i: Any, carry: T) -> T:
         return step((number - 1 - i if reverse else i) * width, width, carry)

@@ -75,6 +75,7 @@ def is_worth_skipping_zeros(a: Array) -> bool:
 
 
 def suits_eig(a: Array) -> bool:
+    """Or a tridiagonal form. The host is faster for a smaller matrix."""
     return isinstance(a.shape[-1], int) and a.shape[-1] >= _LEAST_FOR_EIG
 
 
@@ -102,14 +103,14 @@ class _Guard:
 
     def __init__(self, a: Array) -> None:
         peak = _peak(a, -2, -1)
-        self._is_finite, self._unit = peak < math.inf, _unit(peak)
-        self.matrices = mat.only(self._is_finite, _scaled(a, 1 / self._unit))
+        self._is_finite, self.unit = peak < math.inf, _unit(peak)
+        self.matrices = mat.only(self._is_finite, _scaled(a, 1 / self.unit))
 
     def vectors(self, x: Array, status: Array) -> Array:
         return ops.select(self._is_finite & (status[..., None, None] == 0), x, math.nan)
 
     def values(self, x: Array, status: Array) -> Array:
-        return self.vectors(_scaled(x[..., None, :], self._unit), status)[..., 0, :]
+        return self.vectors(_scaled(x[..., None, :], self.unit), status)[..., 0, :]
 
 
 def cholesky(a: Array) -> tuple[Array, Array]:
@@ -175,6 +176,21 @@ def eigh(a: Array, lower: bool) -> list[Array]:
     guard = _Guard(mat.tril(a if lower else mat.adjoint(a)))
     values, vectors, status = _syevd(guard.matrices)
     return [guard.values(values, status), guard.vectors(vectors, status)]
+
+
+def tridiagonal(a: Array, lower: bool) -> list[Array]:
+    (n, _), real = mat.sizes(a), dtypes.real_part(a.dtype)
+    depth = (mat.rows(a) - mat.columns(a)) * (1 if lower else -1)
+    guard, done = _Guard(mat.only(depth >= 0, a)), ops.full(a.shape[:-2], 0, dtypes.INT32)
+    results = [((n, n), a.dtype), ((n,), real), ((n - 1,), real), ((n - 1,), a.dtype)]
+    packed, *diagonals, taus = call("sytrd", [ops.swap_last_axes(guard.matrices)], results, lower=lower)
+    packed = guard.vectors(ops.swap_last_axes(packed), done)
+    packed = ops.select(depth < 0, a, _scaled(packed, ops.select(depth < 2, guard.unit, 1)))
+    return [
+        packed,
+        *(guard.values(x, done) for x in diagonals),
+        guard.vectors(taus[..., None, :], done)[..., 0, :],
+    ]
 
 
 def svd(a: Array, qr: Algorithm, full: bool, vectors: bool) -> list[Array]:

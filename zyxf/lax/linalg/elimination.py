@@ -11,7 +11,7 @@ from zyxf.core.tracing import assume_le
 from zyxf.graph import dtypes
 from zyxf.lax.linalg import cusolver
 from zyxf.lax.linalg import matrices as mat
-from zyxf.lax.linalg.blocks import factor_panel, in_blocks, padded_size, read, write
+from zyxf.lax.linalg.blocks import factor_panel, first_stage, in_blocks, padded_size, read, write
 from zyxf.lax.linalg.lapack import delegable, lapack
 from zyxf.lax.linalg.triangular import LinearSystem, solve_left, solve_right
 from zyxf.lax.loops import fori_loop, scan
@@ -94,8 +94,22 @@ class _LU(Routine):
         return [ops.swap_last_axes(packed), pivots, order]
 
     def _in_blocks(self, a: Array) -> list[Array]:
-        batch, (m, n) = a.shape[:-2], mat.sizes(a)
-        k, size = min(m, n), padded_size(min(m, n))
+        count, axis = first_stage(min(mat.sizes(a))), a.ndim - 2
+        a, pivots, order = self._first_columns(a, count)
+        if count == min(mat.sizes(a)):
+            return [a, pivots, order]
+        rest, later, moves = self._in_blocks(a[..., count:, count:])
+        below = ops.concatenate([mat.take_rows(a[..., count:, :count], moves), rest], axis + 1)
+        parts = [
+            (a[..., :count, :], below),
+            (pivots, later + count),
+            (order[..., :count], mat.take_rows(order[..., count:, None], moves)[..., 0]),
+        ]
+        return [ops.concatenate(pair, axis) for pair in parts]
+
+    def _first_columns(self, a: Array, k: int) -> list[Array]:
+        """The results once `k` columns are eliminated."""
+        batch, (m, n), size = a.shape[:-2], mat.sizes(a), padded_size(k)
         a = mat.resized(a, max(m, size), max(n, size))
         by_columns = partial(_factor_panel, m=m, n=n)
 

@@ -1,14 +1,16 @@
-"""Unitary similarities to the Schur, Hessenberg and tridiagonal forms. LAPACK finds them on the host."""
+"""Unitary similarities to the Schur, Hessenberg and tridiagonal forms. Libraries find them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
+from zyxf.lax.linalg import cusolver
 from zyxf.lax.linalg import matrices as mat
-from zyxf.lax.linalg.lapack import lapack
+from zyxf.lax.linalg.lapack import delegable, lapack
 from zyxf.lax.operands import require_unset
 from zyxf.transforms.interpreters.jvp import Dual
 from zyxf.transforms.rules.routines import Routine
@@ -76,7 +78,12 @@ class _Tridiagonal(_Reduction):
             empty = [ops.full((*a.shape[:-2], *beside), 0, dtype) for dtype in (real, a.dtype)]
             return [a, mat.real(mat.diagonal(a)), *empty]
         results = [(mat.sizes(a), a.dtype), (a.shape[-1:], real), (beside, real), (beside, a.dtype)]
-        return lapack("sytrd", [a], results, lower=self.lower)
+
+        def by_lapack(a: Array) -> list[Array]:
+            return lapack("sytrd", [a], results, lower=self.lower)
+
+        by_cusolver = partial(cusolver.tridiagonal, lower=self.lower) if cusolver.suits_eig(a) else by_lapack
+        return delegable("tridiagonal", by_lapack, by_lapack, by_cusolver, a, lower=self.lower)
 
 
 def tridiagonal(a: Any, *, lower: bool = True) -> list[Array]:

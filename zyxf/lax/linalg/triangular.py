@@ -7,7 +7,7 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.graph import dtypes
+from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim
 from zyxf.lax.linalg import cusolver
 from zyxf.lax.linalg import matrices as mat
@@ -18,6 +18,9 @@ from zyxf.lax.operands import of_one_dtype
 from zyxf.transforms.interpreters.batching import MaybeBatched
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents
 from zyxf.transforms.rules.routines import Routine
+
+# The time of a tall system with few right sides is that of its launches, so it takes wide blocks.
+_TALL, _FEW_SIDES, _WIDE_BLOCK = 256, 32, 64
 
 
 class LinearSystem(Routine):
@@ -58,6 +61,11 @@ def _substitute(a: Array, b: Array, unit: bool) -> Array:
     return fori_loop(0, a.shape[-1], step, b)
 
 
+def _padded(a: Array, b: Array, size: int) -> tuple[Array, Array]:
+    """The padding is solved last, so its NaNs reach no other row."""
+    return mat.resized(a, size, size), mat.resized(b, size, b.shape[-1])
+
+
 @dataclass(frozen=True)
 class _TriangularSolve(LinearSystem):
     lower: bool
@@ -78,9 +86,14 @@ class _TriangularSolve(LinearSystem):
         if not self.lower:
             a, b = ops.flip(a, [a.ndim - 2, a.ndim - 1]), ops.flip(b, [b.ndim - 2])
         n, k = mat.sizes(a)[0], b.shape[-1]
-        # The padding is solved last, so its NaNs reach no other row.
-        size = padded_size(n)
-        a, b = mat.resized(a, size, size), mat.resized(b, size, k)
+        x = (self._by_columns if n >= _TALL and dims.provably_le(k, _FEW_SIDES) else self._by_rows)(a, b)
+        x = mat.resized(x, n, k)
+        return [x if self.lower else ops.flip(x, [x.ndim - 2])]
+
+    def _by_rows(self, a: Array, b: Array) -> Array:
+        """Each block of rows first takes in all the solutions before it."""
+        n = mat.sizes(a)[0]
+        a, b = _padded(a, b, padded_size(n))
 
         def step(start: Any, width: int, x: Array) -> Array:
             band, rest = read(a, -2, start, width), read(b, -2, start, width)
@@ -89,8 +102,20 @@ class _TriangularSolve(LinearSystem):
             rest = rest - mat.times(mat.only(mat.columns(band) < start, band), x)
             return write(x, -2, start, solve_left(read(band, -1, start, width), rest, True, self.unit))
 
-        x = mat.resized(in_blocks(n, step, ops.zeros(b._type)), n, k)
-        return [x if self.lower else ops.flip(x, [x.ndim - 2])]
+        return in_blocks(n, step, ops.zeros(b._type))
+
+    def _by_columns(self, a: Array, b: Array) -> Array:
+        """Each block's solutions are taken out of all the later rows, which takes fewer kernels."""
+        n = mat.sizes(a)[0]
+        a, b = _padded(a, b, padded_size(n, _WIDE_BLOCK))
+
+        def step(start: Any, width: int, x: Array) -> Array:
+            band = read(a, -1, start, width)
+            found = solve_left(read(band, -2, start, width), read(x, -2, start, width), True, self.unit)
+            x = ops.select(mat.rows(x) >= start + width, x - mat.times(band, found), x)
+            return write(x, -2, start, found)
+
+        return in_blocks(n, step, b, widest=_WIDE_BLOCK)
 
     def matrix_tangent(self, tangent: Array) -> Array:
         return mat.tril(tangent, -self.unit) if self.lower else mat.triu(tangent, int(self.unit))

@@ -10,11 +10,15 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph.scalar_ops import MAX
 from zyxf.lax.linalg import matrices as mat
+from zyxf.lax.linalg.cyclic_reduction import solve_in_chains
+from zyxf.lax.linalg.lapack import delegable
 from zyxf.lax.linalg.triangular import LinearSystem
 from zyxf.lax.loops import scan
 from zyxf.lax.operands import of_one_dtype
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, add_tangents
 
+# A GPU takes fewer rows in turn as fast as it launches the kernels of a reduction.
+_LEAST_FOR_CHAINS = 512
 # Three coefficients from some column on, and then the right-hand sides.
 _Row = tuple[Array, ...]
 
@@ -57,7 +61,12 @@ class _TridiagonalSolve(LinearSystem):
     perturbs: bool
 
     def compute(self, *operands: Array) -> list[Array]:
-        lower, middle, upper, b = operands
+        m = operands[3].shape[-2]
+        if self.perturbs or not isinstance(m, int) or m < _LEAST_FOR_CHAINS or 0 in operands[3].shape:
+            return self._in_turn(*operands)
+        return delegable("chains", solve_in_chains, self._in_turn, solve_in_chains, *operands)
+
+    def _in_turn(self, lower: Array, middle: Array, upper: Array, b: Array) -> list[Array]:
         if 0 in b.shape:
             return [b]
         axis, upper = b.ndim - 2, _neighbours(_neighbours(upper, -1), 1)
@@ -86,6 +95,8 @@ class _TridiagonalSolve(LinearSystem):
 
 def tridiagonal_solve(dl: Any, d: Any, du: Any, b: Any, *, perturb_singular: bool = False) -> Array:
     """Solve `a @ x = b` for a tridiagonal `a`, by elimination with partial pivoting.
+
+    A GPU solves long systems in parallel, by rotations.
 
     Args:
         dl: The entries left of the diagonal, `[..., m]`. The first is not used.

@@ -5,8 +5,8 @@ from typing import Any
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.leniency import mixes_ranks
-from zyxf.lax.elementwise import sqrt
 from zyxf.lax.linalg import matrices as mat
+from zyxf.lax.linalg.rotations import rotated, rotation
 from zyxf.lax.loops import scan
 from zyxf.lax.operands import of_one_dtype
 
@@ -14,14 +14,8 @@ from zyxf.lax.operands import of_one_dtype
 def _rotate(w: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
     """Clears element `k` of `w` against row `k` of the factor."""
     k, row = inputs
-    pivot, entry = row[..., k, None], w[..., k, None]
-    # In units of the larger, as the squares could overflow or vanish.
-    peak = ops.stop_gradient(ops.maximum(abs(pivot), abs(entry)))
-    unit = ops.select(peak == 0, 1, peak)
-    pivot, entry = ops.select(peak == 0, 1, pivot / unit), entry / unit
-    length = sqrt(pivot * pivot + entry * entry)
-    cosine, sine = pivot / length, entry / length
-    return cosine * w - sine * row, cosine * row + sine * w
+    row, w = rotated(rotation(row[..., k, None], w[..., k, None]), row, w)
+    return w, row
 
 
 def cholesky_update(r_matrix: Any, w_vector: Any) -> Array:

@@ -95,6 +95,12 @@ def _generic(on: Libraries, name: str, arguments: Sequence[int], status: int, *l
     on.solver(name, on.solver_defaults, *arguments, *_workspace(on, name, *arguments, *last), status, *last)
 
 
+def _with_work(on: Libraries, name: str, like: Stack, *arguments: int) -> None:
+    """Calls one of cuSOLVER's older functions, whose workspace is counted in elements."""
+    size = on.solver(f"{name}_buffer_size", *arguments)
+    on.solver(name, *arguments, on.scratch(size * like.dtype.itemsize), size, on.scratch(4))
+
+
 def potrf(on: Libraries, a_t: Stack, factor_t: Stack, status: Stack, *, batched: bool) -> None:
     """Cholesky's factor, in the lower triangle."""
     count, n, _ = _copied(on, a_t, factor_t).shape
@@ -160,9 +166,7 @@ def orgqr(on: Libraries, packed_t: Stack, taus: Stack, q_t: Stack) -> None:
     """The product of those reflections."""
     _, n, m = _copied(on, packed_t, q_t).shape
     name = q_t.letter + ("ungqr" if q_t.dtype.kind == "c" else "orgqr")
-    arguments = m, n, taus.shape[1], q_t.address, m, taus.address
-    size = on.solver(f"{name}_buffer_size", *arguments)
-    on.solver(name, *arguments, on.scratch(size * q_t.dtype.itemsize), size, on.scratch(4))
+    _with_work(on, name, q_t, m, n, taus.shape[1], q_t.address, m, taus.address)
 
 
 def syevd(
@@ -175,6 +179,15 @@ def syevd(
         _generic(on, "xsyev_batched", arguments, status.address, count)
     else:
         _generic(on, "xsyevd", arguments, status.address)
+
+
+def sytrd(on: Libraries, a_t: Stack, packed_t: Stack, *vectors: Stack, lower: bool) -> None:
+    """The tridiagonal forms of Hermitian matrices among their reflections, two diagonals, and the scales."""
+    _, n, _ = _copied(on, a_t, packed_t).shape
+    name = a_t.letter + ("hetrd" if a_t.dtype.kind == "c" else "sytrd")
+    _with_work(
+        on, name, a_t, _LOWER if lower else _UPPER, n, packed_t.address, n, *(x.address for x in vectors)
+    )
 
 
 def gesvd(on: Libraries, a_t: Stack, values: Stack, status: Stack, *vectors_t: Stack) -> None:
@@ -195,7 +208,8 @@ def geev(on: Libraries, a_t: Stack, values: Stack, status: Stack, *vectors_t: St
 
 
 ROUTINES: dict[str, Callable[..., None]] = {
-    routine.__name__: routine for routine in (potrf, getrf, trsm, trmm, geqrf, orgqr, syevd, gesvd, geev)
+    routine.__name__: routine
+    for routine in (potrf, getrf, trsm, trmm, geqrf, orgqr, syevd, sytrd, gesvd, geev)
 }
 
 
