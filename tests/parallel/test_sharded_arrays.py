@@ -94,9 +94,11 @@ def test_a_compiled_function_keeps_its_shardings(on):
         compiled(zyxf.device_put(X, on("b")))
 
 
-def test_files_hold_the_whole(on, tmp_path):
+def test_a_checkpoint_loads_on_one_device_or_another_mesh(on, tmp_path):
     zyxf.io.save(tmp_path / "x.safetensors", {"x": zyxf.device_put(X, on("a", "b"))})
     assert zyxf.io.load(tmp_path / "x.safetensors")["x"].tolist() == X.tolist()
+    for model in (zyxf.ShapeDtypeStruct(X.shape, X.dtype, sharding=on("b")), zyxf.device_put(0 * X, on("b"))):
+        assert_lies(zyxf.io.load(tmp_path / "x.safetensors", like={"x": model})["x"], on("b"))
 
 
 @pytest.mark.parametrize(

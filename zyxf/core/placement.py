@@ -15,7 +15,7 @@ from zyxf.core.layouts import Format, without_layout
 from zyxf.core.meshes import Mesh, current, get_mesh
 from zyxf.core.packed import PackedArray
 from zyxf.core.partition_specs import PartitionSpec, padded
-from zyxf.core.sharded import ShardedArray, parts_of, placement_for
+from zyxf.core.sharded import ShardedArray, divided
 from zyxf.core.shardings import NamedSharding, Sharding, as_sharding, device_of, is_spread, split_by
 from zyxf.core.tracing import Tracer, apply, live, state, to_array
 from zyxf.graph import dtypes
@@ -111,8 +111,7 @@ def _on_mesh(array: Array, sharding: NamedSharding) -> Array:
             raise NotImplementedError(
                 f"{spec} is not supported: only device_put can make an unreduced array."
             )
-        placement = placement_for(sharding, array.shape)
-        return _labelled(ShardedArray(array._type, placement, parts_of(array, placement)), sharding)
+        return divided(array, sharding)
     free = tuple(
         axis for axis, entry in enumerate(spec[: array.ndim]) if entry is PartitionSpec.UNCONSTRAINED
     )

@@ -207,6 +207,15 @@ class ShardedArray(ConcreteArray):
         return not self.is_deleted() and (is_elsewhere or bool(varying_in(self._type)))
 
 
+def spans_processes(x: object) -> bool:
+    return type(x) is ShardedArray and x._placement.mesh.is_multi_process
+
+
+def divided(array: ConcreteArray, sharding: NamedSharding) -> ShardedArray:
+    placement = placement_for(sharding, array.shape)
+    return ShardedArray(plain(array._type), placement, parts_of(array, placement))._spelled(sharding)
+
+
 def shared_with(array: ConcreteArray, device: Device) -> ConcreteArray:
     """Another array with the same contents, on `device`. Neither's deletion or donation harms the other."""
     buffer = array._buffer

@@ -10,6 +10,9 @@ import numpy as np
 
 from zyxf.core import pytree
 from zyxf.core.array import ConcreteArray, is_array_like, type_of
+from zyxf.core.meshes import Mesh
+from zyxf.core.sharded import divided
+from zyxf.core.shardings import is_spread
 from zyxf.graph import dtypes
 from zyxf.graph.dtypes import DType
 from zyxf.graph.types import ArrayType
@@ -60,7 +63,7 @@ def load(path: str | os.PathLike[str], *, like: Any = ..., mmap: bool = False) -
         path: A safetensors, GGUF or npz file, a shard index, or a model's folder. A file's format is told by
             its contents.
         like: A pytree of arrays, numbers or `ShapeDtypeStruct` objects, whose structure the result is to
-            have. Its names, shapes and dtypes must match the file's.
+            have. Its names, shapes and dtypes must match the file's. One on a mesh is loaded onto it.
         mmap: Whether the arrays are views of the file, which are read only as they are used. Nothing may then
             write to that file. Otherwise they own their bytes.
 
@@ -139,7 +142,7 @@ def _fetch_all(
             leaf, is_exact = _leaf(tensors[name], models.get(name), loaded_as[name])
             if not is_exact and rounded is None:
                 raise ValueError(f"It is {tensors[name].type}, and would be rounded to 32 bits. {_REMEDY}")
-        return leaf, is_exact
+            return _on_mesh_of(models.get(name), leaf), is_exact
 
     sizes: dict[str, Any] = {name: tensor.type.nbytes for name, tensor in tensors.items()}
     # With the largest first, the threads end together.
@@ -155,6 +158,13 @@ def _fetch_all(
     if rounded is not None:
         rounded += [name for name in tensors if not fetched[name][1]]
     return {name: fetched[name][0] for name in tensors}
+
+
+def _on_mesh_of(model: Any, leaf: Any) -> Any:
+    """At once, so that the host never holds the whole of a model that its devices share."""
+    is_plain = type(model) is ConcreteArray or not isinstance(leaf, ConcreteArray)
+    sharding = None if is_plain else getattr(model, "sharding", None)
+    return divided(leaf, sharding) if is_spread(sharding) and isinstance(sharding.mesh, Mesh) else leaf
 
 
 def _leaf(tensor: Tensor, model: Any, dtype: DType) -> tuple[Any, bool]:

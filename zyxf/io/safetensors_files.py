@@ -85,7 +85,8 @@ def _claimed_bytes(header: bytes) -> int:
     return max((int(end[1]) for end in ends), default=0)
 
 
-def write(path: Path, entries: Mapping[str, Entry], metadata: Mapping[str, str]) -> None:
+def layout(path: Path, entries: Mapping[str, Entry], metadata: Mapping[str, str]) -> tuple[bytes, list[str]]:
+    """How the file begins, and the order of the tensors that follow."""
     if _FOREIGN.fullmatch(path.suffix):
         raise ValueError(
             f"It would be a safetensors file, but the suffix {path.suffix} names another format. "
@@ -107,7 +108,12 @@ def write(path: Path, entries: Mapping[str, Entry], metadata: Mapping[str, str])
             f"The header needs {len(header):,} bytes, but the format allows {MOST_HEADER_BYTES:,}."
         )
     require_modest_json(header)
+    return len(header).to_bytes(8, "little") + header, names
+
+
+def write(path: Path, entries: Mapping[str, Entry], metadata: Mapping[str, str]) -> None:
+    header, names = layout(path, entries, metadata)
     with replacing(path) as file:
-        file.write(len(header).to_bytes(8, "little") + header)
+        file.write(header)
         for name in counting(f"saving {path.name}", names, lambda name: entries[name].nbytes):
             file.write(entries[name].raw().data)

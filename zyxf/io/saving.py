@@ -10,6 +10,7 @@ import numpy as np
 from zyxf import errors
 from zyxf.core import pytree
 from zyxf.core.array import Array, ConcreteArray
+from zyxf.core.sharded import spans_processes
 from zyxf.io import notes, npz_files, safetensors_files
 from zyxf.io.contents import Entry, prefixing_errors
 from zyxf.io.names import tensor_names
@@ -18,7 +19,8 @@ from zyxf.io.names import tensor_names
 def save(path: str | os.PathLike[str], tree: Any, *, metadata: Mapping[str, str] | None = None) -> None:
     """Write a pytree of arrays and numbers to a file. `load(path, like=tree)` restores every bit of it.
 
-    If the save fails or is killed, an earlier file at `path` stays whole.
+    If the save fails or is killed, an earlier file at `path` stays whole. If an array spans processes, all
+    must call it, and each writes its own parts.
 
     Args:
         path: The file. The format is npz if that is the suffix, and otherwise safetensors. The suffix of
@@ -47,7 +49,14 @@ def save(path: str | os.PathLike[str], tree: Any, *, metadata: Mapping[str, str]
     for name, place, leaf in zip(tensor_names(structure), pytree.leaf_names(structure, "tree"), leaves):
         entries[name], remarks[name] = _stored(leaf, f"Cannot save {path}: {place}", is_npz)
     with prefixing_errors(f"Cannot save {path}"):
-        if is_npz:
+        if any(map(spans_processes, leaves)):
+            if is_npz:
+                raise ValueError("Arrays that span processes need the format safetensors, and not npz.")
+            # Imported late, so that `import zyxf` stays quick.
+            from zyxf.io import together
+
+            together.write(path, dict(zip(entries, leaves)), entries, metadata | notes.as_metadata(remarks))
+        elif is_npz:
             npz_files.write(path, entries, remarks, metadata)
         else:
             safetensors_files.write(path, entries, metadata | notes.as_metadata(remarks))

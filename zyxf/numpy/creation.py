@@ -55,8 +55,8 @@ def _filled_like(name: str, a: Any, value: Any, dtype: Any, shape: Any, device: 
     )
 
 
-@with_out_sharding
 @with_shortcuts
+@with_out_sharding
 def full(
     shape: Any, fill_value: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: Any = None
 ) -> Array:
@@ -80,8 +80,8 @@ def full(
     return _filled("full", shape, fill_value, dtype_or(dtype, own), device, weak and dtype is None)
 
 
-@with_out_sharding
 @with_shortcuts
+@with_out_sharding
 def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: Any = None) -> Array:
     """An array filled with 0.
 
@@ -102,8 +102,8 @@ def zeros(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sh
     return _filled("zeros", shape, 0, dtype_or(dtype, default_float()), device)
 
 
-@with_out_sharding
 @with_shortcuts
+@with_out_sharding
 def ones(shape: Any, dtype: Any = None, *, device: Device | None = None, out_sharding: Any = None) -> Array:
     """An array filled with 1.
 

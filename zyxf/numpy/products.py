@@ -32,8 +32,8 @@ def _summing(
     return contraction.finish(contraction.product(a, b, (a_axes, b_axes), ((), ())))
 
 
-@with_out_sharding
 @with_shortcuts
+@with_out_sharding
 def dot(
     a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: Any = None
 ) -> Array:
@@ -152,8 +152,8 @@ def _stacked_product(
     return contraction.run(terms, (*range(-rank, 0), *(a_core + b_core).replace("k", "")), [(0, 1)])
 
 
-@with_out_sharding
 @with_shortcuts
+@with_out_sharding
 def matmul(
     a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None, out_sharding: Any = None
 ) -> Array:

@@ -30,8 +30,8 @@ def _with_inferred_size(x: Array, shape: Shape) -> Shape:
     return replaced(shape, axis, size)
 
 
-@with_out_sharding
 @with_shortcuts
+@with_out_sharding
 def reshape(
     a: Any, shape: Any, order: str = "C", *, copy: bool | None = None, out_sharding: Any = None
 ) -> Array:
@@ -221,8 +221,8 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     return ops.transpose(x, [moved[axis] if axis in moved else next(staying) for axis in range(x.ndim)])
 
 
-@with_out_sharding
 @with_shortcuts
+@with_out_sharding
 def broadcast_to(array: Any, shape: Any, *, out_sharding: Any = None) -> Array:
     """Repeat an array along new leading axes, and along its axes of size 1, to fill a shape.
 

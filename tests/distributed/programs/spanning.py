@@ -1,6 +1,7 @@
 """A mesh of two processes, with two devices each."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from zyxf.compat import multihost_utils
 from zyxf.experimental import mesh_utils
 
 zyxf.distributed.initialize()
-RANK, FOLDER = zyxf.process_index(), sys.argv[1]
+RANK, FOLDER = zyxf.process_index(), Path(sys.argv[1])
 X = np.arange(48, dtype=np.float32).reshape(8, 6)
 whole = multihost_utils.process_allgather
 assert [device.process_index for device in zyxf.devices()] == [0, 0, 1, 1]
@@ -59,6 +60,19 @@ with zyxf.set_mesh(mesh):
 with zyxf.default_device("numpy"):
     expected = zyxf.vmap(zyxf.vmap(exchanges, axis_name="b"), axis_name="a")(X.reshape(2, 2, 2, 6))
     assert_close(found, tuple(y.reshape(8, -1) for y in expected))
+
+with zyxf.set_mesh(mesh):
+    values = {"columns": X.reshape(2, 4, 6) * 1j, "keys": zyxf.random.split(zyxf.random.key(0), 4), "all": X}
+    state = zyxf.device_put(values, {"columns": P(None, "b", "a"), "keys": P("a"), "all": P()}) | {"step": 7}
+path = FOLDER / "state.safetensors"
+zyxf.io.save(path, state)
+zyxf.io.save(FOLDER / f"{RANK}.safetensors", values | {"step": 7})
+assert path.read_bytes() == (FOLDER / f"{RANK}.safetensors").read_bytes()
+assert whole(zyxf.io.load(path, like=state)["columns"]).tolist() == values["columns"].tolist()
+with pytest.raises(OSError, match="No such file" if RANK else "Another process has failed"):
+    zyxf.io.save(FOLDER / ("unshared" * RANK) / path.name, {"x": x})
+zyxf.distributed.barrier()
+assert zyxf.io.load(path)["step"] == 7 and not list(FOLDER.glob(".*"))
 
 with pytest.raises(zyxf.errors.CollectiveError, match="different collectives"):
     x.sum() if RANK else x.max()
