@@ -7,6 +7,7 @@ from typing import TypeAlias
 from zyxf.graph import array_ops, dims, mesh_ops
 from zyxf.graph import primitives as prim
 from zyxf.graph.collectives import ALL_REDUCE, MeshAxis
+from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.opaque import BARRIER, Callback
 from zyxf.graph.partition.relations import Choice, Producers, Relation, relation_of
@@ -27,20 +28,26 @@ Choices: TypeAlias = dict[Factor, Choice]
 # To move a computed array also changes how all that follows it is split, and its gradient must move back.
 _COMPUTED_WEIGHT = 8
 _MOST_VIEWS = 8
-_PASSING_ON = prim.VIEWS | {prim.CAST, mesh_ops.VARY}
+PRODUCTS = (array_ops.MATMUL, CONVOLUTION)
+_PASSING_ON = prim.VIEWS | {prim.CAST, mesh_ops.VARY, mesh_ops.CONSTRAIN}
+
+
+def _origin(value: Value, producers: Producers) -> tuple[int, bool]:
+    """The fewest bytes that `value` is a view of, and whether those are an input's."""
+    nbytes = dims.estimate(value.type.nbytes)
+    for _ in range(_MOST_VIEWS):
+        node = producers.get(value)
+        if node is None or node.primitive not in _PASSING_ON:
+            return nbytes, node is None
+        value = node.operands[0]
+        nbytes = min(nbytes, dims.estimate(value.type.nbytes))
+    return nbytes, False
 
 
 def weight_of(value: Value, producers: Producers) -> int:
     """What it would cost to split `value` otherwise. A broadcast costs only what it repeats."""
-    nbytes = dims.estimate(value.type.nbytes)
-    for _ in range(_MOST_VIEWS):
-        if (node := producers.get(value)) is None:
-            return nbytes
-        if node.primitive not in _PASSING_ON:
-            break
-        value = node.operands[0]
-        nbytes = min(nbytes, dims.estimate(value.type.nbytes))
-    return _COMPUTED_WEIGHT * nbytes
+    nbytes, is_input = _origin(value, producers)
+    return nbytes if is_input else _COMPUTED_WEIGHT * nbytes
 
 
 def weights_of(node: Node, producers: Producers) -> list[int]:
@@ -48,6 +55,11 @@ def weights_of(node: Node, producers: Producers) -> list[int]:
     if node.primitive is array_ops.GATHER:
         # Indices are small, but the rows that they pick are what the program goes on with.
         weights[1:] = [_COMPUTED_WEIGHT * dims.estimate(node.result.type.nbytes)] * len(weights[1:])
+    if node.primitive in PRODUCTS:
+        # Parameters come to the activations, however small the batch, as fully sharded training expects.
+        are_inputs = [_origin(operand, producers)[1] for operand in node.operands]
+        if not all(are_inputs):
+            return [1 if is_input else weight for weight, is_input in zip(weights, are_inputs)]
     return weights
 
 

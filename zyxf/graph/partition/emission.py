@@ -10,10 +10,9 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.calls import Call, body_of
 from zyxf.graph.collectives import ALL_GATHER, DeviceGroups, MeshAxis, collective_params
 from zyxf.graph.control import COND, SCAN, WHILE, CondParams, carry_count, loop_params
-from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, used_values
 from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, Callback
-from zyxf.graph.partition.choosing import splits_at
+from zyxf.graph.partition.choosing import PRODUCTS, splits_at
 from zyxf.graph.partition.moving import DeviceBuilder, Part
 from zyxf.graph.partition.propagation import LINEAR, Propagation
 from zyxf.graph.partition.relations import batch_axes, combiner, relation_of
@@ -32,7 +31,6 @@ from zyxf.graph.types import ArrayType
 
 # Partitions a nested graph on its own, given the splits of its inputs and its outputs.
 Nested = Callable[[Graph, Sequence[Splits], Sequence[Splits]], Graph]
-_PRODUCTS = (array_ops.MATMUL, CONVOLUTION)
 _HAVE_SHAPES = (prim.RESHAPE, prim.SLICE, prim.PAD, prim.WINDOWS)
 # These are made afresh in whatever parts each user wants.
 _MADE_TO_ORDER = (prim.IOTA, prim.BROADCAST)
@@ -141,7 +139,7 @@ class Emitter:
         for position in sorted(range(len(wanted)), key=lambda position: not stays[position]):
             operand = node.operands[position]
             # Weights are gathered as their layer comes due, so that the whole model is never on one device.
-            waits = node.primitive in _PRODUCTS and not dtypes.is_complex(operand.type.dtype)
+            waits = node.primitive in PRODUCTS and not dtypes.is_complex(operand.type.dtype)
             cause = f"{_named(node)} needs operand {position} split otherwise"
             locals[position] = self._local(
                 operand, wanted[position], cause, locals.get(1 - position) if waits else None
@@ -167,7 +165,7 @@ class Emitter:
         else:
             if partial and dtypes.is_float(dtype := node.result.type.dtype):
                 # The total is rounded once, as it is on one device.
-                if primitive in _PRODUCTS:
+                if primitive in PRODUCTS:
                     params = {**params, "dtype": array_ops.matmul_accumulator(operands[0].type.dtype, dtype)}
                 else:
                     operands = [graph.as_dtype(operands[0], dtypes.arithmetic(dtype))]

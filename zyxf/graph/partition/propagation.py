@@ -143,14 +143,23 @@ class Propagation:
             self._link(outputs, [result])
 
     def _constraints(self) -> dict[Value, Splits]:
-        """The splits that the program asks of each value, or of a view or an elementwise function of it."""
+        """The splits that the program asks of each value, or of a view or an elementwise function of it.
+
+        An input asks for its own of what it is combined with, so that an update leaves a parameter as it was.
+        """
         asked: dict[Value, Splits] = {}
         for step in reversed(self._steps):
             relation, choices = step.relation, list(step.fixed)
             primitive = step.node and step.node.primitive
             if primitive and (keeps_axes(primitive) or primitive in LINEAR):
-                for at, result in step.results():
-                    choices += filter(None, (relation.follow(at, split) for split in asked.get(result, NONE)))
+                (result,), inputs = relation.results, (self.splits[x] for x in relation.operands)
+                if splits := asked.get(result) or (
+                    next(filter(None, inputs), NONE) if keeps_axes(primitive) else NONE
+                ):
+                    asked[result] = splits
+                    choices += filter(
+                        None, (relation.follow(len(relation.operands), split) for split in splits)
+                    )
             for position, operand in enumerate(relation.operands if choices else ()):
                 asked.setdefault(operand, frozenset(filter(None, (choice[position] for choice in choices))))
         return asked

@@ -52,7 +52,11 @@ def legalise_collective(graph: TargetedInliner, node: Node, x: Value) -> Value:
     )
     params = {"kind": kind, "ranks": axis.size, "member": member, "bucket": bucket}
     if kind in SUMS:
-        return graph.cast(graph.emit(LOWERED_COLLECTIVE, graph.cast(x, summed_as(dtype)), **params), dtype)
+        total = graph.cast(graph.emit(LOWERED_COLLECTIVE, graph.cast(x, summed_as(dtype)), **params), dtype)
+        if kind == "scatter" and isinstance(axis, DeviceGroups):
+            # Until it is read, a part of a gradient would keep the whole of it, in the bucket.
+            graph.place(total, "stored")
+        return total
     stack = graph.emit(LOWERED_COLLECTIVE, x, **params)
     return graph.reduce(stack, op=op, axes=(0,)) if (op := combiner_of(node)) else stack
 

@@ -79,7 +79,7 @@ def phases(graph: Graph) -> list[list[Node]]:
             feeding.update(node.operands)
     # For each value, the first phase that can use it, and the place of the last real work that it needs.
     ready: dict[Value, tuple[int, int]] = defaultdict(lambda: (0, -1))
-    found: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    slots: list[tuple[int, int]] = []
     after_all = 0
     for place, node in enumerate(graph.nodes):
         phase, time = max((ready[operand] for operand in node.operands), default=(0, -1))
@@ -95,8 +95,17 @@ def phases(graph: Graph) -> list[list[Node]]:
             # Not just after earlier effects, since a print may be on one rank only.
             phase = after_all
         after_all = max(after_all, phase + is_collective)
-        found[phase].append((time, place))
+        slots.append((phase, time))
         ready.update(dict.fromkeys(node.results, (phase + 1, -1) if is_collective else (phase, time)))
+    found: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    # A view or a cast of a weight waits for the phase that gathers it, or all would be held from the start.
+    first_use: dict[Value, int] = dict.fromkeys(graph.outputs, 0)
+    for place, node in reversed(list(enumerate(graph.nodes))):
+        phase, time = slots[place]
+        if is_inlinable(node.primitive) and time < 0 and first_use.get(node.result, 0) > phase:
+            phase = first_use[node.result]
+        first_use.update({operand: min(phase, first_use.get(operand, phase)) for operand in node.operands})
+        found[phase].append((time, place))
     count = max(found, default=0) + 1
     return [[graph.nodes[place] for _, place in sorted(found[phase])] for phase in range(count)]
 
