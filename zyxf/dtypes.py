@@ -19,7 +19,9 @@ __all__ = [
     "float0",
     "iinfo",
     "issubdtype",
+    "itemsize_bits",
     "prng_key",
+    "scalar_type_of",
     "result_type",
 ]
 
@@ -76,6 +78,18 @@ def described(x: Any) -> tuple[DType, bool]:
 def dtype_of(x: Any) -> Any:
     """The dtype that `x` has, or would have as an array."""
     return dtypes.canonical(described(x)[0])
+
+
+def itemsize_bits(dtype: Any) -> int:
+    """The bits of one element. An int4 has 4, though it takes a byte."""
+    return dtypes.bits(dtypes.as_dtype(dtype))
+
+
+def scalar_type_of(x: Any) -> type:
+    """The type of Python's numbers that an element of `x` would convert to."""
+    if (dtype := dtype_of(x)) not in dtypes.NUMERIC:
+        raise TypeError(f"Python has no number for {dtype}.")
+    return {"b": bool, "f": float, "c": complex}.get(dtypes.kind(dtype), int)
 
 
 def promote_implicitly(name: str, *operands: tuple[DType, bool]) -> tuple[DType, bool]:

@@ -129,7 +129,6 @@ TABLE: dict[str, dict[str, Entry]] = {
     "jax.monitoring": {"*": "zyxf.compat.monitoring"},
     "jax.numpy": {"reshape": "zyxf.compat.numpy_results:reshape"},
     "jax.scipy.special": _functions("lpmn"),
-    "jax.stages": {"ArgInfo": Lacking("description of a lowered function's arguments")},
     "jax.tree_util": {"default_registry": "zyxf.compat.private:default_registry"},
     "jax.version": _VERSION,
     # JAX's private modules.

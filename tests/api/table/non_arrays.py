@@ -45,6 +45,8 @@ dtypes = TABLE.module("dtypes")
 dtypes.facts("bfloat16 float0", "np.dtype(f)")
 dtypes.facts("canonicalize_dtype", "f('float64'), f(int), f('uint8')")
 dtypes.facts("extended prng_key", "jnp.issubdtype(jax.random.key(0).dtype, f), jnp.issubdtype('uint32', f)")
+dtypes.facts("itemsize_bits", "[f(name) for name in ('bool', 'int4', 'bfloat16', 'complex64')]")
+dtypes.facts("scalar_type_of", "[f(x) for x in (True, np.uint8(1), jnp.ones(2, 'bfloat16'), 1j)]")
 dtypes.covered("core/test_scopes.py", "TypePromotionError")
 
 facts = TABLE.module("random").facts
@@ -184,7 +186,7 @@ covered("transforms/autodiff/test_custom_jvp.py", "custom_jvp")
 covered("transforms/autodiff/test_custom_vjp.py", "custom_gradient custom_vjp")
 covered("transforms/autodiff/test_derivatives.py", "grad jvp value_and_grad vjp")
 covered("transforms/autodiff/test_jacobians.py", "hessian jacfwd jacobian jacrev linear_transpose linearize")
-covered("transforms/staging/test_jit.py", "ShapeDtypeStruct jit")
+covered("transforms/staging/test_jit.py", "stages.ArgInfo ShapeDtypeStruct jit")
 covered("transforms/interpreters/test_vmap.py", "vmap")
 TABLE.module("errors").covered(
     "transforms/test_errors.py",

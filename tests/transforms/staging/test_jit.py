@@ -210,3 +210,19 @@ def test_numbers_and_names_together_are_not_completed_from_the_signature():
 
     wrapper.__wrapped__ = lambda x, scale: None
     assert zyxf.jit(wrapper, static_argnums=0, static_argnames="scale")("ab", np.ones(1), scale="abc") == 6
+
+
+def test_each_stage_leads_to_the_next_and_describes_the_function():
+    function = zyxf.jit(lambda n, x, y: [n * x + y["a"]], static_argnums=0, donate_argnums=2)
+    traced = function.trace(3, 1.0, {"a": zyxf.ShapeDtypeStruct((2,), np.float32)})
+    compiled = traced.lower().compile()
+    assert compiled(2.0, {"a": jnp.ones(2)})[0].tolist() == [7, 7]
+    for stage in (traced, traced.lower(), compiled):
+        (x, y), _ = stage.args_info
+        assert isinstance(x, zyxf.stages.ArgInfo) and (x.donated, y["a"].donated) == (False, True)
+        assert y["a"].shape == stage.in_avals[0][1]["a"].shape == stage.out_info[0].shape == (2,)
+        assert (stage.donate_argnums, stage.in_tree.num_leaves, str(stage.out_tree)) == (
+            (1,),
+            2,
+            "PyTreeDef([*])",
+        )

@@ -266,13 +266,20 @@ class Jitted:
 
     def trace(self, *args: Any, **kwargs: Any) -> Traced:
         """The graph for arguments like these. Each may be a `ShapeDtypeStruct`."""
-        return self._cache.general_trace(args, kwargs)
+        traced = copy.copy(self._cache.general_trace(args, kwargs))
+        traced.donated = self._donated_operands(traced)
+        traced.lowering = functools.partial(self._lowered, *self._cache.flatten(args, kwargs))
+        return traced
 
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
         """Prepare to compile for arguments like these, without running anything."""
-        traced = copy.copy(self.trace(*args, **kwargs))
+        return self.trace(*args, **kwargs).lower()
+
+    def _lowered(self, leaves: Sequence[Any], structure: Any, statics: tuple, traced: Traced) -> Lowered:
+        traced = copy.copy(traced)
+        # It would keep the arguments alive for as long as the program.
+        del traced.lowering
         traced.closed = traced.closed._replace(graph=with_offers(traced.closed.graph))
-        leaves, structure, statics = self._cache.flatten(args, kwargs)
         retrace = functools.partial(self._cache.trace, structure, statics)
         return Lowered(traced, self._building(traced, leaves), retrace)
 

@@ -167,7 +167,49 @@ def _as_result(array: Any, sharding: Sharding | None) -> Any:
     return float0_as_numpy(array if sharding is None else constrain_result(array, sharding))
 
 
-class Traced:
+@dataclasses.dataclass(frozen=True)
+class ArgInfo:
+    """The `shape` and `dtype` of one array among a stage's arguments, and whether it is `donated`."""
+
+    _aval: ShapedArray
+    donated: bool
+    shape = property(lambda self: self._aval.shape)
+    dtype = property(lambda self: self._aval.dtype)
+
+
+class _Stage:
+    """What every stage tells of its function. The arguments are `(args, kwargs)`, without the static ones."""
+
+    _traced: "Traced"
+
+    in_tree = property(lambda self: self._traced.argument_structure, doc="The structure of the arguments.")
+    out_tree = property(lambda self: self._traced.result_structure, doc="The structure of the result.")
+
+    @property
+    def donate_argnums(self) -> tuple[int, ...]:
+        """The positions of the donated arrays among the arguments' leaves."""
+        traced = self._traced
+        return tuple(sorted(operand - len(traced.closed.captures) for operand in traced.donated))
+
+    @property
+    def in_avals(self) -> Any:
+        """The arguments, with its type in place of each array."""
+        graph, captures = self._traced.closed
+        return self.in_tree.unflatten(map(aval_of, graph.input_types[len(captures) :]))
+
+    @property
+    def args_info(self) -> Any:
+        """The arguments, with an `ArgInfo` in place of each array."""
+        avals, donated = pytree.flatten(self.in_avals)[0], self.donate_argnums
+        return self.in_tree.unflatten(ArgInfo(aval, n in donated) for n, aval in enumerate(avals))
+
+    @property
+    def out_info(self) -> Any:
+        """The function's result, with a `ShapeDtypeStruct` in place of each array."""
+        return self._traced.describe_results(self._traced.result_types, self._traced.result_shardings)
+
+
+class Traced(_Stage):
     """The first stage of a jitted function: its graph for one signature. It prints as text.
 
     `jit(f).trace(*args)` returns one.
@@ -175,6 +217,10 @@ class Traced:
 
     # Whether it calls a function that was jitted with `autotune=True`.
     wants_tuning = False
+    # `jit`'s `trace` sets these on a copy, since they depend on more than the graph does.
+    donated: frozenset[int] = frozenset()
+    lowering: Callable[["Traced"], "Lowered"]
+    _traced = property(lambda self: self)
 
     def __init__(
         self,
@@ -206,10 +252,9 @@ class Traced:
         """The graph, as `make_jaxpr` gives it."""
         return view_of(self.closed)
 
-    @property
-    def out_info(self) -> Any:
-        """The function's result, with a `ShapeDtypeStruct` in place of each array."""
-        return self.describe_results(self.result_types, self.result_shardings)
+    def lower(self) -> "Lowered":
+        """The next stage, as `jit(f).lower(*args)` gives it."""
+        return self.lowering(self)
 
     def describe_results(self, types: Sequence[ArrayType], shardings: Sequence[Sharding | None]) -> Any:
         """As `out_info`, with these types and shardings."""
@@ -239,7 +284,7 @@ class Building(NamedTuple):
     program: "MeshProgram | None" = None
 
 
-class Lowered:
+class Lowered(_Stage):
     """The second stage of a jitted function: traced, with its device chosen, and not yet compiled.
 
     `jit(f).lower(*args)` returns one.
@@ -249,11 +294,6 @@ class Lowered:
         self._traced = traced
         self._building = building
         self._retrace = retrace
-
-    @property
-    def out_info(self) -> Any:
-        """The function's result, with a `ShapeDtypeStruct` in place of each array."""
-        return self._traced.out_info
 
     def as_text(self, *, debug_info: bool = False) -> str:
         """The graph, as `make_jaxpr` prints it. It shows named scopes with or without `debug_info`."""
@@ -282,7 +322,7 @@ class Lowered:
         return Compiled(self._traced, self._building, self._retrace)
 
 
-class Compiled:
+class Compiled(_Stage):
     """The last stage of a jitted function: kernels for one signature, ready to run.
 
     Call it with the arguments that were not static. It raises on other shapes or dtypes, and cannot be
