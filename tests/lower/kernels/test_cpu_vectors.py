@@ -8,6 +8,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
+import zyxf.scipy.linalg
 import zyxf.scipy.signal
 from tests.devices import CPU
 from tests.lower.harness import assert_same_bits, check_kernels, plan_of
@@ -238,3 +239,11 @@ def test_small_outer_products_take_overlapping_vectors():
 
     assert "% 5" not in source_of(outer, (ROWS, 5))
     check_kernels(outer, sample((ROWS, 5)), compare=assert_same_bits)
+
+
+def test_the_gradient_of_long_windows_divides_no_index():
+    def pulled_back(cotangent):
+        return zyxf.vjp(lambda x: zyxf.scipy.linalg.hankel(x[:48], x[47:]), jnp.zeros(111))[1](cotangent)
+
+    assert "%" not in source_of(pulled_back, (48, 64))
+    check_kernels(pulled_back, sample((48, 64)))

@@ -165,6 +165,8 @@ class Index:
         whole, rest = _split(self, divisor)
         if rest.within(0, divisor - 1):
             return whole
+        if skewed := _unskewed(rest, divisor):
+            return whole + skewed[0]
         if factored := _factor(rest, divisor):
             factor, coarse, _ = factored
             return whole + coarse // (divisor // factor)
@@ -180,6 +182,8 @@ class Index:
         _, rest = _split(self, divisor)
         if rest.within(0, divisor - 1):
             return rest
+        if skewed := _unskewed(rest, divisor):
+            return skewed[1]
         if factored := _factor(rest, divisor):
             factor, coarse, fine = factored
             return coarse % (divisor // factor) * factor + fine
@@ -279,6 +283,21 @@ def _rejoin(index: Index) -> Index:
             others = {atom: s for atom, s in index.terms.items() if atom is not low and atom is not high}
             return _combine([(Index(others, index.constant), 1), (joined, scale)])
     return index
+
+
+def _unskewed(index: Index, divisor: Dim) -> tuple[Index, Index] | None:
+    """The quotient and remainder, if strides just short of `divisor` only move the remainder back."""
+    if not isinstance(divisor, int):
+        return None
+    near = {
+        a: 1
+        for a, scale in index.terms.items()
+        if isinstance(scale, int) and divisor < 2 * scale < 2 * divisor
+    }
+    if not near:
+        return None
+    remainder = index - (quotient := Index(near)) * divisor
+    return (quotient, remainder) if remainder.within(0, divisor - 1) else None
 
 
 def _split(index: Index, divisor: Dim) -> tuple[Index, Index]:

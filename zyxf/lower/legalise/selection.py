@@ -22,6 +22,7 @@ _GPU_MANY_ELEMENTS = 2**20
 _CPU_MOST_RANKS, _GPU_MOST_RANKS = 12, 4
 _CPU_SHORT_ROW, _GPU_LEAST_SELECTED = 16, 4096
 _RANK_CHUNK = 1024
+_UNROLLED = 8
 # Wider digits save a pass, where the row is far longer than their table.
 _LONG_ROW = 2**15
 
@@ -85,11 +86,25 @@ def _position(graph: Inliner, number: Value, chunk: int, within: Value) -> Value
 
 def _first_least(graph: TargetedInliner, keys: Value) -> Value:
     shape = keys.type.shape
+    if dims.is_fixed_within(shape[1], _UNROLLED):
+        return _first_least_in_turn(graph, keys)
     is_least = graph.emit(
         scalar.EQ, keys, graph.spread(graph.reduce(keys, op=scalar.MIN, axes=(1,)), shape, 1)
     )
     positions = graph.emit(scalar.SELECT, is_least, graph.iota(shape, 1), graph.full(shape[1], dtypes.INT32))
     return graph.reshape(graph.reduce(positions, op=scalar.MIN, axes=(1,)), (shape[0], 1))
+
+
+def _first_least_in_turn(graph: Inliner, keys: Value) -> Value:
+    """A short row needs no second pass to find where its minimum is."""
+    least = graph.sliced(keys, 1, 0, 1)
+    position = graph.full(0, dtypes.INT32, least.type.shape)
+    for column in range(1, dims.fixed(keys.type.shape[1])):
+        key = graph.sliced(keys, 1, column, 1)
+        is_less = graph.emit(scalar.LT, key, least)
+        position = graph.emit(scalar.SELECT, is_less, graph.full(column, dtypes.INT32), position)
+        least = graph.emit(scalar.MIN, key, least)
+    return position
 
 
 def legalise_order_statistics(graph: TargetedInliner, keys: Value, ranks: Value) -> Value:

@@ -4,6 +4,7 @@ import operator
 from typing import Any
 
 from zyxf import numpy as jnp
+from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.leniency import mixes_ranks
 from zyxf.numpy.arguments import common_shape
@@ -35,7 +36,10 @@ def toeplitz(c: Any, r: Any = None) -> Array:
     if m == 0 or n == 0:
         return jnp.zeros((*batch, m, n), c.dtype)
     parts = [jnp.broadcast_to(x, (*batch, x.shape[-1])) for x in (c[..., ::-1], r[..., 1:])]
-    return jnp.concatenate(parts, -1)[..., m - 1 - jnp.arange(m)[:, None] + jnp.arange(n)]
+    last = len(batch)
+    return ops.windows(jnp.concatenate(parts, -1), (*batch, m, n), [last], [1] * (last + 1), [1])[
+        ..., ::-1, :
+    ]
 
 
 def hankel(c: Any, r: Any = None) -> Array:
@@ -101,9 +105,12 @@ def leslie(f: Any, s: Any) -> Array:
         raise ValueError(
             f"[leslie] s needs one element fewer than f, but they have shapes {s.shape}, {f.shape}."
         )
-    i, j = jnp.indices((f.shape[-1],) * 2, sparse=True)
-    s = jnp.concatenate([s, jnp.zeros((*s.shape[:-1], 1), s.dtype)], -1)[..., None, :]
-    return jnp.where(i == 0, f[..., None, :], jnp.where(i == j + 1, s, jnp.zeros_like(s)))
+    batch, n = common_shape("leslie", f.shape[:-1], s.shape[:-1]), f.shape[-1]
+    i, j = jnp.indices((n - 1, n), sparse=True)
+    below = jnp.where(i == j, s[..., None], jnp.zeros_like(s[..., None]))
+    return jnp.concatenate(
+        [jnp.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (f[..., None, :], below)], -2
+    )
 
 
 def convolution_matrix(a: Any, n: int, mode: str = "full") -> Array:

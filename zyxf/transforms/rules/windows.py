@@ -47,9 +47,15 @@ def _skewed(rows: Array, row_step: int, column_step: int, length: Dim) -> Array:
     *outer, count, width = rows.shape
     if dims.estimate(width) < dims.estimate(count):
         return _skewed(ops.swap_last_axes(rows), column_step, row_step, length)
-    # Rows that are written `row_step` too long and read back at `length` each start that much later.
-    skewed = _run_together(_spaced(rows, column_step, length + row_step), count * length)
-    return ops.reshape(skewed, (*outer, count, length))
+    # Rows that are read back `row_step` shorter than they are written each start that much later. The zeros
+    # in front keep every row from reaching into the one before, so that no index is divided.
+    lead, last = (count - 1) * row_step, len(outer)
+    pitch = length + lead
+    flat = ops.reshape(
+        _spaced(rows, column_step, pitch + row_step, lead), (*outer, count * (pitch + row_step))
+    )
+    skewed = ops.reshape(ops.slice_axis(flat, last, lead, count * pitch), (*outer, count, pitch))
+    return ops.slice_axis(skewed, last + 1, 0, length)
 
 
 def _overlap_add(windows: Array, axis: int, stride: int, dilation: int, length: Dim) -> Array:

@@ -26,6 +26,7 @@ _WIDE_ROW = 16
 # Each core that takes a share of the places reads all the indices.
 _MOST_SHARES = 8
 _ROWS_PER_BUCKET = 64
+_CACHED_BYTES = 2**20
 
 
 class _Parts:
@@ -136,9 +137,10 @@ def _in_blocks(parts: _Parts, widens: bool) -> Step:
     tally = _tally(parts, items, batch, own, applying) if widens and not table else None
     shape = {"parts": parts, "item_count": items, "shares": shares, "block": _BLOCK_ROWS}
     arrays = {"table": table, "tally": tally, "places": places, "numbers": numbers}
-    return writer.launch(
-        "scatter_blocks", items, 1, find=parts.loop(rows, find), apply=apply, **shape, **arrays
-    )
+    is_far = not table and estimate(entries) * parts.dtype.itemsize > _CACHED_BYTES
+    snippets = {"find": parts.loop(rows, find), "apply": apply}
+    prefetched = parts.entry(batch, ix.ZERO) if is_far else None
+    return writer.launch("scatter_blocks", items, 1, prefetched=prefetched, **snippets, **shape, **arrays)
 
 
 def _tally(

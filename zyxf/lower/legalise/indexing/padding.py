@@ -13,9 +13,12 @@ _SPARSE_STRIDE, _SPARSE_ELEMENTS = 64, 2**17
 
 
 def legalise_pad(graph: TargetedInliner, x: Value, fill: Value, **params: Any) -> Value:
-    """On a CPU, elements that lie far apart are scattered, which spares a division for each of the others."""
+    """On a CPU, elements that are few or far apart are scattered, which spares dividing for the others."""
     shape, starts, strides = params["shape"], params["starts"], params["strides"]
-    is_sparse = estimate(dims.product(shape)) >= _SPARSE_ELEMENTS and strides[-1] >= _SPARSE_STRIDE
+    is_thin = strides[-1] > 1 and estimate(shape[-1]) >= _SPARSE_STRIDE * estimate(x.type.shape[-1])
+    is_sparse = estimate(dims.product(shape)) >= _SPARSE_ELEMENTS and (
+        is_thin or strides[-1] >= _SPARSE_STRIDE
+    )
     if (
         graph.target.is_gpu
         or not is_sparse
