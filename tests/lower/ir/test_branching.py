@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import zyxf.numpy as jnp
+from tests.devices import CPU
 from tests.lower.harness import check_kernels, plan_of
 from zyxf.lower.plan.steps import program_source
 
@@ -61,6 +62,17 @@ def test_only_what_one_side_needs_is_under_a_branch(function, branches):
     x = np.linspace(-3, 3, 101, dtype=np.float32)
     check_kernels(function, x)
     assert program_source(plan_of(function, x).kernels).count("} else {") == branches
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_cpu_skips_a_side_that_no_lane_takes(is_shared):
+    def tails(x):
+        low, high = (costly(costly(costly(x + shift))) for shift in (0, 1))
+        return jnp.where(x > 0, high, low), jnp.where(x > 0, 2 * high, x) if is_shared else x
+
+    x = np.linspace(-3, 3, 101, dtype=np.float32)
+    check_kernels(tails, x, tolerance=1e-4)
+    assert program_source(plan_of(tails, x, target=CPU).kernels).count("if (any(") == 2
 
 
 def test_a_long_chain_of_selects_is_nested_to_a_bounded_depth():

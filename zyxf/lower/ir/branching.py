@@ -13,6 +13,8 @@ from zyxf.lower.ir.instructions import Block, Instruction, Register, Snippet, wa
 # In instructions, roughly. A side that costs less runs in the shadow of the branch itself.
 _LEAST_SKIPPED = 24
 _DEEPEST = 8
+# Several times what a mispredicted branch costs.
+_LEAST_SKIPPED_ON_A_CPU = 100
 
 # A condition, and the truth value for which a register is needed.
 _Side = tuple[Register, bool]
@@ -40,14 +42,38 @@ def with_branches(snippet: Snippet, yields: Sequence[Register] = (), depth: int 
             if max(map(_cost, parts)) < _LEAST_SKIPPED:
                 result += [*parts[0], *parts[1], select]
                 continue
+            if select.result.type.lanes > 1:
+                for truth, part in zip((True, False), parts):
+                    made = [x.result for x in part if uses[x.result] or x.result in select.operands]
+                    result += _if_any_lane(select.operands[0], truth, part, made, renamed, depth)
+                result.append(up_to_date(select))
+                continue
             # A later select with the same condition may need more of a side.
             shared = {x.result: Register(x.result.type) for part in parts for x in part if uses[x.result]}
             blocks = (_block(part, x, [*shared], depth) for part, x in zip(parts, select.operands[1:]))
-            result.append(ir.If((select.result, *shared.values()), select.operands[:1], *blocks))
+            result.append(ir.If((select.result, *shared.values()), (select.operands[0],), *blocks))
             renamed |= shared
         else:
             result.append(step)
     return tuple(result)
+
+
+def _if_any_lane(
+    condition: Register,
+    truth: bool,
+    part: Sequence[ir.Compute],
+    made: Sequence[Register],
+    renamed: dict[Register, Register],
+    depth: int,
+) -> Sequence[Instruction]:
+    """One side of a select of a CPU's vectors. If it is skipped, what it would have `made` is zero."""
+    if _cost(part) < _LEAST_SKIPPED_ON_A_CPU:
+        return part
+    test = [] if truth else [ir.Compute(Register(condition.type), scalar.NOT, (condition,))]
+    renamed |= {x: Register(x.type) for x in made}
+    zeros = tuple(ir.Constant(Register(x.type), Literal.of(0, x.type.dtype)) for x in made)
+    blocks = _block(part, made[0], made[1:], depth), Block(zeros, tuple(zero.result for zero in zeros))
+    return [*test, ir.If(tuple(renamed[x] for x in made), (test[0].result if test else condition,), *blocks)]
 
 
 def _is_select(step: Instruction) -> TypeGuard[ir.Compute]:

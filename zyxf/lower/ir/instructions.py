@@ -149,7 +149,7 @@ class Lane(Instruction):
 
 @dataclass(frozen=True, slots=True)
 class If(Instruction):
-    """Runs one block, as a scalar bool says. `outcomes` are what that block yields."""
+    """Runs one block, as a bool says, or any lane of a vector. `outcomes` are what that block yields."""
 
     outcomes: tuple[Register, ...]
     operands: tuple[Register]

@@ -178,7 +178,11 @@ class Statements(Expressions):
                 yield from (
                     f"{self.ctype(outcome.type)} {self._name(outcome, 'chosen')};" for outcome in outcomes
                 )
-                yield from (f"if ({operands[0]}) {{", *self._block(then, outcomes))
+                is_vector = instruction.operands[0].type.lanes > 1
+                if is_vector:
+                    yield "// This is skipped if no lane needs it."
+                test = f"any({operands[0]})" if is_vector else operands[0]
+                yield from (f"if ({test}) {{", *self._block(then, outcomes))
                 if otherwise.body or outcomes:
                     yield from ("} else {", *self._block(otherwise, outcomes))
                 yield "}"

@@ -329,6 +329,7 @@ def _in_rows(
     starts = (min(start, step - width) for start in range(0, step, width))
     parts = [writer.finish(at(snippet, {point: first + start}), lane) for start in starts]
     before, main = hoist(jam(parts), vector)
+    main = main if target.is_gpu or width == 1 else with_branches(main)
     tail: Snippet = ()
     if columns % step != 0:
         tail = writer.finish(at(snippet, {point: row * columns + writer.index("column", columns)}))
