@@ -78,11 +78,12 @@ def map_coordinates(
         raise NotImplementedError(f"[{name}] The modes are {', '.join(_INSIDE)}, but got {mode!r}.")
     if order not in (0, 1):
         raise NotImplementedError(f"[{name}] The orders are 0 and 1, but got {order!r}.")
-    terms = []
-    for corner in itertools.product(*(_taps(place, order) for place in places)):
-        wanted = [index for index, _ in corner]
-        found = tuple(map(_INSIDE[mode], wanted, x.shape))
-        value = x[found]
+    terms, corners = [], list(itertools.product(*(_taps(place, order) for place in places)))
+    wanteds = [jnp.broadcast_arrays(*(index for index, _ in corner)) for corner in corners]
+    founds = [tuple(map(_INSIDE[mode], wanted, x.shape)) for wanted in wanteds]
+    # One gather for all the corners, so that the gradient is one scatter.
+    values = x[tuple(map(jnp.stack, zip(*founds)))] if x.ndim else [x]
+    for corner, wanted, found, value in zip(corners, wanteds, founds, values):
         if mode == "constant":
             is_inside = functools.reduce(operator.and_, map(operator.eq, wanted, found), True)
             value = jnp.where(is_inside, value, jnp.asarray(cval, x.dtype))

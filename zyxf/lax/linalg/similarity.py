@@ -7,7 +7,8 @@ from typing import Any
 
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.graph import dtypes
+from zyxf.graph import dims, dtypes
+from zyxf.graph.dims import Dim
 from zyxf.lax.linalg import cusolver
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.lapack import delegable, lapack
@@ -45,8 +46,8 @@ def schur(
     return _Schur(bool(compute_schur_vectors))(mat.as_matrices("schur", x, square=True))
 
 
-def _beside_diagonal(a: Array) -> tuple[int]:
-    return (max(mat.sizes(a)[0] - 1, 0),)
+def _beside_diagonal(a: Array) -> tuple[Dim]:
+    return (dims.maximum(a.shape[-1] - 1, 0),)
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class _Hessenberg(_Reduction):
         [a] = operands
         if 0 in a.shape or a.shape[-1] == 1:
             return [a, ops.full((*a.shape[:-2], *_beside_diagonal(a)), 0, a.dtype)]
-        return lapack("gehrd", [a], [(mat.sizes(a), a.dtype), (_beside_diagonal(a), a.dtype)])
+        return lapack("gehrd", [a], [(a.shape[-2:], a.dtype), (_beside_diagonal(a), a.dtype)])
 
 
 def hessenberg(a: Any) -> list[Array]:
@@ -77,7 +78,7 @@ class _Tridiagonal(_Reduction):
         if 0 in a.shape or a.shape[-1] == 1:
             empty = [ops.full((*a.shape[:-2], *beside), 0, dtype) for dtype in (real, a.dtype)]
             return [a, mat.real(mat.diagonal(a)), *empty]
-        results = [(mat.sizes(a), a.dtype), (a.shape[-1:], real), (beside, real), (beside, a.dtype)]
+        results = [(a.shape[-2:], a.dtype), (a.shape[-1:], real), (beside, real), (beside, a.dtype)]
 
         def by_lapack(a: Array) -> list[Array]:
             return lapack("sytrd", [a], results, lower=self.lower)
