@@ -10,6 +10,8 @@ import zyxf.numpy as jnp
 from tests.parallel import transformer
 from tests.parallel.meshes import assert_close, census, collectives, mesh_of
 from zyxf import P, lax
+from zyxf.graph.libraries import DELEGABLE
+from zyxf.graph.nodes import all_nodes
 
 RNG = np.random.default_rng(0)
 X, W = RNG.standard_normal((8, 12), np.float32), RNG.standard_normal((12, 8), np.float32)
@@ -31,7 +33,7 @@ def check_step(devices, way, kind="Auto", **sizes):
     *state, loss = zyxf.jit(transformer.step)(*arguments)
     assert_close((*state, loss), transformer.on_one_device())
     for new, old in zip(zyxf.tree.leaves(state), zyxf.tree.leaves(arguments[:2])):
-        assert new.sharding == old.sharding
+        assert new.sharding.is_equivalent_to(old.sharding, old.ndim)
     return arguments
 
 
@@ -109,6 +111,10 @@ def scanned(x, w):
     return lax.scan(lambda h, row: (jnp.tanh(h + row), h.sum(0)), x, jnp.stack([w.T, 2 * w.T]))
 
 
+def grown(row):
+    return lax.while_loop(lambda c: abs(c[1]).sum() < 70, lambda c: (c[0] + 1, 1.5 * c[1]), (0, row))[1]
+
+
 def looped(x, w):
     return lax.while_loop(lambda h: (h * h).sum() < 1e4, lambda h: h @ w @ w.T, x)
 
@@ -134,6 +140,10 @@ CASES = [
     ("zyxf.nn.dot_product_attention(*[x.reshape(2, 4, 2, 6)] * 3)", (P("a"), P()), {}),
     ("lax.conv(x.reshape(2, 4, 12), w.reshape(8, 4, 3), (1,), 'SAME')", (P("a"), P()), {}),
     ("jnp.linalg.inv(x @ x.T + jnp.eye(8))", (P(None, "a"), P()), {"psum": 1}),
+    ("jnp.fft.rfft(x), jnp.linalg.eigvalsh(x[:, :9].reshape(8, 3, 3))", (P(("a", "b")), P()), {}),
+    ("zyxf.vmap(grown)(x)", (P(("a", "b")), P()), {}),
+    ("zyxf.vmap(grown)(x)", (P("a", "b"), P()), {"all_gather": 1, "psum": 1}),
+    ("zyxf.vmap(jnp.sin, spmd_axis_name='a')(w).sum(0)", (P(), P()), {"psum": 1}),
     ("(x * 1j).sum(0)", (P("a"), P()), {"psum": 1}),
     ("scanned(x, w)", (P("a"), P(None, "a")), {"psum": 2}),
     ("looped(x, w)", (P("a"), P()), {"psum": 1}),
@@ -152,8 +162,15 @@ def test_operation(expression, specs, expected, kind, devices):
         assert_close(zyxf.jit(function)(*arguments), whole, 1e-4)
         assert_close(function(*arguments), whole, 1e-4)
         assert census(function, *arguments) == expected
-    if "P(" not in expression:
+    if "P(" not in expression and "spmd" not in expression:
         assert_close(whole, function(*map(jnp.array, (X, W, PICKS))), 1e-4)
+
+
+def test_a_factorisation_is_still_the_librarys(devices):
+    stack = zyxf.device_put(np.ones((2, 40, 40)), zyxf.NamedSharding(mesh_of(devices, a=2), P("a")))
+    local = zyxf.jit(jnp.linalg.cholesky).lower(stack).compile()._on_mesh.graph
+    call = next(node for node in all_nodes(local) if node.primitive is DELEGABLE)
+    assert call.results[0].type.shape == (1, 40, 40)
 
 
 def test_a_narrow_sum_is_rounded_once(devices):

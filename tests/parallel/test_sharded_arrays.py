@@ -1,5 +1,6 @@
 """Arrays on several devices."""
 
+import copy
 import itertools
 import pickle
 import subprocess
@@ -42,6 +43,8 @@ def test_between_meshes_and_devices(on, devices):
         assert_lies(zyxf.device_put(x, NamedSharding(mesh, P("c"))), NamedSharding(mesh, P("c")))
     assert zyxf.device_put(x, devices[7]).devices() == {devices[7]}
     assert (x + zyxf.device_put(X, NamedSharding(mesh_of(devices, c=6), P("c")))).tolist() == (2 * X).tolist()
+    assert_lies(copy.deepcopy(x), on("a", "b"))
+    assert x.block_until_ready().is_ready()
     assert pickle.loads(pickle.dumps(x)).tolist() == X.tolist()
 
 
@@ -79,8 +82,8 @@ def test_donation_spares_other_arrays(real_devices):
     rows = NamedSharding(mesh_of(real_devices, a=2), P("a"))
     step = zyxf.jit(lambda x: x + 1, donate_argnums=0)
     first = step(zyxf.device_put(X, rows))
-    copy = zyxf.device_put(first, rows)
-    assert step(first).tolist() == (X + 2).tolist() and copy.tolist() == (X + 1).tolist()
+    other = zyxf.device_put(first, rows)
+    assert step(first).tolist() == (X + 2).tolist() and other.tolist() == (X + 1).tolist()
     with pytest.raises(RuntimeError, match="donated"):
         first + 1
 
@@ -119,6 +122,7 @@ def test_a_checkpoint_loads_on_one_device_or_another_mesh(on, tmp_path):
         ),
         ("zyxf.sharding.Mesh(devices[:1] * 2, 'a')", ValueError, "a device twice"),
         ("zyxf.jit(abs, out_shardings=on(unreduced={'a'}))(x)", NotImplementedError, "only device_put"),
+        ("zyxf.jit(abs, device=devices[0])(x)", ValueError, "is to run on numpy:0"),
         ("zyxf.jit(abs, autotune=True)(x)", NotImplementedError, "cannot be tuned"),
         ("zyxf.jit(abs).lower(x).compile().save('unused')", NotImplementedError, "cannot be saved"),
         ("zyxf.jit(abs).lower(X).compile()(x)", ValueError, "compiled for one device"),

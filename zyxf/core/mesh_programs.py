@@ -17,7 +17,7 @@ from zyxf.core.source import user_line
 from zyxf.debug_flags import Topic
 from zyxf.graph.collectives import communicates
 from zyxf.graph.mesh_ops import meshes_of
-from zyxf.graph.nodes import Graph, Value
+from zyxf.graph.nodes import Graph
 from zyxf.graph.partition.moving import DEVICE_NUMBER
 from zyxf.graph.partition.pipeline import partition
 from zyxf.graph.splits import NONE, Splits, mesh_in
@@ -81,7 +81,7 @@ class MeshProgram:
         self.mesh = mesh = self._meshes[0]
         self._takes_sharded = any(placements)
         self._result_types = graph.output_types
-        self._result_meshes: list[Mesh] = []
+        self._result_meshes = [mesh] * len(self._result_types)
         given = [placement.splits if placement else None for placement in placements]
         unreduced = [placement.unreduced if placement else NONE for placement in placements]
         self.graph, inputs, outputs, self.collectives = partition(
@@ -91,7 +91,10 @@ class MeshProgram:
         self.outputs = [placement_of(own, splits, NONE) for own, splits in zip(self._result_meshes, outputs)]
         # A result that lies as an argument does reports the same sharding, however that is spelled.
         alike = {(p, type.shape): at for at, (p, type) in enumerate(zip(placements, graph.input_types))}
-        self._models = [alike.get((p, type.shape)) for p, type in zip(self.outputs, self._result_types)]
+        self._models = [
+            None if p.mesh.explicit_axes else alike.get((p, type.shape))
+            for p, type in zip(self.outputs, self._result_types)
+        ]
         self._devices = placement_of(mesh, NONE, NONE).devices
         self._numbers = {
             n: ConcreteArray(DEVICE_NUMBER, np.array(n, np.int32), None, d) for n, d in self._devices.items()
@@ -99,16 +102,16 @@ class MeshProgram:
         # The parts of the last array from outside the mesh at each position, for as long as that lives.
         self._divided: dict[int, tuple[weakref.ref[Array], Sequence[ConcreteArray]]] = {}
 
-    def _settle(self, value: Value, splits: Splits) -> Splits:
+    def _settle(self, number: int, splits: Splits) -> Splits:
         """A result gets the splits that a `PartitionSpec` can say. Outside `jit` that waits until it is asked
         for, since the next operation often undoes a reshape."""
-        typed, shape = mesh_in(value.type), value.type.shape
+        typed, shape = mesh_in(self._result_types[number]), self._result_types[number].shape
         meshes = self._meshes if typed is None else [with_devices(typed, self.mesh)]
         nearest = {
             mesh: split_by(NamedSharding(mesh, nearest_spec(mesh, splits, shape)), shape) for mesh in meshes
         }
-        self._result_meshes.append(
-            mesh := next((mesh for mesh in meshes if nearest[mesh] == splits), meshes[0])
+        mesh = self._result_meshes[number] = next(
+            (mesh for mesh in meshes if nearest[mesh] == splits), meshes[0]
         )
         return nearest[mesh] if self._is_whole or mesh.is_multi_process else splits
 

@@ -12,7 +12,7 @@ import numpy as np
 from zyxf.core import pytree
 from zyxf.core.array import Array, ConcreteArray, given_sharding
 from zyxf.core.layouts import Format, without_layout
-from zyxf.core.meshes import Mesh, current, get_mesh
+from zyxf.core.meshes import Mesh, current, get_mesh, mesh_in_force
 from zyxf.core.packed import PackedArray
 from zyxf.core.partition_specs import PartitionSpec, padded
 from zyxf.core.sharded import ShardedArray, divided
@@ -85,6 +85,12 @@ def placed_like(x: Array, model: Array) -> Array:
     from zyxf.core.mesh_dispatch import like
 
     return like(x, model._type._replace(shape=x.shape))
+
+
+def split_first_axis(x: Array, names: Any) -> Array:
+    """Over these axes of the current mesh, if it has several devices. The other axes stay free."""
+    mesh, free = mesh_in_force(), [PartitionSpec.UNCONSTRAINED] * (x.ndim - 1)
+    return constrain("vmap's spmd_axis_name", x, PartitionSpec(names, *free)) if mesh.size > 1 else x
 
 
 def with_out_sharding(function: Function) -> Function:

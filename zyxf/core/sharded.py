@@ -178,6 +178,14 @@ class ShardedArray(ConcreteArray):
             part.block_until_ready()
         return self
 
+    def is_ready(self) -> bool:
+        return all(part.is_ready() for part in self._live_parts())
+
+    def __deepcopy__(self, memo: object = None) -> ShardedArray:
+        return self._alias()
+
+    __copy__ = __deepcopy__
+
     def copy_to_host_async(self) -> None:
         self._live_parts()
 

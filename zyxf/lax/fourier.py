@@ -11,7 +11,7 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim, SymbolicDim, maximum
-from zyxf.graph.types import replaced
+from zyxf.graph.types import ArrayType, replaced
 from zyxf.lax.fourier_steps import Signal, inverse_real_transform, real_transform, transform
 from zyxf.lax.linalg.lapack import lapack
 from zyxf.lax.operands import as_operand, as_shape
@@ -61,6 +61,9 @@ class _Fourier(Routine):
         if n is not None and self.inverse:
             return [ops.mul(inverse_real_transform(z, last, n), after)]
         return [ops.complex(ops.mul(z.real, after), ops.mul(z.imaginary, after))]
+
+    def batch_rank(self, first: ArrayType) -> int:
+        return first.ndim + min(self.axes)
 
     def jvp(self, primals: Sequence[Array], tangents: Sequence[Array]) -> list[Dual]:
         return [Dual(*self(*primals), *self(*tangents))]

@@ -128,5 +128,5 @@ def pmap(
         mapped,
         static_argnums=statics,
         donate_argnums=donated,
-        device=chosen[0] if chosen is not None else None,
+        device=chosen[0] if chosen is not None and len(chosen) == 1 else None,
     )

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from zyxf.graph import array_ops, dims, mesh_ops
 from zyxf.graph import primitives as prim
+from zyxf.graph.calls import ROUTINE
 from zyxf.graph.collectives import ALL_REDUCE, MeshAxis
 from zyxf.graph.convolution import CONVOLUTION
 from zyxf.graph.nodes import Node, Value
@@ -109,7 +110,9 @@ def give_mesh_types(node: Node, producers: Producers) -> None:
     mesh, varying = mesh_in(*types), varying_in(*types)
     is_declared = isinstance(primitive, Callback) and Callback.params(node).get("kind") == "derivative"
     knows_its_types = (
-        primitive.has_subgraphs or primitive is BARRIER or isinstance(primitive, mesh_ops.MeshOp)
+        (primitive.has_subgraphs and primitive is not ROUTINE)
+        or primitive is BARRIER
+        or isinstance(primitive, mesh_ops.MeshOp)
     )
     if mesh is None or is_declared or knows_its_types:
         return
@@ -120,4 +123,5 @@ def give_mesh_types(node: Node, producers: Producers) -> None:
     if primitive is ALL_REDUCE and isinstance(axis, MeshAxis) and not axis.subgroups:
         varying -= set(axis.factors)
     for position, result in enumerate(node.results, len(types)):
-        result.type = on_mesh(result.type, mesh, splits_at(choices, position), varying)
+        own = varying_in(result.type) if primitive is ROUTINE else varying
+        result.type = on_mesh(result.type, mesh, splits_at(choices, position), own)

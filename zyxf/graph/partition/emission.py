@@ -7,8 +7,8 @@ from typing import Any
 from zyxf.graph import array_ops, dtypes, mesh_ops
 from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.calls import Call, body_of
-from zyxf.graph.collectives import ALL_GATHER, DeviceGroups, MeshAxis, collective_params
+from zyxf.graph.calls import ROUTINE, Call, body_of
+from zyxf.graph.collectives import ALL_GATHER, DeviceGroups, MeshAxis, collective_params, communicates
 from zyxf.graph.control import COND, SCAN, WHILE, CondParams, carry_count, loop_params
 from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, used_values
 from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, Callback
@@ -34,6 +34,10 @@ Nested = Callable[[Graph, Sequence[Splits], Sequence[Splits]], Graph]
 _HAVE_SHAPES = (prim.RESHAPE, prim.SLICE, prim.PAD, prim.WINDOWS)
 # These are made afresh in whatever parts each user wants.
 _MADE_TO_ORDER = (prim.IOTA, prim.BROADCAST)
+
+
+class TooBold(Exception):
+    """A split has turned out not to work, which a cautious `Propagation` would not have made."""
 
 
 def part_type(type: ArrayType, splits: Splits) -> ArrayType:
@@ -256,11 +260,13 @@ class Emitter:
     def _call(
         self, node: Node, operands: list[Value], inputs: Sequence[Splits], outputs: Sequence[Splits]
     ) -> Sequence[Value]:
-        """A composite or a routine stays whole, unless its body needs to know of the other devices."""
+        """A call that lowering looks for stays whole, unless its body needs to know of the other devices."""
         own = body_of(node) if isinstance(node.primitive, Call) else None
+        if node.primitive is ROUTINE and any(inputs):
+            return self._graph.inline(self._routine(node, operands), [self._graph.device, *operands])
         if own is not None:
             body = self._nested(own, inputs, outputs)
-            if body.inputs[0] in used_values(body):
+            if _needs_device(body):
                 return self._graph.inline(body, [self._graph.device, *operands])
 
         def alone(inner: Graph) -> Graph:
@@ -269,40 +275,92 @@ class Emitter:
                 if inner is own
                 else self._nested(inner, [NONE] * len(inner.inputs), [NONE] * len(inner.outputs))
             )
-            return Graph(local.inputs[1:], local.nodes, local.outputs)
+            return _anywhere(local)
 
         return self._graph.add(node.primitive, operands, map_subgraphs(node.params, alone))
+
+    def _routine(self, node: Node, operands: Sequence[Value]) -> Graph:
+        """It is traced again for a part of its batch, which may suit another algorithm."""
+        routine: Any = ROUTINE.params(node)["routine"]
+        skipped = ROUTINE.params(node)["captures"]
+        body = routine.body_for(
+            *(tuple(plain(x.type) for x in each[skipped:]) for each in (node.operands, operands))
+        )
+        if body is None or len(body.inputs) != len(operands):
+            raise TooBold
+        return self._nested(body, [NONE] * len(body.inputs), [NONE] * len(body.outputs))
 
     def _passed(self, node: Node, values: Sequence[Value], wanted: Sequence[Splits]) -> list[Value]:
         cause = f"{_named(node)} takes a value that is split otherwise"
         return [self._local(value, splits, cause) for value, splits in zip(values, wanted, strict=True)]
 
-    def _body(self, body: Graph, outputs: Sequence[Splits]) -> Graph:
-        return Emitter(self._plan, self._factors, self._graph.causes, self._nested).emit(body, outputs)
+    def _bodies(
+        self, bodies: Sequence[Graph], outputs: Sequence[Sequence[Splits]]
+    ) -> tuple[list[Graph], list[Value]]:
+        """Graphs for one device, and the operand that they take first, if any needs the device's number."""
+        emitters = (Emitter(self._plan, self._factors, self._graph.causes, self._nested) for _ in bodies)
+        graphs = list(map(Emitter.emit, emitters, bodies, outputs))
+        return (
+            (graphs, [self._graph.device])
+            if any(map(_needs_device, graphs))
+            else (list(map(_anywhere, graphs)), [])
+        )
 
     def _loop(self, node: Node) -> None:
         splits, body, carries = self._plan.splits, loop_params(node)["body"], carry_count(node)
         constants = loop_params(node)["constants"]
         wanted = [shifted(splits[x], int(at >= constants + carries)) for at, x in enumerate(body.inputs)]
         outputs = [shifted(splits[y], -int(at >= carries)) for at, y in enumerate(node.results)]
-        params = {**node.params, "body": self._body(body, outputs), "constants": constants + 1}
         if node.primitive is WHILE:
-            params["condition"] = self._body(WHILE.params(node)["condition"], [NONE])
-        operands = [self._graph.device, *self._passed(node, node.operands, wanted)]
+            condition = WHILE.params(node)["condition"]
+            rank = condition.outputs[0].type.ndim
+            lanes = frozenset(split for own in outputs for split in own if split.dim < rank)
+            graphs, device = self._bodies([body, condition], [outputs, [lanes]])
+            # Each device stops when its own elements have, so none could wait for another.
+            if lanes and any(map(communicates, graphs)):
+                raise TooBold
+        else:
+            graphs, device = self._bodies([body], [outputs])
+        params = {
+            **node.params,
+            **dict(zip(("body", "condition"), graphs)),
+            "constants": constants + len(device),
+        }
+        operands = [*device, *self._passed(node, node.operands, wanted)]
         self._hold(node.results, self._graph.add(node.primitive, operands, params))
 
     def _cond(self, node: Node) -> None:
         splits, branches = self._plan.splits, COND.params(node)["branches"]
         index, *operands = self._passed(node, node.operands, [NONE, *(splits[x] for x in branches[0].inputs)])
-        local = tuple(self._body(branch, [splits[y] for y in node.results]) for branch in branches)
-        results = self._graph.add(COND, [index, self._graph.device, *operands], CondParams(branches=local))
-        self._hold(node.results, results)
+        graphs, device = self._bodies(branches, [[splits[y] for y in node.results]] * len(branches))
+        self._hold(
+            node.results,
+            self._graph.add(COND, [index, *device, *operands], CondParams(branches=tuple(graphs))),
+        )
+
+
+def _needs_device(graph: Graph) -> bool:
+    return graph.inputs[0] in used_values(graph)
+
+
+def _anywhere(graph: Graph) -> Graph:
+    """Without its first input, the device's number."""
+    return Graph(graph.inputs[1:], graph.nodes, graph.outputs)
 
 
 def _resized(node: Node, splits: Splits) -> Any:
+    """The parameters for one device."""
     if node.primitive in _HAVE_SHAPES:
         return {**node.params, "shape": part_shape(node.result.type.shape, splits)}
-    return node.params
+    return {name: _without_mesh(param) for name, param in node.params.items()}
+
+
+def _without_mesh(param: Any) -> Any:
+    if isinstance(param, ArrayType):
+        return plain(param)
+    return (
+        getattr(type(param), "_make", tuple)(map(_without_mesh, param)) if isinstance(param, tuple) else param
+    )
 
 
 def _named(node: Node) -> str:

@@ -9,8 +9,8 @@ from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.collectives import DeviceGroups, collective_params
 from zyxf.graph.control import COND, SCAN, WHILE
 from zyxf.graph.grouped import GROUPED_MATMUL
-from zyxf.graph.nodes import Graph, Node, Value, map_subgraphs, subgraphs
-from zyxf.graph.partition.emission import Emitter
+from zyxf.graph.nodes import PRIMITIVES, Graph, Node, Value, map_subgraphs, subgraphs
+from zyxf.graph.partition.emission import Emitter, TooBold
 from zyxf.graph.partition.propagation import Propagation
 from zyxf.graph.sizing import memoised_specialisation
 from zyxf.graph.splits import NONE, Factor, Factors, Splits, fits_with, mesh_in, splits_in
@@ -49,24 +49,40 @@ def partition(
     factors: Sequence[Factor],
     inputs: Sequence[Splits | None],
     unreduced: Sequence[Factors],
-    settle: Callable[[Value, Splits], Splits],
+    settle: Callable[[int, Splits], Splits],
 ) -> Partitioned:
     """For the mesh of `factors`. An input of None is split as suits its users. `settle` has the last word on
-    each output's splits, given those that come naturally."""
+    each output's splits, given its number and those that come naturally."""
+    try:
+        return _partition(graph, factors, inputs, unreduced, settle, is_cautious=False)
+    except TooBold:
+        return _partition(graph, factors, inputs, unreduced, settle, is_cautious=True)
+
+
+def _partition(
+    graph: Graph,
+    factors: Sequence[Factor],
+    inputs: Sequence[Splits | None],
+    unreduced: Sequence[Factors],
+    settle: Callable[[int, Splits], Splits],
+    is_cautious: bool,
+) -> Partitioned:
     causes: dict[Node, str] = {}
 
     def nested(body: Graph, given: Sequence[Splits], wanted: Sequence[Splits]) -> Graph:
         flat = _Flattener().rebuild(body)
-        return Emitter(Propagation(flat, given, wanted), factors, causes, nested).emit(flat, wanted)
+        return Emitter(Propagation(flat, given, wanted, is_cautious), factors, causes, nested).emit(
+            flat, wanted
+        )
 
     flat = _Flattener().rebuild(graph)
-    plan = Propagation(flat, inputs, list(map(splits_in, graph.output_types)))
-    outputs = []
+    plan = Propagation(flat, inputs, list(map(splits_in, graph.output_types)), is_cautious)
+    outputs: list[Splits] = []
     for value, own in zip(graph.outputs, flat.outputs):
         explicit = mesh._explicit_factors if (mesh := mesh_in(value.type)) else NONE
         typed = splits_in(value.type)
         automatic = (s for s in plan.splits[own] if s.factor not in explicit and fits_with(s, typed))
-        outputs.append(settle(value, typed.union(automatic)))
+        outputs.append(settle(len(outputs), typed.union(automatic)))
     local = dataclasses.replace(
         Emitter(plan, factors, causes, nested).emit(flat, outputs, unreduced), name=graph.name
     )
@@ -76,12 +92,12 @@ def partition(
 
 
 class _Flattener(GraphBuilder):
-    """Inlines calls, and gives each loop and branch bodies of its own. Lowering looks for routines."""
+    """Inlines calls, and gives each loop and branch bodies of its own. A routine has a rule of its own."""
 
     def copy(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
-        if (
-            node.primitive.is_call and node.primitive is not calls.ROUTINE
-        ) or node.primitive is GROUPED_MATMUL:
+        # Lowering has its own ways to do the internal calls, such as those of a library.
+        is_plain = node.primitive.is_call and node.primitive.name in PRIMITIVES
+        if (is_plain and node.primitive is not calls.ROUTINE) or node.primitive is GROUPED_MATMUL:
             body, sizes = calls.body_of(node), node.params.get("sizes")
             return self.inline(memoised_specialisation(body, sizes) if sizes else body, operands)  # type: ignore[arg-type]
         if node.primitive in (SCAN, WHILE, COND):

@@ -11,12 +11,21 @@ from dataclasses import dataclass, field
 
 from zyxf.graph import mesh_ops, scalar_ops
 from zyxf.graph import primitives as prim
+from zyxf.graph.calls import ROUTINE
 from zyxf.graph.control import COND, SCAN, WHILE, carry_count, loop_params
 from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.graph.opaque import BARRIER
 from zyxf.graph.partition.choosing import Choices, accept, choose, splits_at, weight_of, weights_of
-from zyxf.graph.partition.relations import Choice, Labels, Relation, all_but, keeps_axes, relation_of
+from zyxf.graph.partition.relations import (
+    Choice,
+    Labels,
+    Relation,
+    all_but,
+    keeps_axes,
+    relation_of,
+    whole_relation,
+)
 from zyxf.graph.splits import NONE, Factor, Factors, Split, Splits, factors_of, fits_with, varying_in
 
 _ROUNDS = 2
@@ -34,6 +43,8 @@ class _Step:
     barred: Factors
     node: Node | None = None
     fixed: Sequence[Choice] = ()
+    # It takes the splits that this one chose, of the leading axes of all its values.
+    leader: "_Step | None" = None
     choices: Choices = field(default_factory=dict)
     # What it took from its users: the position of a result, and a split of that.
     adopted: dict[Factor, tuple[int, Split]] = field(default_factory=dict)
@@ -45,8 +56,14 @@ class _Step:
 class Propagation:
     """`graph` must have no calls, and share no body between nodes."""
 
-    def __init__(self, graph: Graph, inputs: Sequence[Splits | None], outputs: Sequence[Splits]) -> None:
-        """An input of None may be split as its users like. `outputs` has the splits that each must have."""
+    def __init__(
+        self, graph: Graph, inputs: Sequence[Splits | None], outputs: Sequence[Splits], is_cautious: bool
+    ) -> None:
+        """An input of None may be split as its users like. `outputs` has the splits that each must have.
+
+        If it `is_cautious`, it splits no routine, and no loop whose elements stop at different steps.
+        """
+        self._is_cautious = is_cautious
         self.splits: dict[Value, Splits] = defaultdict(frozenset)
         self.producers: dict[Value, Node] = {}
         self.users: dict[Value, list[tuple[_Step, int]]] = defaultdict(list)
@@ -110,6 +127,8 @@ class Propagation:
             elif node.primitive is BARRIER:
                 for operand, result in zip(node.operands, node.results):
                     self._link([operand], [result])
+            elif node.primitive is ROUTINE and self._is_cautious:
+                self._add(whole_relation(node), node)
             else:
                 self._add(relation_of(node, self.producers), node, _fixed_choices(node))
             if node.primitive is not BARRIER:
@@ -123,10 +142,15 @@ class Propagation:
         fixed, carried, rows = sections(list(zip(node.operands, inner)), params["constants"], carries)
         for outer, inputs in fixed + rows:
             self._link([outer], inputs)
-        # Every device must take as many steps, so each needs the whole of a test that differs by element.
-        whole = graphs[1].outputs[0].type.ndim if node.primitive is WHILE else 0
+        # Under `vmap` a test has the leading axes of every carry, so all must split those alike.
+        lanes, leader = graphs[1].outputs[0].type.ndim if node.primitive is WHILE else 0, None
+        if lanes and not self._is_cautious:
+            values = [graphs[1].outputs[0], *node.operands[len(fixed) :], *body.outputs]
+            self._add(Relation(values, [], [all_but(x, range(lanes, x.type.ndim)) for x in values]))
+            leader = self._steps[-1]
         for (initial, inputs), new, final in zip(carried, body.outputs, node.results):
-            self._link([initial, new], [*inputs, final], whole)
+            self._link([initial, new], [*inputs, final], lanes)
+            self._steps[-1].leader = leader
             self.producers.update(dict.fromkeys(inputs, node))
         for graph in graphs:
             self._add_graph(graph)
@@ -169,6 +193,10 @@ class Propagation:
             relation = step.relation
             given = [self.splits[operand] for operand in relation.operands]
             asked = self._asked.get(relation.results[-1], NONE) if relation.results else NONE
+            if step.leader is not None:
+                step.fixed = [
+                    (choice[0],) * len(relation.labels or ()) for choice in step.leader.choices.values()
+                ]
             step.choices = choose(relation, given, step.weights, step.barred, step.fixed, asked)
             for position, split in step.adopted.values():
                 accept(step.choices, relation.follow(position, split), step.barred)

@@ -13,8 +13,10 @@ from zyxf.graph import array_ops, complex_ops, dtypes, mesh_ops, scalar_ops
 from zyxf.graph import primitives as prim
 from zyxf.graph.associative import ASSOCIATIVE_SCAN
 from zyxf.graph.attention import Composite
+from zyxf.graph.calls import ROUTINE
 from zyxf.graph.collectives import ALL_GATHER, ALL_REDUCE, ALL_TO_ALL, PERMUTE, SUM_SCATTER
 from zyxf.graph.convolution import CONVOLUTION
+from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Node, Primitive, Value
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.graph.simplify import is_elementwise
@@ -168,17 +170,19 @@ def _indexing(node: Node, producers: Producers) -> list[Labels]:
     )
 
 
-def _leading_only(node: Node, count: int) -> list[Labels]:
-    values = (*node.operands, *node.results)
-    return _alike(node, range(count, max(value.type.ndim for value in values)))
+def _shared_batch(values: Sequence[Value], rank: int) -> list[Labels]:
+    """The first `rank` axes, as far as all have them."""
+    shapes = [value.type.shape for value in values]
+    unshared = [
+        axis for axis in range(rank) if any(s[axis : axis + 1] != shapes[0][axis : axis + 1] for s in shapes)
+    ]
+    return [all_but(value, [*unshared, *range(max(rank, 0), value.type.ndim)]) for value in values]
 
 
-def _attention(node: Node) -> list[Labels]:
-    """The axes before the last two of the queries, as far as every operand has them."""
-    shapes = [value.type.shape for value in (*node.operands, *node.results)]
-    batch = node.operands[0].type.shape[:-2]
-    unshared = [axis for axis, size in enumerate(batch) if any(s[axis : axis + 1] != (size,) for s in shapes)]
-    return _alike(node, [*unshared, *range(len(batch), max(map(len, shapes)))])
+def _routine(node: Node, producers: Producers) -> list[Labels]:
+    routine: Any = ROUTINE.params(node)["routine"]
+    tables, own = sections((*node.operands, *node.results), ROUTINE.params(node)["captures"])
+    return [*_shared_batch(tables, 0), *_shared_batch(own, routine.batch_rank(own[0].type))]
 
 
 def _collective(node: Node, producers: Producers) -> list[Labels]:
@@ -212,12 +216,13 @@ _RULES: dict[Primitive, Callable[[Node, Producers], list[Labels]]] = {
     array_ops.REDUCE: _reduce,
     array_ops.MATMUL: _matmul,
     CONVOLUTION: _convolution,
+    ROUTINE: _routine,
     mesh_ops.CONSTRAIN: _constraint,
     **dict.fromkeys([prim.SLICE, prim.PAD, prim.WINDOWS], _resized),
     **dict.fromkeys([prim.FLIP, prim.CONCATENATE, array_ops.CUMULATIVE], _along_axis),
     ASSOCIATIVE_SCAN: lambda node, _: _alike(node, [ASSOCIATIVE_SCAN.params(node)["axis"]]),
     **dict.fromkeys([array_ops.GATHER, array_ops.SCATTER], _indexing),
-    **dict.fromkeys(array_ops.SORTS, lambda node, _: _leading_only(node, node.result.type.ndim - 1)),
+    **dict.fromkeys(array_ops.SORTS, lambda node, _: _alike(node, [node.result.type.ndim - 1])),
     **dict.fromkeys([ALL_REDUCE, ALL_GATHER, SUM_SCATTER, ALL_TO_ALL, PERMUTE], _collective),
     **dict.fromkeys([mesh_ops.TO_LOCAL, mesh_ops.TO_GLOBAL], _boundary),
 }
@@ -227,6 +232,10 @@ def keeps_axes(primitive: Primitive) -> bool:
     return is_elementwise(primitive) or primitive in _SAME_AXES
 
 
+def whole_relation(node: Node) -> Relation:
+    return Relation(node.operands, node.results, _shared_batch((*node.operands, *node.results), 0))
+
+
 def relation_of(node: Node, producers: Producers) -> Relation:
     primitive, labels = node.primitive, None
     if keeps_axes(primitive):
@@ -234,9 +243,9 @@ def relation_of(node: Node, producers: Producers) -> Relation:
     elif primitive in _RULES:
         labels = _RULES[primitive](node, producers)
     elif isinstance(primitive, Composite):
-        labels = _attention(node)
+        labels = _shared_batch((*node.operands, *node.results), node.operands[0].type.ndim - 2)
     elif primitive is not prim.RESHAPE:
-        labels = _leading_only(node, 0)
+        return whole_relation(node)
     return Relation(node.operands, node.results, labels)
 
 

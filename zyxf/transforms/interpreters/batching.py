@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array, is_array_like
 from zyxf.core.leaks import call_user
+from zyxf.core.placement import split_first_axis
 from zyxf.core.refs import Ref, lending
 from zyxf.core.tracing import (
     Closed,
@@ -194,7 +195,7 @@ def vmap(
             the same for all elements.
         axis_name: A name by which collectives, such as `lax.psum`, can refer to the mapped axis.
         axis_size: The size of the mapped axis. It is needed only if no argument is mapped.
-        spmd_axis_name: Has no effect: on a mesh, the mapped axis is split as the arguments are.
+        spmd_axis_name: The axes of the current mesh to split the mapped axis of the results over.
         sum_match: Whether a result that varies, but whose `out_axes` is None, is summed and not refused.
 
     Returns:
@@ -252,6 +253,11 @@ def vmap(
             outputs = vmap_flat(
                 flat, [MaybeBatched(stack, True) for stack in stacks.values()], size, name, axis_name
             )
+        if spmd_axis_name is not None:
+            outputs = [
+                x._replace(array=split_first_axis(x.array, spmd_axis_name)) if x.batched else x
+                for x in outputs
+            ]
         for p, contents in zip(written, outputs):
             refs[p]._write(ops.move_axis(contents.stacked(size), 0, axes[p] % refs[p].ndim))
         return _place_batch_axes(result, outputs[len(written) :], out_axes, size, sum_match)

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.bounds import unchecked
@@ -11,7 +13,7 @@ from zyxf.core.leniency import mixes_dtypes, mixes_ranks
 from zyxf.core.tracing import Closed, apply, trace_body
 from zyxf.graph.calls import ROUTINE, RoutineParams
 from zyxf.graph.dims import Dim
-from zyxf.graph.nodes import Node
+from zyxf.graph.nodes import Graph, Node
 from zyxf.graph.types import ArrayType
 from zyxf.settings import config
 from zyxf.transforms.interpreters.batching import MaybeBatched
@@ -64,6 +66,16 @@ class Routine:
 
     def batch(self, operands: Sequence[MaybeBatched], size: Dim) -> Sequence[Array]:
         return self(*(operand.stacked(size) for operand in operands))
+
+    def batch_rank(self, first: ArrayType) -> int:
+        """How many leading axes of its first operand are sure to be batch axes, which a mesh may split."""
+        return first.ndim - 2 if type(self).with_maps is Routine.with_maps else 0
+
+    def body_for(self, whole: tuple[ArrayType, ...], part: tuple[ArrayType, ...]) -> Graph | None:
+        """The body for a part of the batch, if it closes over the same arrays as that for the whole."""
+        ours, theirs = (_traced(self, types, config.read("enable_x64")) for types in (part, whole))
+        tables = [[(x._type, np.asarray(x).tobytes()) for x in closed.captures] for closed in (ours, theirs)]
+        return ours.graph if tables[0] == tables[1] else None
 
 
 @functools.lru_cache(maxsize=256)

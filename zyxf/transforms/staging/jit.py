@@ -203,6 +203,8 @@ class Jitted:
                 call_closed(traced.closed, leaves, tuple(sizes.items()), autotune)
             )
         if MeshType.is_in_use and (program := mesh_program(graph, operands, sizes)):
+            if self._device is not None:
+                raise ValueError(f"{self} is to run on {self._device}, but has arrays on {program.mesh}.")
             donated = self._donated_operands(traced)
             return traced.unflatten_results(program.run(operands, donated, self._autotune_of(traced)))
         committed = self._device or eager.committed_device(operands)
