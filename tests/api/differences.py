@@ -113,9 +113,6 @@ DIFFERENCES = {
         WEAK,
         "weak type",
     ),
-    "The full factors of a tall matrix have no derivative": _only(
-        "numpy.linalg.qr", "grad of.*'complete'", "raises"
-    ),
     "Attention's softmax is in float32 on both sides": _only("nn.dot_product_attention", "float64", "values"),
     "JAX returns an empty signal three times": _only(
         "scipy.signal.stft scipy.signal.welch scipy.signal.csd", "no rows|no columns", "shape", "raises"

@@ -70,6 +70,7 @@ FUNCTIONS = {
     "det": lambda a: (la.det(a), *la.slogdet(a)),
     "lu": lambda a: (sla.lu_factor(a[:3])[0], sla.lu_factor(a[:, :3])[0]),
     "qr": lambda a: (la.qr(a[:3]), la.qr(a[:, :3])),
+    "full qr": lambda a: la.qr(a[:, :2], "complete"),
     "eigh": lambda a: (la.eigvalsh(a), abs(la.eigh(a)[1])),
     "svd": lambda a: [u @ vh * s[0] for u, s, vh in (la.svd(a[:3], False), la.svd(a[:, :3], False))],
     "pinv": lambda a: la.pinv(a[:3]),

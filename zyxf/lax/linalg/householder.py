@@ -12,6 +12,7 @@ from zyxf.lax.elementwise import sqrt
 from zyxf.lax.linalg import cusolver
 from zyxf.lax.linalg import matrices as mat
 from zyxf.lax.linalg.blocks import factor_panel, in_blocks, padded_size, read, write
+from zyxf.lax.linalg.elimination import solve
 from zyxf.lax.linalg.lapack import Algorithm, delegable, lapack
 from zyxf.lax.linalg.triangular import solve_left, solve_right
 from zyxf.lax.loops import fori_loop
@@ -139,6 +140,16 @@ def reflections(a: Array) -> list[Array]:
     return _Reflections()(a)
 
 
+def _completion_change(thin: Array, change: Array) -> Array:
+    """The change of a full `q`'s other columns. Reflections make them `eye[:, k:] + gap @ weights`."""
+    k = thin.shape[-1]
+    gap = thin - mat.identity(thin, *thin.shape[-2:])
+    top = mat.adjoint(gap[..., :k, :])
+    weights = solve(top, mat.adjoint(gap[..., k:, :]))
+    moved = mat.adjoint(change[..., k:, :]) - mat.times(mat.adjoint(change[..., :k, :]), weights)
+    return mat.times(change, weights) + mat.times(gap, solve(top, moved))
+
+
 @dataclass(frozen=True)
 class _QR(Routine):
     full: bool
@@ -175,12 +186,14 @@ class _QR(Routine):
 
     def _changes(self, factors: Sequence[Array], tangent: Array) -> list[Dual]:
         is_square = not mat.may_be_tall(tangent)
-        if self.full and not is_square:
-            raise NotImplementedError(
-                "[qr] The full factors of a tall matrix are not unique, so they have no derivative. "
-                "Ask for the reduced ones."
-            )
         (q, r), k = factors, mat.shorter(tangent)
+        if self.full and not is_square:
+            thin, upper = _QR(full=False)._changes([q[..., :k], r[..., :k, :]], tangent)
+            assert thin.tangent is not None and upper.tangent is not None
+            q_change = ops.concatenate(
+                [thin.tangent, _completion_change(q[..., :k], thin.tangent)], q.ndim - 1
+            )
+            return [Dual(q, q_change), Dual(r, mat.resized(upper.tangent, *r.shape[-2:]))]
         divisor = r[..., :k]
         if is_square and not mat.is_complex(r):
             # The last column of a square `q` follows from the others, so its pivot may be zero.
