@@ -141,6 +141,22 @@ def stop_lanes(draw, x, y):
     return zyxf.vmap(lane)(x, y, trips)
 
 
+def mix_lanes(draw, x, y):
+    """Lanes share a matrix, which takes tensor cores or a crew. If they also vote, they take a grid."""
+    lanes, width = draw.choice([(3, 256), (24, 192), (96, 120), (660, 72)])
+    x, y = draw.fitted(x, (lanes, width), np.int32), draw.fitted(y, (width, width), np.int32)
+    f, precision, trips = body_of(draw), draw.choice([None, "highest"]), 30 + jnp.arange(lanes) % 3
+
+    def step(c):
+        # These are whole numbers that no rounding changes, so that many steps stay comparable.
+        product = jnp.matmul((c % 5).astype(np.float32), (y % 3).astype(np.float32), precision=precision)
+        return f(product.astype(np.int32), c)
+
+    if draw.chance(0.5):
+        return lax.fori_loop(0, 30, lambda _, c: step(c + c.max(0) + c[::-1]), x)
+    return zyxf.vmap(lambda x, n: lax.fori_loop(0, n, lambda _, c: step(c), x))(x, trips)
+
+
 def branch(draw, x, y):
     return lax.switch(_count(draw, x, 2), [body_of(draw), body_of(draw), lambda x, y: x], x, y)
 
@@ -182,6 +198,7 @@ def call(draw, x, y):
 NESTING = [
     scan,
     scan_lanes,
+    mix_lanes,
     accumulate,
     update_rows,
     loop_while,

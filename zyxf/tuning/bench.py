@@ -162,6 +162,7 @@ class Trial:
         binder = recurring_binder(device) or Binder
         actions = binder(device, bench.launchers, layout, bench.sizes).bind_plan(self._plan.steps * copies)
         handles = [buffer.block.handle for buffer in (*inputs, *self._written)]
+        handles += [device.stopper.flag] if self._plan.is_stoppable else []
         return actions, handles + [handles[number] + offset for number, offset in layout.windows]
 
 

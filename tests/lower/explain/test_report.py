@@ -43,7 +43,9 @@ def test_it_is_of_the_same_plan_and_each_kernel_has_lines_and_ir(name, target):
     made = report(program.function, *args, target=target)
     assert made.plan == lower(graph_of(program.function, *args), target)
     assert [work.step for work in made.works] == list(walk_steps(made.plan.steps))
-    assert all(work.lines and listings.ir_text(work) for work in made.works if isinstance(work.step, Launch))
+    launches = [work for work in made.works if isinstance(work.step, Launch)]
+    computing = [work for work in launches if not work.step.kernel.name.startswith("group_progress")]
+    assert all(work.lines and listings.ir_text(work) for work in computing)
 
 
 def test_equal_kernels_keep_their_own_lines():

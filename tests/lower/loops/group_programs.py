@@ -1,5 +1,7 @@
 """Loops whose bodies are too large for one work-item. Each is a function with its arguments."""
 
+import functools
+
 import numpy as np
 
 import zyxf
@@ -259,4 +261,63 @@ def narrow_and_wide_dtypes():
         integers(2, 140, below=4),
         integers(2, 140, below=5),
         integers(2, 1, 140, below=4).repeat(2, 1),
+    )
+
+
+def whole_numbers(*shape, dtype=np.float32):
+    """TF32 holds these and their products exactly."""
+    return integers(*shape, below=5).astype(dtype)
+
+
+def rounded_products(lanes, width, hidden, dtype=np.float32):
+    def run(x, first, second):
+        def step(_, x):
+            product = functools.partial(jnp.matmul, precision="default", preferred_element_type=np.float32)
+            return (product((product(x, first) % 7).astype(dtype), second) % 5).astype(dtype)
+
+        return lax.fori_loop(0, 40, step, x)
+
+    shapes = (lanes, width), (width, hidden), (hidden, width)
+    return run, *(whole_numbers(*shape, dtype=dtype) for shape in shapes)
+
+
+def products_of_each_lane(lanes=5, side=27):
+    def run(x):
+        return lax.fori_loop(0, 40, lambda _, x: jnp.matmul(x, x.T + 1, precision="default") % 5, x)
+
+    return zyxf.vmap(run), whole_numbers(lanes, side, side)
+
+
+def gated_recurrence(lanes=24, width=128, precision="highest"):
+    """Its weights are too many for one group."""
+
+    def loss(weights, xs):
+        def step(state, x):
+            hidden, memory = state
+            admit, keep, new, emit = jnp.split(x + jnp.matmul(hidden, weights, precision=precision), 4, -1)
+            memory = nn.sigmoid(keep) * memory + nn.sigmoid(admit) * jnp.tanh(new)
+            hidden = nn.sigmoid(emit) * jnp.tanh(memory)
+            return (hidden, memory), hidden
+
+        return (lax.scan(step, (jnp.zeros((lanes, width)),) * 2, xs)[1] ** 2).sum()
+
+    return (
+        zyxf.value_and_grad(loss),
+        normal(width, 4 * width, scale=width**-0.5),
+        normal(60, lanes, 4 * width),
+    )
+
+
+def crews_that_stop_apart(lanes=12, width=512):
+    def run(x, limit, matrix):
+        def step(state):
+            return state[0] + 1, jnp.matmul(state[1], matrix, precision="default") % 7
+
+        return lax.while_loop(lambda state: state[0] < limit, step, (0, x))
+
+    return (
+        zyxf.vmap(run, (0, 0, None)),
+        whole_numbers(lanes, width),
+        9 * integers(lanes, below=5),
+        whole_numbers(width, width),
     )

@@ -1,7 +1,7 @@
 """Group-level and grid-level loops: which loops get those levels, and that their results are right."""
 
 import dataclasses
-import signal
+import re
 
 import numpy as np
 import pytest
@@ -63,6 +63,48 @@ def test_groups_that_exchange_values(make):
     assert needs_of(plan, H100).cooperating_groups == launch.groups
     assert not any(kernel.is_cooperative for kernel in plan_of(*make(), target=NVIDIA_OPENCL).kernels)
     check_kernels(*make(), tolerance=2e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "make, tolerance",
+    [
+        (programs.gated_recurrence, 2e-4),
+        (lambda: programs.gated_recurrence(64, 256, "default"), 1e-2),
+        (programs.crews_that_stop_apart, 0),
+    ],
+)
+def test_crews_divide_weights_that_no_group_could_keep(make, tolerance, monkeypatch):
+    monkeypatch.setattr(launching, "LAUNCH", 8000)
+    for launch in (launches := group_launches(plan_of(*make()))):
+        crew = int(re.search(r"crews of\W+(\d+)", launch.kernel.definition)[1])
+        assert launch.kernel.is_cooperative and 1 < crew < launch.groups <= H100.compute_units
+    assert launches
+    check_kernels(*make(), tolerance=tolerance)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: programs.rounded_products(2112, 64, 64),
+        lambda: programs.rounded_products(1310, 75, 50),
+        lambda: programs.rounded_products(1056, 20, 1000),
+        lambda: programs.rounded_products(4224, 72, 40, jnp.bfloat16),
+        programs.products_of_each_lane,
+        lambda: programs.products_of_each_lane(3, 100),
+    ],
+)
+def test_products_on_the_tensor_cores(make, monkeypatch):
+    monkeypatch.setattr(launching, "LAUNCH", 10**6)
+    (launch,) = group_launches(plan_of(*make()))
+    assert "mma.sync" in launch.kernel.definition
+    check_kernels(*make(), tolerance=0)
+
+
+def test_full_precision_keeps_off_the_tensor_cores():
+    (launch,) = group_launches(plan_of(recurrence, f32(70, 70), f32(8192, 70), f32(100, 8192, 70)))
+    assert "mma.sync" not in launch.kernel.definition
 
 
 @pytest.mark.parametrize(
@@ -173,24 +215,3 @@ def test_lanes_and_steps_may_be_symbolic(gpu, monkeypatch):
         arguments = normal(70, 70, scale=0.1), normal(lanes, 70), normal(steps, lanes, 70)
         assert_close(np.asarray(run(*arguments)), np.asarray(recurrence(*arguments)), 1e-4)
     assert any(kernel.name.startswith("group_loop") for kernel in run.lower(*arguments).compile().kernels)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="It needs a timer's signal.")
-def test_an_endless_inner_loop_can_be_interrupted(gpu):
-    def endless(x):
-        def step(x, _):
-            return lax.while_loop(lambda x: x.sum() > 0, lambda x: jnp.roll(x, 1), x), x.max()
-
-        return lax.scan(step, x, length=3)[0]
-
-    compiled = zyxf.jit(endless, device=gpu).lower(ones := np.ones(200, np.float32)).compile()
-    compiled(-ones).block_until_ready()
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 0.2)
-            compiled(ones).block_until_ready()
-    finally:
-        signal.signal(signal.SIGALRM, before)
-    np.testing.assert_array_equal(compiled(-ones), -ones)

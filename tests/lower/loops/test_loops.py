@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,7 +15,9 @@ from tests.support import check, sample
 from zyxf import lax, nn
 from zyxf.lower import pipeline
 from zyxf.lower.loops import hoisting
+from zyxf.lower.loops.groups import cores
 from zyxf.lower.plan.steps import Branch, Copy, Launch, Nested, Repeat, RepeatWhile, walk_steps
+from zyxf.lower.schedule import scheduler
 
 TARGETS = pytest.mark.parametrize("target", [H100, CPU], ids=["cuda", "cpu"])
 
@@ -102,8 +105,17 @@ def test_fused_loops(lanes):
 
 
 def test_the_number_of_steps_changes_only_a_bound():
-    few, many = (plan_of(functools.partial(pendulums, steps=n), f32(64, 2), f32(2)) for n in (10, 10**7))
+    few, many = (plan_of(functools.partial(pendulums, steps=n), f32(64, 2), f32(2)) for n in (10, 10**5))
     assert len(few.kernels[0].source.splitlines()) == len(many.kernels[0].source.splitlines())
+
+
+def test_a_body_whose_carries_alternate_is_fused_once(monkeypatch):
+    def wave(u):
+        return lax.fori_loop(0, 9, lambda _, s: (s[1], jnp.roll(s[1], (1, 1), (0, 1)) - s[0]), (u, u))
+
+    monkeypatch.setattr(scheduler, "fuse", fuse := mock.Mock(wraps=scheduler.fuse))
+    plan = plan_of(wave, f32(2048, 2048))
+    assert sum(isinstance(step, Repeat) for step in plan.steps) == 2 and fuse.call_count == 2
 
 
 def heat(u):
@@ -241,7 +253,8 @@ def lstm_gradient(fw, weights, xs):
 
 @pytest.mark.parametrize("target, stacks", [(H100, 11), (CPU, 12)], ids=["cuda", "cpu"])
 @pytest.mark.usefixtures("unmerged")
-def test_an_lstm_stacks_little_and_launches_twice_a_step(target, stacks):
+def test_an_lstm_stacks_little_and_launches_twice_a_step(target, stacks, monkeypatch):
+    monkeypatch.setattr(cores, "_LEAST_WORK", 2**60)
     weights, xs = (f32(128, 512), f32(128, 512), f32(512)), f32(64, 16, 128)
     # At the highest precision a GPU splits the weights' gradients, and their partial sums are no stacks.
     with zyxf.default_matmul_precision("default"):

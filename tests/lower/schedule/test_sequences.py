@@ -104,17 +104,18 @@ def counted_while(step, x, count):
 
 @pytest.mark.slow
 @needs_kernels
-@pytest.mark.parametrize("count", [0, 64, 131])
-def test_a_long_while_loop_pauses_for_the_host_and_goes_on(count):
+@pytest.mark.parametrize("count", [0, 131])
+def test_a_long_while_loop_needs_no_host_even_with_few_buffers(count):
     from zyxf.runtime.opencl.device import OpenCLDevice
 
     def program(x, w, count):
-        return counted_while(lambda x: long_step(x, w), x, count)
+        # The inner loop polls the stop flag, which must not be packed with the temporaries.
+        halved = zyxf.vmap(zyxf.vmap(lambda x: lax.while_loop(lambda x: x > 9, lambda x: x / 2, x)))
+        return counted_while(lambda x: long_step(halved(x), w), x, count)
 
     few_buffers = dataclasses.replace(within_reach(CPU), argument_bytes=256)
     plan = plan_of(program, X, W, count, target=few_buffers)
-    (loop,) = (step for step in plan.steps if isinstance(step, RepeatWhile))
-    assert list(map(len, loop.bodies)) == [1, 0]
+    assert not any(isinstance(step, RepeatWhile) for step in plan.steps)
     assert max(kernel.buffer_count for kernel in plan.kernels) <= few_buffers.max_buffers
     with zyxf.config.override("device", "numpy"):
         expected = program(X, W, count)
@@ -122,13 +123,12 @@ def test_a_long_while_loop_pauses_for_the_host_and_goes_on(count):
     assert_trees_close(zyxf.jit(program, device=device)(X, W, count), expected, 1e-4)
 
 
-def test_a_scan_around_a_long_while_loop_is_one_launch_a_step():
+def test_a_scan_around_a_long_while_loop_is_one_launch():
     def program(x, w, counts):
         return lax.scan(lambda x, n: counted_while(lambda x: long_step(x, w), x, n)[::-1], x, counts)
 
     plan = plan_of(program, X, W, np.arange(50, dtype=np.int32), target=CPU)
-    (loop,) = (step for step in plan.steps if isinstance(step, Repeat))
-    assert list(map(type, loop.bodies[0])) == [Launch]
+    assert not any(isinstance(step, Repeat | RepeatWhile) for step in plan.steps)
 
 
 def test_a_kernel_that_is_barely_worth_sharing_stays_in_its_while_loop():

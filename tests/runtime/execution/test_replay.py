@@ -41,7 +41,7 @@ class ListRecording(GraphExec):
                 self.device.copy(*places, command.nbytes)
             elif isinstance(command, ConditionalCommand):
                 starts = np.cumsum([position, *command.lengths])
-                while command.repeats and self.read(*places, np.bool_):
+                while command.repeats and self.read(places[0], np.bool_):
                     self.run(*starts)
                 if not command.repeats:
                     self.run(*starts[self.read(*places, np.int32) :][:2])

@@ -150,3 +150,19 @@ def test_a_discarded_function_closes_its_library(monkeypatch):
     del jitted
     gc.collect()
     assert len(closed) == 1
+
+
+def test_a_loop_gives_the_driver_only_its_rare_branch(queued):
+    def run(x):
+        def step(i, x):
+            return lax.cond(i % 50 == 0, lambda x: x @ x % 3, lambda x: x, x)
+
+        return lax.fori_loop(0, 100, step, x)
+
+    expected = x = np.arange(512 * 512, dtype=np.float32).reshape(512, 512) % 3
+    jitted = warmed(run, x)
+    queued.clear()
+    for _ in range(2):
+        expected = expected @ expected % 3
+    assert_array_equal(jitted(x), expected)
+    assert 2 <= len(queued) < 10

@@ -24,7 +24,7 @@ def live_bytes(plan: Plan, outline: Outline, sizes: Sizes) -> list[Live]:
     """
     count = len(outline.entries)
     # Arrays that use the same memory in turn have equal slots, so they are told apart by identity.
-    slots = {id(slot): slot for slot in plan.slots if slot.home != "input"}
+    slots = {id(slot): slot for slot in plan.slots if slot.home in ("result", "arena")}
     results = {id(plan.slots[output]) for output in plan.outputs}
     spans: dict[int, tuple[int, int]] = {}
     for entry in (entry for entry in outline.entries if not entry.work.merged):

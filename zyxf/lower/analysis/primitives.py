@@ -1,7 +1,7 @@
 """The lowered dialect: the primitives that only lowering makes. No transform has a rule for them."""
 
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -217,6 +217,14 @@ class FusedLoop(Primitive[FusedLoopParams]):
 FUSED_LOOP = FusedLoop("fused_loop", internal=True)
 
 
+class Deal(NamedTuple):
+    """Each operand, and then each result, is dealt to the `parts` in runs of so many elements. With None,
+    every part has all of it."""
+
+    parts: Dim
+    runs: tuple[Dim | None, ...]
+
+
 class GroupLoopParams(LoopParams):
     """It also has all the parameters of its `loop`, whose graphs are those of one group's tile of lanes."""
 
@@ -224,9 +232,8 @@ class GroupLoopParams(LoopParams):
     # Those of a tile's operands, and of the whole results.
     tile_types: tuple[ArrayType, ...]
     types: tuple[ArrayType, ...]
-    # Each operand, and then each result, is dealt to the groups in runs of so many elements. With None,
-    # every group has all of it.
-    runs: tuple[Dim | None, ...]
+    # A second deal divides each part of the first among a crew of groups, which exchange values.
+    deals: tuple[Deal, ...]
     groups: Dim
     group_size: int
     resident_groups: int
@@ -247,10 +254,14 @@ class GroupLoop(Primitive[GroupLoopParams]):
 GROUP_LOOP = GroupLoop("group_loop", internal=True)
 
 
-class GroupNumber(Primitive):
-    """In a group loop's graphs, which group is running them."""
+class GroupNumberParams(TypedDict):
+    level: int
 
-    def infer(self) -> ArrayType:
+
+class GroupNumber(Primitive[GroupNumberParams]):
+    """In a group loop's graphs, which part this group has of the deal at that `level`."""
+
+    def infer(self, *, level: int) -> ArrayType:
         return ArrayType((), dtypes.INT32)
 
 
@@ -273,6 +284,8 @@ EXCHANGE = Exchange("exchange", internal=True)
 
 # In the `derived` of a legal loop's body: why the plan runs its steps.
 WHY_STEPPED = "why stepped"
+# In that of a scan's: each of its steps is a tile of another loop's lanes, for a core of its own.
+IS_PARALLEL = "is parallel"
 
 
 def why_this_level(node: Node) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from zyxf.graph import dims
+from zyxf.graph import dims, dtypes
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.nodes import Value
 from zyxf.graph.types import ArrayType
@@ -89,6 +89,14 @@ class KernelWriter:
         self._slots[buffer], self._types[buffer], self._roles[buffer] = region.slot, type, {}
         return buffer
 
+    def stop_flag(self) -> Buffer:
+        """Passed to `launch` as `stop`, it has the snippets' loops poll it."""
+        buffer = self.parameter(
+            "stop", ArrayType((), dtypes.INT32), self.table.stop_flag, True, is_shared=True
+        )
+        self._roles[buffer]["set after Ctrl-C"] = None
+        return buffer
+
     def scratch(self, dtype: np.dtype, size: Dim) -> int:
         return self.table.new(size * dtype.itemsize)
 
@@ -156,7 +164,7 @@ class KernelWriter:
         extents = self._extents(groups * group_size)
         is_wide = self._needs_wide_indices(extents)
         names = set() if is_wide else set().union(*map(dims.size_names, extents))
-        statements = Statements(self.target, is_wide, names)
+        statements = Statements(self.target, is_wide, names, context.get("stop"))
         shared = {
             **statements.template_context(),
             "group_size": group_size,

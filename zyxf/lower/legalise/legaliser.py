@@ -1,6 +1,7 @@
 """Rewrites a graph into nodes that each suit one kernel template on the target."""
 
 import dataclasses
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -45,7 +46,8 @@ from zyxf.lower.legalise.selection import legalise_order_statistics, legalise_pa
 from zyxf.lower.legalise.sorting import legalise_argsort, legalise_sort
 from zyxf.lower.legalise.split_attention import has_few_queries, split_attention
 from zyxf.lower.loops.fused_loop import fuse_loop
-from zyxf.lower.loops.groups.choosing import add_group_loop, choose_level
+from zyxf.lower.loops.groups.choosing import add_group_loop, choose_level, is_better_in_groups
+from zyxf.lower.loops.groups.cores import spread_over_cores
 from zyxf.lower.loops.stepping import with_distinct_outputs, with_one_condition
 from zyxf.lower.rewrite.inlining import TargetedInliner
 from zyxf.lower.target import Target
@@ -114,8 +116,11 @@ class Legaliser(TargetedInliner):
 
     def loop(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
         fused = fuse_loop(node, operands, self.target)
-        if fused is not None:
+        if fused is not None and not is_better_in_groups(node, fused["instances"].size, self.target):
             return self.add(FUSED_LOOP, operands, fused)
+        on_cores = functools.partial(legalise, choices=self._choices)
+        if results := spread_over_cores(self, node, operands, self.target, on_cores):
+            return results
         verdict = choose_level(node, self.target)
         if verdict.residence:
             return add_group_loop(self, node, operands, verdict)

@@ -30,9 +30,9 @@ class ArenaLayout(NamedTuple):
     arenas: tuple[Dim, ...]
 
 
-def place(temporaries: dict[int, Lifetime], packs: bool) -> ArenaLayout:
+def place(temporaries: dict[int, Lifetime], packs: bool, alignment: int = ALIGNMENT) -> ArenaLayout:
     """If it `packs`, those of known size share the first arena by offset. Others take whole arenas."""
-    step = ALIGNMENT if packs else 1
+    step = alignment if packs else 1
     lives = {
         number: life._replace(nbytes=_rounded(life.nbytes, step)) for number, life in temporaries.items()
     }

@@ -1,5 +1,6 @@
 """Plans the buffers: which arrays share memory, and where the temporaries lie in their arenas."""
 
+import functools
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 
@@ -7,7 +8,7 @@ from zyxf.graph import dtypes
 from zyxf.graph.dims import Dim
 from zyxf.graph.nodes import Value
 from zyxf.lower.plan.arenas import Lifetime, lodge_in_results, place
-from zyxf.lower.plan.steps import Copy, Nested, Plan, Region, Slot, Step
+from zyxf.lower.plan.steps import STOP_FLAG, UNUSED, Copy, Nested, Plan, Region, Slot, Step
 
 
 def storage_bytes(value: Value) -> Dim:
@@ -22,6 +23,13 @@ class SlotTable:
         self.input_count = len(inputs)
         self._merged: dict[int, int] = {}
         self._parts: dict[int, tuple[int, Dim]] = {}
+        # The slots whose places are known from the start.
+        self.placed = {slot: Slot("input", slot, 0, nbytes) for slot, nbytes in enumerate(inputs)}
+
+    @functools.cached_property
+    def stop_flag(self) -> int:
+        self.placed[slot := self.new(STOP_FLAG.nbytes)] = STOP_FLAG
+        return slot
 
     def new(self, nbytes: Dim) -> int:
         self.nbytes.append(nbytes)
@@ -53,8 +61,7 @@ class SlotTable:
 
 
 def plan_memory(steps: Sequence[Step], table: SlotTable, outputs: Sequence[int], packs: bool) -> Plan:
-    inputs = table.nbytes[: table.input_count]
-    placed = {slot: Slot("input", slot, 0, nbytes) for slot, nbytes in enumerate(inputs)}
+    inputs, placed = table.nbytes[: table.input_count], dict(table.placed)
     results = [slot for slot in map(table.find, outputs) if slot not in placed]
     lives: dict[int, Lifetime] = {}
     _find_lifetimes(steps, table, placed, itertools.count(), lives)
@@ -66,11 +73,9 @@ def plan_memory(steps: Sequence[Step], table: SlotTable, outputs: Sequence[int],
         placed.update(lodge_in_results(lives, result_lives))
     layout = place({slot: life for slot, life in lives.items() if slot not in placed}, packs)
     placed.update(layout.slots)
-    # A slot that no step touches holds no bytes.
-    unused = Slot("input", 0, 0, 0)
     return Plan(
         tuple(steps),
-        tuple(placed.get(table.find(slot), unused) for slot in range(len(table.nbytes))),
+        tuple(placed.get(table.find(slot), UNUSED) for slot in range(len(table.nbytes))),
         tuple(inputs),
         tuple(table.nbytes[slot] for slot in results),
         layout.arenas,

@@ -125,10 +125,16 @@ def program_source(kernels: Iterable[Kernel]) -> str:
 class Slot(NamedTuple):
     """Where an array lies: in an input, in memory that a run allocates and returns, or in an arena."""
 
-    home: Literal["input", "result", "arena"]
+    home: Literal["input", "result", "arena", "flag"]
     number: int
     offset: Dim
     nbytes: Dim
+
+
+# An int32 of the device's, which the host sets after Ctrl-C. A loop that may run for long polls it.
+STOP_FLAG = Slot("flag", 0, 0, 4)
+# A slot that no step touches holds no bytes.
+UNUSED = Slot("input", 0, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -237,6 +243,8 @@ class Repeat(Nested):
 
     counter: str
     count: Dim
+    # Whether its steps could all run at once, given temporaries of their own.
+    is_parallel: bool = False
 
 
 @dataclass(frozen=True)
@@ -276,6 +284,13 @@ class Plan:
     @property
     def kernels(self) -> list[Kernel]:
         return [step.kernel for step in walk_steps(self.steps) if isinstance(step, Launch)]
+
+    @property
+    def is_stoppable(self) -> bool:
+        """Whether it needs the `STOP_FLAG`. A while loop polls that if it is replayed."""
+        return STOP_FLAG in self.slots or any(
+            isinstance(step, RepeatWhile) for step in walk_steps(self.steps)
+        )
 
     @property
     def ranks(self) -> int:

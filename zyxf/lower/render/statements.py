@@ -11,6 +11,7 @@ from zyxf.graph.dims import Dim
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.index import Index, Mask, Variable
 from zyxf.lower.ir.instructions import Block, Buffer, Instruction, Register, Snippet, Type
+from zyxf.lower.ir.loop_costs import instruction_count, step_instructions
 from zyxf.lower.render.compiler_bugs import Hiding, is_hidden_on_a_cpu
 from zyxf.lower.render.environment import template
 from zyxf.lower.render.expressions import Expressions
@@ -18,13 +19,25 @@ from zyxf.lower.render.folding import fold
 from zyxf.lower.render.layout import in_even_lines, optional
 from zyxf.lower.target import Target
 
+# An inner loop of up to so many instructions in all leaves polling to the loop around it.
+_UNPOLLED = 2**16
+# On a GPU, short steps are unrolled up to so many instructions, which share one poll.
+_BETWEEN_POLLS = 256
+
 
 class Statements(Expressions):
     """Spells the snippets of one kernel, and collects the buffers and sizes that it must be passed."""
 
-    def __init__(self, target: Target, wide_indices: bool, narrow_sizes: Collection[str] = ()) -> None:
-        """`narrow_sizes` are computed with in 32 bits."""
+    def __init__(
+        self,
+        target: Target,
+        wide_indices: bool,
+        narrow_sizes: Collection[str] = (),
+        stop: Buffer | None = None,
+    ) -> None:
+        """`narrow_sizes` are computed with in 32 bits. Long loops end the kernel once `stop` is set."""
         super().__init__(target)
+        self._stop, self._spent = stop, ""
         self.index_type = self.ctype(dtypes.INT64 if wide_indices else dtypes.INT32)
         self.buffers: dict[Buffer, None] = {}
         self.sizes: dict[str, None] = {}
@@ -263,22 +276,46 @@ class Statements(Expressions):
             yield "// The loop's carry stays in registers from step to step."
         for register, start in zip(loop.carried, initial):
             yield f"{self.ctype(register.type)} {self._name(register, 'carry')} = {start};"
-        active = None
+        poll, period = "", 1
+        if self._stop and (self._loops == 1 or instruction_count((loop,)) > _UNPOLLED):
+            if self._loops == 1 and self.target.is_gpu:
+                self._spent = self._name(Register(Type(dtypes.INT32)), "spent")
+                yield f"int {self._spent} = 0;"
+            poll, period = self._poll(loop, self._stop)
+        active, leave, ending = None, "break", ["}"]
         if loop.counter is not None:
             name, low, end = (
                 self._name(loop.counter, loop.counter.name),
                 self.dim(loop.counter.low),
                 self.dim(loop.counter.high + 1),
             )
+            if period > 1:
+                poll = f"{name} % {period} == 0 && {poll}"
+                yield f"#pragma unroll {period}"
             yield f"for ({self.index_type} {name} = {low}; {name} < {end}; {name}++) {{"
         else:
             yield "while (true) {"
+        if poll:
+            yield f"if ({poll}) return;"
+        if loop.counter is None and period > 1:
+            label = self._name(Register(Type(dtypes.BOOL)), "done")
+            yield from ("#pragma unroll", f"for (int turn = 0; turn < {period}; turn++) {{")
+            leave, ending = f"goto {label}", ["}", "}", f"{label}:;"]
         if loop.condition is not None:
             yield self._statements(loop.condition.body)
             (goes_on,) = loop.condition.yields
             active = self._names[goes_on] if goes_on.type.lanes > 1 else None
-            yield f"if (!{self._names[goes_on] if active is None else f'any({active})'}) break;"
-        yield from (*self._block(loop.body, loop.carried, active), "}")
+            yield f"if (!{self._names[goes_on] if active is None else f'any({active})'}) {leave};"
+        yield from (*self._block(loop.body, loop.carried, active), *ending)
+
+    def _poll(self, loop: ir.Loop, stop: Buffer) -> tuple[str, int]:
+        """The test for Ctrl-C, and how many steps share one."""
+        if not self.target.is_gpu:
+            return self.call("is_stopped", dtypes.INT32, self.array(stop)), 1
+        cost = int(min(step_instructions(loop, 1), _UNPOLLED))
+        period = next((period for period in (8, 4, 2) if period * cost <= _BETWEEN_POLLS), 1)
+        operands = self.array(stop), f"&{self._spent}", str(period * cost)
+        return self.call("is_stopped_by_now", dtypes.INT32, *operands), period
 
 
 def _stem(instruction: Instruction) -> str:

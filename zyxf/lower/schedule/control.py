@@ -13,7 +13,13 @@ from zyxf.graph.lists import sections
 from zyxf.graph.nodes import Node, Primitive, Value
 from zyxf.graph.opaque import BARRIER, EFFECT_CALLBACK, PURE_CALLBACK, Callback
 from zyxf.graph.user_kernels import USER_KERNEL
-from zyxf.lower.analysis.primitives import FINISH_COLLECTIVE, JOIN, LIBRARY_MATMUL, START_COLLECTIVE
+from zyxf.lower.analysis.primitives import (
+    FINISH_COLLECTIVE,
+    IS_PARALLEL,
+    JOIN,
+    LIBRARY_MATMUL,
+    START_COLLECTIVE,
+)
 from zyxf.lower.plan.memory import storage_bytes
 from zyxf.lower.plan.steps import (
     Branch,
@@ -85,7 +91,7 @@ def _scan(schedule: StepContext, node: Node) -> list[Step]:
 
     def loop(count: Dim, *turns: Places) -> Step:
         inner = tuple(step for turn in turns for step in schedule.nested(body, *turn))
-        return Repeat(_own_slots(schedule, node), (inner,), counter, count)
+        return Repeat(_own_slots(schedule, node), (inner,), counter, count, IS_PARALLEL in body.derived)
 
     done = dims.named(counter) - 1
     others = other_slots(schedule, node, carries, functools.partial(places, done))

@@ -38,28 +38,23 @@ class Schedule:
         writable: Collection[int],
         choices: Choices | None,
         observer: Observer,
-        depth: int = 0,
+        outer: "Schedule | None" = None,
     ) -> None:
-        self.target, self.table, self.choices, self.depth = target, table, choices, depth
-        self.observer = observer
-        fusions, reshapes, reasons = fuse(updates_last(graph), target, graph.placements)
-        observer.fused(reasons)
+        self.target, self.table, self.choices, self.observer = target, table, choices, observer
+        self.depth: int = outer.depth + 1 if outer else 0
+        self.slots = dict(zip(graph.inputs, inputs, strict=True))
+        self._writable = set(writable)
+        # A scan's body is scheduled several times if its carries alternate, but fused only once.
+        self._bodies: dict[tuple[int, frozenset[Value]], tuple[list[Fusion], dict[Value, Value]]] = {}
+        reusable = frozenset(value for value, slot in self.slots.items() if slot in self._writable)
         barriers = {
             r: v for n in graph.nodes if n.primitive is BARRIER for r, v in zip(n.results, n.operands)
         }
-        self._aliases = reshapes | barriers
+        known, key = outer._bodies if outer else {}, (id(graph), reusable)
+        self.fusions, self._aliases = known[key] = known.get(key) or self._fused(graph, barriers, reusable)
         # A kernel may read one of these under two names, and so at positions that its fusion cannot compare.
         self._renamed = set(map(self.stored, barriers))
         self.outputs = [self.stored(value) for value in graph.outputs]
-        self.slots = dict(zip(graph.inputs, inputs, strict=True))
-        self._writable = set(writable)
-        lasting = {*graph.inputs, *self.outputs}
-        reusable = {value for value, slot in self.slots.items() if slot in self._writable}
-        fusions = eliminate_concats(fuse_column_reductions(fusions, target), target, lasting, reusable)
-        rounded = rounded_values(graph, (value for fusion in fusions for value in fusion.roots))
-        for fusion in fusions:
-            fusion.rounded = dict.fromkeys(value for value in fusion.producers if value in rounded)
-        self.fusions = fuse_horizontally(fusions, target, lasting, reusable)
         self._last_use: dict[Value, float] = {
             self.stored(v): at for at, g in enumerate(self.fusions) for v in g.reads
         }
@@ -74,6 +69,21 @@ class Schedule:
             for value in fusion.roots:
                 if value not in barriers:
                     self._assign(value, position, reused.get(value))
+
+    def _fused(
+        self, graph: Graph, barriers: dict[Value, Value], reusable: Collection[Value]
+    ) -> tuple[list[Fusion], dict[Value, Value]]:
+        """The fusions, and for each value that is another's alias, that other."""
+        target = self.target
+        fusions, reshapes, reasons = fuse(updates_last(graph), target, graph.placements)
+        self.observer.fused(reasons)
+        self._aliases = reshapes | barriers
+        lasting = {*graph.inputs, *map(self.stored, graph.outputs)}
+        fusions = eliminate_concats(fuse_column_reductions(fusions, target), target, lasting, reusable)
+        rounded = rounded_values(graph, (value for fusion in fusions for value in fusion.roots))
+        for fusion in fusions:
+            fusion.rounded = dict.fromkeys(value for value in fusion.producers if value in rounded)
+        return fuse_horizontally(fusions, target, lasting, reusable), self._aliases
 
     def stored(self, value: Value) -> Value:
         while value in self._aliases:
@@ -178,7 +188,7 @@ class Schedule:
         self, graph: Graph, inputs: Sequence[int], writable: Collection[int], homes: Sequence[int]
     ) -> "Schedule":
         with self.observer.phase("fusing"):
-            context = self.choices, self.observer, self.depth + 1
+            context = self.choices, self.observer, self
             inner = Schedule(graph, self.target, self.table, inputs, writable, *context)
             inner._place_outputs_in(homes)
         return inner
@@ -203,7 +213,10 @@ class Schedule:
         if self.target.is_gpu:
             return steps
         work = estimate(fusion.instructions or 0)
-        return [dataclasses.replace(step, work=work) if isinstance(step, Launch) else step for step in steps]
+        return [
+            dataclasses.replace(step, work=step.work or work) if isinstance(step, Launch) else step
+            for step in steps
+        ]
 
     def _knobs(self, fusion: Fusion) -> Knobs:
         if not (self.choices and has_knobs(fusion, self.target)):

@@ -1,8 +1,9 @@
 """The CUDA back end, on pycuda, cuda-bindings and NVRTC."""
 
+import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -48,11 +49,11 @@ class _ActiveContext:
         while self._context is not None and driver.Context.get_current() is self._context:
             driver.Context.pop()
 
-    def wait_for(self, stream: Any) -> None:
-        """It takes no lock."""
+    @contextlib.contextmanager
+    def without_lock(self) -> Iterator[None]:
         self._context.push()
         try:
-            stream.synchronize()
+            yield
         finally:
             driver.Context.pop()
 
@@ -120,7 +121,8 @@ class CudaDevice(PlanDevice):
 
     def drain(self) -> None:
         if "stream" in vars(self):
-            self._primary.wait_for(self.stream)
+            with self._primary.without_lock():
+                self.stream.synchronize()
 
     def close(self) -> None:
         self._primary.pop_strays()
@@ -136,6 +138,19 @@ class CudaDevice(PlanDevice):
         except driver.MemoryError:
             raise self.out_of_memory(nbytes) from None
         return Block(nbytes, int(allocation), allocation)
+
+    def new_stop_flag(self) -> Block:
+        # Making a stream, or pinning memory, could wait for the very kernel that is to be stopped.
+        one = driver.pagelocked_empty(1, np.int32)
+        one.fill(1)
+        block = self.allocate(4)
+        return Block(4, block.handle, (one, driver.Stream(), block))
+
+    def set_stop_flag(self, flag: Block) -> None:
+        one, stream, _ = flag.owner
+        with self._primary.without_lock():
+            driver.memcpy_htod_async(flag.handle, one, stream)
+            stream.synchronize()
 
     def send(self, contents: np.ndarray, destination: Place) -> None:
         driver.memcpy_htod_async(sum(destination), contents, self.stream)
@@ -163,6 +178,7 @@ class CudaDevice(PlanDevice):
             with self.active:
                 self.stream.synchronize()
                 self._settle_interop()
+                self.stopper.settle()
 
     def mark(self) -> Callable[[], bool]:
         with self.active:

@@ -43,12 +43,16 @@ CHOICE_KERNEL = Kernel(
     definition="""\
 extern "C" __device__ __cudart_builtin__ void cudaGraphSetConditional(unsigned long long, unsigned);
 
-extern "C" __global__ void choose_body(const char* flag, long long condition, long long is_byte) {
-    cudaGraphSetConditional(condition, is_byte ? *flag : *(const int*)flag);
+extern "C" __global__ void choose_body(const char* flag, int* stop, long long condition, long long repeats) {
+    if (!repeats) return cudaGraphSetConditional(condition, *(const int*)flag);
+    // After Ctrl-C a loop ends, and the host learns that it was cut short.
+    const bool goes_on = *flag, is_stopped = *stop;
+    if (goes_on && is_stopped) *stop = 2;
+    cudaGraphSetConditional(condition, goes_on && !is_stopped);
 }
 """,
     group_size=1,
-    buffer_count=1,
+    buffer_count=2,
     size_count=2,
 )
 
@@ -135,5 +139,7 @@ class CudaGraph(GraphExec):
             return self._launcher_of(COPY_KERNEL).node(groups, addresses, [command.nbytes])
         if isinstance(command, ConditionalCommand):
             condition = ctypes.c_int64(int(self._conditions[position])).value
-            return self._launcher_of(CHOICE_KERNEL).node(1, addresses, [condition, command.repeats])
+            return self._launcher_of(CHOICE_KERNEL).node(
+                1, [addresses[0], addresses[-1]], [condition, command.repeats]
+            )
         return cast(CudaLauncher, command.launcher).node(command.groups, addresses, command.sizes)

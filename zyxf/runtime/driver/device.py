@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import math
 import operator
 import threading
@@ -18,6 +19,7 @@ from zyxf.graph.nodes import Graph
 from zyxf.lower.plan.steps import Kernel, Picks, Plan
 from zyxf.lower.target import Target
 from zyxf.runtime.driver.pool import Block, Pool, size_class
+from zyxf.runtime.driver.stopping import Epoch, Stopper, stopped_error
 from zyxf.runtime.interface.commands import Launcher, Recorder
 from zyxf.runtime.interface.device import Buffer, Device, Executable
 from zyxf.runtime.interface.staging import Bucket, StagingBuffer
@@ -39,8 +41,10 @@ class Span(NamedTuple):
 
 
 class PooledBuffer(Buffer):
-    __slots__ = ("block", "give_back")
+    __slots__ = ("block", "epoch", "give_back")
     device: DriverDevice
+    # Only a result that was queued behind a loop which Ctrl-C can stop has one.
+    epoch: Epoch
 
     def __init__(self, device: DriverDevice, block: Block, home: list[Block] | None = None) -> None:
         """When it dies, the block goes to `home`, or else to the pool."""
@@ -59,7 +63,27 @@ class PooledBuffer(Buffer):
             return np.empty(shape, dtype)
         self.device.log_transfer("read", nbytes, "to the host from")
         with self.device.active:
-            return self.device.download(self, nbytes).view(dtype).reshape(shape)
+            contents = self.device.download(self, nbytes)
+            self.device.stopper.settle()
+        if type(self) is _SpoiledBuffer:
+            raise stopped_error()
+        return contents.view(dtype).reshape(shape)
+
+
+class _SpoiledBuffer(PooledBuffer):
+    """What a buffer turns into if a loop before it was stopped. So no other use of a buffer needs a test."""
+
+    __slots__ = ()
+
+    @property
+    def block(self) -> Block:  # type: ignore[override]
+        raise stopped_error()
+
+
+def _spoil(epoch: Epoch) -> None:
+    for each in gc.get_objects():
+        if type(each) is PooledBuffer and getattr(each, "epoch", None) is epoch:
+            each.__class__ = _SpoiledBuffer
 
 
 class DriverDevice(Device):
@@ -87,6 +111,7 @@ class DriverDevice(Device):
         self.lock: Any = threading.RLock()
         # Entered around every use of the driver. It holds `lock`.
         self.active: AbstractContextManager[Any] = self.lock
+        self.stopper = Stopper(self, _spoil)
         lifetime.watch_device(self)
 
     def while_unlocked(self, work: Callable[[], T]) -> T:
@@ -154,6 +179,8 @@ class DriverDevice(Device):
         with self.active:
             twin = self.new_buffer(buffer.block.nbytes)
             self.copy((buffer.block.handle, 0), (twin.block.handle, 0), buffer.block.nbytes)
+            if self.stopper.epoch:
+                twin.epoch = self.stopper.epoch
             return twin
 
     @abstractmethod
@@ -210,6 +237,14 @@ class DriverDevice(Device):
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Block: ...
+
+    @abstractmethod
+    def new_stop_flag(self) -> Block:
+        """Memory for an int32, which is no part of the pool."""
+
+    @abstractmethod
+    def set_stop_flag(self, flag: Block) -> None:
+        """Write 1 there at once, while kernels run. It takes no lock."""
 
     @abstractmethod
     def copy(self, source: Place, destination: Place, nbytes: int) -> None: ...

@@ -1,5 +1,7 @@
 """The steps of a plan as functions that queue them on a device."""
 
+import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -22,6 +24,7 @@ from zyxf.lower.plan.steps import (
 from zyxf.runtime.driver.device import DriverDevice, Place
 from zyxf.runtime.execution import collectives
 from zyxf.runtime.execution.blocks import BlockLayout
+from zyxf.runtime.execution.pacing import Pace
 from zyxf.runtime.interface.commands import Launcher
 from zyxf.runtime.process import daemons
 from zyxf.runtime.process.communicator import running
@@ -43,6 +46,8 @@ class Binder:
     def __init__(
         self, device: DriverDevice, launchers: Mapping[str, Launcher], layout: BlockLayout, sizes: Sizes
     ) -> None:
+        # By the `id` of a scan's step. A later binding at these sizes takes over what the first has learnt.
+        self.paces: dict[int, Pace] = defaultdict(Pace)
         self.device = device
         self.launchers = launchers
         self.layout = layout
@@ -74,7 +79,9 @@ class Binder:
             return collectives.finish_action(step, self.device)
         bodies = [self.bind(body) for body in step.bodies]
         if isinstance(step, Repeat):
-            return self._repeat(step.counter, dims.resolve(step.count, self.sizes), *bodies)
+            return self._repeat(
+                step.counter, dims.resolve(step.count, self.sizes), self.paces[id(step)], *bodies
+            )
         if isinstance(step, RepeatWhile):
             return self._repeat_while(HostArray(step.going, (), dtypes.BOOL), *bodies)
         index = self._fetcher(HostArray(step.index, (), dtypes.INT32))
@@ -103,13 +110,20 @@ class Binder:
 
         return copy if nbytes else None
 
-    def _repeat(self, counter: str, count: int, body: list[Action]) -> Action:
+    def _repeat(self, counter: str, count: int, pace: Pace, body: list[Action]) -> Action:
         def repeat(handles: list[Any], sizes: Sizes) -> None:
-            for step in range(1, count + 1):
-                daemons.stop_if_exiting()
-                sizes[counter] = step
-                for action in body:
-                    action(handles, sizes)
+            done = 0
+            while done < count:
+                start, steps = time.perf_counter(), min(pace.steps, count - done)
+                for step in range(done + 1, done + steps + 1):
+                    daemons.stop_if_exiting()
+                    sizes[counter] = step
+                    for action in body:
+                        action(handles, sizes)
+                done += steps
+                if pace.steps < count:
+                    self.device.drain()
+                    pace.note(steps, time.perf_counter() - start)
 
         return repeat
 
@@ -135,6 +149,7 @@ class Binder:
             contents = np.empty(dims.resolve_within(array.shape, sizes), array.dtype)
             if contents.size:
                 self.device.fetch(place(handles, sizes), contents.reshape(-1).view(np.uint8))
+                self.device.stopper.check()
             return contents
 
         return fetch

@@ -1,4 +1,4 @@
-"""Where a plan's slots lie in the blocks of a run: its inputs, then its results, then its arenas."""
+"""Where a plan's slots lie in the blocks of a run: its inputs, its results, its arenas and the stop flag."""
 
 from collections.abc import Mapping
 
@@ -10,7 +10,7 @@ from zyxf.runtime.interface.commands import Location
 def block_number(plan: Plan, slot: int) -> int:
     home, number, _, _ = plan.slots[slot]
     first = {"input": 0, "result": len(plan.inputs), "arena": len(plan.inputs) + len(plan.results)}
-    return first[home] + number
+    return first["arena"] + len(plan.arenas) if home == "flag" else first[home] + number
 
 
 class BlockLayout:
@@ -19,7 +19,8 @@ class BlockLayout:
     def __init__(self, plan: Plan, sizes: Mapping[str, int]) -> None:
         self._plan = plan
         self._sizes = sizes
-        self._block_count = len(plan.inputs) + len(plan.results) + len(plan.arenas)
+        self.stop_flag: Location = len(plan.inputs) + len(plan.results) + len(plan.arenas), 0
+        self._block_count = self.stop_flag[0] + plan.is_stoppable
         # The position of each among the handles, by its block and offset.
         self.windows: dict[Location, int] = {}
 

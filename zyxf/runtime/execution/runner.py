@@ -14,6 +14,7 @@ from zyxf.runtime.driver.device import DriverDevice, PooledBuffer
 from zyxf.runtime.execution import collectives
 from zyxf.runtime.execution.actions import Action, Binder, Sizes, run_all
 from zyxf.runtime.execution.blocks import BlockLayout, block_number
+from zyxf.runtime.execution.pacing import Pace
 from zyxf.runtime.execution.replay import Replay
 from zyxf.runtime.execution.segments import ReplayBinder
 from zyxf.runtime.execution.watching import Timing, WatchingBinder, show_program
@@ -41,6 +42,7 @@ class _Binding(NamedTuple):
     windows: list[tuple[int, int]]
     # Its collectives with other processes or devices.
     listing: list[str]
+    paces: dict[int, Pace]
 
 
 def recurring_binder(device: DriverDevice) -> Callable[..., Binder] | None:
@@ -81,6 +83,7 @@ class PlanRunner(Executable):
         self._narrow_extents = plan.narrow_extents
         self._ranks = plan.ranks
         self._calls_host = any(isinstance(step, CallHost) for step in walk_steps(plan.steps))
+        self._is_stoppable = plan.is_stoppable
         self._direct: dict[_Key, _Binding] = {}
         self._replayed: dict[_Key, _Binding] = {}
 
@@ -113,9 +116,16 @@ class PlanRunner(Executable):
             for position, buffer in enumerate(inputs):
                 buffer.shared = buffer.shared or position not in self.donated
         with device.active:
+            stopper = device.stopper
+            if stopper.is_asked:
+                # What Ctrl-C asked of earlier loops must not reach this run's.
+                device.synchronize()
+            epoch = stopper.epoch or (stopper.begin_epoch() if self._is_stoppable else None)
             is_plain = not (report or timeline.recording or Flags.have_been_set)
             watched = None if is_plain else self._watched_binding(dict(key), report)
-            actions, allocations, windows, listing = watched or self._replayed.get(key) or self._binding(key)
+            actions, allocations, windows, listing, _ = (
+                watched or self._replayed.get(key) or self._binding(key)
+            )
             # The arenas go back to the pool when this returns. Later work queues behind this run's.
             buffers, handles = [*inputs], [buffer.block.handle for buffer in inputs]
             try:
@@ -127,6 +137,8 @@ class PlanRunner(Executable):
                 # The traceback keeps this frame, and must not keep what the call had taken so far.
                 buffers = handles = block = None  # type: ignore[assignment]
                 raise
+            if self._is_stoppable:
+                handles.append(stopper.flag)
             for number, offset in windows:
                 handles.append(handles[number] + offset)
             if listing:
@@ -141,7 +153,13 @@ class PlanRunner(Executable):
                 if self.donated and not (is_unrecorded and action is actions[0]):
                     error.add_note(PART_WAY)
                 raise
-        return [buffers[number] for number in self._outputs]
+            results = [buffers[number] for number in self._outputs]
+            if epoch is not None:
+                if epoch is not stopper.epoch:
+                    epoch = stopper.epoch_after(epoch)
+                for buffer in results:
+                    buffer.epoch = epoch
+        return results  # type: ignore[return-value]
 
     def _run_with_other_ranks(
         self, actions: list[Action], listing: list[str], memory: object, handles: list[Any], sizes: Sizes
@@ -199,13 +217,17 @@ class PlanRunner(Executable):
                 self._replayed.clear()
             binding = self._direct[key] = self._bind(dict(key), Binder)
         elif recurring is not None and len(self._replayed) < MOST_REPLAYED_BINDINGS:
-            binding = self._replayed[key] = self._bind(dict(key), recurring)
+            binding = self._replayed[key] = self._bind(dict(key), recurring, binding.paces)
         return binding
 
-    def _bind(self, sizes: dict[str, int], make_binder: Callable[..., Binder]) -> _Binding:
+    def _bind(
+        self, sizes: dict[str, int], make_binder: Callable[..., Binder], paces: dict[int, Pace] | None = None
+    ) -> _Binding:
         plan, layout = self.plan, BlockLayout(self.plan, sizes)
         launchers = self._first_launchers if make_binder is Binder else self._launchers
-        actions = make_binder(self.device, launchers, layout, sizes).bind_plan(plan.steps)
+        binder = make_binder(self.device, launchers, layout, sizes)
+        binder.paces.update(paces or {})
+        actions = binder.bind_plan(plan.steps)
         if self.device.end_run is not None:
             actions = [*actions, self.device.end_run]
         allocations = [
@@ -214,4 +236,4 @@ class PlanRunner(Executable):
             for nbytes in blocks
         ]
         listing = collectives.listing(plan.steps, sizes) if self._ranks > 1 else []
-        return _Binding(actions, allocations, list(layout.windows), listing)
+        return _Binding(actions, allocations, list(layout.windows), listing, binder.paces)

@@ -16,6 +16,7 @@ from zyxf.lower.plan.steps import (
     RepeatWhile,
     StartCollective,
     Step,
+    walk_steps,
 )
 from zyxf.runtime.execution.actions import Action, Binder
 from zyxf.runtime.execution.replay import Replay
@@ -88,6 +89,11 @@ class ReplayBinder(Binder):
         return actions
 
     def _is_recordable(self, step: Step) -> bool:
+        scans = (
+            inner for inner in walk_steps([step]) if isinstance(inner, Repeat) and id(inner) in self.paces
+        )
+        if any(self.paces[id(scan)].is_slow(dims.resolve(scan.count, self.sizes)) for scan in scans):
+            return False
         return _command_count(step, self.sizes, frozenset(self.sizes)) is not None
 
     def _commands(self, steps: Sequence[Step], sizes: Mapping[str, int]) -> Iterator[Command]:
@@ -99,7 +105,8 @@ class ReplayBinder(Binder):
                 repeats, (flag, choices) = isinstance(step, RepeatWhile), _flag_and_bodies(step)
                 bodies = [list(self._commands(body, sizes)) for body in choices]
                 yield from self._commands(step.bodies[0] if repeats else (), sizes)
-                yield ConditionalCommand((self._location(flag, sizes),), repeats, tuple(map(len, bodies)))
+                locations = self._location(flag, sizes), *[self.layout.stop_flag] * repeats
+                yield ConditionalCommand(locations, repeats, tuple(map(len, bodies)))
                 yield from itertools.chain.from_iterable(bodies)
             elif isinstance(step, Copy) and (nbytes := dims.resolve(step.source.nbytes, sizes)):
                 ends = self._location(step.source, sizes), self._location(step.destination, sizes)

@@ -29,7 +29,8 @@ class ConditionalCommand(NamedTuple):
     If it `repeats`, it runs its one body while a byte is true. Otherwise an int32 numbers the body to run.
     """
 
-    locations: tuple[Location]
+    # That byte or int32, and for a loop the stop flag.
+    locations: tuple[Location, ...]
     repeats: bool
     lengths: tuple[int, ...]
 

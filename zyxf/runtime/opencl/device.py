@@ -198,6 +198,18 @@ class OpenCLDevice(PlanDevice):
                 raise
             raise self.out_of_memory(nbytes) from None
 
+    def new_stop_flag(self) -> Block:
+        if self.shares_host_memory:
+            return self.allocate(4)
+        return Block(4, self.allocate(4).handle, _starting(lambda: cl.CommandQueue(self.context)))
+
+    def set_stop_flag(self, flag: Block) -> None:
+        # OpenCL does not promise that a running kernel sees either write. One that does not runs to its end.
+        if self.shares_host_memory:
+            flag.owner[:4].view(np.int32).fill(1)
+        else:
+            cl.enqueue_copy(flag.owner, flag.handle, np.ones(1, np.int32))
+
     def upload(self, contents: np.ndarray) -> Buffer:
         can_borrow = (
             FEWEST_SHARED_BYTES <= contents.nbytes <= self.target.largest_allocation
@@ -236,6 +248,7 @@ class OpenCLDevice(PlanDevice):
             self.queue.finish()
             host_bytes(destination, contents.nbytes)[:] = contents
         else:
+            self._outwait_loops()
             cl.enqueue_copy(self.queue, destination[0], contents, dst_offset=destination[1])
 
     def fetch(self, source: Place, contents: np.ndarray) -> None:
@@ -245,7 +258,13 @@ class OpenCLDevice(PlanDevice):
             self.queue.finish()
             contents[:] = host_bytes(source, contents.nbytes)
         else:
+            self._outwait_loops()
             cl.enqueue_copy(self.queue, contents, source[0], src_offset=source[1])
+
+    def _outwait_loops(self) -> None:
+        """With NVIDIA's driver, a transfer that waits for a kernel would hold up that of the stop flag."""
+        if self.stopper.epoch:
+            self.queue.finish()
 
     def write(self, buffer: PooledBuffer, contents: np.ndarray) -> None:
         # A large copy is waited for, so that its source need not stay alive beside it.
@@ -310,6 +329,7 @@ class OpenCLDevice(PlanDevice):
                 count = len(self.returned)
                 self.queue.finish()
                 del self.returned[:count]
+                self.stopper.settle()
                 self._compiler.save_launched()
 
     def mark(self) -> Callable[[], bool]:

@@ -9,7 +9,17 @@ from time import perf_counter
 from typing import Any
 
 from zyxf.graph import dims
-from zyxf.lower.plan.steps import Branch, CallHost, Copy, Launch, Nested, RepeatWhile, Step, walk_steps
+from zyxf.lower.plan.steps import (
+    Branch,
+    CallHost,
+    Copy,
+    Launch,
+    Nested,
+    Repeat,
+    RepeatWhile,
+    Step,
+    walk_steps,
+)
 from zyxf.runtime.driver.device import Place
 from zyxf.runtime.execution.actions import Action, Binder, Sizes, run_all
 from zyxf.runtime.interface.commands import Launcher
@@ -27,13 +37,26 @@ class InliningBinder(KernelBinder):
     """A plan that one core would soon finish is bound twice: to be queued, and to run inline."""
 
     def bind_plan(self, steps: Sequence[Step]) -> list[Action]:
-        queued, every = super().bind_plan(steps), list(walk_steps(steps))
+        every = list(walk_steps(steps))
+        loops = [list(walk_steps([step])) for step in steps if isinstance(step, Repeat | RepeatWhile)]
+        self._among_waits = {id(step) for loop in loops if any(map(_waits_for_queue, loop)) for step in loop}
+        queued = super().bind_plan(steps)
         if not steps or not all(map(self._can_run_inline, every)) or not self._suits_one_core(steps):
             return queued
         device: Any = self.device
         inline = _InlineBinder(device, self.launchers, self.layout, self.sizes).bind(steps)
         short_seconds = math.inf if any(map(_waits_for_queue, every)) else _SHORT_SECONDS
         return [_Choice(device.queue, device.pacer, inline, queued, short_seconds).run]
+
+    def _launch(self, step: Launch) -> Action | None:
+        """In a loop that waits at every step, a small launch that finds the queue empty runs inline too."""
+        queued = super()._launch(step)
+        is_small = step.groups == 1 and step.kernel.library is None and self._can_run_inline(step)
+        if queued is None or not is_small or id(step) not in self._among_waits:
+            return queued
+        device: Any = self.device
+        inline = _InlineBinder(device, self.launchers, self.layout, self.sizes).bind([step])
+        return _Choice(device.queue, device.pacer, inline, [queued], math.inf).run
 
     def _can_run_inline(self, step: Step) -> bool:
         if not isinstance(step, Launch):

@@ -45,6 +45,8 @@ class Purpose(NamedTuple):
     summary: str
     # What one point of the snippet is.
     unit: str = "element"
+    # Whether it has a loop that Ctrl-C must be able to stop.
+    is_long: bool = False
 
 
 _ELEMENTWISE = Purpose("elementwise", "Computes each element on its own.")
@@ -116,13 +118,18 @@ def launch_map(
 ) -> list[Step]:
     """Run `snippet` for every value of `point`, in any order."""
     transposition = find_transposition(snippet, point, writer.target)
-    if transposition is not None and (tiled := launch_tiles(writer, snippet, point, transposition)):
+    if (
+        transposition
+        and not purpose.is_long
+        and (tiled := launch_tiles(writer, snippet, point, transposition))
+    ):
         return [tiled]
     return [_launch(writer, _shaped(writer, snippet, point), purpose)]
 
 
 def _launch(writer: KernelWriter, part: _Part, purpose: Purpose) -> Step:
     context = {"part": part.context, "first_item": 0, "purpose": purpose}
+    context["stop"] = writer.stop_flag() if purpose.is_long else None
     return writer.launch(part.template, part.groups, part.group_size, kind=purpose.kind, **context)
 
 

@@ -102,6 +102,8 @@ class Holding:
                     op in prim.VIEWS and node.result in repeated,
                 )
                 repeated.update(x for x in node.operands if is_passed_on or dims.estimate(x.type.size) < size)
+            elif op is array_ops.MATMUL:
+                repeated.update(node.operands)
             elif op is array_ops.SCATTER:
                 updated.add(self._base(node.operands[0]))
             elif op.has_subgraphs:
@@ -111,7 +113,7 @@ class Holding:
         for node in graph.nodes:
             if (
                 node.primitive.has_subgraphs
-                or node.primitive in (array_ops.SCATTER, EXCHANGE)
+                or node.primitive in (array_ops.SCATTER, array_ops.MATMUL, EXCHANGE)
                 or is_fold(node)
             ):
                 held.update(node.results)

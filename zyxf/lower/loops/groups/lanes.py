@@ -1,6 +1,6 @@
 """Finds the axis of each of a loop's arrays that counts its lanes, such as the chains of a sampler."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -83,6 +83,8 @@ def ties(node: Node, producers: Mapping[Value, Node]) -> Iterator[Tie]:
         yield from ((axis, *[None] * (count - 1), axis) for axis in axes if source[axis] == shape[axis])
     elif op is prim.FLIP:
         yield from ((axis, axis) for axis in other_axes(len(shape), prim.FLIP.params(node)["axes"]))
+    elif op is array_ops.CUMULATIVE:
+        yield from ((axis, axis) for axis in axes if axis != array_ops.CUMULATIVE.params(node)["axis"])
     elif op is prim.WINDOWS:
         untouched = other_axes(len(source), prim.WINDOWS.params(node)["axes"])
         yield from ((axis, axis) for axis in untouched if source[axis] == shape[axis])
@@ -133,6 +135,17 @@ def reshaped_lanes(lanes: LaneAxis, count: Dim, shape: Shape, new_shape: Shape) 
     return None
 
 
+def _is_dearer_way(node: Node, tie: Tie) -> bool:
+    """Groups that divide a matrix gather the other operand or sum the result. The smaller is cheaper."""
+    if node.primitive is not array_ops.MATMUL or None not in tie:
+        return False
+    size, result = (
+        min(dims.estimate(x.type.size) for x in node.operands),
+        dims.estimate(node.result.type.size),
+    )
+    return (tie[-1] is None) == (size <= result)
+
+
 class LaneFinder:
     """Follows an axis through a loop's graphs, both ways. Tiling checks what it finds."""
 
@@ -140,6 +153,8 @@ class LaneFinder:
         nodes = [loop, *(node for graph in subgraphs(loop.params) for node in all_nodes(graph))]
         self.producers = producers_of(nodes)
         self._neighbours: dict[tuple[Value, int], list[list[tuple[Value, int]]]] = defaultdict(list)
+        # These are followed only when no others are left.
+        self._last_resorts: dict[tuple[Value, int], list[list[tuple[Value, int]]]] = defaultdict(list)
         self._reshapes: dict[Value, list[Value]] = defaultdict(list)
         # Uses that have nothing else in common share these: constants, and what a broadcast repeats.
         self._made: set[Value] = set()
@@ -150,9 +165,9 @@ class LaneFinder:
             else:
                 self._join(node)
 
-    def _link(self, members: list[tuple[Value, int]]) -> None:
+    def _link(self, members: list[tuple[Value, int]], is_last_resort: bool = False) -> None:
         for member in members:
-            self._neighbours[member].append(members)
+            (self._last_resorts if is_last_resort else self._neighbours)[member].append(members)
 
     def _join(self, node: Node) -> None:
         if self._made.issuperset(node.operands):
@@ -167,7 +182,7 @@ class LaneFinder:
                 ]
                 if node.primitive is prim.BROADCAST and len(members) == 1:
                     self._repeated.update(members)
-                self._link(members)
+                self._link(members, _is_dearer_way(node, tie))
 
     def _join_control(self, node: Node) -> None:
         graphs = list(subgraphs(node.params))
@@ -189,20 +204,17 @@ class LaneFinder:
                 self._link([(value, value.type.ndim - back) for value in values])
 
     def follow(self, seed: Value, axis: int) -> dict[Value, LaneAxis]:
-        found, pending, count = {seed: LaneAxis(axis)}, [seed], seed.type.shape[axis]
-        for value in pending:
-            lanes = found[value]
-            reached: list[tuple[Value, LaneAxis | None]] = [
-                (other, lanes._replace(axis=along))
-                for members in self._neighbours[value, lanes.axis]
-                for other, along in members
-            ]
-            reached += [
-                (other, reshaped_lanes(lanes, count, value.type.shape, other.type.shape))
-                for other in self._reshapes[value]
-            ]
-            for other, own in reached:
-                if own and not (other in found or other in self._made or (other, own.axis) in self._repeated):
-                    found[other] = own
-                    pending.append(other)
+        found, count = dict[Value, LaneAxis](), seed.type.shape[axis]
+        pending, later = deque([(seed, LaneAxis(axis))]), deque[tuple[Value, LaneAxis]]()
+        while pending or later:
+            value, lanes = (pending or later).popleft()
+            if found and (value in found or value in self._made or (value, lanes.axis) in self._repeated):
+                continue
+            found[value] = lanes
+            for queue, links in ((pending, self._neighbours), (later, self._last_resorts)):
+                members = (member for each in links[value, lanes.axis] for member in each)
+                queue += ((other, lanes._replace(axis=along)) for other, along in members)
+            for other in self._reshapes[value]:
+                own = reshaped_lanes(lanes, count, value.type.shape, other.type.shape)
+                pending += [(other, own)] if own else []
         return found

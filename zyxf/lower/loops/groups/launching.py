@@ -22,10 +22,16 @@ LAUNCH, CHOICE = 4000, 6000
 # What a compute unit does in a cycle: instructions, and bytes from the device's cache.
 _INSTRUCTIONS, _BYTES = 96, 24
 _TENSOR_SPEEDUP = 6
+# The cycles between a warp's instructions, if it has its scheduler to itself.
+_LONE_WARP = 1.5
+# Even a small matmul loads, multiplies and stores, one after another.
+_MATMUL_LATENCY = 2000
 # For each column of a factorisation.
 _PIVOT = 300
 # A step that is one elementwise kernel takes this share of a launch.
 _LONE_MAP = 0.6
+# A gather or a concatenation may fuse, but is so likely to end a kernel.
+_SHUFFLE = 0.25
 # A reduction of so few terms needs no kernel of its own.
 _FUSED_TERMS = 8
 
@@ -36,12 +42,35 @@ def points(node: Node) -> int:
         return 1
     if node.primitive is array_ops.MATMUL:
         return estimate(node.result.type.size * node.operands[0].type.shape[-1])
-    return estimate((node.operands[1] if node.primitive is array_ops.SCATTER else node.result).type.size)
+    values = node.operands[1:2] if node.primitive is array_ops.SCATTER else node.results
+    return sum(estimate(x.type.size) for x in values)
+
+
+def instruction_count(node: Node) -> int:
+    """For a node with no nested graphs."""
+    if node.primitive is array_ops.REDUCE:
+        return estimate(node.operands[0].type.size)
+    return points(node) * (2 if node.primitive is array_ops.MATMUL else cost_of(node))
 
 
 def divergence(lanes: int) -> float:
     """How many more steps the slowest of so many lanes of a while loop is taken to have than a usual one."""
     return 1 + math.log2(max(lanes, 1)) / 8
+
+
+def instructions_in_all(node: Node, among: int = 1, once: bool = False) -> float:
+    """Those of each of so many work-items. With `once`, every loop takes one step."""
+    if not node.primitive.has_subgraphs:
+        return max(instruction_count(node) / among, cost_of(node))
+    inner = (instructions_in_all(x, among, once) for graph in subgraphs(node.params) for x in graph.nodes)
+    return sum(inner) * (1 if once else trips_of(node))
+
+
+def work_item_cycles(loop: Node, instances: int, target: Target) -> float:
+    """At least about so many, if a work-item runs each of these."""
+    return instructions_in_all(loop, instances) * max(
+        _LONE_WARP, instances / _INSTRUCTIONS / target.compute_units
+    )
 
 
 class Launching(NamedTuple):
@@ -58,13 +87,13 @@ class Launching(NamedTuple):
 
     def _graph(self, graph: Graph) -> float:
         """The kernels on its longest path cannot fuse with each other. Half of the others may."""
-        total, kernels, depths = 0.0, 0, dict[Value, int]()
+        total, kernels, depths = 0.0, 0.0, dict[Value, int]()
         for node in graph.nodes:
             is_short = node.primitive is array_ops.REDUCE and has_short_nodes([node], _FUSED_TERMS)
             is_fused = is_inlinable(node.primitive) or is_short or node.primitive is BARRIER
             depth = max((depths.get(operand, 0) for operand in node.operands), default=0)
             depths.update(dict.fromkeys(node.results, depth + (not is_fused)))
-            kernels += not is_fused
+            kernels += _SHUFFLE if node.primitive in (array_ops.GATHER, prim.CONCATENATE) else not is_fused
             if node.primitive is COND:
                 total += CHOICE + min(map(self._graph, subgraphs(node.params)))
             elif node.primitive in (SCAN, WHILE):
@@ -91,16 +120,13 @@ class Launching(NamedTuple):
             return 0
         source, units = node.operands[0].type, self.target.compute_units
         if node.primitive is SMALL_MATRICES:
-            return _PIVOT * estimate(source.shape[-1])
+            return (_PIVOT + 2 * estimate(source.size) / _INSTRUCTIONS / units) * estimate(source.shape[-1])
         if node.primitive is array_ops.MATMUL:
             params = array_ops.MATMUL.params(node)
             is_quick = allows_tensor_cores(source.dtype, params["dtype"], params["precision"], self.target)
             nbytes = sum(estimate(value.type.nbytes) for value in (*node.operands, node.result))
-            return (
+            return _MATMUL_LATENCY + (
                 max(points(node) / (_TENSOR_SPEEDUP if is_quick else 1) / _INSTRUCTIONS, nbytes / _BYTES)
                 / units
             )
-        instructions = (
-            estimate(source.size) if node.primitive is array_ops.REDUCE else points(node) * cost_of(node)
-        )
-        return instructions / _INSTRUCTIONS / units
+        return instruction_count(node) / _INSTRUCTIONS / units

@@ -1,6 +1,7 @@
 """Reduces a loop's graphs to what a group's stages can do: maps, reductions, scatters, loops and branches."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph import primitives as prim
@@ -15,9 +16,11 @@ from zyxf.lower.analysis.remat_cost import is_inlinable
 from zyxf.lower.analysis.small_matrices import SMALL_MATRICES
 from zyxf.lower.fusion.ordering import updates_last
 from zyxf.lower.loops.groups.lanes import counter_of
+from zyxf.lower.loops.groups.products import depth_parts
 from zyxf.lower.loops.stepping import with_one_condition
 from zyxf.lower.rewrite.inlining import Inliner
 from zyxf.lower.rewrite.outer_products import outer_product
+from zyxf.lower.target import Target
 
 # A longer product of floats needs care for its range.
 MOST_FACTORS = 64
@@ -25,6 +28,7 @@ MOST_FACTORS = 64
 _MOST_UPDATES = 256
 # A sort compares every pair of keys.
 _MOST_KEYS = 256
+_LEAST_PIECE = 16
 _STAGED = (array_ops.MATMUL, BARRIER, SCAN, WHILE, COND)
 
 
@@ -110,13 +114,55 @@ class Expander(Inliner):
         return self.take_along(others[0], order) if others else order
 
 
+class Unjoiner(Inliner):
+    """Gives equal pieces of an array, such as an LSTM's gates, an axis of their own. Lanes can then lie
+    along each piece."""
+
+    def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+        op, shape = node.primitive, node.results[0].type.shape if node.results else ()
+        if op not in (prim.SLICE, prim.PAD, prim.CONCATENATE):
+            return super().rewrite(node, operands)
+        whole, piece = (
+            (operands[0].type.shape, shape) if op is prim.SLICE else (shape, operands[0].type.shape)
+        )
+        axes = [axis for axis in range(len(shape)) if whole[axis] != piece[axis]]
+        if len(axes) != 1 or not isinstance(width := piece[axis := axes[0]], int) or width < _LEAST_PIECE:
+            return super().rewrite(node, operands)
+
+        def apart(x: Value) -> Value:
+            own = x.type.shape
+            return self.reshape(x, (*own[:axis], own[axis] // width, width, *own[axis + 1 :]))
+
+        if op is prim.CONCATENATE:
+            if not all(dims.divides(width, x.type.shape[axis]) for x in operands):
+                return super().rewrite(node, operands)
+            return [self.reshape(self.emit(op, *map(apart, operands), axis=axis), shape)]
+        window: Any = node.params
+        start, strides = window["starts"][axis], window["strides"]
+        if set(strides) != {1} or not (dims.divides(width, start) and dims.divides(width, whole[axis])):
+            return super().rewrite(node, operands)
+        x = apart(operands[0])
+        places: Any = {
+            "starts": tuple(start // width if at == axis else 0 for at in range(x.type.ndim)),
+            "shape": (*shape[:axis], shape[axis] // width, width, *shape[axis + 1 :]),
+            "strides": (1,) * x.type.ndim,
+        }
+        return [self.reshape(self.emit(op, x, *operands[1:], **places), shape)]
+
+
 class Preparer(Inliner):
     """For the graphs of one tile."""
 
+    def __init__(self, target: Target) -> None:
+        super().__init__()
+        self._target = target
+
     def rebuild_nested(self, graph: Graph) -> Graph:
-        return updates_last(Preparer().rebuild(graph))
+        return updates_last(Preparer(self._target).rebuild(graph))
 
     def rewrite(self, node: Node, operands: Sequence[Value]) -> Sequence[Value]:
+        if node.primitive is array_ops.MATMUL and (parts := depth_parts(node, self._target)):
+            return [self._in_parts(node, *operands, parts=parts)]
         if node.primitive is array_ops.MATMUL:
             return [outer_product(self, operands[0], operands[1], node.result.type.dtype)]
         if node.primitive is array_ops.SCATTER:
@@ -125,6 +171,16 @@ class Preparer(Inliner):
             params = with_one_condition(WHILE.params(node))
             node = Node(WHILE, node.operands, params, node.results, node.source)
         return super().rewrite(node, operands)
+
+    def _in_parts(self, node: Node, a: Value, b: Value, *, parts: int) -> Value:
+        """A matmul for the tensor cores, with an axis of its batch for the parts of its depth."""
+        (*_, m, k), n = a.type.shape, b.type.shape[-1]
+        batches = node.result.type.size // (m * n)
+        left = self.transpose(self.reshape(a, (batches, m, parts, k // parts)), (2, 0, 1, 3))
+        right = self.transpose(self.reshape(b, (batches, parts, k // parts, n)), (1, 0, 2, 3))
+        totals = self.emit(array_ops.MATMUL, left, right, **{**node.params, "dtype": dtypes.FLOAT32})
+        total = self.emit(array_ops.REDUCE, totals, op=scalar.ADD, axes=(0,))
+        return self.cast(self.reshape(total, node.result.type.shape), node.result.type.dtype)
 
     def _scatter(self, node: Node, x: Value, updates: Value, *indices: Value) -> Value:
         params = array_ops.SCATTER.params(node)

@@ -105,6 +105,31 @@ class Update:
         return [self.array]
 
 
+class WarpTiles(NamedTuple):
+    """A warp has so many of the tensor cores' tiles of a product, or of its transpose if it `is_turned`."""
+
+    is_turned: bool = False
+    down: int = 1
+    across: int = 1
+
+
+@dataclass(eq=False)
+class Product:
+    """A matmul on the tensor cores."""
+
+    scope: Scope
+    node: Node
+    array: Array
+    reads: set[Array]
+    # For an element of each operand.
+    efforts: Sequence[Effort]
+    tiles: WarpTiles = field(default_factory=WarpTiles)
+
+    @property
+    def writes(self) -> list[Array]:
+        return [self.array]
+
+
 @dataclass(eq=False)
 class Loop:
     """A scan has a `length`. A while loop goes on as long as its `test` leaves `going` true."""
@@ -147,7 +172,7 @@ class Barrier:
     exchanged: list[Array] = field(default_factory=list)
 
 
-Step: TypeAlias = Stage | Update | Loop | Delivery | Switch | Barrier
+Step: TypeAlias = Stage | Product | Update | Loop | Delivery | Switch | Barrier
 
 
 class Program(NamedTuple):
@@ -195,7 +220,7 @@ def with_barriers(steps: Sequence[Step]) -> list[Step]:
 
     for step in [*steps, None]:
         reads, writes = set[Array](), set[Array]()
-        if isinstance(step, Stage | Update | Delivery):
+        if isinstance(step, Stage | Product | Update | Delivery):
             reads, writes = shared(step.reads), shared(step.writes)
             must_wait = not written.isdisjoint(reads | writes) or not read.isdisjoint(writes)
         elif isinstance(step, Barrier):

@@ -16,7 +16,7 @@ from zyxf.lower.analysis import access
 from zyxf.lower.analysis.instances import DoesNotFit
 from zyxf.lower.analysis.primitives import COPY, EXCHANGE
 from zyxf.lower.analysis.rounding import rounded_values
-from zyxf.lower.loops.groups import teams
+from zyxf.lower.loops.groups import products, teams
 from zyxf.lower.loops.groups.holding import Holding, Recipe, is_fold, terms_of
 from zyxf.lower.loops.groups.preparing import is_long_chain
 from zyxf.lower.loops.groups.program import (
@@ -26,6 +26,7 @@ from zyxf.lower.loops.groups.program import (
     Effort,
     Fold,
     Loop,
+    Product,
     Program,
     Stage,
     Step,
@@ -147,6 +148,14 @@ class _Stager(Holding):
             else:
                 self._map(value, self._recipe(combined))
 
+    def _product(self, node: Node) -> None:
+        level = self._levels[node.result] = self._ready(self._recipe(node).leaves)
+        reads, efforts = zip(*(self._read(self._as_operand(operand), level) for operand in node.operands))
+        self._owned.add(array := self.scope.arrays.setdefault(node.result, _new_array(node.result.type)))
+        product = Product(self.scope, node, array, set().union(*reads), efforts)
+        product.tiles = products.best_tiles(product, self.group)
+        self._others[level].insert(0, product)
+
     def _overwritable(self, value: Value, node: Node) -> Value:
         """A held value like `value`, in whose memory `node` may work: itself if nothing else needs it."""
         base = self._base(value)
@@ -265,6 +274,8 @@ class _Stager(Holding):
                 self._control(node, external)
             elif node.primitive is array_ops.SCATTER:
                 self._update(node)
+            elif node.primitive is array_ops.MATMUL:
+                self._product(node)
             elif node.primitive is EXCHANGE:
                 self._exchange(node)
             elif is_fold(node):

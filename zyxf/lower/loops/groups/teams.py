@@ -15,7 +15,7 @@ _MOST_ABREAST, _RUN = 8, 4
 _CHAIN = 256
 # In cycles. A compute unit issues this many warps' instructions in each, and one warp's load.
 _SCHEDULERS, _DEPENDENT, _INDEPENDENT = 4, 4, 2
-_STAGE, _SHUFFLE, BARRIER_CYCLES = 40, 25, 30
+STAGE_CYCLES, _SHUFFLE, BARRIER_CYCLES = 40, 25, 30
 # An array that does not fit on the chip is this far away, and comes at this many bytes a cycle.
 _FAR_CYCLES, _FAR_BYTES = 300, 32
 # In a smaller array, it hardly matters whether neighbours read neighbours.
@@ -149,7 +149,7 @@ def stage_cycles(stage: Stage, group: Group) -> Cycles:
     total = effort_cycles(effort, shared.abreast * shared.passes, items, group)
     for fold in stage.folds:
         total = total.plus(_fold_cycles(fold, shared, group, items))
-    return total.plus(Cycles(_STAGE if stage.size > 1 or stage.effort.loads else 0))
+    return total.plus(Cycles(STAGE_CYCLES if stage.size > 1 or stage.effort.loads else 0))
 
 
 def _teams(folds: Sequence[Fold], group: Group) -> list[int]:
@@ -185,6 +185,6 @@ def best_parts(fold: Fold, group: Group) -> int:
         if parts == 1:
             return own
         totals = fold._replace(terms=parts, effort=Effort(2))
-        return own + best_team(size, [totals], group)[0] + _STAGE + BARRIER_CYCLES
+        return own + best_team(size, [totals], group)[0] + STAGE_CYCLES + BARRIER_CYCLES
 
     return min(sorted(options), key=cycles)

@@ -117,7 +117,11 @@ class Shares:
 
     def _forward(self, node: Node) -> _Rule:
         given = [self.of[operand] for operand in node.operands]
-        place, lanes = next(((at, x) for at, x in enumerate(given) if isinstance(x, LaneAxis)), (0, None))
+        divided = [(at, x) for at, x in enumerate(given) if isinstance(x, LaneAxis)]
+        if node.primitive is array_ops.MATMUL:
+            # If they disagree, the larger stays where it is.
+            divided.sort(key=lambda each: -dims.estimate(node.operands[each[0]].type.size))
+        place, lanes = divided[0] if divided else (0, None)
         if lanes is not None:
             rule = self.rule_at(node, place, lanes)
         elif PARTIAL in given and _is_linear(node):
@@ -176,8 +180,9 @@ def _shifted(share: Share, axes: int) -> Share:
 
 
 class Tiler:
-    def __init__(self, shares: Shares, tile: int) -> None:
-        self.shares, self.tile, self.groups = shares, tile, shares.count // tile
+    def __init__(self, shares: Shares, tile: int, level: int) -> None:
+        """At `level` 1 it divides a tile again."""
+        self.shares, self.tile, self.groups, self.level = shares, tile, shares.count // tile, level
 
     def shape(self, value: Value, share: Share) -> Shape:
         shape = list(value.type.shape)
@@ -262,7 +267,10 @@ class _TileBuilder(Inliner):
         if share is not PARTIAL:
             return self._own_lanes(whole, value, share) if isinstance(share, LaneAxis) else whole
         zero = self.full(-0.0 if dtypes.is_float(value.type.dtype) else 0, value.type.dtype)
-        return self.emit(scalar.SELECT, self.with_number(scalar.EQ, self.emit(GROUP_NUMBER), 0), whole, zero)
+        return self.emit(scalar.SELECT, self.with_number(scalar.EQ, self._number(), 0), whole, zero)
+
+    def _number(self) -> Value:
+        return self.emit(GROUP_NUMBER, level=self._tiler.level)
 
     def _exchanged(self, x: Value) -> Value:
         return self.emit(EXCHANGE, x, groups=self._tiler.groups)
@@ -275,7 +283,7 @@ class _TileBuilder(Inliner):
     def _own_lanes(self, whole: Value, value: Value, lanes: LaneAxis, leading: int = 0) -> Value:
         front, (count, run) = whole.type.shape[:leading], self._runs(value, lanes)
         split = self.reshape(whole, (*front, count, self._tiler.groups, run))
-        own = self.emit(array_ops.GATHER, split, self.emit(GROUP_NUMBER), axes=(leading + 1,), unique=True)
+        own = self.emit(array_ops.GATHER, split, self._number(), axes=(leading + 1,), unique=True)
         return self.reshape(own, (*front, *self._tiler.shape(value, lanes)))
 
     def _joined_lanes(self, value: Value, lanes: LaneAxis) -> Value:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from zyxf.graph.array_ops import SCATTER
 from zyxf.graph.dims import estimate
 from zyxf.lower.choices import WHILE_TRIPS
-from zyxf.lower.loops.groups.program import Barrier, Effort, Loop, Stage, Step, Switch, Update
+from zyxf.lower.loops.groups.products import product_cycles
+from zyxf.lower.loops.groups.program import Barrier, Effort, Loop, Product, Stage, Step, Switch, Update
 from zyxf.lower.loops.groups.teams import BARRIER_CYCLES, Cycles, Group, effort_cycles, stage_cycles
 
 # A launch should end within this, which is 40 ms on a fast GPU, and well within 2 s on a slow one.
@@ -37,6 +38,8 @@ def steps_cycles(steps: Sequence[Step], group: Group, with_loops: bool = True) -
     for step in steps:
         if isinstance(step, Stage):
             total = total.plus(stage_cycles(step, group))
+        elif isinstance(step, Product):
+            total = total.plus(product_cycles(step, group))
         elif isinstance(step, Update):
             rounds, size = update_shape(step)
             effort = Effort(step.effort.instructions + 8, (*step.effort.loads, step.array))

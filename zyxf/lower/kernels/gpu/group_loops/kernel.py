@@ -14,16 +14,18 @@ from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.instructions import Buffer, Snippet
 from zyxf.lower.kernels.gpu.group_loops.memory import GroupMemory
 from zyxf.lower.kernels.gpu.group_loops.pauses import Pauses, Site
+from zyxf.lower.kernels.gpu.group_loops.products import write_product
 from zyxf.lower.kernels.gpu.group_loops.stages import StageWriter
 from zyxf.lower.kernels.writer import KernelWriter
 from zyxf.lower.loops.groups import program as groups
 from zyxf.lower.loops.groups import timing
-from zyxf.lower.loops.groups.program import Array, Delivery, Loop, Program, Stage, Switch, Update
+from zyxf.lower.loops.groups.program import Array, Delivery, Loop, Product, Program, Stage, Switch, Update
 from zyxf.lower.loops.groups.staging import plan_stages
 from zyxf.lower.loops.groups.teams import Group
 from zyxf.lower.plan.steps import Launch, RepeatWhile, Step
 
 _OWN_PARAMS = GroupLoopParams.__annotations__.keys() - {"body", "constants"}
+_LINE = 32
 
 
 class _Copy(NamedTuple):
@@ -53,6 +55,8 @@ class _LoopCode(NamedTuple):
     # The numbers of the sites in its test.
     test_sites: list[int]
     has_sites: bool
+    # For an inner while loop of a grid, the cycles that a step adds towards the next poll.
+    polls: int
     kind: str = "loop"
 
 
@@ -96,10 +100,10 @@ def write_group_loop(writer: KernelWriter) -> list[Step]:
             name, type, writer.scratch(dtypes.storage(type.dtype), type.size), True, is_shared=True
         )
 
-    # After each group's progress comes the count of their arrivals at barriers.
-    progress = (
-        scratch("progress", ArrayType((count + 1,), dtypes.INT64)) if pauses or memory.exchanged else None
-    )
+    # After each group's progress come the crews' counts of arrivals at barriers, each on a line of the cache.
+    crews = count // memory.crew_size if memory.exchanged else 0
+    words = ArrayType((count + crews * _LINE,), dtypes.INT64)
+    progress = scratch("progress", words) if pauses or memory.exchanged else None
     launch = writer.launch(
         "group_loop",
         count,
@@ -107,6 +111,7 @@ def write_group_loop(writer: KernelWriter) -> list[Step]:
         dynamic_local_bytes=memory.local_bytes if writer.target.dialect == "cuda" else 0,
         resident_groups=group.resident,
         group_count=count,
+        line=_LINE,
         steps=steps,
         is_scan=params["loop"] is SCAN,
         memory=memory,
@@ -122,9 +127,10 @@ def write_group_loop(writer: KernelWriter) -> list[Step]:
         progress=progress,
         pauses=builder.pauses,
         is_cooperative=bool(memory.exchanged),
-        exchange=scratch("exchange", ArrayType((memory.exchanged_bytes,), dtypes.UINT8))
+        exchange=scratch("exchange", ArrayType((crews, memory.exchanged_bytes), dtypes.UINT8))
         if memory.exchanged
         else None,
+        flag=writer.stop_flag() if builder.polls else None,
         budget=timing.LONGEST_LAUNCH,
     )
     if progress is None:
@@ -159,9 +165,9 @@ def _progress_kernel(writer: KernelWriter, progress: Buffer, count: Dim, going: 
     return writer.launch("group_progress", 1, min(writer.target.group_size, 64), names_ops=False, **context)
 
 
-def _by_frequency(steps: Sequence[groups.Step], times: int = 1) -> Iterator[tuple[int, Stage]]:
+def _by_frequency(steps: Sequence[groups.Step], times: int = 1) -> Iterator[tuple[int, Stage | Product]]:
     for step in steps:
-        if isinstance(step, Stage):
+        if isinstance(step, Stage | Product):
             yield times, step
         for body in groups.bodies(step):
             yield from _by_frequency(body, times * timing.trips(step) if isinstance(step, Loop) else times)
@@ -171,11 +177,16 @@ class _Builder:
     def __init__(
         self, writer: KernelWriter, memory: GroupMemory, group: Group, program: Program, pauses: Pauses | None
     ) -> None:
-        self.pauses = pauses
+        self.pauses, self.polls = pauses, False
         self._writer, self._memory, self._group = writer, memory, group
         self.stages = StageWriter(writer, memory, group)
         hottest_first = sorted(_by_frequency(program.steps), key=lambda each: -each[0])
-        self._stages = {stage: self.stages.stage(stage) for _, stage in hottest_first}
+        self._stages = {
+            step: self.stages.stage(step)
+            if isinstance(step, Stage)
+            else write_product(self.stages, step, group.size)
+            for _, step in hottest_first
+        }
         self.prefetches: dict[Loop, list[_Prefetch]] = {}
 
     def code(self, steps: Sequence[groups.Step]) -> list[Any]:
@@ -190,7 +201,7 @@ class _Builder:
 
     def _step(self, step: groups.Step) -> Any:
         match step:
-            case Stage():
+            case Stage() | Product():
                 return self._stages[step]
             case Update():
                 return self.stages.update(step)
@@ -215,9 +226,11 @@ class _Builder:
         going = memory.locate(loop.going, ix.ZERO)[0].name if loop.going else ""
         cycles = timing.step_cycles(loop, self._group, with_loops=bool(memory.exchanged))
         spent = int(timing.unit_cycles(cycles, self._group, dims.estimate(memory.groups))) + 1
+        polls = 0
         if memory.exchanged and number:
             # Groups that wait for each other must pause together, whatever their inner loops have taken.
-            spent = 0
+            spent, polls = 0, min(spent, timing.LONGEST_LAUNCH) if loop.length is None else 0
+            self.polls |= bool(polls)
         site = self.pauses.sites.get(loop) if self.pauses else None
         test, body = self.code(loop.test), self.code(loop.body)
         return _LoopCode(
@@ -231,6 +244,7 @@ class _Builder:
             site,
             self._sites(loop.test),
             bool(self._sites([loop])),
+            polls,
         )
 
     def _prefetch(self, name: str, loop: Loop, array: Array, row: Array) -> _Prefetch:

@@ -1,37 +1,32 @@
 """Where each array of a group's program lies: in registers, in local memory, or in device memory."""
 
-import dataclasses
+import bisect
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from zyxf.graph import dims
-from zyxf.graph.dims import Dim
 from zyxf.lower.analysis.elemental import ElementalEmitter, memory_dtype
 from zyxf.lower.analysis.primitives import GROUP_LOOP
 from zyxf.lower.ir import index as ix
 from zyxf.lower.ir.index import Index, Mask
 from zyxf.lower.ir.instructions import Buffer, Register
 from zyxf.lower.kernels.writer import KernelWriter
+from zyxf.lower.loops.groups.lifetimes import PADDING, lifetimes, padded_row, padded_size
 from zyxf.lower.loops.groups.program import (
     Array,
-    Barrier,
     Loop,
     Program,
-    Step,
-    bodies,
     exchanged_arrays,
-    touched,
     walk,
 )
 from zyxf.lower.loops.groups.teams import Group
+from zyxf.lower.plan.arenas import Lifetime, place
 
 _ALIGNMENT = 16
-# Rows of a multiple of this many elements would put a column in few banks, so each gets some more.
-_BANK_ROW, _PADDING = 16, 4
 
 
 class Block(NamedTuple):
@@ -41,40 +36,18 @@ class Block(NamedTuple):
     offset: int
 
 
-@dataclasses.dataclass
-class _Life:
-    # Counted in barriers.
-    first: int
-    last: int
-
-
-def _row(array: Array) -> int | None:
-    """The length of its rows, if they are padded."""
-    shape = [dims.fixed(dim) for dim in array.type.shape if dim != 1]
-    return shape[-1] if len(shape) > 1 and shape[-1] and shape[-1] % _BANK_ROW == 0 else None
-
-
 def _layout(array: Array) -> tuple[np.dtype, int]:
-    row = _row(array)
-    return memory_dtype(array.type.dtype), array.size + (array.size // row * _PADDING if row else 0)
+    return memory_dtype(array.type.dtype), padded_size(array)
 
 
 def _nbytes(buffer: Buffer) -> int:
     return dims.fixed(dims.round_up(buffer.size * buffer.dtype.itemsize, _ALIGNMENT))
 
 
-def _find_lives(steps: Sequence[Step], clock: list[int], lives: dict[Array, _Life]) -> None:
-    for step in steps:
-        if isinstance(step, Barrier):
-            clock[0] += 1
-            continue
-        wholes = touched(step)
-        for array in wholes:
-            lives.setdefault(array, _Life(clock[0], clock[0]))
-        for body in bodies(step):
-            _find_lives(body, clock, lives)
-        for array in wholes:
-            lives[array].last = clock[0]
+def _packed(arrays: Sequence[Array], lives: Mapping[Array, Lifetime]) -> tuple[list[int], int]:
+    """Their offsets, and the bytes that they take together."""
+    slots, arenas = place(dict(enumerate(map(lives.__getitem__, arrays))), True, _ALIGNMENT)
+    return [dims.fixed(slots[at].offset) for at in range(len(arrays))], dims.fixed(sum(arenas))
 
 
 class GroupMemory:
@@ -82,7 +55,11 @@ class GroupMemory:
         (node,) = writer.fusion.anchors
         params, ports = GROUP_LOOP.params(node), (*program.operands, *program.results)
         self.index = functools.cache(writer.index)
-        self.groups, self.group = params["groups"], self.index("group", params["groups"])
+        self.groups, group_number = params["groups"], self.index("group", params["groups"])
+        counts = [deal.parts for deal in params["deals"]]
+        # For each deal, which part this group has. Groups that differ only in the last are one crew.
+        self.parts = ix.unflatten(group_number, tuple(counts))
+        self.crew_size = counts[-1] if counts else 1
         self.thread = self.index("thread", group.size)
         self.loop_numbers = {
             x: at for at, x in enumerate(x for x in walk(program.steps) if isinstance(x, Loop))
@@ -91,15 +68,14 @@ class GroupMemory:
             # Even a counter that indexes nothing decides how wide indices must be.
             self.index(f"step{number}", loop.length or 1)
         self._buffer_of, self._values = writer.buffer_of, dict(zip(ports, (*node.operands, *node.results)))
-        self._runs = dict(zip(ports, params["runs"]))
+        self._deals = [(deal.parts, dict(zip(ports, deal.runs))) for deal in params["deals"]]
         self._buffers: dict[Array, Buffer] = {}
         self.registers: list[Buffer] = []
         self.local: list[Block] = []
         self.spilled: list[Block] = []
         self.local_bytes = self.spilled_bytes = 0
         self._numbers = itertools.count()
-        for buffer in sorted(self._shared_buffers(program), key=_nbytes):
-            self._place(buffer, group.local_bytes)
+        self._place_own(lifetimes(program.steps), group.local_bytes)
         # What a pause must save. It lies before the constants.
         self.state_bytes = self.local_bytes
         # Each has two sides, so that a group may write the next round's while others read the last.
@@ -115,28 +91,25 @@ class GroupMemory:
         self.copies: dict[Array, Array] = {}
         for constant in sorted(program.operands[: params["constants"]], key=lambda array: array.size):
             copy = Array(constant.type)
-            fits = isinstance(copy.type.size, int) and self.local_bytes + 2 * copy.size < group.local_bytes
-            if (
-                fits
-                and copy.size
-                and self.local_bytes + _nbytes(Buffer("", *_layout(copy))) <= group.local_bytes
-            ):
+            is_fixed = isinstance(copy.type.size, int) and copy.size > 0
+            if is_fixed and self.local_bytes + _nbytes(Buffer("", *_layout(copy))) <= group.local_bytes:
                 self.copies[constant] = self._added(copy, "constant", group.local_bytes)
 
-    def _shared_buffers(self, program: Program) -> Iterator[Buffer]:
-        """Arrays of one size share a buffer if a barrier comes between their lives."""
-        lives: dict[Array, _Life] = {}
-        _find_lives(program.steps, [0], lives)
-        ends: dict[tuple[np.dtype, int], dict[Buffer, int]] = {}
-        for array, life in lives.items():
+    def _place_own(self, lives: Mapping[Array, Lifetime], room: int) -> None:
+        """As many arrays as fit in the `room` go to local memory, the smallest first."""
+        arrays = sorted((x for x in lives if not x.is_register), key=lambda x: dims.fixed(lives[x].nbytes))
+        count = len(arrays)
+        if _packed(arrays, lives)[1] > room:
+            count = bisect.bisect(range(1, count), room, key=lambda count: _packed(arrays[:count], lives)[1])
+        for array in lives:
             if array.is_register:
                 self._added(array, "scalar", 0)
-                continue
-            alike = ends.setdefault(_layout(array), {})
-            buffer = next((buffer for buffer, end in alike.items() if end < life.first), None)
-            if buffer is None:
-                yield (buffer := Buffer(f"array{next(self._numbers)}", *_layout(array), "local"))
-            self._buffers[array], alike[buffer] = buffer, life.last
+            else:
+                self._buffers[array] = Buffer(f"array{next(self._numbers)}", *_layout(array), "local")
+        offsets, self.local_bytes = _packed(arrays[:count], lives)
+        self.local += map(Block, map(self._buffers.__getitem__, arrays[:count]), offsets)
+        offsets, self.spilled_bytes = _packed(arrays[count:], lives)
+        self.spilled += map(Block, map(self._buffers.__getitem__, arrays[count:]), offsets)
 
     def _added(self, array: Array, stem: str, room: int) -> Array:
         name = f"{stem}{next(self._numbers)}"
@@ -176,17 +149,17 @@ class GroupMemory:
             buffer = self.exchanged[array.whole].buffer
             side = self.index(f"{buffer.name}_side", 2)
             if array.stack:
-                side, position = -side + 1, self.group * array.size + position
+                side, position = -side + 1, self.parts[-1] * array.size + position
             return buffer, side * array.whole.size + position
         array = self.copies.get(array, array) if is_copy else array
         if array.is_register:
             return self._buffers[array], ix.ZERO
         if not array.is_external:
-            row = _row(array)
-            return self._buffers[array], position + (position // row * _PADDING if row else 0)
-        run: Dim | None = self._runs[array]
-        if run:
-            position = (position // run * self.groups + self.group) * run + position % run
+            row = padded_row(array)
+            return self._buffers[array], position + (position // row * PADDING if row else 0)
+        for part, (count, runs) in reversed(list(zip(self.parts, self._deals))):
+            if run := runs[array]:
+                position = (position // run * count + part) * run + position % run
         return self._buffer_of(self._values[array]), position
 
     def read(
@@ -206,6 +179,7 @@ class GroupMemory:
         self, elemental: ElementalEmitter, array: Array, position: Index, number: Register, mask: Mask = ()
     ) -> None:
         """Where all groups have the same result, the first stores it."""
-        if array.whole in self._runs and self._runs[array.whole] is None:
-            mask = ix.conjoin(*mask, -self.group)
+        for part, (_, runs) in zip(self.parts, self._deals):
+            if array.whole in runs and runs[array.whole] is None:
+                mask = ix.conjoin(*mask, -part)
         elemental.write(*self.locate(array, position), number, mask)

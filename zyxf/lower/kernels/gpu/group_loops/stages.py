@@ -1,9 +1,10 @@
 """The snippets of a group's stages, as `group_stages.j2` takes them."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from zyxf.graph import dims, dtypes
 from zyxf.graph import scalar_ops as scalar
@@ -27,6 +28,9 @@ from zyxf.lower.loops.groups.timing import update_shape
 _CHAINS = 4
 # The instructions up to which a loop is unrolled.
 _UNROLLED = 256
+# All that the meaning of a snippet's variables depends on: its teams, their first work-item, and whether
+# every work-item takes part.
+Teams: TypeAlias = tuple[Sharing, int, bool]
 
 
 class Summing(NamedTuple):
@@ -73,18 +77,17 @@ class Kept(NamedTuple):
 
 
 @dataclasses.dataclass
-class _Keeping:
+class Keeping:
     """The constants' elements that one snippet of a fold would have in registers."""
 
-    # All that its variables' meaning depends on.
-    shape: tuple[Sharing, int, bool]
+    shape: Teams
     steps: int
     new: dict[Any, tuple[Buffer, Array, Index, Mask]] = dataclasses.field(default_factory=dict)
     is_used: bool = False
 
 
-class _StageEmitter(ElementalEmitter):
-    def __init__(self, scope: Scope, stages: "StageWriter", keeping: _Keeping | None = None) -> None:
+class StageEmitter(ElementalEmitter):
+    def __init__(self, scope: Scope, stages: "StageWriter", keeping: Keeping | None = None) -> None:
         super().__init__(scope.producers, stages.writer.buffer_of, rounded=scope.rounded)
         self._scope, self._stages, self._keeping = scope, stages, keeping
         # The stage's own values, at the position that it is computing.
@@ -102,7 +105,9 @@ class _StageEmitter(ElementalEmitter):
 
     def compute(self, node: Node, indices: Indices, mask: Mask) -> Computation:
         if node.primitive is GROUP_NUMBER:
-            return self.emitter.position(self._stages.memory.group, dtypes.INT32)
+            return self.emitter.position(
+                self._stages.memory.parts[GROUP_NUMBER.params(node)["level"]], dtypes.INT32
+            )
         return (yield from super().compute(node, indices, mask))
 
 
@@ -119,7 +124,7 @@ class StageWriter:
     def stage(self, stage: Stage) -> StageCode:
         shared, index = sharing(stage.size, stage.folds, stage.team, self._group), self.memory.index
         folds = [self._fold(stage, shared, fold, number) for number, fold in enumerate(stage.folds)]
-        elemental, position = _StageEmitter(stage.scope, self), index("position", stage.size)
+        elemental, position = StageEmitter(stage.scope, self), index("position", stage.size)
         for fold, summing in zip(stage.folds, folds):
             dtype = fold.value.type.dtype
             total = elemental.read(summing.sums, index("turn", shared.abreast), dtype)
@@ -146,29 +151,33 @@ class StageWriter:
         sums = Buffer(f"sums{number}", accumulator_dtype(dtype), chains * shared.abreast, "register")
         steps, left = divmod(fold.terms, fold.parts * shared.team * run)
         shape = shared, stage.first_item, stage.size == 1
+        terms = functools.partial(self._terms, stage, shared, fold, sums)
+        main, tail, unroll = self.along_depth(terms, shape, steps, bool(left))
+        identity = identity_of(op, dtypes.arithmetic(dtype))
+        return Summing(op.name, identity, sums, chains, fold.terms, steps, unroll, main, tail)
+
+    def along_depth(
+        self, terms: Callable[[Index, Keeping | None], Snippet], shape: Teams, steps: int, has_tail: bool
+    ) -> tuple[Snippet, Snippet, int]:
+        """The `terms` of a whole step and of what is left, and how far to unroll. They keep their constants
+        in registers if there is room."""
         for may_keep in (True, False):
-            keepings = [_Keeping(shape, count) if may_keep else None for count in (steps, 1)]
-            main = (
-                self._terms(stage, shared, fold, sums, self.memory.index("term", steps), keepings[0])
-                if steps
-                else ()
-            )
-            tail = self._terms(stage, shared, fold, sums, ix.constant(steps), keepings[1]) if left else ()
+            keepings = [Keeping(shape, count) if may_keep else None for count in (steps, 1)]
+            main = terms(self.memory.index("term", steps), keepings[0]) if steps else ()
+            tail = terms(ix.constant(steps), keepings[1]) if has_tail else ()
             if self._keep([keeping for keeping in keepings if keeping]):
                 break
         is_kept = keepings[0] is not None and keepings[0].is_used
         unroll = steps if is_kept else min(steps, max(_UNROLLED // max(len(main), 1), 1))
-        identity = identity_of(op, dtypes.arithmetic(dtype))
-        finished = map(self.writer.finish, (main, tail))
-        return Summing(op.name, identity, sums, chains, fold.terms, steps, unroll, *finished)
+        return self.writer.finish(main), self.writer.finish(tail), unroll
 
     def _terms(
-        self, stage: Stage, shared: Sharing, fold: Fold, sums: Buffer, step: Index, keeping: _Keeping | None
+        self, stage: Stage, shared: Sharing, fold: Fold, sums: Buffer, step: Index, keeping: Keeping | None
     ) -> Snippet:
         """Adds a run of terms to each of the sums that a work-item has abreast."""
         node, index, run = fold.node, self.memory.index, run_length(fold, shared, self._group)
         op, dtype, size = REDUCE.params(node)["op"], node.result.type.dtype, stage.size // fold.parts
-        elemental = _StageEmitter(stage.scope, self, keeping)
+        elemental = StageEmitter(stage.scope, self, keeping)
         totals = [elemental.read(sums, ix.constant(at), dtype) for at in range(dims.fixed(sums.size))]
         product = stage.scope.producers.get(node.operands[0])
         is_fused = (
@@ -208,7 +217,7 @@ class StageWriter:
         return elemental.emitter.snippet
 
     def kept_element(
-        self, keeping: _Keeping, array: Array, position: Index, mask: Mask
+        self, keeping: Keeping, array: Array, position: Index, mask: Mask
     ) -> tuple[Buffer, Index] | None:
         """The register for an element of a constant, if a work-item reads the same one at every step."""
         names = {variable.name for index in (position, *mask) for variable in index.variables}
@@ -226,7 +235,7 @@ class StageWriter:
             keeping.new[key] = Buffer(name, dtype, keeping.steps, "register"), array, position, mask
         return self._kept.get(key) or keeping.new[key][0], self.memory.index("term", keeping.steps)
 
-    def _keep(self, keepings: Sequence[_Keeping]) -> bool:
+    def _keep(self, keepings: Sequence[Keeping]) -> bool:
         """Whether there are registers for all of these. If so, they are taken."""
         buffers = [buffer for keeping in keepings for buffer, *_ in keeping.new.values()]
         needed = sum(dims.fixed(buffer.size) * max(buffer.dtype.itemsize // 4, 1) for buffer in buffers)
@@ -249,7 +258,7 @@ class StageWriter:
     def update(self, update: Update) -> UpdateCode:
         """A work-item has the same column of updates in every round, so rounds need no barrier."""
         (rounds, size), memory, array = update_shape(update), self.memory, update.array
-        elemental, op = _StageEmitter(update.scope, self), SCATTER.params(update.node)["op"]
+        elemental, op = StageEmitter(update.scope, self), SCATTER.params(update.node)["op"]
         if rounds * size * array.size:
             number = memory.index("round", rounds) * size + memory.index("position", size)
             position, inside, new = elemental.update(update.node, number)
