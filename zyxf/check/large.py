@@ -39,6 +39,11 @@ def exchanges(x: Array, matrix: Array) -> Array:
     return lax.fori_loop(0, 30, lambda _, x: (x @ matrix + x.max(0) + x.sum(0) + x[::-1]) % 7, x)
 
 
+def recurrence(x: Array, matrix: Array) -> Array:
+    """Groups multiply their rows on the tensor cores. On CUDA, several divide a large matrix."""
+    return lax.fori_loop(0, 100, lambda _, x: (x @ matrix) % 7, x)
+
+
 def _products(m: int, k: int, n: int, dtype: Any, precision: str = "default") -> CheckProgram:
     return CheckProgram(products, whole((m, k), (k, n), (k, m), dtype=dtype), precision=precision)
 
@@ -81,6 +86,8 @@ def for_tensor_cores() -> dict[str, CheckProgram]:
             skeletons.convolution, whole((8, 31, 33, 64), (3, 3, 64, 72)), precision="default"
         ),
         "exchanges": CheckProgram(exchanges, whole((96, 120), (120, 120))),
+        "recurrence": CheckProgram(recurrence, whole((660, 75), (75, 75)), precision="default"),
+        "wide recurrence": CheckProgram(recurrence, whole((64, 256), (256, 256)), precision="default"),
         "TF32 attention": _attention(64, np.float32, 0.004),
         "bfloat16 attention": _attention(64, bfloat16, 0.02),
         "wide float16 attention": _attention(128, np.float16, 0.004),

@@ -130,9 +130,17 @@ def lanes(states: Array, matrix: Array, limits: Array) -> Any:
     )
 
 
+def halvings(x: Array) -> Any:
+    """Each element has a while loop of its own, which a work-item runs."""
+    return zyxf.vmap(
+        lambda x: lax.while_loop(lambda c: c[1] > 1, lambda c: (c[0] + 1, c[1] / 2), (0, x * 99))
+    )(x)
+
+
 PROGRAMS = {
     "map": CheckProgram(lambda x, row: x[:, ::-1] * row + 1, whole((37, 61), (61,))),
     "horizontal fusion": CheckProgram(maps, [*whole((9, 31), (1031,)), *whole((77,), dtype=np.float16)]),
+    "while loops": CheckProgram(halvings, whole((67,))),
     "transpose": CheckProgram(lambda x, y: x.T + y, whole((67, 131), (131, 67))),
     "reduce": CheckProgram(reductions, whole((33, 77), (3, 4099), (1031, 12))),
     "split reduce": CheckProgram(lambda x: x.sum(), whole((300007,))),
