@@ -69,9 +69,15 @@ def _as_matrix(x):
     return x.reshape(-1, x.shape[-1]) if x.ndim else x.reshape(1, 1)
 
 
+def _in_bytes(x):
+    """A user's kernel takes no integers of under 8 bits."""
+    return x.astype(dtypes.arithmetic(x.dtype)) if dtypes.is_sub_byte(x.dtype) else x
+
+
 def user_kernel(draw, x, y):
     if not size_of(x) or size_of(x) > 20_000:
         return x
+    x, y = _in_bytes(x), _in_bytes(y)
     held, y = lax.stop_gradient((x, y)) if draw.depth else (x, y)
     items, flat, matrix = draw.choice([1, 3, 8, 32, 48, 64]), held.ravel(), _as_matrix(held)
 
@@ -108,7 +114,7 @@ def user_kernel(draw, x, y):
 def pattern(draw, x, y):
     if not x.ndim or not size_of(x) or size_of(x) > 20_000:
         return x
-    x = steps.numeric(x)
+    x = _in_bytes(steps.numeric(x))
     if draw.chance(0.3):
         centred, peak = user_kernels.centre(x)
         return jnp.concatenate([centred, peak], -1)

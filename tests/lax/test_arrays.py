@@ -160,3 +160,7 @@ def test_the_gradient_of_a_padding_value_sums_the_padding(widths):
     weights = np.arange(is_padding.size, dtype=np.float32).reshape(is_padding.shape)
     gradient = zyxf.grad(lambda fill: (lax.pad(x, fill, widths) * weights).sum())(1.0)
     assert gradient == (is_padding * weights).sum()
+
+
+def test_a_scalar_has_no_axis_to_pad():
+    assert zyxf.jit(lambda x: lax.pad(x, 7.0, []))(2.0) == 2

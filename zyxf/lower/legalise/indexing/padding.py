@@ -15,6 +15,8 @@ _SPARSE_STRIDE, _SPARSE_ELEMENTS = 64, 2**17
 def legalise_pad(graph: TargetedInliner, x: Value, fill: Value, **params: Any) -> Value:
     """On a CPU, elements that are few or far apart are scattered, which spares dividing for the others."""
     shape, starts, strides = params["shape"], params["starts"], params["strides"]
+    if not shape:
+        return x
     is_thin = strides[-1] > 1 and estimate(shape[-1]) >= _SPARSE_STRIDE * estimate(x.type.shape[-1])
     is_sparse = estimate(dims.product(shape)) >= _SPARSE_ELEMENTS and (
         is_thin or strides[-1] >= _SPARSE_STRIDE
