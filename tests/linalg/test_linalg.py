@@ -241,3 +241,14 @@ def test_lapack_takes_a_symbolic_number_of_matrices():
             x = np.arange(1, n + 1, dtype=np.float32)
             for values in jitted(x):
                 np.testing.assert_allclose(values, np.outer(x, [1, 2]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.parametrize("unit", [False, True])
+def test_a_tiny_system_with_many_right_sides(lower, unit):
+    random = np.random.default_rng(0)
+    a, b = random.random((2, 4, 4), np.float32) + 2 * np.eye(4, dtype=np.float32), random.random((2, 4, 9001))
+    triangle = np.tril(a) if lower else np.triu(a)
+    triangle = np.where(np.eye(4) * unit, 1, triangle)
+    x = zyxf.scipy.linalg.solve_triangular(a, b, lower=lower, unit_diagonal=unit)
+    np.testing.assert_allclose(x, np.linalg.solve(triangle, b), atol=1e-5)

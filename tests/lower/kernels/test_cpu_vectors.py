@@ -247,3 +247,9 @@ def test_the_gradient_of_long_windows_divides_no_index():
 
     assert "%" not in source_of(pulled_back, (48, 64))
     check_kernels(pulled_back, sample((48, 64)))
+
+
+def test_a_symmetrised_operand_is_stored_in_tiles():
+    x, y = np.zeros((256, 256), np.float32), np.zeros((256, 8), np.float32)
+    kernels = plan_of(lambda x, y: (x + x.T) @ y, x, y, target=CPU).kernels
+    assert "transpose_" in kernels[0].source

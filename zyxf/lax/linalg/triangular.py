@@ -21,6 +21,7 @@ from zyxf.transforms.rules.routines import Routine
 
 # The time of a tall system with few right sides is that of its launches, so it takes wide blocks.
 _TALL, _FEW_SIDES, _WIDE_BLOCK = 256, 32, 64
+_UNROLLED, _MANY_SIDES = 8, 1024
 
 
 class LinearSystem(Routine):
@@ -83,12 +84,24 @@ class _TriangularSolve(LinearSystem):
         return lapack("trsm", [a, b], [(b.shape[-2:], b.dtype)], **form)
 
     def _in_blocks(self, a: Array, b: Array) -> list[Array]:
+        if dims.is_fixed_within(a.shape[-1], _UNROLLED) and dims.estimate(b.shape[-1]) >= _MANY_SIDES:
+            return [self._unrolled(a, b)]
         if not self.lower:
             a, b = ops.flip(a, [a.ndim - 2, a.ndim - 1]), ops.flip(b, [b.ndim - 2])
         n, k = mat.sizes(a)[0], b.shape[-1]
         x = (self._by_columns if n >= _TALL and dims.provably_le(k, _FEW_SIDES) else self._by_rows)(a, b)
         x = mat.resized(x, n, k)
         return [x if self.lower else ops.flip(x, [x.ndim - 2])]
+
+    def _unrolled(self, a: Array, b: Array) -> Array:
+        """Substitution with no loop, so that it fuses with its neighbours."""
+        found: dict[int, Array] = {}
+        for i in range(a.shape[-1])[:: 1 if self.lower else -1]:
+            row = b[..., i : i + 1, :]
+            for j, known in found.items():
+                row = row - a[..., i : i + 1, j : j + 1] * known
+            found[i] = row if self.unit else row / a[..., i : i + 1, i : i + 1]
+        return ops.concatenate([found[i] for i in sorted(found)], b.ndim - 2)
 
     def _by_rows(self, a: Array, b: Array) -> Array:
         """Each block of rows first takes in all the solutions before it."""

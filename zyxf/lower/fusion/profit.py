@@ -5,6 +5,8 @@ from zyxf.graph import primitives as prim
 from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Node, Value
 from zyxf.graph.quantised import DEQUANTISE
+from zyxf.graph.simplify import is_elementwise
+from zyxf.lower.analysis.access import fastest_axis
 from zyxf.lower.analysis.fusions import Fusion, Kind
 from zyxf.lower.analysis.primitives import COPY
 from zyxf.lower.analysis.remat_cost import is_inlinable
@@ -133,6 +135,8 @@ def _suits_prologue(state: FusionState, node: Node, uses: list[Use]) -> bool:
     if not state.target.is_gpu and any(use.is_windowed for use in uses):
         # A CPU reads the windows of a stored array in place, but would have to pack any others.
         return False
+    if not state.target.is_gpu and _reads_both_ways(state, node):
+        return False
     remat = state.remat_costs[node.result]
     # One that is far larger than its sources is dearer to store.
     sources = sum(estimate(leaf.type.size) for leaf in remat.leaves)
@@ -142,6 +146,16 @@ def _suits_prologue(state: FusionState, node: Node, uses: list[Use]) -> bool:
     is_tiny = is_small and estimate(node.result.type.size) <= _TINY_OPERAND
     is_tiny = is_tiny and len(state.uses[node.result]) <= 2
     return remat.cost <= (16 if is_tiny else 4) and (is_expansion or is_small)
+
+
+def _reads_both_ways(state: FusionState, node: Node) -> bool:
+    """Whether it joins large arrays that lie across each other, as `x + x.T` does. That needs tiles."""
+    size = estimate(node.result.type.size)
+    if size <= _TINY_OPERAND or not is_elementwise(node.primitive):
+        return False
+    leaves = {x: state.remat_costs[x].leaves if x in state.producers else [x] for x in node.operands}
+    large = (x for x in leaves if any(2 * estimate(leaf.type.size) > size for leaf in leaves[x]))
+    return len({fastest_axis(x, state.producers.get) for x in large}) > 1
 
 
 def _delayed_overwriter(state: FusionState, node: Node) -> Fusion | None:
