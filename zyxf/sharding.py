@@ -1,5 +1,6 @@
 """Meshes and shardings, which describe where an array lies."""
 
+from zyxf.core.avals import ManualAxisType
 from zyxf.core.meshes import (
     AbstractDevice,
     AbstractMesh,
@@ -20,6 +21,7 @@ __all__ = [
     "AbstractDevice",
     "AbstractMesh",
     "AxisType",
+    "ManualAxisType",
     "Mesh",
     "NamedSharding",
     "PartitionSpec",

@@ -161,6 +161,7 @@ MISSING_PARAMETERS = {
     **dict.fromkeys(["new_ref", "ref.new_ref", "empty_ref", "ref.empty_ref"], "memory_space kind"),
     "jit": "compiler_options",
     "lax.all_gather": "to",
+    "sharding.ManualAxisType": "unreduced reduced",
     "local_devices": "host_id",
     "tree_util.Partial": "func",
 }

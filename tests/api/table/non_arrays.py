@@ -263,3 +263,4 @@ TABLE.module("tree_util").facts(
 facts(
     "sharding.make_single_device_sharding", "f(d := jax.devices()[0]) == jax.sharding.SingleDeviceSharding(d)"
 )
+facts("sharding.ManualAxisType", "f(varying=frozenset('i')).varying, jax.typeof(1.0).manual_axis_type == f()")

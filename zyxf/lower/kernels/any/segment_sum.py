@@ -82,7 +82,12 @@ def write_segment_sum(writer: KernelWriter) -> list[Step]:
         "segments": segments,
         "count": count,
     }
-    shared |= {"columns": columns, "chunk": chunk, "zero": dtypes.arithmetic(dtype).type(0)}
+    shared |= {
+        "is_nvidia": target.has_ptx,
+        "columns": columns,
+        "chunk": chunk,
+        "zero": dtypes.arithmetic(dtype).type(0),
+    }
 
     def launch(rows: Dim, to: Buffer, **context: Any) -> Step:
         most = min(_ITEMS_PER_CORE * target.compute_units, estimate(terms.type.size) // _ITEM_TERMS)
