@@ -57,3 +57,15 @@ def test_a_gradient_of_many_slices_pads_nothing(target):
     x = np.zeros((40, 32), np.float32)
     graph = legalise(graph_of(pulled_back(list), x, list(x)), target)
     assert not any(node.primitive is prim.PAD for node in graph.nodes)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_a_gather_from_several_pieces_chooses_among_none(axis):
+    def reordered(pieces, order):
+        return jnp.take(jnp.concatenate([piece * 2 for piece in pieces], axis), order, axis, mode="clip")
+
+    pieces = [sample(tuple(np.roll([count, 5, 7], axis))) for count in range(1, 6)]
+    order = np.arange(20, dtype=np.int32) * 7 % 16
+    legal = legalise(graph_of(reordered, pieces, order), CPU)
+    assert not any(node.primitive is prim.CONCATENATE for node in legal.nodes)
+    check_kernels(reordered, pieces, order, tolerance=0)

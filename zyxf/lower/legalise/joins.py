@@ -10,12 +10,15 @@ from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.builder import GraphBuilder
 from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.graph.types import other_axes
 from zyxf.lower.analysis.primitives import JOIN
 from zyxf.lower.rewrite.inlining import TargetedInliner
 
 _FAN_IN = 16
 # Pieces of fewer elements than this, on average, are not worth storing.
 _LEAST_COPIED = 16
+# A gather stores a concatenation first if it would otherwise make so many loads for each element of that.
+_FEW_GATHERED = 4
 # Fusion deals well with sums of up to this many.
 _FEW_PADS = 8
 
@@ -29,6 +32,23 @@ def legalise_concatenate(graph: TargetedInliner, *pieces: Value, axis: int) -> V
         runs = (pieces[start : start + _FAN_IN] for start in range(0, len(pieces), _FAN_IN))
         pieces = tuple(graph.emit(prim.CONCATENATE, *run, axis=axis) for run in runs)
     return graph.emit(prim.CONCATENATE, *pieces, axis=axis)
+
+
+def joined_for_gather(graph: TargetedInliner, x: Value, axis: int, count: int) -> Value:
+    """`x`, of which `count` slices along `axis` are wanted. At an unknown index, a CPU's kernel would load
+    from every piece of a concatenation."""
+    node = graph.producers.get(x)
+    if graph.target.is_gpu or node is None or node.primitive is not prim.CONCATENATE:
+        return x
+    pieces, extent = len(node.operands), dims.estimate(x.type.shape[axis])
+    is_worth_storing = (
+        count * pieces >= _FEW_GATHERED * extent and dims.estimate(x.type.size) >= _LEAST_COPIED * pieces
+    )
+    if prim.CONCATENATE.params(node)["axis"] != axis or not is_worth_storing:
+        return x
+    order = (axis, *other_axes(x.type.ndim, (axis,)))
+    joined = graph.emit(JOIN, *(graph.transpose(piece, order) for piece in node.operands), axis=0)
+    return graph.transpose(joined, map(order.index, range(x.type.ndim)))
 
 
 class _Piece(NamedTuple):

@@ -9,6 +9,7 @@ from zyxf.graph import array_ops, dims, dtypes
 from zyxf.graph.dims import Shape, estimate
 from zyxf.graph.nodes import Value
 from zyxf.lower.analysis.access import fastest_axis
+from zyxf.lower.legalise.joins import joined_for_gather
 from zyxf.lower.rewrite.inlining import Inliner, TargetedInliner
 
 # Fewer elements than this stay in the nearest cache, in any order.
@@ -32,6 +33,7 @@ def with_row_indices(graph: Inliner, rows: Shape, indices: Sequence[Value]) -> l
 def legalise_gather(
     graph: TargetedInliner, x: Value, *indices: Value, axes: tuple[int, ...], unique: bool
 ) -> Value:
+    x = joined_for_gather(graph, x, axes[0], estimate(indices[0].type.size)) if len(axes) == 1 else x
     is_long = not graph.target.is_gpu and estimate(indices[0].type.size) >= graph.target.vector_width
     if not (is_long and picks_within_rows(x, indices, axes) and fastest_axis(x, graph.producers.get) in axes):
         return graph.emit(array_ops.GATHER, x, *indices, axes=axes, unique=unique)
