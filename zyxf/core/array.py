@@ -298,7 +298,7 @@ class ConcreteArray(Array):
 
     def block_until_ready(self) -> Array:
         if self._host is None:
-            (buffer := self._live_buffer()).device.synchronize()
+            (buffer := self._live_buffer()).wait()
             buffer.is_written = _always
         return self
 

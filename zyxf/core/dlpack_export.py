@@ -80,7 +80,8 @@ def _cuda_memory(array: ConcreteArray, stream: int | None, is_copy: bool) -> dlp
             f"__dlpack__'s stream must be None, -1, 1, 2 or a stream's handle, but is {stream!r}."
         )
     device: Any = array.device
-    buffer = array._buffer_on(device)
+    buffer: Any = array._buffer_on(device)
+    buffer.outwait_loops()
     exported = device.interop.export_buffer(device.duplicate(buffer) if is_copy else buffer)
     if stream != _NO_STREAM:
         device.interop.order(device.interop.stream, stream or _LEGACY_STREAM)

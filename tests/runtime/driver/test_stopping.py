@@ -17,6 +17,7 @@ from zyxf import lax
 from zyxf.errors import DeviceError
 from zyxf.runtime.driver import stopping
 from zyxf.runtime.execution import pacing
+from zyxf.runtime.process import interrupts
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="It signals the main thread.")
 
@@ -112,7 +113,7 @@ def test_what_was_queued_behind_a_stopped_loop_raises(device, monkeypatch):
     uploaded, derived = zyxf.device_put(-ones, device), run(result)
     with interrupted():
         derived.block_until_ready()
-    for use in (np.asarray, run):
+    for use in (zyxf.block_until_ready, np.asarray, run):
         for spoiled in (result, derived):
             with pytest.raises(DeviceError, match="Ctrl-C stopped a loop"):
                 use(spoiled)
@@ -130,7 +131,9 @@ def test_a_loop_that_has_ended_keeps_its_result(device, monkeypatch):
     np.testing.assert_array_equal(run(result), -ones)
 
 
-def test_an_event_loop_still_hears_its_signals(device):
+def test_an_event_loop_still_hears_its_signals(device, monkeypatch):
+    # Earlier tests may have left other devices listening.
+    monkeypatch.setattr(interrupts._listener, "tasks", {})
     run, ones = warmed("work_items", device)
     reader, writer = socket.socketpair()
     with reader, writer:

@@ -69,6 +69,16 @@ class PooledBuffer(Buffer):
             raise stopped_error()
         return contents.view(dtype).reshape(shape)
 
+    def wait(self) -> None:
+        self.device.synchronize()
+        if type(self) is _SpoiledBuffer:
+            raise stopped_error()
+
+    def outwait_loops(self) -> None:
+        """Before its memory goes to another library, which would never learn that a loop was stopped."""
+        if (epoch := self.device.stopper.epoch) and getattr(self, "epoch", None) is epoch:
+            self.wait()
+
 
 class _SpoiledBuffer(PooledBuffer):
     """What a buffer turns into if a loop before it was stopped. So no other use of a buffer needs a test."""

@@ -33,6 +33,9 @@ class Buffer(ABC):
     def read(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         """Wait for the contents, and return them on the host."""
 
+    def wait(self) -> None:
+        self.device.synchronize()
+
 
 class MemoryAnalysis(NamedTuple):
     """The device memory of one run. The aliased bytes are those of outputs that reuse donated arguments."""

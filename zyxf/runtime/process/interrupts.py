@@ -17,24 +17,25 @@ class _Listener:
         self.tasks: dict[Callable[[], None], None] = {}
         # The wakeup file that this one stands in for, as an event loop's.
         self._replaced = -1
-        self._writer: socket.socket | None = None
+        # The end that the thread reads, and that which Python writes to.
+        self.sockets: tuple[socket.socket, ...] = ()
         self._is_installed = False
 
     def install(self) -> None:
-        if self._writer is None:
+        if not self.sockets:
             reader, writer = socket.socketpair()
             writer.setblocking(False)
             threading.Thread(target=self._listen, args=(reader,), name="zyxf-interrupts", daemon=True).start()
-            self._writer = writer
-        own, self._is_installed = self._writer.fileno(), True
+            self.sockets = reader, writer
+        own, self._is_installed = self.sockets[1].fileno(), True
         if (replaced := signal.set_wakeup_fd(own, warn_on_full_buffer=False)) != own:
             self._replaced = replaced
 
     def uninstall(self) -> None:
-        if self._is_installed and self._writer:
+        if self._is_installed:
             replaced, self._replaced, self._is_installed = self._replaced, -1, False
             # Another file may have taken this one's place since, and its owner may have closed the first.
-            if (current := signal.set_wakeup_fd(-1)) == self._writer.fileno():
+            if (current := signal.set_wakeup_fd(-1)) == self.sockets[1].fileno():
                 current = replaced
             if current != -1:
                 with contextlib.suppress(OSError, ValueError):
@@ -55,9 +56,9 @@ _listener = _Listener()
 
 
 def listen(task: Callable[[], None]) -> None:
-    """Until it is forgotten, another thread calls `task` at each Ctrl-C. Only the main thread can ask."""
+    """Until it is forgotten, another thread calls `task` at each Ctrl-C, once the main thread has asked."""
+    _listener.tasks[task] = None
     if threading.current_thread() is threading.main_thread():
-        _listener.tasks[task] = None
         # Python 3.12 starts no thread once it is exiting.
         with contextlib.suppress(RuntimeError):
             _listener.install()
@@ -73,6 +74,8 @@ def _start_afresh() -> None:
     """A child's signals are not its parent's."""
     global _listener
     _listener.uninstall()
+    for end in _listener.sockets:
+        end.close()
     _listener = _Listener()
 
 
