@@ -72,7 +72,7 @@ def _sharded(random, mesh, type, value):
     return ShardedArray(type, placement, parts_of(ConcreteArray(type, value), placement))
 
 
-def _by_graph(random, mesh, program, graph, values):
+def with_random_splits(random, mesh, program, graph, values):
     operands = [_sharded(random, mesh, *each) for each in zip(graph.input_types, values)]
     constrained = _Constrainer(random, mesh).rebuild(graph)
     return program_for(constrained, tuple(x._placement for x in operands)).run(operands)
@@ -112,9 +112,9 @@ def trial(seed, device):
         # Traced again, it would draw other steps for a size that is no longer symbolic.
         is_plain = not (sizes["n"] or any(STEPS[step.name] in FEATURES for step in program.steps))
         run = (
-            random.choice([_by_graph, _by_graph, _with_explicit_types, _in_shard_map])
+            random.choice([with_random_splits, with_random_splits, _with_explicit_types, _in_shard_map])
             if is_plain
-            else _by_graph
+            else with_random_splits
         )
         graph = specialise(graph, sizes)
         values = [*(np.asarray(x._read()) for x in captures), *program.arguments(sizes["n"], 0)]

@@ -1,15 +1,18 @@
 """`jit` over sharded arrays gives one device's values, with the collectives that one would write by hand."""
 
 import math
+from random import Random
 
 import numpy as np
 import pytest
 
 import zyxf
 import zyxf.numpy as jnp
+from tests.fuzz.shardings import with_random_splits
 from tests.parallel import transformer
 from tests.parallel.meshes import assert_close, census, collectives, mesh_of
 from zyxf import P, lax
+from zyxf.core.shardings import is_spread
 from zyxf.graph.libraries import DELEGABLE
 from zyxf.graph.nodes import all_nodes
 
@@ -166,6 +169,19 @@ def test_operation(expression, specs, expected, kind, devices):
         assert_close(whole, function(*map(jnp.array, (X, W, PICKS))), 1e-4)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("expression", dict.fromkeys(c[0] for c in CASES if "'a'" not in c[0]))
+def test_operation_under_any_splits(expression, devices):
+    """These sizes have many factors, which those of the fuzzer's programs seldom have."""
+    function = zyxf.jit(eval(f"lambda x, w, i: zyxf.tree.leaves(({expression}))"))
+    graph, captures = function.trace(X, W, PICKS).closed
+    for seed in range(12):
+        mesh = mesh_of(devices, **[{"a": 8}, {"a": 2, "b": 3}][seed % 2])
+        assert is_spread(zyxf.NamedSharding(mesh, P()))
+        values = [*map(np.asarray, captures), X, W, PICKS]
+        assert_close(with_random_splits(Random(seed), mesh, None, graph, values), function(X, W, PICKS), 1e-3)
+
+
 def test_a_factorisation_is_still_the_librarys(devices):
     stack = zyxf.device_put(np.ones((2, 40, 40)), zyxf.NamedSharding(mesh_of(devices, a=2), P("a")))
     local = zyxf.jit(jnp.linalg.cholesky).lower(stack).compile()._on_mesh.graph
@@ -210,6 +226,14 @@ def test_explicit_types(devices):
             assert gradient(w, x).sharding.spec == P(None, "b")
         assert zyxf.eval_shape(lambda: jnp.ones((4, 4), out_sharding=P("b")).T).sharding.spec == P(None, "b")
     assert list(map(str, seen)) == ["float32[2@a,4,8@b]", "float32[4,8@b]", "float32[12,8@b]"] * 2
+
+
+@pytest.mark.slow
+def test_the_page_shows_one_devices_program(real_devices, tmp_path):
+    x = zyxf.device_put(X, zyxf.NamedSharding(mesh_of(real_devices, a=4), P("a")))
+    assert "float32[2,12]" in zyxf.debug.to_dot(lambda x: x.sum(0), x)
+    page = zyxf.debug.visualize(lambda x: x.sum(0), x, path=tmp_path / "page.html").path.read_text()
+    assert "start a sum across 4 ranks" in page or real_devices[0].backend == "numpy"
 
 
 def test_the_log_gives_each_collectives_size_and_cause(devices, capsys):

@@ -11,12 +11,11 @@ from zyxf import (
     device_put,
     distributed,
     dtypes,
-    make_array_from_process_local_data,
-    make_array_from_single_device_arrays,
     process_count,
     process_index,
     tree,
 )
+from zyxf.parallel.assembly import from_own_share, own_share
 from zyxf.sharding import Mesh
 
 __all__ = [
@@ -89,22 +88,15 @@ def reached_preemption_sync_point(step_id: int) -> bool:
     return False
 
 
+def _shardings(arrays: Any, mesh: Mesh, specs: Any) -> Any:
+    return tree.broadcast(tree.map(lambda spec: NamedSharding(mesh, spec), specs), arrays)
+
+
 def host_local_array_to_global_array(local_inputs: Any, global_mesh: Mesh, pspecs: Any) -> Any:
     """Arrays on a mesh, from this process's share of each."""
-    shardings = tree.map(lambda spec: NamedSharding(global_mesh, spec), pspecs)
-    return make_array_from_process_local_data(shardings, local_inputs)
+    return tree.map(from_own_share, local_inputs, _shardings(local_inputs, global_mesh, pspecs))
 
 
 def global_array_to_host_local_array(global_inputs: Any, global_mesh: Mesh, pspecs: Any) -> Any:
     """The reverse. They are on the block of the mesh that has this process's devices."""
-
-    def own_share(x: Any) -> Any:
-        sharding = x.sharding.update(mesh=global_mesh.local_mesh)
-        parts, unit = [shard.data for shard in x.addressable_shards], (sharding.num_devices,) * x.ndim
-        shape = [
-            size * n // share for size, n, share in zip(parts[0].shape, unit, sharding.shard_shape(unit))
-        ]
-        return make_array_from_single_device_arrays(shape, sharding, parts)
-
-    shardings = tree.map(lambda spec: NamedSharding(global_mesh, spec), pspecs)
-    return tree.map(own_share, device_put(global_inputs, shardings))
+    return tree.map(own_share, device_put(global_inputs, _shardings(global_inputs, global_mesh, pspecs)))

@@ -77,6 +77,10 @@ def with_devices(mesh: Mesh | AbstractMesh, like: Mesh) -> Mesh:
 class MeshProgram:
     def __init__(self, graph: Graph, placements: Sequence[Placement | None], is_whole: bool) -> None:
         self.name, self._is_whole = graph.name, is_whole
+        if not all(isinstance(type.size, int) for type in graph.input_types):
+            raise NotImplementedError(
+                f"{self.name} runs on several devices, so it cannot be lowered for dynamic sizes."
+            )
         self._meshes = _common_meshes(self.name, [*(p.mesh for p in placements if p), *meshes_of(graph)])
         self.mesh = mesh = self._meshes[0]
         self._takes_sharded = any(placements)

@@ -65,8 +65,9 @@ def constrain_result(array: Array, sharding: Sharding) -> Array:
         and not (state.stack or isinstance(array, ShardedArray))
         and (device := device_of(sharding)) in (None, array.device)
     ):
-        array.committed = device or array.committed
-        return _labelled(array, sharding)
+        if device is not None:
+            array.committed, array._sharding = device, sharding
+        return array
     return constrain("jit", array, sharding)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -136,6 +137,14 @@ class NamedSharding(Sharding):
         _require_device_memory(self.memory_kind)
         vars(self)["memory_kind"] = "device" if isinstance(self.mesh, Mesh) else None
 
+    @functools.cached_property
+    def _count(self) -> int:
+        return self.mesh.size
+
+    @functools.cached_property
+    def _only_device(self) -> Device | None:
+        return self.mesh.devices.item() if isinstance(self.mesh, Mesh) and self._count == 1 else None
+
     def _split_axes(self) -> list[Any]:
         return [name for partition in self.spec for name in mesh_axes(partition)]
 
@@ -218,7 +227,7 @@ def as_sharding(name: str, layout: Any) -> Sharding:
 
 def is_spread(sharding: object) -> TypeGuard[NamedSharding]:
     """Whether it has several devices. From the first that has, tracing looks out for such arrays."""
-    if isinstance(sharding, NamedSharding) and sharding.mesh.size > 1:
+    if isinstance(sharding, NamedSharding) and sharding._count > 1:
         MeshType.is_in_use = True
         return True
     return False
@@ -258,10 +267,8 @@ def device_of(sharding: Sharding, shape: Sequence[Any] | None = None) -> Device 
     """The device on which `sharding` puts an array of this shape, or None if it has none, or several."""
     if shape is not None:
         sharding.shard_shape(shape)
-    if isinstance(sharding, NamedSharding) and (
-        sharding.mesh.size != 1 or isinstance(sharding.mesh, AbstractMesh)
-    ):
-        return None
+    if isinstance(sharding, NamedSharding):
+        return sharding._only_device
     (device,) = sharding.device_set
     return device
 

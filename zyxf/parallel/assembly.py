@@ -16,8 +16,10 @@ from zyxf.core.sharded import ShardedArray, placement_for
 from zyxf.core.shardings import Index, NamedSharding, Sharding, as_sharding, is_spread
 from zyxf.graph import dtypes
 from zyxf.graph.splits import plain
-from zyxf.parallel.pmap import UNNAMED
 from zyxf.runtime.interface.device import Device
+
+# The name of a `pmap`'s axis that has none.
+UNNAMED = "_pmap_axis"
 
 
 def _assembled(
@@ -128,6 +130,30 @@ def make_array_from_process_local_data(sharding: Any, local_data: Any, global_sh
             for part, layout, shape in zip(parts, shardings, shapes)
         ]
     )
+
+
+def _same_parts(x: Array, mesh: Mesh) -> Array:
+    """The array whose parts in this process are those of `x`, on a larger or a smaller mesh."""
+    sharding: Any = x.sharding
+    sharding, unit = sharding.update(mesh=mesh), (mesh.size,) * x.ndim
+    parts = {shard.device: shard.data for shard in x.addressable_shards}
+    own = [parts[device] for device in mesh.local_devices]
+    shape = [size * mesh.size // share for size, share in zip(own[0].shape, sharding.shard_shape(unit))]
+    return _assembled("A mesh of several processes", shape, sharding, own)
+
+
+def from_own_share(x: Any, sharding: NamedSharding) -> Array:
+    """An array on a mesh of several processes. `x` is what this process's devices hold of it."""
+    assert isinstance(sharding.mesh, Mesh)
+    local = device_put(x, sharding.update(mesh=sharding.mesh.local_mesh))
+    if not isinstance(local, ConcreteArray):
+        raise NotImplementedError("An array that spans processes cannot be made from traced shares.")
+    return _same_parts(local, sharding.mesh)
+
+
+def own_share(x: Any) -> Array:
+    """The reverse, on the block of the mesh that has this process's devices."""
+    return _same_parts(x, x.sharding.mesh.local_mesh)
 
 
 def device_put_sharded(shards: Sequence[Any], devices: Sequence[Device]) -> Any:

@@ -7,17 +7,18 @@ from zyxf.core import ops, pytree
 from zyxf.core.array import Array
 from zyxf.core.meshes import Mesh
 from zyxf.core.partition_specs import PartitionSpec
-from zyxf.core.tracing import to_array
+from zyxf.core.shardings import NamedSharding
 from zyxf.graph.types import without_axes
 from zyxf.lax.axes import normalize_axis
+from zyxf.parallel.assembly import UNNAMED, from_own_share, own_share
 from zyxf.parallel.shard_map import shard_map
 from zyxf.runtime import discovery
 from zyxf.runtime.interface.device import Device
+from zyxf.runtime.process import world
 from zyxf.transforms.arguments import flatten_arrays, name_of, require_callable, wraps
 from zyxf.transforms.staging.jit import jit
 
-# The name of an axis that has none.
-UNNAMED = "_pmap_axis"
+_METHODS = ("trace", "lower", "eval_shape", "clear_cache", "_cache_size")
 
 
 def _spec(name: Hashable, axis: int | None) -> PartitionSpec:
@@ -44,7 +45,7 @@ def pmap(
         in_axes: The axis to map in each positional argument, as in `vmap`.
         out_axes: Where the mapped axis goes in each result, as in `vmap`.
         static_broadcasted_argnums: The positions of arguments that are hashable Python values.
-        devices: Those to run on, one for each position. By default, the first of this process's.
+        devices: Those to run on, one for each position. By default, the first of each process's.
         backend: Run on the devices of this platform or back end.
         axis_size: The size of the mapped axis.
         donate_argnums: The positions of arguments whose memory may be reused for a result.
@@ -67,21 +68,20 @@ def pmap(
             raise ValueError(
                 f"{title} needs one size for its mapped axes, but got {sorted(sizes) or 'none'}."
             )
-        (size,) = sizes
-        available = discovery.local_devices(backend=backend) if devices is None else list(devices)
-        if not 0 < size <= len(available) or (devices is not None and size != len(available)):
+        (size,), ranks = sizes, discovery.process_indices(backend)
+        if devices is None:
+            chosen = [
+                d for rank in ranks for d in discovery.local_devices(rank, backend)[: size // len(ranks)]
+            ]
+        if not size or size != len(chosen if devices is None else devices):
             raise ValueError(
-                f"{title} maps an axis of size {size}, but has {len(available)} device(s). "
-                "Size the axis by zyxf.local_device_count(), or use vmap."
+                f"{title} maps an axis of size {size}, but has {len(devices or discovery.devices(backend))} "
+                "device(s). Size the axis by zyxf.local_device_count(), or use vmap."
             )
-        if discovery.process_count() > 1:
-            raise NotImplementedError(
-                f"{title} cannot span processes. Use shard_map over a mesh of zyxf.devices()."
-            )
-        return Mesh(available[:size], (name,))
+        return Mesh(chosen if devices is None else devices, (name,))
 
-    @wraps(fun)
-    def mapped(*args: Any, **kwargs: Any) -> Any:
+    def split(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Array], list[int | None], Any]:
+        """The traced arguments, the mapped axis of each, and what puts others in their places."""
         prefix = [*in_axes] if isinstance(in_axes, tuple | list) else [in_axes] * len(args)
         if len(prefix) != len(args) or max(statics, default=-1) >= len(args):
             raise ValueError(
@@ -90,10 +90,21 @@ def pmap(
             )
         traced = tuple(None if position in statics else arg for position, arg in enumerate(args))
         prefix = [None if position in statics else axis for position, axis in enumerate(prefix)]
-        leaves, structure = pytree.flatten((traced, kwargs))
-        arrays = list(map(to_array, leaves))
+        arrays, structure = flatten_arrays((traced, kwargs), f"{title}'s (args, kwargs)")
         given = pytree.broadcast_prefix((tuple(prefix), 0), (traced, kwargs), "pmap's in_axes")
         axes = [None if axis is None else normalize_axis(axis, x, "pmap") for x, axis in zip(arrays, given)]
+
+        def call(function: Callable[..., Any], leaves: Iterable[Array]) -> Any:
+            positional, keywords = structure.unflatten(leaves)
+            return function(
+                *(args[at] if at in statics else arg for at, arg in enumerate(positional)), **keywords
+            )
+
+        return arrays, axes, call
+
+    @wraps(fun)
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        arrays, axes, call = split(args, kwargs)
         sizes = {x.shape[axis] for x, axis in zip(arrays, axes) if axis is not None}
         mesh = mesh_for(sizes if axis_size is None else sizes | {axis_size})
         # The function fills these in, since only its results tell how many there are.
@@ -104,10 +115,7 @@ def pmap(
             own = (
                 x if a is None else ops.reshape(x, without_axes(x.shape, (a,))) for x, a in zip(parts, axes)
             )
-            positional, keywords = structure.unflatten(own)
-            result = fun(
-                *(args[at] if at in statics else arg for at, arg in enumerate(positional)), **keywords
-            )
+            result = call(fun, own)
             results, result_structure = flatten_arrays(result, f"The result of {name_of(fun)}")
             structures.append(result_structure)
             for number, axis in enumerate(pytree.broadcast_prefix(out_axes, result, "pmap's out_axes")):
@@ -123,10 +131,23 @@ def pmap(
         )(*arrays)
         return structures[0].unflatten(results)
 
-    chosen = discovery.local_devices(backend=backend) if devices is None and backend else devices
-    return jit(
-        mapped,
-        static_argnums=statics,
-        donate_argnums=donated,
-        device=chosen[0] if chosen is not None and len(chosen) == 1 else None,
-    )
+    named = discovery.devices(backend) if devices is None and backend else devices
+    device = named[0] if named is not None and len(named) == 1 else None
+    jitted = jit(mapped, static_argnums=statics, donate_argnums=donated, device=device)
+
+    @wraps(fun)
+    def on_own_share(*args: Any, **kwargs: Any) -> Any:
+        if (
+            world.current is None
+            or world.current.size == 1
+            or (devices and all(d.is_addressable for d in devices))
+        ):
+            return jitted(*args, **kwargs)
+        arrays, axes, call = split(args, kwargs)
+        sizes = {x.shape[axis] * world.current.size for x, axis in zip(arrays, axes) if axis is not None}
+        mesh = mesh_for(sizes if axis_size is None else sizes | {axis_size})
+        shares = (from_own_share(x, NamedSharding(mesh, _spec(name, axis))) for x, axis in zip(arrays, axes))
+        return pytree.map_leaves(own_share, call(jitted, shares))
+
+    vars(on_own_share).update({method: getattr(jitted, method) for method in _METHODS})
+    return on_own_share

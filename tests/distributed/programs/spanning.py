@@ -61,6 +61,13 @@ with zyxf.default_device("numpy"):
     expected = zyxf.vmap(zyxf.vmap(exchanges, axis_name="b"), axis_name="a")(X.reshape(2, 2, 2, 6))
     assert_close(found, tuple(y.reshape(8, -1) for y in expected))
 
+spread = zyxf.pmap(
+    lambda x, n: (x - lax.pmean(x, "i"), lax.psum(n, "i")), "i", in_axes=(0, None), out_axes=(0, None)
+)
+for own in (X[2 * RANK :][:2], X[2 * RANK :][:1]):
+    mean = X[:4].mean(0) if len(own) == 2 else X[:4:2].mean(0)
+    assert zyxf.tree.map(lambda y: y.tolist(), spread(own, 5)) == ((own - mean).tolist(), 10 * len(own))
+
 with zyxf.set_mesh(mesh):
     values = {"columns": X.reshape(2, 4, 6) * 1j, "keys": zyxf.random.split(zyxf.random.key(0), 4), "all": X}
     state = zyxf.device_put(values, {"columns": P(None, "b", "a"), "keys": P("a"), "all": P()}) | {"step": 7}

@@ -29,7 +29,7 @@ class Subject:
     phases: Sequence[Phase]
     input_names: Sequence[str]
     result_names: Sequence[str]
-    # What a run takes, or None if only the type of one is known.
+    # What a run takes, or None if only the type of one is known, or if it needs a mesh's other devices.
     operands: Sequence[Any] | None
     sizes: Sizes
 
@@ -41,12 +41,12 @@ def subject_of(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tool: str)
     if isinstance(f, types.MethodType) and isinstance(f.__func__, Jitted):
         f, args = f.__func__, (f.__self__, *args)
     jitted = f if isinstance(f, Jitted) else jit(f)
-    function, traced, executable, leaves, sizes = prepare_call(jitted, args, kwargs)
+    function, traced, executable, leaves, sizes, part = prepare_call(jitted, args, kwargs)
 
     if isinstance(executable, HostExecutable):
         report = None
         phases: Sequence[Phase] = [
-            Phase("traced", traced.closed.graph),
+            Phase("traced", part or traced.closed.graph),
             Phase("simplified", executable.graph),
         ]
     else:
@@ -64,9 +64,11 @@ def subject_of(f: Any, args: tuple[Any, ...], kwargs: dict[str, Any], tool: str)
         executable,
         report,
         phases,
-        _input_names(function, traced),
+        ["the device's number"] * (part is not None) + _input_names(function, traced),
         pytree.leaf_names(traced.result_structure, "result"),
-        operands if all(isinstance(operand, ConcreteArray) for operand in operands) else None,
+        operands
+        if part is None and all(isinstance(operand, ConcreteArray) for operand in operands)
+        else None,
         sizes if named <= sizes.keys() else None,
     )
 

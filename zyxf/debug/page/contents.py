@@ -88,7 +88,10 @@ class _Writer:
     def _measure(self, runner: PlanRunner) -> tuple[Times | None, str]:
         subject = self._subject
         if subject.operands is None:
-            return None, "No times were measured, since only the shape and dtype of an argument are known."
+            return (
+                None,
+                "No times were measured: that takes whole arrays on one device, and not only their types.",
+            )
         buffers, sizes = (
             [operand._buffer_on(runner.device) for operand in subject.operands],
             subject.sizes or {},

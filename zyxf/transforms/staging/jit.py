@@ -32,6 +32,7 @@ from zyxf.core.tracing import (
 )
 from zyxf.graph import calls
 from zyxf.graph.builder import specialise
+from zyxf.graph.nodes import Graph
 from zyxf.graph.patterns.offers import with_offers
 from zyxf.graph.patterns.registry import active as active_patterns
 from zyxf.graph.sizing import memoised_specialisation
@@ -349,6 +350,8 @@ class PreparedCall(NamedTuple):
     # Those of the traced arguments, as they were given.
     leaves: list[Any]
     sizes: dict[str, int]
+    # On a mesh, the graph of one device, whose executable this is.
+    part: Graph | None = None
 
 
 def prepare_call(jitted: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any]) -> PreparedCall:
@@ -358,10 +361,8 @@ def prepare_call(jitted: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     leaves = cache.flatten(args, kwargs)[0]
     committed, donated, formats, autotune, program = jitted._building(traced, leaves)
     if program is not None:
-        raise NotImplementedError(
-            f"{jitted} runs on several devices, which this tool cannot show. See ZYXF_DEBUG=sched, and "
-            "`lower(...).compile().collectives`."
-        )
+        own = next(iter(program.executables(donated, autotune).values()))
+        return PreparedCall(cache.function, traced, own, leaves, {}, program.graph)
     executable = eager.compiled(
         traced.closed.graph, committed or default_device(), donated, formats, autotune
     )
