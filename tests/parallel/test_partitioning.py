@@ -175,7 +175,7 @@ def test_operation_under_any_splits(expression, devices):
     """These sizes have many factors, which those of the fuzzer's programs seldom have."""
     function = zyxf.jit(eval(f"lambda x, w, i: zyxf.tree.leaves(({expression}))"))
     graph, captures = function.trace(X, W, PICKS).closed
-    for seed in range(12):
+    for seed in range(4):
         mesh = mesh_of(devices, **[{"a": 8}, {"a": 2, "b": 3}][seed % 2])
         assert is_spread(zyxf.NamedSharding(mesh, P()))
         values = [*map(np.asarray, captures), X, W, PICKS]

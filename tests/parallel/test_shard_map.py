@@ -7,6 +7,7 @@ import zyxf
 import zyxf.numpy as jnp
 from tests.parallel.meshes import assert_close, census, mesh_of
 from zyxf import P, lax
+from zyxf.experimental.ode import odeint  # noqa: F401
 
 RNG = np.random.default_rng(0)
 X, W = RNG.standard_normal((4, 4, 8), np.float32), RNG.standard_normal(8, np.float32)
@@ -42,7 +43,8 @@ BODIES = [
     "zyxf.vmap(lambda row: lax.all_to_all(lax.psum(row, 'i') * w * row, 'i', 0, 0, tiled=True))(x)",
     "lax.cond(x.sum() > 0, lambda: w * 2, lambda: jnp.ones(8)) * x",
     "zyxf.jit(lambda a, b: a * b)(x, w), zyxf.jit(lambda a, b: a * b)(w, w)",
-    "gathered(x * w), scaled(x, w)",
+    "gathered(x * w), scaled(x, lax.pcast(w, 'i', to='varying'))",
+    "odeint(lambda y, t, w: jnp.tanh(y * w), x[0], jnp.array([0, 0.1]), w)",
     "jnp.linalg.solve(jnp.eye(8) + jnp.outer(w, w), x.T), zyxf.nn.softmax(x @ (x * w).T) @ x",
 ]
 
@@ -72,6 +74,13 @@ def test_values_and_gradients(body, devices):
     assert_close((ours(X, W), gradients(ours)(X, W)), expected, 1e-4)
     assert_close((zyxf.jit(ours)(X, W), zyxf.jit(gradients(ours))(X, W)), expected, 1e-4)
     assert_close(gradients(zyxf.jit(both(body, devices, check_vma=False)[0]))(X, W), expected[1], 1e-4)
+
+
+def test_a_backward_rule_must_sum_for_a_shared_argument_if_that_is_tracked(devices):
+    ours, oracle = both("scaled(x, w)", devices, check_vma=False)
+    assert_close(gradients(ours)(X, W), gradients(oracle)(X, W))
+    with pytest.raises(ValueError, match=r"its own cotangent for a float32\[8\] that they share"):
+        gradients(both("scaled(x, w)", devices)[0])(X, W)
 
 
 def test_under_vmap_scan_and_checkpoint(devices):

@@ -61,6 +61,11 @@ def test_operations_pass_shardings_on(on):
     assert [shard.replica_id for shard in x.sum(1).addressable_shards] == [0, 1, 2, 0, 1, 2]
 
 
+def test_an_optimisers_state_lies_as_the_parameters_do(on):
+    state = zyxf.optim.adam(0.1).init(zyxf.device_put(X, on("b", "a")))
+    assert [x.sharding for x in zyxf.tree.leaves(state) if x.ndim] == [on("b", "a")] * 2
+
+
 def test_from_parts(on):
     sharding, asked = on("b"), []
     assert_lies(zyxf.make_array_from_callback(X.shape, sharding, lambda i: asked.append(i) or X[i]), sharding)

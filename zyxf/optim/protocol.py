@@ -123,9 +123,7 @@ def next_count(count: Array) -> Array:
 
 def filled_like(params: Params, value: float = 0, dtype: DTypeLike | None = None) -> Any:
     """Arrays of `value` like `params`. None is weak, so the first state has the types of later ones."""
-    return tree.map(
-        lambda p: jnp.full(jnp.shape(p), value, jnp.result_type(p) if dtype is None else dtype), params
-    )
+    return tree.map(lambda p: jnp.full_like(p, value, jnp.result_type(p) if dtype is None else dtype), params)
 
 
 def stored_like(new: Any, old: Any) -> Any:

@@ -216,11 +216,11 @@ class Propagation:
     def _backward(self) -> None:
         for step in reversed(self._steps):
             relation, reduced = step.relation, self._reduced(step)
-            wanted = [
+            wanted = dict.fromkeys(
                 (position, splits_at(user.choices, at))
                 for position, result in step.results()
                 for user, at in self.users[result]
-            ]
+            )
             for position, splits in wanted:
                 result = relation.results[position - len(relation.operands)]
                 for split in sorted(splits):

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 from zyxf.core import ops, pytree
 from zyxf.core.array import Array
 from zyxf.core.leaks import exempt
+from zyxf.core.manual import each_devices_own, varying_alike
 from zyxf.core.pytree import PyTreeDef
 from zyxf.core.source import attributed_to
 from zyxf.core.tracing import BodyTrace, Tracer, apply, is_live, live, owner, standing_in, state
 from zyxf.graph.calls import CUSTOM_JVP, CustomJvpParams
 from zyxf.graph.nodes import Graph, Value, used_values
+from zyxf.graph.splits import MeshType
 from zyxf.settings import tracing_options, tracing_with
 from zyxf.transforms.arguments import (
     FlatFunction,
@@ -137,6 +139,9 @@ class CustomFunction:
         fixed = [args[position] for position in sorted(positions)]
         varying = tuple(arg for arg, flag in zip(args, is_fixed) if not flag)
         arguments, structure = flatten_arrays(varying, f"{self}'s argument ")
+        if MeshType.is_in_use:
+            # A user's rule says where it sums over devices. Ours know nothing of them.
+            arguments = each_devices_own(varying_alike(arguments) if all(map(_is_ours, rules)) else arguments)
         flat = FlatFunction(
             lambda *rest: self.fun(*merge(is_fixed, rest, fixed)), structure, name_of(self.fun)
         )

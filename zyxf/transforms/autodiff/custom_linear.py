@@ -12,6 +12,7 @@ from zyxf.graph.dims import Dim
 from zyxf.graph.lists import presence, present, spread
 from zyxf.graph.nodes import Node
 from zyxf.graph.opaque import PURE_CALLBACK, CallbackParams, Shapes
+from zyxf.graph.splits import varying_in
 from zyxf.graph.types import ArrayType
 from zyxf.transforms.effects.host_calls import blanks
 from zyxf.transforms.interpreters.batching import MaybeBatched, stacked_type, vmap_flat
@@ -68,7 +69,16 @@ def _transpose(node: Node, operands: list[Any], cotangents: list[Tangent]) -> li
     residuals = operands[: CUSTOM_LINEAR.params(node)["residuals"]]
     if not all(presence(residuals)):
         raise not_linear(node)
-    return [*[None] * len(residuals), *CUSTOM_LINEAR.params(node)["backward"](residuals, cotangents)]
+    parts = CUSTOM_LINEAR.params(node)["backward"](residuals, cotangents)
+    for part, operand in zip(parts, node.operands[len(residuals) :]):
+        if part is not None and not varying_in(part._type) <= varying_in(operand.type):
+            # Summing it here would be wrong if the rule has summed it already, as a `vjp` within it does.
+            raise ValueError(
+                f"The backward rule of {CUSTOM_LINEAR.params(node)['of']} gave each device of a shard_map "
+                f"its own cotangent for a {operand.type} that they share. Sum that with psum, or mark the "
+                'argument with pcast(..., to="varying") before the call.'
+            )
+    return [*[None] * len(residuals), *parts]
 
 
 def _batch(node: Node, operands: list[MaybeBatched], size: Dim) -> list[MaybeBatched]:
