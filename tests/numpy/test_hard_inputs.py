@@ -140,3 +140,11 @@ def test_nanmean_counts_beyond_32_bits():
     rows = 2**12 + 1
     mean = zyxf.jit(lambda row, column: jnp.nanmean(row * column))(jnp.full(2**19, 2.0), jnp.ones((rows, 1)))
     np.testing.assert_allclose(mean, 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.uint32])
+def test_divisors_and_multiples_at_the_ends_of_a_dtype(dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x = np.array([least, least + 1, most, most - 1, 0, 1, 6, 64, 96], dtype)
+    actual = zyxf.jit(lambda x: (jnp.gcd(x[:, None], x), jnp.lcm(x[:, None], x)))(x)
+    np.testing.assert_array_equal(actual, [np.gcd.outer(x, x), np.lcm.outer(x, x)])

@@ -46,3 +46,9 @@ def test_poisson_entropy(host):
     np.testing.assert_allclose(stats.poisson.entropy(host(np.float32(mu))), expected, 2e-6)
     with zyxf.enable_x64():
         np.testing.assert_allclose(stats.poisson.entropy(host(mu)), expected, 1e-11)
+
+
+def test_the_slope_of_expon_logcdf_keeps_its_digits_near_loc(host):
+    x = np.geomspace(1e-7, 10, 30, dtype=np.float32)
+    slopes = zyxf.vmap(zyxf.grad(stats.expon.logcdf))(host(x))
+    np.testing.assert_allclose(slopes, 1 / np.expm1(x.astype(float)), 1e-6)

@@ -9,6 +9,7 @@ from zyxf.core.array import Array
 from zyxf.core.float_ranges import narrowed, widened
 from zyxf.dtypes import finfo
 from zyxf.graph import dtypes
+from zyxf.lax.special.tools import by_forward_mode, by_width, polynomial
 from zyxf.numpy.arguments import refuse_out
 from zyxf.numpy.arithmetic import clip, copysign, maximum, power, rint, trunc
 from zyxf.numpy.elementwise import operands
@@ -117,22 +118,22 @@ def logaddexp2(x1: Any, x2: Any, /) -> Array:
     return narrowed(peak + logaddexp(*below) / math.log(2), given[0])
 
 
+@by_forward_mode
+def _sinc(x: Array) -> Array:
+    # Near 0 the quotient's derivatives cancel badly, so its series stands in.
+    terms = [(-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in range(by_width(x, 7, 10))]
+    # Whole half-turns come off exactly, before the product with pi rounds.
+    bounded = where(isinf(x), 0, x)
+    turns = rint(bounded.real)
+    sine = sin(math.pi * (bounded - ops.cast(turns, x.dtype, x.weak_type)))
+    sine = where(rint(turns * 0.5) * 2 == turns, sine, -sine)
+    return where(abs(x) < 0.25, polynomial(x * x, terms), sine * (1 / math.pi) / x)
+
+
 def sinc(x: Any, /) -> Array:
     """`sin(pi * x) / (pi * x)`, elementwise, and 1 at 0."""
     (given,) = promote_for_formula("sinc", x)
-    x = widened(given)
-    # Near 0 the quotient's derivatives cancel badly, so its series stands in.
-    near = abs(x) < 0.25
-    square, safe = (math.pi * where(near, x, 0)) ** 2, where(near, 1, x)
-    series: Any = 1
-    for k in range(18 if finfo(x.dtype).bits == 64 else 12, 0, -2):
-        series = 1 - series * square / (k * (k + 1))
-    # Whole half-turns come off exactly, before the product with pi rounds.
-    bounded = where(isinf(safe), 0, safe)
-    turns = rint(bounded.real)
-    sine = sin(math.pi * (bounded - ops.cast(turns, x.dtype, x.weak_type)))
-    sine = where(rint(turns / 2) * 2 == turns, sine, -sine)
-    return narrowed(where(near, series, sine / math.pi / safe), given)
+    return narrowed(_sinc(widened(given)), given)
 
 
 def iscomplex(x: Any) -> Array:

@@ -8,10 +8,10 @@ from zyxf.core.leniency import mixes_ranks
 from zyxf.graph import dtypes
 from zyxf.numpy.arithmetic import absolute
 from zyxf.numpy.creation import arange
-from zyxf.numpy.logic import where
 from zyxf.numpy.padding import pad
 from zyxf.numpy.promotion import as_array, promote, promote_numeric
 from zyxf.numpy.shapes import broadcast_arrays, moveaxis
+from zyxf.transforms.interpreters.batching import vmap
 
 
 def bitwise_count(x: Any, /) -> Array:
@@ -26,21 +26,39 @@ def _magnitudes(name: str, x1: Any, x2: Any) -> tuple[Array, ...]:
     return tuple(broadcast_arrays(absolute(x), absolute(y)))
 
 
+def _trailing_zeros(x: Array) -> Array:
+    return lax.population_count(~x & (x - 1))
+
+
+def _odd_part(x: Array) -> Array:
+    return lax.shift_right_logical(x, _trailing_zeros(x))
+
+
+# Each pair loops on its own, so that all of its steps are in one kernel.
+@vmap
+def _stein(x: Array, y: Array) -> Array:
+    """The binary algorithm, since no device divides integers quickly."""
+
+    def step(pair: tuple[Array, Array]) -> tuple[Array, Array]:
+        lesser = lax.min(*pair)
+        return lesser, _odd_part(lax.max(*pair) - lesser)
+
+    odd = _odd_part(x), _odd_part(y)
+    common, _ = lax.while_loop(lambda pair: pair[1] != 0, step, (lax.max(*odd), lax.min(*odd)))
+    return common << _trailing_zeros(x | y)
+
+
 def gcd(x1: Any, x2: Any) -> Array:
     """The greatest common divisor of each pair of integers."""
-
-    def euclid(pair: tuple[Array, Array]) -> tuple[Array, Array]:
-        x, y = pair
-        return where(y == 0, x, y), x % where(y == 0, 1, y)
-
-    return absolute(lax.while_loop(lambda pair: (pair[1] != 0).any(), euclid, _magnitudes("gcd", x1, x2))[0])
+    x, y = _magnitudes("gcd", x1, x2)
+    return _stein(x.ravel(), y.ravel()).reshape(x.shape)
 
 
 def lcm(x1: Any, x2: Any) -> Array:
     """The least common multiple of each pair of integers."""
     x, y = _magnitudes("lcm", x1, x2)
-    divisor = gcd(x, y)
-    return x * (y // where(divisor == 0, 1, divisor))
+    # Only two zeros have the divisor 0, and then any quotient will do.
+    return x * lax.div(y, gcd(x, y))
 
 
 def _shifts(name: str, bitorder: str) -> Array:

@@ -78,21 +78,23 @@ def rad2deg(x: Any, /) -> Array:
 @custom_jvp
 def _hypot(x: Array, y: Array) -> Array:
     scale = common_scale(x, y)
-    length = ops.mul(scale, sqrt(ops.add(square(ops.div(x, scale)), square(ops.div(y, scale)))))
+    shrink = ops.div(1, scale)
+    length = ops.mul(scale, sqrt(ops.add(square(ops.mul(x, shrink)), square(ops.mul(y, shrink)))))
     return ops.select(ops.or_(is_infinite(x), is_infinite(y)), math.inf, length)
 
 
 @_hypot.defjvp
 def _hypot_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
-    length = _hypot(*primals)
+    at_origin = ops.and_(*(ops.eq(x, 0) for x in primals))
     # As in JAX, the two share the slope at the origin.
-    slopes = (ops.select(ops.eq(length, 0), 0.5, slope) for slope in direction(*primals))
-    return length, ops.add(*map(ops.mul, tangents, slopes))
+    slopes = (ops.select(at_origin, 0.5, slope) for slope in direction(*primals))
+    return _hypot(*primals), ops.add(*map(ops.mul, tangents, slopes))
 
 
 def hypot(x1: Any, x2: Any, /) -> Array:
     """`sqrt(x1**2 + x2**2)`, without overflow in the squares."""
-    x, y = map(absolute, operands("hypot", x1, x2, promote_for_formula))
+    given = operands("hypot", x1, x2, promote_for_formula)
+    x, y = (absolute(part) if dtypes.is_complex(part.dtype) else part for part in given)
     return narrowed(_hypot(widened(x), widened(y)), x)
 
 

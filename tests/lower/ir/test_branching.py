@@ -75,6 +75,21 @@ def test_a_cpu_skips_a_side_that_no_lane_takes(is_shared):
     assert program_source(plan_of(tails, x, target=CPU).kernels).count("if (any(") == 2
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "function", [nested, shared_by_two_selects, lambda x: nested(x).sum(1), lambda x: nested(x).max(0)]
+)
+def test_each_lane_of_a_vector_and_each_term_of_a_reduction_has_its_own_branch(function):
+    x = np.linspace(-3, 3, 2**20, dtype=np.float32).reshape(512, -1)
+    check_kernels(function, x[::8, ::4].copy())
+    source = program_source(plan_of(function, x).kernels)
+    assert "Vector<float, 4>" in source and source.count("} else {") >= 4
+
+
+def test_a_kernel_that_memory_bounds_keeps_its_lanes_interleaved():
+    assert "} else {" not in program_source(plan_of(one_side, np.zeros(2**20, np.float32)).kernels)
+
+
 def test_a_long_chain_of_selects_is_nested_to_a_bounded_depth():
     def chained(x):
         y = costly(x)

@@ -10,7 +10,15 @@ from zyxf.core import ops
 from zyxf.core.array import Array
 from zyxf.core.ops import select
 from zyxf.lax.elementwise import ceil, exp, floor, log, log1p, sin, tan
-from zyxf.lax.special.tools import bernoulli, by_width, partial_derivative, polynomial, strict, with_slopes
+from zyxf.lax.special.tools import (
+    bernoulli,
+    by_width,
+    partial_derivative,
+    polynomial,
+    reciprocal,
+    strict,
+    with_slopes,
+)
 
 # From here on, Stirling's series reaches float64's precision.
 STIRLING_FROM = 7.5
@@ -72,7 +80,7 @@ def psi_remainder(x: Array) -> Array:
 
 def _power_gaps(x: Array, t: Array, count: int) -> list[Array]:
     """`(x + t)**-k - x**-k` for k from 1 to `count`, without cancellation."""
-    before, after = 1 / x, 1 / (x + t)
+    before, after = reciprocal(x), reciprocal(x + t)
     power, gaps = before, [-t * after * before]
     for _ in range(1, count):
         gaps.append(gaps[-1] * after + gaps[0] * power)
@@ -80,27 +88,32 @@ def _power_gaps(x: Array, t: Array, count: int) -> list[Array]:
     return gaps
 
 
+def _growth_shift(x: Array) -> int:
+    """How many steps of the recurrence come before Stirling's series, in a difference of two values."""
+    return by_width(x, 4, math.ceil(STIRLING_FROM))
+
+
 def log_gamma_growth(x: Array, t: Any) -> Array:
     """`lgamma(x + t) - lgamma(x)` for a positive `x`, accurate however small `t` is."""
-    shift, excess = math.ceil(STIRLING_FROM), t / x
-    for k in range(1, shift):
-        excess = excess + t / (x + k) * (1 + excess)
-    x = x + shift
-    total, gaps = (x - 0.5) * log1p(t / x) + t * (log(x + t) - 1), _power_gaps(x, t, by_width(x, 5, 19))
+    excess = t / x
+    for k in range(1, _growth_shift(x)):
+        excess = excess + t * reciprocal(x + k) * (1 + excess)
+    x = x + _growth_shift(x)
+    total, gaps = (x - 0.5) * log1p(t / x) + t * (log(x + t) - 1), _power_gaps(x, t, by_width(x, 7, 19))
     for k in range(2, len(gaps) + 2, 2):
         total = total + gaps[k - 2] * float(bernoulli(k) / (k * (k - 1)))
     return total - log1p(excess)
 
 
 def _psi_growth(x: Array, t: Array) -> Array:
-    shift = math.ceil(STIRLING_FROM)
-    gaps = _power_gaps(x + shift, t, by_width(x, 6, 20))
-    total = log1p(t / (x + shift)) - gaps[0] / 2
+    shift = _growth_shift(x)
+    gaps = _power_gaps(x + shift, t, by_width(x, 8, 20))
+    total = log1p(t * reciprocal(x + shift)) - gaps[0] / 2
     for k in range(2, len(gaps) + 1, 2):
         total = total - gaps[k - 1] * float(bernoulli(k) / k)
-    for k in reversed(range(shift)):
-        total = total + t / (x + k + t) / (x + k)
-    return total
+    for k in reversed(range(1, shift)):
+        total = total + t * reciprocal(x + k + t) * reciprocal(x + k)
+    return total + t / (x + t) / x
 
 
 @with_slopes(
@@ -116,18 +129,20 @@ def psi_growth(x: Array, t: Array) -> Array:
 def log_gamma(x: Array) -> Array:
     size = abs(x)
     whole = _nearest(size)
-    t = size - whole
+    t = select(whole == 0, x, size - whole)
     # The recurrence leads from 2 + t, where the series keeps its relative accuracy at both roots.
-    product = select(whole == 0, t, 1)
+    product = select(whole == 0, abs(t + t * t), select(whole == 1, size, 1))
     for k in range(2, math.floor(STIRLING_FROM)):
         product = select(whole > k, product * (k + t), product)
-    small = _log_gamma_about_two(t) - select(whole < 2, log1p(t), 0)
-    small = small + select(whole == 0, -log(product), log(product))
-    large = (size - 0.5) * (log(size) - 1) + (math.log(2 * math.pi) - 1) / 2 + stirling_remainder(size)
+    logarithm = log(select(size < STIRLING_FROM, product, size))
+    small = _log_gamma_about_two(t) + select(whole < 2, -logarithm, logarithm)
+    large = (size - 0.5) * (logarithm - 1) + (math.log(2 * math.pi) - 1) / 2 + stirling_remainder(size)
     positive = select(size < STIRLING_FROM, small, large)
-    reflected = -log(abs(sin(math.pi * t)) / math.pi) - log(size) - positive
+    reflected = -log(abs(sin(math.pi * t)) * (size * (1 / math.pi))) - positive
     # At a pole far out, `positive` overflows too.
-    return select(size == math.inf, math.inf, select(x < 0, select(t == 0, math.inf, reflected), positive))
+    return select(
+        size == math.inf, math.inf, select(x <= -0.5, select(t == 0, math.inf, reflected), positive)
+    )
 
 
 @with_slopes(lambda _, x: hurwitz(ops.full(x.shape, 2, x.dtype), x))

@@ -10,7 +10,7 @@ from zyxf.core.ops import select
 from zyxf.graph import dtypes
 from zyxf.lax.complex_numbers import complex
 from zyxf.lax.elementwise import exp, expm1, log, log1p
-from zyxf.lax.special.tools import by_width, polynomial, refined, with_slopes
+from zyxf.lax.special.tools import by_width, polynomial, reciprocal, refined, with_slopes
 
 
 def quotient(x: Array, y: Array) -> Array:
@@ -18,11 +18,11 @@ def quotient(x: Array, y: Array) -> Array:
     return x / select((x == 0) & (y == 0), 1, y)
 
 
-def moderate_quotient(x: Array, y: Array) -> Array:
+def moderate_quotient(x: Array | float, y: Array) -> Array:
     """`x / y` for a real `x` and a `y` whose square is in range, so that a complex one needs no scaling."""
     if not dtypes.is_complex(y.dtype):
-        return x / y
-    ratio = x / (y.real * y.real + y.imag * y.imag)
+        return x * reciprocal(y)
+    ratio = x * reciprocal(y.real * y.real + y.imag * y.imag)
     return complex(ratio * y.real, -ratio * y.imag)
 
 
@@ -40,7 +40,7 @@ def _log_far_ratio(x: Array, y: Array) -> Array:
     # The difference of the logarithms has fewer digits, and so is kept for a ratio that is out of range.
     ratio, limits = x / y, np.finfo(x.dtype)
     fits = (abs(ratio) >= float(limits.tiny)) & (abs(ratio) < math.inf)
-    return log(select(fits, ratio, x)) - log(select(fits, 1, y))
+    return log(select(fits, ratio, x)) - select(fits, 0, log(y))
 
 
 @with_slopes(lambda _, x, y, gap: 1 / x, lambda _, x, y, gap: -1 / y)
@@ -63,9 +63,9 @@ def deviance_over_square(t: Array) -> Array:
 
 def deviance(k: Array, mean: Array, gap: Array) -> Array:
     """`k * log(k / mean) + gap`, where `gap` is `mean - k`. Its callers give its derivatives."""
-    t = gap / k
-    far = gap - select(k == 0, 0, k * _log_far_ratio(mean, k))
-    return select(abs(t) < 0.5, gap * t * deviance_over_square(t), far)
+    divisor = select(k == 0, 1, k)
+    t, far = gap / divisor, gap - select(k == 0, 0, k * _log_far_ratio(mean, divisor))
+    return select((abs(t) < 0.5) & (k != 0), gap * t * deviance_over_square(t), far)
 
 
 def _halves(x: Array) -> tuple[Array, Array]:

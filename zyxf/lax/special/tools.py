@@ -99,6 +99,12 @@ def with_slopes(*slopes: Function) -> Callable[[Function], Function]:
     return decorate
 
 
+@with_slopes(lambda result, _: -result * result)
+def reciprocal(x: Array) -> Array:
+    """A product with this is quicker than a quotient, above all one of 0. Its slope has no division."""
+    return 1 / x
+
+
 def partial_derivative(function: Function, position: int, count: int) -> Function:
     """The derivative of an elementwise function of `count` arguments in one, itself `by_forward_mode`."""
 

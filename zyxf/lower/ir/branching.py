@@ -10,9 +10,11 @@ from zyxf.graph.primitives import Literal
 from zyxf.lower.ir import instructions as ir
 from zyxf.lower.ir.instructions import Block, Instruction, Register, Snippet, walk
 
-# In instructions, roughly. A side that costs less runs in the shadow of the branch itself.
-_LEAST_SKIPPED = 24
+# In instructions, roughly. An outer branch must save more, as it keeps unrolled lanes from interleaving.
+_LEAST_SKIPPED, _LEAST_SKIPPED_WITHIN = 32, 16
 _DEEPEST = 8
+# A GPU does about so many for each element while it waits for memory.
+_HIDDEN = 64
 # Several times what a mispredicted branch costs.
 _LEAST_SKIPPED_ON_A_CPU = 100
 
@@ -20,9 +22,14 @@ _LEAST_SKIPPED_ON_A_CPU = 100
 _Side = tuple[Register, bool]
 
 
+def is_compute_bound(snippet: Snippet) -> bool:
+    """Whether a GPU would take longer over one element's arithmetic than over its loads and stores."""
+    return _cost([step for step in snippet if isinstance(step, ir.Compute)]) > _HIDDEN
+
+
 def with_branches(snippet: Snippet, yields: Sequence[Register] = (), depth: int = 0) -> Snippet:
-    """`snippet`, whose registers are scalars, with what only one side of a select needs under an `if`."""
-    if depth == _DEEPEST:
+    """`snippet`, with what only one side of a select needs under an `if`."""
+    if depth == _DEEPEST or not any(map(_is_select, snippet)):
         return snippet
     sides, uses = _sides(snippet, yields), Counter(x for step in snippet for x in step.reads)
     waiting: dict[_Side, list[ir.Compute]] = defaultdict(list)
@@ -39,7 +46,7 @@ def with_branches(snippet: Snippet, yields: Sequence[Register] = (), depth: int 
             parts = [waiting.pop((step.operands[0], truth), []) for truth in (True, False)]
             uses.subtract(x for each in (*parts[0], *parts[1], step) for x in each.operands)
             parts, select = [[*map(up_to_date, part)] for part in parts], up_to_date(step)
-            if max(map(_cost, parts)) < _LEAST_SKIPPED:
+            if max(map(_cost, parts)) < (_LEAST_SKIPPED_WITHIN if depth else _LEAST_SKIPPED):
                 result += [*parts[0], *parts[1], select]
                 continue
             if select.result.type.lanes > 1:

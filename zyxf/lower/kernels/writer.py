@@ -12,9 +12,10 @@ from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.nodes import Value
 from zyxf.graph.types import ArrayType
 from zyxf.lower.analysis.elemental import ElementalEmitter, memory_dtype
-from zyxf.lower.analysis.fusions import Fusion
+from zyxf.lower.analysis.fusions import Fusion, Kind
 from zyxf.lower.choices import Knobs
 from zyxf.lower.ir import index as ix
+from zyxf.lower.ir.branching import is_compute_bound, with_branches
 from zyxf.lower.ir.index import Index, Variable, lifted_numerator
 from zyxf.lower.ir.instructions import Buffer, Snippet, walk
 from zyxf.lower.ir.vectorise import vectorise
@@ -136,8 +137,10 @@ class KernelWriter:
             elemental.write(self.buffer_of(value), position, number)
 
     def finish(self, snippet: Snippet, lane: Variable | None = None) -> Snippet:
-        """`snippet`, vectorised over `lane` and verified."""
+        """`snippet`, vectorised over `lane` and verified. A GPU's costly one may gain branches."""
         finished = vectorise(snippet, lane or ix.counter("lane", 1), not self.target.is_gpu)
+        if self.target.is_gpu and self.fusion.kind in (Kind.MAP, Kind.REDUCE) and is_compute_bound(snippet):
+            finished = with_branches(finished)
         verify(finished, self._variables)
         self._snippets.append(finished)
         return finished

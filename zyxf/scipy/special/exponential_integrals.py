@@ -7,8 +7,6 @@ import numpy as np
 from zyxf import lax
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
-from zyxf.core.leniency import mixes_dtypes
-from zyxf.lax.special.ratios import moderate_quotient
 from zyxf.lax.special.tools import by_width, polynomial, with_slopes
 from zyxf.scipy.special.arguments import promoted, strong
 from zyxf.typing import ArrayLike
@@ -34,14 +32,12 @@ def _expn_series(n: Array, x: Array) -> Array:
     return lax.scan(add, first, _counting(x, 0, by_width(x, 13, 21)))[0][0]
 
 
-@mixes_dtypes
 def _expn_fraction(n: Array, x: Array) -> Array:
     """For `x` from 1, summed from its last term."""
     depth = by_width(x, 30, 120)
 
     def deepen(tail: Array, k: Array) -> tuple[Array, None]:
-        # Where a complex quotient's squares overflow, the tail is too small to matter.
-        return moderate_quotient(k * (n + k - 1), x + n + 2 * k - tail), None
+        return k * (n + k - 1) / (x + n + 2 * k - tail), None
 
     return jnp.exp(-x) / (x + n - lax.scan(deepen, jnp.zeros_like(x), _counting(n, depth, depth, -1))[0])
 
@@ -65,24 +61,20 @@ def _expn(n: Array, x: Array) -> Array:
 
 def _expi_series(x: Array) -> Array:
     """The series less its value at the root. Every term then has the sign of the result."""
-
-    def add(state: tuple[Array, ...], k: Array) -> tuple[tuple[Array, ...], None]:
-        # `quotient` becomes (x**k - root**k) / (x - root) / k!, and `power` root**k / k!.
-        total, quotient, power = state
-        quotient = (x * quotient + power) / k
-        return (total + quotient / k, quotient, power * root / k), None
-
     root, gap = _ROOT + _ROOT_REST, x - _ROOT - _ROOT_REST
-    first = jnp.zeros_like(x), jnp.zeros_like(x), jnp.ones((), x.dtype)
-    total = lax.scan(add, first, _counting(x, 1, by_width(x, 55, 115)))[0][0]
+    # The series over `gap`, by synthetic division, in a unit that keeps its coefficients in range.
+    unit, carried, terms = 16, 0.0, []
+    for k in range(by_width(x, 55, 115), 0, -1):
+        carried = carried * root + 1 / (k * math.factorial(k))
+        terms.append(carried * unit ** (k - 1))
+    total = polynomial(x * (1 / unit), terms[::-1])
     return jnp.where(x > root / 2, jnp.log1p(gap / root), jnp.log(x) - math.log(root)) + gap * total
 
 
 @with_slopes(lambda _, x: jnp.exp(x / 2) / x * jnp.exp(x / 2))
 def _expi(x: Array) -> Array:
     far = by_width(x, 20, 40)
-    orders = _counting(x, far, far, -1)
-    total, _ = lax.scan(lambda tail, k: (1 + k / x * tail, None), jnp.ones_like(x), orders)
+    total = polynomial(1 / x, [float(math.factorial(k)) for k in range(far + 1)])
     # The whole exponential would overflow before the result does.
     half = jnp.exp(x / 2)
     large = jnp.where(x == math.inf, x, half * (total / x) * half)
@@ -110,10 +102,21 @@ def _wave_series(x: Array, first: int) -> Array:
     return x**first * polynomial(x * x, terms)
 
 
-def _wave_tail(x: Array) -> Array:
-    """`exp1(1j * abs(x))`, from 2 on."""
-    tail = _expn_fraction(jnp.ones_like(x), lax.complex(jnp.zeros_like(x), abs(x)))
-    return jnp.where(abs(x) > by_width(x, 1e37, 1e307), 0, tail)
+def _wave_tails(x: Array) -> tuple[Array, Array]:
+    """The integrals of `sin(t) / t` and `cos(t) / t` from `abs(x)` to infinity, from 2 on."""
+    from scipy.special import roots_laguerre  # Slow to import, but NumPy's weights lose three digits.
+
+    size, least = abs(x), float(np.finfo(x.dtype).eps) / 16
+    inverse = 1 / size
+    # The two amplitudes are Laplace transforms (DLMF 6.7.13 and 6.7.14), by Gauss and Laguerre's rule.
+    f = g = jnp.zeros_like(x)
+    for node, weight in zip(*(part[::-1].tolist() for part in roots_laguerre(by_width(x, 28, 100)))):
+        if weight > least:
+            share = 1 / (1 + node**2 * (inverse * inverse))
+            f, g = f + weight * share, g + weight * node * share
+    angle = jnp.where(size == math.inf, 0, size)
+    f, g, sine, cosine = f * inverse, g * inverse * inverse, jnp.sin(angle), jnp.cos(angle)
+    return f * cosine + g * sine, g * cosine - f * sine
 
 
 def _si_slope(_: Array, x: Array) -> Array:
@@ -124,13 +127,13 @@ def _si_slope(_: Array, x: Array) -> Array:
 
 @with_slopes(_si_slope)
 def _si(x: Array) -> Array:
-    return jnp.where(abs(x) < 2, _wave_series(x, 1), jnp.sign(x) * (math.pi / 2 + _wave_tail(x).imag))
+    return jnp.where(abs(x) < 2, _wave_series(x, 1), jnp.sign(x) * (math.pi / 2 - _wave_tails(x)[0]))
 
 
 @with_slopes(lambda _, x: jnp.cos(x) / x)
 def _ci(x: Array) -> Array:
     near = jnp.log(abs(x)) + np.euler_gamma + _wave_series(x, 2)
-    return jnp.where(x == -math.inf, math.nan, jnp.where(abs(x) < 2, near, -_wave_tail(x).real))
+    return jnp.where(x == -math.inf, math.nan, jnp.where(abs(x) < 2, near, -_wave_tails(x)[1]))
 
 
 def sici(x: ArrayLike) -> tuple[Array, Array]:

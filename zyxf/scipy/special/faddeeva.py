@@ -8,7 +8,7 @@ from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.special.normal import hazard
 from zyxf.lax.special.ratios import moderate_quotient, product_minus
-from zyxf.lax.special.tools import by_forward_mode, by_width, polynomial, with_slopes
+from zyxf.lax.special.tools import by_forward_mode, by_width, polynomial, reciprocal, with_slopes
 from zyxf.numpy.promotion import promote_inexact
 from zyxf.scipy.special.arguments import promoted, strong
 from zyxf.typing import ArrayLike
@@ -23,8 +23,9 @@ def _trapezoids(z: Array) -> tuple[Array, Array, float]:
     """
     count, x = by_width(z, 6, 12), abs(z.real)
     step = math.sqrt(math.pi / count)
+    steps = x * (1 / step)
     # Of the two grids, the one whose nodes are further from the pole.
-    is_whole = (z.imag < x) & (abs(x / step - jnp.floor(x / step) - 0.5) < 0.25)
+    is_whole = (z.imag < x) & (abs(steps - jnp.floor(steps) - 0.5) < 0.25)
     total, square = jnp.zeros_like(z), z * z
     for k in range(count):
         whole, half = (k * step) ** 2, ((k + 0.5) * step) ** 2
@@ -36,7 +37,8 @@ def _trapezoids(z: Array) -> tuple[Array, Array, float]:
 def _upper_half(z: Array) -> Array:
     (total, is_whole, step), x, y = _trapezoids(z), abs(z.real), z.imag
     turn = 2j * math.pi / step * z
-    residue = 2 * jnp.exp(turn - z * z) / (jnp.exp(turn) + jnp.where(is_whole, -1, 1).astype(z.dtype))
+    side = jnp.where(is_whole, -1, 1).astype(z.dtype)
+    residue = jnp.exp(turn - z * z) * moderate_quotient(2, jnp.exp(turn) + side)
     near = 1j * total + jnp.where(y < jnp.maximum(x, math.pi / step), residue, 0)
     far = jnp.where(jnp.isinf(x + y), 0, 1j / _ROOT_PI / z)
     return jnp.where(x + y > by_width(z, 1e4, 1e9), far, near)
@@ -68,7 +70,7 @@ def _dawsn(x: Array) -> Array:
     total, is_whole, step = _trapezoids(x)
     # The clip keeps the tangent cheap where its factor has vanished.
     tangent = jnp.tan(math.pi / step * jnp.clip(x, -8, 8))
-    residue = jnp.where(abs(x) < 8, jnp.exp(-x * x) * jnp.where(is_whole, -1 / tangent, tangent), 0)
+    residue = jnp.where(abs(x) < 8, jnp.exp(-x * x) * jnp.where(is_whole, -reciprocal(tangent), tangent), 0)
     return jnp.where(abs(x) > by_width(x, 1e4, 1e9), 0.5 / x, _ROOT_PI / 2 * (total + residue))
 
 
@@ -80,13 +82,18 @@ def dawsn(x: ArrayLike) -> Array:
 def _phase(x: Array) -> Array:
     """`pi * x**2 / 2` less whole turns, which are taken from the exact square."""
     square = x * x
-    return math.pi / 2 * (jnp.fmod(square, 4) + jnp.fmod(product_minus(x, x, square), 4))
+    high, low = (part - 4 * jnp.rint(part * 0.25) for part in (square, product_minus(x, x, square)))
+    return math.pi / 2 * (high + low)
 
 
 def _spiral(x: Array) -> Array:
     """Cornu's: `C + 1j * S`, for `x` from 1."""
-    scaled = _ROOT_PI / 2 * x
-    rest = jnp.exp(lax.complex(jnp.zeros_like(x), _phase(x))) * _upper_half(lax.complex(scaled, scaled))
+    z = lax.complex(_ROOT_PI / 2 * x, _ROOT_PI / 2 * x)
+    total, _, step = _trapezoids(z)
+    # This is `exp(z**2) * wofz(z)`, whose first factor cancels one of the residue's.
+    wave = jnp.exp(2j * math.pi / step * z)
+    residue = jnp.where(z.imag < math.pi / step, wave * moderate_quotient(2, wave + 1), 0)
+    rest = lax.complex(-jnp.sin(_phase(x)), jnp.cos(_phase(x))) * total + residue
     return (0.5 + 0.5j) * (1 - jnp.where(x > by_width(x, 1e8, 1e17), 0, rest))
 
 

@@ -179,8 +179,9 @@ def _gamma_ratio(z: Array, m: Array) -> Array:
     rising = turns[0] / math.pi * jnp.exp(log_gamma(end) + log_gamma(1 - z))
     rising = jnp.where(is_pole(z) & jnp.isnan(rising) & jnp.isfinite(end), 0, rising)
     falling = math.pi / turns[1] * jnp.exp(-log_gamma(z) - log_gamma(1 - end))
-    result = jnp.where(z <= 0, jnp.where(reflected, size * sines, rising), jnp.where(end <= 0, falling, size))
-    return jnp.where(is_pole(end) & ~is_pole(z), math.inf, result)
+    signed = jnp.where(z <= 0, jnp.where(reflected, size * sines, rising), falling)
+    signed = jnp.where(is_pole(end) & ~is_pole(z), math.inf, signed)
+    return jnp.where((z <= 0) | (end <= 0), signed, size)
 
 
 rising_factorial = tools.by_forward_mode(_gamma_ratio)

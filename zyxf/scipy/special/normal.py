@@ -52,13 +52,17 @@ def log_ndtr(x: ArrayLike, series_order: int = 3) -> Array:
 @with_slopes(lambda x, _: ROOT_TAU * jnp.exp(0.5 * x * x))
 def _ndtri(p: Array) -> Array:
     lesser = jnp.minimum(p, 1 - p)
-    central, target = math.sqrt(2) * erfinv(2 * lesser - 1), jnp.log(lesser)
-    # `2 * p - 1` loses a small `p`, so in the tails Halley's method refines an estimate.
-    x = jnp.where(lesser < 1e-3, -jnp.sqrt(-2 * target - jnp.log(-4 * math.pi * target)), central)
+    centred = 2 * lesser - 1
+    central, target = math.sqrt(2) * erfinv(centred), jnp.log(lesser)
+    # `centred` has lost the last digits of a small `p`, which a step along the slope restores.
+    central = central + (2 * lesser - (centred + 1)) * (ROOT_TAU / 2) * jnp.exp(0.5 * central * central)
+    # In the tails it has lost too many, so Halley's method refines an estimate.
+    x = -jnp.sqrt(-2 * target - jnp.log(-4 * math.pi * target))
     for _ in range(by_width(p, 1, 2)):
-        error, slope = _log_ndtr(6)(x) - target, hazard(-x)
+        slope = hazard(-x)
+        error = -0.5 * x * x - target - jnp.log(ROOT_TAU * slope)
         x = x - error / (slope + error * (x + slope) / 2)
-    x = jnp.where((lesser > 0) & (lesser < 0.1), x, central)
+    x = jnp.where(lesser < 1e-3, jnp.where(lesser == 0, -math.inf, x), central)
     return jnp.where(p > 0.5, -x, x)
 
 

@@ -76,8 +76,9 @@ def _remainder_by_divisor(t: Array, r: Array, x: Array, y: Array) -> Array:
 
 def _over_squared_length(top: Array | float, x: Array, y: Array | float) -> Array:
     """`top / (x**2 + y**2)`, where `top` is no larger than both."""
-    scale = common_scale(x, y)
-    return div(div(div(top, scale), add(_square(div(x, scale)), _square(div(y, scale)))), scale)
+    shrink = div(1, common_scale(x, y))
+    squared = add(_square(mul(x, shrink)), _square(mul(y, shrink)))
+    return mul(mul(mul(top, shrink), div(1, squared)), shrink)
 
 
 def _turned(z: Array) -> Array:

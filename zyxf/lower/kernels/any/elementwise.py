@@ -150,7 +150,7 @@ def _shaped(writer: KernelWriter, snippet: Snippet, point: Variable) -> _Part:
     main = substitute(snippet, {point: writer.index("vector", vectors) * width + ix.of(lane)})
     tail = substitute(snippet, {point: writer.index("element", size)}) if leftover != 0 else ()
     if width == 1:
-        # A vector's lanes are better interleaved, which branches would prevent.
+        # With no lanes to interleave, even a short snippet gains by a branch.
         main = with_branches(main)
     # A loop takes long, so its few work-items are spread over as many compute units as they can fill.
     group_size = (
