@@ -253,3 +253,7 @@ def test_a_symmetrised_operand_is_stored_in_tiles():
     x, y = np.zeros((256, 256), np.float32), np.zeros((256, 8), np.float32)
     kernels = plan_of(lambda x, y: (x + x.T) @ y, x, y, target=CPU).kernels
     assert "transpose_" in kernels[0].source
+
+
+def test_a_short_map_of_bytes_takes_several_vectors_to_its_ragged_end():
+    check_kernels(lambda x: ~x, sample((2**14 + 37,), np.int8), compare=assert_same_bits)

@@ -31,6 +31,7 @@ _LONG_SNIPPET = 200
 # A row of fewer vectors than this leaves much of itself to scalar code.
 _SHORT_ROW = 2
 _MOST_VECTORS = 15
+_FEW_STEPS, _LONG_ROW = 8, 2**14
 # Half of AVX2's registers.
 _MOST_CARRIED = 8
 _CPU_ITEM_INSTRUCTIONS = 2**17
@@ -288,6 +289,11 @@ def _vector_width(writer: KernelWriter, snippet: Snippet, columns: int) -> int:
 def _vectors_abreast(snippet: Snippet, rows: Dim, columns: Dim, width: int, target: Target) -> int:
     """Each step of a short loop waits for the last, so a core has time for several vectors' loops at once."""
     loops = [instruction for instruction in ir.usual(snippet) if instruction.blocks]
+    if not loops and not target.is_gpu and len(snippet) <= _FEW_STEPS and estimate(columns) >= _LONG_ROW:
+        # One vector of bytes would fill only a part of a register.
+        return (
+            4 if width > 1 and all(access.buffer.dtype.itemsize == 1 for access in _accesses(snippet)) else 1
+        )
     if width == 1 or not isinstance(columns, int) or not loops or not all(map(is_counted, loops)):
         return 1
     steps = list(walk(snippet))
