@@ -13,6 +13,7 @@ from zyxf.graph.control import carry_count
 from zyxf.graph.dims import estimate
 from zyxf.graph.fourier import FOURIER
 from zyxf.graph.nodes import Graph, Node, Value
+from zyxf.graph.simplify import is_elementwise
 from zyxf.lower.analysis import access
 from zyxf.lower.analysis.fusions import Fusion, Kind, run_order
 from zyxf.lower.analysis.matmul_shapes import depth_of
@@ -96,9 +97,30 @@ def _elementwise(state: FusionState, node: Node) -> None:
         fusion, indices = first
         if (value.type.size, ix.flatten(indices, value.type.shape)) in fusion.layouts:
             return state.store(fusion, node, indices)
+    if host := _reducing_host(state, node):
+        return state.store(host, node, ix.unflatten(host.row, value.type.shape))
     fusion = _sibling(state, (Kind.MAP, value.type.size), node) or state.new_fusion(Kind.MAP, node, reason)
     state.store(fusion, node, ix.unflatten(ix.of(fusion.point), value.type.shape))
     _offer(state, (Kind.MAP, value.type.size), node, fusion)
+
+
+def _reducing_host(state: FusionState, node: Node) -> Fusion | None:
+    """A kernel that will find one of the operands as its rows' totals, if no earlier kernel needs them."""
+    for operand in node.operands if is_elementwise(node.primitive) else ():
+        maker = state.producers.get(state.stored_as.get(operand, operand))
+        first = state.first_user(operand) if maker and maker.primitive is array_ops.REDUCE else None
+        if maker is None or first is None or len(state.uses[operand]) > 1:
+            continue
+        fusion, shape = first[0], (operand.type.size, dims.product(access.reduced_shape(maker)))
+        if (
+            (fusion.kind, fusion.rows, fusion.columns) == (Kind.REDUCE, *shape)
+            and fusion.along_rows == state.along_rows(maker)
+            and ix.flatten(first[1], operand.type.shape) == fusion.row
+            and state.has_room(fusion, node)
+            and state.runs_before_users(fusion, node.result)
+        ):
+            return fusion
+    return None
 
 
 def _reduction(state: FusionState, node: Node) -> None:

@@ -50,8 +50,11 @@ class _Vectoriser:
 
     def rewrite(self, snippet: Snippet) -> None:
         for instruction in snippet:
-            if isinstance(instruction, ir.Loop):
-                (self._loop if self.vector_arithmetic else self._loop_for_each_lane)(instruction)
+            if isinstance(instruction, ir.Loop) and self.vector_arithmetic:
+                self._loop(instruction)
+            elif isinstance(instruction, ir.Loop):
+                is_plain = instruction.condition is None and not any(x.blocks for x in instruction.body.body)
+                (self._jammed_loop if is_plain else self._loop_for_each_lane)(instruction)
             else:
                 self.forms.update(dict.fromkeys(instruction.results, self._rewrite(instruction)))
 
@@ -175,6 +178,22 @@ class _Vectoriser:
         for other in others:
             result = emitter.compute(scalar.AND, result, other)
         return result
+
+    def _jammed_loop(self, loop: ir.Loop) -> None:
+        """One loop carries every lane's scalars, so that its accesses can be vectors."""
+
+        def spread(registers: Sequence[Register]) -> list[Register]:
+            return [self.scalar_of(register, lane) for lane in range(self.width) for register in registers]
+
+        def hold(now: Sequence[Register]) -> None:
+            self.forms.update({old: now[n :: len(loop.carried)] for n, old in enumerate(loop.carried)})
+
+        def step(*now: Register) -> list[Register]:
+            hold(now)
+            self.rewrite(loop.body.body)
+            return spread(loop.body.yields)
+
+        hold(self.emitter.loop(spread(loop.operands), step, loop.counter, None, loop.is_rare))
 
     def _loop_for_each_lane(self, loop: ir.Loop) -> None:
         steps = list(ir.walk((loop,)))

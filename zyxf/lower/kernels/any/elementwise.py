@@ -115,9 +115,13 @@ def _snippet(writer: KernelWriter, fusion: Fusion) -> Snippet:
 
 
 def launch_map(
-    writer: KernelWriter, snippet: Snippet, point: Variable, purpose: Purpose = _ELEMENTWISE
+    writer: KernelWriter,
+    snippet: Snippet,
+    point: Variable,
+    purpose: Purpose = _ELEMENTWISE,
+    streams: bool = False,
 ) -> list[Step]:
-    """Run `snippet` for every value of `point`, in any order."""
+    """Run `snippet` for every value of `point`, in any order. If it `streams`, memory bounds its loop."""
     transposition = find_transposition(snippet, point, writer.target)
     if (
         transposition
@@ -125,7 +129,7 @@ def launch_map(
         and (tiled := launch_tiles(writer, snippet, point, transposition))
     ):
         return [tiled]
-    return [_launch(writer, _shaped(writer, snippet, point), purpose)]
+    return [_launch(writer, _shaped(writer, snippet, point, streams), purpose)]
 
 
 def _launch(writer: KernelWriter, part: _Part, purpose: Purpose) -> Step:
@@ -134,7 +138,7 @@ def _launch(writer: KernelWriter, part: _Part, purpose: Purpose) -> Step:
     return writer.launch(part.template, part.groups, part.group_size, kind=purpose.kind, **context)
 
 
-def _shaped(writer: KernelWriter, snippet: Snippet, point: Variable) -> _Part:
+def _shaped(writer: KernelWriter, snippet: Snippet, point: Variable, streams: bool = False) -> _Part:
     size, target = point.high + 1, writer.target
     if not target.is_gpu:
         is_large = len(snippet) * estimate(size) > _CPU_LAUNCH_INSTRUCTIONS
@@ -142,7 +146,7 @@ def _shaped(writer: KernelWriter, snippet: Snippet, point: Variable) -> _Part:
             return _in_rows(writer, snippet, point, unrolled[0], unrolling=unrolled[1])
         return _in_rows(writer, snippet, point, _row_length(snippet, point, target.vector_width))
     fills_device = estimate(size) >= 4 * target.group_size * target.compute_units
-    has_loop = any(instruction.blocks for instruction in ir.usual(snippet))
+    has_loop = not (streams and fills_device) and any(step.blocks for step in ir.usual(snippet))
     width = gpu_vector_width(snippet) if fills_device and len(snippet) < _LONG_SNIPPET and not has_loop else 1
     widest = min(gpu_vector_width(snippet), estimate(size))
     width = writer.choose("width", width, [] if has_loop else powers_of_two(1, widest))

@@ -29,7 +29,7 @@ def write_scan_chunks(writer: KernelWriter) -> list[Step]:
     walk = _Walk(writer)
     walk.run()
     snippet = hoist_from_loops(walk.elemental.emitter.snippet)
-    return launch_map(writer, snippet, walk.point, _PURPOSES[walk.params["gives_totals"]])
+    return launch_map(writer, snippet, walk.point, _PURPOSES[walk.params["gives_totals"]], streams=True)
 
 
 class _Walk:
