@@ -293,3 +293,25 @@ def test_rows_of_any_length_meet_exactly_one_kernel(multiple):
 def test_a_quarter_turn_is_tiled():
     names = check_kernels(lambda x: jnp.rot90(x) + jnp.rot90(x, 3), sample((37, 50), np.float32))
     assert all(name.startswith("transpose") for name in names)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [19, 256])
+def test_lone_updates_are_fetched_from_where_they_are(width):
+    """Most places get one row or none, one gets a long run, and some rows are dropped."""
+    places = np.random.default_rng(0).integers(0, 800, 301).astype(np.int32)
+    places[50:120] = 7
+
+    def program(rows, places):
+        return jnp.ones((700, width)).at[places].add(2 * rows), jnp.zeros((700, width)).at[places].max(rows)
+
+    check_kernels(program, whole_numbers((301, width)), places, tolerance=0)
+
+
+@pytest.mark.slow
+def test_tall_matmuls_of_widened_rows():
+    def program(x, w, y):
+        return jnp.matmul(x.astype(np.float32), w, precision="highest"), x.T.astype(np.float32) @ y
+
+    arguments = whole_numbers((300, 131), bfloat16), whole_numbers((131, 13)), whole_numbers((300, 16))
+    check_kernels(program, *arguments, tolerance=0)

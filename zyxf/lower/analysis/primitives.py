@@ -148,6 +148,8 @@ class RunTotalsParams(TypedDict):
     op: ScalarOp
     chunk: int
     is_nested: bool
+    # Whether it is not defined for a run of one either, unless that is the first.
+    skips_lone: bool
 
 
 class RunTotals(Primitive[RunTotalsParams], Combining):

@@ -137,6 +137,8 @@ def _suits_prologue(state: FusionState, node: Node, uses: list[Use]) -> bool:
         return False
     if not state.target.is_gpu and _reads_both_ways(state, node):
         return False
+    if _widens(node) and state.target.is_gpu and not any(use.is_staged for use in uses):
+        return True
     remat = state.remat_costs[node.result]
     # One that is far larger than its sources is dearer to store.
     sources = sum(estimate(leaf.type.size) for leaf in remat.leaves)

@@ -95,7 +95,9 @@ def write_run_totals(writer: KernelWriter) -> list[Step]:
     (node,), target = writer.fusion.anchors, writer.target
     keys, values, partials = node.operands
     (count, width), dtype, op = values.type.shape, values.type.dtype, RUN_TOTALS.params(node)["op"]
-    lanes = _RUN_LANES if dims.divides(_RUN_LANES, width) else 1
+    # Work-items that only find their run to be lone should be few.
+    widest = _RUN_LANES * (2 if RUN_TOTALS.params(node)["skips_lone"] and dims.estimate(width) >= 256 else 1)
+    lanes = next(count for count in (widest, _RUN_LANES, 1) if dims.divides(count, width))
     total, lane = Buffer("total", accumulator_dtype(dtype), lanes, "register"), ix.counter("lane", lanes)
     slot, column = ix.of(lane), writer.index("column", width // lanes) * lanes + ix.of(lane)
 
@@ -116,6 +118,7 @@ def write_run_totals(writer: KernelWriter) -> list[Step]:
         "add_partial": adding(2, "chunk", "totals of chunks"),
         "store": writer.finish(elemental.emitter.snippet, lane),
         "is_nested": RUN_TOTALS.params(node)["is_nested"],
+        "skips_lone": RUN_TOTALS.params(node)["skips_lone"],
         "keys": writer.buffer_of(keys, "sorted keys"),
         "dtype": total.dtype,
         "identity": identity_of(op, dtypes.arithmetic(dtype)),

@@ -38,10 +38,13 @@ GPU_TILES = (
     GroupTile(16, 16, 128, 2, 2, slices=4),
     GroupTile(16, 16, 16, 2, 2),
 )
-
+# For many rows and few columns, as in a router or a classifier's head.
+_TALL_TILE = GroupTile(64, 16, 64, 4, 4, slices=4)
 
 # Only a tuner picks these.
 _OTHER_TILES = (
+    GroupTile(64, 16, 32, 4, 2),
+    GroupTile(64, 16, 64, 4, 4, slices=2),
     GroupTile(128, 128, 16, 8, 8),
     GroupTile(128, 256, 8, 8, 16),
     GroupTile(256, 128, 8, 16, 8),
@@ -76,6 +79,9 @@ def _choose_tile(matmul: Matmul) -> GroupTile:
 
     candidates = list(filter(fits, GPU_TILES))
     default = next(filter(fills_device, candidates), candidates[-1])
+    is_tall = estimate(matmul.batches * (matmul.m // _TALL_TILE.rows)) >= target.compute_units
+    if default is GPU_TILES[-2] and is_tall and estimate(matmul.n) <= _TALL_TILE.columns and fits(_TALL_TILE):
+        default = _TALL_TILE
     area = default.rows * default.columns
     others = [
         t for t in (*GPU_TILES, *_OTHER_TILES) if fits(t) and area <= 4 * t.rows * t.columns <= 16 * area

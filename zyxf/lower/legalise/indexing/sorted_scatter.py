@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from zyxf.graph import array_ops, dims, dtypes
+from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.nodes import Value
@@ -16,6 +17,7 @@ from zyxf.lower.rewrite.inlining import TargetedInliner
 _NESTED_CHUNK = 64
 # Rows of this many elements pay for a table that says where each one's update is.
 _LEAST_GATHERED_ROW = 16
+_MOST_PLACES_EACH = 4
 
 
 def by_sorting(
@@ -27,14 +29,18 @@ def by_sorting(
     axes: tuple[int, ...],
 ) -> Value:
     sizes = tuple(x.type.shape[axis] for axis in axes)
-    updates, indices = _merged(graph, updates, indices, sizes, op)
     count, leading, shape = indices[0].type.size, tuple(range(len(axes))), x.type.shape
     has_rows = axes == leading and estimate(dims.product(shape[len(axes) :])) >= _LEAST_GATHERED_ROW
     is_counted = dims.provably_lt(0, count) and dims.provably_lt(count, 2**31)
     if not (graph.target.is_gpu and has_rows and is_counted and graph.uniform(x) is not None):
+        updates, indices, _ = _merged(graph, updates, indices, sizes, op, False)
         return graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=True)
     # Each row fetches its own update. So an embedding's gradient is written once, or fuses with its user.
-    table, numbers = graph.full(-1, dtypes.INT32, sizes), graph.iota((count,), 0)
+    # With about as many places as updates, most are alone, and are fetched from where they are.
+    is_sparse = estimate(count) <= estimate(dims.product(sizes)) <= _MOST_PLACES_EACH * estimate(count)
+    skips_lone = op is not None and is_sparse and dims.provably_lt(count, 2**30)
+    updates, indices, numbers = _merged(graph, updates, indices, sizes, op, skips_lone)
+    table = graph.full(-1, dtypes.INT32, sizes)
     table = graph.emit(array_ops.SCATTER, table, numbers, *indices, op=None, axes=axes, unique=True)
     fetched = graph.emit(array_ops.GATHER, updates, table, axes=(0,), unique=False)
     is_missed = graph.spread(graph.with_number(scalar.LT, table, 0), shape, *range(len(axes), len(shape)))
@@ -47,8 +53,12 @@ def _merged(
     indices: Sequence[Value],
     sizes: Sequence[Dim],
     op: ScalarOp | None,
-) -> tuple[Value, tuple[Value, ...]]:
-    """Sort the updates by place, and leave one for each place. The others move out of range."""
+    skips_lone: bool,
+) -> tuple[Value, tuple[Value, ...], Value]:
+    """Sort the updates by place, and leave one for each place. The others move out of range.
+
+    It also gives the number of each one's row. If it `skips_lone` updates, all the updates follow the rows.
+    """
     count, rest = indices[0].type.size, updates.type.shape[indices[0].type.ndim :]
     key_dtype = dtypes.UINT32 if dims.provably_lt(dims.product(sizes), 2**31) else dtypes.UINT64
 
@@ -72,26 +82,29 @@ def _merged(
     places = graph.emit(scalar.SELECT, inside, places, nowhere)
     order = legalise_argsort(graph, places, dims.product(sizes))
     keys = graph.emit(array_ops.GATHER, places, order, axes=(0,), unique=True)
-    rows = graph.emit(
-        array_ops.GATHER,
-        graph.reshape(updates, (count, dims.product(rest))),
-        order,
-        axes=(0,),
-        unique=True,
-    )
+    flat = graph.reshape(updates, (count, dims.product(rest)))
+    rows = graph.emit(array_ops.GATHER, flat, order, axes=(0,), unique=True)
     # With no op the last update of a run wins; otherwise the first gets the run's total.
     beyond = dtypes.extremes(key_dtype)[1]
-    neighbours = graph.sliced(graph.padded(keys, 0, 1, count + 2, beyond), 0, 2 if op is None else 0, count)
+    before, after = (graph.sliced(graph.padded(keys, 0, 1, count + 2, beyond), 0, at, count) for at in (0, 2))
+    neighbours = after if op is None else before
     remaining = graph.emit(scalar.SELECT, graph.emit(scalar.NE, keys, neighbours), keys, nowhere)
     merged = []
     for size in reversed(sizes[1:]):
         merged.append(graph.emit(scalar.REM, remaining, number(size)))
         remaining = graph.emit(scalar.DIV, remaining, number(size))
-    totals = rows if op is None else _run_totals(graph, keys, rows, op)
-    return graph.reshape(totals, (count, *rest)), (remaining, *reversed(merged))
+    totals = rows if op is None else _run_totals(graph, keys, rows, op, skips_lone)
+    numbers = graph.iota((count,), 0)
+    if skips_lone:
+        own = graph.emit(scalar.ADD, graph.cast(order, dtypes.INT32), graph.number(count, dtypes.INT32))
+        numbers = graph.emit(scalar.SELECT, graph.emit(scalar.NE, keys, after), own, numbers)
+        totals = graph.emit(prim.CONCATENATE, totals, flat, axis=0)
+    return graph.reshape(totals, (totals.type.shape[0], *rest)), (remaining, *reversed(merged)), numbers
 
 
-def _run_totals(graph: TargetedInliner, keys: Value, rows: Value, op: ScalarOp) -> Value:
+def _run_totals(
+    graph: TargetedInliner, keys: Value, rows: Value, op: ScalarOp, skips_lone: bool = False
+) -> Value:
     """A GPU's work-item waits for each load in turn, so there short chunks are nested."""
     count = estimate(keys.type.size)
     is_nested = graph.target.is_gpu and count > _NESTED_CHUNK**2
@@ -105,4 +118,6 @@ def _run_totals(graph: TargetedInliner, keys: Value, rows: Value, op: ScalarOp) 
     partials = graph.emit(array_ops.REDUCE, counted, op=op, axes=(1,))
     if is_nested:
         partials = _run_totals(graph, firsts, partials, op)
-    return graph.emit(RUN_TOTALS, keys, rows, partials, op=op, chunk=chunk, is_nested=is_nested)
+    return graph.emit(
+        RUN_TOTALS, keys, rows, partials, op=op, chunk=chunk, is_nested=is_nested, skips_lone=skips_lone
+    )
