@@ -178,4 +178,4 @@ def thin_split_k(k: int, n: int, reading: Reading, target: Target) -> int:
     is_wide = reading.on_tensor_cores or not reading.along_depth
     if not (target.is_gpu and is_wide) or k * n < _LEAST_SPLIT_MATRIX:
         return 1
-    return max(min(2 * target.compute_units // -(-n // 64), k // 512), 1)
+    return max(min(target.compute_units // -(-n // 64), k // 512), 1)

@@ -82,9 +82,11 @@ def write_split_attention(writer: KernelWriter) -> list[Step]:
         **{"caches": caches, "keys": keys, "chunk": params["chunk"], "chunks": chunks},
         **{"all_rows": rows, "rows": params["rows"], "blocks": blocks, "threads_per_key": THREADS_PER_KEY},
         inf=math.inf,
-        resident_groups=writer.choose("groups", 512 // params["group_size"], [2, 3, 5, 6]),
-        most_held=writer.choose("held", 4, [2, 8]),
+        resident_groups=writer.choose(
+            "groups", (768 if params["rows"] <= 4 else 384) // params["group_size"], [2, 3, 4, 5]
+        ),
+        most_held=writer.choose("held", 2, [4, 8]),
         key_unroll=writer.choose("key_unroll", 2, [1, 4]),
-        unroll=writer.choose("unroll", 8, [4, 16]),
+        unroll=writer.choose("unroll", 4, [8, 16]),
     )
     return [launch]

@@ -118,6 +118,10 @@ class _Streaming(ThinMatmul):
         row = writer.index("split", self.splits) * self.m + writer.index("row", self.m)
         finished = Buffer("finished", dtypes.FLOAT32, len(self.anchors), "register")
         is_short = self.k // self.splits <= 2 * tiling.depths * tiling.depth_threads
+        on_mma = reading.on_tensor_cores
+        is_heavy = reading.is_quantised or (on_mma and len(self.anchors) > 1)
+        # Unless it is told how many registers it has, the compiler spreads the loads out to save some.
+        threads = 384 if on_mma and is_heavy else 512 if is_heavy or self.m > 1 else 768
         return writer.launch(
             "matmul_thin",
             self.splits * layout["tile_starts"][-1],
@@ -128,17 +132,10 @@ class _Streaming(ThinMatmul):
             fetch_rows=self.of_prologue(self.rows, "a", own_rows * tiling.depths, row_width),
             terms=[self.of_prologue(node.operands[0], "terms", row_width, row_width) for node in self.totals],
             epilogue=epilogue_at(writer, row * n + writer.index("column", n), finished, ix.ZERO, None),
-            unroll=writer.choose("unroll", 1 if is_short or reading.is_quantised else 2, [1, 2, 4]),
+            unroll=writer.choose("unroll", 1 if is_short or is_heavy else 2, [1, 2, 4]),
             resident_groups=writer.choose(
-                "groups",
-                max(512 // tiling.group_size // len(self.anchors), 1)
-                if reading.on_tensor_cores
-                else max(768 // tiling.group_size, 1),
-                [None, 1, 2, 3, 4, 6],
+                "groups", min(max(threads // tiling.group_size, 1), 16), [1, 2, 3, 4]
             ),
-            prefetches=writer.target.has_ptx
-            and bool(self.totals)
-            and writer.choose("prefetch", True, [False]),
             operand_type=PTX_TYPES[self.element],
             contributors=self._contributors(tiling),
             **{"tiling": tiling, "reading": reading, "own_rows": own_rows, "row_width": row_width},
