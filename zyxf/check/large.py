@@ -90,5 +90,6 @@ def for_tensor_cores() -> dict[str, CheckProgram]:
         "wide recurrence": CheckProgram(recurrence, whole((64, 256), (256, 256)), precision="default"),
         "TF32 attention": _attention(64, np.float32, 0.004),
         "bfloat16 attention": _attention(64, bfloat16, 0.02),
+        "widest bfloat16 attention": _attention(256, bfloat16, 0.02),
         "wide float16 attention": _attention(128, np.float16, 0.004),
     }

@@ -292,3 +292,39 @@ def test_grouped_matmuls_and_their_gradients(unit, dtype, m, k, n):
     x, cotangent = (rows.at[sizes.sum() :].set(np.nan) for rows in (x, cotangent))
     kernels = check_products(unit, program, x, w, sizes, cotangent)
     assert not any("gather" in kernel.name or "scatter" in kernel.name for kernel in kernels)
+
+
+@pytest.mark.slow
+def test_attention_copies_what_no_tensor_map_describes():
+    """The cotangent of a sum is one number, broadcast."""
+
+    def program(q, k, v):
+        attention = functools.partial(ATTENTIONS["causal"], zyxf)
+        return zyxf.grad(lambda *qkv: attention(*qkv).astype(np.float32).sum(), (0, 1, 2))(q, k[:, ::-1], v)
+
+    arguments = attention_arguments(200, 200, 64, jnp.bfloat16)[:3]
+    kernels = check_on_tensor_cores("wgmma", program, *arguments, compare=close_in_16_bits)
+    assert any(kernel.name.startswith("copy") for kernel in kernels)
+
+
+@pytest.mark.slow
+def test_attentions_gradient_has_the_same_bits_on_every_run():
+    """There are more tiles than compute units, and each query's gradient has terms from up to 16."""
+    if zyxf.devices()[0].backend != "cuda":
+        pytest.skip("Only CUDA adds to the queries' gradient in memory.")
+    q, k, v, cotangent = attention_arguments(2048, 2048, 128, jnp.bfloat16)
+    attention = functools.partial(zyxf.nn.dot_product_attention, is_causal=True)
+    gradient = zyxf.jit(lambda q, k, v: zyxf.vjp(attention, q, k, v)[1](jnp.tile(cotangent, (4, 1, 1, 1))))
+    arguments = [jnp.tile(x, (4, 1, 1, 1)) for x in (q, k, v)]
+    runs = [np.asarray(gradient(*arguments)[0]).view(np.uint16).reshape(4, -1) for _ in range(5)]
+    assert (np.stack(runs) == runs[0][0]).all()
+
+
+def test_a_gated_mlps_gradient_has_only_matmuls():
+    def program(cotangent, *arguments):
+        return zyxf.vjp(lambda x, gate, up, down: nn.silu(x @ gate) * (x @ up) @ down, *arguments)[1](
+            cotangent
+        )
+
+    arguments = [zyxf.ShapeDtypeStruct((4096, 4096), jnp.bfloat16)] * 5
+    assert all(kernel.name.startswith("matmul") for kernel in plan_of(program, *arguments).kernels)

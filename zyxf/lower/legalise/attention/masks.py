@@ -64,9 +64,14 @@ def tile_ranges(
     zero, total = graph.full(0, dtypes.INT32), graph.number(count, dtypes.INT32)
     ends, axes = [zero, total, zero, zero], () if live is None else (*live.axes, len(batch))
     if live is not None:
-        rank, (queries, keys) = len(live.axes), tile[::-1] if owns_keys else tile
-        number = graph.emit(prim.IOTA, size=count, dtype=dtypes.INT32)
-        one = graph.full(1, dtypes.INT32)
+        # Narrow streamed tiles are judged several at a time, so that all the passes can share that work.
+        run = tile[0] // tile[1] if tile[0] % tile[1] == 0 else 1
+        judged = tile[0], tile[1] * run
+        rank, (queries, keys) = len(live.axes), judged[::-1] if owns_keys else judged
+        number = graph.with_number(
+            scalar.MUL, graph.emit(prim.IOTA, size=dims.ceil_div(count, run), dtype=dtypes.INT32), run
+        )
+        following = graph.emit(scalar.MIN, graph.with_number(scalar.ADD, number, run), total)
 
         def by_tiles(mask: Value, op: ScalarOp, axis: int, length: int) -> Value:
             return graph.emit(
@@ -77,8 +82,11 @@ def tile_ranges(
             """The start, the end and the count of the tiles over whose `rows` `op` holds."""
             holds = by_tiles(rows, op, rank, queries)
             holds = graph.transpose(holds, (*range(rank), rank + owns_keys, rank + 1 - owns_keys))
-            following = graph.emit(scalar.ADD, number, one)
-            parts = (scalar.MIN, number, total), (scalar.MAX, following, zero), (scalar.ADD, one, zero)
+            parts = (
+                (scalar.MIN, number, total),
+                (scalar.MAX, following, zero),
+                (scalar.ADD, graph.emit(scalar.SUB, following, number), zero),
+            )
             return [
                 graph.emit(
                     array_ops.REDUCE, graph.emit(scalar.SELECT, holds, *pair), op=fold, axes=(rank + 1,)
