@@ -56,6 +56,7 @@ def templates_reached(target):
     jinja = environment._environment()
     environment.template.cache_clear()
     expressions._helper.cache_clear()
+    expressions._definition.cache_clear()
     with mock.patch.object(jinja, "get_template", wraps=jinja.get_template) as loading:
         for program in programs_for(target).values():
             lower(program.graph(), target)

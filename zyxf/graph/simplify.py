@@ -217,6 +217,20 @@ _RULES[scalar.AND] = _boolean(absorbing=False)
 _RULES[scalar.OR] = _boolean(absorbing=True)
 
 
+@_rule(scalar.LT)
+def _less(graph: Simplifier, x: Value, y: Value) -> Value | None:
+    """Indexing tests whether a count is negative, which would hide that it is one."""
+    if not (dtypes.is_integer(x.type.dtype) and graph.is_all(y, 0)):
+        return None
+    source = x
+    while view := graph.made_by(source, prim.BROADCAST) or graph.made_by(source, prim.RESHAPE):
+        source = view.operands[0]
+    is_count = graph.made_by(source, prim.IOTA) and provably_le(
+        source.type.size, dtypes.extremes(x.type.dtype)[1]
+    )
+    return graph.full(False, dtypes.BOOL, x.type.shape) if is_count else None
+
+
 @_rule(scalar.SELECT)
 def _select(graph: Simplifier, condition: Value, x: Value, y: Value) -> Value | None:
     if (known := graph.uniform(condition)) is not None:

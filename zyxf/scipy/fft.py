@@ -15,6 +15,11 @@ from zyxf.numpy.promotion import promote_inexact
 __all__ = ["dct", "dctn", "idct", "idctn"]
 
 
+def _permuted(x: Array, order: Any) -> Array:
+    """With this promise, its gradient need not look for repeats."""
+    return x.at[..., order].get(unique_indices=True)
+
+
 @mixes_ranks
 @mixes_dtypes
 def _along_last(x: Array, n: int, ortho: bool, inverse: bool) -> Array:
@@ -30,9 +35,9 @@ def _along_last(x: Array, n: int, ortho: bool, inverse: bool) -> Array:
         factors /= xp.sqrt(xp.where(k == 0, 4.0, 2.0) * n)
     dtype = dtypes.complex_of(x.dtype)
     if not inverse:
-        return jnp.real(jnp.fft.fft(x[..., order]) * factors.astype(dtype))
+        return jnp.real(jnp.fft.fft(_permuted(x, order)) * factors.astype(dtype))
     spectrum = x * (xp.where(k == 0, 1, 2) / factors).astype(dtype)
-    return jnp.real(jnp.fft.ifft(spectrum))[..., xp.where(k % 2 == 0, k // 2, n - 1 - k // 2)]
+    return _permuted(jnp.real(jnp.fft.ifft(spectrum)), xp.where(k % 2 == 0, k // 2, n - 1 - k // 2))
 
 
 def _transform(name: str, x: Any, type: int, s: Sizes, axes: Sizes, norm: str | None, inverse: bool) -> Array:

@@ -111,3 +111,16 @@ def test_sums_of_floats_sort_only_the_digits_that_a_place_can_have():
     check_kernels(sums, *arguments, tolerance=0)
     kernels = plan_of(sums, *arguments, target=SMALL_GPU).kernels
     assert sum(kernel.name.startswith("sort_radix_pass") for kernel in kernels) == 2
+
+
+@pytest.mark.slow
+def test_a_table_in_slices():
+    length = SMALL_GPU.free_local_bytes // 4 * 2 + 5
+    places = RANDOM.integers(-length - 9, length + 9, (SMALL_GPU.compute_units, length)).astype(np.int32)
+
+    @zyxf.vmap
+    def extremes(i):
+        return i.at[i].max(i[::-1])
+
+    check_kernels(extremes, places)
+    assert "first_place" in plan_of(extremes, places, target=SMALL_GPU).kernels[-1].source

@@ -113,3 +113,10 @@ def test_a_gpu_sorts_values_without_their_positions():
 def test_a_gpu_stores_no_step_of_encoding_the_keys(function):
     plan = plan_of(function, zyxf.ShapeDtypeStruct((2**22,), np.float32))
     assert not any(f"bool[{2**22}]" in kernel.source for kernel in plan.kernels)
+
+
+def test_a_gpu_ranks_the_keys_of_a_few_rows():
+    keys = np.random.default_rng(0).integers(0, 99, (2, 601)).astype(np.float32)
+    keys[:, ::50] = np.nan
+    check_kernels(jnp.argsort, keys)
+    assert not any(kernel.name.startswith("sort") for kernel in plan_of(jnp.argsort, keys).kernels)

@@ -30,3 +30,35 @@ def test_a_gpu_does_not_store_an_embeddings_gradient():
 
     plan = plan_of(step, zyxf.ShapeDtypeStruct((10**6, 64), np.float32), np.zeros(5000, np.int32))
     assert sum("float32[1000000, 64]  output" in kernel.source for kernel in plan.kernels) == 1
+
+
+def bilinear_gradient(image, rows, columns, weights):
+    def read(image):
+        corners = (image[rows + down, columns + across] * (down + 2) for down in (0, 1) for across in (0, 1))
+        return sum(corners) @ weights
+
+    return zyxf.grad(read)(image)
+
+
+def test_a_chain_of_scatters_shares_one_sort():
+    rows, columns = np.random.default_rng(0).integers(-9, 9, (2, 100), np.int32)
+    arguments = np.zeros((90, 70), np.float32), rows, columns, *whole((100,))
+    check_kernels(bilinear_gradient, *arguments, tolerance=0)
+    assert sum(k.name.startswith("sort") for k in plan_of(bilinear_gradient, *arguments).kernels) == 1
+
+
+def test_a_scatter_that_is_used_on_the_way_stays_apart():
+    def twice(x, places, updates):
+        once = x.at[places].add(updates)
+        return once, once.at[places[::-1]].add(updates).at[places + 1].add(-updates)
+
+    check_kernels(twice, *whole((900,)), np.arange(100) % 7, *whole((100,)), tolerance=0)
+
+
+@pytest.mark.slow
+def test_numbers_travel_with_their_keys():
+    def sums(places, x):
+        return jnp.ones(100_000).at[places].add(x), jnp.ones(1_000_000).at[places].set(x)
+
+    arguments = np.random.default_rng(0).integers(-400, 400, 20_001, np.int32) * 300, *whole((20_001,))
+    assert any(name.startswith("sort_radix") for name in check_kernels(sums, *arguments, tolerance=0))

@@ -29,6 +29,7 @@ from zyxf.lower.legalise.cumulative import legalise_cumulative
 from zyxf.lower.legalise.indexing.last_axes import legalise_gather
 from zyxf.lower.legalise.indexing.padding import legalise_pad
 from zyxf.lower.legalise.indexing.scatter import legalise_scatter
+from zyxf.lower.legalise.indexing.scatter_chains import with_scatters_joined
 from zyxf.lower.legalise.joins import legalise_concatenate, with_pads_joined
 from zyxf.lower.legalise.long_products import product_of_floats
 from zyxf.lower.legalise.products.contractions import as_matmul, as_product_of_sums
@@ -55,6 +56,7 @@ from zyxf.lower.target import Target
 
 def legalise(graph: Graph, target: Target, choices: Choices | None = None) -> Graph:
     graph = with_pads_joined(recognise_attention(graph, None if target.is_gpu else has_few_queries))
+    graph = with_scatters_joined(graph) if target.is_gpu else graph
     if choices is None:
         return Legaliser(target, None, False, {}).legalise(graph)
     flat = Flattener().rebuild(graph)

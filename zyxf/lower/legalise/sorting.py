@@ -23,24 +23,58 @@ _CPU_LEAST_LENGTH = 12
 # One core sorts a row by radix, about as fast as this many merge it.
 _CPU_RADIX_GAIN = 8
 _MOST_ENCODING_STEPS = 16
+# Comparing all pairs beats a merge sort from this length, if a compute unit has no more of them than this.
+_LEAST_RANKED, _PAIRS_PER_UNIT = 512, 2**19
 
 
 def as_rows(graph: Inliner, x: Value) -> Value:
     return graph.reshape(x, (dims.product(x.type.shape[:-1]), x.type.shape[-1]))
 
 
-def legalise_argsort(graph: TargetedInliner, keys: Value, greatest: Dim | None = None) -> Value:
-    """If no key exceeds `greatest`, the digits above it need no pass."""
+def legalise_argsort(graph: TargetedInliner, keys: Value) -> Value:
     if not _is_by_radix(graph, keys):
-        return graph.emit(array_ops.ARGSORT, keys)
-    bits = greatest.bit_length() if isinstance(greatest, int) else None
-    return _radix_sort(graph, keys, graph.iota(keys.type.shape, keys.type.ndim - 1), bits)
+        return _by_comparing(graph, keys)
+    return _radix_sort(graph, keys, graph.iota(keys.type.shape, keys.type.ndim - 1))
 
 
 def legalise_sort(graph: TargetedInliner, keys: Value, x: Value) -> Value:
     if not _is_by_radix(graph, keys):
-        return graph.take_along(x, graph.emit(array_ops.ARGSORT, keys))
+        return graph.take_along(x, _by_comparing(graph, keys))
     return _radix_sort(graph, keys, x)
+
+
+def sorted_with_keys(graph: TargetedInliner, keys: Value, x: Value, greatest: Dim) -> list[Value]:
+    """Both in the stable order of the keys. None exceeds `greatest`, so the digits above it need no pass."""
+    if not (graph.target.is_gpu and _is_by_radix(graph, keys)):
+        order = legalise_argsort(graph, keys)
+        return [graph.take_along(each, order) for each in (keys, x)]
+    bits = greatest.bit_length() if isinstance(greatest, int) else 8 * keys.type.dtype.itemsize
+    carried, tile = [keys, x], _tile(graph)
+    for shift in range(0, bits, DIGIT_BITS):
+        carried = _by_digit(graph, digit_of(graph, carried[0], shift, DIGIT_BITS), carried, tile)
+    return carried
+
+
+def _by_comparing(graph: TargetedInliner, keys: Value) -> Value:
+    """A merge sort. A few rows would leave most of a GPU idle, so there each key counts those before it."""
+    shape, target = keys.type.shape, graph.target
+    pairs, axis = (*shape, shape[-1]), len(shape) - 1
+    is_few = dims.is_fixed_within(dims.product(pairs), _PAIRS_PER_UNIT * target.compute_units)
+    is_ranked = target.is_gpu and is_few and estimate(shape[-1]) >= _LEAST_RANKED
+    if not (is_ranked and graph.knobs.choose("ranked", True, [False])):
+        return graph.emit(array_ops.ARGSORT, keys)
+    own, other = graph.spread(keys, pairs, axis + 1), graph.spread(keys, pairs, axis)
+    is_earlier = graph.emit(scalar.LT, graph.iota(pairs, axis + 1), graph.iota(pairs, axis))
+    is_tied_before = graph.emit(scalar.AND, is_earlier, graph.emit(scalar.EQ, other, own))
+    is_before = graph.emit(scalar.OR, graph.emit(scalar.LT, other, own), is_tied_before)
+    ranks = graph.reduce(graph.cast(is_before, dtypes.INT32), op=scalar.ADD, axes=(axis + 1,))
+    *rows, positions = (graph.iota(shape, each) for each in range(len(shape)))
+    empty, axes = graph.full(0, dtypes.INT32, shape), tuple(range(len(shape)))
+    return graph.emit(array_ops.SCATTER, empty, positions, *rows, ranks, op=None, axes=axes, unique=True)
+
+
+def _tile(graph: TargetedInliner) -> int:
+    return graph.knobs.choose("tile", _TILE, [_TILE // 2])
 
 
 def _is_by_radix(graph: TargetedInliner, keys: Value) -> bool:
@@ -58,14 +92,13 @@ def _radix_pays(keys: ArrayType, target: Target) -> bool:
     return length >= _CPU_LEAST_LENGTH * keys.dtype.itemsize and (has_rows or length <= 2**16)
 
 
-def _radix_sort(graph: TargetedInliner, keys: Value, x: Value, bits: int | None = None) -> Value:
+def _radix_sort(graph: TargetedInliner, keys: Value, x: Value) -> Value:
     if not graph.target.is_gpu:
         return graph.emit(array_ops.SORT, keys, x)
-    tile = graph.knobs.choose("tile", _TILE, [_TILE // 2])
     # Keys that follow from the values are computed again in each pass, which halves the traffic.
     encode = _encoding(graph, keys, x)
     carried = [x] if encode else [keys, x]
-    bits = bits or 8 * keys.type.dtype.itemsize
+    bits, tile = 8 * keys.type.dtype.itemsize, _tile(graph)
     for shift in range(0, bits, DIGIT_BITS):
         digits = digit_of(graph, encode(carried[0]) if encode else carried[0], shift, DIGIT_BITS)
         carried = _by_digit(graph, digits, carried if shift + DIGIT_BITS < bits else carried[-1:], tile)

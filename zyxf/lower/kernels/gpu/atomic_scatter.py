@@ -3,7 +3,7 @@
 from zyxf.graph import dims, dtypes
 from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.array_ops import SCATTER
-from zyxf.graph.dims import estimate
+from zyxf.graph.dims import Dim, estimate
 from zyxf.graph.scalar_ops import identity_of
 from zyxf.lower.analysis.fusions import Fusion
 from zyxf.lower.analysis.primitives import has_atomic
@@ -18,6 +18,8 @@ from zyxf.lower.target import Target
 
 _WIDTH = 4
 _GROUPS_PER_UNIT = 8
+# Each slice of a table reads all the updates.
+_MOST_SLICES = 4
 # A group with a table takes at least this many updates for each of its entries, and in all.
 _UPDATES_PER_ENTRY, _LEAST_UPDATES = 4, 4096
 
@@ -29,6 +31,18 @@ def is_atomic_scatter(fusion: Fusion, target: Target) -> bool:
     return not params["unique"] and has_atomic(params["op"], fusion.anchors[0].result.type.dtype)
 
 
+def _slices(writer: KernelWriter, batches: Dim, entries: Dim, count: Dim, room: int) -> int:
+    """Into how many tables in local memory a batch's places are cut, or 0 to use none."""
+    if not dims.is_fixed_within(entries, _MOST_SLICES * room):
+        return 0
+    places, updates = dims.fixed(entries), estimate(count)
+    slices = -(-places // room)
+    groups = estimate(batches) * slices * -(-updates // (_UPDATES_PER_ENTRY * places))
+    # Even a table that saves no atomic operations turns them into ones on neighbouring places.
+    is_large = places <= 2 * updates and groups >= 2 * writer.target.compute_units
+    return slices * writer.choose("local", is_large or (slices == 1 and 2 * places <= updates), [False, True])
+
+
 def write_atomic_scatter(writer: KernelWriter) -> list[Step]:
     (node,), target = writer.fusion.anchors, writer.target
     x, updates = node.operands[:2]
@@ -37,10 +51,9 @@ def write_atomic_scatter(writer: KernelWriter) -> list[Step]:
     result = writer.buffer_of(node.result, "updated in place")
     batches = dims.product(x.type.shape[: batch_axes_of(writer, node)])
     entries, count = x.type.size // batches, updates.type.size // batches
-    fits = dims.is_fixed_within(entries, target.free_local_bytes // dtype.itemsize)
-    is_local = fits and writer.choose("local", 2 * estimate(entries) <= estimate(count), [False, True])
-    if not is_local:
-        batches, entries, count = 1, x.type.size, updates.type.size
+    slices = _slices(writer, batches, entries, count, target.free_local_bytes // dtype.itemsize)
+    if not (is_local := slices > 0):
+        batches, entries, count, slices = 1, x.type.size, updates.type.size, 1
     has_tail = batches == 1 and not dims.provably_lt(count, _WIDTH)
     widest = next(w for w in (_WIDTH, 2, 1) if has_tail or dims.divides(w, count))
     width = writer.choose("width", widest, powers_of_two(1, widest))
@@ -49,7 +62,7 @@ def write_atomic_scatter(writer: KernelWriter) -> list[Step]:
     if is_local:
         filling = target.compute_units * writer.choose("groups_per_unit", _GROUPS_PER_UNIT, [2, 4, 16])
         least = max(_UPDATES_PER_ENTRY * estimate(entries), _LEAST_UPDATES)
-        parts = dims.minimum(dims.ceil_div(count, least), max(filling // estimate(batches), 1))
+        parts = dims.minimum(dims.ceil_div(count, least), max(filling // estimate(batches * slices), 1))
     places = Buffer(
         "places", dtypes.INT32 if dims.provably_lt(entries, 2**31) else dtypes.INT64, width, "register"
     )
@@ -71,11 +84,13 @@ def write_atomic_scatter(writer: KernelWriter) -> list[Step]:
         "main": finding(writer.index("vector", vectors) * width + ix.of(lane), ix.of(lane), lane),
         "tail": finding(writer.index("element", count), ix.ZERO) if count % width != 0 else None,
         "shape": {"entries": entries, "count": count, "vectors": vectors, "parts": parts, "width": width},
+        "slices": slices,
+        "table_size": dims.ceil_div(entries, slices),
         "result": result,
         "place_dtype": places.dtype,
         "op": op.name,
         "identity": identity_of(op, dtype),
         "is_local": is_local,
     }
-    launch = writer.launch("scatter_atomic", batches * parts, target.group_size, **context)
+    launch = writer.launch("scatter_atomic", batches * parts * slices, target.group_size, **context)
     return [*writer.copy_to_result(x, node.result), launch]

@@ -9,6 +9,7 @@ from zyxf.graph.dims import estimate
 from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lower.analysis.primitives import has_atomic
+from zyxf.lower.legalise.indexing.counting import batches_of
 from zyxf.lower.legalise.indexing.fixed_point import fixed_point_sum
 from zyxf.lower.rewrite.inlining import Inliner
 
@@ -54,9 +55,11 @@ def by_atomics(
         return graph.emit(scalar.SELECT, graph.with_number(scalar.EQ, counts, 0), x, total)
     size = estimate(updates.type.size)
     is_narrow = size < _LEAST_SORTED_ROW * estimate(indices[0].type.size)
-    is_dense = estimate(x.type.size) <= min(_FIXED_POINT_RATIO * size, _MOST_FIXED_POINTS)
+    # The batches take turns in the cache.
+    batches = batches_of(graph, x.type.shape, indices, axes)
+    is_dense = estimate(x.type.size) <= min(_FIXED_POINT_RATIO * size, _MOST_FIXED_POINTS * estimate(batches))
     if op is scalar.ADD and dtypes.arithmetic(dtype) == dtypes.FLOAT32 and is_narrow and is_dense:
-        return fixed_point_sum(graph, x, updates, indices, axes)
+        return fixed_point_sum(graph, x, updates, indices, axes, indices[0].type.size // batches)
     return None
 
 

@@ -18,13 +18,18 @@ _GOLDEN_RATIO = 0x9E3779B9
 
 
 def fixed_point_sum(
-    graph: Inliner, x: Value, updates: Value, indices: Sequence[Value], axes: tuple[int, ...]
+    graph: Inliner,
+    x: Value,
+    updates: Value,
+    indices: Sequence[Value],
+    axes: tuple[int, ...],
+    most_terms: dims.Dim,
 ) -> Value | None:
     """Each place learns the greatest exponent of its updates, and sums them as int64s on that scale.
 
-    None if so many updates would leave too few bits below that exponent.
+    None if a place's `most_terms` would leave too few bits below that exponent.
     """
-    count = dims.bounds(indices[0].type.size)[1]
+    count = dims.bounds(most_terms)[1]
     if count > _MOST_DITHERED:
         return None
     emit, by, cast = graph.emit, graph.with_number, graph.cast

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from zyxf.graph import array_ops, dims, dtypes
-from zyxf.graph import primitives as prim
 from zyxf.graph import scalar_ops as scalar
-from zyxf.graph.dims import Dim, Shape, estimate
+from zyxf.graph.dims import Shape, estimate
 from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
-from zyxf.graph.types import other_axes
 from zyxf.lower.analysis.remat_cost import cost_of, is_inlinable
 from zyxf.lower.analysis.splitting import is_long_chain, scatter_items, suits_float64_table
 from zyxf.lower.fusion import PLACES
 from zyxf.lower.legalise.indexing.atomic_scatter import by_atomics
+from zyxf.lower.legalise.indexing.counting import batches_of, name_distinct_places
+from zyxf.lower.legalise.indexing.dense_scatter import as_reductions, as_selection
 from zyxf.lower.legalise.indexing.last_axes import picks_within_rows, with_row_indices
 from zyxf.lower.legalise.indexing.sorted_scatter import by_sorting
 from zyxf.lower.legalise.indexing.window_updates import as_elementwise
@@ -42,11 +42,11 @@ def legalise_scatter(
 ) -> Value:
     """A scatter that is not unique applies its updates in order. A large one may first be made unique."""
     dtype = x.type.dtype
-    if selection := _as_selection(graph, x, updates, indices, op, axes):
+    if selection := as_selection(graph, x, updates, indices, op, axes):
         return selection
     if elementwise := as_elementwise(graph, x, updates, indices, op, axes):
         return elementwise
-    if unique or _name_distinct_places(graph, indices):
+    if unique or name_distinct_places(graph, indices):
         return graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=True)
     wide = dtypes.arithmetic(dtype) if op in (scalar.ADD, scalar.MUL) else dtype
     if not graph.target.is_gpu:
@@ -55,6 +55,8 @@ def legalise_scatter(
     count = indices[0].type.size
     unique = estimate(count) > _SERIAL_UPDATES
     if unique and (result := by_atomics(graph, x, updates, indices, op, axes)):
+        return result
+    if unique and op is not None and (result := as_reductions(graph, x, updates, indices, op, axes)):
         return result
     if not unique and is_long_chain(op, wide, count):
         # Float64 costs by the array's size, and sorting by that of the updates.
@@ -85,7 +87,7 @@ def _on_a_cpu(
         rank = indices[0].type.ndim
         updates = graph.transpose(updates, (*range(rank, updates.type.ndim), *range(rank)))
         indices, axes = with_row_indices(graph, shape[: axes[0]], indices), tuple(range(len(shape)))
-    count, batches = indices[0].type.size, _batches(graph, shape, indices, axes)
+    count, batches = indices[0].type.size, batches_of(graph, shape, indices, axes)
     if is_long_chain(op, dtype, count) and not target.has_float64:
         return by_sorting(graph, x, updates, indices, op, axes)
     copies = min(target.compute_units, scatter_items(size, target), _MOST_COPIES)
@@ -100,16 +102,6 @@ def _on_a_cpu(
         for index in filter(functools.partial(_is_dear, graph), indices):
             graph.place(index, PLACES)
     return graph.emit(array_ops.SCATTER, x, updates, *indices, op=op, axes=axes, unique=False)
-
-
-def _batches(graph: Inliner, shape: Shape, indices: Sequence[Value], axes: Sequence[int]) -> Dim:
-    """Into how many parts the leading axes cut the array, each with its own run of the updates."""
-    found: Dim = 1
-    for place, (axis, index) in enumerate(zip(axes, indices[:-1])):
-        if axis != place or _counted_axes(graph, index) != [axis] or index.type.shape[axis] != shape[axis]:
-            break
-        found *= shape[axis]
-    return found
 
 
 def _in_copies(
@@ -160,58 +152,3 @@ def _is_dear(graph: Inliner, x: Value) -> bool:
             cost += cost_of(node)
             values += [operand for operand in dict.fromkeys(node.operands) if operand not in values]
     return cost > _CHEAP_INDEX
-
-
-def _name_distinct_places(graph: Inliner, indices: Sequence[Value]) -> bool:
-    """Whether each axis of the indices is counted by one of them, as in `x.at[arange(n), labels]`."""
-    counted = {axis for index in indices for axis in _counted_axes(graph, index)}
-    return all(dim == 1 or axis in counted for axis, dim in enumerate(indices[0].type.shape))
-
-
-def _counted_axes(graph: Inliner, index: Value) -> list[int]:
-    """The axes along which `index` counts 0, 1, 2 and so on."""
-    spread = graph.made_by(index, prim.BROADCAST)
-    source, axes = (
-        (spread.operands[0], prim.BROADCAST.params(spread)["axes"])
-        if spread
-        else (index, range(index.type.ndim))
-    )
-    if reshape := graph.made_by(source, prim.RESHAPE):
-        source = reshape.operands[0]
-    counts = graph.made_by(source, prim.IOTA) and dims.provably_le(
-        source.type.size, dtypes.extremes(source.type.dtype)[1]
-    )
-    return [axis for axis in axes if index.type.shape[axis] != 1] if counts else []
-
-
-def _as_selection(
-    graph: Inliner,
-    x: Value,
-    updates: Value,
-    indices: Sequence[Value],
-    op: ScalarOp | None,
-    axes: Sequence[int],
-) -> Value | None:
-    """One update in each row of a constant, as in a cross-entropy's gradient, needs no array in memory."""
-    shape, index_shape = x.type.shape, indices[0].type.shape
-    if graph.uniform(x) is None:
-        return None
-    places: list[int | None] = [None] * len(index_shape)
-    chosen = []
-    for axis, index in zip(axes, indices):
-        match _counted_axes(graph, index):
-            case [counted] if places[counted] is None and index_shape[counted] == shape[axis]:
-                places[counted] = axis
-            case _:
-                chosen.append((axis, index))
-    if any(place is None and dim != 1 for place, dim in zip(places, index_shape)):
-        return None
-    is_hit = graph.full(True, dtypes.BOOL)
-    for axis, index in chosen:
-        is_short = index.type.dtype.itemsize < 4 or index.type.dtype == dtypes.INT32
-        dtype = dtypes.INT32 if is_short and dims.provably_lt(shape[axis], 2**31) else dtypes.INT64
-        position = graph.iota(shape, axis, dtype)
-        matches = graph.emit(scalar.EQ, position, graph.arranged(graph.cast(index, dtype), places, shape))
-        is_hit = graph.emit(scalar.AND, is_hit, matches)
-    spread = graph.arranged(updates, [*places, *other_axes(len(shape), tuple(axes))], shape)
-    return graph.emit(scalar.SELECT, is_hit, spread if op is None else graph.emit(op, x, spread), x)

@@ -11,7 +11,7 @@ from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp, identity_of
 from zyxf.lower.analysis import splitting
 from zyxf.lower.analysis.primitives import RUN_TOTALS
-from zyxf.lower.legalise.sorting import legalise_argsort
+from zyxf.lower.legalise.sorting import sorted_with_keys
 from zyxf.lower.rewrite.inlining import TargetedInliner
 
 _NESTED_CHUNK = 64
@@ -80,10 +80,13 @@ def _merged(
             scalar.ADD, graph.emit(scalar.MUL, places, number(size)), graph.cast(unsigned, key_dtype)
         )
     places = graph.emit(scalar.SELECT, inside, places, nowhere)
-    order = legalise_argsort(graph, places, dims.product(sizes))
-    keys = graph.emit(array_ops.GATHER, places, order, axes=(0,), unique=True)
     flat = graph.reshape(updates, (count, dims.product(rest)))
-    rows = graph.emit(array_ops.GATHER, flat, order, axes=(0,), unique=True)
+    if flat.type.shape[1] == 1:
+        # Numbers travel with their keys, which costs less than fetching them from all over memory.
+        keys, column = sorted_with_keys(graph, places, graph.reshape(flat, (count,)), dims.product(sizes))
+        flat, order = graph.reshape(column, (count, 1)), None
+    else:
+        keys, order = sorted_with_keys(graph, places, graph.iota((count,), 0), dims.product(sizes))
     # With no op the last update of a run wins; otherwise the first gets the run's total.
     beyond = dtypes.extremes(key_dtype)[1]
     before, after = (graph.sliced(graph.padded(keys, 0, 1, count + 2, beyond), 0, at, count) for at in (0, 2))
@@ -93,31 +96,58 @@ def _merged(
     for size in reversed(sizes[1:]):
         merged.append(graph.emit(scalar.REM, remaining, number(size)))
         remaining = graph.emit(scalar.DIV, remaining, number(size))
-    totals = rows if op is None else _run_totals(graph, keys, rows, op, skips_lone)
+    totals = (
+        _picked(graph, flat, order) if op is None else _run_totals(graph, keys, flat, op, order, skips_lone)
+    )
     numbers = graph.iota((count,), 0)
     if skips_lone:
-        own = graph.emit(scalar.ADD, graph.cast(order, dtypes.INT32), graph.number(count, dtypes.INT32))
+        own = graph.emit(scalar.ADD, order or numbers, graph.number(count, dtypes.INT32))
         numbers = graph.emit(scalar.SELECT, graph.emit(scalar.NE, keys, after), own, numbers)
         totals = graph.emit(prim.CONCATENATE, totals, flat, axis=0)
     return graph.reshape(totals, (totals.type.shape[0], *rest)), (remaining, *reversed(merged)), numbers
 
 
+def _picked(graph: TargetedInliner, rows: Value, order: Value | None) -> Value:
+    return rows if order is None else graph.emit(array_ops.GATHER, rows, order, axes=(0,), unique=False)
+
+
 def _run_totals(
-    graph: TargetedInliner, keys: Value, rows: Value, op: ScalarOp, skips_lone: bool = False
+    graph: TargetedInliner,
+    keys: Value,
+    rows: Value,
+    op: ScalarOp,
+    order: Value | None = None,
+    skips_lone: bool = False,
 ) -> Value:
-    """A GPU's work-item waits for each load in turn, so there short chunks are nested."""
+    """`order` gives each key's row. A GPU waits for each load in turn, so there short chunks are nested."""
     count = estimate(keys.type.size)
     is_nested = graph.target.is_gpu and count > _NESTED_CHUNK**2
     chunk = _NESTED_CHUNK if is_nested else splitting.power_of_two(math.isqrt(count))
     identity = identity_of(op, rows.type.dtype)
-    key_chunks, row_chunks = graph.chunked(keys, 0, chunk, 0), graph.chunked(rows, 0, chunk, identity)
+    key_chunks = graph.chunked(keys, 0, chunk, 0)
     firsts = graph.reshape(graph.sliced(key_chunks, 1, 0, 1), key_chunks.type.shape[:1])
     in_first_run = graph.emit(scalar.EQ, key_chunks, graph.spread(firsts, key_chunks.type.shape, 1))
+    if order is None:
+        row_chunks = graph.chunked(rows, 0, chunk, identity)
+    else:
+        # In place of a row that does not count, the first is read, which stays in the cache.
+        numbers = graph.chunked(order, 0, chunk, -1)
+        in_first_run = graph.emit(scalar.AND, in_first_run, graph.with_number(scalar.NE, numbers, -1))
+        row_chunks = _picked(
+            graph, rows, graph.emit(scalar.SELECT, in_first_run, numbers, graph.full(0, dtypes.INT32))
+        )
     in_first_run = graph.spread(in_first_run, row_chunks.type.shape, 2)
     counted = graph.emit(scalar.SELECT, in_first_run, row_chunks, graph.full(identity, rows.type.dtype))
     partials = graph.emit(array_ops.REDUCE, counted, op=op, axes=(1,))
     if is_nested:
         partials = _run_totals(graph, firsts, partials, op)
     return graph.emit(
-        RUN_TOTALS, keys, rows, partials, op=op, chunk=chunk, is_nested=is_nested, skips_lone=skips_lone
+        RUN_TOTALS,
+        keys,
+        _picked(graph, rows, order),
+        partials,
+        op=op,
+        chunk=chunk,
+        is_nested=is_nested,
+        skips_lone=skips_lone,
     )
