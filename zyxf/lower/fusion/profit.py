@@ -28,6 +28,7 @@ _TINY_OPERAND = 2**14
 _SMALL_KERNEL = 2**18
 # A compute unit of a GPU takes this many steps in the time of a launch, and a few beside each load for free.
 _LAUNCH_COST, _FREE_COST = 2**19, 3
+_DEAR_ROW_COST = 24
 _LEAST_REPEATS, _LEAST_LINES = 256, 8
 
 
@@ -95,7 +96,9 @@ def _is_channel_statistic(state: FusionState, value: Value) -> bool:
         for indices, use in forms.items()
         # A long reduction computes it before its loop.
         if estimate(fusion.columns) <= _MOST_COPIES and fusion.kind in (Kind.MAP, Kind.REDUCE)
+        # A vector's lanes share what is the same along a row, so that must be dearer.
         if any(isinstance(atom, ix.Mod) for atom in ix.flatten(indices, value.type.shape).terms)
+        or (fusion.kind is Kind.MAP and cost * len(forms) * use.copies > _DEAR_ROW_COST)
     )
     is_dear = cost > _FREE_COST and repeats * cost > _LAUNCH_COST * state.target.compute_units
     return state.target.is_gpu and is_dear and repeats >= _LEAST_REPEATS * size
@@ -241,4 +244,11 @@ def affinities(state: FusionState, node: Node) -> list[Value | None]:
     makers = [state.producers[leaf].primitive for leaf in leaves if leaf in state.producers]
     # A kernel has room for one matmul, so a likely epilogue is left a kernel of its own.
     is_epilogue = not MATMULS.isdisjoint(makers)
-    return [*leaves, None] if size <= _SMALL_KERNEL and not is_epilogue else [*leaves]
+    if is_epilogue:
+        return [*leaves]
+    if size <= _SMALL_KERNEL:
+        return [*leaves, None]
+    # The results of a gradient share steps, and each of those would hide the arrays that it reads.
+    shared = [x for x in leaves if x in state.producers and is_elementwise(state.producers[x].primitive)]
+    beyond = [leaf for x in shared for leaf in state.remat_costs[x].leaves if leaf.type.size == x.type.size]
+    return [*leaves, *beyond] if is_elementwise(node.primitive) else [*leaves]

@@ -31,6 +31,7 @@ _LONG_SNIPPET = 200
 # A row of fewer vectors than this leaves much of itself to scalar code.
 _SHORT_ROW = 2
 _MOST_VECTORS = 15
+_SHORT_STRIDES = range(2, 17)
 _FEW_STEPS, _LONG_ROW = 8, 2**14
 # Half of AVX2's registers.
 _MOST_CARRIED = 8
@@ -122,7 +123,7 @@ def launch_map(
     streams: bool = False,
 ) -> list[Step]:
     """Run `snippet` for every value of `point`, in any order. If it `streams`, memory bounds its loop."""
-    transposition = find_transposition(snippet, point, writer.target)
+    transposition = find_transposition(snippet, point)
     if (
         transposition
         and not purpose.is_long
@@ -148,6 +149,7 @@ def _shaped(writer: KernelWriter, snippet: Snippet, point: Variable, streams: bo
     fills_device = estimate(size) >= 4 * target.group_size * target.compute_units
     has_loop = not (streams and fills_device) and any(step.blocks for step in ir.usual(snippet))
     width = gpu_vector_width(snippet) if fills_device and len(snippet) < _LONG_SNIPPET and not has_loop else 1
+    width = _without_conflicts(snippet, point, width)
     widest = min(gpu_vector_width(snippet), estimate(size))
     width = writer.choose("width", width, [] if has_loop else powers_of_two(1, widest))
     vectors, leftover = size // width, size % width
@@ -184,6 +186,17 @@ def _accesses(snippet: Snippet) -> list[ir.Load | ir.Store]:
 def gpu_vector_width(snippet: Snippet) -> int:
     widest = max((access.buffer.dtype.itemsize for access in _accesses(snippet)), default=4)
     return min(VECTOR_BYTES // widest, 8)
+
+
+def _without_conflicts(snippet: Snippet, point: Variable, width: int) -> int:
+    """Narrower, if work-items that each read a few neighbours would all meet in some banks of the cache."""
+    for access in _accesses(snippet):
+        stride = access.index.stride(point)
+        while (
+            width > 1 and stride in _SHORT_STRIDES and stride * width * access.buffer.dtype.itemsize % 64 == 0
+        ):
+            width //= 2
+    return width
 
 
 def _row_length(snippet: Snippet, point: Variable, width: int) -> Dim:

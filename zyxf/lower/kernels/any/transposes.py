@@ -17,6 +17,8 @@ from zyxf.lower.target import Target
 
 _TILE = 32
 _CPU_TILE = 128
+# A tile's lines may also be picked from among a few others, such as an image's other channels.
+_NEAR_STRIDES = 1, 2, 3, 4, -1
 
 
 class _Transposition(NamedTuple):
@@ -27,7 +29,7 @@ class _Transposition(NamedTuple):
     columns: Dim
 
 
-def find_transposition(snippet: Snippet, point: Variable, target: Target) -> _Transposition | None:
+def find_transposition(snippet: Snippet, point: Variable) -> _Transposition | None:
     size = point.high + 1
     for load in walk(ir.usual(snippet)):
         if (
@@ -38,24 +40,19 @@ def find_transposition(snippet: Snippet, point: Variable, target: Target) -> _Tr
             continue
         digits = {scale: digit for atom, scale in load.index.terms.items() if (digit := _digit(atom, point))}
         columns = next((extent for scale, (place, extent) in digits.items() if place == 1 != scale), None)
-        strides = [stride for stride in _near_strides(target) if stride in digits]
+        strides = [stride for stride in _NEAR_STRIDES if stride in digits]
         if columns is None or not strides:
             continue
         place, rows = next(
             (digits[s] for s in strides if estimate(digits[s][1]) >= _TILE // 2), digits[strides[0]]
         )
-        if not target.is_gpu and estimate(columns) < _TILE // 2 and estimate(place) >= _TILE:
+        if estimate(columns) < _TILE // 2 and estimate(place) >= _TILE:
             # A short last axis joins those before it, as when a few planes are interleaved and turned.
             columns = place
         fills_tiles = min(estimate(rows), estimate(columns)) >= _TILE // 2
         if fills_tiles and dims.divides(columns, place) and dims.divides(place * rows, size):
             return _Transposition(rows, place // columns, columns)
     return None
-
-
-def _near_strides(target: Target) -> tuple[int, ...]:
-    """A CPU also picks a tile's lines from among a few others, such as an image's other channels."""
-    return (1, -1) if target.is_gpu else (1, 2, 3, 4, -1)
 
 
 def _digit(atom: ix.Atom, point: Variable) -> tuple[Dim, Dim] | None:
@@ -101,7 +98,7 @@ def launch_tiles(
         load
         for load in snippet
         if isinstance(load, ir.Load) and not load.mask and load.index.variables <= {plane, row, column}
-        if load.index.stride(row) in _near_strides(writer.target) and load.index.stride(column) not in (0, 1)
+        if load.index.stride(row) in _NEAR_STRIDES and load.index.stride(column) not in (0, 1)
     ]
     tile = 2 * _TILE if len(loads) == 1 and min(estimate(rows), estimate(columns)) >= 8 * _TILE else _TILE
     target = writer.target

@@ -157,6 +157,9 @@ def _on_gpu(writer: KernelWriter, length: int | None = None, is_bounded: bool = 
         enough_rows = estimate(rows * vectors) >= 2048 * target.compute_units
         wanted = estimate(columns) // _ELEMENTS_PER_ITEM if enough_rows else estimate(vectors)
         threads_per_row = min(power_of_two(max(wanted, min(estimate(vectors), 8))), most)
+        if enough_rows and estimate(vectors) < threads_per_row <= 8:
+            # Some threads of each short row would be idle.
+            threads_per_row = 1
         rows_per_group = max(min(target.group_size, most) // threads_per_row, 1)
     else:
         rows_per_group = min(

@@ -1,4 +1,4 @@
-"""A CPU's gathers and scatters along an array's last axes, as in `x[:, columns]`, taken row by row.
+"""Gathers, and a CPU's scatters, along an array's last axes, as in `x[:, columns]`, taken row by row.
 
 The primitives put the axes of their indices first, so what they store or walk along would be transposed.
 """
@@ -34,7 +34,7 @@ def legalise_gather(
     graph: TargetedInliner, x: Value, *indices: Value, axes: tuple[int, ...], unique: bool
 ) -> Value:
     x = joined_for_gather(graph, x, axes[0], estimate(indices[0].type.size)) if len(axes) == 1 else x
-    is_long = not graph.target.is_gpu and estimate(indices[0].type.size) >= graph.target.vector_width
+    is_long = estimate(indices[0].type.size) >= (graph.target.warp_size or graph.target.vector_width)
     if not (is_long and picks_within_rows(x, indices, axes) and fastest_axis(x, graph.producers.get) in axes):
         return graph.emit(array_ops.GATHER, x, *indices, axes=axes, unique=unique)
     places, every_axis = with_row_indices(graph, x.type.shape[: axes[0]], indices), tuple(range(x.type.ndim))
