@@ -9,6 +9,7 @@ import zyxf
 import zyxf.numpy as jnp
 from tests.devices import SMALL_GPU, kernel_devices
 from tests.lower.harness import assert_same_bits, check_kernels, plan_of
+from zyxf.lower.legalise.indexing import atomic_scatter
 
 RANDOM = np.random.default_rng(0)
 PLACES = RANDOM.integers(-45, 45, 9001).astype(np.int32)
@@ -41,7 +42,9 @@ def test_results():
     )
 
 
-def test_sums_of_floats_of_any_size():
+@pytest.mark.parametrize("zero", [-0.0, 0.0], ids=["two passes", "bins"])
+def test_sums_of_floats_of_any_size(zero, monkeypatch):
+    monkeypatch.setattr(atomic_scatter, "_MOST_LOCAL_POINTS", 0)
     scales = np.float32([1e-42, 1e-30, 1, 1e20, 1e35])
     places, terms = abs(PLACES) % 5, np.nan_to_num(FLOATS, nan=0, posinf=0, neginf=0)
     terms = terms * scales[places]
@@ -56,15 +59,32 @@ def test_sums_of_floats_of_any_size():
     ]
     places = np.concatenate([places, np.arange(5, 12).repeat(2), [99]]).astype(np.int32)
     terms = np.concatenate([terms, np.ravel(ends), [np.nan]]).astype(np.float32)
-    wanted = np.full(13, -0.0)
+    wanted = np.full(13, zero)
     with np.errstate(all="ignore"):
         np.add.at(wanted, places[:-1], terms[:-1].astype(np.float64))
         wanted = wanted.astype(np.float32)
-    add = zyxf.jit(lambda i, x: jnp.full(13, -0.0).at[i].add(x), device=kernel_devices()[-1])
+    add = zyxf.jit(lambda i, x: jnp.full(13, zero).at[i].add(x), device=kernel_devices()[-1])
+    assert sum(k.name.startswith("scatter") for k in plan_of(add, places, terms).kernels) == 1 + np.signbit(
+        zero
+    )
     sums = np.asarray(add(places, terms))
     np.testing.assert_allclose(sums, wanted, 2e-7)
-    assert np.signbit(sums[-3:]).tolist() == [True, False, True]
+    assert np.signbit(sums[-3:]).tolist() == np.signbit([zero, 0, zero]).tolist()
     assert np.asarray(add(places[::-1], terms[::-1])).tobytes() == sums.tobytes()
+
+
+@pytest.mark.slow
+def test_bins_hold_every_float_exactly():
+    exponents = np.arange(255, dtype=np.uint32) << 23
+    floats = (
+        (exponents[:, None] | np.uint32([0, 1, 2**23 - 1, 2**31, 2**31 + 2**23 - 1])).view(np.float32).ravel()
+    )
+    places = np.full(400_000, 20_000, np.int32)
+    places[: floats.size] = np.arange(floats.size)
+    add = zyxf.jit(lambda i, x: jnp.zeros(20_000).at[i].add(x), device=kernel_devices()[-1])
+    arguments = places, np.resize(floats, places.size)
+    np.testing.assert_array_equal(add(*arguments)[: floats.size], floats)
+    assert sum(k.name.startswith("scatter") for k in plan_of(add, *arguments).kernels) == 1
 
 
 @pytest.mark.slow

@@ -10,13 +10,15 @@ from zyxf.graph.nodes import Value
 from zyxf.graph.scalar_ops import ScalarOp
 from zyxf.lower.analysis.primitives import has_atomic
 from zyxf.lower.legalise.indexing.counting import batches_of
-from zyxf.lower.legalise.indexing.fixed_point import fixed_point_sum
+from zyxf.lower.legalise.indexing.fixed_point import binned_sum, fixed_point_sum
 from zyxf.lower.rewrite.inlining import Inliner
 
 # Filling a table of this many integers for each update costs less than sorting the updates.
 _TABLE_RATIO = 16
 # The same for the two tables of a fixed-point sum. Larger ones leave the cache, and then sorting is faster.
 _FIXED_POINT_RATIO, _MOST_FIXED_POINTS = 4, 2**22
+# Tables for this many places fit in local memory, where two passes are cheap.
+_MOST_LOCAL_POINTS = 2**14
 # Rows of this many floats share the cost of a sort, and are then summed with no atomics.
 _LEAST_SORTED_ROW = 16
 
@@ -59,7 +61,9 @@ def by_atomics(
     batches = batches_of(graph, x.type.shape, indices, axes)
     is_dense = estimate(x.type.size) <= min(_FIXED_POINT_RATIO * size, _MOST_FIXED_POINTS * estimate(batches))
     if op is scalar.ADD and dtypes.arithmetic(dtype) == dtypes.FLOAT32 and is_narrow and is_dense:
-        return fixed_point_sum(graph, x, updates, indices, axes, indices[0].type.size // batches)
+        is_global = batches == 1 and estimate(x.type.size) > _MOST_LOCAL_POINTS
+        binned = binned_sum(graph, x, updates, indices, axes) if is_global else None
+        return binned or fixed_point_sum(graph, x, updates, indices, axes, indices[0].type.size // batches)
     return None
 
 
