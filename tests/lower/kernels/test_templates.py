@@ -8,8 +8,8 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.devices import kernel_devices
-from tests.lower.harness import check_kernels, compile_cuda, graph_of
+from tests.devices import SMALL_GPU, kernel_devices
+from tests.lower.harness import check_kernels, compile_cuda, graph_of, plan_of
 from tests.support import assert_close, sample
 from zyxf import lax, nn
 from zyxf.graph import dims
@@ -315,3 +315,23 @@ def test_tall_matmuls_of_widened_rows():
 
     arguments = whole_numbers((300, 131), bfloat16), whole_numbers((131, 13)), whole_numbers((300, 16))
     check_kernels(program, *arguments, tolerance=0)
+
+
+@pytest.mark.parametrize("shape", [(2, 37, 45), (45, 37, 2)])
+def test_a_transposition_with_a_short_axis_is_tiled(shape):
+    x = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+    assert check_kernels(lambda x: x.T, x, tolerance=0)[-1].startswith("transpose")
+
+
+@pytest.mark.parametrize(("function", "count"), [(jnp.clip, 3), (jnp.hypot, 2)])
+def test_the_gradients_of_a_large_map_share_a_kernel(function, count):
+    def gradients(cotangent, *arguments):
+        return zyxf.vjp(function, *arguments)[1](cotangent)
+
+    assert len(plan_of(gradients, *[zyxf.ShapeDtypeStruct((2**22,), np.float32)] * (count + 1)).kernels) == 1
+
+
+def test_a_work_item_takes_each_of_many_short_rows():
+    x = np.random.default_rng(0).normal(size=(3001, 5)).astype(np.float32)
+    check_kernels(zyxf.nn.softmax, x)
+    assert plan_of(zyxf.nn.softmax, x, target=SMALL_GPU).steps[0].groups == -(-len(x) // SMALL_GPU.group_size)

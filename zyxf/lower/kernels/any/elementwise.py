@@ -191,7 +191,7 @@ def gpu_vector_width(snippet: Snippet) -> int:
 def _without_conflicts(snippet: Snippet, point: Variable, width: int) -> int:
     """Narrower, if work-items that each read a few neighbours would all meet in some banks of the cache."""
     for access in _accesses(snippet):
-        stride = access.index.stride(point)
+        stride = access.index.stride(point) or 0
         while (
             width > 1 and stride in _SHORT_STRIDES and stride * width * access.buffer.dtype.itemsize % 64 == 0
         ):
