@@ -35,6 +35,13 @@ def binade(size: Array) -> Array:
     return ops.cast(ops.bitcast(exponent, size.dtype), size.dtype, size.weak_type)
 
 
+def inverse_binade(power: Array) -> Array:
+    """`1 / power` for a result of `binade`, with no division."""
+    info, bits = ml_dtypes.finfo(power.dtype), dtypes.signed(power.dtype)
+    exponent = ops.sub((2**info.nexp - 2) << info.nmant, ops.bitcast(power, bits))
+    return ops.cast(ops.bitcast(exponent, power.dtype), power.dtype, power.weak_type)
+
+
 def common_scale(x: Array, y: Array | float) -> Array:
     """The `binade` of the larger magnitude of each pair, in the dtype of `x`."""
     other = ops.absolute(ops.stop_gradient(y)) if isinstance(y, Array) else y

@@ -49,10 +49,13 @@ def population_count(x: Any) -> Array:
     x = as_operand("population_count", x, "iu")
     width = dtypes.bits(x.dtype)
     counts, field = _viewed(x, dtypes.unsigned(x.dtype)), 1
-    while field < width:
+    while field < min(width, 8):
         alternate_fields = (2**width - 1) // (2**field + 1)
         low, high = (ops.and_(part, alternate_fields) for part in (counts, _shift_right(counts, field)))
         counts, field = ops.add(low, high), 2 * field
+    if width > 8:
+        # The top byte of this product is the sum of all the bytes.
+        counts = _shift_right(ops.mul(counts, (2**width - 1) // 255), width - 8)
     return _viewed(counts, x.dtype, x.weak_type)
 
 

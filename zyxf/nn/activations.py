@@ -5,10 +5,11 @@ import math
 from zyxf import numpy as jnp
 from zyxf.core import ops
 from zyxf.core.array import Array
-from zyxf.core.float_ranges import common_scale, narrowed, widened
+from zyxf.core.float_ranges import common_scale, inverse_binade, narrowed, widened
 from zyxf.core.large_calls import mapped
 from zyxf.graph import dtypes
 from zyxf.lax.axes import normalize_axis
+from zyxf.lax.special.tools import with_slopes
 from zyxf.numpy.promotion import as_array, promote_inexact
 from zyxf.scipy.special import erfc, expit
 from zyxf.transforms.autodiff.custom_jvp import custom_jvp
@@ -317,12 +318,23 @@ def squareplus(x: ArrayLike, b: ArrayLike = 4) -> Array:
     if dtypes.is_complex(given.dtype):
         return (given + jnp.sqrt(jnp.square(given) + b)) / 2
     x, b = widened(given), widened(b)
-    size = jnp.where(jnp.isinf(x), 1, abs(x))
-    scale = common_scale(size, jnp.sqrt(abs(ops.stop_gradient(b))))
-    total = size / scale + jnp.sqrt(jnp.square(size / scale) + b / scale / scale)
-    # What it adds to relu, as a quotient in which nothing cancels.
-    excess = b / scale / jnp.where(total == 0, 1, 2 * total)
+    excess = _excess(jnp.where(jnp.isinf(x), 1, abs(x)), b)
     return narrowed(jnp.where(x < 0, 0, x) + jnp.where(jnp.isinf(x), 0, excess), given)
+
+
+def _root(excess: Array, size: Array) -> Array:
+    """`sqrt(size**2 + b)`, as a divisor."""
+    return jnp.where((root := size + 2 * excess) == 0, 1, root)
+
+
+@with_slopes(
+    lambda excess, size, _: -excess / _root(excess, size), lambda excess, size, _: 0.25 / _root(excess, size)
+)
+def _excess(size: Array, b: Array) -> Array:
+    """What `squareplus` adds to `relu`, as a quotient in which nothing cancels."""
+    shrink = inverse_binade(common_scale(size, jnp.sqrt(abs(b))))
+    total = size * shrink + jnp.sqrt(jnp.square(size * shrink) + b * shrink * shrink)
+    return b * shrink / jnp.where(total == 0, 1, 2 * total)
 
 
 def sparse_plus(x: ArrayLike) -> Array:

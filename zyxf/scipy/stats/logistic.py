@@ -11,12 +11,22 @@ __all__ = ["cdf", "isf", "logpdf", "pdf", "ppf", "sf"]
 
 
 # The slopes of `expit` and `tanh` come from their results, which round to 1 in a tail.
-@with_slopes(lambda _, z: jnp.exp(_standard_logpdf(z)))
+@with_slopes(lambda _, z: _density(z))
 def _below(z: Array) -> Array:
     return special.expit(z)
 
 
-@with_slopes(lambda _, z: refined(1 - 2 * _below(z), -jnp.tanh(z / 2)))
+def _log_slope(z: Array) -> Array:
+    return refined(1 - 2 * _below(z), -jnp.tanh(z / 2))
+
+
+@with_slopes(lambda density, z: density * _log_slope(z))
+def _density(z: Array) -> Array:
+    odds = jnp.exp(-abs(z))
+    return odds / (1 + odds) ** 2
+
+
+@with_slopes(lambda _, z: _log_slope(z))
 def _standard_logpdf(z: Array) -> Array:
     return -2 * jnp.logaddexp(z / 2, -z / 2)
 

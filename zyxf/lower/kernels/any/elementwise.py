@@ -343,6 +343,9 @@ def _in_rows(
     width = unrolling.width if unrolling else _vector_width(writer, snippet, estimate(columns))
     step = unrolling.step if unrolling else width * _vectors_abreast(snippet, rows, columns, width, target)
     work = sum(len(i.body.body) * 64 if isinstance(i, ir.Loop) else 1 for i in ir.usual(snippet))
+    if not unrolling and not any(instruction.blocks for instruction in snippet):
+        # Vectors of bytes that are abreast share a register.
+        work = -(-work * width // step)
     is_small = work * estimate(point.high + 1) <= _CPU_LAUNCH_INSTRUCTIONS
     instructions = _CPU_LAUNCH_INSTRUCTIONS if is_small else _CPU_ITEM_INSTRUCTIONS
     if not (is_small or target.is_gpu):
