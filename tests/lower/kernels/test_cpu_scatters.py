@@ -77,3 +77,8 @@ def test_a_long_sum_is_sorted_only_without_float64(has_float64):
     x, target = zyxf.ShapeDtypeStruct((10**6,), np.float32), dataclasses.replace(CPU, has_float64=has_float64)
     plan = plan_of(lambda x, places: x.at[places].add(1.0), x, np.zeros(1000, np.int32), target=target)
     assert any("run_totals" in kernel.source for kernel in plan.kernels) != has_float64
+
+
+def test_places_in_an_array_beyond_the_caches_are_asked_for_ahead():
+    places = np.random.default_rng(0).integers(-(2**20), 2**20, 1003, np.int32)
+    check_kernels(lambda x, i, y: x.at[i].add(y), *whole((2**19,)), places, *whole((1003,)), tolerance=0)

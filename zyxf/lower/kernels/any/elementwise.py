@@ -35,6 +35,7 @@ _SHORT_STRIDES = range(2, 17)
 _FEW_STEPS, _LONG_ROW = 8, 2**14
 # Half of AVX2's registers.
 _MOST_CARRIED = 8
+_MOST_JAMMED = 256
 _CPU_ITEM_INSTRUCTIONS = 2**17
 # Fewer than this take less time than waking another core, so one work-item does them all.
 _CPU_LAUNCH_INSTRUCTIONS = 2**19
@@ -323,7 +324,7 @@ def _vectors_abreast(snippet: Snippet, rows: Dim, columns: Dim, width: int, targ
     carried = max(len(loop.results) for loop in loops) * max(width // target.vector_width, 1)
     for vectors in (4, 2):
         step = vectors * width
-        fits = vectors * work <= _LONG_SNIPPET and vectors * carried <= _MOST_CARRIED
+        fits = vectors * work <= _MOST_JAMMED and vectors * carried <= _MOST_CARRIED
         # Every core must get some, and few may be left to scalar code.
         is_long = estimate(rows) * (columns // step) >= 2 * target.compute_units
         if fits and is_long and 8 * (columns % step - columns % width) <= columns // width:
