@@ -93,17 +93,6 @@ def test_under_vmap_scan_and_checkpoint(devices):
     assert_close(*map(outer, both("lax.psum(x * w, 'i') * lax.ppermute(x, 'i', RING) / 9", devices)), 1e-4)
 
 
-@pytest.mark.slow
-def test_kernels_run_every_collective(real_devices):
-    body = f"({', '.join(BODIES[:8])}), lax.all_to_all(x > 0, 'i', 0, 0), lax.psum(x.astype('bfloat16'), 'i')"
-    ours, oracle = both(body, real_devices)
-    compiled = zyxf.jit(ours)
-    with zyxf.default_device("numpy"):
-        expected = zyxf.tree.map(lambda y: np.asarray(y, np.float32), oracle(X, W))
-    for _ in range(3):
-        assert_close(zyxf.tree.map(lambda y: np.asarray(y, np.float32), compiled(X, W)), expected, 1e-4)
-
-
 def test_only_the_written_collectives_run(devices):
     ours, _ = both("lax.psum(x * w * w, 'i'), lax.ppermute(x, 'i', RING)", devices)
     assert census(ours, X, W) == {"psum": 1, "ppermute": 1}

@@ -22,7 +22,7 @@ from zyxf.graph.partition.moving import DEVICE_NUMBER
 from zyxf.graph.partition.pipeline import partition
 from zyxf.graph.splits import NONE, Splits, mesh_in
 from zyxf.runtime.interface.device import Device, Executable
-from zyxf.runtime.mesh.team import run_together
+from zyxf.runtime.mesh.members import run_together
 from zyxf.runtime.process import world
 from zyxf.runtime.reporting import log, timeline
 from zyxf.text import counted
@@ -198,15 +198,17 @@ class MeshProgram:
     def _run_all(self, jobs: Mapping[int, Callable[[], Any]]) -> list[Any]:
         if not communicates(self.graph):
             return [job() for job in jobs.values()]
-        ranks, with_others = [device.process_index for device in self.mesh.devices.flat], None
+        devices, with_others = list(self.mesh.devices.flat), None
         if self.mesh.is_multi_process:
             if world.current is None or world.current.thread is None:
                 raise RuntimeError(
                     f"{self.name} uses the devices of other processes, but this one has left its job."
                 )
             listing = [f"{each.name} of {each.operand}" for each in self.collectives]
-            with_others = world.current.thread.between_devices(self.name, listing, ranks)
-        return run_together(jobs, self.name, ranks, with_others)
+            with_others = world.current.thread.between_devices(
+                self.name, listing, [device.process_index for device in devices]
+            )
+        return run_together(jobs, self.name, devices, with_others)
 
     def _parts(self, position: int, x: ConcreteArray, is_donated: bool) -> Sequence[ConcreteArray]:
         if type(x) is ShardedArray:

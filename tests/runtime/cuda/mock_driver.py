@@ -100,6 +100,7 @@ def use_everything(device):
     from zyxf.check.large import exchanges
     from zyxf.check.program import whole
     from zyxf.check.skeletons import PROGRAMS
+    from zyxf.runtime.cuda.side_queue import CudaSideQueue
     from zyxf.runtime.interface.staging import Bucket
 
     choices = PROGRAMS["choices"]
@@ -112,6 +113,13 @@ def use_everything(device):
         staged = device.staging_buffer_for(Bucket(2**20, 0, 64, 32, 32), False)
         for step in (staged.wait, staged.send_back, staged.join, device.release_memory):
             step()
+        queue, place = device.side_queue, (2**20, 0)
+        queue.wait([queue.mark_kernels()])
+        queue.take(CudaSideQueue(0, None), place, place, 4)
+        queue.clear(place, 4)
+        for dtype in ("float32", "float64", "int32", "uint64"):
+            queue.add_rows(2**20, 2, 8, np.dtype(dtype), place)
+        queue.hold_kernels([queue.mark()])
     interop = device.interop
     interop.order(interop.stream, 1)
     interop.holder_of(2**20)

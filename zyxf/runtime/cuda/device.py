@@ -16,6 +16,7 @@ from zyxf.runtime.cuda.graph import CudaGraph
 from zyxf.runtime.cuda.interop import Interop
 from zyxf.runtime.cuda.launch import BINDINGS, CudaLauncher, Module, is_known_to_driver
 from zyxf.runtime.cuda.routines import GemmLauncher, RoutineLauncher
+from zyxf.runtime.cuda.side_queue import CudaSideQueue
 from zyxf.runtime.cuda.staging import CudaStaging, CudaStagingBuffer
 from zyxf.runtime.cuda.timing import DELAY_KERNEL, time_on_stream
 from zyxf.runtime.cuda.versions import OLDEST_CUDA, architecture_for, needs_cuda_12, preload_cuda_12, release
@@ -76,6 +77,7 @@ class _ActiveContext:
 class CudaDevice(PlanDevice):
     backend = "cuda"
     platform = "gpu"
+    has_side_queue = True
 
     def __init__(self, id: int, ordinal: int | None = None) -> None:
         """`ordinal` is CUDA's number for the GPU, if that is not `id`."""
@@ -169,6 +171,10 @@ class CudaDevice(PlanDevice):
     @functools.cached_property
     def _staging(self) -> CudaStaging:
         return CudaStaging(self.stream.handle, self.memory_bytes // 4)
+
+    @functools.cached_property
+    def side_queue(self) -> CudaSideQueue:
+        return CudaSideQueue(self.stream.handle, self._own_launcher)
 
     def staging_buffer_for(self, bucket: Bucket, takes_cuda_memory: bool) -> StagingBuffer:
         return CudaStagingBuffer(self._staging, bucket, takes_cuda_memory)

@@ -1,5 +1,6 @@
 """Loads and launches CUDA kernels. pycuda hides a function's handle, which a graph's nodes need."""
 
+import copy
 import ctypes
 import functools
 import os
@@ -101,6 +102,11 @@ class CudaLauncher:
         )  # fmt: skip
         if status:
             raise failure(status)
+
+    def on_stream(self, stream: Any) -> "CudaLauncher":
+        other = copy.copy(self)
+        other._stream = stream
+        return other
 
     def node(self, groups: int, handles: Sequence[int], sizes: Sequence[int]) -> Any:
         """The same launch as the parameters of a node. They hold until this launcher's next use."""

@@ -41,7 +41,7 @@ def _pinned(nbytes: int) -> Block:
     return Block(nbytes, int(address), _Owner(address, driver.cuMemFreeHost))
 
 
-def _mark(stream: Any) -> _Owner:
+def mark(stream: Any) -> _Owner:
     event = _Owner(checked(driver.cuEventCreate(_EVENT_FLAGS)), driver.cuEventDestroy)
     checked(driver.cuEventRecord(event.handle, stream))
     return event
@@ -51,13 +51,13 @@ class CudaStagingBuffer(StagingBuffer):
     def __init__(self, staging: CudaStaging, bucket: Bucket, is_direct: bool) -> None:
         self._staging, self._bucket = staging, bucket
         self.address = self._on_device = bucket.handle + bucket.offset
-        self._last = _mark(staging.stream)
+        self._last = mark(staging.stream)
         self._pinned = None if is_direct else staging.pool.take(size_class(bucket.nbytes))
         if self._pinned is not None:
             self.address = self._pinned.handle
             checked(driver.cuStreamWaitEvent(staging.outward, self._last.handle, 0))
             checked(driver.cuMemcpyDtoHAsync(self.address, self._on_device, bucket.sent, staging.outward))
-            self._last = _mark(staging.outward)
+            self._last = mark(staging.outward)
 
     def wait(self) -> None:
         checked(driver.cuCtxSetCurrent(self._staging.context))
@@ -68,7 +68,7 @@ class CudaStagingBuffer(StagingBuffer):
             start, inward = self._bucket.received, self._staging.inward
             nbytes = self._bucket.nbytes - start
             checked(driver.cuMemcpyHtoDAsync(self._on_device + start, self.address + start, nbytes, inward))
-            self._last = _mark(inward)
+            self._last = mark(inward)
 
     def join(self) -> None:
         if self._pinned is not None:

@@ -90,6 +90,8 @@ class Device(ABC):
     process_index = 0
     # False for a device of another process.
     is_addressable = True
+    # Whether it has a `side_queue`, for collectives that bypass the host.
+    has_side_queue = False
     # For a logical device, the one whose hardware it shares.
     original: Device | None = None
     # Whether its driver was loaded by a process that this one is a fork of. If so, every use raises.

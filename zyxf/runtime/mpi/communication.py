@@ -73,14 +73,10 @@ class CommunicationThread:
 
         def post(messages: Sequence[Message]) -> None:
             requests = []
-            for source, destination, sent, received in messages:
-                contents = received if sent is None else sent
-                assert contents is not None
-                begin = self._communicator.Irecv if sent is None else self._communicator.Isend
-                peer = ranks[source if sent is None else destination]
-                requests += [
-                    begin(_message(piece), peer) for piece in _pieces((contents.ctypes.data, contents.nbytes))
-                ]
+            for device, contents, is_outgoing in messages:
+                begin = self._communicator.Isend if is_outgoing else self._communicator.Irecv
+                pieces = _pieces((contents.ctypes.data, contents.nbytes))
+                requests += [begin(_message(piece), ranks[device]) for piece in pieces]
             _complete(requests)
 
         def with_others(transfer: Transfer, work: Callable[[Post], None]) -> None:
