@@ -6,6 +6,7 @@ from typing import Any
 from zyxf import lax
 from zyxf.core.array import Array
 from zyxf.core.float_ranges import narrowed, widened
+from zyxf.graph import dims, dtypes
 from zyxf.numpy.arguments import as_shape, common_shape, require_rank
 from zyxf.numpy.convolution import convolve
 from zyxf.numpy.creation import arange, ones, zeros, zeros_like
@@ -15,6 +16,8 @@ from zyxf.numpy.promotion import promote, promote_inexact, promote_numeric
 from zyxf.numpy.shapes import broadcast_to
 
 _UNROLLED_STEPS = 8
+# A longer running product takes a kernel of its own, and its gradient many.
+_MULTIPLIED_POWERS = 16
 
 
 def _scan(
@@ -143,5 +146,7 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:
     if x.ndim != 1:
         raise ValueError(f"[vander] Expected a vector, but got shape {x.shape}.")
     (count,) = as_shape("vander", x.size if N is None else N, ValueError)
+    if dtypes.is_float(x.dtype) and dims.provably_lt(_MULTIPLIED_POWERS, count):
+        return x[:, None] ** arange(count, dtype=dtypes.INT32)[None, :: 1 if increasing else -1]
     factors = broadcast_to(x[:, None], (x.size, count)).at[:, :1].set(1)
     return factors.cumprod(1)[:, :: 1 if increasing else -1]

@@ -48,6 +48,7 @@ CASES = {
     "grouped": (convolver(3, strides=(2, 2)), (3, 17, 19, 6), (3, 3, 2, 12)),
 }
 RARER_CASES = {
+    "a filter": (convolver(1, NCHW), (1, 1, 37, 41), (2, 1, 5, 3)),
     "channels first": (convolver(3, NCHW), (5, 3, 19, 21), (3, 1, 3, 4)),
     "multiplier": (convolver(8, padding=((-1, 4), (2, -1))), (3, 17, 19, 8), (2, 3, 1, 16)),
     "strided": (convolver(16, strides=(2, 3)), (6, 31, 35, 16), (5, 4, 1, 16)),

@@ -24,7 +24,7 @@ _CPU_LEAST_LENGTH = 12
 _CPU_RADIX_GAIN = 8
 _MOST_ENCODING_STEPS = 16
 # Comparing all pairs beats a merge sort from this length, if a compute unit has no more of them than this.
-_LEAST_RANKED, _PAIRS_PER_UNIT = 512, 2**19
+_LEAST_RANKED, _PAIRS_PER_UNIT = 512, 2**17
 
 
 def as_rows(graph: Inliner, x: Value) -> Value:

@@ -62,11 +62,8 @@ def write_argsort(writer: KernelWriter) -> list[Step]:
     if target.is_gpu:
         runs_in_group = max(2 * target.group_size // run, 1)
         groups = dims.ceil_div(rows * runs_in_row, runs_in_group)
-        # With compute units to spare, each work-item takes only one pair of a step.
-        widest = min(run // 2, target.max_group_size) if estimate(groups) <= target.compute_units else 0
-        group_size = max(target.group_size, widest)
         steps: list[Step] = [
-            writer.launch("sort_bitonic", groups, group_size, runs_in_group=runs_in_group, **context)
+            writer.launch("sort_bitonic", groups, target.group_size, runs_in_group=runs_in_group, **context)
         ]
     else:
         steps = [

@@ -31,9 +31,11 @@ def is_atomic_scatter(fusion: Fusion, target: Target) -> bool:
     return not params["unique"] and has_atomic(params["op"], fusion.anchors[0].result.type.dtype)
 
 
-def _slices(writer: KernelWriter, batches: Dim, entries: Dim, count: Dim, room: int) -> int:
+def _slices(writer: KernelWriter, batches: Dim, entries: Dim, count: Dim, itemsize: int) -> int:
     """Into how many tables in local memory a batch's places are cut, or 0 to use none."""
-    if not dims.is_fixed_within(entries, _MOST_SLICES * room):
+    room = writer.target.free_local_bytes // itemsize
+    # Wide sums are slow there, and only pay if they keep each batch's table out of device memory.
+    if not dims.is_fixed_within(entries, room if itemsize == 8 and batches == 1 else _MOST_SLICES * room):
         return 0
     places, updates = dims.fixed(entries), estimate(count)
     slices = -(-places // room)
@@ -51,7 +53,7 @@ def write_atomic_scatter(writer: KernelWriter) -> list[Step]:
     result = writer.buffer_of(node.result, "updated in place")
     batches = dims.product(x.type.shape[: batch_axes_of(writer, node)])
     entries, count = x.type.size // batches, updates.type.size // batches
-    slices = _slices(writer, batches, entries, count, target.free_local_bytes // dtype.itemsize)
+    slices = _slices(writer, batches, entries, count, dtype.itemsize)
     if not (is_local := slices > 0):
         batches, entries, count, slices = 1, x.type.size, updates.type.size, 1
     has_tail = batches == 1 and not dims.provably_lt(count, _WIDTH)

@@ -18,7 +18,7 @@ _TABLE_RATIO = 16
 # The same for the two tables of a fixed-point sum. Larger ones leave the cache, and then sorting is faster.
 _FIXED_POINT_RATIO, _MOST_FIXED_POINTS = 4, 2**22
 # Tables for this many places fit in local memory, where two passes are cheap.
-_MOST_LOCAL_POINTS = 2**14
+_MOST_LOCAL_POINTS = 6000
 # Rows of this many floats share the cost of a sort, and are then summed with no atomics.
 _LEAST_SORTED_ROW = 16
 

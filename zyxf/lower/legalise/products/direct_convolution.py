@@ -1,4 +1,4 @@
-"""Lowers depthwise and narrowly grouped convolutions, and both their gradients, to direct convolutions.
+"""Lowers depthwise and narrowly grouped convolutions, filters, and their gradients, to direct convolutions.
 
 A kernel's gradient is a convolution with few results and many taps, so its sums are split into parts.
 """
@@ -20,6 +20,8 @@ from zyxf.lower.rewrite.packing import views_of
 _LEAST_WORK = 2**13
 # A group with more input channels has work enough for the tensor cores.
 _MOST_INPUTS = 32
+# With no groups, the tensor cores win from more outputs than this, or if the channels are last.
+_MOST_FILTERS = 8
 # Of results or taps in a work-item's registers.
 _LONGEST_RUN = 8
 # Results or taps that are further apart than this share too few pixels to be held together.
@@ -39,7 +41,8 @@ def as_direct(
 ) -> Value | None:
     """The convolution as a direct one, if that suits it."""
     (groups, batch, *_), outputs = x.type.shape, kernel.type.shape[-1]
-    is_narrow = estimate(outputs) <= LEAST_EXTENT and (estimate(groups) > 1 or graph.target.is_gpu)
+    is_filter = graph.target.is_gpu and estimate(outputs) <= _MOST_FILTERS
+    is_narrow = estimate(outputs) <= LEAST_EXTENT if estimate(groups) > 1 else is_filter
     if not (is_narrow and dtypes.is_float(x.type.dtype) and shape and 0 not in shape):
         return None
     blocking = _blocking(graph, x, kernel, shape, geometry)
@@ -75,7 +78,7 @@ def _blocking(
     widths = splitting.powers_of_two(1, min(2 * widest, _MOST_LANES))
     fitting = [width for width in widths if dims.divides(width, channels)]
     has_vectors = channels_last and outputs == 1 and fitting[-1] >= min(_LEAST_CPU_LANES, widest)
-    if (channels_last and is_apart) or not (target.is_gpu or has_vectors):
+    if (channels_last and (is_apart or groups == 1)) or not (target.is_gpu or has_vectors):
         return None
     lanes = graph.knobs.choose("lanes", min(fitting[-1], widest), fitting[-3:])
 
