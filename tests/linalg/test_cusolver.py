@@ -117,6 +117,17 @@ def test_tridiagonal_forms_are_lapacks(device, dtype, lower, scale):
 
 
 @slow
+@pytest.mark.parametrize(("n", "dtype"), [(40, np.float32), (100, np.float64)])
+def test_the_eigenvectors_of_constant_matrices_are_orthogonal(device, n, dtype):
+    for value in (1 / 3, 0.1):
+        ours, theirs, called = beside_lapack(
+            device, linalg.eigh, np.full((n, n), value, dtype), kernels=False
+        )
+        errors = [np.linalg.norm(v.T @ v - np.eye(n)) for v, _ in (ours, theirs)]
+        assert called == {"cusolver_syevd"} and errors[0] <= 4 * errors[1]
+
+
+@slow
 def test_residuals_are_within_four_times_lapacks(device):
     def errors(a, results):
         (v, w), singular = results
@@ -194,6 +205,8 @@ def test_the_rows_of_a_scan_are_used_where_they_lie_and_the_program_is_saved(dev
         (linalg.svd, (99, 4, 4), "f4", ""),
         (linalg.svd, (99, 4, 4), "c8", "syevd"),
         (linalg.svd, (600, 1900), "f4", "syevd geqrf orgqr"),
+        (jnp.linalg.qr, (10**6, 5), "f4", ""),
+        (jnp.linalg.qr, (10**5, 64), "f4", "geqrf orgqr"),
         (linalg.eigh, (300, 300), "f4", "syevd"),
         (jnp.linalg.eig, (300, 300), "f4", "geev"),
         (jnp.linalg.inv, (50, 128, 128), "f4", "getrf trsm"),

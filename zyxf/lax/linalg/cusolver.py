@@ -25,6 +25,8 @@ _STATUS = ((), dtypes.INT32)
 _ROWS_FOR_EACH_MATRIX = {"cholesky": 256, "lu": 1024, "solve": 512, "qr": 1024, "eigh": 128, "complex": 64}
 # Past this, cuBLAS's batched LU is slower than panels.
 _LARGEST_BATCHED_LU = 144
+# General kernels beat cuSOLVER's QR up to these widths: where a group holds a panel, and where it cannot.
+_TALLEST_PANEL, _NARROW_PANELS, _NARROW_COLUMNS = 4096, 64, 8
 _LEAST_FOR_EIG = 256
 # From this side on, cuBLAS's best layout is worth a copy, and its triangular product beats a matmul.
 _LARGE = 1024
@@ -62,7 +64,9 @@ def suits_lu(a: Array) -> bool:
 
 def suits_qr(a: Array) -> bool:
     """cuBLAS's batched QR is slow, and loses orthogonality on a singular matrix."""
-    return not _is_long("qr", a, fewest=1)
+    m, n = map(dims.estimate, a.shape[-2:])
+    is_narrow = min(m, n) <= (_NARROW_PANELS if m <= _TALLEST_PANEL else _NARROW_COLUMNS)
+    return not (is_narrow or _is_long("qr", a, fewest=1))
 
 
 def suits_svd(a: Array) -> bool:
@@ -165,10 +169,22 @@ def reflections(a: Array) -> list[Array]:
     return [_scaled(ops.swap_last_axes(packed), factors), taus]
 
 
+def _roughened(a: Array) -> Array:
+    """With some elements off the diagonal a rounding error smaller.
+
+    Without that, cuSOLVER's eigenvectors of a constant matrix can be percents from orthogonal. Each of its
+    reflections leaves a far smaller constant matrix, whose squares presumably underflow.
+    """
+    scattered = ((mat.rows(a) + 1) * (mat.columns(a) + 1) % 7 < 3) & ~mat.on_diagonal(a)
+    return ops.select(
+        scattered, _scaled(a, ops.full((), 1 - finfo(a.dtype).epsneg, dtypes.real_part(a.dtype))), a
+    )
+
+
 def _syevd(a: Array) -> tuple[Array, Array, Array]:
     n, batched = a.shape[-1], _is_long("eigh", a)
     results = [((n,), dtypes.real_part(a.dtype)), ((n, n), a.dtype), _STATUS]
-    values, vectors, status = call("syevd", [ops.swap_last_axes(a)], results, batched=batched)
+    values, vectors, status = call("syevd", [ops.swap_last_axes(_roughened(a))], results, batched=batched)
     return values, ops.swap_last_axes(vectors), status
 
 
@@ -183,7 +199,9 @@ def tridiagonal(a: Array, lower: bool) -> list[Array]:
     depth = (mat.rows(a) - mat.columns(a)) * (1 if lower else -1)
     guard, done = _Guard(mat.only(depth >= 0, a)), ops.full(a.shape[:-2], 0, dtypes.INT32)
     results = [((n, n), a.dtype), ((n,), real), ((n - 1,), real), ((n - 1,), a.dtype)]
-    packed, *diagonals, taus = call("sytrd", [ops.swap_last_axes(guard.matrices)], results, lower=lower)
+    packed, *diagonals, taus = call(
+        "sytrd", [ops.swap_last_axes(_roughened(guard.matrices))], results, lower=lower
+    )
     packed = guard.vectors(ops.swap_last_axes(packed), done)
     packed = ops.select(depth < 0, a, _scaled(packed, ops.select(depth < 2, guard.unit, 1)))
     return [
@@ -205,7 +223,7 @@ def svd(a: Array, qr: Algorithm, full: bool, vectors: bool) -> list[Array]:
     else:
         shapes = [(m if full else n, m), (n, n)] if vectors else []
         results = [((n,), dtypes.real_part(a.dtype)), _STATUS, *((shape, a.dtype) for shape in shapes)]
-        values, status, *sides = call("gesvd", [ops.swap_last_axes(guard.matrices)], results)
+        values, status, *sides = call("gesvd", [ops.swap_last_axes(_roughened(guard.matrices))], results)
         sides = list(map(ops.swap_last_axes, sides))
     sides = [guard.vectors(side, status) for side in sides]
     return [*sides[:1], guard.values(values, status), *sides[1:]]
