@@ -103,6 +103,11 @@ def test_a_small_system_with_many_right_sides_is_a_batch():
     assert any(name.startswith("matrix_solve") for name in names[-2:])
 
 
+def test_many_products_of_tiny_matrices_take_no_tiles_on_a_gpu():
+    names = check_kernels(lambda a: a @ a, sample((301, 5, 5)), tolerance=1e-5)
+    assert names[-1].startswith("elementwise")
+
+
 def test_a_panel_that_no_group_holds_keeps_the_general_kernels():
     def templates(rows, target):
         return templates_of(plan_of(linalg.lu, zyxf.ShapeDtypeStruct((rows, 8), "f4"), target=target).kernels)

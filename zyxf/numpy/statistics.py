@@ -14,6 +14,7 @@ from zyxf.numpy.joining import concatenate
 from zyxf.numpy.promotion import as_array, dtype_or, inexact_dtype, promote_inexact
 from zyxf.numpy.shapes import atleast_2d, expand_dims, moveaxis
 from zyxf.numpy.transcendental import sqrt
+from zyxf.transforms.autodiff.custom_jvp import custom_jvp
 
 
 def aligned_weights(name: str, weights: Any, x: Array, axes: tuple[int, ...]) -> Array:
@@ -85,6 +86,19 @@ def _samples(m: Any, y: Any, rowvar: bool, dtype: Any) -> Array:
     return x.astype(dtype)
 
 
+@custom_jvp
+def _product_over(a: Array, b: Array, divisor: Array) -> Array:
+    return a @ b / divisor
+
+
+# The quotient stays symmetric, and the derivative divides a factor, which saves a pass over the product.
+_product_over.defjvps(
+    lambda change, result, a, b, divisor: change @ (b / divisor),
+    lambda change, result, a, b, divisor: (a / divisor) @ change,
+    lambda change, result, a, b, divisor: result * (-change / divisor),
+)
+
+
 @mixes_ranks
 def cov(
     m: Any,
@@ -111,7 +125,7 @@ def cov(
     total, lost = weights.sum(), int(not bias) if ddof is None else ddof
     centered = x - (x * weights).sum(1, keepdims=True) / total
     freedom = total - lost * ((weights * trust).sum() / total)
-    return narrowed((centered @ (centered * weights).T.conj() / freedom).squeeze(), samples)
+    return narrowed(_product_over(centered, (centered * weights).T.conj(), freedom).squeeze(), samples)
 
 
 @mixes_ranks

@@ -9,7 +9,7 @@ from zyxf.core.array import Array
 from zyxf.graph import dtypes
 from zyxf.lax.dynamic_slicing import dynamic_slice_in_dim, dynamic_update_slice_in_dim
 from zyxf.lax.linalg.lapack import Algorithm, delegable
-from zyxf.lax.loops import fori_loop
+from zyxf.lax.loops import scan
 
 T = TypeVar("T")
 
@@ -45,13 +45,11 @@ def in_blocks(
 ) -> T:
     """`step(start, width, carry)` over `range(padded_size(count))`. It is traced once."""
     number, width = _blocks(count, widest)
-
-    def block(i: Any, carry: T) -> T:
-        return step((number - 1 - i if reverse else i) * width, width, carry)
-
-    if not count:
-        return carry
-    return fori_loop(0, number, block, carry) if number > 1 else block(0, carry)
+    if number == 1:
+        return step(0, width, carry) if count else carry
+    # A counter in the carry would cost each block a launch or two.
+    starts = ops.iota((number,), 0) * width
+    return scan(lambda carry, start: (step(start, width, carry), None), carry, starts, reverse=reverse)[0]
 
 
 def factor_panel(name: str, algorithm: Algorithm, panel: Array, start: Any) -> list[Array]:

@@ -14,7 +14,7 @@ from zyxf.lax.linalg.rotations import rotated, rotation
 from zyxf.lax.loops import scan
 
 # The links that are joined in turn.
-_LONGEST_CHAIN = 32
+_LONGEST_CHAIN = 16
 
 # Some coefficients, and then the right-hand sides. A link's rows have two coefficients for each of its pairs.
 _Row = Sequence[Array]

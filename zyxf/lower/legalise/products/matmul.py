@@ -34,6 +34,8 @@ from zyxf.lower.target import WGMMA
 
 # For a few rows, a CPU reads this many elements again sooner than it would pack them.
 _UNPACKED_ELEMENTS = 2**10
+# A GPU's tiles would be mostly empty with two sides this short, which shows with so many sums for each unit.
+_SHORT, _MANY_SUMS = 8, 2**10
 # A CPU turns a shallow right operand once, if so many rows would each pick from it.
 _REUSED = 128
 # Up to this many, a tuner also tries the templates that are slow on large matmuls.
@@ -66,6 +68,8 @@ def _route(
 ) -> str:
     (m, k), n, batch, target = a.shape[-2:], b.shape[-1], dims.product(a.shape[:-2]), graph.target
     is_thin = not target.is_gpu and dims.provably_le(m, TINY) and dims.provably_le(k * n, _UNPACKED_ELEMENTS)
+    if target.is_gpu and dims.provably_le(k, _SHORT) and min(estimate(m), estimate(n)) <= _SHORT:
+        is_thin = estimate(batch * m * n) >= _MANY_SUMS * target.compute_units
     suits_staging = (
         staged_dtype(a.dtype, dtype, precision, target) is not None and estimate(k) >= LEAST_EXTENT
     )
