@@ -28,6 +28,12 @@ ROUNDS, ROUND_SECONDS, TRIAL_SECONDS = 5, 0.002, 1
 DOUBTED, MOST_ROUNDS = 0.7, 40
 # JAX 0.11 does not fill an empty array, and rounding changes a large tridiagonal form wholly.
 UNCOMPARED = {"numpy.empty", "numpy.empty_like", "lax.empty", "lax.linalg.tridiagonal"}
+# Random vectors and scales make no reflections, so all but a few columns of their product overflow.
+UNCOMPARED |= {"lax.linalg.householder_product"}
+# JAX's cutoff for the rank grows with the points, and at these sizes drops a coefficient.
+UNCOMPARED |= {"numpy.polyfit"}
+# On a GPU, JAX's are off by 1 / sqrt(2 n), as if an imaginary part that must be dropped reached cuFFT.
+UNCOMPARED_GPU_GRADIENTS = {"numpy.fft.rfft", "numpy.fft.ihfft", "lax.fft"}
 
 
 @functools.cache
@@ -128,11 +134,13 @@ class Trial(NamedTuple):
 
     def check(self, ours, theirs):
         """The error of the first calls, or None for a sampler that draws other values than JAX's."""
-        if not self.sized.call.values or self.is_listed("values") or self.sized.call.name in UNCOMPARED:
+        is_gpu = zyxf.default_backend() == "gpu"
+        uncompared = UNCOMPARED | UNCOMPARED_GPU_GRADIENTS if is_gpu and self.cotangents else UNCOMPARED
+        if not self.sized.call.values or self.is_listed("values") or self.sized.call.name in uncompared:
             return {"error": None, "passed": True}
         pairs = zip(ours.fw.to_host(ours.result), theirs.fw.to_host(theirs.result), strict=True)
         error = max(distance(*map(np.asarray, pair), self.is_listed(NAN_IN_JAX)) for pair in pairs)
-        tolerance = GPU_TOLERANCE if zyxf.default_backend() == "gpu" else TOLERANCE
+        tolerance = GPU_TOLERANCE if is_gpu else TOLERANCE
         if narrow := re.search("b?float16", self.sized.call.text):
             tolerance = max(tolerance, TOLERANCES[narrow[0]])
         return {"error": error, "passed": error <= tolerance}
