@@ -57,6 +57,7 @@ def matrices(k, widths, is_transposed, dtype):
         slow(5, 4104, (1032,), np.float16, np.float16),
         slow(16, 1024, (1024, 1088), BFLOAT16, BFLOAT16),
         slow(11, 1031, (1033,), BFLOAT16, BFLOAT16),
+        slow(13, 1024, (4099, 1029), BFLOAT16, BFLOAT16),
     ],
 )
 def test_products_of_the_same_rows_share_a_kernel(m, k, widths, dtype, stored, is_transposed):
@@ -180,3 +181,11 @@ def test_two_updates_share_a_launch_unless_one_reads_the_other():
             given = zyxf.device_put(arguments, device)
             actual = zyxf.jit(program, donate_argnums=(0, 1))(*given)
             assert_close(actual, program(*zyxf.device_put(arguments)), 0)
+
+
+def test_dropout_keeps_a_few_queries_from_splitting_the_keys():
+    def program(q, k, v, kept):
+        return jnp.where(kept, nn.softmax(q @ k.mT) * 2, 0) @ v
+
+    arguments = *normal((2, 1, 16), (2, 300, 16), (2, 300, 16)), np.ones((2, 1, 300), bool)
+    assert not kinds([kernel.name for kernel in plan_of(program, *arguments).kernels], "attention_chunks")

@@ -36,7 +36,7 @@ def has_few_queries(node: Node) -> bool:
     q, k, v = (operand.type for operand in node.operands[:3])
     score = ATTENTION.params(node)["score"]
     return (
-        not node.params.get("dropout")
+        ATTENTION.params(node)["dropout"] is None
         and dims.is_fixed_within(q.shape[-2], _MOST_QUERIES)
         and estimate(k.shape[-2]) >= _FEWEST_KEYS
         and all(dims.is_fixed_within(x.shape[-1], _WIDEST_HEAD) and x.shape[-1] % 4 == 0 for x in (k, v))

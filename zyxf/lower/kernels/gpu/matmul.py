@@ -43,8 +43,6 @@ _TALL_TILE = GroupTile(64, 16, 64, 4, 4, slices=4)
 
 # Only a tuner picks these.
 _OTHER_TILES = (
-    GroupTile(64, 16, 32, 4, 2),
-    GroupTile(64, 16, 64, 4, 4, slices=2),
     GroupTile(128, 128, 16, 8, 8),
     GroupTile(128, 256, 8, 8, 16),
     GroupTile(256, 128, 8, 16, 8),
