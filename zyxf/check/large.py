@@ -40,7 +40,7 @@ def exchanges(x: Array, matrix: Array) -> Array:
 
 
 def recurrence(x: Array, matrix: Array) -> Array:
-    """Groups multiply their rows on the tensor cores. On CUDA, several divide a large matrix."""
+    """On CUDA, groups multiply their rows on the tensor cores, and several divide a large matrix."""
     return lax.fori_loop(0, 100, lambda _, x: (x @ matrix) % 7, x)
 
 

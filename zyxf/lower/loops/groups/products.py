@@ -27,8 +27,9 @@ def depth_parts(matmul: Node, target: Target) -> int | None:
     """Into how many parts to cut its depth, or None if it is not for the tensor cores."""
     a, params = matmul.operands[0].type, array_ops.MATMUL.params(matmul)
     shape = (*matmul.result.type.shape, a.shape[-1])
+    # Under NVIDIA's OpenCL they were slower. There a kernel cannot ask to leave registers for a second group.
     if not (
-        target.has_ptx
+        target.dialect == "cuda"
         and allows_tensor_cores(a.dtype, params["dtype"], params["precision"], target)
         and all(isinstance(dim, int) for dim in shape)
     ):
