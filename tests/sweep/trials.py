@@ -32,6 +32,8 @@ UNCOMPARED = {"numpy.empty", "numpy.empty_like", "lax.empty", "lax.linalg.tridia
 UNCOMPARED |= {"lax.linalg.householder_product"}
 # JAX's cutoff for the rank grows with the points, and at these sizes drops a coefficient.
 UNCOMPARED |= {"numpy.polyfit"}
+# JAX's slope cancels near `loc`, and those few points are most of the sum that is the gradient in `loc`.
+UNCOMPARED_GRADIENTS = {"scipy.stats.expon.logcdf"}
 # On a GPU, JAX's are off by 1 / sqrt(2 n), as if an imaginary part that must be dropped reached cuFFT.
 UNCOMPARED_GPU_GRADIENTS = {"numpy.fft.rfft", "numpy.fft.ihfft", "lax.fft"}
 
@@ -135,7 +137,8 @@ class Trial(NamedTuple):
     def check(self, ours, theirs):
         """The error of the first calls, or None for a sampler that draws other values than JAX's."""
         is_gpu = zyxf.default_backend() == "gpu"
-        uncompared = UNCOMPARED | UNCOMPARED_GPU_GRADIENTS if is_gpu and self.cotangents else UNCOMPARED
+        gradients = UNCOMPARED_GRADIENTS | UNCOMPARED_GPU_GRADIENTS if is_gpu else UNCOMPARED_GRADIENTS
+        uncompared = UNCOMPARED | gradients if self.cotangents else UNCOMPARED
         if not self.sized.call.values or self.is_listed("values") or self.sized.call.name in uncompared:
             return {"error": None, "passed": True}
         pairs = zip(ours.fw.to_host(ours.result), theirs.fw.to_host(theirs.result), strict=True)
