@@ -142,9 +142,9 @@ def test_the_sweeps_reach_every_differentiable_primitive():
     missed = {primitive.name for primitive in set(JVP_RULES) - primitives_in(graph.closed.graph)}
     # Each of these lacks a mode, or is inlined in a graph, and has tests of its own.
     attention = {"attention", "attention_gradients", "attention_tangent"}
+    collectives = {"all_gather", "all_reduce", "all_to_all", "ppermute", "psum_scatter"}
+    of_meshes = {"assume_invariant", "pvary", "sharding_constraint", "to_global", "to_local"}
     assert missed <= {
-        "all_gather",
-        "all_reduce",
         "associative_scan",
         "bitcast",
         "custom_linear",
@@ -153,12 +153,13 @@ def test_the_sweeps_reach_every_differentiable_primitive():
         "jit",
         "match",
         "match_tangent",
-        "psum_scatter",
         "pure_callback",
         "routine",
         "user_kernel",
         "while",
         *attention,
+        *collectives,
+        *of_meshes,
     }
 
 
