@@ -63,7 +63,8 @@ LAYER_ARGUMENTS = {"w": ones(256, 512), "b": ones(512)}, ones(512, 256)
 
 def loops(w, xs):
     def step(h, x):
-        h = jnp.tanh(h @ w + x)
+        # Its rows mix, so that no core can run them on its own, and each step is launched.
+        h = jnp.tanh(h @ w + x) - h.mean(0)
         return h, h.sum()
 
     h, sums = lax.scan(step, jnp.zeros(xs.shape[1:]), xs)
