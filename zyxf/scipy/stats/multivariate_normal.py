@@ -4,6 +4,7 @@ import math
 
 from zyxf import numpy as jnp
 from zyxf.core.array import Array
+from zyxf.graph.dims import estimate
 from zyxf.lax.linalg import cholesky, triangular_solve
 from zyxf.lax.operands import require_unset
 from zyxf.scipy.stats.formulas import evaluate, exp_of
@@ -23,10 +24,14 @@ def _logpdf(x: Array, mean: Array, cov: Array) -> Array:
             f"but got {mean.shape} and {cov.shape}."
         )
     factor = cholesky(cov)
-    # Inverting the factor once serves every point that shares it.
-    identity = jnp.broadcast_to(jnp.eye(mean.shape[-1], dtype=cov.dtype), cov.shape)
-    inverse = triangular_solve(factor, identity, left_side=True, lower=True)
-    z = jnp.einsum("...ij,...j->...i", inverse, offset, precision="highest")
+    if cov.ndim == 2 and estimate(count := math.prod(offset.shape[:-1])) < estimate(cov.shape[0]):
+        points = offset.reshape(count, cov.shape[0]).T
+        z = triangular_solve(factor, points, left_side=True, lower=True).T.reshape(offset.shape)
+    else:
+        # Inverting the factor once serves every point that shares it.
+        identity = jnp.broadcast_to(jnp.eye(mean.shape[-1], dtype=cov.dtype), cov.shape)
+        inverse = triangular_solve(factor, identity, left_side=True, lower=True)
+        z = jnp.einsum("...ij,...j->...i", inverse, offset, precision="highest")
     return -0.5 * (z * z + math.log(2 * math.pi)).sum(-1) - jnp.log(jnp.diagonal(factor, 0, -2, -1)).sum(-1)
 
 
