@@ -16,6 +16,7 @@ from zyxf.lower.rewrite.inlining import Inliner
 
 # An asynchronous copy moves vectors of this many bytes, into lines that span the swizzle of shared memory.
 VECTOR_BYTES, LINE_BYTES = 16, 128
+_LONG_ROW = 1024
 
 Producers = Callable[[Value], Node | None]
 
@@ -89,11 +90,16 @@ def contiguous_axis(x: Value, producer: Producers) -> int:
     return last - 1 if access.fastest_axis(x, views_of(producer)) == last - 1 else last
 
 
-def packed(graph: Inliner, x: Value, axis: int) -> Value:
-    """`x` in whole aligned vectors along `axis`: as it is, or else copied and padded with zeros."""
+def packed(graph: Inliner, x: Value, axis: int, aligns_lines: bool = False) -> Value:
+    """`x` in whole aligned vectors along `axis`: as it is, or else copied and padded with zeros.
+
+    If it `aligns_lines`, a copy's long rows are whole lines, so that none straddles two of the cache's.
+    """
     if lies_in_vectors(x, axis, graph.producers.get):
         return x
     last = x.type.ndim - 1
     rows = graph.transpose(x, (*range(axis), *range(axis + 1, last + 1), axis))
-    padded = graph.padded(rows, last, 0, dims.round_up(x.type.shape[axis], copy_width(x.type.dtype)), 0)
+    length = x.type.shape[axis]
+    unit = (line_width if aligns_lines and dims.estimate(length) >= _LONG_ROW else copy_width)(x.type.dtype)
+    padded = graph.padded(rows, last, 0, dims.round_up(length, unit), 0)
     return graph.transpose(graph.emit(COPY, padded), (*range(axis), last, *range(axis, last)))

@@ -89,6 +89,25 @@ def test_every_tile_of_the_pipeline(tile, monkeypatch):
     assert sum(len(kernel.tensor_maps) for kernel in kernels) == 8
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("columns, n", [(256, 600), (208, 601), (192, 601), (144, 602)])
+def test_other_warps_finish_a_tile(columns, n, monkeypatch):
+    """The sums are small enough to be exact in float16."""
+
+    def program(a, b, across, addend, bias):
+        return a @ b.T + bias, a @ across * addend
+
+    monkeypatch.setattr(matmul_tma, "TILES", ())
+    monkeypatch.setattr(
+        matmul_tma, "HANDING_TILES", tuple(t for t in matmul_tma.HANDING_TILES if t.columns == columns)
+    )
+    shapes = (648, 328), (n, 328), (328, n), (648, n), (n,)
+    arguments = [np.sign(whole_numbers(shape, np.float16, seed)) for seed, shape in enumerate(shapes)]
+    kernels = check_products("wgmma", program, *arguments)
+    # An operand that lies across the depth needs a tile of whole lines.
+    assert sum("sums_full" in kernel.definition for kernel in kernels) == 1 + (columns % 64 == 0)
+
+
 @pytest.mark.parametrize(
     "dtype, n",
     [

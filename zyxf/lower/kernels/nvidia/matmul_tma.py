@@ -37,7 +37,9 @@ TILES = (
     PersistentTile(64, 64, True),
 )
 # For results in the operands' own 16 bits.
-_HANDING_TILES = (PersistentTile(128, 256, False, 3), PersistentTile(128, 192, False, 7))
+# They come in many widths, so that one shares out evenly. Seven warps leave registers for 192 columns,
+# and 128 give each of the 15 that share the last tile a first batch of loads within it.
+HANDING_TILES = tuple(PersistentTile(128, n, False, 3 if n > 192 else 7) for n in range(256, 112, -16))
 # For sums of float64, which wgmma does not make. Each warp then uses mma.
 WIDE_TILE = PersistentTile(128, 128, False)
 # Only a tuner picks these.
@@ -91,8 +93,8 @@ def _cycles(matmul: StagedMatmul, tile: PersistentTile) -> float:
     )
     epilogue = 500 + tile.rows * tile.columns * (fusion.cost + 8 * traffic) / 128
     if tile.finishers:
-        epilogue *= 7 / tile.finishers
-        return rounds * (300 + max(main_loop, epilogue)) + epilogue
+        beside = epilogue * (3 if tile.finishers == 3 else 1.3)
+        return rounds * (300 + max(main_loop, beside)) + epilogue
     if tile.alternates:
         return rounds * max(main_loop, (main_loop + 1.5 * epilogue) / 2) + 1.5 * epilogue
     return rounds * (main_loop + epilogue)
@@ -131,7 +133,7 @@ def write_with_tma(matmul: StagedMatmul) -> Step | None:
     if is_wide and matmul.element == dtypes.FLOAT32:
         return None
     can_hand_over = matmul.element.itemsize == 2 and matmul.node.result.type.dtype == matmul.element
-    offered = TILES + _HANDING_TILES * (can_hand_over and not matmul.ragged)
+    offered = TILES + HANDING_TILES * (can_hand_over and not matmul.ragged)
     tiles = [WIDE_TILE] if is_wide else sorted(offered, key=lambda tile: _cycles(matmul, tile))
     default = next((tile for tile in tiles if _mappings(matmul, tile)), None)
     if default is None or not matmul.writer.choose(
@@ -154,7 +156,9 @@ def _launch(matmul: StagedMatmul, tile: PersistentTile, mappings: list[Mapping])
     target = matmul.writer.target
     stage_bytes = (tile.rows + tile.columns) * LINE_BYTES
     sum_dtype = matmul.element if tile.finishers else matmul.dtype
-    sums_bytes = (tile.rows * tile.columns if tile.finishers else _STAGED_SUMS) * sum_dtype.itemsize
+    sums_bytes = (
+        tile.rows * -(-tile.columns // 64) * 64 if tile.finishers else _STAGED_SUMS
+    ) * sum_dtype.itemsize
     other_bytes = SWIZZLE_ALIGNMENT + sums_bytes + _BARRIER_BYTES
     stages = min((target.dynamic_local_bytes - other_bytes) // stage_bytes, _MOST_STAGES)
     stages = matmul.writer.choose("resident_stages", stages, [n for n in (3, 4) if n < stages])
@@ -162,7 +166,7 @@ def _launch(matmul: StagedMatmul, tile: PersistentTile, mappings: list[Mapping])
     down, across = _counts(matmul, tile)
     tiles = matmul.batches * down * across
     context = matmul.context(sum_dtype)
-    context |= with_early_loads(context["epilogue"], tile.finishers > 0)
+    context |= with_early_loads(context["epilogue"], context["width"], tile.finishers)
     return matmul.writer.launch(
         "matmul_tma",
         minimum(tiles, target.compute_units),

@@ -63,7 +63,8 @@ def _through_words(graph: Inliner, mask: Value, axis: int) -> Value:
 
 
 def statistics(graph: Inliner, results: Sequence[Value], cotangent: Value) -> Value:
-    """For each query, in whole tiles: its peak, -log2 of its total, and its weights' mean cotangent."""
+    """For each query, in whole tiles: its peak, -log2 of its total, its weights' mean cotangent, and log2
+    of the weight of a score of 0."""
     output, peak, total = results
     last = peak.type.ndim
     products = graph.emit(
@@ -73,7 +74,8 @@ def statistics(graph: Inliner, results: Sequence[Value], cotangent: Value) -> Va
     shrinking = graph.emit(
         scalar.MUL, graph.emit(scalar.LOG, total), graph.full(-1 / math.log(2), dtypes.FLOAT32)
     )
-    columns = peak, shrinking, mean, mean
+    offset = graph.emit(scalar.SUB, shrinking, graph.with_number(scalar.MUL, peak, 1 / math.log(2)))
+    columns = peak, shrinking, mean, offset
     table = graph.emit(
         prim.CONCATENATE, *(graph.reshape(x, (*peak.type.shape, 1)) for x in columns), axis=last
     )

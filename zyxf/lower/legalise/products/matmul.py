@@ -169,7 +169,7 @@ def _packed_operands(graph: TargetedInliner, a: Value, b: Value, precision: str)
     needs_depth = graph.target.matrix_unit == WGMMA and (is_tf32 or a.type.dtype.itemsize == 1)
     if needs_depth and axes == [last - 1, last] and max(m, n) >= _REUSE_FOR_TRANSPOSING:
         axes = [last, last] if m < n else [last - 1, last - 1]
-    return packed(graph, a, axes[0]), packed(graph, b, axes[1])
+    return packed(graph, a, axes[0], aligns_lines=True), packed(graph, b, axes[1], aligns_lines=True)
 
 
 def matmuls_wanted_transposed(graph: Graph) -> set[Node]:
