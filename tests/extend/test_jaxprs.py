@@ -205,3 +205,12 @@ def test_dce_keeps_what_the_used_outputs_need(host):
     (result,) = zyxf.extend.core.eval_jaxpr(pruned, closed.consts, 0.5, 3.0)
     np.testing.assert_allclose(result, np.sin(0.5) * np.arange(3), rtol=1e-6)
     assert dce(closed.jaxpr, True)[1] == [True, True, False]
+
+
+def test_a_dynamic_trace_stages_all_that_a_function_does():
+    table = zyxf.numpy.arange(3.0)
+    fun = zyxf.extend.linear_util.wrap_init(lambda x: [x * zyxf.numpy.sin(table)])
+    jaxpr, avals, consts = zyxf.interpreters.partial_eval.trace_to_jaxpr_dynamic(fun, [zyxf.typeof(table)])
+    assert [equation.primitive.name for equation in jaxpr.eqns] == ["sin", "mul"]
+    assert avals == [zyxf.typeof(table)]
+    np.testing.assert_allclose(core.eval_jaxpr(jaxpr, consts, table)[0], table * np.sin(table), 1e-6)

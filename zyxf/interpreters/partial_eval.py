@@ -12,9 +12,10 @@ from zyxf.graph.nodes import Graph, Value
 from zyxf.transforms.external.jaxprs import Jaxpr, view_of
 from zyxf.transforms.external.linear_util import WrappedFun
 from zyxf.transforms.interpreters.partial_eval import LinearTrace
+from zyxf.transforms.staging.jit import make_jaxpr
 from zyxf.transforms.staging.stages import typeof
 
-__all__ = ["PartialVal", "dce_jaxpr", "trace_to_jaxpr_nounits"]
+__all__ = ["PartialVal", "dce_jaxpr", "trace_to_jaxpr_dynamic", "trace_to_jaxpr_nounits"]
 
 
 class PartialVal(NamedTuple):
@@ -83,6 +84,14 @@ def trace_to_jaxpr_nounits(
         PartialVal.unknown(typeof(x)) if flag else PartialVal.known(x) for x, flag in zip(results, unknown)
     ]
     return closed.jaxpr, outputs, closed.consts
+
+
+def trace_to_jaxpr_dynamic(
+    fun: WrappedFun, in_avals: Sequence[ShapedArray]
+) -> tuple[Jaxpr, list[ShapedArray], list[Any]]:
+    """The jaxpr of all that a function of flat arguments does, its results' types, and its consts."""
+    closed = make_jaxpr(fun.call_wrapped)(*in_avals)
+    return closed.jaxpr, list(closed.out_avals), list(closed.consts)
 
 
 def dce_jaxpr(

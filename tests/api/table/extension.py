@@ -39,7 +39,7 @@ TABLE.module("interpreters.mlir").covered(
     "extend/test_primitives.py", "emit_python_callback lower_fun register_lowering"
 )
 TABLE.module("interpreters.partial_eval").covered(
-    "extend/test_jaxprs.py", "PartialVal dce_jaxpr trace_to_jaxpr_nounits"
+    "extend/test_jaxprs.py", "PartialVal dce_jaxpr trace_to_jaxpr_dynamic trace_to_jaxpr_nounits"
 )
 TABLE.module("api_util").covered("extend/test_utilities.py", "argnums_partial")
 TABLE.module("custom_derivatives").covered("lax/test_linear_call.py", "linear_call")
