@@ -1,3 +1,4 @@
+import concurrent.futures
 import copy
 import operator
 import pickle
@@ -19,6 +20,13 @@ def test_an_array_looks_like_jaxs(value):
         return x.shape, x.dtype, x.weak_type, x.ndim, x.size, x.nbytes, x.tolist(), str(x), repr(x), f"{x}"
 
     assert describe(zyxf.device_put(value)) == describe(jax.device_put(value))
+
+
+def test_a_formatted_scalar_has_the_digits_of_a_python_number():
+    for value in (np.float32(0.1), np.float16(0.1), np.complex64(0.1j), np.float32([0.1])):
+        assert f"{zyxf.device_put(value)}" == f"{jax.device_put(value)}"
+    assert f"{zyxf.device_put(0.1)}" == "0.10000000149011612"
+    assert f"{zyxf.random.key(0)}" == str(zyxf.random.key(0))
 
 
 @pytest.mark.parametrize("use", [bool, int, float, complex, len, hash, operator.index, "{:.1f}".format])
@@ -84,7 +92,9 @@ def test_is_ready_does_not_wait():
     spin = zyxf.jit(lambda x, n: zyxf.lax.fori_loop(0, n, lambda _, x: zyxf.numpy.sin(x) + 1, x))
     x = zyxf.numpy.ones(4096)
     assert spin(x, 1).block_until_ready().is_ready()
-    slow = spin(x, 50_000)
+    # After a short run, PoCL's main thread may do the next one itself.
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(spin, x, 50_000).result()
     assert not slow.is_ready()
     while not slow.is_ready():
         time.sleep(0.001)

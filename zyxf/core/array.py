@@ -331,6 +331,12 @@ class ConcreteArray(Array):
     def __str__(self) -> str:
         return repr(self) if self.dtype is dtypes.KEY or self.is_deleted() else str(np.asarray(self))
 
+    def __format__(self, specification: str) -> str:
+        # As in NumPy, a scalar is formatted as the Python number that it equals.
+        if specification or self.shape or self.dtype is dtypes.KEY or self.is_deleted():
+            return super().__format__(specification)
+        return format(self.item())
+
     def __repr__(self) -> str:
         if self.is_deleted():
             return f"Array({self._type}, deleted)"
