@@ -116,7 +116,7 @@ def test_the_oracles_time_is_told_from_the_devices():
 
 
 def test_shrinking_keeps_only_the_step_that_fails():
-    program = next(p for p in map(generate, range(99)) if len(p.steps) > 5 and p.steps[3].name == "pad")
+    program = next(p for p in map(generate, range(999)) if len(p.steps) > 5 and p.steps[3].name == "pad")
     culprit = program.steps[3].seed
 
     @dataclasses.dataclass

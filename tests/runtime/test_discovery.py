@@ -60,7 +60,7 @@ def test_devices_by_back_end_and_by_platform(machine):
     assert names(zyxf.devices("gpu")) == ["cuda:0"]
     assert names(zyxf.devices("cpu")) == names(zyxf.local_devices(0, "cpu")) == ["opencl:1"]
     assert zyxf.device_count("opencl") == zyxf.local_device_count("opencl") == 2
-    with pytest.raises(ValueError, match="Only the devices of process 0"):
+    with pytest.raises(ValueError, match="process_index must be below 1"):
         zyxf.local_devices(1)
 
 

@@ -181,7 +181,7 @@ def local_devices(process_index: int | None = None, backend: str | None = None) 
     """Those of `devices(backend)` that belong to this process, or to the one with that index."""
     if process_index is not None and process_index not in process_indices(backend):
         raise ValueError(
-            f"There are {process_count(backend)} processes, but got process_index {process_index!r}."
+            f"process_index must be below {process_count(backend)}, the number of processes, but is {process_index!r}."
         )
     found = devices(backend)
     return [
