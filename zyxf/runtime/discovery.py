@@ -180,9 +180,8 @@ def _visible_devices(backend: str | None) -> list[Device]:
 def local_devices(process_index: int | None = None, backend: str | None = None) -> list[Device]:
     """Those of `devices(backend)` that belong to this process, or to the one with that index."""
     if process_index is not None and process_index not in process_indices(backend):
-        raise ValueError(
-            f"process_index must be below {process_count(backend)}, the number of processes, but is {process_index!r}."
-        )
+        count = process_count(backend)
+        raise ValueError(f"process_index must be below {count}, the process count, but is {process_index!r}.")
     found = devices(backend)
     return [
         d for d in found if (d.is_addressable if process_index is None else d.process_index == process_index)
