@@ -37,6 +37,7 @@ OF_BCOO = [
     "s.bcoo_dynamic_slice(m, (1, 3), (2, 2))",
     "s.bcoo_rev(m, (1,))",
     "s.bcoo_gather(m, ROWS, lax.GatherDimensionNumbers((1,), (0,), (0,)), (1, 4))",
+    "s.bcoo_conv_general_dilated(m.reshape(1, 1, 12), d[None, :1], window_strides=(1,), padding='SAME')",
     "s.bcoo_sort_indices(m.T).data",
     "s.todense(m**2)",
     "s.BCSR.from_bcoo(m)",
@@ -123,6 +124,29 @@ def test_products_over_any_axes(numbers, host):
         sparse.bcoo_dot_general_sampled(X, Y, places.indices, dimension_numbers=numbers),
         np.asarray(places.data),
     )
+
+
+@pytest.mark.parametrize(
+    ("kernel", "options"),
+    [
+        (Y[:, :, :2], {"window_strides": (2,), "padding": "SAME", "rhs_dilation": (2,)}),
+        (Y[:, :, 1:], {"padding": [(-1, 3)], "lhs_dilation": (2,), "batch_group_count": 2}),
+        (Y.reshape(6, 1, 4), {"padding": "SAME_LOWER", "feature_group_count": 3}),
+        (Y, {"padding": "VALID", "dimension_numbers": ("NHC", "HOI", "CHN")}),
+    ],
+)
+def test_convolutions_are_those_of_dense_arrays(kernel, options, host):
+    options = {"window_strides": (1,)} | options
+    expected, stored = jax.lax.conv_general_dilated(X, kernel, **options), sparse.BCOO.fromdense(kernel)
+    for factors in [(untidy(X, 1), kernel), (X, stored), (untidy(X, 0, 1), stored)]:
+        assert_same(sparse.bcoo_conv_general_dilated(*factors, **options), expected)
+
+
+def test_a_gather_pairs_its_batching_axes(host):
+    starts, numbers = np.int32([[[2], [0]], [[1], [3]], [[0], [1]]]), ((1,), (0,), (2,), (1,), (0,))
+    expected = jax.lax.gather(X[:1], starts, jax.lax.GatherDimensionNumbers(*numbers), (1, 1, 2), mode="clip")
+    found = sparse.bcoo_gather(untidy(X)[:1], starts, lax.GatherDimensionNumbers(*numbers), (1, 1, 2))
+    assert_same(found, expected)
 
 
 def test_a_repeated_index_is_extracted_once(host):

@@ -13,6 +13,7 @@ from zyxf.experimental.sparse.bcsr import (
     bcsr_sum_duplicates,
     bcsr_todense,
 )
+from zyxf.experimental.sparse.convolution import bcoo_conv_general_dilated
 from zyxf.experimental.sparse.creation import empty, eye, random_bcoo, todense
 from zyxf.experimental.sparse.derivatives import grad, jacfwd, jacrev, value_and_grad
 from zyxf.experimental.sparse.derivatives import jacrev as jacobian
@@ -64,6 +65,7 @@ __all__ = [
     "SparseEfficiencyWarning",
     "bcoo_broadcast_in_dim",
     "bcoo_concatenate",
+    "bcoo_conv_general_dilated",
     "bcoo_dot_general",
     "bcoo_dot_general_sampled",
     "bcoo_dynamic_slice",

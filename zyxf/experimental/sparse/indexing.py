@@ -102,11 +102,11 @@ def bcoo_gather(
     mode: Any = None,
     fill_value: Any = None,
 ) -> BCOO:
-    """As `lax.gather`, without batching axes. Each window is clipped, and has a place for every entry."""
+    """As `lax.gather`, without filling. Each window is clipped, and has a place for every entry."""
     numbers, starts = dimension_numbers, jnp.asarray(start_indices)
     fills = mode is not None and lax.GatherScatterMode.from_any(mode) is lax.GatherScatterMode.FILL_OR_DROP
-    if fills or fill_value is not None or numbers.operand_batching_dims:
-        raise NotImplementedError("bcoo_gather supports neither filling nor operand_batching_dims.")
+    if fills or fill_value is not None:
+        raise NotImplementedError("bcoo_gather cannot fill, as the result would not be sparse.")
     shape = shape_after(lambda x: lax.gather(x, starts, numbers, slice_sizes), operand)
     firsts: dict[int, Any] = dict.fromkeys(range(operand.ndim), 0)
     for column, axis in enumerate(numbers.start_index_map):
@@ -114,6 +114,9 @@ def bcoo_gather(
             starts[..., column], operand.shape[axis] - slice_sizes[axis] + 1, False, True
         )
     picks = {axis: firsts.pop(axis) for axis in numbers.collapsed_slice_dims}
+    for axis, paired in zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims):
+        del firsts[axis]
+        picks[axis] = lax.broadcasted_iota(jnp.int32, starts.shape[:-1], paired)
     ranges = {axis: Range(first, slice_sizes[axis], 1) for axis, first in firsts.items()}
     batch_places = [axis for axis in range(len(shape)) if axis not in numbers.offset_dims]
     return _placed(_windows(operand, ranges, picks, starts.shape[:-1]), [*batch_places, *numbers.offset_dims])
