@@ -120,7 +120,7 @@ def test_a_symbolic_shape_keeps_its_bound_and_infers_shapes():
     result = zyxf.eval_shape(lambda x: x.reshape(-1), zyxf.ShapeDtypeStruct((n, 3), "float32"))
     assert result.shape == (3 * n,)
     with pytest.raises(NotImplementedError, match="constraints on sizes"):
-        export.symbolic_shape("a, b", constraints=["a >= b"])
+        export.symbolic_shape("a, b", constraints=["a <= 8"])
     for text in ("a +", "a / 2", "a, _"):
         with pytest.raises(ValueError, match=r"not a s|placeholder"):
             export.symbolic_shape(text)

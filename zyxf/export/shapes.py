@@ -1,9 +1,10 @@
 """Shapes with named sizes, from text."""
 
 import ast
+import math
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from zyxf.core import pytree
@@ -27,13 +28,24 @@ _FUNCTIONS: dict[str, Callable[..., Dim]] = {
 
 
 class SymbolicScope:
-    """Constraints, each of the form "name >= number", for the shapes that are made with it.
+    """Constraints on the sizes in the shapes that are made with it.
 
-    Equal names with equal bounds are one size, whatever their scopes.
+    Each gives one name a lower bound, a value or a remainder: "a >= 2*b + 8", "c == a + b" or
+    "mod(b, 4) == 0". The name then stands for an expression that cannot break the constraint, and prints as
+    that. Equal names with equal constraints are one size, whatever their scopes.
     """
 
     def __init__(self, constraints_str: Sequence[str] = ()) -> None:
-        self._bounded = dict(map(_bounded_size, constraints_str))
+        if isinstance(constraints_str, str):
+            raise ValueError(f"The constraints must be a sequence of texts, such as [{constraints_str!r}].")
+        self._bounded: dict[str, Dim] = {}
+        for constraint in constraints_str:
+            solved = _solved(constraint, self._bounded)
+            for name, dim in self._bounded.items():
+                self._bounded[name] = dims.substitute(
+                    dim, {n: dims.named(n) for n in dims.size_names(dim)} | solved
+                )
+            self._bounded |= solved
 
 
 def is_symbolic_dim(p: Any) -> bool:
@@ -101,15 +113,69 @@ def _known_size(like: Sequence[int | None] | None, axis: int) -> int:
     return size
 
 
-def _bounded_size(constraint: str) -> tuple[str, Dim]:
-    """A named size is at least 1, so one that is at least n is such a size plus n - 1."""
-    found = re.fullmatch(r"\s*([A-Za-z_]\w*)\s*>=\s*(\d+)\s*", constraint)
-    if not found:
+def _solved(constraint: str, bounded: dict[str, Dim]) -> dict[str, Dim]:
+    """What to put for one named size so that the constraint holds, or nothing if it already does."""
+    try:
+        parsed = ast.parse(constraint.strip(), mode="eval").body
+    except SyntaxError:
+        parsed = ast.Constant(None)
+    match parsed:
+        case ast.Compare(left, [ast.GtE()], [right]) | ast.Compare(right, [ast.LtE()], [left]):
+            gap = _evaluate(left, bounded) - _evaluate(right, bounded)
+            is_false, solved = dims.provably_lt(gap, 0), _not_negative(gap)
+        case ast.Compare(left, [ast.Eq()], [right]):
+            gap = _evaluate(left, bounded) - _evaluate(right, bounded)
+            is_false = dims.provably_lt(gap, 0) or dims.provably_lt(0, gap)
+            solved = {} if gap == 0 else _zero(gap) or _zero(-gap)
+            match left, right:
+                case (
+                    ast.Call(ast.Name("mod"), [size, ast.Constant(int(step))])
+                    | ast.BinOp(size, ast.Mod(), ast.Constant(int(step))),
+                    ast.Constant(int(remainder)),
+                ) if solved is None:
+                    solved = _multiple(_evaluate(size, bounded) - remainder, step)
+        case _:
+            raise ValueError(f"{constraint!r} is not a constraint, which compares two sizes by >=, <= or ==.")
+    if is_false:
+        raise ValueError(f"The constraint {constraint!r} cannot hold.")
+    if solved is None:
         raise NotImplementedError(
-            f"zyxf has no constraints on sizes but 'name >= number', and got {constraint!r}."
+            "Of constraints on sizes, zyxf has those that give one name a lower bound, a value or a "
+            f"remainder, such as 'a >= b + 8', 'c == a + b' and 'mod(b, 4) == 0'. {constraint!r} does not, "
+            "given those before it."
         )
-    name, excess = found[1], int(found[2]) - 1
-    return name, dims.named(f"{name}_less_{excess}") + excess if excess > 0 else dims.named(name)
+    return solved
+
+
+def _rests(dim: Dim) -> Iterator[tuple[str, Dim]]:
+    """Each way to write `dim` as a named size less something that does not depend on that."""
+    for name in sorted(dims.size_names(dim)):
+        if name not in dims.size_names(rest := dims.named(name) - dim):
+            yield name, rest
+
+
+def _not_negative(gap: Dim) -> dict[str, Dim] | None:
+    """A named size is at least 1, so one that is at least n is such a size plus n - 1."""
+    if dims.provably_le(0, gap):
+        return {}
+    if isinstance(gap, dims.SymbolicDim):
+        gap //= math.gcd(*(scale for monomial, scale in gap.terms if monomial))
+    for name, least in _rests(gap):
+        if dims.provably_le(1, least):
+            words = re.findall(r"\w+", str(least - 1).replace("+", "plus").replace("-", "minus"))
+            return {name: dims.named("_".join([name, "less", *words])) + least - 1}
+    return None
+
+
+def _zero(gap: Dim) -> dict[str, Dim] | None:
+    return next(({name: value} for name, value in _rests(gap) if dims.provably_le(1, value)), None)
+
+
+def _multiple(dim: Dim, step: int) -> dict[str, Dim] | None:
+    for name, rest in _rests(dim):
+        if isinstance(rest, int):
+            return {name: step * dims.named(f"{name}_over_{step}") - -rest % step}
+    return None
 
 
 def _evaluate(item: ast.expr, bounded: dict[str, Dim]) -> Dim:

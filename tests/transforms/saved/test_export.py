@@ -73,6 +73,7 @@ def test_mistake(use, error, message, host):
         use(exported_by(zyxf))
 
 
+@needs_kernels
 def test_registered_classes_come_back_as_themselves():
     Pair = zyxf.export.register_namedtuple_serialization(
         collections.namedtuple("Pair", "a b"), serialized_name="pair"
@@ -94,3 +95,52 @@ def test_registered_classes_come_back_as_themselves():
     assert type(result) is Pair and [(box.label, box.contents) for box in result] == [("new", 3), ("old", 2)]
     with pytest.raises(ValueError, match="Duplicate"):
         zyxf.export.register_pytree_node_serialization(Box, serialized_name="other", **codec)
+
+
+@pytest.mark.parametrize(
+    ("constraints", "function"),
+    [
+        (["a >= b", "b >= 3"], lambda x: x[: x.shape[1], :3]),
+        (["b >= 2", "2*b + 1 <= a"], lambda x: x[: 2 * x.shape[1] + 1, 1]),
+        (["a == b + 2"], lambda x: x[2:] @ x[:-2] + x[1:-1].T),
+        (["mod(a, 3) == 0", "a >= 4"], lambda x: x[:4]),
+        (["a >= 3", "mod(a, 3) == 1"], lambda x: x[:3]),
+        (["mod(b, 2) == 0"], lambda x: x[0].reshape(2, x.shape[1] // 2)),
+    ],
+)
+def test_constraints_decide_shapes_and_are_checked_as_in_jax(constraints, function, host):
+    ours, theirs = (
+        m.export.export(m.jit(function))(
+            m.ShapeDtypeStruct(m.export.symbolic_shape("a, b", constraints=constraints), np.float32)
+        )
+        for m in (zyxf, jax)
+    )
+    for shape in np.ndindex(8, 5):
+        x, sizes = sample(shape), dict(zip("ab", shape), mod=np.mod)
+        if all(shape) and all(eval(text, sizes) for text in constraints):
+            assert_close(ours.call(x), function(x))
+            valid = x
+        else:
+            with pytest.raises(ValueError, match="was exported for"):
+                ours.call(x)
+    assert_close(ours.call(valid), np.asarray(theirs.call(valid)))
+
+
+@needs_kernels
+def test_bytes_keep_their_constraints():
+    shape = export.symbolic_shape("a, b", constraints=["a >= b", "mod(b, 2) == 0"])
+    exported = export.export(zyxf.jit(lambda x: x[: x.shape[1]] + 1))(
+        zyxf.ShapeDtypeStruct(shape, np.float32)
+    )
+    again, x = export.deserialize(exported.serialize()), sample((5, 4))
+    assert_close(again.call(x), x[:4] + 1)
+    with pytest.raises(TypeError, match="shape"):
+        again.call(x[:3])
+
+
+@pytest.mark.parametrize(
+    "constraints", ["a >= 2", ["a > b"], ["a >="], ["a >= b", "b >= a + 1"], ["a % 2 == 2"]]
+)
+def test_a_bad_constraint_is_refused(constraints):
+    with pytest.raises(ValueError, match="constraint"):
+        export.SymbolicScope(constraints)
