@@ -1,11 +1,12 @@
 """Mutable arrays."""
 
+import jax
 import numpy as np
 import pytest
 
 import zyxf
 import zyxf.numpy as jnp
-from tests.support import check, sample
+from tests.support import assert_close, check, sample
 
 
 def test_reads_and_writes_are_jaxs():
@@ -140,14 +141,82 @@ def test_eval_shape_writes_nothing(host):
     assert (repr(ref), repr(zyxf.typeof(ref))) == ("Ref([1, 1], dtype=int32)", "Ref{int32[2]}")
 
 
+def test_a_compiled_function_reads_and_writes_refs():
+    def program(m, x):
+        total, scale = m.new_ref(x[0]), m.new_ref(x[1])
+
+        def step(ref, times, *, shift):
+            ref[1:] *= times * scale[...]
+            total[...] += ref[...].sum()
+            return {"first": ref[0] + shift}
+
+        first, second = m.new_ref(x), m.new_ref(2 * x)
+        lowered = m.jit(step, static_argnums=1).lower(first, 3, shift=x[2])
+        if m is zyxf:  # JAX's `out_info` raises here.
+            assert lowered.out_info["first"].shape == () and lowered.out_tree.num_leaves == 1
+        untouched, compiled = (first[...], total[...]), lowered.compile()
+        results = [compiled(first, shift=x[2])]
+        scale[...] = x[2]
+        results += [compiled(second, shift=x[0]), m.jit(lambda: 2 * total[...]).lower().compile()()]
+        m.jit(lambda ref: m.ref.set(ref, 0, x[2])).lower(first).compile()(second)
+        return untouched, results, first[...], second[...], total[...]
+
+    zyxf.tree.map(assert_close, program(zyxf, sample(3)), jax.device_get(program(jax, sample(3))))
+
+
+def test_tracing_a_function_that_closes_over_refs_writes_nothing(host):
+    ref, other = zyxf.new_ref(jnp.ones(2)), zyxf.new_ref(jnp.ones(()))
+
+    def function(x):
+        ref[...] += x * other[...]
+        return ref[:1]
+
+    expected = zyxf.ShapeDtypeStruct((1,), jnp.float32)
+    graph, shape = zyxf.make_jaxpr(function, return_shape=True)(1.0)
+    assert shape == zyxf.eval_shape(function, 1.0) == zyxf.jit(function).eval_shape(1.0) == expected
+    assert [x.shape for x in graph.in_avals] == [(), (2,), ()]
+    assert [x.shape for x in graph.out_avals] == [(1,), (2,)]
+    assert len(zyxf.make_jaxpr(lambda ref: zyxf.ref.swap(ref, 0, 5.0))(ref).out_avals) == 2
+    assert zyxf.jit(lambda: ref[0] + zyxf.eval_shape(function, 1.0).size)() == 2
+    assert ref[...].tolist() == [1, 1]
+
+
+def test_jvp_writes_tangents_to_a_ref():
+    def program(m, x):
+        def function(ref, scale, y):
+            ref[1:] = m.numpy.sin(ref[:2] * y) * scale[...]
+            return (ref[...] ** 2).sum()
+
+        def both(x):
+            refs = [m.new_ref(part) for part in (x, x[0], x + 1, x[1])]
+            primals, tangents = (*refs[:2], x[2]), (*refs[2:], x[0])
+            plain = m.jvp(function, primals, tangents)
+            with_aux = m.jvp(lambda *args: (function(*args), x), primals, tangents, has_aux=True)
+            return plain, with_aux, [ref[...] for ref in refs]
+
+        return both(x), m.jit(both)(x)
+
+    check(program, sample(3))
+
+
+def closing_rule(ref):
+    function = zyxf.custom_jvp(lambda x: x * ref[0])
+    function.defjvps(None)
+    return function
+
+
 @pytest.mark.parametrize(
     ("use", "error", "message"),
     [
-        (lambda r: zyxf.jit(lambda: r[0]).lower(), NotImplementedError, "closes over a Ref"),
+        (lambda r: zyxf.export.export(zyxf.jit(lambda: r[0]))(), NotImplementedError, "cannot be exported"),
+        (lambda r: zyxf.jit(lambda: r[0]).lower().compile().save(""), NotImplementedError, "cannot be saved"),
+        (lambda r: zyxf.jit(lambda a: a[0] + r[0]).lower(r), ValueError, "both takes"),
+        (lambda r: zyxf.jvp(lambda a: a[0], (r,), (r,)), ValueError, "twice"),
+        (lambda r: zyxf.jvp(lambda a: a[0], (r,), (r[...],)), TypeError, "must have the structure"),
         (lambda r: zyxf.jit(lambda a: a[0] + r[0])(r), ValueError, "both takes"),
         (lambda r: zyxf.vmap(lambda a: a[...] + r[0])(r), ValueError, "both takes"),
         (lambda r: zyxf.vmap(lambda a, b: None)(r, r), ValueError, "twice"),
-        (lambda r: zyxf.jit(lambda: zyxf.make_jaxpr(lambda: r[0])())(), NotImplementedError, "closes over"),
+        (lambda r: zyxf.jit(closing_rule(r))(1.0), NotImplementedError, "closes over"),
         (
             lambda r: zyxf.lax.while_loop(lambda _: zyxf.ref.swap(r, 0, 1) < 0, abs, 0),
             NotImplementedError,
@@ -156,7 +225,7 @@ def test_eval_shape_writes_nothing(host):
         (lambda r: zyxf.freeze(r.at[0]), TypeError, "whole Ref"),
         (lambda r: zyxf.jit(lambda a, b: None)(r, r), ValueError, "twice"),
         (lambda r: zyxf.jit(lambda r: r)(r), TypeError, "must be an array"),
-        (lambda r: zyxf.jit(lambda r: r[0]).lower(r), TypeError, "Call the function"),
+        (lambda r: zyxf.jit(lambda r: r[0]).lower(r).compile()(r[...]), TypeError, "compiled for"),
         (lambda r: zyxf.jit(lambda r: r[0], out_shardings=r.sharding)(r), NotImplementedError, "shardings"),
         (lambda r: zyxf.ref.set(r, 0, 0.5), ValueError, "cannot take values of float32"),
         (lambda r: zyxf.ref.get(r[...]), TypeError, "Expected a Ref"),

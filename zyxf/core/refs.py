@@ -24,7 +24,7 @@ class ClosesOverRef(NotImplementedError):
 
     def __init__(self, ref: "Ref", trace: Trace) -> None:
         super().__init__(
-            f"{trace.name} closes over a {ref.aval}, as only a call of a jitted function, a loop, a "
+            f"{trace.name} closes over a {ref.aval}, as only a jitted function, a loop, a "
             "branch or a checkpoint can. Read it before, and write it after."
         )
         self.ref = ref

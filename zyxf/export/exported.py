@@ -124,6 +124,10 @@ def export(
     def exporter(*args: Any, **kwargs: Any) -> Exported:
         lowered = fun_jit.lower(*args, **kwargs)
         traced = lowered._traced
+        if traced.ref_passers:
+            raise NotImplementedError(
+                f"{fun_jit} uses a Ref, so it cannot be exported. Pass arrays in and out."
+            )
         graph, captures = traced.closed
         arguments = traced.argument_structure.unflatten(map(aval_of, graph.input_types[len(captures) :]))
         call = _call_traced(traced, fun_jit, fun_jit._cache.flatten(args, kwargs)[1:])

@@ -7,6 +7,7 @@ from zyxf.core import ops, pytree
 from zyxf.core.array import Array
 from zyxf.core.leaks import exempt
 from zyxf.core.pytree import PyTreeDef
+from zyxf.core.refs import Ref
 from zyxf.core.tracing import Tracer
 from zyxf.graph import dtypes
 from zyxf.graph.nodes import Graph
@@ -24,6 +25,16 @@ from zyxf.transforms.arguments import (
 from zyxf.transforms.interpreters.jvp import Dual, Tangent, jvp_flat, or_zeros, tangent_type
 from zyxf.transforms.interpreters.partial_eval import linearize_flat
 from zyxf.transforms.interpreters.transpose import transpose_replay
+from zyxf.transforms.staging.ref_arguments import call_with_contents, taking_contents
+
+
+def _result_and_aux(returned: Any, name: str) -> Sequence[Any]:
+    if not isinstance(returned, tuple | list) or len(returned) != 2:
+        raise TypeError(
+            f"With has_aux=True, {name} must return a pair (result, aux), "
+            f"but it returned {pytree.flatten(returned)[1]}."
+        )
+    return returned
 
 
 class WithAux:
@@ -39,11 +50,7 @@ class WithAux:
         result = self._function(*args)
         if not self._has_aux:
             return result
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise TypeError(
-                f"With has_aux=True, {self.flat.name} must return a pair (result, aux), "
-                f"but it returned {pytree.flatten(result)[1]}."
-            )
+        result = _result_and_aux(result, self.flat.name)
         self._aux_leaves, self._aux_structure = pytree.flatten(result[1])
         exempt(self._aux_leaves)
         return result[0]
@@ -97,7 +104,7 @@ def jvp(
         fun: The function. Its arguments and its result may be pytrees of arrays.
         primals: A tuple of the arguments at which to evaluate it.
         tangents: The direction: a tuple with the structure, shapes and dtypes of `primals`. The tangent of an
-            integer has the dtype `float0`.
+            integer has the dtype `float0`, and that of a `Ref` is a `Ref`, which is written too.
         has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
 
     Returns:
@@ -112,6 +119,8 @@ def jvp(
     require_callable(fun, "jvp")
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes its primals and its tangents as tuples, with one item for each argument.")
+    if Ref in map(type, pytree.flatten(primals)[0]):
+        return _jvp_of_refs(fun, tuple(primals), tuple(tangents), has_aux)
     arrays, structure = flatten_arrays(tuple(primals), "primals")
     directions = checked_tangents(tuple(tangents), structure, [x._type for x in arrays], "tangents")
     function = WithAux(fun, structure, has_aux)
@@ -122,6 +131,22 @@ def jvp(
         rebuild(finished(tangent, primal._type) for primal, tangent in results),
         *function.aux([primal for primal, _ in duals]),
     )
+
+
+def _jvp_of_refs(fun: Callable[..., Any], primals: tuple, tangents: tuple, has_aux: bool) -> Any:
+    @wraps(fun)
+    def writes_before_aux(*args: Any) -> Any:
+        returned, written = taking_contents(fun)(*args)
+        if not has_aux:
+            return returned, written
+        result, aux = _result_and_aux(returned, name_of(fun))
+        return (result, written), aux
+
+    def pure(primals: tuple, tangents: tuple) -> Any:
+        (result, written), (tangent, changes), *aux = jvp(writes_before_aux, primals, tangents, has_aux)
+        return (result, tangent, *aux), [*written, *changes]
+
+    return call_with_contents(pure, (primals, tangents), {})
 
 
 class LinearMap:

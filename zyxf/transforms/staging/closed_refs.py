@@ -5,6 +5,7 @@ from typing import Any
 
 from zyxf.core.array import Array
 from zyxf.core.refs import ClosesOverRef, Ref, next_ref_serial
+from zyxf.transforms.arguments import wraps
 
 
 class ClosedRefs:
@@ -34,6 +35,30 @@ class ClosedRefs:
         for ref, array in zip(self.refs, contents):
             if ref in self.written:
                 ref._write(array)
+
+    def taking_contents(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A pure function that also takes `closed_refs`, and returns what was written to each or None."""
+
+        @wraps(function)
+        def pure(*args: Any, closed_refs: list[Array], **kwargs: Any) -> Any:
+            result, after = self.call(function, closed_refs, *args, **kwargs)
+            return result, [None if new is old else new for old, new in zip(closed_refs, after)]
+
+        return pure
+
+    def with_contents(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The keyword arguments for what `taking_contents` made."""
+        return {**kwargs, "closed_refs": self.read()}
+
+    def call_with_contents(
+        self, pure: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        """Call what `taking_contents` made, and write to the `Ref`s."""
+        result, written = pure(*args, **self.with_contents(kwargs))
+        for ref, array in zip(self.refs, written):
+            if array is not None:
+                ref._write(array)
+        return result
 
     def around(self, caller: Callable[..., Any], *functions: Callable[..., Any]) -> Any:
         """`caller(*functions)`, for a caller that returns the result of one call of one of them."""

@@ -246,29 +246,35 @@ class Jitted:
     def _taking_contents(self) -> Jitted:
         return self._with_function(taking_contents(self._cache.function))
 
+    def _taking_closed(self, closed: ClosedRefs) -> Jitted:
+        pure = self._with_function(closed.taking_contents(self._cache.function))
+        pure._shares_refs = False
+        return pure
+
     def _call_closing(self, args: tuple[Any, ...], kwargs: dict[str, Any], known: Sequence[Ref]) -> Any:
-        function = self._cache.function
-
         def threaded(closed: ClosedRefs) -> Any:
-            @wraps(function)
-            def pure(*args: Any, closed_refs: list[Array], **kwargs: Any) -> Any:
-                result, after = closed.call(function, closed_refs, *args, **kwargs)
-                return result, [None if new is old else new for old, new in zip(closed_refs, after)]
-
-            contents = closed.read()
             if not self._closing or self._closing[0] != closed.refs:
-                self._closing = closed.refs, self._with_function(pure)
-                self._closing[1]._shares_refs = False
-            result, written = self._closing[1](*args, closed_refs=contents, **kwargs)
-            for ref, array in zip(closed.refs, written):
-                if array is not None:
-                    ref._write(array)
-            return result
+                self._closing = closed.refs, self._taking_closed(closed)
+            return closed.call_with_contents(self._closing[1], args, kwargs)
 
         return sharing_refs(lambda: self(*args, **kwargs), threaded, known)
 
     def trace(self, *args: Any, **kwargs: Any) -> Traced:
         """The graph for arguments like these. Each may be a `ShapeDtypeStruct`."""
+        if Ref in map(type, self._cache.flatten(args, kwargs)[0]):
+            pure = self._taking_contents
+            traced = call_with_contents(lambda *xs, **named: (pure.trace(*xs, **named), ()), args, kwargs)
+            traced.ref_passers += (call_with_contents,)
+            return traced
+
+        def threaded(closed: ClosedRefs) -> Traced:
+            traced = self._taking_closed(closed)._trace(args, closed.with_contents(kwargs))
+            traced.ref_passers = (closed.call_with_contents,)
+            return traced
+
+        return sharing_refs(lambda: self._trace(args, kwargs), threaded)
+
+    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Traced:
         traced = copy.copy(self._cache.general_trace(args, kwargs))
         traced.donated = self._donated_operands(traced)
         traced.lowering = functools.partial(self._lowered, *self._cache.flatten(args, kwargs))
@@ -299,7 +305,12 @@ class Jitted:
         """The `ShapeDtypeStruct`s of the results for arguments like these. Nothing is computed."""
         if Ref in map(type, self._cache.flatten(args, kwargs)[0]):
             return call_with_contents(self._taking_contents.eval_shape, args, kwargs, writes=False)
-        return self._cache.eval_shape(args, kwargs)
+        return sharing_refs(
+            lambda: self._cache.eval_shape(args, kwargs),
+            lambda closed: self._taking_closed(closed)._cache.eval_shape(args, closed.with_contents(kwargs))[
+                0
+            ],
+        )
 
     def clear_cache(self) -> None:
         """Forget this function's traces and compiled programs, so that the next call traces it again."""
@@ -499,7 +510,12 @@ def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             ops.zeros(abstract_type(x)) if isinstance(x, ShapeDtypeStruct) else x for x in leaves
         )
 
-    return _traced_afresh(filled).eval_shape(args, kwargs)
+    def threaded(closed: ClosedRefs) -> Any:
+        return _traced_afresh(closed.taking_contents(filled)).eval_shape(args, closed.with_contents(kwargs))[
+            0
+        ]
+
+    return sharing_refs(lambda: _traced_afresh(filled).eval_shape(args, kwargs), threaded)
 
 
 def make_jaxpr(
@@ -538,7 +554,14 @@ def make_jaxpr(
         return fun(*args, **kwargs)
 
     def traced_graph(*args: Any, **kwargs: Any) -> Any:
-        traced = _traced_afresh(keeping_closure, static_argnums).general_trace(args, kwargs)
+        def with_refs(*_: ClosedRefs) -> Traced:
+            return jit(keeping_closure, static_argnums=static_argnums).trace(*args, **kwargs)
+
+        cache = _traced_afresh(keeping_closure, static_argnums)
+        if Ref in map(type, cache.flatten(args, kwargs)[0]):
+            traced = with_refs()
+        else:
+            traced = sharing_refs(lambda: cache.general_trace(args, kwargs), with_refs)
         return (traced.jaxpr, traced.out_info) if return_shape else traced.jaxpr
 
     return traced_graph

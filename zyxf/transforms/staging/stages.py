@@ -183,7 +183,14 @@ class _Stage:
     _traced: "Traced"
 
     in_tree = property(lambda self: self._traced.argument_structure, doc="The structure of the arguments.")
-    out_tree = property(lambda self: self._traced.result_structure, doc="The structure of the result.")
+
+    @property
+    def out_tree(self) -> PyTreeDef:
+        """The structure of the result."""
+        structure = self._traced.result_structure
+        for _ in self._traced.ref_passers:
+            structure = structure.children()[0]
+        return structure
 
     @property
     def donate_argnums(self) -> tuple[int, ...]:
@@ -206,7 +213,10 @@ class _Stage:
     @property
     def out_info(self) -> Any:
         """The function's result, with a `ShapeDtypeStruct` in place of each array."""
-        return self._traced.describe_results(self._traced.result_types, self._traced.result_shardings)
+        described = self._traced.describe_results(self._traced.result_types, self._traced.result_shardings)
+        for _ in self._traced.ref_passers:
+            described = described[0]
+        return described
 
 
 class Traced(_Stage):
@@ -220,6 +230,9 @@ class Traced(_Stage):
     # `jit`'s `trace` sets these on a copy, since they depend on more than the graph does.
     donated: frozenset[int] = frozenset()
     lowering: Callable[["Traced"], "Lowered"]
+    # If it uses `Ref`s, the graph takes their contents and returns `(result, written)`. Each of these makes
+    # one such call from `(pure, args, kwargs)`, innermost first.
+    ref_passers: tuple[Callable[..., Any], ...] = ()
     _traced = property(lambda self: self)
 
     def __init__(
@@ -319,7 +332,8 @@ class Lowered(_Stage):
             raise errors.JaxRuntimeError(
                 f"zyxf does not use XLA, so it has no {', '.join(compiler_options)}."
             )
-        return Compiled(self._traced, self._building, self._retrace)
+        kind = _CompiledWithRefs if self._traced.ref_passers else Compiled
+        return kind(self._traced, self._building, self._retrace)
 
 
 class Compiled(_Stage):
@@ -454,3 +468,17 @@ class Compiled(_Stage):
                 fault, specialise(graph, sizes) if sizes else graph, operands, "a compiled function", names
             )
         return traced.unflatten_results(results)
+
+
+class _CompiledWithRefs(Compiled):
+    """Gives the kernels the contents of the function's `Ref`s, and writes what they return."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        raise NotImplementedError("A function that uses a Ref cannot be saved. Pass arrays in and out.")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        def through(pure: Callable[..., Any], passer: Callable[..., Any]) -> Callable[..., Any]:
+            return lambda *args, **kwargs: passer(pure, args, kwargs)
+
+        call: Callable[..., Any] = super().__call__
+        return functools.reduce(through, self._traced.ref_passers, call)(*args, **kwargs)
