@@ -34,6 +34,7 @@ from zyxf import (
     typing,
 )
 from zyxf.caches import clear_caches
+from zyxf.compat.options import default_prng_impl, enable_checks, explain_cache_misses, legacy_prng_key
 from zyxf.core.array import Array, Shard
 from zyxf.core.meshes import make_mesh, set_mesh
 from zyxf.core.partition_specs import PartitionSpec as P
@@ -175,6 +176,7 @@ __all__ = [
     "default_backend",
     "default_device",
     "default_matmul_precision",
+    "default_prng_impl",
     "device_count",
     "device_get",
     "device_put",
@@ -186,12 +188,14 @@ __all__ = [
     "dlpack",
     "dtypes",
     "effects_barrier",
+    "enable_checks",
     "enable_x64",
     "ensure_compile_time_eval",
     "errors",
     "eval_shape",
     "example_libraries",
     "experimental",
+    "explain_cache_misses",
     "export",
     "extend",
     "flatten_util",
@@ -210,6 +214,7 @@ __all__ = [
     "jvp",
     "kernel",
     "lax",
+    "legacy_prng_key",
     "linear_transpose",
     "linearize",
     "live_arrays",

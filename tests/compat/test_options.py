@@ -39,6 +39,19 @@ def test_a_value_is_accepted_only_if_zyxf_behaves_so(jax):
         pass
 
 
+def test_the_common_contexts_need_no_alias():
+    for m in (zyxf, real_jax):
+        with m.default_prng_impl("threefry2x32"), m.legacy_prng_key("allow"), m.enable_checks(True):
+            assert m.enable_checks.value and m.random.PRNGKey(7).tolist() == [0, 7]
+        with m.explain_cache_misses(True):
+            assert m.config.jax_explain_cache_misses
+    with zyxf.explain_cache_misses(True):
+        assert zyxf.config.log_compiles
+    assert not zyxf.config.log_compiles
+    with pytest.raises(ValueError, match="cannot be 'rbg'"), zyxf.default_prng_impl("rbg"):
+        pass
+
+
 def test_the_caches_options_set_zyxfs(tmp_path):
     config = Config()
     before = config.cache_dir, config.cache_max_bytes

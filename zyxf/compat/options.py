@@ -2,16 +2,15 @@
 
 import contextlib
 import os
-from dataclasses import dataclass
 from typing import Any
 
 from zyxf.jax_options import JAX_OPTIONS, Forwarded
 from zyxf.settings import NAMES_IN_JAX, config
 
 
-@dataclass(frozen=True)
 class _Context:
-    name: str
+    def __init__(self, name: str, doc: str | None = None) -> None:
+        self.name, self.__doc__ = name, doc
 
     def __call__(self, new_val: object = True) -> contextlib.AbstractContextManager[None]:
         return config.override(self.name, new_val)
@@ -24,11 +23,19 @@ class _Context:
 allow_f16_reductions = _Context("jax_allow_f16_reductions")
 array_garbage_collection_guard = _Context("jax_array_garbage_collection_guard")
 debug_key_reuse = _Context("jax_debug_key_reuse")
-default_prng_impl = _Context("jax_default_prng_impl")
-enable_checks = _Context("jax_enable_checks")
+default_prng_impl = _Context(
+    "jax_default_prng_impl", 'A context manager that names the generator, which can only be "threefry2x32".'
+)
+enable_checks = _Context(
+    "jax_enable_checks", "A context manager for JAX's checks of its own workings. It has no effect."
+)
 enable_custom_prng = _Context("jax_enable_custom_prng")
-explain_cache_misses = _Context("jax_explain_cache_misses")
-legacy_prng_key = _Context("jax_legacy_prng_key")
+explain_cache_misses = _Context(
+    "jax_explain_cache_misses", "A context manager that does what `log_compiles` does."
+)
+legacy_prng_key = _Context(
+    "jax_legacy_prng_key", 'A context manager that takes only "allow", since raw keys are always accepted.'
+)
 no_execution = _Context("jax_no_execution")
 softmax_custom_jvp = _Context("jax_softmax_custom_jvp")
 thread_guard = _Context("jax_thread_guard")

@@ -12,7 +12,6 @@ from zyxf.compat.stand_ins import refuse
 from zyxf.core import meshes, pytree, tracing
 from zyxf.core.shardings import as_sharding
 from zyxf.graph.dtypes import complex_of
-from zyxf.lax import ConvDimensionNumbers, Precision
 from zyxf.numpy.promotion import inexact_dtype, promote_inexact
 from zyxf.runtime.discovery import found_devices, process_count, process_index
 from zyxf.transforms.arguments import as_tuple
@@ -50,10 +49,6 @@ class _NodeRules(Mapping[type, _NodeRule]):
 
 default_registry = _Registry()
 node_rules = _NodeRules()
-
-
-ConvGeneralDilatedDimensionNumbers = ConvDimensionNumbers | tuple[str, str, str] | None
-PrecisionLike = Precision | str | tuple[Precision, Precision] | tuple[str, str] | None
 
 
 def infer_argnums_and_argnames(

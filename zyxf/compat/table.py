@@ -120,8 +120,6 @@ TABLE: dict[str, dict[str, Entry]] = {
     },
     "jax.lax": {
         "*": "zyxf.extend.core.primitives",
-        "ConvGeneralDilatedDimensionNumbers": "zyxf.compat.private:ConvGeneralDilatedDimensionNumbers",
-        "PrecisionLike": "zyxf.compat.private:PrecisionLike",
         **_functions("rng_uniform"),
     },
     "jax.lib": _VERSION,

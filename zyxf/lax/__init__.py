@@ -23,7 +23,11 @@ from zyxf.lax.collectives import all_gather, axis_index, axis_size, pmax, pmean,
 from zyxf.lax.complex_numbers import complex, conj, imag, real
 from zyxf.lax.composites import composite
 from zyxf.lax.convolution import conv, conv_general_dilated, conv_transpose, conv_with_general_padding
-from zyxf.lax.convolution_layouts import ConvDimensionNumbers, conv_dimension_numbers
+from zyxf.lax.convolution_layouts import (
+    ConvDimensionNumbers,
+    ConvGeneralDilatedDimensionNumbers,
+    conv_dimension_numbers,
+)
 from zyxf.lax.convolution_shapes import (
     conv_general_permutations,
     conv_general_shape_tuple,
@@ -114,7 +118,7 @@ from zyxf.lax.linear_solve import custom_linear_solve
 from zyxf.lax.loops import fori_loop, map, scan, while_loop
 from zyxf.lax.patches import conv_general_dilated_local, conv_general_dilated_patches
 from zyxf.lax.pooling import reduce_window, reduce_window_shape_tuple
-from zyxf.lax.precision import DotAlgorithm, DotAlgorithmPreset, Precision
+from zyxf.lax.precision import DotAlgorithm, DotAlgorithmPreset, Precision, PrecisionLike
 from zyxf.lax.products import DotDimensionNumbers, batch_matmul, dot, dot_general, scaled_dot
 from zyxf.lax.ragged import RaggedDotDimensionNumbers, ragged_dot, ragged_dot_general
 from zyxf.lax.reductions import (
@@ -162,12 +166,14 @@ from zyxf.transforms.effects.barrier import optimization_barrier
 
 __all__ = [
     "ConvDimensionNumbers",
+    "ConvGeneralDilatedDimensionNumbers",
     "DotAlgorithmPreset",
     "DotDimensionNumbers",
     "FftType",
     "GatherDimensionNumbers",
     "GatherScatterMode",
     "Precision",
+    "PrecisionLike",
     "RaggedDotDimensionNumbers",
     "RoundingMethod",
     "ScatterDimensionNumbers",

@@ -106,6 +106,11 @@ def algorithm_of(precision: Any, lhs: DType, rhs: DType) -> DotAlgorithm | None:
     return DotAlgorithm(lhs, rhs, dtypes.FLOAT32, allow_imprecise_accumulation=name.endswith("FAST_ACCUM"))
 
 
+PrecisionLike = (
+    Precision | str | tuple[Precision, Precision] | tuple[str, str] | DotAlgorithm | DotAlgorithmPreset | None
+)
+
+
 def precision_name(precision: Any) -> str:
     """The name of the precision to use. Of a pair, one for each operand, the higher serves both."""
     if precision is None:

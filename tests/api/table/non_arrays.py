@@ -56,6 +56,7 @@ facts("key_dtype", "f(), f('threefry2x32'), raised(f, 'other')")
 
 facts = TABLE.module("lax").facts
 facts("ConvDimensionNumbers GatherDimensionNumbers ScatterDimensionNumbers", "f._fields")
+facts("ConvGeneralDilatedDimensionNumbers PrecisionLike", "sorted(kind.__name__ for kind in f.__args__)")
 facts("DotDimensionNumbers", "f.__origin__")
 facts("GatherScatterMode", "f.CLIP.name, f.FILL_OR_DROP.name, f.PROMISE_IN_BOUNDS.name")
 facts("FftType Precision RoundingMethod", "[member.name for member in f]")
@@ -161,6 +162,7 @@ TABLE.module("experimental.checkify").covered(
 covered("debug/test_breakpoint.py", "debug.breakpoint")
 covered("extend/test_custom_batching.py", "custom_batching.custom_vmap custom_batching.sequential_vmap")
 covered("debug/test_leaks.py", "check_tracer_leaks checking_leaks")
+covered("compat/test_options.py", "default_prng_impl enable_checks explain_cache_misses legacy_prng_key")
 covered("debug/test_log_compiles.py", "log_compiles no_tracing")
 covered("debug/test_nans.py", "debug_nans debug_infs")
 covered("transforms/autodiff/test_checkpoint.py", "ad_checkpoint.print_saved_residuals")
