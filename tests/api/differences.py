@@ -152,6 +152,7 @@ def is_excused(mismatch):
 MISSING_PARAMETERS = {
     **dict.fromkeys(["P", "sharding.PartitionSpec"], "unreduced reduced"),
     "ShapeDtypeStruct": "manual_axis_type is_ref",
+    "interpreters.partial_eval.trace_to_jaxpr_dynamic": "keep_inputs lower auto_dce",
     "api_util.debug_info": "static_argnums static_argnames result_paths_thunk sourceinfo signature",
     "api_util.flatten_axes": "kws tupled_args",
     **dict.fromkeys(["api_util.flatten_fun", "api_util.flatten_fun_nokwargs"], "use_eq_store unk_names"),
