@@ -5,7 +5,7 @@ from importlib import metadata
 
 from zyxf.runtime.discovery import BACKENDS, process_count, survey
 
-_PACKAGES = ("zyxf", "numpy", "scipy", "ml_dtypes", "pyopencl", "pycuda")
+_PACKAGES = ("numpy", "scipy", "ml_dtypes", "pyopencl", "pycuda")
 
 
 def _version(package: str) -> str:
@@ -17,7 +17,10 @@ def _version(package: str) -> str:
 
 def print_environment_info(return_string: bool = False) -> str | None:
     """Print the versions of zyxf and its libraries, and the devices. `return_string` returns that instead."""
-    lines = [f"{package}: {_version(package)}" for package in _PACKAGES]
+    # zyxf may run from a checkout, of which pip knows nothing.
+    from zyxf import __version__
+
+    lines = [f"zyxf: {__version__}", *(f"{package}: {_version(package)}" for package in _PACKAGES)]
     lines += [f"python: {platform.python_version()}", f"platform: {platform.platform()}"]
     for backend in BACKENDS:
         devices, problem = survey(backend)

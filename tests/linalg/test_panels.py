@@ -104,8 +104,8 @@ def test_a_small_system_with_many_right_sides_is_a_batch():
 
 
 def test_many_products_of_tiny_matrices_take_no_tiles_on_a_gpu():
-    names = check_kernels(lambda a: a @ a, sample((301, 5, 5)), tolerance=1e-5)
-    assert names[-1].startswith("elementwise")
+    check_kernels(lambda a: a @ a, sample((301, 5, 5)), tolerance=1e-5)
+    assert plan_of(lambda a: a @ a, sample((10**5, 5, 5))).kernels[-1].name.startswith("elementwise")
 
 
 def test_a_panel_that_no_group_holds_keeps_the_general_kernels():

@@ -10,6 +10,7 @@ from zyxf.lower.egraph.extraction import extract
 from zyxf.lower.legalise.legaliser import legalise
 from zyxf.lower.loops.decoding import decode_within_bodies
 from zyxf.lower.loops.motion import optimise_control_flow
+from zyxf.lower.loops.recomputation import with_repeated_products_exact
 from zyxf.lower.observer import UNOBSERVED, Observer
 from zyxf.lower.plan.memory import SlotTable, plan_memory, storage_bytes
 from zyxf.lower.plan.steps import Plan
@@ -33,6 +34,7 @@ def lower(
     passes: dict[str, Callable[[Graph], Graph]] = {
         "widening sub-byte integers": without_sub_bytes,
         "bucketing collectives": with_buckets,
+        "matching recomputed products": lambda graph: with_repeated_products_exact(graph, target),
         "choosing libraries": lambda graph: with_libraries(graph, target),
         "extracting from the e-graph": lambda graph: extract(graph, target, choices, observer),
         "splitting complex numbers": without_complex,

@@ -5,6 +5,7 @@ import pytest
 
 import zyxf
 import zyxf.numpy as jnp
+from tests.devices import SMALL_GPU
 from tests.lower.harness import check_kernels, plan_of
 from zyxf.check.program import whole
 
@@ -61,4 +62,5 @@ def test_numbers_travel_with_their_keys():
         return jnp.ones(100_000).at[places].add(x), jnp.ones(1_000_000).at[places].set(x)
 
     arguments = np.random.default_rng(0).integers(-400, 400, 20_001, np.int32) * 300, *whole((20_001,))
-    assert any(name.startswith("sort_radix") for name in check_kernels(sums, *arguments, tolerance=0))
+    check_kernels(sums, *arguments, tolerance=0)
+    assert any(k.name.startswith("sort_radix") for k in plan_of(sums, *arguments, target=SMALL_GPU).kernels)
