@@ -8,6 +8,7 @@ import numpy as np
 
 from zyxf.core import ops
 from zyxf.core.array import Array, from_numpy
+from zyxf.core.leniency import mixes_dtypes
 from zyxf.dtypes import finfo
 from zyxf.graph import dtypes, scalar_ops
 from zyxf.lax.linalg import matrices as mat
@@ -28,6 +29,7 @@ def _weights(least: float, eps: float) -> Iterator[float]:
         least *= (a + b * least**2) / (1 + (a + b - 1) * least**2)
 
 
+@mixes_dtypes
 def qdwh(
     x: Any,
     *,
