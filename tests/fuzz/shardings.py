@@ -107,7 +107,8 @@ def trial(seed, device):
         graph, sizes = without_offers(offered), {"n": program.sizes[0]}
         primitives = {node.primitive for node in all_nodes(graph)}
         is_refused = any(each.is_collective or each is USER_KERNEL for each in primitives)
-        if program.is_ill_conditioned or is_refused or first_unmet(conditions(graph), sizes) is not None:
+        is_unmet = sizes["n"] and first_unmet(conditions(graph), sizes) is not None
+        if program.is_ill_conditioned or is_refused or is_unmet:
             return False
         # Traced again, it would draw other steps for a size that is no longer symbolic.
         is_plain = not (sizes["n"] or any(STEPS[step.name] in FEATURES for step in program.steps))

@@ -245,3 +245,20 @@ def test_a_compile_on_a_terminal_needs_no_new_thread(monkeypatch):
     monkeypatch.setattr("zyxf.runtime.reporting.progress.has_terminal", lambda: True)
     monkeypatch.setattr(threading.Thread, "start", refuse)
     assert_array_equal(zyxf.jit(lambda x: x + 1)(np.arange(3)), [1, 2, 3])
+
+
+# This handler runs after zyxf's, and the loop is still running when the script ends.
+LATE_READER = """
+import atexit
+
+atexit.register(lambda: print(f"{float(x):.3f}"))
+import zyxf
+
+x = zyxf.jit(lambda count: zyxf.lax.fori_loop(0, count, lambda _, x: zyxf.lax.cos(x), 0.5))(2 * 10**7)
+"""
+
+
+@pytest.mark.slow
+@needs_kernels
+def test_the_main_threads_loop_is_not_stopped_at_exit(python):
+    assert python("-c", LATE_READER, ZYXF_DEVICE=BACKEND).stdout == "0.739\n"

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from zyxf.errors import DeviceError
-from zyxf.runtime.process import interrupts
+from zyxf.runtime.process import daemons, interrupts
 
 # Work that ends this soon after Ctrl-C keeps its results.
 GRACE_SECONDS = 0.3
@@ -21,6 +21,7 @@ _HEEDED = 2
 
 
 def stopped_error() -> Exception:
+    daemons.stop_if_exiting()
     return DeviceError("Ctrl-C stopped a loop that this array had to wait for. Compute the array again.")
 
 
@@ -28,6 +29,8 @@ class Epoch:
     """The runs between two waits."""
 
     is_spoiled = False
+    # Whether a thread that is no daemon made any. Python waits for those at its exit.
+    is_wanted = False
 
 
 class Stopper:
@@ -80,6 +83,11 @@ class Stopper:
                 self._device.send(np.zeros(4, np.uint8), (self.flag, 0))
             self.epoch, self.is_asked, self._is_set = None, False, False
         interrupts.forget(self._ask)
+
+    def abandon(self) -> None:
+        """At exit, stops the loops of daemon threads, which could take any time."""
+        if (epoch := self.epoch) and not epoch.is_wanted:
+            self._set(epoch)
 
     def _ask(self) -> None:
         with self._lock:

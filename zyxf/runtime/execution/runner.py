@@ -1,5 +1,6 @@
 """Runs a plan on a CUDA or OpenCL device."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -121,6 +122,8 @@ class PlanRunner(Executable):
                 # What Ctrl-C asked of earlier loops must not reach this run's.
                 device.synchronize()
             epoch = stopper.epoch or (stopper.begin_epoch() if self._is_stoppable else None)
+            if epoch and not epoch.is_wanted:
+                epoch.is_wanted = not threading.current_thread().daemon
             is_plain = not (report or timeline.recording or Flags.have_been_set)
             watched = None if is_plain else self._watched_binding(dict(key), report)
             actions, allocations, windows, listing, _ = (

@@ -104,6 +104,7 @@ def _wait_for_devices() -> None:
     with _process.compiling:
         pass
     for device in _process.devices:
+        device.stopper.abandon()
         device.drain()
 
 
@@ -115,6 +116,7 @@ def _close() -> None:
         # Never released, so that no daemon thread starts another compile.
         _process.compiling.acquire()
         for device in _process.devices:
+            device.stopper.abandon()
             device.close()
     finally:
         for task in _process.last_tasks:

@@ -256,7 +256,9 @@ def test_attention(unit, dtype, name, queries, keys, width):
     arguments = attention_arguments(queries, keys, width, dtype)
     kernels = check_on_tensor_cores(unit, program, *arguments, compare=close_in_16_bits)
     staged = [kernel.name for kernel in kernels if kernel.dynamic_local_bytes]
-    has_tma = unit == "wgmma" and min(queries, keys) >= 128
+    # The queries of a group of heads are the rows of one matrix.
+    rows = 2 * queries if name == "grouped heads" else queries
+    has_tma = unit == "wgmma" and min(rows, keys) >= 128
     assert all(name.startswith("flash_attention") and ("_tma_" in name) == has_tma for name in staged)
     assert len(staged) == (4 if width > 128 else 2 if has_tma else 3)
 
