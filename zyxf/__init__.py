@@ -61,6 +61,8 @@ from zyxf.parallel.assembly import (
 from zyxf.parallel.pmap import pmap
 from zyxf.parallel.shard_map import shard_map
 from zyxf.ref import Ref, empty_ref, free_ref, freeze, new_ref
+from zyxf.release import __version__ as __version__
+from zyxf.release import __version_info__ as __version_info__
 from zyxf.runtime.discovery import (
     default_backend,
     device_count,
@@ -139,9 +141,6 @@ def load_ipython_extension(shell: object) -> None:
     """In a notebook, `%load_ext zyxf` makes `import jax` mean zyxf."""
     compat.install_with_children()
 
-
-__version_info__ = (0, 1, 0)
-__version__ = ".".join(map(str, __version_info__))
 
 __all__ = [
     "Array",

@@ -3,6 +3,7 @@
 import platform
 from importlib import metadata
 
+from zyxf.release import __version__
 from zyxf.runtime.discovery import BACKENDS, process_count, survey
 
 _PACKAGES = ("numpy", "scipy", "ml_dtypes", "pyopencl", "pycuda")
@@ -17,9 +18,6 @@ def _version(package: str) -> str:
 
 def print_environment_info(return_string: bool = False) -> str | None:
     """Print the versions of zyxf and its libraries, and the devices. `return_string` returns that instead."""
-    # zyxf may run from a checkout, of which pip knows nothing.
-    from zyxf import __version__
-
     lines = [f"zyxf: {__version__}", *(f"{package}: {_version(package)}" for package in _PACKAGES)]
     lines += [f"python: {platform.python_version()}", f"platform: {platform.platform()}"]
     for backend in BACKENDS:
