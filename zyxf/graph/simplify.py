@@ -73,6 +73,12 @@ class Simplifier(GraphBuilder, KnowsProducers):
         same_sign = math.copysign(1, float(constant)) == math.copysign(1, number)
         return same_sign or not dtypes.is_float(value.type.dtype)
 
+    def is_count(self, value: Value) -> bool:
+        """Whether it is 0, 1, 2 and so on, and too short to wrap around."""
+        if self.made_by(value, prim.IOTA) is None:
+            return False
+        return provably_le(value.type.size, dtypes.extremes(value.type.dtype)[1])
+
     def _fold(
         self, primitive: Primitive, operands: Sequence[Value], params: Mapping[str, Any], result: ArrayType
     ) -> Value | None:
@@ -225,10 +231,7 @@ def _less(graph: Simplifier, x: Value, y: Value) -> Value | None:
     source = x
     while view := graph.made_by(source, prim.BROADCAST) or graph.made_by(source, prim.RESHAPE):
         source = view.operands[0]
-    is_count = graph.made_by(source, prim.IOTA) and provably_le(
-        source.type.size, dtypes.extremes(x.type.dtype)[1]
-    )
-    return graph.full(False, dtypes.BOOL, x.type.shape) if is_count else None
+    return graph.full(False, dtypes.BOOL, x.type.shape) if graph.is_count(source) else None
 
 
 @_rule(scalar.SELECT)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from zyxf.graph import dims, dtypes
 from zyxf.graph import primitives as prim
 from zyxf.graph.dims import Dim, Shape
 from zyxf.graph.nodes import Value
@@ -35,7 +34,4 @@ def counted_axes(graph: Inliner, index: Value) -> list[int]:
     )
     if reshape := graph.made_by(source, prim.RESHAPE):
         source = reshape.operands[0]
-    counts = graph.made_by(source, prim.IOTA) and dims.provably_le(
-        source.type.size, dtypes.extremes(source.type.dtype)[1]
-    )
-    return [axis for axis in axes if index.type.shape[axis] != 1] if counts else []
+    return [axis for axis in axes if index.type.shape[axis] != 1] if graph.is_count(source) else []

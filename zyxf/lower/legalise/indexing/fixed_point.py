@@ -43,7 +43,7 @@ def fixed_point_sum(
 
     # Exponents are biased. A subnormal's is 1, and 0 is for -0.0, which changes no sum.
     bits = emit(BITCAST, terms, dtype=UINT32)
-    own = by(s.AND, by(s.SHIFT_RIGHT, bits, _FRACTION_BITS), _NOT_FINITE)
+    own = _exponents(graph, bits)
     greatest = scatter(s.MAX, emit(s.MAX, own, cast(by(s.NE, bits, 2**31), UINT32)))
 
     theirs = emit(array_ops.GATHER, greatest, *indices, axes=axes, unique=False)
@@ -72,7 +72,7 @@ def binned_sum(
         return None
     emit, by, cast = graph.emit, graph.with_number, graph.cast
     terms = cast(updates, FLOAT32)
-    own = by(s.AND, by(s.SHIFT_RIGHT, emit(BITCAST, terms, dtype=UINT32), _FRACTION_BITS), _NOT_FINITE)
+    own = _exponents(graph, emit(BITCAST, terms, dtype=UINT32))
     is_special, number = by(s.EQ, own, _NOT_FINITE), by(s.DIV, by(s.MIN, own, _NOT_FINITE - 2), span)
 
     # The unit of bin `b` is 2 ** (b * span - 150). One more bin counts what is not finite.
@@ -87,6 +87,10 @@ def binned_sum(
     sums = emit(array_ops.REDUCE, _times_power(graph, totals, exponents), op=s.ADD, axes=(0,))
     tallies = graph.reshape(graph.sliced(table, 0, bins, 1), x.type.shape)
     return cast(emit(s.SELECT, by(s.EQ, tallies, 0), sums, _sum_of_tallies(graph, tallies)), x.type.dtype)
+
+
+def _exponents(graph: Inliner, bits: Value) -> Value:
+    return graph.with_number(s.AND, graph.with_number(s.SHIFT_RIGHT, bits, _FRACTION_BITS), _NOT_FINITE)
 
 
 def _times_power(graph: Inliner, numbers: Value, exponents: Value) -> Value:

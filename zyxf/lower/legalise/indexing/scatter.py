@@ -21,7 +21,7 @@ from zyxf.lower.legalise.indexing.window_updates import as_elementwise
 from zyxf.lower.rewrite.inlining import Inliner, TargetedInliner
 
 # Up to this many updates, a GPU applies them in order rather than sort them.
-_SERIAL_UPDATES = 64
+SERIAL_UPDATES = 64
 _DENSE_RATIO = 4
 # A core's own copy of the array pays if it gets this many updates for each element.
 _UPDATES_PER_COPY = 8
@@ -53,7 +53,7 @@ def legalise_scatter(
         wide_operands = graph.cast(x, wide), graph.cast(updates, wide)
         return graph.cast(_on_a_cpu(graph, *wide_operands, indices, op, axes), dtype)
     count = indices[0].type.size
-    unique = estimate(count) > _SERIAL_UPDATES
+    unique = estimate(count) > SERIAL_UPDATES
     if unique and (result := by_atomics(graph, x, updates, indices, op, axes)):
         return result
     if unique and op is not None and (result := as_reductions(graph, x, updates, indices, op, axes)):

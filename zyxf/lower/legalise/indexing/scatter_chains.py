@@ -10,11 +10,10 @@ from zyxf.graph import scalar_ops as scalar
 from zyxf.graph.array_ops import SCATTER
 from zyxf.graph.nodes import Graph, Node, Value
 from zyxf.lower.legalise.indexing.counting import name_distinct_places
+from zyxf.lower.legalise.indexing.scatter import SERIAL_UPDATES
 from zyxf.lower.rewrite.inlining import Inliner
 
 _LONGEST_CHAIN = 8
-# Fewer updates than this are applied in order, with no sort to share.
-_LEAST_UPDATES = 64
 
 
 def with_scatters_joined(graph: Graph) -> Graph:
@@ -35,7 +34,7 @@ def _is_costly_sum(node: Node) -> bool:
         return False
     return (
         SCATTER.params(node)["op"] is scalar.ADD
-        and dims.estimate(node.operands[2].type.size) > _LEAST_UPDATES
+        and dims.estimate(node.operands[2].type.size) > SERIAL_UPDATES
     )
 
 
